@@ -1,0 +1,75 @@
+# make            the tool, and the module where kernel headers exist
+# make test       every test; check, check-sanitized and check-lab are its parts
+# make lint       formatters, linters and the module's static checks
+# make bench      every speed and accuracy target, beside the peers (TOPIC=name for one)
+
+VERSION := 0.1.0
+BUILD ?= build
+KDIR ?= /lib/modules/$(shell uname -r)/build
+PYTHON ?= /usr/bin/python3
+JOBS := $(shell nproc)
+
+PACKAGES := glib-2.0 jansson libdw libelf libzstd libxxhash liblzma zlib libkmod libnl-genl-3.0
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+	-Wno-unused-parameter -Wno-missing-field-initializers
+INCLUDES := -Iuser -Iinclude -I$(BUILD)/generated \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+DEFINES := -D_GNU_SOURCE -DSEPCTL_VERSION='"$(VERSION)"'
+COMPILE = $(CC) -std=gnu11 $(DEFINES) $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(WERROR) $(CFLAGS) \
+	$(SANITIZE)
+LIBS := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lZydis -liberty -lm -pthread
+
+SOURCES := $(filter-out user/preload/%,$(wildcard user/*/*.c user/*/*/*.c))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+
+.PHONY: all module test check check-sanitized check-lab lint bench clean
+all: $(BUILD)/sepctl $(if $(wildcard $(KDIR)/Makefile),module)
+
+# Parts with generated or embedded files add to OBJECTS and LIBS here.
+include $(wildcard user/*/*.mk dkms/*.mk tests/*/*.mk)
+
+$(BUILD)/%.o: %.c | $(GENERATED)
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c $< -o $@
+
+$(BUILD)/libsepctl.a: $(filter-out %/cli/main.o,$(OBJECTS))
+	@rm -f $@
+	$(AR) rcsT $@ $^
+
+$(BUILD)/sepctl: $(BUILD)/user/cli/main.o $(BUILD)/libsepctl.a
+	$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ $(LIBS) -o $@
+
+$(UNIT_TESTS): %: %.o $(BUILD)/libsepctl.a
+	$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ $(LIBS) -lcmocka -o $@
+
+module:
+	$(MAKE) -C $(KDIR) M=$(CURDIR)/kmod modules
+
+test:
+	$(MAKE) -j$(JOBS) check
+	$(MAKE) -j$(JOBS) check-sanitized
+	$(MAKE) check-lab
+
+check: $(BUILD)/sepctl $(UNIT_TESTS)
+	set -e; for test in $(UNIT_TESTS); do $$test; done
+	SEPCTL=$(abspath $(BUILD)/sepctl) $(PYTHON) -m pytest -q -n $(JOBS) --dist loadfile tests/cli
+
+check-sanitized:
+	$(MAKE) check BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
+		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
+
+check-lab: $(BUILD)/sepctl
+	$(PYTHON) -m pytest -q tests/lab
+
+lint: $(GENERATED)
+	TIDY_FLAGS="-std=gnu11 $(subst ",\",$(subst ',,$(DEFINES))) $(INCLUDES)" .ci/lint
+
+bench: $(BUILD)/sepctl
+	SEPCTL=$(abspath $(BUILD)/sepctl) $(PYTHON) tests/bench/run.py $(TOPIC)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(OBJECTS:.o=.d) $(UNIT_TESTS:=.d)

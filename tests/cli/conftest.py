@@ -1,0 +1,18 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """Keeps the tests away from the user's cache, settings and running collection."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["SEP_SESSION"] = f"test-{os.getpid()}"
+    os.environ["G_SLICE"] = "always-malloc"
+    for name in ("DEBUGINFOD_URLS", "COLUMNS", "SUDO_UID", "SUDO_GID", "NO_COLOR"):
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(autouse=True)
+def own_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,57 @@
+"""What the command-line tests share: running sepctl, and building programs to profile."""
+import json
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "tests/programs"
+SEPCTL = os.environ.get("SEPCTL", str(ROOT / "build/sepctl"))
+
+
+def run(*command, status=0, **options):
+    """Runs a command, checks its exit status unless that is None, and returns the result."""
+    options.setdefault("timeout", 180)
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=True,
+                            errors="replace", **options)
+    assert "Sanitizer" not in result.stderr and "runtime error" not in result.stderr, result.stderr
+    assert status is None or result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def sepctl(*arguments, **options):
+    return run(SEPCTL, *arguments, **options)
+
+
+def build(output, *arguments, source=None, compiler="gcc"):
+    """Compiles files named in `arguments`, or the text `source`, with -O2 -g unless overridden."""
+    if source is not None:
+        path = Path(str(output) + (".cpp" if "++" in compiler else ".c"))
+        path.write_text(source)
+        arguments = (path, *arguments)
+    run(compiler, "-O2", "-g", "-I", PROGRAMS, "-o", output, *arguments)
+    return Path(output)
+
+
+def record(output, *command, options=(), frequency=5000, **more):
+    sepctl("record", "-F", frequency, "-o", output, *options, "--", *command, **more)
+    return Path(output)
+
+
+def report(*arguments, by="module,function", **options):
+    """The JSON report, with every row."""
+    result = sepctl("report", *arguments, "--by", by, "--limit", 0, "--format", "json", **options)
+    return json.loads(result.stdout)
+
+
+def samples(result, **wanted):
+    """The samples in the rows whose fields equal the wanted values, or satisfy wanted functions."""
+    def matches(row):
+        return all(want(row[key]) if callable(want) else row[key] == want
+                   for key, want in wanted.items())
+    return sum(row["samples"] for row in result["rows"] if matches(row))
+
+
+def share(result, **wanted):
+    """The same, in percent of all samples."""
+    return 100 * samples(result, **wanted) / result["samples"]

@@ -1,0 +1,62 @@
+/* Sums the hits of one or more recordings by the keys that the user chose. */
+#pragma once
+
+#include "analyse/hits.h"
+#include "analyse/keys.h"
+
+struct total {
+	uint64_t count, weight;
+};
+
+/* One kind of weight: an event, in one recording or in all of them. */
+struct column {
+	const char *name;
+	enum measure_unit unit;
+	enum measure_kind kind;
+	uint32_t recording; /* with `by_recording` */
+	struct total total;
+};
+
+struct grouping {
+	enum key keys[MOST_KEYS];
+	unsigned key_count;
+	bool by_recording; /* a column for each recording and event, rather than for each event */
+};
+
+struct group {
+	uint32_t values[MOST_KEYS]; /* one for each key; see groups_value */
+};
+
+/* It refers to no recording once they have been added. */
+struct groups {
+	struct grouping grouping;
+	struct dictionary dictionary;
+	ARRAY(struct column) columns;
+	TABLE(struct group) rows;
+	ARRAY(struct total) totals; /* rows by columns, once sorted; see groups_total */
+	TABLE(struct group_cell) cells;
+	uint32_t recording_count;
+};
+
+void groups_init(struct groups *groups, const struct grouping *grouping);
+void groups_free(struct groups *groups);
+
+/* Rows of different recordings are matched by their names. */
+bool groups_add(struct groups *groups, struct recording *recording, const struct filter *filter,
+		GError **error);
+
+/* Call once, after the last groups_add: orders the rows, heaviest first, and fills `totals`. */
+void groups_sort(struct groups *groups);
+
+static inline const struct total *groups_total(const struct groups *groups, uint32_t row,
+					       uint32_t column)
+{
+	return &groups->totals.items[(size_t)row * groups->columns.count + column];
+}
+
+/* What a row holds for its nth key. */
+static inline const struct value *groups_value(const struct groups *groups, uint32_t row,
+					       unsigned n)
+{
+	return &groups->dictionary.values.items[groups->rows.items[row].values[n]];
+}

@@ -1,0 +1,36 @@
+/* The samples of a recording as every view sees them: corrected, then filtered. */
+#pragma once
+
+#include "base/cpus.h"
+#include "store/recording.h"
+
+/* Each list is NULL or NULL-ended, and holds shell patterns; a sample must match every list. */
+struct filter {
+	char **processes, **threads; /* names or ids */
+	char **modules; /* paths or base names */
+	char **functions, **marks, **events;
+	bool some_cpus;
+	struct cpus cpus;
+	uint64_t from, to; /* since the recording began; `to` is 0 for no limit */
+	bool raw; /* no skid correction */
+};
+
+struct hit {
+	struct sample sample; /* its stack, count and weight are the corrected ones */
+	uint32_t measure;
+	uint32_t location; /* corrected; the point still has the raw one */
+	uint32_t blame_flags;
+	bool shared; /* its point's samples were split between several instructions */
+};
+
+typedef void hit_visitor(void *context, const struct hit *hit);
+
+/*
+ * Counts stay whole numbers and add up to the recording's. Unless `timed`, hits that are alike
+ * may come summed, with no time. Visiting may add rows to recording->calls.
+ */
+bool hits_visit(struct recording *recording, const struct filter *filter, bool timed,
+		hit_visitor *visit, void *context, GError **error);
+
+/* "exact", "corrected" or "raw". */
+const char *hits_attribution(const struct recording *recording, const struct filter *filter);

@@ -1,0 +1,45 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+void file_close(int *fd)
+{
+	int saved = errno;
+
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+	errno = saved;
+}
+
+bool file_write(int fd, const void *bytes, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written =
+			TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+
+		if (written < 0)
+			return false;
+		done += written;
+	}
+	return true;
+}
+
+char *file_text(const char *path_format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, path_format);
+	g_autofree char *path = g_strdup_vprintf(path_format, arguments);
+	va_end(arguments);
+	return g_file_get_contents(path, &text, NULL, NULL) ? g_strchomp(text) : NULL;
+}
+
+int64_t file_number(const char *path, int64_t otherwise)
+{
+	g_autofree char *text = file_text("%s", path);
+
+	return text && *text ? g_ascii_strtoll(text, NULL, 10) : otherwise;
+}

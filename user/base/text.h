@@ -1,0 +1,35 @@
+/* Text that came from a profiled program, and text that a user typed. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Valid UTF-8 in which control and direction characters are spelled out. The caller frees it. */
+char *text_printable(const char *text);
+
+/* The terminal columns that printable text takes. */
+unsigned text_width(const char *text);
+
+/* Splits at commas and line ends, trims spaces, and drops empty items. */
+GStrv text_split_list(const char *text);
+
+/* A whole number, decimal or 0x, within bounds. `what` names it in the usage error. */
+bool text_to_number(const char *text, const char *what, uint64_t low, uint64_t high,
+		    uint64_t *value, GError **error);
+
+/* "4096", "64k", "1.5M", "2GiB", in bytes. */
+bool text_to_size(const char *text, const char *what, uint64_t *bytes, GError **error);
+
+/* "1.5", "250ms", "2m", in nanoseconds; a bare number is seconds. */
+bool text_to_duration(const char *text, const char *what, uint64_t *ns, GError **error);
+
+/* Which of the NULL-ended `choices` the text is, in any letter case. */
+bool text_to_choice(const char *text, const char *what, const char *const *choices, int *choice,
+		    GError **error);
+
+/* "1,234,567", in a value that lasts to the end of the statement: text_count(n).text. */
+struct short_text {
+	char text[32];
+};
+struct short_text text_count(uint64_t count);

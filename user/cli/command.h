@@ -1,0 +1,19 @@
+/* What the commands have in common. cli/main.c lists them. */
+#pragma once
+
+#include "base/error.h"
+
+struct command {
+	const char *name;
+	const char *arguments; /* what follows the options in its usage line */
+	const char *summary;
+	const char *example;
+	/* argv[0] is the command's name. Returns the exit status, unless it sets *error. */
+	int (*run)(int argc, char **argv, GError **error);
+};
+
+/* A parser with the command's usage, summary and example, and its own options, if any. */
+GOptionContext *command_options(const struct command *command, const GOptionEntry *entries);
+
+/* Parses, and leaves the other arguments in argv from 1 on, without the first "--". */
+bool command_parse(GOptionContext *options, int *argc, char ***argv, GError **error);

@@ -1,0 +1,27 @@
+/* The recordings that a reading command works on, and the options that all such commands take. */
+#pragma once
+
+#include "analyse/hits.h"
+#include "resolve/resolve.h"
+
+struct inputs {
+	struct filter filter;
+	struct search_paths search;
+	ARRAY(struct recording *) recordings;
+};
+
+/* Adds the filters, --raw and the search paths to a parser, which then fills `inputs`. */
+void inputs_add_options(struct inputs *inputs, GOptionContext *options);
+
+/* Beside the RESOLVE_ parts: the command needs each sample's time. */
+enum { INPUTS_TIMED = 1 << 16 };
+
+/*
+ * Opens and appends the NULL-ended files, or the newest rNNN.sep if there are none. A perf.data
+ * or an unfinished recording is named on the spot, as far as `needs` asks.
+ */
+bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GError **error);
+
+void inputs_free(struct inputs *inputs);
+typedef struct inputs inputs_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(inputs_t, inputs_free)

@@ -1,0 +1,31 @@
+/* What to collect, as the command line asked for it. */
+#pragma once
+
+#include "base/cpus.h"
+#include "events/event.h"
+
+enum source_choice { SOURCE_AUTO, SOURCE_DRIVER, SOURCE_PERF, SOURCE_TIMER };
+enum stack_mode { STACKS_NONE, STACKS_AUTO, STACKS_FP, STACKS_DWARF, STACKS_LBR };
+
+struct plan {
+	enum source_choice source;
+	event_list events; /* never empty: cycles by default */
+	bool default_events; /* no -e: the timer may stand in for cycles */
+	uint32_t frequency; /* samples a second, for events with no period */
+	enum stack_mode stacks;
+	uint64_t buffer_size; /* of each CPU's ring; 0 lets the source choose */
+
+	bool system_wide;
+	ARRAY(uint32_t) pids;
+	bool some_cpus; /* -C was given; otherwise every CPU, those that come online included */
+	struct cpus cpus;
+
+	char **command; /* NULL if there is none */
+	bool as_root;
+	bool command_output_to_stderr; /* standard output is kept for a report */
+
+	uint64_t duration; /* 0 for no limit */
+	bool paused;
+	char *output; /* NULL for the next rNNN.sep */
+	bool force;
+};

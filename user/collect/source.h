@@ -1,0 +1,58 @@
+/*
+ * A source is anything that contributes to a recording while it is made: the sampler (the driver
+ * or perf_event), the side-band, and the lesser ones. collect/collector.c lists them all.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "collect/plan.h"
+#include "reduce/reducer.h"
+#include "store/facts.h"
+
+/* What the sources of one collection share. */
+struct collection {
+	const struct plan *plan;
+	struct recording *recording;
+	struct reducer *reducer;
+	char **environment; /* the command's; a source opened before the launch may change it */
+	pid_t child; /* the command, held before its exec while sources open; 0 if none */
+	int epoll;
+};
+
+/* The first member of each source's own structure. */
+struct source {
+	const struct source_ops *ops;
+	uint64_t latency; /* how long it may hold a record back, as batched PEBS does */
+	uint64_t interval; /* the longest that it may go between drains; 0 for the usual second */
+};
+
+/* Any of these may be NULL, except close. */
+struct source_ops {
+	/* Sources open paused. */
+	bool (*enable)(struct source *source, bool on, GError **error);
+	/* Gives reducer_add all that has arrived. Called when a watched descriptor is ready, too.
+	 */
+	void (*drain)(struct source *source, struct collection *collection);
+	/* Called once, paused and drained: adds its last records, tallies and notes. */
+	void (*finish)(struct source *source, struct collection *collection);
+	/* Hands everything back. Called before naming starts, and on every failure. */
+	void (*close)(struct source *source);
+};
+
+/*
+ * Each source has a function of this type. One that the plan does not need returns NULL and sets
+ * no error. A sampler interns its measures in the recording and sets the fact "source", but only
+ * once it can no longer fail, since the next sampler is tried after it.
+ */
+typedef struct source *source_opener(struct collection *collection, GError **error);
+
+/* Wakes the collector when `fd` becomes readable (edge-triggered). Closing it ends the watch. */
+void collection_watch(struct collection *collection, int fd);
+
+/* The recording's row for one of the plan's events. */
+uint32_t collection_measure(struct collection *collection, const struct event *event);
+
+/* Sets a CPU's account of samples. `taken` is counted by the sampler, apart from the other two. */
+void collection_tally(struct collection *collection, uint32_t cpu, uint64_t taken, uint64_t kept,
+		      uint64_t lost);

@@ -1,0 +1,113 @@
+/* What every source gives the reducer. Pointers need last only until reducer_add returns. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "store/tables.h"
+
+/* In the order of their encoding in instructions. */
+enum x86_register {
+	X86_AX,
+	X86_CX,
+	X86_DX,
+	X86_BX,
+	X86_SP,
+	X86_BP,
+	X86_SI,
+	X86_DI,
+	X86_R8,
+	X86_R9,
+	X86_R10,
+	X86_R11,
+	X86_R12,
+	X86_R13,
+	X86_R14,
+	X86_R15,
+	X86_IP,
+	X86_FLAGS,
+	X86_REGISTERS
+};
+
+enum record_type {
+	RECORD_SAMPLE,
+	RECORD_MAP, /* of the kernel's address space if pid is KERNEL_PID */
+	RECORD_UNMAP,
+	RECORD_FORK, /* of a process, or a thread if pid is parent_pid */
+	RECORD_EXEC,
+	RECORD_RENAME,
+	RECORD_EXIT,
+	RECORD_MARK, /* names what follows: on one thread, or on all if tid is 0 */
+	RECORD_MARK_PUSH, /* a nested region on one thread */
+	RECORD_MARK_POP,
+	RECORD_SWITCH_OUT, /* a sample whose weight is the wait that follows */
+	RECORD_SWITCH_IN,
+	RECORD_WAKE,
+};
+
+#define KERNEL_PID UINT32_MAX
+
+enum {
+	SAMPLE_EXACT = 1 << 0,
+	SAMPLE_STACK_WANTED = 1 << 1, /* a stack was asked for, so an empty one is a cut one */
+	SAMPLE_KERNEL_CHAIN_CUT = 1 << 2,
+	SAMPLE_USER_CHAIN_CUT = 1 << 3, /* the chain or the stack copy ended at a limit */
+	SAMPLE_PREEMPTED = 1 << 4, /* of RECORD_SWITCH_OUT: the thread is still runnable */
+	SAMPLE_STORE = 1 << 5,
+	SAMPLE_32_BIT = 1 << 6,
+	SAMPLE_BRANCHES_ARE_CALLS = 1 << 7, /* LBR call-stack mode */
+};
+
+struct branch {
+	uint64_t from, to;
+};
+
+struct sample_record {
+	uint64_t ip, weight;
+	uint32_t measure; /* a row of the recording */
+	uint32_t flags;
+	const uint64_t *registers; /* [X86_REGISTERS] where it was interrupted, or NULL */
+	const uint64_t *user_registers; /* the same on leaving user mode, or NULL */
+	/* User memory from the user stack pointer up: its top word, or all that is in use. */
+	const uint8_t *stack;
+	uint32_t stack_size;
+	/*
+	 * `kernel_depth` kernel addresses, then `user_depth` user ones, each part innermost first.
+	 * Each part begins with the address at which that mode was left, and goes on with return
+	 * addresses.
+	 */
+	uint32_t kernel_depth, user_depth;
+	uint32_t branch_count;
+	const uint64_t *chain;
+	const struct branch *branches; /* newest first */
+	uint64_t data_address;
+	uint32_t latency, level; /* enum memory_level */
+};
+
+enum { MOST_BUILD_ID_BYTES = 32 };
+
+struct map_record {
+	uint64_t start, size, offset;
+	uint64_t device, inode; /* 0 where the kernel gave a build id instead */
+	uint8_t build_id[MOST_BUILD_ID_BYTES];
+	uint8_t build_id_size;
+	uint8_t kind; /* enum module_kind; MODULE_UNKNOWN lets the name decide */
+	bool executable;
+};
+
+struct record {
+	uint64_t time;
+	uint32_t type; /* enum record_type */
+	uint32_t cpu, pid, tid;
+	const char *name; /* a path, a thread's name or a mark; else NULL */
+	union {
+		struct sample_record sample;
+		struct map_record map;
+		struct {
+			uint32_t parent_pid, parent_tid;
+		} fork;
+		struct {
+			uint32_t woken_tid;
+		} wake;
+	};
+};

@@ -1,0 +1,35 @@
+/* Turns the records of all sources into the rows and samples of a recording. */
+#pragma once
+
+#include "reduce/record.h"
+#include "store/recording.h"
+
+struct reducer;
+
+/*
+ * `live` says that the records come from this machine as they happen, so that the files they name
+ * can be opened at once. `origin` is the time at which the recording begins.
+ */
+struct reducer *reducer_new(struct recording *recording, uint64_t origin, bool live);
+void reducer_free(struct reducer *reducer);
+
+/*
+ * Keeps only the samples of the processes given here, and of their descendants. A launched
+ * command is followed `from_exec`, since until then it is still sepctl.
+ */
+void reducer_follow(struct reducer *reducer, uint32_t pid, bool from_exec);
+
+/* Takes a copy. Records may come in any order. */
+void reducer_add(struct reducer *reducer, const struct record *record);
+
+/* Processes, in time order, what was added with a time up to `horizon`. */
+void reducer_flush(struct reducer *reducer, uint64_t horizon);
+
+/* The samples that were kept so far. */
+uint64_t reducer_kept(const struct reducer *reducer);
+
+/*
+ * The files that were opened as they were mapped: a descriptor for each row of `modules`, or -1.
+ * They remain the reducer's.
+ */
+int reducer_module_file(const struct reducer *reducer, uint32_t module);

@@ -1,0 +1,53 @@
+/*
+ * The code of one module, whatever it came from: an ELF file, the kernel or a JIT. Naming and
+ * skid correction see modules only through this. An image is used by one thread at a time.
+ */
+#pragma once
+
+#include "store/recording.h"
+
+/* A stretch of one function's code. Its strings last as long as the image. */
+struct extent {
+	uint64_t address, size;
+	const char
+		*symbol; /* as the linker or runtime spells it; NULL if only the bounds are known */
+	const char *tier; /* of JIT code */
+	bool is_entry; /* calls arrive at `address`; not so for a cold part */
+};
+
+struct position {
+	const char *function; /* ready to show; NULL for the extent's own function */
+	const char *file;
+	uint32_t line;
+	uint32_t flags; /* as in struct scope */
+};
+
+enum { MOST_INLINE_DEPTH = 128 };
+
+/* The first member of each kind's own structure. */
+struct image {
+	const struct image_ops *ops;
+};
+
+struct image_ops {
+	/* Between a location's offset and version, and the image's addresses. */
+	bool (*address_of)(struct image *image, const struct location *location, uint64_t *address);
+	bool (*location_of)(struct image *image, uint64_t address, struct location *location);
+
+	bool (*extent_at)(struct image *image, uint64_t address, struct extent *extent);
+	/* The other stretches of the same function, such as its cold part. Returns how many. */
+	unsigned (*related_extents)(struct image *image, const struct extent *extent,
+				    struct extent *related, unsigned most);
+
+	/* Code or read-only data, valid as long as the image; NULL unless all of it is known. */
+	const uint8_t *(*bytes)(struct image *image, uint64_t address, uint64_t size);
+
+	/*
+	 * The source positions of an address, innermost first; returns how many. They hold up to
+	 * *end. Quickest when asked in address order.
+	 */
+	unsigned (*positions)(struct image *image, uint64_t address,
+			      struct position positions[MOST_INLINE_DEPTH], uint64_t *end);
+
+	void (*close)(struct image *image);
+};

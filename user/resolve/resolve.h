@@ -1,0 +1,33 @@
+/* Adds names, lines, code and the skid correction to a recording. */
+#pragma once
+
+#include "store/recording.h"
+
+/* How much to work out. A stored recording has everything; a report on perf.data needs less. */
+enum {
+	RESOLVE_LINES = 1 << 0, /* files, lines and inlined frames */
+	RESOLVE_SKID = 1 << 1,
+	RESOLVE_CODE = 1 << 2, /* the bytes, line tables and labels of sampled functions */
+	RESOLVE_KEEP_SOURCES = 1 << 3, /* copy sampled source files to the user's cache */
+	RESOLVE_ALL = (1 << 4) - 1,
+};
+
+/* Where to look for what has moved. Each is a NULL-ended list, or NULL. */
+struct search_paths {
+	char **binaries, **sources;
+	char **mappings; /* "OLD=NEW" prefixes */
+};
+
+struct resolve_options {
+	unsigned parts;
+	struct search_paths search;
+	/* A descriptor for each module, opened while it was mapped, or -1. NULL after the fact. */
+	const int *module_files;
+};
+
+/*
+ * Fills recording->names and sets `named`. Whatever cannot be named gets a reason, and a note on
+ * the topic "names". Names that the recording already has are kept where nothing better is found.
+ */
+bool resolve_recording(struct recording *recording, const struct resolve_options *options,
+		       GError **error);

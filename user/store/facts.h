@@ -1,0 +1,30 @@
+/*
+ * A recording's facts are one JSON object, so any stage can add its own. These keys are shared:
+ *   source        "driver", "perf", "timer", "heap"
+ *   host, kernel, cpu, boot_id, command, date
+ *   origin        the collector's clock when the recording began
+ *   duration      nanoseconds from beginning to end; `paused` is the part without sampling
+ *   frequency     the samples a second that were asked for
+ *   stacks        how stacks were collected, if they were
+ *   cpus          [{cpu, taken, kept, lost}]; lost, throttled, cut_stacks: totals
+ *   notes         [{topic, text}], which every report prints
+ */
+#pragma once
+
+#include "store/recording.h"
+
+void fact_set_text(struct recording *recording, const char *key, const char *text);
+void fact_set_number(struct recording *recording, const char *key, uint64_t number);
+void fact_add(struct recording *recording, const char *key, uint64_t more);
+
+/* "" and 0 where the fact is absent. */
+const char *fact_text(const struct recording *recording, const char *key);
+uint64_t fact_number(const struct recording *recording, const char *key);
+
+/* Something that the reader must know, with its reason and remedy. A repeated note is kept once. */
+void note_add(struct recording *recording, const char *topic, const char *format, ...)
+	G_GNUC_PRINTF(3, 4);
+void notes_remove(struct recording *recording, const char *topic);
+
+/* A JSON string from bytes that may not be UTF-8. */
+json_t *json_text(const char *bytes);

@@ -1,0 +1,77 @@
+/*
+ * A recording: its tables, held in memory, and its samples, which stay in the file. The format is
+ * described in docs/format.md. Every reference between rows has been checked when a file opens.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/pool.h"
+#include "base/table.h"
+#include "store/tables.h"
+
+struct names {
+	TABLE(struct function) functions;
+	TABLE(struct scope) scopes;
+	ARRAY(struct body) bodies;
+	ARRAY(struct place) places;
+	ARRAY(struct blame) blames;
+	ARRAY(struct source_file) source_files;
+	ARRAY(struct line) lines;
+	ARRAY(struct label) labels;
+	ARRAY(uint8_t) code;
+};
+
+struct recording {
+	char *path;
+	struct pool strings;
+	TABLE(struct measure) measures;
+	TABLE(struct process) processes;
+	TABLE(struct thread) threads;
+	TABLE(struct module) modules;
+	TABLE(struct location) locations;
+	TABLE(struct call) calls;
+	TABLE(struct point) points;
+	TABLE(struct detail) details;
+	struct names names;
+
+	/* Everything that is not a table: source, host, losses, notes. See store/facts.h. */
+	json_t *facts;
+	bool complete; /* the collector finished it, and none of it is damaged */
+	bool named; /* `names` covers every location */
+
+	struct storage *storage;
+};
+
+/* An empty recording, to be filled through store/writer.h. */
+struct recording *recording_new(void);
+void recording_free(struct recording *recording);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
+typedef struct recording recording_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(recording_t, recording_free)
+
+/* Opens a file. A damaged one gives its whole chunks, with a note, and is not `complete`. */
+struct recording *recording_open(const char *path, GError **error);
+
+/* Empties the names, down to each table's row 0. */
+void recording_forget_names(struct recording *recording);
+
+typedef void sample_visitor(void *context, const struct sample *samples, size_t count);
+
+/* Every sample, in batches. Batches are in time order; within one, each CPU's samples are. */
+bool recording_scan(struct recording *recording, sample_visitor *visit, void *context,
+		    GError **error);
+/* The same without times, which is far quicker: samples that are alike may come summed. */
+bool recording_scan_totals(struct recording *recording, sample_visitor *visit, void *context,
+			   GError **error);
+
+static inline const char *recording_text(const struct recording *recording, uint32_t string)
+{
+	return pool_text(&recording->strings, string);
+}
+
+static inline uint32_t recording_string(struct recording *recording, const char *text)
+{
+	return pool_intern(&recording->strings, text);
+}

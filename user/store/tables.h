@@ -1,0 +1,199 @@
+/*
+ * The rows of a recording. They refer to one another by position, and row 0 of every table is
+ * all zeros and means "none". Fields that hold text are numbers in the recording's string pool.
+ * Rows have no padding. Add fields only at the end, and list them in store/schema.c.
+ */
+#pragma once
+
+#include <stdint.h>
+
+/* ---- What was sampled: written while collecting, and never changed. ---- */
+
+enum measure_unit { UNIT_EVENTS, UNIT_NANOSECONDS, UNIT_BYTES };
+
+enum measure_kind {
+	MEASURE_SAMPLED, /* a counter or the timer */
+	MEASURE_BLOCKED, /* off the CPU, asleep */
+	MEASURE_RUNNABLE, /* off the CPU, waiting for one */
+	MEASURE_HEAP,
+	MEASURE_CALLS,
+};
+
+/* An event as recorded: what a sample's weight measures. */
+struct measure {
+	uint32_t name;
+	uint32_t unit; /* enum measure_unit */
+	uint32_t kind; /* enum measure_kind */
+	uint32_t cause; /* enum event_cause */
+};
+
+/* One program in one process: exec and pid reuse each begin a new row. */
+struct process {
+	uint64_t start; /* on the collector's clock; 0 if older than the recording */
+	uint32_t pid, name, parent;
+	uint32_t serial; /* keeps apart processes that are otherwise alike */
+};
+
+/* A thread that is renamed begins a new row with the same process and tid. */
+struct thread {
+	uint32_t process, tid, name;
+};
+
+enum module_kind {
+	MODULE_UNKNOWN, /* no mapping covers the address */
+	MODULE_FILE, /* offsets are file offsets */
+	MODULE_VDSO, /* offsets are from its start */
+	MODULE_KERNEL, /* offsets are from _stext */
+	MODULE_KERNEL_MODULE, /* offsets are from its text's start */
+	MODULE_KERNEL_CODE, /* a BPF program or a trampoline; `path` is its symbol */
+	MODULE_JIT, /* all of one process's anonymous code; offsets are addresses */
+	MODULE_CUT, /* stands at the root of a stack whose outer frames are missing */
+};
+
+struct module {
+	uint32_t kind; /* enum module_kind */
+	uint32_t path;
+	uint32_t build_id; /* in hex */
+	uint32_t process; /* of MODULE_JIT */
+	/* The file as it was when mapped; all 0 if it could not be opened and verified. */
+	uint64_t size, modified, inode;
+};
+
+enum { LOCATION_RETURN = 1 /* a return address: it is named by the byte before it */ };
+
+struct location {
+	uint64_t offset;
+	uint32_t module;
+	uint16_t flags;
+	uint16_t version; /* tells apart JIT code that used the same address at different times */
+};
+
+/* A stack is its innermost call. The sampled location is not part of it. */
+struct call {
+	uint32_t caller; /* an earlier row */
+	uint32_t location;
+};
+
+enum {
+	POINT_EXACT = 1 << 0, /* the hardware named the instruction itself */
+	POINT_FROM_BRANCH = 1 << 1, /* `from` is the newest branch record, which led here */
+	POINT_FROM_STACK = 1 << 2, /* `from` is the code address on top of the stack */
+	POINT_FELL_THROUGH = 1 << 3, /* the newest branch record did not lead here */
+	POINT_HAS_REGISTERS = 1 << 4, /* the bits below, and `registers_at_ip`, are valid */
+	POINT_RCX_ZERO = 1 << 5,
+	POINT_CARRY = 1 << 6,
+	POINT_PARITY = 1 << 7,
+	POINT_ZERO = 1 << 8,
+	POINT_SIGN = 1 << 9,
+	POINT_OVERFLOW = 1 << 10,
+};
+
+/* Where a sample fell, uncorrected, with what its registers said about how it got there. */
+struct point {
+	uint32_t measure, location;
+	uint32_t from; /* a location */
+	uint16_t flags;
+	uint16_t registers_at_ip; /* bit n: register n (enum x86_register) held the sampled address
+				   */
+};
+
+enum memory_level {
+	LEVEL_UNKNOWN,
+	LEVEL_L1,
+	LEVEL_L2,
+	LEVEL_L3,
+	LEVEL_OTHER_CORE,
+	LEVEL_RAM,
+	LEVEL_REMOTE
+};
+
+/* What only some kinds of sample have. */
+struct detail {
+	uint32_t system_call; /* of a wait: a string */
+	uint32_t waker; /* of a wait: a thread */
+	uint32_t size_class; /* of an allocation: 1 + the bit length of its size */
+	uint32_t data; /* of a memory access: a location */
+	uint32_t latency; /* of a memory access, in cycles */
+	uint16_t level; /* enum memory_level */
+	uint16_t is_store;
+};
+
+/* `count` samples that are alike, with their total weight. */
+struct sample {
+	uint32_t point, stack, thread, cpu;
+	uint32_t mark; /* a string */
+	uint32_t detail;
+	uint64_t count, weight;
+	uint64_t time; /* since the recording began, to 10 microseconds; a wait's start; 0 in totals
+			*/
+};
+
+/* ---- Names: worked out afterwards, and replaced as a whole by `sepctl resolve`. ---- */
+
+/* A function as the programmer knows it, with its cold part, or all its JIT tiers. */
+struct function {
+	uint32_t name; /* demangled */
+	uint32_t module;
+	uint32_t file, line; /* where it is declared; keeps apart static functions of one name */
+};
+
+enum { SCOPE_COARSE_LINE = 1 };
+
+/* A source position. */
+struct scope {
+	uint32_t function;
+	uint32_t file, line;
+	uint32_t inlined_at; /* the scope of the call, an earlier row; 0 in a real function */
+	uint32_t flags;
+};
+
+/* A stretch of machine code that belongs to one function. */
+struct body {
+	uint64_t address;
+	uint32_t size;
+	uint32_t function;
+	uint32_t symbol; /* a string: the linker's or runtime's name, such as "spin.cold" */
+	uint32_t tier; /* a string, for JIT code */
+	uint32_t code, code_size; /* its bytes in `code`; size 0 if they were not kept */
+	uint32_t first_line, line_count; /* its rows in `lines` */
+};
+
+/* Row n describes location n. */
+struct place {
+	uint64_t address; /* as nm prints it; the offset where there is no ELF file */
+	uint32_t module; /* the location's, unless naming knew better */
+	uint32_t body; /* 0 if no function covers it */
+	uint32_t scope; /* the innermost */
+	uint32_t reason; /* a string: why it has no name */
+};
+
+/* The scope of a body's instructions from `offset` up to the next row. */
+struct line {
+	uint32_t offset, scope;
+};
+
+/* The name of something that stored code refers to. */
+struct label {
+	uint64_t address;
+	uint32_t module, name;
+};
+
+/* A source file as it was when profiled. Its text is in the user's cache, under its hash. */
+struct source_file {
+	uint32_t path, hash;
+};
+
+enum { BLAME_WHOLE = 1 << 16 };
+enum {
+	BLAME_LEAVES_CALL =
+		1 << 0, /* the cause is in the caller: drop the stack's innermost call */
+	BLAME_DOUBTFUL = 1 << 1,
+};
+
+/* Skid correction: a share of a point's samples belongs elsewhere. Sorted by point. */
+struct blame {
+	uint32_t point, location;
+	uint32_t share; /* a point's shares add up to BLAME_WHOLE */
+	uint32_t flags;
+	uint32_t enters_call; /* the cause is in a callee: add this return location to the stack */
+};

@@ -1,0 +1,28 @@
+/* Writing a recording. A failed write is remembered, and what came before it still reads. */
+#pragma once
+
+#include "store/recording.h"
+
+/* Begins the file on `fd`, which the recording then owns; it must be open for reading too. */
+void writer_begin(struct recording *recording, int fd, const char *path);
+/* Begins a recording that lives in memory. Unless `timed`, it keeps totals alone. */
+bool writer_begin_in_memory(struct recording *recording, const char *path, bool timed,
+			    GError **error);
+
+void writer_add(struct recording *recording, const struct sample *sample);
+
+/* Puts everything added so far into the file. */
+bool writer_flush(struct recording *recording, GError **error);
+/* The bytes written so far. */
+uint64_t writer_size(const struct recording *recording);
+
+/* Adds the names and the totals, and marks the file as finished. */
+bool writer_finish(struct recording *recording, GError **error);
+
+/*
+ * Writes the recording anew and puts it in the old file's place, with each sample passed through
+ * `change` if that is given. A sample whose count becomes 0 is dropped. writer_finish follows.
+ */
+bool writer_rewrite(struct recording *recording,
+		    void (*change)(void *context, struct sample *sample), void *context,
+		    GError **error);
