@@ -1,6 +1,8 @@
 #include "base/file.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 void file_close(int *fd)
@@ -42,4 +44,32 @@ int64_t file_number(const char *path, int64_t otherwise)
 	g_autofree char *text = file_text("%s", path);
 
 	return text && *text ? g_ascii_strtoll(text, NULL, 10) : otherwise;
+}
+
+bool file_read_at(int fd, void *bytes, size_t size, uint64_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t got = TEMP_FAILURE_RETRY(
+			pread(fd, (char *)bytes + done, size - done, offset + done));
+
+		if (!got)
+			errno = ENODATA;
+		if (got <= 0)
+			return false;
+		done += got;
+	}
+	return true;
+}
+
+int file_open_regular(const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status))
+		return -1;
+	if (!S_ISREG(status.st_mode)) {
+		errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
+		return -1;
+	}
+	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }

@@ -19,3 +19,12 @@ char *file_text(const char *path_format, ...) G_GNUC_PRINTF(1, 2);
 
 /* The number in such a file, or `otherwise`. */
 int64_t file_number(const char *path, int64_t otherwise);
+
+/* Reads exactly `size` bytes from an offset, or fails with errno set. */
+bool file_read_at(int fd, void *bytes, size_t size, uint64_t offset);
+
+/*
+ * Opens for reading a path that came from untrusted data; -1 with errno set unless it is a
+ * regular file. Opening a FIFO would hang, and opening a device can set it going.
+ */
+int file_open_regular(const char *path);
