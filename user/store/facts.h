@@ -20,6 +20,8 @@ void fact_add(struct recording *recording, const char *key, uint64_t more);
 /* "" and 0 where the fact is absent. */
 const char *fact_text(const struct recording *recording, const char *key);
 uint64_t fact_number(const struct recording *recording, const char *key);
+/* An array, which is added if it is absent. */
+json_t *fact_list(struct recording *recording, const char *key);
 
 /* Something that the reader must know, with its reason and remedy. A repeated note is kept once. */
 void note_add(struct recording *recording, const char *topic, const char *format, ...)
@@ -28,3 +30,7 @@ void notes_remove(struct recording *recording, const char *topic);
 
 /* A JSON string from bytes that may not be UTF-8. */
 json_t *json_text(const char *bytes);
+/* An object's string, or "". */
+const char *json_member_text(const json_t *object, const char *key);
+/* Appends a reference to `item`, unless the array has its equal. */
+void json_array_add_once(json_t *array, json_t *item);

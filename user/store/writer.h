@@ -8,6 +8,8 @@ void writer_begin(struct recording *recording, int fd, const char *path);
 /* Begins a recording that lives in memory. Unless `timed`, it keeps totals alone. */
 bool writer_begin_in_memory(struct recording *recording, const char *path, bool timed,
 			    GError **error);
+/* From now on such a recording keeps each sample's time after all. */
+void writer_keep_times(struct recording *recording);
 
 void writer_add(struct recording *recording, const struct sample *sample);
 
@@ -20,8 +22,8 @@ uint64_t writer_size(const struct recording *recording);
 bool writer_finish(struct recording *recording, GError **error);
 
 /*
- * Writes the recording anew and puts it in the old file's place, with each sample passed through
- * `change` if that is given. A sample whose count becomes 0 is dropped. writer_finish follows.
+ * Writes the recording anew, with each sample passed through `change` if that is given. A sample
+ * whose count becomes 0 is dropped. The old file stays until writer_finish has completed the new.
  */
 bool writer_rewrite(struct recording *recording,
 		    void (*change)(void *context, struct sample *sample), void *context,

@@ -1,0 +1,118 @@
+#include "store/chunk.h"
+
+#include <errno.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+
+/* A plane this long repays a block, and so a code table, of its own. */
+enum { LONG_PLANE = 512 };
+
+static uint32_t header_check(const struct chunk_header *header)
+{
+	return XXH3_64bits(header, offsetof(struct chunk_header, header_check));
+}
+
+static void append(struct chunk_file *file, const void *bytes, size_t size)
+{
+	if (file->write_error)
+		return;
+	if (file_write(file->fd, bytes, size))
+		file->size += size;
+	else
+		file->write_error = errno;
+}
+
+void chunk_file_begin(struct chunk_file *file)
+{
+	struct file_header header = { .version = FORMAT_VERSION };
+
+	memcpy(header.magic, FORMAT_MAGIC, sizeof(header.magic));
+	append(file, &header, sizeof(header));
+}
+
+void chunk_file_close(struct chunk_file *file)
+{
+	file_close(&file->fd);
+	ZSTD_freeCCtx(file->compressor);
+	ZSTD_freeDCtx(file->expander);
+	array_free(&file->stored);
+	array_free(&file->plain);
+}
+
+static size_t compress(struct chunk_file *file, const struct planes *planes, ZSTD_outBuffer out)
+{
+	ZSTD_inBuffer in = { planes->bytes.items, 0, 0 };
+
+	if (!file->compressor) {
+		file->compressor = ZSTD_createCCtx();
+		ZSTD_CCtx_setParameter(file->compressor, ZSTD_c_compressionLevel, file->level);
+	}
+	ZSTD_CCtx_setPledgedSrcSize(file->compressor, planes->bytes.count);
+	for_each(end, &planes->ends) {
+		if (*end - in.pos >= LONG_PLANE && *end < planes->bytes.count) {
+			in.size = *end;
+			ZSTD_compressStream2(file->compressor, &out, &in, ZSTD_e_flush);
+		}
+	}
+	in.size = planes->bytes.count;
+	if (ZSTD_compressStream2(file->compressor, &out, &in, ZSTD_e_end) && !file->write_error)
+		file->write_error = ENOMEM;
+	return out.pos;
+}
+
+struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t rows,
+			 const struct planes *planes)
+{
+	struct chunk chunk = { file->size, { kind, rows, .plain_size = planes->bytes.count } };
+	struct chunk_header *header = &chunk.header;
+	size_t room = ZSTD_compressBound(planes->bytes.count) + 16 * planes->ends.count;
+
+	if (header->plain_size > MOST_CHUNK_BYTES && !file->write_error)
+		file->write_error = EFBIG;
+	array_reserve(&file->stored, sizeof(*header) + room);
+
+	uint8_t *payload = file->stored.items + sizeof(*header);
+
+	header->stored_size = compress(file, planes, (ZSTD_outBuffer){ payload, room, 0 });
+	header->payload_check = XXH3_64bits(payload, header->stored_size);
+	header->header_check = header_check(header);
+	memcpy(file->stored.items, header, sizeof(*header));
+	append(file, file->stored.items, sizeof(*header) + header->stored_size);
+	return chunk;
+}
+
+bool chunk_read_header(struct chunk_file *file, uint64_t offset, struct chunk *chunk)
+{
+	struct chunk_header *header = &chunk->header;
+
+	chunk->offset = offset;
+	return pread(file->fd, header, sizeof(*header), offset) == sizeof(*header) &&
+	       header->header_check == header_check(header) && header->rows <= MOST_CHUNK_ROWS &&
+	       header->plain_size <= MOST_CHUNK_BYTES && chunk_end(chunk) <= file->size;
+}
+
+bool chunk_verify(struct chunk_file *file, const struct chunk *chunk)
+{
+	uint32_t size = chunk->header.stored_size;
+
+	array_reserve(&file->stored, size);
+	return pread(file->fd, file->stored.items, size, chunk->offset + sizeof(chunk->header)) ==
+		       size &&
+	       (uint32_t)XXH3_64bits(file->stored.items, size) == chunk->header.payload_check;
+}
+
+bool chunk_read(struct chunk_file *file, const struct chunk *chunk, struct cursor *payload)
+{
+	uint32_t size = chunk->header.plain_size;
+
+	if (!chunk_verify(file, chunk))
+		return false;
+	if (!file->expander)
+		file->expander = ZSTD_createDCtx();
+	array_reserve(&file->plain, size);
+	*payload = cursor_over(file->plain.items, size);
+	return ZSTD_decompressDCtx(file->expander, file->plain.items, size, file->stored.items,
+				   chunk->header.stored_size) == size;
+}

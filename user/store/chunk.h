@@ -1,0 +1,54 @@
+/* The file as a sequence of checksummed, compressed chunks. */
+#pragma once
+
+#include <zstd.h>
+
+#include "store/columns.h"
+
+#define FORMAT_MAGIC "\x89SEP\r\n\x1a\n"
+enum { FORMAT_VERSION = 1, MOST_CHUNK_ROWS = 1 << 20, MOST_CHUNK_BYTES = 1 << 27 };
+
+struct file_header {
+	char magic[8];
+	uint32_t version, reserved;
+};
+
+struct chunk_header {
+	uint32_t kind, rows;
+	uint32_t stored_size, plain_size;
+	uint32_t payload_check;
+	uint32_t header_check; /* apart, so that a reader can step over a damaged payload */
+};
+
+struct chunk {
+	uint64_t offset;
+	struct chunk_header header;
+};
+
+struct chunk_file {
+	int fd;
+	uint64_t size; /* up to the end of the last whole chunk, when writing */
+	int write_error; /* the first errno; nothing is written after one */
+	int level;
+	ZSTD_CCtx *compressor;
+	ZSTD_DCtx *expander;
+	ARRAY(uint8_t) stored, plain;
+};
+
+void chunk_file_begin(struct chunk_file *file);
+void chunk_file_close(struct chunk_file *file);
+
+struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t rows,
+			 const struct planes *planes);
+
+/* False if the header is damaged, or the chunk runs past the end of the file. */
+bool chunk_read_header(struct chunk_file *file, uint64_t offset, struct chunk *chunk);
+/* Whether the payload is intact. */
+bool chunk_verify(struct chunk_file *file, const struct chunk *chunk);
+/* Verifies and expands the payload, which lasts until the next call. */
+bool chunk_read(struct chunk_file *file, const struct chunk *chunk, struct cursor *payload);
+
+static inline uint64_t chunk_end(const struct chunk *chunk)
+{
+	return chunk->offset + sizeof(chunk->header) + chunk->header.stored_size;
+}

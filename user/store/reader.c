@@ -1,0 +1,183 @@
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "store/facts.h"
+#include "store/storage.h"
+
+/* A small file cannot ask for much memory: real tables expand a few dozen times at most. */
+enum { MOST_EXPANSION = 1024, FREE_EXPANSION = 64 << 20 };
+
+struct reader {
+	struct recording *recording;
+	struct storage *storage;
+	uint64_t allowance; /* the bytes that tables may still take */
+	uint64_t first_damage;
+	bool ended;
+};
+
+static bool spend(struct reader *reader, uint64_t bytes)
+{
+	if (bytes > reader->allowance)
+		return false;
+	reader->allowance -= bytes;
+	return true;
+}
+
+static bool load_facts(struct recording *recording, struct cursor payload)
+{
+	g_autoptr(json_t) facts =
+		json_loadb((const char *)payload.at, cursor_left(&payload), 0, NULL);
+
+	return json_is_object(facts) && !json_object_clear(recording->facts) &&
+	       !json_object_update(recording->facts, facts);
+}
+
+static bool load_strings(struct reader *reader, uint32_t count, struct cursor payload)
+{
+	if (!spend(reader, cursor_left(&payload) + count * sizeof(char *)))
+		return false;
+	while (count-- && !payload.overrun)
+		pool_append(&reader->recording->strings, cursor_string(&payload));
+	return !payload.overrun;
+}
+
+static bool load_rows(struct reader *reader, enum chunk_kind kind, uint32_t count,
+		      struct cursor payload)
+{
+	const struct schema *schema = schema_of(kind);
+	struct any_array *array = kind == CHUNK_TOTALS ? (void *)&reader->storage->totals
+						       : schema_array(reader->recording, kind);
+	uint32_t capacity = array->capacity;
+	size_t needed = (size_t)array->count + count;
+
+	if (!count || !spend(reader, count * schema->row_size))
+		return false;
+	if (needed > capacity) {
+		array->items = array_grow(array->items, &capacity, needed, schema->row_size);
+		array->capacity = capacity;
+	}
+
+	void *rows = (char *)array->items + array->count * schema->row_size;
+
+	if (!columns_decode(schema, payload, rows, count) ||
+	    !schema_rows_are_sound(reader->recording, kind, rows, count))
+		return false;
+	array->count = needed;
+	return true;
+}
+
+static bool load_chunk(struct reader *reader, const struct chunk *chunk)
+{
+	struct recording *recording = reader->recording;
+	enum chunk_kind kind = chunk->header.kind;
+	struct cursor payload;
+
+	if (kind == CHUNK_SAMPLES) {
+		/* Nothing refers to samples, so those after a damaged chunk are still good. */
+		if (chunk_verify(&reader->storage->file, chunk))
+			array_push(&reader->storage->sample_chunks, *chunk);
+		else if (!reader->first_damage)
+			reader->first_damage = chunk->offset;
+		return true;
+	}
+	if (!chunk_read(&reader->storage->file, chunk, &payload))
+		return false;
+	switch (kind) {
+	case CHUNK_FACTS:
+		return load_facts(recording, payload);
+	case CHUNK_STRINGS:
+		return load_strings(reader, chunk->header.rows, payload);
+	case CHUNK_NAMES_END:
+		return recording->named = true;
+	case CHUNK_END:
+		return reader->ended = true;
+	default:
+		return !schema_of(kind) || load_rows(reader, kind, chunk->header.rows, payload);
+	}
+}
+
+static bool check_header(const struct recording *recording, GError **error)
+{
+	struct chunk_file *file = &recording->storage->file;
+	struct file_header header;
+	struct stat status;
+
+	if (fstat(file->fd, &status) || !S_ISREG(status.st_mode))
+		return fail(error, "%s is not a regular file; name a recording, such as r000.sep",
+			    recording->path);
+	file->size = status.st_size;
+	if (pread(file->fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    memcmp(header.magic, FORMAT_MAGIC, sizeof(header.magic)))
+		return fail(
+			error,
+			"%s is neither a recording nor a perf.data: it has no whole header at offset 0",
+			recording->path);
+	if (header.version != FORMAT_VERSION)
+		return fail(
+			error,
+			"%s has format %u (at offset 8), and this sepctl reads format %d; use a newer one",
+			recording->path, header.version, FORMAT_VERSION);
+	return true;
+}
+
+static void account_for_damage(struct reader *reader)
+{
+	struct recording *recording = reader->recording;
+
+	if (reader->first_damage)
+		note_add(recording, "incomplete",
+			 "%s is damaged or cut short at offset %" PRIu64
+			 "; only its whole chunks are shown.",
+			 recording->path, reader->first_damage);
+	else if (!reader->ended)
+		note_add(
+			recording, "incomplete",
+			"%s is unfinished: its collector was killed or is still running, or the file was cut. It shows what had been written.",
+			recording->path);
+	recording->complete = reader->ended && !reader->first_damage;
+	reader->storage->has_totals = recording->complete && reader->storage->totals.count;
+}
+
+static bool load(struct recording *recording, GError **error)
+{
+	struct chunk_file *file = &recording->storage->file;
+	struct reader reader = { recording, recording->storage,
+				 FREE_EXPANSION + file->size * MOST_EXPANSION };
+	uint64_t offset = sizeof(struct file_header);
+
+	for (struct chunk chunk; offset < file->size && !reader.ended; offset = chunk_end(&chunk)) {
+		if (!chunk_read_header(file, offset, &chunk) || !load_chunk(&reader, &chunk)) {
+			reader.first_damage = reader.first_damage ?: offset;
+			break;
+		}
+	}
+	if (!json_object_size(recording->facts))
+		return fail(error,
+			    "%s is damaged or cut short at offset %" PRIu64
+			    ", before anything that can be shown",
+			    recording->path, offset);
+	if (!recording->named || !schema_names_are_sound(recording))
+		recording_forget_names(recording);
+	account_for_damage(&reader);
+	return true;
+}
+
+struct recording *recording_open(const char *path, GError **error)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	if (fd < 0) {
+		error_set_from_errno(error, "cannot open %s", path);
+		return NULL;
+	}
+
+	g_autoptr(recording_t) recording = recording_new();
+
+	recording->path = g_strdup(path);
+	recording->storage = storage_new(fd);
+	return check_header(recording, error) && load(recording, error)
+		       ? g_steal_pointer(&recording)
+		       : NULL;
+}

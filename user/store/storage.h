@@ -1,0 +1,34 @@
+/* What the reader and the writer know of a recording's file. Private to store/. */
+#pragma once
+
+#include "store/chunk.h"
+
+/* Times are stored in these units. */
+enum { TIME_STEP = 10000 };
+
+struct storage {
+	struct chunk_file file;
+	ARRAY(struct chunk) sample_chunks;
+	TABLE(struct sample) totals;
+	bool has_totals; /* they cover every sample */
+
+	bool writing, in_memory;
+	bool timed; /* samples are kept one by one, beside their totals */
+	ARRAY(struct sample) pending;
+	uint64_t sample_rows;
+	uint32_t rows_written[CHUNK_KINDS];
+	char *facts_written;
+	struct planes planes;
+	char *draft, *original; /* while rewriting: this file's path, and the one it will replace */
+};
+
+struct storage *storage_new(int fd);
+/* Storage on an empty file, ready for writing. */
+struct storage *storage_begin(int fd, bool in_memory, bool timed);
+/* Does nothing unless the storage is a rewrite. */
+bool storage_replace_original(struct storage *storage, GError **error);
+void storage_free(struct storage *storage);
+
+/* Visits the samples in a file, which need not be the recording's present one. */
+bool storage_scan(struct storage *storage, struct recording *recording, sample_visitor *visit,
+		  void *context, GError **error);

@@ -1,0 +1,254 @@
+#include "store/writer.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "store/storage.h"
+
+enum {
+	SAMPLES_A_CHUNK = 1 << 15,
+	TABLE_BYTES_A_CHUNK = 1 << 20,
+	/* Past this many, totals would cost more memory than they save time. */
+	MOST_TOTALS = 1 << 22,
+	/* Totals are stored if they make reading this many times quicker. */
+	TOTALS_GAIN = 8,
+	FILE_LEVEL = 1,
+	MEMORY_LEVEL = -50,
+};
+
+#define SAMPLE_KEY offsetof(struct sample, count)
+
+struct storage *storage_begin(int fd, bool in_memory, bool timed)
+{
+	struct storage *storage = storage_new(fd);
+
+	storage->writing = storage->has_totals = true;
+	storage->in_memory = in_memory;
+	storage->timed = timed;
+	storage->file.level = in_memory ? MEMORY_LEVEL : FILE_LEVEL;
+	for (enum chunk_kind kind = 0; kind < CHUNK_KINDS; kind++)
+		storage->rows_written[kind] = 1;
+	chunk_file_begin(&storage->file);
+	return storage;
+}
+
+void writer_begin(struct recording *recording, int fd, const char *path)
+{
+	recording->path = g_strdup(path);
+	recording->storage = storage_begin(fd, false, true);
+}
+
+bool writer_begin_in_memory(struct recording *recording, const char *path, bool timed,
+			    GError **error)
+{
+	int fd = memfd_create("recording", MFD_CLOEXEC);
+
+	if (fd < 0)
+		return fail_errno(error, "cannot hold %s in memory", path);
+	recording->path = g_strdup(path);
+	recording->storage = storage_begin(fd, true, timed);
+	return true;
+}
+
+static void write_bytes(struct storage *storage, enum chunk_kind kind, const char *text)
+{
+	struct planes planes = { .bytes = { (uint8_t *)text, strlen(text) } };
+
+	chunk_write(&storage->file, kind, 0, &planes);
+}
+
+static void write_facts(struct recording *recording)
+{
+	struct storage *storage = recording->storage;
+	g_autofree char *text = json_dumps(recording->facts, JSON_COMPACT);
+
+	if (!text || !g_strcmp0(text, storage->facts_written))
+		return;
+	write_bytes(storage, CHUNK_FACTS, text);
+	g_free(storage->facts_written);
+	storage->facts_written = g_steal_pointer(&text);
+}
+
+static void write_strings(struct recording *recording)
+{
+	struct storage *storage = recording->storage;
+	struct planes *planes = &storage->planes;
+	uint32_t *next = &storage->rows_written[CHUNK_STRINGS],
+		 count = recording->strings.texts.count;
+
+	while (*next < count) {
+		uint32_t first = *next;
+
+		planes->bytes.count = planes->ends.count = 0;
+		while (*next < count && planes->bytes.count < TABLE_BYTES_A_CHUNK) {
+			const char *text = recording_text(recording, (*next)++);
+			size_t size = strlen(text) + 1;
+
+			array_reserve(&planes->bytes, size);
+			memcpy(planes->bytes.items + planes->bytes.count, text, size);
+			planes->bytes.count += size;
+		}
+		chunk_write(&storage->file, CHUNK_STRINGS, *next - first, planes);
+	}
+}
+
+static struct chunk write_chunk(struct storage *storage, enum chunk_kind kind, const void *rows,
+				size_t count)
+{
+	columns_encode(schema_of(kind), rows, count, &storage->planes);
+	return chunk_write(&storage->file, kind, count, &storage->planes);
+}
+
+static void write_rows(struct storage *storage, enum chunk_kind kind, const void *rows, size_t from,
+		       size_t to)
+{
+	size_t size = schema_of(kind)->row_size, most = TABLE_BYTES_A_CHUNK / size;
+
+	for (; from < to; from += most)
+		write_chunk(storage, kind, (const char *)rows + from * size, MIN(most, to - from));
+}
+
+static void write_tables(struct recording *recording, enum chunk_kind first, enum chunk_kind last)
+{
+	struct storage *storage = recording->storage;
+
+	for (enum chunk_kind kind = first; kind <= last; kind++) {
+		const struct any_array *array = schema_array(recording, kind);
+
+		write_rows(storage, kind, array->items, storage->rows_written[kind], array->count);
+		storage->rows_written[kind] = array->count;
+	}
+}
+
+/* Side by side, one CPU's samples share a thread and a period, and their times step evenly. */
+static void write_samples(struct storage *storage)
+{
+	ARRAY(uint32_t) starts = { 0 };
+	g_autofree struct sample *sorted = g_new(struct sample, storage->pending.count);
+	uint32_t position = 0;
+
+	for_each(sample, &storage->pending) {
+		if (sample->cpu >= starts.count)
+			array_resize(&starts, sample->cpu + 1);
+		starts.items[sample->cpu]++;
+	}
+	for_each(start, &starts) {
+		position += *start;
+		*start = position - *start;
+	}
+	for_each(sample, &storage->pending) {
+		struct sample *copy = &sorted[starts.items[sample->cpu]++];
+
+		*copy = *sample;
+		copy->time /= TIME_STEP;
+	}
+	array_free(&starts);
+
+	struct chunk chunk = write_chunk(storage, CHUNK_SAMPLES, sorted, position);
+
+	if (!storage->file.write_error)
+		array_push(&storage->sample_chunks, chunk);
+	storage->pending.count = 0;
+}
+
+static void write_pending(struct recording *recording)
+{
+	if (!recording->storage->in_memory) {
+		write_facts(recording);
+		write_strings(recording);
+		write_tables(recording, CHUNK_MEASURES, CHUNK_DETAILS);
+	}
+	if (recording->storage->pending.count)
+		write_samples(recording->storage);
+}
+
+static void add_pending(struct recording *recording, const struct sample *sample)
+{
+	struct storage *storage = recording->storage;
+
+	storage->sample_rows++;
+	array_push(&storage->pending, *sample);
+	if (storage->pending.count == SAMPLES_A_CHUNK)
+		write_pending(recording);
+}
+
+static void add_to_totals(struct storage *storage, const struct sample *sample)
+{
+	uint32_t before = storage->totals.count;
+	uint32_t row = table_intern_key(&storage->totals, sample, SAMPLE_KEY);
+	struct sample *total = &storage->totals.items[row];
+
+	if (row < before) {
+		total->count += sample->count;
+		total->weight += sample->weight;
+		return;
+	}
+	total->time = 0;
+	if (row >= MOST_TOTALS && storage->timed) {
+		table_free(&storage->totals);
+		storage->has_totals = false;
+	}
+}
+
+void writer_add(struct recording *recording, const struct sample *sample)
+{
+	if (recording->storage->has_totals)
+		add_to_totals(recording->storage, sample);
+	if (recording->storage->timed)
+		add_pending(recording, sample);
+}
+
+void writer_keep_times(struct recording *recording)
+{
+	struct storage *storage = recording->storage;
+
+	if (storage->timed)
+		return;
+	storage->timed = true;
+	for_each(total, &storage->totals)
+		add_pending(recording, total);
+}
+
+static bool check_writes(const struct recording *recording, GError **error)
+{
+	errno = recording->storage->file.write_error;
+	return !errno || fail_errno(error, "cannot write %s", recording->path);
+}
+
+bool writer_flush(struct recording *recording, GError **error)
+{
+	write_pending(recording);
+	return check_writes(recording, error);
+}
+
+uint64_t writer_size(const struct recording *recording)
+{
+	return recording->storage->file.size;
+}
+
+static int compare_totals(const void *left, const void *right)
+{
+	const struct sample *a = left, *b = right;
+
+	return COMPARE(a->thread, b->thread) ?: COMPARE(a->cpu, b->cpu) ?: COMPARE(a->point, b->point);
+}
+
+bool writer_finish(struct recording *recording, GError **error)
+{
+	struct storage *storage = recording->storage;
+
+	write_pending(recording);
+	if (storage->in_memory)
+		return check_writes(recording, error);
+	if (recording->named) {
+		write_tables(recording, CHUNK_CODE, CHUNK_LABELS);
+		write_bytes(storage, CHUNK_NAMES_END, "");
+	}
+	if (storage->has_totals && storage->totals.count <= storage->sample_rows / TOTALS_GAIN) {
+		array_sort(&storage->totals, compare_totals);
+		table_forget_index(&storage->totals);
+		write_rows(storage, CHUNK_TOTALS, storage->totals.items, 0, storage->totals.count);
+	}
+	write_bytes(storage, CHUNK_END, "");
+	return check_writes(recording, error) && storage_replace_original(storage, error);
+}
