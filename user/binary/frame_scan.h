@@ -1,0 +1,34 @@
+/*
+ * Unwinding rules for code that has no tables, such as a JIT's. What a function does to the stack
+ * on its way to `ret` says where its return address is now, so the scan reads ahead to one.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "binary/cfi_rule.h"
+
+/* Where the code comes from. `read` returns how many of the wanted bytes it had. */
+struct code_source {
+	size_t (*read)(void *context, uint64_t address, uint8_t *bytes, size_t size);
+	void *context;
+};
+
+struct scanned_frame {
+	struct cfi_rule rule; /* CFI_CALLED, or CFI_NONE if no way out could be followed */
+	bool pops_arguments; /* so the CFA is not the stack pointer that the caller goes on with */
+};
+
+/* `is_return` says that the function is waiting at `address` for a call, which may never return. */
+struct scanned_frame frame_scan(const struct code_source *code, uint64_t address, bool is_return);
+
+/*
+ * Whether the function that goes on at `address` ends its thread with a system call and never
+ * returns, as the C library's callers of main and of a thread's function do.
+ */
+bool frame_scan_ends_thread(const struct code_source *code, uint64_t address);
+
+/* Whether the bytes before `address` can be a call instruction. */
+bool code_follows_call(const struct code_source *code, uint64_t address);
+/* The address after the call instruction at `address`, or 0. */
+uint64_t code_after_call(const struct code_source *code, uint64_t address);
