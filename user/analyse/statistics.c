@@ -1,0 +1,82 @@
+#include "analyse/statistics.h"
+
+#include <glib.h>
+#include <gsl/gsl_cdf.h>
+#include <gsl/gsl_statistics_double.h>
+#include <math.h>
+
+#define POWER 0.8
+#define MOST_RUNS_ADVISED 100000
+/* Robust standard deviations. The usual 3.5 is too eager when they come from ten values. */
+#define OUTLYING 5
+
+struct estimate estimate_mean(const double *values, unsigned count)
+{
+	double mean = gsl_stats_mean(values, 1, count);
+
+	if (count < 2)
+		return (struct estimate){ mean };
+	return (struct estimate){ mean, gsl_stats_sd_m(values, 1, count, mean) / sqrt(count),
+				  count - 1 };
+}
+
+struct estimate estimate_paired(const double *before, const double *after, unsigned count)
+{
+	g_autofree double *differences = g_new(double, count);
+
+	for (unsigned i = 0; i < count; i++)
+		differences[i] = after[i] - before[i];
+	return estimate_mean(differences, count);
+}
+
+struct estimate estimate_unpaired(const double *before, unsigned before_count, const double *after,
+				  unsigned after_count)
+{
+	struct estimate a = estimate_mean(before, before_count);
+	struct estimate b = estimate_mean(after, after_count);
+	struct estimate difference = { b.value - a.value };
+
+	if (!a.freedom || !b.freedom)
+		return difference;
+	difference.error = hypot(a.error, b.error);
+	difference.freedom = difference.error
+				     ? 1 / (pow(a.error / difference.error, 4) / a.freedom +
+					    pow(b.error / difference.error, 4) / b.freedom)
+				     : MIN(a.freedom, b.freedom);
+	return difference;
+}
+
+double estimate_reach(struct estimate estimate, double risk)
+{
+	return estimate.freedom ? estimate.error * gsl_cdf_tdist_Qinv(risk / 2, estimate.freedom)
+				: NAN;
+}
+
+unsigned estimate_runs_needed(struct estimate estimate, unsigned runs, double risk, double distance)
+{
+	unsigned needed = runs + 1;
+
+	for (; needed < MOST_RUNS_ADVISED; needed += 1 + needed / 8) {
+		struct estimate then = { 0, estimate.error * sqrt((double)runs / needed),
+					 estimate.freedom * (needed - 1) / (runs - 1) };
+
+		if (estimate_reach(then, risk) + estimate_reach(then, 2 * (1 - POWER)) <= distance)
+			break;
+	}
+	return MIN(needed, MOST_RUNS_ADVISED);
+}
+
+double statistics_median(const double *values, unsigned count)
+{
+	g_autofree double *copy = g_memdup2(values, count * sizeof(*values));
+
+	return gsl_stats_median(copy, 1, count);
+}
+
+bool statistics_is_outlier(const double *values, unsigned count, unsigned i)
+{
+	g_autofree double *work = g_new(double, count);
+
+	return fabs(values[i] - statistics_median(values, count)) >
+	       OUTLYING * gsl_stats_mad(values, 1, count, work);
+}
