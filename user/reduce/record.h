@@ -33,6 +33,7 @@ enum record_type {
 	RECORD_SAMPLE,
 	RECORD_MAP, /* of the kernel's address space if pid is KERNEL_PID */
 	RECORD_UNMAP,
+	RECORD_MAPS_LOST, /* from here on, no user mapping that was known can be trusted */
 	RECORD_FORK, /* of a process, or a thread if pid is parent_pid */
 	RECORD_EXEC,
 	RECORD_RENAME,

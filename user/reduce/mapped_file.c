@@ -1,0 +1,74 @@
+#include "reduce/mapped_file.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/rights.h"
+#include "binary/elf_file.h"
+
+/* Merely opening a device or a pipe has effects, and the path is the profiled program's choice. */
+static int open_regular(const char *path, struct stat *status)
+{
+	AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
+	char reopened[32];
+
+	if (handle < 0 || fstat(handle, status) || !S_ISREG(status->st_mode))
+		return -1;
+	snprintf(reopened, sizeof(reopened), "/proc/self/fd/%d", handle);
+	return open(reopened, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+/*
+ * File systems give a deleted file's inode number to the next new one, and cp writes into the old
+ * inode, so the number proves little unless the inode has not changed since. Renaming or deleting
+ * it changes it too, but then a process that still maps it vouches for it. Devices are not
+ * compared: overlayfs and btrfs report different ones to stat and in mappings.
+ */
+static bool is_same_inode(const struct stat *status, const struct map_record *map,
+			  uint64_t mapped_at, bool still_mapped)
+{
+	return status->st_ino == map->inode &&
+	       (timespec_ns(status->st_ctim) <= mapped_at ||
+		(still_mapped && timespec_ns(status->st_mtim) <= mapped_at));
+}
+
+static int try_candidate(const char *path, const struct map_record *map, uint64_t mapped_at,
+			 bool still_mapped)
+{
+	struct stat status;
+	int fd = open_regular(path, &status);
+
+	if (fd < 0)
+		return -1;
+
+	g_autoptr(elf_file_t) file = map->build_id_size ? elf_file_from_fd(fd, path, NULL) : NULL;
+
+	if (map->build_id_size
+		    ? !file || !elf_file_has_build_id(file, map->build_id, map->build_id_size)
+		    : !is_same_inode(&status, map, mapped_at, still_mapped))
+		file_close(&fd);
+	return fd;
+}
+
+int mapped_file_open(uint32_t pid, const char *path, const struct map_record *map,
+		     uint64_t mapped_at)
+{
+	AS_ROOT;
+	g_autofree char *by_range = g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid,
+						    map->start, map->start + map->size);
+	g_autofree char *in_its_root = g_strdup_printf("/proc/%u/root%s", pid, path);
+	g_autofree char *program = g_strdup_printf("/proc/%u/exe", pid);
+	const struct {
+		const char *path;
+		bool still_mapped;
+	} candidates[] = { { by_range, true }, { in_its_root }, { program, true }, { path } };
+	int fd = -1;
+
+	for (size_t i = 0; fd < 0 && i < G_N_ELEMENTS(candidates); i++)
+		fd = try_candidate(candidates[i].path, map, mapped_at, candidates[i].still_mapped);
+	return fd;
+}

@@ -1,0 +1,11 @@
+/* Getting hold of the very file that a live process mapped, whatever its path names by now. */
+#pragma once
+
+#include "reduce/record.h"
+
+/*
+ * A descriptor for the file of a RECORD_MAP, or -1 if no candidate can be shown to be that file.
+ * `mapped_at` is a wall-clock time, in nanoseconds, at which it was mapped.
+ */
+int mapped_file_open(uint32_t pid, const char *path, const struct map_record *map,
+		     uint64_t mapped_at);

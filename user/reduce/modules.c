@@ -1,0 +1,197 @@
+#include "reduce/modules.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "binary/elf_file.h"
+#include "reduce/mapped_file.h"
+
+struct unopened {
+	struct unopened *next;
+	uint64_t time;
+	struct map_record map;
+	char name[];
+};
+
+/* A file as the kernel described it, and the module that it last turned out to be. */
+struct sighting {
+	struct {
+		uint64_t device, inode;
+		uint32_t path, build_id;
+	} key;
+	uint32_t module;
+};
+
+struct module_set {
+	struct recording *recording;
+	bool live;
+	uint64_t origin, wall_clock_ahead;
+	TABLE(struct sighting) sightings;
+	ARRAY(int) files_plus_one;
+	struct unopened *unopened;
+	uint32_t vdso_build_id;
+};
+
+struct module_set *module_set_new(struct recording *recording, uint64_t origin, bool live)
+{
+	struct module_set *set = g_new(struct module_set, 1);
+	g_autoptr(elf_file_t) vdso = live ? elf_file_vdso() : NULL;
+
+	*set = (struct module_set){ recording, live, origin,
+				    clock_read(CLOCK_REALTIME) - clock_now() };
+	set->vdso_build_id = vdso ? recording_string(recording, vdso->build_id) : 0;
+	return set;
+}
+
+void module_set_free(struct module_set *set)
+{
+	for_each(file, &set->files_plus_one)
+		if (*file)
+			close(*file - 1);
+	while (set->unopened) {
+		struct unopened *first = set->unopened;
+
+		set->unopened = first->next;
+		g_free(first);
+	}
+	table_free(&set->sightings);
+	array_free(&set->files_plus_one);
+	g_free(set);
+}
+
+int module_set_file(const struct module_set *set, uint32_t module)
+{
+	return module < set->files_plus_one.count ? set->files_plus_one.items[module] - 1 : -1;
+}
+
+static bool is_anonymous(const char *name)
+{
+	static const char *const prefixes[] = {
+		"//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:doublemapper",
+		"[heap",  "[stack",    "[anon"
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+		if (g_str_has_prefix(name, prefixes[i]))
+			return true;
+	return !*name;
+}
+
+static bool is_unchanged(const struct module_set *set, uint32_t row)
+{
+	const struct module *module = &set->recording->modules.items[row];
+	struct file_stamp stamp;
+
+	return file_stamp_read(module_set_file(set, row), &stamp) && stamp.size == module->size &&
+	       stamp.modified == module->modified;
+}
+
+/* Takes `fd`. Returns 0 for memory that only looks like a file. */
+static uint32_t add_file(struct module_set *set, struct module module, int fd)
+{
+	const char *path = recording_text(set->recording, module.path);
+	g_autoptr(elf_file_t) file = fd >= 0 ? elf_file_from_fd(fd, path, NULL) : NULL;
+	struct file_stamp stamp = { 0 };
+
+	if (file)
+		module.build_id = recording_string(set->recording, file->build_id);
+	if (!file && !module.build_id && g_str_has_prefix(path, "/memfd:")) {
+		file_close(&fd);
+		return 0;
+	}
+	if (fd >= 0 && file_stamp_read(fd, &stamp)) {
+		module.size = stamp.size;
+		module.modified = stamp.modified;
+		module.inode = stamp.inode;
+	}
+
+	uint32_t row = table_intern(&set->recording->modules, module);
+
+	if (row >= set->files_plus_one.count)
+		array_resize(&set->files_plus_one, row + 1);
+	if (set->files_plus_one.items[row])
+		file_close(&fd);
+	else
+		set->files_plus_one.items[row] = fd + 1;
+	return row;
+}
+
+static uint32_t file_module(struct module_set *set, struct module module, uint32_t pid,
+			    const struct map_record *map, uint64_t time)
+{
+	struct sighting key = { { map->device, map->inode, module.path, module.build_id } };
+	uint32_t row = table_intern_key(&set->sightings, &key, sizeof(key.key));
+	struct sighting *sighting = &set->sightings.items[row];
+
+	if (!set->live)
+		return add_file(set, module, -1);
+	if (!sighting->module || !is_unchanged(set, sighting->module)) {
+		uint64_t mapped_at = MAX(time, set->origin) + set->wall_clock_ahead;
+		const char *path = recording_text(set->recording, module.path);
+
+		sighting->module =
+			add_file(set, module, mapped_file_open(pid, path, map, mapped_at));
+	}
+	return sighting->module;
+}
+
+static uint32_t module_of(struct module_set *set, uint32_t pid, const char *name,
+			  const struct map_record *map, uint64_t time)
+{
+	struct recording *recording = set->recording;
+	size_t suffix = g_str_has_suffix(name, " (deleted)") ? strlen(" (deleted)") : 0;
+	g_autofree char *path = g_strndup(name, strlen(name) - suffix);
+	g_autofree char *build_id = build_id_text(map->build_id, map->build_id_size);
+	struct module module = { map->kind, recording_string(recording, path),
+				 recording_string(recording, build_id) };
+
+	if (!module.kind && *path == '/') {
+		module.kind = MODULE_FILE;
+		return file_module(set, module, pid, map, time);
+	}
+	/* A 32-bit process has another vdso than ours. */
+	if (!module.kind && !strcmp(path, "[vdso]") && map->start > UINT32_MAX) {
+		module.kind = MODULE_VDSO;
+		module.build_id = module.build_id ?: set->vdso_build_id;
+	}
+	return table_intern(&recording->modules, module);
+}
+
+static void become_jit(struct mapping *mapping)
+{
+	mapping->jit = true;
+	mapping->offset = mapping->start;
+}
+
+struct mapping module_set_map(struct module_set *set, const struct record *record, bool wait)
+{
+	const struct map_record *map = &record->map;
+	const char *name = record->name ?: "";
+	struct mapping mapping = { map->start, map->start + MIN(map->size, ~map->start),
+				   map->offset, .executable = map->executable };
+
+	if (record->pid != KERNEL_PID && *name == '[')
+		mapping.offset = 0;
+	if (record->pid != KERNEL_PID && is_anonymous(name)) {
+		become_jit(&mapping);
+	} else if (wait) {
+		struct unopened *unopened = g_malloc(sizeof(*unopened) + strlen(name) + 1);
+
+		*unopened = (struct unopened){ set->unopened, record->time, *map };
+		memcpy(unopened->name, name, strlen(name) + 1);
+		mapping.unopened = set->unopened = unopened;
+	} else if (!(mapping.module = module_of(set, record->pid, name, map, record->time))) {
+		become_jit(&mapping);
+	}
+	return mapping;
+}
+
+void module_set_open(struct module_set *set, struct mapping *mapping, uint32_t pid)
+{
+	const struct unopened *unopened = g_steal_pointer(&mapping->unopened);
+
+	mapping->module = module_of(set, pid, unopened->name, &unopened->map, unopened->time);
+	if (!mapping->module)
+		become_jit(mapping);
+}

@@ -1,0 +1,19 @@
+/* Decides which module a mapping belongs to, and holds the modules' files open. */
+#pragma once
+
+#include "reduce/record.h"
+#include "reduce/space.h"
+#include "store/recording.h"
+
+struct module_set;
+
+struct module_set *module_set_new(struct recording *recording, uint64_t origin, bool live);
+void module_set_free(struct module_set *set);
+
+/* The mapping of a RECORD_MAP. If it may `wait`, that is left `unopened`, at almost no cost. */
+struct mapping module_set_map(struct module_set *set, const struct record *record, bool wait);
+/* Finishes a mapping that is `unopened`, as seen from the process `pid`. */
+void module_set_open(struct module_set *set, struct mapping *mapping, uint32_t pid);
+
+/* The module's descriptor, or -1. */
+int module_set_file(const struct module_set *set, uint32_t module);

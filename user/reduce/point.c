@@ -1,0 +1,57 @@
+/* Boils a sample's registers down to what skid correction can use, so that no value is kept. */
+#include <asm/processor-flags.h>
+
+#include "reduce/state.h"
+
+static void add_registers(struct point *point, const struct sample_record *sample)
+{
+	const uint64_t *registers = sample->registers;
+	uint64_t flags = registers[X86_FLAGS];
+
+	point->flags |= POINT_HAS_REGISTERS | (registers[X86_CX] ? 0 : POINT_RCX_ZERO) |
+			(flags & X86_EFLAGS_CF ? POINT_CARRY : 0) |
+			(flags & X86_EFLAGS_PF ? POINT_PARITY : 0) |
+			(flags & X86_EFLAGS_ZF ? POINT_ZERO : 0) |
+			(flags & X86_EFLAGS_SF ? POINT_SIGN : 0) |
+			(flags & X86_EFLAGS_OF ? POINT_OVERFLOW : 0);
+	for (unsigned n = X86_AX; n <= X86_R15; n++)
+		point->registers_at_ip |= (registers[n] == sample->ip) << n;
+}
+
+static void add_origin(struct reducer *reducer, struct program *program, struct point *point,
+		       const struct sample_record *sample)
+{
+	bool has_branch = sample->branch_count && !(sample->flags & SAMPLE_BRANCHES_ARE_CALLS);
+	uint64_t top;
+
+	if (has_branch && sample->branches[0].to == sample->ip) {
+		point->flags |= POINT_FROM_BRANCH;
+		point->from = reducer_locate(reducer, program, sample->branches[0].from, 0);
+	} else if (has_branch) {
+		point->flags |= POINT_FELL_THROUGH;
+	} else if (sample->stack_size >= sizeof(top) && !is_kernel_address(sample->ip)) {
+		memcpy(&top, sample->stack, sizeof(top));
+
+		const struct mapping *mapping = space_find(&program->space, top - 1);
+
+		if (mapping && mapping->executable) {
+			point->flags |= POINT_FROM_STACK;
+			point->from = reducer_locate(reducer, program, top, LOCATION_RETURN);
+		}
+	}
+}
+
+uint32_t point_of(struct reducer *reducer, struct program *program,
+		  const struct sample_record *sample)
+{
+	struct point point = { sample->measure, reducer_locate(reducer, program, sample->ip, 0) };
+
+	if (sample->flags & SAMPLE_EXACT) {
+		point.flags = POINT_EXACT;
+	} else {
+		if (sample->registers)
+			add_registers(&point, sample);
+		add_origin(reducer, program, &point, sample);
+	}
+	return table_intern(&reducer->recording->points, point);
+}

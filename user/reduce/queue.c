@@ -1,0 +1,189 @@
+#include "reduce/queue.h"
+
+#include <string.h>
+
+enum { BLOCK_BYTES = 256 << 10 };
+
+/* Records leave in nearly the order in which they came, so memory is handed out in blocks. */
+struct block {
+	struct block *next;
+	size_t size, used, records;
+	uint8_t bytes[];
+};
+
+struct held_record {
+	struct block *block;
+	struct record record;
+	uint8_t parts[];
+};
+
+static void retire(struct queue *queue, struct block *block)
+{
+	if (block->size > BLOCK_BYTES) {
+		g_free(block);
+		return;
+	}
+	block->next = queue->spare;
+	queue->spare = block;
+}
+
+static void begin_block(struct queue *queue, size_t size)
+{
+	struct block *block = queue->spare;
+
+	if (block && size <= BLOCK_BYTES)
+		queue->spare = block->next;
+	else
+		block = g_malloc(sizeof(*block) + MAX(size, BLOCK_BYTES));
+	if (queue->block && !queue->block->records)
+		retire(queue, queue->block);
+	*block = (struct block){ .size = MAX(size, BLOCK_BYTES) };
+	queue->block = block;
+}
+
+static struct held_record *hold(struct queue *queue, size_t part_bytes)
+{
+	size_t size = (sizeof(struct held_record) + part_bytes + 7) & ~(size_t)7;
+
+	if (!queue->block || queue->block->size - queue->block->used < size)
+		begin_block(queue, size);
+
+	struct block *block = queue->block;
+	struct held_record *held = (void *)(block->bytes + block->used);
+
+	block->used += size;
+	block->records++;
+	held->block = block;
+	return held;
+}
+
+static const void *keep(uint8_t **at, const void *part, size_t size)
+{
+	if (!part)
+		return NULL;
+	*at += size;
+	return memcpy(*at - size, part, size);
+}
+
+static struct held_record *hold_sample(struct queue *queue, const struct record *record)
+{
+	const struct sample_record *given = &record->sample;
+	size_t registers = X86_REGISTERS * sizeof(uint64_t);
+	size_t chain = ((size_t)given->kernel_depth + given->user_depth) * sizeof(*given->chain);
+	size_t branches = given->branch_count * sizeof(*given->branches);
+	bool one_set = given->registers == given->user_registers;
+	size_t sets = !!given->registers + (given->user_registers && !one_set);
+	size_t name = record->name ? strlen(record->name) + 1 : 0;
+	struct held_record *held =
+		hold(queue, sets * registers + chain + branches + given->stack_size + name);
+	struct sample_record *sample = &held->record.sample;
+	uint8_t *at = held->parts;
+
+	held->record = *record;
+	sample->registers = keep(&at, given->registers, registers);
+	sample->user_registers =
+		one_set ? sample->registers : keep(&at, given->user_registers, registers);
+	sample->chain = keep(&at, given->chain, chain);
+	sample->branches = keep(&at, given->branches, branches);
+	sample->stack = keep(&at, given->stack, given->stack_size);
+	held->record.name = keep(&at, record->name, name);
+	return held;
+}
+
+static struct held_record *hold_other(struct queue *queue, const struct record *record)
+{
+	size_t name = record->name ? strlen(record->name) + 1 : 0;
+	struct held_record *held = hold(queue, name);
+	uint8_t *at = held->parts;
+
+	held->record = *record;
+	held->record.name = keep(&at, record->name, name);
+	return held;
+}
+
+void queue_add(struct queue *queue, const struct record *record)
+{
+	bool is_sample = record->type == RECORD_SAMPLE || record->type == RECORD_SWITCH_OUT;
+	struct queued entry = { record->time, is_sample ? hold_sample(queue, record)
+							: hold_other(queue, record) };
+
+	array_push(&queue->entries, entry);
+}
+
+static size_t run_end(const struct queued *entries, size_t at, size_t count)
+{
+	while (at + 1 < count && entries[at].time <= entries[at + 1].time)
+		at++;
+	return MIN(at + 1, count);
+}
+
+static void merge(const struct queued *in, size_t start, size_t middle, size_t end,
+		  struct queued *out)
+{
+	size_t left = start, right = middle;
+
+	for (size_t at = start; at < end; at++) {
+		bool take_left = right == end || (left < middle && in[left].time <= in[right].time);
+
+		out[at] = in[take_left ? left++ : right++];
+	}
+}
+
+/* Each ring's records are in order already, so merging those runs beats a general sort. */
+static void sort(struct queue *queue)
+{
+	size_t count = queue->entries.count;
+
+	array_reserve(&queue->scratch, count);
+	while (run_end(queue->entries.items, 0, count) < count) {
+		struct queued *in = queue->entries.items, *out = queue->scratch.items;
+		uint32_t capacity = queue->entries.capacity;
+
+		for (size_t start = 0, end; start < count; start = end) {
+			size_t middle = run_end(in, start, count);
+
+			end = run_end(in, middle, count);
+			merge(in, start, middle, end, out);
+		}
+		queue->entries.items = out;
+		queue->entries.capacity = queue->scratch.capacity;
+		queue->scratch.items = in;
+		queue->scratch.capacity = capacity;
+	}
+}
+
+void queue_take(struct queue *queue, uint64_t horizon,
+		void (*take)(void *context, const struct record *record), void *context)
+{
+	size_t taken = 0;
+
+	sort(queue);
+	for (; taken < queue->entries.count && queue->entries.items[taken].time <= horizon;
+	     taken++) {
+		struct held_record *held = queue->entries.items[taken].held;
+
+		if (take)
+			take(context, &held->record);
+		if (!--held->block->records && held->block != queue->block)
+			retire(queue, held->block);
+	}
+	if (!taken)
+		return;
+	queue->entries.count -= taken;
+	memmove(queue->entries.items, queue->entries.items + taken,
+		queue->entries.count * sizeof(struct queued));
+}
+
+void queue_free(struct queue *queue)
+{
+	queue_take(queue, UINT64_MAX, NULL, NULL);
+	g_free(queue->block);
+	while (queue->spare) {
+		struct block *block = queue->spare;
+
+		queue->spare = block->next;
+		g_free(block);
+	}
+	array_free(&queue->entries);
+	array_free(&queue->scratch);
+}

@@ -1,0 +1,24 @@
+/* Holds copies of records until they can be taken in time order. A zeroed queue is empty. */
+#pragma once
+
+#include "base/array.h"
+#include "reduce/record.h"
+
+struct queued {
+	uint64_t time;
+	struct held_record *held;
+};
+
+struct queue {
+	ARRAY(struct queued) entries, scratch;
+	struct block *block; /* the one being filled */
+	struct block *spare; /* a list of emptied ones */
+};
+
+void queue_add(struct queue *queue, const struct record *record);
+
+/* Takes out the records up to `horizon`; those of equal time in the order in which they came. */
+void queue_take(struct queue *queue, uint64_t horizon,
+		void (*take)(void *context, const struct record *record), void *context);
+
+void queue_free(struct queue *queue);

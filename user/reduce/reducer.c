@@ -1,0 +1,189 @@
+#include "base/cpus.h"
+#include "reduce/state.h"
+#include "store/facts.h"
+#include "store/writer.h"
+
+enum { MOST_NESTED_MARKS = 1024 };
+
+struct reducer *reducer_new(struct recording *recording, uint64_t origin, bool live)
+{
+	struct reducer *reducer = g_new(struct reducer, 1);
+
+	*reducer = (struct reducer){ recording, origin,
+				     .modules = module_set_new(recording, origin, live) };
+	tasks_init(&reducer->tasks, recording);
+	return reducer;
+}
+
+void reducer_free(struct reducer *reducer)
+{
+	if (!reducer)
+		return;
+	queue_free(&reducer->queue);
+	tasks_free(&reducer->tasks);
+	module_set_free(reducer->modules);
+	array_free(&reducer->kernel.mappings);
+	g_free(reducer);
+}
+
+void reducer_begin_at(struct reducer *reducer, uint64_t origin)
+{
+	reducer->origin = origin;
+}
+
+void reducer_follow(struct reducer *reducer, uint32_t pid, bool from_exec)
+{
+	reducer->tasks.follow_all = false;
+	tasks_get(&reducer->tasks, pid, pid)->program->following =
+		from_exec ? FOLLOWED_FROM_EXEC : FOLLOWED;
+}
+
+void reducer_add(struct reducer *reducer, const struct record *record)
+{
+	queue_add(&reducer->queue, record);
+}
+
+static uint32_t detail_of(struct reducer *reducer, struct program *program,
+			  const struct sample_record *sample)
+{
+	if (!sample->data_address && !sample->latency && !sample->level)
+		return 0;
+
+	struct detail detail = { .latency = sample->latency,
+				 .level = sample->level,
+				 .is_store = !!(sample->flags & SAMPLE_STORE) };
+
+	if (sample->data_address)
+		detail.data = reducer_locate(reducer, program, sample->data_address, 0);
+	return table_intern(&reducer->recording->details, detail);
+}
+
+/* A process that was there before us is looked at only once it turns out to run. */
+static void open_files(struct reducer *reducer, struct program *program)
+{
+	for_each(mapping, &program->space.mappings)
+		if (mapping->unopened)
+			module_set_open(reducer->modules, mapping, program->pid);
+}
+
+struct sample reducer_sample(struct reducer *reducer, struct task *task,
+			     const struct record *record)
+{
+	struct program *program = task->program;
+
+	if (!program->row)
+		open_files(reducer, program);
+
+	struct sample sample = {
+		.thread = task_row(&reducer->tasks, task),
+		.cpu = MIN(record->cpu, MOST_CPUS - 1),
+		.mark = task->marks.count ? *array_last(&task->marks) : reducer->mark,
+		.count = 1,
+		.weight = record->sample.weight,
+		.time = record->time - MIN(record->time, reducer->origin),
+	};
+
+	sample.point = point_of(reducer, program, &record->sample);
+	sample.stack = stack_of(reducer, program, &record->sample);
+	sample.detail = detail_of(reducer, program, &record->sample);
+	return sample;
+}
+
+static void on_sample(struct reducer *reducer, const struct record *record)
+{
+	struct task *task = tasks_get(&reducer->tasks, record->pid, record->tid);
+
+	if (!tasks_follow(&reducer->tasks, task->program))
+		return;
+
+	struct sample sample = reducer_sample(reducer, task, record);
+
+	writer_add(reducer->recording, &sample);
+	reducer->kept++;
+}
+
+static void on_mapping(struct reducer *reducer, const struct record *record)
+{
+	struct space *space = &reducer->kernel;
+	bool wait = !record->time;
+
+	if (record->pid != KERNEL_PID) {
+		struct program *program =
+			tasks_get(&reducer->tasks, record->pid, record->tid)->program;
+
+		if (!reducer->tasks.follow_all && !program->following)
+			return;
+		space = &program->space;
+	}
+	if (record->type == RECORD_UNMAP) {
+		space_unmap(space, record->map.start, record->map.start + record->map.size);
+		return;
+	}
+
+	struct mapping mapping = module_set_map(reducer->modules, record, wait);
+
+	space_map(space, &mapping);
+}
+
+static void on_mark(struct reducer *reducer, const struct record *record)
+{
+	if (!record->tid) {
+		reducer->mark = recording_string(reducer->recording, record->name);
+		return;
+	}
+
+	struct task *task = tasks_get(&reducer->tasks, record->pid, record->tid);
+
+	if (record->type != RECORD_MARK_PUSH && task->marks.count)
+		task->marks.count--;
+	if (record->name && *record->name && task->marks.count < MOST_NESTED_MARKS)
+		array_push(&task->marks, recording_string(reducer->recording, record->name));
+}
+
+static void process(void *context, const struct record *record)
+{
+	struct reducer *reducer = context;
+
+	switch (record->type) {
+	case RECORD_SAMPLE:
+		on_sample(reducer, record);
+		break;
+	case RECORD_MAP:
+	case RECORD_UNMAP:
+		on_mapping(reducer, record);
+		break;
+	case RECORD_MAPS_LOST:
+		tasks_forget_mappings(&reducer->tasks);
+		break;
+	case RECORD_FORK:
+	case RECORD_EXEC:
+	case RECORD_RENAME:
+	case RECORD_EXIT:
+		tasks_update(&reducer->tasks, record);
+		break;
+	case RECORD_MARK:
+	case RECORD_MARK_PUSH:
+	case RECORD_MARK_POP:
+		on_mark(reducer, record);
+		break;
+	default:
+		break;
+	}
+}
+
+void reducer_flush(struct reducer *reducer, uint64_t horizon)
+{
+	queue_take(&reducer->queue, horizon, process, reducer);
+	if (reducer->cut_stacks)
+		fact_set_number(reducer->recording, "cut_stacks", reducer->cut_stacks);
+}
+
+uint64_t reducer_kept(const struct reducer *reducer)
+{
+	return reducer->kept;
+}
+
+int reducer_module_file(const struct reducer *reducer, uint32_t module)
+{
+	return module_set_file(reducer->modules, module);
+}

@@ -1,0 +1,77 @@
+#include "reduce/space.h"
+
+#include <string.h>
+
+/* The first mapping that ends above the address. */
+static uint32_t first_reaching(const struct space *space, uint64_t address)
+{
+	uint32_t low = 0, high = space->mappings.count;
+
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (space->mappings.items[middle].end > address)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+struct mapping *space_search(struct space *space, uint64_t address)
+{
+	uint32_t at = first_reaching(space, address);
+
+	if (at == space->mappings.count || space->mappings.items[at].start > address)
+		return NULL;
+	space->last_found = at;
+	return &space->mappings.items[at];
+}
+
+static void replace_range(struct space *space, uint64_t start, uint64_t end,
+			  const struct mapping *with)
+{
+	if (start >= end)
+		return;
+	array_reserve(&space->mappings, 2);
+
+	struct mapping *items = space->mappings.items, pieces[3];
+	uint32_t first = first_reaching(space, start), last = first, count = 0;
+
+	while (last < space->mappings.count && items[last].start < end)
+		last++;
+	if (first < last && items[first].start < start) {
+		pieces[count] = items[first];
+		pieces[count++].end = start;
+	}
+	if (with)
+		pieces[count++] = *with;
+	if (first < last && items[last - 1].end > end) {
+		pieces[count] = items[last - 1];
+		pieces[count].offset += end - pieces[count].start;
+		pieces[count++].start = end;
+	}
+	memmove(items + first + count, items + last,
+		(space->mappings.count - last) * sizeof(*items));
+	memcpy(items + first, pieces, count * sizeof(*items));
+	space->mappings.count += count - (last - first);
+}
+
+void space_map(struct space *space, const struct mapping *mapping)
+{
+	replace_range(space, mapping->start, mapping->end, mapping);
+}
+
+void space_unmap(struct space *space, uint64_t start, uint64_t end)
+{
+	replace_range(space, start, end, NULL);
+}
+
+void space_copy(struct space *space, const struct space *from)
+{
+	uint32_t count = from->mappings.count;
+
+	array_free(&space->mappings);
+	space->mappings.items = g_memdup2(from->mappings.items, count * sizeof(struct mapping));
+	space->mappings.count = space->mappings.capacity = count;
+}

@@ -1,0 +1,36 @@
+/* What the parts of the reducer share. Private to reduce/. */
+#pragma once
+
+#include "reduce/modules.h"
+#include "reduce/queue.h"
+#include "reduce/reducer.h"
+#include "reduce/tasks.h"
+
+struct reducer {
+	struct recording *recording;
+	uint64_t origin;
+	struct queue queue;
+	struct tasks tasks;
+	struct module_set *modules;
+	struct space kernel;
+	uint32_t mark; /* of threads that have none of their own */
+	uint64_t kept, cut_stacks;
+};
+
+/* The mapping that holds a user or kernel address, with its module settled; or NULL. */
+const struct mapping *reducer_mapping(struct reducer *reducer, struct program *program,
+				      uint64_t address);
+/* The row of `locations` for an address, with LOCATION_ flags. */
+uint32_t reducer_locate(struct reducer *reducer, struct program *program, uint64_t address,
+			uint16_t flags);
+
+/* The row of `points` for a sample. */
+uint32_t point_of(struct reducer *reducer, struct program *program,
+		  const struct sample_record *sample);
+/* The row of `calls` for a sample's callers. */
+uint32_t stack_of(struct reducer *reducer, struct program *program,
+		  const struct sample_record *sample);
+
+/* The stored form of a RECORD_SAMPLE or RECORD_SWITCH_OUT on a followed thread. */
+struct sample reducer_sample(struct reducer *reducer, struct task *task,
+			     const struct record *record);

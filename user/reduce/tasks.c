@@ -1,0 +1,194 @@
+#include "reduce/tasks.h"
+
+#include "base/clock.h"
+
+/* A thread is still sampled after its exit record, for as long as freeing its memory takes. */
+#define AFTERLIFE (30 * SECOND)
+
+#define KEY(id) GUINT_TO_POINTER(id)
+
+void tasks_init(struct tasks *tasks, struct recording *recording)
+{
+	*tasks = (struct tasks){ recording, g_hash_table_new(NULL, NULL),
+				 g_hash_table_new(NULL, NULL), .follow_all = true };
+}
+
+static void leave_program(struct tasks *tasks, struct task *task)
+{
+	struct program *program = g_steal_pointer(&task->program);
+
+	if (!program || --program->task_count)
+		return;
+	if (g_hash_table_lookup(tasks->programs_by_pid, KEY(program->pid)) == program)
+		g_hash_table_remove(tasks->programs_by_pid, KEY(program->pid));
+	array_free(&program->space.mappings);
+	g_free(program);
+}
+
+static gboolean free_if_gone(void *tid, void *value, void *context)
+{
+	struct tasks *tasks = context;
+	struct task *task = value;
+
+	if (tasks->next_sweep != UINT64_MAX &&
+	    (!task->exited || task->exited + AFTERLIFE > tasks->next_sweep))
+		return FALSE;
+	leave_program(tasks, task);
+	array_free(&task->marks);
+	g_free(task);
+	return TRUE;
+}
+
+static void sweep(struct tasks *tasks, uint64_t now)
+{
+	tasks->next_sweep = now;
+	g_hash_table_foreach_remove(tasks->by_tid, free_if_gone, tasks);
+	tasks->next_sweep = now + AFTERLIFE;
+	tasks->last_found = NULL;
+}
+
+void tasks_free(struct tasks *tasks)
+{
+	sweep(tasks, UINT64_MAX);
+	g_hash_table_unref(tasks->by_tid);
+	g_hash_table_unref(tasks->programs_by_pid);
+}
+
+static struct program *begin_program(struct tasks *tasks, uint32_t pid, uint64_t start,
+				     const char *name)
+{
+	struct program *program = g_new(struct program, 1);
+
+	*program = (struct program){ .pid = pid, .start = start };
+	g_strlcpy(program->name, name, sizeof(program->name));
+	g_hash_table_insert(tasks->programs_by_pid, KEY(pid), program);
+	return program;
+}
+
+struct task *tasks_find(struct tasks *tasks, uint32_t tid)
+{
+	if (!tasks->last_found || tasks->last_found->tid != tid)
+		tasks->last_found = g_hash_table_lookup(tasks->by_tid, KEY(tid));
+	return tasks->last_found;
+}
+
+/* Whoever had this tid before is gone. */
+static struct task *begin_task(struct tasks *tasks, struct program *program, uint32_t tid,
+			       const char *name)
+{
+	struct task *task = tasks_find(tasks, tid), begun = { program, tid };
+
+	g_strlcpy(begun.name, name, sizeof(begun.name));
+	program->task_count++;
+	if (task) {
+		leave_program(tasks, task);
+		array_free(&task->marks);
+	} else {
+		task = g_new(struct task, 1);
+		g_hash_table_insert(tasks->by_tid, KEY(tid), task);
+	}
+	*task = begun;
+	return task;
+}
+
+struct task *tasks_get(struct tasks *tasks, uint32_t pid, uint32_t tid)
+{
+	struct task *task = tasks_find(tasks, tid);
+
+	if (task && task->program->pid == pid)
+		return task;
+
+	struct program *program = g_hash_table_lookup(tasks->programs_by_pid, KEY(pid));
+
+	if (!program)
+		program = begin_program(tasks, pid, 0, pid ? "" : "[idle]");
+	return begin_task(tasks, program, tid, program->name);
+}
+
+static void on_fork(struct tasks *tasks, const struct record *record)
+{
+	const struct task *creator =
+		tasks_get(tasks, record->fork.parent_pid, record->fork.parent_tid);
+	struct program *parent = creator->program, *program = parent;
+
+	if (record->pid != parent->pid) {
+		program = begin_program(tasks, record->pid, record->time, parent->name);
+		program->following = parent->following;
+		program->parent_row = parent->row;
+		space_copy(&program->space, &parent->space);
+	}
+	begin_task(tasks, program, record->tid, creator->name);
+}
+
+static void on_exec(struct tasks *tasks, const struct record *record)
+{
+	const struct program *old = g_hash_table_lookup(tasks->programs_by_pid, KEY(record->pid));
+	struct program *program =
+		begin_program(tasks, record->pid, record->time, record->name ?: "");
+
+	if (old) {
+		program->following = old->following ? FOLLOWED : NOT_FOLLOWED;
+		program->parent_row = old->parent_row;
+	}
+	begin_task(tasks, program, record->tid, program->name);
+}
+
+static void on_rename(struct tasks *tasks, const struct record *record)
+{
+	struct task *task = tasks_get(tasks, record->pid, record->tid);
+	struct program *program = task->program;
+
+	g_strlcpy(task->name, record->name, sizeof(task->name));
+	task->row = 0;
+	if (record->pid == record->tid && !program->row)
+		g_strlcpy(program->name, record->name, sizeof(program->name));
+}
+
+void tasks_update(struct tasks *tasks, const struct record *record)
+{
+	if (record->type == RECORD_FORK) {
+		on_fork(tasks, record);
+	} else if (record->type == RECORD_EXEC) {
+		on_exec(tasks, record);
+	} else if (record->type == RECORD_RENAME) {
+		on_rename(tasks, record);
+	} else if (tasks_find(tasks, record->tid)) {
+		tasks->last_found->exited = record->time;
+		if (record->time > tasks->next_sweep)
+			sweep(tasks, record->time);
+	}
+}
+
+static void forget_mappings(void *pid, void *program, void *unused)
+{
+	((struct program *)program)->space.mappings.count = 0;
+}
+
+void tasks_forget_mappings(struct tasks *tasks)
+{
+	g_hash_table_foreach(tasks->programs_by_pid, forget_mappings, NULL);
+}
+
+uint32_t program_row(struct tasks *tasks, struct program *program)
+{
+	if (!program->row) {
+		struct process process = { program->start, program->pid,
+					   recording_string(tasks->recording, program->name),
+					   program->parent_row, ++tasks->serial };
+
+		program->row = tasks->recording->processes.count;
+		array_push(&tasks->recording->processes, process);
+	}
+	return program->row;
+}
+
+uint32_t task_row(struct tasks *tasks, struct task *task)
+{
+	if (!task->row) {
+		struct thread thread = { program_row(tasks, task->program), task->tid,
+					 recording_string(tasks->recording, task->name) };
+
+		task->row = table_intern(&tasks->recording->threads, thread);
+	}
+	return task->row;
+}

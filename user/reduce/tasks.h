@@ -1,0 +1,63 @@
+/* The processes and threads that exist at the moment that the reducer has reached. */
+#pragma once
+
+#include "reduce/record.h"
+#include "reduce/space.h"
+#include "store/recording.h"
+
+enum following { NOT_FOLLOWED, FOLLOWED_FROM_EXEC, FOLLOWED };
+
+enum { TASK_NAME_BYTES = 64 };
+
+/* One program in one process. */
+struct program {
+	struct space space;
+	uint32_t pid;
+	enum following following;
+	uint64_t start;
+	char name[TASK_NAME_BYTES];
+	uint32_t row, parent_row; /* rows are made only when needed, so bystanders leave no trace */
+	uint32_t jit_module;
+	uint32_t task_count;
+};
+
+struct task {
+	struct program *program;
+	uint32_t tid;
+	uint32_t row;
+	uint64_t exited; /* when; 0 while it lives */
+	char name[TASK_NAME_BYTES];
+	ARRAY(uint32_t) marks; /* its open regions, innermost last */
+};
+
+struct tasks {
+	struct recording *recording;
+	GHashTable *by_tid, *programs_by_pid;
+	struct task *last_found;
+	bool follow_all;
+	uint32_t serial;
+	uint64_t next_sweep;
+};
+
+void tasks_init(struct tasks *tasks, struct recording *recording);
+void tasks_free(struct tasks *tasks);
+
+/* Applies a RECORD_FORK, RECORD_EXEC, RECORD_RENAME or RECORD_EXIT. */
+void tasks_update(struct tasks *tasks, const struct record *record);
+
+/* NULL if the thread is not known. */
+struct task *tasks_find(struct tasks *tasks, uint32_t tid);
+/* Makes the thread, and its process, if they are not known. */
+struct task *tasks_get(struct tasks *tasks, uint32_t pid, uint32_t tid);
+
+/* Empties every address space, for when changes to them were lost. */
+void tasks_forget_mappings(struct tasks *tasks);
+
+static inline bool tasks_follow(const struct tasks *tasks, const struct program *program)
+{
+	return tasks->follow_all || program->following == FOLLOWED;
+}
+
+/* Their rows in the recording. */
+uint32_t program_row(struct tasks *tasks, struct program *program);
+uint32_t task_row(struct tasks *tasks, struct task *task);
