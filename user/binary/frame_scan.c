@@ -322,14 +322,14 @@ bool frame_scan_ends_thread(const struct code_source *code, uint64_t address)
 	return scan.makes_system_call && scan.result.rule.kind == CFI_NONE;
 }
 
-uint64_t code_after_call(const struct code_source *code, uint64_t address)
+unsigned code_call_length(const struct code_source *code, uint64_t address)
 {
 	struct decoded decoded;
 
 	if (!decode(code, address, &decoded) ||
 	    decoded.instruction.meta.category != ZYDIS_CATEGORY_CALL)
 		return 0;
-	return address + decoded.instruction.length;
+	return decoded.instruction.length;
 }
 
 bool code_follows_call(const struct code_source *code, uint64_t address)
@@ -344,7 +344,7 @@ bool code_follows_call(const struct code_source *code, uint64_t address)
 		if (!code->read(code->context, start, &opcode, 1))
 			continue;
 		if (opcode == 0xe8 ? lengths[i] == 5
-				   : opcode == 0xff && code_after_call(code, start) == address)
+				   : opcode == 0xff && code_call_length(code, start) == lengths[i])
 			return true;
 	}
 	return false;

@@ -30,5 +30,5 @@ bool frame_scan_ends_thread(const struct code_source *code, uint64_t address);
 
 /* Whether the bytes before `address` can be a call instruction. */
 bool code_follows_call(const struct code_source *code, uint64_t address);
-/* The address after the call instruction at `address`, or 0. */
-uint64_t code_after_call(const struct code_source *code, uint64_t address);
+/* The length of the instruction at `address` if it is a call, or 0. */
+unsigned code_call_length(const struct code_source *code, uint64_t address);

@@ -57,6 +57,7 @@ enum {
 	SAMPLE_STORE = 1 << 5,
 	SAMPLE_32_BIT = 1 << 6,
 	SAMPLE_BRANCHES_ARE_CALLS = 1 << 7, /* LBR call-stack mode */
+	SAMPLE_UNWOUND = 1 << 15, /* the user chain is the true one, not a walk of frame pointers */
 };
 
 struct branch {

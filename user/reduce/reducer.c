@@ -12,6 +12,7 @@ struct reducer *reducer_new(struct recording *recording, uint64_t origin, bool l
 	*reducer = (struct reducer){ recording, origin,
 				     .modules = module_set_new(recording, origin, live) };
 	tasks_init(&reducer->tasks, recording);
+	reducer->stacks = stack_store_new(reducer, live);
 	return reducer;
 }
 
@@ -21,6 +22,7 @@ void reducer_free(struct reducer *reducer)
 		return;
 	queue_free(&reducer->queue);
 	tasks_free(&reducer->tasks);
+	stack_store_free(reducer->stacks);
 	module_set_free(reducer->modules);
 	array_free(&reducer->kernel.mappings);
 	g_free(reducer);
@@ -84,7 +86,7 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 	};
 
 	sample.point = point_of(reducer, program, &record->sample);
-	sample.stack = stack_of(reducer, program, &record->sample);
+	sample.stack = stack_store_add(reducer->stacks, program, record);
 	sample.detail = detail_of(reducer, program, &record->sample);
 	return sample;
 }
@@ -174,8 +176,7 @@ static void process(void *context, const struct record *record)
 void reducer_flush(struct reducer *reducer, uint64_t horizon)
 {
 	queue_take(&reducer->queue, horizon, process, reducer);
-	if (reducer->cut_stacks)
-		fact_set_number(reducer->recording, "cut_stacks", reducer->cut_stacks);
+	stack_store_account(reducer->stacks);
 }
 
 uint64_t reducer_kept(const struct reducer *reducer)

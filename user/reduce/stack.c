@@ -1,59 +1,263 @@
-/* Stores a sample's callers, each stack once. */
+#include "reduce/stack.h"
+
+#include "base/text.h"
 #include "reduce/state.h"
+#include "reduce/unwind.h"
+#include "store/facts.h"
 
-static uint32_t add_call(struct reducer *reducer, uint32_t caller, uint32_t location)
+enum { RECENT_STACKS = 64 };
+
+struct step {
+	uint32_t location, row;
+};
+
+struct recent_stack {
+	ARRAY(struct step) steps;
+};
+
+struct stack_store {
+	struct reducer *reducer;
+	struct program *program; /* of the sample in hand */
+	struct unwinder unwinder;
+	ARRAY(uint32_t) locations; /* its callers, outermost first */
+	/* By thread: the rows of its last stack, whose outer part the next one usually shares. */
+	struct recent_stack recent[RECENT_STACKS];
+	uint32_t cut_marker, gap_marker;
+	uint64_t cut[CUT_REASONS], gapped, unchecked;
+	bool account_is_stale;
+};
+
+static const char *const explanations[CUT_REASONS] = {
+	[CUT_COPY_ENDS] = "the stack is deeper than the part that was copied. perf_event copies "
+			  "64 KB at most; the driver has no such limit (--source driver)",
+	[CUT_CHAIN_ENDS] = "the chain of frame pointers is longer than the source follows. Record "
+			   "with -g, or raise kernel.perf_event_max_stack",
+	[CUT_NO_FRAME_POINTER] = "they pass through code that keeps no frame pointer. Record with "
+				 "sepctl record -g, which uses unwind tables",
+	[CUT_NO_RULE] = "they pass through code with no usable unwind table or frame pointer, or "
+			"were switching stacks. Build with -fasynchronous-unwind-tables",
+	[CUT_NO_FILE] = "they pass through code whose file is missing or has changed. Put it back, "
+			"or record again",
+	[CUT_SIGNAL_STACK] = "a signal handler ran on a stack of its own, and ended before the "
+			     "interrupted stack could be read",
+	[CUT_BRANCHES_END] = "branch records hold only the latest calls made while sampling. "
+			     "Record with -g for whole stacks",
+	[CUT_NOT_CAPTURED] = "the stack could not be read, as during a page fault on it",
+	[CUT_IN_KERNEL] = "the kernel's unwinder stopped early",
+};
+
+static uint32_t locate_code(void *context, uint64_t address, uint16_t flags)
 {
-	struct call call = { caller, location };
+	struct stack_store *store = context;
+	const struct mapping *mapping =
+		space_find(&store->program->space, address - !!(flags & LOCATION_RETURN));
 
-	return table_intern(&reducer->recording->calls, call);
+	if (!mapping || !mapping->executable || is_kernel_address(address))
+		return 0;
+	return reducer_locate(store->reducer, store->program, address, flags);
 }
 
-static uint32_t add_cut(struct reducer *reducer, uint32_t caller)
+static struct elf_file *keep_if_same(struct elf_file *file, const char *build_id)
 {
-	struct recording *recording = reducer->recording;
-	struct module module = { MODULE_CUT, recording_string(recording, "[cut]") };
-	struct location location = { .module = table_intern(&recording->modules, module) };
+	/* Older perf pads a short build id with zeros. */
+	if (file && *build_id && !(*file->build_id && g_str_has_prefix(build_id, file->build_id))) {
+		elf_file_close(file);
+		return NULL;
+	}
+	return file;
+}
 
-	reducer->cut_stacks++;
-	return add_call(reducer, caller, table_intern(&recording->locations, location));
+static struct elf_file *open_from_perf_cache(const char *build_id, const char *name)
+{
+	if (strlen(build_id) < 3)
+		return NULL;
+
+	g_autofree char *path = g_strdup_printf("%s/.debug/.build-id/%.2s/%s/%s", g_get_home_dir(),
+						build_id, build_id + 2, name);
+
+	return keep_if_same(elf_file_open(path, NULL), build_id);
+}
+
+static struct elf_file *open_module(void *context, uint32_t row)
+{
+	struct stack_store *store = context;
+	const struct recording *recording = store->reducer->recording;
+	const struct module *module = &recording->modules.items[row];
+	const char *path = recording_text(recording, module->path);
+	const char *build_id = recording_text(recording, module->build_id);
+	int fd = module_set_file(store->reducer->modules, row);
+
+	if (module->kind == MODULE_VDSO)
+		return keep_if_same(elf_file_vdso(), build_id)
+			       ?: open_from_perf_cache(build_id, "vdso");
+	if (module->kind != MODULE_FILE)
+		return NULL;
+	if (store->unwinder.sites.peek)
+		return fd < 0 ? NULL : elf_file_from_fd(fd, path, NULL);
+	return keep_if_same(elf_file_open(path, NULL), build_id)
+		       ?: open_from_perf_cache(build_id, "elf");
+}
+
+struct stack_store *stack_store_new(struct reducer *reducer, bool live)
+{
+	struct stack_store *store = g_new0(struct stack_store, 1);
+
+	store->reducer = reducer;
+	store->unwinder = (struct unwinder){ .locate = locate_code, .context = store };
+	sites_init(&store->unwinder.sites, reducer->recording, live, open_module, store);
+	return store;
+}
+
+void stack_store_free(struct stack_store *store)
+{
+	for (unsigned i = 0; i < RECENT_STACKS; i++)
+		array_free(&store->recent[i].steps);
+	sites_free(&store->unwinder.sites);
+	array_free(&store->unwinder.frames);
+	array_free(&store->locations);
+	g_free(store);
+}
+
+static uint32_t marker(struct stack_store *store, uint32_t *location, const char *name)
+{
+	struct recording *recording = store->reducer->recording;
+
+	if (!*location) {
+		struct module module = { MODULE_CUT, recording_string(recording, name) };
+		struct location row = { .module = table_intern(&recording->modules, module) };
+
+		*location = table_intern(&recording->locations, row);
+	}
+	return *location;
+}
+
+static void push_cut(struct stack_store *store)
+{
+	array_push(&store->locations, marker(store, &store->cut_marker, "[cut]"));
+}
+
+static void push_gap(struct stack_store *store)
+{
+	array_push(&store->locations, marker(store, &store->gap_marker, "[missing frames]"));
 }
 
 /* chain[0] is where the mode was left, which is the sampled address unless `has_callee`. */
-static uint32_t add_chain(struct reducer *reducer, struct program *program, uint32_t stack,
-			  const uint64_t *chain, uint32_t depth, bool has_callee)
+static void push_chain(struct stack_store *store, const uint64_t *chain, uint32_t depth,
+		       bool has_callee)
 {
 	for (uint32_t i = depth; i-- > !has_callee;)
-		stack = add_call(
-			reducer, stack,
-			reducer_locate(reducer, program, chain[i], i ? LOCATION_RETURN : 0));
-	return stack;
+		array_push(&store->locations, reducer_locate(store->reducer, store->program,
+							     chain[i], i ? LOCATION_RETURN : 0));
 }
 
-/* A frame-pointer walk through code without frames wanders off into data. */
-static uint32_t plausible_depth(struct program *program, const uint64_t *chain, uint32_t depth)
+static void tally(struct stack_store *store, uint64_t *counter)
 {
-	for (uint32_t i = 1; i < depth; i++) {
-		const struct mapping *mapping = space_find(&program->space, chain[i] - 1);
+	++*counter;
+	store->account_is_stale = true;
+}
 
-		if (!mapping || !mapping->executable)
-			return i;
+static enum cut push_user_part(struct stack_store *store, const struct record *record)
+{
+	const struct sample_record *sample = &record->sample;
+	struct unwinder *unwinder = &store->unwinder;
+
+	if (sample->flags & SAMPLE_UNWOUND) {
+		if (sample->flags & SAMPLE_USER_CHAIN_CUT)
+			push_cut(store);
+		push_chain(store, sample->chain + sample->kernel_depth, sample->user_depth,
+			   is_kernel_address(sample->ip));
+		return CUT_NONE;
 	}
-	return depth;
+
+	enum cut cut = unwind(unwinder, record);
+
+	if (cut)
+		push_cut(store);
+	else if (unwinder->has_gap)
+		tally(store, &store->gapped);
+	else if (unwinder->unchecked)
+		tally(store, &store->unchecked);
+	for (uint32_t i = unwinder->frames.count; i--;) {
+		if (unwinder->frames.items[i] == FRAME_GAP)
+			push_gap(store);
+		else
+			array_push(&store->locations, unwinder->frames.items[i]);
+	}
+	return cut;
 }
 
-uint32_t stack_of(struct reducer *reducer, struct program *program,
-		  const struct sample_record *sample)
+static uint32_t intern_stack(struct stack_store *store, struct recent_stack *recent)
 {
-	if (!sample->chain)
-		return sample->flags & SAMPLE_STACK_WANTED ? add_cut(reducer, 0) : 0;
+	const uint32_t *locations = store->locations.items;
+	uint32_t depth = store->locations.count, shared = 0;
 
-	const uint64_t *user = sample->chain + sample->kernel_depth;
-	uint32_t user_depth = plausible_depth(program, user, sample->user_depth), stack = 0;
+	while (shared < MIN(depth, recent->steps.count) &&
+	       recent->steps.items[shared].location == locations[shared])
+		shared++;
+	recent->steps.count = shared;
 
-	if (user_depth < sample->user_depth || sample->flags & SAMPLE_USER_CHAIN_CUT)
-		stack = add_cut(reducer, stack);
-	stack = add_chain(reducer, program, stack, user, user_depth, is_kernel_address(sample->ip));
-	if (sample->flags & SAMPLE_KERNEL_CHAIN_CUT)
-		stack = add_cut(reducer, stack);
-	return add_chain(reducer, program, stack, sample->chain, sample->kernel_depth, false);
+	uint32_t row = shared ? array_last(&recent->steps)->row : 0;
+
+	for (uint32_t i = shared; i < depth; i++) {
+		struct call call = { row, locations[i] };
+
+		row = table_intern(&store->reducer->recording->calls, call);
+		array_push(&recent->steps, (struct step){ locations[i], row });
+	}
+	return row;
+}
+
+uint32_t stack_store_add(struct stack_store *store, struct program *program,
+			 const struct record *record)
+{
+	const struct sample_record *sample = &record->sample;
+
+	if (!sample->chain && !(sample->flags & (SAMPLE_STACK_WANTED | SAMPLE_BRANCHES_ARE_CALLS)))
+		return 0;
+	store->program = program;
+	store->locations.count = 0;
+
+	enum cut cut = push_user_part(store, record);
+
+	if (is_kernel_address(sample->ip) &&
+	    (sample->flags & SAMPLE_KERNEL_CHAIN_CUT || !sample->kernel_depth)) {
+		if (store->locations.count)
+			push_gap(store);
+		else
+			push_cut(store);
+		cut = cut ?: CUT_IN_KERNEL;
+	}
+	if (cut)
+		tally(store, &store->cut[cut]);
+	push_chain(store, sample->chain, sample->kernel_depth, false);
+	return intern_stack(store, &store->recent[record->tid % RECENT_STACKS]);
+}
+
+static void add_note(struct recording *recording, uint64_t count, const char *fault,
+		     const char *why)
+{
+	if (count)
+		note_add(recording, "stacks", "%s %s %s: %s.", text_count(count).text,
+			 count == 1 ? "stack is" : "stacks are", fault, why);
+}
+
+void stack_store_account(struct stack_store *store)
+{
+	struct recording *recording = store->reducer->recording;
+	uint64_t total = 0;
+
+	if (!store->account_is_stale)
+		return;
+	store->account_is_stale = false;
+	notes_remove(recording, "stacks");
+	for (enum cut cut = CUT_NONE + 1; cut < CUT_REASONS; cut++) {
+		total += store->cut[cut];
+		add_note(recording, store->cut[cut], "cut", explanations[cut]);
+	}
+	add_note(recording, store->gapped, "marked [missing frames]",
+		 "a function with no frame pointer hides its caller. sepctl record -g finds it");
+	add_note(recording, store->unchecked, "perhaps a caller short",
+		 "the JIT code could not be read, and a leaf with no frame hides its caller");
+	fact_set_number(recording, "cut_stacks", total);
+	fact_set_number(recording, "gapped_stacks", store->gapped);
 }

@@ -4,6 +4,7 @@
 #include "reduce/modules.h"
 #include "reduce/queue.h"
 #include "reduce/reducer.h"
+#include "reduce/stack.h"
 #include "reduce/tasks.h"
 
 struct reducer {
@@ -14,7 +15,8 @@ struct reducer {
 	struct module_set *modules;
 	struct space kernel;
 	uint32_t mark; /* of threads that have none of their own */
-	uint64_t kept, cut_stacks;
+	struct stack_store *stacks;
+	uint64_t kept;
 };
 
 /* The mapping that holds a user or kernel address, with its module settled; or NULL. */
@@ -26,9 +28,6 @@ uint32_t reducer_locate(struct reducer *reducer, struct program *program, uint64
 
 /* The row of `points` for a sample. */
 uint32_t point_of(struct reducer *reducer, struct program *program,
-		  const struct sample_record *sample);
-/* The row of `calls` for a sample's callers. */
-uint32_t stack_of(struct reducer *reducer, struct program *program,
 		  const struct sample_record *sample);
 
 /* The stored form of a RECORD_SAMPLE or RECORD_SWITCH_OUT on a followed thread. */

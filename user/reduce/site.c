@@ -1,0 +1,230 @@
+#include "reduce/site.h"
+
+#include "base/clock.h"
+#include "binary/frame_scan.h"
+
+/* A JIT reuses its addresses, so its code is looked at again this often. */
+#define JIT_RECHECK (100 * MILLISECOND)
+
+/* The dynamic loader's entry point has no table, and is no longer than this. */
+enum { ENTRY_CODE_BYTES = 96 };
+
+struct module_code {
+	bool tried;
+	struct elf_file *file;
+	struct cfi *cfi;
+	uint64_t entry;
+};
+
+struct jit_site {
+	uint64_t checked;
+	uint8_t code[16];
+};
+
+/* A location as an address in something that code can be read from. */
+struct spot {
+	struct code_source code;
+	uint64_t address;
+	const struct module_code *module; /* NULL in JIT code */
+};
+
+static const struct cfi_rule no_rule = { CFI_NONE }, outermost = { CFI_OUTERMOST },
+			     signal_return = { CFI_SIGNAL };
+
+void sites_init(struct sites *sites, const struct recording *recording, bool live,
+		module_opener *open, void *context)
+{
+	*sites = (struct sites){ .recording = recording,
+				 .open = open,
+				 .context = context,
+				 .peek = live ? peek_new() : NULL,
+				 .scanned_rules = g_ptr_array_new_with_free_func(g_free) };
+	array_resize(&sites->jit_sites, 1);
+}
+
+void sites_free(struct sites *sites)
+{
+	for_each(module, &sites->modules) {
+		cfi_close(module->cfi);
+		elf_file_close(module->file);
+	}
+	array_free(&sites->modules);
+	array_free(&sites->by_location);
+	array_free(&sites->jit_sites);
+	g_ptr_array_unref(sites->scanned_rules);
+	peek_free(sites->peek);
+}
+
+static const struct module_code *module_code(struct sites *sites, uint32_t row)
+{
+	if (row >= sites->modules.count)
+		array_resize(&sites->modules, row + 1);
+
+	struct module_code *module = &sites->modules.items[row];
+	GElf_Ehdr header;
+
+	if (module->tried)
+		return module;
+	module->tried = true;
+	module->file = sites->open(sites->context, row);
+	if (module->file) {
+		module->cfi = cfi_open(module->file);
+		module->entry = gelf_getehdr(module->file->elf, &header) ? header.e_entry : 0;
+	}
+	return module;
+}
+
+static size_t read_file_code(void *file, uint64_t address, uint8_t *bytes, size_t size)
+{
+	const struct segment *segment = elf_file_segment_at(file, address);
+
+	if (!segment || !segment->executable || address - segment->address >= segment->file_size)
+		return 0;
+	size = MIN(size, segment->file_size - (address - segment->address));
+
+	const uint8_t *code = elf_file_bytes(file, address, size);
+
+	if (code)
+		memcpy(bytes, code, size);
+	return code ? size : 0;
+}
+
+static size_t read_jit_code(void *context, uint64_t address, uint8_t *bytes, size_t size)
+{
+	struct sites *sites = context;
+
+	return sites->peek ? peek_code(sites->peek, sites->pid, sites->time, address, bytes, size)
+			   : 0;
+}
+
+static bool find_spot(struct sites *sites, const struct location *location, struct spot *spot)
+{
+	if (sites->recording->modules.items[location->module].kind == MODULE_JIT) {
+		*spot = (struct spot){ { read_jit_code, sites }, location->offset };
+		return true;
+	}
+
+	const struct module_code *module = module_code(sites, location->module);
+
+	*spot = (struct spot){ { read_file_code, module->file }, .module = module };
+	return module->file && elf_file_address_of(module->file, location->offset, &spot->address);
+}
+
+static bool has_bytes(const struct spot *spot, uint64_t address, const char *wanted, size_t size)
+{
+	uint8_t bytes[16];
+
+	return spot->code.read(spot->code.context, address, bytes, size) == size &&
+	       !memcmp(bytes, wanted, size);
+}
+
+/* The rule for a return address that was planted on a stack rather than pushed by a call. */
+static const struct cfi_rule *planted_rule(const struct spot *spot)
+{
+	/* mov $SYS_rt_sigreturn,%rax; syscall */
+	if (has_bytes(spot, spot->address, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9))
+		return &signal_return;
+	/* makecontext's functions return to mov %rbx,%rsp; goroutines to a call after int3, nop. */
+	if (has_bytes(spot, spot->address, "\x48\x89\xdc", 3) ||
+	    has_bytes(spot, spot->address, "\xf3\x0f\x1e\xfa\x48\x89\xdc", 7) ||
+	    has_bytes(spot, spot->address - 2, "\xcc\x90\xe8", 3))
+		return &outermost;
+	return NULL;
+}
+
+static struct site scan_site(struct sites *sites, const struct spot *spot, bool is_return)
+{
+	struct scanned_frame scanned = frame_scan(&spot->code, spot->address, is_return);
+	struct site site = { &no_rule, SITE_SCANNED };
+
+	if (scanned.rule.kind != CFI_NONE) {
+		site.rule = g_memdup2(&scanned.rule, sizeof(scanned.rule));
+		site.flags |= scanned.pops_arguments ? SITE_POPS_ARGUMENTS : 0;
+		g_ptr_array_add(sites->scanned_rules, (void *)site.rule);
+	} else if (spot->module && spot->module->entry &&
+		   spot->address - spot->module->entry < ENTRY_CODE_BYTES) {
+		site.rule = &outermost;
+	}
+	return site;
+}
+
+static struct site describe(struct sites *sites, const struct spot *spot, bool is_return)
+{
+	bool no_call = is_return && !code_follows_call(&spot->code, spot->address);
+	struct site site = { no_call ? planted_rule(spot) : NULL };
+
+	if (site.rule)
+		return site;
+	site.rule =
+		spot->module ? cfi_rule_at(spot->module->cfi, spot->address - is_return) : &no_rule;
+	if (site.rule->kind == CFI_NONE)
+		site = scan_site(sites, spot, is_return);
+	else if (!is_return && cfi_in_prologue(spot->module->cfi, spot->address))
+		site.flags |= SITE_IN_PROLOGUE;
+	if (no_call && site.rule->kind != CFI_SIGNAL)
+		site.flags |= SITE_NO_CALL;
+	if (is_return)
+		return site;
+	if (has_bytes(spot, spot->address, "\xc3", 1) ||
+	    has_bytes(spot, spot->address, "\xf3\xc3", 2))
+		site.flags |= SITE_RETURNS;
+	site.call_length = code_call_length(&spot->code, spot->address);
+	return site;
+}
+
+static void describe_jit(struct sites *sites, const struct spot *spot, bool is_return,
+			 struct site *site)
+{
+	uint32_t row = site->jit ?: sites->jit_sites.count;
+
+	if (!site->jit)
+		array_resize(&sites->jit_sites, row + 1);
+
+	struct jit_site *known = &sites->jit_sites.items[row], now = { sites->time };
+
+	if (site->rule && sites->time < known->checked + JIT_RECHECK)
+		return;
+
+	bool readable = read_jit_code(sites, spot->address, now.code, sizeof(now.code));
+
+	if (!readable && !site->rule)
+		*site = (struct site){ &no_rule, SITE_SCANNED | SITE_NO_CODE };
+	else if (readable && (!site->rule || memcmp(now.code, known->code, sizeof(now.code))))
+		*site = describe(sites, spot, is_return);
+	site->jit = row;
+	*known = now;
+}
+
+struct site sites_work_out(struct sites *sites, uint32_t row)
+{
+	const struct location *location = &sites->recording->locations.items[row];
+	bool is_return = location->flags & LOCATION_RETURN;
+	struct spot spot;
+
+	if (row >= sites->by_location.count)
+		array_resize(&sites->by_location, sites->recording->locations.count);
+
+	struct site *site = &sites->by_location.items[row];
+
+	if (!find_spot(sites, location, &spot))
+		*site = (struct site){ &no_rule, SITE_NO_FILE };
+	else if (spot.module)
+		*site = describe(sites, &spot, is_return);
+	else
+		describe_jit(sites, &spot, is_return, site);
+	return *site;
+}
+
+bool sites_ends_thread(struct sites *sites, uint32_t location)
+{
+	struct site site = sites_at(sites, location);
+	struct spot spot;
+
+	if (!(site.flags & SITE_END_KNOWN)) {
+		if (find_spot(sites, &sites->recording->locations.items[location], &spot) &&
+		    spot.module && frame_scan_ends_thread(&spot.code, spot.address))
+			site.flags |= SITE_ENDS_THREAD;
+		sites->by_location.items[location].flags = site.flags | SITE_END_KNOWN;
+	}
+	return site.flags & SITE_ENDS_THREAD;
+}

@@ -1,0 +1,62 @@
+/* What the unwinder knows about each location in code: worked out once, found by its row. */
+#pragma once
+
+#include "binary/cfi.h"
+#include "reduce/peek.h"
+#include "store/recording.h"
+
+enum {
+	SITE_SCANNED = 1 << 0, /* no table covers it: the rule, if any, was read from the code */
+	SITE_POPS_ARGUMENTS = 1 << 1, /* as in struct scanned_frame */
+	SITE_NO_CALL = 1 << 2, /* a return address with no call before it */
+	SITE_NO_FILE = 1 << 3, /* its file cannot be had */
+	SITE_IN_PROLOGUE = 1 << 4, /* %rbp is pushed, but still the caller's */
+	SITE_NO_CODE = 1 << 5, /* JIT code that could not be read */
+	SITE_RETURNS = 1 << 6, /* the instruction is `ret` */
+	SITE_ENDS_THREAD = 1 << 7,
+	SITE_END_KNOWN = 1 << 8, /* SITE_ENDS_THREAD has been worked out */
+};
+
+struct site {
+	const struct cfi_rule *rule; /* NULL until it has been worked out */
+	uint16_t flags;
+	uint16_t call_length; /* if the instruction is a call */
+	uint32_t jit; /* its row in `jit_sites`, if it is in JIT code */
+};
+
+/* Opens a module's file, verified to be the one that was mapped, or gives NULL. */
+typedef struct elf_file *module_opener(void *context, uint32_t module);
+
+struct sites {
+	const struct recording *recording;
+	module_opener *open;
+	void *context;
+	struct peek *peek; /* NULL unless the processes are running here and now */
+	ARRAY(struct site) by_location;
+	ARRAY(struct module_code) modules;
+	ARRAY(struct jit_site) jit_sites;
+	GPtrArray *scanned_rules;
+	/* Those of the sample in hand. */
+	uint32_t pid;
+	uint64_t time;
+};
+
+void sites_init(struct sites *sites, const struct recording *recording, bool live,
+		module_opener *open, void *context);
+void sites_free(struct sites *sites);
+
+struct site sites_work_out(struct sites *sites, uint32_t location);
+
+static inline struct site sites_at(struct sites *sites, uint32_t location)
+{
+	if (location < sites->by_location.count) {
+		struct site site = sites->by_location.items[location];
+
+		if (site.rule && !site.jit)
+			return site;
+	}
+	return sites_work_out(sites, location);
+}
+
+/* Whether a return location is in the C library's caller of main or of a thread's function. */
+bool sites_ends_thread(struct sites *sites, uint32_t location);

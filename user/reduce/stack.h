@@ -1,0 +1,17 @@
+/* Stores the callers of samples, each stack once, and accounts for those that are cut. */
+#pragma once
+
+#include "reduce/tasks.h"
+
+struct reducer;
+struct stack_store;
+
+struct stack_store *stack_store_new(struct reducer *reducer, bool live);
+void stack_store_free(struct stack_store *store);
+
+/* The row of `calls` for a sample's callers. */
+uint32_t stack_store_add(struct stack_store *store, struct program *program,
+			 const struct record *record);
+
+/* Brings the facts "cut_stacks" and "gapped_stacks", and the notes on them, up to date. */
+void stack_store_account(struct stack_store *store);
