@@ -13,24 +13,39 @@ static void add_registers(struct point *point, const struct sample_record *sampl
 			(flags & X86_EFLAGS_PF ? POINT_PARITY : 0) |
 			(flags & X86_EFLAGS_ZF ? POINT_ZERO : 0) |
 			(flags & X86_EFLAGS_SF ? POINT_SIGN : 0) |
-			(flags & X86_EFLAGS_OF ? POINT_OVERFLOW : 0);
+			(flags & X86_EFLAGS_OF ? POINT_OVERFLOW : 0) |
+			(flags & X86_EFLAGS_RF ? POINT_RESTARTED : 0);
 	for (unsigned n = X86_AX; n <= X86_R15; n++)
 		point->registers_at_ip |= (registers[n] == sample->ip) << n;
+}
+
+/* A return from an interrupt, or a record that leads past the sample, says nothing of its origin.
+ */
+static const struct branch *newest_branch(const struct sample_record *sample)
+{
+	const struct branch *branch = sample->branches;
+
+	if (!sample->branch_count || sample->flags & SAMPLE_BRANCHES_ARE_CALLS || !branch->from ||
+	    branch->to > sample->ip ||
+	    is_kernel_address(branch->from) != is_kernel_address(sample->ip))
+		return NULL;
+	return branch;
 }
 
 static void add_origin(struct reducer *reducer, struct program *program, struct point *point,
 		       const struct sample_record *sample)
 {
-	bool has_branch = sample->branch_count && !(sample->flags & SAMPLE_BRANCHES_ARE_CALLS);
-	uint64_t top;
+	const struct branch *newest = newest_branch(sample);
+	size_t word_size = sample->flags & SAMPLE_32_BIT ? 4 : 8;
+	uint64_t top = 0;
 
-	if (has_branch && sample->branches[0].to == sample->ip) {
+	if (newest && newest->to == sample->ip) {
 		point->flags |= POINT_FROM_BRANCH;
-		point->from = reducer_locate(reducer, program, sample->branches[0].from, 0);
-	} else if (has_branch) {
+		point->from = reducer_locate(reducer, program, newest->from, 0);
+	} else if (newest) {
 		point->flags |= POINT_FELL_THROUGH;
-	} else if (sample->stack_size >= sizeof(top) && !is_kernel_address(sample->ip)) {
-		memcpy(&top, sample->stack, sizeof(top));
+	} else if (sample->stack_size >= word_size && !is_kernel_address(sample->ip)) {
+		memcpy(&top, sample->stack, word_size);
 
 		const struct mapping *mapping = space_find(&program->space, top - 1);
 

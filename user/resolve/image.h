@@ -27,6 +27,7 @@ enum { MOST_INLINE_DEPTH = 128 };
 /* The first member of each kind's own structure. */
 struct image {
 	const struct image_ops *ops;
+	bool is_32_bit; /* its code is for the i386 instruction set */
 };
 
 struct image_ops {

@@ -109,6 +109,7 @@ static const struct field body_fields[] = {
 	FIELD(body, code_size),
 	FIELD(body, first_line, STEPS),
 	FIELD(body, line_count),
+	FIELD(body, is_32_bit, .limit = 2),
 };
 static const struct field place_fields[] = {
 	FIELD(place, address),		 FIELD(place, module, ROW(MODULES)),

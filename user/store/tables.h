@@ -86,6 +86,7 @@ enum {
 	POINT_ZERO = 1 << 8,
 	POINT_SIGN = 1 << 9,
 	POINT_OVERFLOW = 1 << 10,
+	POINT_RESTARTED = 1 << 11, /* the resume flag: the instruction faulted, and runs again */
 };
 
 /* Where a sample fell, uncorrected, with what its registers said about how it got there. */
@@ -156,6 +157,7 @@ struct body {
 	uint32_t tier; /* a string, for JIT code */
 	uint32_t code, code_size; /* its bytes in `code`; size 0 if they were not kept */
 	uint32_t first_line, line_count; /* its rows in `lines` */
+	uint32_t is_32_bit, unused;
 };
 
 /* Row n describes location n. */

@@ -1,0 +1,399 @@
+#include "binary/instruction.h"
+
+#include <Zydis/Zydis.h>
+#include <string.h>
+
+#include "base/array.h"
+
+/* What all instructions that begin with the same prefixes, opcode, ModRM and SIB have in common. */
+struct encoding {
+	struct instruction instruction;
+	uint8_t target_offset, target_size;
+};
+
+/*
+ * Encodings are found through a tree with a level for each byte. An entry is 0 where nothing is
+ * known, the number of the next level's row, or LEAF plus the number of an encoding.
+ */
+enum { LEAF = 0x8000, MOST_ROWS = 4096 };
+
+struct row {
+	uint16_t entries[256];
+};
+
+struct decoder {
+	ZydisDecoder zydis;
+	ARRAY(struct row) rows;
+	ARRAY(struct encoding) encodings;
+	uint64_t address_mask;
+};
+
+static void start_zydis(ZydisDecoder *zydis, bool is_32_bit)
+{
+	ZydisDecoderInit(zydis,
+			 is_32_bit ? ZYDIS_MACHINE_MODE_LONG_COMPAT_32 : ZYDIS_MACHINE_MODE_LONG_64,
+			 is_32_bit ? ZYDIS_STACK_WIDTH_32 : ZYDIS_STACK_WIDTH_64);
+}
+
+struct decoder *decoder_new(bool is_32_bit)
+{
+	struct decoder *decoder = g_new0(struct decoder, 1);
+
+	start_zydis(&decoder->zydis, is_32_bit);
+	array_resize(&decoder->rows, 1);
+	decoder->address_mask = is_32_bit ? UINT32_MAX : UINT64_MAX;
+	return decoder;
+}
+
+void decoder_free(struct decoder *decoder)
+{
+	if (!decoder)
+		return;
+	array_free(&decoder->rows);
+	array_free(&decoder->encodings);
+	g_free(decoder);
+}
+
+static enum flow flow_of(const ZydisDecodedInstruction *decoded)
+{
+	switch (decoded->mnemonic) {
+	case ZYDIS_MNEMONIC_JMP:
+		return FLOW_JUMP;
+	case ZYDIS_MNEMONIC_CALL:
+		return FLOW_CALL;
+	case ZYDIS_MNEMONIC_RET:
+		return FLOW_RETURN;
+	case ZYDIS_MNEMONIC_UD0:
+	case ZYDIS_MNEMONIC_UD1:
+	case ZYDIS_MNEMONIC_UD2:
+	case ZYDIS_MNEMONIC_INT3:
+	case ZYDIS_MNEMONIC_IRETD:
+	case ZYDIS_MNEMONIC_IRETQ:
+	case ZYDIS_MNEMONIC_SYSRET:
+	case ZYDIS_MNEMONIC_SYSEXIT:
+		return FLOW_STOP;
+	case ZYDIS_MNEMONIC_XEND:
+		return FLOW_NEXT;
+	default:
+		return decoded->meta.category == ZYDIS_CATEGORY_COND_BR ? FLOW_CONDITIONAL
+									: FLOW_NEXT;
+	}
+}
+
+static bool is_serial(const ZydisDecodedInstruction *decoded, unsigned traits)
+{
+	if (decoded->attributes & (ZYDIS_ATTRIB_HAS_LOCK | ZYDIS_ATTRIB_IS_PRIVILEGED) ||
+	    traits & (TRAIT_REPEATS | TRAIT_UNMASKS))
+		return true;
+	switch (decoded->meta.category) {
+	case ZYDIS_CATEGORY_SYSCALL:
+	case ZYDIS_CATEGORY_SYSTEM:
+	case ZYDIS_CATEGORY_INTERRUPT:
+	case ZYDIS_CATEGORY_IO:
+	case ZYDIS_CATEGORY_RDRAND:
+	case ZYDIS_CATEGORY_RDSEED:
+	case ZYDIS_CATEGORY_SERIALIZE:
+	case ZYDIS_CATEGORY_WAITPKG:
+	case ZYDIS_CATEGORY_VTX:
+	case ZYDIS_CATEGORY_XSAVE:
+	case ZYDIS_CATEGORY_XSAVEOPT:
+		return true;
+	default:
+		break;
+	}
+	switch (decoded->mnemonic) {
+	case ZYDIS_MNEMONIC_XCHG:
+		return traits & TRAIT_MEMORY;
+	case ZYDIS_MNEMONIC_CPUID:
+	case ZYDIS_MNEMONIC_PAUSE:
+	case ZYDIS_MNEMONIC_LFENCE:
+	case ZYDIS_MNEMONIC_MFENCE:
+	case ZYDIS_MNEMONIC_SFENCE:
+	case ZYDIS_MNEMONIC_CLFLUSH:
+	case ZYDIS_MNEMONIC_FSIN:
+	case ZYDIS_MNEMONIC_FCOS:
+	case ZYDIS_MNEMONIC_FSINCOS:
+	case ZYDIS_MNEMONIC_FPTAN:
+	case ZYDIS_MNEMONIC_FPATAN:
+	case ZYDIS_MNEMONIC_FPREM:
+	case ZYDIS_MNEMONIC_FYL2X:
+	case ZYDIS_MNEMONIC_F2XM1:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool is_near(const ZydisDecodedOperand *operand)
+{
+	ZydisRegister base = operand->mem.base;
+
+	return operand->mem.index == ZYDIS_REGISTER_NONE &&
+	       (base == ZYDIS_REGISTER_NONE || base == ZYDIS_REGISTER_RIP ||
+		base == ZYDIS_REGISTER_RSP || base == ZYDIS_REGISTER_ESP);
+}
+
+static bool uses_vectors(const ZydisDecodedInstruction *decoded,
+			 const ZydisDecodedOperand *operands)
+{
+	for (int i = 0; i < decoded->operand_count; i++)
+		if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+		    operands[i].reg.value >= ZYDIS_REGISTER_ST0 &&
+		    operands[i].reg.value <= ZYDIS_REGISTER_TMM7)
+			return true;
+	return false;
+}
+
+static enum effort effort_of(const ZydisDecodedInstruction *decoded,
+			     const ZydisDecodedOperand *operands,
+			     const struct instruction *instruction,
+			     const ZydisDecodedOperand *memory)
+{
+	const char *name = ZydisMnemonicGetString(decoded->mnemonic);
+
+	if (is_serial(decoded, instruction->traits))
+		return EFFORT_SERIAL;
+	if (strstr(name, "div") || (strstr(name, "sqrt") && !strstr(name, "rsqrt")))
+		return EFFORT_DIVIDE;
+	if (memory && !is_near(memory))
+		return memory->actions & ZYDIS_OPERAND_ACTION_MASK_READ ? EFFORT_LOAD
+									: EFFORT_STORE;
+	if (instruction->flow != FLOW_NEXT)
+		return EFFORT_BRANCH;
+	if (strstr(name, "mul"))
+		return EFFORT_ARITHMETIC;
+	if (memory)
+		return EFFORT_NEAR_MEMORY;
+	if (decoded->meta.category != ZYDIS_CATEGORY_DATAXFER && uses_vectors(decoded, operands))
+		return EFFORT_ARITHMETIC;
+	return EFFORT_TRIVIAL;
+}
+
+static unsigned traits_of(const ZydisDecodedInstruction *decoded)
+{
+	const ZydisAccessedFlags *flags = decoded->cpu_flags;
+	unsigned traits = 0;
+
+	if (decoded->attributes &
+	    (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE))
+		traits |= TRAIT_REPEATS;
+	if (flags && (flags->modified | flags->set_0 | flags->set_1 | flags->undefined))
+		traits |= TRAIT_SETS_FLAGS;
+	switch (decoded->mnemonic) {
+	case ZYDIS_MNEMONIC_NOP:
+	case ZYDIS_MNEMONIC_INT3:
+		return traits | TRAIT_PADDING;
+	case ZYDIS_MNEMONIC_CMP:
+	case ZYDIS_MNEMONIC_TEST:
+		return traits | TRAIT_COMPARES;
+	case ZYDIS_MNEMONIC_STI:
+	case ZYDIS_MNEMONIC_POPFQ:
+		return traits | TRAIT_UNMASKS;
+	case ZYDIS_MNEMONIC_LEA:
+		return traits | TRAIT_ADDRESS_ONLY;
+	default:
+		return traits;
+	}
+}
+
+static void describe_address(const ZydisDecodedInstruction *decoded,
+			     const ZydisDecodedOperand *operand, struct encoding *encoding)
+{
+	uint16_t *traits = &encoding->instruction.traits;
+	bool relative = operand->mem.base == ZYDIS_REGISTER_RIP;
+
+	if (operand->mem.index != ZYDIS_REGISTER_NONE)
+		*traits |= TRAIT_INDEXED;
+	if (decoded->raw.disp.size != 32 || operand->mem.segment == ZYDIS_REGISTER_FS ||
+	    operand->mem.segment == ZYDIS_REGISTER_GS ||
+	    (!relative && operand->mem.base != ZYDIS_REGISTER_NONE))
+		return;
+	*traits |= TRAIT_REFERS | (relative ? TRAIT_RELATIVE : 0);
+	encoding->target_offset = decoded->raw.disp.offset;
+	encoding->target_size = 4;
+}
+
+static void describe_branch(const ZydisDecodedInstruction *decoded,
+			    const ZydisDecodedOperand *operand, struct encoding *encoding)
+{
+	struct instruction *instruction = &encoding->instruction;
+	unsigned opcode_row = decoded->opcode & 0xf0;
+
+	if (decoded->raw.imm[0].is_relative) {
+		instruction->traits |= TRAIT_DIRECT | TRAIT_RELATIVE;
+		encoding->target_offset = decoded->raw.imm[0].offset;
+		encoding->target_size = decoded->raw.imm[0].size / 8;
+		if (instruction->flow == FLOW_CONDITIONAL &&
+		    (opcode_row == 0x70 || opcode_row == 0x80))
+			instruction->detail = decoded->opcode & 0xf;
+	} else if (instruction->flow != FLOW_RETURN &&
+		   operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
+		instruction->detail = ZydisRegisterGetId(operand->reg.value);
+	}
+}
+
+static struct encoding describe(const ZydisDecodedInstruction *decoded,
+				const ZydisDecodedOperand *operands)
+{
+	struct encoding encoding = { .instruction = { .length = decoded->length,
+						      .flow = flow_of(decoded),
+						      .traits = traits_of(decoded),
+						      .detail = NO_DETAIL } };
+	struct instruction *instruction = &encoding.instruction;
+	const ZydisDecodedOperand *memory = NULL;
+
+	for (int i = 0; i < decoded->operand_count && !(instruction->traits & TRAIT_PADDING); i++) {
+		const ZydisDecodedOperand *operand = &operands[i];
+
+		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && !memory) {
+			describe_address(decoded, operand, &encoding);
+			if (operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN)
+				memory = operand;
+		} else if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+			   operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
+			   (operand->reg.value == ZYDIS_REGISTER_RSP ||
+			    operand->reg.value == ZYDIS_REGISTER_ESP)) {
+			instruction->traits |= TRAIT_MOVES_STACK;
+		}
+	}
+	if (memory)
+		instruction->traits |= TRAIT_MEMORY;
+	if (instruction->flow != FLOW_NEXT && instruction->flow != FLOW_STOP)
+		describe_branch(decoded, &operands[0], &encoding);
+	instruction->effort = effort_of(decoded, operands, instruction, memory);
+	return encoding;
+}
+
+/* How many bytes come before the displacement and the immediates; 0 if later ones matter too. */
+static unsigned deciding_bytes(const ZydisDecodedInstruction *decoded)
+{
+	if (decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_3DNOW)
+		return 0;
+	if (decoded->raw.disp.size)
+		return decoded->raw.disp.offset;
+	return decoded->raw.imm[0].size ? decoded->raw.imm[0].offset : decoded->length;
+}
+
+static void remember(struct decoder *decoder, const uint8_t *bytes, unsigned count,
+		     const struct encoding *encoding)
+{
+	uint32_t row = 0;
+
+	if (!count || decoder->encodings.count == LEAF || decoder->rows.count + count > MOST_ROWS)
+		return;
+	for (unsigned i = 0; i + 1 < count; i++) {
+		if (!decoder->rows.items[row].entries[bytes[i]]) {
+			decoder->rows.items[row].entries[bytes[i]] = decoder->rows.count;
+			array_resize(&decoder->rows, decoder->rows.count + 1);
+		}
+		row = decoder->rows.items[row].entries[bytes[i]];
+		if (row & LEAF)
+			return;
+	}
+	decoder->rows.items[row].entries[bytes[count - 1]] = LEAF | decoder->encodings.count;
+	array_push(&decoder->encodings, *encoding);
+}
+
+static const struct encoding *recall(const struct decoder *decoder, const uint8_t *bytes,
+				     size_t size)
+{
+	uint32_t entry = 0;
+
+	for (size_t i = 0; i < size; i++) {
+		entry = decoder->rows.items[entry].entries[bytes[i]];
+		if (entry & LEAF)
+			return &decoder->encodings.items[entry - LEAF];
+		if (!entry)
+			break;
+	}
+	return NULL;
+}
+
+static struct encoding learn(struct decoder *decoder, const uint8_t *bytes, size_t size)
+{
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	ZydisDecodedInstruction decoded;
+
+	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder->zydis, bytes, size, &decoded, operands)))
+		return (struct encoding){ .instruction = { .length = 1,
+							   .flow = FLOW_STOP,
+							   .traits = TRAIT_INVALID,
+							   .detail = NO_DETAIL } };
+
+	struct encoding encoding = describe(&decoded, operands);
+
+	remember(decoder, bytes, deciding_bytes(&decoded), &encoding);
+	return encoding;
+}
+
+static int64_t signed_number(const uint8_t *bytes, unsigned size)
+{
+	int32_t wide;
+	int16_t narrow;
+
+	if (size == 1)
+		return (int8_t)*bytes;
+	if (size == 2) {
+		memcpy(&narrow, bytes, sizeof(narrow));
+		return narrow;
+	}
+	memcpy(&wide, bytes, sizeof(wide));
+	return wide;
+}
+
+void decoder_read(struct decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
+		  struct instruction *instruction)
+{
+	const struct encoding *encoding = recall(decoder, bytes, size);
+	struct encoding fresh;
+
+	if (!encoding || encoding->instruction.length > size) {
+		fresh = learn(decoder, bytes, size);
+		encoding = &fresh;
+	}
+	*instruction = encoding->instruction;
+	if (!encoding->target_size)
+		return;
+	instruction->target = signed_number(bytes + encoding->target_offset, encoding->target_size);
+	if (instruction->traits & TRAIT_RELATIVE)
+		instruction->target += address + instruction->length;
+	instruction->target &= decoder->address_mask;
+}
+
+static void start_formatter(ZydisFormatter *formatter, enum syntax syntax)
+{
+	static const struct {
+		ZydisFormatterProperty property;
+		ZyanUPointer value;
+	} settings[] = {
+		{ ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE },
+		{ ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE, ZYDIS_PADDING_DISABLED },
+		{ ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_PADDING_DISABLED },
+		{ ZYDIS_FORMATTER_PROP_IMM_PADDING, ZYDIS_PADDING_DISABLED },
+		{ ZYDIS_FORMATTER_PROP_IMM_SIGNEDNESS, ZYDIS_SIGNEDNESS_AUTO },
+	};
+
+	ZydisFormatterInit(formatter, syntax == SYNTAX_INTEL ? ZYDIS_FORMATTER_STYLE_INTEL
+							     : ZYDIS_FORMATTER_STYLE_ATT);
+	for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
+		ZydisFormatterSetProperty(formatter, settings[i].property, settings[i].value);
+}
+
+struct instruction_text instruction_format(const uint8_t *bytes, size_t size, uint64_t address,
+					   bool is_32_bit, enum syntax syntax)
+{
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	struct instruction_text result;
+	ZydisDecodedInstruction decoded;
+	ZydisFormatter formatter;
+	ZydisDecoder zydis;
+
+	start_zydis(&zydis, is_32_bit);
+	start_formatter(&formatter, syntax);
+	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&zydis, bytes, size, &decoded, operands)) ||
+	    !ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
+		    &formatter, &decoded, operands, decoded.operand_count_visible, result.text,
+		    sizeof(result.text), address, NULL)))
+		g_snprintf(result.text, sizeof(result.text), ".byte 0x%02x", bytes[0]);
+	return result;
+}

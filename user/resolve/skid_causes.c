@@ -1,0 +1,66 @@
+#include "resolve/skid_causes.h"
+
+#include <math.h>
+
+enum { FINEST_SPLIT = 1024 };
+
+float likely_cost(const struct instruction *instruction)
+{
+	static const float costs[EFFORT_COUNT] = {
+		[EFFORT_TRIVIAL] = 1,	  [EFFORT_BRANCH] = 1,	 [EFFORT_ARITHMETIC] = 6,
+		[EFFORT_NEAR_MEMORY] = 4, [EFFORT_STORE] = 15,	 [EFFORT_LOAD] = 40,
+		[EFFORT_DIVIDE] = 100,	  [EFFORT_SERIAL] = 150,
+	};
+
+	return instruction->traits & TRAIT_PADDING ? 0.25F : costs[instruction->effort];
+}
+
+static void add_blame(struct graph *graph, const struct suspect *suspect, const struct cause *cause,
+		      uint32_t share)
+{
+	struct recording *recording = graph->recording;
+	struct blame blame = { .point = suspect->point,
+			       .location = graph_location(graph, cause->node, 0),
+			       .share = share,
+			       .flags = cause->flags };
+
+	if (!blame.location) {
+		blame.location = recording->points.items[suspect->point].location;
+		blame.flags = BLAME_DOUBTFUL;
+	} else if (cause->returns_to) {
+		blame.enters_call = graph_location(graph, cause->returns_to, LOCATION_RETURN);
+	}
+	array_push(&recording->names.blames, blame);
+}
+
+/*
+ * A point with three samples needs no more than three blames. So the whole is cut into at most as
+ * many parts as there are samples, and the parts are dealt out at even steps along the weights,
+ * from a start that differs between points, which favours no cause on average.
+ */
+void causes_commit(struct graph *graph, const struct suspect *suspect, cause_list *causes)
+{
+	uint32_t parts = CLAMP(suspect->count, 1, FINEST_SPLIT), dealt = 0;
+	double start = (uint32_t)(suspect->point * 2654435769U) / 4294967296.0;
+	double total = 0, sum = 0;
+
+	for_each(cause, causes)
+		total += cause->weight;
+	for (uint32_t i = 0; i < causes->count && total > 0 && isfinite(total); i++) {
+		struct cause cause = causes->items[i];
+
+		sum += cause.weight;
+
+		uint32_t reached = MIN(parts, (uint32_t)(sum / total * parts + start));
+
+		if (reached == dealt)
+			continue;
+		/* With too few samples to split, nothing else would show that this is one guess. */
+		if (reached - dealt == parts && cause.weight < 0.9 * total)
+			cause.flags |= BLAME_DOUBTFUL;
+		add_blame(graph, suspect, &cause,
+			  reached * BLAME_WHOLE / parts - dealt * BLAME_WHOLE / parts);
+		dealt = reached;
+	}
+	causes->count = 0;
+}

@@ -1,0 +1,30 @@
+/* What the two methods of correction share: the samples that they work on, and their answer. */
+#pragma once
+
+#include "resolve/skid_ways.h"
+
+/* A point to be corrected. */
+struct suspect {
+	uint32_t point, node;
+	uint64_t count;
+};
+
+typedef ARRAY(struct suspect) suspect_list;
+
+struct cause {
+	uint32_t node;
+	uint32_t flags; /* as in struct blame */
+	uint32_t returns_to; /* if the cause is in a callee: the node after the call */
+	float weight;
+};
+
+typedef ARRAY(struct cause) cause_list;
+
+/* Appends a point's blames, in proportion to the weights, and empties the list. */
+void causes_commit(struct graph *graph, const struct suspect *suspect, cause_list *causes);
+
+/* How much time an instruction is likely to take, where a simple addition takes 1. */
+float likely_cost(const struct instruction *instruction);
+
+/* Corrects the samples of one event whose interrupt comes right after the cause. */
+void skid_step_back(struct graph *graph, const suspect_list *suspects, bool by_cost);
