@@ -103,7 +103,7 @@ static inline enum cfi_outcome cfi_find_cfa(const struct cfi_rule *rule,
 	       rule->offset;
 	if (rule->loaded) {
 		if (!cfi_stack_read(stack, *cfa, cfa))
-			return CFI_BEYOND_STACK;
+			return *cfa < stack->address ? CFI_STUCK : CFI_BEYOND_STACK;
 		*cfa += rule->addend;
 	}
 	/* Equal only where the return address is in a register, which cannot happen twice. */

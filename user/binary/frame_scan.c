@@ -6,6 +6,9 @@
 
 enum { MOST_INSTRUCTIONS = 1500, MOST_STORES = 12, GENERAL_REGISTERS = 16 };
 
+/* Further off lie cold parts, where one function's last call runs into the next one's code. */
+enum { FAR_BRANCH = 16 << 10 };
+
 /* A base that stands for a stack pointer that was aligned, or moved by a variable amount. */
 enum { MOVED_SP = CFI_CFA + 1 };
 
@@ -280,11 +283,11 @@ static bool follow(struct scan *scan, struct path path)
 		if (!decoded.instruction.operand_count ||
 		    target->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
 			return false;
-		if (category == ZYDIS_CATEGORY_COND_BR) {
+		if (category == ZYDIS_CATEGORY_UNCOND_BR) {
+			path.address += target->imm.value.s;
+		} else if (llabs(target->imm.value.s) < FAR_BRANCH) {
 			array_push(&scan->pending, path);
 			array_last(&scan->pending)->address += target->imm.value.s;
-		} else {
-			path.address += target->imm.value.s;
 		}
 	}
 	return false;
