@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* One placement on one CPU: its registers, its totals and its period. */
+#ifndef SEP_COUNTER_H
+#define SEP_COUNTER_H
+
+#include <linux/types.h>
+#include <sep/control.h>
+
+/* A point from which an event's rate is measured. */
+struct sep_mark {
+	u64 time;
+	u64 count;
+	u64 busy_ns;
+};
+
+struct sep_counter {
+	u64 period;
+	u64 count;
+	/* The period is redrawn when either of these runs out. */
+	int samples_left;
+	u64 redraw_by;
+
+	/* Set by the vendor's prepare(). */
+	u32 msr;
+	u32 select_msr;
+	u32 partner; /* from those two to the registers of a counter merged with this, or 0 */
+	u64 select;
+	u64 mask;
+	u64 min_period;
+	u64 max_period;
+	u64 period_step;
+
+	struct sep_placement placement;
+	u64 left; /* until the next overflow, while the hardware does not hold it */
+	u64 period_in_flight; /* PEBS reloads by itself, so a new period applies one sample late */
+	u64 running_ns;
+	u64 unloaded_at;
+
+	/* The rest belongs to period.c. */
+	u64 mean;
+	int hold;
+	s64 surplus;
+	bool repay;
+	u64 random;
+	struct sep_mark drawn;
+	struct sep_mark adapted;
+	const struct task_struct *task;
+	unsigned long task_switches;
+};
+
+static inline bool sep_placement_samples(const struct sep_placement *placement)
+{
+	return placement->period || placement->frequency;
+}
+
+void sep_period_init(struct sep_counter *counter);
+/* Tells the rate estimate that the counter starts again, having stood still since unloaded_at. */
+void sep_period_resume(struct sep_counter *counter, u64 now);
+/* @interrupt_ns is what a sample costs here; a frequency is lowered to what the CPU can bear. */
+void sep_period_redraw(struct sep_counter *counter, u64 now, u64 interrupt_ns);
+
+static __always_inline void sep_period_elapsed(struct sep_counter *counter, u64 period)
+{
+	counter->count += period;
+	counter->samples_left--;
+}
+
+static __always_inline bool sep_period_is_stale(const struct sep_counter *counter, u64 now)
+{
+	return counter->samples_left <= 0 || now > counter->redraw_by;
+}
+
+#endif

@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/hash.h>
+#include <linux/pid_namespace.h>
+#include <linux/slab.h>
+#include <asm/apic.h>
+#include <asm/irq_vectors.h>
+
+#include "collection.h"
+#include "compat.h"
+#include "cpu.h"
+#include "nmi.h"
+#include "pmu/lbr.h"
+#include "sample.h"
+
+/* Reloading this often reads counters before they wrap and repairs one that has stalled. */
+#define REFRESH_NS NSEC_PER_SEC
+
+DEFINE_PER_CPU(struct sep_nmi, sep_nmi);
+
+bool sep_cpu_hold(void)
+{
+	return this_cpu_cmpxchg(sep_nmi.state, SEP_RUNNING, SEP_HELD) == SEP_RUNNING;
+}
+
+void sep_cpu_release(void)
+{
+	barrier();
+	this_cpu_write(sep_nmi.state, SEP_RUNNING);
+	/* The overflow behind a missed NMI is still unserved, and will not interrupt again. */
+	if (this_cpu_xchg(sep_nmi.missed, false))
+		apic->send_IPI_mask(cpumask_of(smp_processor_id()), NMI_VECTOR);
+}
+
+void sep_cpu_report_trouble(struct sep_cpu *cpu, u64 trouble)
+{
+	cpu->trouble |= trouble;
+	WRITE_ONCE(cpu->ring.control->trouble, cpu->trouble);
+}
+
+static void load(struct sep_cpu *cpu, u64 now)
+{
+	struct sep_counter *counter;
+
+	sep_for_each_counter(counter, cpu) {
+		const struct sep_placement *placement = &counter->placement;
+		u64 bit = BIT_ULL(placement->counter);
+
+		if (placement->group != SEP_GROUP_ALWAYS && placement->group != cpu->group)
+			continue;
+		cpu->on[placement->counter] = counter;
+		cpu->loaded |= bit;
+		if (placement->flags & SEP_EVENT_PRECISE)
+			cpu->precise |= bit;
+		else if (sep_placement_samples(placement))
+			cpu->interrupting |= bit;
+		sep_period_resume(counter, now);
+	}
+	this_cpu_write(sep_nmi.missed, false);
+	this_cpu_write(sep_nmi.state, SEP_HELD);
+	barrier();
+	sep_pmu_ops->load(cpu);
+	sep_cpu_release();
+}
+
+static void unload(struct sep_cpu *cpu)
+{
+	struct sep_counter *counter;
+	u64 stopped;
+
+	if (!cpu->loaded)
+		return;
+	sep_cpu_hold();
+	sep_pmu_ops->freeze(cpu);
+	stopped = cpu->throttle.since ?: ktime_get_mono_fast_ns();
+	sep_pmu_ops->unload(cpu);
+	sep_for_each_in(counter, cpu, cpu->loaded) {
+		counter->running_ns += stopped - cpu->updated_at;
+		counter->unloaded_at = stopped;
+	}
+	cpu->interrupting = 0;
+	cpu->precise = 0;
+	this_cpu_write(sep_nmi.last_active, ktime_get_mono_fast_ns());
+	this_cpu_write(sep_nmi.state, SEP_IDLE);
+}
+
+/* The next that has events on this CPU, or the first. */
+static u8 next_group(const struct sep_cpu *cpu)
+{
+	const struct sep_counter *counter;
+	u8 after = cpu->group == cpu->last_group ? SEP_GROUP_ALWAYS : cpu->group;
+	u8 next = cpu->last_group;
+
+	sep_for_each_counter(counter, cpu)
+		if (counter->placement.group > after)
+			next = min(next, counter->placement.group);
+	return next;
+}
+
+/* Turns vary in length, so that a periodic program cannot always meet the same group. */
+static void rotate(struct sep_cpu *cpu, u64 now)
+{
+	u64 turn = cpu->config->turn_us * NSEC_PER_USEC;
+
+	cpu->group = next_group(cpu);
+	cpu->turn_ends = now + turn - turn / 4 + (turn / 2 * hash_64(now, 16) >> 16);
+}
+
+/* Stops the counters, settles the accounts, and starts whichever should count from now on. */
+static void update(struct sep_cpu *cpu, bool enabled)
+{
+	u64 now;
+
+	unload(cpu);
+	now = ktime_get_mono_fast_ns();
+	/* Calls and returns have gone unrecorded. */
+	if (cpu->wanted & SEP_WANT_LBR && (!cpu->enabled || cpu->throttle.since))
+		sep_lbr_write(&cpu->pmu, NULL, 0);
+	if (cpu->enabled)
+		cpu->enabled_ns += now - cpu->updated_at;
+	cpu->enabled = enabled;
+	cpu->updated_at = now;
+	if (cpu->throttle.since && (now >= cpu->throttle.until || !enabled))
+		sep_throttle_end(cpu, now);
+	if (!enabled) {
+		hrtimer_try_to_cancel(&cpu->timer);
+		return;
+	}
+	if (cpu->last_group && now >= cpu->turn_ends)
+		rotate(cpu, now);
+	if (cpu->throttle.since)
+		cpu->timer_due = cpu->throttle.until;
+	else
+		cpu->timer_due = cpu->last_group > 1 ? cpu->turn_ends : now + REFRESH_NS;
+	hrtimer_start(&cpu->timer, cpu->timer_due, HRTIMER_MODE_ABS_PINNED_HARD);
+}
+
+/* Apart from update(), so that totals can be published while they stand still. */
+static void restart(struct sep_cpu *cpu)
+{
+	if (cpu->enabled && !cpu->throttle.since)
+		load(cpu, cpu->updated_at);
+}
+
+static enum hrtimer_restart on_timer(struct hrtimer *timer)
+{
+	struct sep_cpu *cpu = container_of(timer, struct sep_cpu, timer);
+
+	if (cpu->enabled) {
+		update(cpu, true);
+		restart(cpu);
+	}
+	return HRTIMER_NORESTART;
+}
+
+/* The NMI handler cannot start the timer that ends a gap. */
+static void on_throttle(struct irq_work *work)
+{
+	on_timer(&container_of(work, struct sep_cpu, throttle_work)->timer);
+}
+
+static void publish(struct sep_cpu *cpu)
+{
+	struct sep_ring_control *control = cpu->ring.control;
+	struct sep_counter *counter;
+
+	control->taken = cpu->taken;
+	control->filtered = cpu->filtered;
+	control->enabled_ns = cpu->enabled_ns;
+	control->throttled_ns = cpu->throttle.total_ns;
+	sep_for_each_counter(counter, cpu) {
+		struct sep_event_total *total = &control->events[counter->placement.event];
+		u64 period = counter->placement.flags & SEP_EVENT_PRECISE
+				     ? counter->period_in_flight
+				     : counter->period;
+
+		total->count = counter->count + period - min(counter->left, period);
+		total->running_ns = counter->running_ns;
+	}
+}
+
+void sep_cpu_enable(struct sep_cpu *cpu, bool enabled)
+{
+	if (!cpu->attached)
+		return;
+	update(cpu, enabled);
+	publish(cpu);
+	restart(cpu);
+}
+
+void sep_cpu_attach(struct sep_cpu *cpu)
+{
+	if (cpu->attached || !cpu->counter_count)
+		return;
+	cpu->error = sep_pmu_ops->claim(cpu);
+	if (cpu->error) {
+		sep_pmu_restore(cpu);
+		return;
+	}
+	cpu->attached = true;
+	this_cpu_write(sep_nmi.cpu, cpu);
+}
+
+void sep_cpu_detach(struct sep_cpu *cpu)
+{
+	if (!cpu->attached)
+		return;
+	sep_cpu_enable(cpu, false);
+	this_cpu_write(sep_nmi.cpu, NULL);
+	cpu->attached = false;
+	sep_pmu_restore(cpu);
+}
+
+static void add_counter(struct sep_cpu *cpu, const struct sep_placement *placement)
+{
+	struct sep_counter *counter = &cpu->counters[cpu->counter_count++];
+
+	counter->placement = *placement;
+	sep_pmu_prepare(&cpu->pmu, counter);
+	if (sep_placement_samples(placement))
+		sep_period_init(counter);
+	cpu->last_group = max(cpu->last_group, placement->group);
+	cpu->counts_kernel |= !!(placement->flags & SEP_EVENT_KERNEL);
+	cpu->has_precise |= !!(placement->flags & SEP_EVENT_PRECISE);
+}
+
+struct sep_cpu *sep_cpu_create(struct sep_collection *collection, unsigned int number)
+{
+	const struct sep_config *config = &collection->config;
+	int node = cpu_to_node(number);
+	struct sep_cpu *cpu = kvzalloc_node(struct_size(cpu, counters, collection->placement_count),
+					    GFP_KERNEL_ACCOUNT | __GFP_NOWARN, node);
+
+	if (!cpu)
+		return NULL;
+	cpu->config = config;
+	cpu->wanted = config->wanted;
+	cpu->pmu = per_cpu(sep_pmu, number);
+	if (collection->pid_namespace != &init_pid_ns)
+		cpu->pid_namespace = collection->pid_namespace;
+	hrtimer_setup(&cpu->timer, on_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_PINNED_HARD);
+	cpu->throttle_work = IRQ_WORK_INIT_HARD(on_throttle);
+	for (unsigned int i = 0; i < collection->placement_count; i++)
+		if (sep_pmu_fits(&cpu->pmu, &collection->placements[i]))
+			add_counter(cpu, &collection->placements[i]);
+
+	cpu->ring.control = sep_control_of(collection, number);
+	cpu->ring.largest_record = sep_largest_sample(config);
+	cpu->ring.readers = &collection->readers;
+	if (sep_ring_alloc(&cpu->ring, config->ring_bytes, node) || sep_pmu_alloc(cpu, node)) {
+		sep_cpu_destroy(cpu);
+		return NULL;
+	}
+	return cpu;
+}
+
+void sep_cpu_destroy(struct sep_cpu *cpu)
+{
+	if (!cpu)
+		return;
+	irq_work_sync(&cpu->throttle_work);
+	hrtimer_cancel(&cpu->timer);
+	sep_pmu_free(cpu);
+	sep_ring_free(&cpu->ring);
+	kvfree(cpu);
+}

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Programming Intel's general and fixed counters. */
+#include <linux/math64.h>
+#include <linux/moduleparam.h>
+
+#include "cpu.h"
+#include "pmu/intel.h"
+#include "pmu/lbr.h"
+#include "pmu/pebs.h"
+
+#define FIXED_KERNEL BIT_ULL(0)
+#define FIXED_USER BIT_ULL(1)
+#define FIXED_INTERRUPT BIT_ULL(3)
+#define FIXED_ADAPTIVE BIT_ULL(32)
+#define ANY_FIXED_ENABLED 0x33333333
+
+static bool careful;
+module_param(careful, bool, 0644);
+MODULE_PARM_DESC(careful, "Stop Intel's counters during every interrupt, as perf does");
+
+static const u32 extra_msrs[SEP_EXTRA_COUNT] = {
+	[SEP_EXTRA_OFFCORE_0] = 0x1a6,
+	[SEP_EXTRA_OFFCORE_1] = 0x1a7,
+	[SEP_EXTRA_LOAD_LATENCY] = 0x3f6,
+	[SEP_EXTRA_FRONTEND] = 0x3f7,
+};
+
+static const char *intel_check(const struct sep_pmu *pmu, const struct sep_placement *placement)
+{
+	u64 bit = BIT_ULL(placement->counter);
+
+	if (!(bit & SEP_GENERAL_COUNTERS) && (placement->code || placement->extra_register))
+		return "a fixed counter or metric takes no event code";
+	if (placement->code & ~pmu->code_bits)
+		return "an event code sets bits that this processor lacks or the driver owns";
+	if (bit & SEP_METRIC_COUNTERS && sep_placement_samples(placement))
+		return "a topdown metric can be counted but not sampled";
+	return NULL;
+}
+
+static u64 intel_footprint(const struct sep_pmu *pmu, const struct sep_placement *placement)
+{
+	return BIT_ULL(placement->counter);
+}
+
+/* A fixed counter's select is its share of the control register. */
+static void prepare_fixed(const struct sep_pmu *pmu, struct sep_counter *counter, bool adaptive)
+{
+	unsigned int index = counter->placement.counter - SEP_COUNTER_FIXED(0);
+	u64 bits = (counter->select & SELECT_KERNEL ? FIXED_KERNEL : 0) |
+		   (counter->select & SELECT_USER ? FIXED_USER : 0) |
+		   (counter->select & SELECT_INTERRUPT ? FIXED_INTERRUPT : 0) |
+		   (adaptive ? FIXED_ADAPTIVE : 0);
+
+	counter->select = bits << (4 * index);
+	counter->msr = pmu->fixed_base + index * pmu->msr_stride;
+	counter->mask = pmu->fixed_mask;
+}
+
+static void intel_prepare(const struct sep_pmu *pmu, struct sep_counter *counter)
+{
+	bool adaptive = counter->placement.flags & SEP_EVENT_PRECISE && pmu->adaptive_pebs;
+
+	if (BIT_ULL(counter->placement.counter) & SEP_FIXED_COUNTERS)
+		prepare_fixed(pmu, counter, adaptive);
+	else if (adaptive)
+		counter->select |= INTEL_SELECT_ADAPTIVE;
+	sep_intel_limit_period(pmu, counter);
+}
+
+/* Which bits of an extra register exist depends on the model, so the hardware is asked. */
+static int claim_other_registers(struct sep_cpu *cpu)
+{
+	const struct sep_counter *counter;
+
+	sep_for_each_counter(counter, cpu) {
+		const struct sep_placement *placement = &counter->placement;
+		u32 msr = extra_msrs[placement->extra_register];
+
+		if (msr &&
+		    !(sep_pmu_save(cpu, msr) && sep_try_write_msr(msr, placement->extra_value) &&
+		      sep_read_msr(msr) == placement->extra_value))
+			return sep_pmu_refuse(cpu, -EOPNOTSUPP,
+					      "the processor refuses an event's extra register");
+		if (BIT_ULL(placement->counter) & SEP_METRIC_COUNTERS &&
+		    !sep_pmu_save(cpu, INTEL_METRICS))
+			return sep_pmu_refuse(cpu, -EOPNOTSUPP, "there are no topdown metrics");
+	}
+	return 0;
+}
+
+static int intel_claim(struct sep_cpu *cpu)
+{
+	bool has_fixed = cpu->pmu.info.counters & SEP_FIXED_COUNTERS;
+	int error;
+
+	/* Saved first, to be restored last: nothing counts until the rest is as it was. */
+	if (!sep_pmu_save(cpu, INTEL_GLOBAL_CONTROL) ||
+	    (has_fixed && !sep_pmu_save(cpu, INTEL_FIXED_CONTROL)))
+		return sep_pmu_refuse(cpu, -ENODEV, "the advertised PMU does not exist");
+	if (has_fixed && sep_read_msr(INTEL_FIXED_CONTROL) & ANY_FIXED_ENABLED)
+		return sep_pmu_refuse(cpu, -EBUSY,
+				      "firmware or another driver is using a fixed counter");
+	error = sep_pmu_claim_counters(cpu);
+	if (error)
+		return error;
+	sep_write_msr(INTEL_GLOBAL_CONTROL, 0);
+	cpu->hardware.short_handler = cpu->pmu.short_handler && !READ_ONCE(careful) &&
+				      !cpu->has_precise && !(cpu->wanted & SEP_WANT_LBR);
+	return claim_other_registers(cpu) ?: sep_pebs_claim(cpu) ?: sep_lbr_claim(cpu);
+}
+
+static void acknowledge_all(void)
+{
+	u64 status = sep_read_msr(INTEL_GLOBAL_STATUS);
+
+	if (status)
+		sep_write_msr(INTEL_GLOBAL_ACK, status);
+}
+
+static void intel_load(struct sep_cpu *cpu)
+{
+	struct sep_hardware *hardware = &cpu->hardware;
+	u64 set = cpu->loaded & ~SEP_METRIC_COUNTERS;
+	struct sep_counter *counter;
+
+	hardware->global_control = set;
+	hardware->fixed_control = 0;
+	sep_for_each_in(counter, cpu, set) {
+		const struct sep_placement *placement = &counter->placement;
+
+		if (placement->extra_register)
+			sep_write_msr(extra_msrs[placement->extra_register],
+				      placement->extra_value);
+		sep_counter_load(counter);
+		if (counter->select_msr)
+			sep_write_msr(counter->select_msr, counter->select);
+		else
+			hardware->fixed_control |= counter->select;
+	}
+	/* The metrics are shares of the slots counter, which had to be zeroed before them. */
+	if (cpu->loaded & SEP_METRIC_COUNTERS) {
+		sep_write_msr(INTEL_METRICS, 0);
+		hardware->global_control |= INTEL_GLOBAL_METRICS;
+	}
+	if (hardware->fixed_control)
+		sep_write_msr(INTEL_FIXED_CONTROL, hardware->fixed_control);
+	if (cpu->precise)
+		sep_pebs_load(cpu);
+	acknowledge_all();
+	sep_lbr_start(cpu);
+	sep_unmask_interrupt();
+	sep_write_msr(INTEL_GLOBAL_CONTROL, hardware->global_control);
+}
+
+static void intel_freeze(struct sep_cpu *cpu)
+{
+	sep_write_msr(INTEL_GLOBAL_CONTROL, 0);
+}
+
+static void unload_metrics(struct sep_cpu *cpu)
+{
+	u64 slots = sep_read_msr(cpu->on[SEP_COUNTER_SLOTS]->msr) & cpu->pmu.fixed_mask;
+	u64 shares = sep_read_msr(INTEL_METRICS), set = cpu->loaded & SEP_METRIC_COUNTERS;
+	struct sep_counter *counter;
+
+	sep_for_each_in(counter, cpu, set) {
+		u8 share = shares >> 8 * (counter->placement.counter - SEP_COUNTER_METRIC(0));
+
+		counter->count += mul_u64_u32_div(slots, share, U8_MAX);
+	}
+}
+
+static void intel_unload(struct sep_cpu *cpu)
+{
+	u64 set = cpu->loaded & ~SEP_METRIC_COUNTERS;
+	u64 fixed_control = cpu->hardware.fixed_control;
+	struct sep_counter *counter;
+	bool intact = true;
+
+	sep_lbr_stop(cpu);
+	if (cpu->precise)
+		sep_pebs_unload(cpu);
+	if (cpu->loaded & SEP_METRIC_COUNTERS)
+		unload_metrics(cpu);
+	sep_for_each_in(counter, cpu, set) {
+		sep_counter_unload(counter);
+		if (counter->select_msr) {
+			intact &= sep_read_msr(counter->select_msr) == counter->select;
+			sep_write_msr(counter->select_msr, 0);
+		}
+	}
+	if (fixed_control) {
+		intact &= sep_read_msr(INTEL_FIXED_CONTROL) == fixed_control;
+		sep_write_msr(INTEL_FIXED_CONTROL, 0);
+	}
+	acknowledge_all();
+	if (!intact)
+		sep_cpu_report_trouble(cpu, SEP_TROUBLE_DISTURBED);
+}
+
+static u32 intel_reserved_select(const struct sep_pmu *pmu, unsigned int counter)
+{
+	return INTEL_SELECT + counter;
+}
+
+const struct sep_pmu_ops sep_intel_ops = {
+	.discover = sep_intel_discover,
+	.check = intel_check,
+	.footprint = intel_footprint,
+	.prepare = intel_prepare,
+	.claim = intel_claim,
+	.load = intel_load,
+	.freeze = intel_freeze,
+	.unload = intel_unload,
+	.handle_nmi = sep_intel_handle_nmi,
+	.reserved_select = intel_reserved_select,
+};

@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/kobject.h>
+#include <linux/math64.h>
+#include <linux/module.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+#include <linux/ktime.h>
+#include <asm/tsc.h>
+
+#include "pmu/intel.h"
+#include "pmu/pebs.h"
+#include "sample.h"
+
+#define PEBS_ENABLE 0x3f1
+#define PEBS_DATA_CONFIG 0x3f2
+#define PEBS_DATA_MEMORY BIT_ULL(0)
+#define DEBUG_STORE_AREA 0x600
+
+#define PEBS_BYTES SZ_16K
+/* This leaves room for those that arrive between the threshold and the interrupt. */
+#define MOST_BATCHED 16
+
+struct debug_store {
+	u64 branch_trace[4];
+	u64 base, index, maximum, threshold;
+	u64 reload[32 + 16];
+};
+
+/* Format 3. Format 2 ends before the time stamp. */
+struct fixed_record {
+	u64 registers[18];
+	u64 counters;
+	struct sep_memory memory;
+	u64 ip, transaction, tsc;
+};
+
+/* Formats 4 and 5. The rest after the time stamp is there only if we ask for it. */
+struct adaptive_record {
+	u64 layout, ip, counters, tsc;
+	struct sep_memory memory;
+	u64 transaction;
+};
+
+struct clock_pair {
+	u64 tsc, ns;
+};
+
+struct sep_pebs {
+	struct debug_store store;
+	struct clock_pair emptied;
+	u32 record_bytes;
+	bool batched;
+	bool memory;
+	u8 records[] __aligned(64);
+};
+
+/*
+ * The processor writes records through the page tables of the moment. Isolated user tables lack
+ * the buffer, and a guest's would send the records into the guest's own memory.
+ */
+enum sep_precision sep_pebs_safety(void)
+{
+	struct kobject *kvm;
+
+	if (boot_cpu_has(X86_FEATURE_PTI))
+		return SEP_PRECISION_BARRED_BY_PTI;
+	kvm = kset_find_obj(THIS_MODULE->mkobj.kobj.kset, SEP_KVM_MODULE);
+	kobject_put(kvm);
+	return kvm ? SEP_PRECISION_BARRED_BY_KVM : SEP_PRECISION_READY;
+}
+
+/* A stack is gone by a later interrupt, and so is an exiting task's id in an inner namespace. */
+bool sep_pebs_can_batch(const struct sep_config *config, bool initial_namespace)
+{
+	return !(config->wanted & SEP_WANT_ANY_STACK) && initial_namespace;
+}
+
+int sep_pebs_alloc(struct sep_cpu *cpu, int node)
+{
+	struct sep_pebs *pebs = kzalloc_node(PEBS_BYTES, GFP_KERNEL | __GFP_NOWARN, node);
+	unsigned int format = cpu->pmu.info.pebs_format;
+	const struct sep_counter *counter;
+
+	if (!pebs)
+		return -ENOMEM;
+	sep_for_each_counter(counter, cpu)
+		if (counter->placement.flags & SEP_EVENT_MEMORY)
+			pebs->memory = format < 4 || cpu->pmu.adaptive_pebs;
+	if (format >= 4)
+		pebs->record_bytes = pebs->memory ? sizeof(struct adaptive_record)
+						  : offsetof(struct adaptive_record, memory);
+	else
+		pebs->record_bytes = format == 3 ? sizeof(struct fixed_record)
+						 : offsetof(struct fixed_record, tsc);
+	/* Format 2 has no time stamp. */
+	pebs->batched = format >= 3 && sep_pebs_can_batch(cpu->config, !cpu->pid_namespace);
+	pebs->store.base = (unsigned long)pebs->records;
+	pebs->store.index = pebs->store.base;
+	pebs->store.maximum =
+		pebs->store.base + rounddown(PEBS_BYTES - sizeof(*pebs), pebs->record_bytes);
+	cpu->hardware.pebs = pebs;
+	return 0;
+}
+
+int sep_pebs_claim(struct sep_cpu *cpu)
+{
+	struct sep_pebs *pebs = cpu->hardware.pebs;
+	bool adaptive = cpu->pmu.adaptive_pebs;
+
+	if (!pebs)
+		return 0;
+	if (native_read_cr4() & X86_CR4_VMXE)
+		return sep_pmu_refuse(cpu, -EOPNOTSUPP, "PEBS is unsafe beside a hypervisor");
+	if (!sep_pmu_save(cpu, DEBUG_STORE_AREA) || !sep_pmu_save(cpu, PEBS_ENABLE) ||
+	    (adaptive && !sep_pmu_save(cpu, PEBS_DATA_CONFIG)) ||
+	    !sep_try_write_msr(DEBUG_STORE_AREA, (unsigned long)&pebs->store))
+		return sep_pmu_refuse(cpu, -EOPNOTSUPP, "the advertised PEBS does not exist");
+	if (adaptive)
+		sep_write_msr(PEBS_DATA_CONFIG, pebs->memory ? PEBS_DATA_MEMORY : 0);
+	return 0;
+}
+
+static struct clock_pair read_clocks(void)
+{
+	return (struct clock_pair){ .tsc = rdtsc_ordered(), .ns = ktime_get_mono_fast_ns() };
+}
+
+/* Sets the reload values, and asks for an interrupt when the first period is due for a redraw. */
+static void start_batch(struct sep_cpu *cpu, struct clock_pair now)
+{
+	struct sep_pebs *pebs = cpu->hardware.pebs;
+	int records = pebs->batched ? MOST_BATCHED : 1;
+	const struct sep_counter *counter;
+	u64 set = cpu->precise;
+
+	sep_for_each_in(counter, cpu, set) {
+		unsigned int slot = counter->placement.counter;
+
+		if (slot >= SEP_COUNTER_FIXED(0) && cpu->pmu.info.pebs_format == 4)
+			slot += 8 - SEP_COUNTER_FIXED(0);
+		pebs->store.reload[slot] = -counter->period & counter->mask;
+		records = clamp(counter->samples_left, 1, records);
+	}
+	pebs->store.threshold = pebs->store.base + records * pebs->record_bytes;
+	WRITE_ONCE(pebs->store.index, pebs->store.base);
+	pebs->emptied = now;
+}
+
+void sep_pebs_load(struct sep_cpu *cpu)
+{
+	u64 set = cpu->precise, enable = cpu->precise;
+	const struct sep_counter *counter;
+
+	/* Before version 5 the upper half, which later serves fixed counters, enables latencies. */
+	sep_for_each_in(counter, cpu, set)
+		if (counter->placement.extra_register == SEP_EXTRA_LOAD_LATENCY &&
+		    cpu->pmu.info.version < 5 && !cpu->pmu.adaptive_pebs)
+			enable |= BIT_ULL(32 + counter->placement.counter);
+	start_batch(cpu, read_clocks());
+	sep_write_msr(PEBS_ENABLE, enable);
+}
+
+void sep_pebs_unload(struct sep_cpu *cpu)
+{
+	sep_write_msr(PEBS_ENABLE, 0);
+	sep_pebs_drain(cpu, NULL);
+}
+
+/* Between two known readings, so that no adjustment of the clock can put a sample out of order. */
+static u64 time_of(u64 tsc, struct clock_pair from, struct clock_pair to)
+{
+	if (tsc - from.tsc >= to.tsc - from.tsc || to.ns <= from.ns)
+		return to.ns;
+	return from.ns + mul_u64_u64_div_u64(tsc - from.tsc, to.ns - from.ns, to.tsc - from.tsc);
+}
+
+/* Returns the counters that the record belongs to. */
+static u64 parse(const struct sep_cpu *cpu, const void *record, struct clock_pair now,
+		 struct sep_exact *exact)
+{
+	const struct sep_pebs *pebs = cpu->hardware.pebs;
+	const struct adaptive_record *adaptive = record;
+	const struct fixed_record *fixed = record;
+
+	if (cpu->pmu.info.pebs_format >= 4) {
+		exact->ip = adaptive->ip;
+		exact->time = time_of(adaptive->tsc, pebs->emptied, now);
+		exact->memory = pebs->memory ? adaptive->memory : (struct sep_memory){};
+		return adaptive->counters & cpu->precise;
+	}
+	exact->ip = fixed->ip;
+	exact->memory = fixed->memory;
+	if (cpu->pmu.info.pebs_format == 3) {
+		exact->time = time_of(fixed->tsc, pebs->emptied, now);
+		return fixed->counters & cpu->precise;
+	}
+	/* Format 2 has only the overflow status, which can name too few counters, or too many. */
+	exact->time = now.ns;
+	if (hweight64(cpu->precise) == 1)
+		return cpu->precise;
+	return hweight64(fixed->counters & cpu->precise) == 1 ? fixed->counters & cpu->precise : 0;
+}
+
+void sep_pebs_drain(struct sep_cpu *cpu, struct pt_regs *regs)
+{
+	struct sep_pebs *pebs = cpu->hardware.pebs;
+	u64 bytes = min(READ_ONCE(pebs->store.index), pebs->store.maximum) - pebs->store.base;
+	struct clock_pair now = read_clocks();
+	struct sep_counter *counter;
+	u64 set;
+
+	for (u64 at = 0; at + pebs->record_bytes <= min_t(u64, bytes, PEBS_BYTES - sizeof(*pebs));
+	     at += pebs->record_bytes) {
+		struct sep_exact exact;
+
+		set = parse(cpu, pebs->records + at, now, &exact);
+		if (!set)
+			sep_sample_lost(cpu);
+		sep_for_each_in(counter, cpu, set) {
+			exact.period = counter->period_in_flight;
+			sep_sample_exact(cpu, counter, &exact, regs);
+			sep_period_elapsed(counter, exact.period);
+			counter->period_in_flight = counter->period;
+		}
+	}
+	set = cpu->precise;
+	sep_for_each_in(counter, cpu, set)
+		if (bytes && sep_period_is_stale(counter, now.ns))
+			sep_period_redraw(counter, now.ns, cpu->throttle.cost / MOST_BATCHED);
+	start_batch(cpu, now);
+}
+
+void sep_pebs_flush(struct sep_cpu *cpu)
+{
+	struct sep_pebs *pebs = cpu->hardware.pebs;
+
+	if (!pebs || READ_ONCE(pebs->store.index) == pebs->store.base || !sep_cpu_hold())
+		return;
+	sep_write_msr(INTEL_GLOBAL_CONTROL, 0);
+	sep_pebs_drain(cpu, NULL);
+	sep_write_msr(INTEL_GLOBAL_CONTROL, cpu->hardware.global_control);
+	sep_cpu_release();
+}

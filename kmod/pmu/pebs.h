@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Intel's precise sampling, record formats 2 to 5. Counters are frozen for all but the flush. */
+#ifndef SEP_PMU_PEBS_H
+#define SEP_PMU_PEBS_H
+
+#include "cpu.h"
+
+#define SEP_KVM_MODULE "kvm_intel"
+
+/* Whether the kernel's present state allows PEBS. */
+enum sep_precision sep_pebs_safety(void);
+/* Whether records may wait in the buffer, in which case every task switch must flush it. */
+bool sep_pebs_can_batch(const struct sep_config *config, bool initial_namespace);
+
+int sep_pebs_alloc(struct sep_cpu *cpu, int node);
+int sep_pebs_claim(struct sep_cpu *cpu);
+void sep_pebs_load(struct sep_cpu *cpu);
+void sep_pebs_unload(struct sep_cpu *cpu);
+/* Turns the records into samples of the current task. @regs is NULL outside the NMI handler. */
+void sep_pebs_drain(struct sep_cpu *cpu, struct pt_regs *regs);
+/* The same while counters run, with interrupts off. Cheap if there are no records. */
+void sep_pebs_flush(struct sep_cpu *cpu);
+
+#endif

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the rest of the module knows of a PMU. Vendors differ behind struct sep_pmu_ops. */
+#ifndef SEP_PMU_H
+#define SEP_PMU_H
+
+#include <linux/bits.h>
+#include <linux/percpu.h>
+#include <linux/ptrace.h>
+#include <sep/control.h>
+
+#define SEP_GENERAL_COUNTERS GENMASK_ULL(31, 0)
+#define SEP_FIXED_COUNTERS GENMASK_ULL(47, 32)
+#define SEP_METRIC_COUNTERS GENMASK_ULL(55, 48)
+#define SEP_MAX_PERIOD BIT_ULL(40)
+
+struct sep_counter;
+struct sep_cpu;
+
+/* When in its handler an Intel core wants its interrupt unmasked. */
+enum sep_unmask { SEP_UNMASK_EARLY, SEP_UNMASK_MIDDLE, SEP_UNMASK_LATE };
+enum sep_lbr_kind { SEP_LBR_NONE, SEP_LBR_LEGACY, SEP_LBR_ARCHITECTURAL, SEP_LBR_AMD };
+
+/* One CPU's PMU, as found when the CPU came online. It has no counters if there is none. */
+struct sep_pmu {
+	struct sep_pmu_info info;
+	u32 select_base; /* of general counter 0; the next is msr_stride further */
+	u32 counter_base;
+	u32 fixed_base;
+	u32 msr_stride;
+	u64 general_mask; /* the bits that a counter has */
+	u64 fixed_mask;
+	u64 code_bits; /* of an event select, those that a user may set */
+	u64 max_period;
+	u32 ibs_caps;
+	enum sep_unmask unmask;
+	enum sep_lbr_kind lbr;
+	bool lbr_freezes;
+	bool short_handler; /* counters may keep running through the NMI handler */
+	bool adaptive_pebs;
+};
+
+struct sep_saved_msr {
+	u32 msr;
+	u64 value;
+	u64 bits; /* the ones that are ours */
+};
+
+/* What a collection has done to one CPU's PMU. */
+struct sep_hardware {
+	bool short_handler;
+	bool frozen;
+	u64 global_control; /* while counting */
+	u64 fixed_control;
+	struct sep_pebs *pebs;
+	u32 saved_interrupt;
+	unsigned int saved_count;
+	/* Two for each general counter, one for each fixed one, and the shared registers. */
+	struct sep_saved_msr saved[2 * 32 + 16 + 24];
+};
+
+struct sep_pmu_ops {
+	/* Runs on the CPU, with interrupts off, while perf may be using the PMU. */
+	void (*discover)(struct sep_pmu *pmu);
+	/* Why @placement cannot be had, beyond what is common to vendors, or NULL. */
+	const char *(*check)(const struct sep_pmu *pmu, const struct sep_placement *placement);
+	/* The counters that @placement occupies. */
+	u64 (*footprint)(const struct sep_pmu *pmu, const struct sep_placement *placement);
+	/* Finishes what sep_pmu_prepare() began. */
+	void (*prepare)(const struct sep_pmu *pmu, struct sep_counter *counter);
+
+	/* The rest run on the CPU, with interrupts off. */
+	/* Checks that the PMU is free and works, and saves every register that will change. */
+	int (*claim)(struct sep_cpu *cpu);
+	/* Programs and starts the counters in cpu->loaded. */
+	void (*load)(struct sep_cpu *cpu);
+	/* Stops them, as quickly as may be. Safe in an NMI, and to repeat. */
+	void (*freeze)(struct sep_cpu *cpu);
+	/* After freeze: collects their values and leaves nothing pending. */
+	void (*unload)(struct sep_cpu *cpu);
+	int (*handle_nmi)(unsigned int type, struct pt_regs *regs);
+
+	/* The registers that perf reserves, as the kernel's reservation bitmap knows them. */
+	u32 (*reserved_select)(const struct sep_pmu *pmu, unsigned int counter);
+};
+
+extern const struct sep_pmu_ops sep_intel_ops, sep_amd_ops;
+/* NULL on a processor of any other make. */
+extern const struct sep_pmu_ops *sep_pmu_ops;
+DECLARE_PER_CPU(struct sep_pmu, sep_pmu);
+
+void sep_pmu_choose_vendor(void);
+void sep_pmu_discover(void);
+/* @pmu's description for user space, with what has changed since its discovery. May sleep. */
+struct sep_pmu_info sep_pmu_describe(const struct sep_pmu *pmu);
+
+/* Locks perf out of the counters; false if it is using them. The caller holds the CPUs' lock. */
+bool sep_pmu_reserve(void);
+void sep_pmu_unreserve(void);
+
+static inline bool sep_pmu_fits(const struct sep_pmu *pmu, const struct sep_placement *placement)
+{
+	return placement->core_type == pmu->info.core_type &&
+	       pmu->info.counters & BIT_ULL(placement->counter);
+}
+
+void sep_pmu_prepare(const struct sep_pmu *pmu, struct sep_counter *counter);
+int sep_pmu_alloc(struct sep_cpu *cpu, int node);
+void sep_pmu_free(struct sep_cpu *cpu);
+/* Undoes claim(), even one that failed. */
+void sep_pmu_restore(struct sep_cpu *cpu);
+
+/* For the vendors. */
+int sep_pmu_refuse(struct sep_cpu *cpu, int error, const char *why);
+/* Notes @bits of @msr for sep_pmu_restore(), which works backwards. False if there is no such. */
+bool sep_pmu_save_bits(struct sep_cpu *cpu, u32 msr, u64 bits);
+bool sep_pmu_save(struct sep_cpu *cpu, u32 msr);
+bool sep_pmu_counter_works(u32 msr);
+/* The part of claim() that concerns the general and fixed counters and the interrupt. */
+int sep_pmu_claim_counters(struct sep_cpu *cpu);
+void sep_counter_load(const struct sep_counter *counter);
+void sep_counter_unload(struct sep_counter *counter);
+/* Starts the next period, less what was counted since the overflow, if that left @value. */
+void sep_counter_reload(const struct sep_counter *counter, u64 value);
+
+#endif

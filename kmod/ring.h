@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The writer's side of one CPU's ring; sep/ring.h has the protocol and letters its barriers.
+ *
+ * Writes never nest: the NMI handler writes while the CPU's state is SEP_RUNNING, and everything
+ * else only while it is not. Of the memory that the reader can change, only the tail is ever read.
+ */
+#ifndef SEP_KMOD_RING_H
+#define SEP_KMOD_RING_H
+
+#include <linux/irq_work.h>
+#include <linux/mm_types.h>
+#include <linux/wait.h>
+#include <sep/ring.h>
+
+struct sep_ring {
+	u64 head;
+	/* Below this head the largest record is known to fit, and no wake-up is due. */
+	u64 look_again;
+	u64 mask;
+	u8 *data;
+	struct sep_ring_control *control;
+	u32 largest_record;
+	struct page **pages;
+	struct irq_work wake;
+	wait_queue_head_t *readers;
+};
+
+/* The caller has filled in control, largest_record and readers. */
+int sep_ring_alloc(struct sep_ring *ring, size_t bytes, int node);
+void sep_ring_free(struct sep_ring *ring);
+int sep_ring_map(struct sep_ring *ring, struct vm_area_struct *vma);
+bool sep_ring_wants_reader(const struct sep_ring *ring);
+bool sep_ring_find_room(struct sep_ring *ring);
+
+/* Room for one record of up to largest_record bytes, or NULL. */
+static __always_inline void *sep_ring_reserve(struct sep_ring *ring)
+{
+	if (unlikely(ring->head >= ring->look_again) && !sep_ring_find_room(ring))
+		return NULL;
+	return ring->data + (ring->head & ring->mask);
+}
+
+static __always_inline void sep_ring_commit(struct sep_ring *ring, u32 size)
+{
+	ring->head += size;
+	smp_store_release(&ring->control->head, ring->head); /* B */
+}
+
+#endif
