@@ -7,6 +7,8 @@
 enum source_choice { SOURCE_AUTO, SOURCE_DRIVER, SOURCE_PERF, SOURCE_TIMER };
 enum stack_mode { STACKS_NONE, STACKS_AUTO, STACKS_FP, STACKS_DWARF, STACKS_LBR };
 
+typedef ARRAY(uint32_t) pid_list;
+
 struct plan {
 	enum source_choice source;
 	event_list events; /* never empty: cycles by default */
@@ -14,9 +16,12 @@ struct plan {
 	uint32_t frequency; /* samples a second, for events with no period */
 	enum stack_mode stacks;
 	uint64_t buffer_size; /* of each CPU's ring; 0 lets the source choose */
+	bool data_addresses; /* samples carry them, so data mappings are followed too */
 
 	bool system_wide;
-	ARRAY(uint32_t) pids;
+	pid_list pids;
+	uint32_t
+		shell; /* if not 0: the process to follow where the whole system is not permitted */
 	bool some_cpus; /* -C was given; otherwise every CPU, those that come online included */
 	struct cpus cpus;
 
@@ -26,6 +31,14 @@ struct plan {
 
 	uint64_t duration; /* 0 for no limit */
 	bool paused;
+	bool in_background; /* `sepctl stop` ends it */
 	char *output; /* NULL for the next rNNN.sep */
 	bool force;
 };
+
+/* NULL-ended, in the order of their enums. */
+extern const char *const source_choice_names[], *const stack_mode_names[];
+
+void plan_free(struct plan *plan);
+typedef struct plan plan_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(plan_t, plan_free)

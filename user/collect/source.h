@@ -10,6 +10,12 @@
 #include "reduce/reducer.h"
 #include "store/facts.h"
 
+/* What perf_event permits this user. */
+struct perf_rights {
+	bool per_cpu; /* otherwise events are tied to threads, and inherited */
+	bool kernel;
+};
+
 /* What the sources of one collection share. */
 struct collection {
 	const struct plan *plan;
@@ -18,6 +24,11 @@ struct collection {
 	char **environment; /* the command's; a source opened before the launch may change it */
 	pid_t child; /* the command, held before its exec while sources open; 0 if none */
 	int epoll;
+	struct perf_rights rights;
+	bool system_wide; /* as planned, if rights allow */
+	pid_list processes; /* those to follow that are already running, descendants included */
+	struct cpus returned_cpus; /* came online since the last round of drains */
+	bool modules_changed; /* the kernel's, since then */
 };
 
 /* The first member of each source's own structure. */

@@ -40,3 +40,5 @@ void event_list_free(event_list *events);
 
 /* Whether the event needs a PMU. */
 bool event_is_hardware(const struct event *event);
+/* Whether it is the kernel's timer, whose periods are nanoseconds. */
+bool event_is_timer(const struct event *event);

@@ -22,6 +22,8 @@ const struct mapping *reducer_mapping(struct reducer *reducer, struct program *p
 	struct mapping *mapping = space_find(
 		is_kernel_address(address) ? &reducer->kernel : &program->space, address);
 
+	if (!mapping && is_kernel_address(address))
+		mapping = space_find(&reducer->kernel_image, address);
 	if (mapping && mapping->unopened)
 		module_set_open(reducer->modules, mapping, program->pid);
 	if (mapping && mapping->jit)

@@ -25,6 +25,7 @@ void reducer_free(struct reducer *reducer)
 	stack_store_free(reducer->stacks);
 	module_set_free(reducer->modules);
 	array_free(&reducer->kernel.mappings);
+	array_free(&reducer->kernel_image.mappings);
 	g_free(reducer);
 }
 
@@ -106,7 +107,8 @@ static void on_sample(struct reducer *reducer, const struct record *record)
 
 static void on_mapping(struct reducer *reducer, const struct record *record)
 {
-	struct space *space = &reducer->kernel;
+	struct space *space =
+		record->map.kind == MODULE_KERNEL ? &reducer->kernel_image : &reducer->kernel;
 	bool wait = !record->time;
 
 	if (record->pid != KERNEL_PID) {

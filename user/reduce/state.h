@@ -13,7 +13,8 @@ struct reducer {
 	struct queue queue;
 	struct tasks tasks;
 	struct module_set *modules;
-	struct space kernel;
+	struct space kernel; /* its modules and generated code */
+	struct space kernel_image; /* shows wherever those do not */
 	uint32_t mark; /* of threads that have none of their own */
 	struct stack_store *stacks;
 	uint64_t kept;

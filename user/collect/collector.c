@@ -1,0 +1,250 @@
+#include <errno.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/progress.h"
+#include "base/rights.h"
+#include "collect/collector_state.h"
+#include "collect/machine.h"
+#include "store/writer.h"
+
+/* Signals arrive as news in the loop, and every sampled file is held open. */
+static bool take_over_process(struct collector *collector, GError **error)
+{
+	static const int handled[] = {
+		SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ
+	};
+	struct rlimit *files = &collector->inheritance.open_files;
+	sigset_t signals;
+
+	getrlimit(RLIMIT_NOFILE, files);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files->rlim_max, files->rlim_max });
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(&signals);
+	for (size_t i = 0; i < G_N_ELEMENTS(handled); i++) {
+		struct sigaction action;
+
+		/* What nohup has turned off stays off; a script's background job is still told to
+		 * stop. */
+		if (handled[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) ||
+		    action.sa_handler != SIG_IGN)
+			sigaddset(&signals, handled[i]);
+	}
+	sigprocmask(SIG_BLOCK, &signals, &collector->inheritance.signal_mask);
+	collector->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	collector->collection.epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (collector->signals < 0 || collector->collection.epoll < 0)
+		return fail_errno(error, "cannot set up the collector");
+	collection_watch(&collector->collection, collector->signals);
+	return true;
+}
+
+static bool listen_for_control(struct collector *collector, GError **error)
+{
+	struct collection *collection = &collector->collection;
+
+	if (collection->plan->in_background) {
+		collector->listeners[1] = control_listen(control_session());
+		if (collector->listeners[1] < 0 && errno == EADDRINUSE)
+			return fail(
+				error,
+				"a collection is already running; see `sepctl status`, and end it with `sepctl stop`");
+		if (collector->listeners[1] < 0)
+			return fail_errno(error, "cannot listen for `sepctl stop`");
+	} else {
+		g_autofree char *own = g_uuid_string_random();
+		g_autofree char *shared = control_foreground_session();
+
+		collector->listeners[0] = control_listen(own);
+		collector->listeners[1] = control_listen(shared);
+		collection->environment =
+			g_environ_setenv(collection->environment, "SEP_SESSION", own, TRUE);
+	}
+	collection_watch(collection, collector->listeners[0]);
+	collection_watch(collection, collector->listeners[1]);
+	return true;
+}
+
+static bool create_recording(struct collector *collector, GError **error)
+{
+	struct collection *collection = &collector->collection;
+	const struct plan *plan = collection->plan;
+	int fd = output_create(&collector->output, plan->output, plan->force, error);
+
+	if (fd < 0)
+		return false;
+
+	g_autofree char *path = plan->in_background
+					? g_canonicalize_filename(collector->output.path, NULL)
+					: g_strdup(collector->output.path);
+
+	writer_begin(collection->recording, fd, path);
+	machine_describe(collection->recording, plan);
+	return true;
+}
+
+static bool hold_command(struct collector *collector, GError **error)
+{
+	struct collection *collection = &collector->collection;
+
+	if (!collection->plan->command)
+		return true;
+	if (!launch_hold(&collector->launch, collection->plan, collection->environment,
+			 &collector->inheritance, error))
+		return false;
+	collection->child = collector->launch.pid;
+	if (!collection->system_wide)
+		reducer_follow(collection->reducer, collection->child, true);
+	return true;
+}
+
+static bool begin(struct collector *collector, const struct collector_hooks *hooks, GError **error)
+{
+	struct collection *collection = &collector->collection;
+	const struct plan *plan = collection->plan;
+
+	if (!plan->as_root)
+		collection->environment = rights_user_environment(collection->environment);
+	if (!take_over_process(collector, error) || !listen_for_control(collector, error) ||
+	    !targets_choose(collection, &collector->targets, error) ||
+	    !create_recording(collector, error) ||
+	    !sources_open(&collector->sources, collection, true, error) ||
+	    !hold_command(collector, error) ||
+	    !sources_open(&collector->sources, collection, false, error))
+		return false;
+
+	collector->origin = clock_now();
+	reducer_begin_at(collection->reducer, collector->origin);
+	fact_set_number(collection->recording, "origin", collector->origin);
+	if (!writer_flush(collection->recording, error) ||
+	    !sources_enable(&collector->sources, !plan->paused, error))
+		return false;
+	collector->command_began = clock_now();
+	if (plan->command && !launch_release(&collector->launch, plan, error))
+		return false;
+	if (!output_keep(&collector->output, error))
+		return false;
+	if (hooks->started)
+		hooks->started(hooks->context, collection->recording);
+	return true;
+}
+
+static void end_sampling(struct collector *collector)
+{
+	struct recording *recording = collector->collection.recording;
+
+	sources_enable(&collector->sources, false, NULL);
+
+	uint64_t duration = clock_now() - collector->origin,
+		 sampled = collector->sources.sampling_time;
+
+	fact_set_number(recording, "duration", duration);
+	fact_set_number(recording, "paused", duration - MIN(duration, sampled));
+	sources_finish(&collector->sources, &collector->collection);
+	sources_close(&collector->sources);
+}
+
+static bool finish(struct collector *collector, const struct collector_hooks *hooks, GError **error)
+{
+	struct recording *recording = collector->collection.recording;
+	g_autofree int *files = g_new(int, recording->modules.count);
+
+	for (uint32_t i = 0; i < recording->modules.count; i++)
+		files[i] = reducer_module_file(collector->collection.reducer, i);
+	/* Progress belongs on the terminal that asked. */
+	if (collector->collection.plan->in_background && collector->stop.terminal >= 0)
+		dup2(collector->stop.terminal, STDERR_FILENO);
+	recording->complete = writer_flush(recording, error) &&
+			      hooks->name(hooks->context, recording, files, error) &&
+			      writer_finish(recording, error);
+	progress_end();
+	return recording->complete;
+}
+
+static void wait_for_command(struct collector *collector)
+{
+	for (collector_take_signals(collector); collector->launch.pid;
+	     collector_take_signals(collector))
+		poll(&(struct pollfd){ collector->signals, POLLIN }, 1, -1);
+}
+
+static void stop_listening(struct collector *collector)
+{
+	file_close(&collector->listeners[0]);
+	file_close(&collector->listeners[1]);
+}
+
+static bool collect(struct collector *collector, const struct collector_hooks *hooks,
+		    GError **error)
+{
+	g_autofree char *path =
+		g_canonicalize_filename(collector->collection.recording->path, NULL);
+	GError *problem = NULL;
+	bool written = collector_loop(collector, &problem);
+
+	end_sampling(collector);
+	if (!written || !finish(collector, hooks, &problem)) {
+		g_autofree char *cause = problem->message;
+
+		problem->message = g_strconcat(
+			cause,
+			"\nThe recording ends there; `sepctl report` reads what was written.",
+			NULL);
+	}
+	stop_listening(collector);
+	if (collector->stop.connection >= 0)
+		control_reply(&collector->stop, path, problem);
+	else if (collector->launch.pid)
+		say("sampling has ended%s%s; waiting for the command", problem ? ": " : "",
+		    problem ? "the recording cannot be written" : "");
+	wait_for_command(collector);
+	if (problem)
+		g_propagate_error(error, problem);
+	return !problem;
+}
+
+static void hand_back(struct collector *collector)
+{
+	struct collection *collection = &collector->collection;
+
+	sources_close(&collector->sources);
+	launch_reap(&collector->launch, true);
+	stop_listening(collector);
+	collector_take_signals(collector);
+	file_close(&collector->signals);
+	file_close(&collection->epoll);
+	targets_free(&collector->targets);
+	output_free(&collector->output);
+	reducer_free(collection->reducer);
+	array_free(&collection->processes);
+	g_strfreev(collection->environment);
+	setrlimit(RLIMIT_NOFILE, &collector->inheritance.open_files);
+	sigprocmask(SIG_SETMASK, &collector->inheritance.signal_mask, NULL);
+}
+
+bool collector_run(const struct plan *plan, const struct collector_hooks *hooks,
+		   struct outcome *outcome, GError **error)
+{
+	struct recording *recording = recording_new();
+	struct collector collector = {
+		.collection = { plan, recording, reducer_new(recording, clock_now(), true),
+				g_get_environ() },
+		.listeners = { -1, -1 },
+		.stop = { .connection = -1, .terminal = -1 },
+	};
+	bool done = begin(&collector, hooks, error) && collect(&collector, hooks, error);
+
+	hand_back(&collector);
+	*outcome = (struct outcome){
+		done ? recording : NULL, collector.launch.status, collector.launch.usage,
+		plan->command ? collector.command_ended - collector.command_began : 0,
+		collector.interrupted
+	};
+	if (!done)
+		recording_free(recording);
+	return done;
+}

@@ -1,0 +1,142 @@
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/rights.h"
+#include "base/text.h"
+#include "collect/collector_state.h"
+#include "store/writer.h"
+
+/* Under a second, so that a killed run loses no more than that. */
+#define WRITE_INTERVAL (900 * MILLISECOND)
+/* A storm of new processes wakes the collector no more often than this. */
+#define SHORTEST_SLEEP (2 * MILLISECOND)
+
+void collector_take_signals(struct collector *collector)
+{
+	struct signalfd_siginfo signal;
+
+	while (read(collector->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		if (signal.ssi_signo == SIGCHLD || signal.ssi_signo == SIGPIPE ||
+		    signal.ssi_signo == SIGXFSZ)
+			continue;
+		collector->interrupted = true;
+		/* The terminal signals the whole foreground group by itself. */
+		if (collector->launch.pid && signal.ssi_code != SI_KERNEL)
+			kill(collector->launch.pid, signal.ssi_signo);
+	}
+	if (collector->launch.pid && launch_reap(&collector->launch, false))
+		collector->command_ended = clock_now();
+}
+
+static char *describe(struct collector *collector)
+{
+	struct collection *collection = &collector->collection;
+
+	sources_drain(&collector->sources, collection);
+	return g_strdup_printf("%s: %s samples in %.1f s, source %s, collector pid %d, writing %s",
+			       collector->sources.enabled ? "running" : "paused",
+			       text_count(reducer_kept(collection->reducer)).text,
+			       (double)(clock_now() - collector->origin) / SECOND,
+			       fact_text(collection->recording, "source"), getpid(),
+			       collection->recording->path);
+}
+
+static void serve(struct collector *collector, struct control_request *request)
+{
+	g_autoptr(GError) error = NULL;
+	g_autofree char *status = NULL;
+	struct record mark = { clock_now(), RECORD_MARK, .name = request->text };
+
+	switch (request->verb) {
+	case CONTROL_STOP:
+		collector->stop = *request;
+		return;
+	case CONTROL_STATUS:
+		status = describe(collector);
+		break;
+	case CONTROL_MARK:
+		reducer_add(collector->collection.reducer, &mark);
+		break;
+	case CONTROL_PAUSE:
+	case CONTROL_RESUME:
+		sources_enable(&collector->sources, request->verb == CONTROL_RESUME, &error);
+		break;
+	}
+	control_reply(request, status ?: "", error);
+}
+
+static void serve_requests(struct collector *collector)
+{
+	struct control_request request;
+
+	/* The command runs as the invoking user, and may pause its own recording. */
+	for (int i = 0; i < 2; i++)
+		while (collector->stop.connection < 0 &&
+		       control_accept(collector->listeners[i], i == 0 ? rights_user() : 0,
+				      &request))
+			serve(collector, &request);
+}
+
+static bool is_over(const struct collector *collector)
+{
+	if (collector->stop.connection >= 0)
+		return true;
+	if (collector->collection.plan->command)
+		return !collector->launch.pid;
+	return collector->interrupted || targets_have_ended(&collector->targets);
+}
+
+static void wait_for_news(struct collector *collector, uint64_t until)
+{
+	struct epoll_event ready[64];
+	uint64_t began = clock_now();
+	int timeout = until > began ? (until - began + MILLISECOND - 1) / MILLISECOND : 0;
+	int count = epoll_wait(collector->collection.epoll, ready, G_N_ELEMENTS(ready), timeout);
+	bool only_records = count > 0;
+
+	for (int i = 0; i < count; i++) {
+		int fd = ready[i].data.fd;
+
+		if (fd == collector->signals)
+			collector_take_signals(collector);
+		else if (fd == collector->listeners[0] || fd == collector->listeners[1])
+			serve_requests(collector);
+		else
+			continue;
+		only_records = false;
+	}
+
+	uint64_t slept = clock_now() - began;
+
+	if (only_records && slept < SHORTEST_SLEEP && !collector->collection.plan->stacks)
+		g_usleep((SHORTEST_SLEEP - slept) / MICROSECOND);
+}
+
+bool collector_loop(struct collector *collector, GError **error)
+{
+	struct collection *collection = &collector->collection;
+	uint64_t duration = collection->plan->duration;
+	uint64_t end = duration ? collector->origin + duration : UINT64_MAX;
+	uint64_t now = clock_now(), next_write = now + WRITE_INTERVAL, next_drain = 0;
+
+	while (!is_over(collector) && now < end) {
+		if (next_drain <= now)
+			next_drain = now +
+				     MIN(sources_interval(&collector->sources), 2 * WRITE_INTERVAL);
+		wait_for_news(collector, MIN(MIN(next_write, next_drain), end));
+		now = clock_now();
+		if (is_over(collector) || now >= end)
+			break;
+		sources_drain(&collector->sources, collection);
+		if (now < next_write)
+			continue;
+		if (!writer_flush(collection->recording, error))
+			return false;
+		next_write = now + WRITE_INTERVAL;
+		if (sources_interval(&collector->sources) >= WRITE_INTERVAL)
+			next_drain = 0;
+	}
+	return true;
+}

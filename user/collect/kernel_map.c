@@ -1,0 +1,135 @@
+#include "collect/kernel_map.h"
+
+#include <elf.h>
+#include <stdio.h>
+
+#include "base/cursor.h"
+#include "base/file.h"
+#include "base/rights.h"
+
+#define KERNEL_HALF (UINT64_C(1) << 63)
+
+static void read_build_id(const char *notes_path, struct map_record *map)
+{
+	g_autofree char *bytes = NULL;
+	size_t size = 0;
+
+	g_file_get_contents(notes_path, &bytes, &size, NULL);
+	for (struct cursor notes = cursor_over(bytes, size); cursor_left(&notes);) {
+		Elf64_Nhdr note;
+
+		cursor_copy(&notes, &note, sizeof(note));
+
+		const char *owner = cursor_take(&notes, (note.n_namesz + 3ul) & ~3ul);
+		const void *id = cursor_take(&notes, (note.n_descsz + 3ul) & ~3ul);
+
+		if (owner && id && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
+		    !memcmp(owner, "GNU", 4) && note.n_descsz <= sizeof(map->build_id)) {
+			memcpy(map->build_id, id, note.n_descsz);
+			map->build_id_size = note.n_descsz;
+		}
+	}
+}
+
+/* It comes near the top, and the kernel formats only as much of the file as is read. */
+static uint64_t text_start(void)
+{
+	FILE *symbols = fopen("/proc/kallsyms", "re");
+	uint64_t address = 0;
+	char line[1024];
+
+	if (!symbols)
+		return 0;
+	while (fgets(line, sizeof(line), symbols)) {
+		if (g_str_has_suffix(line, " _stext\n")) {
+			address = strtoull(line, NULL, 16);
+			break;
+		}
+	}
+	fclose(symbols);
+	return address;
+}
+
+bool kernel_map_describe_text(struct reducer *reducer)
+{
+	AS_ROOT;
+	uint64_t start = text_start();
+	struct record record = {
+		.type = RECORD_MAP,
+		.pid = KERNEL_PID,
+		.name = "[kernel]",
+		.map = { KERNEL_HALF, KERNEL_HALF - 1, KERNEL_HALF - start, .kind = MODULE_KERNEL,
+			 .executable = true },
+	};
+
+	if (!start)
+		return false;
+	read_build_id("/sys/kernel/notes", &record.map);
+	reducer_add(reducer, &record);
+	return true;
+}
+
+/* `module` is "ADDRESS SIZE NAME". */
+static void describe_module(struct reducer *reducer, char *module, enum record_type type,
+			    uint64_t time)
+{
+	struct record record = { time, type, .pid = KERNEL_PID,
+				 .map = { .kind = MODULE_KERNEL_MODULE, .executable = true } };
+
+	record.map.start = strtoull(module, &module, 16);
+	record.map.size = strtoull(module, &module, 10);
+
+	g_autofree char *name = g_strdup_printf("[%s]", module + 1);
+	g_autofree char *notes =
+		g_strdup_printf("/sys/module/%s/notes/.note.gnu.build-id", module + 1);
+
+	record.name = name;
+	read_build_id(notes, &record.map);
+	if (record.map.start)
+		reducer_add(reducer, &record);
+}
+
+static GHashTable *loaded_modules(void)
+{
+	enum { NAME, SIZE, ADDRESS = 5 };
+	GHashTable *modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autofree char *text = file_text("/proc/modules");
+	char *rest = text;
+
+	for (const char *line; (line = strsep(&rest, "\n"));) {
+		g_auto(GStrv) fields = g_strsplit(line, " ", -1);
+
+		if (g_strv_length(fields) > ADDRESS)
+			g_hash_table_add(modules, g_strjoin(" ", fields[ADDRESS], fields[SIZE],
+							    fields[NAME], NULL));
+	}
+	return modules;
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+void kernel_map_describe_modules(struct kernel_map *map, struct reducer *reducer, uint64_t time)
+{
+	AS_ROOT;
+	GHashTable *now = loaded_modules();
+	g_autoptr(GList) before = map->modules ? g_hash_table_get_keys(map->modules) : NULL;
+	/* A module's size counts data that lies elsewhere, so its neighbour above must come after
+	 * it. */
+	g_autoptr(GList) ascending = g_list_sort(g_hash_table_get_keys(now), compare_texts);
+
+	for (GList *module = before; module; module = module->next)
+		if (!g_hash_table_contains(now, module->data))
+			describe_module(reducer, module->data, RECORD_UNMAP, time);
+	for (GList *module = ascending; module; module = module->next)
+		describe_module(reducer, module->data, RECORD_MAP, time);
+	kernel_map_free(map);
+	map->modules = now;
+}
+
+void kernel_map_free(struct kernel_map *map)
+{
+	g_clear_pointer(&map->modules, g_hash_table_unref);
+}

@@ -1,0 +1,76 @@
+#include "collect/launch.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/rights.h"
+
+static _Noreturn void become_command(int channel, const struct plan *plan, char **environment,
+				     const struct inheritance *inheritance)
+{
+	char go;
+
+	if (!plan->as_root)
+		rights_drop(NULL);
+	else
+		rights_raise();
+	if (plan->command_output_to_stderr)
+		dup2(STDERR_FILENO, STDOUT_FILENO);
+	setrlimit(RLIMIT_NOFILE, &inheritance->open_files);
+	if (TEMP_FAILURE_RETRY(read(channel, &go, 1)) != 1)
+		_exit(ERROR_FAILED);
+	sigprocmask(SIG_SETMASK, &inheritance->signal_mask, NULL);
+	execvpe(plan->command[0], plan->command, environment);
+	file_write(channel, &errno, sizeof(errno));
+	_exit(ERROR_FAILED);
+}
+
+bool launch_hold(struct launch *launch, const struct plan *plan, char **environment,
+		 const struct inheritance *inheritance, GError **error)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return fail_errno(error, "cannot start %s", plan->command[0]);
+
+	AUTO_CLOSE int theirs = ends[1];
+	pid_t pid = fork();
+
+	*launch = (struct launch){ MAX(pid, 0), ends[0] };
+	if (pid == 0) {
+		close(ends[0]);
+		become_command(theirs, plan, environment, inheritance);
+	}
+	return pid > 0 || fail_errno(error, "cannot start %s", plan->command[0]);
+}
+
+bool launch_release(struct launch *launch, const struct plan *plan, GError **error)
+{
+	int cause = 0;
+
+	if (send(launch->channel, "", 1, MSG_NOSIGNAL) != 1 ||
+	    TEMP_FAILURE_RETRY(read(launch->channel, &cause, sizeof(cause))) < 0)
+		cause = errno;
+	file_close(&launch->channel);
+	errno = cause;
+	return !cause || fail_errno(error, "cannot run %s", plan->command[0]);
+}
+
+bool launch_reap(struct launch *launch, bool wait)
+{
+	int status = 0;
+
+	if (!launch->pid)
+		return true;
+	/* Shutting it down reaches the child even if a helper process has inherited our end. */
+	shutdown(launch->channel, SHUT_RDWR);
+	file_close(&launch->channel);
+	if (!TEMP_FAILURE_RETRY(wait4(launch->pid, &status, wait ? 0 : WNOHANG, &launch->usage)))
+		return false;
+	launch->pid = 0;
+	launch->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	return true;
+}

@@ -1,0 +1,29 @@
+/* The profiled command. It is forked first and held, so that sampling can start before its exec. */
+#pragma once
+
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "base/error.h"
+#include "collect/plan.h"
+
+/* What the collector changes in its own process, and the command must not inherit. */
+struct inheritance {
+	sigset_t signal_mask;
+	struct rlimit open_files;
+};
+
+struct launch {
+	pid_t pid; /* 0 if there is none, or once it has been waited for */
+	int channel;
+	int status; /* as a shell gives it: 128 + the number of a fatal signal */
+	struct rusage usage;
+};
+
+bool launch_hold(struct launch *launch, const struct plan *plan, char **environment,
+		 const struct inheritance *inheritance, GError **error);
+/* Lets it exec, and fails if it could not. */
+bool launch_release(struct launch *launch, const struct plan *plan, GError **error);
+
+/* Whether it has ended; sets `status` if so. One that was never released ends at once. */
+bool launch_reap(struct launch *launch, bool wait);

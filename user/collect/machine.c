@@ -1,0 +1,36 @@
+#include "collect/machine.h"
+
+#include <cpuid.h>
+#include <sys/utsname.h>
+
+#include "base/file.h"
+
+static void describe_processor(struct recording *recording)
+{
+	unsigned words[13] = { 0 };
+
+	for (unsigned *at = words, leaf = 0x80000002; leaf <= 0x80000004; leaf++, at += 4)
+		__get_cpuid(leaf, at, at + 1, at + 2, at + 3);
+	fact_set_text(recording, "cpu", g_strstrip((char *)words));
+}
+
+void machine_describe(struct recording *recording, const struct plan *plan)
+{
+	g_autofree char *boot_id = file_text("/proc/sys/kernel/random/boot_id");
+	g_autofree char *command = plan->command ? g_strjoinv(" ", plan->command) : NULL;
+	g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+	g_autofree char *date = g_date_time_format(now, "%FT%TZ");
+	struct utsname system;
+
+	uname(&system);
+	fact_set_text(recording, "version", SEPCTL_VERSION);
+	fact_set_text(recording, "host", system.nodename);
+	fact_set_text(recording, "kernel", system.release);
+	fact_set_text(recording, "boot_id", boot_id);
+	fact_set_text(recording, "command", command);
+	fact_set_text(recording, "date", date);
+	fact_set_number(recording, "frequency", plan->frequency);
+	if (plan->stacks)
+		fact_set_text(recording, "stacks", stack_mode_names[plan->stacks]);
+	describe_processor(recording);
+}

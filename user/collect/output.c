@@ -1,0 +1,91 @@
+#include "collect/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define NUMBERED "r%03ld.sep"
+
+static long highest_number(void)
+{
+	g_autoptr(GDir) entries = g_dir_open(".", 0, NULL);
+	long highest = -1;
+
+	for (const char *name; entries && (name = g_dir_read_name(entries));) {
+		long number = strtol(name + 1, NULL, 10);
+		g_autofree char *expected = g_strdup_printf(NUMBERED, number);
+
+		if (!strcmp(name, expected) && number < INT_MAX)
+			highest = MAX(highest, number);
+	}
+	return highest;
+}
+
+char *output_newest(void)
+{
+	long number = highest_number();
+
+	return number < 0 ? NULL : g_strdup_printf(NUMBERED, number);
+}
+
+static int create_new(const char *path)
+{
+	return open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+}
+
+static int create_numbered(struct output *output)
+{
+	for (long number = highest_number() + 1;; number++) {
+		g_free(output->path);
+		output->path = g_strdup_printf(NUMBERED, number);
+
+		int fd = create_new(output->path);
+
+		if (fd >= 0 || errno != EEXIST)
+			return fd;
+	}
+}
+
+int output_create(struct output *output, const char *path, bool force, GError **error)
+{
+	*output = (struct output){ g_strdup(path) };
+
+	int fd = path ? create_new(path) : create_numbered(output);
+	bool exists = fd < 0 && errno == EEXIST;
+	bool replaceable = exists && g_file_test(path, G_FILE_TEST_IS_REGULAR);
+
+	if (replaceable && force) {
+		output->draft = g_strconcat(path, ".XXXXXX", NULL);
+		fd = mkostemp(output->draft, O_CLOEXEC);
+	}
+	if (fd >= 0)
+		return fd;
+	if (replaceable && !force)
+		g_set_error(error, SEP_ERROR, ERROR_FAILED,
+			    "%s exists; choose another name, or replace it with --force", path);
+	else if (exists && !replaceable)
+		g_set_error(error, SEP_ERROR, ERROR_FAILED,
+			    "%s exists and is not a regular file; choose another name", path);
+	else
+		g_set_error(error, SEP_ERROR, ERROR_FAILED,
+			    "cannot create %s: %s; name another place with -o", output->path,
+			    g_strerror(errno));
+	output->kept = true;
+	return -1;
+}
+
+bool output_keep(struct output *output, GError **error)
+{
+	output->kept = !output->draft || !rename(output->draft, output->path);
+	return output->kept || fail_errno(error, "cannot replace %s", output->path);
+}
+
+void output_free(struct output *output)
+{
+	if (output->path && !output->kept)
+		unlink(output->draft ?: output->path);
+	g_free(output->path);
+	g_free(output->draft);
+}

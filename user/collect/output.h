@@ -1,0 +1,19 @@
+/* The recording's file. Nothing is overwritten unless that was asked for, and sampling is on. */
+#pragma once
+
+#include "base/error.h"
+
+struct output {
+	char *path;
+	char *draft; /* where it is until output_keep, if `path` is to be replaced */
+	bool kept;
+};
+
+/* Creates it, mode 0600; the next rNNN.sep if `path` is NULL. Returns a descriptor, or -1. */
+int output_create(struct output *output, const char *path, bool force, GError **error);
+bool output_keep(struct output *output, GError **error);
+/* Removes the file, unless it was kept. */
+void output_free(struct output *output);
+
+/* The highest-numbered rNNN.sep in this directory, or NULL. The caller frees it. */
+char *output_newest(void);

@@ -1,0 +1,42 @@
+/* The kernel's perf_event records, from a ring or a perf.data, as the reducer's records. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/array.h"
+#include "base/cursor.h"
+#include "reduce/record.h"
+
+/* The general registers, ip and flags, as a perf_event register mask. */
+#define PERF_REGISTER_MASK UINT64_C(0xff03ff)
+
+/* One event: its attributes decide how its records are laid out. */
+struct perf_stream {
+	struct perf_event_attr attr;
+	uint32_t measure;
+};
+
+/* A decoded record, with room for what it points to. A zeroed one is ready; it can be reused. */
+struct perf_decoded {
+	struct record record;
+	struct cursor raw; /* a tracepoint's fields */
+	uint64_t registers[2][X86_REGISTERS];
+	ARRAY(uint64_t) chain;
+	ARRAY(struct branch) branches;
+};
+
+/*
+ * `body` follows the header. Returns false for a record that means nothing to the reducer, or is
+ * malformed, in which case body->overrun is set. The time is filled in for every type, and
+ * record.cpu is left as it is unless the record has one.
+ */
+bool perf_decode(const struct perf_stream *stream, struct perf_event_header header,
+		 struct cursor *body, struct perf_decoded *decoded);
+void perf_decoded_free(struct perf_decoded *decoded);
+
+/* The id of the event that wrote a record, given any one of a set of streams; or 0. */
+uint64_t perf_record_id(const struct perf_stream *stream, struct perf_event_header header,
+			struct cursor body);
+
+bool perf_decode_sample(const struct perf_stream *stream, uint16_t misc, struct cursor *body,
+			struct perf_decoded *decoded);

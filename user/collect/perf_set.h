@@ -1,0 +1,65 @@
+/*
+ * Some perf_events, opened on everything that a collection follows, with one ring for each CPU.
+ * They are per CPU where rights allow, and otherwise per thread and inherited.
+ */
+#pragma once
+
+#include "collect/perf_decode.h"
+#include "collect/source.h"
+
+struct perf_handle {
+	int fd;
+	uint32_t stream;
+};
+
+struct perf_ring {
+	uint32_t cpu;
+	struct perf_event_mmap_page *header; /* NULL while the CPU has no events */
+	ARRAY(struct perf_handle) handles;
+	uint64_t samples, lost; /* read so far; dropped by the kernel so far */
+	uint64_t lost_before; /* by events since closed */
+	uint64_t newest; /* the time of the last record read */
+	bool was_full; /* at the last drain */
+};
+
+struct perf_set {
+	/* Fill these in, then call perf_set_open. */
+	ARRAY(struct perf_stream) streams;
+	uint64_t ring_size; /* halved as often as the limit on locked memory demands */
+	bool wake_at_once; /* rather than when a ring is half full */
+	bool every_cpu; /* whatever -C says */
+
+	ARRAY(struct perf_ring) rings;
+	GHashTable *streams_by_id;
+	bool enabled;
+	uint32_t failed_stream; /* after a failure to open */
+	struct perf_decoded decoded;
+	uint8_t *wrapped;
+};
+
+/* The attributes that all our events share: disabled, on our clock, with ids and times. */
+struct perf_event_attr perf_attributes(uint32_t type, uint64_t config);
+int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu);
+
+/* Finds out what this user may do. */
+bool perf_rights_find(struct perf_rights *rights, GError **error);
+
+/* False with errno set. Close the set in either case. */
+bool perf_set_open(struct perf_set *set, struct collection *collection);
+void perf_set_close(struct perf_set *set);
+
+void perf_set_enable(struct perf_set *set, bool on);
+
+/*
+ * Called for every record. `decoded` holds its time and CPU, and all of it if `known`; otherwise
+ * `body` is there to be read.
+ */
+typedef void perf_visitor(void *context, struct perf_event_header header, bool known,
+			  struct perf_decoded *decoded, struct cursor body);
+
+/* Empties the rings, and reopens the events of CPUs that have come back online. */
+void perf_set_drain(struct perf_set *set, struct collection *collection, perf_visitor *visit,
+		    void *context);
+
+/* Brings each ring's `lost` up to date, and returns the sum of one stream's counts. */
+uint64_t perf_set_read(struct perf_set *set, uint32_t stream);

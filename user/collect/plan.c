@@ -1,0 +1,11 @@
+#include "collect/plan.h"
+
+const char *const source_choice_names[] = { "auto", "driver", "perf", "timer", NULL };
+const char *const stack_mode_names[] = { "none", "auto", "fp", "dwarf", "lbr", NULL };
+
+void plan_free(struct plan *plan)
+{
+	event_list_free(&plan->events);
+	array_free(&plan->pids);
+	g_free(plan->output);
+}

@@ -1,0 +1,119 @@
+#include "collect/procfs.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/rights.h"
+
+static void list_numbers(const char *directory, pid_list *numbers)
+{
+	g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+
+	for (const char *name; entries && (name = g_dir_read_name(entries));)
+		if (g_ascii_isdigit(*name))
+			array_push(numbers, strtoul(name, NULL, 10));
+}
+
+void procfs_list_processes(pid_list *pids)
+{
+	AS_ROOT;
+	list_numbers("/proc", pids);
+}
+
+void procfs_list_threads(uint32_t pid, pid_list *tids)
+{
+	AS_ROOT;
+	g_autofree char *directory = g_strdup_printf("/proc/%u/task", pid);
+
+	list_numbers(directory, tids);
+}
+
+static uint32_t parent_of(uint32_t pid)
+{
+	g_autofree char *status = file_text("/proc/%u/stat", pid);
+	const char *name_end = status ? strrchr(status, ')') : NULL;
+
+	return name_end && strlen(name_end) > strlen(") S ")
+		       ? strtoul(name_end + strlen(") S "), NULL, 10)
+		       : 0;
+}
+
+void procfs_add_descendants(pid_list *pids)
+{
+	AS_ROOT;
+	pid_list all = { 0 }, parents = { 0 };
+
+	procfs_list_processes(&all);
+	for_each(pid, &all) {
+		bool listed = *pid == (uint32_t)getpid();
+
+		for_each(given, pids)
+			listed |= *given == *pid;
+		array_push(&parents, listed ? 0 : parent_of(*pid));
+	}
+	for (uint32_t next = 0; next < pids->count; next++) {
+		for (uint32_t i = 0; i < parents.count; i++) {
+			if (parents.items[i] == pids->items[next]) {
+				array_push(pids, all.items[i]);
+				parents.items[i] = 0;
+			}
+		}
+	}
+	array_free(&all);
+	array_free(&parents);
+}
+
+/* START-END PERMISSIONS OFFSET DEVICE INODE NAME */
+static bool parse_mapping(char *line, struct record *record, bool data_too)
+{
+	struct map_record *map = &record->map;
+	char *at = line;
+
+	map->start = strtoull(at, &at, 16);
+	map->size = strtoull(at + !!*at, &at, 16) - map->start;
+	if (strlen(at) < strlen(" rwxp "))
+		return false;
+	map->executable = at[3] == 'x';
+	if (!map->executable && !data_too)
+		return false;
+	map->offset = strtoull(at + strlen(" rwxp "), &at, 16);
+	map->device = strtoull(at, &at, 16) << 32;
+	map->device |= strtoull(at + !!*at, &at, 16);
+	map->inode = strtoull(at, &at, 10);
+	record->name = at + strspn(at, " ");
+	return true;
+}
+
+static bool describe_mappings(struct reducer *reducer, struct record record, bool data_too)
+{
+	g_autofree char *text = file_text("/proc/%u/task/%u/maps", record.pid, record.tid);
+	char *rest = text;
+
+	record.type = RECORD_MAP;
+	for (char *line; (line = strsep(&rest, "\n"));)
+		if (parse_mapping(line, &record, data_too))
+			reducer_add(reducer, &record);
+	return text && *text;
+}
+
+void procfs_describe(struct reducer *reducer, uint32_t pid, uint64_t time, bool data_too)
+{
+	AS_ROOT;
+	pid_list threads = { 0 };
+	bool mapped = false;
+
+	procfs_list_threads(pid, &threads);
+	for_each(tid, &threads) {
+		g_autofree char *name = file_text("/proc/%u/task/%u/comm", pid, *tid);
+		struct record record = { time, RECORD_RENAME, .pid = pid, .tid = *tid,
+					 .name = name };
+
+		if (name)
+			reducer_add(reducer, &record);
+		/* A main thread that has exited shows no mappings, though its siblings do. */
+		mapped = mapped || describe_mappings(reducer, record, data_too);
+	}
+	array_free(&threads);
+}

@@ -1,0 +1,14 @@
+/* What /proc says of the processes that are already running. */
+#pragma once
+
+#include "collect/plan.h"
+#include "reduce/reducer.h"
+
+/* Each appends to its list. */
+void procfs_list_processes(pid_list *pids);
+void procfs_list_threads(uint32_t pid, pid_list *tids);
+/* Adds all descendants of the listed processes, but for this one. */
+void procfs_add_descendants(pid_list *pids);
+
+/* Gives the reducer a process's threads and mappings, as of `time`; 0 is before the recording. */
+void procfs_describe(struct reducer *reducer, uint32_t pid, uint64_t time, bool data_too);

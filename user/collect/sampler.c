@@ -1,0 +1,64 @@
+#include "collect/sampler.h"
+
+#include "collect/perf_sampler.h"
+
+static const struct event *first_event(const struct plan *plan, bool hardware)
+{
+	for_each(event, &plan->events)
+		if (event_is_hardware(event) == hardware)
+			return event;
+	return NULL;
+}
+
+static struct source *open_driver(struct collection *collection, GError **error)
+{
+	g_set_error(error, SEP_ERROR, ERROR_FAILED, "this build has no driver source");
+	return NULL;
+}
+
+static struct source *open_best(struct collection *collection, GError **error)
+{
+	g_autoptr(GError) no_driver = NULL;
+	struct source *source = open_driver(collection, &no_driver);
+	bool timer_will_do = collection->plan->default_events;
+
+	if (source)
+		return source;
+	source = perf_sampler_open(collection, timer_will_do ? NULL : error);
+
+	const char *instead = source ? "through perf_event" : "by timer";
+
+	if (!source && timer_will_do)
+		source = timer_sampler_open(collection, error);
+	if (source)
+		note_add(collection->recording, "source", "Sampling %s, not by the driver: %s",
+			 instead, no_driver->message);
+	return source;
+}
+
+struct source *sampler_open(struct collection *collection, GError **error)
+{
+	const struct plan *plan = collection->plan;
+	const struct event *hardware = first_event(plan, true),
+			   *software = first_event(plan, false);
+
+	if (plan->source == SOURCE_TIMER && hardware && !plan->default_events) {
+		g_set_error(error, SEP_ERROR, ERROR_USAGE,
+			    "the timer cannot count %s; leave out -e or --source", hardware->name);
+		return NULL;
+	}
+	if (plan->source == SOURCE_DRIVER && software) {
+		g_set_error(
+			error, SEP_ERROR, ERROR_USAGE,
+			"the driver samples hardware events, and %s is not one; leave out --source",
+			software->name);
+		return NULL;
+	}
+	if (plan->source == SOURCE_DRIVER)
+		return open_driver(collection, error);
+	if (plan->source == SOURCE_TIMER)
+		return timer_sampler_open(collection, error);
+	if (plan->source == SOURCE_PERF || software)
+		return perf_sampler_open(collection, error);
+	return open_best(collection, error);
+}

@@ -1,0 +1,50 @@
+#include "collect/source.h"
+
+#include <sys/epoll.h>
+
+void collection_watch(struct collection *collection, int fd)
+{
+	struct epoll_event interest = { .events = EPOLLIN | EPOLLET, .data.fd = fd };
+
+	epoll_ctl(collection->epoll, EPOLL_CTL_ADD, fd, &interest);
+}
+
+uint32_t collection_measure(struct collection *collection, const struct event *event)
+{
+	struct recording *recording = collection->recording;
+	unsigned earlier = 0;
+
+	/* An event given twice is two measures, or its total would double. */
+	for_each(other, &collection->plan->events)
+		earlier +=
+			other < event &&
+			event < collection->plan->events.items + collection->plan->events.count &&
+			!strcmp(other->name, event->name);
+
+	g_autofree char *name = earlier ? g_strdup_printf("%s#%u", event->name, earlier + 1)
+					: g_strdup(event->name);
+	struct measure measure = { recording_string(recording, name),
+				   event_is_timer(event) ? UNIT_NANOSECONDS : UNIT_EVENTS,
+				   MEASURE_SAMPLED, event->cause };
+
+	return table_intern(&recording->measures, measure);
+}
+
+void collection_tally(struct collection *collection, uint32_t cpu, uint64_t taken, uint64_t kept,
+		      uint64_t lost)
+{
+	json_t *cpus = fact_list(collection->recording, "cpus"), *tally;
+	uint64_t all_lost = lost;
+	size_t i;
+
+	for (i = json_array_size(cpus); i-- > 0;) {
+		tally = json_array_get(cpus, i);
+		if (json_integer_value(json_object_get(tally, "cpu")) == cpu)
+			json_array_remove(cpus, i);
+		else
+			all_lost += json_integer_value(json_object_get(tally, "lost"));
+	}
+	json_array_append_new(cpus, json_pack("{sisIsIsI}", "cpu", cpu, "taken", (json_int_t)taken,
+					      "kept", (json_int_t)kept, "lost", (json_int_t)lost));
+	fact_set_number(collection->recording, "lost", all_lost);
+}

@@ -1,0 +1,24 @@
+/* All the sources of one collection, driven together. A zeroed set has none. */
+#pragma once
+
+#include "collect/source.h"
+
+struct sources {
+	ARRAY(struct source *) open;
+	bool enabled;
+	uint64_t enabled_at, sampling_time;
+};
+
+/* Opens those that come before the command is forked, or those that come after. */
+bool sources_open(struct sources *sources, struct collection *collection, bool before_launch,
+		  GError **error);
+bool sources_enable(struct sources *sources, bool on, GError **error);
+
+/* Drains each, and has the reducer process what can no longer be overtaken. */
+void sources_drain(struct sources *sources, struct collection *collection);
+/* The longest that may pass until the next drain. */
+uint64_t sources_interval(const struct sources *sources);
+
+/* Stops sampling, and has the reducer process everything. */
+void sources_finish(struct sources *sources, struct collection *collection);
+void sources_close(struct sources *sources);

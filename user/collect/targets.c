@@ -1,0 +1,82 @@
+#include "collect/targets.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "collect/perf_set.h"
+#include "collect/procfs.h"
+
+static bool watch(struct collection *collection, target_watches *watches, uint32_t pid,
+		  GError **error)
+{
+	int fd = syscall(SYS_pidfd_open, pid, 0);
+
+	if (fd < 0 && errno == ESRCH)
+		return fail(error, "there is no process %u", pid);
+	if (fd < 0)
+		return fail_errno(error, "cannot follow %u (-p takes a process, not a thread)",
+				  pid);
+	array_push(watches, fd);
+	collection_watch(collection, fd);
+	return true;
+}
+
+static bool check_cpus(const struct plan *plan, GError **error)
+{
+	struct cpus online;
+
+	cpus_online(&online);
+	for_each_cpu(cpu, &plan->cpus)
+		if (!cpus_has(&online, cpu))
+			return fail(error,
+				    "CPU %u is not online; see /sys/devices/system/cpu/online",
+				    cpu);
+	return true;
+}
+
+bool targets_choose(struct collection *collection, target_watches *watches, GError **error)
+{
+	const struct plan *plan = collection->plan;
+
+	if (!check_cpus(plan, error) || !perf_rights_find(&collection->rights, error))
+		return false;
+	collection->system_wide = plan->system_wide && collection->rights.per_cpu;
+	if (plan->system_wide && !collection->system_wide) {
+		if (!plan->shell)
+			return fail(
+				error,
+				"only root may sample the whole system; run under sudo, or leave out -a");
+		array_push(&collection->processes, plan->shell);
+		note_add(
+			collection->recording, "rights",
+			"Only the shell that ran `sepctl start`, and what it started, was sampled. Run under sudo to see the whole system.");
+	}
+	for_each(pid, &plan->pids) {
+		if (!watch(collection, watches, *pid, error))
+			return false;
+		array_push(&collection->processes, *pid);
+	}
+	if (collection->processes.count)
+		procfs_add_descendants(&collection->processes);
+	for_each(pid, &collection->processes)
+		if (!collection->system_wide)
+			reducer_follow(collection->reducer, *pid, false);
+	return true;
+}
+
+bool targets_have_ended(const target_watches *watches)
+{
+	for_each(fd, watches)
+		if (poll(&(struct pollfd){ *fd, POLLIN }, 1, 0) != 1)
+			return false;
+	return watches->count;
+}
+
+void targets_free(target_watches *watches)
+{
+	for_each(fd, watches)
+		close(*fd);
+	array_free(watches);
+}

@@ -1,0 +1,13 @@
+/* Which running processes a collection follows, and the news that they have all ended. */
+#pragma once
+
+#include "collect/source.h"
+
+typedef ARRAY(int) target_watches;
+
+/* Sets the collection's rights, `system_wide` and `processes`, and tells the reducer of them. */
+bool targets_choose(struct collection *collection, target_watches *watches, GError **error);
+
+/* Whether processes were named with -p, and none of them is left. */
+bool targets_have_ended(const target_watches *watches);
+void targets_free(target_watches *watches);
