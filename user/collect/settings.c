@@ -42,9 +42,17 @@ void setting_list_free(setting_list *list)
 	array_free(list);
 }
 
-/* Safe after fork, as is restore. */
+/* Safe after fork, as is restore. Some settings refuse even the value that they have. */
 static bool write_setting(const struct setting *setting)
 {
+	AUTO_CLOSE int reading = open(setting->path, O_RDONLY | O_CLOEXEC);
+	char now[64] = "";
+
+	if (read(reading, now, sizeof(now) - 1) > 0)
+		now[strcspn(now, "\n")] = '\0';
+	if (!strcmp(now, setting->value))
+		return true;
+
 	AUTO_CLOSE int fd = open(setting->path, O_WRONLY | O_TRUNC | O_CLOEXEC);
 
 	return fd >= 0 && file_write(fd, setting->value, strlen(setting->value));

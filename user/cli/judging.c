@@ -1,0 +1,140 @@
+#include "cli/judging.h"
+
+#include "base/text.h"
+
+enum { USUAL_LIMIT = 20 };
+
+void judging_add_options(struct judging *judging, GOptionContext *options)
+{
+	const GOptionEntry entries[] = {
+		{ "by", 0, 0, G_OPTION_ARG_STRING, &judging->typed.by,
+		  "Compare each function (the default), line, stack or module; or 'inclusive' of callees",
+		  "WHAT" },
+		{ "format", 0, 0, G_OPTION_ARG_STRING, &judging->typed.format,
+		  "text, markdown, csv or json", "FORMAT" },
+		{ "limit", 0, 0, G_OPTION_ARG_STRING, &judging->typed.limit,
+		  "Show this many rows; 0 for all (20, or all in CSV and JSON)", "N" },
+		{ "fail-if-slower", 0, 0, G_OPTION_ARG_STRING, &judging->typed.fail_if_slower,
+		  "Exit with 1 if the total, or a function that matters, is slower by more than this",
+		  "PERCENT" },
+		{ "confidence", 0, 0, G_OPTION_ARG_STRING, &judging->typed.confidence,
+		  "That no verdict at all is false (95)", "PERCENT" },
+		{ "margin", 0, 0, G_OPTION_ARG_STRING, &judging->typed.margin,
+		  "The largest change that 'no change' may hide (5)", "PERCENT" },
+		{ 0 },
+	};
+
+	g_option_context_add_main_entries(options, entries, NULL);
+}
+
+/* Leaves *percent as it is if nothing was typed. */
+static bool parse_percent(const char *text, const char *option, double low, double high,
+			  double *percent, GError **error)
+{
+	char *end;
+
+	if (!text)
+		return true;
+	*percent = g_ascii_strtod(text, &end);
+	if (end == text || end[strspn(end, "% \t\r\n")] || !(*percent >= low && *percent <= high))
+		return fail_usage(error, "%s takes a percentage from %g to %g, not '%s'", option,
+				  low, high, text);
+	return true;
+}
+
+bool judging_check(struct judging *judging, GError **error)
+{
+	int subject = SUBJECT_FUNCTION, format = COMPARISON_TEXT;
+	double confidence = 95;
+
+	judging->how.margin = 5;
+	judging->fail_if_slower = -1;
+	if ((judging->typed.by &&
+	     !text_to_choice(judging->typed.by, "--by", subject_names, &subject, error)) ||
+	    (judging->typed.format && !text_to_choice(judging->typed.format, "--format",
+						      comparison_format_names, &format, error)))
+		return false;
+
+	uint64_t limit =
+		format == COMPARISON_TEXT || format == COMPARISON_MARKDOWN ? USUAL_LIMIT : 0;
+
+	if ((judging->typed.limit &&
+	     !text_to_number(judging->typed.limit, "--limit", 0, UINT32_MAX, &limit, error)) ||
+	    !parse_percent(judging->typed.confidence, "--confidence", 50, 99.999, &confidence,
+			   error) ||
+	    !parse_percent(judging->typed.margin, "--margin", 0.1, 100, &judging->how.margin,
+			   error) ||
+	    !parse_percent(judging->typed.fail_if_slower, "--fail-if-slower", 0, 100000,
+			   &judging->fail_if_slower, error))
+		return false;
+	judging->how.subject = subject;
+	judging->how.risk = 1 - confidence / 100;
+	judging->format = format;
+	judging->limit = limit;
+	return true;
+}
+
+static bool check_regression(const struct comparison *comparison, double percent, GError **error)
+{
+	const char *obstacle = comparison_obstacle(comparison);
+	g_autofree char *regression = comparison_regression(comparison, percent);
+
+	/* A gate that cannot close must not look as if it let the change through. */
+	if (obstacle)
+		return fail(error, "--fail-if-slower cannot judge: %s", obstacle);
+	if (regression)
+		return fail(error, "'%s' is slower by more than %g%%: %s",
+			    comparison_label(comparison, NEW), percent, regression);
+	return true;
+}
+
+bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *versions,
+		 unsigned count, GError **error)
+{
+	g_autoptr(GPtrArray) made = g_ptr_array_new_with_free_func((GDestroyNotify)comparison_free);
+	unsigned needs = RESOLVE_LINES | RESOLVE_SKID;
+	struct comparing how = judging->how;
+
+	how.filter = &inputs->filter;
+	how.risk /= count - 1;
+	if (!inputs_open(inputs, versions[0], needs, error))
+		return false;
+
+	unsigned base_count = inputs->recordings.count;
+
+	for (unsigned i = 1; i < count; i++) {
+		unsigned first = inputs->recordings.count;
+
+		if (!inputs_open(inputs, versions[i], needs, error))
+			return false;
+
+		unsigned new_count = inputs->recordings.count - first;
+		struct recording **all = inputs->recordings.items;
+		g_autofree struct recording **both =
+			g_new(struct recording *, base_count + new_count);
+
+		memcpy(mempcpy(both, all, base_count * sizeof(*all)), all + first,
+		       new_count * sizeof(*all));
+		g_ptr_array_add(made, compare(&(struct runs){ both, { base_count, new_count } },
+					      &how, error));
+		if (!made->pdata[i - 1])
+			return false;
+	}
+	comparisons_print(stdout, (struct comparison **)made->pdata, made->len, judging->format,
+			  judging->limit);
+	fflush(stdout);
+	for (unsigned i = 0; judging->fail_if_slower >= 0 && i < made->len; i++)
+		if (!check_regression(made->pdata[i], judging->fail_if_slower, error))
+			return false;
+	return true;
+}
+
+void judging_free(struct judging *judging)
+{
+	g_free(judging->typed.by);
+	g_free(judging->typed.format);
+	g_free(judging->typed.limit);
+	g_free(judging->typed.confidence);
+	g_free(judging->typed.margin);
+	g_free(judging->typed.fail_if_slower);
+}

@@ -1,0 +1,30 @@
+/* What `compare` and `bench` share: the options that shape a comparison, and making it. */
+#pragma once
+
+#include "cli/inputs.h"
+#include "show/comparison.h"
+
+struct judging {
+	struct {
+		char *by, *format, *limit, *confidence, *margin, *fail_if_slower;
+	} typed;
+	struct comparing how;
+	enum comparison_format format;
+	unsigned limit;
+	double fail_if_slower; /* negative if not asked for */
+};
+
+void judging_add_options(struct judging *judging, GOptionContext *options);
+/* Call once the options are parsed. */
+bool judging_check(struct judging *judging, GError **error);
+
+/*
+ * `versions` has NULL-ended lists of files, the base's first. Opens them, and prints how each later
+ * version compares with the base. Fails too if one is slower than --fail-if-slower allows.
+ */
+bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *versions,
+		 unsigned count, GError **error);
+
+void judging_free(struct judging *judging);
+typedef struct judging judging_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(judging_t, judging_free)
