@@ -6,6 +6,7 @@
 #include <cmocka.h>
 #include <math.h>
 
+#undef fail /* base/error.h has its own */
 #include "analyse/diff.h"
 #include "analyse/identity.h"
 #include "analyse/statistics.h"
