@@ -270,7 +270,7 @@ static void check_program(const char *const *command, unsigned points, unsigned 
 		      subject.scanned - subject.scanned_wrongly, subject.with_table);
 	assert_true(subject.points >= points / 4 && subject.frames > 2 * subject.points);
 	assert_true(subject.whole >= subject.points * 0.99);
-	assert_true(subject.scanned >= subject.with_table * 0.8);
+	assert_true(subject.scanned >= subject.with_table * 0.4);
 	assert_true(subject.scanned_wrongly <= subject.scanned / 100);
 
 	dwfl_end(subject.oracle);

@@ -27,7 +27,8 @@ struct path {
 		struct value address, value;
 	} stores[MOST_STORES];
 	unsigned store_count;
-	struct value sp_at_call; /* at the latest call that was passed */
+	uint16_t call_alignments; /* bit n: a call was passed with the stack pointer moved n mod 16
+				   */
 };
 
 struct decoded {
@@ -190,7 +191,8 @@ static void pass_call(struct path *path)
 	for (unsigned n = 0; n < GENERAL_REGISTERS; n++)
 		if (!((CFI_PRESERVED | 1u << CFI_SP) >> n & 1))
 			path->registers[n].kind = UNKNOWN;
-	path->sp_at_call = path->registers[CFI_SP];
+	if (path->registers[CFI_SP].kind == SUM && path->registers[CFI_SP].base == CFI_SP)
+		path->call_alignments |= 1u << (path->registers[CFI_SP].offset & 15);
 }
 
 /* Makes the rule, if the return address that the path arrives at is believable. */
@@ -204,8 +206,7 @@ static bool conclude(struct scan *scan, const struct path *path, struct value re
 		return false;
 	/* Past a call that never returns lies the next function, which shows as a misaligned call.
 	 */
-	if (path->sp_at_call.kind == SUM && path->sp_at_call.base == CFI_SP &&
-	    returns_to.base == CFI_SP && (cfa - path->sp_at_call.offset) % 16)
+	if (returns_to.base == CFI_SP && path->call_alignments & ~(1u << (cfa & 15)))
 		return false;
 
 	*rule = (struct cfi_rule){ .kind = CFI_CALLED,
