@@ -1,7 +1,8 @@
 #include "collect/conditions.h"
 
+#include <errno.h>
 #include <linux/perf_event.h>
-#include <sched.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,7 +15,8 @@
 /* Opening costs one counter and one reading of /proc/stat; the rest waits for the end. */
 struct watcher {
 	struct source source;
-	bool on;
+	pid_t child;
+	bool on, outlived_child;
 	unsigned periods; /* between pauses */
 	uint64_t watched, collector_time, children_time;
 	cpu_times times;
@@ -45,6 +47,7 @@ static bool enable(struct source *source, bool on, GError **error)
 	watcher->collector_time += sign * clock_read(CLOCK_PROCESS_CPUTIME_ID);
 	if (!on)
 		load_end(&watcher->times);
+	watcher->outlived_child = watcher->child && kill(watcher->child, 0) && errno == ESRCH;
 	watcher->on = on;
 	watcher->periods += on;
 	return true;
@@ -138,7 +141,6 @@ static void set_number(json_t *object, const char *key, uint64_t number)
 static void finish(struct source *source, struct collection *collection)
 {
 	struct watcher *watcher = (struct watcher *)source;
-	const struct plan *plan = collection->plan;
 	json_t *conditions = json_object();
 	uint64_t migrations, command_time = children_time() - watcher->children_time;
 	int busiest = 0;
@@ -149,9 +151,9 @@ static void finish(struct source *source, struct collection *collection)
 	json_object_set_new(conditions, "settings", settings_json(watcher, busiest));
 	set_number(conditions, "watched", watcher->watched);
 	set_number(conditions, "collector_time", watcher->collector_time);
-	if (plan->command && !plan->paused && !plan->duration && watcher->periods == 1) {
+	if (watcher->outlived_child && !collection->plan->paused && watcher->periods == 1) {
 		set_number(conditions, "elapsed", watcher->watched);
-		if (command_time)
+		if (!collection->system_wide)
 			set_number(conditions, "command_time", command_time);
 	}
 	if (read(watcher->migrations, &migrations, sizeof(migrations)) == sizeof(migrations))
@@ -200,6 +202,7 @@ struct source *conditions_open(struct collection *collection, GError **error)
 
 	*watcher = (struct watcher){
 		.source.ops = &ops,
+		.child = collection->child,
 		.children_time = children_time(),
 		.migrations = collection->child ? count_migrations(collection->child) : -1,
 		.pinning = collection->child ? allowed_cpus(collection->child) : NULL,

@@ -19,6 +19,8 @@ static _Noreturn void become_command(int channel, const struct plan *plan, char 
 		rights_raise();
 	if (plan->command_output_to_stderr)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
+	for (int fd = 0; plan->command_streams && fd <= STDERR_FILENO; fd++)
+		dup2(plan->command_streams[fd], fd);
 	setrlimit(RLIMIT_NOFILE, &inheritance->open_files);
 	if (TEMP_FAILURE_RETRY(read(channel, &go, 1)) != 1)
 		_exit(ERROR_FAILED);
@@ -59,6 +61,11 @@ bool launch_release(struct launch *launch, const struct plan *plan, GError **err
 	return !cause || fail_errno(error, "cannot run %s", plan->command[0]);
 }
 
+int launch_shell_status(int wait_status)
+{
+	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
 bool launch_reap(struct launch *launch, bool wait)
 {
 	int status = 0;
@@ -71,6 +78,6 @@ bool launch_reap(struct launch *launch, bool wait)
 	if (!TEMP_FAILURE_RETRY(wait4(launch->pid, &status, wait ? 0 : WNOHANG, &launch->usage)))
 		return false;
 	launch->pid = 0;
-	launch->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	launch->status = launch_shell_status(status);
 	return true;
 }

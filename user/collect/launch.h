@@ -27,3 +27,6 @@ bool launch_release(struct launch *launch, const struct plan *plan, GError **err
 
 /* Whether it has ended; sets `status` if so. One that was never released ends at once. */
 bool launch_reap(struct launch *launch, bool wait);
+
+/* A status from wait(), as `status` has it. */
+int launch_shell_status(int wait_status);

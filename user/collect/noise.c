@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <string.h>
 #include <sys/personality.h>
+#include <unistd.h>
 
 #include "base/file.h"
 
@@ -123,6 +124,9 @@ bool noise_quieten(struct loan **loan, GError **error)
 
 	for (enum noise noise = 0; noise < NOISE_COUNT; noise++)
 		g_free(noise_state(noise, EVERY_CPU, &changes));
-	*loan = changes.count ? settings_borrow("quiet-machine", &changes, error) : NULL;
-	return *loan || !changes.count;
+	/* The quiet may be another sepctl's, and end with it: root takes the lock in any case. */
+	bool needed = changes.count || geteuid() == 0;
+
+	*loan = needed ? settings_borrow("quiet-machine", &changes, error) : NULL;
+	return *loan || !needed;
 }

@@ -28,9 +28,11 @@ struct plan {
 	char **command; /* NULL if there is none */
 	bool as_root;
 	bool command_output_to_stderr; /* standard output is kept for a report */
+	const int *command_streams; /* its input, output and errors; NULL for sepctl's own */
 
 	uint64_t duration; /* 0 for no limit */
 	bool paused;
+	bool quiet_machine;
 	bool in_background; /* `sepctl stop` ends it */
 	char *output; /* NULL for the next rNNN.sep */
 	bool force;

@@ -1,7 +1,9 @@
 #include "collect/sources.h"
 
 #include "base/clock.h"
+#include "collect/conditions.h"
 #include "collect/hotplug.h"
+#include "collect/quiet.h"
 #include "collect/sampler.h"
 #include "collect/side_band.h"
 
@@ -10,9 +12,9 @@ static const struct {
 	source_opener *open;
 	bool before_launch;
 } kinds[] = {
-	{ hotplug_open },
-	{ side_band_open },
-	{ sampler_open },
+	{ quiet_open, true }, { hotplug_open },	   { side_band_open },
+	{ sampler_open },     { conditions_open }, /* last, so that its clock sees the command and
+						      little else */
 };
 
 bool sources_open(struct sources *sources, struct collection *collection, bool before_launch,

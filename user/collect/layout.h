@@ -1,0 +1,5 @@
+/* A fresh memory layout for each run, so that a lucky one is not taken for a gain. */
+#pragma once
+
+/* Affects the next process that this one starts, which will run the shell command given. */
+void layout_refresh(const char *command);
