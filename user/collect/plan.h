@@ -16,6 +16,7 @@ struct plan {
 	uint32_t frequency; /* samples a second, for events with no period */
 	enum stack_mode stacks;
 	uint64_t buffer_size; /* of each CPU's ring; 0 lets the source choose */
+	bool branches; /* inexact samples carry the newest branch record */
 	bool data_addresses; /* samples carry them, so data mappings are followed too */
 
 	bool system_wide;

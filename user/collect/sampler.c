@@ -1,5 +1,6 @@
 #include "collect/sampler.h"
 
+#include "collect/driver_sampler.h"
 #include "collect/perf_sampler.h"
 
 static const struct event *first_event(const struct plan *plan, bool hardware)
@@ -12,14 +13,16 @@ static const struct event *first_event(const struct plan *plan, bool hardware)
 
 static struct source *open_driver(struct collection *collection, GError **error)
 {
-	g_set_error(error, SEP_ERROR, ERROR_FAILED, "this build has no driver source");
-	return NULL;
+	struct source *source = driver_sampler_open(collection, error);
+
+	g_prefix_error(error, "the driver cannot be used: ");
+	return source;
 }
 
 static struct source *open_best(struct collection *collection, GError **error)
 {
 	g_autoptr(GError) no_driver = NULL;
-	struct source *source = open_driver(collection, &no_driver);
+	struct source *source = driver_sampler_open(collection, &no_driver);
 	bool timer_will_do = collection->plan->default_events;
 
 	if (source)

@@ -1,0 +1,57 @@
+/*
+ * The tool's handle on the module: open it, claim the PMU, resume, read, close. Sampling is built
+ * on this in driver_sampler.c; counting needs only driver_command and driver_control.
+ */
+#pragma once
+
+#include <sep/ring.h>
+
+#include "base/array.h"
+#include "base/error.h"
+
+typedef ARRAY(struct sep_placement) placement_list;
+
+struct driver {
+	int device;
+	uint32_t cpu_count; /* possible CPUs */
+	ARRAY(struct sep_core_type) core_types; /* at least one */
+
+	struct nl_sock *socket;
+	int family;
+	struct loan *watchdog;
+	uint8_t *controls;
+	const uint8_t **rings; /* by CPU, mapped when first needed */
+	uint32_t ring_bytes;
+};
+
+/*
+ * Finds out what the PMU has, and changes nothing. Errors complete the sentence "The driver cannot
+ * be used: ...", in one line that ends with the remedy.
+ */
+struct driver *driver_open(GError **error);
+/* Hands back the PMU, and then the NMI watchdog. Takes NULL. */
+void driver_close(struct driver *driver);
+typedef struct driver driver_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(driver_t, driver_close)
+
+/* A configuration for counting on every CPU; sampling needs larger rings. */
+struct sep_config driver_default_config(void);
+
+/* Turns the watchdog off and claims the PMU, paused. Once for each handle. */
+bool driver_claim(struct driver *driver, const struct sep_config *config,
+		  const placement_list *placements, GError **error);
+
+/* SEP_CMD_RESUME, SEP_CMD_PAUSE or SEP_CMD_SYNC. Each brings the totals up to date. */
+bool driver_command(struct driver *driver, enum sep_command command, GError **error);
+
+/* A CPU's totals and the state of its ring. All zeros for a CPU that has not taken part. */
+static inline struct sep_ring_control *driver_control(const struct driver *driver, uint32_t cpu)
+{
+	return (void *)(driver->controls + (size_t)cpu * SEP_CONTROL_BYTES);
+}
+
+/* A CPU's ring, whose head has moved. NULL with errno set if it cannot be mapped. */
+const uint8_t *driver_ring(struct driver *driver, uint32_t cpu);
+
+/* The PMU of a CPU; one that was offline at driver_open is taken for the first type. */
+const struct sep_pmu_info *driver_pmu_of(const struct driver *driver, uint32_t cpu);

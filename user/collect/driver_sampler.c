@@ -1,0 +1,211 @@
+#include "collect/driver_sampler.h"
+
+#include <errno.h>
+
+#include "base/file.h"
+#include "collect/driver_account.h"
+#include "collect/driver_config.h"
+#include "collect/driver_decode.h"
+#include "collect/driver_place.h"
+
+struct cpu_reader {
+	const struct driver_stream *streams; /* by event */
+	uint64_t kept;
+	uint64_t lost; /* as last told to the recording */
+};
+
+struct driver_sampler {
+	struct source source;
+	struct driver *driver;
+	placement_list placements;
+	struct driver_stream streams[SEP_MAX_CORE_TYPES][SEP_MAX_EVENTS];
+	struct cpu_reader *readers;
+	bool batches; /* samples wait in the processor's buffer until they are asked for */
+};
+
+static bool sampler_enable(struct source *source, bool on, GError **error)
+{
+	struct driver_sampler *sampler = (void *)source;
+
+	return driver_command(sampler->driver, on ? SEP_CMD_RESUME : SEP_CMD_PAUSE, error);
+}
+
+static void drain_ring(struct driver_sampler *sampler, uint32_t cpu, struct collection *collection)
+{
+	struct sep_ring_control *control = driver_control(sampler->driver, cpu);
+	struct cpu_reader *reader = &sampler->readers[cpu];
+	uint64_t head = __atomic_load_n(&control->head, __ATOMIC_ACQUIRE); /* C */
+
+	if (head == control->tail)
+		return;
+
+	const uint8_t *at = driver_ring(sampler->driver, cpu);
+
+	if (!at) {
+		note_add(collection->recording, "driver",
+			 "CPU %u's samples could not be read (%s). Give a smaller --buffer-size.",
+			 cpu, g_strerror(errno));
+		return;
+	}
+	at += control->tail & (sampler->driver->ring_bytes - 1);
+	for (const uint8_t *end = at + (head - control->tail); at < end;) {
+		const struct sep_record *record = (const void *)at;
+
+		if (record->type == SEP_RECORD_SAMPLE) {
+			driver_decode((const void *)record, &reader->streams[record->event], cpu,
+				      collection->reducer);
+			reader->kept++;
+		} else {
+			driver_account_gap(collection->recording, cpu, (const void *)record);
+		}
+		at += record->size;
+	}
+	__atomic_store_n(&control->tail, head, __ATOMIC_RELEASE); /* D */
+}
+
+static void sampler_drain(struct source *source, struct collection *collection)
+{
+	struct driver_sampler *sampler = (void *)source;
+
+	if (sampler->batches)
+		driver_command(sampler->driver, SEP_CMD_SYNC, NULL);
+	for (uint32_t cpu = 0; cpu < sampler->driver->cpu_count; cpu++) {
+		struct cpu_reader *reader = &sampler->readers[cpu];
+		uint64_t lost = driver_control(sampler->driver, cpu)->lost;
+
+		drain_ring(sampler, cpu, collection);
+		/* At once, so that a recording that is cut short still owns up to its losses. */
+		if (lost != reader->lost)
+			collection_tally(collection, cpu, reader->kept + lost, reader->kept, lost);
+		reader->lost = lost;
+	}
+}
+
+static void sampler_finish(struct source *source, struct collection *collection)
+{
+	struct driver_sampler *sampler = (void *)source;
+
+	for (uint32_t cpu = 0; cpu < sampler->driver->cpu_count; cpu++) {
+		const struct sep_ring_control *control = driver_control(sampler->driver, cpu);
+
+		if (control->enabled_ns)
+			collection_tally(collection, cpu, control->taken,
+					 sampler->readers[cpu].kept, control->lost);
+	}
+	driver_account(sampler->driver, &sampler->placements, collection);
+}
+
+static void sampler_close(struct source *source)
+{
+	struct driver_sampler *sampler = (void *)source;
+
+	driver_close(sampler->driver);
+	array_free(&sampler->placements);
+	g_free(sampler->readers);
+	g_free(sampler);
+}
+
+static const struct source_ops sampler_ops = { sampler_enable, sampler_drain, sampler_finish,
+					       sampler_close };
+
+static bool kvm_mediates(const char *module)
+{
+	g_autofree char *mediated =
+		file_text("/sys/module/%s/parameters/enable_mediated_pmu", module);
+
+	return !g_strcmp0(mediated, "Y");
+}
+
+/* Where the kernel cannot keep other users off the counters, it alone should hand them out. */
+static bool check_sole_use(const struct driver *driver, const struct plan *plan, GError **error)
+{
+	if (kvm_mediates("kvm_intel") || kvm_mediates("kvm_amd"))
+		return fail(error,
+			    "KVM hands the PMU to its guests here; turn off enable_mediated_pmu");
+	for_each(type, &driver->core_types)
+		if (type->pmu.features & SEP_PMU_UNGUARDED && plan->source != SOURCE_DRIVER)
+			return fail(
+				error,
+				"it cannot lock perf out of perfmon v%u's counters; if nothing else uses them, give --source driver",
+				type->pmu.version);
+	return true;
+}
+
+static uint32_t turns_of(const placement_list *placements, const struct sep_placement *placement)
+{
+	uint32_t turns = 1;
+
+	for_each(other, placements)
+		if (placement->group != SEP_GROUP_ALWAYS &&
+		    other->core_type == placement->core_type)
+			turns = MAX(turns, other->group);
+	return turns;
+}
+
+static void add_streams(struct driver_sampler *sampler, const struct sep_pmu_info *pmu,
+			struct driver_stream *streams, struct collection *collection)
+{
+	const struct plan *plan = collection->plan;
+	uint32_t flags = (plan->stacks ? SAMPLE_STACK_WANTED : 0) |
+			 (plan->stacks == STACKS_LBR ? SAMPLE_BRANCHES_ARE_CALLS : 0);
+
+	for_each(placement, &sampler->placements) {
+		if (placement->core_type != pmu->core_type)
+			continue;
+		streams[placement->event] = (struct driver_stream){
+			pmu, placement,
+			collection_measure(collection, &plan->events.items[placement->event]),
+			flags, turns_of(&sampler->placements, placement)
+		};
+		sampler->batches |= placement->flags & SEP_EVENT_PRECISE && pmu->pebs_format;
+	}
+}
+
+static void prepare_readers(struct driver_sampler *sampler, struct collection *collection)
+{
+	const struct driver *driver = sampler->driver;
+
+	/* In the order given, whatever the order of the placements. */
+	for_each(event, &collection->plan->events)
+		collection_measure(collection, event);
+	sampler->readers = g_new0(struct cpu_reader, driver->cpu_count);
+	for (uint32_t i = 0; i < driver->core_types.count; i++) {
+		const struct sep_pmu_info *pmu = &driver->core_types.items[i].pmu;
+
+		add_streams(sampler, pmu, sampler->streams[i], collection);
+		for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++)
+			if (driver_pmu_of(driver, cpu) == pmu)
+				sampler->readers[cpu].streams = sampler->streams[i];
+	}
+}
+
+static bool claim(struct driver_sampler *sampler, const struct plan *plan, GError **error)
+{
+	struct driver *driver = sampler->driver;
+	struct sep_config config;
+
+	if (!check_sole_use(driver, plan, error) ||
+	    !driver_config_for(driver, plan, &config, error) ||
+	    !driver_place(driver, &plan->events, plan->frequency, &sampler->placements, error))
+		return false;
+	for_each(placement, &sampler->placements)
+		if (plan->data_addresses && placement->flags & SEP_EVENT_PRECISE)
+			placement->flags |= SEP_EVENT_MEMORY;
+	return driver_claim(driver, &config, &sampler->placements, error);
+}
+
+struct source *driver_sampler_open(struct collection *collection, GError **error)
+{
+	struct driver_sampler *sampler = g_new0(struct driver_sampler, 1);
+
+	sampler->source.ops = &sampler_ops;
+	sampler->driver = driver_open(error);
+	if (!sampler->driver || !claim(sampler, collection->plan, error)) {
+		sampler_close(&sampler->source);
+		return NULL;
+	}
+	prepare_readers(sampler, collection);
+	collection_watch(collection, sampler->driver->device);
+	fact_set_text(collection->recording, "source", "driver");
+	return &sampler->source;
+}
