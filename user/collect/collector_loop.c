@@ -58,6 +58,9 @@ static void serve(struct collector *collector, struct control_request *request)
 		break;
 	case CONTROL_MARK:
 		reducer_add(collector->collection.reducer, &mark);
+		/* Allocations have no times, so those before the mark are read before the reply. */
+		if (collector->collection.plan->heap)
+			sources_drain(&collector->sources, &collector->collection);
 		break;
 	case CONTROL_PAUSE:
 	case CONTROL_RESUME:

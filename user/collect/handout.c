@@ -19,7 +19,11 @@ static const char keeper_script[] =
 
 static void prepare_keeper(void *as_root)
 {
+	sigset_t none;
+
 	setsid(); /* out of the reach of Ctrl-C */
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
 	if (!as_root)
 		rights_drop(NULL);
 }

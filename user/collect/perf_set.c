@@ -116,7 +116,7 @@ static bool open_ring(struct perf_set *set, struct collection *collection, struc
 	pid_list threads = { 0 };
 	bool opened = true;
 
-	if (collection->rights.per_cpu) {
+	if (collection->rights.per_cpu && !set->per_thread) {
 		array_push(&threads, (uint32_t)-1);
 	} else {
 		if (collection->child)

@@ -28,6 +28,7 @@ struct perf_set {
 	uint64_t ring_size; /* halved as often as the limit on locked memory demands */
 	bool wake_at_once; /* rather than when a ring is half full */
 	bool every_cpu; /* whatever -C says */
+	bool per_thread; /* whatever the rights */
 
 	ARRAY(struct perf_ring) rings;
 	GHashTable *streams_by_id;

@@ -19,6 +19,10 @@ struct plan {
 	bool branches; /* inexact samples carry the newest branch record */
 	bool data_addresses; /* samples carry them, so data mappings are followed too */
 
+	bool off_cpu; /* waits are recorded too */
+	bool heap; /* the command's allocations are recorded, and nothing is sampled by time */
+	uint64_t heap_sample_bytes; /* the mean distance between their samples; 0 for all */
+
 	bool system_wide;
 	pid_list pids;
 	uint32_t

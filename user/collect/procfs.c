@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -28,6 +29,14 @@ void procfs_list_threads(uint32_t pid, pid_list *tids)
 	g_autofree char *directory = g_strdup_printf("/proc/%u/task", pid);
 
 	list_numbers(directory, tids);
+}
+
+bool procfs_in_pid_namespace(void)
+{
+	const ino_t initial = 0xeffffffc;
+	struct stat namespace;
+
+	return !stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != initial;
 }
 
 static uint32_t parent_of(uint32_t pid)
@@ -66,7 +75,7 @@ void procfs_add_descendants(pid_list *pids)
 }
 
 /* START-END PERMISSIONS OFFSET DEVICE INODE NAME */
-static bool parse_mapping(char *line, struct record *record, bool data_too)
+bool procfs_parse_mapping(char *line, struct record *record, bool data_too)
 {
 	struct map_record *map = &record->map;
 	char *at = line;
@@ -93,7 +102,7 @@ static bool describe_mappings(struct reducer *reducer, struct record record, boo
 
 	record.type = RECORD_MAP;
 	for (char *line; (line = strsep(&rest, "\n"));)
-		if (parse_mapping(line, &record, data_too))
+		if (procfs_parse_mapping(line, &record, data_too))
 			reducer_add(reducer, &record);
 	return text && *text;
 }

@@ -12,3 +12,9 @@ void procfs_add_descendants(pid_list *pids);
 
 /* Gives the reducer a process's threads and mappings, as of `time`; 0 is before the recording. */
 void procfs_describe(struct reducer *reducer, uint32_t pid, uint64_t time, bool data_too);
+/* Fills in the map and name of a record from a line of /proc/PID/maps. False if it is not wanted.
+ */
+bool procfs_parse_mapping(char *line, struct record *record, bool data_too);
+
+/* Whether this process knows others by other ids than the kernel's own. */
+bool procfs_in_pid_namespace(void);

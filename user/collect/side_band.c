@@ -1,13 +1,9 @@
 #include "collect/side_band.h"
 
-#include <sys/stat.h>
-
 #include "base/clock.h"
 #include "collect/kernel_map.h"
 #include "collect/perf_set.h"
 #include "collect/procfs.h"
-
-#define INITIAL_PID_NAMESPACE 0xeffffffc
 
 struct side_band {
 	struct source source;
@@ -89,9 +85,7 @@ static const struct source_ops side_band_ops = { .drain = side_band_drain,
 
 static void describe_present(struct side_band *side_band, struct collection *collection)
 {
-	struct stat namespace;
-
-	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != INITIAL_PID_NAMESPACE)
+	if (procfs_in_pid_namespace())
 		reducer_add(collection->reducer,
 			    &(struct record){ 0, RECORD_RENAME,
 					      .name = "[idle, or outside this container]" });

@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "collect/conditions.h"
+#include "collect/heap.h"
 #include "collect/hotplug.h"
+#include "collect/off_cpu.h"
 #include "collect/quiet.h"
 #include "collect/sampler.h"
 #include "collect/side_band.h"
@@ -11,10 +13,13 @@
 static const struct {
 	source_opener *open;
 	bool before_launch;
+	bool for_heap; /* a heap collection has these sources, and no others */
 } kinds[] = {
-	{ quiet_open, true }, { hotplug_open },	   { side_band_open },
-	{ sampler_open },     { conditions_open }, /* last, so that its clock sees the command and
-						      little else */
+	{ heap_open, true, true }, { quiet_open, true }, { hotplug_open },
+	{ side_band_open },	   { off_cpu_open }, /* before the sampler, so that wall-clock time
+							is the first measure */
+	{ sampler_open },	   { conditions_open }, /* last, so that its clock sees the command
+							   and little else */
 };
 
 bool sources_open(struct sources *sources, struct collection *collection, bool before_launch,
@@ -22,9 +27,9 @@ bool sources_open(struct sources *sources, struct collection *collection, bool b
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
 		GError *problem = NULL;
-		struct source *source = kinds[i].before_launch == before_launch
-						? kinds[i].open(collection, &problem)
-						: NULL;
+		bool wanted = kinds[i].before_launch == before_launch &&
+			      kinds[i].for_heap == collection->plan->heap;
+		struct source *source = wanted ? kinds[i].open(collection, &problem) : NULL;
 
 		if (source)
 			array_push(&sources->open, source);

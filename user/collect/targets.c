@@ -40,6 +40,8 @@ bool targets_choose(struct collection *collection, target_watches *watches, GErr
 {
 	const struct plan *plan = collection->plan;
 
+	if (plan->heap)
+		return true; /* it needs no perf_event */
 	if (!check_cpus(plan, error) || !perf_rights_find(&collection->rights, error))
 		return false;
 	collection->system_wide = plan->system_wide && collection->rights.per_cpu;

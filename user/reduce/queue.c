@@ -103,7 +103,8 @@ static struct held_record *hold_other(struct queue *queue, const struct record *
 
 void queue_add(struct queue *queue, const struct record *record)
 {
-	bool is_sample = record->type == RECORD_SAMPLE || record->type == RECORD_SWITCH_OUT;
+	bool is_sample = record->type == RECORD_SAMPLE || record->type == RECORD_WAIT_STACK ||
+			 record->type == RECORD_WAIT_SEEN;
 	struct queued entry = { record->time, is_sample ? hold_sample(queue, record)
 							: hold_other(queue, record) };
 

@@ -41,9 +41,13 @@ enum record_type {
 	RECORD_MARK, /* names what follows: on one thread, or on all if tid is 0 */
 	RECORD_MARK_PUSH, /* a nested region on one thread */
 	RECORD_MARK_POP,
-	RECORD_SWITCH_OUT, /* a sample whose weight is the wait that follows */
+	RECORD_SWITCH_OUT, /* of the sample, only the flags are used */
 	RECORD_SWITCH_IN,
 	RECORD_WAKE,
+	RECORD_WAIT_STACK, /* a sample of the thread as it leaves the CPU */
+	RECORD_WAIT_SEEN, /* the same from /proc, read since the time in `weight`; names its call */
+	RECORD_WAITS_BEGIN, /* every switch is recorded from here */
+	RECORD_WAITS_END,
 };
 
 #define KERNEL_PID UINT32_MAX
@@ -57,6 +61,7 @@ enum {
 	SAMPLE_STORE = 1 << 5,
 	SAMPLE_32_BIT = 1 << 6,
 	SAMPLE_BRANCHES_ARE_CALLS = 1 << 7, /* LBR call-stack mode */
+	SAMPLE_ZOMBIE = 1 << 14, /* of RECORD_WAIT_SEEN: the thread has ended */
 	SAMPLE_UNWOUND = 1 << 15, /* the user chain is the true one, not a walk of frame pointers */
 };
 
@@ -110,6 +115,7 @@ struct record {
 		} fork;
 		struct {
 			uint32_t woken_tid;
+			bool by_interrupt;
 		} wake;
 	};
 };

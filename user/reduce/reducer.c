@@ -80,7 +80,7 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 	struct sample sample = {
 		.thread = task_row(&reducer->tasks, task),
 		.cpu = MIN(record->cpu, MOST_CPUS - 1),
-		.mark = task->marks.count ? *array_last(&task->marks) : reducer->mark,
+		.mark = reducer_mark_of(reducer, task),
 		.count = 1,
 		.weight = record->sample.weight,
 		.time = record->time - MIN(record->time, reducer->origin),
@@ -103,6 +103,7 @@ static void on_sample(struct reducer *reducer, const struct record *record)
 
 	writer_add(reducer->recording, &sample);
 	reducer->kept++;
+	waits_sampled(reducer, task, record, &sample);
 }
 
 static void on_mapping(struct reducer *reducer, const struct record *record)
@@ -163,7 +164,16 @@ static void process(void *context, const struct record *record)
 	case RECORD_EXEC:
 	case RECORD_RENAME:
 	case RECORD_EXIT:
-		tasks_update(&reducer->tasks, record);
+		waits_update_tasks(reducer, record);
+		break;
+	case RECORD_SWITCH_OUT:
+	case RECORD_SWITCH_IN:
+	case RECORD_WAKE:
+	case RECORD_WAIT_STACK:
+	case RECORD_WAIT_SEEN:
+	case RECORD_WAITS_BEGIN:
+	case RECORD_WAITS_END:
+		waits_take(reducer, record);
 		break;
 	case RECORD_MARK:
 	case RECORD_MARK_PUSH:

@@ -27,6 +27,12 @@ void reducer_add(struct reducer *reducer, const struct record *record);
 /* Processes, in time order, what was added with a time up to `horizon`. */
 void reducer_flush(struct reducer *reducer, uint64_t horizon);
 
+/* Adds the measures of time on and off the CPU. Call before adding any record of a wait. */
+void reducer_expect_waits(struct reducer *reducer, bool with_wakes);
+/* Calls `look` for each thread in a wait that has no stack, once a wait. */
+void reducer_list_unseen_waits(struct reducer *reducer,
+			       void (*look)(struct reducer *reducer, uint32_t pid, uint32_t tid));
+
 /* The samples that were kept so far. */
 uint64_t reducer_kept(const struct reducer *reducer);
 

@@ -131,9 +131,14 @@ static uint32_t marker(struct stack_store *store, uint32_t *location, const char
 	return *location;
 }
 
+uint32_t stack_store_cut_marker(struct stack_store *store)
+{
+	return marker(store, &store->cut_marker, "[cut]");
+}
+
 static void push_cut(struct stack_store *store)
 {
-	array_push(&store->locations, marker(store, &store->cut_marker, "[cut]"));
+	array_push(&store->locations, stack_store_cut_marker(store));
 }
 
 static void push_gap(struct stack_store *store)

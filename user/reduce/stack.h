@@ -13,5 +13,8 @@ void stack_store_free(struct stack_store *store);
 uint32_t stack_store_add(struct stack_store *store, struct program *program,
 			 const struct record *record);
 
+/* The location that stands at the root of a stack that is cut. */
+uint32_t stack_store_cut_marker(struct stack_store *store);
+
 /* Brings the facts "cut_stacks" and "gapped_stacks", and the notes on them, up to date. */
 void stack_store_account(struct stack_store *store);

@@ -18,6 +18,11 @@ struct reducer {
 	uint32_t mark; /* of threads that have none of their own */
 	struct stack_store *stacks;
 	uint64_t kept;
+	struct {
+		uint32_t wall_clock; /* its measure */
+		uint32_t interrupt; /* its row of `threads`, as a waker */
+		bool observing, with_wakes;
+	} waits;
 };
 
 /* The mapping that holds a user or kernel address, with its module settled; or NULL. */
@@ -31,6 +36,11 @@ uint32_t reducer_locate(struct reducer *reducer, struct program *program, uint64
 uint32_t point_of(struct reducer *reducer, struct program *program,
 		  const struct sample_record *sample);
 
-/* The stored form of a RECORD_SAMPLE or RECORD_SWITCH_OUT on a followed thread. */
+static inline uint32_t reducer_mark_of(const struct reducer *reducer, const struct task *task)
+{
+	return task->marks.count ? *array_last(&task->marks) : reducer->mark;
+}
+
+/* The stored form of a record with a sample, on a followed thread. */
 struct sample reducer_sample(struct reducer *reducer, struct task *task,
 			     const struct record *record);

@@ -3,6 +3,7 @@
 
 #include "reduce/record.h"
 #include "reduce/space.h"
+#include "reduce/waits.h"
 #include "store/recording.h"
 
 enum following { NOT_FOLLOWED, FOLLOWED_FROM_EXEC, FOLLOWED };
@@ -28,6 +29,7 @@ struct task {
 	uint64_t exited; /* when; 0 while it lives */
 	char name[TASK_NAME_BYTES];
 	ARRAY(uint32_t) marks; /* its open regions, innermost last */
+	struct thread_clock clock;
 };
 
 struct tasks {

@@ -15,7 +15,8 @@ static bool can_skid(const struct recording *recording, const struct point *poin
 {
 	const struct measure *measure = &recording->measures.items[point->measure];
 
-	return !(point->flags & POINT_EXACT) && measure->kind == MEASURE_SAMPLED &&
+	return !(point->flags & POINT_EXACT) &&
+	       (measure->kind == MEASURE_SAMPLED || measure->kind == MEASURE_RUNNING) &&
 	       measure->cause != CAUSE_EXACT;
 }
 

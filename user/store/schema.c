@@ -14,7 +14,7 @@
 static const struct field measure_fields[] = {
 	FIELD(measure, name, TEXT),
 	FIELD(measure, unit, .limit = UNIT_BYTES + 1),
-	FIELD(measure, kind, .limit = MEASURE_CALLS + 1),
+	FIELD(measure, kind, .limit = MEASURE_KINDS),
 	FIELD(measure, cause, .limit = CAUSE_EXACT + 1),
 };
 static const struct field process_fields[] = {

@@ -17,6 +17,9 @@ enum measure_kind {
 	MEASURE_RUNNABLE, /* off the CPU, waiting for one */
 	MEASURE_HEAP,
 	MEASURE_CALLS,
+	MEASURE_RUNNING, /* on a CPU, timed by its switches and placed by its samples */
+	MEASURE_WALL_CLOCK, /* has no samples: readers add up running, blocked and runnable */
+	MEASURE_KINDS
 };
 
 /* An event as recorded: what a sample's weight measures. */

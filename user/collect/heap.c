@@ -1,0 +1,238 @@
+#include "collect/heap.h"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "collect/handout.h"
+#include "collect/heap_ring.h"
+#include "collect/preloadable.h"
+
+extern const struct embedded embedded_heap_library;
+
+struct heap {
+	struct source source;
+	struct collection *collection;
+	int memory;
+	struct heap_header *header;
+	struct ledgers *ledgers;
+	ARRAY(struct heap_reader) readers;
+	bool being_read[HEAP_RINGS];
+	bool enabled, any_program;
+	/* The library keeps no descriptor, so a thread turns its futex into one. */
+	GThread *porter;
+	int bell;
+	bool closing;
+};
+
+static void *answer_doorbell(void *context)
+{
+	struct heap *heap = context;
+	uint32_t *doorbell = &heap->header->doorbell;
+
+	for (;;) {
+		bool rung = __atomic_exchange_n(doorbell, 0, __ATOMIC_SEQ_CST);
+
+		if (__atomic_load_n(&heap->closing, __ATOMIC_SEQ_CST))
+			return NULL;
+		if (rung)
+			eventfd_write(heap->bell, 1);
+		syscall(SYS_futex, doorbell, FUTEX_WAIT, 0, NULL);
+	}
+}
+
+static void begin_reading(struct heap *heap, uint32_t number)
+{
+	struct heap_reader reader;
+
+	if (!heap_reader_open(&reader, heap->memory, number, heap->ledgers))
+		return; /* the program waits, and the next round tries again */
+	if (reader.ring->own_allocator) {
+		g_autofree char *name = g_strndup(reader.ring->name, sizeof(reader.ring->name));
+
+		note_add(heap->collection->recording, "heap",
+			 "%s has a malloc of its own in its executable, and calls to that are not "
+			 "seen. Link the allocator as a shared library (such as -ljemalloc).",
+			 name);
+	}
+	heap->being_read[number] = heap->any_program = true;
+	array_push(&heap->readers, reader);
+}
+
+static void recycle(struct heap *heap, uint32_t number)
+{
+	heap->being_read[number] = false;
+	fallocate(heap->memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+		  heap_ring_offset(number), sizeof(struct heap_ring));
+	__atomic_store_n(&heap->header->states[number], HEAP_RING_FREE, __ATOMIC_RELEASE);
+}
+
+static void heap_drain(struct source *source, struct collection *collection)
+{
+	struct heap *heap = (void *)source;
+	const uint8_t *states = heap->header->states, *end = states + HEAP_RINGS;
+	uint32_t kept = 0;
+
+	for (const uint8_t *at = states; (at = memchr(at, HEAP_RING_READY, end - at)); at++)
+		if (!heap->being_read[at - states])
+			begin_reading(heap, at - states);
+	for_each(reader, &heap->readers) {
+		reader->paused = !heap->enabled;
+		if (heap_reader_drain(reader, heap->memory)) {
+			heap->readers.items[kept++] = *reader;
+		} else {
+			heap_reader_close(reader);
+			recycle(heap, reader->number);
+		}
+	}
+	heap->readers.count = kept;
+}
+
+static bool heap_enable(struct source *source, bool on, GError **error)
+{
+	struct heap *heap = (void *)source;
+
+	heap_drain(source, heap->collection);
+	heap->enabled = on;
+	return true;
+}
+
+static void close_readers(struct heap *heap)
+{
+	for_each(reader, &heap->readers)
+		heap_reader_close(reader);
+	array_free(&heap->readers);
+}
+
+static void heap_finish(struct source *source, struct collection *collection)
+{
+	struct heap *heap = (void *)source;
+	struct recording *recording = collection->recording;
+
+	if (heap->readers.count)
+		note_add(recording, "heap",
+			 "%u of the processes were still running at the end. What they held counts "
+			 "as leaked, and what they did later is missing.",
+			 heap->readers.count);
+	close_readers(heap);
+	if (!heap->any_program)
+		note_add(recording, "heap",
+			 "The command never loaded the heap library, so nothing was recorded.");
+	if (heap->header->missed)
+		note_add(recording, "heap",
+			 "%u processes are missing: they had changed user or root directory, or "
+			 "were out of descriptors or address space, or %u others were running.",
+			 heap->header->missed, HEAP_RINGS);
+
+	uint64_t cut = ledgers_cut_stacks(heap->ledgers);
+
+	fact_set_number(recording, "cut_stacks", cut);
+	if (cut)
+		note_add(recording, "heap",
+			 "%s allocations have a stack that is cut, at code with neither an unwind "
+			 "table nor a frame pointer. Build with -fasynchronous-unwind-tables.",
+			 text_count(cut).text);
+}
+
+static void heap_close(struct source *source)
+{
+	struct heap *heap = (void *)source;
+
+	close_readers(heap);
+	if (heap->porter) {
+		__atomic_store_n(&heap->closing, true, __ATOMIC_SEQ_CST);
+		__atomic_store_n(&heap->header->doorbell, 1, __ATOMIC_SEQ_CST);
+		heap_wake(&heap->header->doorbell);
+		g_thread_join(heap->porter);
+	}
+	if (heap->header) {
+		heap->header->closed = true;
+		pthread_mutex_unlock(&heap->header->collector);
+		munmap(heap->header, sizeof(*heap->header));
+	}
+	g_clear_pointer(&heap->ledgers, ledgers_free);
+	file_close(&heap->memory);
+	file_close(&heap->bell);
+	g_free(heap);
+}
+
+static const struct source_ops heap_ops = { heap_enable, heap_drain, heap_finish, heap_close };
+
+/* The file is sparse: only rings in use take memory. Sealed, it cannot be cut short under us. */
+static bool create_memory(struct heap *heap, GError **error)
+{
+	struct heap_header *header = MAP_FAILED;
+	pthread_mutexattr_t kind;
+
+	heap->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	heap->memory = memfd_create("sep-heap", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (heap->bell >= 0 && heap->memory >= 0 &&
+	    !ftruncate(heap->memory, heap_ring_offset(HEAP_RINGS)) &&
+	    !fcntl(heap->memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+		header = mmap(NULL, sizeof(*header), PROT_READ | PROT_WRITE, MAP_SHARED,
+			      heap->memory, 0);
+	if (header == MAP_FAILED)
+		return fail_errno(error, "cannot make the memory to share with the command");
+	pthread_mutexattr_init(&kind);
+	pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
+	pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init(&header->collector, &kind);
+	pthread_mutex_lock(&header->collector);
+	header->sample_bytes = heap->collection->plan->heap_sample_bytes;
+	heap->header = header;
+	return true;
+}
+
+static bool prepare_environment(struct heap *heap, GError **error)
+{
+	struct collection *collection = heap->collection;
+	bool as_root = collection->plan->as_root;
+	g_autofree char *memory = handout_file(heap->memory, as_root, error);
+	g_autofree char *library =
+		memory ? handout_library(&embedded_heap_library, "sep-heap.so", as_root, error)
+		       : NULL;
+
+	if (!library)
+		return false;
+
+	/* First, so that an allocator that the user preloads is underneath. */
+	g_autofree char *preload = g_strjoin(
+		":", library, g_environ_getenv(collection->environment, "LD_PRELOAD"), NULL);
+
+	collection->environment =
+		g_environ_setenv(collection->environment, "LD_PRELOAD", preload, TRUE);
+	collection->environment =
+		g_environ_setenv(collection->environment, HEAP_VARIABLE, memory, TRUE);
+	return true;
+}
+
+struct source *heap_open(struct collection *collection, GError **error)
+{
+	const struct plan *plan = collection->plan;
+
+	if (!preloadable_check(plan->command[0], error))
+		return NULL;
+
+	struct heap *heap = g_new(struct heap, 1);
+
+	*heap = (struct heap){ { &heap_ops, .interval = 10 * MILLISECOND }, collection };
+	if (!create_memory(heap, error) || !prepare_environment(heap, error)) {
+		heap_close(&heap->source);
+		return NULL;
+	}
+	heap->ledgers = ledgers_new(collection->reducer, plan->heap_sample_bytes);
+	heap->porter = g_thread_new("doorbell", answer_doorbell, heap);
+	collection_watch(collection, heap->bell);
+	fact_set_text(collection->recording, "source", "heap");
+	if (plan->heap_sample_bytes) {
+		fact_set_number(collection->recording, "heap_sample_bytes",
+				plan->heap_sample_bytes);
+		note_add(collection->recording, "heap",
+			 "All figures are estimates, from one sample in every %s bytes allocated.",
+			 text_count(plan->heap_sample_bytes).text);
+	}
+	return &heap->source;
+}

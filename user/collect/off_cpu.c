@@ -1,0 +1,246 @@
+#include "collect/off_cpu.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "collect/perf_request.h"
+#include "collect/procfs.h"
+#include "collect/thread_look.h"
+#include "collect/tracepoint.h"
+
+#define LOOK_INTERVAL (20 * MILLISECOND)
+
+/* Each has rings of its own, so that a flood of large stacks cannot cost any times. */
+enum { SWITCHES, STACKS, WAKES, SETS };
+
+struct off_cpu {
+	struct source source;
+	struct reducer *reducer;
+	struct perf_set sets[SETS];
+	uint32_t woken_offset; /* in a wake-up's record */
+	bool enabled;
+	uint64_t next_look;
+};
+
+static void take_switch(void *context, struct perf_event_header header, bool known,
+			struct perf_decoded *decoded, struct cursor body)
+{
+	const struct off_cpu *off_cpu = context;
+	struct record *record = &decoded->record;
+
+	if ((header.type != PERF_RECORD_SWITCH && header.type != PERF_RECORD_SWITCH_CPU_WIDE) ||
+	    !record->tid)
+		return;
+	record->type =
+		header.misc & PERF_RECORD_MISC_SWITCH_OUT ? RECORD_SWITCH_OUT : RECORD_SWITCH_IN;
+	if (header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT)
+		record->sample.flags = SAMPLE_PREEMPTED;
+	reducer_add(off_cpu->reducer, record);
+}
+
+static void take_stack(void *context, struct perf_event_header header, bool known,
+		       struct perf_decoded *decoded, struct cursor body)
+{
+	const struct off_cpu *off_cpu = context;
+
+	if (!known || header.type != PERF_RECORD_SAMPLE || !decoded->record.tid)
+		return;
+	decoded->record.type = RECORD_WAIT_STACK;
+	reducer_add(off_cpu->reducer, &decoded->record);
+}
+
+static void take_wake(void *context, struct perf_event_header header, bool known,
+		      struct perf_decoded *decoded, struct cursor body)
+{
+	/* In the fields that all tracepoints share: hard and soft interrupts, and NMIs. */
+	enum { FLAGS_OFFSET = 2, IN_INTERRUPT = 0x08 | 0x10 | 0x40 };
+	const struct off_cpu *off_cpu = context;
+	struct record *record = &decoded->record;
+
+	if (!known || header.type != PERF_RECORD_SAMPLE)
+		return;
+	record->type = RECORD_WAKE;
+	cursor_seek(&decoded->raw, FLAGS_OFFSET);
+	record->wake.by_interrupt = cursor_u8(&decoded->raw) & IN_INTERRUPT;
+	cursor_seek(&decoded->raw, off_cpu->woken_offset);
+	record->wake.woken_tid = cursor_u32(&decoded->raw);
+	reducer_add(off_cpu->reducer, record);
+}
+
+static void look_at_threads(struct off_cpu *off_cpu)
+{
+	reducer_list_unseen_waits(off_cpu->reducer, thread_look);
+	off_cpu->next_look = clock_now() + LOOK_INTERVAL / 2;
+}
+
+static void off_cpu_drain(struct source *source, struct collection *collection)
+{
+	static perf_visitor *const visitors[SETS] = { take_switch, take_stack, take_wake };
+	struct off_cpu *off_cpu = (void *)source;
+
+	if (off_cpu->enabled && clock_now() >= off_cpu->next_look)
+		look_at_threads(off_cpu);
+	for (unsigned i = 0; i < SETS; i++)
+		if (off_cpu->sets[i].streams.count)
+			perf_set_drain(&off_cpu->sets[i], collection, visitors[i], off_cpu);
+}
+
+/* The time observed lies within the time for which the events are on. */
+static bool off_cpu_enable(struct source *source, bool on, GError **error)
+{
+	struct off_cpu *off_cpu = (void *)source;
+
+	off_cpu->enabled = on;
+	if (!on)
+		reducer_add(off_cpu->reducer, &(struct record){ clock_now(), RECORD_WAITS_END });
+	for (unsigned i = 0; i < SETS; i++)
+		perf_set_enable(&off_cpu->sets[i], on);
+	if (on) {
+		reducer_add(off_cpu->reducer, &(struct record){ clock_now(), RECORD_WAITS_BEGIN });
+		reducer_flush(off_cpu->reducer, 0); /* the threads that were there before */
+		look_at_threads(off_cpu);
+	}
+	return true;
+}
+
+static uint64_t count_lost(struct perf_set *set)
+{
+	uint64_t lost = 0;
+
+	perf_set_read(set, 0);
+	for_each(ring, &set->rings)
+		lost += ring->lost;
+	return lost;
+}
+
+static void off_cpu_finish(struct source *source, struct collection *collection)
+{
+	struct off_cpu *off_cpu = (void *)source;
+	uint64_t stacks = count_lost(&off_cpu->sets[STACKS]);
+	uint64_t times = count_lost(&off_cpu->sets[SWITCHES]) + count_lost(&off_cpu->sets[WAKES]);
+
+	fact_set_number(collection->recording, "lost_wait_stacks", stacks);
+	fact_set_number(collection->recording, "lost_switches", times);
+	if (stacks)
+		note_add(
+			collection->recording, "lost",
+			"%s waits have their time but no stack, because the collector fell behind. "
+			"Use --stacks fp, or a larger --buffer-size.",
+			text_count(stacks).text);
+	if (times)
+		note_add(collection->recording, "lost",
+			 "%s switches and wake-ups were lost, so some time is given to the wrong "
+			 "state. Use a larger --buffer-size.",
+			 text_count(times).text);
+}
+
+static void off_cpu_close(struct source *source)
+{
+	struct off_cpu *off_cpu = (void *)source;
+
+	for (unsigned i = 0; i < SETS; i++)
+		perf_set_close(&off_cpu->sets[i]);
+	g_free(off_cpu);
+}
+
+static const struct source_ops off_cpu_ops = { off_cpu_enable, off_cpu_drain, off_cpu_finish,
+					       off_cpu_close };
+
+/* `ring_size` is for a small machine with root's right to lock memory. */
+static bool open_set(struct perf_set *set, struct collection *collection,
+		     struct perf_event_attr attr, uint64_t ring_size, bool per_thread)
+{
+	struct cpus online;
+
+	cpus_online(&online);
+	ring_size /= CLAMP(cpus_count(&online) / 8, 1, 8);
+	attr.sample_period = 1;
+	attr.sample_type &= ~PERF_SAMPLE_IDENTIFIER;
+	*set = (struct perf_set){
+		.ring_size = collection->plan->buffer_size
+				     ?: collection->rights.per_cpu ? ring_size
+								   : ring_size / 32,
+		.every_cpu = true,
+		.per_thread = per_thread && !collection->system_wide,
+	};
+	array_push(&set->streams, (struct perf_stream){ attr });
+	return perf_set_open(set, collection);
+}
+
+static bool open_switches(struct off_cpu *off_cpu, struct collection *collection)
+{
+	struct perf_event_attr attr = perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+
+	attr.context_switch = true;
+	attr.exclude_kernel = !collection->rights.kernel;
+	return open_set(&off_cpu->sets[SWITCHES], collection, attr, 4 << 20, true);
+}
+
+static bool open_stacks(struct off_cpu *off_cpu, struct collection *collection)
+{
+	struct perf_event_attr attr =
+		perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES);
+	enum stack_mode stacks = collection->plan->stacks;
+
+	attr.sample_type |= PERF_SAMPLE_IP;
+	attr.exclude_idle = true;
+	/* A software event has no branch records. */
+	perf_request_stacks(&attr, stacks == STACKS_LBR ? STACKS_AUTO : stacks);
+	return open_set(&off_cpu->sets[STACKS], collection, attr,
+			stacks == STACKS_FP ? 8 << 20 : 64 << 20, true);
+}
+
+/* Returns why not, or NULL. Any thread or interrupt may be the waker, so all CPUs are watched. */
+static const char *open_wakes(struct off_cpu *off_cpu, struct collection *collection)
+{
+	struct perf_set *set = &off_cpu->sets[WAKES];
+	uint64_t id;
+
+	if (!collection->rights.per_cpu)
+		return "that needs root or CAP_PERFMON. Run under sudo";
+	if (procfs_in_pid_namespace())
+		return "the kernel gives them by their ids outside this container. Record from the host";
+	if (!tracepoint_find("sched/sched_waking", "pid", &id, &off_cpu->woken_offset))
+		return "tracefs cannot be read, nor mounted without CAP_SYS_ADMIN. Run under sudo, "
+		       "or make /sys/kernel/tracing readable";
+
+	struct perf_event_attr attr = perf_attributes(PERF_TYPE_TRACEPOINT, id);
+
+	attr.sample_type |= PERF_SAMPLE_RAW;
+	if (open_set(set, collection, attr, 4 << 20, false))
+		return NULL;
+	perf_set_close(set);
+	return "the kernel refuses its sched_waking tracepoint";
+}
+
+struct source *off_cpu_open(struct collection *collection, GError **error)
+{
+	if (!collection->plan->off_cpu)
+		return NULL;
+
+	struct off_cpu *off_cpu = g_new(struct off_cpu, 1);
+
+	*off_cpu = (struct off_cpu){ { &off_cpu_ops, .interval = LOOK_INTERVAL },
+				     collection->reducer };
+	if (!open_switches(off_cpu, collection) ||
+	    (collection->rights.kernel && !open_stacks(off_cpu, collection))) {
+		error_set_from_errno(error, "cannot follow context switches through perf_event");
+		off_cpu_close(&off_cpu->source);
+		return NULL;
+	}
+
+	const char *no_wakes = open_wakes(off_cpu, collection);
+
+	if (no_wakes)
+		note_add(
+			collection->recording, "rights",
+			"Wake-ups were not seen, so waits have no waker, and the time from a wake-up "
+			"to running counts as blocked: %s.",
+			no_wakes);
+	if (!collection->rights.kernel)
+		note_add(
+			collection->recording, "rights",
+			"Only waits longer than about 40 ms have a stack and a system call: all need "
+			"root, CAP_PERFMON or kernel.perf_event_paranoid=1. Run under sudo.");
+	reducer_expect_waits(collection->reducer, !no_wakes);
+	return &off_cpu->source;
+}

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: MIT
+/*
+ * C++'s operator new and operator delete. The standard library's are malloc and free in disguise,
+ * and so are those that come with another malloc, although they never call it by name. Those are
+ * done here directly. If the program has replaced any of them, every call is passed on untouched,
+ * and what is recorded is what the replacements ask of malloc.
+ */
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "preload/heap/library.h"
+
+/* X(symbol, form). Each takes up to three words, which are passed on whether used or not. */
+#define OPERATORS(X)                                       \
+	X(_Znwm, NEW)                                      \
+	X(_Znam, NEW)                                      \
+	X(_ZnwmRKSt9nothrow_t, NEW)                        \
+	X(_ZnamRKSt9nothrow_t, NEW)                        \
+	X(_ZnwmSt11align_val_t, ALIGNED_NEW)               \
+	X(_ZnamSt11align_val_t, ALIGNED_NEW)               \
+	X(_ZnwmSt11align_val_tRKSt9nothrow_t, ALIGNED_NEW) \
+	X(_ZnamSt11align_val_tRKSt9nothrow_t, ALIGNED_NEW) \
+	X(_ZdlPv, DELETE)                                  \
+	X(_ZdaPv, DELETE)                                  \
+	X(_ZdlPvm, DELETE)                                 \
+	X(_ZdaPvm, DELETE)                                 \
+	X(_ZdlPvRKSt9nothrow_t, DELETE)                    \
+	X(_ZdaPvRKSt9nothrow_t, DELETE)                    \
+	X(_ZdlPvSt11align_val_t, DELETE)                   \
+	X(_ZdaPvSt11align_val_t, DELETE)                   \
+	X(_ZdlPvmSt11align_val_t, DELETE)                  \
+	X(_ZdaPvmSt11align_val_t, DELETE)                  \
+	X(_ZdlPvSt11align_val_tRKSt9nothrow_t, DELETE)     \
+	X(_ZdaPvSt11align_val_tRKSt9nothrow_t, DELETE)
+
+#define AS_NUMBER(symbol, form) NUMBER##symbol,
+#define AS_NAME(symbol, form) #symbol,
+
+enum { OPERATORS(AS_NUMBER) OPERATOR_COUNT };
+static const char *const names[] = { OPERATORS(AS_NAME) };
+
+typedef void *operator_function(uintptr_t first, uintptr_t second, uintptr_t third);
+
+static operator_function *next_operators[OPERATOR_COUNT];
+static enum { UNDECIDED, DIRECT, PASSED_ON } manner;
+
+static bool is_malloc_in_disguise(void *function)
+{
+	struct dl_find_object home, allocator;
+	Dl_info library;
+
+	if (_dl_find_object(function, &home) || _dl_find_object(next_symbol("malloc"), &allocator))
+		return false;
+	return home.dlfo_link_map == allocator.dlfo_link_map ||
+	       (dladdr(function, &library) &&
+		(strstr(library.dli_fname, "/libstdc++.") || strstr(library.dli_fname, "/libc++")));
+}
+
+static __attribute__((constructor, noinline)) void decide_manner(void)
+{
+	if (manner != UNDECIDED)
+		return;
+	library_start();
+
+	KEEP_ERRNO;
+	bool was_busy = self.busy, replaced = program_defines("malloc");
+
+	self.busy = true;
+	for (unsigned i = 0; i < OPERATOR_COUNT; i++) {
+		next_operators[i] = next_symbol(names[i]);
+		replaced |= program_defines(names[i]) ||
+			    (next_operators[i] && !is_malloc_in_disguise(next_operators[i]));
+	}
+	manner = replaced ? PASSED_ON : DIRECT;
+	self.busy = was_busy;
+}
+
+/* A C program may have loaded its C++ library late, and privately. */
+static operator_function *find_late(const char *name)
+{
+	static const char *const libraries[] = { "libstdc++.so.6", "libc++.so.1" };
+
+	for (unsigned i = 0; i < sizeof(libraries) / sizeof(*libraries); i++) {
+		void *library = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD);
+
+		if (library)
+			return dlsym(library, name);
+	}
+	return NULL;
+}
+
+/* Also where a failed request goes, for the C++ library to call the new-handler or to throw. */
+static __attribute__((noinline)) void *pass_on(uintptr_t first, uintptr_t second, uintptr_t third,
+					       unsigned number)
+{
+	if (manner == UNDECIDED) {
+		decide_manner();
+		if (manner == DIRECT)
+			return ((operator_function *)dlsym(RTLD_DEFAULT, names[number]))(
+				first, second, third);
+	}
+	if (!next_operators[number] && !(next_operators[number] = find_late(names[number])))
+		abort();
+	return next_operators[number](first, second, third);
+}
+
+#define NEW(number)                                                           \
+	void *block = likely(manner == DIRECT) ? heap_allocate(first) : NULL; \
+	return likely(block) ? block : pass_on(first, second, third, number)
+
+#define ALIGNED_NEW(number)                                                                   \
+	void *block = likely(manner == DIRECT) ? heap_allocate_aligned(second, first) : NULL; \
+	return likely(block) ? block : pass_on(first, second, third, number)
+
+#define DELETE(number)                                        \
+	if (unlikely(manner != DIRECT))                       \
+		return pass_on(first, second, third, number); \
+	heap_free((void *)first);                             \
+	return NULL
+
+#define DEFINE(symbol, form)                                             \
+	EXPORT operator_function symbol;                                 \
+	void *symbol(uintptr_t first, uintptr_t second, uintptr_t third) \
+	{                                                                \
+		form(NUMBER##symbol);                                    \
+	}
+
+OPERATORS(DEFINE)

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: MIT
+/* Decides which allocations and frees are recorded, and records them. */
+#include <sys/prctl.h>
+#include <x86intrin.h>
+
+#include "preload/heap/library.h"
+
+__thread struct thread_state self;
+bool track_every_free = true;
+
+/*
+ * The sampled blocks that are live. A bucket's byte in the filter has a bit for each place in use.
+ * A bucket that overflows stays marked, and all its frees are sent for sepctl to sort out.
+ */
+enum { WATCH_PLACES = 7, WATCH_OVERFLOWED = 1 << WATCH_PLACES };
+uint8_t watch_filter[WATCH_BUCKETS];
+static void *watched[WATCH_PLACES][WATCH_BUCKETS];
+
+static void watch(void *block)
+{
+	size_t bucket = watch_bucket(block);
+	unsigned place = 0;
+
+	while (place < WATCH_PLACES &&
+	       !__sync_bool_compare_and_swap(&watched[place][bucket], NULL, block))
+		place++;
+	__atomic_or_fetch(&watch_filter[bucket], 1 << place, __ATOMIC_RELEASE);
+}
+
+/* Whether the block may have been sampled. */
+static bool unwatch(void *block)
+{
+	size_t bucket = watch_bucket(block);
+	uint8_t used = __atomic_load_n(&watch_filter[bucket], __ATOMIC_ACQUIRE);
+
+	for (unsigned place = 0; place < WATCH_PLACES; place++) {
+		if (used & 1 << place && watched[place][bucket] == block) {
+			__atomic_and_fetch(&watch_filter[bucket], ~(1 << place), __ATOMIC_RELAXED);
+			__atomic_store_n(&watched[place][bucket], NULL, __ATOMIC_RELEASE);
+			return true;
+		}
+	}
+	return used & WATCH_OVERFLOWED;
+}
+
+/* Exponential, so that every byte is as likely to be sampled as any other, whatever came before. */
+static uint64_t draw_distance(void)
+{
+	self.random += 0xd6e8feb86659fd93;
+
+	uint64_t bits = hash_step(hash_step(self.random, 0), 0);
+	long double uniform = ((bits >> 11) + 1) * 0x1p-53L, distance;
+
+	/* y * log2(x): the program may not have libm. */
+	__asm__("fyl2x"
+		: "=t"(distance)
+		: "0"(uniform), "u"(-0.693147180559945309L * header->sample_bytes)
+		: "st(1)");
+	return (int64_t)distance;
+}
+
+static bool is_sampled(size_t size)
+{
+	if (!self.random) {
+		self.random = hash_step(__rdtsc(), (uintptr_t)&self) | 1;
+		self.countdown = draw_distance();
+		if (skips_allocation(size))
+			return false;
+	}
+	self.countdown = draw_distance();
+	return true;
+}
+
+static __attribute__((noinline)) void introduce_thread(void)
+{
+	struct heap_event event = { 0 };
+
+	self.epoch = process->epoch;
+	self.tid = gettid();
+	syscall(SYS_prctl, PR_GET_NAME, event.text);
+	channel_put(channel_tickets(1), HEAP_THREAD, event);
+}
+
+void track_allocation(void *block, size_t size)
+{
+	if (unlikely(!channel_ready())) {
+		self.countdown = UINT64_MAX;
+		track_every_free = false;
+		return;
+	}
+	if ((!track_every_free && !is_sampled(size)) || !block)
+		return;
+	/* A thread may rename itself unseen, most likely early on. */
+	self.allocations++;
+	if (unlikely(self.epoch != process->epoch || !(self.allocations & (self.allocations - 1))))
+		introduce_thread();
+
+	uint64_t stack = stack_capture();
+
+	if (!track_every_free)
+		watch(block);
+	self.last_block = block;
+	self.countdown_then = self.countdown;
+	channel_put(channel_tickets(1), HEAP_ALLOCATE,
+		    (struct heap_event){ .block = { (uintptr_t)block, size, stack } });
+}
+
+inline __attribute__((always_inline)) struct pending_free track_free_begin(void *block)
+{
+	bool temporary = block == self.last_block && self.countdown == self.countdown_then;
+
+	if (!block)
+		return (struct pending_free){ 0 };
+	self.last_block = NULL;
+	if ((!track_every_free && !unwatch(block)) || !channel_ready())
+		return (struct pending_free){ 0 };
+	return (struct pending_free){ block, channel_tickets(1),
+				      temporary ? HEAP_FREE_TEMPORARY : HEAP_FREE };
+}
+
+inline __attribute__((always_inline)) void track_free_end(const struct pending_free *pending,
+							  bool happened)
+{
+	if (!pending->block)
+		return;
+	if (!happened && !track_every_free)
+		watch(pending->block);
+	channel_put(pending->ticket, happened ? pending->kind : HEAP_NOTHING,
+		    (struct heap_event){ .block = { (uintptr_t)pending->block } });
+}
