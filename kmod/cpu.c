@@ -62,25 +62,30 @@ static void load(struct sep_cpu *cpu, u64 now)
 	sep_cpu_release();
 }
 
-static void unload(struct sep_cpu *cpu)
+/* Returns the time at which the counters stopped, or would have but for the throttle. */
+static u64 unload(struct sep_cpu *cpu)
 {
 	struct sep_counter *counter;
-	u64 stopped;
+	u64 now, stopped;
 
 	if (!cpu->loaded)
-		return;
+		return ktime_get_mono_fast_ns();
 	sep_cpu_hold();
 	sep_pmu_ops->freeze(cpu);
-	stopped = cpu->throttle.since ?: ktime_get_mono_fast_ns();
+	now = ktime_get_mono_fast_ns();
+	stopped = cpu->throttle.since ?: now;
 	sep_pmu_ops->unload(cpu);
 	sep_for_each_in(counter, cpu, cpu->loaded) {
 		counter->running_ns += stopped - cpu->updated_at;
 		counter->unloaded_at = stopped;
 	}
+	if (cpu->interrupting | cpu->precise)
+		this_cpu_write(sep_nmi.last_active, now);
 	cpu->interrupting = 0;
 	cpu->precise = 0;
-	this_cpu_write(sep_nmi.last_active, ktime_get_mono_fast_ns());
+	barrier();
 	this_cpu_write(sep_nmi.state, SEP_IDLE);
+	return now;
 }
 
 /* The next that has events on this CPU, or the first. */
@@ -108,10 +113,8 @@ static void rotate(struct sep_cpu *cpu, u64 now)
 /* Stops the counters, settles the accounts, and starts whichever should count from now on. */
 static void update(struct sep_cpu *cpu, bool enabled)
 {
-	u64 now;
+	u64 now = unload(cpu);
 
-	unload(cpu);
-	now = ktime_get_mono_fast_ns();
 	/* Calls and returns have gone unrecorded. */
 	if (cpu->wanted & SEP_WANT_LBR && (!cpu->enabled || cpu->throttle.since))
 		sep_lbr_write(&cpu->pmu, NULL, 0);

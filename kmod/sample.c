@@ -139,7 +139,7 @@ static __always_inline struct sep_parts add_stacks(struct sep_parts parts, struc
 		chain->user_depth = parts.end - chain->addresses - chain->kernel_depth;
 	}
 	if (user && cpu->wanted & SEP_WANT_USER_STACK)
-		parts = sep_add_user_stack(parts, user, cpu->config->max_stack_bytes);
+		parts = sep_add_user_stack(parts, user, cpu->config->max_stack_bytes, own_mm);
 	return parts;
 }
 
@@ -154,8 +154,11 @@ static noinline struct sep_parts add_context(struct sep_parts parts, struct sep_
 	if (cpu->wanted & SEP_WANT_CALL_STACK ||
 	    (cpu->wanted & SEP_WANT_BRANCHES && !(parts.flags & SEP_SAMPLE_EXACT)))
 		parts = add_branches(parts, cpu, counter);
-	if (cpu->wanted & SEP_WANT_ANY_USER_STACK)
+	if (cpu->wanted & SEP_WANT_ANY_USER_STACK) {
 		user = sep_user_regs(regs, &cpu->user_regs);
+		if (!user && sep_has_user_mode(current))
+			parts.flags |= SEP_SAMPLE_KERNEL_CUT;
+	}
 	if (user && !user_64bit_mode(user))
 		parts.flags |= SEP_SAMPLE_32_BIT;
 	if (user && (in_kernel || !(parts.flags & SEP_SAMPLE_REGISTERS)))

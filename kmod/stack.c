@@ -17,6 +17,7 @@
 #define LARGEST_STACK SZ_1G
 /* How much to copy of a stack whose end is unknown. */
 #define BLIND_COPY_BYTES SZ_64K
+#define SMALL_COPY_BYTES 256
 
 static bool on_entry_stack(unsigned long sp)
 {
@@ -47,7 +48,7 @@ struct pt_regs *sep_user_regs(struct pt_regs *regs, struct pt_regs *scratch)
 
 	if (user_mode(regs))
 		return regs;
-	if (!current->mm || current->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING))
+	if (!sep_has_user_mode(current))
 		return NULL;
 	/* Just after SYSCALL or before SYSRET: all is the user's, and the address is in RCX. */
 	if (regs->sp < TASK_SIZE_MAX) {
@@ -203,16 +204,43 @@ static size_t copy_stack(u8 *to, unsigned long from, size_t bytes, bool skip_hol
 	return good;
 }
 
-struct sep_parts sep_add_user_stack(struct sep_parts parts, const struct pt_regs *user,
-				    u32 most_bytes)
+/* A few words are quicker to read one by one, and need not stop at the stack's end. */
+static __always_inline u64 *copy_own_words(u64 *out, unsigned long sp, size_t bytes)
 {
-	unsigned long end = current->mm ? stack_end(user->sp) : 0;
-	size_t used = end ? round_up(end - user->sp, sizeof(u64)) : BLIND_COPY_BYTES;
-	u64 *out = parts.end + 1;
-	size_t copied = copy_stack((u8 *)out, user->sp, min_t(size_t, used, most_bytes), end);
+	const u64 __user *from = (u64 __user *)sp;
+	const u64 *full = out + bytes / sizeof(u64);
 
-	*parts.end = copied / sizeof(u64);
-	parts.end = out + copied / sizeof(u64);
-	parts.flags |= SEP_SAMPLE_USER_STACK | (end && copied == used ? 0 : SEP_SAMPLE_STACK_CUT);
-	return parts;
+	pagefault_disable();
+	if (user_access_begin(from, bytes)) {
+		for (; out != full; out++, from++)
+			unsafe_get_user(*out, from, fault);
+	fault:
+		user_access_end();
+	}
+	pagefault_enable();
+	return out;
+}
+
+static noinline u64 *copy_used_part(u64 *out, unsigned long sp, size_t most_bytes, u32 *flags)
+{
+	unsigned long end = current->mm ? stack_end(sp) : 0;
+	size_t used = end ? round_up(end - sp, sizeof(u64)) : BLIND_COPY_BYTES;
+	size_t copied = copy_stack((u8 *)out, sp, min(used, most_bytes), end);
+
+	if (end && copied == used)
+		*flags &= ~SEP_SAMPLE_STACK_CUT;
+	return out + copied / sizeof(u64);
+}
+
+struct sep_parts sep_add_user_stack(struct sep_parts parts, const struct pt_regs *user,
+				    u32 most_bytes, bool own_mm)
+{
+	u32 flags = parts.flags | SEP_SAMPLE_USER_STACK | SEP_SAMPLE_STACK_CUT;
+	u64 *words = parts.end + 1;
+	u64 *end = own_mm && most_bytes <= SMALL_COPY_BYTES
+			   ? copy_own_words(words, user->sp, most_bytes)
+			   : copy_used_part(words, user->sp, most_bytes, &flags);
+
+	*parts.end = end - words;
+	return (struct sep_parts){ end, flags };
 }

@@ -5,6 +5,7 @@
 
 #include <linux/nospec.h>
 #include <linux/ptrace.h>
+#include <linux/sched.h>
 #include <linux/uaccess.h>
 
 /* A sample being written: where its next part goes, and its flags so far. Fits two registers. */
@@ -12,6 +13,11 @@ struct sep_parts {
 	u64 *end;
 	u32 flags;
 };
+
+static inline bool sep_has_user_mode(const struct task_struct *task)
+{
+	return task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING));
+}
 
 /* The task's registers in user mode, possibly built in @scratch. NULL if there are none to trust.
  */
@@ -24,7 +30,7 @@ struct sep_parts sep_add_user_frames(struct sep_parts parts, const struct pt_reg
 				     bool own_mm);
 
 struct sep_parts sep_add_user_stack(struct sep_parts parts, const struct pt_regs *user,
-				    u32 most_bytes);
+				    u32 most_bytes, bool own_mm);
 
 /* Only for an NMI that interrupted user mode; a third of the cost of copy_from_user_nmi(). */
 static __always_inline bool sep_read_own_word(unsigned long address, u64 *word)
