@@ -27,6 +27,11 @@ struct group {
 	uint32_t values[MOST_KEYS]; /* one for each key; see groups_value */
 };
 
+struct group_cell {
+	uint32_t row, column;
+	struct total total;
+};
+
 /* It refers to no recording once they have been added. */
 struct groups {
 	struct grouping grouping;
@@ -40,6 +45,8 @@ struct groups {
 
 void groups_init(struct groups *groups, const struct grouping *grouping);
 void groups_free(struct groups *groups);
+typedef struct groups groups_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(groups_t, groups_free)
 
 /* Rows of different recordings are matched by their names. */
 bool groups_add(struct groups *groups, struct recording *recording, const struct filter *filter,
@@ -60,3 +67,17 @@ static inline const struct value *groups_value(const struct groups *groups, uint
 {
 	return &groups->dictionary.values.items[groups->rows.items[row].values[n]];
 }
+
+/* The position of a key in the grouping, or -1. */
+int grouping_find(const struct grouping *grouping, enum key key);
+
+/* The column that a row's share is taken from: its own event's if it has one, else the first. */
+uint32_t groups_lead_column(const struct groups *groups, uint32_t row);
+/* A row's share of a column's weight, in percent. */
+double groups_percent(const struct groups *groups, uint32_t row, uint32_t column);
+/* The half-width of that share's 95% interval, from sampling alone, in points. */
+double column_error(const struct column *column, double percent);
+
+/* The samples of one row, and of all. Columns that describe the same samples count once. */
+uint64_t groups_row_samples(const struct groups *groups, uint32_t row);
+uint64_t groups_samples(const struct groups *groups);

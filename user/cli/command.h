@@ -17,3 +17,13 @@ GOptionContext *command_options(const struct command *command, const GOptionEntr
 
 /* Parses, and leaves the other arguments in argv from 1 on, without the first "--". */
 bool command_parse(GOptionContext *options, int *argc, char ***argv, GError **error);
+
+/* Adds options whose callbacks are given `data`. --help lists them under the title. */
+void command_add_options(GOptionContext *options, const char *name, const char *title,
+			 const GOptionEntry *entries, void *data);
+
+/* After parsing: fails if anything but options was given. */
+bool command_no_arguments(char **argv, GError **error);
+
+extern const struct command start_command, stop_command, pause_command, resume_command;
+extern const struct command mark_command, status_command, record_command, report_command;

@@ -25,3 +25,7 @@ bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GErr
 void inputs_free(struct inputs *inputs);
 typedef struct inputs inputs_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(inputs_t, inputs_free)
+
+/* The search paths alone, for commands that take no filters. */
+void search_paths_add_options(struct search_paths *search, GOptionContext *options);
+void search_paths_free(struct search_paths *search);

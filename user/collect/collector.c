@@ -151,10 +151,8 @@ static void end_sampling(struct collector *collector)
 static bool finish(struct collector *collector, const struct collector_hooks *hooks, GError **error)
 {
 	struct recording *recording = collector->collection.recording;
-	g_autofree int *files = g_new(int, recording->modules.count);
+	g_autofree int *files = reducer_module_files(collector->collection.reducer);
 
-	for (uint32_t i = 0; i < recording->modules.count; i++)
-		files[i] = reducer_module_file(collector->collection.reducer, i);
 	/* Progress belongs on the terminal that asked. */
 	if (collector->collection.plan->in_background && collector->stop.terminal >= 0)
 		dup2(collector->stop.terminal, STDERR_FILENO);

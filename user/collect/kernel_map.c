@@ -50,23 +50,26 @@ static uint64_t text_start(void)
 	return address;
 }
 
-bool kernel_map_describe_text(struct reducer *reducer)
+void kernel_map_place_text(struct record *record, uint64_t text)
+{
+	record->pid = KERNEL_PID;
+	record->name = "[kernel]";
+	record->map.start = KERNEL_HALF;
+	record->map.size = KERNEL_HALF - 1;
+	record->map.offset = KERNEL_HALF - text;
+	record->map.kind = MODULE_KERNEL;
+	record->map.executable = true;
+}
+
+bool kernel_map_find_text(struct record *record)
 {
 	AS_ROOT;
-	uint64_t start = text_start();
-	struct record record = {
-		.type = RECORD_MAP,
-		.pid = KERNEL_PID,
-		.name = "[kernel]",
-		.map = { KERNEL_HALF, KERNEL_HALF - 1, KERNEL_HALF - start, .kind = MODULE_KERNEL,
-			 .executable = true },
-	};
+	uint64_t text = text_start();
 
-	if (!start)
-		return false;
-	read_build_id("/sys/kernel/notes", &record.map);
-	reducer_add(reducer, &record);
-	return true;
+	*record = (struct record){ .type = RECORD_MAP };
+	kernel_map_place_text(record, text);
+	read_build_id("/sys/kernel/notes", &record->map);
+	return text;
 }
 
 /* `module` is "ADDRESS SIZE NAME". */

@@ -85,6 +85,8 @@ static const struct source_ops side_band_ops = { .drain = side_band_drain,
 
 static void describe_present(struct side_band *side_band, struct collection *collection)
 {
+	struct record text;
+
 	if (procfs_in_pid_namespace())
 		reducer_add(collection->reducer,
 			    &(struct record){ 0, RECORD_RENAME,
@@ -92,12 +94,14 @@ static void describe_present(struct side_band *side_band, struct collection *col
 	describe_processes(collection, collection->system_wide, 0);
 	if (!collection->rights.kernel)
 		return;
-	if (kernel_map_describe_text(collection->reducer))
-		kernel_map_describe_modules(&side_band->kernel, collection->reducer, 0);
-	else
+	if (!kernel_map_find_text(&text)) {
 		note_add(
 			collection->recording, "rights",
 			"Kernel functions have no names, because kernel.kptr_restrict hides their addresses. Run under sudo, with that setting below 2.");
+		return;
+	}
+	reducer_add(collection->reducer, &text);
+	kernel_map_describe_modules(&side_band->kernel, collection->reducer, 0);
 }
 
 struct source *side_band_open(struct collection *collection, GError **error)

@@ -200,3 +200,12 @@ int reducer_module_file(const struct reducer *reducer, uint32_t module)
 {
 	return module_set_file(reducer->modules, module);
 }
+
+int *reducer_module_files(const struct reducer *reducer)
+{
+	int *files = g_new(int, reducer->recording->modules.count);
+
+	for (uint32_t i = 0; i < reducer->recording->modules.count; i++)
+		files[i] = reducer_module_file(reducer, i);
+	return files;
+}

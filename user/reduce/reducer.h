@@ -41,3 +41,5 @@ uint64_t reducer_kept(const struct reducer *reducer);
  * They remain the reducer's.
  */
 int reducer_module_file(const struct reducer *reducer, uint32_t module);
+/* All of them, in an array that the caller frees. */
+int *reducer_module_files(const struct reducer *reducer);

@@ -5,6 +5,9 @@
 
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_DIM, STYLE_HOT, STYLE_WARM, STYLE_GOOD, STYLE_NAME };
 
+/* Takes the width and colour from another descriptor than standard output. */
+void terminal_use(int fd);
+
 /* The columns to fit; 0 when the output is not a terminal and COLUMNS is unset: no limit. */
 unsigned terminal_width(void);
 

@@ -1,0 +1,129 @@
+#include "analyse/filter.h"
+
+#include <stdio.h>
+
+enum { UNDECIDED, FAILS, PASSES };
+
+static bool pattern_matches(const char *pattern, const char *name)
+{
+	const char *parameters = strrchr(name, '(');
+	g_autofree char *bare =
+		parameters && parameters > name ? g_strndup(name, parameters - name) : NULL;
+
+	return g_pattern_match_simple(pattern, name) ||
+	       (bare && g_pattern_match_simple(pattern, bare));
+}
+
+bool patterns_match(char *const *patterns, const char *name)
+{
+	for (char *const *pattern = patterns; pattern && *pattern; pattern++)
+		if (pattern_matches(*pattern, name))
+			return true;
+	return !patterns;
+}
+
+static bool name_or_id_matches(char *const *patterns, const char *name, uint32_t id)
+{
+	char digits[16];
+
+	snprintf(digits, sizeof(digits), "%u", id);
+	return patterns_match(patterns, name) || patterns_match(patterns, digits);
+}
+
+static bool thread_passes(const struct sieve *sieve, uint32_t row)
+{
+	const struct recording *recording = sieve->recording;
+	const struct thread *thread = &recording->threads.items[row];
+	const struct process *process = &recording->processes.items[thread->process];
+
+	return name_or_id_matches(sieve->filter->threads, recording_text(recording, thread->name),
+				  thread->tid) &&
+	       name_or_id_matches(sieve->filter->processes,
+				  recording_text(recording, process->name), process->pid);
+}
+
+static bool function_passes(const struct sieve *sieve, const struct place *place)
+{
+	const struct recording *recording = sieve->recording;
+	const struct names *names = &recording->names;
+	const struct body *body = &names->bodies.items[place->body];
+	char **patterns = sieve->filter->functions;
+
+	if (!patterns)
+		return true;
+	for (uint32_t at = place->scope; at; at = names->scopes.items[at].inlined_at)
+		if (patterns_match(
+			    patterns,
+			    recording_text(
+				    recording,
+				    names->functions.items[names->scopes.items[at].function].name)))
+			return true;
+	return body->symbol && patterns_match(patterns, recording_text(recording, body->symbol));
+}
+
+static bool location_passes(const struct sieve *sieve, uint32_t row)
+{
+	const struct recording *recording = sieve->recording;
+	const struct place *place = &recording->names.places.items[row];
+	const char *path = recording_text(recording, recording->modules.items[place->module].path);
+
+	return (patterns_match(sieve->filter->modules, path) ||
+		patterns_match(sieve->filter->modules, basename(path))) &&
+	       function_passes(sieve, place);
+}
+
+static bool mark_passes(const struct sieve *sieve, uint32_t mark)
+{
+	return patterns_match(sieve->filter->marks, recording_text(sieve->recording, mark));
+}
+
+static bool measure_passes(const struct sieve *sieve, uint32_t row)
+{
+	return patterns_match(
+		sieve->filter->events,
+		recording_text(sieve->recording, sieve->recording->measures.items[row].name));
+}
+
+void sieve_init(struct sieve *sieve, const struct recording *recording, const struct filter *filter)
+{
+	*sieve = (struct sieve){
+		recording,
+		filter,
+		.passes_all = !filter->processes && !filter->threads && !filter->modules &&
+			      !filter->functions && !filter->marks && !filter->events &&
+			      !filter->some_cpus && !filter->from && !filter->to,
+		.threads = g_malloc0(recording->threads.count),
+		.locations = g_malloc0(recording->locations.count),
+		.marks = g_malloc0(recording->strings.texts.count),
+		.measures = g_malloc0(recording->measures.count),
+	};
+}
+
+void sieve_free(struct sieve *sieve)
+{
+	g_free(sieve->threads);
+	g_free(sieve->locations);
+	g_free(sieve->marks);
+	g_free(sieve->measures);
+}
+
+static bool decide(const struct sieve *sieve, uint8_t *decisions, uint32_t row,
+		   bool (*passes)(const struct sieve *sieve, uint32_t row))
+{
+	if (decisions[row] == UNDECIDED)
+		decisions[row] = passes(sieve, row) ? PASSES : FAILS;
+	return decisions[row] == PASSES;
+}
+
+bool sieve_passes(struct sieve *sieve, const struct hit *hit)
+{
+	const struct filter *filter = sieve->filter;
+	const struct sample *sample = &hit->sample;
+
+	return sample->time >= filter->from && (!filter->to || sample->time < filter->to) &&
+	       (!filter->some_cpus || cpus_has(&filter->cpus, sample->cpu)) &&
+	       decide(sieve, sieve->threads, sample->thread, thread_passes) &&
+	       decide(sieve, sieve->locations, hit->location, location_passes) &&
+	       decide(sieve, sieve->marks, sample->mark, mark_passes) &&
+	       decide(sieve, sieve->measures, hit->measure, measure_passes);
+}

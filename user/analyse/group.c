@@ -1,0 +1,188 @@
+#include "analyse/group.h"
+
+#include <math.h>
+
+#include "analyse/filter.h"
+
+struct adding {
+	struct groups *groups;
+	struct key_reader *reader;
+	uint32_t *columns; /* for each measure */
+};
+
+void groups_init(struct groups *groups, const struct grouping *grouping)
+{
+	*groups = (struct groups){ *grouping };
+	dictionary_init(&groups->dictionary);
+}
+
+void groups_free(struct groups *groups)
+{
+	dictionary_free(&groups->dictionary);
+	array_free(&groups->columns);
+	table_free(&groups->rows);
+	array_free(&groups->totals);
+	table_free(&groups->cells);
+}
+
+static void add_total(struct total *total, uint64_t count, uint64_t weight)
+{
+	total->count += count;
+	total->weight += weight;
+}
+
+static void add_hit(void *context, const struct hit *hit)
+{
+	const struct adding *adding = context;
+	struct groups *groups = adding->groups;
+	struct group group = { 0 };
+
+	if (!hit->measure)
+		return;
+	for (unsigned n = 0; n < groups->grouping.key_count; n++)
+		group.values[n] = key_reader_value(adding->reader, groups->grouping.keys[n], hit);
+
+	struct group_cell cell = { table_intern(&groups->rows, group),
+				   adding->columns[hit->measure] };
+	uint32_t at = table_intern_key(&groups->cells, &cell, offsetof(struct group_cell, total));
+
+	add_total(&groups->cells.items[at].total, hit->sample.count, hit->sample.weight);
+	add_total(&groups->columns.items[cell.column].total, hit->sample.count, hit->sample.weight);
+}
+
+static uint32_t column_for(struct groups *groups, const char *name, const struct measure *measure)
+{
+	struct pool *strings = &groups->dictionary.strings;
+	uint32_t text = pool_intern(strings, name);
+	struct column wanted = { pool_text(strings, text), measure->unit, measure->kind,
+				 groups->grouping.by_recording ? groups->recording_count : 0 };
+
+	for_each(column, &groups->columns)
+		if (column->name == wanted.name && column->recording == wanted.recording)
+			return column - groups->columns.items;
+	array_push(&groups->columns, wanted);
+	return groups->columns.count - 1;
+}
+
+bool groups_add(struct groups *groups, struct recording *recording, const struct filter *filter,
+		GError **error)
+{
+	g_autofree uint32_t *columns = g_new0(uint32_t, recording->measures.count);
+	struct adding adding = { groups, key_reader_new(recording, &groups->dictionary), columns };
+
+	for (uint32_t row = 1; row < recording->measures.count; row++) {
+		const struct measure *measure = &recording->measures.items[row];
+		const char *name = recording_text(recording, measure->name);
+
+		if (patterns_match(filter->events, name))
+			columns[row] = column_for(groups, name, measure);
+	}
+
+	bool added = hits_visit(recording, filter, false, add_hit, &adding, error);
+
+	key_reader_free(adding.reader);
+	groups->recording_count++;
+	return added;
+}
+
+struct rank {
+	double lead, overall;
+	uint32_t row;
+};
+
+static int heaviest_first(const void *left, const void *right)
+{
+	const struct rank *a = left, *b = right;
+
+	return COMPARE(b->lead, a->lead) ?: COMPARE(b->overall, a->overall) ?: COMPARE(a->row, b->row);
+}
+
+static double percent_of(const struct column *column, const struct total *total)
+{
+	return column->total.weight ? 100.0 * total->weight / column->total.weight : 0;
+}
+
+void groups_sort(struct groups *groups)
+{
+	uint32_t count = groups->rows.count, width = groups->columns.count;
+	g_autofree struct rank *ranks = g_new0(struct rank, count + 1);
+	g_autofree uint32_t *positions = g_new(uint32_t, count + 1);
+	g_autofree struct group *unsorted =
+		g_memdup2(groups->rows.items, count * sizeof(*unsorted));
+	bool by_event = grouping_find(&groups->grouping, KEY_EVENT) >= 0;
+
+	for_each(cell, &groups->cells) {
+		const struct column *column = &groups->columns.items[cell->column];
+		double percent = percent_of(column, &cell->total);
+
+		ranks[cell->row].row = cell->row;
+		ranks[cell->row].overall += percent;
+		if (by_event || column->name == groups->columns.items[0].name)
+			ranks[cell->row].lead += percent;
+	}
+	qsort(ranks, count, sizeof(*ranks), heaviest_first);
+	for (uint32_t i = 0; i < count; i++) {
+		positions[ranks[i].row] = i;
+		groups->rows.items[i] = unsorted[ranks[i].row];
+	}
+	table_forget_index(&groups->rows);
+	array_resize(&groups->totals, (size_t)count * width);
+	for_each(cell, &groups->cells)
+		groups->totals.items[(size_t)positions[cell->row] * width + cell->column] =
+			cell->total;
+	table_free(&groups->cells);
+}
+
+int grouping_find(const struct grouping *grouping, enum key key)
+{
+	for (unsigned n = 0; n < grouping->key_count; n++)
+		if (grouping->keys[n] == key)
+			return n;
+	return -1;
+}
+
+uint32_t groups_lead_column(const struct groups *groups, uint32_t row)
+{
+	if (grouping_find(&groups->grouping, KEY_EVENT) >= 0)
+		for (uint32_t column = 0; column < groups->columns.count; column++)
+			if (groups_total(groups, row, column)->count)
+				return column;
+	return 0;
+}
+
+double groups_percent(const struct groups *groups, uint32_t row, uint32_t column)
+{
+	return percent_of(&groups->columns.items[column], groups_total(groups, row, column));
+}
+
+double column_error(const struct column *column, double percent)
+{
+	if (column->kind != MEASURE_SAMPLED || !column->total.count)
+		return 0;
+	return 1.96 * sqrt(percent * MAX(100 - percent, 0) / column->total.count);
+}
+
+/* Peaks and leaks are further views of the allocations in the first column. */
+static bool is_counted(const struct groups *groups, const struct column *column)
+{
+	return column->kind != MEASURE_HEAP || column->name == groups->columns.items[0].name;
+}
+
+uint64_t groups_row_samples(const struct groups *groups, uint32_t row)
+{
+	uint64_t samples = 0;
+
+	for_each(column, &groups->columns)
+		if (is_counted(groups, column))
+			samples += groups_total(groups, row, column - groups->columns.items)->count;
+	return samples;
+}
+
+uint64_t groups_samples(const struct groups *groups)
+{
+	uint64_t samples = 0;
+
+	for_each(column, &groups->columns)
+		samples += is_counted(groups, column) ? column->total.count : 0;
+	return samples;
+}

@@ -1,0 +1,294 @@
+#include "analyse/keys.h"
+
+#include "base/text.h"
+#include "store/facts.h"
+
+const char *const key_names[KEY_COUNT + 1] = {
+	[KEY_HOST] = "host",	 [KEY_PROCESS] = "process",   [KEY_PID] = "pid",
+	[KEY_THREAD] = "thread", [KEY_CPU] = "cpu",	      [KEY_EVENT] = "event",
+	[KEY_MODULE] = "module", [KEY_FUNCTION] = "function", [KEY_INLINED] = "inlined",
+	[KEY_FILE] = "file",	 [KEY_LINE] = "line",	      [KEY_ADDRESS] = "address",
+	[KEY_STACK] = "stack",	 [KEY_MARK] = "mark",
+};
+
+/* Each holds 1 + what was worked out for a row of some table, or 0. */
+typedef ARRAY(uint32_t) memo;
+
+struct key_reader {
+	struct recording *recording;
+	struct dictionary *dictionary;
+	memo strings, stacks, last_names;
+	memo values[KEY_COUNT];
+};
+
+void dictionary_init(struct dictionary *dictionary)
+{
+	*dictionary = (struct dictionary){ 0 };
+	pool_init(&dictionary->strings);
+	array_resize(&dictionary->values, 1);
+}
+
+void dictionary_free(struct dictionary *dictionary)
+{
+	pool_free(&dictionary->strings);
+	table_free(&dictionary->values);
+}
+
+static uint32_t *memo_at(memo *remembered, uint32_t row)
+{
+	if (row >= remembered->count)
+		array_resize(remembered, (size_t)row + 1);
+	return &remembered->items[row];
+}
+
+/* A thread goes by its last name, so that naming it does not split it in two. */
+static void find_last_names(struct key_reader *reader)
+{
+	const struct recording *recording = reader->recording;
+	TABLE(struct thread) latest = { 0 };
+
+	for (uint32_t row = recording->threads.count; row-- > 0;) {
+		uint32_t found = table_intern_key(&latest, &recording->threads.items[row],
+						  offsetof(struct thread, name));
+
+		*memo_at(&reader->last_names, row) = latest.items[found].name;
+	}
+	table_free(&latest);
+}
+
+struct key_reader *key_reader_new(struct recording *recording, struct dictionary *dictionary)
+{
+	struct key_reader *reader = g_new(struct key_reader, 1);
+
+	*reader = (struct key_reader){ recording, dictionary };
+	find_last_names(reader);
+	return reader;
+}
+
+void key_reader_free(struct key_reader *reader)
+{
+	array_free(&reader->strings);
+	array_free(&reader->stacks);
+	array_free(&reader->last_names);
+	for (enum key key = 0; key < KEY_COUNT; key++)
+		array_free(&reader->values[key]);
+	g_free(reader);
+}
+
+static uint32_t text_of(struct key_reader *reader, uint32_t string)
+{
+	uint32_t *known = memo_at(&reader->strings, string);
+
+	if (!*known)
+		*known = 1 + pool_intern(&reader->dictionary->strings,
+					 recording_text(reader->recording, string));
+	return *known - 1;
+}
+
+static struct value named(struct key_reader *reader, uint32_t string)
+{
+	return (struct value){ .text = text_of(reader, string),
+			       .known = string ? VALUE_HAS_TEXT : 0 };
+}
+
+static struct value numbered(struct value value, uint64_t number)
+{
+	value.number = number;
+	value.known |= VALUE_HAS_NUMBER;
+	return value;
+}
+
+static uint32_t intern(struct key_reader *reader, struct value value)
+{
+	return table_intern(&reader->dictionary->values, value);
+}
+
+static uint32_t module_value(struct key_reader *reader, const struct place *place)
+{
+	return intern(reader, named(reader, reader->recording->modules.items[place->module].path));
+}
+
+static struct value function_value(struct key_reader *reader, const struct place *place,
+				   uint32_t row)
+{
+	const struct function *function = &reader->recording->names.functions.items[row];
+	struct value value = named(reader, function->name);
+
+	value.owner = module_value(reader, place);
+	value.distinction = function->name ? text_of(reader, function->file) : 0;
+	return value;
+}
+
+static struct value address_value(struct key_reader *reader, const struct place *place)
+{
+	const struct module *module = &reader->recording->modules.items[place->module];
+	struct value value = { .owner = module_value(reader, place),
+			       .distinction = text_of(reader, module->build_id) };
+
+	return place->address || module->kind != MODULE_UNKNOWN ? numbered(value, place->address)
+								: value;
+}
+
+static struct value place_value(struct key_reader *reader, enum key key, uint32_t location)
+{
+	const struct names *names = &reader->recording->names;
+	const struct place *place = &names->places.items[location];
+	const struct scope *scope = &names->scopes.items[place->scope];
+
+	switch (key) {
+	case KEY_MODULE:
+		return named(reader, reader->recording->modules.items[place->module].path);
+	case KEY_FUNCTION:
+		return function_value(reader, place, names->bodies.items[place->body].function);
+	case KEY_INLINED:
+		return function_value(reader, place, scope->function);
+	case KEY_FILE:
+		return named(reader, scope->file);
+	case KEY_LINE: {
+		struct value value = { .owner = intern(reader, named(reader, scope->file)) };
+
+		return scope->line ? numbered(value, scope->line) : value;
+	}
+	default:
+		return address_value(reader, place);
+	}
+}
+
+static struct value row_value(struct key_reader *reader, enum key key, uint32_t row)
+{
+	const struct recording *recording = reader->recording;
+	struct value none = { 0 };
+
+	switch (key) {
+	case KEY_HOST:
+		return named(reader,
+			     recording_string(reader->recording, fact_text(recording, "host")));
+	case KEY_PROCESS:
+		return named(
+			reader,
+			recording->processes.items[recording->threads.items[row].process].name);
+	case KEY_PID:
+		return numbered(
+			none,
+			recording->processes.items[recording->threads.items[row].process].pid);
+	case KEY_THREAD:
+		return numbered(named(reader, reader->last_names.items[row]),
+				recording->threads.items[row].tid);
+	case KEY_CPU:
+		return numbered(none, row);
+	case KEY_EVENT:
+		return named(reader, recording->measures.items[row].name);
+	case KEY_MARK:
+		return named(reader, row);
+	default:
+		return place_value(reader, key, row);
+	}
+}
+
+/* The row of whichever table decides the key's value. */
+static uint32_t deciding_row(enum key key, const struct hit *hit)
+{
+	switch (key) {
+	case KEY_HOST:
+		return 0;
+	case KEY_PROCESS:
+	case KEY_PID:
+	case KEY_THREAD:
+		return hit->sample.thread;
+	case KEY_CPU:
+		return hit->sample.cpu;
+	case KEY_EVENT:
+		return hit->measure;
+	case KEY_MARK:
+		return hit->sample.mark;
+	default:
+		return hit->location;
+	}
+}
+
+static uint32_t add_frame(struct key_reader *reader, uint32_t caller, struct value frame)
+{
+	frame.owner = caller;
+	return intern(reader, numbered(frame, reader->dictionary->values.items[caller].number + 1));
+}
+
+/* A frame without a name keeps its module's as text, though the name counts as unknown. */
+static struct value nameless_frame(struct key_reader *reader, const struct place *place)
+{
+	const struct module *module = &reader->recording->modules.items[place->module];
+
+	if (module->kind == MODULE_CUT)
+		return named(reader, module->path);
+	return (struct value){ .text = text_of(reader, module->path) };
+}
+
+static uint32_t add_frames(struct key_reader *reader, uint32_t caller, uint32_t location)
+{
+	const struct names *names = &reader->recording->names;
+	const struct place *place = &names->places.items[location];
+	uint32_t functions[128], depth = 0;
+
+	for (uint32_t at = place->scope; at && depth < G_N_ELEMENTS(functions);
+	     at = names->scopes.items[at].inlined_at)
+		functions[depth++] = names->functions.items[names->scopes.items[at].function].name;
+	if (!depth)
+		functions[depth++] = 0;
+	while (depth--)
+		caller = add_frame(reader, caller,
+				   functions[depth] ? named(reader, functions[depth])
+						    : nameless_frame(reader, place));
+	return caller;
+}
+
+/* A call comes after its caller, so one pass in order meets every caller first. */
+static uint32_t stack_value(struct key_reader *reader, const struct hit *hit)
+{
+	if (!reader->stacks.count)
+		array_push(&reader->stacks, 0);
+	while (reader->stacks.count <= hit->sample.stack) {
+		const struct call *call = &reader->recording->calls.items[reader->stacks.count];
+		uint32_t value =
+			add_frames(reader, reader->stacks.items[call->caller], call->location);
+
+		array_push(&reader->stacks, value);
+	}
+	return add_frames(reader, reader->stacks.items[hit->sample.stack], hit->location);
+}
+
+uint32_t key_reader_value(struct key_reader *reader, enum key key, const struct hit *hit)
+{
+	if (key == KEY_STACK)
+		return stack_value(reader, hit);
+
+	uint32_t row = deciding_row(key, hit), *known = memo_at(&reader->values[key], row);
+
+	if (!*known)
+		*known = 1 + intern(reader, row_value(reader, key, row));
+	return *known - 1;
+}
+
+bool keys_parse(const char *list, enum key keys[MOST_KEYS], unsigned *count, GError **error)
+{
+	g_auto(GStrv) names = text_split_list(list);
+	uint64_t seen = 0;
+
+	*count = 0;
+	for (char **name = names; *name; name++) {
+		int key;
+
+		if (!text_to_choice(*name, "a key of --by", key_names, &key, error))
+			return false;
+		if (seen >> key & 1)
+			continue;
+		if (*count == MOST_KEYS)
+			return fail_usage(error, "--by takes at most %d keys", MOST_KEYS);
+		seen |= UINT64_C(1) << key;
+		keys[(*count)++] = key;
+	}
+	return *count || fail_usage(error, "--by needs a key, such as function");
+}
+
+bool key_needs_lines(enum key key)
+{
+	return key == KEY_INLINED || key == KEY_FILE || key == KEY_LINE || key == KEY_STACK;
+}

@@ -1,0 +1,7 @@
+/* Remembers the recording that `start` began, for a `stop` that comes after its collector is gone.
+ */
+#pragma once
+
+void background_remember(const char *path);
+/* The path, or NULL; it is then forgotten. The caller frees it. */
+char *background_take(void);

@@ -1,0 +1,167 @@
+#include "cli/plan_options.h"
+
+#include "base/text.h"
+#include "cli/command.h"
+#include "resolve/resolve.h"
+
+enum { DEFAULT_FREQUENCY = 1000, HIGHEST_FREQUENCY = 100000, LARGEST_BUFFER = 1 << 30 };
+
+static gboolean take_events(const char *option, const char *text, void *plan, GError **error)
+{
+	return event_list_parse(&((struct plan *)plan)->events, text, error);
+}
+
+static gboolean take_frequency(const char *option, const char *text, void *plan, GError **error)
+{
+	uint64_t frequency;
+
+	if (!text_to_number(text, option, 1, HIGHEST_FREQUENCY, &frequency, error))
+		return FALSE;
+	((struct plan *)plan)->frequency = frequency;
+	return TRUE;
+}
+
+static gboolean take_stacks(const char *option, const char *text, void *plan, GError **error)
+{
+	enum stack_mode *stacks = &((struct plan *)plan)->stacks;
+	int choice = *stacks ?: STACKS_AUTO;
+
+	if (text && !text_to_choice(text, option, stack_mode_names, &choice, error))
+		return FALSE;
+	*stacks = choice;
+	return TRUE;
+}
+
+static gboolean take_source(const char *option, const char *text, void *plan, GError **error)
+{
+	int choice;
+
+	if (!text_to_choice(text, option, source_choice_names, &choice, error))
+		return FALSE;
+	((struct plan *)plan)->source = choice;
+	return TRUE;
+}
+
+static gboolean take_buffer_size(const char *option, const char *text, void *plan, GError **error)
+{
+	uint64_t *size = &((struct plan *)plan)->buffer_size;
+
+	return text_to_size(text, option, size, error) &&
+	       ((*size >= 4096 && *size <= LARGEST_BUFFER) ||
+		fail_usage(error, "%s must be from 4k to 1G", option));
+}
+
+static gboolean take_cpus(const char *option, const char *text, void *data, GError **error)
+{
+	struct plan *plan = data;
+
+	plan->some_cpus = true;
+	return cpus_parse(&plan->cpus, text, error);
+}
+
+static gboolean take_pids(const char *option, const char *text, void *data, GError **error)
+{
+	struct plan *plan = data;
+	g_auto(GStrv) words = g_strsplit_set(text, ", \t\r\n", -1);
+
+	for (char **word = words; *word; word++) {
+		uint64_t pid = 0;
+
+		if (**word && !text_to_number(*word, "a pid", 1, INT32_MAX, &pid, error))
+			return FALSE;
+		for_each(known, &plan->pids)
+			pid = *known == pid ? 0 : pid;
+		if (pid)
+			array_push(&plan->pids, pid);
+	}
+	return plan->pids.count || fail_usage(error, "%s needs a pid", option);
+}
+
+static gboolean take_duration(const char *option, const char *text, void *plan, GError **error)
+{
+	return text_to_duration(text, option, &((struct plan *)plan)->duration, error);
+}
+
+static gboolean take_switch(const char *option, const char *text, void *data, GError **error)
+{
+	struct plan *plan = data;
+
+	plan->system_wide |= !strcmp(option, "-a") || g_str_has_suffix(option, "-all");
+	plan->paused |= g_str_has_suffix(option, "-paused");
+	plan->force |= g_str_has_suffix(option, "-force");
+	plan->as_root |= g_str_has_suffix(option, "-as-root");
+	return TRUE;
+}
+
+#define VALUE(callback) 0, G_OPTION_ARG_CALLBACK, callback
+#define SWITCH(callback) G_OPTION_FLAG_NO_ARG, G_OPTION_ARG_CALLBACK, callback
+
+void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
+{
+	static const GOptionEntry entries[] = {
+		{ "events", 'e', VALUE(take_events),
+		  "What to sample (cycles); each is NAME[:u][:k][:p][:sa=PERIOD]", "EVENT,..." },
+		{ "frequency", 'F', VALUE(take_frequency), "Samples a second on each CPU (1000)",
+		  "HZ" },
+		{ "call-stacks", 'g', SWITCH(take_stacks), "Record call stacks" },
+		{ "stacks", 0, VALUE(take_stacks),
+		  "The same, by a chosen method: auto, fp, dwarf or lbr", "METHOD" },
+		{ "source", 0, VALUE(take_source), "auto, driver, perf or timer", "SOURCE" },
+		{ "buffer-size", 0, VALUE(take_buffer_size), "The size of each CPU's buffer",
+		  "BYTES" },
+		{ "as-root", 0, SWITCH(take_switch), "Under sudo, run the command as root too" },
+		{ 0 },
+	};
+
+	command_add_options(options, "sampling", "What to sample:", entries, plan);
+}
+
+void plan_add_scope_options(struct plan *plan, GOptionContext *options)
+{
+	const GOptionEntry entries[] = {
+		{ "output", 'o', 0, G_OPTION_ARG_FILENAME, &plan->output,
+		  "The recording (the next rNNN.sep)", "FILE" },
+		{ "force", 0, SWITCH(take_switch), "Replace that file if it exists" },
+		{ "all", 'a', SWITCH(take_switch), "Sample the whole system" },
+		{ "pid", 'p', VALUE(take_pids), "Sample these processes and their descendants",
+		  "PID,..." },
+		{ "cpus", 'C', VALUE(take_cpus), "Sample only on these CPUs", "0-3,8" },
+		{ "duration", 'd', VALUE(take_duration), "Stop sampling after this long",
+		  "SECONDS" },
+		{ "paused", 0, SWITCH(take_switch), "Wait for `sepctl resume`" },
+		{ 0 },
+	};
+
+	command_add_options(options, "scope", "Where and when:", entries, plan);
+}
+
+bool plan_complete(struct plan *plan, GError **error)
+{
+	if (plan->system_wide && plan->pids.count)
+		return fail_usage(error,
+				  "-a samples every process and -p only some; give one of them");
+	plan->frequency = plan->frequency ?: DEFAULT_FREQUENCY;
+	plan->default_events |= !plan->events.count;
+	return plan->events.count || event_list_parse(&plan->events, "cycles", error);
+}
+
+bool name_collected(void *search, struct recording *recording, const int *module_files,
+		    GError **error)
+{
+	struct resolve_options options = { RESOLVE_ALL, .module_files = module_files };
+
+	if (search)
+		options.search = *(const struct search_paths *)search;
+	return resolve_recording(recording, &options, error);
+}
+
+void announce_source(void *unused, struct recording *recording)
+{
+	json_t *note;
+	size_t i;
+
+	json_array_foreach(fact_list(recording, "notes"), i, note)
+		if (!strcmp(json_member_text(note, "topic"), "source") ||
+		    !strcmp(json_member_text(note, "topic"), "rights"))
+			say("%s", json_member_text(note, "text"));
+}

@@ -1,0 +1,17 @@
+/* The options of the commands that collect, and what those commands have in common. */
+#pragma once
+
+#include "collect/collector.h"
+
+/* Adds the options that say what to sample. Parsing fills the plan, which starts zeroed. */
+void plan_add_sampling_options(struct plan *plan, GOptionContext *options);
+/* Adds those that say where, whom and for how long: -o, -a, -p, -d and the like. */
+void plan_add_scope_options(struct plan *plan, GOptionContext *options);
+/* After parsing: fills in the defaults. */
+bool plan_complete(struct plan *plan, GError **error);
+
+/* The `name` hook of a collector. `search` is a struct search_paths, or NULL. */
+bool name_collected(void *search, struct recording *recording, const int *module_files,
+		    GError **error);
+/* The `started` hook: says why the best source is not in use, if it is not. */
+void announce_source(void *unused, struct recording *recording);

@@ -1,0 +1,64 @@
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/plan_options.h"
+#include "cli/view.h"
+#include "show/terminal.h"
+
+/* Without a command to do the talking, say at once what is being sampled. */
+static void announce(void *unused, struct recording *recording)
+{
+	announce_source(NULL, recording);
+	if (isatty(STDERR_FILENO))
+		say("sampling; Ctrl-C stops");
+}
+
+static int run(int argc, char **argv, GError **error)
+{
+	g_auto(plan_t) plan = { 0 };
+	g_auto(view_t) view = { 0 };
+	g_auto(inputs_t) inputs = { 0 };
+	gboolean quiet = FALSE;
+	const GOptionEntry entries[] = {
+		{ "quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no hotspots" },
+		{ 0 },
+	};
+	g_autoptr(GOptionContext) options = command_options(&record_command, entries);
+	struct outcome outcome;
+
+	g_option_context_set_strict_posix(options, TRUE);
+	plan_add_sampling_options(&plan, options);
+	plan_add_scope_options(&plan, options);
+	view_add_options(&view, options);
+	search_paths_add_options(&inputs.search, options);
+	if (!command_parse(options, &argc, &argv, error) || !plan_complete(&plan, error) ||
+	    !view_complete(&view, SUMMARY_ROWS, error))
+		return ERROR_FAILED;
+	if (argc == 1 && !plan.system_wide && !plan.pids.count)
+		return fail_usage(error,
+				  "nothing to record; give a command after --, or -a, or -p PID");
+	plan.command = argc > 1 ? argv + 1 : NULL;
+	plan.command_output_to_stderr = view.format_name;
+
+	struct collector_hooks hooks = { plan.command ? NULL : announce, name_collected,
+					 &inputs.search };
+
+	if (!collector_run(&plan, &hooks, &outcome, error))
+		return ERROR_FAILED;
+	array_push(&inputs.recordings, outcome.recording);
+	/* Standard output is the command's, so that `sepctl record -- gzip <a >b` stays right. */
+	terminal_use(view.format_name ? STDOUT_FILENO : STDERR_FILENO);
+	if (quiet)
+		announce_source(NULL, outcome.recording);
+	else
+		view_print(&view, &inputs, view.format_name ? stdout : stderr, error);
+	return outcome.status;
+}
+
+const struct command record_command = {
+	"record",
+	"[--] COMMAND...",
+	"Sample a command and its descendants, and print the hotspots",
+	"sepctl record -g -- ./benchmark --size 100",
+	run,
+};

@@ -1,0 +1,33 @@
+/* The table of hotspots, as `report`, `record` and `stop` all print it. */
+#pragma once
+
+#include "analyse/group.h"
+#include "cli/inputs.h"
+#include "show/format.h"
+
+struct view {
+	/* As typed. */
+	char *by, *limit_text, *format_name;
+	gboolean flat;
+
+	/* Set by view_complete. */
+	struct grouping grouping;
+	enum format format;
+	uint64_t limit; /* 0 for all rows */
+};
+
+/* --by, --limit, --flat and --format. */
+void view_add_options(struct view *view, GOptionContext *options);
+/* After parsing. Unless a limit is given, text has `text_limit` rows, and other formats all. */
+bool view_complete(struct view *view, unsigned text_limit, GError **error);
+/* The RESOLVE_ parts that it needs. */
+unsigned view_needs(const struct view *view);
+
+bool view_print(const struct view *view, const struct inputs *inputs, FILE *out, GError **error);
+
+void view_free(struct view *view);
+typedef struct view view_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(view_t, view_free)
+
+/* How many hotspots `record` and `stop` print. */
+enum { SUMMARY_ROWS = 15 };

@@ -1,0 +1,38 @@
+/* What the parts of the perf.data reader share. */
+#pragma once
+
+#include <zstd.h>
+
+#include "collect/perf_decode.h"
+#include "reduce/reducer.h"
+
+struct imported_event {
+	struct perf_stream stream;
+	char *name; /* NULL until the file gives one */
+};
+
+struct perf_import {
+	struct recording *recording;
+	struct reducer *reducer;
+	ARRAY(struct imported_event) events;
+	GHashTable *events_by_id; /* 1 + the position */
+	GHashTable *build_ids; /* GBytes, by path */
+	uint64_t began, ended; /* the file's wall-clock times of creation and last write */
+	bool same_boot;
+
+	struct perf_decoded decoded;
+	uint64_t first_time, last_time, last_round;
+	ZSTD_DCtx *expander;
+	ARRAY(uint8_t) expanded; /* what is left of the last compressed record */
+};
+
+/* perf_header.c: what the file says of itself. */
+bool perf_import_event(struct perf_import *import, struct cursor attributes, struct cursor ids);
+void perf_import_feature(struct perf_import *import, uint64_t feature, struct cursor bytes);
+void perf_import_build_id(struct perf_import *import, uint16_t misc, struct cursor body);
+void perf_import_event_update(struct perf_import *import, struct cursor body);
+struct imported_event *perf_import_find(struct perf_import *import, uint64_t id);
+uint32_t perf_import_measure(struct perf_import *import, const struct imported_event *event);
+
+/* perf_maps.c: puts a RECORD_MAP into our terms and hands it on. */
+void perf_import_map(struct perf_import *import, struct record record);

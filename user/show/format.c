@@ -1,0 +1,74 @@
+#include "show/format.h"
+
+#include "store/facts.h"
+
+bool format_parse(const char *name, enum format *format, GError **error)
+{
+	static const char *const names[] = { "text", "csv", "json", NULL };
+	int choice = FORMAT_TEXT;
+
+	if (name && !text_to_choice(name, "--format", names, &choice, error))
+		return false;
+	*format = choice;
+	return true;
+}
+
+void format_csv_cell(GString *out, const char *text)
+{
+	g_autofree char *safe = text_printable(text ?: "");
+	const char *first = safe + strspn(safe, " ");
+	bool formula = *first && strchr("=+-@", *first);
+
+	/* Some locales split cells at semicolons. */
+	if (!formula && !strpbrk(safe, "\",;")) {
+		g_string_append(out, safe);
+		return;
+	}
+	g_string_append(out, formula ? "\"'" : "\"");
+	for (const char *at = safe; *at; at++) {
+		if (*at == '"')
+			g_string_append_c(out, '"');
+		g_string_append_c(out, *at);
+	}
+	g_string_append_c(out, '"');
+}
+
+static int append_piece(const char *piece, size_t size, void *out)
+{
+	g_string_append_len(out, piece, size);
+	return 0;
+}
+
+void format_json(GString *out, const json_t *value)
+{
+	json_dump_callback(value, append_piece, out,
+			   JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+}
+
+void format_json_string(GString *out, const char *text)
+{
+	g_autoptr(json_t) value = text ? json_text(text) : json_null();
+
+	format_json(out, value);
+}
+
+struct short_text format_weight(double weight, enum measure_unit unit)
+{
+	static const char *const suffixes[][6] = {
+		[UNIT_EVENTS] = { "", " k", " M", " G", " T", " P" },
+		[UNIT_NANOSECONDS] = { " ns", " us", " ms", " s" },
+		[UNIT_BYTES] = { " B", " KiB", " MiB", " GiB", " TiB", " PiB" },
+	};
+	double step = unit == UNIT_BYTES ? 1024 : 1000;
+	struct short_text result;
+	unsigned scale = 0;
+
+	for (; ABS(weight) >= 999.5 && scale < 5 && suffixes[unit][scale + 1]; scale++)
+		weight /= step;
+	snprintf(result.text, sizeof(result.text), "%.*f%s",
+		 !scale || ABS(weight) >= 99.95 ? 0
+		 : ABS(weight) >= 9.995		? 1
+						: 2,
+		 weight, weight ? suffixes[unit][scale] : "");
+	return result;
+}

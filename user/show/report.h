@@ -1,0 +1,18 @@
+/* Prints sorted groups. */
+#pragma once
+
+#include "analyse/group.h"
+#include "show/format.h"
+
+struct report {
+	const struct groups *groups;
+	struct recording *const *recordings;
+	unsigned recording_count;
+	const struct filter *filter;
+	uint32_t rows; /* how many to show; at most all */
+	bool nested; /* text: each key under the one before, with subtotals */
+};
+
+void report_print_text(const struct report *report, FILE *out);
+void report_print_csv(const struct report *report, FILE *out);
+void report_print_json(const struct report *report, FILE *out);

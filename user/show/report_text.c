@@ -1,0 +1,162 @@
+/* Reports for people. */
+#include "analyse/outline.h"
+#include "show/account.h"
+#include "show/fields.h"
+#include "show/grid.h"
+#include "show/report.h"
+
+static void add_figure_headings(struct grid *grid, const struct groups *groups)
+{
+	for_each(column, &groups->columns) {
+		bool alone = groups->columns.count == 1;
+
+		grid_column(grid, "share", GRID_NUMBER);
+		if (column == groups->columns.items && column->kind == MEASURE_SAMPLED)
+			grid_column(grid, "+/-", GRID_NUMBER);
+		grid_column(grid,
+			    alone && column->unit == UNIT_NANOSECONDS ? "CPU time" : column->name,
+			    GRID_NUMBER);
+		if (alone)
+			grid_column(grid, "samples", GRID_NUMBER);
+	}
+}
+
+static void add_figures(struct grid *grid, const struct groups *groups, const struct total *total)
+{
+	for_each(column, &groups->columns) {
+		double percent =
+			column->total.weight ? 100.0 * total->weight / column->total.weight : 0;
+
+		grid_format(grid, terminal_heat(percent), total->count ? "%.1f%%" : "-", percent);
+		if (column == groups->columns.items && column->kind == MEASURE_SAMPLED)
+			grid_format(grid, STYLE_DIM, total->count ? "%.1f" : "-",
+				    column_error(column, percent));
+		grid_text(grid, STYLE_PLAIN,
+			  total->count ? format_weight(total->weight, column->unit).text : "-");
+		if (groups->columns.count == 1)
+			grid_text(grid, STYLE_PLAIN, text_count(total->count).text);
+		total++;
+	}
+}
+
+static void append_field(GString *text, const struct groups *groups, uint32_t row,
+			 const struct report_field *field)
+{
+	const struct value *value = field_value(groups, row, field);
+	size_t before = text->len;
+
+	/* A module that only accompanies another key goes by its base name. */
+	if (field->of_owner && !strcmp(field->name, "module"))
+		g_string_append(text,
+				basename(pool_text(&groups->dictionary.strings, value->text)));
+	else
+		field_append(text, &groups->dictionary, value, field->form);
+	if (text->len == before)
+		g_string_append(text, field->form == FORM_NUMBER    ? "?"
+				      : strcmp(field->name, "mark") ? "[unknown]"
+								    : "[none]");
+}
+
+static enum grid_fit fit_of(enum field_form form)
+{
+	return form == FORM_TEXT			 ? GRID_NAME
+	       : form == FORM_PATH || form == FORM_STACK ? GRID_PATH
+							 : GRID_NUMBER;
+}
+
+static void add_table(struct grid *grid, const struct report *report,
+		      const struct report_fields *fields)
+{
+	const struct groups *groups = report->groups;
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	for_each_field(field, fields)
+		grid_column(grid, field->name, fit_of(field->form));
+	for (uint32_t row = 0; row < report->rows; row++) {
+		add_figures(grid, groups, groups_total(groups, row, 0));
+		for_each_field(field, fields) {
+			append_field(g_string_truncate(text, 0), groups, row, field);
+			grid_text(grid, field == fields->items ? STYLE_NAME : STYLE_PLAIN,
+				  text->str);
+		}
+	}
+}
+
+/* "file:line", "function (module)", "thread (tid)". */
+static void append_entry(GString *text, const struct groups *groups,
+			 const struct report_fields *fields, const struct outline_entry *entry)
+{
+	bool is_line = groups->grouping.keys[entry->depth] == KEY_LINE, first = true;
+
+	g_string_printf(text, "%*s", 2 * entry->depth, "");
+	for_each_field(field, fields) {
+		if (field->key != entry->depth)
+			continue;
+		if (first && field->form == FORM_NUMBER)
+			g_string_append_printf(text, "%s ", field->name);
+		g_string_append(text, first ? "" : is_line ? ":" : " (");
+		append_field(text, groups, entry->row, field);
+		g_string_append(text, first || is_line ? "" : ")");
+		first = false;
+	}
+}
+
+static void add_outline(struct grid *grid, const struct report *report,
+			const struct report_fields *fields)
+{
+	const struct groups *groups = report->groups;
+	g_autoptr(GString) text = g_string_new(NULL);
+	struct outline outline;
+
+	for (unsigned n = 0; n < groups->grouping.key_count; n++)
+		g_string_append_printf(text, "%s%s", n ? " > " : "",
+				       key_names[groups->grouping.keys[n]]);
+	grid_column(grid, text->str, GRID_NAME);
+	outline_build(&outline, groups, report->rows);
+	for_each(entry, &outline.entries) {
+		add_figures(grid, groups, &outline.totals.items[entry->first_total]);
+		append_entry(text, groups, fields, entry);
+		grid_text(grid, entry->depth ? STYLE_PLAIN : STYLE_NAME, text->str);
+	}
+	outline_free(&outline);
+}
+
+static void print_totals(const struct groups *groups, FILE *out)
+{
+	for_each(column, &groups->columns) {
+		g_autofree char *name = text_printable(column->name);
+
+		fprintf(out, "%s: %s in %s samples\n", name,
+			format_weight(column->total.weight, column->unit).text,
+			text_count(column->total.count).text);
+	}
+}
+
+void report_print_text(const struct report *report, FILE *out)
+{
+	const struct groups *groups = report->groups;
+	const struct report_fields fields = fields_of(&groups->grouping);
+
+	account_print(out, report->recordings, report->recording_count, report->filter);
+	print_totals(groups, out);
+	fputc('\n', out);
+	if (!groups->rows.count) {
+		fputs("No samples: nothing ran for long enough, or the filters match nothing.\n",
+		      out);
+		return;
+	}
+
+	struct grid *grid = grid_new();
+
+	add_figure_headings(grid, groups);
+	if (report->nested)
+		add_outline(grid, report, &fields);
+	else
+		add_table(grid, report, &fields);
+	grid_print(grid, out);
+	if (report->rows < groups->rows.count)
+		fprintf(out, "%s%s more rows; `sepctl report --limit 0` shows all.%s\n",
+			terminal_style(STYLE_DIM),
+			text_count(groups->rows.count - report->rows).text,
+			terminal_style(STYLE_PLAIN));
+}
