@@ -96,6 +96,11 @@ static struct total sum_runs(const struct total *totals, unsigned count)
 	return sum;
 }
 
+static bool is_sampled(const struct column *column)
+{
+	return column->kind == MEASURE_SAMPLED || column->kind == MEASURE_RUNNING;
+}
+
 /* A risk of 0 gives the difference alone. */
 static struct change measure_change(const struct comparison *comparison,
 				    const struct column *column, const struct total *totals,
@@ -104,7 +109,7 @@ static struct change measure_change(const struct comparison *comparison,
 	unsigned count = runs_count(&comparison->runs);
 	struct total sum = sum_runs(totals, count);
 	struct change change = { column->name, column->unit, g_new(double, count) };
-	bool sampled = column->kind == MEASURE_SAMPLED && sum.count;
+	bool sampled = is_sampled(column) && sum.count;
 
 	for (unsigned i = 0; i < count; i++)
 		change.runs[i] = totals[i].weight;
@@ -144,8 +149,8 @@ static double row_claim(const struct matches *matches, uint32_t row, unsigned ru
 	const struct column *column = &matches->columns.items[matches->rows.items[row].column];
 	struct total sum = sum_runs(&matches->totals.items[(size_t)row * runs], runs);
 	double share = sum.weight ? (double)sum.weight / column->total.weight : 0;
-	bool enough = column->kind == MEASURE_SAMPLED ? sum.count >= FEWEST_SAMPLES * runs
-						      : share >= LEAST_SHARE;
+	bool enough =
+		is_sampled(column) ? sum.count >= FEWEST_SAMPLES * runs : share >= LEAST_SHARE;
 
 	return enough ? sqrt(share) : 0;
 }

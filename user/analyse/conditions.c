@@ -132,7 +132,8 @@ bool conditions_read(struct conditions *conditions, struct recording *recording,
 	values[CONDITION_PROFILER] = 100 * number(noted(recording, "collector_time")) / watched;
 
 	for (uint32_t i = recording->measures.count; --i;)
-		if (recording->measures.items[i].kind == MEASURE_SAMPLED)
+		if (recording->measures.items[i].kind == MEASURE_SAMPLED ||
+		    recording->measures.items[i].kind == MEASURE_RUNNING)
 			presence->measure = i;
 	if (!presence->measure || !(watched > 0))
 		return true;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyse/filter.h"
+#include "analyse/statistics.h"
 
 struct adding {
 	struct groups *groups;
@@ -22,6 +23,7 @@ void groups_free(struct groups *groups)
 	array_free(&groups->columns);
 	table_free(&groups->rows);
 	array_free(&groups->totals);
+	array_free(&groups->squares);
 	table_free(&groups->cells);
 }
 
@@ -64,6 +66,21 @@ static uint32_t column_for(struct groups *groups, const char *name, const struct
 	return groups->columns.count - 1;
 }
 
+static void end_run(struct groups *groups, const uint32_t *columns, uint32_t measure_count)
+{
+	g_autofree bool *present = g_new0(bool, groups->columns.count + 1);
+
+	for (uint32_t row = 1; row < measure_count; row++)
+		present[MIN(columns[row], groups->columns.count)] = true;
+	for_each(column, &groups->columns)
+		column->runs += present[column - groups->columns.items];
+	for_each(cell, &groups->cells) {
+		cell->squares += pow(cell->total.weight - cell->earlier, 2);
+		cell->earlier = cell->total.weight;
+	}
+	groups->recording_count++;
+}
+
 bool groups_add(struct groups *groups, struct recording *recording, const struct filter *filter,
 		GError **error)
 {
@@ -74,14 +91,15 @@ bool groups_add(struct groups *groups, struct recording *recording, const struct
 		const struct measure *measure = &recording->measures.items[row];
 		const char *name = recording_text(recording, measure->name);
 
-		if (patterns_match(filter->events, name))
-			columns[row] = column_for(groups, name, measure);
+		columns[row] = patterns_match(filter->events, name)
+				       ? column_for(groups, name, measure)
+				       : UINT32_MAX;
 	}
 
 	bool added = hits_visit(recording, filter, false, add_hit, &adding, error);
 
 	key_reader_free(adding.reader);
-	groups->recording_count++;
+	end_run(groups, columns, recording->measures.count);
 	return added;
 }
 
@@ -127,9 +145,15 @@ void groups_sort(struct groups *groups)
 	}
 	table_forget_index(&groups->rows);
 	array_resize(&groups->totals, (size_t)count * width);
-	for_each(cell, &groups->cells)
-		groups->totals.items[(size_t)positions[cell->row] * width + cell->column] =
-			cell->total;
+	if (groups->recording_count > 1)
+		array_resize(&groups->squares, groups->totals.count);
+	for_each(cell, &groups->cells) {
+		size_t at = (size_t)positions[cell->row] * width + cell->column;
+
+		groups->totals.items[at] = cell->total;
+		if (groups->squares.count)
+			groups->squares.items[at] = cell->squares;
+	}
 	table_free(&groups->cells);
 }
 
@@ -153,6 +177,16 @@ uint32_t groups_lead_column(const struct groups *groups, uint32_t row)
 double groups_percent(const struct groups *groups, uint32_t row, uint32_t column)
 {
 	return percent_of(&groups->columns.items[column], groups_total(groups, row, column));
+}
+
+struct run_mean groups_run_mean(const struct groups *groups, uint32_t row, uint32_t column)
+{
+	const struct total *total = groups_total(groups, row, column);
+	struct estimate mean = estimate_from_sums(
+		total->weight, groups->squares.items[total - groups->totals.items],
+		groups->columns.items[column].runs);
+
+	return (struct run_mean){ mean.value, estimate_reach(mean, 0.05) };
 }
 
 double column_error(const struct column *column, double percent)

@@ -15,6 +15,7 @@ struct column {
 	enum measure_kind kind;
 	uint32_t recording; /* with `by_recording` */
 	struct total total;
+	uint32_t runs; /* the recordings that have it */
 };
 
 struct grouping {
@@ -30,6 +31,8 @@ struct group {
 struct group_cell {
 	uint32_t row, column;
 	struct total total;
+	uint64_t earlier; /* its weight before the present recording */
+	double squares; /* of each recording's weight */
 };
 
 /* It refers to no recording once they have been added. */
@@ -39,6 +42,7 @@ struct groups {
 	ARRAY(struct column) columns;
 	TABLE(struct group) rows;
 	ARRAY(struct total) totals; /* rows by columns, once sorted; see groups_total */
+	ARRAY(double) squares; /* likewise, if there are several recordings */
 	TABLE(struct group_cell) cells;
 	uint32_t recording_count;
 };
@@ -81,3 +85,10 @@ double column_error(const struct column *column, double percent);
 /* The samples of one row, and of all. Columns that describe the same samples count once. */
 uint64_t groups_row_samples(const struct groups *groups, uint32_t row);
 uint64_t groups_samples(const struct groups *groups);
+
+/* A row's weight in an average recording, and the reach of its 95% interval (NAN from one). */
+struct run_mean {
+	double mean, reach;
+};
+/* Only for several recordings. */
+struct run_mean groups_run_mean(const struct groups *groups, uint32_t row, uint32_t column);

@@ -32,18 +32,11 @@ char *identity_stable_name(const char *name)
 	return g_regex_replace_literal(made_up, name, -1, 0, "", 0, NULL) ?: g_strdup(name);
 }
 
-static const char *base_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
-}
-
 static const char *module_name(const struct recording *recording, const struct module *module)
 {
 	if (module->kind == MODULE_JIT)
 		return "[jit]";
-	return base_name(recording_text(recording, module->path));
+	return basename(recording_text(recording, module->path));
 }
 
 /* For now, a map holds families for modules and names for functions. */
@@ -139,7 +132,7 @@ static struct identity full_identity(struct identities *identities,
 {
 	const struct identity_map *map = &identities->maps.items[run];
 	const struct function *function = &recording->names.functions.items[i];
-	const char *file = base_name(recording_text(recording, function->file));
+	const char *file = basename(recording_text(recording, function->file));
 
 	return (struct identity){ map->modules[function->module], map->functions[i],
 				  pool_intern(&identities->strings, file) };

@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "analyse/filter.h"
 #include "store/facts.h"
+#include "store/heap.h"
 
 /* A smaller change in the part of a function's samples that is inlined is left alone. */
 #define INLINING_CHANGE 0.02
@@ -44,12 +46,14 @@ static void add_hit(void *context, const struct hit *hit)
 		  (struct total){ hit->sample.count, hit->sample.weight });
 }
 
-static bool event_wanted(const struct filter *filter, const char *name)
+/* More frees are not worse, so those of a heap recording are compared only on request. */
+static bool is_wanted(const struct recording *recording, uint32_t row, const struct filter *filter)
 {
-	for (char **pattern = filter->events; pattern && *pattern; pattern++)
-		if (g_pattern_match_simple(*pattern, name))
-			return true;
-	return !filter->events;
+	const struct measure *measure = &recording->measures.items[row];
+
+	if (filter->events)
+		return patterns_match(filter->events, recording_text(recording, measure->name));
+	return measure->kind != MEASURE_HEAP || row <= heap_measure_row(HEAP_MEASURE_LEAKED);
 }
 
 static bool refuse_event(const struct recording *with, const char *event,
@@ -76,7 +80,7 @@ static bool find_columns(struct run *run, const struct recording *first,
 		uint32_t at = 0;
 
 		run->columns[i] = NO_COLUMN;
-		if (!event_wanted(filter, name))
+		if (!is_wanted(recording, i, filter))
 			continue;
 		while (at < columns->count && (taken[at] || strcmp(columns->items[at].name, name)))
 			at++;

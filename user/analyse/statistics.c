@@ -20,6 +20,15 @@ struct estimate estimate_mean(const double *values, unsigned count)
 				  count - 1 };
 }
 
+struct estimate estimate_from_sums(double sum, double squares, unsigned count)
+{
+	if (count < 2)
+		return (struct estimate){ sum };
+	return (struct estimate){ sum / count,
+				  sqrt(MAX(squares - sum * sum / count, 0) / (count - 1) / count),
+				  count - 1 };
+}
+
 struct estimate estimate_paired(const double *before, const double *after, unsigned count)
 {
 	g_autofree double *differences = g_new(double, count);

@@ -9,6 +9,8 @@ struct estimate {
 };
 
 struct estimate estimate_mean(const double *values, unsigned count);
+/* The same, from the sum of the values and the sum of their squares. */
+struct estimate estimate_from_sums(double sum, double squares, unsigned count);
 /* The mean of after[i] - before[i]. */
 struct estimate estimate_paired(const double *before, const double *after, unsigned count);
 /* Welch's difference of means. */

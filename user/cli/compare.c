@@ -61,7 +61,7 @@ static int run(int argc, char **argv, GError **error)
 const struct command compare_command = {
 	.name = "compare",
 	.arguments = "--base FILE... --new FILE...",
-	.summary = "Say what became faster or slower between two sets of recordings.",
+	.summary = "Say what became faster or slower between two sets of recordings",
 	.example = "sepctl compare --base before/*.sep --new after/*.sep --by line",
 	.run = run,
 };

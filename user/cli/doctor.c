@@ -41,7 +41,7 @@ static int run(int argc, char **argv, GError **error)
 const struct command doctor_command = {
 	.name = "doctor",
 	.arguments = "",
-	.summary = "Check that this machine can be profiled, and is quiet enough to measure on.",
+	.summary = "Check that this machine can be profiled, and is quiet enough to measure on",
 	.example = "sudo sepctl doctor",
 	.run = run,
 };

@@ -90,6 +90,7 @@ static gboolean take_switch(const char *option, const char *text, void *data, GE
 	plan->paused |= g_str_has_suffix(option, "-paused");
 	plan->force |= g_str_has_suffix(option, "-force");
 	plan->as_root |= g_str_has_suffix(option, "-as-root");
+	plan->quiet_machine |= g_str_has_suffix(option, "-quiet-machine");
 	return TRUE;
 }
 
@@ -110,6 +111,8 @@ void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
 		{ "buffer-size", 0, VALUE(take_buffer_size), "The size of each CPU's buffer",
 		  "BYTES" },
 		{ "as-root", 0, SWITCH(take_switch), "Under sudo, run the command as root too" },
+		{ "quiet-machine", 0, SWITCH(take_switch),
+		  "Fix the clock speed and idle states meanwhile; see `sepctl doctor`" },
 		{ 0 },
 	};
 

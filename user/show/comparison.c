@@ -10,9 +10,6 @@
 const char *const comparison_format_names[] = { "text", "markdown", "csv", "json", NULL };
 
 static const char *const side_names[SIDES] = { "base", "new" };
-static const char *const unit_names[] = {
-	[UNIT_EVENTS] = "events", [UNIT_NANOSECONDS] = "ns", [UNIT_BYTES] = "bytes"
-};
 
 const char *comparison_label(const struct comparison *comparison, enum side side)
 {
@@ -57,14 +54,13 @@ static json_t *count_or_null(uint32_t count)
 
 static json_t *change_json(const struct change *change)
 {
-	return json_pack("{so ss so so so so so ss so so}", "event", json_text(change->event),
-			 "unit", unit_names[MIN(change->unit, UNIT_BYTES)], "base",
-			 real_or_null(change->means[BASE]), "new", real_or_null(change->means[NEW]),
-			 "change_percent", real_or_null(change->percent), "low",
-			 real_or_null(change->low), "high", real_or_null(change->high), "verdict",
-			 verdict_names[change->verdict], "runs_needed",
-			 count_or_null(change->runs_needed), "remark",
-			 text_or_null(change->remark));
+	return json_pack(
+		"{so ss so so so so so ss so so}", "event", json_text(change->event), "unit",
+		unit_names[change->unit], "base", real_or_null(change->means[BASE]), "new",
+		real_or_null(change->means[NEW]), "change_percent", real_or_null(change->percent),
+		"low", real_or_null(change->low), "high", real_or_null(change->high), "verdict",
+		verdict_names[change->verdict], "runs_needed", count_or_null(change->runs_needed),
+		"remark", text_or_null(change->remark));
 }
 
 static json_t *line_json(const struct source_line *line)

@@ -2,6 +2,10 @@
 
 #include "store/facts.h"
 
+const char *const unit_names[] = {
+	[UNIT_EVENTS] = "events", [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_BYTES] = "bytes"
+};
+
 bool format_parse(const char *name, enum format *format, GError **error)
 {
 	static const char *const names[] = { "text", "csv", "json", NULL };

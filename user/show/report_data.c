@@ -1,19 +1,35 @@
 /* Reports for programs: CSV and JSON. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "show/account.h"
 #include "show/fields.h"
 #include "show/report.h"
 #include "store/facts.h"
 
-static const char *const unit_names[] = {
-	[UNIT_EVENTS] = "events", [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_BYTES] = "bytes"
-};
-
 static void emit(GString *text, FILE *out)
 {
 	fwrite(text->str, 1, text->len, out);
 	g_string_truncate(text, 0);
+}
+
+/* A row's mean for a run, and the ends of its interval. `missing` stands for an unknown one. */
+static void append_run_mean(GString *out, const struct groups *groups, uint32_t row,
+			    const char *const prefixes[3], const char *missing)
+{
+	if (groups->recording_count < 2)
+		return;
+
+	struct run_mean run = groups_run_mean(groups, row, groups_lead_column(groups, row));
+	double figures[] = { run.mean, run.mean - run.reach, run.mean + run.reach };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
+		g_string_append(out, prefixes[i]);
+		if (isfinite(figures[i]))
+			g_string_append_printf(out, "%.1f", MAX(figures[i], 0));
+		else
+			g_string_append(out, missing);
+	}
 }
 
 static void append_csv_headings(GString *line, const struct groups *groups,
@@ -22,6 +38,7 @@ static void append_csv_headings(GString *line, const struct groups *groups,
 	for_each_field(field, fields)
 		g_string_append_printf(line, "%s,", field->name);
 	g_string_append(line, "samples,percent,error,weight");
+	g_string_append(line, groups->recording_count > 1 ? ",mean,low,high" : "");
 	for (uint32_t i = 0; groups->columns.count > 1 && i < 3 * groups->columns.count; i++) {
 		static const char *const parts[] = { "samples", "percent", "weight" };
 		g_autofree char *heading =
@@ -56,6 +73,7 @@ void report_print_csv(const struct report *report, FILE *out)
 				       groups_row_samples(groups, row), percent,
 				       column_error(&groups->columns.items[lead], percent),
 				       groups_total(groups, row, lead)->weight);
+		append_run_mean(line, groups, row, (const char *[]){ ",", ",", "," }, "");
 		for (uint32_t column = 0;
 		     groups->columns.count > 1 && column < groups->columns.count; column++)
 			g_string_append_printf(line, ",%" PRIu64 ",%.4f,%" PRIu64,
@@ -149,6 +167,8 @@ static void append_json_row(struct json_writer *writer, const struct report_fiel
 			       groups_row_samples(groups, row), percent,
 			       column_error(&groups->columns.items[lead], percent),
 			       groups_total(groups, row, lead)->weight);
+	append_run_mean(out, groups, row,
+			(const char *[]){ ", \"mean\": ", ", \"low\": ", ", \"high\": " }, "null");
 	if (groups->columns.count > 1)
 		append_json_events(out, groups, row);
 	g_string_append_c(out, '}');

@@ -1,4 +1,6 @@
 /* Reports for people. */
+#include <math.h>
+
 #include "analyse/outline.h"
 #include "show/account.h"
 #include "show/fields.h"
@@ -64,16 +66,33 @@ static enum grid_fit fit_of(enum field_form form)
 							 : GRID_NUMBER;
 }
 
+static void add_run_mean(struct grid *grid, const struct groups *groups, uint32_t row)
+{
+	uint32_t lead = groups_lead_column(groups, row);
+	struct run_mean run = groups_run_mean(groups, row, lead);
+	double percent = 100 * run.reach / run.mean;
+
+	grid_text(grid, STYLE_PLAIN,
+		  format_weight(run.mean, groups->columns.items[lead].unit).text);
+	grid_format(grid, STYLE_DIM, isfinite(percent) ? "+/-%.1f%%" : "-", percent);
+}
+
 static void add_table(struct grid *grid, const struct report *report,
 		      const struct report_fields *fields)
 {
 	const struct groups *groups = report->groups;
 	g_autoptr(GString) text = g_string_new(NULL);
 
+	if (groups->recording_count > 1) {
+		grid_column(grid, "a run", GRID_NUMBER);
+		grid_column(grid, "95%", GRID_NUMBER);
+	}
 	for_each_field(field, fields)
 		grid_column(grid, field->name, fit_of(field->form));
 	for (uint32_t row = 0; row < report->rows; row++) {
 		add_figures(grid, groups, groups_total(groups, row, 0));
+		if (groups->recording_count > 1)
+			add_run_mean(grid, groups, row);
 		for_each_field(field, fields) {
 			append_field(g_string_truncate(text, 0), groups, row, field);
 			grid_text(grid, field == fields->items ? STYLE_NAME : STYLE_PLAIN,

@@ -1,0 +1,256 @@
+#include "cli/rounds.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/progress.h"
+#include "base/rights.h"
+#include "cli/plan_options.h"
+#include "collect/launch.h"
+#include "collect/layout.h"
+
+/* Enough that sampling adds little to the runs' own noise, at rates that cost little. */
+enum { WANTED_SAMPLES = 20000, LOWEST_FREQUENCY = 1000, HIGHEST_FREQUENCY = 10000 };
+enum { SHOWN_OUTPUT = 2000 };
+
+struct runner {
+	const struct rounds *rounds;
+	char *id;
+	bool through_shell;
+	int streams[3];
+	struct cpus allowed; /* before any pinning */
+	uint64_t longest; /* of the last warm-up's runs */
+	unsigned done, total;
+	/* The present run. Round 0 is a warm-up. */
+	unsigned command, round;
+};
+
+static bool needs_shell(const char *command)
+{
+	g_auto(GStrv) words = NULL;
+
+	if (strpbrk(command, "|&;<>()$`*?[{~#!\n") ||
+	    !g_shell_parse_argv(command, NULL, &words, NULL))
+		return true;
+
+	/* An assignment, a built-in, or something that the shell can best say is missing. */
+	g_autofree char *program = g_find_program_in_path(words[0]);
+
+	return !program;
+}
+
+static GStrv command_words(const char *command, bool through_shell)
+{
+	GStrv words = NULL;
+
+	if (through_shell)
+		return g_strdupv((char *[]){ "/bin/sh", "-c", (char *)command, NULL });
+	g_shell_parse_argv(command, NULL, &words, NULL);
+	return words;
+}
+
+static bool move_to(const struct cpus *cpus)
+{
+	return !sched_setaffinity(0, sizeof(*cpus), (const cpu_set_t *)cpus);
+}
+
+/* A failed command's last words are usually the reason. */
+static bool fail_with_output(const struct runner *runner, const char *command, int status,
+			     GError **error)
+{
+	int output = runner->streams[STDERR_FILENO];
+	off_t size = runner->rounds->show_output ? 0 : lseek(output, 0, SEEK_END);
+	char last[SHOWN_OUTPUT + 1] = "";
+
+	if (size > 0 && pread(output, last, SHOWN_OUTPUT, MAX(size - SHOWN_OUTPUT, 0)) < 0)
+		*last = '\0';
+	g_strchomp(last);
+	return fail(error, "'%s' failed with status %d, so nothing is compared%s%s", command,
+		    status, *last ? ". Its errors ended:\n" : "", last);
+}
+
+static void forget_output(const struct runner *runner)
+{
+	if (!runner->rounds->show_output)
+		TEMP_FAILURE_RETRY(ftruncate(runner->streams[STDERR_FILENO], 0));
+}
+
+static bool prepare(const struct runner *runner, GError **error)
+{
+	char **all = runner->rounds->preparations;
+	bool as_root = runner->rounds->plan->as_root;
+	int status;
+	GPid child;
+
+	if (!all)
+		return true;
+
+	const char *command = all[all[1] ? runner->command : 0];
+	g_auto(GStrv) words = command_words(command, true);
+	g_auto(GStrv) environment =
+		as_root ? g_get_environ() : rights_user_environment(g_get_environ());
+
+	forget_output(runner);
+	if (!g_spawn_async_with_fds(NULL, words, environment, G_SPAWN_DO_NOT_REAP_CHILD,
+				    as_root ? NULL : rights_drop, NULL, &child, runner->streams[0],
+				    runner->streams[1], runner->streams[2], error))
+		return false;
+	TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+	return !status || fail_with_output(runner, command, launch_shell_status(status), error);
+}
+
+/* The command has inherited the pinned CPUs; the collector now leaves them to it. */
+static void on_start(void *context, struct recording *recording)
+{
+	const struct runner *runner = context;
+	struct cpus others = runner->allowed;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(others.bits); i++)
+		others.bits[i] &= ~runner->rounds->pin.bits[i];
+	if (runner->rounds->pinned)
+		move_to(&others);
+	json_object_set_new(recording->facts, "bench",
+			    json_pack("{ss si so}", "id", runner->id, "round", runner->round,
+				      "command",
+				      json_text(runner->rounds->commands[runner->command])));
+}
+
+static bool on_end(void *context, struct recording *recording, const int *files, GError **error)
+{
+	const struct runner *runner = context;
+
+	move_to(&runner->allowed);
+	return !runner->round || name_collected(runner->rounds->search, recording, files, error);
+}
+
+static char *file_name(const struct runner *runner, unsigned command, unsigned round)
+{
+	const struct rounds *rounds = runner->rounds;
+	g_autofree char *version = !command		 ? g_strdup("base")
+				   : rounds->commands[2] ? g_strdup_printf("new%u", command)
+							 : g_strdup("new");
+
+	return g_strdup_printf("%s/%s-%02u.sep", rounds->directory, version, round);
+}
+
+static void show_progress(const struct runner *runner)
+{
+	g_autofree char *activity = runner->round ? g_strdup_printf("Round %u of %u", runner->round,
+								    runner->rounds->runs)
+						  : g_strdup("Warming up");
+
+	progress_update(activity, runner->done, runner->total);
+}
+
+static bool run_once(struct runner *runner, GError **error)
+{
+	const struct rounds *rounds = runner->rounds;
+	const char *command = rounds->commands[runner->command];
+	g_auto(GStrv) words = command_words(command, runner->through_shell);
+	g_autofree char *path = file_name(runner, runner->command, runner->round);
+	struct plan plan = *rounds->plan;
+	struct outcome outcome;
+
+	show_progress(runner);
+	if (!prepare(runner, error))
+		return false;
+	forget_output(runner);
+	layout_refresh(command);
+	plan.command = words;
+	plan.command_streams = runner->streams;
+	plan.output = path;
+	if (rounds->pinned && !move_to(&rounds->pin))
+		return fail(error, "none of the CPUs given to --pin is online and permitted");
+	if (!collector_run(&plan, &(struct collector_hooks){ on_start, on_end, runner }, &outcome,
+			   error))
+		return false;
+	recording_free(outcome.recording);
+	runner->done++;
+	runner->longest = MAX(runner->longest, outcome.command_time);
+	/* What is kept must be fit to compare. */
+	if (!runner->round || outcome.status || outcome.interrupted)
+		unlink(path);
+	if (outcome.interrupted)
+		return fail(error, "interrupted; `sepctl compare` reads the runs so far, in %s",
+			    rounds->directory);
+	return !outcome.status || fail_with_output(runner, command, outcome.status, error);
+}
+
+static bool run_round(struct runner *runner, unsigned round, GError **error)
+{
+	unsigned count = g_strv_length(runner->rounds->commands);
+	g_autofree unsigned *order = g_new0(unsigned, count);
+
+	for (unsigned i = 0; i < count; i++) {
+		unsigned j = g_random_int_range(0, i + 1);
+
+		order[i] = order[j];
+		order[j] = i;
+	}
+	runner->round = round;
+	for (unsigned i = 0; i < count; i++) {
+		runner->command = order[i];
+		if (!run_once(runner, error))
+			return false;
+	}
+	return true;
+}
+
+static bool run_all(struct runner *runner, GError **error)
+{
+	const struct rounds *rounds = runner->rounds;
+
+	for (unsigned i = 0; i < rounds->warmups; i++) {
+		runner->longest = 0;
+		if (!run_round(runner, 0, error))
+			return false;
+	}
+	if (rounds->choose_frequency && runner->longest)
+		rounds->plan->frequency = CLAMP(WANTED_SAMPLES * SECOND / runner->longest,
+						LOWEST_FREQUENCY, HIGHEST_FREQUENCY);
+	for (unsigned round = 1; round <= rounds->runs; round++)
+		if (!run_round(runner, round, error))
+			return false;
+	return true;
+}
+
+static GPtrArray *list_files(const struct runner *runner)
+{
+	GPtrArray *versions = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+
+	for (unsigned command = 0; runner->rounds->commands[command]; command++) {
+		GStrv files = g_new0(char *, runner->rounds->runs + 1);
+
+		for (unsigned i = 0; i < runner->rounds->runs; i++)
+			files[i] = file_name(runner, command, i + 1);
+		g_ptr_array_add(versions, files);
+	}
+	return versions;
+}
+
+GPtrArray *rounds_run(const struct rounds *rounds, GError **error)
+{
+	g_autofree char *id = g_uuid_string_random();
+	AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+	AUTO_CLOSE int errors = memfd_create("errors", MFD_CLOEXEC);
+	struct runner runner = { rounds, id, .streams = { nothing, nothing, errors } };
+
+	if (rounds->show_output)
+		runner.streams[STDOUT_FILENO] = runner.streams[STDERR_FILENO] = STDERR_FILENO;
+	fcntl(errors, F_SETFL, O_APPEND);
+	for (char **command = rounds->commands; *command; command++) {
+		runner.through_shell |= needs_shell(*command);
+		runner.total += rounds->warmups + rounds->runs;
+	}
+	sched_getaffinity(0, sizeof(runner.allowed), (cpu_set_t *)&runner.allowed);
+
+	bool ok = run_all(&runner, error);
+
+	progress_end();
+	return ok ? list_files(&runner) : NULL;
+}
