@@ -92,6 +92,7 @@ void elf_file_close(struct elf_file *file)
 	if (file->owns_fd)
 		file_close(&file->fd);
 	array_free(&file->segments);
+	array_free(&file->section_addresses);
 	g_free(file->copied);
 	g_free(file->build_id);
 	g_free(file->path);
@@ -236,11 +237,29 @@ const char *elf_file_section_name(struct elf_file *file, const GElf_Shdr *header
 
 Elf_Scn *elf_file_section(struct elf_file *file, const char *name, GElf_Shdr *header)
 {
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));)
-		if (gelf_getshdr(section, header) && header->sh_type != SHT_NOBITS &&
+	for_each_section(section, header, file)
+		if (header->sh_type != SHT_NOBITS &&
 		    !strcmp(elf_file_section_name(file, header), name))
 			return section;
 	return NULL;
+}
+
+static uint64_t placed_at(const struct elf_file *file, size_t section_number)
+{
+	return section_number < file->section_addresses.count
+		       ? file->section_addresses.items[section_number]
+		       : 0;
+}
+
+uint64_t elf_file_section_address(const struct elf_file *file, Elf_Scn *section,
+				  const GElf_Shdr *header)
+{
+	return header->sh_addr + placed_at(file, elf_ndxscn(section));
+}
+
+uint64_t elf_file_symbol_address(const struct elf_file *file, const GElf_Sym *symbol)
+{
+	return symbol->st_value + placed_at(file, symbol->st_shndx);
 }
 
 bool elf_file_is_64_bit(const struct elf_file *file)

@@ -27,6 +27,7 @@ struct elf_file {
 	char *build_id; /* in hex; "" if it has none */
 	struct file_stamp stamp; /* when it was opened */
 	ARRAY(struct segment) segments;
+	ARRAY(uint64_t) section_addresses; /* of a kernel module: see binary/relocatable.h */
 
 	int fd;
 	bool owns_fd;
@@ -66,9 +67,18 @@ const struct segment *elf_file_segment_at(const struct elf_file *file, uint64_t 
 const uint8_t *elf_file_read(struct elf_file *file, uint64_t offset, uint64_t size);
 const uint8_t *elf_file_bytes(struct elf_file *file, uint64_t address, uint64_t size);
 
+/* Fills *header for each section in turn. */
+#define for_each_section(section, header, file) \
+	for (Elf_Scn *section = NULL;           \
+	     (section = elf_nextscn((file)->elf, section)) && gelf_getshdr(section, header);)
+
 /* The first section of that name whose contents are in the file, or NULL. */
 Elf_Scn *elf_file_section(struct elf_file *file, const char *name, GElf_Shdr *header);
 /* "" if it has none. */
 const char *elf_file_section_name(struct elf_file *file, const GElf_Shdr *header);
+
+uint64_t elf_file_section_address(const struct elf_file *file, Elf_Scn *section,
+				  const GElf_Shdr *header);
+uint64_t elf_file_symbol_address(const struct elf_file *file, const GElf_Sym *symbol);
 
 bool elf_file_is_64_bit(const struct elf_file *file);

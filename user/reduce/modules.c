@@ -124,8 +124,10 @@ static uint32_t file_module(struct module_set *set, struct module module, uint32
 	uint32_t row = table_intern_key(&set->sightings, &key, sizeof(key.key));
 	struct sighting *sighting = &set->sightings.items[row];
 
-	if (!set->live)
+	if (!set->live) {
+		module.inode = module.build_id ? 0 : map->inode;
 		return add_file(set, module, -1);
+	}
 	if (!sighting->module || !is_unchanged(set, sighting->module)) {
 		uint64_t mapped_at = MAX(time, set->origin) + set->wall_clock_ahead;
 		const char *path = recording_text(set->recording, module.path);
@@ -155,6 +157,8 @@ static uint32_t module_of(struct module_set *set, uint32_t pid, const char *name
 		module.kind = MODULE_VDSO;
 		module.build_id = module.build_id ?: set->vdso_build_id;
 	}
+	if (module.kind == MODULE_KERNEL_CODE)
+		module.size = map->size;
 	return table_intern(&recording->modules, module);
 }
 

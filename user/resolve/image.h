@@ -4,30 +4,24 @@
  */
 #pragma once
 
+#include "binary/position.h"
 #include "store/recording.h"
 
 /* A stretch of one function's code. Its strings last as long as the image. */
 struct extent {
 	uint64_t address, size;
-	const char
-		*symbol; /* as the linker or runtime spells it; NULL if only the bounds are known */
+	/* As the linker or runtime spells it; NULL if only the bounds are known. */
+	const char *symbol;
 	const char *tier; /* of JIT code */
 	bool is_entry; /* calls arrive at `address`; not so for a cold part */
 };
-
-struct position {
-	const char *function; /* ready to show; NULL for the extent's own function */
-	const char *file;
-	uint32_t line;
-	uint32_t flags; /* as in struct scope */
-};
-
-enum { MOST_INLINE_DEPTH = 128 };
 
 /* The first member of each kind's own structure. */
 struct image {
 	const struct image_ops *ops;
 	bool is_32_bit; /* its code is for the i386 instruction set */
+	uint32_t lacks; /* a bit for each enum lack that explains its missing names or lines */
+	uint64_t built; /* in nanoseconds since 1970: no later source is its own; 0 if unknown */
 };
 
 struct image_ops {
@@ -45,10 +39,19 @@ struct image_ops {
 
 	/*
 	 * The source positions of an address, innermost first; returns how many. They hold up to
-	 * *end. Quickest when asked in address order.
+	 * *end. Quickest when asked in address order. Their strings last as long as the image.
 	 */
 	unsigned (*positions)(struct image *image, uint64_t address,
 			      struct position positions[MOST_INLINE_DEPTH], uint64_t *end);
+
+	/* The rest, but for `close`, may be NULL. */
+
+	/* Like extent_at, for a variable or anything else that code can refer to. */
+	bool (*referent_at)(struct image *image, uint64_t address, struct extent *referent);
+	/* Takes out of a copy of its code whatever a recording must not give away. */
+	void (*conceal)(struct image *image, uint64_t address, uint8_t *code, uint64_t size);
+	/* Whether its file was rewritten while it was open, which voids every answer. */
+	bool (*is_stale)(struct image *image);
 
 	void (*close)(struct image *image);
 };

@@ -1,6 +1,7 @@
 /* Adds names, lines, code and the skid correction to a recording. */
 #pragma once
 
+#include "binary/search.h"
 #include "store/recording.h"
 
 /* How much to work out. A stored recording has everything; a report on perf.data needs less. */
@@ -12,12 +13,6 @@ enum {
 	RESOLVE_ALL = (1 << 4) - 1,
 };
 
-/* Where to look for what has moved. Each is a NULL-ended list, or NULL. */
-struct search_paths {
-	char **binaries, **sources;
-	char **mappings; /* "OLD=NEW" prefixes */
-};
-
 struct resolve_options {
 	unsigned parts;
 	struct search_paths search;
@@ -27,7 +22,8 @@ struct resolve_options {
 
 /*
  * Fills recording->names and sets `named`. Whatever cannot be named gets a reason, and a note on
- * the topic "names". Names that the recording already has are kept where nothing better is found.
+ * the topic "names"; missing lines get one on "lines", and missing code one on "code". Names that
+ * the recording already has are kept where nothing better is found.
  */
 bool resolve_recording(struct recording *recording, const struct resolve_options *options,
 		       GError **error);

@@ -124,6 +124,7 @@ static const struct field blame_fields[] = {
 static const struct field source_file_fields[] = {
 	FIELD(source_file, path, TEXT),
 	FIELD(source_file, hash, TEXT),
+	FIELD(source_file, module, ROW(MODULES)),
 };
 static const struct field label_fields[] = {
 	FIELD(label, address, STEPS),

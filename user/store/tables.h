@@ -58,7 +58,8 @@ struct module {
 	uint32_t path;
 	uint32_t build_id; /* in hex */
 	uint32_t process; /* of MODULE_JIT */
-	/* The file as it was when mapped; all 0 if it could not be opened and verified. */
+	/* The file as it was when mapped; all 0 if it could not be opened and verified.
+	 * Another tool's recording may give the inode alone, and MODULE_KERNEL_CODE the size. */
 	uint64_t size, modified, inode;
 };
 
@@ -138,7 +139,8 @@ struct sample {
 struct function {
 	uint32_t name; /* demangled */
 	uint32_t module;
-	uint32_t file, line; /* where it is declared; keeps apart static functions of one name */
+	/* Where it is declared. Without a file, `line` is any number that keeps namesakes apart. */
+	uint32_t file, line;
 };
 
 enum { SCOPE_COARSE_LINE = 1 };
@@ -186,6 +188,7 @@ struct label {
 /* A source file as it was when profiled. Its text is in the user's cache, under its hash. */
 struct source_file {
 	uint32_t path, hash;
+	uint32_t module; /* two builds in one recording may come from two versions of a file */
 };
 
 enum { BLAME_WHOLE = 1 << 16 };

@@ -1,0 +1,81 @@
+#include "binary/demangle.h"
+
+#include <glib.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+
+static const char *const copy_marks[] = {
+	"cold", "part", "isra", "constprop", "clone", "localalias", "specialized", "argprom", NULL,
+};
+/* These keep apart static functions of one name that link-time optimisation brought together. */
+static const char *const namesake_marks[] = { "lto_priv", "llvm", "__uniq", NULL };
+
+static bool is_mark(const char *text, size_t length, const char *const *marks)
+{
+	for (; *marks; marks++)
+		if (strlen(*marks) == length && !memcmp(text, *marks, length))
+			return true;
+	return false;
+}
+
+/* The length without a final ".MARK" or ".MARK.NUMBER"; the same length if there is none. */
+static size_t without_mark(const char *symbol, size_t length, const char *const *marks)
+{
+	size_t end = length;
+
+	while (end && g_ascii_isdigit(symbol[end - 1]))
+		end--;
+	end = end < length && end && symbol[end - 1] == '.' ? end - 1 : length;
+
+	const char *dot = memrchr(symbol, '.', end);
+
+	if (!dot || dot == symbol || !is_mark(dot + 1, symbol + end - dot - 1, marks))
+		return length;
+	return dot - symbol;
+}
+
+static size_t without_copy_marks(const char *symbol, size_t length)
+{
+	for (size_t shorter; (shorter = without_mark(symbol, length, copy_marks)) < length;)
+		length = shorter;
+	return length;
+}
+
+size_t symbol_stem_length(const char *symbol)
+{
+	return without_copy_marks(symbol, strlen(symbol));
+}
+
+size_t symbol_hot_length(const char *symbol)
+{
+	size_t length = strlen(symbol);
+	size_t hot = without_mark(symbol, length, (const char *const[]){ "cold", NULL });
+
+	return hot < length ? hot : 0;
+}
+
+bool symbol_is_mangled(const char *symbol)
+{
+	return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
+}
+
+char *symbol_display_name(const char *symbol)
+{
+	size_t length = strcspn(symbol, "@") ?: strlen(symbol), before;
+	const char *stub = g_str_has_suffix(symbol + length, "@plt") ? "@plt" : "";
+
+	do {
+		before = length;
+		length = without_mark(symbol, without_copy_marks(symbol, length), namesake_marks);
+	} while (length < before);
+
+	g_autofree char *stem = g_strndup(symbol, length);
+	char *plain = symbol_is_mangled(stem) ? cplus_demangle(stem, DMGL_AUTO) : NULL;
+	char *name = g_strconcat(plain ?: stem, stub, NULL);
+
+	free(plain);
+	return name;
+}

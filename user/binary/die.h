@@ -1,0 +1,44 @@
+/* Reading single DWARF entries. */
+#pragma once
+
+#include <elfutils/libdw.h>
+#include <glib.h>
+#include <stdbool.h>
+
+/* `child` is a Dwarf_Die of the caller's. */
+#define for_each_child(child, parent) \
+	for (int more_ = dwarf_child(parent, child); !more_; more_ = dwarf_siblingof(child, child))
+
+/* An attribute of the entry itself. */
+static inline uint64_t die_number(Dwarf_Die *die, unsigned name, uint64_t otherwise)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word number;
+
+	return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) ? otherwise : number;
+}
+
+static inline const char *die_text(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formstring(dwarf_attr(die, name, &attribute));
+}
+
+/* The entry that an attribute refers to. `target` may be `die`. */
+static inline bool die_follow(Dwarf_Die *die, unsigned name, Dwarf_Die *target)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Die found;
+
+	if (!dwarf_formref_die(dwarf_attr(die, name, &attribute), &found))
+		return false;
+	*target = found;
+	return true;
+}
+
+/* What die_function_name remembers between calls. */
+GHashTable *die_families_new(void);
+
+/* A function's name as symbol_display_name would give it, or NULL. The caller frees it. */
+char *die_function_name(GHashTable *families, Dwarf_Die *function);

@@ -1,0 +1,27 @@
+/* The kernel that is running now: its symbols and its text, as far as it shows them to this user.
+ */
+#pragma once
+
+#include "binary/symbol_table.h"
+
+/* Reads nothing until it is asked. Several threads may use one. */
+struct running_kernel;
+struct running_kernel *running_kernel_new(void);
+void running_kernel_free(struct running_kernel *kernel);
+
+/* Of a loaded module, or of the kernel for NULL. In hex; "" if unknown. The caller frees it. */
+char *running_kernel_build_id(const char *module);
+/* The same in bytes. Returns how many. */
+size_t running_kernel_read_build_id(const char *module, uint8_t *id, size_t most);
+
+/* "ext4" for "[ext4]" or ".../ext4.ko.xz". The caller frees it. */
+char *kernel_module_name(const char *path);
+
+/* The functions of the kernel and of all that is loaded into it, at their present addresses. */
+const struct symbol_table *running_kernel_symbols(struct running_kernel *kernel);
+
+/* Where the kernel's text, or a module's, begins; 0 if that is hidden or it is not loaded. */
+uint64_t running_kernel_base(struct running_kernel *kernel, const char *module);
+
+/* False unless /proc/kcore gives all of it. */
+bool running_kernel_read(struct running_kernel *kernel, uint64_t address, void *bytes, size_t size);

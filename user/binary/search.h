@@ -1,0 +1,35 @@
+/* Where files that have moved may be. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/* Each is a NULL-ended list, or NULL. */
+struct search_paths {
+	char **binaries, **sources;
+	char **mappings; /* "OLD=NEW" prefixes */
+};
+
+/* An empty list of paths to try. */
+static inline GPtrArray *candidates_new(void)
+{
+	return g_ptr_array_new_with_free_func(g_free);
+}
+
+/*
+ * Adds `path` under each mapping that fits it, then every tail of it, longest first, under each
+ * of the directories. A file given as a directory stands for itself.
+ */
+void candidates_add_moved(GPtrArray *candidates, const char *path, char *const *directories,
+			  char *const *mappings);
+
+/* Adds DIRECTORY/.build-id/xx/yyyy followed by `suffix`, unless the id is not one. */
+void candidates_add_by_id(GPtrArray *candidates, const char *directory, const char *build_id,
+			  const char *suffix);
+
+/* Whether text from a recording is a hash or an id in hex, and so safe as part of a path. */
+bool is_hex_id(const char *text);
+
+/* `name` within `directory`, unless it is absolute, without "." and "dir/..". The caller frees it.
+ */
+char *path_resolve(const char *directory, const char *name);

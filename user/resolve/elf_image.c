@@ -1,0 +1,205 @@
+#include "resolve/elf_image.h"
+
+#include "binary/debug_file.h"
+#include "binary/debug_info.h"
+#include "binary/demangle.h"
+#include "binary/elf_symbols.h"
+#include "binary/relocatable.h"
+
+enum { MOST_RELATED = 16 };
+
+struct elf_image {
+	struct image image;
+	const struct search_paths *search;
+	const char *path;
+	struct elf_file *file, *debug; /* either may be NULL */
+	struct elf_symbols *symbols;
+	struct elf_file *unread_dwarf; /* one of the two */
+	struct debug_info *info;
+};
+
+static struct elf_image *self_of(struct image *image)
+{
+	return (struct elf_image *)image;
+}
+
+struct extent extent_of_symbol(const struct symbol *symbol)
+{
+	return (struct extent){ symbol->address, symbol->size, symbol->name,
+				.is_entry = !symbol->name || !symbol_hot_length(symbol->name) };
+}
+
+unsigned extents_related_in(const struct symbol_table *table, const struct extent *extent,
+			    struct extent *related, unsigned most)
+{
+	const struct symbol *symbols[MOST_RELATED];
+	unsigned count =
+		symbol_table_related(table, extent->address, symbols, MIN(most, MOST_RELATED));
+
+	for (unsigned i = 0; i < count; i++)
+		related[i] = extent_of_symbol(symbols[i]);
+	return count;
+}
+
+static bool address_of(struct image *image, const struct location *location, uint64_t *address)
+{
+	struct elf_file *file = self_of(image)->file;
+
+	return file && elf_file_address_of(file, location->offset, address);
+}
+
+static bool location_of(struct image *image, uint64_t address, struct location *location)
+{
+	struct elf_file *file = self_of(image)->file;
+
+	return file && elf_file_offset_of(file, address, &location->offset);
+}
+
+static bool extent_at(struct image *image, uint64_t address, struct extent *extent)
+{
+	struct symbol symbol;
+
+	if (!elf_symbols_function_at(self_of(image)->symbols, address, &symbol))
+		return false;
+	*extent = extent_of_symbol(&symbol);
+	return true;
+}
+
+static unsigned related_extents(struct image *image, const struct extent *extent,
+				struct extent *related, unsigned most)
+{
+	return extents_related_in(elf_symbols_functions(self_of(image)->symbols), extent, related,
+				  most);
+}
+
+static bool referent_at(struct image *image, uint64_t address, struct extent *referent)
+{
+	const struct symbol *symbol = elf_symbols_data_at(self_of(image)->symbols, address);
+
+	if (symbol)
+		*referent = extent_of_symbol(symbol);
+	return symbol;
+}
+
+static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size)
+{
+	struct elf_file *file = self_of(image)->file;
+
+	return file ? elf_file_bytes(file, address, size) : NULL;
+}
+
+static unsigned positions(struct image *image, uint64_t address,
+			  struct position found[MOST_INLINE_DEPTH], uint64_t *end)
+{
+	struct elf_image *self = self_of(image);
+
+	if (self->unread_dwarf) {
+		const char *beside[] = { self->path, self->unread_dwarf->path,
+					 self->file ? self->file->path : NULL, NULL };
+
+		self->info =
+			debug_info_open(g_steal_pointer(&self->unread_dwarf), beside, self->search);
+	}
+	*end = UINT64_MAX;
+	if (!self->info)
+		return 0;
+
+	unsigned count = debug_info_positions(self->info, address, found, end);
+	unsigned problems = debug_info_problems(self->info);
+
+	image->lacks |= (problems & DEBUG_INFO_DAMAGED ? lack_bit(LACK_SOUND_DWARF) : 0) |
+			(problems & DEBUG_INFO_NO_SHARED_FILE ? lack_bit(LACK_SHARED_DWARF) : 0) |
+			(problems & DEBUG_INFO_NO_SPLIT_UNIT ? lack_bit(LACK_SPLIT_DWARF) : 0);
+	return count;
+}
+
+static bool is_stale(struct image *image)
+{
+	struct elf_image *self = self_of(image);
+
+	return (self->file && elf_file_changed(self->file)) ||
+	       (self->debug && elf_file_changed(self->debug));
+}
+
+static void close_image(struct image *image)
+{
+	struct elf_image *self = self_of(image);
+
+	debug_info_close(self->info);
+	elf_symbols_free(self->symbols);
+	elf_file_close(self->debug);
+	elf_file_close(self->file);
+	g_free(self);
+}
+
+static const struct image_ops elf_ops = {
+	.address_of = address_of,
+	.location_of = location_of,
+	.extent_at = extent_at,
+	.related_extents = related_extents,
+	.bytes = bytes,
+	.positions = positions,
+	.referent_at = referent_at,
+	.is_stale = is_stale,
+	.close = close_image,
+};
+
+static bool has_enough(struct elf_file *file, bool lines)
+{
+	GElf_Shdr header;
+
+	return file && elf_file_section(file, ".symtab", &header) &&
+	       (!lines || elf_file_has_dwarf(file));
+}
+
+static void choose_dwarf(struct elf_image *self, bool refused)
+{
+	if (self->debug && elf_file_has_dwarf(self->debug))
+		self->unread_dwarf = self->debug;
+	else if (self->file && elf_file_has_dwarf(self->file))
+		self->unread_dwarf = self->file;
+	else if (refused)
+		self->image.lacks |= lack_bit(LACK_OWN_DEBUG_FILE);
+	self->image.lacks |= lack_bit(LACK_DWARF);
+}
+
+struct image *elf_image_open(const struct image_source *source, const struct module *module,
+			     struct elf_file *file)
+{
+	const char *path = recording_text(source->recording, module->path);
+	const char *id =
+		file ? file->build_id : recording_text(source->recording, module->build_id);
+	const struct search_paths *search = &source->options->search;
+	bool lines = source->options->parts & RESOLVE_LINES, refused = false;
+	struct elf_file *debug =
+		has_enough(file, lines) ? NULL : debug_file_find(file, path, id, search, &refused);
+	struct elf_file *headers = file ?: debug;
+	GElf_Ehdr header;
+
+	if (!headers)
+		return NULL;
+	if (debug)
+		relocatable_lay_out(debug);
+
+	struct elf_image *self = g_new(struct elf_image, 1);
+
+	*self = (struct elf_image){ { &elf_ops }, search, path,
+				    file,	  debug,  elf_symbols_read(headers, debug) };
+	self->image.is_32_bit = gelf_getehdr(headers->elf, &header) && header.e_machine == EM_386;
+	/* A copy, or a debug file split off later, is newer than the build. */
+	self->image.built = MIN(module->modified ?: UINT64_MAX, headers->stamp.modified);
+	if (debug)
+		self->image.built = MIN(self->image.built, debug->stamp.modified);
+	if (!elf_symbols_are_complete(self->symbols))
+		self->image.lacks |= lack_bit(LACK_SYMBOLS);
+	if (lines)
+		choose_dwarf(self, refused);
+	return &self->image;
+}
+
+bool elf_image_symbol_address(struct image *image, const char *name, uint64_t *address)
+{
+	struct elf_image *self = self_of(image);
+
+	return elf_symbol_address(self->debug ?: self->file, name, address);
+}

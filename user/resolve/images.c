@@ -1,0 +1,66 @@
+#include "resolve/images.h"
+
+#include "base/clock.h"
+#include "binary/running_kernel.h"
+#include "resolve/elf_image.h"
+#include "resolve/kernel_image.h"
+#include "resolve/module_file.h"
+#include "store/facts.h"
+
+void image_source_init(struct image_source *source, const struct recording *recording,
+		       const struct resolve_options *options)
+{
+	g_autoptr(GDateTime) date =
+		g_date_time_new_from_iso8601(fact_text(recording, "date"), NULL);
+
+	*source = (struct image_source){ recording, options, .kernel = running_kernel_new() };
+	/* The date is cut to whole seconds. */
+	if (date)
+		source->began = (g_date_time_to_unix(date) + 1) * SECOND;
+}
+
+void image_source_free(struct image_source *source)
+{
+	running_kernel_free(source->kernel);
+}
+
+static struct image *open_file(const struct image_source *source, uint32_t row, enum lack *lack)
+{
+	const struct module *module = &source->recording->modules.items[row];
+	struct elf_file *file = module_file_find(source, row, lack);
+	struct image *image = elf_image_open(source, module, file);
+
+	if (image && file)
+		*lack = module->kind == MODULE_VDSO		? LACK_VDSO_SYMBOL
+			: image->lacks & lack_bit(LACK_SYMBOLS) ? LACK_SYMBOLS
+								: LACK_COVER;
+	return image;
+}
+
+struct image *image_open(const struct image_source *source, uint32_t row, enum lack *lack)
+{
+	const struct module *module = &source->recording->modules.items[row];
+	const char *path = recording_text(source->recording, module->path);
+
+	switch ((enum module_kind)module->kind) {
+	case MODULE_FILE:
+	case MODULE_VDSO:
+		return open_file(source, row, lack);
+	case MODULE_KERNEL:
+	case MODULE_KERNEL_MODULE:
+	case MODULE_KERNEL_CODE:
+		return kernel_image_open(source, module, lack);
+	case MODULE_JIT:
+		*lack = LACK_ANNOUNCEMENT;
+		return NULL;
+	case MODULE_UNKNOWN:
+		*lack = g_str_has_prefix(path, "[kernel") ? LACK_KERNEL_ADDRESSES
+			: !strcmp(path, "[vdso]")	  ? LACK_VDSO
+							  : LACK_MAPPING;
+		return NULL;
+	case MODULE_CUT:
+		break;
+	}
+	*lack = LACK_NONE;
+	return NULL;
+}

@@ -1,0 +1,58 @@
+/* Why a name, a line or code can be missing, and what the user can do about it. */
+#pragma once
+
+#include "store/recording.h"
+
+/* Where several explain missing lines, the first is the one that is told. */
+enum lack {
+	LACK_NONE,
+	/* Names. */
+	LACK_MAPPING,
+	LACK_FILE,
+	LACK_PERMISSION,
+	LACK_SAME_BUILD,
+	LACK_SAME_FILE,
+	LACK_IDENTITY,
+	LACK_ELF,
+	LACK_SYMBOLS,
+	LACK_COVER,
+	LACK_ANNOUNCEMENT,
+	LACK_VDSO,
+	LACK_VDSO_SYMBOL,
+	LACK_SAME_KERNEL,
+	LACK_KERNEL_ADDRESSES,
+	LACK_KERNEL_SYMBOL,
+	LACK_KERNEL_MODULE,
+	/* Lines. */
+	LACK_SOUND_DWARF,
+	LACK_OWN_DEBUG_FILE,
+	LACK_KERNEL_DWARF,
+	LACK_DWARF,
+	/* Inlined frames. */
+	LACK_SHARED_DWARF,
+	LACK_SPLIT_DWARF,
+	/* Code. */
+	LACK_KERNEL_TEXT,
+	LACKS,
+
+	FIRST_LINE_LACK = LACK_SOUND_DWARF,
+	FIRST_INLINE_LACK = LACK_SHARED_DWARF,
+	FIRST_CODE_LACK = LACK_KERNEL_TEXT,
+};
+
+static inline uint32_t lack_bit(enum lack lack)
+{
+	return UINT32_C(1) << lack;
+}
+
+/* The first of the set from `from` up to, but not including, `to`; or LACK_NONE. */
+enum lack lack_first(uint32_t lacks, enum lack from, enum lack to);
+
+/* A place's reason. */
+const char *lack_reason(enum lack lack);
+
+struct usage;
+
+/* Replaces the notes on what the recording's names lack. `lacks` has a set for each module. */
+void lacks_write_notes(struct recording *recording, const struct usage *usage,
+		       const uint32_t *lacks);

@@ -1,0 +1,231 @@
+#include "resolve/module_file.h"
+
+#include <errno.h>
+#include <libkmod.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "binary/compression.h"
+#include "binary/debug_file.h"
+#include "binary/debuginfod.h"
+#include "binary/relocatable.h"
+#include "binary/running_kernel.h"
+#include "store/facts.h"
+
+static const char *text_of(const struct image_source *source, uint32_t string)
+{
+	return recording_text(source->recording, string);
+}
+
+/* A debug file has the build id and the headers of its binary, but neither code nor its offsets. */
+static bool has_code(struct elf_file *file)
+{
+	GElf_Shdr header;
+
+	for_each_section(section, &header, file)
+		if (header.sh_flags & SHF_EXECINSTR && header.sh_type == SHT_NOBITS)
+			return false;
+	return file->segments.count;
+}
+
+/* Inode numbers are used again, and cp keeps them, so one counts only if nothing has happened
+ * since. */
+static bool is_untouched_since(const struct elf_file *file, uint64_t time)
+{
+	struct stat status;
+
+	return !fstat(file->fd, &status) && timespec_ns(status.st_ctim) <= time;
+}
+
+static enum lack check_identity(const struct image_source *source, const struct module *module,
+				struct elf_file *file)
+{
+	const struct file_stamp *stamp = &file->stamp;
+
+	if (module->build_id) {
+		bool same = !strcmp(file->build_id, text_of(source, module->build_id));
+
+		return same && has_code(file) ? LACK_NONE : LACK_SAME_BUILD;
+	}
+	if (module->size)
+		return stamp->size == module->size && stamp->modified == module->modified &&
+				       !*file->build_id
+			       ? LACK_NONE
+			       : LACK_SAME_FILE;
+	return module->inode && stamp->inode == module->inode &&
+			       is_untouched_since(file, source->began)
+		       ? LACK_NONE
+		       : LACK_IDENTITY;
+}
+
+/* Takes the file, and gives it back if it is the module's. */
+static struct elf_file *if_same(const struct image_source *source, const struct module *module,
+				struct elf_file *file, enum lack *lack)
+{
+	if (file && (*lack = check_identity(source, module, file)))
+		g_clear_pointer(&file, elf_file_close);
+	return file;
+}
+
+/* perf keeps a copy of each binary that it has recorded. */
+static void add_perf_cache(GPtrArray *candidates, const char *build_id, const char *name)
+{
+	g_autofree char *cache = g_build_filename(g_get_home_dir(), ".debug", NULL);
+
+	candidates_add_by_id(candidates, getenv("PERF_BUILDID_DIR") ?: cache, build_id, name);
+}
+
+static struct elf_file *find_elsewhere(const struct image_source *source,
+				       const struct module *module)
+{
+	const struct search_paths *search = &source->options->search;
+	const char *build_id = text_of(source, module->build_id);
+	g_autoptr(GPtrArray) candidates = candidates_new();
+	struct elf_file *file = NULL;
+	enum lack ignored;
+
+	candidates_add_moved(candidates, text_of(source, module->path), search->binaries,
+			     search->mappings);
+	for (char **directory = search->binaries; directory && *directory; directory++)
+		candidates_add_by_id(candidates, *directory, build_id, "");
+	candidates_add_by_id(candidates, "/usr/lib", build_id, "");
+	add_perf_cache(candidates, build_id, module->kind == MODULE_VDSO ? "/vdso" : "/elf");
+	for (unsigned i = 0; !file && i < candidates->len; i++)
+		file = if_same(source, module, elf_file_open(candidates->pdata[i], NULL), &ignored);
+
+	g_autofree char *fetched = file ? NULL : debuginfod_fetch(DEBUGINFOD_EXECUTABLE, build_id);
+
+	return fetched ? if_same(source, module, elf_file_open(fetched, NULL), &ignored) : file;
+}
+
+static struct elf_file *find_in_place(const struct image_source *source, uint32_t row,
+				      enum lack *lack)
+{
+	const struct module *module = &source->recording->modules.items[row];
+	const char *path = text_of(source, module->path);
+	int held = source->options->module_files ? source->options->module_files[row] : -1;
+	struct elf_file *file = NULL;
+
+	*lack = module->build_id ? LACK_SAME_BUILD : LACK_ELF;
+	if (held >= 0)
+		file = if_same(source, module, elf_file_from_fd(held, path, NULL), lack);
+	else if (access(path, R_OK))
+		*lack = errno == EACCES ? LACK_PERMISSION : LACK_FILE;
+	return file ?: if_same(source, module, elf_file_open(path, NULL), lack);
+}
+
+static struct elf_file *find_vdso(const struct image_source *source, const struct module *module,
+				  enum lack *lack)
+{
+	struct elf_file *file = elf_file_vdso();
+
+	if (module->build_id)
+		file = if_same(source, module, file, lack);
+	else if (!module_kernel_is_running(source))
+		g_clear_pointer(&file, elf_file_close);
+	*lack = LACK_VDSO;
+	return file;
+}
+
+struct elf_file *module_file_find(const struct image_source *source, uint32_t row, enum lack *lack)
+{
+	const struct module *module = &source->recording->modules.items[row];
+	struct elf_file *file = module->kind == MODULE_VDSO ? find_vdso(source, module, lack)
+							    : find_in_place(source, row, lack);
+
+	return file ?: find_elsewhere(source, module);
+}
+
+bool module_kernel_is_running(const struct image_source *source)
+{
+	const struct recording *recording = source->recording;
+	g_autofree char *running = running_kernel_build_id(NULL);
+	g_autofree char *boot = file_text("/proc/sys/kernel/random/boot_id");
+	struct utsname system;
+
+	for_each(module, &recording->modules)
+		if (module->kind == MODULE_KERNEL && module->build_id && *running)
+			return !strcmp(text_of(source, module->build_id), running);
+	if (*fact_text(recording, "boot_id"))
+		return !g_strcmp0(fact_text(recording, "boot_id"), boot);
+
+	/* Rebuilt kernels share a release, so this one must have been running at the time. */
+	uint64_t booted = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME);
+
+	return !uname(&system) && !strcmp(fact_text(recording, "kernel"), system.release) &&
+	       !strcmp(fact_text(recording, "host"), system.nodename) && booted <= source->began;
+}
+
+static void add_vmlinux(GPtrArray *candidates, const char *release)
+{
+	static const char *const places[][2] = {
+		{ SYSTEM_DEBUG_DIRECTORY "/boot/vmlinux-", "" },
+		{ SYSTEM_DEBUG_DIRECTORY "/lib/modules/", "/vmlinux" },
+		{ "/boot/vmlinux-", "" },
+		{ "/lib/modules/", "/build/vmlinux" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(places); i++)
+		g_ptr_array_add(candidates, g_strconcat(places[i][0], release, places[i][1], NULL));
+}
+
+static void add_installed_module(GPtrArray *candidates, const char *release, const char *name)
+{
+	g_autofree char *directory = g_build_filename("/lib/modules", release, NULL);
+	struct kmod_ctx *library = kmod_new(directory, (const char *[]){ NULL });
+	struct kmod_module *module = NULL;
+
+	if (library && !kmod_module_new_from_name(library, name, &module) &&
+	    kmod_module_get_path(module))
+		g_ptr_array_add(candidates, g_strdup(kmod_module_get_path(module)));
+	kmod_module_unref(module);
+	kmod_unref(library);
+
+	/* The kernel turns a file name's dashes into underscores. */
+	char *file = g_strconcat(name, ".ko", NULL);
+
+	g_ptr_array_add(candidates, file);
+	g_ptr_array_add(candidates, g_strdelimit(g_strdup(file), "_", '-'));
+}
+
+static struct elf_file *open_kernel_file(const char *path, const char *build_id)
+{
+	g_autoptr(elf_file_t) file = elf_file_open(path, NULL);
+	g_autofree char *packed = NULL;
+	size_t size;
+
+	if (!file && strstr(path, ".ko.") && g_file_test(path, G_FILE_TEST_IS_REGULAR) &&
+	    g_file_get_contents(path, &packed, &size, NULL))
+		file = elf_file_unpack(packed, size, path);
+	if (!file || strcmp(file->build_id, build_id))
+		return NULL;
+	relocatable_lay_out(file);
+	return g_steal_pointer(&file);
+}
+
+struct elf_file *module_file_find_kernel(const struct image_source *source,
+					 const struct module *module)
+{
+	const struct search_paths *search = &source->options->search;
+	const char *release = fact_text(source->recording, "kernel");
+	const char *build_id = text_of(source, module->build_id);
+	g_autofree char *name = kernel_module_name(text_of(source, module->path));
+	g_autoptr(GPtrArray) candidates = candidates_new();
+	struct elf_file *file = NULL;
+
+	if (!*build_id)
+		return NULL;
+	if (module->kind == MODULE_KERNEL)
+		add_vmlinux(candidates, release);
+	else
+		add_installed_module(candidates, release, name);
+	for (unsigned i = 0, usual = candidates->len; i < usual; i++)
+		candidates_add_moved(candidates, candidates->pdata[i], search->binaries,
+				     search->mappings);
+	for (unsigned i = 0; !file && i < candidates->len; i++)
+		file = open_kernel_file(candidates->pdata[i], build_id);
+	return file;
+}

@@ -1,0 +1,16 @@
+/* Finds the very file that a module was, wherever it is now. No other file is ever returned. */
+#pragma once
+
+#include "binary/elf_file.h"
+#include "resolve/images.h"
+
+/* Of a MODULE_FILE or a MODULE_VDSO. NULL comes with *lack. */
+struct elf_file *module_file_find(const struct image_source *source, uint32_t module,
+				  enum lack *lack);
+
+/* The vmlinux or .ko with the module's build id, or NULL. */
+struct elf_file *module_file_find_kernel(const struct image_source *source,
+					 const struct module *module);
+
+/* Whether the recording was made on the kernel build that is running. */
+bool module_kernel_is_running(const struct image_source *source);

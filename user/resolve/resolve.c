@@ -1,0 +1,271 @@
+#include "resolve/resolve.h"
+
+#include <stdatomic.h>
+
+#include "base/parallel.h"
+#include "base/progress.h"
+#include "base/sort.h"
+#include "resolve/earlier.h"
+#include "resolve/images.h"
+#include "resolve/keep_code.h"
+#include "resolve/skid.h"
+#include "resolve/sources.h"
+#include "resolve/usage.h"
+
+enum { PROGRESS_STEP = 256 };
+
+/* A location to be named. */
+struct errand {
+	uint64_t address; /* the offset, unless `has_address` */
+	uint32_t location, place;
+	bool has_address;
+};
+
+struct job {
+	uint32_t module;
+	enum lack lack;
+	ARRAY(struct errand) errands;
+	struct recording *result; /* see struct naming */
+};
+
+struct resolver {
+	struct recording *recording;
+	const struct resolve_options *options;
+	struct image_source source;
+	struct earlier earlier;
+	struct usage usage;
+	atomic_uint locations_named;
+
+	/* For each module. */
+	struct job *jobs;
+	struct image **images;
+	uint32_t *lacks;
+	bool *readable;
+
+	ARRAY(struct job *) queue; /* those with locations, the largest first */
+};
+
+static int largest_first(const void *left, const void *right)
+{
+	const struct job *a = *(struct job *const *)left, *b = *(struct job *const *)right;
+
+	return COMPARE(b->errands.count, a->errands.count) ?: COMPARE(a->module, b->module);
+}
+
+static void hand_out_locations(struct resolver *resolver, uint32_t first)
+{
+	const struct recording *recording = resolver->recording;
+
+	for (uint32_t i = first; i < recording->locations.count; i++) {
+		uint32_t module = recording->locations.items[i].module;
+		struct job *job = &resolver->jobs[module];
+
+		job->module = module;
+		if (!job->errands.count)
+			array_push(&resolver->queue, job);
+		array_push(&job->errands, (struct errand){ .location = i });
+	}
+	array_sort(&resolver->queue, largest_first);
+}
+
+static void open_image(void *context, uint32_t i)
+{
+	struct resolver *resolver = context;
+	struct job *job = resolver->queue.items[i];
+
+	resolver->images[job->module] = image_open(&resolver->source, job->module, &job->lack);
+}
+
+static unsigned step_back(const struct location *location)
+{
+	return location->flags & LOCATION_RETURN && location->offset;
+}
+
+static void find_address(const struct resolver *resolver, struct image *image,
+			 struct errand *errand)
+{
+	struct location location = resolver->recording->locations.items[errand->location];
+	const struct place *before = earlier_place(&resolver->earlier, errand->location);
+	unsigned back = step_back(&location);
+
+	location.offset -= back;
+	errand->has_address = image && image->ops->address_of(image, &location, &errand->address);
+	errand->address = (errand->has_address ? errand->address : location.offset) + back;
+	/* A debug file cannot turn offsets into addresses, but that was done while the binary was
+	 * there. */
+	if (image && !errand->has_address && before && before->body) {
+		errand->address = before->address;
+		errand->has_address = true;
+	}
+}
+
+static void add_places(struct resolver *resolver, struct job *job, struct naming *naming)
+{
+	const struct recording *recording = resolver->recording;
+
+	for_each(errand, &job->errands)
+		find_address(resolver, naming->image, errand);
+	array_sort_by_first(&job->errands);
+	for_each(errand, &job->errands) {
+		unsigned back = step_back(&recording->locations.items[errand->location]);
+
+		errand->place = errand->has_address
+					? naming_add_place(naming, errand->address, back)
+					: naming_add_bare_place(naming, errand->address);
+		if (errand->place % PROGRESS_STEP == 0)
+			progress_update("Finding names", resolver->locations_named += PROGRESS_STEP,
+					recording->locations.count);
+	}
+}
+
+static void add_code(const struct resolver *resolver, const struct job *job, struct naming *naming)
+{
+	const struct names *names = &naming->own->names;
+	g_autofree bool *wanted = g_new0(bool, names->bodies.count);
+
+	for_each(errand, &job->errands)
+		if (usage_wants_code(&resolver->usage, errand->location))
+			wanted[names->places.items[errand->place].body] = true;
+	keep_code(naming, wanted);
+}
+
+static void name_with(struct resolver *resolver, struct job *job, struct image *image)
+{
+	const struct resolve_options *options = resolver->options;
+	struct naming naming;
+
+	naming_begin(&naming, image, job->module, options->parts & RESOLVE_LINES, job->lack);
+	add_places(resolver, job, &naming);
+	if (image && options->parts & RESOLVE_CODE)
+		add_code(resolver, job, &naming);
+	if (image && options->parts & (RESOLVE_CODE | RESOLVE_KEEP_SOURCES))
+		sources_settle(naming.own, image->built ?: resolver->source.began, &options->search,
+			       options->parts & RESOLVE_KEEP_SOURCES);
+	else
+		naming.own->names.source_files.count = 1;
+	resolver->lacks[job->module] = image ? image->lacks : 0;
+	resolver->readable[job->module] = naming.own->names.code.count > 1;
+	job->result = naming.own;
+	naming_end(&naming);
+}
+
+static void name_module(void *context, uint32_t i)
+{
+	struct resolver *resolver = context;
+	struct job *job = resolver->queue.items[i];
+	struct image *image = resolver->images[job->module];
+
+	name_with(resolver, job, image);
+	if (!image)
+		return;
+	if (image->ops->is_stale && image->ops->is_stale(image)) {
+		recording_free(job->result);
+		job->lack = LACK_SAME_BUILD;
+		name_with(resolver, job, NULL);
+	}
+	image->ops->close(image);
+}
+
+/* All or nothing, since a function with a declaration and one without would count as two. */
+static bool was_better_before(const struct earlier *earlier, const struct job *job)
+{
+	const struct names *names = &job->result->names;
+	uint64_t then = 0, now = 0;
+
+	for_each(errand, &job->errands) {
+		const struct place *before = earlier_place(earlier, errand->location);
+
+		if (before) {
+			then += place_worth(earlier->names, before);
+			now += place_worth(names, &names->places.items[errand->place]);
+		}
+	}
+	return then > now;
+}
+
+static void merge_module(struct resolver *resolver, const struct job *job)
+{
+	struct earlier *earlier = &resolver->earlier;
+	const struct names *names = &job->result->names;
+	bool kept = earlier->kept[job->module] = was_better_before(earlier, job);
+	struct merge merge;
+
+	merge_begin(&merge, resolver->recording, names, &job->result->strings);
+	for (uint32_t i = 1; !kept && i < names->bodies.count; i++)
+		merge_body(&merge, i);
+	for (uint32_t i = 1; !kept && i < names->labels.count; i++)
+		merge_label(&merge, &names->labels.items[i]);
+	for (uint32_t i = 1; i < names->source_files.count; i++)
+		merge_source_file(&merge, &names->source_files.items[i]);
+	for_each(errand, &job->errands) {
+		const struct place *before = earlier_place(earlier, errand->location);
+		bool lost = before && !before->reason && names->places.items[errand->place].reason;
+
+		resolver->recording->names.places.items[errand->location] =
+			before && (kept || lost) ? merge_place(&earlier->merge, errand->location)
+						 : merge_place(&merge, errand->place);
+	}
+	merge_end(&merge);
+	if (kept)
+		resolver->lacks[job->module] = lack_bit(LACK_DWARF);
+}
+
+static void name_everything(struct resolver *resolver)
+{
+	struct recording *recording = resolver->recording;
+
+	parallel_for(resolver->queue.count, name_module, resolver);
+	array_resize(&recording->names.places, recording->locations.count);
+	for_each(job, &resolver->queue)
+		merge_module(resolver, *job);
+	earlier_restore(&resolver->earlier, resolver->readable);
+	lacks_write_notes(recording, &resolver->usage, resolver->lacks);
+	recording->named = true;
+}
+
+static void resolver_free(struct resolver *resolver)
+{
+	for_each(job, &resolver->queue) {
+		struct image *image = resolver->images[(*job)->module];
+
+		if (image && !(*job)->result)
+			image->ops->close(image);
+		recording_free((*job)->result);
+		array_free(&(*job)->errands);
+	}
+	array_free(&resolver->queue);
+	g_free(resolver->jobs);
+	g_free(resolver->images);
+	g_free(resolver->lacks);
+	g_free(resolver->readable);
+	g_free(resolver->usage.locations);
+	earlier_free(&resolver->earlier);
+	image_source_free(&resolver->source);
+	progress_end();
+}
+
+bool resolve_recording(struct recording *recording, const struct resolve_options *options,
+		       GError **error)
+{
+	uint32_t modules = recording->modules.count, recorded = recording->locations.count;
+	__attribute__((cleanup(resolver_free))) struct resolver resolver = {
+		.recording = recording,
+		.options = options,
+		.jobs = g_new0(struct job, modules),
+		.images = g_new0(struct image *, modules),
+		.lacks = g_new0(uint32_t, modules),
+		.readable = g_new0(bool, modules),
+	};
+
+	image_source_init(&resolver.source, recording, options);
+	earlier_take(&resolver.earlier, recording);
+	hand_out_locations(&resolver, 1);
+	parallel_for(resolver.queue.count, open_image, &resolver);
+	if (options->parts & RESOLVE_SKID)
+		skid_correct(recording, resolver.images);
+	hand_out_locations(&resolver, recorded);
+	if (!usage_measure(&resolver.usage, recording, error))
+		return false;
+	name_everything(&resolver);
+	return true;
+}
