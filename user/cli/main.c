@@ -1,16 +1,102 @@
+#include <fcntl.h>
 #include <locale.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/progress.h"
 #include "base/rights.h"
 #include "cli/command.h"
+#include "show/terminal.h"
 
+extern const struct command doctor_command, compare_command;
+
+/* In the order of --help. */
 static const struct command *const commands[] = {
-	NULL,
+	/* clang-format off */
+	&start_command,
+	&stop_command,
+	&pause_command,
+	&resume_command,
+	&mark_command,
+	&status_command,
+	&record_command,
+	&report_command,
+	&compare_command,
+	&doctor_command,
+	/* clang-format on */
 };
+
+static void print_help(FILE *out)
+{
+	fputs("Usage: sepctl COMMAND [OPTION...]\n\nA sampling profiler. The commands:\n", out);
+	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+		fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+	fprintf(out, "\nExample:\n  %s\n\n`sepctl COMMAND --help` lists a command's options.\n",
+		start_command.example);
+}
+
+static int dispatch(int argc, char **argv, GError **error)
+{
+	char *help_on[] = { argc > 2 ? argv[2] : NULL, "--help", NULL };
+
+	if (argc < 2) {
+		print_help(stderr);
+		return ERROR_USAGE;
+	}
+	if (!strcmp(argv[1], "--version")) {
+		puts("sepctl " SEPCTL_VERSION);
+		return 0;
+	}
+
+	bool help =
+		!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help");
+
+	if (help && argc == 2) {
+		print_help(stdout);
+		return 0;
+	}
+	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+		if (g_ascii_strcasecmp(argv[1 + help], commands[i]->name))
+			continue;
+
+		g_autofree char *name = g_strconcat("sepctl ", commands[i]->name, NULL);
+
+		g_set_prgname(name);
+		return help ? commands[i]->run(2, help_on, error)
+			    : commands[i]->run(argc - 1, argv + 1, error);
+	}
+	return fail_usage(error, "there is no command '%s'; `sepctl --help` lists them",
+			  argv[1 + help]);
+}
+
+/* Or a recording could become descriptor 2, and take our messages. */
+static void fill_standard_descriptors(void)
+{
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDWR);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	close(fd);
+}
 
 int main(int argc, char **argv)
 {
+	g_autoptr(GError) error = NULL;
+
+	fill_standard_descriptors();
+	/* Arguments are taken as UTF-8, and numbers are printed the same everywhere. */
+	setlocale(LC_CTYPE, "C.UTF-8");
 	rights_init();
-	return commands[0] ? 0 : ERROR_USAGE;
+
+	int status = dispatch(argc, argv, &error);
+
+	progress_end();
+	if (!terminal_finish() && !error)
+		error_set_from_errno(&error, "cannot write the output");
+	if (!error)
+		return status;
+	say("%s", error->message);
+	return g_error_matches(error, SEP_ERROR, ERROR_USAGE) ? ERROR_USAGE : ERROR_FAILED;
 }
