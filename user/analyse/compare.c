@@ -243,7 +243,8 @@ struct comparison *compare(const struct runs *runs, const struct comparing *how,
 	find_design(comparison);
 
 	bool ok = check_distinct(runs, error) &&
-		  matches_init(&comparison->matches, runs, how->subject, how->filter, error);
+		  matches_init(&comparison->matches, runs,
+			       &(struct matching){ how->subject, how->filter, how->search }, error);
 
 	for (unsigned i = 0; ok && i < count; i++)
 		ok = conditions_read(&comparison->conditions[i], runs->recordings[i], how->filter,

@@ -36,6 +36,7 @@ struct changed_row {
 struct comparing {
 	enum subject subject;
 	const struct filter *filter;
+	const struct search_paths *search; /* for sources; may be NULL */
 	double risk; /* of any false verdict, or any interval that misses, in the whole comparison
 		      */
 	double margin; /* the largest change, in percent, that "no change" may hide */

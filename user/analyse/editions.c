@@ -1,8 +1,6 @@
 #include "analyse/editions.h"
 
 #include "analyse/diff.h"
-#include "base/rights.h"
-#include "base/file.h"
 
 /* In a key's line: the new side alone has it, and the rest is its number there. */
 #define NEW_ONLY (UINT32_C(1) << 31)
@@ -29,16 +27,18 @@ struct passage {
 };
 
 struct editions {
+	const struct search_paths *search;
 	struct pool strings;
 	TABLE(struct edition) files;
 	TABLE(struct edit) edits;
 	TABLE(struct passage) passages;
 };
 
-struct editions *editions_new(void)
+struct editions *editions_new(const struct search_paths *search)
 {
 	struct editions *editions = g_new0(struct editions, 1);
 
+	editions->search = search;
 	pool_init(&editions->strings);
 	array_push(&editions->files, (struct edition){ 0 });
 	array_push(&editions->passages, (struct passage){ .identity = UINT32_MAX });
@@ -58,28 +58,22 @@ void editions_free(struct editions *editions)
 	g_free(editions);
 }
 
-static GStrv read_lines(const struct recording *recording, uint32_t file)
-{
-	return NULL;
-}
-
 static uint32_t find_edition(struct editions *editions, const struct recording *recording,
-			     uint32_t file)
+			     uint32_t module, uint32_t file)
 {
-	struct edition wanted = { pool_intern(&editions->strings,
-					      recording_text(recording, file)) };
+	struct edition wanted = { pool_intern(&editions->strings, recording_text(recording, file)),
+				  pool_intern(&editions->strings,
+					      source_hash(recording, module, file)) };
 	uint32_t known = editions->files.count;
-
-	for_each(source, &recording->names.source_files)
-		if (source->path == file)
-			wanted.hash = pool_intern(&editions->strings,
-						  recording_text(recording, source->hash));
-
 	uint32_t row = table_intern_key(&editions->files, &wanted, offsetof(struct edition, lines));
 	struct edition *edition = &editions->files.items[row];
+	g_autoptr(GBytes) text =
+		row == known ? source_fetch(recording, module, file, editions->search, NULL) : NULL;
 
-	if (row == known && (edition->lines = read_lines(recording, file)))
+	if (text) {
+		edition->lines = g_strsplit(g_bytes_get_data(text, NULL) ?: "", "\n", -1);
 		edition->line_count = g_strv_length(edition->lines);
+	}
 	return row;
 }
 
@@ -145,7 +139,8 @@ struct line_key editions_key(struct editions *editions, enum side side,
 	struct passage *passage = &editions->passages.items[row];
 
 	if (!passage->editions[side]) {
-		passage->editions[side] = find_edition(editions, recording, scope->file);
+		passage->editions[side] =
+			find_edition(editions, recording, owner->module, scope->file);
 		passage->declared[side] = own_file ? owner->line : 0;
 		if (side == NEW)
 			passage->origins = find_origins(editions, passage);

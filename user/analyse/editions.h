@@ -1,7 +1,7 @@
 /* Matches the source lines of a function before and after an edit. */
 #pragma once
 
-#include "store/recording.h"
+#include "resolve/sources.h"
 
 enum side { BASE, NEW, SIDES };
 
@@ -19,7 +19,8 @@ struct line_key {
 
 struct editions;
 
-struct editions *editions_new(void);
+/* `search` may be NULL. */
+struct editions *editions_new(const struct search_paths *search);
 void editions_free(struct editions *editions);
 
 /*

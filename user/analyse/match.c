@@ -276,15 +276,16 @@ static void add_spot(const struct run *run, const struct spot *spot, enum subjec
 }
 
 static void match_runs(struct matches *matches, struct run *all, const struct runs *runs,
-		       enum subject subject)
+		       const struct matching *how)
 {
+	enum subject subject = how->subject;
 	unsigned count = runs_count(runs);
 	g_autofree uint32_t *heaviest = g_new(uint32_t, count);
 
 	for (unsigned i = 0; i < count; i++)
 		heaviest[i] = heaviest_module(&all[i]);
 	identities_init(&matches->identities, runs->recordings, heaviest, count);
-	matches->editions = editions_new();
+	matches->editions = editions_new(how->search);
 	array_resize(&matches->frames, 1);
 	matches->frames.items[0].identity = UINT32_MAX;
 	array_resize(&matches->column_totals, matches->columns.count * count);
@@ -300,9 +301,10 @@ static void match_runs(struct matches *matches, struct run *all, const struct ru
 	}
 }
 
-bool matches_init(struct matches *matches, const struct runs *runs, enum subject subject,
-		  const struct filter *filter, GError **error)
+bool matches_init(struct matches *matches, const struct runs *runs, const struct matching *how,
+		  GError **error)
 {
+	enum subject subject = how->subject;
 	unsigned count = runs_count(runs);
 	g_autofree struct run *all = g_new0(struct run, count);
 	bool ok = true;
@@ -315,10 +317,10 @@ bool matches_init(struct matches *matches, const struct runs *runs, enum subject
 				       count,
 				       i < runs->counts[BASE] ? BASE : NEW,
 				       subject == SUBJECT_STACK || subject == SUBJECT_INCLUSIVE };
-		ok = read_run(&all[i], runs->recordings[0], filter, error);
+		ok = read_run(&all[i], runs->recordings[0], how->filter, error);
 	}
 	if (ok)
-		match_runs(matches, all, runs, subject);
+		match_runs(matches, all, runs, how);
 	for (struct run *run = all; run < all + count; run++) {
 		table_free(&run->spots);
 		g_free(run->columns);

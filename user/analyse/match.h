@@ -32,6 +32,12 @@ static inline unsigned runs_first(const struct runs *runs, enum side side)
 	return side == NEW ? runs->counts[BASE] : 0;
 }
 
+struct matching {
+	enum subject subject;
+	const struct filter *filter;
+	const struct search_paths *search; /* for sources; may be NULL */
+};
+
 struct matched_frame {
 	uint32_t caller, identity;
 };
@@ -63,6 +69,6 @@ struct matches {
 };
 
 /* Refuses recordings whose sources or events differ. Free the matches even then. */
-bool matches_init(struct matches *matches, const struct runs *runs, enum subject subject,
-		  const struct filter *filter, GError **error);
+bool matches_init(struct matches *matches, const struct runs *runs, const struct matching *how,
+		  GError **error);
 void matches_free(struct matches *matches);

@@ -96,6 +96,7 @@ bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *ve
 	struct comparing how = judging->how;
 
 	how.filter = &inputs->filter;
+	how.search = &inputs->search;
 	how.risk /= count - 1;
 	if (!inputs_open(inputs, versions[0], needs, error))
 		return false;

@@ -7,9 +7,10 @@
 #include "base/progress.h"
 #include "base/rights.h"
 #include "cli/command.h"
+#include "collect/settings.h"
 #include "show/terminal.h"
 
-extern const struct command doctor_command, compare_command;
+extern const struct command doctor_command, compare_command, bench_command;
 
 /* In the order of --help. */
 static const struct command *const commands[] = {
@@ -22,6 +23,7 @@ static const struct command *const commands[] = {
 	&status_command,
 	&record_command,
 	&report_command,
+	&bench_command,
 	&compare_command,
 	&doctor_command,
 	/* clang-format on */
@@ -89,6 +91,7 @@ int main(int argc, char **argv)
 	/* Arguments are taken as UTF-8, and numbers are printed the same everywhere. */
 	setlocale(LC_CTYPE, "C.UTF-8");
 	rights_init();
+	settings_recover();
 
 	int status = dispatch(argc, argv, &error);
 
