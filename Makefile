@@ -44,6 +44,9 @@ $(BUILD)/sepctl: $(BUILD)/user/cli/main.o $(BUILD)/libsepctl.a
 $(UNIT_TESTS): %: %.o $(BUILD)/libsepctl.a
 	$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ $(LIBS) -lcmocka -o $@
 
+$(BUILD)/primes: docs/example/primes.c
+	$(CC) -O2 -g $< -o $@
+
 module:
 	$(MAKE) -C $(KDIR) M=$(CURDIR)/kmod modules
 
@@ -67,6 +70,7 @@ lint: $(GENERATED)
 	TIDY_FLAGS="-std=gnu11 $(subst ",\",$(subst ',,$(DEFINES))) $(INCLUDES)" .ci/lint
 
 bench: $(BUILD)/sepctl
+	tests/bench/newest-perf
 	SEPCTL=$(abspath $(BUILD)/sepctl) $(PYTHON) tests/bench/run.py $(TOPIC)
 
 clean:

@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+import sep
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_environment(tmp_path_factory):
@@ -16,3 +18,14 @@ def private_environment(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def own_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def phases(tmp_path_factory):
+    """A program that spins for argv[1] seconds in first(), then three times as long in second()."""
+    return sep.build(tmp_path_factory.mktemp("phases") / "phases", sep.PROGRAMS / "phases.c")
+
+
+@pytest.fixture(scope="session")
+def phases_recording(phases):
+    return sep.record(phases.parent / "phases.sep", phases, 0.1, frequency=10000)

@@ -2,7 +2,10 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests/programs"
@@ -55,3 +58,13 @@ def samples(result, **wanted):
 def share(result, **wanted):
     """The same, in percent of all samples."""
     return 100 * samples(result, **wanted) / result["samples"]
+
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)

@@ -1,0 +1,128 @@
+"""start, stop, pause, resume, mark and status."""
+import json
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from sep import SEPCTL, build, needs_root, record, report, run, samples, sepctl, wait_until
+
+
+@pytest.fixture(autouse=True)
+def no_collector_left():
+    yield
+    sepctl("stop", status=None)
+
+
+def collector_pid():
+    return int(re.search(r"collector pid (\d+)", sepctl("status").stdout)[1])
+
+
+def test_start_and_stop_print_the_hotspots(phases):
+    script = f"'{SEPCTL}' start && {phases} 0.05 && cd / && '{SEPCTL}' stop --limit 0"
+    output = run("sh", "-c", script).stdout
+    assert re.search(r"%.* second +phases", output)
+    assert re.search(r"Source: (timer|perf|driver)", output.splitlines()[1])
+    assert report("r000.sep")["complete"]
+
+
+def test_without_a_collection_each_command_says_so():
+    for command in (["stop"], ["pause"], ["resume"], ["mark", "x"], ["status"]):
+        assert "sepctl start" in sepctl(*command, status=1).stderr
+
+
+def test_one_collection_at_a_time():
+    sepctl("start")
+    assert "already running" in sepctl("start", status=1).stderr
+    sepctl("stop")
+    assert os.listdir() == ["r000.sep"]
+
+
+def test_a_start_that_fails_says_why_and_leaves_nothing():
+    assert "CPU 8000" in sepctl("start", "-C", "8000", status=1).stderr
+    assert "'benchmark'" in sepctl("start", "benchmark", status=2).stderr
+    assert not os.listdir()
+
+
+def test_pauses_and_marks(phases):
+    sepctl("start", "--paused", "-p", os.getpid(), "-F", 5000)
+    assert sepctl("status").stdout.startswith("paused: 0 samples")
+    run(phases, 0.05)
+    sepctl("resume")
+    for mark, seconds in (("warm up", 0.01), ("measure", 0.03)):
+        sepctl("mark", mark)
+        run(phases, seconds)
+    assert sepctl("status").stdout.startswith("running")
+    sepctl("pause")
+    run(phases, 0.05)
+    result = json.loads(sepctl("stop", "--by", "mark,function", "--format", "json").stdout)
+    assert samples(result, function="second", mark="warm up") == pytest.approx(150, rel=0.3)
+    assert samples(result, function="second", mark="measure") == pytest.approx(450, rel=0.3)
+    assert samples(result, function="second", mark=None) == 0
+    assert samples(report("--mark", "warm*"), function="second") == pytest.approx(150, rel=0.3)
+
+
+def test_a_recorded_script_controls_its_own_recording(phases):
+    script = f"{phases} 0.03; '{SEPCTL}' resume; '{SEPCTL}' mark mine; {phases} 0.01"
+    result = report(record("run.sep", "sh", "-c", script, options=["--paused"]), by="mark,function")
+    assert samples(result, function="second") == samples(result, function="second", mark="mine") > 0
+
+
+def test_stop_reports_a_collection_that_ended_by_itself():
+    sepctl("start", "-d", "0.05", "-o", "short.sep")
+    wait_until(lambda: sepctl("status", status=None).returncode)
+    assert "short.sep" in sepctl("stop").stdout
+
+
+def test_a_killed_collector_loses_at_most_the_last_second(phases):
+    sepctl("start", "-p", os.getpid(), "-F", 5000)
+    run(phases, 0.03)
+    written = Path("r000.sep").stat().st_size
+    time.sleep(1)
+    wait_until(lambda: Path("r000.sep").stat().st_size > written, seconds=1)
+    os.kill(collector_pid(), signal.SIGKILL)
+    wait_until(lambda: "no collection" in sepctl("status", status=None).stderr)
+    assert "second" in sepctl("stop", status=1).stdout
+    result = report("r000.sep")
+    assert not result["complete"]
+    assert samples(result, function="second") == pytest.approx(450, rel=0.3)
+
+
+@needs_root
+def test_samples_lost_while_the_collector_stalls_are_counted(phases):
+    sepctl("start", "-p", os.getpid(), "-F", 5000, "--buffer-size", "4k")
+    collector = collector_pid()
+    os.kill(collector, signal.SIGSTOP)
+    run(phases, 0.05)
+    os.kill(collector, signal.SIGCONT)
+    assert "lost to full buffers" in sepctl("stop").stdout
+    result = report("r000.sep")
+    assert result["lost"] > 800
+    for cpu in result["recordings"][0]["cpus"]:
+        assert cpu["kept"] + cpu["lost"] == cpu["taken"]
+
+
+@needs_root
+def test_lost_news_of_mappings_never_gives_a_wrong_name(phases):
+    flood = build("flood", source="""
+        #include <sys/mman.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) {
+            for (int i = 0; i < 40000; i++)
+                munmap(mmap(0, 4096, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+            return execv(argv[1], argv + 1);
+        }""")
+    sepctl("start", "-p", os.getpid(), "-F", 2000)
+    collector = collector_pid()
+    os.kill(collector, signal.SIGSTOP)
+    run("taskset", "-c", min(os.sched_getaffinity(0)), flood.resolve(), phases, 0.02)
+    os.kill(collector, signal.SIGCONT)
+    sepctl("status")
+    run(phases, 0.02)
+    assert "fell behind" in sepctl("stop").stdout
+    result = report("r000.sep")
+    assert samples(result, module=None) > 100
+    assert samples(result, function="second") == pytest.approx(120, rel=0.3)

@@ -1,0 +1,68 @@
+"""Recordings that are cut, damaged or out of room."""
+import json
+import re
+import struct
+from pathlib import Path
+
+from sep import SEPCTL, needs_root, report, run, samples, sepctl
+
+SAMPLES = 11
+
+
+def chunks(stored):
+    at = 16
+    while at < len(stored):
+        kind, rows, size = struct.unpack_from("<III", stored, at)
+        yield at, kind, rows, size
+        at += 24 + size
+
+
+def read_damaged(stored):
+    """The report, which must be marked incomplete; or None after one error with file and offset."""
+    Path("bad.sep").write_bytes(stored)
+    outcome = sepctl("report", "bad.sep", "--format", "json", status=None)
+    if outcome.returncode:
+        assert outcome.returncode == 1 and re.fullmatch(r".*bad\.sep.*offset.*\n", outcome.stderr)
+        return None
+    result = json.loads(outcome.stdout)
+    assert not result["complete"] and "incomplete" in [note["topic"] for note in result["notes"]]
+    return result
+
+
+def test_a_cut_file_gives_its_whole_chunks(phases_recording):
+    stored = phases_recording.read_bytes()
+    assert read_damaged(b"") is None and read_damaged(stored[:20]) is None
+    kept = 0
+    for at, kind, rows, size in list(chunks(stored))[1:]:
+        assert read_damaged(stored[:at + 24 + size - 1])["samples"] == kept
+        kept += rows if kind == SAMPLES else 0
+    assert samples(read_damaged(stored[:-1]), function="second") == samples(
+        report(phases_recording), function="second")
+
+
+def test_a_damaged_chunk_of_samples_costs_only_itself(phases_recording):
+    stored = bytearray(phases_recording.read_bytes())
+    at, _, rows, size = next(chunk for chunk in chunks(stored) if chunk[1] == SAMPLES)
+    stored[at + 24 + size // 2] ^= 1
+    assert read_damaged(stored)["samples"] == report(phases_recording)["samples"] - rows
+
+
+def test_other_files_and_later_formats_are_refused(phases, phases_recording):
+    assert "neither" in sepctl("report", phases, status=1).stderr
+    assert "regular file" in sepctl("report", ".", status=1).stderr
+    stored = phases_recording.read_bytes()
+    Path("later.sep").write_bytes(stored[:8] + b"\x63" + stored[9:])
+    assert "format 99" in sepctl("report", "later.sep", status=1).stderr
+
+
+@needs_root
+def test_a_full_disk_ends_the_recording_and_not_the_workload(phases):
+    Path("small").mkdir()
+    workload = f"{phases} 0.02; sleep 1; cat /dev/zero >small/fill; {phases} 0.05; sleep 1; >done"
+    script = (f"mount -t tmpfs -o size=64k none small; '{SEPCTL}' record -F 20000 -o small/run.sep"
+              f" sh -c '{workload}'; echo status $?; cp small/run.sep .")
+    outcome = run("unshare", "-m", "sh", "-c", script)
+    assert "status 1" in outcome.stdout and "cannot write small/run.sep" in outcome.stderr
+    assert Path("done").exists()
+    result = report("run.sep")
+    assert not result["complete"] and samples(result, function="second") > 500
