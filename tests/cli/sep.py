@@ -1,6 +1,7 @@
 """What the command-line tests share: running sepctl, and building programs to profile."""
 import json
 import os
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -68,3 +69,12 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.01)
+
+
+def chunks(stored):
+    """The offset, kind, rows and stored size of each chunk in a recording's bytes."""
+    at = 16
+    while at < len(stored):
+        kind, rows, size = struct.unpack_from("<III", stored, at)
+        yield at, kind, rows, size
+        at += 24 + size

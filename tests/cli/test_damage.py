@@ -1,20 +1,11 @@
 """Recordings that are cut, damaged or out of room."""
 import json
 import re
-import struct
 from pathlib import Path
 
-from sep import SEPCTL, needs_root, report, run, samples, sepctl
+from sep import SEPCTL, chunks, needs_root, report, run, samples, sepctl
 
 SAMPLES = 11
-
-
-def chunks(stored):
-    at = 16
-    while at < len(stored):
-        kind, rows, size = struct.unpack_from("<III", stored, at)
-        yield at, kind, rows, size
-        at += 24 + size
 
 
 def read_damaged(stored):

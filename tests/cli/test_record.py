@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from sep import SEPCTL, build, needs_root, record, report, run, samples, sepctl, share, wait_until
+from sep import (SEPCTL, build, chunks, needs_root, record, report, run, samples, sepctl, share,
+                 wait_until)
 
 
 def test_time_goes_to_the_functions_that_used_it(phases_recording):
@@ -63,9 +64,8 @@ def test_nothing_is_overwritten_unless_forced_and_started():
 def test_the_recording_holds_no_environment(phases):
     path = record("run.sep", phases, 0.01, options=["-g"], env={**os.environ, "KEY": "hunter2"})
     stored = path.read_bytes()
-    frames = [b"\x28\xb5\x2f\xfd" + part for part in stored.split(b"\x28\xb5\x2f\xfd")[1:]]
-    plain = b"".join(subprocess.run(["zstd", "-dcq"], input=frame, capture_output=True).stdout
-                     for frame in frames)
+    frames = b"".join(stored[at + 24:at + 24 + size] for at, _, _, size in chunks(stored))
+    plain = subprocess.run(["zstd", "-dc"], input=frames, capture_output=True, check=True).stdout
     assert b"second" in plain and b"hunter2" not in plain
 
 
