@@ -1,0 +1,73 @@
+"""Fixtures for tests that run in the lab's guest."""
+from pathlib import Path
+from typing import Any, Callable, Iterator
+
+import pytest
+
+from seplab import DEFAULT_MODEL, KERNELS, Guest
+
+Boot = Callable[..., Guest]
+
+
+class Lab:
+    """Keeps the most recently used guests running. They all share pytest's temporary directory."""
+    KEPT = 4
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self._guests: dict[object, Guest] = {}
+
+    def guest(self, cpu: str = DEFAULT_MODEL, kernel: str = KERNELS[0], cpus: int = 2,
+              append: str = "", **options: Any) -> Guest:
+        key = (cpu, kernel, cpus, append, *sorted(options.items()))
+        guest = self._guests.pop(key, None)
+        if not guest or not guest.alive:
+            guest = Guest(cpu, kernel, cpus, append, directory=self.directory, **options)
+        self._guests[key] = guest
+        while len(self._guests) > self.KEPT:
+            self._guests.pop(next(iter(self._guests))).close()
+        return guest
+
+    def close(self) -> None:
+        for guest in self._guests.values():
+            guest.close()
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
+    directory = tmp_path_factory.getbasetemp()
+    directory.chmod(0o711)
+    running = Lab(directory)
+    yield running
+    running.close()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: Any) -> Iterator[None]:
+    outcome: Any = yield
+    item.has_failed = outcome.get_result().failed
+
+
+@pytest.fixture
+def boot(lab: Lab, tmp_path: Path, request: pytest.FixtureRequest) -> Iterator[Boot]:
+    """
+    boot(cpu, kernel, cpus, append) gives a guest that works in the test's tmp_path, with the PMU's
+    settings and log reset. The test fails on a violation, or a complaint in the kernel's log.
+    Guests are reused: leave one as it was found, or close() it.
+    """
+    used: list[Guest] = []
+    tmp_path.chmod(0o777)
+
+    def take(*arguments: Any, **options: Any) -> Guest:
+        guest = lab.guest(*arguments, **options)
+        guest.cwd = tmp_path
+        guest.pmu.reset()
+        used.append(guest)
+        return guest
+
+    yield take
+    problems = [problem for guest in used if guest.alive for problem in guest.problems()]
+    if problems or request.node.has_failed:
+        for guest in used:
+            guest.close()
+    assert not problems, "\n".join(problems)

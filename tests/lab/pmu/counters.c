@@ -1,0 +1,136 @@
+/* The general and fixed counters of both vendors: which of them run, and their overflows. */
+#include "pmu.h"
+
+static bool describe_general(struct pmu *pmu, int number, struct counter *counter)
+{
+	uint64_t select = pmu->r.select[number];
+
+	if (!(select & BIT(SELECT_ENABLE)))
+		return false;
+	counter->event = event_of_select(select);
+	counter->rings[0] = select & BIT(SELECT_USER);
+	counter->rings[1] = select & BIT(SELECT_KERNEL);
+	counter->interrupts = select & BIT(SELECT_INTERRUPT);
+	counter->precise = pmu->r.pebs_enable & BIT(number);
+	log_programming(pmu,
+			(struct programming){ number, select, event_extra_register(pmu, select),
+					      counter->precise });
+	return true;
+}
+
+static bool describe_fixed(struct pmu *pmu, int number, struct counter *counter)
+{
+	uint64_t control = pmu->r.fixed_ctrl >> 4 * (number - FIXED) & (0xf | BIT(32));
+
+	if (!(control & 3))
+		return false;
+	counter->event = event_of_fixed(number - FIXED);
+	counter->rings[0] = control & 2;
+	counter->rings[1] = control & 1;
+	counter->interrupts = control & 8;
+	/* Before format 4 these bits ask for load latency on the general counters. */
+	counter->precise = model->pebs_format >= 4 && pmu->r.pebs_enable & BIT(number);
+	log_programming(pmu, (struct programming){ number, control, 0, counter->precise });
+	return true;
+}
+
+/* Watching memory slows the guest several times over, so it waits until something needs it. */
+void counters_set_detail(bool on)
+{
+	if (__atomic_exchange_n(&settings.detail, on, __ATOMIC_SEQ_CST) != on && pmu_count)
+		machine_retranslate(&pmus[0].vcpu);
+}
+
+static bool needs_detail(const struct counter *counter)
+{
+	enum signal signal = counter->event.signal;
+
+	return signal >= CODE_SIGNALS ||
+	       (counter->precise && (signal == LOADS || signal == STORES));
+}
+
+void counters_update(struct pmu *pmu)
+{
+	uint64_t enabled = pmu->core->general | (uint64_t)pmu->core->fixed << FIXED;
+	bool detail;
+
+	if (model->version >= 2)
+		enabled &= pmu->r.global_ctrl;
+	pmu->stale = false;
+	pmu->ibs_on = ibs_enabled(pmu);
+	pmu->lbr_on = lbr_enabled(pmu);
+	detail = pmu->ibs_on || settings.stalls;
+	pmu->live_count = 0;
+	for_each_set_bit(number, enabled) {
+		struct counter *counter = &pmu->live[pmu->live_count];
+
+		counter->number = (int)number;
+		if (!(number < FIXED ? describe_general : describe_fixed)(pmu, (int)number,
+									  counter))
+			continue;
+		if (settings.fault == FAULT_HALF_COUNT)
+			counter->event.rate /= 2;
+		if (settings.fault == FAULT_DOUBLE_COUNT)
+			counter->event.rate *= 2;
+		event_check_placement(pmu, counter);
+		detail |= needs_detail(counter);
+		pmu->live_count++;
+	}
+	if (detail && !settings.detail)
+		counters_set_detail(true);
+	pmu->active = true;
+}
+
+uint64_t signal_reach(enum signal signal, const struct block *block)
+{
+	uint64_t accesses = block->signals[LOADS] + block->signals[STORES];
+	uint64_t stalled = block->signals[CYCLES] + accesses * MEMORY_CYCLES;
+
+	if (signal == CYCLES && settings.stalls)
+		return stalled;
+	if (signal < CODE_SIGNALS)
+		return block->signals[signal];
+	if (signal < L1_HITS)
+		return 0;
+	return signal < SLOTS ? accesses : stalled * SLOTS_PER_CYCLE;
+}
+
+bool counters_may_overflow(const struct pmu *pmu, const struct block *block)
+{
+	for (const struct counter *c = pmu->live; c < pmu->live + pmu->live_count; c++)
+		if ((c->interrupts || c->precise) && c->rings[block->kernel] &&
+		    pmu->r.count[c->number] + signal_reach(c->event.signal, block) > COUNTER_MASK)
+			return true;
+	return false;
+}
+
+void counters_advance(struct pmu *pmu, const struct retired *last)
+{
+	uint64_t precise = 0;
+	bool store = false;
+
+	for (const struct counter *c = pmu->live; c < pmu->live + pmu->live_count; c++) {
+		if (!c->rings[last->kernel])
+			continue;
+		uint64_t *count = &pmu->r.count[c->number];
+		unsigned int *fraction = &pmu->fraction[c->number];
+
+		*fraction += pmu->signals[c->event.signal] * c->event.rate;
+		*count += *fraction / 256;
+		*fraction %= 256;
+		if (*count <= COUNTER_MASK)
+			continue;
+		*count &= COUNTER_MASK;
+		log_overflow(pmu, c->number, last, c->precise);
+		if (c->precise) {
+			precise |= BIT(c->number);
+			store |= c->event.signal == STORES;
+		} else {
+			pmu->r.status |= BIT(c->number);
+		}
+		if (c->interrupts)
+			interrupt_request(pmu, LINE_COUNTERS);
+	}
+	if (precise)
+		pebs_record(pmu, precise, last, store);
+}

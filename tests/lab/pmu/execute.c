@@ -1,0 +1,226 @@
+/*
+ * Follows the guest from block to block. A block is accounted for when the next one starts, as
+ * only then is it known where its branch went and whether a fault cut it short. A block in which
+ * a counter might overflow is run again an instruction at a time, so an overflow always belongs
+ * to the last instruction of its block.
+ */
+#include <string.h>
+
+#include "pmu.h"
+
+/* Linux keeps its interrupt table here whatever else it randomises. */
+#define IDT_ADDRESS 0xfffffe0000000000ULL
+enum { VECTORS = 256, VECTOR_NMI = 2, HANDLER_SLOTS = 4096 };
+
+static uint64_t handlers[HANDLER_SLOTS];
+static uint64_t nmi_handler;
+
+/* The slot that holds this handler, or the free one where it belongs. */
+static uint64_t *handler_slot(uint64_t ip)
+{
+	size_t slot = ip / 8 % HANDLER_SLOTS;
+
+	while (handlers[slot] && handlers[slot] != ip)
+		slot = (slot + 61) % HANDLER_SLOTS;
+	return &handlers[slot];
+}
+
+static void find_handlers(const struct vcpu *vcpu)
+{
+	static GMutex lock;
+	uint64_t gates[VECTORS][2];
+	uint64_t ips[VECTORS];
+
+	if (!vcpu_read(vcpu, IDT_ADDRESS, gates, sizeof(gates)))
+		return;
+	g_mutex_lock(&lock);
+	for (int i = 0; i < VECTORS; i++) {
+		ips[i] = (gates[i][0] & 0xffff) | gates[i][0] >> 48 << 16 | gates[i][1] << 32;
+		*handler_slot(ips[i]) = ips[i];
+	}
+	nmi_handler = ips[VECTOR_NMI];
+	g_mutex_unlock(&lock);
+}
+
+static struct resume find_resume(const struct vcpu *vcpu, const struct block *block)
+{
+	struct resume resume = { vcpu->registers->ip, vcpu->registers->general[RSP] };
+	struct {
+		uint64_t ip, cs, flags, sp;
+	} frame;
+
+	if (!block->kernel)
+		return resume;
+	if (!nmi_handler)
+		find_handlers(vcpu);
+	if (!*handler_slot(resume.ip))
+		return resume;
+	/* The processor aligns the stack, then pushes five words, and a sixth for a fault. */
+	bool faulted = resume.sp % 16 == 0;
+
+	if (!vcpu_read(vcpu, resume.sp + (faulted ? 8 : 0), &frame, sizeof(frame)))
+		return resume;
+	return (struct resume){ frame.ip, frame.sp, frame.flags, true, faulted };
+}
+
+static unsigned int completed_length(const struct pmu *pmu, const struct resume *next)
+{
+	const struct block *block = pmu->running;
+
+	if (next->faulted)
+		for (unsigned int i = 0; i < block->length; i++)
+			if (pmu->running_ip + block->code[i].offset == next->ip)
+				return i;
+	return block->length;
+}
+
+static void collect_code_signals(struct pmu *pmu, unsigned int length)
+{
+	const struct block *block = pmu->running;
+
+	memcpy(pmu->signals, block->signals, sizeof(block->signals));
+	for (unsigned int i = length; i < block->length; i++)
+		for (int signal = 0; signal < CODE_SIGNALS; signal++)
+			pmu->signals[signal] -= block->code[i].signals[signal];
+}
+
+static void follow_branch(struct pmu *pmu, struct retired *last)
+{
+	enum branch kind = last->instruction->branch;
+
+	pmu->cycles_since_branch += pmu->signals[CYCLES];
+	if (kind == BRANCH_NONE)
+		return;
+	last->taken =
+		kind != BRANCH_CONDITIONAL || last->next.ip != last->ip + last->instruction->size;
+	last->mispredicted = predictor_missed(pmu->predictor, last);
+	pmu->signals[TAKEN_BRANCHES] = last->taken;
+	pmu->signals[MISPREDICTS] = last->mispredicted;
+	if (last->taken && pmu->lbr_on)
+		lbr_record(pmu, kind, last->ip, last->next.ip, last->mispredicted);
+}
+
+static void retire(struct pmu *pmu, unsigned int length, const struct resume *next)
+{
+	const struct block *block = pmu->running;
+	const struct instruction *instruction = &block->code[length - 1];
+	struct retired last = { instruction, pmu->running_ip + instruction->offset, *next,
+				block->kernel };
+	uint64_t *totals = pmu->log.statistics.totals[block->kernel];
+	int known = CODE_SIGNALS;
+
+	collect_code_signals(pmu, length);
+	/* QEMU runs a string instruction once for each round. */
+	if (instruction->repeats && next->ip == last.ip)
+		pmu->signals[INSTRUCTIONS]--;
+	if (settings.detail || pmu->lbr_on) {
+		known = SIGNALS;
+		if (length == 1) {
+			last.load = pmu->load;
+			last.store = pmu->store;
+		}
+		follow_branch(pmu, &last);
+		topdown_advance(pmu, &last);
+	}
+	for (int signal = 0; signal < known; signal++)
+		totals[signal] += pmu->signals[signal];
+	interrupt_advance(pmu, (int)pmu->signals[INSTRUCTIONS]);
+	if (settings.fault == FAULT_NO_COUNT)
+		return;
+	counters_advance(pmu, &last);
+	if (pmu->ibs_on)
+		ibs_advance(pmu, &last);
+}
+
+void execute_settle(struct pmu *pmu, unsigned int length)
+{
+	if (!pmu->running)
+		return;
+	const struct instruction *last = &pmu->running->code[length - 1];
+	struct resume next = { pmu->running_ip + last->offset + last->size,
+			       pmu->vcpu.registers->general[RSP] };
+
+	retire(pmu, length, &next);
+	pmu->running = NULL;
+}
+
+static void arrive(struct pmu *pmu, const struct block *block, uint64_t ip)
+{
+	struct resume next = find_resume(&pmu->vcpu, block);
+
+	if (pmu->running) {
+		unsigned int length = completed_length(pmu, &next);
+
+		if (length)
+			retire(pmu, length, &next);
+		pmu->running = NULL;
+	}
+	if (next.interrupted && pmu->lbr_on)
+		lbr_record(pmu, BRANCH_FAR, next.ip, ip, false);
+	if (pmu->nmi.raised || pmu->nmi.handling)
+		interrupt_follow(pmu, &next, ip == nmi_handler);
+}
+
+static void step(struct pmu *pmu, unsigned int instructions)
+{
+	pmu->steps_left = instructions;
+	vcpu_set_stepping(&pmu->vcpu, instructions);
+}
+
+static _Noreturn void restart_block(struct pmu *pmu, unsigned int steps)
+{
+	step(pmu, steps);
+	pmu->restarted_ip = pmu->vcpu.registers->ip;
+	vcpu_restart(&pmu->vcpu);
+}
+
+static bool needs_stepping(const struct pmu *pmu, const struct block *block)
+{
+	return (pmu->nmi.pending && pmu->nmi.skid_left < (int)block->length) ||
+	       counters_may_overflow(pmu, block) || (pmu->ibs_on && ibs_may_tag(pmu, block));
+}
+
+static void begin(struct pmu *pmu, const struct block *block, uint64_t ip)
+{
+	pmu->running = block;
+	pmu->running_ip = ip;
+	memset(pmu->signals + CODE_SIGNALS, 0, (SIGNALS - CODE_SIGNALS) * sizeof(*pmu->signals));
+	pmu->stall_cycles = 0;
+	pmu->load.valid = pmu->store.valid = false;
+}
+
+static __attribute__((noinline)) void execute_counted(struct pmu *pmu, const struct block *block)
+{
+	uint64_t ip = pmu->vcpu.registers->ip;
+
+	if (ip != pmu->restarted_ip)
+		arrive(pmu, block, ip);
+	pmu->restarted_ip = 0;
+	if (pmu->stale)
+		counters_update(pmu);
+	if ((pmu->nmi.pending || pmu->nmi.late_left) && interrupt_deliver(pmu))
+		restart_block(pmu, 0);
+	if (pmu->steps_left)
+		step(pmu, pmu->steps_left - 1);
+	else if (block->length > 1 && needs_stepping(pmu, block))
+		restart_block(pmu, block->length);
+	if (pmu->live_count || pmu->ibs_on || pmu->lbr_on || pmu->steps_left || settings.tally ||
+	    interrupt_busy(pmu))
+		begin(pmu, block, ip);
+	else
+		pmu->active = false;
+}
+
+void execute_block(unsigned int cpu, void *block)
+{
+	if (pmus[cpu].active)
+		execute_counted(&pmus[cpu], block);
+}
+
+void execute_reset(struct pmu *pmu)
+{
+	pmu->running = NULL;
+	pmu->nmi = (struct interrupts){ 0 };
+	step(pmu, 0);
+	counters_update(pmu);
+}

@@ -1,0 +1,8 @@
+"""The lab: a Debian 12 guest under QEMU with an emulated PMU. See docs/lab.md."""
+from .cache import CHECKOUT, LabError
+from .guest import Guest
+from .models import DEFAULT_MODEL, MODELS
+from .pmu import FAULTS
+from .root import KERNELS
+
+__all__ = ["CHECKOUT", "DEFAULT_MODEL", "FAULTS", "Guest", "KERNELS", "LabError", "MODELS"]

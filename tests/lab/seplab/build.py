@@ -1,0 +1,109 @@
+"""What the lab builds from this tree: the plugin, the agent, the module, and the tool's disk."""
+import lzma
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from .cache import BUILD, CHECKOUT, LAB, cached, digest, locked, tool
+from .root import Kernel
+
+WORK = BUILD / "lab-work"
+COMPILE = ("gcc -std=gnu11 -D_GNU_SOURCE -O2 -g -Wall -Wextra -Werror -Wshadow "
+           "-Wno-unused-parameter -Wno-missing-field-initializers").split()
+BOOT_MODULES = ("virtio_pci", "virtio_blk", "virtio_console", "crc32c_generic", "ext4",
+                "9pnet_virtio", "9p")
+# A snapshot is only valid for a disk of the size that it was taken with.
+TOOL_DISK_SIZE = 512 << 20
+
+
+def plugin() -> Path:
+    sources = sorted((LAB / "pmu").glob("*.[ch]"))
+
+    def make(directory: Path) -> None:
+        tool(*COMPILE, "-shared", "-fPIC", "-flto", "-fvisibility=hidden",
+             *tool("pkg-config", "--cflags", "glib-2.0").split(),
+             *(path for path in sources if path.suffix == ".c"), "-lZydis",
+             "-o", directory / "pmu.so")
+
+    return cached("pmu-" + digest(*sources), make) / "pmu.so"
+
+
+def boot_modules(kernel: Kernel) -> list[Path]:
+    """The modules that reach the disks and the host, each after those it needs."""
+    listed = tool("modprobe", "--dirname", kernel.root, "--set-version", kernel.release,
+                  "--config", "/dev/null", "--show-depends", "--all", *BOOT_MODULES)
+    return [Path(path) for path in dict.fromkeys(re.findall(r"^insmod (.*?) *$", listed, re.M))]
+
+
+def initramfs(kernel: Kernel) -> Path:
+    source = LAB / "agent/agent.c"
+
+    def make(directory: Path) -> None:
+        tool(*COMPILE, "-static", source, "-o", directory / "init")
+        for order, module in enumerate(boot_modules(kernel)):
+            data = module.read_bytes()
+            name = f"{order:02}-{module.name.removesuffix('.xz')}"
+            (directory / name).write_bytes(lzma.decompress(data) if module.suffix == ".xz" else data)
+        tool("cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0", "-O", "initramfs",
+             input="\n".join(os.listdir(directory)), cwd=directory)
+
+    return cached("boot-" + digest(source, kernel, BOOT_MODULES), make) / "initramfs"
+
+
+def module_sources() -> list[Path]:
+    return sorted(path for top in ("kmod", "include") for path in (CHECKOUT / top).rglob("*")
+                  if re.fullmatch(r"Kbuild|Makefile|[\w-]+\.(c|h|sh)", path.name))
+
+
+def mirror(sources: list[Path], directory: Path) -> None:
+    """Links the sources into a directory, so that each kernel's objects have their own."""
+    for stale in [path for path in directory.rglob("*") if path.is_symlink()]:
+        stale.unlink()
+    for source in sources:
+        link = directory / source.relative_to(CHECKOUT)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(source)
+
+
+def module(kernel: Kernel, variant: str = "plain", *options: str) -> tuple[Path, str]:
+    """Builds sep.ko on the host against the guest's headers; returns it and what make said."""
+    sources = module_sources()
+    directory = WORK / f"{kernel.release}-{variant}"
+    stamp = directory / "built"
+    wanted = digest(kernel, options, *sources)
+    said = ""
+    with locked(directory):
+        if options or not stamp.exists() or stamp.read_text() != wanted:
+            stamp.unlink(missing_ok=True)
+            mirror(sources, directory)
+            # Type information would need the kernel's own image, which the headers lack.
+            said = tool("env", "-u", "MAKEFLAGS", "make", "-s", f"-j{os.cpu_count()}",
+                        "-C", kernel.headers, f"M={directory / 'kmod'}",
+                        "CONFIG_DEBUG_INFO_BTF_MODULES=", *options, "modules")
+            stamp.write_text(wanted)
+    return directory / "kmod/sep.ko", said
+
+
+def tool_files() -> dict[str, Path]:
+    """sepctl and its shared libraries, by their place on the tool's disk."""
+    sepctl = BUILD / "sepctl"
+    if not sepctl.exists():
+        return {}
+    libraries = re.findall(r"(\S+) => (/\S+)", tool("ldd", sepctl))
+    return {"bin/sepctl": sepctl, **{f"lib/{name}": Path(path) for name, path in libraries}}
+
+
+def tool_disk(kernel: Kernel, with_module: bool, disk: Path) -> None:
+    """Makes the disk that carries this build into the guest; running from it is fast."""
+    files = tool_files()
+    if with_module:
+        files["sep.ko"] = module(kernel)[0]
+    with tempfile.TemporaryDirectory() as stage:
+        for name, source in files.items():
+            Path(stage, name).parent.mkdir(exist_ok=True)
+            shutil.copy(source, Path(stage, name))
+        tool("chmod", "-R", "a+rX", stage)
+        tool("mke2fs", "-q", "-t", "ext4", "-O", "^has_journal,^metadata_csum", "-N", "1024",
+             "-b", "4096", "-d", stage, disk, f"{TOOL_DISK_SIZE >> 20}M")
