@@ -13,7 +13,9 @@
 #define LEAST_SHARE 0.001
 /* A row that grew by less of the total than this does not fail a build. */
 #define LEAST_REGRESSION 0.01
+/* A run may lose this part of its samples, and a few more. */
 #define MOST_LOST 0.01
+#define FEW_LOST 20
 
 static const json_t *bench_fact(const struct recording *recording, const char *key)
 {
@@ -63,6 +65,17 @@ static bool check_distinct(const struct runs *runs, GError **error)
 	return true;
 }
 
+static bool lost_many(const struct recording *recording)
+{
+	double taken = 0;
+	const json_t *tally;
+	size_t i;
+
+	json_array_foreach(json_object_get(recording->facts, "cpus"), i, tally)
+		taken += json_number_value(json_object_get(tally, "taken"));
+	return fact_number(recording, "lost") > MOST_LOST * taken + FEW_LOST;
+}
+
 const char *comparison_obstacle(const struct comparison *comparison)
 {
 	const struct runs *runs = &comparison->runs;
@@ -71,16 +84,11 @@ const char *comparison_obstacle(const struct comparison *comparison)
 		return "too few runs to tell a change from noise; record at least 5 of each, or use sepctl bench";
 	for (unsigned i = 0; i < runs_count(runs); i++) {
 		const struct recording *recording = runs->recordings[i];
-		uint64_t count = 0;
 
-		for (uint32_t column = 0; column < comparison->matches.columns.count; column++)
-			count += comparison->matches.column_totals
-					 .items[column * runs_count(runs) + i]
-					 .count;
 		if (!recording->complete)
 			return "a recording is unfinished or damaged, and would look like a fast run; leave it out";
-		if (fact_number(recording, "lost") > MOST_LOST * count + 1)
-			return "a recording lost samples, and would look like a fast run; lower -F";
+		if (lost_many(recording))
+			return "a recording lost samples, and would look like a fast run; use a larger --buffer-size";
 	}
 	return NULL;
 }

@@ -21,16 +21,33 @@ static uint64_t sum_of(struct recording *const *recordings, unsigned count, cons
 	return sum;
 }
 
+/* Runs of one program have the same notes with other figures. Returns the text without those. */
+static char *wording_of(const json_t *note)
+{
+	char *wording = g_strdup(json_member_text(note, "text")), *end = wording;
+	bool in_name = false;
+
+	for (const char *at = wording; *at; at++) {
+		in_name = g_ascii_isalpha(*at) || (in_name && *at != ' ');
+		if (in_name)
+			*end++ = *at;
+	}
+	*end = '\0';
+	return wording;
+}
+
 static json_t *notes_of(struct recording *const *recordings, unsigned count)
 {
 	json_t *notes = json_array(), *note;
 	uint64_t lost = sum_of(recordings, count, "lost");
+	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	size_t n;
 
 	for (unsigned i = 0; i < count; i++)
 		json_array_foreach(json_object_get(recordings[i]->facts, "notes"), n, note)
-			add_note(notes, json_member_text(note, "topic"),
-				 json_member_text(note, "text"));
+			if (g_hash_table_add(seen, wording_of(note)) || i == 0)
+				add_note(notes, json_member_text(note, "topic"),
+					 json_member_text(note, "text"));
 	if (lost) {
 		g_autofree char *text = g_strdup_printf(
 			"%s samples were lost to full buffers, so totals are short. Use a larger --buffer-size or a lower rate.",
