@@ -21,7 +21,7 @@ def perf_record(*command, options=("-e", "cpu-clock"), piped=False):
         with open("perf.data", "wb") as output:
             subprocess.run([*RECORD, *options, "-o", "-", "--", *command], stdout=output, check=True)
     else:
-        run(*RECORD, *options, "--", *command)
+        run(*RECORD, *options, "-o", "perf.data", "--", *command)
     return Path("perf.data")
 
 

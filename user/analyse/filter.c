@@ -30,13 +30,29 @@ static bool name_or_id_matches(char *const *patterns, const char *name, uint32_t
 	return patterns_match(patterns, name) || patterns_match(patterns, digits);
 }
 
+uint32_t *thread_names(const struct recording *recording)
+{
+	uint32_t *names = g_new(uint32_t, recording->threads.count);
+	TABLE(struct thread) latest = { 0 };
+
+	for (uint32_t row = recording->threads.count; row-- > 0;) {
+		uint32_t found = table_intern_key(&latest, &recording->threads.items[row],
+						  offsetof(struct thread, name));
+
+		names[row] = latest.items[found].name;
+	}
+	table_free(&latest);
+	return names;
+}
+
 static bool thread_passes(const struct sieve *sieve, uint32_t row)
 {
 	const struct recording *recording = sieve->recording;
 	const struct thread *thread = &recording->threads.items[row];
 	const struct process *process = &recording->processes.items[thread->process];
 
-	return name_or_id_matches(sieve->filter->threads, recording_text(recording, thread->name),
+	return name_or_id_matches(sieve->filter->threads,
+				  recording_text(recording, sieve->thread_names[row]),
 				  thread->tid) &&
 	       name_or_id_matches(sieve->filter->processes,
 				  recording_text(recording, process->name), process->pid);
@@ -92,6 +108,7 @@ void sieve_init(struct sieve *sieve, const struct recording *recording, const st
 		.passes_all = !filter->processes && !filter->threads && !filter->modules &&
 			      !filter->functions && !filter->marks && !filter->events &&
 			      !filter->some_cpus && !filter->from && !filter->to,
+		.thread_names = thread_names(recording),
 		.threads = g_malloc0(recording->threads.count),
 		.locations = g_malloc0(recording->locations.count),
 		.marks = g_malloc0(recording->strings.texts.count),
@@ -101,6 +118,7 @@ void sieve_init(struct sieve *sieve, const struct recording *recording, const st
 
 void sieve_free(struct sieve *sieve)
 {
+	g_free(sieve->thread_names);
 	g_free(sieve->threads);
 	g_free(sieve->locations);
 	g_free(sieve->marks);

@@ -7,6 +7,7 @@ struct sieve {
 	const struct recording *recording;
 	const struct filter *filter;
 	bool passes_all;
+	uint32_t *thread_names;
 	uint8_t *threads, *locations, *marks, *measures;
 };
 
@@ -17,3 +18,7 @@ bool sieve_passes(struct sieve *sieve, const struct hit *hit);
 
 /* Whether any pattern matches; a C++ name also matches without its parameters. NULL matches all. */
 bool patterns_match(char *const *patterns, const char *name);
+
+/* For each row of `threads`, that thread's last name, so that naming one does not split it in two.
+ */
+uint32_t *thread_names(const struct recording *recording);

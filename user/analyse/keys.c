@@ -1,5 +1,6 @@
 #include "analyse/keys.h"
 
+#include "analyse/filter.h"
 #include "base/text.h"
 #include "store/facts.h"
 
@@ -17,7 +18,8 @@ typedef ARRAY(uint32_t) memo;
 struct key_reader {
 	struct recording *recording;
 	struct dictionary *dictionary;
-	memo strings, stacks, last_names;
+	uint32_t *last_names;
+	memo strings, stacks;
 	memo values[KEY_COUNT];
 };
 
@@ -41,27 +43,12 @@ static uint32_t *memo_at(memo *remembered, uint32_t row)
 	return &remembered->items[row];
 }
 
-/* A thread goes by its last name, so that naming it does not split it in two. */
-static void find_last_names(struct key_reader *reader)
-{
-	const struct recording *recording = reader->recording;
-	TABLE(struct thread) latest = { 0 };
-
-	for (uint32_t row = recording->threads.count; row-- > 0;) {
-		uint32_t found = table_intern_key(&latest, &recording->threads.items[row],
-						  offsetof(struct thread, name));
-
-		*memo_at(&reader->last_names, row) = latest.items[found].name;
-	}
-	table_free(&latest);
-}
-
 struct key_reader *key_reader_new(struct recording *recording, struct dictionary *dictionary)
 {
 	struct key_reader *reader = g_new(struct key_reader, 1);
 
 	*reader = (struct key_reader){ recording, dictionary };
-	find_last_names(reader);
+	reader->last_names = thread_names(recording);
 	return reader;
 }
 
@@ -69,7 +56,7 @@ void key_reader_free(struct key_reader *reader)
 {
 	array_free(&reader->strings);
 	array_free(&reader->stacks);
-	array_free(&reader->last_names);
+	g_free(reader->last_names);
 	for (enum key key = 0; key < KEY_COUNT; key++)
 		array_free(&reader->values[key]);
 	g_free(reader);
@@ -172,7 +159,7 @@ static struct value row_value(struct key_reader *reader, enum key key, uint32_t 
 			none,
 			recording->processes.items[recording->threads.items[row].process].pid);
 	case KEY_THREAD:
-		return numbered(named(reader, reader->last_names.items[row]),
+		return numbered(named(reader, reader->last_names[row]),
 				recording->threads.items[row].tid);
 	case KEY_CPU:
 		return numbered(none, row);

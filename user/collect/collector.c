@@ -118,7 +118,7 @@ static bool begin(struct collector *collector, const struct collector_hooks *hoo
 		return false;
 
 	collector->origin = clock_now();
-	reducer_begin_at(collection->reducer, collector->origin);
+	reducer_begin_at(collection->reducer, collector->origin, clock_read(CLOCK_REALTIME));
 	fact_set_number(collection->recording, "origin", collector->origin);
 	if (!writer_flush(collection->recording, error) ||
 	    !sources_enable(&collector->sources, !plan->paused, error))

@@ -3,6 +3,7 @@
 #include <cpuid.h>
 #include <sys/utsname.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 
 static void describe_processor(struct recording *recording)
@@ -14,12 +15,18 @@ static void describe_processor(struct recording *recording)
 	fact_set_text(recording, "cpu", g_strstrip((char *)words));
 }
 
+void machine_set_date(struct recording *recording, uint64_t wall_clock)
+{
+	g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(wall_clock / SECOND);
+	g_autofree char *date = g_date_time_format(time, "%FT%TZ");
+
+	fact_set_text(recording, "date", date);
+}
+
 void machine_describe(struct recording *recording, const struct plan *plan)
 {
 	g_autofree char *boot_id = file_text("/proc/sys/kernel/random/boot_id");
 	g_autofree char *command = plan->command ? g_strjoinv(" ", plan->command) : NULL;
-	g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-	g_autofree char *date = g_date_time_format(now, "%FT%TZ");
 	struct utsname system;
 
 	uname(&system);
@@ -28,7 +35,7 @@ void machine_describe(struct recording *recording, const struct plan *plan)
 	fact_set_text(recording, "kernel", system.release);
 	fact_set_text(recording, "boot_id", boot_id);
 	fact_set_text(recording, "command", command);
-	fact_set_text(recording, "date", date);
+	machine_set_date(recording, clock_read(CLOCK_REALTIME));
 	fact_set_number(recording, "frequency", plan->frequency);
 	if (plan->stacks)
 		fact_set_text(recording, "stacks", stack_mode_names[plan->stacks]);

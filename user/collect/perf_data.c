@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/progress.h"
+#include "collect/machine.h"
 #include "collect/perf_import.h"
 #include "store/facts.h"
 #include "store/writer.h"
@@ -47,7 +48,7 @@ static void note_time(struct perf_import *import, uint64_t time)
 {
 	if (time && !import->first_time) {
 		import->first_time = time;
-		reducer_begin_at(import->reducer, time);
+		reducer_begin_at(import->reducer, time, import->began);
 	}
 	import->last_time = MAX(import->last_time, time);
 }
@@ -313,6 +314,7 @@ static void read_times(struct perf_import *import, int fd)
 				? status.stx_btime.tv_sec * SECOND + status.stx_btime.tv_nsec
 				: UINT64_MAX;
 	import->began = MIN(import->began, import->ended);
+	machine_set_date(import->recording, import->began);
 }
 
 static void import_free(struct perf_import *import)

@@ -57,6 +57,9 @@ static int try_candidate(const char *path, const struct map_record *map, uint64_
 int mapped_file_open(uint32_t pid, const char *path, const struct map_record *map,
 		     uint64_t mapped_at)
 {
+	if (!pid)
+		return try_candidate(path, map, mapped_at, false);
+
 	AS_ROOT;
 	g_autofree char *by_range = g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid,
 						    map->start, map->start + map->size);

@@ -1,11 +1,12 @@
-/* Getting hold of the very file that a live process mapped, whatever its path names by now. */
+/* Getting hold of the very file that a process mapped, whatever its path names by now. */
 #pragma once
 
 #include "reduce/record.h"
 
 /*
  * A descriptor for the file of a RECORD_MAP, or -1 if no candidate can be shown to be that file.
- * `mapped_at` is a wall-clock time, in nanoseconds, at which it was mapped.
+ * `mapped_at` is a wall-clock time, in nanoseconds, at which it was mapped. Without a `pid`, only
+ * the path is tried, with the user's own rights.
  */
 int mapped_file_open(uint32_t pid, const char *path, const struct map_record *map,
 		     uint64_t mapped_at);

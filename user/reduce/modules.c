@@ -44,6 +44,12 @@ struct module_set *module_set_new(struct recording *recording, uint64_t origin, 
 	return set;
 }
 
+void module_set_use_clock(struct module_set *set, uint64_t origin, uint64_t wall_clock)
+{
+	set->origin = origin;
+	set->wall_clock_ahead = wall_clock - origin;
+}
+
 void module_set_free(struct module_set *set)
 {
 	for_each(file, &set->files_plus_one)
@@ -124,16 +130,12 @@ static uint32_t file_module(struct module_set *set, struct module module, uint32
 	uint32_t row = table_intern_key(&set->sightings, &key, sizeof(key.key));
 	struct sighting *sighting = &set->sightings.items[row];
 
-	if (!set->live) {
-		module.inode = module.build_id ? 0 : map->inode;
-		return add_file(set, module, -1);
-	}
 	if (!sighting->module || !is_unchanged(set, sighting->module)) {
 		uint64_t mapped_at = MAX(time, set->origin) + set->wall_clock_ahead;
 		const char *path = recording_text(set->recording, module.path);
 
-		sighting->module =
-			add_file(set, module, mapped_file_open(pid, path, map, mapped_at));
+		sighting->module = add_file(
+			set, module, mapped_file_open(set->live ? pid : 0, path, map, mapped_at));
 	}
 	return sighting->module;
 }

@@ -8,6 +8,8 @@
 struct module_set;
 
 struct module_set *module_set_new(struct recording *recording, uint64_t origin, bool live);
+/* Says what the wall clock read at `origin`, for records from another time. */
+void module_set_use_clock(struct module_set *set, uint64_t origin, uint64_t wall_clock);
 void module_set_free(struct module_set *set);
 
 /* The mapping of a RECORD_MAP. If it may `wait`, that is left `unopened`, at almost no cost. */

@@ -29,8 +29,9 @@ void reducer_free(struct reducer *reducer)
 	g_free(reducer);
 }
 
-void reducer_begin_at(struct reducer *reducer, uint64_t origin)
+void reducer_begin_at(struct reducer *reducer, uint64_t origin, uint64_t wall_clock)
 {
+	module_set_use_clock(reducer->modules, origin, wall_clock);
 	reducer->origin = origin;
 }
 

@@ -12,8 +12,8 @@ struct reducer;
  */
 struct reducer *reducer_new(struct recording *recording, uint64_t origin, bool live);
 void reducer_free(struct reducer *reducer);
-/* Moves that beginning, before any sample has been processed. */
-void reducer_begin_at(struct reducer *reducer, uint64_t origin);
+/* Moves that beginning, before any sample is processed, and says what the wall clock read then. */
+void reducer_begin_at(struct reducer *reducer, uint64_t origin, uint64_t wall_clock);
 
 /*
  * Keeps only the samples of the processes given here, and of their descendants. A launched

@@ -92,10 +92,7 @@ static struct elf_file *open_module(void *context, uint32_t row)
 			       ?: open_from_perf_cache(build_id, "vdso");
 	if (module->kind != MODULE_FILE)
 		return NULL;
-	if (store->unwinder.sites.peek)
-		return fd < 0 ? NULL : elf_file_from_fd(fd, path, NULL);
-	return keep_if_same(elf_file_open(path, NULL), build_id)
-		       ?: open_from_perf_cache(build_id, "elf");
+	return fd >= 0 ? elf_file_from_fd(fd, path, NULL) : open_from_perf_cache(build_id, "elf");
 }
 
 struct stack_store *stack_store_new(struct reducer *reducer, bool live)

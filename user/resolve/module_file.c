@@ -25,19 +25,9 @@ static bool has_code(struct elf_file *file)
 {
 	GElf_Shdr header;
 
-	for_each_section(section, &header, file)
-		if (header.sh_flags & SHF_EXECINSTR && header.sh_type == SHT_NOBITS)
-			return false;
+	for_each_section(section, &header, file) if (header.sh_flags & SHF_EXECINSTR &&
+						     header.sh_type == SHT_NOBITS) return false;
 	return file->segments.count;
-}
-
-/* Inode numbers are used again, and cp keeps them, so one counts only if nothing has happened
- * since. */
-static bool is_untouched_since(const struct elf_file *file, uint64_t time)
-{
-	struct stat status;
-
-	return !fstat(file->fd, &status) && timespec_ns(status.st_ctim) <= time;
 }
 
 static enum lack check_identity(const struct image_source *source, const struct module *module,
@@ -55,10 +45,7 @@ static enum lack check_identity(const struct image_source *source, const struct 
 				       !*file->build_id
 			       ? LACK_NONE
 			       : LACK_SAME_FILE;
-	return module->inode && stamp->inode == module->inode &&
-			       is_untouched_since(file, source->began)
-		       ? LACK_NONE
-		       : LACK_IDENTITY;
+	return LACK_IDENTITY;
 }
 
 /* Takes the file, and gives it back if it is the module's. */
