@@ -93,11 +93,20 @@ static bool mark_passes(const struct sieve *sieve, uint32_t mark)
 	return patterns_match(sieve->filter->marks, recording_text(sieve->recording, mark));
 }
 
+bool filter_wants_measure(const struct filter *filter, const struct recording *recording,
+			  uint32_t row)
+{
+	const struct measure *measure = &recording->measures.items[row];
+	bool is_count = measure->kind == MEASURE_CALLS;
+
+	if (filter->call_counts ? !is_count : is_count && !filter->events)
+		return false;
+	return patterns_match(filter->events, recording_text(recording, measure->name));
+}
+
 static bool measure_passes(const struct sieve *sieve, uint32_t row)
 {
-	return patterns_match(
-		sieve->filter->events,
-		recording_text(sieve->recording, sieve->recording->measures.items[row].name));
+	return filter_wants_measure(sieve->filter, sieve->recording, row);
 }
 
 void sieve_init(struct sieve *sieve, const struct recording *recording, const struct filter *filter)
@@ -114,6 +123,8 @@ void sieve_init(struct sieve *sieve, const struct recording *recording, const st
 		.marks = g_malloc0(recording->strings.texts.count),
 		.measures = g_malloc0(recording->measures.count),
 	};
+	for (uint32_t row = 1; row < recording->measures.count; row++)
+		sieve->passes_all &= measure_passes(sieve, row);
 }
 
 void sieve_free(struct sieve *sieve)

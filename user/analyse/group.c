@@ -27,17 +27,12 @@ void groups_free(struct groups *groups)
 	table_free(&groups->cells);
 }
 
-static void add_total(struct total *total, uint64_t count, uint64_t weight)
-{
-	total->count += count;
-	total->weight += weight;
-}
-
 static void add_hit(void *context, const struct hit *hit)
 {
 	const struct adding *adding = context;
 	struct groups *groups = adding->groups;
 	struct group group = { 0 };
+	struct total total = { hit->sample.count, hit->sample.weight };
 
 	if (!hit->measure)
 		return;
@@ -48,8 +43,8 @@ static void add_hit(void *context, const struct hit *hit)
 				   adding->columns[hit->measure] };
 	uint32_t at = table_intern_key(&groups->cells, &cell, offsetof(struct group_cell, total));
 
-	add_total(&groups->cells.items[at].total, hit->sample.count, hit->sample.weight);
-	add_total(&groups->columns.items[cell.column].total, hit->sample.count, hit->sample.weight);
+	total_add(&groups->cells.items[at].total, total);
+	total_add(&groups->columns.items[cell.column].total, total);
 }
 
 static uint32_t column_for(struct groups *groups, const char *name, const struct measure *measure)
@@ -91,7 +86,7 @@ bool groups_add(struct groups *groups, struct recording *recording, const struct
 		const struct measure *measure = &recording->measures.items[row];
 		const char *name = recording_text(recording, measure->name);
 
-		columns[row] = patterns_match(filter->events, name)
+		columns[row] = filter_wants_measure(filter, recording, row)
 				       ? column_for(groups, name, measure)
 				       : UINT32_MAX;
 	}

@@ -8,6 +8,23 @@ struct total {
 	uint64_t count, weight;
 };
 
+static inline void total_add(struct total *sum, struct total more)
+{
+	sum->count += more.count;
+	sum->weight += more.weight;
+}
+
+static inline bool total_is_empty(struct total total)
+{
+	return !total.count && !total.weight;
+}
+
+/* By weight. */
+static inline double total_percent(struct total part, struct total whole)
+{
+	return whole.weight ? 100.0 * part.weight / whole.weight : 0;
+}
+
 /* One kind of weight: an event, in one recording or in all of them. */
 struct column {
 	const char *name;

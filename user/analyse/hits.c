@@ -9,13 +9,16 @@ struct point_state {
 struct visit {
 	struct recording *recording;
 	struct sieve sieve;
+	struct charger *charger;
 	struct point_state *points;
 	hit_visitor *visit;
 	void *context;
 };
 
-static void offer(struct visit *visit, const struct hit *hit)
+static void offer(struct visit *visit, struct hit *hit)
 {
+	if (visit->charger)
+		charger_move(visit->charger, &hit->location, &hit->sample.stack);
 	if (visit->sieve.passes_all || sieve_passes(&visit->sieve, hit))
 		visit->visit(visit->context, hit);
 }
@@ -100,7 +103,10 @@ bool hits_visit(struct recording *recording, const struct filter *filter, bool t
 		hit_visitor *visitor, void *context, GError **error)
 {
 	g_autofree struct point_state *points = g_new0(struct point_state, recording->points.count);
-	struct visit visit = { recording, .points = points, .visit = visitor, .context = context };
+	g_autoptr(charger_t) charger =
+		filter->call_counts ? NULL : charger_new(recording, &filter->charge);
+	struct visit visit = { recording, .charger = charger, .points = points, .visit = visitor,
+			       .context = context };
 
 	for (uint32_t row = recording->names.blames.count; !filter->raw && --row > 0;) {
 		struct point_state *point = &points[recording->names.blames.items[row].point];

@@ -1,6 +1,7 @@
 /* The samples of a recording as every view sees them: corrected, then filtered. */
 #pragma once
 
+#include "analyse/charge.h"
 #include "base/cpus.h"
 #include "store/recording.h"
 
@@ -13,6 +14,8 @@ struct filter {
 	struct cpus cpus;
 	uint64_t from, to; /* since the recording began; `to` is 0 for no limit */
 	bool raw; /* no skid correction */
+	bool call_counts; /* those alone; otherwise they are left out, unless `events` names them */
+	struct charge_rule charge; /* applied before the patterns */
 };
 
 struct hit {
@@ -22,6 +25,9 @@ struct hit {
 	uint32_t blame_flags;
 	bool shared; /* its point's samples were split between several instructions */
 };
+
+bool filter_wants_measure(const struct filter *filter, const struct recording *recording,
+			  uint32_t measure);
 
 typedef void hit_visitor(void *context, const struct hit *hit);
 

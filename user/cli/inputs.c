@@ -34,6 +34,8 @@ static gboolean take_patterns(const char *option, const char *text, void *data, 
 		{ "--function", &inputs->filter.functions },
 		{ "--mark", &inputs->filter.marks },
 		{ "--event", &inputs->filter.events },
+		{ "--own", &inputs->filter.charge.own },
+		{ "--system", &inputs->filter.charge.system },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
@@ -62,6 +64,16 @@ static gboolean take_time(const char *option, const char *text, void *data, GErr
 		return FALSE;
 	return !*ends[1] || filter->to > filter->from ||
 	       fail_usage(error, "--time must end after it begins");
+}
+
+static gboolean take_charge(const char *option, const char *text, void *data, GError **error)
+{
+	int choice;
+
+	if (!text_to_choice(text, option, charge_names, &choice, error))
+		return FALSE;
+	((struct inputs *)data)->filter.charge.to = choice;
+	return TRUE;
 }
 
 static gboolean take_raw(const char *option, const char *text, void *data, GError **error)
@@ -111,6 +123,13 @@ void inputs_add_options(struct inputs *inputs, GOptionContext *options)
 		{ "cpu", 0, 0, G_OPTION_ARG_CALLBACK, take_cpus, "Only these CPUs", "0-3,8" },
 		{ "time", 0, 0, G_OPTION_ARG_CALLBACK, take_time,
 		  "Only this stretch, in seconds from the start", "FROM-TO" },
+		{ "charge-to", 0, 0, G_OPTION_ARG_CALLBACK, take_charge,
+		  "Charge time in libraries and the kernel to the nearest caller in own or managed code",
+		  "CODE" },
+		{ "own", 0, BYTES, G_OPTION_ARG_CALLBACK, take_patterns,
+		  "With --charge-to: these modules are yours", "PATTERN,..." },
+		{ "system", 0, BYTES, G_OPTION_ARG_CALLBACK, take_patterns,
+		  "With --charge-to: these are not", "PATTERN,..." },
 		{ "raw", 0, G_OPTION_FLAG_NO_ARG, G_OPTION_ARG_CALLBACK, take_raw,
 		  "Turn skid correction off" },
 		{ 0 },
@@ -157,6 +176,9 @@ bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GErr
 	g_autofree char *newest = paths && *paths ? NULL : output_newest();
 	char *const only[] = { newest, NULL };
 
+	if (!inputs->filter.charge.to &&
+	    (inputs->filter.charge.own || inputs->filter.charge.system))
+		return fail_usage(error, "--own and --system go with --charge-to own");
 	if (newest)
 		paths = only;
 	if (!paths || !*paths)
@@ -170,6 +192,12 @@ bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GErr
 		if (!recording)
 			return false;
 		array_push(&inputs->recordings, recording);
+		if (inputs->filter.charge.to && recording->calls.count == 1 &&
+		    recording->points.count > 1)
+			return fail(
+				error,
+				"--charge-to needs call stacks, and %s has none; record again with -g",
+				*paths);
 	}
 	return true;
 }
@@ -177,8 +205,9 @@ bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GErr
 void inputs_free(struct inputs *inputs)
 {
 	const struct filter *filter = &inputs->filter;
-	char **lists[] = { filter->processes, filter->threads, filter->modules,
-			   filter->functions, filter->marks,   filter->events };
+	char **lists[] = { filter->processes,  filter->threads,	     filter->modules,
+			   filter->functions,  filter->marks,	     filter->events,
+			   filter->charge.own, filter->charge.system };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
 		g_strfreev(lists[i]);

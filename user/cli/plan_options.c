@@ -32,6 +32,18 @@ static gboolean take_stacks(const char *option, const char *text, void *plan, GE
 	return TRUE;
 }
 
+static gboolean take_counted(const char *option, const char *text, void *data, GError **error)
+{
+	struct plan *plan = data;
+	g_autofree char *earlier =
+		plan->counted_functions ? g_strjoinv(",", plan->counted_functions) : NULL;
+	g_autofree char *all = g_strjoin(",", text, earlier, NULL);
+
+	g_strfreev(plan->counted_functions);
+	plan->counted_functions = text_split_list(all);
+	return *plan->counted_functions || fail_usage(error, "%s needs a function's name", option);
+}
+
 static gboolean take_source(const char *option, const char *text, void *plan, GError **error)
 {
 	int choice;
@@ -91,6 +103,7 @@ static gboolean take_switch(const char *option, const char *text, void *data, GE
 	plan->force |= g_str_has_suffix(option, "-force");
 	plan->as_root |= g_str_has_suffix(option, "-as-root");
 	plan->quiet_machine |= g_str_has_suffix(option, "-quiet-machine");
+	plan->estimate_calls |= g_str_has_suffix(option, "-estimate-calls");
 	return TRUE;
 }
 
@@ -107,6 +120,11 @@ void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
 		{ "call-stacks", 'g', SWITCH(take_stacks), "Record call stacks" },
 		{ "stacks", 0, VALUE(take_stacks),
 		  "The same, by a chosen method: auto, fp, dwarf or lbr", "METHOD" },
+		{ "count-calls", 0, VALUE(take_counted),
+		  "Count every call of these functions, at a microsecond or so each",
+		  "NAME[@FILE],..." },
+		{ "estimate-calls", 0, SWITCH(take_switch),
+		  "Estimate the calls of all functions from branch records" },
 		{ "source", 0, VALUE(take_source), "auto, driver, perf or timer", "SOURCE" },
 		{ "buffer-size", 0, VALUE(take_buffer_size), "The size of each CPU's buffer",
 		  "BYTES" },
@@ -145,7 +163,16 @@ bool plan_complete(struct plan *plan, GError **error)
 				  "-a samples every process and -p only some; give one of them");
 	plan->frequency = plan->frequency ?: DEFAULT_FREQUENCY;
 	plan->default_events |= !plan->events.count;
-	return plan->events.count || event_list_parse(&plan->events, "cycles", error);
+	if (!plan->events.count && !event_list_parse(&plan->events, "cycles", error))
+		return false;
+	if (!plan->estimate_calls)
+		return true;
+	if (plan->stacks == STACKS_LBR)
+		return fail_usage(
+			error,
+			"--estimate-calls and --stacks lbr both need the branch records; use -g instead");
+	plan->default_events = false;
+	return event_list_parse(&plan->events, CALL_ESTIMATING_EVENT, error);
 }
 
 bool name_collected(void *search, struct recording *recording, const int *module_files,

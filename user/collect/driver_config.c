@@ -6,8 +6,6 @@
 enum {
 	/* A period says nothing of the rate, so expect a high one. */
 	ASSUMED_RATE = 10000,
-	/* Enough to unwind a leaf, prologue or epilogue, whose frame is not in the chain. */
-	CHAIN_HELP_BYTES = 64,
 	SMALLEST_USEFUL_RING = 1 << 20,
 	SMALLEST_RING_WITH_STACKS = 16 << 10,
 	/* Of the machine's memory, for all rings together. */
@@ -44,8 +42,8 @@ static bool check_branch_records(const struct driver *driver, bool as_stack, GEr
 {
 	for_each(type, &driver->core_types) {
 		if (!type->pmu.branch_depth)
-			return fail(error,
-				    "this processor has no branch records; use --stacks auto");
+			return fail(error, "this processor has no branch records; use %s",
+				    as_stack ? "--stacks auto" : "--count-calls to count calls");
 		if (as_stack && !(type->pmu.features & SEP_PMU_CALL_STACK))
 			return fail(
 				error,
@@ -74,9 +72,9 @@ bool driver_config_for(const struct driver *driver, const struct plan *plan,
 		config->wanted |= SEP_WANT_USER_STACK;
 	if (plan->stacks == STACKS_FP || plan->stacks == STACKS_AUTO)
 		config->wanted |= SEP_WANT_USER_FRAMES;
-	if (plan->branches) {
+	if (plan->branches || plan->estimate_calls) {
 		config->wanted |= SEP_WANT_BRANCHES;
-		config->max_branches = 1;
+		config->max_branches = plan->estimate_calls ? SEP_MAX_BRANCHES : 1;
 		return check_branch_records(driver, false, error);
 	}
 	return true;

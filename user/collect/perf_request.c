@@ -16,11 +16,12 @@ void perf_request_stacks(struct perf_event_attr *attr, enum stack_mode stacks)
 	if (stacks == STACKS_LBR) {
 		attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
 		attr->branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK;
-	} else if (stacks != STACKS_FP) {
+	} else {
 		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 		attr->sample_regs_user = PERF_REGISTER_MASK;
-		attr->sample_stack_user = LARGEST_STACK_COPY;
-		attr->exclude_callchain_user = true;
+		attr->sample_stack_user =
+			stacks == STACKS_FP ? CHAIN_HELP_BYTES : LARGEST_STACK_COPY;
+		attr->exclude_callchain_user = stacks == STACKS_DWARF;
 	}
 }
 
@@ -63,6 +64,10 @@ struct perf_event_attr perf_request(const struct collection *collection, const s
 	attr.sample_regs_intr = PERF_REGISTER_MASK;
 	attr.sample_stack_user = sizeof(uint64_t);
 	perf_request_stacks(&attr, collection->plan->stacks);
+	if (collection->plan->estimate_calls && !strcmp(event->name, CALL_ESTIMATING_EVENT)) {
+		attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+		attr.branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_ANY;
+	}
 	return attr;
 }
 
@@ -93,7 +98,7 @@ void perf_request_explain(const struct event *event, GError **error)
 		reason = "this user may not; run under sudo";
 	else if (errno == EOPNOTSUPP || errno == EINVAL)
 		reason =
-			"the kernel refuses it as given; try without :p or --stacks lbr, or with a lower -F";
+			"the kernel refuses it as given; try without :p, --stacks lbr or --estimate-calls, or with a lower -F";
 	else if (errno == ENOMEM)
 		reason =
 			"no locked memory is left for buffers; raise kernel.perf_event_mlock_kb, or run under sudo";

@@ -7,5 +7,6 @@ void plan_free(struct plan *plan)
 {
 	event_list_free(&plan->events);
 	array_free(&plan->pids);
+	g_strfreev(plan->counted_functions);
 	g_free(plan->output);
 }

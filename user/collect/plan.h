@@ -7,6 +7,11 @@
 enum source_choice { SOURCE_AUTO, SOURCE_DRIVER, SOURCE_PERF, SOURCE_TIMER };
 enum stack_mode { STACKS_NONE, STACKS_AUTO, STACKS_FP, STACKS_DWARF, STACKS_LBR };
 
+/* The stack that STACKS_FP copies, to unwind leaves and prologues, which the chain leaves out. */
+enum { CHAIN_HELP_BYTES = 256 };
+
+#define CALL_ESTIMATING_EVENT "branches:u"
+
 typedef ARRAY(uint32_t) pid_list;
 
 struct plan {
@@ -18,6 +23,10 @@ struct plan {
 	uint64_t buffer_size; /* of each CPU's ring; 0 lets the source choose */
 	bool branches; /* inexact samples carry the newest branch record */
 	bool data_addresses; /* samples carry them, so data mappings are followed too */
+
+	char **counted_functions; /* NULL, or the patterns of --count-calls */
+	bool estimate_calls; /* CALL_ESTIMATING_EVENT is among the events, with all branch records
+			      */
 
 	bool off_cpu; /* waits are recorded too */
 	bool heap; /* the command's allocations are recorded, and nothing is sampled by time */

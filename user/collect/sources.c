@@ -1,6 +1,7 @@
 #include "collect/sources.h"
 
 #include "base/clock.h"
+#include "collect/call_counter.h"
 #include "collect/conditions.h"
 #include "collect/heap.h"
 #include "collect/hotplug.h"
@@ -15,11 +16,11 @@ static const struct {
 	bool before_launch;
 	bool for_heap; /* a heap collection has these sources, and no others */
 } kinds[] = {
-	{ heap_open, true, true }, { quiet_open, true }, { hotplug_open },
-	{ side_band_open },	   { off_cpu_open }, /* before the sampler, so that wall-clock time
-							is the first measure */
-	{ sampler_open },	   { conditions_open }, /* last, so that its clock sees the command
-							   and little else */
+	{ heap_open, true, true }, { quiet_open, true },  { hotplug_open },    { side_band_open },
+	{ off_cpu_open }, /* before the sampler, so that wall-clock time
+			     is the first measure */
+	{ sampler_open },	   { call_counter_open }, { conditions_open }, /* last, so that its
+							  clock sees the command and little else */
 };
 
 bool sources_open(struct sources *sources, struct collection *collection, bool before_launch,

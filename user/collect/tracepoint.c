@@ -7,6 +7,15 @@
 #include "base/file.h"
 #include "base/rights.h"
 
+int tracefs_mount(void)
+{
+	AUTO_CLOSE int context = fsopen("tracefs", FSOPEN_CLOEXEC);
+
+	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
+		return -1;
+	return fsmount(context, FSMOUNT_CLOEXEC, 0);
+}
+
 static char *read_format(const char *name)
 {
 	AS_ROOT;
@@ -15,12 +24,7 @@ static char *read_format(const char *name)
 	if (format)
 		return format;
 
-	AUTO_CLOSE int context = fsopen("tracefs", FSOPEN_CLOEXEC);
-
-	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
-		return NULL;
-
-	AUTO_CLOSE int root = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+	AUTO_CLOSE int root = tracefs_mount();
 
 	return root < 0 ? NULL : file_text("/proc/self/fd/%d/events/%s/format", root, name);
 }

@@ -9,3 +9,6 @@
  * tracefs is not mounted, root reads it through a mount that is attached nowhere.
  */
 bool tracepoint_find(const char *name, const char *field, uint64_t *id, uint32_t *offset);
+
+/* The root of such a mount, or -1 with errno set. */
+int tracefs_mount(void);

@@ -228,3 +228,12 @@ bool sites_ends_thread(struct sites *sites, uint32_t location)
 	}
 	return site.flags & SITE_ENDS_THREAD;
 }
+
+size_t sites_read_code(struct sites *sites, uint32_t location, uint8_t *bytes, size_t size)
+{
+	struct spot spot;
+
+	if (!find_spot(sites, &sites->recording->locations.items[location], &spot))
+		return 0;
+	return spot.code.read(spot.code.context, spot.address, bytes, size);
+}

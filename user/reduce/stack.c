@@ -1,9 +1,12 @@
 #include "reduce/stack.h"
 
 #include "base/text.h"
+#include "events/event.h"
+#include "reduce/estimate.h"
 #include "reduce/state.h"
-#include "reduce/unwind.h"
+#include "store/call_counts.h"
 #include "store/facts.h"
+#include "store/writer.h"
 
 enum { RECENT_STACKS = 64 };
 
@@ -19,6 +22,7 @@ struct stack_store {
 	struct reducer *reducer;
 	struct program *program; /* of the sample in hand */
 	struct unwinder unwinder;
+	struct estimator estimator;
 	ARRAY(uint32_t) locations; /* its callers, outermost first */
 	/* By thread: the rows of its last stack, whose outer part the next one usually shares. */
 	struct recent_stack recent[RECENT_STACKS];
@@ -109,6 +113,7 @@ void stack_store_free(struct stack_store *store)
 {
 	for (unsigned i = 0; i < RECENT_STACKS; i++)
 		array_free(&store->recent[i].steps);
+	estimator_free(&store->estimator);
 	sites_free(&store->unwinder.sites);
 	array_free(&store->unwinder.frames);
 	array_free(&store->locations);
@@ -233,6 +238,32 @@ uint32_t stack_store_add(struct stack_store *store, struct program *program,
 		tally(store, &store->cut[cut]);
 	push_chain(store, sample->chain, sample->kernel_depth, false);
 	return intern_stack(store, &store->recent[record->tid % RECENT_STACKS]);
+}
+
+void stack_store_estimate_calls(struct stack_store *store, struct program *program,
+				const struct record *record, struct sample sample)
+{
+	struct recording *recording = store->reducer->recording;
+
+	if (!sample_estimates_calls(recording, &record->sample))
+		return;
+
+	struct measure measure = { recording_string(recording, ESTIMATED_CALLS), UNIT_EVENTS,
+				   MEASURE_CALLS, CAUSE_EXACT };
+	struct point point = { table_intern(&recording->measures, measure), .flags = POINT_EXACT };
+	struct call root = { 0, stack_store_cut_marker(store) };
+
+	store->program = program;
+	estimate_calls(&store->estimator, &store->unwinder, record);
+	for_each(estimate, &store->estimator.calls) {
+		struct call call = { table_intern(&recording->calls, root), estimate->returns_to };
+
+		point.location = estimate->function;
+		sample.point = table_intern(&recording->points, point);
+		sample.stack = table_intern(&recording->calls, call);
+		sample.weight = estimate->calls;
+		writer_add(recording, &sample);
+	}
 }
 
 static void add_note(struct recording *recording, uint64_t count, const char *fault,

@@ -16,5 +16,10 @@ uint32_t stack_store_add(struct stack_store *store, struct program *program,
 /* The location that stands at the root of a stack that is cut. */
 uint32_t stack_store_cut_marker(struct stack_store *store);
 
+/* Writes the calls that a sample's branch records stand for, if any. `sample` is its stored form.
+ */
+void stack_store_estimate_calls(struct stack_store *store, struct program *program,
+				const struct record *record, struct sample sample);
+
 /* Brings the facts "cut_stacks" and "gapped_stacks", and the notes on them, up to date. */
 void stack_store_account(struct stack_store *store);

@@ -274,7 +274,7 @@ static bool caller_has_gone(const struct walk *walk, bool arrived)
 
 	return is_kernel_address(sample->ip) && sample->user_registers &&
 	       sample->user_registers[X86_AX] == (uint64_t)-ENOSYS &&
-	       (!arrived || (sample->stack && !sample->stack_size));
+	       (!arrived || (!sample->stack_size && sample->user_depth <= 1));
 }
 
 /*

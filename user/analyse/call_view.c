@@ -1,0 +1,152 @@
+#include "analyse/call_view.h"
+
+#include <math.h>
+
+#include "analyse/callers.h"
+#include "base/name.h"
+
+/* A flag for each routine, by the closest way in which any name matches. NULL if none does. */
+static bool *choose_routines(const struct stacks *stacks, const char *wanted)
+{
+	g_autofree uint8_t *fits = g_new0(uint8_t, stacks->routines.count);
+	enum name_fit best = NAME_DIFFERS;
+
+	for (uint32_t row = 1; row < stacks->routines.count; row++) {
+		fits[row] = name_fit(wanted,
+				     pool_text(&stacks->strings, stacks->routines.items[row].name));
+		best = MAX(best, fits[row]);
+	}
+	if (best == NAME_DIFFERS)
+		return NULL;
+
+	bool *chosen = g_new(bool, stacks->routines.count);
+
+	for (uint32_t row = 0; row < stacks->routines.count; row++)
+		chosen[row] = fits[row] == best;
+	return chosen;
+}
+
+static struct tree_row row_of(const struct share *share, uint32_t parent)
+{
+	return (struct tree_row){ .parent = parent,
+				  .depth = !!parent,
+				  .routine = share->routine,
+				  .inlined = share->inlined,
+				  .file = share->file,
+				  .line = share->line,
+				  .line_count = !!parent,
+				  .total = share->total,
+				  .self = share->self };
+}
+
+static void list_neighbours(const struct call_view *view, const struct weighed_stacks *weighed,
+			    struct call_section *section)
+{
+	uint32_t parent = section->tree.rows.count - 1;
+	uint32_t routine = section->tree.rows.items[parent].routine;
+	share_list shares = view->kind == VIEW_CALLERS ? shares_of_callers(weighed, routine)
+						       : shares_of_callees(weighed, routine);
+	uint32_t shown = MIN(shares.count, view->most_rows ?: UINT32_MAX);
+
+	for (uint32_t i = 0; i < shown; i++)
+		array_push(&section->tree.rows, row_of(&shares.items[i], parent));
+	section->rows_left_out += shares.count - shown;
+	array_free(&shares);
+}
+
+static void list_functions(const struct call_view *view, const struct weighed_stacks *weighed,
+			   const bool *chosen, struct call_section *section)
+{
+	share_list shares = shares_of_functions(weighed);
+	uint32_t shown = 0;
+
+	array_push(&section->tree.rows, (struct tree_row){ .total = weighed->total[0] });
+	for_each(share, &shares) {
+		if (chosen && !chosen[share->routine])
+			continue;
+		if (view->most_rows && shown++ >= view->most_rows) {
+			section->rows_left_out++;
+			continue;
+		}
+		array_push(&section->tree.rows, row_of(share, 0));
+		if (view->kind != VIEW_TOTALS)
+			list_neighbours(view, weighed, section);
+	}
+	array_free(&shares);
+}
+
+/* Keeps the first `most` rows under each parent, in a tree of two levels. */
+static void keep_first_rows(struct call_section *section, uint32_t most)
+{
+	struct tree_row *rows = section->tree.rows.items;
+	uint32_t kept = 1, functions = 0, callers = 0, parent = 0;
+
+	for (uint32_t i = 1; i < section->tree.rows.count; i++) {
+		callers = rows[i].depth ? callers + 1 : 0;
+		functions += !rows[i].depth;
+		if (most && (functions > most || callers > most)) {
+			section->rows_left_out++;
+			continue;
+		}
+		parent = rows[i].depth ? parent : kept;
+		rows[kept] = rows[i];
+		rows[kept++].parent = rows[i].depth ? parent : 0;
+	}
+	section->tree.rows.count = kept;
+}
+
+static void fill_section(const struct call_view *view, const struct weighed_stacks *weighed,
+			 const bool *chosen, struct call_section *section)
+{
+	struct tree_options options = {
+		.bottom_up = view->kind != VIEW_TOP_DOWN,
+		.by_line = view->by_line,
+		.roots = chosen,
+		.least_weight = ceil(section->column->total.weight * view->least_percent / 100),
+		.most_depth = view->most_depth,
+	};
+
+	if (view->kind == VIEW_CALL_COUNTS) {
+		options = (struct tree_options){ .bottom_up = true,
+						 .by_line = true,
+						 .most_depth = 2 };
+		tree_build(&section->tree, weighed, &options);
+		keep_first_rows(section, view->most_rows);
+	} else if (view->kind == VIEW_TOP_DOWN || view->kind == VIEW_BOTTOM_UP) {
+		tree_build(&section->tree, weighed, &options);
+		if (view->most_rows && section->tree.rows.count - 1 > view->most_rows) {
+			section->rows_left_out = section->tree.rows.count - 1 - view->most_rows;
+			section->tree.rows.count -= section->rows_left_out;
+		}
+	} else {
+		list_functions(view, weighed, chosen, section);
+	}
+}
+
+bool call_view_build(const struct call_view *view, const struct stacks *stacks,
+		     call_sections *sections, GError **error)
+{
+	g_autofree bool *chosen = view->function ? choose_routines(stacks, view->function) : NULL;
+
+	if (view->function && !chosen)
+		return fail(
+			error,
+			"no stack holds a function called %s. sepctl report --total lists them; * and ? match any text",
+			view->function);
+	for (uint32_t n = 0; n < stacks->columns.count; n++) {
+		struct call_section section = { &stacks->columns.items[n] };
+		g_auto(weighed_stacks_t) weighed = { 0 };
+
+		stacks_weigh(stacks, n, &weighed);
+		fill_section(view, &weighed, chosen, &section);
+		array_push(sections, section);
+	}
+	return true;
+}
+
+void call_sections_free(call_sections *sections)
+{
+	for_each(section, sections)
+		tree_free(&section->tree);
+	array_free(sections);
+}

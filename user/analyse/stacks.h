@@ -1,0 +1,84 @@
+/*
+ * The stacks of one or more recordings as functions and source lines, inlined frames included.
+ * Call trees, totals and callers (analyse/tree.h, analyse/callers.h) are all views of this. It
+ * refers to no recording once they have been added.
+ */
+#pragma once
+
+#include "analyse/group.h"
+
+/* A function, the same one in every recording. Text is in `strings`. */
+struct routine {
+	uint32_t name; /* 0 for a module's code that has no name */
+	uint32_t module;
+	uint32_t file, line; /* where it is declared */
+	uint32_t is_marker; /* it stands for frames that are missing */
+};
+
+/* A routine at one of its lines. */
+struct stack_frame {
+	uint32_t routine;
+	uint32_t file, line;
+	uint32_t inlined; /* into its caller */
+};
+
+/* A frame and its callers. Node 0 is the root of all. Equal stacks may have several nodes. */
+struct stack_node {
+	uint32_t caller; /* an earlier node */
+	uint32_t frame;
+};
+
+/* Samples that fell in a node itself. */
+struct stack_leaf {
+	uint32_t node, column;
+	struct total total;
+};
+
+struct stack_options {
+	bool no_inlined; /* real functions only */
+	/* A call of a function that is already on the stack goes on from that earlier frame. */
+	bool fold_recursion;
+	bool by_recording; /* a column for each recording and event, rather than for each event */
+};
+
+struct stacks {
+	struct stack_options options;
+	struct pool strings;
+	TABLE(struct routine) routines;
+	TABLE(struct stack_frame) frames;
+	ARRAY(struct stack_node) nodes;
+	ARRAY(struct stack_leaf) leaves;
+	ARRAY(struct column) columns;
+	uint32_t recording_count;
+};
+
+void stacks_init(struct stacks *stacks, const struct stack_options *options);
+void stacks_free(struct stacks *stacks);
+typedef struct stacks stacks_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(stacks_t, stacks_free)
+
+bool stacks_add(struct stacks *stacks, struct recording *recording, const struct filter *filter,
+		GError **error);
+
+static inline const struct stack_frame *stacks_frame(const struct stacks *stacks, uint32_t node)
+{
+	return &stacks->frames.items[stacks->nodes.items[node].frame];
+}
+
+/* NULL for what is unknown. */
+static inline const char *stacks_text(const struct stacks *stacks, uint32_t string)
+{
+	return string ? pool_text(&stacks->strings, string) : NULL;
+}
+
+/* One column's weights on the nodes, and the way down from each. Each array has a row a node. */
+struct weighed_stacks {
+	const struct stacks *stacks;
+	struct total *self, *total;
+	uint32_t *first_callee, *next_sibling; /* 0 for none; nodes with no samples are left out */
+};
+
+void stacks_weigh(const struct stacks *stacks, uint32_t column, struct weighed_stacks *weighed);
+void weighed_stacks_free(struct weighed_stacks *weighed);
+typedef struct weighed_stacks weighed_stacks_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(weighed_stacks_t, weighed_stacks_free)

@@ -1,0 +1,28 @@
+/* The options of `sepctl report` that show stacks: totals, trees, callers and call counts. */
+#pragma once
+
+#include "analyse/call_view.h"
+#include "cli/view.h"
+
+struct call_options {
+	/* As typed. */
+	gboolean total, counts, no_inline, fold_recursion;
+	char *tree, *root, *callers, *callees, *least_percent, *depth;
+
+	/* Set by call_options_complete. */
+	bool wanted;
+	struct call_view view;
+};
+
+void call_options_add(struct call_options *options, GOptionContext *parser);
+/* After view_complete. */
+bool call_options_complete(struct call_options *options, const struct view *view, GError **error);
+/* The RESOLVE_ parts that the chosen view needs. */
+unsigned call_options_needs(const struct call_options *options);
+
+bool call_options_print(const struct call_options *options, const struct inputs *inputs,
+			enum format format, GError **error);
+
+void call_options_free(struct call_options *options);
+typedef struct call_options call_options_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(call_options_t, call_options_free)

@@ -1,0 +1,184 @@
+#include "show/calls.h"
+#include "show/grid.h"
+
+/* Past this many levels, rows give their depth as a number instead of moving further right. */
+enum { MOST_INDENTS = 24 };
+
+struct printer {
+	const struct call_report *report;
+	const struct call_section *section;
+	struct grid *grid;
+	GString *name;
+	uint32_t *last_child, *indents; /* for each row */
+	bool *has_siblings;
+};
+
+static bool shows_self(enum call_view_kind kind)
+{
+	return kind == VIEW_TOTALS || kind == VIEW_TOP_DOWN || kind == VIEW_CALLEES ||
+	       kind == VIEW_CALLERS;
+}
+
+static void add_columns(struct printer *printer)
+{
+	enum call_view_kind kind = printer->report->view->kind;
+	static const char *const units[] = { "Events", "Time", "Bytes" };
+
+	if (kind == VIEW_CALL_COUNTS) {
+		grid_column(printer->grid, "Calls", GRID_NUMBER);
+	} else {
+		grid_column(printer->grid, "Total", GRID_NUMBER);
+		grid_column(printer->grid, units[printer->section->column->unit], GRID_NUMBER);
+	}
+	if (shows_self(kind))
+		grid_column(printer->grid, "Self", GRID_NUMBER);
+	grid_column(printer->grid, "Function", GRID_NAME);
+	if (kind != VIEW_TOTALS)
+		grid_column(printer->grid,
+			    kind == VIEW_TOP_DOWN || kind == VIEW_CALLEES ? "Called at" : "Line",
+			    GRID_PATH);
+	grid_column(printer->grid, "Module", GRID_PATH);
+}
+
+static void add_percent(struct printer *printer, struct total total)
+{
+	double percent = total_percent(total, printer->section->column->total);
+
+	if (total.weight)
+		grid_format(printer->grid, terminal_heat(percent), "%.1f%%", percent);
+	else
+		grid_text(printer->grid, STYLE_PLAIN, "");
+}
+
+/*
+ * An only child stands straight under its parent, so that a long chain of calls does not run off
+ * the screen; rows move right only where the tree forks.
+ */
+static void draw_branches(struct printer *printer, uint32_t n)
+{
+	const struct tree_row *rows = printer->section->tree.rows.items;
+	GString *name = printer->name;
+
+	g_string_truncate(name, 0);
+	if (!rows[n].parent)
+		return;
+	if (printer->indents[n] > MOST_INDENTS)
+		g_string_printf(name, "%*s%u> ", 2 * MOST_INDENTS, "", rows[n].depth);
+	for (uint32_t at = n; printer->indents[n] <= MOST_INDENTS && rows[at].parent;
+	     at = rows[at].parent) {
+		bool is_last = printer->last_child[rows[at].parent] == at;
+
+		if (printer->has_siblings[at] && at == n)
+			g_string_prepend(name, is_last ? "└ " : "├ ");
+		else if (printer->has_siblings[at])
+			g_string_prepend(name, is_last ? "  " : "│ ");
+	}
+}
+
+static void add_line(struct printer *printer, const struct tree_row *row)
+{
+	const char *file = stacks_text(printer->report->stacks, row->file);
+
+	if (!file || !row->line)
+		grid_text(printer->grid, STYLE_DIM, "");
+	else if (row->line_count > 1)
+		grid_format(printer->grid, STYLE_DIM, "%s:%u (+%u)", basename(file), row->line,
+			    row->line_count - 1);
+	else
+		grid_format(printer->grid, STYLE_DIM, "%s:%u", basename(file), row->line);
+}
+
+static void add_row(struct printer *printer, uint32_t n)
+{
+	const struct stacks *stacks = printer->report->stacks;
+	const struct tree_row *row = &printer->section->tree.rows.items[n];
+	const struct routine *routine = &stacks->routines.items[row->routine];
+	enum call_view_kind kind = printer->report->view->kind;
+
+	if (kind == VIEW_CALL_COUNTS) {
+		grid_text(printer->grid, STYLE_PLAIN, text_count(row->total.weight).text);
+	} else {
+		add_percent(printer, row->total);
+		grid_text(printer->grid, STYLE_PLAIN,
+			  format_weight(row->total.weight, printer->section->column->unit).text);
+	}
+	if (shows_self(kind))
+		add_percent(printer, row->self);
+	draw_branches(printer, n);
+	g_string_append(printer->name, stacks_text(stacks, routine->name) ?: "[unnamed]");
+	if (row->inlined)
+		g_string_append(printer->name, " (inlined)");
+	grid_text(printer->grid, row->parent || kind == VIEW_TOTALS ? STYLE_PLAIN : STYLE_BOLD,
+		  printer->name->str);
+	if (kind != VIEW_TOTALS)
+		add_line(printer, row);
+	grid_text(printer->grid, STYLE_DIM, basename(stacks_text(stacks, routine->module) ?: ""));
+}
+
+static void print_section(FILE *out, const struct call_report *report,
+			  const struct call_section *section)
+{
+	const struct tree_row *rows = section->tree.rows.items;
+	uint32_t count = section->tree.rows.count;
+	g_autofree uint32_t *last_child = g_new0(uint32_t, count),
+			    *indents = g_new0(uint32_t, count);
+	g_autofree bool *has_siblings = g_new0(bool, count);
+	g_autoptr(GString) name = g_string_new("");
+	struct printer printer = { report,     section, grid_new(),  name,
+				   last_child, indents, has_siblings };
+
+	for (uint32_t n = 1; n < count; n++)
+		last_child[rows[n].parent] = n;
+	add_columns(&printer);
+	for (uint32_t n = 1; n < count; n++) {
+		uint32_t parent = rows[n].parent;
+
+		has_siblings[n] = parent && (!rows[parent].parent || n != parent + 1 ||
+					     n != last_child[parent]);
+		indents[n] = indents[parent] + has_siblings[n];
+		add_row(&printer, n);
+	}
+	grid_print(printer.grid, out);
+}
+
+static void print_limits(FILE *out, const struct call_view *view,
+			 const struct call_section *section)
+{
+	bool pruned = false;
+
+	for_each(row, &section->tree.rows)
+		pruned |= !total_is_empty(row->left_out);
+	if (section->rows_left_out)
+		fprintf(out, "%s more rows; --limit 0 shows them all.\n",
+			text_count(section->rows_left_out).text);
+	else if (pruned && view->most_depth && view->kind != VIEW_CALL_COUNTS)
+		fprintf(out,
+			"Rows under %g%% or deeper than %u are left out (--min-percent, --depth).\n",
+			view->least_percent, view->most_depth);
+	else if (pruned && view->kind != VIEW_CALL_COUNTS)
+		fprintf(out, "Rows under %g%% are left out (--min-percent).\n",
+			view->least_percent);
+}
+
+void calls_print_text(FILE *out, const struct call_report *report)
+{
+	static const char *const titles[] = {
+		[VIEW_TOTALS] = "Functions with all that they call",
+		[VIEW_TOP_DOWN] = "Top-down: each function above those that it calls",
+		[VIEW_BOTTOM_UP] = "Bottom-up: each function above its callers",
+		[VIEW_CALLERS] = "Callers",
+		[VIEW_CALLEES] = "Callees",
+		[VIEW_CALL_COUNTS] = "Each function above its callers",
+	};
+
+	if (!report->sections.count)
+		fputs("\nNo samples.\n", out);
+	for_each(section, &report->sections) {
+		g_autofree char *event = text_printable(section->column->name);
+
+		fprintf(out, "\n%s%s (%s)%s\n", terminal_style(STYLE_BOLD),
+			titles[report->view->kind], event, terminal_style(STYLE_PLAIN));
+		print_section(out, report, section);
+		print_limits(out, report->view, section);
+	}
+}
