@@ -15,7 +15,9 @@
 #define REAL __attribute__((noinline, noipa))
 /* After a call: keeps it from becoming a jump. */
 #define STAY() __asm__ volatile("" : : : "memory")
-#define FOR_A_WHILE for (double end = thread_seconds() + seconds; thread_seconds() < end;)
+#define A_WHILE                                  \
+	double end = thread_seconds() + seconds; \
+	thread_seconds() < end;
 
 static double seconds = 0.06;
 
@@ -34,18 +36,18 @@ REAL long tiny(long a, long b)
 
 REAL void edges(void)
 {
-	FOR_A_WHILE
-	for (long i = 0; i < 50000; i++)
-		tiny(i, i + 1);
+	for (A_WHILE)
+		for (long i = 0; i < 50000; i++)
+			tiny(i, i + 1);
 }
 
 REAL void poll_time(void)
 {
 	struct timespec now;
 
-	FOR_A_WHILE
-	for (int i = 0; i < 5000; i++)
-		clock_gettime(CLOCK_MONOTONIC, &now);
+	for (A_WHILE)
+		for (int i = 0; i < 5000; i++)
+			clock_gettime(CLOCK_MONOTONIC, &now);
 }
 
 __attribute__((cold)) REAL void complain(void)
@@ -124,11 +126,20 @@ REAL void large(void)
 
 REAL void huge(void)
 {
-	volatile char frame[200 << 10];
+	char frame[200 << 10];
 
-	frame[0] = 1;
+	__asm__ volatile("" : : "r"(memset(frame, 1, sizeof(frame))) : "memory");
 	spin(seconds);
-	frame[1] = frame[0];
+	STAY();
+}
+
+REAL void untouched(void)
+{
+	char frame[48 << 10];
+
+	__asm__ volatile("" : : "r"(frame) : "memory");
+	spin(5 * seconds);
+	STAY();
 }
 
 /* Realigned and of variable size, so the tables describe it with expressions. */
@@ -144,9 +155,9 @@ REAL void realigned(int size, long a, long b, long c, long d, long e, long on_st
 
 REAL void aligned(void)
 {
-	FOR_A_WHILE
-	for (int i = 0; i < 20000; i++)
-		realigned(100, 1, 2, 3, 4, 5, 6);
+	for (A_WHILE)
+		for (int i = 0; i < 20000; i++)
+			realigned(100, 1, 2, 3, 4, 5, 6);
 }
 
 REAL int compare(const void *a, const void *b)
@@ -182,8 +193,8 @@ REAL void copy_twice(size_t size)
 
 REAL void copies(void)
 {
-	FOR_A_WHILE
-	copy_twice(sizeof(to));
+	for (A_WHILE)
+		copy_twice(sizeof(to));
 }
 
 REAL void *worker(void *unused)
@@ -258,8 +269,8 @@ REAL void alternate(void)
 
 /*
  * A toy JIT, which copies this code. `outer` keeps a frame pointer; `middle` has a frame but uses
- * %rbp for data; `inner` has no frame. outer(helper, turns) calls middle, which calls inner and then
- * the helper.
+ * %rbp for data; `inner` has no frame. outer(helper, turns) calls middle, which calls inner and
+ * then the helper.
  */
 __asm__(".section .rodata\n"
 	"jit_outer: push %rbp; mov %rsp, %rbp; sub $32, %rsp; call jit_middle; leave; ret\n"
@@ -290,19 +301,23 @@ REAL void jit(void)
 	fprintf(map, "%p %zx middle\n", code + (jit_middle - jit_outer), jit_inner - jit_middle);
 	fprintf(map, "%p %zx inner\n", code + (jit_inner - jit_outer), jit_end - jit_inner);
 	fclose(map);
-	FOR_A_WHILE((void (*)(void (*)(void), long))code)(helper, 100000);
+	for (A_WHILE)
+		((void (*)(void (*)(void), long))code)(helper, 100000);
 }
 
 int main(int argc, char **argv)
 {
-#define CASE(name) { #name, name }
+#define CASE(name)          \
+	{                   \
+#name, name \
+	}
 	static const struct {
 		const char *name;
 		void (*run)(void);
 	} cases[] = { CASE(edges),     CASE(poll_time), CASE(cold),    CASE(deep),
 		      CASE(mutual),    CASE(large),	CASE(huge),    CASE(aligned),
 		      CASE(callback),  CASE(copies),	CASE(threads), CASE(context),
-		      CASE(signalled), CASE(alternate), CASE(jit) };
+		      CASE(signalled), CASE(alternate), CASE(jit),     CASE(untouched) };
 
 	if (getenv("CASE_SECONDS"))
 		seconds = atof(getenv("CASE_SECONDS"));

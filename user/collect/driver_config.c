@@ -3,6 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "reduce/record.h"
+
 enum {
 	/* A period says nothing of the rate, so expect a high one. */
 	ASSUMED_RATE = 10000,

@@ -7,9 +7,6 @@
 enum source_choice { SOURCE_AUTO, SOURCE_DRIVER, SOURCE_PERF, SOURCE_TIMER };
 enum stack_mode { STACKS_NONE, STACKS_AUTO, STACKS_FP, STACKS_DWARF, STACKS_LBR };
 
-/* The stack that STACKS_FP copies, to unwind leaves and prologues, which the chain leaves out. */
-enum { CHAIN_HELP_BYTES = 256 };
-
 #define CALL_ESTIMATING_EVENT "branches:u"
 
 typedef ARRAY(uint32_t) pid_list;

@@ -24,6 +24,7 @@ struct page {
 
 struct peek {
 	TABLE(struct page) pages;
+	struct page latest_hole;
 	/* The latest signal whose interrupted stack was read. */
 	uint32_t tid;
 	uint8_t context[CONTEXT_SIZE];
@@ -138,4 +139,15 @@ bool peek_interrupted_stack(struct peek *peek, uint32_t tid, uint64_t context, u
 	}
 	*stack = (struct cfi_stack){ sp, peek->stack_size, peek->stack };
 	return true;
+}
+
+void peek_fill_hole(struct peek *peek, uint32_t tid, uint64_t address, size_t size)
+{
+	uint8_t byte;
+
+	if (peek->latest_hole.address == address && peek->latest_hole.pid == tid)
+		return;
+	peek->latest_hole = (struct page){ address, tid };
+	for (size_t at = 0; at < size && read_memory(tid, address + at, &byte, 1);)
+		at += PAGE;
 }

@@ -27,3 +27,9 @@ size_t peek_code(struct peek *peek, uint32_t pid, uint64_t time, uint64_t addres
  */
 bool peek_interrupted_stack(struct peek *peek, uint32_t tid, uint64_t context, uint64_t sp,
 			    struct cfi_stack *stack);
+
+/*
+ * The kernel's copy of a stack stops at a page that was never touched. Reading such pages maps the
+ * shared page of zeros there, which the program cannot tell, and lets later copies through.
+ */
+void peek_fill_hole(struct peek *peek, uint32_t tid, uint64_t address, size_t size);

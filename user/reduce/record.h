@@ -65,6 +65,9 @@ enum {
 	SAMPLE_UNWOUND = 1 << 15, /* the user chain is the true one, not a walk of frame pointers */
 };
 
+/* The stack to copy beside a frame-pointer chain, which skips the caller of a leaf or prologue. */
+enum { CHAIN_HELP_BYTES = 256 };
+
 struct branch {
 	uint64_t from, to;
 };

@@ -105,6 +105,8 @@ static void on_sample(struct reducer *reducer, const struct record *record)
 	writer_add(reducer->recording, &sample);
 	reducer->kept++;
 	waits_sampled(reducer, task, record, &sample);
+	if (record->sample.branch_count > 1)
+		stack_store_estimate_calls(reducer->stacks, task->program, record, sample);
 }
 
 static void on_mapping(struct reducer *reducer, const struct record *record)

@@ -4,11 +4,7 @@
 
 #include "reduce/space.h"
 
-enum {
-	MOST_FRAMES = 1 << 17,
-	/* A smaller copy is there only to help the frame-pointer chain over the first frames. */
-	LEAST_WHOLE_COPY = 4096,
-};
+enum { MOST_FRAMES = 1 << 17, PAGE = 4096, LARGEST_COPY = 64 << 10 /* by perf_event */ };
 
 struct walk {
 	struct unwinder *unwinder;
@@ -133,15 +129,20 @@ static uint32_t link_at_frame_pointer(const struct walk *walk)
 static enum cut leave_copy(struct walk *walk)
 {
 	uint32_t next = link_at_frame_pointer(walk);
+	uint64_t size = walk->stack.size, end = walk->stack.address + size;
 	enum cut cut = next ? follow_chain(walk, next) : CUT_NO_FRAME_POINTER;
 
 	if (cut != CUT_NO_FRAME_POINTER)
 		return cut;
 	if (is_root(walk))
 		return CUT_NONE;
-	if (walk->sample->stack_size < LEAST_WHOLE_COPY && walk->sample->user_depth > 1)
-		return cut;
-	return walk->sample->stack_size ? CUT_COPY_ENDS : CUT_NOT_CAPTURED;
+	if (!size)
+		return CUT_NOT_CAPTURED;
+	if (end % PAGE || size > LARGEST_COPY - PAGE || size == CHAIN_HELP_BYTES)
+		return size <= CHAIN_HELP_BYTES ? cut : CUT_COPY_ENDS;
+	if (walk->unwinder->sites.peek)
+		peek_fill_hole(walk->unwinder->sites.peek, walk->tid, end, LARGEST_COPY - size);
+	return CUT_HOLE;
 }
 
 static enum cut leave_signal_frame(struct walk *walk)

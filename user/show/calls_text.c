@@ -107,7 +107,8 @@ static void add_row(struct printer *printer, uint32_t n)
 	draw_branches(printer, n);
 	g_string_append(printer->name, stacks_text(stacks, routine->name) ?: "[unnamed]");
 	if (row->inlined)
-		g_string_append(printer->name, " (inlined)");
+		g_string_append(printer->name,
+				kind == VIEW_CALLERS ? " (inlines it)" : " (inlined)");
 	grid_text(printer->grid, row->parent || kind == VIEW_TOTALS ? STYLE_PLAIN : STYLE_BOLD,
 		  printer->name->str);
 	if (kind != VIEW_TOTALS)
