@@ -102,7 +102,17 @@ static struct value function_value(struct key_reader *reader, const struct place
 	struct value value = named(reader, function->name);
 
 	value.owner = module_value(reader, place);
-	value.distinction = function->name ? text_of(reader, function->file) : 0;
+	if (function->name) {
+		value.distinction = text_of(reader, function->file);
+		value.number = function->line; /* for overloads */
+	} else if (place->body && reader->dictionary->offsets_as_names) {
+		const struct module *module = &reader->recording->modules.items[place->module];
+		g_autofree char *text = g_strdup_printf(
+			"%s+%#x", basename(recording_text(reader->recording, module->path)),
+			function->line);
+
+		value.text = pool_intern(&reader->dictionary->strings, text);
+	}
 	return value;
 }
 

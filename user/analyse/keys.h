@@ -42,6 +42,7 @@ enum { VALUE_HAS_TEXT = 1, VALUE_HAS_NUMBER = 2 };
 struct dictionary {
 	struct pool strings;
 	TABLE(struct value) values;
+	bool offsets_as_names; /* functions without names stay apart, as "libz.so+0x2f10" */
 };
 
 void dictionary_init(struct dictionary *dictionary);

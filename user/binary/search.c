@@ -2,6 +2,25 @@
 
 #include <string.h>
 
+static bool check_places(char *const *places, GError **error)
+{
+	for (; places && *places; places++)
+		if (!g_file_test(*places, G_FILE_TEST_EXISTS))
+			return fail_usage(error, "cannot search %s: it does not exist", *places);
+	return true;
+}
+
+bool search_paths_check(const struct search_paths *search, GError **error)
+{
+	for (char **mapping = search->mappings; mapping && *mapping; mapping++)
+		if (!strchr(*mapping, '='))
+			return fail_usage(
+				error,
+				"--map-path takes OLD=NEW, such as /build/app=$HOME/app; not '%s'",
+				*mapping);
+	return check_places(search->binaries, error) && check_places(search->sources, error);
+}
+
 /* What follows a prefix that ends at a component's end, or NULL. */
 static const char *after_prefix(const char *path, const char *prefix)
 {

@@ -1,14 +1,16 @@
 /* Where files that have moved may be. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "base/error.h"
 
 /* Each is a NULL-ended list, or NULL. */
 struct search_paths {
 	char **binaries, **sources;
 	char **mappings; /* "OLD=NEW" prefixes */
 };
+
+/* Fails, as a usage error, on a place that does not exist or a mapping that is not one. */
+bool search_paths_check(const struct search_paths *search, GError **error);
 
 /* An empty list of paths to try. */
 static inline GPtrArray *candidates_new(void)

@@ -27,3 +27,4 @@ bool command_no_arguments(char **argv, GError **error);
 
 extern const struct command start_command, stop_command, pause_command, resume_command;
 extern const struct command mark_command, status_command, record_command, report_command;
+extern const struct command resolve_command;

@@ -171,21 +171,34 @@ static struct recording *open_one(const struct inputs *inputs, const char *path,
 	return g_steal_pointer(&recording);
 }
 
+GStrv inputs_or_newest(char *const *paths, GError **error)
+{
+	if (paths && *paths)
+		return g_strdupv((char **)paths);
+
+	g_autofree char *newest = output_newest();
+
+	if (newest)
+		return g_strdupv((char *[]){ newest, NULL });
+	(void)fail(
+		error,
+		"there is no recording (rNNN.sep) in this directory; name a file, or make one with `sepctl record -- COMMAND`");
+	return NULL;
+}
+
 bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GError **error)
 {
-	g_autofree char *newest = paths && *paths ? NULL : output_newest();
-	char *const only[] = { newest, NULL };
-
 	if (!inputs->filter.charge.to &&
 	    (inputs->filter.charge.own || inputs->filter.charge.system))
 		return fail_usage(error, "--own and --system go with --charge-to own");
-	if (newest)
-		paths = only;
-	if (!paths || !*paths)
-		return fail(
-			error,
-			"there is no recording (rNNN.sep) in this directory; name a file, or make one with `sepctl record -- COMMAND`");
-	for (; *paths; paths++) {
+	if (!search_paths_check(&inputs->search, error))
+		return false;
+
+	g_auto(GStrv) files = inputs_or_newest(paths, error);
+
+	if (!files)
+		return false;
+	for (paths = files; *paths; paths++) {
 		struct recording *recording = open_one(inputs, *paths, needs, error);
 
 		progress_end();

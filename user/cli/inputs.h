@@ -22,6 +22,9 @@ enum { INPUTS_TIMED = 1 << 16 };
  */
 bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GError **error);
 
+/* A copy of the paths, or the newest rNNN.sep if there are none. */
+GStrv inputs_or_newest(char *const *paths, GError **error);
+
 void inputs_free(struct inputs *inputs);
 typedef struct inputs inputs_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(inputs_t, inputs_free)

@@ -25,6 +25,7 @@ static const struct command *const commands[] = {
 	&report_command,
 	&bench_command,
 	&compare_command,
+	&resolve_command,
 	&doctor_command,
 	/* clang-format on */
 };

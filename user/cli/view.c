@@ -1,6 +1,7 @@
 #include "cli/view.h"
 
 #include "show/report.h"
+#include "store/facts.h"
 
 void view_add_options(struct view *view, GOptionContext *options)
 {
@@ -41,14 +42,27 @@ unsigned view_needs(const struct view *view)
 	return needs;
 }
 
+/* Missing lines and code make no difference to a view that stops at functions. */
+static void drop_idle_notes(const struct view *view, struct recording *recording)
+{
+	if (grouping_find(&view->grouping, KEY_ADDRESS) < 0 &&
+	    !(view_needs(view) & RESOLVE_LINES)) {
+		notes_remove(recording, "lines");
+		notes_remove(recording, "code");
+	}
+}
+
 bool view_print(const struct view *view, const struct inputs *inputs, FILE *out, GError **error)
 {
 	g_auto(groups_t) groups;
 
 	groups_init(&groups, &view->grouping);
-	for_each(recording, &inputs->recordings)
+	groups.dictionary.offsets_as_names = view->format == FORMAT_TEXT;
+	for_each(recording, &inputs->recordings) {
+		drop_idle_notes(view, *recording);
 		if (!groups_add(&groups, *recording, &inputs->filter, error))
 			return false;
+	}
 	groups_sort(&groups);
 
 	struct report report = {

@@ -1,34 +1,17 @@
 #include "collect/kernel_map.h"
 
-#include <elf.h>
 #include <stdio.h>
 
-#include "base/cursor.h"
 #include "base/file.h"
 #include "base/rights.h"
+#include "binary/running_kernel.h"
 
 #define KERNEL_HALF (UINT64_C(1) << 63)
 
-static void read_build_id(const char *notes_path, struct map_record *map)
+static void read_build_id(const char *module, struct map_record *map)
 {
-	g_autofree char *bytes = NULL;
-	size_t size = 0;
-
-	g_file_get_contents(notes_path, &bytes, &size, NULL);
-	for (struct cursor notes = cursor_over(bytes, size); cursor_left(&notes);) {
-		Elf64_Nhdr note;
-
-		cursor_copy(&notes, &note, sizeof(note));
-
-		const char *owner = cursor_take(&notes, (note.n_namesz + 3ul) & ~3ul);
-		const void *id = cursor_take(&notes, (note.n_descsz + 3ul) & ~3ul);
-
-		if (owner && id && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
-		    !memcmp(owner, "GNU", 4) && note.n_descsz <= sizeof(map->build_id)) {
-			memcpy(map->build_id, id, note.n_descsz);
-			map->build_id_size = note.n_descsz;
-		}
-	}
+	map->build_id_size =
+		running_kernel_read_build_id(module, map->build_id, sizeof(map->build_id));
 }
 
 /* It comes near the top, and the kernel formats only as much of the file as is read. */
@@ -68,7 +51,7 @@ bool kernel_map_find_text(struct record *record)
 
 	*record = (struct record){ .type = RECORD_MAP };
 	kernel_map_place_text(record, text);
-	read_build_id("/sys/kernel/notes", &record->map);
+	read_build_id(NULL, &record->map);
 	return text;
 }
 
@@ -83,11 +66,9 @@ static void describe_module(struct reducer *reducer, char *module, enum record_t
 	record.map.size = strtoull(module, &module, 10);
 
 	g_autofree char *name = g_strdup_printf("[%s]", module + 1);
-	g_autofree char *notes =
-		g_strdup_printf("/sys/module/%s/notes/.note.gnu.build-id", module + 1);
 
 	record.name = name;
-	read_build_id(notes, &record.map);
+	read_build_id(module + 1, &record.map);
 	if (record.map.start)
 		reducer_add(reducer, &record);
 }

@@ -21,6 +21,7 @@ void machine_set_date(struct recording *recording, uint64_t wall_clock)
 	g_autofree char *date = g_date_time_format(time, "%FT%TZ");
 
 	fact_set_text(recording, "date", date);
+	fact_set_number(recording, "wall_clock", wall_clock);
 }
 
 void machine_describe(struct recording *recording, const struct plan *plan)

@@ -1,6 +1,5 @@
 #include "resolve/images.h"
 
-#include "base/clock.h"
 #include "binary/running_kernel.h"
 #include "resolve/elf_image.h"
 #include "resolve/kernel_image.h"
@@ -10,13 +9,8 @@
 void image_source_init(struct image_source *source, const struct recording *recording,
 		       const struct resolve_options *options)
 {
-	g_autoptr(GDateTime) date =
-		g_date_time_new_from_iso8601(fact_text(recording, "date"), NULL);
-
-	*source = (struct image_source){ recording, options, .kernel = running_kernel_new() };
-	/* The date is cut to whole seconds. */
-	if (date)
-		source->began = (g_date_time_to_unix(date) + 1) * SECOND;
+	*source = (struct image_source){ recording, options, fact_number(recording, "wall_clock"),
+					 running_kernel_new() };
 }
 
 void image_source_free(struct image_source *source)

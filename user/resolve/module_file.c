@@ -25,9 +25,22 @@ static bool has_code(struct elf_file *file)
 {
 	GElf_Shdr header;
 
-	for_each_section(section, &header, file) if (header.sh_flags & SHF_EXECINSTR &&
-						     header.sh_type == SHT_NOBITS) return false;
+	for_each_section(section, &header, file)
+		if (header.sh_flags & SHF_EXECINSTR && header.sh_type == SHT_NOBITS)
+			return false;
 	return file->segments.count;
+}
+
+/* A perf.data has room for 20 bytes: a longer id is cut, and a shorter one may be padded. */
+static bool is_same_id(const char *own, const char *recorded)
+{
+	enum { PERF_ID_LENGTH = 40 };
+	size_t length = strlen(own);
+
+	if (strlen(recorded) != PERF_ID_LENGTH || !length)
+		return !strcmp(own, recorded);
+	return !strncmp(own, recorded, MIN(length, PERF_ID_LENGTH)) &&
+	       (length >= PERF_ID_LENGTH || !recorded[length + strspn(recorded + length, "0")]);
 }
 
 static enum lack check_identity(const struct image_source *source, const struct module *module,
@@ -36,7 +49,7 @@ static enum lack check_identity(const struct image_source *source, const struct 
 	const struct file_stamp *stamp = &file->stamp;
 
 	if (module->build_id) {
-		bool same = !strcmp(file->build_id, text_of(source, module->build_id));
+		bool same = is_same_id(file->build_id, text_of(source, module->build_id));
 
 		return same && has_code(file) ? LACK_NONE : LACK_SAME_BUILD;
 	}

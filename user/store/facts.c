@@ -66,6 +66,17 @@ void note_add(struct recording *recording, const char *topic, const char *format
 	json_array_add_once(fact_list(recording, "notes"), note);
 }
 
+bool note_exists(const struct recording *recording, const char *topic)
+{
+	json_t *note;
+	size_t i;
+
+	json_array_foreach(json_object_get(recording->facts, "notes"), i, note)
+		if (!strcmp(json_member_text(note, "topic"), topic))
+			return true;
+	return false;
+}
+
 void notes_remove(struct recording *recording, const char *topic)
 {
 	json_t *notes = fact_list(recording, "notes");

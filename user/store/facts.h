@@ -2,6 +2,7 @@
  * A recording's facts are one JSON object, so any stage can add its own. These keys are shared:
  *   source        "driver", "perf", "timer", "heap"
  *   host, kernel, cpu, boot_id, command, date
+ *   wall_clock    `date` in nanoseconds since 1970
  *   origin        the collector's clock when the recording began
  *   duration      nanoseconds from beginning to end; `paused` is the part without sampling
  *   frequency     the samples a second that were asked for
@@ -26,6 +27,7 @@ json_t *fact_list(struct recording *recording, const char *key);
 /* Something that the reader must know, with its reason and remedy. A repeated note is kept once. */
 void note_add(struct recording *recording, const char *topic, const char *format, ...)
 	G_GNUC_PRINTF(3, 4);
+bool note_exists(const struct recording *recording, const char *topic);
 void notes_remove(struct recording *recording, const char *topic);
 
 /* A JSON string from bytes that may not be UTF-8. */

@@ -136,7 +136,8 @@ static void account_for_damage(struct reader *reader)
 			recording, "incomplete",
 			"%s is unfinished: its collector was killed or is still running, or the file was cut. It shows what had been written.",
 			recording->path);
-	recording->complete = reader->ended && !reader->first_damage;
+	/* The note outlasts `sepctl resolve`, which gives the file an end. */
+	recording->complete = !note_exists(recording, "incomplete");
 	reader->storage->has_totals = recording->complete && reader->storage->totals.count;
 }
 

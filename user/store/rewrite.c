@@ -1,5 +1,7 @@
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -58,6 +60,12 @@ bool writer_rewrite(struct recording *recording,
 		    void (*change)(void *context, struct sample *sample), void *context,
 		    GError **error)
 {
+	/* A collector would go on writing to the file that this one displaces. */
+	if (!recording->complete && flock(recording->storage->file.fd, LOCK_EX | LOCK_NB) &&
+	    errno == EWOULDBLOCK)
+		return fail(error, "%s is still being recorded; run `sepctl stop` first",
+			    recording->path);
+
 	struct storage *old = recording->storage, *draft = begin_draft(recording);
 	struct copy copy = { recording, change, context };
 

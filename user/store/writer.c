@@ -1,6 +1,7 @@
 #include "store/writer.h"
 
 #include <errno.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 
 #include "store/storage.h"
@@ -36,6 +37,7 @@ void writer_begin(struct recording *recording, int fd, const char *path)
 {
 	recording->path = g_strdup(path);
 	recording->storage = storage_begin(fd, false, true);
+	flock(fd, LOCK_EX | LOCK_NB); /* see writer_rewrite */
 }
 
 bool writer_begin_in_memory(struct recording *recording, const char *path, bool timed,
