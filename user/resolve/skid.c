@@ -1,7 +1,8 @@
 #include "resolve/skid.h"
 
-#include "events/event.h"
 #include "resolve/skid_causes.h"
+
+enum { LONGEST_ASSUMED_SKID = 24 };
 
 static void count_samples(void *context, const struct sample *samples, size_t count)
 {
@@ -41,18 +42,49 @@ static void find_suspects(struct graph *graph, const uint64_t *counts, suspect_l
 	}
 }
 
-static int by_point(const void *a, const void *b)
+/* Without calibration: mostly short, with a long tail. */
+static void assume_skid(struct skid *skid)
 {
-	const struct blame *first = a, *second = b;
+	*skid = (struct skid){ .chances[1] = 1 };
+	for (unsigned distance = 2; distance <= LONGEST_ASSUMED_SKID; distance++)
+		skid->chances[distance] = 0.75F * skid->chances[distance - 1];
+	skid_normalise(skid);
+}
 
-	return COMPARE(first->point, second->point) ?: COMPARE(first->location, second->location);
+static void correct_measure(struct graph *graph, uint32_t measure, const suspect_list *suspects)
+{
+	enum event_cause cause = graph->recording->measures.items[measure].cause;
+	bool anything_can_cause = cause == CAUSE_TIME || cause == CAUSE_INSTRUCTION;
+	struct skid skid;
+
+	if (!calibration_skid(graph->recording, measure, &skid))
+		assume_skid(&skid);
+	if (anything_can_cause && (!skid.measured || skid.chances[1] > 0.9))
+		skid_step_back(graph, suspects, cause == CAUSE_TIME);
+	else
+		skid_spread_back(graph, suspects, cause, &skid);
+}
+
+/* A counting sort: each point's blames are together already, and there may be very many. */
+static void sort_blames(struct recording *recording)
+{
+	g_autofree uint32_t *starts = g_new0(uint32_t, recording->points.count + 1);
+	struct names *names = &recording->names;
+	g_autofree struct blame *unsorted =
+		g_memdup2(names->blames.items, names->blames.count * sizeof(*unsorted));
+
+	for_each(blame, &names->blames)
+		starts[blame->point + 1]++;
+	for (uint32_t point = 1; point < recording->points.count; point++)
+		starts[point] += starts[point - 1];
+	for (uint32_t i = 0; i < names->blames.count; i++)
+		names->blames.items[starts[unsorted[i].point]++] = unsorted[i];
 }
 
 void skid_correct(struct recording *recording, struct image *const *images)
 {
 	g_autofree uint64_t *counts = g_new0(uint64_t, recording->points.count);
 	g_autofree suspect_list *suspects = g_new0(suspect_list, recording->measures.count);
-	unsigned corrected_measures = 0;
 	struct graph graph;
 
 	/* Samples that cannot be read need no correction; whoever reads them next says why. */
@@ -60,15 +92,11 @@ void skid_correct(struct recording *recording, struct image *const *images)
 		return;
 	graph_init(&graph, recording, images);
 	find_suspects(&graph, counts, suspects);
-	for (uint32_t row = 0; row < recording->measures.count; row++) {
-		if (!suspects[row].count)
-			continue;
-		skid_step_back(&graph, &suspects[row],
-			       recording->measures.items[row].cause == CAUSE_TIME);
-		array_free(&suspects[row]);
-		corrected_measures++;
+	for (uint32_t measure = 0; measure < recording->measures.count; measure++) {
+		if (suspects[measure].count)
+			correct_measure(&graph, measure, &suspects[measure]);
+		array_free(&suspects[measure]);
 	}
-	if (corrected_measures > 1)
-		array_sort(&recording->names.blames, by_point);
+	sort_blames(recording);
 	graph_free(&graph);
 }

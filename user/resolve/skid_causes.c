@@ -41,7 +41,7 @@ static void add_blame(struct graph *graph, const struct suspect *suspect, const 
 void causes_commit(struct graph *graph, const struct suspect *suspect, cause_list *causes)
 {
 	uint32_t parts = CLAMP(suspect->count, 1, FINEST_SPLIT), dealt = 0;
-	double start = (uint32_t)(suspect->point * 2654435769U) / 4294967296.0;
+	double start = suspect_offset(suspect);
 	double total = 0, sum = 0;
 
 	for_each(cause, causes)

@@ -1,7 +1,9 @@
 /* What the two methods of correction share: the samples that they work on, and their answer. */
 #pragma once
 
+#include "events/event.h"
 #include "resolve/skid_ways.h"
+#include "store/calibration.h"
 
 /* A point to be corrected. */
 struct suspect {
@@ -10,6 +12,12 @@ struct suspect {
 };
 
 typedef ARRAY(struct suspect) suspect_list;
+
+/* From 0 up to 1, evenly spread over the points, so that their roundings cancel out. */
+static inline double suspect_offset(const struct suspect *suspect)
+{
+	return (uint32_t)(suspect->point * 2654435769U) / 4294967296.0;
+}
 
 struct cause {
 	uint32_t node;
@@ -28,3 +36,6 @@ float likely_cost(const struct instruction *instruction);
 
 /* Corrects the samples of one event whose interrupt comes right after the cause. */
 void skid_step_back(struct graph *graph, const suspect_list *suspects, bool by_cost);
+/* Corrects those of an event whose interrupt comes some way after it. */
+void skid_spread_back(struct graph *graph, const suspect_list *suspects, enum event_cause cause,
+		      const struct skid *skid);

@@ -99,6 +99,11 @@ uint32_t graph_find_within(const struct graph *graph, const struct routine *rout
 /* Marks the landings of a routine that was just decoded, from the jump tables that it uses. */
 void graph_read_jump_tables(struct graph *graph, const struct routine *routine);
 
+static inline int compare_numbers(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
 /* The instruction above, if control can fall from it to this one. */
 static inline uint32_t graph_above(const struct graph *graph, uint32_t node)
 {

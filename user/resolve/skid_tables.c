@@ -21,11 +21,6 @@ static bool may_name_table(const struct instruction *instruction)
 	       instruction->traits & (TRAIT_INDEXED | TRAIT_ADDRESS_ONLY);
 }
 
-static int by_value(const void *a, const void *b)
-{
-	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static void find_addresses(struct tables *tables)
 {
 	uint32_t kept = 0;
@@ -34,7 +29,7 @@ static void find_addresses(struct tables *tables)
 		if (may_name_table(graph_instruction(tables->graph, node)))
 			array_push(&tables->addresses,
 				   graph_instruction(tables->graph, node)->target);
-	array_sort(&tables->addresses, by_value);
+	array_sort(&tables->addresses, compare_numbers);
 	for_each(address, &tables->addresses)
 		if (!kept || tables->addresses.items[kept - 1] != *address)
 			tables->addresses.items[kept++] = *address;
@@ -84,7 +79,7 @@ static uint16_t table_of_jump(const struct tables *tables, uint32_t node)
 
 		if (may_name_table(instruction))
 			found = bsearch(&instruction->target, tables->addresses.items,
-					tables->addresses.count, sizeof(uint64_t), by_value);
+					tables->addresses.count, sizeof(uint64_t), compare_numbers);
 		if (found && tables->believed.items[found - tables->addresses.items])
 			return found - tables->addresses.items + 1;
 		node = graph_is_straight(tables->graph, node) ? node - 1 : 0;

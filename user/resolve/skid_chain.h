@@ -1,0 +1,47 @@
+/*
+ * Code as a Markov chain, for samples that land a varying distance after their cause. Each
+ * instruction causes events at some rate, and each sample then wanders on through the chain. The
+ * rates and the odds of each branch are fitted so that the chain explains where samples landed.
+ */
+#pragma once
+
+#include "resolve/skid_causes.h"
+
+struct state {
+	uint32_t node;
+	uint32_t first_arc; /* its arcs in end at the next state's */
+	float samples;
+	bool begins_block;
+	bool open; /* it is reached from code that is not known */
+};
+
+struct arc {
+	uint32_t from, to; /* states */
+	uint32_t kind; /* enum way_kind */
+};
+
+struct chain {
+	struct graph *graph;
+	const struct skid *skid;
+	enum event_cause cause;
+	ARRAY(struct state) states; /* and one more, which ends the arcs */
+	ARRAY(struct arc) arcs;
+
+	/* What chain_fit finds: each state's rate, each state's rate from outside, each arc's odds. */
+	float *rates, *inflows, *odds;
+	/* Row n: how many samples pass each state with n more instructions to go. */
+	float *passing;
+	float beyond[MOST_SKID + 1]; /* the chance of a skid greater than n */
+};
+
+static inline uint32_t chain_size(const struct chain *chain)
+{
+	return chain->states.count - 1;
+}
+
+void chain_fit(struct chain *chain, unsigned rounds);
+void chain_free(struct chain *chain);
+
+/* Follows a point's samples back from their state, and lists where they began. */
+void chain_trace(const struct chain *chain, const struct suspect *suspect, uint32_t state,
+		 const way_list *last_ways, cause_list *causes);

@@ -1,0 +1,137 @@
+/*
+ * A point's samples are laid at even steps along a line. Each step back through the chain divides
+ * the line among the ways they may have come, and only pieces that hold a sample are followed.
+ */
+#include "resolve/skid_chain.h"
+
+enum { MOST_TRACED = 256 };
+
+struct tracer {
+	const struct chain *chain;
+	const struct suspect *suspect;
+	const way_list *last_ways;
+	cause_list *causes;
+};
+
+struct trail {
+	uint32_t state;
+	unsigned steps;
+	double from, to; /* its piece of the line, on which samples are the whole numbers */
+	uint32_t returns_to; /* after the outermost call that it has gone back into */
+	uint8_t entered, left; /* calls */
+};
+
+static int samples_on(double from, double to)
+{
+	return (int)to - (int)from;
+}
+
+static void conclude(const struct tracer *tracer, struct cause cause)
+{
+	for_each(known, tracer->causes) {
+		if (known->node == cause.node && known->flags == cause.flags &&
+		    known->returns_to == cause.returns_to) {
+			known->weight += cause.weight;
+			return;
+		}
+	}
+	array_push(tracer->causes, cause);
+}
+
+static void conclude_here(const struct tracer *tracer, const struct trail *trail, int samples)
+{
+	/* A blame can leave one call and enter one; beyond that its stack is only near the truth. */
+	uint32_t flags = (trail->left ? BLAME_LEAVES_CALL : 0) |
+			 (trail->left > 1 || trail->entered > 1 ? BLAME_DOUBTFUL : 0);
+
+	conclude(tracer, (struct cause){ tracer->chain->states.items[trail->state].node, flags,
+					 trail->entered ? trail->returns_to : 0, samples });
+}
+
+/* Whether what is known of this sample agrees with an arc. */
+static bool agrees(const struct tracer *tracer, const struct trail *trail, const struct arc *arc)
+{
+	uint32_t node = tracer->chain->states.items[arc->from].node;
+
+	if (arc->kind == WAY_CALL && trail->entered == 1)
+		return node + 1 == trail->returns_to;
+	if (trail->steps || !tracer->last_ways || arc->from == arc->to)
+		return true;
+	for_each(way, tracer->last_ways)
+		if (way->node == node)
+			return true;
+	return false;
+}
+
+static float arc_weight(const struct chain *chain, const struct trail *trail, uint32_t arc)
+{
+	size_t row = (size_t)(trail->steps + 1) * chain_size(chain);
+
+	return chain->odds[arc] * chain->passing[row + chain->arcs.items[arc].from];
+}
+
+static struct trail step_back(const struct chain *chain, struct trail trail, const struct arc *arc)
+{
+	if (arc->kind == WAY_RETURN && !trail.entered++)
+		trail.returns_to = chain->states.items[trail.state].node;
+	else if (arc->kind == WAY_CALL && trail.entered)
+		trail.entered--;
+	else if (arc->kind == WAY_CALL)
+		trail.left++;
+	trail.state = arc->from;
+	trail.steps++;
+	return trail;
+}
+
+static void follow(const struct tracer *tracer, const struct trail *trail)
+{
+	const struct chain *chain = tracer->chain;
+	const struct state *state = &chain->states.items[trail->state];
+	uint32_t end = trail->steps < chain->skid->longest ? state[1].first_arc : state->first_arc;
+	double here = chain->skid->chances[trail->steps] * chain->rates[trail->state];
+	double outside = chain->beyond[trail->steps] * chain->inflows[trail->state];
+	double all = 0, agreed = 0, at = trail->from;
+
+	for (uint32_t arc = state->first_arc; arc < end; arc++) {
+		all += arc_weight(chain, trail, arc);
+		if (end - state->first_arc > 1 && agrees(tracer, trail, &chain->arcs.items[arc]))
+			agreed += arc_weight(chain, trail, arc);
+	}
+
+	double scale = (trail->to - trail->from) / (here + outside + all + 1e-30);
+
+	for (uint32_t arc = state->first_arc; arc < end; arc++) {
+		if (agreed > 0 && !agrees(tracer, trail, &chain->arcs.items[arc]))
+			continue;
+
+		double piece = arc_weight(chain, trail, arc) * scale * (agreed > 0 ? all / agreed : 1);
+		double reached = MIN(at + piece, trail->to);
+
+		if (samples_on(at, reached)) {
+			struct trail next = step_back(chain, *trail, &chain->arcs.items[arc]);
+
+			next.from = at;
+			next.to = reached;
+			follow(tracer, &next);
+		}
+		at = reached;
+	}
+
+	double own_end = here > 0 && outside == 0 ? trail->to : MIN(at + here * scale, trail->to);
+
+	if (samples_on(at, own_end))
+		conclude_here(tracer, trail, samples_on(at, own_end));
+	/* Where the cause is out of sight, the samples stay where they fell. */
+	if (samples_on(own_end, trail->to))
+		conclude(tracer, (struct cause){ tracer->suspect->node, BLAME_DOUBTFUL, 0,
+						 samples_on(own_end, trail->to) });
+}
+
+void chain_trace(const struct chain *chain, const struct suspect *suspect, uint32_t state,
+		 const way_list *last_ways, cause_list *causes)
+{
+	const struct tracer tracer = { chain, suspect, last_ways, causes };
+	double start = suspect_offset(suspect);
+
+	follow(&tracer, &(struct trail){ state, 0, start, start + MIN(suspect->count, MOST_TRACED) });
+}
