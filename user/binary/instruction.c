@@ -1,9 +1,9 @@
 #include "binary/instruction.h"
 
-#include <Zydis/Zydis.h>
 #include <string.h>
 
 #include "base/array.h"
+#include "binary/instruction_zydis.h"
 
 /* What all instructions that begin with the same prefixes, opcode, ModRM and SIB have in common. */
 struct encoding {
@@ -27,13 +27,6 @@ struct decoder {
 	ARRAY(struct encoding) encodings;
 	uint64_t address_mask;
 };
-
-static void start_zydis(ZydisDecoder *zydis, bool is_32_bit)
-{
-	ZydisDecoderInit(zydis,
-			 is_32_bit ? ZYDIS_MACHINE_MODE_LONG_COMPAT_32 : ZYDIS_MACHINE_MODE_LONG_64,
-			 is_32_bit ? ZYDIS_STACK_WIDTH_32 : ZYDIS_STACK_WIDTH_64);
-}
 
 struct decoder *decoder_new(bool is_32_bit)
 {
@@ -131,17 +124,6 @@ static bool is_near(const ZydisDecodedOperand *operand)
 	return operand->mem.index == ZYDIS_REGISTER_NONE &&
 	       (base == ZYDIS_REGISTER_NONE || base == ZYDIS_REGISTER_RIP ||
 		base == ZYDIS_REGISTER_RSP || base == ZYDIS_REGISTER_ESP);
-}
-
-static bool uses_vectors(const ZydisDecodedInstruction *decoded,
-			 const ZydisDecodedOperand *operands)
-{
-	for (int i = 0; i < decoded->operand_count; i++)
-		if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-		    operands[i].reg.value >= ZYDIS_REGISTER_ST0 &&
-		    operands[i].reg.value <= ZYDIS_REGISTER_TMM7)
-			return true;
-	return false;
 }
 
 static enum effort effort_of(const ZydisDecodedInstruction *decoded,
@@ -358,42 +340,4 @@ void decoder_read(struct decoder *decoder, const uint8_t *bytes, size_t size, ui
 	if (instruction->traits & TRAIT_RELATIVE)
 		instruction->target += address + instruction->length;
 	instruction->target &= decoder->address_mask;
-}
-
-static void start_formatter(ZydisFormatter *formatter, enum syntax syntax)
-{
-	static const struct {
-		ZydisFormatterProperty property;
-		ZyanUPointer value;
-	} settings[] = {
-		{ ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE },
-		{ ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE, ZYDIS_PADDING_DISABLED },
-		{ ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_PADDING_DISABLED },
-		{ ZYDIS_FORMATTER_PROP_IMM_PADDING, ZYDIS_PADDING_DISABLED },
-		{ ZYDIS_FORMATTER_PROP_IMM_SIGNEDNESS, ZYDIS_SIGNEDNESS_AUTO },
-	};
-
-	ZydisFormatterInit(formatter, syntax == SYNTAX_INTEL ? ZYDIS_FORMATTER_STYLE_INTEL
-							     : ZYDIS_FORMATTER_STYLE_ATT);
-	for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
-		ZydisFormatterSetProperty(formatter, settings[i].property, settings[i].value);
-}
-
-struct instruction_text instruction_format(const uint8_t *bytes, size_t size, uint64_t address,
-					   bool is_32_bit, enum syntax syntax)
-{
-	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-	struct instruction_text result;
-	ZydisDecodedInstruction decoded;
-	ZydisFormatter formatter;
-	ZydisDecoder zydis;
-
-	start_zydis(&zydis, is_32_bit);
-	start_formatter(&formatter, syntax);
-	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&zydis, bytes, size, &decoded, operands)) ||
-	    !ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
-		    &formatter, &decoded, operands, decoded.operand_count_visible, result.text,
-		    sizeof(result.text), address, NULL)))
-		g_snprintf(result.text, sizeof(result.text), ".byte 0x%02x", bytes[0]);
-	return result;
 }

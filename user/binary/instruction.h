@@ -80,6 +80,6 @@ struct instruction_text {
 	char text[128];
 };
 
-/* Branch targets and addresses relative to the instruction are written as absolute ones. */
+/* Spelled as objdump spells it, where that differs from Zydis in a way that could mislead. */
 struct instruction_text instruction_format(const uint8_t *bytes, size_t size, uint64_t address,
 					   bool is_32_bit, enum syntax syntax);

@@ -23,6 +23,7 @@ static const struct command *const commands[] = {
 	&status_command,
 	&record_command,
 	&report_command,
+	&annotate_command,
 	&bench_command,
 	&compare_command,
 	&resolve_command,

@@ -1,0 +1,367 @@
+#include "analyse/annotation.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "resolve/sources.h"
+
+/* One recording's contribution to an annotation. */
+struct builder {
+	struct annotation *annotation;
+	uint32_t n, function;
+	const struct census *census;
+	const struct recording *recording;
+	const struct names *names;
+	uint32_t last_string, last_file; /* most rows are in the same file as the one before */
+};
+
+static uint32_t file_for(struct builder *builder, uint32_t string)
+{
+	struct annotation *annotation = builder->annotation;
+	const char *path = recording_text(builder->recording, string);
+	uint32_t row;
+
+	if (string == builder->last_string)
+		return builder->last_file;
+	builder->last_string = string;
+	for (row = 0; row < annotation->files.count; row++)
+		if (annotation->files.items[row].recording == builder->n &&
+		    annotation->files.items[row].string == string)
+			return builder->last_file = row;
+
+	uint32_t module = builder->names->functions.items[builder->function].module;
+	const char *hash = source_hash(builder->recording, module, string);
+
+	for (row = 0; row < annotation->files.count; row++) {
+		const struct annotated_file *file = &annotation->files.items[row];
+
+		if (file->recording != builder->n && !strcmp(file->hash, hash) &&
+		    (*hash || !strcmp(file->path, path)))
+			return builder->last_file = row;
+	}
+	array_push(&annotation->files,
+		   (struct annotated_file){ path, builder->n, module, string, hash });
+	return builder->last_file = row;
+}
+
+/* Adds a census's tallies, one for each measure, to those of a row. */
+static void add_tallies(const struct builder *builder, uint32_t *tallies, const struct tally *all,
+			uint32_t row)
+{
+	struct annotation *annotation = builder->annotation;
+	const struct annotator *annotator = annotation->annotator;
+
+	for (uint32_t i = 0; i < annotator->columns.count; i++) {
+		const struct annotation_column *column = &annotator->columns.items[i];
+
+		if (column->recording != builder->n)
+			continue;
+
+		const struct tally *more =
+			&all[(size_t)row * builder->recording->measures.count + column->measure];
+
+		if (!more->inclusive.count && !more->raw.count)
+			continue;
+		if (!*tallies) {
+			*tallies = annotation->tallies.count;
+			array_resize(&annotation->tallies, *tallies + annotator->columns.count);
+		}
+		tally_add(&annotation->tallies.items[*tallies + i], more);
+	}
+}
+
+static void add_lines(struct builder *builder)
+{
+	const struct census *census = builder->census;
+
+	for (uint32_t row = census->function_lines.first[builder->function]; row;
+	     row = census->function_lines.next[row]) {
+		const struct census_line *found = &census->lines.items[row];
+		struct annotated_line line = { 0, found->line };
+
+		if (!found->file || !found->line)
+			continue;
+		line.file = file_for(builder, found->file);
+		add_tallies(builder, &line.tallies, census->of_line, row);
+		array_push(&builder->annotation->lines, line);
+	}
+}
+
+static int by_line(const void *a, const void *b)
+{
+	const struct annotated_line *first = a, *second = b;
+
+	return COMPARE(first->file, second->file) ?: COMPARE(first->line, second->line);
+}
+
+static void merge_lines(struct annotation *annotation)
+{
+	struct annotated_line *lines = annotation->lines.items;
+	struct tally *tallies = annotation->tallies.items;
+	uint32_t kept = 0;
+
+	array_sort(&annotation->lines, by_line);
+	for_each(line, &annotation->lines) {
+		if (!kept || by_line(&lines[kept - 1], line))
+			lines[kept++] = *line;
+		else if (!lines[kept - 1].tallies)
+			lines[kept - 1].tallies = line->tallies;
+		else
+			for (uint32_t i = 0; i < annotation->annotator->columns.count; i++)
+				tally_add(&tallies[lines[kept - 1].tallies + i],
+					  &tallies[line->tallies + i]);
+	}
+	annotation->lines.count = kept;
+}
+
+static void add_instruction(struct builder *builder, uint64_t address,
+			    const struct instruction *instruction, uint32_t scope_row)
+{
+	const struct scope *scope = &builder->names->scopes.items[scope_row];
+	struct annotated_instruction row = { address, *instruction,
+					     builder->annotation->parts.count };
+
+	if (scope->file && scope->line) {
+		row.file = file_for(builder, scope->file);
+		row.line = scope->line;
+	}
+	if (scope->inlined_at)
+		row.inlined = recording_text(builder->recording,
+					     builder->names->functions.items[scope->function].name);
+	array_push(&builder->annotation->instructions, row);
+}
+
+static void decode_body(struct builder *builder, const struct body *body)
+{
+	struct decoder **decoder = &builder->annotation->annotator->decoders[body->is_32_bit];
+	const uint8_t *code = builder->names->code.items + body->code;
+	const struct line *lines = builder->names->lines.items + body->first_line;
+	uint32_t next_line = 0, scope = 0;
+	struct instruction instruction;
+
+	if (!*decoder)
+		*decoder = decoder_new(body->is_32_bit);
+	for (uint32_t at = 0; at < body->code_size; at += instruction.length) {
+		while (next_line < body->line_count && lines[next_line].offset <= at)
+			scope = lines[next_line++].scope;
+		decoder_read(*decoder, code + at, body->code_size - at, body->address + at,
+			     &instruction);
+		add_instruction(builder, body->address + at, &instruction, scope);
+	}
+}
+
+static int by_address(const void *a, const void *b)
+{
+	return COMPARE(((const struct annotated_instruction *)a)->address,
+		       ((const struct annotated_instruction *)b)->address);
+}
+
+/* A return address stands for the call before it. */
+static uint64_t address_of(const struct builder *builder, uint32_t location)
+{
+	return builder->names->places.items[location].address -
+	       !!(builder->recording->locations.items[location].flags & LOCATION_RETURN);
+}
+
+static void list_addresses(struct builder *builder, uint32_t body)
+{
+	const struct by_function *locations = &builder->census->locations;
+	struct annotation *annotation = builder->annotation;
+	const struct instruction unknown = { .traits = TRAIT_INVALID };
+	uint32_t first = annotation->instructions.count, kept = first;
+
+	for (uint32_t row = locations->first[builder->function]; row; row = locations->next[row])
+		if (builder->names->places.items[row].body == body)
+			add_instruction(builder, address_of(builder, row), &unknown,
+					builder->names->places.items[row].scope);
+	if (annotation->instructions.count == first)
+		return;
+
+	struct annotated_instruction *rows = annotation->instructions.items;
+
+	qsort(rows + first, annotation->instructions.count - first, sizeof(*rows), by_address);
+	for (uint32_t row = first; row < annotation->instructions.count; row++)
+		if (kept == first || rows[kept - 1].address != rows[row].address)
+			rows[kept++] = rows[row];
+	annotation->instructions.count = kept;
+}
+
+static const uint8_t *code_of(const struct annotation *annotation,
+			      const struct annotated_part *part)
+{
+	return annotator_recording(annotation->annotator, part->recording)->names.code.items +
+	       part->body->code;
+}
+
+/* Recordings share a part only if its bytes are the same in both. */
+static uint32_t part_for(struct builder *builder, uint32_t row)
+{
+	struct annotation *annotation = builder->annotation;
+	const struct body *body = &builder->names->bodies.items[row];
+	struct annotated_part part = { body, builder->n,
+				       recording_text(builder->recording, body->symbol),
+				       recording_text(builder->recording, body->tier),
+				       annotation->instructions.count };
+
+	for_each(other, &annotation->parts)
+		if (other->recording != builder->n && body->code_size &&
+		    other->body->code_size == body->code_size &&
+		    !memcmp(code_of(annotation, other), code_of(annotation, &part),
+			    body->code_size))
+			return other - annotation->parts.items;
+	if (body->code_size)
+		decode_body(builder, body);
+	else
+		list_addresses(builder, row);
+	part.end = annotation->instructions.count;
+	array_push(&annotation->parts, part);
+	return annotation->parts.count - 1;
+}
+
+/* The last of a part's instructions that begins at or before an address. */
+static struct annotated_instruction *row_covering(const struct annotation *annotation,
+						  const struct annotated_part *part,
+						  uint64_t address)
+{
+	struct annotated_instruction *row = &annotation->instructions.items[part->first];
+
+	for (uint32_t count = part->end - part->first; count > 1; count -= count / 2)
+		if (row[count / 2].address <= address)
+			row += count / 2;
+	return row;
+}
+
+static void add_body(struct builder *builder, uint32_t body)
+{
+	const struct census *census = builder->census;
+	uint32_t number = part_for(builder, body);
+	const struct annotated_part *part = &builder->annotation->parts.items[number];
+	uint64_t shift = part->body->address - builder->names->bodies.items[body].address;
+
+	for (uint32_t row = census->locations.first[builder->function]; row;
+	     row = census->locations.next[row])
+		if (builder->names->places.items[row].body == body)
+			add_tallies(builder,
+				    &row_covering(builder->annotation, part,
+						  address_of(builder, row) + shift)
+					     ->tallies,
+				    census->of_location, row);
+}
+
+static void add_recording(struct annotation *annotation, uint32_t n)
+{
+	const struct census *census = &annotation->annotator->censuses.items[n];
+	struct builder builder = { annotation,
+				   n,
+				   annotation->subject->functions[n],
+				   census,
+				   census->recording,
+				   &census->recording->names };
+	const struct function *function = &builder.names->functions.items[builder.function];
+
+	if (function->file) {
+		uint32_t own = file_for(&builder, function->file);
+
+		annotation->files.items[own].declared_at = function->line;
+	}
+	for (uint32_t row = census->bodies.first[builder.function]; row;
+	     row = census->bodies.next[row])
+		add_body(&builder, row);
+	add_lines(&builder);
+}
+
+void annotation_init(struct annotation *annotation, struct annotator *annotator,
+		     const struct subject *subject)
+{
+	*annotation = (struct annotation){ annotator, subject };
+	array_resize(&annotation->tallies, MAX(annotator->columns.count, 1));
+	for (uint32_t n = 0; n < annotator->censuses.count; n++)
+		if (subject->functions[n])
+			add_recording(annotation, n);
+	merge_lines(annotation);
+}
+
+void annotation_free(struct annotation *annotation)
+{
+	array_free(&annotation->files);
+	array_free(&annotation->lines);
+	array_free(&annotation->parts);
+	array_free(&annotation->instructions);
+	array_free(&annotation->tallies);
+}
+
+const struct annotated_instruction *annotation_target(const struct annotation *annotation,
+						      const struct annotated_instruction *row)
+{
+	const struct annotated_part *own = &annotation->parts.items[row->part];
+	uint64_t target = row->instruction.target;
+
+	if (!(row->instruction.traits & TRAIT_DIRECT) || row->instruction.flow == FLOW_CALL)
+		return NULL;
+	if (target - own->body->address >= own->body->code_size) {
+		const struct annotated_part *found = NULL;
+
+		for_each(part, &annotation->parts)
+			if (part->recording == own->recording &&
+			    target - part->body->address < part->body->code_size)
+				found = part;
+		own = found;
+	}
+	row = own ? row_covering(annotation, own, target) : NULL;
+	return row && row->address == target ? row : NULL;
+}
+
+static guint hash_label(gconstpointer label)
+{
+	return table_hash(label, offsetof(struct label, name));
+}
+
+static gboolean same_label(gconstpointer a, gconstpointer b)
+{
+	return !memcmp(a, b, offsetof(struct label, name));
+}
+
+static const char *label_at(const struct annotation *annotation, uint32_t n, uint32_t function,
+			    uint64_t address)
+{
+	struct recording *recording = annotator_recording(annotation->annotator, n);
+	GHashTable **labels = &annotation->annotator->labels.items[n];
+	struct label key = { address, recording->names.functions.items[function].module };
+
+	if (!*labels) {
+		*labels = g_hash_table_new(hash_label, same_label);
+		for_each(label, &recording->names.labels)
+			g_hash_table_add(*labels, label);
+	}
+
+	const struct label *found = g_hash_table_lookup(*labels, &key);
+
+	return found ? recording_text(recording, found->name) : "";
+}
+
+void annotation_disassemble(const struct annotation *annotation,
+			    const struct annotated_instruction *row, enum syntax syntax,
+			    GString *out)
+{
+	const struct annotated_part *part = &annotation->parts.items[row->part];
+	const struct annotated_instruction *target = annotation_target(annotation, row);
+	const struct body *body = part->body;
+	uint64_t at = row->address - body->address;
+	const char *name = "";
+
+	if (!body->code_size)
+		return;
+	g_string_append(out,
+			instruction_format(code_of(annotation, part) + at, body->code_size - at,
+					   row->address, body->is_32_bit, syntax)
+				.text);
+	if (row->instruction.traits & TRAIT_REFERS && row->instruction.traits & TRAIT_RELATIVE)
+		g_string_append_printf(out, "  # %#" PRIx64, row->instruction.target);
+	if (target && target->part != row->part)
+		name = annotation->parts.items[target->part].symbol;
+	else if (!target && row->instruction.traits & (TRAIT_DIRECT | TRAIT_REFERS))
+		name = label_at(annotation, part->recording, body->function,
+				row->instruction.target);
+	if (*name)
+		g_string_append_printf(out, " <%s>", name);
+}

@@ -1,0 +1,119 @@
+/*
+ * Functions with their samples on each source line and instruction, from the stored code of one or
+ * more recordings. An annotator lists the functions; an annotation is one of them worked out.
+ * Strings belong to the recordings, and are as the profiled program spelled them.
+ */
+#pragma once
+
+#include "analyse/census.h"
+#include "binary/instruction.h"
+
+/* An event that has samples in one recording. */
+struct annotation_column {
+	const char *event;
+	uint32_t recording, measure;
+	enum measure_unit unit;
+	struct total total;
+	bool corrected; /* its raw counts may differ */
+};
+
+/* A function, matched by its names across the recordings. */
+struct subject {
+	const char *name, *module;
+	uint32_t *functions; /* its row in each recording, or 0 */
+	struct tally *tallies; /* for each column */
+	double rank; /* its greatest share of any column */
+};
+
+struct annotator {
+	ARRAY(struct census) censuses; /* one for each recording */
+	ARRAY(struct annotation_column) columns;
+	ARRAY(struct subject) subjects; /* all that have samples or are in stacks; heaviest first */
+	ARRAY(GHashTable *) labels; /* for each recording, made when first needed */
+	struct decoder *decoders[2];
+};
+
+struct annotator *annotator_new(struct recording *const *recordings, unsigned count,
+				const struct filter *filter, GError **error);
+void annotator_free(struct annotator *annotator);
+typedef struct annotator annotator_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(annotator_t, annotator_free)
+
+/* Whether samples fell in the function itself, before or after correction. */
+bool subject_is_sampled(const struct annotator *annotator, const struct subject *subject);
+
+enum subject_match {
+	MATCH_NAME, /* its name, with or without parameters, or the linker's name for it */
+	MATCH_INLINED, /* the name of a sampled function that was inlined into it */
+};
+
+bool subject_matches(const struct annotator *annotator, const struct subject *subject,
+		     const char *pattern, enum subject_match match);
+
+/* One version of a source file: recordings share it only if it was the same in both. */
+struct annotated_file {
+	const char *path;
+	uint32_t recording, module, string; /* where to ask for its text */
+	const char *hash;
+	uint32_t declared_at; /* the function's first line, if it is declared here */
+};
+
+/* A line that has code or samples. */
+struct annotated_line {
+	uint32_t file, line;
+	uint32_t tallies; /* see annotation_tallies */
+};
+
+struct annotated_instruction {
+	uint64_t address;
+	struct instruction instruction;
+	uint32_t part;
+	uint32_t file, line; /* line 0 is unknown */
+	const char *inlined; /* the innermost inlined function, or NULL */
+	uint32_t tallies;
+};
+
+/* A stretch of the function's code: all of it, its cold part, a JIT tier, or another build. */
+struct annotated_part {
+	const struct body *body; /* body->code_size is 0 if the code was not kept */
+	uint32_t recording; /* the first that has it */
+	const char *symbol, *tier;
+	uint32_t first, end; /* its instructions; without code, those that have samples */
+};
+
+struct annotation {
+	struct annotator *annotator;
+	const struct subject *subject;
+	ARRAY(struct annotated_file) files; /* the function's own comes first */
+	ARRAY(struct annotated_line) lines; /* by file and line */
+	ARRAY(struct annotated_part) parts;
+	ARRAY(struct annotated_instruction) instructions;
+	ARRAY(struct tally) tallies;
+};
+
+void annotation_init(struct annotation *annotation, struct annotator *annotator,
+		     const struct subject *subject);
+void annotation_free(struct annotation *annotation);
+typedef struct annotation annotation_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(annotation_t, annotation_free)
+
+/* A row's tally for each column. Rows with no samples have `tallies` 0, which gives zeros. */
+static inline const struct tally *annotation_tallies(const struct annotation *annotation,
+						     uint32_t tallies)
+{
+	return &annotation->tallies.items[tallies];
+}
+
+static inline struct recording *annotator_recording(const struct annotator *annotator, uint32_t n)
+{
+	return annotator->censuses.items[n].recording;
+}
+
+/* The row that a direct jump goes to within the annotation, or NULL. */
+const struct annotated_instruction *annotation_target(const struct annotation *annotation,
+						      const struct annotated_instruction *row);
+
+/* Appends an instruction's text, and the name of what it refers to. */
+void annotation_disassemble(const struct annotation *annotation,
+			    const struct annotated_instruction *row, enum syntax syntax,
+			    GString *out);

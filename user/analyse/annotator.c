@@ -1,0 +1,190 @@
+#include <fnmatch.h>
+#include <string.h>
+
+#include "analyse/annotation.h"
+
+static void add_columns(struct annotator *annotator, uint32_t n, const struct filter *filter)
+{
+	const struct census *census = &annotator->censuses.items[n];
+	const struct recording *recording = census->recording;
+	g_autofree bool *corrected = g_new0(bool, recording->measures.count);
+
+	for_each(blame, &recording->names.blames)
+		if (blame->share)
+			corrected[recording->points.items[blame->point].measure] = !filter->raw;
+	for (uint32_t row = 0; row < recording->measures.count; row++) {
+		const struct measure *measure = &recording->measures.items[row];
+
+		if (census->whole[row].self.count)
+			array_push(&annotator->columns,
+				   (struct annotation_column){ recording_text(recording, measure->name), n,
+							       row, measure->unit,
+							       census->whole[row].self, corrected[row] });
+	}
+}
+
+static bool has_samples(const struct census *census, uint32_t function)
+{
+	size_t width = census->recording->measures.count;
+
+	for (size_t measure = 0; measure < width; measure++) {
+		const struct tally *tally = &census->of_function[function * width + measure];
+
+		if (tally->inclusive.count || tally->raw.count)
+			return true;
+	}
+	return false;
+}
+
+static const char *last_part(const char *path)
+{
+	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+/* Two builds of a program are often in different directories, so only last parts are compared. */
+static struct subject *subject_for(struct annotator *annotator, GHashTable *known, uint32_t n,
+				   const struct function *function)
+{
+	const struct recording *recording = annotator_recording(annotator, n);
+	const char *name = recording_text(recording, function->name);
+	const char *module = recording_text(recording, recording->modules.items[function->module].path);
+
+	for (unsigned namesake = 0;; namesake++) {
+		char *key = g_strdup_printf("%s\n%s\n%s\n%u", name, last_part(module),
+					    last_part(recording_text(recording, function->file)), namesake);
+		uint32_t row = GPOINTER_TO_UINT(g_hash_table_lookup(known, key));
+
+		if (!row) {
+			array_push(&annotator->subjects,
+				   (struct subject){ name, module, g_new0(uint32_t, annotator->censuses.count),
+						     g_new0(struct tally, annotator->columns.count) });
+			g_hash_table_insert(known, key, GUINT_TO_POINTER(annotator->subjects.count));
+			return array_last(&annotator->subjects);
+		}
+		g_free(key);
+		if (!annotator->subjects.items[row - 1].functions[n])
+			return &annotator->subjects.items[row - 1];
+	}
+}
+
+static void weigh_subject(const struct annotator *annotator, struct subject *subject)
+{
+	for (uint32_t i = 0; i < annotator->columns.count; i++) {
+		const struct annotation_column *column = &annotator->columns.items[i];
+		const struct census *census = &annotator->censuses.items[column->recording];
+		size_t function = subject->functions[column->recording];
+
+		if (!function)
+			continue;
+		subject->tallies[i] =
+			census->of_function[function * census->recording->measures.count + column->measure];
+		subject->rank = MAX(subject->rank, (double)subject->tallies[i].self.weight /
+							   MAX(column->total.weight, 1));
+	}
+}
+
+static int heaviest_first(const void *a, const void *b)
+{
+	const struct subject *first = a, *second = b;
+
+	return COMPARE(second->rank, first->rank) ?: strcmp(first->name, second->name);
+}
+
+static void list_subjects(struct annotator *annotator)
+{
+	g_autoptr(GHashTable) known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	for (uint32_t n = 0; n < annotator->censuses.count; n++) {
+		const struct names *names = &annotator_recording(annotator, n)->names;
+
+		for (uint32_t row = 1; row < names->functions.count; row++)
+			if (has_samples(&annotator->censuses.items[n], row))
+				subject_for(annotator, known, n, &names->functions.items[row])->functions[n] = row;
+	}
+	for_each(subject, &annotator->subjects)
+		weigh_subject(annotator, subject);
+	array_sort(&annotator->subjects, heaviest_first);
+}
+
+struct annotator *annotator_new(struct recording *const *recordings, unsigned count,
+				const struct filter *filter, GError **error)
+{
+	g_autoptr(annotator_t) annotator = g_new0(struct annotator, 1);
+
+	array_resize(&annotator->labels, count);
+	for (unsigned n = 0; n < count; n++) {
+		array_resize(&annotator->censuses, n + 1);
+		if (!census_take(array_last(&annotator->censuses), recordings[n], filter, error))
+			return NULL;
+		add_columns(annotator, n, filter);
+	}
+	list_subjects(annotator);
+	return g_steal_pointer(&annotator);
+}
+
+void annotator_free(struct annotator *annotator)
+{
+	for_each(census, &annotator->censuses)
+		census_free(census);
+	for_each(subject, &annotator->subjects) {
+		g_free(subject->functions);
+		g_free(subject->tallies);
+	}
+	for_each(labels, &annotator->labels)
+		g_clear_pointer(labels, g_hash_table_unref);
+	array_free(&annotator->censuses);
+	array_free(&annotator->columns);
+	array_free(&annotator->subjects);
+	array_free(&annotator->labels);
+	decoder_free(annotator->decoders[0]);
+	decoder_free(annotator->decoders[1]);
+	g_free(annotator);
+}
+
+bool subject_is_sampled(const struct annotator *annotator, const struct subject *subject)
+{
+	for (uint32_t i = 0; i < annotator->columns.count; i++)
+		if (subject->tallies[i].self.count || subject->tallies[i].raw.count)
+			return true;
+	return false;
+}
+
+/* A C++ name is full of characters that a pattern would take for its own. */
+static bool name_matches(const char *name, const char *pattern)
+{
+	size_t length = strlen(pattern);
+
+	return (!strncmp(name, pattern, length) && (!name[length] || name[length] == '(')) ||
+	       !fnmatch(pattern, name, 0);
+}
+
+static bool function_matches(const struct census *census, uint32_t function, const char *pattern,
+			     enum subject_match match)
+{
+	const struct recording *recording = census->recording;
+	const struct names *names = &recording->names;
+
+	if (match == MATCH_NAME) {
+		for (uint32_t row = census->bodies.first[function]; row; row = census->bodies.next[row])
+			if (!strcmp(recording_text(recording, names->bodies.items[row].symbol), pattern))
+				return true;
+		return name_matches(recording_text(recording, names->functions.items[function].name), pattern);
+	}
+	for (uint32_t row = census->locations.first[function]; row; row = census->locations.next[row])
+		for (const struct scope *scope = &names->scopes.items[names->places.items[row].scope];
+		     scope->inlined_at; scope = &names->scopes.items[scope->inlined_at])
+			if (name_matches(recording_text(recording, names->functions.items[scope->function].name),
+					 pattern))
+				return true;
+	return false;
+}
+
+bool subject_matches(const struct annotator *annotator, const struct subject *subject,
+		     const char *pattern, enum subject_match match)
+{
+	for (uint32_t n = 0; n < annotator->censuses.count; n++)
+		if (subject->functions[n] &&
+		    function_matches(&annotator->censuses.items[n], subject->functions[n], pattern, match))
+			return true;
+	return false;
+}

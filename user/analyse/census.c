@@ -1,0 +1,227 @@
+#include "analyse/census.h"
+
+#include <stddef.h>
+
+/* The samples that share a stack and an instruction, which are walked once for all of them. */
+struct path {
+	uint32_t stack, location, measure, unused;
+	struct total total;
+};
+
+struct counter {
+	struct census *census;
+	uint32_t width;
+	TABLE(struct path) paths;
+	uint32_t *main_blame; /* for each point, the location that has nearly all of it, or 0 */
+	/* The last path that each was counted in, so that recursion counts once. */
+	uint32_t *location_stamps, *line_stamps, *function_stamps;
+};
+
+void tally_add(struct tally *sum, const struct tally *more)
+{
+	total_add(&sum->self, more->self);
+	total_add(&sum->raw, more->raw);
+	total_add(&sum->inclusive, more->inclusive);
+	sum->shared += more->shared;
+	sum->doubtful += more->doubtful;
+}
+
+static struct total total_of(const struct hit *hit)
+{
+	return (struct total){ hit->sample.count, hit->sample.weight };
+}
+
+static void count_corrected(void *context, const struct hit *hit)
+{
+	struct counter *counter = context;
+	struct tally *tally =
+		&counter->census->of_location[(size_t)hit->location * counter->width + hit->measure];
+	struct path path = { hit->sample.stack, hit->location, hit->measure };
+	uint32_t row = table_intern_key(&counter->paths, &path, offsetof(struct path, total));
+
+	total_add(&counter->paths.items[row].total, total_of(hit));
+	total_add(&tally->self, total_of(hit));
+	if (hit->shared && counter->main_blame[hit->sample.point] != hit->location)
+		tally->shared += hit->sample.count;
+	if (hit->blame_flags & BLAME_DOUBTFUL)
+		tally->doubtful += hit->sample.count;
+}
+
+static void count_raw(void *context, const struct hit *hit)
+{
+	struct counter *counter = context;
+	size_t cell = (size_t)hit->location * counter->width + hit->measure;
+
+	total_add(&counter->census->of_location[cell].raw, total_of(hit));
+}
+
+static uint32_t function_of_place(const struct names *names, const struct place *place)
+{
+	return names->bodies.items[place->body].function;
+}
+
+static void include_once(const struct counter *counter, struct tally *tallies, uint32_t *stamps,
+			 uint32_t row, uint32_t path)
+{
+	const struct path *counted = &counter->paths.items[path];
+
+	if (stamps[row] != path + 1)
+		total_add(&tallies[(size_t)row * counter->width + counted->measure].inclusive,
+			  counted->total);
+	stamps[row] = path + 1;
+}
+
+static void include_frame(const struct counter *counter, uint32_t location, uint32_t path)
+{
+	struct census *census = counter->census;
+	const struct names *names = &census->recording->names;
+	const struct place *place = &names->places.items[location];
+
+	include_once(counter, census->of_location, counter->location_stamps, location, path);
+	include_once(counter, census->of_function, counter->function_stamps,
+		     function_of_place(names, place), path);
+	for (uint32_t scope = place->scope; scope; scope = names->scopes.items[scope].inlined_at)
+		include_once(counter, census->of_line, counter->line_stamps,
+			     census->line_of_scope[scope], path);
+}
+
+static void include_paths(struct counter *counter)
+{
+	const struct census *census = counter->census;
+	const struct recording *recording = census->recording;
+	g_autofree uint32_t *locations = g_new0(uint32_t, recording->locations.count);
+	g_autofree uint32_t *lines = g_new0(uint32_t, census->lines.count);
+	g_autofree uint32_t *functions = g_new0(uint32_t, recording->names.functions.count);
+
+	counter->location_stamps = locations;
+	counter->line_stamps = lines;
+	counter->function_stamps = functions;
+	for (uint32_t path = 0; path < counter->paths.count; path++) {
+		include_frame(counter, counter->paths.items[path].location, path);
+		for (uint32_t call = counter->paths.items[path].stack; call;
+		     call = recording->calls.items[call].caller)
+			include_frame(counter, recording->calls.items[call].location, path);
+	}
+}
+
+static void sum_locations(struct census *census, uint32_t width)
+{
+	const struct names *names = &census->recording->names;
+
+	for (uint32_t location = 0; location < census->recording->locations.count; location++) {
+		const struct place *place = &names->places.items[location];
+		size_t line = census->line_of_scope[place->scope];
+		size_t function = function_of_place(names, place);
+
+		for (uint32_t measure = 0; measure < width; measure++) {
+			const struct tally *own = &census->of_location[(size_t)location * width + measure];
+
+			tally_add(&census->whole[measure], own);
+			tally_add(&census->of_line[line * width + measure], own);
+			tally_add(&census->of_function[function * width + measure], own);
+		}
+	}
+}
+
+static void number_lines(struct census *census)
+{
+	const struct names *names = &census->recording->names;
+
+	census->line_of_scope = g_new0(uint32_t, names->scopes.count);
+	array_resize(&census->lines, 1);
+	for (uint32_t row = 1; row < names->scopes.count; row++) {
+		const struct scope *scope = &names->scopes.items[row];
+		uint32_t outer = census->line_of_scope[scope->inlined_at];
+		struct census_line line = { scope->inlined_at ? census->lines.items[outer].function
+							      : scope->function,
+					    scope->file, scope->line };
+
+		census->line_of_scope[row] = table_intern(&census->lines, line);
+	}
+}
+
+static struct by_function lists_new(const struct names *names, uint32_t rows)
+{
+	return (struct by_function){ g_new0(uint32_t, names->functions.count), g_new0(uint32_t, rows) };
+}
+
+static void lists_add(struct by_function *lists, uint32_t function, uint32_t row)
+{
+	lists->next[row] = lists->first[function];
+	lists->first[function] = row;
+}
+
+static void lists_free(struct by_function *lists)
+{
+	g_free(lists->first);
+	g_free(lists->next);
+}
+
+static void list_by_function(struct census *census)
+{
+	const struct names *names = &census->recording->names;
+
+	census->bodies = lists_new(names, names->bodies.count);
+	census->locations = lists_new(names, names->places.count);
+	census->function_lines = lists_new(names, census->lines.count);
+	for (uint32_t row = names->bodies.count - 1; row; row--)
+		lists_add(&census->bodies, names->bodies.items[row].function, row);
+	for (uint32_t row = 1; row < names->places.count; row++)
+		lists_add(&census->locations, function_of_place(names, &names->places.items[row]), row);
+	for (uint32_t row = 1; row < census->lines.count; row++)
+		lists_add(&census->function_lines, census->lines.items[row].function, row);
+}
+
+static bool count_hits(struct counter *counter, const struct filter *filter, GError **error)
+{
+	struct recording *recording = counter->census->recording;
+	g_autofree uint32_t *main_blame = g_new0(uint32_t, recording->points.count);
+	struct filter wide = *filter;
+
+	for_each(blame, &recording->names.blames)
+		if (blame->share >= BLAME_WHOLE / 10 * 9)
+			main_blame[blame->point] = blame->location;
+	counter->main_blame = main_blame;
+	wide.functions = NULL;
+	if (!hits_visit(recording, &wide, false, count_corrected, counter, error))
+		return false;
+	wide.raw = true;
+	return hits_visit(recording, &wide, false, count_raw, counter, error);
+}
+
+bool census_take(struct census *census, struct recording *recording, const struct filter *filter,
+		 GError **error)
+{
+	size_t width = recording->measures.count;
+	struct counter counter = { census, width };
+
+	*census = (struct census){ recording };
+	number_lines(census);
+	list_by_function(census);
+	census->whole = g_new0(struct tally, width);
+	census->of_location = g_new0(struct tally, recording->locations.count * width);
+	census->of_line = g_new0(struct tally, census->lines.count * width);
+	census->of_function = g_new0(struct tally, recording->names.functions.count * width);
+
+	bool counted = count_hits(&counter, filter, error);
+
+	if (counted) {
+		sum_locations(census, width);
+		include_paths(&counter);
+	}
+	table_free(&counter.paths);
+	return counted;
+}
+
+void census_free(struct census *census)
+{
+	table_free(&census->lines);
+	g_free(census->line_of_scope);
+	g_free(census->whole);
+	g_free(census->of_location);
+	g_free(census->of_line);
+	g_free(census->of_function);
+	lists_free(&census->bodies);
+	lists_free(&census->locations);
+	lists_free(&census->function_lines);
+}

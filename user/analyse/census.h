@@ -1,0 +1,38 @@
+/* One recording's samples at each location and source line, corrected and raw, for annotation. */
+#pragma once
+
+#include "analyse/group.h"
+
+struct tally {
+	struct total self, raw;
+	struct total inclusive; /* with what is called or inlined from here */
+	/* Of self.count: blame that other instructions have a fair part in; blame that is a guess. */
+	uint64_t shared, doubtful;
+};
+
+void tally_add(struct tally *sum, const struct tally *more);
+
+/* A source line as part of one real function, into which it may be inlined. */
+struct census_line {
+	uint32_t function, file, line;
+};
+
+/* Rows of other tables, listed by the function that they belong to. */
+struct by_function {
+	uint32_t *first; /* for each function */
+	uint32_t *next; /* for each row; 0 ends a list */
+};
+
+/* Each array of tallies has a row of recording->measures.count for each thing counted. */
+struct census {
+	struct recording *recording;
+	TABLE(struct census_line) lines;
+	uint32_t *line_of_scope;
+	struct tally *whole, *of_location, *of_line, *of_function;
+	struct by_function bodies, locations, function_lines;
+};
+
+/* The filter's functions are ignored: they choose what is shown, not what is counted. */
+bool census_take(struct census *census, struct recording *recording, const struct filter *filter,
+		 GError **error);
+void census_free(struct census *census);
