@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "collect/self_test.h"
 #include "show/findings.h"
 
 extern const struct command doctor_command;
@@ -19,10 +20,29 @@ static int check_machine(enum format format)
 	return 0;
 }
 
+static int test_pmu(bool testing, bool calibrating, enum format format, GError **error)
+{
+	g_auto(finding_list) findings = { 0 };
+	bool passed = !testing || self_test(&findings);
+
+	if (passed && calibrating)
+		passed = calibrate(&findings, error);
+	if (findings.count)
+		findings_print(stdout, &findings, format);
+	if (passed && calibrating && format == FORMAT_TEXT)
+		puts("\nNew recordings on this machine use these figures; `sepctl resolve` applies them to old ones.");
+	return passed ? 0 : ERROR_FAILED;
+}
+
 static int run(int argc, char **argv, GError **error)
 {
 	g_autofree char *format_name = NULL;
+	gboolean testing = FALSE, calibrating = FALSE;
 	const GOptionEntry entries[] = {
+		{ "self-test", 0, 0, G_OPTION_ARG_NONE, &testing,
+		  "Test the PMU with known loops; a pass makes precise sampling the default" },
+		{ "calibrate", 0, 0, G_OPTION_ARG_NONE, &calibrating,
+		  "Measure each event's skid, for its correction" },
 		{ "format", 0, 0, G_OPTION_ARG_STRING, &format_name, "text, csv or json",
 		  "FORMAT" },
 		{ 0 },
@@ -35,6 +55,8 @@ static int run(int argc, char **argv, GError **error)
 		return ERROR_USAGE;
 	if (argc > 1)
 		return fail_usage(error, "doctor takes no arguments, and was given '%s'", argv[1]);
+	if (testing || calibrating)
+		return test_pmu(testing, calibrating, format, error);
 	return check_machine(format);
 }
 

@@ -103,6 +103,7 @@ static gboolean take_switch(const char *option, const char *text, void *data, GE
 	plan->force |= g_str_has_suffix(option, "-force");
 	plan->as_root |= g_str_has_suffix(option, "-as-root");
 	plan->quiet_machine |= g_str_has_suffix(option, "-quiet-machine");
+	plan->imprecise |= g_str_has_suffix(option, "-no-precise");
 	plan->estimate_calls |= g_str_has_suffix(option, "-estimate-calls");
 	return TRUE;
 }
@@ -126,6 +127,8 @@ void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
 		{ "estimate-calls", 0, SWITCH(take_switch),
 		  "Estimate the calls of all functions from branch records" },
 		{ "source", 0, VALUE(take_source), "auto, driver, perf or timer", "SOURCE" },
+		{ "no-precise", 0, SWITCH(take_switch),
+		  "Use PEBS or IBS only for events with :p, and no branch records" },
 		{ "buffer-size", 0, VALUE(take_buffer_size), "The size of each CPU's buffer",
 		  "BYTES" },
 		{ "as-root", 0, SWITCH(take_switch), "Under sudo, run the command as root too" },

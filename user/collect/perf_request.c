@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/file.h"
+#include "collect/perf_precise.h"
 
 /* The most that fits a record's 16-bit size; the kernel trims it to leave room for the rest. */
 enum { LARGEST_STACK_COPY = 65528 };
@@ -49,7 +50,6 @@ struct perf_event_attr perf_request(const struct collection *collection, const s
 	struct perf_event_attr attr = perf_attributes(event->perf_type, event->perf_config);
 
 	attr.config1 = event->perf_config1;
-	attr.precise_ip = event->precise;
 	attr.exclude_user = !event->user;
 	attr.exclude_kernel = !event->kernel || (event->user && !collection->rights.kernel);
 	attr.exclude_idle = !event_is_hardware(event);
@@ -68,6 +68,7 @@ struct perf_event_attr perf_request(const struct collection *collection, const s
 		attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
 		attr.branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_ANY;
 	}
+	perf_request_precision(&attr, collection, event);
 	return attr;
 }
 

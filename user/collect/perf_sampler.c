@@ -19,11 +19,18 @@ struct timer {
 	uint64_t sampled; /* nanoseconds */
 };
 
+/* A mode that the event leaves out but the hardware cannot, as with IBS. */
+struct unwanted {
+	uint32_t stream;
+	bool kernel;
+};
+
 struct perf_sampler {
 	struct source source;
 	struct perf_set set;
 	struct collection *collection;
 	ARRAY(struct timer) timers;
+	ARRAY(struct unwanted) unwanted;
 	uint64_t throttled;
 };
 
@@ -78,6 +85,11 @@ static void take(void *context, struct perf_event_header header, bool known,
 	sampler->throttled += header.type == PERF_RECORD_THROTTLE;
 	if (!known || record->type != RECORD_SAMPLE)
 		return;
+	for_each(unwanted, &sampler->unwanted)
+		if (sampler->set.streams.items[unwanted->stream].measure ==
+			    record->sample.measure &&
+		    unwanted->kernel == ((int64_t)record->sample.ip < 0))
+			return;
 	for_each(timer, &sampler->timers) {
 		if (sampler->set.streams.items[timer->stream].measure == record->sample.measure) {
 			record->sample.weight = timer_weight(sampler, timer, record->time);
@@ -144,6 +156,7 @@ static void sampler_close(struct source *source)
 
 	perf_set_close(&sampler->set);
 	array_free(&sampler->timers);
+	array_free(&sampler->unwanted);
 	g_free(sampler);
 }
 
@@ -167,6 +180,10 @@ static void add_stream(struct perf_sampler *sampler, const struct event *event)
 			sampler->source.interval =
 				MIN(sampler->source.interval ?: SECOND, redraw_interval(&timer));
 	}
+	if (event->user != event->kernel && !stream.attr.exclude_user &&
+	    !stream.attr.exclude_kernel)
+		array_push(&sampler->unwanted,
+			   (struct unwanted){ sampler->set.streams.count, event->user });
 	array_push(&sampler->set.streams, stream);
 }
 

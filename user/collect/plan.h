@@ -19,6 +19,7 @@ struct plan {
 	enum stack_mode stacks;
 	uint64_t buffer_size; /* of each CPU's ring; 0 lets the source choose */
 	bool branches; /* inexact samples carry the newest branch record */
+	bool imprecise; /* neither precision nor branch records are added unasked */
 	bool data_addresses; /* samples carry them, so data mappings are followed too */
 
 	char **counted_functions; /* NULL, or the patterns of --count-calls */

@@ -1,7 +1,7 @@
 #include "collect/sampler.h"
 
-#include "collect/driver_sampler.h"
 #include "collect/perf_sampler.h"
+#include "collect/proven.h"
 
 static const struct event *first_event(const struct plan *plan, bool hardware)
 {
@@ -13,7 +13,7 @@ static const struct event *first_event(const struct plan *plan, bool hardware)
 
 static struct source *open_driver(struct collection *collection, GError **error)
 {
-	struct source *source = driver_sampler_open(collection, error);
+	struct source *source = proven_driver_open(collection, error);
 
 	g_prefix_error(error, "the driver cannot be used: ");
 	return source;
@@ -22,12 +22,12 @@ static struct source *open_driver(struct collection *collection, GError **error)
 static struct source *open_best(struct collection *collection, GError **error)
 {
 	g_autoptr(GError) no_driver = NULL;
-	struct source *source = driver_sampler_open(collection, &no_driver);
+	struct source *source = proven_driver_open(collection, &no_driver);
 	bool timer_will_do = collection->plan->default_events;
 
 	if (source)
 		return source;
-	source = perf_sampler_open(collection, timer_will_do ? NULL : error);
+	source = proven_perf_open(collection, timer_will_do ? NULL : error);
 
 	const char *instead = source ? "through perf_event" : "by timer";
 
@@ -62,6 +62,6 @@ struct source *sampler_open(struct collection *collection, GError **error)
 	if (plan->source == SOURCE_TIMER)
 		return timer_sampler_open(collection, error);
 	if (plan->source == SOURCE_PERF || software)
-		return perf_sampler_open(collection, error);
+		return proven_perf_open(collection, error);
 	return open_best(collection, error);
 }

@@ -1,0 +1,32 @@
+/* Loops in which every instruction is known, so that what a PMU says of them can be checked. */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+	/* Enough plain instructions after a cause for the longest skid, and for a stretch beyond. */
+	LOOP_FILLERS = 94,
+	/* The instructions in a turn of loop_divide and of loop_chase. */
+	LOOP_LENGTH = LOOP_FILLERS + 3,
+	LOOP_HOP_BYTES = 4,
+};
+
+struct loop {
+	/* `state` is the loop's own, and carries on from one call to the next. */
+	void (*run)(uint64_t turns, void *state);
+	const uint8_t *first, *end; /* the code of one turn */
+};
+
+/* A division, then additions that each wait for the last, then the only branch. */
+extern const struct loop loop_divide;
+/* The same with a load for the division. `state` holds a pointer into a ring of pointers. */
+extern const struct loop loop_chase;
+/* One load of `state`, among a few additions. The load comes first. */
+extern const struct loop loop_load;
+/* Jumps, each over bytes that never run. All but the first are reached from LOOP_HOP_BYTES back. */
+extern const struct loop loop_hop;
+/*
+ * The first instruction is a branch that goes either way at random. It falls into LOOP_FILLERS
+ * additions and two more instructions, and jumps to as many additions again. `state` holds a number.
+ */
+extern const struct loop loop_guess;
