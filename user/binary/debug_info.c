@@ -222,9 +222,9 @@ static void find_declaration(struct debug_info *info, const struct listed_unit *
 	Dwarf_Attribute attribute;
 	Dwarf_Word number;
 
-	if (!dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_line, &attribute), &number))
+	if (!dwarf_formudata(die_inherited(*function, DW_AT_decl_line, &attribute), &number))
 		description->line = number;
-	if (dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_file, &attribute), &number))
+	if (dwarf_formudata(die_inherited(*function, DW_AT_decl_file, &attribute), &number))
 		return;
 
 	Dwarf *owner = dwarf_cu_getdwarf(attribute.cu);

@@ -29,6 +29,43 @@ GHashTable *die_families_new(void)
 	return g_hash_table_new_full(NULL, NULL, NULL, free_family);
 }
 
+bool die_follow(Dwarf_Die *die, unsigned name, Dwarf_Die *target)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Die found;
+
+	if (!dwarf_attr(die, name, &attribute))
+		return false;
+	/* libdw 0.188 follows a reference into dwz's shared file only under its older name. */
+	if (attribute.form == DW_FORM_ref_sup4)
+		attribute.form = DW_FORM_GNU_ref_alt;
+	if (!dwarf_formref_die(&attribute, &found))
+		return false;
+	*target = found;
+	return true;
+}
+
+static bool step_to_origin(Dwarf_Die *die)
+{
+	return die_follow(die, DW_AT_abstract_origin, die) ||
+	       die_follow(die, DW_AT_specification, die);
+}
+
+Dwarf_Attribute *die_inherited(Dwarf_Die die, unsigned name, Dwarf_Attribute *attribute)
+{
+	for (int links = 0; !dwarf_attr(&die, name, attribute); links++)
+		if (links == MOST_LINKS || !step_to_origin(&die))
+			return NULL;
+	return attribute;
+}
+
+static const char *inherited_text(const Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formstring(die_inherited(*die, name, &attribute));
+}
+
 /* Moves `die` to its child that is, or holds, the entry at an offset. */
 static bool step_towards(GHashTable *families, Dwarf_Die *die, uint64_t offset)
 {
@@ -52,13 +89,13 @@ static const char *scope_name(Dwarf_Die *scope)
 {
 	switch (dwarf_tag(scope)) {
 	case DW_TAG_namespace:
-		return dwarf_diename(scope) ?: "(anonymous namespace)";
+		return inherited_text(scope, DW_AT_name) ?: "(anonymous namespace)";
 	case DW_TAG_class_type:
 	case DW_TAG_structure_type:
 	case DW_TAG_union_type:
-		return dwarf_diename(scope) ?: "{unnamed type}";
+		return inherited_text(scope, DW_AT_name) ?: "{unnamed type}";
 	case DW_TAG_subprogram:
-		return dwarf_diename(scope);
+		return inherited_text(scope, DW_AT_name);
 	}
 	return NULL;
 }
@@ -78,8 +115,7 @@ static char *qualified_name(GHashTable *families, Dwarf_Die declaration, const c
 	Dwarf_Die scope;
 
 	for (int i = 0; i < MOST_LINKS; i++)
-		if (!die_follow(&declaration, DW_AT_abstract_origin, &declaration) &&
-		    !die_follow(&declaration, DW_AT_specification, &declaration))
+		if (!step_to_origin(&declaration))
 			break;
 
 	uint64_t offset = dwarf_dieoffset(&declaration);
@@ -95,16 +131,14 @@ static char *qualified_name(GHashTable *families, Dwarf_Die declaration, const c
 
 char *die_function_name(GHashTable *families, Dwarf_Die *function)
 {
-	Dwarf_Attribute attribute;
-	const char *symbol = dwarf_formstring(
-		dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute)
-			?: dwarf_attr_integrate(function, DW_AT_MIPS_linkage_name, &attribute));
+	const char *symbol = inherited_text(function, DW_AT_linkage_name)
+				     ?: inherited_text(function, DW_AT_MIPS_linkage_name);
 
 	/* One that is not mangled is an internal alias, such as glibc's __GI_strlen. */
 	if (symbol && symbol_is_mangled(symbol))
 		return symbol_display_name(symbol);
 
-	const char *name = dwarf_diename(function);
+	const char *name = inherited_text(function, DW_AT_name);
 
 	return name && *name ? qualified_name(families, *function, name) : NULL;
 }

@@ -26,16 +26,10 @@ static inline const char *die_text(Dwarf_Die *die, unsigned name)
 }
 
 /* The entry that an attribute refers to. `target` may be `die`. */
-static inline bool die_follow(Dwarf_Die *die, unsigned name, Dwarf_Die *target)
-{
-	Dwarf_Attribute attribute;
-	Dwarf_Die found;
+bool die_follow(Dwarf_Die *die, unsigned name, Dwarf_Die *target);
 
-	if (!dwarf_formref_die(dwarf_attr(die, name, &attribute), &found))
-		return false;
-	*target = found;
-	return true;
-}
+/* An attribute of the entry, or of the abstract function or declaration behind it; or NULL. */
+Dwarf_Attribute *die_inherited(Dwarf_Die die, unsigned name, Dwarf_Attribute *attribute);
 
 /* What die_function_name remembers between calls. */
 GHashTable *die_families_new(void);
