@@ -1,21 +1,22 @@
-"""How often verdicts are right, on real runs. TRIALS=N in the environment runs fewer than 100.
+"""How often verdicts are right, on real runs. It takes five minutes; TRIALS=20 takes one.
 
-Each trial is one bench, with the default runs and rate, of three commands: a program, a copy of
-it, and the program with one function doing 5% more. Comparing the first with each of the others
-is what a bench of those two alone would print, and saves a quarter of the runs.
+Each bench, with the default runs and rate, has four commands: a program and its copy, each with
+and without one function doing 5% more. Any two of them compare as they would in a bench of their
+own, so it gives two independent trials of identical programs, and two of a slowdown.
 """
 import json
 import os
 import shutil
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from measure import perf, result, sep
 
-TRIALS = int(os.environ.get("TRIALS", 100))
-RUN_SECONDS = 0.04
+TRIALS = max(int(os.environ.get("TRIALS", 100)) // 2 * 2, 2)
+RUN_SECONDS = 0.06
 SLOWDOWN = 5
-PHASE_RUNS = max(3, 8 * TRIALS // 100)
+PHASE_RUNS = max(2, 6 * TRIALS // 100)
 PHASE_SECONDS = 2  # with 1,000 samples, chance alone puts one run in 25 outside the target
 
 
@@ -26,11 +27,10 @@ def calibrate(program):
     return round(20000 * RUN_SECONDS / (os.times().children_user - before.children_user))
 
 
-def compare(directory, version):
-    found = json.loads(sep.sepctl("compare", "--format", "json", "--base",
-                                  *directory.glob("base-*"), "--new",
-                                  *directory.glob(f"{version}-*")).stdout)
-    return found["rows"], found["totals"]
+def compare(directory, base, new):
+    return json.loads(sep.sepctl("compare", "--format", "json",
+                                 "--base", *directory.glob(f"{base}-*"),
+                                 "--new", *directory.glob(f"{new}-*")).stdout)
 
 
 def changed(rows):
@@ -38,33 +38,39 @@ def changed(rows):
             if row["verdict"] in ("faster", "slower")}
 
 
+def score_slowdown(score, rows, victim):
+    truths = {f"work{i}": 0 for i in range(8)} | {victim: SLOWDOWN}
+    covered = {row["function"] for row in rows if row["function"] in truths
+               and row["low"] is not None and row["low"] <= truths[row["function"]] <= row["high"]}
+    score["found"] += changed(rows).get(victim) == "slower"
+    score["alone"] += changed(rows) == {victim: "slower"}
+    score["covered"] += victim in covered
+    score["all covered"] += covered == set(truths)
+
+
 def verdicts(work):
     program = sep.build(work / "eight", sep.PROGRAMS / "eight.c")
-    copy = shutil.copy(program, work / "copy")
+    programs = program, shutil.copy(program, work / "copy")
     size = calibrate(program)
-    false = found = alone = covered = all_covered = 0
-    for trial in range(TRIALS):
-        directory, victim = work / str(trial), trial % 8
-        sep.sepctl("bench", "-o", directory, f"{program} {size}", f"{copy} {size}",
-                   f"{program} {size} {victim} {SLOWDOWN}")
-        rows, totals = compare(directory, "new1")
-        false += bool(changed(rows + totals))
-        rows, _ = compare(directory, "new2")
-        found += changed(rows).get(f"work{victim}") == "slower"
-        alone += changed(rows) == {f"work{victim}": "slower"}
-        truths = {f"work{i}": SLOWDOWN * (i == victim) for i in range(8)}
-        covers = {row["function"]: row["low"] <= truths[row["function"]] <= row["high"]
-                  for row in rows if row["function"] in truths and row["low"] is not None}
-        covered += covers.get(f"work{victim}", False)
-        all_covered += sum(covers.values()) == len(truths)
+    score = Counter()
+    for bench in range(TRIALS // 2):
+        directory, victim = work / str(bench), bench % 8
+        sep.sepctl("bench", "-o", directory, *(f"{each} {size} {victim} {more}"
+                                               for more in (0, SLOWDOWN) for each in programs))
+        for pair in ("base", "new1"), ("new2", "new3"):
+            same = compare(directory, *pair)
+            score["false"] += bool(changed(same["rows"] + same["totals"]))
+        for pair in ("base", "new3"), ("new1", "new2"):
+            score_slowdown(score, compare(directory, *pair)["rows"], f"work{victim}")
         shutil.rmtree(directory)
-    result("identical programs: any false verdict", f"{false} of {TRIALS}", "at most 9%",
-           false <= 0.09 * TRIALS)
+    result("identical programs: any false verdict", f"{score['false']} of {TRIALS}", "at most 9%",
+           score["false"] <= 0.09 * TRIALS)
     result(f"one function of eight {SLOWDOWN}% slower: found",
-           f"{found} of {TRIALS}; with no other blamed, {alone}", "90%", found >= 0.9 * TRIALS)
+           f"{score['found']} of {TRIALS}; with no other blamed, {score['alone']}", "90%",
+           score["found"] >= 0.9 * TRIALS)
     result("all eight intervals cover the truth",
-           f"{all_covered} of {TRIALS}; the changed one's, {covered}", "about 95%",
-           all_covered >= 0.9 * TRIALS)
+           f"{score['all covered']} of {TRIALS}; the changed one's, {score['covered']}",
+           "about 95%", score["all covered"] >= 0.9 * TRIALS)
 
 
 def perf_share(program, data):
@@ -75,7 +81,7 @@ def perf_share(program, data):
 
 
 def phases(work):
-    program = sep.build(work / "phases", sep.PROGRAMS / "phases.c")
+    program = sep.build(work / "phases", sep.PROGRAMS / "millisecond.c")
     ours, theirs = [], []
     for i in range(PHASE_RUNS):
         sep.sepctl("record", "-o", work / f"phases{i}.sep", "--", program, PHASE_SECONDS)
