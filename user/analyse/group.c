@@ -4,6 +4,7 @@
 
 #include "analyse/filter.h"
 #include "analyse/statistics.h"
+#include "store/heap.h"
 
 struct adding {
 	struct groups *groups;
@@ -34,7 +35,7 @@ static void add_hit(void *context, const struct hit *hit)
 	struct group group = { 0 };
 	struct total total = { hit->sample.count, hit->sample.weight };
 
-	if (!hit->measure)
+	if (!hit->measure || adding->columns[hit->measure] == UINT32_MAX)
 		return;
 	for (unsigned n = 0; n < groups->grouping.key_count; n++)
 		group.values[n] = key_reader_value(adding->reader, groups->grouping.keys[n], hit);
@@ -85,8 +86,11 @@ bool groups_add(struct groups *groups, struct recording *recording, const struct
 	for (uint32_t row = 1; row < recording->measures.count; row++) {
 		const struct measure *measure = &recording->measures.items[row];
 		const char *name = recording_text(recording, measure->name);
+		/* What was freed says nothing that what was allocated and leaked does not. */
+		bool redundant = !filter->events && measure->kind == MEASURE_HEAP &&
+				 row == heap_measure_row(HEAP_MEASURE_FREED);
 
-		columns[row] = filter_wants_measure(filter, recording, row)
+		columns[row] = !redundant && filter_wants_measure(filter, recording, row)
 				       ? column_for(groups, name, measure)
 				       : UINT32_MAX;
 	}
@@ -131,7 +135,8 @@ void groups_sort(struct groups *groups)
 		ranks[cell->row].row = cell->row;
 		ranks[cell->row].overall += percent;
 		if (by_event || column->name == groups->columns.items[0].name)
-			ranks[cell->row].lead += percent;
+			ranks[cell->row].lead +=
+				groups->grouping.by_count ? cell->total.count : percent;
 	}
 	qsort(ranks, count, sizeof(*ranks), heaviest_first);
 	for (uint32_t i = 0; i < count; i++) {
@@ -191,10 +196,18 @@ double column_error(const struct column *column, double percent)
 	return 1.96 * sqrt(percent * MAX(100 - percent, 0) / column->total.count);
 }
 
-/* Peaks and leaks are further views of the allocations in the first column. */
+bool column_is_breakdown(const struct groups *groups, const struct column *column)
+{
+	const struct column *first = groups->columns.items;
+
+	return column->name != first->name &&
+	       (column->kind == MEASURE_HEAP || first->kind == MEASURE_WALL_CLOCK);
+}
+
 static bool is_counted(const struct groups *groups, const struct column *column)
 {
-	return column->kind != MEASURE_HEAP || column->name == groups->columns.items[0].name;
+	return !column_is_breakdown(groups, column) ||
+	       grouping_find(&groups->grouping, KEY_EVENT) >= 0;
 }
 
 uint64_t groups_row_samples(const struct groups *groups, uint32_t row)

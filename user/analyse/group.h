@@ -39,6 +39,7 @@ struct grouping {
 	enum key keys[MOST_KEYS];
 	unsigned key_count;
 	bool by_recording; /* a column for each recording and event, rather than for each event */
+	bool by_count; /* rows are ranked by their samples, rather than by weight */
 };
 
 struct group {
@@ -98,6 +99,9 @@ uint32_t groups_lead_column(const struct groups *groups, uint32_t row);
 double groups_percent(const struct groups *groups, uint32_t row, uint32_t column);
 /* The half-width of that share's 95% interval, from sampling alone, in points. */
 double column_error(const struct column *column, double percent);
+
+/* Whether a column only tells more about the samples in the first: leaks, or blocked time. */
+bool column_is_breakdown(const struct groups *groups, const struct column *column);
 
 /* The samples of one row, and of all. Columns that describe the same samples count once. */
 uint64_t groups_row_samples(const struct groups *groups, uint32_t row);

@@ -1,4 +1,5 @@
 #include "analyse/filter.h"
+#include "analyse/waits.h"
 #include "events/event.h"
 
 struct point_state {
@@ -9,18 +10,30 @@ struct point_state {
 struct visit {
 	struct recording *recording;
 	struct sieve sieve;
+	struct wait_reader waits;
 	struct charger *charger;
 	struct point_state *points;
 	hit_visitor *visit;
 	void *context;
 };
 
-static void offer(struct visit *visit, struct hit *hit)
+static void sift(struct visit *visit, const struct hit *hit)
 {
-	if (visit->charger)
-		charger_move(visit->charger, &hit->location, &hit->sample.stack);
 	if (visit->sieve.passes_all || sieve_passes(&visit->sieve, hit))
 		visit->visit(visit->context, hit);
+}
+
+static void offer(struct visit *visit, struct hit *hit)
+{
+	bool has_state = visit->waits.wall_clock && wait_reader_complete(&visit->waits, hit);
+
+	if (visit->charger)
+		charger_move(visit->charger, &hit->location, &hit->sample.stack);
+	if (has_state) {
+		sift(visit, hit);
+		hit->measure = visit->waits.wall_clock;
+	}
+	sift(visit, hit);
 }
 
 static void offer_blamed(struct visit *visit, struct hit hit, const struct blame *blame,
@@ -114,6 +127,7 @@ bool hits_visit(struct recording *recording, const struct filter *filter, bool t
 		point->first_blame = row;
 		point->blame_count++;
 	}
+	wait_reader_init(&visit.waits, recording, filter);
 	sieve_init(&visit.sieve, recording, filter);
 
 	bool read = timed || filter->from || filter->to
@@ -121,6 +135,7 @@ bool hits_visit(struct recording *recording, const struct filter *filter, bool t
 			    : recording_scan_totals(recording, visit_samples, &visit, error);
 
 	sieve_free(&visit.sieve);
+	wait_reader_free(&visit.waits);
 	return read;
 }
 

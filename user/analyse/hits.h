@@ -14,6 +14,8 @@ struct filter {
 	struct cpus cpus;
 	uint64_t from, to; /* since the recording began; `to` is 0 for no limit */
 	bool raw; /* no skid correction */
+	bool kernel_waits; /* a wait keeps its kernel frames, rather than ending where it left user
+			      code */
 	bool call_counts; /* those alone; otherwise they are left out, unless `events` names them */
 	struct charge_rule charge; /* applied before the patterns */
 };
@@ -23,6 +25,8 @@ struct hit {
 	uint32_t measure;
 	uint32_t location; /* corrected; the point still has the raw one */
 	uint32_t blame_flags;
+	uint32_t state; /* of a thread's time: the measure running, blocked or runnable; else 0 */
+	uint32_t system_call; /* of the same: a string */
 	bool shared; /* its point's samples were split between several instructions */
 };
 
@@ -34,6 +38,7 @@ typedef void hit_visitor(void *context, const struct hit *hit);
 /*
  * Counts stay whole numbers and add up to the recording's. Unless `timed`, hits that are alike
  * may come summed, with no time. Visiting may add rows to recording->calls.
+ * A hit that has a state comes twice: the second time, its measure is MEASURE_WALL_CLOCK's.
  */
 bool hits_visit(struct recording *recording, const struct filter *filter, bool timed,
 		hit_visitor *visit, void *context, GError **error);

@@ -51,6 +51,8 @@ static int in_reading_order(const void *left, const void *right, void *context)
 	const struct total *of_a = &building->outline->totals.items[a->headings[depth] * width];
 	const struct total *of_b = &building->outline->totals.items[b->headings[depth] * width];
 
+	if (building->groups->grouping.by_count && of_a->count != of_b->count)
+		return COMPARE(of_b->count, of_a->count);
 	for (uint32_t column = 0; column < width; column++)
 		if (of_a[column].weight != of_b[column].weight)
 			return COMPARE(of_b[column].weight, of_a[column].weight);

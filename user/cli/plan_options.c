@@ -63,6 +63,15 @@ static gboolean take_buffer_size(const char *option, const char *text, void *pla
 		fail_usage(error, "%s must be from 4k to 1G", option));
 }
 
+static gboolean take_sample_bytes(const char *option, const char *text, void *plan, GError **error)
+{
+	uint64_t *bytes = &((struct plan *)plan)->heap_sample_bytes;
+
+	return text_to_size(text, option, bytes, error) &&
+	       ((*bytes && *bytes <= 1 << 30) ||
+		fail_usage(error, "%s must be from 1 to 1G; 1M suits most programs", option));
+}
+
 static gboolean take_cpus(const char *option, const char *text, void *data, GError **error)
 {
 	struct plan *plan = data;
@@ -101,6 +110,7 @@ static gboolean take_switch(const char *option, const char *text, void *data, GE
 	plan->system_wide |= !strcmp(option, "-a") || g_str_has_suffix(option, "-all");
 	plan->paused |= g_str_has_suffix(option, "-paused");
 	plan->force |= g_str_has_suffix(option, "-force");
+	plan->off_cpu |= g_str_has_suffix(option, "-off-cpu");
 	plan->as_root |= g_str_has_suffix(option, "-as-root");
 	plan->quiet_machine |= g_str_has_suffix(option, "-quiet-machine");
 	plan->imprecise |= g_str_has_suffix(option, "-no-precise");
@@ -126,6 +136,7 @@ void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
 		  "NAME[@FILE],..." },
 		{ "estimate-calls", 0, SWITCH(take_switch),
 		  "Estimate the calls of all functions from branch records" },
+		{ "off-cpu", 0, SWITCH(take_switch), "Record waits too, with stacks" },
 		{ "source", 0, VALUE(take_source), "auto, driver, perf or timer", "SOURCE" },
 		{ "no-precise", 0, SWITCH(take_switch),
 		  "Use PEBS or IBS only for events with :p, and no branch records" },
@@ -140,23 +151,46 @@ void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
 	command_add_options(options, "sampling", "What to sample:", entries, plan);
 }
 
-void plan_add_scope_options(struct plan *plan, GOptionContext *options)
+static void add_output_options(struct plan *plan, GOptionContext *options)
 {
 	const GOptionEntry entries[] = {
 		{ "output", 'o', 0, G_OPTION_ARG_FILENAME, &plan->output,
 		  "The recording (the next rNNN.sep)", "FILE" },
 		{ "force", 0, SWITCH(take_switch), "Replace that file if it exists" },
-		{ "all", 'a', SWITCH(take_switch), "Sample the whole system" },
-		{ "pid", 'p', VALUE(take_pids), "Sample these processes and their descendants",
-		  "PID,..." },
-		{ "cpus", 'C', VALUE(take_cpus), "Sample only on these CPUs", "0-3,8" },
 		{ "duration", 'd', VALUE(take_duration), "Stop sampling after this long",
 		  "SECONDS" },
 		{ "paused", 0, SWITCH(take_switch), "Wait for `sepctl resume`" },
 		{ 0 },
 	};
 
-	command_add_options(options, "scope", "Where and when:", entries, plan);
+	command_add_options(options, "recording", "The recording:", entries, plan);
+}
+
+void plan_add_scope_options(struct plan *plan, GOptionContext *options)
+{
+	const GOptionEntry entries[] = {
+		{ "all", 'a', SWITCH(take_switch), "Sample the whole system" },
+		{ "pid", 'p', VALUE(take_pids), "Sample these processes and their descendants",
+		  "PID,..." },
+		{ "cpus", 'C', VALUE(take_cpus), "Sample only on these CPUs", "0-3,8" },
+		{ 0 },
+	};
+
+	command_add_options(options, "scope", "Where:", entries, plan);
+	add_output_options(plan, options);
+}
+
+void plan_add_heap_options(struct plan *plan, GOptionContext *options)
+{
+	static const GOptionEntry entries[] = {
+		{ "sample", 0, VALUE(take_sample_bytes),
+		  "Estimate, from one sample in about this many bytes allocated", "BYTES" },
+		{ "as-root", 0, SWITCH(take_switch), "Under sudo, run the command as root too" },
+		{ 0 },
+	};
+
+	command_add_options(options, "sampling", "What to record:", entries, plan);
+	add_output_options(plan, options);
 }
 
 bool plan_complete(struct plan *plan, GError **error)
@@ -164,6 +198,12 @@ bool plan_complete(struct plan *plan, GError **error)
 	if (plan->system_wide && plan->pids.count)
 		return fail_usage(error,
 				  "-a samples every process and -p only some; give one of them");
+	if (plan->heap) {
+		plan->stacks = STACKS_DWARF;
+		return true;
+	}
+	if (plan->off_cpu && !plan->stacks)
+		plan->stacks = STACKS_AUTO;
 	plan->frequency = plan->frequency ?: DEFAULT_FREQUENCY;
 	plan->default_events |= !plan->events.count;
 	if (!plan->events.count && !event_list_parse(&plan->events, "cycles", error))

@@ -7,6 +7,8 @@
 void plan_add_sampling_options(struct plan *plan, GOptionContext *options);
 /* Adds those that say where, whom and for how long: -o, -a, -p, -d and the like. */
 void plan_add_scope_options(struct plan *plan, GOptionContext *options);
+/* For `heap`, in place of both. */
+void plan_add_heap_options(struct plan *plan, GOptionContext *options);
 /* After parsing: fills in the defaults. */
 bool plan_complete(struct plan *plan, GError **error);
 

@@ -148,6 +148,23 @@ static void append_json_events(GString *out, const struct groups *groups, uint32
 	g_string_append_c(out, '}');
 }
 
+/* The usual questions about a heap, answered without a look into "events". */
+static void append_json_heap(GString *out, const struct column *column, const struct total *total)
+{
+	static const struct {
+		const char *measure, *count, *bytes;
+	} names[] = { { "allocated", "calls", "bytes" },
+		      { "peak", "peak_blocks", "peak_bytes" },
+		      { "leaked", "leaked_blocks", "leaked_bytes" },
+		      { "temporary", "temporary_calls", "temporary_bytes" } };
+
+	for (size_t i = 0; column->kind == MEASURE_HEAP && i < G_N_ELEMENTS(names); i++)
+		if (!strcmp(column->name, names[i].measure))
+			g_string_append_printf(out, ", \"%s\": %" PRIu64 ", \"%s\": %" PRIu64,
+					       names[i].count, total->count, names[i].bytes,
+					       total->weight);
+}
+
 static void append_json_row(struct json_writer *writer, const struct report_fields *fields,
 			    uint32_t row)
 {
@@ -169,6 +186,9 @@ static void append_json_row(struct json_writer *writer, const struct report_fiel
 			       groups_total(groups, row, lead)->weight);
 	append_run_mean(out, groups, row,
 			(const char *[]){ ", \"mean\": ", ", \"low\": ", ", \"high\": " }, "null");
+	for_each(column, &groups->columns)
+		append_json_heap(out, column,
+				 groups_total(groups, row, column - groups->columns.items));
 	if (groups->columns.count > 1)
 		append_json_events(out, groups, row);
 	g_string_append_c(out, '}');
@@ -202,7 +222,10 @@ void report_print_json(const struct report *report, FILE *out)
 	g_ptr_array_set_size(encoded, report->groups->dictionary.strings.texts.count);
 	/* The rows are streamed into the heading, in place of its closing brace. */
 	format_json(text, heading);
-	g_string_append(g_string_truncate(text, text->len - 1), ", \"rows\": [");
+	g_string_truncate(text, text->len - 1);
+	for_each(column, &report->groups->columns)
+		append_json_heap(text, column, &column->total);
+	g_string_append(text, ", \"rows\": [");
 	for (uint32_t row = 0; row < report->rows; row++) {
 		append_json_row(&writer, &fields, row);
 		emit(text, out);

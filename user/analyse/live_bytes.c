@@ -1,0 +1,110 @@
+#include "analyse/live_bytes.h"
+
+#include "base/clock.h"
+#include "store/facts.h"
+#include "store/heap.h"
+
+/* What one process wrote at one time. */
+struct moment {
+	uint64_t time, process;
+	uint64_t calls, bytes[HEAP_MEASURES];
+};
+
+struct gathering {
+	const struct recording *recording;
+	TABLE(struct moment) moments;
+};
+
+static void gather(void *context, const struct hit *hit)
+{
+	struct gathering *gathering = context;
+	const struct sample *sample = &hit->sample;
+	struct moment key = { sample->time,
+			      gathering->recording->threads.items[sample->thread].process };
+	uint32_t row = table_intern_key(&gathering->moments, &key, offsetof(struct moment, calls));
+	struct moment *moment = &gathering->moments.items[row];
+	uint32_t measure = hit->measure - heap_measure_row(0);
+
+	if (measure < HEAP_MEASURES)
+		moment->bytes[measure] += sample->weight;
+	if (measure == HEAP_MEASURE_ALLOCATED)
+		moment->calls += sample->count;
+}
+
+static int by_time(const void *left, const void *right)
+{
+	return COMPARE(((const struct moment *)left)->time, ((const struct moment *)right)->time);
+}
+
+/* 1, 2 or 5 times a power of ten milliseconds. */
+static uint64_t round_length(uint64_t span, uint32_t most)
+{
+	uint64_t length = 10 * MILLISECOND;
+
+	for (unsigned step = 0; span / length >= most && length < UINT64_MAX / 5; step++)
+		length = step % 3 == 1 ? length / 2 * 5 : length * 2;
+	return length;
+}
+
+struct levels {
+	uint64_t all, *of_process;
+};
+
+/* Returns the most that was live. A process's peak may lie between its moments. */
+static uint64_t pass_moment(struct levels *levels, const struct moment *moment)
+{
+	uint64_t *own = &levels->of_process[moment->process], others = levels->all - *own;
+	const uint64_t *bytes = moment->bytes;
+	uint64_t reached = *own + bytes[HEAP_MEASURE_ALLOCATED] - bytes[HEAP_MEASURE_FREED];
+
+	*own = reached - MIN(reached, bytes[HEAP_MEASURE_LEAKED]);
+	levels->all = others + *own;
+	return others + MAX(reached, bytes[HEAP_MEASURE_PEAK]);
+}
+
+static void fill(const struct gathering *gathering, uint64_t from, uint64_t to, uint32_t most,
+		 live_intervals *intervals)
+{
+	g_autofree uint64_t *of_process = g_new0(uint64_t, gathering->recording->processes.count);
+	struct levels levels = { 0, of_process };
+	const struct moment *moments = gathering->moments.items;
+	uint32_t next = 0, count = gathering->moments.count;
+	uint64_t length = round_length(to - from, most);
+
+	while (next < count && moments[next].time < from)
+		pass_moment(&levels, &moments[next++]);
+	for (uint64_t start = from; start <= to && intervals->count < most; start += length) {
+		struct live_interval interval = { start, levels.all };
+
+		for (; next < count && moments[next].time <= MIN(start + length - 1, to); next++) {
+			uint64_t live = pass_moment(&levels, &moments[next]);
+
+			interval.live = MAX(interval.live, live);
+			interval.calls += moments[next].calls;
+			interval.bytes += moments[next].bytes[HEAP_MEASURE_ALLOCATED];
+		}
+		array_push(intervals, interval);
+	}
+}
+
+bool live_bytes_find(struct recording *recording, const struct filter *filter, uint32_t most,
+		     live_intervals *intervals, GError **error)
+{
+	struct gathering gathering = { recording };
+	struct filter from_the_start = *filter;
+
+	if (strcmp(fact_text(recording, "source"), "heap"))
+		return fail(error, "%s holds no allocations; make one with `sepctl heap`",
+			    recording->path);
+	from_the_start.from = 0;
+	from_the_start.events = NULL;
+
+	bool read = hits_visit(recording, &from_the_start, true, gather, &gathering, error);
+
+	array_sort(&gathering.moments, by_time);
+	if (read && gathering.moments.count && array_last(&gathering.moments)->time >= filter->from)
+		fill(&gathering, filter->from, array_last(&gathering.moments)->time, most,
+		     intervals);
+	table_free(&gathering.moments);
+	return read;
+}

@@ -1,0 +1,78 @@
+#include "show/live_bytes.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "show/account.h"
+#include "show/grid.h"
+
+enum { LONGEST_BAR = 40 };
+
+static double seconds_of(const struct live_interval *interval)
+{
+	return (double)interval->start / SECOND;
+}
+
+static void print_text(const live_intervals *intervals, FILE *out)
+{
+	static const char *const headings[] = { "from", "calls", "allocated", "live" };
+	struct grid *grid = grid_new();
+	uint64_t highest = 1;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(headings); i++)
+		grid_column(grid, headings[i], GRID_NUMBER);
+	grid_column(grid, "", GRID_NAME);
+	for_each(interval, intervals)
+		highest = MAX(highest, interval->live);
+	for_each(interval, intervals) {
+		g_autofree char *bar =
+			g_strnfill((double)interval->live / highest * LONGEST_BAR + 0.5, '#');
+
+		grid_format(grid, STYLE_PLAIN, "%.2f s", seconds_of(interval));
+		grid_text(grid, STYLE_PLAIN, text_count(interval->calls).text);
+		grid_text(grid, STYLE_PLAIN, format_weight(interval->bytes, UNIT_BYTES).text);
+		grid_text(grid, STYLE_PLAIN, format_weight(interval->live, UNIT_BYTES).text);
+		grid_text(grid, interval->live == highest ? STYLE_HOT : STYLE_DIM, bar);
+	}
+	fputc('\n', out);
+	grid_print(grid, out);
+}
+
+static void print_csv(const live_intervals *intervals, FILE *out)
+{
+	fputs("seconds,calls,bytes,live_bytes\n", out);
+	for_each(interval, intervals)
+		fprintf(out, "%.3f,%" PRIu64 ",%" PRIu64 ",%" PRIu64 "\n", seconds_of(interval),
+			interval->calls, interval->bytes, interval->live);
+}
+
+static void print_json(const live_intervals *intervals, json_t *account, FILE *out)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	json_t *rows = json_array();
+
+	for_each(interval, intervals)
+		json_array_append_new(rows, json_pack("{sfsIsIsI}", "seconds", seconds_of(interval),
+						      "calls", (json_int_t)interval->calls, "bytes",
+						      (json_int_t)interval->bytes, "live_bytes",
+						      (json_int_t)interval->live));
+	json_object_set_new(account, "rows", rows);
+	format_json(text, account);
+	fprintf(out, "%s\n", text->str);
+}
+
+void live_bytes_print(const live_intervals *intervals, struct recording *recording,
+		      const struct filter *filter, enum format format, FILE *out)
+{
+	if (format == FORMAT_JSON) {
+		g_autoptr(json_t) account = account_json(&recording, 1, filter);
+
+		print_json(intervals, account, out);
+	} else if (format == FORMAT_CSV) {
+		account_warn(&recording, 1);
+		print_csv(intervals, out);
+	} else {
+		account_print(out, &recording, 1, filter);
+		print_text(intervals, out);
+	}
+}

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "analyse/live_bytes.h"
+#include "show/format.h"
+
+/* Prints live bytes over time, under the recording's account of itself. */
+void live_bytes_print(const live_intervals *intervals, struct recording *recording,
+		      const struct filter *filter, enum format format, FILE *out);
