@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "binary/running_kernel.h"
+
 #define KERNEL_MAP_START UINT64_C(0xffffffff80000000)
 #define MODULES_END UINT64_C(0xffffffffff000000)
 #define KERNEL_HALF_START UINT64_C(0xff00000000000000)
@@ -13,14 +15,14 @@ enum { BREAKPOINT = 0xcc };
 static bool is_in_known_code(const struct kernel_layout *layout, uint64_t address)
 {
 	return address - layout->base < layout->size ||
-	       address - layout->kernel < KERNEL_IMAGE_ROOM;
+	       address - layout->kernel < kernel_image_room(layout->kernel);
 }
 
 static uint64_t concealed(const struct kernel_layout *layout, uint64_t address)
 {
 	if (address - layout->base < layout->size)
 		return address - layout->base;
-	if (address - layout->kernel < KERNEL_IMAGE_ROOM)
+	if (address - layout->kernel < kernel_image_room(layout->kernel))
 		return KERNEL_SEEN_FROM_MODULE + (address - layout->kernel);
 	return 0;
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* In a module's concealed code, the kernel's own text seems to begin at this offset. */
-enum { KERNEL_SEEN_FROM_MODULE = 1 << 30, KERNEL_IMAGE_ROOM = 1 << 27 };
+enum { KERNEL_SEEN_FROM_MODULE = 1 << 30 };
 
 struct kernel_layout {
 	uint64_t kernel; /* the address of _stext */

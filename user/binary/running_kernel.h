@@ -4,6 +4,17 @@
 
 #include "binary/symbol_table.h"
 
+enum { LARGEST_KERNEL_IMAGE = 1 << 27 };
+
+/*
+ * How far from _stext an offset may reach. Modules lie at nearly fixed addresses, so their
+ * distance from _stext would give its own away.
+ */
+static inline uint64_t kernel_image_room(uint64_t text)
+{
+	return MIN(LARGEST_KERNEL_IMAGE, UINT64_C(0xffffffffc0000000) - text);
+}
+
 /* Reads nothing until it is asked. Several threads may use one. */
 struct running_kernel;
 struct running_kernel *running_kernel_new(void);

@@ -6,8 +6,6 @@
 #include "base/rights.h"
 #include "binary/running_kernel.h"
 
-#define KERNEL_HALF (UINT64_C(1) << 63)
-
 static void read_build_id(const char *module, struct map_record *map)
 {
 	map->build_id_size =
@@ -37,9 +35,9 @@ void kernel_map_place_text(struct record *record, uint64_t text)
 {
 	record->pid = KERNEL_PID;
 	record->name = "[kernel]";
-	record->map.start = KERNEL_HALF;
-	record->map.size = KERNEL_HALF - 1;
-	record->map.offset = KERNEL_HALF - text;
+	record->map.start = text;
+	record->map.size = kernel_image_room(text);
+	record->map.offset = 0;
 	record->map.kind = MODULE_KERNEL;
 	record->map.executable = true;
 }

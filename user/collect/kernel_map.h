@@ -7,7 +7,7 @@ struct kernel_map {
 	GHashTable *modules; /* the lines of /proc/modules that the reducer has been given */
 };
 
-/* Makes a RECORD_MAP cover the kernel's half of the addresses, with offsets from `text`. */
+/* Makes a RECORD_MAP cover the kernel's image, with offsets from `text`. */
 void kernel_map_place_text(struct record *record, uint64_t text);
 /* That record for the running kernel. False if its address is hidden from this user. */
 bool kernel_map_find_text(struct record *record);

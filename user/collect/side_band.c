@@ -1,6 +1,7 @@
 #include "collect/side_band.h"
 
 #include "base/clock.h"
+#include "collect/bpf_programs.h"
 #include "collect/kernel_map.h"
 #include "collect/perf_set.h"
 #include "collect/procfs.h"
@@ -102,6 +103,7 @@ static void describe_present(struct side_band *side_band, struct collection *col
 	}
 	reducer_add(collection->reducer, &text);
 	kernel_map_describe_modules(&side_band->kernel, collection->reducer, 0);
+	bpf_programs_describe(collection->reducer);
 }
 
 struct source *side_band_open(struct collection *collection, GError **error)

@@ -31,6 +31,15 @@ static struct image *open_file(const struct image_source *source, uint32_t row, 
 	return image;
 }
 
+/* Why a kernel address was not kept as an offset. */
+static enum lack kernel_lack(const struct recording *recording)
+{
+	for_each(module, &recording->modules)
+		if (module->kind == MODULE_KERNEL)
+			return LACK_KERNEL_SYMBOL;
+	return LACK_KERNEL_ADDRESSES;
+}
+
 struct image *image_open(const struct image_source *source, uint32_t row, enum lack *lack)
 {
 	const struct module *module = &source->recording->modules.items[row];
@@ -48,7 +57,7 @@ struct image *image_open(const struct image_source *source, uint32_t row, enum l
 		*lack = LACK_ANNOUNCEMENT;
 		return NULL;
 	case MODULE_UNKNOWN:
-		*lack = g_str_has_prefix(path, "[kernel") ? LACK_KERNEL_ADDRESSES
+		*lack = g_str_has_prefix(path, "[kernel") ? kernel_lack(source->recording)
 			: !strcmp(path, "[vdso]")	  ? LACK_VDSO
 							  : LACK_MAPPING;
 		return NULL;

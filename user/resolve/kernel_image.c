@@ -5,7 +5,7 @@
 #include "resolve/elf_image.h"
 #include "resolve/module_file.h"
 
-enum { MODULE_ROOM = 1 << 26, MOST_BYTES = 1 << 20 };
+enum { MODULE_ROOM = 1 << 25, MOST_BYTES = 1 << 20 };
 
 struct kernel_image {
 	struct image image;
@@ -93,7 +93,7 @@ static bool referent_at(struct image *image, uint64_t address, struct extent *re
 	struct kernel_image *self = self_of(image);
 	uint64_t offset = address - KERNEL_SEEN_FROM_MODULE;
 
-	if (!self->symbols || offset >= KERNEL_IMAGE_ROOM ||
+	if (!self->symbols || offset >= LARGEST_KERNEL_IMAGE ||
 	    !find_loaded(self, self->layout.kernel, offset, referent))
 		return false;
 	referent->address += KERNEL_SEEN_FROM_MODULE;
@@ -162,13 +162,16 @@ static const struct image_ops kernel_ops = {
 	.close = close_image,
 };
 
-/* A BPF program's name holds a hash of its instructions, but one loaded twice is not told apart. */
+/*
+ * A BPF program's name holds a hash of its instructions, but one loaded twice is not told apart.
+ * The recorded name may be cut short.
+ */
 static uint64_t find_program(struct running_kernel *kernel, const char *name)
 {
 	uint64_t address = 0;
 
 	for_each(symbol, &running_kernel_symbols(kernel)->symbols) {
-		if (strcmp(symbol->name, name) != 0)
+		if (!g_str_has_prefix(symbol->name, name))
 			continue;
 		if (address)
 			return 0;
@@ -205,6 +208,8 @@ static enum lack find_running(struct kernel_image *self, const struct image_sour
 						       : find_module(source, module);
 	if (!layout->base)
 		return LACK_KERNEL_MODULE;
+	if (module->kind == MODULE_KERNEL)
+		layout->size = kernel_image_room(layout->kernel);
 	self->symbols = running_kernel_symbols(self->kernel);
 	return LACK_NONE;
 }
@@ -232,7 +237,7 @@ struct image *kernel_image_open(const struct image_source *source, const struct 
 	*self = (struct kernel_image){ { &kernel_ops },
 				       source->kernel,
 				       .texts = g_ptr_array_new_with_free_func(g_free) };
-	self->layout.size = module->kind == MODULE_KERNEL ? KERNEL_IMAGE_ROOM : MODULE_ROOM;
+	self->layout.size = module->kind == MODULE_KERNEL ? LARGEST_KERNEL_IMAGE : MODULE_ROOM;
 	if (module->kind == MODULE_KERNEL_CODE) {
 		self->layout.size = MIN(module->size ?: MOST_BYTES, MOST_BYTES);
 		self->whole = (struct extent){ 0, self->layout.size,
