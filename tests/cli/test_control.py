@@ -115,7 +115,7 @@ def test_lost_news_of_mappings_never_gives_a_wrong_name(phases):
                 munmap(mmap(0, 4096, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
             return execv(argv[1], argv + 1);
         }""")
-    sepctl("start", "-p", os.getpid(), "-F", 2000)
+    sepctl("start", "-p", os.getpid(), "-F", 2000, "--buffer-size", "16M")
     collector = collector_pid()
     os.kill(collector, signal.SIGSTOP)
     run("taskset", "-c", min(os.sched_getaffinity(0)), flood.resolve(), phases, 0.02)

@@ -23,18 +23,40 @@ struct running_kernel {
 	struct symbol_table symbols;
 	uint64_t text_start;
 	struct elf_file *core;
+	GThread *reader;
 };
+
+static struct running_kernel *being_read;
 
 struct running_kernel *running_kernel_new(void)
 {
+	if (being_read)
+		return g_steal_pointer(&being_read);
+
 	struct running_kernel *kernel = g_new0(struct running_kernel, 1);
 
 	g_mutex_init(&kernel->lock);
 	return kernel;
 }
 
+static void *read_in_background(void *kernel)
+{
+	running_kernel_symbols(kernel);
+	return NULL;
+}
+
+void running_kernel_read_ahead(void)
+{
+	if (being_read)
+		return;
+	being_read = running_kernel_new();
+	being_read->reader = g_thread_try_new("kallsyms", read_in_background, being_read, NULL);
+}
+
 void running_kernel_free(struct running_kernel *kernel)
 {
+	if (kernel->reader)
+		g_thread_join(kernel->reader);
 	symbol_table_free(&kernel->symbols);
 	elf_file_close(kernel->core);
 	g_mutex_clear(&kernel->lock);

@@ -18,6 +18,8 @@ static inline uint64_t kernel_image_room(uint64_t text)
 /* Reads nothing until it is asked. Several threads may use one. */
 struct running_kernel;
 struct running_kernel *running_kernel_new(void);
+/* Has a thread begin on the symbols, which are slow to list, for the next running_kernel_new. */
+void running_kernel_read_ahead(void);
 void running_kernel_free(struct running_kernel *kernel);
 
 /* Of a loaded module, or of the kernel for NULL. In hex; "" if unknown. The caller frees it. */

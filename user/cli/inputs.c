@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "collect/output.h"
 #include "collect/perf_data.h"
+#include "store/facts.h"
 
 /* Names may hold commas, so a list is tried both whole and split. */
 static void add_patterns(char ***list, const char *text, bool split)
@@ -186,6 +187,16 @@ GStrv inputs_or_newest(char *const *paths, GError **error)
 	return NULL;
 }
 
+void inputs_add(struct inputs *inputs, struct recording *recording, unsigned needs)
+{
+	/* A table of functions is none the worse for missing lines or code. */
+	if (!(needs & (RESOLVE_LINES | RESOLVE_CODE))) {
+		notes_remove(recording, "lines");
+		notes_remove(recording, "code");
+	}
+	array_push(&inputs->recordings, recording);
+}
+
 bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GError **error)
 {
 	if (!inputs->filter.charge.to &&
@@ -204,7 +215,7 @@ bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GErr
 		progress_end();
 		if (!recording)
 			return false;
-		array_push(&inputs->recordings, recording);
+		inputs_add(inputs, recording, needs);
 		if (inputs->filter.charge.to && recording->calls.count == 1 &&
 		    recording->points.count > 1)
 			return fail(

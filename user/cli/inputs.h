@@ -25,6 +25,9 @@ bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GErr
 /* A copy of the paths, or the newest rNNN.sep if there are none. */
 GStrv inputs_or_newest(char *const *paths, GError **error);
 
+/* Takes a recording that is already open. */
+void inputs_add(struct inputs *inputs, struct recording *recording, unsigned needs);
+
 void inputs_free(struct inputs *inputs);
 typedef struct inputs inputs_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(inputs_t, inputs_free)

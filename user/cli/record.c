@@ -45,7 +45,7 @@ static int run(int argc, char **argv, GError **error)
 
 	if (!collector_run(&plan, &hooks, &outcome, error))
 		return ERROR_FAILED;
-	array_push(&inputs.recordings, outcome.recording);
+	inputs_add(&inputs, outcome.recording, view_needs(&view));
 	/* Standard output is the command's, so that `sepctl record -- gzip <a >b` stays right. */
 	terminal_use(view.format_name ? STDOUT_FILENO : STDERR_FILENO);
 	if (quiet)

@@ -10,8 +10,10 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/progress.h"
+#include "binary/running_kernel.h"
 #include "collect/machine.h"
 #include "collect/perf_import.h"
+#include "reduce/space.h"
 #include "store/facts.h"
 #include "store/writer.h"
 
@@ -74,6 +76,9 @@ static bool import_kernel_record(struct perf_import *import, struct perf_event_h
 		return !body.overrun;
 	}
 	note_time(import, record->time);
+	if (import->same_boot && record->type == RECORD_SAMPLE &&
+	    is_kernel_address(record->sample.ip))
+		running_kernel_read_ahead();
 	if (record->type == RECORD_MAP)
 		perf_import_map(import, *record);
 	else

@@ -142,7 +142,10 @@ static uint64_t read_ring_events(struct perf_ring *ring, uint32_t stream)
 			count += values[0];
 		lost += values[1];
 	}
-	ring->lost = MAX(ring->lost, lost);
+	/* Some kernels count other mishaps here too, so it is asked only about a ring that filled.
+	 */
+	if (ring->has_filled)
+		ring->lost = MAX(ring->lost, lost);
 	return count;
 }
 
@@ -260,6 +263,7 @@ static void drain_ring(struct perf_set *set, struct perf_ring *ring, perf_visito
 	uint64_t tail = ring->header->data_tail;
 
 	ring->was_full = head - tail + LARGEST_SIDE_BAND_RECORD > set->ring_size;
+	ring->has_filled |= head - tail + LARGEST_RECORD > set->ring_size;
 	while (tail < head) {
 		size_t offset = tail & (set->ring_size - 1), room = set->ring_size - offset;
 		const uint8_t *record = data + offset;

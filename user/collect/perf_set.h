@@ -20,6 +20,7 @@ struct perf_ring {
 	uint64_t lost_before; /* by events since closed */
 	uint64_t newest; /* the time of the last record read */
 	bool was_full; /* at the last drain */
+	bool has_filled; /* ever, so far that some record might not fit */
 };
 
 struct perf_set {

@@ -47,5 +47,7 @@ bool recording_scan_totals(struct recording *recording, sample_visitor *visit, v
 		return recording_scan(recording, visit, context, error);
 	if (storage->totals.count)
 		visit(context, storage->totals.items, storage->totals.count);
+	if (storage->pending.count)
+		visit(context, storage->pending.items, storage->pending.count);
 	return true;
 }

@@ -10,7 +10,7 @@ struct storage {
 	struct chunk_file file;
 	ARRAY(struct chunk) sample_chunks;
 	TABLE(struct sample) totals;
-	bool has_totals; /* they cover every sample */
+	bool has_totals; /* with `pending`, they cover every sample */
 
 	bool writing, in_memory;
 	bool timed; /* samples are kept one by one, beside their totals */

@@ -8,6 +8,7 @@
 
 enum {
 	SAMPLES_A_CHUNK = 1 << 15,
+	SAMPLES_A_SUM = 1 << 10, /* few enough to stay in the cache */
 	TABLE_BYTES_A_CHUNK = 1 << 20,
 	/* Past this many, totals would cost more memory than they save time. */
 	MOST_TOTALS = 1 << 22,
@@ -123,13 +124,13 @@ static void write_tables(struct recording *recording, enum chunk_kind first, enu
 }
 
 /* Side by side, one CPU's samples share a thread and a period, and their times step evenly. */
-static void write_samples(struct storage *storage)
+static void write_samples(struct storage *storage, const struct sample *samples, uint32_t count)
 {
 	ARRAY(uint32_t) starts = { 0 };
-	g_autofree struct sample *sorted = g_new(struct sample, storage->pending.count);
+	g_autofree struct sample *sorted = g_new(struct sample, count);
 	uint32_t position = 0;
 
-	for_each(sample, &storage->pending) {
+	for (const struct sample *sample = samples; sample < samples + count; sample++) {
 		if (sample->cpu >= starts.count)
 			array_resize(&starts, sample->cpu + 1);
 		starts.items[sample->cpu]++;
@@ -138,7 +139,7 @@ static void write_samples(struct storage *storage)
 		position += *start;
 		*start = position - *start;
 	}
-	for_each(sample, &storage->pending) {
+	for (const struct sample *sample = samples; sample < samples + count; sample++) {
 		struct sample *copy = &sorted[starts.items[sample->cpu]++];
 
 		*copy = *sample;
@@ -150,65 +151,71 @@ static void write_samples(struct storage *storage)
 
 	if (!storage->file.write_error)
 		array_push(&storage->sample_chunks, chunk);
-	storage->pending.count = 0;
+	storage->sample_rows += count;
 }
 
-static void write_pending(struct recording *recording)
+static void add_to_totals(struct storage *storage)
 {
-	if (!recording->storage->in_memory) {
-		write_facts(recording);
-		write_strings(recording);
-		write_tables(recording, CHUNK_MEASURES, CHUNK_DETAILS);
+	enum { AHEAD = 8 };
+	const struct sample *end = storage->pending.items + storage->pending.count;
+
+	for (const struct sample *sample = storage->pending.items; sample < end; sample++) {
+		if (end - sample > 2 * AHEAD) {
+			table_prefetch(&storage->totals, sample + 2 * AHEAD, SAMPLE_KEY, false);
+			table_prefetch(&storage->totals, sample + AHEAD, SAMPLE_KEY, true);
+		}
+
+		uint32_t before = storage->totals.count;
+		uint32_t row = table_intern_key(&storage->totals, sample, SAMPLE_KEY);
+		struct sample *total = &storage->totals.items[row];
+
+		if (row < before) {
+			total->count += sample->count;
+			total->weight += sample->weight;
+		}
+		total->time = 0;
 	}
-	if (recording->storage->pending.count)
-		write_samples(recording->storage);
-}
-
-static void add_pending(struct recording *recording, const struct sample *sample)
-{
-	struct storage *storage = recording->storage;
-
-	storage->sample_rows++;
-	array_push(&storage->pending, *sample);
-	if (storage->pending.count == SAMPLES_A_CHUNK)
-		write_pending(recording);
-}
-
-static void add_to_totals(struct storage *storage, const struct sample *sample)
-{
-	uint32_t before = storage->totals.count;
-	uint32_t row = table_intern_key(&storage->totals, sample, SAMPLE_KEY);
-	struct sample *total = &storage->totals.items[row];
-
-	if (row < before) {
-		total->count += sample->count;
-		total->weight += sample->weight;
-		return;
-	}
-	total->time = 0;
-	if (row >= MOST_TOTALS && storage->timed) {
+	if (storage->totals.count > MOST_TOTALS && storage->timed) {
 		table_free(&storage->totals);
 		storage->has_totals = false;
 	}
 }
 
+static void write_pending(struct recording *recording)
+{
+	struct storage *storage = recording->storage;
+
+	if (!storage->in_memory) {
+		write_facts(recording);
+		write_strings(recording);
+		write_tables(recording, CHUNK_MEASURES, CHUNK_DETAILS);
+	}
+	if (!storage->pending.count)
+		return;
+	if (storage->has_totals)
+		add_to_totals(storage);
+	if (storage->timed)
+		write_samples(storage, storage->pending.items, storage->pending.count);
+	storage->pending.count = 0;
+}
+
 void writer_add(struct recording *recording, const struct sample *sample)
 {
-	if (recording->storage->has_totals)
-		add_to_totals(recording->storage, sample);
-	if (recording->storage->timed)
-		add_pending(recording, sample);
+	struct storage *storage = recording->storage;
+
+	array_push(&storage->pending, *sample);
+	if (storage->pending.count >= (storage->timed ? SAMPLES_A_CHUNK : SAMPLES_A_SUM))
+		write_pending(recording);
 }
 
 void writer_keep_times(struct recording *recording)
 {
 	struct storage *storage = recording->storage;
 
-	if (storage->timed)
-		return;
+	for (uint32_t at = 0; !storage->timed && at < storage->totals.count; at += SAMPLES_A_CHUNK)
+		write_samples(storage, storage->totals.items + at,
+			      MIN(storage->totals.count - at, SAMPLES_A_CHUNK));
 	storage->timed = true;
-	for_each(total, &storage->totals)
-		add_pending(recording, total);
 }
 
 static bool check_writes(const struct recording *recording, GError **error)
