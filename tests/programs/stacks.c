@@ -126,10 +126,17 @@ REAL void large(void)
 
 REAL void huge(void)
 {
-	char frame[200 << 10];
+	char frame[600 << 10];
 
 	__asm__ volatile("" : : "r"(memset(frame, 1, sizeof(frame))) : "memory");
 	spin(seconds);
+	STAY();
+}
+
+REAL void very_deep(void)
+{
+	spin(2 * seconds);
+	with_frame(300 << 10);
 	STAY();
 }
 
@@ -317,7 +324,8 @@ int main(int argc, char **argv)
 	} cases[] = { CASE(edges),     CASE(poll_time), CASE(cold),    CASE(deep),
 		      CASE(mutual),    CASE(large),	CASE(huge),    CASE(aligned),
 		      CASE(callback),  CASE(copies),	CASE(threads), CASE(context),
-		      CASE(signalled), CASE(alternate), CASE(jit),     CASE(untouched) };
+		      CASE(signalled), CASE(alternate), CASE(jit),     CASE(untouched),
+		      CASE(very_deep) };
 
 	if (getenv("CASE_SECONDS"))
 		seconds = atof(getenv("CASE_SECONDS"));

@@ -100,7 +100,7 @@ static void counter_finish(struct source *source, struct collection *collection)
 	}
 	note_add(
 		collection->recording, "calls",
-		"Counting calls of %u function%s trapped into the kernel %s times, at roughly 0.5 to 3 microseconds each, and the times here include that. sepctl report --calls shows the counts.",
+		"Counting calls of %u function%s trapped into the kernel %s times, which costs from under 1 microsecond each on bare metal to 15 in a virtual machine; the times here include that. sepctl report --calls shows the counts.",
 		counter->functions, counter->functions == 1 ? "" : "s", text_count(trapped).text);
 	if (!lost)
 		return;

@@ -132,8 +132,10 @@ static bool probe_files(struct finder *finder, const char *pattern, const GPtrAr
 {
 	for (unsigned i = 0; i < paths->len; i++) {
 		g_autofree char *base = g_path_get_basename(paths->pdata[i]);
-		bool named = g_str_has_prefix(base, name) &&
-			     (!*name || !g_ascii_isalpha(base[strlen(name)]));
+		/* The loader has private copies of the C library's functions. */
+		bool named =
+			*name ? g_str_has_prefix(base, name) && !g_ascii_isalpha(base[strlen(name)])
+			      : !g_str_has_prefix(base, "ld-linux");
 		g_autoptr(elf_file_t) file = named ? open_listed(paths->pdata[i]) : NULL;
 
 		if (file && elf_file_is_64_bit(file) && !probe_file(finder, pattern, file, error))

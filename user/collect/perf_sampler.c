@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "collect/deep_stacks.h"
 #include "collect/perf_request.h"
 
 #define SHORTEST_TIMER (10 * MICROSECOND) /* the kernel's own floor */
@@ -31,6 +32,7 @@ struct perf_sampler {
 	struct collection *collection;
 	ARRAY(struct timer) timers;
 	ARRAY(struct unwanted) unwanted;
+	struct deep_stacks *deep_stacks;
 	uint64_t throttled;
 };
 
@@ -96,6 +98,8 @@ static void take(void *context, struct perf_event_header header, bool known,
 			timer->sampled += record->sample.weight;
 		}
 	}
+	if (sampler->deep_stacks)
+		deep_stacks_extend(sampler->deep_stacks, record);
 	reducer_add(sampler->collection->reducer, record);
 }
 
@@ -155,6 +159,7 @@ static void sampler_close(struct source *source)
 	struct perf_sampler *sampler = (void *)source;
 
 	perf_set_close(&sampler->set);
+	deep_stacks_free(sampler->deep_stacks);
 	array_free(&sampler->timers);
 	array_free(&sampler->unwanted);
 	g_free(sampler);
@@ -206,6 +211,10 @@ static struct source *open_events(struct collection *collection, const event_lis
 	for (uint32_t i = 0; i < events->count; i++)
 		sampler->set.streams.items[i].measure =
 			collection_measure(collection, &events->items[i]);
+	if (collection->plan->stacks == STACKS_AUTO || collection->plan->stacks == STACKS_DWARF)
+		sampler->deep_stacks = deep_stacks_new();
+	if (sampler->deep_stacks)
+		deep_stacks_attach(sampler->deep_stacks, &sampler->set);
 	fact_set_text(collection->recording, "source",
 		      sampler->timers.count == events->count ? "timer" : "perf");
 	if (!collection->rights.kernel)

@@ -32,8 +32,8 @@ struct stack_store {
 };
 
 static const char *const explanations[CUT_REASONS] = {
-	[CUT_COPY_ENDS] = "the stack is deeper than the part that was copied. perf_event copies "
-			  "64 KB at most; the driver has no such limit (--source driver)",
+	[CUT_COPY_ENDS] =
+		"the stack is deeper than the part that was copied. perf_event copies 64 KB, or 512 KB for root; the driver has no such limit (--source driver)",
 	[CUT_HOLE] = "perf_event's copy stops at a page of a large frame that was never touched. "
 		     "The driver's does not (--source driver)",
 	[CUT_CHAIN_ENDS] = "the chain of frame pointers is longer than the source follows. Record "

@@ -204,10 +204,6 @@ static enum cut follow_rules(struct walk *walk)
 		if (rule->kind == CFI_CALLED && !(walk->site.flags & SITE_SCANNED)) {
 			outcome = cfi_step(rule, &walk->stack, &walk->frame);
 			walk->sp_is_guessed = false;
-			/* Some runtimes begin a stack with a null return address. */
-			if (outcome == CFI_STEPPED && !walk->frame.registers[CFI_IP] &&
-			    !walk->frame.registers[CFI_BP])
-				return CUT_NONE;
 			if (outcome == CFI_STEPPED &&
 			    !arrive(walk, walk->frame.registers[CFI_IP], LOCATION_RETURN, true))
 				outcome = CFI_STUCK;

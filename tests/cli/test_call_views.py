@@ -1,0 +1,199 @@
+"""Totals, trees, callers and call counts, on programs whose calls are known."""
+import csv
+import io
+import json
+import os
+import subprocess
+
+import pytest
+
+import sep
+
+SOURCE = sep.PROGRAMS / "stacks.c"
+needs_uprobes = pytest.mark.skipif(
+    os.geteuid() or not os.path.exists("/sys/bus/event_source/devices/uprobe"),
+    reason="uprobes need root")
+
+
+def line_of(remark, source=SOURCE):
+    return source.read_text().split(remark)[0].count("\n") + 1
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    program = sep.build(tmp_path_factory.mktemp("views") / "app", SOURCE, "-pthread")
+    return sep.record(program.parent / "run.sep", program, "copies", "copies", "mutual", "deep",
+                      "huge", "jit", options=["-g"])
+
+
+def view(path, *options):
+    """The rows of a view; those of a tree get their `path` of names from the top."""
+    result = json.loads(sep.sepctl("report", path, *options, "--format", "json").stdout)
+    for row in result["rows"]:
+        above = result["rows"][row["parent"]]["path"] if row.get("parent") is not None else ()
+        row["path"] = (*above, row["function"])
+    return result["rows"]
+
+
+def only(rows, **wanted):
+    found, = [row for row in rows if all(row[key] == value for key, value in wanted.items())]
+    return found
+
+
+@pytest.fixture(scope="module")
+def stacks(recording):
+    return sep.report(recording, by="stack")
+
+
+def test_totals_count_each_sample_once(recording, stacks):
+    rows = view(recording, "--total")
+    assert sum(row["self_samples"] for row in rows) == stacks["samples"]
+    assert max(row["total_percent"] for row in rows) <= 100
+    for name in "main", "descend", "ping", "spin", "copy_inlined", "[cut]":
+        row = only(rows, function=name)
+        assert row["total_samples"] == sep.samples(stacks, stack=lambda s: name in s) > 50
+        assert row["self_samples"] == sep.samples(stacks, stack=lambda s: s[-1] == name)
+
+
+@pytest.mark.parametrize("direction", ["top-down", "bottom-up"])
+def test_a_tree_agrees_with_the_stacks(recording, stacks, direction):
+    rows = view(recording, "--tree", direction, "--depth", 30, "--limit", 0)
+    assert sum(row["total_samples"] for row in rows if row["depth"] == 0) == stacks["samples"]
+    step = 1 if direction == "top-down" else -1
+    for path in {row["path"] for row in rows if row["total_samples"] > 20}:
+        assert (sum(row["total_samples"] for row in rows if row["path"] == path)
+                == sep.samples(stacks, stack=lambda s: tuple(s[::step][:len(path)]) == path))
+    for parent in {row["parent"] for row in rows}:
+        weights = [row["total_weight"] for row in rows if row["parent"] == parent]
+        assert weights == sorted(weights, reverse=True)
+
+
+def test_a_cut_stack_is_not_a_root(recording):
+    rows = view(recording, "--tree", "top-down")
+    assert only(rows, function="huge")["path"] == ("[cut]", "huge")
+
+
+def test_recursion_folds(recording):
+    rows = view(recording, "--tree", "top-down", "--root", "main", "--fold-recursion")
+    paths = {row["path"] for row in rows if row["total_percent"] > 5}
+    assert {("main", "deep", "descend", "spin"), ("main", "mutual", "ping", "pong", "spin")} < paths
+    rows = view(recording, "--tree", "bottom-up", "--root", "spin", "--fold-recursion")
+    assert ("spin", "pong", "ping", "mutual", "main") in {row["path"] for row in rows}
+
+
+def test_callers_have_their_lines(recording):
+    itself, heavy, light = view(recording, "--callers", "copy_inlined")
+    assert [(row["function"], row["line"], row["inlined"]) for row in (heavy, light)] == [
+        ("copy_twice", line_of("the heavy call"), True),
+        ("copy_twice", line_of("the light call"), True)]
+    assert heavy["total_samples"] + light["total_samples"] == itself["total_samples"]
+    assert 2 < heavy["total_weight"] / light["total_weight"] < 4.5
+    assert view(recording, "--callees", "copy_twice")[1]["line"] == heavy["line"]
+
+    rows = view(recording, "--tree", "bottom-up", "--root", "COPY_INLINED", "--by", "line",
+                "--depth", 2)
+    assert {row["line"] for row in rows if row["depth"]} == {heavy["line"], light["line"]}
+
+
+def test_a_recursive_caller_stays_within_the_total(recording):
+    itself, *callers = view(recording, "--callers", "descend")
+    assert {row["function"] for row in callers} == {"deep", "descend"}
+    assert max(row["total_samples"] for row in callers) == itself["total_samples"]
+
+
+def test_inlined_frames_can_be_left_out(recording):
+    rows = view(recording, "--callees", "copy_twice", "--no-inline")
+    assert "libc" in rows[1]["module"] and rows[1]["line"] == line_of("the heavy call")
+
+
+def test_library_time_goes_to_own_code(recording, stacks):
+    charged = sep.report(recording, "--charge-to", "own", by="module,line")
+    assert charged["samples"] == stacks["samples"]
+    assert (sep.samples(charged, line=line_of("the inlined copy"))
+            == sep.samples(stacks, stack=lambda s: "copy_inlined" in s))
+    assert sep.share(charged, module=lambda path: "libc" in path) < 1
+    row = only(view(recording, "--total", "--charge-to", "own"), function="copy_inlined")
+    assert row["self_samples"] == row["total_samples"]
+    kept = sep.report(recording, "--charge-to", "own", "--own", "libc.so*", by="module")
+    assert sep.share(kept, module=lambda path: "libc" in path) > 20
+
+
+def test_native_time_goes_to_managed_code(recording, stacks):
+    charged = sep.report(recording, "--charge-to", "managed", by="module,function")
+    assert sep.samples(stacks, stack=lambda s: s[-1] == "helper") > 50
+    assert not sep.samples(charged, function="helper")
+    assert sep.samples(charged, function="spin") > 50
+
+
+def test_annotate_shows_time_under_calls(recording):
+    text = sep.sepctl("annotate", recording, "--function", "copies").stdout
+    line = next(line for line in text.splitlines() if "copy_twice(sizeof(to))" in line)
+    assert "%" in line
+
+
+@pytest.mark.parametrize("options", ["--total", "--tree top-down", "--tree bottom-up",
+                                     "--callers spin", "--callees main"])
+def test_formats_agree(recording, options):
+    rows = view(recording, *options.split())
+    table = list(csv.DictReader(io.StringIO(
+        sep.sepctl("report", recording, *options.split(), "--format", "csv").stdout)))
+    assert [(row["function"] or None, int(row["total_samples"])) for row in table] == [
+        (row["function"], row["total_samples"]) for row in rows]
+    text = sep.sepctl("report", recording, *options.split()).stdout
+    assert "stacks are cut" in text and f"{rows[0]['total_percent']:.1f}%"[:2] in text
+    assert max(map(len, text.split("Total")[-1].splitlines())) < 200
+
+
+@pytest.mark.parametrize("options, status, words", [
+    ("--callers nobody", 1, "no stack holds"), ("--tree sideways", 2, "top-down"),
+    ("--total --callers spin", 2, "one of"), ("--fold-recursion", 2, "--tree"),
+    ("--tree top-down --min-percent 200", 2, "0 to 100"), ("--total --by cpu", 2, "filter"),
+    ("--calls", 1, "--count-calls"), ("--own libc", 2, "--charge-to")])
+def test_mistakes_are_explained(recording, options, status, words):
+    assert words in sep.sepctl("report", recording, *options.split(), status=status).stderr
+
+
+@pytest.mark.parametrize("options", ["--total", "--charge-to own"])
+def test_a_recording_without_stacks_says_so(phases_recording, options):
+    assert "-g" in sep.sepctl("report", phases_recording, *options.split(), status=1).stderr
+
+
+@pytest.fixture(scope="module")
+def caller(tmp_path_factory):
+    return sep.build(tmp_path_factory.mktemp("calls") / "calls", sep.PROGRAMS / "calls.c",
+                     "-pthread")
+
+
+@needs_uprobes
+def test_calls_are_counted_exactly(caller):
+    with subprocess.Popen([caller, "5"]):  # a bystander
+        path = sep.record("run.sep", caller, options=["--count-calls", "counted_*, fork@libc"])
+    rows = view(path, "--calls")
+    assert {row["path"]: row["calls"] for row in rows} == {
+        ("counted_quick",): 4000, ("counted_quick", "often"): 3000,
+        ("counted_quick", "seldom"): 1000, ("counted_slow",): 1000,
+        ("counted_slow", "seldom"): 1000, ("fork",): 1, ("fork", "main"): 1}
+    assert all(row["exact"] for row in rows)
+    assert only(rows, calls=3000)["line"] == line_of("the frequent call", sep.PROGRAMS / "calls.c")
+    profile = sep.report(path)
+    assert "microseconds" in str(profile["notes"]) and len(profile["events"]) == 1
+    assert "4,000" in sep.sepctl("report", path, "--calls").stdout
+
+
+@needs_uprobes
+def test_lost_calls_are_admitted(caller):
+    stall = f"kill -STOP $PPID; {caller}; kill -CONT $PPID"
+    path = sep.record("run.sep", "sh", "-c", stall,
+                      options=["--count-calls", f"counted_quick@{caller}", "--buffer-size", "16k"])
+    result = sep.report(path)
+    counted = view(path, "--calls")[0]["calls"]
+    assert counted + result["recordings"][0]["lost_calls"] == 4000 > counted
+    assert "counts are too low" in str(result["notes"])
+
+
+@needs_uprobes
+@pytest.mark.parametrize("pattern, words", [("absent", "no function is called absent"),
+                                            ("strlen", "ifunc"), ("x@/no/file", "/no/file")])
+def test_what_cannot_be_counted_is_refused(caller, pattern, words):
+    result = sep.sepctl("record", "--count-calls", pattern, "--", caller, status=1)
+    assert words in result.stderr and not os.listdir()
