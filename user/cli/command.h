@@ -26,6 +26,7 @@ void command_add_options(GOptionContext *options, const char *name, const char *
 bool command_no_arguments(char **argv, GError **error);
 
 extern const struct command start_command, stop_command, pause_command, resume_command;
+extern const struct command heap_command;
 extern const struct command mark_command, status_command, record_command, report_command,
 	annotate_command;
 extern const struct command resolve_command;

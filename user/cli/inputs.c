@@ -82,6 +82,11 @@ static gboolean take_raw(const char *option, const char *text, void *data, GErro
 	return ((struct inputs *)data)->filter.raw = true;
 }
 
+static gboolean take_kernel_waits(const char *option, const char *text, void *data, GError **error)
+{
+	return ((struct inputs *)data)->filter.kernel_waits = true;
+}
+
 void search_paths_add_options(struct search_paths *search, GOptionContext *options)
 {
 	const GOptionEntry entries[] = {
@@ -133,6 +138,8 @@ void inputs_add_options(struct inputs *inputs, GOptionContext *options)
 		  "With --charge-to: these are not", "PATTERN,..." },
 		{ "raw", 0, G_OPTION_FLAG_NO_ARG, G_OPTION_ARG_CALLBACK, take_raw,
 		  "Turn skid correction off" },
+		{ "kernel-waits", 0, G_OPTION_FLAG_NO_ARG, G_OPTION_ARG_CALLBACK, take_kernel_waits,
+		  "Follow the stacks of waits into the kernel" },
 		{ 0 },
 	};
 

@@ -22,6 +22,7 @@ static const struct command *const commands[] = {
 	&mark_command,
 	&status_command,
 	&record_command,
+	&heap_command,
 	&report_command,
 	&annotate_command,
 	&bench_command,

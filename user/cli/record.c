@@ -13,9 +13,9 @@ static void announce(void *unused, struct recording *recording)
 		say("sampling; Ctrl-C stops");
 }
 
-static int run(int argc, char **argv, GError **error)
+static int record(const struct command *command, int argc, char **argv, GError **error)
 {
-	g_auto(plan_t) plan = { 0 };
+	g_auto(plan_t) plan = { .heap = command == &heap_command };
 	g_auto(view_t) view = { 0 };
 	g_auto(inputs_t) inputs = { 0 };
 	gboolean quiet = FALSE;
@@ -23,20 +23,24 @@ static int run(int argc, char **argv, GError **error)
 		{ "quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no hotspots" },
 		{ 0 },
 	};
-	g_autoptr(GOptionContext) options = command_options(&record_command, entries);
+	g_autoptr(GOptionContext) options = command_options(command, entries);
 	struct outcome outcome;
 
 	g_option_context_set_strict_posix(options, TRUE);
-	plan_add_sampling_options(&plan, options);
-	plan_add_scope_options(&plan, options);
+	if (plan.heap) {
+		plan_add_heap_options(&plan, options);
+	} else {
+		plan_add_sampling_options(&plan, options);
+		plan_add_scope_options(&plan, options);
+	}
 	view_add_options(&view, options);
 	search_paths_add_options(&inputs.search, options);
 	if (!command_parse(options, &argc, &argv, error) || !plan_complete(&plan, error) ||
 	    !view_complete(&view, SUMMARY_ROWS, error))
 		return ERROR_FAILED;
 	if (argc == 1 && !plan.system_wide && !plan.pids.count)
-		return fail_usage(error,
-				  "nothing to record; give a command after --, or -a, or -p PID");
+		return fail_usage(error, "nothing to record; give a command after --%s",
+				  plan.heap ? "" : ", or -a, or -p PID");
 	plan.command = argc > 1 ? argv + 1 : NULL;
 	plan.command_output_to_stderr = view.format_name;
 
@@ -55,10 +59,28 @@ static int run(int argc, char **argv, GError **error)
 	return outcome.status;
 }
 
+static int run_record(int argc, char **argv, GError **error)
+{
+	return record(&record_command, argc, argv, error);
+}
+
+static int run_heap(int argc, char **argv, GError **error)
+{
+	return record(&heap_command, argc, argv, error);
+}
+
 const struct command record_command = {
 	"record",
 	"[--] COMMAND...",
 	"Sample a command and its descendants, and print the hotspots",
 	"sepctl record -g -- ./benchmark --size 100",
-	run,
+	run_record,
+};
+
+const struct command heap_command = {
+	"heap",
+	"[--] COMMAND...",
+	"Record where a command and its descendants allocate memory",
+	"sepctl heap -- ./benchmark --size 100 && sepctl report --event peak --by stack",
+	run_heap,
 };

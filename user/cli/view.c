@@ -13,6 +13,8 @@ void view_add_options(struct view *view, GOptionContext *options)
 		  "Show this many rows; 0 for all", "N" },
 		{ "flat", 0, 0, G_OPTION_ARG_NONE, &view->flat,
 		  "Show several keys side by side, not nested" },
+		{ "by-count", 0, 0, G_OPTION_ARG_NONE, &view->by_count,
+		  "Rank by the number of calls or waits, not their bytes or time" },
 		{ "format", 0, 0, G_OPTION_ARG_STRING, &view->format_name, "text, csv or json",
 		  "FORMAT" },
 		{ 0 },
@@ -28,6 +30,7 @@ bool view_complete(struct view *view, unsigned text_limit, GError **error)
 	    !keys_parse(view->by ?: "function", view->grouping.keys, &view->grouping.key_count,
 			error))
 		return false;
+	view->grouping.by_count = view->by_count;
 	view->limit = view->format == FORMAT_TEXT ? text_limit : 0;
 	return !view->limit_text ||
 	       text_to_number(view->limit_text, "--limit", 0, UINT32_MAX, &view->limit, error);

@@ -8,7 +8,7 @@
 struct view {
 	/* As typed. */
 	char *by, *limit_text, *format_name;
-	gboolean flat;
+	gboolean flat, by_count;
 
 	/* Set by view_complete. */
 	struct grouping grouping;

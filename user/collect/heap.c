@@ -53,7 +53,7 @@ static void begin_reading(struct heap *heap, uint32_t number)
 	if (reader.ring->own_allocator) {
 		g_autofree char *name = g_strndup(reader.ring->name, sizeof(reader.ring->name));
 
-		note_add(heap->collection->recording, "heap",
+		note_add(heap->collection->recording, "source",
 			 "%s has a malloc of its own in its executable, and calls to that are not "
 			 "seen. Link the allocator as a shared library (such as -ljemalloc).",
 			 name);
@@ -119,7 +119,7 @@ static void heap_finish(struct source *source, struct collection *collection)
 			 heap->readers.count);
 	close_readers(heap);
 	if (!heap->any_program)
-		note_add(recording, "heap",
+		note_add(recording, "source",
 			 "The command never loaded the heap library, so nothing was recorded.");
 	if (heap->header->missed)
 		note_add(recording, "heap",

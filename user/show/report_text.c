@@ -7,19 +7,41 @@
 #include "show/grid.h"
 #include "show/report.h"
 
+/* Temporary blocks cost by their number, whatever their size. */
+static bool is_shown_by_count(const struct column *column)
+{
+	return column->kind == MEASURE_HEAP && !strcmp(column->name, "temporary");
+}
+
+static const char *counted_things(const struct column *column)
+{
+	if (column->kind == MEASURE_HEAP)
+		return strcmp(column->name, "allocated") ? "blocks" : "calls";
+	return column->kind == MEASURE_BLOCKED || column->kind == MEASURE_RUNNABLE ? "waits"
+										   : "samples";
+}
+
+static bool has_count_column(const struct groups *groups, const struct column *column)
+{
+	return groups->columns.count == 1 || column->kind == MEASURE_HEAP;
+}
+
 static void add_figure_headings(struct grid *grid, const struct groups *groups)
 {
 	for_each(column, &groups->columns) {
-		bool alone = groups->columns.count == 1;
+		bool is_cpu_time = groups->columns.count == 1 && column->kind == MEASURE_SAMPLED &&
+				   column->unit == UNIT_NANOSECONDS;
 
+		if (column_is_breakdown(groups, column)) {
+			grid_column(grid, column->name, GRID_NUMBER);
+			continue;
+		}
 		grid_column(grid, "share", GRID_NUMBER);
 		if (column == groups->columns.items && column->kind == MEASURE_SAMPLED)
 			grid_column(grid, "+/-", GRID_NUMBER);
-		grid_column(grid,
-			    alone && column->unit == UNIT_NANOSECONDS ? "CPU time" : column->name,
-			    GRID_NUMBER);
-		if (alone)
-			grid_column(grid, "samples", GRID_NUMBER);
+		grid_column(grid, is_cpu_time ? "CPU time" : column->name, GRID_NUMBER);
+		if (has_count_column(groups, column))
+			grid_column(grid, counted_things(column), GRID_NUMBER);
 	}
 }
 
@@ -29,13 +51,22 @@ static void add_figures(struct grid *grid, const struct groups *groups, const st
 		double percent =
 			column->total.weight ? 100.0 * total->weight / column->total.weight : 0;
 
+		if (column_is_breakdown(groups, column)) {
+			struct short_text figure =
+				is_shown_by_count(column)
+					? text_count(total->count)
+					: format_weight(total->weight, column->unit);
+
+			grid_text(grid, STYLE_PLAIN, total++->count ? figure.text : "-");
+			continue;
+		}
 		grid_format(grid, terminal_heat(percent), total->count ? "%.1f%%" : "-", percent);
 		if (column == groups->columns.items && column->kind == MEASURE_SAMPLED)
 			grid_format(grid, STYLE_DIM, total->count ? "%.1f" : "-",
 				    column_error(column, percent));
 		grid_text(grid, STYLE_PLAIN,
 			  total->count ? format_weight(total->weight, column->unit).text : "-");
-		if (groups->columns.count == 1)
+		if (has_count_column(groups, column))
 			grid_text(grid, STYLE_PLAIN, text_count(total->count).text);
 		total++;
 	}
@@ -44,6 +75,7 @@ static void add_figures(struct grid *grid, const struct groups *groups, const st
 static void append_field(GString *text, const struct groups *groups, uint32_t row,
 			 const struct report_field *field)
 {
+	static const char *const optional[] = { "mark", "syscall", "waker", NULL };
 	const struct value *value = field_value(groups, row, field);
 	size_t before = text->len;
 
@@ -54,9 +86,9 @@ static void append_field(GString *text, const struct groups *groups, uint32_t ro
 	else
 		field_append(text, &groups->dictionary, value, field->form);
 	if (text->len == before)
-		g_string_append(text, field->form == FORM_NUMBER    ? "?"
-				      : strcmp(field->name, "mark") ? "[unknown]"
-								    : "[none]");
+		g_string_append(text, field->form == FORM_NUMBER	       ? "?"
+				      : g_strv_contains(optional, field->name) ? "[none]"
+									       : "[unknown]");
 }
 
 static enum grid_fit fit_of(enum field_form form)
@@ -145,9 +177,9 @@ static void print_totals(const struct groups *groups, FILE *out)
 	for_each(column, &groups->columns) {
 		g_autofree char *name = text_printable(column->name);
 
-		fprintf(out, "%s: %s in %s samples\n", name,
+		fprintf(out, "%s: %s in %s %s\n", name,
 			format_weight(column->total.weight, column->unit).text,
-			text_count(column->total.count).text);
+			text_count(column->total.count).text, counted_things(column));
 	}
 }
 
