@@ -9,7 +9,7 @@ const char *const key_names[KEY_COUNT + 1] = {
 	[KEY_THREAD] = "thread", [KEY_CPU] = "cpu",	      [KEY_EVENT] = "event",
 	[KEY_MODULE] = "module", [KEY_FUNCTION] = "function", [KEY_INLINED] = "inlined",
 	[KEY_FILE] = "file",	 [KEY_LINE] = "line",	      [KEY_ADDRESS] = "address",
-	[KEY_STACK] = "stack",	 [KEY_MARK] = "mark",
+	[KEY_STACK] = "stack",	 [KEY_MARK] = "mark",	      [KEY_TIER] = "tier",
 };
 
 /* Each holds 1 + what was worked out for a row of some table, or 0. */
@@ -139,6 +139,8 @@ static struct value place_value(struct key_reader *reader, enum key key, uint32_
 		return function_value(reader, place, names->bodies.items[place->body].function);
 	case KEY_INLINED:
 		return function_value(reader, place, scope->function);
+	case KEY_TIER:
+		return named(reader, names->bodies.items[place->body].tier);
 	case KEY_FILE:
 		return named(reader, scope->file);
 	case KEY_LINE: {

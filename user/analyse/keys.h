@@ -18,6 +18,7 @@ enum key {
 	KEY_ADDRESS,
 	KEY_STACK,
 	KEY_MARK,
+	KEY_TIER,
 	KEY_COUNT
 };
 

@@ -112,6 +112,7 @@ static gboolean take_switch(const char *option, const char *text, void *data, GE
 	plan->force |= g_str_has_suffix(option, "-force");
 	plan->off_cpu |= g_str_has_suffix(option, "-off-cpu");
 	plan->as_root |= g_str_has_suffix(option, "-as-root");
+	plan->no_jit |= g_str_has_suffix(option, "-no-jit");
 	plan->quiet_machine |= g_str_has_suffix(option, "-quiet-machine");
 	plan->imprecise |= g_str_has_suffix(option, "-no-precise");
 	plan->estimate_calls |= g_str_has_suffix(option, "-estimate-calls");
@@ -143,6 +144,8 @@ void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
 		{ "buffer-size", 0, VALUE(take_buffer_size), "The size of each CPU's buffer",
 		  "BYTES" },
 		{ "as-root", 0, SWITCH(take_switch), "Under sudo, run the command as root too" },
+		{ "no-jit", 0, SWITCH(take_switch),
+		  "Leave .NET, Java, Node and Python alone, and their code unnamed" },
 		{ "quiet-machine", 0, SWITCH(take_switch),
 		  "Fix the clock speed and idle states meanwhile; see `sepctl doctor`" },
 		{ 0 },

@@ -25,6 +25,8 @@ bool perf_import_event(struct perf_import *import, struct cursor attributes, str
 	cursor_copy(&attributes, &event.stream.attr,
 		    MIN(cursor_left(&attributes), sizeof(event.stream.attr)));
 	array_push(&import->events, event);
+	if (!event.stream.attr.use_clockid || event.stream.attr.clockid != CLOCK_MONOTONIC)
+		fact_set_number(import->recording, "other_clock", 1);
 	while (cursor_left(&ids))
 		g_hash_table_insert(import->events_by_id, GSIZE_TO_POINTER(cursor_u64(&ids)),
 				    GUINT_TO_POINTER(import->events.count));

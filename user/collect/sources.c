@@ -5,6 +5,7 @@
 #include "collect/conditions.h"
 #include "collect/heap.h"
 #include "collect/hotplug.h"
+#include "collect/jit/source.h"
 #include "collect/off_cpu.h"
 #include "collect/quiet.h"
 #include "collect/sampler.h"
@@ -16,11 +17,17 @@ static const struct {
 	bool before_launch;
 	bool for_heap; /* a heap collection has these sources, and no others */
 } kinds[] = {
-	{ heap_open, true, true }, { quiet_open, true },  { hotplug_open },    { side_band_open },
-	{ off_cpu_open }, /* before the sampler, so that wall-clock time
-			     is the first measure */
-	{ sampler_open },	   { call_counter_open }, { conditions_open }, /* last, so that its
-							  clock sees the command and little else */
+	{ heap_open, true, true },
+	{ quiet_open, true },
+	{ jit_source_open, true },
+	{ hotplug_open },
+	{ side_band_open },
+	/* Before the sampler, so that wall-clock time is the first measure. */
+	{ off_cpu_open },
+	{ sampler_open },
+	{ call_counter_open },
+	/* Last, so that its clock sees the command and little else. */
+	{ conditions_open },
 };
 
 bool sources_open(struct sources *sources, struct collection *collection, bool before_launch,

@@ -1,6 +1,7 @@
 # Each directory here is a library that runs inside a profiled program. It needs nothing but libc,
 # is never sanitized, exports only what it marks visible, and is embedded as embedded_NAME_library.
 # A fragment NAME.mk may set PRELOAD_FLAGS_NAME, and PRELOAD_SOURCES_NAME for files from elsewhere.
+# It adds NAME to PRELOAD_OMITTED if the library cannot be built here.
 
 PRELOAD_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iuser -Iinclude -I$(BUILD)/generated $(WARNINGS) \
 	$(WERROR) -O2 -fPIC -shared -fvisibility=hidden -Wl,-z,now,-z,defs,--build-id
@@ -13,5 +14,5 @@ $(BUILD)/preload/$1.so: $(wildcard user/preload/$1/* user/preload/*.mk) $(PRELOA
 $(call embed,$1_library,$(BUILD)/preload/$1.so)
 endef
 
-$(foreach directory,$(wildcard user/preload/*/.), \
+$(foreach directory,$(filter-out $(PRELOAD_OMITTED:%=user/preload/%/.),$(wildcard user/preload/*/.)), \
 	$(eval $(call preload_library,$(notdir $(directory:/.=)))))

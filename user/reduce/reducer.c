@@ -42,6 +42,22 @@ void reducer_follow(struct reducer *reducer, uint32_t pid, bool from_exec)
 		from_exec ? FOLLOWED_FROM_EXEC : FOLLOWED;
 }
 
+void reducer_observe(struct reducer *reducer, reducer_observer *observe, void *context)
+{
+	reducer->observe = observe;
+	reducer->observer = context;
+}
+
+static void show_observer(struct reducer *reducer, const struct record *record)
+{
+	const struct task *task =
+		reducer->observe ? tasks_find(&reducer->tasks, record->tid) : NULL;
+
+	if (task && task->program->pid == record->pid &&
+	    tasks_follow(&reducer->tasks, task->program))
+		reducer->observe(reducer->observer, record, task->program);
+}
+
 void reducer_add(struct reducer *reducer, const struct record *record)
 {
 	queue_add(&reducer->queue, record);
@@ -105,6 +121,8 @@ static void on_sample(struct reducer *reducer, const struct record *record)
 	writer_add(reducer->recording, &sample);
 	reducer->kept++;
 	waits_sampled(reducer, task, record, &sample);
+	if (task->program->jit_module)
+		show_observer(reducer, record);
 	if (record->sample.branch_count > 1)
 		stack_store_estimate_calls(reducer->stacks, task->program, record, sample);
 }
@@ -131,6 +149,7 @@ static void on_mapping(struct reducer *reducer, const struct record *record)
 	struct mapping mapping = module_set_map(reducer->modules, record, wait);
 
 	space_map(space, &mapping);
+	show_observer(reducer, record);
 }
 
 static void on_mark(struct reducer *reducer, const struct record *record)
@@ -168,6 +187,7 @@ static void process(void *context, const struct record *record)
 	case RECORD_RENAME:
 	case RECORD_EXIT:
 		waits_update_tasks(reducer, record);
+		show_observer(reducer, record);
 		break;
 	case RECORD_SWITCH_OUT:
 	case RECORD_SWITCH_IN:

@@ -21,6 +21,14 @@ void reducer_begin_at(struct reducer *reducer, uint64_t origin, uint64_t wall_cl
  */
 void reducer_follow(struct reducer *reducer, uint32_t pid, bool from_exec);
 
+/*
+ * Shows one observer, in time order and once they have been applied, the forks, execs, exits and
+ * mappings of followed programs, and the samples of those that have run JIT code. NULL ends it.
+ */
+struct program;
+typedef void reducer_observer(void *context, const struct record *record, struct program *program);
+void reducer_observe(struct reducer *reducer, reducer_observer *observe, void *context);
+
 /* Takes a copy. Records may come in any order. */
 void reducer_add(struct reducer *reducer, const struct record *record);
 

@@ -18,6 +18,8 @@ struct reducer {
 	uint32_t mark; /* of threads that have none of their own */
 	struct stack_store *stacks;
 	uint64_t kept;
+	reducer_observer *observe;
+	void *observer;
 	struct {
 		uint32_t wall_clock; /* its measure */
 		uint32_t interrupt; /* its row of `threads`, as a waker */

@@ -14,6 +14,12 @@ struct extent {
 	const char *symbol;
 	const char *tier; /* of JIT code */
 	bool is_entry; /* calls arrive at `address`; not so for a cold part */
+
+	/* A runtime says outright what a symbol has to be demangled and looked up for. */
+	const char *function; /* ready to show; NULL in ELF code, and then so are the rest */
+	const char *declared_file;
+	uint32_t declared_line;
+	uint32_t module; /* that the code counts as part of, if not the image's own */
 };
 
 /* The first member of each kind's own structure. */
@@ -22,6 +28,7 @@ struct image {
 	bool is_32_bit; /* its code is for the i386 instruction set */
 	uint32_t lacks; /* a bit for each enum lack that explains its missing names or lines */
 	uint64_t built; /* in nanoseconds since 1970: no later source is its own; 0 if unknown */
+	uint64_t tag_bits; /* of its addresses: they only keep code apart, and are not stored */
 };
 
 struct image_ops {

@@ -2,6 +2,7 @@
 
 #include "binary/running_kernel.h"
 #include "resolve/elf_image.h"
+#include "resolve/jit/ready_to_run.h"
 #include "resolve/kernel_image.h"
 #include "resolve/module_file.h"
 #include "store/facts.h"
@@ -16,6 +17,7 @@ void image_source_init(struct image_source *source, const struct recording *reco
 void image_source_free(struct image_source *source)
 {
 	running_kernel_free(source->kernel);
+	jit_images_close(&source->jit);
 }
 
 static struct image *open_file(const struct image_source *source, uint32_t row, enum lack *lack)
@@ -40,6 +42,16 @@ static enum lack kernel_lack(const struct recording *recording)
 	return LACK_KERNEL_ADDRESSES;
 }
 
+static struct image *open_assembly(const struct image_source *source, uint32_t row, enum lack *lack)
+{
+	g_autoptr(GBytes) file = module_file_read(source, row, lack);
+	struct image *image = file ? ready_to_run_open(file) : NULL;
+
+	if (file)
+		*lack = image ? LACK_METHOD : LACK_ELF;
+	return image;
+}
+
 struct image *image_open(const struct image_source *source, uint32_t row, enum lack *lack)
 {
 	const struct module *module = &source->recording->modules.items[row];
@@ -48,6 +60,8 @@ struct image *image_open(const struct image_source *source, uint32_t row, enum l
 	switch ((enum module_kind)module->kind) {
 	case MODULE_FILE:
 	case MODULE_VDSO:
+		if (g_str_has_suffix(path, ".dll") && !module->build_id)
+			return open_assembly(source, row, lack);
 		return open_file(source, row, lack);
 	case MODULE_KERNEL:
 	case MODULE_KERNEL_MODULE:
@@ -55,7 +69,7 @@ struct image *image_open(const struct image_source *source, uint32_t row, enum l
 		return kernel_image_open(source, module, lack);
 	case MODULE_JIT:
 		*lack = LACK_ANNOUNCEMENT;
-		return NULL;
+		return jit_images_take(&source->jit, row);
 	case MODULE_UNKNOWN:
 		*lack = g_str_has_prefix(path, "[kernel") ? kernel_lack(source->recording)
 			: !strcmp(path, "[vdso]")	  ? LACK_VDSO

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "resolve/image.h"
+#include "resolve/jit/jit.h"
 #include "resolve/lack.h"
 #include "resolve/resolve.h"
 
@@ -11,6 +12,7 @@ struct image_source {
 	const struct resolve_options *options;
 	uint64_t began; /* in nanoseconds since 1970; 0 if unknown */
 	struct running_kernel *kernel;
+	jit_images jit;
 };
 
 void image_source_init(struct image_source *source, const struct recording *recording,

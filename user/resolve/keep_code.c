@@ -8,7 +8,7 @@
 enum { LARGEST_BODY = 4 << 20 };
 
 struct target {
-	uint64_t address;
+	uint64_t address, module;
 };
 
 struct keeper {
@@ -41,7 +41,7 @@ static void keep_label(struct keeper *keeper, uint64_t address)
 	uint32_t before = keeper->targets.count;
 	struct extent referent;
 
-	if (table_intern(&keeper->targets, (struct target){ address }) < before)
+	if (table_intern(&keeper->targets, (struct target){ address, naming->module }) < before)
 		return;
 	if (!ops->extent_at(naming->image, address, &referent) &&
 	    !(ops->referent_at && ops->referent_at(naming->image, address, &referent)))
@@ -49,7 +49,8 @@ static void keep_label(struct keeper *keeper, uint64_t address)
 	if (!referent.symbol)
 		return;
 
-	g_autofree char *name = symbol_display_name(referent.symbol);
+	g_autofree char *name = referent.function ? g_strdup(referent.function)
+						  : symbol_display_name(referent.symbol);
 	g_autoptr(GString) text = g_string_new(name);
 
 	if (!referent.is_entry)
@@ -102,6 +103,7 @@ static void keep_function(struct keeper *keeper, uint32_t row)
 	struct extent parts[MOST_PARTS_OF_FUNCTION], extent = { first->address, first->size };
 	unsigned count = image_parts(image, &extent, parts);
 
+	keeper->naming->module = keeper->names->functions.items[first->function].module;
 	for (unsigned i = 0; i < count; i++) {
 		uint32_t part = i ? naming_body(keeper->naming, &parts[i]) : row;
 		struct body *body = &keeper->names->bodies.items[part];

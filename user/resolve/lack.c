@@ -32,7 +32,9 @@ static const struct {
 	[LACK_COVER] = { "no symbol covers the address",
 			 "Assembly needs .type and .size; 'report --by module,address' shows where." },
 	[LACK_ANNOUNCEMENT] = { "the code was made at run time and not announced",
-				"Have the program write a perf map or a jitdump." },
+				"Launch it with 'sepctl record', or have it write a perf map or a jitdump (node --perf-prof, python -X perf)." },
+	[LACK_METHOD] = { "the assembly lists no method of its own there",
+			  "With DOTNET_ReadyToRun=0 all code is compiled at run time, and named." },
 	[LACK_VDSO] = { "the vdso is not this machine's",
 			"Run " RESOLVE " on the recorded kernel." },
 	[LACK_VDSO_SYMBOL] = { "the vdso names only its entry points", VMLINUX },
@@ -50,6 +52,12 @@ static const struct {
 	[LACK_KERNEL_DWARF] = { "there is no debug file for this kernel", VMLINUX },
 	[LACK_DWARF] = { "there is no debug information",
 			 "Build with -g, or install the debug package and run " RESOLVE "." },
+	[LACK_PDB] = { "the code was compiled ahead of time, or no PDB matches its assembly",
+		       "The framework ships none. For your own code, keep the portable PDB beside the assembly, or embed it." },
+	[LACK_JIT_LINES] = { "the runtime gave none for that code",
+			     "Stubs, interpreters and V8's baseline tier have none; nor has a perf map, or a JVM that was already running." },
+	[LACK_JIT_CODE] = { "the runtime announced names but not the code",
+			    "A jitdump has both; launch the program with 'sepctl record'." },
 	[LACK_SHARED_DWARF] = { "the debug file that dwz made (.gnu_debugaltlink) is missing",
 				"Give it to 'sepctl resolve --search-binaries DIRECTORY'." },
 	[LACK_SPLIT_DWARF] = { "split debug information (.dwo or .dwp) is missing or from another build",
@@ -161,7 +169,8 @@ static void write_note(struct recording *recording, const struct losses *losses,
 	g_autoptr(GString) modules = g_string_new(NULL);
 	double share =
 		(double)list_modules(recording, losses, lack, modules) / (double)MAX(total, 1);
-	bool routine = lack == LACK_DWARF || lack == LACK_KERNEL_DWARF || lack >= FIRST_CODE_LACK;
+	bool routine =
+		(lack >= LACK_KERNEL_DWARF && lack < FIRST_INLINE_LACK) || lack >= FIRST_CODE_LACK;
 	const char *topic = !routine ? "names" : lack >= FIRST_CODE_LACK ? "code" : "lines";
 	const char *what = lack >= FIRST_CODE_LACK     ? "No code or skid correction"
 			   : lack >= FIRST_INLINE_LACK ? "Inlined frames are missing"
@@ -188,7 +197,7 @@ void lacks_write_notes(struct recording *recording, const struct usage *usage,
 
 		if (usage->locations[i].samples || usage->locations[i].beneath)
 			weigh_place(recording, place, usage->locations[i].samples,
-				    lacks[place->module], &losses);
+				    lacks[recording->locations.items[i].module], &losses);
 	}
 	array_sort(&losses.rows, heaviest_first);
 	notes_remove(recording, "names");

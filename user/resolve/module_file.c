@@ -13,6 +13,7 @@
 #include "binary/debuginfod.h"
 #include "binary/relocatable.h"
 #include "binary/running_kernel.h"
+#include "collect/jit/guarded.h"
 #include "store/facts.h"
 
 static const char *text_of(const struct image_source *source, uint32_t string)
@@ -137,6 +138,22 @@ struct elf_file *module_file_find(const struct image_source *source, uint32_t ro
 							    : find_in_place(source, row, lack);
 
 	return file ?: find_elsewhere(source, module);
+}
+
+GBytes *module_file_read(const struct image_source *source, uint32_t row, enum lack *lack)
+{
+	const struct module *module = &source->recording->modules.items[row];
+	int held = source->options->module_files ? source->options->module_files[row] : -1;
+	AUTO_CLOSE int fd =
+		held >= 0 ? dup(held) : file_open_regular(text_of(source, module->path));
+	g_autoptr(GBytes) contents = guarded_read(fd, module->size);
+	struct file_stamp stamp;
+
+	*lack = fd < 0 ? LACK_FILE : module->size ? LACK_SAME_FILE : LACK_IDENTITY;
+	if (!contents || !file_stamp_read(fd, &stamp) || stamp.size != module->size ||
+	    stamp.modified != module->modified)
+		return NULL;
+	return g_steal_pointer(&contents);
 }
 
 bool module_kernel_is_running(const struct image_source *source)

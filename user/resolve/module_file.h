@@ -8,6 +8,9 @@
 struct elf_file *module_file_find(const struct image_source *source, uint32_t module,
 				  enum lack *lack);
 
+/* The contents of a MODULE_FILE that is not ELF. NULL comes with *lack. */
+GBytes *module_file_read(const struct image_source *source, uint32_t module, enum lack *lack);
+
 /* The vmlinux or .ko with the module's build id, or NULL. */
 struct elf_file *module_file_find_kernel(const struct image_source *source,
 					 const struct module *module);

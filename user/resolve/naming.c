@@ -17,13 +17,29 @@ struct known_body {
 void naming_begin(struct naming *naming, struct image *image, uint32_t module, bool lines,
 		  enum lack lack)
 {
-	*naming =
-		(struct naming){ recording_new(), image, module,
-				 lines,		  lack,	 .entries = g_hash_table_new(NULL, NULL) };
+	*naming = (struct naming){ recording_new(),
+				   image,
+				   module,
+				   module,
+				   lines,
+				   lack,
+				   .entries = g_hash_table_new(NULL, NULL) };
+}
+
+static void drop_tags(struct names *names, uint64_t tag_bits)
+{
+	for_each(place, &names->places)
+		place->address &= ~tag_bits;
+	for_each(body, &names->bodies)
+		body->address &= ~tag_bits;
+	for_each(label, &names->labels)
+		label->address &= ~tag_bits;
 }
 
 void naming_end(struct naming *naming)
 {
+	if (naming->image && naming->image->tag_bits)
+		drop_tags(&naming->own->names, naming->image->tag_bits);
 	table_free(&naming->texts);
 	table_free(&naming->bodies);
 	g_hash_table_unref(naming->entries);
@@ -90,7 +106,11 @@ static uint32_t function_at_entry(struct naming *naming, const struct extent *en
 	struct position positions[MOST_INLINE_DEPTH];
 	uint64_t end;
 
-	if (!entry->symbol)
+	if (entry->function)
+		function = declared_at(naming, entry->function,
+				       &(struct position){ .declared_file = entry->declared_file,
+							   .declared_line = entry->declared_line });
+	if (entry->function || !entry->symbol)
 		return table_intern(&naming->own->names.functions, function);
 
 	g_autofree char *name = symbol_display_name(entry->symbol);
@@ -189,12 +209,15 @@ static uint32_t add_place(struct naming *naming, struct place place)
 
 uint32_t naming_add_place(struct naming *naming, uint64_t address, unsigned back)
 {
-	struct place place = { address, naming->module };
 	struct extent extent;
+	bool covered = naming->image->ops->extent_at(naming->image, address - back, &extent);
 	uint64_t end;
 
-	if (naming->image->ops->extent_at(naming->image, address - back, &extent))
-		place.body = naming_body(naming, &extent);
+	naming->module = covered && extent.module ? extent.module : naming->own_module;
+
+	struct place place = { address, naming->module,
+			       covered ? naming_body(naming, &extent) : 0 };
+
 	place.scope = naming_scope(naming, naming->own->names.bodies.items[place.body].function,
 				   address - back, &end);
 	return add_place(naming, place);
@@ -202,5 +225,5 @@ uint32_t naming_add_place(struct naming *naming, uint64_t address, unsigned back
 
 uint32_t naming_add_bare_place(struct naming *naming, uint64_t offset)
 {
-	return add_place(naming, (struct place){ offset, naming->module });
+	return add_place(naming, (struct place){ offset, naming->own_module });
 }

@@ -8,7 +8,9 @@ struct naming {
 	/* Only its strings and names are used. Modules are numbered as in the real recording. */
 	struct recording *own;
 	struct image *image; /* NULL if the code is unknown */
-	uint32_t module;
+	uint32_t
+		module; /* of the code in hand: the image's own, unless its extent says otherwise */
+	uint32_t own_module;
 	bool lines;
 	enum lack lack; /* the reason that a place without a name is given */
 

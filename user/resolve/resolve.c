@@ -247,6 +247,13 @@ static void resolver_free(struct resolver *resolver)
 bool resolve_recording(struct recording *recording, const struct resolve_options *options,
 		       GError **error)
 {
+	jit_images jit = { 0 };
+
+	if (!jit_images_open(&jit, recording, error)) {
+		jit_images_close(&jit);
+		return false;
+	}
+
 	uint32_t modules = recording->modules.count, recorded = recording->locations.count;
 	__attribute__((cleanup(resolver_free))) struct resolver resolver = {
 		.recording = recording,
@@ -258,6 +265,7 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 	};
 
 	image_source_init(&resolver.source, recording, options);
+	resolver.source.jit = jit;
 	earlier_take(&resolver.earlier, recording);
 	hand_out_locations(&resolver, 1);
 	parallel_for(resolver.queue.count, open_image, &resolver);

@@ -52,6 +52,7 @@ void recording_free(struct recording *recording)
 	table_free(&recording->calls);
 	table_free(&recording->points);
 	table_free(&recording->details);
+	side_files_free(&recording->side_files);
 	pool_free(&recording->strings);
 	json_decref(recording->facts);
 	storage_free(recording->storage);

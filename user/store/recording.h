@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/pool.h"
 #include "base/table.h"
+#include "store/side_file.h"
 #include "store/tables.h"
 
 struct names {
@@ -40,6 +41,9 @@ struct recording {
 	json_t *facts;
 	bool complete; /* the collector finished it, and none of it is damaged */
 	bool named; /* `names` covers every location */
+
+	side_file_list side_files;
+	bool has_side_files; /* a collector has gathered them, so there are no others */
 
 	struct storage *storage;
 };

@@ -1,0 +1,126 @@
+#include "collect/jit/followed.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "collect/jit/guarded.h"
+
+/* A file's time may lag the clock by a scheduler tick. */
+#define FILE_TIME_LAG (10 * MILLISECOND)
+
+enum { MOST_COPIED_BYTES = 1 << 20, MENTION_BYTES = 4096 };
+
+/* With no contents. */
+static struct file_copy examine(int fd, uint64_t *size)
+{
+	struct stat status = { 0 };
+
+	fstat(fd, &status);
+	*size = status.st_size;
+
+	uint64_t modified = timespec_ns(status.st_mtim), now = clock_now();
+	int64_t age = clock_read(CLOCK_REALTIME) - modified - FILE_TIME_LAG;
+
+	return (struct file_copy){ NULL, modified, now - CLAMP(age, 0, (int64_t)now) };
+}
+
+bool followed_find(struct followed *file, int directory, const char *name, uid_t owner,
+		   uint64_t since)
+{
+	if (file->name)
+		return true;
+
+	int fd = guarded_open(directory, name, owner);
+	uint64_t size;
+
+	file->refused = fd < 0 && (errno == EPERM || errno == EACCES);
+	if (fd >= 0 && examine(fd, &size).written_by < since)
+		file_close(&fd);
+	if (fd >= 0)
+		*file = (struct followed){ g_strdup(name), fcntl(directory, F_DUPFD_CLOEXEC, 0),
+					   fd };
+	return fd >= 0;
+}
+
+bool followed_mentions(const struct followed *file, const char *text)
+{
+	g_autoptr(GBytes) start = file->name ? guarded_read(file->fd, MENTION_BYTES) : NULL;
+
+	return start &&
+	       memmem(g_bytes_get_data(start, NULL), g_bytes_get_size(start), text, strlen(text));
+}
+
+void followed_adopt(struct followed *file)
+{
+	if (!file->name || file->is_ours)
+		return;
+	guarded_remove(file->directory, file->name, file->fd);
+	file->is_ours = true;
+}
+
+/* The times are read after the contents, so that they cover them. */
+static struct file_copy take_copy(int fd)
+{
+	GBytes *contents = guarded_read(fd, MOST_SIDE_FILE_BYTES);
+	uint64_t size;
+	struct file_copy copy = examine(fd, &size);
+
+	copy.contents = contents;
+	return copy;
+}
+
+void followed_refresh(struct followed *file)
+{
+	uint64_t size;
+
+	if (!file->name || file->is_ours ||
+	    examine(file->fd, &size).modified == file->copies[0].modified || !size ||
+	    size > MOST_COPIED_BYTES)
+		return;
+	g_bytes_unref(file->copies[1].contents);
+	file->copies[1] = file->copies[0];
+	file->copies[0] = take_copy(file->fd);
+}
+
+/* A build may run thousands of runtimes, so ours are left to the page cache. */
+static GBytes *map_contents(int fd)
+{
+	g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(fd, FALSE, NULL);
+
+	return mapped ? g_mapped_file_get_bytes(mapped) : NULL;
+}
+
+struct file_copy followed_contents(struct followed *file, uint64_t time)
+{
+	if (!file->name || file->is_ours)
+		return (struct file_copy){ file->name ? map_contents(file->fd) : NULL };
+
+	struct file_copy latest = take_copy(file->fd);
+
+	if (latest.written_by <= time)
+		return latest;
+	g_bytes_unref(latest.contents);
+	for (size_t i = 0; i < G_N_ELEMENTS(file->copies); i++) {
+		struct file_copy copy = file->copies[i];
+
+		if (copy.contents && copy.written_by <= time) {
+			g_bytes_ref(copy.contents);
+			return copy;
+		}
+	}
+	return (struct file_copy){ 0 };
+}
+
+void followed_close(struct followed *file)
+{
+	if (!file->name)
+		return;
+	g_clear_pointer(&file->name, g_free);
+	file_close(&file->directory);
+	file_close(&file->fd);
+	for (size_t i = 0; i < G_N_ELEMENTS(file->copies); i++)
+		g_bytes_unref(file->copies[i].contents);
+}

@@ -1,0 +1,38 @@
+/*
+ * One side file, held open while its runtime runs. A program that the process execs writes to
+ * the same name, and may do so before we hear of it, so small files are copied as they grow.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct file_copy {
+	GBytes *contents;
+	uint64_t modified; /* as the file says */
+	uint64_t written_by; /* on our clock: a time by which all of it had been written */
+};
+
+struct followed {
+	char *name; /* NULL until it is found; a zeroed structure is one that is not */
+	int directory, fd;
+	bool is_ours; /* it was written for us, and no longer has a name */
+	bool refused;
+	struct file_copy copies[2]; /* the newest first */
+};
+
+/* Looks for the file unless it is open already. One last written before `since` is stale. */
+bool followed_find(struct followed *file, int directory, const char *name, uid_t owner,
+		   uint64_t since);
+/* Whether the file's first few kilobytes hold this text. */
+bool followed_mentions(const struct followed *file, const char *text);
+/* Removes its name, which leaves nothing behind however the runtime and sepctl end. */
+void followed_adopt(struct followed *file);
+/* Takes a copy if the file is small and has changed. */
+void followed_refresh(struct followed *file);
+
+/* What it held at `time`, as far as that is known. The caller owns the contents, if any. */
+struct file_copy followed_contents(struct followed *file, uint64_t time);
+void followed_close(struct followed *file);

@@ -1,0 +1,254 @@
+#include "collect/jit/runtime.h"
+
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/rights.h"
+#include "collect/jit/guarded.h"
+
+static bool asks_for_side_files(const char *command)
+{
+	static const char *const options[] = { "--perf-", "--perf_", "-Xperf", "-X\nperf",
+					       "-X perf" };
+
+	for (size_t i = 0; command && i < G_N_ELEMENTS(options); i++)
+		if (strstr(command, options[i]))
+			return true;
+	return false;
+}
+
+/* A file that the user asked for too is theirs to keep. */
+static unsigned asked_by_us_alone(const struct runtime *runtime,
+				  const struct collection *collection, unsigned asked)
+{
+	if (!runtime->launched)
+		return 0;
+
+	g_autofree char *own = host_text(&runtime->host, "cmdline");
+	g_autofree char *launched = g_strjoinv("\n", collection->plan->command);
+	g_autofree char *node_options = host_variable(&runtime->host, "NODE_OPTIONS");
+	const char *our_options = g_environ_getenv(collection->environment, "NODE_OPTIONS");
+
+	if (asks_for_side_files(own) || asks_for_side_files(launched))
+		return 0;
+	if (node_options && our_options && !strstr(node_options, our_options))
+		return asked & ~(ASKED_NODE_DUMP | ASKED_NODE_MAP);
+	return asked;
+}
+
+/* When its program began, on our clock. */
+static uint64_t start_time(const struct runtime *runtime)
+{
+	uint64_t forked = runtime->host.start_ticks * (SECOND / sysconf(_SC_CLK_TCK));
+	uint64_t suspended = clock_read(CLOCK_BOOTTIME) - clock_now() + MILLISECOND;
+
+	return runtime->start ?: forked - MIN(forked, suspended);
+}
+
+/* V8 opens a log for each thread beside its jitdump. Says whether there was any. */
+static bool remove_v8_logs(const struct runtime *runtime)
+{
+	const struct followed *dump = &runtime->files[SIDE_JITDUMP];
+
+	if (!dump->name || !(runtime->asked & ASKED_NODE_DUMP))
+		return false;
+
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", dump->directory);
+	g_autofree char *pattern = g_strdup_printf("isolate-*-%d-v8.log", runtime->host.own_pid);
+	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+	bool found = false;
+
+	for (const char *name; directory && (name = g_dir_read_name(directory));) {
+		if (fnmatch(pattern, name, 0))
+			continue;
+
+		AUTO_CLOSE int log = guarded_open(dump->directory, name, runtime->host.user);
+
+		guarded_remove(dump->directory, name, log);
+		found = true;
+	}
+	return found;
+}
+
+static void find_dump(struct runtime *runtime, const struct jit_settings *settings)
+{
+	struct followed *dump = &runtime->files[SIDE_JITDUMP];
+
+	if (!runtime->dump_path || dump->name)
+		return;
+
+	g_autofree char *path = g_path_get_dirname(runtime->dump_path);
+	g_autofree char *name = g_path_get_basename(runtime->dump_path);
+	AUTO_CLOSE int directory = guarded_find(runtime->host.root, path);
+
+	followed_find(dump, directory, name, runtime->host.user, 0);
+	if (!g_strcmp0(path, settings->side_path) || remove_v8_logs(runtime))
+		followed_adopt(dump);
+}
+
+static void find_map(struct runtime *runtime)
+{
+	struct followed *map = &runtime->files[SIDE_PERF_MAP];
+	g_autofree char *name = g_strdup_printf("perf-%d.map", runtime->host.own_pid);
+
+	if (map->is_ours ||
+	    !followed_find(map, runtime->host.tmp, name, runtime->host.user, start_time(runtime)) ||
+	    !runtime->asked)
+		return;
+
+	bool is_v8 = followed_mentions(map, " Builtin:") || followed_mentions(map, " JS:");
+
+	if (is_v8 && runtime->asked & ASKED_NODE_DUMP)
+		followed_adopt(&runtime->files[SIDE_JITDUMP]);
+	if ((is_v8 && runtime->asked & ASKED_NODE_MAP) ||
+	    (runtime->asked & ASKED_PYTHON_MAP && followed_mentions(map, " py::")))
+		followed_adopt(map);
+}
+
+static void find_trace(struct runtime *runtime, const struct jit_settings *settings)
+{
+	struct followed *trace = &runtime->files[SIDE_NETTRACE];
+	g_autofree char *name = g_strdup_printf("%d.nettrace", runtime->host.own_pid);
+
+	if (runtime->launched && runtime->attach != jvm_attach &&
+	    followed_find(trace, settings->side, name, runtime->host.user, runtime->start))
+		followed_adopt(trace);
+}
+
+void runtime_look(struct runtime *runtime, const struct collection *collection,
+		  const struct jit_settings *settings)
+{
+	AS_ROOT;
+
+	/* What an attached runtime writes from then on is the attachment's business. */
+	if (runtime->is_settled || runtime->attachment)
+		return;
+	if (!runtime->is_open) {
+		runtime->is_open = true;
+		host_open(&runtime->host, runtime->pid);
+		runtime->asked = asked_by_us_alone(runtime, collection, settings->asked);
+	}
+	find_dump(runtime, settings);
+	find_map(runtime);
+	find_trace(runtime, settings);
+	followed_refresh(&runtime->files[SIDE_JITDUMP]);
+	followed_refresh(&runtime->files[SIDE_PERF_MAP]);
+}
+
+void runtime_attach(struct runtime *runtime)
+{
+	const struct followed *map = &runtime->files[SIDE_PERF_MAP];
+	bool has_side_files = runtime->dump_path || map->name || map->refused;
+	bool is_described = runtime->attach == dotnet_attach ? !!runtime->files[SIDE_NETTRACE].name
+							     : has_side_files;
+
+	if (runtime->attach && !is_described && !runtime->has_exited && runtime->host.proc >= 0)
+		runtime->attachment =
+			attachment_begin(runtime->attach, &runtime->host, has_side_files);
+}
+
+/* A program that appends to the map of the one before it must not get that one's names. */
+static void drop_earlier_map(struct file_copy *map, const struct file_copy *earlier)
+{
+	if (!map->contents || !earlier->contents)
+		return;
+
+	size_t size = g_bytes_get_size(map->contents), old = g_bytes_get_size(earlier->contents);
+	bool rewritten = size == old && map->modified != earlier->modified;
+
+	if (size < old || rewritten ||
+	    memcmp(g_bytes_get_data(map->contents, NULL), g_bytes_get_data(earlier->contents, NULL),
+		   old))
+		return;
+
+	g_autoptr(GBytes) whole = map->contents;
+
+	map->contents = size > old ? g_bytes_new_from_bytes(whole, old, size - old) : NULL;
+}
+
+void runtime_settle(struct runtime *runtime, uint64_t end)
+{
+	AS_ROOT;
+
+	if (runtime->is_settled)
+		return;
+	runtime->is_settled = true;
+	if (runtime->files[SIDE_JITDUMP].is_ours && !runtime->attach)
+		remove_v8_logs(runtime);
+	for (int kind = 0; kind < SIDE_KINDS; kind++) {
+		if (runtime->module || runtime->has_forked || kind == SIDE_PERF_MAP)
+			runtime->contents[kind] = followed_contents(&runtime->files[kind], end);
+		followed_close(&runtime->files[kind]);
+	}
+	if (runtime->attachment)
+		attachment_ask_to_end(runtime->attachment);
+}
+
+static void deliver_files(const struct runtime *runtime, uint32_t module, uint64_t until,
+			  side_file_list *list)
+{
+	if (runtime->forked_from)
+		deliver_files(runtime->forked_from, module, runtime->start, list);
+	for (int kind = 0; kind < SIDE_KINDS; kind++) {
+		struct file_copy copy = runtime->contents[kind];
+
+		if (copy.contents)
+			g_bytes_ref(copy.contents);
+		if (kind == SIDE_PERF_MAP)
+			drop_earlier_map(&copy, &runtime->earlier_map);
+		side_files_add(list,
+			       &(struct side_file){ module, kind, copy.contents, .until = until,
+						    .root = runtime->host.root });
+		g_bytes_unref(copy.contents);
+	}
+}
+
+static const char *end_attachment(struct runtime *runtime, side_file_list *list)
+{
+	side_file_list files = { 0 };
+	const char *problem =
+		runtime->attachment ? attachment_end(g_steal_pointer(&runtime->attachment), &files)
+				    : NULL;
+
+	for_each(file, &files) {
+		file->module = runtime->module;
+		if (list)
+			side_files_add(list, file);
+	}
+	side_files_free(&files);
+	return problem;
+}
+
+void runtime_deliver(struct runtime *runtime, struct recording *recording)
+{
+	if (!runtime->module)
+		return;
+	deliver_files(runtime, runtime->module, UINT64_MAX, &recording->side_files);
+
+	const char *problem = end_attachment(runtime, &recording->side_files);
+
+	if (problem)
+		note_add(recording, "jit", "Process %u could not be asked about its JIT code: %s.",
+			 runtime->pid, problem);
+	if (runtime->files[SIDE_JITDUMP].refused || runtime->files[SIDE_PERF_MAP].refused)
+		note_add(
+			recording, "jit",
+			"The perf map or jitdump of process %u was not read: it must be a plain, readable file with one name, and belong to that process's user.",
+			runtime->pid);
+}
+
+void runtime_free(struct runtime *runtime)
+{
+	end_attachment(runtime, NULL);
+	for (int kind = 0; kind < SIDE_KINDS; kind++) {
+		followed_close(&runtime->files[kind]);
+		g_bytes_unref(runtime->contents[kind].contents);
+	}
+	if (runtime->is_open)
+		host_close(&runtime->host);
+	g_bytes_unref(runtime->earlier_map.contents);
+	g_free(runtime->dump_path);
+	g_free(runtime);
+}

@@ -1,0 +1,28 @@
+/* What a launched command's environment asks of each runtime that it may turn out to start. */
+#pragma once
+
+#include "collect/source.h"
+
+#define DOTNET_PROVIDER "Microsoft-Windows-DotNETRuntime"
+enum {
+	DOTNET_LOADER_EVENTS = 0x8,
+	DOTNET_CODE_EVENTS = DOTNET_LOADER_EVENTS | 0x10 /* methods */ | 0x20000 /* IL maps */,
+	DOTNET_EVENT_LEVEL = 5,
+};
+
+/* Files that runtimes write where they please, because we asked. They are ours to remove. */
+enum { ASKED_NODE_DUMP = 1 << 0, ASKED_NODE_MAP = 1 << 1, ASKED_PYTHON_MAP = 1 << 2 };
+
+struct jit_settings {
+	char *directory; /* private; NULL if there is none */
+	char *side_path; /* within it: where runtimes that can be told to, write */
+	int side; /* the same, or -1 */
+	int keeper; /* a pipe to the process that removes the directory if we cannot */
+	unsigned asked;
+};
+
+/* Whatever cannot be set up is left out: the command runs all the same. */
+void jit_settings_apply(struct jit_settings *settings, struct collection *collection);
+
+/* `in_use` says that some of the command's processes still run, and may yet start a JVM. */
+void jit_settings_withdraw(struct jit_settings *settings, bool in_use);

@@ -1,0 +1,271 @@
+#include "collect/jit/source.h"
+
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "collect/jit/runtime.h"
+#include "reduce/tasks.h"
+
+/* Side files appear, and short programs end, soon after a runtime starts; later we wake rarely. */
+#define YOUTH SECOND
+#define YOUNG_INTERVAL (50 * MILLISECOND)
+#define USUAL_INTERVAL (500 * MILLISECOND)
+
+/* A runtime that hardly runs is not worth disturbing. */
+enum { SAMPLES_TO_ATTACH = 10 };
+
+#define KEY(pid) GUINT_TO_POINTER(pid)
+
+struct jit_source {
+	struct source source;
+	struct collection *collection;
+	struct jit_settings settings;
+	GHashTable *by_pid; /* the latest runtime of each pid */
+	GPtrArray *superseded; /* earlier ones that are still needed */
+	GHashTable *family; /* the living pids that descend from the command */
+	int timer;
+	uint64_t young_until, last_look;
+};
+
+bool is_jitdump_path(const char *path, uint32_t *pid)
+{
+	const char *name = strrchr(path, '/');
+	char *end;
+
+	if (!name || !g_str_has_prefix(name, "/jit-") || !g_ascii_isdigit(name[5]))
+		return false;
+	*pid = strtoul(name + 5, &end, 10);
+	/* Some runtimes put a random word after the pid. */
+	return g_str_has_suffix(end, ".dump") && (*end == '.' || *end == '-');
+}
+
+static void look(struct jit_source *jit, struct runtime *runtime)
+{
+	runtime_look(runtime, jit->collection, &jit->settings);
+}
+
+/* A runtime that is older than the recording is left alone until it is sampled. */
+static void look_if_due(struct jit_source *jit, struct runtime *runtime)
+{
+	if (runtime->start || runtime->module)
+		look(jit, runtime);
+}
+
+static void wake_soon(struct jit_source *jit)
+{
+	timerfd_settime(jit->timer, 0, &(struct itimerspec){ .it_value.tv_nsec = YOUNG_INTERVAL },
+			NULL);
+}
+
+static struct runtime *runtime_of(struct jit_source *jit, const struct program *program)
+{
+	struct runtime *runtime = g_hash_table_lookup(jit->by_pid, KEY(program->pid));
+
+	if (runtime)
+		return runtime;
+	runtime = g_new(struct runtime, 1);
+	*runtime = (struct runtime){ program->pid, .start = program->start,
+				     .launched = g_hash_table_contains(jit->family,
+								       KEY(program->pid)) };
+	g_hash_table_insert(jit->by_pid, KEY(program->pid), runtime);
+	return runtime;
+}
+
+static void on_map(struct jit_source *jit, const struct record *record, struct program *program)
+{
+	const struct mapping *mapping = space_find(&program->space, record->map.start);
+	bool is_anonymous = mapping && mapping->jit;
+	const char *name = record->name ?: "";
+	bool is_jvm = strstr(name, "/libjvm.so");
+	bool is_dotnet = strstr(name, "/libcoreclr.so") || strstr(name, "/memfd:doublemapper");
+	uint32_t own_pid;
+	bool is_dump = is_jitdump_path(name, &own_pid);
+
+	if (!record->map.executable || !(is_anonymous || is_jvm || is_dotnet || is_dump))
+		return;
+
+	struct runtime *runtime = runtime_of(jit, program);
+
+	if (is_jvm || is_dotnet)
+		runtime->attach = is_jvm ? jvm_attach : dotnet_attach;
+	if (is_dump && !runtime->dump_path)
+		runtime->dump_path = g_strdup(name);
+	if (runtime->is_open && !is_dump)
+		return;
+	look_if_due(jit, runtime);
+	if (record->time) {
+		jit->young_until = clock_now() + YOUTH;
+		wake_soon(jit);
+	}
+}
+
+static void on_sample(struct jit_source *jit, const struct program *program)
+{
+	struct runtime *runtime = runtime_of(jit, program);
+
+	runtime->module = program->jit_module;
+	if (++runtime->samples == 1 || runtime->samples == SAMPLES_TO_ATTACH)
+		look(jit, runtime);
+	if (runtime->samples == SAMPLES_TO_ATTACH)
+		runtime_attach(runtime);
+}
+
+/* The pid now stands for another program. Returns the old one's perf map. */
+static struct file_copy supersede(struct jit_source *jit, uint32_t pid, uint64_t time)
+{
+	struct runtime *runtime = g_hash_table_lookup(jit->by_pid, KEY(pid));
+
+	if (!runtime)
+		return (struct file_copy){ 0 };
+	g_hash_table_steal(jit->by_pid, KEY(pid));
+	if (runtime->is_open)
+		look(jit, runtime);
+	runtime_settle(runtime, time);
+
+	struct file_copy map = runtime->contents[SIDE_PERF_MAP];
+
+	if (map.contents)
+		g_bytes_ref(map.contents);
+	if (runtime->module || runtime->has_forked)
+		g_ptr_array_add(jit->superseded, runtime);
+	else
+		runtime_free(runtime);
+	return map;
+}
+
+static void on_fork(struct jit_source *jit, const struct record *record,
+		    const struct program *program)
+{
+	struct runtime *parent = g_hash_table_lookup(jit->by_pid, KEY(record->fork.parent_pid));
+
+	g_bytes_unref(supersede(jit, record->pid, record->time).contents);
+	if (g_hash_table_contains(jit->family, KEY(record->fork.parent_pid)))
+		g_hash_table_add(jit->family, KEY(record->pid));
+	if (!parent)
+		return;
+	parent->has_forked = true;
+	runtime_of(jit, program)->forked_from = parent;
+}
+
+static void on_exec(struct jit_source *jit, const struct record *record,
+		    const struct program *program)
+{
+	struct file_copy map = supersede(jit, record->pid, record->time);
+
+	if (record->pid == (uint32_t)jit->collection->child)
+		g_hash_table_add(jit->family, KEY(record->pid));
+	if (map.contents)
+		runtime_of(jit, program)->earlier_map = map;
+}
+
+static void on_exit_of_process(struct jit_source *jit, const struct record *record)
+{
+	struct runtime *runtime = g_hash_table_lookup(jit->by_pid, KEY(record->pid));
+
+	g_hash_table_remove(jit->family, KEY(record->pid));
+	if (!runtime)
+		return;
+	runtime->has_exited = true;
+	if (runtime->is_open)
+		look(jit, runtime);
+	if (!runtime->module)
+		g_bytes_unref(supersede(jit, record->pid, UINT64_MAX).contents);
+}
+
+static void observe(void *context, const struct record *record, struct program *program)
+{
+	struct jit_source *jit = context;
+
+	if (record->type == RECORD_MAP)
+		on_map(jit, record, program);
+	else if (record->type == RECORD_FORK && record->pid != record->fork.parent_pid)
+		on_fork(jit, record, program);
+	else if (record->type == RECORD_EXEC)
+		on_exec(jit, record, program);
+	else if (record->type == RECORD_EXIT && record->pid == record->tid)
+		on_exit_of_process(jit, record);
+	else if (record->type == RECORD_SAMPLE)
+		on_sample(jit, program);
+}
+
+static void jit_drain(struct source *source, struct collection *collection)
+{
+	struct jit_source *jit = (void *)source;
+	uint64_t now = clock_now();
+	bool is_young = now < jit->young_until;
+	GHashTableIter runtimes;
+	struct runtime *runtime;
+
+	if (now < jit->last_look + (is_young ? YOUNG_INTERVAL : USUAL_INTERVAL))
+		return;
+	jit->last_look = now;
+	if (is_young)
+		wake_soon(jit);
+	g_hash_table_iter_init(&runtimes, jit->by_pid);
+	while (g_hash_table_iter_next(&runtimes, NULL, (void **)&runtime))
+		if (runtime->is_open && !runtime->has_exited)
+			look(jit, runtime);
+}
+
+static void jit_finish(struct source *source, struct collection *collection)
+{
+	struct jit_source *jit = (void *)source;
+	g_autoptr(GList) runtimes = NULL;
+
+	reducer_flush(collection->reducer, clock_now());
+	reducer_observe(collection->reducer, NULL, NULL);
+	runtimes = g_hash_table_get_values(jit->by_pid);
+	for (GList *link = runtimes; link; link = link->next) {
+		struct runtime *runtime = link->data;
+
+		if (runtime->is_open || runtime->has_forked)
+			look(jit, runtime);
+		runtime_settle(runtime, UINT64_MAX);
+		g_ptr_array_add(jit->superseded, runtime);
+	}
+	g_hash_table_steal_all(jit->by_pid);
+	for (guint i = 0; i < jit->superseded->len; i++)
+		runtime_deliver(jit->superseded->pdata[i], collection->recording);
+}
+
+static void jit_close(struct source *source)
+{
+	struct jit_source *jit = (void *)source;
+
+	reducer_observe(jit->collection->reducer, NULL, NULL);
+	g_hash_table_unref(jit->by_pid);
+	g_ptr_array_unref(jit->superseded);
+	jit_settings_withdraw(&jit->settings, g_hash_table_size(jit->family));
+	g_hash_table_unref(jit->family);
+	file_close(&jit->timer);
+	g_free(jit);
+}
+
+struct source *jit_source_open(struct collection *collection, GError **error)
+{
+	static const struct source_ops ops = { .drain = jit_drain,
+					       .finish = jit_finish,
+					       .close = jit_close };
+
+	/* Even with --no-jit, so that naming does not go looking for files by itself. */
+	collection->recording->has_side_files = true;
+	if (collection->plan->no_jit)
+		return NULL;
+
+	struct jit_source *jit = g_new(struct jit_source, 1);
+
+	*jit = (struct jit_source){
+		{ &ops },
+		collection,
+		.by_pid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)runtime_free),
+		.superseded = g_ptr_array_new_with_free_func((GDestroyNotify)runtime_free),
+		.family = g_hash_table_new(NULL, NULL),
+		.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+	};
+	jit_settings_apply(&jit->settings, collection);
+	collection_watch(collection, jit->timer);
+	reducer_observe(collection->reducer, observe, jit);
+	return &jit->source;
+}

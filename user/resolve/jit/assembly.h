@@ -1,0 +1,23 @@
+/* A .NET assembly: a PE file with metadata, and perhaps native code and a PDB inside. */
+#pragma once
+
+#include <glib.h>
+
+#include "base/cursor.h"
+
+struct assembly {
+	struct cursor file, sections, debug_directory;
+	struct cursor metadata, native_header; /* empty where absent */
+};
+
+/* The bytes must outlive the result, which needs no freeing. */
+bool assembly_parse(struct assembly *assembly, const void *bytes, size_t size);
+
+/* From a relative address to the end of its section; empty if there is none. */
+struct cursor assembly_at(const struct assembly *assembly, uint64_t address);
+/* What the address and size at the cursor lead to. */
+struct cursor assembly_follow(const struct assembly *assembly, struct cursor *directory);
+bool assembly_address(const struct assembly *assembly, uint64_t offset, uint64_t *address);
+
+/* Inflated; NULL if there is none. */
+GBytes *assembly_embedded_pdb(const struct assembly *assembly);

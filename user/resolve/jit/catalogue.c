@@ -1,0 +1,256 @@
+#include "resolve/jit/catalogue.h"
+
+#include "base/sort.h"
+
+/* A location's version counts back from the newest, in 16 bits, and the last value means none. */
+enum { MOST_TENANTS = UINT16_MAX };
+
+struct tenancy {
+	uint64_t address; /* the key */
+	uint32_t first, count;
+	bool is_guess;
+};
+
+static void add_trace(struct catalogue *catalogue, const void *bytes, size_t size)
+{
+	catalogue->has_unreadable_file |= !nettrace_parse(&catalogue->trace, bytes, size);
+}
+
+static void add_jitdump(struct catalogue *catalogue, const struct side_file *file, bool timed,
+			const void *bytes, size_t size)
+{
+	__auto_type code = &catalogue->all.code;
+	uint32_t kept = code->count, first = kept;
+	enum jitdump_state state = jitdump_parse(&catalogue->all, bytes, size);
+
+	for (uint32_t i = first; i < code->count; i++) {
+		struct announcement piece = code->items[i];
+
+		piece.time = timed ? piece.time : 0;
+		piece.order = kept;
+		if (!piece.time || piece.time < file->until)
+			code->items[kept++] = piece;
+	}
+	code->count = kept;
+	catalogue->has_unreadable_file |= state == JITDUMP_UNREADABLE;
+	if (state == JITDUMP_TORN && kept > first)
+		catalogue->torn_at = array_last(code)->time;
+}
+
+void catalogue_add(struct catalogue *catalogue, const struct side_file *file, bool timed)
+{
+	size_t size;
+	const void *bytes = g_bytes_get_data(file->contents, &size);
+
+	if (file->kind == SIDE_JITDUMP) {
+		add_jitdump(catalogue, file, timed, bytes, size);
+	} else if (file->kind == SIDE_NETTRACE) {
+		add_trace(catalogue, bytes, size);
+	} else if (file->time) {
+		/* What is new in a snapshot came at some time after the one before. */
+		perf_map_parse(&catalogue->all, bytes, size, catalogue->last_snapshot + 1);
+		catalogue->last_snapshot = file->time;
+	} else {
+		perf_map_parse(&catalogue->all, bytes, size, 0);
+	}
+}
+
+static uint64_t work_out_reach(struct catalogue *catalogue, uint32_t low, uint32_t high)
+{
+	if (low >= high)
+		return 0;
+
+	uint32_t middle = low + (high - low) / 2;
+	const struct announcement *piece = &catalogue->all.code.items[middle];
+	uint64_t before = work_out_reach(catalogue, low, middle);
+	uint64_t after = work_out_reach(catalogue, middle + 1, high);
+
+	return catalogue->reach[middle] = MAX(piece->address + piece->size, MAX(before, after));
+}
+
+void catalogue_seal(struct catalogue *catalogue)
+{
+	for_each(method, &catalogue->trace.methods)
+		announce(&catalogue->all,
+			 (struct announcement){ method->address, method->time, .name = method->name,
+						.method = method, .name_is_utf16 = true },
+			 method->size);
+	array_sort_by_first(&catalogue->all.code);
+	catalogue->reach = g_new(uint64_t, catalogue->all.code.count);
+	work_out_reach(catalogue, 0, catalogue->all.code.count);
+}
+
+void catalogue_free(struct catalogue *catalogue)
+{
+	announcements_free(&catalogue->all);
+	nettrace_free(&catalogue->trace);
+	g_free(catalogue->reach);
+	table_free(&catalogue->tenancies);
+	array_free(&catalogue->tenants);
+	array_free(&catalogue->scratch);
+}
+
+struct search {
+	uint64_t start, end;
+	bool reserves;
+};
+
+/* Appends to `scratch` the rows from `low` up to `high` that overlap the range. */
+static void gather(struct catalogue *catalogue, const struct search *search, uint32_t low,
+		   uint32_t high)
+{
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+		const struct announcement *piece = &catalogue->all.code.items[middle];
+
+		if (catalogue->reach[middle] <= search->start)
+			return;
+		gather(catalogue, search, low, middle);
+		if (piece->address >= search->end)
+			return;
+		if (piece->address + piece->size > search->start &&
+		    piece->is_reserve == search->reserves)
+			array_push(&catalogue->scratch, middle);
+		low = middle + 1;
+	}
+}
+
+static uint32_t find_overlaps(struct catalogue *catalogue, struct search search)
+{
+	catalogue->scratch.count = 0;
+	gather(catalogue, &search, 0, catalogue->all.code.count);
+	return catalogue->scratch.count;
+}
+
+static int oldest_first(const void *left, const void *right, void *pieces)
+{
+	const struct announcement *a = (struct announcement *)pieces + *(const uint32_t *)left;
+	const struct announcement *b = (struct announcement *)pieces + *(const uint32_t *)right;
+
+	return COMPARE(a->time, b->time) ?: COMPARE(a->order, b->order);
+}
+
+static bool have_same_name(const struct announcement *a, const struct announcement *b)
+{
+	if (a->name_is_utf16 == b->name_is_utf16)
+		return a->name.size == b->name.size &&
+		       !memcmp(a->name.bytes, b->name.bytes, a->name.size);
+	if (b->name_is_utf16)
+		return have_same_name(b, a);
+
+	g_autofree char *method = nettrace_text(a->name);
+	g_autofree char *wanted = g_strconcat("::", method, NULL);
+
+	return memmem(b->name.bytes, b->name.size, wanted, strlen(wanted));
+}
+
+static bool is_same_code(const struct announcement *a, const struct announcement *b)
+{
+	return a->address == b->address && a->size == b->size && have_same_name(a, b) &&
+	       (!a->code || !b->code || !memcmp(a->code, b->code, a->size));
+}
+
+static void absorb(struct announcement *piece, const struct announcement *repeat)
+{
+	struct announcement merged =
+		!piece->code && (repeat->code || piece->name_is_utf16) ? *repeat : *piece;
+
+	merged.time = piece->time;
+	merged.order = piece->order;
+	merged.method = piece->method && piece->method->il_map.size ? piece->method
+								    : repeat->method ?: piece->method;
+	*piece = merged;
+}
+
+/* Folds each run of repeats into its first. Returns how many rows remain. */
+static uint32_t fold_repeats(struct announcement *pieces, uint32_t *rows, uint32_t count)
+{
+	uint32_t kept = 0;
+
+	for (uint32_t i = 0; i < count; i++)
+		if (kept && is_same_code(&pieces[rows[kept - 1]], &pieces[rows[i]]))
+			absorb(&pieces[rows[kept - 1]], &pieces[rows[i]]);
+		else
+			rows[kept++] = rows[i];
+	return kept;
+}
+
+/* Beside timed entries, a perf map's last one counts only if it came after the jitdump broke off.
+ */
+static struct tenancy settle_tenancy(struct catalogue *catalogue, uint64_t address)
+{
+	struct announcement *pieces = catalogue->all.code.items;
+	uint32_t *rows = catalogue->scratch.items, count = catalogue->scratch.count, untimed = 0;
+	struct tenancy tenancy = { address, catalogue->tenants.count };
+
+	qsort_r(rows, count, sizeof(*rows), oldest_first, pieces);
+	while (untimed < count && !pieces[rows[untimed]].time)
+		untimed++;
+
+	uint32_t *timed = rows + untimed,
+		 timed_count = fold_repeats(pieces, timed, count - untimed);
+
+	untimed = fold_repeats(pieces, rows, untimed);
+	for (uint32_t i = timed_count - MIN(timed_count, MOST_TENANTS - 1); i < timed_count; i++)
+		array_push(&catalogue->tenants, timed[i]);
+	if (untimed && (!timed_count ||
+			(catalogue->torn_at && !is_same_code(&pieces[rows[untimed - 1]],
+							     &pieces[timed[timed_count - 1]])))) {
+		array_push(&catalogue->tenants, rows[untimed - 1]);
+		tenancy.is_guess = untimed > timed_count + 1;
+	}
+	tenancy.count = catalogue->tenants.count - tenancy.first;
+	return tenancy;
+}
+
+struct tenants catalogue_tenants(struct catalogue *catalogue, uint64_t address)
+{
+	uint32_t known = table_find_key(&catalogue->tenancies, &address, sizeof(address));
+
+	if (known == TABLE_ABSENT) {
+		if (!find_overlaps(catalogue, (struct search){ address, address + 1 }))
+			find_overlaps(catalogue, (struct search){ address, address + 1, true });
+		if (catalogue->scratch.count <= 1)
+			return (struct tenants){ catalogue->scratch.items,
+						 catalogue->scratch.count };
+
+		struct tenancy settled = settle_tenancy(catalogue, address);
+
+		known = table_intern_key(&catalogue->tenancies, &settled, sizeof(address));
+	}
+
+	const struct tenancy *tenancy = &catalogue->tenancies.items[known];
+
+	return (struct tenants){ catalogue->tenants.items + tenancy->first, tenancy->count,
+				 tenancy->is_guess };
+}
+
+uint32_t catalogue_tenant_at(const struct catalogue *catalogue, struct tenants tenants,
+			     uint64_t time)
+{
+	uint32_t low = 0, high = tenants.count - 1;
+
+	while (low < high) {
+		uint32_t middle = high - (high - low) / 2;
+
+		if ((catalogue->all.code.items[tenants.rows[middle]].time ?: catalogue->torn_at) <=
+		    time)
+			low = middle;
+		else
+			high = middle - 1;
+	}
+	return low;
+}
+
+bool catalogue_is_contested(struct catalogue *catalogue, uint32_t row)
+{
+	const struct announcement *pieces = catalogue->all.code.items, *piece = &pieces[row];
+
+	if (catalogue_tenants(catalogue, piece->address).count > 1)
+		return true;
+	find_overlaps(catalogue, (struct search){ piece->address, piece->address + piece->size });
+	for_each(other, &catalogue->scratch)
+		if (pieces[*other].address != piece->address || pieces[*other].size != piece->size)
+			return true;
+	return false;
+}

@@ -1,0 +1,7 @@
+/* The native code that is compiled ahead of time into a .NET assembly, such as the framework's. */
+#pragma once
+
+#include "resolve/image.h"
+
+/* NULL if the bytes are not such an assembly. Addresses are relative to the image's base. */
+struct image *ready_to_run_open(GBytes *file);
