@@ -1,15 +1,19 @@
 #include "analyse/keys.h"
 
 #include "analyse/filter.h"
+#include <inttypes.h>
+
 #include "base/text.h"
 #include "store/facts.h"
 
 const char *const key_names[KEY_COUNT + 1] = {
-	[KEY_HOST] = "host",	 [KEY_PROCESS] = "process",   [KEY_PID] = "pid",
-	[KEY_THREAD] = "thread", [KEY_CPU] = "cpu",	      [KEY_EVENT] = "event",
-	[KEY_MODULE] = "module", [KEY_FUNCTION] = "function", [KEY_INLINED] = "inlined",
-	[KEY_FILE] = "file",	 [KEY_LINE] = "line",	      [KEY_ADDRESS] = "address",
-	[KEY_STACK] = "stack",	 [KEY_MARK] = "mark",	      [KEY_TIER] = "tier",
+	[KEY_HOST] = "host",	   [KEY_PROCESS] = "process",	[KEY_PID] = "pid",
+	[KEY_THREAD] = "thread",   [KEY_CPU] = "cpu",		[KEY_EVENT] = "event",
+	[KEY_MODULE] = "module",   [KEY_FUNCTION] = "function", [KEY_INLINED] = "inlined",
+	[KEY_FILE] = "file",	   [KEY_LINE] = "line",		[KEY_ADDRESS] = "address",
+	[KEY_STACK] = "stack",	   [KEY_MARK] = "mark",		[KEY_STATE] = "state",
+	[KEY_SYSCALL] = "syscall", [KEY_WAKER] = "waker",	[KEY_SIZE] = "size",
+	[KEY_TIER] = "tier",
 };
 
 /* Each holds 1 + what was worked out for a row of some table, or 0. */
@@ -153,6 +157,27 @@ static struct value place_value(struct key_reader *reader, enum key key, uint32_
 	}
 }
 
+static struct value thread_value(struct key_reader *reader, uint32_t row)
+{
+	return numbered(named(reader, reader->last_names[row]),
+			reader->recording->threads.items[row].tid);
+}
+
+/* "64-127": the sizes of one bit length. */
+static struct value size_value(struct key_reader *reader, uint32_t size_class)
+{
+	if (!size_class || size_class > 65)
+		return (struct value){ 0 };
+
+	uint64_t least = size_class > 1 ? UINT64_C(1) << (size_class - 2) : 0;
+	g_autofree char *text =
+		least > 1 ? g_strdup_printf("%" PRIu64 "-%" PRIu64, least, 2 * least - 1)
+			  : g_strdup(least ? "1" : "0");
+
+	return (struct value){ .text = pool_intern(&reader->dictionary->strings, text),
+			       .known = VALUE_HAS_TEXT };
+}
+
 static struct value row_value(struct key_reader *reader, enum key key, uint32_t row)
 {
 	const struct recording *recording = reader->recording;
@@ -171,13 +196,21 @@ static struct value row_value(struct key_reader *reader, enum key key, uint32_t 
 			none,
 			recording->processes.items[recording->threads.items[row].process].pid);
 	case KEY_THREAD:
-		return numbered(named(reader, reader->last_names[row]),
-				recording->threads.items[row].tid);
+		return thread_value(reader, row);
+	case KEY_WAKER:
+		row = recording->details.items[row].waker;
+		return recording->threads.items[row].tid
+			       ? thread_value(reader, row)
+			       : named(reader, recording->threads.items[row].name);
+	case KEY_SIZE:
+		return size_value(reader, recording->details.items[row].size_class);
 	case KEY_CPU:
-		return numbered(none, row);
+		return strcmp(fact_text(recording, "source"), "heap") ? numbered(none, row) : none;
 	case KEY_EVENT:
+	case KEY_STATE:
 		return named(reader, recording->measures.items[row].name);
 	case KEY_MARK:
+	case KEY_SYSCALL:
 		return named(reader, row);
 	default:
 		return place_value(reader, key, row);
@@ -200,6 +233,13 @@ static uint32_t deciding_row(enum key key, const struct hit *hit)
 		return hit->measure;
 	case KEY_MARK:
 		return hit->sample.mark;
+	case KEY_STATE:
+		return hit->state;
+	case KEY_SYSCALL:
+		return hit->system_call;
+	case KEY_WAKER:
+	case KEY_SIZE:
+		return hit->sample.detail;
 	default:
 		return hit->location;
 	}

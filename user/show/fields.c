@@ -37,6 +37,9 @@ struct report_fields fields_of(const struct grouping *grouping)
 		if (key == KEY_THREAD)
 			fields.items[fields.count++] =
 				(struct report_field){ "tid", FORM_NUMBER, n };
+		if (key == KEY_WAKER)
+			fields.items[fields.count++] =
+				(struct report_field){ "waker_tid", FORM_NUMBER, n };
 		if (!has_module &&
 		    (key == KEY_FUNCTION || key == KEY_INLINED || key == KEY_ADDRESS)) {
 			fields.items[fields.count++] =
