@@ -1,0 +1,215 @@
+"""Lines and inlined frames, from every form and place that debug information takes."""
+import functools
+import http.server
+import os
+import random
+import re
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+
+from sep import build, report, run, sepctl, share
+from symbols import (INLINED_TRUTH, SHORT, build_id, by_id, hottest, inlined, move, notes, profile,
+                     spinner, split_debug, symbol_ranges)
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("gcc", "-gdwarf-2"), ("gcc", "-gdwarf-4 -gz=zlib-gnu"), ("gcc", "-gdwarf-5 -gz=zlib"),
+    ("gcc", "-gdwarf64"), ("gcc", "-flto"), ("gcc", "-g1"), ("gcc", "-static"),
+    ("gcc", "-Wl,--compress-debug-sections=zstd"),
+    ("clang", "-gdwarf-4"), ("clang", "-gdwarf-5 -ffunction-sections"),
+    ("clang", "-gline-tables-only"),
+])
+def test_every_kind_of_dwarf(compiler, flags):
+    program = inlined("app", *flags.split(), compiler=compiler)
+    assert hottest(profile(program)) == INLINED_TRUTH
+
+
+@pytest.mark.parametrize("identity", ["sha1", "none"])
+@pytest.mark.parametrize("place", ["app.debug", ".debug/app.debug"])
+def test_debuglink_past_a_decoy(place, identity):
+    program = inlined("app", f"-Wl,--build-id={identity}")
+    split_debug(program, place, link=True)
+    decoy = "app.debug" if place != "app.debug" else ".debug/app.debug"
+    split_debug(spinner("other", "decoy", f"-Wl,--build-id={identity}"), decoy)
+    assert hottest(profile(program)) == INLINED_TRUTH
+
+    os.replace(decoy, place)
+    assert hottest(profile(program))["function"] is None
+    assert notes("run.sep", "from another build")
+
+
+def test_build_id_tree_past_a_decoy():
+    program = inlined("app")
+    split_debug(program, by_id("right", program))
+    split_debug(spinner("other", "decoy"), by_id("wrong", program))
+    recording = profile(program)
+    assert hottest(recording, "--search-binaries", "wrong")["function"] is None
+    assert hottest(recording, "--search-binaries", "wrong",
+                   "--search-binaries", "right") == INLINED_TRUTH
+
+
+def test_debug_package_needs_no_option():
+    library = run("gcc", "-print-file-name=libc.so.6").stdout.strip()
+    if not by_id("/usr/lib/debug", library).exists():
+        pytest.skip("libc's debug package is not installed")
+    program = build("app", "-fno-builtin", source="""
+        #include <string.h>
+        char from[1 << 16], to[1 << 16];
+        int main(void) { for (int i = 0; i < 60000; i++) memcpy(to, from, sizeof(to)); }""")
+    row = report(profile(program), by="function,file")["rows"][0]
+    assert re.match("__mem(cpy|move)_", row["function"]) and row["file"].endswith(".S")
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A debuginfod server on this machine that serves the directory `served`."""
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_message(self, *arguments):
+            httpd.asked.append(self.path)
+
+    httpd = http.server.HTTPServer(("127.0.0.1", 0),
+                                   functools.partial(Handler, directory=tmp_path / "served"))
+    httpd.asked = []
+    threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+    yield httpd
+    httpd.shutdown()
+    httpd.server_close()
+
+
+def test_debuginfod_only_when_set_up(server):
+    program = inlined("app")
+    split_debug(program, f"served/buildid/{build_id(program)}/debuginfo")
+    recording = profile(program)
+    assert hottest(recording)["function"] is None and not server.asked
+
+    environment = {name: value for name, value in os.environ.items()
+                   if not name.lower().endswith("_proxy")}
+    environment["DEBUGINFOD_URLS"] = f"http://127.0.0.1:{server.server_port}"
+    sepctl("resolve", recording, env=environment)
+    assert hottest(recording) == INLINED_TRUTH
+
+
+@pytest.mark.parametrize("flags, options", [("-gdwarf-4", []), ("-gdwarf-5", ["--relative"]),
+                                            ("-gdwarf-5", ["--dwarf-5"])])
+def test_dwz(flags, options):
+    program = inlined("app", flags)
+    inlined("twin", flags)
+    run("dwz", *options, "-m", Path("common.debug").resolve(), "app", "twin")
+    assert re.search("gnu_debugaltlink|debug_sup", run("readelf", "-SW", program).stdout)
+    assert hottest(profile(program)) == INLINED_TRUTH
+
+    move("common.debug", "elsewhere/common.debug")
+    without = hottest(profile(program))
+    assert without["function"] == "outer" and without["line"] == 4 and all(without["stack"])
+    assert len(notes("run.sep", "dwz")) == 1
+    assert hottest("run.sep", "--search-binaries", "elsewhere") == INLINED_TRUTH
+
+
+# A second unit, and a cold part, give the first non-zero bases and lists of ranges.
+NEIGHBOUR = """
+    #include <stdlib.h>
+    static inline int step(int x) { if (x == 77) abort(); return x * rand(); }
+    int neighbour(int x) { for (int i = 0; i < x; i++) x ^= step(x + i); return x; }
+"""
+
+
+@pytest.mark.parametrize("compiler, version, packer", [
+    ("gcc", 4, "dwp"), ("gcc", 5, "llvm-dwp"), ("clang", 4, "llvm-dwp"), ("clang", 5, "llvm-dwp")])
+def test_split_dwarf(compiler, version, packer):
+    flags = ["-gsplit-dwarf", f"-gdwarf-{version}", "-ffunction-sections", "-c"]
+    build("first.o", *flags, source=NEIGHBOUR, compiler=compiler)
+    inlined("second.o", *flags, compiler=compiler)
+    run(compiler, "-o", "app", "first.o", "second.o")
+    assert hottest(profile("./app")) == INLINED_TRUTH
+
+    run(packer, "-o", "packed", "first.dwo", "second.dwo")
+    os.replace("first.dwo", "second.dwo")
+    recording = profile("./app")
+    assert hottest(recording) == {**INLINED_TRUTH, "inlined": "outer", "stack": ["outer"]}
+    assert len(notes(recording, ".dwp")) == 1
+
+    os.rename("packed", "app.dwp")
+    sepctl("resolve", recording)
+    assert hottest(recording) == INLINED_TRUTH and not notes(recording, ".dwp")
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
+def test_discarded_function_does_not_lend_its_lines(linker):
+    """The linker leaves it at address 0, from where it overlaps the code that was kept."""
+    Path("unused.c").write_text("volatile int v;\nvoid unused(void) {\n" + "v++;\n" * 3000 + "}")
+    program = inlined("app", "unused.c", "-ffunction-sections", "-Wl,--gc-sections",
+                      f"-fuse-ld={linker}")
+    assert "unused" not in symbol_ranges(program)
+    assert hottest(profile(program)) == INLINED_TRUTH
+    assert share(report("run.sep", by="file"), file=lambda file: "unused" in (file or "")) == 0
+
+
+CXX_PROGRAM = """
+    #include "spin.h"
+    #define INLINE __attribute__((always_inline))
+    namespace shapes {
+    namespace { struct Hidden { INLINE void turn() { SPIN(%g); } }; }
+    template <class T> struct Box { __attribute__((noinline)) void fill(T, int); };
+    template <class T> void Box<T>::fill(T, int) { [&]() INLINE { Hidden().turn(); }(); }
+    }
+    int main() { shapes::Box<long>().fill(1, 2); }
+""" % SHORT
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_cxx_names(compiler):
+    found = hottest(profile(build("app", source=CXX_PROGRAM, compiler=compiler)))
+    assert found["function"] == found["stack"][0] == "shapes::Box<long>::fill"
+    assert found["stack"][1].endswith("::operator()")
+    assert found["inlined"] == "shapes::(anonymous namespace)::Hidden::turn"
+
+
+def test_function_nested_in_another():
+    """gcc describes a local class's method inside the function that defines the class."""
+    program = build("app", "-O0", compiler="g++", source="""#include "spin.h"
+        __attribute__((always_inline)) inline void inner() { SPIN(%g); }
+        int main() { struct Local { static void work() { inner(); } }; Local::work(); }""" % SHORT)
+    assert hottest(profile(program))["stack"] == ["main::Local::work", "inner"]
+
+
+def test_agrees_with_llvm_symbolizer():
+    """At every sampled address of heavily inlined C++."""
+    symbolizer = shutil.which("llvm-symbolizer") or shutil.which("llvm-symbolizer-14")
+    program = build("app", compiler="g++", source="""
+        #include <algorithm>
+        #include <map>
+        #include <vector>
+        int main() {
+            std::map<unsigned, std::vector<unsigned>> groups;
+            for (unsigned i = 0, x = 1; i < 1500000; i++)
+                groups[(x = x * 1664525 + 1013904223) >> 22].push_back(x);
+            for (auto &group : groups) std::sort(group.second.begin(), group.second.end());
+        }""")
+    result = report(profile(program, frequency=10000), by="module,address,line,stack")
+    rows = [row for row in result["rows"] if (row["module"] or "").endswith("/app")
+            and row["line"]]
+    answers = run(symbolizer, "-e", program, "-f=none", *(row["address"] for row in rows)).stdout
+    assert len(rows) > 50
+    for row, answer in zip(rows, answers.strip().split("\n\n"), strict=True):
+        frames = answer.splitlines()
+        file, line, _ = frames[0].rsplit(":", 2)
+        assert (row["file"], row["line"], len(row["stack"])) == \
+            (os.path.normpath(file), int(line), len(frames)), row
+
+
+def test_damaged_debug_file_is_survived():
+    program = inlined("app")
+    sound = split_debug(program, "sound.debug").read_bytes()
+    recording = profile(program)
+    Path("found").mkdir()
+    chance = random.Random(1)
+    for attempt in range(25):
+        damaged = bytearray(sound[:chance.randrange(len(sound))] if attempt < 5 else sound)
+        for _ in range(attempt * 2):
+            damaged[chance.randrange(len(damaged))] = chance.choice([0, 1, 0x7f, 0x80, 0xff])
+        Path("found/app.debug").write_bytes(damaged)
+        result = report(recording, "--search-binaries", "found", by="line,stack")
+        assert sum(row["samples"] for row in result["rows"]) == result["samples"] > 0
