@@ -1,5 +1,7 @@
 #include "reduce/site.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "binary/frame_scan.h"
 
@@ -14,6 +16,8 @@ struct module_code {
 	struct elf_file *file;
 	struct cfi *cfi;
 	uint64_t entry;
+	bool is_assembly; /* .NET's precompiled code, which is scanned as JIT code is */
+	int fd;
 };
 
 struct jit_site {
@@ -25,7 +29,7 @@ struct jit_site {
 struct spot {
 	struct code_source code;
 	uint64_t address;
-	const struct module_code *module; /* NULL in JIT code */
+	const struct module_code *module; /* NULL in JIT code and in assemblies */
 };
 
 static const struct cfi_rule no_rule = { CFI_NONE }, outermost = { CFI_OUTERMOST },
@@ -70,6 +74,12 @@ static const struct module_code *module_code(struct sites *sites, uint32_t row)
 	if (module->file) {
 		module->cfi = cfi_open(module->file);
 		module->entry = gelf_getehdr(module->file->elf, &header) ? header.e_entry : 0;
+	} else if (sites->descriptor &&
+		   g_str_has_suffix(recording_text(sites->recording,
+						   sites->recording->modules.items[row].path),
+				    ".dll")) {
+		module->fd = sites->descriptor(sites->context, row);
+		module->is_assembly = module->fd >= 0;
 	}
 	return module;
 }
@@ -89,6 +99,14 @@ static size_t read_file_code(void *file, uint64_t address, uint8_t *bytes, size_
 	return code ? size : 0;
 }
 
+/* All its code is in one section, so file offsets serve as addresses. */
+static size_t read_assembly_code(void *fd, uint64_t offset, uint8_t *bytes, size_t size)
+{
+	ssize_t got = pread(GPOINTER_TO_INT(fd), bytes, size, offset);
+
+	return got > 0 ? got : 0;
+}
+
 static size_t read_jit_code(void *context, uint64_t address, uint8_t *bytes, size_t size)
 {
 	struct sites *sites = context;
@@ -106,6 +124,11 @@ static bool find_spot(struct sites *sites, const struct location *location, stru
 
 	const struct module_code *module = module_code(sites, location->module);
 
+	if (module->is_assembly) {
+		*spot = (struct spot){ { read_assembly_code, GINT_TO_POINTER(module->fd) },
+				       location->offset };
+		return true;
+	}
 	*spot = (struct spot){ { read_file_code, module->file }, .module = module };
 	return module->file && elf_file_address_of(module->file, location->offset, &spot->address);
 }
@@ -208,7 +231,7 @@ struct site sites_work_out(struct sites *sites, uint32_t row)
 
 	if (!find_spot(sites, location, &spot))
 		*site = (struct site){ &no_rule, SITE_NO_FILE };
-	else if (spot.module)
+	else if (spot.code.read != read_jit_code)
 		*site = describe(sites, &spot, is_return);
 	else
 		describe_jit(sites, &spot, is_return, site);

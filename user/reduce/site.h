@@ -26,10 +26,13 @@ struct site {
 
 /* Opens a module's file, verified to be the one that was mapped, or gives NULL. */
 typedef struct elf_file *module_opener(void *context, uint32_t module);
+/* A descriptor of the same file, which stays its owner's, or -1. */
+typedef int module_descriptor(void *context, uint32_t module);
 
 struct sites {
 	const struct recording *recording;
 	module_opener *open;
+	module_descriptor *descriptor; /* for code that is not ELF; may be NULL */
 	void *context;
 	struct peek *peek; /* NULL unless the processes are running here and now */
 	ARRAY(struct site) by_location;

@@ -101,6 +101,11 @@ static struct elf_file *open_module(void *context, uint32_t row)
 	return fd >= 0 ? elf_file_from_fd(fd, path, NULL) : open_from_perf_cache(build_id, "elf");
 }
 
+static int descriptor_of_module(void *context, uint32_t row)
+{
+	return module_set_file(((struct stack_store *)context)->reducer->modules, row);
+}
+
 struct stack_store *stack_store_new(struct reducer *reducer, bool live)
 {
 	struct stack_store *store = g_new0(struct stack_store, 1);
@@ -108,6 +113,7 @@ struct stack_store *stack_store_new(struct reducer *reducer, bool live)
 	store->reducer = reducer;
 	store->unwinder = (struct unwinder){ .locate = locate_code, .context = store };
 	sites_init(&store->unwinder.sites, reducer->recording, live, open_module, store);
+	store->unwinder.sites.descriptor = descriptor_of_module;
 	return store;
 }
 
