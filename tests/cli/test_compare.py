@@ -126,6 +126,9 @@ def test_lines_are_shown_old_beside_new(bench):
     assert kept["change_percent"] == pytest.approx(0, abs=20) and grows["verdict"] == "slower"
     assert re.search(r"old.c:9 +SPIN\(0.008\).*renamed.c:11 +SPIN\(0.028\)",
                      bench.compare("--by", "line").stdout)
+    narrow = bench.compare("--by", "line", env={**os.environ, "COLUMNS": "80"}).stdout
+    assert re.search(r"\d% +old.c:9 +SPIN\(0.008\).*renamed.c:11 +SPIN\(0.028\)", narrow)
+    assert "folded: now inlined into host" in narrow
 
 
 def test_stacks_callers_and_modules(bench):
@@ -202,6 +205,47 @@ def test_report_on_several_runs_gives_means_and_intervals(bench):
     assert steady["mean"] == pytest.approx(row(bench.result, "steady")["base"], abs=1)
     assert steady["low"] < steady["mean"] < steady["high"]
     assert re.search(r"ms +\+/-[\d.]+%.*steady", sepctl("report", *bench.base).stdout)
+
+
+def test_static_namesakes_stay_apart():
+    for name in "one", "two":
+        Path(f"{name}.c").write_text(f"""#include "spin.h"
+static __attribute__((noipa)) void work(double time) {{ SPIN(time); }}
+void {name}(double time) {{ work(time); }}""")
+    build("both", "one.c", "two.c", source="""void one(double), two(double);
+int main(int count) { one(0.01); two(0.01 * count * count); }""")
+    result = json.loads(sepctl("bench", *FAST, "--runs", 5, "--format", "json", "./both",
+                               "./both more").stdout)
+    assert row(result, "work", file="two.c")["verdict"] == "slower"
+    assert row(result, "work", file="one.c")["change_percent"] == pytest.approx(0, abs=20)
+
+
+def test_heap_recordings(bench):
+    build("grab", source="""#include <stdlib.h>
+__attribute__((noipa)) void same(void) { void *volatile block = malloc(1000); free(block); }
+__attribute__((noipa)) void leak(int size) { void *volatile block = malloc(size); }
+int main(int count) { for (int i = 0; i < 100; i++) same(), leak(100 * count); }""")
+    base, new = ["a0.sep", "a1.sep", "a2.sep"], ["b0.sep", "b1.sep", "b2.sep"]
+    for name in base + new:
+        sepctl("heap", "-o", name, "--", "./grab", *["more"] * (name in new))
+    result = compare(base, new)
+    leak, same = row(result, "leak", event="leaked"), row(result, "same", event="allocated")
+    assert (leak["base"], leak["new"], leak["verdict"]) == (10000, 20000, "slower")
+    assert (same["unit"], same["change_percent"], same["verdict"]) == ("bytes", 0, "no change")
+    assert "not comparable" in sepctl("compare", "--base", *base, "--new", *bench.later,
+                                      status=1).stderr
+
+
+def test_off_cpu_recordings():
+    build("nap", source="""#include <unistd.h>
+__attribute__((noipa)) int nap(int time) { return usleep(time) + 1; }
+int main(int count) { return !nap(20000 * count * count); }""")
+    result = sepctl("bench", "--off-cpu", "--by", "inclusive", "--runs", 5, "--format", "json",
+                    "./nap", "./nap more", status=None)
+    if result.returncode and os.geteuid():
+        pytest.skip(result.stderr)
+    nap = row(json.loads(result.stdout), "nap", event="blocked")
+    assert nap["verdict"] == "slower" and nap["new"] == pytest.approx(80e6, rel=0.25)
 
 
 def test_rounds_are_shuffled_prepared_pinned_and_laid_out_afresh():

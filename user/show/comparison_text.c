@@ -9,6 +9,16 @@
 /* Rows that could not be tested, and have less than this share, appear only with --limit 0. */
 #define SLIGHT 0.005
 
+/* A narrower terminal gets brief verdicts, and sources and remarks beneath the table. */
+enum { ROOMY = 130, ROOMY_FOR_LINES = 200 };
+
+struct page {
+	FILE *out;
+	const struct comparison *comparison;
+	unsigned limit;
+	bool markdown, judged, brief;
+};
+
 static struct short_text percent_text(double percent)
 {
 	struct short_text out;
@@ -16,25 +26,26 @@ static struct short_text percent_text(double percent)
 	if (percent >= 9900)
 		g_strlcpy(out.text, "over 100x", sizeof(out.text));
 	else
-		g_snprintf(out.text, sizeof(out.text), "%+.*f%%", fabs(percent) < 100, percent);
+		g_snprintf(out.text, sizeof(out.text), "%+.*f%%", fabs(percent) < 99.95, percent);
 	return out;
 }
 
-static char *verdict_text(const struct change *change)
+static char *verdict_text(const struct change *change, bool brief)
 {
-	const char *name = verdict_names[change->verdict];
+	GString *text = g_string_new(verdict_names[change->verdict]);
 
 	if (change->unit == UNIT_BYTES && change->verdict >= VERDICT_FASTER)
-		name = change->verdict == VERDICT_FASTER ? "less" : "more";
-	if (change->remark)
-		return g_strdup_printf("%s (%s)", name, change->remark);
+		g_string_assign(text, change->verdict == VERDICT_FASTER ? "less" : "more");
 	if (change->verdict == VERDICT_NO_CHANGE)
-		return g_strdup_printf("%s (up to %.1f%% could be missed)", name,
+		g_string_append_printf(text,
+				       brief ? " (<%.1f%%)" : " (up to %.1f%% could be missed)",
 				       ceil(10 * MAX(-change->low, change->high)) / 10);
 	if (change->runs_needed)
-		return g_strdup_printf("%s (needs about %s runs)", name,
+		g_string_append_printf(text, brief ? " (~%s)" : " (needs about %s runs)",
 				       text_count(change->runs_needed).text);
-	return g_strdup(name);
+	if (change->remark && !brief)
+		g_string_append_printf(text, " (%s)", change->remark);
+	return g_string_free(text, FALSE);
 }
 
 static void add_change_columns(struct sheet *sheet, bool judged)
@@ -48,15 +59,15 @@ static void add_change_columns(struct sheet *sheet, bool judged)
 	}
 }
 
-static void add_change(struct sheet *sheet, const struct change *change, bool judged)
+static void add_change(struct sheet *sheet, const struct change *change, const struct page *page)
 {
 	static const enum style styles[] = { [VERDICT_INCONCLUSIVE] = STYLE_DIM,
 					     [VERDICT_NO_CHANGE] = STYLE_PLAIN,
 					     [VERDICT_FASTER] = STYLE_GOOD,
 					     [VERDICT_SLOWER] = STYLE_HOT };
-	enum style style = judged ? styles[change->verdict] : STYLE_PLAIN;
+	enum style style = page->judged ? styles[change->verdict] : STYLE_PLAIN;
 	bool on_both = change->means[BASE] && change->means[NEW];
-	g_autofree char *verdict = verdict_text(change);
+	g_autofree char *verdict = verdict_text(change, page->brief);
 
 	for (enum side side = BASE; side < SIDES; side++)
 		sheet_cell(sheet, STYLE_PLAIN, "%s",
@@ -66,7 +77,7 @@ static void add_change(struct sheet *sheet, const struct change *change, bool ju
 		   : change->means[NEW]	 ? "new"
 		   : change->means[BASE] ? "gone"
 					 : "");
-	if (!judged)
+	if (!page->judged)
 		return;
 	if (on_both && isfinite(change->low))
 		sheet_cell(sheet, STYLE_PLAIN, "%s to %s", percent_text(change->low).text,
@@ -105,60 +116,107 @@ static void add_name(struct sheet *sheet, const struct changed_row *row, enum su
 		sheet_cell(sheet, STYLE_NAME, "%s", row->function);
 }
 
-static void print_totals(FILE *out, const struct comparison *comparison, bool markdown)
+static void print_totals(const struct page *page)
 {
-	struct sheet *sheet = sheet_new(markdown);
-	bool judged = !comparison_obstacle(comparison);
+	struct sheet *sheet = sheet_new(page->markdown);
 
 	sheet_column(sheet, "total", GRID_NAME);
-	add_change_columns(sheet, judged);
-	for_each(total, &comparison->totals) {
+	add_change_columns(sheet, page->judged);
+	for_each(total, &page->comparison->totals) {
 		sheet_cell(sheet, STYLE_BOLD, "%s", total->event);
-		add_change(sheet, total, judged);
+		add_change(sheet, total, page);
 	}
-	fputc('\n', out);
-	sheet_print(sheet, out);
+	fputc('\n', page->out);
+	sheet_print(sheet, page->out);
 }
 
-static void print_rows(FILE *out, const struct comparison *comparison, uint32_t column,
-		       bool markdown, unsigned limit)
+static bool is_shown(const struct page *page, const struct changed_row *row, uint32_t column)
 {
+	return row->column == column &&
+	       comparison_within_limit(page->comparison, row, page->limit) &&
+	       !(page->limit && row->share < SLIGHT && isnan(row->change.low));
+}
+
+static void add_source_columns(struct sheet *sheet)
+{
+	sheet_column(sheet, "base source", GRID_NAME);
+	sheet_column(sheet, "new source", GRID_NAME);
+}
+
+static void print_sources(const struct page *page, uint32_t column)
+{
+	struct sheet *sheet = sheet_new(false);
+
+	sheet_column(sheet, "change", GRID_NUMBER);
+	add_source_columns(sheet);
+	for_each(row, &page->comparison->rows) {
+		if (!is_shown(page, row, column) ||
+		    !(row->lines[BASE].line || row->lines[NEW].line))
+			continue;
+		sheet_cell(sheet, STYLE_PLAIN, "%s", percent_text(row->change.percent).text);
+		for (enum side side = BASE; side < SIDES; side++)
+			add_line(sheet, &row->lines[side]);
+	}
+	fputc('\n', page->out);
+	sheet_print(sheet, page->out);
+}
+
+static void print_remarks(const struct page *page, uint32_t column)
+{
+	for_each(row, &page->comparison->rows) {
+		if (!is_shown(page, row, column) || !row->change.remark || isnan(row->change.low))
+			continue;
+
+		g_autofree char *text =
+			g_strconcat(row->function ?: row->module ?: "?", ": ", row->change.remark, NULL);
+		g_autofree char *safe = text_printable(text);
+
+		fprintf(page->out, "%s\n", safe);
+	}
+}
+
+static void print_rows(const struct page *page, uint32_t column)
+{
+	const struct comparison *comparison = page->comparison;
 	enum subject subject = comparison->how.subject;
-	bool judged = !comparison_obstacle(comparison);
-	bool has_module = subject == SUBJECT_FUNCTION || subject == SUBJECT_INCLUSIVE;
-	g_autofree char *heading = g_strdup_printf("%s (%s)", subject_names[subject],
-						   comparison->totals.items[column].event);
-	struct sheet *sheet = sheet_new(markdown);
+	bool has_module =
+		!page->brief && (subject == SUBJECT_FUNCTION || subject == SUBJECT_INCLUSIVE);
+	bool has_sources = !page->brief && subject == SUBJECT_LINE;
+	g_autofree char *heading =
+		comparison->matches.columns.count == 1
+			? g_strdup(subject_names[subject])
+			: g_strdup_printf("%s (%s)", subject_names[subject],
+					  comparison->totals.items[column].event);
+	struct sheet *sheet = sheet_new(page->markdown);
 	unsigned hidden = 0;
 
 	sheet_column(sheet, heading, subject == SUBJECT_STACK ? GRID_PATH : GRID_NAME);
-	add_change_columns(sheet, judged);
+	add_change_columns(sheet, page->judged);
 	if (has_module)
 		sheet_column(sheet, "module", GRID_PATH);
-	if (subject == SUBJECT_LINE) {
-		sheet_column(sheet, "base source", GRID_NAME);
-		sheet_column(sheet, "new source", GRID_NAME);
-	}
+	if (has_sources)
+		add_source_columns(sheet);
 	for_each(row, &comparison->rows) {
-		if (row->column != column)
-			continue;
-		if (!comparison_within_limit(comparison, row, limit) ||
-		    (limit && row->share < SLIGHT && isnan(row->change.low))) {
-			hidden++;
+		if (!is_shown(page, row, column)) {
+			hidden += row->column == column;
 			continue;
 		}
 		add_name(sheet, row, subject);
-		add_change(sheet, &row->change, judged);
+		add_change(sheet, &row->change, page);
 		if (has_module)
 			sheet_cell(sheet, STYLE_DIM, "%s", row->module ?: "");
-		for (enum side side = BASE; subject == SUBJECT_LINE && side < SIDES; side++)
+		for (enum side side = BASE; has_sources && side < SIDES; side++)
 			add_line(sheet, &row->lines[side]);
 	}
-	fputc('\n', out);
-	sheet_print(sheet, out);
+	fputc('\n', page->out);
+	sheet_print(sheet, page->out);
 	if (hidden)
-		fprintf(out, "%s%s more; --limit 0 shows all.\n", markdown ? "\n" : "",
+		fprintf(page->out, "%s%s more; --limit 0 shows all.\n", page->markdown ? "\n" : "",
 			text_count(hidden).text);
+	if (page->brief)
+		print_remarks(page, column);
+	if (page->brief && subject == SUBJECT_LINE)
+		print_sources(page, column);
 }
 
 static void print_item(FILE *out, const char *label, const char *text, bool markdown, bool as_code)
@@ -203,11 +261,23 @@ static void print_account_as_items(FILE *out, const struct comparison *compariso
 void comparison_print_text(FILE *out, const struct comparison *comparison, bool markdown,
 			   unsigned limit)
 {
+	unsigned width = markdown ? 0 : terminal_width();
+	unsigned needed = comparison->how.subject == SUBJECT_LINE ? ROOMY_FOR_LINES : ROOMY;
+	struct page page = { out,
+			     comparison,
+			     limit,
+			     markdown,
+			     !comparison_obstacle(comparison),
+			     width && width < needed };
+
 	print_heading(out, comparison, markdown);
-	print_totals(out, comparison, markdown);
+	if (page.brief && page.judged)
+		fputs("(<N%): a change this large could be missed. (~N): runs that would settle it.\n",
+		      out);
+	print_totals(&page);
 	for (uint32_t column = 0; column < comparison->matches.columns.count; column++)
 		if (comparison->matches.columns.items[column].total.weight)
-			print_rows(out, comparison, column, markdown, limit);
+			print_rows(&page, column);
 	if (comparison->notes.count || markdown)
 		fputc('\n', out);
 	for_each(note, &comparison->notes)
