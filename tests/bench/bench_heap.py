@@ -1,0 +1,52 @@
+"""What heap profiling adds, and how quick its report is, beside heaptrack."""
+import os
+import statistics
+import tempfile
+from pathlib import Path
+
+from measure import cost, once, result, sep, versus
+
+PYTHON_WORK = """
+import ast, inspect, json, typing
+for _ in range({}):
+    json.loads(json.dumps(ast.dump(ast.parse(inspect.getsource(typing))).split()))
+"""
+SAMPLED_PAIRS = 9
+
+
+def added(name, command):
+    """CPU time includes the collector's and the naming, on both sides."""
+    plain = cost(*command, runs=3)
+    ours = cost(sep.SEPCTL, "heap", "-q", "-o", "ours.sep", "--force", *command, runs=3)
+    theirs = once("heaptrack", "-o", "theirs", *command)
+    calls = sep.report("ours.sep", by="process")["samples"]
+    print(f"{name}: {calls:,} allocations in {plain.cpu:.2f} s of CPU time")
+    versus("  CPU time added", ours.cpu - plain.cpu, theirs.cpu - plain.cpu, 2, peer="heaptrack")
+    versus("  wall time added", ours.wall - plain.wall, theirs.wall - plain.wall, 2,
+           peer="heaptrack")
+    versus("  report by stack, CPU time",
+           cost(sep.SEPCTL, "report", "ours.sep", "--by", "stack", runs=3).cpu,
+           once("heaptrack_print", *Path().glob("theirs.*")).cpu, 3, peer="heaptrack_print")
+
+
+def sampled(command):
+    """Runs alternate, so that a change in the machine's load falls on both alike."""
+    profiled = (sep.SEPCTL, "heap", "-q", "--sample", "1M", "-o", "ours.sep", "--force", *command)
+    ratios = [once(*profiled).cpu / once(*command).cpu for _ in range(SAMPLED_PAIRS)]
+    low, middle, high = (100 * (ratio - 1) for ratio in statistics.quantiles(ratios))
+    result("  --sample 1M, CPU time added", f"{middle:+.1f}% (quartiles {low:+.1f}, {high:+.1f})",
+           "under 5%", middle < 5)
+
+
+with tempfile.TemporaryDirectory() as directory:
+    source = Path(__file__).resolve().parent / "documents.cpp"
+    os.chdir(directory)
+    os.environ["PYTHONMALLOC"] = "malloc"
+    documents = sep.build("documents", source, "-pthread", compiler="g++").resolve()
+    python = ("/usr/bin/python3", "-c")
+    for name, short, long in (
+            ("C++, one thread", (documents, 1, 300), (documents, 1, 3000)),
+            ("C++, four threads", (documents, 4, 75), (documents, 4, 750)),
+            ("Python", (*python, PYTHON_WORK.format(8)), (*python, PYTHON_WORK.format(60)))):
+        added(name, short)
+        sampled(long)

@@ -1,0 +1,280 @@
+"""sepctl heap: exact figures on programs that allocate in known ways, and agreement with peers."""
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from sep import PROGRAMS, SEPCTL, build, report, run, sepctl, wait_until
+
+PRIMES = {"malloc": 101, "calloc": 103, "realloc": 107, "reallocarray": 109, "aligned_alloc": 113,
+          "posix_memalign": 127, "memalign": 131, "valloc": 137, "aligned_new": 139, "new": 149,
+          "new_array": 151, "nothrow_new": 157}
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("heap") / "scenes", PROGRAMS / "heap/scenes.c")
+
+
+@pytest.fixture(scope="module")
+def shape(scenes):
+    sepctl("heap", "-o", scenes.parent / "shape.sep", scenes, "shape")
+    return scenes.parent / "shape.sep"
+
+
+@pytest.fixture(scope="module")
+def family_object(scenes):
+    return build(scenes.parent / "family.o", "-c", PROGRAMS / "heap/family.cpp", compiler="g++")
+
+
+def heap(*command, **options):
+    return sepctl("heap", "-q", *command, **options)
+
+
+def rows(*arguments, by="function"):
+    """The rows of a report, by the value of its keys."""
+    def key(row):
+        values = tuple(row[name] for name in by.split(","))
+        return values if len(values) > 1 else values[0]
+    return {key(row): row for row in report(*arguments, by=by)["rows"]}
+
+
+def figures(row, *names):
+    return tuple(row[name] for name in names)
+
+
+def notes(*arguments):
+    return " ".join(note["text"] for note in report(*arguments)["notes"])
+
+
+@pytest.mark.parametrize("libraries", [[], ["-ljemalloc"]], ids=["glibc", "jemalloc"])
+def test_every_allocator_is_counted_once_and_exactly(family_object, libraries):
+    build("family", family_object, *libraries, compiler="g++")
+    result = heap("./family", status=3)
+    assert (result.stdout, result.stderr) == ("as expected\n", "")
+    found = rows()
+    for name, size in PRIMES.items():
+        assert figures(found[f"by_{name}"], "samples", "bytes", "leaked_bytes") == (
+            1, size, size * (name == "valloc")), name
+    # A failed request is nothing, and a failed realloc leaves its block alive.
+    assert figures(found["fails_to_allocate"], "samples", "leaked_bytes") == (1, 163)
+
+
+def test_a_linked_in_operator_new_is_not_the_caller(family_object):
+    build("family", family_object, "-static-libstdc++", compiler="g++")
+    heap("./family", status=3)
+    found = rows()
+    assert [found[f"by_{name}"]["bytes"] for name in ("new", "new_array")] == [149, 151]
+
+
+def test_a_programs_own_operator_new_is_still_used():
+    program = build("own", compiler="g++", source="""
+        #include <cstdio>
+        #include <cstdlib>
+        #include "heap/keep.h"
+        void *operator new(size_t size) { puts("new"); return (char *)malloc(size + 16) + 16; }
+        void operator delete(void *block) noexcept { puts("delete"); free((char *)block - 16); }
+        int main() { delete[] (char *)KEEP(new char[100]); }""")
+    assert heap(f"./{program}").stdout == "new\ndelete\n"
+    assert figures(rows()["main"], "bytes", "leaked_bytes") == (116, 0)
+
+
+def test_calls_bytes_peak_leaks_and_temporaries(shape):
+    names = "samples", "bytes", "peak_bytes", "leaked_bytes", "temporary_calls"
+    found, whole = rows(shape), report(shape)
+    assert {name: figures(row, *names) for name, row in found.items()} == {
+        "brief": (1000, 24000, 0, 0, 1000),
+        "held": (100, 10_000_000, 10_000_000, 0, 0),
+        "big": (1, 10_000_000, 10_000_000, 0, 1),
+        "lost": (1, 1_000_000, 0, 1_000_000, 0),
+        "early": (1, 11, 0, 0, 1),
+        "late": (1, 13, 0, 0, 1),
+    }
+    assert figures(whole, *names) == (1104, 21_024_024, 20_000_000, 1_000_000, 1003)
+    assert figures(whole, "source", "attribution", "cut_stacks") == ("heap", "exact", 0)
+    assert list(rows(shape, "--event", "leaked")) == ["lost"]
+    assert list(rows(shape, "--by-count"))[:2] == ["brief", "held"]
+
+
+def test_stacks_lines_and_sizes(shape):
+    source = (PROGRAMS / "heap/scenes.c").read_text().splitlines()
+    (row,) = report(shape, "--function", "lost", by="stack,line,cpu")["rows"]
+    assert row["stack"][0] == "_start" and row["stack"][-3:] == ["main", "shape", "lost"]
+    assert source[row["line"] - 1] == "MAKER(lost)" and row["cpu"] is None
+    assert {size: row["samples"] for size, row in rows(shape, by="size").items()} == {
+        "8-15": 2, "16-31": 1000, "65536-131071": 100, "524288-1048575": 1, "8388608-16777215": 1}
+    text = sepctl("report", shape).stdout
+    assert re.search(r"share +allocated +calls +peak +leaked +temporary +function", text)
+    assert "peak: 19.1 MiB in 101 blocks" in text
+
+
+def test_live_bytes_over_time(shape):
+    def levels(*filters):
+        result = sepctl("report", shape, "--live-bytes", "--format", "json", *filters)
+        return [row["live_bytes"] for row in json.loads(result.stdout)["rows"]]
+
+    live = levels()
+    top = live.index(20_000_000)
+    assert max(live) == 20_000_000 and live[-1] in (1_000_000, 20_000_000)
+    assert all(level <= 10_000_024 for level in live[:top])
+    assert max(levels("--function", "lost")) == 1_000_000
+    assert "19.1 MiB  ####" in sepctl("report", shape, "--live-bytes").stdout
+
+
+def test_threads_that_free_each_others_blocks(scenes):
+    heap(scenes, "threads")
+    found = rows(by="thread,function")
+    for name in "abcd":
+        assert figures(found[name, "small"], "samples", "leaked_bytes") == (100000, 0)
+        assert figures(found[name, "trade"], "bytes", "leaked_bytes") == (20_000_000, 0)
+    whole = report("--thread", "a,b,c,d")
+    assert 64 * 200 < whole["peak_bytes"] <= 68 * 200 and whole["cut_stacks"] == 0
+
+
+def test_fork_and_exec(scenes):
+    shutil.copy(scenes, "successor")
+    heap(scenes, "family", "./successor", "shape")
+    found = report(by="pid,process,function")["rows"]
+    lost = sorted(figures(row, "bytes", "process", "pid") for row in found
+                  if row["function"] == "lost")
+    assert [entry[:2] for entry in lost] == [(500, "scenes"), (501, "scenes"), (10**6, "successor")]
+    assert lost[0][2] != lost[1][2] == lost[2][2]
+    assert figures(rows("--process", "scenes")["held"], "samples", "leaked_bytes") == (1, 1000)
+
+
+@pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGKILL])
+def test_nothing_is_lost_when_the_program_dies(scenes, number):
+    heap(scenes, "die", int(number), status=128 + number)
+    found = rows()
+    assert (found["brief"]["samples"], found["lost"]["leaked_bytes"]) == (300000, 77)
+
+
+def test_libraries_that_take_turns_at_one_address(scenes):
+    source = """#include <stdlib.h>
+        #include "heap/keep.h"
+        SITE void NAME(void) { char room[ROOM]; KEEP(room); KEEP(malloc(ROOM)); }
+        void run(void) { NAME(); KEEP(0); }"""
+    libraries = [build(f"./{name}.so", "-shared", "-fPIC", f"-DNAME={name}", f"-DROOM={room}",
+                       source=source).resolve() for name, room in (("one", 200), ("two", 900))]
+    late_cpp = build("three.so", "-shared", "-fPIC", compiler="g++", source="""
+        #include <new>
+        #include "heap/keep.h"
+        SITE void run() {
+            try { KEEP(operator new(1UL << 62)); } catch (std::bad_alloc &) { KEEP(new char[7]); }
+        }""").resolve()
+    heap(scenes, "plugins", *libraries, libraries[0], late_cpp)
+    found = {tuple(row["stack"][-3:]): row["bytes"] for row in report(by="stack")["rows"]}
+    assert found["plugins", "run", "one"] == 400 and found["plugins", "run", "two"] == 900
+    assert found["main", "plugins", "run"] == 7
+
+
+def test_deep_signal_generated_and_realigned_frames(scenes):
+    heap(scenes, "odd_stacks")
+    stacks = {row["bytes"]: row["stack"] for row in report(by="stack")["rows"]}
+    assert all(stacks[size][0] == "_start" and "odd_stacks" in stacks[size] for size in range(1, 5))
+    assert stacks[1].count("descend") == 5001
+    assert stacks[2][-2:] == ["handler", "held"]
+    assert stacks[3][-3:] == ["odd_stacks", None, "lost"]
+    assert stacks[4][-3:] == ["odd_stacks", "realigned", "brief"]
+
+
+def test_sampling_is_unbiased_for_every_size(scenes):
+    heap("--sample", "4k", scenes, "rhythm")
+    found = rows()
+    # The bounds are over five standard deviations.
+    assert figures(found["brief"], "samples", "bytes", "temporary_calls") == pytest.approx(
+        (4e6, 96e6, 4e6), rel=0.04)
+    assert figures(found["held"], "samples", "bytes") == pytest.approx((4000, 16e6), rel=0.08)
+    assert found["lost"]["leaked_bytes"] == pytest.approx(4e6, rel=0.16)
+    assert figures(found["big"], "samples", "bytes") == (40, 40e6)
+    assert found["brief"]["leaked_bytes"] == found["held"]["leaked_bytes"] == 0
+    assert "estimates" in notes()
+
+
+def test_marks_and_pauses(scenes):
+    heap(scenes, "commands", f"{SEPCTL} mark x", f"{SEPCTL} pause", f"{SEPCTL} resume",
+         env={**os.environ, "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    found = rows("--function", "brief", by="mark")
+    assert {mark: row["samples"] for mark, row in found.items()} == {None: 10, "x": 10100}
+
+
+def test_programs_that_cannot_be_profiled_are_refused(scenes):
+    static = build("static", "-static", source="int main(void) { return 0; }").resolve()
+    Path("script").write_text(f"#! {static} -x\n")
+    Path("script").chmod(0o755)
+    Path(shutil.copy(scenes, "privileged")).chmod(0o4755)
+    assert "statically linked" in heap(static, status=1).stderr
+    assert f"{static} is statically linked" in heap("./script", status=1).stderr
+    assert "setuid" in heap("./privileged", status=1).stderr
+    assert "cannot run" in heap("./absent", status=1).stderr
+    assert "--sample" in heap("--sample", "0", scenes, status=2).stderr
+    assert "command" in heap(status=2).stderr
+    assert not list(Path().glob("*.sep"))
+
+
+def test_an_allocator_inside_the_executable_is_announced():
+    program = build("own", source="""
+        void *__libc_malloc(unsigned long size);
+        void *malloc(unsigned long size) { return __libc_malloc(size); }
+        int main(void) { return !malloc(1); }""")
+    assert "malloc of its own" in heap(f"./{program}").stderr
+
+
+def keepers(text):
+    return [Path(name).parents[1] for name in re.findall(r"/proc/\d+/fd/3", text)]
+
+
+def is_gone(process):
+    try:
+        return not (process / "cmdline").read_text()
+    except OSError:
+        return True
+
+
+def test_the_command_outlives_a_killed_sepctl_and_nothing_is_left(scenes):
+    script = f"echo $LD_PRELOAD $SEP_HEAP; {scenes} outlive; /bin/echo end"
+    with subprocess.Popen([SEPCTL, "heap", "sh", "-c", script], text=True, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as collector:
+        helpers = keepers(collector.stdout.readline())
+        assert len(helpers) == 2 and collector.stdout.readline() == "ready\n"
+        collector.kill()
+        collector.wait()
+        collector.stdin.close()
+        assert collector.stdout.read() == "done\nend\n"
+    wait_until(lambda: all(map(is_gone, helpers)))
+
+
+REAL_PROGRAM = ["/usr/bin/python3", "-S", "-c", "print(sorted(map(str, range(9999))))"]
+STEADY = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0", "PATH": "/usr/bin:/bin"}
+
+
+@pytest.fixture(scope="module")
+def python_totals(scenes):
+    heap("-o", scenes.parent / "python.sep", *REAL_PROGRAM, env={**os.environ, **STEADY})
+    return report(scenes.parent / "python.sep", by="process")
+
+
+def number_after(label, text):
+    return float(re.search(label + r"\s*([\d,.]+)", text)[1].replace(",", ""))
+
+
+# Python copies its environment, to which each tool adds a few variables of its own.
+def test_totals_agree_with_valgrind(python_totals):
+    text = run("valgrind", "--tool=dhat", "--dhat-out-file=/dev/null", *REAL_PROGRAM,
+               env={**os.environ, **STEADY}).stderr
+    assert python_totals["cut_stacks"] == 0
+    assert figures(python_totals, "bytes", "samples", "peak_bytes") == pytest.approx(
+        (number_after("Total:", text), number_after("Total:.* in", text),
+         number_after("At t-gmax:", text)), rel=0.003)
+
+
+def test_totals_agree_with_heaptrack(python_totals):
+    text = run("heaptrack", *REAL_PROGRAM, env={**os.environ, **STEADY}).stderr
+    assert figures(python_totals, "samples", "temporary_calls") == pytest.approx(
+        (number_after("\tallocations:", text), number_after("temporary allocations:", text)),
+        rel=0.003)

@@ -1,0 +1,143 @@
+"""--off-cpu: each thread's time adds up, and lands in the right state, call, stack and waker."""
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from sep import PROGRAMS, SEPCTL, build, needs_root, report, sepctl, wait_until
+
+pytestmark = needs_root
+STATES = "running", "blocked", "runnable"
+
+
+@pytest.fixture(scope="module")
+def waits(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("waits") / "waits", PROGRAMS / "waits.c")
+
+
+@pytest.fixture(scope="module")
+def relay(waits):
+    """The recording, and what the listening thread measured of itself."""
+    path = waits.parent / "relay.sep"
+    result = sepctl("record", "-q", "--off-cpu", "-o", path, waits, "relay", 0.2)
+    return path, [float(word) for word in result.stdout.split()[1:]]
+
+
+def seconds(result, **wanted):
+    def matches(row):
+        return all(want(row[key]) if callable(want) else row[key] == want
+                   for key, want in wanted.items())
+    return sum(row["weight"] for row in result["rows"] if matches(row)) / 1e9
+
+
+def sees_wakes(result):
+    return not any("Wake-ups" in note["text"] for note in result["notes"])
+
+
+def test_a_threads_states_add_up_to_its_life(relay):
+    path, (life, ran, queued) = relay
+    result = report(path, "--thread", "listener", by="state,stack")
+    running, blocked, runnable = (seconds(result, state=state) for state in STATES)
+    # The thread read its clocks a moment before it ended.
+    leaving = seconds(result, stack=lambda stack: "work" not in stack and "await_byte" not in stack)
+    assert life * 0.99 - leaving <= running + blocked + runnable <= life * 1.01 + leaving
+    assert running == pytest.approx(ran, rel=0.1)
+    assert runnable > 0.05
+    if queued >= 0 and sees_wakes(result):
+        assert runnable == pytest.approx(queued, rel=0.02, abs=leaving + 0.002)
+
+
+def test_waits_have_their_stack_call_and_waker(relay):
+    result = report(relay[0], "--event", "blocked", by="thread,stack,syscall,waker")
+    rows = {row["syscall"]: row for row in reversed(result["rows"])}
+    nap, listen, join = rows["clock_nanosleep"], rows["read"], rows["futex"]
+    assert nap["stack"][0] == "_start" and "nap" in nap["stack"]
+    assert nap["weight"] >= 0.199e9 and nap["samples"] == 1
+    assert listen["thread"] == "listener" and "await_byte" in listen["stack"]
+    assert "read" in listen["stack"][-1]
+    if sees_wakes(result):
+        assert (nap["waker"], nap["waker_tid"]) == ("[interrupt]", None)
+        assert (listen["waker"], listen["waker_tid"]) == ("waits", nap["tid"])
+        assert (join["waker"], join["waker_tid"]) == ("listener", listen["tid"])
+
+
+def test_the_default_view_is_wall_clock_time(relay):
+    result = report(relay[0], by="function")
+    totals = {event["name"]: event["weight"] for event in result["events"]}
+    assert list(totals)[0] == "wall-clock"
+    assert totals["wall-clock"] == sum(totals[state] for state in STATES)
+    assert result["samples"] == sum(row["samples"] for row in result["rows"])
+    work = next(row for row in result["rows"] if row["function"] == "work")
+    assert work["events"]["running"]["percent"] > 85
+    assert "wall-clock" in sepctl("report", relay[0]).stdout
+
+
+def test_kernel_frames_are_there_when_asked_for(relay):
+    result = report(relay[0], "--event", "blocked", "--kernel-waits", by="function")
+    assert "schedule" in result["rows"][0]["function"]
+
+
+def test_a_stretch_of_time_cuts_waits(relay):
+    result = report(relay[0], "--event", "blocked", by="syscall")
+    halves = [report(relay[0], "--event", "blocked", "--time", part, by="syscall")
+              for part in ("0-0.1", "0.1-")]
+    assert seconds(halves[0], syscall="clock_nanosleep") <= 0.1
+    assert sum(map(seconds, halves)) == pytest.approx(seconds(result), rel=1e-6)
+
+
+def is_asleep(pid):
+    return all(") S " in stat.read_text() for stat in Path(f"/proc/{pid}/task").glob("*/stat"))
+
+
+def test_waits_that_span_both_edges_of_a_recording(waits):
+    with subprocess.Popen([waits, "rarely", "0.01"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, bufsize=0) as server:
+        server.stdout.read(1)
+        wait_until(lambda: is_asleep(server.pid))
+        sepctl("start", "--off-cpu", "-p", server.pid)
+        try:
+            time.sleep(0.5)
+            server.stdin.write(b"x")
+            server.stdout.read(1)
+            sepctl("pause")
+            time.sleep(0.2)
+            sepctl("resume")
+            time.sleep(0.5)
+        finally:
+            sepctl("stop")
+    result = report(by="thread,state,stack,syscall")
+    facts = result["recordings"][0]
+    observed = (facts["duration"] - facts["paused"]) / 1e9
+    for thread in "waits", "server":
+        assert seconds(result, thread=thread) == pytest.approx(observed, rel=0.01)
+    assert seconds(result, thread="server", state="running") == pytest.approx(0.01, rel=0.5)
+    assert seconds(result, thread="server", state="blocked", syscall="futex",
+                   stack=lambda stack: "await_condition" in stack) >= 0.99
+
+
+@pytest.mark.parametrize("stacks", ["auto", "fp"])
+def test_many_short_waits_are_all_counted(waits, stacks):
+    result = sepctl("record", "-q", "--off-cpu", "--stacks", stacks, waits, "ping-pong", 5000)
+    life = float(result.stdout.split()[1])
+    whole = report(by="pid")
+    assert whole["recordings"][0]["lost_switches"] == 0
+    assert all(row["weight"] / 1e9 >= life * 0.99 for row in whole["rows"])
+    assert report("--event", "blocked,runnable", by="pid")["samples"] >= 10000
+    assert Path("r000.sep").stat().st_size < 100_000 + 10000 * 20
+
+
+def test_lost_stacks_cost_no_time(waits):
+    with subprocess.Popen([SEPCTL, "record", "-q", "--off-cpu", "sh", "-c",
+                           f"echo; read line; exec {waits} ping-pong 5000"], text=True,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as collector:
+        collector.stdout.readline()
+        collector.send_signal(signal.SIGSTOP)
+        collector.stdin.close()
+        life = float(collector.stdout.readline().split()[1])
+        collector.send_signal(signal.SIGCONT)
+    result = report("--process", "waits", by="pid")
+    assert any("no stack" in note["text"] for note in result["notes"])
+    assert result["recordings"][0]["lost_switches"] == 0
+    assert all(row["weight"] / 1e9 >= life * 0.99 for row in result["rows"])
