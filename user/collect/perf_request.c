@@ -5,8 +5,11 @@
 #include "base/file.h"
 #include "collect/perf_precise.h"
 
-/* The most that fits a record's 16-bit size; the kernel trims it to leave room for the rest. */
-enum { LARGEST_STACK_COPY = 65528 };
+/*
+ * A record's size has 16 bits. Linux 6.1 trims a longer copy without leaving room for the
+ * registers that follow it, so the size wraps and the sample is garbage. These never need trimming.
+ */
+enum { LARGEST_STACK_COPY = 61 << 10, LONGEST_CHAIN_WITH_COPY = 192 };
 
 void perf_request_stacks(struct perf_event_attr *attr, enum stack_mode stacks)
 {
@@ -23,6 +26,9 @@ void perf_request_stacks(struct perf_event_attr *attr, enum stack_mode stacks)
 		attr->sample_stack_user =
 			stacks == STACKS_FP ? CHAIN_HELP_BYTES : LARGEST_STACK_COPY;
 		attr->exclude_callchain_user = stacks == STACKS_DWARF;
+		if (stacks != STACKS_FP)
+			attr->sample_max_stack =
+				MIN(attr->sample_max_stack, LONGEST_CHAIN_WITH_COPY);
 	}
 }
 
