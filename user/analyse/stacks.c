@@ -210,6 +210,9 @@ static void add_hit(void *context, const struct hit *hit)
 	}
 	total_add(&stacks->leaves.items[in->leaves.items[row].leaf].total, total);
 	total_add(&stacks->columns.items[key.column].total, total);
+	if (stacks->options.visit)
+		stacks->options.visit(stacks->options.context, in->recording, hit,
+				      in->leaves.items[row].leaf);
 }
 
 bool stacks_add(struct stacks *stacks, struct recording *recording, const struct filter *filter,
@@ -222,7 +225,7 @@ bool stacks_add(struct stacks *stacks, struct recording *recording, const struct
 	g_autofree uint32_t *columns = g_new0(uint32_t, recording->measures.count);
 	struct translation in = { stacks, recording,	 strings, routines,
 				  frames, module_frames, columns };
-	bool visited = hits_visit(recording, filter, false, add_hit, &in, error);
+	bool visited = hits_visit(recording, filter, stacks->options.timed, add_hit, &in, error);
 
 	stacks->recording_count++;
 	array_free(&in.nodes);

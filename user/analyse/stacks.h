@@ -34,11 +34,18 @@ struct stack_leaf {
 	struct total total;
 };
 
+/* Told of each hit, and of the row of `leaves` that it was added to. */
+typedef void stack_visitor(void *context, const struct recording *recording, const struct hit *hit,
+			   uint32_t leaf);
+
 struct stack_options {
 	bool no_inlined; /* real functions only */
 	/* A call of a function that is already on the stack goes on from that earlier frame. */
 	bool fold_recursion;
 	bool by_recording; /* a column for each recording and event, rather than for each event */
+	stack_visitor *visit; /* may be NULL */
+	void *context;
+	bool timed; /* it needs each hit's time */
 };
 
 struct stacks {

@@ -2,6 +2,7 @@
  */
 #pragma once
 
-void background_remember(const char *path);
+/* `host` is NULL for this machine. */
+void background_remember(const char *host, const char *path);
 /* The path, or NULL; it is then forgotten. The caller frees it. */
-char *background_take(void);
+char *background_take(const char *host);

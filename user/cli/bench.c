@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/hosts.h"
 #include "cli/judging.h"
 #include "cli/plan_options.h"
 #include "cli/rounds.h"
@@ -16,7 +17,7 @@ enum { USUAL_RUNS = 10, MOST_RUNS = 10000 };
 struct typed {
 	char *runs, *warmups, *pin, *directory;
 	GStrv preparations;
-	gboolean show_output;
+	gboolean show_output, no_verdict;
 };
 
 static void typed_free(struct typed *typed)
@@ -44,6 +45,8 @@ static GOptionContext *own_options(struct typed *typed)
 		  "0-3,8" },
 		{ "show-output", 0, 0, G_OPTION_ARG_NONE, &typed->show_output,
 		  "Show the commands' output, on standard error" },
+		{ "no-verdict", 0, 0, G_OPTION_ARG_NONE, &typed->no_verdict,
+		  "Only make the recordings, for `sepctl compare`" },
 		{ "output", 'o', 0, G_OPTION_ARG_FILENAME, &typed->directory,
 		  "A new directory for the recordings (the next benchNNN)", "DIRECTORY" },
 		{ 0 },
@@ -123,14 +126,28 @@ static GPtrArray *run_quietly(const struct rounds *rounds, GError **error)
 	return rounds_run(rounds, error);
 }
 
+static GPtrArray *run_there(const struct hosts *hosts, const struct rounds *rounds, GError **error)
+{
+	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+
+	if (!hosts_bench(hosts, rounds->directory, rounds->search, paths, error) && !*error)
+		return rounds_files(rounds);
+	if (!*error)
+		g_set_error(error, SEP_ERROR, ERROR_FAILED, "the bench did not finish on %s",
+			    hosts->names[0]);
+	return NULL;
+}
+
 static int run(int argc, char **argv, GError **error)
 {
 	g_auto(typed_t) typed = { 0 };
 	g_auto(plan_t) plan = { 0 };
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(judging_t) judging = { 0 };
+	g_auto(hosts_t) hosts = { 0 };
 	g_autoptr(GOptionContext) options = own_options(&typed);
 
+	hosts_add_options(&hosts, options, argv);
 	judging_add_options(&judging, options);
 	plan_add_sampling_options(&plan, options);
 	inputs_add_options(&inputs, options);
@@ -144,13 +161,16 @@ static int run(int argc, char **argv, GError **error)
 		return ERROR_FAILED;
 	rounds.directory = typed.directory;
 
-	g_autoptr(GPtrArray) versions = run_quietly(&rounds, error);
+	g_autoptr(GPtrArray) versions =
+		hosts.names ? run_there(&hosts, &rounds, error) : run_quietly(&rounds, error);
 
 	if (!versions) {
 		/* This leaves it if there are runs in it. */
 		rmdir(typed.directory);
 		return ERROR_FAILED;
 	}
+	if (typed.no_verdict)
+		return 0;
 	say("the recordings are in %s", typed.directory);
 	return !judging_run(&judging, &inputs, (GStrv *)versions->pdata, versions->len, error);
 }

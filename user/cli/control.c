@@ -3,6 +3,7 @@
 
 #include "cli/background.h"
 #include "cli/command.h"
+#include "cli/hosts.h"
 #include "cli/view.h"
 #include "collect/control.h"
 
@@ -16,11 +17,16 @@ static int send_verb(const struct command *command, enum control_verb verb, int 
 		     GError **error)
 {
 	g_autoptr(GOptionContext) options = command_options(command, NULL);
+	g_auto(hosts_t) hosts = { 0 };
 	bool absent;
 
+	hosts_add_options(&hosts, options, argv);
 	if (!command_parse(options, &argc, &argv, error) ||
 	    (verb != CONTROL_MARK && !command_no_arguments(argv, error)))
 		return ERROR_FAILED;
+
+	if (hosts.names)
+		return hosts_pass_on(&hosts, 0, error);
 
 	g_autofree char *text = g_strstrip(g_strjoinv(" ", argv + 1));
 
@@ -59,20 +65,37 @@ static int run_status(int argc, char **argv, GError **error)
 	return send_verb(&status_command, CONTROL_STATUS, argc, argv, error);
 }
 
+static int stop_hosts(const struct hosts *hosts, const struct view *view, struct inputs *inputs,
+		      GError **error)
+{
+	g_autoptr(GPtrArray) paths = g_ptr_array_new_null_terminated(0, g_free, TRUE);
+	int status = hosts_stop(hosts, &inputs->search, paths, error);
+
+	if (paths->len && inputs_open(inputs, (char **)paths->pdata, view_needs(view), error))
+		view_print(view, inputs, stdout, error);
+	return status;
+}
+
 static int run_stop(int argc, char **argv, GError **error)
 {
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(view_t) view = { 0 };
 	g_autoptr(GOptionContext) options = command_options(&stop_command, NULL);
+	g_auto(hosts_t) hosts = { 0 };
 	bool absent;
 
 	view_add_options(&view, options);
+	hosts_add_options(&hosts, options, argv);
+	search_paths_add_options(&inputs.search, options);
 	if (!command_parse(options, &argc, &argv, error) || !command_no_arguments(argv, error) ||
 	    !view_complete(&view, SUMMARY_ROWS, error))
 		return ERROR_FAILED;
 
+	if (hosts.names)
+		return stop_hosts(&hosts, &view, &inputs, error);
+
 	g_autofree char *finished = control_call(CONTROL_STOP, "", &absent, error);
-	g_autofree char *remembered = background_take();
+	g_autofree char *remembered = background_take(NULL);
 	char *paths[] = { absent ? remembered : finished, NULL };
 
 	if (!paths[0])

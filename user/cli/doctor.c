@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/hosts.h"
 #include "collect/self_test.h"
 #include "show/findings.h"
 
@@ -48,13 +49,17 @@ static int run(int argc, char **argv, GError **error)
 		{ 0 },
 	};
 	g_autoptr(GOptionContext) options = command_options(&doctor_command, entries);
+	g_auto(hosts_t) hosts = { 0 };
 	enum format format;
 
+	hosts_add_options(&hosts, options, argv);
 	if (!command_parse(options, &argc, &argv, error) ||
 	    !format_parse(format_name, &format, error))
 		return ERROR_USAGE;
 	if (argc > 1)
 		return fail_usage(error, "doctor takes no arguments, and was given '%s'", argv[1]);
+	if (hosts.names)
+		return hosts_pass_on(&hosts, 0, error);
 	if (testing || calibrating)
 		return test_pmu(testing, calibrating, format, error);
 	return check_machine(format);

@@ -27,7 +27,9 @@ static const struct command *const commands[] = {
 	&annotate_command,
 	&bench_command,
 	&compare_command,
+	&export_command,
 	&resolve_command,
+	&fetch_command,
 	&doctor_command,
 	/* clang-format on */
 };

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/hosts.h"
 #include "cli/plan_options.h"
 #include "cli/view.h"
 #include "show/terminal.h"
@@ -13,18 +14,42 @@ static void announce(void *unused, struct recording *recording)
 		say("sampling; Ctrl-C stops");
 }
 
+static int record_here(const struct plan *plan, struct inputs *inputs, unsigned needs,
+		       GError **error)
+{
+	struct collector_hooks hooks = { plan->command ? NULL : announce, name_collected,
+					 &inputs->search };
+	struct outcome outcome;
+
+	if (collector_run(plan, &hooks, &outcome, error))
+		inputs_add(inputs, outcome.recording, needs);
+	return outcome.status;
+}
+
+static int record_there(const struct hosts *hosts, const struct plan *plan, struct inputs *inputs,
+			unsigned needs, GError **error)
+{
+	g_autoptr(GPtrArray) paths = g_ptr_array_new_null_terminated(0, g_free, TRUE);
+	int status = hosts_record(hosts, plan->command ? g_strv_length(plan->command) : 0, plan,
+				  &inputs->search, paths, error);
+
+	if (paths->len)
+		inputs_open(inputs, (char **)paths->pdata, needs, error);
+	return status;
+}
+
 static int record(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(plan_t) plan = { .heap = command == &heap_command };
 	g_auto(view_t) view = { 0 };
 	g_auto(inputs_t) inputs = { 0 };
+	g_auto(hosts_t) hosts = { 0 };
 	gboolean quiet = FALSE;
 	const GOptionEntry entries[] = {
 		{ "quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no hotspots" },
 		{ 0 },
 	};
 	g_autoptr(GOptionContext) options = command_options(command, entries);
-	struct outcome outcome;
 
 	g_option_context_set_strict_posix(options, TRUE);
 	if (plan.heap) {
@@ -33,6 +58,7 @@ static int record(const struct command *command, int argc, char **argv, GError *
 		plan_add_sampling_options(&plan, options);
 		plan_add_scope_options(&plan, options);
 	}
+	hosts_add_options(&hosts, options, argv);
 	view_add_options(&view, options);
 	search_paths_add_options(&inputs.search, options);
 	if (!command_parse(options, &argc, &argv, error) || !plan_complete(&plan, error) ||
@@ -44,19 +70,18 @@ static int record(const struct command *command, int argc, char **argv, GError *
 	plan.command = argc > 1 ? argv + 1 : NULL;
 	plan.command_output_to_stderr = view.format_name;
 
-	struct collector_hooks hooks = { plan.command ? NULL : announce, name_collected,
-					 &inputs.search };
+	int status = hosts.names ? record_there(&hosts, &plan, &inputs, view_needs(&view), error)
+				 : record_here(&plan, &inputs, view_needs(&view), error);
 
-	if (!collector_run(&plan, &hooks, &outcome, error))
-		return ERROR_FAILED;
-	inputs_add(&inputs, outcome.recording, view_needs(&view));
+	if (!inputs.recordings.count || *error)
+		return status ?: ERROR_FAILED;
 	/* Standard output is the command's, so that `sepctl record -- gzip <a >b` stays right. */
 	terminal_use(view.format_name ? STDOUT_FILENO : STDERR_FILENO);
-	if (quiet)
-		announce_source(NULL, outcome.recording);
-	else
+	if (quiet && !hosts.names)
+		announce_source(NULL, inputs.recordings.items[0]);
+	else if (!quiet)
 		view_print(&view, &inputs, view.format_name ? stdout : stderr, error);
-	return outcome.status;
+	return status;
 }
 
 static int run_record(int argc, char **argv, GError **error)

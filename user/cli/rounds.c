@@ -128,9 +128,8 @@ static bool on_end(void *context, struct recording *recording, const int *files,
 	return !runner->round || name_collected(runner->rounds->search, recording, files, error);
 }
 
-static char *file_name(const struct runner *runner, unsigned command, unsigned round)
+static char *file_name(const struct rounds *rounds, unsigned command, unsigned round)
 {
-	const struct rounds *rounds = runner->rounds;
 	g_autofree char *version = !command		 ? g_strdup("base")
 				   : rounds->commands[2] ? g_strdup_printf("new%u", command)
 							 : g_strdup("new");
@@ -152,7 +151,7 @@ static bool run_once(struct runner *runner, GError **error)
 	const struct rounds *rounds = runner->rounds;
 	const char *command = rounds->commands[runner->command];
 	g_auto(GStrv) words = command_words(command, runner->through_shell);
-	g_autofree char *path = file_name(runner, runner->command, runner->round);
+	g_autofree char *path = file_name(rounds, runner->command, runner->round);
 	struct plan plan = *rounds->plan;
 	struct outcome outcome;
 
@@ -219,15 +218,15 @@ static bool run_all(struct runner *runner, GError **error)
 	return true;
 }
 
-static GPtrArray *list_files(const struct runner *runner)
+GPtrArray *rounds_files(const struct rounds *rounds)
 {
 	GPtrArray *versions = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
 
-	for (unsigned command = 0; runner->rounds->commands[command]; command++) {
-		GStrv files = g_new0(char *, runner->rounds->runs + 1);
+	for (unsigned command = 0; rounds->commands[command]; command++) {
+		GStrv files = g_new0(char *, rounds->runs + 1);
 
-		for (unsigned i = 0; i < runner->rounds->runs; i++)
-			files[i] = file_name(runner, command, i + 1);
+		for (unsigned i = 0; i < rounds->runs; i++)
+			files[i] = file_name(rounds, command, i + 1);
 		g_ptr_array_add(versions, files);
 	}
 	return versions;
@@ -252,5 +251,5 @@ GPtrArray *rounds_run(const struct rounds *rounds, GError **error)
 	bool ok = run_all(&runner, error);
 
 	progress_end();
-	return ok ? list_files(&runner) : NULL;
+	return ok ? rounds_files(rounds) : NULL;
 }

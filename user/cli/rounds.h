@@ -20,3 +20,5 @@ struct rounds {
 
 /* Returns a NULL-ended list of recordings for each command. Stops at the first that fails. */
 GPtrArray *rounds_run(const struct rounds *rounds, GError **error);
+/* Those lists, without running anything. */
+GPtrArray *rounds_files(const struct rounds *rounds);

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "cli/background.h"
 #include "cli/command.h"
-#include "cli/inputs.h"
+#include "cli/hosts.h"
 #include "cli/plan_options.h"
 
 struct start {
@@ -20,7 +20,7 @@ static void detach(void *context, struct recording *recording)
 	AUTO_CLOSE int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
 
 	announce_source(NULL, recording);
-	background_remember(recording->path);
+	background_remember(NULL, recording->path);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(nowhere, fd);
 	file_write(start->ready, "", 1);
@@ -64,11 +64,13 @@ static int run(int argc, char **argv, GError **error)
 {
 	g_auto(plan_t) plan = { .in_background = true };
 	g_autoptr(GOptionContext) options = command_options(&start_command, NULL);
+	g_auto(hosts_t) hosts = { 0 };
 	struct start start = { 0 };
 	int status = ERROR_FAILED;
 
 	plan_add_sampling_options(&plan, options);
 	plan_add_scope_options(&plan, options);
+	hosts_add_options(&hosts, options, argv);
 	search_paths_add_options(&start.search, options);
 	if (command_parse(options, &argc, &argv, error) && command_no_arguments(argv, error) &&
 	    plan_complete(&plan, error)) {
@@ -76,7 +78,8 @@ static int run(int argc, char **argv, GError **error)
 			plan.system_wide = true;
 			plan.shell = getppid();
 		}
-		status = fork_collector(&plan, &start, error);
+		status = hosts.names ? hosts_start(&hosts, &plan, error)
+				     : fork_collector(&plan, &start, error);
 	}
 	search_paths_free(&start.search);
 	return status;

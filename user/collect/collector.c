@@ -73,7 +73,10 @@ static bool create_recording(struct collector *collector, GError **error)
 {
 	struct collection *collection = &collector->collection;
 	const struct plan *plan = collection->plan;
-	int fd = output_create(&collector->output, plan->output, plan->force, error);
+	g_autofree char *name =
+		plan->output ? output_expand(plan->output, g_get_host_name(), error) : NULL;
+	int fd = name || !plan->output ? output_create(&collector->output, name, plan->force, error)
+				       : -1;
 
 	if (fd < 0)
 		return false;
@@ -102,11 +105,20 @@ static bool hold_command(struct collector *collector, GError **error)
 	return true;
 }
 
+static void set_sampling(struct collection *collection, bool on)
+{
+	struct collector *collector = (void *)collection;
+
+	if (!collector->ending)
+		sources_enable(&collector->sources, on, NULL);
+}
+
 static bool begin(struct collector *collector, const struct collector_hooks *hooks, GError **error)
 {
 	struct collection *collection = &collector->collection;
 	const struct plan *plan = collection->plan;
 
+	collection->set_sampling = set_sampling;
 	if (!plan->as_root)
 		collection->environment = rights_user_environment(collection->environment);
 	if (!take_over_process(collector, error) || !listen_for_control(collector, error) ||
@@ -137,6 +149,7 @@ static void end_sampling(struct collector *collector)
 {
 	struct recording *recording = collector->collection.recording;
 
+	collector->ending = true;
 	sources_enable(&collector->sources, false, NULL);
 
 	uint64_t duration = clock_now() - collector->origin,

@@ -28,13 +28,21 @@ char *control_foreground_session(void)
 	return g_strconcat(control_session(), "/record", NULL);
 }
 
-static int open_socket(const char *session, int flags, struct sockaddr_un *address)
+static char *socket_name(const char *session)
 {
 	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA1, session, -1);
 
+	return g_strconcat("sepctl/", digest, NULL);
+}
+
+/* Returns the address's size. */
+static socklen_t abstract_address(const char *name, struct sockaddr_un *address)
+{
+	size_t length = MIN(strlen(name), sizeof(address->sun_path) - 1);
+
 	*address = (struct sockaddr_un){ AF_UNIX };
-	snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1, "sepctl/%s", digest);
-	return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0);
+	memcpy(address->sun_path + 1, name, length);
+	return offsetof(struct sockaddr_un, sun_path) + 1 + length;
 }
 
 static bool peer_is_trusted(int connection, uid_t guest)
@@ -46,15 +54,33 @@ static bool peer_is_trusted(int connection, uid_t guest)
 	       (peer.uid == 0 || peer.uid == geteuid() || peer.uid == guest);
 }
 
-int control_listen(const char *session)
+int control_listen_as(const char *name)
 {
 	struct sockaddr_un address;
-	int listener = open_socket(session, SOCK_NONBLOCK, &address);
+	socklen_t size = abstract_address(name, &address);
+	int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-	if (listener >= 0 && (bind(listener, (struct sockaddr *)&address, sizeof(address)) ||
-			      listen(listener, SOMAXCONN)))
+	if (listener >= 0 &&
+	    (bind(listener, (struct sockaddr *)&address, size) || listen(listener, SOMAXCONN)))
 		file_close(&listener);
 	return listener;
+}
+
+int control_listen(const char *session)
+{
+	g_autofree char *name = socket_name(session);
+
+	return control_listen_as(name);
+}
+
+int control_accept_trusted(int listener, uid_t guest)
+{
+	int connection;
+
+	while ((connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0 &&
+	       !peer_is_trusted(connection, guest))
+		close(connection);
+	return connection;
 }
 
 static bool receive(struct control_request *request)
@@ -79,9 +105,9 @@ static bool receive(struct control_request *request)
 
 bool control_accept(int listener, uid_t guest, struct control_request *request)
 {
-	for (int connection; (connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+	for (int connection; (connection = control_accept_trusted(listener, guest)) >= 0;) {
 		*request = (struct control_request){ .connection = connection, .terminal = -1 };
-		if (peer_is_trusted(connection, guest) && receive(request))
+		if (receive(request))
 			return true;
 		file_close(&request->connection);
 		file_close(&request->terminal);
@@ -102,9 +128,11 @@ void control_reply(struct control_request *request, const char *text, const GErr
 static int connect_to(const char *session)
 {
 	struct sockaddr_un address;
-	int connection = open_socket(session, 0, &address);
+	g_autofree char *name = socket_name(session);
+	socklen_t size = abstract_address(name, &address);
+	int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
-	if (connection >= 0 && connect(connection, (struct sockaddr *)&address, sizeof(address)))
+	if (connection >= 0 && connect(connection, (struct sockaddr *)&address, size))
 		file_close(&connection);
 	return connection;
 }

@@ -26,6 +26,9 @@ char *control_foreground_session(void);
 
 /* A listening socket, or -1 with errno set: EADDRINUSE if the session is taken. */
 int control_listen(const char *session);
+/* The same under an exact name, and the next connection to it from a trusted user, or -1. */
+int control_listen_as(const char *name);
+int control_accept_trusted(int listener, uid_t guest);
 /* Takes the next request from root, ourselves or `guest`. False if none is waiting. */
 bool control_accept(int listener, uid_t guest, struct control_request *request);
 /* Answers with the text, or with the error if there is one, and closes the request. */

@@ -89,3 +89,33 @@ void output_free(struct output *output)
 	g_free(output->path);
 	g_free(output->draft);
 }
+
+static const char *rank(void)
+{
+	static const char *const variables[] = { "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+						 "MV2_COMM_WORLD_RANK", "SLURM_PROCID" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(variables); i++)
+		if (getenv(variables[i]))
+			return getenv(variables[i]);
+	return NULL;
+}
+
+char *output_expand(const char *name, const char *host, GError **error)
+{
+	g_autoptr(GString) path = g_string_new(NULL);
+
+	for (; *name; name++) {
+		if (*name != '%' || !name[1] || !strchr("hr%", name[1])) {
+			g_string_append_c(path, *name);
+		} else if (*++name == 'r' && !rank()) {
+			g_set_error(
+				error, SEP_ERROR, ERROR_USAGE,
+				"-o has %%r, but there is no rank here; run sepctl under mpirun or srun, not around it");
+			return NULL;
+		} else {
+			g_string_append(path, *name == 'h' ? host : *name == 'r' ? rank() : "%");
+		}
+	}
+	return g_strdup(path->str);
+}

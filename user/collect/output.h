@@ -17,3 +17,6 @@ void output_free(struct output *output);
 
 /* The highest-numbered rNNN.sep in this directory, or NULL. The caller frees it. */
 char *output_newest(void);
+
+/* The name with %h replaced by the host, %r by the MPI or Slurm rank, and %% by %. */
+char *output_expand(const char *name, const char *host, GError **error);

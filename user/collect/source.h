@@ -24,6 +24,7 @@ struct collection {
 	char **environment; /* the command's; a source opened before the launch may change it */
 	pid_t child; /* the command, held before its exec while sources open; 0 if none */
 	int epoll;
+	void (*set_sampling)(struct collection *collection, bool on); /* pauses or resumes */
 	struct perf_rights rights;
 	bool system_wide; /* as planned, if rights allow */
 	pid_list processes; /* those to follow that are already running, descendants included */

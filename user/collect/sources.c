@@ -6,6 +6,7 @@
 #include "collect/heap.h"
 #include "collect/hotplug.h"
 #include "collect/jit/source.h"
+#include "collect/marks.h"
 #include "collect/off_cpu.h"
 #include "collect/quiet.h"
 #include "collect/sampler.h"
@@ -20,6 +21,7 @@ static const struct {
 	{ heap_open, true, true },
 	{ quiet_open, true },
 	{ jit_source_open, true },
+	{ marks_open, true },
 	{ hotplug_open },
 	{ side_band_open },
 	/* Before the sampler, so that wall-clock time is the first measure. */

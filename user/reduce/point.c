@@ -56,10 +56,40 @@ static void add_origin(struct reducer *reducer, struct program *program, struct 
 	}
 }
 
+/* One look in one cache line, where the tables of locations and points take four. */
+static struct recent_point *find_recent(struct reducer *reducer, struct program *program,
+					const struct point *point, uint64_t ip)
+{
+	enum { FEW_POINTS = 4096, RECENT_POINTS = 1 << 16 };
+
+	if (point->from || point->registers_at_ip || point->measure > UINT16_MAX ||
+	    reducer->recording->points.count < FEW_POINTS)
+		return NULL;
+
+	const struct mapping *mapping = reducer_mapping(reducer, program, ip);
+
+	if (!mapping || ip - mapping->start + mapping->offset > UINT32_MAX)
+		return NULL;
+	if (!reducer->recent_points)
+		reducer->recent_points = g_new0(struct recent_point, RECENT_POINTS);
+
+	struct recent_point wanted = { ip - mapping->start + mapping->offset, mapping->module,
+				       point->measure, point->flags };
+	/* Hot code is dense, so its entries stay close together too. */
+	uint32_t at = wanted.offset / 2 +
+		      (wanted.module + wanted.measure * 7 + wanted.flags * 31) * 40503;
+	struct recent_point *recent = &reducer->recent_points[at % RECENT_POINTS];
+
+	if (recent->offset != wanted.offset || recent->module != wanted.module ||
+	    recent->measure != wanted.measure || recent->flags != wanted.flags)
+		*recent = wanted;
+	return recent;
+}
+
 uint32_t point_of(struct reducer *reducer, struct program *program,
 		  const struct sample_record *sample)
 {
-	struct point point = { sample->measure, reducer_locate(reducer, program, sample->ip, 0) };
+	struct point point = { sample->measure };
 
 	if (sample->flags & SAMPLE_EXACT) {
 		point.flags = POINT_EXACT;
@@ -68,5 +98,16 @@ uint32_t point_of(struct reducer *reducer, struct program *program,
 			add_registers(&point, sample);
 		add_origin(reducer, program, &point, sample);
 	}
-	return table_intern(&reducer->recording->points, point);
+
+	struct recent_point *recent = find_recent(reducer, program, &point, sample->ip);
+
+	if (recent && recent->row)
+		return recent->row;
+	point.location = reducer_locate(reducer, program, sample->ip, 0);
+
+	uint32_t row = table_intern(&reducer->recording->points, point);
+
+	if (recent)
+		recent->row = row;
+	return row;
 }

@@ -24,6 +24,7 @@ void reducer_free(struct reducer *reducer)
 	tasks_free(&reducer->tasks);
 	stack_store_free(reducer->stacks);
 	module_set_free(reducer->modules);
+	g_free(reducer->recent_points);
 	array_free(&reducer->kernel.mappings);
 	array_free(&reducer->kernel_image.mappings);
 	g_free(reducer);

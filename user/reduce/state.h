@@ -7,6 +7,13 @@
 #include "reduce/stack.h"
 #include "reduce/tasks.h"
 
+/* A point that a location, a measure and flags are enough to find. */
+struct recent_point {
+	uint32_t offset, module;
+	uint16_t measure, flags;
+	uint32_t row;
+};
+
 struct reducer {
 	struct recording *recording;
 	uint64_t origin;
@@ -17,6 +24,7 @@ struct reducer {
 	struct space kernel_image; /* shows wherever those do not */
 	uint32_t mark; /* of threads that have none of their own */
 	struct stack_store *stacks;
+	struct recent_point *recent_points; /* made once there are enough points to repay it */
 	uint64_t kept;
 	reducer_observer *observe;
 	void *observer;

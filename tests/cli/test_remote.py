@@ -1,0 +1,150 @@
+"""--host, against a real sshd on loopback."""
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from sep import SEPCTL, needs_root, report, run, samples, sepctl, share, wait_until
+
+SSHD = "/usr/sbin/sshd"
+pytestmark = [needs_root, pytest.mark.skipif(not Path(SSHD).exists(), reason="needs sshd")]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def start_server(directory, name):
+    """A target with its own name and cache, on which the libraries of sepctl cannot be loaded."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    (directory / f"{name}.conf").write_text(
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {directory}/key\nPidFile none\nStrictModes no\n"
+        f"AuthorizedKeysFile {directory}/key.pub\nPasswordAuthentication no\n"
+        "KexAlgorithms curve25519-sha256\n"
+        f"SetEnv XDG_CACHE_HOME={directory}/{name} HOME={directory} SEP_SESSION={directory}/{name}"
+        " ASAN_OPTIONS=detect_leaks=0\n")
+    ours = [word for word in run("ldd", SEPCTL).stdout.split()
+            if word.startswith("/") and any(part in word for part in ("Zydis", "libdw", "jansson"))]
+    hide = "".join(f"mount --bind /dev/null {library}; " for library in ours)
+    server = subprocess.Popen(["unshare", "-mu", "sh", "-ec", f"{hide} hostname {name};"
+                               "mount -t tmpfs none /run; mkdir /run/sshd;"
+                               f"exec {SSHD} -Df {directory}/{name}.conf"])
+    wait_until(lambda: listening(port))
+    return server, f"Host {name}\nHostName 127.0.0.1\nPort {port}\n"
+
+
+@pytest.fixture(scope="module")
+def targets(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("ssh")
+    run("ssh-keygen", "-qt", "ed25519", "-N", "", "-f", directory / "key")
+    servers, hosts = zip(*(start_server(directory, name) for name in ("north", "south")))
+    (directory / "config").write_text(
+        "".join(hosts) + "Host closed\nHostName 127.0.0.1\nPort 1\n"
+        f"Host *\nIdentityFile {directory}/key\nStrictHostKeyChecking no\nLogLevel ERROR\n"
+        "UserKnownHostsFile /dev/null\nBatchMode yes\n")
+    (directory / "ssh").write_text(
+        f'#!/bin/sh\n[ ! -e {directory}/down ] || exit 255\necho $$ >{directory}/client\n'
+        f'exec {shutil.which("ssh")} -F {directory}/config "$@"\n')
+    (directory / "ssh").chmod(0o755)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", f"{directory}:{os.environ['PATH']}")
+        yield directory
+    for server in servers:
+        server.terminate()
+        server.wait()
+
+
+def test_arguments_streams_and_status_pass_unchanged(targets):
+    words = ["a b", "", "$HOME", "'\"\\", "*", "two\nlines", "--host", "-o", "x", "é;`id`"]
+    script = 'hostname; cat; printf "[%s]" "$@"; exit 9'
+    result = sepctl("record", "--host", "root@north", "sh", "-c", script, "sh", *words, input="in",
+                    status=9)
+    assert result.stdout == "north\nin" + "".join(f"[{word}]" for word in words)
+    assert report("r000.sep")["recordings"][0]["host"] == "north"
+    assert not list(targets.glob("north/sep/runs/*"))
+
+
+def test_a_stripped_target_is_named_from_local_debug_information(targets, phases):
+    run("strip", "-o", "stripped", phases)
+    result = sepctl("record", "--host=north", "-F", 5000, "-o", "run.sep", "--search-binaries",
+                    phases.parent, "--", Path("stripped").resolve(), 0.02)
+    assert "second" in result.stderr
+    assert share(report("run.sep", by="function,line"), function="second", line=7) > 55
+
+
+def test_several_hosts_collect_at_once_and_merge(targets, phases):
+    hosts = ["--host", "north", "--host", "south"]
+    assert "%h" in sepctl("record", *hosts, "-o", "run.sep", "true", status=2).stderr
+    meet = f"touch {Path.cwd()}/$(hostname); cd {Path.cwd()}; " \
+           f"until [ -e north -a -e south ]; do sleep 0.01; done; {phases} 0.01"
+    sepctl("record", *hosts, "-F", 5000, "-o", "%h.sep", "sh", "-c", meet)
+    result = report("north.sep", "south.sep", by="host,function")
+    assert all(samples(result, host=host, function="second") > 100 for host in ("north", "south"))
+
+
+def test_start_mark_and_stop(targets, phases):
+    sepctl("start", "--host", "south", "-F", 5000, "-p", os.getpid(), "-o", "night.sep")
+    try:
+        sepctl("mark", "--host", "south", "it's on")
+        run(phases, 0.01)
+    finally:
+        result = sepctl("stop", "--host", "south", "--by", "mark,function", "--format", "json")
+    assert samples(json.loads(result.stdout), mark="it's on", function="second") > 100
+    assert os.listdir() == ["night.sep"]
+    sepctl("stop", "--host", "south", status=1)
+
+
+def test_a_dropped_connection_loses_nothing(targets, phases):
+    here = Path.cwd()
+    script = (f"touch {here}/began; until [ -e {here}/go ]; do sleep 0.01; done;"
+              f"for i in 1 2 3; do echo chatter; {phases} 0.01; done")
+    with subprocess.Popen([SEPCTL, "record", "--host", "north", "-F", "5000", "sh", "-c", script],
+                          stderr=subprocess.PIPE, text=True) as local:
+        wait_until(Path("began").exists)
+        (targets / "down").touch()
+        os.kill(int((targets / "client").read_text()), signal.SIGKILL)
+        assert "sepctl fetch --host north" in local.stderr.read()
+    (targets / "down").unlink()
+    assert "still going on" in sepctl("fetch", "--host", "north", status=1).stderr
+    Path("go").touch()
+    wait_until(lambda: list(targets.glob("north/sep/runs/*/status")))
+    assert sepctl("fetch", "--host", "north").stdout == "r000.sep\n"
+    assert samples(report("r000.sep"), function="second") == pytest.approx(450, rel=0.3)
+
+
+def test_an_interrupt_ends_the_run_and_still_fetches_it(targets):
+    began = Path("began").resolve()
+    local = subprocess.Popen([SEPCTL, "record", "--host", "north", "sh", "-c",
+                              f"touch {began}; exec sleep 100"])
+    wait_until(began.exists)
+    local.send_signal(signal.SIGINT)
+    assert local.wait(60) == 128 + signal.SIGTERM
+    assert report("r000.sep")["complete"]
+
+
+def test_bench_and_doctor(targets, phases):
+    result = sepctl("bench", "--host", "north", "--runs", 2, "--warmup", 0, "--format", "json",
+                    f"{phases} 0.003", f"{phases} 0.006")
+    assert "second" in [row["function"] for row in json.loads(result.stdout)["rows"]]
+    assert len(os.listdir("bench000")) == 4
+    assert "PMU" in sepctl("doctor", "--host", "north", status=None).stdout
+
+
+def test_an_unreachable_host_is_named(targets):
+    assert "ssh closed true" in sepctl("record", "--host", "closed", "true", status=1).stderr
+    assert not os.listdir()
+
+
+def test_names_for_ranks(monkeypatch):
+    assert "mpirun" in sepctl("record", "-o", "%r.sep", "true", status=2).stderr
+    monkeypatch.setenv("SLURM_PROCID", "17")
+    sepctl("record", "-o", "%h-%r-100%%.sep", "true")
+    assert os.listdir() == [f"{os.uname().nodename}-17-100%.sep"]

@@ -1,0 +1,25 @@
+/* The file that `export` and `html` write. It appears whole or not at all, and replaces nothing
+ * unasked. */
+#pragma once
+
+#include <stdio.h>
+
+#include "collect/output.h"
+
+struct destination {
+	char *path; /* as typed; NULL or "-" for standard output */
+	gboolean force;
+	FILE *stream;
+	struct output output;
+};
+
+/* -o and --force. */
+void destination_add_options(struct destination *destination, GOptionContext *options);
+/* Sets `stream`. */
+bool destination_open(struct destination *destination, GError **error);
+/* Keeps the file if all of it could be written. */
+bool destination_finish(struct destination *destination, GError **error);
+
+void destination_free(struct destination *destination);
+typedef struct destination destination_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(destination_t, destination_free)

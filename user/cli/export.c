@@ -1,0 +1,67 @@
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/destination.h"
+#include "cli/inputs.h"
+#include "show/account.h"
+#include "show/export/export.h"
+
+enum { PPROF, FOLDED, FIREFOX, PERF_SCRIPT, CALLGRIND };
+
+static const char *const names[] = {
+	"pprof", "folded", "firefox", "perf-script", "callgrind", NULL
+};
+static exporter *const exporters[] = { export_pprof, export_folded, export_firefox,
+				       export_perf_script, export_callgrind };
+
+static int run(int argc, char **argv, GError **error)
+{
+	g_auto(inputs_t) inputs = { 0 };
+	g_auto(destination_t) destination = { 0 };
+	g_autofree char *name = NULL;
+	gboolean weights = FALSE;
+	const GOptionEntry entries[] = {
+		{ "format", 0, 0, G_OPTION_ARG_STRING, &name,
+		  "pprof, folded, firefox, perf-script or callgrind", "FORMAT" },
+		{ "weights", 0, 0, G_OPTION_ARG_NONE, &weights,
+		  "Folded stacks: give events, microseconds or bytes, not samples" },
+		{ 0 },
+	};
+	g_autoptr(GOptionContext) options = command_options(&export_command, entries);
+	int format;
+
+	destination_add_options(&destination, options);
+	inputs_add_options(&inputs, options);
+	if (!command_parse(options, &argc, &argv, error))
+		return ERROR_USAGE;
+	if (!name)
+		return fail_usage(
+			error,
+			"say which --format: pprof, folded, firefox, perf-script or callgrind");
+	if (!text_to_choice(name, "--format", names, &format, error))
+		return ERROR_USAGE;
+	if (format == PPROF && !destination.path && isatty(STDOUT_FILENO))
+		return fail_usage(error, "pprof's format is binary; name a file with -o");
+
+	unsigned needs = RESOLVE_SKID | RESOLVE_LINES |
+			 (format == FIREFOX || format == PERF_SCRIPT ? INPUTS_TIMED : 0);
+
+	if (!destination_open(&destination, error) || !inputs_open(&inputs, argv + 1, needs, error))
+		return ERROR_FAILED;
+
+	struct export_request request = { inputs.recordings.items, inputs.recordings.count,
+					  &inputs.filter, weights };
+
+	account_warn(request.recordings, request.recording_count);
+	return !exporters[format](&request, destination.stream, error) ||
+	       !destination_finish(&destination, error);
+}
+
+const struct command export_command = {
+	"export",
+	"[FILE...]",
+	"Write a recording in another tool's format",
+	"sepctl export --format pprof -o profile.pb.gz",
+	run,
+};

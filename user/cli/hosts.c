@@ -1,0 +1,291 @@
+#include "cli/hosts.h"
+
+#include <unistd.h>
+
+#include "cli/background.h"
+#include "collect/output.h"
+#include "remote/kit.h"
+#include "remote/ssh.h"
+#include "remote/target.h"
+#include "store/writer.h"
+
+/* One host's part. */
+struct job {
+	struct target target;
+	const struct errand *errand;
+	char *run;
+	char *path; /* of its recording here; NULL for the next rNNN.sep */
+	ARRAY(struct output) files;
+	GThread *thread;
+	int status;
+	GError *error;
+};
+
+struct errand {
+	void (*work)(struct job *job);
+	char **words;
+	const char *output, *directory;
+	bool force, alone;
+};
+
+void hosts_add_options(struct hosts *hosts, GOptionContext *options, char **argv)
+{
+	const GOptionEntry entries[] = {
+		{ "host", 0, 0, G_OPTION_ARG_STRING_ARRAY, &hosts->names,
+		  "Do this on another machine, through ssh; may be repeated", "[USER@]HOST" },
+		{ "sudo", 0, 0, G_OPTION_ARG_NONE, &hosts->sudo, "With --host: use sudo there" },
+		{ 0 },
+	};
+
+	hosts->words = g_strdupv(argv);
+	g_option_context_add_main_entries(options, entries, NULL);
+}
+
+void hosts_free(struct hosts *hosts)
+{
+	g_strfreev(hosts->names);
+	g_strfreev(hosts->words);
+}
+
+/* The words of a local option, with its value; 0 for any other. */
+static unsigned local_words(const char *word)
+{
+	static const char *const with_values[] = { "--host", "-o", "--output" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(with_values); i++) {
+		size_t length = strlen(with_values[i]);
+
+		if (!strncmp(word, with_values[i], length) && strchr("=", word[length]))
+			return word[length] ? 1 : 2;
+	}
+	return !strcmp(word, "--sudo");
+}
+
+static char **words_for_target(const struct hosts *hosts, unsigned arguments, const char *extra)
+{
+	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+	unsigned count = g_strv_length(hosts->words);
+	g_autofree char *command = g_ascii_strdown(hosts->words[0], -1);
+
+	g_strv_builder_add_many(words, command, extra, NULL);
+	for (unsigned i = 1; i < count;) {
+		unsigned local = i < count - arguments ? local_words(hosts->words[i]) : 0;
+
+		if (!local)
+			g_strv_builder_add(words, hosts->words[i]);
+		i += local ?: 1;
+	}
+	return g_strv_builder_end(words);
+}
+
+static int open_fetched(void *context, const char *name, GError **error)
+{
+	struct job *job = context;
+	const struct errand *errand = job->errand;
+	g_autofree char *inside =
+		errand->directory ? g_build_filename(errand->directory, name, NULL) : NULL;
+	struct output file;
+	int fd = output_create(&file, inside ?: job->path, errand->force, error);
+
+	array_push(&job->files, file);
+	return fd;
+}
+
+static void fetch(struct job *job)
+{
+	bool fetched =
+		!job->error && target_fetch(&job->target, job->run, open_fetched, job, &job->error);
+
+	for_each(file, &job->files)
+		fetched = fetched && output_keep(file, &job->error);
+	if (fetched)
+		target_forget(&job->target, job->run);
+}
+
+static void pass_on(struct job *job)
+{
+	job->status = target_run(&job->target, job->errand->words, NULL, STREAM_OURS, &job->error);
+}
+
+static void run_and_fetch(struct job *job)
+{
+	job->run = target_new_run();
+	job->status =
+		target_run_guarded(&job->target, job->errand->words, job->run,
+				   job->errand->alone ? STREAM_OURS : STREAM_NONE, &job->error);
+	fetch(job);
+}
+
+static void start(struct job *job)
+{
+	/* No file name is empty or holds a slash alone, so "/" can stand for "the next number". */
+	g_autofree char *path =
+		job->path ? g_canonicalize_filename(job->path, NULL) : g_strdup("/");
+
+	job->status = target_run(&job->target, job->errand->words, BACKGROUND_RUN, STREAM_OURS,
+				 &job->error);
+	if (!job->status && job->path && job->errand->force)
+		unlink(path);
+	if (!job->status)
+		background_remember(job->target.host, path);
+}
+
+static void stop_and_fetch(struct job *job)
+{
+	g_autofree char *remembered = background_take(job->target.host);
+
+	job->run = g_strdup(BACKGROUND_RUN);
+	if (remembered && strcmp(remembered, "/") && !g_file_test(remembered, G_FILE_TEST_EXISTS))
+		job->path = g_strdup(remembered);
+	job->status = target_run(&job->target, job->errand->words, NULL, STREAM_NONE, &job->error);
+	fetch(job);
+	if (job->error && remembered)
+		background_remember(job->target.host, remembered);
+}
+
+static void *do_job(void *data)
+{
+	struct job *job = data;
+
+	if (kit_install(job->target.host, &job->error))
+		job->errand->work(job);
+	return NULL;
+}
+
+/* The target named what it could; this machine may have debug information and sources. */
+static bool add_local_names(const char *path, const struct search_paths *search, GError **error)
+{
+	g_autoptr(recording_t) recording = recording_open(path, error);
+	struct resolve_options options = { RESOLVE_ALL, *search };
+
+	return recording &&
+	       (!recording->complete ||
+		(writer_rewrite(recording, NULL, NULL, error) &&
+		 resolve_recording(recording, &options, error) && writer_finish(recording, error)));
+}
+
+/* One host's failure does not cost the others' recordings. */
+static int conclude(struct job *job, const struct search_paths *search, GPtrArray *paths)
+{
+	g_thread_join(job->thread);
+	for_each(file, &job->files) {
+		if (!job->error && add_local_names(file->path, search, &job->error))
+			g_ptr_array_add(paths, g_strdup(file->path));
+		output_free(file);
+	}
+	array_free(&job->files);
+	g_free(job->run);
+	if (!job->error)
+		return job->status;
+	say("%s", job->error->message);
+	g_error_free(job->error);
+	return ERROR_FAILED;
+}
+
+static bool choose_path(struct job *job, GError **error)
+{
+	const struct errand *errand = job->errand;
+	const char *user_end = strrchr(job->target.host, '@');
+
+	if (!errand->output)
+		return true;
+	if (!errand->alone && !strstr(errand->output, "%h"))
+		return fail_usage(
+			error,
+			"with several hosts, -o needs %%h, which stands for each one's name");
+	job->path =
+		output_expand(errand->output, user_end ? user_end + 1 : job->target.host, error);
+
+	/* Find out now, not after the run, whether it can be written. */
+	struct output trial = { 0 };
+	int fd = job->path ? output_create(&trial, job->path, errand->force, error) : -1;
+
+	output_free(&trial);
+	return fd >= 0 && !close(fd);
+}
+
+static int run_everywhere(const struct hosts *hosts, struct errand errand,
+			  const struct search_paths *search, GPtrArray *paths, GError **error)
+{
+	unsigned count = g_strv_length(hosts->names);
+	g_autofree struct job *jobs = g_new0(struct job, count);
+	bool ready = true;
+	int status = 0;
+
+	errand.alone = count == 1;
+	for (unsigned i = 0; ready && i < count; i++) {
+		jobs[i] = (struct job){ { g_strstrip(hosts->names[i]), hosts->sudo }, &errand };
+		ready = choose_path(&jobs[i], error);
+	}
+	if (errand.work == run_and_fetch)
+		target_catch_interrupts();
+	for (unsigned i = 0; ready && i < count; i++) {
+		/* What hosts print is kept apart by taking them in turn. */
+		if (errand.work == pass_on && count > 1) {
+			say("%s:", jobs[i].target.host);
+			jobs[i].thread = g_thread_new("host", do_job, &jobs[i]);
+			status = conclude(&jobs[i], search, paths) ?: status;
+			jobs[i].thread = NULL;
+		} else {
+			jobs[i].thread = g_thread_new("host", do_job, &jobs[i]);
+		}
+	}
+	for (unsigned i = 0; i < count; i++) {
+		int own = jobs[i].thread ? conclude(&jobs[i], search, paths) : 0;
+
+		status = status ?: own;
+		g_free(jobs[i].path);
+	}
+	g_strfreev(errand.words);
+	return status;
+}
+
+int hosts_pass_on(const struct hosts *hosts, unsigned arguments, GError **error)
+{
+	return run_everywhere(hosts,
+			      (struct errand){ pass_on, words_for_target(hosts, arguments, NULL) },
+			      NULL, NULL, error);
+}
+
+int hosts_start(const struct hosts *hosts, const struct plan *plan, GError **error)
+{
+	struct errand errand = { start, words_for_target(hosts, 0, NULL), plan->output,
+				 .force = plan->force };
+
+	return run_everywhere(hosts, errand, NULL, NULL, error);
+}
+
+int hosts_record(const struct hosts *hosts, unsigned arguments, const struct plan *plan,
+		 const struct search_paths *search, GPtrArray *paths, GError **error)
+{
+	struct errand errand = { run_and_fetch, words_for_target(hosts, arguments, "--quiet"),
+				 plan->output, .force = plan->force };
+
+	return run_everywhere(hosts, errand, search, paths, error);
+}
+
+int hosts_stop(const struct hosts *hosts, const struct search_paths *search, GPtrArray *paths,
+	       GError **error)
+{
+	return run_everywhere(hosts,
+			      (struct errand){ stop_and_fetch, words_for_target(hosts, 0, NULL) },
+			      search, paths, error);
+}
+
+int hosts_fetch(const struct hosts *hosts, const struct search_paths *search, GPtrArray *paths,
+		GError **error)
+{
+	return run_everywhere(hosts, (struct errand){ fetch }, search, paths, error);
+}
+
+int hosts_bench(const struct hosts *hosts, const char *directory, const struct search_paths *search,
+		GPtrArray *paths, GError **error)
+{
+	if (hosts->names[1])
+		return fail_usage(error, "a bench runs on one host; give --host once");
+	return run_everywhere(hosts,
+			      (struct errand){ run_and_fetch,
+					       words_for_target(hosts, 0, "--no-verdict"),
+					       .directory = directory },
+			      search, paths, error);
+}

@@ -1,0 +1,65 @@
+#include "remote/ssh.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/rights.h"
+
+GPid ssh_start(const char *host, const char *script, int input, int output, GError **error)
+{
+	/* The user's login shell may be of any kind, so it is only asked to start sh. */
+	g_autofree char *quoted = g_shell_quote(script);
+	g_autofree char *command = g_strconcat("exec sh -c ", quoted, NULL);
+	const char *words[] = { "ssh", "-T", "--", host, command, NULL };
+	g_auto(GStrv) environment = rights_user_environment(g_get_environ());
+	GSpawnFlags flags = G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD |
+			    (input == STREAM_OURS ? G_SPAWN_CHILD_INHERITS_STDIN : 0) |
+			    (output == STREAM_NONE ? G_SPAWN_STDOUT_TO_DEV_NULL : 0);
+	GPid ssh;
+
+	return g_spawn_async_with_fds(NULL, (char **)words, environment, flags, rights_drop, NULL,
+				      &ssh, MAX(input, -1), MAX(output, -1), -1, error)
+		       ? ssh
+		       : 0;
+}
+
+GPid ssh_start_reading(const char *host, const char *script, int *output, GError **error)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC))
+		return fail_errno(error, "cannot run ssh");
+
+	GPid ssh = ssh_start(host, script, STREAM_NONE, ends[1], error);
+
+	close(ends[1]);
+	if (!ssh)
+		file_close(&ends[0]);
+	*output = ends[0];
+	return ssh;
+}
+
+int ssh_wait(GPid ssh)
+{
+	int status = 0;
+
+	if (!ssh || TEMP_FAILURE_RETRY(waitpid(ssh, &status, 0)) < 0 || !WIFEXITED(status))
+		return SSH_LOST;
+	return WEXITSTATUS(status);
+}
+
+int ssh_run(const char *host, const char *script, int input, int output, GError **error)
+{
+	return ssh_wait(ssh_start(host, script, input, output, error));
+}
+
+void ssh_append_words(GString *script, char *const *words)
+{
+	for (; *words; words++) {
+		g_autofree char *quoted = g_shell_quote(*words);
+
+		g_string_append_printf(script, " %s", quoted);
+	}
+}

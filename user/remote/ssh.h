@@ -1,0 +1,21 @@
+/* Shell scripts on another machine, through the user's own ssh and its configuration. */
+#pragma once
+
+#include "base/error.h"
+
+enum { SSH_LOST = 255 /* ssh's status when it has no connection */ };
+
+/* For the streams of a script: our own, /dev/null, or else a descriptor. */
+enum { STREAM_OURS = -1, STREAM_NONE = -2 };
+
+/* Starts a POSIX shell script, whose standard error is ours. Returns 0 on failure. */
+GPid ssh_start(const char *host, const char *script, int input, int output, GError **error);
+/* The same, with its output to be read from *output. */
+GPid ssh_start_reading(const char *host, const char *script, int *output, GError **error);
+/* The script's exit status, or SSH_LOST. */
+int ssh_wait(GPid ssh);
+/* Starts and waits. */
+int ssh_run(const char *host, const char *script, int input, int output, GError **error);
+
+/* Appends the words, each quoted so that a shell passes it on unchanged. */
+void ssh_append_words(GString *script, char *const *words);

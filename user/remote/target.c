@@ -1,0 +1,197 @@
+#include "remote/target.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "remote/kit.h"
+#include "remote/ssh.h"
+
+#define RUNS TARGET_HOME "/runs"
+/* A run is a directory, which holds `out`: a recording, or a bench's directory of them. */
+#define ENTER_RUN "run=" RUNS "/%s; "
+
+static int interruption = -1;
+
+char *target_new_run(void)
+{
+	return g_uuid_string_random();
+}
+
+static void on_interrupt(int number)
+{
+	int saved = errno;
+
+	eventfd_write(interruption, 1);
+	errno = saved;
+}
+
+void target_catch_interrupts(void)
+{
+	struct sigaction action = { .sa_handler = on_interrupt,
+				    .sa_flags = SA_RESTART | SA_RESETHAND };
+
+	interruption = eventfd(0, EFD_CLOEXEC);
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+}
+
+static void append_sepctl(GString *script, const struct target *target, char *const *words,
+			  bool records)
+{
+	g_string_append_printf(script, "%s%s %s%s", target->sudo ? "sudo -n " : "", kit_command(),
+			       *words, records ? " -o \"$run/out\"" : "");
+	ssh_append_words(script, words + 1);
+}
+
+static GString *begin_script(const char *run)
+{
+	GString *script = g_string_new(NULL);
+
+	if (run)
+		g_string_printf(script, ENTER_RUN "(umask 077; mkdir -p \"$run\") || exit; ", run);
+	return script;
+}
+
+int target_run(const struct target *target, char *const *words, const char *run, int output,
+	       GError **error)
+{
+	g_autoptr(GString) script = begin_script(run);
+
+	append_sepctl(script, target, words, run);
+	return ssh_run(target->host, script->str, STREAM_NONE, output, error);
+}
+
+static bool is_interrupted_before(GPid ssh)
+{
+	AUTO_CLOSE int ended = syscall(SYS_pidfd_open, ssh, 0);
+	struct pollfd news[] = { { interruption, POLLIN }, { ended, POLLIN } };
+
+	return ended >= 0 && TEMP_FAILURE_RETRY(poll(news, 2, -1)) > 0 && news[0].revents;
+}
+
+int target_run_guarded(const struct target *target, char *const *words, const char *run, int input,
+		       GError **error)
+{
+	g_autoptr(GString) script = begin_script(run);
+	g_autofree char *last_word =
+		g_strdup_printf(ENTER_RUN "exit \"$(cat \"$run/status\" || echo 1)\"", run);
+
+	/* The relays go on reading when the connection is gone, so the workload gets no SIGPIPE. */
+	g_string_append(script, "trap '' HUP; relay() { cat 2>/dev/null || cat >/dev/null; }; "
+				"{ { sh -c 'echo $$ >\"$0/pid\"; exec \"$@\" 3>&-' \"$run\" ");
+	append_sepctl(script, target, words, true);
+	g_string_append_printf(
+		script, "; echo $? >\"$run/status\"; } 2>&1 >&3 | relay >&2; } 3>&1 | relay; %s",
+		last_word);
+
+	GPid ssh = ssh_start(target->host, script->str, input, STREAM_OURS, error);
+	g_autofree char *check = g_strdup_printf(ENTER_RUN "[ -s \"$run/status\" ]", run);
+
+	if (!ssh)
+		return ERROR_FAILED;
+	if (is_interrupted_before(ssh)) {
+		g_string_printf(
+			script,
+			ENTER_RUN
+			"%skill \"$(cat \"$run/pid\")\" && until [ -s \"$run/status\" ]; do sleep 0.1; done; %s",
+			run, target->sudo ? "sudo -n " : "", last_word);
+
+		int status = ssh_run(target->host, script->str, STREAM_NONE, STREAM_NONE, NULL);
+
+		ssh_wait(ssh);
+		return status;
+	}
+
+	int status = ssh_wait(ssh);
+
+	if (status != SSH_LOST)
+		return status;
+	/* The command may have had that status itself, or have ended since. */
+	if (!ssh_run(target->host, check, STREAM_NONE, STREAM_NONE, NULL))
+		return ssh_run(target->host, last_word, STREAM_NONE, STREAM_NONE, NULL);
+	return fail(
+		error,
+		"the connection to %s was lost. The run goes on there; when it has ended, get it with `sepctl fetch --host %s`",
+		target->host, target->host);
+}
+
+static bool copy_file(FILE *from, int to, uint64_t size)
+{
+	char buffer[1 << 16];
+
+	for (size_t part; size; size -= part) {
+		part = fread(buffer, 1, MIN(size, sizeof(buffer)), from);
+		if (!part || !file_write(to, buffer, part))
+			return false;
+	}
+	return !fsync(to);
+}
+
+/* Each file follows a line "sep-file SIZE NAME". A login script may print other lines first. */
+static bool receive_files(FILE *stream, fetch_opener *open_file, void *context, GError **error)
+{
+	char line[256];
+
+	while (fgets(line, sizeof(line), stream)) {
+		g_auto(GStrv) words = g_strsplit(g_strchomp(line), " ", -1);
+
+		if (g_strv_length(words) != 3 || strcmp(words[0], "sep-file") ||
+		    strchr(words[2], '/') || *words[2] == '.')
+			continue;
+
+		AUTO_CLOSE int file = open_file(context, words[2], error);
+
+		if (file < 0)
+			return false;
+		errno = ECONNRESET;
+		if (!copy_file(stream, file, g_ascii_strtoull(words[1], NULL, 10)))
+			return fail_errno(error, "cannot copy the recording");
+	}
+	return true;
+}
+
+bool target_fetch(const struct target *target, const char *run, fetch_opener *open_file,
+		  void *context, GError **error)
+{
+	g_autofree char *script = g_strdup_printf(
+		"for run in " RUNS "/%s; do "
+		"if [ -s \"$run/pid\" ] && [ ! -s \"$run/status\" ] && [ -d \"/proc/$(cat \"$run/pid\")\" ]; "
+		"then echo 'sepctl: a run is still going on' >&2; continue; fi; "
+		"for file in \"$run/out\" \"$run\"/out/*.sep; do [ -f \"$file\" ] || continue; "
+		"size=$(wc -c <\"$file\"); printf '\\nsep-file %%s %%s\\n' $size \"${file##*/}\"; head -c $size \"$file\" || exit; "
+		"done; [ ! -d \"$run\" ] || : >\"$run/sent\"; done",
+		run ?: "*-*");
+	int output;
+	GPid ssh = ssh_start_reading(target->host, script, &output, error);
+
+	if (!ssh)
+		return false;
+
+	FILE *stream = fdopen(output, "r");
+	bool received = receive_files(stream, open_file, context, error);
+
+	fclose(stream);
+	if (ssh_wait(ssh) && received)
+		received = fail(error, "the connection was lost");
+	if (!received)
+		g_prefix_error(error,
+			       "the recording is still on %s (`sepctl %s --host %s` tries again): ",
+			       target->host, g_strcmp0(run, BACKGROUND_RUN) ? "fetch" : "stop",
+			       target->host);
+	return received;
+}
+
+void target_forget(const struct target *target, const char *run)
+{
+	g_autofree char *script = g_strdup_printf(
+		"for run in " RUNS "/%s; do [ ! -f \"$run/sent\" ] || rm -rf \"$run\"; done",
+		run ?: "*-*");
+
+	ssh_run(target->host, script, STREAM_NONE, STREAM_NONE, NULL);
+}

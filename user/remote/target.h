@@ -1,0 +1,36 @@
+/* Running sepctl on a target, and bringing back what it records. */
+#pragma once
+
+#include "base/error.h"
+
+struct target {
+	const char *host;
+	bool sudo;
+};
+
+/* A recording stays on the target, under a name of this kind, until it has been fetched. */
+#define BACKGROUND_RUN "background"
+char *target_new_run(void);
+
+/* Runs `sepctl WORDS`. With a `run`, "-o" and its place there come after the first word. */
+int target_run(const struct target *target, char *const *words, const char *run, int output,
+	       GError **error);
+
+/*
+ * The same for a command that must outlive the connection. Ctrl-C is passed on. Returns its exit
+ * status, or sets the error if the connection was lost.
+ */
+int target_run_guarded(const struct target *target, char *const *words, const char *run, int input,
+		       GError **error);
+
+/* Opens the local file for a fetched one; `name` is a plain file name. Returns -1 on failure. */
+typedef int fetch_opener(void *context, const char *name, GError **error);
+
+/* Copies a run's recordings; or, for NULL, those of every run that ended and was not fetched. */
+bool target_fetch(const struct target *target, const char *run, fetch_opener *open_file,
+		  void *context, GError **error);
+/* Deletes on the target what such a fetch has brought. */
+void target_forget(const struct target *target, const char *run);
+
+/* Makes SIGINT and SIGTERM interrupt guarded commands, rather than this process. */
+void target_catch_interrupts(void);

@@ -1,0 +1,11 @@
+# Linked statically, so that other commands do not pay for loading it.
+LIBS += -l:libprotobuf-c.a
+GENERATED += $(BUILD)/generated/pprof.pb-c.h
+OBJECTS += $(BUILD)/generated/pprof.pb-c.o
+
+$(BUILD)/generated/pprof.pb-c.h $(BUILD)/generated/pprof.pb-c.c &: user/show/export/pprof.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $(<F)
+
+$(BUILD)/generated/pprof.pb-c.o: $(BUILD)/generated/pprof.pb-c.c
+	$(CC) $(CFLAGS) -c $< -o $@

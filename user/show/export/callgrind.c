@@ -1,0 +1,152 @@
+/* For KCachegrind and callgrind_annotate. Samples cannot count calls, so each edge shows one. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "show/export/export.h"
+
+/* A line's own cost if `callee` is 0, and otherwise the cost of its calls to that routine. */
+struct cost {
+	uint32_t routine, frame, callee, column;
+	uint64_t weight;
+};
+
+struct costs {
+	TABLE(struct cost) rows;
+};
+
+/* The format lets a name be given once, and by number afterwards. */
+struct printer {
+	const struct stacks *stacks;
+	GPtrArray *routines;
+	bool *files_given, *modules_given, *routines_given;
+	FILE *out;
+};
+
+static void add_cost(struct costs *costs, const struct stacks *stacks, uint32_t node,
+		     uint32_t callee, uint32_t column, uint64_t weight)
+{
+	struct cost key = { stacks_frame(stacks, node)->routine, stacks->nodes.items[node].frame,
+			    callee, column };
+
+	if (node && weight) {
+		uint32_t row = table_intern_key(&costs->rows, &key, offsetof(struct cost, weight));
+
+		costs->rows.items[row].weight += weight;
+	}
+}
+
+static void add_column(struct costs *costs, const struct stacks *stacks, uint32_t column)
+{
+	g_auto(weighed_stacks_t) weighed;
+
+	stacks_weigh(stacks, column, &weighed);
+	for (uint32_t node = 1; node < stacks->nodes.count; node++) {
+		add_cost(costs, stacks, node, 0, column, weighed.self[node].weight);
+		add_cost(costs, stacks, stacks->nodes.items[node].caller,
+			 stacks_frame(stacks, node)->routine, column, weighed.total[node].weight);
+	}
+}
+
+static int by_routine(const void *left, const void *right)
+{
+	const struct cost *a = left, *b = right;
+
+	return COMPARE(a->routine, b->routine) ?: COMPARE(a->frame, b->frame) ?: COMPARE(a->callee, b->callee) ?: COMPARE(a->column, b->column);
+}
+
+static void print_name(struct printer *printer, const char *label, bool *given, uint32_t number,
+		       const char *name)
+{
+	g_autofree char *safe = given[number] ? NULL : text_printable(name ?: "???");
+
+	fprintf(printer->out, "%s=(%u)%s%s\n", label, number + 1, safe ? " " : "", safe ?: "");
+	given[number] = true;
+}
+
+static void print_routine(struct printer *printer, uint32_t row, bool callee)
+{
+	const struct routine *routine = &printer->stacks->routines.items[row];
+
+	print_name(printer, callee ? "cob" : "ob", printer->modules_given, routine->module,
+		   stacks_text(printer->stacks, routine->module));
+	print_name(printer, callee ? "cfi" : "fl", printer->files_given, routine->file,
+		   stacks_text(printer->stacks, routine->file));
+	print_name(printer, callee ? "cfn" : "fn", printer->routines_given, row,
+		   printer->routines->pdata[row]);
+}
+
+static void print_costs(struct printer *printer, const struct costs *costs)
+{
+	const struct stacks *stacks = printer->stacks;
+	const struct cost *cost = costs->rows.items, *end = cost + costs->rows.count;
+	uint32_t routine = 0, file = 0;
+
+	while (cost < end) {
+		const struct cost first = *cost;
+		const struct stack_frame *frame = &stacks->frames.items[first.frame];
+
+		if (first.routine != routine) {
+			routine = first.routine;
+			file = stacks->routines.items[routine].file;
+			fputc('\n', printer->out);
+			print_routine(printer, routine, false);
+		}
+		if (frame->file && frame->file != file) {
+			file = frame->file;
+			print_name(printer, "fi", printer->files_given, file,
+				   stacks_text(stacks, file));
+		}
+		if (first.callee) {
+			print_routine(printer, first.callee, true);
+			fputs("calls=1 0\n", printer->out);
+		}
+		fprintf(printer->out, "%u", frame->line);
+		for (uint32_t column = 0; column < stacks->columns.count; column++) {
+			bool here = cost < end && cost->frame == first.frame &&
+				    cost->callee == first.callee && cost->column == column;
+
+			fprintf(printer->out, " %" PRIu64, here ? cost++->weight : 0);
+		}
+		fputc('\n', printer->out);
+	}
+}
+
+static void print_heading(const struct stacks *stacks, FILE *out)
+{
+	fputs("# callgrind format\nversion: 1\ncreator: sepctl " SEPCTL_VERSION
+	      "\npositions: line\nevents:",
+	      out);
+	for_each(column, &stacks->columns) {
+		g_autofree char *name = g_strcanon(g_strdup(column->name),
+						   G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
+
+		fprintf(out, " %s%s", name, column->unit == UNIT_NANOSECONDS ? "_ns" : "");
+	}
+	fputs(stacks->columns.count ? "\nsummary:" : " none\nsummary: 0", out);
+	for_each(column, &stacks->columns)
+		fprintf(out, " %" PRIu64, column->total.weight);
+	fputc('\n', out);
+}
+
+bool export_callgrind(const struct export_request *request, FILE *out, GError **error)
+{
+	g_auto(stacks_t) stacks = { 0 };
+	struct costs costs = { 0 };
+
+	if (!export_stacks(request, &stacks, false, NULL, NULL, error))
+		return false;
+	for (uint32_t column = 0; column < stacks.columns.count; column++)
+		add_column(&costs, &stacks, column);
+	array_sort(&costs.rows, by_routine);
+
+	g_autoptr(GPtrArray) routines = export_routine_names(&stacks);
+	size_t strings = stacks.strings.texts.count;
+	g_autofree bool *given = g_new0(bool, 2 * strings + routines->len);
+	struct printer printer = { &stacks, routines, given, given + strings, given + 2 * strings,
+				   out };
+
+	print_heading(&stacks, out);
+	print_costs(&printer, &costs);
+	table_free(&costs.rows);
+	return true;
+}

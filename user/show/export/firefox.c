@@ -1,0 +1,285 @@
+/* The Firefox Profiler's processed format, which unlike its raw one has weights and inlining. */
+#include "analyse/filter.h"
+#include "base/clock.h"
+#include "base/sort.h"
+#include "show/export/export.h"
+#include "show/format.h"
+#include "store/facts.h"
+
+enum { FORMAT_VERSION = 46, CATEGORY_USER = 0, CATEGORY_KERNEL = 1 };
+
+struct tick {
+	uint64_t time, weight;
+	uint32_t node;
+};
+
+/* One thread's samples of one event. */
+struct track {
+	const struct recording *recording;
+	uint32_t process, tid, column, thread;
+	ARRAY(struct tick) ticks;
+};
+
+struct tracks {
+	struct stacks stacks;
+	TABLE(struct track) rows;
+	GPtrArray *names;
+};
+
+/* Each track has tables of its own. The ids are those of `stacks`. */
+struct own_stack {
+	uint32_t prefix_plus_one, frame;
+};
+
+struct own_frame {
+	uint32_t frame, depth;
+};
+
+struct tables {
+	TABLE(struct own_stack) stacks;
+	TABLE(struct own_frame) frames;
+	TABLE(uint32_t) routines;
+	GHashTable *stacks_by_node;
+	struct pool strings;
+};
+
+static void add_hit(void *context, const struct recording *recording, const struct hit *hit,
+		    uint32_t leaf_row)
+{
+	struct tracks *tracks = context;
+	const struct stack_leaf *leaf = &tracks->stacks.leaves.items[leaf_row];
+	const struct thread *thread = &recording->threads.items[hit->sample.thread];
+	struct track key = { recording, thread->process, thread->tid, leaf->column };
+
+	if (leaf->column && tracks->stacks.columns.items[0].kind != MEASURE_SAMPLED)
+		return;
+
+	uint32_t row = table_intern_key(&tracks->rows, &key, offsetof(struct track, thread));
+	struct track *track = &tracks->rows.items[row];
+
+	track->thread = MAX(track->thread, hit->sample.thread);
+	array_push(&track->ticks,
+		   (struct tick){ hit->sample.time, hit->sample.weight, leaf->node });
+}
+
+static uint32_t own_stack_of(struct tables *tables, const struct stacks *stacks, uint32_t node)
+{
+	ARRAY(uint32_t) path = { 0 };
+	uint32_t known = 0;
+
+	for (; node && !(known = GPOINTER_TO_UINT(g_hash_table_lookup(tables->stacks_by_node,
+								      GUINT_TO_POINTER(node))));
+	     node = stacks->nodes.items[node].caller)
+		array_push(&path, node);
+	while (path.count) {
+		node = path.items[--path.count];
+
+		bool inlined = known && stacks_frame(stacks, node)->inlined;
+		struct own_frame frame = {
+			stacks->nodes.items[node].frame,
+			inlined ? tables->frames.items[tables->stacks.items[known - 1].frame]
+						  .depth +
+					  1
+				: 0
+		};
+		struct own_stack stack = { known, table_intern(&tables->frames, frame) };
+
+		known = 1 + table_intern(&tables->stacks, stack);
+		g_hash_table_insert(tables->stacks_by_node, GUINT_TO_POINTER(node),
+				    GUINT_TO_POINTER(known));
+	}
+	array_free(&path);
+	return known - 1;
+}
+
+/* Appends `,"name":[...]`, with `write` run for each i. */
+#define COLUMN(out, name, count, write)                      \
+	do {                                                 \
+		g_string_append(out, ",\"" name "\":[");     \
+		for (uint32_t i = 0; i < (count); i++) {     \
+			if (i)                               \
+				g_string_append_c(out, ','); \
+			write;                               \
+		}                                            \
+		g_string_append_c(out, ']');                 \
+	} while (0)
+
+static void put_optional(GString *out, bool present, uint64_t number)
+{
+	if (present)
+		put_number(out, number, 1);
+	else
+		g_string_append(out, "null");
+}
+
+static void put_milliseconds(GString *out, uint64_t ns)
+{
+	put_number(out, ns / MILLISECOND, 1);
+	put_number(g_string_append_c(out, '.'), ns % MILLISECOND / MICROSECOND, 3);
+}
+
+static void put_samples(GString *out, struct tables *tables, const struct stacks *stacks,
+			const struct track *track)
+{
+	enum measure_unit unit = stacks->columns.items[track->column].unit;
+	const struct tick *ticks = track->ticks.items;
+	uint32_t count = track->ticks.count;
+
+	g_string_append_printf(out, "\"samples\":{\"length\":%u,\"weightType\":\"%s\"", count,
+			       unit == UNIT_NANOSECONDS ? "tracing-ms"
+			       : unit == UNIT_BYTES	? "bytes"
+							: "samples");
+	COLUMN(out, "stack", count,
+	       put_number(out, own_stack_of(tables, stacks, ticks[i].node), 1));
+	COLUMN(out, "time", count, put_milliseconds(out, ticks[i].time));
+	COLUMN(out, "weight", count,
+	       unit == UNIT_NANOSECONDS ? put_milliseconds(out, ticks[i].weight)
+					: put_number(out, ticks[i].weight, 1));
+}
+
+static unsigned category_of(const struct stacks *stacks, const struct own_frame *frame)
+{
+	const struct routine *routine =
+		&stacks->routines.items[stacks->frames.items[frame->frame].routine];
+
+	return g_strcmp0(stacks_text(stacks, routine->module), "[kernel]") ? CATEGORY_USER
+									   : CATEGORY_KERNEL;
+}
+
+static void put_stacks(GString *out, struct tables *tables, const struct stacks *stacks)
+{
+	const struct own_stack *rows = tables->stacks.items;
+	const struct own_frame *frames = tables->frames.items;
+	const struct stack_frame *all = stacks->frames.items;
+	uint32_t count = tables->stacks.count;
+
+	g_string_append_printf(out, "},\"stackTable\":{\"length\":%u", count);
+	COLUMN(out, "prefix", count,
+	       put_optional(out, rows[i].prefix_plus_one, rows[i].prefix_plus_one - 1));
+	COLUMN(out, "frame", count, put_number(out, rows[i].frame, 1));
+	COLUMN(out, "category", count,
+	       put_number(out, category_of(stacks, &frames[rows[i].frame]), 1));
+	COLUMN(out, "subcategory", count, g_string_append_c(out, '0'));
+	count = tables->frames.count;
+	g_string_append_printf(out, "},\"frameTable\":{\"length\":%u", count);
+	COLUMN(out, "func", count,
+	       put_number(out, table_intern(&tables->routines, all[frames[i].frame].routine), 1));
+	COLUMN(out, "line", count,
+	       put_optional(out, all[frames[i].frame].line, all[frames[i].frame].line));
+	COLUMN(out, "inlineDepth", count, put_number(out, frames[i].depth, 1));
+	COLUMN(out, "category", count, put_number(out, category_of(stacks, &frames[i]), 1));
+	COLUMN(out, "subcategory", count, g_string_append_c(out, '0'));
+	COLUMN(out, "address", count, g_string_append(out, "-1"));
+	COLUMN(out, "nativeSymbol", count, g_string_append(out, "null"));
+	COLUMN(out, "innerWindowID", count, g_string_append(out, "null"));
+	COLUMN(out, "implementation", count, g_string_append(out, "null"));
+	COLUMN(out, "column", count, g_string_append(out, "null"));
+}
+
+static void put_functions(GString *out, struct tables *tables, const struct tracks *tracks)
+{
+	const struct stacks *stacks = &tracks->stacks;
+	const uint32_t *rows = tables->routines.items;
+	const struct routine *all = stacks->routines.items;
+	uint32_t count = tables->routines.count;
+
+	g_string_append_printf(out, "},\"funcTable\":{\"length\":%u", count);
+	COLUMN(out, "name", count,
+	       put_number(out, pool_intern(&tables->strings, tracks->names->pdata[rows[i]]), 1));
+	COLUMN(out, "fileName", count,
+	       put_optional(out, all[rows[i]].file,
+			    pool_intern(&tables->strings, stacks_text(stacks, all[rows[i]].file))));
+	COLUMN(out, "lineNumber", count, put_optional(out, all[rows[i]].file, all[rows[i]].line));
+	COLUMN(out, "columnNumber", count, g_string_append(out, "null"));
+	COLUMN(out, "resource", count, g_string_append(out, "-1"));
+	COLUMN(out, "isJS", count, g_string_append(out, "false"));
+	COLUMN(out, "relevantForJS", count, g_string_append(out, "false"));
+	g_string_append_c(out, '}');
+	COLUMN(out, "stringArray", tables->strings.texts.count,
+	       format_json_string(out, pool_text(&tables->strings, i)));
+}
+
+/* A tid must be unique in a profile, so tracks that could share one are numbered too. */
+static void put_identity(GString *out, const struct tracks *tracks, const struct track *track)
+{
+	const struct recording *recording = track->recording;
+	const struct process *process = &recording->processes.items[track->process];
+	const char *thread =
+		recording_text(recording, recording->threads.items[track->thread].name);
+	g_autofree char *name =
+		track->column ? g_strdup_printf("%s: %s", thread,
+						tracks->stacks.columns.items[track->column].name)
+			      : g_strdup(thread);
+
+	format_json_string(g_string_append(out, ",\"name\":"), name);
+	format_json_string(g_string_append(out, ",\"processName\":"),
+			   recording_text(recording, process->name));
+	g_string_append_printf(out, ",\"pid\":\"%u\",\"tid\":\"%u.%td\",\"isMainThread\":%s,",
+			       process->pid, track->tid, track - tracks->rows.items,
+			       track->tid == process->pid && !track->column ? "true" : "false");
+	g_string_append(
+		out,
+		"\"processType\":\"default\",\"processStartupTime\":0,\"processShutdownTime\":null,"
+		"\"registerTime\":0,\"unregisterTime\":null,\"pausedRanges\":[],"
+		"\"markers\":{\"length\":0,\"category\":[],\"data\":[],\"endTime\":[],\"name\":[],\"phase\":[],\"startTime\":[]},"
+		"\"resourceTable\":{\"length\":0,\"lib\":[],\"name\":[],\"host\":[],\"type\":[]},"
+		"\"nativeSymbols\":{\"length\":0,\"address\":[],\"functionSize\":[],\"libIndex\":[],\"name\":[]}}");
+}
+
+static void put_track(GString *out, const struct tracks *tracks, struct track *track)
+{
+	struct tables tables = { .stacks_by_node = g_hash_table_new(NULL, NULL) };
+
+	pool_init(&tables.strings);
+	array_sort_by_first(&track->ticks);
+	put_samples(g_string_append(out, track == tracks->rows.items ? "\n{" : ",\n{"), &tables,
+		    &tracks->stacks, track);
+	put_stacks(out, &tables, &tracks->stacks);
+	put_functions(out, &tables, tracks);
+	put_identity(out, tracks, track);
+	table_free(&tables.stacks);
+	table_free(&tables.frames);
+	table_free(&tables.routines);
+	g_hash_table_unref(tables.stacks_by_node);
+	pool_free(&tables.strings);
+}
+
+static void put_heading(GString *out, const struct recording *first)
+{
+	g_autoptr(GDateTime) began = g_date_time_new_from_iso8601(fact_text(first, "date"), NULL);
+	g_autoptr(json_t) meta = json_pack(
+		"{si si so sf sf si sb sb sb sb s[] s[{sssss[s]}{sssss[s]}{sssss[s]}]}", "version",
+		24, "preprocessedProfileVersion", FORMAT_VERSION, "product",
+		json_text(*fact_text(first, "command") ? fact_text(first, "command") : first->path),
+		"interval", 1000.0 / (fact_number(first, "frequency") ?: 1000), "startTime",
+		began ? 1000.0 * g_date_time_to_unix(began) : 0.0, "processType", 0, "symbolicated",
+		true, "usesOnlyOneStackType", true, "doesNotUseFrameImplementation", true,
+		"sourceCodeIsNotOnSearchfox", true, "markerSchema", "categories", "name", "User",
+		"color", "yellow", "subcategories", "Other", "name", "Kernel", "color", "orange",
+		"subcategories", "Other", "name", "Other", "color", "grey", "subcategories",
+		"Other");
+
+	format_json(g_string_append(out, "{\"meta\":"), meta);
+	g_string_append(out, ",\"libs\":[],\"threads\":[");
+}
+
+bool export_firefox(const struct export_request *request, FILE *out, GError **error)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	struct tracks tracks = { 0 };
+	bool read = export_stacks(request, &tracks.stacks, true, add_hit, &tracks, error);
+
+	tracks.names = export_routine_names(&tracks.stacks);
+	put_heading(text, request->recordings[0]);
+	for_each(track, &tracks.rows) {
+		if (read)
+			put_track(text, &tracks, track);
+		drain_text(text, out, false);
+		array_free(&track->ticks);
+	}
+	drain_text(g_string_append(text, "]}\n"), out, true);
+	g_ptr_array_unref(tracks.names);
+	table_free(&tracks.rows);
+	stacks_free(&tracks.stacks);
+	return read;
+}

@@ -1,0 +1,166 @@
+/* The text of `perf script`, as it is with call stacks. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/sort.h"
+#include "base/text.h"
+#include "show/export/export.h"
+#include "store/facts.h"
+
+/* Samples are out of order only within a chunk, which is less than half of this. */
+enum { WINDOW = 1 << 17 };
+
+struct entry {
+	uint64_t time, weight;
+	uint32_t thread, cpu, measure, stack, location;
+};
+
+struct script {
+	const struct recording *recording;
+	uint64_t origin;
+	ARRAY(struct entry) waiting;
+	char **threads, **measures, **locations; /* as printed, once each has been */
+	GString *text;
+	FILE *out;
+};
+
+static void append_printable(GString *out, const char *text)
+{
+	g_autofree char *safe = text_printable(*text ? text : "[unknown]");
+
+	g_string_append(out, safe);
+}
+
+static char *describe_location(const struct recording *recording, uint32_t location)
+{
+	const struct names *names = &recording->names;
+	const struct place *place = &names->places.items[location];
+	const struct module *module = &recording->modules.items[place->module];
+	const struct body *body = &names->bodies.items[place->body];
+	GString *text = g_string_new(NULL);
+	uint32_t at = place->scope;
+
+	do {
+		const struct scope *scope = &names->scopes.items[at];
+		uint32_t name = module->kind == MODULE_CUT
+					? module->path
+					: names->functions.items[scope->function].name;
+
+		g_string_append_printf(text, "\t%16" PRIx64 " ", place->address);
+		append_printable(text, recording_text(recording, name));
+		if (name && place->body)
+			g_string_append_printf(text, "+0x%" PRIx64, place->address - body->address);
+		at = scope->inlined_at;
+		append_printable(g_string_append(text, " ("),
+				 at ? "inlined"
+				 : module->kind == MODULE_KERNEL
+					 ? "[kernel.kallsyms]"
+					 : recording_text(recording, module->path));
+		g_string_append(text, ")\n");
+	} while (at);
+	return g_string_free(text, FALSE);
+}
+
+static char *describe_thread(const struct recording *recording, uint32_t row)
+{
+	const struct thread *thread = &recording->threads.items[row];
+	GString *text = g_string_new(NULL);
+
+	append_printable(text, recording_text(recording, thread->name));
+	/* Readers take a line that begins with a space for a frame, and one with # for a comment.
+	 */
+	if (strchr(" #", *text->str))
+		*text->str = '_';
+	g_string_append_printf(text, " %u/%u [", recording->processes.items[thread->process].pid,
+			       thread->tid);
+	return g_string_free(text, FALSE);
+}
+
+static char *describe_measure(const struct recording *recording, uint32_t row)
+{
+	g_autofree char *name =
+		text_printable(recording_text(recording, recording->measures.items[row].name));
+
+	return g_strconcat(" ", g_strdelimit(name, " ", '_'), ":\n", NULL);
+}
+
+static void append(struct script *script, char **known, uint32_t row,
+		   char *(*describe)(const struct recording *, uint32_t))
+{
+	if (!known[row])
+		known[row] = describe(script->recording, row);
+	g_string_append(script->text, known[row]);
+}
+
+static void print_entry(struct script *script, const struct entry *entry)
+{
+	const struct call *calls = script->recording->calls.items;
+	uint64_t time = script->origin + entry->time;
+	GString *text = script->text;
+
+	append(script, script->threads, entry->thread, describe_thread);
+	put_number(text, entry->cpu, 3);
+	put_number(g_string_append(text, "] "), time / SECOND, 1);
+	put_number(g_string_append_c(text, '.'), time % SECOND / MICROSECOND, 6);
+	put_number(g_string_append(text, ": "), entry->weight, 1);
+	append(script, script->measures, entry->measure, describe_measure);
+	append(script, script->locations, entry->location, describe_location);
+	for (uint32_t stack = entry->stack; stack; stack = calls[stack].caller)
+		append(script, script->locations, calls[stack].location, describe_location);
+	drain_text(g_string_append_c(text, '\n'), script->out, false);
+}
+
+static void print_oldest(struct script *script, uint32_t count)
+{
+	array_sort_by_first(&script->waiting);
+	for (uint32_t i = 0; i < count; i++)
+		print_entry(script, &script->waiting.items[i]);
+	script->waiting.count -= count;
+	if (count)
+		memmove(script->waiting.items, script->waiting.items + count,
+			script->waiting.count * sizeof(struct entry));
+}
+
+static void add_hit(void *context, const struct hit *hit)
+{
+	struct script *script = context;
+	const struct sample *sample = &hit->sample;
+
+	array_push(&script->waiting,
+		   (struct entry){ sample->time, sample->weight, sample->thread, sample->cpu,
+				   hit->measure, sample->stack, hit->location });
+	if (script->waiting.count == WINDOW)
+		print_oldest(script, WINDOW / 2);
+}
+
+static bool print_recording(struct recording *recording, const struct filter *filter, FILE *out,
+			    GError **error)
+{
+	size_t threads = recording->threads.count, measures = recording->measures.count;
+	size_t count = threads + measures + recording->locations.count;
+	g_autofree char **known = g_new0(char *, count);
+	g_autoptr(GString) text = g_string_new(NULL);
+	struct script script = { recording,
+				 fact_number(recording, "origin"),
+				 .threads = known,
+				 .measures = known + threads,
+				 .locations = known + threads + measures,
+				 .text = text,
+				 .out = out };
+	bool read = hits_visit(recording, filter, true, add_hit, &script, error);
+
+	print_oldest(&script, script.waiting.count);
+	drain_text(text, out, true);
+	array_free(&script.waiting);
+	while (count)
+		g_free(known[--count]);
+	return read;
+}
+
+bool export_perf_script(const struct export_request *request, FILE *out, GError **error)
+{
+	for (unsigned i = 0; i < request->recording_count; i++)
+		if (!print_recording(request->recordings[i], request->filter, out, error))
+			return false;
+	return true;
+}
