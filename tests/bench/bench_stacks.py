@@ -74,10 +74,10 @@ def callers():
     print(f"libjvm.so: {samples_in(ours):,} stacks in our file, {samples_in(theirs):,} in perf's")
     tree = [sep.SEPCTL, "report", "--tree", "bottom-up"]
     peer = once(*PERF_CALLERS, "--no-inline", "-i", theirs)
-    for what, path in ("our file", ours), ("perf.data", theirs):
-        own = cost(*tree, "--no-inline", path)
-        versus(f"callers, from {what}: CPU", own.cpu, peer.cpu, 20)
-        versus(f"callers, from {what}: memory", own.megabytes, peer.megabytes, 10, "MB")
+    own, imported = (cost(*tree, "--no-inline", path) for path in (ours, theirs))
+    versus(f"callers: CPU ({imported.cpu:.2f} s from perf.data)", own.cpu, peer.cpu, 20)
+    versus(f"callers: memory ({imported.megabytes:.0f} MB from perf.data)", own.megabytes,
+           peer.megabytes, 10, "MB")
     peer = perf_with_inlining(theirs)
     for what, path, times in ("our file", ours, 100), ("perf.data", theirs, 20):
         own = cost(*tree, path, runs=3)

@@ -21,6 +21,15 @@
 
 static double seconds = 0.06;
 
+/* With CASE_TURNS a case takes that many turns, for machines whose time is not their own. */
+static double turns;
+
+static inline __attribute__((always_inline)) double case_clock(void)
+{
+	return turns ? turns++ : thread_seconds();
+}
+#define thread_seconds case_clock
+
 SPINNER(spin)
 
 /* Most samples in these fall on a prologue, an epilogue or a leaf with no frame. */
@@ -327,8 +336,8 @@ int main(int argc, char **argv)
 		      CASE(signalled), CASE(alternate), CASE(jit),     CASE(untouched),
 		      CASE(very_deep) };
 
-	if (getenv("CASE_SECONDS"))
-		seconds = atof(getenv("CASE_SECONDS"));
+	if (getenv("CASE_TURNS"))
+		turns = seconds = atof(getenv("CASE_TURNS")) + 1;
 	for (int i = 1; i < argc; i++)
 		for (size_t n = 0; n < sizeof(cases) / sizeof(*cases); n++)
 			if (!strcmp(argv[i], cases[n].name))

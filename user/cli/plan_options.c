@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "resolve/resolve.h"
+#include "store/call_counts.h"
 
 enum { DEFAULT_FREQUENCY = 1000, HIGHEST_FREQUENCY = 100000, LARGEST_BUFFER = 1 << 30 };
 
@@ -218,7 +219,10 @@ bool plan_complete(struct plan *plan, GError **error)
 			error,
 			"--estimate-calls and --stacks lbr both need the branch records; use -g instead");
 	plan->default_events = false;
-	return event_list_parse(&plan->events, CALL_ESTIMATING_EVENT, error);
+	for_each(event, &plan->events)
+		if (counts_all_branches(event->name))
+			return true;
+	return event_list_parse(&plan->events, "branches:u", error);
 }
 
 bool name_collected(void *search, struct recording *recording, const int *module_files,

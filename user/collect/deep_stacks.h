@@ -1,6 +1,6 @@
 /*
- * Lengthens perf_event's stack copies past their limit of 64 KB. A small BPF program on the
- * sampling events copies the rest of a deep stack at the moment of the sample. It learns where
+ * Lengthens perf_event's stack copies past their limit of just under 64 KB. A small BPF program on
+ * the sampling events copies the rest of a deep stack at the moment of the sample. It learns where
  * each thread's stack ends from that thread's shallower samples.
  */
 #pragma once

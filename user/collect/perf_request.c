@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "collect/perf_precise.h"
+#include "store/call_counts.h"
 
 /*
  * A record's size has 16 bits. Linux 6.1 trims a longer copy without leaving room for the
@@ -70,7 +71,7 @@ struct perf_event_attr perf_request(const struct collection *collection, const s
 	attr.sample_regs_intr = PERF_REGISTER_MASK;
 	attr.sample_stack_user = sizeof(uint64_t);
 	perf_request_stacks(&attr, collection->plan->stacks);
-	if (collection->plan->estimate_calls && !strcmp(event->name, CALL_ESTIMATING_EVENT)) {
+	if (collection->plan->estimate_calls && counts_all_branches(event->name)) {
 		attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
 		attr.branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_ANY;
 	}

@@ -201,6 +201,10 @@ static struct source *open_events(struct collection *collection, const event_lis
 		(struct perf_sampler){ { &sampler_ops },
 				       .collection = collection,
 				       .set.ring_size = perf_request_ring_size(collection->plan) };
+	/* Only for a thread's own events does the kernel keep branch records while it is off a CPU.
+	 */
+	sampler->set.per_thread =
+		collection->plan->stacks == STACKS_LBR && !collection->system_wide;
 	for_each(event, events)
 		add_stream(sampler, event);
 	if (!perf_set_open(&sampler->set, collection)) {

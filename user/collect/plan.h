@@ -7,8 +7,6 @@
 enum source_choice { SOURCE_AUTO, SOURCE_DRIVER, SOURCE_PERF, SOURCE_TIMER };
 enum stack_mode { STACKS_NONE, STACKS_AUTO, STACKS_FP, STACKS_DWARF, STACKS_LBR };
 
-#define CALL_ESTIMATING_EVENT "branches:u"
-
 typedef ARRAY(uint32_t) pid_list;
 
 struct plan {
@@ -23,8 +21,7 @@ struct plan {
 	bool data_addresses; /* samples carry them, so data mappings are followed too */
 
 	char **counted_functions; /* NULL, or the patterns of --count-calls */
-	bool estimate_calls; /* CALL_ESTIMATING_EVENT is among the events, with all branch records
-			      */
+	bool estimate_calls; /* `branches` is among the events, with all its branch records */
 
 	bool off_cpu; /* waits are recorded too */
 	bool heap; /* the command's allocations are recorded, and nothing is sampled by time */

@@ -2,6 +2,7 @@
 
 #include "binary/instruction.h"
 #include "reduce/space.h"
+#include "store/call_counts.h"
 
 /*
  * Each sample looks at the same number of branches, taken or not, or code with few taken ones
@@ -22,22 +23,16 @@ void estimator_free(struct estimator *estimator)
 	array_free(&estimator->calls);
 }
 
-bool sample_estimates_calls(const struct recording *recording, const struct sample_record *sample)
+bool estimator_accepts(struct estimator *estimator, const struct recording *recording,
+		       const struct sample_record *sample)
 {
-	static const char *const names[] = { "branches", "branch-instructions",
-					     "br_inst_retired.all_branches", "ex_ret_brn" };
+	const struct measure *measure = &recording->measures.items[sample->measure];
 
 	if (sample->branch_count < 2 || sample->flags & SAMPLE_BRANCHES_ARE_CALLS)
 		return false;
-
-	const char *name =
-		recording_text(recording, recording->measures.items[sample->measure].name);
-	size_t length = strcspn(name, ":");
-
-	for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-		if (strlen(names[i]) == length && !g_ascii_strncasecmp(name, names[i], length))
-			return true;
-	return false;
+	if (!estimator->measure && counts_all_branches(recording_text(recording, measure->name)))
+		estimator->measure = sample->measure;
+	return estimator->measure && sample->measure == estimator->measure;
 }
 
 static uint32_t count_branches(struct sites *sites, uint32_t start, uint32_t size)

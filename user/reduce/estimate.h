@@ -13,12 +13,14 @@ struct estimated_call {
 };
 
 struct estimator {
+	uint32_t measure; /* the one that is used: two would count each call twice */
 	TABLE(struct straight_run) runs;
 	ARRAY(struct estimated_call) calls; /* the result */
 };
 
 void estimator_free(struct estimator *estimator);
 
-bool sample_estimates_calls(const struct recording *recording, const struct sample_record *sample);
+bool estimator_accepts(struct estimator *estimator, const struct recording *recording,
+		       const struct sample_record *sample);
 void estimate_calls(struct estimator *estimator, struct unwinder *unwinder,
 		    const struct record *record);

@@ -33,7 +33,7 @@ struct stack_store {
 
 static const char *const explanations[CUT_REASONS] = {
 	[CUT_COPY_ENDS] =
-		"the stack is deeper than the part that was copied. perf_event copies 64 KB, or 512 KB for root; the driver has no such limit (--source driver)",
+		"the stack is deeper than the part that was copied. perf_event copies 61 KB, or 512 KB for root; the driver has no such limit (--source driver)",
 	[CUT_HOLE] = "perf_event's copy stops at a page of a large frame that was never touched. "
 		     "The driver's does not (--source driver)",
 	[CUT_CHAIN_ENDS] = "the chain of frame pointers is longer than the source follows. Record "
@@ -253,7 +253,7 @@ void stack_store_estimate_calls(struct stack_store *store, struct program *progr
 {
 	struct recording *recording = store->reducer->recording;
 
-	if (!sample_estimates_calls(recording, &record->sample))
+	if (!estimator_accepts(&store->estimator, recording, &record->sample))
 		return;
 
 	struct measure measure = { recording_string(recording, ESTIMATED_CALLS), UNIT_EVENTS,

@@ -4,6 +4,11 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 /* The measures' names. */
 #define EXACT_CALLS "calls"
 #define ESTIMATED_CALLS "estimated calls"
+
+/* Whether samples of the event of this name, given branch records, can estimate calls. */
+bool counts_all_branches(const char *event);
