@@ -42,6 +42,25 @@ def lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
     running.close()
 
 
+def pytest_addoption(parser: Any) -> None:
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_configure(config: Any) -> None:
+    config.addinivalue_line("markers", "slow: takes minutes, and runs only with --slow")
+
+
+def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
+    """Within a file, tests with the same `cpu` and `kernel` parameters run together."""
+    def machine(item: Any) -> tuple[Path, str, str]:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        return item.path, str(parameters.get("cpu", "")), str(parameters.get("kernel", KERNELS[0]))
+
+    if not config.getoption("--slow"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    items.sort(key=machine)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: Any) -> Iterator[None]:
     outcome: Any = yield

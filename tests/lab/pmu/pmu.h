@@ -8,6 +8,7 @@
 #include "block.h"
 #include "model.h"
 #include "qemu.h"
+#include "registers.h"
 
 #define BIT(n) (1ULL << (n))
 #define BITS(high, low) ((~0ULL >> (63 - (high))) & (~0ULL << (low)))
@@ -16,30 +17,11 @@
 	for (uint64_t left_ = (mask), i; left_ && (i = __builtin_ctzll(left_), 1); \
 	     left_ &= left_ - 1)
 
-/* A counter's number is its bit in the global registers; IBS has a number for the log's sake. */
-enum { MAX_GENERAL = 10, FIXED = 32, MAX_FIXED = 7, IBS_SOURCE = FIXED + MAX_FIXED, SOURCES };
-enum { MAX_CPUS = 255, MAX_LBR = 32, METRICS = 8, EXTENDED_LVTS = 4 };
+enum { MAX_CPUS = 255 };
 enum { STATUS_METRICS = 48, STATUS_LBR_FROZEN = 58, STATUS_PEBS = 62 };
 enum { SELECT_USER = 16, SELECT_KERNEL = 17, SELECT_INTERRUPT = 20, SELECT_ENABLE = 22 };
 enum { LVT_NMI = 0x400, LVT_MASKED = 0x10000 };
 enum { SLOTS_PER_CYCLE = 4, MISPREDICT_CYCLES = 15, MEMORY_CYCLES = 200 };
-
-struct lbr_entry {
-	uint64_t from, to, info;
-};
-
-/* All that the guest can see. It holds no pointers, so a snapshot can copy it. */
-struct registers {
-	uint64_t count[SOURCES], select[MAX_GENERAL];
-	uint64_t fixed_ctrl, global_ctrl, status, debugctl;
-	uint64_t offcore[2], latency_threshold, frontend;
-	uint64_t metric_slots[METRICS];
-	uint64_t ds_area, pebs_enable, pebs_config;
-	uint64_t ibs_ctl, ibs_ip, ibs_data[3], ibs_linear, ibs_physical, ibs_target, ibs_fetch[3];
-	uint64_t lbr_ctl, lbr_select, lbr_top, lbr_depth;
-	struct lbr_entry lbr[MAX_LBR];
-	uint64_t lvtpc, extended_lvt[EXTENDED_LVTS];
-};
 
 struct pmu;
 

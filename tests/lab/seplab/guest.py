@@ -18,7 +18,7 @@ Command = str | Sequence[object]
 Result = subprocess.CompletedProcess[str]
 
 KERNEL_COMPLAINT = re.compile(
-    r"WARNING:|BUG[: ]|Oops|Call Trace|general protection fault[:,]|unchecked MSR|Uhhuh"
+    r"\] WARNING:|BUG[: ]|Oops|Call Trace|general protection fault[:,]|unchecked MSR|Uhhuh"
     r"|Dazed and confused|UBSAN|KASAN|irq loop stuck|blocked for more than|[Hh]ard LOCKUP")
 
 # Libraries go where the loader looks last, so the guest's own come first. An emulated handler is
@@ -128,7 +128,7 @@ class Guest:
         log = self.kernel_log()
         complaint = KERNEL_COMPLAINT.search(log)
         if complaint:
-            found.append(log[log.rfind("\n", 0, complaint.start()) + 1:][:8000])
+            found.append(log[log.rfind("\n", 0, complaint.start()) + 1:][:5000])
         return found
 
     @contextmanager

@@ -12,15 +12,16 @@ from typing import Any
 
 from . import build
 from .agent import Agent
-from .cache import LabError, cached, digest, tool
+from .cache import LAB, LabError, cached, digest, tool
 from .models import MODELS
 from .pmu import Pmu
 from .root import Kernel
 
 BOOT_SECONDS = 600
-# The timers cannot be calibrated on a busy host, and the watchdog would slow the boot.
+# The timers cannot be calibrated on a busy host. The rest skips slow work that nothing needs.
 KERNEL_ARGUMENTS = ("console=ttyS0 quiet panic=-1 tsc=reliable no_timer_check nmi_watchdog=0 "
-                    "cryptomgr.notests rcupdate.rcu_cpu_stall_timeout=300 noreplace-smp")
+                    "cryptomgr.notests rcupdate.rcu_cpu_stall_timeout=300 noreplace-smp "
+                    "acpi=noirq initcall_blacklist=crypto_kdf108_init,init_encrypted,blake2s_mod_init")
 
 
 @dataclass(frozen=True)
@@ -177,14 +178,20 @@ def take_snapshot(hardware: Hardware, directory: Path) -> None:
     blank.unlink()
 
 
+def snapshot_name(hardware: Hardware) -> str:
+    """Of the plugin, only what describes the processor to a booting kernel is in a snapshot."""
+    described = [LAB / "pmu" / name for name in ("model.c", "intel.c", "amd.c", "registers.h")]
+    key = digest(hardware_arguments(hardware), qemu_version(), *described)
+    return f"snapshot-{hardware.cpu}-{key}"
+
+
 def start(hardware: Hardware, attached: Attachments) -> tuple[Machine, list[str]]:
     """A running machine whose agent is waiting, and the PMU's complaints about its boot."""
     if attached.own_disk:
         machine = Machine(hardware, attached, "memory-backend-ram")
         machine.boot()
         return machine, []
-    key = digest(hardware_arguments(hardware), str(build.plugin()), qemu_version())
-    snapshot = cached(f"snapshot-{hardware.cpu}-{key}", lambda new: take_snapshot(hardware, new))
+    snapshot = cached(snapshot_name(hardware), lambda new: take_snapshot(hardware, new))
     machine = Machine(hardware, attached,
                       f"memory-backend-file,mem-path={escaped(snapshot / 'ram')},share=off",
                       "-incoming", "defer")
