@@ -18,13 +18,14 @@ static bool should_be_precise(const struct event *event, enum extra extra)
 	if (event->precise || event->perf_type != PERF_TYPE_HARDWARE || extra > CYCLES_PRECISE)
 		return false;
 	return config == PERF_COUNT_HW_CPU_CYCLES ||
-	       (extra == ALL_PRECISE &&
-		(config == PERF_COUNT_HW_INSTRUCTIONS || config == PERF_COUNT_HW_BRANCH_INSTRUCTIONS ||
-		 config == PERF_COUNT_HW_BRANCH_MISSES));
+	       (extra == ALL_PRECISE && (config == PERF_COUNT_HW_INSTRUCTIONS ||
+					 config == PERF_COUNT_HW_BRANCH_INSTRUCTIONS ||
+					 config == PERF_COUNT_HW_BRANCH_MISSES));
 }
 
 /* NULL if the sampler refuses, or if this extra would change nothing that the next does not. */
-static struct source *open_with(struct collection *collection, source_opener *open, enum extra extra)
+static struct source *open_with(struct collection *collection, source_opener *open,
+				enum extra extra)
 {
 	const struct plan *asked = collection->plan;
 	struct plan plan = *asked;
@@ -55,6 +56,7 @@ static struct source *open_proven(struct collection *collection, enum source_cho
 	struct proven proven = self_test_recall(collection->recording, choice);
 	struct source *source = NULL;
 	bool hardware = false, inexact = false;
+	static bool offered; /* a bench makes many collections */
 
 	for_each(event, &plan->events) {
 		hardware |= event_is_hardware(event);
@@ -66,8 +68,10 @@ static struct source *open_proven(struct collection *collection, enum source_cho
 		if (extra == BRANCH_RECORDS ? proven.branches : proven.precise)
 			source = open_with(collection, open, extra);
 	source = source ?: open(collection, error);
-	if (source && inexact && !proven.tested && perf_offers_precision())
+	if (source && inexact && !offered && !proven.tested && perf_offers_precision()) {
 		say("this processor can name the exact instruction; to use that, run `sudo sepctl doctor --self-test` once");
+		offered = true;
+	}
 	return source;
 }
 
