@@ -5,11 +5,13 @@
 #include "base/file.h"
 #include "base/parallel.h"
 #include "binary/compression.h"
+#include "binary/file_map.h"
 #include "binary/relocatable.h"
 
 enum {
 	HUGE_PAGE = 2 << 20,
 	WORTH_THREADS = 1 << 20,
+	WORTH_MAPPING = 1 << 20,
 	/* Beyond what deflate can reach, and what zstd does on real DWARF. */
 	MOST_RATIO = 2000,
 };
@@ -46,6 +48,7 @@ struct stored_section {
 
 struct loading {
 	int fd;
+	bool may_map; /* not if relocations must be written in */
 	struct stored_section stored[DEBUG_SECTIONS];
 };
 
@@ -83,21 +86,48 @@ static bool locate(struct elf_file *file, const GElf_Shdr *header, bool old_styl
 	}
 	stored->offset = header->sh_offset + cursor_offset(&start);
 	stored->packed_size = header->sh_size - cursor_offset(&start);
-	return bytes && !start.overrun && header->sh_size <= file->stamp.size &&
+	return bytes && !start.overrun && header->sh_size <= file->stamp.size - header->sh_offset &&
 	       stored->size / MOST_RATIO <= stored->packed_size;
 }
 
-/* Fresh memory for a large section costs more in page faults than the section does to inflate. */
-static uint8_t *map_memory(size_t size)
+static uint8_t *reserve(size_t size)
 {
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
-	if (memory == MAP_FAILED)
-		return NULL;
-	if (size >= HUGE_PAGE)
-		madvise(memory, size, MADV_HUGEPAGE);
-	return memory;
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+static size_t whole_pages(size_t size)
+{
+	return (size + FILE_MAP_PAGE - 1) & -(size_t)FILE_MAP_PAGE;
+}
+
+/* With a page for file_map_over, and zeros after it for a last string that lacks its NUL. */
+static size_t room_for(size_t size)
+{
+	return size ? whole_pages(size) + 2 * FILE_MAP_PAGE : 0;
+}
+
+static bool unpack(int fd, const struct stored_section *stored)
+{
+	size_t room = room_for(stored->packed_size);
+	uint8_t *memory = reserve(room);
+
+	if (!memory)
+		return false;
+
+	const uint8_t *packed = file_map_over(memory, fd, stored->offset, stored->packed_size);
+
+	/* Otherwise page faults cost more than inflating does. */
+	if (stored->size >= HUGE_PAGE)
+		madvise(stored->bytes, stored->size, MADV_HUGEPAGE);
+
+	bool whole = packed && section_unpack(stored->method, packed, stored->packed_size,
+					      stored->bytes, stored->size);
+
+	munmap(memory, room);
+	return whole;
 }
 
 static void load(void *context, uint32_t i)
@@ -105,20 +135,17 @@ static void load(void *context, uint32_t i)
 	struct loading *loading = context;
 	struct stored_section *stored = &loading->stored[i];
 
-	if (!stored->method) {
+	if (stored->method) {
+		stored->loaded = unpack(loading->fd, stored);
+	} else if (loading->may_map && stored->size >= WORTH_MAPPING) {
+		/* Only the sampled units will be touched. */
+		stored->bytes =
+			file_map_over(stored->bytes, loading->fd, stored->offset, stored->size);
+		stored->loaded = stored->bytes;
+	} else {
 		stored->loaded =
 			file_read_at(loading->fd, stored->bytes, stored->size, stored->offset);
-		return;
 	}
-
-	uint8_t *packed = map_memory(stored->packed_size);
-
-	if (!packed)
-		return;
-	stored->loaded = file_read_at(loading->fd, packed, stored->packed_size, stored->offset) &&
-			 section_unpack(stored->method, packed, stored->packed_size, stored->bytes,
-					stored->size);
-	munmap(packed, stored->packed_size);
 }
 
 static void locate_all(struct elf_file *file, struct loading *loading, bool *damaged)
@@ -143,7 +170,7 @@ static void load_all(struct debug_sections *sections, struct loading *loading, s
 {
 	for (int i = 0; i < DEBUG_SECTIONS; i++) {
 		loading->stored[i].bytes = sections->memory + start;
-		start += loading->stored[i].size + 1; /* a NUL, for a last string that lacks one */
+		start += room_for(loading->stored[i].size);
 	}
 	if (sections->size >= WORTH_THREADS)
 		parallel_for(DEBUG_SECTIONS, load, loading);
@@ -155,14 +182,14 @@ static void load_all(struct debug_sections *sections, struct loading *loading, s
 struct debug_sections *debug_sections_read(struct elf_file *file, uint32_t most_views)
 {
 	struct debug_sections *sections = g_new0(struct debug_sections, 1);
-	struct loading loading = { file->fd };
-	size_t headers_size = most_views * sizeof(struct headers);
+	struct loading loading = { file->fd, !file->section_addresses.count };
+	size_t headers_size = whole_pages(most_views * sizeof(struct headers));
 
 	locate_all(file, &loading, &sections->damaged);
 	sections->size = headers_size;
 	for (int i = 0; i < DEBUG_SECTIONS; i++)
-		sections->size += loading.stored[i].size + 1;
-	sections->memory = map_memory(sections->size);
+		sections->size += room_for(loading.stored[i].size);
+	sections->memory = reserve(sections->size);
 	if (sections->memory) {
 		sections->most_views = most_views;
 		load_all(sections, &loading, headers_size);

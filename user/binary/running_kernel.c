@@ -1,13 +1,13 @@
 #include "binary/running_kernel.h"
 
-#include <fcntl.h>
-#include <unistd.h>
+#include <stdio.h>
 
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/rights.h"
 #include "base/sort.h"
 #include "binary/elf_file.h"
+#include "binary/symbol_cache.h"
 
 enum {
 	PAGE = 4096,
@@ -20,13 +20,15 @@ struct running_kernel {
 	GMutex lock;
 	bool symbols_read, core_opened;
 	char *listing; /* /proc/kallsyms, cut into names */
-	struct symbol_table symbols;
-	uint64_t text_start;
+	struct symbol_table symbols; /* at their addresses; `source` stands for the module */
+	GSList *cached_names;
 	struct elf_file *core;
 	GThread *reader;
 };
 
 static struct running_kernel *being_read;
+
+static const struct symbol_table *all_symbols(struct running_kernel *kernel);
 
 struct running_kernel *running_kernel_new(void)
 {
@@ -41,7 +43,10 @@ struct running_kernel *running_kernel_new(void)
 
 static void *read_in_background(void *kernel)
 {
-	running_kernel_symbols(kernel);
+	g_autofree char *key = running_kernel_build_id(NULL);
+
+	if (!symbol_cache_has(key))
+		all_symbols(kernel);
 	return NULL;
 }
 
@@ -60,6 +65,7 @@ void running_kernel_free(struct running_kernel *kernel)
 	symbol_table_free(&kernel->symbols);
 	elf_file_close(kernel->core);
 	g_mutex_clear(&kernel->lock);
+	g_slist_free_full(kernel->cached_names, g_free);
 	g_free(kernel->listing);
 	g_free(kernel);
 }
@@ -106,6 +112,12 @@ char *kernel_module_name(const char *path)
 	return g_strdelimit(g_strndup(name, strcspn(name, ".]")), "-", '_');
 }
 
+/* For "[ext4]"; 0 stands for the kernel itself. */
+static uint32_t source_of(const char *bracketed)
+{
+	return g_str_hash(bracketed) ?: 1;
+}
+
 /* Parses "ADDRESS TYPE NAME[\t[MODULE]]". What is not a function gets no name, but still ends one.
  */
 static struct symbol parse_symbol(char *line)
@@ -118,9 +130,12 @@ static struct symbol parse_symbol(char *line)
 	if (!line[0] || !line[1] || !line[2] || !strchr("tTwW", line[1]))
 		return symbol;
 
-	char *name = line + 3;
+	char *name = line + 3, *tab = strchr(name, '\t');
 
-	*strchrnul(name, '\t') = '\0';
+	if (tab) {
+		*tab = '\0';
+		symbol.source = source_of(tab + 1);
+	}
 	/* __pfx_ marks the padding before a function. */
 	if (strncmp(name, "__pfx_", 6) != 0 && strcmp(name, "_etext") != 0)
 		symbol.name = name;
@@ -162,15 +177,11 @@ static void read_symbols(struct running_kernel *kernel)
 
 		if (symbol.address >> 63)
 			symbol_table_add(&kernel->symbols, symbol);
-		if (!kernel->text_start && !g_strcmp0(symbol.name, "_stext"))
-			kernel->text_start = symbol.address;
 	}
 	size_functions(&kernel->symbols);
-	symbol_table_sort(&kernel->symbols);
-	symbol_table_index(&kernel->symbols);
 }
 
-const struct symbol_table *running_kernel_symbols(struct running_kernel *kernel)
+static const struct symbol_table *all_symbols(struct running_kernel *kernel)
 {
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&kernel->lock);
 
@@ -180,16 +191,89 @@ const struct symbol_table *running_kernel_symbols(struct running_kernel *kernel)
 	return &kernel->symbols;
 }
 
-uint64_t running_kernel_base(struct running_kernel *kernel, const char *module)
+/* NULL unless build ids tell that a copy is of the same code. */
+static char *cache_key(const char *module)
+{
+	g_autofree char *kernel_id = running_kernel_build_id(NULL);
+	g_autofree char *module_id = module ? running_kernel_build_id(module) : NULL;
+
+	return *kernel_id && (!module || *module_id) ? g_strjoin("-", kernel_id, module_id, NULL)
+						     : NULL;
+}
+
+static void list_functions(struct running_kernel *kernel, const char *module, uint64_t base,
+			   struct symbol_table *functions)
+{
+	g_autofree char *bracketed = module ? g_strdup_printf("[%s]", module) : NULL;
+	uint32_t source = module ? source_of(bracketed) : 0;
+
+	for_each(symbol, &all_symbols(kernel)->symbols)
+		if (symbol->source == source && symbol->address - base < LARGEST_KERNEL_IMAGE)
+			symbol_table_add(functions,
+					 (struct symbol){ symbol->address - base, symbol->size,
+							  symbol->name, .traits = symbol->traits });
+}
+
+void running_kernel_functions(struct running_kernel *kernel, const char *module, uint64_t base,
+			      struct symbol_table *functions)
+{
+	g_autofree char *key = cache_key(module);
+	void *names = key ? symbol_cache_load(key, functions) : NULL;
+
+	if (names) {
+		g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&kernel->lock);
+
+		kernel->cached_names = g_slist_prepend(kernel->cached_names, names);
+	} else {
+		list_functions(kernel, module, base, functions);
+		if (key && functions->symbols.count)
+			symbol_cache_store(key, functions);
+	}
+	symbol_table_sort(functions);
+	symbol_table_index(functions);
+}
+
+uint64_t running_kernel_program(struct running_kernel *kernel, const char *name)
+{
+	uint64_t address = 0;
+
+	for_each(symbol, &all_symbols(kernel)->symbols) {
+		if (!symbol->source || !g_str_has_prefix(symbol->name, name))
+			continue;
+		if (address)
+			return 0;
+		address = symbol->address;
+	}
+	return address;
+}
+
+/* It comes near the top, and the kernel formats only as much of the file as is read. */
+static uint64_t text_start(void)
+{
+	FILE *symbols = fopen("/proc/kallsyms", "re");
+	uint64_t address = 0;
+	char line[1024];
+
+	if (!symbols)
+		return 0;
+	while (fgets(line, sizeof(line), symbols)) {
+		if (g_str_has_suffix(line, " _stext\n")) {
+			address = strtoull(line, NULL, 16);
+			break;
+		}
+	}
+	fclose(symbols);
+	return address;
+}
+
+uint64_t running_kernel_base(const char *module)
 {
 	enum { NAME, ADDRESS = 5 };
-
-	if (!module) {
-		running_kernel_symbols(kernel);
-		return kernel->text_start;
-	}
-
 	AS_ROOT;
+
+	if (!module)
+		return text_start();
+
 	g_autofree char *text = file_text("/proc/modules");
 	char *rest = text;
 

@@ -30,11 +30,18 @@ size_t running_kernel_read_build_id(const char *module, uint8_t *id, size_t most
 /* "ext4" for "[ext4]" or ".../ext4.ko.xz". The caller frees it. */
 char *kernel_module_name(const char *path);
 
-/* The functions of the kernel and of all that is loaded into it, at their present addresses. */
-const struct symbol_table *running_kernel_symbols(struct running_kernel *kernel);
-
 /* Where the kernel's text, or a module's, begins; 0 if that is hidden or it is not loaded. */
-uint64_t running_kernel_base(struct running_kernel *kernel, const char *module);
+uint64_t running_kernel_base(const char *module);
+
+/*
+ * Fills an empty table with the functions of a module, or of the kernel for NULL, as offsets from
+ * its base. Their names last as long as `kernel`.
+ */
+void running_kernel_functions(struct running_kernel *kernel, const char *module, uint64_t base,
+			      struct symbol_table *functions);
+
+/* The address of the only BPF program or trampoline whose name begins so, or 0. */
+uint64_t running_kernel_program(struct running_kernel *kernel, const char *name);
 
 /* False unless /proc/kcore gives all of it. */
 bool running_kernel_read(struct running_kernel *kernel, uint64_t address, void *bytes, size_t size);

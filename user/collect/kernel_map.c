@@ -1,7 +1,5 @@
 #include "collect/kernel_map.h"
 
-#include <stdio.h>
-
 #include "base/file.h"
 #include "base/rights.h"
 #include "binary/running_kernel.h"
@@ -10,25 +8,6 @@ static void read_build_id(const char *module, struct map_record *map)
 {
 	map->build_id_size =
 		running_kernel_read_build_id(module, map->build_id, sizeof(map->build_id));
-}
-
-/* It comes near the top, and the kernel formats only as much of the file as is read. */
-static uint64_t text_start(void)
-{
-	FILE *symbols = fopen("/proc/kallsyms", "re");
-	uint64_t address = 0;
-	char line[1024];
-
-	if (!symbols)
-		return 0;
-	while (fgets(line, sizeof(line), symbols)) {
-		if (g_str_has_suffix(line, " _stext\n")) {
-			address = strtoull(line, NULL, 16);
-			break;
-		}
-	}
-	fclose(symbols);
-	return address;
 }
 
 void kernel_map_place_text(struct record *record, uint64_t text)
@@ -44,8 +23,7 @@ void kernel_map_place_text(struct record *record, uint64_t text)
 
 bool kernel_map_find_text(struct record *record)
 {
-	AS_ROOT;
-	uint64_t text = text_start();
+	uint64_t text = running_kernel_base(NULL);
 
 	*record = (struct record){ .type = RECORD_MAP };
 	kernel_map_place_text(record, text);

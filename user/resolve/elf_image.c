@@ -6,7 +6,7 @@
 #include "binary/elf_symbols.h"
 #include "binary/relocatable.h"
 
-enum { MOST_RELATED = 16 };
+enum { MOST_RELATED = 16, WORTH_LOADING_AHEAD = 1 << 20 };
 
 struct elf_image {
 	struct image image;
@@ -14,7 +14,8 @@ struct elf_image {
 	const char *path;
 	struct elf_file *file, *debug; /* either may be NULL */
 	struct elf_symbols *symbols;
-	struct elf_file *unread_dwarf; /* one of the two */
+	struct elf_file *dwarf; /* a handle of its own on one of the two, until it has been read */
+	GThread *loader;
 	struct debug_info *info;
 };
 
@@ -88,18 +89,27 @@ static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size
 	return file ? elf_file_bytes(file, address, size) : NULL;
 }
 
+static void *load_dwarf(void *data)
+{
+	struct elf_image *self = data;
+	g_autoptr(elf_file_t) dwarf = g_steal_pointer(&self->dwarf);
+	const char *beside[] = { self->path, dwarf->path, self->file ? self->file->path : NULL,
+				 NULL };
+
+	relocatable_lay_out(dwarf);
+	self->info = debug_info_open(dwarf, beside, self->search);
+	return NULL;
+}
+
 static unsigned positions(struct image *image, uint64_t address,
 			  struct position found[MOST_INLINE_DEPTH], uint64_t *end)
 {
 	struct elf_image *self = self_of(image);
 
-	if (self->unread_dwarf) {
-		const char *beside[] = { self->path, self->unread_dwarf->path,
-					 self->file ? self->file->path : NULL, NULL };
-
-		self->info =
-			debug_info_open(g_steal_pointer(&self->unread_dwarf), beside, self->search);
-	}
+	if (self->loader)
+		g_thread_join(g_steal_pointer(&self->loader));
+	if (self->dwarf)
+		load_dwarf(self);
 	*end = UINT64_MAX;
 	if (!self->info)
 		return 0;
@@ -125,6 +135,9 @@ static void close_image(struct image *image)
 {
 	struct elf_image *self = self_of(image);
 
+	if (self->loader)
+		g_thread_join(self->loader);
+	elf_file_close(self->dwarf);
 	debug_info_close(self->info);
 	elf_symbols_free(self->symbols);
 	elf_file_close(self->debug);
@@ -152,15 +165,20 @@ static bool has_enough(struct elf_file *file, bool lines)
 	       (!lines || elf_file_has_dwarf(file));
 }
 
-static void choose_dwarf(struct elf_image *self, bool refused)
+/* Inflating a large file goes on while symbols are read and skid is corrected. */
+static void begin_on_dwarf(struct elf_image *self, bool refused)
 {
-	if (self->debug && elf_file_has_dwarf(self->debug))
-		self->unread_dwarf = self->debug;
-	else if (self->file && elf_file_has_dwarf(self->file))
-		self->unread_dwarf = self->file;
-	else if (refused)
-		self->image.lacks |= lack_bit(LACK_OWN_DEBUG_FILE);
+	struct elf_file *file =
+		self->debug && elf_file_has_dwarf(self->debug) ? self->debug : self->file;
+
 	self->image.lacks |= lack_bit(LACK_DWARF);
+	if (!file || !elf_file_has_dwarf(file)) {
+		self->image.lacks |= refused ? lack_bit(LACK_OWN_DEBUG_FILE) : 0;
+		return;
+	}
+	self->dwarf = elf_file_from_fd(file->fd, file->path, NULL);
+	if (self->dwarf && file->stamp.size >= WORTH_LOADING_AHEAD)
+		self->loader = g_thread_try_new("dwarf", load_dwarf, self, NULL);
 }
 
 struct image *elf_image_open(const struct image_source *source, const struct module *module,
@@ -183,8 +201,10 @@ struct image *elf_image_open(const struct image_source *source, const struct mod
 
 	struct elf_image *self = g_new(struct elf_image, 1);
 
-	*self = (struct elf_image){ { &elf_ops }, search, path,
-				    file,	  debug,  elf_symbols_read(headers, debug) };
+	*self = (struct elf_image){ { &elf_ops }, search, path, file, debug };
+	if (lines)
+		begin_on_dwarf(self, refused);
+	self->symbols = elf_symbols_read(headers, debug);
 	self->image.is_32_bit = gelf_getehdr(headers->elf, &header) && header.e_machine == EM_386;
 	/* A copy, or a debug file split off later, is newer than the build. */
 	self->image.built = MIN(module->modified ?: UINT64_MAX, headers->stamp.modified);
@@ -192,8 +212,6 @@ struct image *elf_image_open(const struct image_source *source, const struct mod
 		self->image.built = MIN(self->image.built, debug->stamp.modified);
 	if (!elf_symbols_are_complete(self->symbols))
 		self->image.lacks |= lack_bit(LACK_SYMBOLS);
-	if (lines)
-		choose_dwarf(self, refused);
 	return &self->image;
 }
 

@@ -5,13 +5,14 @@
 #include "resolve/elf_image.h"
 #include "resolve/module_file.h"
 
-enum { MODULE_ROOM = 1 << 25, MOST_BYTES = 1 << 20 };
+enum { MOST_BYTES = 1 << 20 };
 
 struct kernel_image {
 	struct image image;
 	struct running_kernel *kernel;
-	const struct symbol_table *symbols; /* NULL unless it is loaded, as `layout` says */
-	struct kernel_layout layout;
+	struct kernel_layout layout; /* its base is 0 unless it is loaded */
+	struct symbol_table functions;
+	struct symbol_table kernel_functions; /* those that a module calls; read on first use */
 	GPtrArray *texts; /* what was read of it */
 
 	struct image *file; /* vmlinux or the .ko, or NULL */
@@ -37,16 +38,13 @@ static bool location_of(struct image *image, uint64_t address, struct location *
 	return address < self_of(image)->layout.size;
 }
 
-static bool find_loaded(const struct kernel_image *self, uint64_t base, uint64_t offset,
-			struct extent *extent)
+static bool find_in(const struct symbol_table *functions, uint64_t offset, struct extent *extent)
 {
-	const struct symbol *symbol = symbol_table_at(self->symbols, base + offset);
+	const struct symbol *symbol = symbol_table_at(functions, offset);
 
-	if (!symbol || symbol->address < base)
-		return false;
-	*extent = extent_of_symbol(symbol);
-	extent->address -= base;
-	return true;
+	if (symbol)
+		*extent = extent_of_symbol(symbol);
+	return symbol;
 }
 
 static bool extent_at(struct image *image, uint64_t address, struct extent *extent)
@@ -65,27 +63,23 @@ static bool extent_at(struct image *image, uint64_t address, struct extent *exte
 		extent->address -= self->file_base;
 		return true;
 	}
-	return self->symbols && find_loaded(self, self->layout.base, address, extent);
+	return find_in(&self->functions, address, extent);
 }
 
 static unsigned related_extents(struct image *image, const struct extent *extent,
 				struct extent *related, unsigned most)
 {
 	struct kernel_image *self = self_of(image);
-	uint64_t base = self->file ? self->file_base : self->layout.base;
-	struct extent moved = { base + extent->address };
-	unsigned count = 0, kept = 0;
+	struct extent moved = { self->file_base + extent->address };
 
-	if (self->file)
-		count = self->file->ops->related_extents(self->file, &moved, related, most);
-	else if (self->symbols)
-		count = extents_related_in(self->symbols, &moved, related, most);
-	for (unsigned i = 0; i < count; i++) {
-		related[i].address -= base;
-		if (related[i].address < self->layout.size)
-			related[kept++] = related[i];
-	}
-	return kept;
+	if (!self->file)
+		return extents_related_in(&self->functions, extent, related, most);
+
+	unsigned count = self->file->ops->related_extents(self->file, &moved, related, most);
+
+	for (unsigned i = 0; i < count; i++)
+		related[i].address -= self->file_base;
+	return count;
 }
 
 static bool referent_at(struct image *image, uint64_t address, struct extent *referent)
@@ -93,8 +87,12 @@ static bool referent_at(struct image *image, uint64_t address, struct extent *re
 	struct kernel_image *self = self_of(image);
 	uint64_t offset = address - KERNEL_SEEN_FROM_MODULE;
 
-	if (!self->symbols || offset >= LARGEST_KERNEL_IMAGE ||
-	    !find_loaded(self, self->layout.kernel, offset, referent))
+	if (!self->layout.kernel || offset >= LARGEST_KERNEL_IMAGE)
+		return false;
+	if (!self->kernel_functions.symbols.count)
+		running_kernel_functions(self->kernel, NULL, self->layout.kernel,
+					 &self->kernel_functions);
+	if (!find_in(&self->kernel_functions, offset, referent))
 		return false;
 	referent->address += KERNEL_SEEN_FROM_MODULE;
 	return true;
@@ -105,7 +103,7 @@ static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size
 {
 	struct kernel_image *self = self_of(image);
 
-	if (!self->symbols || address >= self->layout.size || !size || size > MOST_BYTES)
+	if (!self->layout.base || address >= self->layout.size || !size || size > MOST_BYTES)
 		return NULL;
 
 	g_autofree uint8_t *text = g_malloc(size);
@@ -146,6 +144,8 @@ static void close_image(struct image *image)
 
 	if (self->file)
 		self->file->ops->close(self->file);
+	symbol_table_free(&self->functions);
+	symbol_table_free(&self->kernel_functions);
 	g_ptr_array_unref(self->texts);
 	g_free(self);
 }
@@ -162,34 +162,20 @@ static const struct image_ops kernel_ops = {
 	.close = close_image,
 };
 
-/*
- * A BPF program's name holds a hash of its instructions, but one loaded twice is not told apart.
- * The recorded name may be cut short.
- */
-static uint64_t find_program(struct running_kernel *kernel, const char *name)
-{
-	uint64_t address = 0;
-
-	for_each(symbol, &running_kernel_symbols(kernel)->symbols) {
-		if (!g_str_has_prefix(symbol->name, name))
-			continue;
-		if (address)
-			return 0;
-		address = symbol->address;
-	}
-	return address;
-}
-
-static uint64_t find_module(const struct image_source *source, const struct module *module)
+static void find_module(struct kernel_image *self, const struct image_source *source,
+			const struct module *module)
 {
 	g_autofree char *name = kernel_module_name(recording_text(source->recording, module->path));
 	g_autofree char *loaded = running_kernel_build_id(name);
 
-	/* Without a build id to compare, it may have been rebuilt and loaded again. */
-	if (module->build_id ? strcmp(loaded, recording_text(source->recording, module->build_id))
-			     : *loaded)
-		return 0;
-	return running_kernel_base(source->kernel, name);
+	/* It may have been rebuilt and loaded again since. */
+	if (strcmp(loaded, recording_text(source->recording, module->build_id)) != 0)
+		return;
+	self->layout.base = running_kernel_base(name);
+	if (self->layout.base)
+		running_kernel_functions(self->kernel, name, self->layout.base, &self->functions);
+	if (self->functions.ranges.list.count)
+		self->layout.size = array_last(&self->functions.ranges.list)->reach;
 }
 
 /* Returns why it cannot be found in the running kernel, if it cannot. */
@@ -200,18 +186,20 @@ static enum lack find_running(struct kernel_image *self, const struct image_sour
 
 	if (!module_kernel_is_running(source))
 		return LACK_SAME_KERNEL;
-	layout->kernel = running_kernel_base(self->kernel, NULL);
+	layout->kernel = running_kernel_base(NULL);
 	if (!layout->kernel)
 		return LACK_KERNEL_ADDRESSES;
-	layout->base = self->whole.symbol ? find_program(self->kernel, self->whole.symbol)
-		       : module->kind == MODULE_KERNEL ? layout->kernel
-						       : find_module(source, module);
-	if (!layout->base)
-		return LACK_KERNEL_MODULE;
-	if (module->kind == MODULE_KERNEL)
+	if (module->kind == MODULE_KERNEL) {
+		layout->base = layout->kernel;
 		layout->size = kernel_image_room(layout->kernel);
-	self->symbols = running_kernel_symbols(self->kernel);
-	return LACK_NONE;
+		running_kernel_functions(self->kernel, NULL, layout->base, &self->functions);
+	} else if (module->kind == MODULE_KERNEL_MODULE) {
+		find_module(self, source, module);
+	} else if (source->options->parts & RESOLVE_CODE) {
+		/* Its name holds a hash of its instructions. */
+		layout->base = running_kernel_program(self->kernel, self->whole.symbol);
+	}
+	return layout->base ? LACK_NONE : LACK_KERNEL_MODULE;
 }
 
 static void open_file(struct kernel_image *self, const struct image_source *source,
@@ -237,7 +225,7 @@ struct image *kernel_image_open(const struct image_source *source, const struct 
 	*self = (struct kernel_image){ { &kernel_ops },
 				       source->kernel,
 				       .texts = g_ptr_array_new_with_free_func(g_free) };
-	self->layout.size = module->kind == MODULE_KERNEL ? LARGEST_KERNEL_IMAGE : MODULE_ROOM;
+	self->layout.size = LARGEST_KERNEL_IMAGE;
 	if (module->kind == MODULE_KERNEL_CODE) {
 		self->layout.size = MIN(module->size ?: MOST_BYTES, MOST_BYTES);
 		self->whole = (struct extent){ 0, self->layout.size,
