@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sep import ROOT, SEPCTL, build, record, report, run, samples, sepctl, share
+from sep import ROOT, SEPCTL, build, record, report, run, samples, sepctl, share, wait_until
 
 RUNTIMES = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes"))
 FLAME_TOOLS = Path("/usr/share/perl5/Devel/NYTProf")
@@ -100,11 +100,13 @@ def test_perf_script_has_every_sample_in_order(recording):
 def test_the_firefox_profiler_reads_it(recording, form, tmp_path_factory):
     reader = [RUNTIMES / "node/bin/node", RUNTIMES / "firefox/node_modules/.bin/profiler-cli"]
     environment = {**os.environ, "PROFILER_CLI_SESSION_DIR": str(tmp_path_factory.mktemp("ff"))}
-    run(*reader, "load", export(recording, form).resolve(), env=environment)
+    # It gives its daemon only half a second to start, but the daemon goes on regardless.
+    run(*reader, "load", export(recording, form).resolve(), env=environment, status=None)
     try:
+        wait_until(lambda: not run(*reader, "status", env=environment, status=None).returncode)
         tree = run(*reader, "thread", "samples-top-down", env=environment).stdout
     finally:
-        run(*reader, "stop", env=environment)
+        run(*reader, "stop", "--all", env=environment)
     percent = re.search(r"thrice.*?total: ([\d.]+)%", tree)[1]
     assert float(percent) == pytest.approx(under(recording, "thrice"), abs=3)
 

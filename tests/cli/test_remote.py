@@ -73,9 +73,9 @@ def test_arguments_streams_and_status_pass_unchanged(targets):
 
 
 def test_a_stripped_target_is_named_from_local_debug_information(targets, phases):
-    run("strip", "-o", "stripped", phases)
+    run("strip", "-o", "phases", phases)
     result = sepctl("record", "--host=north", "-F", 5000, "-o", "run.sep", "--search-binaries",
-                    phases.parent, "--", Path("stripped").resolve(), 0.02)
+                    phases.parent, "--", Path("phases").resolve(), 0.02)
     assert "second" in result.stderr
     assert share(report("run.sep", by="function,line"), function="second", line=7) > 55
 

@@ -250,7 +250,8 @@ static void visit_record(struct perf_set *set, struct perf_ring *ring, struct cu
 
 	if (header.type == PERF_RECORD_LOST && cursor_take(&rest, sizeof(uint64_t)))
 		ring->lost += cursor_u64(&rest);
-	ring->samples += header.type == PERF_RECORD_SAMPLE;
+	if (header.type == PERF_RECORD_SAMPLE)
+		*(known ? &ring->samples : &ring->lost) += 1;
 	visit(context, header, known, &set->decoded, body);
 	ring->newest = set->decoded.record.time;
 }

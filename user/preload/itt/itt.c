@@ -1,15 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A collector for Intel's ITT. The part of ITT that is linked into a program loads the library
- * named by INTEL_LIBITTNOTIFY64, looks its functions up by name, and ignores those it lacks.
+ * named by INTEL_LIBITTNOTIFY64, and hands it a list of function pointers to fill in.
  */
 #include <pthread.h>
 #include <search.h>
 #include <sep/marks.h>
 #include <string.h>
-
-#define EXPORTED __attribute__((visibility("default")))
-#pragma GCC diagnostic ignored "-Wmissing-prototypes"
 
 /* The public beginnings of ITT's types. A program tests `enabled` before each call on a domain. */
 struct domain {
@@ -26,6 +23,24 @@ struct string_handle {
 struct id {
 	unsigned long long words[3];
 };
+
+struct entry_point {
+	const char *name;
+	void **pointer;
+	void *first_call, *nothing;
+	int group;
+};
+
+struct itt_state {
+	unsigned char magic[8];
+	unsigned long version[3];
+	long flags[3];
+	pthread_mutex_t mutex;
+	void *library, *error_handler, *library_path;
+	struct entry_point *entry_points;
+};
+
+__attribute__((visibility("default"))) void __itt_api_init(struct itt_state *state, int groups);
 
 /* The same name must give the same handle. */
 struct named {
@@ -61,42 +76,59 @@ static struct named *intern(const char *text)
 	return kept;
 }
 
-EXPORTED const char *__itt_api_version(void)
-{
-	return "sepctl";
-}
-
-EXPORTED struct domain *__itt_domain_create(const char *name)
+static struct domain *create_domain(const char *name)
 {
 	struct named *named = intern(name);
 
 	return named ? &named->domain : NULL;
 }
 
-EXPORTED struct string_handle *__itt_string_handle_create(const char *text)
+static struct string_handle *create_handle(const char *text)
 {
 	struct named *named = intern(text);
 
 	return named ? &named->handle : NULL;
 }
 
-EXPORTED void __itt_pause(void)
+static void pause_sampling(void)
 {
 	sep_pause();
 }
 
-EXPORTED void __itt_resume(void)
+static void resume_sampling(void)
 {
 	sep_resume();
 }
 
-EXPORTED void __itt_task_begin(const struct domain *domain, struct id task, struct id parent,
-			       const struct string_handle *name)
+static void begin_task(const struct domain *domain, struct id task, struct id parent,
+		       const struct string_handle *name)
 {
 	sep_begin(name && name->text && *name->text ? name->text : "task");
 }
 
-EXPORTED void __itt_task_end(const struct domain *domain)
+static void end_task(const struct domain *domain)
 {
 	sep_end();
+}
+
+void __itt_api_init(struct itt_state *state, int groups)
+{
+	static const struct {
+		const char *name;
+		void *function;
+	} ours[] = {
+		{ "__itt_domain_create", create_domain },
+		{ "__itt_string_handle_create", create_handle },
+		{ "__itt_pause", pause_sampling },
+		{ "__itt_resume", resume_sampling },
+		{ "__itt_task_begin", begin_task },
+		{ "__itt_task_end", end_task },
+	};
+
+	for (struct entry_point *entry = state->entry_points; entry->name; entry++) {
+		*entry->pointer = entry->nothing;
+		for (size_t i = 0; i < sizeof(ours) / sizeof(*ours); i++)
+			if (!strcmp(entry->name, ours[i].name))
+				*entry->pointer = ours[i].function;
+	}
 }
