@@ -220,6 +220,15 @@ int main(int count) { one(0.01); two(0.01 * count * count); }""")
     assert row(result, "work", file="one.c")["change_percent"] == pytest.approx(0, abs=20)
 
 
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+def test_jit_functions_match_across_tiers_and_moved_lines():
+    script = "function hot(n) { let x = 1; while (n--) x = (x * 31 + n) | 0; return x; }\nhot(%d);"
+    Path("a.js").write_text(script % 10_000_000)
+    Path("b.js").write_text("\n\n" + script % 40_000_000)
+    hot = row(compare([record("a.sep", "node", "a.js")], [record("b.sep", "node", "b.js")]), "hot")
+    assert hot["module"] == "[jit]" and hot["new"] > 2 * hot["base"] > 0
+
+
 def test_heap_recordings(bench):
     build("grab", source="""#include <stdlib.h>
 __attribute__((noipa)) void same(void) { void *volatile block = malloc(1000); free(block); }
