@@ -176,7 +176,7 @@ def test_calls_are_counted_exactly(caller):
     assert all(row["exact"] for row in rows)
     assert only(rows, calls=3000)["line"] == line_of("the frequent call", sep.PROGRAMS / "calls.c")
     profile = sep.report(path)
-    assert "microseconds" in str(profile["notes"]) and len(profile["events"]) == 1
+    assert "microsecond each" in str(profile["notes"]) and len(profile["events"]) == 1
     assert "4,000" in sep.sepctl("report", path, "--calls").stdout
 
 
