@@ -12,7 +12,7 @@
 enum { ENTRY_CODE_BYTES = 96 };
 
 struct module_code {
-	bool tried;
+	bool tried, is_go;
 	struct elf_file *file;
 	struct cfi *cfi;
 	uint64_t entry;
@@ -33,7 +33,7 @@ struct spot {
 };
 
 static const struct cfi_rule no_rule = { CFI_NONE }, outermost = { CFI_OUTERMOST },
-			     signal_return = { CFI_SIGNAL };
+			     signal_return = { CFI_SIGNAL }, unusable = { CFI_UNUSABLE };
 
 void sites_init(struct sites *sites, const struct recording *recording, bool live,
 		module_opener *open, void *context)
@@ -66,6 +66,7 @@ static const struct module_code *module_code(struct sites *sites, uint32_t row)
 
 	struct module_code *module = &sites->modules.items[row];
 	GElf_Ehdr header;
+	GElf_Shdr section;
 
 	if (module->tried)
 		return module;
@@ -73,6 +74,7 @@ static const struct module_code *module_code(struct sites *sites, uint32_t row)
 	module->file = sites->open(sites->context, row);
 	if (module->file) {
 		module->cfi = cfi_open(module->file);
+		module->is_go = elf_file_section(module->file, ".go.buildinfo", &section);
 		module->entry = gelf_getehdr(module->file->elf, &header) ? header.e_entry : 0;
 	} else if (sites->descriptor &&
 		   g_str_has_suffix(recording_text(sites->recording,
@@ -171,6 +173,13 @@ static struct site scan_site(struct sites *sites, const struct spot *spot, bool 
 	return site;
 }
 
+/* Go's only callers without a frame switch stacks, which their tables do not mention. */
+static bool switches_stacks(const struct spot *spot, const struct cfi_rule *rule)
+{
+	return spot->module && spot->module->is_go && rule->kind == CFI_CALLED &&
+	       rule->base == CFI_SP && rule->offset == 8;
+}
+
 static struct site describe(struct sites *sites, const struct spot *spot, bool is_return)
 {
 	bool no_call = is_return && !code_follows_call(&spot->code, spot->address);
@@ -186,6 +195,8 @@ static struct site describe(struct sites *sites, const struct spot *spot, bool i
 		site.flags |= SITE_IN_PROLOGUE;
 	if (no_call && site.rule->kind != CFI_SIGNAL)
 		site.flags |= SITE_NO_CALL;
+	if (is_return && switches_stacks(spot, site.rule))
+		site.rule = &unusable;
 	if (is_return)
 		return site;
 	if (has_bytes(spot, spot->address, "\xc3", 1) ||
