@@ -94,10 +94,12 @@ static uint32_t frame_of_module(struct translation *in, uint32_t row)
 	return in->module_frames[row];
 }
 
-/* The frame of the same function further out, or 0. Code without a name may be anything. */
+/* The frame of the same function further out, or 0. Code without bounds may be anything. */
 static uint32_t earlier_call(const struct stacks *stacks, uint32_t node, uint32_t routine)
 {
-	if (!stacks->routines.items[routine].name || stacks->routines.items[routine].is_marker)
+	const struct routine *wanted = &stacks->routines.items[routine];
+
+	if ((!wanted->name && !wanted->line) || wanted->is_marker)
 		return 0;
 	while (node && stacks_frame(stacks, node)->routine != routine)
 		node = stacks->nodes.items[node].caller;

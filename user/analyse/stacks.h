@@ -11,7 +11,8 @@
 struct routine {
 	uint32_t name; /* 0 for a module's code that has no name */
 	uint32_t module;
-	uint32_t file, line; /* where it is declared */
+	uint32_t file,
+		line; /* where it is declared; without a name, its address if that is known */
 	uint32_t is_marker; /* it stands for frames that are missing */
 };
 

@@ -93,6 +93,7 @@ static void add_row(struct printer *printer, uint32_t n)
 	const struct stacks *stacks = printer->report->stacks;
 	const struct tree_row *row = &printer->section->tree.rows.items[n];
 	const struct routine *routine = &stacks->routines.items[row->routine];
+	const char *module = basename(stacks_text(stacks, routine->module) ?: "");
 	enum call_view_kind kind = printer->report->view->kind;
 
 	if (kind == VIEW_CALL_COUNTS) {
@@ -105,7 +106,10 @@ static void add_row(struct printer *printer, uint32_t n)
 	if (shows_self(kind))
 		add_percent(printer, row->self);
 	draw_branches(printer, n);
-	g_string_append(printer->name, stacks_text(stacks, routine->name) ?: "[unnamed]");
+	if (!routine->name && routine->line)
+		g_string_append_printf(printer->name, "%s+%#x", module, routine->line);
+	else
+		g_string_append(printer->name, stacks_text(stacks, routine->name) ?: "[unknown]");
 	if (row->inlined)
 		g_string_append(printer->name,
 				kind == VIEW_CALLERS ? " (inlines it)" : " (inlined)");
@@ -113,7 +117,7 @@ static void add_row(struct printer *printer, uint32_t n)
 		  printer->name->str);
 	if (kind != VIEW_TOTALS)
 		add_line(printer, row);
-	grid_text(printer->grid, STYLE_DIM, basename(stacks_text(stacks, routine->module) ?: ""));
+	grid_text(printer->grid, STYLE_DIM, module);
 }
 
 static void print_section(FILE *out, const struct call_report *report,
