@@ -3,7 +3,9 @@ import json
 import re
 from pathlib import Path
 
-from sep import SEPCTL, chunks, needs_root, report, run, samples, sepctl
+import pytest
+
+from sep import SEPCTL, build, chunks, needs_root, record, report, run, samples, sepctl
 
 SAMPLES = 11
 
@@ -57,3 +59,26 @@ def test_a_full_disk_ends_the_recording_and_not_the_workload(phases):
     assert Path("done").exists()
     result = report("run.sep")
     assert not result["complete"] and samples(result, function="second") > 500
+
+
+@pytest.mark.parametrize("rolling", [False, True])
+def test_a_bounded_recording_keeps_its_start_or_its_end(rolling):
+    program = build("until_full", f"-DROLLING={rolling:d}", source="""
+        #include "spin.h"
+        #include <sys/stat.h>
+        SPINNER(early)
+        SPINNER(late)
+        int main(void) {
+            struct stat first, now;
+            early(0.02);
+            stat("run.sep", &first);
+            do { late(0.01); stat("run.sep", &now); }
+            while (now.st_ino == first.st_ino && (ROLLING || now.st_size < 32768));
+            late(0.05);
+        }""")
+    options = ["--max-size", "32k", "-e", "cpu-clock:u", *["--rolling"] * rolling]
+    result = report(record("run.sep", program.resolve(), options=options, frequency=30000))
+    assert result["complete"] and "size" in [note["topic"] for note in result["notes"]]
+    assert samples(result, function="late") > 1000
+    assert (samples(result, function="early") == 0) == rolling
+    assert not list(Path().glob("run.sep.*"))

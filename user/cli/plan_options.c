@@ -104,11 +104,20 @@ static gboolean take_duration(const char *option, const char *text, void *plan, 
 	return text_to_duration(text, option, &((struct plan *)plan)->duration, error);
 }
 
+static gboolean take_max_size(const char *option, const char *text, void *plan, GError **error)
+{
+	uint64_t *size = &((struct plan *)plan)->max_size;
+
+	return text_to_size(text, option, size, error) &&
+	       (*size >= 4096 || fail_usage(error, "%s must be 4k or more", option));
+}
+
 static gboolean take_switch(const char *option, const char *text, void *data, GError **error)
 {
 	struct plan *plan = data;
 
 	plan->system_wide |= !strcmp(option, "-a") || g_str_has_suffix(option, "-all");
+	plan->rolling |= g_str_has_suffix(option, "-rolling");
 	plan->paused |= g_str_has_suffix(option, "-paused");
 	plan->force |= g_str_has_suffix(option, "-force");
 	plan->off_cpu |= g_str_has_suffix(option, "-off-cpu");
@@ -173,6 +182,10 @@ static void add_output_options(struct plan *plan, GOptionContext *options)
 void plan_add_scope_options(struct plan *plan, GOptionContext *options)
 {
 	const GOptionEntry entries[] = {
+		{ "max-size", 0, VALUE(take_max_size),
+		  "Stop sampling when the recording is this large", "BYTES" },
+		{ "rolling", 0, SWITCH(take_switch),
+		  "At that size, drop the oldest samples and go on" },
 		{ "all", 'a', SWITCH(take_switch), "Sample the whole system" },
 		{ "pid", 'p', VALUE(take_pids), "Sample these processes and their descendants",
 		  "PID,..." },
@@ -208,6 +221,8 @@ bool plan_complete(struct plan *plan, GError **error)
 	}
 	if (plan->off_cpu && !plan->stacks)
 		plan->stacks = STACKS_AUTO;
+	if (plan->rolling && !plan->max_size)
+		return fail_usage(error, "--rolling needs a --max-size to keep within");
 	plan->frequency = plan->frequency ?: DEFAULT_FREQUENCY;
 	plan->default_events |= !plan->events.count;
 	if (!plan->events.count && !event_list_parse(&plan->events, "cycles", error))

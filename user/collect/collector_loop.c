@@ -117,6 +117,30 @@ static void wait_for_news(struct collector *collector, uint64_t until)
 		g_usleep((SHORTEST_SLEEP - slept) / MICROSECOND);
 }
 
+/* False if the recording has reached its size and must end, or on an error. */
+static bool make_room(struct collection *collection, GError **error)
+{
+	const struct plan *plan = collection->plan;
+	struct recording *recording = collection->recording;
+
+	if (!plan->max_size || writer_size(recording) < plan->max_size)
+		return true;
+	if (plan->rolling) {
+		note_add(
+			recording, "size",
+			"This is a rolling recording, whose oldest samples were dropped to keep it within --max-size.");
+		if (!writer_drop_oldest(recording, plan->max_size / 2, error))
+			return false;
+		if (writer_size(recording) < plan->max_size / 10 * 9)
+			return true;
+	}
+	note_add(recording, "size", "Sampling ended early, when %s --max-size.",
+		 plan->rolling
+			 ? "the distinct processes, addresses and stacks alone took nearly half of"
+			 : "the recording reached");
+	return false;
+}
+
 bool collector_loop(struct collector *collector, GError **error)
 {
 	struct collection *collection = &collector->collection;
@@ -137,6 +161,8 @@ bool collector_loop(struct collector *collector, GError **error)
 			continue;
 		if (!writer_flush(collection->recording, error))
 			return false;
+		if (!make_room(collection, error))
+			return !*error;
 		next_write = now + WRITE_INTERVAL;
 		if (sources_interval(&collector->sources) >= WRITE_INTERVAL)
 			next_drain = 0;

@@ -41,6 +41,8 @@ struct plan {
 	const int *command_streams; /* its input, output and errors; NULL for sepctl's own */
 
 	uint64_t duration; /* 0 for no limit */
+	uint64_t max_size; /* of the recording, before its names; 0 for no limit */
+	bool rolling; /* at that size, the oldest samples go and sampling goes on */
 	bool paused;
 	bool quiet_machine;
 	bool in_background; /* `sepctl stop` ends it */

@@ -116,3 +116,13 @@ bool chunk_read(struct chunk_file *file, const struct chunk *chunk, struct curso
 	return ZSTD_decompressDCtx(file->expander, file->plain.items, size, file->stored.items,
 				   chunk->header.stored_size) == size;
 }
+
+struct chunk chunk_copy(struct chunk_file *file, struct chunk_file *from, struct chunk chunk)
+{
+	if (!chunk_verify(from, &chunk) && !file->write_error)
+		file->write_error = EIO;
+	chunk.offset = file->size;
+	append(file, &chunk.header, sizeof(chunk.header));
+	append(file, from->stored.items, chunk.header.stored_size);
+	return chunk;
+}

@@ -1,0 +1,197 @@
+/* libFuzzer's way into every parser that we wrote. FUZZ_TARGET names the one to run. */
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "analyse/group.h"
+#include "base/file.h"
+#include "collect/perf_data.h"
+#include "events/event.h"
+#include "resolve/jit/names.h"
+#include "resolve/jit/nettrace.h"
+#include "resolve/jit/pdb.h"
+#include "resolve/jit/ready_to_run.h"
+#include "show/export/export.h"
+#include "show/report.h"
+#include "store/chunk.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+static struct short_text path_of(int fd)
+{
+	struct short_text path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
+}
+
+static void use_recording(struct recording *recording)
+{
+	static const struct grouping grouping = {
+		{ KEY_PROCESS, KEY_THREAD, KEY_FUNCTION, KEY_LINE, KEY_STACK, KEY_ADDRESS }, 6
+	};
+	static const struct filter filter;
+	FILE *nowhere = fopen("/dev/null", "w");
+	struct export_request request = { &recording, 1, &filter };
+	g_auto(groups_t) groups;
+
+	groups_init(&groups, &grouping);
+	if (groups_add(&groups, recording, &filter, NULL)) {
+		groups_sort(&groups);
+
+		struct report report = {
+			&groups, &recording, 1, &filter, MIN(groups.rows.count, 20), true
+		};
+
+		report_print_text(&report, nowhere);
+		report_print_json(&report, nowhere);
+		export_callgrind(&request, nowhere, NULL);
+	}
+	fclose(nowhere);
+}
+
+/*
+ * Checksums would turn every mutation away, so the input is chunks in the plain (a kind, rows and
+ * a size in two bytes each, then the payload), which are sealed here.
+ */
+static void fuzz_recording(const uint8_t *bytes, size_t size)
+{
+	struct chunk_file file = { memfd_create("fuzz", 0), .level = -100 };
+
+	chunk_file_begin(&file);
+	for (struct cursor input = cursor_over(bytes, size); cursor_left(&input);) {
+		uint16_t kind = cursor_u16(&input), rows = cursor_u16(&input) % 2048;
+		struct cursor payload = cursor_split(&input, cursor_u16(&input));
+
+		chunk_write(&file, kind, rows,
+			    &(struct planes){
+				    .bytes = { (uint8_t *)payload.at, cursor_left(&payload) } });
+	}
+
+	g_autoptr(recording_t) recording = recording_open(path_of(file.fd).text, NULL);
+
+	if (recording && recording->named)
+		use_recording(recording);
+	chunk_file_close(&file);
+}
+
+static bool leave_nameless(void *context, struct recording *recording, const int *files,
+			   GError **error)
+{
+	return true;
+}
+
+static void fuzz_perf_data(const uint8_t *bytes, size_t size)
+{
+	AUTO_CLOSE int fd = memfd_create("fuzz", 0);
+
+	file_write(fd, bytes, size);
+	recording_free(perf_data_import(path_of(fd).text, size % 2, leave_nameless, NULL, NULL));
+}
+
+static void use_announcements(struct announcements *all)
+{
+	struct pool strings;
+
+	pool_init(&strings);
+	for_each(code, &all->code) {
+		g_autofree char *name = g_strndup(code->name.bytes, code->name.size);
+		g_autofree void *copy = g_memdup2(code->code, code->size);
+
+		jit_name_parse(&strings, name);
+	}
+	pool_free(&strings);
+	announcements_free(all);
+}
+
+static void fuzz_jitdump(const uint8_t *bytes, size_t size)
+{
+	struct announcements all = { 0 };
+
+	jitdump_parse(&all, bytes, size);
+	use_announcements(&all);
+}
+
+static void fuzz_perf_map(const uint8_t *bytes, size_t size)
+{
+	struct announcements all = { 0 };
+
+	perf_map_parse(&all, bytes, size, 0);
+	use_announcements(&all);
+}
+
+static void fuzz_nettrace(const uint8_t *bytes, size_t size)
+{
+	struct nettrace trace = { 0 };
+
+	nettrace_parse(&trace, bytes, size);
+	for_each(method, &trace.methods) {
+		g_autofree char *type = nettrace_text(method->type);
+		g_autofree char *name = nettrace_text(method->name);
+		g_autofree char *signature = nettrace_text(method->signature);
+
+		g_free(managed_name(type, name, signature));
+		g_free(g_memdup2(method->il_map.bytes, method->il_map.size));
+		nettrace_module(&trace, method);
+		nettrace_tier(method);
+	}
+	nettrace_free(&trace);
+}
+
+static void fuzz_pdb(const uint8_t *bytes, size_t size)
+{
+	enum { METHOD_TOKEN = 0x06000000, METHODS_TRIED = 64 };
+	sequence_points points = { 0 };
+	struct metadata pdb;
+
+	if (!metadata_parse(&pdb, cursor_over(bytes, size)) || cursor_left(&pdb.pdb) < GUID_BYTES ||
+	    !pdb_parse(&pdb, bytes, size, pdb.pdb.at))
+		return;
+	for (uint32_t row = 0; row < METHODS_TRIED; row++) {
+		pdb_sequence_points(&pdb, METHOD_TOKEN | row, &points);
+		g_free(pdb_document(&pdb, row));
+	}
+	array_free(&points);
+}
+
+static void fuzz_assembly(const uint8_t *bytes, size_t size)
+{
+	g_autoptr(GBytes) file = g_bytes_new(bytes, size);
+	struct image *image = ready_to_run_open(file);
+	struct extent extent;
+
+	for (uint64_t address = 0; image && address < 4 * size; address += 64)
+		image->ops->extent_at(image, address, &extent);
+	if (image)
+		image->ops->close(image);
+}
+
+static void fuzz_events(const uint8_t *bytes, size_t size)
+{
+	g_autofree char *text = g_strndup((const char *)bytes, size);
+	event_list events = { 0 };
+
+	event_list_parse(&events, text, NULL);
+	event_list_free(&events);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	static const struct {
+		const char *name;
+		void (*run)(const uint8_t *bytes, size_t size);
+	} targets[] = {
+		{ "recording", fuzz_recording }, { "perf_data", fuzz_perf_data },
+		{ "jitdump", fuzz_jitdump },	 { "perf_map", fuzz_perf_map },
+		{ "nettrace", fuzz_nettrace },	 { "pdb", fuzz_pdb },
+		{ "assembly", fuzz_assembly },	 { "events", fuzz_events },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(targets); i++) {
+		if (!g_strcmp0(getenv("FUZZ_TARGET"), targets[i].name)) {
+			targets[i].run(bytes, size);
+			return 0;
+		}
+	}
+	abort();
+}
