@@ -107,6 +107,8 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 	sample.point = point_of(reducer, program, &record->sample);
 	sample.stack = stack_store_add(reducer->stacks, program, record);
 	sample.detail = detail_of(reducer, program, &record->sample);
+	if (program->jit_module && reducer->observe)
+		reducer->observe(reducer->observer, record, program);
 	return sample;
 }
 
@@ -122,8 +124,6 @@ static void on_sample(struct reducer *reducer, const struct record *record)
 	writer_add(reducer->recording, &sample);
 	reducer->kept++;
 	waits_sampled(reducer, task, record, &sample);
-	if (task->program->jit_module)
-		show_observer(reducer, record);
 	if (record->sample.branch_count > 1)
 		stack_store_estimate_calls(reducer->stacks, task->program, record, sample);
 }

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/rights.h"
 #include "binary/elf_file.h"
+#include "store/facts.h"
 
 enum { LARGEST_SOURCE = 64 << 20 };
 
@@ -139,8 +140,10 @@ GBytes *source_fetch(const struct recording *recording, uint32_t module, uint32_
 		     const struct search_paths *search, GError **error)
 {
 	const char *path = recording_text(recording, path_string);
-	struct source_search wanted = { source_hash(recording, module, path_string),
-					recording->modules.items[module].modified };
+	/* JIT code has no file, and was built while it ran. */
+	uint64_t built =
+		recording->modules.items[module].modified ?: fact_number(recording, "wall_clock");
+	struct source_search wanted = { source_hash(recording, module, path_string), built };
 	g_autofree char *cached = is_hex_id(wanted.hash) ? cache_path(wanted.hash) : NULL;
 	GBytes *text = cached ? read_if_profiled(cached, &wanted) : NULL;
 

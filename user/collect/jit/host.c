@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/rights.h"
@@ -81,6 +82,11 @@ void host_open(struct host *host, pid_t pid)
 		host->own_pid = pid;
 	}
 	host->tmp = guarded_find(host->root, "/tmp");
+}
+
+bool host_is_gone(const struct host *host)
+{
+	return faccessat(host->proc, "stat", F_OK, 0) != 0;
 }
 
 void host_close(struct host *host)

@@ -20,6 +20,7 @@ struct host {
 /* A process that has already gone is taken to have been the invoking user's, in our root. */
 void host_open(struct host *host, pid_t pid);
 void host_close(struct host *host);
+bool host_is_gone(const struct host *host);
 
 /* Its command line or environment with newlines for NULs, or NULL. The caller frees it. */
 char *host_text(const struct host *host, const char *file);

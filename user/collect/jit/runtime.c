@@ -8,15 +8,27 @@
 #include "base/rights.h"
 #include "collect/jit/guarded.h"
 
-static bool asks_for_side_files(const char *command)
+/* The files that a command line asks for by itself. */
+static unsigned asked_in(const char *command)
 {
-	static const char *const options[] = { "--perf-", "--perf_", "-Xperf", "-X\nperf",
-					       "-X perf" };
+	static const struct {
+		const char *option;
+		unsigned asked;
+	} options[] = {
+		{ "--perf-prof", ASKED_NODE_DUMP },
+		{ "--perf-basic-prof", ASKED_NODE_MAP },
+		{ "-Xperf", ASKED_PYTHON_MAP },
+		{ "-X perf", ASKED_PYTHON_MAP },
+		{ "PYTHONPERFSUPPORT=", ASKED_PYTHON_MAP },
+	};
+	g_autofree char *plain =
+		g_strdelimit(g_strdelimit(g_strdup(command ?: ""), "_", '-'), "\n", ' ');
+	unsigned asked = 0;
 
-	for (size_t i = 0; command && i < G_N_ELEMENTS(options); i++)
-		if (strstr(command, options[i]))
-			return true;
-	return false;
+	for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
+		if (strstr(plain, options[i].option))
+			asked |= options[i].asked;
+	return asked;
 }
 
 /* A file that the user asked for too is theirs to keep. */
@@ -31,10 +43,9 @@ static unsigned asked_by_us_alone(const struct runtime *runtime,
 	g_autofree char *node_options = host_variable(&runtime->host, "NODE_OPTIONS");
 	const char *our_options = g_environ_getenv(collection->environment, "NODE_OPTIONS");
 
-	if (asks_for_side_files(own) || asks_for_side_files(launched))
-		return 0;
+	asked &= ~(asked_in(own) | asked_in(launched));
 	if (node_options && our_options && !strstr(node_options, our_options))
-		return asked & ~(ASKED_NODE_DUMP | ASKED_NODE_MAP);
+		asked &= ~(ASKED_NODE_DUMP | ASKED_NODE_MAP);
 	return asked;
 }
 
@@ -140,13 +151,14 @@ void runtime_look(struct runtime *runtime, const struct collection *collection,
 void runtime_attach(struct runtime *runtime)
 {
 	const struct followed *map = &runtime->files[SIDE_PERF_MAP];
-	bool has_side_files = runtime->dump_path || map->name || map->refused;
-	bool is_described = runtime->attach == dotnet_attach ? !!runtime->files[SIDE_NETTRACE].name
-							     : has_side_files;
+	bool has_map = map->name || map->refused;
+	bool is_described = runtime->attach == dotnet_attach
+				    ? !!runtime->files[SIDE_NETTRACE].name
+				    : has_map || runtime->files[SIDE_JITDUMP].name;
 
 	if (runtime->attach && !is_described && !runtime->has_exited && runtime->host.proc >= 0)
-		runtime->attachment =
-			attachment_begin(runtime->attach, &runtime->host, has_side_files);
+		runtime->attachment = attachment_begin(runtime->attach, &runtime->host,
+						       has_map || runtime->dump_path);
 }
 
 /* A program that appends to the map of the one before it must not get that one's names. */
@@ -184,6 +196,8 @@ void runtime_settle(struct runtime *runtime, uint64_t end)
 	}
 	if (runtime->attachment)
 		attachment_ask_to_end(runtime->attachment);
+	else if (runtime->is_open && !runtime->contents[SIDE_NETTRACE].contents)
+		host_close(&runtime->host);
 }
 
 static void deliver_files(const struct runtime *runtime, uint32_t module, uint64_t until,

@@ -88,6 +88,7 @@ static void ask_dotnet(const struct jit_settings *settings, struct collection *c
 	set(collection, "DOTNET_EventPipeOutputPath", path);
 	set(collection, "DOTNET_EventPipeConfig", events);
 	set(collection, "DOTNET_EventPipeOutputStreaming", "1");
+	set(collection, "DOTNET_EventPipeRundown", "0"); /* it would only repeat the stream */
 }
 
 static bool add_node_option(struct collection *collection, const char *option)

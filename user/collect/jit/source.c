@@ -38,7 +38,8 @@ bool is_jitdump_path(const char *path, uint32_t *pid)
 		return false;
 	*pid = strtoul(name + 5, &end, 10);
 	/* Some runtimes put a random word after the pid. */
-	return g_str_has_suffix(end, ".dump") && (*end == '.' || *end == '-');
+	return (*end == '.' || *end == '-') &&
+	       (g_str_has_suffix(end, ".dump") || g_str_has_suffix(end, ".dump (deleted)"));
 }
 
 static void look(struct jit_source *jit, struct runtime *runtime)
@@ -178,16 +179,25 @@ static void observe(void *context, const struct record *record, struct program *
 {
 	struct jit_source *jit = context;
 
-	if (record->type == RECORD_MAP)
+	switch (record->type) {
+	case RECORD_MAP:
 		on_map(jit, record, program);
-	else if (record->type == RECORD_FORK && record->pid != record->fork.parent_pid)
-		on_fork(jit, record, program);
-	else if (record->type == RECORD_EXEC)
+		break;
+	case RECORD_FORK:
+		if (record->pid != record->fork.parent_pid)
+			on_fork(jit, record, program);
+		break;
+	case RECORD_EXEC:
 		on_exec(jit, record, program);
-	else if (record->type == RECORD_EXIT && record->pid == record->tid)
-		on_exit_of_process(jit, record);
-	else if (record->type == RECORD_SAMPLE)
-		on_sample(jit, program);
+		break;
+	case RECORD_EXIT:
+		if (record->pid == record->tid)
+			on_exit_of_process(jit, record);
+		break;
+	default:
+		if (program->jit_module)
+			on_sample(jit, program);
+	}
 }
 
 static void jit_drain(struct source *source, struct collection *collection)
@@ -204,9 +214,14 @@ static void jit_drain(struct source *source, struct collection *collection)
 	if (is_young)
 		wake_soon(jit);
 	g_hash_table_iter_init(&runtimes, jit->by_pid);
-	while (g_hash_table_iter_next(&runtimes, NULL, (void **)&runtime))
-		if (runtime->is_open && !runtime->has_exited)
+	while (g_hash_table_iter_next(&runtimes, NULL, (void **)&runtime)) {
+		if (runtime->is_open)
 			look(jit, runtime);
+		/* Its other threads may outlive its first. */
+		if (runtime->is_open && runtime->has_exited && !runtime->is_settled &&
+		    host_is_gone(&runtime->host))
+			runtime_settle(runtime, UINT64_MAX);
+	}
 }
 
 static void jit_finish(struct source *source, struct collection *collection)
