@@ -4,22 +4,8 @@
 struct kernel_entry {
 	uint32_t call; /* the innermost that is not the kernel's; 0 if there is none */
 	uint32_t system_call; /* a string */
-	bool known;
+	uint32_t usual_call; /* of a user stack: the system call that it was seen to make */
 };
-
-void wait_reader_init(struct wait_reader *reader, struct recording *recording,
-		      const struct filter *filter)
-{
-	*reader = (struct wait_reader){ recording, filter };
-	for_each(measure, &recording->measures)
-		if (measure->kind == MEASURE_WALL_CLOCK)
-			reader->wall_clock = measure - recording->measures.items;
-}
-
-void wait_reader_free(struct wait_reader *reader)
-{
-	array_free(&reader->entries);
-}
 
 static bool is_in_kernel(const struct recording *recording, uint32_t location)
 {
@@ -55,31 +41,65 @@ static const char *system_call_in(const char *function)
 	return g_str_has_suffix(function, "exc_page_fault") ? "[page fault]" : NULL;
 }
 
-static struct kernel_entry find_entry(struct recording *recording, uint32_t stack)
+/* A call comes after its caller. */
+static void find_entries(struct wait_reader *reader)
 {
+	struct recording *recording = reader->recording;
 	const struct names *names = &recording->names;
-	const char *outermost = NULL;
 
-	for (; stack && is_in_kernel(recording, recording->calls.items[stack].location);
-	     stack = recording->calls.items[stack].caller) {
-		const struct place *place =
-			&names->places.items[recording->calls.items[stack].location];
-		uint32_t function = names->bodies.items[place->body].function;
+	array_resize(&reader->entries, recording->calls.count);
+	for (uint32_t row = 1; row < recording->calls.count; row++) {
+		const struct call *call = &recording->calls.items[row];
+		struct kernel_entry *entries = reader->entries.items, *entry = &entries[row];
 
-		outermost = system_call_in(recording_text(recording,
-							  names->functions.items[function].name))
-				    ?: outermost;
+		if (!is_in_kernel(recording, call->location)) {
+			entry->call = row;
+			continue;
+		}
+		*entry = entries[call->caller];
+		if (entry->system_call)
+			continue;
+
+		uint32_t function =
+			names->bodies.items[names->places.items[call->location].body].function;
+		const char *name = system_call_in(
+			recording_text(recording, names->functions.items[function].name));
+
+		entry->system_call = recording_string(recording, name);
+		if (name && *name != '[')
+			entries[entry->call].usual_call = entry->system_call;
 	}
-	return (struct kernel_entry){ stack, recording_string(recording, outermost), true };
 }
 
-static struct kernel_entry entry_of(struct wait_reader *reader, uint32_t stack)
+void wait_reader_init(struct wait_reader *reader, struct recording *recording,
+		      const struct filter *filter)
 {
-	if (stack >= reader->entries.count)
-		array_resize(&reader->entries, stack + 1);
-	if (!reader->entries.items[stack].known)
-		reader->entries.items[stack] = find_entry(reader->recording, stack);
-	return reader->entries.items[stack];
+	*reader = (struct wait_reader){ recording, filter };
+	for_each(measure, &recording->measures)
+		if (measure->kind == MEASURE_WALL_CLOCK)
+			reader->wall_clock = measure - recording->measures.items;
+	if (reader->wall_clock)
+		find_entries(reader);
+}
+
+void wait_reader_free(struct wait_reader *reader)
+{
+	array_free(&reader->entries);
+}
+
+static struct kernel_entry entry_of(const struct wait_reader *reader, uint32_t stack)
+{
+	return stack < reader->entries.count ? reader->entries.items[stack]
+					     : (struct kernel_entry){ 0 };
+}
+
+/* For a wait that was sampled without kernel frames. */
+static uint32_t usual_call(const struct wait_reader *reader, const struct hit *hit)
+{
+	struct call call = { hit->sample.stack, hit->location };
+
+	return entry_of(reader, table_find_key(&reader->recording->calls, &call, sizeof(call)))
+		.usual_call;
 }
 
 static void cut_to_filter(const struct filter *filter, struct sample *wait)
@@ -105,13 +125,17 @@ bool wait_reader_complete(struct wait_reader *reader, struct hit *hit)
 	hit->system_call = recording->details.items[hit->sample.detail].system_call;
 	if (is_wait)
 		cut_to_filter(reader->filter, &hit->sample);
-	if (!is_in_kernel(recording, hit->location))
+	if (!is_in_kernel(recording, hit->location)) {
+		if (is_wait && !hit->system_call)
+			hit->system_call = usual_call(reader, hit);
 		return true;
+	}
 
 	struct kernel_entry entry = entry_of(reader, hit->sample.stack);
 	const struct call *call = &recording->calls.items[entry.call];
 
-	hit->system_call = entry.system_call;
+	/* On its way back to user code, a call has left the frames that name it. */
+	hit->system_call = entry.system_call ?: entry_of(reader, entry.call).usual_call;
 	if (is_wait && entry.call && !reader->filter->kernel_waits) {
 		hit->location = call->location;
 		hit->sample.stack = call->caller;

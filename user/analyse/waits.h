@@ -7,7 +7,7 @@ struct wait_reader {
 	struct recording *recording;
 	const struct filter *filter;
 	uint32_t wall_clock; /* its measure; 0 if the recording has no waits */
-	ARRAY(struct kernel_entry) entries; /* for each stack, once worked out */
+	ARRAY(struct kernel_entry) entries; /* for each stack */
 };
 
 void wait_reader_init(struct wait_reader *reader, struct recording *recording,

@@ -2,20 +2,19 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collect/perf_request.h"
 #include "collect/procfs.h"
 #include "collect/thread_look.h"
 #include "collect/tracepoint.h"
+#include "collect/wait_stacks.h"
 
 #define LOOK_INTERVAL (20 * MILLISECOND)
-
-/* Each has rings of its own, so that a flood of large stacks cannot cost any times. */
-enum { SWITCHES, STACKS, WAKES, SETS };
 
 struct off_cpu {
 	struct source source;
 	struct reducer *reducer;
-	struct perf_set sets[SETS];
+	/* Each has rings of its own, so that a flood of large stacks cannot cost any times. */
+	struct perf_set switches, wakes;
+	struct wait_stacks stacks;
 	uint32_t woken_offset; /* in a wake-up's record */
 	bool enabled;
 	uint64_t next_look;
@@ -35,17 +34,6 @@ static void take_switch(void *context, struct perf_event_header header, bool kno
 	if (header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT)
 		record->sample.flags = SAMPLE_PREEMPTED;
 	reducer_add(off_cpu->reducer, record);
-}
-
-static void take_stack(void *context, struct perf_event_header header, bool known,
-		       struct perf_decoded *decoded, struct cursor body)
-{
-	const struct off_cpu *off_cpu = context;
-
-	if (!known || header.type != PERF_RECORD_SAMPLE || !decoded->record.tid)
-		return;
-	decoded->record.type = RECORD_WAIT_STACK;
-	reducer_add(off_cpu->reducer, &decoded->record);
 }
 
 static void take_wake(void *context, struct perf_event_header header, bool known,
@@ -74,14 +62,14 @@ static void look_at_threads(struct off_cpu *off_cpu)
 
 static void off_cpu_drain(struct source *source, struct collection *collection)
 {
-	static perf_visitor *const visitors[SETS] = { take_switch, take_stack, take_wake };
 	struct off_cpu *off_cpu = (void *)source;
 
 	if (off_cpu->enabled && clock_now() >= off_cpu->next_look)
 		look_at_threads(off_cpu);
-	for (unsigned i = 0; i < SETS; i++)
-		if (off_cpu->sets[i].streams.count)
-			perf_set_drain(&off_cpu->sets[i], collection, visitors[i], off_cpu);
+	wait_stacks_drain(&off_cpu->stacks, collection);
+	perf_set_drain(&off_cpu->switches, collection, take_switch, off_cpu);
+	if (off_cpu->wakes.streams.count)
+		perf_set_drain(&off_cpu->wakes, collection, take_wake, off_cpu);
 }
 
 /* The time observed lies within the time for which the events are on. */
@@ -92,8 +80,9 @@ static bool off_cpu_enable(struct source *source, bool on, GError **error)
 	off_cpu->enabled = on;
 	if (!on)
 		reducer_add(off_cpu->reducer, &(struct record){ clock_now(), RECORD_WAITS_END });
-	for (unsigned i = 0; i < SETS; i++)
-		perf_set_enable(&off_cpu->sets[i], on);
+	perf_set_enable(&off_cpu->switches, on);
+	perf_set_enable(&off_cpu->stacks.set, on);
+	perf_set_enable(&off_cpu->wakes, on);
 	if (on) {
 		reducer_add(off_cpu->reducer, &(struct record){ clock_now(), RECORD_WAITS_BEGIN });
 		reducer_flush(off_cpu->reducer, 0); /* the threads that were there before */
@@ -115,11 +104,17 @@ static uint64_t count_lost(struct perf_set *set)
 static void off_cpu_finish(struct source *source, struct collection *collection)
 {
 	struct off_cpu *off_cpu = (void *)source;
-	uint64_t stacks = count_lost(&off_cpu->sets[STACKS]);
-	uint64_t times = count_lost(&off_cpu->sets[SWITCHES]) + count_lost(&off_cpu->sets[WAKES]);
+	uint64_t stacks = count_lost(&off_cpu->stacks.set);
+	uint64_t times = count_lost(&off_cpu->switches) + count_lost(&off_cpu->wakes);
 
 	fact_set_number(collection->recording, "lost_wait_stacks", stacks);
 	fact_set_number(collection->recording, "lost_switches", times);
+	if (off_cpu->stacks.lean_samples)
+		note_add(
+			collection->recording, "waits",
+			"%s waits came so fast that their kernel frames were left out. Their system "
+			"call is that of other waits with the same stack.",
+			text_count(off_cpu->stacks.lean_samples).text);
 	if (stacks)
 		note_add(
 			collection->recording, "lost",
@@ -137,8 +132,9 @@ static void off_cpu_close(struct source *source)
 {
 	struct off_cpu *off_cpu = (void *)source;
 
-	for (unsigned i = 0; i < SETS; i++)
-		perf_set_close(&off_cpu->sets[i]);
+	perf_set_close(&off_cpu->switches);
+	perf_set_close(&off_cpu->stacks.set);
+	perf_set_close(&off_cpu->wakes);
 	g_free(off_cpu);
 }
 
@@ -146,53 +142,39 @@ static const struct source_ops off_cpu_ops = { off_cpu_enable, off_cpu_drain, of
 					       off_cpu_close };
 
 /* `ring_size` is for a small machine with root's right to lock memory. */
-static bool open_set(struct perf_set *set, struct collection *collection,
-		     struct perf_event_attr attr, uint64_t ring_size, bool per_thread)
+static bool open_set(struct perf_set *set, struct collection *collection, uint64_t ring_size)
 {
 	struct cpus online;
 
 	cpus_online(&online);
-	ring_size /= CLAMP(cpus_count(&online) / 8, 1, 8);
-	attr.sample_period = 1;
-	attr.sample_type &= ~PERF_SAMPLE_IDENTIFIER;
-	*set = (struct perf_set){
-		.ring_size = collection->plan->buffer_size
-				     ?: collection->rights.per_cpu ? ring_size
-								   : ring_size / 32,
-		.every_cpu = true,
-		.per_thread = per_thread && !collection->system_wide,
-	};
-	array_push(&set->streams, (struct perf_stream){ attr });
+	ring_size /= collection->rights.per_cpu ? CLAMP(cpus_count(&online) / 8, 1, 8) : 32;
+	set->ring_size = collection->plan->buffer_size ?: ring_size;
+	set->every_cpu = true;
 	return perf_set_open(set, collection);
 }
 
+/* Tied to the threads, switches cost bystanders nothing, and none is missed for all that. */
 static bool open_switches(struct off_cpu *off_cpu, struct collection *collection)
 {
 	struct perf_event_attr attr = perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 
 	attr.context_switch = true;
 	attr.exclude_kernel = !collection->rights.kernel;
-	return open_set(&off_cpu->sets[SWITCHES], collection, attr, 4 << 20, true);
-}
-
-static bool open_stacks(struct off_cpu *off_cpu, struct collection *collection)
-{
-	struct perf_event_attr attr =
-		perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES);
-	enum stack_mode stacks = collection->plan->stacks;
-
-	attr.sample_type |= PERF_SAMPLE_IP;
-	attr.exclude_idle = true;
-	/* A software event has no branch records. */
-	perf_request_stacks(&attr, stacks == STACKS_LBR ? STACKS_AUTO : stacks);
-	return open_set(&off_cpu->sets[STACKS], collection, attr,
-			stacks == STACKS_FP ? 8 << 20 : 64 << 20, true);
+	array_push(&off_cpu->switches.streams, (struct perf_stream){ attr });
+	off_cpu->switches.per_thread = off_cpu->stacks.set.per_thread = !collection->system_wide;
+	if (!open_set(&off_cpu->switches, collection, 4 << 20))
+		return false;
+	if (!collection->rights.kernel)
+		return true;
+	wait_stacks_request(&off_cpu->stacks, collection);
+	return open_set(&off_cpu->stacks.set, collection,
+			collection->plan->stacks == STACKS_FP ? 8 << 20 : 64 << 20);
 }
 
 /* Returns why not, or NULL. Any thread or interrupt may be the waker, so all CPUs are watched. */
 static const char *open_wakes(struct off_cpu *off_cpu, struct collection *collection)
 {
-	struct perf_set *set = &off_cpu->sets[WAKES];
+	struct perf_set *set = &off_cpu->wakes;
 	uint64_t id;
 
 	if (!collection->rights.per_cpu)
@@ -206,7 +188,9 @@ static const char *open_wakes(struct off_cpu *off_cpu, struct collection *collec
 	struct perf_event_attr attr = perf_attributes(PERF_TYPE_TRACEPOINT, id);
 
 	attr.sample_type |= PERF_SAMPLE_RAW;
-	if (open_set(set, collection, attr, 4 << 20, false))
+	attr.sample_period = 1;
+	array_push(&set->streams, (struct perf_stream){ attr });
+	if (open_set(set, collection, 4 << 20))
 		return NULL;
 	perf_set_close(set);
 	return "the kernel refuses its sched_waking tracepoint";
@@ -221,8 +205,7 @@ struct source *off_cpu_open(struct collection *collection, GError **error)
 
 	*off_cpu = (struct off_cpu){ { &off_cpu_ops, .interval = LOOK_INTERVAL },
 				     collection->reducer };
-	if (!open_switches(off_cpu, collection) ||
-	    (collection->rights.kernel && !open_stacks(off_cpu, collection))) {
+	if (!open_switches(off_cpu, collection)) {
 		error_set_from_errno(error, "cannot follow context switches through perf_event");
 		off_cpu_close(&off_cpu->source);
 		return NULL;

@@ -14,6 +14,7 @@
 struct perf_stream {
 	struct perf_event_attr attr;
 	uint32_t measure;
+	bool muted; /* it stays off while its set is on */
 };
 
 /* A decoded record, with room for what it points to. A zeroed one is ready; it can be reused. */

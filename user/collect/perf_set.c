@@ -71,10 +71,17 @@ static bool map_ring(struct perf_set *set, struct perf_ring *ring, int fd)
 	return ring->header;
 }
 
-static int open_event(struct perf_set *set, struct perf_event_attr attr, pid_t tid, int cpu)
+static bool is_on(const struct perf_set *set, uint32_t stream)
 {
+	return set->enabled && !set->streams.items[stream].muted;
+}
+
+static int open_event(struct perf_set *set, uint32_t stream, pid_t tid, int cpu)
+{
+	struct perf_event_attr attr = set->streams.items[stream].attr;
+
 	attr.inherit = tid != -1;
-	attr.disabled = !set->enabled;
+	attr.disabled = !is_on(set, stream);
 	attr.watermark = true;
 	attr.wakeup_watermark = set->wake_at_once ? 1 : set->ring_size / 2;
 	attr.read_format = PERF_FORMAT_LOST;
@@ -92,7 +99,7 @@ static int open_event(struct perf_set *set, struct perf_event_attr attr, pid_t t
 static bool add_event(struct perf_set *set, struct collection *collection, struct perf_ring *ring,
 		      uint32_t stream, pid_t tid)
 {
-	int fd = open_event(set, set->streams.items[stream].attr, tid, ring->cpu);
+	int fd = open_event(set, stream, tid, ring->cpu);
 	uint64_t id = 0;
 
 	set->failed_stream = stream;
@@ -224,12 +231,27 @@ void perf_set_close(struct perf_set *set)
 	perf_decoded_free(&set->decoded);
 }
 
+static void update_handle(const struct perf_set *set, const struct perf_handle *handle)
+{
+	ioctl(handle->fd,
+	      is_on(set, handle->stream) ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
 void perf_set_enable(struct perf_set *set, bool on)
 {
 	set->enabled = on;
 	for_each(ring, &set->rings)
 		for_each(handle, &ring->handles)
-			ioctl(handle->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+			update_handle(set, handle);
+}
+
+void perf_set_mute(struct perf_set *set, uint32_t stream, bool muted)
+{
+	set->streams.items[stream].muted = muted;
+	for_each(ring, &set->rings)
+		for_each(handle, &ring->handles)
+			if (handle->stream == stream)
+				update_handle(set, handle);
 }
 
 static void visit_record(struct perf_set *set, struct perf_ring *ring, struct cursor body,

@@ -51,6 +51,7 @@ bool perf_set_open(struct perf_set *set, struct collection *collection);
 void perf_set_close(struct perf_set *set);
 
 void perf_set_enable(struct perf_set *set, bool on);
+void perf_set_mute(struct perf_set *set, uint32_t stream, bool muted);
 
 /*
  * Called for every record. `decoded` holds its time and CPU, and all of it if `known`; otherwise

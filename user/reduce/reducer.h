@@ -37,6 +37,8 @@ void reducer_flush(struct reducer *reducer, uint64_t horizon);
 
 /* Adds the measures of time on and off the CPU. Call before adding any record of a wait. */
 void reducer_expect_waits(struct reducer *reducer, bool with_wakes);
+/* The most bytes of stack that unwinding a wait has needed since the last call. */
+uint32_t reducer_take_wait_depth(struct reducer *reducer);
 /* Calls `look` for each thread in a wait that has no stack, once a wait. */
 void reducer_list_unseen_waits(struct reducer *reducer,
 			       void (*look)(struct reducer *reducer, uint32_t pid, uint32_t tid));

@@ -141,6 +141,11 @@ static uint32_t marker(struct stack_store *store, uint32_t *location, const char
 	return *location;
 }
 
+uint32_t stack_store_bytes_needed(const struct stack_store *store)
+{
+	return store->unwinder.bytes_needed;
+}
+
 uint32_t stack_store_cut_marker(struct stack_store *store)
 {
 	return marker(store, &store->cut_marker, "[cut]");

@@ -13,6 +13,9 @@ void stack_store_free(struct stack_store *store);
 uint32_t stack_store_add(struct stack_store *store, struct program *program,
 			 const struct record *record);
 
+/* How much of its copy the stack that was added last needed; UINT32_MAX for more than it had. */
+uint32_t stack_store_bytes_needed(const struct stack_store *store);
+
 /* The location that stands at the root of a stack that is cut. */
 uint32_t stack_store_cut_marker(struct stack_store *store);
 

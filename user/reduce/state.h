@@ -31,6 +31,7 @@ struct reducer {
 	struct {
 		uint32_t wall_clock; /* its measure */
 		uint32_t interrupt; /* its row of `threads`, as a waker */
+		uint32_t depth; /* see reducer_take_wait_depth */
 		bool observing, with_wakes;
 	} waits;
 };

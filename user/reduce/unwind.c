@@ -132,6 +132,7 @@ static enum cut leave_copy(struct walk *walk)
 	uint64_t size = walk->stack.size, end = walk->stack.address + size;
 	enum cut cut = next ? follow_chain(walk, next) : CUT_NO_FRAME_POINTER;
 
+	walk->unwinder->bytes_needed = UINT32_MAX;
 	if (cut != CUT_NO_FRAME_POINTER)
 		return cut;
 	if (is_root(walk))
@@ -238,7 +239,12 @@ static enum cut unwind_copy(struct walk *walk)
 	walk->frame.known = (1u << CFI_REGISTERS) - 1;
 	walk->stack = (struct cfi_stack){ sample->user_registers[X86_SP],
 					  sample->stack ? sample->stack_size : 0, sample->stack };
-	return follow_rules(walk);
+
+	enum cut cut = follow_rules(walk);
+	uint64_t climbed = walk->frame.registers[CFI_SP] - sample->user_registers[X86_SP];
+
+	walk->unwinder->bytes_needed |= MIN(climbed, UINT32_MAX);
+	return cut;
 }
 
 /* In call-stack mode the branch records are the calls that have not returned. */
@@ -319,7 +325,7 @@ enum cut unwind(struct unwinder *unwinder, const struct record *record)
 
 	unwinder->sites.pid = record->pid;
 	unwinder->sites.time = record->time;
-	unwinder->frames.count = 0;
+	unwinder->frames.count = unwinder->bytes_needed = 0;
 	unwinder->has_gap = unwinder->unchecked = false;
 	if (!start)
 		return in_kernel ? CUT_NONE : CUT_NOT_CAPTURED;

@@ -36,6 +36,7 @@ struct unwinder {
 	/* The result: locations, innermost first. They include the sample's own only in a kernel.
 	 */
 	ARRAY(uint32_t) frames;
+	uint32_t bytes_needed; /* of the stack's copy; UINT32_MAX if that was too short */
 	bool has_gap;
 	bool unchecked; /* it follows a frame pointer out of code that could not be read */
 };

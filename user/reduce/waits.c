@@ -124,17 +124,35 @@ void waits_sampled(struct reducer *reducer, struct task *task, const struct reco
 
 static void take_stack(struct reducer *reducer, struct task *task, struct record record)
 {
-	struct recording *recording = reducer->recording;
-
 	record.sample.measure = measure_of(reducer, STATE_BLOCKED);
 	record.sample.flags |= SAMPLE_EXACT;
-	task->clock.wait =
-		record.sample.ip ? reducer_sample(reducer, task, &record) : (struct sample){ 0 };
-	if (record.name) {
-		struct detail detail = { .system_call = recording_string(recording, record.name) };
+	task->clock.wait = reducer_sample(reducer, task, &record);
+}
 
-		task->clock.wait.detail = table_intern(&recording->details, detail);
-	}
+static void on_stack(struct reducer *reducer, struct task *task, const struct record *record)
+{
+	if (!record->sample.ip)
+		return;
+	take_stack(reducer, task, *record);
+
+	uint32_t needed = stack_store_bytes_needed(reducer->stacks);
+
+	reducer->waits.depth = MAX(reducer->waits.depth, needed ?: 1);
+	task->clock.lacks_call = record->sample.flags & SAMPLE_LEAN;
+	task->clock.lacks_callers = task->clock.lacks_call && needed == UINT32_MAX;
+}
+
+uint32_t reducer_take_wait_depth(struct reducer *reducer)
+{
+	uint32_t depth = reducer->waits.depth;
+
+	reducer->waits.depth = 0;
+	return depth;
+}
+
+static bool is_lacking(const struct thread_clock *clock)
+{
+	return !clock->wait.point || clock->lacks_call;
 }
 
 /* What /proc showed holds only if the thread has not run since the look began. */
@@ -152,8 +170,15 @@ static void on_look(struct reducer *reducer, struct task *task, const struct rec
 	} else if (clock->since > record->sample.weight) {
 		return;
 	}
-	if (clock->state == STATE_BLOCKED && !clock->wait.point)
+	if (clock->state != STATE_BLOCKED || !is_lacking(clock) || !record->sample.ip)
+		return;
+	if (!clock->wait.point || clock->lacks_callers)
 		take_stack(reducer, task, *record);
+
+	struct detail detail = { .system_call =
+					 recording_string(reducer->recording, record->name) };
+
+	clock->wait.detail = table_intern(&reducer->recording->details, detail);
 }
 
 static void on_switch_out(struct reducer *reducer, struct task *task, const struct record *record)
@@ -254,7 +279,7 @@ void waits_take(struct reducer *reducer, const struct record *record)
 	else if (record->type == RECORD_WAKE)
 		on_wake(reducer, task, record);
 	else if (record->type == RECORD_WAIT_STACK)
-		take_stack(reducer, task, *record);
+		on_stack(reducer, task, record);
 	else
 		on_look(reducer, task, record);
 }
@@ -287,7 +312,7 @@ void reducer_list_unseen_waits(struct reducer *reducer,
 	while (g_hash_table_iter_next(&all, NULL, (void **)&task)) {
 		struct thread_clock *clock = &task->clock;
 
-		if (clock->looked_at || clock->wait.point || !is_observed(reducer, task) ||
+		if (clock->looked_at || !is_lacking(clock) || !is_observed(reducer, task) ||
 		    (clock->state != STATE_UNKNOWN && clock->state != STATE_BLOCKED))
 			continue;
 		clock->looked_at = true;

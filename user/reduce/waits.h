@@ -23,6 +23,7 @@ struct thread_clock {
 	struct sample wait; /* where it left the CPU; `point` is 0 if that is not known */
 	struct sample last_sample; /* on a CPU */
 	uint32_t cpu;
+	bool lacks_call, lacks_callers; /* `wait` came from a lean sample */
 	bool woken_early; /* before it had left the CPU */
 	bool looked_at, looked_busy; /* in /proc, during this wait */
 };
