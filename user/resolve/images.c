@@ -52,6 +52,14 @@ static struct image *open_assembly(const struct image_source *source, uint32_t r
 	return image;
 }
 
+static struct image *open_jit(const struct image_source *source, uint32_t row, enum lack *lack)
+{
+	struct image *image = jit_images_take(&source->jit, row);
+
+	*lack = image ? LACK_JIT_COVER : LACK_ANNOUNCEMENT;
+	return image;
+}
+
 struct image *image_open(const struct image_source *source, uint32_t row, enum lack *lack)
 {
 	const struct module *module = &source->recording->modules.items[row];
@@ -68,8 +76,7 @@ struct image *image_open(const struct image_source *source, uint32_t row, enum l
 	case MODULE_KERNEL_CODE:
 		return kernel_image_open(source, module, lack);
 	case MODULE_JIT:
-		*lack = LACK_ANNOUNCEMENT;
-		return jit_images_take(&source->jit, row);
+		return open_jit(source, row, lack);
 	case MODULE_UNKNOWN:
 		*lack = g_str_has_prefix(path, "[kernel") ? kernel_lack(source->recording)
 			: !strcmp(path, "[vdso]")	  ? LACK_VDSO

@@ -33,6 +33,8 @@ static const struct {
 			 "Assembly needs .type and .size; 'report --by module,address' shows where." },
 	[LACK_ANNOUNCEMENT] = { "the code was made at run time and not announced",
 				"Launch it with 'sepctl record', or have it write a perf map or a jitdump (node --perf-prof, python -X perf)." },
+	[LACK_JIT_COVER] = { "that part of the generated code was not announced",
+			     "Runtimes leave out some of their stubs." },
 	[LACK_METHOD] = { "the assembly lists no method of its own there",
 			  "With DOTNET_ReadyToRun=0 all code is compiled at run time, and named." },
 	[LACK_VDSO] = { "the vdso is not this machine's",

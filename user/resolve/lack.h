@@ -17,6 +17,7 @@ enum lack {
 	LACK_SYMBOLS,
 	LACK_COVER,
 	LACK_ANNOUNCEMENT,
+	LACK_JIT_COVER,
 	LACK_METHOD,
 	LACK_VDSO,
 	LACK_VDSO_SYMBOL,
@@ -43,6 +44,8 @@ enum lack {
 	FIRST_INLINE_LACK = LACK_SHARED_DWARF,
 	FIRST_CODE_LACK = LACK_KERNEL_TEXT,
 };
+
+G_STATIC_ASSERT(LACKS <= 32);
 
 static inline uint32_t lack_bit(enum lack lack)
 {

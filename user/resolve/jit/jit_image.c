@@ -171,8 +171,10 @@ static void read_lines(struct jit_image *jit, struct piece *piece)
 		lines_from_pdb(&piece->lines, &jit->lines, code->method);
 	else if (code->frames.size)
 		lines_from_frames(&piece->lines, &jit->lines, code);
-	else if (code->lines.size)
-		lines_from_jitdump(&piece->lines, &jit->lines, code, &piece->name);
+	else if (piece->name.dialect == DIALECT_V8)
+		lines_from_v8(&piece->lines, &jit->lines, code, &piece->name);
+	else
+		lines_from_jitdump(&piece->lines, code);
 	if (!piece->lines.stretches.count)
 		jit->image.lacks |= lack_bit(jit->lines.lacks_pdb ? LACK_PDB : LACK_JIT_LINES);
 }
@@ -216,7 +218,7 @@ static void close_image(struct image *image)
 	}
 	g_free(jit->pieces);
 	array_free(&jit->tagged);
-	array_free(&jit->lines.scripts);
+	v8_index_free(jit->lines.v8);
 	g_clear_pointer(&jit->lines.pdbs, g_hash_table_unref);
 	pool_free(&jit->lines.strings);
 	catalogue_free(&jit->catalogue);

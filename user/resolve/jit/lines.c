@@ -2,12 +2,6 @@
 
 #include "base/sort.h"
 
-/* V8 allows for the ELF header that `perf inject` would put before the code. */
-enum { V8_LINE_BIAS = 0x40 };
-/* Node 20 writes each path from freed memory, so this much of its beginning may be anything. */
-enum { V8_SPOILED_BYTES = 16 };
-enum { RECORD_ALIGNMENT = 8, LINE_ENTRY_BYTES = 16 };
-
 void line_table_add(struct line_table *table, uint32_t offset, const struct position *positions,
 		    uint32_t depth)
 {
@@ -27,106 +21,34 @@ void line_table_free(struct line_table *table)
 	array_free(&table->positions);
 }
 
-/* A path ends at the NUL that the next entry or the end of the record follows. */
-static struct span take_v8_path(struct cursor *entries, uint64_t base, uint32_t code_size)
-{
-	struct span path = { entries->at };
-
-	while (cursor_string(entries), !entries->overrun) {
-		struct cursor next = *entries;
-
-		path.size = entries->at - 1 - (const uint8_t *)path.bytes;
-		if (path.size >= V8_SPOILED_BYTES || cursor_left(&next) < RECORD_ALIGNMENT ||
-		    cursor_u64(&next) - base <= code_size)
-			break;
-	}
-	return path;
-}
-
-static bool could_be(struct span spoiled, const char *script)
-{
-	return strlen(script) == spoiled.size &&
-	       (spoiled.size <= V8_SPOILED_BYTES ||
-		!memcmp(script + V8_SPOILED_BYTES, (const char *)spoiled.bytes + V8_SPOILED_BYTES,
-			spoiled.size - V8_SPOILED_BYTES));
-}
-
-static void list_scripts(struct line_context *context)
-{
-	g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
-
-	array_push(&context->scripts, "");
-	for_each(code, &context->all->code) {
-		g_autofree char *text = g_strndup(code->name.bytes, code->name.size);
-		const char *script = jit_name_parse(&context->strings, text).script;
-
-		if (script && g_hash_table_add(listed, (void *)script))
-			array_push(&context->scripts, script);
-	}
-}
-
-/* The function's own script if that fits, or else the only one that does: inlined code's. */
-static const char *recover_script(struct line_context *context, struct span path, const char *own)
-{
-	const char *found = NULL;
-
-	if (own && could_be(path, own))
-		return own;
-	if (!context->scripts.count)
-		list_scripts(context);
-	for_each(script, &context->scripts) {
-		if (!could_be(path, *script))
-			continue;
-		if (!memcmp(*script, path.bytes, path.size))
-			return *script;
-		found = found ? "" : *script;
-	}
-	return found;
-}
-
-static const char *take_v8_file(struct line_context *context, struct cursor *entries, uint64_t base,
-				uint32_t code_size, const struct jit_name *name)
-{
-	struct span path = take_v8_path(entries, base, code_size);
-
-	return script_path(&context->strings, recover_script(context, path, name->script));
-}
-
 struct line_entry {
-	uint64_t key; /* the offset, then the order in the record */
+	uint64_t offset;
 	struct position position;
 };
 
-void lines_from_jitdump(struct line_table *table, struct line_context *context,
-			const struct announcement *code, const struct jit_name *name)
+void lines_from_jitdump(struct line_table *table, const struct announcement *code)
 {
-	bool is_v8 = name->dialect == DIALECT_V8;
+	static const char as_before[] = "\xff";
 	struct cursor entries = span_cursor(code->lines);
-	uint64_t base = cursor_u64(&entries) + (is_v8 ? V8_LINE_BIAS : 0);
-	uint64_t count = cursor_u64(&entries);
+	uint64_t base = cursor_u64(&entries);
 	ARRAY(struct line_entry) found = { 0 };
-	struct position position = { 0 };
+	struct line_entry entry = { 0 };
 
-	/* For its lower tiers V8 gives offsets in bytecode as if they were in machine code. */
-	if (is_v8 && (!g_strcmp0(name->tier, "interpreted") || !g_strcmp0(name->tier, "baseline")))
-		return;
-	while (count-- && cursor_left(&entries) > LINE_ENTRY_BYTES) {
-		uint64_t offset = cursor_u64(&entries) - base;
-		const char *file;
-
-		position.line = cursor_u32(&entries);
+	for (uint64_t count = cursor_u64(&entries); count && !entries.overrun; count--) {
+		entry.offset = cursor_u64(&entries) - base;
+		entry.position.line = cursor_u32(&entries);
 		cursor_u32(&entries); /* the column */
-		if (is_v8)
-			position.file = take_v8_file(context, &entries, base, code->size, name);
-		else if (strcmp(file = cursor_string(&entries), "\xff") != 0) /* "as before" */
-			position.file = *file ? file : NULL;
-		if (!entries.overrun && offset < code->size)
-			array_push(&found,
-				   (struct line_entry){ offset << 32 | found.count, position });
+
+		const char *file = cursor_string(&entries);
+
+		if (strcmp(file, as_before) != 0)
+			entry.position.file = *file ? file : NULL;
+		if (!entries.overrun && entry.offset < code->size)
+			array_push(&found, entry);
 	}
 	array_sort_by_first(&found);
-	for_each(entry, &found)
-		line_table_add(table, entry->key >> 32, &entry->position, !!entry->position.file);
+	for_each(sorted, &found)
+		line_table_add(table, sorted->offset, &sorted->position, !!sorted->position.file);
 	array_free(&found);
 }
 

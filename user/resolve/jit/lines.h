@@ -22,7 +22,7 @@ struct line_context {
 	const struct announcements *all;
 	struct nettrace *trace;
 	int root; /* of the process, for its assemblies; -1 if there is no trace */
-	ARRAY(const char *) scripts; /* V8's, listed when first needed */
+	struct v8_index *v8; /* made when first needed */
 	GHashTable *pdbs; /* by module */
 	bool lacks_pdb;
 };
@@ -32,9 +32,12 @@ void line_table_add(struct line_table *table, uint32_t offset, const struct posi
 		    uint32_t depth);
 void line_table_free(struct line_table *table);
 
-void lines_from_jitdump(struct line_table *table, struct line_context *context,
-			const struct announcement *code, const struct jit_name *name);
+void lines_from_jitdump(struct line_table *table, const struct announcement *code);
+void lines_from_v8(struct line_table *table, struct line_context *context,
+		   const struct announcement *code, const struct jit_name *name);
 void lines_from_frames(struct line_table *table, struct line_context *context,
 		       const struct announcement *code);
 void lines_from_pdb(struct line_table *table, struct line_context *context,
 		    const struct managed_method *method);
+
+void v8_index_free(struct v8_index *index);

@@ -16,7 +16,7 @@ struct open_pdb {
 };
 
 struct il_entry {
-	uint64_t key; /* the native offset, then whether it is mapped, then the order in the map */
+	uint64_t key; /* the native offset, then whether it is mapped */
 	int32_t il_offset;
 };
 
@@ -163,11 +163,10 @@ void lines_from_pdb(struct line_table *table, struct line_context *context,
 		pdb_sequence_points(&pdb->tables, method->token, &points);
 	while (points.count && cursor_left(&il)) {
 		int32_t il_offset = cursor_u32(&il);
-		uint64_t key = (uint64_t)cursor_u32(&native) << 32 | entries.count;
+		uint64_t key = (uint64_t)cursor_u32(&native) << 32;
 
 		array_push(&entries,
-			   (struct il_entry){ key | (uint64_t)(il_offset != IL_UNMAPPED) << 31,
-					      il_offset });
+			   (struct il_entry){ key | (il_offset != IL_UNMAPPED), il_offset });
 	}
 	array_sort_by_first(&entries);
 	for_each(entry, &entries) {

@@ -77,9 +77,10 @@ static const char *space_before_script(const char *text)
 	return strrchr(text, ' ');
 }
 
-const char *script_path(struct pool *strings, const char *script)
+/* A module is known by a URL. */
+static const char *script_path(struct pool *strings, const char *script)
 {
-	if (!script || !*script)
+	if (!script)
 		return NULL;
 
 	char *path =
@@ -117,8 +118,8 @@ static bool parse_v8(struct pool *strings, const char *text, struct jit_name *na
 		name->function = keep_between(strings, text, end);
 		return name->function;
 	}
-	name->script = keep_between(strings, space + 1, line);
-	name->file = script_path(strings, name->script);
+	name->file = script_path(strings, keep_between(strings, space + 1, line));
+	name->column = line < column ? strtoul(column + 1, NULL, 10) : 0;
 	name->line = strtoul(line + 1, NULL, 10);
 	if (space > text) {
 		name->function = keep_between(strings, text, space);

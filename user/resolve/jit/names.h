@@ -13,9 +13,8 @@ struct jit_name {
 	const char *function; /* the same for all its tiers */
 	const char *tier;
 	const char *assembly;
-	const char *script; /* as V8 spells `file` */
 	const char *file;
-	uint32_t line; /* of its declaration */
+	uint32_t line, column; /* of its declaration */
 };
 
 /* The strings are kept in `strings`. A name in no known dialect is left as it is. */
@@ -27,9 +26,6 @@ struct jit_name jit_name_parse(struct pool *strings, const char *announced);
  * frees it.
  */
 char *managed_name(const char *type, const char *method, const char *signature);
-
-/* The path of a V8 script, which may be given as a file: URL; NULL for NULL or "". */
-const char *script_path(struct pool *strings, const char *script);
 
 /* The pool's copy of some text; NULL if it is empty. */
 const char *keep_text(struct pool *strings, const char *text, size_t size);
