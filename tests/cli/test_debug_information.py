@@ -1,10 +1,12 @@
 """Lines and inlined frames, from every form and place that debug information takes."""
+import ctypes
 import functools
 import http.server
 import os
 import random
 import re
 import shutil
+import struct
 import threading
 from pathlib import Path
 
@@ -91,6 +93,22 @@ def test_debuginfod_only_when_set_up(server):
     sepctl("resolve", recording, env=environment)
     assert hottest(recording) == INLINED_TRUTH
 
+    header = Path("inlined.h").resolve()
+    move(header, f"served/buildid/{build_id(program)}/source{header}")
+    environment["XDG_CACHE_HOME"] = str(Path("empty").resolve())
+    assert "SPIN(" in sepctl("annotate", recording, "--function", "outer", env=environment).stdout
+
+
+def test_debug_file_is_read_once_for_many_processes():
+    program = spinner("app", "spin", seconds=0.0005)
+    debug = split_debug(program, "app.debug", link=True)
+    libc, opened, closed = ctypes.CDLL(None), 0x20, 0x10
+    with open(libc.inotify_init1(os.O_NONBLOCK), "rb") as events:
+        libc.inotify_add_watch(events.fileno(), bytes(debug), opened | closed)
+        recording = profile("sh", "-c", "for i in $(seq 200); do ./app; done")
+        assert [event[1] for event in struct.iter_unpack("4I", events.read())] == [opened, closed]
+    assert share(report(recording), function="spin") > 10
+
 
 @pytest.mark.parametrize("flags, options", [("-gdwarf-4", []), ("-gdwarf-5", ["--relative"]),
                                             ("-gdwarf-5", ["--dwarf-5"])])
@@ -165,6 +183,24 @@ def test_cxx_names(compiler):
     assert found["function"] == found["stack"][0] == "shapes::Box<long>::fill"
     assert found["stack"][1].endswith("::operator()")
     assert found["inlined"] == "shapes::(anonymous namespace)::Hidden::turn"
+
+
+@pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
+def test_rust_names():
+    Path("app.rs").write_text("""
+        struct Mixer(u64);
+        impl Mixer {
+            #[inline(always)] fn step(&mut self) { self.0 = 1 + self.0 / (self.0 % 5 + 1) * 7; }
+        }
+        #[inline(never)] fn churn(mut mixer: Mixer) -> u64 {
+            for _ in 0..15_000_000 { mixer.step(); }
+            mixer.0
+        }
+        fn main() { println!("{}", churn(Mixer(std::env::args().count() as u64))); }""")
+    run("rustc", "-O", "-g", "app.rs")
+    found = hottest(profile("./app"))
+    assert [re.sub("[<>]", "", name) for name in found["stack"]] == ["app::churn",
+                                                                     "app::Mixer::step"]
 
 
 def test_function_nested_in_another():

@@ -73,3 +73,17 @@ int file_open_regular(const char *path)
 	}
 	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }
+
+struct rlimit file_limit_raise(void)
+{
+	struct rlimit before = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &before);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ before.rlim_max, before.rlim_max });
+	return before;
+}
+
+void file_limit_restore(const struct rlimit *before)
+{
+	setrlimit(RLIMIT_NOFILE, before);
+}

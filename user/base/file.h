@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/resource.h>
 
 /* AUTO_CLOSE int fd = open(...); closes at the end of the scope. */
 #define AUTO_CLOSE __attribute__((cleanup(file_close)))
@@ -28,3 +29,10 @@ bool file_read_at(int fd, void *bytes, size_t size, uint64_t offset);
  * regular file. Opening a FIFO would hang, and opening a device can set it going.
  */
 int file_open_regular(const char *path);
+
+/* Lifts the limit on open files until the end of the scope: a recording may name thousands. */
+#define MANY_FILES                                                                  \
+	__attribute__((cleanup(file_limit_restore), unused)) struct rlimit limit_ = \
+		file_limit_raise()
+struct rlimit file_limit_raise(void);
+void file_limit_restore(const struct rlimit *before);

@@ -101,7 +101,8 @@ struct elf_file *debug_file_find(struct elf_file *file, const char *path, const 
 	for (unsigned i = 0; !found && i < candidates->len; i++)
 		found = try_debug_file(&wanted, candidates->pdata[i]);
 
-	g_autofree char *fetched = found ? NULL : debuginfod_fetch(DEBUGINFOD_DEBUG_FILE, build_id);
+	g_autofree char *fetched =
+		found ? NULL : debuginfod_fetch(DEBUGINFOD_DEBUG_FILE, build_id, NULL);
 
 	if (fetched)
 		found = try_debug_file(&wanted, fetched);
@@ -168,7 +169,7 @@ struct elf_file *debug_file_find_shared(struct elf_file *debug, const struct sea
 	for (unsigned i = 0; !found && i < candidates->len; i++)
 		found = try_shared_file(candidates->pdata[i], id);
 
-	g_autofree char *fetched = found ? NULL : debuginfod_fetch(DEBUGINFOD_DEBUG_FILE, id);
+	g_autofree char *fetched = found ? NULL : debuginfod_fetch(DEBUGINFOD_DEBUG_FILE, id, NULL);
 
 	return found ?: try_shared_file(fetched, id);
 }

@@ -24,6 +24,7 @@ struct debug_unit {
 	struct split_unit split;
 	bool is_split, searched_everywhere;
 	uint64_t lowest_code;
+	const void *last_met; /* by the present walk */
 	ARRAY(struct unit_function) functions;
 	struct ranges code; /* the values are positions in `functions` */
 };
@@ -53,6 +54,15 @@ static bool add_ranges(const struct debug_unit *unit, Dwarf_Die *die, struct ran
 	return kept > before;
 }
 
+/* Damaged links to siblings could lead a walk over the same entries without end. */
+static bool is_new(const void **last_met, const Dwarf_Die *die)
+{
+	if (die->addr <= *last_met)
+		return false;
+	*last_met = die->addr;
+	return true;
+}
+
 static void add_function(struct debug_unit *unit, Dwarf_Die *die)
 {
 	if ((dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges)) &&
@@ -73,6 +83,8 @@ static void list_functions(struct debug_unit *unit, Dwarf_Die *parent, bool nest
 	for_each_child(&child, parent) {
 		int tag = dwarf_tag(&child);
 
+		if (!is_new(&unit->last_met, &child))
+			return;
 		if (tag == DW_TAG_subprogram && nested == unit->searched_everywhere)
 			add_function(unit, &child);
 		if (tag == DW_TAG_namespace || tag == DW_TAG_module)
@@ -84,6 +96,7 @@ static void list_functions(struct debug_unit *unit, Dwarf_Die *parent, bool nest
 
 static void search(struct debug_unit *unit)
 {
+	unit->last_met = unit->die.addr;
 	list_functions(unit, &unit->die, false, 0);
 	ranges_sort(&unit->code);
 }
@@ -116,6 +129,7 @@ void debug_unit_close(struct debug_unit *unit)
 struct tree_reader {
 	const struct debug_unit *unit;
 	struct unit_function *function;
+	const void *last_met;
 	struct ranges code; /* callers come before what they call */
 	ARRAY(uint32_t) callers;
 };
@@ -131,6 +145,8 @@ static void list_inlinings(struct tree_reader *reader, Dwarf_Die *parent, uint32
 		uint32_t number = reader->function->inlinings.count;
 		int tag = dwarf_tag(&child);
 
+		if (!is_new(&reader->last_met, &child))
+			return;
 		if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
 		    tag == DW_TAG_catch_block)
 			list_inlinings(reader, &child, caller, depth + 1);
@@ -172,7 +188,7 @@ static void flatten(struct unit_function *function, const struct ranges *code)
 
 static void read_function(const struct debug_unit *unit, struct unit_function *function)
 {
-	struct tree_reader reader = { unit, function };
+	struct tree_reader reader = { unit, function, function->die.addr };
 
 	array_push(&function->inlinings, (struct inlining){ function->die });
 	array_push(&reader.callers, 0);

@@ -18,7 +18,7 @@ static int show_progress(debuginfod_client *client, long done, long total)
 	return 0;
 }
 
-char *debuginfod_fetch(enum debuginfod_kind kind, const char *build_id)
+char *debuginfod_fetch(enum debuginfod_kind kind, const char *build_id, const char *source)
 {
 	const char *servers = getenv(DEBUGINFOD_URLS_ENV_VAR);
 	void *library =
@@ -30,11 +30,15 @@ char *debuginfod_fetch(enum debuginfod_kind kind, const char *build_id)
 		return NULL;
 	FUNCTION(library, debuginfod_set_progressfn)(client, show_progress);
 
-	__auto_type find = kind == DEBUGINFOD_EXECUTABLE
-				   ? FUNCTION(library, debuginfod_find_executable)
-				   : FUNCTION(library, debuginfod_find_debuginfo);
-	AUTO_CLOSE int fd = find(client, (const unsigned char *)build_id, 0, &path);
+	const unsigned char *id = (const unsigned char *)build_id;
+	AUTO_CLOSE int fd = -1;
 
+	if (kind == DEBUGINFOD_DEBUG_FILE)
+		fd = FUNCTION(library, debuginfod_find_debuginfo)(client, id, 0, &path);
+	else if (kind == DEBUGINFOD_EXECUTABLE)
+		fd = FUNCTION(library, debuginfod_find_executable)(client, id, 0, &path);
+	else
+		fd = FUNCTION(library, debuginfod_find_source)(client, id, 0, source, &path);
 	FUNCTION(library, debuginfod_end)(client);
 	return fd >= 0 ? path : NULL;
 }

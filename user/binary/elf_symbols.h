@@ -10,6 +10,12 @@ struct elf_symbols;
 struct elf_symbols *elf_symbols_read(struct elf_file *file, struct elf_file *debug);
 void elf_symbols_free(struct elf_symbols *symbols);
 
+/*
+ * Where a function is nothing but a jump to code with no name, gives that code its name. This suits
+ * the vdso, whose entry points each have a function of their own behind them.
+ */
+void elf_symbols_follow_jumps(struct elf_symbols *symbols);
+
 /* The function or stub at an address. Its name is NULL where only .eh_frame knows of it. */
 bool elf_symbols_function_at(struct elf_symbols *symbols, uint64_t address,
 			     struct symbol *function);

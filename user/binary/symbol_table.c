@@ -81,6 +81,7 @@ void symbol_table_sort(struct symbol_table *table)
 	struct symbol *kept = NULL;
 
 	array_sort_by_first(&table->symbols);
+	array_free(&table->cold_parts);
 	tie_cold_parts(table);
 	for_each(symbol, &table->symbols) {
 		if (!kept || kept->address != symbol->address) {

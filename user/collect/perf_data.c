@@ -338,6 +338,7 @@ static void import_free(struct perf_import *import)
 struct recording *perf_data_import(const char *path, bool timed, perf_data_namer *name,
 				   void *context, GError **error)
 {
+	MANY_FILES;
 	AUTO_CLOSE int fd = open_seekable(path);
 	g_autoptr(GMappedFile) file = fd < 0 ? NULL : g_mapped_file_new_from_fd(fd, FALSE, NULL);
 	g_autoptr(recording_t) recording = recording_new();

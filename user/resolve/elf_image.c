@@ -205,6 +205,8 @@ struct image *elf_image_open(const struct image_source *source, const struct mod
 	if (lines)
 		begin_on_dwarf(self, refused);
 	self->symbols = elf_symbols_read(headers, debug);
+	if (module->kind == MODULE_VDSO && !debug)
+		elf_symbols_follow_jumps(self->symbols);
 	self->image.is_32_bit = gelf_getehdr(headers->elf, &header) && header.e_machine == EM_386;
 	/* A copy, or a debug file split off later, is newer than the build. */
 	self->image.built = MIN(module->modified ?: UINT64_MAX, headers->stamp.modified);

@@ -97,7 +97,8 @@ static struct elf_file *find_elsewhere(const struct image_source *source,
 	for (unsigned i = 0; !file && i < candidates->len; i++)
 		file = if_same(source, module, elf_file_open(candidates->pdata[i], NULL), &ignored);
 
-	g_autofree char *fetched = file ? NULL : debuginfod_fetch(DEBUGINFOD_EXECUTABLE, build_id);
+	g_autofree char *fetched =
+		file ? NULL : debuginfod_fetch(DEBUGINFOD_EXECUTABLE, build_id, NULL);
 
 	return fetched ? if_same(source, module, elf_file_open(fetched, NULL), &ignored) : file;
 }

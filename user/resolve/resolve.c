@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/file.h"
 #include "base/parallel.h"
 #include "base/progress.h"
 #include "base/sort.h"
@@ -143,7 +144,7 @@ static void name_with(struct resolver *resolver, struct job *job, struct image *
 			       options->parts & RESOLVE_KEEP_SOURCES);
 	else
 		naming.own->names.source_files.count = 1;
-	resolver->lacks[job->module] = image ? image->lacks : 0;
+	resolver->lacks[job->module] = image ? image->lacks : lack_bit(LACK_DWARF);
 	resolver->readable[job->module] = naming.own->names.code.count > 1;
 	job->result = naming.own;
 	naming_end(&naming);
@@ -207,7 +208,7 @@ static void merge_module(struct resolver *resolver, const struct job *job)
 	}
 	merge_end(&merge);
 	if (kept)
-		resolver->lacks[job->module] = lack_bit(LACK_DWARF);
+		resolver->lacks[job->module] &= lack_bit(LACK_DWARF) | lack_bit(LACK_KERNEL_DWARF);
 }
 
 static void name_everything(struct resolver *resolver)
@@ -254,6 +255,7 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 		return false;
 	}
 
+	MANY_FILES;
 	uint32_t modules = recording->modules.count, recorded = recording->locations.count;
 	__attribute__((cleanup(resolver_free))) struct resolver resolver = {
 		.recording = recording,

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/rights.h"
+#include "binary/debuginfod.h"
 #include "binary/elf_file.h"
 #include "store/facts.h"
 
@@ -136,13 +137,22 @@ const char *source_hash(const struct recording *recording, uint32_t module, uint
 	return "";
 }
 
+/* A server keeps sources by build id, so the time of its copy does not matter. */
+static GBytes *download(const char *build_id, const char *path, const char *hash)
+{
+	g_autofree char *copy = debuginfod_fetch(DEBUGINFOD_SOURCE, build_id, path);
+
+	return copy ? read_if_profiled(copy, &(struct source_search){ hash, UINT64_MAX }) : NULL;
+}
+
 GBytes *source_fetch(const struct recording *recording, uint32_t module, uint32_t path_string,
 		     const struct search_paths *search, GError **error)
 {
 	const char *path = recording_text(recording, path_string);
+	const struct module *owner = &recording->modules.items[module];
 	/* JIT code has no file, and was built while it ran. */
 	uint64_t built =
-		recording->modules.items[module].modified ?: fact_number(recording, "wall_clock");
+		owner->kind == MODULE_JIT ? fact_number(recording, "wall_clock") : owner->modified;
 	struct source_search wanted = { source_hash(recording, module, path_string), built };
 	g_autofree char *cached = is_hex_id(wanted.hash) ? cache_path(wanted.hash) : NULL;
 	GBytes *text = cached ? read_if_profiled(cached, &wanted) : NULL;
@@ -152,6 +162,8 @@ GBytes *source_fetch(const struct recording *recording, uint32_t module, uint32_
 	if (!text)
 		text = *wanted.hash ? find_source(path, search, &wanted)
 				    : find_moved(path, search, &wanted);
+	if (!text)
+		text = download(recording_text(recording, owner->build_id), path, wanted.hash);
 	if (text)
 		return text;
 	if (wanted.other_version || (*path == '/' && !access(path, R_OK)))
