@@ -88,7 +88,11 @@ struct block *block_decode(const void *tb)
 		offset += instruction->size;
 		for (int signal = 0; signal < CODE_SIGNALS; signal++)
 			block->signals[signal] += instruction->signals[signal];
+		block->repeats = instruction->repeats;
 		block->length++;
 	}
+	block->ordinary = !block->kernel;
+	block->weight =
+		(int)(block->signals[CYCLES] + block->signals[LOADS] + block->signals[STORES]);
 	return block;
 }

@@ -60,6 +60,9 @@ struct instruction {
 /* Blocks are shared between virtual addresses, so they hold offsets. */
 struct block {
 	bool kernel;
+	bool ordinary; /* known not to be where an interrupt enters */
+	bool repeats; /* it ends with a string instruction */
+	int weight; /* no less than any of the signals */
 	uint32_t signals[CODE_SIGNALS];
 	unsigned int length;
 	struct instruction code[];

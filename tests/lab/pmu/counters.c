@@ -104,6 +104,16 @@ bool counters_may_overflow(const struct pmu *pmu, const struct block *block)
 	return false;
 }
 
+int counters_headroom(const struct pmu *pmu, int limit)
+{
+	uint64_t headroom = limit;
+
+	/* Halved, for the sake of a broken model that counts double. */
+	for (const struct counter *c = pmu->live; c < pmu->live + pmu->live_count; c++)
+		headroom = MIN(headroom, (COUNTER_MASK - pmu->r.count[c->number]) / 2);
+	return (int)headroom;
+}
+
 void counters_advance(struct pmu *pmu, const struct retired *last)
 {
 	uint64_t precise = 0;

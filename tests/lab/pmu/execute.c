@@ -10,7 +10,7 @@
 
 /* Linux keeps its interrupt table here whatever else it randomises. */
 #define IDT_ADDRESS 0xfffffe0000000000ULL
-enum { VECTORS = 256, VECTOR_NMI = 2, HANDLER_SLOTS = 4096 };
+enum { VECTORS = 256, VECTOR_NMI = 2, HANDLER_SLOTS = 4096, MAX_BATCH = 10000 };
 
 static uint64_t handlers[HANDLER_SLOTS];
 static uint64_t nmi_handler;
@@ -42,19 +42,21 @@ static void find_handlers(const struct vcpu *vcpu)
 	g_mutex_unlock(&lock);
 }
 
-static struct resume find_resume(const struct vcpu *vcpu, const struct block *block)
+static struct resume find_resume(const struct vcpu *vcpu, struct block *block)
 {
 	struct resume resume = { vcpu->registers->ip, vcpu->registers->general[RSP] };
 	struct {
 		uint64_t ip, cs, flags, sp;
 	} frame;
 
-	if (!block->kernel)
+	if (block->ordinary)
 		return resume;
 	if (!nmi_handler)
 		find_handlers(vcpu);
-	if (!*handler_slot(resume.ip))
+	if (!*handler_slot(resume.ip)) {
+		block->ordinary = nmi_handler;
 		return resume;
+	}
 	/* The processor aligns the stack, then pushes five words, and a sixth for a fault. */
 	bool faulted = resume.sp % 16 == 0;
 
@@ -100,21 +102,40 @@ static void follow_branch(struct pmu *pmu, struct retired *last)
 		lbr_record(pmu, kind, last->ip, last->next.ip, last->mispredicted);
 }
 
+static void count(struct pmu *pmu, const struct retired *last, int signals)
+{
+	uint64_t *totals = pmu->log.statistics.totals[last->kernel];
+
+	for (int signal = 0; signal < signals; signal++)
+		totals[signal] += pmu->signals[signal];
+	interrupt_advance(pmu, (int)pmu->signals[INSTRUCTIONS]);
+	if (settings.fault == FAULT_NO_COUNT)
+		return;
+	counters_advance(pmu, last);
+	if (pmu->ibs_on)
+		ibs_advance(pmu, last);
+}
+
+/* QEMU runs a string instruction once for each round. */
+static bool goes_round(const struct pmu *pmu, uint64_t next_ip)
+{
+	const struct block *block = pmu->running;
+
+	return block->repeats && next_ip == pmu->running_ip + block->code[block->length - 1].offset;
+}
+
 static void retire(struct pmu *pmu, unsigned int length, const struct resume *next)
 {
 	const struct block *block = pmu->running;
 	const struct instruction *instruction = &block->code[length - 1];
 	struct retired last = { instruction, pmu->running_ip + instruction->offset, *next,
 				block->kernel };
-	uint64_t *totals = pmu->log.statistics.totals[block->kernel];
-	int known = CODE_SIGNALS;
+	bool detailed = settings.detail || pmu->lbr_on;
 
 	collect_code_signals(pmu, length);
-	/* QEMU runs a string instruction once for each round. */
-	if (instruction->repeats && next->ip == last.ip)
-		pmu->signals[INSTRUCTIONS]--;
-	if (settings.detail || pmu->lbr_on) {
-		known = SIGNALS;
+	if (length == block->length)
+		pmu->signals[INSTRUCTIONS] -= goes_round(pmu, next->ip);
+	if (detailed) {
 		if (length == 1) {
 			last.load = pmu->load;
 			last.store = pmu->store;
@@ -122,18 +143,24 @@ static void retire(struct pmu *pmu, unsigned int length, const struct resume *ne
 		follow_branch(pmu, &last);
 		topdown_advance(pmu, &last);
 	}
-	for (int signal = 0; signal < known; signal++)
-		totals[signal] += pmu->signals[signal];
-	interrupt_advance(pmu, (int)pmu->signals[INSTRUCTIONS]);
-	if (settings.fault == FAULT_NO_COUNT)
-		return;
-	counters_advance(pmu, &last);
-	if (pmu->ibs_on)
-		ibs_advance(pmu, &last);
+	count(pmu, &last, detailed ? SIGNALS : CODE_SIGNALS);
+}
+
+static void end_batch(struct pmu *pmu)
+{
+	pmu->headroom = 0;
+	for (int ring = 0; ring < 2; ring++) {
+		if (!pmu->batch[ring][CYCLES])
+			continue;
+		memcpy(pmu->signals, pmu->batch[ring], sizeof(*pmu->batch));
+		memset(pmu->batch[ring], 0, sizeof(*pmu->batch));
+		count(pmu, &(struct retired){ .kernel = ring }, CODE_SIGNALS);
+	}
 }
 
 void execute_settle(struct pmu *pmu, unsigned int length)
 {
+	end_batch(pmu);
 	if (!pmu->running)
 		return;
 	const struct instruction *last = &pmu->running->code[length - 1];
@@ -144,7 +171,7 @@ void execute_settle(struct pmu *pmu, unsigned int length)
 	pmu->running = NULL;
 }
 
-static void arrive(struct pmu *pmu, const struct block *block, uint64_t ip)
+static void arrive(struct pmu *pmu, struct block *block, uint64_t ip)
 {
 	struct resume next = find_resume(&pmu->vcpu, block);
 
@@ -187,12 +214,16 @@ static void begin(struct pmu *pmu, const struct block *block, uint64_t ip)
 	memset(pmu->signals + CODE_SIGNALS, 0, (SIGNALS - CODE_SIGNALS) * sizeof(*pmu->signals));
 	pmu->stall_cycles = 0;
 	pmu->load.valid = pmu->store.valid = false;
+	if (!(settings.detail || pmu->ibs_on || pmu->lbr_on || pmu->steps_left ||
+	      interrupt_busy(pmu)))
+		pmu->headroom = counters_headroom(pmu, MAX_BATCH) - block->weight;
 }
 
-static __attribute__((noinline)) void execute_counted(struct pmu *pmu, const struct block *block)
+static __attribute__((noinline)) void execute_counted(struct pmu *pmu, struct block *block)
 {
 	uint64_t ip = pmu->vcpu.registers->ip;
 
+	end_batch(pmu);
 	if (ip != pmu->restarted_ip)
 		arrive(pmu, block, ip);
 	pmu->restarted_ip = 0;
@@ -211,15 +242,34 @@ static __attribute__((noinline)) void execute_counted(struct pmu *pmu, const str
 		pmu->active = false;
 }
 
-void execute_block(unsigned int cpu, void *block)
+/* Nearly all blocks take one of the two short ways. */
+void execute_block(unsigned int cpu, void *data)
 {
-	if (pmus[cpu].active)
-		execute_counted(&pmus[cpu], block);
+	struct pmu *pmu = &pmus[cpu];
+	struct block *block = data;
+
+	if (!pmu->active)
+		return;
+	if (pmu->headroom <= block->weight || !block->ordinary) {
+		execute_counted(pmu, block);
+		return;
+	}
+	uint32_t *batch = pmu->batch[pmu->running->kernel];
+	uint64_t ip = pmu->vcpu.registers->ip;
+
+	for (int signal = 0; signal < CODE_SIGNALS; signal++)
+		batch[signal] += pmu->running->signals[signal];
+	batch[INSTRUCTIONS] -= goes_round(pmu, ip);
+	pmu->headroom -= block->weight;
+	pmu->running = block;
+	pmu->running_ip = ip;
 }
 
 void execute_reset(struct pmu *pmu)
 {
 	pmu->running = NULL;
+	pmu->headroom = 0;
+	memset(pmu->batch, 0, sizeof(pmu->batch));
 	pmu->nmi = (struct interrupts){ 0 };
 	step(pmu, 0);
 	counters_update(pmu);

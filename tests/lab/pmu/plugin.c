@@ -9,6 +9,7 @@
 /* The byte after 0x0F. */
 enum opcode { OP_WRMSR = 0x30, OP_RDMSR = 0x32, OP_RDPMC = 0x33, OP_CPUID = 0xa2 };
 enum { OPCODE_SIZE = 2, CR4_USER_RDPMC = 8 };
+enum { PAUSES_PER_SLEEP = 16, SLEEP_MICROSECONDS = 100 };
 
 struct site {
 	enum opcode opcode;
@@ -89,8 +90,31 @@ static bool is_site(const void *insn)
 		code[1] == OP_CPUID);
 }
 
+/* A spinning CPU waits for another, which a busy host may not be running: make room for it. */
+static void on_pause(unsigned int cpu, void *unused)
+{
+	static __thread unsigned int pauses;
+
+	if (++pauses % PAUSES_PER_SLEEP == 0)
+		g_usleep(SLEEP_MICROSECONDS);
+}
+
+static void watch_for_pause(void *tb)
+{
+	for (size_t i = 0; i < qemu_plugin_tb_n_insns(tb); i++) {
+		void *insn = qemu_plugin_tb_get_insn(tb, i);
+
+		if (qemu_plugin_insn_size(insn) == 2 &&
+		    !memcmp(qemu_plugin_insn_data(insn), "\xf3\x90", 2))
+			qemu_plugin_register_vcpu_insn_exec_cb(insn, on_pause, 0, NULL);
+	}
+}
+
 static void on_translate(uint64_t id, void *tb)
 {
+	watch_for_pause(tb);
+	if (model->vendor == VENDOR_NONE)
+		return;
 	struct block *block = block_decode(tb);
 
 	qemu_plugin_register_vcpu_tb_exec_cb(tb, execute_block, 0, block);
@@ -154,10 +178,10 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 	if (!model)
 		return -1;
 	control_start((int)strtol(argv[1] + strlen("control="), NULL, 10));
+	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate);
 	if (model->vendor == VENDOR_NONE)
 		return 0;
 	interrupt_install();
 	machine_on_reset(on_reset);
-	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate);
 	return 0;
 }

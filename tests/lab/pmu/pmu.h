@@ -130,6 +130,10 @@ struct pmu {
 	unsigned int fraction[SOURCES];
 	bool ibs_on, lbr_on;
 
+	/* While there is headroom, blocks are only added to the batch of their ring. */
+	int headroom;
+	uint32_t batch[2][CODE_SIGNALS];
+
 	const struct block *running;
 	uint64_t running_ip, restarted_ip;
 	unsigned int steps_left;
@@ -156,6 +160,8 @@ void execute_reset(struct pmu *pmu);
 /* counters.c */
 void counters_update(struct pmu *pmu);
 bool counters_may_overflow(const struct pmu *pmu, const struct block *block);
+/* How far the signals of the code can rise with no counter overflowing, up to `limit`. */
+int counters_headroom(const struct pmu *pmu, int limit);
 void counters_advance(struct pmu *pmu, const struct retired *last);
 void counters_set_detail(bool on);
 /* The most that a block can add to a signal before its last instruction has finished. */
