@@ -29,6 +29,7 @@ struct sep_counter {
 	u64 min_period;
 	u64 max_period;
 	u64 period_step;
+	bool dense; /* the event happens every few cycles, whatever the program does */
 
 	struct sep_placement placement;
 	u64 left; /* until the next overflow, while the hardware does not hold it */

@@ -15,6 +15,7 @@
 /* Starting short costs a few early samples; starting long could miss a whole program. */
 #define FIRST_MEAN 10000
 #define LEAST_MEAN 16
+#define LEAST_DENSE_MEAN 4000
 #define MOST_RAISE 16
 #define MOST_CUT 4
 /* Busy time is counted in ticks, and fewer than this say too little. */
@@ -126,8 +127,8 @@ static void adapt(struct sep_counter *counter, u64 now, u64 interval)
 		mean = (mean + estimate) / 2;
 		counter->hold = min(counter->hold * 2, FULL_HOLD);
 	}
-	counter->mean =
-		clamp(max_t(u64, mean, LEAST_MEAN), counter->min_period, counter->max_period);
+	mean = max_t(u64, mean, counter->dense ? LEAST_DENSE_MEAN : LEAST_MEAN);
+	counter->mean = clamp(mean, counter->min_period, counter->max_period);
 	counter->adapted = (struct sep_mark){ now, counter->count, busy_ns() };
 	counter->surplus = 0;
 	counter->repay = false;

@@ -17,6 +17,9 @@
 /* With a period this short they may be all that runs, so the estimate errs on the safe side. */
 #define SHORT_PERIOD 2000
 #define SHORT_CHARGE_FACTOR 10
+/* So few cycles or instructions are less than any interrupt takes, whatever the clock says. */
+#define HOPELESS_PERIOD 1000
+#define HOPELESS_CHARGE_NS (2 * NSEC_PER_MSEC)
 /* The last resort, should the charges be too low: our timer is this much overdue. */
 #define STARVED_NS NSEC_PER_SEC
 
@@ -62,15 +65,19 @@ void sep_throttle_end(struct sep_cpu *cpu, u64 now)
 	throttle->reviewed_at = now;
 }
 
-static u64 charge_factor(const struct sep_cpu *cpu)
+static u64 charge_per_interrupt(const struct sep_cpu *cpu)
 {
-	u64 sampling = cpu->interrupting | cpu->precise;
+	u64 sampling = cpu->interrupting | cpu->precise, factor = CHARGE_FACTOR;
+	u64 least = LEAST_CHARGE_NS;
 	const struct sep_counter *counter;
 
-	sep_for_each_in(counter, cpu, sampling)
-		if (counter->period < SHORT_PERIOD)
-			return SHORT_CHARGE_FACTOR;
-	return CHARGE_FACTOR;
+	sep_for_each_in(counter, cpu, sampling) {
+		if (counter->mean < SHORT_PERIOD)
+			factor = SHORT_CHARGE_FACTOR;
+		if (counter->mean < HOPELESS_PERIOD && counter->dense)
+			least = HOPELESS_CHARGE_NS;
+	}
+	return max(cpu->throttle.cost * factor, least);
 }
 
 void sep_throttle_review(struct sep_cpu *cpu, u64 entered)
@@ -82,8 +89,7 @@ void sep_throttle_review(struct sep_cpu *cpu, u64 entered)
 	/* The lesser of two, since a hypervisor or firmware may have taken the CPU during one. */
 	throttle->cost = min(cost, throttle->last_cost);
 	throttle->last_cost = cost;
-	owed = throttle->debt +
-	       REVIEW_EVERY * max_t(u64, throttle->cost * charge_factor(cpu), LEAST_CHARGE_NS);
+	owed = throttle->debt + REVIEW_EVERY * charge_per_interrupt(cpu);
 	throttle->debt = owed - min(owed, now - throttle->reviewed_at);
 	throttle->reviewed_at = now;
 	throttle->until_review = REVIEW_EVERY - 1;

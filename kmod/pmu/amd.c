@@ -18,6 +18,9 @@
 
 #define COUNTER_MASK GENMASK_ULL(47, 0)
 #define EVENT_BITS (GENMASK_ULL(7, 0) | GENMASK_ULL(35, 32))
+#define EVENT_CYCLES 0x076
+#define EVENT_INSTRUCTIONS 0x0c0
+#define EVENT_BRANCHES 0x0c2
 /* Retired floating-point operations can grow by more in a cycle than one counter can add. */
 #define EVENT_FLOPS 0x003
 /* On the next counter, this lends it that counter's adder and sixteen more bits. */
@@ -98,6 +101,9 @@ static u64 amd_footprint(const struct sep_pmu *pmu, const struct sep_placement *
 
 static void amd_prepare(const struct sep_pmu *pmu, struct sep_counter *counter)
 {
+	u64 event = counter->placement.code & EVENT_BITS;
+
+	counter->dense = event == EVENT_CYCLES || event == EVENT_INSTRUCTIONS || event == EVENT_BRANCHES;
 	if (counter->placement.counter == SEP_COUNTER_IBS)
 		sep_ibs_prepare(pmu, counter);
 	else if (is_paired(pmu, &counter->placement))

@@ -62,6 +62,7 @@ void sep_ibs_prepare(const struct sep_pmu *pmu, struct sep_counter *counter)
 	counter->min_period = LEAST_PERIOD;
 	counter->max_period = BIT_ULL(pmu->ibs_caps & CAN_LONG_PERIOD ? 27 : 20) - PERIOD_STEP;
 	counter->period_step = PERIOD_STEP;
+	counter->dense = true;
 }
 
 /* perf reserves nothing for IBS, so all that we can do is look. */

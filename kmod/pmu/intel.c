@@ -60,11 +60,14 @@ static void prepare_fixed(const struct sep_pmu *pmu, struct sep_counter *counter
 static void intel_prepare(const struct sep_pmu *pmu, struct sep_counter *counter)
 {
 	bool adaptive = counter->placement.flags & SEP_EVENT_PRECISE && pmu->adaptive_pebs;
+	u8 event = counter->placement.code;
 
 	if (BIT_ULL(counter->placement.counter) & SEP_FIXED_COUNTERS)
 		prepare_fixed(pmu, counter, adaptive);
 	else if (adaptive)
 		counter->select |= INTEL_SELECT_ADAPTIVE;
+	counter->dense = !counter->select_msr || event == EVENT_CYCLES ||
+			 event == EVENT_INSTRUCTIONS || event == EVENT_BRANCHES;
 	sep_intel_limit_period(pmu, counter);
 }
 

@@ -16,6 +16,10 @@
 #define INTEL_STATUS_PEBS BIT_ULL(62)
 #define INTEL_SELECT_ADAPTIVE BIT_ULL(34)
 
+#define EVENT_CYCLES 0x3c
+#define EVENT_INSTRUCTIONS 0xc0
+#define EVENT_BRANCHES 0xc4
+
 void sep_intel_discover(struct sep_pmu *pmu);
 /* Applies the errata that make short periods unsafe for some events. */
 void sep_intel_limit_period(const struct sep_pmu *pmu, struct sep_counter *counter);

@@ -229,7 +229,7 @@ void sep_intel_limit_period(const struct sep_pmu *pmu, struct sep_counter *count
 {
 	const struct sep_placement *placement = &counter->placement;
 	enum generation generation = generation_of(&pmu->info);
-	bool instructions = (u8)placement->code == 0xc0;
+	bool instructions = (u8)placement->code == EVENT_INSTRUCTIONS;
 
 	if (generation == NEHALEM || generation == HASWELL)
 		counter->min_period = 32;

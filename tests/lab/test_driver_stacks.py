@@ -1,0 +1,62 @@
+"""Stacks as the driver collects them."""
+import pytest
+
+from driver_lab import record
+
+CHAIN = ["first", "second", "third", "spin"]
+
+
+def stacks_of(guest, method, shape, rounds=1_500_000, options="-e cycles:u:sa=100000"):
+    result = record(guest, f"--stacks {method} {options}", f"stacks {shape} {rounds}", by="stack")
+    found = [row["stack"] for row in result["rows"] if row["stack"][-1] == "spin"
+             for _ in range(row["samples"])]
+    assert len(found) > 30
+    return found
+
+
+@pytest.mark.parametrize("method", ["fp", "dwarf"])
+def test_deep_recursion_is_whole(boot, method):
+    for stack in stacks_of(boot(), method, "deep"):
+        assert stack[stack.index("main"):] == ["main", *["recurse"] * 1000, "spin"]
+
+
+def test_a_stack_past_the_limit_is_marked(boot):
+    options = "-e cycles:u:sa=100000 --buffer-size 128k"
+    for stack in stacks_of(boot(), "fp", "deep", options=options):
+        assert stack[0] == "[cut]" and "main" not in stack
+
+
+@pytest.mark.parametrize("shape, root", [("wide", "main"), ("thread", "in_thread")])
+def test_a_copy_has_no_64_kb_limit(boot, shape, root):
+    for stack in stacks_of(boot(), "dwarf", shape):
+        assert stack[-6:] == [root, "wide", *CHAIN] and stack[0] != "[cut]"
+
+
+def test_a_signal_stack_leads_back_to_main(boot):
+    for stack in stacks_of(boot(), "auto", "signal"):
+        assert stack[-5:] == ["in_handler", *CHAIN] and ("main" in stack or stack[0] == "[cut]")
+
+
+@pytest.mark.parametrize("model, kernel, method", [("intel-v5", "6.1", "fp"),
+                                                   ("amd-v2", "6.12", "auto")])
+def test_kernel_stacks_join_the_users(boot, model, kernel, method):
+    result = record(boot(model, kernel), f"--stacks {method} -e cycles:sa=100000",
+                    "stacks kernel 100000", by="stack")
+    inside = [row for row in result["rows"] if "__task_pid_nr_ns" in row["stack"]]
+    assert sum(row["samples"] for row in inside) > 5
+    for stack in (row["stack"] for row in inside):
+        assert stack.index("main") < stack.index("ask_kernel") < stack.index("do_syscall_64")
+
+
+@pytest.mark.parametrize("model", ["intel-v5", "intel-spr"])
+def test_branch_records_keep_each_tasks_calls_apart(boot, model):
+    both = "taskset -c 0 sh -c 'stacks chain 3000000 & stacks wide 3000000; wait'"
+    result = record(boot(model), "--stacks lbr -e cycles:u:sa=100000", both, by="pid,stack")
+    found = {(row["pid"], tuple(row["stack"][row["stack"].index("main"):]))
+             for row in result["rows"] if row["stack"][-1] == "spin"}
+    assert sorted(stack for _, stack in found) == [("main", *CHAIN), ("main", "wide", *CHAIN)]
+
+
+def test_precise_samples_have_stacks(boot):
+    for stack in stacks_of(boot(), "auto", "chain", options="-e cycles:u:p:sa=100000"):
+        assert stack[-5:] == ["main", *CHAIN]
