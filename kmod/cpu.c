@@ -240,6 +240,7 @@ struct sep_cpu *sep_cpu_create(struct sep_collection *collection, unsigned int n
 	cpu->pmu = per_cpu(sep_pmu, number);
 	if (collection->pid_namespace != &init_pid_ns)
 		cpu->pid_namespace = collection->pid_namespace;
+	cpu->shape = sep_shape_of(cpu);
 	hrtimer_setup(&cpu->timer, on_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_PINNED_HARD);
 	cpu->throttle_work = IRQ_WORK_INIT_HARD(on_throttle);
 	for (unsigned int i = 0; i < collection->placement_count; i++)

@@ -32,6 +32,9 @@ struct sep_nmi {
 
 DECLARE_PER_CPU(struct sep_nmi, sep_nmi);
 
+/* What a sample of user code consists of, where that is one of the usual things. */
+enum sep_shape { SEP_SHAPE_OTHER, SEP_SHAPE_FLAT, SEP_SHAPE_FRAMES };
+
 struct sep_throttle {
 	int until_review;
 	u64 reviewed_at;
@@ -47,6 +50,7 @@ struct sep_cpu {
 	struct sep_ring ring;
 	u64 taken;
 	u32 wanted;
+	enum sep_shape shape;
 	struct pid_namespace *pid_namespace; /* NULL for the initial one */
 	u64 interrupting; /* loaded counters that raise an interrupt when they overflow */
 	struct sep_throttle throttle;

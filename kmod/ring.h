@@ -33,12 +33,20 @@ int sep_ring_map(struct sep_ring *ring, struct vm_area_struct *vma);
 bool sep_ring_wants_reader(const struct sep_ring *ring);
 bool sep_ring_find_room(struct sep_ring *ring);
 
-/* Room for one record of up to largest_record bytes, or NULL. */
-static __always_inline void *sep_ring_reserve(struct sep_ring *ring)
+static __always_inline bool sep_ring_has_room(const struct sep_ring *ring)
 {
-	if (unlikely(ring->head >= ring->look_again) && !sep_ring_find_room(ring))
-		return NULL;
+	return ring->head < ring->look_again;
+}
+
+static __always_inline void *sep_ring_place(const struct sep_ring *ring)
+{
 	return ring->data + (ring->head & ring->mask);
+}
+
+/* Room for one record of up to largest_record bytes, or NULL. */
+static inline void *sep_ring_reserve(struct sep_ring *ring)
+{
+	return sep_ring_has_room(ring) || sep_ring_find_room(ring) ? sep_ring_place(ring) : NULL;
 }
 
 static __always_inline void sep_ring_commit(struct sep_ring *ring, u32 size)

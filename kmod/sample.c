@@ -4,7 +4,6 @@
 
 #include "pmu/lbr.h"
 #include "sample.h"
-#include "stack.h"
 
 #define LIST_BYTES(items, size) (sizeof(u64) + (u64)(items) * (size))
 
@@ -18,10 +17,24 @@ u64 sep_largest_sample(const struct sep_config *config)
 	if (config->wanted & SEP_WANT_KERNEL_FRAMES)
 		bytes += LIST_BYTES(config->max_frames, sizeof(u64));
 	if (config->wanted & SEP_WANT_USER_FRAMES)
-		bytes += LIST_BYTES(config->max_frames, sizeof(u64));
+		bytes += LIST_BYTES(config->max_frames, sizeof(u64)) +
+			 LIST_BYTES(SEP_STACK_HEAD_WORDS, sizeof(u64));
 	if (config->wanted & SEP_WANT_USER_STACK)
 		bytes += LIST_BYTES(config->max_stack_bytes, 1);
 	return bytes;
+}
+
+enum sep_shape sep_shape_of(const struct sep_cpu *cpu)
+{
+	u32 wanted = cpu->wanted & ~SEP_WANT_KERNEL_FRAMES;
+
+	if (cpu->pid_namespace)
+		return SEP_SHAPE_OTHER;
+	if (wanted == SEP_WANT_REGISTERS)
+		return SEP_SHAPE_FLAT;
+	if (wanted == (SEP_WANT_REGISTERS | SEP_WANT_USER_FRAMES))
+		return SEP_SHAPE_FRAMES;
+	return SEP_SHAPE_OTHER;
 }
 
 void sep_sample_lost(struct sep_cpu *cpu)
@@ -30,72 +43,24 @@ void sep_sample_lost(struct sep_cpu *cpu)
 	WRITE_ONCE(cpu->ring.control->lost, ++cpu->lost);
 }
 
-static noinline void translate_ids(struct sep_sample *sample, struct pid_namespace *namespace)
-{
-	sample->pid = task_tgid_nr_ns(current, namespace);
-	sample->tid = task_pid_nr_ns(current, namespace);
-}
-
-static __always_inline struct sep_sample *begin(struct sep_cpu *cpu,
-						const struct sep_counter *counter, u64 time)
+static struct sep_sample *begin(struct sep_cpu *cpu, const struct sep_counter *counter, u64 time)
 {
 	struct sep_sample *sample = sep_ring_reserve(&cpu->ring);
 
-	if (unlikely(!sample)) {
+	if (!sample) {
 		sep_sample_lost(cpu);
 		return NULL;
 	}
-	sample->header.type = SEP_RECORD_SAMPLE;
-	sample->header.event = counter->placement.event;
-	sample->time = time;
-	sample->pid = current->tgid;
-	sample->tid = current->pid;
-	if (unlikely(cpu->pid_namespace))
-		translate_ids(sample, cpu->pid_namespace);
+	sep_sample_identify(sample, counter, time);
+	if (cpu->pid_namespace) {
+		sample->pid = task_tgid_nr_ns(current, cpu->pid_namespace);
+		sample->tid = task_pid_nr_ns(current, cpu->pid_namespace);
+	}
 	return sample;
 }
 
-static __always_inline void finish(struct sep_cpu *cpu, struct sep_sample *sample,
-				   struct sep_parts parts)
-{
-	u32 size = (u8 *)parts.end - (u8 *)sample;
-
-	sample->header.size = size;
-	sample->header.flags = parts.flags;
-	cpu->taken++;
-	sep_ring_commit(&cpu->ring, size);
-}
-
-static __always_inline struct sep_registers *add_registers(struct sep_parts *parts, u32 part,
-							   const struct pt_regs *regs)
-{
-	struct sep_registers *out = (struct sep_registers *)parts->end;
-
-	out->ax = regs->ax;
-	out->cx = regs->cx;
-	out->dx = regs->dx;
-	out->bx = regs->bx;
-	out->sp = regs->sp;
-	out->bp = regs->bp;
-	out->si = regs->si;
-	out->di = regs->di;
-	out->r8 = regs->r8;
-	out->r9 = regs->r9;
-	out->r10 = regs->r10;
-	out->r11 = regs->r11;
-	out->r12 = regs->r12;
-	out->r13 = regs->r13;
-	out->r14 = regs->r14;
-	out->r15 = regs->r15;
-	out->ip = regs->ip;
-	out->flags = regs->flags;
-	parts->end = (u64 *)(out + 1);
-	parts->flags |= part;
-	return out;
-}
-
 /* In the kernel's entry code the stack pointer is still the user's, and could point anywhere. */
-static __always_inline bool read_kernel_stack_top(const struct pt_regs *regs, u64 *word)
+static bool read_kernel_stack_top(const struct pt_regs *regs, u64 *word)
 {
 	if (regs->sp - (unsigned long)task_stack_page(current) > THREAD_SIZE - sizeof(*word))
 		return false;
@@ -121,9 +86,8 @@ static struct sep_parts add_branches(struct sep_parts parts, struct sep_cpu *cpu
 }
 
 /* @kernel and @user are where each mode was interrupted, or NULL if its stack is not wanted. */
-static __always_inline struct sep_parts add_stacks(struct sep_parts parts, struct sep_cpu *cpu,
-						   struct pt_regs *kernel,
-						   const struct pt_regs *user, bool own_mm)
+static struct sep_parts add_stacks(struct sep_parts parts, struct sep_cpu *cpu,
+				   struct pt_regs *kernel, const struct pt_regs *user)
 {
 	bool user_frames = user && cpu->wanted & SEP_WANT_USER_FRAMES;
 
@@ -135,18 +99,19 @@ static __always_inline struct sep_parts add_stacks(struct sep_parts parts, struc
 			parts = sep_add_kernel_frames(parts, kernel, cpu->config->max_frames);
 		chain->kernel_depth = parts.end - chain->addresses;
 		if (user_frames)
-			parts = sep_add_user_frames(parts, user, cpu->config->max_frames, own_mm);
+			parts = sep_add_user_frames(parts, user, cpu->config->max_frames);
 		chain->user_depth = parts.end - chain->addresses - chain->kernel_depth;
 	}
 	if (user && cpu->wanted & SEP_WANT_USER_STACK)
-		parts = sep_add_user_stack(parts, user, cpu->config->max_stack_bytes, own_mm);
+		parts = sep_add_user_stack(parts, user, cpu->config->max_stack_bytes);
+	else if (user_frames)
+		parts = sep_add_user_stack(parts, user, SEP_STACK_HEAD_WORDS * sizeof(u64));
 	return parts;
 }
 
 /* Branches and stacks, for any sample. @regs are those of the interrupt. */
-static noinline struct sep_parts add_context(struct sep_parts parts, struct sep_cpu *cpu,
-					     const struct sep_counter *counter,
-					     struct pt_regs *regs)
+static struct sep_parts add_context(struct sep_parts parts, struct sep_cpu *cpu,
+				    const struct sep_counter *counter, struct pt_regs *regs)
 {
 	bool in_kernel = parts.flags & SEP_SAMPLE_KERNEL;
 	struct pt_regs *kernel = NULL, *user = NULL;
@@ -162,7 +127,7 @@ static noinline struct sep_parts add_context(struct sep_parts parts, struct sep_
 	if (user && !user_64bit_mode(user))
 		parts.flags |= SEP_SAMPLE_32_BIT;
 	if (user && (in_kernel || !(parts.flags & SEP_SAMPLE_REGISTERS)))
-		add_registers(&parts, SEP_SAMPLE_USER_REGISTERS, user)->stack_top = 0;
+		sep_add_registers(&parts, SEP_SAMPLE_USER_REGISTERS, user)->stack_top = 0;
 	if (in_kernel && cpu->wanted & SEP_WANT_KERNEL_FRAMES) {
 		/* An exact sample's interrupt can come after the task has left the kernel. */
 		if (user_mode(regs))
@@ -170,12 +135,11 @@ static noinline struct sep_parts add_context(struct sep_parts parts, struct sep_
 		else
 			kernel = regs;
 	}
-	return add_stacks(parts, cpu, kernel, user, user_mode(regs));
+	return add_stacks(parts, cpu, kernel, user);
 }
 
-/* Any inexact sample. */
-static noinline void sample_anywhere(struct sep_cpu *cpu, const struct sep_counter *counter,
-				     struct pt_regs *regs, u64 now)
+void sep_sample_anywhere(struct sep_cpu *cpu, const struct sep_counter *counter,
+			 struct pt_regs *regs, u64 now)
 {
 	struct pt_regs *at = regs;
 	struct sep_sample *sample;
@@ -200,7 +164,7 @@ static noinline void sample_anywhere(struct sep_cpu *cpu, const struct sep_count
 	else if (!user_64bit_mode(at))
 		parts.flags = SEP_SAMPLE_32_BIT;
 	if (cpu->wanted & SEP_WANT_REGISTERS) {
-		u64 *top = &add_registers(&parts, SEP_SAMPLE_REGISTERS, at)->stack_top;
+		u64 *top = &sep_add_registers(&parts, SEP_SAMPLE_REGISTERS, at)->stack_top;
 
 		if (user_mode(at) ? !copy_from_user_nmi(top, (void __user *)at->sp, sizeof(*top))
 				  : read_kernel_stack_top(at, top))
@@ -208,32 +172,7 @@ static noinline void sample_anywhere(struct sep_cpu *cpu, const struct sep_count
 	}
 	if (cpu->wanted != SEP_WANT_REGISTERS)
 		parts = add_context(parts, cpu, counter, regs);
-	finish(cpu, sample, parts);
-}
-
-/* Most samples are of 64-bit user code and have the default parts, so those take a short cut. */
-void sep_sample_interrupt(struct sep_cpu *cpu, const struct sep_counter *counter,
-			  struct pt_regs *regs, u64 now)
-{
-	const u32 telling = SEP_WANT_REGISTERS | SEP_WANT_BRANCHES | SEP_WANT_CALL_STACK;
-	struct sep_sample *sample;
-	struct sep_parts parts;
-	u64 *top;
-
-	if (unlikely(regs->cs != __USER_CS || (cpu->wanted & telling) != SEP_WANT_REGISTERS)) {
-		sample_anywhere(cpu, counter, regs, now);
-		return;
-	}
-	sample = begin(cpu, counter, now);
-	if (unlikely(!sample))
-		return;
-	sample->ip = regs->ip;
-	sample->period = counter->period;
-	parts = (struct sep_parts){ (u64 *)(sample + 1), 0 };
-	top = &add_registers(&parts, SEP_SAMPLE_REGISTERS, regs)->stack_top;
-	if (likely(sep_read_own_word(regs->sp, top)))
-		parts.flags |= SEP_SAMPLE_STACK_TOP;
-	finish(cpu, sample, add_stacks(parts, cpu, NULL, regs, true));
+	sep_sample_finish(cpu, sample, parts);
 }
 
 void sep_sample_exact(struct sep_cpu *cpu, const struct sep_counter *counter,
@@ -266,5 +205,5 @@ void sep_sample_exact(struct sep_cpu *cpu, const struct sep_counter *counter,
 	}
 	if (regs && cpu->wanted & SEP_WANT_ANY_STACK)
 		parts = add_context(parts, cpu, counter, regs);
-	finish(cpu, sample, parts);
+	sep_sample_finish(cpu, sample, parts);
 }

@@ -6,6 +6,7 @@
 #include <linux/ptrace.h>
 
 #include "cpu.h"
+#include "stack.h"
 
 #define SEP_WANT_ANY_USER_STACK (SEP_WANT_USER_FRAMES | SEP_WANT_USER_STACK | SEP_WANT_CALL_STACK)
 #define SEP_WANT_ANY_STACK (SEP_WANT_KERNEL_FRAMES | SEP_WANT_ANY_USER_STACK)
@@ -19,10 +20,11 @@ struct sep_exact {
 };
 
 u64 sep_largest_sample(const struct sep_config *config);
+enum sep_shape sep_shape_of(const struct sep_cpu *cpu);
 
-/* The current task was interrupted at @regs because @counter overflowed. */
-void sep_sample_interrupt(struct sep_cpu *cpu, const struct sep_counter *counter,
-			  struct pt_regs *regs, u64 now);
+/* Any inexact sample; see sample_quick.h. */
+void sep_sample_anywhere(struct sep_cpu *cpu, const struct sep_counter *counter,
+			 struct pt_regs *regs, u64 now);
 /* The instruction is the current task's. Stacks come from @regs, unless that is NULL. */
 void sep_sample_exact(struct sep_cpu *cpu, const struct sep_counter *counter,
 		      const struct sep_exact *exact, struct pt_regs *regs);
@@ -32,6 +34,55 @@ void sep_sample_lost(struct sep_cpu *cpu);
 static inline bool sep_is_kernel_address(u64 address)
 {
 	return (s64)address < 0;
+}
+
+static __always_inline void sep_sample_identify(struct sep_sample *sample,
+						const struct sep_counter *counter, u64 time)
+{
+	sample->header.type = SEP_RECORD_SAMPLE;
+	sample->header.event = counter->placement.event;
+	sample->time = time;
+	sample->pid = current->tgid;
+	sample->tid = current->pid;
+}
+
+static __always_inline void sep_sample_finish(struct sep_cpu *cpu, struct sep_sample *sample,
+					      struct sep_parts parts)
+{
+	u32 size = (u8 *)parts.end - (u8 *)sample;
+
+	sample->header.size = size;
+	sample->header.flags = parts.flags;
+	cpu->taken++;
+	sep_ring_commit(&cpu->ring, size);
+}
+
+static __always_inline struct sep_registers *sep_add_registers(struct sep_parts *parts, u32 part,
+							       const struct pt_regs *regs)
+{
+	struct sep_registers *out = (struct sep_registers *)parts->end;
+
+	out->ax = regs->ax;
+	out->cx = regs->cx;
+	out->dx = regs->dx;
+	out->bx = regs->bx;
+	out->sp = regs->sp;
+	out->bp = regs->bp;
+	out->si = regs->si;
+	out->di = regs->di;
+	out->r8 = regs->r8;
+	out->r9 = regs->r9;
+	out->r10 = regs->r10;
+	out->r11 = regs->r11;
+	out->r12 = regs->r12;
+	out->r13 = regs->r13;
+	out->r14 = regs->r14;
+	out->r15 = regs->r15;
+	out->ip = regs->ip;
+	out->flags = regs->flags;
+	parts->end = (u64 *)(out + 1);
+	parts->flags |= part;
+	return out;
 }
 
 #endif

@@ -11,13 +11,10 @@
 
 /* A chain may step down to another stack, out of a signal handler or a coroutine, this often. */
 #define MOST_STACK_SWITCHES 2
-/* Nothing is mapped below this, and a fault costs more than a whole sample. */
-#define LOWEST_STACK SZ_64K
 /* An end further away than this belongs to some other stack. */
 #define LARGEST_STACK SZ_1G
 /* How much to copy of a stack whose end is unknown. */
 #define BLIND_COPY_BYTES SZ_64K
-#define SMALL_COPY_BYTES 256
 
 static bool on_entry_stack(unsigned long sp)
 {
@@ -87,50 +84,23 @@ struct sep_parts sep_add_kernel_frames(struct sep_parts parts, struct pt_regs *r
 	return parts;
 }
 
-/* Whether a chain that has come as far as @floor can go on to a frame at @fp. */
-static __always_inline bool is_plausible(unsigned long fp, unsigned long floor, int *switches)
-{
-	if (unlikely(fp & 3))
-		return false;
-	return likely(fp >= floor) || (fp >= LOWEST_STACK && (*switches)++ < MOST_STACK_SWITCHES);
-}
-
-/* One check and one user-access window serve the whole walk. */
-static __always_inline u64 *walk_own_frames(const struct pt_regs *user, u64 *out, const u64 *full)
-{
-	const unsigned long limit = TASK_SIZE_MAX - 2 * sizeof(u64);
-	unsigned long fp = user->bp, floor = user->sp;
-	int switches = 0;
-
-	pagefault_disable();
-	if (user_access_begin((void __user *)fp, 2 * sizeof(u64))) {
-		while (out != full && fp < limit && is_plausible(fp, floor, &switches)) {
-			const u64 __user *frame = (u64 __user *)array_index_nospec(fp, limit);
-
-			floor = fp + 1;
-			unsafe_get_user(fp, &frame[0], fault);
-			unsafe_get_user(*out, &frame[1], fault);
-			out++;
-		}
-	fault:
-		user_access_end();
-	}
-	pagefault_enable();
-	return out;
-}
-
-static noinline u64 *walk_frames(const struct pt_regs *user, u64 *out, const u64 *full, bool narrow)
+static u64 *walk_frames(const struct pt_regs *user, u64 *out, const u64 *full, bool narrow)
 {
 	unsigned long fp = narrow ? (u32)user->bp : user->bp;
 	unsigned long floor = narrow ? (u32)user->sp : user->sp;
 	int switches = 0;
 
-	while (out != full && is_plausible(fp, floor, &switches)) {
+	/* Code built without frame pointers has anything in that register. */
+	if (fp < floor)
+		return out;
+	while (out != full && !(fp & 3)) {
 		union {
 			u64 wide[2];
 			u32 narrow[2];
 		} frame;
 
+		if (fp < floor && (fp < SEP_LOWEST_STACK || switches++ == MOST_STACK_SWITCHES))
+			break;
 		if (copy_from_user_nmi(&frame, (void __user *)fp,
 				       narrow ? sizeof(frame.narrow) : sizeof(frame.wide)))
 			break;
@@ -141,21 +111,15 @@ static noinline u64 *walk_frames(const struct pt_regs *user, u64 *out, const u64
 	return out;
 }
 
-struct sep_parts sep_add_user_frames(struct sep_parts parts, const struct pt_regs *user, u32 most,
-				     bool own_mm)
+struct sep_parts sep_add_user_frames(struct sep_parts parts, const struct pt_regs *user, u32 most)
 {
-	bool narrow = parts.flags & SEP_SAMPLE_32_BIT;
-	u64 *out = parts.end, *full = out + most;
+	const u64 *full = parts.end + most;
 
-	*out++ = user->ip;
-	/* Code built without frame pointers has anything in that register. */
-	if (user->bp >= user->sp) {
-		if (likely(own_mm && !narrow))
-			out = walk_own_frames(user, out, full);
-		else
-			out = walk_frames(user, out, full, narrow);
-	}
-	return (struct sep_parts){ out, parts.flags | (out == full ? SEP_SAMPLE_FRAMES_CUT : 0) };
+	*parts.end = user->ip;
+	parts.end = walk_frames(user, parts.end + 1, full, parts.flags & SEP_SAMPLE_32_BIT);
+	if (parts.end == full)
+		parts.flags |= SEP_SAMPLE_FRAMES_CUT;
+	return parts;
 }
 
 /*
@@ -204,43 +168,16 @@ static size_t copy_stack(u8 *to, unsigned long from, size_t bytes, bool skip_hol
 	return good;
 }
 
-/* A few words are quicker to read one by one, and need not stop at the stack's end. */
-static __always_inline u64 *copy_own_words(u64 *out, unsigned long sp, size_t bytes)
-{
-	const u64 __user *from = (u64 __user *)sp;
-	const u64 *full = out + bytes / sizeof(u64);
-
-	pagefault_disable();
-	if (user_access_begin(from, bytes)) {
-		for (; out != full; out++, from++)
-			unsafe_get_user(*out, from, fault);
-	fault:
-		user_access_end();
-	}
-	pagefault_enable();
-	return out;
-}
-
-static noinline u64 *copy_used_part(u64 *out, unsigned long sp, size_t most_bytes, u32 *flags)
-{
-	unsigned long end = current->mm ? stack_end(sp) : 0;
-	size_t used = end ? round_up(end - sp, sizeof(u64)) : BLIND_COPY_BYTES;
-	size_t copied = copy_stack((u8 *)out, sp, min(used, most_bytes), end);
-
-	if (end && copied == used)
-		*flags &= ~SEP_SAMPLE_STACK_CUT;
-	return out + copied / sizeof(u64);
-}
-
 struct sep_parts sep_add_user_stack(struct sep_parts parts, const struct pt_regs *user,
-				    u32 most_bytes, bool own_mm)
+				    u32 most_bytes)
 {
-	u32 flags = parts.flags | SEP_SAMPLE_USER_STACK | SEP_SAMPLE_STACK_CUT;
+	unsigned long end = current->mm ? stack_end(user->sp) : 0;
+	size_t used = end ? round_up(end - user->sp, sizeof(u64)) : BLIND_COPY_BYTES;
 	u64 *words = parts.end + 1;
-	u64 *end = own_mm && most_bytes <= SMALL_COPY_BYTES
-			   ? copy_own_words(words, user->sp, most_bytes)
-			   : copy_used_part(words, user->sp, most_bytes, &flags);
+	size_t copied = copy_stack((u8 *)words, user->sp, min_t(size_t, used, most_bytes), end);
 
-	*parts.end = end - words;
-	return (struct sep_parts){ end, flags };
+	*parts.end = copied / sizeof(u64);
+	parts.end = words + copied / sizeof(u64);
+	parts.flags |= SEP_SAMPLE_USER_STACK | (end && copied == used ? 0 : SEP_SAMPLE_STACK_CUT);
+	return parts;
 }

@@ -140,7 +140,9 @@ struct sep_placement {
 /* What samples carry. */
 #define SEP_WANT_REGISTERS (1U << 0) /* on inexact samples, for skid correction */
 #define SEP_WANT_KERNEL_FRAMES (1U << 1)
-#define SEP_WANT_USER_FRAMES (1U << 2) /* by frame pointer */
+/* By frame pointer, with at least the head of the stack, since a leaf may have no frame. */
+#define SEP_WANT_USER_FRAMES (1U << 2)
+#define SEP_STACK_HEAD_WORDS 8
 #define SEP_WANT_USER_STACK (1U << 3) /* a copy of its used part */
 #define SEP_WANT_BRANCHES (1U << 4) /* the newest taken branches, on inexact samples */
 #define SEP_WANT_CALL_STACK (1U << 5) /* the branch records, as a stack of user calls */

@@ -6,7 +6,7 @@
 #include "pmu/ibs.h"
 #include "pmu/lbr.h"
 #include "pmu/msr.h"
-#include "sample.h"
+#include "sample_quick.h"
 
 #define LEGACY_SELECT 0xc0010000
 #define LEGACY_COUNTER 0xc0010004
@@ -103,7 +103,8 @@ static void amd_prepare(const struct sep_pmu *pmu, struct sep_counter *counter)
 {
 	u64 event = counter->placement.code & EVENT_BITS;
 
-	counter->dense = event == EVENT_CYCLES || event == EVENT_INSTRUCTIONS || event == EVENT_BRANCHES;
+	counter->dense =
+		event == EVENT_CYCLES || event == EVENT_INSTRUCTIONS || event == EVENT_BRANCHES;
 	if (counter->placement.counter == SEP_COUNTER_IBS)
 		sep_ibs_prepare(pmu, counter);
 	else if (is_paired(pmu, &counter->placement))

@@ -4,7 +4,7 @@
 #include "pmu/intel.h"
 #include "pmu/lbr.h"
 #include "pmu/pebs.h"
-#include "sample.h"
+#include "sample_quick.h"
 
 /* Counters that still overflow after this many rounds are counting the handler itself. */
 #define MOST_ROUNDS 16

@@ -62,7 +62,7 @@ bool driver_config_for(const struct driver *driver, const struct plan *plan,
 	config->wanted = SEP_WANT_REGISTERS | (plan->stacks ? SEP_WANT_KERNEL_FRAMES : 0);
 	/* Both limits grow with the ring, of which one sample may take a quarter. */
 	config->max_frames = MIN(config->ring_bytes / 256, SEP_MAX_FRAMES);
-	config->max_stack_bytes = copies_stacks(plan) ? config->ring_bytes / 8 : CHAIN_HELP_BYTES;
+	config->max_stack_bytes = config->ring_bytes / 8;
 	if (plan->some_cpus)
 		memcpy(config->cpus, plan->cpus.bits, sizeof(config->cpus));
 	if (plan->stacks == STACKS_LBR) {
@@ -70,7 +70,7 @@ bool driver_config_for(const struct driver *driver, const struct plan *plan,
 		config->max_branches = SEP_MAX_BRANCHES;
 		return check_branch_records(driver, true, error);
 	}
-	if (plan->stacks)
+	if (copies_stacks(plan))
 		config->wanted |= SEP_WANT_USER_STACK;
 	if (plan->stacks == STACKS_FP || plan->stacks == STACKS_AUTO)
 		config->wanted |= SEP_WANT_USER_FRAMES;
