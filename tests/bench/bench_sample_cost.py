@@ -2,6 +2,7 @@
 import sys
 import tempfile
 import time
+from collections import namedtuple
 from pathlib import Path
 
 from measure import result, sep
@@ -11,35 +12,48 @@ from seplab import Guest  # noqa: E402
 
 # The accesses that each may make; None where the driver keeps perf's sequence.
 MODELS = {"intel-v5": 5, "amd-v2": 3, "intel-unknown": None}
-PERIOD, RARELY = 20_011, 2_000_003
+PERIOD, RARELY = 6_007, 600_011
 # Six frames: spin, three callers, main and the C library's.
-WORKLOAD = "taskset -c 0 /var/tmp/stacks chain 60000000"
+WORKLOAD = "taskset -c 0 /var/tmp/stacks chain 20000000"
+PERF = "perf record -q -C 0 --no-bpf-event -e cycles:u -c {period} -o /var/tmp/perf.data {stacks}"
 TOOLS = {
-    # Without the pass over its samples that perf makes at the end, while we name ours.
-    "perf": "perf record -q -a -B -N --no-bpf-event -e cycles:u -c {period} {stacks} "
-            "-o /var/tmp/perf.data -- ",
-    "ours": "sepctl record -a --source driver -e cycles:u:sa={period} {stacks} --force "
-            "-o /var/tmp/r.sep -- ",
+    "perf": PERF,
+    # Without the pass over its samples that perf makes at the end. Ours still names them.
+    "perf -B": PERF + " -B -N",
+    "ours": "sepctl record -q -a -C 0 --source driver -e cycles:u:sa={period} --force "
+            "-o /var/tmp/r.sep {stacks}",
 }
-STACKS = {"flat": {"perf": "", "ours": ""}, "fp stacks": {"perf": "-g", "ours": "--stacks fp"}}
+STACKS = {"flat": ("", ""), "fp stacks": ("-g", "--stacks fp")}
+# The model cannot tell a wake-up from a timer tick, so each is charged more than it takes.
+WAKE_UP = 10_000
+
+Cost = namedtuple("Cost", "interrupt accesses everything")
 
 
 def instructions(statistics):
     return statistics.user["instructions"] + statistics.kernel["instructions"]
 
 
+def wake_ups(guest):
+    return int(guest.run("awk '/IWI/ { print $2 }' /proc/interrupts").stdout)
+
+
 def sample(guest, tool, stacks, period):
+    """The collector has the second CPU, so that the first one's timer ticks can be left out."""
+    options = TOOLS[tool].format(period=period, stacks=STACKS[stacks][tool == "ours"])
+    before = wake_ups(guest)
     guest.pmu.clear()
-    guest.run(TOOLS[tool].format(period=period, stacks=STACKS[stacks][tool]) + WORKLOAD)
-    return guest.pmu.statistics()
+    guest.run(f"taskset -c 1 {options} -- {WORKLOAD}")
+    sampled, collector = guest.pmu.statistics(0), guest.pmu.statistics(1)
+    return sampled, (sum(cost for cost, _ in sampled.costs) + instructions(collector) +
+                     WAKE_UP * (wake_ups(guest) - before))
 
 
 def cost(guest, tool, stacks):
     """A typical interrupt's instructions and accesses, and all that one more sample adds."""
-    sample(guest, tool, stacks, RARELY)
-    few, many = (sample(guest, tool, stacks, period) for period in (RARELY, PERIOD))
-    added = (instructions(many) - instructions(few)) / (many.overflows - few.overflows)
-    return many.nmi_instructions, many.nmi_accesses, added
+    (few, base), (many, total) = (sample(guest, tool, stacks, n) for n in (RARELY, PERIOD))
+    return Cost(many.nmi_instructions, many.nmi_accesses,
+                (total - base) / (many.overflows - few.overflows))
 
 
 def beside_perf(what, ours, theirs, most):
@@ -47,17 +61,21 @@ def beside_perf(what, ours, theirs, most):
            ours <= most * theirs)
 
 
-def compare(guest, most_accesses):
+def compare(guest, most_accesses, with_collector):
+    costs = {}
     # perf goes first, since a loaded module would add its idle handler to perf's interrupts.
-    theirs = {stacks: cost(guest, "perf", stacks) for stacks in STACKS}
-    for stacks, (perf_nmi, perf_accesses, perf_all) in theirs.items():
-        nmi, accesses, everything = cost(guest, "ours", stacks)
-        name = f"{guest.cpu}, {stacks}:"
-        beside_perf(f"{name} interrupt to return", nmi, perf_nmi, 0.37)
-        beside_perf(f"{name} with the collector", everything, perf_all, 0.5)
-        most = most_accesses or perf_accesses
-        result(f"{name} PMU accesses", f"{accesses:.0f}; perf {perf_accesses:.0f}", f"{most:.0f}",
-               accesses <= most)
+    for tool in TOOLS if with_collector else ("perf", "ours"):
+        sample(guest, tool, "fp stacks", RARELY)  # for the page cache
+        costs |= {(tool, stacks): cost(guest, tool, stacks) for stacks in STACKS}
+    for stacks in STACKS:
+        name, ours, perf = f"{guest.cpu}, {stacks}:", costs["ours", stacks], costs["perf", stacks]
+        most = most_accesses or perf.accesses
+        beside_perf(f"{name} interrupt to return", ours.interrupt, perf.interrupt, 0.37)
+        result(f"{name} PMU accesses", f"{ours.accesses:.0f}; perf {perf.accesses:.0f}",
+               f"{most:.0f}", ours.accesses <= most)
+        for peer in ("perf", "perf -B") if with_collector else ():
+            beside_perf(f"{name} all told, beside {peer}", ours.everything,
+                        costs[peer, stacks].everything, 0.5)
 
 
 def on_second_cpu(guest, seconds):
@@ -86,9 +104,9 @@ def main(models):
                   "-fno-omit-frame-pointer")
         for model in models:
             with Guest(model, directory=Path(directory)) as guest:
-                guest.run("cp stacks /var/tmp; echo 0 > /proc/sys/kernel/nmi_watchdog")
+                guest.run("taskset -p 1 1; cp stacks /var/tmp; echo 0 > /proc/sys/kernel/nmi_watchdog")
                 guest.pmu.configure(tally=True, late=0)
-                compare(guest, MODELS.get(model))
+                compare(guest, MODELS.get(model), model == models[0])
                 if model == models[0]:
                     collector_share(guest)
 
