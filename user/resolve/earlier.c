@@ -38,15 +38,21 @@ uint64_t place_worth(const struct names *names, const struct place *place)
 
 struct body_key {
 	uint64_t address;
-	uint32_t size, module;
-	uint64_t row;
+	uint32_t module, row;
 };
 
 static struct body_key key_of(const struct names *names, const struct body *body)
 {
-	return (struct body_key){ body->address, body->size,
-				  names->functions.items[body->function].module,
+	return (struct body_key){ body->address, names->functions.items[body->function].module,
 				  body - names->bodies.items };
+}
+
+/* A debug file knows a kernel function's size; the running kernel counted its padding too. */
+static void lend_code(struct earlier *earlier, struct body from, struct body *to)
+{
+	from.code_size = MIN(from.code_size, to->size);
+	if (!to->code_size)
+		merge_code(&earlier->merge, &from, to);
 }
 
 static void restore_code(struct earlier *earlier)
@@ -65,10 +71,8 @@ static void restore_code(struct earlier *earlier)
 
 		if (earlier->kept[key.module])
 			merge_body(&earlier->merge, key.row);
-		else if (found != TABLE_ABSENT &&
-			 !names->bodies.items[present.items[found].row].code_size)
-			merge_code(&earlier->merge, body,
-				   &names->bodies.items[present.items[found].row]);
+		else if (found != TABLE_ABSENT)
+			lend_code(earlier, *body, &names->bodies.items[present.items[found].row]);
 	}
 	table_free(&present);
 }

@@ -144,7 +144,7 @@ static void name_with(struct resolver *resolver, struct job *job, struct image *
 			       options->parts & RESOLVE_KEEP_SOURCES);
 	else
 		naming.own->names.source_files.count = 1;
-	resolver->lacks[job->module] = image ? image->lacks : lack_bit(LACK_DWARF);
+	resolver->lacks[job->module] = image ? image->lacks : 0;
 	resolver->readable[job->module] = naming.own->names.code.count > 1;
 	job->result = naming.own;
 	naming_end(&naming);
@@ -184,6 +184,14 @@ static bool was_better_before(const struct earlier *earlier, const struct job *j
 	return then > now;
 }
 
+/* What earlier names lacked is not known any more, beyond the usual. */
+static uint32_t lack_of_lines(const struct module *module)
+{
+	if (module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE)
+		return lack_bit(LACK_KERNEL_DWARF);
+	return module->build_id ? lack_bit(LACK_DWARF) : 0;
+}
+
 static void merge_module(struct resolver *resolver, const struct job *job)
 {
 	struct earlier *earlier = &resolver->earlier;
@@ -208,7 +216,8 @@ static void merge_module(struct resolver *resolver, const struct job *job)
 	}
 	merge_end(&merge);
 	if (kept)
-		resolver->lacks[job->module] &= lack_bit(LACK_DWARF) | lack_bit(LACK_KERNEL_DWARF);
+		resolver->lacks[job->module] =
+			lack_of_lines(&resolver->recording->modules.items[job->module]);
 }
 
 static void name_everything(struct resolver *resolver)
