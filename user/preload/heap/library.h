@@ -118,12 +118,12 @@ void stack_forget_all(void);
 
 enum { WATCH_BUCKETS = 1 << 16 };
 
-extern bool track_every_free;
+/* Zero where no recorded block is live. */
 extern uint8_t watch_filter[WATCH_BUCKETS];
 
 static inline size_t watch_bucket(const void *block)
 {
-	return ((uintptr_t)block >> 4 ^ (uintptr_t)block >> 20) % WATCH_BUCKETS;
+	return (uintptr_t)block / 16 % WATCH_BUCKETS;
 }
 
 /* These two are all that most calls cost when sampling. A request counts one byte extra. */
@@ -139,11 +139,14 @@ static inline bool skips_allocation(size_t size)
 
 static inline bool skips_free(const void *block)
 {
-	if (unlikely(watch_filter[watch_bucket(block)] | track_every_free))
+	if (unlikely(watch_filter[watch_bucket(block)]))
 		return false;
 	self.last_block = NULL;
 	return true;
 }
+
+/* Call once the channel is open. */
+void track_start(void);
 
 /* For a request that was not skipped, once the allocator has answered it. */
 void track_allocation(void *block, size_t size);

@@ -7,6 +7,9 @@
 
 #include "preload/heap/library.h"
 
+static void recorded_free(void *block);
+
+/* Until the library has started, no call is skipped but a free. */
 static struct {
 	void *(*malloc)(size_t size);
 	void (*free)(void *block);
@@ -19,7 +22,7 @@ static struct {
 	void *(*pvalloc)(size_t size);
 	int (*dlclose)(void *handle);
 	int (*pthread_setname_np)(pthread_t thread, const char *name);
-} next;
+} next = { .free = recorded_free };
 
 static bool started;
 
@@ -74,7 +77,7 @@ __attribute__((constructor, noinline)) void library_start(void)
 	FIND_NEXT(dlclose);
 	FIND_NEXT(pthread_setname_np);
 	channel_open();
-	track_every_free = header && !header->sample_bytes;
+	track_start();
 	pthread_atfork(NULL, NULL, connect_child);
 	self.busy = was_busy;
 }

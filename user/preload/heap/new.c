@@ -105,25 +105,29 @@ static __attribute__((noinline)) void *pass_on(uintptr_t first, uintptr_t second
 	return next_operators[number](first, second, third);
 }
 
-#define NEW(number)                                                           \
-	void *block = likely(manner == DIRECT) ? heap_allocate(first) : NULL; \
-	return likely(block) ? block : pass_on(first, second, third, number)
+#define WORDS uintptr_t first, uintptr_t second, uintptr_t third
 
-#define ALIGNED_NEW(number)                                                                   \
-	void *block = likely(manner == DIRECT) ? heap_allocate_aligned(second, first) : NULL; \
-	return likely(block) ? block : pass_on(first, second, third, number)
-
-#define DELETE(number)                                        \
-	if (unlikely(manner != DIRECT))                       \
-		return pass_on(first, second, third, number); \
-	heap_free((void *)first);                             \
-	return NULL
-
-#define DEFINE(symbol, form)                                             \
-	EXPORT operator_function symbol;                                 \
-	void *symbol(uintptr_t first, uintptr_t second, uintptr_t third) \
-	{                                                                \
-		form(NUMBER##symbol);                                    \
+#define ALLOCATOR(symbol, direct)                                                             \
+	EXPORT void *symbol(WORDS);                                                           \
+	void *symbol(WORDS)                                                                   \
+	{                                                                                     \
+		void *block = likely(manner == DIRECT) ? direct : NULL;                       \
+		return likely(block) ? block : pass_on(first, second, third, NUMBER##symbol); \
 	}
+
+#define NEW(symbol) ALLOCATOR(symbol, heap_allocate(first))
+#define ALIGNED_NEW(symbol) ALLOCATOR(symbol, heap_allocate_aligned(second, first))
+
+#define DELETE(symbol)                                                 \
+	EXPORT void symbol(WORDS);                                     \
+	__attribute__((flatten)) void symbol(WORDS)                    \
+	{                                                              \
+		if (likely(manner == DIRECT))                          \
+			heap_free((void *)first);                      \
+		else                                                   \
+			pass_on(first, second, third, NUMBER##symbol); \
+	}
+
+#define DEFINE(symbol, form) form(symbol)
 
 OPERATORS(DEFINE)

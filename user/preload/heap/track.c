@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Decides which allocations and frees are recorded, and records them. */
+#include <string.h>
 #include <sys/prctl.h>
 #include <x86intrin.h>
 
 #include "preload/heap/library.h"
 
 __thread struct thread_state self;
-bool track_every_free = true;
+static bool exact;
 
 /*
  * The sampled blocks that are live. A bucket's byte in the filter has a bit for each place in use.
@@ -15,6 +16,13 @@ bool track_every_free = true;
 enum { WATCH_PLACES = 7, WATCH_OVERFLOWED = 1 << WATCH_PLACES };
 uint8_t watch_filter[WATCH_BUCKETS];
 static void *watched[WATCH_PLACES][WATCH_BUCKETS];
+
+void track_start(void)
+{
+	exact = header && !header->sample_bytes;
+	if (exact)
+		memset(watch_filter, WATCH_OVERFLOWED, sizeof(watch_filter));
+}
 
 static void watch(void *block)
 {
@@ -85,10 +93,9 @@ void track_allocation(void *block, size_t size)
 {
 	if (unlikely(!channel_ready())) {
 		self.countdown = UINT64_MAX;
-		track_every_free = false;
 		return;
 	}
-	if ((!track_every_free && !is_sampled(size)) || !block)
+	if ((!exact && !is_sampled(size)) || !block)
 		return;
 	/* A thread may rename itself unseen, most likely early on. */
 	self.allocations++;
@@ -97,7 +104,7 @@ void track_allocation(void *block, size_t size)
 
 	uint64_t stack = stack_capture();
 
-	if (!track_every_free)
+	if (!exact)
 		watch(block);
 	self.last_block = block;
 	self.countdown_then = self.countdown;
@@ -112,7 +119,7 @@ inline __attribute__((always_inline)) struct pending_free track_free_begin(void 
 	if (!block)
 		return (struct pending_free){ 0 };
 	self.last_block = NULL;
-	if ((!track_every_free && !unwatch(block)) || !channel_ready())
+	if ((!exact && !unwatch(block)) || !channel_ready())
 		return (struct pending_free){ 0 };
 	return (struct pending_free){ block, channel_tickets(1),
 				      temporary ? HEAP_FREE_TEMPORARY : HEAP_FREE };
@@ -123,7 +130,7 @@ inline __attribute__((always_inline)) void track_free_end(const struct pending_f
 {
 	if (!pending->block)
 		return;
-	if (!happened && !track_every_free)
+	if (!happened && !exact)
 		watch(pending->block);
 	channel_put(pending->ticket, happened ? pending->kind : HEAP_NOTHING,
 		    (struct heap_event){ .block = { (uintptr_t)pending->block } });

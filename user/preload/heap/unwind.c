@@ -106,8 +106,8 @@ struct walk {
 	bool whole;
 };
 
-/* Whether bp can be followed without a fault: nothing says that it is a frame pointer. */
-static bool points_into_stack(const uintptr_t *sp, const uintptr_t *bp)
+/* The top of the stack, if bp points into it and all of it can be read; otherwise 0. */
+static uintptr_t stack_top_above(const uintptr_t *sp, const uintptr_t *bp)
 {
 	enum { LARGEST_STACK = 256 << 20, PAGE = 4096 };
 	KEEP_ERRNO;
@@ -117,13 +117,13 @@ static bool points_into_stack(const uintptr_t *sp, const uintptr_t *bp)
 	uintptr_t from = (uintptr_t)sp & -PAGE;
 
 	if (bp < sp || (uintptr_t)bp > top - 16 || (uintptr_t)bp % 8 || top - from > LARGEST_STACK)
-		return false;
+		return 0;
 	if (!self.readable_from || from < self.readable_from) {
 		if (madvise((void *)from, top - from, MADV_POPULATE_READ))
-			return false;
+			return 0;
 		self.readable_from = from;
 	}
-	return true;
+	return top;
 }
 
 /* The dynamic linker's entry point, which runs constructors, has no CFI. */
@@ -132,13 +132,16 @@ static bool is_first_frame(uintptr_t sp)
 	return sp + 32 - (uintptr_t)__libc_stack_end <= 64;
 }
 
-/* False if it meets an odd frame. */
+/*
+ * False if it meets an odd frame. In code without CFI it guesses that bp is a frame pointer. From
+ * there on it reads nothing outside the stack, and keeps what it finds only if that leads home.
+ */
 static inline __attribute__((always_inline)) bool walk_by_rules(struct walk *walk)
 {
 	const struct process_state *state = process;
-	uintptr_t *frames = walk->frames, address;
+	uintptr_t *frames = walk->frames, address, top = UINTPTR_MAX;
 	const uintptr_t *sp, *bp;
-	uint32_t depth = 0;
+	uint32_t depth = 0, certain = UINT32_MAX;
 	union rule rule;
 
 	__asm__ volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
@@ -146,21 +149,25 @@ static inline __attribute__((always_inline)) bool walk_by_rules(struct walk *wal
 	for (;; address = sp[-1]) {
 		rule = rule_at(state, address);
 		if (unlikely(rule.kind != RULE_FROM_SP && rule.kind != RULE_FROM_BP)) {
-			if (rule.kind != RULE_NO_CFI || !points_into_stack(sp, bp))
+			if (rule.kind != RULE_NO_CFI || !(top = stack_top_above(sp, bp)))
 				break;
 			rule = (union rule){ .kind = RULE_FROM_BP, .top = 2, .saved_bp = 2 };
+			certain = depth < certain ? depth + 1 : certain;
 		}
-		if (unlikely(depth + 1 == walk->capacity || (rule.kind == RULE_FROM_BP && bp < sp)))
+
+		const uintptr_t *above = (rule.kind == RULE_FROM_SP ? sp : bp) + rule.top;
+
+		if (unlikely(depth + 1 == walk->capacity || above <= sp || (uintptr_t)above > top))
 			break;
 		frames[depth++] = address;
-		sp = (rule.kind == RULE_FROM_SP ? sp : bp) + rule.top;
+		sp = above;
 		if (rule.saved_bp)
 			bp = (const uintptr_t *)sp[-(int)rule.saved_bp];
 	}
 	if (rule.kind != RULE_NOT_CODE && rule.kind != RULE_UNKNOWN)
 		frames[depth++] = address;
-	walk->depth = depth;
 	walk->whole = rule.kind == RULE_OUTERMOST || is_first_frame((uintptr_t)sp);
+	walk->depth = walk->whole || depth == walk->capacity || depth < certain ? depth : certain;
 	return rule.kind != RULE_ODD;
 }
 
