@@ -272,11 +272,13 @@ static inline void run_standard(struct line_table *table, struct cursor *program
 	}
 }
 
-static void run_program(struct line_table *table)
+void line_table_prepare(struct line_table *table)
 {
 	struct machine machine = { { .file = 1, .line = 1 } };
 	struct cursor program = table->program;
 
+	if (!cursor_left(&program))
+		return;
 	while (cursor_left(&program)) {
 		uint8_t opcode = cursor_u8(&program);
 		uint8_t special = opcode - table->opcode_base;
@@ -296,8 +298,7 @@ static void run_program(struct line_table *table)
 bool line_table_find(struct line_table *table, uint64_t address, struct source_name *file,
 		     uint32_t *line, uint64_t *end)
 {
-	if (cursor_left(&table->program))
-		run_program(table);
+	line_table_prepare(table);
 
 	const struct range *sequence = ranges_find(&table->sequences, address);
 

@@ -25,6 +25,9 @@ void line_table_close(struct line_table *table);
 /* The file with a number, as in DW_AT_call_file. Its path is NULL if there is none. */
 struct source_name line_table_file(struct line_table *table, uint64_t number);
 
+/* Decodes the rows, which otherwise waits for the first line_table_find. */
+void line_table_prepare(struct line_table *table);
+
 /* The file and line of an address. Found or not, the answer holds up to *end. */
 bool line_table_find(struct line_table *table, uint64_t address, struct source_name *file,
 		     uint32_t *line, uint64_t *end);

@@ -1,5 +1,6 @@
 #include "resolve/elf_image.h"
 
+#include "base/sort.h"
 #include "binary/debug_file.h"
 #include "binary/debug_info.h"
 #include "binary/demangle.h"
@@ -16,6 +17,7 @@ struct elf_image {
 	struct elf_symbols *symbols;
 	struct elf_file *dwarf; /* a handle of its own on one of the two, until it has been read */
 	GThread *loader;
+	ARRAY(uint64_t) expected; /* the addresses that the loader reads up on */
 	struct debug_info *info;
 };
 
@@ -98,6 +100,9 @@ static void *load_dwarf(void *data)
 
 	relocatable_lay_out(dwarf);
 	self->info = debug_info_open(dwarf, beside, self->search);
+	array_sort_by_first(&self->expected);
+	for_each(address, &self->expected)
+		debug_info_prepare(self->info, *address);
 	return NULL;
 }
 
@@ -138,6 +143,7 @@ static void close_image(struct image *image)
 	if (self->loader)
 		g_thread_join(self->loader);
 	elf_file_close(self->dwarf);
+	array_free(&self->expected);
 	debug_info_close(self->info);
 	elf_symbols_free(self->symbols);
 	elf_file_close(self->debug);
@@ -165,8 +171,21 @@ static bool has_enough(struct elf_file *file, bool lines)
 	       (!lines || elf_file_has_dwarf(file));
 }
 
-/* Inflating a large file goes on while symbols are read and skid is corrected. */
-static void begin_on_dwarf(struct elf_image *self, bool refused)
+static void expect_locations(struct elf_image *self, const struct recording *recording,
+			     const struct module *module)
+{
+	uint32_t row = module - recording->modules.items;
+	uint64_t address;
+
+	for_each(location, &recording->locations)
+		if (location->module == row && address_of(&self->image, location, &address))
+			array_push(&self->expected,
+				   address - !!(location->flags & LOCATION_RETURN));
+}
+
+/* A large file is inflated and read while symbols are read and skid is corrected. */
+static void begin_on_dwarf(struct elf_image *self, const struct recording *recording,
+			   const struct module *module, bool refused)
 {
 	struct elf_file *file =
 		self->debug && elf_file_has_dwarf(self->debug) ? self->debug : self->file;
@@ -177,8 +196,11 @@ static void begin_on_dwarf(struct elf_image *self, bool refused)
 		return;
 	}
 	self->dwarf = elf_file_from_fd(file->fd, file->path, NULL);
-	if (self->dwarf && file->stamp.size >= WORTH_LOADING_AHEAD)
-		self->loader = g_thread_try_new("dwarf", load_dwarf, self, NULL);
+	if (!self->dwarf || file->stamp.size < WORTH_LOADING_AHEAD)
+		return;
+	if (module->kind == MODULE_FILE)
+		expect_locations(self, recording, module);
+	self->loader = g_thread_try_new("dwarf", load_dwarf, self, NULL);
 }
 
 struct image *elf_image_open(const struct image_source *source, const struct module *module,
@@ -203,7 +225,7 @@ struct image *elf_image_open(const struct image_source *source, const struct mod
 
 	*self = (struct elf_image){ { &elf_ops }, search, path, file, debug };
 	if (lines)
-		begin_on_dwarf(self, refused);
+		begin_on_dwarf(self, source->recording, module, refused);
 	self->symbols = elf_symbols_read(headers, debug);
 	if (module->kind == MODULE_VDSO && !debug)
 		elf_symbols_follow_jumps(self->symbols);

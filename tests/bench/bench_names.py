@@ -1,0 +1,34 @@
+"""What naming costs: the part of `stop` that grows with the binaries rather than the samples."""
+import os
+import tempfile
+from pathlib import Path
+
+from measure import WORK, cost, once, perf, result, sep, versus
+
+PROGRAMS = {
+    "ls": ["ls", "-lR", "/usr/include"],
+    "python": ["/usr/bin/python3", Path(__file__).parent / "mix.py", 2],
+    "javac": ["java", "-XX:+UseSerialGC", "-Xcomp", "-XX:-TieredCompilation", "-m",
+              "jdk.compiler/com.sun.tools.javac.Main", "--version"],
+}
+
+
+def without_cache(*command):
+    with tempfile.TemporaryDirectory() as cache:
+        return once(*command, env={**os.environ, "XDG_CACHE_HOME": cache})
+
+
+for name, program in PROGRAMS.items():
+    ours, theirs = WORK / "names.sep", WORK / "names.data"
+    once(sep.SEPCTL, "record", "--source", "timer", "-F", 1000, "--force", "-o", ours, "--",
+         *program)
+    once(perf(), "record", "-q", "-e", "cpu-clock", "-F", 1000, "-o", theirs, "--", *program)
+    own = cost(sep.SEPCTL, "resolve", ours, runs=3)
+    first = without_cache(sep.SEPCTL, "resolve", ours)
+    peer = cost(perf(), "report", "--stdio", "--sort", "srcline", "-i", theirs, runs=3)
+    versus(f"{name}: naming, CPU ({first.cpu:.3f} s with nothing cached; {own.megabytes:.0f} MB)",
+           own.cpu, peer.cpu, 2)
+    rows = sep.report(ours, by="function")
+    named = sep.share(rows, function=lambda function: function is not None)
+    if name == "python":
+        result(f"{name}: samples with a function", f"{named:.1f}%", "99%", named >= 99)
