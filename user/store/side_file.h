@@ -6,13 +6,22 @@
 
 #include "base/array.h"
 
-enum side_kind { SIDE_JITDUMP, SIDE_NETTRACE, SIDE_PERF_MAP };
+enum side_kind {
+	SIDE_JITDUMP,
+	SIDE_NETTRACE,
+	SIDE_PERF_MAP,
+	SIDE_MEMORY, /* our copy of the code itself: each side_region is followed by its bytes */
+};
+
+struct side_region {
+	uint64_t address, size;
+};
 
 struct side_file {
 	uint32_t module; /* a MODULE_JIT row */
 	enum side_kind kind;
 	GBytes *contents;
-	uint64_t time; /* of a perf map that is a snapshot: when it was taken */
+	uint64_t time; /* of a snapshot: when it was taken */
 	uint64_t until; /* records stamped later are not this process's: it had forked off */
 	int root; /* the root directory for the paths in a nettrace; else -1 */
 };

@@ -14,7 +14,7 @@ static class Loops
         int x = 1;
         Console.WriteLine("ready");
         for (int round = int.Parse(arguments[0]); round > 0; round--)
-            x = Work(x, 50000); // the call
+            x = Work(x, 50000);
         Console.WriteLine("done");
     }
 }

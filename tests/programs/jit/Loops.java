@@ -4,8 +4,14 @@ public class Loops {
     }
 
     static int work(int x, int n) {
-        for (int i = 0; i < 3 * n; i++) x = mix(x, i); // three parts
-        for (int i = 0; i < n; i++) x = mix(x, i); // one part
+        for (int i = 0; i < 3 * n; i++) x = mix(x, i); // three calls
+        for (int i = 0; i < n; i++) x = mix(x, i); // one call
+        return x;
+    }
+
+    static int flat(int x, int n) {
+        for (int i = 0; i < 3 * n; i++) x = x * x * x + i; // three parts
+        for (int i = 0; i < n; i++) x = x * x * x + i; // one part
         return x;
     }
 
@@ -13,7 +19,7 @@ public class Loops {
         int x = 1;
         System.out.println("ready");
         for (int round = Integer.parseInt(arguments[0]); round > 0; round--)
-            x = work(x, 50000); // the call
+            x = arguments.length > 1 ? flat(x, 50000) : work(x, 50000);
         System.out.println(x == 0 ? "done " : "done");
     }
 }

@@ -2,7 +2,6 @@
 
 #include <sys/eventfd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/rights.h"
 
@@ -14,13 +13,11 @@ static void *converse(void *context)
 	return (void *)attachment->run(attachment);
 }
 
-struct attachment *attachment_begin(attach_function *run, const struct host *host,
-				    bool has_side_files)
+struct attachment *attachment_begin(attach_function *run, const struct host *host)
 {
 	struct attachment *attachment = g_new(struct attachment, 1);
 
-	*attachment =
-		(struct attachment){ host, has_side_files, eventfd(0, EFD_CLOEXEC), .run = run };
+	*attachment = (struct attachment){ host, eventfd(0, EFD_CLOEXEC), .run = run };
 	if (attachment->ending >= 0)
 		attachment->thread = g_thread_try_new("sep-attach", converse, attachment, NULL);
 	return attachment;
@@ -44,11 +41,12 @@ const char *attachment_end(struct attachment *attachment, side_file_list *files)
 	return problem;
 }
 
-void attachment_keep(struct attachment *attachment, enum side_kind kind, GBytes *contents)
+void attachment_keep(struct attachment *attachment, enum side_kind kind, GBytes *contents,
+		     uint64_t time)
 {
 	side_files_add(&attachment->files, &(struct side_file){ .kind = kind,
 								.contents = contents,
-								.time = clock_now(),
+								.time = time,
 								.until = UINT64_MAX,
 								.root = attachment->host->root });
 	g_bytes_unref(contents);

@@ -1,22 +1,23 @@
 /* Asks a running .NET process, through its diagnostics socket, to describe its code. */
+#include <limits.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "collect/jit/attachment.h"
 #include "collect/jit/guarded.h"
+#include "collect/jit/memory.h"
 #include "collect/jit/settings.h"
 
 /* The command set in the low byte, the command in the high one. */
 enum command {
 	STOP_TRACING = 0x0102,
 	COLLECT_TRACING = 0x0302,
-	ENABLE_PERF_MAP = 0x0504,
-	DISABLE_PERF_MAP = 0x0604,
 	REPLY_OK = 0x00ff,
 };
-enum { BUFFER_MEGABYTES = 64, FORMAT_NETTRACE = 1, PERF_MAP_JITDUMP = 2 };
+enum { BUFFER_MEGABYTES = 64, FORMAT_NETTRACE = 1 };
 
 struct message_head {
 	char magic[14];
@@ -36,7 +37,7 @@ struct trace_request {
 struct client {
 	struct attachment *attachment;
 	int directory;
-	char *socket;
+	char socket[NAME_MAX + 1];
 };
 
 struct trace {
@@ -59,26 +60,13 @@ static int send_command(const struct client *client, enum command command, const
 	return fd;
 }
 
-static bool receive_reply(int fd, uint64_t *value)
+static bool receive_reply(int fd, uint64_t *id)
 {
 	struct message_head head;
 
 	if (recv(fd, &head, sizeof(head), MSG_WAITALL) != sizeof(head) || head.command != REPLY_OK)
 		return false;
-
-	size_t size = head.size - sizeof(head);
-
-	*value = 0;
-	return size <= sizeof(*value) && (!size || recv(fd, value, size, MSG_WAITALL) > 0);
-}
-
-static bool call(const struct client *client, enum command command, const void *payload,
-		 size_t size)
-{
-	AUTO_CLOSE int fd = send_command(client, command, payload, size);
-	uint64_t result;
-
-	return receive_reply(fd, &result) && !result;
+	return recv(fd, id, sizeof(*id), MSG_WAITALL) == sizeof(*id);
 }
 
 /* With `rundown` it hears nothing until it stops, and then of all the code that there is. */
@@ -122,71 +110,77 @@ static void trace_stop(const struct client *client, struct trace *trace)
 		;
 	file_close(&trace->stream);
 	receive_reply(control, &id);
-	attachment_keep(client->attachment, SIDE_NETTRACE,
-			g_byte_array_free_to_bytes(trace->bytes));
+	attachment_keep(client->attachment, SIDE_NETTRACE, g_byte_array_free_to_bytes(trace->bytes),
+			0);
 }
 
-/* Only the jitdump has the code itself. It begins with all that there is, and then follows. */
-static int dump_start(const struct client *client)
-{
-	const struct host *host = client->attachment->host;
-	g_autofree char *chosen = host_variable(host, "DOTNET_PerfMapJitDumpPath")
-					  ?: host_variable(host, "COMPlus_PerfMapJitDumpPath");
-	g_autofree char *name = g_strdup_printf("jit-%d.dump", host->own_pid);
-	AUTO_CLOSE int directory = guarded_find(host->root, chosen ?: "/tmp");
-
-	if (client->attachment->has_side_files || directory < 0 ||
-	    !call(client, ENABLE_PERF_MAP, &(uint32_t){ PERF_MAP_JITDUMP }, sizeof(uint32_t)))
-		return -1;
-
-	int fd = guarded_open(directory, name, host->user);
-
-	guarded_remove(directory, name, fd);
-	if (fd < 0)
-		call(client, DISABLE_PERF_MAP, NULL, 0);
-	return fd;
-}
-
-static void dump_stop(const struct client *client, int fd)
-{
-	if (fd < 0)
-		return;
-	call(client, DISABLE_PERF_MAP, NULL, 0);
-	attachment_keep(client->attachment, SIDE_JITDUMP, guarded_read(fd, MOST_SIDE_FILE_BYTES));
-	close(fd);
-}
-
-static void follow(const struct client *client, struct trace *trace)
+/* Returns false once the runtime or the recording has ended. */
+static bool follow_until(const struct client *client, struct trace *trace, uint64_t deadline)
 {
 	struct pollfd news[] = { { trace->stream, POLLIN },
 				 { client->attachment->ending, POLLIN } };
 
-	while (TEMP_FAILURE_RETRY(poll(news, G_N_ELEMENTS(news), -1)) > 0 && !news[1].revents &&
-	       trace_receive(trace))
-		;
+	for (uint64_t now; (now = clock_now()) < deadline;)
+		if (poll(news, G_N_ELEMENTS(news), (deadline - now) / MILLISECOND + 1) > 0 &&
+		    (news[1].revents || !trace_receive(trace)))
+			return false;
+	return true;
+}
+
+/*
+ * The runtime would write its code to a jitdump if asked, but .NET 8 then never stops. So it is
+ * copied from memory, and from time to time, since the process may end first.
+ */
+static void follow(const struct client *client, struct trace *trace)
+{
+	GBytes *code = NULL;
+	uint64_t copied = 0;
+	bool goes_on = true;
+
+	for (int pause = FIRST_PAUSE_MS; goes_on; pause = attachment_next_pause(pause)) {
+		goes_on = follow_until(client, trace, clock_now() + pause * MILLISECOND);
+
+		uint64_t now = clock_now();
+		GBytes *newer = memory_copy_code(client->attachment->host);
+
+		if (newer) {
+			g_bytes_unref(code);
+			code = newer;
+			copied = now;
+		}
+	}
+	attachment_keep(client->attachment, SIDE_MEMORY, code, copied);
+}
+
+/* The number after the pid depends on what the process saw in /proc, and dead sockets remain. */
+static bool find_socket_and_start(struct client *client, struct trace *trace)
+{
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", client->directory);
+	g_autofree char *prefix =
+		g_strdup_printf("dotnet-diagnostic-%d-", client->attachment->host->own_pid);
+	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+
+	for (const char *name; directory && (name = g_dir_read_name(directory));) {
+		g_strlcpy(client->socket, name, sizeof(client->socket));
+		if (g_str_has_prefix(name, prefix) && trace_start(client, trace, false))
+			return true;
+	}
+	return false;
 }
 
 const char *dotnet_attach(struct attachment *attachment)
 {
-	const struct host *host = attachment->host;
-	g_autofree char *tmp = host_variable(host, "TMPDIR");
-	g_autofree char *socket =
-		g_strdup_printf("dotnet-diagnostic-%d-%" G_GUINT64_FORMAT "-socket", host->own_pid,
-				host->start_ticks);
-	AUTO_CLOSE int directory = guarded_find(host->root, tmp && *tmp ? tmp : "/tmp");
-	struct client client = { attachment, directory, socket };
+	g_autofree char *tmp = host_variable(attachment->host, "TMPDIR");
+	AUTO_CLOSE int directory = guarded_find(attachment->host->root, tmp && *tmp ? tmp : "/tmp");
+	struct client client = { attachment, directory };
 	struct trace live, past;
 
 	/* The new is followed before the old is listed, so that nothing falls between them. */
-	if (!trace_start(&client, &live, false))
+	if (!find_socket_and_start(&client, &live))
 		return "its diagnostics socket does not answer (is DOTNET_EnableDiagnostics 0?)";
 	if (trace_start(&client, &past, true))
 		trace_stop(&client, &past);
-
-	int dump = dump_start(&client);
-
 	follow(&client, &live);
 	trace_stop(&client, &live);
-	dump_stop(&client, dump);
 	return NULL;
 }

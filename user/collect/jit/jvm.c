@@ -10,12 +10,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "collect/jit/attachment.h"
 #include "collect/jit/guarded.h"
 
-/* The JVM may exit before we stop, and compiles less as time goes on. */
-enum { FIRST_PAUSE_MS = 100, LONGEST_PAUSE_MS = 30000 };
 enum { LISTENER_WAIT_MS = 3000, LISTENER_POLL_MS = 10 };
 
 static bool has_thread(const struct host *host, const char *name)
@@ -89,7 +88,8 @@ static bool take_snapshot(struct attachment *attachment, const char *socket)
 	AUTO_CLOSE int map = guarded_open(host->tmp, name, host->user);
 
 	guarded_remove(host->tmp, name, map);
-	attachment_keep(attachment, SIDE_PERF_MAP, guarded_read(map, MOST_SIDE_FILE_BYTES));
+	attachment_keep(attachment, SIDE_PERF_MAP, guarded_read(map, MOST_SIDE_FILE_BYTES),
+			clock_now());
 	return done && map >= 0;
 }
 
@@ -108,7 +108,8 @@ const char *jvm_attach(struct attachment *attachment)
 		start_listener(host, socket);
 	if (!take_snapshot(attachment, socket))
 		return "it did not write a perf map when asked, which needs OpenJDK 17 or later";
-	for (pause = FIRST_PAUSE_MS;; pause = MIN(2 * pause, LONGEST_PAUSE_MS)) {
+	/* It may end before we do. */
+	for (pause = FIRST_PAUSE_MS;; pause = attachment_next_pause(pause)) {
 		bool is_last = poll(&ending, 1, pause);
 
 		if (!take_snapshot(attachment, socket) || is_last)

@@ -157,8 +157,7 @@ void runtime_attach(struct runtime *runtime)
 				    : has_map || runtime->files[SIDE_JITDUMP].name;
 
 	if (runtime->attach && !is_described && !runtime->has_exited && runtime->host.proc >= 0)
-		runtime->attachment = attachment_begin(runtime->attach, &runtime->host,
-						       has_map || runtime->dump_path);
+		runtime->attachment = attachment_begin(runtime->attach, &runtime->host);
 }
 
 /* A program that appends to the map of the one before it must not get that one's names. */

@@ -5,7 +5,7 @@
 #include "collect/jit/followed.h"
 #include "collect/jit/settings.h"
 
-enum { SIDE_KINDS = SIDE_PERF_MAP + 1 };
+enum { SIDE_KINDS = SIDE_PERF_MAP + 1 /* that runtimes write */ };
 
 struct runtime {
 	uint32_t pid;

@@ -38,8 +38,7 @@ bool is_jitdump_path(const char *path, uint32_t *pid)
 		return false;
 	*pid = strtoul(name + 5, &end, 10);
 	/* Some runtimes put a random word after the pid. */
-	return (*end == '.' || *end == '-') &&
-	       (g_str_has_suffix(end, ".dump") || g_str_has_suffix(end, ".dump (deleted)"));
+	return (*end == '.' || *end == '-') && g_str_has_suffix(end, ".dump");
 }
 
 static void look(struct jit_source *jit, struct runtime *runtime)

@@ -11,11 +11,6 @@ struct tenancy {
 	bool is_guess;
 };
 
-static void add_trace(struct catalogue *catalogue, const void *bytes, size_t size)
-{
-	catalogue->has_unreadable_file |= !nettrace_parse(&catalogue->trace, bytes, size);
-}
-
 static void add_jitdump(struct catalogue *catalogue, const struct side_file *file, bool timed,
 			const void *bytes, size_t size)
 {
@@ -45,7 +40,10 @@ void catalogue_add(struct catalogue *catalogue, const struct side_file *file, bo
 	if (file->kind == SIDE_JITDUMP) {
 		add_jitdump(catalogue, file, timed, bytes, size);
 	} else if (file->kind == SIDE_NETTRACE) {
-		add_trace(catalogue, bytes, size);
+		catalogue->has_unreadable_file |= !nettrace_parse(&catalogue->trace, bytes, size);
+	} else if (file->kind == SIDE_MEMORY) {
+		catalogue->memory = (struct span){ bytes, size };
+		catalogue->memory_time = file->time;
 	} else if (file->time) {
 		/* What is new in a snapshot came at some time after the one before. */
 		perf_map_parse(&catalogue->all, bytes, size, catalogue->last_snapshot + 1);
@@ -253,4 +251,21 @@ bool catalogue_is_contested(struct catalogue *catalogue, uint32_t row)
 		if (pieces[*other].address != piece->address || pieces[*other].size != piece->size)
 			return true;
 	return false;
+}
+
+const uint8_t *catalogue_copied_code(const struct catalogue *catalogue,
+				     const struct announcement *piece)
+{
+	struct cursor regions = span_cursor(catalogue->memory);
+	struct side_region region;
+
+	while (piece->time <= catalogue->memory_time &&
+	       cursor_copy(&regions, &region, sizeof(region))) {
+		struct cursor bytes = cursor_split(&regions, region.size);
+
+		cursor_seek(&bytes, piece->address - region.address);
+		if (cursor_left(&bytes) >= piece->size)
+			return bytes.at;
+	}
+	return NULL;
 }

@@ -9,6 +9,8 @@ struct catalogue {
 	struct nettrace trace;
 	uint64_t *reach; /* an implicit search tree: the furthest end under each row */
 	uint64_t last_snapshot;
+	struct span memory; /* a SIDE_MEMORY */
+	uint64_t memory_time;
 	uint64_t torn_at; /* the last time in a jitdump whose end is missing; else 0 */
 	bool has_unreadable_file;
 
@@ -38,3 +40,7 @@ uint32_t catalogue_tenant_at(const struct catalogue *catalogue, struct tenants t
 
 /* Whether any of a piece's addresses was ever another's. */
 bool catalogue_is_contested(struct catalogue *catalogue, uint32_t row);
+
+/* The code of a piece that is not contested, from the copy of memory; else NULL. */
+const uint8_t *catalogue_copied_code(const struct catalogue *catalogue,
+				     const struct announcement *piece);

@@ -150,13 +150,16 @@ static bool extent_at(struct image *image, uint64_t address, struct extent *exte
 static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size)
 {
 	const struct piece *piece = piece_at(image, address);
+	const uint8_t *start = piece ? piece->code->code : NULL;
 
-	if (!piece || !piece->code->code) {
+	if (piece && !start && piece->has_tag && !piece->tag)
+		start = catalogue_copied_code(&((struct jit_image *)image)->catalogue, piece->code);
+	if (!start) {
 		image->lacks |= piece ? lack_bit(LACK_JIT_CODE) : 0;
 		return NULL;
 	}
 
-	struct cursor code = cursor_over(piece->code->code, piece->code->size);
+	struct cursor code = cursor_over(start, piece->code->size);
 
 	cursor_seek(&code, untagged(address) - piece->code->address);
 	return cursor_take(&code, size);

@@ -1,0 +1,55 @@
+"""The real runtimes that the JIT tests and benchmarks use, and the programs built for them."""
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from sep import PROGRAMS, ROOT, run
+
+SOURCES = PROGRAMS / "jit"
+INSTALLED = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes"))
+PLACES = {"dotnet10": "dotnet10/lib/dotnet/dotnet", "dotnet8": "dotnet8/lib/dotnet/dotnet",
+          "python": "python/bin/python3"}
+
+
+def find(name):
+    """A runtime's program, or None."""
+    return shutil.which(INSTALLED / PLACES[name] if name in PLACES else name)
+
+
+def compile_csharp(output, source, debug="portable"):
+    """Builds an assembly that runs on .NET 8 and later. The compiler alone is far quicker than
+    `dotnet build`."""
+    sdk, oldest = Path(find("dotnet10")), Path(find("dotnet8"))
+    framework = next(oldest.parent.glob("shared/Microsoft.NETCore.App/*"))
+    references = [f"-r:{framework}/System.{name}.dll"
+                  for name in ("Private.CoreLib", "Runtime", "Console")]
+    run(sdk, next(sdk.parent.glob("sdk/*/Roslyn/bincore/csc.dll")), "-nologo", "-optimize",
+        f"-debug:{debug}", *references, f"-out:{output}", source,
+        env={**os.environ, "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"})
+    Path(output).with_suffix(".runtimeconfig.json").write_text(json.dumps({"runtimeOptions": {
+        "framework": {"name": "Microsoft.NETCore.App", "version": "8.0.0"},
+        "rollForward": "LatestMajor",
+        "configProperties": {"System.Globalization.Invariant": True}}}))
+    return Path(output)
+
+
+def line_of(source, mark):
+    """The number of the line that ends with the comment `mark`."""
+    lines = (SOURCES / source).read_text().splitlines()
+    return 1 + next(i for i, text in enumerate(lines) if text.endswith(f"// {mark}"))
+
+
+@contextlib.contextmanager
+def running(*command, **options):
+    """A program that has printed its first line, which is its `greeting`."""
+    child = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
+                             stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+    try:
+        child.greeting = child.stdout.readline().strip()
+        yield child
+    finally:
+        child.terminate()
+        child.wait()

@@ -1,0 +1,243 @@
+"""Perf maps and jitdumps, from a toy JIT."""
+import json
+import os
+import random
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from runtimes import SOURCES, running
+from sep import (SEPCTL, build, needs_root, record, report, run, samples, sepctl, share,
+                 wait_until)
+
+REUSE = "load jit_a 0 0 run 0 0.15 load jit_b 0 2 run 0 0.15"
+
+
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("toy") / "toy", SOURCES / "toy.c")
+
+
+@pytest.fixture(autouse=True)
+def own_maps_removed():
+    """Removes the maps of the toys that this test's recordings saw."""
+    yield
+    for recording in Path().glob("*.sep"):
+        for row in report(recording, by="pid")["rows"]:
+            Path(f"/tmp/perf-{row['pid']}.map").unlink(missing_ok=True)
+
+
+def play(toy, script, *before, options=(), by="module,function"):
+    return report(record("r.sep", *before, toy, *script.split(), options=options), by=by)
+
+
+def of_jit(result, **wanted):
+    return 100 * samples(result, module="[jit]", **wanted) / samples(result, module="[jit]")
+
+
+def notes(result):
+    return json.dumps(result["notes"])
+
+
+def test_a_reused_address_is_split_by_time_and_each_has_its_own_code(toy):
+    result = play(toy, "dump " + REUSE, options=["-g"])
+    assert of_jit(result, function="jit_a") == pytest.approx(50, abs=8)
+    assert of_jit(result, function="jit_b") == pytest.approx(50, abs=8)
+    assert "overlap" not in notes(result) and result["complete"]
+    for name, nops in ("jit_a", 0), ("jit_b", 2):
+        listing = sepctl("annotate", "r.sep", "--function", name, "--view", "assembly").stdout
+        assert listing.count(" nop") == nops and " 20000000 " in listing
+    stacks = report("r.sep", by="stack")
+    assert share(stacks, stack=lambda frames: "main" in frames and frames[-1] == "jit_a") > 35
+
+    sepctl("resolve", "r.sep")
+    assert report("r.sep")["rows"] == result["rows"]
+
+
+def test_in_a_perf_map_the_later_entry_wins_and_the_report_says_so(toy):
+    result = play(toy, "map w " + REUSE)
+    assert of_jit(result, function="jit_b") == 100
+    assert "overlap" in notes(result)
+
+
+def test_a_jitdump_outranks_the_same_programs_map(toy):
+    result = play(toy, "map w dump " + REUSE)
+    assert of_jit(result, function="jit_a") == pytest.approx(50, abs=8)
+    assert "overlap" not in notes(result)
+
+
+@pytest.mark.parametrize("announcing", ["dump", "map w"])
+def test_code_that_is_mapped_twice(toy, announcing):
+    result = play(toy, f"memfd {announcing} load twice 64 0 run 64 0.1")
+    assert share(result, function="twice") > 80
+
+
+def test_lines_follow_code_that_moves(toy):
+    result = play(toy, "dump lines load moved 0 0 move 0 4096 run 4096 0.1", by="function,line")
+    assert share(result, function="moved", file="toy.src", line=12) > 80
+
+
+def test_very_many_functions(toy):
+    result = play(toy, "dump many 200000")
+    named = {row["function"] for row in result["rows"] if row["module"] == "[jit]"}
+    assert named == {f"function_{i * 20000}" for i in range(10)}
+    assert Path("r.sep").stat().st_size < 500_000
+    assert len(list(Path().iterdir())) == 2, "the recording and the toy's own jitdump"
+
+
+def test_unannounced_code_has_a_reason_and_not_its_neighbours_name(toy):
+    result = play(toy, "map w load neighbour 0 0 quiet 10 run 10 0.1")
+    assert of_jit(result, function=None) == 100
+    assert "not announced" in notes(result)
+
+
+@pytest.mark.parametrize("announcing", ["map w", "map a", "dump"])
+def test_each_program_of_an_exec_has_its_own_names(toy, announcing):
+    result = play(toy, f"{announcing} load jit_a 0 0 run 0 0.3 exec "
+                       f"{announcing} load jit_b 0 0 run 0 0.3")
+    assert of_jit(result, function="jit_a") == pytest.approx(50, abs=8)
+    assert of_jit(result, function="jit_b") == pytest.approx(50, abs=8)
+    assert "overlap" not in notes(result)
+
+
+@pytest.mark.parametrize("second", ["", "map a load other 64 0"])
+def test_nothing_announced_before_an_exec_is_used_after_it(toy, second):
+    result = play(toy, f"map w load jit_a 0 0 run 0 0.3 exec {second} quiet 0 run 0 0.3")
+    assert of_jit(result, function="jit_a") == pytest.approx(50, abs=8)
+    assert of_jit(result, function=None) == pytest.approx(50, abs=8)
+
+
+@pytest.mark.parametrize("announcing", ["dump", "map w"])
+def test_a_forked_child_has_its_parents_names(toy, announcing):
+    result = play(toy, f"{announcing} load inherited 0 0 run 0 0.01 fork run 0 0.1")
+    assert of_jit(result, function="inherited") == 100
+
+
+def test_names_stay_as_they_were_announced(toy):
+    names = ["_ZN3foo3barEv", "a name@with spaces.cold", "\x1b[31m<b>"]
+    words = [word for i, name in enumerate(names)
+             for word in ("load", name, i * 64, 0, "run", i * 64, 0.03)]
+    result = report(record("r.sep", toy, "map", "w", *words))
+    assert {row["function"] for row in result["rows"] if row["module"] == "[jit]"} == set(names)
+    assert "\x1b" not in sepctl("report", "r.sep").stdout
+
+
+def attach_with_map(toy, prepare):
+    """Records a running toy after prepare(path) has made its map."""
+    with running(toy, *"quiet 0 wait run 0 60".split()) as child:
+        path = Path(f"/tmp/perf-{child.pid}.map")
+        try:
+            prepare(path)
+            child.stdin.close()
+            sepctl("record", "-F", 5000, "-o", "r.sep", "-p", child.pid, "-d", 0.2)
+            assert os.path.lexists(path), "it is not sepctl's to remove"
+        finally:
+            path.unlink(missing_ok=True)
+    return report("r.sep")
+
+
+ENTRY = "20000000 a planted\n"
+
+
+def test_a_running_programs_map_is_read_whatever_else_is_in_it(toy):
+    text = "junk\n\n20000000 ffffffffffffffff huge\n 0x20000000\t0XA  a b \r\n20000000 a half writ"
+    assert of_jit(attach_with_map(toy, lambda path: path.write_text(text)), function="a b") == 100
+
+
+def link_to_file(path):
+    Path("other").write_text(ENTRY)
+    path.symlink_to(Path("other").resolve())
+
+
+def give_away(path):
+    path.write_text(ENTRY)
+    os.chown(path, 54321, 54321)
+
+
+@pytest.mark.parametrize("prepare", [link_to_file, os.mkfifo,
+                                     pytest.param(give_away, marks=needs_root)])
+def test_a_map_that_is_not_the_programs_own_is_refused(toy, prepare):
+    result = attach_with_map(toy, prepare)
+    assert of_jit(result, function=None) == 100
+    assert "was not read" in notes(result)
+
+
+def test_a_map_left_by_an_earlier_process_is_ignored(toy):
+    def make_stale(path):
+        path.write_text(ENTRY)
+        os.utime(path, (1e9, 1e9))
+    assert of_jit(attach_with_map(toy, make_stale), function=None) == 100
+
+
+@needs_root
+@pytest.mark.parametrize("announcing", ["dump", "map w"])
+def test_a_container_with_its_own_pids_and_tmp(toy, announcing):
+    inside = 'exec 3<"$0" && mount -t tmpfs none /tmp && cd /tmp && exec /proc/self/fd/3 "$@"'
+    result = play(toy, f"{announcing} load contained 0 0 run 0 0.3",
+                  "unshare", "--mount", "--pid", "--fork", "sh", "-c", inside)
+    assert of_jit(result, function="contained") == 100
+
+
+def test_a_damaged_jitdump_gives_what_is_whole(toy):
+    chance = random.Random(7)
+    for attempt in range(6):
+        script = "dump lines load whole 0 0 load torn 64 0 move 64 128 wait run 0 60"
+        with running(toy, *script.split()) as child:
+            dump = Path(f"jit-{child.pid}.dump")
+            data = bytearray(dump.read_bytes())
+            second = data.index(b"whole") + len("whole") + 11
+            for _ in range(attempt * 4):
+                data[chance.randrange(second, len(data))] = chance.choice([0, 1, 255])
+            dump.write_bytes(data[:chance.randrange(second + 1, len(data))])
+            child.stdin.close()
+            sepctl("record", "--force", "-o", "r.sep", "-p", child.pid, "-d", 0.1)
+        assert of_jit(report("r.sep"), function="whole") == 100
+
+
+@pytest.mark.skipif(not shutil.which("perf"), reason="needs perf")
+@pytest.mark.parametrize("clock, first", [(["-k", "mono"], 50), ([], 0)])
+def test_perf_data_is_named_from_the_files_that_are_there(toy, clock, first):
+    run("perf", "record", "-N", "-o", "perf.data", "-e", "cpu-clock", *clock, "--", toy, "dump",
+        *REUSE.split())
+    result = report("perf.data")
+    assert of_jit(result, function="jit_a") == pytest.approx(first, abs=8)
+    assert of_jit(result, function="jit_b") == pytest.approx(100 - first, abs=8)
+    assert ("-k mono" in notes(result)) == (not clock)
+
+
+def environment_under(*options, **given):
+    result = sepctl("record", "--force", "-o", "env.out", *options, "--", "sh", "-c", "env >env",
+                    env={**os.environ, **given})
+    assert result.stdout.count("=") < 5
+    return dict(line.split("=", 1) for line in Path("env").read_text().splitlines() if "=" in line)
+
+
+def test_the_users_own_settings_are_left_alone():
+    given = {"DOTNET_PerfMapEnabled": "3", "DOTNET_EnableEventPipe": "0", "PYTHONPERFSUPPORT": "0",
+             "JDK_ALTERNATE_VM": "zero", "JAVA_TOOL_OPTIONS": "-Xss1m"}
+    seen = environment_under("-g", **given, NODE_OPTIONS="--no-perf-prof --no-warnings")
+    assert {name: value for name, value in seen.items()
+            if name in given or name.startswith(("DOTNET_Perf", "DOTNET_EventPipe"))} == given
+    assert seen["NODE_OPTIONS"].startswith("--no-perf-prof --no-warnings --perf-basic-prof")
+
+
+def test_no_jit_sets_nothing_and_python_is_slowed_only_for_stacks():
+    assert "PYTHONPERFSUPPORT" not in environment_under()
+    added = set(environment_under("-g", "--no-jit")) - set(os.environ)
+    assert not [name for name in added if name.startswith(("DOTNET", "NODE", "PYTHON", "JDK"))]
+
+
+def test_the_private_directory_goes_even_if_sepctl_is_killed():
+    with tempfile.TemporaryDirectory() as tmp:
+        environment = {**os.environ, "TMPDIR": tmp}
+        sepctl("record", "-o", "whole.out", "--", "true", env=environment)
+        assert not os.listdir(tmp)
+        command = f"ls {shlex.quote(tmp)} >seen; kill -KILL $PPID"
+        subprocess.run([SEPCTL, "record", "-o", "killed.out", "--", "sh", "-c", command],
+                       env=environment, capture_output=True)
+        assert Path("seen").read_text().startswith("sep-jit-")
+        wait_until(lambda: not os.listdir(tmp))

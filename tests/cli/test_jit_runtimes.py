@@ -1,0 +1,352 @@
+"""The real runtimes. tests/runtimes/install brings those that Debian lacks."""
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from runtimes import SOURCES, compile_csharp, find, line_of, running
+from sep import SEPCTL, needs_root, record, report, run, samples, sepctl, share, wait_until
+
+FOR_EVER = 10**8
+
+
+def need(name):
+    return find(name) or pytest.skip(f"{name} is not installed; see docs/jit.md")
+
+
+@pytest.fixture(scope="module")
+def assembly(tmp_path_factory):
+    """Builds each of the C# programs once."""
+    need("dotnet10"), need("dotnet8")
+    directory = tmp_path_factory.mktemp("dotnet")
+
+    def built(name):
+        path = directory / f"{name}.dll"
+        return path if path.exists() else compile_csharp(path, SOURCES / f"{name}.cs")
+    return built
+
+
+@pytest.fixture(params=["dotnet8", "dotnet10"])
+def dotnet(request):
+    return need(request.param)
+
+
+@pytest.fixture(scope="module")
+def java(tmp_path_factory):
+    """The command that runs Loops.java, which lies beside its class."""
+    directory = tmp_path_factory.mktemp("java")
+    run(need("javac"), "-J-XX:TieredStopAtLevel=1", shutil.copy(SOURCES / "Loops.java", directory))
+    return need("java"), "-cp", directory, "Loops"
+
+
+def assert_three_to_one(result, source, function):
+    def on(mark):
+        return samples(result, function=function, line=line_of(source, mark),
+                       file=lambda path: path and Path(path).name == source)
+    three, one = on("three parts"), on("one part")
+    assert 100 * three / (three + one) == pytest.approx(75, abs=5)
+    assert three + one > 0.9 * samples(result, function=function) > 500
+
+
+def assert_jit_code_is_named(recording):
+    result = report(recording)
+
+    def is_jit(module):
+        return module == "[jit]" or (module or "").endswith(".dll")
+    assert samples(result, module=is_jit, function=None) < 0.01 * samples(result, module=is_jit)
+
+
+def side_files(pid):
+    return [*Path("/tmp").glob(f"perf*-{pid}.map"), *Path("/tmp").glob(f"jit-{pid}.dump"),
+            *Path("/tmp").glob(f".attach_pid{pid}")]
+
+
+def assert_nothing_is_left(recording="r.sep"):
+    assert [path.name for path in Path().iterdir()] == [recording]
+    for row in report(recording, by="pid")["rows"]:
+        assert not side_files(row["pid"])
+
+
+def quietly(*command, options=(), **more):
+    """Records through a shell, and returns all that the program printed."""
+    record("r.sep", "sh", "-c", '"$@" >output 2>&1; true', "sh", *command, options=options, **more)
+    output = Path("output").read_text()
+    Path("output").unlink()
+    return output
+
+
+def has_frames(*wanted):
+    """Matches a stack that has these frames in this order."""
+    def matches(stack):
+        rest = iter(stack)
+        return all(frame in rest for frame in wanted)
+    return matches
+
+
+def annotation(function):
+    return sepctl("annotate", "r.sep", "--function", function).stdout
+
+
+def attach(child, seconds=1):
+    """Records a running program until it has enough samples, however busy the machine is."""
+    for _ in range(5):
+        sepctl("record", "--force", "-F", 5000, "-o", "r.sep", "-p", child.pid, "-d", seconds)
+        if report("r.sep")["samples"] > 2000:
+            break
+        seconds *= 2
+    assert child.poll() is None
+    assert_nothing_is_left()
+
+
+def test_csharp_loops(dotnet, assembly):
+    assert quietly(dotnet, assembly("Loops"), 800) == "ready\ndone\n"
+    assert_three_to_one(report("r.sep", by="function,line"), "Loops.cs", "Loops.Work(int, int)")
+    assert_jit_code_is_named("r.sep")
+    assert_nothing_is_left()
+
+
+def test_walk_through_matrix_product(assembly):
+    record("r.sep", need("dotnet10"), assembly("Matrix"), 350, options=["-g"])
+    lines, stacks = report("r.sep", by="function,line"), report("r.sep", by="stack")
+    for mark, function in [
+            ("rectangular", "Matrix.Rectangular(double[,], double[,], double[,], int)"),
+            ("jagged", "Matrix.Jagged(double[][], double[][], double[][], int)")]:
+        total = samples(lines, function=function)
+        inner = line_of("Matrix.cs", mark)
+        assert samples(lines, function=function, line=lambda n: n in (inner - 1, inner)) > \
+            0.95 * total > 100
+        assert samples(lines, function=function, line=inner) > 0.7 * total
+        # The loop runs in an OSR body, whose frame pointer leads past its caller.
+        assert samples(stacks, stack=lambda frames: frames[-2:] == [
+            "Matrix.Main(string[])", function]) > 0.95 * total
+    listing = annotation("Matrix.Rectangular*")
+    assert "c[i, j] += a[i, k] * b[k, j];" in listing and "mulsd" in listing
+
+
+def test_walk_through_reversing_an_array(dotnet, assembly):
+    record("r.sep", dotnet, assembly("Reverse"), 1_500_000)
+    shifting, swapping = "Reverse.ByShifting(int[])", "Reverse.BySwapping(int[])"
+    functions, tiers = report("r.sep"), report("r.sep", by="function,tier")
+    assert functions["rows"][0]["function"] == shifting
+    assert functions["rows"][0]["module"].endswith("/Reverse.dll")
+    assert samples(functions, function=shifting) > 5 * samples(functions, function=swapping) > 0
+    assert samples(tiers, function=shifting) == functions["rows"][0]["samples"]
+    assert samples(tiers, function=shifting, tier="QuickJitted") > 20
+    assert samples(tiers, function=shifting, tier="OptimizedTier1") > 20
+    inner = line_of("Reverse.cs", "shift loop"), line_of("Reverse.cs", "shift")
+    assert samples(report("r.sep", by="function,line"), function=shifting,
+                   line=lambda n: n in inner) > 0.7 * samples(functions, function=shifting)
+
+
+def test_walk_through_building_a_string(dotnet, assembly):
+    record("r.sep", dotnet, assembly("Concat"), 10000, options=["-g"])
+    concat, load = "System.String.Concat(string, string)", "Concat.Load(int)"
+    stacks = report("r.sep", by="stack")
+    in_load = samples(stacks, stack=has_frames("Concat.Main(string[])", load))
+    assert in_load > 0.4 * stacks["samples"]
+    assert samples(stacks, stack=has_frames(load, concat)) > 0.9 * in_load
+    managed = report("r.sep", "--charge-to", "managed")
+    assert len([row for row in managed["rows"] if row["function"] == concat]) == 1
+    assert samples(managed, function=concat) > 0.2 * in_load
+    first = report("r.sep", "--charge-to", "own", by="function,line")["rows"][0]
+    assert (first["function"], first["line"]) == (load, line_of("Concat.cs", "append"))
+
+
+def test_precompiled_and_recompiled_framework_methods_have_the_same_names(dotnet, assembly):
+    """One name comes from an assembly's metadata and the other from the runtime's own words."""
+    def names(**settings):
+        record(f"{len(settings)}.sep", dotnet, assembly("Framework"), frequency=10000,
+               options=["-g"], env={**os.environ, **settings})
+        assert not samples(report(f"{len(settings)}.sep"), function=None,
+                           module=lambda path: path and path.endswith(".dll"))
+        rows = report(f"{len(settings)}.sep", by="stack")["rows"]
+        return {frame for row in rows for frame in row["stack"]}
+    common = names(DOTNET_TieredCompilation="0") & names(DOTNET_ReadyToRun="0", DOTNET_TieredPGO="0")
+    assert {"System.Collections.Generic.Dictionary`2.TryInsert(!0, !1, InsertionBehavior)",
+            "System.Collections.Generic.GenericArraySortHelper`1.IntroSort(Span<!0>, int)",
+            "System.Text.StringBuilder.ToString()"} <= common
+
+
+def test_an_embedded_pdb_and_a_source_that_has_changed_since(assembly):
+    source = Path(shutil.copy(SOURCES / "Loops.cs", "."))
+    compile_csharp("Loops.dll", source, debug="embedded")
+    shutil.copy(assembly("Matrix").with_suffix(".pdb"), "Loops.pdb")
+    source.write_text("// edited\n" * 30)
+    record("r.sep", need("dotnet10"), "Loops.dll", 600)
+    assert_three_to_one(report("r.sep", by="function,line"), "Loops.cs", "Loops.Work(int, int)")
+    listing = annotation("Loops.Work*")
+    assert "has changed" in listing and "edited" not in listing
+
+
+def test_another_builds_pdb_is_refused(assembly):
+    for suffix in ".dll", ".runtimeconfig.json":
+        shutil.copy(assembly("Reverse").with_suffix(suffix), ".")
+    built = str(assembly("Reverse").with_suffix(".pdb")).encode()
+    Path("Reverse.dll").write_bytes(Path("Reverse.dll").read_bytes().replace(built, built.upper()))
+    shutil.copy(assembly("Loops").with_suffix(".pdb"), "Reverse.pdb")
+    result = report(record("r.sep", need("dotnet10"), "Reverse.dll", 100_000), by="function,line")
+    assert samples(result, function="Reverse.ByShifting(int[])", line=None) == \
+        samples(result, function="Reverse.ByShifting(int[])") > 100
+    assert "no PDB matches" in json.dumps(result["notes"])
+
+
+def test_attaching_to_dotnet(dotnet, assembly):
+    with running(dotnet, assembly("Loops"), FOR_EVER) as child:
+        attach(child)
+        assert ".dump" not in Path(f"/proc/{child.pid}/maps").read_text()
+    assert child.stdout.read() == ""
+    assert_three_to_one(report("r.sep", by="function,line"), "Loops.cs", "Loops.Work(int, int)")
+    assert "imul" in annotation("Loops.Work*")
+
+
+def test_dotnet_that_ends_before_the_recording_and_keeps_its_users_settings(assembly, tmp_path):
+    own = {"DOTNET_PerfMapEnabled": "3", "DOTNET_PerfMapJitDumpPath": str(tmp_path),
+           "DOTNET_EnableEventPipe": "0"}
+    record("r.sep", need("dotnet10"), assembly("Loops"), 3000, env={**os.environ, **own})
+    assert_three_to_one(report("r.sep", by="function,line"), "Loops.cs", "Loops.Work(int, int)")
+    assert len(list(Path().glob("perf-*.map"))) == 1
+
+
+def test_dotnet_with_diagnostics_turned_off(assembly):
+    with running(need("dotnet10"), assembly("Loops"), FOR_EVER,
+                 env={**os.environ, "DOTNET_EnableDiagnostics": "0"}) as child:
+        sepctl("record", "-o", "r.sep", "-F", 5000, "-p", child.pid, "-d", 0.3)
+    assert "DOTNET_EnableDiagnostics" in json.dumps(report("r.sep")["notes"])
+
+
+@needs_root
+def test_dotnet_in_a_container(assembly):
+    """Its program, its PDB and its diagnostics socket are all in a /tmp of its own."""
+    inside = ('exec 3<"$0" 4<"$1"; mount -t tmpfs none /tmp; mkdir /tmp/dotnet; '
+              'mount -c --bind /proc/self/fd/3 /tmp/dotnet; cp /proc/self/fd/4/Loops.* /tmp; '
+              f'exec /tmp/dotnet/dotnet /tmp/Loops.dll {FOR_EVER}')
+    with running("unshare", "--mount", "--pid", "--kill-child", "sh", "-c", inside,
+                 Path(need("dotnet10")).parent, assembly("Loops").parent) as child:
+        try:
+            assert child.greeting == "ready"
+            attach(child)
+        finally:
+            child.kill()
+    assert_three_to_one(report("r.sep", by="function,line"), "Loops.cs", "Loops.Work(int, int)")
+
+
+def test_javascript_loops():
+    assert quietly(need("node"), SOURCES / "loops.js", 800, options=["-g"]) == "ready\ndone\n"
+    assert_three_to_one(report("r.sep", by="function,line"), "loops.js", "work")
+    tiers = report("r.sep", by="function,tier")
+    assert samples(tiers, function="work", tier="optimized") > 0.8 * samples(tiers, function="work")
+    assert samples(report("r.sep", by="stack"), stack=has_frames("main", "work")) > \
+        0.95 * samples(tiers, function="work")
+    listing = annotation("work")
+    assert "// three parts" in listing and "imul" in listing
+    assert_jit_code_is_named("r.sep")
+    assert_nothing_is_left()
+
+
+def test_javascript_modules_workers_and_code_inlined_from_another_file(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("my app")
+    (directory / "library.mjs").write_text(
+        "\n" * 8 + "export const mix = x => Math.imul(Math.imul(Math.imul(x, x), x), x) + 3 | 0;\n")
+    (directory / "main.mjs").write_text("""import { mix } from "./library.mjs";
+        import { Worker, isMainThread } from "worker_threads";
+        function work(x) { for (let i = 0; i < 1e5; i++) x = mix(x); return x; }
+        if (isMainThread) new Worker(new URL(import.meta.url));
+        else for (let i = 0, x = 1; i < 600; i++) x = work(x);""")
+    result = report(record("r.sep", need("node"), directory / "main.mjs"),
+                    by="function,inlined,line")
+    assert samples(result, function="work", inlined="mix", file=str(directory / "library.mjs"),
+                   line=9) > 0.2 * samples(result, function="work")
+    assert not samples(result, function="work", inlined="work", line=lambda n: n not in (3, None))
+    assert_nothing_is_left()
+
+
+def test_node_that_is_interrupted_still_has_names():
+    with running(SEPCTL, "record", "-F", 5000, "-o", "r.sep", "--", need("node"), "-e",
+                 """function spin() { for (let i = 0, x = 1; i < 1e6; i++) x = Math.imul(x, i); }
+                    while (process.cpuUsage().user < 5e5) spin();
+                    console.log("ready");
+                    for (;;) spin();""") as child:
+        child.send_signal(signal.SIGINT)
+        child.communicate()
+    assert_jit_code_is_named("r.sep")
+    assert "process.exit()" in json.dumps(report("r.sep")["notes"])
+    assert_nothing_is_left()
+
+
+def test_files_that_the_user_asked_node_for_are_kept():
+    result = report(record("r.sep", need("node"), "--perf-prof", SOURCES / "loops.js", 100),
+                    by="pid,function")
+    pid = result["rows"][0]["pid"]
+    assert samples(result, function="work") and Path(f"jit-{pid}.dump").exists()
+    assert not side_files(pid)
+
+
+def test_java_loops(java):
+    assert quietly(*java, 1000, options=["-g"]) == "ready\ndone\n"
+    work, mix = "Loops.work(int, int)", "Loops.mix(int, int)"
+    result = report("r.sep", by="function,inlined,line")
+    assert samples(result, function=work, inlined=mix, line=line_of("Loops.java", "inlined")) > \
+        0.5 * samples(result, function=work)
+    assert samples(report("r.sep", by="stack"), stack=has_frames("call_stub", work, mix)) > \
+        0.5 * samples(result, function=work)
+    totals = {mark: float(re.search(rf"([\d.]+)%.*// {mark}", annotation("Loops.work*"))[1])
+              for mark in ("three calls", "one call")}
+    assert 100 * totals["three calls"] / sum(totals.values()) == pytest.approx(75, abs=5)
+    assert_jit_code_is_named("r.sep")
+    assert_nothing_is_left()
+
+
+def test_java_loops_with_nothing_inlined(java):
+    record("r.sep", *java, 1000, "flat")
+    assert_three_to_one(report("r.sep", by="function,line"), "Loops.java", "Loops.flat(int, int)")
+
+
+def test_attaching_to_java_gives_names_and_no_lines(java):
+    with running(*java, FOR_EVER) as child:
+        attach(child, 0.5)
+    assert child.stdout.read() == ""
+    assert share(report("r.sep", by="function,line"), function="Loops.work(int, int)", line=None) > 70
+    assert_jit_code_is_named("r.sep")
+
+
+@pytest.mark.parametrize("option", ["-Xrs", "-XX:+DisableAttachMechanism"])
+def test_a_jvm_that_would_mind_is_not_signalled(java, option):
+    with running(java[0], option, "-XX:-UsePerfData", *java[1:], FOR_EVER) as child:
+        sepctl("record", "-o", "r.sep", "-F", 5000, "-p", child.pid, "-d", 0.5)
+        assert child.poll() is None
+    assert child.stdout.read() == ""
+
+
+def test_java_can_still_start_after_the_recording_has_ended(java):
+    later = 'exec 3<&0; (read -r go <&3; "$@" >output 2>&1) &'
+    with subprocess.Popen([SEPCTL, "record", "-o", "r.sep", "--", "sh", "-c", later, "sh",
+                           *map(str, java), "1"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as child:
+        child.wait()
+        child.communicate(b"go\n")
+    wait_until(lambda: Path("output").exists() and Path("output").read_text().count("\n") > 1)
+    assert Path("output").read_text() == "ready\ndone\n"
+
+
+def test_python_functions_are_in_stacks():
+    assert quietly(need("python"), SOURCES / "loops.py", 300, options=["-g"]) == "ready\ndone\n"
+    stacks = report("r.sep", by="stack")
+    three, one = (samples(stacks, stack=has_frames("py::<module>", caller, "py::count"))
+                  for caller in ("py::three_parts", "py::one_part"))
+    assert three + one > 0.6 * stacks["samples"]
+    assert 100 * three / (three + one) == pytest.approx(75, abs=5)
+    first = report("r.sep", "--charge-to", "own", by="function,line")["rows"][0]
+    assert (first["function"], first["file"], first["line"]) == \
+        ("py::count", str(SOURCES / "loops.py"), None)
+    assert_nothing_is_left()
+
+
+def test_a_waiting_python_program_has_its_functions_too():
+    record("r.sep", need("python"), "-c", "import time\ndef nap(): time.sleep(0.5)\nnap()",
+           options=["--off-cpu", "-g"], frequency=1)
+    assert samples(report("r.sep", by="stack"), stack=has_frames("py::nap"))

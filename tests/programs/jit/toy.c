@@ -1,0 +1,191 @@
+/*
+ * A toy JIT, driven by its arguments. Its code is always at the same addresses.
+ *   dump | map MODE        announce in ./jit-PID.dump, or in /tmp/perf-PID.map opened with MODE
+ *   memfd                  map the code twice, writable and executable, as .NET does
+ *   load NAME OFFSET NOPS  write a loop there that begins with so many nops, and announce it
+ *   quiet OFFSET           the same, unannounced
+ *   lines                  the next loop is on line 12 of toy.src, its start on 11 and end on 13
+ *   move FROM TO           copy a loop, and announce that it has moved
+ *   many COUNT             announce COUNT tiny loops, and run ten of them
+ *   run OFFSET SECONDS     call it for so much CPU time
+ *   fork                   go on in a child, while the parent waits
+ *   exec                   go on in a new program
+ *   wait                   print the pid, and wait for a line of input
+ */
+#define _GNU_SOURCE
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "spin.h"
+
+#define CODE ((uint8_t *)0x20000000)
+enum { CODE_BYTES = 16 << 20, LOOP_BYTES = 10, SLOT = 32 };
+
+static uint8_t *writable = CODE;
+static FILE *dump, *map;
+static int with_lines;
+
+#define PUT(type, ...) fwrite((type[]){ __VA_ARGS__ }, sizeof((type[]){ __VA_ARGS__ }), 1, dump)
+
+static void begin_record(uint32_t type, size_t payload)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	PUT(uint32_t, type, 16 + payload);
+	PUT(uint64_t, now.tv_sec * 1000000000ull + now.tv_nsec);
+}
+
+static void open_dump(void)
+{
+	char path[64];
+
+	sprintf(path, "jit-%d.dump", getpid());
+	dump = fopen(path, "w+");
+	PUT(uint32_t, 0x4A695444, 1, 40, 62, 0, getpid());
+	PUT(uint64_t, 0, 0);
+	fflush(dump);
+	mmap(NULL, 40, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0);
+}
+
+static void open_map(const char *mode)
+{
+	char path[64];
+
+	sprintf(path, "/tmp/perf-%d.map", getpid());
+	map = fopen(path, mode);
+}
+
+static void map_twice(void)
+{
+	int fd = memfd_create("toy", 0);
+
+	if (ftruncate(fd, CODE_BYTES))
+		exit(1);
+	writable = mmap(NULL, CODE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	mmap(CODE, CODE_BYTES, PROT_READ | PROT_EXEC, MAP_SHARED | MAP_FIXED, fd, 0);
+}
+
+static void announce_lines(uint64_t address, size_t nops)
+{
+	const size_t offsets[] = { 0, nops + 5, nops + 9 };
+
+	begin_record(2, 16 + 3 * 16 + sizeof("toy.src") + 2 * sizeof("\xff"));
+	PUT(uint64_t, address, 3);
+	for (int i = 0; i < 3; i++) {
+		PUT(uint64_t, address + offsets[i]);
+		PUT(uint32_t, 11 + i, 0);
+		fprintf(dump, "%s%c", i ? "\xff" : "toy.src", 0);
+	}
+}
+
+static void load(const char *name, size_t offset, size_t nops)
+{
+	uint64_t address = (uintptr_t)CODE + offset, size = nops + LOOP_BYTES;
+
+	memset(writable + offset, 0x90, nops);
+	/* mov $0x40000,%ecx; 1: dec %ecx; jnz 1b; ret */
+	memcpy(writable + offset + nops, "\xb9\0\0\x04\0\xff\xc9\x75\xfc\xc3", LOOP_BYTES);
+	if (name && map)
+		fprintf(map, "%lx %lx %s\n", address, size, name);
+	if (!name || !dump)
+		return;
+	if (with_lines)
+		announce_lines(address, nops);
+	begin_record(0, 40 + strlen(name) + 1 + size);
+	PUT(uint32_t, getpid(), getpid());
+	PUT(uint64_t, address, address, size, 0);
+	fwrite(name, strlen(name) + 1, 1, dump);
+	fwrite(CODE + offset, size, 1, dump);
+}
+
+static void move(size_t from, size_t to)
+{
+	uint64_t base = (uintptr_t)CODE;
+
+	memcpy(writable + to, CODE + from, LOOP_BYTES);
+	begin_record(1, 48);
+	PUT(uint32_t, getpid(), getpid());
+	PUT(uint64_t, base + to, base + from, base + to, LOOP_BYTES, 0);
+}
+
+static void run(size_t offset, double seconds)
+{
+	fflush(NULL);
+	for (double end = thread_seconds() + seconds; thread_seconds() < end;)
+		((void (*)(void))(CODE + offset))();
+}
+
+static void many(size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		char name[32];
+
+		sprintf(name, "function_%zu", i);
+		load(name, i * SLOT, 0);
+	}
+	for (size_t i = 0; i < 10; i++)
+		run(i * (count / 10) * SLOT, 0.01);
+}
+
+static void go_on_in_child(void)
+{
+	fflush(NULL);
+	if (fork()) {
+		wait(NULL);
+		exit(0);
+	}
+}
+
+static void wait_for_input(void)
+{
+	printf("%d\n", getpid());
+	fflush(NULL);
+	getchar();
+}
+
+/* Returns how many of the words after the command it took. */
+static int obey(char **words)
+{
+#define IS(command) !strcmp(words[0], command)
+#define NUMBER(n) strtoul(words[n], NULL, 0)
+	if (IS("map"))
+		return open_map(words[1]), 1;
+	if (IS("load"))
+		return load(words[1], NUMBER(2), NUMBER(3)), 3;
+	if (IS("quiet"))
+		return load(NULL, NUMBER(1), 0), 1;
+	if (IS("move"))
+		return move(NUMBER(1), NUMBER(2)), 2;
+	if (IS("many"))
+		return many(NUMBER(1)), 1;
+	if (IS("run"))
+		return run(NUMBER(1), atof(words[2])), 2;
+	if (IS("dump"))
+		open_dump();
+	else if (IS("memfd"))
+		map_twice();
+	else if (IS("lines"))
+		with_lines = 1;
+	else if (IS("fork"))
+		go_on_in_child();
+	else if (IS("wait"))
+		wait_for_input();
+	else if (!IS("exec") || fflush(NULL) || execv("/proc/self/exe", words))
+		exit(2);
+	return 0;
+}
+
+int main(int count, char **words)
+{
+	mmap(CODE, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
+	     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+	for (words++; *words; words++)
+		words += obey(words);
+	return 0;
+}
