@@ -34,7 +34,7 @@ struct changed_row {
 };
 
 struct comparing {
-	enum subject subject;
+	enum subject_kind subject;
 	const struct filter *filter;
 	const struct search_paths *search; /* for sources; may be NULL */
 	double risk; /* of any false verdict, or any interval that misses, in the whole comparison

@@ -249,7 +249,7 @@ static void add_to_callers(const struct run *run, struct matched_row row, struct
 	}
 }
 
-static void add_spot(const struct run *run, const struct spot *spot, enum subject subject)
+static void add_spot(const struct run *run, const struct spot *spot, enum subject_kind subject)
 {
 	struct matches *matches = run->matches;
 	const struct names *names = &run->recording->names;
@@ -278,7 +278,7 @@ static void add_spot(const struct run *run, const struct spot *spot, enum subjec
 static void match_runs(struct matches *matches, struct run *all, const struct runs *runs,
 		       const struct matching *how)
 {
-	enum subject subject = how->subject;
+	enum subject_kind subject = how->subject;
 	unsigned count = runs_count(runs);
 	g_autofree uint32_t *heaviest = g_new(uint32_t, count);
 
@@ -304,7 +304,7 @@ static void match_runs(struct matches *matches, struct run *all, const struct ru
 bool matches_init(struct matches *matches, const struct runs *runs, const struct matching *how,
 		  GError **error)
 {
-	enum subject subject = how->subject;
+	enum subject_kind subject = how->subject;
 	unsigned count = runs_count(runs);
 	g_autofree struct run *all = g_new0(struct run, count);
 	bool ok = true;

@@ -5,7 +5,7 @@
 #include "analyse/group.h"
 #include "analyse/identity.h"
 
-enum subject {
+enum subject_kind {
 	SUBJECT_FUNCTION,
 	SUBJECT_LINE,
 	SUBJECT_STACK,
@@ -33,7 +33,7 @@ static inline unsigned runs_first(const struct runs *runs, enum side side)
 }
 
 struct matching {
-	enum subject subject;
+	enum subject_kind subject;
 	const struct filter *filter;
 	const struct search_paths *search; /* for sources; may be NULL */
 };

@@ -77,7 +77,7 @@ static bool plan_rounds(struct rounds *rounds, const struct typed *typed,
 			const struct judging *judging, GError **error)
 {
 	uint64_t runs = USUAL_RUNS, warmups = 1;
-	enum subject subject = judging->how.subject;
+	enum subject_kind subject = judging->how.subject;
 
 	rounds->choose_frequency = !rounds->plan->frequency;
 	rounds->preparations = typed->preparations;

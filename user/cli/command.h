@@ -30,4 +30,4 @@ extern const struct command heap_command;
 extern const struct command mark_command, status_command, record_command, report_command,
 	annotate_command;
 extern const struct command resolve_command;
-extern const struct command export_command, fetch_command;
+extern const struct command export_command, fetch_command, html_command, top_command;

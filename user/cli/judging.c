@@ -88,18 +88,17 @@ static bool check_regression(const struct comparison *comparison, double percent
 	return true;
 }
 
-bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *versions,
-		 unsigned count, GError **error)
+GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
+			   const GStrv *versions, unsigned count, unsigned needs, GError **error)
 {
 	g_autoptr(GPtrArray) made = g_ptr_array_new_with_free_func((GDestroyNotify)comparison_free);
-	unsigned needs = RESOLVE_LINES | RESOLVE_SKID;
 	struct comparing how = judging->how;
 
 	how.filter = &inputs->filter;
 	how.search = &inputs->search;
 	how.risk /= count - 1;
 	if (!inputs_open(inputs, versions[0], needs, error))
-		return false;
+		return NULL;
 
 	unsigned base_count = inputs->recordings.count;
 
@@ -107,7 +106,7 @@ bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *ve
 		unsigned first = inputs->recordings.count;
 
 		if (!inputs_open(inputs, versions[i], needs, error))
-			return false;
+			return NULL;
 
 		unsigned new_count = inputs->recordings.count - first;
 		struct recording **all = inputs->recordings.items;
@@ -119,8 +118,19 @@ bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *ve
 		g_ptr_array_add(made, compare(&(struct runs){ both, { base_count, new_count } },
 					      &how, error));
 		if (!made->pdata[i - 1])
-			return false;
+			return NULL;
 	}
+	return g_steal_pointer(&made);
+}
+
+bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *versions,
+		 unsigned count, GError **error)
+{
+	g_autoptr(GPtrArray) made = judging_compare(judging, inputs, versions, count,
+						    RESOLVE_LINES | RESOLVE_SKID, error);
+
+	if (!made)
+		return false;
 	comparisons_print(stdout, (struct comparison **)made->pdata, made->len, judging->format,
 			  judging->limit);
 	fflush(stdout);

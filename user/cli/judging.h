@@ -25,6 +25,10 @@ bool judging_check(struct judging *judging, GError **error);
 bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *versions,
 		 unsigned count, GError **error);
 
+/* The comparisons alone. They refer to `inputs`, and `needs` is as for inputs_open. */
+GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
+			   const GStrv *versions, unsigned count, unsigned needs, GError **error);
+
 void judging_free(struct judging *judging);
 typedef struct judging judging_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(judging_t, judging_free)

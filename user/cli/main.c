@@ -27,6 +27,8 @@ static const struct command *const commands[] = {
 	&annotate_command,
 	&bench_command,
 	&compare_command,
+	&top_command,
+	&html_command,
 	&export_command,
 	&resolve_command,
 	&fetch_command,

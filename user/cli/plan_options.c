@@ -210,6 +210,20 @@ void plan_add_heap_options(struct plan *plan, GOptionContext *options)
 	add_output_options(plan, options);
 }
 
+void plan_add_live_options(struct plan *plan, GOptionContext *options)
+{
+	static const GOptionEntry entries[] = {
+		{ "pid", 'p', VALUE(take_pids), "Only these processes and their descendants",
+		  "PID,..." },
+		{ "cpus", 'C', VALUE(take_cpus), "Only these CPUs", "0-3,8" },
+		{ "interval", 'd', VALUE(take_duration), "Sample this long for each update (2)",
+		  "SECONDS" },
+		{ 0 },
+	};
+
+	command_add_options(options, "scope", "Where:", entries, plan);
+}
+
 bool plan_complete(struct plan *plan, GError **error)
 {
 	if (plan->system_wide && plan->pids.count)

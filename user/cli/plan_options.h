@@ -9,6 +9,8 @@ void plan_add_sampling_options(struct plan *plan, GOptionContext *options);
 void plan_add_scope_options(struct plan *plan, GOptionContext *options);
 /* For `heap`, in place of both. */
 void plan_add_heap_options(struct plan *plan, GOptionContext *options);
+/* For `top`, in place of the second. */
+void plan_add_live_options(struct plan *plan, GOptionContext *options);
 /* After parsing: fills in the defaults. */
 bool plan_complete(struct plan *plan, GError **error);
 

@@ -71,7 +71,7 @@ static json_t *line_json(const struct source_line *line)
 			 text_or_null(line->text));
 }
 
-static json_t *row_json(const struct changed_row *row, enum subject subject)
+static json_t *row_json(const struct changed_row *row, enum subject_kind subject)
 {
 	const struct source_line *latest = &row->lines[row->lines[NEW].line ? NEW : BASE];
 	json_t *object = json_pack("{so so so}", "function", text_or_null(row->function), "module",

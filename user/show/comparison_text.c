@@ -99,7 +99,7 @@ static void add_line(struct sheet *sheet, const struct source_line *line)
 		sheet_cell(sheet, STYLE_PLAIN, "-");
 }
 
-static void add_name(struct sheet *sheet, const struct changed_row *row, enum subject subject)
+static void add_name(struct sheet *sheet, const struct changed_row *row, enum subject_kind subject)
 {
 	const char *module = row->module ?: "[unknown]";
 	g_autofree char *stack = comparison_stack_text(row, " > ");
@@ -178,7 +178,7 @@ static void print_remarks(const struct page *page, uint32_t column)
 static void print_rows(const struct page *page, uint32_t column)
 {
 	const struct comparison *comparison = page->comparison;
-	enum subject subject = comparison->how.subject;
+	enum subject_kind subject = comparison->how.subject;
 	bool has_module =
 		!page->brief && (subject == SUBJECT_FUNCTION || subject == SUBJECT_INCLUSIVE);
 	bool has_sources = !page->brief && subject == SUBJECT_LINE;

@@ -1,0 +1,46 @@
+"""sepctl top, in a real terminal."""
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from sep import SEPCTL, run, sepctl, wait_until
+
+
+@pytest.fixture
+def busy(phases):
+    with subprocess.Popen([phases, "100"]) as process:
+        yield process.pid
+        process.kill()
+
+
+def test_in_a_pipe_each_update_is_plain_text(busy):
+    text = sepctl("top", "-p", busy, "-d", "0.1", "-n", 2).stdout
+    assert len(re.findall(r"%.* first +phases", text)) == 2 and "\x1b" not in text
+
+
+def test_a_refusal_is_reported():
+    assert "CPU 8000" in sepctl("top", "-C", 8000, status=1).stderr
+
+
+@pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+def test_from_a_process_down_to_the_annotated_function(busy, tmp_path):
+    def tmux(*words, **options):
+        return run("tmux", "-S", "socket", *words, **options).stdout
+
+    def press_and_see(key, pattern):
+        tmux("send-keys", key)
+        wait_until(lambda: re.search(pattern, tmux("capture-pane", "-p")))
+
+    tmux("new-session", "-d", "-x", 110, "-y", 40,
+         f"TMPDIR={tmp_path} '{SEPCTL}' top -p {busy} -d 0.15 --by process; echo ended $?; read x")
+    try:
+        press_and_see("", r"100\.0%.* phases\n")
+        press_and_see("Enter", r"%.* first +phases")
+        press_and_see("Enter", r"SPINNER\(first\)(.|\n)*imul")
+        press_and_see("Left", r"%.* first +phases")
+        press_and_see("q", "ended 0")
+    finally:
+        tmux("kill-server", status=None)
+    assert not list(tmp_path.glob("sepctl-top*"))

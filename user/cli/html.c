@@ -1,0 +1,118 @@
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/destination.h"
+#include "cli/judging.h"
+#include "show/html/page.h"
+
+enum { NEEDS = RESOLVE_LINES | RESOLVE_SKID | RESOLVE_CODE | INPUTS_TIMED };
+
+/* Adds the runs of one version of a bench, if there are any. */
+static bool add_version(GPtrArray *versions, const char *directory, const char *name)
+{
+	g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+	g_autoptr(GStrvBuilder) files = g_strv_builder_new();
+	g_autofree char *pattern = g_strconcat(name, "-*.sep", NULL);
+	bool found = false;
+
+	for (const char *entry; entries && (entry = g_dir_read_name(entries));) {
+		g_autofree char *path = g_build_filename(directory, entry, NULL);
+
+		if (g_pattern_match_simple(pattern, entry)) {
+			g_strv_builder_add(files, path);
+			found = true;
+		}
+	}
+	if (found)
+		g_ptr_array_add(versions, g_strv_builder_end(files));
+	return found;
+}
+
+static GPtrArray *open_bench(const char *directory, struct inputs *inputs, GArray *owners,
+			     GError **error)
+{
+	g_autoptr(GPtrArray) versions = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+	g_auto(judging_t) judging = { 0 };
+	char name[16] = "new1";
+
+	add_version(versions, directory, "base");
+	add_version(versions, directory, "new");
+	while (versions->len && add_version(versions, directory, name))
+		snprintf(name, sizeof(name), "new%u", versions->len);
+	if (versions->len < 2) {
+		g_set_error(
+			error, SEP_ERROR, ERROR_FAILED,
+			"%s is a directory, but not one that `sepctl bench` made; name the recordings",
+			directory);
+		return NULL;
+	}
+	for (unsigned version = 0; version < versions->len; version++)
+		for (char **file = versions->pdata[version]; *file; file++)
+			g_array_append_val(owners, version);
+	return judging_check(&judging, error)
+		       ? judging_compare(&judging, inputs, (GStrv *)versions->pdata, versions->len,
+					 NEEDS, error)
+		       : NULL;
+}
+
+static GPtrArray *open_files(char **paths, struct inputs *inputs, GArray *owners, GError **error)
+{
+	if (!inputs_open(inputs, paths, NEEDS, error))
+		return NULL;
+	for (unsigned version = 0; version < inputs->recordings.count; version++)
+		g_array_append_val(owners, version);
+	return g_ptr_array_new();
+}
+
+static int run(int argc, char **argv, GError **error)
+{
+	g_auto(inputs_t) inputs = { 0 };
+	g_auto(destination_t) destination = { 0 };
+	gboolean no_source = FALSE;
+	const GOptionEntry entries[] = {
+		{ "no-source", 0, 0, G_OPTION_ARG_NONE, &no_source, "Leave the source text out" },
+		{ 0 },
+	};
+	g_autoptr(GOptionContext) options = command_options(&html_command, entries);
+	g_autoptr(GArray) owners = g_array_new(FALSE, FALSE, sizeof(unsigned));
+	unsigned source_files;
+
+	destination_add_options(&destination, options);
+	inputs_add_options(&inputs, options);
+	if (!command_parse(options, &argc, &argv, error))
+		return ERROR_USAGE;
+	if (!destination.path && isatty(STDOUT_FILENO))
+		return fail_usage(error, "name the page with -o FILE.html");
+	if (!destination_open(&destination, error))
+		return ERROR_FAILED;
+
+	g_autoptr(GPtrArray) comparisons = argc == 2 && g_file_test(argv[1], G_FILE_TEST_IS_DIR)
+						   ? open_bench(argv[1], &inputs, owners, error)
+						   : open_files(argv + 1, &inputs, owners, error);
+
+	if (!comparisons)
+		return ERROR_FAILED;
+
+	struct page_request request = {
+		inputs.recordings.items,  inputs.recordings.count,
+		(unsigned *)owners->data, (struct comparison **)comparisons->pdata,
+		comparisons->len,	  &inputs.filter,
+		&inputs.search,		  !no_source
+	};
+
+	if (!page_write(&request, destination.stream, &source_files, error) ||
+	    !destination_finish(&destination, error))
+		return ERROR_FAILED;
+	if (source_files)
+		say("the page embeds source from %u file%s; --no-source leaves it out",
+		    source_files, source_files > 1 ? "s" : "");
+	return 0;
+}
+
+const struct command html_command = {
+	"html",
+	"[FILE... | BENCH-DIRECTORY]",
+	"Write a viewer for recordings or a bench, as one page that works offline",
+	"sepctl html -o profile.html",
+	run,
+};

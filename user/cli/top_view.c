@@ -1,0 +1,146 @@
+#include "cli/top_view.h"
+
+#include "show/listing.h"
+#include "show/report.h"
+#include "show/screen.h"
+#include "show/terminal.h"
+#include "store/facts.h"
+
+enum { PLAIN_ROWS = 20, CONTEXT = 3 };
+
+void top_view_show(struct top_view *view, struct recording *recording)
+{
+	if (!recording || view->frozen) {
+		recording_free(recording);
+		return;
+	}
+	recording_free(view->recording);
+	view->recording = recording;
+	g_free(recording->path);
+	recording->path = g_strdup("Live");
+	notes_remove(recording, "lines");
+	notes_remove(recording, "code");
+	notes_remove(recording, "names");
+}
+
+static void go_to(struct top_view *view, char **level, const char *name)
+{
+	g_free(*level);
+	*level = g_strdup(name);
+	view->cursor = 0;
+}
+
+bool top_view_press(struct top_view *view, int key)
+{
+	char **next = view->by_process && !view->process ? &view->process : &view->function;
+
+	if (key == KEY_UP || key == KEY_PAGE_UP) {
+		view->cursor -= MIN(view->cursor, key == KEY_UP ? 1 : screen_height() / 2);
+	} else if (key == KEY_DOWN || key == KEY_PAGE_DOWN) {
+		view->cursor += key == KEY_DOWN ? 1 : screen_height() / 2;
+	} else if (key == KEY_ENTER && !view->function && view->chosen) {
+		go_to(view, next, view->chosen);
+	} else if (key == KEY_BACK) {
+		go_to(view, view->function ? &view->function : &view->process, NULL);
+	} else if (key == 'p' || key == 'f') {
+		view->by_process = key == 'p';
+		go_to(view, &view->process, NULL);
+		go_to(view, &view->function, NULL);
+	} else if (key == ' ') {
+		view->frozen = !view->frozen;
+	}
+	return key != KEY_QUIT;
+}
+
+/* Returns the number of rows that the text ends with. */
+static unsigned print_table(struct top_view *view, const struct filter *filter, unsigned most,
+			    FILE *out)
+{
+	struct grouping grouping = {
+		{ view->by_process && !view->process ? KEY_PROCESS : KEY_FUNCTION }, 1
+	};
+	g_auto(groups_t) groups;
+
+	groups_init(&groups, &grouping);
+	groups_add(&groups, view->recording, filter, NULL);
+	groups_sort(&groups);
+	groups.rows.count = MIN(groups.rows.count, most);
+	view->cursor = MIN(view->cursor, MAX(groups.rows.count, 1) - 1);
+	g_clear_pointer(&view->chosen, g_free);
+	if (groups.rows.count && groups_value(&groups, view->cursor, 0)->text)
+		view->chosen = g_strdup(pool_text(&groups.dictionary.strings,
+						  groups_value(&groups, view->cursor, 0)->text));
+	report_print_text(
+		&(struct report){ &groups, &view->recording, 1, filter, groups.rows.count }, out);
+	return groups.rows.count;
+}
+
+static void print_annotation(const struct top_view *view, const struct filter *filter, FILE *out)
+{
+	g_autoptr(annotator_t) annotator = annotator_new(&view->recording, 1, filter, NULL);
+	struct listing listing = { annotator, .views = VIEW_SOURCE | VIEW_INTERLEAVED,
+				   .context = CONTEXT };
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	for (uint32_t i = 0; annotator && !text->len && i < annotator->subjects.count; i++) {
+		g_auto(annotation_t) annotation = { 0 };
+
+		if (strcmp(annotator->subjects.items[i].name, view->function))
+			continue;
+		annotation_init(&annotation, annotator, &annotator->subjects.items[i]);
+		listing_text(&listing, &annotation, text);
+	}
+	fputs(text->len ? text->str : "This function had no samples in the last interval.\n", out);
+	listing_free(&listing);
+}
+
+static void draw_screen(struct top_view *view, const struct filter *filter)
+{
+	enum { HEADING_LINES = 9 };
+	unsigned height = screen_height(), rows = 0;
+	g_autofree char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	terminal_use(fileno(stdout));
+	if (view->function)
+		print_annotation(view, filter, out);
+	else
+		rows = print_table(view, filter, MAX(height, HEADING_LINES + 1) - HEADING_LINES,
+				   out);
+	fclose(out);
+
+	g_auto(GStrv) lines = g_strsplit(g_strchomp(text), "\n", -1);
+	unsigned count = g_strv_length(lines);
+	g_autofree char *status = g_strdup_printf(
+		"%s%s%s%s   Enter: open  Left: back  p/f: processes, functions  Space: %s  q: quit",
+		view->process ?: "all", view->function ? " > " : "", view->function ?: "",
+		view->frozen ? " (frozen)" : "", view->frozen ? "go on" : "freeze");
+
+	if (view->function)
+		view->cursor = MIN(view->cursor, count - MIN(count, height - 1));
+	screen_draw(lines + (view->function ? view->cursor : 0),
+		    rows ? count - rows + view->cursor : UINT_MAX, status);
+}
+
+void top_view_draw(struct top_view *view, bool on_screen)
+{
+	char *process[] = { view->process, NULL };
+	struct filter filter = { .processes = view->process ? process : NULL };
+
+	if (view->recording && on_screen) {
+		draw_screen(view, &filter);
+	} else if (view->recording) {
+		print_table(view, &filter, PLAIN_ROWS, stdout);
+		putchar('\n');
+		fflush(stdout);
+	}
+}
+
+void top_view_free(struct top_view *view)
+{
+	recording_free(view->recording);
+	g_free(view->process);
+	g_free(view->function);
+	g_free(view->chosen);
+}

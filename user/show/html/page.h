@@ -1,0 +1,23 @@
+/* One HTML file that holds a viewer and all that it shows. The page only filters, sums and draws.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "analyse/compare.h"
+
+struct page_request {
+	struct recording *const *recordings;
+	unsigned recording_count;
+	/* For each recording, the version that it is a run of; the base is 0. */
+	const unsigned *versions;
+	struct comparison *const *comparisons;
+	unsigned comparison_count;
+	const struct filter *filter;
+	const struct search_paths *search;
+	bool with_source;
+};
+
+/* *source_files is the number of files whose text is embedded. */
+bool page_write(const struct page_request *request, FILE *out, unsigned *source_files,
+		GError **error);
