@@ -41,7 +41,7 @@ def refusal(guest, options="", **more):
 @pytest.mark.parametrize("model, kernel", zip(["intel-v5", "amd-v2"], KERNELS))
 def test_start_and_stop_load_the_module_and_hand_everything_back(boot, model, kernel):
     guest = prepare(boot(model, kernel))
-    guest.run("rmmod sep || true")
+    guest.run("rm -f /var/tmp/r.sep; rmmod sep || true")
     guest.run(f"sudo {START} -e instructions:u:sa=20000,instructions:u:sa=30000", user=True)
     assert not watchdog_is_on(guest)
     busy = guest.run("perf stat -e instructions:u true", check=False)
@@ -129,7 +129,7 @@ def test_the_reasons_for_doing_without(boot):
     guest.run("echo 3 > /proc/sys/kernel/perf_event_paranoid")
 
     beside_perf = "perf stat -a -e cycles -o /dev/null -- sepctl record --force -o /var/tmp/r.sep"
-    said = guest.run(f"{beside_perf} -- stacks chain 1000000").stdout
+    said = guest.run(f"{beside_perf} -- stacks chain 1000000 2>&1").stdout
     assert "Source: perf" in said and "using the counters" in said and watchdog_is_on(guest)
 
     hide = "mount -t tmpfs none /lib/modules; sepctl record --source driver -o /tmp/no.sep -- true"
@@ -154,7 +154,7 @@ def test_no_pmu_is_explained_with_and_without_the_module(boot):
 
 def test_perfmon_v6_needs_asking_for(boot):
     guest = prepare(boot("intel-hybrid"))
-    said = guest.run("sepctl record --force -o /var/tmp/r.sep -- stacks chain 100000").stdout
+    said = guest.run("sepctl record --force -o /var/tmp/r.sep -- stacks chain 100000 2>&1").stdout
     assert "Source: driver" not in said and "--source driver" in said
     on_both = "sh -c 'taskset -c 0 stacks chain 1000000; taskset -c 1 stacks chain 1000000'"
     result = record(guest, "-e instructions:u:sa=20000", on_both, by="cpu,function")

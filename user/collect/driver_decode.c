@@ -1,5 +1,7 @@
 #include "collect/driver_decode.h"
 
+#include <glib.h>
+
 #include "collect/driver_memory.h"
 
 /* The parts are handed on where they lie. */
@@ -52,23 +54,21 @@ static void decode_other_parts(const uint64_t *part, uint32_t flags,
 }
 
 void driver_decode(const struct sep_sample *sample, const struct driver_stream *stream,
-		   uint32_t cpu, struct reducer *reducer)
+		   uint32_t cpu, struct record *record)
 {
 	const uint64_t *part = (const void *)(sample + 1);
 	uint32_t flags = sample->header.flags;
-	struct record record = {
-		.time = sample->time,
-		.type = RECORD_SAMPLE,
-		.cpu = cpu,
-		.pid = sample->pid,
-		.tid = sample->tid,
-		.sample = { .ip = sample->ip,
-			    .weight = sample->period * stream->turns,
-			    .measure = stream->measure,
-			    .flags = stream->flags },
-	};
-	struct sample_record *out = &record.sample;
+	struct sample_record *out = &record->sample;
 
+	record->time = sample->time;
+	record->type = RECORD_SAMPLE;
+	record->cpu = cpu;
+	record->pid = sample->pid;
+	record->tid = sample->tid;
+	record->name = NULL;
+	*out = stream->blank;
+	out->ip = sample->ip;
+	out->weight = sample->period * stream->turns;
 	if (flags & SEP_SAMPLE_REGISTERS) {
 		out->registers = part;
 		part += REGISTER_WORDS;
@@ -80,5 +80,4 @@ void driver_decode(const struct sep_sample *sample, const struct driver_stream *
 	}
 	if (flags & ~USUAL_FLAGS)
 		decode_other_parts(part, flags, stream, out);
-	reducer_add(reducer, &record);
 }

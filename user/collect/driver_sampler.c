@@ -1,25 +1,17 @@
 #include "collect/driver_sampler.h"
 
-#include <errno.h>
-
 #include "base/file.h"
 #include "collect/driver_account.h"
 #include "collect/driver_config.h"
-#include "collect/driver_decode.h"
 #include "collect/driver_place.h"
-
-struct cpu_reader {
-	const struct driver_stream *streams; /* by event */
-	uint64_t kept;
-	uint64_t lost; /* as last told to the recording */
-};
+#include "collect/driver_rings.h"
 
 struct driver_sampler {
 	struct source source;
 	struct driver *driver;
 	placement_list placements;
 	struct driver_stream streams[SEP_MAX_CORE_TYPES][SEP_MAX_EVENTS];
-	struct cpu_reader *readers;
+	struct driver_rings rings;
 	bool batches; /* samples wait in the processor's buffer until they are asked for */
 };
 
@@ -30,67 +22,26 @@ static bool sampler_enable(struct source *source, bool on, GError **error)
 	return driver_command(sampler->driver, on ? SEP_CMD_RESUME : SEP_CMD_PAUSE, error);
 }
 
-static void drain_ring(struct driver_sampler *sampler, uint32_t cpu, struct collection *collection)
-{
-	struct sep_ring_control *control = driver_control(sampler->driver, cpu);
-	struct cpu_reader *reader = &sampler->readers[cpu];
-	uint64_t head = __atomic_load_n(&control->head, __ATOMIC_ACQUIRE); /* C */
-
-	if (head == control->tail)
-		return;
-
-	const uint8_t *at = driver_ring(sampler->driver, cpu);
-
-	if (!at) {
-		note_add(collection->recording, "driver",
-			 "CPU %u's samples could not be read (%s). Give a smaller --buffer-size.",
-			 cpu, g_strerror(errno));
-		return;
-	}
-	at += control->tail & (sampler->driver->ring_bytes - 1);
-	for (const uint8_t *end = at + (head - control->tail); at < end;) {
-		const struct sep_record *record = (const void *)at;
-
-		if (record->type == SEP_RECORD_SAMPLE) {
-			driver_decode((const void *)record, &reader->streams[record->event], cpu,
-				      collection->reducer);
-			reader->kept++;
-		} else {
-			driver_account_gap(collection->recording, cpu, (const void *)record);
-		}
-		at += record->size;
-	}
-	__atomic_store_n(&control->tail, head, __ATOMIC_RELEASE); /* D */
-}
-
 static void sampler_drain(struct source *source, struct collection *collection)
 {
 	struct driver_sampler *sampler = (void *)source;
 
 	if (sampler->batches)
 		driver_command(sampler->driver, SEP_CMD_SYNC, NULL);
-	for (uint32_t cpu = 0; cpu < sampler->driver->cpu_count; cpu++) {
-		struct cpu_reader *reader = &sampler->readers[cpu];
-		uint64_t lost = driver_control(sampler->driver, cpu)->lost;
-
-		drain_ring(sampler, cpu, collection);
-		/* At once, so that a recording that is cut short still owns up to its losses. */
-		if (lost != reader->lost)
-			collection_tally(collection, cpu, reader->kept + lost, reader->kept, lost);
-		reader->lost = lost;
-	}
+	driver_rings_offer(&sampler->rings);
 }
 
 static void sampler_finish(struct source *source, struct collection *collection)
 {
 	struct driver_sampler *sampler = (void *)source;
 
+	driver_rings_empty(&sampler->rings);
 	for (uint32_t cpu = 0; cpu < sampler->driver->cpu_count; cpu++) {
 		const struct sep_ring_control *control = driver_control(sampler->driver, cpu);
 
 		if (control->enabled_ns)
 			collection_tally(collection, cpu, control->taken,
-					 sampler->readers[cpu].kept, control->lost);
+					 sampler->rings.readers[cpu].kept, control->lost);
 	}
 	driver_account(sampler->driver, &sampler->placements, collection);
 }
@@ -99,9 +50,9 @@ static void sampler_close(struct source *source)
 {
 	struct driver_sampler *sampler = (void *)source;
 
+	driver_rings_free(&sampler->rings);
 	driver_close(sampler->driver);
 	array_free(&sampler->placements);
-	g_free(sampler->readers);
 	g_free(sampler);
 }
 
@@ -153,9 +104,12 @@ static void add_streams(struct driver_sampler *sampler, const struct sep_pmu_inf
 		if (placement->core_type != pmu->core_type)
 			continue;
 		streams[placement->event] = (struct driver_stream){
-			pmu, placement,
-			collection_measure(collection, &plan->events.items[placement->event]),
-			flags, turns_of(&sampler->placements, placement)
+			pmu,
+			placement,
+			{ .measure = collection_measure(collection,
+							&plan->events.items[placement->event]),
+			  .flags = flags },
+			turns_of(&sampler->placements, placement)
 		};
 		sampler->batches |= placement->flags & SEP_EVENT_PRECISE && pmu->pebs_format;
 	}
@@ -168,14 +122,14 @@ static void prepare_readers(struct driver_sampler *sampler, struct collection *c
 	/* In the order given, whatever the order of the placements. */
 	for_each(event, &collection->plan->events)
 		collection_measure(collection, event);
-	sampler->readers = g_new0(struct cpu_reader, driver->cpu_count);
+	driver_rings_init(&sampler->rings, sampler->driver, collection);
 	for (uint32_t i = 0; i < driver->core_types.count; i++) {
 		const struct sep_pmu_info *pmu = &driver->core_types.items[i].pmu;
 
 		add_streams(sampler, pmu, sampler->streams[i], collection);
 		for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++)
 			if (driver_pmu_of(driver, cpu) == pmu)
-				sampler->readers[cpu].streams = sampler->streams[i];
+				sampler->rings.readers[cpu].streams = sampler->streams[i];
 	}
 }
 

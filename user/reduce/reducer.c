@@ -25,6 +25,7 @@ void reducer_free(struct reducer *reducer)
 	stack_store_free(reducer->stacks);
 	module_set_free(reducer->modules);
 	g_free(reducer->recent_points);
+	g_free(reducer->repeats.slots);
 	array_free(&reducer->kernel.mappings);
 	array_free(&reducer->kernel_image.mappings);
 	g_free(reducer);
@@ -112,20 +113,40 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 	return sample;
 }
 
-static void on_sample(struct reducer *reducer, const struct record *record)
+/* Fills `repeat`, if there is one and nothing more than storing is done with the sample. */
+static void on_sample(struct reducer *reducer, const struct record *record, struct repeat *repeat)
 {
 	struct task *task = tasks_get(&reducer->tasks, record->pid, record->tid);
 
 	if (!tasks_follow(&reducer->tasks, task->program))
 		return;
 
+	uint64_t faults = repeat ? stack_store_faults(reducer->stacks) : 0;
 	struct sample sample = reducer_sample(reducer, task, record);
 
+	if (repeat && !reducer->waits.observing && !task->program->jit_module &&
+	    faults == stack_store_faults(reducer->stacks))
+		repeat_fill(repeat, task->program, &sample);
 	writer_add(reducer->recording, &sample);
 	reducer->kept++;
 	waits_sampled(reducer, task, record, &sample);
 	if (record->sample.branch_count > 1)
 		stack_store_estimate_calls(reducer->stacks, task->program, record, sample);
+}
+
+void reducer_take(struct reducer *reducer, const struct record *record)
+{
+	struct repeat *repeat = repeats_find(reducer, record);
+
+	if (!repeat || !repeat->program) {
+		on_sample(reducer, record, repeat);
+		return;
+	}
+	writer_add(reducer->recording,
+		   &(struct sample){ repeat->point, repeat->stack, repeat->thread, record->cpu,
+				     repeat->mark, .count = 1, .weight = record->sample.weight,
+				     .time = record->time - MIN(record->time, reducer->origin) });
+	reducer->kept++;
 }
 
 static void on_mapping(struct reducer *reducer, const struct record *record)
@@ -172,9 +193,12 @@ static void process(void *context, const struct record *record)
 {
 	struct reducer *reducer = context;
 
+	if (reducer->feeder)
+		reducer->feeder->feed(reducer->feeder, record->time);
+	reducer->repeats.era += record->type != RECORD_SAMPLE;
 	switch (record->type) {
 	case RECORD_SAMPLE:
-		on_sample(reducer, record);
+		on_sample(reducer, record, NULL);
 		break;
 	case RECORD_MAP:
 	case RECORD_UNMAP:
@@ -209,9 +233,20 @@ static void process(void *context, const struct record *record)
 	}
 }
 
+void reducer_offer(struct reducer *reducer, struct feeder *feeder)
+{
+	reducer->feeder = feeder;
+}
+
 void reducer_flush(struct reducer *reducer, uint64_t horizon)
 {
 	queue_take(&reducer->queue, horizon, process, reducer);
+	if (reducer->feeder) {
+		struct feeder *feeder = g_steal_pointer(&reducer->feeder);
+
+		feeder->feed(feeder, horizon);
+		feeder->finish(feeder);
+	}
 	stack_store_account(reducer->stacks);
 }
 

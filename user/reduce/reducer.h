@@ -32,6 +32,18 @@ void reducer_observe(struct reducer *reducer, reducer_observer *observe, void *c
 /* Takes a copy. Records may come in any order. */
 void reducer_add(struct reducer *reducer, const struct record *record);
 
+/*
+ * Spares a source's samples that copy. The next flush calls `feed` ahead of each record that it
+ * processes, to give reducer_take the samples from before that time, and calls `finish` at its end,
+ * to give reducer_add the rest. Samples of different CPUs may be some milliseconds out of order.
+ */
+struct feeder {
+	void (*feed)(struct feeder *feeder, uint64_t before);
+	void (*finish)(struct feeder *feeder);
+};
+void reducer_offer(struct reducer *reducer, struct feeder *feeder);
+void reducer_take(struct reducer *reducer, const struct record *sample);
+
 /* Processes, in time order, what was added with a time up to `horizon`. */
 void reducer_flush(struct reducer *reducer, uint64_t horizon);
 

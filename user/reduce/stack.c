@@ -28,6 +28,7 @@ struct stack_store {
 	struct recent_stack recent[RECENT_STACKS];
 	uint32_t cut_marker, gap_marker;
 	uint64_t cut[CUT_REASONS], gapped, unchecked;
+	uint64_t faults;
 	bool account_is_stale;
 };
 
@@ -173,7 +174,13 @@ static void push_chain(struct stack_store *store, const uint64_t *chain, uint32_
 static void tally(struct stack_store *store, uint64_t *counter)
 {
 	++*counter;
+	store->faults++;
 	store->account_is_stale = true;
+}
+
+uint64_t stack_store_faults(const struct stack_store *store)
+{
+	return store->faults;
 }
 
 static enum cut push_user_part(struct stack_store *store, const struct record *record)

@@ -16,6 +16,9 @@ uint32_t stack_store_add(struct stack_store *store, struct program *program,
 /* How much of its copy the stack that was added last needed; UINT32_MAX for more than it had. */
 uint32_t stack_store_bytes_needed(const struct stack_store *store);
 
+/* How many stacks so far were cut, or otherwise went into the account. */
+uint64_t stack_store_faults(const struct stack_store *store);
+
 /* The location that stands at the root of a stack that is cut. */
 uint32_t stack_store_cut_marker(struct stack_store *store);
 

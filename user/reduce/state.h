@@ -4,6 +4,7 @@
 #include "reduce/modules.h"
 #include "reduce/queue.h"
 #include "reduce/reducer.h"
+#include "reduce/repeats.h"
 #include "reduce/stack.h"
 #include "reduce/tasks.h"
 
@@ -25,6 +26,8 @@ struct reducer {
 	uint32_t mark; /* of threads that have none of their own */
 	struct stack_store *stacks;
 	struct recent_point *recent_points; /* made once there are enough points to repay it */
+	struct feeder *feeder;
+	struct repeats repeats;
 	uint64_t kept;
 	reducer_observer *observe;
 	void *observer;

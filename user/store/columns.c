@@ -26,6 +26,7 @@ static uint64_t make_relative(uint64_t *values, size_t count, bool differences)
 	uint64_t base = values[0];
 
 	if (differences) {
+#pragma GCC unroll 4
 		for (size_t i = count - 1; i > 0; i--)
 			values[i] = fold_sign(values[i] - values[i - 1]);
 		values[0] = 0;
@@ -42,6 +43,7 @@ static void encode_column(uint64_t *values, size_t count, bool differences, stru
 {
 	uint64_t base = make_relative(values, count, differences), used_bits = 0;
 
+#pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++)
 		used_bits |= values[i];
 
@@ -53,11 +55,25 @@ static void encode_column(uint64_t *values, size_t count, bool differences, stru
 	for (unsigned byte = 0; byte < width; byte++) {
 		uint8_t *plane = planes->bytes.items + planes->bytes.count;
 
+#pragma GCC unroll 4
 		for (size_t i = 0; i < count; i++)
 			plane[i] = values[i] >> 8 * byte;
 		planes->bytes.count += count;
 		array_push(&planes->ends, planes->bytes.count);
 	}
+}
+
+/* Inlined for each size. Many columns never change, and finding that out is quick. */
+static inline __attribute__((always_inline)) bool is_constant(const char *at, unsigned size,
+							      size_t stride, size_t count)
+{
+	uint64_t first = field_load(at, size);
+
+#pragma GCC unroll 8
+	for (size_t i = 0; i < count; i++)
+		if (field_load(at + i * stride, size) != first)
+			return false;
+	return true;
 }
 
 void columns_encode(const struct schema *schema, const void *rows, size_t count,
@@ -69,10 +85,15 @@ void columns_encode(const struct schema *schema, const void *rows, size_t count,
 	for (unsigned n = 0; count && n < schema->field_count; n++) {
 		const struct field field = schema->fields[n];
 		const char *at = (const char *)rows + field.offset;
+		bool constant =
+			field.size == 4
+				? is_constant(at, 4, schema->row_size, count)
+				: field.size == 8 && is_constant(at, 8, schema->row_size, count);
+		size_t distinct = constant ? 1 : count;
 
-		for (size_t i = 0; i < count; i++, at += schema->row_size)
+		for (size_t i = 0; i < distinct; i++, at += schema->row_size)
 			values[i] = field_load(at, field.size);
-		encode_column(values, count, field.differences, planes);
+		encode_column(values, distinct, field.differences, planes);
 	}
 }
 

@@ -156,11 +156,11 @@ static void write_samples(struct storage *storage, const struct sample *samples,
 
 static void add_to_totals(struct storage *storage)
 {
-	enum { AHEAD = 8 };
+	enum { AHEAD = 8, ROWS_IN_CACHE = 4096 };
 	const struct sample *end = storage->pending.items + storage->pending.count;
 
 	for (const struct sample *sample = storage->pending.items; sample < end; sample++) {
-		if (end - sample > 2 * AHEAD) {
+		if (storage->totals.count > ROWS_IN_CACHE && end - sample > 2 * AHEAD) {
 			table_prefetch(&storage->totals, sample + 2 * AHEAD, SAMPLE_KEY, false);
 			table_prefetch(&storage->totals, sample + AHEAD, SAMPLE_KEY, true);
 		}
