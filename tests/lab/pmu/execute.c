@@ -212,6 +212,7 @@ static void begin(struct pmu *pmu, const struct block *block, uint64_t ip)
 	pmu->running = block;
 	pmu->running_ip = ip;
 	memset(pmu->signals + CODE_SIGNALS, 0, (SIGNALS - CODE_SIGNALS) * sizeof(*pmu->signals));
+	vcpu_drop_access_callbacks(&pmu->vcpu);
 	pmu->stall_cycles = 0;
 	pmu->load.valid = pmu->store.valid = false;
 	if (!(settings.detail || pmu->ibs_on || pmu->lbr_on || pmu->steps_left ||

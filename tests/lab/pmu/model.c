@@ -9,17 +9,17 @@ struct settings settings;
 
 /* clang-format off */
 static const struct core no_counters;
-static const struct core plain = { .general = 0xf, .fixed = 0x7, .data_source = { 1, 3, 4, 6, 10 } };
+static const struct core plain = { .general = 0xf, .fixed = 0x7, .data_source = { 1, 3, 4, 7, 10 } };
 static const struct core skylake = {
-	.general = 0xf, .fixed = 0x7, .frontend_register = true, .data_source = { 1, 3, 4, 6, 10 },
+	.general = 0xf, .fixed = 0x7, .frontend_register = true, .data_source = { 1, 3, 4, 7, 10 },
 };
 static const struct core sunny_cove = {
 	.general = 0xff, .fixed = 0xf, .topdown_levels = 1, .frontend_register = true,
-	.data_source = { 1, 3, 4, 6, 10 },
+	.data_source = { 1, 3, 4, 7, 10 },
 };
 static const struct core golden_cove = {
 	.general = 0xff, .fixed = 0xf, .hybrid_id = 0x40000001, .topdown_levels = 2,
-	.frontend_register = true, .data_source = { 1, 3, 4, 6, 10 },
+	.frontend_register = true, .data_source = { 1, 3, 4, 7, 10 },
 };
 static const struct core gracemont = {
 	.general = 0x3f, .fixed = 0x7, .hybrid_id = 0x20000001, .data_source = { 1, 3, 5, 6, 10 },

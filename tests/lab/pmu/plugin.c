@@ -135,6 +135,13 @@ static void on_translate(uint64_t id, void *tb)
 	}
 }
 
+/* All CPUs are stopped while translations are flushed. */
+static void on_flush(uint64_t id)
+{
+	for (int i = 0; i < pmu_count; i++)
+		vcpu_drop_access_callbacks(&pmus[i].vcpu);
+}
+
 static void create_pmu(struct pmu *pmu, int index)
 {
 	pmu->index = index;
@@ -183,5 +190,6 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 		return 0;
 	interrupt_install();
 	machine_on_reset(on_reset);
+	qemu_plugin_register_flush_cb(id, on_flush);
 	return 0;
 }

@@ -162,6 +162,11 @@ void vcpu_raise_nmi(const struct vcpu *vcpu)
 	qemu_mutex_unlock_iothread();
 }
 
+void vcpu_drop_access_callbacks(const struct vcpu *vcpu)
+{
+	qemu_plugin_disable_mem_helpers(vcpu->state);
+}
+
 void vcpu_rewind(const struct vcpu *vcpu, void *caller)
 {
 	cpu_restore_state(vcpu->state, (uintptr_t)caller);
@@ -169,7 +174,6 @@ void vcpu_rewind(const struct vcpu *vcpu, void *caller)
 
 void vcpu_restart(const struct vcpu *vcpu)
 {
-	qemu_plugin_disable_mem_helpers(vcpu->state);
 	cpu_loop_exit_noexc(vcpu->state);
 }
 

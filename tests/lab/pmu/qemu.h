@@ -11,6 +11,7 @@ typedef void exec_fn(unsigned int cpu, void *data);
 typedef void access_fn(unsigned int cpu, uint32_t info, uint64_t address, void *data);
 
 void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*callback)(uint64_t id, void *tb));
+void qemu_plugin_register_flush_cb(uint64_t id, void (*callback)(uint64_t id));
 void qemu_plugin_register_vcpu_tb_exec_cb(void *tb, exec_fn *callback, int flags, void *data);
 void qemu_plugin_register_vcpu_insn_exec_cb(void *insn, exec_fn *callback, int flags, void *data);
 void qemu_plugin_register_vcpu_mem_cb(void *insn, access_fn *callback, int flags, int directions,
@@ -61,6 +62,9 @@ uint64_t vcpu_physical(const struct vcpu *vcpu, uint64_t address);
 /* While stepping, every block is one instruction, so an interrupt can follow any of them. */
 void vcpu_set_stepping(const struct vcpu *vcpu, bool on);
 void vcpu_raise_nmi(const struct vcpu *vcpu);
+
+/* QEMU can leave an instruction's memory callbacks in force after it, even once freed. */
+void vcpu_drop_access_callbacks(const struct vcpu *vcpu);
 
 /* Points the registers at the instruction whose callback returns to `caller`. */
 void vcpu_rewind(const struct vcpu *vcpu, void *caller);

@@ -64,15 +64,18 @@ def escaped(path: Path) -> str:
     return str(path).replace(",", ",,")
 
 
-def hardware_arguments(hardware: Hardware) -> list[str]:
+def boot_arguments(hardware: Hardware) -> list[str]:
     kernel = hardware.kernel
     # Only the compressed image can choose a random address for itself.
     image = kernel.compressed if "kaslr" in hardware.append.split() else kernel.unpacked
+    return ["-kernel", str(image), "-initrd", str(build.initramfs(kernel)),
+            "-append", f"{KERNEL_ARGUMENTS} tsc_early_khz={host_tsc_khz()} {hardware.append}"]
+
+
+def hardware_arguments(hardware: Hardware) -> list[str]:
     return ["-nodefaults", "-display", "none", "-no-reboot", "-accel", "tcg,thread=multi",
             "-machine", "pc,memory-backend=ram,smm=off,i8042=off",
             "-cpu", MODELS[hardware.cpu].qemu_cpu, "-smp", str(hardware.cpus),
-            "-kernel", str(image), "-initrd", str(build.initramfs(kernel)),
-            "-append", f"{KERNEL_ARGUMENTS} tsc_early_khz={host_tsc_khz()} {hardware.append}",
             "-device", "virtio-blk-pci,drive=root,num-queues=1",
             "-device", "virtio-blk-pci,drive=tool,num-queues=1",
             "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent",
@@ -166,7 +169,8 @@ def take_snapshot(hardware: Hardware, directory: Path) -> None:
     with open(blank, "wb") as disk:
         disk.truncate(build.TOOL_DISK_SIZE)
     machine = Machine(hardware, Attachments(blank, (directory, directory), directory / "console"),
-                      f"memory-backend-file,mem-path={escaped(directory / 'ram')},share=on")
+                      f"memory-backend-file,mem-path={escaped(directory / 'ram')},share=on",
+                      *boot_arguments(hardware))
     try:
         machine.boot()
         machine.command("stop")
@@ -181,17 +185,18 @@ def take_snapshot(hardware: Hardware, directory: Path) -> None:
 def snapshot_name(hardware: Hardware) -> str:
     """Of the plugin, only what describes the processor to a booting kernel is in a snapshot."""
     described = [LAB / "pmu" / name for name in ("model.c", "intel.c", "amd.c", "registers.h")]
-    key = digest(hardware_arguments(hardware), qemu_version(), *described)
+    key = digest(hardware_arguments(hardware), boot_arguments(hardware), qemu_version(), *described)
     return f"snapshot-{hardware.cpu}-{key}"
 
 
 def start(hardware: Hardware, attached: Attachments) -> tuple[Machine, list[str]]:
     """A running machine whose agent is waiting, and the PMU's complaints about its boot."""
     if attached.own_disk:
-        machine = Machine(hardware, attached, "memory-backend-ram")
+        machine = Machine(hardware, attached, "memory-backend-ram", *boot_arguments(hardware))
         machine.boot()
         return machine, []
     snapshot = cached(snapshot_name(hardware), lambda new: take_snapshot(hardware, new))
+    # No kernel is named: QEMU would load it again, over the running one, on waking from suspend.
     machine = Machine(hardware, attached,
                       f"memory-backend-file,mem-path={escaped(snapshot / 'ram')},share=off",
                       "-incoming", "defer")
