@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sep import PROGRAMS, SEPCTL, build, report, run, sepctl, wait_until
+from sep import PROGRAMS, ROOT, SEPCTL, build, report, run, sepctl, wait_until
 
 PRIMES = {"malloc": 101, "calloc": 103, "realloc": 107, "reallocarray": 109, "aligned_alloc": 113,
           "posix_memalign": 127, "memalign": 131, "valloc": 137, "aligned_new": 139, "new": 149,
@@ -111,6 +111,14 @@ def test_stacks_lines_and_sizes(shape):
     text = sepctl("report", shape).stdout
     assert re.search(r"share +allocated +calls +peak +leaked +temporary +function", text)
     assert "peak: 19.1 MiB in 101 blocks" in text
+
+
+def test_trees_exports_and_comparisons_lead_with_allocations(shape):
+    sepctl("export", shape, "--format", "folded", "-o", "folded")
+    assert sum(int(line.split()[-1]) for line in Path("folded").read_text().splitlines()) == 1104
+    assert "allocated" in sepctl("report", shape, "--tree", "top-down").stdout
+    assert "leaked" not in sepctl("annotate", shape, "--function", "lost").stdout
+    assert "19.1 MiB" in sepctl("compare", "--base", shape, "--new", shape).stdout
 
 
 def test_live_bytes_over_time(shape):
@@ -223,6 +231,36 @@ def test_an_allocator_inside_the_executable_is_announced():
         void *malloc(unsigned long size) { return __libc_malloc(size); }
         int main(void) { return !malloc(1); }""")
     assert "malloc of its own" in heap(f"./{program}").stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--sample", "1"]])
+def test_a_program_that_scribbles_on_its_ring_spoils_only_its_figures(options):
+    program = build("wild", "-D_GNU_SOURCE", "-I", ROOT / "user", source=r"""
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        #include "preload/heap/protocol.h"
+        int main(void) {
+            struct heap_ring *ring = NULL;
+            char line[512], *start, *end;
+            for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof(line), maps);)
+                if (strstr(line, "sep-heap ") && sscanf(line, "%p-%p", &start, &end) == 2 &&
+                    end - start == sizeof(*ring))
+                    ring = (void *)start;
+            for (uint64_t at = ring->head; at < 50000; at++) {
+                uint64_t words[3];
+                for (int i = 0; i < 3; i++)
+                    words[i] = rand() % 2 ? rand() % 50 : -(uint64_t)rand() << rand() % 64;
+                memcpy(ring->events[at].text, words, sizeof(words));
+                ring->events[at].tid = rand() % 3;
+                ring->events[at].stamp = heap_stamp(at, rand() % 9);
+            }
+            ring->head = -1;
+            _exit(0);
+        }""")
+    heap(*options, f"./{program}")
+    assert report(by="thread,size,stack")["complete"]
+    sepctl("report", "--live-bytes")
 
 
 def keepers(text):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sep import SEPCTL, needs_root, report, run, samples, share
+from sep import PROGRAMS, SEPCTL, build, needs_root, report, run, samples, share
 
 pytestmark = needs_root
 NOBODY = 65534
@@ -76,3 +76,23 @@ def test_sudo_reads_and_writes_only_where_the_user_may(home):
     assert "denied" in under_sudo("record", "-o", "roots/run.sep", "true", status=1).stderr
     run("./sepctl", "record", "-o", "roots/run.sep", "true")
     assert "denied" in under_sudo("report", "roots/run.sep", status=1).stderr
+
+
+def test_heap_profiling_needs_no_rights_and_works_under_sudo(home):
+    build("scenes", PROGRAMS / "heap/scenes.c")
+    command = "heap", "./scenes", "family", "./scenes", "commands"
+    run("./sepctl", *command, user=NOBODY, group=NOBODY, extra_groups=[])
+    assert "ld.so:" not in under_sudo(*command).stderr
+    for recording in "r000.sep", "r001.sep":
+        assert samples(report(recording), function="brief") == 20
+
+
+def test_a_user_sees_long_waits_and_is_told_what_is_missing(home):
+    build("waits", PROGRAMS / "waits.c")
+    result = as_nobody("./sepctl record -q --off-cpu ./waits relay 0.3")
+    assert "Wake-ups were not seen" in result.stderr and "CAP_PERFMON" in result.stderr
+    blocked = report("--event", "blocked", "--thread", "listener", by="stack,syscall")["rows"][0]
+    assert blocked["weight"] > 0.25e9
+    if Path("/proc/sys/kernel/yama/ptrace_scope").exists() and not blocked["syscall"]:
+        pytest.skip("this kernel does not let a user look at a child's stack")
+    assert blocked["syscall"] == "read" and "await_byte" in blocked["stack"]

@@ -74,6 +74,12 @@ def test_the_default_view_is_wall_clock_time(relay):
     assert "wall-clock" in sepctl("report", relay[0]).stdout
 
 
+def test_a_folded_export_is_wall_clock_microseconds(relay):
+    sepctl("export", relay[0], "--format", "folded", "-o", "folded")
+    folded = sum(int(line.split()[-1]) for line in Path("folded").read_text().splitlines())
+    assert folded / 1e6 == pytest.approx(seconds(report(relay[0])), rel=0.001)
+
+
 def test_kernel_frames_are_there_when_asked_for(relay):
     result = report(relay[0], "--event", "blocked", "--kernel-waits", by="function")
     assert "schedule" in result["rows"][0]["function"]

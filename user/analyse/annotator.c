@@ -8,6 +8,7 @@ static void add_columns(struct annotator *annotator, uint32_t n, const struct fi
 	const struct census *census = &annotator->censuses.items[n];
 	const struct recording *recording = census->recording;
 	g_autofree bool *corrected = g_new0(bool, recording->measures.count);
+	uint32_t only = filter_main_measure(filter, recording);
 
 	for_each(blame, &recording->names.blames)
 		if (blame->share)
@@ -15,11 +16,12 @@ static void add_columns(struct annotator *annotator, uint32_t n, const struct fi
 	for (uint32_t row = 0; row < recording->measures.count; row++) {
 		const struct measure *measure = &recording->measures.items[row];
 
-		if (census->whole[row].self.count)
+		if (census->whole[row].self.count && (!only || row == only))
 			array_push(&annotator->columns,
-				   (struct annotation_column){ recording_text(recording, measure->name), n,
-							       row, measure->unit,
-							       census->whole[row].self, corrected[row] });
+				   (struct annotation_column){
+					   recording_text(recording, measure->name), n, row,
+					   measure->unit, census->whole[row].self,
+					   corrected[row] });
 	}
 }
 
@@ -47,18 +49,23 @@ static struct subject *subject_for(struct annotator *annotator, GHashTable *know
 {
 	const struct recording *recording = annotator_recording(annotator, n);
 	const char *name = recording_text(recording, function->name);
-	const char *module = recording_text(recording, recording->modules.items[function->module].path);
+	const char *module =
+		recording_text(recording, recording->modules.items[function->module].path);
 
 	for (unsigned namesake = 0;; namesake++) {
 		char *key = g_strdup_printf("%s\n%s\n%s\n%u", name, last_part(module),
-					    last_part(recording_text(recording, function->file)), namesake);
+					    last_part(recording_text(recording, function->file)),
+					    namesake);
 		uint32_t row = GPOINTER_TO_UINT(g_hash_table_lookup(known, key));
 
 		if (!row) {
-			array_push(&annotator->subjects,
-				   (struct subject){ name, module, g_new0(uint32_t, annotator->censuses.count),
-						     g_new0(struct tally, annotator->columns.count) });
-			g_hash_table_insert(known, key, GUINT_TO_POINTER(annotator->subjects.count));
+			array_push(
+				&annotator->subjects,
+				(struct subject){ name, module,
+						  g_new0(uint32_t, annotator->censuses.count),
+						  g_new0(struct tally, annotator->columns.count) });
+			g_hash_table_insert(known, key,
+					    GUINT_TO_POINTER(annotator->subjects.count));
 			return array_last(&annotator->subjects);
 		}
 		g_free(key);
@@ -77,7 +84,8 @@ static void weigh_subject(const struct annotator *annotator, struct subject *sub
 		if (!function)
 			continue;
 		subject->tallies[i] =
-			census->of_function[function * census->recording->measures.count + column->measure];
+			census->of_function[function * census->recording->measures.count +
+					    column->measure];
 		subject->rank = MAX(subject->rank, (double)subject->tallies[i].self.weight /
 							   MAX(column->total.weight, 1));
 	}
@@ -99,7 +107,8 @@ static void list_subjects(struct annotator *annotator)
 
 		for (uint32_t row = 1; row < names->functions.count; row++)
 			if (has_samples(&annotator->censuses.items[n], row))
-				subject_for(annotator, known, n, &names->functions.items[row])->functions[n] = row;
+				subject_for(annotator, known, n, &names->functions.items[row])
+					->functions[n] = row;
 	}
 	for_each(subject, &annotator->subjects)
 		weigh_subject(annotator, subject);
@@ -165,16 +174,23 @@ static bool function_matches(const struct census *census, uint32_t function, con
 	const struct names *names = &recording->names;
 
 	if (match == MATCH_NAME) {
-		for (uint32_t row = census->bodies.first[function]; row; row = census->bodies.next[row])
-			if (!strcmp(recording_text(recording, names->bodies.items[row].symbol), pattern))
+		for (uint32_t row = census->bodies.first[function]; row;
+		     row = census->bodies.next[row])
+			if (!strcmp(recording_text(recording, names->bodies.items[row].symbol),
+				    pattern))
 				return true;
-		return name_matches(recording_text(recording, names->functions.items[function].name), pattern);
+		return name_matches(
+			recording_text(recording, names->functions.items[function].name), pattern);
 	}
-	for (uint32_t row = census->locations.first[function]; row; row = census->locations.next[row])
-		for (const struct scope *scope = &names->scopes.items[names->places.items[row].scope];
+	for (uint32_t row = census->locations.first[function]; row;
+	     row = census->locations.next[row])
+		for (const struct scope *scope =
+			     &names->scopes.items[names->places.items[row].scope];
 		     scope->inlined_at; scope = &names->scopes.items[scope->inlined_at])
-			if (name_matches(recording_text(recording, names->functions.items[scope->function].name),
-					 pattern))
+			if (name_matches(
+				    recording_text(recording,
+						   names->functions.items[scope->function].name),
+				    pattern))
 				return true;
 	return false;
 }
@@ -184,7 +200,8 @@ bool subject_matches(const struct annotator *annotator, const struct subject *su
 {
 	for (uint32_t n = 0; n < annotator->censuses.count; n++)
 		if (subject->functions[n] &&
-		    function_matches(&annotator->censuses.items[n], subject->functions[n], pattern, match))
+		    function_matches(&annotator->censuses.items[n], subject->functions[n], pattern,
+				     match))
 			return true;
 	return false;
 }

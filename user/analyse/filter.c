@@ -93,6 +93,16 @@ static bool mark_passes(const struct sieve *sieve, uint32_t mark)
 	return patterns_match(sieve->filter->marks, recording_text(sieve->recording, mark));
 }
 
+uint32_t filter_main_measure(const struct filter *filter, const struct recording *recording)
+{
+	for_each(measure, &recording->measures)
+		if (measure->kind == MEASURE_HEAP || measure->kind == MEASURE_WALL_CLOCK)
+			return filter->events || filter->call_counts
+				       ? 0
+				       : measure - recording->measures.items;
+	return 0;
+}
+
 bool filter_wants_measure(const struct filter *filter, const struct recording *recording,
 			  uint32_t row)
 {

@@ -32,6 +32,11 @@ struct hit {
 
 bool filter_wants_measure(const struct filter *filter, const struct recording *recording,
 			  uint32_t measure);
+/*
+ * The row of the measure that stands for the whole recording, since the others only break it down:
+ * bytes allocated, or wall-clock time. 0 if there is none, or the filter names the measures.
+ */
+uint32_t filter_main_measure(const struct filter *filter, const struct recording *recording);
 
 typedef void hit_visitor(void *context, const struct hit *hit);
 

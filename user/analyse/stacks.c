@@ -227,6 +227,12 @@ bool stacks_add(struct stacks *stacks, struct recording *recording, const struct
 	g_autofree uint32_t *columns = g_new0(uint32_t, recording->measures.count);
 	struct translation in = { stacks, recording,	 strings, routines,
 				  frames, module_frames, columns };
+	uint32_t main_measure = filter_main_measure(filter, recording);
+
+	/* Columns otherwise come in the order of their first hits. */
+	if (main_measure)
+		column_of(&in, main_measure);
+
 	bool visited = hits_visit(recording, filter, stacks->options.timed, add_hit, &in, error);
 
 	stacks->recording_count++;

@@ -19,6 +19,7 @@ struct script {
 	const struct recording *recording;
 	uint64_t origin;
 	ARRAY(struct entry) waiting;
+	uint32_t only_measure; /* or 0 for all */
 	char **threads, **measures, **locations; /* as printed, once each has been */
 	GString *text;
 	FILE *out;
@@ -126,6 +127,8 @@ static void add_hit(void *context, const struct hit *hit)
 	struct script *script = context;
 	const struct sample *sample = &hit->sample;
 
+	if (script->only_measure && hit->measure != script->only_measure)
+		return;
 	array_push(&script->waiting,
 		   (struct entry){ sample->time, sample->weight, sample->thread, sample->cpu,
 				   hit->measure, sample->stack, hit->location });
@@ -142,6 +145,7 @@ static bool print_recording(struct recording *recording, const struct filter *fi
 	g_autoptr(GString) text = g_string_new(NULL);
 	struct script script = { recording,
 				 fact_number(recording, "origin"),
+				 .only_measure = filter_main_measure(filter, recording),
 				 .threads = known,
 				 .measures = known + threads,
 				 .locations = known + threads + measures,
