@@ -17,6 +17,8 @@ void perf_request_stacks(struct perf_event_attr *attr, enum stack_mode stacks)
 	if (stacks == STACKS_NONE)
 		return;
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	/* Newer kernels refuse an ordinary user who does not say so twice. */
+	attr->exclude_callchain_kernel = attr->exclude_kernel;
 	attr->sample_max_stack = file_number("/proc/sys/kernel/perf_event_max_stack", 0);
 	if (stacks == STACKS_LBR) {
 		attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
