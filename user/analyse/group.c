@@ -4,6 +4,7 @@
 
 #include "analyse/filter.h"
 #include "analyse/statistics.h"
+#include "events/event.h"
 #include "store/heap.h"
 
 struct adding {
@@ -77,6 +78,19 @@ static void end_run(struct groups *groups, const uint32_t *columns, uint32_t mea
 	groups->recording_count++;
 }
 
+/* What was freed follows from what was allocated and leaked, and `running` repeats the cycles. */
+static bool is_redundant(const struct filter *filter, const struct recording *recording,
+			 uint32_t row)
+{
+	const struct measure *measure = &recording->measures.items[row];
+
+	if (!filter_main_measure(filter, recording))
+		return false;
+	return measure->kind == MEASURE_HEAP
+		       ? row == heap_measure_row(HEAP_MEASURE_FREED)
+		       : measure->kind == MEASURE_SAMPLED && measure->cause == CAUSE_TIME;
+}
+
 bool groups_add(struct groups *groups, struct recording *recording, const struct filter *filter,
 		GError **error)
 {
@@ -86,11 +100,9 @@ bool groups_add(struct groups *groups, struct recording *recording, const struct
 	for (uint32_t row = 1; row < recording->measures.count; row++) {
 		const struct measure *measure = &recording->measures.items[row];
 		const char *name = recording_text(recording, measure->name);
-		/* What was freed says nothing that what was allocated and leaked does not. */
-		bool redundant = !filter->events && measure->kind == MEASURE_HEAP &&
-				 row == heap_measure_row(HEAP_MEASURE_FREED);
 
-		columns[row] = !redundant && filter_wants_measure(filter, recording, row)
+		columns[row] = !is_redundant(filter, recording, row) &&
+					       filter_wants_measure(filter, recording, row)
 				       ? column_for(groups, name, measure)
 				       : UINT32_MAX;
 	}
