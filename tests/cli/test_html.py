@@ -133,7 +133,7 @@ def test_source_and_assembly_light_each_other(browser, page, recording):
         wanted = report(recording, "--function", "leaf", *options, by="address")["rows"][0]
         assert [row[column] for row in instructions if "0x" + row[3] == wanted["address"]] == [
             f"{wanted['samples']:,}"]
-    browser.find(".pane:last-child tbody tr").click()
+    browser.evaluate("document.querySelector('.pane:last-child tbody tr').focus()")
     assert [row[-2] for row in browser.rows(".pane:first-child .chosen")] == ["4"]
 
 

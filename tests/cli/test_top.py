@@ -38,7 +38,8 @@ def test_from_a_process_down_to_the_annotated_function(busy, tmp_path):
     try:
         press_and_see("", r"100\.0%.* phases\n")
         press_and_see("Enter", r"%.* first +phases")
-        press_and_see("Enter", r"SPINNER\(first\)(.|\n)*imul")
+        press_and_see("Enter", r"\d%.*SPINNER\(first\)")
+        press_and_see("NPage", r"\d%.*imul")
         press_and_see("Left", r"%.* first +phases")
         press_and_see("q", "ended 0")
     finally:

@@ -47,7 +47,8 @@ function intervalCell(change, reach) {
 
 /** @param {Comparison} comparison */
 function comparisonTable(comparison) {
-  const changes = [...comparison.totals, ...comparison.rows.filter((row) => row.event === currentEvent().event)];
+  const changes = [...comparison.totals, ...comparison.rows.filter((row) => row.event === currentEvent().event &&
+    (row.low !== null || comparison.totals[0].low === null))];
   const decided = changes.filter((change) => change.verdict !== "inconclusive");
   const reach = Math.min(200, Math.ceil(Math.max(5, ...(decided.length ? decided : changes)
     .flatMap((change) => [change.low, change.high, change.change_percent]).map((percent) => Math.abs(percent ?? 0)))));
@@ -67,7 +68,7 @@ function showComparison(view) {
   for (const comparison of data.comparisons) {
     view.append(make("h2", {}, `${comparison.new.command} against ${comparison.base.command}`), comparisonTable(comparison), ...noteList(comparison.warnings));
   }
-  view.append(make("p", { className: "faint" }, "Verdicts are of whole runs, whatever range is chosen above."));
+  view.append(make("p", { className: "faint" }, "Verdicts are of whole runs, whatever range is chosen above. Functions with too few samples for an interval are left out."));
 }
 
 /** @param {HTMLElement} view */
