@@ -9,7 +9,8 @@ WITH_FRAMES = ["-fno-omit-frame-pointer", "-pthread"]
 # The program's own call graph: each function's only possible callers.
 CALLERS = {
     "leaf": "tiny split realigned", "tiny": "edges", "split": "cold", "complain": "split",
-    "descend": "deep descend", "ping": "mutual pong", "pong": "ping", "with_frame": "large very_deep",
+    "descend": "deep descend", "ping": "mutual pong", "pong": "ping",
+    "with_frame": "large very_deep",
     "realigned": "aligned", "copy_twice": "copies", "copy_inlined": "copy_twice",
     "victim": "signalled", "outer": "jit", "middle": "outer", "inner": "middle",
     "helper": "middle", "signalled": "main alternate", "bystander": "",

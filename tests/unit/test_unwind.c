@@ -79,7 +79,7 @@ static void follow_mappings(struct subject *subject)
 	for (char **line = lines; *line; line++)
 		if (strstr(*line, " r-xp "))
 			g_string_append_printf(code, "%s\n", *line);
-	if (!g_strcmp0(code->str, subject->maps))
+	if (subject->oracle && !g_strcmp0(code->str, subject->maps))
 		return;
 	g_free(subject->maps);
 	subject->maps = g_strdup(code->str);

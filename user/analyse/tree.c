@@ -72,7 +72,7 @@ static void add_chosen_roots(struct growth *growth)
 				   weighed->self[node]);
 			owners[node] = growth->members.count;
 		}
-		if (owners[node])
+		if (owners[node] && growth->members.items)
 			total_add(&growth->members.items[owners[node] - 1].total,
 				  weighed->self[node]);
 	}

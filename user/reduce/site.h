@@ -48,7 +48,7 @@ void sites_init(struct sites *sites, const struct recording *recording, bool liv
 		module_opener *open, void *context);
 void sites_free(struct sites *sites);
 
-struct site sites_work_out(struct sites *sites, uint32_t location);
+struct site sites_work_out(struct sites *sites, uint32_t row);
 
 static inline struct site sites_at(struct sites *sites, uint32_t location)
 {

@@ -33,10 +33,9 @@ struct stack_store {
 };
 
 static const char *const explanations[CUT_REASONS] = {
-	[CUT_COPY_ENDS] =
-		"the stack is deeper than the part that was copied. perf_event copies 61 KB, or 512 KB for root; the driver has no such limit (--source driver)",
-	[CUT_HOLE] = "perf_event's copy stops at a page of a large frame that was never touched. "
-		     "The driver's does not (--source driver)",
+	[CUT_COPY_ENDS] = "the stack is deeper than the part that was copied",
+	[CUT_HOLE] =
+		"the copy of the stack stopped at a part of a large frame that was never touched",
 	[CUT_CHAIN_ENDS] = "the chain of frame pointers is longer than the source follows. Record "
 			   "with -g, or raise kernel.perf_event_max_stack",
 	[CUT_NO_FRAME_POINTER] = "they pass through code that keeps no frame pointer. Record with "
@@ -166,7 +165,7 @@ static void push_gap(struct stack_store *store)
 static void push_chain(struct stack_store *store, const uint64_t *chain, uint32_t depth,
 		       bool has_callee)
 {
-	for (uint32_t i = depth; i-- > !has_callee;)
+	for (uint32_t i = depth; chain && i-- > !has_callee;)
 		array_push(&store->locations, reducer_locate(store->reducer, store->program,
 							     chain[i], i ? LOCATION_RETURN : 0));
 }
@@ -286,12 +285,24 @@ void stack_store_estimate_calls(struct stack_store *store, struct program *progr
 	}
 }
 
+/* What would have given a longer copy of the stack. */
+static const char *copy_remedy(const struct stack_store *store, enum cut cut)
+{
+	if (cut != CUT_COPY_ENDS && cut != CUT_HOLE)
+		return "";
+	if (!store->unwinder.sites.peek)
+		return " perf copies 8 KB unless told more; sepctl record -g copies far more.";
+	if (strcmp(fact_text(store->reducer->recording, "source"), "driver"))
+		return " perf_event copies 61 KB, or 512 KB for root; the driver has no such limits (--source driver).";
+	return cut == CUT_COPY_ENDS ? " The driver copies up to an eighth of --buffer-size." : "";
+}
+
 static void add_note(struct recording *recording, uint64_t count, const char *fault,
-		     const char *why)
+		     const char *why, const char *remedy)
 {
 	if (count)
-		note_add(recording, "stacks", "%s %s %s: %s.", text_count(count).text,
-			 count == 1 ? "stack is" : "stacks are", fault, why);
+		note_add(recording, "stacks", "%s %s %s: %s.%s", text_count(count).text,
+			 count == 1 ? "stack is" : "stacks are", fault, why, remedy);
 }
 
 void stack_store_account(struct stack_store *store)
@@ -305,12 +316,14 @@ void stack_store_account(struct stack_store *store)
 	notes_remove(recording, "stacks");
 	for (enum cut cut = CUT_NONE + 1; cut < CUT_REASONS; cut++) {
 		total += store->cut[cut];
-		add_note(recording, store->cut[cut], "cut", explanations[cut]);
+		add_note(recording, store->cut[cut], "cut", explanations[cut],
+			 copy_remedy(store, cut));
 	}
 	add_note(recording, store->gapped, "marked [missing frames]",
-		 "a function with no frame pointer hides its caller. sepctl record -g finds it");
+		 "a function with no frame pointer hides its caller",
+		 " sepctl record -g finds it.");
 	add_note(recording, store->unchecked, "perhaps a caller short",
-		 "the JIT code could not be read, and a leaf with no frame hides its caller");
+		 "the JIT code could not be read, and a leaf with no frame hides its caller", "");
 	fact_set_number(recording, "cut_stacks", total);
 	fact_set_number(recording, "gapped_stacks", store->gapped);
 }

@@ -11,6 +11,7 @@ struct walk {
 	const struct sample_record *sample;
 	uint32_t tid;
 	const uint64_t *chain; /* the user part */
+	uint32_t depth;
 
 	/* The frame that has been reached. */
 	uint32_t location;
@@ -83,18 +84,17 @@ static enum cut follow_chain(struct walk *walk, uint32_t next)
 	for (;; next++) {
 		bool has_frame = keeps_frame_pointer(walk->site.rule);
 
-		if ((!has_frame || next >= sample->user_depth) && is_root(walk))
+		if ((!has_frame || next >= walk->depth) && is_root(walk))
 			return CUT_NONE;
 		if (!has_frame && !spares_frame_pointer(walk))
 			break;
-		if (next >= sample->user_depth && sample->flags & SAMPLE_USER_CHAIN_CUT)
+		if (next >= walk->depth && sample->flags & SAMPLE_USER_CHAIN_CUT)
 			return CUT_CHAIN_ENDS;
 		if (!has_frame) {
 			array_push(&unwinder->frames, FRAME_GAP);
 			unwinder->has_gap = true;
 		}
-		if (next >= sample->user_depth ||
-		    !arrive(walk, walk->chain[next], LOCATION_RETURN, false))
+		if (next >= walk->depth || !arrive(walk, walk->chain[next], LOCATION_RETURN, false))
 			break;
 		/* %rbp may have pointed at any old data, so after a gap one frame proves little. */
 		if (has_frame) {
@@ -114,7 +114,7 @@ static uint32_t link_at_frame_pointer(const struct walk *walk)
 
 	if (!(walk->frame.known & 1 << CFI_BP))
 		return 0;
-	for (uint32_t next = 1; next < walk->sample->user_depth; next++) {
+	for (uint32_t next = 1; next < walk->depth; next++) {
 		if (link == walk->frame.registers[CFI_BP])
 			return next;
 		if ((cfi_stack_read(&walk->stack, link + 8, &address) &&
@@ -277,7 +277,7 @@ static bool caller_has_gone(const struct walk *walk, bool arrived)
 
 	return is_kernel_address(sample->ip) && sample->user_registers &&
 	       sample->user_registers[X86_AX] == (uint64_t)-ENOSYS &&
-	       (!arrived || (!sample->stack_size && sample->user_depth <= 1));
+	       (!arrived || (!sample->stack_size && walk->depth <= 1));
 }
 
 /*
@@ -314,13 +314,14 @@ enum cut unwind(struct unwinder *unwinder, const struct record *record)
 {
 	const struct sample_record *sample = &record->sample;
 	struct walk walk = { unwinder, sample, record->tid,
-			     sample->chain ? sample->chain + sample->kernel_depth : NULL };
+			     sample->chain ? sample->chain + sample->kernel_depth : NULL,
+			     sample->chain ? sample->user_depth : 0 };
 	bool in_kernel = is_kernel_address(sample->ip);
 	bool has_registers = sample->user_registers && !(sample->flags & SAMPLE_32_BIT);
-	uint64_t start = has_registers	      ? sample->user_registers[X86_IP]
-			 : sample->user_depth ? walk.chain[0]
-			 : in_kernel	      ? 0
-					      : sample->ip;
+	uint64_t start = has_registers ? sample->user_registers[X86_IP]
+			 : walk.depth  ? walk.chain[0]
+			 : in_kernel   ? 0
+				       : sample->ip;
 	enum cut cut;
 
 	unwinder->sites.pid = record->pid;

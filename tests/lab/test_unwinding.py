@@ -1,0 +1,70 @@
+"""Stacks through the driver, and from branch records with either source."""
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "cli"))
+import sep  # noqa: E402
+from stack_cases import SOURCE, WITH_FRAMES, assert_none_wrong, share_reaching  # noqa: E402
+
+PERIOD = "-e cycles:sa=40000"
+
+
+def profile(guest, options, program, *arguments, by="function,stack"):
+    # The guest's clock lags, so the original would seem to have changed since it was run.
+    guest.run(["install", program, "/tmp/program"])
+    guest.run(["env", "CASE_TURNS=4", "sepctl", "record", "-q", "--force", "-o", "run.sep",
+               *options.split(), "--", "/tmp/program", *arguments])
+    return json.loads(guest.run(f"sepctl report run.sep {by and '--by ' + by or '--calls'} "
+                                "--format json").stdout)
+
+
+def test_the_driver_gives_whole_stacks_of_any_depth(boot, tmp_path):
+    program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
+    result = profile(boot(), "--source driver -g " + PERIOD, program, "edges", "untouched",
+                     "threads", "signalled", "huge")
+    assert result["source"] == "driver"
+    assert_none_wrong(result)
+    for function in "tiny", "untouched", "handler":
+        assert share_reaching(result, function) > 0.9
+    assert sep.samples(result, stack=lambda stack: stack[-3:] == ["main", "huge", "spin"]) > 3
+    assert share_reaching(result, "worker", root="[cut]") < 0.1
+    assert sep.samples(result, stack=lambda stack: {"main", "asm_exc_page_fault"} < set(stack))
+
+
+def test_an_older_kernels_timer_gives_whole_stacks(boot, tmp_path):
+    program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
+    result = profile(boot(), "--source timer -g -F 300", program, *["large"] * 30)
+    assert share_reaching(result, "with_frame") > 0.9
+
+
+def test_the_drivers_frame_pointer_chains(boot, tmp_path):
+    program = sep.build(tmp_path / "framed", SOURCE, *WITH_FRAMES)
+    result = profile(boot(), "--source driver --stacks fp " + PERIOD, program, "edges", "deep")
+    assert_none_wrong(result)
+    assert share_reaching(result, "tiny") > 0.9
+    assert sep.samples(result, stack=lambda stack: stack.count("descend") == 1501) > 10
+
+
+@pytest.mark.parametrize("source", ["driver", "perf"])
+def test_branch_records_as_stacks(boot, tmp_path, source):
+    program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
+    result = profile(boot(), f"--source {source} --stacks lbr {PERIOD}", program, "edges", "mutual")
+    assert_none_wrong(result)
+    assert share_reaching(result, "tiny") > 0.9
+    assert share_reaching(result, "tiny", root="[cut]") < 0.1
+    assert share_reaching(result, "spin", root="[cut]") > 0.9
+    assert "branch records hold only" in str(result["notes"])
+
+
+@pytest.mark.parametrize("source", ["driver", "perf"])
+def test_calls_are_estimated_from_branch_records(boot, tmp_path, source):
+    program = sep.build(tmp_path / "calls", sep.PROGRAMS / "calls.c", "-pthread")
+    options = f"--source {source} --estimate-calls -e branches:u:sa=10007"
+    rows = profile(boot(), options, program, 60, by=None)["rows"]
+    calls = {row["function"]: row["calls"] for row in rows if row["depth"] == 0}
+    assert not any(row["exact"] for row in rows)
+    assert calls["counted_quick"] == pytest.approx(4000 * 60, rel=0.3)
+    assert calls["counted_slow"] == pytest.approx(1000 * 60, rel=0.3)
