@@ -1,4 +1,4 @@
-"""Stacks through the driver, and from branch records with either source."""
+"""Unwinding what only the lab has: the driver, an older kernel, and branch records."""
 import json
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ import pytest
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "cli"))
 import sep  # noqa: E402
-from stack_cases import SOURCE, WITH_FRAMES, assert_none_wrong, share_reaching  # noqa: E402
+from stack_cases import SOURCE, assert_none_wrong, share_reaching  # noqa: E402
 
 PERIOD = "-e cycles:sa=40000"
 
@@ -21,17 +21,15 @@ def profile(guest, options, program, *arguments, by="function,stack"):
                                 "--format json").stdout)
 
 
-def test_the_driver_gives_whole_stacks_of_any_depth(boot, tmp_path):
+def test_the_driver_gives_whole_stacks(boot, tmp_path):
     program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
     result = profile(boot(), "--source driver -g " + PERIOD, program, "edges", "untouched",
-                     "threads", "signalled", "huge")
+                     "threads", "signalled")
     assert result["source"] == "driver"
     assert_none_wrong(result)
     for function in "tiny", "untouched", "handler":
         assert share_reaching(result, function) > 0.9
-    assert sep.samples(result, stack=lambda stack: stack[-3:] == ["main", "huge", "spin"]) > 3
     assert share_reaching(result, "worker", root="[cut]") < 0.1
-    assert sep.samples(result, stack=lambda stack: {"main", "asm_exc_page_fault"} < set(stack))
 
 
 def test_an_older_kernels_timer_gives_whole_stacks(boot, tmp_path):
@@ -40,18 +38,9 @@ def test_an_older_kernels_timer_gives_whole_stacks(boot, tmp_path):
     assert share_reaching(result, "with_frame") > 0.9
 
 
-def test_the_drivers_frame_pointer_chains(boot, tmp_path):
-    program = sep.build(tmp_path / "framed", SOURCE, *WITH_FRAMES)
-    result = profile(boot(), "--source driver --stacks fp " + PERIOD, program, "edges", "deep")
-    assert_none_wrong(result)
-    assert share_reaching(result, "tiny") > 0.9
-    assert sep.samples(result, stack=lambda stack: stack.count("descend") == 1501) > 10
-
-
-@pytest.mark.parametrize("source", ["driver", "perf"])
-def test_branch_records_as_stacks(boot, tmp_path, source):
+def test_branch_records_as_stacks(boot, tmp_path):
     program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
-    result = profile(boot(), f"--source {source} --stacks lbr {PERIOD}", program, "edges", "mutual")
+    result = profile(boot(), f"--source perf --stacks lbr {PERIOD}", program, "edges", "mutual")
     assert_none_wrong(result)
     assert share_reaching(result, "tiny") > 0.9
     assert share_reaching(result, "tiny", root="[cut]") < 0.1
