@@ -60,8 +60,26 @@ static void show_observer(struct reducer *reducer, const struct record *record)
 		reducer->observe(reducer->observer, record, task->program);
 }
 
+/* A thread that will be followed by the time its sample comes up is not yet known at all. */
+static bool is_bystander(struct reducer *reducer, uint32_t tid)
+{
+	const struct task *task =
+		reducer->tasks.follow_all ? NULL : tasks_find(&reducer->tasks, tid);
+
+	return task && !task->exited && task->program->following == NOT_FOLLOWED;
+}
+
 void reducer_add(struct reducer *reducer, const struct record *record)
 {
+	/* Sampling by CPU copies everybody's stacks. Holding them would be much of our cost. */
+	if (record->type == RECORD_SAMPLE && record->sample.stack_size > CHAIN_HELP_BYTES &&
+	    is_bystander(reducer, record->tid)) {
+		struct record light = *record;
+
+		light.sample.stack_size = CHAIN_HELP_BYTES;
+		queue_add(&reducer->queue, &light);
+		return;
+	}
 	queue_add(&reducer->queue, record);
 }
 
