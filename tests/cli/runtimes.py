@@ -36,6 +36,10 @@ def compile_csharp(output, source, debug="portable"):
     return Path(output)
 
 
+def is_jit_module(path):
+    return path == "[jit]" or (path or "").endswith(".dll")
+
+
 def line_of(source, mark):
     """The number of the line that ends with the comment `mark`."""
     lines = (SOURCES / source).read_text().splitlines()

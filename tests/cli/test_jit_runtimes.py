@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from runtimes import SOURCES, compile_csharp, find, line_of, running
+from runtimes import SOURCES, compile_csharp, find, is_jit_module, line_of, running
 from sep import SEPCTL, needs_root, record, report, run, samples, sepctl, share, wait_until
 
 FOR_EVER = 10**8
@@ -55,10 +55,8 @@ def assert_three_to_one(result, source, function):
 
 def assert_jit_code_is_named(recording):
     result = report(recording)
-
-    def is_jit(module):
-        return module == "[jit]" or (module or "").endswith(".dll")
-    assert samples(result, module=is_jit, function=None) < 0.01 * samples(result, module=is_jit)
+    assert samples(result, module=is_jit_module, function=None) < \
+        0.01 * samples(result, module=is_jit_module)
 
 
 def side_files(pid):
@@ -166,7 +164,8 @@ def test_precompiled_and_recompiled_framework_methods_have_the_same_names(dotnet
                            module=lambda path: path and path.endswith(".dll"))
         rows = report(f"{len(settings)}.sep", by="stack")["rows"]
         return {frame for row in rows for frame in row["stack"]}
-    common = names(DOTNET_TieredCompilation="0") & names(DOTNET_ReadyToRun="0", DOTNET_TieredPGO="0")
+    common = names(DOTNET_TieredCompilation="0")
+    common &= names(DOTNET_TieredCompilation="0", DOTNET_ReadyToRun="0")
     assert {"System.Collections.Generic.Dictionary`2.TryInsert(!0, !1, InsertionBehavior)",
             "System.Collections.Generic.GenericArraySortHelper`1.IntroSort(Span<!0>, int)",
             "System.Text.StringBuilder.ToString()"} <= common
@@ -278,6 +277,20 @@ def test_node_that_is_interrupted_still_has_names():
     assert_nothing_is_left()
 
 
+@needs_root
+def test_node_in_a_directory_that_it_cannot_write_in(tmp_path_factory):
+    """V8 would print its log."""
+    output = tmp_path_factory.mktemp("output") / "r.sep"
+    result = run("unshare", "--mount", "sh", "-c",
+                 'mount --bind -o ro "$PWD" "$PWD" && cd "$PWD" && exec "$@"', "sh",
+                 SEPCTL, "record", "-o", output, "--", need("node"), SOURCES / "loops.js", 200)
+    assert result.stdout == "ready\ndone\n"
+    functions = report(output, by="pid,function")
+    assert functions["rows"][0]["function"] == "work"
+    assert "working directory" in json.dumps(functions["notes"])
+    assert not side_files(functions["rows"][0]["pid"])
+
+
 def test_files_that_the_user_asked_node_for_are_kept():
     result = report(record("r.sep", need("node"), "--perf-prof", SOURCES / "loops.js", 100),
                     by="pid,function")
@@ -310,7 +323,8 @@ def test_attaching_to_java_gives_names_and_no_lines(java):
     with running(*java, FOR_EVER) as child:
         attach(child, 0.5)
     assert child.stdout.read() == ""
-    assert share(report("r.sep", by="function,line"), function="Loops.work(int, int)", line=None) > 70
+    result = report("r.sep", by="function,line")
+    assert share(result, function="Loops.work(int, int)", line=None) > 70
     assert_jit_code_is_named("r.sep")
 
 

@@ -93,10 +93,12 @@ static bool create_recording(struct collector *collector, GError **error)
 static bool hold_command(struct collector *collector, GError **error)
 {
 	struct collection *collection = &collector->collection;
+	struct plan plan = *collection->plan;
 
-	if (!collection->plan->command)
+	if (!plan.command)
 		return true;
-	if (!launch_hold(&collector->launch, collection->plan, collection->environment,
+	plan.command = collection->command ?: plan.command;
+	if (!launch_hold(&collector->launch, &plan, collection->environment,
 			 &collector->inheritance, error))
 		return false;
 	collection->child = collector->launch.pid;
@@ -233,6 +235,7 @@ static void hand_back(struct collector *collector)
 	reducer_free(collection->reducer);
 	array_free(&collection->processes);
 	g_strfreev(collection->environment);
+	g_strfreev(collection->command);
 	setrlimit(RLIMIT_NOFILE, &collector->inheritance.open_files);
 	sigprocmask(SIG_SETMASK, &collector->inheritance.signal_mask, NULL);
 }

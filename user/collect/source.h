@@ -22,6 +22,7 @@ struct collection {
 	struct recording *recording;
 	struct reducer *reducer;
 	char **environment; /* the command's; a source opened before the launch may change it */
+	char **command; /* such a source may put this in the place of the plan's */
 	pid_t child; /* the command, held before its exec while sources open; 0 if none */
 	int epoll;
 	void (*set_sampling)(struct collection *collection, bool on); /* pauses or resumes */

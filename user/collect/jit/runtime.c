@@ -43,7 +43,7 @@ static unsigned asked_by_us_alone(const struct runtime *runtime,
 	g_autofree char *node_options = host_variable(&runtime->host, "NODE_OPTIONS");
 	const char *our_options = g_environ_getenv(collection->environment, "NODE_OPTIONS");
 
-	asked &= ~(asked_in(own) | asked_in(launched));
+	asked &= ~(asked_in(launched) | (collection->command ? 0 : asked_in(own)));
 	if (node_options && our_options && !strstr(node_options, our_options))
 		asked &= ~(ASKED_NODE_DUMP | ASKED_NODE_MAP);
 	return asked;
@@ -109,11 +109,10 @@ static void find_map(struct runtime *runtime)
 	    !runtime->asked)
 		return;
 
-	bool is_v8 = followed_mentions(map, " Builtin:") || followed_mentions(map, " JS:");
-
-	if (is_v8 && runtime->asked & ASKED_NODE_DUMP)
+	runtime->is_node = followed_mentions(map, " Builtin:") || followed_mentions(map, " JS:");
+	if (runtime->is_node && runtime->asked & ASKED_NODE_DUMP)
 		followed_adopt(&runtime->files[SIDE_JITDUMP]);
-	if ((is_v8 && runtime->asked & ASKED_NODE_MAP) ||
+	if ((runtime->is_node && runtime->asked & ASKED_NODE_MAP) ||
 	    (runtime->asked & ASKED_PYTHON_MAP && followed_mentions(map, " py::")))
 		followed_adopt(map);
 }
@@ -245,6 +244,13 @@ void runtime_deliver(struct runtime *runtime, struct recording *recording)
 	if (problem)
 		note_add(recording, "jit", "Process %u could not be asked about its JIT code: %s.",
 			 runtime->pid, problem);
+	if (runtime->is_node && !runtime->dump_path)
+		note_add(
+			recording, "jit",
+			"Node wrote no jitdump, so JavaScript has no lines or assembly. It needs a working directory that it can write in.%s",
+			runtime->asked & ASKED_NODE_DUMP
+				? " Without one it prints V8's log; --no-jit prevents that."
+				: "");
 	if (runtime->files[SIDE_JITDUMP].refused || runtime->files[SIDE_PERF_MAP].refused)
 		note_add(
 			recording, "jit",

@@ -105,9 +105,31 @@ static bool add_node_option(struct collection *collection, const char *option)
 	return true;
 }
 
+static void give_node_arguments(struct jit_settings *settings, struct collection *collection)
+{
+	static const char *added[] = { "--perf-basic-prof", "--logfile=+" /* a nameless file */,
+				       "--no-logfile-per-isolate", NULL };
+	char **command = collection->plan->command;
+	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+
+	if (strcmp(basename(command[0]), "node") != 0 &&
+	    strcmp(basename(command[0]), "nodejs") != 0)
+		return;
+	g_strv_builder_add(words, command[0]);
+	g_strv_builder_addv(words, added);
+	g_strv_builder_addv(words, (const char **)command + 1);
+	collection->command = g_strv_builder_end(words);
+	settings->asked |= ASKED_NODE_MAP;
+}
+
 /* V8 holds back the last 2 MB of its jitdump until it exits in good order, but not its map. */
 static void ask_node(struct jit_settings *settings, struct collection *collection)
 {
+	/* Its log, which NODE_OPTIONS cannot redirect, would go to standard output instead. */
+	if (faccessat(AT_FDCWD, ".", W_OK, AT_EACCESS)) {
+		give_node_arguments(settings, collection);
+		return;
+	}
 	if (add_node_option(collection, "--perf-prof"))
 		settings->asked |= ASKED_NODE_DUMP;
 	if (add_node_option(collection, "--perf-basic-prof"))
