@@ -271,7 +271,9 @@ int sep_collection_cpu_online(unsigned int number)
 	smp_call_function_single(number, discover_here, NULL, true);
 	if (!active || asleep)
 		return 0;
-	if (include_cpu(active, number))
+	/* With no counters, it is of a core type that was wholly offline at the start. */
+	if (include_cpu(active, number) ||
+	    (active->cpus[number] && !active->cpus[number]->counter_count))
 		sep_control_of(active, number)->trouble = SEP_TROUBLE_ABSENT;
 	else
 		smp_call_function_single(number, attach_here, NULL, true);

@@ -248,6 +248,7 @@ struct sep_cpu *sep_cpu_create(struct sep_collection *collection, unsigned int n
 			add_counter(cpu, &collection->placements[i]);
 
 	cpu->ring.control = sep_control_of(collection, number);
+	cpu->ring.control->core_type = cpu->pmu.info.core_type;
 	cpu->ring.largest_record = sep_largest_sample(config);
 	cpu->ring.readers = &collection->readers;
 	if (sep_ring_alloc(&cpu->ring, config->ring_bytes, node) || sep_pmu_alloc(cpu, node)) {

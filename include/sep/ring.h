@@ -37,6 +37,7 @@ struct sep_ring_control {
 	__u64 head __attribute__((aligned(64)));
 	__u64 lost; /* samples; always current */
 	__u64 trouble; /* SEP_TROUBLE_*; always current */
+	__u64 core_type; /* set when the CPU joins */
 	__u64 tail __attribute__((aligned(64)));
 
 	/* As of the last command. */

@@ -104,7 +104,9 @@ def main(models):
                   "-fno-omit-frame-pointer")
         for model in models:
             with Guest(model, directory=Path(directory)) as guest:
-                guest.run("taskset -p 1 1; cp stacks /var/tmp; echo 0 > /proc/sys/kernel/nmi_watchdog")
+                # Hiding kernel addresses spares both tools a slow reading of the kernel's symbols.
+                guest.run("taskset -p 1 1; cp stacks /var/tmp; "
+                          "sysctl kernel.nmi_watchdog=0 kernel.kptr_restrict=2")
                 guest.pmu.configure(tally=True, late=0)
                 compare(guest, MODELS.get(model), model == models[0])
                 if model == models[0]:

@@ -1,4 +1,4 @@
-"""Bad input and bad timing, on a kernel that checks its heap. SEP_ABUSE=long runs far more."""
+"""Bad input and bad timing, on a kernel that checks its heap. --slow runs far more."""
 import os
 
 import pytest
@@ -7,13 +7,7 @@ from driver_lab import (INSTRUCTIONS, KERNEL, USER, WATCHDOG, assert_accounted, 
                         prepare, probe, report, samples)
 from seplab import KERNELS
 
-LONG = os.environ.get("SEP_ABUSE") == "long"
-SCALE = 25 if LONG else 1
 SEED = int(os.environ.get("SEP_ABUSE_SEED", 1))
-MACHINES = [("intel-v5", KERNELS[0]), ("amd-v2", KERNELS[1])]
-if LONG:
-    MACHINES += [("intel-v5", KERNELS[1]), ("amd-v2", KERNELS[0])]
-only_long = pytest.mark.skipif(not LONG, reason="set SEP_ABUSE=long")
 
 RIVALS = """
 rival() { while [ ! -e /tmp/enough ]; do eval "$1"; sleep 0.2; done > /dev/null 2>&1 & }
@@ -26,18 +20,23 @@ rival "sepctl record -q --source driver --force -o /var/tmp/rival.sep -- true; s
 """
 
 
-@pytest.fixture(params=MACHINES, ids="-".join, scope="module")
+@pytest.fixture(scope="module", ids="-".join, params=[
+    ("intel-v5", KERNELS[0]), ("amd-v2", KERNELS[1]),
+    pytest.param(("intel-v5", KERNELS[1]), marks=pytest.mark.slow),
+    pytest.param(("amd-v2", KERNELS[0]), marks=pytest.mark.slow)])
 def machine(request):
     return request.param
 
 
 @pytest.fixture
-def guest(boot, machine):
-    return prepare(boot(*machine, append="slub_debug"))
+def guest(boot, machine, request):
+    guest = prepare(boot(*machine, append="slub_debug"))
+    guest.scale = 25 if request.config.getoption("--slow") else 1
+    return guest
 
 
 def abuse(guest, kind, rounds):
-    return list(map(int, guest.run(["abuse", kind, SEED, rounds * SCALE]).stdout.split()))
+    return list(map(int, guest.run(["abuse", kind, SEED, rounds * guest.scale]).stdout.split()))
 
 
 def test_random_messages(guest):
@@ -65,10 +64,11 @@ def test_an_unprivileged_user_can_do_nothing(guest):
 
 def test_cycles_racing_with_hotplug_rmmod_perf_and_kill(guest):
     guest.run(f"modprobe sep; echo 0 > {WATCHDOG}")
-    guest.run(f"{RIVALS}\nabuse cycles {SEED} {40 * SCALE}; status=$?; touch /tmp/enough; wait; "
-              "exit $status", timeout=3000)
+    guest.run(f"{RIVALS}\nabuse cycles {SEED} {40 * guest.scale}; status=$?; touch /tmp/enough; "
+              "wait; exit $status", timeout=3000)
     with bare_module(guest):
-        assert probe(guest, event(INSTRUCTIONS, 0, 10_000), rounds=100_000, cpus=3).cpus[1].kept > 80
+        run = probe(guest, event(INSTRUCTIONS, 0, 10_000), rounds=100_000, cpus=3)
+    assert run.cpus[1].kept > 80
     guest.run("rmmod sep")
 
 
@@ -95,7 +95,7 @@ def test_sampling_goes_on_after_suspend(guest):
     assert samples(result, cpu=0) >= 295 and samples(result, cpu=1) >= 295
 
 
-@only_long
+@pytest.mark.slow
 def test_the_shortest_period_on_64_cpus(boot):
     with bare_module(boot(cpus=64, append="slub_debug")) as guest:
         run = probe(guest, event(0x3c, 0, 1, flags=USER | KERNEL), rounds=1000, cpus=2**64 - 1,

@@ -37,10 +37,10 @@ def test_a_signal_stack_leads_back_to_main(boot):
         assert stack[-5:] == ["in_handler", *CHAIN] and ("main" in stack or stack[0] == "[cut]")
 
 
-@pytest.mark.parametrize("model, kernel, method", [("intel-v5", "6.1", "fp"),
-                                                   ("amd-v2", "6.12", "auto")])
-def test_kernel_stacks_join_the_users(boot, model, kernel, method):
-    result = record(boot(model, kernel), f"--stacks {method} -e cycles:sa=100000",
+@pytest.mark.parametrize("cpu, kernel, method", [("intel-v5", "6.1", "fp"),
+                                                 ("amd-v2", "6.12", "auto")])
+def test_kernel_stacks_join_the_users(boot, cpu, kernel, method):
+    result = record(boot(cpu, kernel), f"--stacks {method} -e cycles:sa=100000",
                     "stacks kernel 100000", by="stack")
     inside = [row for row in result["rows"] if "__task_pid_nr_ns" in row["stack"]]
     assert sum(row["samples"] for row in inside) > 5
@@ -48,10 +48,10 @@ def test_kernel_stacks_join_the_users(boot, model, kernel, method):
         assert stack.index("main") < stack.index("ask_kernel") < stack.index("do_syscall_64")
 
 
-@pytest.mark.parametrize("model", ["intel-v5", "intel-spr"])
-def test_branch_records_keep_each_tasks_calls_apart(boot, model):
+@pytest.mark.parametrize("cpu", ["intel-v5", "intel-spr"])
+def test_branch_records_keep_each_tasks_calls_apart(boot, cpu):
     both = "taskset -c 0 sh -c 'stacks chain 3000000 & stacks wide 3000000; wait'"
-    result = record(boot(model), "--stacks lbr -e cycles:u:sa=100000", both, by="pid,stack")
+    result = record(boot(cpu), "--stacks lbr -e cycles:u:sa=100000", both, by="pid,stack")
     found = {(row["pid"], tuple(row["stack"][row["stack"].index("main"):]))
              for row in result["rows"] if row["stack"][-1] == "spin"}
     assert sorted(stack for _, stack in found) == [("main", *CHAIN), ("main", "wide", *CHAIN)]

@@ -5,7 +5,8 @@ import pytest
 from pytest import approx
 
 from driver_lab import (WATCHDOG, assert_accounted, notes, prepare, record, report, samples)
-from seplab import KERNELS
+from seplab import KERNELS, build
+from seplab.cache import tool
 
 START = "sepctl start --force -o /var/tmp/r.sep"
 SPIN_INSTRUCTIONS = 6  # in a round of stacks.c's loop
@@ -38,9 +39,9 @@ def refusal(guest, options="", **more):
     return said.stderr
 
 
-@pytest.mark.parametrize("model, kernel", zip(["intel-v5", "amd-v2"], KERNELS))
-def test_start_and_stop_load_the_module_and_hand_everything_back(boot, model, kernel):
-    guest = prepare(boot(model, kernel))
+@pytest.mark.parametrize("cpu, kernel", zip(["intel-v5", "amd-v2"], KERNELS))
+def test_start_and_stop_load_the_module_and_hand_everything_back(boot, cpu, kernel):
+    guest = prepare(boot(cpu, kernel))
     guest.run("rm -f /var/tmp/r.sep; rmmod sep || true")
     guest.run(f"sudo {START} -e instructions:u:sa=20000,instructions:u:sa=30000", user=True)
     assert not watchdog_is_on(guest)
@@ -53,8 +54,8 @@ def test_start_and_stop_load_the_module_and_hand_everything_back(boot, model, ke
     result = report(guest, "event,function")
     assert result["source"] == "driver"
     assert_accounted(result)
-    assert [samples(result, function="spin", event=event["name"]) for event in result["events"]] \
-        == approx([3_000_000 * SPIN_INSTRUCTIONS / period for period in (20_000, 30_000)], rel=0.015)
+    found = [samples(result, function="spin", event=event["name"]) for event in result["events"]]
+    assert found == approx([3_000_000 * SPIN_INSTRUCTIONS / n for n in (20_000, 30_000)], rel=0.015)
     assert_perf_and_watchdog_work(guest)
     guest.run("rmmod sep; rm /var/tmp/r.sep")
 
@@ -158,5 +159,20 @@ def test_perfmon_v6_needs_asking_for(boot):
     assert "Source: driver" not in said and "--source driver" in said
     on_both = "sh -c 'taskset -c 0 stacks chain 1000000; taskset -c 1 stacks chain 1000000'"
     result = record(guest, "-e instructions:u:sa=20000", on_both, by="cpu,function")
-    for cpu in (0, 1):
-        assert samples(result, cpu=cpu, function="spin") == approx(300, rel=0.03)
+    for number in (0, 1):
+        assert samples(result, cpu=number, function="spin") == approx(300, rel=0.03)
+
+
+@pytest.mark.slow
+def test_a_module_of_another_version_is_explained(boot, tmp_path):
+    guest = boot()
+    build.mirror(build.module_sources(), tmp_path)
+    contract = tmp_path / "include/sep/control.h"
+    changed = re.sub(r"SEP_ABI_VERSION \d+", "SEP_ABI_VERSION 200", contract.read_text())
+    contract.unlink()
+    contract.write_text(changed)
+    tool("env", "-u", "MAKEFLAGS", "make", "-j2", "-C", guest.kernel.headers,
+         f"M={tmp_path / 'kmod'}", "CONFIG_DEBUG_INFO_BTF_MODULES=")
+    guest.run("rmmod sep; insmod kmod/sep.ko")
+    assert "speaks version 200" in refusal(guest)
+    guest.run("rmmod sep")

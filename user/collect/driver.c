@@ -240,7 +240,9 @@ const uint8_t *driver_ring(struct driver *driver, uint32_t cpu)
 const struct sep_pmu_info *driver_pmu_of(const struct driver *driver, uint32_t cpu)
 {
 	for_each(type, &driver->core_types)
-		if (type->cpus[cpu / 64] >> cpu % 64 & 1)
+		if (type->cpus[cpu / 64] >> cpu % 64 & 1 ||
+		    (driver->controls &&
+		     driver_control(driver, cpu)->core_type == type->pmu.core_type))
 			return &type->pmu;
 	return &driver->core_types.items->pmu;
 }

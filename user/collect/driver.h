@@ -53,5 +53,5 @@ static inline struct sep_ring_control *driver_control(const struct driver *drive
 /* A CPU's ring, whose head has moved. NULL with errno set if it cannot be mapped. */
 const uint8_t *driver_ring(struct driver *driver, uint32_t cpu);
 
-/* The PMU of a CPU; one that was offline at driver_open is taken for the first type. */
+/* The PMU of a CPU that was online at driver_open, or has joined the collection since. */
 const struct sep_pmu_info *driver_pmu_of(const struct driver *driver, uint32_t cpu);

@@ -110,6 +110,9 @@ static bool look_at(struct driver_rings *rings, uint32_t cpu)
 			 cpu, g_strerror(errno));
 		return false;
 	}
+	const struct sep_core_type *type = (const void *)driver_pmu_of(rings->driver, cpu);
+
+	reader->streams = rings->streams[type - rings->driver->core_types.items];
 	reader->at = ring + (control->tail & (rings->driver->ring_bytes - 1));
 	reader->end = reader->at + (reader->head - control->tail);
 	return true;

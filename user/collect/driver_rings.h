@@ -6,7 +6,7 @@
 #include "collect/source.h"
 
 struct ring_reader {
-	const struct driver_stream *streams; /* by event */
+	const struct driver_stream *streams; /* those of its core type, by event */
 	const uint8_t *at, *end; /* what is on offer */
 	uint64_t head;
 	uint64_t kept;
@@ -20,6 +20,7 @@ struct driver_rings {
 	struct ring_reader *readers; /* by CPU */
 	ARRAY(uint32_t) offered; /* the CPUs that have something */
 	uint64_t earliest; /* no sample on offer is older */
+	struct driver_stream streams[SEP_MAX_CORE_TYPES][SEP_MAX_EVENTS];
 };
 
 void driver_rings_init(struct driver_rings *rings, struct driver *driver,

@@ -10,7 +10,6 @@ struct driver_sampler {
 	struct source source;
 	struct driver *driver;
 	placement_list placements;
-	struct driver_stream streams[SEP_MAX_CORE_TYPES][SEP_MAX_EVENTS];
 	struct driver_rings rings;
 	bool batches; /* samples wait in the processor's buffer until they are asked for */
 };
@@ -123,14 +122,9 @@ static void prepare_readers(struct driver_sampler *sampler, struct collection *c
 	for_each(event, &collection->plan->events)
 		collection_measure(collection, event);
 	driver_rings_init(&sampler->rings, sampler->driver, collection);
-	for (uint32_t i = 0; i < driver->core_types.count; i++) {
-		const struct sep_pmu_info *pmu = &driver->core_types.items[i].pmu;
-
-		add_streams(sampler, pmu, sampler->streams[i], collection);
-		for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++)
-			if (driver_pmu_of(driver, cpu) == pmu)
-				sampler->rings.readers[cpu].streams = sampler->streams[i];
-	}
+	for (uint32_t i = 0; i < driver->core_types.count; i++)
+		add_streams(sampler, &driver->core_types.items[i].pmu, sampler->rings.streams[i],
+			    collection);
 }
 
 static bool claim(struct driver_sampler *sampler, const struct plan *plan, GError **error)

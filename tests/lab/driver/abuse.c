@@ -76,7 +76,11 @@ static void put_collection(struct message *message)
 static void messages(void)
 {
 	unsigned accepted = 0, refused = 0;
+	struct message future;
 
+	begin_command(&client, &future, SEP_CMD_STOP);
+	future.generic.version++;
+	must(ask(&client, &future) == EPROTO);
 	for (unsigned i = 0; i < rounds; i++) {
 		uint8_t which = one_in(4) ? any() % 9 : SEP_CMD_CONFIGURE;
 		struct message message;
