@@ -53,6 +53,7 @@ module:
 test:
 	$(MAKE) -j$(JOBS) check
 	$(MAKE) -j$(JOBS) check-sanitized
+	$(MAKE) -j$(JOBS) fuzz SECONDS=4
 	$(MAKE) check-lab
 
 check: $(BUILD)/sepctl $(UNIT_TESTS)

@@ -85,7 +85,7 @@ function treeTable(roots, direction, openFirst) {
     ...direction.up ? [] : ["#Self"], "Function", ""]);
   const rows = roots.slice(0, MOST_BRANCHES).map((branch) => branchRow(branch, direction, 0));
   body.append(...rows.map((root) => root.row));
-  if (openFirst) rows[0]?.open(true);
+  if (openFirst) rows[0]?.open(!direction.up);
   return table;
 }
 
