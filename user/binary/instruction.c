@@ -135,8 +135,10 @@ static enum effort effort_of(const ZydisDecodedInstruction *decoded,
 
 	if (is_serial(decoded, instruction->traits))
 		return EFFORT_SERIAL;
-	if (strstr(name, "div") || (strstr(name, "sqrt") && !strstr(name, "rsqrt")))
+	if (decoded->mnemonic == ZYDIS_MNEMONIC_DIV || decoded->mnemonic == ZYDIS_MNEMONIC_IDIV)
 		return EFFORT_DIVIDE;
+	if (strstr(name, "div") || (strstr(name, "sqrt") && !strstr(name, "rsqrt")))
+		return EFFORT_ROOT;
 	if (memory && !is_near(memory))
 		return memory->actions & ZYDIS_OPERAND_ACTION_MASK_READ ? EFFORT_LOAD
 									: EFFORT_STORE;

@@ -22,7 +22,8 @@ enum effort {
 	EFFORT_NEAR_MEMORY, /* the stack or a fixed address, which are seldom out of the cache */
 	EFFORT_STORE,
 	EFFORT_LOAD,
-	EFFORT_DIVIDE, /* and square roots */
+	EFFORT_DIVIDE,
+	EFFORT_ROOT, /* and floating-point division */
 	EFFORT_SERIAL, /* locked, fenced, microcoded, or a way into the kernel */
 	EFFORT_COUNT
 };

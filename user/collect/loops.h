@@ -4,7 +4,8 @@
 #include <stdint.h>
 
 enum {
-	/* Enough plain instructions after a cause for the longest skid, and for a stretch beyond. */
+	/* Enough plain instructions after a cause for the longest skid, and for a stretch beyond.
+	 */
 	LOOP_FILLERS = 94,
 	/* The instructions in a turn of loop_divide and of loop_chase. */
 	LOOP_LENGTH = LOOP_FILLERS + 3,
@@ -27,6 +28,10 @@ extern const struct loop loop_load;
 extern const struct loop loop_hop;
 /*
  * The first instruction is a branch that goes either way at random. It falls into LOOP_FILLERS
- * additions and two more instructions, and jumps to as many additions again. `state` holds a number.
+ * additions and two more instructions, and jumps to as many additions again. `state` holds a
+ * number.
  */
 extern const struct loop loop_guess;
+
+/* One instruction of a kind, waiting for itself or for a few additions. `state` is a word. */
+extern const struct loop loop_add, loop_multiply, loop_short_divide, loop_root, loop_lock;

@@ -3,15 +3,12 @@
 #include <cpuid.h>
 #include <sched.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "collect/machine.h"
 #include "collect/trial.h"
 
-/* For each check. There are at most 16. */
-#define PATIENCE (400 * MILLISECOND)
-enum { SAMPLES = 150, FEWEST_SAMPLES = 20, PERIOD = 100003, BURST = 4000 };
+enum { SAMPLES = 80, FEWEST_SAMPLES = 20, PERIOD = 100003, TURNS = PERIOD / LOOP_LENGTH };
 enum verdict { PASSED, UNAVAILABLE, FAILED };
 
 struct subject {
@@ -37,14 +34,16 @@ static enum verdict G_GNUC_PRINTF(4, 5)
 	return verdict;
 }
 
-static enum verdict attempt(const struct subject *subject, const char *topic, struct trial *trial)
+/* Gives up at three times the turns that the samples should take. */
+static enum verdict attempt(const struct subject *subject, const char *topic, struct trial *trial,
+			    uint64_t samples, uint64_t turns_a_sample)
 {
 	g_autoptr(GError) refusal = NULL;
 
 	trial->source = subject->source;
 	trial->cpu = subject->cpu;
-	trial->turns = BURST;
-	if (!trial_run(trial, (uint64_t)SAMPLES * (1 + !!strchr(trial->events, ',')), PATIENCE, &refusal))
+	trial->turns = 4 * turns_a_sample;
+	if (!trial_run(trial, samples, 3 * samples * turns_a_sample, &refusal))
 		return found(subject, topic, UNAVAILABLE, "%s", refusal->message);
 	return PASSED;
 }
@@ -68,10 +67,10 @@ static enum verdict check_count(const struct subject *subject, const struct tria
 static enum verdict check_counting(const struct subject *subject)
 {
 	g_autofree char *events = g_strdup_printf("instructions:u:sa=%d,branches:u:sa=%d", 2 * PERIOD,
-						  2 * PERIOD / LOOP_LENGTH);
+						  2 * TURNS);
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
 
-	if (attempt(subject, "interrupts", &trial))
+	if (attempt(subject, "interrupts", &trial, 2 * SAMPLES, TURNS))
 		return UNAVAILABLE;
 
 	uint64_t samples = trial_samples(&trial, 0, NULL) + trial_samples(&trial, 1, NULL);
@@ -94,7 +93,7 @@ static enum verdict check_cycles(const struct subject *subject)
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
 	uint64_t counted;
 
-	if (attempt(subject, "counts", &trial))
+	if (attempt(subject, "counts", &trial, SAMPLES / 2, 2 * TURNS))
 		return UNAVAILABLE;
 	trial_samples(&trial, 0, &counted);
 
@@ -115,11 +114,11 @@ static enum verdict judge_share(const struct subject *subject, const char *topic
 
 static enum verdict check_pebs(const struct subject *subject)
 {
-	g_autofree char *events = g_strdup_printf("branches:upp:sa=%d", PERIOD / LOOP_LENGTH);
+	g_autofree char *events = g_strdup_printf("branches:upp:sa=%d", TURNS);
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
 	uint64_t right = 0;
 
-	if (attempt(subject, "precise", &trial))
+	if (attempt(subject, "precise", &trial, SAMPLES / 2, TURNS))
 		return UNAVAILABLE;
 	for_each(sighting, &trial.sightings)
 		right += sighting->exact && sighting->instruction == LOOP_LENGTH - 1 ? sighting->count : 0;
@@ -133,12 +132,10 @@ static enum verdict check_ibs(const struct subject *subject)
 	g_autofree char *events = g_strdup_printf("cycles:upp:sa=%d", PERIOD / 2);
 	uint64_t word = 1, right = 0, loads = 0;
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_load, .state = &word,
-				  .data_addresses = true, .source = subject->source,
-				  .cpu = subject->cpu, .turns = 10 * BURST };
-	g_autoptr(GError) refusal = NULL;
+				  .data_addresses = true };
 
-	if (!trial_run(&trial, 5 * SAMPLES, PATIENCE, &refusal))
-		return found(subject, "precise", UNAVAILABLE, "%s", refusal->message);
+	if (attempt(subject, "precise", &trial, 4 * SAMPLES, PERIOD / 2 / 6))
+		return UNAVAILABLE;
 	for_each(sighting, &trial.sightings) {
 		if (sighting->data_address != (uintptr_t)&word)
 			continue;
@@ -155,7 +152,7 @@ static enum verdict check_branch_records(const struct subject *subject)
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_hop, .branches = true };
 	uint64_t right = 0, all = 0;
 
-	if (attempt(subject, "branch records", &trial))
+	if (attempt(subject, "branch records", &trial, SAMPLES / 2, PERIOD / 24))
 		return UNAVAILABLE;
 	for_each(sighting, &trial.sightings) {
 		/* The loop's own branch is not a hop, and neither is what follows the last hop. */

@@ -5,7 +5,7 @@
 
 /* perf_event may share the counters out in turns of a few milliseconds, so wait for several. */
 #define PATIENCE (25 * MILLISECOND)
-enum { PERIOD = 40009, DUE = 12, TOLERANCE = 3 };
+enum { PERIOD = 40009, DUE = 12, TOLERANCE = 3, FEWEST_BURSTS = 4 };
 
 bool self_test_quickly(enum source_choice source, GError **error)
 {
@@ -19,7 +19,10 @@ bool self_test_quickly(enum source_choice source, GError **error)
 
 	if (!trial_begin(&trial, NULL))
 		return true;
-	while (trial.cpu_time < PATIENCE) {
+
+	uint64_t end = clock_read(CLOCK_THREAD_CPUTIME_ID) + PATIENCE;
+
+	for (int burst = 0; burst < FEWEST_BURSTS || clock_read(CLOCK_THREAD_CPUTIME_ID) < end; burst++) {
 		uint64_t before = samples;
 
 		samples = trial_burst(&trial);

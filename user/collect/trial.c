@@ -29,7 +29,7 @@ bool trial_begin(struct trial *trial, GError **error)
 	struct collection *collection = &trial->collection;
 
 	trial->plan = (struct plan){ .source = trial->source,
-				     .frequency = trial->frequency ?: 1000,
+				     .frequency = 1000,
 				     .buffer_size = 256 << 10,
 				     .branches = trial->branches,
 				     .data_addresses = trial->data_addresses };
@@ -50,14 +50,12 @@ bool trial_begin(struct trial *trial, GError **error)
 uint64_t trial_burst(struct trial *trial)
 {
 	struct source *sampler = trial->sampler;
-	uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 
 	if (trial->turns_run || sampler->ops->enable(sampler, true, NULL))
 		trial->loop->run(trial->turns, trial->state);
 	trial->turns_run += trial->turns;
 	sampler->ops->drain(sampler, &trial->collection);
 	reducer_flush(trial->collection.reducer, UINT64_MAX);
-	trial->cpu_time += clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
 	return reducer_kept(trial->collection.reducer);
 }
 
@@ -129,11 +127,11 @@ void trial_end(struct trial *trial)
 	plan_free(&trial->plan);
 }
 
-bool trial_run(struct trial *trial, uint64_t samples, uint64_t cpu_time, GError **error)
+bool trial_run(struct trial *trial, uint64_t samples, uint64_t most_turns, GError **error)
 {
 	if (!trial_begin(trial, error))
 		return false;
-	while (trial_burst(trial) < samples && trial->cpu_time < cpu_time)
+	while (trial_burst(trial) < samples && trial->turns_run < most_turns)
 		;
 	trial_conclude(trial);
 	return true;

@@ -21,7 +21,6 @@ struct trial {
 	/* Fill these in. */
 	enum source_choice source; /* SOURCE_AUTO is the driver, where it would be chosen unasked */
 	const char *events;
-	uint32_t frequency;
 	bool branches, data_addresses;
 	const struct loop *loop;
 	void *state;
@@ -33,7 +32,7 @@ struct trial {
 	struct source *sampler;
 	void *old_affinity;
 
-	uint64_t turns_run, cpu_time;
+	uint64_t turns_run;
 	ARRAY(struct sighting) sightings;
 };
 
@@ -47,8 +46,11 @@ void trial_end(struct trial *trial);
 typedef struct trial trial_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(trial_t, trial_end)
 
-/* Begins, bursts until there are `samples` or `cpu_time` has been spent, and concludes. */
-bool trial_run(struct trial *trial, uint64_t samples, uint64_t cpu_time, GError **error);
+/*
+ * Begins, bursts until there are `samples` or `most_turns` have run, and concludes. The limit is
+ * of work and not of time, so that a busy machine gives the same result as a quiet one.
+ */
+bool trial_run(struct trial *trial, uint64_t samples, uint64_t most_turns, GError **error);
 
 /* The samples of one event in the loop; *weight, if given, is the events that they stand for. */
 uint64_t trial_samples(const struct trial *trial, uint32_t event, uint64_t *weight);

@@ -21,25 +21,48 @@ static bool can_skid(const struct recording *recording, const struct point *poin
 	       measure->cause != CAUSE_EXACT;
 }
 
-/* Decodes the sampled functions, and lists for each measure the points in code that was read. */
+struct sampled {
+	uint64_t offset;
+	uint32_t module, point;
+};
+
+static int by_place(const void *a, const void *b)
+{
+	const struct sampled *first = a, *second = b;
+
+	return COMPARE(first->module, second->module) ?: COMPARE(first->offset, second->offset);
+}
+
+/*
+ * Decodes the sampled functions, and lists for each measure the points in code that was read. In
+ * address order, each function is still in the cache when its points are looked up.
+ */
 static void find_suspects(struct graph *graph, const uint64_t *counts, suspect_list *suspects)
 {
-	struct recording *recording = graph->recording;
-	g_autofree uint32_t *nodes = g_new0(uint32_t, recording->locations.count);
+	const struct recording *recording = graph->recording;
+	ARRAY(struct sampled) all = { 0 };
 
 	for (uint32_t row = 1; row < recording->points.count; row++) {
 		const struct point *point = &recording->points.items[row];
-		uint32_t *node = &nodes[point->location];
+		const struct location *location = &recording->locations.items[point->location];
 
-		if (!counts[row] || !can_skid(recording, point))
-			continue;
-		if (!*node)
-			*node = graph_node_at(graph, point->location);
-		if (!*node)
-			continue;
-		ways_learn(graph, point, *node);
-		array_push(&suspects[point->measure], (struct suspect){ row, *node, counts[row] });
+		if (counts[row] && can_skid(recording, point) && graph->images[location->module])
+			array_push(&all, (struct sampled){ location->offset, location->module, row });
 	}
+	array_sort(&all, by_place);
+	graph_expect(graph, all.count);
+	for_each(sampled, &all) {
+		const struct point *point = &recording->points.items[sampled->point];
+		struct suspect suspect = { sampled->point, graph_node_at(graph, point->location),
+					   counts[sampled->point] };
+
+		if (suspect.node)
+			array_push(&suspects[point->measure], suspect);
+	}
+	for (uint32_t measure = 0; measure < recording->measures.count; measure++)
+		for_each(suspect, &suspects[measure])
+			ways_learn(graph, &recording->points.items[suspect->point], suspect->node);
+	array_free(&all);
 }
 
 /* Without calibration: mostly short, with a long tail. */
@@ -54,12 +77,13 @@ static void assume_skid(struct skid *skid)
 static void correct_measure(struct graph *graph, uint32_t measure, const suspect_list *suspects)
 {
 	enum event_cause cause = graph->recording->measures.items[measure].cause;
-	bool anything_can_cause = cause == CAUSE_TIME || cause == CAUSE_INSTRUCTION;
 	struct skid skid;
 
 	if (!calibration_skid(graph->recording, measure, &skid))
 		assume_skid(&skid);
-	if (anything_can_cause && (!skid.measured || skid.chances[1] > 0.9))
+	/* Instructions that all count alike are spread as execution is, which no skid changes. */
+	if (cause == CAUSE_INSTRUCTION ||
+	    (cause == CAUSE_TIME && (!skid.measured || skid.chances[1] > 0.9)))
 		skid_step_back(graph, suspects, cause == CAUSE_TIME);
 	else
 		skid_spread_back(graph, suspects, cause, &skid);

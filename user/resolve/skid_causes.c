@@ -7,9 +7,9 @@ enum { FINEST_SPLIT = 1024 };
 float likely_cost(const struct instruction *instruction)
 {
 	static const float costs[EFFORT_COUNT] = {
-		[EFFORT_TRIVIAL] = 1,	  [EFFORT_BRANCH] = 1,	 [EFFORT_ARITHMETIC] = 6,
-		[EFFORT_NEAR_MEMORY] = 4, [EFFORT_STORE] = 15,	 [EFFORT_LOAD] = 40,
-		[EFFORT_DIVIDE] = 100,	  [EFFORT_SERIAL] = 150,
+		[EFFORT_TRIVIAL] = 1,	  [EFFORT_BRANCH] = 1, [EFFORT_ARITHMETIC] = 6,
+		[EFFORT_NEAR_MEMORY] = 4, [EFFORT_STORE] = 15, [EFFORT_LOAD] = 40,
+		[EFFORT_DIVIDE] = 100,	  [EFFORT_ROOT] = 100, [EFFORT_SERIAL] = 150,
 	};
 
 	return instruction->traits & TRAIT_PADDING ? 0.25F : costs[instruction->effort];

@@ -2,6 +2,9 @@
  * Code as a Markov chain, for samples that land a varying distance after their cause. Each
  * instruction causes events at some rate, and each sample then wanders on through the chain. The
  * rates and the odds of each branch are fitted so that the chain explains where samples landed.
+ *
+ * The one cycle that every instruction takes is kept apart. It is spread as execution itself is,
+ * and no skid can change that, so it shows unblurred how often each block runs.
  */
 #pragma once
 
@@ -27,8 +30,13 @@ struct chain {
 	ARRAY(struct state) states; /* and one more, which ends the arcs */
 	ARRAY(struct arc) arcs;
 
-	/* What chain_fit finds: each state's rate, each state's rate from outside, each arc's odds. */
-	float *rates, *inflows, *odds;
+	/* What chain_fit finds. These four are one array. */
+	float *bases; /* for each state: the samples of its plain cycle */
+	float *inflows; /* for each state: the samples that arrive from unknown code */
+	float *odds; /* for each arc */
+	/* For each arc: the samples that begin on it. A mispredicted branch goes the unusual way.
+	 */
+	float *sources;
 	/* Row n: how many samples pass each state with n more instructions to go. */
 	float *passing;
 	float beyond[MOST_SKID + 1]; /* the chance of a skid greater than n */

@@ -3,148 +3,212 @@
  * they are tied to what is known: the instructions of a block run equally often, quick ones cost
  * alike, and only those that can stall may depart far from what their kind usually costs.
  */
+#include <math.h>
+
 #include "resolve/skid_chain.h"
 
 #define TINY 1e-9F
+#define LEAST_ODDS 1e-5F
+/* Samples that begin at a branch go its usual ways, until more than this many say otherwise. */
+#define ODDS_AS_SAMPLES 2
+
+/* An instruction's usual part in the event, and how many samples it takes to say otherwise. */
+struct prior {
+	float usual, firmness;
+};
 
 struct fit {
 	struct chain *chain;
-	uint32_t size, arc_count;
-	/* Each holds rates, inflows and odds in a row, as the chain does. */
-	float *expected, *settled;
-	float *owed, *owed_next, *sums; /* for each state */
-	float *usual, *firmness, *factors;
+	uint32_t size, arc_count, all;
+	/* Each is laid out as chain->bases is: this round's findings, and the last round's. */
+	float *found, *settled;
+	struct prior *priors;
+	/* For each state. `runs` is how often it runs, in samples that a plain cycle would get. */
+	float *owed, *owed_next, *sums, *caused, *runs;
 };
 
-/* An instruction's usual part in the event, and how many samples it takes to say otherwise. */
-static void prior_of(const struct instruction *instruction, enum event_cause cause, float *usual,
-		     float *firmness)
+/* A cache miss can take any time, so memory is judged by the samples; arithmetic cannot. */
+static struct prior prior_of_waits(const struct instruction *instruction, const struct skid *skid)
 {
-	bool varies = instruction->effort >= EFFORT_STORE;
+	float measured = skid->waits[instruction->effort];
 
-	if (cause == CAUSE_TIME) {
-		static const float cycles[EFFORT_COUNT] = { 1, 1, 2, 1.5F, 1.5F, 3, 25, 25 };
-
-		*usual = cycles[instruction->effort];
-	} else if (cause == CAUSE_BRANCH) {
-		*usual = instruction->flow != FLOW_NEXT && instruction->flow != FLOW_STOP;
-		varies = true;
-	} else if (cause == CAUSE_MEMORY) {
-		*usual = instruction->traits & TRAIT_MEMORY ? (varies ? 1 : 0.05F) : 0;
-		varies = true;
-	} else {
-		*usual = 1;
-		varies = instruction->traits & TRAIT_REPEATS;
+	switch (instruction->effort) {
+	case EFFORT_LOAD:
+		return (struct prior){ 20, 0.15F };
+	case EFFORT_STORE:
+		return (struct prior){ 6, 0.15F };
+	case EFFORT_NEAR_MEMORY:
+		return (struct prior){ 0.1F, 0.3F };
+	case EFFORT_BRANCH:
+		if (instruction->flow == FLOW_RETURN)
+			return (struct prior){ 0.1F, 0.5F };
+		return (struct prior){ instruction->flow == FLOW_CONDITIONAL || !(instruction->traits & TRAIT_DIRECT), 0.5F };
+	case EFFORT_SERIAL:
+		return (struct prior){ measured + 0.1F, 0.5F };
+	default:
+		return instruction->traits & TRAIT_MEMORY ? (struct prior){ measured + 10, 0.3F }
+							  : (struct prior){ measured, 20 };
 	}
-	*firmness = varies ? 1 : instruction->effort > EFFORT_BRANCH && cause == CAUSE_TIME ? 4 : 0;
+}
+
+static struct prior prior_of(const struct instruction *instruction, const struct chain *chain)
+{
+	bool branches = instruction->flow != FLOW_NEXT && instruction->flow != FLOW_STOP;
+
+	if (chain->cause == CAUSE_TIME)
+		return prior_of_waits(instruction, chain->skid);
+	if (chain->cause == CAUSE_BRANCH)
+		return (struct prior){ branches, 1 };
+	if (!(instruction->traits & TRAIT_MEMORY))
+		return (struct prior){ 0, 1 };
+	return (struct prior){ instruction->effort >= EFFORT_STORE ? 1 : 0.02F, 1 };
 }
 
 static void predict(struct chain *chain)
 {
-	const uint32_t size = chain_size(chain);
+	const uint32_t size = chain_size(chain), arc_count = chain->arcs.count;
+	const struct arc *arcs = chain->arcs.items;
 
-	for (int left = chain->skid->longest; left >= 0; left--) {
+	for (int left = chain->skid->longest - 1; left >= 0; left--) {
 		float *row = chain->passing + (size_t)left * size;
 		const float *earlier = row + size;
-		float here = chain->skid->chances[left], beyond = chain->beyond[left];
+		float chance = chain->skid->chances[left + 1];
 
 		for (uint32_t state = 0; state < size; state++)
-			row[state] = here * chain->rates[state] + beyond * chain->inflows[state];
-		for (uint32_t i = 0; left < (int)chain->skid->longest && i < chain->arcs.count; i++)
-			row[chain->arcs.items[i].to] += chain->odds[i] * earlier[chain->arcs.items[i].from];
+			row[state] = chain->beyond[left] * chain->inflows[state];
+		for (uint32_t i = 0; i < arc_count; i++)
+			row[arcs[i].to] +=
+				chance * chain->sources[i] + chain->odds[i] * earlier[arcs[i].from];
 	}
+	for (uint32_t i = 0; i < arc_count; i++)
+		chain->passing[arcs[i].to] += chain->odds[i] * chain->bases[arcs[i].from];
 }
 
-/* How many of the samples began at each state, came from outside, and went along each arc. */
+/* Shares the samples out among the bases, inflows, arcs and sources, as the chain now has it. */
 static void expect(struct fit *fit)
 {
 	const struct chain *chain = fit->chain;
-	const uint32_t size = fit->size, all = 2 * size + fit->arc_count;
-	float *began = fit->expected, *entered = began + size, *went = entered + size;
+	const struct arc *arcs = chain->arcs.items;
+	const uint32_t size = fit->size;
+	float *entered = fit->found + size, *went = entered + size, *began = went + fit->arc_count;
 	float *owed = fit->owed, *next = fit->owed_next, *spare;
 
-	memset(fit->expected, 0, all * sizeof(float));
+	memset(fit->found, 0, fit->all * sizeof(float));
 	for (uint32_t state = 0; state < size; state++)
 		owed[state] = chain->passing[state] > TINY
 				      ? chain->states.items[state].samples / chain->passing[state]
 				      : 0;
-	for (unsigned left = 0; left <= chain->skid->longest; left++) {
+	for (uint32_t i = 0; i < fit->arc_count; i++) {
+		fit->found[arcs[i].from] += owed[arcs[i].to] * chain->odds[i];
+		went[i] = owed[arcs[i].to] * chain->bases[arcs[i].from];
+	}
+	for (unsigned left = 0; left < chain->skid->longest; left++) {
 		const float *earlier = chain->passing + (size_t)(left + 1) * size;
-		float here = chain->skid->chances[left], beyond = chain->beyond[left];
+		float chance = chain->skid->chances[left + 1], beyond = chain->beyond[left];
 
 		for (uint32_t state = 0; state < size; state++) {
-			began[state] += here * owed[state];
 			entered[state] += beyond * owed[state];
 			next[state] = 0;
 		}
-		for (uint32_t i = 0; left < chain->skid->longest && i < fit->arc_count; i++) {
-			const struct arc *arc = &chain->arcs.items[i];
+		for (uint32_t i = 0; i < fit->arc_count; i++) {
+			float due = owed[arcs[i].to];
 
-			went[i] += owed[arc->to] * earlier[arc->from];
-			next[arc->from] += owed[arc->to] * chain->odds[i];
+			began[i] += due * chance;
+			went[i] += due * earlier[arcs[i].from];
+			next[arcs[i].from] += due * chain->odds[i];
 		}
-		spare = owed, owed = next, next = spare;
+		spare = owed;
+		owed = next;
+		next = spare;
 	}
-	for (uint32_t i = 0; i < all; i++)
-		fit->expected[i] *= chain->rates[i];
+	for (uint32_t i = 0; i < fit->all; i++)
+		fit->found[i] *= chain->bases[i];
+}
+
+static void for_each_block(struct fit *fit, void (*work)(struct fit *, uint32_t, uint32_t))
+{
+	for (uint32_t first = 0, end = 1; first < fit->size; end++) {
+		if (end == fit->size || fit->chain->states.items[end].begins_block) {
+			work(fit, first, end);
+			first = end;
+		}
+	}
+}
+
+/*
+ * A block runs no more often than those that lead to it. Without this, samples that skid on to a
+ * short block would pass for its own. The slack allows for noise, and for code that runs faster.
+ */
+static float most_runs(const struct chain *chain, uint32_t first)
+{
+	const struct state *state = &chain->states.items[first];
+	float arriving = 0;
+
+	if (state->open || graph_node(chain->graph, state->node)->flags & NODE_ENTRY)
+		return INFINITY;
+	for (uint32_t arc = state->first_arc; arc < state[1].first_arc; arc++)
+		arriving += chain->bases[chain->arcs.items[arc].from];
+	return 2 * arriving + 1;
 }
 
 static void tie_block(struct fit *fit, uint32_t first, uint32_t end)
 {
-	float *rates = fit->expected, samples = 0, cost = TINY;
+	float *bases = fit->found, runs = fit->runs[first];
+	float samples = 0, cost = TINY;
+	bool timed = fit->chain->cause == CAUSE_TIME;
 
+	/* What varies much from one instruction to another says little of how often it runs. */
 	for (uint32_t state = first; state < end; state++) {
-		samples += rates[state];
-		cost += fit->usual[state] * fit->factors[state];
+		const struct prior *prior = &fit->priors[state];
+		float trust = prior->firmness / (prior->firmness + runs * prior->usual);
+
+		samples += bases[state] + trust * fit->caused[state];
+		cost += timed + trust * prior->usual;
 	}
-
-	float runs = samples / cost, steady_samples = 0, steady_cost = 0;
-
-	/* Steady instructions say how often the block runs; the others count for little in that. */
+	if (timed)
+		fit->runs[first] = runs = MIN(samples / cost, most_runs(fit->chain, first));
 	for (uint32_t state = first; state < end; state++) {
-		float firmness = fit->firmness[state];
-		float trust = firmness ? firmness / (firmness + runs * fit->usual[state]) : 1;
+		const struct prior *prior = &fit->priors[state];
+		float usual = runs * prior->usual;
 
-		steady_samples += trust * rates[state];
-		steady_cost += trust * fit->usual[state];
-	}
-	runs = steady_samples / (steady_cost + TINY);
-	for (uint32_t state = first; state < end; state++) {
-		float firmness = fit->firmness[state], usual = runs * fit->usual[state];
-
-		if (firmness)
-			fit->factors[state] = (firmness + rates[state]) / (firmness + usual);
-		rates[state] = usual * fit->factors[state];
+		bases[state] = timed ? runs : 0;
+		fit->caused[state] =
+			usual * (prior->firmness + fit->caused[state]) / (prior->firmness + usual);
 	}
 }
 
-static void normalise_odds(struct fit *fit, float *odds)
+/* Scales the arcs out of each state so that they add up to its item in `totals`, or to 1. */
+static void normalise(struct fit *fit, float *values, const float *totals)
 {
 	const struct arc *arcs = fit->chain->arcs.items;
 
 	memset(fit->sums, 0, fit->size * sizeof(float));
 	for (uint32_t i = 0; i < fit->arc_count; i++)
-		fit->sums[arcs[i].from] += odds[i] += TINY;
+		fit->sums[arcs[i].from] += values[i] += TINY;
 	for (uint32_t i = 0; i < fit->arc_count; i++)
-		odds[i] = MAX(odds[i] / fit->sums[arcs[i].from], 1e-5F);
+		values[i] = MAX(values[i] / fit->sums[arcs[i].from], LEAST_ODDS) *
+			    (totals ? totals[arcs[i].from] : 1);
 }
 
 static void maximise(struct fit *fit)
 {
 	const struct chain *chain = fit->chain;
-	float mean_skid = TINY;
+	float *inflows = fit->found + fit->size, *odds = inflows + fit->size;
+	float *sources = odds + fit->arc_count, mean_skid = TINY;
 
-	for (uint32_t first = 0, end = 1; first < fit->size; end++) {
-		if (end == fit->size || chain->states.items[end].begins_block) {
-			tie_block(fit, first, end);
-			first = end;
-		}
-	}
-	for (unsigned left = 0; left <= chain->skid->longest; left++)
+	for (unsigned left = 0; left < chain->skid->longest; left++)
 		mean_skid += chain->beyond[left];
-	for (uint32_t state = 0; state < fit->size; state++)
-		fit->expected[fit->size + state] /= mean_skid;
-	normalise_odds(fit, fit->expected + 2 * fit->size);
+	for (uint32_t state = 0; state < fit->size; state++) {
+		inflows[state] /= mean_skid;
+		fit->caused[state] = 0;
+	}
+	normalise(fit, odds, NULL);
+	for (uint32_t i = 0; i < fit->arc_count; i++) {
+		fit->caused[chain->arcs.items[i].from] += sources[i];
+		sources[i] += ODDS_AS_SAMPLES * odds[i];
+	}
+	for_each_block(fit, tie_block);
+	normalise(fit, sources, fit->caused);
 }
 
 /* Plain steps would take thousands of rounds to undo a wide blur, so each carries on the last. */
@@ -152,13 +216,27 @@ static void step(struct fit *fit, float momentum)
 {
 	struct chain *chain = fit->chain;
 
-	for (uint32_t i = 0; i < 2 * fit->size + fit->arc_count; i++) {
-		float now = fit->expected[i], moved = now + momentum * (now - fit->settled[i]);
+	for (uint32_t i = 0; i < fit->all; i++) {
+		float now = fit->found[i], moved = now + momentum * (now - fit->settled[i]);
 
 		fit->settled[i] = now;
-		chain->rates[i] = now < TINY ? 0 : MAX(moved, now / 2);
+		chain->bases[i] = now < TINY ? 0 : MAX(moved, now / 2);
 	}
-	normalise_odds(fit, chain->odds);
+	normalise(fit, chain->odds, NULL);
+}
+
+/* Code in which samples land is code that runs, wherever they began. */
+static void guess_block(struct fit *fit, uint32_t first, uint32_t end)
+{
+	float samples = 0;
+
+	for (uint32_t state = first; state < end; state++)
+		samples += fit->chain->states.items[state].samples;
+	fit->runs[first] = samples / (end - first) + 1;
+	for (uint32_t state = first; state < end; state++) {
+		fit->chain->bases[state] = fit->chain->cause == CAUSE_TIME ? fit->runs[first] : 0;
+		fit->caused[state] = fit->runs[first] * fit->priors[state].usual;
+	}
 }
 
 static void begin(struct fit *fit)
@@ -168,29 +246,40 @@ static void begin(struct fit *fit)
 	for (unsigned left = chain->skid->longest; left-- > 0;)
 		chain->beyond[left] = chain->beyond[left + 1] + chain->skid->chances[left + 1];
 	for (uint32_t state = 0; state < fit->size; state++) {
-		prior_of(graph_instruction(chain->graph, chain->states.items[state].node),
-			 chain->cause, &fit->usual[state], &fit->firmness[state]);
-		fit->factors[state] = 1;
-		chain->rates[state] = fit->usual[state];
+		fit->priors[state] = prior_of(
+			graph_instruction(chain->graph, chain->states.items[state].node), chain);
 		chain->inflows[state] = chain->states.items[state].open;
 	}
-	normalise_odds(fit, chain->odds);
+	for_each_block(fit, guess_block);
+	normalise(fit, chain->odds, NULL);
+	normalise(fit, chain->sources, fit->caused);
 	predict(chain);
 }
 
 void chain_fit(struct chain *chain, unsigned rounds)
 {
-	size_t size = chain_size(chain), all = 2 * size + chain->arcs.count;
-	g_autofree float *work = g_new0(float, 2 * all + 6 * size);
-	struct fit fit = { chain, size, chain->arcs.count, work, work + all };
-	float **rows[] = { &fit.owed, &fit.owed_next, &fit.sums, &fit.usual, &fit.firmness, &fit.factors };
+	size_t size = chain_size(chain), all = 2 * (size + chain->arcs.count);
+	g_autofree float *findings = g_new0(float, 2 * all), *rows = g_new0(float, 5 * size);
+	g_autofree struct prior *priors = g_new(struct prior, size);
+	struct fit fit = { chain,
+			   size,
+			   chain->arcs.count,
+			   all,
+			   findings,
+			   findings + all,
+			   priors,
+			   rows,
+			   rows + size,
+			   rows + 2 * size,
+			   rows + 3 * size,
+			   rows + 4 * size };
 
-	for (size_t i = 0; i < G_N_ELEMENTS(rows); i++)
-		*rows[i] = work + 2 * all + i * size;
-	chain->rates = g_new0(float, all);
-	chain->inflows = chain->rates + size;
+	chain->bases = g_new0(float, all);
+	chain->inflows = chain->bases + size;
 	chain->odds = chain->inflows + size;
-	chain->passing = g_new(float, (chain->skid->longest + 1) * size);
+	chain->sources = chain->odds + chain->arcs.count;
+	chain->passing = g_new0(float, (chain->skid->longest + 1) * size);
+	prefer_huge_pages(chain->passing, (chain->skid->longest + 1) * size * sizeof(float));
 	begin(&fit);
 	for (unsigned round = 0; round < rounds; round++) {
 		expect(&fit);
@@ -204,6 +293,6 @@ void chain_free(struct chain *chain)
 {
 	array_free(&chain->states);
 	array_free(&chain->arcs);
-	g_free(chain->rates);
+	g_free(chain->bases);
 	g_free(chain->passing);
 }

@@ -65,6 +65,8 @@ struct graph {
 
 void graph_init(struct graph *graph, struct recording *recording, struct image *const *images);
 void graph_free(struct graph *graph);
+/* Makes room for the code around this many sampled places. */
+void graph_expect(struct graph *graph, uint32_t places);
 
 static inline struct node *graph_node(const struct graph *graph, uint32_t node)
 {
@@ -98,6 +100,9 @@ uint32_t graph_find_within(const struct graph *graph, const struct routine *rout
 
 /* Marks the landings of a routine that was just decoded, from the jump tables that it uses. */
 void graph_read_jump_tables(struct graph *graph, const struct routine *routine);
+
+/* Memory that is about to be filled: in small pages, the faults would cost as much as the work. */
+void prefer_huge_pages(void *memory, size_t size);
 
 static inline int compare_numbers(const void *a, const void *b)
 {

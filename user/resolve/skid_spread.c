@@ -3,7 +3,8 @@
 
 /* Steps along an arc, in all rounds of all chains: about 30 ms of work. */
 #define FITTING_BUDGET 12e6
-enum { FEWEST_ROUNDS = 4, MOST_ROUNDS = 400, ROUNDS_IF_ASSUMED = 10 };
+enum { LARGE_PROGRAM = 4000, WARM_REACH = 8 };
+enum { FEWEST_ROUNDS = 3, MOST_ROUNDS = 400, ROUNDS_IF_ASSUMED = 10 };
 
 /* An instruction from which a sampled one can be reached. */
 struct site {
@@ -27,6 +28,7 @@ struct spreader {
 	ARRAY(uint32_t) next_suspect;
 	way_list ways, scratch;
 	cause_list causes;
+	uint32_t sampled_sites; /* they come first */
 	double samples;
 };
 
@@ -73,11 +75,45 @@ static void add_sampled_sites(struct spreader *spreader)
 	}
 }
 
+static bool is_sampled(const struct spreader *spreader, uint32_t node)
+{
+	uint32_t site = node < spreader->site_of_node.count ? spreader->site_of_node.items[node] : 0;
+
+	return site && site < spreader->sampled_sites;
+}
+
+static bool is_warm(const struct spreader *spreader, uint32_t node)
+{
+	for (unsigned step = 0; node && step < WARM_REACH; step++) {
+		if (is_sampled(spreader, node))
+			return true;
+		node = graph_above(spreader->graph, node);
+	}
+	return false;
+}
+
+/*
+ * A large program has far more ways than ever run, and too many to weigh. There, a way with no
+ * samples near it is given up if another has some, and one way is kept if none has.
+ */
+static void drop_cold_ways(const struct spreader *spreader, way_list *ways)
+{
+	uint32_t kept = 0;
+
+	if (spreader->sampled_sites < LARGE_PROGRAM || ways->count < 2)
+		return;
+	for_each(way, ways)
+		if (is_warm(spreader, way->node))
+			ways->items[kept++] = *way;
+	ways->count = MAX(kept, 1);
+}
+
 static void look_back_from(struct spreader *spreader, uint32_t number)
 {
 	struct site site = spreader->sites.items[number];
 
 	ways_into(spreader->graph, site.node, &spreader->scratch);
+	drop_cold_ways(spreader, &spreader->scratch);
 	spreader->sites.items[number].open = !spreader->scratch.count;
 	if (graph_instruction(spreader->graph, site.node)->traits & TRAIT_REPEATS)
 		array_push(&spreader->scratch, (struct way){ site.node, WAY_JUMP });
@@ -183,6 +219,7 @@ void skid_spread_back(struct graph *graph, const suspect_list *suspects, enum ev
 	struct spreader spreader = { graph, suspects, skid, cause };
 
 	add_sampled_sites(&spreader);
+	spreader.sampled_sites = spreader.sites.count;
 	for (uint32_t site = 1; site < spreader.sites.count; site++)
 		if (spreader.sites.items[site].distance < skid->longest)
 			look_back_from(&spreader, site);

@@ -40,7 +40,8 @@ static void conclude(const struct tracer *tracer, struct cause cause)
 
 static void conclude_here(const struct tracer *tracer, const struct trail *trail, int samples)
 {
-	/* A blame can leave one call and enter one; beyond that its stack is only near the truth. */
+	/* A blame can leave one call and enter one; beyond that its stack is only near the truth.
+	 */
 	uint32_t flags = (trail->left ? BLAME_LEAVES_CALL : 0) |
 			 (trail->left > 1 || trail->entered > 1 ? BLAME_DOUBTFUL : 0);
 
@@ -63,7 +64,15 @@ static bool agrees(const struct tracer *tracer, const struct trail *trail, const
 	return false;
 }
 
-static float arc_weight(const struct chain *chain, const struct trail *trail, uint32_t arc)
+/* The samples that began with the instruction at the arc's start. */
+static double began_on(const struct chain *chain, const struct trail *trail, uint32_t arc)
+{
+	return chain->skid->chances[trail->steps + 1] * chain->sources[arc] +
+	       (trail->steps ? 0 : chain->odds[arc] * chain->bases[chain->arcs.items[arc].from]);
+}
+
+/* Those that began before it. */
+static double came_along(const struct chain *chain, const struct trail *trail, uint32_t arc)
 {
 	size_t row = (size_t)(trail->steps + 1) * chain_size(chain);
 
@@ -87,44 +96,40 @@ static void follow(const struct tracer *tracer, const struct trail *trail)
 {
 	const struct chain *chain = tracer->chain;
 	const struct state *state = &chain->states.items[trail->state];
-	uint32_t end = trail->steps < chain->skid->longest ? state[1].first_arc : state->first_arc;
-	double here = chain->skid->chances[trail->steps] * chain->rates[trail->state];
 	double outside = chain->beyond[trail->steps] * chain->inflows[trail->state];
 	double all = 0, agreed = 0, at = trail->from;
 
-	for (uint32_t arc = state->first_arc; arc < end; arc++) {
-		all += arc_weight(chain, trail, arc);
-		if (end - state->first_arc > 1 && agrees(tracer, trail, &chain->arcs.items[arc]))
-			agreed += arc_weight(chain, trail, arc);
+	for (uint32_t arc = state->first_arc; arc < state[1].first_arc; arc++) {
+		double weight = began_on(chain, trail, arc) + came_along(chain, trail, arc);
+
+		all += weight;
+		if (state[1].first_arc - state->first_arc > 1 &&
+		    agrees(tracer, trail, &chain->arcs.items[arc]))
+			agreed += weight;
 	}
 
-	double scale = (trail->to - trail->from) / (here + outside + all + 1e-30);
+	/* A shade more than the whole, so that rounding leaves no sample behind. */
+	double scale = (trail->to - trail->from) * 1.000001 / (outside + all) *
+		       (agreed > 0 ? all / agreed : 1);
 
-	for (uint32_t arc = state->first_arc; arc < end; arc++) {
+	for (uint32_t arc = state->first_arc; all > 0 && arc < state[1].first_arc; arc++) {
 		if (agreed > 0 && !agrees(tracer, trail, &chain->arcs.items[arc]))
 			continue;
 
-		double piece = arc_weight(chain, trail, arc) * scale * (agreed > 0 ? all / agreed : 1);
-		double reached = MIN(at + piece, trail->to);
+		struct trail next = step_back(chain, *trail, &chain->arcs.items[arc]);
 
-		if (samples_on(at, reached)) {
-			struct trail next = step_back(chain, *trail, &chain->arcs.items[arc]);
-
-			next.from = at;
-			next.to = reached;
+		next.from = MIN(at + began_on(chain, trail, arc) * scale, trail->to);
+		next.to = MIN(next.from + came_along(chain, trail, arc) * scale, trail->to);
+		if (samples_on(at, next.from))
+			conclude_here(tracer, &next, samples_on(at, next.from));
+		if (samples_on(next.from, next.to))
 			follow(tracer, &next);
-		}
-		at = reached;
+		at = next.to;
 	}
-
-	double own_end = here > 0 && outside == 0 ? trail->to : MIN(at + here * scale, trail->to);
-
-	if (samples_on(at, own_end))
-		conclude_here(tracer, trail, samples_on(at, own_end));
 	/* Where the cause is out of sight, the samples stay where they fell. */
-	if (samples_on(own_end, trail->to))
+	if (samples_on(at, trail->to))
 		conclude(tracer, (struct cause){ tracer->suspect->node, BLAME_DOUBTFUL, 0,
-						 samples_on(own_end, trail->to) });
+						 samples_on(at, trail->to) });
 }
 
 void chain_trace(const struct chain *chain, const struct suspect *suspect, uint32_t state,
@@ -132,6 +137,9 @@ void chain_trace(const struct chain *chain, const struct suspect *suspect, uint3
 {
 	const struct tracer tracer = { chain, suspect, last_ways, causes };
 	double start = suspect_offset(suspect);
+	/* Being evenly spaced, a few stand well for many. */
+	unsigned traced = MIN(MIN(suspect->count, 4 + suspect->count / 4), MOST_TRACED);
 
-	follow(&tracer, &(struct trail){ state, 0, start, start + MIN(suspect->count, MOST_TRACED) });
+	follow(&tracer,
+	       &(struct trail){ state, 0, start, start + traced });
 }

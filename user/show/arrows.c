@@ -85,18 +85,13 @@ void margin_draw(const struct margin *margin, uint32_t row, bool above, GString 
 	/* By the sum of UP, DOWN, RIGHT and LEFT, and then by enum tip. */
 	static const char *const drawn[] = { " ", "│", "│", "│", "─", "└", "┌", "├", "─", "┘", "┐",
 					     "┤", "─", "┴", "┬", "┼", " ", ">", "↑", "↓", "─" };
-	static const char plain[] = " |||-`,+-'.+-+++ >^v-";
 	const struct margin_row *own = &margin->rows.items[row];
-	bool unicode = g_get_charset(NULL);
 
 	for (int lane = margin->lanes - 1; lane >= -1; lane--) {
 		unsigned shape = lane < 0 ? 16 + own->tip : own->strokes[lane];
 
 		if (above)
 			shape = lane >= 0 && shape & UP ? UP : 0;
-		if (unicode)
-			g_string_append(out, drawn[shape]);
-		else
-			g_string_append_c(out, plain[shape]);
+		g_string_append(out, drawn[shape]);
 	}
 }

@@ -1,5 +1,6 @@
 #include "store/calibration.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/rights.h"
@@ -36,9 +37,10 @@ bool skid_normalise(struct skid *skid)
 {
 	float sum = 0;
 
+	skid->longest = 1;
 	for (unsigned distance = 0; distance <= MOST_SKID; distance++) {
 		sum += skid->chances[distance];
-		if (skid->chances[distance] > 0)
+		if (distance && skid->chances[distance] > 0)
 			skid->longest = distance;
 	}
 	for (unsigned distance = 0; sum > 0 && distance <= MOST_SKID; distance++)
@@ -46,20 +48,32 @@ bool skid_normalise(struct skid *skid)
 	return sum > 0;
 }
 
-json_t *skid_to_json(const struct skid *skid)
+static json_t *list_of(const float *numbers, unsigned count)
 {
 	json_t *list = json_array();
 
-	for (unsigned distance = 0; distance <= skid->longest; distance++)
-		json_array_append_new(list, json_real((int)(skid->chances[distance] * 1e4 + 0.5) / 1e4));
+	for (unsigned i = 0; i < count; i++)
+		json_array_append_new(list, json_real(round(numbers[i] * 1e4) / 1e4));
 	return list;
 }
 
-static bool skid_from_json(const json_t *list, struct skid *skid)
+json_t *skid_to_json(const struct skid *skid)
+{
+	return json_pack("{soso}", "chances", list_of(skid->chances, skid->longest + 1), "waits",
+			 list_of(skid->waits, EFFORT_COUNT));
+}
+
+static void read_list(const json_t *list, float *numbers, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++)
+		numbers[i] = CLAMP(json_number_value(json_array_get(list, i)), 0, 1000);
+}
+
+static bool skid_from_json(const json_t *object, struct skid *skid)
 {
 	*skid = (struct skid){ .measured = true };
-	for (unsigned distance = 0; distance <= MOST_SKID; distance++)
-		skid->chances[distance] = CLAMP(json_number_value(json_array_get(list, distance)), 0, 1);
+	read_list(json_object_get(object, "chances"), skid->chances, MOST_SKID + 1);
+	read_list(json_object_get(object, "waits"), skid->waits, EFFORT_COUNT);
 	return skid_normalise(skid);
 }
 

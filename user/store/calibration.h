@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "binary/instruction.h"
 #include "store/recording.h"
 
 enum { MOST_SKID = 64 };
@@ -13,13 +14,16 @@ struct skid {
 	float chances[MOST_SKID + 1];
 	unsigned longest;
 	bool measured;
+	/* With cycles: how many more than an addition each kind of instruction takes. */
+	float waits[EFFORT_COUNT];
 };
 
 /* Scales the chances so that they add up to 1, and sets `longest`. False if all are 0. */
 bool skid_normalise(struct skid *skid);
 json_t *skid_to_json(const struct skid *skid);
 
-/* The skid of one of a recording's measures, if its machine was calibrated; adds it to the facts. */
+/* The skid of one of a recording's measures, if its machine was calibrated; adds it to the facts.
+ */
 bool calibration_skid(struct recording *recording, uint32_t row, struct skid *skid);
 
 /* A machine is known by a recording's facts "host" and "cpu". NULL if nothing is kept. */
