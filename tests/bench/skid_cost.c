@@ -1,0 +1,67 @@
+/*
+ * skid_cost FILE: the CPU seconds that it takes to name a recording and read its hits, without
+ * correction, with it, and as if its samples were of cycles with a calibrated skid of 20.
+ */
+#include <stdio.h>
+
+#include "analyse/hits.h"
+#include "base/clock.h"
+#include "resolve/resolve.h"
+#include "store/calibration.h"
+
+enum { RUNS = 5 };
+
+static void pretend_long_skid(struct recording *recording)
+{
+	struct skid skid = { .waits[EFFORT_DIVIDE] = 20 };
+	json_t *skids = json_object();
+
+	for (unsigned distance = 16; distance <= 26; distance++)
+		skid.chances[distance] = 1;
+	skid_normalise(&skid);
+	for_each(measure, &recording->measures) {
+		measure->unit = UNIT_EVENTS;
+		json_object_set_new(skids, recording_text(recording, measure->name),
+				    skid_to_json(&skid));
+	}
+	json_object_set_new(recording->facts, "skid", skids);
+	json_object_del(recording->facts, "host");
+}
+
+static void ignore(void *context, const struct hit *hit)
+{
+}
+
+static uint64_t cost(const char *path, unsigned parts, bool long_skid)
+{
+	g_autoptr(GError) error = NULL;
+	g_autoptr(recording_t) recording = recording_open(path, &error);
+
+	if (!recording)
+		g_error("%s", error->message);
+	recording_forget_names(recording);
+	if (long_skid)
+		pretend_long_skid(recording);
+
+	uint64_t began = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+
+	if (!resolve_recording(recording, &(struct resolve_options){ parts }, &error) ||
+	    !hits_visit(recording, &(struct filter){ 0 }, false, ignore, NULL, &error))
+		g_error("%s", error->message);
+	return clock_read(CLOCK_PROCESS_CPUTIME_ID) - began;
+}
+
+int main(int argc, char **argv)
+{
+	for (int mode = 0; argc == 2 && mode < 3; mode++) {
+		uint64_t least = UINT64_MAX;
+
+		for (int run = 0; run < RUNS; run++) {
+			uint64_t taken = cost(argv[1], mode ? RESOLVE_SKID : 0, mode == 2);
+
+			least = MIN(least, taken);
+		}
+		printf("%.4f\n", (double)least / SECOND);
+	}
+	return argc != 2;
+}

@@ -1,0 +1,117 @@
+"""The quick check, the self-test and the calibration, on sound and on broken PMUs."""
+import json
+
+import pytest
+
+import skid_truth
+from skid_truth import sep, skid
+
+
+@pytest.fixture(scope="module")
+def kernels(tmp_path_factory):
+    return skid_truth.build(tmp_path_factory.mktemp("skid"), skid.WORKLOADS / "kernels.c")
+
+
+@pytest.fixture
+def fresh(boot):
+    """Boots a guest that remembers no self-test or calibration, before the test or after it."""
+    guests = []
+
+    def take(cpu):
+        guests.append(boot(cpu))
+        return guests[-1]
+
+    yield take
+    for guest in guests:
+        if guest.alive:
+            guest.pmu.reset()
+            guest.run("rm -rf ~/.cache/sep/machines")
+
+
+def self_test(guest):
+    """The exit status, and the worst status of each check for each source."""
+    result = guest.run("sepctl doctor --self-test --format json", check=False)
+    found = {}
+    for check in json.loads(result.stdout)["checks"]:
+        key = (check["finding"].split(",")[0], check["check"])
+        found[key] = check["status"] if found.get(key, "ok") == "ok" else found[key]
+    return result.returncode, found
+
+
+def record(guest, kernels, *options):
+    """What was said, and the report."""
+    said = guest.run(["sepctl", "record", "--force", "-o", "run.sep", *options, "--", kernels, 0.1,
+                      "primes"]).stderr
+    return said, sep.report(guest.cwd / "run.sep")
+
+
+@pytest.mark.parametrize("cpu", ["intel-v5", "amd-v2"])
+def test_a_passed_self_test_makes_both_sources_exact(fresh, kernels, cpu):
+    guest = fresh(cpu)
+    guest.pmu.configure(skid=9, spread=25)
+    said, report = record(guest, kernels)
+    assert "--self-test" in said and report["attribution"] == "corrected"
+
+    status, found = self_test(guest)
+    assert status == 0, found
+    assert all(found[source, check] == "ok" for source in ("driver", "perf")
+               for check in ("interrupts", "counts", "precise", "branch records"))
+    for source in ("driver", "perf"):
+        run = skid_truth.record(guest, kernels, "cycles", 0.1, "primes",
+                                options=["--source", source])
+        report = sep.report(run.recording)
+        assert (report["source"], report["attribution"]) == (source, "exact")
+        found = skid.addresses(run.recording, kernels)
+        assert found.total() > 20 and not found - run.truth
+    said, report = record(guest, kernels, "--no-precise")
+    assert "--self-test" not in said and report["attribution"] == "corrected"
+
+
+@pytest.mark.parametrize("cpu, fault, check", [("intel-v5", "next-address", "precise"),
+                                               ("amd-v2", "next-address", "precise"),
+                                               ("intel-v5", "stale-branches", "branch records")])
+def test_what_fails_the_self_test_is_not_used(fresh, kernels, cpu, fault, check):
+    guest = fresh(cpu)
+    guest.pmu.configure(fault=fault)
+    status, found = self_test(guest)
+    assert status == 1
+    assert {key for key, value in found.items() if value == "problem" and key[1] != "self-test"} \
+        == {("driver", check), ("perf", check)}
+    _, report = record(guest, kernels)
+    assert report["attribution"] == ("corrected" if check == "precise" else "exact")
+
+
+@pytest.mark.parametrize("fault", ["no-count", "no-interrupt", "half-count", "double-count"])
+def test_a_broken_pmu_steps_down_to_the_timer(fresh, kernels, fault):
+    guest = fresh("intel-v5")
+    guest.pmu.configure(fault=fault)
+    said, report = record(guest, kernels)
+    assert report["source"] == "timer" and sep.samples(report, function="hot_is_prime")
+    assert "the PMU failed a check" in said
+    refused = guest.run("sepctl record -e branches -- true", check=False)
+    assert refused.returncode == 1 and "the PMU failed a check" in refused.stderr
+
+
+def test_calibration_finds_the_skid_and_correction_undoes_it(fresh, kernels):
+    guest = fresh("intel-v5")
+    guest.pmu.configure(skid=12, spread=25, stalls=True)
+    checks = json.loads(guest.run("sepctl doctor --calibrate --format json").stdout)["checks"]
+    means = {check["check"]: float(check["finding"].split()[1]) for check in checks
+             if check["finding"].startswith("lands")}
+    assert means == pytest.approx(dict.fromkeys(skid_truth.PERIODS, 13), abs=0.7)
+    errors = [skid_truth.record(guest, kernels, event, 0.5, kernel).errors()
+              for event, kernel in (("cycles", "primes"), ("cycles", "columns"),
+                                    ("branch-misses", "machine"), ("cache-misses", "hash"))]
+    assert sum(corrected for _, corrected in errors) < sum(raw for raw, _ in errors) / 4, errors
+
+
+def test_kernel_code_is_corrected_and_annotated_without_a_vmlinux(boot):
+    guest = boot("intel-v5")
+    guest.run("sepctl record --force -o run.sep -e branches:k:sa=1009 -- "
+              "dd if=/dev/urandom of=/dev/null bs=4096 count=200")
+    found = json.loads(sep.sepctl("annotate", guest.cwd / "run.sep", "--format", "json").stdout)
+    rows = [row for function in found["functions"] for row in function["instructions"]
+            if row["text"]]
+    on_branches = sum(row["samples"] for row in rows
+                      if row["text"].split()[0].startswith(("j", "call", "ret")))
+    assert on_branches > 0.9 * found["columns"][0]["samples"]

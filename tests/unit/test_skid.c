@@ -1,0 +1,367 @@
+/* The rules of skid correction, on code in this very program and samples made to order. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "binary/instruction.h"
+#include "events/event.h"
+#include "reduce/record.h"
+#include "resolve/skid.h"
+#include "store/calibration.h"
+#include "store/writer.h"
+
+#undef fail
+#include <cmocka.h>
+
+/* It never runs. Each function begins on a multiple of FUNCTION_BYTES. */
+enum { FUNCTION_BYTES = 64, FUNCTIONS = 10 };
+#define FUNCTION(name) ".p2align 6, 0xcc\n" #name ":\n"
+__asm__(".pushsection .rodata\n" FUNCTION(code) /* clang-format off */
+	"		test %rdi, %rdi\n"
+	"branch:	je arm_b\n"
+	"		sqrtsd %xmm0, %xmm0\n"
+	"jump_a:	jmp join\n"
+	"		nopl (%rax)\n"
+	"arm_b:		mov %rsi, %rax\n"
+	"join:		lea 1(%rax), %rcx\n"
+	"copy:		rep movsb\n"
+	"enter:		syscall\n"
+	"store:		mov %rax, (%rdi)\n"
+	"		ret\n"
+	FUNCTION(caller)
+	"call_leaf:	call leaf\n"
+	"call_tail:	call tail\n"
+	"call_stub:	call stub\n"
+	"call_any:	call *%rbx\n"
+	"after_any:	ret\n"
+	FUNCTION(leaf)	"nop\n"
+	"leaf_ret:	ret\n"
+	FUNCTION(tail)	"jmp leaf\n"
+	FUNCTION(stub)	"jmp *0x1000(%rip)\n"
+	FUNCTION(chooser)
+	"		lea table(%rip), %rdx\n"
+	"		movslq (%rdx,%rdi,4), %rax\n"
+	"		add %rdx, %rax\n"
+	"dispatch:	jmp *%rax\n"
+	"case_0:	mov (%rsi), %rsi\n"
+	"case_1:	ret\n"
+	FUNCTION(looper)
+	"preheader:	mov (%rdi), %rax\n"
+	"head:		add %rax, %rcx\n"
+	"second:	add %rax, %rdx\n"
+	"third:		dec %rsi\n"
+	"back_edge:	jne head\n"
+	"		ret\n"
+	FUNCTION(fuser)
+	"compare:	cmp %rax, (%rdi)\n"
+	"fused_jump:	jne fused_target\n"
+	"		ret\n"
+	"fused_target:	ret\n"
+	FUNCTION(runway)
+	"		nop\n"
+	"load:		mov (%rdi), %rax\n"
+	"cheap:		.rept 20\n nop\n .endr\n"
+	"		jmp runway\n"
+	FUNCTION(table)	".long case_0 - table, case_1 - table\n"
+	".p2align 6\n.popsection"); /* clang-format on */
+
+extern const uint8_t code[], branch[], jump_a[], arm_b[], join[], copy[], enter[], store[],
+	call_leaf[], call_tail[], call_stub[], call_any[], after_any[], leaf[], leaf_ret[], tail[],
+	stub[], dispatch[], case_0[], case_1[], preheader[], head[], second[], third[], back_edge[],
+	compare[], fused_jump[], fused_target[], load[], cheap[];
+
+struct fake {
+	struct image image;
+	const uint8_t *bytes;
+	struct recording *recording;
+};
+
+static bool address_of(struct image *image, const struct location *location, uint64_t *address)
+{
+	*address = location->offset;
+	return true;
+}
+
+static bool location_of(struct image *image, uint64_t address, struct location *location)
+{
+	location->offset = address;
+	return true;
+}
+
+static bool extent_at(struct image *image, uint64_t address, struct extent *extent)
+{
+	*extent = (struct extent){ address / FUNCTION_BYTES * FUNCTION_BYTES, FUNCTION_BYTES,
+				   .is_entry = true };
+	return address < FUNCTION_BYTES * (FUNCTIONS - 1);
+}
+
+static const uint8_t *bytes_at(struct image *image, uint64_t address, uint64_t size)
+{
+	return address <= FUNCTION_BYTES * FUNCTIONS - size
+		       ? ((struct fake *)image)->bytes + address
+		       : NULL;
+}
+
+static struct fake fake_new(const uint8_t *bytes, enum event_cause cause)
+{
+	static const struct image_ops ops = { address_of, location_of, extent_at, NULL, bytes_at };
+	struct recording *recording = recording_new();
+
+	assert_true(writer_begin_in_memory(recording, "test", false, NULL));
+	table_intern(&recording->modules, (struct module){ MODULE_FILE });
+	table_intern(&recording->measures,
+		     (struct measure){ recording_string(recording, "event"), .cause = cause });
+	return (struct fake){ { &ops }, bytes, recording };
+}
+
+static uint32_t locate(struct fake *fake, const uint8_t *at, uint16_t flags)
+{
+	return at ? table_intern(&fake->recording->locations,
+				 (struct location){ at - fake->bytes, 1, flags })
+		  : 0;
+}
+
+static uint32_t add(struct fake *fake, const uint8_t *at, uint64_t count, uint16_t flags,
+		    const uint8_t *from, uint16_t registers)
+{
+	struct point point = { 1, locate(fake, at, 0),
+			       locate(fake, from, flags & POINT_FROM_STACK ? LOCATION_RETURN : 0),
+			       flags, registers };
+	uint32_t row = table_intern(&fake->recording->points, point);
+
+	writer_add(fake->recording, &(struct sample){ row, .count = count, .weight = count });
+	return row;
+}
+
+static void correct(struct fake *fake)
+{
+	struct image *images[] = { NULL, &fake->image };
+
+	assert_true(writer_flush(fake->recording, NULL));
+	skid_correct(fake->recording, images);
+}
+
+/* The blame that gives most of a point to `cause`; one with no share if there is none. */
+static struct blame blame_on(struct fake *fake, uint32_t point, const uint8_t *cause)
+{
+	for_each(blame, &fake->recording->names.blames)
+		if (blame->point == point && blame->location == locate(fake, cause, 0) &&
+		    blame->share > 0.8 * BLAME_WHOLE)
+			return *blame;
+	return (struct blame){ 0 };
+}
+
+static void each_rule_finds_its_cause(void **state)
+{
+	enum { KNOWN = POINT_HAS_REGISTERS, STACK = POINT_FROM_STACK };
+	const struct {
+		const uint8_t *at;
+		uint16_t flags;
+		const uint8_t *from;
+		uint16_t registers;
+		const uint8_t *cause; /* NULL if the samples must stay */
+		uint32_t blame_flags;
+	} cases[] = {
+		{ join, KNOWN, NULL, 0, jump_a },
+		{ join, KNOWN | POINT_ZERO, NULL, 0, arm_b },
+		{ join, POINT_FROM_BRANCH, jump_a, 0, jump_a },
+		{ join, POINT_FELL_THROUGH, NULL, 0, arm_b },
+		{ arm_b, 0, NULL, 0, branch },
+		{ join, POINT_EXACT, NULL, 0, NULL },
+		{ copy, KNOWN, NULL, 0, NULL },
+		{ copy, KNOWN | POINT_RCX_ZERO, NULL, 0, join },
+		{ store, KNOWN, NULL, 0, enter },
+		{ store, KNOWN | POINT_RESTARTED, NULL, 0, NULL },
+		{ leaf, STACK, call_tail, 0, call_leaf, BLAME_LEAVES_CALL },
+		{ leaf, STACK, call_stub, 0, tail },
+		{ leaf, STACK, call_any, 0, stub },
+		{ leaf, STACK | KNOWN, after_any, 1 << X86_BX, call_any, BLAME_LEAVES_CALL },
+		{ leaf, 0, NULL, 0, leaf, BLAME_DOUBTFUL },
+		{ call_tail, 0, NULL, 0, leaf_ret },
+		{ call_stub, 0, NULL, 0, leaf_ret },
+		{ after_any, 0, NULL, 0, call_any, BLAME_DOUBTFUL },
+		{ case_0, 0, NULL, 0, dispatch },
+		{ case_1, KNOWN, NULL, 0, case_0 },
+		{ case_1, KNOWN, NULL, 1 << X86_AX, dispatch },
+		{ fused_target, 0, NULL, 0, compare },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		struct fake fake = fake_new(code, CAUSE_TIME);
+		uint32_t point = add(&fake, cases[i].at, 1000, cases[i].flags, cases[i].from,
+				     cases[i].registers);
+
+		correct(&fake);
+
+		struct blame blame = blame_on(&fake, point, cases[i].cause);
+
+		if (cases[i].cause ? !blame.share || blame.flags != cases[i].blame_flags
+				   : fake.recording->names.blames.count > 1)
+			fail_msg("case %zu", i);
+		assert_int_equal(blame.enters_call,
+				 cases[i].cause == leaf_ret
+					 ? locate(&fake, cases[i].at, LOCATION_RETURN)
+					 : 0);
+		recording_free(fake.recording);
+	}
+}
+
+static void a_loop_head_goes_by_how_busy_the_loop_is(void **state)
+{
+	for (int busy = 0; busy < 2; busy++) {
+		struct fake fake = fake_new(code, CAUSE_TIME);
+		uint32_t point = add(&fake, head, 1000, 0, NULL, 0);
+
+		add(&fake, second, busy ? 1000 : 1, 0, NULL, 0);
+		add(&fake, third, busy ? 1000 : 1, 0, NULL, 0);
+		correct(&fake);
+		assert_true(blame_on(&fake, point, busy ? back_edge : preheader).share);
+		recording_free(fake.recording);
+	}
+}
+
+static void a_processor_that_stops_between_compare_and_jump_does_not_fuse_them(void **state)
+{
+	struct fake fake = fake_new(code, CAUSE_TIME);
+	uint32_t point = add(&fake, fused_target, 100, 0, NULL, 0);
+
+	add(&fake, fused_jump, 1000, 0, NULL, 0);
+	correct(&fake);
+	assert_true(blame_on(&fake, point, fused_jump).share);
+	recording_free(fake.recording);
+}
+
+static void set_skid(struct fake *fake, unsigned low, unsigned high)
+{
+	struct skid skid = { 0 };
+
+	for (unsigned distance = low; distance <= high; distance++)
+		skid.chances[distance] = 1;
+	skid_normalise(&skid);
+	json_object_set_new(fake->recording->facts, "skid",
+			    json_pack("{so}", "event", skid_to_json(&skid)));
+}
+
+static void a_long_skid_is_walked_back(void **state)
+{
+	for (enum event_cause cause = CAUSE_TIME; cause <= CAUSE_MEMORY; cause += CAUSE_MEMORY) {
+		struct fake fake = fake_new(code, cause);
+
+		set_skid(&fake, 10, 16);
+		for (unsigned distance = 10; distance <= 16; distance++)
+			add(&fake, cheap + distance - 1, 1000, 0, NULL, 0);
+		correct(&fake);
+		for (uint32_t point = 1; point < fake.recording->points.count; point++)
+			assert_true(blame_on(&fake, point, load).share);
+		recording_free(fake.recording);
+	}
+}
+
+static void fill_at_random(GRand *random, uint8_t *bytes, size_t size)
+{
+	/* Plenty of short branches, so that there is a flow of control to get lost in. */
+	static const uint8_t common[] = { 0x74, 0xeb, 0xc3, 0x90, 0xff, 0xe0,
+					  0xd0, 0x48, 0x8b, 0x02, 0xf4 };
+
+	for (size_t i = 0; i < size; i++)
+		bytes[i] = g_rand_boolean(random) ? g_rand_int(random)
+						  : common[g_rand_int(random) % sizeof(common)];
+}
+
+static void any_code_keeps_every_total(void **state)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	uint8_t bytes[FUNCTION_BYTES * FUNCTIONS];
+
+	for (int round = 0; round < 200; round++) {
+		struct fake fake = fake_new(bytes, round % CAUSE_EXACT);
+		const struct recording *recording = fake.recording;
+
+		fill_at_random(random, bytes, sizeof(bytes));
+		if (round % 3 == 0)
+			set_skid(&fake, round % 7, round % 7 + round % 50);
+		for (int i = 0; i < 200; i++)
+			add(&fake, bytes + g_rand_int(random) % sizeof(bytes),
+			    1 << g_rand_int(random) % 20, g_rand_int(random) & g_rand_int(random),
+			    bytes + g_rand_int(random) % sizeof(bytes), g_rand_int(random));
+		correct(&fake);
+
+		g_autofree uint32_t *shares = g_new0(uint32_t, recording->points.count);
+
+		for_each(blame, &recording->names.blames) {
+			assert_true(blame == recording->names.blames.items ||
+				    blame->point >= blame[-1].point);
+			shares[blame->point] += blame->share;
+		}
+		for (uint32_t row = 1; row < recording->points.count; row++)
+			assert_true(!shares[row] ||
+				    (shares[row] == BLAME_WHOLE &&
+				     !(recording->points.items[row].flags & POINT_EXACT)));
+		recording_free(fake.recording);
+	}
+}
+
+static void remembered_encodings_decode_as_fresh_ones(void **state)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(2);
+
+	for (int is_32_bit = 0; is_32_bit < 2; is_32_bit++) {
+		struct decoder *seasoned = decoder_new(is_32_bit);
+
+		for (int round = 0; round < 50000; round++) {
+			struct decoder *fresh = decoder_new(is_32_bit);
+			struct instruction first, again;
+			uint8_t bytes[15];
+			size_t size = 1 + round % sizeof(bytes);
+
+			fill_at_random(random, bytes, size);
+			decoder_read(fresh, bytes, size, round, &first);
+			decoder_read(seasoned, bytes, size, round, &again);
+			assert_true(first.target == again.target && first.traits == again.traits &&
+				    first.length == again.length && first.flow == again.flow &&
+				    first.effort == again.effort && first.detail == again.detail);
+			decoder_free(fresh);
+		}
+		decoder_free(seasoned);
+	}
+}
+
+static void instructions_read_as_objdump_spells_them(void **state)
+{
+	static const char *const cases[][3] = {
+		{ "\xff\xe0", "jmp *%rax", "jmp rax" },
+		{ "\xff\x50\x30", "call *0x30(%rax)", "call [rax+0x30]" },
+		{ "\x77\x10", "ja 0x1012", "ja 0x1012" },
+		{ "\x0f\xb6\x08", "movzbl (%rax), %ecx", "movzx ecx, byte ptr [rax]" },
+		{ "\xf2\x0f\x10\x4f\x10", "movsd 0x10(%rdi), %xmm1",
+		  "movsd xmm1, qword ptr [rdi+0x10]" },
+		{ "\x48\x98", "cltq", "cdqe" },
+		{ "\x0f\x1f\x40\x01", "nop", "nop" },
+		{ "\x06", ".byte 0x06", ".byte 0x06" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+		for (enum syntax syntax = SYNTAX_ATT; syntax <= SYNTAX_INTEL; syntax++)
+			assert_string_equal(instruction_format((const uint8_t *)cases[i][0],
+							       strlen(cases[i][0]), 0x1000, false,
+							       syntax)
+						    .text,
+					    cases[i][1 + syntax]);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_rule_finds_its_cause),
+		cmocka_unit_test(a_loop_head_goes_by_how_busy_the_loop_is),
+		cmocka_unit_test(
+			a_processor_that_stops_between_compare_and_jump_does_not_fuse_them),
+		cmocka_unit_test(a_long_skid_is_walked_back),
+		cmocka_unit_test(any_code_keeps_every_total),
+		cmocka_unit_test(remembered_encodings_decode_as_fresh_ones),
+		cmocka_unit_test(instructions_read_as_objdump_spells_them),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
