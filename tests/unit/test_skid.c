@@ -58,6 +58,10 @@ __asm__(".pushsection .rodata\n" FUNCTION(code) /* clang-format off */
 	"fused_jump:	jne fused_target\n"
 	"		ret\n"
 	"fused_target:	ret\n"
+	"divide:	div %rcx\n"
+	"after_divide:	mov %rcx, %rax\n"
+	"		test %rdx, %rdx\n"
+	"after_test:	ret\n"
 	FUNCTION(runway)
 	"		nop\n"
 	"load:		mov (%rdi), %rax\n"
@@ -69,7 +73,8 @@ __asm__(".pushsection .rodata\n" FUNCTION(code) /* clang-format off */
 extern const uint8_t code[], branch[], jump_a[], arm_b[], join[], copy[], enter[], store[],
 	call_leaf[], call_tail[], call_stub[], call_any[], after_any[], leaf[], leaf_ret[], tail[],
 	stub[], dispatch[], case_0[], case_1[], preheader[], head[], second[], third[], back_edge[],
-	compare[], fused_jump[], fused_target[], load[], cheap[];
+	compare[], fused_jump[], fused_target[], divide[], after_divide[], after_test[], load[],
+	cheap[];
 
 struct fake {
 	struct image image;
@@ -232,6 +237,17 @@ static void a_processor_that_stops_between_compare_and_jump_does_not_fuse_them(v
 	recording_free(fake.recording);
 }
 
+static void a_wait_for_a_remainder_goes_back_to_the_division(void **state)
+{
+	struct fake fake = fake_new(code, CAUSE_TIME);
+	uint32_t point = add(&fake, after_test, 1000, 0, NULL, 0);
+
+	add(&fake, after_divide, 1000, 0, NULL, 0);
+	correct(&fake);
+	assert_true(blame_on(&fake, point, divide).share);
+	recording_free(fake.recording);
+}
+
 static void set_skid(struct fake *fake, unsigned low, unsigned high)
 {
 	struct skid skid = { 0 };
@@ -357,6 +373,7 @@ int main(void)
 		cmocka_unit_test(a_loop_head_goes_by_how_busy_the_loop_is),
 		cmocka_unit_test(
 			a_processor_that_stops_between_compare_and_jump_does_not_fuse_them),
+		cmocka_unit_test(a_wait_for_a_remainder_goes_back_to_the_division),
 		cmocka_unit_test(a_long_skid_is_walked_back),
 		cmocka_unit_test(any_code_keeps_every_total),
 		cmocka_unit_test(remembered_encodings_decode_as_fresh_ones),

@@ -17,9 +17,8 @@ struct subject {
 	int cpu;
 };
 
-static enum verdict G_GNUC_PRINTF(4, 5)
-	found(const struct subject *subject, const char *topic, enum verdict verdict,
-	      const char *format, ...)
+static enum verdict G_GNUC_PRINTF(4, 5) found(const struct subject *subject, const char *topic,
+					      enum verdict verdict, const char *format, ...)
 {
 	static const enum health healths[] = { HEALTH_GOOD, HEALTH_NOTE, HEALTH_PROBLEM };
 	va_list arguments;
@@ -57,8 +56,9 @@ static enum verdict check_count(const struct subject *subject, const struct tria
 	double tolerance = 0.04 + 2.0 / MAX(samples, 1);
 
 	return found(subject, "counts",
-		     ratio > 1 + tolerance || (ratio < 1 - tolerance && !trial_fell_short(trial)) ? FAILED
-												  : PASSED,
+		     ratio > 1 + tolerance || (ratio < 1 - tolerance && !trial_fell_short(trial))
+			     ? FAILED
+			     : PASSED,
 		     "%s gave %s, of %s that ran (%.1f%%)%s", trial->plan.events.items[event].name,
 		     text_count(counted).text, text_count(due).text, 100 * ratio,
 		     trial_fell_short(trial) ? ", while throttled" : "");
@@ -66,8 +66,8 @@ static enum verdict check_count(const struct subject *subject, const struct tria
 
 static enum verdict check_counting(const struct subject *subject)
 {
-	g_autofree char *events = g_strdup_printf("instructions:u:sa=%d,branches:u:sa=%d", 2 * PERIOD,
-						  2 * TURNS);
+	g_autofree char *events =
+		g_strdup_printf("instructions:u:sa=%d,branches:u:sa=%d", 2 * PERIOD, 2 * TURNS);
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
 
 	if (attempt(subject, "interrupts", &trial, 2 * SAMPLES, TURNS))
@@ -121,7 +121,9 @@ static enum verdict check_pebs(const struct subject *subject)
 	if (attempt(subject, "precise", &trial, SAMPLES / 2, TURNS))
 		return UNAVAILABLE;
 	for_each(sighting, &trial.sightings)
-		right += sighting->exact && sighting->instruction == LOOP_LENGTH - 1 ? sighting->count : 0;
+		right += sighting->exact && sighting->instruction == LOOP_LENGTH - 1
+				 ? sighting->count
+				 : 0;
 	return judge_share(subject, "precise", right, trial_samples(&trial, 0, NULL),
 			   "PEBS samples of branches named the loop's only branch");
 }
@@ -131,8 +133,9 @@ static enum verdict check_ibs(const struct subject *subject)
 {
 	g_autofree char *events = g_strdup_printf("cycles:upp:sa=%d", PERIOD / 2);
 	uint64_t word = 1, right = 0, loads = 0;
-	g_auto(trial_t) trial = { .events = events, .loop = &loop_load, .state = &word,
-				  .data_addresses = true };
+	g_auto(trial_t) trial = {
+		.events = events, .loop = &loop_load, .state = &word, .data_addresses = true
+	};
 
 	if (attempt(subject, "precise", &trial, 4 * SAMPLES, PERIOD / 2 / 6))
 		return UNAVAILABLE;
@@ -156,12 +159,14 @@ static enum verdict check_branch_records(const struct subject *subject)
 		return UNAVAILABLE;
 	for_each(sighting, &trial.sightings) {
 		/* The loop's own branch is not a hop, and neither is what follows the last hop. */
-		if (!sighting->instruction || sighting->address + LOOP_HOP_BYTES > (uintptr_t)loop_hop.end)
+		if (!sighting->instruction ||
+		    sighting->address + LOOP_HOP_BYTES > (uintptr_t)loop_hop.end)
 			continue;
 		all += sighting->count;
 		right += sighting->from == sighting->address - LOOP_HOP_BYTES ? sighting->count : 0;
 	}
-	return judge_share(subject, "branch records", right, all, "named the jump that had just run");
+	return judge_share(subject, "branch records", right, all,
+			   "named the jump that had just run");
 }
 
 static bool is_amd(void)
@@ -203,8 +208,8 @@ static enum verdict test_source(finding_list *findings, enum source_choice sourc
 	}
 	if (counting != UNAVAILABLE)
 		json_object_set_new(results, source_choice_names[source],
-				    json_pack("{sbsb}", "precise", !counting && !precise, "branches",
-					      !counting && !branches));
+				    json_pack("{sbsb}", "precise", !counting && !precise,
+					      "branches", !counting && !branches));
 	return counting ?: MAX(precise, branches) == FAILED ? FAILED : PASSED;
 }
 
@@ -227,6 +232,27 @@ static bool any_proven(const json_t *results, const char *what)
 	       json_is_true(json_object_get(json_object_get(results, "perf"), what));
 }
 
+/* NULL unless the last test was on this very kernel. */
+static json_t *earlier_results(const struct recording *machine)
+{
+	g_autoptr(json_t) results = calibration_load(machine, "self-test");
+
+	if (g_strcmp0(json_string_value(json_object_get(results, "kernel")),
+		      fact_text(machine, "kernel")))
+		return NULL;
+	return g_steal_pointer(&results);
+}
+
+/* A test without root leaves what an earlier one found out about the driver. */
+static bool remember(const struct recording *machine, json_t *results, GError **error)
+{
+	g_autoptr(json_t) all = earlier_results(machine) ?: json_object();
+
+	json_object_update(all, results);
+	json_object_set_new(all, "kernel", json_text(fact_text(machine, "kernel")));
+	return calibration_save(machine, "self-test", all, error);
+}
+
 bool self_test(finding_list *findings)
 {
 	g_autoptr(recording_t) machine = recording_new();
@@ -235,33 +261,32 @@ bool self_test(finding_list *findings)
 
 	machine_describe(machine, &(struct plan){ 0 });
 	describe_machine(findings, machine);
-	json_object_set_new(results, "kernel", json_text(fact_text(machine, "kernel")));
 
 	enum verdict driver = test_source(findings, SOURCE_DRIVER, results);
 	enum verdict perf = test_source(findings, SOURCE_PERF, results);
 	bool failed = driver == FAILED || perf == FAILED, none = driver && perf && !failed;
 
-	if (!none && !calibration_save(machine, "self-test", results, &unsaved))
-		finding_add(findings, "self-test", HEALTH_WARNING, NULL, "the result cannot be kept: %s",
-			    unsaved->message);
-	finding_add(findings, "self-test", failed || none ? HEALTH_PROBLEM : HEALTH_GOOD, NULL, "%s",
-		    none ? "there is no PMU to test; sampling is by timer"
-		    : failed ? "FAILED; what failed is not used by default. Please report all of the above"
-		    : unsaved ? "passed"
-		    : any_proven(results, "precise") ? "passed; precise sampling is now the default"
-		    : any_proven(results, "branches") ? "passed; branch records now help to correct skid"
-						      : "passed");
+	if (!none && !remember(machine, results, &unsaved))
+		finding_add(findings, "self-test", HEALTH_WARNING, NULL,
+			    "the result cannot be kept: %s", unsaved->message);
+	finding_add(
+		findings, "self-test", failed || none ? HEALTH_PROBLEM : HEALTH_GOOD, NULL, "%s",
+		none ? "there is no PMU to test; sampling is by timer"
+		: failed
+			? "FAILED; what failed is not used by default. Please report all of the above"
+		: unsaved			 ? "passed"
+		: any_proven(results, "precise") ? "passed; precise sampling is now the default"
+		: any_proven(results, "branches")
+			? "passed; branch records now help to correct skid"
+			: "passed");
 	return !failed && !none;
 }
 
 struct proven self_test_recall(const struct recording *recording, enum source_choice source)
 {
-	g_autoptr(json_t) results = calibration_load(recording, "self-test");
+	g_autoptr(json_t) results = earlier_results(recording);
 	const json_t *own = json_object_get(results, source_choice_names[source]);
 
-	if (!own || g_strcmp0(json_string_value(json_object_get(results, "kernel")),
-			      fact_text(recording, "kernel")))
-		return (struct proven){ 0 };
-	return (struct proven){ true, json_is_true(json_object_get(own, "precise")),
+	return (struct proven){ own, json_is_true(json_object_get(own, "precise")),
 				json_is_true(json_object_get(own, "branches")) };
 }

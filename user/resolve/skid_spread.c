@@ -77,7 +77,8 @@ static void add_sampled_sites(struct spreader *spreader)
 
 static bool is_sampled(const struct spreader *spreader, uint32_t node)
 {
-	uint32_t site = node < spreader->site_of_node.count ? spreader->site_of_node.items[node] : 0;
+	uint32_t site =
+		node < spreader->site_of_node.count ? spreader->site_of_node.items[node] : 0;
 
 	return site && site < spreader->sampled_sites;
 }
@@ -94,7 +95,7 @@ static bool is_warm(const struct spreader *spreader, uint32_t node)
 
 /*
  * A large program has far more ways than ever run, and too many to weigh. There, a way with no
- * samples near it is given up if another has some, and one way is kept if none has.
+ * samples near it is given up if another has some, and at most one is kept if none has.
  */
 static void drop_cold_ways(const struct spreader *spreader, way_list *ways)
 {
@@ -105,7 +106,7 @@ static void drop_cold_ways(const struct spreader *spreader, way_list *ways)
 	for_each(way, ways)
 		if (is_warm(spreader, way->node))
 			ways->items[kept++] = *way;
-	ways->count = MAX(kept, 1);
+	ways->count = kept ?: !ways->items[0].guessed;
 }
 
 static void look_back_from(struct spreader *spreader, uint32_t number)
@@ -119,7 +120,8 @@ static void look_back_from(struct spreader *spreader, uint32_t number)
 		array_push(&spreader->scratch, (struct way){ site.node, WAY_JUMP });
 	spreader->sites.items[number].first_way = spreader->ways.count;
 	for_each(way, &spreader->scratch) {
-		uint32_t other = head_of(spreader, site_for(spreader, way->node, site.distance + 1));
+		uint32_t other =
+			head_of(spreader, site_for(spreader, way->node, site.distance + 1));
 
 		spreader->sites.items[other].family = head_of(spreader, number);
 		array_push(&spreader->ways, *way);
@@ -145,12 +147,13 @@ static void build_chain(const struct spreader *spreader, const uint64_t *members
 				 graph_is_straight(graph, site->node) &&
 				 graph_instruction(graph, site->node - 1)->flow == FLOW_NEXT;
 
-		array_push(&chain->states, (struct state){ site->node, chain->arcs.count, site->samples,
-							   !continues, site->open });
+		array_push(&chain->states, (struct state){ site->node, chain->arcs.count,
+							   site->samples, !continues, site->open });
 		for (uint32_t i = site->first_way; i < site->end_way; i++)
 			array_push(&chain->arcs,
-				   (struct arc){ site_at(spreader, spreader->ways.items[i].node)->state,
-						 state, spreader->ways.items[i].kind });
+				   (struct arc){
+					   site_at(spreader, spreader->ways.items[i].node)->state,
+					   state, spreader->ways.items[i].kind });
 	}
 	array_push(&chain->states, (struct state){ .first_arc = chain->arcs.count });
 }
@@ -165,7 +168,8 @@ static unsigned rounds_for(const struct spreader *spreader, const struct chain *
 
 	double rounds = MIN(FITTING_BUDGET * samples / spreader->samples / work, samples);
 
-	return CLAMP(rounds, FEWEST_ROUNDS, spreader->skid->measured ? MOST_ROUNDS : ROUNDS_IF_ASSUMED);
+	return CLAMP(rounds, FEWEST_ROUNDS,
+		     spreader->skid->measured ? MOST_ROUNDS : ROUNDS_IF_ASSUMED);
 }
 
 static void blame_state(struct spreader *spreader, const struct chain *chain, uint32_t state)
@@ -178,7 +182,8 @@ static void blame_state(struct spreader *spreader, const struct chain *chain, ui
 		const struct suspect *suspect = &spreader->suspects->items[i - 1];
 
 		if (has_choice)
-			ways_of_point(spreader->graph, &spreader->graph->recording->points.items[suspect->point],
+			ways_of_point(spreader->graph,
+				      &spreader->graph->recording->points.items[suspect->point],
 				      suspect->node, &spreader->scratch);
 		chain_trace(chain, suspect, state, has_choice ? &spreader->scratch : NULL,
 			    &spreader->causes);
@@ -202,10 +207,12 @@ static void correct_families(struct spreader *spreader)
 	ARRAY(uint64_t) members = { 0 }; /* a family's head, above a node */
 
 	for (uint32_t site = 1; site < spreader->sites.count; site++)
-		array_push(&members, (uint64_t)head_of(spreader, site) << 32 | spreader->sites.items[site].node);
+		array_push(&members, (uint64_t)head_of(spreader, site) << 32 |
+					     spreader->sites.items[site].node);
 	array_sort(&members, compare_numbers);
 	for (uint32_t first = 0, end = 1; first < members.count; end++) {
-		if (end == members.count || members.items[end] >> 32 != members.items[first] >> 32) {
+		if (end == members.count ||
+		    members.items[end] >> 32 != members.items[first] >> 32) {
 			correct_family(spreader, members.items + first, end - first);
 			first = end;
 		}

@@ -4,7 +4,7 @@
  */
 #include "resolve/skid_causes.h"
 
-enum { NEIGHBOURS = 8, LOOP_TURNS = 4, WITNESS_FACTOR = 200, FUSED_RATIO = 16 };
+enum { NEIGHBOURS = 8, LOOP_TURNS = 4, WITNESS_FACTOR = 200, FUSED_RATIO = 16, SLOW_RATIO = 8 };
 
 struct stepper {
 	struct graph *graph;
@@ -108,6 +108,49 @@ static void weigh_causes(struct stepper *stepper, uint32_t sampled)
 							   most_active[stepper->ways.items[i].kind];
 }
 
+/* The slow instruction that this one follows closely, with only trivial ones between; or 0. */
+static uint32_t slow_one_before(const struct graph *graph, uint32_t node)
+{
+	for (unsigned i = 0; i < NEIGHBOURS && graph_is_straight(graph, node); i++) {
+		if (graph_instruction(graph, node)->effort != EFFORT_TRIVIAL)
+			break;
+		if (graph_instruction(graph, --node)->effort >= EFFORT_DIVIDE)
+			return node;
+	}
+	return 0;
+}
+
+/*
+ * A division may retire before its remainder is ready, and leave the wait to whatever needs that.
+ * A trivial instruction can take only a fraction of a slow one's time, so the rest is handed back.
+ */
+static void hand_back_excess(struct stepper *stepper, uint32_t sampled)
+{
+	uint32_t slow = slow_one_before(stepper->graph, sampled - 1);
+	float own = heat_at(stepper, sampled), theirs = slow ? heat_at(stepper, slow + 1) : 0;
+
+	if (own <= theirs / SLOW_RATIO || own > theirs * SLOW_RATIO)
+		return;
+	stepper->causes.items[0].weight = theirs / SLOW_RATIO;
+	array_push(&stepper->causes, (struct cause){ slow, .weight = own - theirs / SLOW_RATIO });
+}
+
+/* With no word from the stack, a caller with no samples near the call may never have run. */
+static void drop_unseen_callers(struct stepper *stepper)
+{
+	uint32_t kept = 0;
+
+	for_each(way, &stepper->ways) {
+		float activity = 1;
+
+		if (way->guessed && (way->kind == WAY_CALL || way->kind == WAY_JUMP))
+			busyness(stepper, way->node, &activity);
+		if (activity >= 1)
+			stepper->ways.items[kept++] = *way;
+	}
+	stepper->ways.count = kept;
+}
+
 /* A string instruction is interrupted part-way, and one that faulted is about to run again. */
 static bool is_under_way(const struct point *point, const struct instruction *instruction)
 {
@@ -123,10 +166,16 @@ static void correct(struct stepper *stepper, const struct suspect *suspect)
 	if (is_under_way(point, graph_instruction(graph, suspect->node)))
 		return;
 	ways_of_point(graph, point, suspect->node, &stepper->ways);
+	if (graph_node(graph, suspect->node)->flags & NODE_ENTRY &&
+	    !(point->flags & POINT_FROM_STACK))
+		drop_unseen_callers(stepper);
 	for_each(way, &stepper->ways)
 		array_push(&stepper->causes, cause_by_way(stepper, way, suspect->node));
 	if (stepper->ways.count > 1)
 		weigh_causes(stepper, suspect->node);
+	else if (stepper->by_cost && graph_is_straight(graph, suspect->node) &&
+		 stepper->ways.count && stepper->ways.items[0].kind == WAY_FALL)
+		hand_back_excess(stepper, suspect->node);
 	if (!stepper->ways.count)
 		array_push(&stepper->causes, (struct cause){ suspect->node, BLAME_DOUBTFUL, 0, 1 });
 	causes_commit(graph, suspect, &stepper->causes);
