@@ -189,6 +189,7 @@ static void takes_names_apart(void **state)
 		{ "JS:*'get size /my app/a.js:12:3", "get size", "optimized", "/my app/a.js" },
 		{ "LazyCompile:~ file:///my%20app/a.mjs:1:1", "(anonymous a.mjs:1:1)",
 		  "interpreted", "/my app/a.mjs" },
+		{ "JS:o+work /a.js:2", "work", "maglev", "/a.js" },
 		{ "JS:^emit node:events:467:44", "emit", "baseline", "node:events" },
 		{ "py::Class.method:/a:b.py", "py::Class.method", NULL, "/a:b.py" },
 		{ "java.lang.String a.B.c(int[], java.util.Map$Entry)", "a.B.c(int[], Map$Entry)" },

@@ -1,14 +1,17 @@
 /*
- * V8 gives inlined code its own line and column, but the path of the function that it was inlined
- * into. Baseline code has nothing inlined, so its tables tell whose each line and column is.
+ * V8 gives inlined code its own line and column, but not its path: Node 18 and 20 give the outer
+ * function's, and 26 that of the entry before. Baseline code has nothing inlined, so its tables
+ * tell whose each line and column is.
  */
+#include "base/file.h"
+#include "collect/jit/guarded.h"
 #include "resolve/jit/lines.h"
 
 /* V8 allows for the ELF header that `perf inject` would put before the code. */
 enum { LINE_BIAS = 0x40 };
 /* Node 20 writes each path from freed memory, so this much of its beginning may be anything. */
 enum { SPOILED_BYTES = 16 };
-enum { RECORD_ALIGNMENT = 8 };
+enum { RECORD_ALIGNMENT = 8, LARGEST_SCRIPT = 16 << 20 };
 
 struct spot {
 	uint32_t line, column;
@@ -30,12 +33,14 @@ struct claim {
 struct v8_index {
 	TABLE(struct owned_spot) owned;
 	TABLE(struct claim) claims;
+	GHashTable *scripts; /* the lines of each file; none if it cannot be read */
 };
 
 struct entries {
 	struct cursor cursor;
 	uint64_t base, left;
 	uint32_t code_size;
+	const char *path; /* of the entry last read */
 };
 
 static struct entries entries_of(const struct announcement *code)
@@ -53,6 +58,7 @@ static void skip_path(struct entries *entries)
 	const uint8_t *start = entries->cursor.at;
 	struct cursor next;
 
+	entries->path = (const char *)start;
 	do {
 		cursor_string(&entries->cursor);
 		next = entries->cursor;
@@ -103,6 +109,8 @@ static struct v8_index *index_of(struct line_context *context)
 	if (context->v8)
 		return context->v8;
 	context->v8 = g_new0(struct v8_index, 1);
+	context->v8->scripts =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
 	for_each(code, &context->all->code) {
 		if (!code->lines.size || !memchr(code->name.bytes, '^', code->name.size))
 			continue;
@@ -128,6 +136,7 @@ void v8_index_free(struct v8_index *index)
 		return;
 	table_free(&index->owned);
 	table_free(&index->claims);
+	g_hash_table_unref(index->scripts);
 	g_free(index);
 }
 
@@ -138,20 +147,77 @@ static bool owns(struct v8_index *index, const struct jit_name *name, struct spo
 	return table_find_key(&index->owned, &key, sizeof(key)) != TABLE_ABSENT;
 }
 
-/* Returns the depth. V8 does not say from which line a function was inlined. */
+static GPtrArray *script_lines(struct v8_index *index, const char *file)
+{
+	GPtrArray *lines = g_hash_table_lookup(index->scripts, file);
+
+	if (lines)
+		return lines;
+
+	AUTO_CLOSE int fd = *file == '/' ? file_open_regular(file) : -1;
+	g_autoptr(GBytes) bytes = guarded_read(fd, LARGEST_SCRIPT);
+	g_autofree char *text =
+		bytes ? g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)) : NULL;
+
+	lines = g_ptr_array_new_with_free_func(g_free);
+	for (char *rest = text; rest;)
+		g_ptr_array_add(lines, g_strdup(strsep(&rest, "\n")));
+	g_hash_table_insert(index->scripts, (void *)file, lines);
+	return lines;
+}
+
+/* False if the file's text rules out that an expression begins there. */
+static bool fits_script(struct v8_index *index, const char *file, struct spot spot)
+{
+	const GPtrArray *lines = script_lines(index, file);
+
+	if (spot.line - 1 >= lines->len)
+		return !lines->len;
+
+	const char *line = lines->pdata[spot.line - 1];
+	uint32_t at = spot.column - 1;
+
+	if (!g_str_is_ascii(line))
+		return true;
+	return at <= strlen(line) && line[at] != ' ' &&
+	       !(at && g_ascii_isalnum(line[at - 1]) && g_ascii_isalnum(line[at]));
+}
+
+/* Only a record with several whole paths has any but the function's own. */
+static bool names_other_files(struct line_context *context, struct entries entries, const char *own)
+{
+	bool has_own = false, has_other = false;
+	struct spot spot;
+	uint64_t offset;
+
+	while (next_entry(&entries, &offset, &spot)) {
+		const char *path = script_path(&context->strings, entries.path);
+
+		if (!path || !g_utf8_validate(path, -1, NULL) ||
+		    (*path != '/' && !g_str_has_prefix(path, "node:")))
+			return false;
+		*(path == own ? &has_own : &has_other) = true;
+	}
+	return has_own && has_other;
+}
+
+/* Returns the depth. `hint` is the file that V8 means, if it says. It never gives the call's line.
+ */
 static uint32_t place_spot(struct v8_index *index, const struct jit_name *name, struct spot spot,
-			   struct position positions[2])
+			   const char *hint, struct position positions[2])
 {
 	uint32_t row = table_find_key(&index->claims, &spot, sizeof(spot));
 	const struct claim *claim = row == TABLE_ABSENT ? NULL : &index->claims.items[row];
-	bool might_be_own = spot.line >= name->line &&
-			    !owns(index, name, (struct spot){ name->line, name->column });
+	const char *claimed = claim ? claim->position.file : NULL;
+	bool might_be_own = !hint && spot.line >= name->line &&
+			    !owns(index, name, (struct spot){ name->line, name->column }) &&
+			    fits_script(index, name->file, spot);
 
-	if (owns(index, name, spot) || (might_be_own && (!claim || claim->is_builtin))) {
-		positions[0] = (struct position){ .file = name->file, .line = spot.line };
-		return 1;
-	}
-	if (might_be_own || !claim || !claim->position.file)
+	positions[0] = (struct position){ .file = hint ?: name->file, .line = spot.line };
+	if (owns(index, name, spot) || (hint && hint != claimed) ||
+	    (might_be_own && (!claim || claim->is_builtin)))
+		return fits_script(index, positions[0].file, spot) || !hint;
+	if (might_be_own || !claimed)
 		return 0;
 	positions[0] = claim->position;
 	positions[1] = (struct position){ .file = name->file };
@@ -169,8 +235,18 @@ void lines_from_v8(struct line_table *table, struct line_context *context,
 	/* For its lower tiers V8 gives offsets in bytecode as if they were in machine code. */
 	if (!name->file || (g_strcmp0(name->tier, "optimized") && g_strcmp0(name->tier, "maglev")))
 		return;
-	while (next_entry(&entries, &offset, &spot))
+
+	bool has_hints = names_other_files(context, entries, name->file);
+
+	while (next_entry(&entries, &offset, &spot)) {
+		struct entries after = entries;
+		const char *hint =
+			has_hints && next_entry(&after, &(uint64_t){ 0 }, &(struct spot){ 0 })
+				? script_path(&context->strings, after.path)
+				: NULL;
+
 		if (offset < code->size)
 			line_table_add(table, offset, positions,
-				       place_spot(index_of(context), name, spot, positions));
+				       place_spot(index_of(context), name, spot, hint, positions));
+	}
 }

@@ -77,16 +77,14 @@ static const char *space_before_script(const char *text)
 	return strrchr(text, ' ');
 }
 
-/* A module is known by a URL. */
-static const char *script_path(struct pool *strings, const char *script)
+const char *script_path(struct pool *strings, const char *script)
 {
-	if (!script)
-		return NULL;
+	char *path = script && g_str_has_prefix(script, "file:")
+			     ? g_filename_from_uri(script, NULL, NULL)
+			     : NULL;
 
-	char *path =
-		g_str_has_prefix(script, "file:") ? g_filename_from_uri(script, NULL, NULL) : NULL;
-
-	return path ? keep_and_free(strings, path) : script;
+	return path ? keep_and_free(strings, path)
+		    : keep_text(strings, script, script ? strlen(script) : 0);
 }
 
 /* "JS:*name script:line:column" */
@@ -102,6 +100,7 @@ static bool parse_v8(struct pool *strings, const char *text, struct jit_name *na
 	if (!text[strlen(kind)] || !g_strv_contains(kinds, kind))
 		return false;
 	text += strlen(kind) + 1;
+	text += text[0] == 'o' && (text[1] == '+' || text[1] == '*'); /* entered in mid-loop */
 
 	const char *mark = *text ? strchr(marks, *text) : NULL;
 

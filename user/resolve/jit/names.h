@@ -27,5 +27,8 @@ struct jit_name jit_name_parse(struct pool *strings, const char *announced);
  */
 char *managed_name(const char *type, const char *method, const char *signature);
 
+/* The pool's copy of a V8 script's path, which may be given as a URL; NULL if it is empty. */
+const char *script_path(struct pool *strings, const char *script);
+
 /* The pool's copy of some text; NULL if it is empty. */
 const char *keep_text(struct pool *strings, const char *text, size_t size);
