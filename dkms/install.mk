@@ -57,7 +57,7 @@ endif
 deb:
 	rm -rf $(BUILD)/deb
 	mkdir -p $(DEB_TREE)
-	cp -a Makefile LICENSE README.md dkms docs include kmod user dkms/debian $(DEB_TREE)
+	cp -a Makefile dkms docs include kmod user dkms/debian $(DEB_TREE)
 	printf 'sep (%s) unstable; urgency=medium\n\n  * Release %s.\n\n -- %s  %s\n' \
 		$(VERSION) $(VERSION) "$$(sed -n 's/^Maintainer: //p' dkms/debian/control)" \
 		"$$(date -Rur Makefile)" > $(DEB_TREE)/debian/changelog

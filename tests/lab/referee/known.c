@@ -1,5 +1,4 @@
 /* Loops whose counts and addresses are known. Usage: known LOOP ROUNDS */
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>

@@ -15,8 +15,8 @@ class Known:
 def build_known(directory: Path) -> Known:
     program = directory / "known"
     directory.chmod(0o755)
-    subprocess.run(["gcc", "-O1", "-static", "-pthread", Path(__file__).with_name("known.c"),
-                    "-o", program], check=True)
+    subprocess.run(["gcc", "-O1", "-static", "-pthread", "-D_GNU_SOURCE",
+                    Path(__file__).with_name("known.c"), "-o", program], check=True)
     symbols = subprocess.check_output(["nm", "--defined-only", program], text=True)
     return Known(program, {name: int(address, 16)
                            for address, _, name in map(str.split, symbols.splitlines())})
@@ -41,8 +41,8 @@ class Perf:
         self._run(f"record -B -N --no-bpf-event --synth=no -m 2M -o perf.data {options}", loop)
         text = subprocess.check_output(["perf", "script", "-f", "-i", self.guest.cwd / "perf.data",
                                         "--no-inline", "-F", fields], text=True)
-        stacks = "\n\n" in text
-        return [sample.split() for sample in text.split("\n\n" if stacks else "\n") if sample.strip()]
+        samples = text.split("\n\n") if "\n\n" in text else text.splitlines()
+        return [sample.split() for sample in samples if sample.strip()]
 
     def addresses(self, options: str, loop: str) -> list[int]:
         """Of the samples in user mode."""

@@ -140,7 +140,8 @@ def test_call_stack_mode_forgets_what_returned(perf: Perf) -> None:
     samples = perf.record(f"-e cycles:u -c {PERIOD} --call-graph lbr", "calls 50000")
     # perf prints offsets in the file, and starts a stack at the entry of the innermost function.
     stacks = Counter(tuple(int(word, 16) % 0x1000 for word in words[:3]) for words in samples)
-    assert stacks[tuple(at[name] % 0x1000 for name in ("inner", "outer_inner", "calls_outer"))] > 150
+    expected = tuple(at[name] % 0x1000 for name in ("inner", "outer_inner", "calls_outer"))
+    assert stacks[expected] > 150
 
 
 @on("intel-v4", "amd-v2")

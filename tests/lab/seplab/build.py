@@ -44,8 +44,8 @@ def initramfs(kernel: Kernel) -> Path:
         tool(*COMPILE, "-static", source, "-o", directory / "init")
         for order, module in enumerate(boot_modules(kernel)):
             data = module.read_bytes()
-            name = f"{order:02}-{module.name.removesuffix('.xz')}"
-            (directory / name).write_bytes(lzma.decompress(data) if module.suffix == ".xz" else data)
+            copy = directory / f"{order:02}-{module.name.removesuffix('.xz')}"
+            copy.write_bytes(lzma.decompress(data) if module.suffix == ".xz" else data)
         tool("cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0", "-O", "initramfs",
              input="\n".join(os.listdir(directory)), cwd=directory)
 

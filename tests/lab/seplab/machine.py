@@ -21,7 +21,8 @@ BOOT_SECONDS = 600
 # The timers cannot be calibrated on a busy host. The rest skips slow work that nothing needs.
 KERNEL_ARGUMENTS = ("console=ttyS0 quiet panic=-1 tsc=reliable no_timer_check nmi_watchdog=0 "
                     "cryptomgr.notests rcupdate.rcu_cpu_stall_timeout=300 noreplace-smp "
-                    "acpi=noirq initcall_blacklist=crypto_kdf108_init,init_encrypted,blake2s_mod_init")
+                    "acpi=noirq "
+                    "initcall_blacklist=crypto_kdf108_init,init_encrypted,blake2s_mod_init")
 
 
 @dataclass(frozen=True)

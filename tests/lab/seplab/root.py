@@ -105,7 +105,8 @@ def keep_for_host(tree: Path, root: Path) -> None:
             path.rename(root / path.relative_to(tree))
     for makefile in root.glob("usr/src/linux-headers-*-amd64/Makefile"):
         here = "$(dir $(lastword $(MAKEFILE_LIST)))"
-        text = makefile.read_text().replace(f"/usr/src/{makefile.parent.name}", f"$(abspath {here})")
+        own = f"/usr/src/{makefile.parent.name}"
+        text = makefile.read_text().replace(own, f"$(abspath {here})")
         makefile.write_text(text.replace("/usr/src/", f"{here}../"))
 
 
