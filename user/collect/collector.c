@@ -191,13 +191,28 @@ static void stop_listening(struct collector *collector)
 	file_close(&collector->listeners[1]);
 }
 
+/* Stacks and calls fill a ring in a fraction of a second, so root's collector goes first. */
+static bool keep_up(struct collector *collector, GError **error)
+{
+	const struct plan *plan = collector->collection.plan;
+	int usual = getpriority(PRIO_PROCESS, 0);
+
+	if (plan->stacks || plan->counted_functions)
+		setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+
+	bool written = collector_loop(collector, error);
+
+	setpriority(PRIO_PROCESS, 0, usual);
+	return written;
+}
+
 static bool collect(struct collector *collector, const struct collector_hooks *hooks,
 		    GError **error)
 {
 	g_autofree char *path =
 		g_canonicalize_filename(collector->collection.recording->path, NULL);
 	GError *problem = NULL;
-	bool written = collector_loop(collector, &problem);
+	bool written = keep_up(collector, &problem);
 
 	end_sampling(collector);
 	if (!written || !finish(collector, hooks, &problem)) {
