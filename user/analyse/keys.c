@@ -5,15 +5,34 @@
 
 #include "base/text.h"
 #include "store/facts.h"
+#include "analyse/data.h"
+#include "store/cores.h"
 
 const char *const key_names[KEY_COUNT + 1] = {
-	[KEY_HOST] = "host",	   [KEY_PROCESS] = "process",	[KEY_PID] = "pid",
-	[KEY_THREAD] = "thread",   [KEY_CPU] = "cpu",		[KEY_EVENT] = "event",
-	[KEY_MODULE] = "module",   [KEY_FUNCTION] = "function", [KEY_INLINED] = "inlined",
-	[KEY_FILE] = "file",	   [KEY_LINE] = "line",		[KEY_ADDRESS] = "address",
-	[KEY_STACK] = "stack",	   [KEY_MARK] = "mark",		[KEY_STATE] = "state",
-	[KEY_SYSCALL] = "syscall", [KEY_WAKER] = "waker",	[KEY_SIZE] = "size",
+	[KEY_HOST] = "host",
+	[KEY_PROCESS] = "process",
+	[KEY_PID] = "pid",
+	[KEY_THREAD] = "thread",
+	[KEY_CPU] = "cpu",
+	[KEY_EVENT] = "event",
+	[KEY_MODULE] = "module",
+	[KEY_FUNCTION] = "function",
+	[KEY_INLINED] = "inlined",
+	[KEY_FILE] = "file",
+	[KEY_LINE] = "line",
+	[KEY_ADDRESS] = "address",
+	[KEY_STACK] = "stack",
+	[KEY_MARK] = "mark",
+	[KEY_STATE] = "state",
+	[KEY_SYSCALL] = "syscall",
+	[KEY_WAKER] = "waker",
+	[KEY_SIZE] = "size",
 	[KEY_TIER] = "tier",
+	[KEY_CORE] = "core",
+	[KEY_VARIABLE] = "variable",
+	[KEY_MAPPING] = "mapping",
+	[KEY_CACHELINE] = "cacheline",
+	[KEY_LEVEL] = "level",
 };
 
 /* Each holds 1 + what was worked out for a row of some table, or 0. */
@@ -178,6 +197,16 @@ static struct value size_value(struct key_reader *reader, uint32_t size_class)
 			       .known = VALUE_HAS_TEXT };
 }
 
+static struct value data_value(struct key_reader *reader, enum key key, uint32_t detail)
+{
+	struct value value = { 0 };
+	g_autofree char *text = data_key_text(reader->recording, key, detail, &value.distinction);
+
+	value.text = pool_intern(&reader->dictionary->strings, text ?: "");
+	value.known = text ? VALUE_HAS_TEXT : 0;
+	return value;
+}
+
 static struct value row_value(struct key_reader *reader, enum key key, uint32_t row)
 {
 	const struct recording *recording = reader->recording;
@@ -204,6 +233,15 @@ static struct value row_value(struct key_reader *reader, enum key key, uint32_t 
 			       : named(reader, recording->threads.items[row].name);
 	case KEY_SIZE:
 		return size_value(reader, recording->details.items[row].size_class);
+	case KEY_VARIABLE:
+	case KEY_MAPPING:
+	case KEY_CACHELINE:
+	case KEY_LEVEL:
+		return data_value(reader, key, row);
+	case KEY_CORE:
+		return named(reader, recording_string(
+					     reader->recording,
+					     cores_name(recording, cores_type_of(recording, row))));
 	case KEY_CPU:
 		return strcmp(fact_text(recording, "source"), "heap") ? numbered(none, row) : none;
 	case KEY_EVENT:
@@ -227,6 +265,7 @@ static uint32_t deciding_row(enum key key, const struct hit *hit)
 	case KEY_PID:
 	case KEY_THREAD:
 		return hit->sample.thread;
+	case KEY_CORE:
 	case KEY_CPU:
 		return hit->sample.cpu;
 	case KEY_EVENT:
@@ -238,6 +277,10 @@ static uint32_t deciding_row(enum key key, const struct hit *hit)
 	case KEY_SYSCALL:
 		return hit->system_call;
 	case KEY_WAKER:
+	case KEY_VARIABLE:
+	case KEY_MAPPING:
+	case KEY_CACHELINE:
+	case KEY_LEVEL:
 	case KEY_SIZE:
 		return hit->sample.detail;
 	default:

@@ -31,3 +31,4 @@ extern const struct command mark_command, status_command, record_command, report
 	annotate_command;
 extern const struct command resolve_command;
 extern const struct command export_command, fetch_command, html_command, top_command;
+extern const struct command stat_command, events_command;

@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "collect/settings.h"
 #include "show/terminal.h"
+#include "cli/sep_syntax.h"
 
 extern const struct command doctor_command, compare_command, bench_command;
 
@@ -23,6 +24,7 @@ static const struct command *const commands[] = {
 	&status_command,
 	&record_command,
 	&heap_command,
+	&stat_command,
 	&report_command,
 	&annotate_command,
 	&bench_command,
@@ -32,6 +34,7 @@ static const struct command *const commands[] = {
 	&export_command,
 	&resolve_command,
 	&fetch_command,
+	&events_command,
 	&doctor_command,
 	/* clang-format on */
 };
@@ -79,6 +82,16 @@ static int dispatch(int argc, char **argv, GError **error)
 			  argv[1 + help]);
 }
 
+static int dispatch_translated(char **argv, GError **error)
+{
+	g_auto(GStrv) words = sep_syntax_translate(argv, error);
+	int count = words ? g_strv_length(words) : 0;
+	/* Parsing takes words out of the array that it is given. */
+	g_autofree char **copy = g_memdup2(words, (count + 1) * sizeof(*words));
+
+	return words ? dispatch(count, copy, error) : ERROR_USAGE;
+}
+
 /* Or a recording could become descriptor 2, and take our messages. */
 static void fill_standard_descriptors(void)
 {
@@ -100,7 +113,8 @@ int main(int argc, char **argv)
 	rights_init();
 	settings_recover();
 
-	int status = dispatch(argc, argv, &error);
+	int status = argc > 1 && is_sep_syntax(argv[1]) ? dispatch_translated(argv, &error)
+							: dispatch(argc, argv, &error);
 
 	progress_end();
 	if (!terminal_finish() && !error)

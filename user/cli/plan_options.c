@@ -4,13 +4,9 @@
 #include "cli/command.h"
 #include "resolve/resolve.h"
 #include "store/call_counts.h"
+#include "cli/event_options.h"
 
 enum { DEFAULT_FREQUENCY = 1000, HIGHEST_FREQUENCY = 100000, LARGEST_BUFFER = 1 << 30 };
-
-static gboolean take_events(const char *option, const char *text, void *plan, GError **error)
-{
-	return event_list_parse(&((struct plan *)plan)->events, text, error);
-}
 
 static gboolean take_frequency(const char *option, const char *text, void *plan, GError **error)
 {
@@ -104,6 +100,11 @@ static gboolean take_duration(const char *option, const char *text, void *plan, 
 	return text_to_duration(text, option, &((struct plan *)plan)->duration, error);
 }
 
+static gboolean take_delay(const char *option, const char *text, void *plan, GError **error)
+{
+	return text_to_duration(text, option, &((struct plan *)plan)->delay, error);
+}
+
 static gboolean take_max_size(const char *option, const char *text, void *plan, GError **error)
 {
 	uint64_t *size = &((struct plan *)plan)->max_size;
@@ -135,8 +136,6 @@ static gboolean take_switch(const char *option, const char *text, void *data, GE
 void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
 {
 	static const GOptionEntry entries[] = {
-		{ "events", 'e', VALUE(take_events),
-		  "What to sample (cycles); each is NAME[:u][:k][:p][:sa=PERIOD]", "EVENT,..." },
 		{ "frequency", 'F', VALUE(take_frequency), "Samples a second on each CPU (1000)",
 		  "HZ" },
 		{ "call-stacks", 'g', SWITCH(take_stacks), "Record call stacks" },
@@ -161,6 +160,7 @@ void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
 		{ 0 },
 	};
 
+	plan_add_event_options(plan, options);
 	command_add_options(options, "sampling", "What to sample:", entries, plan);
 }
 
@@ -182,6 +182,7 @@ static void add_output_options(struct plan *plan, GOptionContext *options)
 void plan_add_scope_options(struct plan *plan, GOptionContext *options)
 {
 	const GOptionEntry entries[] = {
+		{ "delay", 0, VALUE(take_delay), "Begin sampling after this long", "SECONDS" },
 		{ "max-size", 0, VALUE(take_max_size),
 		  "Stop sampling when the recording is this large", "BYTES" },
 		{ "rolling", 0, SWITCH(take_switch),
@@ -224,6 +225,32 @@ void plan_add_live_options(struct plan *plan, GOptionContext *options)
 	command_add_options(options, "scope", "Where:", entries, plan);
 }
 
+void plan_add_counting_options(struct plan *plan, GOptionContext *options)
+{
+	static const GOptionEntry entries[] = {
+		{ "all", 'a', SWITCH(take_switch), "Count the whole system" },
+		{ "pid", 'p', VALUE(take_pids), "Count these processes and their descendants",
+		  "PID,..." },
+		{ "cpus", 'C', VALUE(take_cpus), "Count only on these CPUs", "0-3,8" },
+		{ "duration", 'd', VALUE(take_duration), "Stop counting after this long",
+		  "SECONDS" },
+		{ "source", 0, VALUE(take_source), "auto, driver or perf", "SOURCE" },
+		{ "as-root", 0, SWITCH(take_switch), "Under sudo, run the command as root too" },
+		{ 0 },
+	};
+
+	plan_add_event_options(plan, options);
+	command_add_options(options, "scope", "Where and how:", entries, plan);
+}
+
+bool plan_complete_for_hosts(struct plan *plan, GError **error)
+{
+	g_clear_pointer(&plan->event_names, g_free);
+	g_clear_pointer(&plan->preset, g_free);
+	g_clear_pointer(&plan->event_files, g_free);
+	return plan_complete(plan, error);
+}
+
 bool plan_complete(struct plan *plan, GError **error)
 {
 	if (plan->system_wide && plan->pids.count)
@@ -238,8 +265,9 @@ bool plan_complete(struct plan *plan, GError **error)
 	if (plan->rolling && !plan->max_size)
 		return fail_usage(error, "--rolling needs a --max-size to keep within");
 	plan->frequency = plan->frequency ?: DEFAULT_FREQUENCY;
-	plan->default_events |= !plan->events.count;
-	if (!plan->events.count && !event_list_parse(&plan->events, "cycles", error))
+	if (plan->counting && plan->source == SOURCE_TIMER)
+		return fail_usage(error, "the timer only samples; leave out --source");
+	if (!plan_choose_events(plan, error))
 		return false;
 	if (!plan->estimate_calls)
 		return true;

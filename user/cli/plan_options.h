@@ -11,8 +11,12 @@ void plan_add_scope_options(struct plan *plan, GOptionContext *options);
 void plan_add_heap_options(struct plan *plan, GOptionContext *options);
 /* For `top`, in place of the second. */
 void plan_add_live_options(struct plan *plan, GOptionContext *options);
+/* For `stat`, in place of both. */
+void plan_add_counting_options(struct plan *plan, GOptionContext *options);
 /* After parsing: fills in the defaults. */
 bool plan_complete(struct plan *plan, GError **error);
+/* The same for a plan that other machines carry out, whose events only they can judge. */
+bool plan_complete_for_hosts(struct plan *plan, GError **error);
 
 /* The `name` hook of a collector. `search` is a struct search_paths, or NULL. */
 bool name_collected(void *search, struct recording *recording, const int *module_files,

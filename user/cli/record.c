@@ -61,7 +61,8 @@ static int record(const struct command *command, int argc, char **argv, GError *
 	hosts_add_options(&hosts, options, argv);
 	view_add_options(&view, options);
 	search_paths_add_options(&inputs.search, options);
-	if (!command_parse(options, &argc, &argv, error) || !plan_complete(&plan, error) ||
+	if (!command_parse(options, &argc, &argv, error) ||
+	    !(hosts.names ? plan_complete_for_hosts : plan_complete)(&plan, error) ||
 	    !view_complete(&view, SUMMARY_ROWS, error))
 		return ERROR_FAILED;
 	if (argc == 1 && !plan.system_wide && !plan.pids.count)

@@ -68,6 +68,15 @@ bool view_print(const struct view *view, const struct inputs *inputs, FILE *out,
 	}
 	groups_sort(&groups);
 
+	g_auto(metric_table_t) metrics = { 0 };
+	g_auto(contention_t) contention = { 0 };
+
+	if (!metric_table_build(&metrics, &groups, inputs->recordings.items,
+				inputs->recordings.count, &inputs->filter, error) ||
+	    !contention_find(&contention, &groups.dictionary, inputs->recordings.items,
+			     inputs->recordings.count, &inputs->filter, error))
+		return false;
+
 	struct report report = {
 		&groups,
 		inputs->recordings.items,
@@ -75,6 +84,8 @@ bool view_print(const struct view *view, const struct inputs *inputs, FILE *out,
 		&inputs->filter,
 		.rows = MIN(view->limit ?: UINT32_MAX, groups.rows.count),
 		.nested = view->grouping.key_count > 1 && !view->flat,
+		.metrics = &metrics,
+		.contention = &contention,
 	};
 
 	if (view->format == FORMAT_JSON)

@@ -15,26 +15,9 @@
 /* Signals arrive as news in the loop, and every sampled file is held open. */
 static bool take_over_process(struct collector *collector, GError **error)
 {
-	static const int handled[] = {
-		SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ
-	};
-	struct rlimit *files = &collector->inheritance.open_files;
 	sigset_t signals;
 
-	getrlimit(RLIMIT_NOFILE, files);
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files->rlim_max, files->rlim_max });
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&signals);
-	for (size_t i = 0; i < G_N_ELEMENTS(handled); i++) {
-		struct sigaction action;
-
-		/* What nohup has turned off stays off; a script's background job is still told to
-		 * stop. */
-		if (handled[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) ||
-		    action.sa_handler != SIG_IGN)
-			sigaddset(&signals, handled[i]);
-	}
-	sigprocmask(SIG_BLOCK, &signals, &collector->inheritance.signal_mask);
+	launch_take_over_process(&collector->inheritance, &signals);
 	collector->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	collector->collection.epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (collector->signals < 0 || collector->collection.epoll < 0)
@@ -135,7 +118,7 @@ static bool begin(struct collector *collector, const struct collector_hooks *hoo
 	reducer_begin_at(collection->reducer, collector->origin, clock_read(CLOCK_REALTIME));
 	fact_set_number(collection->recording, "origin", collector->origin);
 	if (!writer_flush(collection->recording, error) ||
-	    !sources_enable(&collector->sources, !plan->paused, error))
+	    !sources_enable(&collector->sources, !plan->paused && !plan->delay, error))
 		return false;
 	collector->command_began = clock_now();
 	if (plan->command && !launch_release(&collector->launch, plan, error))
@@ -251,8 +234,7 @@ static void hand_back(struct collector *collector)
 	array_free(&collection->processes);
 	g_strfreev(collection->environment);
 	g_strfreev(collection->command);
-	setrlimit(RLIMIT_NOFILE, &collector->inheritance.open_files);
-	sigprocmask(SIG_SETMASK, &collector->inheritance.signal_mask, NULL);
+	launch_hand_back_process(&collector->inheritance);
 }
 
 bool collector_run(const struct plan *plan, const struct collector_hooks *hooks,

@@ -145,17 +145,22 @@ bool collector_loop(struct collector *collector, GError **error)
 {
 	struct collection *collection = &collector->collection;
 	uint64_t duration = collection->plan->duration;
-	uint64_t end = duration ? collector->origin + duration : UINT64_MAX;
+	uint64_t begin = collector->origin + collection->plan->delay;
+	uint64_t end = duration ? begin + duration : UINT64_MAX;
 	uint64_t now = clock_now(), next_write = now + WRITE_INTERVAL, next_drain = 0;
+	bool delayed = collection->plan->delay && !collection->plan->paused;
 
 	while (!is_over(collector) && now < end) {
 		if (next_drain <= now)
 			next_drain = now +
 				     MIN(sources_interval(&collector->sources), 2 * WRITE_INTERVAL);
-		wait_for_news(collector, MIN(MIN(next_write, next_drain), end));
+		wait_for_news(collector, MIN(MIN(next_write, next_drain), delayed ? begin : end));
 		now = clock_now();
 		if (is_over(collector) || now >= end)
 			break;
+		if (delayed && now >= begin && !sources_enable(&collector->sources, true, error))
+			return false;
+		delayed &= now < begin;
 		sources_drain(&collector->sources, collection);
 		if (now < next_write)
 			continue;

@@ -105,10 +105,7 @@ void driver_account(const struct driver *driver, const placement_list *placement
 	for_each(placement, placements)
 		took_turns |= placement->group > 1;
 	if (took_turns)
-		note_add(
-			recording, "multiplexed",
-			"The events took turns on the counters, each for %.0f%% of the time or more, so their totals are scaled estimates. Give fewer events for counts in full.",
-			100 * least_share);
+		note_multiplexing(recording, least_share);
 	account_for_throttle(driver, recording);
 	account_for_trouble(driver, recording);
 }

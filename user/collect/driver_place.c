@@ -1,100 +1,137 @@
 #include "collect/driver_place.h"
 
+#include <string.h>
+
 #include "collect/driver_precise.h"
+#include "events/assign.h"
 
-#define GENERAL_COUNTERS UINT64_C(0xffffffff)
-
-struct demand {
-	struct sep_placement placement;
-	uint64_t counters;
+/* One core type's events. Placement n goes with demand n. */
+struct layout {
+	const struct sep_pmu_info *pmu;
+	unsigned core_type;
+	enum design design;
+	placement_list placements;
+	ARRAY(struct demand) demands;
+	bool best_taken;
+	unsigned companions;
 };
 
-typedef ARRAY(struct demand) demand_list;
-
-static uint64_t counters_for(const struct sep_pmu_info *pmu, uint64_t code)
+static unsigned core_type_of(const struct sep_core_type *type)
 {
-	uint64_t counters = GENERAL_COUNTERS;
+	struct cpus cpus;
 
-	if (pmu->vendor == SEP_VENDOR_INTEL && (code == 0xc0 || code == 0x3c))
-		counters |= UINT64_C(1) << SEP_COUNTER_FIXED(code == 0x3c);
-	return counters & pmu->counters;
+	memcpy(cpus.bits, type->cpus, sizeof(cpus.bits));
+	return processor_type_of(processor_here(), cpus_next(&cpus, 0));
 }
 
-static bool list_demands(const struct sep_pmu_info *pmu, const event_list *events,
-			 uint32_t frequency, demand_list *demands, GError **error)
+static void add_companion(struct layout *layout, uint64_t code, uint32_t event)
 {
-	bool best_taken = false;
+	struct sep_placement placement = {
+		.code = code,
+		.core_type = layout->pmu->core_type,
+		.event = event,
+		.flags = array_last(&layout->placements)->flags &
+			 (SEP_EVENT_USER | SEP_EVENT_KERNEL),
+	};
+	uint64_t counters = counters_for(layout->design, &(struct encoding){ code }, false);
 
-	for_each(event, events) {
-		struct demand demand = {
-			{ .code = event->select,
-			  .period = event->period,
-			  .frequency = event->period ? 0 : frequency,
-			  .core_type = pmu->core_type,
-			  .event = event - events->items,
-			  .flags = (event->user ? SEP_EVENT_USER : 0) |
-				   (event->kernel ? SEP_EVENT_KERNEL : 0) },
-			counters_for(pmu, event->select),
-		};
+	array_push(&layout->placements, placement);
+	array_push(&layout->demands,
+		   (struct demand){ counters & layout->pmu->counters, .joined = true });
+}
 
-		if (!event->has_select)
-			return fail(error, "it has no encoding for %s; use --source perf",
-				    event->name);
-		if (event->precise && !driver_make_precise(pmu, event->name, &demand.placement,
-							   &demand.counters, &best_taken, error))
-			return false;
-		array_push(demands, demand);
-	}
+static bool add_event(struct layout *layout, const struct event *event,
+		      struct sep_placement placement, GError **error)
+{
+	const struct encoding *encoding = &event->on[layout->core_type];
+	bool precise = event->precise && (placement.period || placement.frequency);
+	struct demand demand = {
+		counters_for(layout->design, encoding, precise) & layout->pmu->counters,
+		needs_counter_pair(layout->design, encoding->code),
+		.extra = extra_register_of(layout->design, encoding->code),
+		.extra_value = encoding->extra,
+	};
+
+	if (!encoding->code)
+		return fail(error, "only the kernel knows the code of %s; use --source perf",
+			    event->name);
+	if (!demand.counters)
+		return fail(error, "this processor has no counter for %s; leave it out",
+			    event->name);
+	placement.code = general_code_of(layout->design, encoding->code);
+	placement.extra_value = demand.extra ? encoding->extra : 0;
+	if (precise && !driver_make_precise(layout->pmu, event->name, &placement, &demand.counters,
+					    &layout->best_taken, error))
+		return false;
+	array_push(&layout->placements, placement);
+	array_push(&layout->demands, demand);
 	return true;
 }
 
-static int by_fewest_counters(const void *first, const void *second)
+static bool add_events(struct layout *layout, const event_list *events, uint32_t frequency,
+		       GError **error)
 {
-	const struct demand *a = first, *b = second;
+	for_each(event, events) {
+		uint64_t companion =
+			companion_of(layout->design, event->on[layout->core_type].code);
+		struct sep_placement placement = {
+			.period = frequency ? event->period : 0,
+			.frequency = event->period ? 0 : frequency,
+			.core_type = layout->pmu->core_type,
+			.event = event - events->items,
+			.flags = (event->user ? SEP_EVENT_USER : 0) |
+				 (event->kernel ? SEP_EVENT_KERNEL : 0),
+		};
 
-	return COMPARE(__builtin_popcountll(a->counters), __builtin_popcountll(b->counters))
-		       ?: COMPARE(a->placement.event, b->placement.event);
+		if (event_is_lacking(event, layout->core_type) || !event_is_hardware(event))
+			continue;
+		if (!add_event(layout, event, placement, error))
+			return false;
+		if (companion && frequency)
+			add_companion(layout, companion, events->count + layout->companions++);
+	}
+	return events->count + layout->companions <= SEP_MAX_EVENTS ||
+	       fail(error, "it takes at most %d events; give fewer", SEP_MAX_EVENTS);
 }
 
-/* Each takes the first group with a counter for it, and there a fixed counter if it can. */
-static void assign(demand_list *demands, placement_list *placements)
+static struct sep_placement placed(struct sep_placement placement, const struct demand *demand,
+				   enum design design)
 {
-	uint64_t used[SEP_MAX_EVENTS] = { 0 };
+	static const uint8_t first_registers[EXTRA_KINDS] = {
+		[EXTRA_OFFCORE] = SEP_EXTRA_OFFCORE_0,
+		[EXTRA_LOAD_LATENCY] = SEP_EXTRA_LOAD_LATENCY,
+		[EXTRA_FRONTEND] = SEP_EXTRA_FRONTEND,
+	};
 
-	array_sort(demands, by_fewest_counters);
-	for_each(demand, demands) {
-		struct sep_placement placement = demand->placement;
-		unsigned group = 0;
-
-		while (!(demand->counters & ~used[group]))
-			group++;
-
-		uint64_t free = demand->counters & ~used[group];
-
-		placement.counter = __builtin_ctzll((free & ~GENERAL_COUNTERS) ?: free);
-		placement.group = group + 1;
-		if (placement.counter >= SEP_COUNTER_FIXED(0) &&
-		    placement.counter != SEP_COUNTER_IBS)
-			placement.code = 0;
-		used[group] |= UINT64_C(1) << placement.counter;
-		array_push(placements, placement);
-	}
+	placement.counter = demand->counter;
+	placement.group = demand->group;
+	placement.extra_register = first_registers[demand->extra] + demand->extra_number;
+	if (demand->extra == EXTRA_OFFCORE)
+		placement.code = offcore_code(design, placement.code, demand->extra_number);
+	if (demand->counter >= SEP_COUNTER_FIXED(0) && demand->counter != SEP_COUNTER_IBS)
+		placement.code = 0;
+	return placement;
 }
 
 bool driver_place(const struct driver *driver, const event_list *events, uint32_t frequency,
 		  placement_list *placements, GError **error)
 {
-	if (events->count > SEP_MAX_EVENTS)
-		return fail(error, "it takes at most %d events; give fewer", SEP_MAX_EVENTS);
-	for_each(type, &driver->core_types) {
-		demand_list demands = { 0 };
-		bool listed = list_demands(&type->pmu, events, frequency, &demands, error);
+	bool fits = true;
 
-		if (listed)
-			assign(&demands, placements);
-		array_free(&demands);
-		if (!listed)
-			return false;
+	for (unsigned i = 0; fits && i < driver->core_types.count; i++) {
+		const struct sep_core_type *type = &driver->core_types.items[i];
+		struct layout layout = { &type->pmu, core_type_of(type) };
+
+		layout.design = processor_here()->types[layout.core_type].design;
+		fits = add_events(&layout, events, frequency, error) &&
+		       (assign_in_groups(layout.demands.items, layout.demands.count) ||
+			fail(error,
+			     "this processor has too few counters for these events; give others"));
+		for (unsigned n = 0; fits && n < layout.demands.count; n++)
+			array_push(placements, placed(layout.placements.items[n],
+						      &layout.demands.items[n], layout.design));
+		array_free(&layout.placements);
+		array_free(&layout.demands);
 	}
-	return true;
+	return fits;
 }

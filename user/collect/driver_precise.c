@@ -1,4 +1,5 @@
 #include "collect/driver_precise.h"
+#include "events/constraints.h"
 
 enum {
 	INTEL_CYCLES = 0x003c,
@@ -10,8 +11,6 @@ enum {
 	AMD_CYCLES = 0x76,
 	AMD_RETIRED_OPERATIONS = 0xc1,
 };
-
-#define COUNTER(number) (UINT64_C(1) << (number))
 
 static bool check_precision(const struct sep_pmu_info *pmu, const char *name, GError **error)
 {

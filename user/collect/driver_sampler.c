@@ -66,8 +66,7 @@ static bool kvm_mediates(const char *module)
 	return !g_strcmp0(mediated, "Y");
 }
 
-/* Where the kernel cannot keep other users off the counters, it alone should hand them out. */
-static bool check_sole_use(const struct driver *driver, const struct plan *plan, GError **error)
+bool driver_check_sole_use(const struct driver *driver, const struct plan *plan, GError **error)
 {
 	if (kvm_mediates("kvm_intel") || kvm_mediates("kvm_amd"))
 		return fail(error,
@@ -100,7 +99,8 @@ static void add_streams(struct driver_sampler *sampler, const struct sep_pmu_inf
 			 (plan->stacks == STACKS_LBR ? SAMPLE_BRANCHES_ARE_CALLS : 0);
 
 	for_each(placement, &sampler->placements) {
-		if (placement->core_type != pmu->core_type)
+		if (placement->core_type != pmu->core_type ||
+		    placement->event >= plan->events.count)
 			continue;
 		streams[placement->event] = (struct driver_stream){
 			pmu,
@@ -132,7 +132,7 @@ static bool claim(struct driver_sampler *sampler, const struct plan *plan, GErro
 	struct driver *driver = sampler->driver;
 	struct sep_config config;
 
-	if (!check_sole_use(driver, plan, error) ||
+	if (!driver_check_sole_use(driver, plan, error) ||
 	    !driver_config_for(driver, plan, &config, error) ||
 	    !driver_place(driver, &plan->events, plan->frequency, &sampler->placements, error))
 		return false;

@@ -81,3 +81,32 @@ bool launch_reap(struct launch *launch, bool wait)
 	launch->status = launch_shell_status(status);
 	return true;
 }
+
+void launch_take_over_process(struct inheritance *inheritance, sigset_t *signals)
+{
+	static const int handled[] = {
+		SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ
+	};
+	struct rlimit *files = &inheritance->open_files;
+
+	getrlimit(RLIMIT_NOFILE, files);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files->rlim_max, files->rlim_max });
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(signals);
+	for (size_t i = 0; i < G_N_ELEMENTS(handled); i++) {
+		struct sigaction action;
+
+		/* What nohup has turned off stays off; a script's background job is still told to
+		 * stop. */
+		if (handled[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) ||
+		    action.sa_handler != SIG_IGN)
+			sigaddset(signals, handled[i]);
+	}
+	sigprocmask(SIG_BLOCK, signals, &inheritance->signal_mask);
+}
+
+void launch_hand_back_process(const struct inheritance *inheritance)
+{
+	setrlimit(RLIMIT_NOFILE, &inheritance->open_files);
+	sigprocmask(SIG_SETMASK, &inheritance->signal_mask, NULL);
+}

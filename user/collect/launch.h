@@ -13,6 +13,10 @@ struct inheritance {
 	struct rlimit open_files;
 };
 
+/* Raises the limit on open files, and blocks the signals that are to be read from a signalfd. */
+void launch_take_over_process(struct inheritance *inheritance, sigset_t *signals);
+void launch_hand_back_process(const struct inheritance *inheritance);
+
 struct launch {
 	pid_t pid; /* 0 if there is none, or once it has been waited for */
 	int channel;

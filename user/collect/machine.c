@@ -40,5 +40,7 @@ void machine_describe(struct recording *recording, const struct plan *plan)
 	fact_set_number(recording, "frequency", plan->frequency);
 	if (plan->stacks)
 		fact_set_text(recording, "stacks", stack_mode_names[plan->stacks]);
+	if (plan->preset)
+		fact_set_text(recording, "preset", plan->preset);
 	describe_processor(recording);
 }

@@ -15,6 +15,8 @@ struct perf_stream {
 	struct perf_event_attr attr;
 	uint32_t measure;
 	bool muted; /* it stays off while its set is on */
+	bool grouped; /* it counts whenever the stream before it does */
+	const struct cpus *cpus; /* those that have it; NULL for all */
 };
 
 /* A decoded record, with room for what it points to. A zeroed one is ready; it can be reused. */

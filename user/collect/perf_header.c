@@ -138,13 +138,9 @@ void perf_import_feature(struct perf_import *import, uint64_t feature, struct cu
 
 static enum event_cause cause_of(const struct event *event, const char *name)
 {
-	if (event_is_timer(event) || strstr(name, "cycles") || strstr(name, "clk_unhalted"))
+	if (event_is_timer(event))
 		return CAUSE_TIME;
-	if (!event_is_hardware(event))
-		return CAUSE_EXACT;
-	if (strstr(name, "branch") || g_str_has_prefix(name, "br_"))
-		return CAUSE_BRANCH;
-	return strstr(name, "cache") || strstr(name, "mem") ? CAUSE_MEMORY : CAUSE_INSTRUCTION;
+	return event_is_hardware(event) ? event_cause_by_name(name) : CAUSE_EXACT;
 }
 
 uint32_t perf_import_measure(struct perf_import *import, const struct imported_event *imported)

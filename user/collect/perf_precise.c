@@ -57,7 +57,9 @@ void perf_request_precision(struct perf_event_attr *attr, const struct collectio
 			request_newest_branch(attr);
 		return;
 	}
-	attr->sample_type |= plan->data_addresses ? PERF_SAMPLE_ADDR : 0;
+	attr->sample_type |= plan->data_addresses
+				     ? PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC
+				     : 0;
 	/* An exact address needs no evidence of how it was reached. */
 	if (!plan->stacks) {
 		attr->sample_type &= ~(PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_STACK_USER);

@@ -54,11 +54,12 @@ static uint64_t prime_near(uint64_t mean)
 	return period;
 }
 
-struct perf_event_attr perf_request(const struct collection *collection, const struct event *event)
+struct perf_event_attr perf_request(const struct collection *collection, const struct event *event,
+				    unsigned core_type)
 {
 	struct perf_event_attr attr = perf_attributes(event->perf_type, event->perf_config);
 
-	attr.config1 = event->perf_config1;
+	event_configure(event, core_type, &attr);
 	attr.exclude_user = !event->user;
 	attr.exclude_kernel = !event->kernel || (event->user && !collection->rights.kernel);
 	attr.exclude_idle = !event_is_hardware(event);

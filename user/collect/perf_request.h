@@ -7,7 +7,8 @@
 void perf_request_stacks(struct perf_event_attr *attr, enum stack_mode stacks);
 
 /* Everything but the period of a timer, which perf_sampler.c draws. */
-struct perf_event_attr perf_request(const struct collection *collection, const struct event *event);
+struct perf_event_attr perf_request(const struct collection *collection, const struct event *event,
+				    unsigned core_type);
 
 /* The size of ring that holds the plan's samples between drains. */
 uint64_t perf_request_ring_size(const struct plan *plan);

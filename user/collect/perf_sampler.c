@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "collect/deep_stacks.h"
 #include "collect/perf_request.h"
+#include "collect/perf_turns.h"
+#include "events/constraints.h"
 
 #define SHORTEST_TIMER (10 * MICROSECOND) /* the kernel's own floor */
 #define REDRAW_INTERVAL (40 * MILLISECOND)
@@ -33,6 +35,7 @@ struct perf_sampler {
 	ARRAY(struct timer) timers;
 	ARRAY(struct unwanted) unwanted;
 	struct deep_stacks *deep_stacks;
+	struct perf_turns turns;
 	uint64_t throttled;
 };
 
@@ -98,6 +101,7 @@ static void take(void *context, struct perf_event_header header, bool known,
 			timer->sampled += record->sample.weight;
 		}
 	}
+	perf_turns_scale(&sampler->turns, record);
 	if (sampler->deep_stacks)
 		deep_stacks_extend(sampler->deep_stacks, record);
 	reducer_add(sampler->collection->reducer, record);
@@ -107,6 +111,7 @@ static void sampler_drain(struct source *source, struct collection *collection)
 {
 	struct perf_sampler *sampler = (void *)source;
 
+	perf_turns_update(&sampler->turns, &sampler->set);
 	perf_set_drain(&sampler->set, collection, take, sampler);
 	if (!collection->rights.per_cpu || !sampler->set.enabled)
 		return;
@@ -143,6 +148,7 @@ static void sampler_finish(struct source *source, struct collection *collection)
 	for_each(ring, &sampler->set.rings)
 		collection_tally(collection, ring->cpu, ring->samples + ring->lost, ring->samples,
 				 ring->lost);
+	perf_turns_account(&sampler->turns, collection->recording);
 	if (sampler->timers.count)
 		note_unsampled_time(sampler, sampler->timers.items);
 	if (!sampler->throttled)
@@ -162,16 +168,38 @@ static void sampler_close(struct source *source)
 	deep_stacks_free(sampler->deep_stacks);
 	array_free(&sampler->timers);
 	array_free(&sampler->unwanted);
+	array_free(&sampler->turns.scales);
 	g_free(sampler);
 }
 
 static const struct source_ops sampler_ops = { sampler_enable, sampler_drain, sampler_finish,
 					       sampler_close };
 
-static void add_stream(struct perf_sampler *sampler, const struct event *event)
+/* Some events give wrong data sources unless another counts beside them. */
+static void add_companion(struct perf_sampler *sampler, struct perf_stream *stream, uint64_t code)
+{
+	struct perf_stream companion = { perf_attributes(stream->attr.type, code),
+					 .cpus = stream->cpus };
+
+	companion.attr.exclude_user = stream->attr.exclude_user;
+	companion.attr.exclude_kernel = stream->attr.exclude_kernel;
+	array_push(&sampler->set.streams, companion);
+	stream->grouped = true;
+}
+
+/* Until the set is open, a stream's measure is 1 + the position of its event. */
+static void add_stream(struct perf_sampler *sampler, const struct event *event, uint32_t position,
+		       unsigned core_type)
 {
 	const struct collection *collection = sampler->collection;
-	struct perf_stream stream = { perf_request(collection, event) };
+	const struct core_type *type = &processor_here()->types[core_type];
+	uint64_t companion = companion_of(type->design, event->on[core_type].code);
+	struct perf_stream stream = { perf_request(collection, event, core_type), 1 + position,
+				      .cpus = type->name && is_core_event(event) ? &type->cpus
+										 : NULL };
+
+	if (companion)
+		add_companion(sampler, &stream, companion);
 
 	if (event_is_timer(event)) {
 		struct timer timer = { sampler->set.streams.count,
@@ -192,6 +220,31 @@ static void add_stream(struct perf_sampler *sampler, const struct event *event)
 	array_push(&sampler->set.streams, stream);
 }
 
+static void add_streams(struct perf_sampler *sampler, const event_list *events)
+{
+	bool hardware = false;
+
+	for_each(event, events) {
+		unsigned types = is_core_event(event) ? processor_here()->type_count : 1;
+
+		for (unsigned type = 0; type < types; type++)
+			if (!event_is_lacking(event, type))
+				add_stream(sampler, event, event - events->items, type);
+		hardware |= event_is_hardware(event);
+	}
+	if (hardware)
+		perf_turns_prepare(&sampler->turns, &sampler->set, sampler->collection);
+}
+
+/* A companion fails in the name of the event after it. */
+static const struct event *failed_event(const struct perf_set *set, const event_list *events)
+{
+	for (uint32_t i = set->failed_stream; i < set->streams.count; i++)
+		if (set->streams.items[i].measure)
+			return &events->items[set->streams.items[i].measure - 1];
+	return events->items;
+}
+
 static struct source *open_events(struct collection *collection, const event_list *events,
 				  GError **error)
 {
@@ -205,16 +258,16 @@ static struct source *open_events(struct collection *collection, const event_lis
 	 */
 	sampler->set.per_thread =
 		collection->plan->stacks == STACKS_LBR && !collection->system_wide;
-	for_each(event, events)
-		add_stream(sampler, event);
+	add_streams(sampler, events);
 	if (!perf_set_open(&sampler->set, collection)) {
-		perf_request_explain(&events->items[sampler->set.failed_stream], error);
+		perf_request_explain(failed_event(&sampler->set, events), error);
 		sampler_close(&sampler->source);
 		return NULL;
 	}
-	for (uint32_t i = 0; i < events->count; i++)
-		sampler->set.streams.items[i].measure =
-			collection_measure(collection, &events->items[i]);
+	for_each(stream, &sampler->set.streams)
+		if (stream->measure)
+			stream->measure =
+				collection_measure(collection, &events->items[stream->measure - 1]);
 	if (collection->plan->stacks == STACKS_AUTO || collection->plan->stacks == STACKS_DWARF)
 		sampler->deep_stacks = deep_stacks_new();
 	if (sampler->deep_stacks)

@@ -26,9 +26,14 @@ struct perf_event_attr perf_attributes(uint32_t type, uint64_t config)
 	};
 }
 
+int perf_open_in_group(struct perf_event_attr *attr, pid_t tid, int cpu, int leader)
+{
+	return syscall(SYS_perf_event_open, attr, tid, cpu, leader, PERF_FLAG_FD_CLOEXEC);
+}
+
 int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu)
 {
-	return syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	return perf_open_in_group(attr, tid, cpu, -1);
 }
 
 static bool permitted(pid_t tid, int cpu, bool kernel)
@@ -76,30 +81,40 @@ static bool is_on(const struct perf_set *set, uint32_t stream)
 	return set->enabled && !set->streams.items[stream].muted;
 }
 
-static int open_event(struct perf_set *set, uint32_t stream, pid_t tid, int cpu)
+static int open_event(struct perf_set *set, uint32_t stream, pid_t tid,
+		      const struct perf_ring *ring)
 {
+	int leader = set->streams.items[stream].grouped && ring->handles.count
+			     ? array_last(&ring->handles)->fd
+			     : -1;
 	struct perf_event_attr attr = set->streams.items[stream].attr;
 
 	attr.inherit = tid != -1;
 	attr.disabled = !is_on(set, stream);
 	attr.watermark = true;
 	attr.wakeup_watermark = set->wake_at_once ? 1 : set->ring_size / 2;
-	attr.read_format = PERF_FORMAT_LOST;
+	attr.read_format =
+		PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING | PERF_FORMAT_LOST;
 
-	int fd = perf_open(&attr, tid, cpu);
+	int fd = perf_open_in_group(&attr, tid, ring->cpu, leader);
 
 	if (fd >= 0 || errno != EINVAL)
 		return fd;
 	/* Linux 6.0 began to count losses, and 5.12 to give build ids. */
-	attr.read_format = 0;
+	attr.read_format &= ~PERF_FORMAT_LOST;
 	attr.build_id = false;
-	return perf_open(&attr, tid, cpu);
+	return perf_open_in_group(&attr, tid, ring->cpu, leader);
 }
 
 static bool add_event(struct perf_set *set, struct collection *collection, struct perf_ring *ring,
 		      uint32_t stream, pid_t tid)
 {
-	int fd = open_event(set, stream, tid, ring->cpu);
+	const struct cpus *cpus = set->streams.items[stream].cpus;
+
+	if (cpus && !cpus_has(cpus, ring->cpu))
+		return true;
+
+	int fd = open_event(set, stream, tid, ring);
 	uint64_t id = 0;
 
 	set->failed_stream = stream;
@@ -143,11 +158,13 @@ static uint64_t read_ring_events(struct perf_ring *ring, uint32_t stream)
 	uint64_t count = 0, lost = ring->lost_before;
 
 	for_each(handle, &ring->handles) {
-		uint64_t values[2] = { 0 };
+		uint64_t values[4] = { 0 };
 
 		if (read(handle->fd, values, sizeof(values)) > 0 && handle->stream == stream)
 			count += values[0];
-		lost += values[1];
+		handle->enabled = values[1];
+		handle->running = values[2];
+		lost += values[3];
 	}
 	/* Some kernels count other mishaps here too, so it is asked only about a ring that filled.
 	 */

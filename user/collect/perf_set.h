@@ -10,6 +10,7 @@
 struct perf_handle {
 	int fd;
 	uint32_t stream;
+	uint64_t enabled, running; /* nanoseconds, as of the last perf_set_read */
 };
 
 struct perf_ring {
@@ -42,6 +43,7 @@ struct perf_set {
 /* The attributes that all our events share: disabled, on our clock, with ids and times. */
 struct perf_event_attr perf_attributes(uint32_t type, uint64_t config);
 int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu);
+int perf_open_in_group(struct perf_event_attr *attr, pid_t tid, int cpu, int leader);
 
 /* Finds out what this user may do. */
 bool perf_rights_find(struct perf_rights *rights, GError **error);

@@ -9,4 +9,7 @@ void plan_free(struct plan *plan)
 	array_free(&plan->pids);
 	g_strfreev(plan->counted_functions);
 	g_free(plan->output);
+	g_free(plan->event_names);
+	g_free(plan->preset);
+	g_free(plan->event_files);
 }

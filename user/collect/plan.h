@@ -11,6 +11,8 @@ typedef ARRAY(uint32_t) pid_list;
 
 struct plan {
 	enum source_choice source;
+	char *event_names, *preset, *event_files; /* as typed, or NULL */
+	bool counting; /* nothing is sampled: see collect/counting.h */
 	event_list events; /* never empty: cycles by default */
 	bool default_events; /* no -e: the timer may stand in for cycles */
 	uint32_t frequency; /* samples a second, for events with no period */
@@ -40,6 +42,7 @@ struct plan {
 	bool command_output_to_stderr; /* standard output is kept for a report */
 	const int *command_streams; /* its input, output and errors; NULL for sepctl's own */
 
+	uint64_t delay; /* before sampling begins, and before the duration does */
 	uint64_t duration; /* 0 for no limit */
 	uint64_t max_size; /* of the recording, before its names; 0 for no limit */
 	bool rolling; /* at that size, the oldest samples go and sampling goes on */

@@ -2,6 +2,7 @@
 
 #include "collect/perf_sampler.h"
 #include "collect/proven.h"
+#include "collect/core_types.h"
 
 static const struct event *first_event(const struct plan *plan, bool hardware)
 {
@@ -39,7 +40,7 @@ static struct source *open_best(struct collection *collection, GError **error)
 	return source;
 }
 
-struct source *sampler_open(struct collection *collection, GError **error)
+static struct source *open_chosen(struct collection *collection, GError **error)
 {
 	const struct plan *plan = collection->plan;
 	const struct event *hardware = first_event(plan, true),
@@ -64,4 +65,13 @@ struct source *sampler_open(struct collection *collection, GError **error)
 	if (plan->source == SOURCE_PERF || software)
 		return proven_perf_open(collection, error);
 	return open_best(collection, error);
+}
+
+struct source *sampler_open(struct collection *collection, GError **error)
+{
+	struct source *source = open_chosen(collection, error);
+
+	if (source)
+		core_types_describe(collection);
+	return source;
 }

@@ -48,3 +48,11 @@ void collection_tally(struct collection *collection, uint32_t cpu, uint64_t take
 					      "kept", (json_int_t)kept, "lost", (json_int_t)lost));
 	fact_set_number(collection->recording, "lost", all_lost);
 }
+
+void note_multiplexing(struct recording *recording, double least_share)
+{
+	note_add(
+		recording, "multiplexed",
+		"The events took turns on the counters, each for %.0f%% of the time or more, so their totals are scaled estimates. Give fewer events for counts in full.",
+		100 * least_share);
+}

@@ -69,3 +69,6 @@ uint32_t collection_measure(struct collection *collection, const struct event *e
 /* Sets a CPU's account of samples. `taken` is counted by the sampler, apart from the other two. */
 void collection_tally(struct collection *collection, uint32_t cpu, uint64_t taken, uint64_t kept,
 		      uint64_t lost);
+
+/* Says that events took turns, the least of them for this share of the time. */
+void note_multiplexing(struct recording *recording, double least_share);

@@ -1,11 +1,8 @@
-/* What the user asked to sample, in terms that either source can program. */
+/* What the user asked to sample or count, in terms that either source can program. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "base/array.h"
+#include "events/processor.h"
 
 /* What can cause an event, which decides how its skid is corrected. Stored in recordings. */
 enum event_cause {
@@ -16,6 +13,18 @@ enum event_cause {
 	CAUSE_EXACT, /* the address is right as it is: software events, waits, allocations */
 };
 
+/* Intel's codes for what no select can hold: fixed counter n, and byte n of the topdown metrics. */
+#define FIXED_CODE(n) (((n) + 1) << 8)
+#define METRIC_CODE(n) (0x8000 + ((n) << 8))
+#define SLOTS_CODE FIXED_CODE(3)
+
+/* An event on one type of core. */
+struct encoding {
+	uint64_t code; /* the event select, without the bits that enable it; 0 if it is unknown */
+	uint64_t extra; /* the value of the extra register that the code implies */
+	uint32_t counters; /* the general counters that an event file allows; 0 if none says */
+};
+
 struct event {
 	char *name; /* as reports show it, with :u or :k */
 	enum event_cause cause;
@@ -23,22 +32,54 @@ struct event {
 	uint8_t precise; /* the number of p's in :p */
 	uint64_t period; /* the mean, from sa=; 0 means the collection's frequency */
 
-	/* For perf_event. */
+	/* For perf_event. With PERF_TYPE_RAW, the configuration is in `on`. */
 	uint32_t perf_type;
 	uint64_t perf_config, perf_config1;
 
-	/* For the driver: the event-select fields for this machine's processor. */
-	uint64_t select;
-	bool has_select;
+	struct encoding on[MOST_CORE_TYPES]; /* as in processor_here()->types */
+	uint8_t lacking; /* a bit for each of those types that does not have it */
+
+	/* Of an event outside the cores, such as power/energy-pkg/. The strings are interned. */
+	const char *pmu, *unit;
+	double scale;
 };
 
 typedef ARRAY(struct event) event_list;
 
-/* Appends the events of a list such as "cycles:u,r00c4:sa=20011". */
+struct event_catalogue;
+
+/* Appends the events of a list such as "cycles:u, INST_RETIRED.ANY:SA=20011, cpu/event=0xc4/". */
+bool event_list_parse_from(struct event_catalogue *catalogue, event_list *events, const char *list,
+			   GError **error);
+/* The same, for sampling, and without event files. */
 bool event_list_parse(event_list *events, const char *list, GError **error);
 void event_list_free(event_list *events);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(event_list, event_list_free)
 
 /* Whether the event needs a PMU. */
 bool event_is_hardware(const struct event *event);
 /* Whether it is the kernel's timer, whose periods are nanoseconds. */
 bool event_is_timer(const struct event *event);
+
+/* Whether it needs one of the cores' own counters. */
+static inline bool is_core_event(const struct event *event)
+{
+	return event_is_hardware(event) && !event->pmu;
+}
+
+static inline bool event_is_lacking(const struct event *event, unsigned core_type)
+{
+	return event->lacking >> core_type & 1;
+}
+
+static inline bool code_is_metric(uint64_t code)
+{
+	return (code & ~UINT64_C(0x0700)) == METRIC_CODE(0);
+}
+
+/* The likely cause of a hardware event, from its name in lower case. */
+enum event_cause event_cause_by_name(const char *name);
+
+struct perf_event_attr;
+/* Sets the type and configuration with which perf_event counts it on one type of core. */
+void event_configure(const struct event *event, unsigned core_type, struct perf_event_attr *attr);

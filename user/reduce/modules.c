@@ -181,6 +181,9 @@ struct mapping module_set_map(struct module_set *set, const struct record *recor
 		mapping.offset = 0;
 	if (record->pid != KERNEL_PID && is_anonymous(name)) {
 		become_jit(&mapping);
+		mapping.area = !strcmp(name, "[heap]")	  ? "[heap]"
+			       : !strcmp(name, "[stack]") ? "[stack]"
+							  : NULL;
 	} else if (wait) {
 		struct unopened *unopened = g_malloc(sizeof(*unopened) + strlen(name) + 1);
 

@@ -26,6 +26,7 @@ void reducer_free(struct reducer *reducer)
 	module_set_free(reducer->modules);
 	g_free(reducer->recent_points);
 	g_free(reducer->repeats.slots);
+	array_free(&reducer->spans);
 	array_free(&reducer->kernel.mappings);
 	array_free(&reducer->kernel_image.mappings);
 	g_free(reducer);
@@ -94,7 +95,7 @@ static uint32_t detail_of(struct reducer *reducer, struct program *program,
 				 .is_store = !!(sample->flags & SAMPLE_STORE) };
 
 	if (sample->data_address)
-		detail.data = reducer_locate(reducer, program, sample->data_address, 0);
+		detail.data = data_locate(reducer, program, sample->data_address);
 	return table_intern(&reducer->recording->details, detail);
 }
 

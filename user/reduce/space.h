@@ -13,6 +13,7 @@ struct mapping {
 	/* Set while the mapping waits to be matched with a file, which a reducer's file set owns.
 	 */
 	struct unopened *unopened;
+	const char *area; /* "[heap]" or "[stack]", where anonymous memory is one of those */
 	bool executable;
 	bool jit; /* its module is that of whichever process it is in */
 };

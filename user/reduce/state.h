@@ -7,6 +7,7 @@
 #include "reduce/repeats.h"
 #include "reduce/stack.h"
 #include "reduce/tasks.h"
+#include "reduce/data.h"
 
 /* A point that a location, a measure and flags are enough to find. */
 struct recent_point {
@@ -25,6 +26,7 @@ struct reducer {
 	struct space kernel_image; /* shows wherever those do not */
 	uint32_t mark; /* of threads that have none of their own */
 	struct stack_store *stacks;
+	ARRAY(struct image_span) spans; /* by module */
 	struct recent_point *recent_points; /* made once there are enough points to repay it */
 	struct feeder *feeder;
 	struct repeats repeats;

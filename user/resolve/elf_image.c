@@ -48,6 +48,10 @@ static bool address_of(struct image *image, const struct location *location, uin
 {
 	struct elf_file *file = self_of(image)->file;
 
+	if (location->flags & LOCATION_DATA) {
+		*address = location->offset;
+		return true;
+	}
 	return file && elf_file_address_of(file, location->offset, address);
 }
 

@@ -223,6 +223,17 @@ uint32_t naming_add_place(struct naming *naming, uint64_t address, unsigned back
 	return add_place(naming, place);
 }
 
+uint32_t naming_add_variable(struct naming *naming, uint64_t address)
+{
+	struct image *image = naming->image;
+	struct extent variable;
+	bool known = image->ops->referent_at && image->ops->referent_at(image, address, &variable);
+
+	naming->module = naming->own_module;
+	return add_place(naming, (struct place){ address, naming->module,
+						 known ? naming_body(naming, &variable) : 0 });
+}
+
 uint32_t naming_add_bare_place(struct naming *naming, uint64_t offset)
 {
 	return add_place(naming, (struct place){ offset, naming->own_module });

@@ -26,6 +26,8 @@ void naming_end(struct naming *naming);
 
 /* Adds a place for an address, named by the byte `back` before it, and returns its row. */
 uint32_t naming_add_place(struct naming *naming, uint64_t address, unsigned back);
+/* The same for data. Its body is the variable. */
+uint32_t naming_add_variable(struct naming *naming, uint64_t address);
 /* The same for an offset that no address is known for. */
 uint32_t naming_add_bare_place(struct naming *naming, uint64_t offset);
 

@@ -108,11 +108,15 @@ static void add_places(struct resolver *resolver, struct job *job, struct naming
 		find_address(resolver, naming->image, errand);
 	array_sort_by_first(&job->errands);
 	for_each(errand, &job->errands) {
-		unsigned back = step_back(&recording->locations.items[errand->location]);
+		const struct location *location = &recording->locations.items[errand->location];
 
-		errand->place = errand->has_address
-					? naming_add_place(naming, errand->address, back)
-					: naming_add_bare_place(naming, errand->address);
+		if (!errand->has_address)
+			errand->place = naming_add_bare_place(naming, errand->address);
+		else if (location->flags & LOCATION_DATA)
+			errand->place = naming_add_variable(naming, errand->address);
+		else
+			errand->place =
+				naming_add_place(naming, errand->address, step_back(location));
 		if (errand->place % PROGRESS_STEP == 0)
 			progress_update("Finding names", resolver->locations_named += PROGRESS_STEP,
 					recording->locations.count);

@@ -76,8 +76,7 @@ static const char *common_attribution(struct recording *const *recordings, unsig
 	return attribution;
 }
 
-/* Breaks at spaces to fit the terminal, and indents what follows the first line. */
-static void print_wrapped(FILE *out, enum style style, const char *text)
+void account_print_wrapped(FILE *out, enum style style, const char *text)
 {
 	g_autofree char *safe = text_printable(text);
 	g_auto(GStrv) words = g_strsplit(safe, " ", -1);
@@ -115,7 +114,7 @@ static void print_title(FILE *out, struct recording *const *recordings, unsigned
 		g_string_append_printf(title, " (%.2f s paused)", (double)paused / SECOND);
 	if (*fact_text(first, "host"))
 		g_string_append_printf(title, " on %s", fact_text(first, "host"));
-	print_wrapped(out, STYLE_BOLD, title->str);
+	account_print_wrapped(out, STYLE_BOLD, title->str);
 }
 
 void account_print(FILE *out, struct recording *const *recordings, unsigned count,
@@ -131,11 +130,11 @@ void account_print(FILE *out, struct recording *const *recordings, unsigned coun
 	size_t n;
 
 	print_title(out, recordings, count);
-	print_wrapped(out, STYLE_PLAIN, method);
+	account_print_wrapped(out, STYLE_PLAIN, method);
 	json_array_foreach(notes, n, note) {
 		g_autofree char *text = g_strconcat("Note: ", json_member_text(note, "text"), NULL);
 
-		print_wrapped(out, STYLE_WARM, text);
+		account_print_wrapped(out, STYLE_WARM, text);
 	}
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "analyse/hits.h"
+#include "show/terminal.h"
 
 /* The first lines of every text report. */
 void account_print(FILE *out, struct recording *const *recordings, unsigned count,
@@ -13,3 +14,6 @@ void account_warn(struct recording *const *recordings, unsigned count);
 /* An object with source, attribution, complete, lost, notes and the like. */
 json_t *account_json(struct recording *const *recordings, unsigned count,
 		     const struct filter *filter);
+
+/* Breaks at spaces to fit the terminal, and indents what follows the first line. */
+void account_print_wrapped(FILE *out, enum style style, const char *text);

@@ -7,6 +7,7 @@ static enum field_form form_of(enum key key)
 	switch (key) {
 	case KEY_MODULE:
 	case KEY_FILE:
+	case KEY_MAPPING:
 		return FORM_PATH;
 	case KEY_PID:
 	case KEY_CPU:

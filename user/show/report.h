@@ -3,6 +3,8 @@
 
 #include "analyse/group.h"
 #include "show/format.h"
+#include "analyse/contention.h"
+#include "analyse/metrics.h"
 
 struct report {
 	const struct groups *groups;
@@ -11,6 +13,8 @@ struct report {
 	const struct filter *filter;
 	uint32_t rows; /* how many to show; at most all */
 	bool nested; /* text: each key under the one before, with subtotals */
+	struct metric_table *metrics;
+	const struct contention *contention;
 };
 
 void report_print_text(const struct report *report, FILE *out);

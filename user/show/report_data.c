@@ -6,6 +6,8 @@
 #include "show/fields.h"
 #include "show/report.h"
 #include "store/facts.h"
+#include "show/contention.h"
+#include "show/metrics.h"
 
 static void emit(GString *text, FILE *out)
 {
@@ -46,7 +48,21 @@ static void append_csv_headings(GString *line, const struct groups *groups,
 
 		format_csv_cell(g_string_append_c(line, ','), heading);
 	}
-	g_string_append_c(line, '\n');
+}
+
+static void append_csv_events(GString *line, const struct report *report, uint32_t row)
+{
+	const struct groups *groups = report->groups;
+
+	for (uint32_t column = 0; column < groups->columns.count; column++) {
+		const struct total *total = groups_total(groups, row, column);
+
+		if (metric_table_lacks(report->metrics, row, groups->grouping.key_count, column))
+			g_string_append(line, ",,,");
+		else
+			g_string_append_printf(line, ",%" PRIu64 ",%.4f,%" PRIu64, total->count,
+					       groups_percent(groups, row, column), total->weight);
+	}
 }
 
 void report_print_csv(const struct report *report, FILE *out)
@@ -58,7 +74,8 @@ void report_print_csv(const struct report *report, FILE *out)
 
 	account_warn(report->recordings, report->recording_count);
 	append_csv_headings(line, groups, &fields);
-	emit(line, out);
+	metrics_append_csv_headings(line, report->metrics);
+	emit(g_string_append_c(line, '\n'), out);
 	for (uint32_t row = 0; row < report->rows; row++) {
 		uint32_t lead = groups_lead_column(groups, row);
 		double percent = groups_percent(groups, row, lead);
@@ -74,12 +91,9 @@ void report_print_csv(const struct report *report, FILE *out)
 				       column_error(&groups->columns.items[lead], percent),
 				       groups_total(groups, row, lead)->weight);
 		append_run_mean(line, groups, row, (const char *[]){ ",", ",", "," }, "");
-		for (uint32_t column = 0;
-		     groups->columns.count > 1 && column < groups->columns.count; column++)
-			g_string_append_printf(line, ",%" PRIu64 ",%.4f,%" PRIu64,
-					       groups_total(groups, row, column)->count,
-					       groups_percent(groups, row, column),
-					       groups_total(groups, row, column)->weight);
+		if (groups->columns.count > 1)
+			append_csv_events(line, report, row);
+		metrics_append_csv(line, report->metrics, row, groups->grouping.key_count);
 		emit(g_string_append_c(line, '\n'), out);
 	}
 }
@@ -89,6 +103,7 @@ struct json_writer {
 	const struct groups *groups;
 	GString *out;
 	GPtrArray *encoded;
+	struct metric_table *metrics;
 };
 
 static void append_json_text(struct json_writer *writer, const struct value *value)
@@ -132,14 +147,21 @@ static void append_json_value(struct json_writer *writer, const struct value *va
 	}
 }
 
-static void append_json_events(GString *out, const struct groups *groups, uint32_t row)
+/* An event that the row's cores lack is null. */
+static void append_json_events(GString *out, struct metric_table *metrics, uint32_t row)
 {
+	const struct groups *groups = metrics->groups;
+
 	g_string_append(out, ", \"events\": {");
 	for (uint32_t column = 0; column < groups->columns.count; column++) {
 		const struct total *total = groups_total(groups, row, column);
 
 		format_json_string(g_string_append(out, column ? ", " : ""),
 				   groups->columns.items[column].name);
+		if (metric_table_lacks(metrics, row, groups->grouping.key_count, column)) {
+			g_string_append(out, ": null");
+			continue;
+		}
 		g_string_append_printf(
 			out,
 			": {\"samples\": %" PRIu64 ", \"percent\": %.4f, \"weight\": %" PRIu64 "}",
@@ -190,7 +212,8 @@ static void append_json_row(struct json_writer *writer, const struct report_fiel
 		append_json_heap(out, column,
 				 groups_total(groups, row, column - groups->columns.items));
 	if (groups->columns.count > 1)
-		append_json_events(out, groups, row);
+		append_json_events(out, writer->metrics, row);
+	metrics_append_json(out, writer->metrics, row, groups->grouping.key_count);
 	g_string_append_c(out, '}');
 }
 
@@ -217,7 +240,7 @@ void report_print_json(const struct report *report, FILE *out)
 	g_autoptr(json_t) heading = json_heading(report);
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autoptr(GPtrArray) encoded = g_ptr_array_new_with_free_func(g_free);
-	struct json_writer writer = { report->groups, text, encoded };
+	struct json_writer writer = { report->groups, text, encoded, report->metrics };
 
 	g_ptr_array_set_size(encoded, report->groups->dictionary.strings.texts.count);
 	/* The rows are streamed into the heading, in place of its closing brace. */
@@ -225,6 +248,8 @@ void report_print_json(const struct report *report, FILE *out)
 	g_string_truncate(text, text->len - 1);
 	for_each(column, &report->groups->columns)
 		append_json_heap(text, column, &column->total);
+	metrics_append_json(text, report->metrics, 0, 0);
+	contention_append_json(text, report->contention, &report->groups->dictionary);
 	g_string_append(text, ", \"rows\": [");
 	for (uint32_t row = 0; row < report->rows; row++) {
 		append_json_row(&writer, &fields, row);

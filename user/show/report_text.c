@@ -6,6 +6,9 @@
 #include "show/fields.h"
 #include "show/grid.h"
 #include "show/report.h"
+#include "show/contention.h"
+#include "show/metrics.h"
+#include "store/facts.h"
 
 /* Temporary blocks cost by their number, whatever their size. */
 static bool is_shown_by_count(const struct column *column)
@@ -26,12 +29,23 @@ static bool has_count_column(const struct groups *groups, const struct column *c
 	return groups->columns.count == 1 || column->kind == MEASURE_HEAP;
 }
 
-static void add_figure_headings(struct grid *grid, const struct groups *groups)
+/* A preset's metrics say what its other events are there for, and take their place. */
+static bool is_left_out(const struct report *report, const struct column *column)
 {
+	return column != report->groups->columns.items && report->metrics->columns.count &&
+	       *fact_text(report->recordings[0], "preset") && !report->filter->events;
+}
+
+static void add_figure_headings(struct grid *grid, const struct report *report)
+{
+	const struct groups *groups = report->groups;
+
 	for_each(column, &groups->columns) {
 		bool is_cpu_time = groups->columns.count == 1 && column->kind == MEASURE_SAMPLED &&
 				   column->unit == UNIT_NANOSECONDS;
 
+		if (is_left_out(report, column))
+			continue;
 		if (column_is_breakdown(groups, column)) {
 			grid_column(grid, column->name, GRID_NUMBER);
 			continue;
@@ -43,11 +57,21 @@ static void add_figure_headings(struct grid *grid, const struct groups *groups)
 		if (has_count_column(groups, column))
 			grid_column(grid, counted_things(column), GRID_NUMBER);
 	}
+	metrics_add_headings(grid, report->metrics);
 }
 
-static void add_figures(struct grid *grid, const struct groups *groups, const struct total *total)
+/* Of the rows that share this row's first `keys` keys. */
+static void add_figures(struct grid *grid, const struct report *report, const struct total *total,
+			uint32_t row, unsigned keys)
 {
+	const struct groups *groups = report->groups;
+
 	for_each(column, &groups->columns) {
+		if (is_left_out(report, column))
+			break;
+
+		bool lacking = metric_table_lacks(report->metrics, row, keys,
+						  column - groups->columns.items);
 		double percent =
 			column->total.weight ? 100.0 * total->weight / column->total.weight : 0;
 
@@ -65,11 +89,14 @@ static void add_figures(struct grid *grid, const struct groups *groups, const st
 			grid_format(grid, STYLE_DIM, total->count ? "%.1f" : "-",
 				    column_error(column, percent));
 		grid_text(grid, STYLE_PLAIN,
-			  total->count ? format_weight(total->weight, column->unit).text : "-");
+			  total->count ? format_weight(total->weight, column->unit).text
+			  : lacking    ? "lacking"
+				       : "-");
 		if (has_count_column(groups, column))
 			grid_text(grid, STYLE_PLAIN, text_count(total->count).text);
 		total++;
 	}
+	metrics_add_cells(grid, report->metrics, row, keys);
 }
 
 static void append_field(GString *text, const struct groups *groups, uint32_t row,
@@ -122,7 +149,8 @@ static void add_table(struct grid *grid, const struct report *report,
 	for_each_field(field, fields)
 		grid_column(grid, field->name, fit_of(field->form));
 	for (uint32_t row = 0; row < report->rows; row++) {
-		add_figures(grid, groups, groups_total(groups, row, 0));
+		add_figures(grid, report, groups_total(groups, row, 0), row,
+			    groups->grouping.key_count);
 		if (groups->recording_count > 1)
 			add_run_mean(grid, groups, row);
 		for_each_field(field, fields) {
@@ -165,7 +193,8 @@ static void add_outline(struct grid *grid, const struct report *report,
 	grid_column(grid, text->str, GRID_NAME);
 	outline_build(&outline, groups, report->rows);
 	for_each(entry, &outline.entries) {
-		add_figures(grid, groups, &outline.totals.items[entry->first_total]);
+		add_figures(grid, report, &outline.totals.items[entry->first_total], entry->row,
+			    entry->depth + 1);
 		append_entry(text, groups, fields, entry);
 		grid_text(grid, entry->depth ? STYLE_PLAIN : STYLE_NAME, text->str);
 	}
@@ -183,6 +212,31 @@ static void print_totals(const struct groups *groups, FILE *out)
 	}
 }
 
+/* Only for the first rows that matter: a long list would bury them. */
+static void print_meanings(const struct report *report, const struct report_fields *fields,
+			   FILE *out)
+{
+	enum { ENOUGH_SENTENCES = 4, LEAST_PERCENT = 3 };
+	const struct groups *groups = report->groups;
+	g_autoptr(GString) where = g_string_new(NULL), part = g_string_new(NULL);
+	unsigned printed = 0;
+
+	for (uint32_t row = 0; row < report->rows && printed < ENOUGH_SENTENCES &&
+			       groups_percent(groups, row, 0) >= LEAST_PERCENT;
+	     row++) {
+		g_autofree struct reading *readings =
+			metric_table_read(report->metrics, row, groups->grouping.key_count);
+
+		g_string_truncate(where, 0);
+		for (uint32_t key = 0; key < groups->grouping.key_count; key++) {
+			append_entry(part, groups, fields, &(struct outline_entry){ row, key });
+			g_string_append_printf(where, "%s%s", key ? ", " : "",
+					       part->str + 2 * (size_t)key);
+		}
+		printed += readings_print_meanings(readings, where->str, out);
+	}
+}
+
 void report_print_text(const struct report *report, FILE *out)
 {
 	const struct groups *groups = report->groups;
@@ -190,6 +244,9 @@ void report_print_text(const struct report *report, FILE *out)
 
 	account_print(out, report->recordings, report->recording_count, report->filter);
 	print_totals(groups, out);
+	g_autofree struct reading *overall = metric_table_read(report->metrics, 0, 0);
+
+	readings_print(overall, out);
 	fputc('\n', out);
 	if (!groups->rows.count) {
 		fputs("No samples: nothing ran for long enough, or the filters match nothing.\n",
@@ -199,7 +256,7 @@ void report_print_text(const struct report *report, FILE *out)
 
 	struct grid *grid = grid_new();
 
-	add_figure_headings(grid, groups);
+	add_figure_headings(grid, report);
 	if (report->nested)
 		add_outline(grid, report, &fields);
 	else
@@ -210,4 +267,6 @@ void report_print_text(const struct report *report, FILE *out)
 			terminal_style(STYLE_DIM),
 			text_count(groups->rows.count - report->rows).text,
 			terminal_style(STYLE_PLAIN));
+	print_meanings(report, &fields, out);
+	contention_print(report->contention, &groups->dictionary, out);
 }

@@ -63,7 +63,10 @@ struct module {
 	uint64_t size, modified, inode;
 };
 
-enum { LOCATION_RETURN = 1 /* a return address: it is named by the byte before it */ };
+enum {
+	LOCATION_RETURN = 1, /* a return address: it is named by the byte before it */
+	LOCATION_DATA = 2, /* not code; in a MODULE_FILE, `offset` is the address as nm prints it */
+};
 
 struct location {
 	uint64_t offset;

@@ -92,6 +92,8 @@ def tool_files() -> dict[str, Path]:
     if not sepctl.exists():
         return {}
     libraries = re.findall(r"(\S+) => (/\S+)", tool("ldd", sepctl))
+    # Loaded only when needed, so ldd does not list it.
+    libraries.append(("libpfm.so.4", tool("gcc", "-print-file-name=libpfm.so.4").strip()))
     return {"bin/sepctl": sepctl, **{f"lib/{name}": Path(path) for name, path in libraries}}
 
 

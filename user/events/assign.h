@@ -1,0 +1,26 @@
+/* Putting one core type's events on its counters. */
+#pragma once
+
+#include "events/constraints.h"
+
+struct demand {
+	uint64_t counters; /* those that would do; not empty */
+	bool pair; /* it takes the next counter too */
+	bool joined; /* it must count whenever the demand before it does */
+	enum extra_register extra;
+	uint64_t extra_value;
+
+	/* The result. */
+	uint8_t counter;
+	uint8_t extra_number; /* which register of its kind */
+	uint8_t group; /* as in sep/control.h */
+};
+
+/* Places them all at once, in group 0, if there is any way to. Fixed counters are used first. */
+bool assign_together(struct demand *demands, unsigned count);
+
+/*
+ * The same where it can be done. Otherwise those that can have a fixed counter to themselves stay
+ * in group 0, and the rest take turns. False only if joined demands exclude one another.
+ */
+bool assign_in_groups(struct demand *demands, unsigned count);

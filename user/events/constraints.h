@@ -1,0 +1,28 @@
+/* Where each event may count. On the wrong counter, an event miscounts without a word. */
+#pragma once
+
+#include <sep/control.h>
+
+#include "events/event.h"
+
+#define GENERAL_COUNTERS UINT64_C(0xffffffff)
+#define COUNTER(number) (UINT64_C(1) << (number))
+
+/* There are two offcore registers, and one of each other kind. */
+enum extra_register { EXTRA_NONE, EXTRA_OFFCORE, EXTRA_LOAD_LATENCY, EXTRA_FRONTEND, EXTRA_KINDS };
+
+/* The counters, numbered as in sep/control.h, that could count it if the core had them all. */
+uint64_t counters_for(enum design design, const struct encoding *encoding, bool precise);
+
+/* What the select of a general counter holds for it, which differs for a fixed counter's code. */
+uint64_t general_code_of(enum design design, uint64_t code);
+
+/* Whether it takes an even counter and the next. */
+bool needs_counter_pair(enum design design, uint64_t code);
+
+enum extra_register extra_register_of(enum design design, uint64_t code);
+/* The code of an offcore event when it uses register 0 or 1. */
+uint64_t offcore_code(enum design design, uint64_t code, unsigned which);
+
+/* An event that must count beside it, or its samples' data sources are wrong; or 0. */
+uint64_t companion_of(enum design design, uint64_t code);

@@ -1,0 +1,1 @@
+$(eval $(call embed,presets,user/events/presets.json))

@@ -1,0 +1,159 @@
+#include "events/processor.h"
+
+#include <cpuid.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <string.h>
+
+#include "base/file.h"
+
+enum { BIG_CORE = 0x40, HYBRID_FLAG = 1 << 15 };
+
+static enum design amd_design(unsigned family, unsigned model)
+{
+	bool zen_3 = model < 0x10 || (model >= 0x20 && model < 0x60);
+
+	if (family < 0x17)
+		return family == 0x15 ? BULLDOZER : OTHER_AMD;
+	return family < 0x19 || (family == 0x19 && zen_3) ? ZEN : ZEN_4;
+}
+
+static enum design intel_design(unsigned family, unsigned model, bool small)
+{
+	static const struct {
+		enum design big, small;
+		uint8_t models[10];
+	} designs[] = {
+		{ NEHALEM, 0, { 0x1a, 0x1e, 0x1f, 0x25, 0x2c, 0x2e, 0x2f } },
+		{ SANDY_BRIDGE, 0, { 0x2a, 0x2d, 0x3a, 0x3e } },
+		{ HASWELL, 0, { 0x3c, 0x3f, 0x45, 0x46, 0x3d, 0x47, 0x4f, 0x56 } },
+		{ SKYLAKE, 0, { 0x4e, 0x55, 0x5e, 0x8e, 0x9e, 0xa5, 0xa6 } },
+		{ ICE_LAKE, 0, { 0x6a, 0x6c, 0x7d, 0x7e, 0x8c, 0x8d, 0xa7 } },
+		{ GOLDEN_COVE, GRACEMONT, { 0x8f, 0xcf, 0x97, 0x9a, 0xb7, 0xba, 0xbf } },
+		{ GOLDEN_COVE, CRESTMONT, { 0xad, 0xae, 0xaa, 0xac, 0xb5 } },
+		{ LION_COVE, SKYMONT, { 0xbd, 0xc5, 0xc6, 0xcc } },
+		{ TREMONT, 0, { 0x86, 0x96, 0x9c } },
+		{ GRACEMONT, 0, { 0xbe } },
+		{ CRESTMONT, 0, { 0xaf, 0xb6 } },
+		{ SKYMONT, 0, { 0xdd } },
+	};
+
+	for (size_t i = 0; family == 6 && model && i < G_N_ELEMENTS(designs); i++)
+		if (memchr(designs[i].models, model, sizeof(designs[i].models)))
+			return small ? designs[i].small ?: OTHER_INTEL : designs[i].big;
+	return OTHER_INTEL;
+}
+
+/* CPUID answers for the core that runs it. Returns 0 if this process may not run there. */
+static uint32_t core_id_of(uint32_t cpu)
+{
+	struct cpus before, there = { 0 };
+	unsigned id = 0, ebx, ecx, edx;
+
+	if (cpu >= MOST_CPUS || sched_getaffinity(0, sizeof(before), (cpu_set_t *)&before))
+		return 0;
+	cpus_add(&there, cpu);
+	if (sched_setaffinity(0, sizeof(there), (cpu_set_t *)&there))
+		return 0;
+	__get_cpuid_count(0x1a, 0, &id, &ebx, &ecx, &edx);
+	sched_setaffinity(0, sizeof(before), (cpu_set_t *)&before);
+	return id;
+}
+
+static const struct core_type hybrid_types[] = {
+	{ "P-core", "cpu_core", PERF_TYPE_RAW },
+	{ "E-core", "cpu_atom", PERF_TYPE_RAW },
+	{ "LP-core", "cpu_lowpower", PERF_TYPE_RAW },
+};
+
+static void ask_kernel_for_types(struct processor *processor)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(hybrid_types); i++) {
+		struct core_type type = hybrid_types[i];
+		g_autofree char *cpus = file_text(PMU_DIRECTORY "/%s/cpus", type.pmu);
+		g_autofree char *number = file_text(PMU_DIRECTORY "/%s/type", type.pmu);
+
+		if (!cpus || !number || !cpus_parse(&type.cpus, cpus, NULL))
+			continue;
+		type.perf_type = g_ascii_strtoull(number, NULL, 10);
+		type.id = core_id_of(cpus_next(&type.cpus, 0));
+		processor->types[processor->type_count++] = type;
+	}
+}
+
+/* For a kernel that is older than the processor, and takes it for uniform. */
+static void ask_cpus_for_types(struct processor *processor)
+{
+	struct core_type *types = processor->types;
+	struct cpus online;
+
+	memcpy(types, hybrid_types, sizeof(hybrid_types));
+	cpus_online(&online);
+	for_each_cpu(cpu, &online) {
+		uint32_t id = core_id_of(cpu);
+		unsigned at = id >> 24 == BIG_CORE ? 0 : !types[1].id || types[1].id == id ? 1 : 2;
+
+		if (!id)
+			continue;
+		types[at].id = id;
+		cpus_add(&types[at].cpus, cpu);
+		processor->type_count = MAX(processor->type_count, at + 1);
+	}
+}
+
+static void find_intel_types(struct processor *processor)
+{
+	unsigned eax, ebx, ecx, edx = 0;
+
+	__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx);
+	if (edx & HYBRID_FLAG)
+		ask_kernel_for_types(processor);
+	if (edx & HYBRID_FLAG && !processor->type_count)
+		ask_cpus_for_types(processor);
+	processor->type_count = MAX(processor->type_count, 1);
+	for (unsigned i = 0; i < processor->type_count; i++) {
+		struct core_type *type = &processor->types[i];
+		bool small = type->name && type->name != hybrid_types[0].name;
+
+		type->design = intel_design(processor->family, processor->model, small);
+		/* Arrow Lake's low-power cores are a generation behind its other small ones. */
+		if (type->design == SKYMONT && type->name == hybrid_types[2].name)
+			type->design = CRESTMONT;
+	}
+}
+
+static void identify(struct processor *processor)
+{
+	unsigned eax, ebx, ecx, edx;
+
+	__cpuid(0, eax, ebx, ecx, edx);
+	memcpy(processor->vendor, (unsigned[]){ ebx, edx, ecx }, sizeof(processor->vendor) - 1);
+	__cpuid(1, eax, ebx, ecx, edx);
+	processor->stepping = eax & 0xf;
+	processor->family = (eax >> 8 & 0xf) + (eax >> 20 & 0xff);
+	processor->model = (eax >> 4 & 0xf) | (eax >> 12 & 0xf0);
+	processor->types[0] = (struct core_type){ NULL, "cpu", PERF_TYPE_RAW };
+	if (!strcmp(processor->vendor, "GenuineIntel")) {
+		find_intel_types(processor);
+	} else {
+		processor->type_count = 1;
+		processor->types[0].design = amd_design(processor->family, processor->model);
+	}
+}
+
+const struct processor *processor_here(void)
+{
+	static struct processor processor;
+
+	if (!processor.type_count)
+		identify(&processor);
+	return &processor;
+}
+
+unsigned processor_type_of(const struct processor *processor, uint32_t cpu)
+{
+	for (unsigned i = 1; i < processor->type_count; i++)
+		if (cpus_has(&processor->types[i].cpus, cpu))
+			return i;
+	return 0;
+}

@@ -1,0 +1,112 @@
+#include "show/metrics.h"
+
+#include "show/account.h"
+#include "show/format.h"
+
+static struct short_text figure_of(const struct metric *metric, double value)
+{
+	struct short_text figure;
+
+	snprintf(figure.text, sizeof(figure.text), "%.*f%s", *metric->unit || value >= 10 ? 1 : 2,
+		 value, metric->unit);
+	return figure;
+}
+
+void readings_print(const struct reading *readings, FILE *out)
+{
+	g_autoptr(GString) line = g_string_new(NULL);
+
+	for_each(metric, all_metrics()) {
+		if (readings->shown)
+			g_string_append_printf(line, "%s%s %s", line->len ? ", " : "", metric->name,
+					       figure_of(metric, readings->value).text);
+		readings++;
+	}
+	if (line->len)
+		account_print_wrapped(out, STYLE_PLAIN, line->str);
+}
+
+unsigned readings_print_meanings(const struct reading *readings, const char *where, FILE *out)
+{
+	g_autoptr(GString) line = g_string_new(NULL);
+	unsigned printed = 0;
+
+	for_each(metric, all_metrics()) {
+		const struct reading *reading = readings++;
+
+		if (!reading->bad)
+			continue;
+		g_string_printf(line, "%s is %s%s%s. %s", metric->name,
+				figure_of(metric, reading->value).text, where ? " in " : "",
+				where ?: "", metric->meaning);
+		account_print_wrapped(out, STYLE_WARM, line->str);
+		printed++;
+	}
+	return printed;
+}
+
+static bool has_metrics(const struct metric_table *table)
+{
+	return table && table->columns.count;
+}
+
+void metrics_add_headings(struct grid *grid, const struct metric_table *table)
+{
+	for (uint32_t i = 0; table && i < table->columns.count; i++)
+		grid_column(grid, all_metrics()->items[table->columns.items[i]].name, GRID_NUMBER);
+}
+
+void metrics_add_cells(struct grid *grid, struct metric_table *table, uint32_t row, unsigned keys)
+{
+	if (!has_metrics(table))
+		return;
+
+	g_autofree struct reading *readings = metric_table_read(table, row, keys);
+
+	for_each(at, &table->columns)
+		grid_text(grid, readings[*at].bad ? STYLE_HOT : STYLE_PLAIN,
+			  readings[*at].shown
+				  ? figure_of(&all_metrics()->items[*at], readings[*at].value).text
+				  : "-");
+}
+
+void metrics_append_csv_headings(GString *line, const struct metric_table *table)
+{
+	for (uint32_t i = 0; table && i < table->columns.count; i++)
+		g_string_append_printf(line, ",%s",
+				       all_metrics()->items[table->columns.items[i]].name);
+}
+
+void metrics_append_csv(GString *line, struct metric_table *table, uint32_t row, unsigned keys)
+{
+	if (!has_metrics(table))
+		return;
+
+	g_autofree struct reading *readings = metric_table_read(table, row, keys);
+
+	for_each(at, &table->columns)
+		g_string_append_printf(line, readings[*at].shown ? ",%.4f" : ",",
+				       readings[*at].value);
+}
+
+void metrics_append_json(GString *out, struct metric_table *table, uint32_t row, unsigned keys)
+{
+	if (!has_metrics(table))
+		return;
+
+	g_autofree struct reading *readings = metric_table_read(table, row, keys);
+	g_autoptr(json_t) meanings = json_object();
+
+	g_string_append(out, ", \"metrics\": {");
+	for_each(at, &table->columns) {
+		const struct metric *metric = &all_metrics()->items[*at];
+
+		g_string_append_printf(out, "%s\"%s\": ", at == table->columns.items ? "" : ", ",
+				       metric->name);
+		g_string_append_printf(out, readings[*at].shown ? "%.4f" : "null",
+				       readings[*at].value);
+		if (readings[*at].bad)
+			json_object_set_new(meanings, metric->name, json_string(metric->meaning));
+	}
+	format_json(g_string_append(out, "}, \"bad\": "), meanings);
+}

@@ -1,0 +1,18 @@
+/* Metrics in reports. A NULL table has none. `keys` is as for metric_table_read. */
+#pragma once
+
+#include "analyse/metrics.h"
+#include "show/grid.h"
+
+/* One line with every metric that is shown; nothing if none is. */
+void readings_print(const struct reading *readings, FILE *out);
+/* A sentence for each bad value. `where` may be NULL. Returns how many. */
+unsigned readings_print_meanings(const struct reading *readings, const char *where, FILE *out);
+
+void metrics_add_headings(struct grid *grid, const struct metric_table *table);
+void metrics_add_cells(struct grid *grid, struct metric_table *table, uint32_t row, unsigned keys);
+
+/* Each appends cells or members, with a comma before each. */
+void metrics_append_csv_headings(GString *line, const struct metric_table *table);
+void metrics_append_csv(GString *line, struct metric_table *table, uint32_t row, unsigned keys);
+void metrics_append_json(GString *out, struct metric_table *table, uint32_t row, unsigned keys);
