@@ -31,7 +31,7 @@ static bool is_chosen(const struct sep_collection *collection, unsigned int numb
 	return test_bit(number, (const unsigned long *)collection->config.cpus);
 }
 
-/* These four run on each CPU in turn, with interrupts off. */
+/* These five run on each CPU in turn, with interrupts off. */
 static void attach_here(void *data)
 {
 	struct sep_cpu *cpu = active->cpus[smp_processor_id()];
@@ -60,6 +60,11 @@ static void update_here(void *data)
 		sep_cpu_enable(cpu, active->enabled);
 }
 
+static void flush_here(void *data)
+{
+	sep_pebs_flush(active->cpus[smp_processor_id()]);
+}
+
 static void discover_here(void *data)
 {
 	sep_pmu_discover();
@@ -68,6 +73,11 @@ static void discover_here(void *data)
 static bool has_cpu(int number, void *data)
 {
 	return active->cpus[number];
+}
+
+static bool has_batch(int number, void *data)
+{
+	return active->cpus[number] && sep_pebs_has_records(active->cpus[number]);
 }
 
 /* CPUs that were not chosen are left in peace. */
@@ -242,6 +252,8 @@ int sep_collection_command(struct sep_collection *collection, enum sep_command c
 			error = sep_refuse(extack, -EINVAL, "this descriptor has no collection");
 	} else if (command == SEP_CMD_STOP) {
 		stop();
+	} else if (command == SEP_CMD_FLUSH) {
+		on_each_cpu_cond(has_batch, flush_here, NULL, true);
 	} else {
 		cpus_read_lock();
 		if (command != SEP_CMD_SYNC)

@@ -41,7 +41,7 @@ void sep_collection_destroy(struct sep_collection *collection);
 int sep_collection_configure(struct sep_collection *collection, const struct sep_config *config,
 			     const struct sep_placement *placements, unsigned int count,
 			     struct netlink_ext_ack *extack);
-/* Carries out SEP_CMD_RESUME, PAUSE, SYNC or STOP. */
+/* Carries out SEP_CMD_FLUSH, RESUME, PAUSE, SYNC or STOP. */
 int sep_collection_command(struct sep_collection *collection, enum sep_command command,
 			   struct netlink_ext_ack *extack);
 /* Whether the PMU is claimed, and by which pid in the caller's namespace. */

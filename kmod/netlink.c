@@ -123,6 +123,7 @@ static int do_command(struct sk_buff *skb, struct genl_info *info)
 static const struct genl_small_ops operations[] = {
 	{ .cmd = SEP_CMD_INFO, .doit = do_info },
 	{ .cmd = SEP_CMD_CONFIGURE, .doit = do_command },
+	{ .cmd = SEP_CMD_FLUSH, .doit = do_command },
 	{ .cmd = SEP_CMD_RESUME, .doit = do_command },
 	{ .cmd = SEP_CMD_PAUSE, .doit = do_command },
 	{ .cmd = SEP_CMD_SYNC, .doit = do_command },

@@ -34,10 +34,11 @@ enum sep_command {
 	SEP_CMD_INFO,
 	/* Takes DEVICE, CONFIG and PLACEMENTS. Claims the PMU; the collection starts paused. */
 	SEP_CMD_CONFIGURE,
-	/* The rest take DEVICE, and bring the totals in every sep_ring_control up to date. */
+	/* Takes DEVICE. Moves samples that wait in PEBS batches to the rings. */
+	SEP_CMD_FLUSH,
+	/* The rest take DEVICE, flush, and update the totals in every sep_ring_control. */
 	SEP_CMD_RESUME,
 	SEP_CMD_PAUSE,
-	/* Also moves samples that wait in a PEBS batch to the rings. */
 	SEP_CMD_SYNC,
 	/* Hands the PMU back. The rings stay readable until the device is closed. */
 	SEP_CMD_STOP,

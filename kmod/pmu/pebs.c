@@ -230,11 +230,16 @@ void sep_pebs_drain(struct sep_cpu *cpu, struct pt_regs *regs)
 	start_batch(cpu, now);
 }
 
+bool sep_pebs_has_records(const struct sep_cpu *cpu)
+{
+	const struct sep_pebs *pebs = cpu->hardware.pebs;
+
+	return pebs && READ_ONCE(pebs->store.index) != pebs->store.base;
+}
+
 void sep_pebs_flush(struct sep_cpu *cpu)
 {
-	struct sep_pebs *pebs = cpu->hardware.pebs;
-
-	if (!pebs || READ_ONCE(pebs->store.index) == pebs->store.base || !sep_cpu_hold())
+	if (!sep_pebs_has_records(cpu) || !sep_cpu_hold())
 		return;
 	sep_write_msr(INTEL_GLOBAL_CONTROL, 0);
 	sep_pebs_drain(cpu, NULL);

@@ -20,5 +20,7 @@ void sep_pebs_unload(struct sep_cpu *cpu);
 void sep_pebs_drain(struct sep_cpu *cpu, struct pt_regs *regs);
 /* The same while counters run, with interrupts off. Cheap if there are no records. */
 void sep_pebs_flush(struct sep_cpu *cpu);
+/* May be asked from any CPU. */
+bool sep_pebs_has_records(const struct sep_cpu *cpu);
 
 #endif

@@ -41,7 +41,7 @@ struct sep_config driver_default_config(void);
 bool driver_claim(struct driver *driver, const struct sep_config *config,
 		  const placement_list *placements, GError **error);
 
-/* SEP_CMD_RESUME, SEP_CMD_PAUSE or SEP_CMD_SYNC. Each brings the totals up to date. */
+/* SEP_CMD_FLUSH; or SEP_CMD_RESUME, PAUSE or SYNC, which bring the totals up to date. */
 bool driver_command(struct driver *driver, enum sep_command command, GError **error);
 
 /* A CPU's totals and the state of its ring. All zeros for a CPU that has not taken part. */

@@ -26,7 +26,7 @@ static void sampler_drain(struct source *source, struct collection *collection)
 	struct driver_sampler *sampler = (void *)source;
 
 	if (sampler->batches)
-		driver_command(sampler->driver, SEP_CMD_SYNC, NULL);
+		driver_command(sampler->driver, SEP_CMD_FLUSH, NULL);
 	driver_rings_offer(&sampler->rings);
 }
 
