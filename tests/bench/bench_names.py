@@ -1,4 +1,7 @@
-"""What naming costs: the part of `stop` that grows with the binaries rather than the samples."""
+"""
+The part of `stop` that grows with the binaries rather than the samples. It is paid once, and
+includes skid correction and stored code; perf pays for its lines again in each report.
+"""
 import os
 import tempfile
 from pathlib import Path
@@ -27,7 +30,7 @@ for name, program in PROGRAMS.items():
     first = without_cache(sep.SEPCTL, "resolve", ours)
     peer = cost(perf(), "report", "--stdio", "--sort", "srcline", "-i", theirs, runs=3)
     versus(f"{name}: naming, CPU ({first.cpu:.3f} s with nothing cached; {own.megabytes:.0f} MB)",
-           own.cpu, peer.cpu, 2)
+           own.cpu, peer.cpu, 1)
     rows = sep.report(ours, by="function")
     named = sep.share(rows, function=lambda function: function is not None)
     if name == "python":

@@ -14,8 +14,8 @@ EVERYTHING = "module,function,inlined,line,address,stack"
 
 
 def views(recording):
-    return (report(recording, by=EVERYTHING)["rows"],
-            sepctl("annotate", recording, "--function", "outer", "--view", "assembly").stdout.split("\n\n", 1)[1])
+    listing = sepctl("annotate", recording, "--function", "outer", "--view", "assembly").stdout
+    return report(recording, by=EVERYTHING)["rows"], listing.split("\n\n", 1)[1]
 
 
 def source_view(recording, *options):

@@ -2,7 +2,7 @@
 
 SECONDS ?= 600
 FUZZED := tests/fuzz/parsers.c user/base/pool.c user/base/text.c \
-	$(wildcard $(addprefix user/,store/*.c events/*.c resolve/jit/*.c collect/perf_d*.c \
+	$(wildcard $(addprefix user/,binary/*.c store/*.c events/*.c resolve/jit/*.c collect/perf_d*.c \
 	collect/perf_header.c collect/perf_maps.c reduce/*.c analyse/hits.c analyse/keys.c))
 
 .PHONY: fuzz

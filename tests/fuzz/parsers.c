@@ -5,6 +5,9 @@
 
 #include "analyse/group.h"
 #include "base/file.h"
+#include "binary/debug_info.h"
+#include "binary/elf_symbols.h"
+#include "binary/relocatable.h"
 #include "collect/perf_data.h"
 #include "events/event.h"
 #include "resolve/jit/names.h"
@@ -175,16 +178,56 @@ static void fuzz_events(const uint8_t *bytes, size_t size)
 	event_list_free(&events);
 }
 
+/* A .dwp may follow the binary, after a marker. */
+static void fuzz_elf(const uint8_t *bytes, size_t size)
+{
+	static const char marker[] = "PACKAGE:";
+	static const struct search_paths nowhere;
+	const uint8_t *package = memmem(bytes, size, marker, strlen(marker));
+	g_autoptr(elf_file_t) file = elf_file_from_memory(bytes, size, "input", NULL);
+	g_autofree char *stem = g_strdup_printf("%s/sep-fuzz-%d", g_get_tmp_dir(), getpid());
+	g_autofree char *package_path = g_strconcat(stem, ".dwp", NULL);
+	struct position positions[MOST_INLINE_DEPTH];
+	struct symbol symbol;
+	GElf_Shdr text;
+	uint64_t end;
+
+	if (!file || !elf_file_section(file, ".text", &text))
+		return;
+	if (package)
+		g_file_set_contents_full(package_path, (const char *)package + strlen(marker),
+					 (gssize)(bytes + size - package - strlen(marker)), 0, 0600,
+					 NULL);
+	relocatable_lay_out(file);
+
+	struct elf_symbols *symbols = elf_symbols_read(file, NULL);
+	struct debug_info *info = debug_info_open(file, (const char *[]){ stem, NULL }, &nowhere);
+
+	elf_symbols_follow_jumps(symbols);
+	for (uint64_t at = 0; at < 512; at += 5) {
+		elf_symbols_function_at(symbols, text.sh_addr + at - 64, &symbol);
+		debug_info_positions(info, text.sh_addr + at - 64, positions, &end);
+	}
+	debug_info_close(info);
+	elf_symbols_free(symbols);
+	unlink(package_path);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	static const struct {
 		const char *name;
 		void (*run)(const uint8_t *bytes, size_t size);
 	} targets[] = {
-		{ "recording", fuzz_recording }, { "perf_data", fuzz_perf_data },
-		{ "jitdump", fuzz_jitdump },	 { "perf_map", fuzz_perf_map },
-		{ "nettrace", fuzz_nettrace },	 { "pdb", fuzz_pdb },
-		{ "assembly", fuzz_assembly },	 { "events", fuzz_events },
+		{ "recording", fuzz_recording },
+		{ "perf_data", fuzz_perf_data },
+		{ "jitdump", fuzz_jitdump },
+		{ "perf_map", fuzz_perf_map },
+		{ "nettrace", fuzz_nettrace },
+		{ "pdb", fuzz_pdb },
+		{ "assembly", fuzz_assembly },
+		{ "events", fuzz_events },
+		{ "elf", fuzz_elf },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(targets); i++) {

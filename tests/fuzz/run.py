@@ -37,6 +37,24 @@ def native_seeds(work):
     yield "events", b'cycles:u:sa=1000, r00c0:kpp,"INST_RETIRED.ANY:SA=2000003",cpu/event=0x3c/'
 
 
+def elf_seeds(work):
+    source = """int puts(const char *);
+        namespace { struct A { void f(int n) { while (n--) puts("x"); } }; }
+        int g(int n) { if (n == 9) __builtin_abort(); [=] { A().f(n); }(); return n; }"""
+    for compiler in ("g++", "clang++"):
+        for flags in (["-gdwarf-4"], ["-gdwarf-5"], ["-gz"], ["-gsplit-dwarf", "-gdwarf-4"],
+                      ["-gsplit-dwarf", "-gdwarf-5"]):
+            unit = sep.build(work / "unit.o", "-c", "-fPIC", *flags, source=source,
+                             compiler=compiler)
+            seed = sep.build(work / "unit.so", unit, "-shared", "-nostdlib", "-fuse-ld=lld")
+            package = b""
+            if "-gsplit-dwarf" in flags:
+                sep.run("llvm-dwp", "-o", work / "unit.dwp", work / "unit.dwo")
+                package = b"PACKAGE:" + (work / "unit.dwp").read_bytes()
+            yield "elf", seed.read_bytes() + package
+        yield "elf", unit.read_bytes()
+
+
 def dotnet_seeds(work):
     if not DOTNET.exists():
         print("without .NET (tests/runtimes/install), its parsers begin from nothing")
@@ -80,8 +98,9 @@ def main(fuzzer, seconds, *targets):
     corpus = fuzzer.parent / "corpus"
     if not corpus.exists():
         with tempfile.TemporaryDirectory() as work:
-            seeds = [*native_seeds(Path(work)), *dotnet_seeds(Path(work))]
-        for target in "recording perf_data jitdump perf_map nettrace pdb assembly events".split():
+            seeds = [*native_seeds(Path(work)), *elf_seeds(Path(work)), *dotnet_seeds(Path(work))]
+        for target in ("recording", "perf_data", "elf", "jitdump", "perf_map", "nettrace", "pdb",
+                       "assembly", "events"):
             (corpus / target).mkdir(parents=True)
         for number, (target, seed) in enumerate(seeds):
             (corpus / target / f"seed-{number}").write_bytes(
