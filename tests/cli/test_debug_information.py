@@ -203,6 +203,17 @@ def test_rust_names():
                                                                      "app::Mixer::step"]
 
 
+def test_go_names():
+    Path("app.go").write_text("""package main
+        func step(x uint64) uint64 { return 1 + x/(x%5+1)*7 }
+        //go:noinline
+        func part(x uint64) uint64 { for i := 0; i < 15000000; i++ { x = step(x) }; return x }
+        func main() { println(part(3)) }""")
+    run("go", "build", "app.go", env={**os.environ, "GOCACHE": str(Path("cache").resolve())})
+    assert hottest(profile("./app")) == {"function": "main.part", "inlined": "main.step", "line": 2,
+                                         "file": "app.go", "stack": ["main.part", "main.step"]}
+
+
 def test_function_nested_in_another():
     """gcc describes a local class's method inside the function that defines the class."""
     program = build("app", "-O0", compiler="g++", source="""#include "spin.h"

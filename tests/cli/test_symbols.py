@@ -211,6 +211,8 @@ def test_overloads_stay_apart():
     ("_ZN1a1bIiEEvT_.isra.0.part.1", "a::b<int>"),
     ("_Znot_mangled", "_Znot_mangled"),
     ("main._omp_fn.0", "main._omp_fn.0"),
+    ("maps.clone", "maps.clone"),
+    ("cache.cold", "cache.cold"),
 ])
 def test_demangling(symbol, name):
     program = spinner("app", "spin", seconds=0.04)

@@ -1,4 +1,4 @@
-"""run.py FUZZER SECONDS [TARGET...]: fuzzes each parser, beginning with files made by real tools."""
+"""run.py FUZZER SECONDS [TARGET...]: fuzzes each parser, beginning with files from real tools."""
 import os
 import struct
 import subprocess

@@ -96,7 +96,7 @@ static void read_address_ranges(struct debug_info *info)
 {
 	struct cursor section = info->sections->whole.parts[DEBUG_ARANGES];
 
-	while (cursor_left(&section)) {
+	while (info->units.items && cursor_left(&section)) {
 		unsigned offset_size;
 		struct cursor set = dwarf_take_unit(&section, &offset_size);
 		uint16_t version = cursor_u16(&set);

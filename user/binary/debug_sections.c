@@ -56,10 +56,10 @@ static int section_by_name(const char *name)
 {
 	name += g_str_has_prefix(name, ".z") ? 2 : *name == '.';
 	for (int i = 0; i < DEBUG_SECTIONS; i++) {
-		size_t length = strlen(section_names[i] + 1);
+		const char *plain = section_names[i] + 1;
 
-		if (!strncmp(name, section_names[i] + 1, length) &&
-		    (!name[length] || !strcmp(name + length, ".dwo")))
+		if (g_str_has_prefix(name, plain) &&
+		    (!name[strlen(plain)] || !strcmp(name + strlen(plain), ".dwo")))
 			return i;
 	}
 	return -1;

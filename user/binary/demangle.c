@@ -7,34 +7,32 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
+/* One that ends in a dot needs a number after it: Go's `maps.clone` is a function of its own. */
 static const char *const copy_marks[] = {
-	"cold", "part", "isra", "constprop", "clone", "localalias", "specialized", "argprom", NULL,
+	"cold",		"cold.",      "part.",	     "isra.",	"constprop.", "clone.",
+	"specialized.", "localalias", "localalias.", "argprom", NULL,
 };
 /* These keep apart static functions of one name that link-time optimisation brought together. */
-static const char *const namesake_marks[] = { "lto_priv", "llvm", "__uniq", NULL };
+static const char *const namesake_marks[] = { "lto_priv.", "llvm.", "__uniq.", NULL };
 
-static bool is_mark(const char *text, size_t length, const char *const *marks)
-{
-	for (; *marks; marks++)
-		if (strlen(*marks) == length && !memcmp(text, *marks, length))
-			return true;
-	return false;
-}
-
-/* The length without a final ".MARK" or ".MARK.NUMBER"; the same length if there is none. */
+/* The length without a final mark and its dot; the same length if there is none. */
 static size_t without_mark(const char *symbol, size_t length, const char *const *marks)
 {
 	size_t end = length;
 
-	while (end && g_ascii_isdigit(symbol[end - 1]))
-		end--;
-	end = end < length && end && symbol[end - 1] == '.' ? end - 1 : length;
-
-	const char *dot = memrchr(symbol, '.', end);
-
-	if (!dot || dot == symbol || !is_mark(dot + 1, symbol + end - dot - 1, marks))
+	if (!memchr(symbol, '.', length))
 		return length;
-	return dot - symbol;
+	while (g_ascii_isdigit(symbol[end - 1]))
+		end--;
+	for (; *marks; marks++) {
+		size_t size = strlen(*marks);
+
+		if (end > size + 1 && symbol[end - size - 1] == '.' &&
+		    !memcmp(symbol + end - size, *marks, size) &&
+		    (symbol[end - 1] == '.') == (end < length))
+			return end - size - 1;
+	}
+	return length;
 }
 
 static size_t without_copy_marks(const char *symbol, size_t length)
@@ -52,7 +50,7 @@ size_t symbol_stem_length(const char *symbol)
 size_t symbol_hot_length(const char *symbol)
 {
 	size_t length = strlen(symbol);
-	size_t hot = without_mark(symbol, length, (const char *const[]){ "cold", NULL });
+	size_t hot = without_mark(symbol, length, (const char *const[]){ "cold", "cold.", NULL });
 
 	return hot < length ? hot : 0;
 }
@@ -78,4 +76,11 @@ char *symbol_display_name(const char *symbol)
 
 	free(plain);
 	return name;
+}
+
+char *symbol_part_name(const char *symbol)
+{
+	g_autofree char *name = symbol_display_name(symbol);
+
+	return g_strconcat(name, symbol_hot_length(symbol) ? ".cold" : "", NULL);
 }

@@ -10,6 +10,9 @@
  */
 char *symbol_display_name(const char *symbol);
 
+/* The same, but a cold part keeps its mark: for one that stands apart from its function. */
+char *symbol_part_name(const char *symbol);
+
 /* How much of a symbol comes before marks such as ".isra.0", ".part.1" and ".cold". */
 size_t symbol_stem_length(const char *symbol);
 

@@ -49,12 +49,10 @@ static void keep_label(struct keeper *keeper, uint64_t address)
 	if (!referent.symbol)
 		return;
 
-	g_autofree char *name = referent.function ? g_strdup(referent.function)
-						  : symbol_display_name(referent.symbol);
+	g_autofree char *name =
+		referent.function ? g_strdup(referent.function) : symbol_part_name(referent.symbol);
 	g_autoptr(GString) text = g_string_new(name);
 
-	if (!referent.is_entry)
-		g_string_append(text, ".cold");
 	if (address != referent.address)
 		g_string_append_printf(text, "+0x%" PRIx64, address - referent.address);
 	array_push(&keeper->names->labels,

@@ -113,7 +113,7 @@ static uint32_t function_at_entry(struct naming *naming, const struct extent *en
 	if (entry->function || !entry->symbol)
 		return table_intern(&naming->own->names.functions, function);
 
-	g_autofree char *name = symbol_display_name(entry->symbol);
+	g_autofree char *name = symbol_part_name(entry->symbol);
 	unsigned depth = naming->lines ? naming->image->ops->positions(
 						 naming->image, entry->address, positions, &end)
 				       : 0;
