@@ -60,6 +60,12 @@ def test_file_gone_before_the_recording(identity, change):
     assert result["rows"][0]["module"] == str(Path("a").resolve())
 
 
+def test_file_from_a_clock_that_is_ahead():
+    twins("-Wl,--build-id=none", before=WAITS)
+    os.utime("a", (2**32, 2**32))
+    assert_spins_in(profile_running("a", lambda: os.replace("b", "a")), "spin_a")
+
+
 @IDENTITIES
 def test_file_replaced_while_recording(identity):
     twins(identity)

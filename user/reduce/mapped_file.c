@@ -31,9 +31,12 @@ static int open_regular(const char *path, struct stat *status)
 static bool is_same_inode(const struct stat *status, const struct map_record *map,
 			  uint64_t mapped_at, bool still_mapped)
 {
+	uint64_t modified = timespec_ns(status->st_mtim);
+	/* A time still to come is from a file server's clock, and says nothing. */
+	bool written_since = modified > mapped_at && modified <= clock_read(CLOCK_REALTIME);
+
 	return status->st_ino == map->inode &&
-	       (timespec_ns(status->st_ctim) <= mapped_at ||
-		(still_mapped && timespec_ns(status->st_mtim) <= mapped_at));
+	       (timespec_ns(status->st_ctim) <= mapped_at || (still_mapped && !written_since));
 }
 
 static int try_candidate(const char *path, const struct map_record *map, uint64_t mapped_at,
