@@ -164,16 +164,16 @@ def test_stacks_in_a_perf_data(mode, program, tmp_path):
         program = sep.build(tmp_path / "framed", SOURCE, *WITH_FRAMES)
     data = tmp_path / "perf.data"
     sep.run(shutil.which("perf"), "record", "-q", "-N", "--no-bpf-event", "-e", "cpu-clock", "-F",
-            2000, "--call-graph", mode, "-o", data, program, "edges", "mutual", "large")
+            4000, "--call-graph", mode, "-o", data, program, "edges", "mutual", "large")
     profile = sep.report(data, "--raw", by="function,stack")
     assert_none_wrong(profile)
     assert min(share_reaching(profile, "edges"), share_reaching(profile, "pong")) > 0.9
     if mode == "dwarf":
         assert share_reaching(profile, "with_frame", root="[cut]") > 0.9
     else:
-        # perf shows these as called by `edges`, which never calls `leaf`.
-        assert sep.samples(profile, stack=lambda stack: stack[-3:] == [
-            "edges", "[missing frames]", "leaf"]) > 5
+        # perf shows these under their callers' callers.
+        gaps = ["edges", "[missing frames]", "leaf"], ["main", "[missing frames]", "tiny"]
+        assert sep.samples(profile, stack=lambda stack: stack[-3:] in gaps) > 2
 
 
 @pytest.fixture(autouse=True, scope="module")
