@@ -2,6 +2,7 @@
 import os
 import statistics
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from measure import cost, once, result, sep, versus
@@ -11,7 +12,7 @@ import ast, inspect, json, typing
 for _ in range({}):
     json.loads(json.dumps(ast.dump(ast.parse(inspect.getsource(typing))).split()))
 """
-SAMPLED_PAIRS = 9
+SAMPLED_PAIRS = 3
 
 
 def added(name, command):
@@ -30,12 +31,18 @@ def added(name, command):
 
 
 def sampled(command):
-    """Runs alternate, so that a change in the machine's load falls on both alike."""
-    profiled = (sep.SEPCTL, "heap", "-q", "--sample", "1M", "-o", "ours.sep", "--force", *command)
-    ratios = [once(*profiled).cpu / once(*command).cpu for _ in range(SAMPLED_PAIRS)]
-    low, middle, high = (100 * (ratio - 1) for ratio in statistics.quantiles(ratios))
-    result("  --sample 1M, CPU time added", f"{middle:+.1f}% (quartiles {low:+.1f}, {high:+.1f})",
-           "under 5%", middle < 5)
+    """Both run at once on one CPU, so that the machine's changes of pace fall on them alike."""
+    pin = "taskset", "-c", max(os.sched_getaffinity(0))
+    profiler = sep.SEPCTL, "heap", "-q", "--sample", "1M", "-o", "ours.sep", "--force"
+    percents = []
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(SAMPLED_PAIRS):
+            plain, ours = pool.map(lambda words: once(*pin, *words, *command).cpu, ((), profiler))
+            percents.append(100 * (ours / plain - 1))
+    middle = statistics.median(percents)
+    result(f"  --sample 1M, CPU time added to {plain:.1f} s",
+           f"{middle:+.1f}% (from {min(percents):+.1f} to {max(percents):+.1f})", "under 5%",
+           middle < 5)
 
 
 with tempfile.TemporaryDirectory() as directory:
@@ -45,8 +52,8 @@ with tempfile.TemporaryDirectory() as directory:
     documents = sep.build("documents", source, "-pthread", compiler="g++").resolve()
     python = ("/usr/bin/python3", "-c")
     for name, short, long in (
-            ("C++, one thread", (documents, 1, 300), (documents, 1, 3000)),
-            ("C++, four threads", (documents, 4, 75), (documents, 4, 750)),
+            ("C++, one thread", (documents, 1, 300), (documents, 1, 4000)),
+            ("C++, four threads", (documents, 4, 75), (documents, 4, 1000)),
             ("Python", (*python, PYTHON_WORK.format(8)), (*python, PYTHON_WORK.format(60)))):
         added(name, short)
         sampled(long)

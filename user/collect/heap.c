@@ -216,9 +216,10 @@ struct source *heap_open(struct collection *collection, GError **error)
 	if (!preloadable_check(plan->command[0], error))
 		return NULL;
 
+	uint64_t interval = (plan->heap_sample_bytes ? 100 : 10) * MILLISECOND;
 	struct heap *heap = g_new(struct heap, 1);
 
-	*heap = (struct heap){ { &heap_ops, .interval = 10 * MILLISECOND }, collection };
+	*heap = (struct heap){ { &heap_ops, .interval = interval }, collection };
 	if (!create_memory(heap, error) || !prepare_environment(heap, error)) {
 		heap_close(&heap->source);
 		return NULL;

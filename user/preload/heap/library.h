@@ -121,9 +121,10 @@ enum { WATCH_BUCKETS = 1 << 16 };
 /* Zero where no recorded block is live. */
 extern uint8_t watch_filter[WATCH_BUCKETS];
 
+/* Neighbours share a bucket, so that the filter takes little of the program's cache. */
 static inline size_t watch_bucket(const void *block)
 {
-	return (uintptr_t)block / 16 % WATCH_BUCKETS;
+	return (uintptr_t)block / 512 % WATCH_BUCKETS;
 }
 
 /* These two are all that most calls cost when sampling. A request counts one byte extra. */

@@ -107,16 +107,19 @@ static __attribute__((noinline)) void *pass_on(uintptr_t first, uintptr_t second
 
 #define WORDS uintptr_t first, uintptr_t second, uintptr_t third
 
-#define ALLOCATOR(symbol, direct)                                                             \
-	EXPORT void *symbol(WORDS);                                                           \
-	void *symbol(WORDS)                                                                   \
-	{                                                                                     \
-		void *block = likely(manner == DIRECT) ? direct : NULL;                       \
-		return likely(block) ? block : pass_on(first, second, third, NUMBER##symbol); \
+/* Any address will do for std::nothrow, so a quick call need not keep the one that it was given. */
+#define TAG ((uintptr_t)names)
+
+#define ALLOCATOR(symbol, direct, next_word)                                                   \
+	EXPORT void *symbol(WORDS);                                                            \
+	void *symbol(WORDS)                                                                    \
+	{                                                                                      \
+		void *block = likely(manner == DIRECT) ? direct : NULL;                        \
+		return likely(block) ? block : pass_on(first, next_word, TAG, NUMBER##symbol); \
 	}
 
-#define NEW(symbol) ALLOCATOR(symbol, heap_allocate(first))
-#define ALIGNED_NEW(symbol) ALLOCATOR(symbol, heap_allocate_aligned(second, first))
+#define NEW(symbol) ALLOCATOR(symbol, heap_allocate(first), TAG)
+#define ALIGNED_NEW(symbol) ALLOCATOR(symbol, heap_allocate_aligned(second, first), second)
 
 #define DELETE(symbol)                                                 \
 	EXPORT void symbol(WORDS);                                     \
