@@ -1,4 +1,5 @@
 """Skid correction on real timer interrupts. tests/unit/test_skid.c has each rule on its own."""
+import json
 import statistics
 
 import pytest
@@ -64,6 +65,16 @@ def test_a_page_fault_stays_on_the_instruction_that_faulted():
     if raw[store] < 20:
         pytest.skip("on this processor no interrupt waits for a fault's return")
     assert corrected[store - 1] < raw[store] / 4 and corrected[store] > raw[store] * 0.75
+
+
+def test_jit_code_is_corrected_too():
+    toy = sep.build("toy", sep.PROGRAMS / "jit/toy.c").resolve()
+    recording = sep.record("jit.sep", toy, *"dump load loop 0 0 run 0 0.1".split())
+    listing = sep.sepctl("annotate", recording, "--function", "loop", "--format", "json").stdout
+    _, count_down, jump, _ = json.loads(listing)["functions"][0]["instructions"]
+    assert count_down["samples"] + jump["samples"] > 300
+    assert count_down["samples"] == jump["raw_samples"]
+    assert jump["samples"] == pytest.approx(count_down["raw_samples"], abs=20)
 
 
 def test_there_is_nothing_to_test_or_calibrate_without_a_pmu():

@@ -19,13 +19,15 @@ def fresh(boot):
 
     def take(cpu):
         guests.append(boot(cpu))
+        # With no kernel names to read, a recording ends far sooner.
+        guests[-1].run("sysctl kernel.kptr_restrict=2")
         return guests[-1]
 
     yield take
     for guest in guests:
         if guest.alive:
             guest.pmu.reset()
-            guest.run("rm -rf ~/.cache/sep/machines")
+            guest.run("rm -rf ~/.cache/sep/machines; sysctl kernel.kptr_restrict=0")
 
 
 def self_test(guest):

@@ -38,13 +38,6 @@ static void request_ibs(struct perf_event_attr *attr)
 			IBS_STEP;
 }
 
-static void request_newest_branch(struct perf_event_attr *attr)
-{
-	attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
-	attr->branch_sample_type =
-		PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_NO_FLAGS | PERF_SAMPLE_BRANCH_NO_CYCLES;
-}
-
 void perf_request_precision(struct perf_event_attr *attr, const struct collection *collection,
 			    const struct event *event)
 {
@@ -53,8 +46,10 @@ void perf_request_precision(struct perf_event_attr *attr, const struct collectio
 	if (!event_is_hardware(event))
 		return;
 	if (!event->precise) {
-		if (plan->branches && !(attr->sample_type & PERF_SAMPLE_BRANCH_STACK))
-			request_newest_branch(attr);
+		if (plan->branches && !(attr->sample_type & PERF_SAMPLE_BRANCH_STACK)) {
+			attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
+			attr->branch_sample_type = PERF_SAMPLE_BRANCH_ANY;
+		}
 		return;
 	}
 	attr->sample_type |= plan->data_addresses
