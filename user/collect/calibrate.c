@@ -10,7 +10,7 @@
 #include "collect/self_test.h"
 #include "collect/trial.h"
 
-enum { BURST = 2000, SHORTEST_PERIOD = 53 };
+enum { BURST = 2000, FEWEST_TURNS = 25, SHORTEST_PERIOD = 53 };
 enum { FREQUENCY = 10000, FEWEST_SAMPLES = 200, RING_LINES = 1 << 21, WORDS_A_LINE = 8 };
 
 struct gauge {
@@ -97,7 +97,8 @@ static uint64_t period_for(const struct gauge *gauge, void *state)
 		gauge->loop->run(BURST, state);
 		quickest = MIN(quickest, clock_now() - began);
 	}
-	return MAX(gauge->each_turn * BURST * SECOND / MAX(quickest, 1) / FREQUENCY, SHORTEST_PERIOD);
+	return MAX(gauge->each_turn * BURST * SECOND / MAX(quickest, 1) / FREQUENCY,
+		   MAX(FEWEST_TURNS * gauge->each_turn, SHORTEST_PERIOD));
 }
 
 static bool measure(const struct gauge *gauge, enum source_choice source, struct skid *skid,
@@ -106,7 +107,8 @@ static bool measure(const struct gauge *gauge, enum source_choice source, struct
 	g_autofree void **ring = gauge->loop == &loop_chase ? make_ring() : NULL;
 	void *state = ring;
 	uint64_t period = period_for(gauge, &state);
-	g_autofree char *events = g_strdup_printf("%s:u:sa=%" G_GUINT64_FORMAT, gauge->event, period);
+	g_autofree char *events =
+		g_strdup_printf("%s:u:sa=%" G_GUINT64_FORMAT, gauge->event, period);
 	g_auto(trial_t) trial = { .source = source,
 				  .events = events,
 				  .loop = gauge->loop,
@@ -115,7 +117,8 @@ static bool measure(const struct gauge *gauge, enum source_choice source, struct
 				  .cpu = -1 };
 	double landed[LOOP_LENGTH] = { 0 };
 
-	if (!trial_run(&trial, gauge->samples, 3 * gauge->samples * period / gauge->each_turn, error))
+	if (!trial_run(&trial, gauge->samples, 3 * gauge->samples * period / gauge->each_turn,
+		       error))
 		return false;
 	for_each(sighting, &trial.sightings)
 		if (sighting->instruction != NO_INSTRUCTION)
@@ -136,7 +139,7 @@ static double cycles_a_turn(const struct loop *loop, enum source_choice source)
 				  .events = "cycles:u:sa=100003",
 				  .loop = loop,
 				  .state = &word,
-				  .turns = 20000,
+				  .turns = 100000,
 				  .cpu = -1 };
 
 	if (!trial_run(&trial, 60, 4000000, NULL) || trial_fell_short(&trial))

@@ -41,7 +41,8 @@ static enum verdict attempt(const struct subject *subject, const char *topic, st
 
 	trial->source = subject->source;
 	trial->cpu = subject->cpu;
-	trial->turns = 4 * turns_a_sample;
+	/* In long bursts, so that next to nothing but the loop is counted. */
+	trial->turns = (samples / 2 + 2) * turns_a_sample;
 	if (!trial_run(trial, samples, 3 * samples * turns_a_sample, &refusal))
 		return found(subject, topic, UNAVAILABLE, "%s", refusal->message);
 	return PASSED;
