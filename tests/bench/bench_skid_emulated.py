@@ -39,9 +39,11 @@ def errors(guest, event, program, kernel):
 
 
 with Guest(directory=WORK) as guest:
-    for mean in [int(word) for word in sys.argv[1:] if word.isdigit()] or (5, 20):
-        guest.pmu.configure(skid=mean, spread=25, stalls=True)
+    guest.run("sysctl kernel.nmi_watchdog=0 kernel.kptr_restrict=2")
+    for mean in [int(word) for word in sys.argv[1:] if word.isdigit()] or (20, 5):
+        guest.pmu.configure(skid=mean, spread=25, stalls=False)
         guest.run("sepctl doctor --calibrate")
+        guest.pmu.configure(stalls=True)
         for name, runs in SETS.items():
             raw, corrected = (sum(column) / len(runs)
                               for column in zip(*(errors(guest, *run) for run in runs)))

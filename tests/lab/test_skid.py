@@ -96,11 +96,12 @@ def test_a_broken_pmu_steps_down_to_the_timer(fresh, kernels, fault):
 
 def test_calibration_finds_the_skid_and_correction_undoes_it(fresh, kernels):
     guest = fresh("intel-v5")
-    guest.pmu.configure(skid=12, spread=25, stalls=True)
+    guest.pmu.configure(skid=12, spread=25)
     checks = json.loads(guest.run("sepctl doctor --calibrate --format json").stdout)["checks"]
     means = {check["check"]: float(check["finding"].split()[1]) for check in checks
              if check["finding"].startswith("lands")}
     assert means == pytest.approx(dict.fromkeys(skid_truth.PERIODS, 13), abs=0.7)
+    guest.pmu.configure(stalls=True)
     errors = [skid_truth.record(guest, kernels, event, 0.5, kernel).errors()
               for event, kernel in (("cycles", "primes"), ("cycles", "columns"),
                                     ("branch-misses", "machine"), ("cache-misses", "hash"))]
