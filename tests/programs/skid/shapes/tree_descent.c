@@ -8,7 +8,7 @@ HOT void hot(long n)
 	for (; n; n--) {
 		long key = node->key; /* costly: memory */
 
-		node = node->children[key > n];
+		node = node->children[key > n]; /* costly: memory */
 	}
 	cursor = node;
 }
