@@ -40,7 +40,7 @@ def errors(guest, event, program, kernel):
 
 with Guest(directory=WORK) as guest:
     guest.run("sysctl kernel.nmi_watchdog=0 kernel.kptr_restrict=2")
-    for mean in [int(word) for word in sys.argv[1:] if word.isdigit()] or (20, 5):
+    for mean in [int(word) for word in sys.argv[1:] if word.isdigit()] or (6, 20):
         guest.pmu.configure(skid=mean, spread=25, stalls=False)
         guest.run("sepctl doctor --calibrate")
         guest.pmu.configure(stalls=True)
