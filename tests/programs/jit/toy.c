@@ -32,6 +32,15 @@ static int with_lines;
 
 #define PUT(type, ...) fwrite((type[]){ __VA_ARGS__ }, sizeof((type[]){ __VA_ARGS__ }), 1, dump)
 
+static void *must_map(void *address, size_t size, int rights, int flags, int fd)
+{
+	void *mapped = mmap(address, size, rights, flags, fd, 0);
+
+	if (mapped == MAP_FAILED)
+		exit(1);
+	return mapped;
+}
+
 static void begin_record(uint32_t type, size_t payload)
 {
 	struct timespec now;
@@ -50,7 +59,7 @@ static void open_dump(void)
 	PUT(uint32_t, 0x4A695444, 1, 40, 62, 0, getpid());
 	PUT(uint64_t, 0, 0);
 	fflush(dump);
-	mmap(NULL, 40, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0);
+	must_map(NULL, 40, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump));
 }
 
 static void open_map(const char *mode)
@@ -67,8 +76,8 @@ static void map_twice(void)
 
 	if (ftruncate(fd, CODE_BYTES))
 		exit(1);
-	writable = mmap(NULL, CODE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	mmap(CODE, CODE_BYTES, PROT_READ | PROT_EXEC, MAP_SHARED | MAP_FIXED, fd, 0);
+	writable = must_map(NULL, CODE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd);
+	must_map(CODE, CODE_BYTES, PROT_READ | PROT_EXEC, MAP_SHARED | MAP_FIXED, fd);
 }
 
 static void announce_lines(uint64_t address, size_t nops)
@@ -183,8 +192,8 @@ static int obey(char **words)
 
 int main(int count, char **words)
 {
-	mmap(CODE, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
-	     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+	must_map(CODE, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
 	for (words++; *words; words++)
 		words += obey(words);
 	return 0;

@@ -32,7 +32,7 @@ bool dump_open(const char *directory)
 
 void dump_add(struct dump_record *record, const void *bytes, size_t size)
 {
-	if (record->size + size > record->capacity) {
+	if (!record->bytes || record->size + size > record->capacity) {
 		size_t capacity = 2 * (record->size + size) + 256;
 		char *grown = realloc(record->bytes, capacity);
 

@@ -196,12 +196,13 @@ static unsigned positions(struct image *image, uint64_t address,
 	const struct line_table *lines = &piece->lines;
 	uint32_t offset = untagged(address) - piece->code->address;
 	uint32_t next = array_count_up_to(&lines->stretches, offset);
-	struct line_stretch stretch =
-		next ? lines->stretches.items[next - 1] : (struct line_stretch){ 0 };
+	struct line_stretch stretch = { 0 };
 
-	*end = address - offset +
-	       (next < lines->stretches.count ? lines->stretches.items[next].offset
-					      : piece->code->size);
+	*end = address - offset + piece->code->size;
+	if (lines->stretches.items && next)
+		stretch = lines->stretches.items[next - 1];
+	if (lines->stretches.items && next < lines->stretches.count)
+		*end = address - offset + lines->stretches.items[next].offset;
 	for (uint32_t i = 0; i < stretch.depth; i++)
 		found[i] = lines->positions.items[stretch.first + i];
 	if (stretch.depth || !piece->name.file)
