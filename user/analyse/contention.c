@@ -16,6 +16,7 @@ static void add_hit(void *context, const struct hit *hit)
 	struct search *search = context;
 	const struct detail *access = &search->recording->details.items[hit->sample.detail];
 
+	search->contention->loads += access->level && !access->is_store ? hit->sample.count : 0;
 	if (!access->data)
 		return;
 
@@ -33,7 +34,6 @@ static void add_hit(void *context, const struct hit *hit)
 
 	*(access->is_store ? &use->stores : &use->loads) += hit->sample.count;
 	use->contended += access->level == LEVEL_OTHER_CORE ? hit->sample.count : 0;
-	search->contention->loads += access->is_store ? 0 : hit->sample.count;
 }
 
 static int by_place(const void *left, const void *right)

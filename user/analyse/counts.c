@@ -110,8 +110,8 @@ void count_part_evaluate(const struct count_table *table, const struct count_par
 
 		/* An event that some of the part's cores lack cannot be set against the others. */
 		if (count->runs && !(event->lacking && table->split == SPLIT_NONE))
-			array_push(&terms, (struct term){ term_name_of(event->name),
-							  { series_mean(count) } });
+			array_push(&terms,
+				   (struct term){ term_name_of(event->name), series_mean(count) });
 	}
 	metrics_evaluate(&terms, readings);
 	array_free(&terms);

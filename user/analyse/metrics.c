@@ -1,10 +1,15 @@
 #include "analyse/metrics.h"
 
+#include <math.h>
+
 #include "analyse/data.h"
 #include "store/cores.h"
 
 /* The terms of memory accesses. One for each level follows them. */
-enum { TRACED_LOADS, TIMED_LOADS, LOAD_CYCLES, LOADS_FROM };
+enum { TIMED_LOADS, LOAD_CYCLES, LOADS_FROM };
+
+/* With fewer samples, not even the error of a metric is known. */
+enum { FEWEST_SAMPLES = 20 };
 
 struct metric_term {
 	const char *name;
@@ -24,10 +29,8 @@ static void add_access(struct total *totals, const struct detail *access, struct
 {
 	if (access->is_store)
 		return;
-	if (memory_level_name(access->level)) {
-		total_add(&totals[TRACED_LOADS], loads);
+	if (memory_level_name(access->level))
 		total_add(&totals[LOADS_FROM + access->level - LEVEL_L1], loads);
-	}
 	if (access->latency) {
 		total_add(&totals[TIMED_LOADS], loads);
 		total_add(&totals[LOAD_CYCLES],
@@ -99,7 +102,7 @@ static bool add_recording(struct metric_table *table, struct groups *groups,
 static void list_terms(struct metric_table *table, struct recording *const *recordings,
 		       unsigned count)
 {
-	static const char *const names[] = { "traced-loads", "timed-loads", "load-cycles" };
+	static const char *const names[] = { "timed-loads", "load-cycles" };
 	bool accesses = false;
 
 	for_each(column, &table->groups->columns) {
@@ -125,11 +128,11 @@ static void list_terms(struct metric_table *table, struct recording *const *reco
 }
 
 /* Samples fall at random, so n of them are uncertain by the root of n; and none, by about one. */
-static struct quantity quantity_of(struct total total, struct total whole)
+static double error_of(struct total total, struct total whole)
 {
-	double weight = total.weight, one = whole.count ? (double)whole.weight / whole.count : 0;
-
-	return (struct quantity){ weight, total.count ? weight * weight / total.count : one * one };
+	if (total.count)
+		return total.weight / sqrt(total.count);
+	return whole.count ? (double)whole.weight / whole.count : 0;
 }
 
 static struct reading *evaluate(const struct metric_table *table, const struct total *totals,
@@ -143,8 +146,8 @@ static struct reading *evaluate(const struct metric_table *table, const struct t
 			totals ? totals[term - table->terms.items] : (struct total){ 0 };
 
 		if (!(term->lacking & core_types))
-			array_push(&terms,
-				   (struct term){ term->name, quantity_of(total, term->whole) });
+			array_push(&terms, (struct term){ term->name, total.weight,
+							  error_of(total, term->whole) });
 	}
 	metrics_evaluate(&terms, readings);
 	array_free(&terms);
@@ -202,8 +205,11 @@ static uint32_t find_subtotal(struct metric_table *table, uint32_t row, unsigned
 struct reading *metric_table_read(struct metric_table *table, uint32_t row, unsigned keys)
 {
 	size_t at = find_subtotal(table, row, keys);
+	uint64_t samples = 0;
 
-	if (at == TABLE_ABSENT)
+	for (uint32_t i = 0; at != TABLE_ABSENT && i < table->groups->columns.count; i++)
+		samples += table->totals.items[at * table->terms.count + i].count;
+	if (samples < FEWEST_SAMPLES)
 		return g_new0(struct reading, all_metrics()->count);
 	return evaluate(table, &table->totals.items[at * table->terms.count],
 			table->subtotals.items[at].core_types);

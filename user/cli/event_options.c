@@ -19,7 +19,7 @@ void plan_add_event_options(struct plan *plan, GOptionContext *options)
 		  "Each is NAME[:u][:k][:p][:sa=PERIOD]; `sepctl events` lists the names",
 		  "EVENT,..." },
 		{ "preset", 0, 0, G_OPTION_ARG_STRING, &plan->preset,
-		  "An analysis: hotspots, topdown, branches, cache or memory", "NAME" },
+		  "An analysis: hotspots, topdown, branches, cache or memory", "NAME[:u]" },
 		{ "event-files", 0, 0, G_OPTION_ARG_FILENAME, &plan->event_files,
 		  "Take more names from Intel's or the kernel's JSON files", "DIRECTORY" },
 		{ 0 },

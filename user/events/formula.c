@@ -10,13 +10,13 @@
 struct evaluator {
 	const term_list *terms;
 	const char *modes;
+	const struct term *raised; /* by its standard error; or NULL */
 	const char *at;
 	bool missing;
 };
 
-static bool evaluate(const struct metric *metric, const term_list *terms, const char *modes,
-		     struct quantity *result);
-static struct quantity sum(struct evaluator *evaluator);
+static bool evaluate(const struct metric *metric, struct evaluator evaluator, double *result);
+static double sum(struct evaluator *evaluator);
 
 const char *term_name_of(const char *event)
 {
@@ -34,16 +34,16 @@ static bool is_named(const char *name, const char *word, size_t length, const ch
 	return !strncmp(name, word, length) && !strcmp(name + length, suffix);
 }
 
-static struct quantity look_up(struct evaluator *evaluator, const char *word, size_t length)
+static double look_up(struct evaluator *evaluator, const char *word, size_t length)
 {
-	struct quantity result = { 0 };
+	double result = 0;
 
 	for_each(term, evaluator->terms)
 		if (is_named(term->name, word, length, evaluator->modes))
-			return term->quantity;
+			return term->value + (term == evaluator->raised ? term->error : 0);
 	for_each(metric, all_metrics())
 		if (is_named(metric->name, word, length, "") &&
-		    evaluate(metric, evaluator->terms, evaluator->modes, &result))
+		    evaluate(metric, *evaluator, &result))
 			return result;
 	evaluator->missing = true;
 	return result;
@@ -55,66 +55,56 @@ static void skip_word(struct evaluator *evaluator)
 	evaluator->at += strspn(evaluator->at, " ");
 }
 
-static struct quantity operand(struct evaluator *evaluator)
+static double operand(struct evaluator *evaluator)
 {
 	const char *word = evaluator->at;
 
 	skip_word(evaluator);
 	if (g_ascii_isdigit(*word))
-		return (struct quantity){ g_ascii_strtod(word, NULL) };
+		return g_ascii_strtod(word, NULL);
 	if (*word != '(')
 		return look_up(evaluator, word, strcspn(word, " "));
 
-	struct quantity inner = sum(evaluator);
+	double inner = sum(evaluator);
 
 	skip_word(evaluator);
 	return inner;
 }
 
-static struct quantity product(struct evaluator *evaluator)
+static double product(struct evaluator *evaluator)
 {
-	struct quantity a = operand(evaluator);
+	double value = operand(evaluator);
 
 	while (*evaluator->at == '*' || *evaluator->at == '/') {
 		bool divides = *evaluator->at == '/';
 
 		skip_word(evaluator);
-
-		struct quantity b = operand(evaluator);
-
-		if (divides)
-			b = (struct quantity){ 1 / b.value, b.variance / pow(b.value, 4) };
-		a = (struct quantity){ a.value * b.value, a.variance * b.value * b.value +
-								  b.variance * a.value * a.value };
+		value = divides ? value / operand(evaluator) : value * operand(evaluator);
 	}
-	return a;
+	return value;
 }
 
-static struct quantity sum(struct evaluator *evaluator)
+static double sum(struct evaluator *evaluator)
 {
-	struct quantity a = product(evaluator);
+	double value = product(evaluator);
 
 	while (*evaluator->at == '+' || *evaluator->at == '-') {
 		int sign = *evaluator->at == '+' ? 1 : -1;
 
 		skip_word(evaluator);
-
-		struct quantity b = product(evaluator);
-
-		a = (struct quantity){ a.value + sign * b.value, a.variance + b.variance };
+		value += sign * product(evaluator);
 	}
-	return a;
+	return value;
 }
 
-static bool evaluate(const struct metric *metric, const term_list *terms, const char *modes,
-		     struct quantity *result)
+static bool evaluate(const struct metric *metric, struct evaluator evaluator, double *result)
 {
 	json_t *formula;
 	size_t i;
 
 	json_array_foreach(metric->formulas, i, formula) {
-		struct evaluator evaluator = { terms, modes, json_string_value(formula) };
-
+		evaluator.at = json_string_value(formula);
+		evaluator.missing = false;
 		*result = sum(&evaluator);
 		if (!evaluator.missing)
 			return true;
@@ -122,24 +112,42 @@ static bool evaluate(const struct metric *metric, const term_list *terms, const 
 	return false;
 }
 
+/* The terms err independently, so the moves that each can cause add up as squares. */
+static double error_of(const struct metric *metric, struct evaluator evaluator, double value)
+{
+	double squares = 0, moved = value;
+
+	for_each(term, evaluator.terms) {
+		evaluator.raised = term;
+		if (term->error && evaluate(metric, evaluator, &moved))
+			squares += pow(moved - value, 2);
+	}
+	return sqrt(squares);
+}
+
 static struct reading read_metric(const struct metric *metric, const term_list *terms)
 {
-	struct quantity result;
+	static const char *const modes[] = { "", ":u", ":k" };
+	double value = 0;
 
-	if (metric->hidden ||
-	    !(evaluate(metric, terms, "", &result) || evaluate(metric, terms, ":u", &result) ||
-	      evaluate(metric, terms, ":k", &result)))
-		return (struct reading){ 0 };
+	for (size_t i = 0; !metric->hidden && i < G_N_ELEMENTS(modes); i++) {
+		struct evaluator evaluator = { terms, modes[i] };
 
-	double error = sqrt(result.variance);
-	bool shown = isfinite(result.value) &&
-		     error <= MAX(LARGEST_RELATIVE_ERROR * result.value, metric->tolerance);
-	/* Estimates of a part and its whole can cross. */
-	double value = CLAMP(result.value, 0, strcmp(metric->unit, "%") ? INFINITY : 100);
+		if (!evaluate(metric, evaluator, &value))
+			continue;
 
-	return (struct reading){ true, shown,
-				 shown && metric->meaning && value - 2 * error > metric->bad_above,
-				 value };
+		double error = isfinite(value) ? error_of(metric, evaluator, value) : INFINITY;
+		bool shown = isfinite(value) &&
+			     error <= MAX(LARGEST_RELATIVE_ERROR * value, metric->tolerance);
+
+		/* Estimates of a part and its whole can cross. */
+		value = CLAMP(value, 0, strcmp(metric->unit, "%") ? INFINITY : 100);
+		return (struct reading){ true, shown,
+					 shown && metric->meaning &&
+						 value - 2 * error > metric->bad_above,
+					 value };
+	}
+	return (struct reading){ 0 };
 }
 
 void metrics_evaluate(const term_list *terms, struct reading *readings)

@@ -3,14 +3,10 @@
 
 #include "events/preset.h"
 
-struct quantity {
-	double value, variance;
-};
-
 /* An event's total, or another figure that formulas can name. */
 struct term {
 	const char *name;
-	struct quantity quantity;
+	double value, error; /* its standard error */
 };
 
 typedef ARRAY(struct term) term_list;

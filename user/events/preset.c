@@ -51,16 +51,22 @@ static bool choose(const char *name, struct preset *preset, GError **error)
 
 static bool is_listed(const event_list *events, const char *name)
 {
-	for_each(event, events)
-		if (!g_strcmp0(builtin_first_name(event->name), name))
+	for_each(event, events) {
+		g_autofree char *base = g_strndup(event->name, strcspn(event->name, ":"));
+
+		if (!g_strcmp0(builtin_first_name(base), name))
 			return true;
+	}
 	return false;
 }
 
 bool preset_add_events(const char *name, struct event_catalogue *catalogue, event_list *events,
 		       struct preset *preset, GError **error)
 {
-	if (!choose(name, preset, error))
+	const char *modifiers = strchrnul(name, ':');
+	g_autofree char *bare = g_strndup(name, modifiers - name);
+
+	if (!choose(bare, preset, error))
 		return false;
 
 	json_t *data = json_object_get(section("presets"), preset->name), *item;
@@ -70,10 +76,11 @@ bool preset_add_events(const char *name, struct event_catalogue *catalogue, even
 
 	json_array_foreach(json_object_get(data, "events"), i, item) {
 		const char *event = json_string_value(item);
+		g_autofree char *modified = g_strconcat(event, modifiers, NULL);
 
 		if (builtin_events.find(catalogue, event, &(struct event){ 0 }) &&
 		    !is_listed(events, event) &&
-		    !event_list_parse_from(catalogue, events, event, error))
+		    !event_list_parse_from(catalogue, events, modified, error))
 			return false;
 	}
 	json_array_foreach(needs, i, item)

@@ -12,7 +12,10 @@ struct preset {
 /* False after the last. */
 bool preset_at(unsigned position, struct preset *preset);
 
-/* Appends those of a preset's events that this processor has, and that are not in the list yet. */
+/*
+ * Appends those of a preset's events that this processor has, and that are not in the list yet.
+ * Modifiers after the name, as in "cache:u", apply to each.
+ */
 bool preset_add_events(const char *name, struct event_catalogue *catalogue, event_list *events,
 		       struct preset *preset, GError **error);
 
