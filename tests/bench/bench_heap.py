@@ -15,11 +15,22 @@ for _ in range({}):
 SAMPLED_PAIRS = 3
 
 
+def under_heaptrack(command, tries=4):
+    """A threaded run has been seen to abort under heaptrack: a failure is shown, and retried."""
+    try:
+        return once("heaptrack", "-o", "theirs", *command)
+    except AssertionError as failure:
+        if tries == 1:
+            raise
+        print(f"heaptrack failed: {failure}")
+        return under_heaptrack(command, tries - 1)
+
+
 def added(name, command):
     """CPU time includes the collector's and the naming, on both sides."""
     plain = cost(*command, runs=3)
     ours = cost(sep.SEPCTL, "heap", "-q", "-o", "ours.sep", "--force", *command, runs=3)
-    theirs = once("heaptrack", "-o", "theirs", *command)
+    theirs = under_heaptrack(command)
     calls = sep.report("ours.sep", by="process")["samples"]
     print(f"{name}: {calls:,} allocations in {plain.cpu:.2f} s of CPU time")
     versus("  CPU time added", ours.cpu - plain.cpu, theirs.cpu - plain.cpu, 2, peer="heaptrack")
