@@ -3,6 +3,8 @@
 /* The totals go on; only the list stops growing. */
 enum { MOST_GAPS_LISTED = 256 };
 
+#define LEAST_PERCENT_NOTED 0.1
+
 void driver_account_gap(struct recording *recording, uint32_t cpu, const struct sep_gap *gap)
 {
 	uint64_t origin = fact_number(recording, "origin");
@@ -26,8 +28,6 @@ static void account_for_throttle(const struct driver *driver, struct recording *
 		total += control->throttled_ns;
 		if (control->throttled_ns)
 			worst = MAX(worst, (double)control->throttled_ns / control->enabled_ns);
-		if (control->filtered)
-			fact_add(recording, "filtered", control->filtered);
 	}
 	if (!total)
 		return;
@@ -36,6 +36,29 @@ static void account_for_throttle(const struct driver *driver, struct recording *
 		recording, "throttled",
 		"The driver throttled sampling for up to %.1f%% of a CPU's time, so totals are short. Lower the rate, or lengthen the period.",
 		100 * worst);
+}
+
+/* Precise samples are dropped for being of the other mode, which was not asked for. */
+static void account_for_filter(const struct driver *driver, bool precise,
+			       struct recording *recording)
+{
+	uint64_t filtered = 0, taken = 0;
+
+	for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++) {
+		filtered += driver_control(driver, cpu)->filtered;
+		taken += driver_control(driver, cpu)->taken;
+	}
+	if (!filtered)
+		return;
+	fact_set_number(recording, "filtered", filtered);
+
+	double percent = 100.0 * filtered / (filtered + taken);
+
+	if (!precise && percent >= LEAST_PERCENT_NOTED)
+		note_add(
+			recording, "driver",
+			"%.1f%% of samples came just as the program entered the kernel, and have no address, so totals are short. Leave out :u, or add :p.",
+			percent);
 }
 
 static void account_for_trouble(const struct driver *driver, struct recording *recording)
@@ -91,7 +114,7 @@ void driver_account(const struct driver *driver, const placement_list *placement
 	const event_list *events = &collection->plan->events;
 	struct recording *recording = collection->recording;
 	double least_share = 1;
-	bool took_turns = false;
+	bool took_turns = false, precise = false;
 
 	for_each(event, events) {
 		const struct measure *measure =
@@ -102,10 +125,13 @@ void driver_account(const struct driver *driver, const placement_list *placement
 
 		least_share = MIN(least_share, share);
 	}
-	for_each(placement, placements)
+	for_each(placement, placements) {
 		took_turns |= placement->group > 1;
+		precise |= placement->flags & SEP_EVENT_PRECISE;
+	}
 	if (took_turns)
 		note_multiplexing(recording, least_share);
 	account_for_throttle(driver, recording);
+	account_for_filter(driver, precise, recording);
 	account_for_trouble(driver, recording);
 }
