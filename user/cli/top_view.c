@@ -60,6 +60,8 @@ static unsigned print_table(struct top_view *view, const struct filter *filter, 
 		{ view->by_process && !view->process ? KEY_PROCESS : KEY_FUNCTION }, 1
 	};
 	g_auto(groups_t) groups;
+	/* None: their remarks would follow the rows. */
+	struct metric_table metrics = { 0 };
 
 	groups_init(&groups, &grouping);
 	groups_add(&groups, view->recording, filter, NULL);
@@ -70,8 +72,9 @@ static unsigned print_table(struct top_view *view, const struct filter *filter, 
 	if (groups.rows.count && groups_value(&groups, view->cursor, 0)->text)
 		view->chosen = g_strdup(pool_text(&groups.dictionary.strings,
 						  groups_value(&groups, view->cursor, 0)->text));
-	report_print_text(
-		&(struct report){ &groups, &view->recording, 1, filter, groups.rows.count }, out);
+	report_print_text(&(struct report){ &groups, &view->recording, 1, filter, groups.rows.count,
+					    .metrics = &metrics },
+			  out);
 	return groups.rows.count;
 }
 
