@@ -3,6 +3,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -126,3 +127,21 @@ def test_lost_news_of_mappings_never_gives_a_wrong_name(phases):
     result = report("r000.sep")
     assert samples(result, module=None) > 100
     assert samples(result, function="second") == pytest.approx(120, rel=0.3)
+
+
+def test_a_stop_that_meets_the_collectors_own_end_still_reports():
+    sepctl("start", "-p", os.getpid(), "-o", "late.sep")
+    collector = collector_pid()
+    os.kill(collector, signal.SIGSTOP)
+    with subprocess.Popen([SEPCTL, "stop"], stdout=subprocess.PIPE, text=True) as stop:
+        wait_until(lambda: Path(f"/proc/{stop.pid}/syscall").read_text().split()[0] == "45")
+        os.kill(collector, signal.SIGKILL)
+        assert "late.sep" in stop.stdout.read()
+
+
+def test_a_rolling_recording_is_not_displaced_while_it_runs(phases):
+    sepctl("start", "-p", os.getpid(), "-e", "cpu-clock:u", "-F", 30000, "--max-size", "32k",
+           "--rolling")
+    with open("r000.sep") as first:
+        wait_until(lambda: run(phases, 0.02) and not os.fstat(first.fileno()).st_nlink)
+    assert "still being recorded" in sepctl("resolve", "r000.sep", status=1).stderr

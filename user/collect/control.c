@@ -151,23 +151,35 @@ static bool send_request(int connection, uint8_t verb, const char *text)
 	return sendmsg(connection, &message, MSG_NOSIGNAL) > 0;
 }
 
-char *control_call(enum control_verb verb, const char *text, bool *absent, GError **error)
+static int connect_to_collector(void)
 {
 	g_autofree char *foreground = control_foreground_session();
-	AUTO_CLOSE int connection = connect_to(control_session());
+	int connection = connect_to(control_session());
+
+	return connection < 0 ? connect_to(foreground) : connection;
+}
+
+char *control_call(enum control_verb verb, const char *text, bool *absent, GError **error)
+{
+	AUTO_CLOSE int connection = connect_to_collector();
 	char reply[LONGEST_REPLY + 1] =
 		"-the collection belongs to another user, or its collector has died";
+	ssize_t size = 0;
 
-	if (connection < 0)
-		connection = connect_to(foreground);
 	*absent = connection < 0;
 	if (*absent)
 		return NULL;
-	if (peer_is_trusted(connection, 0) && send_request(connection, verb, text)) {
-		ssize_t size = TEMP_FAILURE_RETRY(recv(connection, reply, LONGEST_REPLY, 0));
+	if (peer_is_trusted(connection, 0) && send_request(connection, verb, text))
+		size = TEMP_FAILURE_RETRY(recv(connection, reply, LONGEST_REPLY, 0));
+	if (size > 0) {
+		reply[size] = '\0';
+	} else {
+		/* One that was ending by itself takes no more requests, and is gone by now. */
+		AUTO_CLOSE int again = connect_to(control_session());
 
-		if (size > 0)
-			reply[size] = '\0';
+		*absent = again < 0;
+		if (*absent)
+			return NULL;
 	}
 	if (*reply == '+')
 		return g_strdup(reply + 1);

@@ -47,6 +47,7 @@ static struct storage *begin_draft(const struct recording *recording)
 
 	if (fd < 0)
 		return NULL;
+	flock(fd, LOCK_EX | LOCK_NB); /* a rolling collector goes on in this file */
 	if (!fstat(old->file.fd, &status) && !fchown(fd, status.st_uid, status.st_gid))
 		fchmod(fd, status.st_mode & ACCESSPERMS);
 
