@@ -156,3 +156,19 @@ def test_the_period_does_not_lock_on_to_a_periodic_program():
     result = report(record("run.sep", program.resolve(), frequency=4000))
     early, late = samples(result, function="early"), samples(result, function="late")
     assert 100 * early / (early + late) == pytest.approx(30, abs=5)
+
+
+@pytest.mark.parametrize("separator", [[], ["--"]])
+def test_a_value_may_touch_its_letter_as_in_perf(separator):
+    words = ["-F99", "-ofile", "--", "-gd1"]
+    result = sepctl("record", "-gF777", "-qorun.sep", *separator, "printf", "[%s]", *words)
+    assert result.stdout == "".join(f"[{word}]" for word in words)
+    facts = report("run.sep")["recordings"][0]
+    assert facts["frequency"] == 777 and facts["stacks"] == "auto"
+
+
+@pytest.mark.parametrize("options", [["-d", "0"], ["-o", "-"], ["--map-path", "old"]])
+def test_senseless_values_are_refused_before_the_run(options):
+    sepctl("record", *options, "touch", "ran", status=2)
+    sepctl("start", *options, status=2)
+    assert not os.listdir()

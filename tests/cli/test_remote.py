@@ -30,7 +30,7 @@ def start_server(directory, name):
         f"AuthorizedKeysFile {directory}/key.pub\nPasswordAuthentication no\n"
         "KexAlgorithms curve25519-sha256\n"
         f"SetEnv XDG_CACHE_HOME={directory}/{name} HOME={directory} SEP_SESSION={directory}/{name}"
-        " ASAN_OPTIONS=detect_leaks=0\n")
+        f" PATH={directory}:/usr/bin:/bin ASAN_OPTIONS=detect_leaks=0\n")
     ours = [word for word in run("ldd", SEPCTL).stdout.split()
             if word.startswith("/") and any(part in word for part in ("Zydis", "libdw", "jansson"))]
     hide = "".join(f"mount --bind /dev/null {library}; " for library in ours)
@@ -53,7 +53,10 @@ def targets(tmp_path_factory):
     (directory / "ssh").write_text(
         f'#!/bin/sh\n[ ! -e {directory}/down ] || exit 255\necho $$ >{directory}/client\n'
         f'exec {shutil.which("ssh")} -F {directory}/config "$@"\n')
-    (directory / "ssh").chmod(0o755)
+    # What matters about sudo here is that root's collection is not the user's.
+    (directory / "sudo").write_text('#!/bin/sh\nshift; SEP_SESSION=$SEP_SESSION-root exec "$@"\n')
+    for name in "ssh", "sudo":
+        (directory / name).chmod(0o755)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", f"{directory}:{os.environ['PATH']}")
         yield directory
@@ -69,7 +72,7 @@ def test_arguments_streams_and_status_pass_unchanged(targets):
                     status=9)
     assert result.stdout == "north\nin" + "".join(f"[{word}]" for word in words)
     assert report("r000.sep")["recordings"][0]["host"] == "north"
-    assert not list(targets.glob("north/sep/runs/*"))
+    assert not list(targets.glob("north/sep/runs/north/*"))
 
 
 def test_a_stripped_target_is_named_from_local_debug_information(targets, phases):
@@ -102,6 +105,17 @@ def test_start_mark_and_stop(targets, phases):
     sepctl("stop", "--host", "south", status=1)
 
 
+def test_a_stop_that_misses_the_collection_leaves_its_recording_alone(targets):
+    sepctl("start", "--host", "south", "-p", os.getpid(), "-gonight.sep")
+    try:
+        assert "stop --host" in sepctl("start", "--host", "south", "--force", status=1).stderr
+        sepctl("stop", "--host", "south", "--sudo", status=1)
+        assert not os.listdir() and list(targets.glob("south/sep/runs/south/*/out"))
+    finally:
+        sepctl("stop", "--host", "south", status=None)
+    assert report("night.sep")["complete"]
+
+
 def test_a_dropped_connection_loses_nothing(targets, phases):
     here = Path.cwd()
     script = (f"touch {here}/began; until [ -e {here}/go ]; do sleep 0.01; done;"
@@ -115,7 +129,7 @@ def test_a_dropped_connection_loses_nothing(targets, phases):
     (targets / "down").unlink()
     assert "still going on" in sepctl("fetch", "--host", "north", status=1).stderr
     Path("go").touch()
-    wait_until(lambda: list(targets.glob("north/sep/runs/*/status")))
+    wait_until(lambda: list(targets.glob("north/sep/runs/north/*/status")))
     assert sepctl("fetch", "--host", "north").stdout == "r000.sep\n"
     assert samples(report("r000.sep"), function="second") == pytest.approx(450, rel=0.3)
 

@@ -15,6 +15,9 @@ struct command {
 /* A parser with the command's usage, summary and example, and its own options, if any. */
 GOptionContext *command_options(const struct command *command, const GOptionEntry *entries);
 
+/* In a word such as -F, -F99 or -gF, the letter of the option that takes a value; or NULL. */
+const char *command_short_option(const char *word);
+
 /* Parses, and leaves the other arguments in argv from 1 on, without the first "--". */
 bool command_parse(GOptionContext *options, int *argc, char ***argv, GError **error);
 

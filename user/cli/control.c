@@ -88,7 +88,8 @@ static int run_stop(int argc, char **argv, GError **error)
 	hosts_add_options(&hosts, options, argv);
 	search_paths_add_options(&inputs.search, options);
 	if (!command_parse(options, &argc, &argv, error) || !command_no_arguments(argv, error) ||
-	    !view_complete(&view, SUMMARY_ROWS, error))
+	    !view_complete(&view, SUMMARY_ROWS, error) ||
+	    !search_paths_check(&inputs.search, error))
 		return ERROR_FAILED;
 
 	if (hosts.names)

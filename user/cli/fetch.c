@@ -12,7 +12,8 @@ static int run(int argc, char **argv, GError **error)
 
 	hosts_add_options(&hosts, options, argv);
 	search_paths_add_options(&inputs.search, options);
-	if (!command_parse(options, &argc, &argv, error) || !command_no_arguments(argv, error))
+	if (!command_parse(options, &argc, &argv, error) || !command_no_arguments(argv, error) ||
+	    !search_paths_check(&inputs.search, error))
 		return ERROR_USAGE;
 	if (!hosts.names)
 		return fail_usage(error, "say where from, with --host");

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/background.h"
+#include "cli/command.h"
 #include "collect/output.h"
 #include "remote/kit.h"
 #include "remote/ssh.h"
@@ -50,7 +51,8 @@ void hosts_free(struct hosts *hosts)
 /* The words of a local option, with its value; 0 for any other. */
 static unsigned local_words(const char *word)
 {
-	static const char *const with_values[] = { "--host", "-o", "--output" };
+	static const char *const with_values[] = { "--host", "--output", "--search-binaries",
+						   "--search-sources", "--map-path" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(with_values); i++) {
 		size_t length = strlen(with_values[i]);
@@ -69,10 +71,20 @@ static char **words_for_target(const struct hosts *hosts, unsigned arguments, co
 
 	g_strv_builder_add_many(words, command, extra, NULL);
 	for (unsigned i = 1; i < count;) {
-		unsigned local = i < count - arguments ? local_words(hosts->words[i]) : 0;
+		const char *word = hosts->words[i];
+		bool is_option = i < count - arguments;
+		const char *letter = is_option ? command_short_option(word) : NULL;
+		unsigned local = is_option ? local_words(word) : 0;
 
+		if (letter && *letter == 'o') {
+			g_autofree char *switches = g_strndup(word, letter - word);
+
+			if (switches[1])
+				g_strv_builder_add(words, switches);
+			local = letter[1] ? 1 : 2;
+		}
 		if (!local)
-			g_strv_builder_add(words, hosts->words[i]);
+			g_strv_builder_add(words, word);
 		i += local ?: 1;
 	}
 	return g_strv_builder_end(words);
@@ -122,8 +134,8 @@ static void start(struct job *job)
 	g_autofree char *path =
 		job->path ? g_canonicalize_filename(job->path, NULL) : g_strdup("/");
 
-	job->status = target_run(&job->target, job->errand->words, BACKGROUND_RUN, STREAM_OURS,
-				 &job->error);
+	job->status = target_run(&job->target, job->errand->words,
+				 target_background_run(&job->target), STREAM_OURS, &job->error);
 	if (!job->status && job->path && job->errand->force)
 		unlink(path);
 	if (!job->status)
@@ -134,12 +146,17 @@ static void stop_and_fetch(struct job *job)
 {
 	g_autofree char *remembered = background_take(job->target.host);
 
-	job->run = g_strdup(BACKGROUND_RUN);
+	job->run = g_strdup(target_background_run(&job->target));
 	if (remembered && strcmp(remembered, "/") && !g_file_test(remembered, G_FILE_TEST_EXISTS))
 		job->path = g_strdup(remembered);
 	job->status = target_run(&job->target, job->errand->words, NULL, STREAM_NONE, &job->error);
+	/* It may not have stopped, and what is fetched is deleted there. */
+	if (job->status == SSH_LOST && !job->error)
+		g_set_error(&job->error, SEP_ERROR, ERROR_FAILED,
+			    "the connection to %s was lost; repeat the `sepctl stop`",
+			    job->target.host);
 	fetch(job);
-	if (job->error && remembered)
+	if ((job->error || !job->files.count) && remembered)
 		background_remember(job->target.host, remembered);
 }
 

@@ -97,7 +97,10 @@ static gboolean take_pids(const char *option, const char *text, void *data, GErr
 
 static gboolean take_duration(const char *option, const char *text, void *plan, GError **error)
 {
-	return text_to_duration(text, option, &((struct plan *)plan)->duration, error);
+	uint64_t *duration = &((struct plan *)plan)->duration;
+
+	return text_to_duration(text, option, duration, error) &&
+	       (*duration || fail_usage(error, "%s must be more than 0", option));
 }
 
 static gboolean take_delay(const char *option, const char *text, void *plan, GError **error)
@@ -256,6 +259,9 @@ bool plan_complete(struct plan *plan, GError **error)
 	if (plan->system_wide && plan->pids.count)
 		return fail_usage(error,
 				  "-a samples every process and -p only some; give one of them");
+	if (!g_strcmp0(plan->output, "-"))
+		return fail_usage(error,
+				  "a recording cannot go to standard output; give -o a file");
 	if (plan->heap) {
 		plan->stacks = STACKS_DWARF;
 		return true;

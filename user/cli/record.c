@@ -63,7 +63,8 @@ static int record(const struct command *command, int argc, char **argv, GError *
 	search_paths_add_options(&inputs.search, options);
 	if (!command_parse(options, &argc, &argv, error) ||
 	    !(hosts.names ? plan_complete_for_hosts : plan_complete)(&plan, error) ||
-	    !view_complete(&view, SUMMARY_ROWS, error))
+	    !view_complete(&view, SUMMARY_ROWS, error) ||
+	    !search_paths_check(&inputs.search, error))
 		return ERROR_FAILED;
 	if (argc == 1 && !plan.system_wide && !plan.pids.count)
 		return fail_usage(error, "nothing to record; give a command after --%s",

@@ -73,6 +73,7 @@ static int run(int argc, char **argv, GError **error)
 	hosts_add_options(&hosts, options, argv);
 	search_paths_add_options(&start.search, options);
 	if (command_parse(options, &argc, &argv, error) && command_no_arguments(argv, error) &&
+	    search_paths_check(&start.search, error) &&
 	    (hosts.names ? plan_complete_for_hosts : plan_complete)(&plan, error)) {
 		if (!plan.system_wide && !plan.pids.count) {
 			plan.system_wide = true;

@@ -12,11 +12,19 @@
 #include "remote/kit.h"
 #include "remote/ssh.h"
 
-#define RUNS TARGET_HOME "/runs"
+/* The machines of a cluster often share one home. */
+#define RUNS TARGET_HOME "/runs/\"$(uname -n)\""
 /* A run is a directory, which holds `out`: a recording, or a bench's directory of them. */
 #define ENTER_RUN "run=" RUNS "/%s; "
 
+#define BACKGROUND_RUN "background"
+
 static int interruption = -1;
+
+const char *target_background_run(const struct target *target)
+{
+	return target->sudo ? BACKGROUND_RUN "_sudo" : BACKGROUND_RUN;
+}
 
 char *target_new_run(void)
 {
@@ -63,6 +71,11 @@ int target_run(const struct target *target, char *const *words, const char *run,
 {
 	g_autoptr(GString) script = begin_script(run);
 
+	if (run)
+		g_string_append(
+			script,
+			"[ ! -e \"$run/out\" ] || { echo 'sepctl: a collection is running there, or its "
+			"recording is waiting; get it with sepctl stop --host' >&2; exit 1; }; ");
 	append_sepctl(script, target, words, run);
 	return ssh_run(target->host, script->str, STREAM_NONE, output, error);
 }
@@ -182,7 +195,10 @@ bool target_fetch(const struct target *target, const char *run, fetch_opener *op
 	if (!received)
 		g_prefix_error(error,
 			       "the recording is still on %s (`sepctl %s --host %s` tries again): ",
-			       target->host, g_strcmp0(run, BACKGROUND_RUN) ? "fetch" : "stop",
+			       target->host,
+			       g_strcmp0(run, target_background_run(target)) ? "fetch"
+			       : target->sudo				     ? "stop --sudo"
+									     : "stop",
 			       target->host);
 	return received;
 }

@@ -9,8 +9,9 @@ struct target {
 };
 
 /* A recording stays on the target, under a name of this kind, until it has been fetched. */
-#define BACKGROUND_RUN "background"
 char *target_new_run(void);
+/* That of `start`. Root's collection and the user's are two, and each `stop` takes its own. */
+const char *target_background_run(const struct target *target);
 
 /* Runs `sepctl WORDS`. With a `run`, "-o" and its place there come after the first word. */
 int target_run(const struct target *target, char *const *words, const char *run, int output,
