@@ -129,9 +129,12 @@ def test_the_reasons_for_doing_without(boot):
     assert "sudo" in refusal(guest, user=True)
     guest.run("echo 3 > /proc/sys/kernel/perf_event_paranoid")
 
+    assert "too long" in refusal(guest, f"-e cycles:sa={1 << 41}")
+
     beside_perf = "perf stat -a -e cycles -o /dev/null -- sepctl record --force -o /var/tmp/r.sep"
     said = guest.run(f"{beside_perf} -- stacks chain 1000000 2>&1").stdout
-    assert "Source: perf" in said and "using the counters" in said and watchdog_is_on(guest)
+    assert "Source: perf" in said and "using the counters" in said, said
+    assert watchdog_is_on(guest)
 
     hide = "mount -t tmpfs none /lib/modules; sepctl record --source driver -o /tmp/no.sep -- true"
     said = guest.run(f"rmmod sep; unshare -m sh -c '{hide}'", check=False)

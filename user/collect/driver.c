@@ -20,6 +20,7 @@ struct answer {
 	uint32_t version;
 	bool claimed;
 	uint32_t owner;
+	bool acknowledged;
 	int code; /* an errno */
 	char reason[200];
 };
@@ -55,6 +56,12 @@ static int on_info(struct nl_msg *message, void *context)
 	return NL_OK;
 }
 
+static int on_acknowledgement(struct nl_msg *message, void *context)
+{
+	((struct answer *)context)->acknowledged = true;
+	return NL_STOP;
+}
+
 /* The reason follows the error, since the socket has asked not to get the request back. */
 static int on_refusal(struct sockaddr_nl *sender, struct nlmsgerr *refusal, void *context)
 {
@@ -85,12 +92,14 @@ static bool ask(struct driver *driver, struct nl_msg *request, struct answer *an
 {
 	*answer = (struct answer){ driver };
 	nl_socket_modify_cb(driver->socket, NL_CB_VALID, NL_CB_CUSTOM, on_info, answer);
+	nl_socket_modify_cb(driver->socket, NL_CB_ACK, NL_CB_CUSTOM, on_acknowledgement, answer);
 	nl_socket_modify_err_cb(driver->socket, NL_CB_CUSTOM, on_refusal, answer);
 
 	int result = nl_send_auto(driver->socket, request);
 
-	if (result >= 0)
-		result = nl_wait_for_ack(driver->socket);
+	/* A reply comes ahead of the acknowledgement, and nl_wait_for_ack would stop at that. */
+	while (result >= 0 && !answer->acknowledged)
+		result = nl_recvmsgs_default(driver->socket);
 	if (result < 0 && !*answer->reason)
 		g_strlcpy(answer->reason,
 			  answer->code ? g_strerror(answer->code) : nl_geterror(result),
