@@ -57,6 +57,7 @@ def stat(*arguments, **options):
     ("MEM_TRANS_RETIRED.LOAD_LATENCY_GT_32", 0x01cd, 32),
     ("OCR.DEMAND_DATA_RD.L3_HIT", 0x01b7, 0x3f803c0001),
     ("TOPDOWN.BACKEND_BOUND_SLOTS", 0x02a4, 0),
+    ("MEM_LOAD_MISC_RETIRED.UC", 0x04d4, 0),
     ("cpu/event=0xc4, umask=0x20,inv,cmask=3/k", 0x38020c4, 0),
     ("cpu/instructions,cmask=1/", 0x10000c0, 0),
     ("r5301C2", 0x01c2, 0),

@@ -54,6 +54,36 @@ const char *libpfm_lack(void)
 		       : "libpfm4 does not know this processor; give its names with --event-files.";
 }
 
+/* Where version 4.13 disagrees with Intel's event files. */
+static const struct {
+	const char *name; /* a pattern, after the model's */
+	uint64_t code, extra;
+} corrections[] = {
+	{ "hsw*::l2_rqsts?demand_data_rd_hit", 0xc124 },
+	{ "hsw*::l2_rqsts?rfo_hit", 0xc224 },
+	{ "hsw*::l2_rqsts?code_rd_hit", 0xc424 },
+	{ "hsw*::l2_rqsts?l2_pf_miss", 0x3024 },
+	{ "hsw*::l2_rqsts?l2_pf_hit", 0xd024 },
+	{ "ic?::mem_load_misc_retired*", 0x04d4 },
+	{ "spr::mem_trans_retired?store_sample", 0x02cd },
+	{ "spr::uops_retired?ms", 0x04c2, 8 },
+	{ "spr::int_misc?unknown_branch_cycles", 0x40ad, 7 },
+	{ "spr::arith?int_divider_active", 0x010008b0 },
+	{ "spr::exe?amx_busy", 0x02b7 },
+};
+
+static void correct(const char *full_name, struct encoding *encoding)
+{
+	g_autofree char *name = g_ascii_strdown(full_name, -1);
+
+	/* These have event 0, which would count cycles or all slots instead. */
+	if (!(encoding->code & 0xff) && g_pattern_match_simple("*::topdown?*_slots", name))
+		encoding->code |= 0xa4;
+	for (size_t i = 0; i < G_N_ELEMENTS(corrections); i++)
+		if (g_pattern_match_simple(corrections[i].name, name))
+			*encoding = (struct encoding){ corrections[i].code, corrections[i].extra };
+}
+
 static bool ask(const char *model, const char *name, struct encoding *encoding)
 {
 	g_autofree char *full =
@@ -66,9 +96,7 @@ static bool ask(const char *model, const char *name, struct encoding *encoding)
 	    CALL(pfm_get_os_event_encoding)(full, PFM_PLM0 | PFM_PLM3, PFM_OS_NONE, &answer))
 		return false;
 	*encoding = (struct encoding){ codes[0] & ~SELECT_CONTROL_BITS, codes[1] };
-	/* Version 4.13 gives these event 0, which would count cycles or all slots instead. */
-	if (!(encoding->code & 0xff) && g_pattern_match_simple("*topdown?*_slots*", name))
-		encoding->code |= 0xa4;
+	correct(full, encoding);
 	return true;
 }
 
