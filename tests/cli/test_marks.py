@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sep import ROOT, build, needs_root, record, report, run, samples, sepctl
+from sep import ROOT, SEPCTL, build, needs_root, record, report, run, samples, sepctl, wait_until
 
 ITT = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes")) / "itt"
 WORK = """
@@ -60,6 +60,18 @@ def test_regions_and_pauses_under_start():
         run(program)
     finally:
         sepctl("stop")
+    check_regions("r000.sep")
+
+
+def test_regions_and_pauses_under_a_record_that_did_not_start_the_program():
+    program = build_marked()
+    with subprocess.Popen([SEPCTL, "record", "-q", "--paused", "-F", "5000", "-p",
+                           str(os.getpid())]):
+        try:
+            wait_until(lambda: not sepctl("status", status=None).returncode)
+            run(program)
+        finally:
+            sepctl("stop")
     check_regions("r000.sep")
 
 

@@ -20,6 +20,16 @@ def test_in_a_pipe_each_update_is_plain_text(busy):
     assert len(re.findall(r"%.* first +phases", text)) == 2 and "\x1b" not in text
 
 
+def test_stop_does_not_take_it_for_a_recording(busy, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with subprocess.Popen([SEPCTL, "top", "-p", str(busy), "-d", "60"]) as top:
+        try:
+            wait_until(lambda: list(tmp_path.glob("sepctl-top*/live")))
+            assert "no collection" in sepctl("stop", status=1).stderr
+        finally:
+            top.terminate()
+
+
 def test_a_refusal_is_reported():
     assert "CPU 8000" in sepctl("top", "-C", 8000, status=1).stderr
 

@@ -19,8 +19,11 @@ static int collect_windows(struct plan *plan, int channel, GError **error)
 {
 	struct collector_hooks hooks = { .name = name_collected };
 	struct outcome outcome = { 0 };
+	g_autofree char *session = g_uuid_string_random();
 	char byte = 0;
 
+	/* `sepctl stop` and its kin are meant for a real recording. */
+	setenv("SEP_SESSION", session, true);
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	while (!outcome.interrupted && collector_run(plan, &hooks, &outcome, error)) {
 		recording_free(outcome.recording);

@@ -20,7 +20,7 @@ extern const struct embedded embedded_itt_library;
 
 struct marks {
 	struct source source;
-	int listener;
+	int listeners[2]; /* for the command, and for programs that were started elsewhere */
 	ARRAY(int) connections;
 };
 
@@ -70,10 +70,12 @@ static void marks_drain(struct source *source, struct collection *collection)
 	struct marks *marks = (void *)source;
 	uint32_t kept = 0;
 
-	for (int connection;
-	     (connection = control_accept_trusted(marks->listener, rights_user())) >= 0;) {
-		collection_watch(collection, connection);
-		array_push(&marks->connections, connection);
+	for (int i = 0, connection; i < 2; i++) {
+		while ((connection = control_accept_trusted(marks->listeners[i], rights_user())) >=
+		       0) {
+			collection_watch(collection, connection);
+			array_push(&marks->connections, connection);
+		}
 	}
 	for_each(connection, &marks->connections) {
 		if (read_messages(collection, *connection))
@@ -91,7 +93,8 @@ static void marks_close(struct source *source)
 	for_each(connection, &marks->connections)
 		close(*connection);
 	array_free(&marks->connections);
-	file_close(&marks->listener);
+	file_close(&marks->listeners[0]);
+	file_close(&marks->listeners[1]);
 	g_free(marks);
 }
 
@@ -118,16 +121,26 @@ static void offer_itt_collector(struct collection *collection)
 			g_environ_setenv(collection->environment, ITT_VARIABLE, path, FALSE);
 }
 
+static int listen_as(struct collection *collection, const char *session)
+{
+	g_autofree char *name = g_strconcat(SEP_MARKS_SOCKET, session, NULL);
+	int listener = control_listen_as(name);
+
+	collection_watch(collection, listener);
+	return listener;
+}
+
 struct source *marks_open(struct collection *collection, GError **error)
 {
-	g_autofree char *name = g_strconcat(SEP_MARKS_SOCKET,
-					    g_environ_getenv(collection->environment, "SEP_SESSION")
-						    ?: control_session(),
-					    NULL);
+	const struct plan *plan = collection->plan;
 	struct marks *marks = g_new(struct marks, 1);
 
 	offer_itt_collector(collection);
-	*marks = (struct marks){ { &marks_ops }, control_listen_as(name) };
-	collection_watch(collection, marks->listener);
+	*marks = (struct marks){ { &marks_ops }, { -1, -1 } };
+	if (plan->command)
+		marks->listeners[0] = listen_as(
+			collection, g_environ_getenv(collection->environment, "SEP_SESSION"));
+	if (plan->system_wide || plan->pids.count)
+		marks->listeners[1] = listen_as(collection, control_session());
 	return &marks->source;
 }

@@ -49,7 +49,7 @@ bool targets_choose(struct collection *collection, target_watches *watches, GErr
 		if (!plan->shell)
 			return fail(
 				error,
-				"only root may sample the whole system; run under sudo, or leave out -a");
+				"only root may sample the whole system; run under sudo, or name your own processes with -p");
 		array_push(&collection->processes, plan->shell);
 		note_add(
 			collection->recording, "rights",
