@@ -79,6 +79,8 @@ struct sep_cpu {
 	struct hrtimer timer;
 	u64 timer_due;
 	struct irq_work throttle_work;
+	/* Still the current task for a moment, while the branch records are already the next's. */
+	const struct task_struct *leaving;
 	struct pt_regs user_regs; /* scratch for sep_user_regs() */
 
 	unsigned int counter_count;

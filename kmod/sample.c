@@ -72,7 +72,8 @@ static struct sep_parts add_branches(struct sep_parts parts, struct sep_cpu *cpu
 				     const struct sep_counter *counter)
 {
 	struct sep_branch *branches = (struct sep_branch *)(parts.end + 1);
-	unsigned int count = sep_lbr_read(&cpu->pmu, branches, cpu->config->max_branches);
+	unsigned int most = cpu->leaving == current ? 0 : cpu->config->max_branches;
+	unsigned int count = sep_lbr_read(&cpu->pmu, branches, most);
 
 	/* Even a user-only filter lets through the branch that leaves the kernel. */
 	for (unsigned int i = 0; i < count && !(counter->placement.flags & SEP_EVENT_KERNEL); i++) {

@@ -20,12 +20,16 @@ static void on_switch(void *data, bool preempt, struct task_struct *prev, struct
 {
 	struct sep_cpu *cpu = this_cpu_read(sep_nmi.cpu);
 
-	if (!cpu || !cpu->loaded)
+	if (!cpu)
 		return;
-	if (cpu->wanted & SEP_WANT_CALL_STACK)
-		sep_call_stack_switch(cpu, prev, next);
-	else
+	if (!(cpu->wanted & SEP_WANT_CALL_STACK)) {
 		sep_pebs_flush(cpu);
+		return;
+	}
+	WRITE_ONCE(cpu->leaving, prev);
+	barrier();
+	if (cpu->loaded)
+		sep_call_stack_switch(cpu, prev, next);
 }
 
 /* The old program's calls will never return. */

@@ -68,15 +68,17 @@ void sep_ibs_prepare(const struct sep_pmu *pmu, struct sep_counter *counter)
 /* perf reserves nothing for IBS, so all that we can do is look. */
 int sep_ibs_claim(struct sep_cpu *cpu)
 {
-	u64 fetch = 0;
+	u64 control, fetch = 0;
 
 	if (!cpu->has_precise)
 		return 0;
-	if (!sep_pmu_save(cpu, OP_CONTROL))
+	if (!sep_try_read_msr(OP_CONTROL, &control))
 		return sep_pmu_refuse(cpu, -EOPNOTSUPP, "the advertised IBS does not exist");
 	sep_try_read_msr(FETCH_CONTROL, &fetch);
-	if (sep_read_msr(OP_CONTROL) & CONTROL_ENABLE || fetch & FETCH_ENABLE)
+	if (control & CONTROL_ENABLE || fetch & FETCH_ENABLE)
 		return sep_pmu_refuse(cpu, -EBUSY, "another profiler is using IBS");
+	/* Only now: restoring it after a refusal would rewind the other's running count. */
+	sep_pmu_save(cpu, OP_CONTROL);
 	return 0;
 }
 
@@ -123,6 +125,13 @@ static struct sep_memory read_memory(void)
 	return memory;
 }
 
+/* Some operations have no address, and a KVM guest's have one that means nothing here. */
+static bool has_host_address(const struct sep_cpu *cpu)
+{
+	return !(current->flags & PF_VCPU) &&
+	       !(cpu->pmu.ibs_caps & CAN_FLAG_ADDRESS && sep_read_msr(OP_DATA) & DATA_NO_ADDRESS);
+}
+
 bool sep_ibs_serve(struct sep_cpu *cpu, struct pt_regs *regs, u64 now)
 {
 	struct sep_counter *counter = cpu->on[SEP_COUNTER_IBS];
@@ -133,11 +142,13 @@ bool sep_ibs_serve(struct sep_cpu *cpu, struct pt_regs *regs, u64 now)
 	exact.ip = sep_read_msr(OP_ADDRESS);
 	if (counter->placement.flags & SEP_EVENT_MEMORY)
 		exact.memory = read_memory();
-	/* The hardware has no filter by privilege; sep_sample_exact() applies it. */
-	if (cpu->pmu.ibs_caps & CAN_FLAG_ADDRESS && sep_read_msr(OP_DATA) & DATA_NO_ADDRESS)
-		cpu->filtered++;
-	else
+	/* The hardware has no filter by privilege, so both ways apply their own. */
+	if (has_host_address(cpu))
 		sep_sample_exact(cpu, counter, &exact, regs);
+	else if (counter->placement.flags & (user_mode(regs) ? SEP_EVENT_USER : SEP_EVENT_KERNEL))
+		sep_sample_anywhere(cpu, counter, regs, now);
+	else
+		cpu->filtered++;
 	sep_cpu_next_period(cpu, counter, now);
 	sep_write_msr(OP_CONTROL, control_for(counter));
 	return true;

@@ -46,16 +46,15 @@ static int serve_status(struct sep_cpu *cpu, u64 status, struct pt_regs *regs, u
 {
 	u64 due = status & cpu->interrupting;
 	struct sep_counter *counter;
-	int served = 0;
+	int served = !!(status & INTEL_STATUS_PEBS);
 
+	/* Even a batch that is not full goes first, to keep the ring in time order. */
+	if (sep_pebs_has_records(cpu))
+		sep_pebs_drain(cpu, regs);
 	sep_for_each_in(counter, cpu, due) {
 		sep_sample_interrupt(cpu, counter, regs, now);
 		sep_cpu_next_period(cpu, counter, now);
 		sep_counter_reload(counter, sep_read_msr(counter->msr));
-		served++;
-	}
-	if (status & INTEL_STATUS_PEBS && cpu->precise) {
-		sep_pebs_drain(cpu, regs);
 		served++;
 	}
 	/* Last, because this lets frozen branch records run again. */

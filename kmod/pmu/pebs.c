@@ -226,7 +226,8 @@ void sep_pebs_drain(struct sep_cpu *cpu, struct pt_regs *regs)
 	set = cpu->precise;
 	sep_for_each_in(counter, cpu, set)
 		if (bytes && sep_period_is_stale(counter, now.ns))
-			sep_period_redraw(counter, now.ns, cpu->throttle.cost / MOST_BATCHED);
+			sep_period_redraw(counter, now.ns,
+					  cpu->throttle.cost / (pebs->batched ? MOST_BATCHED : 1));
 	start_batch(cpu, now);
 }
 

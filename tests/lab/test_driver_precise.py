@@ -52,6 +52,8 @@ def test_pebs_runs_beside_other_counters(boot, cpu):
         ours = [s for s in got.samples if s.event == number]
         assert sum(s.period for s in ours) == approx(700_000 * events, rel=0.01)
         assert all(bool(s.flags & EXACT) == (number < 2) for s in ours)
+    times = [s.time for s in got.samples]
+    assert times == sorted(times)
     labels = symbols()
     assert {s.ip for s in got.samples if s.event == 1 and in_loop(s.ip)} == {
         labels.call, labels.jump, getattr(labels, "return")}
