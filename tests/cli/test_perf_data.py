@@ -19,7 +19,8 @@ pytestmark = pytest.mark.skipif(not shutil.which("perf"), reason="needs perf")
 def perf_record(*command, options=("-e", "cpu-clock"), piped=False):
     if piped:
         with open("perf.data", "wb") as output:
-            subprocess.run([*RECORD, *options, "-o", "-", "--", *command], stdout=output, check=True)
+            subprocess.run([*RECORD, *options, "-o", "-", "--", *command], stdout=output,
+                           check=True)
     else:
         run(*RECORD, *options, "-o", "perf.data", "--", *command)
     return Path("perf.data")
@@ -84,7 +85,8 @@ def test_damage_gives_whole_records_or_one_error(phases):
     chance = random.Random(1)
     for _ in range(25):
         at = chance.randrange(8, chance.choice([400, len(whole)]))
-        Path("bad.data").write_bytes(whole[:at] + chance.choice([b"", b"\xff" * 8 + whole[at + 8:]]))
+        rest = chance.choice([b"", b"\xff" * 8 + whole[at + 8:]])
+        Path("bad.data").write_bytes(whole[:at] + rest)
         outcome = sepctl("report", "bad.data", status=None)
         assert outcome.returncode == 0 or (
             outcome.returncode == 1 and re.search(r"bad\.data.*offset", outcome.stderr))

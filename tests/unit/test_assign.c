@@ -20,7 +20,8 @@ static struct demand random_demand(GRand *random)
 	struct demand demand = { .pair = g_rand_int_range(random, 0, 8) == 0 };
 
 	while (!demand.counters) {
-		uint64_t bits = g_rand_int(random) & g_rand_int(random);
+		uint32_t half = g_rand_int(random);
+		uint64_t bits = half & g_rand_int(random);
 
 		demand.counters = bits & (demand.pair ? 0x15 : (1 << GENERAL) - 1);
 		if (!demand.pair && g_rand_int_range(random, 0, 4) == 0)

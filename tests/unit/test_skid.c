@@ -299,7 +299,7 @@ static void any_code_keeps_every_total(void **state)
 			set_skid(&fake, round % 7, round % 7 + round % 50);
 		for (int i = 0; i < 200; i++)
 			add(&fake, bytes + g_rand_int(random) % sizeof(bytes),
-			    1 << g_rand_int(random) % 20, g_rand_int(random) & g_rand_int(random),
+			    1 << g_rand_int(random) % 20, g_rand_int(random) & ~g_rand_int(random),
 			    bytes + g_rand_int(random) % sizeof(bytes), g_rand_int(random));
 		correct(&fake);
 

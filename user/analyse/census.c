@@ -35,7 +35,8 @@ static void count_corrected(void *context, const struct hit *hit)
 {
 	struct counter *counter = context;
 	struct tally *tally =
-		&counter->census->of_location[(size_t)hit->location * counter->width + hit->measure];
+		&counter->census
+			 ->of_location[(size_t)hit->location * counter->width + hit->measure];
 	struct path path = { hit->sample.stack, hit->location, hit->measure };
 	uint32_t row = table_intern_key(&counter->paths, &path, offsetof(struct path, total));
 
@@ -114,7 +115,8 @@ static void sum_locations(struct census *census, uint32_t width)
 		size_t function = function_of_place(names, place);
 
 		for (uint32_t measure = 0; measure < width; measure++) {
-			const struct tally *own = &census->of_location[(size_t)location * width + measure];
+			const struct tally *own =
+				&census->of_location[(size_t)location * width + measure];
 
 			tally_add(&census->whole[measure], own);
 			tally_add(&census->of_line[line * width + measure], own);
@@ -142,7 +144,8 @@ static void number_lines(struct census *census)
 
 static struct by_function lists_new(const struct names *names, uint32_t rows)
 {
-	return (struct by_function){ g_new0(uint32_t, names->functions.count), g_new0(uint32_t, rows) };
+	return (struct by_function){ g_new0(uint32_t, names->functions.count),
+				     g_new0(uint32_t, rows) };
 }
 
 static void lists_add(struct by_function *lists, uint32_t function, uint32_t row)
@@ -167,7 +170,8 @@ static void list_by_function(struct census *census)
 	for (uint32_t row = names->bodies.count - 1; row; row--)
 		lists_add(&census->bodies, names->bodies.items[row].function, row);
 	for (uint32_t row = 1; row < names->places.count; row++)
-		lists_add(&census->locations, function_of_place(names, &names->places.items[row]), row);
+		lists_add(&census->locations, function_of_place(names, &names->places.items[row]),
+			  row);
 	for (uint32_t row = 1; row < census->lines.count; row++)
 		lists_add(&census->function_lines, census->lines.items[row].function, row);
 }

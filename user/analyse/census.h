@@ -6,7 +6,8 @@
 struct tally {
 	struct total self, raw;
 	struct total inclusive; /* with what is called or inlined from here */
-	/* Of self.count: blame that other instructions have a fair part in; blame that is a guess. */
+	/* Of self.count: blame that other instructions have a fair part in; blame that is a guess.
+	 */
 	uint64_t shared, doubtful;
 };
 

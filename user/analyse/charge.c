@@ -11,7 +11,7 @@ struct charger {
 	const struct recording *recording;
 	uint8_t *module_ranks;
 	ARRAY(uint32_t)
-		payers; /* for each row of `calls`, the one in its stack that ranks highest */
+	payers; /* for each row of `calls`, the one in its stack that ranks highest */
 };
 
 /* Libraries that are the system's by where they lie, or wherever a package manager put them. */

@@ -33,7 +33,7 @@ static const char *replaced(const char *name, const char *const (*pairs)[2])
 /* Of the names that each condition has, compilers and objdump use these. */
 static void spell_condition(const char *name, char *spelled, size_t size)
 {
-	static const char *const usual[][2] = { { "z", "e" },	 { "nz", "ne" }, { "nb", "ae" },
+	static const char *const usual[][2] = { { "z", "e" },	{ "nz", "ne" }, { "nb", "ae" },
 						{ "nbe", "a" }, { "nl", "ge" }, { "nle", "g" },
 						{ NULL } };
 	int stem = name[0] == 'j' ? 1 : name[0] == 's' ? strlen("set") : strlen("cmov");
@@ -43,23 +43,28 @@ static void spell_condition(const char *name, char *spelled, size_t size)
 
 static char size_letter(const ZydisDecodedOperand *operand)
 {
-	return operand->size == 8 ? 'b' : operand->size == 16 ? 'w' : operand->size == 32 ? 'l' : 'q';
+	return operand->size == 8    ? 'b'
+	       : operand->size == 16 ? 'w'
+	       : operand->size == 32 ? 'l'
+				     : 'q';
 }
 
 /* Leaves `spelled` as it is where Zydis has it right. */
 static void spell_att(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operands,
 		      const char *name, char *spelled, size_t size)
 {
-	static const char *const usual[][2] = { { "cbw", "cbtw" }, { "cwde", "cwtl" },
-						{ "cdqe", "cltq" }, { "cwd", "cwtd" },
-						{ "cdq", "cltd" },  { "cqo", "cqto" },
-						{ NULL } };
+	static const char *const usual[][2] = {
+		{ "cbw", "cbtw" }, { "cwde", "cwtl" }, { "cdqe", "cltq" },
+		{ "cwd", "cwtd" }, { "cdq", "cltd" },  { "cqo", "cqto" },
+		{ NULL }
+	};
 
-	if (decoded->mnemonic == ZYDIS_MNEMONIC_MOVZX || decoded->mnemonic == ZYDIS_MNEMONIC_MOVSX ||
-	    decoded->mnemonic == ZYDIS_MNEMONIC_MOVSXD)
+	if (decoded->mnemonic == ZYDIS_MNEMONIC_MOVZX ||
+	    decoded->mnemonic == ZYDIS_MNEMONIC_MOVSX || decoded->mnemonic == ZYDIS_MNEMONIC_MOVSXD)
 		g_snprintf(spelled, size, "%.4s%c%c", name, size_letter(&operands[1]),
 			   size_letter(&operands[0]));
-	else if (decoded->meta.category == ZYDIS_CATEGORY_CONVERT && !decoded->operand_count_visible)
+	else if (decoded->meta.category == ZYDIS_CATEGORY_CONVERT &&
+		 !decoded->operand_count_visible)
 		g_strlcpy(spelled, replaced(name, usual), size);
 	else if (uses_vectors(decoded, operands) && name[0] != 'f' && !strstr(name, "cvtsi"))
 		g_strlcpy(spelled, name, size);
@@ -106,9 +111,8 @@ struct instruction_text instruction_format(const uint8_t *bytes, size_t size, ui
 	start_formatter(&formatter, syntax);
 	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&zydis, bytes, size, &decoded, operands)) ||
 	    !ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
-		    &formatter, &decoded, operands,
-		    decoded.operand_count_visible,
-		    result.text, sizeof(result.text), address, NULL)))
+		    &formatter, &decoded, operands, decoded.operand_count_visible, result.text,
+		    sizeof(result.text), address, NULL)))
 		g_snprintf(result.text, sizeof(result.text), ".byte 0x%02x", bytes[0]);
 	else
 		respell(&decoded, operands, syntax, &result);

@@ -12,7 +12,7 @@ static inline void start_zydis(ZydisDecoder *zydis, bool is_32_bit)
 }
 
 static inline bool uses_vectors(const ZydisDecodedInstruction *decoded,
-			 const ZydisDecodedOperand *operands)
+				const ZydisDecodedOperand *operands)
 {
 	for (int i = 0; i < decoded->operand_count; i++)
 		if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&

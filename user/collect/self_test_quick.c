@@ -22,7 +22,8 @@ bool self_test_quickly(enum source_choice source, GError **error)
 
 	uint64_t end = clock_read(CLOCK_THREAD_CPUTIME_ID) + PATIENCE;
 
-	for (int burst = 0; burst < FEWEST_BURSTS || clock_read(CLOCK_THREAD_CPUTIME_ID) < end; burst++) {
+	for (int burst = 0; burst < FEWEST_BURSTS || clock_read(CLOCK_THREAD_CPUTIME_ID) < end;
+	     burst++) {
 		uint64_t before = samples;
 
 		samples = trial_burst(&trial);
@@ -33,5 +34,6 @@ bool self_test_quickly(enum source_choice source, GError **error)
 	return (samples >= 2 && trial_fell_short(&trial)) ||
 	       fail(error,
 		    "the PMU failed a check, with %s interrupts where %s were due; see `sudo sepctl doctor --self-test`",
-		    text_count(samples).text, text_count(trial.turns_run * LOOP_LENGTH / PERIOD).text);
+		    text_count(samples).text,
+		    text_count(trial.turns_run * LOOP_LENGTH / PERIOD).text);
 }

@@ -39,7 +39,8 @@ bool trial_begin(struct trial *trial, GError **error)
 	reducer_follow(collection->reducer, getpid(), false);
 	if (!event_list_parse(&trial->plan.events, trial->events, error) ||
 	    !perf_rights_find(&collection->rights, error) ||
-	    !writer_begin_in_memory(collection->recording, "trial", false, error) || !pin(trial, error))
+	    !writer_begin_in_memory(collection->recording, "trial", false, error) ||
+	    !pin(trial, error))
 		return false;
 	array_push(&collection->processes, getpid());
 	trial->sampler = trial->source == SOURCE_PERF ? perf_sampler_open(collection, error)
@@ -81,14 +82,17 @@ static void add_sightings(void *context, const struct sample *samples, size_t co
 		const struct point *point = &recording->points.items[sample->point];
 		uint64_t address = locations[point->location].offset;
 
-		if (address < (uintptr_t)trial->loop->first || address >= (uintptr_t)trial->loop->end)
+		if (address < (uintptr_t)trial->loop->first ||
+		    address >= (uintptr_t)trial->loop->end)
 			continue;
 		array_push(&trial->sightings,
-			   (struct sighting){ point->measure - 1, instruction_at(decoder, trial->loop, address),
-					      address,
-					      point->flags & POINT_FROM_BRANCH ? locations[point->from].offset : 0,
-					      locations[recording->details.items[sample->detail].data].offset,
-					      point->flags & POINT_EXACT, sample->count, sample->weight });
+			   (struct sighting){
+				   point->measure - 1,
+				   instruction_at(decoder, trial->loop, address), address,
+				   point->flags & POINT_FROM_BRANCH ? locations[point->from].offset
+								    : 0,
+				   locations[recording->details.items[sample->detail].data].offset,
+				   point->flags & POINT_EXACT, sample->count, sample->weight });
 	}
 	decoder_free(decoder);
 }

@@ -121,7 +121,7 @@ void estimate_calls(struct estimator *estimator, struct unwinder *unwinder,
 	}
 	/* The kernel's branches may have pushed some of the window out of the records. */
 	for_each(call, &estimator->calls) {
-		uint32_t seen = MIN(passed - WINDOW_START, WINDOW);
+		uint32_t seen = CLAMP(passed - WINDOW_START, 1, WINDOW);
 
 		call->calls = (sample->weight + seen / 2) / seen;
 	}

@@ -118,7 +118,8 @@ static void add_places(struct resolver *resolver, struct job *job, struct naming
 			errand->place =
 				naming_add_place(naming, errand->address, step_back(location));
 		if (errand->place % PROGRESS_STEP == 0)
-			progress_update("Finding names", resolver->locations_named += PROGRESS_STEP,
+			progress_update("Finding names",
+					atomic_fetch_add(&resolver->locations_named, PROGRESS_STEP),
 					recording->locations.count);
 	}
 }

@@ -47,7 +47,8 @@ static void find_suspects(struct graph *graph, const uint64_t *counts, suspect_l
 		const struct location *location = &recording->locations.items[point->location];
 
 		if (counts[row] && can_skid(recording, point) && graph->images[location->module])
-			array_push(&all, (struct sampled){ location->offset, location->module, row });
+			array_push(&all,
+				   (struct sampled){ location->offset, location->module, row });
 	}
 	array_sort(&all, by_place);
 	graph_expect(graph, all.count);

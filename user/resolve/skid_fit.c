@@ -42,7 +42,9 @@ static struct prior prior_of_waits(const struct instruction *instruction, const 
 	case EFFORT_BRANCH:
 		if (instruction->flow == FLOW_RETURN)
 			return (struct prior){ 0.1F, 0.5F };
-		return (struct prior){ instruction->flow == FLOW_CONDITIONAL || !(instruction->traits & TRAIT_DIRECT), 0.5F };
+		return (struct prior){ instruction->flow == FLOW_CONDITIONAL ||
+					       !(instruction->traits & TRAIT_DIRECT),
+				       0.5F };
 	case EFFORT_SERIAL:
 		return (struct prior){ measured + 0.1F, 0.5F };
 	default:

@@ -23,7 +23,8 @@ void prefer_huge_pages(void *memory, size_t size)
 	size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
 
 	if (size >= skipped + HUGE_PAGE)
-		madvise((char *)memory + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+		madvise((char *)memory + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE,
+			MADV_HUGEPAGE);
 }
 
 void graph_expect(struct graph *graph, uint32_t places)

@@ -140,6 +140,5 @@ void chain_trace(const struct chain *chain, const struct suspect *suspect, uint3
 	/* Being evenly spaced, a few stand well for many. */
 	unsigned traced = MIN(MIN(suspect->count, 4 + suspect->count / 4), MOST_TRACED);
 
-	follow(&tracer,
-	       &(struct trail){ state, 0, start, start + traced });
+	follow(&tracer, &(struct trail){ state, 0, start, start + traced });
 }

@@ -14,13 +14,15 @@ static int shortest_first(const void *a, const void *b)
 {
 	const struct arrow *first = a, *second = b;
 
-	return COMPARE(ABS((int64_t)first->to - first->from), ABS((int64_t)second->to - second->from))
+	return COMPARE(ABS((int64_t)first->to - first->from),
+		       ABS((int64_t)second->to - second->from))
 		       ?: COMPARE(first->from, second->from);
 }
 
 static bool has_room(const struct margin *margin, const struct arrow *arrow, unsigned lane)
 {
-	for (uint32_t row = MIN(arrow->from, arrow->to); row <= MAX(arrow->from, arrow->to); row++) {
+	for (uint32_t row = MIN(arrow->from, arrow->to); row <= MAX(arrow->from, arrow->to);
+	     row++) {
 		uint32_t target = margin->rows.items[row].targets[lane];
 
 		if (target && target != arrow->to + 1)

@@ -56,9 +56,11 @@ static void lay_arrows(struct excerpt *excerpt, uint32_t printed)
 		if (excerpt->positions[row] == HIDDEN ||
 		    !(target = annotation_target(excerpt->page->annotation, jump)))
 			continue;
-		if (target->part == jump->part && excerpt->positions[target - excerpt->rows] != HIDDEN)
-			array_push(&arrows, (struct arrow){ excerpt->positions[row],
-							    excerpt->positions[target - excerpt->rows] });
+		if (target->part == jump->part &&
+		    excerpt->positions[target - excerpt->rows] != HIDDEN)
+			array_push(&arrows,
+				   (struct arrow){ excerpt->positions[row],
+						   excerpt->positions[target - excerpt->rows] });
 		else
 			array_push(&away, (struct arrow){ excerpt->positions[row], target < jump });
 	}
@@ -92,7 +94,8 @@ static void print_aside(struct excerpt *excerpt, uint32_t position, enum style s
 
 static void print_fold(struct excerpt *excerpt, uint32_t position, uint32_t left_out)
 {
-	g_string_printf(excerpt->text, "... %s instructions with no samples", text_count(left_out).text);
+	g_string_printf(excerpt->text, "... %s instructions with no samples",
+			text_count(left_out).text);
 	print_aside(excerpt, position, STYLE_DIM);
 }
 
@@ -100,7 +103,8 @@ static void print_source(struct excerpt *excerpt, uint32_t number)
 {
 	const struct annotated_instruction *row = &excerpt->rows[number];
 	const struct annotation *annotation = excerpt->page->annotation;
-	const char *text = listing_source_line(excerpt->page->listing, annotation, row->file, row->line);
+	const char *text =
+		listing_source_line(excerpt->page->listing, annotation, row->file, row->line);
 	g_autofree char *name = g_path_get_basename(annotation->files.items[row->file].path);
 
 	g_string_printf(excerpt->text, "%s:%u", name, row->line);
@@ -156,7 +160,8 @@ static void print_heading(struct excerpt *excerpt)
 	struct page *page = excerpt->page;
 	const struct annotator *annotator = page->annotation->annotator;
 
-	g_string_assign(excerpt->text, *part->symbol ? part->symbol : page->annotation->subject->name);
+	g_string_assign(excerpt->text,
+			*part->symbol ? part->symbol : page->annotation->subject->name);
 	if (*part->tier)
 		g_string_append_printf(excerpt->text, " (%s)", part->tier);
 	if (annotator->censuses.count > 1)
@@ -174,11 +179,11 @@ static void print_part(struct page *page, const struct annotated_part *part, boo
 	g_autofree uint32_t *positions = g_new(uint32_t, part->end - part->first);
 	g_autoptr(GString) text = g_string_new("");
 	struct excerpt excerpt = { .page = page,
-				       .part = part,
-				       .rows = &page->annotation->instructions.items[part->first],
-				       .count = part->end - part->first,
-				       .positions = positions,
-				       .text = text };
+				   .part = part,
+				   .rows = &page->annotation->instructions.items[part->first],
+				   .count = part->end - part->first,
+				   .positions = positions,
+				   .text = text };
 
 	g_string_printf(text, "%" PRIx64, excerpt.rows[excerpt.count - 1].address);
 	excerpt.address_width = MAX(text->len, strlen("Address")) + 2;
@@ -186,8 +191,9 @@ static void print_part(struct page *page, const struct annotated_part *part, boo
 	print_heading(&excerpt);
 	print_rows(&excerpt, with_source);
 	if (!part->body->code_size)
-		page_line(page, STYLE_DIM,
-			  "The recording does not hold this code, so only the addresses with samples are shown.");
+		page_line(
+			page, STYLE_DIM,
+			"The recording does not hold this code, so only the addresses with samples are shown.");
 	margin_free(&excerpt.margin);
 }
 

@@ -19,8 +19,8 @@ static GString *disassembled(const struct listing *listing, const struct annotat
 
 void listing_csv_heading(const struct listing *listing, GString *out)
 {
-	static const char *const figures[] = { "samples", "percent", "raw_samples",
-					       "inclusive_percent", "shared", "doubtful" };
+	static const char *const figures[] = { "samples",	    "percent", "raw_samples",
+					       "inclusive_percent", "shared",  "doubtful" };
 	const struct annotator *annotator = listing->annotator;
 
 	g_string_append(out, "kind,module,function,file,line,address,text");
@@ -56,10 +56,10 @@ static void csv_figures(const struct annotation *annotation, uint32_t tallies, G
 	const struct tally *tally = annotation_tallies(annotation, tallies);
 
 	for_each(column, &annotation->annotator->columns) {
-		g_string_append_printf(out, ",%" PRIu64 ",%.4f,%" PRIu64 ",%.4f,%" PRIu64 ",%" PRIu64,
-				       tally->self.count, listing_percent(column, tally->self),
-				       tally->raw.count, listing_percent(column, tally->inclusive),
-				       tally->shared, tally->doubtful);
+		g_string_append_printf(
+			out, ",%" PRIu64 ",%.4f,%" PRIu64 ",%.4f,%" PRIu64 ",%" PRIu64,
+			tally->self.count, listing_percent(column, tally->self), tally->raw.count,
+			listing_percent(column, tally->inclusive), tally->shared, tally->doubtful);
 		tally++;
 	}
 	g_string_append_c(out, '\n');
@@ -72,7 +72,9 @@ void listing_csv(struct listing *listing, const struct annotation *annotation, G
 			break;
 		csv_place(annotation, "line", line->file, line->line, out);
 		g_string_append(out, ",,");
-		format_csv_cell(out, listing_source_line(listing, annotation, line->file, line->line) ?: "");
+		format_csv_cell(out,
+				listing_source_line(listing, annotation, line->file, line->line)
+					?: "");
 		csv_figures(annotation, line->tallies, out);
 	}
 	for_each(row, &annotation->instructions) {
@@ -115,7 +117,8 @@ void listing_json_opening(const struct listing *listing, json_t *account, GStrin
 	free(opening);
 	for_each(column, &annotator->columns) {
 		json_next(out, "{");
-		json_member(out, "recording", annotator_recording(annotator, column->recording)->path);
+		json_member(out, "recording",
+			    annotator_recording(annotator, column->recording)->path);
 		json_member(out, "event", column->event);
 		g_string_append_printf(out, ",\"samples\":%" PRIu64 "}", column->total.count);
 	}
@@ -130,13 +133,15 @@ static void json_tally(const struct annotation_column *column, const struct tall
 			       "%" PRIu64 ",\"percent\":%.4f,\"raw_samples\":%" PRIu64
 			       ",\"inclusive_samples\":%" PRIu64 ",\"inclusive_percent\":%.4f"
 			       ",\"shared\":%" PRIu64 ",\"doubtful\":%" PRIu64,
-			       tally->self.count, listing_percent(column, tally->self), tally->raw.count,
-			       tally->inclusive.count, listing_percent(column, tally->inclusive),
-			       tally->shared, tally->doubtful);
+			       tally->self.count, listing_percent(column, tally->self),
+			       tally->raw.count, tally->inclusive.count,
+			       listing_percent(column, tally->inclusive), tally->shared,
+			       tally->doubtful);
 }
 
 /* The first column's figures are the row's own; with several, all are in "columns" as well. */
-static void json_figures(const struct annotator *annotator, const struct tally *tallies, GString *out)
+static void json_figures(const struct annotator *annotator, const struct tally *tallies,
+			 GString *out)
 {
 	json_tally(annotator->columns.items, tallies, out);
 	if (annotator->columns.count == 1)
@@ -170,8 +175,10 @@ static void json_lines(struct listing *listing, const struct annotation *annotat
 	for_each(line, &annotation->lines) {
 		json_next(out, "\n{");
 		json_position(annotation, line->file, line->line, out);
-		json_member(out, "text", listing_source_line(listing, annotation, line->file, line->line));
-		json_figures(annotation->annotator, annotation_tallies(annotation, line->tallies), out);
+		json_member(out, "text",
+			    listing_source_line(listing, annotation, line->file, line->line));
+		json_figures(annotation->annotator, annotation_tallies(annotation, line->tallies),
+			     out);
 		g_string_append_c(out, '}');
 	}
 	g_string_append_c(out, ']');
@@ -186,16 +193,18 @@ static void json_instructions(const struct listing *listing, const struct annota
 		g_autoptr(GString) text = disassembled(listing, annotation, row);
 
 		json_next(out, "\n{");
-		g_string_append_printf(out, "\"address\":\"0x%" PRIx64 "\",\"part\":%u", row->address,
-				       row->part);
+		g_string_append_printf(out, "\"address\":\"0x%" PRIx64 "\",\"part\":%u",
+				       row->address, row->part);
 		json_member(out, "symbol", part->symbol);
 		json_member(out, "text", text->str);
 		json_position(annotation, row->file, row->line, out);
 		if (row->inlined)
 			json_member(out, "inlined", row->inlined);
 		if (annotation_target(annotation, row))
-			g_string_append_printf(out, ",\"target\":\"0x%" PRIx64 "\"", row->instruction.target);
-		json_figures(annotation->annotator, annotation_tallies(annotation, row->tallies), out);
+			g_string_append_printf(out, ",\"target\":\"0x%" PRIx64 "\"",
+					       row->instruction.target);
+		json_figures(annotation->annotator, annotation_tallies(annotation, row->tallies),
+			     out);
 		g_string_append_c(out, '}');
 	}
 	g_string_append_c(out, ']');

@@ -101,7 +101,8 @@ enum style page_heat(const struct page *page, uint32_t tallies)
 static void percent(GString *out, const struct annotation_column *column, struct total part)
 {
 	if (part.count)
-		g_string_append_printf(out, "%*.2f%%", PERCENT_WIDTH - 1, listing_percent(column, part));
+		g_string_append_printf(out, "%*.2f%%", PERCENT_WIDTH - 1,
+				       listing_percent(column, part));
 	else
 		pad(out, PERCENT_WIDTH);
 }
@@ -113,14 +114,16 @@ static void count(GString *out, unsigned width, uint64_t samples)
 
 static void column_figures(struct page *page, uint32_t tallies, uint32_t number)
 {
-	const struct annotation_column *column = &page->annotation->annotator->columns.items[number];
+	const struct annotation_column *column =
+		&page->annotation->annotator->columns.items[number];
 	const struct tally *tally = &annotation_tallies(page->annotation, tallies)[number];
 	unsigned width = page->count_widths.items[number];
 	GString *out = page->out;
 
 	if (page->inclusive)
 		percent(out, column, tally->inclusive);
-	g_string_append(out, terminal_style(terminal_heat(part_of_function(page, tallies, number))));
+	g_string_append(out,
+			terminal_style(terminal_heat(part_of_function(page, tallies, number))));
 	percent(out, column, tally->self);
 	count(out, width, tally->self.count);
 	g_string_append_c(out, listing_is_notable(tally, tally->doubtful) ? '?'

@@ -11,9 +11,13 @@ void listing_text_legend(const struct listing *listing, GString *out)
 	for_each(column, &listing->annotator->columns)
 		corrected |= column->corrected;
 	g_string_append(out, terminal_style(STYLE_DIM));
-	g_string_append(out, "Percentages are of all samples. Total adds what is called or inlined from a row.");
+	g_string_append(
+		out,
+		"Percentages are of all samples. Total adds what is called or inlined from a row.");
 	if (corrected)
-		g_string_append(out, "\nRaw is before skid correction; ~ marks blame that is shared, and ? blame that is doubtful.");
+		g_string_append(
+			out,
+			"\nRaw is before skid correction; ~ marks blame that is shared, and ? blame that is doubtful.");
 	g_string_append_printf(out, "%s\n", terminal_style(STYLE_PLAIN));
 }
 
@@ -86,8 +90,9 @@ static void print_passage(struct page *page, struct passage *passage, uint32_t d
 		}
 		if (line->tallies || listing->full)
 			print_range(page, passage, line->line - MIN(line->line - 1, context),
-				    line->line > passage->last ? line->line
-							       : MIN(line->line + context, passage->last));
+				    line->line > passage->last
+					    ? line->line
+					    : MIN(line->line + context, passage->last));
 	}
 }
 
@@ -139,9 +144,10 @@ static void print_title(struct page *page)
 		g_autofree char *name = listing_column_name(annotator, i);
 		struct total own = subject->tallies[i].self;
 
-		page_line(page, STYLE_PLAIN, "%.2f%% of %s: %s, %s sample%s", listing_percent(column, own),
-			  name, format_weight(own.weight, column->unit).text,
-			  text_count(own.count).text, own.count == 1 ? "" : "s");
+		page_line(page, STYLE_PLAIN, "%.2f%% of %s: %s, %s sample%s",
+			  listing_percent(column, own), name,
+			  format_weight(own.weight, column->unit).text, text_count(own.count).text,
+			  own.count == 1 ? "" : "s");
 	}
 }
 
@@ -152,8 +158,9 @@ void listing_text(struct listing *listing, const struct annotation *annotation, 
 	page_init(&page, listing, annotation, out);
 	print_title(&page);
 	if (!annotation->lines.count && listing->views != VIEW_ASSEMBLY)
-		page_line(&page, STYLE_DIM,
-			  "It has no source lines. Build with -g, or install its debug information and run `sepctl resolve`.");
+		page_line(
+			&page, STYLE_DIM,
+			"It has no source lines. Build with -g, or install its debug information and run `sepctl resolve`.");
 	if (listing->views & VIEW_SOURCE)
 		page_source(&page);
 	if (listing->views & VIEW_ASSEMBLY)

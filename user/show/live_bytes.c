@@ -1,5 +1,6 @@
 #include "show/live_bytes.h"
 
+#include <math.h>
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -25,8 +26,8 @@ static void print_text(const live_intervals *intervals, FILE *out)
 	for_each(interval, intervals)
 		highest = MAX(highest, interval->live);
 	for_each(interval, intervals) {
-		g_autofree char *bar =
-			g_strnfill((double)interval->live / highest * LONGEST_BAR + 0.5, '#');
+		g_autofree char *bar = g_strnfill(
+			lround((double)interval->live / MAX(highest, 1) * LONGEST_BAR), '#');
 
 		grid_format(grid, STYLE_PLAIN, "%.2f s", seconds_of(interval));
 		grid_text(grid, STYLE_PLAIN, text_count(interval->calls).text);

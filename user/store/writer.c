@@ -130,6 +130,7 @@ static void write_samples(struct storage *storage, const struct sample *samples,
 	g_autofree struct sample *sorted = g_new(struct sample, count);
 	uint32_t position = 0;
 
+	array_resize(&starts, 1);
 	for (const struct sample *sample = samples; sample < samples + count; sample++) {
 		if (sample->cpu >= starts.count)
 			array_resize(&starts, sample->cpu + 1);

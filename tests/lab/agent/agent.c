@@ -117,10 +117,12 @@ static void send_frame(enum kind kind, const void *data, uint32_t size)
 
 static _Noreturn void execute(char *request, size_t size, int output, int errors)
 {
-	char **words = calloc(size + 1, sizeof(*words));
+	char **words = calloc(size + 2, sizeof(*words));
 
 	for (size_t at = 0, count = 0; at < size; at += strlen(request + at) + 1)
 		words[count++] = request + at;
+	if (!words[0] || !words[1])
+		errx(CANNOT_RUN, "a request needs a directory and a command");
 	setsid();
 	dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
 	dup2(output, STDOUT_FILENO);

@@ -201,8 +201,9 @@ static void cycles(void)
 	for (unsigned done = 0; done < rounds;) {
 		pid_t victim = one_in(8) ? fork() : -1;
 
-		while (!victim)
-			cycle();
+		if (!victim)
+			for (;;)
+				cycle();
 		if (cycle())
 			done++;
 		else
@@ -221,7 +222,7 @@ static void rights(void)
 	must(open(SEP_DEVICE_PATH, O_RDONLY) < 0 && errno == EACCES);
 	must(connect_client(&own) == EPERM);
 	own.device = client.device;
-	for (uint8_t which = SEP_CMD_INFO; which <= SEP_CMD_STOP; which++)
+	for (int which = SEP_CMD_INFO; which <= SEP_CMD_STOP; which++)
 		must(command(&own, which) == EPERM && command(&client, which) == EPERM);
 }
 

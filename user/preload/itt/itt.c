@@ -63,7 +63,7 @@ static struct named *intern(const char *text)
 
 	if (!made)
 		return NULL;
-	made->handle.text = made->domain.name = memcpy(made->text, text, strlen(text));
+	made->handle.text = made->domain.name = memcpy(made->text, text, strlen(text) + 1);
 	made->domain.enabled = 1;
 	pthread_mutex_lock(&lock);
 	found = tsearch(made, &names, compare);

@@ -160,7 +160,7 @@ static json_t *tracks_of(const struct gathering *gathering)
 {
 	json_t *tracks = json_array();
 	g_autofree uint32_t *names = NULL;
-	uint32_t named = UINT32_MAX;
+	uint32_t named = 0;
 
 	for_each(track, &gathering->tracks) {
 		const struct recording *recording =
@@ -168,7 +168,7 @@ static json_t *tracks_of(const struct gathering *gathering)
 		const struct thread *thread = &recording->threads.items[track->thread];
 		const struct process *process = &recording->processes.items[thread->process];
 
-		if (track->recording != named) {
+		if (!names || track->recording != named) {
 			g_free(names);
 			names = thread_names(recording);
 			named = track->recording;
