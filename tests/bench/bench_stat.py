@@ -14,7 +14,7 @@ def milliseconds(*command):
     return 1000 * (time.perf_counter() - began)
 
 
-for what, options in (("its default events", ()), ("two named events", ("-e", "task-clock,faults"))):
+for what, options in (("its default events", ()), ("two events", ("-e", "task-clock,faults"))):
     pairs = [[milliseconds(tool, "stat", *options, "true") for tool in (sep.SEPCTL, perf())]
              for _ in range(ROUNDS)]
     versus(f"stat of `true`, with {what}", *map(statistics.median, zip(*pairs)), 2, unit="ms")

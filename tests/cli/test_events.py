@@ -107,13 +107,14 @@ def test_libpfm_is_loaded_only_for_its_own_names():
 
 
 def test_event_files():
-    cpu = dict(re.findall(r"^(vendor_id|cpu family|model)\s*: (.*)", Path("/proc/cpuinfo").read_text(),
-                          re.M))
+    cpu = dict(re.findall(r"^(vendor_id|cpu family|model)\s*: (.*)",
+                          Path("/proc/cpuinfo").read_text(), re.M))
     this = f"{cpu['vendor_id']}-{cpu['cpu family']}-{int(cpu['model']):X}"
     events = [{"EventName": "NEW.THING", "EventCode": "0x2A,0x2B", "UMask": "0x01", "Invert": "1",
                "CounterMask": "10", "MSRIndex": "0x1a6,0x1a7", "MSRValue": "0x3F00000001",
                "Counter": "1,2", "BriefDescription": "Counts \x1b[31mthings"},
-              {"EventName": "OUTSIDE.THING", "EventCode": "0x01", "Unit": "CHA"}, {"MetricName": "m"}]
+              {"EventName": "OUTSIDE.THING", "EventCode": "0x01", "Unit": "CHA"},
+              {"MetricName": "m"}]
     for name in ("intel/NEW", "intel/OLD", "kernel/new"):
         Path(name).mkdir(parents=True)
     Path("intel/NEW/core.json").write_text(json.dumps({"Header": {}, "Events": events}))
@@ -133,7 +134,8 @@ def test_event_files():
 
 
 def test_a_command_and_its_descendants_are_counted(touch):
-    result = stat("-e", "Faults:u , task-clock", "sh", "-c", f"{touch} 3000; {touch} 2000; echo hello")
+    result = stat("-e", "Faults:u , task-clock", "sh", "-c",
+                  f"{touch} 3000; {touch} 2000; echo hello")
     faults, time = result["rows"]
     assert (faults["event"], faults["status"], faults["low"]) == ("faults:u", "counted", None)
     assert 5000 <= faults["count"] < 5500
@@ -159,7 +161,8 @@ def test_runs_give_a_mean_and_its_interval(touch):
 def test_by_cpu_and_by_interval_add_up(touch):
     cpu = max(os.sched_getaffinity(0))
     rows = stat("--by", "CPU", "-e", "faults:u", "taskset", "-c", cpu, touch, 4000)["rows"]
-    assert all(4000 <= row["count"] < 4300 if row["cpu"] == cpu else row["count"] < 300 for row in rows)
+    assert all(4000 <= row["count"] < 4300 if row["cpu"] == cpu else row["count"] < 300
+               for row in rows)
     lines = sepctl("stat", "-I", "20ms", "-e", "faults:u", "--format", "csv", "sh", "-c",
                    f"{touch} 2000; sleep 0.2; {touch} 2000").stdout.splitlines()
     counts = [int(row["count"]) for row in csv.DictReader(lines)]
@@ -168,8 +171,9 @@ def test_by_cpu_and_by_interval_add_up(touch):
 
 def test_a_running_process_is_counted_until_it_ends(touch):
     with subprocess.Popen(["sh", "-c", f"read go; {touch} 3000"], stdin=subprocess.PIPE) as target:
-        with subprocess.Popen([sep.SEPCTL, "stat", "-p", str(target.pid), "-I", "10ms", "-e", "faults:u",
-                               "--format", "csv"], stdout=subprocess.PIPE, text=True) as counter:
+        with subprocess.Popen([sep.SEPCTL, "stat", "-p", str(target.pid), "-I", "10ms", "-e",
+                               "faults:u", "--format", "csv"], stdout=subprocess.PIPE,
+                              text=True) as counter:
             heading = counter.stdout.readline()
             target.stdin.close()
             rows = list(csv.DictReader([heading, *counter.stdout]))
@@ -178,7 +182,7 @@ def test_a_running_process_is_counted_until_it_ends(touch):
 
 @needs_root
 def test_the_system_is_counted_with_sysfs_events_too():
-    names = "cpu-clock,msr/tsc/" if Path("/sys/bus/event_source/devices/msr").exists() else "cpu-clock"
+    names = "cpu-clock" + ",msr/tsc/" * Path("/sys/bus/event_source/devices/msr").exists()
     result = stat("-a", "-C", 0, "-d", 0.1, "-e", names)
     assert result["rows"][0]["count"] >= 0.1e9 and all(row["count"] > 0 for row in result["rows"])
 
@@ -228,7 +232,8 @@ def test_seps_program_arguments_and_delay():
 def test_seps_other_options():
     assert sepctl("-version").stdout == sepctl("--version").stdout
     assert "branch-misses" in sepctl("-el").stdout
-    for arguments, said in ((("-start", "-lbr", "no_filter"), "-lbr"), (("-start", "-stop"), "-stop"),
+    for arguments, said in ((("-start", "-lbr", "no_filter"), "-lbr"),
+                            (("-start", "-stop"), "-stop"),
                             (("-start", "-ec"), "-ec needs a value"), (("-nb",), "give a command"),
                             (("-start", "-nb", "-app", "true"), "-nb cannot")):
         assert said in sepctl(*arguments, status=2).stderr

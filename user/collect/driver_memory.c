@@ -70,8 +70,11 @@ static enum memory_level ibs_load_level(const struct sep_pmu_info *pmu, uint64_t
 	bool far_cache = zen4 ? code == 2 || code == 5 : code == 4;
 	bool ram = code == 3 || (zen4 && (code == 6 || code == 8));
 
+	/* Zen 3 does not say whether the line had been written. */
 	if (own_l3)
-		return source & IBS_LINE_WAS_CLEAN ? LEVEL_L3 : LEVEL_OTHER_CORE;
+		return source & IBS_LINE_WAS_CLEAN || (pmu->family == 0x19 && !zen4)
+			       ? LEVEL_L3
+			       : LEVEL_OTHER_CORE;
 	if (!far_cache && !ram)
 		return LEVEL_UNKNOWN;
 	return source & IBS_REMOTE_NODE ? LEVEL_REMOTE : ram ? LEVEL_RAM : LEVEL_OTHER_CORE;

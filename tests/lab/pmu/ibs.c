@@ -80,10 +80,10 @@ static void describe_access(struct pmu *pmu, const struct retired *op, const str
 		data |= BIT(7) | (op->load.valid ? (uint64_t)access->latency << 32 : 0);
 	if (access->level > LEVEL_L2)
 		data |= BIT(20);
-	/* The data source is known for loads alone. Its hit state tells of a modified line. */
+	/* The data source is known for loads alone. Its hit state is 0 for a modified line. */
 	if (op->load.valid)
-		r->ibs_data[1] = pmu->core->data_source[access->level] |
-				 (access->level == LEVEL_CONTENDED) << 5;
+		r->ibs_data[1] = pmu->core->data_source[access->level] | (access->level == LEVEL_L3)
+										 << 5;
 	r->ibs_data[2] = data;
 	r->ibs_linear = reported_address(access->address);
 	r->ibs_physical = vcpu_physical(&pmu->vcpu, access->address);
