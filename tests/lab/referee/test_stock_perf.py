@@ -97,7 +97,7 @@ def test_pebs_is_exact(perf: Perf, cpu: str) -> None:
 
 @on("intel-v4", "intel-v5")
 def test_pdir_with_registers(perf: Perf) -> None:
-    samples = perf.record(f"-e instructions:uppp -c {PERIOD} --intr-regs=si,cx", DIVIDE, "ip,iregs")
+    samples = perf.record(f"-e r01c0:uppp -c {PERIOD} --intr-regs=si,cx", DIVIDE, "ip,iregs")
     at = perf.known.at
     in_loop = [words for words in samples if at["divide_top"] <= int(words[0], 16)
                <= at["divide_branch"]]
