@@ -109,8 +109,9 @@ def test_inlined_frames_can_be_left_out(recording):
 def test_library_time_goes_to_own_code(recording, stacks):
     charged = sep.report(recording, "--charge-to", "own", by="module,line")
     assert charged["samples"] == stacks["samples"]
-    assert (sep.samples(charged, line=line_of("the inlined copy"))
-            == sep.samples(stacks, stack=lambda s: "copy_inlined" in s))
+    # The function's other lines get a sample now and then.
+    assert sep.samples(charged, line=line_of("the inlined copy")) == pytest.approx(
+        sep.samples(stacks, stack=lambda s: "copy_inlined" in s), rel=0.02)
     assert sep.share(charged, module=lambda path: "libc" in path) < 1
     row = only(view(recording, "--total", "--charge-to", "own"), function="copy_inlined")
     assert row["self_samples"] == row["total_samples"]

@@ -249,7 +249,7 @@ def test_off_cpu_recordings():
     build("nap", source="""#include <unistd.h>
 __attribute__((noipa)) int nap(int time) { return usleep(time) + 1; }
 int main(int count) { return !nap(20000 * count * count); }""")
-    result = sepctl("bench", "--off-cpu", "--by", "inclusive", "--runs", 5, "--format", "json",
+    result = sepctl("bench", "--off-cpu", "--by", "inclusive", "--runs", 7, "--format", "json",
                     "./nap", "./nap more", status=None)
     if result.returncode and os.geteuid():
         pytest.skip(result.stderr)

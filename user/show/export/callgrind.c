@@ -28,7 +28,7 @@ static void add_cost(struct costs *costs, const struct stacks *stacks, uint32_t 
 	struct cost key = { stacks_frame(stacks, node)->routine, stacks->nodes.items[node].frame,
 			    callee, column };
 
-	if (node && weight) {
+	if (node) {
 		uint32_t row = table_intern_key(&costs->rows, &key, offsetof(struct cost, weight));
 
 		costs->rows.items[row].weight += weight;
@@ -41,6 +41,9 @@ static void add_column(struct costs *costs, const struct stacks *stacks, uint32_
 
 	stacks_weigh(stacks, column, &weighed);
 	for (uint32_t node = 1; node < stacks->nodes.count; node++) {
+		if (!weighed.total[node].weight)
+			continue;
+		/* Readers expect a line that makes calls to have a cost of its own, even of 0. */
 		add_cost(costs, stacks, node, 0, column, weighed.self[node].weight);
 		add_cost(costs, stacks, stacks->nodes.items[node].caller,
 			 stacks_frame(stacks, node)->routine, column, weighed.total[node].weight);
