@@ -52,11 +52,6 @@ struct table_index {
 /* table_intern(&table, (struct row){ ... }): the whole row is the key. */
 #define table_intern(table, ...) table_intern_key(table, &(__VA_ARGS__), sizeof(*(table)->items))
 
-/* For look-ups in bulk: starts fetching what finding `row` will need. Ask twice, a little apart. */
-#define table_prefetch(table, row, key_size, again)                                  \
-	table_prefetch_for(&(table)->index, (table)->items, sizeof(*(table)->items), \
-			   table_hash(row, key_size), again)
-
 /* Call after reordering or removing rows. */
 #define table_forget_index(table) \
 	(g_free((table)->index.slots), (void)((table)->index = (struct table_index){ 0 }))
@@ -105,16 +100,4 @@ table_slot_for(struct table_index *index, const void *rows, uint32_t count, size
 			    key_size))
 			return slot;
 	}
-}
-
-static inline __attribute__((always_inline)) void
-table_prefetch_for(const struct table_index *index, const void *rows, size_t row_size,
-		   uint32_t hash, bool again)
-{
-	const struct table_slot *slot = index->slots ? &index->slots[hash & index->mask] : NULL;
-
-	if (slot && again && slot->row_plus_one)
-		__builtin_prefetch((const char *)rows + (slot->row_plus_one - 1) * row_size);
-	else
-		__builtin_prefetch(slot);
 }

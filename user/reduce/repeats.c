@@ -61,14 +61,15 @@ static bool make_key(const struct reducer *reducer, const struct record *record,
 /* A word counts if it could be a return address, or a saved frame pointer. */
 static bool matters(struct program *program, const struct sample_record *sample, uint64_t word)
 {
-	enum { LARGEST_FRAME = 1 << 30 };
-	const struct mapping *mapping = space_find(&program->space, word - 1);
+	enum { LARGEST_FRAME = 1 << 30, FIRST_PAGE = 4096 };
+	const struct mapping *mapping =
+		word > FIRST_PAGE ? space_find(&program->space, word - 1) : NULL;
 
 	return (mapping && mapping->executable) ||
 	       (sample->chain && word - sample->registers[X86_SP] < LARGEST_FRAME);
 }
 
-static bool has_same_stack(const struct repeat *repeat, const struct sample_record *sample)
+static bool has_same_stack(struct repeat *repeat, const struct sample_record *sample)
 {
 	if (repeat->stack_size != sample->stack_size)
 		return false;
@@ -76,10 +77,12 @@ static bool has_same_stack(const struct repeat *repeat, const struct sample_reco
 		uint64_t word;
 
 		memcpy(&word, sample->stack + i * sizeof(word), sizeof(word));
-		if (G_UNLIKELY(word != repeat->words[i]) &&
-		    (matters(repeat->program, sample, word) ||
-		     matters(repeat->program, sample, repeat->words[i])))
+		if (G_LIKELY(word == repeat->words[i]))
+			continue;
+		if (matters(repeat->program, sample, word) ||
+		    (repeat->words[i] && matters(repeat->program, sample, repeat->words[i])))
 			return false;
+		repeat->words[i] = 0; /* known not to matter */
 	}
 	return true;
 }

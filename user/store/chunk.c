@@ -1,3 +1,4 @@
+#define ZSTD_STATIC_LINKING_ONLY /* for the name of a parameter */
 #include "store/chunk.h"
 
 #include <errno.h>
@@ -8,6 +9,8 @@
 
 /* A plane this long repays a block, and so a code table, of its own. */
 enum { LONG_PLANE = 512 };
+/* The zstd level that looks for a repeat only this many bytes apart. */
+enum { SKIMMING = -1000 };
 
 static uint32_t header_check(const struct chunk_header *header)
 {
@@ -41,14 +44,19 @@ void chunk_file_close(struct chunk_file *file)
 	array_free(&file->plain);
 }
 
-static size_t compress(struct chunk_file *file, const struct planes *planes, ZSTD_outBuffer out)
+static size_t compress(struct chunk_file *file, enum chunk_kind kind, const struct planes *planes,
+		       ZSTD_outBuffer out)
 {
 	ZSTD_inBuffer in = { planes->bytes.items, 0, 0 };
 
-	if (!file->compressor) {
+	if (!file->compressor)
 		file->compressor = ZSTD_createCCtx();
-		ZSTD_CCtx_setParameter(file->compressor, ZSTD_c_compressionLevel, file->level);
-	}
+	/* Samples are random draws: looking for repeats in them is wasted, but coding their bytes
+	 * is not. */
+	ZSTD_CCtx_setParameter(file->compressor, ZSTD_c_compressionLevel,
+			       kind == CHUNK_SAMPLES ? SKIMMING : file->level);
+	ZSTD_CCtx_setParameter(file->compressor, ZSTD_c_literalCompressionMode,
+			       file->level > 0 ? ZSTD_ps_enable : ZSTD_ps_auto);
 	ZSTD_CCtx_setPledgedSrcSize(file->compressor, planes->bytes.count);
 	for_each(end, &planes->ends) {
 		if (*end - in.pos >= LONG_PLANE && *end < planes->bytes.count) {
@@ -75,7 +83,7 @@ struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t
 
 	uint8_t *payload = file->stored.items + sizeof(*header);
 
-	header->stored_size = compress(file, planes, (ZSTD_outBuffer){ payload, room, 0 });
+	header->stored_size = compress(file, kind, planes, (ZSTD_outBuffer){ payload, room, 0 });
 	header->payload_check = XXH3_64bits(payload, header->stored_size);
 	header->header_check = header_check(header);
 	memcpy(file->stored.items, header, sizeof(*header));

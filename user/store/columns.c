@@ -1,5 +1,8 @@
 #include "store/columns.h"
 
+/* Once for each size of field, which keeps the loops free of tests. */
+#define INLINED inline __attribute__((always_inline))
+
 enum { WIDTH_MASK = 0x0f, HOLDS_STEPS = 0x10 };
 
 /* Small steps in either direction become small numbers. */
@@ -20,52 +23,8 @@ static void put_varint(struct planes *planes, uint64_t value)
 	array_push(&planes->bytes, (uint8_t)value);
 }
 
-/* Makes the values relative, to one another or to the least, and returns where they start from. */
-static uint64_t make_relative(uint64_t *values, size_t count, bool differences)
-{
-	uint64_t base = values[0];
-
-	if (differences) {
-#pragma GCC unroll 4
-		for (size_t i = count - 1; i > 0; i--)
-			values[i] = fold_sign(values[i] - values[i - 1]);
-		values[0] = 0;
-		return base;
-	}
-	for (size_t i = 0; i < count; i++)
-		base = MIN(base, values[i]);
-	for (size_t i = 0; i < count; i++)
-		values[i] -= base;
-	return base;
-}
-
-static void encode_column(uint64_t *values, size_t count, bool differences, struct planes *planes)
-{
-	uint64_t base = make_relative(values, count, differences), used_bits = 0;
-
-#pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++)
-		used_bits |= values[i];
-
-	unsigned width = used_bits ? (71 - __builtin_clzll(used_bits)) / 8 : 0;
-
-	array_push(&planes->bytes, width | (differences ? HOLDS_STEPS : 0));
-	put_varint(planes, base);
-	array_reserve(&planes->bytes, width * count);
-	for (unsigned byte = 0; byte < width; byte++) {
-		uint8_t *plane = planes->bytes.items + planes->bytes.count;
-
-#pragma GCC unroll 4
-		for (size_t i = 0; i < count; i++)
-			plane[i] = values[i] >> 8 * byte;
-		planes->bytes.count += count;
-		array_push(&planes->ends, planes->bytes.count);
-	}
-}
-
-/* Inlined for each size. Many columns never change, and finding that out is quick. */
-static inline __attribute__((always_inline)) bool is_constant(const char *at, unsigned size,
-							      size_t stride, size_t count)
+/* Many columns never change, and finding that out is quick. */
+static INLINED bool is_constant(const char *at, unsigned size, size_t stride, size_t count)
 {
 	uint64_t first = field_load(at, size);
 
@@ -76,31 +35,77 @@ static inline __attribute__((always_inline)) bool is_constant(const char *at, un
 	return true;
 }
 
+struct gathered {
+	uint64_t base, used_bits;
+};
+
+/* Makes the values relative, to one another or to the least. */
+static INLINED struct gathered gather(const char *at, unsigned size, size_t stride, size_t count,
+				      bool differences, uint64_t *values)
+{
+	uint64_t base = field_load(at, size), previous = base, used_bits = 0;
+
+	if (is_constant(at, size, stride, count))
+		return (struct gathered){ base };
+	if (differences) {
+#pragma GCC unroll 4
+		for (size_t i = 0; i < count; i++) {
+			uint64_t value = field_load(at + i * stride, size);
+
+			used_bits |= values[i] = fold_sign(value - previous);
+			previous = value;
+		}
+		return (struct gathered){ base, used_bits };
+	}
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++) {
+		values[i] = field_load(at + i * stride, size);
+		base = MIN(base, values[i]);
+	}
+	for (size_t i = 0; i < count; i++)
+		used_bits |= values[i] -= base;
+	return (struct gathered){ base, used_bits };
+}
+
+static void put_plane(uint8_t *restrict plane, const uint64_t *restrict values, unsigned shift,
+		      size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		plane[i] = values[i] >> shift;
+}
+
 void columns_encode(const struct schema *schema, const void *rows, size_t count,
 		    struct planes *planes)
 {
 	g_autofree uint64_t *values = g_new(uint64_t, count);
+	size_t stride = schema->row_size;
 
 	planes->bytes.count = planes->ends.count = 0;
 	for (unsigned n = 0; count && n < schema->field_count; n++) {
 		const struct field field = schema->fields[n];
 		const char *at = (const char *)rows + field.offset;
-		bool constant =
-			field.size == 4
-				? is_constant(at, 4, schema->row_size, count)
-				: field.size == 8 && is_constant(at, 8, schema->row_size, count);
-		size_t distinct = constant ? 1 : count;
+		struct gathered column =
+			field.size == 4 ? gather(at, 4, stride, count, field.differences, values)
+			: field.size == 8
+				? gather(at, 8, stride, count, field.differences, values)
+				: gather(at, field.size, stride, count, field.differences, values);
+		unsigned width =
+			column.used_bits ? (71 - __builtin_clzll(column.used_bits)) / 8 : 0;
 
-		for (size_t i = 0; i < distinct; i++, at += schema->row_size)
-			values[i] = field_load(at, field.size);
-		encode_column(values, distinct, field.differences, planes);
+		array_push(&planes->bytes, width | (field.differences ? HOLDS_STEPS : 0));
+		put_varint(planes, column.base);
+		array_reserve(&planes->bytes, width * count);
+		for (unsigned byte = 0; byte < width; byte++) {
+			put_plane(planes->bytes.items + planes->bytes.count, values, 8 * byte,
+				  count);
+			planes->bytes.count += count;
+			array_push(&planes->ends, planes->bytes.count);
+		}
 	}
 }
 
-/* Inlined for each width and field size, which keeps the loop free of tests. */
-static inline __attribute__((always_inline)) void spread(const uint8_t *planes, unsigned width,
-							 bool steps, uint64_t base, char *out,
-							 unsigned size, size_t stride, size_t count)
+static INLINED void spread(const uint8_t *planes, unsigned width, bool steps, uint64_t base,
+			   char *out, unsigned size, size_t stride, size_t count)
 {
 	for (size_t i = 0; i < count; i++, out += stride) {
 		uint64_t value = 0;

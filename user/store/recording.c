@@ -76,6 +76,7 @@ void storage_free(struct storage *storage)
 	array_free(&storage->sample_chunks);
 	table_free(&storage->totals);
 	array_free(&storage->pending);
+	array_free(&storage->last_totals);
 	array_free(&storage->planes.bytes);
 	array_free(&storage->planes.ends);
 	g_free(storage->facts_written);

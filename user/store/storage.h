@@ -10,6 +10,7 @@ struct storage {
 	struct chunk_file file;
 	ARRAY(struct chunk) sample_chunks;
 	TABLE(struct sample) totals;
+	ARRAY(uint32_t) last_totals; /* for each point, the row that it last added to */
 	bool has_totals; /* with `pending`, they cover every sample */
 
 	bool writing, in_memory;

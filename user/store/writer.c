@@ -7,7 +7,7 @@
 #include "store/storage.h"
 
 enum {
-	SAMPLES_A_CHUNK = 1 << 15,
+	SAMPLES_A_CHUNK = 1 << 13,
 	SAMPLES_A_SUM = 1 << 10, /* few enough to stay in the cache */
 	TABLE_BYTES_A_CHUNK = 1 << 20,
 	/* Past this many, totals would cost more memory than they save time. */
@@ -124,14 +124,14 @@ static void write_tables(struct recording *recording, enum chunk_kind first, enu
 }
 
 /* Side by side, one CPU's samples share a thread and a period, and their times step evenly. */
-static void write_samples(struct storage *storage, const struct sample *samples, uint32_t count)
+static void sort_by_cpu(struct sample *samples, uint32_t count)
 {
 	ARRAY(uint32_t) starts = { 0 };
-	g_autofree struct sample *sorted = g_new(struct sample, count);
+	g_autofree struct sample *unsorted = g_memdup2(samples, count * sizeof(*samples));
 	uint32_t position = 0;
 
 	array_resize(&starts, 1);
-	for (const struct sample *sample = samples; sample < samples + count; sample++) {
+	for (const struct sample *sample = unsorted; sample < unsorted + count; sample++) {
 		if (sample->cpu >= starts.count)
 			array_resize(&starts, sample->cpu + 1);
 		starts.items[sample->cpu]++;
@@ -140,41 +140,63 @@ static void write_samples(struct storage *storage, const struct sample *samples,
 		position += *start;
 		*start = position - *start;
 	}
-	for (const struct sample *sample = samples; sample < samples + count; sample++) {
-		struct sample *copy = &sorted[starts.items[sample->cpu]++];
-
-		*copy = *sample;
-		copy->time /= TIME_STEP;
-	}
+	for (const struct sample *sample = unsorted; sample < unsorted + count; sample++)
+		samples[starts.items[sample->cpu]++] = *sample;
 	array_free(&starts);
+}
 
-	struct chunk chunk = write_chunk(storage, CHUNK_SAMPLES, sorted, position);
+/* It changes the samples into their stored form. */
+static void write_samples(struct storage *storage, struct sample *samples, uint32_t count)
+{
+	uint32_t first_cpu = samples->cpu, other_cpus = 0;
+
+	for (struct sample *sample = samples; sample < samples + count; sample++) {
+		sample->time /= TIME_STEP;
+		other_cpus |= sample->cpu ^ first_cpu;
+	}
+	if (other_cpus)
+		sort_by_cpu(samples, count);
+
+	struct chunk chunk = write_chunk(storage, CHUNK_SAMPLES, samples, count);
 
 	if (!storage->file.write_error)
 		array_push(&storage->sample_chunks, chunk);
 	storage->sample_rows += count;
 }
 
-static void add_to_totals(struct storage *storage)
+/* Most samples at a point have the same total as the one before them. */
+static inline struct sample *likely_total(struct storage *storage, const struct sample *sample)
 {
-	enum { AHEAD = 8, ROWS_IN_CACHE = 4096 };
+	struct sample *total = &storage->totals.items[storage->last_totals.items[sample->point]];
+
+	return memcmp(total, sample, SAMPLE_KEY) ? NULL : total;
+}
+
+static void add_to_totals(struct storage *storage, uint32_t points)
+{
+	enum { AHEAD = 8 };
 	const struct sample *end = storage->pending.items + storage->pending.count;
 
+	array_resize(&storage->last_totals, points);
 	for (const struct sample *sample = storage->pending.items; sample < end; sample++) {
-		if (storage->totals.count > ROWS_IN_CACHE && end - sample > 2 * AHEAD) {
-			table_prefetch(&storage->totals, sample + 2 * AHEAD, SAMPLE_KEY, false);
-			table_prefetch(&storage->totals, sample + AHEAD, SAMPLE_KEY, true);
-		}
+		struct sample *total = storage->totals.count ? likely_total(storage, sample) : NULL;
 
-		uint32_t before = storage->totals.count;
-		uint32_t row = table_intern_key(&storage->totals, sample, SAMPLE_KEY);
-		struct sample *total = &storage->totals.items[row];
+		if (total && end - sample > AHEAD)
+			__builtin_prefetch(
+				&storage->totals
+					 .items[storage->last_totals.items[sample[AHEAD].point]]);
+		if (!total) {
+			struct sample empty = *sample;
 
-		if (row < before) {
-			total->count += sample->count;
-			total->weight += sample->weight;
+			empty.count = empty.weight = empty.time = 0;
+
+			uint32_t row = table_intern_key(&storage->totals, &empty, SAMPLE_KEY);
+
+			storage->last_totals.items[sample->point] = row;
+			total = &storage->totals.items[row];
 		}
-		total->time = 0;
+		total->count += sample->count;
+		total->weight += sample->weight;
 	}
 	if (storage->totals.count > MOST_TOTALS && storage->timed) {
 		table_free(&storage->totals);
@@ -194,7 +216,7 @@ static void write_pending(struct recording *recording)
 	if (!storage->pending.count)
 		return;
 	if (storage->has_totals)
-		add_to_totals(storage);
+		add_to_totals(storage, recording->points.count);
 	if (storage->timed)
 		write_samples(storage, storage->pending.items, storage->pending.count);
 	storage->pending.count = 0;
@@ -216,6 +238,8 @@ void writer_keep_times(struct recording *recording)
 	for (uint32_t at = 0; !storage->timed && at < storage->totals.count; at += SAMPLES_A_CHUNK)
 		write_samples(storage, storage->totals.items + at,
 			      MIN(storage->totals.count - at, SAMPLES_A_CHUNK));
+	if (!storage->timed)
+		table_forget_index(&storage->totals);
 	storage->timed = true;
 }
 
