@@ -13,8 +13,9 @@ from seplab import Guest  # noqa: E402
 # The accesses that each may make; None where the driver keeps perf's sequence.
 MODELS = {"intel-v5": 5, "amd-v2": 3, "intel-unknown": None}
 PERIOD, RARELY = 6_007, 600_011
-# Six frames: spin, three callers, main and the C library's.
-WORKLOAD = "taskset -c 0 /var/tmp/stacks chain 20000000"
+# Six frames: spin, three callers, main and the C library's. It gives 100,000 samples, which
+# drown the noise of starting and stopping.
+WORKLOAD = "taskset -c 0 /var/tmp/stacks chain 100000000"
 PERF = "perf record -q -C 0 --no-bpf-event -e cycles:u -c {period} -o /var/tmp/perf.data {stacks}"
 TOOLS = {
     "perf": PERF,
