@@ -33,7 +33,8 @@ static void add_hit(void *context, const struct hit *hit)
 	struct line_use *use = &search->contention->uses.items[row];
 
 	*(access->is_store ? &use->stores : &use->loads) += hit->sample.count;
-	use->contended += access->level == LEVEL_OTHER_CORE ? hit->sample.count : 0;
+	if (access->level == LEVEL_OTHER_CORE && !access->is_store)
+		use->contended += hit->sample.count;
 }
 
 static int by_place(const void *left, const void *right)

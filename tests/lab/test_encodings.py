@@ -1,0 +1,71 @@
+"""
+Every event that libpfm4 lists, programmed by the driver and by stock perf. perf is given the name
+where its own tables have it, and otherwise libpfm4's code.
+"""
+import json
+import re
+
+import pytest
+
+from driver_lab import WATCHDOG
+
+BATCH = 125
+CONTROL_BITS = 0x530000
+FIXED_TWINS = {"fixed0": 0xc0, "fixed1": 0x3c, "fixed2": 0x300, "fixed3": 0x1a4}
+SECOND_OFFCORE = {0x01bb: 0x01b7, 0x012b: 0x012a}
+
+# Names that the two tables define differently. perf is given libpfm4's code for these too.
+EXPLAINED = {
+    r"(ocr|offcore_response).*": "perf 6.1's tables keep only 32 bits of the extra register",
+    r"uops_retired\.(total|stall)_cycles": "another mask or threshold picks the same cycles",
+}
+
+
+def programmed(guest):
+    """Whichever counter and offcore register were chosen."""
+    found = set()
+    for setting in guest.pmu.programmed():
+        code = FIXED_TWINS.get(setting.counter, setting.select & ~CONTROL_BITS)
+        found.add((hex(SECOND_OFFCORE.get(code, code)), hex(setting.extra)))
+    return found
+
+
+def count_all(guest, command, names):
+    """Counts for long enough that every event has a turn."""
+    for seconds in (0.8, 2, 5, 15):
+        guest.pmu.clear()
+        said = guest.run(f"{command} -a -C 0 -e {','.join(names)} sleep {seconds} 2>&1").stdout
+        assert "not supported" not in said
+        if "not counted" not in said:
+            return programmed(guest)
+    raise AssertionError(said)
+
+
+def for_perf(event, known):
+    name, (encoding,) = known.get(event["name"].replace(".", "_")), event["encodings"]
+    if name and not any(re.fullmatch(pattern, name) for pattern in EXPLAINED):
+        return name
+    return f"cpu/config={encoding['code']},config1={encoding['extra']}/"
+
+
+@pytest.mark.parametrize("cpu", ["intel-spr", *(
+    pytest.param(cpu, marks=pytest.mark.slow)
+    for cpu in ("intel-v3", "intel-v4", "intel-v5", "amd-6", "amd-v2"))])
+def test_the_driver_programs_what_perf_programs(boot, cpu):
+    guest = boot(cpu)
+    events = [event for event in json.loads(guest.run("sepctl events --format json").stdout)["rows"]
+              if event["origin"] == "libpfm4"]
+    known = {name.replace(".", "_"): name
+             for name in guest.run("perf list --raw-dump pmu").stdout.split()}
+    assert len(events) > 100
+    differences = []
+    guest.run(f"echo 0 > {WATCHDOG}")
+    for batch in (events[at:at + BATCH] for at in range(0, len(events), BATCH)):
+        ours = count_all(guest, "sepctl stat --source driver", [event["name"] for event in batch])
+        theirs = count_all(guest, "perf stat", [for_perf(event, known) for event in batch])
+        differences += [("ours", *setting) for setting in ours - theirs]
+        differences += [("perf's", *setting) for setting in theirs - ours]
+    guest.run(f"echo 1 > {WATCHDOG}")
+    by_name = sum(not for_perf(event, known).startswith("cpu/") for event in events)
+    print(f"{cpu}: {len(events)} events, {by_name} of them by perf's own name")
+    assert not differences, str(differences)
