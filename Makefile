@@ -65,7 +65,7 @@ check-sanitized:
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
 
 check-lab: $(BUILD)/sepctl
-	$(PYTHON) -m pytest -q tests/lab
+	$(PYTHON) -m pytest -q -n $(JOBS) --dist loadfile tests/lab
 
 lint: $(GENERATED)
 	TIDY_FLAGS="-std=gnu11 $(subst ",\",$(subst ',,$(DEFINES))) $(INCLUDES)" .ci/lint

@@ -8,7 +8,7 @@
 #include "base/file.h"
 
 /* A plane this long repays a block, and so a code table, of its own. */
-enum { LONG_PLANE = 512 };
+enum { LONG_PLANE = 2048 };
 /* The zstd level that looks for a repeat only this many bytes apart. */
 enum { SKIMMING = -1000 };
 
