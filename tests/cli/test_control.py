@@ -107,6 +107,19 @@ def test_samples_lost_while_the_collector_stalls_are_counted(phases):
 
 
 @needs_root
+def test_a_killed_collector_has_already_owned_up_to_its_losses(phases):
+    sepctl("start", "-p", os.getpid(), "-F", 5000, "--buffer-size", "4k")
+    collector = collector_pid()
+    os.kill(collector, signal.SIGSTOP)
+    run(phases, 0.02)
+    os.kill(collector, signal.SIGCONT)
+    run(phases, 0.005)
+    wait_until(lambda: report("r000.sep")["lost"] > 200)
+    os.kill(collector, signal.SIGKILL)
+    assert report("r000.sep")["lost"] > 200
+
+
+@needs_root
 def test_lost_news_of_mappings_never_gives_a_wrong_name(phases):
     flood = build("flood", source="""
         #include <sys/mman.h>

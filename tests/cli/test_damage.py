@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sep import SEPCTL, build, chunks, needs_root, record, report, run, samples, sepctl
+from sep import ROOT, SEPCTL, build, chunks, needs_root, record, report, run, samples, sepctl
 
 SAMPLES = 11
 
@@ -82,3 +82,15 @@ def test_a_bounded_recording_keeps_its_start_or_its_end(rolling):
     assert samples(result, function="late") > 1000
     assert (samples(result, function="early") == 0) == rolling
     assert not list(Path().glob("run.sep.*"))
+
+
+def test_a_recording_of_format_1_opens_whole():
+    """Made by release 0.1.0 from docs/example/primes.c. It must never be made again."""
+    path = ROOT / "tests/recordings/format-1.sep"
+    expected = json.loads(path.with_suffix(".json").read_text())
+    for options in ([], ["--time", "0-100"]):
+        result = report(path, *options, by="mark,function,line,stack")
+        assert result["complete"] and result["samples"] == sum(row["samples"] for row in expected)
+        assert sorted(json.dumps({key: row[key] for key in expected[0]}) for row in result["rows"]) \
+            == sorted(map(json.dumps, expected))
+    assert "div" in sepctl("annotate", path, "--function", "is_prime").stdout

@@ -36,7 +36,7 @@ struct perf_sampler {
 	ARRAY(struct unwanted) unwanted;
 	struct deep_stacks *deep_stacks;
 	struct perf_turns turns;
-	uint64_t throttled;
+	uint64_t throttled, lost;
 };
 
 static uint64_t redraw_interval(const struct timer *timer)
@@ -107,12 +107,26 @@ static void take(void *context, struct perf_event_header header, bool known,
 	reducer_add(sampler->collection->reducer, record);
 }
 
+static void tally(const struct perf_sampler *sampler, struct collection *collection)
+{
+	for_each(ring, &sampler->set.rings)
+		collection_tally(collection, ring->cpu, ring->samples + ring->lost, ring->samples,
+				 ring->lost);
+}
+
 static void sampler_drain(struct source *source, struct collection *collection)
 {
 	struct perf_sampler *sampler = (void *)source;
+	uint64_t lost = 0;
 
 	perf_turns_update(&sampler->turns, &sampler->set);
 	perf_set_drain(&sampler->set, collection, take, sampler);
+	for_each(ring, &sampler->set.rings)
+		lost += ring->lost;
+	/* At once, so that a recording that is cut short still owns up to its losses. */
+	if (lost != sampler->lost)
+		tally(sampler, collection);
+	sampler->lost = lost;
 	if (!collection->rights.per_cpu || !sampler->set.enabled)
 		return;
 	for_each(timer, &sampler->timers)
@@ -145,9 +159,7 @@ static void sampler_finish(struct source *source, struct collection *collection)
 	struct perf_sampler *sampler = (void *)source;
 
 	perf_set_read(&sampler->set, 0);
-	for_each(ring, &sampler->set.rings)
-		collection_tally(collection, ring->cpu, ring->samples + ring->lost, ring->samples,
-				 ring->lost);
+	tally(sampler, collection);
 	perf_turns_account(&sampler->turns, collection->recording);
 	if (sampler->timers.count)
 		note_unsampled_time(sampler, sampler->timers.items);
