@@ -120,6 +120,8 @@ static bool begin(struct collector *collector, const struct collector_hooks *hoo
 	if (!writer_flush(collection->recording, error) ||
 	    !sources_enable(&collector->sources, !plan->paused && !plan->delay, error))
 		return false;
+	/* Starting up is not a pause. */
+	collector->sources.enabled_at = collector->origin;
 	collector->command_began = clock_now();
 	if (plan->command && !launch_release(&collector->launch, plan, error))
 		return false;

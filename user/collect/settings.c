@@ -169,7 +169,7 @@ static bool start_guardian(struct loan *loan, GError **error)
 
 static bool open_journal(struct loan *loan, const char *purpose, GError **error)
 {
-	mkdir(JOURNALS, 0700);
+	g_mkdir_with_parents(JOURNALS, 0700);
 	loan->journal = lock_journal(purpose);
 	if (loan->journal < 0 && errno == EWOULDBLOCK)
 		return fail(error, "another sepctl holds the %s settings; wait for it to finish",
