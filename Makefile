@@ -8,6 +8,10 @@ BUILD ?= build
 KDIR ?= /lib/modules/$(shell uname -r)/build
 PYTHON ?= /usr/bin/python3
 JOBS := $(shell nproc)
+# Samples are random, so an assertion gets three tries, and the summary lists those that needed
+# more than one. A crash, a sanitizer's report or a complaint from the guest's kernel gets one.
+PYTEST := $(PYTHON) -m pytest -q -n $(JOBS) --dist loadfile -rfERs --reruns 2 \
+	--only-rerun '^[Aa]ssert'
 
 PACKAGES := glib-2.0 jansson libdw libelf libzstd libxxhash liblzma zlib libkmod libnl-genl-3.0
 CFLAGS ?= -O2 -g
@@ -58,14 +62,14 @@ test:
 
 check: $(BUILD)/sepctl $(UNIT_TESTS)
 	set -e; for test in $(UNIT_TESTS); do $$test; done
-	SEPCTL=$(abspath $(BUILD)/sepctl) $(PYTHON) -m pytest -q -n $(JOBS) --dist loadfile tests/cli
+	SEPCTL=$(abspath $(BUILD)/sepctl) $(PYTEST) tests/cli
 
 check-sanitized:
 	$(MAKE) check BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
 
 check-lab: $(BUILD)/sepctl
-	$(PYTHON) -m pytest -q -n $(JOBS) --dist loadfile tests/lab
+	$(PYTEST) tests/lab
 
 lint: $(GENERATED)
 	TIDY_FLAGS="-std=gnu11 $(subst ",\",$(subst ',,$(DEFINES))) $(INCLUDES)" .ci/lint

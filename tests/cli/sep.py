@@ -1,6 +1,7 @@
 """What the command-line tests share: running sepctl, and building programs to profile."""
 import json
 import os
+import signal
 import struct
 import subprocess
 import time
@@ -18,7 +19,9 @@ def run(*command, status=0, **options):
     options.setdefault("timeout", 180)
     result = subprocess.run([str(word) for word in command], capture_output=True, text=True,
                             errors="replace", **options)
-    assert "Sanitizer" not in result.stderr and "runtime error" not in result.stderr, result.stderr
+    crashed = result.returncode in (-signal.SIGSEGV, -signal.SIGABRT) and str(command[0]) == SEPCTL
+    if crashed or "Sanitizer" in result.stderr or "runtime error" in result.stderr:
+        raise RuntimeError(f"status {result.returncode}: {result.stderr}")
     assert status is None or result.returncode == status, result.stdout + result.stderr
     return result
 

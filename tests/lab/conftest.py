@@ -4,7 +4,7 @@ from typing import Any, Callable, Iterator
 
 import pytest
 
-from seplab import DEFAULT_MODEL, KERNELS, Guest
+from seplab import DEFAULT_MODEL, KERNELS, Guest, LabError
 
 Boot = Callable[..., Guest]
 
@@ -89,4 +89,5 @@ def boot(lab: Lab, tmp_path: Path, request: pytest.FixtureRequest) -> Iterator[B
     if problems or request.node.has_failed:
         for guest in used:
             guest.close()
-    assert not problems, "\n".join(problems)
+    if problems:
+        raise LabError("\n".join(problems))

@@ -98,7 +98,7 @@ def test_a_column_wise_walk_is_diagnosed_and_a_row_wise_one_is_not(boot):
     rows = record(guest, "--preset cache:u:sa=5003", "ailments walks 1", by="function,line")["rows"]
     bad = only(rows, function="by_columns", line=line_of("column-wise"))
     good = only(rows, function="by_rows", line=line_of("row-wise"))
-    assert bad["metrics"]["L1-MPKI"] > 10 * (good["metrics"]["L1-MPKI"] or 20)
+    assert bad["metrics"]["L1-MPKI"] > max(100, 10 * (good["metrics"]["L1-MPKI"] or 0))
     assert [row for row in rows if "L1-MPKI" in row["bad"]] == [bad]
     assert good["metrics"]["CPI"] == approx(1, abs=0.2) and not good["bad"]
     assert all(set(row["metrics"].values()) == {None} for row in rows if row["samples"] < 20)

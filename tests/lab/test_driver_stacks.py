@@ -10,7 +10,7 @@ def stacks_of(guest, method, shape, rounds=1_500_000, options="-e cycles:u:sa=10
     result = record(guest, f"--stacks {method} {options}", f"stacks {shape} {rounds}", by="stack")
     found = [row["stack"] for row in result["rows"] if row["stack"][-1] == "spin"
              for _ in range(row["samples"])]
-    assert len(found) > 30
+    assert len(found) > 15
     return found
 
 

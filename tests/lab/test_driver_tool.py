@@ -94,7 +94,7 @@ def test_throttling_is_reported(boot):
 
 
 def test_more_events_than_counters_are_scaled_and_marked(boot):
-    events = ",".join(["instructions:u:sa=50000"] * 8)
+    events = ",".join(["instructions:u:sa=250000"] * 8)
     result = record(boot("amd-v2"), f"-e {events}", "stacks chain 15000000")
     assert "scaled" in notes(result)
     assert [event["weight"] for event in result["events"]] == approx(
