@@ -109,6 +109,8 @@ static void print_true_count(FILE *out, struct pmu *pmu, const char *select)
 static void clear(FILE *out, struct pmu *pmu, const char *argument)
 {
 	log_clear(&pmu->log);
+	/* An NMI whose return was never seen, as when its CPU went offline, ends here. */
+	pmu->nmi.handling = false;
 	fputs("null", out);
 }
 
