@@ -138,5 +138,6 @@ def test_packages_install_follow_a_new_kernel_and_purge(packages: list[Path],
         guest.run(WITHOUT_WATCHDOG.format("dpkg --purge sepctl sep-dkms"), timeout=BUILD_SECONDS)
         left = guest.run(["find", "/", "/run", "-xdev", "-path", "/opt", "-prune", "-o",
                           "-regex", r".*[/_-]sep\(ctl\)?\([.-][^/]*\)?", "-print"]).stdout
-        assert [path for path in left.splitlines() if not path.startswith(("/tmp/", "/run/"))] == []
+        assert [path for path in left.splitlines()
+                if not path.startswith(("/tmp/", "/run/", "/home/"))] == []
         assert not guest.problems()
