@@ -19,7 +19,7 @@ def run(*command, status=0, **options):
     options.setdefault("timeout", 180)
     result = subprocess.run([str(word) for word in command], capture_output=True, text=True,
                             errors="replace", **options)
-    crashed = result.returncode in (-signal.SIGSEGV, -signal.SIGABRT) and str(command[0]) == SEPCTL
+    crashed = -result.returncode in (signal.SIGSEGV, signal.SIGABRT) and str(command[0]) == SEPCTL
     if crashed or "Sanitizer" in result.stderr or "runtime error" in result.stderr:
         raise RuntimeError(f"status {result.returncode}: {result.stderr}")
     assert status is None or result.returncode == status, result.stdout + result.stderr

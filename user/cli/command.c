@@ -79,9 +79,10 @@ bool command_parse(GOptionContext *options, int *argc, char ***argv, GError **er
 		return fail_usage(error, "%s\nSee '%s --help'.", problem->message, g_get_prgname());
 	/* GLib's own --help would leave out the groups. */
 	if (help) {
-		g_autofree char *text = g_option_context_get_help(options, FALSE, NULL);
+		char *text = g_option_context_get_help(options, FALSE, NULL);
 
 		fputs(text, stdout);
+		g_free(text);
 		exit(0);
 	}
 	for (int i = 1; i < *argc; i++) {
