@@ -91,6 +91,6 @@ def test_a_recording_of_format_1_opens_whole():
     for options in ([], ["--time", "0-100"]):
         result = report(path, *options, by="mark,function,line,stack")
         assert result["complete"] and result["samples"] == sum(row["samples"] for row in expected)
-        assert sorted(json.dumps({key: row[key] for key in expected[0]}) for row in result["rows"]) \
-            == sorted(map(json.dumps, expected))
+        found = [{key: row[key] for key in expected[0]} for row in result["rows"]]
+        assert sorted(map(json.dumps, found)) == sorted(map(json.dumps, expected))
     assert "div" in sepctl("annotate", path, "--function", "is_prime").stdout
