@@ -31,10 +31,10 @@ for millions in (1, 10):
     start = time.perf_counter()
     browser.open(page)
     opening = time.perf_counter() - start
-    filtering = max(browser.evaluate(FILTER % view) for view in
-                    ("table", "top-down", "bottom-up", "callers", "flames", "source"))
+    filtering, slowest = max((browser.evaluate(FILTER % view), view) for view in
+                             ("table", "top-down", "bottom-up", "callers", "flames", "source"))
     result(f"{millions} million samples: a page of {page.stat().st_size / 1e6:.0f} MB, written in "
-           f"{writing:.2f} s", f"opens in {opening:.2f} s; slowest filter {filtering:.0f} ms",
+           f"{writing:.2f} s", f"opens in {opening:.2f} s; filters in {filtering:.0f} ms ({slowest})",
            "1 s, 100 ms" if millions == 1 else "it opens",
            millions > 1 or (opening <= 1 and filtering <= 100))
     recording.unlink()

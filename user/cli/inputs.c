@@ -170,8 +170,10 @@ static struct recording *open_one(const struct inputs *inputs, const char *path,
 		return perf_data_import(path, needs & INPUTS_TIMED || filter->from || filter->to,
 					name_import, &options, error);
 
-	g_autoptr(recording_t) recording = recording_open(path, error);
 	bool look_again = inputs->search.binaries || inputs->search.mappings;
+	bool names_suffice = !(needs & (RESOLVE_LINES | RESOLVE_CODE)) && !look_again;
+	g_autoptr(recording_t) recording = names_suffice ? recording_open_without_code(path, error)
+							 : recording_open(path, error);
 
 	if (!recording ||
 	    ((!recording->named || look_again) && !resolve_recording(recording, &options, error)))

@@ -14,7 +14,7 @@ struct reader {
 	struct storage *storage;
 	uint64_t allowance; /* the bytes that tables may still take */
 	uint64_t first_damage;
-	bool ended;
+	bool ended, without_code;
 };
 
 static bool spend(struct reader *reader, uint64_t bytes)
@@ -82,6 +82,8 @@ static bool load_chunk(struct reader *reader, const struct chunk *chunk)
 			reader->first_damage = chunk->offset;
 		return true;
 	}
+	if (reader->without_code && (kind == CHUNK_CODE || kind == CHUNK_LINES))
+		return chunk_verify(&reader->storage->file, chunk);
 	if (!chunk_read(&reader->storage->file, chunk, &payload))
 		return false;
 	switch (kind) {
@@ -141,11 +143,12 @@ static void account_for_damage(struct reader *reader)
 	reader->storage->has_totals = recording->complete && reader->storage->totals.count;
 }
 
-static bool load(struct recording *recording, GError **error)
+static bool load(struct recording *recording, bool without_code, GError **error)
 {
 	struct chunk_file *file = &recording->storage->file;
 	struct reader reader = { recording, recording->storage,
-				 FREE_EXPANSION + file->size * MOST_EXPANSION };
+				 FREE_EXPANSION + file->size * MOST_EXPANSION,
+				 .without_code = without_code };
 	uint64_t offset = sizeof(struct file_header);
 
 	for (struct chunk chunk; offset < file->size && !reader.ended; offset = chunk_end(&chunk)) {
@@ -159,13 +162,16 @@ static bool load(struct recording *recording, GError **error)
 			    "%s is damaged or cut short at offset %" PRIu64
 			    ", before anything that can be shown",
 			    recording->path, offset);
+	if (without_code)
+		for_each(body, &recording->names.bodies)
+			body->code = body->code_size = body->first_line = body->line_count = 0;
 	if (!recording->named || !schema_names_are_sound(recording))
 		recording_forget_names(recording);
 	account_for_damage(&reader);
 	return true;
 }
 
-struct recording *recording_open(const char *path, GError **error)
+static struct recording *open_file(const char *path, bool without_code, GError **error)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
@@ -178,7 +184,17 @@ struct recording *recording_open(const char *path, GError **error)
 
 	recording->path = g_strdup(path);
 	recording->storage = storage_new(fd);
-	return check_header(recording, error) && load(recording, error)
+	return check_header(recording, error) && load(recording, without_code, error)
 		       ? g_steal_pointer(&recording)
 		       : NULL;
+}
+
+struct recording *recording_open(const char *path, GError **error)
+{
+	return open_file(path, false, error);
+}
+
+struct recording *recording_open_without_code(const char *path, GError **error)
+{
+	return open_file(path, true, error);
 }

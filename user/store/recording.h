@@ -57,6 +57,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(recording_t, recording_free)
 
 /* Opens a file. A damaged one gives its whole chunks, with a note, and is not `complete`. */
 struct recording *recording_open(const char *path, GError **error);
+/* The same but quicker, as if no function's bytes and line table had been kept. */
+struct recording *recording_open_without_code(const char *path, GError **error);
 
 /* Empties the names, down to each table's row 0. */
 void recording_forget_names(struct recording *recording);

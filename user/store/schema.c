@@ -47,7 +47,7 @@ static const struct field call_fields[] = {
 	FIELD(call, location, ROW(LOCATIONS)),
 };
 static const struct field point_fields[] = {
-	FIELD(point, measure, ROW(MEASURES)), FIELD(point, location, ROW(LOCATIONS)),
+	FIELD(point, measure, ROW(MEASURES)), FIELD(point, location, ROW(LOCATIONS), STEPS),
 	FIELD(point, from, ROW(LOCATIONS)),   FIELD(point, flags),
 	FIELD(point, registers_at_ip),
 };

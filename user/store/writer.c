@@ -13,7 +13,7 @@ enum {
 	/* Past this many, totals would cost more memory than they save time. */
 	MOST_TOTALS = 1 << 22,
 	/* Totals are stored if they make reading this many times quicker. */
-	TOTALS_GAIN = 8,
+	TOTALS_GAIN = 4,
 	FILE_LEVEL = 1,
 	MEMORY_LEVEL = -50,
 };

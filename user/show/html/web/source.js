@@ -5,7 +5,7 @@
  * @typedef {{address: string, file: number, line: number, target: number, text: string, tally: Tally}} Instruction
  */
 
-const LONG_LISTING = 600;
+const LISTING = { long: 300, heaviestKept: 50 };
 
 /** @returns {Tally} */
 function emptyTally() {
@@ -62,10 +62,70 @@ function headingRow(text) {
   return make("tr", { className: "heading" }, make("td", { colSpan: data.versions.length + 4 }, text));
 }
 
-/** @typedef {(file: number, line: number, cells: HTMLElement[], keys?: Record<string, () => void>) => HTMLElement} RowMaker */
+/**
+ * A row of either pane, made only if it is shown. Rows with the same `key` light each other.
+ * @typedef {{key: string, tally: Tally, heading?: string, cells: () => HTMLElement[], target?: number}} Entry
+ * @typedef {{element: HTMLElement, reveal: (key: string) => void}} Pane
+ */
 
-/** @param {Listing} listing @param {Instruction[]} instructions @param {RowMaker} linkedRow */
-function sourcePane(listing, instructions, linkedRow) {
+/** In a long listing, all but the surroundings of the heaviest rows are folded. @param {Entry[]} entries */
+function unfoldedEntries(entries) {
+  const shown = new Uint8Array(entries.length).fill(Number(entries.length <= LISTING.long));
+  const weight = (/** @type {number} */ i) => entries[i].tally.count + entries[i].tally.raw;
+  for (const i of [...entries.keys()].filter(weight).sort((a, b) => weight(b) - weight(a)).slice(0, LISTING.heaviestKept)) {
+    shown.fill(1, Math.max(i - 1, 0), i + 2);
+  }
+  return shown;
+}
+
+/**
+ * @param {Entry[]} entries
+ * @param {[string, string]} labels
+ * @param {(key: string, pane: HTMLElement) => void} light
+ * @returns {Pane}
+ */
+function makePane(entries, labels, light) {
+  const { table, body } = codeTable(...labels);
+  const element = make("div", { className: "pane" }, table);
+  const shown = unfoldedEntries(entries);
+  /** @type {HTMLElement[]} each entry's row, or the fold that hides it */
+  const rows = [];
+  const rowAt = (/** @type {number} */ i) => {
+    const { key, tally, cells, target = -1 } = entries[i];
+    const row = rows[i] = activeRow([...tallyCells(tally), ...cells()], { ArrowRight: () => unfold(target)?.focus() });
+    row.dataset.line = key;
+    row.onfocus = () => light(key, element);
+    return row;
+  };
+  const unfold = (/** @type {number} */ i) => {
+    if (shown[i] === 0) rows[i].click();
+    return rows[i];
+  };
+  const foldOf = (/** @type {number} */ first, /** @type {number} */ end) => {
+    const samples = entries.slice(first, end).reduce((sum, entry) => sum + entry.tally.count, 0);
+    const text = `⋯ ${end - first} more, with ${samples.toLocaleString("en")} samples`;
+    const fold = activeRow([make("td", { className: "faint", colSpan: data.versions.length + 4 }, text)], {
+      Enter: () => {
+        shown.fill(1, first, end);
+        fold.replaceWith(...Array.from({ length: end - first }, (_, n) => rowAt(first + n)));
+      },
+    });
+    for (let i = first; i < end; i++) rows[i] = fold;
+    return fold;
+  };
+  for (let first = 0, end = 1; first < entries.length; first = end++) {
+    while (!shown[first] && shown[end] === 0 && !entries[end].heading) end++;
+    if (entries[first].heading) body.append(headingRow(entries[first].heading ?? ""));
+    body.append(shown[first] ? rowAt(first) : foldOf(first, end));
+  }
+  const reveal = (/** @type {string} */ key) => {
+    if (!entries.some((entry, i) => entry.key === key && shown[i])) unfold(entries.findIndex((entry) => entry.key === key));
+  };
+  return { element, reveal };
+}
+
+/** @param {Listing} listing @param {Instruction[]} instructions @returns {Entry[]} */
+function sourceEntries(listing, instructions) {
   /** @type {Map<number, Map<number, Tally>>} */
   const files = new Map(listing.file ? [[listing.file, new Map()]] : []);
   for (const { file, line, tally } of instructions.filter((row) => row.file)) {
@@ -76,50 +136,29 @@ function sourcePane(listing, instructions, linkedRow) {
     sum.count += tally.count;
     sum.raw += tally.raw;
   }
-  const { table, body } = codeTable("Line", "Source");
-  for (const [file, tallies] of files) {
+  return [...files].flatMap(([file, tallies]) => {
     const { path, problem, lines } = data.files[file - 1];
-    const shown = new Set(tallies.keys());
+    const numbers = new Set(tallies.keys());
     // The page has the lines round those with code; take each such stretch.
     for (const line of tallies.keys()) {
       for (const step of [-1, 1]) {
-        for (let at = line + step; at in lines && !shown.has(at) && Math.abs(at - line) < 13; at += step) shown.add(at);
+        for (let at = line + step; at in lines && !numbers.has(at) && Math.abs(at - line) < 13; at += step) numbers.add(at);
       }
     }
-    body.append(headingRow(problem ? `${path}: ${problem}` : path));
-    for (const line of [...shown].sort((a, b) => a - b)) {
-      body.append(linkedRow(file, line, [...tallyCells(tallies.get(line)), make("td", { className: "number faint" }, String(line)), make("td", {}, lines[line] ?? "")]));
-    }
-  }
-  if (!files.size) body.append(headingRow("This function has no source lines."));
-  return make("div", { className: "pane" }, table);
+    return [...numbers].sort((a, b) => a - b).map((line, i) => ({
+      key: `${file}:${line}`, tally: tallies.get(line) ?? emptyTally(), heading: i ? "" : problem ? `${path}: ${problem}` : path,
+      cells: () => [make("td", { className: "number faint" }, String(line)), make("td", {}, lines[line] ?? "")],
+    }));
+  });
 }
 
-/** @param {Listing} listing @param {Instruction[]} instructions @param {RowMaker} linkedRow */
-function assemblyPane(listing, instructions, linkedRow) {
-  const { table, body } = codeTable("Address", "Assembly");
-  const sampled = (/** @type {number} */ i) => instructions[i]?.tally.count || instructions[i]?.tally.raw;
-  /** @type {HTMLElement[]} */
-  const rows = [];
-  const rowAt = (/** @type {number} */ i) => {
-    const { address, file, line, target, text, tally } = instructions[i];
-    const arrow = target < 0 ? "  " : target <= i ? "↑ " : "↓ ";
-    return rows[i] = linkedRow(file, line, [...tallyCells(tally), make("td", { className: "number faint" }, address), make("td", {}, arrow + text)],
-      { ArrowRight: () => rows[target]?.focus() });
-  };
-  const isFolded = (/** @type {number} */ i) => instructions.length > LONG_LISTING && i < instructions.length &&
-    ![-2, -1, 0, 1, 2].some((near) => sampled(i + near));
-  const headings = new Map(listing.parts.map((part) => [part.first, part.name]));
-  for (let i = 0; i < instructions.length;) {
-    const first = i++;
-    if (headings.size > 1 && headings.has(first)) body.append(headingRow(headings.get(first) ?? ""));
-    while (isFolded(first) && isFolded(i) && !headings.has(i)) i++;
-    const count = i - first;
-    const fold = count > 1 && activeRow([make("td", { className: "faint", colSpan: data.versions.length + 4 }, `⋯ ${count} instructions without samples`)],
-      { Enter: () => fold && fold.replaceWith(...Array.from({ length: count }, (_, n) => rowAt(first + n))) });
-    body.append(fold || rowAt(first));
-  }
-  return make("div", { className: "pane" }, table);
+/** @param {Listing} listing @param {Instruction[]} instructions @returns {Entry[]} */
+function assemblyEntries(listing, instructions) {
+  const headings = new Map(listing.parts.length > 1 ? listing.parts.map((part) => [part.first, part.name]) : []);
+  return instructions.map(({ address, file, line, target, text, tally }, i) => ({
+    key: file ? `${file}:${line}` : `at:${i}`, tally, target, heading: headings.get(i),
+    cells: () => [make("td", { className: "number faint" }, address), make("td", {}, (target < 0 ? "  " : target <= i ? "↑ " : "↓ ") + text)],
+  }));
 }
 
 /** @param {HTMLElement} view */
@@ -134,26 +173,20 @@ function showSource(view) {
     view.append(make("p", { className: "note" }, "This function has no samples of its own here, has no name, or is too light to have its code in the page. See sepctl annotate."));
     return;
   }
-  const panes = make("div", { className: "panes" });
-  /** @param {string} key @param {Element | null} from the pane that is not scrolled */
+  /** @param {string} key @param {HTMLElement | null} from the pane that is not scrolled */
   const light = (key, from) => {
-    for (const row of panes.querySelectorAll(".chosen")) row.classList.remove("chosen");
-    for (const pane of panes.children) {
-      const rows = [...pane.querySelectorAll(`[data-line="${key}"]`)];
+    for (const row of view.querySelectorAll(".chosen")) row.classList.remove("chosen");
+    for (const { element, reveal } of panes) {
+      reveal(key);
+      const rows = [...element.querySelectorAll(`[data-line="${key}"]`)];
       for (const row of rows) row.classList.add("chosen");
-      if (pane !== from) (rows.find((row) => row.firstChild?.textContent) ?? rows[0])?.scrollIntoView({ block: "center" });
+      if (element !== from) (rows.find((row) => row.firstChild?.textContent) ?? rows[0])?.scrollIntoView({ block: "center" });
     }
   };
-  /** @type {RowMaker} */
-  const linkedRow = (file, line, cells, keys = {}) => {
-    const row = activeRow(cells, keys);
-    if (file) row.dataset.line = `${file}:${line}`;
-    row.onfocus = () => light(`${file}:${line}`, row.closest(".pane"));
-    return row;
-  };
   const instructions = instructionsOf(listing);
-  const hottest = instructions.reduce((best, row) => row.tally.count > best.tally.count ? row : best);
-  panes.append(sourcePane(listing, instructions, linkedRow), assemblyPane(listing, instructions, linkedRow));
-  view.append(panes);
-  light(`${hottest.file}:${hottest.line}`, null);
+  const [source, assembly] = [sourceEntries, assemblyEntries].map((entriesOf) => entriesOf(listing, instructions));
+  const panes = [makePane(source, ["Line", source.length ? "Source" : "This function has no source lines"], light),
+    makePane(assembly, ["Address", "Assembly"], light)];
+  view.append(make("div", { className: "panes" }, ...panes.map((pane) => pane.element)));
+  light(assembly.reduce((best, entry) => entry.tally.count > best.tally.count ? entry : best).key, null);
 }
