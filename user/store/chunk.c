@@ -10,7 +10,7 @@
 /* A plane this long repays a block, and so a code table, of its own. */
 enum { LONG_PLANE = 2048 };
 /* The zstd level that looks for a repeat only this many bytes apart. */
-enum { SKIMMING = -1000 };
+enum { SKIMMING = -20 };
 
 static uint32_t header_check(const struct chunk_header *header)
 {
