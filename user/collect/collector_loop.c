@@ -117,13 +117,20 @@ static void wait_for_news(struct collector *collector, uint64_t until)
 		g_usleep((SHORTEST_SLEEP - slept) / MICROSECOND);
 }
 
+static bool is_full(const struct collection *collection)
+{
+	uint64_t most = collection->plan->max_size;
+
+	return most && writer_size(collection->recording) >= most;
+}
+
 /* False if the recording has reached its size and must end, or on an error. */
 static bool make_room(struct collection *collection, GError **error)
 {
 	const struct plan *plan = collection->plan;
 	struct recording *recording = collection->recording;
 
-	if (!plan->max_size || writer_size(recording) < plan->max_size)
+	if (!is_full(collection))
 		return true;
 	if (plan->rolling) {
 		note_add(
@@ -162,7 +169,7 @@ bool collector_loop(struct collector *collector, GError **error)
 			return false;
 		delayed &= now < begin;
 		sources_drain(&collector->sources, collection);
-		if (now < next_write)
+		if (now < next_write && !is_full(collection))
 			continue;
 		if (!writer_flush(collection->recording, error))
 			return false;
