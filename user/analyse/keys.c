@@ -38,12 +38,18 @@ const char *const key_names[KEY_COUNT + 1] = {
 /* Each holds 1 + what was worked out for a row of some table, or 0. */
 typedef ARRAY(uint32_t) memo;
 
+/* The value of a body's function, as last worked out for this module. */
+struct body_function {
+	uint32_t module, known;
+};
+
 struct key_reader {
 	struct recording *recording;
 	struct dictionary *dictionary;
 	uint32_t *last_names;
 	memo strings, stacks;
 	memo values[KEY_COUNT];
+	ARRAY(struct body_function) functions;
 };
 
 void dictionary_init(struct dictionary *dictionary)
@@ -79,6 +85,7 @@ void key_reader_free(struct key_reader *reader)
 {
 	array_free(&reader->strings);
 	array_free(&reader->stacks);
+	array_free(&reader->functions);
 	g_free(reader->last_names);
 	for (enum key key = 0; key < KEY_COUNT; key++)
 		array_free(&reader->values[key]);
@@ -337,10 +344,29 @@ static uint32_t stack_value(struct key_reader *reader, const struct hit *hit)
 	return add_frames(reader, reader->stacks.items[hit->sample.stack], hit->location);
 }
 
+/* Bodies are far fewer than locations, so what is remembered by body stays in the cache. */
+static uint32_t body_function(struct key_reader *reader, uint32_t location)
+{
+	const struct place *place = &reader->recording->names.places.items[location];
+
+	if (place->body >= reader->functions.count)
+		array_resize(&reader->functions, (size_t)place->body + 1);
+
+	struct body_function *last = &reader->functions.items[place->body];
+
+	if (!last->known || last->module != place->module)
+		*last = (struct body_function){ place->module,
+						1 + intern(reader, place_value(reader, KEY_FUNCTION,
+									       location)) };
+	return last->known - 1;
+}
+
 uint32_t key_reader_value(struct key_reader *reader, enum key key, const struct hit *hit)
 {
 	if (key == KEY_STACK)
 		return stack_value(reader, hit);
+	if (key == KEY_FUNCTION)
+		return body_function(reader, hit->location);
 
 	uint32_t row = deciding_row(key, hit), *known = memo_at(&reader->values[key], row);
 
