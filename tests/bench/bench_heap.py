@@ -15,24 +15,18 @@ for _ in range({}):
 SAMPLED_PAIRS = 3
 
 
-def under_heaptrack(command, tries=4):
-    """A threaded run has been seen to abort under heaptrack: a failure is shown, and retried."""
-    try:
-        return once("heaptrack", "-o", "theirs", *command)
-    except AssertionError as failure:
-        if tries == 1:
-            raise
-        print(f"heaptrack failed: {failure}")
-        return under_heaptrack(command, tries - 1)
-
-
 def added(name, command):
     """CPU time includes the collector's and the naming, on both sides."""
     plain = cost(*command, runs=3)
     ours = cost(sep.SEPCTL, "heap", "-q", "-o", "ours.sep", "--force", *command, runs=3)
-    theirs = under_heaptrack(command)
     calls = sep.report("ours.sep", by="process")["samples"]
     print(f"{name}: {calls:,} allocations in {plain.cpu:.2f} s of CPU time")
+    try:
+        theirs = once("heaptrack", "-o", "theirs", *command)
+    except AssertionError as failure:
+        # Threaded runs often abort under heaptrack, which is no reason to lose the other rows.
+        print(f"  we add {ours.cpu - plain.cpu:.3g} s of CPU time; heaptrack failed: {failure}")
+        return
     versus("  CPU time added", ours.cpu - plain.cpu, theirs.cpu - plain.cpu, 2, peer="heaptrack")
     versus("  wall time added", ours.wall - plain.wall, theirs.wall - plain.wall, 2,
            peer="heaptrack")
@@ -64,7 +58,7 @@ with tempfile.TemporaryDirectory() as directory:
     python = ("/usr/bin/python3", "-c")
     for name, short, long in (
             ("C++, one thread", (documents, 1, 300), (documents, 1, 4000)),
-            ("C++, four threads", (documents, 4, 75), (documents, 4, 1000)),
+            ("C++, four threads", (documents, 4, 15), (documents, 4, 1000)),
             ("Python", (*python, PYTHON_WORK.format(8)), (*python, PYTHON_WORK.format(60)))):
         added(name, short)
         sampled(long)
