@@ -72,7 +72,7 @@ check-lab: $(BUILD)/sepctl
 	$(PYTEST) tests/lab
 
 lint: $(GENERATED)
-	TIDY_FLAGS="-std=gnu11 $(subst ",\",$(subst ',,$(DEFINES))) $(INCLUDES)" .ci/lint
+	.ci/lint -std=gnu11 $(DEFINES) $(INCLUDES)
 
 bench: $(BUILD)/sepctl
 	tests/bench/newest-perf

@@ -34,7 +34,8 @@ for millions in (1, 10):
     filtering, slowest = max((browser.evaluate(FILTER % view), view) for view in
                              ("table", "top-down", "bottom-up", "callers", "flames", "source"))
     result(f"{millions} million samples: a page of {page.stat().st_size / 1e6:.0f} MB, written in "
-           f"{writing:.2f} s", f"opens in {opening:.2f} s; filters in {filtering:.0f} ms ({slowest})",
+           f"{writing:.2f} s",
+           f"opens in {opening:.2f} s; filters in {filtering:.0f} ms ({slowest})",
            "1 s, 100 ms" if millions == 1 else "it opens",
            millions > 1 or (opening <= 1 and filtering <= 100))
     recording.unlink()
