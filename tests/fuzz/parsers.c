@@ -42,12 +42,16 @@ static void use_recording(struct recording *recording)
 	if (groups_add(&groups, recording, &filter, NULL)) {
 		groups_sort(&groups);
 
+		g_auto(metric_table_t) metrics = { 0 };
 		struct report report = {
-			&groups, &recording, 1, &filter, MIN(groups.rows.count, 20), true
+			&groups, &recording,	     1, &filter, MIN(groups.rows.count, 20),
+			true,	 .metrics = &metrics
 		};
 
-		report_print_text(&report, nowhere);
-		report_print_json(&report, nowhere);
+		if (metric_table_build(&metrics, &groups, &recording, 1, &filter, NULL)) {
+			report_print_text(&report, nowhere);
+			report_print_json(&report, nowhere);
+		}
 		export_callgrind(&request, nowhere, NULL);
 	}
 	fclose(nowhere);
