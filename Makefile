@@ -8,10 +8,11 @@ BUILD ?= build
 KDIR ?= /lib/modules/$(shell uname -r)/build
 PYTHON ?= /usr/bin/python3
 JOBS := $(shell nproc)
-# Samples are random, so an assertion gets three tries, and the summary lists those that needed
-# more than one. A crash, a sanitizer's report or a complaint from the guest's kernel gets one.
+# Samples are random, so a test that misses what it looks for gets three tries, and the summary
+# lists those that needed more than one. A crash, a sanitizer's report or a complaint from the
+# guest's kernel gets one, but for a stray int3: QEMU can miss the kernel's patching of its own code.
 PYTEST := $(PYTHON) -m pytest -q -n $(JOBS) --dist loadfile -rfERs --reruns 2 \
-	--only-rerun '^[Aa]ssert'
+	--only-rerun '^([Aa]ssert|(Value|Key|Index|ZeroDivision)Error)' --only-rerun 'int3: 0000'
 
 PACKAGES := glib-2.0 jansson libdw libelf libzstd libxxhash liblzma zlib libkmod libnl-genl-3.0
 CFLAGS ?= -O2 -g

@@ -43,8 +43,11 @@ def test_kernel_stacks_join_the_users(boot, cpu, kernel, method):
     result = record(boot(cpu, kernel), f"--stacks {method} -e cycles:sa=100000",
                     "stacks kernel 100000", by="stack")
     inside = [row for row in result["rows"] if "__task_pid_nr_ns" in row["stack"]]
-    assert sum(row["samples"] for row in inside) > 5
-    for stack in (row["stack"] for row in inside):
+    # Now and then the function is reached from an interrupt, and not from the system call.
+    called = [row for row in inside if "do_syscall_64" in row["stack"]]
+    assert sum(row["samples"] for row in called) > max(
+        5, 0.9 * sum(row["samples"] for row in inside))
+    for stack in (row["stack"] for row in called):
         assert stack.index("main") < stack.index("ask_kernel") < stack.index("do_syscall_64")
 
 

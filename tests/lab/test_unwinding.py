@@ -34,7 +34,7 @@ def test_the_driver_gives_whole_stacks(boot, tmp_path):
 
 def test_an_older_kernels_timer_gives_whole_stacks(boot, tmp_path):
     program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
-    result = profile(boot(), "--source timer -g -F 300", program, *["large"] * 30)
+    result = profile(boot(), "--source timer -g -F 300", program, *["large"] * 150)
     assert share_reaching(result, "with_frame") > 0.9
 
 

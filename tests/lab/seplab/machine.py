@@ -137,8 +137,8 @@ class Machine:
     def failure(self, what: str) -> LabError:
         """Ends the machine, and explains with its last words."""
         self.close()
-        said = [path.read_text(errors="replace")[-6000:] for path in (self._console, self._errors)
-                if path.exists()]
+        said = [path.read_text(errors="replace")[-16000:]
+                for path in (self._console, self._errors) if path.exists()]
         return LabError("\n".join([what, *said]).strip())
 
     def boot(self) -> None:
