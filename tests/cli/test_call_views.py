@@ -119,6 +119,15 @@ def test_library_time_goes_to_own_code(recording, stacks):
     assert sep.share(kept, module=lambda path: "libc" in path) > 20
 
 
+def test_a_stub_is_charged_to_its_caller():
+    program = sep.build("stubs", "-fno-builtin", source="""#include <stdlib.h>
+        volatile int kept;
+        int main(void) { for (int i = 0; i < 50000000; i++) kept = abs(i); }""")
+    path = sep.record("run.sep", program.resolve(), options=["-g"], frequency=10000)
+    assert sep.samples(sep.report(path, "--raw"), function="abs@plt")
+    assert not sep.samples(sep.report(path, "--raw", "--charge-to", "own"), function="abs@plt")
+
+
 def test_native_time_goes_to_managed_code(recording, stacks):
     charged = sep.report(recording, "--charge-to", "managed", by="module,function")
     assert sep.samples(stacks, stack=lambda s: s[-1] == "helper") > 50

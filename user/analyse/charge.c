@@ -10,6 +10,8 @@ enum rank { RANK_SYSTEM, RANK_RUNTIME, RANK_OWN };
 struct charger {
 	const struct recording *recording;
 	uint8_t *module_ranks;
+	bool *is_stub; /* for each function: a PLT stub lies in the caller's module, but is the call
+			*/
 	ARRAY(uint32_t)
 	payers; /* for each row of `calls`, the one in its stack that ranks highest */
 };
@@ -73,6 +75,11 @@ struct charger *charger_new(const struct recording *recording, const struct char
 		charger->module_ranks[row] =
 			rank_of(rule, module->kind, recording_text(recording, module->path));
 	}
+	charger->is_stub = g_new(bool, recording->names.functions.count);
+	for (uint32_t row = 0; row < recording->names.functions.count; row++)
+		charger->is_stub[row] = g_str_has_suffix(
+			recording_text(recording, recording->names.functions.items[row].name),
+			"@plt");
 	array_push(&charger->payers, 0);
 	return charger;
 }
@@ -82,13 +89,19 @@ void charger_free(struct charger *charger)
 	if (!charger)
 		return;
 	g_free(charger->module_ranks);
+	g_free(charger->is_stub);
 	array_free(&charger->payers);
 	g_free(charger);
 }
 
 static enum rank location_rank(const struct charger *charger, uint32_t location)
 {
-	return charger->module_ranks[charger->recording->names.places.items[location].module];
+	const struct names *names = &charger->recording->names;
+	const struct place *place = &names->places.items[location];
+
+	if (charger->is_stub[names->scopes.items[place->scope].function])
+		return RANK_SYSTEM;
+	return charger->module_ranks[place->module];
 }
 
 void charger_move(struct charger *charger, uint32_t *location, uint32_t *stack)
