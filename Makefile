@@ -8,11 +8,6 @@ BUILD ?= build
 KDIR ?= /lib/modules/$(shell uname -r)/build
 PYTHON ?= /usr/bin/python3
 JOBS := $(shell nproc)
-# Samples are random, so a test that misses what it looks for gets three tries, and the summary
-# lists those that needed more than one. A crash, a sanitizer's report or a complaint from the
-# guest's kernel gets one, but for a stray int3: QEMU can miss the kernel's patching of its own code.
-PYTEST := $(PYTHON) -m pytest -q -n $(JOBS) --dist loadfile -rfERs --reruns 2 \
-	--only-rerun '^([Aa]ssert|(Value|Key|Index|ZeroDivision)Error)' --only-rerun 'int3: 0000'
 
 PACKAGES := glib-2.0 jansson libdw libelf libzstd libxxhash liblzma zlib libkmod libnl-genl-3.0
 CFLAGS ?= -O2 -g
@@ -63,14 +58,14 @@ test:
 
 check: $(BUILD)/sepctl $(UNIT_TESTS)
 	set -e; for test in $(UNIT_TESTS); do $$test; done
-	SEPCTL=$(abspath $(BUILD)/sepctl) $(PYTEST) tests/cli
+	SEPCTL=$(abspath $(BUILD)/sepctl) $(PYTHON) tests/run.py tests/cli
 
 check-sanitized:
 	$(MAKE) check BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
 
 check-lab: $(BUILD)/sepctl
-	$(PYTEST) tests/lab
+	$(PYTHON) tests/run.py tests/lab
 
 lint: $(GENERATED)
 	.ci/lint -std=gnu11 $(DEFINES) $(INCLUDES)

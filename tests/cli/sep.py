@@ -14,6 +14,10 @@ PROGRAMS = ROOT / "tests/programs"
 SEPCTL = os.environ.get("SEPCTL", str(ROOT / "build/sepctl"))
 
 
+class Crash(Exception):
+    """sepctl crashed, or a sanitizer spoke."""
+
+
 def run(*command, status=0, **options):
     """Runs a command, checks its exit status unless that is None, and returns the result."""
     options.setdefault("timeout", 180)
@@ -21,7 +25,7 @@ def run(*command, status=0, **options):
                             errors="replace", **options)
     crashed = -result.returncode in (signal.SIGSEGV, signal.SIGABRT) and str(command[0]) == SEPCTL
     if crashed or "Sanitizer" in result.stderr or "runtime error" in result.stderr:
-        raise RuntimeError(f"status {result.returncode}: {result.stderr}")
+        raise Crash(f"status {result.returncode}: {result.stderr}")
     assert status is None or result.returncode == status, result.stdout + result.stderr
     return result
 

@@ -9,6 +9,10 @@ from seplab import DEFAULT_MODEL, KERNELS, Guest, LabError
 Boot = Callable[..., Guest]
 
 
+class Complaint(LabError):
+    """From the guest's kernel or its PMU."""
+
+
 class Lab:
     """Keeps the most recently used guests running. They all share pytest's temporary directory."""
     KEPT = 4
@@ -90,4 +94,4 @@ def boot(lab: Lab, tmp_path: Path, request: pytest.FixtureRequest) -> Iterator[B
         for guest in used:
             guest.close()
     if problems:
-        raise LabError("\n".join(problems))
+        raise Complaint("\n".join(problems))
