@@ -2,6 +2,7 @@
 import random
 import re
 import shutil
+import struct
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -73,6 +74,26 @@ def test_a_replaced_binary_never_gives_its_successors_names(identity, when):
     result = report("perf.data")
     assert samples(result, function="never") == 0
     assert samples(result, module=lambda path: str(path).endswith("/app")) > 300
+
+
+def test_every_kind_of_loss_is_counted_once(phases):
+    whole = perf_record(phases, "0.005", options=["-e", "cpu-clock", "--sample-identifier"],
+                        piped=True).read_bytes()
+    before = report("perf.data")["lost"]
+
+    def record(kind, *fields, time=0, misc=0):
+        body = struct.pack(f"<{len(fields)}QIIQQ", *fields, 1, 1, time, 0)
+        return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
+
+    def lost(*records):
+        Path("more.data").write_bytes(whole + b"".join(records))
+        return report("more.data")["lost"] - before
+
+    announced, summed = record(2, 0, 30, time=5), record(13, 50)
+    assert lost(announced) == 30 and lost(summed) == lost(announced, summed) == 50
+    assert lost(announced, summed, record(13, 7, time=6)) == 57
+    assert lost(record(13, 1234, misc=1 << 15)) == 0
+    assert "left out 1,234 samples" in sepctl("report", "more.data").stdout
 
 
 def test_damage_gives_whole_records_or_one_error(phases):

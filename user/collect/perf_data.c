@@ -69,10 +69,7 @@ static bool import_kernel_record(struct perf_import *import, struct perf_event_h
 	if (header.type == PERF_RECORD_SAMPLE && !event->stream.measure)
 		event->stream.measure = perf_import_measure(import, event);
 	if (!perf_decode(&event->stream, header, &body, &import->decoded)) {
-		if (header.type == PERF_RECORD_LOST && cursor_take(&body, sizeof(uint64_t)))
-			fact_add(import->recording, "lost", cursor_u64(&body));
-		else if (header.type == PERF_RECORD_THROTTLE)
-			fact_add(import->recording, "throttled", 1);
+		perf_losses_add(&import->losses, header, &body, record->time);
 		return !body.overrun;
 	}
 	note_time(import, record->time);
@@ -282,10 +279,7 @@ static bool import_file(struct perf_import *import, struct cursor file, GError *
 			recording, "incomplete",
 			"%s is damaged or cut short at offset %td; only the records before that are shown.",
 			recording->path, (damage ?: records.end) - file.start);
-	if (fact_number(recording, "throttled"))
-		note_add(
-			recording, "throttled",
-			"The kernel throttled sampling, so totals are short. Record at a lower rate.");
+	perf_losses_account(&import->losses, recording);
 	fact_set_number(recording, "origin", import->first_time);
 	fact_set_number(recording, "duration", import->last_time - import->first_time);
 	return true;

@@ -11,6 +11,15 @@ struct imported_event {
 	char *name; /* NULL until the file gives one */
 };
 
+/* Samples that the file lacks, by who says so. */
+struct perf_losses {
+	uint64_t announced; /* by the kernel, once a full buffer has room again */
+	uint64_t summed; /* by perf at the end: the same ones, and any that were never announced */
+	uint64_t discarded; /* precise samples that the kernel could not give to one event */
+	uint64_t filtered; /* by `perf record --filter` */
+	uint64_t throttlings;
+};
+
 struct perf_import {
 	struct recording *recording;
 	struct reducer *reducer;
@@ -20,6 +29,7 @@ struct perf_import {
 	uint64_t began, ended; /* the file's wall-clock times of creation and last write */
 	bool same_boot;
 
+	struct perf_losses losses;
 	struct perf_decoded decoded;
 	uint64_t first_time, last_time, last_round;
 	ZSTD_DCtx *expander;
@@ -36,3 +46,8 @@ uint32_t perf_import_measure(struct perf_import *import, const struct imported_e
 
 /* perf_maps.c: puts a RECORD_MAP into our terms and hands it on. */
 void perf_import_map(struct perf_import *import, struct record record);
+
+/* perf_losses.c: takes any record that is not for the reducer; then writes the facts and notes. */
+void perf_losses_add(struct perf_losses *losses, struct perf_event_header header,
+		     struct cursor *body, uint64_t time);
+void perf_losses_account(const struct perf_losses *losses, struct recording *recording);

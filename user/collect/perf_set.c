@@ -289,6 +289,13 @@ static void visit_record(struct perf_set *set, struct perf_ring *ring, struct cu
 
 	if (header.type == PERF_RECORD_LOST && cursor_take(&rest, sizeof(uint64_t)))
 		ring->lost += cursor_u64(&rest);
+	if (header.type == PERF_RECORD_LOST_SAMPLES) {
+		/* Precise samples that the kernel discarded, which its own count leaves out. */
+		uint64_t discarded = cursor_u64(&rest);
+
+		ring->lost += discarded;
+		ring->lost_before += discarded;
+	}
 	if (header.type == PERF_RECORD_SAMPLE)
 		*(known ? &ring->samples : &ring->lost) += 1;
 	visit(context, header, known, &set->decoded, body);

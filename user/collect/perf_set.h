@@ -18,7 +18,7 @@ struct perf_ring {
 	struct perf_event_mmap_page *header; /* NULL while the CPU has no events */
 	ARRAY(struct perf_handle) handles;
 	uint64_t samples, lost; /* read so far; dropped by the kernel so far */
-	uint64_t lost_before; /* by events since closed */
+	uint64_t lost_before; /* what the open events do not count */
 	uint64_t newest; /* the time of the last record read */
 	bool was_full; /* at the last drain */
 	bool has_filled; /* ever, so far that some record might not fit */
