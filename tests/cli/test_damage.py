@@ -84,6 +84,46 @@ def test_a_bounded_recording_keeps_its_start_or_its_end(rolling):
     assert not list(Path().glob("run.sep.*"))
 
 
+@pytest.mark.parametrize("options", [["-g"], ["--off-cpu"]])
+def test_rolling_drops_old_programs_and_keeps_the_rest_right(options):
+    """Each program is a new file that is deleted at once, so only a held descriptor names it."""
+    build("job", source="""
+        #include "spin.h"
+        SPINNER(work)
+        int main(void) { work(0.01); return 0; }""")
+    build("foreman", source="""
+        #include "spin.h"
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <sys/stat.h>
+        SPINNER(plan)
+        int main(void) {
+            struct stat seen, now;
+            char line[200];
+            stat("run.sep", &seen);
+            for (int n = 0, rolls = 0, after = 0; rolls < 3 || after++ < 3; n++, seen = now) {
+                sprintf(line, "cp job job%d; ./job%d; rm job%d; echo %d >last", n, n, n, n);
+                plan(0.005);
+                if (system(line) || stat("run.sep", &now))
+                    return 1;
+                rolls += now.st_ino != seen.st_ino;
+            }
+        }""")
+    record("run.sep", "sh", "-c", f"'{SEPCTL}' mark early; exec ./foreman", frequency=10000,
+           options=["--max-size", "24k", "--rolling", *options])
+    result = report("run.sep", by="process,module,function,stack,mark")
+    assert result["complete"] and "were dropped" in str(result["notes"])
+    work = [row for row in result["rows"] if row["function"] == "work"]
+    assert f"job{Path('last').read_text().strip()}" in {row["process"] for row in work}
+    for row in work:
+        assert row["module"] == str(Path(row["process"]).resolve()) and row["mark"] == "early"
+    assert samples(result, function="work", stack=lambda stack: "main" in stack) > 50
+    assert samples(result, function="plan", process="foreman", stack=lambda s: "main" in s) > 20
+    assert not samples(result, process="job0")
+    processes = sum(rows for _, kind, rows, _ in chunks(Path("run.sep").read_bytes()) if kind == 4)
+    assert processes < 2 * len(report("run.sep", by="pid,process")["rows"])
+
+
 def test_a_recording_of_format_1_opens_whole():
     """Made by release 0.1.0 from docs/example/primes.c. It must never be made again."""
     path = ROOT / "tests/recordings/format-1.sep"

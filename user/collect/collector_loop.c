@@ -117,35 +117,31 @@ static void wait_for_news(struct collector *collector, uint64_t until)
 		g_usleep((SHORTEST_SLEEP - slept) / MICROSECOND);
 }
 
-static bool is_full(const struct collection *collection)
+static bool is_full(const struct collector *collector)
 {
-	uint64_t most = collection->plan->max_size;
-
-	return most && writer_size(collection->recording) >= most;
+	return collector->full_at &&
+	       writer_size(collector->collection.recording) >= collector->full_at;
 }
 
 /* False if the recording has reached its size and must end, or on an error. */
-static bool make_room(struct collection *collection, GError **error)
+static bool make_room(struct collector *collector, GError **error)
 {
-	const struct plan *plan = collection->plan;
-	struct recording *recording = collection->recording;
+	struct collection *collection = &collector->collection;
+	uint64_t most = collection->plan->max_size;
 
-	if (!is_full(collection))
+	if (!is_full(collector))
 		return true;
-	if (plan->rolling) {
-		note_add(
-			recording, "size",
-			"This is a rolling recording, whose oldest samples were dropped to keep it within --max-size.");
-		if (!writer_drop_oldest(recording, plan->max_size / 2, error))
-			return false;
-		if (writer_size(recording) < plan->max_size / 10 * 9)
-			return true;
+	if (!collection->plan->rolling) {
+		note_add(collection->recording, "size",
+			 "Sampling ended early, when the recording reached --max-size.");
+		return false;
 	}
-	note_add(recording, "size", "Sampling ended early, when %s --max-size.",
-		 plan->rolling
-			 ? "the distinct processes, addresses and stacks alone took nearly half of"
-			 : "the recording reached");
-	return false;
+	if (!sources_roll(&collector->sources, collection, most / 2, error))
+		return false;
+	/* Where the latest samples alone need that much, rolling again at once would gain nothing.
+	 */
+	collector->full_at = MAX(most, writer_size(collection->recording) + most / 4);
+	return true;
 }
 
 bool collector_loop(struct collector *collector, GError **error)
@@ -157,6 +153,7 @@ bool collector_loop(struct collector *collector, GError **error)
 	uint64_t now = clock_now(), next_write = now + WRITE_INTERVAL, next_drain = 0;
 	bool delayed = collection->plan->delay && !collection->plan->paused;
 
+	collector->full_at = collection->plan->max_size;
 	while (!is_over(collector) && now < end) {
 		if (next_drain <= now)
 			next_drain = now +
@@ -169,11 +166,11 @@ bool collector_loop(struct collector *collector, GError **error)
 			return false;
 		delayed &= now < begin;
 		sources_drain(&collector->sources, collection);
-		if (now < next_write && !is_full(collection))
+		if (now < next_write && !is_full(collector))
 			continue;
 		if (!writer_flush(collection->recording, error))
 			return false;
-		if (!make_room(collection, error))
+		if (!make_room(collector, error))
 			return !*error;
 		next_write = now + WRITE_INTERVAL;
 		if (sources_interval(&collector->sources) >= WRITE_INTERVAL)

@@ -18,6 +18,7 @@ struct collector {
 	int signals;
 	int listeners[2]; /* the command's own session, and the one that other terminals look for */
 	uint64_t origin, command_began, command_ended;
+	uint64_t full_at; /* the size at which the recording ends or rolls; 0 for none */
 	bool interrupted, ending;
 	struct control_request stop; /* answered once the recording is finished */
 };

@@ -9,6 +9,7 @@
 #include "collect/plan.h"
 #include "reduce/reducer.h"
 #include "store/facts.h"
+#include "store/roll.h"
 
 /* What perf_event permits this user. */
 struct perf_rights {
@@ -51,6 +52,8 @@ struct source_ops {
 	void (*finish)(struct source *source, struct collection *collection);
 	/* Hands everything back. Called before naming starts, and on every failure. */
 	void (*close)(struct source *source);
+	/* For a source that holds numbers of rows other than measures: see store/roll.h. */
+	void (*show_rows)(struct source *source, const struct roll *roll);
 };
 
 /*

@@ -71,20 +71,61 @@ bool sources_enable(struct sources *sources, bool on, GError **error)
 	return true;
 }
 
-/*
- * A thread writes each record before it goes on, so whatever a record from before this round
- * depends on is in some ring by the time the round begins.
- */
-void sources_drain(struct sources *sources, struct collection *collection)
+/* Returns the longest that any of them may still hold a record back. */
+static uint64_t drain_each(struct sources *sources, struct collection *collection)
 {
-	uint64_t began = clock_now(), latency = 0;
+	uint64_t latency = 0;
 
 	for_each(source, &sources->open) {
 		if ((*source)->ops->drain)
 			(*source)->ops->drain(*source, collection);
 		latency = MAX(latency, (*source)->latency);
 	}
+	return latency;
+}
+
+/*
+ * A thread writes each record before it goes on, so whatever a record from before this round
+ * depends on is in some ring by the time the round begins.
+ */
+void sources_drain(struct sources *sources, struct collection *collection)
+{
+	uint64_t began = clock_now(), latency = drain_each(sources, collection);
+
 	reducer_flush(collection->reducer, began - MIN(began, latency));
+}
+
+struct rolling {
+	struct sources *sources;
+	struct collection *collection;
+};
+
+static void show_rows(void *context, const struct roll *roll)
+{
+	const struct rolling *rolling = context;
+
+	reducer_show_rows(rolling->collection->reducer, roll);
+	for_each(source, &rolling->sources->open)
+		if ((*source)->ops->show_rows)
+			(*source)->ops->show_rows(*source, roll);
+}
+
+/* The rings are emptied, but their records wait in the reducer's queue. */
+static void keep_up(void *context)
+{
+	const struct rolling *rolling = context;
+
+	drain_each(rolling->sources, rolling->collection);
+	reducer_defer(rolling->collection->reducer);
+}
+
+bool sources_roll(struct sources *sources, struct collection *collection, uint64_t bytes,
+		  GError **error)
+{
+	struct rolling rolling = { sources, collection };
+
+	return recording_roll(collection->recording,
+			      &(struct roller){ bytes, show_rows, keep_up, &rolling }, error);
 }
 
 uint64_t sources_interval(const struct sources *sources)

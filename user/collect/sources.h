@@ -16,6 +16,9 @@ bool sources_enable(struct sources *sources, bool on, GError **error);
 
 /* Drains each, and has the reducer process what can no longer be overtaken. */
 void sources_drain(struct sources *sources, struct collection *collection);
+/* Rolls the recording down to about `bytes`, and drains the sources meanwhile. */
+bool sources_roll(struct sources *sources, struct collection *collection, uint64_t bytes,
+		  GError **error);
 /* The longest that may pass until the next drain. */
 uint64_t sources_interval(const struct sources *sources);
 

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "binary/elf_file.h"
 #include "reduce/mapped_file.h"
+#include "store/roll.h"
 
 struct unopened {
 	struct unopened *next;
@@ -203,4 +204,39 @@ void module_set_open(struct module_set *set, struct mapping *mapping, uint32_t p
 	mapping->module = module_of(set, pid, unopened->name, &unopened->map, unopened->time);
 	if (!mapping->module)
 		become_jit(mapping);
+}
+
+static void renumber_sightings(struct module_set *set, const struct roll *roll)
+{
+	uint32_t kept = 0;
+
+	for_each(sighting, &set->sightings) {
+		roll_follow(roll, CHUNK_MODULES, &sighting->module);
+		roll_follow(roll, CHUNK_STRINGS, &sighting->key.path);
+		roll_follow(roll, CHUNK_STRINGS, &sighting->key.build_id);
+		if (sighting->module)
+			set->sightings.items[kept++] = *sighting;
+	}
+	set->sightings.count = kept;
+	table_forget_index(&set->sightings);
+}
+
+void module_set_show_rows(struct module_set *set, const struct roll *roll)
+{
+	roll_keep(roll, CHUNK_STRINGS, &set->vdso_build_id);
+	if (!roll_is_done(roll))
+		return;
+	renumber_sightings(set, roll);
+	/* No row's number goes up. */
+	for (uint32_t old = 1; old < set->files_plus_one.count; old++) {
+		int fd = module_set_file(set, old);
+		uint32_t row = old;
+
+		set->files_plus_one.items[old] = 0;
+		roll_follow(roll, CHUNK_MODULES, &row);
+		if (row)
+			set->files_plus_one.items[row] = fd + 1;
+		else
+			file_close(&fd);
+	}
 }

@@ -19,3 +19,7 @@ void module_set_open(struct module_set *set, struct mapping *mapping, uint32_t p
 
 /* The module's descriptor, or -1. */
 int module_set_file(const struct module_set *set, uint32_t module);
+
+/* Its part of reducer_show_rows. It closes the files of the modules that have gone. */
+struct roll;
+void module_set_show_rows(struct module_set *set, const struct roll *roll);

@@ -257,15 +257,20 @@ void reducer_offer(struct reducer *reducer, struct feeder *feeder)
 	reducer->feeder = feeder;
 }
 
+void reducer_defer(struct reducer *reducer)
+{
+	struct feeder *feeder = g_steal_pointer(&reducer->feeder);
+
+	if (feeder)
+		feeder->finish(feeder);
+}
+
 void reducer_flush(struct reducer *reducer, uint64_t horizon)
 {
 	queue_take(&reducer->queue, horizon, process, reducer);
-	if (reducer->feeder) {
-		struct feeder *feeder = g_steal_pointer(&reducer->feeder);
-
-		feeder->feed(feeder, horizon);
-		feeder->finish(feeder);
-	}
+	if (reducer->feeder)
+		reducer->feeder->feed(reducer->feeder, horizon);
+	reducer_defer(reducer);
 	stack_store_account(reducer->stacks);
 }
 

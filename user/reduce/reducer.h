@@ -44,6 +44,8 @@ struct feeder {
 void reducer_offer(struct reducer *reducer, struct feeder *feeder);
 void reducer_take(struct reducer *reducer, const struct record *sample);
 
+/* In place of a flush: copies what was offered, and processes nothing. */
+void reducer_defer(struct reducer *reducer);
 /* Processes, in time order, what was added with a time up to `horizon`. */
 void reducer_flush(struct reducer *reducer, uint64_t horizon);
 
@@ -54,6 +56,10 @@ uint32_t reducer_take_wait_depth(struct reducer *reducer);
 /* Calls `look` for each thread in a wait that has no stack, once a wait. */
 void reducer_list_unseen_waits(struct reducer *reducer,
 			       void (*look)(struct reducer *reducer, uint32_t pid, uint32_t tid));
+
+/* Its part of a roller's show_rows: see store/roll.h. */
+struct roll;
+void reducer_show_rows(struct reducer *reducer, const struct roll *roll);
 
 /* The samples that were kept so far. */
 uint64_t reducer_kept(const struct reducer *reducer);

@@ -106,26 +106,45 @@ static int descriptor_of_module(void *context, uint32_t row)
 	return module_set_file(((struct stack_store *)context)->reducer->modules, row);
 }
 
+static void begin_sites(struct stack_store *store, bool live)
+{
+	sites_init(&store->unwinder.sites, store->reducer->recording, live, open_module, store);
+	store->unwinder.sites.descriptor = descriptor_of_module;
+}
+
 struct stack_store *stack_store_new(struct reducer *reducer, bool live)
 {
 	struct stack_store *store = g_new0(struct stack_store, 1);
 
 	store->reducer = reducer;
 	store->unwinder = (struct unwinder){ .locate = locate_code, .context = store };
-	sites_init(&store->unwinder.sites, reducer->recording, live, open_module, store);
-	store->unwinder.sites.descriptor = descriptor_of_module;
+	begin_sites(store, live);
 	return store;
 }
 
-void stack_store_free(struct stack_store *store)
+static void free_what_has_rows(struct stack_store *store)
 {
 	for (unsigned i = 0; i < RECENT_STACKS; i++)
 		array_free(&store->recent[i].steps);
 	estimator_free(&store->estimator);
 	sites_free(&store->unwinder.sites);
+}
+
+void stack_store_free(struct stack_store *store)
+{
+	free_what_has_rows(store);
 	array_free(&store->unwinder.frames);
 	array_free(&store->locations);
 	g_free(store);
+}
+
+void stack_store_forget_rows(struct stack_store *store)
+{
+	bool live = store->unwinder.sites.peek;
+
+	free_what_has_rows(store);
+	begin_sites(store, live);
+	store->cut_marker = store->gap_marker = 0;
 }
 
 static uint32_t marker(struct stack_store *store, uint32_t *location, const char *name)

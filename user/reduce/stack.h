@@ -8,6 +8,8 @@ struct stack_store;
 
 struct stack_store *stack_store_new(struct reducer *reducer, bool live);
 void stack_store_free(struct stack_store *store);
+/* For when the recording's rows have been renumbered. */
+void stack_store_forget_rows(struct stack_store *store);
 
 /* The row of `calls` for a sample's callers. */
 uint32_t stack_store_add(struct stack_store *store, struct program *program,

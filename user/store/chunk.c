@@ -88,6 +88,7 @@ struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t
 	header->header_check = header_check(header);
 	memcpy(file->stored.items, header, sizeof(*header));
 	append(file, file->stored.items, sizeof(*header) + header->stored_size);
+	file->bytes_of[kind] += sizeof(*header) + header->stored_size;
 	return chunk;
 }
 
@@ -123,14 +124,4 @@ bool chunk_read(struct chunk_file *file, const struct chunk *chunk, struct curso
 	*payload = cursor_over(file->plain.items, size);
 	return ZSTD_decompressDCtx(file->expander, file->plain.items, size, file->stored.items,
 				   chunk->header.stored_size) == size;
-}
-
-struct chunk chunk_copy(struct chunk_file *file, struct chunk_file *from, struct chunk chunk)
-{
-	if (!chunk_verify(from, &chunk) && !file->write_error)
-		file->write_error = EIO;
-	chunk.offset = file->size;
-	append(file, &chunk.header, sizeof(chunk.header));
-	append(file, from->stored.items, chunk.header.stored_size);
-	return chunk;
 }

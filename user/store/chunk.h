@@ -28,6 +28,7 @@ struct chunk {
 struct chunk_file {
 	int fd;
 	uint64_t size; /* up to the end of the last whole chunk, when writing */
+	uint64_t bytes_of[CHUNK_KINDS]; /* what the chunks of each kind that were written take */
 	int write_error; /* the first errno; nothing is written after one */
 	int level;
 	ZSTD_CCtx *compressor;
@@ -40,9 +41,6 @@ void chunk_file_close(struct chunk_file *file);
 
 struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t rows,
 			 const struct planes *planes);
-
-/* Appends another file's chunk as it is. */
-struct chunk chunk_copy(struct chunk_file *file, struct chunk_file *from, struct chunk chunk);
 
 /* False if the header is damaged, or the chunk runs past the end of the file. */
 bool chunk_read_header(struct chunk_file *file, uint64_t offset, struct chunk *chunk);

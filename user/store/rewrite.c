@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "store/facts.h"
 #include "store/storage.h"
 #include "store/writer.h"
 
@@ -30,7 +29,7 @@ static void copy_samples(void *context, const struct sample *samples, size_t cou
 	}
 }
 
-static struct storage *begin_draft(const struct recording *recording)
+struct storage *storage_begin_draft(const struct recording *recording)
 {
 	const struct storage *old = recording->storage;
 
@@ -68,7 +67,7 @@ bool writer_rewrite(struct recording *recording,
 		return fail(error, "%s is still being recorded; run `sepctl stop` first",
 			    recording->path);
 
-	struct storage *old = recording->storage, *draft = begin_draft(recording);
+	struct storage *old = recording->storage, *draft = storage_begin_draft(recording);
 	struct copy copy = { recording, change, context };
 
 	if (!draft)
@@ -81,32 +80,6 @@ bool writer_rewrite(struct recording *recording,
 	recording->storage = copied ? draft : old;
 	storage_free(copied ? old : draft);
 	return copied;
-}
-
-bool writer_drop_oldest(struct recording *recording, uint64_t bytes, GError **error)
-{
-	struct storage *old = recording->storage,
-		       *draft = writer_flush(recording, NULL) ? begin_draft(recording) : NULL;
-	const struct chunk *chunks = old->sample_chunks.items;
-	uint32_t first = old->sample_chunks.count;
-
-	if (!draft)
-		return fail_errno(error, "cannot roll %s", recording->path);
-	for (; first && chunk_end(&chunks[first - 1]) - chunks[first - 1].offset <= bytes; first--)
-		bytes -= chunk_end(&chunks[first - 1]) - chunks[first - 1].offset;
-	for (uint32_t i = 0; i < first; i++)
-		fact_add(recording, "rolled_off", chunks[i].header.rows);
-	recording->storage = draft;
-	draft->has_totals = false;
-	writer_flush(recording, NULL);
-	for (uint32_t i = first; i < old->sample_chunks.count; i++)
-		array_push(&draft->sample_chunks, chunk_copy(&draft->file, &old->file, chunks[i]));
-
-	bool rolled = writer_flush(recording, error) && storage_replace_original(draft, error);
-
-	recording->storage = rolled ? draft : old;
-	storage_free(rolled ? old : draft);
-	return rolled;
 }
 
 bool storage_replace_original(struct storage *storage, GError **error)

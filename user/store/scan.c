@@ -2,29 +2,40 @@
 
 #include "store/storage.h"
 
+bool storage_read_samples(struct storage *storage, struct recording *recording,
+			  const struct chunk *chunk, sample_list *samples, GError **error)
+{
+	uint32_t count = chunk->header.rows;
+	struct cursor payload;
+
+	samples->count = 0;
+	array_reserve(samples, count + 1);
+	if (!chunk_read(&storage->file, chunk, &payload) ||
+	    !columns_decode(schema_of(CHUNK_SAMPLES), payload, samples->items, count) ||
+	    !schema_rows_are_sound(recording, CHUNK_SAMPLES, samples->items, count))
+		return fail(error, "%s: the samples at offset %" PRIu64 " are damaged",
+			    recording->path, chunk->offset);
+	for (uint32_t i = 0; i < count; i++)
+		samples->items[i].time *= TIME_STEP;
+	samples->count = count;
+	return true;
+}
+
 bool storage_scan(struct storage *storage, struct recording *recording, sample_visitor *visit,
 		  void *context, GError **error)
 {
-	uint32_t most_rows = 0;
+	sample_list samples = { 0 };
+	bool whole = true;
 
-	for_each(chunk, &storage->sample_chunks)
-		most_rows = MAX(most_rows, chunk->header.rows);
-
-	g_autofree struct sample *samples = g_new(struct sample, most_rows + 1);
-
-	for_each(chunk, &storage->sample_chunks) {
-		uint32_t count = chunk->header.rows;
-		struct cursor payload;
-
-		if (!chunk_read(&storage->file, chunk, &payload) ||
-		    !columns_decode(schema_of(CHUNK_SAMPLES), payload, samples, count) ||
-		    !schema_rows_are_sound(recording, CHUNK_SAMPLES, samples, count))
-			return fail(error, "%s: the samples at offset %" PRIu64 " are damaged",
-				    recording->path, chunk->offset);
-		for (uint32_t i = 0; i < count; i++)
-			samples[i].time *= TIME_STEP;
-		visit(context, samples, count);
+	for (uint32_t i = 0; whole && i < storage->sample_chunks.count; i++) {
+		whole = storage_read_samples(storage, recording, &storage->sample_chunks.items[i],
+					     &samples, error);
+		if (whole)
+			visit(context, samples.items, samples.count);
 	}
+	array_free(&samples);
+	if (!whole)
+		return false;
 	if (storage->pending.count)
 		visit(context, storage->pending.items, storage->pending.count);
 	if (storage->writing && !storage->timed && storage->totals.count)

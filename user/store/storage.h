@@ -26,10 +26,17 @@ struct storage {
 struct storage *storage_new(int fd);
 /* Storage on an empty file, ready for writing. */
 struct storage *storage_begin(int fd, bool in_memory, bool timed);
+/* The same on a file that is to replace the recording's; NULL with errno set. */
+struct storage *storage_begin_draft(const struct recording *recording);
 /* Does nothing unless the storage is a rewrite. */
 bool storage_replace_original(struct storage *storage, GError **error);
 void storage_free(struct storage *storage);
 
+typedef ARRAY(struct sample) sample_list;
+
+/* Replaces what `samples` held with those of one chunk. */
+bool storage_read_samples(struct storage *storage, struct recording *recording,
+			  const struct chunk *chunk, sample_list *samples, GError **error);
 /* Visits the samples in a file, which need not be the recording's present one. */
 bool storage_scan(struct storage *storage, struct recording *recording, sample_visitor *visit,
 		  void *context, GError **error);

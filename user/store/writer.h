@@ -28,9 +28,3 @@ bool writer_finish(struct recording *recording, GError **error);
 bool writer_rewrite(struct recording *recording,
 		    void (*change)(void *context, struct sample *sample), void *context,
 		    GError **error);
-
-/*
- * Puts a file in the recording's place that has only its latest samples, as many as fit in
- * `bytes`, and all its tables. Adds the number left out to the fact "rolled_off".
- */
-bool writer_drop_oldest(struct recording *recording, uint64_t bytes, GError **error);

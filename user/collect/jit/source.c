@@ -244,6 +244,27 @@ static void jit_finish(struct source *source, struct collection *collection)
 		runtime_deliver(jit->superseded->pdata[i], collection->recording);
 }
 
+static gboolean free_if_rolled_off(void *pid, void *value, void *roll)
+{
+	struct runtime *runtime = value;
+
+	roll_follow(roll, CHUNK_MODULES, &runtime->module);
+	return runtime->is_settled && !runtime->module && !runtime->has_forked;
+}
+
+/* What an ended runtime said of its code goes with the last of its samples. */
+static void jit_show_rows(struct source *source, const struct roll *roll)
+{
+	struct jit_source *jit = (void *)source;
+
+	if (!roll_is_done(roll))
+		return;
+	g_hash_table_foreach_remove(jit->by_pid, free_if_rolled_off, (void *)roll);
+	for (guint i = jit->superseded->len; i-- > 0;)
+		if (free_if_rolled_off(NULL, jit->superseded->pdata[i], (void *)roll))
+			g_ptr_array_remove_index(jit->superseded, i);
+}
+
 static void jit_close(struct source *source)
 {
 	struct jit_source *jit = (void *)source;
@@ -261,7 +282,8 @@ struct source *jit_source_open(struct collection *collection, GError **error)
 {
 	static const struct source_ops ops = { .drain = jit_drain,
 					       .finish = jit_finish,
-					       .close = jit_close };
+					       .close = jit_close,
+					       .show_rows = jit_show_rows };
 
 	/* Even with --no-jit, so that naming does not go looking for files by itself. */
 	collection->recording->has_side_files = true;

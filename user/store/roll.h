@@ -1,0 +1,34 @@
+/*
+ * Rolling: a recording that is being collected drops its oldest samples, and every row and string
+ * that only they referred to. The rows that stay are renumbered, except for the measures.
+ */
+#pragma once
+
+#include "store/recording.h"
+#include "store/schema.h"
+
+struct roll;
+
+struct roller {
+	uint64_t bytes; /* about how large the file should be afterwards */
+	/*
+	 * Passes each row number that is held outside the recording to roll_keep or roll_follow,
+	 * once. It is called before the roll, and again if that succeeds.
+	 */
+	void (*show_rows)(void *context, const struct roll *roll);
+	/* Called often meanwhile. It must add no rows, and change no number that is held. */
+	void (*keep_up)(void *context);
+	void *context;
+};
+
+/* Sets the fact "rolled_off" and a note. On failure the recording and its file are as they were. */
+bool recording_roll(struct recording *recording, const struct roller *roller, GError **error);
+
+/* Whether this is the second call of show_rows, when whatever is indexed by row is out of date. */
+bool roll_is_done(const struct roll *roll);
+
+/* The row stays, and *row gets its new number. */
+void roll_keep(const struct roll *roll, enum chunk_kind kind, uint32_t *row);
+void roll_keep_sample(const struct roll *roll, struct sample *sample);
+/* *row gets its new number, or 0 if nothing else kept it. */
+void roll_follow(const struct roll *roll, enum chunk_kind kind, uint32_t *row);
