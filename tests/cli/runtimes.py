@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from sep import PROGRAMS, ROOT, run
+from sep import PROGRAMS, ROOT, report, run, sepctl
 
 SOURCES = PROGRAMS / "jit"
 INSTALLED = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes"))
@@ -57,3 +57,12 @@ def running(*command, **options):
     finally:
         child.terminate()
         child.wait()
+
+
+def record_until(wanted, *options):
+    """Records what is running into r.sep, for long enough to have that many samples however busy
+    the machine is."""
+    for seconds in (wanted / 4000 * 2**n for n in range(8)):
+        sepctl("record", "--force", "-F", 5000, "-o", "r.sep", "-d", seconds, *options)
+        if report("r.sep")["samples"] > wanted:
+            return

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from runtimes import SOURCES, running
+from runtimes import SOURCES, record_until, running
 from sep import (SEPCTL, build, needs_root, record, report, run, samples, sepctl, share,
                  wait_until)
 
@@ -79,6 +79,45 @@ def test_code_that_is_mapped_twice(toy, announcing):
 def test_lines_follow_code_that_moves(toy):
     result = play(toy, "dump lines load moved 0 0 move 0 4096 run 4096 0.1", by="function,line")
     assert share(result, function="moved", file="toy.src", line=12) > 80
+
+
+def crossing(result, name):
+    """Of the stacks that have this JIT function, the percentage that reach main."""
+    within = samples(result, stack=lambda frames: name in frames)
+    assert within > 50
+    return 100 * samples(result, stack=lambda frames: name in frames and "main" in frames
+                         and "[cut]" not in frames) / within
+
+
+def test_stacks_cross_code_with_no_frame_pointer_by_its_unwind_table(toy):
+    """An address is reused for another frame size, code moves, and a child inherits it all."""
+    result = play(toy, "dump frameless small 0 16 run 0 0.1 frameless large 0 96 run 0 0.1 "
+                       "frameless moved 64 48 move 64 8192 run 8192 0.1 "
+                       "frameless inherited 128 32 fork run 128 0.1", options=["-g"], by="stack")
+    for name in "small", "large", "moved", "inherited":
+        assert crossing(result, name) > 97, name
+        assert samples(result, stack=lambda frames: frames[-2:] == [name, "callee"])
+
+
+def test_a_table_does_not_outlast_its_code(toy):
+    result = play(toy, "dump frameless tabled 0 32 run 0 0.1 untabled frameless bare 0 32 "
+                       "run 0 0.1", options=["-g"], by="stack")
+    assert crossing(result, "tabled") > 97 and crossing(result, "bare") < 3
+    assert "no usable unwind table" in notes(result)
+
+
+def test_the_unwind_tables_of_a_running_program(toy):
+    with running(toy, *"dump frameless early 0 32 wait run 0 60".split()) as child:
+        child.stdin.close()
+        record_until(500, "-g", "-p", child.pid)
+    assert crossing(report("r.sep", by="stack"), "early") > 97
+
+
+@pytest.mark.skipif(not shutil.which("perf"), reason="needs perf")
+def test_unwind_tables_serve_a_perf_data_too(toy):
+    run("perf", "record", "-N", "-o", "perf.data", "-e", "cpu-clock:u", "-F", 1000, "-k", "mono",
+        "--call-graph", "dwarf,2048", "--", toy, *"dump frameless gone 0 32 run 0 0.2".split())
+    assert crossing(report("perf.data", by="stack"), "gone") > 97
 
 
 def test_very_many_functions(toy):

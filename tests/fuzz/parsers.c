@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "binary/debug_info.h"
 #include "binary/elf_symbols.h"
+#include "binary/jit_frames.h"
 #include "binary/relocatable.h"
 #include "collect/perf_data.h"
 #include "events/event.h"
@@ -114,8 +115,19 @@ static void use_announcements(struct announcements *all)
 static void fuzz_jitdump(const uint8_t *bytes, size_t size)
 {
 	struct announcements all = { 0 };
+	AUTO_CLOSE int fd = memfd_create("fuzz", 0);
+	struct jit_frames *frames = jit_frames_open(fd, size % 2, NULL);
 
+	file_write(fd, bytes, size);
 	jitdump_parse(&all, bytes, size);
+	for (uint32_t i = 0; i < MIN(all.code.count, 8); i++) {
+		const struct announcement *code = &all.code.items[i];
+		struct jit_cover cover = { 0 };
+
+		jit_frames_cover(frames, code->address + code->size / 2, code->time, &cover);
+		jit_cover_rule(&cover);
+	}
+	jit_frames_free(frames);
 	use_announcements(&all);
 }
 

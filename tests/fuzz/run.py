@@ -34,6 +34,12 @@ def native_seeds(work):
                                     "-F", "300", *options, "-o", output, program, "0.005"],
                                    capture_output=True, check=True).stdout
             yield "perf_data", piped or output.read_bytes()
+    toy = sep.build(work / "toy", sep.PROGRAMS / "jit/toy.c")
+    sep.run(toy, *"dump lines load a 0 0 frameless b 64 32 frameless c 128 16 move 64 256".split(),
+            cwd=work)
+    for dump in work.glob("jit-*.dump"):
+        yield "jitdump", dump.read_bytes()
+        dump.unlink()
     yield "events", b'cycles:u:sa=1000, r00c0:kpp,"INST_RETIRED.ANY:SA=2000003",cpu/event=0x3c/'
 
 

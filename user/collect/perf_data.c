@@ -12,6 +12,7 @@
 #include "base/progress.h"
 #include "binary/running_kernel.h"
 #include "collect/machine.h"
+#include "collect/jit/recorded.h"
 #include "collect/perf_import.h"
 #include "reduce/space.h"
 #include "store/facts.h"
@@ -350,6 +351,8 @@ struct recording *perf_data_import(const char *path, bool timed, perf_data_namer
 						   (GDestroyNotify)g_bytes_unref),
 		.expander = ZSTD_createDCtx(),
 	};
+
+	reducer_observe(import.reducer, jit_observe_recorded, recording);
 
 	read_times(&import, fd);
 	fact_set_text(recording, "source", "perf");

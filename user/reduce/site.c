@@ -23,6 +23,7 @@ struct module_code {
 struct jit_site {
 	uint64_t checked;
 	uint8_t code[16];
+	struct jit_cover cover;
 };
 
 /* A location as an address in something that code can be read from. */
@@ -157,15 +158,22 @@ static const struct cfi_rule *planted_rule(const struct spot *spot)
 	return NULL;
 }
 
+static const struct cfi_rule *keep_rule(struct sites *sites, const struct cfi_rule *rule)
+{
+	struct cfi_rule *kept = g_memdup2(rule, sizeof(*rule));
+
+	g_ptr_array_add(sites->scanned_rules, kept);
+	return kept;
+}
+
 static struct site scan_site(struct sites *sites, const struct spot *spot, bool is_return)
 {
 	struct scanned_frame scanned = frame_scan(&spot->code, spot->address, is_return);
 	struct site site = { &no_rule, SITE_SCANNED };
 
 	if (scanned.rule.kind != CFI_NONE) {
-		site.rule = g_memdup2(&scanned.rule, sizeof(scanned.rule));
+		site.rule = keep_rule(sites, &scanned.rule);
 		site.flags |= scanned.pops_arguments ? SITE_POPS_ARGUMENTS : 0;
-		g_ptr_array_add(sites->scanned_rules, (void *)site.rule);
 	} else if (spot->module && spot->module->entry &&
 		   spot->address - spot->module->entry < ENTRY_CODE_BYTES) {
 		site.rule = &outermost;
@@ -206,6 +214,17 @@ static struct site describe(struct sites *sites, const struct spot *spot, bool i
 	return site;
 }
 
+/* The runtime's table outranks the scan, which is still what tells whether arguments are popped. */
+static void apply_table(struct sites *sites, const struct jit_cover *cover, struct site *site)
+{
+	struct cfi_rule rule = jit_cover_rule(cover);
+
+	if (rule.kind != CFI_CALLED && rule.kind != CFI_OUTERMOST)
+		return;
+	site->rule = keep_rule(sites, &rule);
+	site->flags &= ~SITE_NO_CODE;
+}
+
 static void describe_jit(struct sites *sites, const struct spot *spot, bool is_return,
 			 struct site *site)
 {
@@ -214,17 +233,23 @@ static void describe_jit(struct sites *sites, const struct spot *spot, bool is_r
 	if (!site->jit)
 		array_resize(&sites->jit_sites, row + 1);
 
-	struct jit_site *known = &sites->jit_sites.items[row], now = { sites->time };
+	struct jit_site *known = &sites->jit_sites.items[row];
+	bool is_new = !site->rule;
 
-	if (site->rule && sites->time < known->checked + JIT_RECHECK)
+	if (sites->jit_frames)
+		is_new |= jit_frames_cover(sites->jit_frames, spot->address - is_return,
+					   sites->time, &known->cover);
+	if (!is_new && sites->time < known->checked + JIT_RECHECK)
 		return;
 
+	struct jit_site now = { sites->time, .cover = known->cover };
 	bool readable = read_jit_code(sites, spot->address, now.code, sizeof(now.code));
 
-	if (!readable && !site->rule)
-		*site = (struct site){ &no_rule, SITE_SCANNED | SITE_NO_CODE };
-	else if (readable && (!site->rule || memcmp(now.code, known->code, sizeof(now.code))))
-		*site = describe(sites, spot, is_return);
+	if (is_new || (readable && memcmp(now.code, known->code, sizeof(now.code)))) {
+		*site = readable ? describe(sites, spot, is_return)
+				 : (struct site){ &no_rule, SITE_SCANNED | SITE_NO_CODE };
+		apply_table(sites, &now.cover, site);
+	}
 	site->jit = row;
 	*known = now;
 }

@@ -2,16 +2,17 @@
 #pragma once
 
 #include "binary/cfi.h"
+#include "binary/jit_frames.h"
 #include "reduce/peek.h"
 #include "store/recording.h"
 
 enum {
-	SITE_SCANNED = 1 << 0, /* no table covers it: the rule, if any, was read from the code */
+	SITE_SCANNED = 1 << 0, /* no ELF table covers it: any rule is from a jitdump or the code */
 	SITE_POPS_ARGUMENTS = 1 << 1, /* as in struct scanned_frame */
 	SITE_NO_CALL = 1 << 2, /* a return address with no call before it */
 	SITE_NO_FILE = 1 << 3, /* its file cannot be had */
 	SITE_IN_PROLOGUE = 1 << 4, /* %rbp is pushed, but still the caller's */
-	SITE_NO_CODE = 1 << 5, /* JIT code that could not be read */
+	SITE_NO_CODE = 1 << 5, /* JIT code that could not be read, and has no table */
 	SITE_RETURNS = 1 << 6, /* the instruction is `ret` */
 	SITE_ENDS_THREAD = 1 << 7,
 	SITE_END_KNOWN = 1 << 8, /* SITE_ENDS_THREAD has been worked out */
@@ -42,6 +43,7 @@ struct sites {
 	/* Those of the sample in hand. */
 	uint32_t pid;
 	uint64_t time;
+	struct jit_frames *jit_frames; /* may be NULL */
 };
 
 void sites_init(struct sites *sites, const struct recording *recording, bool live,

@@ -260,6 +260,7 @@ uint32_t stack_store_add(struct stack_store *store, struct program *program,
 	if (!sample->chain && !(sample->flags & (SAMPLE_STACK_WANTED | SAMPLE_BRANCHES_ARE_CALLS)))
 		return 0;
 	store->program = program;
+	store->unwinder.sites.jit_frames = program->jit_frames;
 	store->locations.count = 0;
 
 	enum cut cut = push_user_part(store, record);

@@ -22,6 +22,7 @@ static void leave_program(struct tasks *tasks, struct task *task)
 	if (g_hash_table_lookup(tasks->programs_by_pid, KEY(program->pid)) == program)
 		g_hash_table_remove(tasks->programs_by_pid, KEY(program->pid));
 	array_free(&program->space.mappings);
+	jit_frames_free(program->jit_frames);
 	g_free(program);
 }
 
@@ -115,6 +116,7 @@ static void on_fork(struct tasks *tasks, const struct record *record)
 		program = begin_program(tasks, record->pid, record->time, parent->name);
 		program->following = parent->following;
 		program->parent_row = parent->row;
+		program->jit_frames = jit_frames_fork(parent->jit_frames, record->time);
 		space_copy(&program->space, &parent->space);
 	}
 	begin_task(tasks, program, record->tid, creator->name);

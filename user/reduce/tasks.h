@@ -1,6 +1,7 @@
 /* The processes and threads that exist at the moment that the reducer has reached. */
 #pragma once
 
+#include "binary/jit_frames.h"
 #include "reduce/record.h"
 #include "reduce/space.h"
 #include "reduce/waits.h"
@@ -19,6 +20,7 @@ struct program {
 	char name[TASK_NAME_BYTES];
 	uint32_t row, parent_row; /* rows are made only when needed, so bystanders leave no trace */
 	uint32_t jit_module;
+	struct jit_frames *jit_frames; /* its own; set by whoever finds its jitdump */
 	uint32_t task_count;
 };
 

@@ -3,6 +3,10 @@
  *   dump | map MODE        announce in ./jit-PID.dump, or in /tmp/perf-PID.map opened with MODE
  *   memfd                  map the code twice, writable and executable, as .NET does
  *   load NAME OFFSET NOPS  write a loop there that begins with so many nops, and announce it
+ *   frameless NAME OFFSET BYTES
+ *                          write a function with a frame of that size and no frame pointer, which
+ *                          loops and calls callee(), and announce it with an unwind table
+ *   untabled               leave those tables out
  *   quiet OFFSET           the same, unannounced
  *   lines                  the next loop is on line 12 of toy.src, its start on 11 and end on 13
  *   move FROM TO           copy a loop, and announce that it has moved
@@ -24,11 +28,12 @@
 #include "spin.h"
 
 #define CODE ((uint8_t *)0x20000000)
-enum { CODE_BYTES = 16 << 20, LOOP_BYTES = 10, SLOT = 32 };
+enum { CODE_BYTES = 16 << 20, LOOP_BYTES = 10, FRAMELESS_BYTES = 43, SLOT = 32 };
 
 static uint8_t *writable = CODE;
+static uint16_t sizes[CODE_BYTES / SLOT];
 static FILE *dump, *map;
-static int with_lines;
+static int with_lines, with_tables = 1;
 
 #define PUT(type, ...) fwrite((type[]){ __VA_ARGS__ }, sizeof((type[]){ __VA_ARGS__ }), 1, dump)
 
@@ -93,6 +98,18 @@ static void announce_lines(uint64_t address, size_t nops)
 	}
 }
 
+static void announce(const char *name, size_t offset, uint64_t size)
+{
+	uint64_t address = (uintptr_t)CODE + offset;
+
+	begin_record(0, 40 + strlen(name) + 1 + size);
+	PUT(uint32_t, getpid(), getpid());
+	PUT(uint64_t, address, address, size, 0);
+	fwrite(name, strlen(name) + 1, 1, dump);
+	fwrite(CODE + offset, size, 1, dump);
+	sizes[offset / SLOT] = size;
+}
+
 static void load(const char *name, size_t offset, size_t nops)
 {
 	uint64_t address = (uintptr_t)CODE + offset, size = nops + LOOP_BYTES;
@@ -106,21 +123,63 @@ static void load(const char *name, size_t offset, size_t nops)
 		return;
 	if (with_lines)
 		announce_lines(address, nops);
-	begin_record(0, 40 + strlen(name) + 1 + size);
-	PUT(uint32_t, getpid(), getpid());
-	PUT(uint64_t, address, address, size, 0);
-	fwrite(name, strlen(name) + 1, 1, dump);
-	fwrite(CODE + offset, size, 1, dump);
+	announce(name, offset, size);
+}
+
+/* Its CFA is 8 above the stack pointer, then 16 after the push, then `bytes` more. */
+static void announce_table(uint8_t bytes)
+{
+	static const uint8_t cie[24] = { 20, [8] = 1, 'z',  'R', 0, 1,	  0x78, 16,
+					 1,  0x1b,    0x0c, 7,	 8, 0x90, 1 };
+	const uint8_t steps[15] = { 0x41,	0x0e, 16,   0x86, 2,	0x44, 0x0e,
+				    16 + bytes, 0x64, 0x0e, 16,	  0x41, 0x0e, 8 };
+	const uint8_t index[20] = { 1, 0x1b, 3, 0x3b };
+
+	begin_record(4, 24 + 56 + sizeof(index));
+	PUT(uint64_t, 56 + sizeof(index), sizeof(index), 0);
+	fwrite(cie, sizeof(cie), 1, dump);
+	PUT(int32_t, 28, 28, -32 - (FRAMELESS_BYTES + 7) / 8 * 8, FRAMELESS_BYTES);
+	PUT(uint8_t, 0);
+	fwrite(steps, sizeof(steps), 1, dump);
+	fwrite(index, sizeof(index), 1, dump);
+}
+
+static void callee(void)
+{
+	for (volatile int i = 0; i < 0x20000; i++)
+		;
+}
+
+/* Reading this code tells nothing of its frame, since the way out is a computed sum. */
+static void frameless(const char *name, size_t offset, uint8_t bytes)
+{
+	/* clang-format off */
+	uint8_t code[FRAMELESS_BYTES] = {
+		0x55, 0x48, 0x83, 0xec, bytes,			/* push %rbp; sub $bytes,%rsp */
+		0x31, 0xed,					/* xor %ebp,%ebp */
+		0xb9, 0, 0, 4, 0, 0xff, 0xc9, 0x75, 0xfc,	/* the loop */
+		0x48, 0xb8, [26] = 0xff, 0xd0,			/* mov $callee,%rax; call *%rax */
+		0xb8, bytes / 2, 0, 0, 0, 0x01, 0xc0,		/* mov $half,%eax; add %eax,%eax */
+		0x90, 0x90, 0x90, 0x48, 0x01, 0xc4,		/* add %rax,%rsp */
+		0x5d, 0xc3,					/* pop %rbp; ret */
+	};
+	/* clang-format on */
+
+	memcpy(code + 18, &(void (*)(void)){ callee }, 8);
+	memcpy(writable + offset, code, sizeof(code));
+	if (with_tables)
+		announce_table(bytes);
+	announce(name, offset, sizeof(code));
 }
 
 static void move(size_t from, size_t to)
 {
 	uint64_t base = (uintptr_t)CODE;
 
-	memcpy(writable + to, CODE + from, LOOP_BYTES);
+	memcpy(writable + to, CODE + from, sizes[from / SLOT]);
 	begin_record(1, 48);
 	PUT(uint32_t, getpid(), getpid());
-	PUT(uint64_t, base + to, base + from, base + to, LOOP_BYTES, 0);
+	PUT(uint64_t, base + to, base + from, base + to, sizes[from / SLOT], 0);
 }
 
 static void run(size_t offset, double seconds)
@@ -167,6 +226,8 @@ static int obey(char **words)
 		return open_map(words[1]), 1;
 	if (IS("load"))
 		return load(words[1], NUMBER(2), NUMBER(3)), 3;
+	if (IS("frameless"))
+		return frameless(words[1], NUMBER(2), NUMBER(3)), 3;
 	if (IS("quiet"))
 		return load(NULL, NUMBER(1), 0), 1;
 	if (IS("move"))
@@ -181,6 +242,8 @@ static int obey(char **words)
 		map_twice();
 	else if (IS("lines"))
 		with_lines = 1;
+	else if (IS("untabled"))
+		with_tables = 0;
 	else if (IS("fork"))
 		go_on_in_child();
 	else if (IS("wait"))

@@ -26,6 +26,7 @@ struct runtime {
 	bool is_open;
 	struct host host;
 	bool is_node;
+	bool is_unwound; /* the unwinder has its jitdump */
 	unsigned asked; /* those of the settings' that it has from us alone */
 	struct followed files[SIDE_KINDS];
 	struct file_copy contents[SIDE_KINDS]; /* once settled */

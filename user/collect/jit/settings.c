@@ -9,7 +9,7 @@
 #include "base/embed.h"
 #include "base/file.h"
 #include "base/rights.h"
-#include "collect/jit/jitdump_format.h"
+#include "binary/jitdump_format.h"
 
 /* Empty if sepctl was built without a JDK. */
 extern const struct embedded embedded_jvm_library;

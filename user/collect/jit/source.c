@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "collect/jit/recorded.h"
 #include "collect/jit/runtime.h"
 #include "reduce/tasks.h"
 
@@ -28,18 +29,6 @@ struct jit_source {
 	int timer;
 	uint64_t young_until, last_look;
 };
-
-bool is_jitdump_path(const char *path, uint32_t *pid)
-{
-	const char *name = strrchr(path, '/');
-	char *end;
-
-	if (!name || !g_str_has_prefix(name, "/jit-") || !g_ascii_isdigit(name[5]))
-		return false;
-	*pid = strtoul(name + 5, &end, 10);
-	/* Some runtimes put a random word after the pid. */
-	return (*end == '.' || *end == '-') && g_str_has_suffix(end, ".dump");
-}
 
 static void look(struct jit_source *jit, struct runtime *runtime)
 {
@@ -73,6 +62,17 @@ static struct runtime *runtime_of(struct jit_source *jit, const struct program *
 	return runtime;
 }
 
+/* .NET and our JVM agent write no unwind tables, so theirs are not worth reading. */
+static void share_dump(struct runtime *runtime, struct program *program)
+{
+	const struct followed *dump = &runtime->files[SIDE_JITDUMP];
+
+	if (!dump->name || runtime->is_unwound || runtime->attach)
+		return;
+	runtime->is_unwound = true;
+	program->jit_frames = jit_frames_open(dump->fd, true, program->jit_frames);
+}
+
 static void on_map(struct jit_source *jit, const struct record *record, struct program *program)
 {
 	const struct mapping *mapping = space_find(&program->space, record->map.start);
@@ -95,13 +95,14 @@ static void on_map(struct jit_source *jit, const struct record *record, struct p
 	if (runtime->is_open && !is_dump)
 		return;
 	look_if_due(jit, runtime);
+	share_dump(runtime, program);
 	if (record->time) {
 		jit->young_until = clock_now() + YOUTH;
 		wake_soon(jit);
 	}
 }
 
-static void on_sample(struct jit_source *jit, const struct program *program)
+static void on_sample(struct jit_source *jit, struct program *program)
 {
 	struct runtime *runtime = runtime_of(jit, program);
 
@@ -110,6 +111,7 @@ static void on_sample(struct jit_source *jit, const struct program *program)
 		look(jit, runtime);
 	if (runtime->samples == SAMPLES_TO_ATTACH)
 		runtime_attach(runtime);
+	share_dump(runtime, program);
 }
 
 /* The pid now stands for another program. Returns the old one's perf map. */

@@ -5,6 +5,3 @@
 
 /* Opens before the launch. */
 source_opener jit_source_open;
-
-/* Whether a path's last part is jit-PID.dump, and if so the pid. */
-bool is_jitdump_path(const char *path, uint32_t *pid);

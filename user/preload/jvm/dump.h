@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "collect/jit/jitdump_format.h"
+#include "binary/jitdump_format.h"
 
 bool dump_open(const char *directory);
 

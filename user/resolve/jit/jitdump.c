@@ -1,5 +1,5 @@
 #include "base/table.h"
-#include "collect/jit/jitdump_format.h"
+#include "binary/jitdump_format.h"
 #include "resolve/jit/announcement.h"
 
 struct occupant {
@@ -93,24 +93,17 @@ enum jitdump_state jitdump_parse(struct announcements *all, const void *bytes, s
 	struct reader reader = { all, .first_function = all->functions.count,
 				 .indexed = all->code.count };
 	struct jitdump_header header;
+	struct jitdump_record head;
+	struct cursor record;
 
 	if (!cursor_copy(&file, &header, sizeof(header)))
 		return JITDUMP_TORN;
-	if (header.magic != JITDUMP_MAGIC || header.size < sizeof(header))
+	if (!jitdump_header_is_sound(&header))
 		return JITDUMP_UNREADABLE;
 	cursor_seek(&file, header.size);
-	while (cursor_left(&file)) {
-		struct jitdump_record head;
-
-		cursor_copy(&file, &head, sizeof(head));
-
-		/* A size that is too small wraps, and so overruns too. */
-		struct cursor record = cursor_split(&file, head.size - sizeof(head));
-
-		if (!file.overrun)
-			read_record(&reader, head.type, &record,
-				    header.flags & JITDUMP_CYCLE_COUNTER ? 0 : head.time);
-	}
+	while (jitdump_next(&file, &head, &record))
+		read_record(&reader, head.type, &record,
+			    header.flags & JITDUMP_CYCLE_COUNTER ? 0 : head.time);
 	table_free(&reader.occupants);
 	return file.overrun ? JITDUMP_TORN : JITDUMP_WHOLE;
 }

@@ -5,8 +5,7 @@
 #include "base/file.h"
 #include "base/rights.h"
 #include "collect/jit/guarded.h"
-#include "collect/jit/source.h"
-#include "store/facts.h"
+#include "collect/jit/recorded.h"
 
 static void add_file(struct recording *recording, struct side_file file, const char *path)
 {
@@ -46,10 +45,7 @@ static void find_for_module(struct recording *recording, uint32_t row)
 
 void jit_find_leftovers(struct recording *recording)
 {
-	const char *host = fact_text(recording, "host");
-
-	/* Another machine's pids are not ours. */
-	if (*host && strcmp(host, g_get_host_name()) != 0)
+	if (!jit_files_are_local(recording))
 		return;
 	for (uint32_t row = 1; row < recording->modules.count; row++)
 		if (recording->modules.items[row].kind == MODULE_JIT)
