@@ -119,9 +119,10 @@ def test_a_killed_collector_has_already_owned_up_to_its_losses(phases):
     assert report("r000.sep")["lost"] > 200
 
 
-@needs_root
-def test_lost_news_of_mappings_never_gives_a_wrong_name(phases):
-    flood = build("flood", source="""
+@pytest.fixture(scope="module")
+def flood(tmp_path_factory):
+    """Makes more mappings than their ring holds, and then runs its arguments."""
+    return build(tmp_path_factory.mktemp("flood") / "flood", source="""
         #include <sys/mman.h>
         #include <unistd.h>
         int main(int argc, char **argv) {
@@ -129,10 +130,14 @@ def test_lost_news_of_mappings_never_gives_a_wrong_name(phases):
                 munmap(mmap(0, 4096, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
             return execv(argv[1], argv + 1);
         }""")
+
+
+@needs_root
+def test_lost_news_of_mappings_never_gives_a_wrong_name(flood, phases):
     sepctl("start", "-p", os.getpid(), "-F", 2000, "--buffer-size", "16M")
     collector = collector_pid()
     os.kill(collector, signal.SIGSTOP)
-    run("taskset", "-c", min(os.sched_getaffinity(0)), flood.resolve(), phases, 0.02)
+    run("taskset", "-c", min(os.sched_getaffinity(0)), flood, phases, 0.02)
     os.kill(collector, signal.SIGCONT)
     sepctl("status")
     run(phases, 0.02)
@@ -140,6 +145,32 @@ def test_lost_news_of_mappings_never_gives_a_wrong_name(phases):
     result = report("r000.sep")
     assert samples(result, module=None) > 100
     assert samples(result, function="second") == pytest.approx(120, rel=0.3)
+
+
+@needs_root
+def test_the_whole_system_is_still_sampled_after_news_was_lost(flood, phases):
+    cpu = min(os.sched_getaffinity(0))
+    script = (f"kill -STOP $PPID; taskset -c {cpu} {flood} /bin/true; kill -CONT $PPID;"
+              f" '{SEPCTL}' status; '{SEPCTL}' mark after; echo ready; read end")
+    with subprocess.Popen([SEPCTL, "record", "-qa", "-F", "2000", "sh", "-c", script], text=True,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as recorder:
+        assert "ready\n" in recorder.stdout
+        run(phases, 0.03)
+    result = report("--mark", "after")
+    assert "fell behind" in str(result["notes"])
+    assert samples(result, module=str(phases), function="second") > 90
+
+
+def test_a_pause_overrules_a_delay():
+    sepctl("start", "-p", os.getpid(), "--delay", "0.3")
+    sepctl("pause")
+    time.sleep(0.4)
+    assert sepctl("status").stdout.startswith("paused")
+
+
+def test_counting_ends_when_its_reader_has_gone():
+    script = f"'{SEPCTL}' stat -p {os.getpid()} -e task-clock -I 10ms | head -1"
+    assert "The processes given" in run("sh", "-c", script).stdout
 
 
 def test_a_stop_that_meets_the_collectors_own_end_still_reports():

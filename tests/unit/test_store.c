@@ -8,11 +8,13 @@
 
 #include "reduce/queue.h"
 #include "reduce/space.h"
+#include "store/chunk.h"
 #include "store/facts.h"
 #include "store/writer.h"
 
 #undef fail
 #include <cmocka.h>
+#include <xxhash.h>
 
 enum { SEED = 1 };
 
@@ -133,6 +135,34 @@ static void every_damaged_byte_and_every_cut_is_noticed(void **state)
 	unlink(path);
 }
 
+/* With its checksum put right, so that only the checks of sizes stand in the way. */
+static void every_length_at_its_greatest_is_noticed(void **state)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(SEED);
+	struct digest written = { 0 };
+	g_autofree char *path = write_random(random, 10, 100, &written);
+	int fd = open(path, O_RDWR);
+	struct chunk chunk = { sizeof(struct file_header) };
+
+	for (; pread(fd, &chunk.header, sizeof(chunk.header), chunk.offset) > 0;
+	     chunk.offset = chunk_end(&chunk)) {
+		struct chunk_header bad[] = { chunk.header, chunk.header, chunk.header };
+
+		bad[0].rows = bad[1].stored_size = bad[2].plain_size = UINT32_MAX;
+		for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {
+			bad[i].header_check =
+				XXH3_64bits(&bad[i], offsetof(struct chunk_header, header_check));
+			assert_int_equal(pwrite(fd, &bad[i], sizeof(*bad), chunk.offset),
+					 sizeof(*bad));
+			assert_refused_or_incomplete(path, written.count);
+		}
+		assert_int_equal(pwrite(fd, &chunk.header, sizeof(*bad), chunk.offset),
+				 sizeof(*bad));
+	}
+	close(fd);
+	unlink(path);
+}
+
 static void a_space_agrees_with_a_table_of_every_address(void **state)
 {
 	enum { SIZE = 200 };
@@ -200,6 +230,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(samples_and_totals_read_back),
 		cmocka_unit_test(every_damaged_byte_and_every_cut_is_noticed),
+		cmocka_unit_test(every_length_at_its_greatest_is_noticed),
 		cmocka_unit_test(a_space_agrees_with_a_table_of_every_address),
 		cmocka_unit_test(the_queue_gives_everything_back_in_stable_order),
 	};

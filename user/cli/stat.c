@@ -30,6 +30,8 @@ static void take(void *context, const struct counting *counting, uint64_t elapse
 	if (!tally->run.interval)
 		return;
 	counts_print(&tally->printer, &tally->table, (double)elapsed / SECOND);
+	/* Its reader has gone, as `head` does. */
+	tally->run.interrupted |= ferror(tally->printer.out) != 0;
 	count_table_clear(&tally->table);
 	g_free(tally->before);
 	tally->before = g_memdup2(counting->counts, sizeof(struct count) * counting->places.count *

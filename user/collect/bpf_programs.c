@@ -1,18 +1,13 @@
+#include "collect/bpf_call.h"
 #include "collect/bpf_programs.h"
 
 #include <linux/bpf.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "binary/elf_file.h"
 
 enum { MOST_FUNCTIONS = 256 /* the verifier's limit */ };
-
-static int bpf(enum bpf_cmd command, union bpf_attr *attributes)
-{
-	return (int)syscall(SYS_bpf, command, attributes, sizeof(*attributes));
-}
 
 /* /proc/kallsyms has them too, but at its very end, which takes too long to reach. */
 static void describe_program(struct reducer *reducer, uint32_t id)

@@ -8,12 +8,12 @@
 #include <linux/perf_event.h>
 #include <sched.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/rights.h"
+#include "collect/perf_set.h"
 
 #define SECURE_BOOT "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 #define DKMS_KEY "/var/lib/dkms/mok.pub"
@@ -58,8 +58,8 @@ static int try_event(uint32_t type, bool whole_machine)
 					.disabled = true,
 					.exclude_kernel = !whole_machine,
 					.exclude_hv = !whole_machine };
-	AUTO_CLOSE int fd = syscall(SYS_perf_event_open, &attr, whole_machine ? -1 : 0,
-				    whole_machine ? sched_getcpu() : -1, -1, PERF_FLAG_FD_CLOEXEC);
+	AUTO_CLOSE int fd =
+		perf_open(&attr, whole_machine ? -1 : 0, whole_machine ? sched_getcpu() : -1);
 
 	return fd < 0 ? errno : 0;
 }

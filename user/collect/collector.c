@@ -1,7 +1,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/epoll.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -15,10 +14,7 @@
 /* Signals arrive as news in the loop, and every sampled file is held open. */
 static bool take_over_process(struct collector *collector, GError **error)
 {
-	sigset_t signals;
-
-	launch_take_over_process(&collector->inheritance, &signals);
-	collector->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	collector->signals = launch_take_over_process(&collector->inheritance);
 	collector->collection.epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (collector->signals < 0 || collector->collection.epoll < 0)
 		return fail_errno(error, "cannot set up the collector");
@@ -95,7 +91,7 @@ static void set_sampling(struct collection *collection, bool on)
 	struct collector *collector = (void *)collection;
 
 	if (!collector->ending)
-		sources_enable(&collector->sources, on, NULL);
+		collector_set_sampling(collector, on, NULL);
 }
 
 static bool begin(struct collector *collector, const struct collector_hooks *hooks, GError **error)
@@ -252,11 +248,11 @@ bool collector_run(const struct plan *plan, const struct collector_hooks *hooks,
 	bool done = begin(&collector, hooks, error) && collect(&collector, hooks, error);
 
 	hand_back(&collector);
-	*outcome = (struct outcome){
-		done ? recording : NULL, collector.launch.status, collector.launch.usage,
-		plan->command ? collector.command_ended - collector.command_began : 0,
-		collector.interrupted
-	};
+	*outcome =
+		(struct outcome){ done ? recording : NULL, collector.launch.status,
+				  plan->command ? collector.command_ended - collector.command_began
+						: 0,
+				  collector.interrupted };
 	if (!done)
 		recording_free(recording);
 	return done;

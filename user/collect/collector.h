@@ -17,7 +17,6 @@ struct collector_hooks {
 struct outcome {
 	struct recording *recording; /* finished, and the caller's to free; NULL on failure */
 	int status; /* the command's */
-	struct rusage usage; /* the command's */
 	uint64_t command_time; /* from its exec to its end */
 	bool interrupted; /* by SIGINT, SIGTERM or SIGHUP */
 };

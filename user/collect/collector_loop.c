@@ -1,5 +1,4 @@
 #include <sys/epoll.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -15,19 +14,15 @@
 
 void collector_take_signals(struct collector *collector)
 {
-	struct signalfd_siginfo signal;
-
-	while (read(collector->signals, &signal, sizeof(signal)) == sizeof(signal)) {
-		if (signal.ssi_signo == SIGCHLD || signal.ssi_signo == SIGPIPE ||
-		    signal.ssi_signo == SIGXFSZ)
-			continue;
-		collector->interrupted = true;
-		/* The terminal signals the whole foreground group by itself. */
-		if (collector->launch.pid && signal.ssi_code != SI_KERNEL)
-			kill(collector->launch.pid, signal.ssi_signo);
-	}
+	collector->interrupted |= launch_take_signals(&collector->launch, collector->signals);
 	if (collector->launch.pid && launch_reap(&collector->launch, false))
 		collector->command_ended = clock_now();
+}
+
+bool collector_set_sampling(struct collector *collector, bool on, GError **error)
+{
+	collector->delayed = false;
+	return sources_enable(&collector->sources, on, error);
 }
 
 static char *describe(struct collector *collector)
@@ -64,7 +59,7 @@ static void serve(struct collector *collector, struct control_request *request)
 		break;
 	case CONTROL_PAUSE:
 	case CONTROL_RESUME:
-		sources_enable(&collector->sources, request->verb == CONTROL_RESUME, &error);
+		collector_set_sampling(collector, request->verb == CONTROL_RESUME, &error);
 		break;
 	}
 	control_reply(request, status ?: "", error);
@@ -151,20 +146,21 @@ bool collector_loop(struct collector *collector, GError **error)
 	uint64_t begin = collector->origin + collection->plan->delay;
 	uint64_t end = duration ? begin + duration : UINT64_MAX;
 	uint64_t now = clock_now(), next_write = now + WRITE_INTERVAL, next_drain = 0;
-	bool delayed = collection->plan->delay && !collection->plan->paused;
 
+	collector->delayed = collection->plan->delay && !collection->plan->paused;
 	collector->full_at = collection->plan->max_size;
 	while (!is_over(collector) && now < end) {
 		if (next_drain <= now)
 			next_drain = now +
 				     MIN(sources_interval(&collector->sources), 2 * WRITE_INTERVAL);
-		wait_for_news(collector, MIN(MIN(next_write, next_drain), delayed ? begin : end));
+		wait_for_news(collector,
+			      MIN(MIN(next_write, next_drain), collector->delayed ? begin : end));
 		now = clock_now();
 		if (is_over(collector) || now >= end)
 			break;
-		if (delayed && now >= begin && !sources_enable(&collector->sources, true, error))
+		if (collector->delayed && now >= begin &&
+		    !collector_set_sampling(collector, true, error))
 			return false;
-		delayed &= now < begin;
 		sources_drain(&collector->sources, collection);
 		if (now < next_write && !is_full(collector))
 			continue;

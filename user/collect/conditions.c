@@ -4,13 +4,14 @@
 #include <linux/perf_event.h>
 #include <signal.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "collect/load.h"
 #include "collect/noise.h"
+#include "collect/perf_set.h"
+#include "collect/procfs.h"
 
 /* Opening costs one counter and one reading of /proc/stat; the rest waits for the end. */
 struct watcher {
@@ -64,24 +65,15 @@ static void read_frequency(struct watcher *watcher, int cpu)
 	}
 }
 
-/* Field 39 of its stat file, counting from the name, which may hold anything. */
-static int last_cpu(pid_t pid)
-{
-	g_autofree char *text = file_text("/proc/%d/stat", pid);
-	const char *at = text ? strrchr(text, ')') : NULL;
-
-	for (int field = 2; at && field < 39; field++)
-		at = strchr(at + 1, ' ');
-	return at ? (int)g_ascii_strtoll(at, NULL, 10) : -1;
-}
-
 static void drain(struct source *source, struct collection *collection)
 {
 	struct watcher *watcher = (struct watcher *)source;
+	struct task_status status;
 
 	if (!collection->child || !watcher->on || clock_now() < watcher->next_reading)
 		return;
-	read_frequency(watcher, last_cpu(collection->child));
+	if (procfs_read_status(collection->child, collection->child, &status))
+		read_frequency(watcher, (int)status.cpu);
 	/* Where the first reading fails, so would the rest. */
 	watcher->next_reading = watcher->readings ? clock_now() + SECOND : UINT64_MAX;
 }
@@ -183,7 +175,7 @@ static int count_migrations(pid_t child)
 					.enable_on_exec = true,
 					.inherit = true };
 
-	return syscall(SYS_perf_event_open, &attr, child, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	return perf_open(&attr, child, -1);
 }
 
 static char *allowed_cpus(pid_t child)

@@ -1,10 +1,10 @@
+#include "collect/bpf_call.h"
 #include "collect/deep_stacks.h"
 
 #include <linux/bpf.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/user.h>
 #include <unistd.h>
 
@@ -51,11 +51,6 @@ struct deep_stacks {
 	ARRAY(GQueue) waiting; /* for each CPU, its struct rest in order */
 	struct rest *in_use;
 };
-
-static int bpf(int command, union bpf_attr *attr)
-{
-	return syscall(SYS_bpf, command, attr, sizeof(*attr));
-}
 
 #define INSTRUCTION(code, to, from, offset, number) \
 	((struct bpf_insn){ code, to, from, offset, number })

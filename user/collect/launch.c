@@ -1,6 +1,7 @@
 #include "collect/launch.h"
 
 #include <errno.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,7 +22,7 @@ static _Noreturn void become_command(int channel, const struct plan *plan, char 
 		dup2(STDERR_FILENO, STDOUT_FILENO);
 	for (int fd = 0; plan->command_streams && fd <= STDERR_FILENO; fd++)
 		dup2(plan->command_streams[fd], fd);
-	setrlimit(RLIMIT_NOFILE, &inheritance->open_files);
+	file_limit_restore(&inheritance->open_files);
 	if (TEMP_FAILURE_RETRY(read(channel, &go, 1)) != 1)
 		_exit(ERROR_FAILED);
 	sigprocmask(SIG_SETMASK, &inheritance->signal_mask, NULL);
@@ -75,38 +76,50 @@ bool launch_reap(struct launch *launch, bool wait)
 	/* Shutting it down reaches the child even if a helper process has inherited our end. */
 	shutdown(launch->channel, SHUT_RDWR);
 	file_close(&launch->channel);
-	if (!TEMP_FAILURE_RETRY(wait4(launch->pid, &status, wait ? 0 : WNOHANG, &launch->usage)))
+	if (!TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, wait ? 0 : WNOHANG)))
 		return false;
 	launch->pid = 0;
 	launch->status = launch_shell_status(status);
 	return true;
 }
 
-void launch_take_over_process(struct inheritance *inheritance, sigset_t *signals)
+int launch_take_over_process(struct inheritance *inheritance)
 {
-	static const int handled[] = {
-		SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ
-	};
-	struct rlimit *files = &inheritance->open_files;
+	static const int handled[] = { SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGPIPE, SIGXFSZ };
+	struct sigaction hang_up;
+	sigset_t signals;
 
-	getrlimit(RLIMIT_NOFILE, files);
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files->rlim_max, files->rlim_max });
+	inheritance->open_files = file_limit_raise();
 	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(signals);
-	for (size_t i = 0; i < G_N_ELEMENTS(handled); i++) {
-		struct sigaction action;
-
-		/* What nohup has turned off stays off; a script's background job is still told to
-		 * stop. */
-		if (handled[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) ||
-		    action.sa_handler != SIG_IGN)
-			sigaddset(signals, handled[i]);
-	}
-	sigprocmask(SIG_BLOCK, signals, &inheritance->signal_mask);
+	sigemptyset(&signals);
+	for (size_t i = 0; i < G_N_ELEMENTS(handled); i++)
+		sigaddset(&signals, handled[i]);
+	/* What nohup turned off stays off. SIGINT does not: a script's background job must stop. */
+	if (sigaction(SIGHUP, NULL, &hang_up) || hang_up.sa_handler != SIG_IGN)
+		sigaddset(&signals, SIGHUP);
+	sigprocmask(SIG_BLOCK, &signals, &inheritance->signal_mask);
+	return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 void launch_hand_back_process(const struct inheritance *inheritance)
 {
-	setrlimit(RLIMIT_NOFILE, &inheritance->open_files);
+	file_limit_restore(&inheritance->open_files);
 	sigprocmask(SIG_SETMASK, &inheritance->signal_mask, NULL);
+}
+
+bool launch_take_signals(const struct launch *launch, int signals)
+{
+	struct signalfd_siginfo signal;
+	bool interrupted = false;
+
+	while (read(signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		if (signal.ssi_signo == SIGCHLD || signal.ssi_signo == SIGPIPE ||
+		    signal.ssi_signo == SIGXFSZ)
+			continue;
+		interrupted = true;
+		/* The terminal signals the whole foreground group by itself. */
+		if (launch->pid && signal.ssi_code != SI_KERNEL)
+			kill(launch->pid, (int)signal.ssi_signo);
+	}
+	return interrupted;
 }

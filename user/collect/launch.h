@@ -13,15 +13,14 @@ struct inheritance {
 	struct rlimit open_files;
 };
 
-/* Raises the limit on open files, and blocks the signals that are to be read from a signalfd. */
-void launch_take_over_process(struct inheritance *inheritance, sigset_t *signals);
+/* Raises the limit on open files, and blocks signals. Returns a signalfd for those, or -1. */
+int launch_take_over_process(struct inheritance *inheritance);
 void launch_hand_back_process(const struct inheritance *inheritance);
 
 struct launch {
 	pid_t pid; /* 0 if there is none, or once it has been waited for */
 	int channel;
 	int status; /* as a shell gives it: 128 + the number of a fatal signal */
-	struct rusage usage;
 };
 
 bool launch_hold(struct launch *launch, const struct plan *plan, char **environment,
@@ -32,5 +31,7 @@ bool launch_release(struct launch *launch, const struct plan *plan, GError **err
 /* Whether it has ended; sets `status` if so. One that was never released ends at once. */
 bool launch_reap(struct launch *launch, bool wait);
 
+/* Reads that signalfd, and passes on what is meant for the command. True if told to stop. */
+bool launch_take_signals(const struct launch *launch, int signals);
 /* A status from wait(), as `status` has it. */
 int launch_shell_status(int wait_status);

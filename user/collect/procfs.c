@@ -39,14 +39,27 @@ bool procfs_in_pid_namespace(void)
 	return !stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != initial;
 }
 
+/* "PID (NAME) STATE PARENT ...", where the name may hold anything. */
+bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
+{
+	enum { STATE, PARENT, CPU = 36 };
+	g_autofree char *text = file_text("/proc/%u/task/%u/stat", pid, tid);
+	const char *name_end = text ? strrchr(text, ')') : NULL;
+	g_auto(GStrv) fields =
+		name_end && name_end[1] ? g_strsplit(name_end + strlen(") "), " ", CPU + 2) : NULL;
+
+	if (!fields || g_strv_length(fields) <= CPU)
+		return false;
+	*status = (struct task_status){ *fields[STATE], strtoul(fields[PARENT], NULL, 10),
+					strtoul(fields[CPU], NULL, 10) % MOST_CPUS };
+	return true;
+}
+
 static uint32_t parent_of(uint32_t pid)
 {
-	g_autofree char *status = file_text("/proc/%u/stat", pid);
-	const char *name_end = status ? strrchr(status, ')') : NULL;
+	struct task_status status;
 
-	return name_end && strlen(name_end) > strlen(") S ")
-		       ? strtoul(name_end + strlen(") S "), NULL, 10)
-		       : 0;
+	return procfs_read_status(pid, pid, &status) ? status.parent : 0;
 }
 
 void procfs_add_descendants(pid_list *pids)

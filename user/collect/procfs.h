@@ -16,5 +16,13 @@ void procfs_describe(struct reducer *reducer, uint32_t pid, uint64_t time, bool 
  */
 bool procfs_parse_mapping(char *line, struct record *record, bool data_too);
 
+struct task_status {
+	char state;
+	uint32_t parent, cpu; /* the CPU is the one that it last ran on */
+};
+
+/* False if the thread has gone. */
+bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status);
+
 /* Whether this process knows others by other ids than the kernel's own. */
 bool procfs_in_pid_namespace(void);

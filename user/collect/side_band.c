@@ -41,6 +41,8 @@ static void start_afresh(struct collection *collection, uint64_t lost_at)
 
 	reducer_add(collection->reducer, &(struct record){ lost_at, RECORD_MAPS_LOST });
 	describe_processes(collection, true, clock_now());
+	if (collection->system_wide)
+		return;
 	if (collection->child)
 		array_push(&family, collection->child);
 	for_each(pid, &collection->processes)

@@ -51,24 +51,46 @@ bool sources_open(struct sources *sources, struct collection *collection, bool b
 	return true;
 }
 
+/* In reverse, and all of them whatever fails. */
+static bool switch_off(struct sources *sources, uint32_t count, GError **error)
+{
+	bool all = true;
+
+	while (count--) {
+		struct source *source = sources->open.items[count];
+
+		if (source->ops->enable && !source->ops->enable(source, false, all ? error : NULL))
+			all = false;
+	}
+	return all;
+}
+
+static bool switch_on(struct sources *sources, GError **error)
+{
+	for_each(source, &sources->open) {
+		if ((*source)->ops->enable && !(*source)->ops->enable(*source, true, error)) {
+			switch_off(sources, source - sources->open.items, NULL);
+			return false;
+		}
+	}
+	return true;
+}
+
 bool sources_enable(struct sources *sources, bool on, GError **error)
 {
-	uint32_t count = sources->open.count;
-
 	if (on == sources->enabled)
 		return true;
-	sources->enabled = on;
-	if (on)
+	if (on) {
 		sources->enabled_at = clock_now();
-	for (uint32_t i = 0; i < count; i++) {
-		struct source *source = sources->open.items[on ? i : count - 1 - i];
-
-		if (source->ops->enable && !source->ops->enable(source, on, error))
-			return false;
+		sources->enabled = switch_on(sources, error);
+		return sources->enabled;
 	}
-	if (!on)
-		sources->sampling_time += clock_now() - sources->enabled_at;
-	return true;
+	sources->enabled = false;
+
+	bool paused = switch_off(sources, sources->open.count, error);
+
+	sources->sampling_time += clock_now() - sources->enabled_at;
+	return paused;
 }
 
 /* Returns the longest that any of them may still hold a record back. */

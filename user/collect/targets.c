@@ -2,24 +2,24 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/syscall.h>
+#include <sys/pidfd.h>
 #include <unistd.h>
 
 #include "collect/perf_set.h"
 #include "collect/procfs.h"
 
-static bool watch(struct collection *collection, target_watches *watches, uint32_t pid,
-		  GError **error)
+bool targets_watch(const struct plan *plan, target_watches *watches, GError **error)
 {
-	int fd = syscall(SYS_pidfd_open, pid, 0);
+	for_each(pid, &plan->pids) {
+		int fd = pidfd_open((pid_t)*pid, 0);
 
-	if (fd < 0 && errno == ESRCH)
-		return fail(error, "there is no process %u", pid);
-	if (fd < 0)
-		return fail_errno(error, "cannot follow %u (-p takes a process, not a thread)",
-				  pid);
-	array_push(watches, fd);
-	collection_watch(collection, fd);
+		if (fd < 0 && errno == ESRCH)
+			return fail(error, "there is no process %u", *pid);
+		if (fd < 0)
+			return fail_errno(
+				error, "cannot follow %u (-p takes a process, not a thread)", *pid);
+		array_push(watches, fd);
+	}
 	return true;
 }
 
@@ -55,11 +55,12 @@ bool targets_choose(struct collection *collection, target_watches *watches, GErr
 			collection->recording, "rights",
 			"Only the shell that ran `sepctl start`, and what it started, was sampled. Run under sudo to see the whole system.");
 	}
-	for_each(pid, &plan->pids) {
-		if (!watch(collection, watches, *pid, error))
-			return false;
+	if (!targets_watch(plan, watches, error))
+		return false;
+	for_each(fd, watches)
+		collection_watch(collection, *fd);
+	for_each(pid, &plan->pids)
 		array_push(&collection->processes, *pid);
-	}
 	if (collection->processes.count)
 		procfs_add_descendants(&collection->processes);
 	for_each(pid, &collection->processes)

@@ -8,6 +8,8 @@ typedef ARRAY(int) target_watches;
 /* Sets the collection's rights, `system_wide` and `processes`, and tells the reducer of them. */
 bool targets_choose(struct collection *collection, target_watches *watches, GError **error);
 
+/* Only adds a descriptor for each process of -p, which becomes readable when that ends. */
+bool targets_watch(const struct plan *plan, target_watches *watches, GError **error);
 /* Whether processes were named with -p, and none of them is left. */
 bool targets_have_ended(const target_watches *watches);
 void targets_free(target_watches *watches);

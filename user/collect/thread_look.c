@@ -1,3 +1,4 @@
+#include "collect/procfs.h"
 #include "collect/thread_look.h"
 
 #include <fcntl.h>
@@ -14,20 +15,16 @@ static const char *const system_calls[] = {
 #include "system_calls.inc"
 };
 
-/* "PID (NAME) STATE ...", in which the 39th field is the CPU. */
 static bool read_state(struct record *record)
 {
-	enum { STATE = 0, CPU = 39 - 3 };
-	g_autofree char *text = file_text("/proc/%u/task/%u/stat", record->pid, record->tid);
-	const char *name_end = text ? strrchr(text, ')') : NULL;
-	g_auto(GStrv) fields = name_end ? g_strsplit(name_end + strlen(") "), " ", -1) : NULL;
+	struct task_status status;
 
-	if (!fields || g_strv_length(fields) <= CPU)
+	if (!procfs_read_status(record->pid, record->tid, &status))
 		return false;
-	record->cpu = strtoul(fields[CPU], NULL, 10) % MOST_CPUS;
-	if (*fields[STATE] == 'R')
+	record->cpu = status.cpu;
+	if (status.state == 'R')
 		record->sample.flags = SAMPLE_PREEMPTED;
-	else if (*fields[STATE] == 'Z' || *fields[STATE] == 'X')
+	else if (status.state == 'Z' || status.state == 'X')
 		record->sample.flags = SAMPLE_ZOMBIE;
 	return true;
 }

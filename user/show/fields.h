@@ -32,5 +32,3 @@ void field_append(GString *out, const struct dictionary *dictionary, const struc
 
 /* A stack's frames, outermost first. The caller frees the array. */
 const struct value **stack_frames(const struct dictionary *dictionary, const struct value *stack);
-/* A frame's name; for one without, its module in brackets. */
-void frame_append(GString *out, const struct dictionary *dictionary, const struct value *frame);

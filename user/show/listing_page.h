@@ -30,5 +30,4 @@ void page_line(struct page *page, enum style style, const char *format, ...) G_G
 /* The colour of a row, by its part of the function. */
 enum style page_heat(const struct page *page, uint32_t tallies);
 
-void page_source(struct page *page);
 void page_assembly(struct page *page, bool with_source);

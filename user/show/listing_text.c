@@ -118,7 +118,7 @@ static void print_file(struct page *page, struct passage *passage)
 	print_passage(page, passage, file->declared_at);
 }
 
-void page_source(struct page *page)
+static void page_source(struct page *page)
 {
 	const struct annotated_line *line = page->annotation->lines.items;
 

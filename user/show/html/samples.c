@@ -2,6 +2,7 @@
 #include "analyse/stacks.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "show/format.h"
 #include "show/html/parts.h"
 #include "store/facts.h"
 
@@ -186,15 +187,12 @@ static json_t *tracks_of(const struct gathering *gathering)
 
 static json_t *columns_of(const struct gathering *gathering)
 {
-	static const char *const units[] = {
-		[UNIT_EVENTS] = "events", [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_BYTES] = "bytes"
-	};
 	json_t *columns = json_array();
 
 	for_each(column, &gathering->stacks.columns) {
 		json_array_append_new(columns,
 				      json_pack("{so ss sb si}", "event", json_text(column->name),
-						"unit", units[column->unit], "waits",
+						"unit", unit_names[column->unit], "waits",
 						column->kind == MEASURE_BLOCKED ||
 							column->kind == MEASURE_RUNNABLE,
 						"version",
