@@ -172,6 +172,25 @@ def test_precompiled_and_recompiled_framework_methods_have_the_same_names(dotnet
             "System.Text.StringBuilder.ToString()"} <= common
 
 
+def test_precompiled_code_has_the_lines_that_it_has_when_compiled_at_run_time(assembly):
+    """One map comes from the assembly's debug section, and the other from EventPipe."""
+    library = next(Path(need("dotnet10")).parent.glob("sdk/*/FSharp/FSharp.Core.dll"))
+
+    def hot_lines(precompiled):
+        settings = {"DOTNET_TieredCompilation": "0", "DOTNET_ReadyToRun": str(int(precompiled))}
+        recording = record(f"{precompiled}.sep", need("dotnet10"), assembly("Precompiled"),
+                           library, env={**os.environ, **settings})
+        rows = [row for row in report(recording, by="module,function,tier,line")["rows"]
+                if row["module"] == str(library)]
+        assert (rows[0]["tier"] == "PreJIT") == precompiled
+        total = sum(row["samples"] for row in rows)
+        assert sum(row["samples"] for row in rows if row["line"]) > 0.95 * total > 100
+        return {(row["function"], row["file"], row["line"]): row["samples"] / total for row in rows}
+    ahead, late = hot_lines(True), hot_lines(False)
+    assert sum(part for place, part in ahead.items() if place in late) > 0.7
+    assert len(ahead) > 1
+
+
 def test_an_embedded_pdb_and_a_source_that_has_changed_since(assembly):
     source = Path(shutil.copy(SOURCES / "Loops.cs", "."))
     compile_csharp("Loops.dll", source, debug="embedded")

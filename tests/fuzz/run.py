@@ -85,6 +85,7 @@ def dotnet_seeds(work):
         yield target, next(work.glob(pattern)).read_bytes()
     yield "assembly", next(DOTNET.glob("shared/Microsoft.NETCore.App/*/System.IO.FileSystem."
                                        "DriveInfo.dll")).read_bytes()
+    yield "assembly", next(DOTNET.glob("sdk/*/datacollector.dll")).read_bytes()  # it embeds a PDB
 
 
 def fuzz(fuzzer, target, seconds):

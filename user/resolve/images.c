@@ -44,8 +44,12 @@ static enum lack kernel_lack(const struct recording *recording)
 
 static struct image *open_assembly(const struct image_source *source, uint32_t row, enum lack *lack)
 {
+	const struct module *module = &source->recording->modules.items[row];
+	struct pdb_request request = { jit_root_of(source->recording, module),
+				       recording_text(source->recording, module->path),
+				       .search = &source->options->search };
 	g_autoptr(GBytes) file = module_file_read(source, row, lack);
-	struct image *image = file ? ready_to_run_open(file) : NULL;
+	struct image *image = file ? ready_to_run_open(file, request) : NULL;
 
 	if (file)
 		*lack = image ? LACK_METHOD : LACK_ELF;
@@ -54,7 +58,7 @@ static struct image *open_assembly(const struct image_source *source, uint32_t r
 
 static struct image *open_jit(const struct image_source *source, uint32_t row, enum lack *lack)
 {
-	struct image *image = jit_images_take(&source->jit, row);
+	struct image *image = jit_images_take(&source->jit, row, &source->options->search);
 
 	*lack = image ? LACK_JIT_COVER : LACK_ANNOUNCEMENT;
 	return image;

@@ -54,7 +54,7 @@ static const struct {
 	[LACK_KERNEL_DWARF] = { "there is no debug file for this kernel", VMLINUX },
 	[LACK_DWARF] = { "there is no debug information",
 			 "Build with -g, or install the debug package and run " RESOLVE "." },
-	[LACK_PDB] = { "the code was compiled ahead of time, or no PDB matches its assembly",
+	[LACK_PDB] = { "no PDB matches its assembly",
 		       "The framework ships none. For your own code, keep the portable PDB beside the assembly, or embed it." },
 	[LACK_JIT_LINES] = { "the runtime gave none for that code",
 			     "Stubs, interpreters and V8's baseline tier have none; nor has a perf map, or a JVM that was already running." },

@@ -6,6 +6,7 @@
 enum { MZ_MAGIC = 0x5a4d, PE_MAGIC = 0x4550, PE_64_BIT = 0x20b, PE_POINTER_OFFSET = 0x3c };
 enum { DEBUG_DIRECTORY = 6, CLI_DIRECTORY = 14, DIRECTORY_BYTES = 8, MOST_SECTIONS = 96 };
 enum { CLI_METADATA_OFFSET = 8, CLI_NATIVE_HEADER_OFFSET = 64 };
+enum { DEBUG_CODE_VIEW = 2, CODE_VIEW_MAGIC = 0x53445352, PORTABLE_PDB_VERSION = 0x504d };
 enum { DEBUG_EMBEDDED_PDB = 17, EMBEDDED_PDB_MAGIC = 0x4244504d, MOST_DEFLATE_RATIO = 1032 };
 
 struct section {
@@ -127,4 +128,26 @@ GBytes *assembly_embedded_pdb(const struct assembly *assembly)
 		return inflate_pdb(cursor_split(&file, entry.size));
 	}
 	return NULL;
+}
+
+/* Precompiled code may have a second such entry, for a PDB of its native code. */
+bool assembly_pdb_identity(const struct assembly *assembly, const uint8_t **guid, const char **path)
+{
+	struct cursor directory = assembly->debug_directory, file = assembly->file;
+	struct debug_entry entry;
+
+	while (cursor_copy(&directory, &entry, sizeof(entry))) {
+		if (entry.type != DEBUG_CODE_VIEW || entry.version >> 16 != PORTABLE_PDB_VERSION)
+			continue;
+		cursor_seek(&file, entry.offset);
+
+		struct cursor identity = cursor_split(&file, entry.size);
+		uint32_t magic = cursor_u32(&identity);
+
+		*guid = cursor_take(&identity, GUID_BYTES);
+		cursor_u32(&identity); /* the age */
+		*path = cursor_string(&identity);
+		return magic == CODE_VIEW_MAGIC && !identity.overrun;
+	}
+	return false;
 }

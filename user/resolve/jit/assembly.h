@@ -5,6 +5,8 @@
 
 #include "base/cursor.h"
 
+enum { GUID_BYTES = 16 };
+
 struct assembly {
 	struct cursor file, sections, debug_directory;
 	struct cursor metadata, native_header; /* empty where absent */
@@ -18,6 +20,10 @@ struct cursor assembly_at(const struct assembly *assembly, uint64_t address);
 /* What the address and size at the cursor lead to. */
 struct cursor assembly_follow(const struct assembly *assembly, struct cursor *directory);
 bool assembly_address(const struct assembly *assembly, uint64_t offset, uint64_t *address);
+
+/* Those of the portable PDB that was built with it, if there was one. */
+bool assembly_pdb_identity(const struct assembly *assembly, const uint8_t **guid,
+			   const char **path);
 
 /* Inflated; NULL if there is none. */
 GBytes *assembly_embedded_pdb(const struct assembly *assembly);

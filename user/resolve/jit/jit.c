@@ -1,6 +1,8 @@
 #include "resolve/jit/jit.h"
 
+#include "base/file.h"
 #include "base/parallel.h"
+#include "collect/jit/guarded.h"
 #include "resolve/jit/leftovers.h"
 #include "resolve/jit/versions.h"
 #include "store/facts.h"
@@ -119,12 +121,33 @@ bool jit_images_open(jit_images *images, struct recording *recording, GError **e
 	return true;
 }
 
-struct image *jit_images_take(const jit_images *images, uint32_t module)
+struct image *jit_images_take(const jit_images *images, uint32_t module,
+			      const struct search_paths *search)
 {
 	struct jit_image *jit =
 		module < images->count ? g_steal_pointer(&images->items[module]) : NULL;
 
-	return jit ? &jit->image : NULL;
+	if (!jit)
+		return NULL;
+	jit->lines.search = search;
+	return &jit->image;
+}
+
+static bool has_module(int root, const char *path, const struct module *module)
+{
+	AUTO_CLOSE int handle = guarded_find(root, path);
+	struct stat status;
+
+	return !fstat(handle, &status) && status.st_ino == module->inode;
+}
+
+int jit_root_of(const struct recording *recording, const struct module *module)
+{
+	for_each(file, &recording->side_files)
+		if (file->root >= 0 &&
+		    has_module(file->root, recording_text(recording, module->path), module))
+			return file->root;
+	return -1;
 }
 
 void jit_images_close(jit_images *images)

@@ -1,6 +1,7 @@
 /* Names for code that was compiled while the program ran. */
 #pragma once
 
+#include "binary/search.h"
 #include "resolve/image.h"
 
 /* The images of a recording's MODULE_JIT rows. A zeroed set is empty. */
@@ -13,6 +14,10 @@ typedef ARRAY(struct jit_image *) jit_images;
 bool jit_images_open(jit_images *images, struct recording *recording, GError **error);
 
 /* Hands a module's image over to the caller; NULL if nothing was announced. */
-struct image *jit_images_take(const jit_images *images, uint32_t module);
+struct image *jit_images_take(const jit_images *images, uint32_t module,
+			      const struct search_paths *search);
+
+/* The root of a .NET process in which an assembly is at its path, or -1. It stays its owner's. */
+int jit_root_of(const struct recording *recording, const struct module *module);
 
 void jit_images_close(jit_images *images);

@@ -1,6 +1,5 @@
 #include "resolve/jit/jit_image.h"
 
-#include "base/sort.h"
 #include "resolve/lack.h"
 
 enum { TAG_SHIFT = 48, MOST_TAGS = 0x7fff };
@@ -12,7 +11,7 @@ struct piece {
 	uint32_t module;
 	bool has_tag, has_lines;
 	uint64_t tag; /* in place; 0 if its addresses are its own */
-	struct line_table lines;
+	struct code_lines lines;
 };
 
 static uint64_t untagged(uint64_t address)
@@ -150,7 +149,9 @@ static bool extent_at(struct image *image, uint64_t address, struct extent *exte
 static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size)
 {
 	const struct piece *piece = piece_at(image, address);
-	const uint8_t *start = piece ? piece->code->code : NULL;
+	/* CPython announces a serial number in the place of a trampoline's instructions. */
+	const uint8_t *start =
+		piece && piece->name.dialect != DIALECT_PYTHON ? piece->code->code : NULL;
 
 	if (piece && !start && piece->has_tag && !piece->tag)
 		start = catalogue_copied_code(&((struct jit_image *)image)->catalogue, piece->code);
@@ -193,20 +194,14 @@ static unsigned positions(struct image *image, uint64_t address,
 	if (!piece->has_lines)
 		read_lines((struct jit_image *)image, piece);
 
-	const struct line_table *lines = &piece->lines;
-	uint32_t offset = untagged(address) - piece->code->address;
-	uint32_t next = array_count_up_to(&lines->stretches, offset);
-	struct line_stretch stretch = { 0 };
+	uint64_t start = address - untagged(address) + piece->code->address;
 
-	*end = address - offset + piece->code->size;
-	if (lines->stretches.items && next)
-		stretch = lines->stretches.items[next - 1];
-	if (lines->stretches.items && next < lines->stretches.count)
-		*end = address - offset + lines->stretches.items[next].offset;
-	for (uint32_t i = 0; i < stretch.depth; i++)
-		found[i] = lines->positions.items[stretch.first + i];
-	if (stretch.depth || !piece->name.file)
-		return stretch.depth;
+	*end = start + piece->code->size;
+
+	unsigned depth = code_lines_find(&piece->lines, start, address, found, end);
+
+	if (depth || !piece->name.file)
+		return depth;
 	found[0] = (struct position){ .file = piece->name.file };
 	return 1;
 }
@@ -217,7 +212,7 @@ static void close_image(struct image *image)
 
 	for (uint32_t row = 0; jit->pieces && row < jit->catalogue.all.code.count; row++) {
 		if (jit->pieces[row])
-			line_table_free(&jit->pieces[row]->lines);
+			code_lines_free(&jit->pieces[row]->lines);
 		g_free(jit->pieces[row]);
 	}
 	g_free(jit->pieces);

@@ -2,7 +2,7 @@
 
 #include "base/sort.h"
 
-void line_table_add(struct line_table *table, uint32_t offset, const struct position *positions,
+void code_lines_add(struct code_lines *table, uint32_t offset, const struct position *positions,
 		    uint32_t depth)
 {
 	if (table->stretches.count && array_last(&table->stretches)->offset > offset)
@@ -15,7 +15,24 @@ void line_table_add(struct line_table *table, uint32_t offset, const struct posi
 		array_push(&table->positions, positions[i]);
 }
 
-void line_table_free(struct line_table *table)
+unsigned code_lines_find(const struct code_lines *table, uint64_t start, uint64_t address,
+			 struct position found[MOST_INLINE_DEPTH], uint64_t *end)
+{
+	if (!table->stretches.items)
+		return 0;
+
+	uint32_t next = array_count_up_to(&table->stretches, address - start);
+	struct line_stretch stretch =
+		next ? table->stretches.items[next - 1] : (struct line_stretch){ 0 };
+
+	if (next < table->stretches.count)
+		*end = MIN(*end, start + table->stretches.items[next].offset);
+	for (uint32_t i = 0; i < stretch.depth; i++)
+		found[i] = table->positions.items[stretch.first + i];
+	return stretch.depth;
+}
+
+void code_lines_free(struct code_lines *table)
 {
 	array_free(&table->stretches);
 	array_free(&table->positions);
@@ -26,7 +43,7 @@ struct line_entry {
 	struct position position;
 };
 
-void lines_from_jitdump(struct line_table *table, const struct announcement *code)
+void lines_from_jitdump(struct code_lines *table, const struct announcement *code)
 {
 	static const char as_before[] = "\xff";
 	struct cursor entries = span_cursor(code->lines);
@@ -48,7 +65,7 @@ void lines_from_jitdump(struct line_table *table, const struct announcement *cod
 	}
 	array_sort_by_first(&found);
 	for_each(sorted, &found)
-		line_table_add(table, sorted->offset, &sorted->position, !!sorted->position.file);
+		code_lines_add(table, sorted->offset, &sorted->position, !!sorted->position.file);
 	array_free(&found);
 }
 
@@ -77,7 +94,7 @@ static const char *shown_name(struct line_context *context, GHashTable *shown, c
 	return g_hash_table_lookup(shown, name);
 }
 
-void lines_from_frames(struct line_table *table, struct line_context *context,
+void lines_from_frames(struct code_lines *table, struct line_context *context,
 		       const struct announcement *code)
 {
 	g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
@@ -98,8 +115,8 @@ void lines_from_frames(struct line_table *table, struct line_context *context,
 			positions[i].function =
 				i + 1 < depth ? shown_name(context, shown, positions[i].function)
 					      : NULL;
-		line_table_add(table, start, positions, read == depth ? depth : 0);
+		code_lines_add(table, start, positions, read == depth ? depth : 0);
 		start = end;
 	}
-	line_table_add(table, start, NULL, 0);
+	code_lines_add(table, start, NULL, 0);
 }

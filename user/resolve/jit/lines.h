@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/position.h"
+#include "binary/search.h"
 #include "resolve/jit/names.h"
 #include "resolve/jit/nettrace.h"
 
@@ -11,7 +12,7 @@ struct line_stretch {
 	uint32_t first, depth; /* in `positions`, innermost first */
 };
 
-struct line_table {
+struct code_lines {
 	ARRAY(struct line_stretch) stretches;
 	ARRAY(struct position) positions;
 };
@@ -21,23 +22,29 @@ struct line_context {
 	struct pool strings;
 	const struct announcements *all;
 	struct nettrace *trace;
-	int root; /* of the process, for its assemblies; -1 if there is no trace */
+	int root; /* of the process, for its assemblies; -1 for ours */
+	const struct search_paths *search; /* may be NULL */
 	struct v8_index *v8; /* made when first needed */
 	GHashTable *pdbs; /* by module */
 	bool lacks_pdb;
 };
 
 /* Stretches must be added in order. One that begins where the last one does replaces it. */
-void line_table_add(struct line_table *table, uint32_t offset, const struct position *positions,
+void code_lines_add(struct code_lines *table, uint32_t offset, const struct position *positions,
 		    uint32_t depth);
-void line_table_free(struct line_table *table);
+/*
+ * As an image's `positions`, for code that begins at `start`. It lowers *end to the next stretch.
+ */
+unsigned code_lines_find(const struct code_lines *table, uint64_t start, uint64_t address,
+			 struct position found[MOST_INLINE_DEPTH], uint64_t *end);
+void code_lines_free(struct code_lines *table);
 
-void lines_from_jitdump(struct line_table *table, const struct announcement *code);
-void lines_from_v8(struct line_table *table, struct line_context *context,
+void lines_from_jitdump(struct code_lines *table, const struct announcement *code);
+void lines_from_v8(struct code_lines *table, struct line_context *context,
 		   const struct announcement *code, const struct jit_name *name);
-void lines_from_frames(struct line_table *table, struct line_context *context,
+void lines_from_frames(struct code_lines *table, struct line_context *context,
 		       const struct announcement *code);
-void lines_from_pdb(struct line_table *table, struct line_context *context,
+void lines_from_pdb(struct code_lines *table, struct line_context *context,
 		    const struct managed_method *method);
 
 void v8_index_free(struct v8_index *index);

@@ -224,7 +224,7 @@ static uint32_t place_spot(struct v8_index *index, const struct jit_name *name, 
 	return claim->position.function ? 2 : 1;
 }
 
-void lines_from_v8(struct line_table *table, struct line_context *context,
+void lines_from_v8(struct code_lines *table, struct line_context *context,
 		   const struct announcement *code, const struct jit_name *name)
 {
 	struct entries entries = entries_of(code);
@@ -246,7 +246,7 @@ void lines_from_v8(struct line_table *table, struct line_context *context,
 				: NULL;
 
 		if (offset < code->size)
-			line_table_add(table, offset, positions,
+			code_lines_add(table, offset, positions,
 				       place_spot(index_of(context), name, spot, hint, positions));
 	}
 }

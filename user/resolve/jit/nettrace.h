@@ -3,8 +3,7 @@
 
 #include "base/table.h"
 #include "resolve/jit/announcement.h"
-
-enum { GUID_BYTES = 16 };
+#include "resolve/jit/assembly.h"
 
 /* Text is UTF-16 with no NUL; nettrace_text converts it. */
 struct managed_method {

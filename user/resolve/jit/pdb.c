@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "resolve/jit/nettrace.h"
+#include "resolve/jit/assembly.h"
 
 bool pdb_parse(struct metadata *pdb, const void *bytes, size_t size, const uint8_t *guid)
 {

@@ -1,7 +1,7 @@
 #include "resolve/jit/ready_to_run.h"
 
-#include "resolve/jit/assembly.h"
-#include "resolve/jit/names.h"
+#include "resolve/jit/native_format.h"
+#include "resolve/jit/ready_to_run_map.h"
 #include "resolve/jit/signature.h"
 #include "resolve/lack.h"
 
@@ -9,6 +9,7 @@ enum { READY_TO_RUN_MAGIC = 0x00525452 };
 enum {
 	SECTION_STRETCHES = 102,
 	SECTION_METHODS = 103,
+	SECTION_DEBUG = 105,
 	SECTION_CALL_THUNKS = 106,
 	SECTION_GENERIC_METHODS = 109,
 	SECTION_COLD_PARTS = 120,
@@ -24,7 +25,7 @@ enum {
 	HAS_OTHER_MODULE = 0x80,
 };
 
-enum { ARRAY_BLOCK = 16, MOST_SIGNATURE_BYTES = 4096 };
+enum { MOST_SIGNATURE_BYTES = 4096 };
 
 /* A method's own stretch is followed by those of its exception handlers. */
 struct stretch {
@@ -34,6 +35,7 @@ struct stretch {
 struct owner {
 	uint32_t method; /* a row of METHODS; 0 if it is another assembly's */
 	bool is_entry;
+	uint32_t entry; /* the stretch that the method begins with */
 };
 
 struct ready_to_run {
@@ -45,73 +47,30 @@ struct ready_to_run {
 	struct extent thunks;
 	ARRAY(struct owner) owners; /* one for each stretch */
 	struct pool names;
+
+	unsigned version;
+	struct cursor maps;
+	struct pdb_lines *pdb; /* NULL if none matches */
+	struct code_lines lines; /* of the method that was asked about last */
+	uint32_t lines_of_plus_one; /* its first stretch */
 };
-
-/* The count of low bits that are set says how many more bytes there are. */
-static int64_t read_number(struct cursor *cursor, bool is_signed)
-{
-	uint64_t value = cursor_u8(cursor);
-	unsigned more = __builtin_ctz(~value);
-
-	if (more >= 4)
-		return is_signed ? (int32_t)cursor_u32(cursor) : (int64_t)cursor_u32(cursor);
-	for (unsigned i = 1; i <= more; i++)
-		value |= (uint64_t)cursor_u8(cursor) << 8 * i;
-	value >>= more + 1;
-
-	unsigned bits = 7 * (more + 1);
-
-	return (int64_t)value - (is_signed && value >> (bits - 1) ? 1 << bits : 0);
-}
-
-/* Slot `index` of the offsets at the start of `table`, which are 1 << `scale` bytes each. */
-static uint32_t read_offset(struct cursor table, unsigned scale, uint64_t index)
-{
-	cursor_seek(&table, index << scale);
-	return scale == 0   ? cursor_u8(&table)
-	       : scale == 1 ? cursor_u16(&table)
-			    : cursor_u32(&table);
-}
 
 static void read_entry_point(struct ready_to_run *code, struct cursor *entry, uint32_t method)
 {
-	uint32_t value = read_number(entry, false);
+	uint32_t value = native_number(entry, false);
 	uint32_t stretch = value >> (value & 1 ? 2 : 1);
 
 	if (!entry->overrun && stretch < code->owners.count)
-		code->owners.items[stretch] = (struct owner){ method, true };
-}
-
-/* Each block of a sparse array is a binary tree over the index's low bits. */
-static bool find_in_block(struct cursor *node, uint32_t index)
-{
-	for (uint32_t bit = ARRAY_BLOCK / 2; bit; bit /= 2) {
-		size_t start = cursor_offset(node);
-		uint32_t value = read_number(node, false);
-
-		if (!(value & 3))
-			return value >> 2 == index;
-		if (!(value & (index & bit ? 2 : 1)))
-			return false;
-		if (index & bit)
-			cursor_seek(node, start + (value >> 2));
-	}
-	return true;
+		code->owners.items[stretch] = (struct owner){ method, true, stretch };
 }
 
 static void read_methods(struct ready_to_run *code, struct cursor section)
 {
-	uint32_t header = read_number(&section, false);
-	uint32_t count = MIN(header >> 2, code->metadata.tables[METHODS].rows);
-	struct cursor array = cursor_split(&section, cursor_left(&section));
+	struct cursor entry;
 
-	for (uint32_t i = 0; i < count; i++) {
-		struct cursor node = array;
-
-		cursor_seek(&node, read_offset(array, header & 3, i / ARRAY_BLOCK));
-		if (find_in_block(&node, i % ARRAY_BLOCK))
-			read_entry_point(code, &node, i + 1);
-	}
+	for (uint32_t i = 0; i < code->metadata.tables[METHODS].rows; i++)
+		if (native_array_find(section, i, &entry))
+			read_entry_point(code, &entry, i + 1);
 }
 
 /* The row of TYPES that a type signature names or instantiates; 0 if it is another assembly's. */
@@ -158,9 +117,9 @@ static void read_generic_methods(struct ready_to_run *code, struct cursor sectio
 {
 	uint8_t header = cursor_u8(&section);
 	struct cursor table = cursor_split(&section, cursor_left(&section));
-	uint64_t end = read_offset(table, header & 3, UINT64_C(1) << MIN(header >> 2, 31));
+	uint64_t end = native_offset(table, header & 3, UINT64_C(1) << MIN(header >> 2, 31));
 
-	cursor_seek(&table, read_offset(table, header & 3, 0));
+	cursor_seek(&table, native_offset(table, header & 3, 0));
 	while (cursor_offset(&table) < end && !table.overrun) {
 		struct cursor entry = table;
 
@@ -168,7 +127,7 @@ static void read_generic_methods(struct ready_to_run *code, struct cursor sectio
 
 		int64_t origin = cursor_offset(&table);
 
-		cursor_seek(&entry, origin + read_number(&table, true));
+		cursor_seek(&entry, origin + native_number(&table, true));
 		entry.end = entry.at + MIN(cursor_left(&entry), MOST_SIGNATURE_BYTES);
 		read_generic_method(code, entry);
 	}
@@ -202,6 +161,7 @@ static void read_sections(struct ready_to_run *code)
 	array_resize(&code->owners, cursor_left(&code->stretches) / sizeof(struct stretch));
 	read_methods(code, find_section(code, SECTION_METHODS, &extent));
 	read_generic_methods(code, find_section(code, SECTION_GENERIC_METHODS, &extent));
+	code->maps = find_section(code, SECTION_DEBUG, &extent);
 	find_section(code, SECTION_CALL_THUNKS, &code->thunks);
 	code->thunks.function = code->thunks.symbol = "[call thunks]";
 	code->thunks.is_entry = true;
@@ -213,7 +173,9 @@ static void read_sections(struct ready_to_run *code)
 
 	for (uint32_t i = 1; i < code->owners.count && i < cold; i++)
 		if (!code->owners.items[i].is_entry)
-			code->owners.items[i].method = code->owners.items[i - 1].method;
+			code->owners.items[i] =
+				(struct owner){ code->owners.items[i - 1].method,
+						.entry = code->owners.items[i - 1].entry };
 }
 
 static struct stretch stretch_at(const struct ready_to_run *code, uint32_t index)
@@ -226,9 +188,8 @@ static struct stretch stretch_at(const struct ready_to_run *code, uint32_t index
 	return stretch;
 }
 
-static bool extent_at(struct image *image, uint64_t address, struct extent *extent)
+static bool find_stretch(const struct ready_to_run *code, uint64_t address, uint32_t *index)
 {
-	struct ready_to_run *code = (struct ready_to_run *)image;
 	uint32_t low = 0, high = code->owners.count;
 
 	while (low < high) {
@@ -239,15 +200,22 @@ static bool extent_at(struct image *image, uint64_t address, struct extent *exte
 		else
 			high = middle;
 	}
+	*index = low;
+	return address >= stretch_at(code, low).start && address < stretch_at(code, low).end;
+}
 
-	struct stretch stretch = stretch_at(code, low);
+static bool extent_at(struct image *image, uint64_t address, struct extent *extent)
+{
+	struct ready_to_run *code = (struct ready_to_run *)image;
+	uint32_t index;
 
-	if (address < stretch.start || address >= stretch.end) {
+	if (!find_stretch(code, address, &index)) {
 		*extent = code->thunks;
 		return address - extent->address < extent->size;
 	}
 
-	struct owner owner = code->owners.items[low];
+	struct stretch stretch = stretch_at(code, index);
+	struct owner owner = code->owners.items[index];
 
 	*extent = (struct extent){ stretch.start, stretch.end - stretch.start, .tier = "PreJIT",
 				   .is_entry = owner.is_entry };
@@ -284,11 +252,35 @@ static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size
 	return cursor_take(&place, size);
 }
 
-static unsigned no_positions(struct image *image, uint64_t address,
-			     struct position positions[MOST_INLINE_DEPTH], uint64_t *end)
+static void read_lines(struct ready_to_run *code, uint32_t entry)
 {
-	*end = UINT64_MAX;
-	return 0;
+	il_map map = { 0 };
+
+	if (code->lines_of_plus_one == entry + 1)
+		return;
+	code->lines_of_plus_one = entry + 1;
+	code_lines_free(&code->lines);
+	ready_to_run_map(code->maps, code->version, entry, &map);
+	pdb_lines_fill(code->pdb, METHODS << 24 | code->owners.items[entry].method, &map,
+		       &code->lines);
+	if (!code->lines.stretches.count)
+		code->image.lacks |= lack_bit(LACK_JIT_LINES);
+}
+
+/* A method's map counts from its entry, through its handlers. */
+static unsigned positions(struct image *image, uint64_t address,
+			  struct position found[MOST_INLINE_DEPTH], uint64_t *end)
+{
+	struct ready_to_run *code = (struct ready_to_run *)image;
+	uint32_t index;
+
+	*end = code->pdb ? address + 1 : UINT64_MAX;
+	if (!code->pdb || !find_stretch(code, address, &index) || !code->owners.items[index].method)
+		return 0;
+	*end = stretch_at(code, index).end;
+	index = code->owners.items[index].entry;
+	read_lines(code, index);
+	return code_lines_find(&code->lines, stretch_at(code, index).start, address, found, end);
 }
 
 static void close_image(struct image *image)
@@ -297,18 +289,20 @@ static void close_image(struct image *image)
 
 	g_bytes_unref(code->file);
 	array_free(&code->owners);
+	pdb_lines_close(code->pdb);
+	code_lines_free(&code->lines);
 	pool_free(&code->names);
 	g_free(code);
 }
 
-struct image *ready_to_run_open(GBytes *file)
+struct image *ready_to_run_open(GBytes *file, struct pdb_request request)
 {
 	static const struct image_ops ops = {
 		.address_of = address_of,
 		.location_of = location_of,
 		.extent_at = extent_at,
 		.bytes = bytes,
-		.positions = no_positions,
+		.positions = positions,
 		.close = close_image,
 	};
 	g_autofree struct ready_to_run *code = g_new0(struct ready_to_run, 1);
@@ -322,9 +316,13 @@ struct image *ready_to_run_open(GBytes *file)
 
 	if (cursor_u32(&header) != READY_TO_RUN_MAGIC)
 		return NULL;
-	code->image = (struct image){ &ops, .lacks = lack_bit(LACK_PDB) };
+	code->version = cursor_u16(&header);
 	code->file = g_bytes_ref(file);
 	pool_init(&code->names);
 	read_sections(code);
+	request.assembly = &code->assembly;
+	if (assembly_pdb_identity(&code->assembly, &request.guid, &request.recorded_path))
+		code->pdb = pdb_lines_open(&request, &code->names);
+	code->image = (struct image){ &ops, .lacks = code->pdb ? 0 : lack_bit(LACK_PDB) };
 	return &g_steal_pointer(&code)->image;
 }

@@ -2,6 +2,10 @@
 #pragma once
 
 #include "resolve/image.h"
+#include "resolve/jit/pdb_lines.h"
 
-/* NULL if the bytes are not such an assembly. Addresses are relative to the image's base. */
-struct image *ready_to_run_open(GBytes *file);
+/*
+ * NULL if the bytes are not such an assembly. Addresses are relative to the image's base. Of
+ * `request`, the parts that the assembly itself holds are filled in here.
+ */
+struct image *ready_to_run_open(GBytes *file, struct pdb_request request);
