@@ -9,11 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from heap import figures, heap, notes, rows
 from sep import PROGRAMS, ROOT, SEPCTL, build, report, run, sepctl, wait_until
-
-PRIMES = {"malloc": 101, "calloc": 103, "realloc": 107, "reallocarray": 109, "aligned_alloc": 113,
-          "posix_memalign": 127, "memalign": 131, "valloc": 137, "aligned_new": 139, "new": 149,
-          "new_array": 151, "nothrow_new": 157}
 
 
 @pytest.fixture(scope="module")
@@ -25,63 +22,6 @@ def scenes(tmp_path_factory):
 def shape(scenes):
     sepctl("heap", "-o", scenes.parent / "shape.sep", scenes, "shape")
     return scenes.parent / "shape.sep"
-
-
-@pytest.fixture(scope="module")
-def family_object(scenes):
-    return build(scenes.parent / "family.o", "-c", PROGRAMS / "heap/family.cpp", compiler="g++")
-
-
-def heap(*command, **options):
-    return sepctl("heap", "-q", *command, **options)
-
-
-def rows(*arguments, by="function"):
-    """The rows of a report, by the value of its keys."""
-    def key(row):
-        values = tuple(row[name] for name in by.split(","))
-        return values if len(values) > 1 else values[0]
-    return {key(row): row for row in report(*arguments, by=by)["rows"]}
-
-
-def figures(row, *names):
-    return tuple(row[name] for name in names)
-
-
-def notes(*arguments):
-    return " ".join(note["text"] for note in report(*arguments)["notes"])
-
-
-@pytest.mark.parametrize("libraries", [[], ["-ljemalloc"]], ids=["glibc", "jemalloc"])
-def test_every_allocator_is_counted_once_and_exactly(family_object, libraries):
-    build("family", family_object, *libraries, compiler="g++")
-    result = heap("./family", status=3)
-    assert (result.stdout, result.stderr) == ("as expected\n", "")
-    found = rows()
-    for name, size in PRIMES.items():
-        assert figures(found[f"by_{name}"], "samples", "bytes", "leaked_bytes") == (
-            1, size, size * (name == "valloc")), name
-    # A failed request is nothing, and a failed realloc leaves its block alive.
-    assert figures(found["fails_to_allocate"], "samples", "leaked_bytes") == (1, 163)
-
-
-def test_a_linked_in_operator_new_is_not_the_caller(family_object):
-    build("family", family_object, "-static-libstdc++", compiler="g++")
-    heap("./family", status=3)
-    found = rows()
-    assert [found[f"by_{name}"]["bytes"] for name in ("new", "new_array")] == [149, 151]
-
-
-def test_a_programs_own_operator_new_is_still_used():
-    program = build("own", compiler="g++", source="""
-        #include <cstdio>
-        #include <cstdlib>
-        #include "heap/keep.h"
-        void *operator new(size_t size) { puts("new"); return (char *)malloc(size + 16) + 16; }
-        void operator delete(void *block) noexcept { puts("delete"); free((char *)block - 16); }
-        int main() { delete[] (char *)KEEP(new char[100]); }""")
-    assert heap(f"./{program}").stdout == "new\ndelete\n"
-    assert figures(rows()["main"], "bytes", "leaked_bytes") == (116, 0)
 
 
 def test_calls_bytes_peak_leaks_and_temporaries(shape):
@@ -225,14 +165,6 @@ def test_programs_that_cannot_be_profiled_are_refused(scenes):
     assert not list(Path().glob("*.sep"))
 
 
-def test_an_allocator_inside_the_executable_is_announced():
-    program = build("own", source="""
-        void *__libc_malloc(unsigned long size);
-        void *malloc(unsigned long size) { return __libc_malloc(size); }
-        int main(void) { return !malloc(1); }""")
-    assert "malloc of its own" in heap(f"./{program}").stderr
-
-
 @pytest.mark.parametrize("options", [[], ["--sample", "1"]])
 def test_a_program_that_scribbles_on_its_ring_spoils_only_its_figures(options):
     program = build("wild", "-D_GNU_SOURCE", "-I", ROOT / "user", source=r"""
@@ -253,7 +185,7 @@ def test_a_program_that_scribbles_on_its_ring_spoils_only_its_figures(options):
                     words[i] = rand() % 2 ? rand() % 50 : -(uint64_t)rand() << rand() % 64;
                 memcpy(ring->events[at].text, words, sizeof(words));
                 ring->events[at].tid = rand() % 3;
-                ring->events[at].stamp = heap_stamp(at, rand() % 9);
+                ring->events[at].stamp = heap_stamp(at, rand() % 12);
             }
             ring->head = -1;
             _exit(0);

@@ -48,16 +48,8 @@ static void begin_reading(struct heap *heap, uint32_t number)
 {
 	struct heap_reader reader;
 
-	if (!heap_reader_open(&reader, heap->memory, number, heap->ledgers))
+	if (!heap_reader_open(&reader, heap->memory, number, heap->ledgers, heap->collection))
 		return; /* the program waits, and the next round tries again */
-	if (reader.ring->own_allocator) {
-		g_autofree char *name = g_strndup(reader.ring->name, sizeof(reader.ring->name));
-
-		note_add(heap->collection->recording, "source",
-			 "%s has a malloc of its own in its executable, and calls to that are not "
-			 "seen. Link the allocator as a shared library (such as -ljemalloc).",
-			 name);
-	}
 	heap->being_read[number] = heap->any_program = true;
 	array_push(&heap->readers, reader);
 }

@@ -4,11 +4,13 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "collect/heap_hooks.h"
 #include "collect/procfs.h"
 
 enum { LOOK_AHEAD = 12, EVENTS_A_RELEASE = HEAP_RING_EVENTS / 8 };
 
-bool heap_reader_open(struct heap_reader *reader, int fd, uint32_t number, struct ledgers *ledgers)
+bool heap_reader_open(struct heap_reader *reader, int fd, uint32_t number, struct ledgers *ledgers,
+		      struct collection *collection)
 {
 	struct heap_ring *ring = mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd,
 				      heap_ring_offset(number));
@@ -18,10 +20,13 @@ bool heap_reader_open(struct heap_reader *reader, int fd, uint32_t number, struc
 
 	g_autofree char *name = g_strndup(ring->name, sizeof(ring->name));
 
-	*reader = (struct heap_reader){
-		ring, ledger_open(ledgers, ring->pid, ring->parent_pid, name, clock_now()), number,
-		ring->pid, .line = g_string_new(NULL)
-	};
+	*reader = (struct heap_reader){ ring,
+					ledger_open(ledgers, ring->pid, ring->parent_pid, name,
+						    clock_now()),
+					number,
+					ring->pid,
+					.collection = collection,
+					.line = g_string_new(NULL) };
 	return true;
 }
 
@@ -36,6 +41,84 @@ static void take_text(struct heap_reader *reader, const struct heap_event *event
 	if (procfs_parse_mapping(reader->line->str, &record, false))
 		ledger_map(reader->ledger, &record);
 	g_string_truncate(reader->line, 0);
+}
+
+static void note_unseen(struct heap_reader *reader, const char *obstacle)
+{
+	g_autofree char *name = g_strndup(reader->ring->name, sizeof(reader->ring->name));
+	g_autofree char *line = g_strdelimit(g_strdup(obstacle), "\n", ' ');
+
+	note_add(reader->collection->recording, "source", "Allocations are missing: %s %s.", name,
+		 line);
+}
+
+static void note_failure(struct heap_reader *reader, int cause)
+{
+	g_autofree char *obstacle = g_strdup_printf(
+		"has an allocator of its own, and could not patch it (%s). Run it outside any debugger "
+		"or sandbox, or link the allocator as a shared library",
+		g_strerror(cause));
+
+	note_unseen(reader, obstacle);
+}
+
+/* Fills in the answer for the file that has code at `address`. Returns the number of hooks. */
+static uint32_t choose_hooks(struct heap_reader *reader, uint64_t address, bool is_program)
+{
+	struct recording *recording = reader->collection->recording;
+	struct location location = ledger_locate(reader->ledger, address);
+	int fd = location.module ? reducer_module_file(reader->collection->reducer, location.module)
+				 : -1;
+	const char *path =
+		recording_text(recording, recording->modules.items[location.module].path);
+	g_autoptr(elf_file_t) file = fd >= 0 ? elf_file_from_fd(fd, path, NULL) : NULL;
+	uint64_t in_file;
+
+	if (!file || !elf_file_address_of(file, location.offset, &in_file)) {
+		note_add(
+			recording, "heap",
+			"%s could not be read. If it has an allocator of its own, calls to that are "
+			"missing.",
+			*path ? path : "A program");
+		return 0;
+	}
+
+	g_auto(hook_plan_t) plan = hook_plan_make(file, is_program);
+
+	if (plan.obstacle)
+		note_unseen(reader, plan.obstacle);
+	if (plan.hooks.count && is_program)
+		note_add(
+			recording, "heap",
+			"%s has allocation functions of its own, which were patched. Any call of them "
+			"that the compiler inlined counts only if it reaches malloc.",
+			file->path);
+	for (uint32_t i = 0; i < plan.hooks.count; i++) {
+		plan.hooks.items[i].function += address - in_file;
+		reader->ring->answer.hooks[i] = plan.hooks.items[i];
+	}
+	return plan.hooks.count;
+}
+
+static void answer(struct heap_reader *reader, uint64_t address, bool is_program)
+{
+	struct heap_answer *answer = &reader->ring->answer;
+
+	answer->count = choose_hooks(reader, address, is_program);
+	__atomic_store_n(&answer->given, true, __ATOMIC_RELEASE);
+	heap_wake(&answer->given);
+}
+
+static void take_event(struct heap_reader *reader, uint32_t kind, const struct heap_event *event)
+{
+	if (kind == HEAP_TEXT || kind == HEAP_MAPPING)
+		take_text(reader, event, kind == HEAP_MAPPING);
+	else if (kind == HEAP_ASK_PROGRAM || kind == HEAP_ASK_LIBRARY)
+		answer(reader, event->block.address, kind == HEAP_ASK_PROGRAM);
+	else if (kind == HEAP_NOT_PATCHED)
+		note_failure(reader, event->block.address);
+	else if (kind != HEAP_ALLOCATE || !reader->paused)
+		ledger_apply(reader->ledger, kind, event);
 }
 
 static void release_room(struct heap_reader *reader)
@@ -54,7 +137,7 @@ static void read_events(struct heap_reader *reader, bool alive)
 	for (uint64_t left = MIN(waiting, HEAP_RING_EVENTS); left; left--) {
 		const struct heap_event *slot = &events[reader->tail % HEAP_RING_EVENTS];
 		uint32_t kind = __atomic_load_n(&slot->stamp, __ATOMIC_ACQUIRE) ^
-				heap_stamp(reader->tail, HEAP_NOTHING);
+				heap_stamp(reader->tail, 0);
 		struct heap_event event = *slot;
 
 		if (kind >> HEAP_KIND_BITS && alive)
@@ -63,10 +146,7 @@ static void read_events(struct heap_reader *reader, bool alive)
 			ledger_expect(reader->ledger,
 				      events[(reader->tail + LOOK_AHEAD) % HEAP_RING_EVENTS]
 					      .block.address);
-		if (kind == HEAP_TEXT || kind == HEAP_MAPPING)
-			take_text(reader, &event, kind == HEAP_MAPPING);
-		else if (kind != HEAP_ALLOCATE || !reader->paused)
-			ledger_apply(reader->ledger, kind, &event);
+		take_event(reader, kind, &event);
 		if (++reader->tail % EVENTS_A_RELEASE == 0)
 			release_room(reader);
 	}

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "binary/elf_file.h"
+#include "collect/heap_hooks.h"
 
 enum { MOST_NESTED_SCRIPTS = 5 };
 
@@ -39,7 +39,8 @@ static char *dynamic_linker_of(struct elf_file *file)
 	return NULL;
 }
 
-static const char *obstacle(const char *path)
+/* `file` is NULL if it cannot be read. */
+static const char *obstacle(const char *path, struct elf_file *file)
 {
 	struct stat status;
 
@@ -48,7 +49,6 @@ static const char *obstacle(const char *path)
 		return "is setuid or setgid, or has file capabilities, so it ignores preloaded "
 		       "libraries.\nProfile a plain copy of it, with --as-root if it needs that";
 
-	g_autoptr(elf_file_t) file = elf_file_open(path, NULL);
 	g_autofree char *linker = file ? dynamic_linker_of(file) : NULL;
 
 	if (!file || strstr(path, "/ld-linux-x86-64"))
@@ -75,7 +75,13 @@ bool preloadable_check(const char *command, GError **error)
 		path = interpreter;
 	}
 
-	const char *reason = path ? obstacle(path) : NULL;
+	g_autoptr(elf_file_t) file = path ? elf_file_open(path, NULL) : NULL;
+	const char *reason = path ? obstacle(path, file) : NULL;
+	g_auto(hook_plan_t) plan = { 0 };
 
+	if (file && !reason) {
+		plan = hook_plan_make(file, true);
+		reason = plan.obstacle;
+	}
 	return !reason || fail(error, "%s %s.", path, reason);
 }

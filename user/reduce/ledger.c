@@ -118,6 +118,16 @@ void ledger_map(struct ledger *ledger, const struct record *record)
 	space_map(&ledger->program.space, &mapping);
 }
 
+struct location ledger_locate(struct ledger *ledger, uint64_t address)
+{
+	const struct mapping *mapping =
+		reducer_mapping(ledger->all->reducer, &ledger->program, address);
+
+	if (!mapping)
+		return (struct location){ 0 };
+	return (struct location){ address - mapping->start + mapping->offset, mapping->module };
+}
+
 static void name_thread(struct ledger *ledger, const struct heap_event *event)
 {
 	struct recording *recording = ledger->all->reducer->recording;
@@ -258,6 +268,16 @@ static inline void allocate(struct ledger *ledger, const struct heap_event *even
 	}
 }
 
+static void move(struct ledger *ledger, uint64_t from, uint64_t to)
+{
+	struct live_block block = live_blocks_take(&ledger->blocks, from);
+
+	if (!block.address)
+		return;
+	block.address = to;
+	release(ledger, live_blocks_put(&ledger->blocks, block), false);
+}
+
 void ledger_apply(struct ledger *ledger, enum heap_event_kind kind, const struct heap_event *event)
 {
 	if (kind == HEAP_ALLOCATE && event->block.address)
@@ -265,6 +285,8 @@ void ledger_apply(struct ledger *ledger, enum heap_event_kind kind, const struct
 	else if (kind == HEAP_FREE || kind == HEAP_FREE_TEMPORARY)
 		release(ledger, live_blocks_take(&ledger->blocks, event->block.address),
 			kind == HEAP_FREE_TEMPORARY);
+	else if (kind == HEAP_MOVE && event->block.size)
+		move(ledger, event->block.address, event->block.size);
 	else if (kind == HEAP_FRAME)
 		define_stack(ledger, event);
 	else if (kind == HEAP_THREAD)

@@ -20,7 +20,9 @@ struct ledger *ledger_open(struct ledgers *ledgers, uint32_t pid, uint32_t paren
 
 /* Takes a RECORD_MAP. */
 void ledger_map(struct ledger *ledger, const struct record *record);
-/* Takes any event but those of mappings. */
+/* Where an address is in the files mapped so far; in module 0 if in none. */
+struct location ledger_locate(struct ledger *ledger, uint64_t address);
+/* Takes the events about blocks, stacks and threads. */
 void ledger_apply(struct ledger *ledger, enum heap_event_kind kind, const struct heap_event *event);
 /* Says that an event for this address is coming soon. */
 void ledger_expect(struct ledger *ledger, uint64_t address);

@@ -13,7 +13,6 @@ struct heap_header *header;
 struct process_state *process;
 
 static char path[64]; /* a copy, since programs overwrite their environment */
-static bool own_allocator;
 
 static int open_shared(void)
 {
@@ -57,7 +56,6 @@ static struct heap_ring *take_ring(int fd, uint32_t number)
 	madvise(ring, sizeof(*ring), MADV_DONTFORK);
 	ring->pid = own_pid();
 	ring->parent_pid = getppid();
-	ring->own_allocator = own_allocator;
 	syscall(SYS_prctl, PR_GET_NAME, ring->name);
 	__atomic_store_n(&header->states[number], HEAP_RING_READY, __ATOMIC_RELEASE);
 	return ring;
@@ -131,9 +129,7 @@ void channel_open(void)
 		__atomic_add_fetch(&shared->missed, 1, __ATOMIC_RELAXED);
 		return;
 	}
-	own_allocator = program_defines("malloc");
 	header = shared;
-	channel_ready();
 }
 
 uint64_t channel_tickets(unsigned count)
@@ -143,6 +139,17 @@ uint64_t channel_tickets(unsigned count)
 	if (__libc_single_threaded)
 		return (*head += count) - count;
 	return __atomic_fetch_add(head, count, __ATOMIC_RELAXED);
+}
+
+/* Calls sepctl, and sleeps for a while unless the word changes. Gives up if sepctl has gone. */
+static void await_collector(void *word, uint32_t seen)
+{
+	if (collector_is_gone()) {
+		process->given_up = true;
+		return;
+	}
+	heap_ring_doorbell(header);
+	syscall(SYS_futex, word, FUTEX_WAIT, seen, &(struct timespec){ .tv_nsec = 100000000 });
 }
 
 /* Nothing is ever dropped: a program that outruns sepctl waits. False if sepctl has gone. */
@@ -157,13 +164,8 @@ static __attribute__((noinline)) bool wait_for_room(struct heap_ring *ring, uint
 
 		if (ticket - tail < HEAP_RING_EVENTS)
 			return true;
-		if (collector_is_gone())
-			break;
-		heap_ring_doorbell(header);
-		syscall(SYS_futex, &ring->tail, FUTEX_WAIT, (uint32_t)tail,
-			&(struct timespec){ .tv_nsec = 100000000 });
+		await_collector(&ring->tail, tail);
 	}
-	process->given_up = true;
 	return false;
 }
 
@@ -188,4 +190,15 @@ inline __attribute__((always_inline)) void channel_put(uint64_t ticket, enum hea
 	__atomic_store_n(&slot->stamp, heap_stamp(ticket, kind), __ATOMIC_RELEASE);
 	if (unlikely((ticket + 1) % (HEAP_RING_EVENTS / 4) == 0))
 		call_collector();
+}
+
+bool channel_ask(enum heap_event_kind question, uintptr_t address)
+{
+	uint32_t *given = &process->ring->answer.given;
+
+	*given = false;
+	channel_put(channel_tickets(1), question, (struct heap_event){ .block = { address } });
+	while (!process->given_up && !__atomic_load_n(given, __ATOMIC_ACQUIRE))
+		await_collector(given, false);
+	return !process->given_up;
 }

@@ -50,6 +50,11 @@ struct thread_state {
 	uintptr_t readable_from; /* its stack is known to be readable from here up */
 	uint32_t tid;
 	bool busy; /* inside the library or the allocator: nested calls are not the program's */
+	bool hooked; /* inside a patched function: a request is only noted, in `inner` */
+	struct {
+		void *block;
+		size_t size;
+	} inner;
 };
 
 extern __thread struct thread_state self;
@@ -99,6 +104,8 @@ bool channel_ready(void);
 /* The first of `count` tickets in a row. Each must then be given to channel_put. */
 uint64_t channel_tickets(unsigned count);
 void channel_put(uint64_t ticket, enum heap_event_kind kind, struct heap_event event);
+/* Waits for the ring's answer. False if sepctl has gone. */
+bool channel_ask(enum heap_event_kind question, uintptr_t address);
 
 /* ---- mappings.c ---- */
 
@@ -152,15 +159,32 @@ void track_start(void);
 /* For a request that was not skipped, once the allocator has answered it. */
 void track_allocation(void *block, size_t size);
 
-/* A free keeps its place in the order while the allocator decides whether it happens. */
-struct pending_free {
+/* Call before the allocator has the block back. */
+void track_free(void *block);
+
+/* Holds a block's place while the allocator decides whether it is freed. Must not move. */
+struct resize {
 	void *block; /* NULL if there is nothing to record */
-	uint64_t ticket;
 	enum heap_event_kind kind;
 };
 
-struct pending_free track_free_begin(void *block);
-void track_free_end(const struct pending_free *pending, bool happened);
+void track_resize_begin(struct resize *resize, void *block);
+void track_resize_end(const struct resize *resize, bool freed);
+
+/* ---- patch.c ---- */
+
+struct hook {
+	uintptr_t (*original)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+	struct heap_signature signature;
+};
+
+extern struct hook hooks[2 * HEAP_MOST_HOOKS];
+void hook_entry(void);
+
+/* Call once the channel is ready, while there is one thread. */
+void patch_allocators(void);
+/* Whether a function is in the same library as the malloc that this library's hides. */
+bool is_beside_malloc(void *function);
 
 /* ---- malloc.c ---- */
 
@@ -175,3 +199,7 @@ bool program_defines(const char *name);
 void *heap_allocate(size_t size);
 void *heap_allocate_aligned(size_t alignment, size_t size);
 void heap_free(void *block);
+
+/* ---- new.c ---- */
+
+void operators_start(void);

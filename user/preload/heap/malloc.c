@@ -56,7 +56,7 @@ static void connect_child(void)
 #define FIND_NEXT(name) (next.name = next_symbol(#name))
 
 /* There is one thread as yet: creating another allocates. */
-__attribute__((constructor, noinline)) void library_start(void)
+__attribute__((noinline)) void library_start(void)
 {
 	if (started)
 		return;
@@ -78,8 +78,19 @@ __attribute__((constructor, noinline)) void library_start(void)
 	FIND_NEXT(pthread_setname_np);
 	channel_open();
 	track_start();
+	if (channel_ready())
+		patch_allocators();
 	pthread_atfork(NULL, NULL, connect_child);
 	self.busy = was_busy;
+}
+
+/* The first of all constructors, ahead of any that calls the executable's malloc, and of libc's. */
+static __attribute__((constructor)) void start_first(int count, char **words, char **environment)
+{
+	if (!environ)
+		environ = environment;
+	library_start();
+	operators_start();
 }
 
 /* Begins a call that was not skipped. False if it is nested in another. */
@@ -120,12 +131,10 @@ static __attribute__((noinline)) void *recorded_calloc(size_t count, size_t size
 	return RECORDED(next.calloc(count, size), count * size);
 }
 
-static __attribute__((noinline)) void recorded_free(void *block)
+static __attribute__((noinline, flatten)) void recorded_free(void *block)
 {
 	if (enter()) {
-		struct pending_free pending = track_free_begin(block);
-
-		track_free_end(&pending, true);
+		track_free(block);
 		self.busy = false;
 	}
 	next.free(block);
@@ -136,10 +145,13 @@ static __attribute__((noinline)) void *recorded_realloc(void *old, size_t size, 
 	if (!enter())
 		return next.realloc(old, size);
 
-	struct pending_free pending = track_free_begin(old);
+	struct resize resize;
+
+	track_resize_begin(&resize, old);
+
 	void *block = next.realloc(old, size);
 
-	track_free_end(&pending, block || !size);
+	track_resize_end(&resize, block || !size);
 	if (!skipped)
 		track_allocation(block, size);
 	self.busy = false;
@@ -195,7 +207,7 @@ EXPORT void *reallocarray(void *block, size_t count, size_t size)
 		errno = ENOMEM;
 		return NULL;
 	}
-	return heap_resize(block, bytes);
+	return realloc(block, bytes); /* which may be the executable's */
 }
 
 EXPORT int posix_memalign(void **block, size_t alignment, size_t size)

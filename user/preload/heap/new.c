@@ -3,7 +3,7 @@
  * C++'s operator new and operator delete. The standard library's are malloc and free in disguise,
  * and so are those that come with another malloc, although they never call it by name. Those are
  * done here directly. If the program has replaced any of them, every call is passed on untouched,
- * and what is recorded is what the replacements ask of malloc.
+ * to be recorded when it reaches a patched replacement or malloc.
  */
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -47,17 +47,14 @@ static enum { UNDECIDED, DIRECT, PASSED_ON } manner;
 
 static bool is_malloc_in_disguise(void *function)
 {
-	struct dl_find_object home, allocator;
 	Dl_info library;
 
-	if (_dl_find_object(function, &home) || _dl_find_object(next_symbol("malloc"), &allocator))
-		return false;
-	return home.dlfo_link_map == allocator.dlfo_link_map ||
+	return is_beside_malloc(function) ||
 	       (dladdr(function, &library) &&
 		(strstr(library.dli_fname, "/libstdc++.") || strstr(library.dli_fname, "/libc++")));
 }
 
-static __attribute__((constructor, noinline)) void decide_manner(void)
+__attribute__((noinline)) void operators_start(void)
 {
 	if (manner != UNDECIDED)
 		return;
@@ -95,7 +92,7 @@ static __attribute__((noinline)) void *pass_on(uintptr_t first, uintptr_t second
 					       unsigned number)
 {
 	if (manner == UNDECIDED) {
-		decide_manner();
+		operators_start();
 		if (manner == DIRECT)
 			return ((operator_function *)dlsym(RTLD_DEFAULT, names[number]))(
 				first, second, third);

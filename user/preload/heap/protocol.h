@@ -8,7 +8,10 @@
  *
  * A writer takes a ticket from `head`, waits until the ticket is less than a lap ahead of `tail`,
  * fills that slot, and stores its stamp last. Tickets order all the threads' events: a free takes
- * its ticket before the block is given back, an allocation after the block is got.
+ * its ticket before the block is given back, an allocation after the block is got. realloc moves
+ * its block to a made-up address first, since only afterwards is it known to have been freed.
+ *
+ * A program that starts asks which of its own functions allocate, and waits for the answer.
  */
 #pragma once
 
@@ -22,9 +25,10 @@
 #define HEAP_VARIABLE "SEP_HEAP" /* the file's name */
 
 enum { HEAP_RINGS = 4096, HEAP_RING_EVENTS = 1 << 17, HEAP_TEXT_BYTES = 24 };
+enum { HEAP_PLAIN_PROGRAMS = 256 };
 
 enum heap_event_kind {
-	HEAP_NOTHING, /* a ticket that was not needed after all */
+	HEAP_MOVE, /* the block is now known by the address in `size` */
 	HEAP_ALLOCATE,
 	HEAP_FREE,
 	HEAP_FREE_TEMPORARY, /* the thread's previous call allocated this block */
@@ -32,6 +36,10 @@ enum heap_event_kind {
 	HEAP_THREAD, /* `text` is the thread's name */
 	HEAP_TEXT, /* the next part of a line of /proc/self/maps */
 	HEAP_MAPPING, /* the last part of it */
+	HEAP_ASK_PROGRAM, /* what is to be patched in the executable, which has code at `address`?
+			   */
+	HEAP_ASK_LIBRARY, /* and in the library that has malloc? */
+	HEAP_NOT_PATCHED, /* `address` is the errno */
 };
 
 /* The callers of an outermost frame. Any other stack is known by a hash. */
@@ -61,13 +69,42 @@ static inline uint32_t heap_stamp(uint64_t ticket, enum heap_event_kind kind)
 	return (uint32_t)(ticket / HEAP_RING_EVENTS + 1) << HEAP_KIND_BITS | kind;
 }
 
+enum { DETOUR_JUMP_BYTES = 5, DETOUR_CODE_BYTES = 64, HEAP_MOST_HOOKS = 128 };
+
+/* What a function does before the first instruction that a jump at its start leaves whole. */
+struct detour {
+	uint8_t code[DETOUR_CODE_BYTES]; /* as it would be at the function's own address */
+	uint64_t distances; /* a bit for each offset with 32 bits that change when the code moves */
+	uint8_t size;
+	uint8_t replaced[DETOUR_JUMP_BYTES];
+};
+
+/* Which argument, from 1, is which. A function with no size is a free. */
+struct heap_signature {
+	uint8_t block; /* to be freed or resized */
+	uint8_t count, size;
+	uint8_t result; /* where the new block is stored, if 0 is returned */
+};
+
+struct heap_hook {
+	uint64_t function;
+	struct heap_signature signature;
+	struct detour detour;
+};
+
+struct heap_answer {
+	uint32_t given; /* a futex */
+	uint32_t count;
+	struct heap_hook hooks[HEAP_MOST_HOOKS];
+};
+
 struct heap_ring {
 	_Alignas(128) uint64_t head;
 	_Alignas(128) uint64_t tail; /* its low half is a futex */
 	uint32_t writers_wait;
 	uint32_t pid, parent_pid;
-	uint32_t own_allocator; /* the executable defines malloc, so its calls are not seen */
 	char name[16];
+	struct heap_answer answer;
 	_Alignas(4096) struct heap_event events[HEAP_RING_EVENTS];
 };
 
@@ -80,6 +117,7 @@ struct heap_header {
 	uint32_t doorbell; /* a futex: there is something to read */
 	uint32_t missed; /* processes that could not get a ring */
 	uint8_t states[HEAP_RINGS];
+	uint64_t plain_programs[HEAP_PLAIN_PROGRAMS]; /* have nothing to patch, so need not ask */
 };
 
 static inline uint64_t heap_ring_offset(uint32_t ring)

@@ -91,6 +91,11 @@ static __attribute__((noinline)) void introduce_thread(void)
 
 void track_allocation(void *block, size_t size)
 {
+	if (unlikely(self.hooked)) {
+		self.inner.block = block;
+		self.inner.size = size;
+		return;
+	}
 	if (unlikely(!channel_ready())) {
 		self.countdown = UINT64_MAX;
 		return;
@@ -112,26 +117,53 @@ void track_allocation(void *block, size_t size)
 		    (struct heap_event){ .block = { (uintptr_t)block, size, stack } });
 }
 
-inline __attribute__((always_inline)) struct pending_free track_free_begin(void *block)
+static inline void put_block(enum heap_event_kind kind, uintptr_t address, uintptr_t other)
+{
+	channel_put(channel_tickets(1), kind, (struct heap_event){ .block = { address, other } });
+}
+
+/* Whether a free is to be recorded, and as what. */
+static inline bool classify_free(void *block, enum heap_event_kind *kind)
 {
 	bool temporary = block == self.last_block && self.countdown == self.countdown_then;
 
 	if (!block)
-		return (struct pending_free){ 0 };
+		return false;
 	self.last_block = NULL;
-	if ((!exact && !unwatch(block)) || !channel_ready())
-		return (struct pending_free){ 0 };
-	return (struct pending_free){ block, channel_tickets(1),
-				      temporary ? HEAP_FREE_TEMPORARY : HEAP_FREE };
+	*kind = temporary ? HEAP_FREE_TEMPORARY : HEAP_FREE;
+	return (exact || unwatch(block)) && channel_ready();
 }
 
-inline __attribute__((always_inline)) void track_free_end(const struct pending_free *pending,
-							  bool happened)
+void track_free(void *block)
 {
-	if (!pending->block)
+	enum heap_event_kind kind;
+
+	if (classify_free(block, &kind))
+		put_block(kind, (uintptr_t)block, 0);
+}
+
+/* An address that is no block's, and no other call's. */
+static uintptr_t aside(const struct resize *resize)
+{
+	return (uintptr_t)resize | UINT64_C(1) << 63;
+}
+
+void track_resize_begin(struct resize *resize, void *block)
+{
+	resize->block = classify_free(block, &resize->kind) ? block : NULL;
+	if (resize->block)
+		put_block(HEAP_MOVE, (uintptr_t)block, aside(resize));
+}
+
+void track_resize_end(const struct resize *resize, bool freed)
+{
+	if (!resize->block)
 		return;
-	if (!happened && !exact)
-		watch(pending->block);
-	channel_put(pending->ticket, happened ? pending->kind : HEAP_NOTHING,
-		    (struct heap_event){ .block = { (uintptr_t)pending->block } });
+	if (freed) {
+		put_block(resize->kind, aside(resize), 0);
+		return;
+	}
+	if (!exact)
+		watch(resize->block);
+	put_block(HEAP_MOVE, aside(resize), (uintptr_t)resize->block);
 }

@@ -1,0 +1,17 @@
+/* Decides which of a program's own functions the heap library must patch, and how. */
+#pragma once
+
+#include "binary/elf_file.h"
+#include "preload/heap/protocol.h"
+
+struct hook_plan {
+	ARRAY(struct heap_hook) hooks; /* `function` is the address as nm prints it */
+	char *obstacle; /* follows the program's name, and says what to do; then there are no hooks
+			 */
+};
+
+/* Of a shared library, preloading already covers the standard functions. */
+struct hook_plan hook_plan_make(struct elf_file *file, bool is_program);
+void hook_plan_free(struct hook_plan *plan);
+typedef struct hook_plan hook_plan_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(hook_plan_t, hook_plan_free)
