@@ -232,6 +232,8 @@ void module_set_show_rows(struct module_set *set, const struct roll *roll)
 		int fd = module_set_file(set, old);
 		uint32_t row = old;
 
+		if (fd < 0)
+			continue;
 		set->files_plus_one.items[old] = 0;
 		roll_follow(roll, CHUNK_MODULES, &row);
 		if (row)

@@ -1,4 +1,4 @@
-#include <unistd.h>
+#include <stdatomic.h>
 
 #include "base/clock.h"
 #include "store/facts.h"
@@ -124,13 +124,11 @@ static double mark_onwards(struct roll *roll)
 	return bytes;
 }
 
-/* The draft goes to the disk bit by bit, so that its last sync is short too. */
-static void keep_up(struct roll *roll, const struct storage *draft)
+static void keep_up(struct roll *roll)
 {
 	if (clock_now() - roll->kept_up_at < KEEP_UP_INTERVAL)
 		return;
-	if (draft)
-		fdatasync(draft->file.fd);
+
 	roll->roller->keep_up(roll->roller->context);
 	roll->kept_up_at = clock_now();
 }
@@ -171,7 +169,7 @@ static bool choose_samples(struct roll *roll, sample_list *samples, GError **err
 			note_dropped(recording, samples->items, samples->count);
 			break;
 		}
-		keep_up(roll, NULL);
+		keep_up(roll);
 	}
 	return true;
 }
@@ -196,6 +194,32 @@ static void copy_table(struct roll *roll, struct recording *kept, enum chunk_kin
 	}
 }
 
+struct replacement {
+	struct storage *draft;
+	GError **error;
+	atomic_bool ended;
+};
+
+static void *replace(void *data)
+{
+	struct replacement *replacement = data;
+	bool replaced = storage_replace_original(replacement->draft, replacement->error);
+
+	replacement->ended = true;
+	return GINT_TO_POINTER(replaced);
+}
+
+/* It waits for the disk, which on a busy machine takes longer than the rings last. */
+static bool replace_file(struct roll *roll, struct storage *draft, GError **error)
+{
+	struct replacement replacement = { draft, error };
+	GThread *thread = g_thread_try_new("roll", replace, &replacement, error);
+
+	for (; thread && !replacement.ended; keep_up(roll))
+		g_usleep(MILLISECOND / MICROSECOND);
+	return thread && g_thread_join(thread);
+}
+
 static bool copy_what_stays(struct roll *roll, struct recording *kept, sample_list *samples,
 			    GError **error)
 {
@@ -203,7 +227,7 @@ static bool copy_what_stays(struct roll *roll, struct recording *kept, sample_li
 
 	for (unsigned kind = FIRST_KIND; kind <= LAST_KIND; kind++) {
 		copy_table(roll, kept, kind);
-		keep_up(roll, NULL);
+		keep_up(roll);
 	}
 	for (uint32_t i = roll->first_chunk; i < old->sample_chunks.count; i++) {
 		if (!storage_read_samples(old, roll->recording, &old->sample_chunks.items[i],
@@ -215,9 +239,9 @@ static bool copy_what_stays(struct roll *roll, struct recording *kept, sample_li
 		/* Small chunks are joined, but only so far that the next roll can still choose. */
 		if (kept->storage->pending.count > roll->roller->bytes / 32)
 			writer_flush(kept, NULL);
-		keep_up(roll, kept->storage);
+		keep_up(roll);
 	}
-	return writer_flush(kept, error) && storage_replace_original(kept->storage, error);
+	return writer_flush(kept, error) && replace_file(roll, kept->storage, error);
 }
 
 static void exchange_tables(struct recording *recording, struct recording *kept)
