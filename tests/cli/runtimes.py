@@ -3,10 +3,12 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
+import time
 from pathlib import Path
 
-from sep import PROGRAMS, ROOT, report, run, sepctl
+from sep import PROGRAMS, ROOT, SEPCTL, report, run, sepctl, wait_until
 
 SOURCES = PROGRAMS / "jit"
 INSTALLED = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes"))
@@ -66,3 +68,25 @@ def record_until(wanted, *options):
         sepctl("record", "--force", "-F", 5000, "-o", "r.sep", "-d", seconds, *options)
         if report("r.sep")["samples"] > wanted:
             return
+
+
+@contextlib.contextmanager
+def recording_to_kill(*arguments, **options):
+    """A `record` into r.sep. Whatever of it and its command still runs is killed afterwards."""
+    child = subprocess.Popen([SEPCTL, "record", "-F", "5000", "-o", "r.sep", *map(str, arguments)],
+                             stdout=subprocess.DEVNULL, start_new_session=True, **options)
+    try:
+        yield child
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()
+
+
+def wait_for_report(condition, by="module,function"):
+    """Waits until the report on r.sep, which is still being recorded, satisfies the condition."""
+    def holds():
+        time.sleep(0.5)
+        result = sepctl("report", "r.sep", "--by", by, "--limit", 0, "--format", "json", status=None)
+        return not result.returncode and condition(json.loads(result.stdout))
+    wait_until(holds, 150)

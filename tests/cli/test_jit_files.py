@@ -4,14 +4,15 @@ import os
 import random
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from runtimes import SOURCES, record_until, running
-from sep import (SEPCTL, build, needs_root, record, report, run, samples, sepctl, share,
+from runtimes import SOURCES, record_until, recording_to_kill, running, wait_for_report
+from sep import (SEPCTL, build, chunks, needs_root, record, report, run, samples, sepctl, share,
                  wait_until)
 
 REUSE = "load jit_a 0 0 run 0 0.15 load jit_b 0 2 run 0 0.15"
@@ -268,6 +269,49 @@ def test_no_jit_sets_nothing_and_python_is_slowed_only_for_stacks():
     assert "PYTHONPERFSUPPORT" not in environment_under()
     added = set(environment_under("-g", "--no-jit")) - set(os.environ)
     assert not [name for name in added if name.startswith(("DOTNET", "NODE", "PYTHON", "JDK"))]
+
+
+def test_a_killed_recording_has_what_was_announced(toy):
+    """It tells two tenants of an address apart, which neither changes the file nor needs it idle."""
+    with recording_to_kill("-g", "--", toy, "dump", "lines", *REUSE.split(), "fork",
+                           "run", 0, 600) as child:
+        wait_for_report(lambda result: samples(result, function="jit_b")
+                        > 2 * samples(result, function="jit_a") > 200)
+        dump, = Path().glob("jit-*.dump")
+        child.kill()
+    dump.unlink()
+    stored = Path("r.sep").read_bytes()
+    result = report("r.sep", by="function,line")
+    assert not result["complete"] and Path("r.sep").read_bytes() == stored
+    assert samples(result, function="jit_a", line=12) > 100 < samples(result, function="jit_b")
+    assert " nop" in sepctl("annotate", "r.sep", "--function", "jit_b", "--view", "assembly").stdout
+
+    sepctl("resolve", "r.sep")
+    assert report("r.sep", by="function,line")["rows"] == result["rows"]
+    assert not has_side_files("r.sep") and os.listdir() == ["r.sep"]
+
+
+def has_side_files(recording):
+    return any(kind > 23 for _, kind, _, _ in chunks(Path(recording).read_bytes()))
+
+
+def test_a_finished_recording_keeps_nothing_of_code_that_was_not_sampled(toy):
+    with recording_to_kill("--", toy, *"dump many 20000 run 0 600".split()) as child:
+        wait_for_report(lambda result: samples(result, function="function_18000"))
+        child.send_signal(signal.SIGTERM)
+        child.wait()
+    result = report("r.sep")
+    assert result["complete"] and of_jit(result, function=None) == 0
+    assert not has_side_files("r.sep") and len(os.listdir()) == 2
+    assert report("r.sep", "--time", "0-")["samples"] == result["samples"]
+
+
+def test_an_unfinished_rolling_recording_has_names_and_keeps_to_its_size(toy):
+    with recording_to_kill("-F", 20000, "--max-size", "32k", "--rolling", "--", toy,
+                           *"dump many 20000 run 0 600".split()):
+        wait_for_report(lambda result: "rolling" in notes(result) and "no room" in notes(result)
+                        and samples(result, function="function_0"))
+        assert Path("r.sep").stat().st_size < 100_000
 
 
 def test_the_private_directory_goes_even_if_sepctl_is_killed():

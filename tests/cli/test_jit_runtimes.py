@@ -1,4 +1,5 @@
 """The real runtimes. tests/runtimes/install brings those that Debian lacks."""
+import contextlib
 import json
 import os
 import re
@@ -9,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from runtimes import SOURCES, compile_csharp, find, is_jit_module, line_of, running
+from runtimes import (SOURCES, compile_csharp, find, is_jit_module, line_of, record_until,
+                      recording_to_kill, running, wait_for_report)
 from sep import SEPCTL, needs_root, record, report, run, samples, sepctl, share, wait_until
 
 FOR_EVER = 10**8
@@ -90,13 +92,8 @@ def annotation(function):
     return sepctl("annotate", "r.sep", "--function", function).stdout
 
 
-def attach(child, seconds=1):
-    """Records a running program until it has enough samples, however busy the machine is."""
-    for _ in range(5):
-        sepctl("record", "--force", "-F", 5000, "-o", "r.sep", "-p", child.pid, "-d", seconds)
-        if report("r.sep")["samples"] > 2000:
-            break
-        seconds *= 2
+def attach(child):
+    record_until(4000, "-p", child.pid)
     assert child.poll() is None
     assert_nothing_is_left()
 
@@ -344,7 +341,7 @@ def test_java_loops_with_nothing_inlined(java):
 
 def test_attaching_to_java_gives_names_and_no_lines(java):
     with running(*java, FOR_EVER) as child:
-        attach(child, 0.5)
+        attach(child)
     assert child.stdout.read() == ""
     result = report("r.sep", by="function,line")
     assert share(result, function="Loops.work(int, int)", line=None) > 70
@@ -387,3 +384,31 @@ def test_a_waiting_python_program_has_its_functions_too():
     record("r.sep", need("python"), "-c", "import time\ndef nap(): time.sleep(0.5)\nnap()",
            options=["--off-cpu", "-g"], frequency=1)
     assert samples(report("r.sep", by="stack"), stack=has_frames("py::nap"))
+
+
+@pytest.mark.parametrize("runtime, attached", [("dotnet", False), ("dotnet", True), ("node", False),
+                                               ("java", False), ("java", True), ("python", False)])
+def test_a_killed_recording_has_names_and_leaves_nothing(request, runtime, attached,
+                                                         tmp_path_factory):
+    command, function = {
+        "dotnet": lambda: ([need("dotnet10"), request.getfixturevalue("assembly")("Loops")],
+                           "Loops.Work(int, int)"),
+        "node": lambda: ([need("node"), SOURCES / "loops.js"], "work"),
+        "java": lambda: (request.getfixturevalue("java"), "Loops.work(int, int)"),
+        "python": lambda: ([need("python"), SOURCES / "loops.py"], "py::count")}[runtime]()
+    tmp = tmp_path_factory.mktemp("tmp")
+
+    def has_names(result):
+        return samples(result, stack=has_frames(function)) > 100
+    with contextlib.ExitStack() as stack:
+        target = ["-p", stack.enter_context(running(*command, FOR_EVER)).pid] if attached else \
+            ["--", *command, FOR_EVER]
+        child = stack.enter_context(recording_to_kill(
+            "-F", 1000, "-g", *target, env={**os.environ, "TMPDIR": tmp}))
+        wait_for_report(has_names, by="stack")
+        child.kill()
+    wait_until(lambda: not list(tmp.glob("sep-*")))
+    assert_nothing_is_left()
+    assert has_names(report("r.sep", by="stack"))
+    if runtime == "dotnet" or runtime == "java" and not attached:
+        assert samples(report("r.sep", by="function,line"), function=function, line=bool) > 50

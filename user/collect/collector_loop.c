@@ -168,6 +168,7 @@ bool collector_loop(struct collector *collector, GError **error)
 			return false;
 		if (!make_room(collector, error))
 			return !*error;
+		sources_save(&collector->sources, collection);
 		next_write = now + WRITE_INTERVAL;
 		if (sources_interval(&collector->sources) >= WRITE_INTERVAL)
 			next_drain = 0;

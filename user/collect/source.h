@@ -54,6 +54,8 @@ struct source_ops {
 	void (*close)(struct source *source);
 	/* For a source that holds numbers of rows other than measures: see store/roll.h. */
 	void (*show_rows)(struct source *source, const struct roll *roll);
+	/* Writes what a killed run would need. Called after each flush or roll. */
+	void (*save)(struct source *source, struct collection *collection);
 };
 
 /*

@@ -150,6 +150,13 @@ bool sources_roll(struct sources *sources, struct collection *collection, uint64
 			      &(struct roller){ bytes, show_rows, keep_up, &rolling }, error);
 }
 
+void sources_save(struct sources *sources, struct collection *collection)
+{
+	for_each(source, &sources->open)
+		if ((*source)->ops->save)
+			(*source)->ops->save(*source, collection);
+}
+
 uint64_t sources_interval(const struct sources *sources)
 {
 	uint64_t interval = UINT64_MAX;

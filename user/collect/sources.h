@@ -16,6 +16,8 @@ bool sources_enable(struct sources *sources, bool on, GError **error);
 
 /* Drains each, and has the reducer process what can no longer be overtaken. */
 void sources_drain(struct sources *sources, struct collection *collection);
+/* Has each write what a killed run would need. */
+void sources_save(struct sources *sources, struct collection *collection);
 /* Rolls the recording down to about `bytes`, and drains the sources meanwhile. */
 bool sources_roll(struct sources *sources, struct collection *collection, uint64_t bytes,
 		  GError **error);

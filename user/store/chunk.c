@@ -92,6 +92,16 @@ struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t
 	return chunk;
 }
 
+struct chunk chunk_copy(struct chunk_file *file, struct chunk_file *from, struct chunk chunk)
+{
+	if (!chunk_verify(from, &chunk) && !file->write_error)
+		file->write_error = EIO;
+	chunk.offset = file->size;
+	append(file, &chunk.header, sizeof(chunk.header));
+	append(file, from->stored.items, chunk.header.stored_size);
+	return chunk;
+}
+
 bool chunk_read_header(struct chunk_file *file, uint64_t offset, struct chunk *chunk)
 {
 	struct chunk_header *header = &chunk->header;

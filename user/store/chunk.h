@@ -42,6 +42,9 @@ void chunk_file_close(struct chunk_file *file);
 struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t rows,
 			 const struct planes *planes);
 
+/* Appends another file's chunk as it is. */
+struct chunk chunk_copy(struct chunk_file *file, struct chunk_file *from, struct chunk chunk);
+
 /* False if the header is damaged, or the chunk runs past the end of the file. */
 bool chunk_read_header(struct chunk_file *file, uint64_t offset, struct chunk *chunk);
 /* Whether the payload is intact. */

@@ -14,6 +14,7 @@ struct reader {
 	struct storage *storage;
 	uint64_t allowance; /* the bytes that tables may still take */
 	uint64_t first_damage;
+	struct side_reader side;
 	bool ended, without_code;
 };
 
@@ -91,6 +92,11 @@ static bool load_chunk(struct reader *reader, const struct chunk *chunk)
 		return load_facts(recording, payload);
 	case CHUNK_STRINGS:
 		return load_strings(reader, chunk->header.rows, payload);
+	case CHUNK_SIDE_BYTES:
+		return spend(reader, cursor_left(&payload)) &&
+		       side_reader_take_bytes(&reader->side, payload);
+	case CHUNK_SIDE_USE:
+		return side_reader_take_use(&reader->side, payload);
 	case CHUNK_NAMES_END:
 		return recording->named = true;
 	case CHUNK_END:
@@ -157,6 +163,7 @@ static bool load(struct recording *recording, bool without_code, GError **error)
 			break;
 		}
 	}
+	side_reader_finish(&reader.side, recording);
 	if (!json_object_size(recording->facts))
 		return fail(error,
 			    "%s is damaged or cut short at offset %" PRIu64

@@ -79,6 +79,8 @@ void storage_free(struct storage *storage)
 	array_free(&storage->last_totals);
 	array_free(&storage->planes.bytes);
 	array_free(&storage->planes.ends);
+	table_free(&storage->side.streams);
+	table_free(&storage->side.uses);
 	g_free(storage->facts_written);
 	if (storage->draft)
 		unlink(storage->draft);

@@ -29,15 +29,19 @@ static void copy_samples(void *context, const struct sample *samples, size_t cou
 	}
 }
 
+static struct storage *begin_in_memory(bool timed)
+{
+	int fd = memfd_create("recording", MFD_CLOEXEC);
+
+	return fd < 0 ? NULL : storage_begin(fd, true, timed);
+}
+
 struct storage *storage_begin_draft(const struct recording *recording)
 {
 	const struct storage *old = recording->storage;
 
-	if (old->in_memory) {
-		int fd = memfd_create("recording", MFD_CLOEXEC);
-
-		return fd < 0 ? NULL : storage_begin(fd, true, old->timed);
-	}
+	if (old->in_memory)
+		return begin_in_memory(old->timed);
 
 	g_autofree char *original = realpath(recording->path, NULL);
 	g_autofree char *draft = original ? g_strconcat(original, ".XXXXXX", NULL) : NULL;
@@ -61,13 +65,17 @@ bool writer_rewrite(struct recording *recording,
 		    void (*change)(void *context, struct sample *sample), void *context,
 		    GError **error)
 {
+	struct storage *old = recording->storage;
+	bool for_reading = change && !old->writing;
+
 	/* A collector would go on writing to the file that this one displaces. */
-	if (!recording->complete && flock(recording->storage->file.fd, LOCK_EX | LOCK_NB) &&
+	if (!for_reading && !recording->complete && flock(old->file.fd, LOCK_EX | LOCK_NB) &&
 	    errno == EWOULDBLOCK)
 		return fail(error, "%s is still being recorded; run `sepctl stop` first",
 			    recording->path);
 
-	struct storage *old = recording->storage, *draft = storage_begin_draft(recording);
+	struct storage *draft =
+		for_reading ? begin_in_memory(true) : storage_begin_draft(recording);
 	struct copy copy = { recording, change, context };
 
 	if (!draft)
@@ -90,4 +98,40 @@ bool storage_replace_original(struct storage *storage, GError **error)
 		return fail_errno(error, "cannot replace %s", storage->original);
 	g_clear_pointer(&storage->draft, g_free);
 	return true;
+}
+
+static bool copy_all_but_side_files(struct storage *draft, struct storage *old)
+{
+	struct chunk chunk;
+
+	for (uint64_t at = sizeof(struct file_header); at < old->file.size;
+	     at = chunk_end(&chunk)) {
+		if (!chunk_read_header(&old->file, at, &chunk))
+			return false;
+		if (chunk.header.kind == CHUNK_SIDE_BYTES || chunk.header.kind == CHUNK_SIDE_USE)
+			continue;
+
+		struct chunk copy = chunk_copy(&draft->file, &old->file, chunk);
+
+		if (chunk.header.kind == CHUNK_SAMPLES)
+			array_push(&draft->sample_chunks, copy);
+	}
+	return !draft->file.write_error;
+}
+
+void storage_shed_side_files(struct recording *recording)
+{
+	struct storage *old = recording->storage;
+	bool has_any = old->side.streams.count || old->side.uses.count;
+	struct storage *draft = has_any ? storage_begin_draft(recording) : NULL;
+
+	if (draft && copy_all_but_side_files(draft, old) && storage_replace_original(draft, NULL)) {
+		struct storage copied = *draft;
+
+		draft->file = old->file;
+		draft->sample_chunks = old->sample_chunks;
+		old->file = copied.file;
+		old->sample_chunks = copied.sample_chunks;
+	}
+	storage_free(draft);
 }

@@ -28,6 +28,8 @@ enum chunk_kind {
 	CHUNK_NAMES_END,
 	CHUNK_TOTALS,
 	CHUNK_END,
+	CHUNK_SIDE_BYTES, /* these two lie among the samples of an unfinished file */
+	CHUNK_SIDE_USE,
 	CHUNK_KINDS
 };
 

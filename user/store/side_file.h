@@ -1,6 +1,6 @@
 /*
- * What runtimes wrote about their JIT code, on its way from the collector to naming. It is never
- * stored: a recording keeps only the names, lines and bytes of what was sampled.
+ * What runtimes wrote about their JIT code, on its way from the collector to naming. A finished
+ * recording keeps only the names, lines and bytes of what was sampled; see also side_store.h.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ struct side_file {
 	GBytes *contents;
 	uint64_t time; /* of a snapshot: when it was taken */
 	uint64_t until; /* records stamped later are not this process's: it had forked off */
-	int root; /* the root directory for the paths in a nettrace; else -1 */
+	int root; /* the root directory for the paths in a nettrace; -1 for ours */
 };
 
 typedef ARRAY(struct side_file) side_file_list;

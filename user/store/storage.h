@@ -2,6 +2,7 @@
 #pragma once
 
 #include "store/chunk.h"
+#include "store/side_chunk.h"
 
 /* Times are stored in these units. */
 enum { TIME_STEP = 10000 };
@@ -20,6 +21,7 @@ struct storage {
 	uint32_t rows_written[CHUNK_KINDS];
 	char *facts_written;
 	struct planes planes;
+	struct side_writer side;
 	char *draft, *original; /* while rewriting: this file's path, and the one it will replace */
 };
 
@@ -30,6 +32,8 @@ struct storage *storage_begin(int fd, bool in_memory, bool timed);
 struct storage *storage_begin_draft(const struct recording *recording);
 /* Does nothing unless the storage is a rewrite. */
 bool storage_replace_original(struct storage *storage, GError **error);
+/* Replaces a finished file that holds side files by a copy without them, if that can be done. */
+void storage_shed_side_files(struct recording *recording);
 void storage_free(struct storage *storage);
 
 typedef ARRAY(struct sample) sample_list;

@@ -284,5 +284,9 @@ bool writer_finish(struct recording *recording, GError **error)
 		write_rows(storage, CHUNK_TOTALS, storage->totals.items, 0, storage->totals.count);
 	}
 	write_bytes(storage, CHUNK_END, "");
-	return check_writes(recording, error) && storage_replace_original(storage, error);
+	if (!check_writes(recording, error) || !storage_replace_original(storage, error))
+		return false;
+	if (recording->named)
+		storage_shed_side_files(recording);
+	return true;
 }

@@ -24,6 +24,7 @@ bool writer_finish(struct recording *recording, GError **error);
 /*
  * Writes the recording anew, with each sample passed through `change` if that is given. A sample
  * whose count becomes 0 is dropped. The old file stays until writer_finish has completed the new.
+ * A change to a recording that was only opened is made in memory, and its file is left alone.
  */
 bool writer_rewrite(struct recording *recording,
 		    void (*change)(void *context, struct sample *sample), void *context,

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "collect/jit/host.h"
-#include "store/side_file.h"
+#include "store/side_store.h"
 
 struct attachment;
 
@@ -16,7 +16,8 @@ attach_function dotnet_attach, jvm_attach;
 struct attachment {
 	const struct host *host;
 	int ending; /* becomes readable when it is time to take a last look and leave */
-	side_file_list files;
+	GMutex lock; /* of `files` */
+	ARRAY(struct attached_file) files;
 	attach_function *run;
 	GThread *thread;
 };
@@ -24,10 +25,21 @@ struct attachment {
 struct attachment *attachment_begin(attach_function *run, const struct host *host);
 /* Returns at once, so that many can end together. */
 void attachment_ask_to_end(struct attachment *attachment);
-/* Waits for that, moves its files to `files`, and frees it. Returns why it failed, or NULL. */
-const char *attachment_end(struct attachment *attachment, side_file_list *files);
+/*
+ * Waits for that, adds its files to `files` if that is given, and frees it. Returns why it failed,
+ * or NULL. `attachment` may be NULL.
+ */
+const char *attachment_end(struct attachment *attachment, uint32_t module, side_file_list *files);
+/* Stores what it has so far, but for copies of memory, under keys from `first_key` up. */
+void attachment_save(struct attachment *attachment, uint32_t module, uint64_t first_key,
+		     const struct side_store *store);
 
-/* For the thread: keeps a file, and takes the reference. */
+/* For the thread: begins a file, and returns its number. */
+uint32_t attachment_add_file(struct attachment *attachment, enum side_kind kind, uint64_t time);
+/* Returns false once the file is as large as it may be. */
+bool attachment_append(struct attachment *attachment, uint32_t file, const void *bytes,
+		       size_t size);
+/* Both at once, for contents that may be NULL. */
 void attachment_keep(struct attachment *attachment, enum side_kind kind, GBytes *contents,
 		     uint64_t time);
 

@@ -43,7 +43,7 @@ struct client {
 struct trace {
 	int stream;
 	uint64_t id;
-	GByteArray *bytes;
+	uint32_t file; /* of the attachment */
 };
 
 /* Each command takes a connection of its own. */
@@ -86,18 +86,16 @@ static bool trace_start(const struct client *client, struct trace *trace, bool r
 		file_close(&trace->stream);
 		return false;
 	}
-	trace->bytes = g_byte_array_new();
+	trace->file = attachment_add_file(client->attachment, SIDE_NETTRACE, 0);
 	return true;
 }
 
-static bool trace_receive(struct trace *trace)
+static bool trace_receive(const struct client *client, struct trace *trace)
 {
 	uint8_t bytes[1 << 16];
 	ssize_t size = recv(trace->stream, bytes, sizeof(bytes), 0);
 
-	if (size > 0)
-		g_byte_array_append(trace->bytes, bytes, size);
-	return size > 0 && trace->bytes->len < MOST_SIDE_FILE_BYTES;
+	return size > 0 && attachment_append(client->attachment, trace->file, bytes, size);
 }
 
 /* The reply comes only once the stream has been read to its end. */
@@ -106,12 +104,10 @@ static void trace_stop(const struct client *client, struct trace *trace)
 	AUTO_CLOSE int control = send_command(client, STOP_TRACING, &trace->id, sizeof(trace->id));
 	uint64_t id;
 
-	while (trace_receive(trace))
+	while (trace_receive(client, trace))
 		;
 	file_close(&trace->stream);
 	receive_reply(control, &id);
-	attachment_keep(client->attachment, SIDE_NETTRACE, g_byte_array_free_to_bytes(trace->bytes),
-			0);
 }
 
 /* Returns false once the runtime or the recording has ended. */
@@ -122,7 +118,7 @@ static bool follow_until(const struct client *client, struct trace *trace, uint6
 
 	for (uint64_t now; (now = clock_now()) < deadline;)
 		if (poll(news, G_N_ELEMENTS(news), (deadline - now) / MILLISECOND + 1) > 0 &&
-		    (news[1].revents || !trace_receive(trace)))
+		    (news[1].revents || !trace_receive(client, trace)))
 			return false;
 	return true;
 }
@@ -133,7 +129,7 @@ static bool follow_until(const struct client *client, struct trace *trace, uint6
  */
 static void follow(const struct client *client, struct trace *trace)
 {
-	GBytes *code = NULL;
+	g_autoptr(GBytes) code = NULL;
 	uint64_t copied = 0;
 	bool goes_on = true;
 

@@ -85,6 +85,14 @@ void followed_refresh(struct followed *file)
 	file->copies[0] = take_copy(file->fd);
 }
 
+uint64_t followed_size(const struct followed *file)
+{
+	uint64_t size;
+
+	examine(file->fd, &size);
+	return MIN(size, MOST_SIDE_FILE_BYTES);
+}
+
 /* A build may run thousands of runtimes, so ours are left to the page cache. */
 static GBytes *map_contents(int fd)
 {

@@ -33,6 +33,8 @@ void followed_adopt(struct followed *file);
 /* Takes a copy if the file is small and has changed. */
 void followed_refresh(struct followed *file);
 
+/* How much of it is to be read now. */
+uint64_t followed_size(const struct followed *file);
 /* What it held at `time`, as far as that is known. The caller owns the contents, if any. */
 struct file_copy followed_contents(struct followed *file, uint64_t time);
 void followed_close(struct followed *file);

@@ -86,10 +86,10 @@ static bool take_snapshot(struct attachment *attachment, const char *socket)
 
 	bool done = recv(fd, reply, sizeof(reply), MSG_WAITALL) > 0 && reply[0] == '0';
 	AUTO_CLOSE int map = guarded_open(host->tmp, name, host->user);
+	g_autoptr(GBytes) contents = guarded_read(map, MOST_SIDE_FILE_BYTES);
 
 	guarded_remove(host->tmp, name, map);
-	attachment_keep(attachment, SIDE_PERF_MAP, guarded_read(map, MOST_SIDE_FILE_BYTES),
-			clock_now());
+	attachment_keep(attachment, SIDE_PERF_MAP, contents, clock_now());
 	return done && map >= 0;
 }
 

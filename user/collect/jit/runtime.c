@@ -159,25 +159,6 @@ void runtime_attach(struct runtime *runtime)
 		runtime->attachment = attachment_begin(runtime->attach, &runtime->host);
 }
 
-/* A program that appends to the map of the one before it must not get that one's names. */
-static void drop_earlier_map(struct file_copy *map, const struct file_copy *earlier)
-{
-	if (!map->contents || !earlier->contents)
-		return;
-
-	size_t size = g_bytes_get_size(map->contents), old = g_bytes_get_size(earlier->contents);
-	bool rewritten = size == old && map->modified != earlier->modified;
-
-	if (size < old || rewritten ||
-	    memcmp(g_bytes_get_data(map->contents, NULL), g_bytes_get_data(earlier->contents, NULL),
-		   old))
-		return;
-
-	g_autoptr(GBytes) whole = map->contents;
-
-	map->contents = size > old ? g_bytes_new_from_bytes(whole, old, size - old) : NULL;
-}
-
 void runtime_settle(struct runtime *runtime, uint64_t end)
 {
 	AS_ROOT;
@@ -198,69 +179,9 @@ void runtime_settle(struct runtime *runtime, uint64_t end)
 		host_close(&runtime->host);
 }
 
-static void deliver_files(const struct runtime *runtime, uint32_t module, uint64_t until,
-			  side_file_list *list)
-{
-	if (runtime->forked_from)
-		deliver_files(runtime->forked_from, module, runtime->start, list);
-	for (int kind = 0; kind < SIDE_KINDS; kind++) {
-		struct file_copy copy = runtime->contents[kind];
-
-		if (copy.contents)
-			g_bytes_ref(copy.contents);
-		if (kind == SIDE_PERF_MAP)
-			drop_earlier_map(&copy, &runtime->earlier_map);
-		side_files_add(list,
-			       &(struct side_file){ module, kind, copy.contents, .until = until,
-						    .root = runtime->host.root });
-		g_bytes_unref(copy.contents);
-	}
-}
-
-static const char *end_attachment(struct runtime *runtime, side_file_list *list)
-{
-	side_file_list files = { 0 };
-	const char *problem =
-		runtime->attachment ? attachment_end(g_steal_pointer(&runtime->attachment), &files)
-				    : NULL;
-
-	for_each(file, &files) {
-		file->module = runtime->module;
-		if (list)
-			side_files_add(list, file);
-	}
-	side_files_free(&files);
-	return problem;
-}
-
-void runtime_deliver(struct runtime *runtime, struct recording *recording)
-{
-	if (!runtime->module)
-		return;
-	deliver_files(runtime, runtime->module, UINT64_MAX, &recording->side_files);
-
-	const char *problem = end_attachment(runtime, &recording->side_files);
-
-	if (problem)
-		note_add(recording, "jit", "Process %u could not be asked about its JIT code: %s.",
-			 runtime->pid, problem);
-	if (runtime->is_node && !runtime->dump_path)
-		note_add(
-			recording, "jit",
-			"Node wrote no jitdump, so JavaScript has no lines or assembly. It needs a working directory that it can write in.%s",
-			runtime->asked & ASKED_NODE_DUMP
-				? " Without one it prints V8's log; --no-jit prevents that."
-				: "");
-	if (runtime->files[SIDE_JITDUMP].refused || runtime->files[SIDE_PERF_MAP].refused)
-		note_add(
-			recording, "jit",
-			"The perf map or jitdump of process %u was not read: it must be a plain, readable file with one name, and belong to that process's user.",
-			runtime->pid);
-}
-
 void runtime_free(struct runtime *runtime)
 {
-	end_attachment(runtime, NULL);
+	attachment_end(runtime->attachment, 0, NULL);
 	for (int kind = 0; kind < SIDE_KINDS; kind++) {
 		followed_close(&runtime->files[kind]);
 		g_bytes_unref(runtime->contents[kind].contents);

@@ -9,6 +9,7 @@ enum { SIDE_KINDS = SIDE_PERF_MAP + 1 /* that runtimes write */ };
 
 struct runtime {
 	uint32_t pid;
+	uint32_t serial; /* no other of the collection has it */
 	uint32_t module; /* its MODULE_JIT row; 0 until its code is sampled */
 	uint64_t start; /* 0 if it is older than the recording */
 	uint64_t samples; /* since it has had a module */
@@ -42,8 +43,5 @@ void runtime_attach(struct runtime *runtime);
 
 /* Takes its files' contents as they were at `end`, and closes them. */
 void runtime_settle(struct runtime *runtime, uint64_t end);
-
-/* Gives the recording its side files, or a note on why there are none. */
-void runtime_deliver(struct runtime *runtime, struct recording *recording);
 
 void runtime_free(struct runtime *runtime);

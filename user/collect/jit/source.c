@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "collect/jit/handover.h"
 #include "collect/jit/recorded.h"
-#include "collect/jit/runtime.h"
 #include "reduce/tasks.h"
 
 /* Side files appear, and short programs end, soon after a runtime starts; later we wake rarely. */
@@ -17,6 +17,9 @@
 /* A runtime that hardly runs is not worth disturbing. */
 enum { SAMPLES_TO_ATTACH = 10 };
 
+/* Under --max-size, side files may take an eighth of the file. */
+enum { SAVED_PART_OF_SIZE = 8 };
+
 #define KEY(pid) GUINT_TO_POINTER(pid)
 
 struct jit_source {
@@ -26,6 +29,7 @@ struct jit_source {
 	GHashTable *by_pid; /* the latest runtime of each pid */
 	GPtrArray *superseded; /* earlier ones that are still needed */
 	GHashTable *family; /* the living pids that descend from the command */
+	uint32_t serial;
 	int timer;
 	uint64_t young_until, last_look;
 };
@@ -55,7 +59,7 @@ static struct runtime *runtime_of(struct jit_source *jit, const struct program *
 	if (runtime)
 		return runtime;
 	runtime = g_new(struct runtime, 1);
-	*runtime = (struct runtime){ program->pid, .start = program->start,
+	*runtime = (struct runtime){ program->pid, ++jit->serial, .start = program->start,
 				     .launched = g_hash_table_contains(jit->family,
 								       KEY(program->pid)) };
 	g_hash_table_insert(jit->by_pid, KEY(program->pid), runtime);
@@ -225,6 +229,23 @@ static void jit_drain(struct source *source, struct collection *collection)
 	}
 }
 
+static void save_runtime(void *pid, void *runtime, void *store)
+{
+	handover_save(runtime, store);
+}
+
+static void jit_save(struct source *source, struct collection *collection)
+{
+	struct jit_source *jit = (void *)source;
+	uint64_t share = collection->plan->max_size / SAVED_PART_OF_SIZE;
+	struct side_store store = { collection->recording,
+				    MIN(share ?: UINT64_MAX, MOST_SIDE_STORE_BYTES) };
+
+	g_hash_table_foreach(jit->by_pid, save_runtime, &store);
+	for (guint i = 0; i < jit->superseded->len; i++)
+		handover_save(jit->superseded->pdata[i], &store);
+}
+
 static void jit_finish(struct source *source, struct collection *collection)
 {
 	struct jit_source *jit = (void *)source;
@@ -243,7 +264,7 @@ static void jit_finish(struct source *source, struct collection *collection)
 	}
 	g_hash_table_steal_all(jit->by_pid);
 	for (guint i = 0; i < jit->superseded->len; i++)
-		runtime_deliver(jit->superseded->pdata[i], collection->recording);
+		handover_finish(jit->superseded->pdata[i], collection->recording);
 }
 
 static gboolean free_if_rolled_off(void *pid, void *value, void *roll)
@@ -283,6 +304,7 @@ static void jit_close(struct source *source)
 struct source *jit_source_open(struct collection *collection, GError **error)
 {
 	static const struct source_ops ops = { .drain = jit_drain,
+					       .save = jit_save,
 					       .finish = jit_finish,
 					       .close = jit_close,
 					       .show_rows = jit_show_rows };
