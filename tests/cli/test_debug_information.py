@@ -29,6 +29,24 @@ def test_every_kind_of_dwarf(compiler, flags):
     assert hottest(profile(program)) == INLINED_TRUTH
 
 
+@pytest.mark.skipif(shutil.disk_usage("/tmp").free < 2 << 30, reason="needs room for a cache")
+def test_a_damaged_copy_of_an_inflated_section_is_replaced(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("cache"))
+    Path("long.c").write_text("".join(f"int {letter * 50000};\n" for letter in "abc"))
+    recording = profile(inlined("app", "-gz=zlib", "long.c"))
+    copy, = (path for path in Path("cache/sep/sections").iterdir()
+             if b"a" * 50000 in path.read_bytes())
+    sound, inode = copy.read_bytes(), copy.stat().st_ino
+    with copy.open("rb"):  # so that a successor cannot take its inode
+        sepctl("resolve", recording)
+        assert copy.stat().st_ino == inode
+    assert b"middle" in sound
+    for damaged in (sound.replace(b"middle", b"muddle"), sound[:5000]):
+        copy.write_bytes(damaged)
+        sepctl("resolve", recording)
+        assert hottest(recording) == INLINED_TRUTH and copy.read_bytes() == sound
+
+
 @pytest.mark.parametrize("identity", ["sha1", "none"])
 @pytest.mark.parametrize("place", ["app.debug", ".debug/app.debug"])
 def test_debuglink_past_a_decoy(place, identity):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from sep import PROGRAMS, SEPCTL, build, report, run, samples, sepctl
+from symbols import inlined
 
 PYTHON = ["/usr/bin/python3", "-c", "import json; [json.loads(json.dumps(list(range(2000))))"
           " for _ in range(700)]"]
@@ -74,6 +75,24 @@ def test_a_replaced_binary_never_gives_its_successors_names(identity, when):
     result = report("perf.data")
     assert samples(result, function="never") == 0
     assert samples(result, module=lambda path: str(path).endswith("/app")) > 300
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("gcc", "-gdwarf-5 -gz -ffunction-sections -Wl,--gc-sections"), ("clang", "-gdwarf-5"),
+    ("gcc", "-gdwarf-4"),
+])
+def test_lines_alone_are_those_of_the_whole_dwarf(compiler, flags):
+    perf_record(inlined("app", *flags.split(), compiler=compiler).resolve())
+
+    def lines(by):
+        counts = Counter()
+        for row in report("perf.data", "--module", "app", by=by)["rows"]:
+            counts[row["file"], row["line"]] += row["samples"]
+        return counts
+
+    alone = lines("line")
+    assert alone == lines("line,inlined")
+    assert alone.most_common(1)[0][0] == (str(Path("inlined.h").resolve()), 4)
 
 
 def test_every_kind_of_loss_is_counted_once(phases):

@@ -43,34 +43,53 @@ static const char *last_part(const char *path)
 	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 }
 
-/* Two builds of a program are often in different directories, so only last parts are compared. */
-static struct subject *subject_for(struct annotator *annotator, GHashTable *known, uint32_t n,
-				   const struct function *function)
+/*
+ * Two builds of a program are often in different directories, so only last parts are compared.
+ * Namesakes pair off in order. A function without a name pairs only with one at its address.
+ */
+static char *key_of(const struct recording *recording, const struct function *function,
+		    GHashTable *namesakes)
 {
-	const struct recording *recording = annotator_recording(annotator, n);
-	const char *name = recording_text(recording, function->name);
 	const char *module =
 		recording_text(recording, recording->modules.items[function->module].path);
+	char *name = g_strdup_printf("%s\n%s\n%s\n%u", recording_text(recording, function->name),
+				     last_part(module),
+				     last_part(recording_text(recording, function->file)),
+				     function->name ? 0 : function->line);
+	unsigned earlier = GPOINTER_TO_UINT(g_hash_table_lookup(namesakes, name));
+	char *key = g_strdup_printf("%s\n%u", name, earlier);
 
-	for (unsigned namesake = 0;; namesake++) {
-		char *key = g_strdup_printf("%s\n%s\n%s\n%u", name, last_part(module),
-					    last_part(recording_text(recording, function->file)),
-					    namesake);
-		uint32_t row = GPOINTER_TO_UINT(g_hash_table_lookup(known, key));
+	g_hash_table_insert(namesakes, name, GUINT_TO_POINTER(earlier + 1));
+	return key;
+}
 
-		if (!row) {
+static void add_subjects(struct annotator *annotator, GHashTable *known, uint32_t n)
+{
+	g_autoptr(GHashTable) namesakes =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	const struct recording *recording = annotator_recording(annotator, n);
+
+	for (uint32_t row = 1; row < recording->names.functions.count; row++) {
+		const struct function *function = &recording->names.functions.items[row];
+		const struct module *module = &recording->modules.items[function->module];
+
+		if (!has_samples(&annotator->censuses.items[n], row))
+			continue;
+
+		char *key = key_of(recording, function, namesakes);
+		uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(known, key));
+
+		if (!number) {
 			array_push(
 				&annotator->subjects,
-				(struct subject){ name, module,
+				(struct subject){ recording_text(recording, function->name),
+						  recording_text(recording, module->path),
 						  g_new0(uint32_t, annotator->censuses.count),
 						  g_new0(struct tally, annotator->columns.count) });
-			g_hash_table_insert(known, key,
-					    GUINT_TO_POINTER(annotator->subjects.count));
-			return array_last(&annotator->subjects);
+			number = annotator->subjects.count;
 		}
-		g_free(key);
-		if (!annotator->subjects.items[row - 1].functions[n])
-			return &annotator->subjects.items[row - 1];
+		g_hash_table_insert(known, key, GUINT_TO_POINTER(number));
+		annotator->subjects.items[number - 1].functions[n] = row;
 	}
 }
 
@@ -102,14 +121,8 @@ static void list_subjects(struct annotator *annotator)
 {
 	g_autoptr(GHashTable) known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
-	for (uint32_t n = 0; n < annotator->censuses.count; n++) {
-		const struct names *names = &annotator_recording(annotator, n)->names;
-
-		for (uint32_t row = 1; row < names->functions.count; row++)
-			if (has_samples(&annotator->censuses.items[n], row))
-				subject_for(annotator, known, n, &names->functions.items[row])
-					->functions[n] = row;
-	}
+	for (uint32_t n = 0; n < annotator->censuses.count; n++)
+		add_subjects(annotator, known, n);
 	for_each(subject, &annotator->subjects)
 		weigh_subject(annotator, subject);
 	array_sort(&annotator->subjects, heaviest_first);

@@ -187,10 +187,10 @@ static bool count_hits(struct counter *counter, const struct filter *filter, GEr
 			main_blame[blame->point] = blame->location;
 	counter->main_blame = main_blame;
 	wide.functions = NULL;
-	if (!hits_visit(recording, &wide, false, count_corrected, counter, error))
+	if (!hits_visit_points(recording, &wide, true, count_corrected, counter, error))
 		return false;
 	wide.raw = true;
-	return hits_visit(recording, &wide, false, count_raw, counter, error);
+	return hits_visit_points(recording, &wide, false, count_raw, counter, error);
 }
 
 bool census_take(struct census *census, struct recording *recording, const struct filter *filter,

@@ -91,6 +91,14 @@ static bool is_redundant(const struct filter *filter, const struct recording *re
 		       : measure->kind == MEASURE_SAMPLED && measure->cause == CAUSE_TIME;
 }
 
+static bool follows_from_points(const struct grouping *grouping)
+{
+	for (unsigned n = 0; n < grouping->key_count; n++)
+		if (!key_follows_from_point(grouping->keys[n]))
+			return false;
+	return true;
+}
+
 bool groups_add(struct groups *groups, struct recording *recording, const struct filter *filter,
 		GError **error)
 {
@@ -107,7 +115,9 @@ bool groups_add(struct groups *groups, struct recording *recording, const struct
 				       : UINT32_MAX;
 	}
 
-	bool added = hits_visit(recording, filter, false, add_hit, &adding, error);
+	bool added = follows_from_points(&groups->grouping)
+			     ? hits_visit_points(recording, filter, false, add_hit, &adding, error)
+			     : hits_visit(recording, filter, false, add_hit, &adding, error);
 
 	key_reader_free(adding.reader);
 	end_run(groups, columns, recording->measures.count);

@@ -112,8 +112,48 @@ static void visit_samples(void *context, const struct sample *samples, size_t co
 	}
 }
 
-bool hits_visit(struct recording *recording, const struct filter *filter, bool timed,
-		hit_visitor *visitor, void *context, GError **error)
+struct point_sum {
+	uint64_t count, weight;
+};
+
+static void sum_by_point(void *context, const struct sample *samples, size_t count)
+{
+	struct point_sum *sums = context;
+
+	for (const struct sample *sample = samples; sample < samples + count; sample++) {
+		sums[sample->point].count += sample->count;
+		sums[sample->point].weight += sample->weight;
+	}
+}
+
+/* In this order the tables are read from end to end, rather than at random. */
+static bool scan_points(struct recording *recording, sample_visitor *visit, void *context,
+			GError **error)
+{
+	g_autofree struct point_sum *sums = g_new0(struct point_sum, recording->points.count);
+
+	if (!recording_scan_totals(recording, sum_by_point, sums, error))
+		return false;
+	for (uint32_t point = 0; point < recording->points.count; point++)
+		if (sums[point].count || sums[point].weight)
+			visit(context,
+			      &(struct sample){ point, .count = sums[point].count,
+						.weight = sums[point].weight },
+			      1);
+	return true;
+}
+
+/* Whether the filter, or what is done to a hit on its way, looks beyond a sample's point. */
+static bool needs_whole_samples(const struct visit *visit, const struct filter *filter)
+{
+	return filter->processes || filter->threads || filter->marks || filter->some_cpus ||
+	       visit->charger || visit->waits.wall_clock;
+}
+
+enum grain { EVERY_SAMPLE, ALIKE_SUMMED, POINTS_SUMMED };
+
+static bool visit_all(struct recording *recording, const struct filter *filter, enum grain grain,
+		      hit_visitor *visitor, void *context, GError **error)
 {
 	g_autofree struct point_state *points = g_new0(struct point_state, recording->points.count);
 	g_autoptr(charger_t) charger =
@@ -130,13 +170,33 @@ bool hits_visit(struct recording *recording, const struct filter *filter, bool t
 	wait_reader_init(&visit.waits, recording, filter);
 	sieve_init(&visit.sieve, recording, filter);
 
-	bool read = timed || filter->from || filter->to
-			    ? recording_scan(recording, visit_samples, &visit, error)
-			    : recording_scan_totals(recording, visit_samples, &visit, error);
+	__auto_type scan = recording_scan_totals;
+
+	if (grain == EVERY_SAMPLE || filter->from || filter->to)
+		scan = recording_scan;
+	else if (grain == POINTS_SUMMED && !needs_whole_samples(&visit, filter))
+		scan = scan_points;
+
+	bool read = scan(recording, visit_samples, &visit, error);
 
 	sieve_free(&visit.sieve);
 	wait_reader_free(&visit.waits);
 	return read;
+}
+
+bool hits_visit(struct recording *recording, const struct filter *filter, bool timed,
+		hit_visitor *visitor, void *context, GError **error)
+{
+	return visit_all(recording, filter, timed ? EVERY_SAMPLE : ALIKE_SUMMED, visitor, context,
+			 error);
+}
+
+bool hits_visit_points(struct recording *recording, const struct filter *filter, bool stacks,
+		       hit_visitor *visitor, void *context, GError **error)
+{
+	enum grain grain = stacks && recording->calls.count > 1 ? ALIKE_SUMMED : POINTS_SUMMED;
+
+	return visit_all(recording, filter, grain, visitor, context, error);
 }
 
 const char *hits_attribution(const struct recording *recording, const struct filter *filter)

@@ -48,5 +48,9 @@ typedef void hit_visitor(void *context, const struct hit *hit);
 bool hits_visit(struct recording *recording, const struct filter *filter, bool timed,
 		hit_visitor *visit, void *context, GError **error);
 
+/* The same but quicker, for a visitor that ignores threads, CPUs, marks and details. */
+bool hits_visit_points(struct recording *recording, const struct filter *filter, bool stacks,
+		       hit_visitor *visit, void *context, GError **error);
+
 /* "exact", "corrected" or "raw". */
 const char *hits_attribution(const struct recording *recording, const struct filter *filter);

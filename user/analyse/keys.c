@@ -1,12 +1,13 @@
 #include "analyse/keys.h"
 
-#include "analyse/filter.h"
 #include <inttypes.h>
 
-#include "base/text.h"
-#include "store/facts.h"
 #include "analyse/data.h"
+#include "analyse/filter.h"
+#include "base/text.h"
+#include "resolve/resolve.h"
 #include "store/cores.h"
+#include "store/facts.h"
 
 const char *const key_names[KEY_COUNT + 1] = {
 	[KEY_HOST] = "host",
@@ -396,7 +397,15 @@ bool keys_parse(const char *list, enum key keys[MOST_KEYS], unsigned *count, GEr
 	return *count || fail_usage(error, "--by needs a key, such as function");
 }
 
-bool key_needs_lines(enum key key)
+unsigned key_needs(enum key key)
 {
-	return key == KEY_INLINED || key == KEY_FILE || key == KEY_LINE || key == KEY_STACK;
+	if (key == KEY_INLINED || key == KEY_STACK)
+		return RESOLVE_LINES;
+	return key == KEY_FILE || key == KEY_LINE ? RESOLVE_BARE_LINES : 0;
+}
+
+bool key_follows_from_point(enum key key)
+{
+	return key == KEY_HOST || key == KEY_EVENT || (key >= KEY_MODULE && key <= KEY_ADDRESS) ||
+	       key == KEY_TIER;
 }

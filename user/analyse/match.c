@@ -29,12 +29,6 @@ struct run {
 	uint32_t *frames; /* of each call */
 };
 
-static void add_total(struct total *sum, struct total more)
-{
-	sum->count += more.count;
-	sum->weight += more.weight;
-}
-
 static void add_hit(void *context, const struct hit *hit)
 {
 	struct run *run = context;
@@ -42,7 +36,7 @@ static void add_hit(void *context, const struct hit *hit)
 			       run->wants_stacks ? hit->sample.stack : 0 };
 	uint32_t row = table_intern_key(&run->spots, &wanted, offsetof(struct spot, total));
 
-	add_total(&run->spots.items[row].total,
+	total_add(&run->spots.items[row].total,
 		  (struct total){ hit->sample.count, hit->sample.weight });
 }
 
@@ -109,7 +103,7 @@ static bool read_run(struct run *run, const struct recording *first, const struc
 			"%s comes from the source '%s' and %s from '%s', which are not comparable\nRecord both in the same way.",
 			first->path, fact_text(first, "source"), run->recording->path, source);
 	if (!find_columns(run, first, filter, error) ||
-	    !hits_visit(run->recording, filter, false, add_hit, run, error))
+	    !hits_visit_points(run->recording, filter, run->wants_stacks, add_hit, run, error))
 		return false;
 	if (run->wants_stacks && run->spots.count && run->recording->calls.count <= 1)
 		return fail(error, "%s has no stacks; record with -g", run->recording->path);
@@ -234,7 +228,7 @@ static void add_to_row(const struct run *run, struct matched_row row, struct tot
 
 	if (at >= matches->totals.count)
 		array_resize(&matches->totals, at + run->of);
-	add_total(&matches->totals.items[at + run->number], total);
+	total_add(&matches->totals.items[at + run->number], total);
 }
 
 static void add_to_callers(const struct run *run, struct matched_row row, struct total total)
@@ -259,8 +253,8 @@ static void add_spot(const struct run *run, const struct spot *spot, enum subjec
 
 	if (row.column == NO_COLUMN)
 		return;
-	add_total(&matches->columns.items[row.column].total, spot->total);
-	add_total(&matches->column_totals.items[row.column * run->of + run->number], spot->total);
+	total_add(&matches->columns.items[row.column].total, spot->total);
+	total_add(&matches->column_totals.items[row.column * run->of + run->number], spot->total);
 	if (subject == SUBJECT_LINE)
 		row.line = editions_key(matches->editions, run->side, run->recording,
 					&names->scopes.items[place->scope],

@@ -47,18 +47,6 @@ static void free_description(void *data)
 	g_free(description);
 }
 
-/* Linkers leave the DWARF of discarded functions at or near address 0, where it overlaps others. */
-static uint64_t find_lowest_code(struct elf_file *file)
-{
-	uint64_t lowest = UINT64_MAX;
-	GElf_Shdr header;
-
-	for_each_section(section, &header, file)
-		if (header.sh_flags & SHF_EXECINSTR)
-			lowest = MIN(lowest, elf_file_section_address(file, section, &header));
-	return lowest;
-}
-
 static void open_shared(struct debug_info *info, struct elf_file *file,
 			const struct search_paths *search)
 {
@@ -142,7 +130,7 @@ struct debug_info *debug_info_open(struct elf_file *file, const char *const *bes
 
 	*info = (struct debug_info){
 		.sections = debug_sections_read(file, 1),
-		.lowest_code = find_lowest_code(file),
+		.lowest_code = elf_file_lowest_code(file),
 		.line_tables =
 			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)line_table_close),
 		.descriptions = g_hash_table_new_full(NULL, NULL, NULL, free_description),

@@ -3,13 +3,14 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/parallel.h"
 #include "binary/compression.h"
 #include "binary/file_map.h"
 #include "binary/relocatable.h"
+#include "binary/section_cache.h"
 
 enum {
-	HUGE_PAGE = 2 << 20,
 	WORTH_THREADS = 1 << 20,
 	WORTH_MAPPING = 1 << 20,
 	/* Beyond what deflate can reach, and what zstd does on real DWARF. */
@@ -109,7 +110,23 @@ static size_t room_for(size_t size)
 	return size ? whole_pages(size) + 2 * FILE_MAP_PAGE : 0;
 }
 
-static bool unpack(int fd, const struct stored_section *stored)
+static bool inflate(const uint8_t *packed, const struct stored_section *stored, bool may_map)
+{
+	struct section_key key = { 0 };
+
+	if (may_map)
+		key = section_cache_key(packed, stored->packed_size, stored->size);
+	if (section_cache_load(&key, stored->bytes))
+		return true;
+	memory_prefer_huge_pages(stored->bytes, stored->size);
+	if (!section_unpack(stored->method, packed, stored->packed_size, stored->bytes,
+			    stored->size))
+		return false;
+	section_cache_store(&key, stored->bytes);
+	return true;
+}
+
+static bool unpack(const struct loading *loading, const struct stored_section *stored)
 {
 	size_t room = room_for(stored->packed_size);
 	uint8_t *memory = reserve(room);
@@ -117,14 +134,9 @@ static bool unpack(int fd, const struct stored_section *stored)
 	if (!memory)
 		return false;
 
-	const uint8_t *packed = file_map_over(memory, fd, stored->offset, stored->packed_size);
-
-	/* Otherwise page faults cost more than inflating does. */
-	if (stored->size >= HUGE_PAGE)
-		madvise(stored->bytes, stored->size, MADV_HUGEPAGE);
-
-	bool whole = packed && section_unpack(stored->method, packed, stored->packed_size,
-					      stored->bytes, stored->size);
+	const uint8_t *packed =
+		file_map_over(memory, loading->fd, stored->offset, stored->packed_size);
+	bool whole = packed && inflate(packed, stored, loading->may_map);
 
 	munmap(memory, room);
 	return whole;
@@ -136,7 +148,7 @@ static void load(void *context, uint32_t i)
 	struct stored_section *stored = &loading->stored[i];
 
 	if (stored->method) {
-		stored->loaded = unpack(loading->fd, stored);
+		stored->loaded = unpack(loading, stored);
 	} else if (loading->may_map && stored->size >= WORTH_MAPPING) {
 		/* Only the sampled units will be touched. */
 		stored->bytes =
@@ -148,7 +160,8 @@ static void load(void *context, uint32_t i)
 	}
 }
 
-static void locate_all(struct elf_file *file, struct loading *loading, bool *damaged)
+static void locate_all(struct elf_file *file, unsigned wanted, struct loading *loading,
+		       bool *damaged)
 {
 	GElf_Shdr header;
 
@@ -157,7 +170,8 @@ static void locate_all(struct elf_file *file, struct loading *loading, bool *dam
 		struct stored_section stored = { elf_ndxscn(section) };
 		int which = section_by_name(name);
 
-		if (which < 0 || header.sh_type == SHT_NOBITS || !header.sh_size)
+		if (which < 0 || !(wanted >> which & 1) || header.sh_type == SHT_NOBITS ||
+		    !header.sh_size)
 			continue;
 		if (locate(file, &header, name[1] == 'z', &stored))
 			loading->stored[which] = stored;
@@ -179,13 +193,13 @@ static void load_all(struct debug_sections *sections, struct loading *loading, s
 			load(loading, i);
 }
 
-struct debug_sections *debug_sections_read(struct elf_file *file, uint32_t most_views)
+static struct debug_sections *read_some(struct elf_file *file, unsigned wanted, uint32_t most_views)
 {
 	struct debug_sections *sections = g_new0(struct debug_sections, 1);
 	struct loading loading = { file->fd, !file->section_addresses.count };
 	size_t headers_size = whole_pages(most_views * sizeof(struct headers));
 
-	locate_all(file, &loading, &sections->damaged);
+	locate_all(file, wanted, &loading, &sections->damaged);
 	sections->size = headers_size;
 	for (int i = 0; i < DEBUG_SECTIONS; i++)
 		sections->size += room_for(loading.stored[i].size);
@@ -204,6 +218,16 @@ struct debug_sections *debug_sections_read(struct elf_file *file, uint32_t most_
 			relocatable_apply(file, stored->number, stored->bytes, stored->size);
 	}
 	return sections;
+}
+
+struct debug_sections *debug_sections_read(struct elf_file *file, uint32_t most_views)
+{
+	return read_some(file, UINT_MAX, most_views);
+}
+
+struct debug_sections *debug_sections_read_lines(struct elf_file *file)
+{
+	return read_some(file, 1 << DEBUG_LINE | 1 << DEBUG_LINE_STR, 0);
 }
 
 void debug_sections_free(struct debug_sections *sections)

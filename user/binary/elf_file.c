@@ -266,3 +266,14 @@ bool elf_file_is_64_bit(const struct elf_file *file)
 {
 	return gelf_getclass(file->elf) == ELFCLASS64;
 }
+
+uint64_t elf_file_lowest_code(struct elf_file *file)
+{
+	uint64_t lowest = UINT64_MAX;
+	GElf_Shdr header;
+
+	for_each_section(section, &header, file)
+		if (header.sh_flags & SHF_EXECINSTR)
+			lowest = MIN(lowest, elf_file_section_address(file, section, &header));
+	return lowest;
+}

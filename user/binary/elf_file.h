@@ -80,5 +80,7 @@ const char *elf_file_section_name(struct elf_file *file, const GElf_Shdr *header
 uint64_t elf_file_section_address(const struct elf_file *file, Elf_Scn *section,
 				  const GElf_Shdr *header);
 uint64_t elf_file_symbol_address(const struct elf_file *file, const GElf_Sym *symbol);
+/* Linkers leave the DWARF of discarded functions below this, where it overlaps others. */
+uint64_t elf_file_lowest_code(struct elf_file *file);
 
 bool elf_file_is_64_bit(const struct elf_file *file);

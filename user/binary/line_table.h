@@ -6,6 +6,7 @@
 #pragma once
 
 #include "binary/debug_sections.h"
+#include "binary/ranges.h"
 
 struct source_name {
 	char *path;
@@ -27,6 +28,11 @@ struct source_name line_table_file(struct line_table *table, uint64_t number);
 
 /* Decodes the rows, which otherwise waits for the first line_table_find. */
 void line_table_prepare(struct line_table *table);
+
+/* The code that it describes. */
+const struct ranges *line_table_sequences(struct line_table *table);
+/* Whether its paths need neither the unit's directory nor .debug_str. */
+bool line_table_stands_alone(const struct line_table *table);
 
 /* The file and line of an address. Found or not, the answer holds up to *end. */
 bool line_table_find(struct line_table *table, uint64_t address, struct source_name *file,

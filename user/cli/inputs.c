@@ -1,5 +1,6 @@
 #include "cli/inputs.h"
 
+#include "base/memory.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "cli/command.h"
@@ -171,7 +172,7 @@ static struct recording *open_one(const struct inputs *inputs, const char *path,
 					name_import, &options, error);
 
 	bool look_again = inputs->search.binaries || inputs->search.mappings;
-	bool names_suffice = !(needs & (RESOLVE_LINES | RESOLVE_CODE)) && !look_again;
+	bool names_suffice = !(needs & RESOLVE_CODE) && !look_again;
 	g_autoptr(recording_t) recording = names_suffice ? recording_open_without_code(path, error)
 							 : recording_open(path, error);
 
@@ -218,6 +219,7 @@ bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GErr
 
 	if (!files)
 		return false;
+	memory_expect_much();
 	for (paths = files; *paths; paths++) {
 		struct recording *recording = open_one(inputs, *paths, needs, error);
 

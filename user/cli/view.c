@@ -41,7 +41,7 @@ unsigned view_needs(const struct view *view)
 	unsigned needs = RESOLVE_SKID;
 
 	for (unsigned n = 0; n < view->grouping.key_count; n++)
-		needs |= key_needs_lines(view->grouping.keys[n]) ? RESOLVE_LINES : 0;
+		needs |= key_needs(view->grouping.keys[n]);
 	return needs;
 }
 

@@ -5,6 +5,7 @@
 #include "binary/debug_info.h"
 #include "binary/demangle.h"
 #include "binary/elf_symbols.h"
+#include "binary/line_index.h"
 #include "binary/relocatable.h"
 
 enum { MOST_RELATED = 16, WORTH_LOADING_AHEAD = 1 << 20 };
@@ -18,6 +19,8 @@ struct elf_image {
 	struct elf_file *dwarf; /* a handle of its own on one of the two, until it has been read */
 	GThread *loader;
 	ARRAY(uint64_t) expected; /* the addresses that the loader reads up on */
+	bool bare_lines; /* they suffice, so `lines` may stand in for `info` */
+	struct line_index *lines;
 	struct debug_info *info;
 };
 
@@ -103,8 +106,12 @@ static void *load_dwarf(void *data)
 				 NULL };
 
 	relocatable_lay_out(dwarf);
-	self->info = debug_info_open(dwarf, beside, self->search);
 	array_sort_by_first(&self->expected);
+	if (self->bare_lines)
+		self->lines = line_index_open(dwarf, self->expected.items, self->expected.count);
+	if (self->lines)
+		return NULL;
+	self->info = debug_info_open(dwarf, beside, self->search);
 	for_each(address, &self->expected)
 		debug_info_prepare(self->info, *address);
 	return NULL;
@@ -120,6 +127,8 @@ static unsigned positions(struct image *image, uint64_t address,
 	if (self->dwarf)
 		load_dwarf(self);
 	*end = UINT64_MAX;
+	if (self->lines)
+		return line_index_find(self->lines, address, found, end);
 	if (!self->info)
 		return 0;
 
@@ -148,6 +157,7 @@ static void close_image(struct image *image)
 		g_thread_join(self->loader);
 	elf_file_close(self->dwarf);
 	array_free(&self->expected);
+	line_index_close(self->lines);
 	debug_info_close(self->info);
 	elf_symbols_free(self->symbols);
 	elf_file_close(self->debug);
@@ -228,6 +238,7 @@ struct image *elf_image_open(const struct image_source *source, const struct mod
 	struct elf_image *self = g_new(struct elf_image, 1);
 
 	*self = (struct elf_image){ { &elf_ops }, search, path, file, debug };
+	self->bare_lines = !(source->options->parts & RESOLVE_INLINES);
 	if (lines)
 		begin_on_dwarf(self, source->recording, module, refused);
 	self->symbols = elf_symbols_read(headers, debug);

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/parallel.h"
 #include "base/progress.h"
 #include "base/sort.h"
@@ -264,6 +265,7 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 {
 	jit_images jit = { 0 };
 
+	memory_expect_much();
 	if (!jit_images_open(&jit, recording, error)) {
 		jit_images_close(&jit);
 		return false;

@@ -6,11 +6,13 @@
 
 /* How much to work out. A stored recording has everything; a report on perf.data needs less. */
 enum {
-	RESOLVE_LINES = 1 << 0, /* files, lines and inlined frames */
+	RESOLVE_BARE_LINES = 1 << 0, /* the innermost file and line */
+	RESOLVE_INLINES = 1 << 4, /* inlined frames, and where functions are declared */
+	RESOLVE_LINES = RESOLVE_BARE_LINES | RESOLVE_INLINES,
 	RESOLVE_SKID = 1 << 1,
 	RESOLVE_CODE = 1 << 2, /* the bytes, line tables and labels of sampled functions */
 	RESOLVE_KEEP_SOURCES = 1 << 3, /* copy sampled source files to the user's cache */
-	RESOLVE_ALL = (1 << 4) - 1,
+	RESOLVE_ALL = (1 << 5) - 1,
 };
 
 struct resolve_options {

@@ -281,7 +281,6 @@ void chain_fit(struct chain *chain, unsigned rounds)
 	chain->odds = chain->inflows + size;
 	chain->sources = chain->odds + chain->arcs.count;
 	chain->passing = g_new0(float, (chain->skid->longest + 1) * size);
-	prefer_huge_pages(chain->passing, (chain->skid->longest + 1) * size * sizeof(float));
 	begin(&fit);
 	for (unsigned round = 0; round < rounds; round++) {
 		expect(&fit);

@@ -1,9 +1,10 @@
 #include "resolve/skid_graph.h"
 
 #include <stddef.h>
-#include <sys/mman.h>
 
-enum { NODES_A_PLACE = 12, MOST_EXPECTED = 1 << 20, HUGE_PAGE = 2 << 20 };
+#include "base/memory.h"
+
+enum { NODES_A_PLACE = 12, MOST_EXPECTED = 1 << 20 };
 enum { MOST_PARTS = 8, LARGEST_STRETCH = 4 << 20 };
 
 #define STRETCH_KEY offsetof(struct stretch, size)
@@ -18,19 +19,10 @@ void graph_init(struct graph *graph, struct recording *recording, struct image *
 	array_resize(&graph->stretches, 1);
 }
 
-void prefer_huge_pages(void *memory, size_t size)
-{
-	size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
-
-	if (size >= skipped + HUGE_PAGE)
-		madvise((char *)memory + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE,
-			MADV_HUGEPAGE);
-}
-
 void graph_expect(struct graph *graph, uint32_t places)
 {
 	array_reserve(&graph->nodes, (size_t)MIN(places, MOST_EXPECTED) * NODES_A_PLACE);
-	prefer_huge_pages(graph->nodes.items, graph->nodes.capacity * sizeof(struct node));
+	memory_prefer_huge_pages(graph->nodes.items, graph->nodes.capacity * sizeof(struct node));
 }
 
 void graph_free(struct graph *graph)

@@ -101,9 +101,6 @@ uint32_t graph_find_within(const struct graph *graph, const struct routine *rout
 /* Marks the landings of a routine that was just decoded, from the jump tables that it uses. */
 void graph_read_jump_tables(struct graph *graph, const struct routine *routine);
 
-/* Memory that is about to be filled: in small pages, the faults would cost as much as the work. */
-void prefer_huge_pages(void *memory, size_t size);
-
 static inline int compare_numbers(const void *a, const void *b)
 {
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
