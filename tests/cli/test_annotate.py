@@ -129,8 +129,8 @@ def test_functions_are_chosen_by_pattern_inlined_name_or_weight(made):
     assert set(names("--limit", 4)) == {"outer", "split", "nested", "lengthy"}
     assert set(names("--function", "out*", "--function", "nested")) == {"outer", "nested"}
     assert names("--function", "helper") == ["outer"]
-    refusal = sep.sepctl("annotate", made[0], "--function", "Outer", status=1)
-    assert "no function named 'Outer'" in refusal.stderr and "outer" in refusal.stderr
+    refusal = sep.sepctl("annotate", made[0], "--function", "Oute", status=1)
+    assert "no function named 'Oute'" in refusal.stderr and "outer" in refusal.stderr
     assert not refusal.stdout
     assert "--view" in sep.sepctl("annotate", made[0], "--view", "both", status=2).stderr
 

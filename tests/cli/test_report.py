@@ -175,3 +175,20 @@ def test_every_command_has_help_with_an_example():
     assert {"start", "stop", "record", "report"} <= set(commands)
     for command in commands:
         assert re.search(r"Example:\n.*sepctl", sepctl(command, "--help").stdout), command
+
+
+@pytest.fixture(scope="module")
+def scoped(tmp_path_factory):
+    program = build(tmp_path_factory.mktemp("scoped") / "app", compiler="g++", source="""
+        #include "spin.h"
+        namespace app { struct Parser { __attribute__((noipa)) void next(int) { SPIN(0.03); } }; }
+        int main() { app::Parser().next(1); }""")
+    return record(program.parent / "run.sep", program, options=["-g"])
+
+
+@pytest.mark.parametrize("typed", ["app::Parser::next", "Parser::next", "next", "*Parser*",
+                                   "APP::parser::NEXT"])
+def test_every_command_takes_a_name_alike(scoped, typed):
+    assert samples(report(scoped, "--function", typed), function="app::Parser::next") > 20
+    assert "app::Parser::next" in sepctl("annotate", scoped, "--function", typed).stdout
+    assert "main" in sepctl("report", scoped, "--callers", typed).stdout

@@ -42,13 +42,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(annotator_t, annotator_free)
 /* Whether samples fell in the function itself, before or after correction. */
 bool subject_is_sampled(const struct annotator *annotator, const struct subject *subject);
 
-enum subject_match {
-	MATCH_NAME, /* its name, with or without parameters, or the linker's name for it */
-	MATCH_INLINED, /* the name of a sampled function that was inlined into it */
-};
-
-bool subject_matches(const struct annotator *annotator, const struct subject *subject,
-		     const char *pattern, enum subject_match match);
+/* Marks the subjects of that name or, failing those, the ones that it was inlined into. */
+bool subjects_mark(const struct annotator *annotator, const char *typed, bool *marks);
 
 /* One version of a source file: recordings share it only if it was the same in both. */
 struct annotated_file {

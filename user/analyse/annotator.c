@@ -1,7 +1,7 @@
-#include <fnmatch.h>
 #include <string.h>
 
 #include "analyse/annotation.h"
+#include "analyse/filter.h"
 
 static void add_columns(struct annotator *annotator, uint32_t n, const struct filter *filter)
 {
@@ -38,11 +38,6 @@ static bool has_samples(const struct census *census, uint32_t function)
 	return false;
 }
 
-static const char *last_part(const char *path)
-{
-	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 /*
  * Two builds of a program are often in different directories, so only last parts are compared.
  * Namesakes pair off in order. A function without a name pairs only with one at its address.
@@ -53,8 +48,8 @@ static char *key_of(const struct recording *recording, const struct function *fu
 	const char *module =
 		recording_text(recording, recording->modules.items[function->module].path);
 	char *name = g_strdup_printf("%s\n%s\n%s\n%u", recording_text(recording, function->name),
-				     last_part(module),
-				     last_part(recording_text(recording, function->file)),
+				     basename(module),
+				     basename(recording_text(recording, function->file)),
 				     function->name ? 0 : function->line);
 	unsigned earlier = GPOINTER_TO_UINT(g_hash_table_lookup(namesakes, name));
 	char *key = g_strdup_printf("%s\n%u", name, earlier);
@@ -171,50 +166,41 @@ bool subject_is_sampled(const struct annotator *annotator, const struct subject 
 	return false;
 }
 
-/* A C++ name is full of characters that a pattern would take for its own. */
-static bool name_matches(const char *name, const char *pattern)
+static bool is_chosen(const struct census *census, uint32_t function, const bool *chosen,
+		      bool inlined)
 {
-	size_t length = strlen(pattern);
+	const struct names *names = &census->recording->names;
 
-	return (!strncmp(name, pattern, length) && (!name[length] || name[length] == '(')) ||
-	       !fnmatch(pattern, name, 0);
-}
-
-static bool function_matches(const struct census *census, uint32_t function, const char *pattern,
-			     enum subject_match match)
-{
-	const struct recording *recording = census->recording;
-	const struct names *names = &recording->names;
-
-	if (match == MATCH_NAME) {
-		for (uint32_t row = census->bodies.first[function]; row;
-		     row = census->bodies.next[row])
-			if (!strcmp(recording_text(recording, names->bodies.items[row].symbol),
-				    pattern))
-				return true;
-		return name_matches(
-			recording_text(recording, names->functions.items[function].name), pattern);
-	}
-	for (uint32_t row = census->locations.first[function]; row;
-	     row = census->locations.next[row])
-		for (const struct scope *scope =
-			     &names->scopes.items[names->places.items[row].scope];
-		     scope->inlined_at; scope = &names->scopes.items[scope->inlined_at])
-			if (name_matches(
-				    recording_text(recording,
-						   names->functions.items[scope->function].name),
-				    pattern))
-				return true;
-	return false;
-}
-
-bool subject_matches(const struct annotator *annotator, const struct subject *subject,
-		     const char *pattern, enum subject_match match)
-{
-	for (uint32_t n = 0; n < annotator->censuses.count; n++)
-		if (subject->functions[n] &&
-		    function_matches(&annotator->censuses.items[n], subject->functions[n], pattern,
-				     match))
+	for (uint32_t row = census->bodies.first[function]; row; row = census->bodies.next[row])
+		if (chosen[names->bodies.items[row].symbol])
 			return true;
-	return false;
+	for (uint32_t row = census->locations.first[function]; inlined && row;
+	     row = census->locations.next[row])
+		if (place_is_chosen(names, &names->places.items[row], chosen))
+			return true;
+	return chosen[names->functions.items[function].name];
+}
+
+static bool mark_chosen(const struct annotator *annotator, const char *typed, bool inlined,
+			bool *marks)
+{
+	bool found = false;
+
+	for (uint32_t n = 0; n < annotator->censuses.count; n++) {
+		const struct census *census = &annotator->censuses.items[n];
+		g_autofree bool *chosen = g_new0(bool, census->recording->strings.texts.count);
+
+		functions_choose(census->recording, typed, chosen);
+		for_each(subject, &annotator->subjects)
+			if (subject->functions[n] &&
+			    is_chosen(census, subject->functions[n], chosen, inlined))
+				found = marks[subject - annotator->subjects.items] = true;
+	}
+	return found;
+}
+
+bool subjects_mark(const struct annotator *annotator, const char *typed, bool *marks)
+{
+	return mark_chosen(annotator, typed, false, marks) ||
+	       mark_chosen(annotator, typed, true, marks);
 }

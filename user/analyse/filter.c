@@ -2,24 +2,32 @@
 
 #include <stdio.h>
 
+#include "base/name.h"
+
 enum { UNDECIDED, FAILS, PASSES };
-
-static bool pattern_matches(const char *pattern, const char *name)
-{
-	const char *parameters = strrchr(name, '(');
-	g_autofree char *bare =
-		parameters && parameters > name ? g_strndup(name, parameters - name) : NULL;
-
-	return g_pattern_match_simple(pattern, name) ||
-	       (bare && g_pattern_match_simple(pattern, bare));
-}
 
 bool patterns_match(char *const *patterns, const char *name)
 {
 	for (char *const *pattern = patterns; pattern && *pattern; pattern++)
-		if (pattern_matches(*pattern, name))
+		if (name_matches(*pattern, name))
 			return true;
 	return !patterns;
+}
+
+void functions_choose(const struct recording *recording, const char *typed, bool *chosen)
+{
+	g_autofree uint8_t *fits = g_malloc0(recording->strings.texts.count);
+	enum name_fit best = NAME_FITS_IN_ANY_CASE;
+
+	for_each(function, &recording->names.functions) {
+		fits[function->name] = name_fit(typed, recording_text(recording, function->name));
+		best = MAX(best, fits[function->name]);
+	}
+	for_each(body, &recording->names.bodies)
+		if (body->symbol && name_matches(typed, recording_text(recording, body->symbol)))
+			best = fits[body->symbol] = NAME_FITS;
+	for (uint32_t string = 0; string < recording->strings.texts.count; string++)
+		chosen[string] |= fits[string] == best;
 }
 
 static bool name_or_id_matches(char *const *patterns, const char *name, uint32_t id)
@@ -58,23 +66,12 @@ static bool thread_passes(const struct sieve *sieve, uint32_t row)
 				  recording_text(recording, process->name), process->pid);
 }
 
-static bool function_passes(const struct sieve *sieve, const struct place *place)
+bool place_is_chosen(const struct names *names, const struct place *place, const bool *chosen)
 {
-	const struct recording *recording = sieve->recording;
-	const struct names *names = &recording->names;
-	const struct body *body = &names->bodies.items[place->body];
-	char **patterns = sieve->filter->functions;
-
-	if (!patterns)
-		return true;
 	for (uint32_t at = place->scope; at; at = names->scopes.items[at].inlined_at)
-		if (patterns_match(
-			    patterns,
-			    recording_text(
-				    recording,
-				    names->functions.items[names->scopes.items[at].function].name)))
+		if (chosen[names->functions.items[names->scopes.items[at].function].name])
 			return true;
-	return body->symbol && patterns_match(patterns, recording_text(recording, body->symbol));
+	return chosen[names->bodies.items[place->body].symbol];
 }
 
 static bool location_passes(const struct sieve *sieve, uint32_t row)
@@ -85,7 +82,7 @@ static bool location_passes(const struct sieve *sieve, uint32_t row)
 
 	return (patterns_match(sieve->filter->modules, path) ||
 		patterns_match(sieve->filter->modules, basename(path))) &&
-	       function_passes(sieve, place);
+	       (!sieve->functions || place_is_chosen(&recording->names, place, sieve->functions));
 }
 
 static bool mark_passes(const struct sieve *sieve, uint32_t mark)
@@ -133,6 +130,10 @@ void sieve_init(struct sieve *sieve, const struct recording *recording, const st
 		.marks = g_malloc0(recording->strings.texts.count),
 		.measures = g_malloc0(recording->measures.count),
 	};
+	if (filter->functions)
+		sieve->functions = g_new0(bool, recording->strings.texts.count);
+	for (char **typed = filter->functions; typed && *typed; typed++)
+		functions_choose(recording, *typed, sieve->functions);
 	for (uint32_t row = 1; row < recording->measures.count; row++)
 		sieve->passes_all &= measure_passes(sieve, row);
 }
@@ -140,6 +141,7 @@ void sieve_init(struct sieve *sieve, const struct recording *recording, const st
 void sieve_free(struct sieve *sieve)
 {
 	g_free(sieve->thread_names);
+	g_free(sieve->functions);
 	g_free(sieve->threads);
 	g_free(sieve->locations);
 	g_free(sieve->marks);

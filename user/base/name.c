@@ -1,7 +1,6 @@
 #include "base/name.h"
 
 #include <glib.h>
-#include <stdbool.h>
 #include <string.h>
 
 /* Whether `part` stands in `name` after a scope and before any arguments, and not within them. */
@@ -23,11 +22,21 @@ static bool is_last_part(const char *part, const char *name)
 	return false;
 }
 
+bool name_matches(const char *pattern, const char *name)
+{
+	const char *parameters = strrchr(name, '(');
+	g_autofree char *bare =
+		parameters && parameters > name ? g_strndup(name, parameters - name) : NULL;
+
+	return g_pattern_match_simple(pattern, name) ||
+	       (bare && g_pattern_match_simple(pattern, bare));
+}
+
 enum name_fit name_fit(const char *typed, const char *name)
 {
 	if (!*typed || !*name)
 		return NAME_DIFFERS;
-	if (strpbrk(typed, "*?") ? g_pattern_match_simple(typed, name) : !strcmp(typed, name))
+	if (name_matches(typed, name))
 		return NAME_FITS;
 	if (is_last_part(typed, name))
 		return NAME_FITS_UNQUALIFIED;

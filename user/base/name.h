@@ -1,12 +1,17 @@
 /* How well what a user typed fits the name of a function. */
 #pragma once
 
+#include <stdbool.h>
+
+/* Whether a name, with its parameters or without, matches a pattern that may have * and ?. */
+bool name_matches(const char *pattern, const char *name);
+
 /* Worst first. Take the names that fit best. */
 enum name_fit {
 	NAME_DIFFERS,
 	NAME_FITS_IN_ANY_CASE,
 	NAME_FITS_UNQUALIFIED, /* "Parser::next" or "next" for "app::Parser::next<int>(int)" */
-	NAME_FITS, /* itself, or a pattern with * and ? */
+	NAME_FITS, /* see name_matches */
 };
 
 enum name_fit name_fit(const char *typed, const char *name);

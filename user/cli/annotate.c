@@ -37,14 +37,7 @@ static char *suggestions(const struct annotator *annotator, const char *pattern)
 static bool mark_matches(const struct annotator *annotator, const char *pattern, bool *marks,
 			 GError **error)
 {
-	bool found = false;
-
-	for (enum subject_match match = MATCH_NAME; match <= MATCH_INLINED && !found; match++)
-		for (uint32_t i = 0; i < annotator->subjects.count; i++)
-			if (subject_matches(annotator, &annotator->subjects.items[i], pattern,
-					    match))
-				found = marks[i] = true;
-	if (found)
+	if (subjects_mark(annotator, pattern, marks))
 		return true;
 
 	g_autofree char *others = suggestions(annotator, pattern);
