@@ -12,6 +12,10 @@ struct cold_part {
 	int likeness; /* of the best hot part so far; negative where that is a tie */
 };
 
+struct entry_and_part {
+	uint64_t entry, part;
+};
+
 /* A cold part is a local symbol, so its function is in the same source file, or else not local. */
 static void offer_hot_part(struct cold_part *cold, const struct symbol *hot)
 {
@@ -62,6 +66,10 @@ static void tie_cold_parts(struct symbol_table *table)
 		if (part->likeness > 0 && part->hot_address != part->address)
 			parts[tied++] = *part;
 	table->cold_parts.count = tied;
+	for_each(part, &table->cold_parts)
+		array_push(&table->cold_parts_by_entry,
+			   (struct entry_and_part){ part->hot_address, part->address });
+	array_sort_by_first(&table->cold_parts_by_entry);
 }
 
 /* Programs call write() and malloc(), not __write() or __libc_malloc(). */
@@ -82,6 +90,7 @@ void symbol_table_sort(struct symbol_table *table)
 
 	array_sort_by_first(&table->symbols);
 	array_free(&table->cold_parts);
+	array_free(&table->cold_parts_by_entry);
 	tie_cold_parts(table);
 	for_each(symbol, &table->symbols) {
 		if (!kept || kept->address != symbol->address) {
@@ -111,6 +120,7 @@ void symbol_table_free(struct symbol_table *table)
 {
 	array_free(&table->symbols);
 	array_free(&table->cold_parts);
+	array_free(&table->cold_parts_by_entry);
 	ranges_free(&table->ranges);
 }
 
@@ -133,9 +143,13 @@ unsigned symbol_table_related(const struct symbol_table *table, uint64_t address
 		if (most && (related[count] = symbol_table_at(table, entry)))
 			count++;
 	}
-	for_each(part, &table->cold_parts)
-		if (part->hot_address == entry && part->address != address && count < most &&
-		    (related[count] = symbol_table_at(table, part->address)))
+
+	const struct entry_and_part *parts = table->cold_parts_by_entry.items;
+
+	for (uint32_t i = array_count_up_to(&table->cold_parts_by_entry, entry);
+	     i-- > 0 && parts[i].entry == entry && count < most;)
+		if (parts[i].part != address &&
+		    (related[count] = symbol_table_at(table, parts[i].part)))
 			count++;
 	return count;
 }

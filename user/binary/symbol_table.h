@@ -23,6 +23,7 @@ struct symbol_table {
 	ARRAY(struct symbol) symbols;
 	struct ranges ranges;
 	ARRAY(struct cold_part) cold_parts;
+	ARRAY(struct entry_and_part) cold_parts_by_entry;
 };
 
 static inline void symbol_table_add(struct symbol_table *table, struct symbol symbol)
