@@ -49,18 +49,24 @@ static void add_hit(void *context, const struct hit *hit)
 	total_add(&groups->columns.items[cell.column].total, total);
 }
 
+uint32_t columns_find(column_list *columns, struct column wanted)
+{
+	for_each(column, columns)
+		if (column->name == wanted.name && column->recording == wanted.recording)
+			return column - columns->items;
+	array_push(columns, wanted);
+	return columns->count - 1;
+}
+
 static uint32_t column_for(struct groups *groups, const char *name, const struct measure *measure)
 {
 	struct pool *strings = &groups->dictionary.strings;
 	uint32_t text = pool_intern(strings, name);
-	struct column wanted = { pool_text(strings, text), measure->unit, measure->kind,
-				 groups->grouping.by_recording ? groups->recording_count : 0 };
 
-	for_each(column, &groups->columns)
-		if (column->name == wanted.name && column->recording == wanted.recording)
-			return column - groups->columns.items;
-	array_push(&groups->columns, wanted);
-	return groups->columns.count - 1;
+	return columns_find(
+		&groups->columns,
+		(struct column){ pool_text(strings, text), measure->unit, measure->kind,
+				 groups->grouping.by_recording ? groups->recording_count : 0 });
 }
 
 static void end_run(struct groups *groups, const uint32_t *columns, uint32_t measure_count)

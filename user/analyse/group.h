@@ -35,6 +35,11 @@ struct column {
 	uint32_t runs; /* the recordings that have it */
 };
 
+typedef ARRAY(struct column) column_list;
+
+/* The position of a column, which is added if it is new. Names are compared by address. */
+uint32_t columns_find(column_list *columns, struct column wanted);
+
 struct grouping {
 	enum key keys[MOST_KEYS];
 	unsigned key_count;
@@ -57,7 +62,7 @@ struct group_cell {
 struct groups {
 	struct grouping grouping;
 	struct dictionary dictionary;
-	ARRAY(struct column) columns;
+	column_list columns;
 	TABLE(struct group) rows;
 	ARRAY(struct total) totals; /* rows by columns, once sorted; see groups_total */
 	ARRAY(double) squares; /* likewise, if there are several recordings */

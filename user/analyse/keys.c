@@ -4,6 +4,7 @@
 
 #include "analyse/data.h"
 #include "analyse/filter.h"
+#include "binary/position.h"
 #include "base/text.h"
 #include "resolve/resolve.h"
 #include "store/cores.h"
@@ -316,7 +317,7 @@ static uint32_t add_frames(struct key_reader *reader, uint32_t caller, uint32_t 
 {
 	const struct names *names = &reader->recording->names;
 	const struct place *place = &names->places.items[location];
-	uint32_t functions[128], depth = 0;
+	uint32_t functions[MOST_INLINE_DEPTH], depth = 0;
 
 	for (uint32_t at = place->scope; at && depth < G_N_ELEMENTS(functions);
 	     at = names->scopes.items[at].inlined_at)

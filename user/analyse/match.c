@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyse/filter.h"
+#include "binary/position.h"
 #include "store/facts.h"
 #include "store/heap.h"
 
@@ -201,7 +202,7 @@ static uint32_t owner_of(const struct run *run, const struct place *place)
 static uint32_t push_frames(const struct run *run, uint32_t caller, const struct place *place)
 {
 	__auto_type frames = &run->matches->frames;
-	uint32_t identities[256], depth = 0;
+	uint32_t identities[MOST_INLINE_DEPTH], depth = 0;
 
 	for_each_inlined(scope, run, place) if (depth < G_N_ELEMENTS(identities) - 1)
 		identities[depth++] = identify(run, scope->function, place);

@@ -29,12 +29,9 @@ static struct path add_row(struct building *building, struct outline *outline, u
 		parent = path.headings[depth] = table_intern_key(&building->headings, &heading,
 								 offsetof(struct heading, row));
 		array_resize(&outline->totals, (size_t)building->headings.count * width);
-		for (uint32_t column = 0; column < width; column++) {
-			struct total *total = &outline->totals.items[parent * width + column];
-
-			total->count += groups_total(groups, row, column)->count;
-			total->weight += groups_total(groups, row, column)->weight;
-		}
+		for (uint32_t column = 0; column < width; column++)
+			total_add(&outline->totals.items[parent * width + column],
+				  *groups_total(groups, row, column));
 	}
 	return path;
 }

@@ -176,14 +176,8 @@ static uint32_t column_of(struct translation *in, uint32_t row)
 	struct column column = { pool_text(&stacks->strings, string_of(in, measure->name)),
 				 measure->unit, measure->kind,
 				 stacks->options.by_recording ? stacks->recording_count : 0 };
-	uint32_t n = 0;
+	uint32_t n = columns_find(&stacks->columns, column);
 
-	while (n < stacks->columns.count &&
-	       (stacks->columns.items[n].name != column.name ||
-		stacks->columns.items[n].recording != column.recording))
-		n++;
-	if (n == stacks->columns.count)
-		array_push(&stacks->columns, column);
 	in->columns_plus_one[row] = n + 1;
 	return n;
 }

@@ -56,7 +56,7 @@ struct stacks {
 	TABLE(struct stack_frame) frames;
 	ARRAY(struct stack_node) nodes;
 	ARRAY(struct stack_leaf) leaves;
-	ARRAY(struct column) columns;
+	column_list columns;
 	uint32_t recording_count;
 };
 

@@ -149,8 +149,7 @@ static uint64_t list_modules(const struct recording *recording, const struct los
 	for_each(loss, &losses->rows) {
 		const char *path =
 			recording_text(recording, recording->modules.items[loss->module].path);
-		const char *slash = strrchr(path, '/');
-		const char *name = slash ? slash + 1 : *path ? path : "[unknown]";
+		const char *name = *path ? basename(path) : "[unknown]";
 
 		if (loss->lack != lack)
 			continue;
