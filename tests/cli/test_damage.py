@@ -109,7 +109,7 @@ def test_rolling_drops_old_programs_and_keeps_the_rest_right(options):
                 rolls += now.st_ino != seen.st_ino;
             }
         }""")
-    record("run.sep", "sh", "-c", f"'{SEPCTL}' mark early; exec ./foreman", frequency=10000,
+    record("run.sep", "sh", "-c", f"'{SEPCTL}' mark early; ./foreman; exit", frequency=10000,
            options=["--max-size", "24k", "--rolling", *options])
     result = report("run.sep", by="process,module,function,stack,mark")
     assert result["complete"] and "were dropped" in str(result["notes"])
@@ -120,6 +120,10 @@ def test_rolling_drops_old_programs_and_keeps_the_rest_right(options):
     assert samples(result, function="work", stack=lambda stack: "main" in stack) > 50
     assert samples(result, function="plan", process="foreman", stack=lambda s: "main" in s) > 20
     assert not samples(result, process="job0")
+    if "--off-cpu" in options:
+        facts = result["recordings"][0]
+        waited = report("run.sep", "--event", "blocked", by="thread")["rows"]
+        assert max(row["weight"] for row in waited) <= facts["duration"] - facts["rolled_off"]
     processes = sum(rows for _, kind, rows, _ in chunks(Path("run.sep").read_bytes()) if kind == 4)
     assert processes < 2 * len(report("run.sep", by="pid,process")["rows"])
 

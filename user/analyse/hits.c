@@ -1,6 +1,7 @@
 #include "analyse/filter.h"
 #include "analyse/waits.h"
 #include "events/event.h"
+#include "store/facts.h"
 
 struct point_state {
 	uint32_t first_blame, blame_count;
@@ -201,7 +202,7 @@ bool hits_visit_points(struct recording *recording, const struct filter *filter,
 
 const char *hits_attribution(const struct recording *recording, const struct filter *filter)
 {
-	bool exact = recording->points.count > 1;
+	bool exact = recording->points.count > 1 || !strcmp(fact_text(recording, "source"), "heap");
 
 	for (uint32_t row = 1; exact && row < recording->points.count; row++) {
 		const struct point *point = &recording->points.items[row];

@@ -130,6 +130,18 @@ bool text_to_duration(const char *text, const char *what, uint64_t *ns, GError *
 			  text);
 }
 
+bool text_to_percent(const char *text, const char *what, double low, double high, double *percent,
+		     GError **error)
+{
+	char *end;
+
+	*percent = g_ascii_strtod(text, &end);
+	if (end == text || end[strspn(end, "% \t\r\n")] || !(*percent >= low && *percent <= high))
+		return fail_usage(error, "%s takes a percentage from %g to %g, not '%s'", what, low,
+				  high, text);
+	return true;
+}
+
 bool text_to_choice(const char *text, const char *what, const char *const *choices, int *choice,
 		    GError **error)
 {

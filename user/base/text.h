@@ -24,6 +24,9 @@ bool text_to_size(const char *text, const char *what, uint64_t *bytes, GError **
 /* "1.5", "250ms", "2m", in nanoseconds; a bare number is seconds. */
 bool text_to_duration(const char *text, const char *what, uint64_t *ns, GError **error);
 
+/* "5", "0.5%", within bounds. */
+bool text_to_percent(const char *text, const char *what, double low, double high, double *percent,
+		     GError **error);
 /* Which of the NULL-ended `choices` the text is, in any letter case. */
 bool text_to_choice(const char *text, const char *what, const char *const *choices, int *choice,
 		    GError **error);

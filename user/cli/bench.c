@@ -10,8 +10,6 @@
 #include "cli/rounds.h"
 #include "collect/noise.h"
 
-extern const struct command bench_command;
-
 enum { USUAL_RUNS = 10, MOST_RUNS = 10000 };
 
 struct typed {

@@ -72,15 +72,6 @@ static bool choose_kind(struct call_options *options, GError **error)
 	return true;
 }
 
-static bool parse_percent(const char *text, double *percent, GError **error)
-{
-	char *end;
-
-	*percent = g_ascii_strtod(text, &end);
-	return (end > text && !end[strspn(end, "% \t\r\n")] && *percent >= 0 && *percent <= 100) ||
-	       fail_usage(error, "--min-percent takes a number from 0 to 100, not '%s'", text);
-}
-
 bool call_options_complete(struct call_options *options, const struct view *table, GError **error)
 {
 	struct call_view *view = &options->view;
@@ -105,8 +96,8 @@ bool call_options_complete(struct call_options *options, const struct view *tabl
 	view->most_rows = options->tree && !table->limit_text ? 0 : table->limit;
 	/* --limit 0 means every row here too. */
 	view->least_percent = table->limit_text && !table->limit ? 0 : USUAL_LEAST_PERCENT;
-	return !options->least_percent ||
-	       parse_percent(options->least_percent, &view->least_percent, error);
+	return !options->least_percent || text_to_percent(options->least_percent, "--min-percent",
+							  0, 100, &view->least_percent, error);
 }
 
 unsigned call_options_needs(const struct call_options *options)

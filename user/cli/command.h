@@ -28,10 +28,7 @@ void command_add_options(GOptionContext *options, const char *name, const char *
 /* After parsing: fails if anything but options was given. */
 bool command_no_arguments(char **argv, GError **error);
 
-extern const struct command start_command, stop_command, pause_command, resume_command;
-extern const struct command heap_command;
-extern const struct command mark_command, status_command, record_command, report_command,
-	annotate_command;
-extern const struct command resolve_command;
-extern const struct command export_command, fetch_command, html_command, top_command;
-extern const struct command stat_command, events_command;
+extern const struct command start_command, stop_command, pause_command, resume_command,
+	mark_command, status_command, record_command, heap_command, stat_command, report_command,
+	annotate_command, bench_command, compare_command, top_command, html_command, export_command,
+	resolve_command, fetch_command, events_command, doctor_command;

@@ -1,8 +1,6 @@
 #include "cli/command.h"
 #include "cli/judging.h"
 
-extern const struct command compare_command;
-
 static const char *const side_options[SIDES] = { "--base", "--new" };
 
 /*

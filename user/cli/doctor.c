@@ -3,8 +3,6 @@
 #include "collect/self_test.h"
 #include "show/findings.h"
 
-extern const struct command doctor_command;
-
 static int check_machine(enum format format)
 {
 	g_auto(finding_list) findings = { 0 };
@@ -53,11 +51,9 @@ static int run(int argc, char **argv, GError **error)
 	enum format format;
 
 	hosts_add_options(&hosts, options, argv);
-	if (!command_parse(options, &argc, &argv, error) ||
+	if (!command_parse(options, &argc, &argv, error) || !command_no_arguments(argv, error) ||
 	    !format_parse(format_name, &format, error))
 		return ERROR_USAGE;
-	if (argc > 1)
-		return fail_usage(error, "doctor takes no arguments, and was given '%s'", argv[1]);
 	if (hosts.names)
 		return hosts_pass_on(&hosts, 0, error);
 	if (testing || calibrating)

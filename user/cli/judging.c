@@ -31,15 +31,7 @@ void judging_add_options(struct judging *judging, GOptionContext *options)
 static bool parse_percent(const char *text, const char *option, double low, double high,
 			  double *percent, GError **error)
 {
-	char *end;
-
-	if (!text)
-		return true;
-	*percent = g_ascii_strtod(text, &end);
-	if (end == text || end[strspn(end, "% \t\r\n")] || !(*percent >= low && *percent <= high))
-		return fail_usage(error, "%s takes a percentage from %g to %g, not '%s'", option,
-				  low, high, text);
-	return true;
+	return !text || text_to_percent(text, option, low, high, percent, error);
 }
 
 bool judging_check(struct judging *judging, GError **error)

@@ -11,8 +11,6 @@
 #include "show/terminal.h"
 #include "cli/sep_syntax.h"
 
-extern const struct command doctor_command, compare_command, bench_command;
-
 /* In the order of --help. */
 static const struct command *const commands[] = {
 	/* clang-format off */

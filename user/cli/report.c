@@ -42,8 +42,13 @@ static int run(int argc, char **argv, GError **error)
 	inputs_add_options(&inputs, options);
 	if (!command_parse(options, &argc, &argv, error) ||
 	    !view_complete(&view, DEFAULT_ROWS, error) ||
-	    !call_options_complete(&calls, &view, error) ||
-	    !inputs_open(&inputs, argv + 1,
+	    !call_options_complete(&calls, &view, error))
+		return ERROR_USAGE;
+	if (live_bytes && (calls.wanted || view.by))
+		return fail_usage(
+			error,
+			"--live-bytes is a view of its own, by time; narrow it with a filter such as --function");
+	if (!inputs_open(&inputs, argv + 1,
 			 calls.wanted ? call_options_needs(&calls) : view_needs(&view), error))
 		return ERROR_FAILED;
 	if (view.format == FORMAT_TEXT)

@@ -64,6 +64,7 @@ static unsigned print_table(struct top_view *view, const struct filter *filter, 
 	struct metric_table metrics = { 0 };
 
 	groups_init(&groups, &grouping);
+	groups.dictionary.offsets_as_names = true;
 	groups_add(&groups, view->recording, filter, NULL);
 	groups_sort(&groups);
 	groups.rows.count = MIN(groups.rows.count, most);

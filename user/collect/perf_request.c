@@ -101,7 +101,7 @@ void perf_request_explain(const struct event *event, GError **error)
 
 	if (errno == ENOENT || errno == ENODEV)
 		reason =
-			"this machine has no PMU that counts it (most virtual machines have none); without -e, the timer is used";
+			"this machine has no PMU that counts it (most virtual machines have none); without -e or --preset, the timer is used";
 	else if (errno == EBUSY)
 		reason =
 			"the counters are in use by another profiler; stop that one, or use --source timer";

@@ -1,5 +1,6 @@
 /* Every row number that the reducer holds, for a recording that rolls. */
 #include "reduce/state.h"
+#include "store/facts.h"
 #include "store/roll.h"
 
 static void show_space(struct space *space, const struct roll *roll)
@@ -54,6 +55,7 @@ void reducer_show_rows(struct reducer *reducer, const struct roll *roll)
 	show_space(&reducer->kernel_image, roll);
 	roll_keep(roll, CHUNK_STRINGS, &reducer->mark);
 	roll_follow(roll, CHUNK_THREADS, &reducer->waits.interrupt);
+	reducer->waits.rolled_off = fact_number(reducer->recording, "rolled_off");
 	if (roll_is_done(roll))
 		forget_shortcuts(reducer);
 	module_set_show_rows(reducer->modules, roll);

@@ -37,6 +37,7 @@ struct reducer {
 		uint32_t wall_clock; /* its measure */
 		uint32_t interrupt; /* its row of `threads`, as a waker */
 		uint32_t depth; /* see reducer_take_wait_depth */
+		uint64_t rolled_off; /* the fact of that name */
 		bool observing, with_wakes;
 	} waits;
 };

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "events/event.h"
 #include "reduce/state.h"
+#include "store/roll.h"
 #include "store/writer.h"
 
 void reducer_expect_waits(struct reducer *reducer, bool with_wakes)
@@ -60,6 +61,8 @@ static void write_time(struct reducer *reducer, struct task *task, enum thread_s
 	place.count = 1;
 	place.weight = length;
 	place.time = start - MIN(start, reducer->origin);
+	if (state != STATE_RUNNING)
+		roll_cut_wait(&place, reducer->waits.rolled_off);
 	writer_add(recording, &place);
 }
 

@@ -161,6 +161,24 @@ static void add_table(struct grid *grid, const struct report *report,
 	}
 }
 
+static bool is_unknown_number(const struct groups *groups, uint32_t row,
+			      const struct report_field *field)
+{
+	return field->form == FORM_NUMBER &&
+	       !(field_value(groups, row, field)->known & VALUE_HAS_NUMBER);
+}
+
+/* A function with no lines at all gets no row to say so. */
+static bool adds_nothing(const struct groups *groups, const struct outline *outline,
+			 const struct outline_entry *entry)
+{
+	return entry->depth && entry->depth + 1 == groups->grouping.key_count &&
+	       groups->grouping.keys[entry->depth] == KEY_LINE &&
+	       !groups_value(groups, entry->row, entry->depth)->number &&
+	       entry[-1].depth < entry->depth &&
+	       (entry == array_last(&outline->entries) || entry[1].depth < entry->depth);
+}
+
 /* "file:line", "function (module)", "thread (tid)". */
 static void append_entry(GString *text, const struct groups *groups,
 			 const struct report_fields *fields, const struct outline_entry *entry)
@@ -169,7 +187,8 @@ static void append_entry(GString *text, const struct groups *groups,
 
 	g_string_printf(text, "%*s", 2 * entry->depth, "");
 	for_each_field(field, fields) {
-		if (field->key != entry->depth)
+		if (field->key != entry->depth ||
+		    (!first && !is_line && is_unknown_number(groups, entry->row, field)))
 			continue;
 		if (first && field->form == FORM_NUMBER)
 			g_string_append_printf(text, "%s ", field->name);
@@ -193,6 +212,8 @@ static void add_outline(struct grid *grid, const struct report *report,
 	grid_column(grid, text->str, GRID_NAME);
 	outline_build(&outline, groups, report->rows);
 	for_each(entry, &outline.entries) {
+		if (adds_nothing(groups, &outline, entry))
+			continue;
 		add_figures(grid, report, &outline.totals.items[entry->first_total], entry->row,
 			    entry->depth + 1);
 		append_entry(text, groups, fields, entry);

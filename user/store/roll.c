@@ -220,6 +220,20 @@ static bool replace_file(struct roll *roll, struct storage *draft, GError **erro
 	return thread && g_thread_join(thread);
 }
 
+static void copy_samples(struct recording *kept, sample_list *samples)
+{
+	uint64_t from = fact_number(kept, "rolled_off");
+
+	for_each(sample, samples) {
+		enum measure_kind kind =
+			kept->measures.items[kept->points.items[sample->point].measure].kind;
+
+		if (kind == MEASURE_BLOCKED || kind == MEASURE_RUNNABLE)
+			roll_cut_wait(sample, from);
+		writer_add(kept, sample);
+	}
+}
+
 static bool copy_what_stays(struct roll *roll, struct recording *kept, sample_list *samples,
 			    GError **error)
 {
@@ -234,8 +248,7 @@ static bool copy_what_stays(struct roll *roll, struct recording *kept, sample_li
 					  samples, error))
 			return false;
 		renumber_references(roll, CHUNK_SAMPLES, samples->items, samples->count);
-		for_each(sample, samples)
-			writer_add(kept, sample);
+		copy_samples(kept, samples);
 		/* Small chunks are joined, but only so far that the next roll can still choose. */
 		if (kept->storage->pending.count > roll->roller->bytes / 32)
 			writer_flush(kept, NULL);

@@ -32,3 +32,12 @@ void roll_keep(const struct roll *roll, enum chunk_kind kind, uint32_t *row);
 void roll_keep_sample(const struct roll *roll, struct sample *sample);
 /* *row gets its new number, or 0 if nothing else kept it. */
 void roll_follow(const struct roll *roll, enum chunk_kind kind, uint32_t *row);
+
+/* Leaves out the part of a wait from before the time `from`, or it would outweigh what is left. */
+static inline void roll_cut_wait(struct sample *wait, uint64_t from)
+{
+	uint64_t early = MIN(from - MIN(from, wait->time), wait->weight);
+
+	wait->time += early;
+	wait->weight -= early;
+}

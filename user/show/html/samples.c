@@ -31,7 +31,7 @@ struct gathering {
 	const struct page_request *request;
 	const struct page_code *code;
 	struct stacks stacks;
-	uint64_t slice; /* in nanoseconds */
+	uint64_t start, slice; /* of the timeline, in nanoseconds */
 	TABLE(struct site) sites;
 	TABLE(struct track) tracks;
 	ARRAY(struct tick) ticks;
@@ -48,7 +48,8 @@ static void add_ticks(struct gathering *gathering, struct tick tick, const struc
 		      enum measure_kind kind)
 {
 	bool lasts = hit->state && kind != MEASURE_SAMPLED;
-	uint64_t time = hit->sample.time, left = hit->sample.weight;
+	uint64_t time = hit->sample.time - MIN(hit->sample.time, gathering->start),
+		 left = hit->sample.weight;
 
 	do {
 		tick.slice = MIN(time / gathering->slice, SLICES - 1);
@@ -217,10 +218,11 @@ static void add_tables(json_t *data, struct gathering *gathering)
 	json_object_set_new(packed, "tickTrack", PACK(&gathering->ticks, track));
 	json_object_set_new(packed, "tickCount", PACK(&gathering->ticks, count));
 	json_object_set_new(packed, "tickWeight", PACK(&gathering->ticks, weight));
-	json_object_update_new(data, json_pack("{so so so si sI}", "packed", packed, "tracks",
+	json_object_update_new(data, json_pack("{so so so si sI sI}", "packed", packed, "tracks",
 					       tracks_of(gathering), "columns",
 					       columns_of(gathering), "slices", SLICES, "sliceTime",
-					       (json_int_t)gathering->slice));
+					       (json_int_t)gathering->slice, "start",
+					       (json_int_t)gathering->start));
 }
 
 static void find_end(void *end, const struct sample *samples, size_t count)
@@ -229,9 +231,11 @@ static void find_end(void *end, const struct sample *samples, size_t count)
 		*(uint64_t *)end = MAX(*(uint64_t *)end, samples[i].time);
 }
 
-static uint64_t longest_duration(const struct page_request *request)
+/* The timeline leaves out what has rolled off, and what --time has. */
+static void divide_time(struct gathering *gathering)
 {
-	uint64_t end = 0;
+	const struct page_request *request = gathering->request;
+	uint64_t start = UINT64_MAX, end = 0;
 
 	for (unsigned n = 0; n < request->recording_count; n++) {
 		uint64_t duration = fact_number(request->recordings[n], "duration");
@@ -239,18 +243,21 @@ static uint64_t longest_duration(const struct page_request *request)
 		/* A killed collector never wrote it. */
 		if (!duration)
 			recording_scan(request->recordings[n], find_end, &duration, NULL);
+		start = MIN(start, fact_number(request->recordings[n], "rolled_off"));
 		end = MAX(end, duration);
 	}
-	return end;
+	end = MIN(end, request->filter->to ?: end);
+	gathering->start = MIN(MAX(start, request->filter->from), end);
+	gathering->slice = (end - gathering->start) / SLICES + 1;
 }
 
 bool page_samples_gather(json_t *data, const struct page_request *request,
 			 const struct page_code *code, GError **error)
 {
-	struct gathering gathering = { request, code,
-				       .slice = longest_duration(request) / SLICES + 1 };
+	struct gathering gathering = { request, code };
 	bool read = true;
 
+	divide_time(&gathering);
 	stacks_init(&gathering.stacks, &(struct stack_options){ .by_recording = true,
 								.timed = true,
 								.visit = add_hit,

@@ -31,6 +31,7 @@
  *   recordings: Record<string, string | number>[]}} account
  * @property {number} slices
  * @property {number} sliceTime
+ * @property {number} start the time at which the first slice begins
  * @property {number} spots
  * @property {number} sourceFiles
  */
@@ -99,6 +100,17 @@ function calleesOf(node) {
   const callees = [];
   for (let at = tree.firstCallee[node]; at; at = tree.nextSibling[at]) callees.push(at);
   return callees;
+}
+
+/** @param {number} slice */
+function timeAt(slice) {
+  return data.start + slice * data.sliceTime;
+}
+
+/** With enough digits to tell it from a time `step` away. @param {number} time @param {number} step */
+function timeText(time, step) {
+  if (time < 100 * step) return weightText(time, "nanoseconds") || "0";
+  return `${(time / 1e9).toFixed(Math.max(0, Math.ceil(Math.log10(1e9 / step))))} s`;
 }
 
 /** @param {string} path */

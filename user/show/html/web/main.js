@@ -23,7 +23,7 @@ function switchTheme() {
 }
 
 function showControls() {
-  const time = (/** @type {number} */ slice) => weightText(slice * data.sliceTime, "nanoseconds") || "0";
+  const time = (/** @type {number} */ slice) => timeText(timeAt(slice), (state.to - state.from) * data.sliceTime / 10 || 1);
   const filters = [state.from || state.to < data.slices ? `${time(state.from)} to ${time(state.to)}` : "", state.lane].filter(Boolean);
   const lanes = Object.keys(trackNames);
   byId("controls").replaceChildren(

@@ -74,7 +74,7 @@ function showComparison(view) {
 /** @param {HTMLElement} view */
 function showHeap(view) {
   const [height, left] = [260, TIMELINE.gutter - 14];
-  const shown = data.heap.filter(([time]) => time >= state.from * data.sliceTime && time < state.to * data.sliceTime);
+  const shown = data.heap.filter(([time]) => time >= timeAt(state.from) && time < timeAt(state.to));
   const peak = Math.max(0, ...shown.map(([, live]) => live));
   const canvas = make("canvas");
   view.append(make("h2", {}, `Live bytes over time: at most ${weightText(peak, "bytes") || 0}`), canvas);

@@ -26,6 +26,7 @@ function sumLanes() {
   const roles = Uint8Array.from(data.columns, (column) =>
     column.version !== currentVersion() ? 0 : column.waits ? 2 : Number(column.event === busyEvent));
   const marked = new Int32Array(data.slices).fill(-1);
+  const sampled = new Uint8Array(data.slices);
   const hasMark = Uint8Array.from(data.tracks, (track) => Number(track.mark !== ""));
   const trackSums = new Float64Array(data.tracks.length);
   for (let i = 0; i < weights.length; i++) {
@@ -41,10 +42,17 @@ function sumLanes() {
     const role = roles[siteColumn[tickSite[i]]];
     const lane = laneOfTrack[tickTrack[i]];
     if (role && lane.busy.length) (role === 1 ? lane.busy : lane.waiting)[tickSlice[i]] += weights[i];
+    if (role) sampled[tickSlice[i]] = 1;
     if (role && hasMark[tickTrack[i]]) marked[tickSlice[i]] = tickTrack[i];
   }
   if (state.lanes === "cpu") timeline.lanes.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
   timeline.marks = Array.from(marked, (track) => data.tracks[track]?.mark ?? "");
+  // A mark goes on through slices with no samples, if it is the same beyond them.
+  for (let slice = 1, last = 0; slice < data.slices; slice++) {
+    if (!sampled[slice]) continue;
+    if (timeline.marks[slice] === timeline.marks[last]) timeline.marks.fill(timeline.marks[last], last, slice);
+    last = slice;
+  }
 }
 
 /** Sums slices into `count` wider ones. @param {Float32Array} values @param {number} count */
@@ -82,10 +90,10 @@ function drawAxis(pen, width, height) {
   const power = 10 ** Math.floor(Math.log10(duration / 3));
   const step = power * (duration / power > 15 ? 2 : 1);
   pen.fillStyle = colour("--faint");
-  for (let time = 0; time < duration; time += step) {
-    const x = TIMELINE.gutter + width * time / duration;
+  for (let time = Math.ceil(data.start / step) * step; time < data.start + duration; time += step) {
+    const x = TIMELINE.gutter + width * (time - data.start) / duration;
     pen.fillRect(x, 4, 1, TIMELINE.axis - 6);
-    pen.fillText(weightText(time, "nanoseconds") || "0", x + 4, 10);
+    pen.fillText(timeText(time, step), x + 4, 10);
   }
   pen.fillStyle = colour("--accent");
   for (let slice = 0, last = "", free = 0; slice < data.slices; slice++) {
