@@ -59,17 +59,20 @@ static void take(void *context, struct perf_event_header header, bool known,
 	reducer_add(stacks->reducer, record);
 }
 
+/* The kernel walks frame pointers however deep they go, so then no copy is too short. */
+static bool walks_frames(const struct wait_stacks *stacks)
+{
+	return array_last(&stacks->set.streams)->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
+}
+
 static uint32_t leanest_for(const struct wait_stacks *stacks, uint64_t bytes)
 {
-	for (uint32_t stream = stacks->set.streams.count - 1; stream != FULL; stream--) {
-		const struct perf_event_attr *attr = &stacks->set.streams.items[stream].attr;
+	uint32_t stream = stacks->set.streams.count - 1;
 
-		/* The kernel walks frame pointers however deep they go. */
-		if (attr->sample_type & PERF_SAMPLE_CALLCHAIN ||
-		    bytes + SPARE_BYTES <= attr->sample_stack_user)
-			return stream;
-	}
-	return FULL;
+	while (stream != FULL &&
+	       bytes + SPARE_BYTES > stacks->set.streams.items[stream].attr.sample_stack_user)
+		stream--;
+	return stream;
 }
 
 static uint32_t choose(struct wait_stacks *stacks, uint64_t now)
@@ -86,7 +89,10 @@ static uint32_t choose(struct wait_stacks *stacks, uint64_t now)
 		return FULL;
 	if (stacks->chosen == FULL)
 		stacks->next_full = now + FULL_EVERY;
-	else if (needed == UINT32_MAX) /* a stack was cut: be slow to try again */
+	if (walks_frames(stacks))
+		return stacks->set.streams.count - 1;
+	if (stacks->chosen != FULL &&
+	    needed == UINT32_MAX) /* a stack was cut: be slow to try again */
 		stacks->next_lean = now + FULL_EVERY;
 	if (!needed && stacks->chosen == FULL)
 		return FULL; /* the reducer has seen none of them yet */

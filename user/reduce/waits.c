@@ -142,7 +142,8 @@ static void on_stack(struct reducer *reducer, struct task *task, const struct re
 
 	reducer->waits.depth = MAX(reducer->waits.depth, needed ?: 1);
 	task->clock.lacks_call = record->sample.flags & SAMPLE_LEAN;
-	task->clock.lacks_callers = task->clock.lacks_call && needed == UINT32_MAX;
+	task->clock.lacks_callers =
+		task->clock.lacks_call && !record->sample.user_depth && needed == UINT32_MAX;
 }
 
 uint32_t reducer_take_wait_depth(struct reducer *reducer)
