@@ -3,12 +3,11 @@ import json
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
-from sep import SEPCTL, run, sepctl
+from sep import SEPCTL, run, sepctl, wait_until
 
 CPU = "sys/devices/system/cpu"
 NOISY = {
@@ -51,13 +50,6 @@ def machine():
 
 def settings():
     return {path: Path(path).read_text().strip() for path in NOISY}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def guardian():

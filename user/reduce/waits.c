@@ -1,10 +1,14 @@
 #include "reduce/waits.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "events/event.h"
 #include "reduce/state.h"
 #include "store/roll.h"
 #include "store/writer.h"
+
+/* A thread that is woken as it goes to sleep leaves the CPU within this time, or not at all. */
+#define LEAVING MILLISECOND
 
 void reducer_expect_waits(struct reducer *reducer, bool with_wakes)
 {
@@ -192,6 +196,7 @@ static void on_switch_out(struct reducer *reducer, struct task *task, const stru
 	presume(task, STATE_RUNNING);
 	settle(reducer, task, record->time, 0);
 	clock->state = record->sample.flags & SAMPLE_PREEMPTED ? STATE_RUNNABLE : STATE_BLOCKED;
+	clock->woken_early &= record->time - clock->woken_at < LEAVING;
 	clock->looked_at = false;
 }
 
@@ -243,6 +248,7 @@ static void on_wake(struct reducer *reducer, struct task *task, const struct rec
 		clock->state = STATE_RUNNABLE;
 	} else if (clock->state == STATE_RUNNING) {
 		clock->woken_early = true;
+		clock->woken_at = record->time;
 	}
 }
 

@@ -22,6 +22,7 @@ struct thread_clock {
 	uint64_t ran; /* time on a CPU that is not written yet */
 	struct sample wait; /* where it left the CPU; `point` is 0 if that is not known */
 	struct sample last_sample; /* on a CPU */
+	uint64_t woken_at; /* while it was still on the CPU */
 	uint32_t cpu;
 	bool lacks_call, lacks_callers; /* `wait` came from a lean sample */
 	bool woken_early; /* before it had left the CPU */
