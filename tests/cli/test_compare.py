@@ -248,13 +248,14 @@ int main(int count) { for (int i = 0; i < 100; i++) same(), leak(100 * count); }
 def test_off_cpu_recordings():
     build("nap", source="""#include <unistd.h>
 __attribute__((noipa)) int nap(int time) { return usleep(time) + 1; }
-int main(int count) { return !nap(20000 * count * count); }""")
-    result = sepctl("bench", "--off-cpu", "--by", "inclusive", "--runs", 7, "--format", "json",
-                    "./nap", "./nap more", status=None)
+int main(int count) { return !nap(10000 * count * count); }""")
+    # A timer may fire late on a busy host. Among so few rows, three such runs leave the verdict.
+    result = sepctl("bench", "--off-cpu", "--event", "blocked", "--by", "inclusive", "--format",
+                    "json", "./nap", "./nap more", status=None)
     if result.returncode and os.geteuid():
         pytest.skip(result.stderr)
     nap = row(json.loads(result.stdout), "nap", event="blocked")
-    assert nap["verdict"] == "slower" and nap["new"] == pytest.approx(80e6, rel=0.25)
+    assert nap["verdict"] == "slower" and nap["base"] > 7e6 and nap["new"] > 30e6
 
 
 def test_rounds_are_shuffled_prepared_pinned_and_laid_out_afresh():
@@ -269,6 +270,7 @@ def test_rounds_are_shuffled_prepared_pinned_and_laid_out_afresh():
     names, paddings, stacks, cpus = zip(*map(str.split, lines[1::2]))
     rounds = [names[i:i + 3] for i in range(0, 27, 3)]
     assert all(sorted(each) == list("abc") for each in rounds) and len(set(rounds)) > 1
+    assert rounds[2::2] == [each[::-1] for each in rounds[1::2]]
     assert len(set(paddings)) > 20 and len(set(stacks)) > 20 and set(cpus) == {str(cpu)}
     assert len(list(Path("kept").iterdir())) == 24
     assert "exists" in sepctl("bench", "-o", "kept", "true", "true", status=1).stderr

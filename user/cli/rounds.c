@@ -26,6 +26,7 @@ struct runner {
 	struct cpus allowed; /* before any pinning */
 	uint64_t longest; /* of the last warm-up's runs */
 	unsigned done, total;
+	unsigned *order; /* of the commands, in the present round */
 	/* The present run. Round 0 is a warm-up. */
 	unsigned command, round;
 };
@@ -180,20 +181,32 @@ static bool run_once(struct runner *runner, GError **error)
 	return !outcome.status || fail_with_output(runner, command, outcome.status, error);
 }
 
+/*
+ * Every second round is the one before it backwards, so that no command runs later on average.
+ * Left to chance, one would go first in nine rounds of ten in one bench of fifty, and whatever
+ * going first does to a run would pass for a change.
+ */
+static void choose_order(unsigned *order, unsigned count, unsigned round)
+{
+	bool mirrored = round && round % 2 == 0;
+
+	for (unsigned i = 0; i < (mirrored ? count / 2 : count); i++) {
+		unsigned j = mirrored ? count - 1 - i : (unsigned)g_random_int_range(0, i + 1);
+		unsigned moved = mirrored ? order[i] : i;
+
+		order[i] = order[j];
+		order[j] = moved;
+	}
+}
+
 static bool run_round(struct runner *runner, unsigned round, GError **error)
 {
 	unsigned count = g_strv_length(runner->rounds->commands);
-	g_autofree unsigned *order = g_new0(unsigned, count);
 
-	for (unsigned i = 0; i < count; i++) {
-		unsigned j = g_random_int_range(0, i + 1);
-
-		order[i] = order[j];
-		order[j] = i;
-	}
+	choose_order(runner->order, count, round);
 	runner->round = round;
 	for (unsigned i = 0; i < count; i++) {
-		runner->command = order[i];
+		runner->command = runner->order[i];
 		if (!run_once(runner, error))
 			return false;
 	}
@@ -237,7 +250,9 @@ GPtrArray *rounds_run(const struct rounds *rounds, GError **error)
 	g_autofree char *id = g_uuid_string_random();
 	AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
 	AUTO_CLOSE int errors = memfd_create("errors", MFD_CLOEXEC);
-	struct runner runner = { rounds, id, .streams = { nothing, nothing, errors } };
+	g_autofree unsigned *order = g_new0(unsigned, g_strv_length(rounds->commands));
+	struct runner runner = { rounds, id, .streams = { nothing, nothing, errors },
+				 .order = order };
 
 	if (rounds->show_output)
 		runner.streams[STDOUT_FILENO] = runner.streams[STDERR_FILENO] = STDERR_FILENO;
