@@ -2,13 +2,14 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
 
-from sep import PROGRAMS, ROOT, SEPCTL, report, run, sepctl, wait_until
+from sep import PROGRAMS, ROOT, SEPCTL, run, sepctl, wait_until
 
 SOURCES = PROGRAMS / "jit"
 INSTALLED = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes"))
@@ -62,12 +63,16 @@ def running(*command, **options):
 
 
 def record_until(wanted, *options):
-    """Records what is running into r.sep, for long enough to have that many samples however busy
-    the machine is."""
-    for seconds in (wanted / 4000 * 2**n for n in range(8)):
-        sepctl("record", "--force", "-F", 5000, "-o", "r.sep", "-d", seconds, *options)
-        if report("r.sep")["samples"] > wanted:
-            return
+    """Collects into r.sep until there are that many samples, however busy the machine is."""
+    def has_enough():
+        time.sleep(0.2)
+        count = re.search(r"([\d,]+) samples", sepctl("status").stdout)[1]
+        return int(count.replace(",", "")) > wanted
+    sepctl("start", "--force", "-F", 5000, "-o", "r.sep", *options)
+    try:
+        wait_until(has_enough, 150)
+    finally:
+        sepctl("stop")
 
 
 @contextlib.contextmanager
@@ -87,6 +92,7 @@ def wait_for_report(condition, by="module,function"):
     """Waits until the report on r.sep, which is still being recorded, satisfies the condition."""
     def holds():
         time.sleep(0.5)
-        result = sepctl("report", "r.sep", "--by", by, "--limit", 0, "--format", "json", status=None)
+        result = sepctl("report", "r.sep", "--by", by, "--limit", 0, "--format", "json",
+                        status=None)
         return not result.returncode and condition(json.loads(result.stdout))
     wait_until(holds, 150)

@@ -259,20 +259,21 @@ def environment_under(*options, **given):
 def test_the_users_own_settings_are_left_alone():
     given = {"DOTNET_PerfMapEnabled": "3", "DOTNET_EnableEventPipe": "0", "PYTHONPERFSUPPORT": "0",
              "JDK_ALTERNATE_VM": "zero", "JAVA_TOOL_OPTIONS": "-Xss1m"}
-    seen = environment_under("-g", **given, NODE_OPTIONS="--no-perf-prof --no-warnings")
+    seen = environment_under("-g", "--java-agent", **given,
+                             NODE_OPTIONS="--no-perf-prof --no-warnings")
     assert {name: value for name, value in seen.items()
             if name in given or name.startswith(("DOTNET_Perf", "DOTNET_EventPipe"))} == given
     assert seen["NODE_OPTIONS"].startswith("--no-perf-prof --no-warnings --perf-basic-prof")
 
 
 def test_no_jit_sets_nothing_and_python_is_slowed_only_for_stacks():
-    assert "PYTHONPERFSUPPORT" not in environment_under()
+    assert environment_under().get("PYTHONPATH") == os.environ.get("PYTHONPATH")
     added = set(environment_under("-g", "--no-jit")) - set(os.environ)
     assert not [name for name in added if name.startswith(("DOTNET", "NODE", "PYTHON", "JDK"))]
 
 
 def test_a_killed_recording_has_what_was_announced(toy):
-    """It tells two tenants of an address apart, which neither changes the file nor needs it idle."""
+    """Telling two tenants of an address apart neither changes the file nor needs it idle."""
     with recording_to_kill("-g", "--", toy, "dump", "lines", *REUSE.split(), "fork",
                            "run", 0, 600) as child:
         wait_for_report(lambda result: samples(result, function="jit_b")

@@ -3,6 +3,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -93,7 +94,7 @@ def annotation(function):
 
 
 def attach(child):
-    record_until(4000, "-p", child.pid)
+    record_until(3000, "-p", child.pid)
     assert child.poll() is None
     assert_nothing_is_left()
 
@@ -320,7 +321,7 @@ def test_files_that_the_user_asked_node_for_are_kept():
 
 
 def test_java_loops(java):
-    assert quietly(*java, 1000, options=["-g"]) == "ready\ndone\n"
+    assert quietly(*java, 1000, options=["-g", "--java-agent"]) == "ready\ndone\n"
     work, mix = "Loops.work(int, int)", "Loops.mix(int, int)"
     result = report("r.sep", by="function,inlined,line")
     assert samples(result, function=work, inlined=mix, line=line_of("Loops.java", "inlined")) > \
@@ -339,6 +340,50 @@ def test_java_loops_with_nothing_inlined(java):
     assert_three_to_one(report("r.sep", by="function,line"), "Loops.java", "Loops.flat(int, int)")
 
 
+@pytest.mark.parametrize("wrap", [lambda words: ["nice", "-n", 1, "timeout", "600s", *words],
+                                  lambda words: ["sh", "-c", shlex.join(words) + " >&2"]])
+def test_java_behind_a_plain_wrapper_has_lines(java, wrap):
+    record("r.sep", *wrap([*map(str, java), "200", "flat"]))
+    assert samples(report("r.sep", by="function,line"), function="Loops.flat(int, int)", line=bool)
+
+
+def test_the_jdks_other_tools_have_lines():
+    record("r.sep", need("javac"), "-J-XX:TieredStopAtLevel=1", "-d", ".", SOURCES / "Loops.java")
+    assert samples(report("r.sep", by="module,line"), module="[jit]", line=bool)
+
+
+def test_java_that_a_script_starts_is_attached_to(java):
+    assert quietly(*java, 3000, "flat", options=["-g"]) == "ready\ndone\n"
+    result = report("r.sep", by="stack")
+    assert share(result, stack=has_frames("JavaMain", "Loops.flat(int, int)")) > 50
+    assert "--java-agent" in json.dumps(result["notes"])
+    assert_jit_code_is_named("r.sep")
+    assert_nothing_is_left()
+
+
+@needs_root
+def test_runtimes_run_as_ever_in_a_sandbox_that_hides_our_files(java, assembly, tmp_path_factory):
+    """The script is even called java."""
+    tmp, script = tmp_path_factory.mktemp("tmp"), tmp_path_factory.mktemp("bin") / "java"
+    commands = [[*java, 1], [need("dotnet10"), assembly("Loops"), 1],
+                [need("python"), SOURCES / "loops.py", 1], [need("node"), SOURCES / "loops.js", 1]]
+    inside = " && ".join(shlex.join(map(str, words))
+                         for words in [["mount", "-t", "tmpfs", "none", tmp], *commands])
+    script.write_text(f"#!/bin/sh\nexec unshare --mount sh -c {shlex.quote(inside)} >output 2>&1\n")
+    script.chmod(0o755)
+    record("r.sep", script, options=["-g"], env={**os.environ, "TMPDIR": tmp})
+    assert Path("output").read_text() == "ready\ndone\n" * 4
+
+
+@needs_root
+def test_java_starts_where_the_agent_cannot_be_loaded(java, tmp_path_factory):
+    tmp = tmp_path_factory.mktemp("tmp")
+    result = run("unshare", "--mount", "sh", "-c",
+                 'mount -t tmpfs -o noexec none "$TMPDIR" && exec "$@"', "sh", SEPCTL, "record",
+                 "-o", "r.sep", "--", *java, 1, env={**os.environ, "TMPDIR": tmp})
+    assert result.stdout.startswith("ready\ndone\n")
+
+
 def test_attaching_to_java_gives_names_and_no_lines(java):
     with running(*java, FOR_EVER) as child:
         attach(child)
@@ -348,9 +393,11 @@ def test_attaching_to_java_gives_names_and_no_lines(java):
     assert_jit_code_is_named("r.sep")
 
 
-@pytest.mark.parametrize("option", ["-Xrs", "-XX:+DisableAttachMechanism"])
+@pytest.mark.parametrize("option", ["-Xrs -XX:-UsePerfData", "@options",
+                                    "-XX:+DisableAttachMechanism -XX:-UsePerfData"])
 def test_a_jvm_that_would_mind_is_not_signalled(java, option):
-    with running(java[0], option, "-XX:-UsePerfData", *java[1:], FOR_EVER) as child:
+    Path("options").write_text("-XX:+DisableAttachMechanism")
+    with running(java[0], *option.split(), *java[1:], FOR_EVER) as child:
         sepctl("record", "-o", "r.sep", "-F", 5000, "-p", child.pid, "-d", 0.5)
         assert child.poll() is None
     assert child.stdout.read() == ""
@@ -358,8 +405,8 @@ def test_a_jvm_that_would_mind_is_not_signalled(java, option):
 
 def test_java_can_still_start_after_the_recording_has_ended(java):
     later = 'exec 3<&0; (read -r go <&3; "$@" >output 2>&1) &'
-    with subprocess.Popen([SEPCTL, "record", "-o", "r.sep", "--", "sh", "-c", later, "sh",
-                           *map(str, java), "1"], stdin=subprocess.PIPE,
+    with subprocess.Popen([SEPCTL, "record", "-o", "r.sep", "--java-agent", "--", "sh", "-c", later,
+                           "sh", *map(str, java), "1"], stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE) as child:
         child.wait()
         child.communicate(b"go\n")
@@ -378,6 +425,46 @@ def test_python_functions_are_in_stacks():
     assert (first["function"], first["file"], first["line"]) == \
         ("py::count", str(SOURCES / "loops.py"), None)
     assert_nothing_is_left()
+
+
+@pytest.mark.parametrize("settings, program", [
+    ({}, "sys.setrecursionlimit(10**6); f = lambda n: n and 1 + f(n - 1); print(f(10**5))"),
+    ({}, "import threading; threading.stack_size(1 << 18); f = lambda n: n and 1 + f(n - 1); "
+         "threading.Thread(target=lambda: print(f(900))).start()"),
+    ({"PYTHON_JIT": "1"}, "print(sys._jit.is_enabled())")])
+def test_python_prints_the_same_where_trampolines_would_change_it(settings, program):
+    command = need("python"), "-c", "import sys; " + program
+    bare = run(*command, env={**os.environ, **settings})
+    assert quietly(*command, options=["-g"], env={**os.environ, **settings}) == \
+        bare.stdout + bare.stderr
+    assert ("PYTHONPERFSUPPORT=1" in json.dumps(report("r.sep")["notes"])) == \
+        (bare.stdout != "False\n")
+
+
+@pytest.mark.parametrize("python", ["python", "/usr/bin/python3"])
+@pytest.mark.parametrize("own", [False, True])
+def test_python_keeps_its_path_and_its_own_sitecustomize(python, own, tmp_path_factory):
+    library = tmp_path_factory.mktemp("library")
+    if own:
+        (library / "sitecustomize.py").write_text("print('mine')")
+    settings = {**os.environ, "PYTHONPATH": library if own else ""}
+    command = need(python), "-c", "import sys; print(sys.path, sys.modules.get('sitecustomize'))"
+    assert quietly(*command, options=["-g"], env=settings) == run(*command, env=settings).stdout
+
+
+@pytest.mark.skipif(not shutil.which("perf"), reason="needs perf")
+def test_real_unwind_tables_cross_code_that_cannot_be_read():
+    """A perf.data has no code to scan, and a sample in a prologue has no frame pointer yet."""
+    run("perf", "record", "-N", "-o", "perf.data", "-e", "cpu-clock:u", "-F", 2000, "-k", "mono",
+        "--call-graph", "dwarf,2048", "--", need("node"), "--perf-prof",
+        "--perf-prof-unwinding-info", "--no-turbo-inlining", "-e",
+        """function leaf(x) { return x + 1 | 0; }
+           function middle(x) { for (let i = 0; i < 1e4; i++) x = leaf(x); return x; }
+           for (let x = 0; process.cpuUsage().user < 5e5;) x = middle(x);""")
+    stacks = report("perf.data", by="stack")
+    in_leaf = samples(stacks, stack=lambda frames: frames[-1] == "leaf")
+    assert samples(stacks, stack=lambda frames: frames[-2:] == ["middle", "leaf"]) > \
+        0.97 * in_leaf > 50
 
 
 def test_a_waiting_python_program_has_its_functions_too():

@@ -11,11 +11,6 @@ enum { JITDUMP_CYCLE_COUNTER = 1 /* a header flag: records are not stamped by th
 /* What V8, and no other writer, leaves in the header's spare field. */
 #define JITDUMP_V8_SPARE 0xDEADBEEF
 
-/* Where a launched command's runtimes write their side files. */
-#define JIT_DIRECTORY_VARIABLE "SEP_JIT_DIRECTORY"
-/* Set if stacks are collected. */
-#define JIT_STACKS_VARIABLE "SEP_JIT_STACKS"
-
 struct jitdump_header {
 	uint32_t magic, version, size, machine, spare, pid;
 	uint64_t time, flags;

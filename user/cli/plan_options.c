@@ -127,6 +127,7 @@ static gboolean take_switch(const char *option, const char *text, void *data, GE
 	plan->off_cpu |= g_str_has_suffix(option, "-off-cpu");
 	plan->as_root |= g_str_has_suffix(option, "-as-root");
 	plan->no_jit |= g_str_has_suffix(option, "-no-jit");
+	plan->java_agent |= g_str_has_suffix(option, "-java-agent");
 	plan->quiet_machine |= g_str_has_suffix(option, "-quiet-machine");
 	plan->imprecise |= g_str_has_suffix(option, "-no-precise");
 	plan->estimate_calls |= g_str_has_suffix(option, "-estimate-calls");
@@ -158,6 +159,8 @@ void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
 		{ "as-root", 0, SWITCH(take_switch), "Under sudo, run the command as root too" },
 		{ "no-jit", 0, SWITCH(take_switch),
 		  "Leave .NET, Java, Node and Python alone, and their code unnamed" },
+		{ "java-agent", 0, SWITCH(take_switch),
+		  "Give lines to Java that a script starts; not for Java in a sandbox" },
 		{ "quiet-machine", 0, SWITCH(take_switch),
 		  "Fix the clock speed and idle states meanwhile; see `sepctl doctor`" },
 		{ 0 },

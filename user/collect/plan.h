@@ -39,6 +39,7 @@ struct plan {
 	char **command; /* NULL if there is none */
 	bool as_root;
 	bool no_jit; /* runtimes are neither given settings nor attached to */
+	bool java_agent; /* every JVM under the command gets our agent, not just the command */
 	bool command_output_to_stderr; /* standard output is kept for a report */
 	const int *command_streams; /* its input, output and errors; NULL for sepctl's own */
 

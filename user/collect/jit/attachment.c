@@ -100,11 +100,3 @@ bool attachment_append(struct attachment *attachment, uint32_t file, const void 
 	g_mutex_unlock(&attachment->lock);
 	return all->len < MOST_SIDE_FILE_BYTES;
 }
-
-void attachment_keep(struct attachment *attachment, enum side_kind kind, GBytes *contents,
-		     uint64_t time)
-{
-	if (contents)
-		attachment_append(attachment, attachment_add_file(attachment, kind, time),
-				  g_bytes_get_data(contents, NULL), g_bytes_get_size(contents));
-}

@@ -39,9 +39,6 @@ uint32_t attachment_add_file(struct attachment *attachment, enum side_kind kind,
 /* Returns false once the file is as large as it may be. */
 bool attachment_append(struct attachment *attachment, uint32_t file, const void *bytes,
 		       size_t size);
-/* Both at once, for contents that may be NULL. */
-void attachment_keep(struct attachment *attachment, enum side_kind kind, GBytes *contents,
-		     uint64_t time);
 
 /* Snapshots grow rarer: a runtime compiles less as time goes on. */
 enum { FIRST_PAUSE_MS = 100, LONGEST_PAUSE_MS = 30000 };

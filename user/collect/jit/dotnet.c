@@ -145,7 +145,10 @@ static void follow(const struct client *client, struct trace *trace)
 			copied = now;
 		}
 	}
-	attachment_keep(client->attachment, SIDE_MEMORY, code, copied);
+	if (code)
+		attachment_append(client->attachment,
+				  attachment_add_file(client->attachment, SIDE_MEMORY, copied),
+				  g_bytes_get_data(code, NULL), g_bytes_get_size(code));
 }
 
 /* The number after the pid depends on what the process saw in /proc, and dead sockets remain. */

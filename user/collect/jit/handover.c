@@ -106,12 +106,17 @@ void handover_finish(struct runtime *runtime, struct recording *recording)
 		return;
 	deliver_files(runtime, runtime->module, UINT64_MAX, &recording->side_files);
 
+	bool was_attached = runtime->attachment;
 	const char *problem = attachment_end(g_steal_pointer(&runtime->attachment), runtime->module,
 					     &recording->side_files);
 
 	if (problem)
 		note_add(recording, "jit", "Process %u could not be asked about its JIT code: %s.",
 			 runtime->pid, problem);
+	if (was_attached && runtime->launched && runtime->attach == jvm_attach)
+		note_add(
+			recording, "jit",
+			"A JVM that was not the command itself has names but no lines. --java-agent gives it both, unless it runs in a sandbox.");
 	if (runtime->is_node && !runtime->dump_path)
 		note_add(
 			recording, "jit",

@@ -15,7 +15,17 @@
 #include "collect/jit/attachment.h"
 #include "collect/jit/guarded.h"
 
-enum { LISTENER_WAIT_MS = 3000, LISTENER_POLL_MS = 10 };
+enum { LISTENER_WAIT_MS = 3000, LISTENER_POLL_MS = 10, MOST_COUNTER_BYTES = 1 << 20 };
+
+/* Code that is newer than the last snapshot has no names, so they go on for as long as they are
+ * cheap. */
+enum { USUAL_PAUSE_MS = 400, PAUSE_PER_COST = 100 };
+
+struct snapshots {
+	struct attachment *attachment;
+	const char *socket;
+	GHashTable *entries; /* the lines of the last one */
+};
 
 static bool has_thread(const struct host *host, const char *name)
 {
@@ -38,6 +48,32 @@ static bool mentions(const struct host *host, const char *file, const char *opti
 	return !text || strstr(text, option);
 }
 
+/* The file of counters that it maps. NULL under -XX:-UsePerfData. */
+static GBytes *read_counters(const struct host *host)
+{
+	g_autofree char *maps = host_text(host, "maps");
+	const char *found = maps ? strstr(maps, "/tmp/hsperfdata_") : NULL;
+	g_autofree char *path = found ? g_strndup(found, strcspn(found, "\n")) : NULL;
+	AUTO_CLOSE int handle = path ? guarded_find(host->root, path) : -1;
+	AUTO_CLOSE int fd = guarded_reopen(handle);
+
+	return guarded_read(fd, MOST_COUNTER_BYTES);
+}
+
+/* This sees options from files too. The counter's text begins with 1 if it can be attached to. */
+static bool says_it_refuses(const struct host *host)
+{
+	static const char name[] = "sun.rt.jvmCapabilities";
+	g_autoptr(GBytes) counters = read_counters(host);
+	size_t size = 0;
+	const char *bytes = counters ? g_bytes_get_data(counters, &size) : NULL;
+	const char *at = bytes ? memmem(bytes, size, name, sizeof(name)) : NULL;
+
+	while (at && at < bytes + size && !g_ascii_isdigit(*at))
+		at++;
+	return at && at < bytes + size && *at == '0';
+}
+
 /* The signal that starts the listener kills a JVM run with -Xrs, and makes some print. */
 static bool takes_signal_quietly(const struct host *host)
 {
@@ -47,7 +83,7 @@ static bool takes_signal_quietly(const struct host *host)
 	host_close(&now);
 	return now.caught_signals >> (SIGQUIT - 1) & 1 && has_thread(host, "Signal Dispatch") &&
 	       !mentions(host, "cmdline", "+DisableAttachMechanism") &&
-	       !mentions(host, "environ", "+DisableAttachMechanism");
+	       !mentions(host, "environ", "+DisableAttachMechanism") && !says_it_refuses(host);
 }
 
 static bool exists(int directory, const char *name)
@@ -72,13 +108,31 @@ static void start_listener(const struct host *host, const char *socket)
 	guarded_remove(host->tmp, request, fd);
 }
 
-static bool take_snapshot(struct attachment *attachment, const char *socket)
+/* Keeps the lines that the last snapshot lacked. */
+static void keep_news(struct snapshots *snapshots, GBytes *map)
+{
+	g_autoptr(GHashTable) before = snapshots->entries;
+	uint32_t file = attachment_add_file(snapshots->attachment, SIDE_PERF_MAP, clock_now());
+	size_t size;
+	const char *at = g_bytes_get_data(map, &size), *limit = at + size;
+
+	snapshots->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	for (const char *end; (end = memchr(at, '\n', limit - at)); at = end + 1) {
+		char *line = g_strndup(at, end + 1 - at);
+
+		if (!before || !g_hash_table_contains(before, line))
+			attachment_append(snapshots->attachment, file, at, end + 1 - at);
+		g_hash_table_add(snapshots->entries, line);
+	}
+}
+
+static bool take_snapshot(struct snapshots *snapshots)
 {
 	/* The protocol's version, a command, and its three arguments. */
 	static const char request[] = "1\0jcmd\0Compiler.perfmap\0\0";
-	const struct host *host = attachment->host;
+	const struct host *host = snapshots->attachment->host;
 	g_autofree char *name = g_strdup_printf("perf-%d.map", host->own_pid);
-	AUTO_CLOSE int fd = guarded_connect(host->tmp, socket, host->pid);
+	AUTO_CLOSE int fd = guarded_connect(host->tmp, snapshots->socket, host->pid);
 	char reply[256];
 
 	if (send(fd, request, sizeof(request), MSG_NOSIGNAL) != sizeof(request))
@@ -89,8 +143,27 @@ static bool take_snapshot(struct attachment *attachment, const char *socket)
 	g_autoptr(GBytes) contents = guarded_read(map, MOST_SIDE_FILE_BYTES);
 
 	guarded_remove(host->tmp, name, map);
-	attachment_keep(attachment, SIDE_PERF_MAP, contents, clock_now());
+	if (contents)
+		keep_news(snapshots, contents);
 	return done && map >= 0;
+}
+
+/* It may end before we do. */
+static void follow(struct snapshots *snapshots)
+{
+	struct pollfd ending = { snapshots->attachment->ending, POLLIN };
+
+	for (int pause = FIRST_PAUSE_MS;;) {
+		bool is_last = poll(&ending, 1, pause);
+		uint64_t began = clock_now();
+
+		if (!take_snapshot(snapshots) || is_last)
+			return;
+
+		uint64_t earned = (clock_now() - began) * PAUSE_PER_COST / MILLISECOND;
+
+		pause = MIN((uint64_t)attachment_next_pause(pause), MAX(earned, USUAL_PAUSE_MS));
+	}
 }
 
 const char *jvm_attach(struct attachment *attachment)
@@ -106,13 +179,13 @@ const char *jvm_attach(struct attachment *attachment)
 			return "it does not accept attaching (-Xrs or -XX:+DisableAttachMechanism), or ended too soon";
 	if (!exists(host->tmp, socket))
 		start_listener(host, socket);
-	if (!take_snapshot(attachment, socket))
-		return "it did not write a perf map when asked, which needs OpenJDK 17 or later";
-	/* It may end before we do. */
-	for (pause = FIRST_PAUSE_MS;; pause = attachment_next_pause(pause)) {
-		bool is_last = poll(&ending, 1, pause);
 
-		if (!take_snapshot(attachment, socket) || is_last)
-			return NULL;
-	}
+	struct snapshots snapshots = { attachment, socket };
+	bool answers = take_snapshot(&snapshots);
+
+	if (answers)
+		follow(&snapshots);
+	g_clear_pointer(&snapshots.entries, g_hash_table_unref);
+	return answers ? NULL
+		       : "it did not write a perf map when asked, which needs OpenJDK 17 or later";
 }

@@ -42,8 +42,9 @@ static unsigned asked_by_us_alone(const struct runtime *runtime,
 	g_autofree char *launched = g_strjoinv("\n", collection->plan->command);
 	g_autofree char *node_options = host_variable(&runtime->host, "NODE_OPTIONS");
 	const char *our_options = g_environ_getenv(collection->environment, "NODE_OPTIONS");
+	bool has_our_options = own && strstr(own, NODE_NAMELESS_LOG);
 
-	asked &= ~(asked_in(launched) | (collection->command ? 0 : asked_in(own)));
+	asked &= ~(asked_in(launched) | (has_our_options ? 0 : asked_in(own)));
 	if (node_options && our_options && !strstr(node_options, our_options))
 		asked &= ~(ASKED_NODE_DUMP | ASKED_NODE_MAP);
 	return asked;

@@ -6,18 +6,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/embed.h"
 #include "base/file.h"
 #include "base/rights.h"
-#include "binary/jitdump_format.h"
+#include "collect/jit/command.h"
+#include "preload/jvm/contract.h"
 
-/* Empty if sepctl was built without a JDK. */
-extern const struct embedded embedded_jvm_library;
+extern const struct embedded embedded_python_start;
 
 /* A line dismisses it. Otherwise it outlasts sepctl and every process that has the settings. */
 static const char keeper_script[] =
-	"read -r line && exit; rm -rf \"$1/side\"; "
-	"while grep -qsF \"$1\" /proc/[0-9]*/environ; do sleep 5; done; rm -rf \"$1\"";
+	"read -r line && exit; rm -rf \"$1/side\" \"$1/python\"; pause=1; "
+	"while grep -qsF \"$1\" /proc/[0-9]*/environ; "
+	"do sleep $pause; pause=$((pause < 16 ? 2 * pause : pause)); done; rm -rf \"$1\"";
 
 static void prepare_keeper(void *unused)
 {
@@ -37,7 +37,8 @@ static void start_keeper(struct jit_settings *settings)
 				 prepare_keeper, NULL, NULL, &settings->keeper, NULL, NULL, NULL);
 }
 
-/* Others may pass through to the JVM's library, in case the command changes its user. */
+/* Others may pass through to what it holds for Java and Python, in case the command changes its
+ * user. */
 static bool make_directory(struct jit_settings *settings)
 {
 	g_autofree char *made = g_dir_make_tmp("sep-jit-XXXXXX", NULL);
@@ -52,9 +53,20 @@ static bool make_directory(struct jit_settings *settings)
 	return settings->side >= 0;
 }
 
-static void set(struct collection *collection, const char *name, const char *value)
+void jit_settings_set(struct collection *collection, const char *name, const char *value)
 {
 	collection->environment = g_environ_setenv(collection->environment, name, value, FALSE);
+}
+
+char *jit_settings_write(const struct jit_settings *settings, const char *name,
+			 const struct embedded *contents)
+{
+	g_autofree char *path = g_build_filename(settings->directory, name, NULL);
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
+
+	return file_write(fd, contents->bytes, contents->size) && !fchmod(fd, 0755)
+		       ? g_steal_pointer(&path)
+		       : NULL;
 }
 
 static bool has_setting(const struct collection *collection, const char *prefix)
@@ -74,21 +86,22 @@ static void ask_dotnet(const struct jit_settings *settings, struct collection *c
 
 	if (!has_setting(collection, "DOTNET_PerfMap") &&
 	    !has_setting(collection, "COMPlus_PerfMap")) {
-		set(collection, "DOTNET_PerfMapEnabled", "2");
-		set(collection, "DOTNET_PerfMapJitDumpPath", settings->side_path);
+		jit_settings_set(collection, "DOTNET_PerfMapEnabled", "2");
+		jit_settings_set(collection, "DOTNET_PerfMapJitDumpPath", settings->side_path);
 		/* .NET 10 breaks off its jitdump at the first whole block of stubs. */
-		set(collection, "DOTNET_PerfMapStubGranularity", "2");
+		jit_settings_set(collection, "DOTNET_PerfMapStubGranularity", "2");
 	}
 	if (has_setting(collection, "DOTNET_EnableEventPipe=") ||
 	    has_setting(collection, "COMPlus_EnableEventPipe=") ||
 	    has_setting(collection, "DOTNET_EventPipe") ||
 	    has_setting(collection, "COMPlus_EventPipe"))
 		return;
-	set(collection, "DOTNET_EnableEventPipe", "1");
-	set(collection, "DOTNET_EventPipeOutputPath", path);
-	set(collection, "DOTNET_EventPipeConfig", events);
-	set(collection, "DOTNET_EventPipeOutputStreaming", "1");
-	set(collection, "DOTNET_EventPipeRundown", "0"); /* it would only repeat the stream */
+	jit_settings_set(collection, "DOTNET_EnableEventPipe", "1");
+	jit_settings_set(collection, "DOTNET_EventPipeOutputPath", path);
+	jit_settings_set(collection, "DOTNET_EventPipeConfig", events);
+	jit_settings_set(collection, "DOTNET_EventPipeOutputStreaming", "1");
+	jit_settings_set(collection, "DOTNET_EventPipeRundown",
+			 "0"); /* it would only repeat the stream */
 }
 
 static bool add_node_option(struct collection *collection, const char *option)
@@ -107,18 +120,14 @@ static bool add_node_option(struct collection *collection, const char *option)
 
 static void give_node_arguments(struct jit_settings *settings, struct collection *collection)
 {
-	static const char *added[] = { "--perf-basic-prof", "--logfile=+" /* a nameless file */,
-				       "--no-logfile-per-isolate", NULL };
-	char **command = collection->plan->command;
-	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+	static const char *const added[] = { "--perf-basic-prof", NODE_NAMELESS_LOG,
+					     "--no-logfile-per-isolate", NULL };
+	g_autofree char *program = command_program(collection->plan->command);
+	const char *name = program ? basename(program) : "";
 
-	if (strcmp(basename(command[0]), "node") != 0 &&
-	    strcmp(basename(command[0]), "nodejs") != 0)
+	if (strcmp(name, "node") != 0 && strcmp(name, "nodejs") != 0)
 		return;
-	g_strv_builder_add(words, command[0]);
-	g_strv_builder_addv(words, added);
-	g_strv_builder_addv(words, (const char **)command + 1);
-	collection->command = g_strv_builder_end(words);
+	command_add_arguments(collection, added);
 	settings->asked |= ASKED_NODE_MAP;
 }
 
@@ -138,51 +147,28 @@ static void ask_node(struct jit_settings *settings, struct collection *collectio
 		add_node_option(collection, "--interpreted-frames-native-stack");
 }
 
-/* Its trampolines slow every call, and show only in stacks. */
+/*
+ * Its trampolines slow every call, and show only in stacks. A directory that is missing from
+ * PYTHONPATH is passed over in silence, so a Python that cannot see ours runs as ever.
+ */
 static void ask_python(struct jit_settings *settings, struct collection *collection)
 {
 	if (!collection->plan->stacks || has_setting(collection, "PYTHONPERFSUPPORT=") ||
 	    has_setting(collection, "PYTHON_PERF_JIT_SUPPORT="))
 		return;
-	set(collection, "PYTHONPERFSUPPORT", "1");
+
+	const char *given = g_environ_getenv(collection->environment, "PYTHONPATH") ?: "";
+	g_autofree char *directory = g_build_filename(settings->directory, "python", NULL);
+	g_autofree char *path = g_strconcat(directory, *given ? ":" : "", given, NULL);
+
+	if (strchr(directory, ':') || mkdir(directory, 0700) || chmod(directory, 0755))
+		return;
+	/* A file in its way keeps a Python that runs as root from making what we cannot remove. */
+	g_free(jit_settings_write(settings, "python/__pycache__", &(struct embedded){ "" }));
+	g_free(jit_settings_write(settings, "python/sitecustomize.py", &embedded_python_start));
+	collection->environment =
+		g_environ_setenv(collection->environment, "PYTHONPATH", path, TRUE);
 	settings->asked |= ASKED_PYTHON_MAP;
-}
-
-static bool may_hide_directory(char **command)
-{
-	static const char *const sandboxes[] = { "unshare",  "bwrap", "chroot",	  "nsenter",
-						 "firejail", "bazel", "bazelisk", NULL };
-
-	for (; *command; command++) {
-		g_autofree char *name = g_path_get_basename(*command);
-
-		if (g_strv_contains(sandboxes, name))
-			return true;
-	}
-	return false;
-}
-
-/*
- * Every variable that gives a JVM options makes it print a line. Instead, the launcher is told
- * that our library is the JVM; it starts the real one with itself as an agent. A launcher that
- * cannot load it gives up, so where that is likely we leave Java to be attached to.
- */
-static void ask_java(const struct jit_settings *settings, struct collection *collection)
-{
-	g_autofree char *path = g_build_filename(settings->directory, "libjvm.so", NULL);
-
-	if (!embedded_jvm_library.size || may_hide_directory(collection->plan->command))
-		return;
-
-	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
-
-	if (!file_write(fd, embedded_jvm_library.bytes, embedded_jvm_library.size) ||
-	    fchmod(fd, 0755) || access(path, X_OK))
-		return;
-	set(collection, "JDK_ALTERNATE_VM", settings->directory);
-	set(collection, JIT_DIRECTORY_VARIABLE, settings->side_path);
-	if (collection->plan->stacks)
-		set(collection, JIT_STACKS_VARIABLE, "1");
 }
 
 void jit_settings_apply(struct jit_settings *settings, struct collection *collection)
@@ -191,11 +177,20 @@ void jit_settings_apply(struct jit_settings *settings, struct collection *collec
 	if (!collection->plan->command)
 		return;
 	ask_node(settings, collection);
-	ask_python(settings, collection);
 	if (!make_directory(settings))
 		return;
+	jit_settings_set(collection, JIT_DIRECTORY_VARIABLE, settings->side_path);
+	ask_python(settings, collection);
 	ask_dotnet(settings, collection);
 	ask_java(settings, collection);
+}
+
+void jit_settings_account(const struct jit_settings *settings, struct recording *recording)
+{
+	if (!faccessat(settings->side, "python-off", F_OK, 0))
+		note_add(
+			recording, "jit",
+			"Python functions are missing from some stacks. The trampolines that show them were turned off, or never on, where they could change what the program does: it allows deep recursion, has small stacks or uses CPython's JIT. PYTHONPERFSUPPORT=1 turns them on regardless.");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)

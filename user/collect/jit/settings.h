@@ -1,6 +1,7 @@
 /* What a launched command's environment asks of each runtime that it may turn out to start. */
 #pragma once
 
+#include "base/embed.h"
 #include "collect/source.h"
 
 #define DOTNET_PROVIDER "Microsoft-Windows-DotNETRuntime"
@@ -9,6 +10,8 @@ enum {
 	DOTNET_CODE_EVENTS = DOTNET_LOADER_EVENTS | 0x10 /* methods */ | 0x20000 /* IL maps */,
 	DOTNET_EVENT_LEVEL = 5,
 };
+
+#define NODE_NAMELESS_LOG "--logfile=+"
 
 /* Files that runtimes write where they please, because we asked. They are ours to remove. */
 enum { ASKED_NODE_DUMP = 1 << 0, ASKED_NODE_MAP = 1 << 1, ASKED_PYTHON_MAP = 1 << 2 };
@@ -24,5 +27,19 @@ struct jit_settings {
 /* Whatever cannot be set up is left out: the command runs all the same. */
 void jit_settings_apply(struct jit_settings *settings, struct collection *collection);
 
+/* Notes what runtimes left word of. */
+void jit_settings_account(const struct jit_settings *settings, struct recording *recording);
+
 /* `in_use` says that some of the command's processes still run, and may yet start a JVM. */
 void jit_settings_withdraw(struct jit_settings *settings, bool in_use);
+
+/* For those who ask a runtime. */
+
+/* Leaves a variable that the user has set as it is. */
+void jit_settings_set(struct collection *collection, const char *name, const char *value);
+/* Makes a file in the directory that all may read. Returns its path for the caller to free, or
+ * NULL. */
+char *jit_settings_write(const struct jit_settings *settings, const char *name,
+			 const struct embedded *contents);
+
+void ask_java(struct jit_settings *settings, struct collection *collection);

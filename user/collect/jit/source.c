@@ -265,6 +265,7 @@ static void jit_finish(struct source *source, struct collection *collection)
 	g_hash_table_steal_all(jit->by_pid);
 	for (guint i = 0; i < jit->superseded->len; i++)
 		handover_finish(jit->superseded->pdata[i], collection->recording);
+	jit_settings_account(&jit->settings, collection->recording);
 }
 
 static gboolean free_if_rolled_off(void *pid, void *value, void *roll)

@@ -2,7 +2,10 @@
 /* A JVMTI agent that writes compiled code, with its lines and inlined frames, to a jitdump. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
+#include "preload/jvm/contract.h"
 #include "preload/jvm/dump.h"
 #include "preload/jvm/methods.h"
 
@@ -75,6 +78,8 @@ JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *machine, char *options, void *reserv
 	const char *directory = getenv(JIT_DIRECTORY_VARIABLE);
 	jvmtiEnv *jvmti;
 
+	if (options && !strcmp(options, JVM_TRIAL_OPTION))
+		_exit(JVM_TRIAL_PASSED);
 	if (!directory || (*machine)->GetEnv(machine, (void **)&jvmti, JVMTI_VERSION_1_0) ||
 	    (*jvmti)->AddCapabilities(jvmti, &capabilities) || !dump_open(directory))
 		return JNI_OK;

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "binary/jitdump_format.h"
+#include "preload/jvm/contract.h"
 
 /* The JVM lies near the launcher's library: beside it since JDK 9, and further off in 8. */
 static void *open_real_jvm(void)
@@ -40,7 +40,8 @@ static void *real_function(const char *name)
 	static void *jvm;
 
 	if (!jvm && !(jvm = open_real_jvm())) {
-		fputs("sepctl: cannot find this JDK's libjvm.so; record with --no-jit\n", stderr);
+		fputs("sepctl: cannot find this JDK's libjvm.so; record without --java-agent\n",
+		      stderr);
 		_exit(1);
 	}
 	return dlsym(jvm, name);
@@ -72,7 +73,7 @@ JNIEXPORT jint JNICALL JNI_CreateJavaVM(JavaVM **machine, void **jni, void *give
 		snprintf(agent, sizeof(agent), "-agentpath:%s", self.dli_fname);
 		options[added++] = (JavaVMOption){ agent };
 		if (getenv(JIT_STACKS_VARIABLE))
-			options[added++] = (JavaVMOption){ "-XX:+PreserveFramePointer" };
+			options[added++] = (JavaVMOption){ JVM_STACKS_OPTION };
 	}
 	memcpy(options + added, arguments.options, arguments.nOptions * sizeof(*options));
 	arguments.options = options;

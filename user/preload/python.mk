@@ -1,0 +1,1 @@
+$(eval $(call embed,python_start,user/preload/sitecustomize.py))
