@@ -43,6 +43,8 @@ extern time_t sep_marks_last_failure;
 __attribute__((weak)) uint64_t sep_marks_link;
 __attribute__((weak)) time_t sep_marks_last_failure;
 
+enum { SEP_MARKS_INTERRUPTED = -4, SEP_MARKS_PATIENCE = 2 /* seconds */ };
+
 /* System calls are made directly: that needs no feature macros, and does not touch errno. */
 static __inline__ long sep_marks_call(long number, long a, const void *b, long c, long d,
 				      const void *e)
@@ -74,11 +76,10 @@ static __inline__ long sep_marks_connect_to(const char *session)
 		CLOSE_ON_EXEC = 0x80000,
 		SOCKET = 1,
 		PEER = 17,
-		RECEIVE_TIMEOUT = 20,
 		SEND_TIMEOUT = 21
 	};
 	char address[110] = { UNIX };
-	long patience[2] = { 2, 0 },
+	long patience[2] = { SEP_MARKS_PATIENCE, 0 },
 	     fd = sep_marks_call(__NR_socket, UNIX, (void *)(PACKETS | CLOSE_ON_EXEC), 0, 0, 0);
 	long size = sep_marks_copy(address,
 				   sep_marks_copy(address, 3, sizeof(address), SEP_MARKS_SOCKET),
@@ -88,8 +89,6 @@ static __inline__ long sep_marks_connect_to(const char *session)
 	if (fd < 0)
 		return -1;
 	sep_marks_call(__NR_setsockopt, fd, (void *)SOCKET, SEND_TIMEOUT, (long)patience,
-		       (void *)sizeof(patience));
-	sep_marks_call(__NR_setsockopt, fd, (void *)SOCKET, RECEIVE_TIMEOUT, (long)patience,
 		       (void *)sizeof(patience));
 	if (!sep_marks_call(__NR_connect, fd, address, size, 0, 0) &&
 	    !sep_marks_call(__NR_getsockopt, fd, (void *)SOCKET, PEER, (long)peer, &peer_size) &&
@@ -131,7 +130,7 @@ static __inline__ uint64_t sep_marks_link_for(long fd)
 
 static __inline__ int sep_marks_send_on(long fd, enum sep_marks_verb verb, const char *name)
 {
-	enum { MONOTONIC = 1, NO_SIGNAL = 0x4000, INTERRUPTED = -4 };
+	enum { MONOTONIC = 1, NO_SIGNAL = 0x4000 };
 	struct sep_marks_message message;
 	long size = sep_marks_copy(message.name, 0, sizeof(message.name), name), sent;
 
@@ -142,7 +141,7 @@ static __inline__ int sep_marks_send_on(long fd, enum sep_marks_verb verb, const
 	sep_marks_call(__NR_clock_gettime, MONOTONIC, &message, 0, 0, 0);
 	do
 		sent = sep_marks_call(__NR_sendto, fd, &message, size, NO_SIGNAL, 0);
-	while (sent == INTERRUPTED);
+	while (sent == SEP_MARKS_INTERRUPTED);
 	return sent > 0;
 }
 
@@ -168,16 +167,32 @@ static __inline__ void sep_marks_send(enum sep_marks_verb verb, const char *name
 		sep_marks_call(__NR_close, fd, 0, 0, 0, 0);
 }
 
+/* The kernel counts `left` down, so signals neither cut the wait short nor start it again. */
+static __inline__ void sep_marks_wait(long fd)
+{
+	enum { READABLE = 1 };
+	struct {
+		int fd;
+		short wanted, found;
+	} watch;
+	long left[2] = { SEP_MARKS_PATIENCE, 0 };
+
+	watch.fd = (int)fd;
+	watch.wanted = READABLE;
+	while (sep_marks_call(__NR_ppoll, (long)&watch, (void *)1, (long)left, 0, 0) ==
+	       SEP_MARKS_INTERRUPTED)
+		;
+}
+
 /* On a connection of its own, which the collector closes once it has acted. */
 static __inline__ void sep_marks_ask(enum sep_marks_verb verb)
 {
 	long fd = sep_marks_connect();
-	char nothing;
 
 	if (fd < 0)
 		return;
 	if (sep_marks_send_on(fd, verb, 0))
-		sep_marks_call(__NR_read, fd, &nothing, 1, 0, 0);
+		sep_marks_wait(fd);
 	sep_marks_call(__NR_close, fd, 0, 0, 0, 0);
 }
 

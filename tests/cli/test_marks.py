@@ -13,15 +13,15 @@ WORK = """
     #include "spin.h"
     SPINNER(work)
     SPINNER(unwanted)
-    static void *bystander(void *unused) { work(0.04); return unused; }
+    static void *bystander(void *unused) { work(0.12); return unused; }
     int main(void) {
         pthread_t thread;
         unwanted(0.02);
         RESUME();
         BEGIN("outer");
         pthread_create(&thread, 0, bystander, 0);
-        work(0.02);
-        for (int i = 0; i < 20; i++) { BEGIN("inner"); work(0.003); END(); }
+        work(0.06);
+        for (int i = 0; i < 20; i++) { BEGIN("inner"); work(0.009); END(); }
         END();
         pthread_join(thread, 0);
         PAUSE();
@@ -45,8 +45,10 @@ def build_marked(source=OWN + WORK, *flags, **options):
 def check_regions(path):
     result = report(path, "--process", "marked", by="mark,function")
     assert samples(result, function="unwanted") == 0
-    for mark, seconds in (("outer", 0.02), ("inner", 0.06), (None, 0.04)):
-        assert samples(result, function="work", mark=mark) == pytest.approx(5000 * seconds, rel=0.3)
+    for mark, seconds in (("outer", 0.06), ("inner", 0.18), (None, 0.12)):
+        assert samples(result, function="work", mark=mark) == \
+            pytest.approx(samples(result, function="work") * seconds / 0.36, rel=0.3)
+    assert samples(result, function="work") > 500
 
 
 def test_regions_and_pauses_under_record():
@@ -89,6 +91,33 @@ def test_without_a_profiler_the_header_is_harmless(compiler, standard):
         """, f"-std={standard}", "-Wall", "-Wextra", "-pedantic", "-Werror", compiler=compiler))
 
 
+def test_signals_do_not_cut_short_the_wait_for_a_pause():
+    """The collector is stopped for three ticks of a timer."""
+    record("run.sep", build_marked("""
+        #include <sep/marks.h>
+        #include <signal.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        static volatile int ticks;
+        static void tick(int number) { if (++ticks == 3) kill(getppid(), SIGCONT); }
+        static int is_stopped(void) {
+            char path[64], state = 0;
+            sprintf(path, "/proc/%d/stat", getppid());
+            FILE *file = fopen(path, "r");
+            return fscanf(file, "%*d %*s %c", &state) + fclose(file) && state == 'T';
+        }
+        int main(void) {
+            signal(SIGALRM, tick);
+            kill(getppid(), SIGSTOP);
+            while (!is_stopped()) usleep(1000);
+            ualarm(5000, 5000);
+            sep_pause();
+            int seen = ticks;
+            while (ticks < 3) pause();
+            return seen < 3;
+        }"""))
+
+
 def test_a_reused_descriptor_is_never_written_to():
     program = build_marked("""
         #include <sep/marks.h>
@@ -124,7 +153,7 @@ def test_another_user_cannot_pause_a_collection(tmp_path):
 
 @pytest.mark.skipif(not ITT.exists(), reason="needs Intel's ITT library: tests/runtimes/install")
 def test_a_program_instrumented_with_itt():
-    program = build_marked("""
+    source = """
         #include <ittnotify.h>
         #define DOMAIN __itt_domain_create("example")
         #define PAUSE() __itt_pause()
@@ -132,5 +161,10 @@ def test_a_program_instrumented_with_itt():
         #define BEGIN(name) do { __itt_domain *domain = DOMAIN; __itt_task_begin(domain, \\
             __itt_null, __itt_null, __itt_string_handle_create(name)); } while (0)
         #define END() do { __itt_domain *domain = DOMAIN; __itt_task_end(domain); } while (0)
-        """ + WORK, "-I", ITT / "include", *ITT.glob("lib*/libittnotify.a"), "-ldl")
+        #define UNNAMED() do { __itt_domain *domain = DOMAIN; \\
+            __itt_task_begin_fn(domain, __itt_null, __itt_null, main); __itt_task_end(domain); \\
+            __itt_task_begin_ex(domain, 0, 0, __itt_null, __itt_null, 0); \\
+            __itt_task_end_ex(domain, 0, 0); } while (0)
+        """ + WORK.replace("pthread_create", "UNNAMED(); pthread_create")
+    program = build_marked(source, "-I", ITT / "include", *ITT.glob("lib*/libittnotify.a"), "-ldl")
     check_regions(record("run.sep", program, options=["--paused"]))

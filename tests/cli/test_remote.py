@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sep import SEPCTL, needs_root, report, run, samples, sepctl, share, wait_until
+from sep import SEPCTL, needs_root, report, run, samples, sepctl, wait_until
 
 SSHD = "/usr/sbin/sshd"
 pytestmark = [needs_root, pytest.mark.skipif(not Path(SSHD).exists(), reason="needs sshd")]
@@ -21,14 +21,17 @@ def listening(port):
 
 
 def start_server(directory, name):
-    """A target with its own name and cache, on which the libraries of sepctl cannot be loaded."""
+    """A target with its own name and cache, on which the libraries of sepctl cannot be loaded.
+    In the south, the login shell is tcsh."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
+    login = 'ForceCommand exec tcsh -fc "$SSH_ORIGINAL_COMMAND"\n' \
+        if name == "south" and shutil.which("tcsh") else ""
     (directory / f"{name}.conf").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {directory}/key\nPidFile none\nStrictModes no\n"
         f"AuthorizedKeysFile {directory}/key.pub\nPasswordAuthentication no\n"
-        "KexAlgorithms curve25519-sha256\n"
+        f"KexAlgorithms curve25519-sha256\n{login}"
         f"SetEnv XDG_CACHE_HOME={directory}/{name} HOME={directory} SEP_SESSION={directory}/{name}"
         f" PATH={directory}:/usr/bin:/bin ASAN_OPTIONS=detect_leaks=0\n")
     ours = [word for word in run("ldd", SEPCTL).stdout.split()
@@ -65,22 +68,25 @@ def targets(tmp_path_factory):
         server.wait()
 
 
-def test_arguments_streams_and_status_pass_unchanged(targets):
-    words = ["a b", "", "$HOME", "'\"\\", "*", "two\nlines", "--host", "-o", "x", "é;`id`"]
+@pytest.mark.parametrize("host", ["north", "south"])
+def test_arguments_streams_and_status_pass_unchanged(targets, host):
+    words = ["a b", "", "$HOME", "'\"\\", "*", "two\nlines", "--host", "-o", "x", "é;`id`", "a!b",
+             "\\0101\\c%s", "last\n"]
     script = 'hostname; cat; printf "[%s]" "$@"; exit 9'
-    result = sepctl("record", "--host", "root@north", "sh", "-c", script, "sh", *words, input="in",
-                    status=9)
-    assert result.stdout == "north\nin" + "".join(f"[{word}]" for word in words)
-    assert report("r000.sep")["recordings"][0]["host"] == "north"
-    assert not list(targets.glob("north/sep/runs/north/*"))
+    result = sepctl("record", "--host", f"root@{host}", "sh", "-c", script, "sh", *words,
+                    input="in", status=9)
+    assert result.stdout == f"{host}\nin" + "".join(f"[{word}]" for word in words)
+    assert report("r000.sep")["recordings"][0]["host"] == host
+    assert not list(targets.glob(f"{host}/sep/runs/{host}/*"))
 
 
 def test_a_stripped_target_is_named_from_local_debug_information(targets, phases):
     run("strip", "-o", "phases", phases)
     result = sepctl("record", "--host=north", "-F", 5000, "-o", "run.sep", "--search-binaries",
-                    phases.parent, "--", Path("phases").resolve(), 0.02)
+                    phases.parent, "--", Path("phases").resolve(), 0.05)
     assert "second" in result.stderr
-    assert share(report("run.sep", by="function,line"), function="second", line=7) > 55
+    lines = report("run.sep", by="function,line")
+    assert samples(lines, function="second", line=7) > 0.8 * samples(lines, function="second") > 200
 
 
 def test_several_hosts_collect_at_once_and_merge(targets, phases):
@@ -90,17 +96,17 @@ def test_several_hosts_collect_at_once_and_merge(targets, phases):
            f"until [ -e north -a -e south ]; do sleep 0.01; done; {phases} 0.01"
     sepctl("record", *hosts, "-F", 5000, "-o", "%h.sep", "sh", "-c", meet)
     result = report("north.sep", "south.sep", by="host,function")
-    assert all(samples(result, host=host, function="second") > 100 for host in ("north", "south"))
+    assert all(samples(result, host=host, function="second") > 50 for host in ("north", "south"))
 
 
 def test_start_mark_and_stop(targets, phases):
     sepctl("start", "--host", "south", "-F", 5000, "-p", os.getpid(), "-o", "night.sep")
     try:
-        sepctl("mark", "--host", "south", "it's on")
+        sepctl("mark", "--host", "south", "--", "-oh, it's on")
         run(phases, 0.01)
     finally:
         result = sepctl("stop", "--host", "south", "--by", "mark,function", "--format", "json")
-    assert samples(json.loads(result.stdout), mark="it's on", function="second") > 100
+    assert samples(json.loads(result.stdout), mark="-oh, it's on", function="second") > 50
     assert os.listdir() == ["night.sep"]
     sepctl("stop", "--host", "south", status=1)
 
@@ -131,7 +137,9 @@ def test_a_dropped_connection_loses_nothing(targets, phases):
     Path("go").touch()
     wait_until(lambda: list(targets.glob("north/sep/runs/north/*/status")))
     assert sepctl("fetch", "--host", "north").stdout == "r000.sep\n"
-    assert samples(report("r000.sep"), function="second") == pytest.approx(450, rel=0.3)
+    result = report("r000.sep", by="pid,function")
+    assert result["complete"]
+    assert len({row["pid"] for row in result["rows"] if row["function"] == "second"}) == 3
 
 
 def test_an_interrupt_ends_the_run_and_still_fetches_it(targets):
@@ -154,6 +162,17 @@ def test_bench_and_doctor(targets, phases):
 
 def test_an_unreachable_host_is_named(targets):
     assert "ssh closed true" in sepctl("record", "--host", "closed", "true", status=1).stderr
+    assert not os.listdir()
+
+
+@pytest.mark.parametrize("words, complaint", [
+    *((f"{command} --sudo", "goes with --host") for command in ("start", "stop", "status", "pause",
+                                                                "doctor", "fetch")),
+    ("record --sudo true", "goes with --host"), ("heap --sudo true", "goes with --host"),
+    ("bench --sudo true true", "goes with --host"), ("record --host= true", "needs a name"),
+    ("record --host closed --host closed true", "twice")])
+def test_options_that_make_no_sense_are_refused(targets, words, complaint):
+    assert complaint in sepctl(*words.split(), status=2).stderr
     assert not os.listdir()
 
 

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "cli/background.h"
-#include "cli/command.h"
 #include "collect/output.h"
 #include "remote/kit.h"
 #include "remote/ssh.h"
@@ -28,67 +27,6 @@ struct errand {
 	const char *output, *directory;
 	bool force, alone;
 };
-
-void hosts_add_options(struct hosts *hosts, GOptionContext *options, char **argv)
-{
-	const GOptionEntry entries[] = {
-		{ "host", 0, 0, G_OPTION_ARG_STRING_ARRAY, &hosts->names,
-		  "Do this on another machine, through ssh; may be repeated", "[USER@]HOST" },
-		{ "sudo", 0, 0, G_OPTION_ARG_NONE, &hosts->sudo, "With --host: use sudo there" },
-		{ 0 },
-	};
-
-	hosts->words = g_strdupv(argv);
-	g_option_context_add_main_entries(options, entries, NULL);
-}
-
-void hosts_free(struct hosts *hosts)
-{
-	g_strfreev(hosts->names);
-	g_strfreev(hosts->words);
-}
-
-/* The words of a local option, with its value; 0 for any other. */
-static unsigned local_words(const char *word)
-{
-	static const char *const with_values[] = { "--host", "--output", "--search-binaries",
-						   "--search-sources", "--map-path" };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(with_values); i++) {
-		size_t length = strlen(with_values[i]);
-
-		if (!strncmp(word, with_values[i], length) && strchr("=", word[length]))
-			return word[length] ? 1 : 2;
-	}
-	return !strcmp(word, "--sudo");
-}
-
-static char **words_for_target(const struct hosts *hosts, unsigned arguments, const char *extra)
-{
-	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-	unsigned count = g_strv_length(hosts->words);
-	g_autofree char *command = g_ascii_strdown(hosts->words[0], -1);
-
-	g_strv_builder_add_many(words, command, extra, NULL);
-	for (unsigned i = 1; i < count;) {
-		const char *word = hosts->words[i];
-		bool is_option = i < count - arguments;
-		const char *letter = is_option ? command_short_option(word) : NULL;
-		unsigned local = is_option ? local_words(word) : 0;
-
-		if (letter && *letter == 'o') {
-			g_autofree char *switches = g_strndup(word, letter - word);
-
-			if (switches[1])
-				g_strv_builder_add(words, switches);
-			local = letter[1] ? 1 : 2;
-		}
-		if (!local)
-			g_strv_builder_add(words, word);
-		i += local ?: 1;
-	}
-	return g_strv_builder_end(words);
-}
 
 static int open_fetched(void *context, const char *name, GError **error)
 {
@@ -184,7 +122,7 @@ static bool add_local_names(const char *path, const struct search_paths *search,
 /* One host's failure does not cost the others' recordings. */
 static int conclude(struct job *job, const struct search_paths *search, GPtrArray *paths)
 {
-	g_thread_join(job->thread);
+	g_thread_join(g_steal_pointer(&job->thread));
 	for_each(file, &job->files) {
 		if (!job->error && add_local_names(file->path, search, &job->error))
 			g_ptr_array_add(paths, g_strdup(file->path));
@@ -231,21 +169,20 @@ static int run_everywhere(const struct hosts *hosts, struct errand errand,
 
 	errand.alone = count == 1;
 	for (unsigned i = 0; ready && i < count; i++) {
-		jobs[i] = (struct job){ { g_strstrip(hosts->names[i]), hosts->sudo }, &errand };
+		jobs[i] = (struct job){ { hosts->names[i], hosts->sudo }, &errand };
 		ready = choose_path(&jobs[i], error);
 	}
 	if (errand.work == run_and_fetch)
 		target_catch_interrupts();
 	for (unsigned i = 0; ready && i < count; i++) {
 		/* What hosts print is kept apart by taking them in turn. */
-		if (errand.work == pass_on && count > 1) {
+		bool in_turn = errand.work == pass_on && count > 1;
+
+		if (in_turn)
 			say("%s:", jobs[i].target.host);
-			jobs[i].thread = g_thread_new("host", do_job, &jobs[i]);
+		jobs[i].thread = g_thread_new("host", do_job, &jobs[i]);
+		if (in_turn)
 			status = conclude(&jobs[i], search, paths) ?: status;
-			jobs[i].thread = NULL;
-		} else {
-			jobs[i].thread = g_thread_new("host", do_job, &jobs[i]);
-		}
 	}
 	for (unsigned i = 0; i < count; i++) {
 		int own = jobs[i].thread ? conclude(&jobs[i], search, paths) : 0;
@@ -260,13 +197,13 @@ static int run_everywhere(const struct hosts *hosts, struct errand errand,
 int hosts_pass_on(const struct hosts *hosts, unsigned arguments, GError **error)
 {
 	return run_everywhere(hosts,
-			      (struct errand){ pass_on, words_for_target(hosts, arguments, NULL) },
-			      NULL, NULL, error);
+			      (struct errand){ pass_on, hosts_words(hosts, arguments, NULL) }, NULL,
+			      NULL, error);
 }
 
 int hosts_start(const struct hosts *hosts, const struct plan *plan, GError **error)
 {
-	struct errand errand = { start, words_for_target(hosts, 0, NULL), plan->output,
+	struct errand errand = { start, hosts_words(hosts, 0, NULL), plan->output,
 				 .force = plan->force };
 
 	return run_everywhere(hosts, errand, NULL, NULL, error);
@@ -275,7 +212,7 @@ int hosts_start(const struct hosts *hosts, const struct plan *plan, GError **err
 int hosts_record(const struct hosts *hosts, unsigned arguments, const struct plan *plan,
 		 const struct search_paths *search, GPtrArray *paths, GError **error)
 {
-	struct errand errand = { run_and_fetch, words_for_target(hosts, arguments, "--quiet"),
+	struct errand errand = { run_and_fetch, hosts_words(hosts, arguments, "--quiet"),
 				 plan->output, .force = plan->force };
 
 	return run_everywhere(hosts, errand, search, paths, error);
@@ -284,8 +221,7 @@ int hosts_record(const struct hosts *hosts, unsigned arguments, const struct pla
 int hosts_stop(const struct hosts *hosts, const struct search_paths *search, GPtrArray *paths,
 	       GError **error)
 {
-	return run_everywhere(hosts,
-			      (struct errand){ stop_and_fetch, words_for_target(hosts, 0, NULL) },
+	return run_everywhere(hosts, (struct errand){ stop_and_fetch, hosts_words(hosts, 0, NULL) },
 			      search, paths, error);
 }
 
@@ -301,8 +237,7 @@ int hosts_bench(const struct hosts *hosts, const char *directory, const struct s
 	if (hosts->names[1])
 		return fail_usage(error, "a bench runs on one host; give --host once");
 	return run_everywhere(hosts,
-			      (struct errand){ run_and_fetch,
-					       words_for_target(hosts, 0, "--no-verdict"),
+			      (struct errand){ run_and_fetch, hosts_words(hosts, 0, "--no-verdict"),
 					       .directory = directory },
 			      search, paths, error);
 }

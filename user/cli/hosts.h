@@ -12,10 +12,15 @@ struct hosts {
 
 /* Adds --host and --sudo. Call it before parsing. */
 void hosts_add_options(struct hosts *hosts, GOptionContext *options, char **argv);
+/*
+ * The command line without the options that are for this machine, and with `extra` if that is
+ * given. `arguments` is the number of its words that follow the options. The caller frees it.
+ */
+char **hosts_words(const struct hosts *hosts, unsigned arguments, const char *extra);
 
 /*
  * Each of these runs the command line on every host, and returns the first exit status that is
- * not 0. `arguments` is the number of its words that follow the options.
+ * not 0.
  */
 
 /* For commands that only print. */

@@ -7,11 +7,25 @@
 #include "base/file.h"
 #include "base/rights.h"
 
+/*
+ * The user's login shell may be of any kind, so it is only asked to start sh. Shells disagree on
+ * quotes, backslashes, newlines and "!" even within single quotes, so those travel as escapes.
+ */
+static char *command_for(const char *script)
+{
+	GString *command = g_string_new("exec sh -c 'eval \"$(printf %b \"$1\")\"' sh '");
+
+	for (; *script; script++)
+		if (g_ascii_isprint(*script) && !strchr("'\\!", *script))
+			g_string_append_c(command, *script);
+		else
+			g_string_append_printf(command, "\\0%03o", (unsigned char)*script);
+	return g_string_free(g_string_append_c(command, '\''), FALSE);
+}
+
 GPid ssh_start(const char *host, const char *script, int input, int output, GError **error)
 {
-	/* The user's login shell may be of any kind, so it is only asked to start sh. */
-	g_autofree char *quoted = g_shell_quote(script);
-	g_autofree char *command = g_strconcat("exec sh -c ", quoted, NULL);
+	g_autofree char *command = command_for(script);
 	const char *words[] = { "ssh", "-T", "--", host, command, NULL };
 	g_auto(GStrv) environment = rights_user_environment(g_get_environ());
 	GSpawnFlags flags = G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD |

@@ -106,6 +106,20 @@ static void begin_task(const struct domain *domain, struct id task, struct id pa
 	sep_begin(name && name->text && *name->text ? name->text : "task");
 }
 
+/* Every form of beginning counts, since any form of end may close it. */
+static void begin_nameless_task(void)
+{
+	begin_task(NULL, (struct id){ 0 }, (struct id){ 0 }, NULL);
+}
+
+/* Its time is on a clock of the program's own, so it begins now. */
+static void begin_timed_task(const struct domain *domain, const void *clock,
+			     unsigned long long time, struct id task, struct id parent,
+			     const struct string_handle *name)
+{
+	begin_task(domain, task, parent, name);
+}
+
 static void end_task(const struct domain *domain)
 {
 	sep_end();
@@ -120,9 +134,14 @@ void __itt_api_init(struct itt_state *state, int groups)
 		{ "__itt_domain_create", create_domain },
 		{ "__itt_string_handle_create", create_handle },
 		{ "__itt_pause", pause_sampling },
+		{ "__itt_detach", pause_sampling },
 		{ "__itt_resume", resume_sampling },
 		{ "__itt_task_begin", begin_task },
+		{ "__itt_task_begin_ex", begin_timed_task },
+		{ "__itt_task_begin_fn", begin_nameless_task },
+		{ "__itt_task_begin_fn_ex", begin_nameless_task },
 		{ "__itt_task_end", end_task },
+		{ "__itt_task_end_ex", end_task },
 	};
 
 	for (struct entry_point *entry = state->entry_points; entry->name; entry++) {
