@@ -8,8 +8,9 @@ from types import SimpleNamespace
 
 from seplab import CHECKOUT, MODELS
 from seplab.cache import cached, digest, tool
+from seplab.models import VARIANTS
 
-WITH_PMU = [model for model in MODELS if model != "none"]
+WITH_PMU = [model for model in MODELS if model not in ("none", *VARIANTS)]
 WATCHDOG = "/proc/sys/kernel/nmi_watchdog"
 
 # From include/sep/.

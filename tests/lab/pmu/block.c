@@ -5,7 +5,6 @@
 #include "qemu.h"
 
 /* Every other instruction takes one cycle. */
-enum { DIVIDE_CYCLES = 40 };
 
 static enum branch branch_kind(const ZydisDecodedInstruction *decoded)
 {

@@ -3,6 +3,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { DIVIDE_CYCLES = 40 };
+
 enum signal {
 	/* Known from the code alone. */
 	INSTRUCTIONS,

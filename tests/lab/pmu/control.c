@@ -70,6 +70,19 @@ static void print_programmed(FILE *out, struct pmu *pmu, const char *argument)
 	fputs("]", out);
 }
 
+static void print_profile(FILE *out, struct pmu *pmu, const char *argument)
+{
+	GHashTableIter all;
+	void *ip, *instructions;
+
+	fputs("[", out);
+	g_hash_table_iter_init(&all, pmu->log.profile);
+	for (size_t i = 0; g_hash_table_iter_next(&all, &ip, &instructions); i++)
+		fprintf(out, "%s[%lu,%lu]", separator(i), GPOINTER_TO_SIZE(ip),
+			GPOINTER_TO_SIZE(instructions));
+	fputs("]", out);
+}
+
 static void take_violations(FILE *out, struct pmu *pmu, const char *argument)
 {
 	GPtrArray *violations = pmu->log.violations;
@@ -171,6 +184,7 @@ static const struct command {
 	{ "statistics", print_statistics },
 	{ "overflows", print_overflows },
 	{ "programmed", print_programmed },
+	{ "profile", print_profile },
 	{ "violations", take_violations },
 	{ "registers", print_registers },
 	{ "count", print_true_count },

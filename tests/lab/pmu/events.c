@@ -7,6 +7,8 @@ enum { WHOLE = 256, SELECT_INVERT = 23 };
 struct encoding {
 	uint32_t code;
 	enum signal signal;
+	unsigned int per; /* it counts one for this many, as a cycle stands for its slots; or 0 */
+	uint32_t mask; /* the counter mask that it takes */
 };
 
 /* clang-format off */
@@ -24,6 +26,8 @@ static const struct encoding intel_events[] = {
 	{ 0x10a4, MEMORY_BOUND },
 	{ 0x00c2, RETIRING }, { 0x0073, BAD_SPECULATION }, { 0x0071, FRONTEND_BOUND },
 	{ 0x0074, BACKEND_BOUND },
+	{ 0x01c2, HEAVY_OPERATIONS }, { 0x019c, FETCH_LATENCY, 6, 6 }, { 0x049c, FETCH_LATENCY, 8 },
+	{ 0x7271, FETCH_LATENCY }, { 0x0473, MISPREDICT_SLOTS }, { 0x0174, BACKEND_BOUND, 4 },
 	{ 0 },
 };
 
@@ -33,6 +37,8 @@ static const struct encoding amd_events[] = {
 	{ 0xff60, L1_MISSES }, { 0x0964, L2_MISSES }, { 0x0129, LOADS }, { 0x0229, STORES },
 	{ 0x00c1, RETIRING }, { 0x07aa, ISSUED }, { 0x101a0, FRONTEND_BOUND },
 	{ 0x11ea0, BACKEND_BOUND },
+	{ 0x100c2, HEAVY_OPERATIONS }, { 0x101a0, FETCH_LATENCY, 6, 6 }, { 0x0096, CONTENDED },
+	{ 0x02d6, BACKEND_BOUND, SLOTS_PER_CYCLE }, { 0xa2d6, MEMORY_BOUND, SLOTS_PER_CYCLE },
 	{ 0 },
 };
 /* clang-format on */
@@ -57,8 +63,8 @@ struct event event_of_select(uint64_t select)
 	    qualifiers >> 24 >= 10)
 		return (struct event){ CYCLES, WHOLE };
 	for (const struct encoding *e = amd ? amd_events : intel_events; e->code; e++)
-		if (e->code == code && !qualifiers)
-			return (struct event){ e->signal, WHOLE };
+		if (e->code == code && qualifiers == e->mask << 24)
+			return (struct event){ e->signal, (int)(WHOLE / (e->per ?: 1.0) + 0.5) };
 	return arbitrary_event(code | qualifiers << 8);
 }
 
@@ -109,4 +115,21 @@ void event_check_placement(struct pmu *pmu, const struct counter *counter)
 		log_violation(pmu, "event %#x cannot count on counter %d", code, counter->number);
 	if (!(code & 0xff) && code)
 		log_violation(pmu, "the fixed counters' pseudo-event %#x is in a select", code);
+}
+
+/* The errata say only that such a counter's samples cannot be trusted, so the model complains. */
+void event_check_periods(struct pmu *pmu)
+{
+	if (!model->round_periods)
+		return;
+	for (const struct counter *c = pmu->live; c < pmu->live + pmu->live_count; c++) {
+		uint64_t period = -pmu->r.count[c->number] & COUNTER_MASK;
+
+		if (!(pmu->unchecked_periods & BIT(c->number)))
+			continue;
+		pmu->unchecked_periods &= ~BIT(c->number);
+		if ((pmu->r.select[c->number] & 0xffff) == 0x01c0 &&
+		    (c->interrupts || c->precise) && (period < 100 || period % 64))
+			log_violation(pmu, "event 0x1c0 cannot have a period of %lu", period);
+	}
 }

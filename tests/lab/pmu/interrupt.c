@@ -74,6 +74,8 @@ void interrupt_advance(struct pmu *pmu, int instructions)
 
 	if (nmi->handling)
 		nmi->cost.instructions += instructions;
+	if (nmi->handling && settings.profile)
+		log_handling(pmu, pmu->running_ip, instructions);
 	if (nmi->pending)
 		nmi->skid_left -= instructions;
 	else if (nmi->late_left)

@@ -11,6 +11,7 @@ void log_init(struct log *log)
 	log->overflows = g_array_new(false, false, sizeof(struct overflow));
 	log->costs = g_array_new(false, false, sizeof(struct nmi_cost));
 	log->programmed = g_array_new(false, false, sizeof(struct programming));
+	log->profile = g_hash_table_new(NULL, NULL);
 	log->violations = g_ptr_array_new_with_free_func(g_free);
 }
 
@@ -21,6 +22,7 @@ void log_clear(struct log *log)
 	g_array_set_size(log->overflows, 0);
 	g_array_set_size(log->costs, 0);
 	g_array_set_size(log->programmed, 0);
+	g_hash_table_remove_all(log->profile);
 	log->delivered = 0;
 	memset(log->last_programmed, 0, sizeof(log->last_programmed));
 }
@@ -60,6 +62,18 @@ void log_delivery(struct pmu *pmu, uint64_t ip)
 void log_cost(struct pmu *pmu, struct nmi_cost cost)
 {
 	append(&pmu->log, pmu->log.costs, &cost);
+}
+
+void log_handling(struct pmu *pmu, uint64_t ip, unsigned int instructions)
+{
+	struct log *log = &pmu->log;
+	void *key = GSIZE_TO_POINTER(ip);
+
+	g_mutex_lock(&log->lock);
+	gsize before = GPOINTER_TO_SIZE(g_hash_table_lookup(log->profile, key));
+
+	g_hash_table_insert(log->profile, key, GSIZE_TO_POINTER(before + instructions));
+	g_mutex_unlock(&log->lock);
 }
 
 void log_programming(struct pmu *pmu, struct programming programming)

@@ -26,6 +26,7 @@ struct model {
 	bool meltdown_immune;
 	bool offcore_registers;
 	bool low_counters_only; /* memory events count on counters 0 to 3 alone */
+	bool round_periods; /* Broadwell's errata on the periods of event 0x01c0 */
 	int pebs_format;
 	bool split_latency;
 	bool ibs;
@@ -48,7 +49,7 @@ enum fault {
 
 /* docs/lab.md describes each. */
 struct settings {
-	int skid, spread, late, stalls, detail, tally, fault;
+	int skid, spread, late, stalls, detail, tally, profile, fault;
 };
 
 extern const struct model *model;

@@ -96,8 +96,11 @@ bool msr_write(struct pmu *pmu, uint32_t address, uint64_t value)
 		msr->write(pmu, msr, value);
 	else if (msr->slot)
 		*msr->slot = value;
+	if (msr->slot >= pmu->r.count && msr->slot < pmu->r.count + FIXED)
+		pmu->unchecked_periods |= BIT(msr->slot - pmu->r.count);
 	if (msr->name)
 		counters_update(pmu);
+	event_check_periods(pmu);
 	return true;
 }
 

@@ -102,6 +102,7 @@ struct log {
 	GArray *overflows, *costs, *programmed;
 	unsigned int delivered; /* overflows before this one have had their interrupt */
 	struct programming last_programmed[SOURCES];
+	GHashTable *profile; /* instructions run within NMIs, by the address of their block */
 	GPtrArray *violations;
 };
 
@@ -128,6 +129,7 @@ struct pmu {
 	struct counter live[MAX_GENERAL + MAX_FIXED];
 	int live_count;
 	unsigned int fraction[SOURCES];
+	uint64_t unchecked_periods; /* general counters that have not run since they were written */
 	bool ibs_on, lbr_on;
 
 	/* While there is headroom, blocks are only added to the batch of their ring. */
@@ -172,6 +174,7 @@ struct event event_of_select(uint64_t select);
 struct event event_of_fixed(int index);
 uint64_t event_extra_register(const struct pmu *pmu, uint64_t select);
 void event_check_placement(struct pmu *pmu, const struct counter *counter);
+void event_check_periods(struct pmu *pmu);
 
 /* interrupt.c */
 void interrupt_install(void);
@@ -235,6 +238,7 @@ void log_clear(struct log *log);
 void log_overflow(struct pmu *pmu, int source, const struct retired *last, bool precise);
 void log_delivery(struct pmu *pmu, uint64_t ip);
 void log_cost(struct pmu *pmu, struct nmi_cost cost);
+void log_handling(struct pmu *pmu, uint64_t ip, unsigned int instructions);
 void log_programming(struct pmu *pmu, struct programming programming);
 void log_violation(struct pmu *pmu, const char *format, ...) G_GNUC_PRINTF(2, 3);
 

@@ -1,6 +1,7 @@
 /*
  * The pipeline's slots, four to a cycle. An instruction retires in three and loses one in the
- * front end. The rest of a divide is core bound, a cache miss is memory bound for its latency,
+ * front end: to latency after a taken branch, and otherwise to bandwidth. A divide is a heavy
+ * operation, and the rest of its time is core bound. A cache miss is memory bound for its latency,
  * and a mispredicted branch wastes the slots of its penalty.
  */
 #include "pmu.h"
@@ -44,11 +45,13 @@ void topdown_advance(struct pmu *pmu, const struct retired *last)
 {
 	uint32_t *signals = pmu->signals;
 	uint32_t instructions = signals[INSTRUCTIONS];
+	uint32_t divides = (signals[CYCLES] - instructions) / (DIVIDE_CYCLES - 1);
 	uint32_t penalty = last->mispredicted ? MISPREDICT_CYCLES : 0;
 	uint32_t cycles = signals[CYCLES] + pmu->stall_cycles + penalty;
 
 	signals[SLOTS] = cycles * SLOTS_PER_CYCLE;
 	signals[RETIRING] = instructions * (SLOTS_PER_CYCLE - 1);
+	signals[HEAVY_OPERATIONS] = divides * (SLOTS_PER_CYCLE - 1);
 	signals[FRONTEND_BOUND] = instructions;
 	signals[FETCH_LATENCY] = last->taken;
 	signals[BAD_SPECULATION] = signals[MISPREDICT_SLOTS] = penalty * SLOTS_PER_CYCLE;

@@ -9,6 +9,7 @@ import pytest
 from pytest import approx
 
 from seplab import MODELS, Guest
+from seplab.models import VARIANTS
 from stock_perf import Known, Perf, build_known
 
 Boot = Callable[..., Guest]
@@ -21,7 +22,8 @@ START_UP = 25_000  # instructions before and after the loop, at most
 def on(*cpus: str) -> pytest.MarkDecorator:
     """Only 6.12 knows Lunar Lake."""
     return pytest.mark.parametrize("cpu, kernel", [
-        (cpu, "6.12" if cpu == "intel-hybrid" else "6.1") for cpu in cpus])
+        pytest.param(cpu, "6.12" if cpu == "intel-hybrid" else "6.1",
+                     marks=[pytest.mark.slow] * (cpu in VARIANTS)) for cpu in cpus])
 
 
 def core(cpu: str, event: str, modifiers: str = "u") -> str:
@@ -46,7 +48,7 @@ def perf(boot: Boot, known: Known, cpu: str, kernel: str) -> Iterator[Perf]:
 
 
 WITH_PMU = [name for name in MODELS if name != "none"]
-WITH_PEBS = ["intel-v3", "intel-v4", "intel-v5", "intel-spr", "intel-hybrid"]
+WITH_PEBS = ["intel-v3", "intel-v4", "intel-v5", "intel-spr", "intel-hybrid", *VARIANTS]
 
 
 @on(*WITH_PMU)

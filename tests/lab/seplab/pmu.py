@@ -21,6 +21,7 @@ class Settings:
     stalls: bool = False  # cache misses and mispredicts cost cycles
     detail: bool = False  # caches and the predictor run even before an event needs them
     tally: bool = False  # the totals run even while no counter does
+    profile: bool = False  # the instructions of NMIs are counted by address
     fault: str = "none"
 
 
@@ -125,6 +126,10 @@ class Pmu:
         return [Programming(cpu, counter_name(number), select, extra, bool(precise))
                 for cpu, log in enumerate(self.ask("programmed"))
                 for number, select, extra, precise in log]
+
+    def profile(self, cpu: int) -> dict[int, int]:
+        """Instructions run within NMIs, by the address of their block."""
+        return dict(self.ask("profile")[cpu])
 
     def true_count(self, select: int, user: bool = True, kernel: bool = False) -> int:
         """What a counter with this event select would have counted had it always run."""
