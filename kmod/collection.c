@@ -281,13 +281,13 @@ bool sep_collection_owner(pid_t *pid)
 int sep_collection_cpu_online(unsigned int number)
 {
 	smp_call_function_single(number, discover_here, NULL, true);
-	if (!active || asleep)
+	if (!active)
 		return 0;
 	/* With no counters, it is of a core type that was wholly offline at the start. */
 	if (include_cpu(active, number) ||
 	    (active->cpus[number] && !active->cpus[number]->counter_count))
 		sep_control_of(active, number)->trouble = SEP_TROUBLE_ABSENT;
-	else
+	else if (!asleep) /* otherwise it joins when the others wake */
 		smp_call_function_single(number, attach_here, NULL, true);
 	return 0;
 }

@@ -4,7 +4,7 @@
 #define SEP_COUNTER_H
 
 #include <linux/types.h>
-#include <sep/control.h>
+#include <sep/ring.h>
 
 /* A point from which an event's rate is measured. */
 struct sep_mark {
@@ -20,6 +20,8 @@ struct sep_counter {
 	int samples_left;
 	u64 redraw_by;
 
+	struct sep_record flat_header; /* of its samples that have the shape SEP_SHAPE_FLAT */
+
 	/* Set by the vendor's prepare(). */
 	u32 msr;
 	u32 select_msr;
@@ -28,13 +30,14 @@ struct sep_counter {
 	u64 mask;
 	u64 min_period;
 	u64 max_period;
-	u64 period_step;
+	u64 period_step; /* a power of two that divides whatever is loaded */
 	bool dense; /* the event happens every few cycles, whatever the program does */
 
 	struct sep_placement placement;
 	u64 left; /* until the next overflow, while the hardware does not hold it */
 	u64 period_in_flight; /* PEBS reloads by itself, so a new period applies one sample late */
 	u64 running_ns;
+	u64 pace;
 	u64 unloaded_at;
 
 	/* The rest belongs to period.c. */

@@ -10,10 +10,12 @@
 #include "cpu.h"
 #include "nmi.h"
 #include "pmu/lbr.h"
-#include "sample.h"
+#include "sample_quick.h"
 
 /* Reloading this often reads counters before they wrap and repairs one that has stalled. */
 #define REFRESH_NS NSEC_PER_SEC
+#define SHORTEST_TURN_NS NSEC_PER_MSEC
+#define TURNS_SO_FAR 256 /* a turn is this part of the time that has passed */
 
 DEFINE_PER_CPU(struct sep_nmi, sep_nmi);
 
@@ -62,11 +64,20 @@ static void load(struct sep_cpu *cpu, u64 now)
 	sep_cpu_release();
 }
 
+/* Of a counter that is not loaded. */
+static u64 total_of(const struct sep_counter *counter)
+{
+	u64 period = counter->placement.flags & SEP_EVENT_PRECISE ? counter->period_in_flight
+								  : counter->period;
+
+	return counter->count + period - min(counter->left, period);
+}
+
 /* Returns the time at which the counters stopped, or would have but for the throttle. */
 static u64 unload(struct sep_cpu *cpu)
 {
 	struct sep_counter *counter;
-	u64 now, stopped;
+	u64 now, stopped, earlier_pace = cpu->pace;
 
 	if (!cpu->loaded)
 		return ktime_get_mono_fast_ns();
@@ -75,8 +86,11 @@ static u64 unload(struct sep_cpu *cpu)
 	now = ktime_get_mono_fast_ns();
 	stopped = cpu->throttle.since ?: now;
 	sep_pmu_ops->unload(cpu);
+	if (cpu->pacer)
+		cpu->pace = max(total_of(cpu->pacer), earlier_pace);
 	sep_for_each_in(counter, cpu, cpu->loaded) {
 		counter->running_ns += stopped - cpu->updated_at;
+		counter->pace += cpu->pace - earlier_pace;
 		counter->unloaded_at = stopped;
 	}
 	if (cpu->interrupting | cpu->precise)
@@ -88,25 +102,37 @@ static u64 unload(struct sep_cpu *cpu)
 	return now;
 }
 
-/* The next that has events on this CPU, or the first. */
-static u8 next_group(const struct sep_cpu *cpu)
+/*
+ * The group that has seen least of the CPU's work. Equal times would not do: the CPU may idle, a
+ * hypervisor may take it away, and one group's interrupts may slow it more than another's.
+ */
+static u8 neediest_group(const struct sep_cpu *cpu)
 {
 	const struct sep_counter *counter;
-	u8 after = cpu->group == cpu->last_group ? SEP_GROUP_ALWAYS : cpu->group;
-	u8 next = cpu->last_group;
+	u64 least = U64_MAX;
+	u8 group = SEP_GROUP_ALWAYS;
 
-	sep_for_each_counter(counter, cpu)
-		if (counter->placement.group > after)
-			next = min(next, counter->placement.group);
-	return next;
+	sep_for_each_counter(counter, cpu) {
+		u64 seen = sep_extent(counter->running_ns, counter->pace);
+
+		if (counter->placement.group != SEP_GROUP_ALWAYS && seen < least) {
+			least = seen;
+			group = counter->placement.group;
+		}
+	}
+	return group;
 }
 
-/* Turns vary in length, so that a periodic program cannot always meet the same group. */
+/*
+ * A short run needs many turns to be fair to each group, and a long one can spare the interrupts.
+ * Turns also vary at random, so that a periodic program cannot always meet the same group.
+ */
 static void rotate(struct sep_cpu *cpu, u64 now)
 {
-	u64 turn = cpu->config->turn_us * NSEC_PER_USEC;
+	u64 turn = clamp_t(u64, cpu->enabled_ns / TURNS_SO_FAR, SHORTEST_TURN_NS,
+			   cpu->config->turn_us * NSEC_PER_USEC);
 
-	cpu->group = next_group(cpu);
+	cpu->group = neediest_group(cpu);
 	cpu->turn_ends = now + turn - turn / 4 + (turn / 2 * hash_64(now, 16) >> 16);
 }
 
@@ -170,14 +196,13 @@ static void publish(struct sep_cpu *cpu)
 	control->filtered = cpu->filtered;
 	control->enabled_ns = cpu->enabled_ns;
 	control->throttled_ns = cpu->throttle.total_ns;
+	control->pace = cpu->pace;
 	sep_for_each_counter(counter, cpu) {
 		struct sep_event_total *total = &control->events[counter->placement.event];
-		u64 period = counter->placement.flags & SEP_EVENT_PRECISE
-				     ? counter->period_in_flight
-				     : counter->period;
 
-		total->count = counter->count + period - min(counter->left, period);
+		total->count = total_of(counter);
 		total->running_ns = counter->running_ns;
+		total->pace = counter->pace;
 	}
 }
 
@@ -218,7 +243,10 @@ static void add_counter(struct sep_cpu *cpu, const struct sep_placement *placeme
 	struct sep_counter *counter = &cpu->counters[cpu->counter_count++];
 
 	counter->placement = *placement;
+	counter->flat_header = sep_flat_header(placement->event);
 	sep_pmu_prepare(&cpu->pmu, counter);
+	if (placement->flags & SEP_EVENT_PACE)
+		cpu->pacer = counter;
 	if (sep_placement_samples(placement))
 		sep_period_init(counter);
 	cpu->last_group = max(cpu->last_group, placement->group);

@@ -71,6 +71,8 @@ struct sep_cpu {
 	u8 group;
 	u8 last_group;
 	u64 turn_ends;
+	const struct sep_counter *pacer; /* or NULL */
+	u64 pace;
 	u64 updated_at;
 	u64 enabled_ns;
 	u64 lost;

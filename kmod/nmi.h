@@ -6,6 +6,7 @@
 #include <linux/ktime.h>
 
 #include "cpu.h"
+#include "pmu/msr.h"
 
 /*
  * An NMI can arrive after its overflow was served by an earlier one, or its counter was stopped.
@@ -27,6 +28,21 @@ static __always_inline struct sep_cpu *sep_nmi_enter(void)
 	if (unlikely(this_cpu_read(sep_nmi.state) != SEP_RUNNING))
 		return NULL;
 	return this_cpu_read(sep_nmi.cpu);
+}
+
+/* Starts the next period, less what was counted since the overflow, if that left @value. */
+static __always_inline void sep_nmi_reload(const struct sep_counter *counter, u64 value)
+{
+	u64 excess = value <= counter->period - counter->min_period ? value : 0;
+
+	sep_write_msr(counter->msr,
+		      (round_down(excess, counter->period_step) - counter->period) & counter->mask);
+}
+
+/* Whether @status shows just one overflow, as nearly all do, and nothing else. */
+static __always_inline bool sep_nmi_is_simple(const struct sep_cpu *cpu, u64 status)
+{
+	return status & cpu->interrupting && !(status & (status - 1));
 }
 
 static __always_inline int sep_nmi_leave(struct sep_cpu *cpu, u64 entered, int served)

@@ -51,8 +51,10 @@ static inline void *sep_ring_reserve(struct sep_ring *ring)
 
 static __always_inline void sep_ring_commit(struct sep_ring *ring, u32 size)
 {
-	ring->head += size;
-	smp_store_release(&ring->control->head, ring->head); /* B */
+	u64 head = ring->head + size;
+
+	ring->head = head;
+	smp_store_release(&ring->control->head, head); /* B */
 }
 
 #endif

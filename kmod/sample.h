@@ -39,11 +39,16 @@ static inline bool sep_is_kernel_address(u64 address)
 static __always_inline void sep_sample_identify(struct sep_sample *sample,
 						const struct sep_counter *counter, u64 time)
 {
-	sample->header.type = SEP_RECORD_SAMPLE;
-	sample->header.event = counter->placement.event;
+	sample->header = counter->flat_header;
 	sample->time = time;
 	sample->pid = current->tgid;
 	sample->tid = current->pid;
+}
+
+static __always_inline void sep_sample_commit(struct sep_cpu *cpu, u32 size)
+{
+	cpu->taken++;
+	sep_ring_commit(&cpu->ring, size);
 }
 
 static __always_inline void sep_sample_finish(struct sep_cpu *cpu, struct sep_sample *sample,
@@ -53,8 +58,7 @@ static __always_inline void sep_sample_finish(struct sep_cpu *cpu, struct sep_sa
 
 	sample->header.size = size;
 	sample->header.flags = parts.flags;
-	cpu->taken++;
-	sep_ring_commit(&cpu->ring, size);
+	sep_sample_commit(cpu, size);
 }
 
 static __always_inline struct sep_registers *sep_add_registers(struct sep_parts *parts, u32 part,

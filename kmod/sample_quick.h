@@ -9,74 +9,43 @@
 #ifndef SEP_SAMPLE_QUICK_H
 #define SEP_SAMPLE_QUICK_H
 
-#include <linux/nospec.h>
-
 #include "sample.h"
 
 #define SEP_QUICK_FLAGS (SEP_SAMPLE_REGISTERS | SEP_SAMPLE_STACK_TOP)
-#define SEP_QUICK_FRAME_FLAGS \
-	(SEP_QUICK_FLAGS | SEP_SAMPLE_CHAIN | SEP_SAMPLE_USER_STACK | SEP_SAMPLE_STACK_CUT)
+#define SEP_FLAT_BYTES (sizeof(struct sep_sample) + sizeof(struct sep_registers))
 
-/* Returns the end of the chain, or NULL if it is not a plain walk up one stack. */
-static __always_inline u64 *sep_quick_chain(struct sep_chain *chain, const struct pt_regs *regs,
-					    u32 most)
+static inline struct sep_record sep_flat_header(u8 event)
 {
-	const unsigned long limit = TASK_SIZE_MAX - 2 * sizeof(u64);
-	unsigned long fp = regs->bp, last = regs->sp - 1;
-	u64 *out = chain->addresses, *full = out + most;
-
-	*out++ = regs->ip;
-	while (fp > last) {
-		const u64 __user *frame = (u64 __user *)array_index_nospec(fp, limit);
-
-		if (unlikely(!frame || fp & 3))
-			goto done;
-		if (unlikely(out == full))
-			return NULL;
-		last = fp;
-		unsafe_get_user(fp, &frame[0], done);
-		unsafe_get_user(*out, &frame[1], done);
-		out++;
-	}
-	if (unlikely(fp >= SEP_LOWEST_STACK && last != regs->sp - 1))
-		return NULL;
-done:
-	chain->kernel_depth = 0;
-	chain->user_depth = out - chain->addresses;
-	return out;
+	return (struct sep_record){ SEP_FLAT_BYTES, SEP_RECORD_SAMPLE, event, SEP_QUICK_FLAGS };
 }
 
-static __always_inline bool sep_sample_quickly(struct sep_cpu *cpu,
-					       const struct sep_counter *counter,
-					       const struct pt_regs *regs, u64 now,
-					       enum sep_shape shape)
+/* All of a flat sample but the top of the stack. The caller knows that the ring has room. */
+static __always_inline struct sep_sample *sep_quick_begin(struct sep_cpu *cpu,
+							  const struct sep_counter *counter,
+							  const struct pt_regs *regs, u64 now)
 {
-	const u64 __user *stack = (u64 __user *)regs->sp;
 	struct sep_sample *sample = sep_ring_place(&cpu->ring);
-	struct sep_parts parts = { (u64 *)(sample + 1), SEP_QUICK_FLAGS };
-	struct sep_registers *registers = sep_add_registers(&parts, SEP_SAMPLE_REGISTERS, regs);
+	struct sep_parts parts = { (u64 *)(sample + 1) };
 
 	sep_sample_identify(sample, counter, now);
-	sample->ip = registers->ip;
 	sample->period = counter->period;
-	pagefault_disable();
-	if (unlikely(!user_access_begin(stack, SEP_STACK_HEAD_WORDS * sizeof(u64))))
-		goto refused;
-	unsafe_get_user(registers->stack_top, stack, fault);
-	if (shape == SEP_SHAPE_FRAMES) {
-		u64 *head = sep_quick_chain((void *)parts.end, regs, cpu->config->max_frames);
+	sample->ip = sep_add_registers(&parts, SEP_SAMPLE_REGISTERS, regs)->ip;
+	return sample;
+}
 
-		if (unlikely(!head))
-			goto fault;
-		*head++ = SEP_STACK_HEAD_WORDS;
-#pragma GCC unroll 8
-		for (int i = 0; i < SEP_STACK_HEAD_WORDS; i++)
-			unsafe_get_user(head[i], &stack[i], fault);
-		parts = (struct sep_parts){ head + SEP_STACK_HEAD_WORDS, SEP_QUICK_FRAME_FLAGS };
-	}
+static __always_inline bool sep_sample_flat(struct sep_cpu *cpu, const struct sep_counter *counter,
+					    const struct pt_regs *regs, u64 now)
+{
+	const u64 __user *stack = (u64 __user *)regs->sp;
+	struct sep_sample *sample = sep_quick_begin(cpu, counter, regs, now);
+
+	pagefault_disable();
+	if (unlikely(!user_access_begin(stack, sizeof(*stack))))
+		goto refused;
+	unsafe_get_user(((struct sep_registers *)(sample + 1))->stack_top, stack, fault);
 	user_access_end();
 	pagefault_enable();
-	sep_sample_finish(cpu, sample, parts);
+	sep_sample_commit(cpu, SEP_FLAT_BYTES);
 	return true;
 fault:
 	user_access_end();
@@ -85,16 +54,24 @@ refused:
 	return false;
 }
 
-/* The current task was interrupted at @regs because @counter overflowed. */
-static __always_inline void sep_sample_interrupt(struct sep_cpu *cpu,
-						 const struct sep_counter *counter,
+/* All that sep_sample_interrupt() does not do in line. */
+void sep_sample_unless_flat(struct sep_cpu *cpu, const struct sep_counter *counter,
+			    struct pt_regs *regs, u64 now);
+
+static __always_inline bool sep_can_be_quick(const struct sep_cpu *cpu, const struct pt_regs *regs,
+					     enum sep_shape shape)
+{
+	return regs->cs == __USER_CS && cpu->shape == shape && sep_ring_has_room(&cpu->ring);
+}
+
+/* The current task was interrupted at @regs because @counter overflowed. Draws its next period. */
+static __always_inline void sep_sample_interrupt(struct sep_cpu *cpu, struct sep_counter *counter,
 						 struct pt_regs *regs, u64 now)
 {
-	if (likely(regs->cs == __USER_CS && cpu->shape != SEP_SHAPE_OTHER &&
-		   sep_ring_has_room(&cpu->ring) &&
-		   sep_sample_quickly(cpu, counter, regs, now, cpu->shape)))
-		return;
-	sep_sample_anywhere(cpu, counter, regs, now);
+	if (unlikely(!sep_can_be_quick(cpu, regs, SEP_SHAPE_FLAT) ||
+		     !sep_sample_flat(cpu, counter, regs, now)))
+		sep_sample_unless_flat(cpu, counter, regs, now);
+	sep_cpu_next_period(cpu, counter, now);
 }
 
 #endif

@@ -8,7 +8,8 @@
 #include "sample.h"
 
 #define KNOWN_PARTS (SEP_WANT_REGISTERS | SEP_WANT_ANY_STACK | SEP_WANT_BRANCHES)
-#define KNOWN_FLAGS (SEP_EVENT_USER | SEP_EVENT_KERNEL | SEP_EVENT_PRECISE | SEP_EVENT_MEMORY)
+#define KNOWN_FLAGS \
+	(SEP_EVENT_USER | SEP_EVENT_KERNEL | SEP_EVENT_PRECISE | SEP_EVENT_MEMORY | SEP_EVENT_PACE)
 
 static const char *check_config(const struct sep_config *config)
 {
@@ -47,6 +48,8 @@ static const char *check_form(const struct sep_placement *placement)
 	if ((flags & SEP_EVENT_PRECISE && !sep_placement_samples(placement)) ||
 	    (flags & SEP_EVENT_MEMORY && !(flags & SEP_EVENT_PRECISE)))
 		return "memory details need a precise event, and that needs a period";
+	if (flags & SEP_EVENT_PACE && placement->group != SEP_GROUP_ALWAYS)
+		return "the event that sets the pace cannot take turns";
 	return NULL;
 }
 

@@ -13,7 +13,7 @@
 #include <linux/types.h>
 
 /* Raised by any change to this file or sep/ring.h. Commands carry it as their genl version. */
-#define SEP_ABI_VERSION 1
+#define SEP_ABI_VERSION 2
 
 #define SEP_DEVICE_PATH "/dev/sep"
 #define SEP_FAMILY_NAME "sep"
@@ -102,6 +102,8 @@ struct sep_core_type {
 #define SEP_EVENT_KERNEL (1U << 1)
 #define SEP_EVENT_PRECISE (1U << 2) /* PEBS; SEP_COUNTER_IBS needs it too */
 #define SEP_EVENT_MEMORY (1U << 3) /* with PRECISE: samples carry struct sep_memory */
+/* It is in SEP_GROUP_ALWAYS and measures work, of which the other groups then get equal shares. */
+#define SEP_EVENT_PACE (1U << 4)
 
 /* Events that count at the same time and share one of these must agree on its value. */
 enum sep_extra_register {
@@ -121,8 +123,7 @@ enum sep_extra_register {
 
 /* One event on one counter of one core type. With no period and no frequency it only counts. */
 struct sep_placement {
-	/* The event select without its USR, OS, INT and EN bits; 0 on fixed counters and metrics.
-	 */
+	/* The select without its USR, OS, INT and EN bits; 0 on fixed counters and metrics. */
 	__u64 code;
 	__u64 extra_value;
 	/* The mean; each period is drawn within a quarter of it. */
@@ -155,7 +156,8 @@ struct sep_config {
 	__u32 max_frames; /* of each stack, kernel and user */
 	__u32 max_stack_bytes; /* a multiple of 8 */
 	__u32 max_branches;
-	__u32 turn_us; /* mean length of a group's turn: 1,000 to 1,000,000 */
+	/* The mean length of a group's turn, from 1,000 to 1,000,000. The first are shorter. */
+	__u32 turn_us;
 	__u64 cpus[SEP_MAX_CPUS / 64]; /* an offline CPU joins when it comes online */
 };
 

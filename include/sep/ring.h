@@ -30,7 +30,14 @@
 struct sep_event_total {
 	__u64 count; /* as counted, not scaled */
 	__u64 running_ns; /* how long the event had a counter */
+	__u64 pace; /* what the event with SEP_EVENT_PACE counted in that time */
 };
+
+/* How much work a stretch of time took in. The time itself tells only where there is no pace. */
+static inline __u64 sep_extent(__u64 nanoseconds, __u64 pace)
+{
+	return nanoseconds / 1024 + pace;
+}
 
 struct sep_ring_control {
 	/* Byte counts that only grow. The tail is the one field that the reader writes. */
@@ -45,6 +52,7 @@ struct sep_ring_control {
 	__u64 filtered; /* not taken: of a privilege level not asked for, or with no address */
 	__u64 enabled_ns; /* not paused, offline or suspended */
 	__u64 throttled_ns;
+	__u64 pace; /* all that the event with SEP_EVENT_PACE counted; 0 if there is none */
 	struct sep_event_total events[SEP_MAX_EVENTS];
 };
 

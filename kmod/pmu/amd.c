@@ -205,28 +205,41 @@ static void amd_unload(struct sep_cpu *cpu)
 		clear_status(cpu);
 }
 
+static __always_inline void reload(const struct sep_counter *counter)
+{
+	load_partner(counter);
+	sep_write_msr(counter->msr, -counter->period & COUNTER_MASK);
+}
+
+static noinline int serve_any_status(struct sep_cpu *cpu, u64 status, struct pt_regs *regs, u64 now)
+{
+	u64 due = status & cpu->interrupting, set = due;
+	struct sep_counter *counter;
+
+	sep_for_each_in(counter, cpu, set)
+		sep_sample_interrupt(cpu, counter, regs, now);
+	/* After the samples, which read frozen branch records; before any can overflow again. */
+	if (due || status & STATUS_LBR_FROZEN)
+		sep_write_msr(GLOBAL_CLEAR, due | (status & STATUS_LBR_FROZEN));
+	set = due;
+	sep_for_each_in(counter, cpu, set)
+		reload(counter);
+	return hweight64(due);
+}
+
 /* Counters keep running, and each overflow raises its own NMI, so one pass is enough. */
 static __always_inline int serve_by_status(struct sep_cpu *cpu, struct pt_regs *regs, u64 now)
 {
-	u64 status = sep_read_msr(GLOBAL_STATUS) & (cpu->interrupting | STATUS_LBR_FROZEN);
-	int served = 0;
+	u64 status = sep_read_msr(GLOBAL_STATUS);
+	struct sep_counter *counter;
 
-	for (u64 due = status & ~STATUS_LBR_FROZEN; due; due &= due - 1, served++) {
-		struct sep_counter *counter = cpu->on[__ffs64(due)];
-
-		sep_sample_interrupt(cpu, counter, regs, now);
-		sep_cpu_next_period(cpu, counter, now);
-	}
-	/* After the samples, which read frozen branch records; before any can overflow again. */
-	if (likely(status))
-		sep_write_msr(GLOBAL_CLEAR, status);
-	for (u64 due = status & ~STATUS_LBR_FROZEN; due; due &= due - 1) {
-		const struct sep_counter *counter = cpu->on[__ffs64(due)];
-
-		load_partner(counter);
-		sep_write_msr(counter->msr, -counter->period & COUNTER_MASK);
-	}
-	return served;
+	if (unlikely(!sep_nmi_is_simple(cpu, status)))
+		return serve_any_status(cpu, status, regs, now);
+	counter = cpu->on[__ffs64(status)];
+	sep_sample_interrupt(cpu, counter, regs, now);
+	sep_write_msr(GLOBAL_CLEAR, status);
+	reload(counter);
+	return 1;
 }
 
 /* With no status register, a counter has overflowed when it is no longer negative. */
@@ -243,9 +256,8 @@ static __always_inline int serve_by_sign(struct sep_cpu *cpu, struct pt_regs *re
 		if (value > COUNTER_MASK / 2)
 			continue;
 		sep_sample_interrupt(cpu, counter, regs, now);
-		sep_cpu_next_period(cpu, counter, now);
 		load_partner(counter);
-		sep_counter_reload(counter, value);
+		sep_nmi_reload(counter, value);
 		served++;
 	}
 	return served;

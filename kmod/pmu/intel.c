@@ -92,6 +92,14 @@ static int claim_other_registers(struct sep_cpu *cpu)
 	return 0;
 }
 
+static enum sep_sequence choose_sequence(const struct sep_cpu *cpu)
+{
+	if (cpu->has_precise || cpu->wanted & SEP_WANT_LBR)
+		return SEP_SEQUENCE_RECORDS;
+	return cpu->pmu.short_handler && !READ_ONCE(careful) ? SEP_SEQUENCE_RUNNING
+							     : SEP_SEQUENCE_STOPPED;
+}
+
 static int intel_claim(struct sep_cpu *cpu)
 {
 	bool has_fixed = cpu->pmu.info.counters & SEP_FIXED_COUNTERS;
@@ -108,8 +116,7 @@ static int intel_claim(struct sep_cpu *cpu)
 	if (error)
 		return error;
 	sep_write_msr(INTEL_GLOBAL_CONTROL, 0);
-	cpu->hardware.short_handler = cpu->pmu.short_handler && !READ_ONCE(careful) &&
-				      !cpu->has_precise && !(cpu->wanted & SEP_WANT_LBR);
+	cpu->hardware.sequence = choose_sequence(cpu);
 	return claim_other_registers(cpu) ?: sep_pebs_claim(cpu) ?: sep_lbr_claim(cpu);
 }
 

@@ -195,14 +195,8 @@ void sep_counter_unload(struct sep_counter *counter)
 	if (!sep_placement_samples(&counter->placement))
 		counter->count += value;
 	else if (value > counter->mask / 2)
-		counter->left = max(counter->mask - value + 1, counter->min_period);
+		counter->left = max(round_down(counter->mask - value + 1, counter->period_step),
+				    counter->min_period);
 	else /* It overflowed as we stopped it: take that sample as soon as it runs again. */
 		counter->left = counter->min_period;
-}
-
-void sep_counter_reload(const struct sep_counter *counter, u64 value)
-{
-	u64 excess = value <= counter->period - counter->min_period ? value : 0;
-
-	sep_write_msr(counter->msr, (excess - counter->period) & counter->mask);
 }

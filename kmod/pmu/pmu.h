@@ -45,9 +45,12 @@ struct sep_saved_msr {
 	u64 bits; /* the ones that are ours */
 };
 
+/* How Intel's overflows are served; see intel_nmi.c. */
+enum sep_sequence { SEP_SEQUENCE_RUNNING, SEP_SEQUENCE_STOPPED, SEP_SEQUENCE_RECORDS };
+
 /* What a collection has done to one CPU's PMU. */
 struct sep_hardware {
-	bool short_handler;
+	enum sep_sequence sequence;
 	bool frozen;
 	u64 global_control; /* while counting */
 	u64 fixed_control;
@@ -119,7 +122,5 @@ bool sep_pmu_counter_works(u32 msr);
 int sep_pmu_claim_counters(struct sep_cpu *cpu);
 void sep_counter_load(const struct sep_counter *counter);
 void sep_counter_unload(struct sep_counter *counter);
-/* Starts the next period, less what was counted since the overflow, if that left @value. */
-void sep_counter_reload(const struct sep_counter *counter, u64 value);
 
 #endif

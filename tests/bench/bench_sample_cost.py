@@ -1,8 +1,10 @@
 """What a sample costs through the driver and through perf, in instructions on the emulated PMU."""
+import re
 import sys
 import tempfile
 import time
-from collections import namedtuple
+from bisect import bisect
+from collections import Counter, namedtuple
 from pathlib import Path
 
 from measure import result, sep
@@ -10,25 +12,34 @@ from measure import result, sep
 sys.path.append(str(sep.ROOT / "tests/lab"))
 from seplab import Guest  # noqa: E402
 
-# The accesses that each may make; None where the driver keeps perf's sequence.
-MODELS = {"intel-v5": 5, "amd-v2": 3, "intel-unknown": None}
+# A model, the CPU to sample, and the accesses that it may make (None where it keeps perf's
+# sequence). The first also gives the collector's figures.
+CORES = {"intel-v5": ("intel-v5", 0, 5), "intel-v2": ("intel-v2", 0, 5),
+         "intel-v4": ("intel-v4", 0, 5), "intel-spr": ("intel-spr", 0, 5),
+         "p-core": ("intel-adl", 0, 5), "e-core": ("intel-adl", 1, None),
+         "intel-unknown": ("intel-unknown", 0, None), "amd-4": ("amd-4", 0, 3),
+         "amd-6": ("amd-6", 0, 3), "amd-v2": ("amd-v2", 0, 3)}
 PERIOD, RARELY = 6_007, 600_011
-# Six frames: spin, three callers, main and the C library's. It gives 100,000 samples, which
-# drown the noise of starting and stopping.
-WORKLOAD = "taskset -c 0 /var/tmp/stacks chain 100000000"
-PERF = "perf record -q -C 0 --no-bpf-event -e cycles:u -c {period} -o /var/tmp/perf.data {stacks}"
+# These give 100,000 samples, which drown the noise of starting and stopping, and 1,000.
+LONG, SHORT = 100_000_000, 1_000_000
+PERF = ("perf record -q -C {cpu} --no-bpf-event -e cycles:u -c {period} -o /var/tmp/perf.data "
+        "{stacks}")
 TOOLS = {
     "perf": PERF,
     # Without the pass over its samples that perf makes at the end. Ours still names them.
     "perf -B": PERF + " -B -N",
-    "ours": "sepctl record -q -a -C 0 --source driver -e cycles:u:sa={period} --force "
+    "ours": "sepctl record -q -a -C {cpu} --source driver -e cycles:u:sa={period} --force "
             "-o /var/tmp/r.sep {stacks}",
 }
 STACKS = {"flat": ("", ""), "fp stacks": ("-g", "--stacks fp")}
 # The model cannot tell a wake-up from a timer tick, so each is charged more than it takes.
 WAKE_UP = 10_000
+# Whose an interrupt's instructions are, by the first pattern that fits the function's name.
+PARTS = {"the driver": r"\[sep\]|ktime_get|read_tsc|native_apic", "perf's idle IBS handler":
+         r"perf_ibs|perf_sample_event_took", "timing each handler": r"sched_clock",
+         "mitigations": r"thunk|srso|retbleed|untrain|bhb", "the rest of the kernel": r""}
 
-Cost = namedtuple("Cost", "interrupt accesses everything")
+Core = namedtuple("Core", "guest name cpu most_accesses")
 
 
 def instructions(statistics):
@@ -39,22 +50,13 @@ def wake_ups(guest):
     return int(guest.run("awk '/IWI/ { print $2 }' /proc/interrupts").stdout)
 
 
-def sample(guest, tool, stacks, period):
-    """The collector has the second CPU, so that the first one's timer ticks can be left out."""
-    options = TOOLS[tool].format(period=period, stacks=STACKS[stacks][tool == "ours"])
-    before = wake_ups(guest)
-    guest.pmu.clear()
-    guest.run(f"taskset -c 1 {options} -- {WORKLOAD}")
-    sampled, collector = guest.pmu.statistics(0), guest.pmu.statistics(1)
-    return sampled, (sum(cost for cost, _ in sampled.costs) + instructions(collector) +
-                     WAKE_UP * (wake_ups(guest) - before))
-
-
-def cost(guest, tool, stacks):
-    """A typical interrupt's instructions and accesses, and all that one more sample adds."""
-    (few, base), (many, total) = (sample(guest, tool, stacks, n) for n in (RARELY, PERIOD))
-    return Cost(many.nmi_instructions, many.nmi_accesses,
-                (total - base) / (many.overflows - few.overflows))
+def sample(core, tool, stacks, period=PERIOD, rounds=SHORT):
+    """Six frames: spin, three callers, main and the C library's. The collector is elsewhere."""
+    options = TOOLS[tool].format(cpu=core.cpu, period=period, stacks=STACKS[stacks][tool == "ours"])
+    core.guest.pmu.clear()
+    core.guest.run(f"taskset -c {1 - core.cpu} {options} -- "
+                   f"taskset -c {core.cpu} /var/tmp/stacks chain {rounds}")
+    return core.guest.pmu.statistics(core.cpu)
 
 
 def beside_perf(what, ours, theirs, most):
@@ -62,21 +64,58 @@ def beside_perf(what, ours, theirs, most):
            ours <= most * theirs)
 
 
-def compare(guest, most_accesses, with_collector):
-    costs = {}
+def explain_interrupt(core):
+    guest = core.guest
+    listed = guest.run("sysctl -q kernel.kptr_restrict=0; grep -i ' t ' /proc/kallsyms; "
+                       "sysctl -q kernel.kptr_restrict=2").stdout.splitlines()
+    starts, names = zip(*sorted((int(line[:16], 16), line[19:]) for line in listed))
+    guest.pmu.configure(profile=True)
+    count = len(sample(core, "ours", "flat").costs)
+    guest.pmu.configure(profile=False)
+    parts = Counter()
+    for address, run in guest.pmu.profile(core.cpu).items():
+        name = names[bisect(starts, address) - 1]
+        parts[next(part for part in PARTS if re.search(PARTS[part], name))] += run / count
+    print(f"{core.name}, flat, on average: " +
+          "; ".join(f"{part} {parts[part]:.0f}" for part in PARTS if parts[part]))
+
+
+def compare_interrupts(core):
     # perf goes first, since a loaded module would add its idle handler to perf's interrupts.
-    for tool in TOOLS if with_collector else ("perf", "ours"):
-        sample(guest, tool, "fp stacks", RARELY)  # for the page cache
-        costs |= {(tool, stacks): cost(guest, tool, stacks) for stacks in STACKS}
+    taken = {(tool, stacks): sample(core, tool, stacks)
+             for tool in ("perf", "ours") for stacks in STACKS}
     for stacks in STACKS:
-        name, ours, perf = f"{guest.cpu}, {stacks}:", costs["ours", stacks], costs["perf", stacks]
-        most = most_accesses or perf.accesses
-        beside_perf(f"{name} interrupt to return", ours.interrupt, perf.interrupt, 0.37)
-        result(f"{name} PMU accesses", f"{ours.accesses:.0f}; perf {perf.accesses:.0f}",
-               f"{most:.0f}", ours.accesses <= most)
-        for peer in ("perf", "perf -B") if with_collector else ():
-            beside_perf(f"{name} all told, beside {peer}", ours.everything,
-                        costs[peer, stacks].everything, 0.5)
+        name, ours, perf = f"{core.name}, {stacks}:", taken["ours", stacks], taken["perf", stacks]
+        most = core.most_accesses or perf.nmi_accesses
+        beside_perf(f"{name} interrupt to return", ours.nmi_instructions, perf.nmi_instructions,
+                    0.37)
+        result(f"{name} PMU accesses", f"{ours.nmi_accesses:.0f}; perf {perf.nmi_accesses:.0f}",
+               f"{most:.0f}", ours.nmi_accesses <= most)
+    if core.name in ("intel-v5", "amd-v2"):
+        explain_interrupt(core)
+    core.guest.run("rmmod sep")
+
+
+def all_told(core, tool, stacks):
+    """All that one more sample adds, but for the sampled CPU's timer ticks."""
+    def run(period):
+        before = wake_ups(core.guest)
+        sampled = sample(core, tool, stacks, period, LONG)
+        collector = core.guest.pmu.statistics(1 - core.cpu)
+        return sampled.overflows, (sum(cost for cost, _ in sampled.costs) +
+                                   instructions(collector) +
+                                   WAKE_UP * (wake_ups(core.guest) - before))
+
+    (few, base), (many, total) = run(RARELY), run(PERIOD)
+    return (total - base) / (many - few)
+
+
+def compare_all_told(core):
+    costs = {(tool, stacks): all_told(core, tool, stacks) for tool in TOOLS for stacks in STACKS}
+    for stacks in STACKS:
+        for peer in ("perf", "perf -B"):
+            beside_perf(f"{core.name}, {stacks}: all told, beside {peer}", costs["ours", stacks],
+                        costs[peer, stacks], 0.5)
 
 
 def on_second_cpu(guest, seconds):
@@ -98,21 +137,29 @@ def collector_share(guest):
            f"{busy:,.0f} instructions/s; {busy / 1e9:.3%}", "0.1%", busy < 1e6)
 
 
-def main(models):
+def measure(name, directory):
+    model, cpu, most_accesses = CORES[name]
+    with Guest(model, directory=directory) as guest:
+        core = Core(guest, name, cpu, most_accesses)
+        # Hiding kernel addresses spares both tools a slow reading of the kernel's symbols.
+        guest.run("taskset -p 1 1; cp stacks /var/tmp; "
+                  "sysctl kernel.nmi_watchdog=0 kernel.kptr_restrict=2")
+        guest.pmu.configure(late=0)
+        compare_interrupts(core)
+        if name == next(iter(CORES)):
+            guest.pmu.configure(tally=True)
+            compare_all_told(core)
+            collector_share(guest)
+
+
+def main(names):
     print("Emulated figures: instructions, not time.")
     with tempfile.TemporaryDirectory() as directory:
         sep.build(Path(directory, "stacks"), sep.ROOT / "tests/lab/driver/stacks.c",
                   "-fno-omit-frame-pointer")
-        for model in models:
-            with Guest(model, directory=Path(directory)) as guest:
-                # Hiding kernel addresses spares both tools a slow reading of the kernel's symbols.
-                guest.run("taskset -p 1 1; cp stacks /var/tmp; "
-                          "sysctl kernel.nmi_watchdog=0 kernel.kptr_restrict=2")
-                guest.pmu.configure(tally=True, late=0)
-                compare(guest, MODELS.get(model), model == models[0])
-                if model == models[0]:
-                    collector_share(guest)
+        for name in names:
+            measure(name, Path(directory))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(MODELS))
+    main(sys.argv[1:] or list(CORES))

@@ -2,8 +2,8 @@
 import pytest
 from pytest import approx
 
-from driver_lab import (FIXED, INSTRUCTIONS, KERNEL, LOOP_CYCLES, LOOP_INSTRUCTIONS, METRIC, SLOTS,
-                        bare_module, cycles_of, event, probe)
+from driver_lab import (FIXED, INSTRUCTIONS, KERNEL, LOOP_CYCLES, LOOP_INSTRUCTIONS, METRIC,
+                        PRECISE, SLOTS, USER, bare_module, cycles_of, event, probe)
 
 
 @pytest.mark.parametrize("cpu", ["intel-v5", "amd-v2"])
@@ -70,3 +70,15 @@ def test_each_core_type_has_its_own_counters_and_events(boot, cpu, big, small):
     assert run.cpus[0].counts[0] == approx(1_000_000 * LOOP_INSTRUCTIONS, rel=0.01)
     assert run.cpus[1].counts[1] == approx(1_000_000 * LOOP_CYCLES, rel=0.01)
     assert "lacks" in refusal.reason
+
+
+@pytest.mark.slow
+def test_broadwell_is_given_only_round_periods(boot):
+    """The model complains of any other: after a turn, and after an interrupt that skidded."""
+    with bare_module(boot("intel-bdw")) as guest:
+        guest.pmu.configure(skid=7)
+        for careful, flags in ((0, USER), (1, USER), (0, USER | PRECISE)):
+            guest.run(f"echo {careful} > /sys/module/sep/parameters/careful")
+            got = probe(guest, event(0x1c0, 1, 10_007, flags=flags, group=1),
+                        event(0xc4, 1, group=2), rounds=2_000_000, turn=1000).cpus[0]
+            assert got.kept > 100 and not any(sample.period % 64 for sample in got.samples)
