@@ -5,7 +5,7 @@ import re
 import pytest
 from pytest import approx
 
-from driver_lab import WATCHDOG, notes, record, report
+from driver_lab import WATCHDOG, notes, record, report, samples
 from seplab import CHECKOUT
 from seplab.cache import cached, digest, tool
 
@@ -57,13 +57,14 @@ MANY = {"instructions": 0xc0, "l2_rqsts.all_rfo": 0xe224, "idq.dsb_uops": 0x0879
         **{f"r{code:x}": code for code in range(0x0161, 0x016e)}}
 
 
-@pytest.mark.parametrize("source", ["driver", pytest.param("perf", marks=pytest.mark.slow)])
-def test_21_multiplexed_counts_come_within_3_percent(boot, source):
-    """Turns go by the clock, which runs on while the host keeps the guest waiting. A longer run
-    evens that out, and would not cure a bias."""
+@pytest.mark.parametrize("source, lengths", [
+    ("driver", [100_000_000]),
+    # perf scales by the clock, which runs on while the host keeps the guest waiting.
+    pytest.param("perf", [600_000_000, 2_400_000_000, 6_000_000_000], marks=pytest.mark.slow)])
+def test_21_multiplexed_counts_come_within_3_percent(boot, source, lengths):
     guest = with_ailments(boot())
     options = f"--source {source} -e " + ",".join(name + ":u" for name in MANY)
-    for rounds in (600_000_000, 2_400_000_000, 6_000_000_000):
+    for rounds in lengths:
         result, truth = stat_and_truth(guest, options, "steady", rounds, MANY.values())
         errors = [row["count"] / true - 1 for row, true in zip(result["rows"], truth, strict=True)]
         print(f"{source}, {rounds} rounds: errors from {min(errors):.2%} to {max(errors):.2%}")
@@ -71,6 +72,19 @@ def test_21_multiplexed_counts_come_within_3_percent(boot, source):
             break
     assert result["source"] == source and errors == approx([0] * 21, abs=0.03)
     assert sum(row["status"] == "scaled" for row in result["rows"]) >= 20
+
+
+@pytest.mark.parametrize("cpu", ["intel-v5", "amd-v2"])
+def test_idle_time_does_not_spoil_multiplexed_counts(boot, cpu):
+    """Each of these events happens at a steady rate, but the CPUs mostly sleep."""
+    guest = with_ailments(boot(cpu))
+    codes = range(0x0161, 0x016e)
+    guest.pmu.configure(tally=True)
+    counts = [row["count"] for row in stat(
+        guest, "--source driver -e instructions:u," + ",".join(f"r{code:x}:u" for code in codes),
+        "sh -c 'sleep 0.3; taskset -c 0 ailments steady 40000000; sleep 0.3'")["rows"]]
+    rates = [guest.pmu.true_count(code) / guest.pmu.true_count(0xc0) for code in codes]
+    assert counts == approx([4e7 * STEADY_INSTRUCTIONS * rate for rate in (1, *rates)], rel=0.03)
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -132,14 +146,60 @@ def test_sharing_is_diagnosed_on_its_line(boot, cpu, source, scene, variable):
     assert f"{scene.title()} sharing" in guest.run("sepctl report /var/tmp/r.sep").stdout
 
 
-@pytest.mark.parametrize("cpu", ["intel-v5", "amd-v2"])
-def test_topdown_by_function(boot, cpu):
+def test_topdown_by_function(boot):
     """A round of divides() has a handful of instructions and 40 cycles; see pmu/topdown.c."""
-    guest = with_ailments(boot(cpu))
+    guest = with_ailments(boot())
     rows = record(guest, "--preset topdown:u:sa=20011", "ailments pipeline 1000000")["rows"]
     assert list(only(rows, function="divides")["bad"]) == ["backend-bound"]
     assert list(only(rows, function="guesses")["bad"]) == ["bad-speculation"]
     assert only(rows, function="steady")["metrics"]["retiring"] == approx(75, abs=3)
+
+
+def sample_pipeline(guest, source="driver"):
+    """The metrics of steady(), divides() and guesses()."""
+    rows = record(guest, f"--source {source} --preset topdown:u:sa=20011",
+                  "taskset -c 0 ailments pipeline 2000000")["rows"]
+    return [only(rows, function=name)["metrics"] for name in ("steady", "divides", "guesses")]
+
+
+@pytest.mark.parametrize("cpu, kernel", [
+    ("intel-spr", "6.1"), ("amd-v2", "6.1"),
+    pytest.param("intel-hybrid", "6.12", marks=pytest.mark.slow)])
+def test_topdown_is_sampled_to_level_2(boot, cpu, kernel):
+    """A busy host can prolong a turn through much of a function, so figures that depend on events
+    from different turns are checked only loosely."""
+    guest = with_ailments(boot(cpu, kernel))
+    steady, divides, guesses = sample_pipeline(guest)
+    assert sum(value is not None for value in divides.values()) == 12
+    assert divides["heavy-operations"] == approx(1.6, abs=0.8)
+    assert (divides["memory-bound"], divides["core-bound"]) == approx((0, 85), abs=4)
+    assert (steady["heavy-operations"], steady["light-operations"]) == approx((0, 75), abs=3)
+    assert guesses["mispredicts"] > 10
+    # A round of steady() has 20 slots, and one taken branch.
+    assert steady["fetch-latency"] + steady["fetch-bandwidth"] == approx(25, abs=2)
+    assert cpu == "amd-v2" or steady["fetch-latency"] == approx(5, abs=1)
+    lines = [row for row in report(guest, "function,line")["rows"] if row["function"] == "divides"]
+    assert [row["line"] for row in lines if "core-bound" in row["bad"]] == [line_of("divide")]
+
+
+@pytest.mark.slow
+def test_perf_event_samples_level_2_too(boot):
+    """The kernel has all the events take turns, by the clock."""
+    steady, divides, _ = sample_pipeline(with_ailments(boot("intel-spr")), "perf")
+    assert sum(value is not None for value in divides.values()) == 12
+    assert 2 < steady["fetch-latency"] < 12 and divides["core-bound"] > 70
+
+
+@pytest.mark.slow
+def test_small_cores_have_their_own_level_2_and_data_sources(boot):
+    guest = with_ailments(boot("intel-atom"))
+    steady, divides, guesses = sample_pipeline(guest)
+    assert (steady["fetch-latency"], steady["fetch-bandwidth"]) == approx((5, 20), abs=2.5)
+    assert (divides["allocation-bound"], divides["resource-bound"]) == approx((21, 64), abs=15)
+    assert guesses["mispredicts"] > 10
+    result = record(guest, "--preset memory:u:sa=2003", "ailments false-sharing 20000", by="level")
+    assert [line["sharing"] for line in result["contended"]] == ["false"]
+    assert samples(result, level="store") > 20
 
 
 @pytest.mark.parametrize("cpu, source", [("intel-spr", source) for source in SOURCES])

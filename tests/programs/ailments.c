@@ -64,7 +64,7 @@ static SCENE void spin_b(void)
 static SCENE void divides(void)
 {
 	for (unsigned long i = 1; i < rounds / 8; i++)
-		tallies[0] = ~0UL / i;
+		tallies[0] = ~0UL / i; /* divide */
 }
 
 static SCENE void guesses(void)

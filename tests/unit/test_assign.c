@@ -31,6 +31,7 @@ static struct demand random_demand(GRand *random)
 	if (!(demand.counters & ~GENERAL_COUNTERS) && g_rand_int_range(random, 0, 3) == 0) {
 		demand.extra = g_rand_int_range(random, EXTRA_OFFCORE, EXTRA_KINDS);
 		demand.extra_value = g_rand_int_range(random, 0, 3);
+		demand.first_register_only = g_rand_int_range(random, 0, 4) == 0;
 	}
 	return demand;
 }
@@ -44,7 +45,7 @@ static bool conflict(const struct demand *a, const struct demand *b)
 
 static unsigned registers_for(const struct demand *demand)
 {
-	return demand->extra == EXTRA_OFFCORE ? 2 : 1;
+	return demand->extra == EXTRA_OFFCORE && !demand->first_register_only ? 2 : 1;
 }
 
 /* Tries every counter and register for every demand. */
@@ -130,9 +131,8 @@ static void fixed_counters_run_while_the_others_take_turns(void **state)
 	for (unsigned i = 0; i < G_N_ELEMENTS(demands); i++) {
 		uint64_t code = i == 3 ? 0x003c : i == 9 ? 0x00c0 : i % 2 ? 0x81d0 : 0x00c4;
 
-		demands[i] =
-			(struct demand){ counters_for(ICE_LAKE, &(struct encoding){ code }, false) &
-					 UINT64_C(0xf000000ff) };
+		demands[i] = (struct demand){ counters_for(ICE_LAKE, &(struct encoding){ code }) &
+					      UINT64_C(0xf000000ff) };
 	}
 	assert_true(assign_in_groups(demands, G_N_ELEMENTS(demands)));
 	for (unsigned i = 0; i < G_N_ELEMENTS(demands); i++) {
@@ -141,12 +141,30 @@ static void fixed_counters_run_while_the_others_take_turns(void **state)
 	}
 }
 
+static void only_those_that_must_take_turns(void **state)
+{
+	/* Nine for eight counters; then four, two of which want the same one. */
+	struct demand nine[9], four[] = { { 0xff }, { 0x1 }, { 0xff }, { 0x1 } };
+	unsigned always = 0;
+
+	for (unsigned i = 0; i < G_N_ELEMENTS(nine); i++)
+		nine[i] = (struct demand){ 0xff };
+	assert_true(assign_in_groups(nine, G_N_ELEMENTS(nine)));
+	for (unsigned i = 0; i < G_N_ELEMENTS(nine); i++)
+		always += nine[i].group == SEP_GROUP_ALWAYS;
+	assert_int_equal(always, 7);
+	assert_true(assign_in_groups(four, G_N_ELEMENTS(four)));
+	for (unsigned i = 0; i < G_N_ELEMENTS(four); i++)
+		assert_int_equal(four[i].group == SEP_GROUP_ALWAYS, four[i].counters == 0xff);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_placement_is_found_whenever_one_exists),
 		cmocka_unit_test(any_number_take_turns_in_legal_groups),
 		cmocka_unit_test(fixed_counters_run_while_the_others_take_turns),
+		cmocka_unit_test(only_those_that_must_take_turns),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

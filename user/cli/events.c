@@ -51,7 +51,7 @@ static json_t *describe_encoding(const struct event *event, unsigned core_type)
 	const struct encoding *encoding = &event->on[core_type];
 	json_t *data = json_pack("{ss?sb}", "core", type->name, "lacking",
 				 event_is_lacking(event, core_type));
-	g_autofree char *counters = describe_counters(counters_for(type->design, encoding, false));
+	g_autofree char *counters = describe_counters(counters_for(type->design, encoding));
 
 	if (encoding->code && !event_is_lacking(event, core_type))
 		json_object_update_new(data,

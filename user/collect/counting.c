@@ -99,18 +99,23 @@ static void read_driver(struct counting *counting, uint32_t place)
 	const event_list *events = &counting->plan->events;
 	uint32_t cpu = counting->places.items[place];
 	const struct sep_ring_control *control = driver_control(counting->driver, cpu);
+	unsigned core_type = processor_type_of(processor_here(), cpu);
 
 	if (control->trouble)
 		counting_note(
 			counting,
 			"Another program changed the counters, or a CPU could not take part, so counts are wrong. Stop other profilers, and count again.");
-	for (uint32_t i = 0; i < events->count; i++)
-		if (is_core_event(&events->items[i]) &&
-		    !event_is_lacking(&events->items[i], processor_type_of(processor_here(), cpu)))
+	for (uint32_t i = 0; i < events->count; i++) {
+		const struct event *event = &events->items[i];
+		const struct sep_event_total *total = &control->events[i];
+
+		if (is_core_event(event) && !event_is_lacking(event, core_type))
 			*counting_at(counting, place, i) =
-				(struct count){ control->events[i].count,
-						control->events[i].running_ns, control->enabled_ns,
+				(struct count){ total->count * event_scale(event, core_type),
+						sep_extent(total->running_ns, total->pace),
+						sep_extent(control->enabled_ns, control->pace),
 						true };
+	}
 }
 
 bool counting_read(struct counting *counting, GError **error)

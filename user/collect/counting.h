@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "collect/plan.h"
 
-/* One event in one place. Times are in nanoseconds. */
+/* One event in one place. Of the two durations, only the ratio has a meaning. */
 struct count {
 	uint64_t value; /* as counted, not scaled */
 	uint64_t running; /* how long it had a counter */

@@ -12,7 +12,7 @@
 
 struct counter_file {
 	int fd;
-	uint32_t place, event;
+	uint32_t place, event, core_type;
 	bool has_reference;
 };
 
@@ -42,7 +42,7 @@ static int open_file(struct counting *counting, const struct site *site, uint32_
 
 	if (fd >= 0)
 		array_push(&counting->files,
-			   (struct counter_file){ fd, site->place, event,
+			   (struct counter_file){ fd, site->place, event, site->core_type,
 						  site->tid != -1 && site->cpu != ANY_CPU });
 	return fd;
 }
@@ -205,14 +205,15 @@ void counting_perf_read(struct counting *counting)
 			continue;
 		}
 
+		const struct event *event = &counting->plan->events.items[file->event];
 		struct count *count = counting_at(counting, file->place, file->event);
 
 		/* A thread's event on one CPU counts as enabled while the thread runs on any. */
-		if (!event_is_hardware(&counting->plan->events.items[file->event]))
+		if (!event_is_hardware(event))
 			got.enabled = got.running;
 		else if (file->has_reference)
 			got.enabled = MAX(MIN(got.enabled, time_there), got.running);
-		count->value += got.value;
+		count->value += got.value * event_scale(event, file->core_type);
 		count->running += got.running;
 		count->enabled += got.enabled;
 		count->present = true;

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "collect/driver_load.h"
 #include "collect/watchdog.h"
+#include "events/processor.h"
 
 enum { TURN_MICROSECONDS = 4000 };
 
@@ -254,4 +255,12 @@ const struct sep_pmu_info *driver_pmu_of(const struct driver *driver, uint32_t c
 		     driver_control(driver, cpu)->core_type == type->pmu.core_type))
 			return &type->pmu;
 	return &driver->core_types.items->pmu;
+}
+
+unsigned driver_type_position(const struct sep_core_type *type)
+{
+	struct cpus cpus;
+
+	memcpy(cpus.bits, type->cpus, sizeof(cpus.bits));
+	return processor_type_of(processor_here(), cpus_next(&cpus, 0));
 }

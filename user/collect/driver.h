@@ -55,3 +55,6 @@ const uint8_t *driver_ring(struct driver *driver, uint32_t cpu);
 
 /* The PMU of a CPU that was online at driver_open, or has joined the collection since. */
 const struct sep_pmu_info *driver_pmu_of(const struct driver *driver, uint32_t cpu);
+
+/* Its position in processor_here()->types. */
+unsigned driver_type_position(const struct sep_core_type *type);

@@ -27,7 +27,7 @@ static void decode_other_parts(const uint64_t *part, uint32_t flags,
 {
 	out->flags |= translate_flags(flags);
 	if (flags & SEP_SAMPLE_MEMORY) {
-		driver_decode_memory(stream->pmu, stream->placement, (const void *)part, out);
+		driver_decode_memory(stream, (const void *)part, out);
 		part += sizeof(struct sep_memory) / sizeof(*part);
 	}
 	if (flags & SEP_SAMPLE_BRANCHES) {
@@ -68,7 +68,7 @@ void driver_decode(const struct sep_sample *sample, const struct driver_stream *
 	record->name = NULL;
 	*out = stream->blank;
 	out->ip = sample->ip;
-	out->weight = sample->period * stream->turns;
+	out->weight = sample->period * stream->scale;
 	if (flags & SEP_SAMPLE_REGISTERS) {
 		out->registers = part;
 		part += REGISTER_WORDS;

@@ -3,15 +3,17 @@
 
 #include <sep/ring.h>
 
+#include "events/processor.h"
 #include "reduce/record.h"
 
 /* One event on one core type. */
 struct driver_stream {
 	const struct sep_pmu_info *pmu;
+	enum design design;
 	const struct sep_placement *placement;
 	struct sample_record blank; /* the measure and flags that all its samples have */
-	/* It counts for one turn in this many, so each sample stands for as many periods. */
-	uint32_t turns;
+	/* The periods that a sample stands for: more than one if it takes turns, or is scaled. */
+	uint32_t scale;
 };
 
 /* The record points into the sample. */

@@ -2,8 +2,6 @@
 
 #include <glib.h>
 
-enum { INTEL_SMALL_CORE = 0x20, GRACEMONT = 1 };
-
 enum {
 	IBS_LOAD = 1 << 0,
 	IBS_STORE = 1 << 1,
@@ -15,8 +13,14 @@ enum {
 	IBS_LINE_WAS_CLEAN = 1 << 5,
 };
 
+/* Only a hybrid processor tells its cores' type, but it does so for designs that we do not know. */
+static bool is_small_core(const struct driver_stream *stream)
+{
+	return stream->design & SMALL_CORES || stream->pmu->core_type >> 24 == SMALL_CORE;
+}
+
 /* A load that joins a miss in flight is given as L2: all that is known is that it missed L1. */
-static enum memory_level pebs_level(const struct sep_pmu_info *pmu, uint64_t source)
+static enum memory_level pebs_level(const struct driver_stream *stream, uint64_t source)
 {
 	static const uint8_t usual[16] = {
 		[0x1] = LEVEL_L1,	  [0x2] = LEVEL_L2,	[0x3] = LEVEL_L2,
@@ -31,8 +35,8 @@ static enum memory_level pebs_level(const struct sep_pmu_info *pmu, uint64_t sou
 		[0x0c] = LEVEL_L3,  [0x0d] = LEVEL_OTHER_CORE, [0x0f] = LEVEL_OTHER_CORE,
 		[0x10] = LEVEL_RAM, [0x11] = LEVEL_RAM,
 	};
-	bool small = pmu->core_type >> 24 == INTEL_SMALL_CORE;
-	bool gracemont = small && (pmu->core_type & 0xffffff) <= GRACEMONT;
+	const struct sep_pmu_info *pmu = stream->pmu;
+	bool small = is_small_core(stream), gracemont = stream->design == GRACEMONT;
 	unsigned code = source & 0xf;
 
 	if (!small && pmu->version >= 6)
@@ -44,20 +48,20 @@ static enum memory_level pebs_level(const struct sep_pmu_info *pmu, uint64_t sou
 	return usual[code];
 }
 
-static void decode_pebs(const struct sep_pmu_info *pmu, const struct sep_placement *placement,
-			const struct sep_memory *memory, struct sample_record *sample)
+static void decode_pebs(const struct driver_stream *stream, const struct sep_memory *memory,
+			struct sample_record *sample)
 {
-	uint16_t code = placement->code;
-	bool small = pmu->core_type >> 24 == INTEL_SMALL_CORE;
+	uint16_t code = stream->placement->code;
+	bool small = is_small_core(stream);
 	bool timed_store = code == 0x02cd || (small && code == 0x06d0);
 
 	if (timed_store || ((code & 0xff) == 0xd0 && !small && (code & 0x0300) == 0x0200) ||
 	    code == 0x82d0)
 		sample->flags |= SAMPLE_STORE;
 	/* For other events the two fields hold something else, or nothing. */
-	if (!timed_store && placement->extra_register != SEP_EXTRA_LOAD_LATENCY)
+	if (!timed_store && stream->placement->extra_register != SEP_EXTRA_LOAD_LATENCY)
 		return;
-	sample->level = pebs_level(pmu, memory->source);
+	sample->level = pebs_level(stream, memory->source);
 	/* From Golden Cove on, the cache's share of the latency has a field of its own. */
 	sample->latency = (uint16_t)(memory->detail >> 32) ?: (uint16_t)memory->detail;
 }
@@ -102,12 +106,12 @@ static void decode_ibs(const struct sep_pmu_info *pmu, const struct sep_memory *
 		sample->level = ibs_load_level(pmu, memory->source);
 }
 
-void driver_decode_memory(const struct sep_pmu_info *pmu, const struct sep_placement *placement,
-			  const struct sep_memory *memory, struct sample_record *sample)
+void driver_decode_memory(const struct driver_stream *stream, const struct sep_memory *memory,
+			  struct sample_record *sample)
 {
 	sample->data_address = memory->address;
-	if (pmu->vendor == SEP_VENDOR_AMD)
-		decode_ibs(pmu, memory, sample);
+	if (stream->pmu->vendor == SEP_VENDOR_AMD)
+		decode_ibs(stream->pmu, memory, sample);
 	else
-		decode_pebs(pmu, placement, memory, sample);
+		decode_pebs(stream, memory, sample);
 }

@@ -2,13 +2,11 @@
 #include "events/constraints.h"
 
 enum {
-	INTEL_CYCLES = 0x003c,
 	INTEL_INSTRUCTIONS = 0x00c0,
 	INTEL_INSTRUCTIONS_DISTRIBUTED = 0x01c0, /* PDIR, on counter 1 alone */
 	INTEL_RETIRED_OPERATIONS = 0x01c2,
 	/* Cycles in which fewer than sixteen retire, which is all of them. */
 	INTEL_EVERY_CYCLE = 16 << 24 | 1 << 23,
-	AMD_CYCLES = 0x76,
 	AMD_RETIRED_OPERATIONS = 0xc1,
 };
 

@@ -91,10 +91,12 @@ static uint32_t turns_of(const placement_list *placements, const struct sep_plac
 	return turns;
 }
 
-static void add_streams(struct driver_sampler *sampler, const struct sep_pmu_info *pmu,
+static void add_streams(struct driver_sampler *sampler, const struct sep_core_type *type,
 			struct driver_stream *streams, struct collection *collection)
 {
 	const struct plan *plan = collection->plan;
+	const struct sep_pmu_info *pmu = &type->pmu;
+	unsigned position = driver_type_position(type);
 	uint32_t flags = (plan->stacks ? SAMPLE_STACK_WANTED : 0) |
 			 (plan->stacks == STACKS_LBR ? SAMPLE_BRANCHES_ARE_CALLS : 0);
 
@@ -102,13 +104,15 @@ static void add_streams(struct driver_sampler *sampler, const struct sep_pmu_inf
 		if (placement->core_type != pmu->core_type ||
 		    placement->event >= plan->events.count)
 			continue;
+
+		const struct event *event = &plan->events.items[placement->event];
+
 		streams[placement->event] = (struct driver_stream){
 			pmu,
+			processor_here()->types[position].design,
 			placement,
-			{ .measure = collection_measure(collection,
-							&plan->events.items[placement->event]),
-			  .flags = flags },
-			turns_of(&sampler->placements, placement)
+			{ .measure = collection_measure(collection, event), .flags = flags },
+			turns_of(&sampler->placements, placement) * event_scale(event, position)
 		};
 		sampler->batches |= placement->flags & SEP_EVENT_PRECISE && pmu->pebs_format;
 	}
@@ -123,7 +127,7 @@ static void prepare_readers(struct driver_sampler *sampler, struct collection *c
 		collection_measure(collection, event);
 	driver_rings_init(&sampler->rings, sampler->driver, collection);
 	for (uint32_t i = 0; i < driver->core_types.count; i++)
-		add_streams(sampler, &driver->core_types.items[i].pmu, sampler->rings.streams[i],
+		add_streams(sampler, &driver->core_types.items[i], sampler->rings.streams[i],
 			    collection);
 }
 

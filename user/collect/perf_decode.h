@@ -14,6 +14,7 @@
 struct perf_stream {
 	struct perf_event_attr attr;
 	uint32_t measure;
+	uint8_t scale; /* what each event is worth in a sample's weight; 0 for 1 */
 	bool muted; /* it stays off while its set is on */
 	bool grouped; /* it counts whenever the stream before it does */
 	const struct cpus *cpus; /* those that have it; NULL for all */

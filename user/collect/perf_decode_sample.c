@@ -193,6 +193,7 @@ bool perf_decode_sample(const struct perf_stream *stream, uint16_t misc, struct 
 	sample->weight = type & PERF_SAMPLE_PERIOD ? cursor_u64(body)
 			 : attr->freq		   ? 1
 						   : attr->sample_period;
+	sample->weight *= stream->scale ?: 1;
 	if (type & ~fixed_parts)
 		read_optional_parts(attr, body, decoded);
 	return !body->overrun;

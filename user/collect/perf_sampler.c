@@ -207,6 +207,7 @@ static void add_stream(struct perf_sampler *sampler, const struct event *event, 
 	const struct core_type *type = &processor_here()->types[core_type];
 	uint64_t companion = companion_of(type->design, event->on[core_type].code);
 	struct perf_stream stream = { perf_request(collection, event, core_type), 1 + position,
+				      event_scale(event, core_type),
 				      .cpus = type->name && is_core_event(event) ? &type->cpus
 										 : NULL };
 

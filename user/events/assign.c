@@ -1,5 +1,7 @@
 #include "events/assign.h"
 
+#include <string.h>
+
 enum { COUNTERS = 64 };
 
 /* Events with one value can share a register, so only distinct values are counted. */
@@ -8,6 +10,12 @@ static bool assign_extra_registers(struct demand *demands, unsigned count)
 	uint64_t values[EXTRA_KINDS][2];
 	unsigned used[EXTRA_KINDS] = { 0 };
 
+	for (const struct demand *demand = demands; demand < demands + count; demand++) {
+		if (demand->first_register_only) {
+			values[demand->extra][0] = demand->extra_value;
+			used[demand->extra] = 1;
+		}
+	}
 	for (struct demand *demand = demands; demand < demands + count; demand++) {
 		unsigned kind = demand->extra, number = 0;
 
@@ -15,7 +23,7 @@ static bool assign_extra_registers(struct demand *demands, unsigned count)
 			continue;
 		while (number < used[kind] && values[kind][number] != demand->extra_value)
 			number++;
-		if (number == (kind == EXTRA_OFFCORE ? 2 : 1))
+		if (number >= (kind == EXTRA_OFFCORE && !demand->first_register_only ? 2 : 1))
 			return false;
 		values[kind][number] = demand->extra_value;
 		used[kind] = MAX(used[kind], number + 1);
@@ -93,59 +101,107 @@ bool assign_together(struct demand *demands, unsigned count)
 
 enum { UNPLACED = UINT8_MAX };
 
-static bool is_needed_by_another(const struct demand *demands, unsigned count, unsigned own,
-				 unsigned counter)
+/* Whether it can count at any time, whatever else does. */
+static bool is_independent(const struct demand *demands, unsigned count, unsigned own)
 {
-	for (unsigned i = 0; i < count; i++)
-		if (i != own && demands[i].counters == COUNTER(counter))
-			return true;
-	return false;
+	return !demands[own].extra && !demands[own].joined &&
+	       (own + 1 == count || !demands[own + 1].joined);
 }
 
 /* Returns the counters that it gave away for good. */
-static uint64_t keep_fixed_counters(struct demand *demands, unsigned count)
+static uint64_t keep_counters(struct demand *demands, unsigned count)
 {
 	uint64_t kept = 0;
 
 	for (unsigned i = 0; i < count; i++) {
-		uint64_t fixed = demands[i].counters & ~GENERAL_COUNTERS & ~kept;
-		bool alone = !demands[i].joined && (i + 1 == count || !demands[i + 1].joined);
+		struct demand *demand = &demands[i];
+		uint64_t choices =
+			demand->counters & ~kept & (demand->pinned ? ~0ULL : ~GENERAL_COUNTERS);
 
-		demands[i].group = UNPLACED;
-		if (fixed && alone && !demands[i].extra &&
-		    !is_needed_by_another(demands, count, i, best_of(fixed)) &&
-		    (fixed & (fixed - 1)) == 0) {
-			demands[i].group = SEP_GROUP_ALWAYS;
-			demands[i].counter = best_of(fixed);
-			kept |= fixed;
-		}
+		demand->group = UNPLACED;
+		for (unsigned other = 0; other < count; other++)
+			if (other != i && __builtin_popcountll(demands[other].counters) == 1)
+				choices &= ~demands[other].counters;
+		if (!choices || !is_independent(demands, count, i))
+			continue;
+		demand->group = SEP_GROUP_ALWAYS;
+		/* Of the general counters, the highest is the one that fewest events need. */
+		demand->counter =
+			choices & ~GENERAL_COUNTERS ? best_of(choices) : g_bit_storage(choices) - 1;
+		kept |= COUNTER(demand->counter);
 	}
 	return kept;
 }
 
-/* Adds a demand and those joined to it to a group, whose members may move to make room. */
+/* Finds a group's members counters, moving them if need be. Changes nothing if it fails. */
+static bool place_group(struct demand *demands, unsigned count, unsigned group, uint64_t taken)
+{
+	g_autofree struct demand *members = g_new(struct demand, count);
+	unsigned size = 0;
+
+	for (unsigned i = 0; i < count; i++)
+		if (demands[i].group == group)
+			members[size++] = demands[i];
+	/* An empty group would be a turn that goes to waste. */
+	if (!size || !assign_extra_registers(members, size) || !match(members, size, 0, taken))
+		return false;
+	for (unsigned i = 0, placed = 0; i < count; i++)
+		if (demands[i].group == group)
+			demands[i] = members[placed++];
+	return true;
+}
+
+static void set_group(struct demand *demands, unsigned count, unsigned first, unsigned group)
+{
+	for (unsigned i = first; i == first || (i < count && demands[i].joined); i++)
+		demands[i].group = group;
+}
+
+/* Adds a demand and those joined to it to a group. */
 static bool join_group(struct demand *demands, unsigned count, unsigned first, unsigned group,
 		       uint64_t kept)
 {
-	g_autofree struct demand *trial = g_new(struct demand, count);
-	g_autofree unsigned *origins = g_new(unsigned, count);
-	unsigned size = 0, end = first + 1;
+	set_group(demands, count, first, group);
+	if (place_group(demands, count, group, kept))
+		return true;
+	set_group(demands, count, first, UNPLACED);
+	return false;
+}
 
-	while (end < count && demands[end].joined)
-		end++;
+/* Whether every group can do without a counter, if `leaving` is taken from its own. */
+static bool spare_counter(struct demand *demands, unsigned count, unsigned leaving, unsigned groups,
+			  uint64_t taken)
+{
+	g_autofree struct demand *trial = g_memdup2(demands, count * sizeof(*demands));
+
+	trial[leaving].group = SEP_GROUP_ALWAYS;
+	for (unsigned group = 1; group <= groups; group++)
+		if (!place_group(trial, count, group, taken))
+			return false;
+	memcpy(demands, trial, count * sizeof(*demands));
+	return true;
+}
+
+/* Groups seldom come out full, and what they leave free lets some events count all the time. */
+static void stop_needless_turns(struct demand *demands, unsigned count, unsigned groups,
+				uint64_t kept)
+{
 	for (unsigned i = 0; i < count; i++) {
-		if (demands[i].group == group || (i >= first && i < end)) {
-			trial[size] = demands[i];
-			origins[size++] = i;
+		uint64_t choices = demands[i].counters & ~kept;
+
+		if (demands[i].group == SEP_GROUP_ALWAYS || demands[i].pair ||
+		    !is_independent(demands, count, i))
+			continue;
+		for (; choices; choices &= choices - 1) {
+			unsigned counter = __builtin_ctzll(choices);
+
+			if (spare_counter(demands, count, i, groups, kept | COUNTER(counter))) {
+				demands[i].counter = counter;
+				kept |= COUNTER(counter);
+				break;
+			}
 		}
 	}
-	if (!assign_extra_registers(trial, size) || !match(trial, size, 0, kept))
-		return false;
-	for (unsigned i = 0; i < size; i++) {
-		demands[origins[i]] = trial[i];
-		demands[origins[i]].group = group;
-	}
-	return true;
 }
 
 bool assign_in_groups(struct demand *demands, unsigned count)
@@ -153,7 +209,7 @@ bool assign_in_groups(struct demand *demands, unsigned count)
 	if (assign_together(demands, count))
 		return true;
 
-	uint64_t kept = keep_fixed_counters(demands, count);
+	uint64_t kept = keep_counters(demands, count);
 	unsigned groups = 0;
 
 	/* Those with the fewest choices go first. */
@@ -170,5 +226,6 @@ bool assign_in_groups(struct demand *demands, unsigned count)
 			groups = MAX(groups, group);
 		}
 	}
+	stop_needless_turns(demands, count, groups, kept);
 	return true;
 }

@@ -7,8 +7,10 @@ struct demand {
 	uint64_t counters; /* those that would do; not empty */
 	bool pair; /* it takes the next counter too */
 	bool joined; /* it must count whenever the demand before it does */
+	bool pinned; /* it should have a counter to itself, even if that adds a turn */
 	enum extra_register extra;
 	uint64_t extra_value;
+	bool first_register_only; /* of the two offcore ones */
 
 	/* The result. */
 	uint8_t counter;
@@ -20,7 +22,8 @@ struct demand {
 bool assign_together(struct demand *demands, unsigned count);
 
 /*
- * The same where it can be done. Otherwise those that can have a fixed counter to themselves stay
- * in group 0, and the rest take turns. False only if joined demands exclude one another.
+ * The same where it can be done. Otherwise those that can have a counter to themselves, without
+ * adding a turn, stay in group 0, and the rest take turns.
+ * False only if joined demands exclude one another.
  */
 bool assign_in_groups(struct demand *demands, unsigned count);

@@ -4,19 +4,21 @@
 
 #include "events/catalogue.h"
 
+struct variant {
+	enum design designs;
+	uint64_t code;
+	uint8_t slots; /* as in struct encoding */
+};
+
 struct builtin {
 	const char *names[6];
 	const char *summary;
 	enum event_cause cause;
 	uint32_t type;
 	uint64_t config;
-	struct {
-		enum design designs;
-		uint64_t code;
-	} codes[4]; /* the first that fits */
+	struct variant variants[5]; /* the first that fits */
 	uint64_t extra;
-	uint16_t
-		metric; /* the code by which it is counted, where the core has topdown's register */
+	uint16_t metric; /* the code that counts it, where the core has topdown's register */
 	bool precise;
 };
 
@@ -37,7 +39,7 @@ static const struct builtin builtins[] = {
 	  CAUSE_INSTRUCTION, GENERIC(INSTRUCTIONS), { { ANY_INTEL | ANY_AMD, 0x00c0 } } },
 	{ { "ref-cycles", "cpu_clk_unhalted.ref_tsc" },
 	  "Unhalted ticks of a clock whose speed never changes", CAUSE_TIME, GENERIC(REF_CPU_CYCLES),
-	  { { ANY_INTEL, FIXED_CODE(2) }, { ZEN_4, 0x100000120 } } },
+	  { { ANY_INTEL, FIXED_CODE(2) }, { SINCE_ZEN_4, 0x100000120 } } },
 	{ { "bus-cycles" }, "Unhalted ticks of the reference clock", CAUSE_TIME, GENERIC(BUS_CYCLES),
 	  { { ANY_INTEL, 0x013c } } },
 	{ { "branches", "branch-instructions", "br_inst_retired.all_branches", "branch-loads" },
@@ -92,10 +94,10 @@ static const struct builtin builtins[] = {
 	  CAUSE_MEMORY, CODED, { { SINCE_HASWELL, 0x20d1 }, { ANY_INTEL, 0x412e } } },
 	{ { "mem-loads" }, "Loads picked at random, with address, latency and source; see ldlat=",
 	  CAUSE_MEMORY, CODED,
-	  { { SANDY_BRIDGE | SINCE_HASWELL, 0x01cd }, { SMALL_CORES & ~TREMONT, 0x05d0 } },
+	  { { SANDY_BRIDGE | SINCE_HASWELL, 0x01cd }, { SINCE_GRACEMONT, 0x05d0 } },
 	  .extra = 3, .precise = true },
 	{ { "mem-stores" }, "Stores, with their addresses", CAUSE_MEMORY, CODED,
-	  { { COVES, 0x02cd }, { SINCE_HASWELL, 0x82d0 }, { SMALL_CORES & ~TREMONT, 0x06d0 } },
+	  { { COVES, 0x02cd }, { SINCE_HASWELL, 0x82d0 }, { SINCE_GRACEMONT, 0x06d0 } },
 	  .precise = true },
 	{ { "ibs-ops" }, "Operations picked by IBS, with the address and source of any access",
 	  CAUSE_INSTRUCTION, CODED, { { ANY_AMD, 0x00c1 } }, .precise = true },
@@ -104,25 +106,39 @@ static const struct builtin builtins[] = {
 	  CAUSE_TIME, CODED, { { SINCE_ICE_LAKE, SLOTS_CODE } } },
 	{ { "topdown-retiring" }, "Slots whose operation retired", CAUSE_INSTRUCTION, CODED,
 	  { { SANDY_BRIDGE | SINCE_HASWELL | SKYMONT, 0x02c2 }, { TREMONT | GRACEMONT, 0x00c2 },
-	    { CRESTMONT, 0x0072 }, { ZEN_4, 0x00c1 } }, .metric = METRIC_CODE(0) },
+	    { CRESTMONT, 0x0072 }, { SINCE_ZEN_4, 0x00c1 } }, .metric = METRIC_CODE(0) },
 	{ { "topdown-bad-spec" }, "Slots wasted on a wrong guess", CAUSE_BRANCH, CODED,
-	  { { COVES, 0x04a4 }, { SMALL_CORES, 0x0073 } }, .metric = METRIC_CODE(1) },
+	  { { COVES, 0x04a4 }, { TREMONT, 0x0673 }, { SMALL_CORES, 0x0073 } },
+	  .metric = METRIC_CODE(1) },
 	{ { "topdown-fe-bound" }, "Slots for which the front end had nothing", CAUSE_INSTRUCTION, CODED,
 	  { { SANDY_BRIDGE | SINCE_HASWELL | SKYMONT, 0x019c }, { SMALL_CORES, 0x0071 },
-	    { ZEN_4, 0x1000001a0 } }, .metric = METRIC_CODE(2) },
+	    { SINCE_ZEN_4, 0x1000001a0 } }, .metric = METRIC_CODE(2) },
 	{ { "topdown-be-bound" }, "Slots for which the back end had no room", CAUSE_TIME, CODED,
-	  { { SINCE_ICE_LAKE | SKYMONT, 0x02a4 }, { SMALL_CORES, 0x0074 }, { ZEN_4, 0x100001ea0 } },
-	  .metric = METRIC_CODE(3) },
+	  { { SINCE_ICE_LAKE | SKYMONT, 0x02a4 }, { SMALL_CORES, 0x0074 },
+	    { SINCE_ZEN_4, 0x100001ea0 } }, .metric = METRIC_CODE(3) },
 	{ { "topdown-heavy-ops" }, "Retiring slots of instructions with several operations",
-	  CAUSE_INSTRUCTION, CODED, .metric = METRIC_CODE(4) },
+	  CAUSE_INSTRUCTION, CODED, { { COVES, 0x01c2 }, { SINCE_ZEN_4, 0x1000000c2 } },
+	  .metric = METRIC_CODE(4) },
 	{ { "topdown-br-mispredict" }, "Slots wasted on a mispredicted branch", CAUSE_BRANCH, CODED,
-	  { { COVES, 0x08a4 } }, .metric = METRIC_CODE(5) },
+	  { { COVES, 0x08a4 }, { SINCE_GRACEMONT, 0x0473 } }, .metric = METRIC_CODE(5) },
 	{ { "topdown-fetch-lat" }, "Slots in cycles when the front end gave nothing at all",
-	  CAUSE_INSTRUCTION, CODED, .metric = METRIC_CODE(6) },
+	  CAUSE_INSTRUCTION, CODED,
+	  { { GOLDEN_COVE, 0x0600019c, 6 }, { LION_COVE, 0x049c, 8 }, { SINCE_GRACEMONT, 0x7271 },
+	    { ZEN_4, 0x1060001a0, 6 }, { ZEN_5, 0x1080001a0, 8 } }, .metric = METRIC_CODE(6) },
 	{ { "topdown-mem-bound" }, "Slots lost while waiting for memory", CAUSE_MEMORY, CODED,
 	  { { COVES, 0x10a4 } }, .metric = METRIC_CODE(7) },
+	{ { "topdown-alloc-bound" }, "Slots lost to the rules on which operations may issue together",
+	  CAUSE_INSTRUCTION, CODED, { { SINCE_GRACEMONT, 0x0174 } } },
+	{ { "topdown-waiting-cycles" }, "Cycles in which the oldest operation had not finished",
+	  CAUSE_TIME, CODED, { { SINCE_ZEN_4, 0x02d6 } } },
+	{ { "topdown-load-cycles" }, "Those cycles in which it was a load", CAUSE_MEMORY, CODED,
+	  { { SINCE_ZEN_4, 0xa2d6 } } },
+	{ { "topdown-branch-restarts" }, "Restarts of the pipeline after a mispredicted branch",
+	  CAUSE_BRANCH, CODED, { { SINCE_ZEN_4, 0x00c3 } } },
+	{ { "topdown-other-restarts" }, "Restarts of the pipeline for any other reason",
+	  CAUSE_INSTRUCTION, CODED, { { ZEN_4, 0x0096 }, { ZEN_5, 0x019f } } },
 	{ { "topdown-issued" }, "Slots that issued an operation, retired or not", CAUSE_INSTRUCTION,
-	  CODED, { { SANDY_BRIDGE | HASWELL | SKYLAKE, 0x010e }, { ZEN_4, 0x07aa } } },
+	  CODED, { { SANDY_BRIDGE | HASWELL | SKYLAKE, 0x010e }, { SINCE_ZEN_4, 0x07aa } } },
 	{ { "topdown-recovery-cycles" }, "Cycles spent recovering from a wrong guess", CAUSE_BRANCH,
 	  CODED, { { SANDY_BRIDGE | HASWELL, 0x0100030d }, { SKYLAKE, 0x010d } } },
 
@@ -153,12 +169,16 @@ const char *builtin_first_name(const char *name)
 	return named(name) ? named(name)->names[0] : NULL;
 }
 
-static uint64_t code_for(const struct builtin *builtin, enum design design)
+static struct encoding encoding_for(const struct builtin *builtin, enum design design)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(builtin->codes); i++)
-		if (builtin->codes[i].designs & design)
-			return builtin->codes[i].code;
-	return 0;
+	for (size_t i = 0; i < G_N_ELEMENTS(builtin->variants); i++) {
+		const struct variant *variant = &builtin->variants[i];
+
+		if (variant->designs & design)
+			return (struct encoding){ variant->code, builtin->extra,
+						  .slots = variant->slots };
+	}
+	return (struct encoding){ 0 };
 }
 
 /* A hypervisor may hide the register, and the kernel has already looked. */
@@ -181,8 +201,8 @@ static bool encode(const struct event_catalogue *catalogue, const struct builtin
 		bool by_metric =
 			catalogue->counting && builtin->metric && has_metric(builtin, type);
 
-		event->on[i].code = by_metric ? builtin->metric : code_for(builtin, type->design);
-		event->on[i].extra = builtin->extra;
+		event->on[i] = by_metric ? (struct encoding){ builtin->metric }
+					 : encoding_for(builtin, type->design);
 		exists |= event->on[i].code != 0;
 	}
 	event->cause = builtin->cause;
@@ -219,7 +239,8 @@ void builtin_find_cause(struct event *event)
 	for_each_builtin(builtin)
 	{
 		if (event->on[0].code &&
-		    event->on[0].code == code_for(builtin, processor_here()->types[0].design)) {
+		    event->on[0].code ==
+			    encoding_for(builtin, processor_here()->types[0].design).code) {
 			event->cause = builtin->cause;
 			return;
 		}

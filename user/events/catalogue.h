@@ -56,6 +56,9 @@ void builtin_find_cause(struct event *event);
 /* Reads the catalogue's directory, if it has one, the first time. */
 bool event_files_read(struct event_catalogue *catalogue, GError **error);
 
+/* Spells Intel's "offcore_response:request=a:response=b" as "offcore_response.a.b". */
+char *event_name_without_keys(const char *name);
+
 /* Why libpfm4 has no names for this processor; NULL if it has. */
 const char *libpfm_lack(void);
 

@@ -17,9 +17,9 @@ static const struct {
 	{ OTHER_INTEL, EVENTS(0xc0, 0xc5), ALL }, { OTHER_INTEL, EVENTS(0x00, 0xff), LOW },
 
 	{ NEHALEM, EVENTS(0x40, 0x43), 0x3 }, { NEHALEM, EVENTS(0x48, 0x48), 0x3 },
-	{ NEHALEM, EVENTS(0x4e, 0x4e), 0x3 }, { NEHALEM, EVENTS(0x51, 0x51), 0x3 },
+	{ NEHALEM, EVENTS(0x4c, 0x4e), 0x3 }, { NEHALEM, EVENTS(0x51, 0x53), 0x3 },
 	{ NEHALEM, EVENTS(0x60, 0x60), 0x1 }, { NEHALEM, EVENTS(0x63, 0x63), 0x3 },
-	{ NEHALEM, EVENTS(0xb3, 0xb3), 0x1 },
+	{ NEHALEM, EVENTS(0xb3, 0xb3), 0x1 }, { NEHALEM, EXACTLY(0x100b), 0x8 },
 
 	{ SANDY_BRIDGE | HASWELL | SKYLAKE, EXACTLY(0x01c0), 0x2 },
 	{ SANDY_BRIDGE, EVENTS(0x48, 0x48), 0x4 }, { SANDY_BRIDGE, EXACTLY(0x02a3), 0x4 },
@@ -43,6 +43,8 @@ static const struct {
 	{ COVES, EXACTLY(0x04a4), 0x1 }, { COVES, EXACTLY(0x08a4), 0x1 },
 	{ GOLDEN_COVE, EVENTS(0x01, 0x8f), LOW }, { GOLDEN_COVE, EXACTLY(0x01a3), LOW },
 	{ GOLDEN_COVE, EXACTLY(0x02a3), LOW }, { GOLDEN_COVE, EXACTLY(0x08a3), LOW },
+	{ GOLDEN_COVE, EXACTLY(0x05a3), LOW }, { GOLDEN_COVE, EXACTLY(0x06a3), LOW },
+	{ GOLDEN_COVE, EXACTLY(0x0ca3), LOW }, { GOLDEN_COVE, EXACTLY(0x01cd), 0xfe },
 	{ GOLDEN_COVE, EXACTLY(0x02cd), 0x1 }, { GOLDEN_COVE, EVENTS(0xce, 0xce), 0x1 },
 
 	{ LION_COVE, EVENTS(0x20, 0x20), LOW }, { LION_COVE, EVENTS(0x2a, 0x2b), LOW },
@@ -82,14 +84,12 @@ uint64_t general_code_of(enum design design, uint64_t code)
 		       : 0;
 }
 
-static uint64_t general_counters_for(enum design design, uint64_t code, bool precise)
+static uint64_t general_counters_for(enum design design, uint64_t code)
 {
 	if (!code)
 		return 0;
 	if (needs_counter_pair(design, code))
 		return 0x55555555;
-	if (precise && design == GOLDEN_COVE && (code & 0xffff) == 0x01cd)
-		return GENERAL_COUNTERS & ~COUNTER(0);
 	for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
 		if (rules[i].designs & design && (code & rules[i].mask) >= rules[i].first &&
 		    (code & rules[i].mask) <= rules[i].last)
@@ -97,16 +97,18 @@ static uint64_t general_counters_for(enum design design, uint64_t code, bool pre
 	return GENERAL_COUNTERS;
 }
 
-uint64_t counters_for(enum design design, const struct encoding *encoding, bool precise)
+uint64_t counters_for(enum design design, const struct encoding *encoding)
 {
 	uint64_t code = encoding->code, general = general_code_of(design, code);
-	uint64_t counters = general_counters_for(design, general, precise);
+	uint64_t counters = general_counters_for(design, general);
 
 	if (design & ANY_INTEL && code_is_metric(code))
 		return COUNTER(SEP_COUNTER_METRIC(code >> 8 & 7));
+	/* Where a rule and a file disagree outright, the file knows more. */
 	if (encoding->counters)
-		counters =
-			design == OTHER_INTEL ? encoding->counters : counters & encoding->counters;
+		counters = design != OTHER_INTEL && counters & encoding->counters
+				   ? counters & encoding->counters
+				   : encoding->counters;
 	for (unsigned n = 0; n < G_N_ELEMENTS(twins); n++)
 		if ((design & ANY_INTEL && code == FIXED_CODE(n)) ||
 		    (twins[n].designs & design && code == twins[n].code))
@@ -132,10 +134,16 @@ uint64_t offcore_code(enum design design, uint64_t code, unsigned which)
 	return (code & ~UINT64_C(0xffff)) | codes[which];
 }
 
-enum extra_register extra_register_of(enum design design, uint64_t code)
+enum extra_register extra_register_of(enum design design, const struct encoding *encoding)
 {
+	uint64_t code = encoding->code;
 	uint16_t event = code;
 
+	if (encoding->extra_register)
+		return encoding->extra_register;
+	/* On an unknown core the codes below are guesses, which yield to a file. */
+	if (design == OTHER_INTEL && encoding->filed && !encoding->extra)
+		return EXTRA_NONE;
 	if (design & ANY_AMD)
 		return EXTRA_NONE;
 	if (code == offcore_code(design, code, 0) || code == offcore_code(design, code, 1))

@@ -8,11 +8,8 @@
 #define GENERAL_COUNTERS UINT64_C(0xffffffff)
 #define COUNTER(number) (UINT64_C(1) << (number))
 
-/* There are two offcore registers, and one of each other kind. */
-enum extra_register { EXTRA_NONE, EXTRA_OFFCORE, EXTRA_LOAD_LATENCY, EXTRA_FRONTEND, EXTRA_KINDS };
-
 /* The counters, numbered as in sep/control.h, that could count it if the core had them all. */
-uint64_t counters_for(enum design design, const struct encoding *encoding, bool precise);
+uint64_t counters_for(enum design design, const struct encoding *encoding);
 
 /* What the select of a general counter holds for it, which differs for a fixed counter's code. */
 uint64_t general_code_of(enum design design, uint64_t code);
@@ -20,7 +17,7 @@ uint64_t general_code_of(enum design design, uint64_t code);
 /* Whether it takes an even counter and the next. */
 bool needs_counter_pair(enum design design, uint64_t code);
 
-enum extra_register extra_register_of(enum design design, uint64_t code);
+enum extra_register extra_register_of(enum design design, const struct encoding *encoding);
 /* The code of an offcore event when it uses register 0 or 1. */
 uint64_t offcore_code(enum design design, uint64_t code, unsigned which);
 

@@ -18,11 +18,29 @@ enum event_cause {
 #define METRIC_CODE(n) (0x8000 + ((n) << 8))
 #define SLOTS_CODE FIXED_CODE(3)
 
+enum { INTEL_CYCLES = 0x3c, AMD_CYCLES = 0x76 };
+
+/* These complete some of Intel's events. There are two offcore registers, and one of each other. */
+enum extra_register {
+	EXTRA_NONE,
+	EXTRA_OFFCORE,
+	EXTRA_LOAD_LATENCY,
+	EXTRA_FRONTEND,
+	EXTRA_UNKNOWN, /* one that only an event file names */
+	EXTRA_KINDS
+};
+
 /* An event on one type of core. */
 struct encoding {
 	uint64_t code; /* the event select, without the bits that enable it; 0 if it is unknown */
 	uint64_t extra; /* the value of the extra register that the code implies */
 	uint32_t counters; /* the general counters that an event file allows; 0 if none says */
+	uint8_t slots; /* that each count stands for, where slots are counted by the cycle; or 0 */
+	/* An event file says which extra register it takes; otherwise that follows from the code.
+	 */
+	bool filed;
+	bool first_register_only; /* of the two offcore ones */
+	enum extra_register extra_register;
 };
 
 struct event {
@@ -70,6 +88,12 @@ static inline bool is_core_event(const struct event *event)
 static inline bool event_is_lacking(const struct event *event, unsigned core_type)
 {
 	return event->lacking >> core_type & 1;
+}
+
+/* What one count of the hardware's is worth, in the event's own unit. */
+static inline unsigned event_scale(const struct event *event, unsigned core_type)
+{
+	return event->on[core_type].slots ?: 1;
 }
 
 static inline bool code_is_metric(uint64_t code)

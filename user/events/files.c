@@ -21,6 +21,15 @@ static uint64_t number(const json_t *entry, const char *key)
 		     : (uint64_t)json_integer_value(json_object_get(entry, key));
 }
 
+char *event_name_without_keys(const char *name)
+{
+	GString *plain = g_string_new(name);
+
+	g_string_replace(plain, ":request=", ".", 1);
+	g_string_replace(plain, ":response=", ".", 1);
+	return g_string_free(plain, FALSE);
+}
+
 /* The kernel's files hold every type's events, and those outside the cores, told apart by Unit. */
 static void keep_events(json_t *file, const struct core_type *type, json_t *events)
 {
@@ -29,7 +38,8 @@ static void keep_events(json_t *file, const struct core_type *type, json_t *even
 
 	json_array_foreach(json_is_array(file) ? file : json_object_get(file, "Events"), i, entry) {
 		const char *unit = member(entry, "Unit");
-		g_autofree char *name = g_ascii_strdown(member(entry, "EventName"), -1);
+		g_autofree char *lower = g_ascii_strdown(member(entry, "EventName"), -1);
+		g_autofree char *name = event_name_without_keys(lower);
 
 		if (*name && (!*unit || !strcmp(unit, "cpu") || !strcmp(unit, type->pmu)))
 			json_object_set(events, name, entry);
@@ -60,7 +70,8 @@ static bool read_file(const char *path, const struct core_type *type, json_t *ev
 /* Intel publishes a file for each of a hybrid's cores, named after the core. */
 static bool is_for_another_type(const char *file_name, const struct core_type *type)
 {
-	bool big = strstr(file_name, "cove_"), small = strstr(file_name, "mont_");
+	bool big = strstr(file_name, "cove_");
+	bool small = strstr(file_name, "mont_") || strstr(file_name, "wolf_");
 	bool crestmont = strstr(file_name, "crestmont_");
 
 	if (!type->name || (!big && !small))
@@ -150,24 +161,53 @@ bool event_files_read(struct event_catalogue *catalogue, GError **error)
 		    directory, processor->vendor, processor->family, processor->model);
 }
 
-static struct encoding encode(const json_t *entry)
+static uint64_t code_of(const json_t *entry)
 {
 	uint64_t event = number(entry, "EventCode"), mask = number(entry, "UMask");
+	const char *counter = member(entry, "Counter");
+
+	/* The oldest files give fixed counters no code, and number them from 1. */
+	if (g_str_has_prefix(counter, "Fixed counter ") && !mask)
+		return (g_ascii_strtoull(strrchr(counter, ' '), NULL, 10) & 7) << 8;
+	mask |= number(entry, "UMaskExt") << 8;
+	return (event & 0xff) | (event & 0xf00) << 24 | (mask & 0xff) << 8 | (mask & 0xff00) << 32 |
+	       (number(entry, "EdgeDetect") & 1) << 18 | (number(entry, "AnyThread") & 1) << 21 |
+	       (number(entry, "Invert") & 1) << 23 | (number(entry, "CounterMask") & 0xff) << 24 |
+	       (number(entry, "Equal") & 1) << 36;
+}
+
+static enum extra_register register_at(uint64_t address)
+{
+	switch (address) {
+	case 0:
+		return EXTRA_NONE;
+	case 0x1a6:
+		return EXTRA_OFFCORE;
+	case 0x3f6:
+		return EXTRA_LOAD_LATENCY;
+	case 0x3f7:
+		return EXTRA_FRONTEND;
+	default:
+		return EXTRA_UNKNOWN;
+	}
+}
+
+static struct encoding encode(const json_t *entry)
+{
+	enum extra_register extra = register_at(number(entry, "MSRIndex"));
 	struct cpus counters = { 0 };
 
-	mask |= number(entry, "UMaskExt") << 8;
 	/* "Fixed counter 2" is no list; the code says as much. */
 	if (!cpus_parse(&counters, member(entry, "Counter"), NULL))
 		counters.bits[0] = 0;
 	return (struct encoding){
-		(event & 0xff) | (event & 0xf00) << 24 | (mask & 0xff) << 8 |
-			(mask & 0xff00) << 32 | (number(entry, "EdgeDetect") & 1) << 18 |
-			(number(entry, "AnyThread") & 1) << 21 |
-			(number(entry, "Invert") & 1) << 23 |
-			(number(entry, "CounterMask") & 0xff) << 24 |
-			(number(entry, "Equal") & 1) << 36,
-		number(entry, "MSRIndex") ? number(entry, "MSRValue") : 0,
+		code_of(entry),
+		extra ? number(entry, "MSRValue") : 0,
 		counters.bits[0],
+		.filed = true,
+		.first_register_only =
+			extra == EXTRA_OFFCORE && !strchr(member(entry, "MSRIndex"), ','),
+		.extra_register = extra,
 	};
 }
 
@@ -190,7 +230,7 @@ static void list(const struct event_catalogue *catalogue, entry_list *entries)
 
 	for (unsigned i = 0; i < MOST_CORE_TYPES; i++)
 		json_object_foreach(catalogue->filed[i], name, entry)
-			if (encode(entry).code)
+			if (code_of(entry))
 				entry_list_add(entries, name, member(entry, "BriefDescription"));
 }
 

@@ -119,7 +119,8 @@ static bool look_up(struct parser *parser, const char *name, GError **error)
 /* libpfm4 writes MODEL::EVENT:MASK:MASK, so the name runs up to the first modifier. */
 static bool parse_named(struct parser *parser, const char *text, GError **error)
 {
-	g_auto(GStrv) terms = g_strsplit(text, ":", -1);
+	g_autofree char *plain = event_name_without_keys(text);
+	g_auto(GStrv) terms = g_strsplit(plain, ":", -1);
 	g_autoptr(GString) name = g_string_new(g_strstrip(terms[0]));
 	char **rest = terms + 1;
 
@@ -200,7 +201,7 @@ static bool finish(struct parser *parser, GError **error)
 			return fail_usage(error,
 					  "%s selects no event; give event=", parser->name->str);
 		if (!parser->catalogue->counting &&
-		    extra_register_of(processor_here()->types[i].design, event->on[i].code) ==
+		    extra_register_of(processor_here()->types[i].design, &event->on[i]) ==
 			    EXTRA_LOAD_LATENCY)
 			event->precise = event->precise ?: 2;
 	}

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 
-enum { BIG_CORE = 0x40, HYBRID_FLAG = 1 << 15 };
+enum { HYBRID_FLAG = 1 << 15 };
 
 static enum design amd_design(unsigned family, unsigned model)
 {
@@ -15,7 +15,9 @@ static enum design amd_design(unsigned family, unsigned model)
 
 	if (family < 0x17)
 		return family == 0x15 ? BULLDOZER : OTHER_AMD;
-	return family < 0x19 || (family == 0x19 && zen_3) ? ZEN : ZEN_4;
+	if (family > 0x19)
+		return ZEN_5;
+	return family < 0x19 || zen_3 ? ZEN : ZEN_4;
 }
 
 static enum design intel_design(unsigned family, unsigned model, bool small)
@@ -31,7 +33,7 @@ static enum design intel_design(unsigned family, unsigned model, bool small)
 		{ ICE_LAKE, 0, { 0x6a, 0x6c, 0x7d, 0x7e, 0x8c, 0x8d, 0xa7 } },
 		{ GOLDEN_COVE, GRACEMONT, { 0x8f, 0xcf, 0x97, 0x9a, 0xb7, 0xba, 0xbf } },
 		{ GOLDEN_COVE, CRESTMONT, { 0xad, 0xae, 0xaa, 0xac, 0xb5 } },
-		{ LION_COVE, SKYMONT, { 0xbd, 0xc5, 0xc6, 0xcc } },
+		{ LION_COVE, SKYMONT, { 0xbd, 0xc5, 0xc6, 0xcc, 0xd5, 0xe5 } },
 		{ TREMONT, 0, { 0x86, 0x96, 0x9c } },
 		{ GRACEMONT, 0, { 0xbe } },
 		{ CRESTMONT, 0, { 0xaf, 0xb6 } },

@@ -21,17 +21,22 @@ enum design {
 	BULLDOZER = 1 << 13,
 	ZEN = 1 << 14,
 	ZEN_4 = 1 << 15,
+	ZEN_5 = 1 << 16,
 
 	COVES = GOLDEN_COVE | LION_COVE,
 	SINCE_ICE_LAKE = ICE_LAKE | COVES,
 	SINCE_HASWELL = HASWELL | SKYLAKE | SINCE_ICE_LAKE,
-	SMALL_CORES = TREMONT | GRACEMONT | CRESTMONT | SKYMONT,
+	SINCE_GRACEMONT = GRACEMONT | CRESTMONT | SKYMONT,
+	SMALL_CORES = TREMONT | SINCE_GRACEMONT,
 	ANY_INTEL = OTHER_AMD - 1,
-	ANY_ZEN = ZEN | ZEN_4,
+	SINCE_ZEN_4 = ZEN_4 | ZEN_5,
+	ANY_ZEN = ZEN | SINCE_ZEN_4,
 	ANY_AMD = OTHER_AMD | BULLDOZER | ANY_ZEN,
 };
 
 enum { MOST_CORE_TYPES = 4 };
+/* The top byte of a core type's `id`. */
+enum { SMALL_CORE = 0x20, BIG_CORE = 0x40 };
 
 struct core_type {
 	const char *name; /* "P-core", "E-core" or "LP-core"; NULL unless the processor is hybrid */
