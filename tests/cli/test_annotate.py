@@ -176,3 +176,12 @@ def test_a_program_without_debug_information_has_assembly():
     program = sep.build("plain", SOURCE, "-g0").resolve()
     shown = text(record("plain.sep", program), "--function", "outer")
     assert "no source lines" in shown and re.search(r"% .* sqrtsd", shown)
+
+
+def test_a_function_with_no_name_goes_by_what_the_report_calls_it():
+    program = sep.build("bare", "-s", sep.PROGRAMS / "phases.c")
+    sep.record("bare.sep", program.resolve(), 0.02, options=["-g"])
+    label = re.search(r"bare\+0x\w+", sep.sepctl("report", "bare.sep").stdout)[0]
+    listing = sep.sepctl("annotate", "bare.sep", "--function", label).stdout
+    assert f"{label}  in " in listing and "imul" in listing
+    assert label in sep.sepctl("report", "bare.sep", "--callers", label).stdout

@@ -207,3 +207,14 @@ def test_lost_calls_are_admitted(caller):
 def test_what_cannot_be_counted_is_refused(caller, pattern, words):
     result = sep.sepctl("record", "--count-calls", pattern, "--", caller, status=1)
     assert words in result.stderr and not os.listdir()
+
+
+def test_a_library_function_is_found_under_its_variants_name():
+    program = sep.build("variant", source="""
+        #include "spin.h"
+        SPINNER(__memmove_avx_unaligned)
+        SPINNER(__memcpy_chk_fail)
+        int main(void) { __memmove_avx_unaligned(0.01); __memcpy_chk_fail(0.01); return 0; }""")
+    sep.record("variant.sep", program.resolve(), options=["-g"])
+    callers = sep.sepctl("report", "variant.sep", "--callers", "memcpy").stdout
+    assert "__memmove_avx_unaligned" in callers and "__memcpy_chk_fail" not in callers

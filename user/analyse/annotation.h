@@ -23,6 +23,7 @@ struct subject {
 	uint32_t *functions; /* its row in each recording, or 0 */
 	struct tally *tallies; /* for each column */
 	double rank; /* its greatest share of any column */
+	char *label; /* for people: the name, or a stand-in if that is empty */
 };
 
 struct annotator {

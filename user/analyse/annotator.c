@@ -2,6 +2,7 @@
 
 #include "analyse/annotation.h"
 #include "analyse/filter.h"
+#include "base/name.h"
 
 static void add_columns(struct annotator *annotator, uint32_t n, const struct filter *filter)
 {
@@ -81,6 +82,12 @@ static void add_subjects(struct annotator *annotator, GHashTable *known, uint32_
 						  recording_text(recording, module->path),
 						  g_new0(uint32_t, annotator->censuses.count),
 						  g_new0(struct tally, annotator->columns.count) });
+
+			struct subject *added = array_last(&annotator->subjects);
+
+			added->label = function->name
+					       ? g_strdup(added->name)
+					       : name_stand_in(added->module, function->line);
 			number = annotator->subjects.count;
 		}
 		g_hash_table_insert(known, key, GUINT_TO_POINTER(number));
@@ -144,6 +151,7 @@ void annotator_free(struct annotator *annotator)
 	for_each(census, &annotator->censuses)
 		census_free(census);
 	for_each(subject, &annotator->subjects) {
+		g_free(subject->label);
 		g_free(subject->functions);
 		g_free(subject->tallies);
 	}
@@ -193,7 +201,8 @@ static bool mark_chosen(const struct annotator *annotator, const char *typed, bo
 		functions_choose(census->recording, typed, chosen);
 		for_each(subject, &annotator->subjects)
 			if (subject->functions[n] &&
-			    is_chosen(census, subject->functions[n], chosen, inlined))
+			    (is_chosen(census, subject->functions[n], chosen, inlined) ||
+			     (!*subject->name && name_matches(typed, subject->label))))
 				found = marks[subject - annotator->subjects.items] = true;
 	}
 	return found;

@@ -12,8 +12,15 @@ static bool *choose_routines(const struct stacks *stacks, const char *wanted)
 	enum name_fit best = NAME_DIFFERS;
 
 	for (uint32_t row = 1; row < stacks->routines.count; row++) {
-		fits[row] = name_fit(wanted,
-				     pool_text(&stacks->strings, stacks->routines.items[row].name));
+		const struct routine *routine = &stacks->routines.items[row];
+		g_autofree char *stand_in =
+			!routine->name && routine->line
+				? name_stand_in(pool_text(&stacks->strings, routine->module),
+						routine->line)
+				: NULL;
+
+		fits[row] =
+			name_fit(wanted, stand_in ?: pool_text(&stacks->strings, routine->name));
 		best = MAX(best, fits[row]);
 	}
 	if (best == NAME_DIFFERS)

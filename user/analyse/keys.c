@@ -4,6 +4,7 @@
 
 #include "analyse/data.h"
 #include "analyse/filter.h"
+#include "base/name.h"
 #include "binary/position.h"
 #include "base/text.h"
 #include "resolve/resolve.h"
@@ -139,9 +140,8 @@ static struct value function_value(struct key_reader *reader, const struct place
 		value.number = function->line; /* for overloads */
 	} else if (place->body && reader->dictionary->offsets_as_names) {
 		const struct module *module = &reader->recording->modules.items[place->module];
-		g_autofree char *text = g_strdup_printf(
-			"%s+%#x", basename(recording_text(reader->recording, module->path)),
-			function->line);
+		g_autofree char *text = name_stand_in(
+			recording_text(reader->recording, module->path), function->line);
 
 		value.text = pool_intern(&reader->dictionary->strings, text);
 	}

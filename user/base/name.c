@@ -32,6 +32,26 @@ bool name_matches(const char *pattern, const char *name)
 	       (bare && g_pattern_match_simple(pattern, bare));
 }
 
+static bool is_variant(const char *plain, const char *name)
+{
+	static const char *const kinds[] = { "sse", "ssse", "avx", "evex", "erms", "fma" };
+	size_t length = strlen(plain);
+
+	if (!g_str_has_prefix(name, "__") || strncmp(name + 2, plain, length) != 0 ||
+	    name[2 + length] != '_')
+		return false;
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+		if (g_str_has_prefix(name + 2 + length + 1, kinds[i]))
+			return true;
+	return false;
+}
+
+/* The C library's memcpy and memmove are the same code, under either name. */
+static const char *twin_of(const char *plain)
+{
+	return !strcmp(plain, "memcpy") ? "memmove" : !strcmp(plain, "memmove") ? "memcpy" : plain;
+}
+
 enum name_fit name_fit(const char *typed, const char *name)
 {
 	if (!*typed || !*name)
@@ -40,5 +60,13 @@ enum name_fit name_fit(const char *typed, const char *name)
 		return NAME_FITS;
 	if (is_last_part(typed, name))
 		return NAME_FITS_UNQUALIFIED;
-	return g_ascii_strcasecmp(typed, name) ? NAME_DIFFERS : NAME_FITS_IN_ANY_CASE;
+	if (!g_ascii_strcasecmp(typed, name))
+		return NAME_FITS_IN_ANY_CASE;
+	return is_variant(typed, name) || is_variant(twin_of(typed), name) ? NAME_FITS_AS_VARIANT
+									   : NAME_DIFFERS;
+}
+
+char *name_stand_in(const char *module_path, unsigned start)
+{
+	return g_strdup_printf("%s+%#x", basename(module_path), start);
 }

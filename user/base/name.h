@@ -9,9 +9,13 @@ bool name_matches(const char *pattern, const char *name);
 /* Worst first. Take the names that fit best. */
 enum name_fit {
 	NAME_DIFFERS,
+	NAME_FITS_AS_VARIANT, /* "strlen" for the C library's "__strlen_avx2" */
 	NAME_FITS_IN_ANY_CASE,
 	NAME_FITS_UNQUALIFIED, /* "Parser::next" or "next" for "app::Parser::next<int>(int)" */
 	NAME_FITS, /* see name_matches */
 };
 
 enum name_fit name_fit(const char *typed, const char *name);
+
+/* What people see in place of a missing name, such as "libz.so.1+0x2f10". The caller frees it. */
+char *name_stand_in(const char *module_path, unsigned start);

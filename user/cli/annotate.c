@@ -25,10 +25,10 @@ static char *suggestions(const struct annotator *annotator, const char *pattern)
 
 	for (int any = 0; any < 2 && !count; any++) {
 		for_each(subject, &annotator->subjects) {
-			g_autofree char *name = g_ascii_strdown(subject->name, -1);
+			g_autofree char *name = g_ascii_strdown(subject->label, -1);
 
 			if ((any || strstr(name, wanted)) && count++ < MOST_SUGGESTIONS)
-				g_string_append_printf(list, "\n  %s", subject->name);
+				g_string_append_printf(list, "\n  %s", subject->label);
 		}
 	}
 	return g_string_free(list, FALSE);

@@ -89,7 +89,7 @@ static void print_annotation(const struct top_view *view, const struct filter *f
 	for (uint32_t i = 0; annotator && !text->len && i < annotator->subjects.count; i++) {
 		g_auto(annotation_t) annotation = { 0 };
 
-		if (strcmp(annotator->subjects.items[i].name, view->function))
+		if (strcmp(annotator->subjects.items[i].label, view->function))
 			continue;
 		annotation_init(&annotation, annotator, &annotator->subjects.items[i]);
 		listing_text(&listing, &annotation, text);

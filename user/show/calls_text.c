@@ -1,3 +1,4 @@
+#include "base/name.h"
 #include "show/calls.h"
 #include "show/grid.h"
 
@@ -94,6 +95,8 @@ static void add_row(struct printer *printer, uint32_t n)
 	const struct tree_row *row = &printer->section->tree.rows.items[n];
 	const struct routine *routine = &stacks->routines.items[row->routine];
 	const char *module = basename(stacks_text(stacks, routine->module) ?: "");
+	g_autofree char *stand_in =
+		!routine->name && routine->line ? name_stand_in(module, routine->line) : NULL;
 	enum call_view_kind kind = printer->report->view->kind;
 
 	if (kind == VIEW_CALL_COUNTS) {
@@ -106,10 +109,7 @@ static void add_row(struct printer *printer, uint32_t n)
 	if (shows_self(kind))
 		add_percent(printer, row->self);
 	draw_branches(printer, n);
-	if (!routine->name && routine->line)
-		g_string_append_printf(printer->name, "%s+%#x", module, routine->line);
-	else
-		g_string_append(printer->name, stacks_text(stacks, routine->name) ?: "[unknown]");
+	g_string_append(printer->name, stand_in ?: stacks_text(stacks, routine->name) ?: "[unknown]");
 	if (row->inlined)
 		g_string_append(printer->name,
 				kind == VIEW_CALLERS ? " (inlines it)" : " (inlined)");

@@ -161,7 +161,7 @@ static void print_heading(struct excerpt *excerpt)
 	const struct annotator *annotator = page->annotation->annotator;
 
 	g_string_assign(excerpt->text,
-			*part->symbol ? part->symbol : page->annotation->subject->name);
+			*part->symbol ? part->symbol : page->annotation->subject->label);
 	if (*part->tier)
 		g_string_append_printf(excerpt->text, " (%s)", part->tier);
 	if (annotator->censuses.count > 1)

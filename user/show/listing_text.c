@@ -138,7 +138,7 @@ static void print_title(struct page *page)
 	const struct annotator *annotator = page->annotation->annotator;
 
 	g_string_append_c(page->out, '\n');
-	page_line(page, STYLE_NAME, "%s  in %s", subject->name, subject->module);
+	page_line(page, STYLE_NAME, "%s  in %s", subject->label, subject->module);
 	for (uint32_t i = 0; i < annotator->columns.count; i++) {
 		const struct annotation_column *column = &annotator->columns.items[i];
 		g_autofree char *name = listing_column_name(annotator, i);

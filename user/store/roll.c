@@ -8,6 +8,8 @@
 
 #define KEEP_UP_INTERVAL (20 * MILLISECOND)
 
+enum { ROWS_A_STRETCH = 1 << 16 };
+
 /* The strings, and the tables that are written while sampling. */
 enum { FIRST_KIND = CHUNK_STRINGS, LAST_KIND = CHUNK_DETAILS };
 
@@ -183,6 +185,10 @@ static void copy_table(struct roll *roll, struct recording *kept, enum chunk_kin
 		if (!*number)
 			continue;
 		*number = rows_in(kept, kind);
+		if (*number % ROWS_A_STRETCH == 0) {
+			writer_flush(kept, NULL);
+			keep_up(roll);
+		}
 		if (kind == CHUNK_STRINGS) {
 			pool_append(&kept->strings, recording_text(roll->recording, row));
 			continue;
