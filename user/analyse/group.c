@@ -29,6 +29,20 @@ void groups_free(struct groups *groups)
 	table_free(&groups->cells);
 }
 
+/* With one column, each cell is at its row's position, and the index is never built. */
+static struct group_cell *cell_for(struct groups *groups, struct group_cell wanted)
+{
+	enum { KEY = offsetof(struct group_cell, total) };
+	uint32_t at = wanted.row;
+
+	/* Every earlier row has a cell, so this one is new. */
+	if (at == groups->cells.count)
+		array_push(&groups->cells, wanted);
+	else if (memcmp(&groups->cells.items[at], &wanted, KEY))
+		at = table_intern_key(&groups->cells, &wanted, KEY);
+	return &groups->cells.items[at];
+}
+
 static void add_hit(void *context, const struct hit *hit)
 {
 	const struct adding *adding = context;
@@ -43,9 +57,8 @@ static void add_hit(void *context, const struct hit *hit)
 
 	struct group_cell cell = { table_intern(&groups->rows, group),
 				   adding->columns[hit->measure] };
-	uint32_t at = table_intern_key(&groups->cells, &cell, offsetof(struct group_cell, total));
 
-	total_add(&groups->cells.items[at].total, total);
+	total_add(&cell_for(groups, cell)->total, total);
 	total_add(&groups->columns.items[cell.column].total, total);
 }
 
@@ -97,7 +110,7 @@ static bool is_redundant(const struct filter *filter, const struct recording *re
 		       : measure->kind == MEASURE_SAMPLED && measure->cause == CAUSE_TIME;
 }
 
-static bool follows_from_points(const struct grouping *grouping)
+bool grouping_follows_from_points(const struct grouping *grouping)
 {
 	for (unsigned n = 0; n < grouping->key_count; n++)
 		if (!key_follows_from_point(grouping->keys[n]))
@@ -121,7 +134,7 @@ bool groups_add(struct groups *groups, struct recording *recording, const struct
 				       : UINT32_MAX;
 	}
 
-	bool added = follows_from_points(&groups->grouping)
+	bool added = grouping_follows_from_points(&groups->grouping)
 			     ? hits_visit_points(recording, filter, false, add_hit, &adding, error)
 			     : hits_visit(recording, filter, false, add_hit, &adding, error);
 

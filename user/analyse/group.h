@@ -97,6 +97,8 @@ static inline const struct value *groups_value(const struct groups *groups, uint
 
 /* The position of a key in the grouping, or -1. */
 int grouping_find(const struct grouping *grouping, enum key key);
+/* Whether no key looks at a sample's stack, thread, CPU, mark or detail. */
+bool grouping_follows_from_points(const struct grouping *grouping);
 
 /* The column that a row's share is taken from: its own event's if it has one, else the first. */
 uint32_t groups_lead_column(const struct groups *groups, uint32_t row);

@@ -15,6 +15,7 @@ struct translation {
 	ARRAY(uint32_t) nodes; /* of the rows of `calls` */
 	ARRAY(uint32_t) waiting;
 	TABLE(struct leaf_key) leaves;
+	struct leaf_key *last_leaves; /* for each point; the column is one more than it is */
 };
 
 void stacks_init(struct stacks *stacks, const struct stack_options *options)
@@ -182,17 +183,12 @@ static uint32_t column_of(struct translation *in, uint32_t row)
 	return n;
 }
 
-static void add_hit(void *context, const struct hit *hit)
+static uint32_t find_leaf(struct translation *in, struct leaf_key key)
 {
-	struct translation *in = context;
 	struct stacks *stacks = in->stacks;
 
-	if (!hit->measure)
-		return;
+	key.leaf = stacks->leaves.count;
 
-	struct total total = { hit->sample.count, hit->sample.weight };
-	struct leaf_key key = { hit->sample.stack, hit->location, column_of(in, hit->measure),
-				stacks->leaves.count };
 	uint32_t row = table_intern_key(&in->leaves, &key, offsetof(struct leaf_key, leaf));
 
 	if (in->leaves.items[row].leaf == stacks->leaves.count) {
@@ -204,11 +200,29 @@ static void add_hit(void *context, const struct hit *hit)
 
 		array_push(&stacks->leaves, (struct stack_leaf){ node, key.column });
 	}
-	total_add(&stacks->leaves.items[in->leaves.items[row].leaf].total, total);
+	return in->leaves.items[row].leaf;
+}
+
+static void add_hit(void *context, const struct hit *hit)
+{
+	struct translation *in = context;
+	struct stacks *stacks = in->stacks;
+
+	if (!hit->measure)
+		return;
+
+	struct total total = { hit->sample.count, hit->sample.weight };
+	struct leaf_key key = { hit->sample.stack, hit->location, column_of(in, hit->measure) };
+	struct leaf_key *last = &in->last_leaves[hit->sample.point];
+
+	if (last->stack != key.stack || last->location != key.location ||
+	    last->column != key.column + 1)
+		*last = (struct leaf_key){ key.stack, key.location, key.column + 1,
+					   find_leaf(in, key) };
+	total_add(&stacks->leaves.items[last->leaf].total, total);
 	total_add(&stacks->columns.items[key.column].total, total);
 	if (stacks->options.visit)
-		stacks->options.visit(stacks->options.context, in->recording, hit,
-				      in->leaves.items[row].leaf);
+		stacks->options.visit(stacks->options.context, in->recording, hit, last->leaf);
 }
 
 bool stacks_add(struct stacks *stacks, struct recording *recording, const struct filter *filter,
@@ -219,15 +233,19 @@ bool stacks_add(struct stacks *stacks, struct recording *recording, const struct
 	g_autofree uint32_t *frames = g_new0(uint32_t, recording->names.scopes.count);
 	g_autofree uint32_t *module_frames = g_new0(uint32_t, recording->modules.count);
 	g_autofree uint32_t *columns = g_new0(uint32_t, recording->measures.count);
+	g_autofree struct leaf_key *last_leaves = g_new0(struct leaf_key, recording->points.count);
 	struct translation in = { stacks, recording,	 strings, routines,
-				  frames, module_frames, columns };
+				  frames, module_frames, columns, .last_leaves = last_leaves };
 	uint32_t main_measure = filter_main_measure(filter, recording);
 
 	/* Columns otherwise come in the order of their first hits. */
 	if (main_measure)
 		column_of(&in, main_measure);
 
-	bool visited = hits_visit(recording, filter, stacks->options.timed, add_hit, &in, error);
+	bool visited =
+		stacks->options.visit
+			? hits_visit(recording, filter, stacks->options.timed, add_hit, &in, error)
+			: hits_visit_points(recording, filter, true, add_hit, &in, error);
 
 	stacks->recording_count++;
 	array_free(&in.nodes);

@@ -1,10 +1,9 @@
 #include "binary/frame_scan.h"
 
-#include <Zydis/Zydis.h>
+#include "base/array.h"
+#include "binary/frame_step.h"
 
-#include "base/table.h"
-
-enum { MOST_INSTRUCTIONS = 1500, MOST_STORES = 12, GENERAL_REGISTERS = 16 };
+enum { MOST_INSTRUCTIONS = 1500, VISITED_SLOTS = 4096, MOST_STORES = 12 };
 
 /* Further off lie cold parts, where one function's last call runs into the next one's code. */
 enum { FAR_BRANCH = 16 << 10 };
@@ -31,40 +30,15 @@ struct path {
 				   */
 };
 
-struct decoded {
-	ZydisDecodedInstruction instruction;
-	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-};
-
 struct scan {
 	const struct code_source *code;
 	ARRAY(struct path) pending;
-	TABLE(uint64_t) visited;
+	uint64_t visited[MOST_INSTRUCTIONS];
+	uint16_t visited_slots[VISITED_SLOTS]; /* by address: 1 + a position in `visited` */
+	unsigned visited_count;
 	bool makes_system_call;
 	struct scanned_frame result;
 };
-
-static bool decode(const struct code_source *code, uint64_t address, struct decoded *decoded)
-{
-	uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
-	size_t size = code->read(code->context, address, bytes, sizeof(bytes));
-	ZydisDecoder decoder;
-
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	return size && ZYAN_SUCCESS(ZydisDecoderDecodeFull(
-			       &decoder, bytes, size, &decoded->instruction, decoded->operands));
-}
-
-/* The DWARF number of the general register that `name` is a part of, or -1. */
-static int number_of(ZydisRegister name)
-{
-	static const uint8_t first_eight[] = { CFI_AX, CFI_CX, CFI_DX, CFI_BX,
-					       CFI_SP, CFI_BP, CFI_SI, CFI_DI };
-	int n = (int)ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name) -
-		ZYDIS_REGISTER_RAX;
-
-	return n < 0 || n >= GENERAL_REGISTERS ? -1 : n < 8 ? first_eight[n] : n;
-}
 
 static struct value plus(struct value value, int64_t more)
 {
@@ -103,43 +77,36 @@ static void store(struct path *path, struct value address, struct value value)
 	path->store_count = MAX(path->store_count, i + 1);
 }
 
-static struct value address_of(const struct path *path, const ZydisDecodedOperand *operand)
+static struct value address_of(const struct path *path, struct step_operand operand)
 {
-	int base = number_of(operand->mem.base);
-
-	if (base < 0 || operand->mem.index != ZYDIS_REGISTER_NONE)
+	if (operand.number == NO_REGISTER)
 		return (struct value){ UNKNOWN };
-	return plus(path->registers[base], operand->mem.disp.value);
+	return plus(path->registers[operand.number], operand.displacement);
 }
 
-static struct value get(const struct path *path, const ZydisDecodedOperand *operand)
+static struct value get(const struct path *path, struct step_operand operand)
 {
-	if (operand->size == 64 && operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
-		return load(path, address_of(path, operand));
-	if (operand->size == 64 && operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-	    number_of(operand->reg.value) >= 0)
-		return path->registers[number_of(operand->reg.value)];
-	return (struct value){ UNKNOWN };
+	if (!operand.is_64_bit || operand.number == NO_REGISTER)
+		return (struct value){ UNKNOWN };
+	return operand.is_memory ? load(path, address_of(path, operand))
+				 : path->registers[operand.number];
 }
 
-static void set(struct path *path, const ZydisDecodedOperand *operand, struct value value)
+static void set(struct path *path, struct step_operand operand, struct value value)
 {
-	if (operand->size != 64)
+	if (!operand.is_64_bit)
 		value.kind = UNKNOWN;
-	if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
+	if (operand.is_memory) {
 		if (value.kind != UNKNOWN)
 			store(path, address_of(path, operand), value);
 		return;
 	}
-
-	int n = operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? number_of(operand->reg.value) : -1;
-
 	/* The address keeps one unknown stack pointer apart from the next. */
-	if (n == CFI_SP && value.kind != SUM)
+	if (operand.number == CFI_SP && value.kind != SUM)
 		value = (struct value){ SUM, MOVED_SP,
 					(int64_t)(path->address & UINT32_MAX) << 24 };
-	if (n >= 0)
-		path->registers[n] = value;
+	if (operand.number != NO_REGISTER)
+		path->registers[operand.number] = value;
 }
 
 static struct value pop(struct path *path)
@@ -157,32 +124,32 @@ static void push(struct path *path, struct value value)
 }
 
 /* The effect of an instruction that goes on to the next. */
-static void execute(struct path *path, const struct decoded *decoded)
+static void execute(struct path *path, const struct step *step)
 {
-	const ZydisDecodedOperand *first = &decoded->operands[0], *second = first + 1;
-	ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
-
-	if (mnemonic == ZYDIS_MNEMONIC_PUSH) {
-		push(path, get(path, first));
-	} else if (mnemonic == ZYDIS_MNEMONIC_POP) {
-		set(path, first, pop(path));
-	} else if (mnemonic == ZYDIS_MNEMONIC_LEAVE) {
+	switch (step->kind) {
+	case STEP_PUSH:
+		push(path, get(path, step->first));
+		break;
+	case STEP_POP:
+		set(path, step->first, pop(path));
+		break;
+	case STEP_LEAVE:
 		path->registers[CFI_SP] = path->registers[CFI_BP];
 		path->registers[CFI_BP] = pop(path);
-	} else if (mnemonic == ZYDIS_MNEMONIC_MOV) {
-		set(path, first, get(path, second));
-	} else if (mnemonic == ZYDIS_MNEMONIC_LEA) {
-		set(path, first, address_of(path, second));
-	} else if ((mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB) &&
-		   second->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
-		int64_t amount = second->imm.value.s;
-
-		set(path, first,
-		    plus(get(path, first), mnemonic == ZYDIS_MNEMONIC_ADD ? amount : -amount));
-	} else {
-		for (unsigned i = 0; i < decoded->instruction.operand_count; i++)
-			if (first[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
-				set(path, &first[i], (struct value){ UNKNOWN });
+		break;
+	case STEP_MOVE:
+		set(path, step->first, get(path, step->second));
+		break;
+	case STEP_LOAD_ADDRESS:
+		set(path, step->first, address_of(path, step->second));
+		break;
+	case STEP_ADD:
+		set(path, step->first, plus(get(path, step->first), step->amount));
+		break;
+	default:
+		for (unsigned left = step->written; left; left &= left - 1)
+			set(path, (struct step_operand){ .number = (int8_t)__builtin_ctz(left) },
+			    (struct value){ UNKNOWN });
 	}
 }
 
@@ -229,66 +196,59 @@ static bool conclude(struct scan *scan, const struct path *path, struct value re
 	return true;
 }
 
-static bool conclude_at_return(struct scan *scan, struct path *path, const struct decoded *decoded)
+static bool conclude_at_return(struct scan *scan, struct path *path, const struct step *step)
 {
 	struct value top = path->registers[CFI_SP], returns_to = pop(path);
-	bool pops = top.base != returns_to.base || top.offset != returns_to.offset ||
-		    decoded->instruction.raw.imm[0].value.u;
+	bool pops = top.base != returns_to.base || top.offset != returns_to.offset || step->amount;
 
 	return conclude(scan, path, returns_to, pops);
 }
 
-static bool is_dead_end(const ZydisDecodedInstruction *instruction)
-{
-	return instruction->mnemonic == ZYDIS_MNEMONIC_INT3 ||
-	       instruction->mnemonic == ZYDIS_MNEMONIC_UD2 ||
-	       instruction->mnemonic == ZYDIS_MNEMONIC_HLT ||
-	       /* Memory that was never written. */
-	       (instruction->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && !instruction->opcode &&
-		instruction->length == 2 && !instruction->raw.modrm.mod &&
-		!instruction->raw.modrm.reg && !instruction->raw.modrm.rm);
-}
-
 static bool first_visit(struct scan *scan, uint64_t address)
 {
-	uint32_t before = scan->visited.count;
+	for (uint64_t at = address; scan->visited_count < MOST_INSTRUCTIONS; at += 1021) {
+		uint16_t *slot = &scan->visited_slots[at % VISITED_SLOTS];
 
-	return before < MOST_INSTRUCTIONS &&
-	       table_intern_key(&scan->visited, &address, sizeof(address)) == before;
+		if (*slot && scan->visited[*slot - 1] == address)
+			break;
+		if (!*slot) {
+			scan->visited[scan->visited_count] = address;
+			*slot = ++scan->visited_count;
+			return true;
+		}
+	}
+	return false;
 }
 
 /* Follows a path until it ends, leaving its branches for later. True if it gave the rule. */
 static bool follow(struct scan *scan, struct path path)
 {
-	struct decoded decoded;
+	while (first_visit(scan, path.address)) {
+		struct step step = step_at(scan->code, path.address);
 
-	while (first_visit(scan, path.address) && decode(scan->code, path.address, &decoded) &&
-	       !is_dead_end(&decoded.instruction)) {
-		const ZydisDecodedOperand *target = &decoded.operands[0];
-		ZydisInstructionCategory category = decoded.instruction.meta.category;
-
-		path.address += decoded.instruction.length;
-		scan->makes_system_call |= category == ZYDIS_CATEGORY_SYSCALL;
-		if (category == ZYDIS_CATEGORY_RET)
-			return conclude_at_return(scan, &path, &decoded);
-		if (category == ZYDIS_CATEGORY_CALL) {
+		path.address += step.length;
+		scan->makes_system_call |= step.is_system_call;
+		switch (step.kind) {
+		case STEP_DEAD_END:
+			return false;
+		case STEP_RETURN:
+			return conclude_at_return(scan, &path, &step);
+		case STEP_CALL:
 			/* Ways that pass no call are surer, so they go first. */
 			pass_call(&path);
 			array_push(&scan->pending, path);
 			return false;
-		}
-		if (category != ZYDIS_CATEGORY_COND_BR && category != ZYDIS_CATEGORY_UNCOND_BR) {
-			execute(&path, &decoded);
-			continue;
-		}
-		if (!decoded.instruction.operand_count ||
-		    target->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
-			return false;
-		if (category == ZYDIS_CATEGORY_UNCOND_BR) {
-			path.address += target->imm.value.s;
-		} else if (llabs(target->imm.value.s) < FAR_BRANCH) {
-			array_push(&scan->pending, path);
-			array_last(&scan->pending)->address += target->imm.value.s;
+		case STEP_JUMP:
+			path.address += step.amount;
+			break;
+		case STEP_BRANCH:
+			if (llabs(step.amount) < FAR_BRANCH) {
+				array_push(&scan->pending, path);
+				array_last(&scan->pending)->address += step.amount;
+			}
+			break;
+		default:
+			execute(&path, &step);
 		}
 	}
 	return false;
@@ -307,7 +267,6 @@ static void explore(struct scan *scan, uint64_t address, bool is_return)
 		if (follow(scan, scan->pending.items[i]))
 			break;
 	array_free(&scan->pending);
-	table_free(&scan->visited);
 }
 
 struct scanned_frame frame_scan(const struct code_source *code, uint64_t address, bool is_return)
@@ -328,12 +287,9 @@ bool frame_scan_ends_thread(const struct code_source *code, uint64_t address)
 
 unsigned code_call_length(const struct code_source *code, uint64_t address)
 {
-	struct decoded decoded;
+	struct step step = step_at(code, address);
 
-	if (!decode(code, address, &decoded) ||
-	    decoded.instruction.meta.category != ZYDIS_CATEGORY_CALL)
-		return 0;
-	return decoded.instruction.length;
+	return step.kind == STEP_CALL ? step.length : 0;
 }
 
 bool code_follows_call(const struct code_source *code, uint64_t address)

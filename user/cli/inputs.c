@@ -157,6 +157,17 @@ static bool name_import(void *context, struct recording *recording, const int *m
 	return resolve_recording(recording, &options, error);
 }
 
+static unsigned how_to_import(const struct filter *filter, unsigned needs)
+{
+	unsigned how = needs & INPUTS_TIMED || filter->from || filter->to ? IMPORT_TIMED : 0;
+
+	if (needs & INPUTS_NO_STACKS && !filter->charge.to)
+		how |= IMPORT_NO_STACKS;
+	if (needs & INPUTS_NO_THREADS && !filter->processes && !filter->threads)
+		how |= IMPORT_NO_THREADS;
+	return how;
+}
+
 static struct recording *open_one(const struct inputs *inputs, const char *path, unsigned needs,
 				  GError **error)
 {
@@ -168,8 +179,8 @@ static struct recording *open_one(const struct inputs *inputs, const char *path,
 	if (filter->functions)
 		options.parts |= RESOLVE_LINES;
 	if (perf_data_detect(path))
-		return perf_data_import(path, needs & INPUTS_TIMED || filter->from || filter->to,
-					name_import, &options, error);
+		return perf_data_import(path, how_to_import(filter, needs), name_import, &options,
+					error);
 
 	bool look_again = inputs->search.binaries || inputs->search.mappings;
 	bool names_suffice = !(needs & RESOLVE_CODE) && !look_again;

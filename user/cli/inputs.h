@@ -13,8 +13,8 @@ struct inputs {
 /* Adds the filters, --raw and the search paths to a parser, which then fills `inputs`. */
 void inputs_add_options(struct inputs *inputs, GOptionContext *options);
 
-/* Beside the RESOLVE_ parts: the command needs each sample's time. */
-enum { INPUTS_TIMED = 1 << 16 };
+/* Beside the RESOLVE_ parts: the command needs each sample's time; or ignores stacks or threads. */
+enum { INPUTS_TIMED = 1 << 16, INPUTS_NO_STACKS = 1 << 17, INPUTS_NO_THREADS = 1 << 18 };
 
 /*
  * Opens and appends the NULL-ended files, or the newest rNNN.sep if there are none. A perf.data

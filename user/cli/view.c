@@ -42,6 +42,10 @@ unsigned view_needs(const struct view *view)
 
 	for (unsigned n = 0; n < view->grouping.key_count; n++)
 		needs |= key_needs(view->grouping.keys[n]);
+	if (grouping_find(&view->grouping, KEY_STACK) < 0)
+		needs |= INPUTS_NO_STACKS;
+	if (grouping_follows_from_points(&view->grouping))
+		needs |= INPUTS_NO_THREADS;
 	return needs;
 }
 

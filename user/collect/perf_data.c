@@ -56,6 +56,17 @@ static void note_time(struct perf_import *import, uint64_t time)
 	import->last_time = MAX(import->last_time, time);
 }
 
+/* The top of the stack stays, for skid correction. */
+static void drop_stack(struct sample_record *sample)
+{
+	if (sample->flags & SAMPLE_BRANCHES_ARE_CALLS)
+		sample->branch_count = 0;
+	sample->flags &= ~(SAMPLE_STACK_WANTED | SAMPLE_BRANCHES_ARE_CALLS);
+	sample->chain = NULL;
+	sample->kernel_depth = sample->user_depth = 0;
+	sample->stack_size = MIN(sample->stack_size, sizeof(uint64_t));
+}
+
 static bool import_kernel_record(struct perf_import *import, struct perf_event_header header,
 				 struct cursor body)
 {
@@ -77,6 +88,8 @@ static bool import_kernel_record(struct perf_import *import, struct perf_event_h
 	if (import->same_boot && record->type == RECORD_SAMPLE &&
 	    is_kernel_address(record->sample.ip))
 		running_kernel_read_ahead();
+	if (record->type == RECORD_SAMPLE && import->without_stacks)
+		drop_stack(&record->sample);
 	if (record->type == RECORD_MAP)
 		perf_import_map(import, *record);
 	else
@@ -330,7 +343,14 @@ static void import_free(struct perf_import *import)
 	reducer_free(import->reducer);
 }
 
-struct recording *perf_data_import(const char *path, bool timed, perf_data_namer *name,
+static enum kept_detail detail_for(unsigned how)
+{
+	return how & IMPORT_TIMED	 ? KEEP_SAMPLES
+	       : how & IMPORT_NO_THREADS ? KEEP_TOTALS_OF_ALL_THREADS
+					 : KEEP_TOTALS;
+}
+
+struct recording *perf_data_import(const char *path, unsigned how, perf_data_namer *name,
 				   void *context, GError **error)
 {
 	MANY_FILES;
@@ -349,6 +369,7 @@ struct recording *perf_data_import(const char *path, bool timed, perf_data_namer
 		.events_by_id = g_hash_table_new(NULL, NULL),
 		.build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
 						   (GDestroyNotify)g_bytes_unref),
+		.without_stacks = how & IMPORT_NO_STACKS,
 		.expander = ZSTD_createDCtx(),
 	};
 
@@ -357,7 +378,7 @@ struct recording *perf_data_import(const char *path, bool timed, perf_data_namer
 	read_times(&import, fd);
 	fact_set_text(recording, "source", "perf");
 
-	bool read = writer_begin_in_memory(recording, path, timed, error) &&
+	bool read = writer_begin_in_memory(recording, path, detail_for(how), error) &&
 		    import_file(&import,
 				cursor_over(g_mapped_file_get_contents(file),
 					    g_mapped_file_get_length(file)),

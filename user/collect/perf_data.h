@@ -10,6 +10,9 @@ bool perf_data_detect(const char *path);
 typedef bool perf_data_namer(void *context, struct recording *recording, const int *module_files,
 			     GError **error);
 
-/* Keeps each sample's time only if `timed`. A damaged file gives its whole records, with a note. */
-struct recording *perf_data_import(const char *path, bool timed, perf_data_namer *name,
+/* Times cost memory, and unwinding and telling threads apart cost time. */
+enum { IMPORT_TIMED = 1 << 0, IMPORT_NO_STACKS = 1 << 1, IMPORT_NO_THREADS = 1 << 2 };
+
+/* `how` has IMPORT_ bits. A damaged file gives its whole records, with a note. */
+struct recording *perf_data_import(const char *path, unsigned how, perf_data_namer *name,
 				   void *context, GError **error);

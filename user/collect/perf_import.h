@@ -27,7 +27,7 @@ struct perf_import {
 	GHashTable *events_by_id; /* 1 + the position */
 	GHashTable *build_ids; /* GBytes, by path */
 	uint64_t began, ended; /* the file's wall-clock times of creation and last write */
-	bool same_boot;
+	bool same_boot, without_stacks;
 
 	struct perf_losses losses;
 	struct perf_decoded decoded;

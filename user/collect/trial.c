@@ -39,7 +39,7 @@ bool trial_begin(struct trial *trial, GError **error)
 	reducer_follow(collection->reducer, getpid(), false);
 	if (!event_list_parse(&trial->plan.events, trial->events, error) ||
 	    !perf_rights_find(&collection->rights, error) ||
-	    !writer_begin_in_memory(collection->recording, "trial", false, error) ||
+	    !writer_begin_in_memory(collection->recording, "trial", KEEP_TOTALS, error) ||
 	    !pin(trial, error))
 		return false;
 	array_push(&collection->processes, getpid());

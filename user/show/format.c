@@ -49,8 +49,20 @@ void format_json(GString *out, const json_t *value)
 			   JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
 }
 
+static bool needs_no_escape(const char *text)
+{
+	while (*text >= ' ' && *text < 0x7f && *text != '"' && *text != '\\')
+		text++;
+	return !*text;
+}
+
 void format_json_string(GString *out, const char *text)
 {
+	if (text && needs_no_escape(text)) {
+		g_string_append_c(g_string_append(g_string_append_c(out, '"'), text), '"');
+		return;
+	}
+
 	g_autoptr(json_t) value = text ? json_text(text) : json_null();
 
 	format_json(out, value);

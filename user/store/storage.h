@@ -14,7 +14,7 @@ struct storage {
 	ARRAY(uint32_t) last_totals; /* for each point, the row that it last added to */
 	bool has_totals; /* with `pending`, they cover every sample */
 
-	bool writing, in_memory;
+	bool writing, in_memory, merges_threads;
 	bool timed; /* samples are kept one by one, beside their totals */
 	ARRAY(struct sample) pending;
 	uint64_t sample_rows;

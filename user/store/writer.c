@@ -41,7 +41,7 @@ void writer_begin(struct recording *recording, int fd, const char *path)
 	flock(fd, LOCK_EX | LOCK_NB); /* see writer_rewrite */
 }
 
-bool writer_begin_in_memory(struct recording *recording, const char *path, bool timed,
+bool writer_begin_in_memory(struct recording *recording, const char *path, enum kept_detail detail,
 			    GError **error)
 {
 	int fd = memfd_create("recording", MFD_CLOEXEC);
@@ -49,7 +49,8 @@ bool writer_begin_in_memory(struct recording *recording, const char *path, bool 
 	if (fd < 0)
 		return fail_errno(error, "cannot hold %s in memory", path);
 	recording->path = g_strdup(path);
-	recording->storage = storage_begin(fd, true, timed);
+	recording->storage = storage_begin(fd, true, detail == KEEP_SAMPLES);
+	recording->storage->merges_threads = detail == KEEP_TOTALS_OF_ALL_THREADS;
 	return true;
 }
 
@@ -227,6 +228,8 @@ void writer_add(struct recording *recording, const struct sample *sample)
 	struct storage *storage = recording->storage;
 
 	array_push(&storage->pending, *sample);
+	if (storage->merges_threads)
+		array_last(&storage->pending)->thread = 0;
 	if (storage->pending.count >= (storage->timed ? SAMPLES_A_CHUNK : SAMPLES_A_SUM))
 		write_pending(recording);
 }

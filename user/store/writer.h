@@ -5,8 +5,11 @@
 
 /* Begins the file on `fd`, which the recording then owns; it must be open for reading too. */
 void writer_begin(struct recording *recording, int fd, const char *path);
-/* Begins a recording that lives in memory. Unless `timed`, it keeps totals alone. */
-bool writer_begin_in_memory(struct recording *recording, const char *path, bool timed,
+
+enum kept_detail { KEEP_TOTALS, KEEP_SAMPLES, KEEP_TOTALS_OF_ALL_THREADS /* as thread 0's */ };
+
+/* Begins a recording that lives in memory. */
+bool writer_begin_in_memory(struct recording *recording, const char *path, enum kept_detail detail,
 			    GError **error);
 /* From now on such a recording keeps each sample's time after all. */
 void writer_keep_times(struct recording *recording);
