@@ -113,7 +113,7 @@ static struct fake fake_new(const uint8_t *bytes, enum event_cause cause)
 	static const struct image_ops ops = { address_of, location_of, extent_at, NULL, bytes_at };
 	struct recording *recording = recording_new();
 
-	assert_true(writer_begin_in_memory(recording, "test", false, NULL));
+	assert_true(writer_begin_in_memory(recording, "test", KEEP_TOTALS, NULL));
 	table_intern(&recording->modules, (struct module){ MODULE_FILE });
 	table_intern(&recording->measures,
 		     (struct measure){ recording_string(recording, "event"), .cause = cause });

@@ -98,11 +98,27 @@ static void split(struct visit *visit, struct hit hit, struct point_state *point
 	}
 }
 
+/* Samples come in no order, and a large program's tables outgrow the cache. */
+static inline void fetch_ahead(const struct visit *visit, const struct sample *sample, size_t left)
+{
+	enum { NEAR = 4, FAR = 8 };
+	const struct recording *recording = visit->recording;
+
+	if (left <= FAR)
+		return;
+	__builtin_prefetch(&recording->points.items[sample[FAR].point]);
+	__builtin_prefetch(&visit->points[sample[FAR].point]);
+	__builtin_prefetch(
+		&recording->names.blames.items[visit->points[sample[NEAR].point].first_blame]);
+}
+
 static void visit_samples(void *context, const struct sample *samples, size_t count)
 {
 	struct visit *visit = context;
 
 	for (const struct sample *sample = samples; sample < samples + count; sample++) {
+		fetch_ahead(visit, sample, samples + count - sample);
+
 		const struct point *point = &visit->recording->points.items[sample->point];
 		struct hit hit = { *sample, point->measure, point->location };
 

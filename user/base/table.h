@@ -52,6 +52,13 @@ struct table_index {
 /* table_intern(&table, (struct row){ ... }): the whole row is the key. */
 #define table_intern(table, ...) table_intern_key(table, &(__VA_ARGS__), sizeof(*(table)->items))
 
+/* Makes a table_intern of *row that is soon to come quicker. */
+#define table_prefetch(table, row)                                                             \
+	((table)->index.slots ? __builtin_prefetch((table)->index.slots +                      \
+						   (table_hash(row, sizeof(*(table)->items)) & \
+						    (table)->index.mask))                      \
+			      : (void)0)
+
 /* Call after reordering or removing rows. */
 #define table_forget_index(table) \
 	(g_free((table)->index.slots), (void)((table)->index = (struct table_index){ 0 }))

@@ -1,16 +1,20 @@
 #include "binary/frame_step.h"
 
-#include <glib.h>
-#include <string.h>
-
+#include "base/table.h"
+#include "binary/instruction.h"
 #include "binary/instruction_zydis.h"
 
 enum { REMEMBERED_STEPS = 1 << 14 };
 
-/* Found by address, but trusted only for the same bytes: a JIT reuses its addresses. */
+/* Found by its bytes, since a JIT reuses its addresses. */
 struct remembered {
-	uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
+	uint64_t bytes[2];
 	struct step step;
+};
+
+struct memory {
+	struct decoder *decoder;
+	struct remembered steps[REMEMBERED_STEPS];
 };
 
 /* The DWARF number of the general register that `name` is a part of. */
@@ -49,6 +53,7 @@ static bool is_dead_end(const ZydisDecodedInstruction *decoded)
 		!decoded->raw.modrm.rm);
 }
 
+/* Of anything but a direct branch. */
 static enum step_kind kind_of(const ZydisDecodedInstruction *decoded,
 			      const ZydisDecodedOperand *operands)
 {
@@ -58,9 +63,8 @@ static enum step_kind kind_of(const ZydisDecodedInstruction *decoded,
 	case ZYDIS_CATEGORY_CALL:
 		return STEP_CALL;
 	case ZYDIS_CATEGORY_COND_BR:
-		return decoded->raw.imm[0].size ? STEP_BRANCH : STEP_DEAD_END;
 	case ZYDIS_CATEGORY_UNCOND_BR:
-		return decoded->raw.imm[0].is_relative ? STEP_JUMP : STEP_DEAD_END;
+		return STEP_DEAD_END;
 	default:
 		break;
 	}
@@ -90,7 +94,7 @@ static struct step decode(const uint8_t *bytes, size_t size)
 	ZydisDecoder zydis;
 
 	start_zydis(&zydis, false);
-	if (!size || !ZYAN_SUCCESS(ZydisDecoderDecodeFull(&zydis, bytes, size, &decoded, operands)))
+	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&zydis, bytes, size, &decoded, operands)))
 		return (struct step){ .kind = STEP_DEAD_END };
 
 	uint64_t amount = decoded.raw.imm[0].value.u;
@@ -113,22 +117,56 @@ static struct step decode(const uint8_t *bytes, size_t size)
 	return step;
 }
 
+static void forget(void *memory)
+{
+	decoder_free(((struct memory *)memory)->decoder);
+	g_free(memory);
+}
+
+static struct memory *own_memory(void)
+{
+	static GPrivate own = G_PRIVATE_INIT(forget);
+	struct memory *memory = g_private_get(&own);
+
+	if (!memory) {
+		g_private_set(&own, memory = g_new0(struct memory, 1));
+		memory->decoder = decoder_new(false);
+	}
+	return memory;
+}
+
+static uint64_t first_bytes(uint64_t word, int count)
+{
+	return count >= 8 ? word : count <= 0 ? 0 : word & ((UINT64_C(1) << 8 * count) - 1);
+}
+
 struct step step_at(const struct code_source *code, uint64_t address)
 {
-	static GPrivate own = G_PRIVATE_INIT(g_free);
-	struct remembered *all = g_private_get(&own);
-	uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
-	size_t size = code->read(code->context, address, bytes, sizeof(bytes));
+	static const uint8_t direct_kinds[] = {
+		[FLOW_CONDITIONAL] = STEP_BRANCH, [FLOW_JUMP] = STEP_JUMP, [FLOW_CALL] = STEP_CALL
+	};
+	struct memory *memory = own_memory();
+	uint64_t words[2] = { 0 };
+	uint8_t *bytes = (uint8_t *)words;
+	size_t size = code->read(code->context, address, bytes, ZYDIS_MAX_INSTRUCTION_LENGTH);
+	struct instruction brief;
 
-	if (!all)
-		g_private_set(&own, all = g_new0(struct remembered, REMEMBERED_STEPS));
+	if (!size)
+		return (struct step){ .kind = STEP_DEAD_END };
+	decoder_read(memory->decoder, bytes, size, 0, &brief);
+	if (brief.traits & TRAIT_INVALID)
+		return (struct step){ .kind = STEP_DEAD_END };
+	/* Hardly two of these are alike. */
+	if (brief.traits & TRAIT_DIRECT)
+		return (struct step){ .amount = (int32_t)(brief.target - brief.length),
+				      .kind = direct_kinds[brief.flow],
+				      .length = brief.length };
 
-	struct remembered *known = &all[address % REMEMBERED_STEPS];
+	uint64_t key[2] = { first_bytes(words[0], brief.length),
+			    first_bytes(words[1], brief.length - 8) };
+	struct remembered *known = &memory->steps[table_hash(key, sizeof(key)) % REMEMBERED_STEPS];
 
-	if (!known->step.length || known->step.length > size ||
-	    memcmp(known->bytes, bytes, known->step.length)) {
-		known->step = decode(bytes, size);
-		memcpy(known->bytes, bytes, size);
-	}
+	if (!known->step.length || memcmp(known->bytes, key, sizeof(key)))
+		*known = (struct remembered){ { key[0], key[1] }, decode(bytes, size) };
 	return known->step;
 }

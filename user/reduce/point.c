@@ -56,30 +56,70 @@ static void add_origin(struct reducer *reducer, struct program *program, struct 
 	}
 }
 
+static struct recent_point *recent_slot(const struct recent_points *recent,
+					struct recent_point wanted)
+{
+	/* Hot code is dense, so its entries stay close together too. */
+	uint32_t at = wanted.offset / 2 +
+		      (wanted.module + wanted.measure * 7 + wanted.flags * 31) * 40503;
+
+	return &recent->slots[at & (recent->count - 1)];
+}
+
+static void widen_recent(struct recent_points *recent)
+{
+	enum { FEWEST = 1 << 16 };
+	struct recent_points old = *recent;
+
+	recent->count = MAX(4 * old.count, FEWEST);
+	recent->slots = g_new0(struct recent_point, recent->count);
+	for (uint32_t i = 0; i < old.count; i++)
+		if (old.slots[i].row)
+			*recent_slot(recent, old.slots[i]) = old.slots[i];
+	g_free(old.slots);
+}
+
+/* A sample that is soon to come is most often in the same mapping. */
+static void fetch_ahead(const struct reducer *reducer, const struct mapping *mapping,
+			struct recent_point like)
+{
+	const struct record *coming = reducer->queue.coming;
+
+	if (!coming || coming->type != RECORD_SAMPLE)
+		return;
+
+	struct location location = { coming->sample.ip - mapping->start + mapping->offset,
+				     mapping->module };
+
+	like.offset = location.offset;
+	__builtin_prefetch(recent_slot(&reducer->recent_points, like));
+	table_prefetch(&reducer->recording->locations, &location);
+}
+
 /* One look in one cache line, where the tables of locations and points take four. */
 static struct recent_point *find_recent(struct reducer *reducer, struct program *program,
 					const struct point *point, uint64_t ip)
 {
-	enum { FEW_POINTS = 4096, RECENT_POINTS = 1 << 16 };
+	enum { FEW_POINTS = 4096, MOST_RECENT = 1 << 20 };
+	struct recent_points *all = &reducer->recent_points;
+	uint32_t points = reducer->recording->points.count;
 
 	if (point->from || point->registers_at_ip || point->measure > UINT16_MAX ||
-	    reducer->recording->points.count < FEW_POINTS)
+	    points < FEW_POINTS)
 		return NULL;
 
 	const struct mapping *mapping = reducer_mapping(reducer, program, ip);
 
 	if (!mapping || ip - mapping->start + mapping->offset > UINT32_MAX)
 		return NULL;
-	if (!reducer->recent_points)
-		reducer->recent_points = g_new0(struct recent_point, RECENT_POINTS);
+	if (all->count < MIN(points, MOST_RECENT))
+		widen_recent(all);
 
 	struct recent_point wanted = { ip - mapping->start + mapping->offset, mapping->module,
 				       point->measure, point->flags };
-	/* Hot code is dense, so its entries stay close together too. */
-	uint32_t at = wanted.offset / 2 +
-		      (wanted.module + wanted.measure * 7 + wanted.flags * 31) * 40503;
-	struct recent_point *recent = &reducer->recent_points[at % RECENT_POINTS];
+	struct recent_point *recent = recent_slot(all, wanted);
 
+	fetch_ahead(reducer, mapping, wanted);
 	if (recent->offset != wanted.offset || recent->module != wanted.module ||
 	    recent->measure != wanted.measure || recent->flags != wanted.flags)
 		*recent = wanted;
@@ -103,10 +143,15 @@ uint32_t point_of(struct reducer *reducer, struct program *program,
 
 	if (recent && recent->row)
 		return recent->row;
+
+	struct recording *recording = reducer->recording;
+	uint32_t locations = recording->locations.count, row = recording->points.count;
+
 	point.location = reducer_locate(reducer, program, sample->ip, 0);
-
-	uint32_t row = table_intern(&reducer->recording->points, point);
-
+	if (point.location >= locations)
+		array_push(&recording->points, point);
+	else
+		row = table_intern(&recording->points, point);
 	if (recent)
 		recent->row = row;
 	return row;

@@ -24,7 +24,7 @@ void reducer_free(struct reducer *reducer)
 	tasks_free(&reducer->tasks);
 	stack_store_free(reducer->stacks);
 	module_set_free(reducer->modules);
-	g_free(reducer->recent_points);
+	g_free(reducer->recent_points.slots);
 	g_free(reducer->repeats.slots);
 	array_free(&reducer->spans);
 	array_free(&reducer->kernel.mappings);

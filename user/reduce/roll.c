@@ -34,7 +34,8 @@ static void show_task(struct task *task, const struct roll *roll)
 static void forget_shortcuts(struct reducer *reducer)
 {
 	array_free(&reducer->spans);
-	g_clear_pointer(&reducer->recent_points, g_free);
+	g_free(reducer->recent_points.slots);
+	reducer->recent_points = (struct recent_points){ 0 };
 	g_clear_pointer(&reducer->repeats.slots, g_free);
 	stack_store_forget_rows(reducer->stacks);
 }

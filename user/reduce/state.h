@@ -16,6 +16,11 @@ struct recent_point {
 	uint32_t row;
 };
 
+struct recent_points {
+	struct recent_point *slots;
+	uint32_t count; /* a power of two */
+};
+
 struct reducer {
 	struct recording *recording;
 	uint64_t origin;
@@ -27,7 +32,7 @@ struct reducer {
 	uint32_t mark; /* of threads that have none of their own */
 	struct stack_store *stacks;
 	ARRAY(struct image_span) spans; /* by module */
-	struct recent_point *recent_points; /* made once there are enough points to repay it */
+	struct recent_points recent_points; /* made once there are enough points to repay it */
 	struct feeder *feeder;
 	struct repeats repeats;
 	uint64_t kept;

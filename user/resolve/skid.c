@@ -1,5 +1,6 @@
 #include "resolve/skid.h"
 
+#include "base/sort.h"
 #include "resolve/skid_causes.h"
 
 enum { LONGEST_ASSUMED_SKID = 24 };
@@ -22,16 +23,9 @@ static bool can_skid(const struct recording *recording, const struct point *poin
 }
 
 struct sampled {
-	uint64_t offset;
-	uint32_t module, point;
+	uint64_t place; /* the module above the offset; an overlap would only slow the search */
+	uint64_t point;
 };
-
-static int by_place(const void *a, const void *b)
-{
-	const struct sampled *first = a, *second = b;
-
-	return COMPARE(first->module, second->module) ?: COMPARE(first->offset, second->offset);
-}
 
 /*
  * Decodes the sampled functions, and lists for each measure the points in code that was read. In
@@ -47,10 +41,11 @@ static void find_suspects(struct graph *graph, const uint64_t *counts, suspect_l
 		const struct location *location = &recording->locations.items[point->location];
 
 		if (counts[row] && can_skid(recording, point) && graph->images[location->module])
-			array_push(&all,
-				   (struct sampled){ location->offset, location->module, row });
+			array_push(&all, (struct sampled){ (uint64_t)location->module << 48 ^
+								   location->offset,
+							   row });
 	}
-	array_sort(&all, by_place);
+	array_sort_by_first(&all);
 	graph_expect(graph, all.count);
 	for_each(sampled, &all) {
 		const struct point *point = &recording->points.items[sampled->point];

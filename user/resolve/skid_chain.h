@@ -47,6 +47,17 @@ static inline uint32_t chain_size(const struct chain *chain)
 	return chain->states.count - 1;
 }
 
+/* A row of states is followed by at least four zeros. */
+static inline size_t chain_stride(const struct chain *chain)
+{
+	return (chain_size(chain) + 7) & ~(size_t)3;
+}
+
+static inline float *chain_passing(const struct chain *chain, unsigned left)
+{
+	return chain->passing + left * chain_stride(chain);
+}
+
 void chain_fit(struct chain *chain, unsigned rounds);
 void chain_free(struct chain *chain);
 

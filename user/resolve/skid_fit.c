@@ -17,6 +17,19 @@ struct prior {
 	float usual, firmness;
 };
 
+/* Four states at a time, for which chain_stride leaves room. */
+typedef float lanes __attribute__((vector_size(16), aligned(4), may_alias));
+enum { LANES = sizeof(lanes) / sizeof(float) };
+#define AT(row, state) (*(lanes *)((row) + (state)))
+#define NO_ARC UINT32_MAX
+
+/* An arc other than from a state to the next, with what the inner loops need of it. */
+struct leap {
+	uint32_t from, to, arc;
+	float odds, source;
+	float went, began;
+};
+
 struct fit {
 	struct chain *chain;
 	uint32_t size, arc_count, all;
@@ -25,6 +38,10 @@ struct fit {
 	struct prior *priors;
 	/* For each state. `runs` is how often it runs, in samples that a plain cycle would get. */
 	float *owed, *owed_next, *sums, *caused, *runs;
+	/* Most arcs fall from the state before, and are worked on as rows, by where they lead. */
+	uint32_t *falls;
+	float *fall_odds, *fall_sources, *fall_went, *fall_began, *inflows, *entered;
+	ARRAY(struct leap) leaps;
 };
 
 /* A cache miss can take any time, so memory is judged by the samples; arithmetic cannot. */
@@ -66,24 +83,99 @@ static struct prior prior_of(const struct instruction *instruction, const struct
 	return (struct prior){ instruction->effort >= EFFORT_STORE ? 1 : 0.02F, 1 };
 }
 
-static void predict(struct chain *chain)
+static void list_falls(struct fit *fit)
 {
-	const uint32_t size = chain_size(chain), arc_count = chain->arcs.count;
-	const struct arc *arcs = chain->arcs.items;
+	memset(fit->falls, 0xff, fit->size * sizeof(*fit->falls));
+	for (uint32_t i = 0; i < fit->arc_count; i++) {
+		const struct arc *arc = &fit->chain->arcs.items[i];
 
-	for (int left = chain->skid->longest - 1; left >= 0; left--) {
-		float *row = chain->passing + (size_t)left * size;
-		const float *earlier = row + size;
-		float chance = chain->skid->chances[left + 1];
-
-		for (uint32_t state = 0; state < size; state++)
-			row[state] = chain->beyond[left] * chain->inflows[state];
-		for (uint32_t i = 0; i < arc_count; i++)
-			row[arcs[i].to] +=
-				chance * chain->sources[i] + chain->odds[i] * earlier[arcs[i].from];
+		if (arc->from + 1 == arc->to && fit->falls[arc->to] == NO_ARC)
+			fit->falls[arc->to] = i;
+		else
+			array_push(&fit->leaps, (struct leap){ arc->from, arc->to, i });
 	}
-	for (uint32_t i = 0; i < arc_count; i++)
-		chain->passing[arcs[i].to] += chain->odds[i] * chain->bases[arcs[i].from];
+}
+
+static void lay_out_arcs(struct fit *fit)
+{
+	const struct chain *chain = fit->chain;
+
+	memcpy(fit->inflows, chain->inflows, fit->size * sizeof(float));
+	for (uint32_t state = 0; state < fit->size; state++) {
+		if (fit->falls[state] != NO_ARC) {
+			fit->fall_odds[state] = chain->odds[fit->falls[state]];
+			fit->fall_sources[state] = chain->sources[fit->falls[state]];
+		}
+	}
+	for_each(leap, &fit->leaps)
+		*leap = (struct leap){ leap->from, leap->to, leap->arc, chain->odds[leap->arc],
+				       chain->sources[leap->arc] };
+}
+
+static void predict(struct fit *fit)
+{
+	struct chain *chain = fit->chain;
+	const float *inflows = fit->inflows, *sources = fit->fall_sources, *odds = fit->fall_odds;
+	const uint32_t size = fit->size;
+
+	lay_out_arcs(fit);
+	for (int left = chain->skid->longest - 1; left >= 0; left--) {
+		float *row = chain_passing(chain, left), *earlier = chain_passing(chain, left + 1);
+		float chance = chain->skid->chances[left + 1], beyond = chain->beyond[left];
+
+		for (uint32_t state = 0; state < size; state += LANES)
+			AT(row, state) = beyond * AT(inflows, state) + chance * AT(sources, state) +
+					 AT(odds, state) * AT(earlier - 1, state);
+		for_each(leap, &fit->leaps)
+			row[leap->to] += chance * leap->source + leap->odds * earlier[leap->from];
+	}
+	for (uint32_t i = 0; i < fit->arc_count; i++)
+		chain->passing[chain->arcs.items[i].to] +=
+			chain->odds[i] * chain->bases[chain->arcs.items[i].from];
+}
+
+/* Takes what is owed to each state with `left` instructions to go one step further back. */
+static void pass_back(struct fit *fit, unsigned left)
+{
+	const struct chain *chain = fit->chain;
+	const float *earlier = chain_passing(chain, left + 1), *odds = fit->fall_odds;
+	float chance = chain->skid->chances[left + 1], beyond = chain->beyond[left];
+	float *owed = fit->owed, *next = fit->owed_next;
+	float *entered = fit->entered, *began = fit->fall_began, *went = fit->fall_went;
+
+	for (uint32_t state = 0, size = fit->size; state < size; state += LANES) {
+		lanes due = AT(owed, state);
+
+		AT(entered, state) += beyond * due;
+		AT(began, state) += chance * due;
+		AT(went, state) += due * AT(earlier - 1, state);
+		AT(next, state) = AT(owed + 1, state) * AT(odds + 1, state);
+	}
+	for_each(leap, &fit->leaps) {
+		float due = owed[leap->to];
+
+		leap->began += due * chance;
+		leap->went += due * earlier[leap->from];
+		next[leap->from] += due * leap->odds;
+	}
+	fit->owed = next;
+	fit->owed_next = owed;
+}
+
+static void collect_arcs(struct fit *fit, float *entered, float *went, float *began)
+{
+	for (uint32_t state = 0; state < fit->size; state++) {
+		entered[state] = fit->entered[state];
+		if (fit->falls[state] != NO_ARC) {
+			went[fit->falls[state]] += fit->fall_went[state];
+			began[fit->falls[state]] = fit->fall_began[state];
+		}
+		fit->entered[state] = fit->fall_went[state] = fit->fall_began[state] = 0;
+	}
+	for_each(leap, &fit->leaps) {
+		went[leap->arc] += leap->went;
+		began[leap->arc] = leap->began;
+	}
 }
 
 /* Shares the samples out among the bases, inflows, arcs and sources, as the chain now has it. */
@@ -91,12 +183,10 @@ static void expect(struct fit *fit)
 {
 	const struct chain *chain = fit->chain;
 	const struct arc *arcs = chain->arcs.items;
-	const uint32_t size = fit->size;
-	float *entered = fit->found + size, *went = entered + size, *began = went + fit->arc_count;
-	float *owed = fit->owed, *next = fit->owed_next, *spare;
+	float *entered = fit->found + fit->size, *went = entered + fit->size, *owed = fit->owed;
 
-	memset(fit->found, 0, fit->all * sizeof(float));
-	for (uint32_t state = 0; state < size; state++)
+	memset(fit->found, 0, fit->size * sizeof(float));
+	for (uint32_t state = 0; state < fit->size; state++)
 		owed[state] = chain->passing[state] > TINY
 				      ? chain->states.items[state].samples / chain->passing[state]
 				      : 0;
@@ -104,25 +194,9 @@ static void expect(struct fit *fit)
 		fit->found[arcs[i].from] += owed[arcs[i].to] * chain->odds[i];
 		went[i] = owed[arcs[i].to] * chain->bases[arcs[i].from];
 	}
-	for (unsigned left = 0; left < chain->skid->longest; left++) {
-		const float *earlier = chain->passing + (size_t)(left + 1) * size;
-		float chance = chain->skid->chances[left + 1], beyond = chain->beyond[left];
-
-		for (uint32_t state = 0; state < size; state++) {
-			entered[state] += beyond * owed[state];
-			next[state] = 0;
-		}
-		for (uint32_t i = 0; i < fit->arc_count; i++) {
-			float due = owed[arcs[i].to];
-
-			began[i] += due * chance;
-			went[i] += due * earlier[arcs[i].from];
-			next[arcs[i].from] += due * chain->odds[i];
-		}
-		spare = owed;
-		owed = next;
-		next = spare;
-	}
+	for (unsigned left = 0; left < chain->skid->longest; left++)
+		pass_back(fit, left);
+	collect_arcs(fit, entered, went, went + fit->arc_count);
 	for (uint32_t i = 0; i < fit->all; i++)
 		fit->found[i] *= chain->bases[i];
 }
@@ -252,42 +326,42 @@ static void begin(struct fit *fit)
 			graph_instruction(chain->graph, chain->states.items[state].node), chain);
 		chain->inflows[state] = chain->states.items[state].open;
 	}
+	list_falls(fit);
 	for_each_block(fit, guess_block);
 	normalise(fit, chain->odds, NULL);
 	normalise(fit, chain->sources, fit->caused);
-	predict(chain);
+	predict(fit);
 }
 
 void chain_fit(struct chain *chain, unsigned rounds)
 {
 	size_t size = chain_size(chain), all = 2 * (size + chain->arcs.count);
-	g_autofree float *findings = g_new0(float, 2 * all), *rows = g_new0(float, 5 * size);
+	size_t stride = chain_stride(chain);
+	g_autofree float *findings = g_new0(float, 2 * all);
 	g_autofree struct prior *priors = g_new(struct prior, size);
-	struct fit fit = { chain,
-			   size,
-			   chain->arcs.count,
-			   all,
-			   findings,
-			   findings + all,
-			   priors,
-			   rows,
-			   rows + size,
-			   rows + 2 * size,
-			   rows + 3 * size,
-			   rows + 4 * size };
+	g_autofree uint32_t *falls = g_new(uint32_t, size);
+	struct fit fit = { chain,	   size,   chain->arcs.count, all, findings,
+			   findings + all, priors, .falls = falls };
+	float **row_names[] = { &fit.owed,	 &fit.owed_next, &fit.sums,	    &fit.caused,
+				&fit.runs,	 &fit.fall_odds, &fit.fall_sources, &fit.fall_went,
+				&fit.fall_began, &fit.inflows,	 &fit.entered };
+	g_autofree float *rows = g_new0(float, G_N_ELEMENTS(row_names) * stride);
 
+	for (size_t i = 0; i < G_N_ELEMENTS(row_names); i++)
+		*row_names[i] = rows + i * stride;
 	chain->bases = g_new0(float, all);
 	chain->inflows = chain->bases + size;
 	chain->odds = chain->inflows + size;
 	chain->sources = chain->odds + chain->arcs.count;
-	chain->passing = g_new0(float, (chain->skid->longest + 1) * size);
+	chain->passing = g_new0(float, (chain->skid->longest + 1) * stride);
 	begin(&fit);
 	for (unsigned round = 0; round < rounds; round++) {
 		expect(&fit);
 		maximise(&fit);
 		step(&fit, round < 2 || round + 2 >= rounds ? 0 : (round - 1.0F) / (round + 2));
-		predict(chain);
+		predict(&fit);
 	}
+	array_free(&fit.leaps);
 }
 
 void chain_free(struct chain *chain)

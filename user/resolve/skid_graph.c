@@ -33,6 +33,7 @@ void graph_free(struct graph *graph)
 	array_free(&graph->edges);
 	array_free(&graph->routines);
 	array_free(&graph->exits);
+	array_free(&graph->locations);
 	table_free(&graph->stretches);
 	table_free(&graph->waiting);
 }
@@ -256,12 +257,23 @@ static uint32_t node_near(struct graph *graph, uint32_t row, unsigned back, uint
 	return node_covering(graph, location->module, *address - back);
 }
 
+static uint32_t *known_location(struct graph *graph, uint32_t node)
+{
+	if (node >= graph->locations.count)
+		array_resize(&graph->locations, graph->nodes.count);
+	return &graph->locations.items[node];
+}
+
 uint32_t graph_node_at(struct graph *graph, uint32_t location)
 {
 	uint64_t address;
 	uint32_t node = node_near(graph, location, 0, &address);
 
-	return node && graph_node(graph, node)->address == address ? node : 0;
+	if (!node || graph_node(graph, node)->address != address)
+		return 0;
+	if (!graph->recording->locations.items[location].flags)
+		*known_location(graph, node) = location;
+	return node;
 }
 
 uint32_t graph_call_before(struct graph *graph, uint32_t location)
@@ -293,7 +305,7 @@ uint32_t graph_target(struct graph *graph, uint32_t node)
 	return graph->edges.items[edge].to;
 }
 
-uint32_t graph_location(struct graph *graph, uint32_t node, uint16_t flags)
+static uint32_t find_location(struct graph *graph, uint32_t node, uint16_t flags)
 {
 	uint32_t module = graph_routine(graph, node).module;
 	struct image *image = graph->images[module];
@@ -304,4 +316,14 @@ uint32_t graph_location(struct graph *graph, uint32_t node, uint16_t flags)
 	location.module = module;
 	location.flags = flags;
 	return table_intern(&graph->recording->locations, location);
+}
+
+uint32_t graph_location(struct graph *graph, uint32_t node, uint16_t flags)
+{
+	if (flags)
+		return find_location(graph, node, flags);
+
+	uint32_t *known = known_location(graph, node);
+
+	return *known = *known ?: find_location(graph, node, 0);
 }

@@ -58,6 +58,7 @@ struct graph {
 	ARRAY(struct edge) edges;
 	ARRAY(struct routine) routines;
 	ARRAY(uint32_t) exits; /* returns, indirect jumps and jumps to other functions */
+	ARRAY(uint32_t) locations; /* of each node, where it has been looked up */
 	TABLE(struct stretch) stretches;
 	TABLE(struct waiting) waiting;
 	uint32_t last_stretch;

@@ -1,4 +1,5 @@
 /* Cuts the code that lies within reach of the samples into chains, and fits and traces each. */
+#include "base/sort.h"
 #include "resolve/skid_chain.h"
 
 /* Steps along an arc, in all rounds of all chains: about 30 ms of work. */
@@ -209,7 +210,7 @@ static void correct_families(struct spreader *spreader)
 	for (uint32_t site = 1; site < spreader->sites.count; site++)
 		array_push(&members, (uint64_t)head_of(spreader, site) << 32 |
 					     spreader->sites.items[site].node);
-	array_sort(&members, compare_numbers);
+	array_sort_by_first(&members);
 	for (uint32_t first = 0, end = 1; first < members.count; end++) {
 		if (end == members.count ||
 		    members.items[end] >> 32 != members.items[first] >> 32) {

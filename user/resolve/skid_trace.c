@@ -74,9 +74,8 @@ static double began_on(const struct chain *chain, const struct trail *trail, uin
 /* Those that began before it. */
 static double came_along(const struct chain *chain, const struct trail *trail, uint32_t arc)
 {
-	size_t row = (size_t)(trail->steps + 1) * chain_size(chain);
-
-	return chain->odds[arc] * chain->passing[row + chain->arcs.items[arc].from];
+	return chain->odds[arc] *
+	       chain_passing(chain, trail->steps + 1)[chain->arcs.items[arc].from];
 }
 
 static struct trail step_back(const struct chain *chain, struct trail trail, const struct arc *arc)
@@ -92,9 +91,26 @@ static struct trail step_back(const struct chain *chain, struct trail trail, con
 	return trail;
 }
 
-static void follow(const struct tracer *tracer, const struct trail *trail)
+/* Goes back through straight code for as long as the skid is too short to have begun there. */
+static void skip_back(const struct chain *chain, struct trail *trail)
+{
+	while (trail->steps && trail->steps + 1 < chain->skid->longest &&
+	       !chain->skid->chances[trail->steps + 1]) {
+		const struct state *state = &chain->states.items[trail->state];
+
+		if (state->begins_block || state[1].first_arc - state->first_arc != 1)
+			return;
+		trail->state--;
+		trail->steps++;
+	}
+}
+
+static void follow(const struct tracer *tracer, struct trail *trail)
 {
 	const struct chain *chain = tracer->chain;
+
+	skip_back(chain, trail);
+
 	const struct state *state = &chain->states.items[trail->state];
 	double outside = chain->beyond[trail->steps] * chain->inflows[trail->state];
 	double all = 0, agreed = 0, at = trail->from;

@@ -4,8 +4,8 @@ enum { MOST_TAIL_CALLS = 3, FLAG_LOOK_BACK = 12 };
 
 static void add(way_list *ways, uint32_t node, enum way_kind kind, bool guessed)
 {
-	for_each(way, ways)
-		if (kind == WAY_RETURN && way->node == node)
+	for (uint32_t i = 0; kind == WAY_RETURN && i < ways->count; i++)
+		if (ways->items[i].node == node)
 			return;
 	array_push(ways, (struct way){ node, kind, guessed });
 }

@@ -11,7 +11,7 @@ struct storage {
 	struct chunk_file file;
 	ARRAY(struct chunk) sample_chunks;
 	TABLE(struct sample) totals;
-	ARRAY(uint32_t) last_totals; /* for each point, the row that it last added to */
+	ARRAY(uint32_t) last_totals; /* for each point, 1 + the row that it last added to; or 0 */
 	bool has_totals; /* with `pending`, they cover every sample */
 
 	bool writing, in_memory, merges_threads;

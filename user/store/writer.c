@@ -166,38 +166,43 @@ static void write_samples(struct storage *storage, struct sample *samples, uint3
 }
 
 /* Most samples at a point have the same total as the one before them. */
-static inline struct sample *likely_total(struct storage *storage, const struct sample *sample)
+static inline struct sample *total_for(struct storage *storage, const struct sample *sample)
 {
-	struct sample *total = &storage->totals.items[storage->last_totals.items[sample->point]];
+	uint32_t *last = &storage->last_totals.items[sample->point];
 
-	return memcmp(total, sample, SAMPLE_KEY) ? NULL : total;
+	if (*last && !memcmp(&storage->totals.items[*last - 1], sample, SAMPLE_KEY))
+		return &storage->totals.items[*last - 1];
+
+	struct sample empty = *sample;
+
+	empty.count = empty.weight = empty.time = 0;
+	if (*last) {
+		*last = 1 + table_intern_key(&storage->totals, &empty, SAMPLE_KEY);
+	} else {
+		array_push(&storage->totals, empty);
+		*last = storage->totals.count;
+	}
+	return &storage->totals.items[*last - 1];
 }
 
 static void add_to_totals(struct storage *storage, uint32_t points)
 {
-	enum { AHEAD = 8 };
+	enum { NEAR = 8, FAR = 16 };
 	const struct sample *end = storage->pending.items + storage->pending.count;
 
 	array_resize(&storage->last_totals, points);
 	for (const struct sample *sample = storage->pending.items; sample < end; sample++) {
-		struct sample *total = storage->totals.count ? likely_total(storage, sample) : NULL;
+		struct sample *total = total_for(storage, sample);
+		const uint32_t *last = storage->last_totals.items;
 
-		if (total && end - sample > AHEAD)
-			__builtin_prefetch(
-				&storage->totals
-					 .items[storage->last_totals.items[sample[AHEAD].point]]);
-		if (!total) {
-			struct sample empty = *sample;
-
-			empty.count = empty.weight = empty.time = 0;
-
-			uint32_t row = table_intern_key(&storage->totals, &empty, SAMPLE_KEY);
-
-			storage->last_totals.items[sample->point] = row;
-			total = &storage->totals.items[row];
-		}
 		total->count += sample->count;
 		total->weight += sample->weight;
+		if (end - sample <= FAR)
+			continue;
+		total = &storage->totals.items[MAX(last[sample[NEAR].point], 1) - 1];
+		__builtin_prefetch(total);
+		__builtin_prefetch(&total->weight);
+		__builtin_prefetch(&last[sample[FAR].point]);
 	}
 	if (storage->totals.count > MOST_TOTALS && storage->timed) {
 		table_free(&storage->totals);

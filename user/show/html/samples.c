@@ -14,6 +14,10 @@ struct site {
 	uint32_t spot, raw_spot, node, frame, column;
 };
 
+struct last_site {
+	uint32_t leaf_plus_one, site;
+};
+
 struct track {
 	uint32_t recording, thread, cpu, mark;
 };
@@ -33,6 +37,7 @@ struct gathering {
 	struct stacks stacks;
 	uint64_t start, slice; /* of the timeline, in nanoseconds */
 	TABLE(struct site) sites;
+	ARRAY(struct last_site) last_sites; /* for each point of the present recording */
 	TABLE(struct track) tracks;
 	ARRAY(struct tick) ticks;
 };
@@ -66,21 +71,35 @@ static void add_ticks(struct gathering *gathering, struct tick tick, const struc
 	} while (left);
 }
 
+static uint32_t find_site(struct gathering *gathering, const struct recording *recording,
+			  const struct hit *hit, uint32_t leaf)
+{
+	const uint32_t *spots = gathering->code->spots[gathering->stacks.recording_count];
+	uint32_t raw = recording->points.items[hit->sample.point].location;
+	struct site site = { leaf, raw, spots[hit->location], spots[raw],
+			     .column = gathering->stacks.leaves.items[leaf].column };
+
+	return table_intern_key(&gathering->sites, &site, offsetof(struct site, spot));
+}
+
 static void add_hit(void *context, const struct recording *recording, const struct hit *hit,
 		    uint32_t leaf)
 {
 	struct gathering *gathering = context;
-	uint32_t n = gathering->stacks.recording_count,
-		 column = gathering->stacks.leaves.items[leaf].column;
-	const uint32_t *spots = gathering->code->spots[n];
-	uint32_t raw = recording->points.items[hit->sample.point].location;
-	struct site site = { leaf, raw, spots[hit->location], spots[raw], .column = column };
-	struct track track = { n, hit->sample.thread, hit->sample.cpu, hit->sample.mark };
-	struct tick tick = { .count = MIN(hit->sample.count, UINT32_MAX) };
+	const struct stacks *stacks = &gathering->stacks;
+	struct last_site *last = &gathering->last_sites.items[hit->sample.point];
+	struct track track = { stacks->recording_count, hit->sample.thread, hit->sample.cpu,
+			       hit->sample.mark };
 
-	tick.site = table_intern_key(&gathering->sites, &site, offsetof(struct site, spot));
-	tick.track = table_intern(&gathering->tracks, track);
-	add_ticks(gathering, tick, hit, gathering->stacks.columns.items[column].kind);
+	if (last->leaf_plus_one != leaf + 1)
+		*last = (struct last_site){ leaf + 1, find_site(gathering, recording, hit, leaf) };
+
+	struct tick tick = { .site = last->site,
+			     .track = table_intern(&gathering->tracks, track),
+			     .count = MIN(hit->sample.count, UINT32_MAX) };
+
+	add_ticks(gathering, tick, hit,
+		  stacks->columns.items[stacks->leaves.items[leaf].column].kind);
 }
 
 /* Versions are different files, so there a function is known by its name alone. */
@@ -262,9 +281,12 @@ bool page_samples_gather(json_t *data, const struct page_request *request,
 								.timed = true,
 								.visit = add_hit,
 								.context = &gathering });
-	for (unsigned n = 0; read && n < request->recording_count; n++)
+	for (unsigned n = 0; read && n < request->recording_count; n++) {
+		array_resize(&gathering.last_sites, request->recordings[n]->points.count);
 		read = stacks_add(&gathering.stacks, request->recordings[n], request->filter,
 				  error);
+		array_free(&gathering.last_sites);
+	}
 	if (read && gathering.ticks.count > MOST_TICKS)
 		read = fail(
 			error,
