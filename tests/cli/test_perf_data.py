@@ -95,6 +95,18 @@ def test_lines_alone_are_those_of_the_whole_dwarf(compiler, flags):
     assert alone.most_common(1)[0][0] == (str(Path("inlined.h").resolve()), 4)
 
 
+def test_views_that_skip_work_agree_with_one_that_skips_none():
+    perf_record(*PYTHON, options=["-e", "cpu-clock", "-g"])
+
+    def functions(by):
+        counts = Counter()
+        for row in report("perf.data", by=by)["rows"]:
+            counts[row["module"], row["function"]] += row["samples"]
+        return counts
+
+    assert functions("function") == functions("function,thread,address,stack")
+
+
 def test_every_kind_of_loss_is_counted_once(phases):
     whole = perf_record(phases, "0.005", options=["-e", "cpu-clock", "--sample-identifier"],
                         piped=True).read_bytes()

@@ -144,7 +144,7 @@ static void correct(struct fake *fake)
 	struct image *images[] = { NULL, &fake->image };
 
 	assert_true(writer_flush(fake->recording, NULL));
-	skid_correct(fake->recording, images);
+	skid_correct(fake->recording, images, false);
 }
 
 /* The blame that gives most of a point to `cause`; one with no share if there is none. */

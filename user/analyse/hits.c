@@ -62,7 +62,7 @@ static void offer_blamed(struct visit *visit, struct hit hit, const struct blame
  * It never falls as samples are added, so a point's totals are the same whether its samples come
  * one by one or summed. Rounding at a different place for each blame leaves no bias.
  */
-static uint64_t portion(uint64_t samples, uint32_t share, uint32_t remaining, uint32_t blame)
+static uint64_t portion(uint64_t samples, uint32_t share, uint32_t remaining, uint64_t blame)
 {
 	uint64_t rounding = (uint64_t)table_hash(&blame, sizeof(blame)) * remaining >> 32;
 
@@ -81,8 +81,10 @@ static void split(struct visit *visit, struct hit hit, struct point_state *point
 		uint32_t share = row + 1 < point->first_blame + point->blame_count
 					 ? blames[row].share
 					 : remaining;
-		uint64_t had = portion(before, share, remaining, row),
-			 has = portion(after, share, remaining, row);
+		/* Not the row, which depends on whether other points were corrected. */
+		uint64_t blame = (uint64_t)hit.sample.point << 32 | (row - point->first_blame);
+		uint64_t had = portion(before, share, remaining, blame),
+			 has = portion(after, share, remaining, blame);
 
 		hit.sample.count = share >= remaining ? count : MIN(has - had, count);
 		hit.sample.weight = hit.sample.count == count

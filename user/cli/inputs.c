@@ -178,6 +178,7 @@ static struct recording *open_one(const struct inputs *inputs, const char *path,
 		options.parts &= ~RESOLVE_SKID;
 	if (filter->functions)
 		options.parts |= RESOLVE_LINES;
+	options.by_function = needs & INPUTS_NO_ADDRESSES && !(options.parts & RESOLVE_LINES);
 	if (perf_data_detect(path))
 		return perf_data_import(path, how_to_import(filter, needs), name_import, &options,
 					error);

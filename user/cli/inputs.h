@@ -13,8 +13,13 @@ struct inputs {
 /* Adds the filters, --raw and the search paths to a parser, which then fills `inputs`. */
 void inputs_add_options(struct inputs *inputs, GOptionContext *options);
 
-/* Beside the RESOLVE_ parts: the command needs each sample's time; or ignores stacks or threads. */
-enum { INPUTS_TIMED = 1 << 16, INPUTS_NO_STACKS = 1 << 17, INPUTS_NO_THREADS = 1 << 18 };
+/* What else a command needs, or does without, beside the RESOLVE_ parts. */
+enum {
+	INPUTS_TIMED = 1 << 16, /* each sample's time */
+	INPUTS_NO_STACKS = 1 << 17,
+	INPUTS_NO_THREADS = 1 << 18,
+	INPUTS_NO_ADDRESSES = 1 << 19,
+};
 
 /*
  * Opens and appends the NULL-ended files, or the newest rNNN.sep if there are none. A perf.data

@@ -44,6 +44,8 @@ unsigned view_needs(const struct view *view)
 		needs |= key_needs(view->grouping.keys[n]);
 	if (grouping_find(&view->grouping, KEY_STACK) < 0)
 		needs |= INPUTS_NO_STACKS;
+	if (grouping_find(&view->grouping, KEY_ADDRESS) < 0)
+		needs |= INPUTS_NO_ADDRESSES;
 	if (grouping_follows_from_points(&view->grouping))
 		needs |= INPUTS_NO_THREADS;
 	return needs;

@@ -288,7 +288,7 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 	hand_out_locations(&resolver, 1);
 	parallel_for(resolver.queue.count, open_image, &resolver);
 	if (options->parts & RESOLVE_SKID)
-		skid_correct(recording, resolver.images);
+		skid_correct(recording, resolver.images, options->by_function);
 	hand_out_locations(&resolver, recorded);
 	if (!usage_measure(&resolver.usage, recording, error))
 		return false;

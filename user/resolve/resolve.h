@@ -20,6 +20,7 @@ struct resolve_options {
 	struct search_paths search;
 	/* A descriptor for each module, opened while it was mapped, or -1. NULL after the fact. */
 	const int *module_files;
+	bool by_function; /* nothing finer will be shown, so skid within a function may stay */
 };
 
 /*

@@ -101,7 +101,7 @@ static void sort_blames(struct recording *recording)
 		names->blames.items[starts[unsorted[i].point]++] = unsorted[i];
 }
 
-void skid_correct(struct recording *recording, struct image *const *images)
+void skid_correct(struct recording *recording, struct image *const *images, bool by_function)
 {
 	g_autofree uint64_t *counts = g_new0(uint64_t, recording->points.count);
 	g_autofree suspect_list *suspects = g_new0(suspect_list, recording->measures.count);
@@ -111,6 +111,7 @@ void skid_correct(struct recording *recording, struct image *const *images)
 	if (!recording_scan_totals(recording, count_samples, counts, NULL))
 		return;
 	graph_init(&graph, recording, images);
+	graph.by_function = by_function;
 	find_suspects(&graph, counts, suspects);
 	for (uint32_t measure = 0; measure < recording->measures.count; measure++) {
 		if (suspects[measure].count)

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-enum { NODES_A_PLACE = 12, MOST_EXPECTED = 1 << 20 };
+enum { NODES_A_PLACE = 12, NODES_AN_EDGE = 4, MOST_EXPECTED = 1 << 20 };
 enum { MOST_PARTS = 8, LARGEST_STRETCH = 4 << 20 };
 
 #define STRETCH_KEY offsetof(struct stretch, size)
@@ -22,6 +22,8 @@ void graph_init(struct graph *graph, struct recording *recording, struct image *
 void graph_expect(struct graph *graph, uint32_t places)
 {
 	array_reserve(&graph->nodes, (size_t)MIN(places, MOST_EXPECTED) * NODES_A_PLACE);
+	array_reserve(&graph->edges, graph->nodes.capacity / NODES_AN_EDGE);
+	array_reserve(&graph->locations, graph->nodes.capacity);
 	memory_prefer_huge_pages(graph->nodes.items, graph->nodes.capacity * sizeof(struct node));
 }
 

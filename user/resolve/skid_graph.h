@@ -53,6 +53,7 @@ struct waiting {
 struct graph {
 	struct recording *recording;
 	struct image *const *images;
+	bool by_function; /* see struct resolve_options */
 	struct decoder *decoders[2];
 	ARRAY(struct node) nodes;
 	ARRAY(struct edge) edges;

@@ -158,6 +158,15 @@ static bool is_under_way(const struct point *point, const struct instruction *in
 	       (instruction->traits & TRAIT_REPEATS && !(point->flags & POINT_RCX_ZERO));
 }
 
+static bool stays_in_function(const struct graph *graph, uint32_t node, const way_list *ways)
+{
+	for_each(way, ways)
+		if (way->kind == WAY_CALL || way->kind == WAY_RETURN ||
+		    graph_node(graph, way->node)->routine != graph_node(graph, node)->routine)
+			return false;
+	return true;
+}
+
 static void correct(struct stepper *stepper, const struct suspect *suspect)
 {
 	struct graph *graph = stepper->graph;
@@ -166,6 +175,8 @@ static void correct(struct stepper *stepper, const struct suspect *suspect)
 	if (is_under_way(point, graph_instruction(graph, suspect->node)))
 		return;
 	ways_of_point(graph, point, suspect->node, &stepper->ways);
+	if (graph->by_function && stays_in_function(graph, suspect->node, &stepper->ways))
+		return;
 	if (graph_node(graph, suspect->node)->flags & NODE_ENTRY &&
 	    !(point->flags & POINT_FROM_STACK))
 		drop_unseen_callers(stepper);

@@ -65,7 +65,7 @@ static bool agrees(const struct tracer *tracer, const struct trail *trail, const
 }
 
 /* The samples that began with the instruction at the arc's start. */
-static double began_on(const struct chain *chain, const struct trail *trail, uint32_t arc)
+static inline double began_on(const struct chain *chain, const struct trail *trail, uint32_t arc)
 {
 	return chain->skid->chances[trail->steps + 1] * chain->sources[arc] +
 	       (trail->steps ? 0 : chain->odds[arc] * chain->bases[chain->arcs.items[arc].from]);
@@ -105,6 +105,27 @@ static void skip_back(const struct chain *chain, struct trail *trail)
 	}
 }
 
+/* Whether anything known of this sample could disagree with an arc. */
+static bool is_constrained(const struct tracer *tracer, const struct trail *trail)
+{
+	const struct state *state = &tracer->chain->states.items[trail->state];
+
+	return state[1].first_arc - state->first_arc > 1 &&
+	       (trail->entered == 1 || (!trail->steps && tracer->last_ways));
+}
+
+static double weight_agreed(const struct tracer *tracer, const struct trail *trail)
+{
+	const struct chain *chain = tracer->chain;
+	const struct state *state = &chain->states.items[trail->state];
+	double agreed = 0;
+
+	for (uint32_t arc = state->first_arc; arc < state[1].first_arc; arc++)
+		if (agrees(tracer, trail, &chain->arcs.items[arc]))
+			agreed += began_on(chain, trail, arc) + came_along(chain, trail, arc);
+	return agreed;
+}
+
 static void follow(const struct tracer *tracer, struct trail *trail)
 {
 	const struct chain *chain = tracer->chain;
@@ -112,35 +133,34 @@ static void follow(const struct tracer *tracer, struct trail *trail)
 	skip_back(chain, trail);
 
 	const struct state *state = &chain->states.items[trail->state];
-	double outside = chain->beyond[trail->steps] * chain->inflows[trail->state];
-	double all = 0, agreed = 0, at = trail->from;
-
-	for (uint32_t arc = state->first_arc; arc < state[1].first_arc; arc++) {
-		double weight = began_on(chain, trail, arc) + came_along(chain, trail, arc);
-
-		all += weight;
-		if (state[1].first_arc - state->first_arc > 1 &&
-		    agrees(tracer, trail, &chain->arcs.items[arc]))
-			agreed += weight;
-	}
-
+	double passing = chain_passing(chain, trail->steps)[trail->state], at = trail->from;
+	double agreed = is_constrained(tracer, trail) ? weight_agreed(tracer, trail) : 0;
 	/* A shade more than the whole, so that rounding leaves no sample behind. */
-	double scale = (trail->to - trail->from) * 1.000001 / (outside + all) *
-		       (agreed > 0 ? all / agreed : 1);
+	double scale = passing > 0 ? (trail->to - trail->from) * 1.00001 / passing : 0;
 
-	for (uint32_t arc = state->first_arc; all > 0 && arc < state[1].first_arc; arc++) {
+	if (agreed > 0)
+		scale *= MAX(passing - chain->beyond[trail->steps] * chain->inflows[trail->state],
+			     0) /
+			 agreed;
+	for (uint32_t arc = state->first_arc; arc < state[1].first_arc && samples_on(at, trail->to);
+	     arc++) {
 		if (agreed > 0 && !agrees(tracer, trail, &chain->arcs.items[arc]))
 			continue;
 
-		struct trail next = step_back(chain, *trail, &chain->arcs.items[arc]);
+		double middle = MIN(at + began_on(chain, trail, arc) * scale, trail->to);
+		double end = MIN(middle + came_along(chain, trail, arc) * scale, trail->to);
 
-		next.from = MIN(at + began_on(chain, trail, arc) * scale, trail->to);
-		next.to = MIN(next.from + came_along(chain, trail, arc) * scale, trail->to);
-		if (samples_on(at, next.from))
-			conclude_here(tracer, &next, samples_on(at, next.from));
-		if (samples_on(next.from, next.to))
-			follow(tracer, &next);
-		at = next.to;
+		if (samples_on(at, end)) {
+			struct trail next = step_back(chain, *trail, &chain->arcs.items[arc]);
+
+			next.from = middle;
+			next.to = end;
+			if (samples_on(at, middle))
+				conclude_here(tracer, &next, samples_on(at, middle));
+			if (samples_on(middle, end))
+				follow(tracer, &next);
+		}
+		at = end;
 	}
 	/* Where the cause is out of sight, the samples stay where they fell. */
 	if (samples_on(at, trail->to))
