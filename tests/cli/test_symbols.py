@@ -59,6 +59,12 @@ def test_program_started_through_the_loader():
     assert_spins_in(profile("/lib64/ld-linux-x86-64.so.2", program.resolve()), "spin")
 
 
+def test_the_loaders_entry_point_is_named():
+    sepctl("record", "-g", "-F", 20000, "-o", "run.sep", "--", "/usr/bin/python3", "-c", "")
+    stacks = [row["stack"] for row in report("run.sep", by="stack")["rows"]]
+    assert {stack[0] for stack in stacks if "_dl_start" in stack} == {"_start"}
+
+
 def test_32_bit_program():
     program = build("app", "-m32", "-nostdlib", "-static", source="""
         __attribute__((noinline)) void spin(void)

@@ -27,14 +27,14 @@ static bool is_old_version(const char *name, Elf_Data *versions, int i)
 	return versions && gelf_getversym(versions, i, &version) && version & VERSION_HIDDEN;
 }
 
-static uint32_t traits_of(const GElf_Sym *entry, bool old)
+static uint32_t traits_of(const GElf_Sym *entry, bool old, uint64_t entry_point)
 {
 	unsigned type = GELF_ST_TYPE(entry->st_info), binding = GELF_ST_BIND(entry->st_info);
 
 	return (binding == STB_GLOBAL ? SYMBOL_GLOBAL : 0) |
 	       (binding != STB_LOCAL && !old ? SYMBOL_EXPORTED : 0) | (old ? 0 : SYMBOL_CURRENT) |
 	       (type != STT_GNU_IFUNC ? SYMBOL_DIRECT : 0) |
-	       (type != STT_NOTYPE ? SYMBOL_TYPED : 0);
+	       (type != STT_NOTYPE || entry->st_value == entry_point ? SYMBOL_TYPED : 0);
 }
 
 static void file_symbol(struct elf_symbols *symbols, struct symbol symbol, unsigned type)
@@ -60,9 +60,12 @@ static void read_table(struct elf_symbols *symbols, struct elf_file *file, Elf_S
 				      ? elf_file_section(file, ".gnu.version", &other)
 				      : NULL;
 	Elf_Data *versions = elf_getdata(versioning, NULL);
+	GElf_Ehdr file_header = { 0 };
 	uint32_t source = 0;
 	GElf_Sym entry;
 
+	/* The loader begins at a bare label, which is the root of every stack before main. */
+	gelf_getehdr(file->elf, &file_header);
 	for (int i = 1; gelf_getsym(data, i, &entry); i++) {
 		const char *name = elf_strptr(file->elf, header->sh_link, entry.st_name) ?: "";
 		unsigned type = GELF_ST_TYPE(entry.st_info);
@@ -74,10 +77,11 @@ static void read_table(struct elf_symbols *symbols, struct elf_file *file, Elf_S
 		symbols->complete |= header->sh_type == SHT_SYMTAB && local && *name;
 		if (*name && entry.st_shndx != SHN_UNDEF && entry.st_shndx != SHN_ABS)
 			file_symbol(symbols,
-				    (struct symbol){
-					    elf_file_symbol_address(file, &entry), entry.st_size,
-					    name, local ? source : 0,
-					    traits_of(&entry, is_old_version(name, versions, i)) },
+				    (struct symbol){ elf_file_symbol_address(file, &entry),
+						     entry.st_size, name, local ? source : 0,
+						     traits_of(&entry,
+							       is_old_version(name, versions, i),
+							       file_header.e_entry) },
 				    type);
 	}
 }
