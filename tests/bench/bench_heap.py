@@ -21,12 +21,8 @@ def added(name, command):
     ours = cost(sep.SEPCTL, "heap", "-q", "-o", "ours.sep", "--force", *command, runs=3)
     calls = sep.report("ours.sep", by="process")["samples"]
     print(f"{name}: {calls:,} allocations in {plain.cpu:.2f} s of CPU time")
-    try:
-        theirs = once("heaptrack", "-o", "theirs", *command)
-    except AssertionError as failure:
-        # Threaded runs often abort under heaptrack, which is no reason to lose the other rows.
-        print(f"  we add {ours.cpu - plain.cpu:.3g} s of CPU time; heaptrack failed: {failure}")
-        return
+    # See documents.cpp for how heaptrack can take all the memory that there is.
+    theirs = once("prlimit", f"--as={6 << 30}", "heaptrack", "-o", "theirs", *command)
     versus("  CPU time added", ours.cpu - plain.cpu, theirs.cpu - plain.cpu, 2, peer="heaptrack")
     versus("  wall time added", ours.wall - plain.wall, theirs.wall - plain.wall, 2,
            peer="heaptrack")
@@ -40,6 +36,7 @@ def sampled(command):
     pin = "taskset", "-c", max(os.sched_getaffinity(0))
     profiler = sep.SEPCTL, "heap", "-q", "--sample", "1M", "-o", "ours.sep", "--force"
     percents = []
+    once(*profiler, *command)  # fills the cache of inflated debug information
     with ThreadPoolExecutor(2) as pool:
         for _ in range(SAMPLED_PAIRS):
             plain, ours = pool.map(lambda words: once(*pin, *words, *command).cpu, ((), profiler))
@@ -58,7 +55,10 @@ with tempfile.TemporaryDirectory() as directory:
     python = ("/usr/bin/python3", "-c")
     for name, short, long in (
             ("C++, one thread", (documents, 1, 300), (documents, 1, 4000)),
-            ("C++, four threads", (documents, 4, 15), (documents, 4, 1000)),
+            ("C++, four threads", (documents, 4, 75), (documents, 4, 1000)),
             ("Python", (*python, PYTHON_WORK.format(8)), (*python, PYTHON_WORK.format(60)))):
         added(name, short)
         sampled(long)
+    # Debian's, which has no allocator of its own for heaptrack to miss.
+    added("rustc, with four threads generating code",
+          ("/usr/bin/rustc", "-O", "-Ccodegen-units=4", "--emit=obj", sep.PROGRAMS / "words.rs"))

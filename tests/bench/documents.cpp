@@ -1,6 +1,10 @@
 /*
  * An allocation-heavy program: each thread builds, copies, prints and drops trees of maps and
  * strings, and does little else. Usage: documents THREADS ROUNDS. Prints its own CPU time.
+ *
+ * Sizes are few, and all threads have the same stacks, to be fair to heaptrack 1.4. It hashes each
+ * pair of size and stack weakly: many pairs slow it, and a run of 4,096 collisions makes it double
+ * its table until memory ends.
  */
 #include <cstdio>
 #include <cstdlib>
@@ -19,7 +23,7 @@ struct Node {
 
 static std::string word(std::minstd_rand &random)
 {
-	return std::string(8 + random() % 56, 'a' + random() % 26);
+	return std::string(16 + random() % 4 * 16, 'a' + random() % 26);
 }
 
 static Node grow(std::minstd_rand &random, int depth)
@@ -35,13 +39,13 @@ static Node grow(std::minstd_rand &random, int depth)
 
 static std::string print(const Node &node)
 {
-	std::string text = "<" + node.text;
+	std::string text = "<element    name" + node.text;
 
 	for (const auto &[name, value] : node.attributes)
-		text += " " + name + "=" + value;
+		text += "       attribute" + name + "          equals" + value;
 	for (const Node &item : node.items)
-		text += print(item).substr(0, 200);
-	return text + ">";
+		text += print(item).substr(0, 192);
+	return text + "   end    </end>";
 }
 
 static void edit(int seed, int rounds)
@@ -61,9 +65,8 @@ int main(int argc, char **argv)
 {
 	std::vector<std::thread> threads;
 
-	for (int i = 1; i < atoi(argv[1]); i++)
+	for (int i = 0; i < atoi(argv[1]); i++)
 		threads.emplace_back(edit, i + 1, atoi(argv[2]));
-	edit(1, atoi(argv[2]));
 	for (std::thread &thread : threads)
 		thread.join();
 	printf("cpu %f\n", (double)clock() / CLOCKS_PER_SEC);
