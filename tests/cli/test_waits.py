@@ -132,11 +132,10 @@ def test_many_short_waits_are_all_counted(waits, stacks):
     assert all(row["weight"] / 1e9 >= life * 0.99 for row in whole["rows"])
     assert report("--event", "blocked,runnable", by="pid")["samples"] >= 10000
     blocked = report("--event", "blocked", by="syscall,stack")
-    if stacks == "auto":
-        # Most of these come from lean samples, where the machine is quick enough for a storm.
-        in_read = samples(blocked, syscall="read",
-                          stack=lambda stack: stack[:1] == ["_start"] and "await_byte" in stack)
-        assert in_read >= 0.99 * blocked["samples"] - whole["recordings"][0]["lost_wait_stacks"]
+    # Most of these come from lean samples, where the machine is quick enough for a storm.
+    in_read = samples(blocked, syscall="read", stack=lambda stack: "await_byte" in stack and (
+        stacks == "fp" or stack[0] == "_start"))
+    assert in_read >= 0.99 * blocked["samples"] - whole["recordings"][0]["lost_wait_stacks"]
     assert Path("r000.sep").stat().st_size < 100_000 + 10000 * 20
 
 

@@ -9,6 +9,8 @@
 
 /* The general registers, ip and flags, as a perf_event register mask. */
 #define PERF_REGISTER_MASK UINT64_C(0xff03ff)
+/* bp, sp and ip, which are cheaper to ask for. The others then read as 0. */
+#define PERF_FRAME_REGISTER_MASK UINT64_C(0x1c0)
 
 /* One event: its attributes decide how its records are laid out. */
 struct perf_stream {

@@ -70,7 +70,7 @@ static void read_branches(const struct perf_event_attr *attr, struct cursor *bod
 		sample->flags |= SAMPLE_BRANCHES_ARE_CALLS;
 }
 
-/* NULL unless every register that we use is there. */
+/* NULL unless every register that we use is there, or just those of a frame. */
 static const uint64_t *read_registers(struct cursor *body, uint64_t mask, uint64_t *registers,
 				      uint32_t *flags)
 {
@@ -84,12 +84,19 @@ static const uint64_t *read_registers(struct cursor *body, uint64_t mask, uint64
 
 	struct cursor values = cursor_split(body, 8 * __builtin_popcountll(mask));
 
-	if ((mask & PERF_REGISTER_MASK) != PERF_REGISTER_MASK)
+	if (mask == PERF_FRAME_REGISTER_MASK) {
+		memset(registers, 0, sizeof(uint64_t[X86_REGISTERS]));
+		registers[X86_BP] = cursor_u64(&values);
+		registers[X86_SP] = cursor_u64(&values);
+		registers[X86_IP] = cursor_u64(&values);
+	} else if ((mask & PERF_REGISTER_MASK) == PERF_REGISTER_MASK) {
+		for (size_t i = 0; i < sizeof(first_ten); i++)
+			registers[first_ten[i]] = cursor_u64(&values);
+		cursor_take_items(&values, __builtin_popcountll(mask & SEGMENT_REGISTERS), 8);
+		cursor_copy(&values, &registers[X86_R8], 8 * (PAST_R15_BIT - R8_BIT));
+	} else {
 		return NULL;
-	for (size_t i = 0; i < sizeof(first_ten); i++)
-		registers[first_ten[i]] = cursor_u64(&values);
-	cursor_take_items(&values, __builtin_popcountll(mask & SEGMENT_REGISTERS), 8);
-	cursor_copy(&values, &registers[X86_R8], 8 * (PAST_R15_BIT - R8_BIT));
+	}
 	if (abi == PERF_SAMPLE_REGS_ABI_32)
 		*flags |= SAMPLE_32_BIT;
 	return registers;
@@ -157,7 +164,8 @@ static void read_optional_parts(const struct perf_event_attr *attr, struct curso
 	if (type & PERF_SAMPLE_REGS_INTR)
 		sample->registers = read_registers(body, attr->sample_regs_intr,
 						   decoded->registers[1], &sample->flags);
-	else if (sample->user_registers && sample->user_registers[X86_IP] == sample->ip)
+	else if (sample->user_registers && attr->sample_regs_user != PERF_FRAME_REGISTER_MASK &&
+		 sample->user_registers[X86_IP] == sample->ip)
 		sample->registers = sample->user_registers;
 }
 

@@ -31,6 +31,7 @@ void wait_stacks_request(struct wait_stacks *stacks, const struct collection *co
 	add_stream(stacks, attr);
 	attr.exclude_callchain_kernel = true;
 	if (mode == STACKS_FP) {
+		attr.sample_regs_user = PERF_FRAME_REGISTER_MASK;
 		add_stream(stacks, attr);
 		return;
 	}
