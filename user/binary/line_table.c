@@ -18,6 +18,8 @@ struct entries {
 	ARRAY(struct entry) list;
 };
 
+enum { BYTES_A_ROW = 8 /* seldom fewer */, MOST_ROWS_EXPECTED = 1 << 20 };
+
 struct row {
 	uint64_t address;
 	uint32_t file, line;
@@ -281,6 +283,8 @@ void line_table_prepare(struct line_table *table)
 
 	if (!cursor_left(&program))
 		return;
+	/* Growing by doubling would leave as much again behind it, all of it faulted in. */
+	array_reserve(&table->rows, MIN(cursor_left(&program) / BYTES_A_ROW, MOST_ROWS_EXPECTED));
 	while (cursor_left(&program)) {
 		uint8_t opcode = cursor_u8(&program);
 		uint8_t special = opcode - table->opcode_base;
@@ -294,6 +298,8 @@ void line_table_prepare(struct line_table *table)
 		add_row(table, &machine);
 	}
 	table->program = program;
+	table->rows.capacity = table->rows.count;
+	table->rows.items = g_renew(struct row, table->rows.items, table->rows.count);
 	ranges_sort(&table->sequences);
 }
 

@@ -296,6 +296,9 @@ bool name_collected(void *search, struct recording *recording, const int *module
 {
 	struct resolve_options options = { RESOLVE_ALL, .module_files = module_files };
 
+	/* Instructions say little about allocation, and would be a third of what sampling costs. */
+	if (fact_number(recording, "heap_sample_bytes"))
+		options.parts &= ~RESOLVE_CODE;
 	if (search)
 		options.search = *(const struct search_paths *)search;
 	return resolve_recording(recording, &options, error);
