@@ -114,12 +114,14 @@ def test_dragging_a_range_filters_every_view(browser, page, recording):
 
 
 def test_the_timeline_spans_only_the_time_that_was_asked_for(browser, recording):
-    sepctl("html", recording, "--time", "0.1-0.18", "-o", "part.html")
-    browser.open(Path("part.html"), "view=table&from=1000")
-    start, end = browser.evaluate("[1000, data.slices].map(at => timeAt(at) / 1e9)")
-    assert (start, end) == pytest.approx((0.14, 0.18), abs=1e-5)
-    wanted = report(recording, "--time", f"{start:.9f}-0.18", by="function")["rows"]
-    assert [row[-3] for row in browser.rows()][:1] == [f"{row['samples']:,}" for row in wanted][:1]
+    whole = report(recording)["recordings"][0]["duration"] / 1e9
+    first, last = round(whole * 0.1, 4), round(whole * 0.9, 4)
+    sepctl("html", recording, "--time", f"{first}-{last}", "-o", "part.html")
+    browser.open(Path("part.html"), "view=table&from=500")
+    start, end = browser.evaluate("[500, data.slices].map(at => timeAt(at) / 1e9)")
+    assert (start, end) == pytest.approx((first + (last - first) / 4, last), abs=1e-5)
+    wanted = report(recording, "--time", f"{start:.9f}-{last}", by="function")["rows"][0]
+    assert browser.rows()[0][-3] == f"{wanted['samples']:,}"
 
 
 def test_the_flame_graph_searches_and_zooms(browser, page):

@@ -32,6 +32,7 @@ struct module_set {
 	ARRAY(int) files_plus_one;
 	struct unopened *unopened;
 	uint32_t vdso_build_id;
+	GThread *closer; /* of the files that the last roll dropped */
 };
 
 struct module_set *module_set_new(struct recording *recording, uint64_t origin, bool live)
@@ -53,6 +54,7 @@ void module_set_use_clock(struct module_set *set, uint64_t origin, uint64_t wall
 
 void module_set_free(struct module_set *set)
 {
+	g_clear_pointer(&set->closer, g_thread_join);
 	for_each(file, &set->files_plus_one)
 		if (*file)
 			close(*file - 1);
@@ -221,12 +223,33 @@ static void renumber_sightings(struct module_set *set, const struct roll *roll)
 	table_forget_index(&set->sightings);
 }
 
+static void *close_all(void *data)
+{
+	g_autoptr(GArray) files = data;
+
+	for (unsigned i = 0; i < files->len; i++)
+		close(g_array_index(files, int, i));
+	return NULL;
+}
+
+/* The last close of a deleted file frees its blocks, which takes longer than the rings last. */
+static void close_meanwhile(struct module_set *set, GArray *files)
+{
+	g_clear_pointer(&set->closer, g_thread_join);
+	set->closer = g_thread_try_new("closer", close_all, files, NULL);
+	if (!set->closer)
+		close_all(files);
+}
+
 void module_set_show_rows(struct module_set *set, const struct roll *roll)
 {
 	roll_keep(roll, CHUNK_STRINGS, &set->vdso_build_id);
 	if (!roll_is_done(roll))
 		return;
 	renumber_sightings(set, roll);
+
+	GArray *dropped = g_array_new(FALSE, FALSE, sizeof(int));
+
 	/* No row's number goes up. */
 	for (uint32_t old = 1; old < set->files_plus_one.count; old++) {
 		int fd = module_set_file(set, old);
@@ -239,6 +262,7 @@ void module_set_show_rows(struct module_set *set, const struct roll *roll)
 		if (row)
 			set->files_plus_one.items[row] = fd + 1;
 		else
-			file_close(&fd);
+			g_array_append_val(dropped, fd);
 	}
+	close_meanwhile(set, dropped);
 }
