@@ -241,8 +241,11 @@ def test_a_damaged_jitdump_gives_what_is_whole(toy):
 @pytest.mark.skipif(not shutil.which("perf"), reason="needs perf")
 @pytest.mark.parametrize("clock, first", [(["-k", "mono"], 50), ([], 0)])
 def test_perf_data_is_named_from_the_files_that_are_there(toy, clock, first):
-    run("perf", "record", "-N", "-o", "perf.data", "-e", "cpu-clock", *clock, "--", toy, "dump",
-        *REUSE.split())
+    """perf writes the lowest CPU's records first, and here those are the later ones."""
+    cpus = os.sched_getaffinity(0)
+    run("taskset", "-c", max(cpus), "perf", "record", "-N", "-o", "perf.data", "-e", "cpu-clock",
+        *clock, "--", toy, "dump",
+        *REUSE.replace("load jit_b", f"cpu {min(cpus)} load jit_b").split())
     result = report("perf.data")
     assert of_jit(result, function="jit_a") == pytest.approx(first, abs=8)
     assert of_jit(result, function="jit_b") == pytest.approx(100 - first, abs=8)

@@ -47,9 +47,12 @@ bool perf_data_detect(const char *path)
 	return pread(fd, magic, strlen(MAGIC), 0) > 0 && !strcmp(magic, MAGIC);
 }
 
+/* perf writes one CPU's records after another's, so the first in the file need not be the earliest.
+ */
 static void note_time(struct perf_import *import, uint64_t time)
 {
-	if (time && !import->first_time) {
+	if (time && (!import->first_time ||
+		     (time < import->first_time && !reducer_kept(import->reducer)))) {
 		import->first_time = time;
 		reducer_begin_at(import->reducer, time, import->began);
 	}

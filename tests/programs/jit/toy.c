@@ -12,11 +12,13 @@
  *   move FROM TO           copy a loop, and announce that it has moved
  *   many COUNT             announce COUNT tiny loops, and run ten of them
  *   run OFFSET SECONDS     call it for so much CPU time
+ *   cpu NUMBER             go on on that CPU
  *   fork                   go on in a child, while the parent waits
  *   exec                   go on in a new program
  *   wait                   print the pid, and wait for a line of input
  */
 #define _GNU_SOURCE
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -201,6 +203,14 @@ static void many(size_t count)
 		run(i * (count / 10) * SLOT, 0.01);
 }
 
+static void go_to_cpu(size_t number)
+{
+	cpu_set_t cpus = { 0 };
+
+	CPU_SET(number, &cpus);
+	sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
 static void go_on_in_child(void)
 {
 	fflush(NULL);
@@ -234,6 +244,8 @@ static int obey(char **words)
 		return move(NUMBER(1), NUMBER(2)), 2;
 	if (IS("many"))
 		return many(NUMBER(1)), 1;
+	if (IS("cpu"))
+		return go_to_cpu(NUMBER(1)), 1;
 	if (IS("run"))
 		return run(NUMBER(1), atof(words[2])), 2;
 	if (IS("dump"))
