@@ -165,6 +165,25 @@ def test_programs_that_cannot_be_profiled_are_refused(scenes):
     assert not list(Path().glob("*.sep"))
 
 
+def test_descendants_that_cannot_be_profiled_are_named():
+    build("static", "-static", source="int main(void) { return 0; }")
+    launcher = build("launcher", source="""
+        #include <spawn.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(int count, char **words, char **environment) {
+            if (!vfork())
+                execl("./absent", "a", NULL), execlp("echo", "echo", "one", "two", NULL), _exit(1);
+            wait(NULL);
+            posix_spawn(NULL, "./static", NULL, NULL, words, environment);
+            wait(NULL);
+            execle("/usr/bin/printenv", "printenv", NULL, (char *[]){ "A=b", NULL });
+        }""")
+    result = heap("sh", "-c", f"./missing 2>&-; /bin/true; ./{launcher}")
+    assert result.stdout == "one two\nA=b\n"
+    assert re.search("missing: (static, printenv|printenv, static) did not load", result.stderr)
+
+
 @pytest.mark.parametrize("options", [[], ["--sample", "1"]])
 def test_a_program_that_scribbles_on_its_ring_spoils_only_its_figures(options):
     program = build("wild", "-D_GNU_SOURCE", "-I", ROOT / "user", source=r"""
@@ -185,7 +204,7 @@ def test_a_program_that_scribbles_on_its_ring_spoils_only_its_figures(options):
                     words[i] = rand() % 2 ? rand() % 50 : -(uint64_t)rand() << rand() % 64;
                 memcpy(ring->events[at].text, words, sizeof(words));
                 ring->events[at].tid = rand() % 3;
-                ring->events[at].stamp = heap_stamp(at, rand() % 12);
+                ring->events[at].stamp = heap_stamp(at, rand() % 16);
             }
             ring->head = -1;
             _exit(0);

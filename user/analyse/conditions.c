@@ -27,7 +27,7 @@ static const struct {
 } shared_facts[] = {
 	{ "host", "host" },	      { "cpu", "processor" },
 	{ "kernel", "kernel" },	      { "frequency", "sampling rate" },
-	{ "stacks", "stack method" },
+	{ "stacks", "stack method" }, { "heap_sample_bytes", "bytes between heap samples" },
 };
 
 void note_list_add(note_list *notes, const char *topic, const char *format, ...)

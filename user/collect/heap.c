@@ -15,10 +15,8 @@ extern const struct embedded embedded_heap_library;
 
 struct heap {
 	struct source source;
-	struct collection *collection;
-	int memory;
+	struct heap_readers shared;
 	struct heap_header *header;
-	struct ledgers *ledgers;
 	ARRAY(struct heap_reader) readers;
 	bool being_read[HEAP_RINGS];
 	bool enabled, any_program;
@@ -48,7 +46,7 @@ static void begin_reading(struct heap *heap, uint32_t number)
 {
 	struct heap_reader reader;
 
-	if (!heap_reader_open(&reader, heap->memory, number, heap->ledgers, heap->collection))
+	if (!heap_reader_open(&reader, &heap->shared, number))
 		return; /* the program waits, and the next round tries again */
 	heap->being_read[number] = heap->any_program = true;
 	array_push(&heap->readers, reader);
@@ -57,7 +55,7 @@ static void begin_reading(struct heap *heap, uint32_t number)
 static void recycle(struct heap *heap, uint32_t number)
 {
 	heap->being_read[number] = false;
-	fallocate(heap->memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+	fallocate(heap->shared.memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 		  heap_ring_offset(number), sizeof(struct heap_ring));
 	__atomic_store_n(&heap->header->states[number], HEAP_RING_FREE, __ATOMIC_RELEASE);
 }
@@ -73,7 +71,7 @@ static void heap_drain(struct source *source, struct collection *collection)
 			begin_reading(heap, at - states);
 	for_each(reader, &heap->readers) {
 		reader->paused = !heap->enabled;
-		if (heap_reader_drain(reader, heap->memory)) {
+		if (heap_reader_drain(reader)) {
 			heap->readers.items[kept++] = *reader;
 		} else {
 			heap_reader_close(reader);
@@ -87,7 +85,7 @@ static bool heap_enable(struct source *source, bool on, GError **error)
 {
 	struct heap *heap = (void *)source;
 
-	heap_drain(source, heap->collection);
+	heap_drain(source, heap->shared.collection);
 	heap->enabled = on;
 	return true;
 }
@@ -113,13 +111,14 @@ static void heap_finish(struct source *source, struct collection *collection)
 	if (!heap->any_program)
 		note_add(recording, "source",
 			 "The command never loaded the heap library, so nothing was recorded.");
+	heap_launches_note(&heap->shared.launches, recording);
 	if (heap->header->missed)
 		note_add(recording, "heap",
 			 "%u processes are missing: they had changed user or root directory, or "
 			 "were out of descriptors or address space, or %u others were running.",
 			 heap->header->missed, HEAP_RINGS);
 
-	uint64_t cut = ledgers_cut_stacks(heap->ledgers);
+	uint64_t cut = ledgers_cut_stacks(heap->shared.ledgers);
 
 	fact_set_number(recording, "cut_stacks", cut);
 	if (cut)
@@ -145,8 +144,9 @@ static void heap_close(struct source *source)
 		pthread_mutex_unlock(&heap->header->collector);
 		munmap(heap->header, sizeof(*heap->header));
 	}
-	g_clear_pointer(&heap->ledgers, ledgers_free);
-	file_close(&heap->memory);
+	g_clear_pointer(&heap->shared.ledgers, ledgers_free);
+	file_close(&heap->shared.memory);
+	table_free(&heap->shared.launches);
 	file_close(&heap->bell);
 	g_free(heap);
 }
@@ -160,12 +160,12 @@ static bool create_memory(struct heap *heap, GError **error)
 	pthread_mutexattr_t kind;
 
 	heap->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	heap->memory = memfd_create("sep-heap", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (heap->bell >= 0 && heap->memory >= 0 &&
-	    !ftruncate(heap->memory, heap_ring_offset(HEAP_RINGS)) &&
-	    !fcntl(heap->memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+	heap->shared.memory = memfd_create("sep-heap", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (heap->bell >= 0 && heap->shared.memory >= 0 &&
+	    !ftruncate(heap->shared.memory, heap_ring_offset(HEAP_RINGS)) &&
+	    !fcntl(heap->shared.memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
 		header = mmap(NULL, sizeof(*header), PROT_READ | PROT_WRITE, MAP_SHARED,
-			      heap->memory, 0);
+			      heap->shared.memory, 0);
 	if (header == MAP_FAILED)
 		return fail_errno(error, "cannot make the memory to share with the command");
 	pthread_mutexattr_init(&kind);
@@ -173,16 +173,16 @@ static bool create_memory(struct heap *heap, GError **error)
 	pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
 	pthread_mutex_init(&header->collector, &kind);
 	pthread_mutex_lock(&header->collector);
-	header->sample_bytes = heap->collection->plan->heap_sample_bytes;
+	header->sample_bytes = heap->shared.collection->plan->heap_sample_bytes;
 	heap->header = header;
 	return true;
 }
 
 static bool prepare_environment(struct heap *heap, GError **error)
 {
-	struct collection *collection = heap->collection;
+	struct collection *collection = heap->shared.collection;
 	bool as_root = collection->plan->as_root;
-	g_autofree char *memory = handout_file(heap->memory, as_root, error);
+	g_autofree char *memory = handout_file(heap->shared.memory, as_root, error);
 	g_autofree char *library =
 		memory ? handout_library(&embedded_heap_library, "sep-heap.so", as_root, error)
 		       : NULL;
@@ -211,12 +211,12 @@ struct source *heap_open(struct collection *collection, GError **error)
 	uint64_t interval = (plan->heap_sample_bytes ? 100 : 10) * MILLISECOND;
 	struct heap *heap = g_new(struct heap, 1);
 
-	*heap = (struct heap){ { &heap_ops, .interval = interval }, collection };
+	*heap = (struct heap){ { &heap_ops, .interval = interval }, { collection } };
 	if (!create_memory(heap, error) || !prepare_environment(heap, error)) {
 		heap_close(&heap->source);
 		return NULL;
 	}
-	heap->ledgers = ledgers_new(collection->reducer, plan->heap_sample_bytes);
+	heap->shared.ledgers = ledgers_new(collection->reducer, plan->heap_sample_bytes);
 	heap->porter = g_thread_new("doorbell", answer_doorbell, heap);
 	collection_watch(collection, heap->bell);
 	fact_set_text(collection->recording, "source", "heap");

@@ -9,24 +9,24 @@
 
 enum { LOOK_AHEAD = 12, EVENTS_A_RELEASE = HEAP_RING_EVENTS / 8 };
 
-bool heap_reader_open(struct heap_reader *reader, int fd, uint32_t number, struct ledgers *ledgers,
-		      struct collection *collection)
+bool heap_reader_open(struct heap_reader *reader, struct heap_readers *all, uint32_t number)
 {
-	struct heap_ring *ring = mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-				      heap_ring_offset(number));
+	struct heap_ring *ring = mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED,
+				      all->memory, heap_ring_offset(number));
 
 	if (ring == MAP_FAILED)
 		return false;
 
 	g_autofree char *name = g_strndup(ring->name, sizeof(ring->name));
 
-	*reader = (struct heap_reader){ ring,
-					ledger_open(ledgers, ring->pid, ring->parent_pid, name,
-						    clock_now()),
-					number,
-					ring->pid,
-					.collection = collection,
-					.line = g_string_new(NULL) };
+	*reader = (struct heap_reader){
+		.all = all,
+		.ring = ring,
+		.ledger = ledger_open(all->ledgers, ring->pid, ring->parent_pid, name, clock_now()),
+		.number = number,
+		.pid = ring->pid,
+		.line = g_string_new(NULL),
+	};
 	return true;
 }
 
@@ -48,8 +48,8 @@ static void note_unseen(struct heap_reader *reader, const char *obstacle)
 	g_autofree char *name = g_strndup(reader->ring->name, sizeof(reader->ring->name));
 	g_autofree char *line = g_strdelimit(g_strdup(obstacle), "\n", ' ');
 
-	note_add(reader->collection->recording, "source", "Allocations are missing: %s %s.", name,
-		 line);
+	note_add(reader->all->collection->recording, "source", "Allocations are missing: %s %s.",
+		 name, line);
 }
 
 static void note_failure(struct heap_reader *reader, int cause)
@@ -65,10 +65,11 @@ static void note_failure(struct heap_reader *reader, int cause)
 /* Fills in the answer for the file that has code at `address`. Returns the number of hooks. */
 static uint32_t choose_hooks(struct heap_reader *reader, uint64_t address, bool is_program)
 {
-	struct recording *recording = reader->collection->recording;
+	struct recording *recording = reader->all->collection->recording;
 	struct location location = ledger_locate(reader->ledger, address);
-	int fd = location.module ? reducer_module_file(reader->collection->reducer, location.module)
-				 : -1;
+	int fd = location.module
+			 ? reducer_module_file(reader->all->collection->reducer, location.module)
+			 : -1;
 	const char *path =
 		recording_text(recording, recording->modules.items[location.module].path);
 	g_autoptr(elf_file_t) file = fd >= 0 ? elf_file_from_fd(fd, path, NULL) : NULL;
@@ -111,14 +112,30 @@ static void answer(struct heap_reader *reader, uint64_t address, bool is_program
 
 static void take_event(struct heap_reader *reader, uint32_t kind, const struct heap_event *event)
 {
-	if (kind == HEAP_TEXT || kind == HEAP_MAPPING)
+	switch (kind) {
+	case HEAP_TEXT:
+	case HEAP_MAPPING:
 		take_text(reader, event, kind == HEAP_MAPPING);
-	else if (kind == HEAP_ASK_PROGRAM || kind == HEAP_ASK_LIBRARY)
+		break;
+	case HEAP_ASK_PROGRAM:
+	case HEAP_ASK_LIBRARY:
 		answer(reader, event->block.address, kind == HEAP_ASK_PROGRAM);
-	else if (kind == HEAP_NOT_PATCHED)
+		break;
+	case HEAP_NOT_PATCHED:
 		note_failure(reader, event->block.address);
-	else if (kind != HEAP_ALLOCATE || !reader->paused)
-		ledger_apply(reader->ledger, kind, event);
+		break;
+	case HEAP_LAUNCH:
+	case HEAP_NO_LAUNCH:
+		heap_launches_count(&reader->all->launches, event->text,
+				    kind == HEAP_LAUNCH ? 1 : -1);
+		break;
+	case HEAP_LAUNCHED:
+		heap_launches_count(&reader->all->launches, reader->ring->name, -1);
+		break;
+	default:
+		if (kind != HEAP_ALLOCATE || !reader->paused)
+			ledger_apply(reader->ledger, kind, event);
+	}
 }
 
 static void release_room(struct heap_reader *reader)
@@ -153,10 +170,10 @@ static void read_events(struct heap_reader *reader, bool alive)
 	release_room(reader);
 }
 
-bool heap_reader_drain(struct heap_reader *reader, int fd)
+bool heap_reader_drain(struct heap_reader *reader)
 {
 	struct flock held = { .l_type = F_WRLCK, .l_start = reader->number, .l_len = 1 };
-	bool alive = fcntl(fd, F_OFD_GETLK, &held) || held.l_type != F_UNLCK;
+	bool alive = fcntl(reader->all->memory, F_OFD_GETLK, &held) || held.l_type != F_UNLCK;
 	uint64_t now = clock_now();
 
 	read_events(reader, alive);

@@ -192,6 +192,8 @@ bool is_beside_malloc(void *function);
 void library_start(void);
 /* The definition that this library's hides, or NULL. */
 void *next_symbol(const char *name);
+/* Fills a member of the file's `next`. */
+#define FIND_NEXT(name) (next.name = next_symbol(#name))
 /* Whether the executable defines the symbol, and so hides this library's. */
 bool program_defines(const char *name);
 
@@ -200,6 +202,7 @@ void *heap_allocate(size_t size);
 void *heap_allocate_aligned(size_t alignment, size_t size);
 void heap_free(void *block);
 
-/* ---- new.c ---- */
+/* ---- new.c and exec.c: their parts of the set-up ---- */
 
+void exec_start(void);
 void operators_start(void);

@@ -53,8 +53,6 @@ static void connect_child(void)
 	channel_ready();
 }
 
-#define FIND_NEXT(name) (next.name = next_symbol(#name))
-
 /* There is one thread as yet: creating another allocates. */
 __attribute__((noinline)) void library_start(void)
 {
@@ -76,10 +74,13 @@ __attribute__((noinline)) void library_start(void)
 	FIND_NEXT(pvalloc);
 	FIND_NEXT(dlclose);
 	FIND_NEXT(pthread_setname_np);
+	exec_start();
 	channel_open();
 	track_start();
-	if (channel_ready())
+	if (channel_ready()) {
+		channel_put(channel_tickets(1), HEAP_LAUNCHED, (struct heap_event){ 0 });
 		patch_allocators();
+	}
 	pthread_atfork(NULL, NULL, connect_child);
 	self.busy = was_busy;
 }

@@ -40,6 +40,9 @@ enum heap_event_kind {
 			   */
 	HEAP_ASK_LIBRARY, /* and in the library that has malloc? */
 	HEAP_NOT_PATCHED, /* `address` is the errno */
+	HEAP_LAUNCH, /* `text` is the name of a program that is about to be started */
+	HEAP_NO_LAUNCH, /* that failed */
+	HEAP_LAUNCHED, /* the ring is a new program's, not a fork's */
 };
 
 /* The callers of an outermost frame. Any other stack is known by a hash. */

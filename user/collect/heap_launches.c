@@ -1,0 +1,35 @@
+#include "collect/heap_launches.h"
+
+#include "store/facts.h"
+
+enum { MOST_NAMED = 5 };
+
+void heap_launches_count(heap_launches *launches, const char name[16], int change)
+{
+	struct launched key = { 0 };
+
+	memccpy(key.name, name, '\0', sizeof(key.name) - 1);
+
+	uint32_t row = table_intern_key(launches, &key, sizeof(key.name));
+
+	launches->items[row].awaited += change;
+}
+
+void heap_launches_note(const heap_launches *launches, struct recording *recording)
+{
+	g_autoptr(GString) names = g_string_new(NULL);
+	unsigned count = 0;
+
+	for_each(program, launches)
+		if (program->awaited > 0 && ++count <= MOST_NAMED)
+			g_string_append_printf(names, "%s%s", count > 1 ? ", " : "", program->name);
+	if (count > MOST_NAMED)
+		g_string_append_printf(names, " and %u more", count - MOST_NAMED);
+	if (count)
+		note_add(
+			recording, "source",
+			"Allocations are missing: %s did not load the heap library. Static, setuid, "
+			"32-bit and musl programs cannot, nor can one that is started without "
+			"LD_PRELOAD and SEP_HEAP.",
+			names->str);
+}
