@@ -162,8 +162,7 @@ static void count_inlining(const struct run *run)
 		uint32_t real = identify(run, real_function(run, place), place);
 
 		inlining_of(run->matches, real)->own[run->side] += spot->total.count;
-		for_each_inlined(scope, run, place)
-		{
+		for_each_inlined(scope, run, place) {
 			uint32_t identity = identify(run, scope->function, place);
 			struct inlining *inlining = inlining_of(run->matches, identity);
 
@@ -192,9 +191,9 @@ static void find_changed_inlining(struct matches *matches)
 /* The function that a place counts towards: the real one, unless inlining has changed. */
 static uint32_t owner_of(const struct run *run, const struct place *place)
 {
-	for_each_inlined(scope, run,
-			 place) if (inlining_of(run->matches, identify(run, scope->function, place))
-					    ->changed) return scope->function;
+	for_each_inlined(scope, run, place)
+		if (inlining_of(run->matches, identify(run, scope->function, place))->changed)
+			return scope->function;
 	return real_function(run, place);
 }
 
@@ -204,8 +203,9 @@ static uint32_t push_frames(const struct run *run, uint32_t caller, const struct
 	__auto_type frames = &run->matches->frames;
 	uint32_t identities[MOST_INLINE_DEPTH], depth = 0;
 
-	for_each_inlined(scope, run, place) if (depth < G_N_ELEMENTS(identities) - 1)
-		identities[depth++] = identify(run, scope->function, place);
+	for_each_inlined(scope, run, place)
+		if (depth < G_N_ELEMENTS(identities) - 1)
+			identities[depth++] = identify(run, scope->function, place);
 	identities[depth++] = identify(run, real_function(run, place), place);
 	while (depth--)
 		caller = table_intern(frames, (struct matched_frame){ caller, identities[depth] });

@@ -226,10 +226,12 @@ static void print_totals(const struct groups *groups, FILE *out)
 {
 	for_each(column, &groups->columns) {
 		g_autofree char *name = text_printable(column->name);
+		const char *things = counted_things(column);
 
-		fprintf(out, "%s: %s in %s %s\n", name,
+		fprintf(out, "%s: %s in %s %.*s\n", name,
 			format_weight(column->total.weight, column->unit).text,
-			text_count(column->total.count).text, counted_things(column));
+			text_count(column->total.count).text,
+			(int)strlen(things) - (column->total.count == 1), things);
 	}
 }
 
@@ -270,8 +272,10 @@ void report_print_text(const struct report *report, FILE *out)
 	readings_print(overall, out);
 	fputc('\n', out);
 	if (!groups->rows.count) {
-		fputs("No samples: nothing ran for long enough, or the filters match nothing.\n",
-		      out);
+		bool of_heap = groups->columns.count && groups->columns.items->kind == MEASURE_HEAP;
+
+		fprintf(out, "No samples: nothing %s, or the filters match nothing.\n",
+			of_heap ? "was allocated" : "ran for long enough");
 		return;
 	}
 
