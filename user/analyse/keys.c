@@ -46,6 +46,11 @@ struct body_function {
 	uint32_t module, known;
 };
 
+/* The value of a stack with the location that was last sampled beneath it. */
+struct whole_stack {
+	uint32_t location, known;
+};
+
 struct key_reader {
 	struct recording *recording;
 	struct dictionary *dictionary;
@@ -53,6 +58,7 @@ struct key_reader {
 	memo strings, stacks;
 	memo values[KEY_COUNT];
 	ARRAY(struct body_function) functions;
+	ARRAY(struct whole_stack) whole_stacks;
 };
 
 void dictionary_init(struct dictionary *dictionary)
@@ -88,6 +94,7 @@ void key_reader_free(struct key_reader *reader)
 {
 	array_free(&reader->strings);
 	array_free(&reader->stacks);
+	array_free(&reader->whole_stacks);
 	array_free(&reader->functions);
 	g_free(reader->last_names);
 	for (enum key key = 0; key < KEY_COUNT; key++)
@@ -343,7 +350,18 @@ static uint32_t stack_value(struct key_reader *reader, const struct hit *hit)
 
 		array_push(&reader->stacks, value);
 	}
-	return add_frames(reader, reader->stacks.items[hit->sample.stack], hit->location);
+	if (reader->whole_stacks.count < reader->stacks.count)
+		array_resize(&reader->whole_stacks, reader->stacks.count);
+
+	struct whole_stack *last = &reader->whole_stacks.items[hit->sample.stack];
+
+	if (!last->known || last->location != hit->location)
+		*last = (struct whole_stack){
+			hit->location,
+			1 + add_frames(reader, reader->stacks.items[hit->sample.stack],
+				       hit->location)
+		};
+	return last->known - 1;
 }
 
 /* Bodies are far fewer than locations, so what is remembered by body stays in the cache. */
