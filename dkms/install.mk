@@ -64,5 +64,8 @@ deb:
 	cd $(DEB_TREE) && env -u MAKEFLAGS dpkg-buildpackage --build=binary --no-sign
 	rm -rf $(DEB_TREE)
 
+# Tests that run side by side install it, and must not both find it missing.
+check-lab: $(BUILD)/sepctl.1
+
 check-packages: $(BUILD)/sepctl
 	$(PYTHON) -m pytest -q --slow tests/lab/test_install.py

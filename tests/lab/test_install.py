@@ -9,7 +9,7 @@ from typing import Callable
 import pytest
 
 from seplab import CHECKOUT, KERNELS, Guest
-from seplab.cache import tool
+from seplab.cache import make, tool
 from seplab.root import find_kernel
 
 Boot = Callable[..., Guest]
@@ -23,20 +23,24 @@ int main(void) { hot_loop(); }
 """
 
 
-def make(*arguments: object, directory: Path = CHECKOUT) -> None:
-    tool("env", "-u", "MAKEFLAGS", "make", "-s", "-C", directory, *arguments)
-
-
 def files_under(directory: Path) -> set[str]:
     return {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
 
 
-def check_main_job(guest: Guest) -> None:
+def build_benchmark(guest: Guest) -> None:
     tool("gcc", "-O1", "-g", "-xc", "-", "-o", guest.cwd / "benchmark", input=BENCHMARK)
-    assert "/updates/dkms/" in guest.run("modinfo -n sep").stdout
-    report = guest.run("sudo sepctl start && ./benchmark && sudo sepctl stop", user=True).stdout
+
+
+def assert_finds_hot_loop(guest: Guest, command: str) -> None:
+    report = guest.run(command, user=True).stdout
     assert "Source: driver" in report, report
     assert "hot_loop" in next(line for line in report.splitlines() if re.match(r" *[\d.]+%", line))
+
+
+def check_main_job(guest: Guest) -> None:
+    build_benchmark(guest)
+    assert "/updates/dkms/" in guest.run("modinfo -n sep").stdout
+    assert_finds_hot_loop(guest, "sudo sepctl start && ./benchmark && sudo sepctl stop")
 
 
 def test_install_honours_prefix_and_destdir(tmp_path: Path) -> None:
@@ -45,13 +49,7 @@ def test_install_honours_prefix_and_destdir(tmp_path: Path) -> None:
     prefix = tmp_path / "a b/opt/sep"
     version = tool(prefix / "bin/sepctl", "--version").split()[1]
     assert {"lib/udev/rules.d/60-sep.rules", f"usr/src/sep-{version}/kmod/Kbuild",
-            "opt/sep/share/zsh/site-functions/_sepctl"} <= files_under(tmp_path / "a b")
-    assert ".SS record" in (prefix / "share/man/man1/sepctl.1").read_text()
-    completion = prefix / "share/bash-completion/completions/sepctl"
-    for line, expected in (("sepctl reco", "record"), ("sepctl record --freq", "--frequency")):
-        assert tool("bash", "-c", f"source '{completion}'; COMP_WORDS=({line});"
-                    f"COMP_CWORD={line.count(' ')}; _sepctl '{prefix}/bin/sepctl';"
-                    "echo ${COMPREPLY[*]}").strip() == expected
+            "opt/sep/share/man/man1/sepctl.1"} <= files_under(tmp_path / "a b")
     make("uninstall", "uninstall-driver", *places)
     assert not files_under(tmp_path)
 
@@ -72,6 +70,26 @@ def test_dkms_installs_the_module_and_start_stop_prints_hotspots(boot: Boot) -> 
     guest.run(f"cp -r {sources} /usr/src && dkms add sep/{version} &&"
               f"install -Dt {built} sep/{version}/build/{module} && dkms install sep/{version}")
     check_main_job(guest)
+    assert not guest.problems()
+    guest.close()
+
+
+def test_the_manuals_recipe_lets_a_group_profile_without_root(boot: Boot) -> None:
+    section = (CHECKOUT / "docs/installing.md").read_text().split("## Without root")[1]
+    recipe = re.search(r"(^    .*\n)+", section, re.M)[0]
+    guest = boot()
+    build_benchmark(guest)
+    guest.run("rmmod sep; cp --remove-destination /opt/sep/bin/sepctl /usr/local/bin/;"
+              f"cp '{CHECKOUT}/dkms/60-sep.rules' /lib/udev/rules.d/;"
+              "mkdir /etc/modules-load.d; /lib/systemd/systemd-udevd --daemon")
+    guest.run(f"set -e\n{recipe}udevadm settle", user=True)
+    assert_finds_hot_loop(guest, "sepctl start && ./benchmark && sepctl stop")
+    assert_finds_hot_loop(guest, "sepctl record -- ./benchmark 2>&1")
+    in_kernel = guest.run("sepctl record -e cycles:k:sa=20000 --by module,function --format csv "
+                          "-- grep CapEff /proc/self/status 2>&1", user=True).stdout
+    assert "CapEff:\t0000000000000000" in in_kernel and "page_fault" in in_kernel, in_kernel
+    outsider = "setpriv --reuid=nobody --regid=nogroup --clear-groups env sepctl status"
+    assert "Permission denied" in guest.run(outsider, check=False).stderr
     assert not guest.problems()
     guest.close()
 

@@ -33,6 +33,12 @@ def tool(*command: Any, **options: Any) -> str:
     return done.stdout
 
 
+def make(*arguments: object, directory: Path = CHECKOUT) -> str:
+    """Apart from any make that started this program, whose jobs and variables do not apply."""
+    return tool("env", "-u", "MAKEFLAGS", "make", "-s", f"-j{os.cpu_count()}", "-C", directory,
+                *arguments)
+
+
 def digest(*inputs: object) -> str:
     """A short name for these values; a path stands for the file's content."""
     hashed = hashlib.sha256()
@@ -49,8 +55,8 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def cached(name: str, make: Callable[[Path], None]) -> Path:
-    """The cache's directory of this name. `make` fills it once; nobody sees it half made."""
+def cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """The cache's directory of this name. `fill` makes it once; nobody sees it half made."""
     final = CACHE / name
     if not final.exists():
         with locked(final):
@@ -58,6 +64,6 @@ def cached(name: str, make: Callable[[Path], None]) -> Path:
                 partial = CACHE / f"{name}.partial"
                 shutil.rmtree(partial, ignore_errors=True)
                 partial.mkdir()
-                make(partial)
+                fill(partial)
                 partial.rename(final)
     return final
