@@ -4,7 +4,7 @@ from typing import Any, Callable, Iterator
 
 import pytest
 
-from seplab import DEFAULT_MODEL, KERNELS, Guest, LabError
+from seplab import CHECKED, DEFAULT_MODEL, KERNELS, Guest, LabError
 
 Boot = Callable[..., Guest]
 
@@ -17,12 +17,14 @@ class Lab:
     """Keeps the most recently used guests running. They all share pytest's temporary directory."""
     KEPT = 4
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, checked: bool) -> None:
         self.directory = directory
+        self._checked = checked
         self._guests: dict[object, Guest] = {}
 
     def guest(self, cpu: str = DEFAULT_MODEL, kernel: str = KERNELS[0], cpus: int = 2,
               append: str = "", **options: Any) -> Guest:
+        kernel = CHECKED if self._checked else kernel
         key = (cpu, kernel, cpus, append, *sorted(options.items()))
         guest = self._guests.pop(key, None)
         if not guest or not guest.alive:
@@ -38,20 +40,23 @@ class Lab:
 
 
 @pytest.fixture(scope="session")
-def lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
+def lab(tmp_path_factory: pytest.TempPathFactory, pytestconfig: Any) -> Iterator[Lab]:
     directory = tmp_path_factory.getbasetemp()
     directory.chmod(0o711)
-    running = Lab(directory)
+    running = Lab(directory, pytestconfig.getoption("--checked"))
     yield running
     running.close()
 
 
 def pytest_addoption(parser: Any) -> None:
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--checked", action="store_true",
+                     help="boot the kernel with KASAN and lockdep, whichever a test asks for")
 
 
 def pytest_configure(config: Any) -> None:
     config.addinivalue_line("markers", "slow: takes minutes, and runs only with --slow")
+    config.addinivalue_line("markers", "checked: runs only with --checked")
 
 
 def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
@@ -60,8 +65,9 @@ def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         return item.path, str(parameters.get("cpu", "")), str(parameters.get("kernel", KERNELS[0]))
 
-    if not config.getoption("--slow"):
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    for marker in ("slow", "checked"):
+        if not config.getoption(f"--{marker}"):
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
     items.sort(key=machine)
 
 

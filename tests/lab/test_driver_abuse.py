@@ -1,31 +1,48 @@
-"""Bad input and bad timing, on a kernel that checks its heap. --slow runs far more."""
+"""
+Bad input and bad timing, on a kernel that checks its heap. --slow runs far more, and --checked
+runs it under KASAN and lockdep.
+"""
 import os
+import re
+from collections import Counter
 
 import pytest
 
-from driver_lab import (INSTRUCTIONS, KERNEL, USER, WATCHDOG, assert_accounted, bare_module, event,
-                        prepare, probe, report, samples)
-from seplab import KERNELS
+from driver_lab import (INSTRUCTIONS, KERNEL, USER, WATCHDOG, assert_accounted, bare_module,
+                        cycles_of, event, prepare, probe, report, samples)
+from seplab import CHECKED, KERNELS
 
 SEED = int(os.environ.get("SEP_ABUSE_SEED", 1))
+START = "sepctl start --source driver --force -o r.sep -e instructions:u:sa=20000"
 
+# Each prints its name whenever it has had its way.
 RIVALS = """
-rival() { while [ ! -e /tmp/enough ]; do eval "$1"; sleep 0.2; done > /dev/null 2>&1 & }
+rival() { while [ ! -e /tmp/enough ]; do eval "$3" &> /dev/null && echo $1; sleep $2; done & }
 rm -f /tmp/enough
 online=/sys/devices/system/cpu/cpu1/online
-rival "echo 0 > $online; echo 1 > $online"
-rival "rmmod sep && modprobe sep"
-rival "perf stat -a -e cycles true; sleep 1"
-rival "sepctl record -q --source driver --force -o /var/tmp/rival.sep -- true; sleep 1"
+rival hotplug 0.5 "echo 0 > $online; echo 1 > $online"
+rival rmmod 0.2 "rmmod sep && modprobe sep"
+rival perf 3 "perf stat -a -e cycles true"
+rival sepctl 3 "sepctl record -q --source driver --force -o /var/tmp/rival.sep -- true"
+"""
+# The module's frames are named only while it is loaded.
+ALLOCATIONS = r"""
+cat /proc/vmallocinfo /sys/kernel/debug/slab/kmalloc-*/alloc_traces | grep -F '[sep]' || true
+"""
+# An object is reported once two scans have found it unchanged, and it is five seconds old.
+KMEMLEAK = """
+cd /sys/kernel/debug; rmmod sep; sleep 5; echo scan > kmemleak; echo scan > kmemleak; cat kmemleak
 """
 
 
-@pytest.fixture(scope="module", ids="-".join, params=[
-    ("intel-v5", KERNELS[0]), ("amd-v2", KERNELS[1]),
-    pytest.param(("intel-v5", KERNELS[1]), marks=pytest.mark.slow),
-    pytest.param(("amd-v2", KERNELS[0]), marks=pytest.mark.slow)])
-def machine(request):
-    return request.param
+def pytest_generate_tests(metafunc):
+    machines = [("intel-v5", KERNELS[0]), ("amd-v2", KERNELS[1])]
+    if metafunc.config.getoption("--checked"):
+        machines = [("intel-spr", CHECKED), ("amd-v2", CHECKED)]
+    elif metafunc.config.getoption("--slow"):
+        machines += [("intel-spr", KERNELS[1]), ("amd-v2", KERNELS[0])]
+    if "machine" in metafunc.fixturenames:
+        metafunc.parametrize("machine", machines, ids="-".join, scope="module")
 
 
 @pytest.fixture
@@ -35,13 +52,20 @@ def guest(boot, machine, request):
     return guest
 
 
-def abuse(guest, kind, rounds):
-    return list(map(int, guest.run(["abuse", kind, SEED, rounds * guest.scale]).stdout.split()))
+def abuse(guest, command, rounds):
+    printed = guest.run(f"{command} {SEED} {rounds * guest.scale}", timeout=600 * guest.scale)
+    return list(map(int, printed.stdout.split()))
+
+
+def assert_both_cpus_sample(guest):
+    with bare_module(guest):
+        run = probe(guest, event(INSTRUCTIONS, 0, 10_000), rounds=100_000, cpus=3)
+    assert min(cpu.kept for cpu in run.cpus) > 80
 
 
 def test_random_messages(guest):
     with bare_module(guest):
-        accepted, refused = abuse(guest, "messages", 400)
+        accepted, refused = abuse(guest, "abuse messages", 400)
     assert accepted > 20 and refused > 100
     # The only way to learn which bits an extra register has is to offer it some.
     assert not [text for text in guest.pmu.violations() if "reserved" not in text]
@@ -49,27 +73,44 @@ def test_random_messages(guest):
 
 def test_random_mappings(guest):
     with bare_module(guest):
-        abuse(guest, "mappings", 1000)
+        abuse(guest, "abuse mappings", 1000)
 
 
 def test_random_ring_headers(guest):
     with bare_module(guest):
-        assert 300 < sum(abuse(guest, "tails", 200)) <= guest.pmu.statistics().overflows
+        assert 300 < sum(abuse(guest, "abuse tails", 200)) <= guest.pmu.statistics().overflows
 
 
-def test_an_unprivileged_user_can_do_nothing(guest):
+def test_an_unprivileged_user_cannot_use_the_module(guest):
     with bare_module(guest):
         guest.run("chmod 666 /dev/sep; abuse rights 0 0; chmod 600 /dev/sep")
 
 
+def test_an_unprivileged_user_cannot_control_or_read_a_collection(boot):
+    guest = prepare(boot(append="slub_debug"))
+    guest.run(f"{START},cycles:k:sa=500000; stacks chain 100000", cwd="/var/tmp")
+    for command in ("pause", "mark mine", "stop", "report /var/tmp/r.sep"):
+        assert guest.run(f"sepctl {command}", user=True, check=False).returncode == 1
+    seen = guest.run("sepctl status; grep -rs . /sys/module/sep /run/sep* /var/tmp/r.sep -a;"
+                     "grep -w sep /proc/modules /proc/kallsyms", user=True).stdout
+    assert "[sep]" in seen and not re.search("ffff[0-9a-f]{12}", seen)
+    guest.run("stacks chain 1000000; sepctl stop")
+    assert samples(report(guest), function="spin") >= 295
+
+
+def test_threads_sharing_and_closing_one_descriptor(guest):
+    with bare_module(guest):
+        abuse(guest, "race threads", 10)
+
+
 def test_cycles_racing_with_hotplug_rmmod_perf_and_kill(guest):
     guest.run(f"modprobe sep; echo 0 > {WATCHDOG}")
-    guest.run(f"{RIVALS}\nabuse cycles {SEED} {40 * guest.scale}; status=$?; touch /tmp/enough; "
-              "wait; exit $status", timeout=3000)
-    with bare_module(guest):
-        run = probe(guest, event(INSTRUCTIONS, 0, 10_000), rounds=100_000, cpus=3)
-    assert run.cpus[1].kept > 80
-    guest.run("rmmod sep")
+    raced = guest.run(f"{RIVALS}\nrace cycles {SEED} {40 * guest.scale}; status=$?;"
+                      "touch /tmp/enough; wait; exit $status", timeout=3000)
+    won = Counter(raced.stdout.split())
+    print("rivals had their way:", dict(won))
+    assert guest.scale == 1 or set(won) == {"hotplug", "rmmod", "perf", "sepctl"}
+    assert_both_cpus_sample(guest)
 
 
 def test_rings_too_large_for_the_machine_are_refused_and_freed(guest):
@@ -85,9 +126,19 @@ def test_rings_too_large_for_the_machine_are_refused_and_freed(guest):
         guest.run("umount /mnt/full")
 
 
+@pytest.mark.checked
+def test_each_allocation_may_fail(guest):
+    guest.run("cd /sys/kernel/debug; echo 0 | tee fail{slab,_page_alloc}/{ignore-gfp-*,verbose} "
+              "fail_page_alloc/min-order")
+    with bare_module(guest):
+        refused = abuse(guest, "race failures", 0)
+    print("starts refused, by style:", refused)
+    ring_pages = 8
+    assert min(refused) > guest.cpus * ring_pages
+
+
 def test_sampling_goes_on_after_suspend(guest):
-    guest.run("sepctl start --source driver --force -o r.sep -e instructions:u:sa=20000",
-              cwd="/var/tmp")
+    guest.run(START, cwd="/var/tmp")
     guest.suspend()
     guest.run("for cpu in 0 1; do taskset -c $cpu stacks chain 1000000; done; sepctl stop")
     result = report(guest, "cpu")
@@ -96,9 +147,30 @@ def test_sampling_goes_on_after_suspend(guest):
 
 
 @pytest.mark.slow
-def test_the_shortest_period_on_64_cpus(boot):
-    with bare_module(boot(cpus=64, append="slub_debug")) as guest:
-        run = probe(guest, event(0x3c, 0, 1, flags=USER | KERNEL), rounds=1000, cpus=2**64 - 1,
-                    ring=1 << 16, show=0)
+def test_cycles_racing_with_suspend(guest):
+    guest.run(f"modprobe sep; echo 0 > {WATCHDOG}; race cycles {SEED} 1000000 &", cwd="/var/tmp")
+    for _ in range(5):
+        guest.suspend()
+    guest.run("pkill -x race && while pgrep -x race; do sleep 0.1; done")
+    assert_both_cpus_sample(guest)
+
+
+def test_nothing_has_leaked(guest):
+    """Of whatever the tests above did to this guest."""
+    with bare_module(guest):
+        abuse(guest, "race cycles", 1)
+    assert not guest.run(ALLOCATIONS).stdout
+    if guest.kernel.release == CHECKED:
+        assert not guest.run(KMEMLEAK).stdout
+        assert re.search(r"debug_locks: +1", guest.run("cat /proc/lockdep_stats").stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cpu, kernel", zip(["intel-v5", "amd-v2"], KERNELS))
+def test_the_shortest_period_on_64_cpus(boot, cpu, kernel):
+    with bare_module(boot(cpu, kernel, cpus=64, append="slub_debug")) as guest:
+        run = probe(guest, event(cycles_of(guest), 0, 1, flags=USER | KERNEL), rounds=1000,
+                    cpus=2**64 - 1, ring=1 << 16, show=0)
     assert len(run.cpus) == 64 and all(cpu.taken and cpu.throttled_ns for cpu in run.cpus)
+    assert not guest.problems()
     guest.close()

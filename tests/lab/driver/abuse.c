@@ -1,38 +1,10 @@
-/* abuse messages|mappings|tails|cycles|rights [SEED ROUNDS]: bad input and bad timing. */
-#include <sched.h>
-#include <signal.h>
-#include <stdbool.h>
+/* abuse messages|mappings|tails|rights SEED ROUNDS: bad input. */
 #include <stddef.h>
 #include <sys/wait.h>
 
-#include "client.h"
+#include "abuse.h"
 
-enum { RING_BYTES = 1 << 15, NOBODY = 65534 };
-
-static struct client client;
-static unsigned rounds;
-
-static uint64_t any(void)
-{
-	return (uint64_t)mrand48() << 32 ^ (uint32_t)mrand48();
-}
-
-static bool one_in(unsigned n)
-{
-	return any() % n == 0;
-}
-
-static void spin(unsigned count)
-{
-	for (volatile unsigned i = 0; i < count; i++)
-		continue;
-}
-
-static void reopen(void)
-{
-	close(client.device);
-	must((client.device = open(SEP_DEVICE_PATH, O_RDWR)) >= 0);
-}
+enum { NOBODY = 65534 };
 
 static int start(uint64_t period)
 {
@@ -171,48 +143,6 @@ static void tails(void)
 	printf("\n");
 }
 
-/* Others are at the PMU, the CPUs and the module meanwhile, so refusals are expected. */
-static bool cycle(void)
-{
-	bool done = false;
-
-	close(client.socket);
-	if (connect_client(&client) || (client.device = open(SEP_DEVICE_PATH, O_RDWR)) < 0)
-		return false;
-
-	int error = start(10000 + any() % 50000);
-
-	if (!error) {
-		spin(any() % 20000);
-		must(!command(&client, SEP_CMD_PAUSE) && !command(&client, SEP_CMD_RESUME));
-		spin(any() % 20000);
-		must(one_in(2) || !command(&client, SEP_CMD_STOP));
-		done = true;
-	}
-	/* The family's number changes when the module is reloaded. */
-	must(!error || error == EBUSY || error == ENOENT);
-	close(client.device);
-	return done;
-}
-
-static void cycles(void)
-{
-	close(client.device);
-	for (unsigned done = 0; done < rounds;) {
-		pid_t victim = one_in(8) ? fork() : -1;
-
-		if (!victim)
-			for (;;)
-				cycle();
-		if (cycle())
-			done++;
-		else
-			usleep(any() % 20000);
-		if (victim > 0)
-			must(!kill(victim, SIGKILL) && waitpid(victim, NULL, 0) > 0);
-	}
-}
-
 /* Even with a descriptor that root opened, and a socket that root made. */
 static void rights(void)
 {
@@ -228,21 +158,11 @@ static void rights(void)
 
 int main(int argc, char **argv)
 {
-	static const struct {
-		const char *name;
-		void (*run)(void);
-	} kinds[] = { { "messages", messages },
-		      { "mappings", mappings },
-		      { "tails", tails },
-		      { "cycles", cycles },
-		      { "rights", rights } };
+	static const struct kind kinds[] = { { "messages", messages },
+					     { "mappings", mappings },
+					     { "tails", tails },
+					     { "rights", rights },
+					     {} };
 
-	must(argc == 4 && !(errno = connect_client(&client)));
-	srand48(strtol(argv[2], NULL, 0));
-	rounds = strtoul(argv[3], NULL, 0);
-	reopen();
-	for (size_t i = 0; i < sizeof(kinds) / sizeof(*kinds); i++)
-		if (!strcmp(argv[1], kinds[i].name))
-			return kinds[i].run(), 0;
-	return 2;
+	return run_kind(kinds, argc, argv);
 }

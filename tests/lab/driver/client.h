@@ -67,9 +67,11 @@ static inline int ask(struct client *client, struct message *message)
 {
 	static __thread struct message answer;
 
-	must(send(client->socket, message, message->header.nlmsg_len, 0) > 0);
+	if (send(client->socket, message, message->header.nlmsg_len, 0) < 0)
+		return errno;
 	for (;;) {
-		must(recv(client->socket, &answer, sizeof(answer), 0) > 0);
+		if (recv(client->socket, &answer, sizeof(answer), 0) < 0)
+			return errno;
 		if (answer.header.nlmsg_type == NLMSG_ERROR)
 			break;
 		memcpy(message, &answer, answer.header.nlmsg_len);

@@ -3,6 +3,7 @@ from .cache import CHECKOUT, LabError
 from .guest import Guest
 from .models import DEFAULT_MODEL, MODELS
 from .pmu import FAULTS
-from .root import KERNELS
+from .root import CHECKED, KERNELS
 
-__all__ = ["CHECKOUT", "DEFAULT_MODEL", "FAULTS", "Guest", "KERNELS", "LabError", "MODELS"]
+__all__ = ["CHECKED", "CHECKOUT", "DEFAULT_MODEL", "FAULTS", "Guest", "KERNELS", "LabError",
+           "MODELS"]

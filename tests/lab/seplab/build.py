@@ -6,8 +6,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from .cache import BUILD, CHECKOUT, LAB, cached, digest, locked, tool
-from .root import Kernel
+from .cache import BUILD, CHECKOUT, LAB, cached, digest, locked, make, tool
+from .root import CHECKED, Kernel
 
 WORK = BUILD / "lab-work"
 COMPILE = ("gcc -std=gnu11 -D_GNU_SOURCE -O2 -g -Wall -Wextra -Werror -Wshadow "
@@ -21,17 +21,19 @@ TOOL_DISK_SIZE = 512 << 20
 def plugin() -> Path:
     sources = sorted((LAB / "pmu").glob("*.[ch]"))
 
-    def make(directory: Path) -> None:
+    def fill(directory: Path) -> None:
         tool(*COMPILE, "-shared", "-fPIC", "-flto", "-fvisibility=hidden",
              *tool("pkg-config", "--cflags", "glib-2.0").split(),
              *(path for path in sources if path.suffix == ".c"), "-lZydis",
              "-o", directory / "pmu.so")
 
-    return cached("pmu-" + digest(*sources), make) / "pmu.so"
+    return cached("pmu-" + digest(*sources), fill) / "pmu.so"
 
 
 def boot_modules(kernel: Kernel) -> list[Path]:
     """The modules that reach the disks and the host, each after those it needs."""
+    if kernel.release == CHECKED:
+        return []
     listed = tool("modprobe", "--dirname", kernel.root, "--set-version", kernel.release,
                   "--config", "/dev/null", "--show-depends", "--all", *BOOT_MODULES)
     return [Path(path) for path in dict.fromkeys(re.findall(r"^insmod (.*?) *$", listed, re.M))]
@@ -40,7 +42,7 @@ def boot_modules(kernel: Kernel) -> list[Path]:
 def initramfs(kernel: Kernel) -> Path:
     source = LAB / "agent/agent.c"
 
-    def make(directory: Path) -> None:
+    def fill(directory: Path) -> None:
         tool(*COMPILE, "-static", source, "-o", directory / "init")
         for order, module in enumerate(boot_modules(kernel)):
             data = module.read_bytes()
@@ -49,7 +51,7 @@ def initramfs(kernel: Kernel) -> Path:
         tool("cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0", "-O", "initramfs",
              input="\n".join(os.listdir(directory)), cwd=directory)
 
-    return cached("boot-" + digest(source, kernel, BOOT_MODULES), make) / "initramfs"
+    return cached("boot-" + digest(source, kernel, BOOT_MODULES), fill) / "initramfs"
 
 
 def module_sources() -> list[Path]:
@@ -79,9 +81,8 @@ def module(kernel: Kernel, variant: str = "plain", *options: str) -> tuple[Path,
             stamp.unlink(missing_ok=True)
             mirror(sources, directory)
             # Type information would need the kernel's own image, which the headers lack.
-            said = tool("env", "-u", "MAKEFLAGS", "make", "-s", f"-j{os.cpu_count()}",
-                        "-C", kernel.headers, f"M={directory / 'kmod'}",
-                        "CONFIG_DEBUG_INFO_BTF_MODULES=", *options, "modules")
+            said = make(f"M={directory / 'kmod'}", "CONFIG_DEBUG_INFO_BTF_MODULES=", *options,
+                        "modules", directory=kernel.headers)
             stamp.write_text(wanted)
     return directory / "kmod/sep.ko", said
 

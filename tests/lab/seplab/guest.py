@@ -12,7 +12,7 @@ from . import build, machine
 from .agent import Sink
 from .cache import CHECKOUT, LabError
 from .models import DEFAULT_MODEL, MODELS
-from .root import KERNELS, find_kernel
+from .root import CHECKED, KERNELS, find_kernel
 
 Command = str | Sequence[object]
 Result = subprocess.CompletedProcess[str]
@@ -27,6 +27,7 @@ PREPARE = """
 mount -o remount,rw /
 mount -o ro,X-mount.mkdir /dev/vdb /opt/sep
 date -s @{now} > /dev/null
+mkdir -p /lib/modules/{release}/extra
 [ ! -e /opt/sep/sep.ko ] || ln -sf /opt/sep/sep.ko /lib/modules/{release}/extra/
 echo 0 > /proc/sys/kernel/perf_cpu_time_max_percent
 """
@@ -37,9 +38,13 @@ ln -sf /opt/sep/lib/* /usr/lib/
 START_WATCHDOG = "echo 1 2> /dev/null > /proc/sys/kernel/nmi_watchdog || true\n"
 MOUNT_SHARE = "mount -t 9p -o trans=virtio,cache=mmap,msize=262144,X-mount.mkdir share{} {}\n"
 SUSPEND = """
+cd /sys/bus/virtio/drivers/9pnet_virtio
+shares=$(echo virtio*)
+for share in $shares; do echo $share > unbind; done
 echo 0 > /sys/class/rtc/rtc0/wakealarm
 echo +{seconds} > /sys/class/rtc/rtc0/wakealarm
 echo mem > /sys/power/state
+for share in $shares; do echo $share > bind; done
 """
 
 
@@ -70,6 +75,7 @@ class Guest:
         self.pmu = self._machine.pmu
         self.pmu.reset()
         script = PREPARE.format(now=int(time.time()) + 1, release=self.kernel.release)
+        script += "depmod 2> /dev/null\n" if kernel == CHECKED else ""
         script += INSTALL_TOOL if tool and build.tool_files() else ""
         script += "" if "nmi_watchdog=0" in append else START_WATCHDOG
         self.run(["sh", "-ec", script + self._mount_shares()], cwd="/")
@@ -144,9 +150,9 @@ class Guest:
 
     def suspend(self, seconds: int = 3) -> None:
         """
-        Suspends to RAM and wakes. Linux's 9p driver does not survive that, so it is reloaded, and
+        Suspends to RAM and wakes. Linux's 9p driver does not survive that, so it is unbound, and
         no process may be using the host's directories: work in the guest's /var/tmp.
         """
         unmount = "".join(f"umount {shlex.quote(str(path))}\n" for path in reversed(self._shares))
-        self.run(["sh", "-ec", f"{unmount}rmmod 9pnet_virtio{SUSPEND.format(seconds=seconds)}"
-                  f"modprobe 9pnet_virtio\n{self._mount_shares()}"], cwd="/")
+        self.run(["sh", "-ec", unmount + SUSPEND.format(seconds=seconds) + self._mount_shares()],
+                 cwd="/")

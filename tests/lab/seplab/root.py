@@ -5,9 +5,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import checked
 from .cache import LabError, cached, digest, tool
 
 KERNELS = ("6.1", "6.12")
+CHECKED = checked.RELEASE
 PACKAGES = ("linux-image-amd64 linux-headers-amd64 linux-image-6.12-amd64 linux-headers-6.12-amd64 "
             "tiny-initramfs dkms pahole linux-perf sudo gcc libc6-dev make kmod mount procps "
             "libcap2-bin udev").split()
@@ -64,6 +66,16 @@ class Kernel:
     @property
     def unpacked(self) -> Path:
         return self.root / "boot" / f"vmlinux-{self.release}"
+
+
+@dataclass(frozen=True)
+class CheckedKernel(Kernel):
+    """Built apart from the root that it boots."""
+    stock_root: Path
+
+    @property
+    def disk(self) -> Path:
+        return self.stock_root / "root.img"
 
 
 def apt_sources() -> list[str]:
@@ -127,7 +139,9 @@ def build_root(root: Path) -> None:
 
 def find_kernel(series: str) -> Kernel:
     """The root's kernel of this series; builds the root when there is none."""
-    if series not in KERNELS:
-        raise LabError(f"no kernel {series}; choose from {', '.join(KERNELS)}")
+    if series not in (*KERNELS, CHECKED):
+        raise LabError(f"no kernel {series}; choose from {', '.join(KERNELS)} and {CHECKED}")
     root = cached("root-" + digest(PACKAGES, DPKG_FILTERS, CUSTOMISE, MAKE_IMAGE), build_root)
+    if series == CHECKED:
+        return CheckedKernel(checked.checked_kernel(), CHECKED, root)
     return Kernel(root, next(root.glob(f"lib/modules/{series}.*")).name)
