@@ -25,9 +25,12 @@ rival rmmod 0.2 "rmmod sep && modprobe sep"
 rival perf 3 "perf stat -a -e cycles true"
 rival sepctl 3 "sepctl record -q --source driver --force -o /var/tmp/rival.sep -- true"
 """
-# The module's frames are named only while it is loaded.
+# Counts the live allocations with the module in their stack. A slab's record begins with a count.
 ALLOCATIONS = r"""
-cat /proc/vmallocinfo /sys/kernel/debug/slab/kmalloc-*/alloc_traces | grep -F '[sep]' || true
+allocations() {
+    awk '/^ *[0-9]+ / { n = $1 } /^0x/ { n = 1 } /\[sep\]/ { all += n; n = 0 } END { print all + 0 }
+        ' /proc/vmallocinfo /sys/kernel/debug/slab/kmalloc-*/alloc_traces
+}
 """
 # An object is reported once two scans have found it unchanged, and it is five seconds old.
 KMEMLEAK = """
@@ -155,14 +158,22 @@ def test_cycles_racing_with_suspend(guest):
     assert_both_cpus_sample(guest)
 
 
-def test_nothing_has_leaked(guest):
-    """Of whatever the tests above did to this guest."""
+def test_collections_free_what_they_allocate(guest):
+    def allocations():
+        return int(guest.run(f"{ALLOCATIONS}allocations").stdout)
+
     with bare_module(guest):
-        abuse(guest, "race cycles", 1)
-    assert not guest.run(ALLOCATIONS).stdout
-    if guest.kernel.release == CHECKED:
-        assert not guest.run(KMEMLEAK).stdout
-        assert re.search(r"debug_locks: +1", guest.run("cat /proc/lockdep_stats").stdout)
+        before = allocations()
+        assert int(guest.run(f"{ALLOCATIONS}allocations 3< /dev/sep").stdout) > 0
+        guest.run(f"race cycles {SEED} 20")
+    # The kernel frees some of it only after a grace period.
+    assert any(allocations() <= before for _ in range(30))
+
+
+@pytest.mark.checked
+def test_kmemleak_finds_nothing_after_all_that_and_lockdep_is_still_on(guest):
+    assert not guest.run(KMEMLEAK, timeout=3000).stdout
+    assert re.search(r"debug_locks: +1", guest.run("cat /proc/lockdep_stats").stdout)
 
 
 @pytest.mark.slow

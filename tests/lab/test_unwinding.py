@@ -23,8 +23,9 @@ def profile(guest, options, program, *arguments, by="function,stack"):
 
 def test_the_driver_gives_whole_stacks(boot, tmp_path):
     program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
-    result = profile(boot(), "--source driver -g " + PERIOD, program, "edges", "untouched",
-                     "threads", "signalled")
+    # Twice over, so that no one stall of the host can leave a short case with too few samples.
+    result = profile(boot(), f"--source driver -g --buffer-size 32m {PERIOD}", program,
+                     *["threads", "signalled", "edges"] * 2, "untouched")
     assert result["source"] == "driver"
     assert_none_wrong(result)
     for function in "tiny", "untouched", "handler":
