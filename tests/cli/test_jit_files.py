@@ -243,9 +243,14 @@ def test_a_damaged_jitdump_gives_what_is_whole(toy):
 def test_perf_data_is_named_from_the_files_that_are_there(toy, clock, first):
     """perf writes the lowest CPU's records first, and here those are the later ones."""
     cpus = os.sched_getaffinity(0)
-    run("taskset", "-c", max(cpus), "perf", "record", "-N", "-o", "perf.data", "-e", "cpu-clock",
-        *clock, "--", toy, "dump",
-        *REUSE.replace("load jit_b", f"cpu {min(cpus)} load jit_b").split())
+    script = f"cpu {max(cpus)} wait dump " + REUSE.replace("load jit_b",
+                                                           f"cpu {min(cpus)} load jit_b") + " wait"
+    with running(toy, *script.split()) as child, \
+            running("perf", "record", "-qN", "--no-bpf-event", "-o", "perf.data", "-e", "cpu-clock",
+                    *clock, "-p", child.pid, "--", "sh", "-c", "echo; exec cat") as perf:
+        print(file=child.stdin, flush=True)
+        child.stdout.readline()
+        perf.communicate()
     result = report("perf.data")
     assert of_jit(result, function="jit_a") == pytest.approx(first, abs=8)
     assert of_jit(result, function="jit_b") == pytest.approx(100 - first, abs=8)
