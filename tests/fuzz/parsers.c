@@ -7,7 +7,9 @@
 #include "base/file.h"
 #include "binary/debug_info.h"
 #include "binary/elf_symbols.h"
+#include "binary/frame_scan.h"
 #include "binary/jit_frames.h"
+#include "binary/line_index.h"
 #include "binary/relocatable.h"
 #include "collect/perf_data.h"
 #include "events/event.h"
@@ -94,7 +96,7 @@ static void fuzz_perf_data(const uint8_t *bytes, size_t size)
 	AUTO_CLOSE int fd = memfd_create("fuzz", 0);
 
 	file_write(fd, bytes, size);
-	recording_free(perf_data_import(path_of(fd).text, size % 2, leave_nameless, NULL, NULL));
+	recording_free(perf_data_import(path_of(fd).text, size % 8, leave_nameless, NULL, NULL));
 }
 
 static void use_announcements(struct announcements *all)
@@ -198,6 +200,15 @@ static void fuzz_events(const uint8_t *bytes, size_t size)
 	event_list_free(&events);
 }
 
+static size_t read_code(void *file, uint64_t address, uint8_t *bytes, size_t size)
+{
+	const uint8_t *code = elf_file_bytes(file, address, size);
+
+	if (code)
+		memcpy(bytes, code, size);
+	return code ? size : 0;
+}
+
 /* A .dwp may follow the binary, after a marker. */
 static void fuzz_elf(const uint8_t *bytes, size_t size)
 {
@@ -222,12 +233,17 @@ static void fuzz_elf(const uint8_t *bytes, size_t size)
 
 	struct elf_symbols *symbols = elf_symbols_read(file, NULL);
 	struct debug_info *info = debug_info_open(file, (const char *[]){ stem, NULL }, &nowhere);
+	struct line_index *lines = line_index_open(file, &text.sh_addr, 1);
 
+	frame_scan(&(struct code_source){ read_code, file }, text.sh_addr, size % 2);
 	elf_symbols_follow_jumps(symbols);
 	for (uint64_t at = 0; at < 512; at += 5) {
 		elf_symbols_function_at(symbols, text.sh_addr + at - 64, &symbol);
 		debug_info_positions(info, text.sh_addr + at - 64, positions, &end);
+		if (lines)
+			line_index_find(lines, text.sh_addr + at - 64, positions, &end);
 	}
+	line_index_close(lines);
 	debug_info_close(info);
 	elf_symbols_free(symbols);
 	unlink(package_path);
