@@ -8,13 +8,24 @@
 /* Reading one CPU's samples for this long at a time is far cheaper than merging them one by one. */
 #define SLICE (10 * MILLISECOND)
 
-typedef void record_taker(struct reducer *reducer, const struct record *record);
+static inline bool take_repeat(struct reducer *reducer, const struct sep_sample *sample,
+			       const struct driver_stream *stream, uint32_t cpu)
+{
+	return sample->header.flags == (SEP_SAMPLE_REGISTERS | SEP_SAMPLE_STACK_TOP) &&
+	       !stream->blank.flags &&
+	       reducer_take_repeat(reducer, &(struct flat_sample){ sample->time,
+								   sample->period * stream->scale,
+								   (const uint64_t *)(sample + 1),
+								   cpu, sample->pid, sample->tid,
+								   stream->blank.measure });
+}
 
-/* Returns the time of the first sample that is left, or UINT64_MAX. */
+/* Unless `in_order`, the reducer queues them. Returns the time of the first left, or UINT64_MAX. */
 static inline uint64_t read_ring(struct driver_rings *rings, uint32_t cpu, uint64_t before,
-				 record_taker *take)
+				 bool in_order)
 {
 	struct ring_reader *reader = &rings->readers[cpu];
+	struct reducer *reducer = rings->collection->reducer;
 	struct record record;
 
 	while (reader->at < reader->end) {
@@ -25,8 +36,12 @@ static inline uint64_t read_ring(struct driver_rings *rings, uint32_t cpu, uint6
 		} else if (sample->time >= before) {
 			return sample->time;
 		} else {
-			driver_decode(sample, &reader->streams[sample->header.event], cpu, &record);
-			take(rings->collection->reducer, &record);
+			const struct driver_stream *stream = &reader->streams[sample->header.event];
+
+			if (!in_order || !take_repeat(reducer, sample, stream, cpu)) {
+				driver_decode(sample, stream, cpu, &record);
+				(in_order ? reducer_take : reducer_add)(reducer, &record);
+			}
 			reader->kept++;
 		}
 		reader->at += sample->header.size;
@@ -43,7 +58,7 @@ static void feed(struct feeder *feeder, uint64_t before)
 
 		rings->earliest = UINT64_MAX;
 		for_each(cpu, &rings->offered) {
-			uint64_t next = read_ring(rings, *cpu, slice_end, reducer_take);
+			uint64_t next = read_ring(rings, *cpu, slice_end, true);
 
 			rings->earliest = MIN(rings->earliest, next);
 		}
@@ -59,7 +74,7 @@ static void finish(struct feeder *feeder)
 		struct ring_reader *reader = &rings->readers[*cpu];
 		uint64_t lost = control->lost;
 
-		read_ring(rings, *cpu, UINT64_MAX, reducer_add);
+		read_ring(rings, *cpu, UINT64_MAX, false);
 		__atomic_store_n(&control->tail, reader->head, __ATOMIC_RELEASE); /* D */
 		/* At once, so that a recording that is cut short still owns up to its losses. */
 		if (lost != reader->lost)

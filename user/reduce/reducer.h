@@ -44,6 +44,16 @@ struct feeder {
 void reducer_offer(struct reducer *reducer, struct feeder *feeder);
 void reducer_take(struct reducer *reducer, const struct record *sample);
 
+/* An inexact sample of 64-bit user code that has its registers, the top of its stack and no more.
+ */
+struct flat_sample {
+	uint64_t time, weight;
+	const uint64_t *registers; /* [X86_REGISTERS], and then that word of the stack */
+	uint32_t cpu, pid, tid, measure;
+};
+/* A short cut for reducer_take. It takes the sample only if it repeats an earlier one. */
+bool reducer_take_repeat(struct reducer *reducer, const struct flat_sample *flat);
+
 /* In place of a flush: copies what was offered, and processes nothing. */
 void reducer_defer(struct reducer *reducer);
 /* Processes, in time order, what was added with a time up to `horizon`. */

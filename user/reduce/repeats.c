@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "reduce/state.h"
+#include "store/writer.h"
 
 enum {
 	SLOT_BITS = 12,
@@ -111,4 +112,35 @@ struct repeat *repeats_find(struct reducer *reducer, const struct record *record
 	if (sample->stack_size)
 		memcpy(repeat->words, sample->stack, sample->stack_size);
 	return repeat;
+}
+
+void repeat_store(struct reducer *reducer, const struct repeat *repeat, const struct record *record)
+{
+	reducer->kept++;
+	writer_add(reducer->recording,
+		   &(struct sample){ repeat->point, repeat->stack, repeat->thread, record->cpu,
+				     repeat->mark, .count = 1, .weight = record->sample.weight,
+				     .time = record->time - MIN(record->time, reducer->origin) });
+}
+
+/* With everything in line, the record is never built and the tests of what it lacks fall away. */
+__attribute__((flatten)) bool reducer_take_repeat(struct reducer *reducer,
+						  const struct flat_sample *flat)
+{
+	const struct record record = { flat->time,
+				       RECORD_SAMPLE,
+				       flat->cpu,
+				       flat->pid,
+				       flat->tid,
+				       .sample = { flat->registers[X86_IP], flat->weight,
+						   flat->measure, .registers = flat->registers,
+						   .stack = (const uint8_t *)(flat->registers +
+									      X86_REGISTERS),
+						   .stack_size = sizeof(uint64_t) } };
+	const struct repeat *repeat = repeats_find(reducer, &record);
+
+	if (!repeat || !repeat->program)
+		return false;
+	repeat_store(reducer, repeat, &record);
+	return true;
 }

@@ -39,6 +39,10 @@ struct repeats {
  */
 struct repeat *repeats_find(struct reducer *reducer, const struct record *record);
 
+/* Adds the record's sample to the recording, with the rows that the slot holds. */
+void repeat_store(struct reducer *reducer, const struct repeat *repeat,
+		  const struct record *record);
+
 static inline void repeat_fill(struct repeat *repeat, struct program *program,
 			       const struct sample *sample)
 {

@@ -67,11 +67,15 @@ static INLINED struct gathered gather(const char *at, unsigned size, size_t stri
 	return (struct gathered){ base, used_bits };
 }
 
-static void put_plane(uint8_t *restrict plane, const uint64_t *restrict values, unsigned shift,
+static void put_plane(uint8_t *restrict plane, const uint64_t *restrict values, unsigned byte,
 		      size_t count)
 {
+	/* x86 keeps a value's bytes in this order, so no shift is needed. */
+	const uint8_t *bytes = (const uint8_t *)values + byte;
+
+#pragma GCC unroll 8
 	for (size_t i = 0; i < count; i++)
-		plane[i] = values[i] >> shift;
+		plane[i] = bytes[i * sizeof(*values)];
 }
 
 void columns_encode(const struct schema *schema, const void *rows, size_t count,
@@ -96,8 +100,7 @@ void columns_encode(const struct schema *schema, const void *rows, size_t count,
 		put_varint(planes, column.base);
 		array_reserve(&planes->bytes, width * count);
 		for (unsigned byte = 0; byte < width; byte++) {
-			put_plane(planes->bytes.items + planes->bytes.count, values, 8 * byte,
-				  count);
+			put_plane(planes->bytes.items + planes->bytes.count, values, byte, count);
 			planes->bytes.count += count;
 			array_push(&planes->ends, planes->bytes.count);
 		}
