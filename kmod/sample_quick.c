@@ -44,9 +44,8 @@ static __always_inline bool sample_frames(struct sep_cpu *cpu, const struct sep_
 	struct sep_registers *registers = (struct sep_registers *)(sample + 1);
 	u64 *head;
 
-	pagefault_disable();
-	if (unlikely(!user_access_begin(stack, SEP_STACK_HEAD_WORDS * sizeof(*stack))))
-		goto refused;
+	if (unlikely(!sep_user_window_open(stack, SEP_STACK_HEAD_WORDS)))
+		return false;
 	head = walk_frames((struct sep_chain *)(registers + 1), regs, cpu->config->max_frames);
 	if (unlikely(!head))
 		goto fault;
@@ -54,16 +53,13 @@ static __always_inline bool sample_frames(struct sep_cpu *cpu, const struct sep_
 #pragma GCC unroll 8
 	for (int i = 0; i < SEP_STACK_HEAD_WORDS; i++)
 		unsafe_get_user(head[i], &stack[i], fault);
-	user_access_end();
-	pagefault_enable();
+	sep_user_window_close();
 	registers->stack_top = *head;
 	sep_sample_finish(cpu, sample,
 			  (struct sep_parts){ head + SEP_STACK_HEAD_WORDS, FRAME_FLAGS });
 	return true;
 fault:
-	user_access_end();
-refused:
-	pagefault_enable();
+	sep_user_window_close();
 	return false;
 }
 

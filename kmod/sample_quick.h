@@ -19,6 +19,22 @@ static inline struct sep_record sep_flat_header(u8 event)
 	return (struct sep_record){ SEP_FLAT_BYTES, SEP_RECORD_SAMPLE, event, SEP_QUICK_FLAGS };
 }
 
+/* While it is open, unsafe_get_user() may read user memory, and fails where a page is absent. */
+static __always_inline bool sep_user_window_open(const u64 __user *start, unsigned int words)
+{
+	pagefault_disable();
+	if (likely(user_access_begin(start, words * sizeof(*start))))
+		return true;
+	pagefault_enable();
+	return false;
+}
+
+static __always_inline void sep_user_window_close(void)
+{
+	user_access_end();
+	pagefault_enable();
+}
+
 /* All of a flat sample but the top of the stack. The caller knows that the ring has room. */
 static __always_inline struct sep_sample *sep_quick_begin(struct sep_cpu *cpu,
 							  const struct sep_counter *counter,
@@ -39,18 +55,14 @@ static __always_inline bool sep_sample_flat(struct sep_cpu *cpu, const struct se
 	const u64 __user *stack = (u64 __user *)regs->sp;
 	struct sep_sample *sample = sep_quick_begin(cpu, counter, regs, now);
 
-	pagefault_disable();
-	if (unlikely(!user_access_begin(stack, sizeof(*stack))))
-		goto refused;
+	if (unlikely(!sep_user_window_open(stack, 1)))
+		return false;
 	unsafe_get_user(((struct sep_registers *)(sample + 1))->stack_top, stack, fault);
-	user_access_end();
-	pagefault_enable();
+	sep_user_window_close();
 	sep_sample_commit(cpu, SEP_FLAT_BYTES);
 	return true;
 fault:
-	user_access_end();
-refused:
-	pagefault_enable();
+	sep_user_window_close();
 	return false;
 }
 
