@@ -129,11 +129,13 @@ static void find_registers(struct sep_pmu *pmu, u64 capabilities)
 static void find_metrics(struct sep_pmu_info *info, u64 capabilities)
 {
 	enum generation generation = generation_of(info);
-	/* The big cores of hybrid parts have the metrics but do not say so. */
-	bool silent = info->core_type >> 24 == CORE_TYPE_CORE && generation == GOLDEN_COVE &&
-		      !boot_cpu_has(X86_FEATURE_HYPERVISOR);
+	bool hybrid_big = info->core_type >> 24 == CORE_TYPE_CORE && generation == GOLDEN_COVE;
+	u64 metrics;
 
-	if (info->counters & BIT_ULL(SEP_COUNTER_SLOTS) && (capabilities & CAN_METRICS || silent))
+	if (!(info->counters & BIT_ULL(SEP_COUNTER_SLOTS)))
+		return;
+	/* The big cores of hybrid parts have the metrics but do not say so. */
+	if (capabilities & CAN_METRICS || (hybrid_big && sep_try_read_msr(INTEL_METRICS, &metrics)))
 		info->counters |= lowest_bits(generation == GOLDEN_COVE ? 8 : 4)
 				  << SEP_COUNTER_METRIC(0);
 }

@@ -214,6 +214,15 @@ def test_topdown_is_counted_to_level_2(boot, cpu, source):
         [100 * part / slots for part in truth], abs=3)
 
 
+@pytest.mark.slow
+def test_alder_lake_counts_topdown_though_it_does_not_say_so(boot):
+    rows = stat(with_ailments(boot("intel-adl")), "--source driver --preset topdown:u",
+                "taskset -c 0 ailments steady 3000000")["rows"]
+    slots, retiring = (only(rows, core="P-core", event=f"{name}:u")["count"]
+                       for name in ("slots", "topdown-retiring"))
+    assert retiring / slots == approx(0.75, abs=0.1)
+
+
 @pytest.mark.parametrize("cpu, kernel, source", [
     ("intel-hybrid", "6.12", "driver"), ("intel-hybrid", "6.12", "perf"),
     pytest.param("intel-hybrid", "6.1", "driver", marks=pytest.mark.slow),

@@ -102,6 +102,7 @@ const metric_list *all_metrics(void)
 	json_object_foreach(section("metrics"), name, data)
 		array_push(&metrics,
 			   (struct metric){ name, text_in(data, "unit") ?: "",
+					    text_in(data, "heading") ?: name,
 					    text_in(data, "meaning"), text_in(data, "refines"),
 					    json_number_value(json_object_get(data, "bad_above")),
 					    json_number_value(json_object_get(data, "tolerance")),

@@ -21,6 +21,7 @@ bool preset_add_events(const char *name, struct event_catalogue *catalogue, even
 
 struct metric {
 	const char *name, *unit;
+	const char *heading; /* of its column in a text table */
 	const char *meaning; /* of a bad value; NULL if none is bad */
 	const char *refines; /* a metric whose bad value it explains better, or NULL */
 	double bad_above;

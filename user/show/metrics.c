@@ -53,7 +53,8 @@ static bool has_metrics(const struct metric_table *table)
 void metrics_add_headings(struct grid *grid, const struct metric_table *table)
 {
 	for (uint32_t i = 0; table && i < table->columns.count; i++)
-		grid_column(grid, all_metrics()->items[table->columns.items[i]].name, GRID_NUMBER);
+		grid_column(grid, all_metrics()->items[table->columns.items[i]].heading,
+			    GRID_NUMBER);
 }
 
 void metrics_add_cells(struct grid *grid, struct metric_table *table, uint32_t row, unsigned keys)
