@@ -157,15 +157,10 @@ void reducer_take(struct reducer *reducer, const struct record *record)
 {
 	struct repeat *repeat = repeats_find(reducer, record);
 
-	if (!repeat || !repeat->program) {
+	if (repeat && repeat->program)
+		repeat_store(reducer, repeat, record);
+	else
 		on_sample(reducer, record, repeat);
-		return;
-	}
-	writer_add(reducer->recording,
-		   &(struct sample){ repeat->point, repeat->stack, repeat->thread, record->cpu,
-				     repeat->mark, .count = 1, .weight = record->sample.weight,
-				     .time = record->time - MIN(record->time, reducer->origin) });
-	reducer->kept++;
 }
 
 static void on_mapping(struct reducer *reducer, const struct record *record)
