@@ -185,3 +185,4 @@ def test_a_function_with_no_name_goes_by_what_the_report_calls_it():
     listing = sep.sepctl("annotate", "bare.sep", "--function", label).stdout
     assert f"{label}  in " in listing and "imul" in listing
     assert label in sep.sepctl("report", "bare.sep", "--callers", label).stdout
+    assert sep.report("bare.sep", "--function", label)["samples"] > 50

@@ -172,3 +172,12 @@ def test_senseless_values_are_refused_before_the_run(options):
     sepctl("record", *options, "touch", "ran", status=2)
     sepctl("start", *options, status=2)
     assert not os.listdir()
+
+
+def test_more_files_than_can_be_held_leave_room_to_stop(phases):
+    limit = 200 + 8 * os.cpu_count()
+    script = (f"for n in $(seq {limit}); do cp {phases} job$n; ./job$n 0; done;"
+              f" ./job{limit} 0.02; '{SEPCTL}' stop")
+    run("prlimit", f"--nofile={limit}", SEPCTL, "record", "-F", 5000, "sh", "-c", script)
+    result = report()
+    assert "ulimit -Hn" in str(result["notes"]) and samples(result, function="second") > 100

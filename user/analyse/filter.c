@@ -17,7 +17,7 @@ bool patterns_match(char *const *patterns, const char *name)
 void functions_choose(const struct recording *recording, const char *typed, bool *chosen)
 {
 	g_autofree uint8_t *fits = g_malloc0(recording->strings.texts.count);
-	enum name_fit best = NAME_FITS_IN_ANY_CASE;
+	enum name_fit best = NAME_FITS_AS_VARIANT;
 
 	for_each(function, &recording->names.functions) {
 		fits[function->name] = name_fit(typed, recording_text(recording, function->name));
@@ -74,6 +74,17 @@ bool place_is_chosen(const struct names *names, const struct place *place, const
 	return chosen[names->bodies.items[place->body].symbol];
 }
 
+static bool stand_in_passes(const struct sieve *sieve, const struct place *place, const char *path)
+{
+	const struct names *names = &sieve->recording->names;
+	const struct function *function =
+		&names->functions.items[names->bodies.items[place->body].function];
+	g_autofree char *stand_in =
+		place->body && !function->name ? name_stand_in(path, function->line) : NULL;
+
+	return stand_in && g_strv_contains((const char *const *)sieve->filter->functions, stand_in);
+}
+
 static bool location_passes(const struct sieve *sieve, uint32_t row)
 {
 	const struct recording *recording = sieve->recording;
@@ -82,7 +93,8 @@ static bool location_passes(const struct sieve *sieve, uint32_t row)
 
 	return (patterns_match(sieve->filter->modules, path) ||
 		patterns_match(sieve->filter->modules, basename(path))) &&
-	       (!sieve->functions || place_is_chosen(&recording->names, place, sieve->functions));
+	       (!sieve->functions || place_is_chosen(&recording->names, place, sieve->functions) ||
+		stand_in_passes(sieve, place, path));
 }
 
 static bool mark_passes(const struct sieve *sieve, uint32_t mark)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyse/hits.h"
-#include "resolve/resolve.h"
+#include "cli/search_options.h"
 
 struct inputs {
 	struct filter filter;
@@ -36,7 +36,3 @@ void inputs_add(struct inputs *inputs, struct recording *recording, unsigned nee
 void inputs_free(struct inputs *inputs);
 typedef struct inputs inputs_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(inputs_t, inputs_free)
-
-/* The search paths alone, for commands that take no filters. */
-void search_paths_add_options(struct search_paths *search, GOptionContext *options);
-void search_paths_free(struct search_paths *search);

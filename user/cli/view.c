@@ -51,27 +51,15 @@ unsigned view_needs(const struct view *view)
 	return needs;
 }
 
-/* Missing lines and code make no difference to a view that stops at functions. */
-static void drop_idle_notes(const struct view *view, struct recording *recording)
-{
-	if (grouping_find(&view->grouping, KEY_ADDRESS) < 0 &&
-	    !(view_needs(view) & RESOLVE_LINES)) {
-		notes_remove(recording, "lines");
-		notes_remove(recording, "code");
-	}
-}
-
 bool view_print(const struct view *view, const struct inputs *inputs, FILE *out, GError **error)
 {
 	g_auto(groups_t) groups;
 
 	groups_init(&groups, &view->grouping);
 	groups.dictionary.offsets_as_names = view->format == FORMAT_TEXT;
-	for_each(recording, &inputs->recordings) {
-		drop_idle_notes(view, *recording);
+	for_each(recording, &inputs->recordings)
 		if (!groups_add(&groups, *recording, &inputs->filter, error))
 			return false;
-	}
 	groups_sort(&groups);
 
 	g_auto(metric_table_t) metrics = { 0 };

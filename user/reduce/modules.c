@@ -6,7 +6,10 @@
 #include "base/file.h"
 #include "binary/elf_file.h"
 #include "reduce/mapped_file.h"
+#include "store/facts.h"
 #include "store/roll.h"
+
+enum { SPARE_DESCRIPTORS = 256 };
 
 struct unopened {
 	struct unopened *next;
@@ -96,6 +99,20 @@ static bool is_unchanged(const struct module_set *set, uint32_t row)
 	       stamp.modified == module->modified;
 }
 
+/* `sepctl stop`, a roll and naming all need descriptors. A new one is the lowest that is free. */
+static bool may_hold(struct module_set *set, int fd)
+{
+	long most = sysconf(_SC_OPEN_MAX);
+
+	if (fd < most - MIN(most / 2, SPARE_DESCRIPTORS))
+		return true;
+	note_add(
+		set->recording, "files",
+		"More files were mapped than the limit of %ld lets sepctl hold open. The rest cut stacks, and have names only if they are still in place. Raise `ulimit -Hn`.",
+		most);
+	return false;
+}
+
 /* Takes `fd`. Returns 0 for memory that only looks like a file. */
 static uint32_t add_file(struct module_set *set, struct module module, int fd)
 {
@@ -119,7 +136,7 @@ static uint32_t add_file(struct module_set *set, struct module module, int fd)
 
 	if (row >= set->files_plus_one.count)
 		array_resize(&set->files_plus_one, row + 1);
-	if (set->files_plus_one.items[row])
+	if (set->files_plus_one.items[row] || !may_hold(set, fd))
 		file_close(&fd);
 	else
 		set->files_plus_one.items[row] = fd + 1;

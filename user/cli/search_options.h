@@ -1,0 +1,7 @@
+/* The options that say where else to look for binaries and sources. */
+#pragma once
+
+#include "resolve/resolve.h"
+
+void search_paths_add_options(struct search_paths *search, GOptionContext *options);
+void search_paths_free(struct search_paths *search);
