@@ -31,10 +31,11 @@ def programmed(guest):
 
 
 def count_all(guest, command, names):
-    """Counts for long enough that every event has a turn."""
+    """Counts for long enough that every event has a turn. The driver would add cycles anyway."""
+    events = ",".join(["cycles", *names])
     for seconds in (0.8, 2, 5, 15):
         guest.pmu.clear()
-        said = guest.run(f"{command} -a -C 0 -e {','.join(names)} sleep {seconds} 2>&1").stdout
+        said = guest.run(f"{command} -a -C 0 -e {events} sleep {seconds} 2>&1").stdout
         assert "not supported" not in said
         if "not counted" not in said:
             return programmed(guest)
