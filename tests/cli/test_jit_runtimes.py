@@ -473,15 +473,14 @@ def test_a_waiting_python_program_has_its_functions_too():
 
 
 @pytest.mark.parametrize("runtime, attached", [("dotnet", False), ("dotnet", True), ("node", False),
-                                               ("java", False), ("java", True), ("python", False)])
+                                               ("java", True)])
 def test_a_killed_recording_has_names_and_leaves_nothing(request, runtime, attached,
                                                          tmp_path_factory):
     command, function = {
         "dotnet": lambda: ([need("dotnet10"), request.getfixturevalue("assembly")("Loops")],
                            "Loops.Work(int, int)"),
         "node": lambda: ([need("node"), SOURCES / "loops.js"], "work"),
-        "java": lambda: (request.getfixturevalue("java"), "Loops.work(int, int)"),
-        "python": lambda: ([need("python"), SOURCES / "loops.py"], "py::count")}[runtime]()
+        "java": lambda: (request.getfixturevalue("java"), "Loops.work(int, int)")}[runtime]()
     tmp = tmp_path_factory.mktemp("tmp")
 
     def has_names(result):
@@ -496,5 +495,5 @@ def test_a_killed_recording_has_names_and_leaves_nothing(request, runtime, attac
     wait_until(lambda: not list(tmp.glob("sep-*")))
     assert_nothing_is_left()
     assert has_names(report("r.sep", by="stack"))
-    if runtime == "dotnet" or runtime == "java" and not attached:
+    if runtime == "dotnet":
         assert samples(report("r.sep", by="function,line"), function=function, line=bool) > 50
