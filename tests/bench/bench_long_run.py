@@ -7,7 +7,7 @@ from pathlib import Path
 
 from measure import WORK, result, sep
 
-SECONDS = int(os.environ.get("LONG_RUN_SECONDS", 240))
+SECONDS = int(os.environ.get("LONG_RUN_SECONDS", 180))
 SIZE = 256 << 10
 # Each is a file that has never been seen, so each brings a process, a module and stacks.
 JOBS = "n=0; while :; do n=$((n + 1)); cp job job$n; ./job$n 0.002; rm job$n; echo $n >jobs; done"

@@ -1,4 +1,5 @@
 """start, stop, pause, resume, mark and status."""
+import contextlib
 import json
 import os
 import re
@@ -20,6 +21,16 @@ def no_collector_left():
 
 def collector_pid():
     return int(re.search(r"collector pid (\d+)", sepctl("status").stdout)[1])
+
+
+@contextlib.contextmanager
+def stalled_collector():
+    collector = collector_pid()
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(collector, signal.SIGCONT)
 
 
 def test_start_and_stop_print_the_hotspots(phases):
@@ -95,10 +106,8 @@ def test_a_killed_collector_loses_at_most_the_last_second(phases):
 @needs_root
 def test_samples_lost_while_the_collector_stalls_are_counted(phases):
     sepctl("start", "-p", os.getpid(), "-F", 5000, "--buffer-size", "4k")
-    collector = collector_pid()
-    os.kill(collector, signal.SIGSTOP)
-    run(phases, 0.05)
-    os.kill(collector, signal.SIGCONT)
+    with stalled_collector():
+        run(phases, 0.05)
     assert "lost to full buffers" in sepctl("stop").stdout
     result = report("r000.sep")
     assert result["lost"] > 800
@@ -109,13 +118,11 @@ def test_samples_lost_while_the_collector_stalls_are_counted(phases):
 @needs_root
 def test_a_killed_collector_has_already_owned_up_to_its_losses(phases):
     sepctl("start", "-p", os.getpid(), "-F", 5000, "--buffer-size", "4k")
-    collector = collector_pid()
-    os.kill(collector, signal.SIGSTOP)
-    run(phases, 0.02)
-    os.kill(collector, signal.SIGCONT)
+    with stalled_collector():
+        run(phases, 0.02)
     run(phases, 0.005)
     wait_until(lambda: report("r000.sep")["lost"] > 200)
-    os.kill(collector, signal.SIGKILL)
+    os.kill(collector_pid(), signal.SIGKILL)
     assert report("r000.sep")["lost"] > 200
 
 
@@ -135,10 +142,8 @@ def flood(tmp_path_factory):
 @needs_root
 def test_lost_news_of_mappings_never_gives_a_wrong_name(flood, phases):
     sepctl("start", "-p", os.getpid(), "-F", 2000, "--buffer-size", "16M")
-    collector = collector_pid()
-    os.kill(collector, signal.SIGSTOP)
-    run("taskset", "-c", min(os.sched_getaffinity(0)), flood, phases, 0.02)
-    os.kill(collector, signal.SIGCONT)
+    with stalled_collector():
+        run("taskset", "-c", min(os.sched_getaffinity(0)), flood, phases, 0.02)
     sepctl("status")
     run(phases, 0.02)
     assert "fell behind" in sepctl("stop").stdout

@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "events/constraints.h"
 #include "events/preset.h"
-#include "show/account.h"
+#include "show/terminal.h"
 #include "show/format.h"
 #include "show/grid.h"
 #include "store/facts.h"
@@ -82,8 +82,8 @@ static void explain(const json_t *row)
 
 	g_string_printf(text, "%s (%s)", json_member_text(row, "name"),
 			json_member_text(row, "origin"));
-	account_print_wrapped(stdout, STYLE_NAME, text->str);
-	account_print_wrapped(stdout, STYLE_PLAIN, json_member_text(row, "summary"));
+	terminal_print_wrapped(stdout, STYLE_NAME, text->str);
+	terminal_print_wrapped(stdout, STYLE_PLAIN, json_member_text(row, "summary"));
 	json_array_foreach(json_object_get(row, "encodings"), i, encoding) {
 		const char *core = json_member_text(encoding, "core"),
 			   *extra = json_member_text(encoding, "extra");
@@ -214,7 +214,7 @@ static int run(int argc, char **argv, GError **error)
 		print_presets();
 	print_text(rows);
 	if (!*patterns && !catalogue.filed[0] && libpfm_lack())
-		account_print_wrapped(stdout, STYLE_WARM, libpfm_lack());
+		terminal_print_wrapped(stdout, STYLE_WARM, libpfm_lack());
 	return 0;
 }
 

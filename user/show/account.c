@@ -76,24 +76,6 @@ static const char *common_attribution(struct recording *const *recordings, unsig
 	return attribution;
 }
 
-void account_print_wrapped(FILE *out, enum style style, const char *text)
-{
-	g_autofree char *safe = text_printable(text);
-	g_auto(GStrv) words = g_strsplit(safe, " ", -1);
-	unsigned used = 0, width = terminal_width();
-
-	fputs(terminal_style(style), out);
-	for (char **word = words; *word; word++) {
-		unsigned needed = text_width(*word);
-
-		if (width && used && used + 1 + needed > width)
-			used = fprintf(out, "\n ") - 1;
-		fprintf(out, "%s%s", used ? " " : "", *word);
-		used += needed + !!used;
-	}
-	fprintf(out, "%s\n", terminal_style(STYLE_PLAIN));
-}
-
 static void print_title(FILE *out, struct recording *const *recordings, unsigned count)
 {
 	enum { LONGEST_COMMAND = 60 };
@@ -114,7 +96,7 @@ static void print_title(FILE *out, struct recording *const *recordings, unsigned
 		g_string_append_printf(title, " (%.2f s paused)", (double)paused / SECOND);
 	if (*fact_text(first, "host"))
 		g_string_append_printf(title, " on %s", fact_text(first, "host"));
-	account_print_wrapped(out, STYLE_BOLD, title->str);
+	terminal_print_wrapped(out, STYLE_BOLD, title->str);
 }
 
 void account_print(FILE *out, struct recording *const *recordings, unsigned count,
@@ -130,11 +112,11 @@ void account_print(FILE *out, struct recording *const *recordings, unsigned coun
 	size_t n;
 
 	print_title(out, recordings, count);
-	account_print_wrapped(out, STYLE_PLAIN, method);
+	terminal_print_wrapped(out, STYLE_PLAIN, method);
 	json_array_foreach(notes, n, note) {
 		g_autofree char *text = g_strconcat("Note: ", json_member_text(note, "text"), NULL);
 
-		account_print_wrapped(out, STYLE_WARM, text);
+		terminal_print_wrapped(out, STYLE_WARM, text);
 	}
 }
 

@@ -14,6 +14,3 @@ void account_warn(struct recording *const *recordings, unsigned count);
 /* An object with source, attribution, complete, lost, notes and the like. */
 json_t *account_json(struct recording *const *recordings, unsigned count,
 		     const struct filter *filter);
-
-/* Breaks at spaces to fit the terminal, and indents what follows the first line. */
-void account_print_wrapped(FILE *out, enum style style, const char *text);

@@ -1,6 +1,6 @@
 #include "show/contention.h"
 
-#include "show/account.h"
+#include "show/terminal.h"
 #include "show/format.h"
 #include "show/grid.h"
 #include "store/facts.h"
@@ -51,7 +51,7 @@ static void print_line(const struct contended_line *line, uint64_t loads,
 	struct grid *grid = grid_new();
 
 	fputc('\n', out);
-	account_print_wrapped(out, STYLE_WARM, title);
+	terminal_print_wrapped(out, STYLE_WARM, title);
 	for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
 		grid_column(grid, figures[i], GRID_NUMBER);
 	grid_column(grid, "variable", GRID_NAME);

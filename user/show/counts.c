@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "show/account.h"
+#include "show/terminal.h"
 #include "show/grid.h"
 #include "show/metrics.h"
 #include "store/facts.h"
@@ -188,7 +188,7 @@ static void print_title(const struct count_printer *printer, const struct count_
 				       100 * series_reach(seconds) / series_mean(seconds),
 				       seconds->runs);
 	g_string_append_printf(title, ". Source: %s.", printer->source);
-	account_print_wrapped(printer->out, STYLE_BOLD, title->str);
+	terminal_print_wrapped(printer->out, STYLE_BOLD, title->str);
 }
 
 void counts_print(struct count_printer *printer, const struct count_table *table, double time)
@@ -228,7 +228,7 @@ void counts_finish(struct count_printer *printer, const GPtrArray *notes)
 		g_string_printf(text, "Note: %s", (const char *)notes->pdata[i]);
 		json_array_append_new(listed, json_text(notes->pdata[i]));
 		if (printer->format == FORMAT_TEXT)
-			account_print_wrapped(printer->out, STYLE_WARM, text->str);
+			terminal_print_wrapped(printer->out, STYLE_WARM, text->str);
 		else if (printer->format == FORMAT_CSV)
 			say("%s", (const char *)notes->pdata[i]);
 	}

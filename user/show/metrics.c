@@ -1,6 +1,6 @@
 #include "show/metrics.h"
 
-#include "show/account.h"
+#include "show/terminal.h"
 #include "show/format.h"
 
 static struct short_text figure_of(const struct metric *metric, double value)
@@ -23,7 +23,7 @@ void readings_print(const struct reading *readings, FILE *out)
 		readings++;
 	}
 	if (line->len)
-		account_print_wrapped(out, STYLE_PLAIN, line->str);
+		terminal_print_wrapped(out, STYLE_PLAIN, line->str);
 }
 
 unsigned readings_print_meanings(const struct reading *readings, const char *where, FILE *out)
@@ -39,7 +39,7 @@ unsigned readings_print_meanings(const struct reading *readings, const char *whe
 		g_string_printf(line, "%s is %s%s%s. %s", metric->name,
 				figure_of(metric, reading->value).text, where ? " in " : "",
 				where ?: "", metric->meaning);
-		account_print_wrapped(out, STYLE_WARM, line->str);
+		terminal_print_wrapped(out, STYLE_WARM, line->str);
 		printed++;
 	}
 	return printed;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/rights.h"
+#include "base/text.h"
 
 /* Settled before the pager takes standard output. */
 static struct {
@@ -57,6 +58,24 @@ const char *terminal_style(enum style style)
 enum style terminal_heat(double percent)
 {
 	return percent >= 10 ? STYLE_HOT : percent >= 2 ? STYLE_WARM : STYLE_PLAIN;
+}
+
+void terminal_print_wrapped(FILE *out, enum style style, const char *text)
+{
+	g_autofree char *safe = text_printable(text);
+	g_auto(GStrv) words = g_strsplit(safe, " ", -1);
+	unsigned used = 0, width = terminal_width();
+
+	fputs(terminal_style(style), out);
+	for (char **word = words; *word; word++) {
+		unsigned needed = text_width(*word);
+
+		if (width && used && used + 1 + needed > width)
+			used = fprintf(out, "\n ") - 1;
+		fprintf(out, "%s%s", used ? " " : "", *word);
+		used += needed + !!used;
+	}
+	fprintf(out, "%s\n", terminal_style(STYLE_PLAIN));
 }
 
 void terminal_page(void)

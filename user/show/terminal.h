@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdio.h>
 
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_DIM, STYLE_HOT, STYLE_WARM, STYLE_GOOD, STYLE_NAME };
 
@@ -15,6 +16,9 @@ unsigned terminal_width(void);
 const char *terminal_style(enum style style);
 /* The style for a share of the total, from 0 to 100. */
 enum style terminal_heat(double percent);
+
+/* Breaks at spaces to fit the terminal, and indents what follows the first line. */
+void terminal_print_wrapped(FILE *out, enum style style, const char *text);
 
 /* Sends standard output through the user's pager, if it is a terminal. */
 void terminal_page(void);
