@@ -8,8 +8,9 @@ from collections import Counter
 
 import pytest
 
-from driver_lab import (INSTRUCTIONS, KERNEL, USER, WATCHDOG, assert_accounted, bare_module,
-                        cycles_of, event, prepare, probe, report, samples)
+from driver_lab import (IBS, INSTRUCTIONS, KERNEL, MEMORY, PRECISE, USER, WATCHDOG,
+                        assert_accounted, bare_module, cycles_of, event, prepare, probe, report,
+                        samples)
 from seplab import CHECKED, KERNELS
 
 SEED = int(os.environ.get("SEP_ABUSE_SEED", 1))
@@ -48,11 +49,17 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("machine", machines, ids="-".join, scope="module")
 
 
+def strict(guest):
+    """With Linux's own limit on a CPU that makes no progress, which the lab relaxes."""
+    guest.run("echo 10 > /proc/sys/kernel/watchdog_thresh")
+    return guest
+
+
 @pytest.fixture
 def guest(boot, machine, request):
     guest = prepare(boot(*machine, append="slub_debug"))
     guest.scale = 25 if request.config.getoption("--slow") else 1
-    return guest
+    return strict(guest) if guest.scale > 1 else guest
 
 
 def abuse(guest, command, rounds):
@@ -114,6 +121,18 @@ def test_cycles_racing_with_hotplug_rmmod_perf_and_kill(guest):
     print("rivals had their way:", dict(won))
     assert guest.scale == 1 or set(won) == {"hotplug", "rmmod", "perf", "sepctl"}
     assert_both_cpus_sample(guest)
+
+
+@pytest.mark.slow
+def test_tasks_get_on_under_the_densest_precise_samples_and_the_shortest_turns(guest):
+    """Loads in the kernel include the handler's own. The rests outlast the soft lock-up limit."""
+    code, counter = (0, IBS) if guest.cpu.startswith("amd") else (0x81d0, 1)
+    turns = [event(INSTRUCTIONS, 2, 1, flags=USER | KERNEL, group=group) for group in (1, 2)]
+    with bare_module(guest):
+        guest.pmu.configure(detail=True)
+        run = probe(guest, event(code, counter, 1, flags=USER | KERNEL | PRECISE | MEMORY), *turns,
+                    turn=1000, rounds=100, cpus=3, bursts=25, rest=999_999, show=0)
+    assert all(cpu.taken and cpu.throttled_ns for cpu in run.cpus)
 
 
 def test_rings_too_large_for_the_machine_are_refused_and_freed(guest):

@@ -22,7 +22,8 @@ KERNEL_COMPLAINT = re.compile(
     r"|Dazed and confused|UBSAN|KASAN|irq loop stuck|blocked for more than|[Hh]ard LOCKUP")
 
 # Libraries go where the loader looks last, so the guest's own come first. An emulated handler is
-# slow enough for perf to throttle itself, unless told not to measure it.
+# slow enough for perf to throttle itself, unless told not to measure it. The guest's clock runs on
+# while the host keeps it waiting, which after 20 seconds would read as a soft lock-up.
 PREPARE = """
 mount -o remount,rw /
 mount -o ro,X-mount.mkdir /dev/vdb /opt/sep
@@ -30,6 +31,7 @@ date -s @{now} > /dev/null
 mkdir -p /lib/modules/{release}/extra
 [ ! -e /opt/sep/sep.ko ] || ln -sf /opt/sep/sep.ko /lib/modules/{release}/extra/
 echo 0 > /proc/sys/kernel/perf_cpu_time_max_percent
+echo 60 > /proc/sys/kernel/watchdog_thresh
 """
 INSTALL_TOOL = """
 ln -sf /opt/sep/bin/sepctl /usr/local/bin/
@@ -41,8 +43,6 @@ SUSPEND = """
 cd /sys/bus/virtio/drivers/9pnet_virtio
 shares=$(echo virtio*)
 for share in $shares; do echo $share > unbind; done
-echo 0 > /sys/class/rtc/rtc0/wakealarm
-echo +{seconds} > /sys/class/rtc/rtc0/wakealarm
 echo mem > /sys/power/state
 for share in $shares; do echo $share > bind; done
 """
@@ -148,11 +148,11 @@ class Guest:
         if changed:
             raise AssertionError("registers were not restored:\n" + "\n".join(changed))
 
-    def suspend(self, seconds: int = 3) -> None:
+    def suspend(self) -> None:
         """
         Suspends to RAM and wakes. Linux's 9p driver does not survive that, so it is unbound, and
         no process may be using the host's directories: work in the guest's /var/tmp.
         """
         unmount = "".join(f"umount {shlex.quote(str(path))}\n" for path in reversed(self._shares))
-        self.run(["sh", "-ec", unmount + SUSPEND.format(seconds=seconds) + self._mount_shares()],
-                 cwd="/")
+        with self._machine.waking():
+            self.run(["sh", "-ec", unmount + SUSPEND + self._mount_shares()], cwd="/")

@@ -4,11 +4,13 @@ import re
 import shlex
 import socket
 import subprocess
+import threading
 import time
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 from . import build
 from .agent import Agent
@@ -157,6 +159,25 @@ class Machine:
             if status == "failed":
                 raise self.failure("the snapshot failed")
             time.sleep(0.005)
+
+    @contextmanager
+    def waking(self) -> Iterator[None]:
+        """Wakes the guest whenever it sleeps. Its own alarm could ring before it has got there."""
+        done = threading.Event()
+
+        def watch() -> None:
+            with suppress(LabError, OSError):  # the block's own command reports a dead machine
+                while not done.wait(0.2):
+                    if self.command("query-status")["status"] == "suspended":
+                        self.command("system_wakeup")
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()
 
     def close(self) -> None:
         self._process.kill()
