@@ -16,6 +16,8 @@ def unpack_source(tree: Path) -> None:
     tool("bash", "-eo", "pipefail", "-c",
          f"dpkg-deb --fsys-tarfile *.deb | tar -xO ./usr/src/{SOURCE}.tar.xz |"
          "tar -xJ --strip-components=1 --exclude=drivers/gpu/drm/amd/include; rm *.deb", cwd=tree)
+    # Only TCP uses this file, yet it is always built, and it does not link without TCP.
+    (tree / "net/core/request_sock.c").write_text("")
 
 
 def build_kernel(directory: Path) -> None:
