@@ -68,23 +68,27 @@ def seconds_to_end(process):
     return taken if CLOCK == "wall" else usage.ru_utime + usage.ru_stime - before
 
 
-def sampled_by_both(name, script, frequency, stacks):
-    """Both tools watch one run of a shell script, and are then stopped in turn."""
-    given = Input(name, HOME / f"{name}.sep", HOME / f"{name}.data")
-    for path in given[1:]:
-        path.unlink(missing_ok=True)
+def watch(script, recorder, path):
+    """Has a recorder follow a shell script, and returns what stopping it then takes."""
+    path.unlink(missing_ok=True)
     with subprocess.Popen(["sh", "-c", f"read go; {script}; echo; read end"], stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE, bufsize=0) as shell:
-        options = ["-F", frequency, "-p", shell.pid, "-o"]
-        ours = [sep.SEPCTL, "record", *TIMER, *["--stacks", "fp"] * stacks, *options, given.ours]
-        theirs = [perf(), *PERF_RECORD, *["-g"] * stacks, "-m", 4096, *options, given.theirs]
-        recorders = [subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL,
-                                      stderr=subprocess.DEVNULL) for words in (ours, theirs)]
-        sep.wait_until(lambda: all(path.exists() and path.stat().st_size for path in given[1:]))
+        process = subprocess.Popen(list(map(str, [*recorder, "-p", shell.pid, "-o", path])),
+                                   stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        sep.wait_until(lambda: path.exists() and path.stat().st_size)
         time.sleep(1)  # perf begins its file before it samples
         shell.stdin.write(b"\n")
         shell.stdout.readline()
-        own, others = map(seconds_to_end, recorders)
+        return seconds_to_end(process)
+
+
+def sampled_by_both(name, script, frequency, stacks):
+    """One after the other: two timers at such rates leave a virtual machine no time to work."""
+    given = Input(name, HOME / f"{name}.sep", HOME / f"{name}.data")
+    own = watch(script, [sep.SEPCTL, "record", *TIMER, *["--stacks", "fp"] * stacks, "-F",
+                         frequency], given.ours)
+    others = watch(script, [perf(), *PERF_RECORD, *["-g"] * stacks, "-m", 4096, "-F", frequency],
+                   given.theirs)
     print(f"{name}: " + "; perf's file ".join(f"{sep.report(path, by='event')['samples']:,} samples"
                                               for path in given[1:]), flush=True)
     versus(f"{name}: stop, and the first report by line",
@@ -183,17 +187,17 @@ def tiny():
 
 
 def build():
-    """Hundreds of processes, in compilers that are sampled at a third of a million addresses."""
+    """Many short processes, in compilers whose samples spread over megabytes of code."""
     flags = [*sep.run("pkg-config", "--cflags", "glib-2.0").stdout.split(), "-O2", "-g", "-w",
              "-D_GNU_SOURCE", f"-I{sep.ROOT}/user", f"-I{sep.ROOT}/include", "-c", "-o", os.devnull]
     sources = shlex.join(map(str, sorted(sep.ROOT.glob("user/analyse/*.c"))))
     every_way("build", f'for cc in gcc clang; do for source in {sources}; do $cc '
-              f'{shlex.join(flags)} "$source"; done & done; wait', 40000, False)
+              f'{shlex.join(flags)} "$source"; done & done; wait', 30000, False)
 
 
 def go():
     """Many threads and processes, with deep stacks, frame pointers and no unwind tables."""
-    every_way("go", "go build -a go/types", 25000, True)
+    every_way("go", "go build -a go/types", 20000, True)
 
 
 def top():

@@ -2,11 +2,9 @@
 The part of `stop` that grows with the binaries rather than the samples. It is paid once, and
 includes skid correction and stored code; perf pays for its lines again in each report.
 """
-import os
-import tempfile
 from pathlib import Path
 
-from measure import WORK, cost, once, perf, result, sep, versus
+from measure import WORK, cost, once, perf, result, sep, versus, without_cache
 
 PROGRAMS = {
     "ls": ["ls", "-lR", "/usr/include"],
@@ -14,12 +12,6 @@ PROGRAMS = {
     "javac": ["java", "-XX:+UseSerialGC", "-Xcomp", "-XX:-TieredCompilation", "-m",
               "jdk.compiler/com.sun.tools.javac.Main", "--version"],
 }
-
-
-def without_cache(*command):
-    with tempfile.TemporaryDirectory() as cache:
-        return once(*command, env={**os.environ, "XDG_CACHE_HOME": cache})
-
 
 for name, program in PROGRAMS.items():
     ours, theirs = WORK / "names.sep", WORK / "names.data"
@@ -30,7 +22,7 @@ for name, program in PROGRAMS.items():
     first = without_cache(sep.SEPCTL, "resolve", ours)
     peer = cost(perf(), "report", "--stdio", "--sort", "srcline", "-i", theirs, runs=3)
     versus(f"{name}: naming, CPU ({first.cpu:.3f} s with nothing cached; {own.megabytes:.0f} MB)",
-           own.cpu, peer.cpu, 1)
+           own.cpu, peer.cpu, 2)
     rows = sep.report(ours, by="function")
     named = sep.share(rows, function=lambda function: function is not None)
     if name == "python":

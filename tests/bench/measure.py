@@ -35,9 +35,22 @@ def once(*command, **options):
         return Cost(wall, usage.ru_utime + usage.ru_stime, int(peak.read()) / 1024)
 
 
+def median(costs):
+    return Cost(*map(statistics.median, zip(*costs)))
+
+
 def cost(*command, runs=5, **options):
     """The median of several runs."""
-    return Cost(*map(statistics.median, zip(*(once(*command, **options) for _ in range(runs)))))
+    return median(once(*command, **options) for _ in range(runs))
+
+
+def without_cache(*command, runs=1):
+    """The same, with a cache that is empty each time."""
+    def run():
+        with tempfile.TemporaryDirectory() as cache:
+            return once(*command, env={**os.environ, "XDG_CACHE_HOME": cache})
+
+    return median(run() for _ in range(runs))
 
 
 def perf():

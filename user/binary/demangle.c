@@ -49,6 +49,9 @@ size_t symbol_stem_length(const char *symbol)
 
 size_t symbol_hot_length(const char *symbol)
 {
+	if (!strchr(symbol, '.'))
+		return 0;
+
 	size_t length = strlen(symbol);
 	size_t hot = without_mark(symbol, length, (const char *const[]){ "cold", "cold.", NULL });
 

@@ -9,18 +9,31 @@
 #include "cli/command.h"
 #include "cli/plan_options.h"
 #include "cli/top_view.h"
+#include "resolve/resolve.h"
 #include "show/screen.h"
+
+/* Lines and code are most of the cost of naming, and only an annotation shows them. */
+static bool name_window(void *annotating, struct recording *recording, const int *module_files,
+			GError **error)
+{
+	struct resolve_options options = { RESOLVE_SKID, .module_files = module_files,
+					   .by_function = true };
+
+	return *(const char *)annotating ? name_collected(NULL, recording, module_files, error)
+					 : resolve_recording(recording, &options, error);
+}
 
 /*
  * A child takes one short collection after another, and names each while sampling is off, so that
- * its own work stays out of the picture. It sends a byte for each, and waits for one back.
+ * its own work stays out of the picture. It sends a byte for each, and waits for one back, which
+ * says whether a function is being annotated.
  */
 static int collect_windows(struct plan *plan, int channel, GError **error)
 {
-	struct collector_hooks hooks = { .name = name_collected };
+	char byte = 0;
+	struct collector_hooks hooks = { .name = name_window, .context = &byte };
 	struct outcome outcome = { 0 };
 	g_autofree char *session = g_uuid_string_random();
-	char byte = 0;
 
 	/* `sepctl stop` and its kin are meant for a real recording. */
 	setenv("SEP_SESSION", session, true);
@@ -39,8 +52,9 @@ static bool take_window(struct top_view *view, const char *path, int channel)
 
 	if (read(channel, &byte, 1) != 1)
 		return false;
-	top_view_show(view, recording_open(path, NULL));
+	top_view_show(view, recording_open(path, NULL), byte);
 	unlink(path);
+	byte = !!view->function;
 	return send(channel, &byte, 1, MSG_NOSIGNAL) == 1;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/top_view.h"
 
+#include "resolve/resolve.h"
 #include "show/listing.h"
 #include "show/report.h"
 #include "show/screen.h"
@@ -8,7 +9,14 @@
 
 enum { PLAIN_ROWS = 20, CONTEXT = 3 };
 
-void top_view_show(struct top_view *view, struct recording *recording)
+static void drop_notes(struct recording *recording)
+{
+	notes_remove(recording, "lines");
+	notes_remove(recording, "code");
+	notes_remove(recording, "names");
+}
+
+void top_view_show(struct top_view *view, struct recording *recording, bool has_code)
 {
 	if (!recording || view->frozen) {
 		recording_free(recording);
@@ -16,11 +24,18 @@ void top_view_show(struct top_view *view, struct recording *recording)
 	}
 	recording_free(view->recording);
 	view->recording = recording;
+	view->has_code = has_code;
 	g_free(recording->path);
 	recording->path = g_strdup("Live");
-	notes_remove(recording, "lines");
-	notes_remove(recording, "code");
-	notes_remove(recording, "names");
+	drop_notes(recording);
+}
+
+/* For the windows that were taken before a function was entered. */
+static void add_code(struct top_view *view)
+{
+	view->has_code = true;
+	resolve_recording(view->recording, &(struct resolve_options){ RESOLVE_ALL }, NULL);
+	drop_notes(view->recording);
 }
 
 static void go_to(struct top_view *view, char **level, const char *name)
@@ -132,6 +147,8 @@ void top_view_draw(struct top_view *view, bool on_screen)
 	char *process[] = { view->process, NULL };
 	struct filter filter = { .processes = view->process ? process : NULL };
 
+	if (view->recording && view->function && !view->has_code)
+		add_code(view);
 	if (view->recording && on_screen) {
 		draw_screen(view, &filter);
 	} else if (view->recording) {

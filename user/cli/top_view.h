@@ -5,6 +5,7 @@
 
 struct top_view {
 	struct recording *recording; /* the latest window */
+	bool has_code; /* and lines */
 	bool by_process, frozen;
 	char *process, *function; /* what has been entered, or NULL */
 	unsigned cursor; /* the chosen row, or the annotation's first line */
@@ -12,7 +13,7 @@ struct top_view {
 };
 
 /* Takes the recording, which may be NULL. */
-void top_view_show(struct top_view *view, struct recording *recording);
+void top_view_show(struct top_view *view, struct recording *recording, bool has_code);
 /* Takes a key of show/screen.h. False if it means "quit". */
 bool top_view_press(struct top_view *view, int key);
 /* On the screen, or else as plain text. */
