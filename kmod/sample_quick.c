@@ -11,10 +11,12 @@
 static __always_inline u64 *walk_frames(struct sep_chain *chain, const struct pt_regs *regs,
 					u32 most)
 {
-	const unsigned long limit = TASK_SIZE_MAX - 2 * sizeof(u64);
+	unsigned long limit = TASK_SIZE_MAX - 2 * sizeof(u64);
 	unsigned long fp = regs->bp, last = regs->sp - 1;
 	u64 *out = chain->addresses, *full = out + most;
 
+	/* Without five-level paging it is a constant, too wide for array_index_nospec()'s cmp. */
+	OPTIMIZER_HIDE_VAR(limit);
 	*out++ = regs->ip;
 	while (fp > last) {
 		const u64 __user *frame = (u64 __user *)array_index_nospec(fp, limit);
