@@ -85,6 +85,16 @@ def test_a_stopped_reader_loses_samples_and_says_so(boot):
     assert result["lost"] > 700
 
 
+@pytest.mark.slow
+def test_a_rolling_recording_accounts_for_every_sample(boot):
+    result = record(boot(), "-g -e instructions:u:sa=20000 --max-size 4k --rolling",
+                    "stacks chain 20000000")
+    assert "rolling" in notes(result) and 0 < result["samples"] < 6000
+    assert result["rows"][0]["function"] == "spin"
+    for cpu in result["recordings"][0]["cpus"]:
+        assert cpu["kept"] + cpu["lost"] == cpu["taken"]
+
+
 def test_throttling_is_reported(boot):
     result = record(boot(), "-e cycles:sa=1", "stacks chain 1000")
     facts = result["recordings"][0]

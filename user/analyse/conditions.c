@@ -12,7 +12,7 @@
 /* A run must be this far from the median to be an outlier, however closely the rest agree. */
 #define LEAST_OUTLYING 0.05
 
-const struct condition_kind condition_kinds[CONDITION_COUNT] = {
+static const struct condition_kind condition_kinds[CONDITION_COUNT] = {
 	{ "other_load_percent", "other processes' load on the same CPUs", "%", 10, 20 },
 	{ "sibling_load_percent", "load on their SMT siblings", "%", 10, 20 },
 	{ "steal_percent", "steal time", "%", 2, 5 },

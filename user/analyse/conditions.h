@@ -19,8 +19,6 @@ struct condition_kind {
 	double harmful; /* a level that is worth a word even if all runs share it; or 0 */
 };
 
-extern const struct condition_kind condition_kinds[CONDITION_COUNT];
-
 struct conditions {
 	double values[CONDITION_COUNT]; /* NAN where unknown */
 	uint64_t elapsed; /* of the command, if one was run and timed; else 0 */

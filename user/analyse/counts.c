@@ -8,7 +8,7 @@
 /* Times are read one after another, so they differ a little even without multiplexing. */
 #define NEARLY_ALL 0.995
 
-void series_add(struct series *series, double value)
+static void series_add(struct series *series, double value)
 {
 	series->sum += value;
 	series->squares += value * value;

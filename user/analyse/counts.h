@@ -12,7 +12,6 @@ struct series {
 	unsigned runs;
 };
 
-void series_add(struct series *series, double value);
 double series_mean(const struct series *series);
 /* Half the width of the mean's 95% interval; NAN from one run. */
 double series_reach(const struct series *series);

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/hooks.h"
 #include "cli/hosts.h"
 #include "cli/plan_options.h"
 #include "cli/view.h"

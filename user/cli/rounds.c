@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/progress.h"
 #include "base/rights.h"
+#include "cli/hooks.h"
 #include "cli/plan_options.h"
 #include "collect/launch.h"
 #include "collect/layout.h"

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "cli/background.h"
 #include "cli/command.h"
+#include "cli/hooks.h"
 #include "cli/hosts.h"
 #include "cli/plan_options.h"
 

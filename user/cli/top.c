@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/hooks.h"
 #include "cli/plan_options.h"
 #include "cli/top_view.h"
 #include "resolve/resolve.h"

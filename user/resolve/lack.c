@@ -68,7 +68,8 @@ static const struct {
 			       "That takes root, and a kernel that offers it and is not locked down." },
 };
 
-enum lack lack_first(uint32_t lacks, enum lack from, enum lack to)
+/* The first of the set from `from` up to, but not including, `to`; or LACK_NONE. */
+static enum lack lack_first(uint32_t lacks, enum lack from, enum lack to)
 {
 	while (from < to && !(lacks & lack_bit(from)))
 		from++;

@@ -52,9 +52,6 @@ static inline uint32_t lack_bit(enum lack lack)
 	return UINT32_C(1) << lack;
 }
 
-/* The first of the set from `from` up to, but not including, `to`; or LACK_NONE. */
-enum lack lack_first(uint32_t lacks, enum lack from, enum lack to);
-
 /* A place's reason. */
 const char *lack_reason(enum lack lack);
 

@@ -47,7 +47,8 @@ bool assembly_address(const struct assembly *assembly, uint64_t offset, uint64_t
 	return false;
 }
 
-struct cursor assembly_follow(const struct assembly *assembly, struct cursor *directory)
+/* What the address and size at the cursor lead to. */
+static struct cursor assembly_follow(const struct assembly *assembly, struct cursor *directory)
 {
 	struct cursor target = assembly_at(assembly, cursor_u32(directory));
 

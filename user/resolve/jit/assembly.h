@@ -17,8 +17,6 @@ bool assembly_parse(struct assembly *assembly, const void *bytes, size_t size);
 
 /* From a relative address to the end of its section; empty if there is none. */
 struct cursor assembly_at(const struct assembly *assembly, uint64_t address);
-/* What the address and size at the cursor lead to. */
-struct cursor assembly_follow(const struct assembly *assembly, struct cursor *directory);
 bool assembly_address(const struct assembly *assembly, uint64_t offset, uint64_t *address);
 
 /* Those of the portable PDB that was built with it, if there was one. */
