@@ -43,10 +43,11 @@ FAST = ("--source", "timer", "-F", 5000)
 
 class Bench:
     def __init__(self, directory):
-        self.old = build(directory / "old", source=OLD)
-        self.new = build(directory / "renamed", source=NEW)
-        self.result = json.loads(sepctl("bench", *FAST, "-g", "--runs", 7, "--format", "json",
-                                        self.old, self.new, cwd=directory).stdout)
+        self.old = build(directory / "old", "-fno-omit-frame-pointer", source=OLD)
+        self.new = build(directory / "renamed", "-fno-omit-frame-pointer", source=NEW)
+        # Copies of stacks at this rate would overflow on a busy machine, and stop all verdicts.
+        self.result = json.loads(sepctl("bench", *FAST, "--stacks", "fp", "--runs", 7, "--format",
+                                        "json", self.old, self.new, cwd=directory).stdout)
         self.base = sorted(directory.glob("bench000/base-*.sep"))
         self.later = sorted(directory.glob("bench000/new-*.sep"))
 
@@ -251,7 +252,7 @@ __attribute__((noipa)) int nap(int time) { return usleep(time) + 1; }
 int main(int count) { return !nap(10000 * count * count); }""")
     # A timer may fire late on a busy host. Among so few rows, three such runs leave the verdict.
     result = sepctl("bench", "--off-cpu", "--event", "blocked", "--by", "inclusive", "--format",
-                    "json", "./nap", "./nap more", status=None)
+                    "json", "-F", 100, "./nap", "./nap more", status=None)
     if result.returncode and os.geteuid():
         pytest.skip(result.stderr)
     nap = row(json.loads(result.stdout), "nap", event="blocked")

@@ -65,6 +65,11 @@ static bool check_distinct(const struct runs *runs, GError **error)
 	return true;
 }
 
+static bool is_sampled(const struct column *column)
+{
+	return column->kind == MEASURE_SAMPLED || column->kind == MEASURE_RUNNING;
+}
+
 static bool lost_many(const struct recording *recording)
 {
 	double taken = 0;
@@ -74,6 +79,21 @@ static bool lost_many(const struct recording *recording)
 	json_array_foreach(json_object_get(recording->facts, "cpus"), i, tally)
 		taken += json_number_value(json_object_get(tally, "taken"));
 	return fact_number(recording, "lost") > MOST_LOST * taken + FEW_LOST;
+}
+
+/* Waits have buffers of their own, so they and samples each stand or fall alone. */
+static bool lost_what_is_compared(const struct comparison *comparison,
+				  const struct recording *recording)
+{
+	for_each(column, &comparison->matches.columns) {
+		bool is_wait = column->kind == MEASURE_BLOCKED || column->kind == MEASURE_RUNNABLE;
+
+		if (!is_wait && lost_many(recording))
+			return true;
+		if (column->kind != MEASURE_SAMPLED && fact_number(recording, "lost_switches"))
+			return true;
+	}
+	return false;
 }
 
 const char *comparison_obstacle(const struct comparison *comparison)
@@ -87,8 +107,8 @@ const char *comparison_obstacle(const struct comparison *comparison)
 
 		if (!recording->complete)
 			return "a recording is unfinished or damaged, and would look like a fast run; leave it out";
-		if (lost_many(recording))
-			return "a recording lost samples, and would look like a fast run; use a larger --buffer-size";
+		if (lost_what_is_compared(comparison, recording))
+			return "a recording lost samples or switches, and would look like a fast run; use a larger --buffer-size";
 	}
 	return NULL;
 }
@@ -102,11 +122,6 @@ static struct total sum_runs(const struct total *totals, unsigned count)
 		sum.weight += totals[i].weight;
 	}
 	return sum;
-}
-
-static bool is_sampled(const struct column *column)
-{
-	return column->kind == MEASURE_SAMPLED || column->kind == MEASURE_RUNNING;
 }
 
 /* A risk of 0 gives the difference alone. */

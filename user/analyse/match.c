@@ -25,6 +25,7 @@ struct run {
 	unsigned number, of;
 	enum side side;
 	bool wants_stacks;
+	bool from_main; /* frame pointers get beyond main, into libc, only by luck */
 	TABLE(struct spot) spots;
 	uint32_t *columns; /* of each measure */
 	uint32_t *frames; /* of each call */
@@ -197,6 +198,14 @@ static uint32_t owner_of(const struct run *run, const struct place *place)
 	return real_function(run, place);
 }
 
+static bool is_main(const struct run *run, uint32_t function)
+{
+	const struct recording *recording = run->recording;
+
+	return !strcmp(recording_text(recording, recording->names.functions.items[function].name),
+		       "main");
+}
+
 /* Inlined functions are frames too, so a change of inlining leaves a stack as it was. */
 static uint32_t push_frames(const struct run *run, uint32_t caller, const struct place *place)
 {
@@ -207,6 +216,8 @@ static uint32_t push_frames(const struct run *run, uint32_t caller, const struct
 		if (depth < G_N_ELEMENTS(identities) - 1)
 			identities[depth++] = identify(run, scope->function, place);
 	identities[depth++] = identify(run, real_function(run, place), place);
+	if (run->from_main && is_main(run, real_function(run, place)))
+		caller = 0;
 	while (depth--)
 		caller = table_intern(frames, (struct matched_frame){ caller, identities[depth] });
 	return caller;
@@ -216,6 +227,7 @@ static void find_frames(struct run *run)
 {
 	const struct recording *recording = run->recording;
 
+	run->from_main = !strcmp(fact_text(recording, "stacks"), "fp");
 	run->frames = g_new0(uint32_t, recording->calls.count);
 	for (uint32_t i = 1; i < recording->calls.count; i++)
 		run->frames[i] = push_frames(run, run->frames[recording->calls.items[i].caller],
