@@ -133,7 +133,10 @@ def call_views(given, function):
 
 
 def annotations(given, function):
-    """For all the functions perf is given a few seconds, since it could need an hour."""
+    """
+    For all the functions perf is given a few seconds, since it could need an hour. If it
+    finishes none, it is credited with one.
+    """
     theirs = ["annotate", "--stdio", "-i", given.theirs]
     began = time.perf_counter()
     text = sep.run("timeout", "-s", "KILL", 4, perf(), *theirs, status=None).stdout

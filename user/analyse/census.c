@@ -2,6 +2,8 @@
 
 #include <stddef.h>
 
+#include "base/memory.h"
+
 /* The samples that share a stack and an instruction, which are walked once for all of them. */
 struct path {
 	uint32_t stack, location, measure, unused;
@@ -15,6 +17,7 @@ struct counter {
 	uint32_t *main_blame; /* for each point, the location that has nearly all of it, or 0 */
 	/* The last path that each was counted in, so that recursion counts once. */
 	uint32_t *location_stamps, *line_stamps, *function_stamps;
+	uint32_t stamp;
 };
 
 void tally_add(struct tally *sum, const struct tally *more)
@@ -31,23 +34,6 @@ static struct total total_of(const struct hit *hit)
 	return (struct total){ hit->sample.count, hit->sample.weight };
 }
 
-static void count_corrected(void *context, const struct hit *hit)
-{
-	struct counter *counter = context;
-	struct tally *tally =
-		&counter->census
-			 ->of_location[(size_t)hit->location * counter->width + hit->measure];
-	struct path path = { hit->sample.stack, hit->location, hit->measure };
-	uint32_t row = table_intern_key(&counter->paths, &path, offsetof(struct path, total));
-
-	total_add(&counter->paths.items[row].total, total_of(hit));
-	total_add(&tally->self, total_of(hit));
-	if (hit->shared && counter->main_blame[hit->sample.point] != hit->location)
-		tally->shared += hit->sample.count;
-	if (hit->blame_flags & BLAME_DOUBTFUL)
-		tally->doubtful += hit->sample.count;
-}
-
 static void count_raw(void *context, const struct hit *hit)
 {
 	struct counter *counter = context;
@@ -62,17 +48,15 @@ static uint32_t function_of_place(const struct names *names, const struct place 
 }
 
 static void include_once(const struct counter *counter, struct tally *tallies, uint32_t *stamps,
-			 uint32_t row, uint32_t path)
+			 uint32_t row, const struct path *path)
 {
-	const struct path *counted = &counter->paths.items[path];
-
-	if (stamps[row] != path + 1)
-		total_add(&tallies[(size_t)row * counter->width + counted->measure].inclusive,
-			  counted->total);
-	stamps[row] = path + 1;
+	if (stamps[row] != counter->stamp)
+		total_add(&tallies[(size_t)row * counter->width + path->measure].inclusive,
+			  path->total);
+	stamps[row] = counter->stamp;
 }
 
-static void include_frame(const struct counter *counter, uint32_t location, uint32_t path)
+static void include_frame(const struct counter *counter, uint32_t location, const struct path *path)
 {
 	struct census *census = counter->census;
 	const struct names *names = &census->recording->names;
@@ -86,27 +70,50 @@ static void include_frame(const struct counter *counter, uint32_t location, uint
 			     census->line_of_scope[scope], path);
 }
 
-static void include_paths(struct counter *counter)
+static void include_path(struct counter *counter, const struct path *path)
 {
-	const struct census *census = counter->census;
-	const struct recording *recording = census->recording;
-	g_autofree uint32_t *locations = g_new0(uint32_t, recording->locations.count);
-	g_autofree uint32_t *lines = g_new0(uint32_t, census->lines.count);
-	g_autofree uint32_t *functions = g_new0(uint32_t, recording->names.functions.count);
+	const struct call *calls = counter->census->recording->calls.items;
 
-	counter->location_stamps = locations;
-	counter->line_stamps = lines;
-	counter->function_stamps = functions;
-	for (uint32_t path = 0; path < counter->paths.count; path++) {
-		include_frame(counter, counter->paths.items[path].location, path);
-		for (uint32_t call = counter->paths.items[path].stack; call;
-		     call = recording->calls.items[call].caller)
-			include_frame(counter, recording->calls.items[call].location, path);
-	}
+	counter->stamp++;
+	include_frame(counter, path->location, path);
+	for (uint32_t call = path->stack; call; call = calls[call].caller)
+		include_frame(counter, calls[call].location, path);
 }
 
-static void sum_locations(struct census *census, uint32_t width)
+static bool has_stacks(const struct census *census)
 {
+	return census->recording->calls.count > 1;
+}
+
+static void add_path(struct counter *counter, const struct hit *hit)
+{
+	struct path path = { hit->sample.stack, hit->location, hit->measure };
+	uint32_t row = table_intern_key(&counter->paths, &path, offsetof(struct path, total));
+
+	total_add(&counter->paths.items[row].total, total_of(hit));
+}
+
+static void count_corrected(void *context, const struct hit *hit)
+{
+	struct counter *counter = context;
+	struct tally *tally =
+		&counter->census
+			 ->of_location[(size_t)hit->location * counter->width + hit->measure];
+
+	if (has_stacks(counter->census))
+		add_path(counter, hit);
+	total_add(&tally->self, total_of(hit));
+	if (hit->shared && counter->main_blame[hit->sample.point] != hit->location)
+		tally->shared += hit->sample.count;
+	if (hit->blame_flags & BLAME_DOUBTFUL)
+		tally->doubtful += hit->sample.count;
+}
+
+/* Without stacks, each location is its own path. */
+static void sum_locations(struct counter *counter)
+{
+	struct census *census = counter->census;
+	uint32_t width = counter->width;
 	const struct names *names = &census->recording->names;
 
 	for (uint32_t location = 0; location < census->recording->locations.count; location++) {
@@ -115,12 +122,16 @@ static void sum_locations(struct census *census, uint32_t width)
 		size_t function = function_of_place(names, place);
 
 		for (uint32_t measure = 0; measure < width; measure++) {
-			const struct tally *own =
-				&census->of_location[(size_t)location * width + measure];
+			struct tally own = census->of_location[(size_t)location * width + measure];
 
-			tally_add(&census->whole[measure], own);
-			tally_add(&census->of_line[line * width + measure], own);
-			tally_add(&census->of_function[function * width + measure], own);
+			if (total_is_empty(own.self) && total_is_empty(own.raw))
+				continue;
+			if (!has_stacks(census))
+				include_path(counter, &(struct path){ 0, location, measure,
+								      .total = own.self });
+			tally_add(&census->whole[measure], &own);
+			tally_add(&census->of_line[line * width + measure], &own);
+			tally_add(&census->of_function[function * width + measure], &own);
 		}
 	}
 }
@@ -197,7 +208,6 @@ bool census_take(struct census *census, struct recording *recording, const struc
 		 GError **error)
 {
 	size_t width = recording->measures.count;
-	struct counter counter = { census, width };
 
 	*census = (struct census){ recording };
 	number_lines(census);
@@ -206,12 +216,20 @@ bool census_take(struct census *census, struct recording *recording, const struc
 	census->of_location = g_new0(struct tally, recording->locations.count * width);
 	census->of_line = g_new0(struct tally, census->lines.count * width);
 	census->of_function = g_new0(struct tally, recording->names.functions.count * width);
+	memory_prefer_huge_pages(census->of_location,
+				 recording->locations.count * width * sizeof(struct tally));
 
+	g_autofree uint32_t *locations = g_new0(uint32_t, recording->locations.count);
+	g_autofree uint32_t *lines = g_new0(uint32_t, census->lines.count);
+	g_autofree uint32_t *functions = g_new0(uint32_t, recording->names.functions.count);
+	struct counter counter = { census, width, .location_stamps = locations,
+				   .line_stamps = lines, .function_stamps = functions };
 	bool counted = count_hits(&counter, filter, error);
 
 	if (counted) {
-		sum_locations(census, width);
-		include_paths(&counter);
+		sum_locations(&counter);
+		for_each(path, &counter.paths)
+			include_path(&counter, path);
 	}
 	table_free(&counter.paths);
 	return counted;

@@ -1,38 +1,52 @@
 #include "base/memory.h"
 
+#include <limits.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
 	HUGE_PAGE = 2 << 20,
 	SMALL_HEAP = 1 << 20,
 	LARGEST_IN_HEAP = 32 << 20, /* the most that glibc allows */
-	HEAP_ROOM = 256 << 20,
+	MOST_ROOM = 3 << 29,
 	USUAL_PADDING = 128 << 10,
 };
 
+/* Whole pages, since a mapping that the advice has split can no longer grow in place. */
 void memory_prefer_huge_pages(void *memory, size_t size)
 {
-	size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
+	size_t before = (uintptr_t)memory % getpagesize();
 
-	if (size >= skipped + HUGE_PAGE)
-		madvise((char *)memory + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE,
-			MADV_HUGEPAGE);
+	if (size >= HUGE_PAGE)
+		madvise((char *)memory - before, before + size, MADV_HUGEPAGE);
 }
 
+static bool is_limited(int resource)
+{
+	struct rlimit limit;
+
+	return getrlimit(resource, &limit) || limit.rlim_cur != RLIM_INFINITY;
+}
+
+/* The room is address space, and takes memory only as it is used. */
 static void widen_heap(void)
 {
+	long room = sysconf(_SC_PHYS_PAGES) / 8 * getpagesize();
 	char *before = sbrk(0);
 
+	if (is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA))
+		return;
 	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, LARGEST_IN_HEAP);
-	mallopt(M_TRIM_THRESHOLD, 2 * HEAP_ROOM);
+	mallopt(M_TRIM_THRESHOLD, INT_MAX);
 
-	/* The padding is for this one request, so that a limit on address space fails no other. */
-	mallopt(M_TOP_PAD, HEAP_ROOM);
+	/* The padding is for this one request, so that a refusal fails no other. */
+	mallopt(M_TOP_PAD, room < MOST_ROOM ? (int)room : MOST_ROOM);
 	void *volatile block = malloc(LARGEST_IN_HEAP / 2);
 	mallopt(M_TOP_PAD, USUAL_PADDING);
 	free(block);

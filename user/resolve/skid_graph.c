@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-enum { NODES_A_PLACE = 12, NODES_AN_EDGE = 4, MOST_EXPECTED = 1 << 20 };
+enum { NODES_A_PLACE = 24, NODES_AN_EDGE = 4, MOST_EXPECTED = 1 << 20 };
 enum { MOST_PARTS = 8, LARGEST_STRETCH = 4 << 20 };
 
 #define STRETCH_KEY offsetof(struct stretch, size)
