@@ -15,6 +15,7 @@
 /* Reloading this often reads counters before they wrap and repairs one that has stalled. */
 #define REFRESH_NS NSEC_PER_SEC
 #define SHORTEST_TURN_NS NSEC_PER_MSEC
+#define MOST_ROUNDS_MISSED 8
 #define TURNS_SO_FAR 256 /* a turn is this part of the time that has passed */
 
 DEFINE_PER_CPU(struct sep_nmi, sep_nmi);
@@ -105,22 +106,23 @@ static u64 unload(struct sep_cpu *cpu)
 /*
  * The group that has seen least of the CPU's work. Equal times would not do: the CPU may idle, a
  * hypervisor may take it away, and one group's interrupts may slow it more than another's.
+ * But none waits for long, or one that caught a burst of work would miss all the lull after it.
  */
-static u8 neediest_group(const struct sep_cpu *cpu)
+static u8 neediest_group(const struct sep_cpu *cpu, u64 now)
 {
-	const struct sep_counter *counter;
-	u64 least = U64_MAX;
-	u8 group = SEP_GROUP_ALWAYS;
+	u64 patience = MOST_ROUNDS_MISSED * NSEC_PER_USEC * cpu->last_group * cpu->config->turn_us;
+	const struct sep_counter *counter, *poorest = NULL, *oldest = NULL;
 
 	sep_for_each_counter(counter, cpu) {
-		u64 seen = sep_extent(counter->running_ns, counter->pace);
-
-		if (counter->placement.group != SEP_GROUP_ALWAYS && seen < least) {
-			least = seen;
-			group = counter->placement.group;
-		}
+		if (counter->placement.group == SEP_GROUP_ALWAYS)
+			continue;
+		if (!poorest || sep_extent(counter->running_ns, counter->pace) <
+					sep_extent(poorest->running_ns, poorest->pace))
+			poorest = counter;
+		if (!oldest || counter->unloaded_at < oldest->unloaded_at)
+			oldest = counter;
 	}
-	return group;
+	return (now - oldest->unloaded_at > patience ? oldest : poorest)->placement.group;
 }
 
 /*
@@ -132,7 +134,7 @@ static void rotate(struct sep_cpu *cpu, u64 now)
 	u64 turn = clamp_t(u64, cpu->enabled_ns / TURNS_SO_FAR, SHORTEST_TURN_NS,
 			   cpu->config->turn_us * NSEC_PER_USEC);
 
-	cpu->group = neediest_group(cpu);
+	cpu->group = neediest_group(cpu, now);
 	cpu->turn_ends = now + turn - turn / 4 + (turn / 2 * hash_64(now, 16) >> 16);
 }
 
