@@ -71,7 +71,7 @@ static __always_inline void sep_period_elapsed(struct sep_counter *counter, u64 
 
 static __always_inline bool sep_period_is_stale(const struct sep_counter *counter, u64 now)
 {
-	return counter->samples_left <= 0 || now > counter->redraw_by;
+	return unlikely(counter->samples_left <= 0) || unlikely(now > counter->redraw_by);
 }
 
 #endif

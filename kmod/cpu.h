@@ -116,7 +116,7 @@ static __always_inline void sep_cpu_next_period(struct sep_cpu *cpu, struct sep_
 						u64 now)
 {
 	sep_period_elapsed(counter, counter->period);
-	if (unlikely(sep_period_is_stale(counter, now)))
+	if (sep_period_is_stale(counter, now))
 		sep_period_redraw(counter, now, cpu->throttle.cost);
 }
 

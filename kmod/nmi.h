@@ -6,7 +6,6 @@
 #include <linux/ktime.h>
 
 #include "cpu.h"
-#include "pmu/msr.h"
 
 /*
  * An NMI can arrive after its overflow was served by an earlier one, or its counter was stopped.
@@ -22,21 +21,10 @@ void sep_throttle_end(struct sep_cpu *cpu, u64 now);
 /* The handler's result when it has found nothing to serve. */
 int sep_nmi_unexplained(void);
 
-/* The CPU to serve, or NULL if the handler must leave the PMU alone. */
-static __always_inline struct sep_cpu *sep_nmi_enter(void)
+/* Whether the handler may touch the PMU. If so, sep_nmi.cpu is the CPU to serve. */
+static __always_inline bool sep_nmi_enter(void)
 {
-	if (unlikely(this_cpu_read(sep_nmi.state) != SEP_RUNNING))
-		return NULL;
-	return this_cpu_read(sep_nmi.cpu);
-}
-
-/* Starts the next period, less what was counted since the overflow, if that left @value. */
-static __always_inline void sep_nmi_reload(const struct sep_counter *counter, u64 value)
-{
-	u64 excess = value <= counter->period - counter->min_period ? value : 0;
-
-	sep_write_msr(counter->msr,
-		      (round_down(excess, counter->period_step) - counter->period) & counter->mask);
+	return likely(this_cpu_read(sep_nmi.state) == SEP_RUNNING);
 }
 
 /* Whether @status shows just one overflow, as nearly all do, and nothing else. */

@@ -73,7 +73,8 @@ void sep_sample_unless_flat(struct sep_cpu *cpu, const struct sep_counter *count
 static __always_inline bool sep_can_be_quick(const struct sep_cpu *cpu, const struct pt_regs *regs,
 					     enum sep_shape shape)
 {
-	return regs->cs == __USER_CS && cpu->shape == shape && sep_ring_has_room(&cpu->ring);
+	return likely(regs->cs == __USER_CS) && likely(cpu->shape == shape) &&
+	       likely(sep_ring_has_room(&cpu->ring));
 }
 
 /* The current task was interrupted at @regs because @counter overflowed. Draws its next period. */

@@ -17,6 +17,8 @@
 #define GLOBAL_CLEAR 0xc0000302
 
 #define COUNTER_MASK GENMASK_ULL(47, 0)
+#define COUNTER_SIGN BIT_ULL(47)
+#define MASK_CHECKS 16
 #define EVENT_BITS (GENMASK_ULL(7, 0) | GENMASK_ULL(35, 32))
 #define EVENT_CYCLES 0x076
 #define EVENT_INSTRUCTIONS 0x0c0
@@ -153,6 +155,8 @@ static void amd_load(struct sep_cpu *cpu)
 	struct sep_counter *counter;
 
 	cpu->hardware.global_control = 0;
+	cpu->hardware.mask_checks_left = MASK_CHECKS;
+	cpu->hardware.lone = NULL;
 	sep_unmask_interrupt();
 	sep_for_each_in(counter, cpu, set) {
 		load_partner(counter);
@@ -208,7 +212,7 @@ static void amd_unload(struct sep_cpu *cpu)
 static __always_inline void reload(const struct sep_counter *counter)
 {
 	load_partner(counter);
-	sep_write_msr(counter->msr, -counter->period & COUNTER_MASK);
+	sep_write_msr(counter->msr, -counter->period & counter->mask);
 }
 
 static noinline int serve_any_status(struct sep_cpu *cpu, u64 status, struct pt_regs *regs, u64 now)
@@ -242,40 +246,63 @@ static __always_inline int serve_by_status(struct sep_cpu *cpu, struct pt_regs *
 	return 1;
 }
 
-/* With no status register, a counter has overflowed when it is no longer negative. */
-static __always_inline int serve_by_sign(struct sep_cpu *cpu, struct pt_regs *regs, u64 now)
+/* The hardware never masks the interrupt, but some hypervisors do, so the first few are checked. */
+static noinline void check_mask(struct sep_hardware *hardware)
 {
+	hardware->mask_checks_left--;
+	if (apic->read(APIC_LVTPC) & APIC_LVT_MASKED) {
+		sep_unmask_interrupt();
+		hardware->mask_checks_left = MASK_CHECKS;
+	}
+}
+
+/* With no status register, a counter has overflowed when it is no longer negative. */
+static __always_inline bool serve_if_positive(struct sep_cpu *cpu, struct sep_counter *counter,
+					      struct pt_regs *regs, u64 now)
+{
+	if (unlikely(sep_read_msr(counter->msr) & COUNTER_SIGN))
+		return false;
+	sep_sample_interrupt(cpu, counter, regs, now);
+	reload(counter);
+	return true;
+}
+
+static noinline int serve_any_signs(struct sep_cpu *cpu, struct pt_regs *regs, u64 now)
+{
+	u64 set = cpu->interrupting;
+	struct sep_counter *counter;
 	int served = 0;
 
-	/* The hardware does not mask it, but some hypervisors do. */
-	sep_unmask_interrupt();
-	for (u64 set = cpu->interrupting; set; set &= set - 1) {
-		struct sep_counter *counter = cpu->on[__ffs64(set)];
-		u64 value = sep_read_msr(counter->msr) & COUNTER_MASK;
-
-		if (value > COUNTER_MASK / 2)
-			continue;
-		sep_sample_interrupt(cpu, counter, regs, now);
-		load_partner(counter);
-		sep_nmi_reload(counter, value);
-		served++;
-	}
+	if (cpu->hardware.mask_checks_left)
+		check_mask(&cpu->hardware);
+	else if (hweight64(set) == 1)
+		cpu->hardware.lone = cpu->on[__ffs64(set)];
+	sep_for_each_in(counter, cpu, set)
+		served += serve_if_positive(cpu, counter, regs, now);
 	return served;
+}
+
+static __always_inline int serve_by_sign(struct sep_cpu *cpu, struct pt_regs *regs, u64 now)
+{
+	struct sep_counter *lone = cpu->hardware.lone;
+
+	return likely(lone) ? serve_if_positive(cpu, lone, regs, now)
+			    : serve_any_signs(cpu, regs, now);
 }
 
 static int amd_handle_nmi(unsigned int type, struct pt_regs *regs)
 {
-	struct sep_cpu *cpu = sep_nmi_enter();
+	struct sep_cpu *cpu = this_cpu_read(sep_nmi.cpu);
 	int served = 0;
 	u64 now;
 
-	if (unlikely(!cpu))
+	if (!sep_nmi_enter())
 		return sep_nmi_unexplained();
 	now = ktime_get_mono_fast_ns();
 	if (likely(cpu->interrupting))
 		served = has_global_registers(&cpu->pmu) ? serve_by_status(cpu, regs, now)
 							 : serve_by_sign(cpu, regs, now);
-	if (cpu->precise)
+	if (unlikely(cpu->precise))
 		served += sep_ibs_serve(cpu, regs, now);
 	return sep_nmi_leave(cpu, now, served);
 }

@@ -62,11 +62,21 @@ static __always_inline int serve_running(struct sep_cpu *cpu, struct pt_regs *re
 	return 1;
 }
 
+/* Starts the next period, less what was counted since the overflow. */
+static __always_inline void reload_exactly(const struct sep_counter *counter)
+{
+	u64 value = sep_read_msr(counter->msr);
+	u64 excess = value <= counter->period - counter->min_period ? value : 0;
+
+	sep_write_msr(counter->msr,
+		      (round_down(excess, counter->period_step) - counter->period) & counter->mask);
+}
+
 static __always_inline void serve_while_stopped(struct sep_cpu *cpu, struct sep_counter *counter,
 						struct pt_regs *regs, u64 now)
 {
 	sep_sample_interrupt(cpu, counter, regs, now);
-	sep_nmi_reload(counter, sep_read_msr(counter->msr));
+	reload_exactly(counter);
 }
 
 /* Returns with the counters still stopped, or with the throttle holding them. */
@@ -134,10 +144,10 @@ static __always_inline int serve_stopped(struct sep_cpu *cpu, struct pt_regs *re
 
 int sep_intel_handle_nmi(unsigned int type, struct pt_regs *regs)
 {
-	struct sep_cpu *cpu = sep_nmi_enter();
+	struct sep_cpu *cpu = this_cpu_read(sep_nmi.cpu);
 	u64 now;
 
-	if (unlikely(!cpu))
+	if (!sep_nmi_enter())
 		return sep_nmi_unexplained();
 	now = ktime_get_mono_fast_ns();
 	if (cpu->hardware.sequence == SEP_SEQUENCE_RUNNING)

@@ -52,6 +52,9 @@ enum sep_sequence { SEP_SEQUENCE_RUNNING, SEP_SEQUENCE_STOPPED, SEP_SEQUENCE_REC
 struct sep_hardware {
 	enum sep_sequence sequence;
 	bool frozen;
+	u8 mask_checks_left;
+	struct sep_counter
+		*lone; /* after those checks, the only counter that interrupts; or NULL */
 	u64 global_control; /* while counting */
 	u64 fixed_control;
 	struct sep_pebs *pebs;

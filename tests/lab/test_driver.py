@@ -13,7 +13,7 @@ from driver_lab import (FIXED, IN_KERNEL, INSTRUCTIONS, KERNEL, LOOP_BRANCHES, L
 
 BOTH_VENDORS = ["intel-v5", "amd-v2"]
 ACCESSES = {"intel-v2": 5, "intel-v3": 5, "intel-v4": 5, "intel-v5": 5, "intel-spr": 5,
-            "intel-adl": 5, "intel-hybrid": 5, "intel-unknown": 8, "amd-4": 3, "amd-6": 3,
+            "intel-adl": 5, "intel-hybrid": 5, "intel-unknown": 8, "amd-4": 2, "amd-6": 2,
             "amd-v2": 3}
 
 
@@ -62,6 +62,13 @@ def test_events_have_their_own_periods_and_filters(boot, cpu):
         got = probe(guest, event(cycles, 0, 10_000, flags=KERNEL), rounds=100_000, bursts=20,
                     rest=1).cpus[0]
         assert sum(bool(s.flags & IN_KERNEL) for s in got.samples) > 0.9 * got.kept > 10
+
+
+def test_a_hypervisor_may_mask_the_interrupt_of_an_older_amd_core(boot):
+    with bare_module(boot("amd-4")) as guest:
+        guest.pmu.configure(masks=True)
+        got = probe(guest, event(INSTRUCTIONS, 0, 10_000), rounds=1_000_000).cpus[0]
+    assert got.kept == approx(1_000_000 * LOOP_INSTRUCTIONS / 10_000, rel=0.02)
 
 
 def test_samples_carry_the_registers_and_the_top_of_the_stack(boot):

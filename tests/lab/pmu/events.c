@@ -64,7 +64,7 @@ struct event event_of_select(uint64_t select)
 		return (struct event){ CYCLES, WHOLE };
 	for (const struct encoding *e = amd ? amd_events : intel_events; e->code; e++)
 		if (e->code == code && qualifiers == e->mask << 24)
-			return (struct event){ e->signal, (int)(WHOLE / (e->per ?: 1.0) + 0.5) };
+			return (struct event){ e->signal, (WHOLE + e->per / 2) / (e->per ?: 1) };
 	return arbitrary_event(code | qualifiers << 8);
 }
 

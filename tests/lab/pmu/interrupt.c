@@ -106,7 +106,7 @@ static bool deliver_pending(struct pmu *pmu)
 		pmu->log.statistics.masked_interrupts++;
 		return false;
 	}
-	if (counters && model->vendor == VENDOR_INTEL)
+	if (counters && (model->vendor == VENDOR_INTEL || settings.masks))
 		pmu->r.lvtpc |= LVT_MASKED;
 	if (counters && model->vendor == VENDOR_AMD)
 		nmi->since_late++;

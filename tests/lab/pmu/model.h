@@ -49,7 +49,7 @@ enum fault {
 
 /* docs/lab.md describes each. */
 struct settings {
-	int skid, spread, late, stalls, detail, tally, profile, fault;
+	int skid, spread, late, stalls, detail, tally, profile, masks, fault;
 };
 
 extern const struct model *model;

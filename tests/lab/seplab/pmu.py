@@ -22,6 +22,7 @@ class Settings:
     detail: bool = False  # caches and the predictor run even before an event needs them
     tally: bool = False  # the totals run even while no counter does
     profile: bool = False  # the instructions of NMIs are counted by address
+    masks: bool = False  # AMD too masks the interrupt on delivery, as under an old KVM
     fault: str = "none"
 
 
