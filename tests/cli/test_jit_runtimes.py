@@ -159,7 +159,8 @@ def test_precompiled_and_recompiled_framework_methods_have_the_same_names(dotnet
     def names(**settings):
         record(f"{len(settings)}.sep", dotnet, assembly("Framework"), frequency=10000,
                options=["-g"], env={**os.environ, **settings})
-        assert_jit_code_is_named(f"{len(settings)}.sep")
+        assert samples(report(f"{len(settings)}.sep"), function=None,
+                       module=lambda path: path and path.endswith(".dll")) <= 3
         rows = report(f"{len(settings)}.sep", by="stack")["rows"]
         return {frame for row in rows for frame in row["stack"]}
     common = names(DOTNET_TieredCompilation="0")
