@@ -70,7 +70,7 @@ static void fuzz_recording(const uint8_t *bytes, size_t size)
 
 	chunk_file_begin(&file);
 	for (struct cursor input = cursor_over(bytes, size); cursor_left(&input);) {
-		uint16_t kind = cursor_u16(&input), rows = cursor_u16(&input) % 2048;
+		uint16_t kind = cursor_u16(&input) % CHUNK_KINDS, rows = cursor_u16(&input) % 2048;
 		struct cursor payload = cursor_split(&input, cursor_u16(&input));
 
 		chunk_write(&file, kind, rows,
