@@ -17,6 +17,8 @@
 
 /* Enough that sampling adds little to the runs' own noise, at rates that cost little. */
 enum { WANTED_SAMPLES = 20000, LOWEST_FREQUENCY = 1000, HIGHEST_FREQUENCY = 10000 };
+/* Copies of stacks are large: any faster, and a short stall of the collector loses samples. */
+enum { HIGHEST_WITH_COPIES = 2000 };
 enum { SHOWN_OUTPUT = 2000 };
 
 struct runner {
@@ -223,9 +225,13 @@ static bool run_all(struct runner *runner, GError **error)
 		if (!run_round(runner, 0, error))
 			return false;
 	}
+
+	bool copies = rounds->plan->stacks == STACKS_AUTO || rounds->plan->stacks == STACKS_DWARF;
+
 	if (rounds->choose_frequency && runner->longest)
-		rounds->plan->frequency = CLAMP(WANTED_SAMPLES * SECOND / runner->longest,
-						LOWEST_FREQUENCY, HIGHEST_FREQUENCY);
+		rounds->plan->frequency =
+			CLAMP(WANTED_SAMPLES * SECOND / runner->longest, LOWEST_FREQUENCY,
+			      copies ? HIGHEST_WITH_COPIES : HIGHEST_FREQUENCY);
 	for (unsigned round = 1; round <= rounds->runs; round++)
 		if (!run_round(runner, round, error))
 			return false;
