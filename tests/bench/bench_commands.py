@@ -205,11 +205,13 @@ def go():
 
 def top():
     """Three refreshes a second apart, beside one busy program. Always in CPU time."""
-    with subprocess.Popen([phases(), "10"]) as busy:
+    with subprocess.Popen([phases(), "3"]) as busy:
         ours = once(sep.SEPCTL, "top", "--source", "timer", "-F", 1000, "-d", 1, "-n", 3)
         _, terminal = pty.openpty()
-        theirs = once("timeout", "--foreground", "--preserve-status", "-s", "INT", 3.5, perf(),
-                      "top", "--stdio", "-e", "cpu-clock", "-F", 1000, "-d", 1, stdin=terminal)
+        # Killed, because after an interrupt it may wait for a key.
+        theirs = once("sh", "-c", 'timeout --foreground -s KILL 3.5 "$@"; [ $? = 137 ]', "-",
+                      perf(), "top", "--stdio", "-e", "cpu-clock", "-F", 1000, "-d", 1,
+                      stdin=terminal)
         busy.kill()
     versus("top: CPU for three refreshes", ours.cpu, theirs.cpu, 2, peer="perf top")
 

@@ -78,30 +78,29 @@ static double came_along(const struct chain *chain, const struct trail *trail, u
 	       chain_passing(chain, trail->steps + 1)[chain->arcs.items[arc].from];
 }
 
-static struct trail step_back(const struct chain *chain, struct trail trail, const struct arc *arc)
+static inline void take_arc(const struct chain *chain, struct trail *trail, const struct arc *arc)
 {
-	if (arc->kind == WAY_RETURN && !trail.entered++)
-		trail.returns_to = chain->states.items[trail.state].node;
-	else if (arc->kind == WAY_CALL && trail.entered)
-		trail.entered--;
+	if (arc->kind == WAY_RETURN && !trail->entered++)
+		trail->returns_to = chain->states.items[trail->state].node;
+	else if (arc->kind == WAY_CALL && trail->entered)
+		trail->entered--;
 	else if (arc->kind == WAY_CALL)
-		trail.left++;
-	trail.state = arc->from;
-	trail.steps++;
-	return trail;
+		trail->left++;
+	trail->state = arc->from;
+	trail->steps++;
 }
 
-/* Goes back through straight code for as long as the skid is too short to have begun there. */
+/* Goes back where there is only one way, for as long as the skid is too short to have begun there.
+ */
 static void skip_back(const struct chain *chain, struct trail *trail)
 {
 	while (trail->steps && trail->steps + 1 < chain->skid->longest &&
 	       !chain->skid->chances[trail->steps + 1]) {
 		const struct state *state = &chain->states.items[trail->state];
 
-		if (state->begins_block || state[1].first_arc - state->first_arc != 1)
+		if (state->open || state[1].first_arc - state->first_arc != 1)
 			return;
-		trail->state--;
-		trail->steps++;
+		take_arc(chain, trail, &chain->arcs.items[state->first_arc]);
 	}
 }
 
@@ -151,8 +150,9 @@ static void follow(const struct tracer *tracer, struct trail *trail)
 		double end = MIN(middle + came_along(chain, trail, arc) * scale, trail->to);
 
 		if (samples_on(at, end)) {
-			struct trail next = step_back(chain, *trail, &chain->arcs.items[arc]);
+			struct trail next = *trail;
 
+			take_arc(chain, &next, &chain->arcs.items[arc]);
 			next.from = middle;
 			next.to = end;
 			if (samples_on(at, middle))
