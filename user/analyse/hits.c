@@ -118,8 +118,8 @@ static void visit_samples(void *context, const struct sample *samples, size_t co
 {
 	struct visit *visit = context;
 
-	for (const struct sample *sample = samples; sample < samples + count; sample++) {
-		fetch_ahead(visit, sample, samples + count - sample);
+	for (const struct sample *sample = samples; count; sample++, count--) {
+		fetch_ahead(visit, sample, count);
 
 		const struct point *point = &visit->recording->points.items[sample->point];
 		struct hit hit = { *sample, point->measure, point->location };
