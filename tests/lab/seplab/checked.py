@@ -28,9 +28,9 @@ def build_kernel(directory: Path) -> None:
     wanted = {line for line in CONFIG.read_text().splitlines() if line.startswith("CONFIG_")}
     if dropped := wanted - set((tree / ".config").read_text().splitlines()):
         raise LabError(f"{SOURCE} does not accept {', '.join(sorted(dropped))}")
-    make(f"KERNELRELEASE={RELEASE}", "vmlinux", "modules", directory=tree)
+    make(f"KERNELRELEASE={RELEASE}", "bzImage", "modules", directory=tree)
     (directory / "boot").mkdir()
-    shutil.copy(tree / "vmlinux", directory / "boot" / f"vmlinux-{RELEASE}")
+    shutil.copy(tree / "arch/x86/boot/bzImage", directory / "boot" / f"vmlinuz-{RELEASE}")
 
 
 def checked_kernel() -> Path:

@@ -77,6 +77,11 @@ class CheckedKernel(Kernel):
     def disk(self) -> Path:
         return self.stock_root / "root.img"
 
+    @property
+    def unpacked(self) -> Path:
+        """The direct entry runs instrumented code before KASAN is ready for it."""
+        return self.compressed
+
 
 def apt_sources() -> list[str]:
     """The Debian 12 archives that the host's own apt uses."""
