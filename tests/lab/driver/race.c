@@ -1,4 +1,5 @@
 /* race cycles|threads|failures SEED ROUNDS: bad timing and bad luck. */
+#include <err.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -149,16 +150,21 @@ static void failures(void)
 		unsigned refused = 0, nth = 1;
 
 		for (bool failed = true; failed;) {
+			close(client.device);
 			close(client.socket);
 			must(!connect_client(&client));
 			reopen();
 			fail_allocation(control, nth++);
-			errno = configure_style(&client, style);
+
+			int error = configure_style(&client, style);
+
 			failed = fail_allocation(control, 0);
-			must(!errno || (failed && (errno == ENOMEM || errno == ENOBUFS)));
-			refused += errno == ENOMEM;
+			if (error && !(failed && (error == ENOMEM || error == ENOBUFS)))
+				errx(1, "style %d, allocation %u: %s: %s", style, nth - 1,
+				     strerror(error), client.reason);
+			refused += error == ENOMEM;
 			/* A refusal leaves the descriptor as good as new. */
-			must(errno != ENOMEM || !configure_style(&client, style));
+			must(error != ENOMEM || !configure_style(&client, style));
 		}
 		printf("%u\n", refused);
 	}
