@@ -61,6 +61,15 @@ void followed_adopt(struct followed *file)
 	file->is_ours = true;
 }
 
+void followed_remove_remade(const struct followed *file, uid_t owner)
+{
+	AUTO_CLOSE int fd =
+		file->name && file->is_ours ? guarded_open(file->directory, file->name, owner) : -1;
+
+	if (fd >= 0)
+		guarded_remove(file->directory, file->name, fd);
+}
+
 /* The times are read after the contents, so that they cover them. */
 static struct file_copy take_copy(int fd)
 {

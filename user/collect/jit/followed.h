@@ -37,4 +37,6 @@ void followed_refresh(struct followed *file);
 uint64_t followed_size(const struct followed *file);
 /* What it held at `time`, as far as that is known. The caller owns the contents, if any. */
 struct file_copy followed_contents(struct followed *file, uint64_t time);
+/* Node 18 makes its map anew for a worker, if the first has been adopted by then. */
+void followed_remove_remade(const struct followed *file, uid_t owner);
 void followed_close(struct followed *file);

@@ -172,6 +172,9 @@ void runtime_settle(struct runtime *runtime, uint64_t end)
 	for (int kind = 0; kind < SIDE_KINDS; kind++) {
 		if (runtime->module || runtime->has_forked || kind == SIDE_PERF_MAP)
 			runtime->contents[kind] = followed_contents(&runtime->files[kind], end);
+		/* Otherwise a file of that name belongs to the program that took over the pid. */
+		if (end == UINT64_MAX)
+			followed_remove_remade(&runtime->files[kind], runtime->host.user);
 		followed_close(&runtime->files[kind]);
 	}
 	if (runtime->attachment)
