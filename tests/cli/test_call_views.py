@@ -120,12 +120,20 @@ def test_library_time_goes_to_own_code(recording, stacks):
 
 
 def test_a_stub_is_charged_to_its_caller():
+    # The stub waits for its slot, which is never in the cache.
     program = sep.build("stubs", "-fno-builtin", source="""#include <stdlib.h>
+        #include <x86intrin.h>
         volatile int kept;
-        int main(void) { for (int i = 0; i < 50000000; i++) kept = abs(i); }""")
-    path = sep.record("run.sep", program.resolve(), options=["-g"], frequency=10000)
-    assert sep.samples(sep.report(path, "--raw"), function="abs@plt")
-    assert not sep.samples(sep.report(path, "--raw", "--charge-to", "own"), function="abs@plt")
+        int main(void) {
+            char *slot;
+            __asm__("lea _GLOBAL_OFFSET_TABLE_ + 24(%%rip), %0" : "=r"(slot));
+            for (int i = 0; i < 300000; i++) {
+                _mm_clflush(slot); _mm_mfence(); kept = abs(i); _mm_lfence();
+            }
+        }""")
+    path = sep.record("run.sep", program.resolve(), options=["-g"], frequency=20000)
+    assert sep.samples(sep.report(path), function="abs@plt")
+    assert not sep.samples(sep.report(path, "--charge-to", "own"), function="abs@plt")
 
 
 def test_native_time_goes_to_managed_code(recording, stacks):
@@ -214,7 +222,9 @@ def test_a_library_function_is_found_under_its_variants_name():
         #include "spin.h"
         SPINNER(__memmove_avx_unaligned)
         SPINNER(__memcpy_chk_fail)
-        int main(void) { __memmove_avx_unaligned(0.01); __memcpy_chk_fail(0.01); return 0; }""")
+        static void namesake(double) __asm__("memcpy") __attribute__((noipa));
+        static void namesake(double seconds) { SPIN(seconds); }
+        int main(void) { __memmove_avx_unaligned(.01); __memcpy_chk_fail(.01); namesake(.01); }""")
     sep.record("variant.sep", program.resolve(), options=["-g"])
     callers = sep.sepctl("report", "variant.sep", "--callers", "memcpy").stdout
     assert "__memmove_avx_unaligned" in callers and "__memcpy_chk_fail" not in callers

@@ -29,7 +29,7 @@ static bool *choose_routines(const struct stacks *stacks, const char *wanted)
 	bool *chosen = g_new(bool, stacks->routines.count);
 
 	for (uint32_t row = 0; row < stacks->routines.count; row++)
-		chosen[row] = fits[row] == best;
+		chosen[row] = name_fits_best(fits[row], best);
 	return chosen;
 }
 

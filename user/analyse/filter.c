@@ -27,7 +27,7 @@ void functions_choose(const struct recording *recording, const char *typed, bool
 		if (body->symbol && name_matches(typed, recording_text(recording, body->symbol)))
 			best = fits[body->symbol] = NAME_FITS;
 	for (uint32_t string = 0; string < recording->strings.texts.count; string++)
-		chosen[string] |= fits[string] == best;
+		chosen[string] |= name_fits_best(fits[string], best);
 }
 
 static bool name_or_id_matches(char *const *patterns, const char *name, uint32_t id)

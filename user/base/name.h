@@ -17,5 +17,11 @@ enum name_fit {
 
 enum name_fit name_fit(const char *typed, const char *name);
 
+/* The kernel has a `memcpy` too, which must not hide the C library's. */
+static inline bool name_fits_best(enum name_fit fit, enum name_fit best)
+{
+	return fit == best || fit == NAME_FITS_AS_VARIANT;
+}
+
 /* What people see in place of a missing name, such as "libz.so.1+0x2f10". The caller frees it. */
 char *name_stand_in(const char *module_path, unsigned start);
