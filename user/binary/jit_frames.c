@@ -124,7 +124,8 @@ static void add_load(struct jit_frames *frames, struct link link)
 	uint64_t first = link.address >> PAGE_SHIFT;
 	uint64_t last = (link.address + link.size - 1) >> PAGE_SHIFT;
 
-	if (frames->links.count + (last - first) >= MOST_LINKS) {
+	/* The file carries the code, so none is larger than what has been read. */
+	if (link.size > frames->offset || frames->links.count + (last - first) >= MOST_LINKS) {
 		give_up(frames);
 		return;
 	}
