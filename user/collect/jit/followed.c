@@ -89,8 +89,8 @@ void followed_refresh(struct followed *file)
 	    examine(file->fd, &size).modified == file->copies[0].modified || !size ||
 	    size > MOST_COPIED_BYTES)
 		return;
-	g_bytes_unref(file->copies[1].contents);
-	file->copies[1] = file->copies[0];
+	g_bytes_unref(file->copies[KEPT_COPIES - 1].contents);
+	memmove(file->copies + 1, file->copies, (KEPT_COPIES - 1) * sizeof(*file->copies));
 	file->copies[0] = take_copy(file->fd);
 }
 
@@ -110,6 +110,12 @@ static GBytes *map_contents(int fd)
 	return mapped ? g_mapped_file_get_bytes(mapped) : NULL;
 }
 
+/* A file that is being truncated is empty a moment before its time changes. */
+static bool is_of_time(struct file_copy copy, uint64_t time)
+{
+	return copy.contents && g_bytes_get_size(copy.contents) && copy.written_by <= time;
+}
+
 struct file_copy followed_contents(struct followed *file, uint64_t time)
 {
 	if (!file->name || file->is_ours)
@@ -117,13 +123,13 @@ struct file_copy followed_contents(struct followed *file, uint64_t time)
 
 	struct file_copy latest = take_copy(file->fd);
 
-	if (latest.written_by <= time)
+	if (is_of_time(latest, time))
 		return latest;
 	g_bytes_unref(latest.contents);
 	for (size_t i = 0; i < G_N_ELEMENTS(file->copies); i++) {
 		struct file_copy copy = file->copies[i];
 
-		if (copy.contents && copy.written_by <= time) {
+		if (is_of_time(copy, time)) {
 			g_bytes_ref(copy.contents);
 			return copy;
 		}

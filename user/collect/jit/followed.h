@@ -15,12 +15,15 @@ struct file_copy {
 	uint64_t written_by; /* on our clock: a time by which all of it had been written */
 };
 
+/* The next program may write several times before the news of its exec is read. */
+enum { KEPT_COPIES = 6 };
+
 struct followed {
 	char *name; /* NULL until it is found; a zeroed structure is one that is not */
 	int directory, fd;
 	bool is_ours; /* it was written for us, and no longer has a name */
 	bool refused;
-	struct file_copy copies[2]; /* the newest first */
+	struct file_copy copies[KEPT_COPIES]; /* the newest first */
 };
 
 /* Looks for the file unless it is open already. One last written before `since` is stale. */
