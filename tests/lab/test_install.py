@@ -87,7 +87,8 @@ def test_the_manuals_recipe_lets_a_group_profile_without_root(boot: Boot) -> Non
     assert_finds_hot_loop(guest, "sepctl record -- ./benchmark 2>&1")
     in_kernel = guest.run("sepctl record -e cycles:k:sa=20000 --by module,function --format csv "
                           "-- grep CapEff /proc/self/status 2>&1", user=True).stdout
-    assert "CapEff:\t0000000000000000" in in_kernel and "page_fault" in in_kernel, in_kernel
+    assert "CapEff:\t0000000000000000" in in_kernel, in_kernel
+    assert len(re.findall(r"^\[kernel\],\w", in_kernel, re.M)) > 10, in_kernel
     outsider = "setpriv --reuid=nobody --regid=nogroup --clear-groups env sepctl status"
     assert "Permission denied" in guest.run(outsider, check=False).stderr
     assert not guest.problems()

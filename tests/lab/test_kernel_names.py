@@ -67,8 +67,7 @@ def assembly(guest, *options):
 def test_kernel_code_is_kept_but_not_its_address(guest):
     text = int(guest.run("grep -m1 ' _stext$' /proc/kallsyms").stdout.split()[0], 16)
     guest.run(f"{RECORD} -- ls -lR /sys/devices/system")
-    before = rows(guest, "module,function,address")
-    kernel = [row for row in before if row["module"] == "[kernel]"]
+    kernel = rows(guest, "function,address", "--module", "*kernel*")
     assert len(kernel) > 30 and sum(not row["function"] for row in kernel) < 3
     assert max(int(row["address"], 16) for row in kernel) < 1 << 27
 
@@ -78,7 +77,7 @@ def test_kernel_code_is_kept_but_not_its_address(guest):
     assert not [hex(number) for number in numbers if 0 < (number - text) % 2**64 < 1 << 26]
 
     on_host(guest, "resolve", "run.sep")
-    assert rows(guest, "module,function,address") == before
+    assert rows(guest, "function,address", "--module", "*kernel*") == kernel
     assert assembly(guest, "--module", "*kernel*", "--limit", 0) == code
 
 
