@@ -116,7 +116,7 @@ def test_threads_sharing_and_closing_one_descriptor(guest):
 def test_cycles_racing_with_hotplug_rmmod_perf_and_kill(guest):
     guest.run(f"modprobe sep; echo 0 > {WATCHDOG}")
     raced = guest.run(f"{RIVALS}\nrace cycles {SEED} {40 * guest.scale}; status=$?;"
-                      "touch /tmp/enough; wait; exit $status", timeout=3000)
+                      "touch /tmp/enough; wait; exit $status", timeout=120 * guest.scale)
     won = Counter(raced.stdout.split())
     print("rivals had their way:", dict(won))
     assert guest.scale == 1 or set(won) == {"hotplug", "rmmod", "perf", "sepctl"}
