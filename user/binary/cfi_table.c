@@ -14,16 +14,7 @@ struct wrapping {
 static struct wrapping wrapping_for(size_t size, uint64_t address)
 {
 	return (struct wrapping){
-		{ .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
-			       EV_CURRENT },
-		  .e_type = ET_DYN,
-		  .e_machine = EM_X86_64,
-		  .e_version = EV_CURRENT,
-		  .e_shoff = offsetof(struct wrapping, sections),
-		  .e_ehsize = sizeof(Elf64_Ehdr),
-		  .e_shentsize = sizeof(Elf64_Shdr),
-		  .e_shnum = 3,
-		  .e_shstrndx = 1 },
+		elf_header_for_sections(ET_DYN, offsetof(struct wrapping, sections), 3),
 		{ [1] = { .sh_name = 1,
 			  .sh_type = SHT_STRTAB,
 			  .sh_offset = offsetof(struct wrapping, names),

@@ -249,16 +249,8 @@ void debug_sections_free(struct debug_sections *sections)
 static void describe(struct headers *headers, const struct debug_view *view)
 {
 	*headers = (struct headers){
-		.file = { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
-				       EV_CURRENT },
-			  .e_type = ET_EXEC,
-			  .e_machine = EM_X86_64,
-			  .e_version = EV_CURRENT,
-			  .e_ehsize = sizeof(Elf64_Ehdr),
-			  .e_shoff = offsetof(struct headers, sections),
-			  .e_shentsize = sizeof(Elf64_Shdr),
-			  .e_shnum = G_N_ELEMENTS(headers->sections),
-			  .e_shstrndx = 1 },
+		.file = elf_header_for_sections(ET_EXEC, offsetof(struct headers, sections),
+						G_N_ELEMENTS(headers->sections)),
 		.sections[1] = { .sh_type = SHT_STRTAB,
 				 .sh_offset = offsetof(struct headers, names),
 				 .sh_size = sizeof(headers->names) },

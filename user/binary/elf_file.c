@@ -267,6 +267,22 @@ bool elf_file_is_64_bit(const struct elf_file *file)
 	return gelf_getclass(file->elf) == ELFCLASS64;
 }
 
+Elf64_Ehdr elf_header_for_sections(unsigned type, size_t table_offset, unsigned count)
+{
+	return (Elf64_Ehdr){
+		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
+			     EV_CURRENT },
+		.e_type = type,
+		.e_machine = EM_X86_64,
+		.e_version = EV_CURRENT,
+		.e_shoff = table_offset,
+		.e_ehsize = sizeof(Elf64_Ehdr),
+		.e_shentsize = sizeof(Elf64_Shdr),
+		.e_shnum = count,
+		.e_shstrndx = 1,
+	};
+}
+
 uint64_t elf_file_lowest_code(struct elf_file *file)
 {
 	uint64_t lowest = UINT64_MAX;

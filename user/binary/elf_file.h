@@ -80,6 +80,9 @@ const char *elf_file_section_name(struct elf_file *file, const GElf_Shdr *header
 uint64_t elf_file_section_address(const struct elf_file *file, Elf_Scn *section,
 				  const GElf_Shdr *header);
 uint64_t elf_file_symbol_address(const struct elf_file *file, const GElf_Sym *symbol);
+/* The header of an image that only presents sections to libdw. Section 1 holds their names. */
+Elf64_Ehdr elf_header_for_sections(unsigned type, size_t table_offset, unsigned count);
+
 /* Linkers leave the DWARF of discarded functions below this, where it overlaps others. */
 uint64_t elf_file_lowest_code(struct elf_file *file);
 
