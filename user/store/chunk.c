@@ -92,6 +92,12 @@ struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t
 	return chunk;
 }
 
+void chunk_write_bytes(struct chunk_file *file, enum chunk_kind kind, const void *bytes,
+		       size_t size)
+{
+	chunk_write(file, kind, 0, &(struct planes){ .bytes = { (uint8_t *)bytes, size } });
+}
+
 struct chunk chunk_copy(struct chunk_file *file, struct chunk_file *from, struct chunk chunk)
 {
 	if (!chunk_verify(from, &chunk) && !file->write_error)

@@ -45,6 +45,10 @@ struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t
 /* Appends another file's chunk as it is. */
 struct chunk chunk_copy(struct chunk_file *file, struct chunk_file *from, struct chunk chunk);
 
+/* The same for a payload that is not rows. */
+void chunk_write_bytes(struct chunk_file *file, enum chunk_kind kind, const void *bytes,
+		       size_t size);
+
 /* False if the header is damaged, or the chunk runs past the end of the file. */
 bool chunk_read_header(struct chunk_file *file, uint64_t offset, struct chunk *chunk);
 /* Whether the payload is intact. */

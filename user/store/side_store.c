@@ -30,11 +30,6 @@ static uint64_t hash_before(const struct contents *contents, uint64_t end)
 								       : 0;
 }
 
-static void write_payload(struct storage *storage, enum chunk_kind kind, void *bytes, size_t size)
-{
-	chunk_write(&storage->file, kind, 0, &(struct planes){ .bytes = { bytes, size } });
-}
-
 /* How many more bytes may be written. The first time that none may, the file is told so. */
 static uint64_t room_left(const struct side_store *store)
 {
@@ -45,8 +40,9 @@ static uint64_t room_left(const struct side_store *store)
 	if (used < store->most_bytes)
 		return store->most_bytes - used;
 	if (!storage->side.is_full)
-		write_payload(storage, CHUNK_SIDE_BYTES, &(struct side_piece){ 0, SIDE_STORE_FULL },
-			      sizeof(struct side_piece));
+		chunk_write_bytes(&storage->file, CHUNK_SIDE_BYTES,
+				  &(struct side_piece){ 0, SIDE_STORE_FULL },
+				  sizeof(struct side_piece));
 	storage->side.is_full = true;
 	return 0;
 }
@@ -61,7 +57,8 @@ static bool write_piece(const struct side_store *store, struct side_stream *stre
 	*piece = (struct side_piece){ stream->key, stream->size };
 	if (!room || !read_contents(contents, stream->size, piece + 1, size))
 		return false;
-	write_payload(store->recording->storage, CHUNK_SIDE_BYTES, piece, sizeof(*piece) + size);
+	chunk_write_bytes(&store->recording->storage->file, CHUNK_SIDE_BYTES, piece,
+			  sizeof(*piece) + size);
 	stream->size += size;
 	return stream->size < contents->size;
 }
@@ -103,5 +100,5 @@ void side_store_use(const struct side_store *store, uint64_t key, const struct s
 
 	if (!storage->side.is_full && table_intern(&storage->side.uses, use) == known &&
 	    room_left(store))
-		write_payload(storage, CHUNK_SIDE_USE, &use, sizeof(use));
+		chunk_write_bytes(&storage->file, CHUNK_SIDE_USE, &use, sizeof(use));
 }

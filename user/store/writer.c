@@ -54,13 +54,6 @@ bool writer_begin_in_memory(struct recording *recording, const char *path, enum 
 	return true;
 }
 
-static void write_bytes(struct storage *storage, enum chunk_kind kind, const char *text)
-{
-	struct planes planes = { .bytes = { (uint8_t *)text, strlen(text) } };
-
-	chunk_write(&storage->file, kind, 0, &planes);
-}
-
 static void write_facts(struct recording *recording)
 {
 	struct storage *storage = recording->storage;
@@ -68,7 +61,7 @@ static void write_facts(struct recording *recording)
 
 	if (!text || !g_strcmp0(text, storage->facts_written))
 		return;
-	write_bytes(storage, CHUNK_FACTS, text);
+	chunk_write_bytes(&storage->file, CHUNK_FACTS, text, strlen(text));
 	g_free(storage->facts_written);
 	storage->facts_written = g_steal_pointer(&text);
 }
@@ -284,14 +277,14 @@ bool writer_finish(struct recording *recording, GError **error)
 		return check_writes(recording, error);
 	if (recording->named) {
 		write_tables(recording, CHUNK_CODE, CHUNK_LABELS);
-		write_bytes(storage, CHUNK_NAMES_END, "");
+		chunk_write_bytes(&storage->file, CHUNK_NAMES_END, "", 0);
 	}
 	if (storage->has_totals && storage->totals.count <= storage->sample_rows / TOTALS_GAIN) {
 		array_sort(&storage->totals, compare_totals);
 		table_forget_index(&storage->totals);
 		write_rows(storage, CHUNK_TOTALS, storage->totals.items, 0, storage->totals.count);
 	}
-	write_bytes(storage, CHUNK_END, "");
+	chunk_write_bytes(&storage->file, CHUNK_END, "", 0);
 	if (!check_writes(recording, error) || !storage_replace_original(storage, error))
 		return false;
 	if (recording->named)
