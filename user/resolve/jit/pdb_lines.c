@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/sort.h"
+#include "binary/elf_file.h"
 #include "collect/jit/guarded.h"
 #include "resolve/jit/pdb.h"
 
@@ -101,11 +102,10 @@ static const char *source_md5(struct pdb_lines *pdb, const char *path, struct cu
 	GChecksumType type = cursor_left(&hash) == SHA1_BYTES ? G_CHECKSUM_SHA1 : G_CHECKSUM_SHA256;
 	g_autofree char *found = g_compute_checksum_for_bytes(type, text);
 	g_autofree char *md5 = g_compute_checksum_for_bytes(G_CHECKSUM_MD5, text);
-	g_autoptr(GString) wanted = g_string_new(NULL);
+	g_autofree char *wanted =
+		build_id_text(hash.at, MIN(cursor_left(&hash), strlen(found) / 2));
 
-	while (cursor_left(&hash) && wanted->len < strlen(found))
-		g_string_append_printf(wanted, "%02x", cursor_u8(&hash));
-	return keep_text(pdb->strings, strcmp(found, wanted->str) ? wanted->str : md5, MD5_DIGITS);
+	return keep_text(pdb->strings, strcmp(found, wanted) ? wanted : md5, MD5_DIGITS);
 }
 
 static struct position position_of(struct pdb_lines *pdb, const struct sequence_point *point)
