@@ -8,7 +8,7 @@
 
 /* The byte after 0x0F. */
 enum opcode { OP_WRMSR = 0x30, OP_RDMSR = 0x32, OP_RDPMC = 0x33, OP_CPUID = 0xa2 };
-enum { OPCODE_SIZE = 2, CR4_USER_RDPMC = 8 };
+enum { OPCODE_SIZE = 2, BREAKPOINT = 0xcc, CR4_USER_RDPMC = 8 };
 enum { PAUSES_PER_SLEEP = 16, SLEEP_MICROSECONDS = 100 };
 
 struct site {
@@ -110,9 +110,36 @@ static void watch_for_pause(void *tb)
 	}
 }
 
+static void on_breakpoint(unsigned int cpu, void *address)
+{
+	struct vcpu vcpu = vcpu_current();
+	uint8_t code;
+
+	if (!vcpu_read(&vcpu, (uintptr_t)address, &code, 1) || code == BREAKPOINT)
+		return;
+	machine_retranslate(&vcpu);
+	vcpu_restart(&vcpu);
+}
+
+/*
+ * Linux patches its own code behind a breakpoint. If one CPU removes that while another is
+ * translating it, QEMU keeps the translation for good, so each is checked before it runs.
+ */
+static void watch_for_breakpoint(void *tb)
+{
+	void *last = qemu_plugin_tb_get_insn(tb, qemu_plugin_tb_n_insns(tb) - 1);
+	uint64_t address = qemu_plugin_insn_vaddr(last);
+
+	if ((int64_t)address < 0 && qemu_plugin_insn_size(last) == 1 &&
+	    *qemu_plugin_insn_data(last) == BREAKPOINT)
+		qemu_plugin_register_vcpu_tb_exec_cb(tb, on_breakpoint, 0,
+						     GSIZE_TO_POINTER(address));
+}
+
 static void on_translate(uint64_t id, void *tb)
 {
 	watch_for_pause(tb);
+	watch_for_breakpoint(tb);
 	if (model->vendor == VENDOR_NONE)
 		return;
 	struct block *block = block_decode(tb);

@@ -100,6 +100,11 @@ bool vcpu_is_current(const struct vcpu *vcpu)
 	return vcpu->state == current_cpu;
 }
 
+struct vcpu vcpu_current(void)
+{
+	return (struct vcpu){ current_cpu };
+}
+
 uint64_t vcpu_flags(const struct vcpu *vcpu)
 {
 	struct env *env = (struct env *)vcpu->registers;

@@ -20,6 +20,7 @@ size_t qemu_plugin_tb_n_insns(const void *tb);
 uint64_t qemu_plugin_tb_vaddr(const void *tb);
 void *qemu_plugin_tb_get_insn(const void *tb, size_t index);
 const uint8_t *qemu_plugin_insn_data(const void *insn);
+uint64_t qemu_plugin_insn_vaddr(const void *insn);
 size_t qemu_plugin_insn_size(const void *insn);
 bool qemu_plugin_mem_is_store(uint32_t info);
 unsigned int qemu_plugin_mem_size_shift(uint32_t info);
@@ -47,6 +48,8 @@ struct device_ops {
 /* False if the machine has no such CPU. The machine must be stopped. */
 bool vcpu_attach(struct vcpu *vcpu, int index);
 bool vcpu_is_current(const struct vcpu *vcpu);
+/* The calling thread's, attached or not, without its registers. */
+struct vcpu vcpu_current(void);
 
 uint64_t vcpu_flags(const struct vcpu *vcpu);
 uint64_t vcpu_cr4(const struct vcpu *vcpu);
