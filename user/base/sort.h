@@ -12,6 +12,8 @@
 	count_up_to((array)->items, (array)->count, sizeof(*(array)->items), key)
 
 void sort_by_first(void *items, size_t count, size_t item_size);
+/* Numbers whose low 32 bits are cargo: equal top halves keep their order. */
+void sort_by_top_half(uint64_t *numbers, size_t count);
 
 static inline uint64_t sort_key(const void *items, size_t i, size_t item_size)
 {

@@ -2,20 +2,16 @@
 
 #include <string.h>
 
-#include "base/array.h"
+#include "base/table.h"
 #include "binary/instruction_zydis.h"
 
-/* What all instructions that begin with the same prefixes, opcode, ModRM and SIB have in common. */
-struct encoding {
-	struct instruction instruction;
-	uint8_t target_offset, target_size;
-};
-
 /*
- * Encodings are found through a tree with a level for each byte. An entry is 0 where nothing is
- * known, the number of the next level's row, or LEAF plus the number of an encoding.
+ * Instructions that begin with the same prefixes, opcode, ModRM and SIB differ only in their
+ * targets. What they share is an encoding, found through a tree with a level for each byte. An
+ * entry is 0 where nothing is known, the number of the next level's row, or a leaf: LEAF, the
+ * encoding's number, and its length, so that a sweep can go on without waiting for the rest.
  */
-enum { LEAF = 0x8000, MOST_ROWS = 4096 };
+enum { LEAF = 0x8000, LENGTH_BITS = 4, MOST_ENCODINGS = LEAF >> LENGTH_BITS, MOST_ROWS = 4096 };
 
 struct row {
 	uint16_t entries[256];
@@ -24,7 +20,8 @@ struct row {
 struct decoder {
 	ZydisDecoder zydis;
 	ARRAY(struct row) rows;
-	ARRAY(struct encoding) encodings;
+	TABLE(struct instruction) encodings;
+	struct instruction learnt; /* the latest, which there may have been no room to remember */
 	uint64_t address_mask;
 };
 
@@ -43,7 +40,7 @@ void decoder_free(struct decoder *decoder)
 	if (!decoder)
 		return;
 	array_free(&decoder->rows);
-	array_free(&decoder->encodings);
+	table_free(&decoder->encodings);
 	g_free(decoder);
 }
 
@@ -181,52 +178,49 @@ static unsigned traits_of(const ZydisDecodedInstruction *decoded)
 }
 
 static void describe_address(const ZydisDecodedInstruction *decoded,
-			     const ZydisDecodedOperand *operand, struct encoding *encoding)
+			     const ZydisDecodedOperand *operand, struct instruction *encoding)
 {
-	uint16_t *traits = &encoding->instruction.traits;
 	bool relative = operand->mem.base == ZYDIS_REGISTER_RIP;
 
 	if (operand->mem.index != ZYDIS_REGISTER_NONE)
-		*traits |= TRAIT_INDEXED;
+		encoding->traits |= TRAIT_INDEXED;
 	if (decoded->raw.disp.size != 32 || operand->mem.segment == ZYDIS_REGISTER_FS ||
 	    operand->mem.segment == ZYDIS_REGISTER_GS ||
 	    (!relative && operand->mem.base != ZYDIS_REGISTER_NONE))
 		return;
-	*traits |= TRAIT_REFERS | (relative ? TRAIT_RELATIVE : 0);
+	encoding->traits |= TRAIT_REFERS | (relative ? TRAIT_RELATIVE : 0);
 	encoding->target_offset = decoded->raw.disp.offset;
 	encoding->target_size = 4;
 }
 
 static void describe_branch(const ZydisDecodedInstruction *decoded,
-			    const ZydisDecodedOperand *operand, struct encoding *encoding)
+			    const ZydisDecodedOperand *operand, struct instruction *encoding)
 {
-	struct instruction *instruction = &encoding->instruction;
 	unsigned opcode_row = decoded->opcode & 0xf0;
 
 	if (decoded->raw.imm[0].is_relative) {
-		instruction->traits |= TRAIT_DIRECT | TRAIT_RELATIVE;
+		encoding->traits |= TRAIT_DIRECT | TRAIT_RELATIVE;
 		encoding->target_offset = decoded->raw.imm[0].offset;
 		encoding->target_size = decoded->raw.imm[0].size / 8;
-		if (instruction->flow == FLOW_CONDITIONAL &&
+		if (encoding->flow == FLOW_CONDITIONAL &&
 		    (opcode_row == 0x70 || opcode_row == 0x80))
-			instruction->detail = decoded->opcode & 0xf;
-	} else if (instruction->flow != FLOW_RETURN &&
+			encoding->detail = decoded->opcode & 0xf;
+	} else if (encoding->flow != FLOW_RETURN &&
 		   operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
-		instruction->detail = ZydisRegisterGetId(operand->reg.value);
+		encoding->detail = ZydisRegisterGetId(operand->reg.value);
 	}
 }
 
-static struct encoding describe(const ZydisDecodedInstruction *decoded,
+static struct instruction describe(const ZydisDecodedInstruction *decoded,
 				const ZydisDecodedOperand *operands)
 {
-	struct encoding encoding = { .instruction = { .length = decoded->length,
-						      .flow = flow_of(decoded),
-						      .traits = traits_of(decoded),
-						      .detail = NO_DETAIL } };
-	struct instruction *instruction = &encoding.instruction;
+	struct instruction encoding = { .length = decoded->length,
+					.flow = flow_of(decoded),
+					.traits = traits_of(decoded),
+					.detail = NO_DETAIL };
 	const ZydisDecodedOperand *memory = NULL;
 
-	for (int i = 0; i < decoded->operand_count && !(instruction->traits & TRAIT_PADDING); i++) {
+	for (int i = 0; i < decoded->operand_count && !(encoding.traits & TRAIT_PADDING); i++) {
 		const ZydisDecodedOperand *operand = &operands[i];
 
 		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && !memory) {
@@ -237,14 +231,14 @@ static struct encoding describe(const ZydisDecodedInstruction *decoded,
 			   operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
 			   (operand->reg.value == ZYDIS_REGISTER_RSP ||
 			    operand->reg.value == ZYDIS_REGISTER_ESP)) {
-			instruction->traits |= TRAIT_MOVES_STACK;
+			encoding.traits |= TRAIT_MOVES_STACK;
 		}
 	}
 	if (memory)
-		instruction->traits |= TRAIT_MEMORY;
-	if (instruction->flow != FLOW_NEXT && instruction->flow != FLOW_STOP)
+		encoding.traits |= TRAIT_MEMORY;
+	if (encoding.flow != FLOW_NEXT && encoding.flow != FLOW_STOP)
 		describe_branch(decoded, &operands[0], &encoding);
-	instruction->effort = effort_of(decoded, operands, instruction, memory);
+	encoding.effort = effort_of(decoded, operands, &encoding, memory);
 	return encoding;
 }
 
@@ -259,11 +253,12 @@ static unsigned deciding_bytes(const ZydisDecodedInstruction *decoded)
 }
 
 static void remember(struct decoder *decoder, const uint8_t *bytes, unsigned count,
-		     const struct encoding *encoding)
+		     const struct instruction *encoding)
 {
 	uint32_t row = 0;
 
-	if (!count || decoder->encodings.count == LEAF || decoder->rows.count + count > MOST_ROWS)
+	if (!count || decoder->encodings.count == MOST_ENCODINGS ||
+	    decoder->rows.count + count > MOST_ROWS)
 		return;
 	for (unsigned i = 0; i + 1 < count; i++) {
 		if (!decoder->rows.items[row].entries[bytes[i]]) {
@@ -274,39 +269,42 @@ static void remember(struct decoder *decoder, const uint8_t *bytes, unsigned cou
 		if (row & LEAF)
 			return;
 	}
-	decoder->rows.items[row].entries[bytes[count - 1]] = LEAF | decoder->encodings.count;
-	array_push(&decoder->encodings, *encoding);
+	decoder->rows.items[row].entries[bytes[count - 1]] =
+		LEAF | table_intern(&decoder->encodings, *encoding) << LENGTH_BITS |
+		encoding->length;
 }
 
-static const struct encoding *recall(const struct decoder *decoder, const uint8_t *bytes,
-				     size_t size)
+static const struct instruction *learn(struct decoder *decoder, const uint8_t *bytes, size_t size)
 {
-	uint32_t entry = 0;
-
-	for (size_t i = 0; i < size; i++) {
-		entry = decoder->rows.items[entry].entries[bytes[i]];
-		if (entry & LEAF)
-			return &decoder->encodings.items[entry - LEAF];
-		if (!entry)
-			break;
-	}
-	return NULL;
-}
-
-static struct encoding learn(struct decoder *decoder, const uint8_t *bytes, size_t size)
-{
+	static const struct instruction invalid = {
+		.length = 1, .flow = FLOW_STOP, .traits = TRAIT_INVALID, .detail = NO_DETAIL
+	};
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 	ZydisDecodedInstruction decoded;
 
 	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder->zydis, bytes, size, &decoded, operands)))
-		return (struct encoding){ .instruction = { .length = 1,
-							   .flow = FLOW_STOP,
-							   .traits = TRAIT_INVALID,
-							   .detail = NO_DETAIL } };
+		return &invalid;
+	decoder->learnt = describe(&decoded, operands);
+	remember(decoder, bytes, deciding_bytes(&decoded), &decoder->learnt);
+	return &decoder->learnt;
+}
 
-	struct encoding encoding = describe(&decoded, operands);
+/* Valid until the next call. */
+static inline const struct instruction *encoding_at(struct decoder *decoder, const uint8_t *bytes,
+						 size_t size, unsigned *length)
+{
+	const struct row *rows = decoder->rows.items;
+	unsigned entry = rows->entries[*bytes];
 
-	remember(decoder, bytes, deciding_bytes(&decoded), &encoding);
+	for (size_t i = 1; entry - 1 < LEAF - 1 && i < size; i++)
+		entry = rows[entry].entries[bytes[i]];
+	*length = entry % (1 << LENGTH_BITS);
+	if (G_LIKELY(entry & LEAF && *length <= size))
+		return &decoder->encodings.items[(entry - LEAF) >> LENGTH_BITS];
+
+	const struct instruction *encoding = learn(decoder, bytes, size);
+
+	*length = encoding->length;
 	return encoding;
 }
 
@@ -325,21 +323,52 @@ static int64_t signed_number(const uint8_t *bytes, unsigned size)
 	return wide;
 }
 
-void decoder_read(struct decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
-		  struct instruction *instruction)
+static inline void find_target(const struct decoder *decoder, const uint8_t *bytes, uint64_t address,
+			       struct instruction *instruction)
 {
-	const struct encoding *encoding = recall(decoder, bytes, size);
-	struct encoding fresh;
-
-	if (!encoding || encoding->instruction.length > size) {
-		fresh = learn(decoder, bytes, size);
-		encoding = &fresh;
-	}
-	*instruction = encoding->instruction;
-	if (!encoding->target_size)
+	if (!instruction->target_size)
 		return;
-	instruction->target = signed_number(bytes + encoding->target_offset, encoding->target_size);
+	instruction->target =
+		signed_number(bytes + instruction->target_offset, instruction->target_size);
 	if (instruction->traits & TRAIT_RELATIVE)
 		instruction->target += address + instruction->length;
 	instruction->target &= decoder->address_mask;
+}
+
+void decoder_read(struct decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
+		  struct instruction *instruction)
+{
+	unsigned length;
+
+	*instruction = *encoding_at(decoder, bytes, size, &length);
+	find_target(decoder, bytes, address, instruction);
+}
+
+void decoder_sweep(struct decoder *decoder, const uint8_t *bytes, uint32_t size, uint64_t address,
+		   uint8_t *starts, uint8_t mark, landmark_list *landmarks)
+{
+	enum { STRIDE = 1024 };
+	uint32_t first = landmarks->count;
+
+	for (uint32_t at = 0; at < size;) {
+		array_reserve(landmarks, STRIDE + 1);
+
+		struct landmark *next = landmarks->items + landmarks->count;
+
+		/* Each is written down, and most are overwritten: a branch would be mispredicted. */
+		for (uint32_t end = MIN(at + STRIDE, size), length; at < end; at += length) {
+			const struct instruction *found =
+				encoding_at(decoder, bytes + at, size - at, &length);
+
+			*next = (struct landmark){ *found, at };
+			next += (found->flow | found->target_size) != 0;
+			if (starts)
+				starts[at] = mark;
+		}
+		landmarks->count = next - landmarks->items;
+	}
+	for (struct landmark *found = landmarks->items + first;
+	     found < landmarks->items + landmarks->count; found++)
+		find_target(decoder, bytes + found->offset, address + found->offset,
+			    &found->instruction);
 }

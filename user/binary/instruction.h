@@ -1,9 +1,9 @@
 /* x86 instructions: what each does to the flow of control, what it may cost, and how it reads. */
 #pragma once
 
-#include <glib.h>
 #include <stdbool.h>
-#include <stdint.h>
+
+#include "base/array.h"
 
 enum flow {
 	FLOW_NEXT,
@@ -54,6 +54,7 @@ struct instruction {
 	uint8_t effort; /* enum effort */
 	/* A conditional jump's condition code, or the register that a jump or call goes through. */
 	uint8_t detail;
+	uint8_t target_offset, target_size; /* where its bytes spell out `target` */
 };
 
 /* Remembers the encodings that it has met, which makes it several times quicker. One thread's. */
@@ -64,6 +65,21 @@ void decoder_free(struct decoder *decoder);
 /* Never fails: a byte that begins no instruction is one with TRAIT_INVALID. `size` is not 0. */
 void decoder_read(struct decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
 		  struct instruction *instruction);
+
+/* An instruction that has a target, or that may not be followed by the next. */
+struct landmark {
+	struct instruction instruction;
+	uint32_t offset;
+};
+
+typedef ARRAY(struct landmark) landmark_list;
+
+/*
+ * Goes through a run of instructions and appends its landmarks. Unless `starts` is NULL, it has a
+ * byte for each of the code's, and gets `mark` wherever an instruction begins.
+ */
+void decoder_sweep(struct decoder *decoder, const uint8_t *bytes, uint32_t size, uint64_t address,
+		   uint8_t *starts, uint8_t mark, landmark_list *landmarks);
 
 static inline bool instruction_falls_through(const struct instruction *instruction)
 {

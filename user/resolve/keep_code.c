@@ -15,6 +15,7 @@ struct keeper {
 	struct naming *naming;
 	struct names *names;
 	struct decoder *decoder;
+	landmark_list landmarks;
 	TABLE(struct target) targets; /* those that have been looked up */
 };
 
@@ -62,16 +63,15 @@ static void keep_label(struct keeper *keeper, uint64_t address)
 
 static void keep_labels(struct keeper *keeper, const struct body *body)
 {
-	const uint8_t *code = keeper->names->code.items + body->code;
-	struct instruction instruction;
+	keeper->landmarks.count = 0;
+	decoder_sweep(keeper->decoder, keeper->names->code.items + body->code, body->code_size,
+		      body->address, NULL, 0, &keeper->landmarks);
+	for_each(landmark, &keeper->landmarks) {
+		const struct instruction *instruction = &landmark->instruction;
 
-	for (uint32_t at = 0; at < body->code_size; at += instruction.length) {
-		decoder_read(keeper->decoder, code + at, body->code_size - at, body->address + at,
-			     &instruction);
-		if (instruction.traits & (TRAIT_DIRECT | TRAIT_REFERS) && instruction.target &&
-		    (instruction.target - body->address >= body->size ||
-		     instruction.flow == FLOW_CALL))
-			keep_label(keeper, instruction.target);
+		if (instruction->target && (instruction->target - body->address >= body->size ||
+					    instruction->flow == FLOW_CALL))
+			keep_label(keeper, instruction->target);
 	}
 }
 
@@ -122,5 +122,6 @@ void keep_code(struct naming *naming, const bool *wanted)
 		if (wanted[row])
 			keep_function(&keeper, row);
 	decoder_free(keeper.decoder);
+	array_free(&keeper.landmarks);
 	table_free(&keeper.targets);
 }

@@ -24,7 +24,7 @@ static bool can_skid(const struct recording *recording, const struct point *poin
 
 struct sampled {
 	uint64_t place; /* the module above the offset; an overlap would only slow the search */
-	uint64_t point;
+	uint32_t point, node;
 };
 
 /*
@@ -46,14 +46,15 @@ static void find_suspects(struct graph *graph, const uint64_t *counts, suspect_l
 							   row });
 	}
 	array_sort_by_first(&all);
-	graph_expect(graph, all.count);
+	for_each(sampled, &all)
+		sampled->node = graph_expect(graph, recording->points.items[sampled->point].location);
+	graph_decode_expected(graph);
 	for_each(sampled, &all) {
-		const struct point *point = &recording->points.items[sampled->point];
-		struct suspect suspect = { sampled->point, graph_node_at(graph, point->location),
-					   counts[sampled->point] };
-
-		if (suspect.node)
-			array_push(&suspects[point->measure], suspect);
+		if (!(graph_flags(graph, sampled->node) & NODE_EXISTS))
+			continue;
+		graph->flags.items[sampled->node] |= NODE_SAMPLED;
+		array_push(&suspects[recording->points.items[sampled->point].measure],
+			   (struct suspect){ sampled->point, sampled->node, counts[sampled->point] });
 	}
 	for (uint32_t measure = 0; measure < recording->measures.count; measure++)
 		for_each(suspect, &suspects[measure])

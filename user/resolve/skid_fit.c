@@ -220,7 +220,7 @@ static float most_runs(const struct chain *chain, uint32_t first)
 	const struct state *state = &chain->states.items[first];
 	float arriving = 0;
 
-	if (state->open || graph_node(chain->graph, state->node)->flags & NODE_ENTRY)
+	if (state->open || graph_flags(chain->graph, state->node) & NODE_ENTRY)
 		return INFINITY;
 	for (uint32_t arc = state->first_arc; arc < state[1].first_arc; arc++)
 		arriving += chain->bases[chain->arcs.items[arc].from];
@@ -322,8 +322,10 @@ static void begin(struct fit *fit)
 	for (unsigned left = chain->skid->longest; left-- > 0;)
 		chain->beyond[left] = chain->beyond[left + 1] + chain->skid->chances[left + 1];
 	for (uint32_t state = 0; state < fit->size; state++) {
-		fit->priors[state] = prior_of(
-			graph_instruction(chain->graph, chain->states.items[state].node), chain);
+		struct instruction instruction =
+			graph_instruction(chain->graph, chain->states.items[state].node);
+
+		fit->priors[state] = prior_of(&instruction, chain);
 		chain->inflows[state] = chain->states.items[state].open;
 	}
 	list_falls(fit);

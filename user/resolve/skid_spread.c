@@ -24,8 +24,7 @@ struct spreader {
 	const suspect_list *suspects;
 	const struct skid *skid;
 	enum event_cause cause;
-	ARRAY(uint32_t) site_of_node;
-	ARRAY(struct site) sites;
+	TABLE(struct site) sites; /* by node */
 	ARRAY(uint32_t) next_suspect;
 	way_list ways, scratch;
 	cause_list causes;
@@ -35,14 +34,9 @@ struct spreader {
 
 static uint32_t site_for(struct spreader *spreader, uint32_t node, uint32_t distance)
 {
-	if (node >= spreader->site_of_node.count)
-		array_resize(&spreader->site_of_node, spreader->graph->nodes.count);
-	if (!spreader->site_of_node.items[node]) {
-		uint32_t site = spreader->site_of_node.items[node] = spreader->sites.count;
+	struct site fresh = { node, distance, .family = spreader->sites.count };
 
-		array_push(&spreader->sites, (struct site){ node, distance, .family = site });
-	}
-	return spreader->site_of_node.items[node];
+	return table_intern_key(&spreader->sites, &fresh, sizeof(node));
 }
 
 static uint32_t head_of(struct spreader *spreader, uint32_t site)
@@ -76,15 +70,13 @@ static void add_sampled_sites(struct spreader *spreader)
 	}
 }
 
-static bool is_sampled(const struct spreader *spreader, uint32_t node)
+static bool is_sampled(struct spreader *spreader, uint32_t node)
 {
-	uint32_t site =
-		node < spreader->site_of_node.count ? spreader->site_of_node.items[node] : 0;
-
-	return site && site < spreader->sampled_sites;
+	return graph_flags(spreader->graph, node) & NODE_SAMPLED &&
+	       table_find_key(&spreader->sites, &node, sizeof(node)) < spreader->sampled_sites;
 }
 
-static bool is_warm(const struct spreader *spreader, uint32_t node)
+static bool is_warm(struct spreader *spreader, uint32_t node)
 {
 	for (unsigned step = 0; node && step < WARM_REACH; step++) {
 		if (is_sampled(spreader, node))
@@ -98,7 +90,7 @@ static bool is_warm(const struct spreader *spreader, uint32_t node)
  * A large program has far more ways than ever run, and too many to weigh. There, a way with no
  * samples near it is given up if another has some, and at most one is kept if none has.
  */
-static void drop_cold_ways(const struct spreader *spreader, way_list *ways)
+static void drop_cold_ways(struct spreader *spreader, way_list *ways)
 {
 	uint32_t kept = 0;
 
@@ -117,7 +109,7 @@ static void look_back_from(struct spreader *spreader, uint32_t number)
 	ways_into(spreader->graph, site.node, &spreader->scratch);
 	drop_cold_ways(spreader, &spreader->scratch);
 	spreader->sites.items[number].open = !spreader->scratch.count;
-	if (graph_instruction(spreader->graph, site.node)->traits & TRAIT_REPEATS)
+	if (graph_instruction(spreader->graph, site.node).traits & TRAIT_REPEATS)
 		array_push(&spreader->scratch, (struct way){ site.node, WAY_JUMP });
 	spreader->sites.items[number].first_way = spreader->ways.count;
 	for_each(way, &spreader->scratch) {
@@ -130,12 +122,12 @@ static void look_back_from(struct spreader *spreader, uint32_t number)
 	spreader->sites.items[number].end_way = spreader->ways.count;
 }
 
-static struct site *site_at(const struct spreader *spreader, uint32_t node)
+static struct site *site_at(struct spreader *spreader, uint32_t node)
 {
-	return &spreader->sites.items[spreader->site_of_node.items[node]];
+	return &spreader->sites.items[site_for(spreader, node, 0)];
 }
 
-static void build_chain(const struct spreader *spreader, const uint64_t *members, uint32_t count,
+static void build_chain(struct spreader *spreader, const uint64_t *members, uint32_t count,
 			struct chain *chain)
 {
 	const struct graph *graph = spreader->graph;
@@ -144,9 +136,9 @@ static void build_chain(const struct spreader *spreader, const uint64_t *members
 		site_at(spreader, (uint32_t)members[state])->state = state;
 	for (uint32_t state = 0; state < count; state++) {
 		const struct site *site = site_at(spreader, (uint32_t)members[state]);
-		bool continues = state && members[state - 1] + 1 == members[state] &&
-				 graph_is_straight(graph, site->node) &&
-				 graph_instruction(graph, site->node - 1)->flow == FLOW_NEXT;
+		uint32_t above = graph_straight_above(graph, site->node);
+		bool continues = state && (uint32_t)members[state - 1] == above &&
+				 graph_instruction(graph, above).flow == FLOW_NEXT;
 
 		array_push(&chain->states, (struct state){ site->node, chain->arcs.count,
 							   site->samples, !continues, site->open });
@@ -232,8 +224,7 @@ void skid_spread_back(struct graph *graph, const suspect_list *suspects, enum ev
 		if (spreader.sites.items[site].distance < skid->longest)
 			look_back_from(&spreader, site);
 	correct_families(&spreader);
-	array_free(&spreader.site_of_node);
-	array_free(&spreader.sites);
+	table_free(&spreader.sites);
 	array_free(&spreader.next_suspect);
 	array_free(&spreader.ways);
 	array_free(&spreader.scratch);

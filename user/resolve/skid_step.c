@@ -6,38 +6,63 @@
 
 enum { NEIGHBOURS = 8, LOOP_TURNS = 4, WITNESS_FACTOR = 200, FUSED_RATIO = 16, SLOW_RATIO = 8 };
 
+struct heat {
+	uint32_t node;
+	float samples; /* uncorrected */
+};
+
 struct stepper {
 	struct graph *graph;
 	bool by_cost;
-	ARRAY(float) heat; /* the uncorrected samples at each node */
+	TABLE(struct heat) heat;
 	way_list ways;
 	cause_list causes;
 	ARRAY(float) activities;
 };
 
-static float heat_at(const struct stepper *stepper, uint32_t node)
+static float heat_at(struct stepper *stepper, uint32_t node)
 {
-	return node < stepper->heat.count ? stepper->heat.items[node] : 0;
+	uint32_t row = graph_flags(stepper->graph, node) & NODE_SAMPLED
+			       ? table_find_key(&stepper->heat, &node, sizeof(node))
+			       : TABLE_ABSENT;
+
+	return row == TABLE_ABSENT ? 0 : stepper->heat.items[row].samples;
+}
+
+/* An instruction and those that lead straight to it, nearest first, with their samples. */
+struct approach {
+	uint32_t nodes[NEIGHBOURS + 1];
+	float heat[NEIGHBOURS + 1];
+	unsigned count;
+	float activity; /* all of that heat, and a little more */
+};
+
+static void survey(struct stepper *stepper, uint32_t node, struct approach *approach)
+{
+	approach->activity = 0.1F;
+	for (approach->count = 0; node && approach->count <= NEIGHBOURS; approach->count++) {
+		approach->nodes[approach->count] = node;
+		approach->activity += approach->heat[approach->count] = heat_at(stepper, node);
+		node = graph_straight_above(stepper->graph, node);
+	}
 }
 
 /*
  * How often an instruction runs, judged by the samples of the quick instructions just before it.
  * A slow one says little about that, since its samples may come from a few long waits; they count
- * only towards *activity.
+ * only as activity.
  */
-static float busyness(const struct stepper *stepper, uint32_t node, float *activity)
+static float busyness(const struct stepper *stepper, const struct approach *approach)
 {
 	float quick_heat = 0, quick_cost = 1;
 
-	*activity = 0.1F + heat_at(stepper, node);
-	for (unsigned i = 0; i < NEIGHBOURS && graph_is_straight(stepper->graph, node); i++) {
-		const struct instruction *above = graph_instruction(stepper->graph, node - 1);
+	for (unsigned i = 1; i < approach->count && approach->activity >= 1; i++) {
+		struct instruction above = graph_instruction(stepper->graph, approach->nodes[i]);
 
-		if (above->effort <= EFFORT_NEAR_MEMORY || !stepper->by_cost) {
-			quick_heat += heat_at(stepper, node);
-			quick_cost += stepper->by_cost ? likely_cost(above) : 1;
+		if (above.effort <= EFFORT_NEAR_MEMORY || !stepper->by_cost) {
+			quick_heat += approach->heat[i - 1];
+			quick_cost += stepper->by_cost ? likely_cost(&above) : 1;
 		}
-		*activity += heat_at(stepper, --node);
 	}
 	return 1 + quick_heat / quick_cost;
 }
@@ -46,29 +71,31 @@ static float busyness(const struct stepper *stepper, uint32_t node, float *activ
  * Some processors retire a compare and its jump as one, and so never stop between the two. There
  * the wait for a compare's memory operand shows after the jump.
  */
-static uint32_t unfuse(const struct stepper *stepper, uint32_t jump, uint32_t sampled)
+static uint32_t unfuse(struct stepper *stepper, uint32_t jump, uint32_t sampled)
 {
 	const struct graph *graph = stepper->graph;
 	const unsigned wanted = TRAIT_COMPARES | TRAIT_MEMORY;
+	uint32_t above = graph_straight_above(graph, jump);
 
-	if (stepper->by_cost && graph_instruction(graph, jump)->flow == FLOW_CONDITIONAL &&
-	    graph_is_straight(graph, jump) &&
-	    (graph_instruction(graph, jump - 1)->traits & wanted) == wanted &&
+	if (stepper->by_cost && above && graph_instruction(graph, jump).flow == FLOW_CONDITIONAL &&
+	    (graph_instruction(graph, above).traits & wanted) == wanted &&
 	    heat_at(stepper, jump) * FUSED_RATIO < heat_at(stepper, sampled))
-		return jump - 1;
+		return above;
 	return jump;
 }
 
 /* Interrupts that were held back arrive up to two instructions after they are let in. */
 static bool follows_unmasking(const struct graph *graph, uint32_t node)
 {
-	return graph_instruction(graph, node)->traits & TRAIT_UNMASKS ||
-	       (graph_above(graph, node) &&
-		graph_instruction(graph, node)->effort != EFFORT_SERIAL &&
-		graph_instruction(graph, node - 1)->traits & TRAIT_UNMASKS);
+	struct instruction own = graph_instruction(graph, node);
+	uint32_t above = graph_above(graph, node);
+
+	return own.traits & TRAIT_UNMASKS ||
+	       (above && own.effort != EFFORT_SERIAL &&
+		graph_instruction(graph, above).traits & TRAIT_UNMASKS);
 }
 
-static struct cause cause_by_way(const struct stepper *stepper, const struct way *way,
+static struct cause cause_by_way(struct stepper *stepper, const struct way *way,
 				 uint32_t sampled)
 {
 	struct cause cause = { .node = unfuse(stepper, way->node, sampled), .weight = 1 };
@@ -91,11 +118,15 @@ static void weigh_causes(struct stepper *stepper, uint32_t sampled)
 	for (uint32_t i = 0; i < stepper->ways.count; i++) {
 		const struct way *way = &stepper->ways.items[i];
 		struct cause *cause = &stepper->causes.items[i];
+		struct instruction instruction = graph_instruction(graph, cause->node);
+		struct approach approach;
 
-		cause->weight = busyness(stepper, cause->node, &stepper->activities.items[i]);
-		most_active[way->kind] = MAX(most_active[way->kind], stepper->activities.items[i]);
+		survey(stepper, cause->node, &approach);
+		cause->weight = busyness(stepper, &approach);
+		stepper->activities.items[i] = approach.activity;
+		most_active[way->kind] = MAX(most_active[way->kind], approach.activity);
 		if (stepper->by_cost && way->kind != WAY_UNSEEN)
-			cause->weight *= likely_cost(graph_instruction(graph, cause->node));
+			cause->weight *= likely_cost(&instruction);
 		if (way->witnessed)
 			cause->weight *= WITNESS_FACTOR;
 		if (way->kind == WAY_JUMP && !way->guessed && way->node >= sampled)
@@ -112,9 +143,10 @@ static void weigh_causes(struct stepper *stepper, uint32_t sampled)
 static uint32_t slow_one_before(const struct graph *graph, uint32_t node)
 {
 	for (unsigned i = 0; i < NEIGHBOURS && graph_is_straight(graph, node); i++) {
-		if (graph_instruction(graph, node)->effort != EFFORT_TRIVIAL)
+		if (graph_instruction(graph, node).effort != EFFORT_TRIVIAL)
 			break;
-		if (graph_instruction(graph, --node)->effort >= EFFORT_DIVIDE)
+		node = graph_above(graph, node);
+		if (graph_instruction(graph, node).effort >= EFFORT_DIVIDE)
 			return node;
 	}
 	return 0;
@@ -126,8 +158,13 @@ static uint32_t slow_one_before(const struct graph *graph, uint32_t node)
  */
 static void hand_back_excess(struct stepper *stepper, uint32_t sampled)
 {
-	uint32_t slow = slow_one_before(stepper->graph, sampled - 1);
-	float own = heat_at(stepper, sampled), theirs = slow ? heat_at(stepper, slow + 1) : 0;
+	uint32_t slow = slow_one_before(stepper->graph, graph_above(stepper->graph, sampled));
+
+	if (!slow)
+		return;
+
+	float own = heat_at(stepper, sampled);
+	float theirs = heat_at(stepper, graph_neighbour(stepper->graph, slow, 1));
 
 	if (own <= theirs / SLOW_RATIO || own > theirs * SLOW_RATIO)
 		return;
@@ -141,28 +178,28 @@ static void drop_unseen_callers(struct stepper *stepper)
 	uint32_t kept = 0;
 
 	for_each(way, &stepper->ways) {
-		float activity = 1;
+		struct approach approach = { .activity = 1 };
 
 		if (way->guessed && (way->kind == WAY_CALL || way->kind == WAY_JUMP))
-			busyness(stepper, way->node, &activity);
-		if (activity >= 1)
+			survey(stepper, way->node, &approach);
+		if (approach.activity >= 1)
 			stepper->ways.items[kept++] = *way;
 	}
 	stepper->ways.count = kept;
 }
 
 /* A string instruction is interrupted part-way, and one that faulted is about to run again. */
-static bool is_under_way(const struct point *point, const struct instruction *instruction)
+static bool is_under_way(const struct point *point, unsigned traits)
 {
 	return point->flags & POINT_RESTARTED ||
-	       (instruction->traits & TRAIT_REPEATS && !(point->flags & POINT_RCX_ZERO));
+	       (traits & TRAIT_REPEATS && !(point->flags & POINT_RCX_ZERO));
 }
 
 static bool stays_in_function(const struct graph *graph, uint32_t node, const way_list *ways)
 {
 	for_each(way, ways)
 		if (way->kind == WAY_CALL || way->kind == WAY_RETURN ||
-		    graph_node(graph, way->node)->routine != graph_node(graph, node)->routine)
+		    !graph_share_routine(graph, way->node, node))
 			return false;
 	return true;
 }
@@ -172,12 +209,15 @@ static void correct(struct stepper *stepper, const struct suspect *suspect)
 	struct graph *graph = stepper->graph;
 	const struct point *point = &graph->recording->points.items[suspect->point];
 
-	if (is_under_way(point, graph_instruction(graph, suspect->node)))
+	if (graph->by_function && graph_is_straight(graph, suspect->node) &&
+	    !(point->flags & POINT_FROM_BRANCH))
+		return;
+	if (is_under_way(point, graph_instruction(graph, suspect->node).traits))
 		return;
 	ways_of_point(graph, point, suspect->node, &stepper->ways);
 	if (graph->by_function && stays_in_function(graph, suspect->node, &stepper->ways))
 		return;
-	if (graph_node(graph, suspect->node)->flags & NODE_ENTRY &&
+	if (graph_flags(graph, suspect->node) & NODE_ENTRY &&
 	    !(point->flags & POINT_FROM_STACK))
 		drop_unseen_callers(stepper);
 	for_each(way, &stepper->ways)
@@ -196,12 +236,15 @@ void skid_step_back(struct graph *graph, const suspect_list *suspects, bool by_c
 {
 	struct stepper stepper = { graph, by_cost };
 
-	array_resize(&stepper.heat, graph->nodes.count);
-	for_each(suspect, suspects)
-		stepper.heat.items[suspect->node] += suspect->count;
+	for_each(suspect, suspects) {
+		struct heat fresh = { suspect->node };
+		uint32_t row = table_intern_key(&stepper.heat, &fresh, sizeof(fresh.node));
+
+		stepper.heat.items[row].samples += suspect->count;
+	}
 	for_each(suspect, suspects)
 		correct(&stepper, suspect);
-	array_free(&stepper.heat);
+	table_free(&stepper.heat);
 	array_free(&stepper.ways);
 	array_free(&stepper.causes);
 	array_free(&stepper.activities);

@@ -3,11 +3,13 @@
  * names as a table, of addresses or of distances from the table, and believes the entries for as
  * long as they point at the function's own instructions.
  */
-#include "resolve/skid_graph.h"
+#include "base/sort.h"
+#include "resolve/skid_sweep.h"
 
 enum { MOST_ENTRIES = 4096, SHARED_TABLE = 0, LOOK_BACK = 12 };
 
 struct tables {
+	struct sweeper *sweeper;
 	struct graph *graph;
 	const struct routine *routine;
 	struct image *image;
@@ -25,23 +27,25 @@ static void find_addresses(struct tables *tables)
 {
 	uint32_t kept = 0;
 
-	for (uint32_t node = tables->routine->first_node; node < tables->routine->end_node; node++)
-		if (may_name_table(graph_instruction(tables->graph, node)))
-			array_push(&tables->addresses,
-				   graph_instruction(tables->graph, node)->target);
-	array_sort(&tables->addresses, compare_numbers);
+	for_each(landmark, &tables->sweeper->landmarks)
+		if (may_name_table(&landmark->instruction))
+			array_push(&tables->addresses, landmark->instruction.target);
+	array_sort_by_first(&tables->addresses);
 	for_each(address, &tables->addresses)
 		if (!kept || tables->addresses.items[kept - 1] != *address)
 			tables->addresses.items[kept++] = *address;
 	tables->addresses.count = MIN(kept, UINT16_MAX);
 }
 
-static void mark_landing(struct graph *graph, uint32_t number, uint16_t table)
+static void mark_landing(struct tables *tables, uint32_t node, uint16_t table)
 {
-	struct node *node = graph_node(graph, number);
+	struct region *region = &tables->graph->regions[tables->routine->module];
+	struct landing landing = { node, table };
+	uint32_t row = table_intern_key(&region->landings, &landing, sizeof(node));
 
-	node->table = node->flags & NODE_LANDING && node->table != table ? SHARED_TABLE : table;
-	node->flags |= NODE_LANDING;
+	if (region->landings.items[row].table != table)
+		region->landings.items[row].table = SHARED_TABLE;
+	tables->graph->flags.items[node] |= NODE_IN_TABLE;
 }
 
 /* Returns whether any entry made sense. A table ends where the next named thing begins. */
@@ -65,7 +69,7 @@ static bool read_table(struct tables *tables, uint32_t index, unsigned width, bo
 
 		if (!node)
 			break;
-		mark_landing(tables->graph, node, index + 1);
+		mark_landing(tables, node, index + 1);
 	}
 	return at != start;
 }
@@ -74,37 +78,38 @@ static bool read_table(struct tables *tables, uint32_t index, unsigned width, bo
 static uint16_t table_of_jump(const struct tables *tables, uint32_t node)
 {
 	for (unsigned step = 0; node && step < LOOK_BACK; step++) {
-		const struct instruction *instruction = graph_instruction(tables->graph, node);
-		const uint64_t *found = NULL;
+		struct instruction instruction =
+			graph_decode(tables->graph, tables->sweeper->decoders, node);
+		uint32_t table = array_count_up_to(&tables->addresses, instruction.target);
 
-		if (may_name_table(instruction))
-			found = bsearch(&instruction->target, tables->addresses.items,
-					tables->addresses.count, sizeof(uint64_t), compare_numbers);
-		if (found && tables->believed.items[found - tables->addresses.items])
-			return found - tables->addresses.items + 1;
-		node = graph_is_straight(tables->graph, node) ? node - 1 : 0;
+		if (may_name_table(&instruction) && table &&
+		    tables->addresses.items[table - 1] == instruction.target &&
+		    tables->believed.items[table - 1])
+			return table;
+		node = graph_straight_above(tables->graph, node);
 	}
 	return SHARED_TABLE;
 }
 
-void graph_read_jump_tables(struct graph *graph, const struct routine *routine)
+void sweep_jump_tables(struct sweeper *sweeper, const struct routine *routine)
 {
-	struct tables tables = { graph, routine, graph->images[routine->module] };
+	struct graph *graph = sweeper->graph;
+	struct exit *exits = graph->regions[routine->module].exits.items;
+	struct tables tables = { sweeper, graph, routine, graph->images[routine->module] };
 
 	find_addresses(&tables);
 	for (uint32_t i = 0; i < tables.addresses.count; i++) {
 		uint32_t label = graph_find_within(graph, routine, tables.addresses.items[i]);
 
-		if (label && !(graph_node(graph, label)->flags & NODE_ENTRY))
-			mark_landing(graph, label, SHARED_TABLE);
+		if (label && !(graph_flags(graph, label) & NODE_ENTRY))
+			mark_landing(&tables, label, SHARED_TABLE);
 		array_push(&tables.believed,
 			   read_table(&tables, i, tables.image->is_32_bit ? 4 : 8, false) ||
 				   read_table(&tables, i, 4, true));
 	}
-	for (uint32_t node = routine->first_node; node < routine->end_node; node++)
-		if (instruction_is_indirect(graph_instruction(graph, node), FLOW_JUMP) &&
-		    !(graph_node(graph, node)->flags & NODE_LANDING))
-			graph_node(graph, node)->table = table_of_jump(&tables, node);
+	for (uint32_t i = routine->first_exit; i < routine->end_exit; i++)
+		if (exits[i].is_indirect_jump)
+			exits[i].table = table_of_jump(&tables, exits[i].node);
 	array_free(&tables.addresses);
 	array_free(&tables.believed);
 }

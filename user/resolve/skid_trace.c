@@ -55,7 +55,7 @@ static bool agrees(const struct tracer *tracer, const struct trail *trail, const
 	uint32_t node = tracer->chain->states.items[arc->from].node;
 
 	if (arc->kind == WAY_CALL && trail->entered == 1)
-		return node + 1 == trail->returns_to;
+		return node == graph_call_above(tracer->chain->graph, trail->returns_to);
 	if (trail->steps || !tracer->last_ways || arc->from == arc->to)
 		return true;
 	for_each(way, tracer->last_ways)

@@ -1,6 +1,6 @@
 #include "resolve/skid_ways.h"
 
-enum { MOST_TAIL_CALLS = 3, FLAG_LOOK_BACK = 12 };
+enum { MOST_WAYS = 64, MOST_TAIL_CALLS = 3, FLAG_LOOK_BACK = 12 };
 
 static void add(way_list *ways, uint32_t node, enum way_kind kind, bool guessed)
 {
@@ -17,11 +17,14 @@ static void add_returns(struct graph *graph, uint32_t entry, unsigned depth, boo
 static void add_returns_beyond(struct graph *graph, uint32_t branch, unsigned depth, bool guessed,
 			       way_list *ways)
 {
-	guessed |= !graph_target(graph, branch);
-	for (uint32_t edge = graph_node(graph, branch)->first_out; edge;
-	     edge = graph->edges.items[edge].next_out)
-		if (graph->edges.items[edge].to)
-			add_returns(graph, graph->edges.items[edge].to, depth, guessed, ways);
+	uint32_t target = graph_target(graph, branch);
+
+	if (target) {
+		add_returns(graph, target, depth, guessed, ways);
+		return;
+	}
+	for_each_link(link, &graph->departures, branch)
+		add_returns(graph, fans_number(&graph->departures, link), depth, true, ways);
 }
 
 static void add_returns(struct graph *graph, uint32_t entry, unsigned depth, bool guessed,
@@ -29,54 +32,56 @@ static void add_returns(struct graph *graph, uint32_t entry, unsigned depth, boo
 {
 	struct routine routine = graph_routine(graph, entry);
 
-	for (uint32_t i = routine.first_exit; i < routine.end_exit && ways->count < 64; i++) {
-		uint32_t exit = graph->exits.items[i];
+	for (uint32_t i = routine.first_exit; i < routine.end_exit && ways->count < MOST_WAYS; i++) {
+		struct exit exit = graph_exit(graph, &routine, i);
 
-		if (graph_instruction(graph, exit)->flow == FLOW_RETURN)
-			add(ways, exit, WAY_RETURN, guessed);
-		else if (depth < MOST_TAIL_CALLS &&
-			 graph_instruction(graph, exit)->flow == FLOW_JUMP)
-			add_returns_beyond(graph, exit, depth + 1, guessed, ways);
+		if (exit.flow == FLOW_RETURN)
+			add(ways, exit.node, WAY_RETURN, guessed);
+		else if (depth < MOST_TAIL_CALLS && exit.flow == FLOW_JUMP)
+			add_returns_beyond(graph, exit.node, depth + 1, guessed, ways);
 	}
 }
 
 static void add_return_ways(struct graph *graph, uint32_t node, way_list *ways)
 {
-	if (graph_node(graph, node)->flags & NODE_FIRST ||
-	    graph_instruction(graph, node - 1)->flow != FLOW_CALL)
+	uint32_t call = graph_call_above(graph, node);
+
+	if (!call)
 		return;
-	add_returns_beyond(graph, node - 1, 0, false, ways);
+	add_returns_beyond(graph, call, 0, false, ways);
 	if (!ways->count)
-		add(ways, node - 1, WAY_UNSEEN, true);
+		add(ways, call, WAY_UNSEEN, true);
 }
 
-static void add_indirect_ways(const struct graph *graph, uint32_t node, way_list *ways)
+static void add_indirect_ways(struct graph *graph, uint32_t node, way_list *ways)
 {
+	uint32_t table;
+
+	if (!graph_is_landing(graph, node, &table))
+		return;
+
 	struct routine routine = graph_routine(graph, node);
-	uint16_t table = graph_node(graph, node)->table;
 
 	for (uint32_t i = routine.first_exit; i < routine.end_exit; i++) {
-		const struct node *jump = graph_node(graph, graph->exits.items[i]);
+		struct exit exit = graph_exit(graph, &routine, i);
 
-		if (instruction_is_indirect(&jump->instruction, FLOW_JUMP) &&
-		    (!table || !jump->table || jump->table == table || jump->flags & NODE_LANDING))
-			add(ways, graph->exits.items[i], WAY_INDIRECT, false);
+		if (exit.is_indirect_jump && (!table || !exit.table || exit.table == table))
+			add(ways, exit.node, WAY_INDIRECT, false);
 	}
 }
 
 /* With `local`, only what is in the same function and is no call. */
-static void add_edges(const struct graph *graph, uint32_t node, bool local, way_list *ways)
+static void add_edges(struct graph *graph, uint32_t node, bool local, way_list *ways)
 {
-	const struct node *to = graph_node(graph, node);
+	const node_list *sources = graph_sources(graph, node);
 
-	for (uint32_t edge = to->first_in; edge; edge = graph->edges.items[edge].next_in) {
-		uint32_t from = graph->edges.items[edge].from;
-		bool calls = graph_instruction(graph, from)->flow == FLOW_CALL;
-		bool enters = calls || (to->flags & NODE_ENTRY &&
-					graph_node(graph, from)->routine != to->routine);
+	for_each(from, sources) {
+		bool calls = graph_flags(graph, *from) & NODE_CALLS;
+		bool enters = calls || (graph_flags(graph, node) & NODE_ENTRY &&
+					!graph_share_routine(graph, *from, node));
 
 		if (!local || !enters)
-			add(ways, from, calls ? WAY_CALL : WAY_JUMP, enters);
+			add(ways, *from, calls ? WAY_CALL : WAY_JUMP, enters);
 	}
 }
 
@@ -84,11 +89,12 @@ void ways_into(struct graph *graph, uint32_t node, way_list *ways)
 {
 	ways->count = 0;
 	add_return_ways(graph, node, ways);
-	if (graph_above(graph, node))
-		add(ways, node - 1, WAY_FALL, false);
+	if (graph_flags(graph, node) & NODE_FALLEN_TO)
+		add(ways, graph_above(graph, node), WAY_FALL, false);
+	if (graph_is_straight(graph, node))
+		return;
 	add_edges(graph, node, false, ways);
-	if (graph_node(graph, node)->flags & NODE_LANDING)
-		add_indirect_ways(graph, node, ways);
+	add_indirect_ways(graph, node, ways);
 }
 
 /* Adds the jumps that can lead from the function at `start` to the one at `entry`. */
@@ -97,16 +103,15 @@ static void add_tail_calls(struct graph *graph, uint32_t start, uint32_t entry, 
 {
 	struct routine routine = graph_routine(graph, start);
 
-	for (uint32_t i = routine.first_exit; i < routine.end_exit && ways->count < 64; i++) {
-		uint32_t exit = graph->exits.items[i], target = graph_target(graph, exit);
+	for (uint32_t i = routine.first_exit; i < routine.end_exit && ways->count < MOST_WAYS; i++) {
+		struct exit exit = graph_exit(graph, &routine, i);
+		uint32_t target = graph_target(graph, exit.node);
 
 		if (target == entry)
-			add(ways, exit, WAY_JUMP, false);
-		else if (instruction_is_indirect(graph_instruction(graph, exit), FLOW_JUMP) &&
-			 !graph_node(graph, exit)->table)
-			add(ways, exit, WAY_INDIRECT, false);
-		else if (target && graph_node(graph, target)->flags & NODE_ENTRY &&
-			 depth < MOST_TAIL_CALLS)
+			add(ways, exit.node, WAY_JUMP, false);
+		else if (exit.is_indirect_jump && !exit.table)
+			add(ways, exit.node, WAY_INDIRECT, false);
+		else if (graph_flags(graph, target) & NODE_ENTRY && depth < MOST_TAIL_CALLS)
 			add_tail_calls(graph, target, entry, depth + 1, ways);
 	}
 }
@@ -134,10 +139,10 @@ static void add_ways_from_call(struct graph *graph, const struct point *point, u
 			       uint32_t entry, way_list *ways)
 {
 	uint32_t callee = graph_target(graph, call);
-	const struct instruction *instruction = graph_instruction(graph, call);
+	struct instruction instruction = graph_instruction(graph, call);
 
 	if (callee == entry ||
-	    (!(instruction->traits & TRAIT_DIRECT) && !register_denies(point, instruction))) {
+	    (!(instruction.traits & TRAIT_DIRECT) && !register_denies(point, &instruction))) {
 		add(ways, call, WAY_CALL, false);
 		return;
 	}
@@ -158,15 +163,25 @@ static uint32_t entry_of(const struct graph *graph, uint32_t node)
 {
 	struct routine routine = graph_routine(graph, node);
 
-	for (node = routine.first_node; node < routine.end_node; node++)
-		if (graph_node(graph, node)->flags & NODE_ENTRY)
-			return node;
+	for (uint32_t i = routine.first_stretch; i < routine.end_stretch; i++)
+		if (graph->stretches.items[i].bytes && graph->stretches.items[i].is_entry)
+			return graph->stretches.items[i].first_node;
 	return 0;
+}
+
+/* The jump by which a function leaves at once, as a stub does; or 0. */
+static uint32_t jump_of_stub(const struct graph *graph, uint32_t stub)
+{
+	struct routine routine = graph_routine(graph, stub);
+	uint32_t exits = routine.end_exit - routine.first_exit;
+	uint32_t exit = exits ? graph_exit(graph, &routine, routine.first_exit).node : 0;
+
+	return exits <= 2 && (exit == stub || exit == graph_neighbour(graph, stub, 1)) ? exit : 0;
 }
 
 void ways_learn(struct graph *graph, const struct point *point, uint32_t node)
 {
-	uint16_t flags = graph_node(graph, node)->flags;
+	unsigned flags = graph_flags(graph, node);
 	uint32_t from = 0, entry = node;
 
 	if (point->flags & POINT_FROM_BRANCH && flags & NODE_ENTRY) {
@@ -175,18 +190,18 @@ void ways_learn(struct graph *graph, const struct point *point, uint32_t node)
 		from = graph_call_before(graph, point->from);
 		entry = entry_of(graph, node);
 
-		/* A call to a stub that does nothing but jump on. */
-		uint32_t stub = from ? graph_target(graph, from) : 0;
-		struct routine routine = graph_routine(graph, stub);
+		uint32_t callee = from ? graph_target(graph, from) : 0;
 
-		if (stub && stub != entry && routine.end_exit - routine.first_exit <= 2 &&
-		    routine.end_exit > routine.first_exit &&
-		    graph->exits.items[routine.first_exit] - stub <= 1)
-			from = graph->exits.items[routine.first_exit];
+		if (callee && callee != entry)
+			from = jump_of_stub(graph, callee) ?: from;
 	}
-	if (from && entry &&
-	    (instruction_is_indirect(graph_instruction(graph, from), FLOW_CALL) ||
-	     instruction_is_indirect(graph_instruction(graph, from), FLOW_JUMP)))
+	if (!from || !entry)
+		return;
+
+	struct instruction branch = graph_instruction(graph, from);
+
+	if (instruction_is_indirect(&branch, FLOW_CALL) ||
+	    instruction_is_indirect(&branch, FLOW_JUMP))
 		graph_link(graph, from, entry);
 }
 
@@ -202,26 +217,25 @@ static bool condition_holds(unsigned code, unsigned flags)
 }
 
 /* The one instruction that can come before `node` within its function, or 0. */
-static uint32_t only_way(const struct graph *graph, uint32_t number, bool *jumped)
+static uint32_t only_way(struct graph *graph, uint32_t node, bool *jumped)
 {
-	const struct node *node = graph_node(graph, number);
-	const struct edge *edge = &graph->edges.items[node->first_in];
-
-	*jumped = !graph_is_straight(graph, number);
+	*jumped = !graph_is_straight(graph, node);
 	if (!*jumped)
-		return number - 1;
-	if (graph_above(graph, number) || node->flags & (NODE_LANDING | NODE_ENTRY) ||
-	    edge->next_in ||
-	    (!(node->flags & NODE_FIRST) && node[-1].instruction.flow == FLOW_CALL))
+		return graph_above(graph, node);
+	if (graph_flags(graph, node) & (NODE_FALLEN_TO | NODE_IN_TABLE | NODE_ENTRY) ||
+	    graph_call_above(graph, node))
 		return 0;
-	return edge->from;
+
+	const node_list *sources = graph_sources(graph, node);
+
+	return sources->count == 1 ? sources->items[0] : 0;
 }
 
 /*
  * The sampled flags are those that every conditional jump saw since they were last set, so they
  * can rule out a way by a branch that lies several instructions before it.
  */
-static bool flags_deny(const struct graph *graph, const struct point *point, const struct way *way)
+static bool flags_deny(struct graph *graph, const struct point *point, const struct way *way)
 {
 	bool jumped = way->kind != WAY_FALL;
 	uint32_t node = way->node;
@@ -229,12 +243,12 @@ static bool flags_deny(const struct graph *graph, const struct point *point, con
 	if (!(point->flags & POINT_HAS_REGISTERS) || way->kind == WAY_UNSEEN)
 		return false;
 	for (unsigned step = 0; node && step < FLAG_LOOK_BACK; step++) {
-		const struct instruction *instruction = graph_instruction(graph, node);
+		struct instruction instruction = graph_instruction(graph, node);
 
-		if (instruction->traits & TRAIT_SETS_FLAGS)
+		if (instruction.traits & TRAIT_SETS_FLAGS)
 			break;
-		if (instruction->flow == FLOW_CONDITIONAL && instruction->detail != NO_DETAIL &&
-		    condition_holds(instruction->detail, point->flags) != jumped)
+		if (instruction.flow == FLOW_CONDITIONAL && instruction.detail != NO_DETAIL &&
+		    condition_holds(instruction.detail, point->flags) != jumped)
 			return true;
 		node = only_way(graph, node, &jumped);
 	}
@@ -242,19 +256,19 @@ static bool flags_deny(const struct graph *graph, const struct point *point, con
 }
 
 /* If the evidence denies every way, the true one is hidden, and all stay as guesses. */
-static void drop_denied(const struct graph *graph, const struct point *point, way_list *ways)
+static void drop_denied(struct graph *graph, const struct point *point, way_list *ways)
 {
 	uint32_t kept = 0;
 
 	for_each(way, ways) {
-		const struct instruction *instruction = graph_instruction(graph, way->node);
+		struct instruction instruction = graph_instruction(graph, way->node);
 		bool arrives = way->kind != WAY_UNSEEN && !way->guessed;
 
 		if ((point->flags & POINT_FELL_THROUGH && way->kind != WAY_FALL) ||
-		    (arrives && register_denies(point, instruction)) ||
+		    (arrives && register_denies(point, &instruction)) ||
 		    (ways->count > 1 && flags_deny(graph, point, way)))
 			continue;
-		way->witnessed = way->kind == WAY_INDIRECT && instruction->detail != NO_DETAIL &&
+		way->witnessed = way->kind == WAY_INDIRECT && instruction.detail != NO_DETAIL &&
 				 point->flags & POINT_HAS_REGISTERS;
 		ways->items[kept++] = *way;
 	}
@@ -265,11 +279,9 @@ static void drop_denied(const struct graph *graph, const struct point *point, wa
 			way->guessed = true;
 }
 
-static enum way_kind kind_of_branch(const struct instruction *branch)
+static enum way_kind kind_of_branch(enum flow flow)
 {
-	return branch->flow == FLOW_CALL     ? WAY_CALL
-	       : branch->flow == FLOW_RETURN ? WAY_RETURN
-					     : WAY_JUMP;
+	return flow == FLOW_CALL ? WAY_CALL : flow == FLOW_RETURN ? WAY_RETURN : WAY_JUMP;
 }
 
 void ways_of_point(struct graph *graph, const struct point *point, uint32_t node, way_list *ways)
@@ -278,15 +290,16 @@ void ways_of_point(struct graph *graph, const struct point *point, uint32_t node
 
 	ways->count = 0;
 	if (point->flags & POINT_FROM_BRANCH && (from = graph_node_at(graph, point->from))) {
-		add(ways, from, kind_of_branch(graph_instruction(graph, from)), false);
+		add(ways, from, kind_of_branch(graph_instruction(graph, from).flow), false);
 		return;
 	}
-	if (point->flags & POINT_FROM_STACK && graph_node(graph, node)->flags & NODE_ENTRY &&
+	if (point->flags & POINT_FROM_STACK && graph_flags(graph, node) & NODE_ENTRY &&
 	    (from = graph_call_before(graph, point->from))) {
 		add_ways_from_call(graph, point, from, node, ways);
 		add_edges(graph, node, true, ways);
 	} else {
 		ways_into(graph, node, ways);
 	}
-	drop_denied(graph, point, ways);
+	if (point->flags & (POINT_HAS_REGISTERS | POINT_FELL_THROUGH))
+		drop_denied(graph, point, ways);
 }
