@@ -104,6 +104,11 @@ struct elf_file *elf_file_from_fd(int fd, const char *path, GError **error)
 	return begin(fd, false, path, error);
 }
 
+struct elf_file *elf_file_again(const struct elf_file *file)
+{
+	return elf_file_from_fd(file->fd, file->path, NULL);
+}
+
 struct elf_file *elf_file_open(const char *path, GError **error)
 {
 	int fd = file_open_regular(path);

@@ -148,6 +148,9 @@ struct elf_symbols *elf_symbols_read(struct elf_file *file, struct elf_file *deb
 	read_tables(symbols, file, SHT_DYNSYM);
 	symbol_table_sort(&symbols->functions);
 	symbol_table_index(&symbols->functions);
+	/* They will be needed, and files are opened in parallel. */
+	if (!symbols->complete)
+		frames_of(symbols);
 	return symbols;
 }
 

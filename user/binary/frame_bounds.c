@@ -54,7 +54,7 @@ static void add_entry(struct ranges *bounds, const Dwarf_FDE *fde, uint64_t addr
 		ranges_add(bounds, start, start + size, 0);
 }
 
-void frame_bounds_read(struct elf_file *file, struct ranges *bounds)
+static void read_entries(struct elf_file *file, struct ranges *bounds)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = elf_file_section(file, ".eh_frame", &header);
@@ -78,5 +78,13 @@ void frame_bounds_read(struct elf_file *file, struct ranges *bounds)
 				  header.sh_addr + (entry.fde.start - (const uint8_t *)data->d_buf),
 				  GPOINTER_TO_UINT(encoding), is_64_bit);
 	}
+}
+
+void frame_bounds_read(struct elf_file *file, struct ranges *bounds)
+{
+	struct elf_file *brief = elf_file_again(file);
+
+	read_entries(brief ?: file, bounds);
+	elf_file_close(brief);
 	ranges_sort(bounds);
 }

@@ -191,4 +191,5 @@ void queue_free(struct queue *queue)
 	}
 	array_free(&queue->entries);
 	array_free(&queue->scratch);
+	queue->block = NULL;
 }

@@ -22,4 +22,5 @@ void queue_add(struct queue *queue, const struct record *record);
 void queue_take(struct queue *queue, uint64_t horizon,
 		void (*take)(void *context, const struct record *record), void *context);
 
+/* Leaves it empty, and fit for use. */
 void queue_free(struct queue *queue);

@@ -267,6 +267,9 @@ void reducer_flush(struct reducer *reducer, uint64_t horizon)
 		reducer->feeder->feed(reducer->feeder, horizon);
 	reducer_defer(reducer);
 	stack_store_account(reducer->stacks);
+	/* Naming comes next, and can use the memory. */
+	if (horizon == UINT64_MAX && !reducer->queue.entries.count)
+		queue_free(&reducer->queue);
 }
 
 uint64_t reducer_kept(const struct reducer *reducer)

@@ -209,7 +209,7 @@ static void begin_on_dwarf(struct elf_image *self, const struct recording *recor
 		self->image.lacks |= refused ? lack_bit(LACK_OWN_DEBUG_FILE) : 0;
 		return;
 	}
-	self->dwarf = elf_file_from_fd(file->fd, file->path, NULL);
+	self->dwarf = elf_file_again(file);
 	if (!self->dwarf || file->stamp.size < WORTH_LOADING_AHEAD)
 		return;
 	if (module->kind == MODULE_FILE)

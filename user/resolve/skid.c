@@ -27,27 +27,49 @@ struct sampled {
 	uint32_t point, node;
 };
 
-/*
- * Decodes the sampled functions, and lists for each measure the points in code that was read. In
- * address order, each function is still in the cache when its points are looked up.
- */
-static void find_suspects(struct graph *graph, const uint64_t *counts, suspect_list *suspects)
+typedef ARRAY(struct sampled) sampled_list;
+
+/* In address order, each function is still in the cache when its points are looked up. */
+static void list_sampled(const struct graph *graph, const uint64_t *counts, sampled_list *all)
 {
 	const struct recording *recording = graph->recording;
-	ARRAY(struct sampled) all = { 0 };
 
+	array_reserve(all, recording->points.count);
 	for (uint32_t row = 1; row < recording->points.count; row++) {
 		const struct point *point = &recording->points.items[row];
 		const struct location *location = &recording->locations.items[point->location];
 
 		if (counts[row] && can_skid(recording, point) && graph->images[location->module])
-			array_push(&all, (struct sampled){ (uint64_t)location->module << 48 ^
-								   location->offset,
-							   row });
+			array_push(all, (struct sampled){ (uint64_t)location->module << 48 ^
+								  location->offset,
+							  row });
 	}
-	array_sort_by_first(&all);
-	for_each(sampled, &all)
-		sampled->node = graph_expect(graph, recording->points.items[sampled->point].location);
+	array_sort_by_first(all);
+}
+
+static void expect_sampled(struct graph *graph, sampled_list *all)
+{
+	enum { NEAR = 8, FAR = 16 };
+	const struct point *points = graph->recording->points.items;
+
+	for_each(sampled, all) {
+		if (array_last(all) - sampled >= FAR) {
+			__builtin_prefetch(&points[sampled[FAR].point]);
+			__builtin_prefetch(
+				&graph->recording->locations.items[points[sampled[NEAR].point].location]);
+		}
+		sampled->node = graph_expect(graph, points[sampled->point].location);
+	}
+}
+
+/* Decodes the sampled functions, and lists for each measure the points in code that was read. */
+static void find_suspects(struct graph *graph, const uint64_t *counts, suspect_list *suspects)
+{
+	const struct recording *recording = graph->recording;
+	sampled_list all = { 0 };
+
+	list_sampled(graph, counts, &all);
+	expect_sampled(graph, &all);
 	graph_decode_expected(graph);
 	for_each(sampled, &all) {
 		if (!(graph_flags(graph, sampled->node) & NODE_EXISTS))
@@ -56,10 +78,10 @@ static void find_suspects(struct graph *graph, const uint64_t *counts, suspect_l
 		array_push(&suspects[recording->points.items[sampled->point].measure],
 			   (struct suspect){ sampled->point, sampled->node, counts[sampled->point] });
 	}
+	array_free(&all);
 	for (uint32_t measure = 0; measure < recording->measures.count; measure++)
 		for_each(suspect, &suspects[measure])
 			ways_learn(graph, &recording->points.items[suspect->point], suspect->node);
-	array_free(&all);
 }
 
 /* Without calibration: mostly short, with a long tail. */
@@ -119,6 +141,7 @@ void skid_correct(struct recording *recording, struct image *const *images, bool
 			correct_measure(&graph, measure, &suspects[measure]);
 		array_free(&suspects[measure]);
 	}
+	causes_settle(&graph);
 	sort_blames(recording);
 	graph_free(&graph);
 }

@@ -15,24 +15,6 @@ float likely_cost(const struct instruction *instruction)
 	return instruction->traits & TRAIT_PADDING ? 0.25F : costs[instruction->effort];
 }
 
-static void add_blame(struct graph *graph, const struct suspect *suspect, const struct cause *cause,
-		      uint32_t share)
-{
-	struct recording *recording = graph->recording;
-	struct blame blame = { .point = suspect->point,
-			       .location = graph_location(graph, cause->node, 0),
-			       .share = share,
-			       .flags = cause->flags };
-
-	if (!blame.location) {
-		blame.location = recording->points.items[suspect->point].location;
-		blame.flags = BLAME_DOUBTFUL;
-	} else if (cause->returns_to) {
-		blame.enters_call = graph_location(graph, cause->returns_to, LOCATION_RETURN);
-	}
-	array_push(&recording->names.blames, blame);
-}
-
 /*
  * A point with three samples needs no more than three blames. So the whole is cut into at most as
  * many parts as there are samples, and the parts are dealt out at even steps along the weights,
@@ -58,9 +40,45 @@ void causes_commit(struct graph *graph, const struct suspect *suspect, cause_lis
 		/* With too few samples to split, nothing else would show that this is one guess. */
 		if (reached - dealt == parts && cause.weight < 0.9 * total)
 			cause.flags |= BLAME_DOUBTFUL;
-		add_blame(graph, suspect, &cause,
-			  reached * BLAME_WHOLE / parts - dealt * BLAME_WHOLE / parts);
+		array_push(&graph->recording->names.blames,
+			   (struct blame){ .point = suspect->point,
+					   .location = cause.node,
+					   .enters_call = cause.returns_to,
+					   .share = reached * BLAME_WHOLE / parts -
+						    dealt * BLAME_WHOLE / parts,
+					   .flags = cause.flags });
 		dealt = reached;
 	}
 	causes->count = 0;
+}
+
+/* Added if it is new; 0 if the image cannot say. */
+static uint32_t row_of(struct graph *graph, uint32_t node, uint16_t flags)
+{
+	struct location location;
+
+	return graph_locate(graph, node, flags, &location)
+		       ? table_intern(&graph->recording->locations, location)
+		       : 0;
+}
+
+void causes_settle(struct graph *graph)
+{
+	enum { AHEAD = 8 };
+	struct recording *recording = graph->recording;
+	struct blame *end = recording->names.blames.items + recording->names.blames.count;
+	struct location coming;
+
+	for (struct blame *blame = recording->names.blames.items + 1; blame < end; blame++) {
+		if (end - blame > AHEAD && graph_locate(graph, blame[AHEAD].location, 0, &coming))
+			table_prefetch(&recording->locations, &coming);
+		blame->location = row_of(graph, blame->location, 0);
+		if (!blame->location) {
+			blame->location = recording->points.items[blame->point].location;
+			blame->flags = BLAME_DOUBTFUL;
+			blame->enters_call = 0;
+		} else if (blame->enters_call) {
+			blame->enters_call = row_of(graph, blame->enters_call, LOCATION_RETURN);
+		}
+	}
 }

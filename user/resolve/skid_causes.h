@@ -30,6 +30,8 @@ typedef ARRAY(struct cause) cause_list;
 
 /* Appends a point's blames, in proportion to the weights, and empties the list. */
 void causes_commit(struct graph *graph, const struct suspect *suspect, cause_list *causes);
+/* Until this is called, once, the blames hold nodes in place of locations. */
+void causes_settle(struct graph *graph);
 
 /* How much time an instruction is likely to take, where a simple addition takes 1. */
 float likely_cost(const struct instruction *instruction);

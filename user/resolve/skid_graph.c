@@ -50,19 +50,18 @@ static uint32_t find_stretch(struct graph *graph, uint32_t module, uint64_t addr
 
 static void add_stretch(struct graph *graph, uint32_t module, const struct extent *extent)
 {
-	struct image *image = graph->images[module];
 	struct stretch stretch = { extent->address,
 				   module,
 				   .size = extent->size,
-				   .first_node = graph->stretch_of_block.count * NODE_BLOCK,
 				   .routine = graph->routines.count,
 				   .is_entry = extent->is_entry };
 
 	if (find_stretch(graph, module, extent->address) != TABLE_ABSENT)
 		return;
-	if (extent->size && extent->size <= LARGEST_STRETCH && stretch.first_node < MOST_NODES)
-		stretch.bytes = image->ops->bytes(image, extent->address, extent->size);
-	for (uint64_t at = 0; stretch.bytes && at < stretch.size + LONGEST_INSTRUCTION;
+	if (extent->size && extent->size <= LARGEST_STRETCH &&
+	    graph->stretch_of_block.count < MOST_NODES / NODE_BLOCK)
+		stretch.first_node = graph->stretch_of_block.count * NODE_BLOCK;
+	for (uint64_t at = 0; stretch.first_node && at < stretch.size + LONGEST_INSTRUCTION;
 	     at += NODE_BLOCK)
 		array_push(&graph->stretch_of_block, graph->stretches.count);
 	array_push(&graph->stretches, stretch);
@@ -92,7 +91,7 @@ static void add_routine(struct graph *graph, uint32_t module, const struct exten
 
 static uint32_t position_in(const struct stretch *stretch, uint64_t address)
 {
-	return stretch->bytes && address - stretch->address < stretch->size
+	return stretch->first_node && address - stretch->address < stretch->size
 		       ? stretch->first_node + (address - stretch->address)
 		       : 0;
 }
@@ -190,10 +189,11 @@ uint32_t graph_target(struct graph *graph, uint32_t node)
 		return 0;
 
 	uint32_t known = find_stretch(graph, module, branch.target);
+	uint32_t position = known == TABLE_ABSENT
+				    ? position_of(graph, module, branch.target)
+				    : position_in(&graph->stretches.items[known], branch.target);
 
-	if (known != TABLE_ABSENT)
-		return swept(graph, position_in(&graph->stretches.items[known], branch.target));
-	return existing(graph, swept(graph, position_of(graph, module, branch.target)));
+	return existing(graph, swept(graph, position));
 }
 
 static struct region *region_of(const struct graph *graph, uint32_t node)
@@ -253,15 +253,12 @@ bool graph_is_landing(struct graph *graph, uint32_t node, uint32_t *table)
 	return true;
 }
 
-uint32_t graph_location(struct graph *graph, uint32_t node, uint16_t flags)
+bool graph_locate(const struct graph *graph, uint32_t node, uint16_t flags,
+		  struct location *location)
 {
 	uint32_t module = graph_stretch(graph, node)->module;
 	struct image *image = graph->images[module];
-	struct location location = { .module = module };
 
-	if (!image->ops->location_of(image, graph_address(graph, node), &location))
-		return 0;
-	location.module = module;
-	location.flags = flags;
-	return table_intern(&graph->recording->locations, location);
+	*location = (struct location){ .module = module, .flags = flags };
+	return image->ops->location_of(image, graph_address(graph, node), location);
 }

@@ -31,8 +31,9 @@ struct stretch {
 	uint64_t address;
 	uint32_t module, unused;
 	uint64_t size;
-	const uint8_t *bytes; /* NULL if they cannot be read, and then it has no nodes */
-	uint32_t first_node, routine;
+	const uint8_t *bytes; /* once swept; it has no nodes if they cannot be read */
+	uint32_t first_node; /* 0 if it is too large */
+	uint32_t routine;
 	bool is_entry;
 };
 
@@ -101,8 +102,9 @@ uint32_t graph_call_before(struct graph *graph, uint32_t location);
 uint32_t graph_target(struct graph *graph, uint32_t node);
 /* Notes that an indirect branch can arrive at the start of a function. */
 void graph_link(struct graph *graph, uint32_t from, uint32_t entry);
-/* The recording's row for a node, added if it is new; 0 if the image cannot say. */
-uint32_t graph_location(struct graph *graph, uint32_t node, uint16_t flags);
+/* False if the image cannot say. */
+bool graph_locate(const struct graph *graph, uint32_t node, uint16_t flags,
+		  struct location *location);
 
 /* The branches known to lead to a node. The list lasts until the next call. */
 const node_list *graph_sources(struct graph *graph, uint32_t node);

@@ -234,6 +234,7 @@ static void correct(struct stepper *stepper, const struct suspect *suspect)
 
 void skid_step_back(struct graph *graph, const suspect_list *suspects, bool by_cost)
 {
+	enum { AHEAD = 8 };
 	struct stepper stepper = { graph, by_cost };
 
 	for_each(suspect, suspects) {
@@ -242,8 +243,11 @@ void skid_step_back(struct graph *graph, const suspect_list *suspects, bool by_c
 
 		stepper.heat.items[row].samples += suspect->count;
 	}
-	for_each(suspect, suspects)
+	for_each(suspect, suspects) {
+		if (array_last(suspects) - suspect >= AHEAD)
+			__builtin_prefetch(&graph->recording->points.items[suspect[AHEAD].point]);
 		correct(&stepper, suspect);
+	}
 	table_free(&stepper.heat);
 	array_free(&stepper.ways);
 	array_free(&stepper.causes);

@@ -36,14 +36,17 @@ static void mark_entry(struct sweeper *sweeper, uint32_t node)
 	}
 }
 
-static void sweep_stretch(struct sweeper *sweeper, const struct stretch *stretch)
+static void sweep_stretch(struct sweeper *sweeper, struct stretch *stretch)
 {
 	struct graph *graph = sweeper->graph;
+	struct image *image = graph->images[stretch->module];
 	uint32_t first = sweeper->landmarks.count;
 
+	if (stretch->first_node)
+		stretch->bytes = image->ops->bytes(image, stretch->address, stretch->size);
 	if (!stretch->bytes)
 		return;
-	decoder_sweep(sweeper->decoders[graph->images[stretch->module]->is_32_bit], stretch->bytes,
+	decoder_sweep(sweeper->decoders[image->is_32_bit], stretch->bytes,
 		      stretch->size, stretch->address, graph->flags.items + stretch->first_node,
 		      NODE_EXISTS | NODE_FALLEN_TO, &sweeper->landmarks);
 	for (uint32_t i = first; i < sweeper->landmarks.count; i++)

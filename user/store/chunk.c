@@ -70,26 +70,40 @@ static size_t compress(struct chunk_file *file, enum chunk_kind kind, const stru
 	return out.pos;
 }
 
+void chunk_pack(struct chunk_file *packer, enum chunk_kind kind, uint32_t rows,
+		const struct planes *planes)
+{
+	struct chunk_header header = { kind, rows, .plain_size = planes->bytes.count };
+	size_t room = ZSTD_compressBound(planes->bytes.count) + 16 * planes->ends.count;
+
+	if (header.plain_size > MOST_CHUNK_BYTES && !packer->write_error)
+		packer->write_error = EFBIG;
+	array_reserve(&packer->stored, sizeof(header) + room);
+
+	uint8_t *payload = packer->stored.items + sizeof(header);
+
+	header.stored_size = compress(packer, kind, planes, (ZSTD_outBuffer){ payload, room, 0 });
+	header.payload_check = XXH3_64bits(payload, header.stored_size);
+	header.header_check = header_check(&header);
+	memcpy(packer->stored.items, &header, sizeof(header));
+}
+
+struct chunk chunk_append(struct chunk_file *file, const struct chunk_file *packer)
+{
+	struct chunk chunk = { file->size };
+
+	memcpy(&chunk.header, packer->stored.items, sizeof(chunk.header));
+	file->write_error = file->write_error ?: packer->write_error;
+	append(file, packer->stored.items, chunk_end(&chunk) - chunk.offset);
+	file->bytes_of[chunk.header.kind] += chunk_end(&chunk) - chunk.offset;
+	return chunk;
+}
+
 struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t rows,
 			 const struct planes *planes)
 {
-	struct chunk chunk = { file->size, { kind, rows, .plain_size = planes->bytes.count } };
-	struct chunk_header *header = &chunk.header;
-	size_t room = ZSTD_compressBound(planes->bytes.count) + 16 * planes->ends.count;
-
-	if (header->plain_size > MOST_CHUNK_BYTES && !file->write_error)
-		file->write_error = EFBIG;
-	array_reserve(&file->stored, sizeof(*header) + room);
-
-	uint8_t *payload = file->stored.items + sizeof(*header);
-
-	header->stored_size = compress(file, kind, planes, (ZSTD_outBuffer){ payload, room, 0 });
-	header->payload_check = XXH3_64bits(payload, header->stored_size);
-	header->header_check = header_check(header);
-	memcpy(file->stored.items, header, sizeof(*header));
-	append(file, file->stored.items, sizeof(*header) + header->stored_size);
-	file->bytes_of[kind] += sizeof(*header) + header->stored_size;
-	return chunk;
+	chunk_pack(file, kind, rows, planes);
+	return chunk_append(file, file);
 }
 
 void chunk_write_bytes(struct chunk_file *file, enum chunk_kind kind, const void *bytes,

@@ -42,6 +42,11 @@ void chunk_file_close(struct chunk_file *file);
 struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t rows,
 			 const struct planes *planes);
 
+/* The two halves of chunk_write. A packer needs no descriptor, so each thread can have its own. */
+void chunk_pack(struct chunk_file *packer, enum chunk_kind kind, uint32_t rows,
+		const struct planes *planes);
+struct chunk chunk_append(struct chunk_file *file, const struct chunk_file *packer);
+
 /* Appends another file's chunk as it is. */
 struct chunk chunk_copy(struct chunk_file *file, struct chunk_file *from, struct chunk chunk);
 

@@ -78,13 +78,29 @@ static void put_plane(uint8_t *restrict plane, const uint64_t *restrict values, 
 		plane[i] = bytes[i * sizeof(*values)];
 }
 
+/* Rows of one byte, such as code, are their own plane. */
+static void put_bytes(struct planes *planes, const void *rows, size_t count)
+{
+	array_push(&planes->bytes, 1);
+	put_varint(planes, 0);
+	array_reserve(&planes->bytes, count);
+	memcpy(planes->bytes.items + planes->bytes.count, rows, count);
+	planes->bytes.count += count;
+}
+
 void columns_encode(const struct schema *schema, const void *rows, size_t count,
 		    struct planes *planes)
 {
-	g_autofree uint64_t *values = g_new(uint64_t, count);
 	size_t stride = schema->row_size;
 
 	planes->bytes.count = planes->ends.count = 0;
+	if (stride == 1 && count) {
+		put_bytes(planes, rows, count);
+		return;
+	}
+
+	g_autofree uint64_t *values = g_new(uint64_t, count);
+
 	for (unsigned n = 0; count && n < schema->field_count; n++) {
 		const struct field field = schema->fields[n];
 		const char *at = (const char *)rows + field.offset;
@@ -134,10 +150,14 @@ static bool decode_column(struct cursor *bytes, struct field field, char *rows, 
 		return false;
 	if (!width && !base)
 		return true;
-	if (width == 1 && field.size == 4)
+	if (stride == 1 && width == 1 && !steps && !base)
+		memcpy(out, planes, count);
+	else if (width == 1 && field.size == 4)
 		spread(planes, 1, steps, base, out, 4, stride, count);
 	else if (width == 2 && field.size == 4)
 		spread(planes, 2, steps, base, out, 4, stride, count);
+	else if (width == 3 && field.size == 4)
+		spread(planes, 3, steps, base, out, 4, stride, count);
 	else
 		spread(planes, width, steps, base, out, field.size, stride, count);
 	return true;

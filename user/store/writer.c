@@ -4,12 +4,14 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 
+#include "base/parallel.h"
 #include "store/storage.h"
 
 enum {
 	SAMPLES_A_CHUNK = 1 << 13,
 	SAMPLES_A_SUM = 1 << 10, /* few enough to stay in the cache */
 	TABLE_BYTES_A_CHUNK = 1 << 20,
+	CHUNKS_A_BATCH = 6,
 	/* Past this many, totals would cost more memory than they save time. */
 	MOST_TOTALS = 1 << 22,
 	/* Totals are stored if they make reading this many times quicker. */
@@ -96,25 +98,82 @@ static struct chunk write_chunk(struct storage *storage, enum chunk_kind kind, c
 	return chunk_write(&storage->file, kind, count, &storage->planes);
 }
 
-static void write_rows(struct storage *storage, enum chunk_kind kind, const void *rows, size_t from,
-		       size_t to)
+/* As much of a table as goes in one chunk. */
+struct piece {
+	enum chunk_kind kind;
+	const void *rows;
+	size_t count;
+};
+
+typedef ARRAY(struct piece) piece_list;
+
+static void cut_rows(piece_list *pieces, enum chunk_kind kind, const void *rows, size_t from,
+		     size_t to)
 {
 	size_t size = schema_of(kind)->row_size, most = TABLE_BYTES_A_CHUNK / size;
 
 	for (; from < to; from += most)
-		write_chunk(storage, kind, (const char *)rows + from * size, MIN(most, to - from));
+		array_push(pieces, (struct piece){ kind, (const char *)rows + from * size,
+						   MIN(most, to - from) });
+}
+
+struct batch {
+	const struct piece *pieces;
+	struct chunk_file packers[CHUNKS_A_BATCH];
+	struct planes planes[CHUNKS_A_BATCH];
+};
+
+static void pack_piece(void *context, uint32_t i)
+{
+	struct batch *batch = context;
+	const struct piece *piece = &batch->pieces[i];
+
+	columns_encode(schema_of(piece->kind), piece->rows, piece->count, &batch->planes[i]);
+	chunk_pack(&batch->packers[i], piece->kind, piece->count, &batch->planes[i]);
+}
+
+static void write_in_parallel(struct storage *storage, const piece_list *pieces)
+{
+	struct batch batch = { pieces->items };
+
+	for (unsigned i = 0; i < CHUNKS_A_BATCH; i++)
+		batch.packers[i] = (struct chunk_file){ -1, .level = storage->file.level };
+	for (uint32_t left = pieces->count, count; left; left -= count, batch.pieces += count) {
+		count = MIN(left, CHUNKS_A_BATCH);
+		parallel_for(count, pack_piece, &batch);
+		for (unsigned i = 0; i < count; i++)
+			chunk_append(&storage->file, &batch.packers[i]);
+	}
+	for (unsigned i = 0; i < CHUNKS_A_BATCH; i++) {
+		chunk_file_close(&batch.packers[i]);
+		array_free(&batch.planes[i].bytes);
+		array_free(&batch.planes[i].ends);
+	}
+}
+
+/* Frees the list. Up to a piece of each kind is the usual flush, and is not worth threads. */
+static void write_pieces(struct storage *storage, piece_list *pieces)
+{
+	if (pieces->count >= CHUNK_KINDS)
+		write_in_parallel(storage, pieces);
+	else
+		for_each(piece, pieces)
+			write_chunk(storage, piece->kind, piece->rows, piece->count);
+	array_free(pieces);
 }
 
 static void write_tables(struct recording *recording, enum chunk_kind first, enum chunk_kind last)
 {
 	struct storage *storage = recording->storage;
+	piece_list pieces = { 0 };
 
 	for (enum chunk_kind kind = first; kind <= last; kind++) {
 		const struct any_array *array = schema_array(recording, kind);
 
-		write_rows(storage, kind, array->items, storage->rows_written[kind], array->count);
+		cut_rows(&pieces, kind, array->items, storage->rows_written[kind], array->count);
 		storage->rows_written[kind] = array->count;
 	}
+	write_pieces(storage, &pieces);
 }
 
 /* Side by side, one CPU's samples share a thread and a period, and their times step evenly. */
@@ -280,9 +339,12 @@ bool writer_finish(struct recording *recording, GError **error)
 		chunk_write_bytes(&storage->file, CHUNK_NAMES_END, "", 0);
 	}
 	if (storage->has_totals && storage->totals.count <= storage->sample_rows / TOTALS_GAIN) {
+		piece_list pieces = { 0 };
+
 		array_sort(&storage->totals, compare_totals);
 		table_forget_index(&storage->totals);
-		write_rows(storage, CHUNK_TOTALS, storage->totals.items, 0, storage->totals.count);
+		cut_rows(&pieces, CHUNK_TOTALS, storage->totals.items, 0, storage->totals.count);
+		write_pieces(storage, &pieces);
 	}
 	chunk_write_bytes(&storage->file, CHUNK_END, "", 0);
 	if (!check_writes(recording, error) || !storage_replace_original(storage, error))

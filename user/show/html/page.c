@@ -1,5 +1,6 @@
 #include "analyse/live_bytes.h"
 #include "base/embed.h"
+#include "base/parallel.h"
 #include "show/account.h"
 #include "show/comparison.h"
 #include "show/html/parts.h"
@@ -49,9 +50,9 @@ static int write_escaped(const char *piece, size_t size, void *out)
 {
 	for (const char *end = piece + size, *bracket; piece < end; piece = bracket + 1) {
 		bracket = memchr(piece, '<', end - piece) ?: end;
-		fwrite(piece, 1, bracket - piece, out);
+		fwrite_unlocked(piece, 1, bracket - piece, out);
 		if (bracket < end)
-			fputs("\\u003c", out);
+			fputs_unlocked("\\u003c", out);
 	}
 	return 0;
 }
@@ -65,15 +66,35 @@ static void write_page(const json_t *data, FILE *out)
 		embedded_page_script.bytes);
 }
 
+struct halves {
+	json_t *data;
+	const struct page_request *request;
+	struct page_code *code;
+	GError **error;
+	bool gathered;
+};
+
+static void gather_half(void *context, uint32_t i)
+{
+	struct halves *halves = context;
+
+	if (i)
+		page_code_disassemble(halves->code);
+	else
+		halves->gathered = page_samples_gather(halves->data, halves->request, halves->code,
+						       halves->error);
+}
+
 bool page_write(const struct page_request *request, FILE *out, unsigned *source_files,
 		GError **error)
 {
 	g_autoptr(json_t) data = json_object();
 	struct page_code code;
-	bool gathered = page_code_gather(&code, request, error) &&
-			page_samples_gather(data, request, &code, error);
+	struct halves halves = { data, request, &code, error };
 
-	if (gathered) {
+	if (page_code_gather(&code, request, error))
+		parallel_for(2, gather_half, &halves);
+	if (halves.gathered) {
 		json_t *comparisons = json_array();
 
 		for (unsigned i = 0; i < request->comparison_count; i++)
@@ -91,5 +112,5 @@ bool page_write(const struct page_request *request, FILE *out, unsigned *source_
 	}
 	*source_files = code.source_files;
 	page_code_free(&code, request->recording_count);
-	return gathered;
+	return halves.gathered;
 }

@@ -1,7 +1,13 @@
 /* The parts of a page's data, which web/data.js describes. Private to show/html. */
 #pragma once
 
+#include "analyse/annotation.h"
 #include "show/html/page.h"
+
+struct page_function {
+	struct annotation annotation;
+	uint32_t *files; /* the page's number for each of the annotation's */
+};
 
 /* Functions with their source and instructions. */
 struct page_code {
@@ -9,9 +15,13 @@ struct page_code {
 	uint32_t **spots; /* for each recording and location: the number of its instruction, or 0 */
 	uint32_t spot_count;
 	unsigned source_files;
+	struct annotator *annotator;
+	ARRAY(struct page_function) pending; /* for page_code_disassemble */
 };
 
 bool page_code_gather(struct page_code *code, const struct page_request *request, GError **error);
+/* Gives the functions their instructions. It may run beside page_samples_gather. */
+void page_code_disassemble(struct page_code *code);
 void page_code_free(struct page_code *code, unsigned recording_count);
 
 /* Adds the samples, and the tables that they refer to, to `data`. */
