@@ -128,6 +128,31 @@ def test_rolling_drops_old_programs_and_keeps_the_rest_right(options):
     assert processes < 2 * len(report("run.sep", by="pid,process")["rows"])
 
 
+def test_a_kill_during_a_slow_roll_loses_under_a_second(monkeypatch):
+    disk = build("slow_disk.so", "-shared", "-fPIC", source="""
+        #include <unistd.h>
+        int fsync(int fd) { return pause(); }""")
+    build("killer", source="""
+        #include "spin.h"
+        #include <glob.h>
+        #include <signal.h>
+        #include <unistd.h>
+        SPINNER(before)
+        SPINNER(during)
+        int main(void) {
+            for (glob_t drafts; glob("run.sep.*", 0, NULL, &drafts);)
+                before(0.01);
+            during(0.1);
+            sleep(1);
+            return kill(getppid(), SIGKILL);
+        }""")
+    monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0")
+    run("env", f"LD_PRELOAD={disk.resolve()}", SEPCTL, "record", "-F", 10000, "--max-size", "24k",
+        "--rolling", "-o", "run.sep", "./killer", status=-9)
+    result = report("run.sep")
+    assert samples(result, function="during") > 800 and "were dropped" not in str(result["notes"])
+
+
 def test_a_recording_of_format_1_opens_whole():
     """Made by release 0.1.0 from docs/example/primes.c. It must never be made again."""
     path = ROOT / "tests/recordings/format-1.sep"

@@ -7,8 +7,6 @@
 #include "collect/collector_state.h"
 #include "store/writer.h"
 
-/* Under a second, so that a killed run loses no more than that. */
-#define WRITE_INTERVAL (900 * MILLISECOND)
 /* A storm of new processes wakes the collector no more often than this. */
 #define SHORTEST_SLEEP (2 * MILLISECOND)
 

@@ -11,6 +11,7 @@
 #include "collect/quiet.h"
 #include "collect/sampler.h"
 #include "collect/side_band.h"
+#include "store/writer.h"
 
 /* In the order of opening, enabling and draining; they stop and close in reverse. */
 static const struct {
@@ -120,6 +121,7 @@ void sources_drain(struct sources *sources, struct collection *collection)
 struct rolling {
 	struct sources *sources;
 	struct collection *collection;
+	uint64_t written_at;
 };
 
 static void show_rows(void *context, const struct roll *roll)
@@ -132,19 +134,29 @@ static void show_rows(void *context, const struct roll *roll)
 			(*source)->ops->show_rows(*source, roll);
 }
 
-/* The rings are emptied, but their records wait in the reducer's queue. */
-static void keep_up(void *context)
+static void keep_up(void *context, bool hold)
 {
-	const struct rolling *rolling = context;
+	struct rolling *rolling = context;
 
-	drain_each(rolling->sources, rolling->collection);
-	reducer_defer(rolling->collection->reducer);
+	/* The rings are emptied, but their records wait in the reducer's queue. */
+	if (hold) {
+		drain_each(rolling->sources, rolling->collection);
+		reducer_defer(rolling->collection->reducer);
+		return;
+	}
+	sources_drain(rolling->sources, rolling->collection);
+	if (clock_now() - rolling->written_at < WRITE_INTERVAL / 2)
+		return;
+	/* An error lasts, and the roll's next round reports it. */
+	writer_flush(rolling->collection->recording, NULL);
+	sources_save(rolling->sources, rolling->collection);
+	rolling->written_at = clock_now();
 }
 
 bool sources_roll(struct sources *sources, struct collection *collection, uint64_t bytes,
 		  GError **error)
 {
-	struct rolling rolling = { sources, collection };
+	struct rolling rolling = { sources, collection, clock_now() };
 
 	return recording_roll(collection->recording,
 			      &(struct roller){ bytes, show_rows, keep_up, &rolling }, error);

@@ -3,6 +3,9 @@
 
 #include "collect/source.h"
 
+/* Under a second, so that a killed run loses no more than that. */
+#define WRITE_INTERVAL (900 * MILLISECOND)
+
 struct sources {
 	ARRAY(struct source *) open;
 	bool enabled;

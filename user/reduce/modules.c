@@ -266,20 +266,22 @@ void module_set_show_rows(struct module_set *set, const struct roll *roll)
 	renumber_sightings(set, roll);
 
 	GArray *dropped = g_array_new(FALSE, FALSE, sizeof(int));
+	__auto_type before = set->files_plus_one;
 
-	/* No row's number goes up. */
-	for (uint32_t old = 1; old < set->files_plus_one.count; old++) {
-		int fd = module_set_file(set, old);
+	memset(&set->files_plus_one, 0, sizeof(before));
+	array_resize(&set->files_plus_one, set->recording->modules.count);
+	for (uint32_t old = 1; old < before.count; old++) {
+		int fd = before.items[old] - 1;
 		uint32_t row = old;
 
 		if (fd < 0)
 			continue;
-		set->files_plus_one.items[old] = 0;
 		roll_follow(roll, CHUNK_MODULES, &row);
 		if (row)
 			set->files_plus_one.items[row] = fd + 1;
 		else
 			g_array_append_val(dropped, fd);
 	}
+	array_free(&before);
 	close_meanwhile(set, dropped);
 }

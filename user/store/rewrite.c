@@ -90,14 +90,23 @@ bool writer_rewrite(struct recording *recording,
 	return copied;
 }
 
-bool storage_replace_original(struct storage *storage, GError **error)
+bool storage_sync_draft(struct storage *storage, GError **error)
 {
-	if (!storage->draft)
-		return true;
-	if (fsync(storage->file.fd) || rename(storage->draft, storage->original))
+	return !fsync(storage->file.fd) || fail_errno(error, "cannot replace %s", storage->original);
+}
+
+bool storage_rename_draft(struct storage *storage, GError **error)
+{
+	if (rename(storage->draft, storage->original))
 		return fail_errno(error, "cannot replace %s", storage->original);
 	g_clear_pointer(&storage->draft, g_free);
 	return true;
+}
+
+bool storage_replace_original(struct storage *storage, GError **error)
+{
+	return !storage->draft ||
+	       (storage_sync_draft(storage, error) && storage_rename_draft(storage, error));
 }
 
 static bool copy_all_but_side_files(struct storage *draft, struct storage *old)

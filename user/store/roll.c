@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdatomic.h>
 
 #include "base/clock.h"
@@ -9,6 +10,7 @@
 #define KEEP_UP_INTERVAL (20 * MILLISECOND)
 
 enum { ROWS_A_STRETCH = 1 << 16 };
+#define MARKED UINT32_MAX
 
 /* The strings, and the tables that are written while sampling. */
 enum { FIRST_KIND = CHUNK_STRINGS, LAST_KIND = CHUNK_DETAILS };
@@ -22,13 +24,14 @@ typedef ARRAY(struct reference) reference_list;
 struct roll {
 	struct recording *recording;
 	const struct roller *roller;
-	/* For each row, 0 if it goes. Otherwise 1, and once the tables are copied its new number.
-	 */
-	uint32_t *numbers[LAST_KIND + 1];
+	/* For each row, 0 if it goes. Otherwise MARKED, and once it is copied its new number. */
+	ARRAY(uint32_t) numbers[LAST_KIND + 1];
 	reference_list *marked; /* the rows that were found to be needed last */
-	uint32_t first_chunk; /* of the samples that stay */
+	uint32_t first_chunk, end_chunk; /* of the samples that this round copies */
+	sample_list samples;
+	uint64_t dropped_until;
 	uint64_t kept_up_at;
-	bool done;
+	bool holding, done;
 };
 
 static uint32_t rows_in(struct recording *recording, enum chunk_kind kind)
@@ -49,9 +52,9 @@ static void *row_at(struct recording *recording, enum chunk_kind kind, uint32_t 
 
 static inline void mark(const struct roll *roll, enum chunk_kind kind, uint32_t row)
 {
-	if (!row || roll->numbers[kind][row])
+	if (!row || roll->numbers[kind].items[row])
 		return;
-	roll->numbers[kind][row] = 1;
+	roll->numbers[kind].items[row] = MARKED;
 	array_push(roll->marked, (struct reference){ kind, row });
 }
 
@@ -77,7 +80,7 @@ static void renumber_references(const struct roll *roll, enum chunk_kind kind, v
 			uint32_t *row =
 				(void *)((char *)rows + i * schema->row_size + field->offset);
 
-			*row = roll->numbers[field->refers_to][*row];
+			*row = roll->numbers[field->refers_to].items[*row];
 		}
 	}
 }
@@ -90,7 +93,7 @@ bool roll_is_done(const struct roll *roll)
 void roll_follow(const struct roll *roll, enum chunk_kind kind, uint32_t *row)
 {
 	if (roll->done)
-		*row = roll->numbers[kind][*row];
+		*row = roll->numbers[kind].items[*row];
 }
 
 void roll_keep(const struct roll *roll, enum chunk_kind kind, uint32_t *row)
@@ -131,16 +134,14 @@ static void keep_up(struct roll *roll)
 	if (clock_now() - roll->kept_up_at < KEEP_UP_INTERVAL)
 		return;
 
-	roll->roller->keep_up(roll->roller->context);
+	roll->roller->keep_up(roll->roller->context, roll->holding);
 	roll->kept_up_at = clock_now();
 }
 
-static void note_dropped(struct recording *recording, const struct sample *latest, uint32_t count)
+static void note_dropped(struct recording *recording, uint64_t until)
 {
-	uint64_t until = fact_number(recording, "rolled_off");
-
-	for (uint32_t i = 0; i < count; i++)
-		until = MAX(until, latest[i].time);
+	if (!until)
+		return;
 	fact_set_number(recording, "rolled_off", until);
 	notes_remove(recording, "size");
 	note_add(
@@ -149,27 +150,50 @@ static void note_dropped(struct recording *recording, const struct sample *lates
 		(double)until / SECOND);
 }
 
-/* Goes back from the newest chunk, which always stays, for as long as samples and rows fit. */
-static bool choose_samples(struct roll *roll, sample_list *samples, GError **error)
+/* Takes in what has been recorded so far, and marks the rows that are held outside it. */
+static bool begin_round(struct roll *roll, GError **error)
 {
 	struct recording *recording = roll->recording;
-	struct storage *storage = recording->storage;
-	double bytes = mark_onwards(roll);
 
-	for (roll->first_chunk = storage->sample_chunks.count; roll->first_chunk;
-	     roll->first_chunk--) {
-		const struct chunk *chunk = &storage->sample_chunks.items[roll->first_chunk - 1];
+	if (!writer_flush(recording, error))
+		return false;
+	roll->first_chunk = roll->end_chunk;
+	roll->end_chunk = recording->storage->sample_chunks.count;
+	for (unsigned kind = FIRST_KIND; kind <= LAST_KIND; kind++)
+		array_resize(&roll->numbers[kind], rows_in(recording, kind));
+	roll->marked->count = 0;
+	for (uint32_t measure = 1; measure < recording->measures.count; measure++)
+		mark(roll, CHUNK_MEASURES, measure);
+	roll->roller->show_rows(roll->roller->context, roll);
+	return true;
+}
 
-		if (!storage_read_samples(storage, recording, chunk, samples, error))
+static bool read_samples(struct roll *roll, uint32_t chunk, GError **error)
+{
+	struct storage *old = roll->recording->storage;
+
+	return storage_read_samples(old, roll->recording, &old->sample_chunks.items[chunk],
+				    &roll->samples, error);
+}
+
+/* Goes back from the newest chunk, which always stays, for as long as samples and rows fit. */
+static bool choose_samples(struct roll *roll, double room, GError **error)
+{
+	room -= mark_onwards(roll);
+	for (uint32_t i = roll->end_chunk; i > roll->first_chunk; i--) {
+		const struct chunk *chunk = &roll->recording->storage->sample_chunks.items[i - 1];
+
+		if (!read_samples(roll, i - 1, error))
 			return false;
 		roll->marked->count = 0;
-		mark_references(roll, CHUNK_SAMPLES, samples->items, samples->count);
-		bytes += mark_onwards(roll) + (double)(chunk_end(chunk) - chunk->offset);
-		if (bytes > roll->roller->bytes && chunk != array_last(&storage->sample_chunks)) {
+		mark_references(roll, CHUNK_SAMPLES, roll->samples.items, roll->samples.count);
+		room -= mark_onwards(roll) + (double)(chunk_end(chunk) - chunk->offset);
+		if (room < 0 && i < roll->end_chunk) {
 			for_each(unneeded, roll->marked)
-				roll->numbers[unneeded->kind][unneeded->row] = 0;
-			note_dropped(recording, samples->items, samples->count);
-			break;
+				roll->numbers[unneeded->kind].items[unneeded->row] = 0;
+			for_each(sample, &roll->samples)
+				roll->dropped_until = MAX(roll->dropped_until, sample->time);
+			roll->first_chunk = i;
 		}
 		keep_up(roll);
 	}
@@ -179,10 +203,10 @@ static bool choose_samples(struct roll *roll, sample_list *samples, GError **err
 /* Rows refer only to earlier ones, whose new numbers are known by then. */
 static void copy_table(struct roll *roll, struct recording *kept, enum chunk_kind kind)
 {
-	for (uint32_t row = 1, count = rows_in(roll->recording, kind); row < count; row++) {
-		uint32_t *number = &roll->numbers[kind][row];
+	for (uint32_t row = 1, count = roll->numbers[kind].count; row < count; row++) {
+		uint32_t *number = &roll->numbers[kind].items[row];
 
-		if (!*number)
+		if (*number != MARKED)
 			continue;
 		*number = rows_in(kept, kind);
 		if (*number % ROWS_A_STRETCH == 0) {
@@ -200,67 +224,68 @@ static void copy_table(struct roll *roll, struct recording *kept, enum chunk_kin
 	}
 }
 
-struct replacement {
+struct disk_work {
+	bool (*work)(struct storage *draft, GError **error);
 	struct storage *draft;
 	GError **error;
 	atomic_bool ended;
 };
 
-static void *replace(void *data)
+static void *work_on_disk(void *data)
 {
-	struct replacement *replacement = data;
-	bool replaced = storage_replace_original(replacement->draft, replacement->error);
+	struct disk_work *disk = data;
+	bool done = disk->work(disk->draft, disk->error);
 
-	replacement->ended = true;
-	return GINT_TO_POINTER(replaced);
+	disk->ended = true;
+	return GINT_TO_POINTER(done);
 }
 
-/* It waits for the disk, which on a busy machine takes longer than the rings last. */
-static bool replace_file(struct roll *roll, struct storage *draft, GError **error)
+/* On a busy machine, the disk takes longer than the rings last. */
+static bool wait_for_disk(struct roll *roll, struct disk_work *disk)
 {
-	struct replacement replacement = { draft, error };
-	GThread *thread = g_thread_try_new("roll", replace, &replacement, error);
+	GThread *thread = g_thread_try_new("roll", work_on_disk, disk, disk->error);
 
-	for (; thread && !replacement.ended; keep_up(roll))
+	for (; thread && !disk->ended; keep_up(roll))
 		g_usleep(MILLISECOND / MICROSECOND);
 	return thread && g_thread_join(thread);
 }
 
-static void copy_samples(struct recording *kept, sample_list *samples)
+static void copy_samples(struct roll *roll, struct recording *kept)
 {
-	uint64_t from = fact_number(kept, "rolled_off");
-
-	for_each(sample, samples) {
+	renumber_references(roll, CHUNK_SAMPLES, roll->samples.items, roll->samples.count);
+	for_each(sample, &roll->samples) {
 		enum measure_kind kind =
 			kept->measures.items[kept->points.items[sample->point].measure].kind;
 
 		if (kind == MEASURE_BLOCKED || kind == MEASURE_RUNNABLE)
-			roll_cut_wait(sample, from);
+			roll_cut_wait(sample, roll->dropped_until);
 		writer_add(kept, sample);
 	}
 }
 
-static bool copy_what_stays(struct roll *roll, struct recording *kept, sample_list *samples,
-			    GError **error)
+/* Copies the newest of the samples that came since the round before, as far as there is room. */
+static bool copy_round(struct roll *roll, struct recording *kept, double room, GError **error)
 {
-	struct storage *old = roll->recording->storage;
-
+	if (!begin_round(roll, error) || !choose_samples(roll, room, error))
+		return false;
+	/* The old file goes on meanwhile, and has dropped nothing, so the facts are a copy. */
+	json_decref(kept->facts);
+	kept->facts = json_deep_copy(roll->recording->facts);
+	note_dropped(kept, roll->dropped_until);
 	for (unsigned kind = FIRST_KIND; kind <= LAST_KIND; kind++) {
 		copy_table(roll, kept, kind);
 		keep_up(roll);
 	}
-	for (uint32_t i = roll->first_chunk; i < old->sample_chunks.count; i++) {
-		if (!storage_read_samples(old, roll->recording, &old->sample_chunks.items[i],
-					  samples, error))
+	for (uint32_t i = roll->first_chunk; i < roll->end_chunk; i++) {
+		if (!read_samples(roll, i, error))
 			return false;
-		renumber_references(roll, CHUNK_SAMPLES, samples->items, samples->count);
-		copy_samples(kept, samples);
+		copy_samples(roll, kept);
 		/* Small chunks are joined, but only so far that the next roll can still choose. */
 		if (kept->storage->pending.count > roll->roller->bytes / 32)
 			writer_flush(kept, NULL);
 		keep_up(roll);
 	}
-	return writer_flush(kept, error) && replace_file(roll, kept->storage, error);
+	return writer_flush(kept, error);
 }
 
 static void exchange_tables(struct recording *recording, struct recording *kept)
@@ -284,45 +309,45 @@ static void exchange_tables(struct recording *recording, struct recording *kept)
 	EXCHANGE(storage);
 }
 
+/*
+ * The first round is long, and so is the wait for the disk. The second copies what came meanwhile,
+ * which leaves so little for the last that recording can stand still for it.
+ */
 static bool roll_into(struct roll *roll, struct recording *kept, GError **error)
 {
-	const struct roller *roller = roll->roller;
-	sample_list samples = { 0 };
-
-	for (uint32_t measure = 1; measure < roll->recording->measures.count; measure++)
-		mark(roll, CHUNK_MEASURES, measure);
-	roller->show_rows(roller->context, roll);
-	roll->done = choose_samples(roll, &samples, error) &&
-		     copy_what_stays(roll, kept, &samples, error);
-	array_free(&samples);
-	if (roll->done) {
-		exchange_tables(roll->recording, kept);
-		roller->show_rows(roller->context, roll);
-	}
-	return roll->done;
+	if (!copy_round(roll, kept, roll->roller->bytes, error) ||
+	    !wait_for_disk(roll, &(struct disk_work){ storage_sync_draft, kept->storage, error }) ||
+	    !copy_round(roll, kept, INFINITY, error))
+		return false;
+	roll->holding = true;
+	if (!copy_round(roll, kept, INFINITY, error) ||
+	    !wait_for_disk(roll, &(struct disk_work){ storage_rename_draft, kept->storage, error }))
+		return false;
+	roll->done = true;
+	exchange_tables(roll->recording, kept);
+	note_dropped(roll->recording, roll->dropped_until);
+	roll->roller->show_rows(roll->roller->context, roll);
+	return true;
 }
 
 bool recording_roll(struct recording *recording, const struct roller *roller, GError **error)
 {
 	g_autoptr(recording_t) kept = recording_new();
 	reference_list marked = { 0 };
-	struct roll roll = { recording, roller, .marked = &marked, .kept_up_at = clock_now() };
+	struct roll roll = { recording, roller, .marked = &marked,
+			     .dropped_until = fact_number(recording, "rolled_off"),
+			     .kept_up_at = clock_now() };
 
-	if (!writer_flush(recording, error))
-		return false;
 	kept->storage = storage_begin_draft(recording);
 	if (!kept->storage)
 		return fail_errno(error, "cannot roll %s", recording->path);
 	kept->path = g_strdup(recording->path);
-	json_decref(kept->facts);
-	kept->facts = json_incref(recording->facts);
-	for (unsigned kind = FIRST_KIND; kind <= LAST_KIND; kind++)
-		roll.numbers[kind] = g_new0(uint32_t, rows_in(recording, kind));
 
 	bool rolled = roll_into(&roll, kept, error);
 
 	for (unsigned kind = FIRST_KIND; kind <= LAST_KIND; kind++)
-		g_free(roll.numbers[kind]);
+		array_free(&roll.numbers[kind]);
+	array_free(&roll.samples);
 	array_free(&marked);
 	return rolled;
 }

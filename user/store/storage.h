@@ -32,6 +32,9 @@ struct storage *storage_begin(int fd, bool in_memory, bool timed);
 struct storage *storage_begin_draft(const struct recording *recording);
 /* Does nothing unless the storage is a rewrite. */
 bool storage_replace_original(struct storage *storage, GError **error);
+/* Its two steps. */
+bool storage_sync_draft(struct storage *storage, GError **error);
+bool storage_rename_draft(struct storage *storage, GError **error);
 /* Replaces a finished file that holds side files by a copy without them, if that can be done. */
 void storage_shed_side_files(struct recording *recording);
 void storage_free(struct storage *storage);
