@@ -1,6 +1,6 @@
 """
 Every command and output format beside the peer that does the same job, on a tiny input and on two
-very large ones. Run by hand, it takes the parts to run (tiny, build, go, others), and `--cpu` to
+very large ones. Run by hand, it takes the parts to run (tiny, build, go, remote, others), and `--cpu` to
 compare CPU time, as a busy machine needs.
 """
 import os
@@ -11,11 +11,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections import namedtuple
 from functools import cache
+from pathlib import Path
 
 from measure import WORK, cost, once, perf, result, sep, versus
+from sshd import serving
 
 HOME = WORK / "commands"
 HOME.mkdir(exist_ok=True)
@@ -25,16 +28,17 @@ os.environ.update(CCACHE_DISABLE="1", GOCACHE=str(HOME / "go-cache"),
 CLOCK = "cpu" if "--cpu" in sys.argv else "wall"
 FORMATS = ("text", "csv", "json")
 PERF_RECORD = ["record", "-q", "-e", "cpu-clock"]
+ARCHIVE = "/usr/lib/perf-core/perf-archive"
 TIMER = ["--source", "timer", "--force"]
 
 Input = namedtuple("Input", "name ours theirs")
 
 
 def timed(*command):
-    """The median of several runs, the fewer the longer one takes."""
+    """The median of several runs after the first, the fewer the longer one takes."""
     first = once(*command)
     seconds = getattr(first, CLOCK)
-    return first if seconds > 0.6 else cost(*command, runs=3 if seconds > 0.05 else 9)
+    return first if seconds > 2 else cost(*command, runs=3 if seconds > 0.05 else 9)
 
 
 @cache
@@ -203,6 +207,36 @@ def go():
     every_way("go", "go build -a go/types", 20000, True)
 
 
+def remote():
+    """Over loopback. perf's way to report elsewhere is to bring its binaries by `perf archive`."""
+    with tempfile.TemporaryDirectory() as name, serving(there := Path(name), bare=False):
+        environment = {**os.environ, "PATH": f"{there}:{os.environ['PATH']}"}
+        (there / "perf").symlink_to(perf())
+        ids = f"PERF_BUILDID_DIR={there}/.debug"
+        bring = (f"ssh north 'cd {there}; {ids} {ARCHIVE} run.data' && scp -S ssh -O "
+                 f"north:{there}/run.data north:{there}/run.data.tar.bz2 . && "
+                 "mkdir -p binaries && tar xf run.data.tar.bz2 -C binaries")
+
+        def seconds(*command):
+            return once(*command, env=environment, stdin=subprocess.DEVNULL).wall
+
+        ours = [sep.SEPCTL, "record", "--host", "north", *TIMER, "-o", "far.sep", "true"]
+        seconds(*ours)  # the first puts the collector there
+        versus("record --host -- true", seconds(*ours),
+               seconds("sh", "-c", f"ssh north {ids} perf {shlex.join(PERF_RECORD)} "
+                       f"-o {there}/run.data true && {bring}"), 2, peer="ssh, perf, scp")
+        for given in ("tiny", "build"):
+            (run := there / "north/sep/runs/north/left-behind").mkdir(parents=True)
+            shutil.copy(f"{given}.sep", run / "out")
+            shutil.copy(f"{given}.data", there / "run.data")
+            sep.run("env", ids, perf(), "buildid-cache", "-a", ",".join(
+                {row["module"] for row in sep.report(f"{given}.sep", by="module")["rows"]
+                 if os.path.isfile(row["module"])}))
+            versus(f"{given}: fetch", seconds(sep.SEPCTL, "fetch", "--host", "north"),
+                   seconds("sh", "-c", bring), 2, peer="perf archive, scp")
+            os.unlink("r000.sep")
+
+
 def top():
     """Three refreshes a second apart, beside one busy program. Always in CPU time."""
     with subprocess.Popen([phases(), "3"]) as busy:
@@ -244,9 +278,11 @@ def others():
     race("--help", ["--help"], ["--help"])
     control()
     top()
-    alone("doctor", getattr(timed("sh", "-c", '"$0" doctor; true', sep.SEPCTL), CLOCK))
+    doctor = timed("sh", "-c", '"$0" doctor; true', sep.SEPCTL)
+    alone("doctor, beyond the 0.25 s that it watches the load",
+          doctor.cpu if CLOCK == "cpu" else doctor.wall - 0.25)
 
 
-PARTS = {part.__name__: part for part in (tiny, build, go, others)}
+PARTS = {part.__name__: part for part in (tiny, build, go, remote, others)}
 for chosen in [word for word in sys.argv[1:] if word in PARTS] or PARTS:
     PARTS[chosen]()

@@ -1,71 +1,24 @@
 """--host, against a real sshd on loopback."""
 import json
 import os
-import shutil
 import signal
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from sep import SEPCTL, needs_root, report, run, samples, sepctl, wait_until
+from sshd import SSHD, serving
 
-SSHD = "/usr/sbin/sshd"
-pytestmark = [needs_root, pytest.mark.skipif(not Path(SSHD).exists(), reason="needs sshd")]
-
-
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def start_server(directory, name):
-    """A target with its own name and cache, on which the libraries of sepctl cannot be loaded.
-    In the south, the login shell is tcsh."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    login = 'ForceCommand exec tcsh -fc "$SSH_ORIGINAL_COMMAND"\n' \
-        if name == "south" and shutil.which("tcsh") else ""
-    (directory / f"{name}.conf").write_text(
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {directory}/key\nPidFile none\nStrictModes no\n"
-        f"AuthorizedKeysFile {directory}/key.pub\nPasswordAuthentication no\n"
-        f"KexAlgorithms curve25519-sha256\n{login}"
-        f"SetEnv XDG_CACHE_HOME={directory}/{name} HOME={directory} SEP_SESSION={directory}/{name}"
-        f" PATH={directory}:/usr/bin:/bin ASAN_OPTIONS=detect_leaks=0\n")
-    ours = [word for word in run("ldd", SEPCTL).stdout.split()
-            if word.startswith("/") and any(part in word for part in ("Zydis", "libdw", "jansson"))]
-    hide = "".join(f"mount --bind /dev/null {library}; " for library in ours)
-    server = subprocess.Popen(["unshare", "-mu", "sh", "-ec", f"{hide} hostname {name};"
-                               "mount -t tmpfs none /run; mkdir /run/sshd;"
-                               f"exec {SSHD} -Df {directory}/{name}.conf"])
-    wait_until(lambda: listening(port))
-    return server, f"Host {name}\nHostName 127.0.0.1\nPort {port}\n"
+pytestmark = [needs_root, pytest.mark.skipif(not SSHD.exists(), reason="needs sshd")]
 
 
 @pytest.fixture(scope="module")
 def targets(tmp_path_factory):
     directory = tmp_path_factory.mktemp("ssh")
-    run("ssh-keygen", "-qt", "ed25519", "-N", "", "-f", directory / "key")
-    servers, hosts = zip(*(start_server(directory, name) for name in ("north", "south")))
-    (directory / "config").write_text(
-        "".join(hosts) + "Host closed\nHostName 127.0.0.1\nPort 1\n"
-        f"Host *\nIdentityFile {directory}/key\nStrictHostKeyChecking no\nLogLevel ERROR\n"
-        "UserKnownHostsFile /dev/null\nBatchMode yes\n")
-    (directory / "ssh").write_text(
-        f'#!/bin/sh\n[ ! -e {directory}/down ] || exit 255\necho $$ >{directory}/client\n'
-        f'exec {shutil.which("ssh")} -F {directory}/config "$@"\n')
-    # What matters about sudo here is that root's collection is not the user's.
-    (directory / "sudo").write_text('#!/bin/sh\nshift; SEP_SESSION=$SEP_SESSION-root exec "$@"\n')
-    for name in "ssh", "sudo":
-        (directory / name).chmod(0o755)
-    with pytest.MonkeyPatch.context() as patch:
+    with serving(directory), pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", f"{directory}:{os.environ['PATH']}")
         yield directory
-    for server in servers:
-        server.terminate()
-        server.wait()
 
 
 @pytest.mark.parametrize("host", ["north", "south"])
@@ -136,7 +89,9 @@ def test_a_dropped_connection_loses_nothing(targets, phases):
     assert "still going on" in sepctl("fetch", "--host", "north", status=1).stderr
     Path("go").touch()
     wait_until(lambda: list(targets.glob("north/sep/runs/north/*/status")))
+    assert "still on north" in sepctl("fetch", "--host", "north", cwd="/proc", status=1).stderr
     assert sepctl("fetch", "--host", "north").stdout == "r000.sep\n"
+    assert not list(targets.glob("north/sep/runs/north/*"))
     result = report("r000.sep", by="pid,function")
     assert result["complete"]
     assert len({row["pid"] for row in result["rows"] if row["function"] == "second"}) == 3

@@ -41,15 +41,21 @@ static int open_fetched(void *context, const char *name, GError **error)
 	return fd;
 }
 
-static void fetch(struct job *job)
+static bool keep_fetched(void *context, GError **error)
 {
-	bool fetched =
-		!job->error && target_fetch(&job->target, job->run, open_fetched, job, &job->error);
+	struct job *job = context;
 
 	for_each(file, &job->files)
-		fetched = fetched && output_keep(file, &job->error);
-	if (fetched)
-		target_forget(&job->target, job->run);
+		if (!output_keep(file, error))
+			return false;
+	return true;
+}
+
+static void fetch(struct job *job)
+{
+	if (!job->error)
+		target_fetch(&job->target, job->run,
+			     &(struct receiver){ open_fetched, keep_fetched, job }, &job->error);
 }
 
 static void pass_on(struct job *job)
@@ -102,7 +108,8 @@ static void *do_job(void *data)
 {
 	struct job *job = data;
 
-	if (kit_install(job->target.host, &job->error))
+	/* Fetching takes only a shell. */
+	if (job->errand->work == fetch || kit_install(job->target.host, &job->error))
 		job->errand->work(job);
 	return NULL;
 }

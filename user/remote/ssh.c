@@ -1,6 +1,6 @@
 #include "remote/ssh.h"
 
-#include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -39,19 +39,19 @@ GPid ssh_start(const char *host, const char *script, int input, int output, GErr
 		       : 0;
 }
 
-GPid ssh_start_reading(const char *host, const char *script, int *output, GError **error)
+GPid ssh_start_talking(const char *host, const char *script, int *line, GError **error)
 {
 	int ends[2];
 
-	if (pipe2(ends, O_CLOEXEC))
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return fail_errno(error, "cannot run ssh");
 
-	GPid ssh = ssh_start(host, script, STREAM_NONE, ends[1], error);
+	GPid ssh = ssh_start(host, script, ends[1], ends[1], error);
 
 	close(ends[1]);
 	if (!ssh)
 		file_close(&ends[0]);
-	*output = ends[0];
+	*line = ends[0];
 	return ssh;
 }
 

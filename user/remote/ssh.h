@@ -10,8 +10,8 @@ enum { STREAM_OURS = -1, STREAM_NONE = -2 };
 
 /* Starts a POSIX shell script, whose standard error is ours. Returns 0 on failure. */
 GPid ssh_start(const char *host, const char *script, int input, int output, GError **error);
-/* The same, with its output to be read from *output. */
-GPid ssh_start_reading(const char *host, const char *script, int *output, GError **error);
+/* The same, with a socket in *line for both its input and its output. */
+GPid ssh_start_talking(const char *host, const char *script, int *line, GError **error);
 /* The script's exit status, or SSH_LOST. */
 int ssh_wait(GPid ssh);
 /* Starts and waits. */

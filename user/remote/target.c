@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -146,19 +147,22 @@ static bool copy_file(FILE *from, int to, uint64_t size)
 	return !fsync(to);
 }
 
-/* Each file follows a line "sep-file SIZE NAME". A login script may print other lines first. */
-static bool receive_files(FILE *stream, fetch_opener *open_file, void *context, GError **error)
+/* Each file follows "sep-file SIZE NAME", and "sep-end" comes last. A login script may print too.
+ */
+static bool receive_files(FILE *stream, const struct receiver *receiver, GError **error)
 {
 	char line[256];
 
 	while (fgets(line, sizeof(line), stream)) {
 		g_auto(GStrv) words = g_strsplit(g_strchomp(line), " ", -1);
 
+		if (!strcmp(line, "sep-end"))
+			return true;
 		if (g_strv_length(words) != 3 || strcmp(words[0], "sep-file") ||
 		    strchr(words[2], '/') || *words[2] == '.')
 			continue;
 
-		AUTO_CLOSE int file = open_file(context, words[2], error);
+		AUTO_CLOSE int file = receiver->open(receiver->context, words[2], error);
 
 		if (file < 0)
 			return false;
@@ -166,32 +170,35 @@ static bool receive_files(FILE *stream, fetch_opener *open_file, void *context, 
 		if (!copy_file(stream, file, g_ascii_strtoull(words[1], NULL, 10)))
 			return fail_errno(error, "cannot copy the recording");
 	}
-	return true;
+	return fail(error, "the connection failed or was lost");
 }
 
-bool target_fetch(const struct target *target, const char *run, fetch_opener *open_file,
-		  void *context, GError **error)
+bool target_fetch(const struct target *target, const char *run, const struct receiver *receiver,
+		  GError **error)
 {
 	g_autofree char *script = g_strdup_printf(
-		"for run in " RUNS "/%s; do "
+		"set --; for run in " RUNS "/%s; do "
 		"if [ -s \"$run/pid\" ] && [ ! -s \"$run/status\" ] && [ -d \"/proc/$(cat \"$run/pid\")\" ]; "
 		"then echo 'sepctl: a run is still going on' >&2; continue; fi; "
 		"for file in \"$run/out\" \"$run\"/out/*.sep; do [ -f \"$file\" ] || continue; "
 		"size=$(wc -c <\"$file\"); printf '\\nsep-file %%s %%s\\n' $size \"${file##*/}\"; head -c $size \"$file\" || exit; "
-		"done; [ ! -d \"$run\" ] || : >\"$run/sent\"; done",
+		"done; set -- \"$@\" \"$run\"; done; "
+		"printf '\\nsep-end\\n'; read -r answer && [ \"$answer\" = kept ] && rm -rf \"$@\"",
 		run ?: "*-*");
-	int output;
-	GPid ssh = ssh_start_reading(target->host, script, &output, error);
+	int line;
+	GPid ssh = ssh_start_talking(target->host, script, &line, error);
 
 	if (!ssh)
 		return false;
 
-	FILE *stream = fdopen(output, "r");
-	bool received = receive_files(stream, open_file, context, error);
+	FILE *stream = fdopen(line, "r");
+	bool received =
+		receive_files(stream, receiver, error) && receiver->keep(receiver->context, error);
 
+	if (received)
+		send(line, "kept\n", strlen("kept\n"), MSG_NOSIGNAL);
 	fclose(stream);
-	if (ssh_wait(ssh) && received)
-		received = fail(error, "the connection was lost");
+	ssh_wait(ssh);
 	if (!received)
 		g_prefix_error(error,
 			       "the recording is still on %s (`sepctl %s --host %s` tries again): ",
@@ -201,13 +208,4 @@ bool target_fetch(const struct target *target, const char *run, fetch_opener *op
 									     : "stop",
 			       target->host);
 	return received;
-}
-
-void target_forget(const struct target *target, const char *run)
-{
-	g_autofree char *script = g_strdup_printf(
-		"for run in " RUNS "/%s; do [ ! -f \"$run/sent\" ] || rm -rf \"$run\"; done",
-		run ?: "*-*");
-
-	ssh_run(target->host, script, STREAM_NONE, STREAM_NONE, NULL);
 }

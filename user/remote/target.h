@@ -24,14 +24,18 @@ int target_run(const struct target *target, char *const *words, const char *run,
 int target_run_guarded(const struct target *target, char *const *words, const char *run, int input,
 		       GError **error);
 
-/* Opens the local file for a fetched one; `name` is a plain file name. Returns -1 on failure. */
-typedef int fetch_opener(void *context, const char *name, GError **error);
+struct receiver {
+	/* Opens the local file for a fetched one, whose `name` is a plain one; -1 on failure. */
+	int (*open)(void *context, const char *name, GError **error);
+	/* Called once all have come. Only if it succeeds are they deleted on the target. */
+	bool (*keep)(void *context, GError **error);
+	void *context;
+};
 
-/* Copies a run's recordings; or, for NULL, those of every run that ended and was not fetched. */
-bool target_fetch(const struct target *target, const char *run, fetch_opener *open_file,
-		  void *context, GError **error);
-/* Deletes on the target what such a fetch has brought. */
-void target_forget(const struct target *target, const char *run);
+/* Moves a run's recordings here; or, for NULL, those of every run that ended and was not fetched.
+ */
+bool target_fetch(const struct target *target, const char *run, const struct receiver *receiver,
+		  GError **error);
 
 /* Makes SIGINT and SIGTERM interrupt guarded commands, rather than this process. */
 void target_catch_interrupts(void);
