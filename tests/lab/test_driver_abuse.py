@@ -173,7 +173,8 @@ def test_cycles_racing_with_suspend(guest):
     guest.run(f"modprobe sep; echo 0 > {WATCHDOG}; race cycles {SEED} 1000000 &", cwd="/var/tmp")
     for _ in range(5):
         guest.suspend()
-    guest.run("pkill -x race && while pgrep -x race; do sleep 0.1; done")
+    # One pkill can miss a child that is being forked.
+    guest.run("pkill -x race && while pkill -x race; do sleep 0.1; done")
     assert_both_cpus_sample(guest)
 
 
