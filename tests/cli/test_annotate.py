@@ -186,3 +186,4 @@ def test_a_function_with_no_name_goes_by_what_the_report_calls_it():
     assert f"{label}  in " in listing and "imul" in listing
     assert label in sep.sepctl("report", "bare.sep", "--callers", label).stdout
     assert sep.report("bare.sep", "--function", label)["samples"] > 50
+    assert sep.report("bare.sep", "--function", f"{label[:-1]}?")["samples"] > 50

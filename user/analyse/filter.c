@@ -82,7 +82,7 @@ static bool stand_in_passes(const struct sieve *sieve, const struct place *place
 	g_autofree char *stand_in =
 		place->body && !function->name ? name_stand_in(path, function->line) : NULL;
 
-	return stand_in && g_strv_contains((const char *const *)sieve->filter->functions, stand_in);
+	return stand_in && patterns_match(sieve->filter->functions, stand_in);
 }
 
 static bool location_passes(const struct sieve *sieve, uint32_t row)

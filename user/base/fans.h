@@ -21,8 +21,9 @@ uint32_t fans_first_link(struct fans *fans, uint64_t key);
 void fans_free(struct fans *fans);
 
 /* The body may add to the set. */
-#define for_each_link(link, fans, key) \
-	for (uint32_t link = fans_first_link(fans, key); link; link = (fans)->links.items[link].next)
+#define for_each_link(link, fans, key)                         \
+	for (uint32_t link = fans_first_link(fans, key); link; \
+	     link = (fans)->links.items[link].next)
 
 static inline uint32_t fans_number(const struct fans *fans, uint32_t link)
 {

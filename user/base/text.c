@@ -50,6 +50,24 @@ unsigned text_width(const char *text)
 	return width;
 }
 
+enum { MOST_LISTED = 4 };
+
+void brief_list_add(brief_list *list, const char *name)
+{
+	if (++list->count == 1)
+		list->text = g_string_new(name);
+	else if (list->count <= MOST_LISTED)
+		g_string_append_printf(list->text, ", %s", name);
+}
+
+char *brief_list_finish(brief_list *list)
+{
+	if (list->count > MOST_LISTED)
+		g_string_append_printf(list->text, " and %u more", list->count - MOST_LISTED);
+	list->count = 0;
+	return list->text ? g_string_free(g_steal_pointer(&list->text), FALSE) : NULL;
+}
+
 GStrv text_split_list(const char *text)
 {
 	GStrv items = g_strsplit_set(text, ",\r\n", -1);

@@ -14,6 +14,16 @@ unsigned text_width(const char *text);
 /* Splits at commas and line ends, trims spaces, and drops empty items. */
 GStrv text_split_list(const char *text);
 
+/* Collects names to be shown as "a, b, c and 2 more". A zeroed list is empty. */
+typedef struct {
+	GString *text;
+	unsigned count;
+} brief_list;
+
+void brief_list_add(brief_list *list, const char *name);
+/* The text, which the caller frees; or NULL if there are no names. Empties the list. */
+char *brief_list_finish(brief_list *list);
+
 /* A whole number, decimal or 0x, within bounds. `what` names it in the usage error. */
 bool text_to_number(const char *text, const char *what, uint64_t low, uint64_t high,
 		    uint64_t *value, GError **error);

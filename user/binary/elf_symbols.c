@@ -2,8 +2,8 @@
 
 #include "base/sort.h"
 #include "binary/compression.h"
+#include "binary/detour.h"
 #include "binary/frame_bounds.h"
-#include "binary/instruction.h"
 #include "binary/plt.h"
 
 enum { VERSION_HIDDEN = 0x8000 };
@@ -171,30 +171,17 @@ void elf_symbols_free(struct elf_symbols *symbols)
 	g_free(symbols);
 }
 
-/* Where a function jumps at once, after an endbr64 at most; or 0. */
-static uint64_t only_jump(struct elf_file *file, struct decoder *decoder,
-			  const struct symbol *symbol)
-{
-	enum { LONGEST = 9 };
-	const uint8_t *code = symbol->size <= LONGEST
-				      ? elf_file_bytes(file, symbol->address, symbol->size)
-				      : NULL;
-	struct instruction last = { 0 };
-
-	for (uint64_t at = 0; code && at < symbol->size && last.flow == FLOW_NEXT;
-	     at += last.length)
-		decoder_read(decoder, code + at, symbol->size - at, symbol->address + at, &last);
-	return last.flow == FLOW_JUMP && last.traits & TRAIT_DIRECT ? last.target : 0;
-}
-
 void elf_symbols_follow_jumps(struct elf_symbols *symbols)
 {
 	struct symbol_table *table = &symbols->functions;
-	struct decoder *decoder = decoder_new(!elf_file_is_64_bit(symbols->file));
 
 	for (uint32_t i = 0, count = table->symbols.count; i < count; i++) {
 		struct symbol symbol = table->symbols.items[i];
-		uint64_t target = only_jump(symbols->file, decoder, &symbol);
+		uint64_t target;
+
+		if (!function_only_jumps(symbols->file, symbol.address, &target))
+			continue;
+
 		const struct range *frame = ranges_find(frames_of(symbols), target);
 
 		if (frame && frame->start == target && !symbol_table_at(table, target)) {
@@ -203,7 +190,6 @@ void elf_symbols_follow_jumps(struct elf_symbols *symbols)
 			symbol_table_add(table, symbol);
 		}
 	}
-	decoder_free(decoder);
 	symbol_table_sort(table);
 	symbol_table_index(table);
 }

@@ -205,14 +205,13 @@ static void describe_branch(const ZydisDecodedInstruction *decoded,
 		if (encoding->flow == FLOW_CONDITIONAL &&
 		    (opcode_row == 0x70 || opcode_row == 0x80))
 			encoding->detail = decoded->opcode & 0xf;
-	} else if (encoding->flow != FLOW_RETURN &&
-		   operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
+	} else if (encoding->flow != FLOW_RETURN && operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
 		encoding->detail = ZydisRegisterGetId(operand->reg.value);
 	}
 }
 
 static struct instruction describe(const ZydisDecodedInstruction *decoded,
-				const ZydisDecodedOperand *operands)
+				   const ZydisDecodedOperand *operands)
 {
 	struct instruction encoding = { .length = decoded->length,
 					.flow = flow_of(decoded),
@@ -291,7 +290,7 @@ static const struct instruction *learn(struct decoder *decoder, const uint8_t *b
 
 /* Valid until the next call. */
 static inline const struct instruction *encoding_at(struct decoder *decoder, const uint8_t *bytes,
-						 size_t size, unsigned *length)
+						    size_t size, unsigned *length)
 {
 	const struct row *rows = decoder->rows.items;
 	unsigned entry = rows->entries[*bytes];
@@ -323,8 +322,8 @@ static int64_t signed_number(const uint8_t *bytes, unsigned size)
 	return wide;
 }
 
-static inline void find_target(const struct decoder *decoder, const uint8_t *bytes, uint64_t address,
-			       struct instruction *instruction)
+static inline void find_target(const struct decoder *decoder, const uint8_t *bytes,
+			       uint64_t address, struct instruction *instruction)
 {
 	if (!instruction->target_size)
 		return;
@@ -355,7 +354,8 @@ void decoder_sweep(struct decoder *decoder, const uint8_t *bytes, uint32_t size,
 
 		struct landmark *next = landmarks->items + landmarks->count;
 
-		/* Each is written down, and most are overwritten: a branch would be mispredicted. */
+		/* Each is written down, and most are overwritten: a branch would be mispredicted.
+		 */
 		for (uint32_t end = MIN(at + STRIDE, size), length; at < end; at += length) {
 			const struct instruction *found =
 				encoding_at(decoder, bytes + at, size - at, &length);

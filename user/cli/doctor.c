@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/hosts.h"
+#include "collect/checkup.h"
 #include "collect/self_test.h"
 #include "show/findings.h"
 

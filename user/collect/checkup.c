@@ -1,6 +1,5 @@
 #include "collect/checkup.h"
 
-#include <cpuid.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -13,37 +12,17 @@
 
 #include "base/file.h"
 #include "base/rights.h"
+#include "base/text.h"
 #include "collect/perf_set.h"
+#include "events/processor.h"
 
 #define SECURE_BOOT "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 #define DKMS_KEY "/var/lib/dkms/mok.pub"
 #define INSTALL_DRIVER "sudo make install-driver  # in sep's source directory"
 
-enum { MOST_HOLDERS_NAMED = 5 };
-
 struct driver {
 	bool loaded, installed, has_signature;
 };
-
-void finding_add(finding_list *findings, const char *topic, enum health health, const char *fix,
-		 const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	array_push(findings, (struct finding){ topic, health, g_strdup_vprintf(format, arguments),
-					       g_strdup(fix) });
-	va_end(arguments);
-}
-
-void finding_list_free(finding_list *findings)
-{
-	for_each(finding, findings) {
-		g_free(finding->text);
-		g_free(finding->fix);
-	}
-	array_free(findings);
-}
 
 static bool exists(const char *path)
 {
@@ -109,14 +88,12 @@ static void check_kernel_names(finding_list *findings)
 
 static bool check_pmu(finding_list *findings)
 {
-	unsigned eax, ebx, ecx = 0, edx;
 	bool present = exists("/sys/bus/event_source/devices/cpu") ||
 		       exists("/sys/bus/event_source/devices/cpu_core");
 
-	__get_cpuid(1, &eax, &ebx, &ecx, &edx);
 	if (present)
 		finding_add(findings, "PMU", HEALTH_GOOD, NULL, "present");
-	else if (ecx >> 31)
+	else if (processor_here()->is_virtual)
 		finding_add(
 			findings, "PMU", HEALTH_WARNING,
 			"qemu-system-x86_64 -cpu host,pmu=on ...  # or rent a bare-metal instance",
@@ -129,12 +106,12 @@ static bool check_pmu(finding_list *findings)
 	return present;
 }
 
-/* Lists the other processes that have `target` open, as "name (pid)". */
-static unsigned find_holders(const char *target, GString *names)
+/* Lists the other processes that have `target` open, as "name (pid)"; or NULL. */
+static char *find_holders(const char *target)
 {
 	AS_ROOT;
 	glob_t found = { 0 };
-	unsigned count = 0;
+	brief_list holders = { 0 };
 	int last = 0;
 
 	glob("/proc/[0-9]*/fd/*", GLOB_NOSORT, NULL, &found);
@@ -147,33 +124,31 @@ static unsigned find_holders(const char *target, GString *names)
 		last = pid;
 
 		g_autofree char *name = file_text("/proc/%d/comm", pid);
+		g_autofree char *holder = g_strdup_printf("%s (%d)", name ?: "?", pid);
 
-		if (++count <= MOST_HOLDERS_NAMED)
-			g_string_append_printf(names, "%s%s (%d)", count > 1 ? ", " : "",
-					       name ?: "?", pid);
+		brief_list_add(&holders, holder);
 	}
-	if (count > MOST_HOLDERS_NAMED)
-		g_string_append_printf(names, " and %u more", count - MOST_HOLDERS_NAMED);
 	globfree(&found);
-	return count;
+	return brief_list_finish(&holders);
 }
 
 static void check_holders(finding_list *findings)
 {
-	g_autoptr(GString) names = g_string_new(NULL);
+	g_autofree char *collectors = find_holders("/dev/sep");
+	g_autofree char *perf_users = find_holders("anon_inode:[perf_event]");
 	const char *topic = "PMU users";
 
-	if (find_holders("/dev/sep", names))
+	if (collectors)
 		finding_add(findings, topic, HEALTH_WARNING, "sudo sepctl stop",
-			    "a collection is running in %s", names->str);
+			    "a collection is running in %s", collectors);
 	else if (try_event(PERF_TYPE_HARDWARE, false) == EBUSY)
 		finding_add(
 			findings, topic, HEALTH_WARNING, "lsmod  # then rmmod that driver",
 			"a kernel driver, such as another profiler's, has reserved the counters");
-	else if (find_holders("anon_inode:[perf_event]", names))
+	else if (perf_users)
 		finding_add(findings, topic, HEALTH_WARNING, "kill PID",
 			    "perf events are open in %s; hardware ones keep the driver out",
-			    names->str);
+			    perf_users);
 	else if (file_number("/proc/sys/kernel/nmi_watchdog", 0))
 		finding_add(
 			findings, topic, HEALTH_GOOD, NULL,

@@ -1,8 +1,7 @@
 #include "collect/heap_launches.h"
 
+#include "base/text.h"
 #include "store/facts.h"
-
-enum { MOST_NAMED = 5 };
 
 void heap_launches_count(heap_launches *launches, const char name[16], int change)
 {
@@ -17,19 +16,19 @@ void heap_launches_count(heap_launches *launches, const char name[16], int chang
 
 void heap_launches_note(const heap_launches *launches, struct recording *recording)
 {
-	g_autoptr(GString) names = g_string_new(NULL);
-	unsigned count = 0;
+	brief_list missing = { 0 };
 
 	for_each(program, launches)
-		if (program->awaited > 0 && ++count <= MOST_NAMED)
-			g_string_append_printf(names, "%s%s", count > 1 ? ", " : "", program->name);
-	if (count > MOST_NAMED)
-		g_string_append_printf(names, " and %u more", count - MOST_NAMED);
-	if (count)
+		if (program->awaited > 0)
+			brief_list_add(&missing, program->name);
+
+	g_autofree char *names = brief_list_finish(&missing);
+
+	if (names)
 		note_add(
 			recording, "source",
 			"Allocations are missing: %s did not load the heap library. Static, setuid, "
 			"32-bit and musl programs cannot, nor can one that is started without "
 			"LD_PRELOAD and SEP_HEAP.",
-			names->str);
+			names);
 }

@@ -1,12 +1,12 @@
 #include "collect/self_test.h"
 
-#include <cpuid.h>
 #include <sched.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "collect/machine.h"
 #include "collect/trial.h"
+#include "events/processor.h"
 
 enum { SAMPLES = 80, FEWEST_SAMPLES = 20, PERIOD = 100003, TURNS = PERIOD / LOOP_LENGTH };
 enum verdict { PASSED, UNAVAILABLE, FAILED };
@@ -172,8 +172,7 @@ static enum verdict check_branch_records(const struct subject *subject)
 
 static bool is_amd(void)
 {
-	__builtin_cpu_init();
-	return !__builtin_cpu_is("intel");
+	return strcmp(processor_here()->vendor, "GenuineIntel") != 0;
 }
 
 /* A hybrid processor's two kinds of core are its first and its last. */
@@ -185,7 +184,7 @@ static unsigned choose_cpus(int cpus[2])
 	cpus[0] = cpus_next(&allowed, 0);
 	for_each_cpu(cpu, &allowed)
 		cpus[1] = cpu;
-	return g_file_test("/sys/bus/event_source/devices/cpu_atom", G_FILE_TEST_EXISTS) ? 2 : 1;
+	return MIN(processor_here()->type_count, 2);
 }
 
 /* Adds what was proven to `results`. */
@@ -217,12 +216,11 @@ static enum verdict test_source(finding_list *findings, enum source_choice sourc
 static void describe_machine(finding_list *findings, const struct recording *machine)
 {
 	g_autofree char *microcode = file_text("/sys/devices/system/cpu/cpu0/microcode/version");
-	unsigned signature = 0, unused, features = 0;
+	const struct processor *processor = processor_here();
 
-	__get_cpuid(1, &signature, &unused, &features, &unused);
 	finding_add(findings, "machine", HEALTH_NOTE, NULL, "%s, CPUID %#x, microcode %s%s",
-		    fact_text(machine, "cpu"), signature, microcode ?: "unknown",
-		    features >> 31 ? ", under a hypervisor" : "");
+		    fact_text(machine, "cpu"), processor->signature, microcode ?: "unknown",
+		    processor->is_virtual ? ", under a hypervisor" : "");
 	finding_add(findings, "software", HEALTH_NOTE, NULL, "Linux %s, sepctl %s",
 		    fact_text(machine, "kernel"), SEPCTL_VERSION);
 }

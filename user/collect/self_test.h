@@ -1,7 +1,7 @@
 /* Checks of this machine's own PMU, with the loops in collect/loops.h. */
 #pragma once
 
-#include "collect/checkup.h"
+#include "collect/finding.h"
 #include "collect/plan.h"
 #include "store/calibration.h"
 

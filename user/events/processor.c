@@ -131,6 +131,8 @@ static void identify(struct processor *processor)
 	__cpuid(0, eax, ebx, ecx, edx);
 	memcpy(processor->vendor, (unsigned[]){ ebx, edx, ecx }, sizeof(processor->vendor) - 1);
 	__cpuid(1, eax, ebx, ecx, edx);
+	processor->signature = eax;
+	processor->is_virtual = ecx >> 31;
 	processor->stepping = eax & 0xf;
 	processor->family = (eax >> 8 & 0xf) + (eax >> 20 & 0xff);
 	processor->model = (eax >> 4 & 0xf) | (eax >> 12 & 0xf0);

@@ -50,6 +50,8 @@ struct core_type {
 struct processor {
 	char vendor[13];
 	unsigned family, model, stepping;
+	unsigned signature; /* those three, as CPUID packs them */
+	bool is_virtual;
 	unsigned type_count; /* more than one on a hybrid processor, the biggest first */
 	struct core_type types[MOST_CORE_TYPES];
 };

@@ -1,13 +1,12 @@
 #include "resolve/lack.h"
 
+#include "base/text.h"
 #include "resolve/usage.h"
 #include "store/facts.h"
 
 #define RESOLVE "'sepctl resolve'"
 #define FIND_IT "Give a copy of the one that ran to 'sepctl resolve --search-binaries DIRECTORY'."
 #define VMLINUX "Install the recorded kernel's debug package, then run " RESOLVE "."
-
-enum { MOST_MODULES_LISTED = 4 };
 
 /* Lines are lacking somewhere in nearly every recording. Below this share, that is not news. */
 static const double noteworthy = 0.01;
@@ -142,7 +141,7 @@ static int heaviest_first(const void *left, const void *right)
 
 /* Lists the modules that have one lack, and returns their samples. */
 static uint64_t list_modules(const struct recording *recording, const struct losses *losses,
-			     enum lack lack, GString *list)
+			     enum lack lack, brief_list *list)
 {
 	g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
 	uint64_t samples = 0;
@@ -155,22 +154,18 @@ static uint64_t list_modules(const struct recording *recording, const struct los
 		if (loss->lack != lack)
 			continue;
 		samples += loss->samples;
-		if (g_hash_table_add(listed, (char *)name) &&
-		    g_hash_table_size(listed) <= MOST_MODULES_LISTED)
-			g_string_append_printf(list, "%s%s", list->len ? ", " : "", name);
+		if (g_hash_table_add(listed, (char *)name))
+			brief_list_add(list, name);
 	}
-	if (g_hash_table_size(listed) > MOST_MODULES_LISTED)
-		g_string_append_printf(list, " and %u more",
-				       g_hash_table_size(listed) - MOST_MODULES_LISTED);
 	return samples;
 }
 
 static void write_note(struct recording *recording, const struct losses *losses, enum lack lack,
 		       uint64_t total)
 {
-	g_autoptr(GString) modules = g_string_new(NULL);
-	double share =
-		(double)list_modules(recording, losses, lack, modules) / (double)MAX(total, 1);
+	brief_list list = { 0 };
+	double share = (double)list_modules(recording, losses, lack, &list) / (double)MAX(total, 1);
+	g_autofree char *modules = brief_list_finish(&list);
 	bool routine =
 		(lack >= LACK_KERNEL_DWARF && lack < FIRST_INLINE_LACK) || lack >= FIRST_CODE_LACK;
 	const char *topic = !routine ? "names" : lack >= FIRST_CODE_LACK ? "code" : "lines";
@@ -180,12 +175,12 @@ static void write_note(struct recording *recording, const struct losses *losses,
 						       : "No names";
 	char extent[32] = "callers only";
 
-	if (!modules->len || (routine && share < noteworthy))
+	if (!modules || (routine && share < noteworthy))
 		return;
 	if (share > 0)
 		g_snprintf(extent, sizeof(extent), "%s%.1f%% of samples",
 			   share < 0.001 ? "under " : "", 100 * MAX(share, 0.001));
-	note_add(recording, topic, "%s in %s (%s): %s. %s", what, modules->str, extent,
+	note_add(recording, topic, "%s in %s (%s): %s. %s", what, modules, extent,
 		 explanations[lack].reason, explanations[lack].remedy);
 }
 

@@ -55,8 +55,8 @@ static void expect_sampled(struct graph *graph, sampled_list *all)
 	for_each(sampled, all) {
 		if (array_last(all) - sampled >= FAR) {
 			__builtin_prefetch(&points[sampled[FAR].point]);
-			__builtin_prefetch(
-				&graph->recording->locations.items[points[sampled[NEAR].point].location]);
+			__builtin_prefetch(&graph->recording->locations
+						    .items[points[sampled[NEAR].point].location]);
 		}
 		sampled->node = graph_expect(graph, points[sampled->point].location);
 	}
@@ -75,8 +75,9 @@ static void find_suspects(struct graph *graph, const uint64_t *counts, suspect_l
 		if (!(graph_flags(graph, sampled->node) & NODE_EXISTS))
 			continue;
 		graph->flags.items[sampled->node] |= NODE_SAMPLED;
-		array_push(&suspects[recording->points.items[sampled->point].measure],
-			   (struct suspect){ sampled->point, sampled->node, counts[sampled->point] });
+		array_push(
+			&suspects[recording->points.items[sampled->point].measure],
+			(struct suspect){ sampled->point, sampled->node, counts[sampled->point] });
 	}
 	array_free(&all);
 	for (uint32_t measure = 0; measure < recording->measures.count; measure++)

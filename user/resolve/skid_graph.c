@@ -50,11 +50,8 @@ static uint32_t find_stretch(struct graph *graph, uint32_t module, uint64_t addr
 
 static void add_stretch(struct graph *graph, uint32_t module, const struct extent *extent)
 {
-	struct stretch stretch = { extent->address,
-				   module,
-				   .size = extent->size,
-				   .routine = graph->routines.count,
-				   .is_entry = extent->is_entry };
+	struct stretch stretch = { extent->address, module, .size = extent->size,
+				   .routine = graph->routines.count, .is_entry = extent->is_entry };
 
 	if (find_stretch(graph, module, extent->address) != TABLE_ABSENT)
 		return;

@@ -95,8 +95,7 @@ static bool follows_unmasking(const struct graph *graph, uint32_t node)
 		graph_instruction(graph, above).traits & TRAIT_UNMASKS);
 }
 
-static struct cause cause_by_way(struct stepper *stepper, const struct way *way,
-				 uint32_t sampled)
+static struct cause cause_by_way(struct stepper *stepper, const struct way *way, uint32_t sampled)
 {
 	struct cause cause = { .node = unfuse(stepper, way->node, sampled), .weight = 1 };
 
@@ -217,8 +216,7 @@ static void correct(struct stepper *stepper, const struct suspect *suspect)
 	ways_of_point(graph, point, suspect->node, &stepper->ways);
 	if (graph->by_function && stays_in_function(graph, suspect->node, &stepper->ways))
 		return;
-	if (graph_flags(graph, suspect->node) & NODE_ENTRY &&
-	    !(point->flags & POINT_FROM_STACK))
+	if (graph_flags(graph, suspect->node) & NODE_ENTRY && !(point->flags & POINT_FROM_STACK))
 		drop_unseen_callers(stepper);
 	for_each(way, &stepper->ways)
 		array_push(&stepper->causes, cause_by_way(stepper, way, suspect->node));

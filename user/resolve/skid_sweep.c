@@ -46,8 +46,8 @@ static void sweep_stretch(struct sweeper *sweeper, struct stretch *stretch)
 		stretch->bytes = image->ops->bytes(image, stretch->address, stretch->size);
 	if (!stretch->bytes)
 		return;
-	decoder_sweep(sweeper->decoders[image->is_32_bit], stretch->bytes,
-		      stretch->size, stretch->address, graph->flags.items + stretch->first_node,
+	decoder_sweep(sweeper->decoders[image->is_32_bit], stretch->bytes, stretch->size,
+		      stretch->address, graph->flags.items + stretch->first_node,
 		      NODE_EXISTS | NODE_FALLEN_TO, &sweeper->landmarks);
 	for (uint32_t i = first; i < sweeper->landmarks.count; i++)
 		sweeper->landmarks.items[i].offset += stretch->first_node;
@@ -75,8 +75,9 @@ static bool link_direct(struct graph *graph, const struct routine *routine, uint
 /* Returns whether there are indirect jumps. */
 static bool link_branches(struct sweeper *sweeper, const struct routine *routine)
 {
-	static const uint8_t flags_of[FLOW_STOP + 1] = { [FLOW_CALL] = NODE_CALLS,
-							 [FLOW_RETURN] = NODE_BARE_STACK };
+	static const uint8_t flags_of[FLOW_STOP + 1] = {
+		[FLOW_CALL] = NODE_CALLS, [FLOW_RETURN] = NODE_BARE_STACK
+	};
 	struct graph *graph = sweeper->graph;
 	bool has_indirect = false;
 

@@ -32,7 +32,8 @@ static void add_returns(struct graph *graph, uint32_t entry, unsigned depth, boo
 {
 	struct routine routine = graph_routine(graph, entry);
 
-	for (uint32_t i = routine.first_exit; i < routine.end_exit && ways->count < MOST_WAYS; i++) {
+	for (uint32_t i = routine.first_exit; i < routine.end_exit && ways->count < MOST_WAYS;
+	     i++) {
 		struct exit exit = graph_exit(graph, &routine, i);
 
 		if (exit.flow == FLOW_RETURN)
@@ -103,7 +104,8 @@ static void add_tail_calls(struct graph *graph, uint32_t start, uint32_t entry, 
 {
 	struct routine routine = graph_routine(graph, start);
 
-	for (uint32_t i = routine.first_exit; i < routine.end_exit && ways->count < MOST_WAYS; i++) {
+	for (uint32_t i = routine.first_exit; i < routine.end_exit && ways->count < MOST_WAYS;
+	     i++) {
 		struct exit exit = graph_exit(graph, &routine, i);
 		uint32_t target = graph_target(graph, exit.node);
 

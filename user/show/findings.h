@@ -1,7 +1,7 @@
 /* What `sepctl doctor` found. */
 #pragma once
 
-#include "collect/checkup.h"
+#include "collect/finding.h"
 #include "show/format.h"
 
 void findings_print(FILE *out, const finding_list *findings, enum format format);

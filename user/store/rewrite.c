@@ -92,7 +92,8 @@ bool writer_rewrite(struct recording *recording,
 
 bool storage_sync_draft(struct storage *storage, GError **error)
 {
-	return !fsync(storage->file.fd) || fail_errno(error, "cannot replace %s", storage->original);
+	return !fsync(storage->file.fd) ||
+	       fail_errno(error, "cannot replace %s", storage->original);
 }
 
 bool storage_rename_draft(struct storage *storage, GError **error)

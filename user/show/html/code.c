@@ -155,15 +155,16 @@ static void add_function(struct gathering *gathering, const struct subject *subj
 
 bool page_code_gather(struct page_code *code, const struct page_request *request, GError **error)
 {
-	struct annotator *annotator = annotator_new(
-		request->recordings, request->recording_count, request->filter, error);
+	struct annotator *annotator = annotator_new(request->recordings, request->recording_count,
+						    request->filter, error);
 	g_autoptr(GHashTable) files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	struct gathering gathering = {
 		code, { annotator, request->search }, request->with_source, files
 	};
 
 	*code = (struct page_code){ json_array(), json_array(),
-				    g_new(uint32_t *, request->recording_count), 1, .annotator = annotator };
+				    g_new(uint32_t *, request->recording_count), 1,
+				    .annotator = annotator };
 	for (unsigned n = 0; n < request->recording_count; n++)
 		code->spots[n] = g_new0(uint32_t, request->recordings[n]->locations.count);
 	if (!annotator)
