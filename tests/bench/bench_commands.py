@@ -212,8 +212,7 @@ def remote():
     with tempfile.TemporaryDirectory() as name, serving(there := Path(name), bare=False):
         environment = {**os.environ, "PATH": f"{there}:{os.environ['PATH']}"}
         (there / "perf").symlink_to(perf())
-        ids = f"PERF_BUILDID_DIR={there}/.debug"
-        bring = (f"ssh north 'cd {there}; {ids} {ARCHIVE} run.data' && scp -S ssh -O "
+        bring = (f"ssh north 'cd {there}; {ARCHIVE} run.data' && scp -S ssh -O "
                  f"north:{there}/run.data north:{there}/run.data.tar.bz2 . && "
                  "mkdir -p binaries && tar xf run.data.tar.bz2 -C binaries")
 
@@ -223,17 +222,20 @@ def remote():
         ours = [sep.SEPCTL, "record", "--host", "north", *TIMER, "-o", "far.sep", "true"]
         seconds(*ours)  # the first puts the collector there
         versus("record --host -- true", seconds(*ours),
-               seconds("sh", "-c", f"ssh north {ids} perf {shlex.join(PERF_RECORD)} "
+               seconds("sh", "-c", f"ssh north perf {shlex.join(PERF_RECORD)} "
                        f"-o {there}/run.data true && {bring}"), 2, peer="ssh, perf, scp")
         for given in ("tiny", "build"):
             (run := there / "north/sep/runs/north/left-behind").mkdir(parents=True)
             shutil.copy(f"{given}.sep", run / "out")
             shutil.copy(f"{given}.data", there / "run.data")
-            sep.run("env", ids, perf(), "buildid-cache", "-a", ",".join(
-                {row["module"] for row in sep.report(f"{given}.sep", by="module")["rows"]
-                 if os.path.isfile(row["module"])}))
+            binaries = [row["module"] for row in sep.report(f"{given}.sep", by="module")["rows"]
+                        if os.path.isfile(row["module"])]
+            sep.run(perf(), "--buildid-dir", there / ".debug", "buildid-cache", "-a",
+                    ",".join(binaries))
             versus(f"{given}: fetch", seconds(sep.SEPCTL, "fetch", "--host", "north"),
                    seconds("sh", "-c", bring), 2, peer="perf archive, scp")
+            assert Path(f"binaries{binaries[0]}").exists()
+            shutil.rmtree("binaries")
             os.unlink("r000.sep")
 
 
