@@ -182,7 +182,9 @@ def every_way(name, script, frequency, stacks):
     annotations(given, function)
     comparisons(given)
     exports(given)
-    race(f"{name}: resolve", ["resolve", given.ours], flat_report(given.theirs, "srcline"))
+    # With stacks, resolve finds the line of every caller too.
+    race(f"{name}: resolve", ["resolve", given.ours],
+         [*flat_report(given.theirs, "srcline"), *["-g", "caller,srcline"] * stacks])
 
 
 def phases():
