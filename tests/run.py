@@ -14,14 +14,12 @@ from lab.seplab.guest import KERNEL_COMPLAINT
 TRIES = 3
 # A crash, a sanitizer's report and a complaint from the guest are faults however rare.
 FAULT = re.compile(rf"\b(Crash|Complaint): |{KERNEL_COMPLAINT.pattern}")
-# QEMU can miss the kernel's patching of its own code.
-EMULATOR_FAULT = "int3: 0000"
 
 
 def has_fault(results: str) -> bool:
     failures = [node.get("message", "") for node in ElementTree.parse(results).iter()
                 if node.tag in ("failure", "error")]
-    return any(FAULT.search(text) and EMULATOR_FAULT not in text for text in failures)
+    return any(FAULT.search(text) for text in failures)
 
 
 def main(*arguments: str) -> int:
