@@ -343,6 +343,35 @@ static void remembered_encodings_decode_as_fresh_ones(void **state)
 	}
 }
 
+static void a_sweep_finds_what_reading_one_at_a_time_does(void **state)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(3);
+	struct decoder *sweeper = decoder_new(false), *reader = decoder_new(false);
+	landmark_list landmarks = { 0 };
+
+	for (uint32_t size = 1; size < 20000; size += 1 + size / 4) {
+		g_autofree uint8_t *code = g_malloc(size), *starts = g_malloc0(size);
+		uint32_t found = landmarks.count;
+		struct instruction one;
+
+		fill_at_random(random, code, size);
+		decoder_sweep(sweeper, code, size, 0x1000, starts, 1, &landmarks);
+		for (uint32_t at = 0; at < size; at += one.length) {
+			decoder_read(reader, code + at, size - at, 0x1000 + at, &one);
+			assert_true(starts[at] && !memchr(starts + at + 1, 1, one.length - 1));
+			if (one.flow == FLOW_NEXT && !(one.traits & TRAIT_REFERS))
+				continue;
+			assert_int_equal(landmarks.items[found].offset, at);
+			assert_memory_equal(&landmarks.items[found++].instruction, &one,
+					    sizeof(one));
+		}
+		assert_int_equal(found, landmarks.count);
+	}
+	array_free(&landmarks);
+	decoder_free(sweeper);
+	decoder_free(reader);
+}
+
 static void instructions_read_as_objdump_spells_them(void **state)
 {
 	static const char *const cases[][3] = {
@@ -377,6 +406,7 @@ int main(void)
 		cmocka_unit_test(a_long_skid_is_walked_back),
 		cmocka_unit_test(any_code_keeps_every_total),
 		cmocka_unit_test(remembered_encodings_decode_as_fresh_ones),
+		cmocka_unit_test(a_sweep_finds_what_reading_one_at_a_time_does),
 		cmocka_unit_test(instructions_read_as_objdump_spells_them),
 	};
 

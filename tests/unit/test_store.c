@@ -95,6 +95,30 @@ static void samples_and_totals_read_back(void **state)
 	}
 }
 
+static void names_too_large_for_one_thread_read_back(void **state)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(SEED);
+	g_autoptr(recording_t) written = recording_new();
+	struct names *names = &written->names;
+	g_autofree char *path = NULL;
+	int fd = g_file_open_tmp(NULL, &path, NULL);
+
+	writer_begin(written, fd, path);
+	fact_set_text(written, "source", "timer");
+	array_resize(&names->code, (CHUNK_KINDS << 20) + 12345);
+	for (uint32_t at = 1; at < names->code.count; at += g_rand_int_range(random, 1, 2000))
+		names->code.items[at] = g_rand_int(random);
+	written->named = true;
+	assert_true(writer_finish(written, NULL));
+
+	g_autoptr(recording_t) read = recording_open(path, NULL);
+
+	unlink(path);
+	assert_true(read && read->complete && read->named);
+	assert_int_equal(read->names.code.count, names->code.count);
+	assert_int_equal(memcmp(read->names.code.items, names->code.items, names->code.count), 0);
+}
+
 static void assert_refused_or_incomplete(const char *path, uint64_t most)
 {
 	g_autoptr(GError) error = NULL;
@@ -229,6 +253,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(samples_and_totals_read_back),
+		cmocka_unit_test(names_too_large_for_one_thread_read_back),
 		cmocka_unit_test(every_damaged_byte_and_every_cut_is_noticed),
 		cmocka_unit_test(every_length_at_its_greatest_is_noticed),
 		cmocka_unit_test(a_space_agrees_with_a_table_of_every_address),
