@@ -350,14 +350,14 @@ static void a_sweep_finds_what_reading_one_at_a_time_does(void **state)
 	landmark_list landmarks = { 0 };
 
 	for (uint32_t size = 1; size < 20000; size += 1 + size / 4) {
-		g_autofree uint8_t *code = g_malloc(size), *starts = g_malloc0(size);
+		g_autofree uint8_t *bytes = g_malloc(size), *starts = g_malloc0(size);
 		uint32_t found = landmarks.count;
 		struct instruction one;
 
-		fill_at_random(random, code, size);
-		decoder_sweep(sweeper, code, size, 0x1000, starts, 1, &landmarks);
+		fill_at_random(random, bytes, size);
+		decoder_sweep(sweeper, bytes, size, 0x1000, starts, 1, &landmarks);
 		for (uint32_t at = 0; at < size; at += one.length) {
-			decoder_read(reader, code + at, size - at, 0x1000 + at, &one);
+			decoder_read(reader, bytes + at, size - at, 0x1000 + at, &one);
 			assert_true(starts[at] && !memchr(starts + at + 1, 1, one.length - 1));
 			if (one.flow == FLOW_NEXT && !(one.traits & TRAIT_REFERS))
 				continue;
