@@ -147,14 +147,17 @@ void sep_collection_destroy(struct sep_collection *collection)
 static int fill_in(struct sep_collection *collection, const struct sep_config *config,
 		   const struct sep_placement *placements, unsigned int count)
 {
+	/* Running short is the caller's news, and not the log's. */
+	const gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_NOWARN;
+
 	BUILD_BUG_ON(NR_CPUS > SEP_MAX_CPUS || sizeof(struct sep_ring_control) > SEP_CONTROL_BYTES);
 	collection->config = *config;
 	collection->placement_count = count;
-	collection->placements = kmemdup(placements, count * sizeof(*placements), GFP_KERNEL);
+	collection->placements = kmemdup(placements, count * sizeof(*placements), gfp);
 	collection->owner = get_pid(task_tgid(current));
 	collection->pid_namespace = get_pid_ns(task_active_pid_ns(current));
-	collection->controls = vmalloc_user((size_t)nr_cpu_ids * SEP_CONTROL_BYTES);
-	collection->cpus = kvcalloc(nr_cpu_ids, sizeof(*collection->cpus), GFP_KERNEL_ACCOUNT);
+	collection->controls = __vmalloc((size_t)nr_cpu_ids * SEP_CONTROL_BYTES, gfp | __GFP_ZERO);
+	collection->cpus = kvcalloc(nr_cpu_ids, sizeof(*collection->cpus), gfp);
 	return collection->placements && collection->controls && collection->cpus ? 0 : -ENOMEM;
 }
 

@@ -25,6 +25,17 @@ static int device_release(struct inode *inode, struct file *file)
 	return 0;
 }
 
+static int map_controls(const struct sep_collection *collection, struct vm_area_struct *vma)
+{
+	int error = vma_pages(vma) > nr_cpu_ids ? -EINVAL : 0;
+
+	BUILD_BUG_ON(SEP_CONTROL_BYTES != PAGE_SIZE);
+	for (unsigned long i = 0; !error && i < vma_pages(vma); i++)
+		error = vm_insert_page(vma, vma->vm_start + i * PAGE_SIZE,
+				       vmalloc_to_page(collection->controls + i * PAGE_SIZE));
+	return error;
+}
+
 static int device_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	const unsigned long ring_stride = SEP_RING_OFFSET(0) >> PAGE_SHIFT;
@@ -40,7 +51,7 @@ static int device_mmap(struct file *file, struct vm_area_struct *vma)
 	vm_flags_set(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
 	vm_flags_clear(vma, VM_MAYEXEC);
 	if (!vma->vm_pgoff)
-		return remap_vmalloc_range(vma, collection->controls, 0);
+		return map_controls(collection, vma);
 	if (number >= nr_cpu_ids)
 		return -ENXIO;
 	cpu = smp_load_acquire(&collection->cpus[array_index_nospec(number, nr_cpu_ids)]);

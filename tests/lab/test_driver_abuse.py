@@ -35,7 +35,8 @@ allocations() {
 """
 # An object is reported once two scans have found it unchanged, and it is five seconds old.
 KMEMLEAK = """
-cd /sys/kernel/debug; rmmod sep; sleep 5; echo scan > kmemleak; echo scan > kmemleak; cat kmemleak
+cd /sys/kernel/debug; rmmod sep; sleep 5
+echo scan > kmemleak && echo scan > kmemleak && cat kmemleak
 """
 
 
