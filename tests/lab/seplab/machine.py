@@ -17,7 +17,7 @@ from .agent import Agent
 from .cache import LAB, LabError, cached, digest, tool
 from .models import MODELS
 from .pmu import Pmu
-from .root import CHECKED, Kernel
+from .root import Kernel
 
 BOOT_SECONDS = 600
 # The timers cannot be calibrated on a busy host. The rest skips slow work that nothing needs.
@@ -71,11 +71,8 @@ def boot_arguments(hardware: Hardware) -> list[str]:
     kernel = hardware.kernel
     # Only the compressed image can choose a random address for itself.
     image = kernel.compressed if "kaslr" in hardware.append.split() else kernel.unpacked
-    arguments = KERNEL_ARGUMENTS
-    if kernel.release == CHECKED:  # it has no other table in which to find the CPUs
-        arguments = arguments.replace("acpi=noirq ", "")
     return ["-kernel", str(image), "-initrd", str(build.initramfs(kernel)),
-            "-append", f"{arguments} tsc_early_khz={host_tsc_khz()} {hardware.append}"]
+            "-append", f"{KERNEL_ARGUMENTS} tsc_early_khz={host_tsc_khz()} {hardware.append}"]
 
 
 def hardware_arguments(hardware: Hardware) -> list[str]:
