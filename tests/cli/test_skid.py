@@ -67,6 +67,18 @@ def test_a_page_fault_stays_on_the_instruction_that_faulted():
     assert corrected[store - 1] < raw[store] / 4 and corrected[store] > raw[store] * 0.75
 
 
+def test_a_megabyte_of_padding_is_walked_once():
+    """Walking on from each int3 would take hours."""
+    program = sep.build("padded", source="""
+        int main(void) {
+            for (volatile int i = 0; i < 50000000; i++);
+            __asm__ volatile("jmp 1f; .fill 1 << 20, 1, 0xcc; 1:");
+        }""")
+    sep.run("timeout", "-s", "KILL", 120, sep.SEPCTL, "record", "-F", 5000, "-o", "run.sep",
+            program.resolve())
+    assert sep.samples(sep.report("run.sep"), function="main") > 10
+
+
 def test_jit_code_is_corrected_too():
     toy = sep.build("toy", sep.PROGRAMS / "jit/toy.c").resolve()
     recording = sep.record("jit.sep", toy, *"dump load loop 0 0 run 0 0.1".split())

@@ -100,8 +100,8 @@ static bool link_branches(struct sweeper *sweeper, const struct routine *routine
 	return has_indirect;
 }
 
-/* Padding that nothing reaches is no way to what follows it. */
-static void cut_off_padding(struct sweeper *sweeper, uint32_t node)
+/* Padding that nothing reaches is no way to what follows it. Returns where it ends. */
+static uint32_t cut_off_padding(struct sweeper *sweeper, uint32_t node)
 {
 	uint8_t *flags = sweeper->graph->flags.items;
 
@@ -112,6 +112,21 @@ static void cut_off_padding(struct sweeper *sweeper, uint32_t node)
 			break;
 		node += filler.length;
 		flags[node] &= ~NODE_FALLEN_TO;
+	}
+	return node;
+}
+
+/* Each int3 of a run is a landmark too, and must not start another walk along the run. */
+static void cut_off_all_padding(struct sweeper *sweeper)
+{
+	uint32_t reached = 0;
+
+	for_each(landmark, &sweeper->landmarks) {
+		const struct instruction *last = &landmark->instruction;
+
+		if (landmark->offset >= reached && !instruction_falls_through(last) &&
+		    last->flow != FLOW_CALL)
+			reached = cut_off_padding(sweeper, landmark->offset + last->length);
 	}
 }
 
@@ -135,10 +150,7 @@ static void sweep_routine(struct sweeper *sweeper, struct routine *routine)
 				 routine->end_jump - routine->first_jump);
 	if (has_indirect)
 		sweep_jump_tables(sweeper, routine);
-	for_each(landmark, &sweeper->landmarks)
-		if (!instruction_falls_through(&landmark->instruction) &&
-		    landmark->instruction.flow != FLOW_CALL)
-			cut_off_padding(sweeper, landmark->offset + landmark->instruction.length);
+	cut_off_all_padding(sweeper);
 }
 
 void sweep_region(struct sweeper *sweeper, uint32_t module)
