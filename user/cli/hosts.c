@@ -1,7 +1,10 @@
 #include "cli/hosts.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "cli/background.h"
 #include "collect/output.h"
 #include "remote/kit.h"
@@ -41,12 +44,22 @@ static int open_fetched(void *context, const char *name, GError **error)
 	return fd;
 }
 
+/* Its bytes are on the disk already, and its name must be before the only other copy goes. */
+static bool sync_name(const char *path, GError **error)
+{
+	g_autofree char *parent = g_path_get_dirname(path);
+	AUTO_CLOSE int directory = open(parent, O_RDONLY | O_CLOEXEC);
+
+	return directory < 0 || !fsync(directory) || errno == EINVAL ||
+	       fail_errno(error, "cannot write %s", path);
+}
+
 static bool keep_fetched(void *context, GError **error)
 {
 	struct job *job = context;
 
 	for_each(file, &job->files)
-		if (!output_keep(file, error))
+		if (!output_keep(file, error) || !sync_name(file->path, error))
 			return false;
 	return true;
 }

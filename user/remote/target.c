@@ -181,7 +181,9 @@ bool target_fetch(const struct target *target, const char *run, const struct rec
 		"if [ -s \"$run/pid\" ] && [ ! -s \"$run/status\" ] && [ -d \"/proc/$(cat \"$run/pid\")\" ]; "
 		"then echo 'sepctl: a run is still going on' >&2; continue; fi; "
 		"for file in \"$run/out\" \"$run\"/out/*.sep; do [ -f \"$file\" ] || continue; "
-		"size=$(wc -c <\"$file\"); printf '\\nsep-file %%s %%s\\n' $size \"${file##*/}\"; head -c $size \"$file\" || exit; "
+		/* One descriptor, since a rolling collector may put a smaller file in its place. */
+		"{ size=$(wc -c </proc/self/fd/0); printf '\\nsep-file %%s %%s\\n' $size \"${file##*/}\"; "
+		"head -c $size; } <\"$file\" || exit; "
 		"done; set -- \"$@\" \"$run\"; done; "
 		"printf '\\nsep-end\\n'; read -r answer && [ \"$answer\" = kept ] && rm -rf \"$@\"",
 		run ?: "*-*");
@@ -198,7 +200,9 @@ bool target_fetch(const struct target *target, const char *run, const struct rec
 	if (received)
 		send(line, "kept\n", strlen("kept\n"), MSG_NOSIGNAL);
 	fclose(stream);
-	ssh_wait(ssh);
+	if (ssh_wait(ssh) && received)
+		say("the copies on %s could not be deleted, and would be fetched again",
+		    target->host);
 	if (!received)
 		g_prefix_error(error,
 			       "the recording is still on %s (`sepctl %s --host %s` tries again): ",
