@@ -107,6 +107,14 @@ def test_a_table_does_not_outlast_its_code(toy):
     assert "no usable unwind table" in notes(result)
 
 
+def test_a_table_cannot_ask_for_gigabytes(toy):
+    words = [SEPCTL, "record", "-g", "-o", "run.sep", toy,
+             *"dump greedy frameless wild 0 32 run 0 0.1".split()]
+    usage = os.wait4(os.posix_spawn(SEPCTL, list(map(str, words)), os.environ), 0)[2]
+    assert usage.ru_maxrss < 1 << 20
+    assert "no usable unwind table" in notes(report("run.sep"))
+
+
 def test_the_unwind_tables_of_a_running_program(toy):
     with running(toy, *"dump frameless early 0 32 wait run 0 60".split()) as child:
         child.stdin.close()

@@ -7,6 +7,7 @@
  *                          write a function with a frame of that size and no frame pointer, which
  *                          loops and calls callee(), and announce it with an unwind table
  *   untabled               leave those tables out
+ *   greedy                 have them name a register whose number is over 100 million
  *   quiet OFFSET           the same, unannounced
  *   lines                  the next loop is on line 12 of toy.src, its start on 11 and end on 13
  *   move FROM TO           copy a loop, and announce that it has moved
@@ -35,7 +36,7 @@ enum { CODE_BYTES = 16 << 20, LOOP_BYTES = 10, FRAMELESS_BYTES = 43, SLOT = 32 }
 static uint8_t *writable = CODE;
 static uint16_t sizes[CODE_BYTES / SLOT];
 static FILE *dump, *map;
-static int with_lines, with_tables = 1;
+static int with_lines, with_tables = 1, greedy;
 
 #define PUT(type, ...) fwrite((type[]){ __VA_ARGS__ }, sizeof((type[]){ __VA_ARGS__ }), 1, dump)
 
@@ -135,6 +136,7 @@ static void announce_table(uint8_t bytes)
 					 1,  0x1b,    0x0c, 7,	 8, 0x90, 1 };
 	const uint8_t steps[15] = { 0x41,	0x0e, 16,   0x86, 2,	0x44, 0x0e,
 				    16 + bytes, 0x64, 0x0e, 16,	  0x41, 0x0e, 8 };
+	const uint8_t huge[15] = { 0x08, 0xff, 0xff, 0xff, 0x3f };
 	const uint8_t index[20] = { 1, 0x1b, 3, 0x3b };
 
 	begin_record(4, 24 + 56 + sizeof(index));
@@ -142,7 +144,7 @@ static void announce_table(uint8_t bytes)
 	fwrite(cie, sizeof(cie), 1, dump);
 	PUT(int32_t, 28, 28, -32 - (FRAMELESS_BYTES + 7) / 8 * 8, FRAMELESS_BYTES);
 	PUT(uint8_t, 0);
-	fwrite(steps, sizeof(steps), 1, dump);
+	fwrite(greedy ? huge : steps, sizeof(steps), 1, dump);
 	fwrite(index, sizeof(index), 1, dump);
 }
 
@@ -256,6 +258,8 @@ static int obey(char **words)
 		with_lines = 1;
 	else if (IS("untabled"))
 		with_tables = 0;
+	else if (IS("greedy"))
+		greedy = 1;
 	else if (IS("fork"))
 		go_on_in_child();
 	else if (IS("wait"))
