@@ -53,8 +53,8 @@ def race(what, ours, theirs):
            peer=f"perf {theirs[0]}")
 
 
-def flat_report(path, sort):
-    return ["report", "--stdio", "-i", path, "--no-children", "-g", "none", "--sort", sort]
+def flat_report(path, sort, callers="none"):
+    return ["report", "--stdio", "-i", path, "--no-children", "-g", callers, "--sort", sort]
 
 
 def seconds_to_end(process):
@@ -184,7 +184,7 @@ def every_way(name, script, frequency, stacks):
     exports(given)
     # With stacks, resolve finds the line of every caller too.
     race(f"{name}: resolve", ["resolve", given.ours],
-         [*flat_report(given.theirs, "srcline"), *["-g", "caller,srcline"] * stacks])
+         flat_report(given.theirs, "srcline", "caller,srcline" if stacks else "none"))
 
 
 def phases():
