@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <libkmod.h>
 #include <linux/perf_event.h>
 #include <sched.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 #include "base/file.h"
 #include "base/rights.h"
 #include "base/text.h"
+#include "binary/installed_module.h"
 #include "collect/perf_set.h"
 #include "events/processor.h"
 
@@ -160,20 +160,10 @@ static void check_holders(finding_list *findings)
 
 static struct driver find_driver(void)
 {
-	struct driver driver = { .loaded = exists("/sys/module/sep") };
-	struct kmod_ctx *context = kmod_new(NULL, NULL);
-	struct kmod_module *module = NULL;
-	struct kmod_list *fields = NULL, *field;
+	g_autofree char *path = installed_module_path(NULL, "sep");
 
-	if (context && !kmod_module_new_from_name(context, "sep", &module))
-		driver.installed = kmod_module_get_path(module);
-	if (driver.installed && kmod_module_get_info(module, &fields) > 0)
-		for (field = fields; field; field = kmod_list_next(fields, field))
-			driver.has_signature |= !strcmp(kmod_module_info_get_key(field), "sig_id");
-	kmod_module_info_free_list(fields);
-	kmod_module_unref(module);
-	kmod_unref(context);
-	return driver;
+	return (struct driver){ exists("/sys/module/sep"), path,
+				installed_module_is_signed("sep") };
 }
 
 static void check_driver(finding_list *findings, const struct driver *driver, enum health if_absent)

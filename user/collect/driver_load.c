@@ -2,20 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libkmod.h>
 #include <sep/control.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/rights.h"
+#include "binary/installed_module.h"
 
 #define INSTALL "run `sudo make install-driver` in sep's source directory"
-
-typedef struct kmod_ctx kmod_ctx_t;
-typedef struct kmod_module kmod_module_t;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(kmod_ctx_t, kmod_unref)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(kmod_module_t, kmod_module_unref)
 
 bool driver_fail_no_pmu(GError **error)
 {
@@ -60,18 +55,14 @@ static bool explain_refusal(int code, GError **error)
 
 static bool load_module(GError **error)
 {
-	g_autoptr(kmod_ctx_t) context = kmod_new(NULL, NULL);
-	g_autoptr(kmod_module_t) module = NULL;
+	g_autofree char *path = installed_module_path(NULL, "sep");
 
-	if (context)
-		kmod_set_log_fn(context, NULL, NULL);
-	if (!context || kmod_module_new_from_name(context, "sep", &module) ||
-	    !kmod_module_get_path(module))
+	if (!path)
 		return fail(error, "the module is not installed for this kernel; " INSTALL);
 
-	int result = kmod_module_probe_insert_module(module, 0, NULL, NULL, NULL, NULL);
+	int refusal = installed_module_load("sep");
 
-	return !result || explain_refusal(-result, error);
+	return !refusal || explain_refusal(refusal, error);
 }
 
 static bool make_device_appear(GError **error)

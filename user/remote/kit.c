@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "binary/installed_module.h"
 #include "events/catalogue.h"
 #include "remote/ssh.h"
 
@@ -35,7 +36,9 @@ static void *list_kit(void *unused)
 
 	kit.files = g_ptr_array_new();
 	g_ptr_array_add(kit.files, g_file_read_link("/proc/self/exe", NULL));
-	libpfm_lack(); /* loads it, so that events have their names on the target too */
+	/* The two libraries that are loaded on demand may be needed there too. */
+	libpfm_lack();
+	installed_module_prepare();
 	dl_iterate_phdr(add_loaded, &loader);
 	for (unsigned i = 0; i < kit.files->len; i++) {
 		struct stat status = { 0 };

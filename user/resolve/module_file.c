@@ -1,7 +1,6 @@
 #include "resolve/module_file.h"
 
 #include <errno.h>
-#include <libkmod.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -11,6 +10,7 @@
 #include "binary/compression.h"
 #include "binary/debug_file.h"
 #include "binary/debuginfod.h"
+#include "binary/installed_module.h"
 #include "binary/relocatable.h"
 #include "binary/running_kernel.h"
 #include "collect/jit/guarded.h"
@@ -192,15 +192,10 @@ static void add_vmlinux(GPtrArray *candidates, const char *release)
 
 static void add_installed_module(GPtrArray *candidates, const char *release, const char *name)
 {
-	g_autofree char *directory = g_build_filename("/lib/modules", release, NULL);
-	struct kmod_ctx *library = kmod_new(directory, (const char *[]){ NULL });
-	struct kmod_module *module = NULL;
+	char *installed = installed_module_path(release, name);
 
-	if (library && !kmod_module_new_from_name(library, name, &module) &&
-	    kmod_module_get_path(module))
-		g_ptr_array_add(candidates, g_strdup(kmod_module_get_path(module)));
-	kmod_module_unref(module);
-	kmod_unref(library);
+	if (installed)
+		g_ptr_array_add(candidates, installed);
 
 	/* The kernel turns a file name's dashes into underscores. */
 	char *file = g_strconcat(name, ".ko", NULL);
