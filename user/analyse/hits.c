@@ -131,27 +131,13 @@ static void visit_samples(void *context, const struct sample *samples, size_t co
 	}
 }
 
-struct point_sum {
-	uint64_t count, weight;
-};
-
-static void sum_by_point(void *context, const struct sample *samples, size_t count)
-{
-	struct point_sum *sums = context;
-
-	for (const struct sample *sample = samples; sample < samples + count; sample++) {
-		sums[sample->point].count += sample->count;
-		sums[sample->point].weight += sample->weight;
-	}
-}
-
 /* In this order the tables are read from end to end, rather than at random. */
 static bool scan_points(struct recording *recording, sample_visitor *visit, void *context,
 			GError **error)
 {
-	g_autofree struct point_sum *sums = g_new0(struct point_sum, recording->points.count);
+	const struct point_sum *sums = recording_sum_points(recording, error);
 
-	if (!recording_scan_totals(recording, sum_by_point, sums, error))
+	if (!sums)
 		return false;
 	for (uint32_t point = 0; point < recording->points.count; point++)
 		if (sums[point].count || sums[point].weight)

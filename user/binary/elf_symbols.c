@@ -194,7 +194,7 @@ void elf_symbols_follow_jumps(struct elf_symbols *symbols)
 	symbol_table_index(table);
 }
 
-static void read_stubs_and_data(struct elf_symbols *symbols)
+void elf_symbols_read_stubs_and_data(struct elf_symbols *symbols)
 {
 	if (symbols->stubs_read)
 		return;
@@ -264,7 +264,7 @@ bool elf_symbols_function_at(struct elf_symbols *symbols, uint64_t address, stru
 	const struct symbol *symbol = symbol_table_at(&symbols->functions, address);
 
 	if (ranges_find(&symbols->stub_code, address)) {
-		read_stubs_and_data(symbols);
+		elf_symbols_read_stubs_and_data(symbols);
 		symbol = symbol_table_at(&symbols->stubs, address);
 	} else if (!symbol && ranges_find(&symbols->code, address)) {
 		const struct range *frame = ranges_find(frames_of(symbols), address);
@@ -281,7 +281,7 @@ bool elf_symbols_function_at(struct elf_symbols *symbols, uint64_t address, stru
 
 const struct symbol *elf_symbols_data_at(struct elf_symbols *symbols, uint64_t address)
 {
-	read_stubs_and_data(symbols);
+	elf_symbols_read_stubs_and_data(symbols);
 	return symbol_table_at(&symbols->slots, address)
 		       ?: symbol_table_at(&symbols->variables, address);
 }

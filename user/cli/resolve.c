@@ -8,30 +8,26 @@
 #include "store/writer.h"
 
 struct coverage {
-	const struct recording *recording;
 	uint64_t samples, named, with_lines;
 };
 
-static void cover(void *context, const struct sample *samples, size_t count)
-{
-	struct coverage *coverage = context;
-	const struct recording *recording = coverage->recording;
-	const struct names *names = &recording->names;
-
-	for (const struct sample *sample = samples; sample < samples + count; sample++) {
-		const struct place *place =
-			&names->places.items[recording->points.items[sample->point].location];
-
-		coverage->samples += sample->count;
-		coverage->named += place->body && !place->reason ? sample->count : 0;
-		coverage->with_lines += names->scopes.items[place->scope].line ? sample->count : 0;
-	}
-}
-
 static bool measure_coverage(struct recording *recording, struct coverage *coverage, GError **error)
 {
-	*coverage = (struct coverage){ recording };
-	return !recording->named || recording_scan_totals(recording, cover, coverage, error);
+	const struct point_sum *sums = recording_sum_points(recording, error);
+	const struct names *names = &recording->names;
+
+	*coverage = (struct coverage){ 0 };
+	for (uint32_t point = 0; sums && recording->named && point < recording->points.count;
+	     point++) {
+		const struct place *place =
+			&names->places.items[recording->points.items[point].location];
+
+		coverage->samples += sums[point].count;
+		coverage->named += place->body && !place->reason ? sums[point].count : 0;
+		coverage->with_lines +=
+			names->scopes.items[place->scope].line ? sums[point].count : 0;
+	}
+	return sums;
 }
 
 static double percent(uint64_t part, uint64_t whole)

@@ -244,6 +244,9 @@ struct image *elf_image_open(const struct image_source *source, const struct mod
 	self->symbols = elf_symbols_read(headers, debug);
 	if (module->kind == MODULE_VDSO && !debug)
 		elf_symbols_follow_jumps(self->symbols);
+	/* Labels will need them, and this is done in parallel where skid correction is not. */
+	if (source->options->parts & RESOLVE_CODE)
+		elf_symbols_read_stubs_and_data(self->symbols);
 	self->image.is_32_bit = gelf_getehdr(headers->elf, &header) && header.e_machine == EM_386;
 	/* A copy, or a debug file split off later, is newer than the build. */
 	self->image.built = MIN(module->modified ?: UINT64_MAX, headers->stamp.modified);

@@ -14,7 +14,7 @@
 #include "resolve/sources.h"
 #include "resolve/usage.h"
 
-enum { PROGRESS_STEP = 256 };
+enum { PROGRESS_STEP = 256, AHEAD = 8 };
 
 /* A location to be named. */
 struct errand {
@@ -156,23 +156,6 @@ static void name_with(struct resolver *resolver, struct job *job, struct image *
 	naming_end(&naming);
 }
 
-static void name_module(void *context, uint32_t i)
-{
-	struct resolver *resolver = context;
-	struct job *job = resolver->queue.items[i];
-	struct image *image = resolver->images[job->module];
-
-	name_with(resolver, job, image);
-	if (!image)
-		return;
-	if (image->ops->is_stale && image->ops->is_stale(image)) {
-		recording_free(job->result);
-		job->lack = LACK_SAME_BUILD;
-		name_with(resolver, job, NULL);
-	}
-	image->ops->close(image);
-}
-
 /* All or nothing, since a function with a declaration and one without would count as two. */
 static bool was_better_before(const struct earlier *earlier, const struct job *job)
 {
@@ -190,6 +173,23 @@ static bool was_better_before(const struct earlier *earlier, const struct job *j
 	return then > now;
 }
 
+static void name_module(void *context, uint32_t i)
+{
+	struct resolver *resolver = context;
+	struct job *job = resolver->queue.items[i];
+	struct image *image = resolver->images[job->module];
+
+	name_with(resolver, job, image);
+	if (image && image->ops->is_stale && image->ops->is_stale(image)) {
+		recording_free(job->result);
+		job->lack = LACK_SAME_BUILD;
+		name_with(resolver, job, NULL);
+	}
+	if (image)
+		image->ops->close(image);
+	resolver->earlier.kept[job->module] = was_better_before(&resolver->earlier, job);
+}
+
 /* What earlier names lacked is not known any more, beyond the usual. */
 static uint32_t lack_of_lines(const struct module *module)
 {
@@ -202,7 +202,8 @@ static void merge_module(struct resolver *resolver, const struct job *job)
 {
 	struct earlier *earlier = &resolver->earlier;
 	const struct names *names = &job->result->names;
-	bool kept = earlier->kept[job->module] = was_better_before(earlier, job);
+	bool kept = earlier->kept[job->module];
+	struct place *places = resolver->recording->names.places.items;
 	struct merge merge;
 
 	merge_begin(&merge, resolver->recording, names, &job->result->strings);
@@ -214,11 +215,16 @@ static void merge_module(struct resolver *resolver, const struct job *job)
 		merge_source_file(&merge, &names->source_files.items[i]);
 	for_each(errand, &job->errands) {
 		const struct place *before = earlier_place(earlier, errand->location);
-		bool lost = before && !before->reason && names->places.items[errand->place].reason;
+		bool lost = names->places.items[errand->place].reason && before && !before->reason;
 
-		resolver->recording->names.places.items[errand->location] =
-			before && (kept || lost) ? merge_place(&earlier->merge, errand->location)
-						 : merge_place(&merge, errand->place);
+		/* Errands are in address order, and so their locations are in none. */
+		if (array_last(&job->errands) - errand >= AHEAD) {
+			__builtin_prefetch(&places[errand[AHEAD].location], 1);
+			__builtin_prefetch(earlier_place(earlier, errand[AHEAD].location));
+		}
+		places[errand->location] = before && (kept || lost)
+						   ? merge_place(&earlier->merge, errand->location)
+						   : merge_place(&merge, errand->place);
 	}
 	merge_end(&merge);
 	if (kept)

@@ -5,14 +5,6 @@
 
 enum { LONGEST_ASSUMED_SKID = 24 };
 
-static void count_samples(void *context, const struct sample *samples, size_t count)
-{
-	uint64_t *counts = context;
-
-	for (size_t i = 0; i < count; i++)
-		counts[samples[i].point] += samples[i].count;
-}
-
 static bool can_skid(const struct recording *recording, const struct point *point)
 {
 	const struct measure *measure = &recording->measures.items[point->measure];
@@ -30,7 +22,7 @@ struct sampled {
 typedef ARRAY(struct sampled) sampled_list;
 
 /* In address order, each function is still in the cache when its points are looked up. */
-static void list_sampled(const struct graph *graph, const uint64_t *counts, sampled_list *all)
+static void list_sampled(const struct graph *graph, const struct point_sum *sums, sampled_list *all)
 {
 	const struct recording *recording = graph->recording;
 
@@ -39,7 +31,8 @@ static void list_sampled(const struct graph *graph, const uint64_t *counts, samp
 		const struct point *point = &recording->points.items[row];
 		const struct location *location = &recording->locations.items[point->location];
 
-		if (counts[row] && can_skid(recording, point) && graph->images[location->module])
+		if (sums[row].count && can_skid(recording, point) &&
+		    graph->images[location->module])
 			array_push(all, (struct sampled){ (uint64_t)location->module << 48 ^
 								  location->offset,
 							  row });
@@ -63,26 +56,28 @@ static void expect_sampled(struct graph *graph, sampled_list *all)
 }
 
 /* Decodes the sampled functions, and lists for each measure the points in code that was read. */
-static void find_suspects(struct graph *graph, const uint64_t *counts, suspect_list *suspects)
+static void find_suspects(struct graph *graph, const struct point_sum *sums, suspect_list *suspects)
 {
 	const struct recording *recording = graph->recording;
 	sampled_list all = { 0 };
 
-	list_sampled(graph, counts, &all);
+	list_sampled(graph, sums, &all);
 	expect_sampled(graph, &all);
 	graph_decode_expected(graph);
 	for_each(sampled, &all) {
 		if (!(graph_flags(graph, sampled->node) & NODE_EXISTS))
 			continue;
 		graph->flags.items[sampled->node] |= NODE_SAMPLED;
-		array_push(
-			&suspects[recording->points.items[sampled->point].measure],
-			(struct suspect){ sampled->point, sampled->node, counts[sampled->point] });
+		array_push(&suspects[recording->points.items[sampled->point].measure],
+			   (struct suspect){ sampled->point, sampled->node,
+					     sums[sampled->point].count });
 	}
 	array_free(&all);
 	for (uint32_t measure = 0; measure < recording->measures.count; measure++)
-		for_each(suspect, &suspects[measure])
+		for_each(suspect, &suspects[measure]) {
+			suspects_fetch_ahead(graph, &suspects[measure], suspect);
 			ways_learn(graph, &recording->points.items[suspect->point], suspect->node);
+		}
 }
 
 /* Without calibration: mostly short, with a long tail. */
@@ -127,16 +122,16 @@ static void sort_blames(struct recording *recording)
 
 void skid_correct(struct recording *recording, struct image *const *images, bool by_function)
 {
-	g_autofree uint64_t *counts = g_new0(uint64_t, recording->points.count);
+	const struct point_sum *sums = recording_sum_points(recording, NULL);
 	g_autofree suspect_list *suspects = g_new0(suspect_list, recording->measures.count);
 	struct graph graph;
 
 	/* Samples that cannot be read need no correction; whoever reads them next says why. */
-	if (!recording_scan_totals(recording, count_samples, counts, NULL))
+	if (!sums)
 		return;
 	graph_init(&graph, recording, images);
 	graph.by_function = by_function;
-	find_suspects(&graph, counts, suspects);
+	find_suspects(&graph, sums, suspects);
 	for (uint32_t measure = 0; measure < recording->measures.count; measure++) {
 		if (suspects[measure].count)
 			correct_measure(&graph, measure, &suspects[measure]);

@@ -13,6 +13,19 @@ struct suspect {
 
 typedef ARRAY(struct suspect) suspect_list;
 
+/* Suspects are in address order, and so their points and callers are in none. */
+static inline void suspects_fetch_ahead(const struct graph *graph, const suspect_list *suspects,
+					const struct suspect *suspect)
+{
+	enum { NEAR = 6, FAR = 12 };
+	const struct point *points = graph->recording->points.items;
+
+	if (array_last(suspects) - suspect < FAR)
+		return;
+	__builtin_prefetch(&points[suspect[FAR].point]);
+	__builtin_prefetch(&graph->recording->locations.items[points[suspect[NEAR].point].from]);
+}
+
 /* From 0 up to 1, evenly spread over the points, so that their roundings cancel out. */
 static inline double suspect_offset(const struct suspect *suspect)
 {

@@ -232,7 +232,6 @@ static void correct(struct stepper *stepper, const struct suspect *suspect)
 
 void skid_step_back(struct graph *graph, const suspect_list *suspects, bool by_cost)
 {
-	enum { AHEAD = 8 };
 	struct stepper stepper = { graph, by_cost };
 
 	for_each(suspect, suspects) {
@@ -242,8 +241,7 @@ void skid_step_back(struct graph *graph, const suspect_list *suspects, bool by_c
 		stepper.heat.items[row].samples += suspect->count;
 	}
 	for_each(suspect, suspects) {
-		if (array_last(suspects) - suspect >= AHEAD)
-			__builtin_prefetch(&graph->recording->points.items[suspect[AHEAD].point]);
+		suspects_fetch_ahead(graph, suspects, suspect);
 		correct(&stepper, suspect);
 	}
 	table_free(&stepper.heat);

@@ -3,34 +3,29 @@
 /* A large program has ten times as many callers as sampled functions, nearly all of them cold. */
 enum { CALLER_SHARE_WORTH_CODE = 2000 /* one in so many samples */ };
 
-struct tally {
-	const struct recording *recording;
-	struct usage *usage;
-	uint64_t *by_call;
-};
-
-static void count_samples(void *context, const struct sample *samples, size_t count)
+static void count_by_call(void *context, const struct sample *samples, size_t count)
 {
-	struct tally *tally = context;
+	uint64_t *by_call = context;
 
-	for (const struct sample *sample = samples; sample < samples + count; sample++) {
-		uint32_t location = tally->recording->points.items[sample->point].location;
-
-		tally->usage->locations[location].samples += sample->count;
-		tally->usage->samples += sample->count;
-		tally->by_call[sample->stack] += sample->count;
-	}
+	for (const struct sample *sample = samples; sample < samples + count; sample++)
+		by_call[sample->stack] += sample->count;
 }
 
 bool usage_measure(struct usage *usage, struct recording *recording, GError **error)
 {
 	g_autofree uint64_t *by_call = g_new0(uint64_t, recording->calls.count);
-	struct tally tally = { recording, usage, by_call };
+	const struct point_sum *sums = recording_sum_points(recording, error);
 
 	*usage = (struct usage){ g_new0(struct location_usage, recording->locations.count),
 				 recording->locations.count };
-	if (!recording_scan_totals(recording, count_samples, &tally, error))
+	if (!sums || (recording->calls.count > 1 &&
+		      !recording_scan_totals(recording, count_by_call, by_call, error)))
 		return false;
+	for (uint32_t point = 0; point < recording->points.count; point++) {
+		usage->locations[recording->points.items[point].location].samples +=
+			sums[point].count;
+		usage->samples += sums[point].count;
+	}
 	for (uint32_t i = recording->calls.count; --i > 0;) {
 		const struct call *call = &recording->calls.items[i];
 

@@ -158,6 +158,10 @@ static bool decode_column(struct cursor *bytes, struct field field, char *rows, 
 		spread(planes, 2, steps, base, out, 4, stride, count);
 	else if (width == 3 && field.size == 4)
 		spread(planes, 3, steps, base, out, 4, stride, count);
+	else if (width == 2 && field.size == 8)
+		spread(planes, 2, steps, base, out, 8, stride, count);
+	else if (width == 3 && field.size == 8)
+		spread(planes, 3, steps, base, out, 8, stride, count);
 	else
 		spread(planes, width, steps, base, out, field.size, stride, count);
 	return true;

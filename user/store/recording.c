@@ -77,6 +77,7 @@ void storage_free(struct storage *storage)
 	table_free(&storage->totals);
 	array_free(&storage->pending);
 	array_free(&storage->last_totals);
+	array_free(&storage->point_sums);
 	array_free(&storage->planes.bytes);
 	array_free(&storage->planes.ends);
 	table_free(&storage->side.streams);

@@ -72,6 +72,13 @@ bool recording_scan(struct recording *recording, sample_visitor *visit, void *co
 bool recording_scan_totals(struct recording *recording, sample_visitor *visit, void *context,
 			   GError **error);
 
+struct point_sum {
+	uint64_t count, weight;
+};
+
+/* One for each point, or NULL. They last, and are not summed again, until the samples change. */
+const struct point_sum *recording_sum_points(struct recording *recording, GError **error);
+
 static inline const char *recording_text(const struct recording *recording, uint32_t string)
 {
 	return pool_text(&recording->strings, string);

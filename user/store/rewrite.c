@@ -61,6 +61,26 @@ struct storage *storage_begin_draft(const struct recording *recording)
 	return storage;
 }
 
+/* Samples that do not change need not be decoded, and a finished file has any totals it deserves.
+ */
+static bool copy_as_stored(struct recording *recording, struct storage *old, GError **error)
+{
+	struct storage *draft = recording->storage;
+
+	if (!writer_flush(recording, error))
+		return false;
+	for_each(chunk, &old->sample_chunks) {
+		array_push(&draft->sample_chunks, chunk_copy(&draft->file, &old->file, *chunk));
+		draft->sample_rows += chunk->header.rows;
+	}
+	for_each(sum, &old->point_sums)
+		array_push(&draft->point_sums, *sum);
+	draft->has_totals = old->has_totals;
+	for_each(total, &old->totals)
+		array_push(&draft->totals, *total);
+	return true;
+}
+
 bool writer_rewrite(struct recording *recording,
 		    void (*change)(void *context, struct sample *sample), void *context,
 		    GError **error)
@@ -82,9 +102,11 @@ bool writer_rewrite(struct recording *recording,
 		return fail_errno(error, "cannot rewrite %s", recording->path);
 	recording->storage = draft;
 
-	bool copied = storage_scan(old, recording, copy_samples, &copy, error) &&
-		      writer_flush(recording, error);
+	bool copied = !change && recording->complete && !old->writing
+			      ? copy_as_stored(recording, old, error)
+			      : storage_scan(old, recording, copy_samples, &copy, error);
 
+	copied = copied && writer_flush(recording, error);
 	recording->storage = copied ? draft : old;
 	storage_free(copied ? old : draft);
 	return copied;

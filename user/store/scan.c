@@ -62,3 +62,27 @@ bool recording_scan_totals(struct recording *recording, sample_visitor *visit, v
 		visit(context, storage->pending.items, storage->pending.count);
 	return true;
 }
+
+static void sum_by_point(void *context, const struct sample *samples, size_t count)
+{
+	struct point_sum *sums = context;
+
+	for (const struct sample *sample = samples; sample < samples + count; sample++) {
+		sums[sample->point].count += sample->count;
+		sums[sample->point].weight += sample->weight;
+	}
+}
+
+const struct point_sum *recording_sum_points(struct recording *recording, GError **error)
+{
+	__auto_type sums = &recording->storage->point_sums;
+
+	if (sums->count == recording->points.count && !recording->storage->pending.count)
+		return sums->items;
+	sums->count = 0;
+	array_resize(sums, recording->points.count);
+	if (recording_scan_totals(recording, sum_by_point, sums->items, error))
+		return sums->items;
+	array_free(sums);
+	return NULL;
+}

@@ -273,6 +273,7 @@ static void write_pending(struct recording *recording)
 	}
 	if (!storage->pending.count)
 		return;
+	storage->point_sums.count = 0;
 	if (storage->has_totals)
 		add_to_totals(storage, recording->points.count);
 	if (storage->timed)
