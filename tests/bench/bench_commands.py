@@ -1,7 +1,7 @@
 """
 Every command and output format beside the peer that does the same job, on a tiny input and on two
-very large ones. Run by hand, it takes the parts to run (tiny, build, go, remote, others), and `--cpu` to
-compare CPU time, as a busy machine needs.
+very large ones. Run by hand, it takes the parts to run (tiny, build, go, remote, others), and
+`--cpu` to compare CPU time, as a busy machine needs.
 """
 import os
 import pty

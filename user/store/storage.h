@@ -13,8 +13,7 @@ struct storage {
 	TABLE(struct sample) totals;
 	ARRAY(uint32_t) last_totals; /* for each point, 1 + the row that it last added to; or 0 */
 	bool has_totals; /* with `pending`, they cover every sample */
-	ARRAY(struct point_sum)
-		point_sums; /* empty unless they are up to date, but for `pending` */
+	ARRAY(struct point_sum) point_sums; /* emptied when samples are written */
 
 	bool writing, in_memory, merges_threads;
 	bool timed; /* samples are kept one by one, beside their totals */
