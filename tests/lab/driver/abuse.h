@@ -10,6 +10,7 @@ enum { RING_BYTES = 1 << 15 };
 struct kind {
 	const char *name;
 	void (*run)(void);
+	bool connects_itself; /* since the module may be away when it begins */
 };
 
 static struct client client;
@@ -40,13 +41,17 @@ static inline void reopen(void)
 /* The arguments are KIND SEED ROUNDS. The last of the kinds is empty. */
 static inline int run_kind(const struct kind *kind, int argc, char **argv)
 {
-	must(argc == 4 && !(errno = connect_client(&client)));
+	must(argc == 4);
 	srand48(strtol(argv[2], NULL, 0));
 	rounds = strtoul(argv[3], NULL, 0);
 	while (kind->name && strcmp(argv[1], kind->name))
 		kind++;
 	must(kind->name);
-	reopen();
+	client.socket = client.device = -1;
+	if (!kind->connects_itself) {
+		must(!(errno = connect_client(&client)));
+		reopen();
+	}
 	kind->run();
 	return 0;
 }

@@ -60,7 +60,6 @@ static bool cycle(void)
 
 static void cycles(void)
 {
-	close(client.device);
 	for (unsigned done = 0; done < rounds;) {
 		pid_t victim = one_in(8) ? fork() : -1;
 
@@ -173,7 +172,7 @@ static void failures(void)
 int main(int argc, char **argv)
 {
 	static const struct kind kinds[] = {
-		{ "cycles", cycles }, { "threads", threads }, { "failures", failures }, {}
+		{ "cycles", cycles, true }, { "threads", threads }, { "failures", failures }, {}
 	};
 
 	return run_kind(kinds, argc, argv);
