@@ -14,7 +14,7 @@
 #include "resolve/sources.h"
 #include "resolve/usage.h"
 
-enum { PROGRESS_STEP = 256, AHEAD = 8 };
+enum { PROGRESS_STEP = 256, AHEAD = 8, FEW_LOCATIONS = 256 };
 
 /* A location to be named. */
 struct errand {
@@ -271,7 +271,9 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 {
 	jit_images jit = { 0 };
 
-	memory_expect_much();
+	/* A small job would only wait for huge pages that it does not fill. */
+	if (recording->locations.count > FEW_LOCATIONS)
+		memory_expect_much();
 	if (!jit_images_open(&jit, recording, error)) {
 		jit_images_close(&jit);
 		return false;
