@@ -50,7 +50,7 @@ struct chunk chunk_append(struct chunk_file *file, const struct chunk_file *pack
 /* Appends another file's chunk as it is. */
 struct chunk chunk_copy(struct chunk_file *file, struct chunk_file *from, struct chunk chunk);
 
-/* The same for a payload that is not rows. */
+/* Like chunk_write, for a payload that is not rows. */
 void chunk_write_bytes(struct chunk_file *file, enum chunk_kind kind, const void *bytes,
 		       size_t size);
 
