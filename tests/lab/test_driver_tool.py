@@ -87,8 +87,9 @@ def test_a_stopped_reader_loses_samples_and_says_so(boot):
 
 @pytest.mark.slow
 def test_a_rolling_recording_accounts_for_every_sample(boot):
+    # The size is checked once a second, and the work alone takes less than that.
     result = record(boot(), "-g -e instructions:u:sa=20000 --max-size 4k --rolling",
-                    "stacks chain 20000000")
+                    "sh -c 'for i in 1 2 3 4; do stacks chain 5000000; sleep 1; done'")
     assert "rolling" in notes(result) and 0 < result["samples"] < 6000
     assert result["rows"][0]["function"] == "spin"
     for cpu in result["recordings"][0]["cpus"]:
