@@ -24,6 +24,7 @@ _Noreturn void raise_exception_err_ra(void *env, int vector, int error, uintptr_
 void qemu_plugin_disable_mem_helpers(void *cpu);
 void qemu_register_reset(void (*callback)(void *), void *data);
 void tb_flush(void *cpu);
+void async_safe_run_on_cpu(void *cpu, void (*work)(void *cpu), uint64_t data);
 void *get_system_memory(void);
 void memory_region_init_io(void *region, void *owner, const void *ops, void *data, const char *name,
 			   uint64_t size);
@@ -192,9 +193,13 @@ void machine_on_reset(void (*callback)(void *unused))
 	qemu_register_reset(callback, NULL);
 }
 
+/*
+ * Called directly, tb_flush() flushes at once if that CPU has stopped the others. From another
+ * thread, that frees code and callbacks under it, so the CPU is asked to make the call itself.
+ */
 void machine_retranslate(const struct vcpu *any)
 {
-	tb_flush(any->state);
+	async_safe_run_on_cpu(any->state, tb_flush, 0);
 }
 
 void machine_overlay(uint64_t address, uint64_t size, struct device_ops ops)
