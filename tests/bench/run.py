@@ -1,4 +1,4 @@
-"""Runs the benchmarks named on the command line, or all of them."""
+"""Runs the benchmarks named on the command line, or all of them. A missed target fails."""
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +8,11 @@ scripts = [here / f"bench_{topic}.py" for topic in sys.argv[1:]] or sorted(here.
 failed = []
 for script in scripts:
     print(f"\n== {script.stem.removeprefix('bench_')}", flush=True)
-    if subprocess.run([sys.executable, script]).returncode:
-        failed.append(script.name)
-sys.exit(f"did not finish: {', '.join(failed)}" if failed else 0)
+    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, text=True) as benchmark:
+        for line in benchmark.stdout:
+            print(line, end="", flush=True)
+            if " MISSED: " in line:
+                failed.append(" ".join(line.split()))
+    if benchmark.returncode:
+        failed.append(f"{script.name} did not finish")
+sys.exit("\n".join(["", "Failed:", *failed]) if failed else 0)
