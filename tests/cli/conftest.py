@@ -1,4 +1,6 @@
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,27 @@ def private_environment(tmp_path_factory):
     os.environ["G_SLICE"] = "always-malloc"
     for name in ("DEBUGINFOD_URLS", "COLUMNS", "SUDO_UID", "SUDO_GID", "NO_COLOR"):
         os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sanitizer_reports():
+    """A directory for them, so that none is missed in the background, or behind a shell."""
+    with tempfile.TemporaryDirectory() as directory:
+        os.chmod(directory, 0o1777)
+        os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = (
+            f"log_path={directory}/report:handle_abort=1:handle_sigill=1:handle_sigtrap=1")
+        yield Path(directory)
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_speaks(sanitizer_reports):
+    yield
+    said = ""
+    for report in sanitizer_reports.iterdir():
+        said += report.read_text(errors="replace")
+        report.unlink()
+    if sep.SANITIZER.search(said):
+        raise sep.Fault(said)
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """What the command-line tests share: running sepctl, and building programs to profile."""
 import json
 import os
+import re
 import signal
 import struct
 import subprocess
@@ -12,21 +13,22 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests/programs"
 SEPCTL = os.environ.get("SEPCTL", str(ROOT / "build/sepctl"))
+SANITIZER = re.compile("Sanitizer|runtime error")
 
 
-class Crash(Exception):
-    """sepctl crashed, or a sanitizer spoke."""
+class Fault(Exception):
+    """A wrong exit status, a death by signal or a sanitizer's report: never bad luck."""
 
 
 def run(*command, status=0, **options):
-    """Runs a command, checks its exit status unless that is None, and returns the result."""
+    """Runs a command and returns the result. A `status` of None is any but a death by signal."""
     options.setdefault("timeout", 180)
     result = subprocess.run([str(word) for word in command], capture_output=True, text=True,
                             errors="replace", **options)
-    crashed = -result.returncode in (signal.SIGSEGV, signal.SIGABRT) and str(command[0]) == SEPCTL
-    if crashed or "Sanitizer" in result.stderr or "runtime error" in result.stderr:
-        raise Crash(f"status {result.returncode}: {result.stderr}")
-    assert status is None or result.returncode == status, result.stdout + result.stderr
+    died = result.returncode < 0 or 128 < result.returncode <= 128 + signal.SIGSYS
+    if (died if status is None else result.returncode != status) or SANITIZER.search(result.stderr):
+        raise Fault(f"status {result.returncode} from {result.args}:\n"
+                    f"{result.stdout}{result.stderr}")
     return result
 
 
@@ -74,7 +76,8 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
-        assert time.monotonic() < deadline, "timed out"
+        if time.monotonic() >= deadline:
+            raise TimeoutError(f"waited for {seconds} s")
         time.sleep(0.01)
 
 

@@ -54,11 +54,6 @@ def pytest_addoption(parser: Any) -> None:
                      help="boot the kernel with KASAN and lockdep, whichever a test asks for")
 
 
-def pytest_configure(config: Any) -> None:
-    config.addinivalue_line("markers", "slow: takes minutes, and runs only with --slow")
-    config.addinivalue_line("markers", "checked: runs only with --checked")
-
-
 def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
     """Within a file, tests with the same `cpu` and `kernel` parameters run together."""
     def machine(item: Any) -> tuple[Path, str, str]:

@@ -5,7 +5,7 @@ from typing import Callable
 
 import pytest
 
-from seplab import CHECKOUT, Guest
+from seplab import CHECKOUT, Guest, GuestFault
 
 Boot = Callable[..., Guest]
 SELECT0 = 0x186
@@ -41,7 +41,7 @@ def test_reserved_bits_and_absent_registers_fault_and_are_logged(boot: Boot) -> 
 
 def test_a_register_left_changed_is_noticed(boot: Boot) -> None:
     guest = boot(module=False)
-    with pytest.raises(AssertionError, match="cpu 0: select0 was 0x0 and is 0xc0"):
+    with pytest.raises(GuestFault, match="cpu 0: select0 was 0x0 and is 0xc0"):
         with guest.restoring_registers():
             assert write_msr(guest, SELECT0, 0xc0)
     assert write_msr(guest, SELECT0, 0)

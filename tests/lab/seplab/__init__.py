@@ -1,9 +1,9 @@
 """The lab: a Debian 12 guest under QEMU with an emulated PMU. See docs/lab.md."""
 from .cache import CHECKOUT, LabError
-from .guest import Guest
+from .guest import Guest, GuestFault
 from .models import DEFAULT_MODEL, MODELS
 from .pmu import FAULTS
 from .root import CHECKED, KERNELS
 
-__all__ = ["CHECKED", "CHECKOUT", "DEFAULT_MODEL", "FAULTS", "Guest", "KERNELS", "LabError",
-           "MODELS"]
+__all__ = ["CHECKED", "CHECKOUT", "DEFAULT_MODEL", "FAULTS", "Guest", "GuestFault", "KERNELS",
+           "LabError", "MODELS"]

@@ -19,7 +19,8 @@ Result = subprocess.CompletedProcess[str]
 
 KERNEL_COMPLAINT = re.compile(
     r"\] WARNING:|BUG[: ]|Oops|Call Trace|general protection fault[:,]|unchecked MSR|Uhhuh"
-    r"|Dazed and confused|UBSAN|KASAN|irq loop stuck|blocked for more than|[Hh]ard LOCKUP")
+    r"|Dazed and confused|UBSAN|KASAN|irq loop stuck|blocked for more than|[Hh]ard LOCKUP"
+    r"|sepctl\[\d+\]: segfault|traps: sepctl")
 
 # Libraries go where the loader looks last, so the guest's own come first. An emulated handler is
 # slow enough for perf to throttle itself, unless told not to measure it. The guest's clock runs on
@@ -46,6 +47,10 @@ for share in $shares; do echo $share > unbind; done
 echo mem > /sys/power/state
 for share in $shares; do echo $share > bind; done
 """
+
+
+class GuestFault(Exception):
+    """A command in the guest failed, died or left the PMU changed: never bad luck."""
 
 
 class Guest:
@@ -109,7 +114,8 @@ class Guest:
             cwd: Path | str | None = None, timeout: float = 600) -> Result:
         """
         Runs a shell line or a list of words in `self.cwd`, as root or as `user`, who may sudo.
-        What it starts in the background lives on. With `check`, it must succeed.
+        What it starts in the background lives on. With `check` it must succeed; without, it
+        still must not die by a signal.
         """
         words = ["bash", "-c", command] if isinstance(command, str) else list(map(str, command))
         if user:
@@ -119,9 +125,9 @@ class Guest:
         status = self.stream(words, output.extend, errors.extend, cwd, timeout)
         result = subprocess.CompletedProcess(words, status, output.decode(errors="replace"),
                                              errors.decode(errors="replace"))
-        if check and status:
-            raise AssertionError(f"{shlex.join(words)} exited with {status}:\n"
-                                 f"{result.stdout[-4000:]}{result.stderr[-4000:]}")
+        if status and (check or status > 128):
+            raise GuestFault(f"{shlex.join(words)} exited with {status}:\n"
+                             f"{result.stdout[-4000:]}{result.stderr[-4000:]}")
         return result
 
     def kernel_log(self) -> str:
@@ -146,7 +152,7 @@ class Guest:
                    for cpu, (old, new) in enumerate(zip(before, self.pmu.registers()))
                    for name, value in new.items() if value != old[name]]
         if changed:
-            raise AssertionError("registers were not restored:\n" + "\n".join(changed))
+            raise GuestFault("registers were not restored:\n" + "\n".join(changed))
 
     def suspend(self) -> None:
         """
