@@ -38,6 +38,7 @@ void graph_free(struct graph *graph)
 	table_free(&graph->stretches);
 	array_free(&graph->routines);
 	fans_free(&graph->departures);
+	table_free(&graph->links);
 	array_free(&graph->sources);
 }
 
@@ -200,9 +201,11 @@ static struct region *region_of(const struct graph *graph, uint32_t node)
 
 void graph_link(struct graph *graph, uint32_t from, uint32_t entry)
 {
-	for_each_link(link, &graph->departures, from)
-		if (fans_number(&graph->departures, link) == entry)
-			return;
+	uint64_t pair = (uint64_t)from << 32 | entry;
+	uint32_t known = graph->links.count;
+
+	if (table_intern(&graph->links, pair) < known)
+		return;
 	fans_add(&graph->departures, from, entry);
 	fans_add(&region_of(graph, entry)->arrivals, graph_address(graph, entry), from);
 }
@@ -219,12 +222,16 @@ const node_list *graph_sources(struct graph *graph, uint32_t node)
 
 		for (uint32_t i = count_up_to(jumps, routine.end_jump - routine.first_jump,
 					      sizeof(*jumps), (uint64_t)node << 32 | UINT32_MAX);
-		     i-- && jumps[i] >> 32 == node;)
+		     i-- && jumps[i] >> 32 == node && sources->count < MOST_BRANCHES;)
 			array_push(sources, (uint32_t)jumps[i]);
 	}
-	if (!(graph_flags(graph, node) & NODE_FALLEN_TO))
-		for_each_link(link, &region->arrivals, graph_address(graph, node))
-			array_push(sources, fans_number(&region->arrivals, link));
+	if (graph_flags(graph, node) & NODE_FALLEN_TO)
+		return sources;
+	for_each_link(link, &region->arrivals, graph_address(graph, node)) {
+		if (sources->count == MOST_BRANCHES)
+			break;
+		array_push(sources, fans_number(&region->arrivals, link));
+	}
 	return sources;
 }
 

@@ -25,6 +25,9 @@ enum {
 /* Stretches begin on a multiple of NODE_BLOCK, at least LONGEST_INSTRUCTION after the last. */
 enum { NODE_BLOCK = 32, LONGEST_INSTRUCTION = 15 };
 
+/* No more branches than this are weighed as the ways to one instruction. */
+enum { MOST_BRANCHES = 2048 };
+
 typedef ARRAY(uint32_t) node_list;
 
 struct stretch {
@@ -80,6 +83,7 @@ struct graph {
 	struct region *regions; /* one for each module */
 	uint32_t region_count;
 	struct fans departures; /* by node: where samples saw an indirect branch arrive */
+	TABLE(uint64_t) links; /* the same, as pairs */
 	node_list sources; /* see graph_sources */
 	uint32_t last_stretch;
 };
@@ -106,7 +110,8 @@ void graph_link(struct graph *graph, uint32_t from, uint32_t entry);
 bool graph_locate(const struct graph *graph, uint32_t node, uint16_t flags,
 		  struct location *location);
 
-/* The branches known to lead to a node. The list lasts until the next call. */
+/* Up to MOST_BRANCHES of the branches known to lead to a node. The list lasts until the next call.
+ */
 const node_list *graph_sources(struct graph *graph, uint32_t node);
 /* Whether its routine's indirect jumps may arrive at a node; and if so by which table, or 0. */
 bool graph_is_landing(struct graph *graph, uint32_t node, uint32_t *table);

@@ -1,46 +1,106 @@
 #include "resolve/skid_ways.h"
 
 enum { MOST_WAYS = 64, MOST_TAIL_CALLS = 3, FLAG_LOOK_BACK = 12 };
+enum { MOST_VISITS = 64, MOST_STEPS = 1024 };
 
 static void add(way_list *ways, uint32_t node, enum way_kind kind, bool guessed)
 {
-	for (uint32_t i = 0; kind == WAY_RETURN && i < ways->count; i++)
-		if (ways->items[i].node == node)
-			return;
-	array_push(ways, (struct way){ node, kind, guessed });
+	array_push(ways, (struct way){ .node = node, .kind = kind, .guessed = guessed });
 }
 
-/* Adds the returns by which the function at `entry` can end, through its tail calls too. */
-static void add_returns(struct graph *graph, uint32_t entry, unsigned depth, bool guessed,
-			way_list *ways);
+struct visit {
+	uint32_t node;
+	uint8_t depth; /* in tail calls */
+	bool guessed;
+};
 
-static void add_returns_beyond(struct graph *graph, uint32_t branch, unsigned depth, bool guessed,
-			       way_list *ways)
+/*
+ * A walk over the exits of functions and of those that they jump to, the nearest first. Each is
+ * visited once, since the parts of a split function may jump to each other hundreds of times.
+ */
+struct walk {
+	struct graph *graph;
+	unsigned count, current, exit, steps;
+	bool cut_short;
+	struct visit visits[MOST_VISITS];
+};
+
+static void walk_add(struct walk *walk, struct visit visit)
 {
-	uint32_t target = graph_target(graph, branch);
+	for (unsigned i = 0; i < walk->count; i++)
+		if (graph_share_routine(walk->graph, walk->visits[i].node, visit.node))
+			return;
+	if (walk->count < MOST_VISITS)
+		walk->visits[walk->count++] = visit;
+	else
+		walk->cut_short = true;
+}
 
-	if (target) {
-		add_returns(graph, target, depth, guessed, ways);
+static bool walk_may_step(struct walk *walk)
+{
+	walk->cut_short |= walk->steps >= MOST_STEPS;
+	return walk->steps++ < MOST_STEPS;
+}
+
+/* Gives the next exit, and returns the visit that it belongs to; NULL at the end. */
+static const struct visit *walk_next(struct walk *walk, struct exit *exit)
+{
+	for (; walk->current < walk->count; walk->current++, walk->exit = 0) {
+		const struct visit *visit = &walk->visits[walk->current];
+		struct routine routine = graph_routine(walk->graph, visit->node);
+
+		if (walk->exit < routine.end_exit - routine.first_exit) {
+			*exit = graph_exit(walk->graph, &routine,
+					   routine.first_exit + walk->exit++);
+			return walk_may_step(walk) ? visit : NULL;
+		}
+	}
+	return NULL;
+}
+
+/* Adds wherever a call or a jump is known to go. */
+static void walk_beyond(struct walk *walk, uint32_t branch, unsigned depth, bool guessed)
+{
+	struct fans *departures = &walk->graph->departures;
+	struct visit visit = { .node = graph_target(walk->graph, branch),
+			       .depth = depth,
+			       .guessed = guessed };
+
+	if (visit.node) {
+		walk_add(walk, visit);
 		return;
 	}
-	for_each_link(link, &graph->departures, branch)
-		add_returns(graph, fans_number(&graph->departures, link), depth, true, ways);
+	visit.guessed = true;
+	for_each_link(link, departures, branch) {
+		if (!walk_may_step(walk))
+			return;
+		visit.node = fans_number(departures, link);
+		walk_add(walk, visit);
+	}
 }
 
-static void add_returns(struct graph *graph, uint32_t entry, unsigned depth, bool guessed,
-			way_list *ways)
+static void mark_guessed(way_list *ways)
 {
-	struct routine routine = graph_routine(graph, entry);
+	for_each(way, ways)
+		way->guessed = true;
+}
 
-	for (uint32_t i = routine.first_exit; i < routine.end_exit && ways->count < MOST_WAYS;
-	     i++) {
-		struct exit exit = graph_exit(graph, &routine, i);
+/* Adds the returns by which a call can end, through tail calls too. */
+static void add_returns(struct graph *graph, uint32_t call, way_list *ways)
+{
+	struct walk walk = { .graph = graph };
+	const struct visit *visit;
+	struct exit exit;
 
+	walk_beyond(&walk, call, 0, false);
+	while (ways->count < MOST_WAYS && (visit = walk_next(&walk, &exit))) {
 		if (exit.flow == FLOW_RETURN)
-			add(ways, exit.node, WAY_RETURN, guessed);
-		else if (depth < MOST_TAIL_CALLS && exit.flow == FLOW_JUMP)
-			add_returns_beyond(graph, exit.node, depth + 1, guessed, ways);
+			add(ways, exit.node, WAY_RETURN, visit->guessed);
+		else if (visit->depth < MOST_TAIL_CALLS && exit.flow == FLOW_JUMP)
+			walk_beyond(&walk, exit.node, visit->depth + 1, visit->guessed);
 	}
+	if (walk.cut_short)
+		mark_guessed(ways);
 }
 
 static void add_return_ways(struct graph *graph, uint32_t node, way_list *ways)
@@ -49,30 +109,32 @@ static void add_return_ways(struct graph *graph, uint32_t node, way_list *ways)
 
 	if (!call)
 		return;
-	add_returns_beyond(graph, call, 0, false, ways);
+	add_returns(graph, call, ways);
 	if (!ways->count)
 		add(ways, call, WAY_UNSEEN, true);
 }
 
-static void add_indirect_ways(struct graph *graph, uint32_t node, way_list *ways)
+/* False if there are too many to weigh. */
+static bool add_indirect_ways(struct graph *graph, uint32_t node, way_list *ways)
 {
+	struct routine routine = graph_routine(graph, node);
 	uint32_t table;
 
 	if (!graph_is_landing(graph, node, &table))
-		return;
-
-	struct routine routine = graph_routine(graph, node);
-
+		return true;
+	if (routine.end_exit - routine.first_exit > MOST_BRANCHES)
+		return false;
 	for (uint32_t i = routine.first_exit; i < routine.end_exit; i++) {
 		struct exit exit = graph_exit(graph, &routine, i);
 
 		if (exit.is_indirect_jump && (!table || !exit.table || exit.table == table))
 			add(ways, exit.node, WAY_INDIRECT, false);
 	}
+	return true;
 }
 
-/* With `local`, only what is in the same function and is no call. */
-static void add_edges(struct graph *graph, uint32_t node, bool local, way_list *ways)
+/* With `local`, only what is in the same function and is no call. False if there are too many. */
+static bool add_edges(struct graph *graph, uint32_t node, bool local, way_list *ways)
 {
 	const node_list *sources = graph_sources(graph, node);
 
@@ -84,6 +146,7 @@ static void add_edges(struct graph *graph, uint32_t node, bool local, way_list *
 		if (!local || !enters)
 			add(ways, *from, calls ? WAY_CALL : WAY_JUMP, enters);
 	}
+	return sources->count < MOST_BRANCHES;
 }
 
 void ways_into(struct graph *graph, uint32_t node, way_list *ways)
@@ -94,28 +157,32 @@ void ways_into(struct graph *graph, uint32_t node, way_list *ways)
 		add(ways, graph_above(graph, node), WAY_FALL, false);
 	if (graph_is_straight(graph, node))
 		return;
-	add_edges(graph, node, false, ways);
-	add_indirect_ways(graph, node, ways);
+	/* To keep only some of them would favour those. */
+	if (!add_edges(graph, node, false, ways) || !add_indirect_ways(graph, node, ways))
+		ways->count = 0;
 }
 
 /* Adds the jumps that can lead from the function at `start` to the one at `entry`. */
-static void add_tail_calls(struct graph *graph, uint32_t start, uint32_t entry, unsigned depth,
-			   way_list *ways)
+static void add_tail_calls(struct graph *graph, uint32_t start, uint32_t entry, way_list *ways)
 {
-	struct routine routine = graph_routine(graph, start);
+	struct walk walk = { .graph = graph };
+	const struct visit *visit;
+	struct exit exit;
 
-	for (uint32_t i = routine.first_exit; i < routine.end_exit && ways->count < MOST_WAYS;
-	     i++) {
-		struct exit exit = graph_exit(graph, &routine, i);
+	walk_add(&walk, (struct visit){ .node = start });
+	while (ways->count < MOST_WAYS && (visit = walk_next(&walk, &exit))) {
 		uint32_t target = graph_target(graph, exit.node);
 
 		if (target == entry)
 			add(ways, exit.node, WAY_JUMP, false);
 		else if (exit.is_indirect_jump && !exit.table)
 			add(ways, exit.node, WAY_INDIRECT, false);
-		else if (graph_flags(graph, target) & NODE_ENTRY && depth < MOST_TAIL_CALLS)
-			add_tail_calls(graph, target, entry, depth + 1, ways);
+		else if (graph_flags(graph, target) & NODE_ENTRY && visit->depth < MOST_TAIL_CALLS)
+			walk_add(&walk,
+				 (struct visit){ .node = target, .depth = visit->depth + 1 });
 	}
+	if (walk.cut_short)
+		mark_guessed(ways);
 }
 
 /* A direct jump to the very function outweighs indirect ones that merely might lead there. */
@@ -149,7 +216,7 @@ static void add_ways_from_call(struct graph *graph, const struct point *point, u
 		return;
 	}
 	if (callee) {
-		add_tail_calls(graph, callee, entry, 0, ways);
+		add_tail_calls(graph, callee, entry, ways);
 		prefer_direct(ways);
 	} else {
 		add_edges(graph, entry, false, ways);
@@ -277,8 +344,7 @@ static void drop_denied(struct graph *graph, const struct point *point, way_list
 	if (kept)
 		ways->count = kept;
 	else
-		for_each(way, ways)
-			way->guessed = true;
+		mark_guessed(ways);
 }
 
 static enum way_kind kind_of_branch(enum flow flow)
