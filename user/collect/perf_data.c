@@ -353,8 +353,8 @@ static enum kept_detail detail_for(unsigned how)
 					 : KEEP_TOTALS;
 }
 
-struct recording *perf_data_import(const char *path, unsigned how, perf_data_namer *name,
-				   void *context, GError **error)
+struct recording *perf_data_read(const char *path, unsigned how, const struct search_paths *search,
+				 perf_data_namer *name, void *context, GError **error)
 {
 	MANY_FILES;
 	AUTO_CLOSE int fd = open_seekable(path);
@@ -376,6 +376,7 @@ struct recording *perf_data_import(const char *path, unsigned how, perf_data_nam
 		.expander = ZSTD_createDCtx(),
 	};
 
+	recording->search = search;
 	reducer_observe(import.reducer, jit_observe_recorded, recording);
 
 	read_times(&import, fd);

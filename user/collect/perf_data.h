@@ -1,6 +1,7 @@
 /* Reads a perf.data, in file or pipe form, compressed or not, into a recording in memory. */
 #pragma once
 
+#include "binary/search.h"
 #include "store/recording.h"
 
 /* Whether the path begins as a perf.data does. "-" and pipes are taken to. */
@@ -14,5 +15,7 @@ typedef bool perf_data_namer(void *context, struct recording *recording, const i
 enum { IMPORT_TIMED = 1 << 0, IMPORT_NO_STACKS = 1 << 1, IMPORT_NO_THREADS = 1 << 2 };
 
 /* `how` has IMPORT_ bits. A damaged file gives its whole records, with a note. */
-struct recording *perf_data_import(const char *path, unsigned how, perf_data_namer *name,
-				   void *context, GError **error);
+struct recording *perf_data_read(const char *path, unsigned how, const struct search_paths *search,
+				 perf_data_namer *name, void *context, GError **error);
+#define perf_data_import(path, how, ...) \
+	perf_data_read(path, how, &(struct search_paths){ 0 }, __VA_ARGS__)

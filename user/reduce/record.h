@@ -61,6 +61,7 @@ enum {
 	SAMPLE_STORE = 1 << 5,
 	SAMPLE_32_BIT = 1 << 6,
 	SAMPLE_BRANCHES_ARE_CALLS = 1 << 7, /* LBR call-stack mode */
+	SAMPLE_IN_GUEST = 1 << 12, /* a virtual machine or its hypervisor ran: it has no address */
 	SAMPLE_LEAN = 1 << 13, /* of RECORD_WAIT_STACK: it has no kernel frames, and little stack */
 	SAMPLE_ZOMBIE = 1 << 14, /* of RECORD_WAIT_SEEN: the thread has ended */
 	SAMPLE_UNWOUND = 1 << 15, /* the user chain is the true one, not a walk of frame pointers */

@@ -44,6 +44,8 @@ struct recording {
 
 	side_file_list side_files;
 	bool has_side_files; /* a collector has gathered them, so there are no others */
+	/* Only of a perf.data, whose files no collector held: where else they may be. */
+	const struct search_paths *search;
 
 	struct storage *storage;
 };

@@ -1,0 +1,35 @@
+#include "binary/copies.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+GPtrArray *copies_by_id(const struct search_paths *search, const char *path, const char *build_id,
+			bool is_vdso)
+{
+	/* perf keeps a copy of each binary that it has recorded. */
+	g_autofree char *perf_cache = g_build_filename(g_get_home_dir(), ".debug", NULL);
+	GPtrArray *copies = candidates_new();
+
+	candidates_add_moved(copies, path, search->binaries, search->mappings);
+	for (char **directory = search->binaries; directory && *directory; directory++)
+		candidates_add_by_id(copies, *directory, build_id, "");
+	candidates_add_by_id(copies, "/usr/lib", build_id, "");
+	candidates_add_by_id(copies, getenv("PERF_BUILDID_DIR") ?: perf_cache, build_id,
+			     is_vdso ? "/vdso" : "/elf");
+	return copies;
+}
+
+GPtrArray *copies_by_name(const struct search_paths *search, const char *path)
+{
+	GPtrArray *copies = candidates_new();
+
+	candidates_add_moved(copies, path, NULL, search->mappings);
+
+	unsigned mapped = copies->len;
+
+	candidates_add_moved(copies, path, search->binaries, NULL);
+	for (unsigned i = copies->len; i-- > mapped;)
+		if (strcmp(basename(copies->pdata[i]), basename(path)) != 0)
+			g_ptr_array_remove_index(copies, i);
+	return copies;
+}
