@@ -16,15 +16,26 @@ from seplab import CHECKED, KERNELS
 SEED = int(os.environ.get("SEP_ABUSE_SEED", 1))
 START = "sepctl start --source driver --force -o r.sep -e instructions:u:sa=20000"
 
-# Each prints its name whenever it has had its way.
+# Each writes down its name whenever it has had its way.
 RIVALS = """
-rival() { while [ ! -e /tmp/enough ]; do eval "$3" &> /dev/null && echo $1; sleep $2; done & }
-rm -f /tmp/enough
+rival() {
+    while [ ! -e /tmp/enough ]; do eval "$3" &> /dev/null && echo $1 >> /tmp/won; sleep $2; done &
+}
+rm -f /tmp/enough; : > /tmp/won
 online=/sys/devices/system/cpu/cpu1/online
-rival hotplug 0.5 "echo 0 > $online; echo 1 > $online"
+rival hotplug 0.5 "echo 0 > $online && echo 1 > $online"
 rival rmmod 0.2 "rmmod sep && modprobe sep"
 rival perf 3 "perf stat -a -e cycles true"
 rival sepctl 3 "sepctl record -q --source driver --force -o /var/tmp/rival.sep -- true"
+"""
+# The cycles go on, with rests, until every rival has come between them.
+RACE = """
+trap 'touch /tmp/enough; wait; cat /tmp/won' EXIT
+race cycles {seed} {cycles} || exit
+for more in $(seq 100); do
+    [ $(sort -u /tmp/won | wc -l) -lt 4 ] || break
+    sleep 1; race cycles $(({seed} + more)) 2 || exit
+done
 """
 # Counts the live allocations with the module in their stack. A slab's record begins with a count.
 ALLOCATIONS = r"""
@@ -116,11 +127,11 @@ def test_threads_sharing_and_closing_one_descriptor(guest):
 
 def test_cycles_racing_with_hotplug_rmmod_perf_and_kill(guest):
     guest.run(f"modprobe sep; echo 0 > {WATCHDOG}")
-    raced = guest.run(f"{RIVALS}\nrace cycles {SEED} {40 * guest.scale}; status=$?;"
-                      "touch /tmp/enough; wait; exit $status", timeout=120 * guest.scale)
+    raced = guest.run(RIVALS + RACE.format(seed=SEED, cycles=40 * guest.scale),
+                      timeout=300 * guest.scale)
     won = Counter(raced.stdout.split())
     print("rivals had their way:", dict(won))
-    assert guest.scale == 1 or set(won) == {"hotplug", "rmmod", "perf", "sepctl"}
+    assert set(won) == {"hotplug", "rmmod", "perf", "sepctl"}
     assert_both_cpus_sample(guest)
 
 

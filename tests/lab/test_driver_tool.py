@@ -45,8 +45,8 @@ def test_start_and_stop_load_the_module_and_hand_everything_back(boot, cpu, kern
     guest.run("rm -f /var/tmp/r.sep; rmmod sep || true")
     guest.run(f"sudo {START} -e instructions:u:sa=20000,instructions:u:sa=30000", user=True)
     assert not watchdog_is_on(guest)
-    busy = guest.run("perf stat -e instructions:u true", check=False)
-    assert busy.returncode or "not supported" in busy.stderr
+    busy = guest.run("perf stat -e instructions:u true; test $? = 255")
+    assert "Device or resource busy" in busy.stderr
     assert "another collection is running" in refusal(guest)
     assert guest.run("rmmod sep", check=False).returncode
     guest.run("stacks chain 3000000")
