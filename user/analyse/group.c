@@ -118,6 +118,14 @@ bool grouping_follows_from_points(const struct grouping *grouping)
 	return true;
 }
 
+struct filter grouping_filter(const struct grouping *grouping, const struct filter *filter)
+{
+	struct filter full = *filter;
+
+	full.system_calls = grouping_find(grouping, KEY_SYSCALL) >= 0;
+	return full;
+}
+
 bool groups_add(struct groups *groups, struct recording *recording, const struct filter *filter,
 		GError **error)
 {
@@ -134,9 +142,10 @@ bool groups_add(struct groups *groups, struct recording *recording, const struct
 				       : UINT32_MAX;
 	}
 
+	struct filter full = grouping_filter(&groups->grouping, filter);
 	bool added = grouping_follows_from_points(&groups->grouping)
 			     ? hits_visit_points(recording, filter, false, add_hit, &adding, error)
-			     : hits_visit(recording, filter, false, add_hit, &adding, error);
+			     : hits_visit(recording, &full, false, add_hit, &adding, error);
 
 	key_reader_free(adding.reader);
 	end_run(groups, columns, recording->measures.count);

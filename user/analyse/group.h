@@ -99,6 +99,8 @@ static inline const struct value *groups_value(const struct groups *groups, uint
 int grouping_find(const struct grouping *grouping, enum key key);
 /* Whether no key looks at a sample's stack, thread, CPU, mark or detail. */
 bool grouping_follows_from_points(const struct grouping *grouping);
+/* The filter, asking also for what the keys need of each hit. */
+struct filter grouping_filter(const struct grouping *grouping, const struct filter *filter);
 
 /* The column that a row's share is taken from: its own event's if it has one, else the first. */
 uint32_t groups_lead_column(const struct groups *groups, uint32_t row);

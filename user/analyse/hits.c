@@ -28,6 +28,8 @@ static void offer(struct visit *visit, struct hit *hit)
 {
 	bool has_state = visit->waits.wall_clock && wait_reader_complete(&visit->waits, hit);
 
+	if (!has_state && visit->waits.filter->system_calls)
+		hit->system_call = kernel_entries_system_call(&visit->waits.entries, hit);
 	if (visit->charger)
 		charger_move(visit->charger, &hit->location, &hit->sample.stack);
 	if (has_state) {

@@ -17,6 +17,7 @@ struct filter {
 	bool kernel_waits; /* a wait keeps its kernel frames, rather than ending where it left user
 			      code */
 	bool call_counts; /* those alone; otherwise they are left out, unless `events` names them */
+	bool system_calls; /* every hit is given its own, and not only those with a state */
 	struct charge_rule charge; /* applied before the patterns */
 };
 
@@ -26,7 +27,7 @@ struct hit {
 	uint32_t location; /* corrected; the point still has the raw one */
 	uint32_t blame_flags;
 	uint32_t state; /* of a thread's time: the measure running, blocked or runnable; else 0 */
-	uint32_t system_call; /* of the same: a string */
+	uint32_t system_call; /* a string; see `system_calls` in the filter */
 	bool shared; /* its point's samples were split between several instructions */
 };
 

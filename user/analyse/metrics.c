@@ -92,7 +92,8 @@ static bool add_recording(struct metric_table *table, struct groups *groups,
 				terms[row] = column - groups->columns.items;
 	}
 
-	bool added = hits_visit(recording, filter, false, add_hit, &summing, error);
+	struct filter full = grouping_filter(&groups->grouping, filter);
+	bool added = hits_visit(recording, &full, false, add_hit, &summing, error);
 
 	key_reader_free(summing.reader);
 	array_free(&summing.core_bits);

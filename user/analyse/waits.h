@@ -1,13 +1,13 @@
 /* What readers make of the hits of a recording that has waits. Private to hits.c. */
 #pragma once
 
-#include "analyse/hits.h"
+#include "analyse/kernel_entries.h"
 
 struct wait_reader {
 	struct recording *recording;
 	const struct filter *filter;
 	uint32_t wall_clock; /* its measure; 0 if the recording has no waits */
-	ARRAY(struct kernel_entry) entries; /* for each stack */
+	struct kernel_entries entries;
 };
 
 void wait_reader_init(struct wait_reader *reader, struct recording *recording,
