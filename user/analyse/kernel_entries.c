@@ -143,8 +143,10 @@ uint32_t kernel_entries_system_call(struct kernel_entries *entries, const struct
 
 		if (kind != MEASURE_BLOCKED && kind != MEASURE_RUNNABLE)
 			return 0;
-		return entry_of(entries, table_find_key(&recording->calls, &call, sizeof(call)))
-			.usual_call;
+
+		uint32_t row = table_find_key(&recording->calls, &call, sizeof(call));
+
+		return row < recording->calls.count ? entry_of(entries, row).usual_call : 0;
 	}
 
 	struct kernel_entry entry = entry_of(entries, hit->sample.stack);
