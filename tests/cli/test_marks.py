@@ -167,4 +167,6 @@ def test_a_program_instrumented_with_itt():
             __itt_task_end_ex(domain, 0, 0); } while (0)
         """ + WORK.replace("pthread_create", "UNNAMED(); pthread_create")
     program = build_marked(source, "-I", ITT / "include", *ITT.glob("lib*/libittnotify.a"), "-ldl")
-    check_regions(record("run.sep", program, options=["--paused"]))
+    check_regions(record("run.sep", program, options=["--paused", "--itt"]))
+    plain = report(record("plain.sep", program), by="mark,function")
+    assert samples(plain, mark=None) == plain["samples"] and samples(plain, function="unwanted")

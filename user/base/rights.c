@@ -4,14 +4,21 @@
 #include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
 #include <sys/fsuid.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/environment.h"
+#include "base/file.h"
 
 static struct {
 	bool under_sudo;
 	uid_t uid;
 	gid_t gid;
 	char *name, *home;
+	char *umask; /* in octal, if known */
 } invoker;
 
 static bool id_from_environment(const char *name, unsigned *id)
@@ -25,11 +32,57 @@ static bool id_from_environment(const char *name, unsigned *id)
 	return true;
 }
 
-void rights_init(void)
+static bool is_shell(const char *path)
 {
+	bool found = !strcmp(basename(path), "su");
+
+	for (const char *shell; !found && (shell = getusershell());)
+		found = !strcmp(basename(shell), basename(path));
+	endusershell();
+	return found;
+}
+
+static bool in_roots_home(void)
+{
+	const struct passwd *root = getpwuid(0);
+	g_autofree char *directory = g_get_current_dir();
+
+	return root && g_str_has_prefix(directory, root->pw_dir) &&
+	       strchr("/", directory[strlen(root->pw_dir)]);
+}
+
+/* Whoever has asked sudo for a shell is root in it. `sudo -i COMMAND` begins in root's home. */
+static bool in_roots_shell(void)
+{
+	g_auto(GStrv) words = g_strsplit(getenv("SUDO_COMMAND") ?: "", " ", -1);
+
+	if (!*words || !is_shell(*words))
+		return false;
+	for (char **word = words + 1; *word; word++)
+		if (**word != '-')
+			return in_roots_home();
+	return true;
+}
+
+/* sudo adds 022 to it for its command, and keeps the user's itself. */
+static char *umask_of(pid_t sudo)
+{
+	static const char field[] = "\nUmask:\t";
+	g_autofree char *status = file_text("/proc/%d/status", sudo);
+	const char *found = status ? strstr(status, field) : NULL;
+
+	return found ? g_strndup(found + strlen(field), 4) : NULL;
+}
+
+void rights_init(char **argv)
+{
+	if (geteuid() != 0 && getauxval(AT_SECURE))
+		environment_find_on_stack(argv);
 	if (geteuid() != 0 || !id_from_environment("SUDO_UID", &invoker.uid) ||
-	    !id_from_environment("SUDO_GID", &invoker.gid) || invoker.uid == 0)
+	    !id_from_environment("SUDO_GID", &invoker.gid) || invoker.uid == 0 || in_roots_shell())
 		return;
+	if (environment_find_in_sudo(getppid()))
+		invoker.umask = umask_of(getppid());
 
 	const struct passwd *account = getpwuid(invoker.uid);
 
@@ -69,11 +122,13 @@ void rights_drop(void *unused)
 	if (invoker.under_sudo && (setresgid(invoker.gid, invoker.gid, invoker.gid) ||
 				   setresuid(invoker.uid, invoker.uid, invoker.uid)))
 		_exit(126);
+	if (invoker.umask)
+		umask(strtoul(invoker.umask, NULL, 8));
 }
 
 char **rights_user_environment(char **environment)
 {
-	if (!invoker.name)
+	if (environment_restore(&environment) || !invoker.name)
 		return environment;
 	environment = g_environ_setenv(environment, "HOME", invoker.home, TRUE);
 	environment = g_environ_setenv(environment, "USER", invoker.name, TRUE);

@@ -1,7 +1,7 @@
 /*
  * sudo is for the PMU alone. Under sudo every file is opened with the invoking user's rights,
  * except inside a scope that begins with AS_ROOT. Capabilities that do not concern files stay.
- * Without sudo none of this changes anything.
+ * Without sudo, or in a root shell from it, none of this changes anything.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 /* Call once, before any thread starts. */
-void rights_init(void);
+void rights_init(char **argv);
 
 /* The invoking user. */
 uid_t rights_user(void);
@@ -22,7 +22,10 @@ void rights_lower(const bool *was_root);
 /* Becomes the invoking user for good, or exits. For a child before exec; fits g_spawn's set-up. */
 void rights_drop(void *unused);
 
-/* The invoking user's HOME, USER and LOGNAME put into an environment, which it consumes. */
+/*
+ * Consumes a copy of our environment, and gives the user's own (see base/environment.h); failing
+ * that, ours with the user's HOME, USER and LOGNAME. Only for a child that calls rights_drop.
+ */
 char **rights_user_environment(char **environment);
 
 /* A directory in the invoking user's cache, made if need be. The caller frees the path. */

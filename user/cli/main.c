@@ -108,7 +108,7 @@ int main(int argc, char **argv)
 	fill_standard_descriptors();
 	/* Arguments are taken as UTF-8, and numbers are printed the same everywhere. */
 	setlocale(LC_CTYPE, "C.UTF-8");
-	rights_init();
+	rights_init(argv);
 	settings_recover();
 
 	int status = argc > 1 && is_sep_syntax(argv[1]) ? dispatch_translated(argv, &error)

@@ -126,6 +126,8 @@ static gboolean take_switch(const char *option, const char *text, void *data, GE
 	plan->off_cpu |= g_str_has_suffix(option, "-off-cpu");
 	plan->as_root |= g_str_has_suffix(option, "-as-root");
 	plan->no_jit |= g_str_has_suffix(option, "-no-jit");
+	plan->jit_env |= g_str_has_suffix(option, "-jit-env");
+	plan->itt |= g_str_has_suffix(option, "-itt");
 	plan->java_agent |= g_str_has_suffix(option, "-java-agent");
 	plan->quiet_machine |= g_str_has_suffix(option, "-quiet-machine");
 	plan->imprecise |= g_str_has_suffix(option, "-no-precise");
@@ -145,7 +147,7 @@ void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
 		{ "stacks", 0, VALUE(take_stacks),
 		  "The same, by a chosen method: auto, fp, dwarf or lbr", "METHOD" },
 		{ "count-calls", 0, VALUE(take_counted),
-		  "Count every call of these functions, at a microsecond or so each",
+		  "Count every call of these functions, at about 10 microseconds each",
 		  "NAME[@FILE],..." },
 		{ "estimate-calls", 0, SWITCH(take_switch),
 		  "Estimate the calls of all functions from branch records" },
@@ -158,8 +160,12 @@ void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
 		{ "as-root", 0, SWITCH(take_switch), "Under sudo, run the command as root too" },
 		{ "no-jit", 0, SWITCH(take_switch),
 		  "Leave .NET, Java, Node and Python alone, and their code unnamed" },
+		{ "jit-env", 0, SWITCH(take_switch),
+		  "Put settings for Node, .NET and Python in the command's environment, which it can see" },
 		{ "java-agent", 0, SWITCH(take_switch),
 		  "Give lines to Java that a script starts; not for Java in a sandbox" },
+		{ "itt", 0, SWITCH(take_switch),
+		  "Follow the command's ITT tasks and pauses, at two calls to sepctl a task" },
 		{ "quiet-machine", 0, SWITCH(take_switch),
 		  "Fix the clock speed and idle states meanwhile; see `sepctl doctor`" },
 		{ 0 },

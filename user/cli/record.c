@@ -45,9 +45,11 @@ static int record(const struct command *command, int argc, char **argv, GError *
 	g_auto(view_t) view = { 0 };
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(hosts_t) hosts = { 0 };
-	gboolean quiet = FALSE;
+	gboolean quiet = FALSE, arguments = FALSE;
 	const GOptionEntry entries[] = {
 		{ "quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no hotspots" },
+		{ "arguments", 0, 0, G_OPTION_ARG_NONE, &arguments,
+		  "Keep the command's arguments in the recording" },
 		{ 0 },
 	};
 	g_autoptr(GOptionContext) options = command_options(command, entries);
@@ -71,6 +73,7 @@ static int record(const struct command *command, int argc, char **argv, GError *
 		return fail_usage(error, "nothing to record; give a command after --%s",
 				  plan.heap ? "" : ", or -a, or -p PID");
 	plan.command = argc > 1 ? argv + 1 : NULL;
+	plan.keep_arguments = arguments;
 	plan.command_output_to_stderr = view.format_name;
 
 	int status = hosts.names ? record_there(&hosts, &plan, &inputs, view_needs(&view), error)

@@ -34,7 +34,7 @@ struct runner {
 	unsigned command, round;
 };
 
-static bool needs_shell(const char *command)
+static bool needs_shell(const struct plan *plan, const char *command)
 {
 	g_auto(GStrv) words = NULL;
 
@@ -43,7 +43,7 @@ static bool needs_shell(const char *command)
 		return true;
 
 	/* An assignment, a built-in, or something that the shell can best say is missing. */
-	g_autofree char *program = g_find_program_in_path(words[0]);
+	g_autofree char *program = launch_find_program(plan, words[0]);
 
 	return !program;
 }
@@ -96,8 +96,7 @@ static bool prepare(const struct runner *runner, GError **error)
 
 	const char *command = all[all[1] ? runner->command : 0];
 	g_auto(GStrv) words = command_words(command, true);
-	g_auto(GStrv) environment =
-		as_root ? g_get_environ() : rights_user_environment(g_get_environ());
+	g_auto(GStrv) environment = launch_environment(runner->rounds->plan);
 
 	forget_output(runner);
 	if (!g_spawn_async_with_fds(NULL, words, environment, G_SPAWN_DO_NOT_REAP_CHILD,
@@ -163,7 +162,7 @@ static bool run_once(struct runner *runner, GError **error)
 	if (!prepare(runner, error))
 		return false;
 	forget_output(runner);
-	layout_refresh(command);
+	layout_refresh(rounds->plan, command);
 	plan.command = words;
 	plan.command_streams = runner->streams;
 	plan.output = path;
@@ -265,7 +264,7 @@ GPtrArray *rounds_run(const struct rounds *rounds, GError **error)
 		runner.streams[STDOUT_FILENO] = runner.streams[STDERR_FILENO] = STDERR_FILENO;
 	fcntl(errors, F_SETFL, O_APPEND);
 	for (char **command = rounds->commands; *command; command++) {
-		runner.through_shell |= needs_shell(*command);
+		runner.through_shell |= needs_shell(rounds->plan, *command);
 		runner.total += rounds->warmups + rounds->runs;
 	}
 	sched_getaffinity(0, sizeof(runner.allowed), (cpu_set_t *)&runner.allowed);

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/progress.h"
-#include "base/rights.h"
 #include "collect/collector_state.h"
 #include "collect/machine.h"
 #include "store/writer.h"
@@ -100,8 +99,6 @@ static bool begin(struct collector *collector, const struct collector_hooks *hoo
 	const struct plan *plan = collection->plan;
 
 	collection->set_sampling = set_sampling;
-	if (!plan->as_root)
-		collection->environment = rights_user_environment(collection->environment);
 	if (!take_over_process(collector, error) || !listen_for_control(collector, error) ||
 	    !targets_choose(collection, &collector->targets, error) ||
 	    !create_recording(collector, error) ||
@@ -241,7 +238,7 @@ bool collector_run(const struct plan *plan, const struct collector_hooks *hooks,
 	struct recording *recording = recording_new();
 	struct collector collector = {
 		.collection = { plan, recording, reducer_new(recording, clock_now(), true),
-				g_get_environ() },
+				launch_environment(plan) },
 		.listeners = { -1, -1 },
 		.stop = { .connection = -1, .terminal = -1 },
 	};

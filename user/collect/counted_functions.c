@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/name.h"
 #include "base/rights.h"
+#include "collect/launch.h"
 #include "binary/debug_file.h"
 #include "binary/demangle.h"
 #include "binary/elf_symbols.h"
@@ -43,7 +44,7 @@ static void list_files(struct finder *finder)
 {
 	const struct collection *collection = finder->collection;
 	char **command = collection->plan->command;
-	char *program = command ? g_find_program_in_path(command[0]) : NULL;
+	char *program = command ? launch_find_program(collection->plan, command[0]) : NULL;
 
 	if (program) {
 		g_autofree char *listing = NULL;

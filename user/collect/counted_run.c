@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/rights.h"
 #include "collect/launch.h"
 #include "collect/targets.h"
 
@@ -79,8 +78,7 @@ static bool count(struct runner *runner, GError **error)
 bool counted_run(struct counted_run *run, GError **error)
 {
 	const struct plan *plan = run->plan;
-	g_auto(GStrv) environment =
-		plan->as_root ? g_get_environ() : rights_user_environment(g_get_environ());
+	g_auto(GStrv) environment = launch_environment(plan);
 	struct inheritance inheritance;
 	struct runner runner = { run, .signals = launch_take_over_process(&inheritance) };
 	bool counted = (runner.signals >= 0 || fail_errno(error, "cannot wait for signals")) &&

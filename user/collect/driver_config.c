@@ -57,6 +57,11 @@ static bool check_branch_records(const struct driver *driver, bool as_stack, GEr
 bool driver_config_for(const struct driver *driver, const struct plan *plan,
 		       struct sep_config *config, GError **error)
 {
+	if (plan->buffer_size > SEP_MAX_RING_BYTES)
+		return fail(
+			error,
+			"the driver's buffers hold at most %uM; give a smaller --buffer-size, or --source perf",
+			SEP_MAX_RING_BYTES >> 20);
 	*config = driver_default_config();
 	config->ring_bytes = ring_bytes(plan);
 	config->wanted = SEP_WANT_REGISTERS | (plan->stacks ? SEP_WANT_KERNEL_FRAMES : 0);

@@ -9,6 +9,46 @@
 #include "base/file.h"
 #include "base/rights.h"
 
+static char **plain_environment(const struct plan *plan)
+{
+	return plan->as_root && geteuid() == 0 ? g_get_environ()
+					       : rights_user_environment(g_get_environ());
+}
+
+char *launch_find_program(const struct plan *plan, const char *name)
+{
+	if (strchr(name, '/'))
+		return g_find_program_in_path(name);
+
+	g_auto(GStrv) environment = plain_environment(plan);
+	g_auto(GStrv) directories =
+		g_strsplit(g_environ_getenv(environment, "PATH") ?: "/bin:/usr/bin", ":", -1);
+	char *found = NULL;
+
+	for (char **directory = directories; !found && *directory; directory++) {
+		g_autofree char *path =
+			g_build_filename(**directory ? *directory : ".", name, NULL);
+
+		found = g_find_program_in_path(path);
+	}
+	return found;
+}
+
+/* A shell sets `_` to the program that it runs, which was sepctl or sudo. */
+char **launch_environment(const struct plan *plan)
+{
+	char **environment = plain_environment(plan);
+	const char *run = basename(g_environ_getenv(environment, "_") ?: "");
+
+	if (!plan->command || (strcmp(run, program_invocation_short_name) && strcmp(run, "sudo")))
+		return environment;
+
+	const char *name = plan->command[0];
+	g_autofree char *found = strchr(name, '/') ? NULL : launch_find_program(plan, name);
+
+	return g_environ_setenv(environment, "_", found ?: name, TRUE);
+}
+
 static _Noreturn void become_command(int channel, const struct plan *plan, char **environment,
 				     const struct inheritance *inheritance)
 {
@@ -26,7 +66,9 @@ static _Noreturn void become_command(int channel, const struct plan *plan, char 
 	if (TEMP_FAILURE_RETRY(read(channel, &go, 1)) != 1)
 		_exit(ERROR_FAILED);
 	sigprocmask(SIG_SETMASK, &inheritance->signal_mask, NULL);
-	execvpe(plan->command[0], plan->command, environment);
+	/* execvpe would search our PATH. */
+	environ = environment;
+	execvp(plan->command[0], plan->command);
 	file_write(channel, &errno, sizeof(errno));
 	_exit(ERROR_FAILED);
 }

@@ -17,6 +17,11 @@ struct inheritance {
 int launch_take_over_process(struct inheritance *inheritance);
 void launch_hand_back_process(const struct inheritance *inheritance);
 
+/* The command's environment, which the caller frees. */
+char **launch_environment(const struct plan *plan);
+/* Where the command's PATH, which under sudo is not ours, has a program; or NULL. */
+char *launch_find_program(const struct plan *plan, const char *name);
+
 struct launch {
 	pid_t pid; /* 0 if there is none, or once it has been waited for */
 	int channel;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "collect/launch.h"
 
 enum { PAGE = 4096, LARGEST_REREAD = 256 << 20 };
 
@@ -28,13 +29,13 @@ static void reread(const char *path)
 		continue;
 }
 
-void layout_refresh(const char *command)
+void layout_refresh(const struct plan *plan, const char *command)
 {
 	/* The environment lies above the stack, so its size moves every frame. */
 	g_autofree char *padding = g_strnfill(g_random_int_range(0, PAGE), 'x');
 	g_auto(GStrv) words = NULL;
 	g_autofree char *program = g_shell_parse_argv(command, NULL, &words, NULL)
-					   ? g_find_program_in_path(words[0])
+					   ? launch_find_program(plan, words[0])
 					   : NULL;
 
 	g_setenv("SEP_PADDING", padding, TRUE);

@@ -101,8 +101,9 @@ static void marks_close(struct source *source)
 static const struct source_ops marks_ops = { .drain = marks_drain, .close = marks_close };
 
 /* It lives in the user's cache, where programs that run under `start` can be pointed to it too. */
-static void offer_itt_collector(struct collection *collection)
+static bool offer_itt_collector(struct collection *collection, GError **error)
 {
+	const struct plan *plan = collection->plan;
 	const struct embedded *library = &embedded_itt_library;
 	g_autofree char *directory = rights_cache_directory("itt");
 	g_autofree char *path = g_build_filename(directory, "libsep-itt.so", NULL);
@@ -110,15 +111,22 @@ static void offer_itt_collector(struct collection *collection)
 	size_t size = 0;
 
 	/* Root must not load what the invoking user can change. */
-	if (collection->plan->as_root && rights_user() != geteuid())
-		return;
+	if (plan->as_root && rights_user() != geteuid())
+		return !plan->itt ||
+		       fail_usage(
+			       error,
+			       "--itt loads a library from your cache, which root must not; leave out --as-root");
 	g_file_get_contents(path, &present, &size, NULL);
-	if ((size == library->size && !memcmp(present, library->bytes, size)) ||
-	    g_file_set_contents_full(
-		    path, library->bytes, library->size,
-		    G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING, 0644, NULL))
+	if ((size != library->size || memcmp(present, library->bytes, size)) &&
+	    !g_file_set_contents_full(path, library->bytes, library->size,
+				      G_FILE_SET_CONTENTS_CONSISTENT |
+					      G_FILE_SET_CONTENTS_ONLY_EXISTING,
+				      0644, plan->itt ? error : NULL))
+		return !plan->itt;
+	if (plan->itt)
 		collection->environment =
-			g_environ_setenv(collection->environment, ITT_VARIABLE, path, FALSE);
+			g_environ_setenv(collection->environment, ITT_VARIABLE, path, TRUE);
+	return true;
 }
 
 static int listen_as(struct collection *collection, const char *session)
@@ -133,9 +141,12 @@ static int listen_as(struct collection *collection, const char *session)
 struct source *marks_open(struct collection *collection, GError **error)
 {
 	const struct plan *plan = collection->plan;
+
+	if (!offer_itt_collector(collection, error))
+		return NULL;
+
 	struct marks *marks = g_new(struct marks, 1);
 
-	offer_itt_collector(collection);
 	*marks = (struct marks){ { &marks_ops }, { -1, -1 } };
 	if (plan->command)
 		marks->listeners[0] = listen_as(

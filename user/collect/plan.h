@@ -37,8 +37,11 @@ struct plan {
 	struct cpus cpus;
 
 	char **command; /* NULL if there is none */
+	bool keep_arguments; /* the recording holds the whole command line, not just the program */
 	bool as_root;
 	bool no_jit; /* runtimes are neither given settings nor attached to */
+	bool jit_env; /* runtimes get their settings through the command's environment */
+	bool itt; /* the command is pointed to our collector for Intel's ITT */
 	bool java_agent; /* every JVM under the command gets our agent, not just the command */
 	bool command_output_to_stderr; /* standard output is kept for a report */
 	const int *command_streams; /* its input, output and errors; NULL for sepctl's own */
