@@ -25,7 +25,7 @@ static bool fail_no_rights(GError **error)
 }
 
 /* Where the kernel found none, installing or loading the module would be wasted effort. */
-static bool kernel_found_pmu(void)
+bool driver_kernel_found_pmu(void)
 {
 	return !access("/sys/bus/event_source/devices/cpu", F_OK) ||
 	       !access("/sys/bus/event_source/devices/cpu_core", F_OK) ||
@@ -69,8 +69,8 @@ static bool make_device_appear(GError **error)
 {
 	if (!access(SEP_DEVICE_PATH, F_OK))
 		return true;
-	return kernel_found_pmu() ? !access("/sys/module/sep", F_OK) || load_module(error)
-				  : driver_fail_no_pmu(error);
+	return driver_kernel_found_pmu() ? !access("/sys/module/sep", F_OK) || load_module(error)
+					 : driver_fail_no_pmu(error);
 }
 
 static bool explain_closed_device(GError **error)

@@ -7,3 +7,6 @@
 int driver_open_device(GError **error);
 
 bool driver_fail_no_pmu(GError **error);
+
+/* False where the kernel drives no PMU, so that neither sampler has one. */
+bool driver_kernel_found_pmu(void);

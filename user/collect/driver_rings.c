@@ -43,6 +43,8 @@ static inline uint64_t read_ring(struct driver_rings *rings, uint32_t cpu, uint6
 				(in_order ? reducer_take : reducer_add)(reducer, &record);
 			}
 			reader->kept++;
+			reader->samples[sample->header.event]++;
+			reader->periods[sample->header.event] += sample->period;
 		}
 		reader->at += sample->header.size;
 	}

@@ -10,6 +10,7 @@ struct ring_reader {
 	const uint8_t *at, *end; /* what is on offer */
 	uint64_t head;
 	uint64_t kept;
+	uint64_t samples[SEP_MAX_EVENTS], periods[SEP_MAX_EVENTS]; /* their sums, by event */
 	uint64_t lost; /* as last told to the recording */
 };
 

@@ -5,6 +5,7 @@
 #include "collect/driver_config.h"
 #include "collect/driver_place.h"
 #include "collect/driver_rings.h"
+#include "collect/totals.h"
 
 struct driver_sampler {
 	struct source source;
@@ -30,6 +31,28 @@ static void sampler_drain(struct source *source, struct collection *collection)
 	driver_rings_offer(&sampler->rings);
 }
 
+static void check_event(const struct driver_sampler *sampler, const struct event *event,
+			struct collection *collection)
+{
+	/* A period that follows the rate is known only from its samples. */
+	enum { FEWEST_SAMPLES = 100 };
+	size_t position = event - collection->plan->events.items;
+	struct event_total total = { 0 };
+
+	for (uint32_t cpu = 0; cpu < sampler->driver->cpu_count; cpu++) {
+		const struct ring_reader *reader = &sampler->rings.readers[cpu];
+
+		if (!event->period && reader->samples[position] < FEWEST_SAMPLES)
+			continue;
+		total.counted += driver_control(sampler->driver, cpu)->events[position].count;
+		total.sampled += reader->periods[position];
+		total.pending +=
+			event->period ? 2 * event->period
+				      : 10 * reader->periods[position] / reader->samples[position];
+	}
+	totals_check_event(collection, event->name, total, false);
+}
+
 static void sampler_finish(struct source *source, struct collection *collection)
 {
 	struct driver_sampler *sampler = (void *)source;
@@ -43,6 +66,8 @@ static void sampler_finish(struct source *source, struct collection *collection)
 					 sampler->rings.readers[cpu].kept, control->lost);
 	}
 	driver_account(sampler->driver, &sampler->placements, collection);
+	for_each(event, &collection->plan->events)
+		check_event(sampler, event, collection);
 }
 
 static void sampler_close(struct source *source)

@@ -26,6 +26,8 @@ static void add_times(cpu_times *times, int64_t sign)
 		times->items[cpu].busy +=
 			(ticks[USER] + ticks[NICE] + ticks[SYSTEM] + ticks[IRQ] + ticks[SOFTIRQ]) *
 			tick;
+		times->items[cpu].user += (ticks[USER] + ticks[NICE]) * tick;
+		times->items[cpu].interrupts += (ticks[IRQ] + ticks[SOFTIRQ]) * tick;
 		times->items[cpu].stolen += ticks[STEAL] * tick;
 	}
 }

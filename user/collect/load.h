@@ -5,6 +5,7 @@
 
 struct cpu_time {
 	uint64_t busy;
+	uint64_t user, interrupts; /* parts of that */
 	uint64_t stolen; /* the hypervisor ran something else */
 };
 

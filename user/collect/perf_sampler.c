@@ -1,31 +1,25 @@
 #include "collect/perf_sampler.h"
 
-#include <sys/ioctl.h>
+#include <errno.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "collect/deep_stacks.h"
 #include "collect/perf_request.h"
 #include "collect/perf_turns.h"
+#include "collect/timer.h"
+#include "collect/totals.h"
 #include "events/constraints.h"
-
-#define SHORTEST_TIMER (10 * MICROSECOND) /* the kernel's own floor */
-#define REDRAW_INTERVAL (40 * MILLISECOND)
-enum { FEWEST_SAMPLES_A_DRAW = 40 };
-
-/* A timer's period is redrawn as it runs, so that it cannot lock on to a periodic program. */
-struct timer {
-	uint32_t stream;
-	uint64_t mean;
-	double deviation;
-	uint64_t period, earlier_period, drawn_at;
-	uint64_t sampled; /* nanoseconds */
-};
 
 /* A mode that the event leaves out but the hardware cannot, as with IBS. */
 struct unwanted {
 	uint32_t stream;
 	bool kernel;
+};
+
+/* What the samples of one measure add up to, whoever they fell in. */
+struct sum {
+	uint64_t weight, heaviest;
 };
 
 struct perf_sampler {
@@ -34,52 +28,12 @@ struct perf_sampler {
 	struct collection *collection;
 	ARRAY(struct timer) timers;
 	ARRAY(struct unwanted) unwanted;
+	ARRAY(struct sum) sums; /* by measure */
 	struct deep_stacks *deep_stacks;
 	struct perf_turns turns;
 	uint64_t throttled, lost;
+	bool slowed; /* an event asked for more than the kernel's highest rate */
 };
-
-static uint64_t redraw_interval(const struct timer *timer)
-{
-	return MAX(REDRAW_INTERVAL, FEWEST_SAMPLES_A_DRAW * timer->mean);
-}
-
-/*
- * Rates come in pairs about the mean, so that counts come out right, and keep clear of the mean
- * itself, which is the round number that programs like too. Threads inherit a period for good, so
- * theirs must stay close.
- */
-static void draw(struct timer *timer, bool for_good)
-{
-	double size =
-		for_good ? g_random_double_range(0.012, 0.04) : g_random_double_range(0.03, 0.15);
-
-	timer->deviation = timer->deviation > 0 ? -timer->deviation : size;
-	timer->earlier_period = timer->period;
-	timer->period = MAX(timer->mean / (1 + timer->deviation), SHORTEST_TIMER);
-	timer->drawn_at = clock_now();
-}
-
-static void redraw(struct perf_sampler *sampler, struct timer *timer)
-{
-	draw(timer, false);
-	sampler->set.streams.items[timer->stream].attr.sample_period = timer->period;
-	for_each(ring, &sampler->set.rings)
-		for_each(handle, &ring->handles)
-			if (handle->stream == timer->stream)
-				ioctl(handle->fd, PERF_EVENT_IOC_PERIOD, &timer->period);
-}
-
-static uint64_t timer_weight(const struct perf_sampler *sampler, const struct timer *timer,
-			     uint64_t time)
-{
-	uint64_t period = time < timer->drawn_at ? timer->earlier_period : timer->period;
-
-	/* Each redraw discards the part of a period that had passed: half of one, on average. */
-	if (sampler->collection->rights.per_cpu)
-		period += (double)period * period / (2.0 * redraw_interval(timer));
-	return period;
-}
 
 static void take(void *context, struct perf_event_header header, bool known,
 		 struct perf_decoded *decoded, struct cursor body)
@@ -88,19 +42,27 @@ static void take(void *context, struct perf_event_header header, bool known,
 	struct record *record = &decoded->record;
 
 	sampler->throttled += header.type == PERF_RECORD_THROTTLE;
+	if (header.type == PERF_RECORD_SWITCH || header.type == PERF_RECORD_SWITCH_CPU_WIDE) {
+		for_each(timer, &sampler->timers)
+			if (timer->stream == sampler->set.current_stream)
+				timer_see_switch(timer, header, record);
+		return;
+	}
 	if (!known || record->type != RECORD_SAMPLE)
 		return;
+
+	struct sum *sum = &sampler->sums.items[record->sample.measure];
+
+	sum->weight += record->sample.weight;
+	sum->heaviest = MAX(sum->heaviest, record->sample.weight);
 	for_each(unwanted, &sampler->unwanted)
 		if (sampler->set.streams.items[unwanted->stream].measure ==
 			    record->sample.measure &&
 		    unwanted->kernel == ((int64_t)record->sample.ip < 0))
 			return;
-	for_each(timer, &sampler->timers) {
-		if (sampler->set.streams.items[timer->stream].measure == record->sample.measure) {
-			record->sample.weight = timer_weight(sampler, timer, record->time);
-			timer->sampled += record->sample.weight;
-		}
-	}
+	for_each(timer, &sampler->timers)
+		if (timer->stream == sampler->set.current_stream)
+			record->sample.weight = timer_weigh(timer, record);
 	perf_turns_scale(&sampler->turns, record);
 	if (sampler->deep_stacks)
 		deep_stacks_extend(sampler->deep_stacks, record);
@@ -117,59 +79,98 @@ static void tally(const struct perf_sampler *sampler, struct collection *collect
 static void sampler_drain(struct source *source, struct collection *collection)
 {
 	struct perf_sampler *sampler = (void *)source;
-	uint64_t lost = 0;
+	uint64_t lost = 0, throttled = sampler->throttled;
 
 	perf_turns_update(&sampler->turns, &sampler->set);
 	perf_set_drain(&sampler->set, collection, take, sampler);
+	if (sampler->deep_stacks && cpus_count(&collection->returned_cpus))
+		deep_stacks_attach(sampler->deep_stacks, &sampler->set);
 	for_each(ring, &sampler->set.rings)
 		lost += ring->lost;
 	/* At once, so that a recording that is cut short still owns up to its losses. */
 	if (lost != sampler->lost)
 		tally(sampler, collection);
 	sampler->lost = lost;
-	if (!collection->rights.per_cpu || !sampler->set.enabled)
-		return;
-	for_each(timer, &sampler->timers)
-		if (clock_now() - timer->drawn_at >= redraw_interval(timer) - MILLISECOND)
-			redraw(sampler, timer);
+	for_each(timer, &sampler->timers) {
+		if (timer->redrawn && throttled != sampler->throttled)
+			timer_heed_limit(timer);
+		if (sampler->set.enabled)
+			timer_redraw_if_due(timer, &sampler->set);
+	}
 }
 
 static bool sampler_enable(struct source *source, bool on, GError **error)
 {
-	perf_set_enable(&((struct perf_sampler *)source)->set, on);
+	struct perf_sampler *sampler = (void *)source;
+
+	for_each(timer, &sampler->timers)
+		timer->resumed_at = on ? clock_now() : timer->resumed_at;
+	perf_set_enable(&sampler->set, on);
 	return true;
 }
 
-/* A timer that is tied to threads never fires in one that ends within a period. */
-static void note_unsampled_time(struct perf_sampler *sampler, const struct timer *timer)
+static bool is_per_thread(const struct perf_sampler *sampler)
 {
-	const struct collection *collection = sampler->collection;
-	uint64_t used = perf_set_read(&sampler->set, timer->stream);
+	return sampler->set.per_thread || !sampler->collection->rights.per_cpu;
+}
 
-	if (!collection->rights.per_cpu && used > timer->sampled * 1.1 + 10 * timer->mean)
+/* A period that the kernel varies may have grown far past the last one that was seen. */
+static void check_measure(struct perf_sampler *sampler, uint32_t measure)
+{
+	const struct recording *recording = sampler->collection->recording;
+	const struct sum *sum = &sampler->sums.items[measure];
+	struct event_total total = { .sampled = sum->weight };
+
+	for_each(stream, &sampler->set.streams) {
+		uint64_t scale = stream->scale ?: 1;
+
+		if (stream->measure != measure)
+			continue;
+		if (stream->attr.freq && (stream->attr.type == PERF_TYPE_SOFTWARE ||
+					  sum->weight < 100 * sum->heaviest || !sum->weight))
+			return;
+		total.counted +=
+			scale * perf_set_read(&sampler->set, stream - sampler->set.streams.items);
+		total.pending +=
+			2 * sampler->set.rings.count *
+			(stream->attr.freq ? sum->heaviest : scale * stream->attr.sample_period);
+	}
+	totals_check_event(sampler->collection,
+			   recording_text(recording, recording->measures.items[measure].name),
+			   total, is_per_thread(sampler));
+}
+
+static void account_for_throttle(const struct perf_sampler *sampler, struct recording *recording)
+{
+	bool weighed = sampler->timers.count == sampler->set.streams.count;
+
+	for_each(timer, &sampler->timers)
+		weighed &= timer->owed != NULL;
+	if (sampler->throttled)
+		fact_add(recording, "throttled", sampler->throttled);
+	if (sampler->throttled && !weighed)
 		note_add(
-			collection->recording, "rights",
-			"%.0f%% of the CPU time used has no samples: without root, %sprocesses shorter than one period are missed. Run under sudo.",
-			100 - 100.0 * timer->sampled / used,
-			collection->rights.kernel ? "" : "time in the kernel and ");
+			recording, "throttled",
+			"The kernel throttled sampling %s times, so totals are short. Lower the rate, or raise kernel.perf_event_max_sample_rate.",
+			text_count(sampler->throttled).text);
+	if (sampler->slowed)
+		note_highest_rate(recording);
 }
 
 static void sampler_finish(struct source *source, struct collection *collection)
 {
 	struct perf_sampler *sampler = (void *)source;
+	struct recording *recording = collection->recording;
 
 	perf_set_read(&sampler->set, 0);
 	tally(sampler, collection);
-	perf_turns_account(&sampler->turns, collection->recording);
-	if (sampler->timers.count)
-		note_unsampled_time(sampler, sampler->timers.items);
-	if (!sampler->throttled)
-		return;
-	fact_add(collection->recording, "throttled", sampler->throttled);
-	note_add(
-		collection->recording, "throttled",
-		"The kernel throttled sampling %s times, so totals are short. Lower the rate, or raise kernel.perf_event_max_sample_rate.",
-		text_count(sampler->throttled).text);
+	perf_turns_account(&sampler->turns, recording);
+	account_for_throttle(sampler, recording);
+	for_each(timer, &sampler->timers)
+		timer_account(timer, recording);
+	for (uint32_t measure = 1; measure < sampler->sums.count; measure++)
+		if (recording->measures.items[measure].unit == UNIT_EVENTS)
+			check_measure(sampler, measure);
 }
 
 static void sampler_close(struct source *source)
@@ -178,7 +179,10 @@ static void sampler_close(struct source *source)
 
 	perf_set_close(&sampler->set);
 	deep_stacks_free(sampler->deep_stacks);
+	for_each(timer, &sampler->timers)
+		timer_free(timer);
 	array_free(&sampler->timers);
+	array_free(&sampler->sums);
 	array_free(&sampler->unwanted);
 	array_free(&sampler->turns.scales);
 	g_free(sampler);
@@ -215,16 +219,19 @@ static void add_stream(struct perf_sampler *sampler, const struct event *event, 
 		add_companion(sampler, &stream, companion);
 
 	if (event_is_timer(event)) {
-		struct timer timer = { sampler->set.streams.count,
-				       event->period ?: SECOND / collection->plan->frequency };
+		struct timer timer = { .stream = sampler->set.streams.count,
+				       .asked = event->period
+							?: SECOND / collection->plan->frequency,
+				       .redrawn = !is_per_thread(sampler) };
 
-		draw(&timer, !collection->rights.per_cpu);
-		stream.attr.freq = false;
-		stream.attr.sample_period = timer.period;
+		timer_init(&timer, &stream.attr, collection);
 		array_push(&sampler->timers, timer);
-		if (collection->rights.per_cpu)
-			sampler->source.interval =
-				MIN(sampler->source.interval ?: SECOND, redraw_interval(&timer));
+		if (timer.redrawn)
+			sampler->source.interval = MIN(sampler->source.interval ?: SECOND,
+						       timer_redraw_interval(&timer));
+	} else if (stream.attr.freq && stream.attr.sample_freq > perf_highest_rate()) {
+		stream.attr.sample_freq = perf_highest_rate();
+		sampler->slowed = true;
 	}
 	if (event->user != event->kernel && !stream.attr.exclude_user &&
 	    !stream.attr.exclude_kernel)
@@ -258,6 +265,45 @@ static const struct event *failed_event(const struct perf_set *set, const event_
 	return events->items;
 }
 
+static void explain_failure(const struct event *event, GError **error)
+{
+	if (perf_shortage(errno))
+		g_set_error(error, SEP_ERROR, ERROR_FAILED, "cannot sample %s: %s", event->name,
+			    perf_shortage(errno));
+	else
+		perf_request_explain(event, error);
+}
+
+static void describe_timing(const struct perf_sampler *sampler, const struct timer *timer)
+{
+	const struct perf_stream *stream = &sampler->set.streams.items[timer->stream];
+
+	sampler->collection->timing = (struct timing){ .period = timer->mean,
+						       .user = !stream->attr.exclude_user,
+						       .kernel = !stream->attr.exclude_kernel,
+						       .per_thread = is_per_thread(sampler),
+						       .may_skip = timer->fast && !timer->owed };
+	reducer_time(sampler->collection->reducer, stream->measure);
+}
+
+static void describe_limits(const struct perf_set *set, const struct collection *collection)
+{
+	if (set->halved)
+		fact_set_text(
+			collection->recording, "lost_remedy",
+			"The limit on locked memory kept them small: raise `ulimit -l`, or use a lower rate.");
+	if (set->stack_limit)
+		note_add(
+			collection->recording, "buffers",
+			"Only %s bytes of each stack were copied, to fit the buffers, so deeper stacks may be cut. %s.",
+			text_count(set->stack_limit).text,
+			set->halved ? "Raise `ulimit -l`" : "Use a larger --buffer-size");
+	if (!collection->rights.kernel)
+		note_add(collection->recording, "rights",
+			 "Only user code was sampled. %s to see the kernel too.",
+			 perf_rights_remedy());
+}
+
 static struct source *open_events(struct collection *collection, const event_list *events,
 				  GError **error)
 {
@@ -273,7 +319,7 @@ static struct source *open_events(struct collection *collection, const event_lis
 		collection->plan->stacks == STACKS_LBR && !collection->system_wide;
 	add_streams(sampler, events);
 	if (!perf_set_open(&sampler->set, collection)) {
-		perf_request_explain(failed_event(&sampler->set, events), error);
+		explain_failure(failed_event(&sampler->set, events), error);
 		sampler_close(&sampler->source);
 		return NULL;
 	}
@@ -281,15 +327,17 @@ static struct source *open_events(struct collection *collection, const event_lis
 		if (stream->measure)
 			stream->measure =
 				collection_measure(collection, &events->items[stream->measure - 1]);
-	if (collection->plan->stacks == STACKS_AUTO || collection->plan->stacks == STACKS_DWARF)
+	array_resize(&sampler->sums, collection->recording->measures.count);
+	if (sampler->timers.count)
+		describe_timing(sampler, sampler->timers.items);
+	if (!sampler->set.stack_limit &&
+	    (collection->plan->stacks == STACKS_AUTO || collection->plan->stacks == STACKS_DWARF))
 		sampler->deep_stacks = deep_stacks_new();
 	if (sampler->deep_stacks)
 		deep_stacks_attach(sampler->deep_stacks, &sampler->set);
 	fact_set_text(collection->recording, "source",
 		      sampler->timers.count == events->count ? "timer" : "perf");
-	if (!collection->rights.kernel)
-		note_add(collection->recording, "rights",
-			 "Only user code was sampled. Run under sudo to see the kernel too.");
+	describe_limits(&sampler->set, collection);
 	return &sampler->source;
 }
 

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "collect/procfs.h"
 
 enum { PAGE = 4096, LARGEST_RECORD = 1 << 16, LARGEST_SIDE_BAND_RECORD = PAGE + 256 };
 
@@ -47,6 +46,22 @@ static bool permitted(pid_t tid, int cpu, bool kernel)
 	return fd >= 0;
 }
 
+const char *perf_rights_remedy(void)
+{
+	return getuid() ? "Run under sudo" : "Grant this container or service CAP_PERFMON";
+}
+
+const char *perf_shortage(int code)
+{
+	if (code == EMFILE)
+		return "too many files are open; raise the hard limit, `ulimit -Hn`";
+	if (code == ENFILE)
+		return "too many files are open on this machine; raise fs.file-max";
+	if (code == ENOMEM)
+		return "no locked memory is left for buffers; raise `ulimit -l` or kernel.perf_event_mlock_kb";
+	return NULL;
+}
+
 bool perf_rights_find(struct perf_rights *rights, GError **error)
 {
 	rights->per_cpu = permitted(-1, sched_getcpu(), true);
@@ -57,7 +72,9 @@ bool perf_rights_find(struct perf_rights *rights, GError **error)
 	int cause = errno;
 	int paranoid = file_number("/proc/sys/kernel/perf_event_paranoid", 0);
 
-	if (paranoid > 2)
+	if (perf_shortage(cause))
+		return fail(error, "cannot use perf_event: %s", perf_shortage(cause));
+	if (paranoid > 2 && getuid())
 		return fail(
 			error,
 			"kernel.perf_event_paranoid is %d, which lets only root profile.\nRun this under sudo, or allow it for your own programs: sudo sysctl kernel.perf_event_paranoid=2",
@@ -138,14 +155,10 @@ static bool open_ring(struct perf_set *set, struct collection *collection, struc
 	pid_list threads = { 0 };
 	bool opened = true;
 
-	if (collection->rights.per_cpu && !set->per_thread) {
+	if (collection->rights.per_cpu && !set->per_thread)
 		array_push(&threads, (uint32_t)-1);
-	} else {
-		if (collection->child)
-			array_push(&threads, collection->child);
-		for_each(pid, &collection->processes)
-			procfs_list_threads(*pid, &threads);
-	}
+	else
+		collection_list_threads(collection, &threads);
 	for_each(tid, &threads)
 		for (uint32_t stream = 0; opened && stream < set->streams.count; stream++)
 			opened = add_event(set, collection, ring, stream, *tid);
@@ -222,6 +235,19 @@ static bool open_cpus(struct perf_set *set, struct collection *collection, const
 	return true;
 }
 
+/* A sample takes room for the longest copy, however little stack there is. */
+static void fit_stack_copies(struct perf_set *set)
+{
+	enum { FEWEST_SAMPLES_A_RING = 16 };
+	uint32_t limit = set->ring_size / FEWEST_SAMPLES_A_RING;
+
+	if (!set->halved && set->ring_size > LARGEST_RECORD)
+		return;
+	for_each(stream, &set->streams)
+		if (stream->attr.sample_stack_user > limit)
+			stream->attr.sample_stack_user = set->stack_limit = limit;
+}
+
 bool perf_set_open(struct perf_set *set, struct collection *collection)
 {
 	struct cpus online;
@@ -230,11 +256,14 @@ bool perf_set_open(struct perf_set *set, struct collection *collection)
 	set->streams_by_id = g_hash_table_new(NULL, NULL);
 	set->wrapped = g_malloc(LARGEST_RECORD);
 	set->ring_size = UINT64_C(1) << g_bit_storage(MAX(set->ring_size, PAGE) - 1);
+	fit_stack_copies(set);
 	while (!open_cpus(set, collection, &online)) {
 		if (errno != ENOMEM || set->ring_size == PAGE)
 			return false;
 		close_rings(set);
 		set->ring_size /= 2;
+		set->halved = true;
+		fit_stack_copies(set);
 	}
 	return true;
 }
@@ -282,6 +311,7 @@ static void visit_record(struct perf_set *set, struct perf_ring *ring, struct cu
 		stream = g_hash_table_lookup(set->streams_by_id,
 					     GSIZE_TO_POINTER(perf_record_id(stream, header, body)))
 				 ?: stream;
+	set->current_stream = stream - set->streams.items;
 	set->decoded.record.cpu = ring->cpu;
 
 	struct cursor rest = body;
@@ -337,6 +367,10 @@ void perf_set_drain(struct perf_set *set, struct collection *collection, perf_vi
 		struct cpus one = { 0 };
 
 		cpus_add(&one, cpu);
-		open_cpus(set, collection, &one);
+		if (!open_cpus(set, collection, &one) && errno != ENODEV)
+			note_add(
+				collection->recording, "lost",
+				"CPU %u came online, and its samples or their names are missing: %s.",
+				cpu, perf_shortage(errno) ?: g_strerror(errno));
 	}
 }

@@ -35,7 +35,10 @@ struct perf_set {
 	ARRAY(struct perf_ring) rings;
 	GHashTable *streams_by_id;
 	bool enabled;
+	bool halved; /* the rings are smaller than was asked for */
+	uint32_t stack_limit; /* if not 0, stack copies were shortened to this to fit them */
 	uint32_t failed_stream; /* after a failure to open */
+	uint32_t current_stream; /* of the record that is being visited */
 	struct perf_decoded decoded;
 	uint8_t *wrapped;
 };
@@ -47,6 +50,10 @@ int perf_open_in_group(struct perf_event_attr *attr, pid_t tid, int cpu, int lea
 
 /* Finds out what this user may do. */
 bool perf_rights_find(struct perf_rights *rights, GError **error);
+/* What gives the rights that this user lacks, as a sentence without its stop. */
+const char *perf_rights_remedy(void);
+/* The reason and remedy, if this error from opening a set means that something ran out; or NULL. */
+const char *perf_shortage(int code);
 
 /* False with errno set. Close the set in either case. */
 bool perf_set_open(struct perf_set *set, struct collection *collection);

@@ -42,16 +42,24 @@ bool procfs_in_pid_namespace(void)
 /* "PID (NAME) STATE PARENT ...", where the name may hold anything. */
 bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
 {
-	enum { STATE, PARENT, CPU = 36 };
-	g_autofree char *text = file_text("/proc/%u/task/%u/stat", pid, tid);
+	enum { STATE, PARENT, USER = 11, SYSTEM, CHILDREN_USER, CHILDREN_SYSTEM, CPU = 36 };
+	g_autofree char *text = tid ? file_text("/proc/%u/task/%u/stat", pid, tid)
+				    : file_text("/proc/%u/stat", pid);
 	const char *name_end = text ? strrchr(text, ')') : NULL;
 	g_auto(GStrv) fields =
 		name_end && name_end[1] ? g_strsplit(name_end + strlen(") "), " ", CPU + 2) : NULL;
 
 	if (!fields || g_strv_length(fields) <= CPU)
 		return false;
-	*status = (struct task_status){ *fields[STATE], strtoul(fields[PARENT], NULL, 10),
-					strtoul(fields[CPU], NULL, 10) % MOST_CPUS };
+	*status = (struct task_status){
+		.state = *fields[STATE],
+		.parent = strtoul(fields[PARENT], NULL, 10),
+		.cpu = strtoul(fields[CPU], NULL, 10) % MOST_CPUS,
+		.user = strtoull(fields[USER], NULL, 10),
+		.system = strtoull(fields[SYSTEM], NULL, 10),
+		.children_user = strtoull(fields[CHILDREN_USER], NULL, 10),
+		.children_system = strtoull(fields[CHILDREN_SYSTEM], NULL, 10),
+	};
 	return true;
 }
 

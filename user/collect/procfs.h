@@ -19,9 +19,10 @@ bool procfs_parse_mapping(char *line, struct record *record, bool data_too);
 struct task_status {
 	char state;
 	uint32_t parent, cpu; /* the CPU is the one that it last ran on */
+	uint64_t user, system, children_user, children_system; /* in hundredths of a second */
 };
 
-/* False if the thread has gone. */
+/* False if the thread has gone. A `tid` of 0 gives the whole process. */
 bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status);
 
 /* Whether this process knows others by other ids than the kernel's own. */

@@ -25,7 +25,7 @@ static bool should_be_precise(const struct event *event, enum extra extra)
 
 /* NULL if the sampler refuses, or if this extra would change nothing that the next does not. */
 static struct source *open_with(struct collection *collection, source_opener *open,
-				enum extra extra)
+				enum extra extra, GError **error)
 {
 	const struct plan *asked = collection->plan;
 	struct plan plan = *asked;
@@ -43,7 +43,7 @@ static struct source *open_with(struct collection *collection, source_opener *op
 	}
 	collection->plan = &plan;
 
-	struct source *source = differs ? open(collection, NULL) : NULL;
+	struct source *source = differs ? open(collection, error) : NULL;
 
 	collection->plan = asked;
 	return source;
@@ -55,6 +55,7 @@ static struct source *open_proven(struct collection *collection, enum source_cho
 	const struct plan *plan = collection->plan;
 	struct proven proven = self_test_recall(collection->recording, choice);
 	struct source *source = NULL;
+	g_autoptr(GError) refusal = NULL;
 	bool hardware = false, inexact = false;
 	static bool offered; /* a bench makes many collections */
 
@@ -66,8 +67,12 @@ static struct source *open_proven(struct collection *collection, enum source_cho
 		return NULL;
 	for (enum extra extra = ALL_PRECISE; inexact && !source && extra < NOTHING; extra++)
 		if (extra == BRANCH_RECORDS ? proven.branches : proven.precise)
-			source = open_with(collection, open, extra);
+			source = open_with(collection, open, extra, refusal ? NULL : &refusal);
 	source = source ?: open(collection, error);
+	if (source && refusal)
+		note_add(collection->recording, "source",
+			 "Some samples are less exact than this processor allows: %s",
+			 refusal->message);
 	if (source && inexact && !offered && !proven.tested && perf_offers_precision()) {
 		say("this processor can name the exact instruction; to use that, run `sudo sepctl doctor --self-test` once");
 		offered = true;

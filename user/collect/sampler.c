@@ -1,5 +1,6 @@
 #include "collect/sampler.h"
 
+#include "collect/driver_load.h"
 #include "collect/perf_sampler.h"
 #include "collect/proven.h"
 #include "collect/core_types.h"
@@ -23,20 +24,29 @@ static struct source *open_driver(struct collection *collection, GError **error)
 static struct source *open_best(struct collection *collection, GError **error)
 {
 	g_autoptr(GError) no_driver = NULL;
+	g_autoptr(GError) no_perf = NULL;
 	struct source *source = proven_driver_open(collection, &no_driver);
-	bool timer_will_do = collection->plan->default_events;
 
 	if (source)
 		return source;
-	source = proven_perf_open(collection, timer_will_do ? NULL : error);
-
-	const char *instead = source ? "through perf_event" : "by timer";
-
-	if (!source && timer_will_do)
-		source = timer_sampler_open(collection, error);
+	source = proven_perf_open(collection, &no_perf);
+	if (source) {
+		note_add(collection->recording, "source",
+			 "Sampling through perf_event, not by the driver: %s", no_driver->message);
+		return source;
+	}
+	if (!collection->plan->default_events) {
+		g_propagate_error(error, g_steal_pointer(&no_perf));
+		return NULL;
+	}
+	source = timer_sampler_open(collection, error);
 	if (source)
-		note_add(collection->recording, "source", "Sampling %s, not by the driver: %s",
-			 instead, no_driver->message);
+		note_add(collection->recording, "source",
+			 "Sampling by timer, not by the driver: %s", no_driver->message);
+	/* With no PMU at all, that is the reason for both. */
+	if (source && driver_kernel_found_pmu())
+		note_add(collection->recording, "source",
+			 "Sampling by timer, not through perf_event: %s", no_perf->message);
 	return source;
 }
 

@@ -1,5 +1,7 @@
 #include "collect/side_band.h"
 
+#include <errno.h>
+
 #include "base/clock.h"
 #include "collect/bpf_programs.h"
 #include "collect/kernel_map.h"
@@ -56,9 +58,16 @@ static void start_afresh(struct collection *collection, uint64_t lost_at)
 static void side_band_drain(struct source *source, struct collection *collection)
 {
 	struct side_band *side_band = (void *)source;
-	uint64_t lost_at = UINT64_MAX;
 
 	perf_set_drain(&side_band->set, collection, take, side_band);
+}
+
+/* Reading /proc takes long, and a CPU that has come online must not wait for that to be sampled. */
+static void side_band_catch_up(struct source *source, struct collection *collection)
+{
+	struct side_band *side_band = (void *)source;
+	uint64_t lost_at = UINT64_MAX;
+
 	for_each(ring, &side_band->set.rings)
 		if (ring->was_full)
 			lost_at = MIN(lost_at, ring->newest);
@@ -84,6 +93,7 @@ static void side_band_close(struct source *source)
 }
 
 static const struct source_ops side_band_ops = { .drain = side_band_drain,
+						 .catch_up = side_band_catch_up,
 						 .close = side_band_close };
 
 static void describe_present(struct side_band *side_band, struct collection *collection)
@@ -130,9 +140,8 @@ struct source *side_band_open(struct collection *collection, GError **error)
 	};
 	array_push(&side_band->set.streams, stream);
 	if (!perf_set_open(&side_band->set, collection)) {
-		error_set_from_errno(
-			error,
-			"cannot follow processes through perf_event (another user's need sudo)");
+		g_set_error(error, SEP_ERROR, ERROR_FAILED, "cannot follow processes through perf_event: %s",
+ errno == EACCES || errno == EPERM ? "another user's, and those that have changed user, need sudo" : perf_shortage(errno) ?: g_strerror(errno));
 		side_band_close(&side_band->source);
 		return NULL;
 	}

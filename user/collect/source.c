@@ -2,11 +2,21 @@
 
 #include <sys/epoll.h>
 
+#include "collect/procfs.h"
+
 void collection_watch(struct collection *collection, int fd)
 {
 	struct epoll_event interest = { .events = EPOLLIN | EPOLLET, .data.fd = fd };
 
 	epoll_ctl(collection->epoll, EPOLL_CTL_ADD, fd, &interest);
+}
+
+void collection_list_threads(const struct collection *collection, pid_list *tids)
+{
+	if (collection->child)
+		array_push(tids, collection->child);
+	for_each(pid, &collection->processes)
+		procfs_list_threads(*pid, tids);
 }
 
 uint32_t collection_measure(struct collection *collection, const struct event *event)

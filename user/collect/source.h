@@ -17,6 +17,13 @@ struct perf_rights {
 	bool kernel;
 };
 
+/* The timer whose samples are totalled, as the sampler describes it. */
+struct timing {
+	uint64_t period; /* the mean; 0 if no event is a timer */
+	bool user, kernel, per_thread;
+	bool may_skip; /* periods, with nothing to show it */
+};
+
 /* What the sources of one collection share. */
 struct collection {
 	const struct plan *plan;
@@ -32,6 +39,7 @@ struct collection {
 	pid_list processes; /* those to follow that are already running, descendants included */
 	struct cpus returned_cpus; /* came online since the last round of drains */
 	bool modules_changed; /* the kernel's, since then */
+	struct timing timing;
 };
 
 /* The first member of each source's own structure. */
@@ -56,6 +64,10 @@ struct source_ops {
 	void (*show_rows)(struct source *source, const struct roll *roll);
 	/* Writes what a killed run would need. Called after each flush or roll. */
 	void (*save)(struct source *source, struct collection *collection);
+	/* Slow work that a drain has called for. It waits until every source has been drained. */
+	void (*catch_up)(struct source *source, struct collection *collection);
+	/* Called once, when all have finished and every record has been processed. */
+	void (*conclude)(struct source *source, struct collection *collection);
 };
 
 /*
@@ -67,6 +79,9 @@ typedef struct source *source_opener(struct collection *collection, GError **err
 
 /* Wakes the collector when `fd` becomes readable (edge-triggered). Closing it ends the watch. */
 void collection_watch(struct collection *collection, int fd);
+
+/* Appends the threads that events are tied to, where they are not by CPU. */
+void collection_list_threads(const struct collection *collection, pid_list *tids);
 
 /* The recording's row for one of the plan's events. */
 uint32_t collection_measure(struct collection *collection, const struct event *event);

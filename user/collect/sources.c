@@ -11,6 +11,7 @@
 #include "collect/quiet.h"
 #include "collect/sampler.h"
 #include "collect/side_band.h"
+#include "collect/totals.h"
 #include "store/writer.h"
 
 /* In the order of opening, enabling and draining; they stop and close in reverse. */
@@ -29,6 +30,7 @@ static const struct {
 	{ off_cpu_open },
 	{ sampler_open },
 	{ call_counter_open },
+	{ totals_open },
 	/* Last, so that its clock sees the command and little else. */
 	{ conditions_open },
 };
@@ -104,6 +106,9 @@ static uint64_t drain_each(struct sources *sources, struct collection *collectio
 			(*source)->ops->drain(*source, collection);
 		latency = MAX(latency, (*source)->latency);
 	}
+	for_each(source, &sources->open)
+		if ((*source)->ops->catch_up)
+			(*source)->ops->catch_up(*source, collection);
 	return latency;
 }
 
@@ -186,6 +191,9 @@ void sources_finish(struct sources *sources, struct collection *collection)
 		if ((*source)->ops->finish)
 			(*source)->ops->finish(*source, collection);
 	reducer_flush(collection->reducer, UINT64_MAX);
+	for_each(source, &sources->open)
+		if ((*source)->ops->conclude)
+			(*source)->ops->conclude(*source, collection);
 }
 
 void sources_close(struct sources *sources)

@@ -136,9 +136,13 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 static void on_sample(struct reducer *reducer, const struct record *record, struct repeat *repeat)
 {
 	struct task *task = tasks_get(&reducer->tasks, record->pid, record->tid);
+	uint64_t time =
+		record->sample.measure == reducer->timed_measure ? record->sample.weight : 0;
 
-	if (!tasks_follow(&reducer->tasks, task->program))
+	if (!tasks_follow(&reducer->tasks, task->program)) {
+		reducer->timed.before_exec += task->program->following ? time : 0;
 		return;
+	}
 
 	uint64_t faults = repeat ? stack_store_faults(reducer->stacks) : 0;
 	struct sample sample = reducer_sample(reducer, task, record);
@@ -148,6 +152,7 @@ static void on_sample(struct reducer *reducer, const struct record *record, stru
 		repeat_fill(repeat, task->program, &sample);
 	writer_add(reducer->recording, &sample);
 	reducer->kept++;
+	reducer->timed.kept += time;
 	waits_sampled(reducer, task, record, &sample);
 	if (record->sample.branch_count > 1)
 		stack_store_estimate_calls(reducer->stacks, task->program, record, sample);
@@ -225,6 +230,8 @@ static void process(void *context, const struct record *record)
 	case RECORD_EXEC:
 	case RECORD_RENAME:
 	case RECORD_EXIT:
+		reducer->timed.ended_threads +=
+			record->type == RECORD_EXIT && !is_bystander(reducer, record->tid);
 		waits_update_tasks(reducer, record);
 		show_observer(reducer, record);
 		break;
@@ -275,6 +282,34 @@ void reducer_flush(struct reducer *reducer, uint64_t horizon)
 uint64_t reducer_kept(const struct reducer *reducer)
 {
 	return reducer->kept;
+}
+
+void reducer_time(struct reducer *reducer, uint32_t measure)
+{
+	reducer->timed_measure = measure;
+}
+
+struct timed reducer_timed(const struct reducer *reducer)
+{
+	return reducer->timed;
+}
+
+bool reducer_follows(struct reducer *reducer, uint32_t pid)
+{
+	const struct task *task = tasks_find(&reducer->tasks, pid);
+
+	return reducer->tasks.follow_all || (task && task->program->following != NOT_FOLLOWED);
+}
+
+void reducer_list_followed(const struct reducer *reducer, process_visitor *visit, void *context)
+{
+	GHashTableIter tasks;
+	const struct task *task;
+
+	g_hash_table_iter_init(&tasks, reducer->tasks.by_tid);
+	while (g_hash_table_iter_next(&tasks, NULL, (void **)&task))
+		if (task->program->following && task->tid == task->program->pid)
+			visit(context, task->tid, task->exited);
 }
 
 int reducer_module_file(const struct reducer *reducer, uint32_t module)

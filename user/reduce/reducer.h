@@ -74,6 +74,21 @@ void reducer_show_rows(struct reducer *reducer, const struct roll *roll);
 /* The samples that were kept so far. */
 uint64_t reducer_kept(const struct reducer *reducer);
 
+struct timed {
+	uint64_t kept, before_exec; /* sums of weights; before its exec, a command is sepctl */
+	uint64_t ended_threads;
+};
+
+/* Has the samples of one measure added up, for the processes that are followed. */
+void reducer_time(struct reducer *reducer, uint32_t measure);
+struct timed reducer_timed(const struct reducer *reducer);
+
+/* Whether the records processed so far show this process to be followed. It may have ended. */
+bool reducer_follows(struct reducer *reducer, uint32_t pid);
+/* Visits the processes that are followed, as far as the records have been processed. */
+typedef void process_visitor(void *context, uint32_t pid, bool has_exited);
+void reducer_list_followed(const struct reducer *reducer, process_visitor *visit, void *context);
+
 /*
  * The files that were opened as they were mapped: a descriptor for each row of `modules`, or -1.
  * They remain the reducer's.

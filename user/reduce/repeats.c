@@ -13,7 +13,6 @@ enum {
 	TELLING_FLAGS = X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_ZF | X86_EFLAGS_SF |
 			X86_EFLAGS_OF | X86_EFLAGS_RF,
 	RCX_ZERO = X86_EFLAGS_FIXED,
-	SAMPLE_FLAGS_SHIFT = 17,
 };
 
 /* Compares halves, two registers at a time, so it may also say yes to a near miss. */
@@ -35,18 +34,18 @@ static bool make_key(const struct reducer *reducer, const struct record *record,
 
 	if (sample->branch_count | sample->data_address | sample->latency | sample->level ||
 	    sample->stack_size > sizeof(uint64_t[REPEAT_STACK_WORDS]) ||
-	    sample->flags & SAMPLE_32_BIT)
+	    sample->flags & SAMPLE_32_BIT || (sample->flags | sample->measure) > UINT16_MAX)
 		return false;
 	*key = (struct repeat_key){ .ip = sample->ip,
 				    .context = record->pid,
 				    .tid = record->tid,
 				    .era = reducer->repeats.era,
 				    .measure = sample->measure,
-				    .state = sample->flags << SAMPLE_FLAGS_SHIFT };
+				    .flags = sample->flags };
 	if (registers) {
 		if (may_hold(registers, sample->ip))
 			return false;
-		key->state |=
+		key->state =
 			(registers[X86_FLAGS] & TELLING_FLAGS) | (registers[X86_CX] ? 0 : RCX_ZERO);
 	}
 	if (!(sample->flags & SAMPLE_STACK_WANTED))
@@ -99,7 +98,7 @@ struct repeat *repeats_find(struct reducer *reducer, const struct record *record
 		reducer->repeats.slots = g_new0(struct repeat, 1 << SLOT_BITS);
 
 	uint64_t mixed = key.ip ^ key.context ^ (uint64_t)(key.state + key.tid * 31) << 24 ^
-			 (uint64_t)key.measure << 56;
+			 (uint64_t)key.measure << 56 ^ (uint64_t)key.flags << 40;
 	struct repeat *repeat =
 		&reducer->repeats.slots[mixed * 0x9e3779b97f4a7c15 >> (64 - SLOT_BITS)];
 

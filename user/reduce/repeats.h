@@ -16,8 +16,8 @@ struct repeat_key {
 	uint64_t ip;
 	uint64_t context; /* a hash of the pid, the chain, and where the stack and its frame are */
 	uint32_t tid, era;
-	uint32_t measure;
-	uint32_t state; /* the sample's flags, and what matters of the registers */
+	uint16_t measure, flags;
+	uint32_t state; /* what matters of the registers */
 };
 
 struct repeat {

@@ -36,6 +36,8 @@ struct reducer {
 	struct feeder *feeder;
 	struct repeats repeats;
 	uint64_t kept;
+	uint32_t timed_measure;
+	struct timed timed;
 	reducer_observer *observe;
 	void *observer;
 	struct {

@@ -36,6 +36,14 @@ static char *wording_of(const json_t *note)
 	return wording;
 }
 
+static const char *lost_remedy(struct recording *const *recordings, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++)
+		if (fact_number(recordings[i], "lost") && *fact_text(recordings[i], "lost_remedy"))
+			return fact_text(recordings[i], "lost_remedy");
+	return "Use a larger --buffer-size or a lower rate.";
+}
+
 static json_t *notes_of(struct recording *const *recordings, unsigned count)
 {
 	json_t *notes = json_array(), *note;
@@ -50,8 +58,8 @@ static json_t *notes_of(struct recording *const *recordings, unsigned count)
 					 json_member_text(note, "text"));
 	if (lost) {
 		g_autofree char *text = g_strdup_printf(
-			"%s samples were lost to full buffers, so totals are short. Use a larger --buffer-size or a lower rate.",
-			text_count(lost).text);
+			"%s samples were lost to full buffers, so totals are short. %s",
+			text_count(lost).text, lost_remedy(recordings, count));
 
 		add_note(notes, "lost", text);
 	}
@@ -130,6 +138,15 @@ void account_warn(struct recording *const *recordings, unsigned count)
 		say("%s", json_member_text(note, "text"));
 }
 
+/* Null unless every recording has it. */
+static json_t *whole_sum_of(struct recording *const *recordings, unsigned count, const char *fact)
+{
+	for (unsigned i = 0; i < count; i++)
+		if (!json_object_get(recordings[i]->facts, fact))
+			return json_null();
+	return json_integer(sum_of(recordings, count, fact));
+}
+
 json_t *account_json(struct recording *const *recordings, unsigned count,
 		     const struct filter *filter)
 {
@@ -151,6 +168,9 @@ json_t *account_json(struct recording *const *recordings, unsigned count,
 	for (size_t i = 0; i < G_N_ELEMENTS(sums); i++)
 		json_object_set_new(account, sums[i],
 				    json_integer(sum_of(recordings, count, sums[i])));
+	json_object_set_new(account, "cpu_time", whole_sum_of(recordings, count, "cpu_time"));
+	json_object_set_new(account, "sampled_time",
+			    whole_sum_of(recordings, count, "sampled_time"));
 	json_object_set_new(account, "notes", notes_of(recordings, count));
 	json_object_set_new(account, "recordings", files);
 	return account;

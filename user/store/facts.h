@@ -8,6 +8,8 @@
  *   frequency     the samples a second that were asked for
  *   stacks        how stacks were collected, if they were
  *   cpus          [{cpu, taken, kept, lost}]; lost, throttled, cut_stacks: totals
+ *   lost_remedy   what prevents those losses, if a larger --buffer-size does not
+ *   cpu_time      the kernel's account of what was sampled; `sampled_time` is the timer's
  *   notes         [{topic, text}], which every report prints
  */
 #pragma once
