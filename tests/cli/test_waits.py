@@ -152,3 +152,23 @@ def test_lost_stacks_cost_no_time(waits):
     assert any("no stack" in note["text"] for note in result["notes"])
     assert result["recordings"][0]["lost_switches"] == 0
     assert all(row["weight"] / 1e9 >= life * 0.99 for row in result["rows"])
+
+
+@pytest.fixture(scope="module")
+def wakers(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("wakers") / "wakers", PROGRAMS / "wakers.c")
+
+
+@pytest.mark.parametrize("channel", ["tcp", "udp", "tcp-epoll", "unix", "pipe-epoll", "futex"])
+def test_the_waker_is_the_sender_and_a_timer_is_an_interrupt(wakers, channel):
+    sepctl("record", "-q", "--off-cpu", wakers, channel)
+    result = report("--event", "blocked", by="thread,waker,stack")
+    if not sees_wakes(result):
+        assert {row["waker"] for row in result["rows"]} == {None}
+        return
+    for thread, peer in ("client", "server"), ("server", "client"):
+        waits = samples(result, thread=thread, stack=lambda stack: "await_peer" in stack)
+        assert samples(result, thread=thread, waker=peer,
+                       stack=lambda stack: "await_peer" in stack) > 0.9 * waits > 20
+    assert {row["waker"] for row in result["rows"]
+            if "await_timers" in row["stack"]} == {"[interrupt]"}

@@ -2,10 +2,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collect/procfs.h"
 #include "collect/thread_look.h"
-#include "collect/tracepoint.h"
 #include "collect/wait_stacks.h"
+#include "collect/wakes.h"
 
 #define LOOK_INTERVAL (20 * MILLISECOND)
 
@@ -13,9 +12,9 @@ struct off_cpu {
 	struct source source;
 	struct reducer *reducer;
 	/* Each has rings of its own, so that a flood of large stacks cannot cost any times. */
-	struct perf_set switches, wakes;
+	struct perf_set switches;
 	struct wait_stacks stacks;
-	uint32_t woken_offset; /* in a wake-up's record */
+	struct wakes wakes;
 	bool enabled;
 	uint64_t next_look;
 };
@@ -36,24 +35,6 @@ static void take_switch(void *context, struct perf_event_header header, bool kno
 	reducer_add(off_cpu->reducer, record);
 }
 
-static void take_wake(void *context, struct perf_event_header header, bool known,
-		      struct perf_decoded *decoded, struct cursor body)
-{
-	/* In the fields that all tracepoints share: hard and soft interrupts, and NMIs. */
-	enum { FLAGS_OFFSET = 2, IN_INTERRUPT = 0x08 | 0x10 | 0x40 };
-	const struct off_cpu *off_cpu = context;
-	struct record *record = &decoded->record;
-
-	if (!known || header.type != PERF_RECORD_SAMPLE)
-		return;
-	record->type = RECORD_WAKE;
-	cursor_seek(&decoded->raw, FLAGS_OFFSET);
-	record->wake.by_interrupt = cursor_u8(&decoded->raw) & IN_INTERRUPT;
-	cursor_seek(&decoded->raw, off_cpu->woken_offset);
-	record->wake.woken_tid = cursor_u32(&decoded->raw);
-	reducer_add(off_cpu->reducer, record);
-}
-
 static void look_at_threads(struct off_cpu *off_cpu)
 {
 	reducer_list_unseen_waits(off_cpu->reducer, thread_look);
@@ -68,8 +49,7 @@ static void off_cpu_drain(struct source *source, struct collection *collection)
 		look_at_threads(off_cpu);
 	wait_stacks_drain(&off_cpu->stacks, collection);
 	perf_set_drain(&off_cpu->switches, collection, take_switch, off_cpu);
-	if (off_cpu->wakes.streams.count)
-		perf_set_drain(&off_cpu->wakes, collection, take_wake, off_cpu);
+	wakes_drain(&off_cpu->wakes, collection);
 }
 
 /* The time observed lies within the time for which the events are on. */
@@ -82,7 +62,7 @@ static bool off_cpu_enable(struct source *source, bool on, GError **error)
 		reducer_add(off_cpu->reducer, &(struct record){ clock_now(), RECORD_WAITS_END });
 	perf_set_enable(&off_cpu->switches, on);
 	perf_set_enable(&off_cpu->stacks.set, on);
-	perf_set_enable(&off_cpu->wakes, on);
+	perf_set_enable(&off_cpu->wakes.set, on);
 	if (on) {
 		reducer_add(off_cpu->reducer, &(struct record){ clock_now(), RECORD_WAITS_BEGIN });
 		reducer_flush(off_cpu->reducer, 0); /* the threads that were there before */
@@ -105,7 +85,7 @@ static void off_cpu_finish(struct source *source, struct collection *collection)
 {
 	struct off_cpu *off_cpu = (void *)source;
 	uint64_t stacks = count_lost(&off_cpu->stacks.set);
-	uint64_t times = count_lost(&off_cpu->switches) + count_lost(&off_cpu->wakes);
+	uint64_t times = count_lost(&off_cpu->switches) + count_lost(&off_cpu->wakes.set);
 
 	fact_set_number(collection->recording, "lost_wait_stacks", stacks);
 	fact_set_number(collection->recording, "lost_switches", times);
@@ -134,7 +114,7 @@ static void off_cpu_close(struct source *source)
 
 	perf_set_close(&off_cpu->switches);
 	perf_set_close(&off_cpu->stacks.set);
-	perf_set_close(&off_cpu->wakes);
+	wakes_close(&off_cpu->wakes);
 	g_free(off_cpu);
 }
 
@@ -171,29 +151,15 @@ static bool open_switches(struct off_cpu *off_cpu, struct collection *collection
 			collection->plan->stacks == STACKS_FP ? 8 << 20 : 64 << 20);
 }
 
-/* Returns why not, or NULL. Any thread or interrupt may be the waker, so all CPUs are watched. */
-static const char *open_wakes(struct off_cpu *off_cpu, struct collection *collection)
+/* Returns why not, or NULL. */
+static const char *open_wakes(struct wakes *wakes, struct collection *collection)
 {
-	struct perf_set *set = &off_cpu->wakes;
-	uint64_t id;
+	const char *why_not = wakes_request(wakes, collection);
 
-	if (!collection->rights.per_cpu)
-		return "that needs root or CAP_PERFMON. Run under sudo";
-	if (procfs_in_pid_namespace())
-		return "the kernel gives them by their ids outside this container. Record from the host";
-	if (!tracepoint_find("sched/sched_waking", "pid", &id, &off_cpu->woken_offset))
-		return "tracefs cannot be read, nor mounted without CAP_SYS_ADMIN. Run under sudo, "
-		       "or make /sys/kernel/tracing readable";
-
-	struct perf_event_attr attr = perf_attributes(PERF_TYPE_TRACEPOINT, id);
-
-	attr.sample_type |= PERF_SAMPLE_RAW;
-	attr.sample_period = 1;
-	array_push(&set->streams, (struct perf_stream){ attr });
-	if (open_set(set, collection, 4 << 20))
-		return NULL;
-	perf_set_close(set);
-	return "the kernel refuses its sched_waking tracepoint";
+	if (why_not || open_set(&wakes->set, collection, 8 << 20))
+		return why_not;
+	wakes_close(wakes);
+	return "the kernel refuses the tracepoints that show them";
 }
 
 struct source *off_cpu_open(struct collection *collection, GError **error)
@@ -211,7 +177,7 @@ struct source *off_cpu_open(struct collection *collection, GError **error)
 		return NULL;
 	}
 
-	const char *no_wakes = open_wakes(off_cpu, collection);
+	const char *no_wakes = open_wakes(&off_cpu->wakes, collection);
 
 	if (no_wakes)
 		note_add(
