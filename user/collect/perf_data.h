@@ -1,4 +1,5 @@
-/* Reads a perf.data, in file or pipe form, compressed or not, into a recording in memory. */
+/* Reads a perf.data, in file, pipe or directory form, compressed or not, into a recording in
+ * memory. */
 #pragma once
 
 #include "binary/search.h"

@@ -126,6 +126,8 @@ bool perf_decode(const struct perf_stream *stream, struct perf_event_header head
 	switch (header.type) {
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
+		if (perf_is_from_guest(header.misc))
+			return false;
 		read_map(header, body, record);
 		break;
 	case PERF_RECORD_COMM:

@@ -26,10 +26,17 @@ struct perf_stream {
 struct perf_decoded {
 	struct record record;
 	struct cursor raw; /* a tracepoint's fields */
+	struct cursor counts; /* what PERF_SAMPLE_READ adds */
 	uint64_t registers[2][X86_REGISTERS];
 	ARRAY(uint64_t) chain;
 	ARRAY(struct branch) branches;
 };
+
+/* Whether a record's addresses are a guest's or a hypervisor's, and so mean nothing here. */
+static inline bool perf_is_from_guest(uint16_t misc)
+{
+	return (misc & PERF_RECORD_MISC_CPUMODE_MASK) >= PERF_RECORD_MISC_HYPERVISOR;
+}
 
 /*
  * `body` follows the header. Returns false for a record that means nothing to the reducer, or is

@@ -9,14 +9,16 @@ static uint64_t optional(struct cursor *body, uint64_t present)
 	return present ? cursor_u64(body) : 0;
 }
 
-static void skip_counts(struct cursor *body, uint64_t format)
+static struct cursor take_counts(struct cursor *body, uint64_t format)
 {
+	const uint8_t *start = body->at;
 	uint64_t members = format & PERF_FORMAT_GROUP ? cursor_u64(body) : 1;
 
 	optional(body, format & PERF_FORMAT_TOTAL_TIME_ENABLED);
 	optional(body, format & PERF_FORMAT_TOTAL_TIME_RUNNING);
 	cursor_take_items(body, members,
 			  8 * (1 + !!(format & PERF_FORMAT_ID) + !!(format & PERF_FORMAT_LOST)));
+	return cursor_over(start, body->at - start);
 }
 
 static void read_chain(const struct perf_event_attr *attr, struct cursor *body,
@@ -83,13 +85,16 @@ static const uint64_t *read_registers(struct cursor *body, uint64_t mask, uint64
 		return NULL;
 
 	struct cursor values = cursor_split(body, 8 * __builtin_popcountll(mask));
+	/* A 32-bit perf does not ask for r8 to r15, which then read as 0. */
+	uint64_t needed =
+		abi == PERF_SAMPLE_REGS_ABI_32 ? (1 << sizeof(first_ten)) - 1 : PERF_REGISTER_MASK;
 
 	if (mask == PERF_FRAME_REGISTER_MASK) {
 		memset(registers, 0, sizeof(uint64_t[X86_REGISTERS]));
 		registers[X86_BP] = cursor_u64(&values);
 		registers[X86_SP] = cursor_u64(&values);
 		registers[X86_IP] = cursor_u64(&values);
-	} else if ((mask & PERF_REGISTER_MASK) == PERF_REGISTER_MASK) {
+	} else if ((mask & needed) == needed) {
 		for (size_t i = 0; i < sizeof(first_ten); i++)
 			registers[first_ten[i]] = cursor_u64(&values);
 		cursor_take_items(&values, __builtin_popcountll(mask & SEGMENT_REGISTERS), 8);
@@ -116,22 +121,30 @@ static void read_stack(struct cursor *body, struct sample_record *sample)
 		sample->flags |= SAMPLE_USER_CHAIN_CUT;
 }
 
+/* A load that joins an earlier miss counts for the next level out, as with the driver. */
 static enum memory_level level_of(union perf_mem_data_src source)
 {
+	enum { L2_MISS_BUFFER = 5, MEMORY_SIDE_CACHE = 6 }; /* Lion Cove's, in Linux 6.11 */
 	uint64_t served = source.mem_lvl & PERF_MEM_LVL_HIT ? source.mem_lvl : 0;
+	unsigned number = source.mem_lvl_num;
 
 	if (source.mem_snoop & PERF_MEM_SNOOP_HITM)
 		return LEVEL_OTHER_CORE;
-	if (source.mem_remote || served & (PERF_MEM_LVL_REM_RAM1 | PERF_MEM_LVL_REM_RAM2 |
-					   PERF_MEM_LVL_REM_CCE1 | PERF_MEM_LVL_REM_CCE2))
+	if (source.mem_remote)
 		return LEVEL_REMOTE;
-	if (served & PERF_MEM_LVL_LOC_RAM || source.mem_lvl_num == PERF_MEM_LVLNUM_RAM)
-		return LEVEL_RAM;
-	if (served & PERF_MEM_LVL_L3)
+	/* Before Zen 4, IBS has one code for L3 and the node's other caches: both bits are set. */
+	if (served & PERF_MEM_LVL_L3 || number == L2_MISS_BUFFER)
 		return LEVEL_L3;
-	if (served & PERF_MEM_LVL_L2)
+	if (served & (PERF_MEM_LVL_REM_RAM1 | PERF_MEM_LVL_REM_RAM2 | PERF_MEM_LVL_REM_CCE1 |
+		      PERF_MEM_LVL_REM_CCE2))
+		return LEVEL_REMOTE;
+	if (served & PERF_MEM_LVL_LOC_RAM || number == PERF_MEM_LVLNUM_RAM ||
+	    number == PERF_MEM_LVLNUM_PMEM || number == PERF_MEM_LVLNUM_L4 ||
+	    number == MEMORY_SIDE_CACHE)
+		return LEVEL_RAM;
+	if (served & (PERF_MEM_LVL_L2 | PERF_MEM_LVL_LFB))
 		return LEVEL_L2;
-	return served & (PERF_MEM_LVL_L1 | PERF_MEM_LVL_LFB) ? LEVEL_L1 : LEVEL_UNKNOWN;
+	return served & PERF_MEM_LVL_L1 ? LEVEL_L1 : LEVEL_UNKNOWN;
 }
 
 static void read_optional_parts(const struct perf_event_attr *attr, struct cursor *body,
@@ -141,7 +154,7 @@ static void read_optional_parts(const struct perf_event_attr *attr, struct curso
 	uint64_t type = attr->sample_type;
 
 	if (type & PERF_SAMPLE_READ)
-		skip_counts(body, attr->read_format);
+		decoded->counts = take_counts(body, attr->read_format);
 	if (type & PERF_SAMPLE_CALLCHAIN)
 		read_chain(attr, body, decoded);
 	if (type & PERF_SAMPLE_RAW)
@@ -204,5 +217,9 @@ bool perf_decode_sample(const struct perf_stream *stream, uint16_t misc, struct 
 	sample->weight *= stream->scale ?: 1;
 	if (type & ~fixed_parts)
 		read_optional_parts(attr, body, decoded);
+	if (G_UNLIKELY(perf_is_from_guest(misc)))
+		*sample = (struct sample_record){ .weight = sample->weight,
+						  .measure = sample->measure,
+						  .flags = SAMPLE_IN_GUEST };
 	return !body->overrun;
 }

@@ -1,17 +1,16 @@
 /* The parts of a perf.data that describe its events, its files and its machine. */
-#include <inttypes.h>
-
 #include "collect/perf_import.h"
-#include "events/event.h"
 #include "store/facts.h"
 
 enum {
 	FEATURE_BUILD_ID = 2,
 	FEATURE_HOST = 3,
 	FEATURE_RELEASE = 4,
+	FEATURE_ARCHITECTURE = 6,
 	FEATURE_CPU = 8,
 	FEATURE_COMMAND = 11,
-	FEATURE_EVENTS = 12
+	FEATURE_EVENTS = 12,
+	FEATURE_DIRECTORY = 24,
 };
 enum { MOST_EVENTS = 4096 };
 
@@ -88,7 +87,7 @@ void perf_import_build_id(struct perf_import *import, uint16_t misc, struct curs
 	uint8_t size = cursor_u32(&body);
 	const char *path = cursor_string(&body);
 
-	if (!body.overrun)
+	if (!body.overrun && !perf_is_from_guest(misc))
 		g_hash_table_insert(import->build_ids, g_strdup(path),
 				    g_bytes_new(id, misc & HAS_SIZE ? MIN(size, ROOM) : ROOM));
 }
@@ -120,6 +119,14 @@ static void read_command(struct perf_import *import, struct cursor bytes)
 	fact_set_text(import->recording, "command", command->str);
 }
 
+static void read_architecture(struct perf_import *import, const char *name)
+{
+	if (g_pattern_match_simple("i?86", name))
+		import->kernel_is_32_bit = true;
+	else if (*name && strcmp(name, "x86_64") != 0)
+		import->other_architecture = g_intern_string(name);
+}
+
 void perf_import_feature(struct perf_import *import, uint64_t feature, struct cursor bytes)
 {
 	if (feature == FEATURE_BUILD_ID)
@@ -128,43 +135,14 @@ void perf_import_feature(struct perf_import *import, uint64_t feature, struct cu
 		fact_set_text(import->recording, "host", counted_string(&bytes));
 	else if (feature == FEATURE_RELEASE)
 		fact_set_text(import->recording, "kernel", counted_string(&bytes));
+	else if (feature == FEATURE_ARCHITECTURE)
+		read_architecture(import, counted_string(&bytes));
+	else if (feature == FEATURE_DIRECTORY)
+		import->is_directory = true;
 	else if (feature == FEATURE_CPU)
 		fact_set_text(import->recording, "cpu", counted_string(&bytes));
 	else if (feature == FEATURE_COMMAND)
 		read_command(import, bytes);
 	else if (feature == FEATURE_EVENTS)
 		read_event_names(import, bytes);
-}
-
-static enum event_cause cause_of(const struct event *event, const char *name)
-{
-	if (event_is_timer(event))
-		return CAUSE_TIME;
-	return event_is_hardware(event) ? event_cause_by_name(name) : CAUSE_EXACT;
-}
-
-uint32_t perf_import_measure(struct perf_import *import, const struct imported_event *imported)
-{
-	const struct perf_event_attr *attr = &imported->stream.attr;
-	struct recording *recording = import->recording;
-	struct event event = { .perf_type = attr->type, .perf_config = attr->config };
-	bool timer = event_is_timer(&event);
-	g_autofree char *name = timer ? g_strdup(attr->exclude_kernel ? "cpu-clock:u" : "cpu-clock")
-				: imported->name
-					? g_strdup(imported->name)
-					: g_strdup_printf("type %u config 0x%" PRIx64, attr->type,
-							  (uint64_t)attr->config);
-	g_autofree char *lower = g_ascii_strdown(name, -1);
-	struct measure measure = { recording_string(recording, name),
-				   timer ? UNIT_NANOSECONDS : UNIT_EVENTS, MEASURE_SAMPLED,
-				   cause_of(&event, lower) };
-
-	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
-		fact_set_text(recording, "stacks",
-			      attr->sample_type & PERF_SAMPLE_STACK_USER ? "dwarf" : "fp");
-	if (timer && recording->measures.count == 1)
-		fact_set_text(recording, "source", "timer");
-	else if (!timer)
-		fact_set_text(recording, "source", "perf");
-	return table_intern(&recording->measures, measure);
 }

@@ -34,6 +34,8 @@ void perf_losses_account(const struct perf_losses *losses, struct recording *rec
 {
 	fact_set_number(recording, "lost",
 			MAX(losses->announced, losses->summed) + losses->discarded);
+	fact_set_text(recording, "lost_remedy",
+		      "Record with a larger `perf record -m`, or at a lower rate.");
 	fact_set_number(recording, "throttled", losses->throttlings);
 	if (losses->discarded)
 		note_add(

@@ -28,6 +28,8 @@ static void import_kernel(struct perf_import *import, struct record *record)
 	struct record own;
 	struct utsname system;
 
+	if (import->kernel_is_32_bit)
+		text = widen_kernel_address(text);
 	uname(&system);
 	find_build_id(import, KERNEL_NAME, &record->map);
 	import->same_boot =
@@ -84,6 +86,8 @@ static void borrow_vdso_id(struct map_record *map)
 
 void perf_import_map(struct perf_import *import, struct record record)
 {
+	if (record.pid == KERNEL_PID && import->kernel_is_32_bit)
+		record.map.start = widen_kernel_address(record.map.start);
 	if (record.pid == KERNEL_PID && !record.map.kind) {
 		if (g_str_has_prefix(record.name, KERNEL_NAME))
 			import_kernel(import, &record);

@@ -110,8 +110,5 @@ void perf_request_explain(const struct event *event, GError **error)
 	else if (errno == EOPNOTSUPP || errno == EINVAL)
 		reason =
 			"the kernel refuses it as given; try without :p, --stacks lbr or --estimate-calls, or with a lower -F";
-	else if (errno == ENOMEM)
-		reason =
-			"no locked memory is left for buffers; raise kernel.perf_event_mlock_kb, or run under sudo";
 	g_set_error(error, SEP_ERROR, ERROR_FAILED, "cannot sample %s: %s", event->name, reason);
 }

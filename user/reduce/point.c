@@ -126,11 +126,23 @@ static struct recent_point *find_recent(struct reducer *reducer, struct program 
 	return recent;
 }
 
+static uint32_t guest_point(struct recording *recording, uint32_t measure)
+{
+	struct module guest = { .path = recording_string(recording, "[guest]") };
+	struct location location = { .module = table_intern(&recording->modules, guest) };
+	struct point point = { .measure = measure,
+			       .location = table_intern(&recording->locations, location) };
+
+	return table_intern(&recording->points, point);
+}
+
 uint32_t point_of(struct reducer *reducer, struct program *program,
 		  const struct sample_record *sample)
 {
 	struct point point = { sample->measure };
 
+	if (G_UNLIKELY(sample->flags & SAMPLE_IN_GUEST))
+		return guest_point(reducer->recording, sample->measure);
 	if (sample->flags & SAMPLE_EXACT) {
 		point.flags = POINT_EXACT;
 	} else {
