@@ -1,7 +1,7 @@
 /*
  * Processes' own clocks are exact, but a process takes its time with it if it ends and no followed
- * parent waits for it. An inherited counter keeps that time, but stops early in each exit. Neither
- * can be too high, so the higher is taken.
+ * parent waits for it. An inherited counter keeps that time, but stops early in each exit, so
+ * the samples from after that are added to it. The clocks are taken unless they fall short of it.
  */
 #include "collect/cpu_account.h"
 
@@ -25,19 +25,20 @@ double cpu_account_tick(void)
 	return timespec_ns(tick);
 }
 
-static void count_thread(struct cpu_account *account, uint32_t tid, int cpu)
+static void count_thread(struct cpu_account *account, enum counter_kind kind, uint32_t tid, int cpu)
 {
-	struct perf_event_attr attr = perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK);
+	struct perf_event_attr attr = perf_attributes(
+		PERF_TYPE_SOFTWARE,
+		kind == SWITCHES ? PERF_COUNT_SW_CONTEXT_SWITCHES : PERF_COUNT_SW_TASK_CLOCK);
 
 	/* A clock that only counts includes the kernel even so, and this needs no rights. */
-	attr.exclude_kernel = true;
+	attr.exclude_kernel = kind != SWITCHES;
 	attr.inherit = true;
 
 	int fd = perf_open(&attr, tid, cpu);
 
 	if (fd >= 0)
-		array_push(&account->counters,
-			   (struct time_counter){ .fd = fd, .on_some_cpus = cpu >= 0 });
+		array_push(&account->counters, (struct thread_counter){ .fd = fd, .kind = kind });
 }
 
 void cpu_account_open(struct cpu_account *account, const struct collection *collection)
@@ -49,10 +50,12 @@ void cpu_account_open(struct cpu_account *account, const struct collection *coll
 		return;
 	collection_list_threads(collection, &threads);
 	for_each(tid, &threads) {
-		count_thread(account, *tid, -1);
+		count_thread(account, TIME_ANYWHERE, *tid, -1);
+		if (collection->rights.kernel)
+			count_thread(account, SWITCHES, *tid, -1);
 		if (collection->plan->some_cpus)
 			for_each_cpu(cpu, &collection->plan->cpus)
-				count_thread(account, *tid, cpu);
+				count_thread(account, TIME_ON_CHOSEN_CPUS, *tid, cpu);
 	}
 	array_free(&threads);
 }
@@ -144,12 +147,12 @@ static struct cpu_time sum_cpus(const struct cpu_account *account, unsigned *cou
 	return sum;
 }
 
-static double read_counters(const struct cpu_account *account, bool on_some_cpus)
+static double read_counters(const struct cpu_account *account, enum counter_kind kind)
 {
 	uint64_t sum = 0, count;
 
 	for_each(counter, &account->counters)
-		if (counter->on_some_cpus == on_some_cpus &&
+		if (counter->kind == kind &&
 		    read(counter->fd, &count, sizeof(count)) == sizeof(count))
 			sum += count;
 	return sum;
@@ -158,10 +161,12 @@ static double read_counters(const struct cpu_account *account, bool on_some_cpus
 static struct cpu_usage family_usage(const struct cpu_account *account, double stolen_share)
 {
 	const struct family_time *family = &account->family;
-	double counted = read_counters(account, false), split = family->user + family->system;
+	double counted = read_counters(account, TIME_ANYWHERE),
+	       split = family->user + family->system;
 	/* The counter runs on while the hypervisor has the CPU, for a time that is known roughly.
 	 */
-	double kept = counted * (1 - stolen_share);
+	double kept = counted * (1 - stolen_share) +
+		      reducer_timed(account->collection->reducer).after_exit;
 	bool whole = family->all >= 0.97 * kept;
 	struct cpu_usage usage = {
 		.time = whole ? family->all : kept,
@@ -170,11 +175,11 @@ static struct cpu_usage family_usage(const struct cpu_account *account, double s
 					? CLAMP(family->system / split, 0, 1)
 					: -1,
 		.beyond_switches = family->all - kept,
-		.lacks_exits = !whole,
+		.switches = read_counters(account, SWITCHES),
 	};
 
 	if (account->collection->plan->some_cpus && counted)
-		usage.time *= read_counters(account, true) / counted;
+		usage.time *= read_counters(account, TIME_ON_CHOSEN_CPUS) / counted;
 	return usage;
 }
 

@@ -10,9 +10,11 @@ struct family_time {
 	int64_t user, system; /* the kernel splits it by its tick */
 };
 
-struct time_counter {
+enum counter_kind { TIME_ANYWHERE, TIME_ON_CHOSEN_CPUS, SWITCHES };
+
+struct thread_counter {
 	int fd;
-	bool on_some_cpus; /* one of -C's, rather than all */
+	enum counter_kind kind;
 };
 
 /* A zeroed one is ready to be opened. */
@@ -20,7 +22,7 @@ struct cpu_account {
 	const struct collection *collection;
 	cpu_times cpus;
 	struct family_time family;
-	ARRAY(struct time_counter) counters;
+	ARRAY(struct thread_counter) counters;
 	uint64_t roundings; /* how many figures were read in hundredths of a second */
 };
 
@@ -29,8 +31,8 @@ struct cpu_usage {
 	double error; /* from rounding and ticks: one standard deviation */
 	double kernel_share; /* negative if it is not known */
 	double stolen, interrupts; /* on the same CPUs, in proportion */
-	double beyond_switches; /* charged to threads before their switch in, or as they ended */
-	bool lacks_exits; /* it leaves out what processes spent on ending */
+	double beyond_switches; /* charged to threads while perf_event did not see them run */
+	double switches; /* 0 without the right to count them */
 };
 
 void cpu_account_open(struct cpu_account *account, const struct collection *collection);

@@ -9,7 +9,9 @@
 #define LEAST_SHARE_NOTED 0.02
 /* The sampler and the account are switched one after the other. */
 #define LEAST_TIME_NOTED (5 * MILLISECOND)
-enum { DEVIATIONS = 4 };
+/* At most: the kernel moves the end of a sleep by this much, to share the timer's interrupt. */
+#define MISSED_AT_A_SLEEP (50 * MICROSECOND)
+enum { DEVIATIONS = 3 };
 
 #define NO_KNOWN_CAUSE "The cause is not known, so trust shares more than totals."
 
@@ -75,9 +77,9 @@ static char *explain_shortfall(const struct totals *totals, const struct collect
 	if (collection->system_wide && usage->interrupts > gap / 2)
 		return g_strdup(
 			"The timer does not sample interrupts that arrive on an idle CPU. Sampling cycles, on a machine with a PMU, does.");
-	if (usage->beyond_switches > gap / 2)
+	if (usage->switches * MISSED_AT_A_SLEEP > gap)
 		return g_strdup(
-			"The kernel charges a thread for waking an idle CPU, while none of its code runs yet. To see what sleeps so often, record with --off-cpu.");
+			"Its threads sleep often, and the timer misses the time around each sleep: the CPU's going idle and waking, which the kernel charges to the thread. To see what sleeps, record with --off-cpu.");
 	if (timing->may_skip)
 		return g_strdup("At this rate the timer skips periods. Use a lower rate.");
 	return NULL;
@@ -89,8 +91,6 @@ static const char *explain_excess(const struct cpu_usage *usage, double gap)
 		return "The timer ran on while the hypervisor gave the CPU to others. Shares still hold; for totals, use a machine with CPUs of its own.";
 	if (usage->interrupts > gap / 2)
 		return "Samples include the interrupts that arrived while a thread ran, which the kernel accounts for apart. Look for them under the kernel's functions.";
-	if (usage->lacks_exits)
-		return "The kernel's figure lacks what processes spent on ending, where no profiled parent waited for them. The samples have it.";
 	return NULL;
 }
 

@@ -153,6 +153,7 @@ static void on_sample(struct reducer *reducer, const struct record *record, stru
 	writer_add(reducer->recording, &sample);
 	reducer->kept++;
 	reducer->timed.kept += time;
+	reducer->timed.after_exit += task->exited ? time : 0;
 	waits_sampled(reducer, task, record, &sample);
 	if (record->sample.branch_count > 1)
 		stack_store_estimate_calls(reducer->stacks, task->program, record, sample);

@@ -76,6 +76,7 @@ uint64_t reducer_kept(const struct reducer *reducer);
 
 struct timed {
 	uint64_t kept, before_exec; /* sums of weights; before its exec, a command is sepctl */
+	uint64_t after_exit; /* the part of `kept` that came after its thread's exit record */
 	uint64_t ended_threads;
 };
 
