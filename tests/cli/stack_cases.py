@@ -10,11 +10,11 @@ WITH_FRAMES = ["-fno-omit-frame-pointer", "-pthread"]
 CALLERS = {
     "leaf": "tiny split realigned", "tiny": "edges", "split": "cold", "complain": "split",
     "descend": "deep descend", "ping": "mutual pong", "pong": "ping",
-    "with_frame": "large very_deep",
+    "with_frame": "large very_deep very_deep_thread",
     "realigned": "aligned", "copy_twice": "copies", "copy_inlined": "copy_twice",
     "victim": "signalled", "outer": "jit", "middle": "outer", "inner": "middle",
     "helper": "middle", "signalled": "main alternate", "bystander": "",
-    "spin": "descend pong with_frame huge compare worker coroutine handler untouched very_deep",
+    "spin": "descend pong with_frame huge compare worker coroutine handler untouched",
     **{case: "main" for case in CASES if case != "signalled"},
 }
 
@@ -34,7 +34,7 @@ def assert_none_wrong(profile):
                 assert caller in [*CALLERS[callee].split(), "[cut]", "[missing frames]"], stack
 
 
-def share_reaching(profile, function, root="main"):
-    rows = rows_through(profile, function)
+def share_reaching(profile, function, root="main", least=20):
+    rows = rows_through(profile, function, least)
     return (sum(row["samples"] for row in rows if root in row["stack"])
             / sum(row["samples"] for row in rows))

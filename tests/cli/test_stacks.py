@@ -11,9 +11,9 @@ from stack_cases import (CASES, SOURCE, WITH_FRAMES, assert_none_wrong, rows_thr
                          share_reaching)
 
 
-def record(directory, program, *cases, stacks="auto", **more):
+def record(directory, program, *cases, stacks="auto", frequency=3000, **more):
     path = sep.record(directory / f"{program.name}-{stacks}.sep", program, *cases,
-                      options=["--stacks", stacks], frequency=3000, **more)
+                      options=["--stacks", stacks], frequency=frequency, **more)
     return sep.report(path, by="module,function,line,stack")
 
 
@@ -91,15 +91,24 @@ def test_a_cut_stack_is_marked_counted_and_explained(profile):
     assert re.search("stacks are cut: .*61 KB.*--source driver", str(profile["notes"]))
 
 
-def test_pages_that_were_never_touched_cut_only_the_first_stacks(program, tmp_path):
-    assert share_reaching(record(tmp_path, program, "untouched"), "spin") > 0.3
-
-
-@pytest.mark.skipif(os.geteuid(), reason="BPF needs root")
-def test_root_gets_stacks_deeper_than_perf_event_copies(program, tmp_path):
-    profile = record(tmp_path, program, "very_deep")
+@sep.needs_root
+def test_pages_that_were_never_touched_cut_no_stack(program, tmp_path):
+    path = sep.record(tmp_path / "run.sep", program, "untouched", options=["--off-cpu"],
+                      frequency=1000)
+    profile = sep.report(path, by="stack")
     assert_none_wrong(profile)
-    assert share_reaching(profile, "with_frame") > 0.3
+    assert share_reaching(profile, "spin") > 0.99
+    assert share_reaching(profile, "usleep", least=1) == 1
+
+
+@sep.needs_root
+@pytest.mark.statistical
+def test_root_gets_stacks_deeper_than_perf_event_copies(program, tmp_path):
+    profile = record(tmp_path, program, "very_deep", frequency=1000)
+    assert_none_wrong(profile)
+    assert share_reaching(profile, "with_frame", root="[cut]") < 0.03
+    assert min(share_reaching(profile, function, root="with_frame")
+               for function in ("main", "very_deep_thread")) > 0.5
 
 
 def test_frame_pointers_carry_on_past_the_copy(tmp_path):
@@ -163,8 +172,9 @@ def test_stacks_in_a_perf_data(mode, program, tmp_path):
     if mode == "fp":
         program = sep.build(tmp_path / "framed", SOURCE, *WITH_FRAMES)
     data = tmp_path / "perf.data"
-    sep.run(shutil.which("perf"), "record", "-q", "-N", "--no-bpf-event", "-e", "cpu-clock", "-F",
-            4000, "--call-graph", mode, "-o", data, program, "edges", "mutual", "large")
+    sep.run(shutil.which("perf"), "record", "-q", "--buildid-mmap", "--no-bpf-event", "-F", 4000,
+            "-e", "cpu-clock", "--call-graph", mode, "-o", data, program, "edges", "mutual",
+            "large")
     profile = sep.report(data, "--raw", by="function,stack")
     assert_none_wrong(profile)
     assert min(share_reaching(profile, "edges"), share_reaching(profile, "pong")) > 0.9

@@ -135,18 +135,27 @@ REAL void large(void)
 
 REAL void huge(void)
 {
-	char frame[600 << 10];
+	char frame[2100 << 10];
 
 	__asm__ volatile("" : : "r"(memset(frame, 1, sizeof(frame))) : "memory");
 	spin(seconds);
 	STAY();
 }
 
+REAL void *very_deep_thread(void *unused)
+{
+	with_frame(700 << 10);
+	return unused;
+}
+
+/* Neither thread is ever sampled while it is shallow. */
 REAL void very_deep(void)
 {
-	spin(2 * seconds);
-	with_frame(300 << 10);
-	STAY();
+	pthread_t thread;
+
+	with_frame(700 << 10);
+	pthread_create(&thread, NULL, very_deep_thread, NULL);
+	pthread_join(thread, NULL);
 }
 
 REAL void untouched(void)
@@ -154,6 +163,7 @@ REAL void untouched(void)
 	char frame[48 << 10];
 
 	__asm__ volatile("" : : "r"(frame) : "memory");
+	usleep(1000);
 	spin(5 * seconds);
 	STAY();
 }

@@ -114,6 +114,7 @@ static void off_cpu_close(struct source *source)
 
 	perf_set_close(&off_cpu->switches);
 	perf_set_close(&off_cpu->stacks.set);
+	deep_stacks_free(off_cpu->stacks.deep);
 	wakes_close(&off_cpu->wakes);
 	g_free(off_cpu);
 }
@@ -147,8 +148,11 @@ static bool open_switches(struct off_cpu *off_cpu, struct collection *collection
 	if (!collection->rights.kernel)
 		return true;
 	wait_stacks_request(&off_cpu->stacks, collection);
-	return open_set(&off_cpu->stacks.set, collection,
-			collection->plan->stacks == STACKS_FP ? 8 << 20 : 64 << 20);
+	if (!open_set(&off_cpu->stacks.set, collection,
+		      collection->plan->stacks == STACKS_FP ? 8 << 20 : 64 << 20))
+		return false;
+	off_cpu->stacks.deep = deep_stacks_open(&off_cpu->stacks.set, collection);
+	return true;
 }
 
 /* Returns why not, or NULL. */

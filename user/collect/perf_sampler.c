@@ -64,8 +64,7 @@ static void take(void *context, struct perf_event_header header, bool known,
 		if (timer->stream == sampler->set.current_stream)
 			record->sample.weight = timer_weigh(timer, record);
 	perf_turns_scale(&sampler->turns, record);
-	if (sampler->deep_stacks)
-		deep_stacks_extend(sampler->deep_stacks, record);
+	deep_stacks_extend(sampler->deep_stacks, record);
 	reducer_add(sampler->collection->reducer, record);
 }
 
@@ -83,8 +82,7 @@ static void sampler_drain(struct source *source, struct collection *collection)
 
 	perf_turns_update(&sampler->turns, &sampler->set);
 	perf_set_drain(&sampler->set, collection, take, sampler);
-	if (sampler->deep_stacks && cpus_count(&collection->returned_cpus))
-		deep_stacks_attach(sampler->deep_stacks, &sampler->set);
+	deep_stacks_follow_cpus(sampler->deep_stacks, collection);
 	for_each(ring, &sampler->set.rings)
 		lost += ring->lost;
 	/* At once, so that a recording that is cut short still owns up to its losses. */
@@ -330,11 +328,7 @@ static struct source *open_events(struct collection *collection, const event_lis
 	array_resize(&sampler->sums, collection->recording->measures.count);
 	if (sampler->timers.count)
 		describe_timing(sampler, sampler->timers.items);
-	if (!sampler->set.stack_limit &&
-	    (collection->plan->stacks == STACKS_AUTO || collection->plan->stacks == STACKS_DWARF))
-		sampler->deep_stacks = deep_stacks_new();
-	if (sampler->deep_stacks)
-		deep_stacks_attach(sampler->deep_stacks, &sampler->set);
+	sampler->deep_stacks = deep_stacks_open(&sampler->set, collection);
 	fact_set_text(collection->recording, "source",
 		      sampler->timers.count == events->count ? "timer" : "perf");
 	describe_limits(&sampler->set, collection);

@@ -56,6 +56,8 @@ static void take(void *context, struct perf_event_header header, bool known,
 		sample->ip = sample->user_registers ? sample->user_registers[X86_IP] : 0;
 		sample->flags |= SAMPLE_STACK_WANTED | SAMPLE_LEAN;
 		stacks->lean_samples++;
+	} else {
+		deep_stacks_extend(stacks->deep, record);
 	}
 	reducer_add(stacks->reducer, record);
 }
@@ -107,6 +109,7 @@ void wait_stacks_drain(struct wait_stacks *stacks, struct collection *collection
 	if (!stacks->set.streams.count)
 		return;
 	perf_set_drain(&stacks->set, collection, take, stacks);
+	deep_stacks_follow_cpus(stacks->deep, collection);
 
 	uint64_t now = clock_now();
 

@@ -6,11 +6,12 @@
  */
 #pragma once
 
-#include "collect/perf_set.h"
+#include "collect/deep_stacks.h"
 
 /* A zeroed one may be enabled, drained and closed, and does nothing. */
 struct wait_stacks {
 	struct perf_set set; /* its first stream is the full one */
+	struct deep_stacks *deep; /* made by whoever opens the set */
 	uint32_t chosen; /* the stream in use */
 	uint64_t weighed_at, next_full, next_lean;
 	uint64_t lean_samples;
