@@ -103,8 +103,9 @@ with tempfile.TemporaryDirectory() as work, contextlib.chdir(work):
     other_commands()
     for name, function, source, command in commands():
         accuracy(name, function, source, command(2000))
-        overhead(f"{name}: starting and ending", "--java-agent", "--", *command(1))
+        overhead(f"{name}: starting and ending", "--java-agent", "--jit-env", "--",
+                 *command(1))
     if runtimes.find("python"):
         calls = "def f(n): return n if n < 2 else f(n - 1) + f(n - 2)\nf(30)"
-        overhead("CPython with -g: nothing but calls", "-g", "--",
+        overhead("CPython with -g: nothing but calls", "-g", "--jit-env", "--",
                  runtimes.find("python"), "-c", calls)

@@ -9,17 +9,23 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 from sep import PROGRAMS, ROOT, SEPCTL, run, sepctl, wait_until
 
 SOURCES = PROGRAMS / "jit"
 INSTALLED = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes"))
 PLACES = {"dotnet10": "dotnet10/lib/dotnet/dotnet", "dotnet8": "dotnet8/lib/dotnet/dotnet",
-          "python": "python/bin/python3"}
+          "python": "python/bin/python3", "new node": "node/bin/node"}
 
 
 def find(name):
     """A runtime's program, or None."""
     return shutil.which(INSTALLED / PLACES[name] if name in PLACES else name)
+
+
+def need(name):
+    return find(name) or pytest.skip(f"{name} is not installed; see docs/jit.md")
 
 
 def compile_csharp(output, source, debug="portable"):

@@ -44,6 +44,7 @@ def notes(result):
     return json.dumps(result["notes"])
 
 
+@pytest.mark.statistical
 def test_a_reused_address_is_split_by_time_and_each_has_its_own_code(toy):
     result = play(toy, "dump " + REUSE, options=["-g"])
     assert of_jit(result, function="jit_a") == pytest.approx(50, abs=8)
@@ -65,6 +66,7 @@ def test_in_a_perf_map_the_later_entry_wins_and_the_report_says_so(toy):
     assert "overlap" in notes(result)
 
 
+@pytest.mark.statistical
 def test_a_jitdump_outranks_the_same_programs_map(toy):
     result = play(toy, "map w dump " + REUSE)
     assert of_jit(result, function="jit_a") == pytest.approx(50, abs=8)
@@ -72,11 +74,13 @@ def test_a_jitdump_outranks_the_same_programs_map(toy):
 
 
 @pytest.mark.parametrize("announcing", ["dump", "map w"])
+@pytest.mark.statistical
 def test_code_that_is_mapped_twice(toy, announcing):
     result = play(toy, f"memfd {announcing} load twice 64 0 run 64 0.1")
     assert share(result, function="twice") > 80
 
 
+@pytest.mark.statistical
 def test_lines_follow_code_that_moves(toy):
     result = play(toy, "dump lines load moved 0 0 move 0 4096 run 4096 0.1", by="function,line")
     assert share(result, function="moved", file="toy.src", line=12) > 80
@@ -90,6 +94,7 @@ def crossing(result, name):
                          and "[cut]" not in frames) / within
 
 
+@pytest.mark.statistical
 def test_stacks_cross_code_with_no_frame_pointer_by_its_unwind_table(toy):
     """An address is reused for another frame size, code moves, and a child inherits it all."""
     result = play(toy, "dump frameless small 0 16 run 0 0.1 frameless large 0 96 run 0 0.1 "
@@ -100,6 +105,7 @@ def test_stacks_cross_code_with_no_frame_pointer_by_its_unwind_table(toy):
         assert samples(result, stack=lambda frames: frames[-2:] == [name, "callee"])
 
 
+@pytest.mark.statistical
 def test_a_table_does_not_outlast_its_code(toy):
     result = play(toy, "dump frameless tabled 0 32 run 0 0.1 untabled frameless bare 0 32 "
                        "run 0 0.1", options=["-g"], by="stack")
@@ -115,6 +121,7 @@ def test_a_table_cannot_ask_for_gigabytes(toy):
     assert "no usable unwind table" in notes(report("run.sep"))
 
 
+@pytest.mark.statistical
 def test_the_unwind_tables_of_a_running_program(toy):
     with running(toy, *"dump frameless early 0 32 wait run 0 60".split()) as child:
         child.stdin.close()
@@ -123,12 +130,14 @@ def test_the_unwind_tables_of_a_running_program(toy):
 
 
 @pytest.mark.skipif(not shutil.which("perf"), reason="needs perf")
+@pytest.mark.statistical
 def test_unwind_tables_serve_a_perf_data_too(toy):
     run("perf", "record", "-N", "-o", "perf.data", "-e", "cpu-clock:u", "-F", 1000, "-k", "mono",
         "--call-graph", "dwarf,2048", "--", toy, *"dump frameless gone 0 32 run 0 0.2".split())
     assert crossing(report("perf.data", by="stack"), "gone") > 97
 
 
+@pytest.mark.statistical
 def test_very_many_functions(toy):
     result = play(toy, "dump many 200000")
     named = {row["function"] for row in result["rows"] if row["module"] == "[jit]"}
@@ -144,6 +153,7 @@ def test_unannounced_code_has_a_reason_and_not_its_neighbours_name(toy):
 
 
 @pytest.mark.parametrize("announcing", ["map w", "map a", "dump"])
+@pytest.mark.statistical
 def test_each_program_of_an_exec_has_its_own_names(toy, announcing):
     result = play(toy, f"{announcing} load jit_a 0 0 run 0 0.3 exec "
                        f"{announcing} load jit_b 0 0 run 0 0.3")
@@ -153,6 +163,7 @@ def test_each_program_of_an_exec_has_its_own_names(toy, announcing):
 
 
 @pytest.mark.parametrize("second", ["", "map a load other 64 0"])
+@pytest.mark.statistical
 def test_nothing_announced_before_an_exec_is_used_after_it(toy, second):
     result = play(toy, f"map w load jit_a 0 0 run 0 0.3 exec {second} quiet 0 run 0 0.3")
     assert of_jit(result, function="jit_a") == pytest.approx(50, abs=8)
@@ -165,6 +176,7 @@ def test_a_forked_child_has_its_parents_names(toy, announcing):
     assert of_jit(result, function="inherited") == 100
 
 
+@pytest.mark.statistical
 def test_names_stay_as_they_were_announced(toy):
     names = ["_ZN3foo3barEv", "a name@with spaces.cold", "\x1b[31m<b>"]
     words = [word for i, name in enumerate(names)
@@ -174,9 +186,9 @@ def test_names_stay_as_they_were_announced(toy):
     assert "\x1b" not in sepctl("report", "r.sep").stdout
 
 
-def attach_with_map(toy, prepare):
+def attach_with_map(toy, prepare, **options):
     """Records a running toy after prepare(path) has made its map."""
-    with running(toy, *"quiet 0 wait run 0 60".split()) as child:
+    with running(toy, *"quiet 0 wait run 0 60".split(), **options) as child:
         path = Path(f"/tmp/perf-{child.pid}.map")
         try:
             prepare(path)
@@ -191,9 +203,15 @@ def attach_with_map(toy, prepare):
 ENTRY = "20000000 a planted\n"
 
 
-def test_a_running_programs_map_is_read_whatever_else_is_in_it(toy):
-    text = "junk\n\n20000000 ffffffffffffffff huge\n 0x20000000\t0XA  a b \r\n20000000 a half writ"
+@pytest.mark.parametrize("end", ["", "\r", "\r\n\n\n", "\n20000000 a", "\n\0\0"])
+def test_a_running_programs_map_is_read_whatever_else_is_in_it(toy, end):
+    text = "junk\r\n\n20000000 ffffffffffffffff huge\n 0x20000000\t0XA  a b " + end
     assert of_jit(attach_with_map(toy, lambda path: path.write_text(text)), function="a b") == 100
+
+
+def test_a_line_that_its_writers_buffer_has_cut_is_not_used(toy):
+    text = "\n20000000 a half writ".rjust(4096)
+    assert of_jit(attach_with_map(toy, lambda path: path.write_text(text)), function=None) == 100
 
 
 def link_to_file(path):
@@ -212,6 +230,16 @@ def test_a_map_that_is_not_the_programs_own_is_refused(toy, prepare):
     result = attach_with_map(toy, prepare)
     assert of_jit(result, function=None) == 100
     assert "was not read" in notes(result)
+
+
+@needs_root
+@pytest.mark.parametrize("mode, named", [(0o600, 0), (0o644, 100)])
+def test_roots_file_serves_another_users_process_only_if_it_is_public(toy, mode, named):
+    with open(toy, "rb") as program:
+        result = attach_with_map(f"/proc/self/fd/{program.fileno()}",
+                                 lambda path: (path.write_text(ENTRY), path.chmod(mode)),
+                                 user=54321, pass_fds=[program.fileno()])
+    assert of_jit(result, function="planted") == named
 
 
 def test_a_map_left_by_an_earlier_process_is_ignored(toy):
@@ -248,6 +276,7 @@ def test_a_damaged_jitdump_gives_what_is_whole(toy):
 
 @pytest.mark.skipif(not shutil.which("perf"), reason="needs perf")
 @pytest.mark.parametrize("clock, first", [(["-k", "mono"], 50), ([], 0)])
+@pytest.mark.statistical
 def test_perf_data_is_named_from_the_files_that_are_there(toy, clock, first):
     """perf writes the lowest CPU's records first, and here those are the later ones."""
     cpus = os.sched_getaffinity(0)
@@ -275,7 +304,7 @@ def environment_under(*options, **given):
 def test_the_users_own_settings_are_left_alone():
     given = {"DOTNET_PerfMapEnabled": "3", "DOTNET_EnableEventPipe": "0", "PYTHONPERFSUPPORT": "0",
              "JDK_ALTERNATE_VM": "zero", "JAVA_TOOL_OPTIONS": "-Xss1m"}
-    seen = environment_under("-g", "--java-agent", **given,
+    seen = environment_under("-g", "--java-agent", "--jit-env", **given,
                              NODE_OPTIONS="--no-perf-prof --no-warnings")
     assert {name: value for name, value in seen.items()
             if name in given or name.startswith(("DOTNET_Perf", "DOTNET_EventPipe"))} == given
@@ -283,8 +312,8 @@ def test_the_users_own_settings_are_left_alone():
 
 
 def test_no_jit_sets_nothing_and_python_is_slowed_only_for_stacks():
-    assert environment_under().get("PYTHONPATH") == os.environ.get("PYTHONPATH")
-    added = set(environment_under("-g", "--no-jit")) - set(os.environ)
+    assert environment_under("--jit-env").get("PYTHONPATH") == os.environ.get("PYTHONPATH")
+    added = set(environment_under("-g", "--jit-env", "--no-jit")) - set(os.environ)
     assert not [name for name in added if name.startswith(("DOTNET", "NODE", "PYTHON", "JDK"))]
 
 
@@ -334,10 +363,10 @@ def test_an_unfinished_rolling_recording_has_names_and_keeps_to_its_size(toy):
 def test_the_private_directory_goes_even_if_sepctl_is_killed():
     with tempfile.TemporaryDirectory() as tmp:
         environment = {**os.environ, "TMPDIR": tmp}
-        sepctl("record", "-o", "whole.out", "--", "true", env=environment)
+        sepctl("record", "-o", "whole.out", "--jit-env", "--", "true", env=environment)
         assert not os.listdir(tmp)
         command = f"ls {shlex.quote(tmp)} >seen; kill -KILL $PPID"
-        subprocess.run([SEPCTL, "record", "-o", "killed.out", "--", "sh", "-c", command],
-                       env=environment, capture_output=True)
+        subprocess.run([SEPCTL, "record", "-o", "killed.out", "--jit-env", "--", "sh", "-c",
+                        command], env=environment, capture_output=True)
         assert Path("seen").read_text().startswith("sep-jit-")
         wait_until(lambda: not os.listdir(tmp))

@@ -11,15 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from runtimes import (SOURCES, compile_csharp, find, is_jit_module, line_of, record_until,
+from runtimes import (SOURCES, compile_csharp, is_jit_module, line_of, need, record_until,
                       recording_to_kill, running, wait_for_report)
 from sep import SEPCTL, needs_root, record, report, run, samples, sepctl, share, wait_until
 
 FOR_EVER = 10**8
-
-
-def need(name):
-    return find(name) or pytest.skip(f"{name} is not installed; see docs/jit.md")
 
 
 @pytest.fixture(scope="module")
@@ -99,13 +95,27 @@ def attach(child):
     assert_nothing_is_left()
 
 
-def test_csharp_loops(dotnet, assembly):
-    assert quietly(dotnet, assembly("Loops"), 800) == "ready\ndone\n"
+@pytest.mark.parametrize("options", [[], ["--jit-env"]])
+@pytest.mark.statistical
+def test_csharp_loops(dotnet, assembly, options):
+    assert quietly(dotnet, assembly("Loops"), 800, options=options) == "ready\ndone\n"
     assert_three_to_one(report("r.sep", by="function,line"), "Loops.cs", "Loops.Work(int, int)")
     assert_jit_code_is_named("r.sep")
     assert_nothing_is_left()
 
 
+@pytest.mark.statistical
+def test_a_short_dotnet_program_that_a_script_starts_has_lines_and_code(dotnet, assembly):
+    """Whether we are given a CPU before it ends is up to the scheduler."""
+    assert quietly(dotnet, assembly("Loops"), 150) == "ready\ndone\n"
+    result = report("r.sep", by="function,line")
+    assert samples(result, function="Loops.Work(int, int)", line=bool) > \
+        0.9 * samples(result, function="Loops.Work(int, int)") > 50
+    assert "imul" in annotation("Loops.Work*")
+    assert_nothing_is_left()
+
+
+@pytest.mark.statistical
 def test_walk_through_matrix_product(assembly):
     record("r.sep", need("dotnet10"), assembly("Matrix"), 350, options=["-g"])
     lines, stacks = report("r.sep", by="function,line"), report("r.sep", by="stack")
@@ -124,6 +134,7 @@ def test_walk_through_matrix_product(assembly):
     assert "c[i, j] += a[i, k] * b[k, j];" in listing and "mulsd" in listing
 
 
+@pytest.mark.statistical
 def test_walk_through_reversing_an_array(dotnet, assembly):
     record("r.sep", dotnet, assembly("Reverse"), 1_500_000)
     shifting, swapping = "Reverse.ByShifting(int[])", "Reverse.BySwapping(int[])"
@@ -139,6 +150,7 @@ def test_walk_through_reversing_an_array(dotnet, assembly):
                    line=lambda n: n in inner) > 0.7 * samples(functions, function=shifting)
 
 
+@pytest.mark.statistical
 def test_walk_through_building_a_string(dotnet, assembly):
     # From about 10,000 rounds the loop is optimized, and .NET 10 inlines String.Concat into it.
     record("r.sep", dotnet, assembly("Concat"), 9000, options=["-g"])
@@ -154,6 +166,7 @@ def test_walk_through_building_a_string(dotnet, assembly):
     assert (first["function"], first["line"]) == (load, line_of("Concat.cs", "append"))
 
 
+@pytest.mark.statistical
 def test_precompiled_and_recompiled_framework_methods_have_the_same_names(dotnet, assembly):
     """One name comes from an assembly's metadata and the other from the runtime's own words."""
     def names(**settings):
@@ -170,6 +183,7 @@ def test_precompiled_and_recompiled_framework_methods_have_the_same_names(dotnet
             "System.Text.StringBuilder.ToString()"} <= common
 
 
+@pytest.mark.statistical
 def test_precompiled_code_has_the_lines_that_it_has_when_compiled_at_run_time(assembly):
     """One map comes from the assembly's debug section, and the other from EventPipe."""
     library = next(Path(need("dotnet10")).parent.glob("sdk/*/FSharp/FSharp.Core.dll"))
@@ -189,6 +203,7 @@ def test_precompiled_code_has_the_lines_that_it_has_when_compiled_at_run_time(as
     assert len(ahead) > 1
 
 
+@pytest.mark.statistical
 def test_an_embedded_pdb_and_a_source_that_has_changed_since(assembly):
     source = Path(shutil.copy(SOURCES / "Loops.cs", "."))
     compile_csharp("Loops.dll", source, debug="embedded")
@@ -200,6 +215,7 @@ def test_an_embedded_pdb_and_a_source_that_has_changed_since(assembly):
     assert "has changed" in listing and "edited" not in listing
 
 
+@pytest.mark.statistical
 def test_another_builds_pdb_is_refused(assembly):
     for suffix in ".dll", ".runtimeconfig.json":
         shutil.copy(assembly("Reverse").with_suffix(suffix), ".")
@@ -212,6 +228,7 @@ def test_another_builds_pdb_is_refused(assembly):
     assert "no PDB matches" in json.dumps(result["notes"])
 
 
+@pytest.mark.statistical
 def test_attaching_to_dotnet(dotnet, assembly):
     with running(dotnet, assembly("Loops"), FOR_EVER) as child:
         attach(child)
@@ -221,10 +238,12 @@ def test_attaching_to_dotnet(dotnet, assembly):
     assert "imul" in annotation("Loops.Work*")
 
 
+@pytest.mark.statistical
 def test_dotnet_that_ends_before_the_recording_and_keeps_its_users_settings(assembly, tmp_path):
     own = {"DOTNET_PerfMapEnabled": "3", "DOTNET_PerfMapJitDumpPath": str(tmp_path),
            "DOTNET_EnableEventPipe": "0"}
-    record("r.sep", need("dotnet10"), assembly("Loops"), 3000, env={**os.environ, **own})
+    record("r.sep", need("dotnet10"), assembly("Loops"), 3000, options=["--jit-env"],
+           env={**os.environ, **own})
     assert_three_to_one(report("r.sep", by="function,line"), "Loops.cs", "Loops.Work(int, int)")
     assert len(list(Path().glob("perf-*.map"))) == 1
 
@@ -237,6 +256,7 @@ def test_dotnet_with_diagnostics_turned_off(assembly):
 
 
 @needs_root
+@pytest.mark.statistical
 def test_dotnet_in_a_container(assembly):
     """Its program, its PDB and its diagnostics socket are all in a /tmp of its own."""
     inside = ('exec 3<"$0" 4<"$1"; mount -t tmpfs none /tmp; mkdir /tmp/dotnet; '
@@ -252,8 +272,10 @@ def test_dotnet_in_a_container(assembly):
     assert_three_to_one(report("r.sep", by="function,line"), "Loops.cs", "Loops.Work(int, int)")
 
 
-def test_javascript_loops():
-    assert quietly(need("node"), SOURCES / "loops.js", 800, options=["-g"]) == "ready\ndone\n"
+@pytest.mark.parametrize("node, options", [("node", ["--jit-env"]), ("new node", [])])
+@pytest.mark.statistical
+def test_javascript_loops(node, options):
+    record("r.sep", need(node), SOURCES / "loops.js", 800, options=["-g", *options])
     assert_three_to_one(report("r.sep", by="function,line"), "loops.js", "work")
     tiers = report("r.sep", by="function,tier")
     assert samples(tiers, function="work", tier="optimized") > 0.8 * samples(tiers, function="work")
@@ -265,6 +287,7 @@ def test_javascript_loops():
     assert_nothing_is_left()
 
 
+@pytest.mark.statistical
 def test_javascript_modules_workers_and_code_inlined_from_another_file(tmp_path_factory):
     directory = tmp_path_factory.mktemp("my app")
     (directory / "library.mjs").write_text(
@@ -274,7 +297,7 @@ def test_javascript_modules_workers_and_code_inlined_from_another_file(tmp_path_
         function work(x) { for (let i = 0; i < 1e5; i++) x = mix(x); return x; }
         if (isMainThread) new Worker(new URL(import.meta.url));
         else for (let i = 0, x = 1; i < 600; i++) x = work(x);""")
-    result = report(record("r.sep", need("node"), directory / "main.mjs"),
+    result = report(record("r.sep", need("node"), directory / "main.mjs", options=["--jit-env"]),
                     by="function,line")
     # Which file it is cannot always be told, but it is never the outer function's.
     assert samples(result, function="work") > 100
@@ -285,8 +308,9 @@ def test_javascript_modules_workers_and_code_inlined_from_another_file(tmp_path_
     assert_nothing_is_left()
 
 
+@pytest.mark.statistical
 def test_node_that_is_interrupted_still_has_names():
-    with running(SEPCTL, "record", "-F", 5000, "-o", "r.sep", "--", need("node"), "-e",
+    with running(SEPCTL, "record", "-F", 5000, "-o", "r.sep", "--", need("new node"), "-e",
                  """function spin() { for (let i = 0, x = 1; i < 1e6; i++) x = Math.imul(x, i); }
                     while (process.cpuUsage().user < 5e5) spin();
                     console.log("ready");
@@ -304,11 +328,11 @@ def test_node_in_a_directory_that_it_cannot_write_in(tmp_path_factory):
     output = tmp_path_factory.mktemp("output") / "r.sep"
     result = run("unshare", "--mount", "sh", "-c",
                  'mount --bind -o ro "$PWD" "$PWD" && cd "$PWD" && exec "$@"', "sh",
-                 SEPCTL, "record", "-o", output, "--", need("node"), SOURCES / "loops.js", 200)
+                 SEPCTL, "record", "--jit-env", "-o", output, "--", need("node"),
+                 SOURCES / "loops.js", 200)
     assert result.stdout == "ready\ndone\n"
     functions = report(output, by="pid,function")
     assert functions["rows"][0]["function"] == "work"
-    assert "working directory" in json.dumps(functions["notes"])
     assert not side_files(functions["rows"][0]["pid"])
 
 
@@ -320,6 +344,7 @@ def test_files_that_the_user_asked_node_for_are_kept():
     assert not side_files(pid)
 
 
+@pytest.mark.statistical
 def test_java_loops(java):
     assert quietly(*java, 1000, options=["-g", "--java-agent"]) == "ready\ndone\n"
     work, mix = "Loops.work(int, int)", "Loops.mix(int, int)"
@@ -335,6 +360,7 @@ def test_java_loops(java):
     assert_nothing_is_left()
 
 
+@pytest.mark.statistical
 def test_java_loops_with_nothing_inlined(java):
     record("r.sep", *java, 1000, "flat")
     assert_three_to_one(report("r.sep", by="function,line"), "Loops.java", "Loops.flat(int, int)")
@@ -352,6 +378,7 @@ def test_the_jdks_other_tools_have_lines():
     assert samples(report("r.sep", by="module,line"), module="[jit]", line=bool)
 
 
+@pytest.mark.statistical
 def test_java_that_a_script_starts_is_attached_to(java):
     assert quietly(*java, 3000, "flat", options=["-g"]) == "ready\ndone\n"
     result = report("r.sep", by="stack")
@@ -371,7 +398,7 @@ def test_runtimes_run_as_ever_in_a_sandbox_that_hides_our_files(java, assembly, 
                          for words in [["mount", "-t", "tmpfs", "none", tmp], *commands])
     script.write_text(f"#!/bin/sh\nexec unshare --mount sh -c {shlex.quote(inside)} >output 2>&1\n")
     script.chmod(0o755)
-    record("r.sep", script, options=["-g"], env={**os.environ, "TMPDIR": tmp})
+    record("r.sep", script, options=["-g", "--jit-env"], env={**os.environ, "TMPDIR": tmp})
     assert Path("output").read_text() == "ready\ndone\n" * 4
 
 
@@ -384,6 +411,7 @@ def test_java_starts_where_the_agent_cannot_be_loaded(java, tmp_path_factory):
     assert result.stdout.startswith("ready\ndone\n")
 
 
+@pytest.mark.statistical
 def test_attaching_to_java_gives_names_and_no_lines(java):
     with running(*java, FOR_EVER) as child:
         attach(child)
@@ -393,7 +421,7 @@ def test_attaching_to_java_gives_names_and_no_lines(java):
     assert_jit_code_is_named("r.sep")
 
 
-@pytest.mark.parametrize("option", ["-Xrs -XX:-UsePerfData", "@options",
+@pytest.mark.parametrize("option", ["-Xrs -XX:-UsePerfData", "@options", "@options -XX:-UsePerfData",
                                     "-XX:+DisableAttachMechanism -XX:-UsePerfData"])
 def test_a_jvm_that_would_mind_is_not_signalled(java, option):
     Path("options").write_text("-XX:+DisableAttachMechanism")
@@ -414,8 +442,10 @@ def test_java_can_still_start_after_the_recording_has_ended(java):
     assert Path("output").read_text() == "ready\ndone\n"
 
 
+@pytest.mark.statistical
 def test_python_functions_are_in_stacks():
-    assert quietly(need("python"), SOURCES / "loops.py", 300, options=["-g"]) == "ready\ndone\n"
+    assert quietly(need("python"), SOURCES / "loops.py", 300, options=["-g", "--jit-env"]) == \
+        "ready\ndone\n"
     stacks = report("r.sep", by="stack")
     three, one = (samples(stacks, stack=has_frames("py::<module>", caller, "py::count"))
                   for caller in ("py::three_parts", "py::one_part"))
@@ -431,11 +461,13 @@ def test_python_functions_are_in_stacks():
     ({}, "sys.setrecursionlimit(10**6); f = lambda n: n and 1 + f(n - 1); print(f(10**5))"),
     ({}, "import threading; threading.stack_size(1 << 18); f = lambda n: n and 1 + f(n - 1); "
          "threading.Thread(target=lambda: print(f(900))).start()"),
+    ({}, "import pickle, threading; f, g = pickle.loads(pickle.dumps([sys.setrecursionlimit, "
+         "threading.stack_size])); f(10**6); print(pickle.dumps([f, g]), g())"),
     ({"PYTHON_JIT": "1"}, "print(sys._jit.is_enabled())")])
 def test_python_prints_the_same_where_trampolines_would_change_it(settings, program):
     command = need("python"), "-c", "import sys; " + program
     bare = run(*command, env={**os.environ, **settings})
-    assert quietly(*command, options=["-g"], env={**os.environ, **settings}) == \
+    assert quietly(*command, options=["-g", "--jit-env"], env={**os.environ, **settings}) == \
         bare.stdout + bare.stderr
     assert ("PYTHONPERFSUPPORT=1" in json.dumps(report("r.sep")["notes"])) == \
         (bare.stdout != "False\n")
@@ -449,10 +481,12 @@ def test_python_keeps_its_path_and_its_own_sitecustomize(python, own, tmp_path_f
         (library / "sitecustomize.py").write_text("print('mine')")
     settings = {**os.environ, "PYTHONPATH": library if own else ""}
     command = need(python), "-c", "import sys; print(sys.path, sys.modules.get('sitecustomize'))"
-    assert quietly(*command, options=["-g"], env=settings) == run(*command, env=settings).stdout
+    assert quietly(*command, options=["-g", "--jit-env"], env=settings) == \
+        run(*command, env=settings).stdout
 
 
 @pytest.mark.skipif(not shutil.which("perf"), reason="needs perf")
+@pytest.mark.statistical
 def test_real_unwind_tables_cross_code_that_cannot_be_read():
     """A perf.data has no code to scan, and a sample in a prologue has no frame pointer yet."""
     run("perf", "record", "-N", "-o", "perf.data", "-e", "cpu-clock:u", "-F", 2000, "-k", "mono",
@@ -469,7 +503,7 @@ def test_real_unwind_tables_cross_code_that_cannot_be_read():
 
 def test_a_waiting_python_program_has_its_functions_too():
     record("r.sep", need("python"), "-c", "import time\ndef nap(): time.sleep(0.5)\nnap()",
-           options=["--off-cpu", "-g"], frequency=1)
+           options=["--off-cpu", "-g", "--jit-env"], frequency=1)
     assert samples(report("r.sep", by="stack"), stack=has_frames("py::nap"))
 
 

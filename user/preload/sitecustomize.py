@@ -40,10 +40,10 @@ def watch(modules, name, is_safe):
         result = original(*values)
         if values and not is_safe(values[0].__index__()):
             turn_off()
-            for module in modules:
-                setattr(module, name, original)
         return result
-    watched.__name__, watched.__doc__ = name, original.__doc__
+    # pickle finds a function by its module and name, so it comes back as the original elsewhere.
+    watched.__name__ = watched.__qualname__ = name
+    watched.__module__, watched.__doc__ = modules[0].__name__, original.__doc__
     for module in modules:
         setattr(module, name, watched)
 

@@ -44,6 +44,15 @@ bool side_reader_take_use(struct side_reader *reader, struct cursor payload)
 	return true;
 }
 
+/* The collector may have been killed, or run out of room, in the middle of a name. */
+static GBytes *whole_lines(GBytes *text)
+{
+	const char *start = g_bytes_get_data(text, NULL);
+	const char *last = memrchr(start, '\n', g_bytes_get_size(text));
+
+	return g_bytes_new_from_bytes(text, 0, last ? last + 1 - start : 0);
+}
+
 static void give_files(struct side_reader *reader, struct recording *recording, uint64_t allowance)
 {
 	for_each(use, &reader->uses) {
@@ -56,9 +65,12 @@ static void give_files(struct side_reader *reader, struct recording *recording, 
 			reader->was_full = true;
 			break;
 		}
+
+		g_autoptr(GBytes) lines = use->kind == SIDE_PERF_MAP ? whole_lines(contents) : NULL;
+
 		side_files_add(&recording->side_files,
-			       &(struct side_file){ use->module, use->kind, contents, use->time,
-						    use->until, .root = -1 });
+			       &(struct side_file){ use->module, use->kind, lines ?: contents,
+						    use->time, use->until, .root = -1 });
 		recording->has_side_files = true;
 	}
 	if (reader->was_full)

@@ -1,10 +1,17 @@
 #include "collect/jit/command.h"
 
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/rights.h"
+#include "collect/launch.h"
+
+enum { TRIAL_SECONDS = 5 };
 
 struct word {
 	unsigned index;
-	size_t length; /* in a shell's script it is only the first word */
+	size_t start, end; /* in a shell's script it is only a part */
 	bool is_script;
 };
 
@@ -14,72 +21,159 @@ static bool is_one_of(const char *path, const char *const *names)
 }
 
 /* Their arguments are options and numbers, and they change nothing that a program can see. */
-static unsigned skip_wrappers(char *const *command)
+static unsigned skip_wrapper(char *const *command, unsigned at)
 {
 	static const char *const wrappers[] = { "taskset", "numactl", "chrt",	"nice", "ionice",
 						"timeout", "nohup",   "stdbuf", NULL };
-	unsigned at = 0;
 
-	while (command[at] && is_one_of(command[at], wrappers))
+	if (is_one_of(command[at], wrappers))
 		for (at++; command[at] && (*command[at] == '-' || g_ascii_isdigit(*command[at]));)
+			at++;
+	else if (!strcmp(basename(command[at]), "env"))
+		for (at++; command[at] && *command[at] != '-' && strchr(command[at], '=');)
 			at++;
 	return at;
 }
 
-static bool find_program(char *const *command, struct word *word)
+static bool find_word(char *const *command, struct word *word)
 {
 	static const char *const shells[] = { "sh", "bash", "dash", NULL };
 	static const char plain[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._+-";
-	unsigned at = skip_wrappers(command);
+	unsigned at = 0;
 
+	for (unsigned next; command[at] && (next = skip_wrapper(command, at)) > at;)
+		at = next;
 	if (!command[at])
 		return false;
-	*word = (struct word){ at, strlen(command[at]) };
+	*word = (struct word){ .index = at, .end = strlen(command[at]) };
 	if (!is_one_of(command[at], shells) || g_strcmp0(command[at + 1], "-c") || !command[at + 2])
 		return true;
 
 	const char *script = command[at + 2];
+	size_t start = g_str_has_prefix(script, "exec ") ? strlen("exec ") : 0;
+	size_t end = start + strspn(script + start, plain);
 
-	*word = (struct word){ at + 2, strspn(script, plain), true };
-	return word->length && script[word->length] == ' ';
+	*word = (struct word){ .index = at + 2, .start = start, .end = end, .is_script = true };
+	/* A parenthesis would make it the name of a function. */
+	return end > start && strchr(" ", script[end]) &&
+	       script[end + strspn(script + end, " ")] != '(';
 }
 
-char *command_program(char *const *command)
+/* Those of later commands in the script come along. NULL if it cannot be split. */
+static char **script_arguments(const char *script)
 {
+	char **words = NULL;
+
+	if (!script[strspn(script, " ")])
+		return g_new0(char *, 1);
+	g_shell_parse_argv(script, NULL, &words, NULL);
+	for (char **word = words; word && *word; word++) {
+		if (strpbrk(*word, "$`")) {
+			g_free(*word);
+			*word = g_strdup(UNKNOWN_ARGUMENT);
+		}
+	}
+	return words;
+}
+
+bool first_program_find(struct first_program *program, const struct collection *collection)
+{
+	char **command = collection->plan->command;
 	struct word word;
 
-	return find_program(command, &word) ? g_strndup(command[word.index], word.length) : NULL;
+	*program = (struct first_program){ .environment = g_strdupv(collection->environment) };
+	if (!find_word(command, &word))
+		return false;
+	for (unsigned i = 0; i < word.index; i++) {
+		g_auto(GStrv) setting = g_strsplit(command[i], "=", 2);
+
+		if (g_str_has_prefix(command[i], "PATH="))
+			return false;
+		if (*command[i] != '-' && g_strv_length(setting) == 2)
+			program->environment = g_environ_setenv(program->environment, setting[0],
+								setting[1], TRUE);
+	}
+
+	g_autofree char *name = g_strndup(command[word.index] + word.start, word.end - word.start);
+
+	program->path = launch_find_program(collection->plan, name);
+	program->arguments = word.is_script ? script_arguments(command[word.index] + word.end)
+					    : g_strdupv(command + word.index + 1);
+	return program->path && program->arguments;
 }
 
-static char *add_to_script(const char *script, size_t at, const char *const *arguments)
+void first_program_free(struct first_program *program)
 {
-	GString *changed = g_string_new_len(script, at);
+	g_free(program->path);
+	g_strfreev(program->arguments);
+	g_strfreev(program->environment);
+}
 
-	for (; *arguments; arguments++) {
-		g_autofree char *quoted = g_shell_quote(*arguments);
+static char *put_in_script(const char *script, size_t from, size_t to, const char *const *words)
+{
+	GString *changed = g_string_new_len(script, from);
+
+	for (; *words; words++) {
+		g_autofree char *quoted = g_shell_quote(*words);
 
 		g_string_append_printf(changed, " %s", quoted);
 	}
-	return g_string_free(g_string_append(changed, script + at), FALSE);
+	return g_string_free(g_string_append(changed, script + to), FALSE);
+}
+
+static void put_words(struct collection *collection, const char *const *added, bool keeps_name)
+{
+	char **command = collection->plan->command;
+	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+	struct word name;
+
+	if (!find_word(command, &name))
+		return;
+	for (unsigned i = 0; command[i]; i++) {
+		if (i == name.index && name.is_script) {
+			g_autofree char *script = put_in_script(
+				command[i], keeps_name ? name.end : name.start, name.end, added);
+
+			g_strv_builder_add(words, script);
+			continue;
+		}
+		if (i != name.index || keeps_name)
+			g_strv_builder_add(words, command[i]);
+		if (i == name.index)
+			g_strv_builder_addv(words, (const char **)added);
+	}
+	collection->command = g_strv_builder_end(words);
+}
+
+void command_replace_program(struct collection *collection, const char *const *words)
+{
+	put_words(collection, words, false);
 }
 
 void command_add_arguments(struct collection *collection, const char *const *arguments)
 {
-	char **command = collection->plan->command;
-	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-	struct word program;
+	put_words(collection, arguments, true);
+}
 
-	if (!find_program(command, &program))
-		return;
-	for (unsigned i = 0; command[i]; i++) {
-		g_autofree char *script =
-			i == program.index && program.is_script
-				? add_to_script(command[i], program.length, arguments)
-				: NULL;
+static void prepare_trial(void *unused)
+{
+	sigset_t none;
 
-		g_strv_builder_add(words, script ?: command[i]);
-		if (i == program.index && !script)
-			g_strv_builder_addv(words, (const char **)arguments);
-	}
-	collection->command = g_strv_builder_end(words);
+	rights_drop(NULL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	signal(SIGALRM, SIG_DFL);
+	alarm(TRIAL_SECONDS);
+}
+
+int command_try(const char *const *command, char **environment)
+{
+	int status;
+
+	return g_spawn_sync(NULL, (char **)command, environment,
+			    G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL, prepare_trial,
+			    NULL, NULL, NULL, &status, NULL) &&
+			       WIFEXITED(status)
+		       ? WEXITSTATUS(status)
+		       : -1;
 }

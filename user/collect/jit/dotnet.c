@@ -19,6 +19,10 @@ enum command {
 };
 enum { BUFFER_MEGABYTES = 64, FORMAT_NETTRACE = 1 };
 
+/* How long a starting runtime may take to make its socket, and a stream to end. */
+#define START_PATIENCE (3 * SECOND)
+#define STOP_PATIENCE (10 * SECOND)
+
 struct message_head {
 	char magic[14];
 	uint16_t size, command, spare;
@@ -52,7 +56,7 @@ static int send_command(const struct client *client, enum command command, const
 {
 	struct message_head head = { "DOTNET_IPC_V1", sizeof(head) + size, command };
 	struct iovec parts[] = { { &head, sizeof(head) }, { (void *)payload, size } };
-	int fd = guarded_connect(client->directory, client->socket, client->attachment->host->pid);
+	int fd = guarded_connect(client->directory, client->socket, client->attachment->host);
 
 	if (sendmsg(fd, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 }, MSG_NOSIGNAL) !=
 	    head.size)
@@ -102,9 +106,9 @@ static bool trace_receive(const struct client *client, struct trace *trace)
 static void trace_stop(const struct client *client, struct trace *trace)
 {
 	AUTO_CLOSE int control = send_command(client, STOP_TRACING, &trace->id, sizeof(trace->id));
-	uint64_t id;
+	uint64_t id, deadline = clock_now() + STOP_PATIENCE;
 
-	while (trace_receive(client, trace))
+	while (trace_receive(client, trace) && clock_now() < deadline)
 		;
 	file_close(&trace->stream);
 	receive_reply(control, &id);
@@ -152,19 +156,50 @@ static void follow(const struct client *client, struct trace *trace)
 }
 
 /* The number after the pid depends on what the process saw in /proc, and dead sockets remain. */
-static bool find_socket_and_start(struct client *client, struct trace *trace)
+static bool find_socket_and_start(struct client *client, struct trace *trace, uint64_t deadline)
 {
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", client->directory);
 	g_autofree char *prefix =
 		g_strdup_printf("dotnet-diagnostic-%d-", client->attachment->host->own_pid);
 	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
 
-	for (const char *name; directory && (name = g_dir_read_name(directory));) {
+	for (const char *name;
+	     directory && clock_now() < deadline && (name = g_dir_read_name(directory));) {
 		g_strlcpy(client->socket, name, sizeof(client->socket));
 		if (g_str_has_prefix(name, prefix) && trace_start(client, trace, false))
 			return true;
 	}
 	return false;
+}
+
+/* A runtime that has just been loaded makes its socket within milliseconds. */
+static bool start_when_ready(struct client *client, struct trace *trace)
+{
+	struct pollfd ending = { .fd = client->attachment->ending, .events = POLLIN };
+	uint64_t deadline = clock_now() + START_PATIENCE;
+
+	for (int round = 0; !find_socket_and_start(client, trace, deadline); round++)
+		if (clock_now() >= deadline || poll(&ending, 1, 1 + round / 8))
+			return false;
+	return true;
+}
+
+/* Until it maps an assembly beside its core library, it has compiled none of the program. */
+static bool is_still_starting(const struct host *host)
+{
+	g_autofree char *maps = host_text(host, "maps");
+
+	return maps && strstr(maps, "/libcoreclr.so") &&
+	       !g_regex_match_simple("(?<!/System.Private.CoreLib)\\.(dll|exe)", maps, G_REGEX_RAW,
+				     0);
+}
+
+static bool has_diagnostics_off(const struct host *host)
+{
+	g_autofree char *environment = host_text(host, "environ");
+
+	return environment && g_regex_match_simple("^(DOTNET|COMPlus)_EnableDiagnostics(_IPC)?=0$",
+						   environment, G_REGEX_MULTILINE | G_REGEX_RAW, 0);
 }
 
 const char *dotnet_attach(struct attachment *attachment)
@@ -174,10 +209,13 @@ const char *dotnet_attach(struct attachment *attachment)
 	struct client client = { attachment, directory };
 	struct trace live, past;
 
+	if (has_diagnostics_off(attachment->host))
+		return "DOTNET_EnableDiagnostics is 0";
 	/* The new is followed before the old is listed, so that nothing falls between them. */
-	if (!find_socket_and_start(&client, &live))
-		return "its diagnostics socket does not answer (is DOTNET_EnableDiagnostics 0?)";
-	if (trace_start(&client, &past, true))
+	if (!start_when_ready(&client, &live))
+		return "it ended first, or its diagnostics socket does not answer; 'sepctl record --jit-env' needs no socket";
+	/* Listing takes the runtime more time than a short program does. */
+	if (!is_still_starting(attachment->host) && trace_start(&client, &past, true))
 		trace_stop(&client, &past);
 	follow(&client, &live);
 	trace_stop(&client, &live);

@@ -38,8 +38,9 @@ int guarded_open(int directory, const char *name, uid_t owner)
 
 	if (handle < 0 || fstat(handle, &status))
 		return -1;
+	/* A user can mount one of root's secrets in the place of a side file. */
 	if (!S_ISREG(status.st_mode) || status.st_nlink > 1 ||
-	    (status.st_uid != owner && status.st_uid != 0)) {
+	    (status.st_uid != owner && (status.st_uid != 0 || !(status.st_mode & S_IROTH)))) {
 		errno = EPERM;
 		return -1;
 	}
@@ -65,14 +66,17 @@ GBytes *guarded_read(int fd, uint64_t most)
 	return got > 0 ? g_bytes_new_take(g_steal_pointer(&bytes), got) : NULL;
 }
 
-int guarded_connect(int directory, const char *name, pid_t pid)
+int guarded_connect(int directory, const char *name, const struct host *host)
 {
 	AUTO_CLOSE int handle = openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	struct sockaddr_un address = { AF_UNIX };
 	struct timeval patience = { PATIENCE_SECONDS };
 	struct ucred peer;
+	struct stat status;
 
-	if (handle < 0)
+	/* Another user's could keep us waiting. */
+	if (handle < 0 || fstat(handle, &status) ||
+	    (status.st_uid != host->user && status.st_uid != 0))
 		return -1;
 	g_snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d", handle);
 
@@ -82,7 +86,7 @@ int guarded_connect(int directory, const char *name, pid_t pid)
 	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
 	    connect(fd, (struct sockaddr *)&address, sizeof(address)) ||
 	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) ||
-	    peer.pid != pid)
+	    peer.pid != host->pid)
 		file_close(&fd);
 	return fd;
 }

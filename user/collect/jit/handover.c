@@ -100,33 +100,46 @@ static void deliver_files(const struct runtime *runtime, uint32_t module, uint64
 	}
 }
 
+static void note_node(const struct runtime *runtime, struct recording *recording)
+{
+	if (runtime->contents[SIDE_PERF_MAP].contents)
+		note_add(
+			recording, "jit",
+			"Node wrote no jitdump, so JavaScript has no lines or assembly. 'sepctl record --jit-env' asks for one, which Node writes in its working directory; that must be writable.");
+	else
+		note_add(
+			recording, "jit",
+			"JavaScript has no names in a Node that was not the command itself, or that has options such as --test. 'sepctl record --jit-env' names it, unless it uses a startup snapshot or cannot write in its working directory.");
+}
+
 void handover_finish(struct runtime *runtime, struct recording *recording)
 {
 	if (!runtime->module)
 		return;
 	deliver_files(runtime, runtime->module, UINT64_MAX, &recording->side_files);
 
-	bool was_attached = runtime->attachment;
 	const char *problem = attachment_end(g_steal_pointer(&runtime->attachment), runtime->module,
 					     &recording->side_files);
 
+	/* It is newer than the attachment's copy, and the last one counts. */
+	side_files_add(&recording->side_files, &(struct side_file){ .module = runtime->module,
+								    .kind = SIDE_MEMORY,
+								    .contents = runtime->code.copy,
+								    .time = runtime->code.copied,
+								    .until = UINT64_MAX,
+								    .root = -1 });
 	if (problem)
 		note_add(recording, "jit", "Process %u could not be asked about its JIT code: %s.",
 			 runtime->pid, problem);
-	if (was_attached && runtime->launched && runtime->attach == jvm_attach)
+	if (runtime->launched && runtime->attach == jvm_attach && !runtime->dump_path)
 		note_add(
 			recording, "jit",
-			"A JVM that was not the command itself has names but no lines. --java-agent gives it both, unless it runs in a sandbox.");
+			"A JVM ran without our agent, so its code has no lines, and its newest no names. --java-agent gives it both, unless it runs in a sandbox or writes a class archive.");
 	if (runtime->is_node && !runtime->dump_path)
-		note_add(
-			recording, "jit",
-			"Node wrote no jitdump, so JavaScript has no lines or assembly. It needs a working directory that it can write in.%s",
-			runtime->asked & ASKED_NODE_DUMP
-				? " Without one it prints V8's log; --no-jit prevents that."
-				: "");
+		note_node(runtime, recording);
 	if (runtime->files[SIDE_JITDUMP].refused || runtime->files[SIDE_PERF_MAP].refused)
 		note_add(
 			recording, "jit",
-			"The perf map or jitdump of process %u was not read: it must be a plain, readable file with one name, and belong to that process's user.",
+			"The perf map or jitdump of process %u was not read: it must be a plain, readable file with one name, and belong to that process's user, or to root if all may read it.",
 			runtime->pid);
 }

@@ -1,6 +1,7 @@
 #include "collect/jit/host.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -87,6 +88,14 @@ void host_open(struct host *host, pid_t pid)
 bool host_is_gone(const struct host *host)
 {
 	return faccessat(host->proc, "stat", F_OK, 0) != 0;
+}
+
+bool host_runs(const struct host *host, const char *prefix)
+{
+	char path[PATH_MAX] = "";
+
+	return readlinkat(host->proc, "exe", path, sizeof(path) - 1) > 0 &&
+	       g_str_has_prefix(basename(path), prefix);
 }
 
 void host_close(struct host *host)

@@ -21,6 +21,8 @@ struct host {
 void host_open(struct host *host, pid_t pid);
 void host_close(struct host *host);
 bool host_is_gone(const struct host *host);
+/* Whether the name of its executable begins so. */
+bool host_runs(const struct host *host, const char *prefix);
 
 /* Its command line or environment with newlines for NULs, or NULL. The caller frees it. */
 char *host_text(const struct host *host, const char *file);

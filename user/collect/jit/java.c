@@ -3,13 +3,11 @@
  * start, and a descendant may be in a sandbox that hides it. So unless the user says otherwise,
  * only the command itself is told, once it has shown that it can.
  */
-#include <sys/wait.h>
+#include <errno.h>
 #include <unistd.h>
 
 #include "base/embed.h"
 #include "base/file.h"
-#include "base/rights.h"
-#include "collect/jit/command.h"
 #include "collect/jit/guarded.h"
 #include "collect/jit/settings.h"
 #include "preload/jvm/contract.h"
@@ -17,7 +15,10 @@
 /* Empty if sepctl was built without a JDK. */
 extern const struct embedded embedded_jvm_library;
 
-enum { MOST_LAUNCHER_BYTES = 1 << 16 };
+enum { MOST_LAUNCHER_BYTES = 1 << 16, MOST_OPTION_BYTES = 1 << 24, MOST_OPTION_FILES = 16 };
+
+static const char *const option_variables[] = { "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS",
+						"_JAVA_OPTIONS" };
 
 /* The JDK's own java, javac and so on; not a script that stands in for one, and may do anything. */
 static bool is_launcher(const char *path)
@@ -33,55 +34,123 @@ static bool is_launcher(const char *path)
 	return bytes && size < MOST_LAUNCHER_BYTES && memmem(bytes, size, entry, sizeof(entry));
 }
 
-/* The agent ends a trial as soon as it is loaded. The user's own agents must not see that JVM. */
-static bool passes_trial(const struct collection *collection, const char *path, const char *agent,
-			 const char *stacks)
-{
-	static const char *const options[] = { "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS",
-					       "_JAVA_OPTIONS" };
-	g_autofree char *trial = g_strconcat(agent, "=" JVM_TRIAL_OPTION, NULL);
-	const char *command[] = { path, trial, stacks, NULL };
-	g_auto(GStrv) environment = g_strdupv(collection->environment);
-	int status;
+static bool options_mind_agent(const char *options, unsigned *files_left);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
-		environment = g_environ_unsetenv(environment, options[i]);
-	return g_spawn_sync(NULL, (char **)command, environment,
-			    G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL, rights_drop,
-			    NULL, NULL, NULL, &status, NULL) &&
-	       WIFEXITED(status) && WEXITSTATUS(status) == JVM_TRIAL_PASSED;
+/* What cannot be read without taking it from the JVM, such as a pipe, may say anything. */
+static bool file_minds_agent(const char *path, unsigned *files_left)
+{
+	if (access(path, F_OK) && errno == ENOENT)
+		return false;
+
+	AUTO_CLOSE int fd = file_open_regular(path);
+	g_autoptr(GBytes) contents = guarded_read(fd, MOST_OPTION_BYTES);
+	size_t size = 0;
+	const char *bytes = contents ? g_bytes_get_data(contents, &size) : "";
+	g_autofree char *options = g_strndup(bytes, size);
+
+	if (fd < 0 || size == MOST_OPTION_BYTES || !*files_left)
+		return true;
+	--*files_left;
+	return options_mind_agent(options, files_left);
+}
+
+/* A JVM that saves its state refuses an agent, or would save ours. Some JVMs take none. */
+static bool option_minds_agent(const char *option, unsigned *files_left)
+{
+	static const char *const minding[] = { "ArchiveClassesAtExit",
+					       "AutoCreateSharedArchive",
+					       "RecordDynamicDumpInfo",
+					       "DumpSharedSpaces",
+					       "-Xshare:dump",
+					       "-XX:AOT",
+					       "-XX:CRaC",
+					       "-XXaltjvm",
+					       "-minimal",
+					       UNKNOWN_ARGUMENT };
+	static const char *const before_path[] = { "@", "-XX:VMOptionsFile=", "-XX:Flags=" };
+
+	if (g_str_has_prefix(option, "-J"))
+		option += strlen("-J");
+	for (size_t i = 0; i < G_N_ELEMENTS(minding); i++)
+		if (strstr(option, minding[i]))
+			return true;
+	for (size_t i = 0; i < G_N_ELEMENTS(before_path); i++)
+		if (g_str_has_prefix(option, before_path[i]))
+			return file_minds_agent(option + strlen(before_path[i]), files_left);
+	return false;
+}
+
+static bool any_minds_agent(char **options, unsigned *files_left)
+{
+	while (*options && !option_minds_agent(*options, files_left))
+		options++;
+	return *options;
+}
+
+static bool options_mind_agent(const char *options, unsigned *files_left)
+{
+	g_auto(GStrv) words = NULL;
+
+	if (!g_shell_parse_argv(options, NULL, &words, NULL))
+		words = g_strsplit_set(options, " \t\r\n'\"", -1);
+	return any_minds_agent(words, files_left);
+}
+
+static bool minds_agent(const struct first_program *java)
+{
+	unsigned files_left = MOST_OPTION_FILES;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(option_variables); i++)
+		if (options_mind_agent(g_environ_getenv(java->environment, option_variables[i])
+					       ?: "",
+				       &files_left))
+			return true;
+	return any_minds_agent(java->arguments, &files_left);
+}
+
+/* The agent ends a trial as soon as it is loaded. The user's own agents must not see that JVM. */
+static bool passes_trial(const struct first_program *java, const char *agent)
+{
+	g_autofree char *trial = g_strconcat(agent, "=" JVM_TRIAL_OPTION, NULL);
+	g_auto(GStrv) environment = g_strdupv(java->environment);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(option_variables); i++)
+		environment = g_environ_unsetenv(environment, option_variables[i]);
+	return command_try((const char *[]){ java->path, trial, NULL }, environment) ==
+	       JVM_TRIAL_PASSED;
 }
 
 /* Its name is the one that JDK_ALTERNATE_VM needs. The caller frees the path. */
-static char *write_agent(const struct jit_settings *settings)
+static char *write_agent(struct jit_settings *settings)
 {
-	return jit_settings_write(settings, "libjvm.so", &embedded_jvm_library);
+	return jit_settings_make_directory(settings)
+		       ? jit_settings_write(settings, "libjvm.so", &embedded_jvm_library)
+		       : NULL;
 }
 
-static void tell_command(const struct jit_settings *settings, struct collection *collection)
+static void tell_command(struct jit_settings *settings, struct collection *collection,
+			 const struct first_program *first)
 {
-	g_autofree char *name = command_program(collection->plan->command);
-	g_autofree char *found = name ? g_find_program_in_path(name) : NULL;
-	g_autofree char *path = found ? realpath(found, NULL) : NULL;
-	g_autofree char *library = path && is_launcher(path) ? write_agent(settings) : NULL;
+	g_autofree char *path = realpath(first->path, NULL);
+	g_autofree char *library =
+		path && is_launcher(path) && !minds_agent(first) ? write_agent(settings) : NULL;
 
 	if (!library)
 		return;
 
 	const char *prefix = strcmp(basename(path), "java") ? "-J" : "";
 	g_autofree char *agent = g_strconcat(prefix, "-agentpath:", library, NULL);
-	g_autofree char *stacks =
-		collection->plan->stacks ? g_strconcat(prefix, JVM_STACKS_OPTION, NULL) : NULL;
+	g_autofree char *option = g_strconcat(agent, "=", settings->side_path, NULL);
 
-	if (passes_trial(collection, path, agent, stacks))
-		command_add_arguments(collection, (const char *[]){ agent, stacks, NULL });
+	if (passes_trial(first, agent))
+		command_add_arguments(collection, (const char *[]){ option, NULL });
 }
 
 /*
  * Every variable that gives a JVM options makes it print a line. Instead, the launcher is told
  * that our library is the JVM; it starts the real one with itself as an agent.
  */
-static void tell_descendants(const struct jit_settings *settings, struct collection *collection)
+static void tell_descendants(struct jit_settings *settings, struct collection *collection)
 {
 	g_autofree char *library = write_agent(settings);
 
@@ -92,12 +161,13 @@ static void tell_descendants(const struct jit_settings *settings, struct collect
 		jit_settings_set(collection, JIT_STACKS_VARIABLE, "1");
 }
 
-void ask_java(struct jit_settings *settings, struct collection *collection)
+void ask_java(struct jit_settings *settings, struct collection *collection,
+	      const struct first_program *first)
 {
 	if (!embedded_jvm_library.size)
 		return;
 	if (collection->plan->java_agent)
 		tell_descendants(settings, collection);
-	else
-		tell_command(settings, collection);
+	else if (first)
+		tell_command(settings, collection, first);
 }

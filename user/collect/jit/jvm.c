@@ -41,13 +41,6 @@ static bool has_thread(const struct host *host, const char *name)
 	return false;
 }
 
-static bool mentions(const struct host *host, const char *file, const char *option)
-{
-	g_autofree char *text = host_text(host, file);
-
-	return !text || strstr(text, option);
-}
-
 /* The file of counters that it maps. NULL under -XX:-UsePerfData. */
 static GBytes *read_counters(const struct host *host)
 {
@@ -60,8 +53,18 @@ static GBytes *read_counters(const struct host *host)
 	return guarded_read(fd, MOST_COUNTER_BYTES);
 }
 
-/* This sees options from files too. The counter's text begins with 1 if it can be attached to. */
-static bool says_it_refuses(const struct host *host)
+/* Whether this file of its directory in /proc turns attaching off, or names a file that could. */
+static bool may_forbid(const struct host *host, const char *file)
+{
+	g_autofree char *text = host_text(host, file);
+
+	return !text || g_regex_match_simple(
+				"\\+DisableAttachMechanism|-XX:(VMOptionsFile|Flags)=|(^|[=\\s])@",
+				text, G_REGEX_RAW, 0);
+}
+
+/* The counter's text begins with 1 if it can be attached to. */
+static bool may_refuse(const struct host *host)
 {
 	static const char name[] = "sun.rt.jvmCapabilities";
 	g_autoptr(GBytes) counters = read_counters(host);
@@ -69,9 +72,24 @@ static bool says_it_refuses(const struct host *host)
 	const char *bytes = counters ? g_bytes_get_data(counters, &size) : NULL;
 	const char *at = bytes ? memmem(bytes, size, name, sizeof(name)) : NULL;
 
+	if (!counters)
+		return may_forbid(host, "cmdline") || may_forbid(host, "environ");
 	while (at && at < bytes + size && !g_ascii_isdigit(*at))
 		at++;
-	return at && at < bytes + size && *at == '0';
+	return !at || at == bytes + size || *at == '0';
+}
+
+/* A zombie has no executable. */
+static bool is_alive(const struct host *host)
+{
+	return host_runs(host, "");
+}
+
+static bool is_stopped(const struct host *host)
+{
+	g_autofree char *status = host_text(host, "status");
+
+	return !status || strcasestr(status, "\nState:\tT");
 }
 
 /* The signal that starts the listener kills a JVM run with -Xrs, and makes some print. */
@@ -82,8 +100,7 @@ static bool takes_signal_quietly(const struct host *host)
 	host_open(&now, host->pid);
 	host_close(&now);
 	return now.caught_signals >> (SIGQUIT - 1) & 1 && has_thread(host, "Signal Dispatch") &&
-	       !mentions(host, "cmdline", "+DisableAttachMechanism") &&
-	       !mentions(host, "environ", "+DisableAttachMechanism") && !says_it_refuses(host);
+	       !is_stopped(host) && !may_refuse(host);
 }
 
 static bool exists(int directory, const char *name)
@@ -98,14 +115,17 @@ static void start_listener(const struct host *host, const char *socket)
 	g_autofree char *request = g_strdup_printf(".attach_pid%d", host->own_pid);
 	AUTO_CLOSE int fd =
 		openat(host->tmp, request, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+	int waited = 0;
 
 	/* The JVM heeds only its own user's file, and in a container root is not ours. */
 	if (fd >= 0 && !fchown(fd, host->user, -1) &&
 	    !syscall(SYS_pidfd_send_signal, host->proc, SIGQUIT, NULL, 0))
-		for (int ms = 0; ms < LISTENER_WAIT_MS && !exists(host->tmp, socket);
-		     ms += LISTENER_POLL_MS)
+		for (; waited < LISTENER_WAIT_MS && !exists(host->tmp, socket) && is_alive(host);
+		     waited += LISTENER_POLL_MS)
 			poll(NULL, 0, LISTENER_POLL_MS);
-	guarded_remove(host->tmp, request, fd);
+	/* One that gets to the signal later, and finds no file, prints all its threads. */
+	if (waited < LISTENER_WAIT_MS)
+		guarded_remove(host->tmp, request, fd);
 }
 
 /* Keeps the lines that the last snapshot lacked. */
@@ -132,7 +152,7 @@ static bool take_snapshot(struct snapshots *snapshots)
 	static const char request[] = "1\0jcmd\0Compiler.perfmap\0\0";
 	const struct host *host = snapshots->attachment->host;
 	g_autofree char *name = g_strdup_printf("perf-%d.map", host->own_pid);
-	AUTO_CLOSE int fd = guarded_connect(host->tmp, snapshots->socket, host->pid);
+	AUTO_CLOSE int fd = guarded_connect(host->tmp, snapshots->socket, host);
 	char reply[256];
 
 	if (send(fd, request, sizeof(request), MSG_NOSIGNAL) != sizeof(request))
@@ -176,8 +196,11 @@ const char *jvm_attach(struct attachment *attachment)
 	/* A JVM that is still starting is not ready for the signal, but soon will be. */
 	for (; !exists(host->tmp, socket) && !takes_signal_quietly(host); pause *= 2)
 		if (pause > LONGEST_PAUSE_MS || poll(&ending, 1, pause))
-			return "it does not accept attaching (-Xrs or -XX:+DisableAttachMechanism), or ended too soon";
-	if (!exists(host->tmp, socket))
+			return "it may not accept attaching (-Xrs or -XX:+DisableAttachMechanism), was stopped, or ended too soon";
+
+	bool is_for_us = !exists(host->tmp, socket);
+
+	if (is_for_us)
 		start_listener(host, socket);
 
 	struct snapshots snapshots = { attachment, socket };
@@ -186,6 +209,11 @@ const char *jvm_attach(struct attachment *attachment)
 	if (answers)
 		follow(&snapshots);
 	g_clear_pointer(&snapshots.entries, g_hash_table_unref);
-	return answers ? NULL
-		       : "it did not write a perf map when asked, which needs OpenJDK 17 or later";
+	if (is_alive(host))
+		return answers ? NULL
+			       : "it did not write a perf map when asked, which needs OpenJDK 17 or later";
+	/* A JVM that is killed leaves its socket behind. */
+	if (is_for_us)
+		unlinkat(host->tmp, socket, 0);
+	return answers ? NULL : "it ended too soon";
 }

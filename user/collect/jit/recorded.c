@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/rights.h"
+#include "binary/copies.h"
 #include "collect/jit/guarded.h"
 #include "reduce/tasks.h"
 #include "store/facts.h"
@@ -20,11 +21,18 @@ bool is_jitdump_path(const char *path, uint32_t *pid)
 	return (*end == '.' || *end == '-') && g_str_has_suffix(end, ".dump");
 }
 
-bool jit_files_are_local(const struct recording *recording)
+int jit_open_recorded(const struct recording *recording, const char *path)
 {
+	g_autoptr(GPtrArray) copies =
+		recording->search ? copies_by_name(recording->search, path) : candidates_new();
 	const char *host = fact_text(recording, "host");
+	int fd = -1;
 
-	return !*host || !strcmp(host, g_get_host_name());
+	for (unsigned i = 0; fd < 0 && i < copies->len; i++)
+		fd = file_open_regular(copies->pdata[i]);
+	if (fd < 0 && (!*host || !strcmp(host, g_get_host_name())))
+		fd = guarded_open(AT_FDCWD, path, rights_user());
+	return fd;
 }
 
 void jit_observe_recorded(void *context, const struct record *record, struct program *program)
@@ -33,10 +41,10 @@ void jit_observe_recorded(void *context, const struct record *record, struct pro
 	uint32_t pid;
 
 	if (record->type != RECORD_MAP || !record->name || !is_jitdump_path(record->name, &pid) ||
-	    pid != record->pid || !jit_files_are_local(recording))
+	    pid != record->pid)
 		return;
 
-	AUTO_CLOSE int fd = guarded_open(AT_FDCWD, record->name, rights_user());
+	AUTO_CLOSE int fd = jit_open_recorded(recording, record->name);
 
 	if (fd >= 0)
 		program->jit_frames = jit_frames_open(fd, !fact_number(recording, "other_clock"),

@@ -6,8 +6,8 @@
 /* Whether a path's last part is jit-PID.dump, and if so the pid. */
 bool is_jitdump_path(const char *path, uint32_t *pid);
 
-/* Whether files that are named after the recording's pids can be its own. */
-bool jit_files_are_local(const struct recording *recording);
+/* Opens the copy of a side file that the user gave, or else the file if this host wrote it. */
+int jit_open_recorded(const struct recording *recording, const char *path);
 
 /* Gives the unwinder those that are still here. Its context is the recording. */
 reducer_observer jit_observe_recorded;

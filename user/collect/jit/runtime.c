@@ -45,7 +45,9 @@ static unsigned asked_by_us_alone(const struct runtime *runtime,
 	bool has_our_options = own && strstr(own, NODE_NAMELESS_LOG);
 
 	asked &= ~(asked_in(launched) | (has_our_options ? 0 : asked_in(own)));
-	if (node_options && our_options && !strstr(node_options, our_options))
+	if (!collection->plan->jit_env)
+		asked &= ~asked_in(node_options);
+	else if (node_options && our_options && !strstr(node_options, our_options))
 		asked &= ~(ASKED_NODE_DUMP | ASKED_NODE_MAP);
 	return asked;
 }
@@ -96,7 +98,8 @@ static void find_dump(struct runtime *runtime, const struct jit_settings *settin
 	AUTO_CLOSE int directory = guarded_find(runtime->host.root, path);
 
 	followed_find(dump, directory, name, runtime->host.user, 0);
-	if (!g_strcmp0(path, settings->side_path) || remove_v8_logs(runtime))
+	if ((settings->directory && g_str_has_prefix(path, settings->directory)) ||
+	    remove_v8_logs(runtime))
 		followed_adopt(dump);
 }
 
@@ -106,15 +109,16 @@ static void find_map(struct runtime *runtime)
 	g_autofree char *name = g_strdup_printf("perf-%d.map", runtime->host.own_pid);
 
 	if (map->is_ours ||
-	    !followed_find(map, runtime->host.tmp, name, runtime->host.user, start_time(runtime)) ||
-	    !runtime->asked)
+	    !followed_find(map, runtime->host.tmp, name, runtime->host.user, start_time(runtime)))
 		return;
 
-	runtime->is_node = followed_mentions(map, " Builtin:") || followed_mentions(map, " JS:");
+	runtime->is_node = runtime->is_node || followed_mentions(map, " Builtin:") ||
+			   followed_mentions(map, " JS:");
+	runtime->is_python = !runtime->is_node && followed_mentions(map, " py::");
 	if (runtime->is_node && runtime->asked & ASKED_NODE_DUMP)
 		followed_adopt(&runtime->files[SIDE_JITDUMP]);
 	if ((runtime->is_node && runtime->asked & ASKED_NODE_MAP) ||
-	    (runtime->asked & ASKED_PYTHON_MAP && followed_mentions(map, " py::")))
+	    (runtime->is_python && runtime->asked & ASKED_PYTHON_MAP))
 		followed_adopt(map);
 }
 
@@ -123,7 +127,7 @@ static void find_trace(struct runtime *runtime, const struct jit_settings *setti
 	struct followed *trace = &runtime->files[SIDE_NETTRACE];
 	g_autofree char *name = g_strdup_printf("%d.nettrace", runtime->host.own_pid);
 
-	if (runtime->launched && runtime->attach != jvm_attach &&
+	if (runtime->asked & ASKED_DOTNET_TRACE && runtime->attach != jvm_attach &&
 	    followed_find(trace, settings->side, name, runtime->host.user, runtime->start))
 		followed_adopt(trace);
 }
@@ -139,6 +143,7 @@ void runtime_look(struct runtime *runtime, const struct collection *collection,
 	if (!runtime->is_open) {
 		runtime->is_open = true;
 		host_open(&runtime->host, runtime->pid);
+		runtime->is_node = host_runs(&runtime->host, "node");
 		runtime->asked = asked_by_us_alone(runtime, collection, settings->asked);
 	}
 	find_dump(runtime, settings);
@@ -156,7 +161,8 @@ void runtime_attach(struct runtime *runtime)
 				    ? !!runtime->files[SIDE_NETTRACE].name
 				    : has_map || runtime->files[SIDE_JITDUMP].name;
 
-	if (runtime->attach && !is_described && !runtime->has_exited && runtime->host.proc >= 0)
+	if (runtime->attach && !runtime->attachment && !is_described && !runtime->has_exited &&
+	    runtime->host.proc >= 0)
 		runtime->attachment = attachment_begin(runtime->attach, &runtime->host);
 }
 
@@ -177,6 +183,7 @@ void runtime_settle(struct runtime *runtime, uint64_t end)
 			followed_remove_remade(&runtime->files[kind], runtime->host.user);
 		followed_close(&runtime->files[kind]);
 	}
+	shared_code_settle(&runtime->code, runtime->module);
 	if (runtime->attachment)
 		attachment_ask_to_end(runtime->attachment);
 	else if (runtime->is_open && !runtime->contents[SIDE_NETTRACE].contents)
@@ -192,6 +199,7 @@ void runtime_free(struct runtime *runtime)
 	}
 	if (runtime->is_open)
 		host_close(&runtime->host);
+	shared_code_free(&runtime->code);
 	g_bytes_unref(runtime->earlier_map.contents);
 	g_free(runtime->dump_path);
 	g_free(runtime);

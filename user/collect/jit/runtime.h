@@ -3,6 +3,7 @@
 
 #include "collect/jit/attachment.h"
 #include "collect/jit/followed.h"
+#include "collect/jit/memory.h"
 #include "collect/jit/settings.h"
 
 enum { SIDE_KINDS = SIDE_PERF_MAP + 1 /* that runtimes write */ };
@@ -26,12 +27,13 @@ struct runtime {
 
 	bool is_open;
 	struct host host;
-	bool is_node;
+	bool is_node, is_python;
 	bool is_unwound; /* the unwinder has its jitdump */
 	unsigned asked; /* those of the settings' that it has from us alone */
 	struct followed files[SIDE_KINDS];
 	struct file_copy contents[SIDE_KINDS]; /* once settled */
 	struct attachment *attachment;
+	struct shared_code code; /* of a .NET that was attached to from its start */
 };
 
 /* Finds its side files, and removes those that we caused. Cheap once they are found. */

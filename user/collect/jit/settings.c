@@ -8,15 +8,18 @@
 
 #include "base/file.h"
 #include "base/rights.h"
-#include "collect/jit/command.h"
 #include "preload/jvm/contract.h"
 
 extern const struct embedded embedded_python_start;
 
-/* A line dismisses it. Otherwise it outlasts sepctl and every process that has the settings. */
+/*
+ * A line dismisses it. Otherwise it outlasts sepctl and every process that has been told of the
+ * directory. The brackets keep grep from finding its own arguments.
+ */
 static const char keeper_script[] =
 	"read -r line && exit; rm -rf \"$1/side\" \"$1/python\"; pause=1; "
-	"while grep -qsF \"$1\" /proc/[0-9]*/environ; "
+	"while (cd /proc; cat [0-9]*/environ [0-9]*/cmdline; ls -l [0-9]*/fd) | "
+	"grep -qa \"${1##*/}[/]\"; "
 	"do sleep $pause; pause=$((pause < 16 ? 2 * pause : pause)); done; rm -rf \"$1\"";
 
 static void prepare_keeper(void *unused)
@@ -37,10 +40,12 @@ static void start_keeper(struct jit_settings *settings)
 				 prepare_keeper, NULL, NULL, &settings->keeper, NULL, NULL, NULL);
 }
 
-/* Others may pass through to what it holds for Java and Python, in case the command changes its
- * user. */
-static bool make_directory(struct jit_settings *settings)
+/* Others may pass through to the files that it holds, in case the command changes its user. */
+bool jit_settings_make_directory(struct jit_settings *settings)
 {
+	if (settings->directory)
+		return settings->side >= 0;
+
 	g_autofree char *made = g_dir_make_tmp("sep-jit-XXXXXX", NULL);
 
 	if (!made)
@@ -78,7 +83,7 @@ static bool has_setting(const struct collection *collection, const char *prefix)
 }
 
 /* A feature that the user has any setting for stays wholly theirs. */
-static void ask_dotnet(const struct jit_settings *settings, struct collection *collection)
+static void ask_dotnet(struct jit_settings *settings, struct collection *collection)
 {
 	g_autofree char *path = g_build_filename(settings->side_path, "{pid}.nettrace", NULL);
 	g_autofree char *events = g_strdup_printf("%s:%#x:%d", DOTNET_PROVIDER, DOTNET_CODE_EVENTS,
@@ -96,55 +101,13 @@ static void ask_dotnet(const struct jit_settings *settings, struct collection *c
 	    has_setting(collection, "DOTNET_EventPipe") ||
 	    has_setting(collection, "COMPlus_EventPipe"))
 		return;
+	settings->asked |= ASKED_DOTNET_TRACE;
 	jit_settings_set(collection, "DOTNET_EnableEventPipe", "1");
 	jit_settings_set(collection, "DOTNET_EventPipeOutputPath", path);
 	jit_settings_set(collection, "DOTNET_EventPipeConfig", events);
 	jit_settings_set(collection, "DOTNET_EventPipeOutputStreaming", "1");
 	jit_settings_set(collection, "DOTNET_EventPipeRundown",
 			 "0"); /* it would only repeat the stream */
-}
-
-static bool add_node_option(struct collection *collection, const char *option)
-{
-	const char *given = g_environ_getenv(collection->environment, "NODE_OPTIONS") ?: "";
-	g_autofree char *dashed = g_strdelimit(g_strdup(given), "_", '-');
-	g_autofree char *options = g_strconcat(given, *given ? " " : "", option, NULL);
-
-	/* This finds the forms with "no-" and with an ending, too. */
-	if (strstr(dashed, option + 1))
-		return false;
-	collection->environment =
-		g_environ_setenv(collection->environment, "NODE_OPTIONS", options, TRUE);
-	return true;
-}
-
-static void give_node_arguments(struct jit_settings *settings, struct collection *collection)
-{
-	static const char *const added[] = { "--perf-basic-prof", NODE_NAMELESS_LOG,
-					     "--no-logfile-per-isolate", NULL };
-	g_autofree char *program = command_program(collection->plan->command);
-	const char *name = program ? basename(program) : "";
-
-	if (strcmp(name, "node") != 0 && strcmp(name, "nodejs") != 0)
-		return;
-	command_add_arguments(collection, added);
-	settings->asked |= ASKED_NODE_MAP;
-}
-
-/* V8 holds back the last 2 MB of its jitdump until it exits in good order, but not its map. */
-static void ask_node(struct jit_settings *settings, struct collection *collection)
-{
-	/* Its log, which NODE_OPTIONS cannot redirect, would go to standard output instead. */
-	if (faccessat(AT_FDCWD, ".", W_OK, AT_EACCESS)) {
-		give_node_arguments(settings, collection);
-		return;
-	}
-	if (add_node_option(collection, "--perf-prof"))
-		settings->asked |= ASKED_NODE_DUMP;
-	if (add_node_option(collection, "--perf-basic-prof"))
-		settings->asked |= ASKED_NODE_MAP;
-	if (collection->plan->stacks)
-		add_node_option(collection, "--interpreted-frames-native-stack");
 }
 
 /*
@@ -176,21 +139,57 @@ void jit_settings_apply(struct jit_settings *settings, struct collection *collec
 	*settings = (struct jit_settings){ .side = -1, .keeper = -1 };
 	if (!collection->plan->command)
 		return;
-	ask_node(settings, collection);
-	if (!make_directory(settings))
-		return;
-	jit_settings_set(collection, JIT_DIRECTORY_VARIABLE, settings->side_path);
-	ask_python(settings, collection);
-	ask_dotnet(settings, collection);
-	ask_java(settings, collection);
+
+	const struct plan *plan = collection->plan;
+	struct first_program first;
+	const struct first_program *known = first_program_find(&first, collection) ? &first : NULL;
+
+	if ((plan->jit_env || plan->java_agent) && jit_settings_make_directory(settings))
+		jit_settings_set(collection, JIT_DIRECTORY_VARIABLE, settings->side_path);
+	if (plan->jit_env && settings->side >= 0) {
+		ask_python(settings, collection);
+		ask_dotnet(settings, collection);
+	}
+	ask_node(settings, collection, known);
+	ask_java(settings, collection, known);
+	first_program_free(&first);
 }
 
-void jit_settings_account(const struct jit_settings *settings, struct recording *recording)
+/* CPython has had trampolines since 3.12. */
+static bool is_recent_python(const char *path)
 {
+	const char *version = strstr(basename(path), "python3.");
+
+	return version && strtoul(version + strlen("python3."), NULL, 10) >= 12;
+}
+
+static bool ran_recent_python(const struct recording *recording)
+{
+	g_autofree bool *is_python = g_new(bool, recording->modules.count);
+
+	for (uint32_t i = 0; i < recording->modules.count; i++)
+		is_python[i] = is_recent_python(
+			recording_text(recording, recording->modules.items[i].path));
+	for_each(location, &recording->locations)
+		if (is_python[location->module])
+			return true;
+	return false;
+}
+
+void jit_settings_account(const struct jit_settings *settings, const struct collection *collection,
+			  bool has_python_names)
+{
+	struct recording *recording = collection->recording;
+
 	if (!faccessat(settings->side, "python-off", F_OK, 0))
 		note_add(
 			recording, "jit",
 			"Python functions are missing from some stacks. The trampolines that show them were turned off, or never on, where they could change what the program does: it allows deep recursion, has small stacks or uses CPython's JIT. PYTHONPERFSUPPORT=1 turns them on regardless.");
+	else if (collection->plan->stacks && !collection->plan->jit_env && !has_python_names &&
+		 ran_recent_python(recording))
+		note_add(
+			recording, "jit",
+			"Stacks show the Python interpreter, but no Python functions. For those, launch it with 'sepctl record -g --jit-env', or run 'python -X perf'; either slows every call.");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)

@@ -1,8 +1,11 @@
-/* What a launched command's environment asks of each runtime that it may turn out to start. */
+/*
+ * What a launched command is asked to say about its JIT code. By default only a Node or a JVM that
+ * is the command itself is asked, by arguments. The environment is used only if the plan says so.
+ */
 #pragma once
 
 #include "base/embed.h"
-#include "collect/source.h"
+#include "collect/jit/command.h"
 
 #define DOTNET_PROVIDER "Microsoft-Windows-DotNETRuntime"
 enum {
@@ -13,8 +16,13 @@ enum {
 
 #define NODE_NAMELESS_LOG "--logfile=+"
 
-/* Files that runtimes write where they please, because we asked. They are ours to remove. */
-enum { ASKED_NODE_DUMP = 1 << 0, ASKED_NODE_MAP = 1 << 1, ASKED_PYTHON_MAP = 1 << 2 };
+/* Files that runtimes write because we asked. They are ours to remove. */
+enum {
+	ASKED_NODE_DUMP = 1 << 0,
+	ASKED_NODE_MAP = 1 << 1,
+	ASKED_PYTHON_MAP = 1 << 2,
+	ASKED_DOTNET_TRACE = 1 << 3,
+};
 
 struct jit_settings {
 	char *directory; /* private; NULL if there is none */
@@ -27,14 +35,17 @@ struct jit_settings {
 /* Whatever cannot be set up is left out: the command runs all the same. */
 void jit_settings_apply(struct jit_settings *settings, struct collection *collection);
 
-/* Notes what runtimes left word of. */
-void jit_settings_account(const struct jit_settings *settings, struct recording *recording);
+/* Notes why Python's functions are missing, if they are. */
+void jit_settings_account(const struct jit_settings *settings, const struct collection *collection,
+			  bool has_python_names);
 
-/* `in_use` says that some of the command's processes still run, and may yet start a JVM. */
+/* `in_use` says that some of the command's processes still run, and may yet need its files. */
 void jit_settings_withdraw(struct jit_settings *settings, bool in_use);
 
 /* For those who ask a runtime. */
 
+/* Makes it unless it is there. */
+bool jit_settings_make_directory(struct jit_settings *settings);
 /* Leaves a variable that the user has set as it is. */
 void jit_settings_set(struct collection *collection, const char *name, const char *value);
 /* Makes a file in the directory that all may read. Returns its path for the caller to free, or
@@ -42,4 +53,8 @@ void jit_settings_set(struct collection *collection, const char *name, const cha
 char *jit_settings_write(const struct jit_settings *settings, const char *name,
 			 const struct embedded *contents);
 
-void ask_java(struct jit_settings *settings, struct collection *collection);
+/* `first` is NULL if it is not known. */
+void ask_java(struct jit_settings *settings, struct collection *collection,
+	      const struct first_program *first);
+void ask_node(struct jit_settings *settings, struct collection *collection,
+	      const struct first_program *first);

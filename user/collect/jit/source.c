@@ -77,13 +77,27 @@ static void share_dump(struct runtime *runtime, struct program *program)
 	program->jit_frames = jit_frames_open(dump->fd, true, program->jit_frames);
 }
 
+/* It may end within a tenth of a second. One that merely runs on the machine must earn it. */
+static void follow_dotnet(struct jit_source *jit, struct runtime *runtime,
+			  const struct record *shared_code)
+{
+	if (!runtime->start || (jit->collection->system_wide && !runtime->launched) ||
+	    (runtime->launched && jit->settings.asked & ASKED_DOTNET_TRACE))
+		return;
+	look(jit, runtime);
+	runtime_attach(runtime);
+	if (shared_code)
+		shared_code_add(&runtime->code, &runtime->host, shared_code);
+}
+
 static void on_map(struct jit_source *jit, const struct record *record, struct program *program)
 {
 	const struct mapping *mapping = space_find(&program->space, record->map.start);
 	bool is_anonymous = mapping && mapping->jit;
 	const char *name = record->name ?: "";
 	bool is_jvm = strstr(name, "/libjvm.so");
-	bool is_dotnet = strstr(name, "/libcoreclr.so") || strstr(name, "/memfd:doublemapper");
+	bool is_shared_code = strstr(name, DOTNET_SHARED_CODE);
+	bool is_dotnet = is_shared_code || strstr(name, "/libcoreclr.so");
 	uint32_t own_pid;
 	bool is_dump = is_jitdump_path(name, &own_pid);
 
@@ -96,6 +110,8 @@ static void on_map(struct jit_source *jit, const struct record *record, struct p
 		runtime->attach = is_jvm ? jvm_attach : dotnet_attach;
 	if (is_dump && !runtime->dump_path)
 		runtime->dump_path = g_strdup(name);
+	if (is_dotnet && record->time)
+		follow_dotnet(jit, runtime, is_shared_code ? record : NULL);
 	if (runtime->is_open && !is_dump)
 		return;
 	look_if_due(jit, runtime);
@@ -250,6 +266,7 @@ static void jit_finish(struct source *source, struct collection *collection)
 {
 	struct jit_source *jit = (void *)source;
 	g_autoptr(GList) runtimes = NULL;
+	bool has_python_names = false;
 
 	reducer_flush(collection->reducer, clock_now());
 	reducer_observe(collection->reducer, NULL, NULL);
@@ -263,9 +280,13 @@ static void jit_finish(struct source *source, struct collection *collection)
 		g_ptr_array_add(jit->superseded, runtime);
 	}
 	g_hash_table_steal_all(jit->by_pid);
-	for (guint i = 0; i < jit->superseded->len; i++)
-		handover_finish(jit->superseded->pdata[i], collection->recording);
-	jit_settings_account(&jit->settings, collection->recording);
+	for (guint i = 0; i < jit->superseded->len; i++) {
+		struct runtime *runtime = jit->superseded->pdata[i];
+
+		handover_finish(runtime, collection->recording);
+		has_python_names |= runtime->is_python;
+	}
+	jit_settings_account(&jit->settings, collection, has_python_names);
 }
 
 static gboolean free_if_rolled_off(void *pid, void *value, void *roll)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A JVMTI agent that writes compiled code, with its lines and inlined frames, to a jitdump. */
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -63,7 +62,7 @@ static void JNICALL on_start(jvmtiEnv *jvmti, JNIEnv *jni, jthread thread)
 	(*jvmti)->GenerateEvents(jvmti, JVMTI_EVENT_COMPILED_METHOD_LOAD);
 }
 
-/* It never fails, since that would stop the JVM. */
+/* Its option is the directory to write in. It never fails, since that would stop the JVM. */
 JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *machine, char *options, void *reserved)
 {
 	static const jvmtiEvent events[] = { JVMTI_EVENT_COMPILED_METHOD_LOAD,
@@ -75,13 +74,12 @@ JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *machine, char *options, void *reserv
 	jvmtiEventCallbacks callbacks = { .CompiledMethodLoad = on_method,
 					  .DynamicCodeGenerated = on_stub,
 					  .VMInit = on_start };
-	const char *directory = getenv(JIT_DIRECTORY_VARIABLE);
 	jvmtiEnv *jvmti;
 
 	if (options && !strcmp(options, JVM_TRIAL_OPTION))
 		_exit(JVM_TRIAL_PASSED);
-	if (!directory || (*machine)->GetEnv(machine, (void **)&jvmti, JVMTI_VERSION_1_0) ||
-	    (*jvmti)->AddCapabilities(jvmti, &capabilities) || !dump_open(directory))
+	if (!options || (*machine)->GetEnv(machine, (void **)&jvmti, JVMTI_VERSION_1_0) ||
+	    (*jvmti)->AddCapabilities(jvmti, &capabilities) || !dump_open(options))
 		return JNI_OK;
 	(*jvmti)->SetEventCallbacks(jvmti, &callbacks, sizeof(callbacks));
 	for (size_t i = 0; i < sizeof(events) / sizeof(*events); i++)

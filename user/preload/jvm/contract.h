@@ -2,7 +2,7 @@
 /* What sepctl and its JVM agent tell each other, beside the jitdump. */
 #pragma once
 
-/* Where a launched command's runtimes write their side files. */
+/* Where runtimes that are told through the environment write their side files. */
 #define JIT_DIRECTORY_VARIABLE "SEP_JIT_DIRECTORY"
 /* Set if stacks are collected. */
 #define JIT_STACKS_VARIABLE "SEP_JIT_STACKS"

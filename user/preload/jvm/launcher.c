@@ -61,7 +61,7 @@ JNIEXPORT jint JNICALL JNI_GetCreatedJavaVMs(JavaVM **machines, jsize room, jsiz
 
 JNIEXPORT jint JNICALL JNI_CreateJavaVM(JavaVM **machine, void **jni, void *given)
 {
-	static char agent[PATH_MAX + 16];
+	static char agent[2 * PATH_MAX + 16];
 	JavaVMInitArgs arguments = *(JavaVMInitArgs *)given;
 	JavaVMOption options[arguments.nOptions + 2];
 	const char *directory = getenv(JIT_DIRECTORY_VARIABLE);
@@ -70,7 +70,7 @@ JNIEXPORT jint JNICALL JNI_CreateJavaVM(JavaVM **machine, void **jni, void *give
 
 	/* Ours come first, so that the user's have the last word. */
 	if (directory && !access(directory, W_OK) && dladdr(agent, &self)) {
-		snprintf(agent, sizeof(agent), "-agentpath:%s", self.dli_fname);
+		snprintf(agent, sizeof(agent), "-agentpath:%s=%s", self.dli_fname, directory);
 		options[added++] = (JavaVMOption){ agent };
 		if (getenv(JIT_STACKS_VARIABLE))
 			options[added++] = (JavaVMOption){ JVM_STACKS_OPTION };

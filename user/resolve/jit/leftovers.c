@@ -1,15 +1,12 @@
 #include "resolve/jit/leftovers.h"
 
-#include <fcntl.h>
-
 #include "base/file.h"
-#include "base/rights.h"
 #include "collect/jit/guarded.h"
 #include "collect/jit/recorded.h"
 
 static void add_file(struct recording *recording, struct side_file file, const char *path)
 {
-	AUTO_CLOSE int fd = guarded_open(AT_FDCWD, path, rights_user());
+	AUTO_CLOSE int fd = jit_open_recorded(recording, path);
 	g_autoptr(GBytes) contents = guarded_read(fd, MOST_SIDE_FILE_BYTES);
 
 	file.contents = contents;
@@ -45,8 +42,6 @@ static void find_for_module(struct recording *recording, uint32_t row)
 
 void jit_find_leftovers(struct recording *recording)
 {
-	if (!jit_files_are_local(recording))
-		return;
 	for (uint32_t row = 1; row < recording->modules.count; row++)
 		if (recording->modules.items[row].kind == MODULE_JIT)
 			find_for_module(recording, row);

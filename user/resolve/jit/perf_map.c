@@ -1,5 +1,7 @@
 #include "resolve/jit/announcement.h"
 
+enum { WRITE_BUFFER_BYTES = 4096 };
+
 static int peek(const struct cursor *line)
 {
 	return cursor_left(line) ? *line->at : 0;
@@ -29,11 +31,15 @@ static bool read_field(struct cursor *line, uint64_t *value)
 void perf_map_parse(struct announcements *all, const void *bytes, size_t size, uint64_t time)
 {
 	struct cursor file = cursor_over(bytes, size);
-	const uint8_t *end;
 
-	/* A last line with no newline may be half written, and half a name is a wrong name. */
-	while ((end = memchr(file.at, '\n', cursor_left(&file)))) {
-		struct cursor line = cursor_split(&file, end + 1 - file.at);
+	while (cursor_left(&file)) {
+		const uint8_t *end = memchr(file.at, '\n', cursor_left(&file));
+
+		/* Its writer has more in a buffer, and half a name is a wrong name. */
+		if (!end && size % WRITE_BUFFER_BYTES == 0)
+			break;
+
+		struct cursor line = cursor_split(&file, (end ? end + 1 : file.end) - file.at);
 		struct announcement code = { .time = time };
 		uint64_t code_size;
 

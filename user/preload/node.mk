@@ -1,0 +1,1 @@
+$(eval $(call embed,node_start,user/preload/node_start.cjs))
