@@ -61,7 +61,7 @@ def commands():
 
 
 def accuracy(name, function, source, command):
-    sep.run(*RECORD, "-F", 5000, "--", *command)
+    sep.run(*RECORD, "-F", 5000, *["--jit-env"] * (name == "Node"), "--", *command)
     lines = sep.report("r.sep", by="module,function,line")
     three, one = (sep.samples(lines, function=function, line=runtimes.line_of(source, mark))
                   for mark in ("three parts", "one part"))

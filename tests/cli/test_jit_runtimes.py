@@ -309,6 +309,15 @@ def test_javascript_modules_workers_and_code_inlined_from_another_file(tmp_path_
 
 
 @pytest.mark.statistical
+def test_javascript_does_not_get_the_name_of_later_code_at_its_address():
+    record("r.sep", need("node"), "--expose-gc", "--no-compilation-cache", SOURCES / "churn.js", 8,
+           frequency=1000)
+    result = report("r.sep")
+    turns = [samples(result, function=f"turn_{n}") for n in range(8)]
+    assert max(turns) < 260 and sum(turns) > 400
+
+
+@pytest.mark.statistical
 def test_node_that_is_interrupted_still_has_names():
     with running(SEPCTL, "record", "-F", 5000, "-o", "r.sep", "--", need("new node"), "-e",
                  """function spin() { for (let i = 0, x = 1; i < 1e6; i++) x = Math.imul(x, i); }
@@ -444,8 +453,8 @@ def test_java_can_still_start_after_the_recording_has_ended(java):
 
 @pytest.mark.statistical
 def test_python_functions_are_in_stacks():
-    assert quietly(need("python"), SOURCES / "loops.py", 300, options=["-g", "--jit-env"]) == \
-        "ready\ndone\n"
+    assert quietly(need("python"), SOURCES / "loops.py", 300,
+                   options=["-g", "--jit-env"]) == "ready\ndone\n"
     stacks = report("r.sep", by="stack")
     three, one = (samples(stacks, stack=has_frames("py::<module>", caller, "py::count"))
                   for caller in ("py::three_parts", "py::one_part"))

@@ -72,7 +72,8 @@ def test_node_and_its_children_and_workers_see_nothing_of_ours(node, output):
     lambda: ["timeout", 600, "env", "A=b", "node", "--no-warnings", LOOPS, 200],
     lambda: ["sh", "-c", f"exec node {LOOPS} $((100 + 100))"],
     lambda: [script("tool", "#!/usr/bin/env node\n" + LOOPS.read_text()), 200],
-    lambda: ["sh", "-c", script("tool", f"#!{shutil.which('node')}\n{LOOPS.read_text()}") + " 200"]])
+    lambda: ["sh", "-c",
+             script("tool", f"#!{shutil.which('node')}\n{LOOPS.read_text()}") + " 200"]])
 def test_an_ordinary_node_program_has_names_and_makes_no_files_here(node, output, command):
     words, libc = command(), ctypes.CDLL(None)
     with open(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as made:
@@ -84,7 +85,8 @@ def test_an_ordinary_node_program_has_names_and_makes_no_files_here(node, output
     assert not Path(f"/tmp/perf-{pid}.map").exists()
 
 
-@pytest.mark.parametrize("wrap", [lambda words: words, lambda words: ["sh", "-c", shlex.join(words)],
+@pytest.mark.parametrize("wrap", [lambda words: words,
+                                  lambda words: ["sh", "-c", shlex.join(words)],
                                   lambda words: ["sh", "-c", 'node "$@"', *words]])
 def test_nodes_snapshots_work_both_ways(node, output, wrap):
     Path("app.js").write_text(
@@ -94,8 +96,9 @@ def test_nodes_snapshots_work_both_ways(node, output, wrap):
 
 
 def test_nodes_compile_cache_is_the_usual_one(output):
-    for name, start in ("plain", run), ("ours", lambda *words, env: recorded(output, *words, env=env)):
-        start(need("new node"), LOOPS, 1, env={**os.environ, "NODE_COMPILE_CACHE": name})
+    command = need("new node"), LOOPS, 1
+    run(*command, env={**os.environ, "NODE_COMPILE_CACHE": "plain"})
+    recorded(output, *command, env={**os.environ, "NODE_COMPILE_CACHE": "ours"})
     assert os.listdir("ours") == os.listdir("plain") != []
 
 
@@ -105,7 +108,8 @@ def test_node_under_its_permission_model(output):
 
 @needs_root
 def test_a_node_that_a_script_starts_where_it_cannot_write(node, output):
-    command = script("start", f'#!/bin/sh\nmount -t tmpfs -o ro none /mnt && cd /mnt && node {LOOPS} 200')
+    command = script("start",
+                     f'#!/bin/sh\nmount -t tmpfs -o ro none /mnt && cd /mnt && node {LOOPS} 200')
     assert recorded(output, "unshare", "--mount", command) == "ready\ndone\n"
 
 

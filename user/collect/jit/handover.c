@@ -87,6 +87,34 @@ void handover_save(struct runtime *runtime, const struct side_store *store)
 				store);
 }
 
+/* What was added between two looks is a snapshot, taken at the second. */
+static void deliver_timed_map(const struct runtime *runtime, uint32_t module, side_file_list *list)
+{
+	GBytes *map = runtime->contents[SIDE_PERF_MAP].contents;
+	size_t size, done = 0;
+	const char *text = g_bytes_get_data(map, &size);
+
+	for (uint32_t i = 0; i <= runtime->map_lengths.count; i++) {
+		struct map_length length =
+			i < runtime->map_lengths.count
+				? runtime->map_lengths.items[i]
+				: (struct map_length){ .time = UINT64_MAX, .size = size };
+		size_t end = CLAMP(length.size, done, size);
+
+		while (end > done && text[end - 1] != '\n')
+			end--;
+
+		g_autoptr(GBytes) added = g_bytes_new_from_bytes(map, done, end - done);
+
+		side_files_add(list, &(struct side_file){ .module = module,
+							  .kind = SIDE_PERF_MAP,
+							  .contents = added,
+							  .time = length.time,
+							  .until = UINT64_MAX });
+		done = end;
+	}
+}
+
 static void deliver_files(const struct runtime *runtime, uint32_t module, uint64_t until,
 			  side_file_list *list)
 {
@@ -95,8 +123,12 @@ static void deliver_files(const struct runtime *runtime, uint32_t module, uint64
 	for (int kind = 0; kind < SIDE_KINDS; kind++) {
 		g_autoptr(GBytes) contents = own_part(runtime, kind, runtime->contents[kind]);
 
-		side_files_add(list, &(struct side_file){ module, kind, contents, .until = until,
-							  .root = runtime->host.root });
+		if (kind == SIDE_PERF_MAP && contents && runtime->map_lengths.count)
+			deliver_timed_map(runtime, module, list);
+		else
+			side_files_add(list,
+				       &(struct side_file){ module, kind, contents, .until = until,
+							    .root = runtime->host.root });
 	}
 }
 

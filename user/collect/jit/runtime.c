@@ -132,6 +132,24 @@ static void find_trace(struct runtime *runtime, const struct jit_settings *setti
 		followed_adopt(trace);
 }
 
+/* V8 writes each line before the code runs, and uses addresses again. */
+static void time_map(struct runtime *runtime)
+{
+	const struct followed *map = &runtime->files[SIDE_PERF_MAP];
+	__auto_type lengths = &runtime->map_lengths;
+
+	if (!runtime->is_node || !map->is_ours || runtime->dump_path)
+		return;
+
+	uint64_t size = followed_size(map);
+
+	/* Of a stretch with no growth, only the ends matter. */
+	if (lengths->count > 1 && array_last(lengths)[-1].size == size)
+		lengths->count--;
+	runtime->is_compiling = lengths->count && array_last(lengths)->size < size;
+	array_push(lengths, (struct map_length){ .time = clock_now(), .size = size });
+}
+
 void runtime_look(struct runtime *runtime, const struct collection *collection,
 		  const struct jit_settings *settings)
 {
@@ -148,6 +166,7 @@ void runtime_look(struct runtime *runtime, const struct collection *collection,
 	}
 	find_dump(runtime, settings);
 	find_map(runtime);
+	time_map(runtime);
 	find_trace(runtime, settings);
 	followed_refresh(&runtime->files[SIDE_JITDUMP]);
 	followed_refresh(&runtime->files[SIDE_PERF_MAP]);
@@ -201,6 +220,7 @@ void runtime_free(struct runtime *runtime)
 		host_close(&runtime->host);
 	shared_code_free(&runtime->code);
 	g_bytes_unref(runtime->earlier_map.contents);
+	array_free(&runtime->map_lengths);
 	g_free(runtime->dump_path);
 	g_free(runtime);
 }

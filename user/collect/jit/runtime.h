@@ -8,6 +8,11 @@
 
 enum { SIDE_KINDS = SIDE_PERF_MAP + 1 /* that runtimes write */ };
 
+/* How long a perf map was at a time. */
+struct map_length {
+	uint64_t time, size;
+};
+
 struct runtime {
 	uint32_t pid;
 	uint32_t serial; /* no other of the collection has it */
@@ -32,6 +37,8 @@ struct runtime {
 	unsigned asked; /* those of the settings' that it has from us alone */
 	struct followed files[SIDE_KINDS];
 	struct file_copy contents[SIDE_KINDS]; /* once settled */
+	ARRAY(struct map_length) map_lengths; /* of a Node with no jitdump to give times */
+	bool is_compiling; /* that map had grown at the last look */
 	struct attachment *attachment;
 	struct shared_code code; /* of a .NET that was attached to from its start */
 };

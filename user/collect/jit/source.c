@@ -232,17 +232,19 @@ static void jit_drain(struct source *source, struct collection *collection)
 	if (now < jit->last_look + (is_young ? YOUNG_INTERVAL : USUAL_INTERVAL))
 		return;
 	jit->last_look = now;
-	if (is_young)
-		wake_soon(jit);
 	g_hash_table_iter_init(&runtimes, jit->by_pid);
 	while (g_hash_table_iter_next(&runtimes, NULL, (void **)&runtime)) {
 		if (runtime->is_open)
 			look(jit, runtime);
+		if (runtime->is_compiling && !runtime->has_exited)
+			jit->young_until = now + YOUTH;
 		/* Its other threads may outlive its first. */
 		if (runtime->is_open && runtime->has_exited && !runtime->is_settled &&
 		    host_is_gone(&runtime->host))
 			runtime_settle(runtime, UINT64_MAX);
 	}
+	if (now < jit->young_until)
+		wake_soon(jit);
 }
 
 static void save_runtime(void *pid, void *runtime, void *store)

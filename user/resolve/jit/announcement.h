@@ -18,6 +18,7 @@ struct span {
 struct announcement {
 	uint64_t address;
 	uint64_t time; /* 0 if unknown */
+	uint64_t latest_time; /* if it is known only to have come between `time` and this; else 0 */
 	uint32_t size;
 	uint32_t order; /* of two with the same time, the greater is the later */
 	struct span name; /* with no NUL */

@@ -45,8 +45,12 @@ void catalogue_add(struct catalogue *catalogue, const struct side_file *file, bo
 		catalogue->memory = (struct span){ bytes, size };
 		catalogue->memory_time = file->time;
 	} else if (file->time) {
+		uint32_t first = catalogue->all.code.count;
+
 		/* What is new in a snapshot came at some time after the one before. */
 		perf_map_parse(&catalogue->all, bytes, size, catalogue->last_snapshot + 1);
+		for (uint32_t i = first; i < catalogue->all.code.count; i++)
+			catalogue->all.code.items[i].latest_time = file->time;
 		catalogue->last_snapshot = file->time;
 	} else {
 		perf_map_parse(&catalogue->all, bytes, size, 0);
@@ -237,7 +241,9 @@ uint32_t catalogue_tenant_at(const struct catalogue *catalogue, struct tenants t
 		else
 			high = middle - 1;
 	}
-	return low;
+	return low && time < catalogue->all.code.items[tenants.rows[low]].latest_time
+		       ? TENANT_UNKNOWN
+		       : low;
 }
 
 bool catalogue_is_contested(struct catalogue *catalogue, uint32_t row)

@@ -34,7 +34,9 @@ void catalogue_free(struct catalogue *catalogue);
 /* What several files, or one file several times, said of the same code is made one here. */
 struct tenants catalogue_tenants(struct catalogue *catalogue, uint64_t address);
 
-/* Which was there at a time: the last one announced by then, or else the first. */
+/* Which was there at a time: the last one announced by then, or else the first. Unknown if
+ * one replaced another at about that time. */
+enum { TENANT_UNKNOWN = UINT16_MAX };
 uint32_t catalogue_tenant_at(const struct catalogue *catalogue, struct tenants tenants,
 			     uint64_t time);
 

@@ -14,6 +14,7 @@ struct splitter {
 	/* For the rows that were there at first: whether it, or any caller, depends on the time. */
 	bool *unsettled_locations, *unsettled_calls;
 	ARRAY(uint32_t) frames;
+	bool has_unknown;
 };
 
 static uint32_t location_then(struct splitter *splitter, uint32_t row, uint64_t time)
@@ -24,8 +25,10 @@ static uint32_t location_then(struct splitter *splitter, uint32_t row, uint64_t 
 	struct location location = splitter->recording->locations.items[row];
 	struct jit_image *jit = splitter->images[location.module];
 	struct tenants tenants = location_tenants(jit, &location);
+	uint32_t tenant = catalogue_tenant_at(&jit->catalogue, tenants, time);
 
-	location.version = tenants.count - 1 - catalogue_tenant_at(&jit->catalogue, tenants, time);
+	splitter->has_unknown |= tenant == TENANT_UNKNOWN;
+	location.version = tenant == TENANT_UNKNOWN ? TENANT_UNKNOWN : tenants.count - 1 - tenant;
 	return table_intern(&splitter->recording->locations, location);
 }
 
@@ -80,6 +83,10 @@ bool jit_split_versions(struct recording *recording, struct jit_image *const *im
 
 	bool done = !needed || writer_rewrite(recording, split_sample, &splitter, error);
 
+	if (splitter.has_unknown)
+		note_add(
+			recording, "jit",
+			"Some JIT code has no name because other code took its address at about that time, and a perf map does not say when. 'sepctl record --jit-env' gets the times from Node, and --java-agent from Java.");
 	array_free(&splitter.frames);
 	return done;
 }
