@@ -382,6 +382,14 @@ def test_java_behind_a_plain_wrapper_has_lines(java, wrap):
     assert samples(report("r.sep", by="function,line"), function="Loops.flat(int, int)", line=bool)
 
 
+@pytest.mark.statistical
+@pytest.mark.parametrize("method", ["auto", "fp"])
+def test_java_stacks_reach_the_launcher(java, method):
+    result = report(record("r.sep", *java, 400, "flat", options=["--stacks", method]), by="stack")
+    assert samples(result, stack=has_frames("call_stub", "Loops.flat(int, int)")) > \
+        0.95 * samples(result, stack=has_frames("Loops.flat(int, int)")) > 50
+
+
 def test_the_jdks_other_tools_have_lines():
     record("r.sep", need("javac"), "-J-XX:TieredStopAtLevel=1", "-d", ".", SOURCES / "Loops.java")
     assert samples(report("r.sep", by="module,line"), module="[jit]", line=bool)
@@ -430,7 +438,8 @@ def test_attaching_to_java_gives_names_and_no_lines(java):
     assert_jit_code_is_named("r.sep")
 
 
-@pytest.mark.parametrize("option", ["-Xrs -XX:-UsePerfData", "@options", "@options -XX:-UsePerfData",
+@pytest.mark.parametrize("option", ["-Xrs -XX:-UsePerfData", "@options",
+                                    "@options -XX:-UsePerfData",
                                     "-XX:+DisableAttachMechanism -XX:-UsePerfData"])
 def test_a_jvm_that_would_mind_is_not_signalled(java, option):
     Path("options").write_text("-XX:+DisableAttachMechanism")

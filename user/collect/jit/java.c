@@ -141,9 +141,13 @@ static void tell_command(struct jit_settings *settings, struct collection *colle
 	const char *prefix = strcmp(basename(path), "java") ? "-J" : "";
 	g_autofree char *agent = g_strconcat(prefix, "-agentpath:", library, NULL);
 	g_autofree char *option = g_strconcat(agent, "=", settings->side_path, NULL);
+	/* It changes the JVM's code, and other methods of unwinding do without. */
+	g_autofree char *stacks = collection->plan->stacks == STACKS_FP
+					  ? g_strconcat(prefix, JVM_STACKS_OPTION, NULL)
+					  : NULL;
 
 	if (passes_trial(first, agent))
-		command_add_arguments(collection, (const char *[]){ option, NULL });
+		command_add_arguments(collection, (const char *[]){ option, stacks, NULL });
 }
 
 /*
