@@ -1,6 +1,7 @@
 #include "cli/destination.h"
 
 #include <string.h>
+#include <unistd.h>
 
 void destination_add_options(struct destination *destination, GOptionContext *options)
 {
@@ -15,37 +16,57 @@ void destination_add_options(struct destination *destination, GOptionContext *op
 	g_option_context_add_main_entries(options, entries, NULL);
 }
 
+static bool is_stream(const char *path)
+{
+	return g_file_test(path, G_FILE_TEST_EXISTS) &&
+	       (g_str_has_prefix(path, "/dev/fd/") || g_str_has_prefix(path, "/dev/std") ||
+		g_str_has_prefix(path, "/proc/") || !g_file_test(path, G_FILE_TEST_IS_REGULAR));
+}
+
 bool destination_open(struct destination *destination, GError **error)
 {
 	const char *path = destination->path;
 
 	if (!path || !strcmp(path, "-")) {
 		destination->stream = stdout;
-	} else if (g_file_test(path, G_FILE_TEST_EXISTS) &&
-		   (g_str_has_prefix(path, "/dev/fd/") || !strcmp(path, "/dev/stdout") ||
-		    !g_file_test(path, G_FILE_TEST_IS_REGULAR))) {
+	} else if (is_stream(path)) {
 		destination->stream = fopen(path, "ae");
+	} else if (!destination->force &&
+		   g_file_test(path, G_FILE_TEST_EXISTS | G_FILE_TEST_IS_SYMLINK)) {
+		return fail(error, "%s exists; choose another name, or replace it with --force",
+			    path);
 	} else {
-		int fd = output_create(&destination->output, path, destination->force, error);
+		int fd = draft_open(&destination->draft, path);
 
 		if (fd < 0)
-			return false;
+			return fail_errno(error, "name another place with -o; cannot create %s",
+					  path);
+		destination->is_file = true;
 		destination->stream = fdopen(fd, "w");
 	}
 	return destination->stream || fail_errno(error, "cannot write %s", path);
 }
 
+/* A full disk may show only now, and must before the old file goes. */
+static bool publish(struct destination *destination)
+{
+	int fd = fileno(destination->stream);
+
+	return !((destination->force || destination->draft.temporary) && fsync(fd)) &&
+	       draft_publish(&destination->draft, fd, destination->path, destination->force);
+}
+
 bool destination_finish(struct destination *destination, GError **error)
 {
-	if (fflush(destination->stream) || ferror(destination->stream))
-		return fail_errno(error, "cannot write %s", destination->path ?: "the output");
-	return !destination->output.path || output_keep(&destination->output, error);
+	return (!fflush(destination->stream) && !ferror(destination->stream) &&
+		(!destination->is_file || publish(destination))) ||
+	       fail_errno(error, "cannot write %s", destination->path ?: "the output");
 }
 
 void destination_free(struct destination *destination)
 {
 	if (destination->stream && destination->stream != stdout)
 		fclose(destination->stream);
-	output_free(&destination->output);
+	draft_free(&destination->draft);
 	g_free(destination->path);
 }

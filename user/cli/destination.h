@@ -4,13 +4,15 @@
 
 #include <stdio.h>
 
-#include "collect/output.h"
+#include "base/draft.h"
+#include "base/error.h"
 
 struct destination {
 	char *path; /* as typed; NULL or "-" for standard output */
 	gboolean force;
 	FILE *stream;
-	struct output output;
+	bool is_file; /* not a pipe, a device or an inherited descriptor */
+	struct draft draft;
 };
 
 /* -o and --force. */

@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include "store/storage.h"
 
 static void add_row_zero(struct recording *recording)
@@ -83,9 +81,7 @@ void storage_free(struct storage *storage)
 	table_free(&storage->side.streams);
 	table_free(&storage->side.uses);
 	g_free(storage->facts_written);
-	if (storage->draft)
-		unlink(storage->draft);
-	g_free(storage->draft);
+	draft_free(&storage->draft);
 	free(storage->original);
 	g_free(storage);
 }

@@ -1,6 +1,5 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -44,19 +43,21 @@ struct storage *storage_begin_draft(const struct recording *recording)
 		return begin_in_memory(old->timed);
 
 	g_autofree char *original = realpath(recording->path, NULL);
-	g_autofree char *draft = original ? g_strconcat(original, ".XXXXXX", NULL) : NULL;
-	int fd = draft ? mkostemp(draft, O_CLOEXEC) : -1;
+	struct draft draft = { 0 };
+	int fd = original ? draft_open(&draft, original) : -1;
 	struct stat status;
 
-	if (fd < 0)
+	if (fd < 0) {
+		draft_free(&draft);
 		return NULL;
+	}
 	flock(fd, LOCK_EX | LOCK_NB); /* a rolling collector goes on in this file */
 	if (!fstat(old->file.fd, &status) && !fchown(fd, status.st_uid, status.st_gid))
 		fchmod(fd, status.st_mode & ACCESSPERMS);
 
 	struct storage *storage = storage_begin(fd, false, true);
 
-	storage->draft = g_steal_pointer(&draft);
+	storage->draft = draft;
 	storage->original = g_steal_pointer(&original);
 	return storage;
 }
@@ -120,15 +121,16 @@ bool storage_sync_draft(struct storage *storage, GError **error)
 
 bool storage_rename_draft(struct storage *storage, GError **error)
 {
-	if (rename(storage->draft, storage->original))
+	if (!draft_publish(&storage->draft, storage->file.fd, storage->original, true))
 		return fail_errno(error, "cannot replace %s", storage->original);
-	g_clear_pointer(&storage->draft, g_free);
+	draft_free(&storage->draft);
+	g_clear_pointer(&storage->original, free);
 	return true;
 }
 
 bool storage_replace_original(struct storage *storage, GError **error)
 {
-	return !storage->draft ||
+	return !storage->original ||
 	       (storage_sync_draft(storage, error) && storage_rename_draft(storage, error));
 }
 

@@ -1,6 +1,7 @@
 /* What the reader and the writer know of a recording's file. Private to store/. */
 #pragma once
 
+#include "base/draft.h"
 #include "store/chunk.h"
 #include "store/side_chunk.h"
 
@@ -23,7 +24,8 @@ struct storage {
 	char *facts_written;
 	struct planes planes;
 	struct side_writer side;
-	char *draft, *original; /* while rewriting: this file's path, and the one it will replace */
+	struct draft draft;
+	char *original; /* while rewriting: the path of the file that this one will replace */
 };
 
 struct storage *storage_new(int fd);
