@@ -47,6 +47,56 @@ static void the_advised_runs_settle_four_in_five(void **state)
 	assert_in_range(settled, 760, 900);
 }
 
+enum { RUNS = 10 };
+
+/* Of 2,000 comparisons, those whose 95% interval misses the true ratio. */
+static unsigned misses(double truth, double (*noise)(GRand *random), bool paired)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(3);
+	unsigned missed = 0;
+
+	for (int trial = 0; trial < 2000; trial++) {
+		double before[RUNS], after[RUNS];
+
+		for (int i = 0; i < RUNS; i++) {
+			before[i] = noise(random);
+			after[i] = truth * noise(random);
+		}
+
+		struct estimate ratio = estimate_log_ratio(before, RUNS, after, RUNS, paired);
+
+		missed += fabs(ratio.value - log(truth)) > estimate_reach(ratio, 0.05);
+	}
+	return missed;
+}
+
+static double quiet(GRand *random)
+{
+	return exp(0.03 * normal(random));
+}
+
+static double skewed(GRand *random)
+{
+	return exp(0.5 * normal(random));
+}
+
+static double bursty(GRand *random)
+{
+	return quiet(random) * (g_rand_double(random) < 0.1 ? 1000 : 1);
+}
+
+/* 5% of 2,000 is 100, give or take 10. */
+static void a_ratio_of_means_keeps_its_risk(void **state)
+{
+	for (int paired = 0; paired < 2; paired++) {
+		assert_in_range(misses(1, quiet, paired), 70, 130);
+		assert_in_range(misses(1.05, quiet, paired), 70, 130);
+		assert_in_range(misses(1, skewed, paired), 30, 130);
+		assert_in_range(misses(3, skewed, paired), 10, 130);
+		assert_in_range(misses(1, bursty, paired), 0, 130);
+	}
+}
+
 static void names_lose_what_a_build_makes_up(void **state)
 {
 	static const char *const cases[][2] = {
@@ -105,6 +155,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(intervals_match_published_values),
 		cmocka_unit_test(the_advised_runs_settle_four_in_five),
+		cmocka_unit_test(a_ratio_of_means_keeps_its_risk),
 		cmocka_unit_test(names_lose_what_a_build_makes_up),
 		cmocka_unit_test(surviving_lines_are_traced),
 	};

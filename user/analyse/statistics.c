@@ -55,6 +55,44 @@ struct estimate estimate_unpaired(const double *before, unsigned before_count, c
 	return difference;
 }
 
+static struct estimate estimate_difference(const double *before, unsigned before_count,
+					   const double *after, unsigned after_count, bool paired)
+{
+	return paired ? estimate_paired(before, after, before_count)
+		      : estimate_unpaired(before, before_count, after, after_count);
+}
+
+static double *divided(const double *values, unsigned count, double divisor)
+{
+	double *parts = g_new(double, count);
+
+	for (unsigned i = 0; i < count; i++)
+		parts[i] = values[i] / divisor;
+	return parts;
+}
+
+struct estimate estimate_log_ratio(const double *before, unsigned before_count, const double *after,
+				   unsigned after_count, bool paired)
+{
+	double from = gsl_stats_mean(before, 1, before_count);
+	double to = gsl_stats_mean(after, 1, after_count);
+	g_autofree double *a = divided(before, before_count, from);
+	g_autofree double *b = divided(after, after_count, to);
+	/* The delta method: a mean's relative error is the error of its logarithm. */
+	struct estimate ratio = estimate_difference(a, before_count, b, after_count, paired);
+	struct estimate gap = estimate_difference(before, before_count, after, after_count, paired);
+
+	ratio.value = log(to / from);
+	/*
+	 * That fails when one run makes most of a mean. So the ratio is never taken to be surer
+	 * than the plain difference is.
+	 */
+	if (gap.value)
+		ratio.error = MAX(ratio.error, fabs(ratio.value / gap.value) * gap.error);
+	ratio.freedom = MIN(ratio.freedom, gap.freedom);
+	return ratio;
+}
+
 double estimate_reach(struct estimate estimate, double risk)
 {
 	return estimate.freedom ? estimate.error * gsl_cdf_tdist_Qinv(risk / 2, estimate.freedom)

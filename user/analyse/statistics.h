@@ -17,6 +17,13 @@ struct estimate estimate_paired(const double *before, const double *after, unsig
 struct estimate estimate_unpaired(const double *before, unsigned before_count, const double *after,
 				  unsigned after_count);
 
+/*
+ * The logarithm of the mean of `after` over the mean of `before`. Both means must be above zero.
+ * With `paired`, the counts are equal.
+ */
+struct estimate estimate_log_ratio(const double *before, unsigned before_count, const double *after,
+				   unsigned after_count, bool paired);
+
 /* Half the width of the interval that misses the truth with probability `risk`; or NAN. */
 double estimate_reach(struct estimate estimate, double risk);
 

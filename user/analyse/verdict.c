@@ -16,28 +16,26 @@ static double to_percent(double log_ratio)
 	return 100 * expm1(log_ratio);
 }
 
-/* Tests the logarithm of each run's weight, since noise and changes are both proportional. */
+/* The logarithm of the ratio of the two means, so that the change is that of the figures shown. */
 static struct estimate estimate_ratio(const struct change *change,
 				      const struct comparison *comparison, double grain)
 {
 	const unsigned *counts = comparison->runs.counts;
-	g_autofree double *logs = g_new(double, counts[BASE] + counts[NEW]);
-	/* Half a sample stands for what a run with none may have had. */
-	double offset =
-		grain ? grain / 2 : MAX(1e-4 * MAX(change->means[BASE], change->means[NEW]), 1e-3);
+	g_autofree double *weights = g_new(double, counts[BASE] + counts[NEW]);
+	/* Half a sample in all its runs stands for what a side with none may have had. */
+	double least = grain ? grain / 2 / MAX(counts[BASE], counts[NEW])
+			     : MAX(1e-4 * MAX(change->means[BASE], change->means[NEW]), 1e-3);
 	double rounding = 0;
 
 	for (unsigned i = 0; i < counts[BASE] + counts[NEW]; i++)
-		logs[i] = log(change->runs[i] + offset);
+		weights[i] = change->means[i < counts[BASE] ? BASE : NEW] ? change->runs[i] : least;
 
-	struct estimate ratio =
-		comparison->paired
-			? estimate_paired(logs, logs + counts[BASE], counts[BASE])
-			: estimate_unpaired(logs, counts[BASE], logs + counts[BASE], counts[NEW]);
+	struct estimate ratio = estimate_log_ratio(weights, counts[BASE], weights + counts[BASE],
+						   counts[NEW], comparison->paired);
 
 	/* Whole samples can agree by chance; the error is at least that of rounding to them. */
-	for (enum side side = BASE; side < SIDES; side++)
-		rounding += pow(grain / (change->means[side] + offset), 2) / 12 / counts[side];
+	for (enum side side = BASE; grain && side < SIDES; side++)
+		rounding += pow(grain / (change->means[side] + grain / 2), 2) / 12 / counts[side];
 	ratio.error = MAX(ratio.error, MAX(sqrt(rounding), LEAST_ERROR));
 	return ratio;
 }
@@ -59,6 +57,10 @@ void verdict_reach(struct change *change, const struct comparison *comparison, d
 	change->percent = to_percent(ratio.value);
 	change->low = to_percent(ratio.value - reach);
 	change->high = to_percent(ratio.value + reach);
+	if (change->means[BASE] && !change->means[NEW]) {
+		change->percent = -100;
+		change->low = risk ? -100 : NAN;
+	}
 	if (!risk)
 		return;
 	if (change->low > 0) {

@@ -30,6 +30,13 @@ static struct short_text percent_text(double percent)
 	return out;
 }
 
+static const char *change_word(const struct change *change)
+{
+	if (change->means[BASE] && change->means[NEW])
+		return NULL;
+	return change->means[NEW] ? "new" : change->means[BASE] ? "gone" : "";
+}
+
 static char *verdict_text(const struct change *change, bool brief)
 {
 	GString *text = g_string_new(verdict_names[change->verdict]);
@@ -66,20 +73,15 @@ static void add_change(struct sheet *sheet, const struct change *change, const s
 					     [VERDICT_FASTER] = STYLE_GOOD,
 					     [VERDICT_SLOWER] = STYLE_HOT };
 	enum style style = page->judged ? styles[change->verdict] : STYLE_PLAIN;
-	bool on_both = change->means[BASE] && change->means[NEW];
 	g_autofree char *verdict = verdict_text(change, page->brief);
 
 	for (enum side side = BASE; side < SIDES; side++)
 		sheet_cell(sheet, STYLE_PLAIN, "%s",
 			   format_weight(change->means[side], change->unit).text);
-	sheet_cell(sheet, style, "%s",
-		   on_both		 ? percent_text(change->percent).text
-		   : change->means[NEW]	 ? "new"
-		   : change->means[BASE] ? "gone"
-					 : "");
+	sheet_cell(sheet, style, "%s", change_word(change) ?: percent_text(change->percent).text);
 	if (!page->judged)
 		return;
-	if (on_both && isfinite(change->low))
+	if (!change_word(change) && isfinite(change->low))
 		sheet_cell(sheet, STYLE_PLAIN, "%s to %s", percent_text(change->low).text,
 			   percent_text(change->high).text);
 	else
@@ -153,7 +155,8 @@ static void print_sources(const struct page *page, uint32_t column)
 		if (!is_shown(page, row, column) ||
 		    !(row->lines[BASE].line || row->lines[NEW].line))
 			continue;
-		sheet_cell(sheet, STYLE_PLAIN, "%s", percent_text(row->change.percent).text);
+		sheet_cell(sheet, STYLE_PLAIN, "%s",
+			   change_word(&row->change) ?: percent_text(row->change.percent).text);
 		for (enum side side = BASE; side < SIDES; side++)
 			add_line(sheet, &row->lines[side]);
 	}

@@ -7,12 +7,12 @@
  * @typedef {"nodeCaller" | "nodeRoutine" | "nodeInlined" | "lineFile" | "lineNumber" | "siteNode"
  *   | "siteLine" | "siteColumn" | "siteSpot" | "siteRawSpot" | "tickSlice" | "tickSite"
  *   | "tickTrack" | "tickCount" | "tickWeight"} PackedName
- * @typedef {{process: string, thread: string, tid: number, cpu: number, mark: string}} Track
+ * @typedef {{process: string, thread: string, tid: number, cpu: number | null, mark: string}} Track
  * @typedef {{name: string, module: string, firstSpot: number, file: number,
  *   parts: {first: number, name: string}[], instructions: string}} Listing
  * @typedef {{function?: string | null, event: string, unit: string, base: number, new: number,
  *   change_percent: number | null, low: number | null, high: number | null,
- *   verdict: string}} Change
+ *   verdict: string, remark: string | null}} Change
  * @typedef {{base: {command: string}, new: {command: string}, confidence_percent: number,
  *   warnings: {text: string}[], totals: Change[], rows: Change[]}} Comparison
  * @typedef {object} Data

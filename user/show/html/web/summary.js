@@ -45,6 +45,13 @@ function intervalCell(change, reach) {
   return cell;
 }
 
+/** @param {Change} change */
+function verdictText(change) {
+  const ofBytes = change.unit === "bytes" && (change.verdict === "faster" || change.verdict === "slower");
+  const word = ofBytes ? (change.verdict === "faster" ? "less" : "more") : change.verdict;
+  return change.remark ? `${word} (${change.remark})` : word;
+}
+
 /** @param {Comparison} comparison */
 function comparisonTable(comparison) {
   const changes = [...comparison.totals, ...comparison.rows.filter((row) => row.event === currentEvent().event &&
@@ -58,8 +65,9 @@ function comparisonTable(comparison) {
   body.append(...changes.map((change) => make("tr", { className: change.verdict === "inconclusive" ? "faint" : change.verdict },
     textCell("function" in change ? change.function ?? "[unknown]" : `Total: ${change.event}`),
     numberCell(weightText(change.base, change.unit)), numberCell(weightText(change.new, change.unit)),
-    numberCell(signed(change.change_percent)), intervalCell(change, reach),
-    numberCell(change.low === null ? "" : `${signed(change.low)} to ${signed(change.high)}`), make("td", {}, change.verdict))));
+    numberCell(change.base && change.new ? signed(change.change_percent) : change.new ? "new" : change.base ? "gone" : ""),
+    intervalCell(change, reach),
+    numberCell(change.low === null || !change.base || !change.new ? "" : `${signed(change.low)} to ${signed(change.high)}`), textCell(verdictText(change)))));
   return table;
 }
 
