@@ -47,7 +47,7 @@ def serving(directory, bare=True):
     (directory / "config").write_text(
         "".join(hosts) + "Host closed\nHostName 127.0.0.1\nPort 1\n"
         f"Host *\nIdentityFile {directory}/key\nStrictHostKeyChecking no\nLogLevel ERROR\n"
-        "UserKnownHostsFile /dev/null\nBatchMode yes\n")
+        "UserKnownHostsFile /dev/null\nBatchMode yes\nServerAliveCountMax 1\n")
     (directory / "ssh").write_text(
         f'#!/bin/sh\n[ ! -e {directory}/down ] || exit 255\necho $$ >{directory}/client\n'
         f'exec {shutil.which("ssh")} -F {directory}/config "$@"\n')

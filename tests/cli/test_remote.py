@@ -1,6 +1,8 @@
 """--host, against a real sshd on loopback."""
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -33,6 +35,7 @@ def test_arguments_streams_and_status_pass_unchanged(targets, host):
     assert not list(targets.glob(f"{host}/sep/runs/{host}/*"))
 
 
+@pytest.mark.statistical
 def test_a_stripped_target_is_named_from_local_debug_information(targets, phases):
     run("strip", "-o", "phases", phases)
     result = sepctl("record", "--host=north", "-F", 5000, "-o", "run.sep", "--search-binaries",
@@ -42,6 +45,7 @@ def test_a_stripped_target_is_named_from_local_debug_information(targets, phases
     assert samples(lines, function="second", line=7) > 0.8 * samples(lines, function="second") > 200
 
 
+@pytest.mark.statistical
 def test_several_hosts_collect_at_once_and_merge(targets, phases):
     hosts = ["--host", "north", "--host", "south"]
     assert "%h" in sepctl("record", *hosts, "-o", "run.sep", "true", status=2).stderr
@@ -52,6 +56,7 @@ def test_several_hosts_collect_at_once_and_merge(targets, phases):
     assert all(samples(result, host=host, function="second") > 50 for host in ("north", "south"))
 
 
+@pytest.mark.statistical
 def test_start_mark_and_stop(targets, phases):
     sepctl("start", "--host", "south", "-F", 5000, "-p", os.getpid(), "-o", "night.sep")
     try:
@@ -75,6 +80,80 @@ def test_a_stop_that_misses_the_collection_leaves_its_recording_alone(targets):
     assert report("night.sep")["complete"]
 
 
+@pytest.mark.parametrize("failure", ["exit 1", "exit 127"])
+def test_a_stop_that_fails_there_leaves_the_live_recording(targets, failure):
+    sudo = targets / "sudo"
+    working = sudo.read_text()
+    sepctl("start", "--host", "south", "--sudo", "-p", os.getpid(), "-o", "night.sep")
+    try:
+        sudo.write_text(f"#!/bin/sh\n{failure}\n")
+        result = sepctl("stop", "--host", "south", "--sudo", status=int(failure.split()[1]))
+        assert not os.listdir() and list(targets.glob("south/sep/runs/south/*/out"))
+        assert "still going on" in result.stderr
+    finally:
+        sudo.write_text(working)
+        sepctl("stop", "--host", "south", "--sudo", status=None)
+    assert report("night.sep")["complete"]
+
+
+def test_what_a_killed_collector_saved_is_fetched(targets):
+    sepctl("start", "--host", "south", "-p", os.getpid(), "-o", "night.sep")
+    [there] = targets.glob("south/sep/runs/south/*/out")
+    locks = Path("/proc/locks").read_text()
+    holder = re.search(rf"FLOCK .* (\d+) \S+:{there.stat().st_ino} ", locks)
+    os.kill(int(holder[1]), signal.SIGKILL)
+    run("flock", there, "true")
+    sepctl("stop", "--host", "south", status=1)
+    assert not report("night.sep")["complete"] and not there.exists()
+
+
+def test_fetch_leaves_a_run_that_is_about_to_begin(targets):
+    beginning = targets / "north/sep/runs/north/0-0"
+    beginning.mkdir(parents=True)
+    sepctl("fetch", "--host", "north", status=1)
+    beginning.rmdir()
+
+
+def test_a_fetch_that_is_killed_leaves_no_part_of_a_recording(targets, phases_recording):
+    waiting = targets / "north/sep/runs/north/0-1"
+    waiting.mkdir(parents=True)
+    shutil.copy(phases_recording, waiting / "out")
+    run("prlimit", "--fsize=1000", "--core=0", SEPCTL, "fetch", "--host", "north",
+        status=-signal.SIGXFSZ)
+    assert not os.listdir()
+    sepctl("fetch", "--host", "north")
+    assert report("r000.sep")["complete"] and not waiting.exists()
+
+
+def test_two_hosts_cannot_share_a_name_here(targets):
+    assert "both write north.sep" in sepctl("record", "--host", "north", "--host", "root@north",
+                                            "-o", "%h.sep", "--force", "true", status=2).stderr
+
+
+def test_a_host_that_falls_silent_is_given_up(targets):
+    """The server's process for the connection is stopped, so nothing is closed or answered."""
+    script = ('pid=$$; until grep -q ^sshd /proc/$pid/comm; do pid=$(ps -o ppid= $pid | tr -d " ");'
+              f"done; echo $pid >{Path.cwd()}/server; kill -STOP $pid")
+    try:
+        sepctl("record", "--host", "north", "-q", "sh", "-c", script, timeout=90)
+    finally:
+        os.kill(int(Path("server").read_text()), signal.SIGKILL)
+    assert report("r000.sep")["complete"]
+
+
+def test_an_interrupt_does_not_wait_for_what_the_command_left_running(targets):
+    with subprocess.Popen([SEPCTL, "record", "--host", "north", "sh", "-c",
+                           f"sleep 100 & echo $! >{Path.cwd()}/left"]) as local:
+        wait_until(lambda: list(targets.glob("north/sep/runs/north/*/status")))
+        local.terminate()
+        try:
+            assert local.wait(60) in (0, -signal.SIGTERM)
+        finally:
+            os.kill(int(Path("left").read_text()), signal.SIGKILL)
+    assert report("r000.sep")["complete"]
+
+
+@pytest.mark.statistical
 def test_a_dropped_connection_loses_nothing(targets, phases):
     here = Path.cwd()
     script = (f"touch {here}/began; until [ -e {here}/go ]; do sleep 0.01; done;"
@@ -107,6 +186,7 @@ def test_an_interrupt_ends_the_run_and_still_fetches_it(targets):
     assert report("r000.sep")["complete"]
 
 
+@pytest.mark.statistical
 def test_bench_and_doctor(targets, phases):
     result = sepctl("bench", "--host", "north", "--runs", 2, "--warmup", 0, "--format", "json",
                     f"{phases} 0.003", f"{phases} 0.006")

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/draft.h"
 #include "base/file.h"
 #include "cli/background.h"
 #include "collect/output.h"
@@ -18,6 +19,7 @@ struct job {
 	const struct errand *errand;
 	char *run;
 	char *path; /* of its recording here; NULL for the next rNNN.sep */
+	struct draft arriving;
 	ARRAY(struct output) files;
 	GThread *thread;
 	int status;
@@ -31,17 +33,39 @@ struct errand {
 	bool force, alone;
 };
 
+/* NULL for the next rNNN.sep. */
+static char *local_path(const struct job *job, const char *name)
+{
+	const char *directory = job->errand->directory;
+
+	return directory ? g_build_filename(directory, name, NULL) : g_strdup(job->path);
+}
+
 static int open_fetched(void *context, const char *name, GError **error)
 {
 	struct job *job = context;
-	const struct errand *errand = job->errand;
-	g_autofree char *inside =
-		errand->directory ? g_build_filename(errand->directory, name, NULL) : NULL;
+	g_autofree char *path = local_path(job, name);
+	int fd = draft_open(&job->arriving, path ?: name);
+
+	if (fd < 0)
+		error_set_from_errno(error, "cannot create %s", path ?: "a file here");
+	return fd;
+}
+
+/* Only a whole copy gets a name. */
+static bool finish_fetched(void *context, const char *name, int fd, GError **error)
+{
+	struct job *job = context;
+	g_autofree char *path = local_path(job, name);
 	struct output file;
-	int fd = output_create(&file, inside ?: job->path, errand->force, error);
+	AUTO_CLOSE int reserved = output_create(&file, path, job->errand->force, error);
+	bool named = reserved >= 0 &&
+		     (draft_publish(&job->arriving, fd, file.draft ?: file.path, true) ||
+		      fail_errno(error, "cannot write %s", file.path));
 
 	array_push(&job->files, file);
-	return fd;
+	draft_free(&job->arriving);
+	return named;
 }
 
 /* Its bytes are on the disk already, and its name must be before the only other copy goes. */
@@ -66,14 +90,18 @@ static bool keep_fetched(void *context, GError **error)
 
 static void fetch(struct job *job)
 {
+	const struct receiver receiver = {
+		.open = open_fetched, .finish = finish_fetched, .keep = keep_fetched, .context = job
+	};
+
 	if (!job->error)
-		target_fetch(&job->target, job->run,
-			     &(struct receiver){ open_fetched, keep_fetched, job }, &job->error);
+		target_fetch(&job->target, job->run, &receiver, &job->error);
+	draft_free(&job->arriving);
 }
 
 static void pass_on(struct job *job)
 {
-	job->status = target_run(&job->target, job->errand->words, NULL, STREAM_OURS, &job->error);
+	job->status = target_run(&job->target, job->errand->words, &job->error);
 }
 
 static void run_and_fetch(struct job *job)
@@ -91,8 +119,7 @@ static void start(struct job *job)
 	g_autofree char *path =
 		job->path ? g_canonicalize_filename(job->path, NULL) : g_strdup("/");
 
-	job->status = target_run(&job->target, job->errand->words,
-				 target_background_run(&job->target), STREAM_OURS, &job->error);
+	job->status = target_start(&job->target, job->errand->words, &job->error);
 	if (!job->status && job->path && job->errand->force)
 		unlink(path);
 	if (!job->status)
@@ -103,18 +130,20 @@ static void stop_and_fetch(struct job *job)
 {
 	g_autofree char *remembered = background_take(job->target.host);
 
+	/* The name must outlast a `stop` that fails or is interrupted. */
+	if (remembered)
+		background_remember(job->target.host, remembered);
 	job->run = g_strdup(target_background_run(&job->target));
 	if (remembered && strcmp(remembered, "/") && !g_file_test(remembered, G_FILE_TEST_EXISTS))
 		job->path = g_strdup(remembered);
-	job->status = target_run(&job->target, job->errand->words, NULL, STREAM_NONE, &job->error);
-	/* It may not have stopped, and what is fetched is deleted there. */
+	job->status = target_stop(&job->target, job->errand->words, &job->error);
 	if (job->status == SSH_LOST && !job->error)
 		g_set_error(&job->error, SEP_ERROR, ERROR_FAILED,
 			    "the connection to %s was lost; repeat the `sepctl stop`",
 			    job->target.host);
 	fetch(job);
-	if ((job->error || !job->files.count) && remembered)
-		background_remember(job->target.host, remembered);
+	if (!job->error && job->files.count)
+		g_free(background_take(job->target.host));
 }
 
 static void *do_job(void *data)
@@ -144,7 +173,12 @@ static int conclude(struct job *job, const struct search_paths *search, GPtrArra
 {
 	g_thread_join(g_steal_pointer(&job->thread));
 	for_each(file, &job->files) {
-		if (!job->error && add_local_names(file->path, search, &job->error))
+		g_autoptr(GError) problem = NULL;
+
+		if (!job->error && !add_local_names(file->path, search, &problem))
+			say("%s has only the names that %s gave it: %s", file->path,
+			    job->target.host, problem->message);
+		if (!job->error)
 			g_ptr_array_add(paths, g_strdup(file->path));
 		output_free(file);
 	}
@@ -179,6 +213,16 @@ static bool choose_path(struct job *job, GError **error)
 	return fd >= 0 && !close(fd);
 }
 
+/* Two users of one host have the same %h, and the second recording would replace the first. */
+static bool check_own_path(const struct job *jobs, const struct job *job, GError **error)
+{
+	for (; job->path && jobs < job; jobs++)
+		if (!strcmp(jobs->path, job->path))
+			return fail_usage(error, "%s and %s would both write %s; leave out -o",
+					  jobs->target.host, job->target.host, job->path);
+	return true;
+}
+
 static int run_everywhere(const struct hosts *hosts, struct errand errand,
 			  const struct search_paths *search, GPtrArray *paths, GError **error)
 {
@@ -190,7 +234,7 @@ static int run_everywhere(const struct hosts *hosts, struct errand errand,
 	errand.alone = count == 1;
 	for (unsigned i = 0; ready && i < count; i++) {
 		jobs[i] = (struct job){ { hosts->names[i], hosts->sudo }, &errand };
-		ready = choose_path(&jobs[i], error);
+		ready = choose_path(&jobs[i], error) && check_own_path(jobs, &jobs[i], error);
 	}
 	if (errand.work == run_and_fetch)
 		target_catch_interrupts();

@@ -26,7 +26,11 @@ static char *command_for(const char *script)
 GPid ssh_start(const char *host, const char *script, int input, int output, GError **error)
 {
 	g_autofree char *command = command_for(script);
-	const char *words[] = { "ssh", "-T", "--", host, command, NULL };
+	/* Left to itself, ssh waits for ever on a host that has fallen silent. */
+	const char *words[] = {
+		"ssh",	 "-T", "-oServerAliveInterval=10", "-oConnectTimeout=60", "--", host,
+		command, NULL
+	};
 	g_auto(GStrv) environment = rights_user_environment(g_get_environ());
 	GSpawnFlags flags = G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD |
 			    (input == STREAM_OURS ? G_SPAWN_CHILD_INHERITS_STDIN : 0) |

@@ -15,8 +15,13 @@
 
 /* The machines of a cluster often share one home. */
 #define RUNS TARGET_HOME "/runs/\"$(uname -n)\""
-/* A run is a directory, which holds `out`: a recording, or a bench's directory of them. */
+/*
+ * A run is a directory. It holds `out`: a recording, or a bench's directory of them; `pid`, unless
+ * it is in the background; and `status`, once it is known to have ended.
+ */
 #define ENTER_RUN "run=" RUNS "/%s; "
+
+#define EXIT_AS_RUN "exit \"$(cat \"$run/status\" || echo 1)\""
 
 #define BACKGROUND_RUN "background"
 
@@ -62,39 +67,75 @@ static GString *begin_script(const char *run)
 {
 	GString *script = g_string_new(NULL);
 
-	if (run)
-		g_string_printf(script, ENTER_RUN "(umask 077; mkdir -p \"$run\") || exit; ", run);
+	g_string_printf(script, ENTER_RUN "(umask 077; mkdir -p \"$run\") || exit; ", run);
 	return script;
 }
 
-int target_run(const struct target *target, char *const *words, const char *run, int output,
-	       GError **error)
+int target_run(const struct target *target, char *const *words, GError **error)
 {
-	g_autoptr(GString) script = begin_script(run);
+	g_autoptr(GString) script = g_string_new(NULL);
 
-	if (run)
-		g_string_append(
-			script,
-			"[ ! -e \"$run/out\" ] || { echo 'sepctl: a collection is running there, or its "
-			"recording is waiting; get it with sepctl stop --host' >&2; exit 1; }; ");
-	append_sepctl(script, target, words, run);
-	return ssh_run(target->host, script->str, STREAM_NONE, output, error);
+	append_sepctl(script, target, words, false);
+	return ssh_run(target->host, script->str, STREAM_NONE, STREAM_OURS, error);
 }
 
-static bool is_interrupted_before(GPid ssh)
+int target_start(const struct target *target, char *const *words, GError **error)
+{
+	g_autoptr(GString) script = begin_script(target_background_run(target));
+
+	g_string_append(
+		script,
+		"[ ! -e \"$run/out\" ] || { echo 'sepctl: a collection is running there, or its "
+		"recording is waiting; get it with sepctl stop --host' >&2; exit 1; }; "
+		"rm -f \"$run/status\"; ");
+	append_sepctl(script, target, words, true);
+	return ssh_run(target->host, script->str, STREAM_NONE, STREAM_OURS, error);
+}
+
+int target_stop(const struct target *target, char *const *words, GError **error)
+{
+	g_autoptr(GString) script = begin_script(target_background_run(target));
+
+	append_sepctl(script, target, words, false);
+	g_string_append(script, " || exit; echo 0 >\"$run/status\"; exit 0");
+	return ssh_run(target->host, script->str, STREAM_NONE, STREAM_NONE, error);
+}
+
+/* Whether ssh ends within the time (-1 for no limit), and before `news` is readable. */
+static bool ends_first(GPid ssh, int news, int milliseconds)
 {
 	AUTO_CLOSE int ended = syscall(SYS_pidfd_open, ssh, 0);
-	struct pollfd news[] = { { interruption, POLLIN }, { ended, POLLIN } };
+	struct pollfd both[] = { { .fd = news, .events = POLLIN },
+				 { .fd = ended, .events = POLLIN } };
 
-	return ended >= 0 && TEMP_FAILURE_RETRY(poll(news, 2, -1)) > 0 && news[0].revents;
+	return ended < 0 || (TEMP_FAILURE_RETRY(poll(both, 2, milliseconds)) && !both[0].revents);
+}
+
+/* Ends a guarded command, whose own connection is `ssh`. Returns its status. */
+static int interrupt_run(const struct target *target, const char *run, GPid ssh)
+{
+	enum { LAST_OUTPUT_MS = 3000 };
+	g_autofree char *script = g_strdup_printf(
+		ENTER_RUN
+		"await() { for try in 1 2 3 4 5 6 7 8 9 10; do [ -s \"$run/$1\" ] || sleep 0.3; done; }; "
+		"await pid; pid=$(cat \"$run/pid\") && [ ! -s \"$run/status\" ] && %skill \"$pid\" && "
+		"while %skill -0 \"$pid\" 2>/dev/null && [ ! -s \"$run/status\" ]; do sleep 0.1; done; "
+		"await status; " EXIT_AS_RUN,
+		run, target->sudo ? "sudo -n " : "", target->sudo ? "sudo -n " : "");
+	int status = ssh_run(target->host, script, STREAM_NONE, STREAM_NONE, NULL);
+
+	/* What the command left running may hold its output open. */
+	if (!ends_first(ssh, -1, LAST_OUTPUT_MS))
+		kill(ssh, SIGTERM);
+	ssh_wait(ssh);
+	return status;
 }
 
 int target_run_guarded(const struct target *target, char *const *words, const char *run, int input,
 		       GError **error)
 {
 	g_autoptr(GString) script = begin_script(run);
-	g_autofree char *last_word =
-		g_strdup_printf(ENTER_RUN "exit \"$(cat \"$run/status\" || echo 1)\"", run);
+	g_autofree char *last_word = g_strdup_printf(ENTER_RUN EXIT_AS_RUN, run);
 
 	/* The relays go on reading when the connection is gone, so the workload gets no SIGPIPE. */
 	g_string_append(script, "trap '' HUP; relay() { cat 2>/dev/null || cat >/dev/null; }; "
@@ -109,18 +150,8 @@ int target_run_guarded(const struct target *target, char *const *words, const ch
 
 	if (!ssh)
 		return ERROR_FAILED;
-	if (is_interrupted_before(ssh)) {
-		g_string_printf(
-			script,
-			ENTER_RUN
-			"%skill \"$(cat \"$run/pid\")\" && until [ -s \"$run/status\" ]; do sleep 0.1; done; %s",
-			run, target->sudo ? "sudo -n " : "", last_word);
-
-		int status = ssh_run(target->host, script->str, STREAM_NONE, STREAM_NONE, NULL);
-
-		ssh_wait(ssh);
-		return status;
-	}
+	if (!ends_first(ssh, interruption, -1))
+		return interrupt_run(target, run, ssh);
 
 	int status = ssh_wait(ssh);
 
@@ -169,6 +200,8 @@ static bool receive_files(FILE *stream, const struct receiver *receiver, GError 
 		errno = ECONNRESET;
 		if (!copy_file(stream, file, g_ascii_strtoull(words[1], NULL, 10)))
 			return fail_errno(error, "cannot copy the recording");
+		if (!receiver->finish(receiver->context, words[2], file, error))
+			return false;
 	}
 	return fail(error, "the connection failed or was lost");
 }
@@ -177,9 +210,16 @@ bool target_fetch(const struct target *target, const char *run, const struct rec
 		  GError **error)
 {
 	g_autofree char *script = g_strdup_printf(
+		/* A collector locks its file. If there is no telling, the run counts as going on.
+		 */
+		"unlocked() { for file in \"$run/out\" \"$run\"/out/*.sep; do [ ! -f \"$file\" ] || "
+		"{ flock -ns 0 && [ /proc/self/fd/0 -ef \"$file\" ]; } <\"$file\" || return; done; }; "
+		"ended() { [ -s \"$run/status\" ] || { "
+		"{ [ ! -s \"$run/pid\" ] || [ ! -d \"/proc/$(cat \"$run/pid\")\" ]; } && unlocked; }; }; "
 		"set --; for run in " RUNS "/%s; do "
-		"if [ -s \"$run/pid\" ] && [ ! -s \"$run/status\" ] && [ -d \"/proc/$(cat \"$run/pid\")\" ]; "
-		"then echo 'sepctl: a run is still going on' >&2; continue; fi; "
+		/* One that has nothing yet may be about to begin. */
+		"[ -s \"$run/pid\" ] || [ -s \"$run/status\" ] || [ -e \"$run/out\" ] || continue; "
+		"ended || { echo 'sepctl: a run is still going on, and its recording stays there' >&2; continue; }; "
 		"for file in \"$run/out\" \"$run\"/out/*.sep; do [ -f \"$file\" ] || continue; "
 		/* One descriptor, since a rolling collector may put a smaller file in its place. */
 		"{ size=$(wc -c </proc/self/fd/0); printf '\\nsep-file %%s %%s\\n' $size \"${file##*/}\"; "
