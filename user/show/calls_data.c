@@ -129,7 +129,7 @@ void calls_print_json(FILE *out, const struct call_report *report, json_t *accou
 		samples += section->column->total.count;
 	json_object_set_new(account, "samples", json_integer(samples));
 
-	g_autofree char *members = json_dumps(account, JSON_EMBED);
+	g_autofree char *members = json_dumps(account, JSON_ENSURE_ASCII | JSON_EMBED);
 
 	fprintf(out, "{%s,\n\"rows\": [", members);
 	write_rows(out, &writer, report);

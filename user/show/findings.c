@@ -52,7 +52,7 @@ static void print_json(FILE *out, const finding_list *findings)
 				      json_pack("{ss ss so ss?}", "check", finding->topic, "status",
 						healths[finding->health].name, "finding",
 						json_text(finding->text), "fix", finding->fix));
-	json_dumpf(all, out, JSON_INDENT(1));
+	json_dumpf(all, out, JSON_ENSURE_ASCII | JSON_INDENT(1));
 	fputc('\n', out);
 }
 

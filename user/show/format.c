@@ -17,11 +17,16 @@ bool format_parse(const char *name, enum format *format, GError **error)
 	return true;
 }
 
+static bool is_formula(const char *text)
+{
+	text += strspn(text, " \"");
+	return *text && strchr("=+-@", *text);
+}
+
 void format_csv_cell(GString *out, const char *text)
 {
 	g_autofree char *safe = text_printable(text ?: "");
-	const char *first = safe + strspn(safe, " ");
-	bool formula = *first && strchr("=+-@", *first);
+	bool formula = is_formula(safe);
 
 	/* Some locales split cells at semicolons. */
 	if (!formula && !strpbrk(safe, "\",;")) {
@@ -33,6 +38,8 @@ void format_csv_cell(GString *out, const char *text)
 		if (*at == '"')
 			g_string_append_c(out, '"');
 		g_string_append_c(out, *at);
+		if (*at == ';' && is_formula(at + 1))
+			g_string_append_c(out, '\'');
 	}
 	g_string_append_c(out, '"');
 }

@@ -13,6 +13,7 @@ bool format_parse(const char *name, enum format *format, GError **error);
 
 /* A CSV cell that a spreadsheet shows as text and never runs as a formula. */
 void format_csv_cell(GString *out, const char *text);
+/* JSON is written in ASCII, so that no character in a name can steer a terminal. */
 void format_json(GString *out, const json_t *value);
 /* A JSON string, or null for NULL. */
 void format_json_string(GString *out, const char *text);

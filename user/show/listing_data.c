@@ -111,7 +111,7 @@ static void json_member(GString *out, const char *key, const char *text)
 void listing_json_opening(const struct listing *listing, json_t *account, GString *out)
 {
 	const struct annotator *annotator = listing->annotator;
-	char *opening = json_dumps(account, JSON_COMPACT | JSON_EMBED);
+	char *opening = json_dumps(account, JSON_ENSURE_ASCII | JSON_COMPACT | JSON_EMBED);
 
 	g_string_append_printf(out, "{%s,\"columns\":[", opening);
 	free(opening);

@@ -13,16 +13,33 @@ struct sheet {
 char *markdown_text(const char *text, bool as_code)
 {
 	g_autofree char *printable = text_printable(text);
-	GString *out = g_string_new(as_code && *text ? "`" : "");
+	/* Forges make links, mentions and emoji of these, whatever is escaped. */
+	bool is_live = g_regex_match_simple("@|#\\w|://|www\\.|:[\\w+-]+:(?!:)", printable,
+					    G_REGEX_CASELESS, 0);
+
+	/* Nothing escapes a backtick within code. */
+	if (*text && (as_code || is_live))
+		return g_strconcat("`", g_strdelimit(printable, "`", '\''), "`", NULL);
+
+	GString *out = g_string_new(NULL);
 
 	for (const char *at = printable; *at; at++) {
-		if (strchr(as_code ? "|" : "\\`*[]<>|&~$@#", *at))
+		if (strchr("\\`*_[]<>&~$#", *at))
 			g_string_append_c(out, '\\');
-		/* Nothing escapes a backtick within code. */
-		g_string_append_c(out, as_code && *at == '`' ? '\'' : *at);
+		g_string_append_c(out, *at);
 	}
-	g_string_append(out, as_code && *text ? "`" : "");
 	return g_string_free(out, FALSE);
+}
+
+/* A bar ends a cell even within code, and readers disagree on one that follows two backslashes. */
+static char *markdown_cell(const char *text, bool as_code)
+{
+	g_autofree char *safe = markdown_text(text, as_code);
+	GString *cell = g_string_new(safe);
+
+	g_string_replace(cell, "\\|", "\\ |", 0);
+	g_string_replace(cell, "|", "\\|", 0);
+	return g_string_free(cell, FALSE);
 }
 
 struct sheet *sheet_new(bool markdown)
@@ -41,7 +58,7 @@ void sheet_column(struct sheet *sheet, const char *heading, enum grid_fit fit)
 		return;
 	}
 
-	g_autofree char *safe = markdown_text(heading, false);
+	g_autofree char *safe = markdown_cell(heading, false);
 
 	g_string_append_printf(sheet->heading, " %s |", safe);
 	g_string_append(sheet->rule, fit == GRID_NUMBER ? "--:|" : "---|");
@@ -61,7 +78,7 @@ void sheet_cell(struct sheet *sheet, enum style style, const char *format, ...)
 		return;
 	}
 
-	g_autofree char *safe = markdown_text(text, style == STYLE_NAME);
+	g_autofree char *safe = markdown_cell(text, style == STYLE_NAME);
 	const char *stress = style == STYLE_HOT && *text ? "**" : "";
 
 	g_string_append_printf(sheet->body, "| %s%s%s %s", stress, safe, stress,

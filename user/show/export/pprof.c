@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "pprof.pb-c.h"
 #include "resolve/image.h"
+#include "base/text.h"
 #include "show/export/export.h"
 #include "store/facts.h"
 
@@ -40,9 +41,9 @@ struct profile {
 
 static uint32_t text_of(struct profile *profile, const char *text)
 {
-	g_autofree char *valid = g_utf8_make_valid(text ?: "", -1);
+	g_autofree char *safe = text_printable(text ?: "");
 
-	return pool_intern(&profile->strings, valid);
+	return pool_intern(&profile->strings, safe);
 }
 
 static void emit(struct profile *profile, Pprof__Profile part)
