@@ -1,7 +1,9 @@
 """sepctl top, in a real terminal."""
+import contextlib
 import re
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -15,6 +17,7 @@ def busy(phases):
         process.kill()
 
 
+@pytest.mark.statistical
 def test_in_a_pipe_each_update_is_plain_text(busy):
     text = sepctl("top", "-p", busy, "-d", "0.1", "-n", 2).stdout
     assert len(re.findall(r"%.* first +phases", text)) == 2 and "\x1b" not in text
@@ -28,6 +31,18 @@ def test_stop_does_not_take_it_for_a_recording(busy, tmp_path, monkeypatch):
             assert "no collection" in sepctl("stop", status=1).stderr
         finally:
             top.terminate()
+
+
+def test_a_window_that_cannot_be_read_is_an_error(busy, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with subprocess.Popen([SEPCTL, "top", "-p", str(busy), "-d", "0.5", "-n", "20"],
+                          stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as top:
+        while top.poll() is None:
+            for window in tmp_path.glob("sepctl-top*/live"):
+                with contextlib.suppress(FileNotFoundError), open(window, "r+b") as file:
+                    file.write(b"damaged!")
+            time.sleep(0.05)
+        assert top.returncode == 1 and "live" in top.stderr.read()
 
 
 def test_a_refusal_is_reported():

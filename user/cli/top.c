@@ -47,20 +47,26 @@ static int collect_windows(struct plan *plan, int channel, GError **error)
 	return 0;
 }
 
-static bool take_window(struct top_view *view, const char *path, int channel)
+static bool take_window(struct top_view *view, const char *path, int channel, GError **error)
 {
 	char byte;
 
 	if (read(channel, &byte, 1) != 1)
 		return false;
-	top_view_show(view, recording_open(path, NULL), byte);
+
+	struct recording *recording = recording_open(path, error);
+
+	if (!recording)
+		return false;
+	top_view_show(view, recording, byte);
 	unlink(path);
 	byte = !!view->function;
 	return send(channel, &byte, 1, MSG_NOSIGNAL) == 1;
 }
 
-/* False if the collector ended, which has then said why. */
-static bool watch(struct top_view *view, const char *path, int channel, uint64_t windows)
+/* False with no error if the collector ended, which has then said why. */
+static bool watch(struct top_view *view, const char *path, int channel, uint64_t windows,
+		  GError **error)
 {
 	struct pollfd news[] = { { channel, POLLIN }, { -1, POLLIN } };
 	bool interactive = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO), alive = true;
@@ -68,7 +74,7 @@ static bool watch(struct top_view *view, const char *path, int channel, uint64_t
 	for (uint64_t seen = 0; alive && seen < windows;) {
 		poll(news, G_N_ELEMENTS(news), -1);
 		if (news[0].revents) {
-			alive = take_window(view, path, channel);
+			alive = take_window(view, path, channel, error);
 			seen++;
 		}
 		if (news[1].revents && !top_view_press(view, screen_read_key()))
@@ -76,8 +82,7 @@ static bool watch(struct top_view *view, const char *path, int channel, uint64_t
 		/* Not before the first window, so that a refusal to start stays on the screen. */
 		if (alive && interactive && news[1].fd < 0 && screen_begin())
 			news[1].fd = STDIN_FILENO;
-		if (alive)
-			top_view_draw(view, interactive);
+		alive = alive && top_view_draw(view, interactive, error);
 	}
 	screen_end();
 	return alive;
@@ -104,7 +109,7 @@ static int show_live(struct plan *plan, struct top_view *view, uint64_t windows,
 	} else if (collector > 0) {
 		if (isatty(STDERR_FILENO))
 			say("sampling...");
-		status = !watch(view, path, ends[0], windows);
+		status = !watch(view, path, ends[0], windows, error);
 		close(ends[0]);
 		kill(collector, SIGTERM);
 		waitpid(collector, NULL, 0);

@@ -18,7 +18,7 @@ static void drop_notes(struct recording *recording)
 
 void top_view_show(struct top_view *view, struct recording *recording, bool has_code)
 {
-	if (!recording || view->frozen) {
+	if (view->frozen) {
 		recording_free(recording);
 		return;
 	}
@@ -31,11 +31,12 @@ void top_view_show(struct top_view *view, struct recording *recording, bool has_
 }
 
 /* For the windows that were taken before a function was entered. */
-static void add_code(struct top_view *view)
+static bool add_code(struct top_view *view, GError **error)
 {
-	view->has_code = true;
-	resolve_recording(view->recording, &(struct resolve_options){ RESOLVE_ALL }, NULL);
+	view->has_code =
+		resolve_recording(view->recording, &(struct resolve_options){ RESOLVE_ALL }, error);
 	drop_notes(view->recording);
+	return view->has_code;
 }
 
 static void go_to(struct top_view *view, char **level, const char *name)
@@ -67,9 +68,9 @@ bool top_view_press(struct top_view *view, int key)
 	return key != KEY_QUIT;
 }
 
-/* Returns the number of rows that the text ends with. */
-static unsigned print_table(struct top_view *view, const struct filter *filter, unsigned most,
-			    FILE *out)
+/* *rows is the most to print, and becomes the number that the text ends with. */
+static bool print_table(struct top_view *view, const struct filter *filter, unsigned *rows,
+			FILE *out, GError **error)
 {
 	struct grouping grouping = {
 		{ view->by_process && !view->process ? KEY_PROCESS : KEY_FUNCTION }, 1
@@ -80,9 +81,10 @@ static unsigned print_table(struct top_view *view, const struct filter *filter, 
 
 	groups_init(&groups, &grouping);
 	groups.dictionary.offsets_as_names = true;
-	groups_add(&groups, view->recording, filter, NULL);
+	if (!groups_add(&groups, view->recording, filter, error))
+		return false;
 	groups_sort(&groups);
-	groups.rows.count = MIN(groups.rows.count, most);
+	*rows = groups.rows.count = MIN(groups.rows.count, *rows);
 	view->cursor = MIN(view->cursor, MAX(groups.rows.count, 1) - 1);
 	g_clear_pointer(&view->chosen, g_free);
 	if (groups.rows.count && groups_value(&groups, view->cursor, 0)->text)
@@ -91,17 +93,20 @@ static unsigned print_table(struct top_view *view, const struct filter *filter, 
 	report_print_text(&(struct report){ &groups, &view->recording, 1, filter, groups.rows.count,
 					    .metrics = &metrics },
 			  out);
-	return groups.rows.count;
+	return true;
 }
 
-static void print_annotation(const struct top_view *view, const struct filter *filter, FILE *out)
+static bool print_annotation(const struct top_view *view, const struct filter *filter, FILE *out,
+			     GError **error)
 {
-	g_autoptr(annotator_t) annotator = annotator_new(&view->recording, 1, filter, NULL);
+	g_autoptr(annotator_t) annotator = annotator_new(&view->recording, 1, filter, error);
 	struct listing listing = { annotator, .views = VIEW_SOURCE | VIEW_INTERLEAVED,
 				   .context = CONTEXT };
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	for (uint32_t i = 0; annotator && !text->len && i < annotator->subjects.count; i++) {
+	if (!annotator)
+		return false;
+	for (uint32_t i = 0; !text->len && i < annotator->subjects.count; i++) {
 		g_auto(annotation_t) annotation = { 0 };
 
 		if (strcmp(annotator->subjects.items[i].label, view->function))
@@ -111,23 +116,26 @@ static void print_annotation(const struct top_view *view, const struct filter *f
 	}
 	fputs(text->len ? text->str : "This function had no samples in the last interval.\n", out);
 	listing_free(&listing);
+	return true;
 }
 
-static void draw_screen(struct top_view *view, const struct filter *filter)
+static bool draw_screen(struct top_view *view, const struct filter *filter, GError **error)
 {
 	enum { HEADING_LINES = 9 };
-	unsigned height = screen_height(), rows = 0;
+	unsigned height = screen_height();
+	unsigned rows = view->function ? 0 : MAX(height, HEADING_LINES + 1) - HEADING_LINES;
 	g_autofree char *text = NULL;
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
 	terminal_use(fileno(stdout));
-	if (view->function)
-		print_annotation(view, filter, out);
-	else
-		rows = print_table(view, filter, MAX(height, HEADING_LINES + 1) - HEADING_LINES,
-				   out);
+
+	bool printed = view->function ? print_annotation(view, filter, out, error)
+				      : print_table(view, filter, &rows, out, error);
+
 	fclose(out);
+	if (!printed)
+		return false;
 
 	g_auto(GStrv) lines = g_strsplit(g_strchomp(text), "\n", -1);
 	unsigned count = g_strv_length(lines);
@@ -140,22 +148,25 @@ static void draw_screen(struct top_view *view, const struct filter *filter)
 		view->cursor = MIN(view->cursor, count - MIN(count, height - 1));
 	screen_draw(lines + (view->function ? view->cursor : 0),
 		    rows ? count - rows + view->cursor : UINT_MAX, status);
+	return true;
 }
 
-void top_view_draw(struct top_view *view, bool on_screen)
+bool top_view_draw(struct top_view *view, bool on_screen, GError **error)
 {
 	char *process[] = { view->process, NULL };
 	struct filter filter = { .processes = view->process ? process : NULL };
+	unsigned rows = PLAIN_ROWS;
 
-	if (view->recording && view->function && !view->has_code)
-		add_code(view);
-	if (view->recording && on_screen) {
-		draw_screen(view, &filter);
-	} else if (view->recording) {
-		print_table(view, &filter, PLAIN_ROWS, stdout);
-		putchar('\n');
-		fflush(stdout);
-	}
+	if (!view->recording)
+		return true;
+	if (view->function && !view->has_code && !add_code(view, error))
+		return false;
+	if (on_screen)
+		return draw_screen(view, &filter, error);
+	if (!print_table(view, &filter, &rows, stdout, error))
+		return false;
+	putchar('\n');
+	return !fflush(stdout) || fail_errno(error, "cannot write the output");
 }
 
 void top_view_free(struct top_view *view)

@@ -12,12 +12,12 @@ struct top_view {
 	char *chosen; /* that row's name, as last drawn */
 };
 
-/* Takes the recording, which may be NULL. */
+/* Takes the recording. */
 void top_view_show(struct top_view *view, struct recording *recording, bool has_code);
 /* Takes a key of show/screen.h. False if it means "quit". */
 bool top_view_press(struct top_view *view, int key);
 /* On the screen, or else as plain text. */
-void top_view_draw(struct top_view *view, bool on_screen);
+bool top_view_draw(struct top_view *view, bool on_screen, GError **error);
 
 void top_view_free(struct top_view *view);
 typedef struct top_view top_view_t;
