@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sep import build, record, run, sepctl, SEPCTL
+from sep import build, needs_root, record, run, sepctl, SEPCTL
 
 # SPIN checks the clock every 0.1 ms or so, which is fine enough for these times.
 OLD = """#include "spin.h"
@@ -78,6 +78,7 @@ def topics(result):
     return {warning["topic"] for warning in result["warnings"]}
 
 
+@pytest.mark.statistical
 def test_changes_are_found_in_time_and_blamed_on_their_functions(bench):
     result = bench.result
     assert (result["test"], len(bench.base), len(bench.later)) == ("paired", 7, 7)
@@ -91,6 +92,7 @@ def test_changes_are_found_in_time_and_blamed_on_their_functions(bench):
     assert [total["event"] for total in result["totals"]][-1] == "elapsed"
 
 
+@pytest.mark.statistical
 def test_functions_match_across_renamed_binaries_and_clones(bench):
     assert re.search(r"cloned\.(isra|constprop)", run("nm", bench.new).stdout)
     cloned = row(bench.result, "cloned")
@@ -98,6 +100,7 @@ def test_functions_match_across_renamed_binaries_and_clones(bench):
     assert cloned["change_percent"] == pytest.approx(0, abs=20)
 
 
+@pytest.mark.statistical
 def test_an_inlined_function_keeps_its_samples(bench):
     folded = row(bench.result, "folded")
     assert folded["verdict"] != "faster" and folded["remark"] == "now inlined into host"
@@ -105,6 +108,7 @@ def test_an_inlined_function_keeps_its_samples(bench):
     assert row(bench.result, "host")["change_percent"] == pytest.approx(0, abs=20)
 
 
+@pytest.mark.statistical
 def test_without_debug_information_inlining_is_no_speed_up():
     source = OLD.replace("steady(0.02);", "").replace("shrinks(0.03);", "").replace("edited();", "")
     inlined = source.replace("static __attribute__((noinline)) void folded", "static void folded")
@@ -119,6 +123,7 @@ def test_compare_agrees_with_bench_whatever_the_order_of_files(bench):
     assert compare(bench.base[::-1], bench.later)["rows"] == bench.result["rows"]
 
 
+@pytest.mark.statistical
 def test_lines_are_shown_old_beside_new(bench):
     lines = {each["base_line"]["line"]: each for each in bench.json("--by", "line")["rows"]
              if each["function"] == "edited" and each["base_line"]}
@@ -132,6 +137,7 @@ def test_lines_are_shown_old_beside_new(bench):
     assert "folded: now inlined into host" in narrow
 
 
+@pytest.mark.statistical
 def test_stacks_callers_and_modules(bench):
     stacks = {tuple(each["stack"][-2:]): each for each in bench.json("--by", "stack")["rows"][::-1]}
     assert stacks["main", "shrinks"]["verdict"] == "faster"
@@ -141,6 +147,7 @@ def test_stacks_callers_and_modules(bench):
     assert whole["change_percent"] == pytest.approx(0, abs=15)
 
 
+@pytest.mark.statistical
 def test_verdicts_say_what_was_missed_or_would_settle_it(bench):
     same = ("compare", "--base", *bench.base, "--new", *bench.base, "--function", "steady")
     assert re.search(r"steady.*no change \(up to [\d.]+% could be missed\)", sepctl(*same).stdout)
@@ -148,6 +155,7 @@ def test_verdicts_say_what_was_missed_or_would_settle_it(bench):
                      sepctl(*same, "--margin", "0.1%").stdout)
 
 
+@pytest.mark.statistical
 def test_too_few_runs_give_differences_and_no_verdict(bench):
     result = compare(bench.base[:1], bench.later[:1])
     assert {each["verdict"] for each in result["rows"] + result["totals"]} == {"inconclusive"}
@@ -185,6 +193,7 @@ def test_different_events_are_refused(bench):
                                       status=1).stderr
 
 
+@pytest.mark.statistical
 def test_fail_if_slower(bench):
     result = bench.compare("--function", "edited", "--fail-if-slower", "20%", "--format", "json",
                            status=1)
@@ -192,6 +201,7 @@ def test_fail_if_slower(bench):
     bench.compare("--fail-if-slower", 1000)
 
 
+@pytest.mark.statistical
 def test_markdown_and_csv(bench):
     markdown = bench.compare("--format", "Markdown").stdout
     assert re.search(r"^\| `edited` \|.*\| \*\*slower\*\* \|", markdown, re.M)
@@ -199,6 +209,7 @@ def test_markdown_and_csv(bench):
     assert float(row({"rows": rows}, "shrinks")["low"]) == row(bench.result, "shrinks")["low"]
 
 
+@pytest.mark.statistical
 def test_report_on_several_runs_gives_means_and_intervals(bench):
     result = json.loads(sepctl("report", *bench.base, "--by", "function", "--format",
                                "json").stdout)
@@ -208,6 +219,7 @@ def test_report_on_several_runs_gives_means_and_intervals(bench):
     assert re.search(r"ms +\+/-[\d.]+%.*steady", sepctl("report", *bench.base).stdout)
 
 
+@pytest.mark.statistical
 def test_static_namesakes_stay_apart():
     for name in "one", "two":
         Path(f"{name}.c").write_text(f"""#include "spin.h"
@@ -222,6 +234,7 @@ int main(int count) { one(0.01); two(0.01 * count * count); }""")
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+@pytest.mark.statistical
 def test_jit_functions_match_across_tiers_and_moved_lines():
     script = "function hot(n) { let x = 1; while (n--) x = (x * 31 + n) | 0; return x; }\nhot(%d);"
     Path("a.js").write_text(script % 10_000_000)
@@ -246,15 +259,51 @@ int main(int count) { for (int i = 0; i < 100; i++) same(), leak(100 * count); }
                                       status=1).stderr
 
 
+def test_the_change_is_that_of_the_figures_shown():
+    """One large run raises the mean, though the geometric mean falls."""
+    build("grab", source="""#include <stdlib.h>
+int main(int count, char **words) { void *volatile block = malloc(atoi(words[1])); }""")
+    sizes = {"base": [2000, 2000, 2000], "new": [200, 200, 7100]}
+    os.mkdir("runs")
+    for side in sizes:
+        for number, size in enumerate(sizes[side]):
+            sepctl("heap", "-o", f"runs/{side}-{number}.sep", "./grab", size)
+    base, new = (sorted(Path("runs").glob(f"{side}-*")) for side in sizes)
+    page = json.loads(re.search(r'id="data">(.*?)</script>', sepctl("html", "runs").stdout)[1])
+    for result in compare(base, new), page["comparisons"][0]:
+        main = row(result, "main", event="allocated")
+        assert (main["base"], main["new"], main["change_percent"]) == (2000, 2500, 25)
+        assert main["low"] < 0 < 25 < main["high"] and main["verdict"] == "inconclusive"
+    for name in "text", "markdown":
+        assert re.search(r"main\W+1\.95 KiB\W+2\.44 KiB[ |]+\+25\.0%",
+                         sepctl("compare", "--base", *base, "--new", *new, "--format", name).stdout)
+
+
+def test_every_row_agrees_with_itself(bench):
+    for each in bench.result["rows"] + bench.result["totals"]:
+        if each["base"]:
+            assert each["change_percent"] == pytest.approx(100 * (each["new"] / each["base"] - 1),
+                                                           abs=0.01)
+        if each["low"] is not None:
+            assert each["low"] <= each["change_percent"] <= each["high"]
+            assert each["remark"] or (each["verdict"] == "slower") == (each["low"] > 0)
+            assert each["remark"] or (each["verdict"] == "faster") == (each["high"] < 0)
+
+
+def test_a_gate_whose_filter_matches_nothing_does_not_pass(bench):
+    assert "no sample matches" in bench.compare("--function", "misspelt", "--fail-if-slower", 5,
+                                                status=1).stderr
+
+
+@needs_root
+@pytest.mark.statistical
 def test_off_cpu_recordings():
     build("nap", source="""#include <unistd.h>
 __attribute__((noipa)) int nap(int time) { return usleep(time) + 1; }
 int main(int count) { return !nap(10000 * count * count); }""")
     # A timer may fire late on a busy host. Among so few rows, three such runs leave the verdict.
     result = sepctl("bench", "--off-cpu", "--event", "blocked", "--by", "inclusive", "--format",
-                    "json", "-F", 100, "./nap", "./nap more", status=None)
-    if result.returncode and os.geteuid():
-        pytest.skip(result.stderr)
+                    "json", "-F", 100, "./nap", "./nap more")
     nap = row(json.loads(result.stdout), "nap", event="blocked")
     assert nap["verdict"] == "slower" and nap["base"] > 7e6 and nap["new"] > 30e6
 
@@ -277,6 +326,7 @@ def test_rounds_are_shuffled_prepared_pinned_and_laid_out_afresh():
     assert "exists" in sepctl("bench", "-o", "kept", "true", "true", status=1).stderr
 
 
+@pytest.mark.statistical
 def test_an_outlying_run_is_pointed_out():
     build("spin", source='#include "spin.h"\nint main(int n) { SPIN(n > 1 ? 0.3 : 0.01); }')
     runs = [record(f"{i}.sep", "./spin", *["long"] * (i == 2)) for i in range(6)]

@@ -104,6 +104,17 @@ static enum rank location_rank(const struct charger *charger, uint32_t location)
 	return charger->module_ranks[place->module];
 }
 
+bool charge_finds_own_code(const struct recording *recording, const struct charge_rule *rule)
+{
+	g_autoptr(charger_t) charger = charger_new(recording, rule);
+
+	for (uint32_t row = 1; charger && row < recording->locations.count; row++)
+		if (!(recording->locations.items[row].flags & LOCATION_DATA) &&
+		    location_rank(charger, row) == RANK_OWN)
+			return true;
+	return false;
+}
+
 void charger_move(struct charger *charger, uint32_t *location, uint32_t *stack)
 {
 	const struct call *calls = charger->recording->calls.items;

@@ -18,6 +18,9 @@ struct charge_rule {
 	char **own, **system;
 };
 
+/* Whether any sample or frame is in code that the rule would charge to. */
+bool charge_finds_own_code(const struct recording *recording, const struct charge_rule *rule);
+
 struct charger;
 
 /* NULL if the rule charges nothing. */

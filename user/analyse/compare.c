@@ -105,6 +105,8 @@ const char *comparison_obstacle(const struct comparison *comparison)
 	for (unsigned i = 0; i < runs_count(runs); i++) {
 		const struct recording *recording = runs->recordings[i];
 
+		if (note_exists(recording, "filter"))
+			return "no sample matches the filters";
 		if (!recording->complete)
 			return "a recording is unfinished or damaged, and would look like a fast run; leave it out";
 		if (lost_what_is_compared(comparison, recording))

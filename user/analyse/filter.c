@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/name.h"
+#include "store/facts.h"
 
 enum { UNDECIDED, FAILS, PASSES };
 
@@ -128,14 +129,23 @@ static bool measure_passes(const struct sieve *sieve, uint32_t row)
 	return filter_wants_measure(sieve->filter, sieve->recording, row);
 }
 
+bool filter_narrows(const struct filter *filter)
+{
+	return filter->processes || filter->threads || filter->modules || filter->functions ||
+	       filter->marks || filter->events || filter->some_cpus || filter->from || filter->to;
+}
+
+bool hits_have_cpus(const struct recording *recording)
+{
+	return strcmp(fact_text(recording, "source"), "heap") && !fact_number(recording, "no_cpu");
+}
+
 void sieve_init(struct sieve *sieve, const struct recording *recording, const struct filter *filter)
 {
 	*sieve = (struct sieve){
 		recording,
 		filter,
-		.passes_all = !filter->processes && !filter->threads && !filter->modules &&
-			      !filter->functions && !filter->marks && !filter->events &&
-			      !filter->some_cpus && !filter->from && !filter->to,
+		.passes_all = !filter_narrows(filter),
 		.thread_names = thread_names(recording),
 		.threads = g_malloc0(recording->threads.count),
 		.locations = g_malloc0(recording->locations.count),

@@ -17,6 +17,12 @@ void sieve_init(struct sieve *sieve, const struct recording *recording,
 void sieve_free(struct sieve *sieve);
 bool sieve_passes(struct sieve *sieve, const struct hit *hit);
 
+/* Whether it chooses among the samples at all. */
+bool filter_narrows(const struct filter *filter);
+
+/* Whether a recording's samples say which CPU they fell on. */
+bool hits_have_cpus(const struct recording *recording);
+
 /* Whether any pattern matches. NULL matches all. */
 bool patterns_match(char *const *patterns, const char *name);
 

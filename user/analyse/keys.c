@@ -259,7 +259,7 @@ static struct value row_value(struct key_reader *reader, enum key key, uint32_t 
 					     reader->recording,
 					     cores_name(recording, cores_type_of(recording, row))));
 	case KEY_CPU:
-		return strcmp(fact_text(recording, "source"), "heap") ? numbered(none, row) : none;
+		return hits_have_cpus(recording) ? numbered(none, row) : none;
 	case KEY_EVENT:
 	case KEY_STATE:
 		return named(reader, recording->measures.items[row].name);

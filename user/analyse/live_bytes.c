@@ -1,7 +1,6 @@
 #include "analyse/live_bytes.h"
 
 #include "base/clock.h"
-#include "store/facts.h"
 #include "store/heap.h"
 
 /* What one process wrote at one time. */
@@ -93,9 +92,6 @@ bool live_bytes_find(struct recording *recording, const struct filter *filter, u
 	struct gathering gathering = { recording };
 	struct filter from_the_start = *filter;
 
-	if (strcmp(fact_text(recording, "source"), "heap"))
-		return fail(error, "%s holds no allocations; make one with `sepctl heap`",
-			    recording->path);
 	from_the_start.from = 0;
 	from_the_start.events = NULL;
 

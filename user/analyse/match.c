@@ -104,12 +104,8 @@ static bool read_run(struct run *run, const struct recording *first, const struc
 			error,
 			"%s comes from the source '%s' and %s from '%s', which are not comparable\nRecord both in the same way.",
 			first->path, fact_text(first, "source"), run->recording->path, source);
-	if (!find_columns(run, first, filter, error) ||
-	    !hits_visit_points(run->recording, filter, run->wants_stacks, add_hit, run, error))
-		return false;
-	if (run->wants_stacks && run->spots.count && run->recording->calls.count <= 1)
-		return fail(error, "%s has no stacks; record with -g", run->recording->path);
-	return true;
+	return find_columns(run, first, filter, error) &&
+	       hits_visit_points(run->recording, filter, run->wants_stacks, add_hit, run, error);
 }
 
 static const struct place *place_at(const struct run *run, uint32_t location)

@@ -5,6 +5,7 @@
 #include "show/account.h"
 #include "show/listing.h"
 #include "show/terminal.h"
+#include "store/facts.h"
 
 enum { DEFAULT_CONTEXT = 3, MOST_SUGGESTIONS = 5 };
 
@@ -63,6 +64,13 @@ static bool choose(struct request *request, GError **error)
 	}
 	if (request->limit)
 		request->chosen.count = MIN(request->chosen.count, request->limit);
+
+	json_t *note;
+	size_t n;
+
+	json_array_foreach(fact_list(request->inputs.recordings.items[0], "notes"), n, note)
+		if (!strcmp(json_member_text(note, "topic"), "filter"))
+			return fail(error, "%s", json_member_text(note, "text"));
 	return request->chosen.count ||
 	       fail(error, "no samples fell in a known function; `sepctl report` says why");
 }
@@ -163,7 +171,9 @@ static bool annotate(struct request *request, char **paths, GError **error)
 {
 	struct inputs *inputs = &request->inputs;
 
-	if (!inputs_open(inputs, paths, RESOLVE_LINES | RESOLVE_SKID | RESOLVE_CODE, error))
+	if (!inputs_open(inputs, paths,
+			 RESOLVE_LINES | RESOLVE_SKID | RESOLVE_CODE | INPUTS_FUNCTIONS_CHOOSE,
+			 error))
 		return false;
 
 	g_autoptr(annotator_t) annotator = annotator_new(

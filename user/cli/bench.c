@@ -149,12 +149,17 @@ static int run(int argc, char **argv, GError **error)
 	judging_add_options(&judging, options);
 	plan_add_sampling_options(&plan, options);
 	inputs_add_options(&inputs, options);
-	if (!command_parse(options, &argc, &argv, error) || !judging_check(&judging, error))
+	inputs_add_sharing_options(&inputs, options);
+	if (!command_parse(options, &argc, &argv, error) ||
+	    !judging_check(&judging, &inputs.demands, error) || !inputs_complete(&inputs, error))
 		return ERROR_FAILED;
 
 	struct rounds rounds = { &plan, .commands = argv + 1, .search = &inputs.search };
 
+	plan.keep_arguments = inputs.arguments;
+	judging.commands = rounds.commands;
 	if (!plan_rounds(&rounds, &typed, &judging, error) ||
+	    !demands_check_plan(&inputs.demands, &plan, error) ||
 	    !make_directory(&typed.directory, error))
 		return ERROR_FAILED;
 	rounds.directory = typed.directory;

@@ -3,7 +3,6 @@
 #include "cli/command.h"
 #include "show/account.h"
 #include "show/calls.h"
-#include "store/facts.h"
 
 #define USUAL_LEAST_PERCENT 0.5
 
@@ -79,6 +78,8 @@ bool call_options_complete(struct call_options *options, const struct view *tabl
 
 	if (!choose_kind(options, error))
 		return false;
+	if (options->wanted && table->by_count)
+		return fail_usage(error, "--by-count ranks a table, not a view of stacks");
 	for (unsigned n = 0; options->wanted && n < table->grouping.key_count; n++) {
 		enum key key = table->grouping.keys[n];
 
@@ -108,21 +109,15 @@ unsigned call_options_needs(const struct call_options *options)
 	return RESOLVE_SKID | (names_suffice ? 0 : RESOLVE_LINES);
 }
 
-static bool check_recording(const struct recording *recording, bool wants_counts, GError **error)
+void call_options_demand(const struct call_options *options, struct demands *demands)
 {
-	bool has_counts = false;
-
-	for_each(measure, &recording->measures)
-		has_counts |= measure->kind == MEASURE_CALLS;
-	if (wants_counts)
-		return has_counts ||
-		       fail(error,
-			    "%s has no call counts; record with --count-calls FUNCTION, or with --estimate-calls",
-			    recording->path);
-	/* Call counts bring callers of their own. */
-	return (has_counts ? *fact_text(recording, "stacks")
-			   : recording->calls.count > 1 || recording->points.count == 1) ||
-	       fail(error, "%s has no call stacks; record again with -g", recording->path);
+	if (options->counts)
+		demands->needed[CONTENT_CALL_COUNTS] = "--calls";
+	else if (options->wanted)
+		demands->needed[CONTENT_STACKS] = options->tree	     ? "--tree"
+						  : options->callers ? "--callers"
+						  : options->callees ? "--callees"
+								     : "--total";
 }
 
 static void print(const struct call_report *report, const struct inputs *inputs, enum format format)
@@ -148,14 +143,11 @@ bool call_options_print(const struct call_options *options, const struct inputs 
 {
 	g_auto(stacks_t) stacks;
 	struct call_report report = { &options->view, &stacks };
-	struct filter filter = inputs->filter;
 
-	filter.call_counts = options->counts;
 	stacks_init(&stacks,
 		    &(struct stack_options){ options->no_inline, options->fold_recursion });
 	for_each(recording, &inputs->recordings)
-		if (!check_recording(*recording, options->counts, error) ||
-		    !stacks_add(&stacks, *recording, &filter, error))
+		if (!stacks_add(&stacks, *recording, &inputs->filter, error))
 			return false;
 	if (!call_view_build(&options->view, &stacks, &report.sections, error))
 		return false;

@@ -17,6 +17,7 @@ struct call_options {
 void call_options_add(struct call_options *options, GOptionContext *parser);
 /* After view_complete. */
 bool call_options_complete(struct call_options *options, const struct view *view, GError **error);
+void call_options_demand(const struct call_options *options, struct demands *demands);
 /* The RESOLVE_ parts that the chosen view needs. */
 unsigned call_options_needs(const struct call_options *options);
 

@@ -44,8 +44,10 @@ static int run(int argc, char **argv, GError **error)
 
 	judging_add_options(&judging, options);
 	inputs_add_options(&inputs, options);
+	inputs_add_sharing_options(&inputs, options);
 	take_files(&argc, argv, (GStrvBuilder *[]){ base_files, new_files });
-	if (!command_parse(options, &argc, &argv, error) || !judging_check(&judging, error))
+	if (!command_parse(options, &argc, &argv, error) ||
+	    !judging_check(&judging, &inputs.demands, error))
 		return ERROR_USAGE;
 
 	g_auto(GStrv) base = g_strv_builder_end(base_files);

@@ -33,6 +33,7 @@ static int run(int argc, char **argv, GError **error)
 
 	destination_add_options(&destination, options);
 	inputs_add_options(&inputs, options);
+	inputs_add_sharing_options(&inputs, options);
 	if (!command_parse(options, &argc, &argv, error))
 		return ERROR_USAGE;
 	if (!name)
@@ -43,10 +44,23 @@ static int run(int argc, char **argv, GError **error)
 		return ERROR_USAGE;
 	if (format == PPROF && !destination.path && isatty(STDOUT_FILENO))
 		return fail_usage(error, "pprof's format is binary; name a file with -o");
+	if (weights && format != FOLDED)
+		return fail_usage(
+			error,
+			"--weights goes with --format folded; the others always have weights");
+	if (inputs.arguments && format != FIREFOX)
+		return fail_usage(
+			error,
+			"--arguments goes with --format firefox; the others hold no command");
 
-	unsigned needs = RESOLVE_SKID | RESOLVE_LINES |
-			 (format == FIREFOX || format == PERF_SCRIPT ? INPUTS_TIMED : 0);
+	unsigned needs = RESOLVE_SKID | RESOLVE_LINES | INPUTS_SHARED;
 
+	if (format == FIREFOX || format == PERF_SCRIPT) {
+		needs |= INPUTS_TIMED;
+		inputs.demands.needed[CONTENT_TIMES] =
+			format == FIREFOX ? "--format firefox" : "--format perf-script";
+	}
+	inputs.output = destination.path;
 	if (!destination_open(&destination, error) || !inputs_open(&inputs, argv + 1, needs, error))
 		return ERROR_FAILED;
 

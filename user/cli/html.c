@@ -3,9 +3,10 @@
 #include "cli/command.h"
 #include "cli/destination.h"
 #include "cli/judging.h"
+#include "show/account.h"
 #include "show/html/page.h"
 
-enum { NEEDS = RESOLVE_LINES | RESOLVE_SKID | RESOLVE_CODE | INPUTS_TIMED };
+enum { NEEDS = RESOLVE_LINES | RESOLVE_SKID | RESOLVE_CODE | INPUTS_TIMED | INPUTS_SHARED };
 
 /* Adds the runs of one version of a bench, if there are any. */
 static bool add_version(GPtrArray *versions, const char *directory, const char *name)
@@ -49,7 +50,7 @@ static GPtrArray *open_bench(const char *directory, struct inputs *inputs, GArra
 	for (unsigned version = 0; version < versions->len; version++)
 		for (char **file = versions->pdata[version]; *file; file++)
 			g_array_append_val(owners, version);
-	return judging_check(&judging, error)
+	return judging_check(&judging, &inputs->demands, error)
 		       ? judging_compare(&judging, inputs, (GStrv *)versions->pdata, versions->len,
 					 NEEDS, error)
 		       : NULL;
@@ -79,10 +80,13 @@ static int run(int argc, char **argv, GError **error)
 
 	destination_add_options(&destination, options);
 	inputs_add_options(&inputs, options);
+	inputs_add_sharing_options(&inputs, options);
 	if (!command_parse(options, &argc, &argv, error))
 		return ERROR_USAGE;
 	if (!destination.path && isatty(STDOUT_FILENO))
 		return fail_usage(error, "name the page with -o FILE.html");
+	inputs.output = destination.path;
+	inputs.demands.wanted[CONTENT_TIMES] = "The timeline";
 	if (!destination_open(&destination, error))
 		return ERROR_FAILED;
 
@@ -100,6 +104,7 @@ static int run(int argc, char **argv, GError **error)
 		&inputs.search,		  !no_source
 	};
 
+	account_warn(request.recordings, request.recording_count);
 	if (!page_write(&request, destination.stream, &source_files, error) ||
 	    !destination_finish(&destination, error))
 		return ERROR_FAILED;

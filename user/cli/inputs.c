@@ -1,16 +1,32 @@
 #include "cli/inputs.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "base/memory.h"
 #include "base/progress.h"
+#include "cli/filter_check.h"
 #include "cli/filter_options.h"
 #include "collect/output.h"
 #include "collect/perf_data.h"
+#include "store/command_line.h"
 #include "store/facts.h"
 
 void inputs_add_options(struct inputs *inputs, GOptionContext *options)
 {
 	filter_add_options(&inputs->filter, options);
 	search_paths_add_options(&inputs->search, options);
+}
+
+void inputs_add_sharing_options(struct inputs *inputs, GOptionContext *options)
+{
+	const GOptionEntry entries[] = {
+		{ "arguments", 0, 0, G_OPTION_ARG_NONE, &inputs->arguments,
+		  "Include the command's arguments, which may be private" },
+		{ 0 },
+	};
+
+	g_option_context_add_main_entries(options, entries, NULL);
 }
 
 static bool name_import(void *context, struct recording *recording, const int *module_files,
@@ -45,8 +61,8 @@ static struct recording *open_one(const struct inputs *inputs, const char *path,
 		options.parts |= RESOLVE_LINES;
 	options.by_function = needs & INPUTS_NO_ADDRESSES && !(options.parts & RESOLVE_LINES);
 	if (perf_data_detect(path))
-		return perf_data_import(path, how_to_import(filter, needs), name_import, &options,
-					error);
+		return perf_data_read(path, how_to_import(filter, needs), &inputs->search,
+				      name_import, &options, error);
 
 	bool look_again = inputs->search.binaries || inputs->search.mappings;
 	bool names_suffice = !(needs & RESOLVE_CODE) && !look_again;
@@ -84,15 +100,54 @@ void inputs_add(struct inputs *inputs, struct recording *recording, unsigned nee
 	array_push(&inputs->recordings, recording);
 }
 
-bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GError **error)
+bool inputs_complete(struct inputs *inputs, GError **error)
 {
 	if (!inputs->filter.charge.to &&
 	    (inputs->filter.charge.own || inputs->filter.charge.system))
 		return fail_usage(error, "--own and --system go with --charge-to own");
-	if (!search_paths_check(&inputs->search, error))
-		return false;
+	demands_add_filter(&inputs->demands, &inputs->filter);
+	if (inputs->arguments)
+		inputs->demands.wanted[CONTENT_ARGUMENTS] = "--arguments";
+	return search_paths_check(&inputs->search, error);
+}
 
-	g_auto(GStrv) files = inputs_or_newest(paths, error);
+/* A `path` of NULL or "-" is the `standard` descriptor. */
+static bool stat_regular(const char *path, int standard, struct stat *status)
+{
+	return !(path && strcmp(path, "-") ? stat(path, status) : fstat(standard, status)) &&
+	       S_ISREG(status->st_mode);
+}
+
+static bool check_not_output(const char *path, const struct stat *output, GError **error)
+{
+	struct stat input;
+
+	return !stat_regular(path, STDIN_FILENO, &input) || input.st_dev != output->st_dev ||
+	       input.st_ino != output->st_ino ||
+	       fail(error, "the output would overwrite %s, which is an input; choose another name",
+		    path);
+}
+
+/* The binaries and sources that a recording names are read too. */
+static bool check_output(const char *path, const struct recording *recording, GError **error)
+{
+	struct stat output;
+
+	if (!stat_regular(path, STDOUT_FILENO, &output) || !output.st_size)
+		return true;
+	for_each(module, &recording->modules)
+		if (!check_not_output(recording_text(recording, module->path), &output, error))
+			return false;
+	for_each(source, &recording->names.source_files)
+		if (!check_not_output(recording_text(recording, source->path), &output, error))
+			return false;
+	return check_not_output(recording->path, &output, error);
+}
+
+bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GError **error)
+{
+	g_auto(GStrv) files =
+		inputs_complete(inputs, error) ? inputs_or_newest(paths, error) : NULL;
 
 	if (!files)
 		return false;
@@ -104,14 +159,26 @@ bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GErr
 		if (!recording)
 			return false;
 		inputs_add(inputs, recording, needs);
-		if (inputs->filter.charge.to && recording->calls.count == 1 &&
-		    recording->points.count > 1)
-			return fail(
-				error,
-				"--charge-to needs call stacks, and %s has none; record again with -g",
-				*paths);
+		if (!check_output(inputs->output, recording, error))
+			return false;
+		if (needs & INPUTS_SHARED && !inputs->arguments) {
+			g_autofree char *program =
+				command_without_arguments(recording_command(recording));
+
+			recording_set_command(recording, program);
+		}
 	}
-	return true;
+
+	struct recording **recordings = inputs->recordings.items;
+	unsigned count = inputs->recordings.count;
+	struct filter filter = inputs->filter;
+
+	if (needs & INPUTS_FUNCTIONS_CHOOSE)
+		filter.functions = NULL;
+	if (!demands_check(&inputs->demands, recordings, count, &filter, error))
+		return false;
+	demands_note(&inputs->demands, recordings, count, &filter);
+	return filter_check(&filter, recordings, count, error);
 }
 
 void inputs_free(struct inputs *inputs)

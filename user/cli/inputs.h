@@ -2,16 +2,24 @@
 #pragma once
 
 #include "analyse/hits.h"
+#include "cli/demands.h"
 #include "cli/search_options.h"
 
 struct inputs {
 	struct filter filter;
 	struct search_paths search;
+	struct demands demands; /* of the command's own options; inputs_open adds the filter's */
+	const char *output; /* the file that the command will write, or NULL */
+	gboolean arguments;
 	ARRAY(struct recording *) recordings;
 };
 
 /* Adds the filters, --raw and the search paths to a parser, which then fills `inputs`. */
 void inputs_add_options(struct inputs *inputs, GOptionContext *options);
+/* Adds --arguments, for a command whose output is INPUTS_SHARED. */
+void inputs_add_sharing_options(struct inputs *inputs, GOptionContext *options);
+/* What can be checked of the options before there is a recording. inputs_open does so too. */
+bool inputs_complete(struct inputs *inputs, GError **error);
 
 /* What else a command needs, or does without, beside the RESOLVE_ parts. */
 enum {
@@ -19,11 +27,14 @@ enum {
 	INPUTS_NO_STACKS = 1 << 17,
 	INPUTS_NO_THREADS = 1 << 18,
 	INPUTS_NO_ADDRESSES = 1 << 19,
+	INPUTS_FUNCTIONS_CHOOSE = 1 << 20, /* --function chooses what is shown, not samples */
+	INPUTS_SHARED = 1 << 21, /* commands lose their arguments, unless --arguments is given */
 };
 
 /*
  * Opens and appends the NULL-ended files, or the newest rNNN.sep if there are none. A perf.data
- * or an unfinished recording is named on the spot, as far as `needs` asks.
+ * or an unfinished recording is named on the spot, as far as `needs` asks. Fails if they lack what
+ * the options need, or if one of them is also the output.
  */
 bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GError **error);
 

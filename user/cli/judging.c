@@ -1,6 +1,7 @@
 #include "cli/judging.h"
 
 #include "base/text.h"
+#include "store/command_line.h"
 
 enum { USUAL_LIMIT = 20 };
 
@@ -34,7 +35,7 @@ static bool parse_percent(const char *text, const char *option, double low, doub
 	return !text || text_to_percent(text, option, low, high, percent, error);
 }
 
-bool judging_check(struct judging *judging, GError **error)
+bool judging_check(struct judging *judging, struct demands *demands, GError **error)
 {
 	int subject = SUBJECT_FUNCTION, format = COMPARISON_TEXT;
 	double confidence = 95;
@@ -59,6 +60,9 @@ bool judging_check(struct judging *judging, GError **error)
 	    !parse_percent(judging->typed.fail_if_slower, "--fail-if-slower", 0, 100000,
 			   &judging->fail_if_slower, error))
 		return false;
+	if (subject == SUBJECT_STACK || subject == SUBJECT_INCLUSIVE)
+		demands->needed[CONTENT_STACKS] =
+			subject == SUBJECT_STACK ? "--by stack" : "--by inclusive";
 	judging->how.subject = subject;
 	judging->how.risk = 1 - confidence / 100;
 	judging->format = format;
@@ -80,27 +84,49 @@ static bool check_regression(const struct comparison *comparison, double percent
 	return true;
 }
 
+/* Versions that differ only in arguments that were left out are told apart by their numbers. */
+static void label_versions(const struct judging *judging, const struct inputs *inputs,
+			   const GStrv *versions, unsigned count, bool shared)
+{
+	struct recording **run = inputs->recordings.items;
+
+	for (unsigned i = 0; i < count; i++) {
+		for (char **file = versions[i]; *file; file++, run++) {
+			if (judging->commands && (!shared || inputs->arguments))
+				recording_set_command(*run, judging->commands[i]);
+			if (!command_lacks_arguments(recording_command(*run)))
+				continue;
+
+			g_autofree char *label =
+				g_strdup_printf("%s (%u)", recording_command(*run), i + 1);
+
+			recording_set_command(*run, label);
+		}
+	}
+}
+
 GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
 			   const GStrv *versions, unsigned count, unsigned needs, GError **error)
 {
 	g_autoptr(GPtrArray) made = g_ptr_array_new_with_free_func((GDestroyNotify)comparison_free);
+	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 	struct comparing how = judging->how;
 
 	how.filter = &inputs->filter;
 	how.search = &inputs->search;
 	how.risk /= count - 1;
-	if (!inputs_open(inputs, versions[0], needs, error))
+	for (unsigned i = 0; i < count; i++)
+		g_strv_builder_addv(builder, (const char **)versions[i]);
+
+	g_auto(GStrv) files = g_strv_builder_end(builder);
+	unsigned base_count = g_strv_length(versions[0]);
+
+	if (!inputs_open(inputs, files, needs, error))
 		return NULL;
+	label_versions(judging, inputs, versions, count, needs & INPUTS_SHARED);
+	for (unsigned i = 1, first = base_count, new_count; i < count; i++, first += new_count) {
+		new_count = g_strv_length(versions[i]);
 
-	unsigned base_count = inputs->recordings.count;
-
-	for (unsigned i = 1; i < count; i++) {
-		unsigned first = inputs->recordings.count;
-
-		if (!inputs_open(inputs, versions[i], needs, error))
-			return NULL;
-
-		unsigned new_count = inputs->recordings.count - first;
 		struct recording **all = inputs->recordings.items;
 		g_autofree struct recording **both =
 			g_new(struct recording *, base_count + new_count);
@@ -118,8 +144,9 @@ GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
 bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *versions,
 		 unsigned count, GError **error)
 {
-	g_autoptr(GPtrArray) made = judging_compare(judging, inputs, versions, count,
-						    RESOLVE_LINES | RESOLVE_SKID, error);
+	unsigned needs = RESOLVE_LINES | RESOLVE_SKID |
+			 (judging->format == COMPARISON_MARKDOWN ? INPUTS_SHARED : 0);
+	g_autoptr(GPtrArray) made = judging_compare(judging, inputs, versions, count, needs, error);
 
 	if (!made)
 		return false;

@@ -8,6 +8,7 @@ struct judging {
 	struct {
 		char *by, *format, *limit, *confidence, *margin, *fail_if_slower;
 	} typed;
+	char **commands; /* as typed, for each version, if the caller ran them; else NULL */
 	struct comparing how;
 	enum comparison_format format;
 	unsigned limit;
@@ -15,8 +16,8 @@ struct judging {
 };
 
 void judging_add_options(struct judging *judging, GOptionContext *options);
-/* Call once the options are parsed. */
-bool judging_check(struct judging *judging, GError **error);
+/* Call once the options are parsed. Adds what they need to `demands`. */
+bool judging_check(struct judging *judging, struct demands *demands, GError **error);
 
 /*
  * `versions` has NULL-ended lists of files, the base's first. Opens them, and prints how each later

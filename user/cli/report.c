@@ -44,10 +44,15 @@ static int run(int argc, char **argv, GError **error)
 	    !view_complete(&view, DEFAULT_ROWS, error) ||
 	    !call_options_complete(&calls, &view, error))
 		return ERROR_USAGE;
-	if (live_bytes && (calls.wanted || view.by))
+	if (live_bytes && (calls.wanted || view.by || view.by_count || inputs.filter.events))
 		return fail_usage(
 			error,
 			"--live-bytes is a view of its own, by time; narrow it with a filter such as --function");
+	inputs.demands = view.demands;
+	inputs.filter.call_counts = calls.counts;
+	call_options_demand(&calls, &inputs.demands);
+	if (live_bytes)
+		inputs.demands.needed[CONTENT_ALLOCATIONS] = "--live-bytes";
 	if (!inputs_open(&inputs, argv + 1,
 			 calls.wanted ? call_options_needs(&calls) : view_needs(&view), error))
 		return ERROR_FAILED;

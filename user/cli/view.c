@@ -30,6 +30,8 @@ bool view_complete(struct view *view, unsigned text_limit, GError **error)
 	    !keys_parse(view->by ?: "function", view->grouping.keys, &view->grouping.key_count,
 			error))
 		return false;
+	for (unsigned n = 0; n < view->grouping.key_count; n++)
+		demands_add_key(&view->demands, view->grouping.keys[n]);
 	view->grouping.by_count = view->by_count;
 	view->limit = view->format == FORMAT_TEXT ? text_limit : 0;
 	return !view->limit_text ||
@@ -42,7 +44,8 @@ unsigned view_needs(const struct view *view)
 
 	for (unsigned n = 0; n < view->grouping.key_count; n++)
 		needs |= key_needs(view->grouping.keys[n]);
-	if (grouping_find(&view->grouping, KEY_STACK) < 0)
+	if (grouping_find(&view->grouping, KEY_STACK) < 0 &&
+	    grouping_find(&view->grouping, KEY_SYSCALL) < 0)
 		needs |= INPUTS_NO_STACKS;
 	if (grouping_find(&view->grouping, KEY_ADDRESS) < 0)
 		needs |= INPUTS_NO_ADDRESSES;
@@ -51,10 +54,17 @@ unsigned view_needs(const struct view *view)
 	return needs;
 }
 
+bool view_check_plan(const struct view *view, const struct plan *plan, GError **error)
+{
+	return demands_check_plan(&view->demands, plan, error);
+}
+
 bool view_print(const struct view *view, const struct inputs *inputs, FILE *out, GError **error)
 {
 	g_auto(groups_t) groups;
 
+	demands_note(&view->demands, inputs->recordings.items, inputs->recordings.count,
+		     &inputs->filter);
 	groups_init(&groups, &view->grouping);
 	groups.dictionary.offsets_as_names = view->format == FORMAT_TEXT;
 	for_each(recording, &inputs->recordings)

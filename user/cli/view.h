@@ -12,6 +12,7 @@ struct view {
 
 	/* Set by view_complete. */
 	struct grouping grouping;
+	struct demands demands;
 	enum format format;
 	uint64_t limit; /* 0 for all rows */
 };
@@ -22,7 +23,11 @@ void view_add_options(struct view *view, GOptionContext *options);
 bool view_complete(struct view *view, unsigned text_limit, GError **error);
 /* The RESOLVE_ parts that it needs. */
 unsigned view_needs(const struct view *view);
+/* Before a run on this machine: fails if its recording could not be shown by these keys. */
+bool view_check_plan(const struct view *view, const struct plan *plan, GError **error);
 
+/* A key that the recordings cannot serve gets a note, since after a run it is too late to refuse.
+ */
 bool view_print(const struct view *view, const struct inputs *inputs, FILE *out, GError **error);
 
 void view_free(struct view *view);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "store/command_line.h"
 
 static void describe_processor(struct recording *recording)
 {
@@ -28,6 +29,7 @@ void machine_describe(struct recording *recording, const struct plan *plan)
 {
 	g_autofree char *boot_id = file_text("/proc/sys/kernel/random/boot_id");
 	g_autofree char *command = plan->command ? g_strjoinv(" ", plan->command) : NULL;
+	g_autofree char *program = command ? command_without_arguments(command) : NULL;
 	struct utsname system;
 
 	uname(&system);
@@ -35,7 +37,7 @@ void machine_describe(struct recording *recording, const struct plan *plan)
 	fact_set_text(recording, "host", system.nodename);
 	fact_set_text(recording, "kernel", system.release);
 	fact_set_text(recording, "boot_id", boot_id);
-	fact_set_text(recording, "command", command);
+	fact_set_text(recording, "command", plan->keep_arguments ? command : program);
 	machine_set_date(recording, clock_read(CLOCK_REALTIME));
 	fact_set_number(recording, "frequency", plan->frequency);
 	if (plan->stacks)

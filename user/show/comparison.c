@@ -5,6 +5,7 @@
 #include "show/account.h"
 #include "show/comparison_text.h"
 #include "show/format.h"
+#include "store/command_line.h"
 #include "store/facts.h"
 
 const char *const comparison_format_names[] = { "text", "markdown", "csv", "json", NULL };
@@ -15,10 +16,8 @@ const char *comparison_label(const struct comparison *comparison, enum side side
 {
 	const struct recording *first =
 		comparison->runs.recordings[runs_first(&comparison->runs, side)];
-	const char *typed = json_string_value(
-		json_object_get(json_object_get(first->facts, "bench"), "command"));
 
-	return typed ?: *fact_text(first, "command") ? fact_text(first, "command") : first->path;
+	return *recording_command(first) ? recording_command(first) : first->path;
 }
 
 bool comparison_within_limit(const struct comparison *comparison, const struct changed_row *row,
@@ -148,7 +147,7 @@ static void print_json(FILE *out, struct comparison *const *comparisons, unsigne
 	for (unsigned i = 1; i < count; i++)
 		json_array_append_new(others, comparison_json(comparisons[i], limit));
 	json_object_set_new(object, "others", others);
-	json_dumpf(object, out, JSON_REAL_PRECISION(15));
+	json_dumpf(object, out, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
 	fputc('\n', out);
 }
 

@@ -1,6 +1,7 @@
 /* The text of `perf script`, as it is with call stacks. */
 #include <inttypes.h>
 
+#include "analyse/filter.h"
 #include "base/clock.h"
 #include "base/sort.h"
 #include "base/text.h"
@@ -20,6 +21,7 @@ struct script {
 	uint64_t origin;
 	ARRAY(struct entry) waiting;
 	uint32_t only_measure; /* or 0 for all */
+	bool has_cpus;
 	char **threads, **measures, **locations; /* as printed, once each has been */
 	GString *text;
 	FILE *out;
@@ -72,7 +74,7 @@ static char *describe_thread(const struct recording *recording, uint32_t row)
 	 */
 	if (strchr(" #", *text->str))
 		*text->str = '_';
-	g_string_append_printf(text, " %u/%u [", recording->processes.items[thread->process].pid,
+	g_string_append_printf(text, " %u/%u ", recording->processes.items[thread->process].pid,
 			       thread->tid);
 	return g_string_free(text, FALSE);
 }
@@ -100,8 +102,11 @@ static void print_entry(struct script *script, const struct entry *entry)
 	GString *text = script->text;
 
 	append(script, script->threads, entry->thread, describe_thread);
-	put_number(text, entry->cpu, 3);
-	put_number(g_string_append(text, "] "), time / SECOND, 1);
+	if (script->has_cpus) {
+		put_number(g_string_append_c(text, '['), entry->cpu, 3);
+		g_string_append(text, "] ");
+	}
+	put_number(text, time / SECOND, 1);
 	put_number(g_string_append_c(text, '.'), time % SECOND / MICROSECOND, 6);
 	put_number(g_string_append(text, ": "), entry->weight, 1);
 	append(script, script->measures, entry->measure, describe_measure);
@@ -146,6 +151,7 @@ static bool print_recording(struct recording *recording, const struct filter *fi
 	struct script script = { recording,
 				 fact_number(recording, "origin"),
 				 .only_measure = filter_main_measure(filter, recording),
+				 .has_cpus = hits_have_cpus(recording),
 				 .threads = known,
 				 .measures = known + threads,
 				 .locations = known + threads + measures,

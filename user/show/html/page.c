@@ -1,6 +1,7 @@
 #include "analyse/live_bytes.h"
 #include "base/embed.h"
 #include "base/parallel.h"
+#include "base/text.h"
 #include "show/account.h"
 #include "show/comparison.h"
 #include "show/html/parts.h"
@@ -30,23 +31,67 @@ static json_t *versions_of(const struct page_request *request)
 	return versions;
 }
 
-static json_t *heap_of(const struct page_request *request)
+static bool add_heap(json_t *data, const struct page_request *request, GError **error)
 {
 	struct recording *first = request->recordings[0];
 	json_t *series = json_array();
 	live_intervals intervals = { 0 };
+	bool read = strcmp(fact_text(first, "source"), "heap") ||
+		    live_bytes_find(first, request->filter, HEAP_INTERVALS, &intervals, error);
 
-	if (!strcmp(fact_text(first, "source"), "heap"))
-		live_bytes_find(first, request->filter, HEAP_INTERVALS, &intervals, NULL);
 	for_each(interval, &intervals)
 		json_array_append_new(series, json_pack("[II]", (json_int_t)interval->start,
 							(json_int_t)interval->live));
 	array_free(&intervals);
-	return series;
+	json_object_set_new(data, "heap", series);
+	return read;
+}
+
+/* A page holds no fact that it does not show, so its author sees all that is shared. */
+static json_t *only(json_t *object, const char *const *shown)
+{
+	const char *key;
+	json_t *value;
+	void *next;
+
+	json_object_foreach_safe(object, next, key, value) if (!g_strv_contains(shown, key))
+		json_object_del(object, key);
+	return object;
+}
+
+static json_t *account_of(const struct page_request *request)
+{
+	static const char *const shown[] = { "command", "date",	  "duration", "host",
+					     "cpu",	"kernel", "stacks",   NULL };
+	json_t *account =
+		account_json(request->recordings, request->recording_count, request->filter);
+	json_t *facts;
+	size_t n;
+
+	json_array_foreach(json_object_get(account, "recordings"), n, facts)
+		only(facts, n ? (const char *[]){ NULL } : shown);
+	return account;
+}
+
+static json_t *comparisons_of(const struct page_request *request)
+{
+	static const char *const shown[] = { "base",	 "new",	   "confidence_percent",
+					     "warnings", "totals", "rows",
+					     NULL };
+	json_t *comparisons = json_array();
+
+	for (unsigned i = 0; i < request->comparison_count; i++) {
+		json_t *comparison = comparison_json(request->comparisons[i], COMPARED_ROWS);
+
+		json_object_del(json_object_get(comparison, "base"), "runs");
+		json_object_del(json_object_get(comparison, "new"), "runs");
+		json_array_append_new(comparisons, only(comparison, shown));
+	}
+	return comparisons;
 }
 
 /* "<" occurs only inside strings, where its escape keeps any name from ending the element. */
-static int write_escaped(const char *piece, size_t size, void *out)
+static void write_without_brackets(const char *piece, size_t size, FILE *out)
 {
 	for (const char *end = piece + size, *bracket; piece < end; piece = bracket + 1) {
 		bracket = memchr(piece, '<', end - piece) ?: end;
@@ -54,6 +99,26 @@ static int write_escaped(const char *piece, size_t size, void *out)
 		if (bracket < end)
 			fputs_unlocked("\\u003c", out);
 	}
+}
+
+/* Characters that would turn the text around them are spelled out, as in a terminal. */
+static int write_escaped(const char *piece, size_t size, void *out)
+{
+	uint8_t bits = 0;
+
+	for (size_t i = 0; i < size; i++)
+		bits |= piece[i];
+	if (bits < 0x80) {
+		write_without_brackets(piece, size, out);
+		return 0;
+	}
+
+	/* JSON's own escapes come as pieces of their own, so every backslash here is new. */
+	g_autofree char *text = g_strndup(piece, size), *printable = text_printable(text);
+	g_autoptr(GString) safe = g_string_new(printable);
+
+	g_string_replace(safe, "\\", "\\\\", 0);
+	write_without_brackets(safe->str, safe->len, out);
 	return 0;
 }
 
@@ -94,23 +159,19 @@ bool page_write(const struct page_request *request, FILE *out, unsigned *source_
 
 	if (page_code_gather(&code, request, error))
 		parallel_for(2, gather_half, &halves);
-	if (halves.gathered) {
-		json_t *comparisons = json_array();
 
-		for (unsigned i = 0; i < request->comparison_count; i++)
-			json_array_append_new(comparisons, comparison_json(request->comparisons[i],
-									   COMPARED_ROWS));
+	bool gathered = halves.gathered && add_heap(data, request, error);
+
+	if (gathered) {
 		json_object_update_new(
-			data, json_pack("{so so so so sO sO si si}", "account",
-					account_json(request->recordings, request->recording_count,
-						     request->filter),
+			data, json_pack("{so so so sO sO si si}", "account", account_of(request),
 					"versions", versions_of(request), "comparisons",
-					comparisons, "heap", heap_of(request), "functions",
-					code.functions, "files", code.files, "spots",
-					code.spot_count, "sourceFiles", code.source_files));
+					comparisons_of(request), "functions", code.functions,
+					"files", code.files, "spots", code.spot_count,
+					"sourceFiles", code.source_files));
 		write_page(data, out);
 	}
 	*source_files = code.source_files;
 	page_code_free(&code, request->recording_count);
-	return halves.gathered;
+	return gathered;
 }

@@ -196,11 +196,13 @@ static json_t *tracks_of(const struct gathering *gathering)
 		}
 		json_array_append_new(
 			tracks,
-			json_pack("{so so sI si so}", "process",
+			json_pack("{so so sI so so}", "process",
 				  json_text(recording_text(recording, process->name)), "thread",
 				  json_text(recording_text(recording, names[track->thread])), "tid",
-				  (json_int_t)thread->tid, "cpu", track->cpu, "mark",
-				  json_text(recording_text(recording, track->mark))));
+				  (json_int_t)thread->tid, "cpu",
+				  hits_have_cpus(recording) ? json_integer(track->cpu)
+							    : json_null(),
+				  "mark", json_text(recording_text(recording, track->mark))));
 	}
 	return tracks;
 }

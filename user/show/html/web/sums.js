@@ -29,7 +29,7 @@ function currentVersion() {
 const trackNames = {
   process: (track) => track.process,
   thread: (track) => data.versions[0].runs > 1 ? track.thread : `${track.thread} ${track.tid}`,
-  cpu: (track) => `CPU ${track.cpu}`,
+  cpu: (track) => track.cpu === null ? "CPU not recorded" : `CPU ${track.cpu}`,
   mark: (track) => track.mark || "[none]",
 };
 

@@ -1,0 +1,15 @@
+/* A command's arguments may hold passwords, so they are stored and shared only on request. */
+#pragma once
+
+#include "store/recording.h"
+
+/* "./app ..." for "./app --key=x", and "KEY=..." for "KEY=x ./app". The caller frees it. */
+char *command_without_arguments(const char *command);
+
+/* What was run: as it was typed for a bench, else as it was executed. "" if that is unknown. */
+const char *recording_command(const struct recording *recording);
+/* Replaces both, in memory. */
+void recording_set_command(struct recording *recording, const char *command);
+
+/* Whether the text is a command whose arguments were left out. */
+bool command_lacks_arguments(const char *command);
