@@ -127,16 +127,19 @@ void cpu_account_switch(struct cpu_account *account, bool on)
 		reducer_list_followed(collection->reducer, add_process, &reading);
 	if (collection->child)
 		add_awaited_command(&reading);
-	(on ? load_begin : load_end)(&account->cpus);
+	if (collection->plan->some_cpus)
+		(on ? load_begin : load_end)(&account->cpus);
+	else
+		load_add_whole(&account->machine, reading.sign);
 }
 
 static struct cpu_time sum_cpus(const struct cpu_account *account, unsigned *count)
 {
 	const struct plan *plan = account->collection->plan;
-	struct cpu_time sum = { 0 };
+	struct cpu_time sum = account->machine;
 
 	for_each(time, &account->cpus) {
-		if (plan->some_cpus && !cpus_has(&plan->cpus, time - account->cpus.items))
+		if (!cpus_has(&plan->cpus, time - account->cpus.items))
 			continue;
 		sum.busy += time->busy;
 		sum.user += time->user;

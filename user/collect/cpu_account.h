@@ -20,7 +20,8 @@ struct thread_counter {
 /* A zeroed one is ready to be opened. */
 struct cpu_account {
 	const struct collection *collection;
-	cpu_times cpus;
+	cpu_times cpus; /* with -C */
+	struct cpu_time machine; /* without */
 	struct family_time family;
 	ARRAY(struct thread_counter) counters;
 	uint64_t roundings; /* how many figures were read in hundredths of a second */

@@ -7,6 +7,7 @@ struct cpu_time {
 	uint64_t busy;
 	uint64_t user, interrupts; /* parts of that */
 	uint64_t stolen; /* the hypervisor ran something else */
+	int64_t unpaired; /* readings, since it was offline at one end of a period */
 };
 
 /* Indexed by CPU. */
@@ -15,3 +16,6 @@ typedef ARRAY(struct cpu_time) cpu_times;
 /* Call at the beginning and at the end of a period, to add that period to `times`. */
 void load_begin(cpu_times *times);
 void load_end(cpu_times *times);
+
+/* The same for the sum of all CPUs, which includes those that come and go. `sign` is -1, then 1. */
+void load_add_whole(struct cpu_time *time, int64_t sign);

@@ -13,6 +13,7 @@ struct side_band {
 	struct perf_set set;
 	struct kernel_map kernel;
 	struct reducer *reducer;
+	uint64_t drained_at; /* no sampler has joined a returning CPU before that */
 };
 
 static void take(void *context, struct perf_event_header header, bool known,
@@ -37,12 +38,12 @@ static void describe_processes(struct collection *collection, bool all, uint64_t
 }
 
 /* A stale mapping would give wrong names, so all are dropped from the moment of the loss. */
-static void start_afresh(struct collection *collection, uint64_t lost_at)
+static void start_afresh(struct collection *collection, uint64_t lost_at, uint64_t found_at)
 {
 	pid_list family = { 0 };
 
 	reducer_add(collection->reducer, &(struct record){ lost_at, RECORD_MAPS_LOST });
-	describe_processes(collection, true, clock_now());
+	describe_processes(collection, true, found_at);
 	if (collection->system_wide)
 		return;
 	if (collection->child)
@@ -60,6 +61,7 @@ static void side_band_drain(struct source *source, struct collection *collection
 	struct side_band *side_band = (void *)source;
 
 	perf_set_drain(&side_band->set, collection, take, side_band);
+	side_band->drained_at = clock_now();
 }
 
 /* Reading /proc takes long, and a CPU that has come online must not wait for that to be sampled. */
@@ -76,9 +78,9 @@ static void side_band_catch_up(struct source *source, struct collection *collect
 			collection->recording, "lost",
 			"The collector fell behind the news of processes and their mappings. Samples from that stretch have no names, and those of processes that began in it may be missing.");
 	else if (cpus_count(&collection->returned_cpus))
-		lost_at = clock_now();
+		lost_at = side_band->drained_at;
 	if (lost_at != UINT64_MAX)
-		start_afresh(collection, lost_at);
+		start_afresh(collection, lost_at, side_band->drained_at);
 	if (collection->modules_changed && side_band->kernel.modules)
 		kernel_map_describe_modules(&side_band->kernel, collection->reducer, clock_now());
 }
