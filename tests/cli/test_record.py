@@ -26,7 +26,7 @@ def test_the_command_keeps_its_streams_and_status(phases):
                     status=7)
     assert result.stdout == "piped"
     assert "second" in result.stderr
-    sepctl("record", "sh", "-c", "kill -SEGV $$", status=128 + signal.SIGSEGV)
+    sepctl("record", "sh", "-c", "kill -SEGV $$", status=-signal.SIGSEGV)
 
 
 def test_with_a_format_standard_output_holds_only_the_report():
@@ -117,7 +117,7 @@ def test_an_interrupt_reaches_the_command_and_finishes_the_recording(phases):
     collector = subprocess.Popen([SEPCTL, "record", "-q", "-o", "run.sep", phases, "100"])
     wait_until(lambda: " 0 samples" not in (sepctl("status", status=None).stdout or " 0 samples"))
     collector.terminate()
-    assert collector.wait(60) == 128 + signal.SIGTERM
+    assert collector.wait(60) == -signal.SIGTERM
     assert report("run.sep")["complete"]
 
 

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/ending.h"
+
 GOptionContext *command_options(const struct command *command, const GOptionEntry *entries)
 {
 	GOptionContext *options = g_option_context_new(command->arguments);
@@ -83,7 +85,7 @@ bool command_parse(GOptionContext *options, int *argc, char ***argv, GError **er
 
 		fputs(text, stdout);
 		g_free(text);
-		exit(0);
+		exit(ending_finish(0, NULL));
 	}
 	for (int i = 1; i < *argc; i++) {
 		if (!strcmp((*argv)[i], "--")) {

@@ -109,7 +109,7 @@ static int run_stop(int argc, char **argv, GError **error)
 	return inputs.recordings.items[0]->complete
 		       ? 0
 		       : fail(error,
-			      "the collector was killed, or could not write; %s holds what it had saved",
+			      "the collector was killed or interrupted, or could not write; %s holds what it had saved",
 			      paths[0]);
 }
 

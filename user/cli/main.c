@@ -4,11 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/progress.h"
 #include "base/rights.h"
 #include "cli/command.h"
+#include "cli/ending.h"
+#include "collect/launch.h"
 #include "collect/settings.h"
-#include "show/terminal.h"
 #include "cli/sep_syntax.h"
 
 /* In the order of --help. */
@@ -90,22 +90,23 @@ static int dispatch_translated(char **argv, GError **error)
 	return words ? dispatch(count, copy, error) : ERROR_USAGE;
 }
 
-/* Or a recording could become descriptor 2, and take our messages. */
+/*
+ * Or a recording could become descriptor 2, and take our messages. Each stand-in fails as the
+ * closed descriptor would, and a command does not inherit it.
+ */
 static void fill_standard_descriptors(void)
 {
-	int fd;
-
-	do
-		fd = open("/dev/null", O_RDWR);
-	while (fd >= 0 && fd <= STDERR_FILENO);
-	close(fd);
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
 }
 
 int main(int argc, char **argv)
 {
-	g_autoptr(GError) error = NULL;
+	GError *error = NULL;
 
 	fill_standard_descriptors();
+	launch_init();
 	/* Arguments are taken as UTF-8, and numbers are printed the same everywhere. */
 	setlocale(LC_CTYPE, "C.UTF-8");
 	rights_init(argv);
@@ -114,11 +115,5 @@ int main(int argc, char **argv)
 	int status = argc > 1 && is_sep_syntax(argv[1]) ? dispatch_translated(argv, &error)
 							: dispatch(argc, argv, &error);
 
-	progress_end();
-	if (!terminal_finish() && !error)
-		error_set_from_errno(&error, "cannot write the output");
-	if (!error)
-		return status;
-	say("%s", error->message);
-	return g_error_matches(error, SEP_ERROR, ERROR_USAGE) ? ERROR_USAGE : ERROR_FAILED;
+	return ending_finish(status, error);
 }

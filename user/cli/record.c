@@ -1,6 +1,8 @@
+#include <signal.h>
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/ending.h"
 #include "cli/hooks.h"
 #include "cli/hosts.h"
 #include "cli/plan_options.h"
@@ -24,6 +26,8 @@ static int record_here(const struct plan *plan, struct inputs *inputs, unsigned 
 
 	if (collector_run(plan, &hooks, &outcome, error))
 		inputs_add(inputs, outcome.recording, needs);
+	if (plan->command)
+		ending_follow(outcome.status, outcome.signal);
 	return outcome.status;
 }
 
@@ -33,7 +37,11 @@ static int record_there(const struct hosts *hosts, const struct plan *plan, stru
 	g_autoptr(GPtrArray) paths = g_ptr_array_new_null_terminated(0, g_free, TRUE);
 	int status = hosts_record(hosts, plan->command ? g_strv_length(plan->command) : 0, plan,
 				  &inputs->search, paths, error);
+	/* Only a shell's status comes back, which does not tell `exit 130` from an interrupt. */
+	bool interrupted = status == 128 + SIGINT || status == 128 + SIGTERM;
 
+	if (plan->command)
+		ending_follow(status, interrupted ? status - 128 : 0);
 	if (paths->len)
 		inputs_open(inputs, (char **)paths->pdata, needs, error);
 	return status;

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/progress.h"
 #include "base/rights.h"
+#include "cli/ending.h"
 #include "cli/hooks.h"
 #include "cli/plan_options.h"
 #include "collect/launch.h"
@@ -155,6 +156,9 @@ static bool run_once(struct runner *runner, GError **error)
 	const char *command = rounds->commands[runner->command];
 	g_auto(GStrv) words = command_words(command, runner->through_shell);
 	g_autofree char *path = file_name(rounds, runner->command, runner->round);
+	struct collector_hooks hooks = {
+		.started = on_start, .name = on_end, .context = runner, .disposable = !runner->round
+	};
 	struct plan plan = *rounds->plan;
 	struct outcome outcome;
 
@@ -168,8 +172,7 @@ static bool run_once(struct runner *runner, GError **error)
 	plan.output = path;
 	if (rounds->pinned && !move_to(&rounds->pin))
 		return fail(error, "none of the CPUs given to --pin is online and permitted");
-	if (!collector_run(&plan, &(struct collector_hooks){ on_start, on_end, runner }, &outcome,
-			   error))
+	if (!collector_run(&plan, &hooks, &outcome, error))
 		return false;
 	recording_free(outcome.recording);
 	runner->done++;
@@ -177,9 +180,11 @@ static bool run_once(struct runner *runner, GError **error)
 	/* What is kept must be fit to compare. */
 	if (!runner->round || outcome.status || outcome.interrupted)
 		unlink(path);
-	if (outcome.interrupted)
+	if (outcome.interrupted) {
+		ending_follow(ERROR_FAILED, outcome.interrupted);
 		return fail(error, "interrupted; `sepctl compare` reads the runs so far, in %s",
 			    rounds->directory);
+	}
 	return !outcome.status || fail_with_output(runner, command, outcome.status, error);
 }
 

@@ -14,6 +14,11 @@ struct start {
 	int ready;
 };
 
+static void remember(void *unused, struct recording *recording)
+{
+	background_remember(NULL, recording->path);
+}
+
 /* Whoever reads our caller's output must see it end when the caller returns. */
 static void detach(void *context, struct recording *recording)
 {
@@ -21,7 +26,7 @@ static void detach(void *context, struct recording *recording)
 	AUTO_CLOSE int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
 
 	announce_source(NULL, recording);
-	background_remember(NULL, recording->path);
+	remember(NULL, recording);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(nowhere, fd);
 	file_write(start->ready, "", 1);
@@ -30,7 +35,9 @@ static void detach(void *context, struct recording *recording)
 
 static int collect_in_background(const struct plan *plan, struct start *start, GError **error)
 {
-	struct collector_hooks hooks = { detach, name_collected, start };
+	struct collector_hooks hooks = {
+		.started = detach, .name = name_collected, .context = start, .moved = remember
+	};
 	struct outcome outcome;
 
 	setsid();

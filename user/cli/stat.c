@@ -3,6 +3,7 @@
 #include "analyse/counts.h"
 #include "base/clock.h"
 #include "cli/command.h"
+#include "cli/ending.h"
 #include "cli/plan_options.h"
 #include "collect/counted_run.h"
 #include "show/counts.h"
@@ -48,6 +49,8 @@ static int count(struct tally *tally, GError **error)
 	run->notes = notes;
 	while (done < tally->runs && !run->status && !run->interrupted && counted_run(run, error))
 		done++;
+	if (run->plan->command)
+		ending_follow(run->status, run->signal);
 	if (tally->runs > 1 && (run->status || run->interrupted))
 		g_ptr_array_add(
 			notes, g_strdup_printf("Run %u %s, and was the last; it is in the figures.",
@@ -58,7 +61,10 @@ static int count(struct tally *tally, GError **error)
 	counts_finish(&tally->printer, notes);
 	count_table_clear(&tally->table);
 	g_free(tally->before);
-	return run->status;
+	/* There is no recording, so counts that went to a full standard error are lost. */
+	return run->status
+		       ?: tally->printer.out == stderr && ferror(stderr) &&
+				  !ending_reader_has_gone(STDERR_FILENO);
 }
 
 static bool choose_split(struct tally *tally, const char *by, GError **error)

@@ -47,14 +47,28 @@ static bool listen_for_control(struct collector *collector, GError **error)
 	return true;
 }
 
+/* --force is for an earlier recording, and a slip must not cost the program itself. */
+static bool spares_command(const struct plan *plan, const char *path, GError **error)
+{
+	g_autofree char *program = path && plan->force && plan->command
+					   ? launch_find_program(plan, plan->command[0])
+					   : NULL;
+	g_autofree char *run = program ? realpath(program, NULL) : NULL;
+	g_autofree char *written = run ? realpath(path, NULL) : NULL;
+
+	return !written || strcmp(run, written) ||
+	       fail_usage(error, "%s is the program to be run; give -o another name", path);
+}
+
 static bool create_recording(struct collector *collector, GError **error)
 {
 	struct collection *collection = &collector->collection;
 	const struct plan *plan = collection->plan;
 	g_autofree char *name =
 		plan->output ? output_expand(plan->output, g_get_host_name(), error) : NULL;
-	int fd = name || !plan->output ? output_create(&collector->output, name, plan->force, error)
-				       : -1;
+	int fd = (name || !plan->output) && spares_command(plan, name, error)
+			 ? output_create(&collector->output, name, plan->force, error)
+			 : -1;
 
 	if (fd < 0)
 		return false;
@@ -93,8 +107,9 @@ static void set_sampling(struct collection *collection, bool on)
 		collector_set_sampling(collector, on, NULL);
 }
 
-static bool begin(struct collector *collector, const struct collector_hooks *hooks, GError **error)
+static bool begin(struct collector *collector, GError **error)
 {
+	const struct collector_hooks *hooks = collector->hooks;
 	struct collection *collection = &collector->collection;
 	const struct plan *plan = collection->plan;
 
@@ -116,6 +131,9 @@ static bool begin(struct collector *collector, const struct collector_hooks *hoo
 	/* Starting up is not a pause. */
 	collector->sources.enabled_at = collector->origin;
 	collector->command_began = clock_now();
+	if (plan->command)
+		collector->interrupted =
+			launch_take_signals(&collector->launch, collector->signals);
 	if (plan->command && !launch_release(&collector->launch, plan, error))
 		return false;
 	if (!output_keep(&collector->output, error))
@@ -141,17 +159,33 @@ static void end_sampling(struct collector *collector)
 	sources_close(&collector->sources);
 }
 
-static bool finish(struct collector *collector, const struct collector_hooks *hooks, GError **error)
+bool collector_rescue(struct collector *collector, GError **error)
 {
+	const struct collector_hooks *hooks = collector->hooks;
+	struct recording *recording = collector->collection.recording;
+	g_autofree char *before = g_strdup(recording->path);
+
+	if (hooks->disposable)
+		return true;
+	if (!output_rescue(recording, error))
+		return false;
+	collector->interruption.path = g_intern_string(recording->path);
+	if (hooks->moved && strcmp(before, recording->path))
+		hooks->moved(hooks->context, recording);
+	return true;
+}
+
+static bool finish(struct collector *collector, GError **error)
+{
+	const struct collector_hooks *hooks = collector->hooks;
 	struct recording *recording = collector->collection.recording;
 	g_autofree int *files = reducer_module_files(collector->collection.reducer);
 
-	/* Progress belongs on the terminal that asked. */
-	if (collector->collection.plan->in_background && collector->stop.terminal >= 0)
-		dup2(collector->stop.terminal, STDERR_FILENO);
-	recording->complete = writer_flush(recording, error) &&
-			      hooks->name(hooks->context, recording, files, error) &&
-			      writer_finish(recording, error);
+	if (!writer_flush(recording, error) || !collector_rescue(collector, error))
+		return false;
+	collector->interruption.saved = true;
+	recording->complete = hooks->name(hooks->context, recording, files, error) &&
+			      collector_rescue(collector, error) && writer_finish(recording, error);
 	progress_end();
 	return recording->complete;
 }
@@ -184,16 +218,21 @@ static bool keep_up(struct collector *collector, GError **error)
 	return written;
 }
 
-static bool collect(struct collector *collector, const struct collector_hooks *hooks,
-		    GError **error)
+static bool collect(struct collector *collector, GError **error)
 {
-	g_autofree char *path =
-		g_canonicalize_filename(collector->collection.recording->path, NULL);
 	GError *problem = NULL;
 	bool written = keep_up(collector, &problem);
 
+	/* Progress belongs on the terminal that asked. */
+	if (collector->collection.plan->in_background && collector->stop.terminal >= 0)
+		dup2(collector->stop.terminal, STDERR_FILENO);
+	if (!collector->hooks->disposable)
+		collector_allow_interruption(collector);
 	end_sampling(collector);
-	if (!written || !finish(collector, hooks, &problem)) {
+	written = written && finish(collector, &problem);
+	if (!collector->hooks->disposable)
+		collector_end_interruption(collector);
+	if (!written) {
 		g_autofree char *cause = problem->message;
 
 		problem->message = g_strconcat(
@@ -202,12 +241,19 @@ static bool collect(struct collector *collector, const struct collector_hooks *h
 			NULL);
 	}
 	stop_listening(collector);
+
+	g_autofree char *path =
+		g_canonicalize_filename(collector->collection.recording->path, NULL);
+
 	if (collector->stop.connection >= 0)
 		control_reply(&collector->stop, path, problem);
 	else if (collector->launch.pid)
 		say("sampling has ended%s%s; waiting for the command", problem ? ": " : "",
 		    problem ? "the recording cannot be written" : "");
 	wait_for_command(collector);
+	/* A command that outlived the sampling may have cleaned up since. */
+	if (collector->collection.plan->command)
+		collector_rescue(collector, problem ? NULL : &problem);
 	if (problem)
 		g_propagate_error(error, problem);
 	return !problem;
@@ -239,17 +285,21 @@ bool collector_run(const struct plan *plan, const struct collector_hooks *hooks,
 	struct collector collector = {
 		.collection = { plan, recording, reducer_new(recording, clock_now(), true),
 				launch_environment(plan) },
+		.hooks = hooks,
 		.listeners = { -1, -1 },
 		.stop = { .connection = -1, .terminal = -1 },
 	};
-	bool done = begin(&collector, hooks, error) && collect(&collector, hooks, error);
+	bool done = begin(&collector, error) && collect(&collector, error);
 
 	hand_back(&collector);
-	*outcome =
-		(struct outcome){ done ? recording : NULL, collector.launch.status,
-				  plan->command ? collector.command_ended - collector.command_began
-						: 0,
-				  collector.interrupted };
+	*outcome = (struct outcome){
+		.recording = done ? recording : NULL,
+		.status = collector.launch.status,
+		.command_time =
+			plan->command ? collector.command_ended - collector.command_began : 0,
+		.signal = collector.launch.signal,
+		.interrupted = collector.interrupted,
+	};
 	if (!done)
 		recording_free(recording);
 	return done;

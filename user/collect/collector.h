@@ -12,18 +12,23 @@ struct collector_hooks {
 	bool (*name)(void *context, struct recording *recording, const int *module_files,
 		     GError **error);
 	void *context;
+	/* The recording's file was moved or deleted, and it has a new path. May be NULL. */
+	void (*moved)(void *context, struct recording *recording);
+	bool disposable; /* the recording is not kept, so it is neither rescued nor left unnamed */
 };
 
 struct outcome {
 	struct recording *recording; /* finished, and the caller's to free; NULL on failure */
 	int status; /* the command's */
 	uint64_t command_time; /* from its exec to its end */
-	bool interrupted; /* by SIGINT, SIGTERM or SIGHUP */
+	int signal; /* as in struct launch: sepctl should die by it */
+	int interrupted; /* the signal that asked for the end, or 0 */
 };
 
 /*
  * Ends with the command; or, without one, with the processes given or an interruption; or with the
  * duration, `sepctl stop` or a failed write, which the command outlives and is waited for.
+ * An interrupt while names are found ends the process.
  */
 bool collector_run(const struct plan *plan, const struct collector_hooks *hooks,
 		   struct outcome *outcome, GError **error);

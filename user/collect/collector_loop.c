@@ -10,11 +10,17 @@
 /* A storm of new processes wakes the collector no more often than this. */
 #define SHORTEST_SLEEP (2 * MILLISECOND)
 
-void collector_take_signals(struct collector *collector)
+int collector_take_signals(struct collector *collector)
 {
-	collector->interrupted |= launch_take_signals(&collector->launch, collector->signals);
+	int ending = launch_take_signals(&collector->launch, collector->signals);
+
+	if (ending) {
+		collector->interrupted = ending;
+		collector->interrupted_at = clock_now();
+	}
 	if (collector->launch.pid && launch_reap(&collector->launch, false))
 		collector->command_ended = clock_now();
+	return ending;
 }
 
 bool collector_set_sampling(struct collector *collector, bool on, GError **error)
@@ -129,7 +135,9 @@ static bool make_room(struct collector *collector, GError **error)
 			 "Sampling ended early, when the recording reached --max-size.");
 		return false;
 	}
-	if (!sources_roll(&collector->sources, collection, most / 2, error))
+	/* A roll replaces whatever is at the recording's path. */
+	if (!collector_rescue(collector, error) ||
+	    !sources_roll(&collector->sources, collection, most / 2, error))
 		return false;
 	/* Where the latest samples alone need that much, rolling again at once would gain nothing.
 	 */

@@ -31,6 +31,11 @@ static bool is_over(const struct runner *runner)
 	return runner->run->interrupted || targets_have_ended(&runner->targets);
 }
 
+static void take_signals(struct runner *runner)
+{
+	runner->run->interrupted |= launch_take_signals(&runner->launch, runner->signals) != 0;
+}
+
 static void wait_until(struct runner *runner, uint64_t time)
 {
 	uint64_t left = time - MIN(time, clock_now());
@@ -39,7 +44,7 @@ static void wait_until(struct runner *runner, uint64_t time)
 
 	if (!is_over(runner))
 		ppoll(news, G_N_ELEMENTS(news), time == UINT64_MAX ? NULL : &timeout, NULL);
-	runner->run->interrupted |= launch_take_signals(&runner->launch, runner->signals);
+	take_signals(runner);
 	launch_reap(&runner->launch, false);
 }
 
@@ -55,6 +60,7 @@ static bool count(struct runner *runner, GError **error)
 	uint64_t began = clock_now(), end = plan->duration ? began + plan->duration : UINT64_MAX;
 	uint64_t next = run->interval ? began + run->interval : UINT64_MAX;
 
+	take_signals(runner);
 	if (plan->command && !launch_release(&runner->launch, plan, error))
 		return false;
 	for (bool last = false; !last;) {
@@ -92,7 +98,8 @@ bool counted_run(struct counted_run *run, GError **error)
 	launch_reap(&runner.launch, true);
 	run->status = runner.launch.status;
 	/* One that is still pending would end this process once it is unblocked. */
-	launch_take_signals(&runner.launch, runner.signals);
+	take_signals(&runner);
+	run->signal = runner.launch.signal;
 	file_close(&runner.signals);
 	targets_free(&runner.targets);
 	launch_hand_back_process(&inheritance);

@@ -13,6 +13,7 @@ struct counted_run {
 	GPtrArray *notes;
 
 	int status; /* the command's */
+	int signal; /* as in struct launch: sepctl should die by it */
 	bool interrupted;
 };
 

@@ -1,6 +1,8 @@
 #include "collect/launch.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -8,6 +10,13 @@
 
 #include "base/file.h"
 #include "base/rights.h"
+
+static bool children_were_ignored;
+
+void launch_init(void)
+{
+	children_were_ignored = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
+}
 
 static char **plain_environment(const struct plan *plan)
 {
@@ -65,6 +74,8 @@ static _Noreturn void become_command(int channel, const struct plan *plan, char 
 	file_limit_restore(&inheritance->open_files);
 	if (TEMP_FAILURE_RETRY(read(channel, &go, 1)) != 1)
 		_exit(ERROR_FAILED);
+	if (children_were_ignored)
+		signal(SIGCHLD, SIG_IGN);
 	sigprocmask(SIG_SETMASK, &inheritance->signal_mask, NULL);
 	/* execvpe would search our PATH. */
 	environ = environment;
@@ -84,7 +95,7 @@ bool launch_hold(struct launch *launch, const struct plan *plan, char **environm
 	AUTO_CLOSE int theirs = ends[1];
 	pid_t pid = fork();
 
-	*launch = (struct launch){ MAX(pid, 0), ends[0] };
+	*launch = (struct launch){ .pid = MAX(pid, 0), .channel = ends[0] };
 	if (pid == 0) {
 		close(ends[0]);
 		become_command(theirs, plan, environment, inheritance);
@@ -109,36 +120,79 @@ int launch_shell_status(int wait_status)
 	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
+/* Takes a signal that is usually blocked. */
+static void take_signal(int number)
+{
+	sigset_t just, before;
+
+	sigemptyset(&just);
+	sigaddset(&just, number);
+	raise(number);
+	pthread_sigmask(SIG_UNBLOCK, &just, &before);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void launch_die_by(int number)
+{
+	prctl(PR_SET_DUMPABLE, 0);
+	signal(number, SIG_DFL);
+	take_signal(number);
+	/* The first process of a container cannot kill itself. */
+	_exit(128 + number);
+}
+
+static bool is_foreground_job(void)
+{
+	AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	return terminal >= 0 && tcgetpgrp(terminal) == getpid();
+}
+
+/*
+ * A shell takes the terminal back only when its own child stops. Whoever else stops the command
+ * alone will continue it alone, so then sepctl goes on.
+ */
+static void stop_with_command(struct launch *launch)
+{
+	if (!launch->stopped_by || !(launch->asked_to_stop || is_foreground_job()))
+		return;
+	take_signal(launch->stopped_by);
+	launch->stopped_by = 0;
+	launch->asked_to_stop = false;
+}
+
 bool launch_reap(struct launch *launch, bool wait)
 {
-	int status = 0;
+	int status = 0, options = wait ? 0 : WNOHANG | WUNTRACED | WCONTINUED;
 
 	if (!launch->pid)
 		return true;
 	/* Shutting it down reaches the child even if a helper process has inherited our end. */
 	shutdown(launch->channel, SHUT_RDWR);
 	file_close(&launch->channel);
-	if (!TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, wait ? 0 : WNOHANG)))
-		return false;
-	launch->pid = 0;
-	launch->status = launch_shell_status(status);
-	return true;
+	while (TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, options))) {
+		launch->stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+		if (WIFSTOPPED(status) || WIFCONTINUED(status))
+			continue;
+		*launch = (struct launch){ .channel = -1,
+					   .status = launch_shell_status(status),
+					   .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
+					   .ended = true };
+		return true;
+	}
+	stop_with_command(launch);
+	return false;
 }
 
 int launch_take_over_process(struct inheritance *inheritance)
 {
-	static const int handled[] = { SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGPIPE, SIGXFSZ };
-	struct sigaction hang_up;
+	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS };
 	sigset_t signals;
 
 	inheritance->open_files = file_limit_raise();
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&signals);
-	for (size_t i = 0; i < G_N_ELEMENTS(handled); i++)
-		sigaddset(&signals, handled[i]);
-	/* What nohup turned off stays off. SIGINT does not: a script's background job must stop. */
-	if (sigaction(SIGHUP, NULL, &hang_up) || hang_up.sa_handler != SIG_IGN)
-		sigaddset(&signals, SIGHUP);
+	sigfillset(&signals);
+	for (size_t i = 0; i < G_N_ELEMENTS(faults); i++)
+		sigdelset(&signals, faults[i]);
 	sigprocmask(SIG_BLOCK, &signals, &inheritance->signal_mask);
 	return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
@@ -149,19 +203,76 @@ void launch_hand_back_process(const struct inheritance *inheritance)
 	sigprocmask(SIG_SETMASK, &inheritance->signal_mask, NULL);
 }
 
-bool launch_take_signals(const struct launch *launch, int signals)
+static bool is_stop(int number)
+{
+	return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+/* A failed write raises SIGPIPE or SIGXFSZ as if we had sent it ourselves. */
+static bool is_about_us(const struct signalfd_siginfo *signal)
+{
+	return signal->ssi_signo == SIGCHLD || signal->ssi_pid == (uint32_t)getpid() ||
+	       (signal->ssi_signo == SIGXCPU && signal->ssi_code == SI_KERNEL);
+}
+
+/* A terminal signals the whole foreground group, but tells only the session's leader of its end. */
+static bool went_to_group(const struct signalfd_siginfo *signal)
+{
+	int number = (int)signal->ssi_signo;
+
+	return signal->ssi_code == SI_KERNEL &&
+	       (number == SIGINT || number == SIGQUIT || number == SIGWINCH || is_stop(number) ||
+		((number == SIGHUP || number == SIGCONT) && getsid(0) != getpid()));
+}
+
+static void pass_on(const struct launch *launch, const struct signalfd_siginfo *signal)
+{
+	int number = (int)signal->ssi_signo;
+	bool held = launch->channel >= 0; /* so it may be younger than the signal */
+
+	if (signal->ssi_code == SI_QUEUE)
+		sigqueue(launch->pid, number,
+			 (union sigval){ .sival_ptr = (void *)signal->ssi_ptr });
+	else if (held || !went_to_group(signal))
+		kill(launch->pid, number);
+	else /* It may have made a group of its own, as `timeout` does. */
+		kill(-launch->pid, number);
+}
+
+static bool says_to_end(const struct launch *launch, int number)
+{
+	struct sigaction action;
+
+	/* Even if ignored, as SIGINT is by a script's background job. What nohup did holds. */
+	if (number == SIGINT || number == SIGTERM || number == SIGQUIT)
+		return true;
+	if (sigaction(number, NULL, &action) || action.sa_handler == SIG_IGN)
+		return false;
+	if (launch->pid || launch->ended)
+		return number == SIGHUP;
+	return !is_stop(number) && number != SIGCONT && number != SIGWINCH && number != SIGURG;
+}
+
+int launch_take_signals(struct launch *launch, int signals)
 {
 	struct signalfd_siginfo signal;
-	bool interrupted = false;
+	int ending = 0;
 
 	while (read(signals, &signal, sizeof(signal)) == sizeof(signal)) {
-		if (signal.ssi_signo == SIGCHLD || signal.ssi_signo == SIGPIPE ||
-		    signal.ssi_signo == SIGXFSZ)
+		int number = (int)signal.ssi_signo;
+
+		if (is_about_us(&signal))
 			continue;
-		interrupted = true;
-		/* The terminal signals the whole foreground group by itself. */
-		if (launch->pid && signal.ssi_code != SI_KERNEL)
-			kill(launch->pid, (int)signal.ssi_signo);
+		if (says_to_end(launch, number))
+			ending = number;
+		if (is_stop(number) || number == SIGCONT)
+			launch->asked_to_stop = is_stop(number);
+		if (launch->pid)
+			pass_on(launch, &signal);
+		else if (is_stop(number))
+			take_signal(number);
 	}
-	return interrupted;
+	if (launch->ended && !launch->signal)
+		launch->signal = ending;
+	return ending;
 }

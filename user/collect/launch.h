@@ -13,6 +13,9 @@ struct inheritance {
 	struct rlimit open_files;
 };
 
+/* Call once, at the start: sepctl waits for its children even if it was told to ignore them. */
+void launch_init(void);
+
 /* Raises the limit on open files, and blocks signals. Returns a signalfd for those, or -1. */
 int launch_take_over_process(struct inheritance *inheritance);
 void launch_hand_back_process(const struct inheritance *inheritance);
@@ -26,6 +29,9 @@ struct launch {
 	pid_t pid; /* 0 if there is none, or once it has been waited for */
 	int channel;
 	int status; /* as a shell gives it: 128 + the number of a fatal signal */
+	int signal; /* that killed it, or an interrupt that came too late to; otherwise 0 */
+	int stopped_by; /* 0 while it runs */
+	bool ended, asked_to_stop;
 };
 
 bool launch_hold(struct launch *launch, const struct plan *plan, char **environment,
@@ -36,7 +42,9 @@ bool launch_release(struct launch *launch, const struct plan *plan, GError **err
 /* Whether it has ended; sets `status` if so. One that was never released ends at once. */
 bool launch_reap(struct launch *launch, bool wait);
 
-/* Reads that signalfd, and passes on what is meant for the command. True if told to stop. */
-bool launch_take_signals(const struct launch *launch, int signals);
+/* Reads that signalfd, and passes signals on to the command. Returns one that says to end, or 0. */
+int launch_take_signals(struct launch *launch, int signals);
+/* A shell ends a loop only for a program that died by the signal. It leaves no core. */
+_Noreturn void launch_die_by(int signal);
 /* A status from wait(), as `status` has it. */
 int launch_shell_status(int wait_status);

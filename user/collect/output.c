@@ -6,6 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/rights.h"
+#include "store/whereabouts.h"
+
 #define NUMBERED "r%03ld.sep"
 
 static long highest_number(void)
@@ -70,8 +74,11 @@ int output_create(struct output *output, const char *path, bool force, GError **
 			    "%s exists and is not a regular file; choose another name", path);
 	else
 		g_set_error(error, SEP_ERROR, ERROR_FAILED,
-			    "cannot create %s: %s; name another place with -o", output->path,
-			    g_strerror(errno));
+			    "cannot create %s: %s%s; name another place with -o", output->path,
+			    g_strerror(errno),
+			    errno == EACCES && rights_user() != geteuid()
+				    ? " (under sudo, files are written with your own rights)"
+				    : "");
 	output->kept = true;
 	return -1;
 }
@@ -88,6 +95,53 @@ void output_free(struct output *output)
 		unlink(output->draft ?: output->path);
 	g_free(output->path);
 	g_free(output->draft);
+}
+
+/* Tries NAME.sep, then NAME-2.sep and so on. */
+static bool move_near(struct recording *recording, const char *wanted)
+{
+	int stem = (int)(strlen(wanted) - (g_str_has_suffix(wanted, ".sep") ? strlen(".sep") : 0));
+
+	for (unsigned number = 1;; number++) {
+		g_autofree char *path = number == 1 ? g_strdup(wanted)
+						    : g_strdup_printf("%.*s-%u%s", stem, wanted,
+								      number, wanted + stem);
+		AUTO_CLOSE int fd = create_new(path);
+
+		if (fd < 0 && errno == EEXIST)
+			continue;
+		if (fd >= 0 && recording_move(recording, fd, path))
+			return true;
+		if (fd >= 0)
+			unlink(path);
+		return false;
+	}
+}
+
+bool output_rescue(struct recording *recording, GError **error)
+{
+	g_autofree char *old = g_strdup(recording->path);
+
+	if (recording_locate(recording)) {
+		if (strcmp(old, recording->path))
+			say("%s was moved during the run; the recording is in %s", old,
+			    recording->path);
+		return true;
+	}
+
+	const char *fate = g_file_test(old, G_FILE_TEST_EXISTS) ? "replaced" : "deleted";
+
+	if (!move_near(recording, old)) {
+		g_autofree char *cache = rights_cache_directory("rescued");
+		g_autofree char *path = g_build_filename(cache, basename(old), NULL);
+
+		if (!move_near(recording, path))
+			return fail_errno(error,
+					  "%s was %s during the run, and cannot be saved as %s",
+					  old, fate, path);
+	}
+	say("%s was %s during the run; the recording is in %s", old, fate, recording->path);
+	return true;
 }
 
 static const char *rank(void)

@@ -1,7 +1,7 @@
 /* The recording's file. Nothing is overwritten unless that was asked for, and sampling is on. */
 #pragma once
 
-#include "base/error.h"
+#include "store/recording.h"
 
 struct output {
 	char *path;
@@ -14,6 +14,12 @@ int output_create(struct output *output, const char *path, bool force, GError **
 bool output_keep(struct output *output, GError **error);
 /* Removes the file, unless it was kept. */
 void output_free(struct output *output);
+
+/*
+ * If a recording that is being written has been deleted or replaced, copies it to its own path,
+ * beside that, or to the user's cache. Says where it is, if that is news.
+ */
+bool output_rescue(struct recording *recording, GError **error);
 
 /* The highest-numbered rNNN.sep in this directory, or NULL. The caller frees it. */
 char *output_newest(void);

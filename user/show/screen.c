@@ -41,7 +41,9 @@ bool screen_begin(void)
 
 	struct termios raw = original;
 
-	raw.c_lflag &= ~(ICANON | ECHO | ISIG);
+	raw.c_lflag &= ~(ICANON | ECHO);
+	/* Ctrl-C stays a signal, so that a script that runs us ends too. */
+	raw.c_cc[VSUSP] = raw.c_cc[VQUIT] = _POSIX_VDISABLE;
 	raw.c_cc[VMIN] = 1;
 	taken = true;
 	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = on_signal, .sa_flags = SA_RESETHAND },
@@ -73,7 +75,6 @@ int screen_read_key(void)
 		{ "\033[C", KEY_ENTER },    { "\n", KEY_ENTER },
 		{ "\033[D", KEY_BACK },	    { "\177", KEY_BACK },
 		{ "\033", KEY_BACK },	    { "q", KEY_QUIT },
-		{ "\003", KEY_QUIT },
 	};
 	char typed[5] = "";
 	int waiting = 0;
