@@ -59,6 +59,7 @@ def test_a_start_that_fails_says_why_and_leaves_nothing():
     assert not os.listdir()
 
 
+@pytest.mark.statistical
 def test_pauses_and_marks(phases):
     sepctl("start", "--paused", "-p", os.getpid(), "-F", 5000)
     assert sepctl("status").stdout.startswith("paused: 0 samples")
@@ -89,6 +90,7 @@ def test_stop_reports_a_collection_that_ended_by_itself():
     assert "short.sep" in sepctl("stop").stdout
 
 
+@pytest.mark.statistical
 def test_a_killed_collector_loses_at_most_the_last_second(phases):
     sepctl("start", "-p", os.getpid(), "-F", 5000)
     run(phases, 0.03)
@@ -104,6 +106,7 @@ def test_a_killed_collector_loses_at_most_the_last_second(phases):
 
 
 @needs_root
+@pytest.mark.statistical
 def test_samples_lost_while_the_collector_stalls_are_counted(phases):
     sepctl("start", "-p", os.getpid(), "-F", 5000, "--buffer-size", "4k")
     with stalled_collector():
@@ -140,6 +143,7 @@ def flood(tmp_path_factory):
 
 
 @needs_root
+@pytest.mark.statistical
 def test_lost_news_of_mappings_never_gives_a_wrong_name(flood, phases):
     sepctl("start", "-p", os.getpid(), "-F", 2000, "--buffer-size", "16M")
     with stalled_collector():
@@ -153,6 +157,7 @@ def test_lost_news_of_mappings_never_gives_a_wrong_name(flood, phases):
 
 
 @needs_root
+@pytest.mark.statistical
 def test_the_whole_system_is_still_sampled_after_news_was_lost(flood, phases):
     cpu = min(os.sched_getaffinity(0))
     script = (f"kill -STOP $PPID; taskset -c {cpu} {flood} /bin/true; kill -CONT $PPID;"
@@ -183,7 +188,7 @@ def test_a_stop_that_meets_the_collectors_own_end_still_reports():
     collector = collector_pid()
     os.kill(collector, signal.SIGSTOP)
     with subprocess.Popen([SEPCTL, "stop"], stdout=subprocess.PIPE, text=True) as stop:
-        wait_until(lambda: Path(f"/proc/{stop.pid}/syscall").read_text().split()[0] == "45")
+        wait_until(lambda: Path(f"/proc/{stop.pid}/syscall").read_text().split()[0] == "7")
         os.kill(collector, signal.SIGKILL)
         assert "late.sep" in stop.stdout.read()
 
@@ -194,3 +199,39 @@ def test_a_rolling_recording_is_not_displaced_while_it_runs(phases):
     with open("r000.sep") as first:
         wait_until(lambda: run(phases, 0.02) and not os.fstat(first.fileno()).st_nlink)
     assert "still being recorded" in sepctl("resolve", "r000.sep", status=1).stderr
+
+
+def test_a_rolling_recording_does_not_roll_over_its_replacement(phases):
+    sepctl("start", "-p", os.getpid(), "-e", "cpu-clock:u", "-F", 30000, "--max-size", "32k",
+           "--rolling", "--paused")
+    os.unlink("r000.sep")
+    Path("r000.sep").write_text("precious")
+    sepctl("resume")
+    wait_until(lambda: run(phases, 0.02) and Path("r000-2.sep").exists())
+    assert "r000-2.sep" in sepctl("stop").stdout
+    assert Path("r000.sep").read_text() == "precious" and report("r000-2.sep")["complete"]
+
+
+def test_a_stopped_collector_is_reported_and_the_request_is_void():
+    sepctl("start", "-p", os.getpid())
+    collector = collector_pid()
+    with stalled_collector():
+        for verb in "status", "stop":
+            assert f"kill -CONT {collector}" in sepctl(verb, status=1, timeout=20).stderr
+    assert sepctl("status").stdout.startswith("running")
+
+
+def test_each_recorded_script_reaches_its_own_collector(phases):
+    script = f"echo; read go; '{SEPCTL}' resume; '{SEPCTL}' mark $0; {phases} 0.01"
+    sepctl("start", "--paused", "-p", os.getpid())
+    with contextlib.ExitStack() as running:
+        for name in "one", "two":
+            recorder = running.enter_context(subprocess.Popen(
+                [SEPCTL, "record", "-q", "--paused", "-o", name, "sh", "-c", script, name],
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            recorder.stdout.readline()
+    assert sepctl("status").stdout.startswith("paused")
+    for name in "one", "two":
+        result = report(name, by="mark,function")
+        assert samples(result, function="second") == \
+            samples(result, function="second", mark=name) > 0

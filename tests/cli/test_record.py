@@ -1,6 +1,8 @@
 """sepctl record: the command, the file and the options."""
 import json
 import os
+import re
+import shutil
 import signal
 import stat
 import subprocess
@@ -12,6 +14,7 @@ from sep import (SEPCTL, build, chunks, needs_root, record, report, run, samples
                  wait_until)
 
 
+@pytest.mark.statistical
 def test_time_goes_to_the_functions_that_used_it(phases_recording):
     result = report(phases_recording)
     assert share(result, function="first") == pytest.approx(25, abs=4)
@@ -95,6 +98,7 @@ def test_what_is_not_there_is_refused():
     assert "-o" in sepctl("record", "-o", "absent/run.sep", "true", status=1).stderr
 
 
+@pytest.mark.statistical
 def test_options_may_be_typed_loosely(phases):
     record("run.sep", phases, 0.02, options=["--source", " Timer", "-e",
                                              " CPU-Clock : U : SA=200000 ,\r\n cpu-clock:u"])
@@ -104,6 +108,7 @@ def test_options_may_be_typed_loosely(phases):
     assert first["weight"] == pytest.approx(second["weight"], rel=0.1)
 
 
+@pytest.mark.statistical
 def test_an_existing_process_is_followed_until_it_ends(phases):
     target = subprocess.Popen(["sh", "-c", f"read go; {phases} 0.03"], stdin=subprocess.PIPE)
     collector = subprocess.Popen([SEPCTL, "record", "-q", "-p", str(target.pid), "-o", "run.sep"])
@@ -137,6 +142,7 @@ def test_only_the_chosen_cpus_are_sampled(phases):
 
 
 @needs_root
+@pytest.mark.statistical
 def test_the_period_does_not_lock_on_to_a_periodic_program():
     program = build("periodic", source="""
         #include <time.h>
@@ -174,6 +180,7 @@ def test_senseless_values_are_refused_before_the_run(options):
     assert not os.listdir()
 
 
+@pytest.mark.statistical
 def test_more_files_than_can_be_held_leave_room_to_stop(phases):
     limit = 200 + 8 * os.cpu_count()
     script = (f"for n in $(seq {limit}); do cp {phases} job$n; ./job$n 0; done;"
@@ -181,3 +188,26 @@ def test_more_files_than_can_be_held_leave_room_to_stop(phases):
     run("prlimit", f"--nofile={limit}", SEPCTL, "record", "-F", 5000, "sh", "-c", script)
     result = report()
     assert "ulimit -Hn" in str(result["notes"]) and samples(result, function="second") > 100
+
+
+@pytest.mark.parametrize("harm, path", [
+    ("rm out/run.sep", "out/run.sep"),
+    ("mv out/run.sep moved.sep", "moved.sep"),
+    ("rm -r out", "{cache}/sep/rescued/run.sep"),
+    (f"'{SEPCTL}' record -q -o out/run.sep --force true", "out/run-2.sep"),
+    (f"'{SEPCTL}' stop; rm out/run.sep", "out/run.sep"),
+], ids=["deleted", "moved", "directory", "forced", "after-sampling"])
+def test_a_recording_outlives_its_file(phases, monkeypatch, harm, path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").resolve()))
+    path = path.format(cache=os.environ["XDG_CACHE_HOME"])
+    Path("out").mkdir()
+    result = sepctl("record", "-q", "-o", "out/run.sep", "sh", "-c", f"{phases} 0.02; {harm}")
+    assert re.search(f"during the run; the recording is in .*{path}", result.stderr)
+    assert report(path)["complete"] and samples(report(path), function="second")
+    assert stat.S_IMODE(os.stat(path).st_mode) == 0o600
+
+
+def test_force_does_not_replace_the_program(phases):
+    shutil.copy(phases, "app")
+    assert "program" in sepctl("record", "-o", "app", "--force", "./app", 0, status=2).stderr
+    assert Path("app").read_bytes() == phases.read_bytes()

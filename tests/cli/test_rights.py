@@ -36,6 +36,7 @@ def under_sudo(*arguments, **options):
     return run("./sepctl", *arguments, env=environment, **options)
 
 
+@pytest.mark.statistical
 def test_a_user_can_record_a_command(home):
     result = as_nobody("./sepctl record -F 5000 sh -c './phases 0.03; true'")
     assert "sudo" in result.stderr

@@ -96,11 +96,15 @@ static int run_stop(int argc, char **argv, GError **error)
 		return stop_hosts(&hosts, &view, &inputs, error);
 
 	g_autofree char *finished = control_call(CONTROL_STOP, "", &absent, error);
+
+	if (*error)
+		return ERROR_FAILED;
+
 	g_autofree char *remembered = background_take(NULL);
 	char *paths[] = { absent ? remembered : finished, NULL };
 
 	if (!paths[0])
-		return absent ? fail_none_running(error) : ERROR_FAILED;
+		return fail_none_running(error);
 	if (absent)
 		say("the collection had already ended");
 	if (!inputs_open(&inputs, paths, view_needs(&view), error) ||

@@ -25,25 +25,13 @@ static bool listen_for_control(struct collector *collector, GError **error)
 {
 	struct collection *collection = &collector->collection;
 
-	if (collection->plan->in_background) {
-		collector->listeners[1] = control_listen(control_session());
-		if (collector->listeners[1] < 0 && errno == EADDRINUSE)
-			return fail(
-				error,
-				"a collection is already running; see `sepctl status`, and end it with `sepctl stop`");
-		if (collector->listeners[1] < 0)
-			return fail_errno(error, "cannot listen for `sepctl stop`");
-	} else {
-		g_autofree char *own = g_uuid_string_random();
-		g_autofree char *shared = control_foreground_session();
-
-		collector->listeners[0] = control_listen(own);
-		collector->listeners[1] = control_listen(shared);
-		collection->environment =
-			g_environ_setenv(collection->environment, "SEP_SESSION", own, TRUE);
-	}
-	collection_watch(collection, collector->listeners[0]);
-	collection_watch(collection, collector->listeners[1]);
+	if (!collection->plan->in_background)
+		control_listen_in_foreground(&collector->listeners[0], &collector->listeners[1],
+					     collection->environment);
+	else if (!control_listen_in_background(&collector->listeners[1], error))
+		return false;
+	collection_watch(collection, collector->listeners[0].fd);
+	collection_watch(collection, collector->listeners[1].fd);
 	return true;
 }
 
@@ -199,8 +187,8 @@ static void wait_for_command(struct collector *collector)
 
 static void stop_listening(struct collector *collector)
 {
-	file_close(&collector->listeners[0]);
-	file_close(&collector->listeners[1]);
+	listener_close(&collector->listeners[0]);
+	listener_close(&collector->listeners[1]);
 }
 
 /* Stacks and calls fill a ring in a fraction of a second, so root's collector goes first. */
@@ -286,7 +274,7 @@ bool collector_run(const struct plan *plan, const struct collector_hooks *hooks,
 		.collection = { plan, recording, reducer_new(recording, clock_now(), true),
 				launch_environment(plan) },
 		.hooks = hooks,
-		.listeners = { -1, -1 },
+		.listeners = { NO_LISTENER, NO_LISTENER },
 		.stop = { .connection = -1, .terminal = -1 },
 	};
 	bool done = begin(&collector, error) && collect(&collector, error);

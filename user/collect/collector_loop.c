@@ -76,7 +76,7 @@ static void serve_requests(struct collector *collector)
 	/* The command runs as the invoking user, and may pause its own recording. */
 	for (int i = 0; i < 2; i++)
 		while (collector->stop.connection < 0 &&
-		       control_accept(collector->listeners[i], i == 0 ? rights_user() : 0,
+		       control_accept(&collector->listeners[i], i == 0 ? rights_user() : 0,
 				      &request))
 			serve(collector, &request);
 }
@@ -103,7 +103,7 @@ static void wait_for_news(struct collector *collector, uint64_t until)
 
 		if (fd == collector->signals)
 			collector_take_signals(collector);
-		else if (fd == collector->listeners[0] || fd == collector->listeners[1])
+		else if (fd == collector->listeners[0].fd || fd == collector->listeners[1].fd)
 			serve_requests(collector);
 		else
 			continue;

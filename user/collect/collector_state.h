@@ -24,7 +24,7 @@ struct collector {
 	struct output output;
 	target_watches targets;
 	int signals;
-	int listeners[2]; /* the command's own session, and the one that other terminals look for */
+	struct listener listeners[2]; /* for its descendants, and for other terminals */
 	uint64_t origin, command_began, command_ended;
 	uint64_t full_at; /* the size at which the recording ends or rolls; 0 for none */
 	bool delayed; /* --delay has yet to switch sampling on */

@@ -1,14 +1,18 @@
 #include "collect/control.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "collect/procfs.h"
+
+#define DESCENDANTS_SOCKET "sepctl/control/"
 
 enum { LONGEST_REPLY = 16384 };
+/* In tenths of a second. A tracer stops a collector too, but never for long. */
+enum { LONGEST_STOPPED = 10, LONGEST_SILENCE = 200 };
 
 union descriptor_message {
 	struct cmsghdr header;
@@ -23,64 +27,53 @@ const char *control_session(void)
 	return getenv("SEP_SESSION") ?: own;
 }
 
-char *control_foreground_session(void)
+static char *socket_name(bool in_background)
 {
-	return g_strconcat(control_session(), "/record", NULL);
-}
-
-static char *socket_name(const char *session)
-{
+	g_autofree char *session =
+		g_strconcat(control_session(), in_background ? "" : "/record", NULL);
 	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA1, session, -1);
 
 	return g_strconcat("sepctl/", digest, NULL);
 }
 
-/* Returns the address's size. */
-static socklen_t abstract_address(const char *name, struct sockaddr_un *address)
+/* It does not rely on the sign, which whoever took the name could take too, and then drop. */
+static int connect_in_session(bool in_background)
 {
-	size_t length = MIN(strlen(name), sizeof(address->sun_path) - 1);
+	g_autofree char *name = socket_name(in_background);
+	int connection = (int)sep_marks_connect_to(name, 0);
 
-	*address = (struct sockaddr_un){ AF_UNIX };
-	memcpy(address->sun_path + 1, name, length);
-	return offsetof(struct sockaddr_un, sun_path) + 1 + length;
+	return connection < 0 ? (int)sep_marks_search(name, 0) : connection;
 }
 
-static bool peer_is_trusted(int connection, uid_t guest)
+static int connect_before_foreground(void)
 {
-	struct ucred peer;
-	socklen_t size = sizeof(peer);
+	int connection = (int)sep_marks_find_ancestor(DESCENDANTS_SOCKET);
 
-	return !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) &&
-	       (peer.uid == 0 || peer.uid == geteuid() || peer.uid == guest);
+	return connection < 0 ? connect_in_session(true) : connection;
 }
 
-int control_listen_as(const char *name)
+bool control_listen_in_background(struct listener *listener, GError **error)
 {
-	struct sockaddr_un address;
-	socklen_t size = abstract_address(name, &address);
-	int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	g_autofree char *name = socket_name(true);
+	AUTO_CLOSE int rival = connect_before_foreground();
 
-	if (listener >= 0 &&
-	    (bind(listener, (struct sockaddr *)&address, size) || listen(listener, SOMAXCONN)))
-		file_close(&listener);
-	return listener;
+	if (rival < 0 && !listener_open(listener, name))
+		return fail_errno(error, "cannot listen for `sepctl stop`");
+	/* Another `start` may have come in between. */
+	if (listener->spare)
+		rival = (int)sep_marks_connect_to(name, 0);
+	return rival < 0 ||
+	       fail(error,
+		    "a collection is already running; see `sepctl status`, and end it with `sepctl stop`");
 }
 
-int control_listen(const char *session)
+void control_listen_in_foreground(struct listener *own, struct listener *shared, char **environment)
 {
-	g_autofree char *name = socket_name(session);
+	g_autofree char *name = socket_name(false);
 
-	return control_listen_as(name);
-}
-
-int control_accept_trusted(int listener, uid_t guest)
-{
-	int connection;
-
-	while ((connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0 &&
-	       !peer_is_trusted(connection, guest))
-		close(connection);
-	return connection;
+	/* A sandbox that permits no sockets costs only the remote control. */
+	listener_open_for_descendants(own, DESCENDANTS_SOCKET, environment);
+	listener_open(shared, name);
 }
 
 static bool receive(struct control_request *request)
@@ -100,14 +93,18 @@ static bool receive(struct control_request *request)
 	if (message.msg_controllen && control.header.cmsg_type == SCM_RIGHTS)
 		memcpy(&request->terminal, CMSG_DATA(&control.header), sizeof(int));
 	request->verb = verb;
-	return verb <= CONTROL_STOP;
+	/* A caller that has given up has said that nothing was done. */
+	return verb <= CONTROL_STOP && !poll(&(struct pollfd){ .fd = request->connection }, 1, 0);
 }
 
-bool control_accept(int listener, uid_t guest, struct control_request *request)
+bool control_accept(struct listener *listener, uid_t guest, struct control_request *request)
 {
-	for (int connection; (connection = control_accept_trusted(listener, guest)) >= 0;) {
+	struct ucred peer;
+
+	for (int i = 0, connection;
+	     i < SOMAXCONN && (connection = listener_accept(listener, &peer)) >= 0; i++) {
 		*request = (struct control_request){ .connection = connection, .terminal = -1 };
-		if (receive(request))
+		if (peer_is_trusted(&peer, guest) && receive(request))
 			return true;
 		file_close(&request->connection);
 		file_close(&request->terminal);
@@ -123,18 +120,6 @@ void control_reply(struct control_request *request, const char *text, const GErr
 	send(request->connection, reply, MIN(strlen(reply), LONGEST_REPLY), MSG_NOSIGNAL);
 	file_close(&request->connection);
 	file_close(&request->terminal);
-}
-
-static int connect_to(const char *session)
-{
-	struct sockaddr_un address;
-	g_autofree char *name = socket_name(session);
-	socklen_t size = abstract_address(name, &address);
-	int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-
-	if (connection >= 0 && connect(connection, (struct sockaddr *)&address, size))
-		file_close(&connection);
-	return connection;
 }
 
 static bool send_request(int connection, uint8_t verb, const char *text)
@@ -153,10 +138,35 @@ static bool send_request(int connection, uint8_t verb, const char *text)
 
 static int connect_to_collector(void)
 {
-	g_autofree char *foreground = control_foreground_session();
-	int connection = connect_to(control_session());
+	int connection = connect_before_foreground();
 
-	return connection < 0 ? connect_to(foreground) : connection;
+	return connection < 0 ? connect_in_session(false) : connection;
+}
+
+/* Only `stop` may take long, since it waits for the names. */
+static bool await_reply(int connection, enum control_verb verb, GError **error)
+{
+	struct pollfd reply = { .fd = connection, .events = POLLIN };
+	pid_t collector = peer_of(connection).pid;
+	struct task_status status;
+
+	for (unsigned waited = 0, stopped = 0; poll(&reply, 1, 100) <= 0; waited++) {
+		bool is_stopped = procfs_read_status(collector, collector, &status) &&
+				  g_ascii_toupper(status.state) == 'T';
+
+		stopped = is_stopped ? stopped + 1 : 0;
+		if (stopped == LONGEST_STOPPED)
+			return fail(
+				error,
+				"the collector is stopped; continue it with `fg` or `kill -CONT %d`, and try again",
+				collector);
+		if (verb != CONTROL_STOP && waited == LONGEST_SILENCE)
+			return fail(
+				error,
+				"the collector (pid %d) does not answer; it may be finding names, or be frozen",
+				collector);
+	}
+	return true;
 }
 
 char *control_call(enum control_verb verb, const char *text, bool *absent, GError **error)
@@ -169,13 +179,16 @@ char *control_call(enum control_verb verb, const char *text, bool *absent, GErro
 	*absent = connection < 0;
 	if (*absent)
 		return NULL;
-	if (peer_is_trusted(connection, 0) && send_request(connection, verb, text))
-		size = TEMP_FAILURE_RETRY(recv(connection, reply, LONGEST_REPLY, 0));
+	if (send_request(connection, verb, text)) {
+		if (!await_reply(connection, verb, error))
+			return NULL;
+		size = recv(connection, reply, LONGEST_REPLY, 0);
+	}
 	if (size > 0) {
 		reply[size] = '\0';
 	} else {
 		/* One that was ending by itself takes no more requests, and is gone by now. */
-		AUTO_CLOSE int again = connect_to(control_session());
+		AUTO_CLOSE int again = connect_in_session(true);
 
 		*absent = again < 0;
 		if (*absent)

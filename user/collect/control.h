@@ -1,12 +1,14 @@
 /*
- * How `sepctl stop` and its kin reach a collector: an abstract socket, which leaves nothing behind.
- * Each side checks who the other is. SEP_SESSION names the collection, so that several can run.
+ * How `sepctl stop` and its kin reach a collector: the one that they descend from, else that of
+ * `start`, else that of a `record`. SEP_SESSION keeps collections apart. Each side checks who the
+ * other is.
  */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "collect/listener.h"
 
 enum control_verb { CONTROL_STATUS, CONTROL_PAUSE, CONTROL_RESUME, CONTROL_MARK, CONTROL_STOP };
 
@@ -21,16 +23,14 @@ struct control_request {
 
 /* The session that `start` uses and the other commands look for. */
 const char *control_session(void);
-/* The one that they try next: that of a `record` in the foreground. The caller frees it. */
-char *control_foreground_session(void);
 
-/* A listening socket, or -1 with errno set: EADDRINUSE if the session is taken. */
-int control_listen(const char *session);
-/* The same under an exact name, and the next connection to it from a trusted user, or -1. */
-int control_listen_as(const char *name);
-int control_accept_trusted(int listener, uid_t guest);
+/* Listens as the collector of `start`. Fails if the session has one. */
+bool control_listen_in_background(struct listener *listener, GError **error);
+/* Listens for descendants that have this environment, and for other terminals. */
+void control_listen_in_foreground(struct listener *own, struct listener *shared,
+				  char **environment);
 /* Takes the next request from root, ourselves or `guest`. False if none is waiting. */
-bool control_accept(int listener, uid_t guest, struct control_request *request);
+bool control_accept(struct listener *listener, uid_t guest, struct control_request *request);
 /* Answers with the text, or with the error if there is one, and closes the request. */
 void control_reply(struct control_request *request, const char *text, const GError *error);
 

@@ -1,8 +1,6 @@
 #include "collect/marks.h"
 
 #include <errno.h>
-#include <sep/marks.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -15,13 +13,23 @@
 
 /* A talkative program must not keep the collector from its other work. */
 enum { MOST_MESSAGES_A_DRAIN = 4096 };
+/* A program that is hung up on connects again at each call, so a few of others' are put up with. */
+enum { MOST_OF_OTHER_USERS = 32 };
 
 extern const struct embedded embedded_itt_library;
 
+enum { FOR_DESCENDANTS, FOR_ALL, FOR_SESSION, LISTENERS };
+
+struct connection {
+	int fd;
+	pid_t pid;
+	enum { HEEDED, NEW, DOUBTED, NOT_FOLLOWED_HERE, OTHER_USER } standing;
+};
+
 struct marks {
 	struct source source;
-	int listeners[2]; /* for the command, and for programs that were started elsewhere */
-	ARRAY(int) connections;
+	struct listener listeners[LISTENERS];
+	ARRAY(struct connection) connections;
 };
 
 static void add_mark(struct collection *collection, const struct sep_marks_message *message,
@@ -43,26 +51,71 @@ static void add_mark(struct collection *collection, const struct sep_marks_messa
 }
 
 /* False once the connection is finished with. */
-static bool read_messages(struct collection *collection, int connection)
+static bool read_messages(struct collection *collection, const struct connection *connection)
 {
 	const size_t fixed = offsetof(struct sep_marks_message, name);
 
 	for (int i = 0; i < MOST_MESSAGES_A_DRAIN; i++) {
 		struct sep_marks_message message;
-		ssize_t size = recv(connection, &message, sizeof(message), MSG_DONTWAIT);
+		ssize_t size = recv(connection->fd, &message, sizeof(message), MSG_DONTWAIT);
 
 		if (size < (ssize_t)fixed)
 			return size < 0 && errno == EAGAIN;
 		if (message.verb == SEP_MARKS_PAUSE || message.verb == SEP_MARKS_RESUME) {
-			collection->set_sampling(collection, message.verb == SEP_MARKS_RESUME);
+			if (connection->standing == HEEDED)
+				collection->set_sampling(collection,
+							 message.verb == SEP_MARKS_RESUME);
 			return false;
 		}
 
 		g_autofree char *name = g_strndup(message.name, size - fixed);
 
-		add_mark(collection, &message, name);
+		if (connection->standing == HEEDED)
+			add_mark(collection, &message, name);
 	}
 	return true;
+}
+
+static bool samples_others(const struct plan *plan)
+{
+	return plan->system_wide || plan->pids.count;
+}
+
+static void accept_all(struct marks *marks, struct collection *collection, int kind)
+{
+	bool known = kind != FOR_SESSION || samples_others(collection->plan);
+	unsigned others = 0;
+	struct ucred peer;
+
+	for_each(connection, &marks->connections)
+		others += connection->standing == OTHER_USER;
+	for (int i = 0, fd;
+	     i < SOMAXCONN && (fd = listener_accept(&marks->listeners[kind], &peer)) >= 0; i++) {
+		bool trusted = peer_is_trusted(&peer, rights_user());
+
+		if (!trusted && ++others > MOST_OF_OTHER_USERS) {
+			close(fd);
+			continue;
+		}
+		collection_watch(collection, fd);
+		array_push(&marks->connections,
+			   (struct connection){ .fd = fd,
+						.pid = peer.pid,
+						.standing = !trusted ? OTHER_USER
+							    : known  ? HEEDED
+								     : NEW });
+	}
+}
+
+/* The news of its birth may still be in a ring. Its first message brings on the next round. */
+static void judge(struct collection *collection, struct connection *connection)
+{
+	if (connection->standing == HEEDED || connection->standing == OTHER_USER)
+		return;
+	if (reducer_follows(collection->reducer, connection->pid))
+		connection->standing = HEEDED;
+	else
+		connection->standing = connection->standing == NEW ? DOUBTED : NOT_FOLLOWED_HERE;
 }
 
 static void marks_drain(struct source *source, struct collection *collection)
@@ -70,18 +123,14 @@ static void marks_drain(struct source *source, struct collection *collection)
 	struct marks *marks = (void *)source;
 	uint32_t kept = 0;
 
-	for (int i = 0, connection; i < 2; i++) {
-		while ((connection = control_accept_trusted(marks->listeners[i], rights_user())) >=
-		       0) {
-			collection_watch(collection, connection);
-			array_push(&marks->connections, connection);
-		}
-	}
+	for (int kind = 0; kind < LISTENERS; kind++)
+		accept_all(marks, collection, kind);
 	for_each(connection, &marks->connections) {
-		if (read_messages(collection, *connection))
+		judge(collection, connection);
+		if (connection->standing == DOUBTED || read_messages(collection, connection))
 			marks->connections.items[kept++] = *connection;
 		else
-			close(*connection);
+			close(connection->fd);
 	}
 	marks->connections.count = kept;
 }
@@ -91,14 +140,16 @@ static void marks_close(struct source *source)
 	struct marks *marks = (void *)source;
 
 	for_each(connection, &marks->connections)
-		close(*connection);
+		close(connection->fd);
 	array_free(&marks->connections);
-	file_close(&marks->listeners[0]);
-	file_close(&marks->listeners[1]);
+	for (int kind = 0; kind < LISTENERS; kind++)
+		listener_close(&marks->listeners[kind]);
 	g_free(marks);
 }
 
-static const struct source_ops marks_ops = { .drain = marks_drain, .close = marks_close };
+static const struct source_ops marks_ops = { .drain = marks_drain,
+					     .finish = marks_drain,
+					     .close = marks_close };
 
 /* It lives in the user's cache, where programs that run under `start` can be pointed to it too. */
 static bool offer_itt_collector(struct collection *collection, GError **error)
@@ -129,13 +180,11 @@ static bool offer_itt_collector(struct collection *collection, GError **error)
 	return true;
 }
 
-static int listen_as(struct collection *collection, const char *session)
+static void listen_as(struct listener *listener, const char *prefix, const char *session)
 {
-	g_autofree char *name = g_strconcat(SEP_MARKS_SOCKET, session, NULL);
-	int listener = control_listen_as(name);
+	g_autofree char *name = g_strconcat(prefix, session ?: control_session(), NULL);
 
-	collection_watch(collection, listener);
-	return listener;
+	listener_open(listener, name);
 }
 
 struct source *marks_open(struct collection *collection, GError **error)
@@ -147,11 +196,16 @@ struct source *marks_open(struct collection *collection, GError **error)
 
 	struct marks *marks = g_new(struct marks, 1);
 
-	*marks = (struct marks){ { &marks_ops }, { -1, -1 } };
+	*marks = (struct marks){ .source.ops = &marks_ops,
+				 .listeners = { NO_LISTENER, NO_LISTENER, NO_LISTENER } };
 	if (plan->command)
-		marks->listeners[0] = listen_as(
-			collection, g_environ_getenv(collection->environment, "SEP_SESSION"));
-	if (plan->system_wide || plan->pids.count)
-		marks->listeners[1] = listen_as(collection, control_session());
+		listener_open_for_descendants(&marks->listeners[FOR_DESCENDANTS], SEP_MARKS_SOCKET,
+					      collection->environment);
+	if (samples_others(plan))
+		listen_as(&marks->listeners[FOR_ALL], SEP_MARKS_SOCKET_FOR_ALL, NULL);
+	listen_as(&marks->listeners[FOR_SESSION], SEP_MARKS_SOCKET,
+		  plan->command ? g_environ_getenv(collection->environment, "SEP_SESSION") : NULL);
+	for (int kind = 0; kind < LISTENERS; kind++)
+		collection_watch(collection, marks->listeners[kind].fd);
 	return &marks->source;
 }
