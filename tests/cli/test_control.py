@@ -188,7 +188,7 @@ def test_a_stop_that_meets_the_collectors_own_end_still_reports():
     collector = collector_pid()
     os.kill(collector, signal.SIGSTOP)
     with subprocess.Popen([SEPCTL, "stop"], stdout=subprocess.PIPE, text=True) as stop:
-        wait_until(lambda: Path(f"/proc/{stop.pid}/syscall").read_text().split()[0] == "7")
+        wait_until(lambda: Path(f"/proc/{stop.pid}/syscall").read_text().split()[0] == "230")
         os.kill(collector, signal.SIGKILL)
         assert "late.sep" in stop.stdout.read()
 

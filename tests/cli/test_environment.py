@@ -13,7 +13,7 @@ NOBODY = 65534
 WRAPPERS = ["record -q", "record -qg", "heap -q", "stat -e task-clock"]
 SUDOERS = """
 Defaults env_reset, secure_path=/usr/sbin:/usr/bin:/sbin:/bin
-Defaults !fqdn, !syslog, !pam_acct_mgmt, !pam_session, !pam_setcred
+Defaults !fqdn, !syslog, !pam_acct_mgmt
 nobody ALL=(ALL) NOPASSWD: ALL
 """
 
@@ -21,9 +21,8 @@ nobody ALL=(ALL) NOPASSWD: ALL
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_the_command_has_exactly_the_environment_of_a_plain_run(wrapper):
     assert sepctl(*wrapper.split(), "env").stdout == run("env").stdout
-    plain, wrapped = run("bash", "-c", f"env; echo ====; '{SEPCTL}' {wrapper} env; true",
-                         ).stdout.split("====\n")
-    assert wrapped == plain
+    assert run("bash", "-c", f"'{SEPCTL}' {wrapper} env; true").stdout == \
+        run("bash", "-c", "env; true").stdout
 
 
 @pytest.fixture
@@ -68,13 +67,23 @@ def test_under_sudo_the_command_has_the_users_environment(home, wrapper):
 
 
 @needs_root
-def test_under_sudo_the_command_has_the_users_umask(home):
-    assert as_user(home, "umask 002; sudo ./sepctl record -q sh -c umask").stdout == "0002\n"
+def test_so_it_has_where_sudo_makes_a_terminal(home):
+    Path("sudoers").write_text(SUDOERS + "Defaults use_pty\n")
+    as_user(home, """script -qec "sudo ./sepctl record -q sh -c 'my-env >seen'" /dev/null""",
+            input="")
+    assert f"LD_PRELOAD={home}/spy.so\n" in Path("seen").read_text()
 
 
 @needs_root
-@pytest.mark.parametrize("form", ["sudo OMP_NUM_THREADS=8 NEW=1", "sudo env OMP_NUM_THREADS=8 NEW=1",
-                                  """sudo sh -c 'OMP_NUM_THREADS=8 NEW=1 exec "$@"' sh"""])
+def test_a_sudo_that_leaves_no_process_is_owned_up_to(home):
+    Path("sudoers").write_text(SUDOERS + "Defaults !pam_session, !pam_setcred, !use_pty\n")
+    assert "sudo's environment" in as_user(home, "sudo ./sepctl record -q true").stderr
+
+
+@needs_root
+@pytest.mark.parametrize("form", [
+    "sudo OMP_NUM_THREADS=8 NEW=1", "sudo env OMP_NUM_THREADS=8 NEW=1",
+    """sudo sh -c 'OMP_NUM_THREADS=8 NEW=1 exec "$@"' sh"""])
 def test_what_is_set_after_sudo_holds(home, form):
     seen = as_user(home, f"{form} ./sepctl record -q my-env").stdout.splitlines()
     assert {"OMP_NUM_THREADS=8", "NEW=1", f"LD_LIBRARY_PATH={home}", f"HOME={home}"} <= set(seen)

@@ -17,7 +17,7 @@ static char **split(const char *bytes, size_t size)
 	return g_strv_builder_end(words);
 }
 
-/* Before 2.39, glibc's loader cuts GLIBC_TUNABLES at each colon, where it lies. */
+/* Older loaders, such as glibc 2.36's, cut GLIBC_TUNABLES at each colon, where it lies. */
 static char **split_environment(const char *bytes, size_t size)
 {
 	g_autofree char *whole = g_memdup2(bytes, size + 1);
@@ -53,15 +53,15 @@ static bool sudo_ran_us(void)
 	return g_str_has_prefix(command, us) && strchr(" ", command[strlen(us)]);
 }
 
-bool environment_find_in_sudo(pid_t sudo)
+void environment_find_in_sudo(pid_t parent)
 {
-	g_autofree char *link = g_strdup_printf("/proc/%d/exe", sudo);
+	g_autofree char *link = g_strdup_printf("/proc/%d/exe", parent);
 	g_autofree char *program = g_file_read_link(link, NULL);
 
 	if (!program || !g_str_has_prefix(basename(program), "sudo"))
-		return false;
+		return;
 
-	g_auto(GStrv) typed = read_list(sudo, "cmdline", split);
+	g_auto(GStrv) typed = read_list(parent, "cmdline", split);
 	g_auto(GStrv) ours = g_get_environ();
 	g_autoptr(GStrvBuilder) from_sudo = g_strv_builder_new();
 	g_autoptr(GRegex) its_own = g_regex_new(
@@ -72,8 +72,7 @@ bool environment_find_in_sudo(pid_t sudo)
 		if (!has(typed, *entry) && (direct || g_regex_match(its_own, *entry, 0, NULL)))
 			g_strv_builder_add(from_sudo, *entry);
 	imposed = g_strv_builder_end(from_sudo);
-	original = read_list(sudo, "environ", split_environment);
-	return original;
+	original = read_list(parent, "environ", split_environment);
 }
 
 /* /proc/self/environ is closed to such a program, but the loader only drops the pointers. */
@@ -84,6 +83,11 @@ void environment_find_on_stack(char **argv)
 
 	imposed = g_get_environ();
 	original = split_environment(begin, end - begin);
+}
+
+bool environment_is_lost(void)
+{
+	return !original && sudo_ran_us();
 }
 
 bool environment_restore(char ***environment)

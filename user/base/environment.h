@@ -7,9 +7,12 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Each finds it, and is called before our own changes. This one fails unless `sudo` is sudo. */
-bool environment_find_in_sudo(pid_t sudo);
+/* Each finds it, and is called before our own changes. This one needs root's rights. */
+void environment_find_in_sudo(pid_t parent);
 void environment_find_on_stack(char **argv);
+
+/* Whether sudo ran this very program, and yet no environment was found. */
+bool environment_is_lost(void);
 
 /* Replaces *environment by the user's, with what sepctl has set since. False if none was found. */
 bool environment_restore(char ***environment);

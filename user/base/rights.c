@@ -7,18 +7,15 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/fsuid.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/environment.h"
-#include "base/file.h"
 
 static struct {
 	bool under_sudo;
 	uid_t uid;
 	gid_t gid;
 	char *name, *home;
-	char *umask; /* in octal, if known */
 } invoker;
 
 static bool id_from_environment(const char *name, unsigned *id)
@@ -64,16 +61,6 @@ static bool in_roots_shell(void)
 	return true;
 }
 
-/* sudo adds 022 to it for its command, and keeps the user's itself. */
-static char *umask_of(pid_t sudo)
-{
-	static const char field[] = "\nUmask:\t";
-	g_autofree char *status = file_text("/proc/%d/status", sudo);
-	const char *found = status ? strstr(status, field) : NULL;
-
-	return found ? g_strndup(found + strlen(field), 4) : NULL;
-}
-
 void rights_init(char **argv)
 {
 	if (geteuid() != 0 && getauxval(AT_SECURE))
@@ -81,8 +68,7 @@ void rights_init(char **argv)
 	if (geteuid() != 0 || !id_from_environment("SUDO_UID", &invoker.uid) ||
 	    !id_from_environment("SUDO_GID", &invoker.gid) || invoker.uid == 0 || in_roots_shell())
 		return;
-	if (environment_find_in_sudo(getppid()))
-		invoker.umask = umask_of(getppid());
+	environment_find_in_sudo(getppid());
 
 	const struct passwd *account = getpwuid(invoker.uid);
 
@@ -122,8 +108,6 @@ void rights_drop(void *unused)
 	if (invoker.under_sudo && (setresgid(invoker.gid, invoker.gid, invoker.gid) ||
 				   setresuid(invoker.uid, invoker.uid, invoker.uid)))
 		_exit(126);
-	if (invoker.umask)
-		umask(strtoul(invoker.umask, NULL, 8));
 }
 
 char **rights_user_environment(char **environment)

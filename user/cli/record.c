@@ -75,6 +75,7 @@ static int record(const struct command *command, int argc, char **argv, GError *
 	if (!command_parse(options, &argc, &argv, error) ||
 	    !(hosts.names ? plan_complete_for_hosts : plan_complete)(&plan, error) ||
 	    !view_complete(&view, SUMMARY_ROWS, error) ||
+	    (!hosts.names && !view_check_plan(&view, &plan, error)) ||
 	    !search_paths_check(&inputs.search, error))
 		return ERROR_FAILED;
 	if (argc == 1 && !plan.system_wide && !plan.pids.count)

@@ -15,6 +15,7 @@
 #include "cli/plan_options.h"
 #include "collect/launch.h"
 #include "collect/layout.h"
+#include "store/command_line.h"
 
 /* Enough that sampling adds little to the runs' own noise, at rates that cost little. */
 enum { WANTED_SAMPLES = 20000, LOWEST_FREQUENCY = 1000, HIGHEST_FREQUENCY = 10000 };
@@ -112,16 +113,18 @@ static bool prepare(const struct runner *runner, GError **error)
 static void on_start(void *context, struct recording *recording)
 {
 	const struct runner *runner = context;
+	const char *typed = runner->rounds->commands[runner->command];
+	g_autofree char *program = command_without_arguments(typed);
 	struct cpus others = runner->allowed;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(others.bits); i++)
 		others.bits[i] &= ~runner->rounds->pin.bits[i];
 	if (runner->rounds->pinned)
 		move_to(&others);
-	json_object_set_new(recording->facts, "bench",
-			    json_pack("{ss si so}", "id", runner->id, "round", runner->round,
-				      "command",
-				      json_text(runner->rounds->commands[runner->command])));
+	json_object_set_new(
+		recording->facts, "bench",
+		json_pack("{ss si so}", "id", runner->id, "round", runner->round, "command",
+			  json_text(runner->rounds->plan->keep_arguments ? typed : program)));
 }
 
 static bool on_end(void *context, struct recording *recording, const int *files, GError **error)

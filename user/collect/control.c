@@ -5,14 +5,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "collect/procfs.h"
 
 #define DESCENDANTS_SOCKET "sepctl/control/"
 
 enum { LONGEST_REPLY = 16384 };
-/* In tenths of a second. A tracer stops a collector too, but never for long. */
-enum { LONGEST_STOPPED = 10, LONGEST_SILENCE = 200 };
 
 union descriptor_message {
 	struct cmsghdr header;
@@ -130,7 +129,7 @@ static bool send_request(int connection, uint8_t verb, const char *text)
 	struct msghdr message = { .msg_iov = parts,
 				  .msg_iovlen = 2,
 				  .msg_control = &control,
-				  .msg_controllen = sizeof(control) };
+				  .msg_controllen = verb == CONTROL_STOP ? sizeof(control) : 0 };
 
 	memcpy(CMSG_DATA(&control.header), &(int){ STDERR_FILENO }, sizeof(int));
 	return sendmsg(connection, &message, MSG_NOSIGNAL) > 0;
@@ -143,24 +142,34 @@ static int connect_to_collector(void)
 	return connection < 0 ? connect_in_session(false) : connection;
 }
 
-/* Only `stop` may take long, since it waits for the names. */
-static bool await_reply(int connection, enum control_verb verb, GError **error)
+/* A tracer stops a collector too, but never for long. */
+static bool check_running(pid_t collector, GError **error)
 {
-	struct pollfd reply = { .fd = connection, .events = POLLIN };
-	pid_t collector = peer_of(connection).pid;
+	uint64_t deadline = clock_now() + SECOND;
 	struct task_status status;
 
-	for (unsigned waited = 0, stopped = 0; poll(&reply, 1, 100) <= 0; waited++) {
-		bool is_stopped = procfs_read_status(collector, collector, &status) &&
-				  g_ascii_toupper(status.state) == 'T';
-
-		stopped = is_stopped ? stopped + 1 : 0;
-		if (stopped == LONGEST_STOPPED)
+	while (procfs_read_status(collector, collector, &status) &&
+	       g_ascii_toupper(status.state) == 'T') {
+		if (clock_now() > deadline)
 			return fail(
 				error,
 				"the collector is stopped; continue it with `fg` or `kill -CONT %d`, and try again",
 				collector);
-		if (verb != CONTROL_STOP && waited == LONGEST_SILENCE)
+		g_usleep(10 * MILLISECOND / MICROSECOND);
+	}
+	return true;
+}
+
+/* Only `stop` may take long, since it waits for the names. */
+static bool await_reply(int connection, enum control_verb verb, GError **error)
+{
+	uint64_t deadline = verb == CONTROL_STOP ? UINT64_MAX : clock_now() + 20 * SECOND;
+	pid_t collector = peer_of(connection).pid;
+
+	while (poll(&(struct pollfd){ .fd = connection, .events = POLLIN }, 1, 500) <= 0) {
+		if (!check_running(collector, error))
+			return false;
+		if (clock_now() > deadline)
 			return fail(
 				error,
 				"the collector (pid %d) does not answer; it may be finding names, or be frozen",
@@ -177,7 +186,8 @@ char *control_call(enum control_verb verb, const char *text, bool *absent, GErro
 	ssize_t size = 0;
 
 	*absent = connection < 0;
-	if (*absent)
+	/* A request that lay unread would hold our standard error open. */
+	if (*absent || !check_running(peer_of(connection).pid, error))
 		return NULL;
 	if (send_request(connection, verb, text)) {
 		if (!await_reply(connection, verb, error))

@@ -18,7 +18,7 @@ struct control_request {
 	enum control_verb verb;
 	char text[MOST_MARK_BYTES + 1];
 	int connection;
-	int terminal; /* the caller's standard error */
+	int terminal; /* the standard error of a caller that says to stop */
 };
 
 /* The session that `start` uses and the other commands look for. */

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/rights.h"
 
@@ -87,8 +88,12 @@ static _Noreturn void become_command(int channel, const struct plan *plan, char 
 bool launch_hold(struct launch *launch, const struct plan *plan, char **environment,
 		 const struct inheritance *inheritance, GError **error)
 {
+	static bool warned;
 	int ends[2];
 
+	if (!warned && !plan->as_root && rights_user() != geteuid() && environment_is_lost())
+		say("the command has sudo's environment, since sudo has left no process that holds yours; give what it needs as `sudo NAME=value sepctl`");
+	warned = true;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return fail_errno(error, "cannot start %s", plan->command[0]);
 
