@@ -88,7 +88,7 @@ def test_a_cut_stack_is_marked_counted_and_explained(profile):
                if "spin" in row["stack"])
     marked = sep.samples(profile, stack=lambda stack: "[cut]" in stack)
     assert marked <= profile["cut_stacks"] <= marked + 10
-    assert re.search("stacks are cut: .*61 KB.*--source driver", str(profile["notes"]))
+    assert re.search("stacks are cut: .*deeper than the part", str(profile["notes"]))
 
 
 @sep.needs_root

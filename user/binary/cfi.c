@@ -13,7 +13,7 @@ struct known_address {
 struct cfi {
 	struct elf_file *file;
 	Dwarf_CFI *eh_frame;
-	bool debug_frame_untried;
+	bool is_32_bit, debug_frame_untried;
 	Dwarf *dwarf;
 	GHashTable *rules;
 	TABLE(struct known_address) addresses;
@@ -25,6 +25,24 @@ struct term {
 	uint8_t base, index, scale;
 	bool has_base, loaded;
 };
+
+/* The instruction whose rule is being worked out. */
+struct subject {
+	uint64_t address;
+	bool is_32_bit;
+};
+
+/* By DWARF's numbers for 32-bit code. */
+static const uint8_t narrow_registers[] = { CFI_AX, CFI_CX,  CFI_DX,  CFI_BX, CFI_SP,
+					    CFI_BP, CFI_R12, CFI_R13, CFI_IP };
+
+/* The enum cfi_register of a table's number, or more than CFI_IP. */
+static uint64_t register_of(struct subject at, uint64_t number)
+{
+	if (!at.is_32_bit)
+		return number;
+	return number < sizeof(narrow_registers) ? narrow_registers[number] : CFI_REGISTERS;
+}
 
 static bool is_constant(const struct term *term)
 {
@@ -87,9 +105,9 @@ static bool combine(uint8_t operation, struct term *left, const struct term *rig
 
 /*
  * The operations that push a value. A PLT's rule looks at the low bits of the instruction
- * pointer, which loading does not change, so that register counts as the constant `address`.
+ * pointer, which loading does not change, so that register counts as a constant.
  */
-static bool operand(const Dwarf_Op *op, uint64_t address, struct term *term)
+static bool operand(const Dwarf_Op *op, struct subject at, struct term *term)
 {
 	uint64_t number = op->number, offset = 0;
 
@@ -115,8 +133,9 @@ static bool operand(const Dwarf_Op *op, uint64_t address, struct term *term)
 	default:
 		return false;
 	}
+	number = register_of(at, number);
 	if (number == CFI_IP)
-		*term = (struct term){ .offset = (int64_t)(address + offset) };
+		*term = (struct term){ .offset = (int64_t)(at.address + offset) };
 	else
 		*term = (struct term){ .has_base = true,
 				       .base = number,
@@ -124,7 +143,7 @@ static bool operand(const Dwarf_Op *op, uint64_t address, struct term *term)
 	return number <= CFI_IP;
 }
 
-static bool evaluate(const Dwarf_Op *ops, size_t count, uint64_t address, struct term *result)
+static bool evaluate(const Dwarf_Op *ops, size_t count, struct subject at, struct term *result)
 {
 	struct term stack[8];
 	unsigned depth = 0;
@@ -132,7 +151,7 @@ static bool evaluate(const Dwarf_Op *ops, size_t count, uint64_t address, struct
 	for (const Dwarf_Op *op = ops; op < ops + count; op++) {
 		bool fine;
 
-		if (depth < G_N_ELEMENTS(stack) && operand(op, address, &stack[depth])) {
+		if (depth < G_N_ELEMENTS(stack) && operand(op, at, &stack[depth])) {
 			depth++;
 			continue;
 		}
@@ -161,50 +180,51 @@ static bool evaluate(const Dwarf_Op *ops, size_t count, uint64_t address, struct
 
 enum recovery { UNDEFINED, UNCHANGED, SAVED, TOO_HARD };
 
-static enum recovery read_save(Dwarf_Frame *frame, unsigned target, uint64_t address,
+static enum recovery read_save(Dwarf_Frame *frame, unsigned number, struct subject at,
 			       struct cfi_save *save)
 {
 	Dwarf_Op storage[3], *ops;
 	struct term term;
 	size_t count;
 
-	if (dwarf_frame_register(frame, target, storage, &ops, &count))
+	if (dwarf_frame_register(frame, number, storage, &ops, &count))
 		return TOO_HARD;
 	if (!count)
 		return ops ? UNDEFINED : UNCHANGED;
 
 	bool is_value = ops[count - 1].atom == DW_OP_stack_value;
 
-	if (!evaluate(ops, count - is_value, address, &term) || term.loaded || term.scale)
+	if (!evaluate(ops, count - is_value, at, &term) || term.loaded || term.scale)
 		return TOO_HARD;
 	*save = (struct cfi_save){ .offset = term.offset,
-				   .target = target,
+				   .target = register_of(at, number),
 				   .base = term.base,
 				   .in_memory = !is_value && ops[0].atom != DW_OP_regx };
 	return SAVED;
 }
 
-static enum cfi_kind read_rule(Dwarf_Frame *frame, uint64_t address, struct cfi_rule *rule)
+static enum cfi_kind read_rule(Dwarf_Frame *frame, struct subject at, struct cfi_rule *rule)
 {
 	struct cfi_save save;
 	struct term cfa;
 	Dwarf_Op *ops;
 	size_t count;
 	bool is_signal;
+	unsigned ip = dwarf_frame_info(frame, NULL, NULL, &is_signal);
 
-	if (dwarf_frame_info(frame, NULL, NULL, &is_signal) != CFI_IP)
+	if (register_of(at, ip) != CFI_IP)
 		return CFI_UNUSABLE;
 	if (is_signal)
 		return CFI_SIGNAL;
 
-	enum recovery return_address = read_save(frame, CFI_IP, address, &rule->saves[0]);
+	enum recovery return_address = read_save(frame, ip, at, &rule->saves[0]);
 
 	if (return_address != SAVED)
 		return return_address == UNDEFINED ? CFI_OUTERMOST : CFI_UNUSABLE;
-	if (dwarf_frame_cfa(frame, &ops, &count) || !evaluate(ops, count, address, &cfa) ||
+	if (dwarf_frame_cfa(frame, &ops, &count) || !evaluate(ops, count, at, &cfa) ||
 	    cfa.base == CFI_CFA || cfa.index == CFI_CFA)
 		return CFI_UNUSABLE;
-	if (read_save(frame, CFI_SP, address, &save) == SAVED &&
+	if (read_save(frame, at.is_32_bit ? 4 : CFI_SP, at, &save) == SAVED &&
 	    (save.base != CFI_CFA || save.offset || save.in_memory))
 		return CFI_UNUSABLE;
 
@@ -215,11 +235,13 @@ static enum cfi_kind read_rule(Dwarf_Frame *frame, uint64_t address, struct cfi_
 	rule->offset = cfa.offset;
 	rule->addend = cfa.addend;
 	rule->save_count = 1;
-	for (unsigned target = 0; target < CFI_IP; target++) {
+	for (unsigned number = 0; number < ip; number++) {
+		unsigned target = register_of(at, number);
+
 		if (!(CFI_PRESERVED >> target & 1))
 			continue;
 		/* libdw calls %rbx undefined where a table does not mention it: it is unchanged. */
-		enum recovery recovery = read_save(frame, target, address, &save);
+		enum recovery recovery = read_save(frame, number, at, &save);
 
 		if (recovery == SAVED)
 			rule->saves[rule->save_count++] = save;
@@ -248,7 +270,8 @@ static const struct cfi_rule *work_out_rule(struct cfi *cfi, uint64_t address)
 {
 	Dwarf_Frame *frame = find_frame(cfi, address);
 	struct cfi_rule rule = { 0 };
-	enum cfi_kind kind = frame ? read_rule(frame, address, &rule) : CFI_NONE;
+	struct subject at = { .address = address, .is_32_bit = cfi->is_32_bit };
+	enum cfi_kind kind = frame ? read_rule(frame, at, &rule) : CFI_NONE;
 
 	free(frame);
 	if (kind != CFI_CALLED)
@@ -279,7 +302,8 @@ bool cfi_in_prologue(struct cfi *cfi, uint64_t address)
 {
 	const struct cfi_rule *rule = cfi_rule_at(cfi, address);
 
-	if (rule->kind != CFI_CALLED || rule->base != CFI_SP || rule->offset != 16)
+	if (rule->kind != CFI_CALLED || rule->base != CFI_SP ||
+	    rule->offset != (cfi->is_32_bit ? 8 : 16))
 		return false;
 
 	Dwarf_Frame *frame = find_frame(cfi, address);
@@ -309,7 +333,9 @@ struct cfi *cfi_open(struct elf_file *file)
 
 	cfi->file = file;
 	cfi->rules = g_hash_table_new_full(hash_rule, same_rule, g_free, NULL);
-	if (gelf_getehdr(file->elf, &header) && header.e_machine == EM_X86_64) {
+	if (gelf_getehdr(file->elf, &header) &&
+	    (header.e_machine == EM_X86_64 || header.e_machine == EM_386)) {
+		cfi->is_32_bit = header.e_machine == EM_386;
 		cfi->eh_frame = dwarf_getcfi_elf(file->elf);
 		cfi->debug_frame_untried = elf_file_section(file, ".debug_frame", &section) ||
 					   elf_file_section(file, ".zdebug_frame", &section);

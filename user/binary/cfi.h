@@ -6,7 +6,7 @@
 
 struct cfi;
 
-/* The file must outlive it. One with no tables, or not for x86-64, gives CFI_NONE throughout. */
+/* The file must outlive it. One with no tables, or not for x86, gives CFI_NONE throughout. */
 struct cfi *cfi_open(struct elf_file *file);
 void cfi_close(struct cfi *cfi);
 

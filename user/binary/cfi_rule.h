@@ -1,5 +1,5 @@
 /*
- * How to get from a frame of x86-64 code to its caller's, and the step that does it. This header
+ * How to get from a frame of x86 code to its caller's, and the step that does it. This header
  * needs no library and allocates nothing, so it also serves code inside a profiled program.
  */
 #pragma once
@@ -8,7 +8,8 @@
 #include <stdint.h>
 #include <string.h>
 
-/* DWARF's numbers. */
+/* DWARF's numbers for x86-64. In 32-bit code %esi and %edi survive calls, so they are R12 and R13.
+ */
 enum cfi_register {
 	CFI_AX,
 	CFI_DX,
@@ -68,27 +69,39 @@ struct cfi_frame {
 struct cfi_stack {
 	uint64_t address, size;
 	const uint8_t *bytes;
+	bool is_32_bit;
 };
 
 enum cfi_outcome { CFI_STEPPED, CFI_BEYOND_STACK, CFI_STUCK };
 
 /* The rule of code that has done `push %rbp; mov %rsp,%rbp`, and about which no more is known. */
-#define CFI_FRAME_POINTER_RULE                           \
-	((struct cfi_rule){                              \
-		.kind = CFI_CALLED,                      \
-		.save_count = 2,                         \
-		.lost = CFI_PRESERVED & ~(1u << CFI_BP), \
-		.base = CFI_BP,                          \
-		.offset = 16,                            \
-		.saves = { { -8, CFI_IP, CFI_CFA, 1 }, { -16, CFI_BP, CFI_CFA, 1 } } })
+#define CFI_FRAME_POINTER_RULE(word)                                    \
+	((struct cfi_rule){ .kind = CFI_CALLED,                         \
+			    .save_count = 2,                            \
+			    .lost = CFI_PRESERVED & ~(1u << CFI_BP),    \
+			    .base = CFI_BP,                             \
+			    .offset = 2 * (word),                       \
+			    .saves = { { -(word), CFI_IP, CFI_CFA, 1 }, \
+				       { -2 * (word), CFI_BP, CFI_CFA, 1 } } })
+
+static inline int cfi_word_size(const struct cfi_stack *stack)
+{
+	return stack->is_32_bit ? 4 : 8;
+}
 
 static inline bool cfi_stack_read(const struct cfi_stack *stack, uint64_t address, uint64_t *word)
 {
 	uint64_t offset = address - stack->address;
+	uint32_t narrow;
 
-	if (offset >= stack->size || stack->size - offset < sizeof(*word))
+	if (offset >= stack->size || stack->size - offset < (uint64_t)cfi_word_size(stack))
 		return false;
-	memcpy(word, stack->bytes + offset, sizeof(*word));
+	if (stack->is_32_bit) {
+		memcpy(&narrow, stack->bytes + offset, sizeof(narrow));
+		*word = narrow;
+	} else {
+		memcpy(word, stack->bytes + offset, sizeof(*word));
+	}
 	return true;
 }
 
@@ -152,14 +165,20 @@ static inline enum cfi_outcome cfi_step_signal(const struct cfi_stack *stack,
 					       struct cfi_frame *frame)
 {
 	/* Where the kernel's struct sigcontext has each register, in words. */
-	static const uint8_t slots[CFI_REGISTERS] = { 13, 12, 14, 11, 9, 8, 10, 15, 0,
-						      1,  2,  3,  4,  5, 6, 7,	16 };
-	enum { CONTEXT_OFFSET = 40 };
+	static const uint8_t slots[2][CFI_REGISTERS] = {
+		{ 13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16 },
+		{ 11, 9, 10, 8, [CFI_BP] = 6, 7, [CFI_R12] = 5, 4, [CFI_IP] = 14 },
+	};
 	struct cfi_frame interrupted = { .known = (1u << CFI_REGISTERS) - 1 };
-	uint64_t context = frame->registers[CFI_SP] + CONTEXT_OFFSET;
+	uint64_t sp = frame->registers[CFI_SP], context = sp + 40, info;
 
+	/* The signal's number comes first, then either the context or a pointer to its details. */
+	if (stack->is_32_bit)
+		context = sp + (cfi_stack_read(stack, sp + 4, &info) && info == sp + 12 ? 160 : 4);
 	for (unsigned n = 0; n < CFI_REGISTERS; n++)
-		if (!cfi_stack_read(stack, context + 8 * slots[n], &interrupted.registers[n]))
+		if (!cfi_stack_read(stack,
+				    context + cfi_word_size(stack) * slots[stack->is_32_bit][n],
+				    &interrupted.registers[n]))
 			return CFI_BEYOND_STACK;
 	*frame = interrupted;
 	return CFI_STEPPED;

@@ -1,9 +1,16 @@
 #include "binary/frame_scan.h"
 
+#include <sys/syscall.h>
+
 #include "base/array.h"
 #include "binary/frame_step.h"
 
-enum { MOST_INSTRUCTIONS = 1500, VISITED_SLOTS = 4096, MOST_STORES = 12 };
+enum {
+	MOST_INSTRUCTIONS = 1500,
+	VISITED_SLOTS = 4096,
+	MOST_STORES = 12,
+	MOST_STRAIGHT_INSTRUCTIONS = 32
+};
 
 /* Further off lie cold parts, where one function's last call runs into the next one's code. */
 enum { FAR_BRANCH = 16 << 10 };
@@ -36,7 +43,7 @@ struct scan {
 	uint64_t visited[MOST_INSTRUCTIONS];
 	uint16_t visited_slots[VISITED_SLOTS]; /* by address: 1 + a position in `visited` */
 	unsigned visited_count;
-	bool makes_system_call;
+	bool makes_system_call, names_exit;
 	struct scanned_frame result;
 };
 
@@ -220,6 +227,19 @@ static bool first_visit(struct scan *scan, uint64_t address)
 	return false;
 }
 
+/* What an instruction that has been executed shows, even if no `ret` is found. */
+static void observe(struct scan *scan, const struct path *path, const struct step *step)
+{
+	struct value sp = path->registers[CFI_SP], bp = path->registers[CFI_BP];
+
+	scan->result.unlinks_frame |= bp.kind == WORD_AT && bp.base == CFI_BP && !bp.offset;
+	if (step->kind != STEP_MOVE)
+		return;
+	scan->names_exit |= step->amount == SYS_exit;
+	scan->result.loads_stack_pointer |=
+		scan->pending.count == 1 && sp.base != CFI_SP && sp.base != CFI_BP;
+}
+
 /* Follows a path until it ends, leaving its branches for later. True if it gave the rule. */
 static bool follow(struct scan *scan, struct path path)
 {
@@ -249,6 +269,7 @@ static bool follow(struct scan *scan, struct path path)
 			break;
 		default:
 			execute(&path, &step);
+			observe(scan, &path, &step);
 		}
 	}
 	return false;
@@ -282,7 +303,28 @@ bool frame_scan_ends_thread(const struct code_source *code, uint64_t address)
 	struct scan scan = { .code = code };
 
 	explore(&scan, address, true);
-	return scan.makes_system_call && scan.result.rule.kind == CFI_NONE;
+	return scan.makes_system_call && scan.names_exit && scan.result.rule.kind == CFI_NONE;
+}
+
+bool code_runs_into(const struct code_source *code, uint64_t start, uint64_t address)
+{
+	for (unsigned i = 0; i < MOST_STRAIGHT_INSTRUCTIONS && start < address; i++) {
+		struct step step = step_at(code, start);
+
+		if (step.kind == STEP_RETURN || step.kind == STEP_JUMP ||
+		    step.kind == STEP_DEAD_END)
+			return false;
+		start += step.length;
+		/* A call that never returns may be followed by another function. */
+		if (step.kind == STEP_CALL)
+			break;
+	}
+	return start == address;
+}
+
+bool code_writes_frame_pointer(const struct code_source *code, uint64_t address)
+{
+	return step_at(code, address).written >> CFI_BP & 1;
 }
 
 unsigned code_call_length(const struct code_source *code, uint64_t address)

@@ -8,11 +8,8 @@
 /* A JIT reuses its addresses, so its code is looked at again this often. */
 #define JIT_RECHECK (100 * MILLISECOND)
 
-/* The dynamic loader's entry point has no table, and is no longer than this. */
-enum { ENTRY_CODE_BYTES = 96 };
-
 struct module_code {
-	bool tried, is_go;
+	bool tried, is_go, is_32_bit;
 	struct elf_file *file;
 	struct cfi *cfi;
 	uint64_t entry;
@@ -35,6 +32,14 @@ struct spot {
 
 static const struct cfi_rule no_rule = { CFI_NONE }, outermost = { CFI_OUTERMOST },
 			     signal_return = { CFI_SIGNAL }, unusable = { CFI_UNUSABLE };
+
+static const struct cfi_rule just_called = {
+	.kind = CFI_CALLED,
+	.save_count = 1,
+	.base = CFI_SP,
+	.offset = 8,
+	.saves = { { .offset = -8, .target = CFI_IP, .base = CFI_CFA, .in_memory = true } },
+};
 
 void sites_init(struct sites *sites, const struct recording *recording, bool live,
 		module_opener *open, void *context)
@@ -77,12 +82,16 @@ static const struct module_code *module_code(struct sites *sites, uint32_t row)
 		module->cfi = cfi_open(module->file);
 		module->is_go = elf_file_section(module->file, ".go.buildinfo", &section);
 		module->entry = gelf_getehdr(module->file->elf, &header) ? header.e_entry : 0;
+		module->is_32_bit = gelf_getclass(module->file->elf) == ELFCLASS32;
 	} else if (sites->descriptor &&
 		   g_str_has_suffix(recording_text(sites->recording,
 						   sites->recording->modules.items[row].path),
 				    ".dll")) {
 		module->fd = sites->descriptor(sites->context, row);
 		module->is_assembly = module->fd >= 0;
+	} else {
+		/* What has no file is read from a process, and the next may still be there. */
+		module->tried = sites->recording->modules.items[row].kind != MODULE_UNKNOWN;
 	}
 	return module;
 }
@@ -166,26 +175,85 @@ static const struct cfi_rule *keep_rule(struct sites *sites, const struct cfi_ru
 	return kept;
 }
 
+/* The scan knows only 64-bit code. */
+static bool can_scan(const struct sites *sites, const struct spot *spot)
+{
+	return !(spot->module ? spot->module->is_32_bit : sites->is_32_bit);
+}
+
+/* The dynamic loader's entry point has no table. It calls _dl_start, and then _dl_init. */
+static bool is_entry_code(const struct spot *spot)
+{
+	enum { LOADERS_ENTRY_BYTES = 96 };
+	const struct module_code *module = spot->module;
+
+	if (!module || !module->entry || spot->address - module->entry >= LOADERS_ENTRY_BYTES)
+		return false;
+	return g_str_has_prefix(basename(module->file->path), "ld-") ||
+	       code_runs_into(&spot->code, module->entry, spot->address);
+}
+
+/* A PLT entry, which lld leaves without a table: jmp *slot(%rip), perhaps after endbr64 or bnd. */
+static bool is_stub(const struct spot *spot)
+{
+	uint64_t at = spot->address + 4 * has_bytes(spot, spot->address, "\xf3\x0f\x1e\xfa", 4);
+
+	return has_bytes(spot, at + has_bytes(spot, at, "\xf2", 1), "\xff\x25", 2);
+}
+
 static struct site scan_site(struct sites *sites, const struct spot *spot, bool is_return)
 {
-	struct scanned_frame scanned = frame_scan(&spot->code, spot->address, is_return);
+	struct scanned_frame scanned = can_scan(sites, spot)
+					       ? frame_scan(&spot->code, spot->address, is_return)
+					       : (struct scanned_frame){ 0 };
 	struct site site = { &no_rule, SITE_SCANNED };
 
 	if (scanned.rule.kind != CFI_NONE) {
 		site.rule = keep_rule(sites, &scanned.rule);
 		site.flags |= scanned.pops_arguments ? SITE_POPS_ARGUMENTS : 0;
-	} else if (spot->module && spot->module->entry &&
-		   spot->address - spot->module->entry < ENTRY_CODE_BYTES) {
+	} else if (is_entry_code(spot)) {
 		site.rule = &outermost;
+	} else if (spot->module && !is_return && can_scan(sites, spot) && is_stub(spot)) {
+		site.rule = &just_called;
+	} else if (scanned.unlinks_frame) {
+		site.flags |= SITE_KEEPS_FRAME_POINTER;
 	}
 	return site;
 }
 
-/* Go's only callers without a frame switch stacks, which their tables do not mention. */
-static bool switches_stacks(const struct spot *spot, const struct cfi_rule *rule)
+/*
+ * Go's tables mention neither the frame pointer, which is saved below the return address, nor the
+ * runtime's switches of stack. Those callers go on to load the stack pointer, or have no frame and
+ * never return, or are found out by their frame pointer when the stack is unwound.
+ */
+static void correct_go_rule(struct sites *sites, const struct spot *spot, bool is_return,
+			    struct site *site)
 {
-	return spot->module && spot->module->is_go && rule->kind == CFI_CALLED &&
-	       rule->base == CFI_SP && rule->offset == 8;
+	struct scanned_frame ahead = frame_scan(&spot->code, spot->address, false);
+	struct cfi_rule rule = *site->rule;
+	bool is_frameless = rule.kind == CFI_CALLED && rule.base == CFI_SP && rule.offset == 8;
+	bool has_frame = is_return;
+
+	if (ahead.loads_stack_pointer || (is_return && is_frameless && !ahead.rule.kind)) {
+		site->rule = &unusable;
+		return;
+	}
+	for (unsigned i = 1; i < ahead.rule.save_count; i++)
+		has_frame |= ahead.rule.saves[i].target == CFI_BP;
+	if (is_frameless || rule.kind != CFI_CALLED)
+		return;
+	/* The instruction that sets it follows the one that saves it. */
+	if (is_return || (has_frame && !code_writes_frame_pointer(&spot->code, spot->address)))
+		site->flags |= SITE_KEEPS_FRAME_POINTER;
+	if (site->flags & SITE_SCANNED || rule.save_count != 1)
+		return;
+	if (has_frame)
+		rule.saves[rule.save_count++] = (struct cfi_save){
+			.offset = -16, .target = CFI_BP, .base = CFI_CFA, .in_memory = true
+		};
+	else
+		rule.lost |= 1u << CFI_BP;
+	site->rule = keep_rule(sites, &rule);
 }
 
 static struct site describe(struct sites *sites, const struct spot *spot, bool is_return)
@@ -203,13 +271,16 @@ static struct site describe(struct sites *sites, const struct spot *spot, bool i
 		site.flags |= SITE_IN_PROLOGUE;
 	if (no_call && site.rule->kind != CFI_SIGNAL)
 		site.flags |= SITE_NO_CALL;
-	if (is_return && switches_stacks(spot, site.rule))
-		site.rule = &unusable;
+	site.flags |= !spot->module ? SITE_GENERATED : spot->module->is_go ? SITE_GO : 0;
+	if (site.flags & SITE_GO && can_scan(sites, spot))
+		correct_go_rule(sites, spot, is_return, &site);
 	if (is_return)
 		return site;
 	if (has_bytes(spot, spot->address, "\xc3", 1) ||
 	    has_bytes(spot, spot->address, "\xf3\xc3", 2))
 		site.flags |= SITE_RETURNS;
+	if (has_bytes(spot, spot->address - 2, "\x0f\x05", 2))
+		site.flags |= SITE_AFTER_SYSTEM_CALL;
 	site.call_length = code_call_length(&spot->code, spot->address);
 	return site;
 }
@@ -247,7 +318,8 @@ static void describe_jit(struct sites *sites, const struct spot *spot, bool is_r
 
 	if (is_new || (readable && memcmp(now.code, known->code, sizeof(now.code)))) {
 		*site = readable ? describe(sites, spot, is_return)
-				 : (struct site){ &no_rule, SITE_SCANNED | SITE_NO_CODE };
+				 : (struct site){ &no_rule,
+						  SITE_SCANNED | SITE_NO_CODE | SITE_GENERATED };
 		apply_table(sites, &now.cover, site);
 	}
 	site->jit = row;
@@ -257,6 +329,7 @@ static void describe_jit(struct sites *sites, const struct spot *spot, bool is_r
 struct site sites_work_out(struct sites *sites, uint32_t row)
 {
 	const struct location *location = &sites->recording->locations.items[row];
+	const struct site no_file = { .rule = &no_rule, .flags = SITE_NO_FILE };
 	bool is_return = location->flags & LOCATION_RETURN;
 	struct spot spot;
 
@@ -265,12 +338,15 @@ struct site sites_work_out(struct sites *sites, uint32_t row)
 
 	struct site *site = &sites->by_location.items[row];
 
-	if (!find_spot(sites, location, &spot))
-		*site = (struct site){ &no_rule, SITE_NO_FILE };
-	else if (spot.code.read != read_jit_code)
+	if (!find_spot(sites, location, &spot)) {
+		if (!spot.module->tried)
+			return no_file;
+		*site = no_file;
+	} else if (spot.code.read != read_jit_code) {
 		*site = describe(sites, &spot, is_return);
-	else
+	} else {
 		describe_jit(sites, &spot, is_return, site);
+	}
 	return *site;
 }
 
@@ -281,7 +357,8 @@ bool sites_ends_thread(struct sites *sites, uint32_t location)
 
 	if (!(site.flags & SITE_END_KNOWN)) {
 		if (find_spot(sites, &sites->recording->locations.items[location], &spot) &&
-		    spot.module && frame_scan_ends_thread(&spot.code, spot.address))
+		    spot.module && can_scan(sites, &spot) &&
+		    frame_scan_ends_thread(&spot.code, spot.address))
 			site.flags |= SITE_ENDS_THREAD;
 		sites->by_location.items[location].flags = site.flags | SITE_END_KNOWN;
 	}

@@ -16,6 +16,10 @@ enum {
 	SITE_RETURNS = 1 << 6, /* the instruction is `ret` */
 	SITE_ENDS_THREAD = 1 << 7,
 	SITE_END_KNOWN = 1 << 8, /* SITE_ENDS_THREAD has been worked out */
+	SITE_GO = 1 << 9,
+	SITE_GENERATED = 1 << 10, /* by a runtime: JIT code, or an assembly's precompiled code */
+	SITE_KEEPS_FRAME_POINTER = 1 << 11, /* though no rule says so */
+	SITE_AFTER_SYSTEM_CALL = 1 << 12,
 };
 
 struct site {
@@ -42,6 +46,7 @@ struct sites {
 	GPtrArray *scanned_rules;
 	/* Those of the sample in hand. */
 	uint32_t pid;
+	bool is_32_bit;
 	uint64_t time;
 	struct jit_frames *jit_frames; /* may be NULL */
 };

@@ -1,11 +1,10 @@
 #include "reduce/stack.h"
 
-#include "base/text.h"
+#include "binary/copies.h"
 #include "events/event.h"
 #include "reduce/estimate.h"
 #include "reduce/state.h"
 #include "store/call_counts.h"
-#include "store/facts.h"
 #include "store/writer.h"
 
 enum { RECENT_STACKS = 64 };
@@ -27,29 +26,7 @@ struct stack_store {
 	/* By thread: the rows of its last stack, whose outer part the next one usually shares. */
 	struct recent_stack recent[RECENT_STACKS];
 	uint32_t cut_marker, gap_marker;
-	uint64_t cut[CUT_REASONS], gapped, unchecked;
-	uint64_t faults;
-	bool account_is_stale;
-};
-
-static const char *const explanations[CUT_REASONS] = {
-	[CUT_COPY_ENDS] = "the stack is deeper than the part that was copied",
-	[CUT_HOLE] =
-		"the copy of the stack stopped at a part of a large frame that was never touched",
-	[CUT_CHAIN_ENDS] = "the chain of frame pointers is longer than the source follows. Record "
-			   "with -g, or raise kernel.perf_event_max_stack",
-	[CUT_NO_FRAME_POINTER] = "they pass through code that keeps no frame pointer. Record with "
-				 "sepctl record -g, which uses unwind tables",
-	[CUT_NO_RULE] = "they pass through code with no usable unwind table or frame pointer, or "
-			"were switching stacks. Build with -fasynchronous-unwind-tables",
-	[CUT_NO_FILE] = "they pass through code whose file is missing or has changed. Put it back, "
-			"or record again",
-	[CUT_SIGNAL_STACK] = "a signal handler ran on a stack of its own, and ended before the "
-			     "interrupted stack could be read",
-	[CUT_BRANCHES_END] = "branch records hold only the latest calls made while sampling. "
-			     "Record with -g for whole stacks",
-	[CUT_NOT_CAPTURED] = "the stack could not be read, as during a page fault on it",
-	[CUT_IN_KERNEL] = "the kernel's unwinder stopped early",
+	struct cuts cuts;
 };
 
 static uint32_t locate_code(void *context, uint64_t address, uint16_t flags)
@@ -73,13 +50,44 @@ static struct elf_file *keep_if_same(struct elf_file *file, const char *build_id
 	return file;
 }
 
-static struct elf_file *open_from_perf_cache(const char *build_id, const char *name)
+static struct elf_file *open_vdso(const struct recording *recording, const char *path,
+				  const char *build_id)
+{
+	struct elf_file *file = keep_if_same(elf_file_vdso(), build_id);
+	g_autoptr(GPtrArray) copies =
+		!file && recording->search ? copies_by_id(recording->search, path, build_id, true)
+					   : NULL;
+
+	for (unsigned i = 0; !file && copies && i < copies->len; i++)
+		file = keep_if_same(elf_file_open(copies->pdata[i], NULL), build_id);
+	return file;
+}
+
+/* That of a 32-bit process, through which all its system calls go. */
+static struct elf_file *peek_at_vdso(struct stack_store *store, uint32_t row)
+{
+	const struct sites *sites = &store->unwinder.sites;
+	uint8_t bytes[32 << 10];
+
+	for_each(mapping, &store->program->space.mappings) {
+		if (mapping->module != row || !sites->peek)
+			continue;
+
+		size_t size = peek_code(sites->peek, sites->pid, sites->time, mapping->start, bytes,
+					MIN(mapping->end - mapping->start, sizeof(bytes)));
+
+		return size ? elf_file_from_memory(bytes, size, "[vdso]", NULL) : NULL;
+	}
+	return NULL;
+}
+
+static struct elf_file *open_from_perf_cache(const char *build_id)
 {
 	if (strlen(build_id) < 3)
 		return NULL;
 
-	g_autofree char *path = g_strdup_printf("%s/.debug/.build-id/%.2s/%s/%s", g_get_home_dir(),
-						build_id, build_id + 2, name);
+	g_autofree char *path = g_strdup_printf("%s/.debug/.build-id/%.2s/%s/elf", g_get_home_dir(),
+						build_id, build_id + 2);
 
 	return keep_if_same(elf_file_open(path, NULL), build_id);
 }
@@ -94,11 +102,12 @@ static struct elf_file *open_module(void *context, uint32_t row)
 	int fd = module_set_file(store->reducer->modules, row);
 
 	if (module->kind == MODULE_VDSO)
-		return keep_if_same(elf_file_vdso(), build_id)
-			       ?: open_from_perf_cache(build_id, "vdso");
+		return open_vdso(recording, path, build_id);
+	if (!strcmp(path, "[vdso]"))
+		return peek_at_vdso(store, row);
 	if (module->kind != MODULE_FILE)
 		return NULL;
-	return fd >= 0 ? elf_file_from_fd(fd, path, NULL) : open_from_perf_cache(build_id, "elf");
+	return fd >= 0 ? elf_file_from_fd(fd, path, NULL) : open_from_perf_cache(build_id);
 }
 
 static int descriptor_of_module(void *context, uint32_t row)
@@ -144,7 +153,7 @@ void stack_store_forget_rows(struct stack_store *store)
 
 	free_what_has_rows(store);
 	begin_sites(store, live);
-	store->cut_marker = store->gap_marker = 0;
+	store->cut_marker = store->gap_marker = store->unwinder.last_location = 0;
 }
 
 static uint32_t marker(struct stack_store *store, uint32_t *location, const char *name)
@@ -189,16 +198,9 @@ static void push_chain(struct stack_store *store, const uint64_t *chain, uint32_
 							     chain[i], i ? LOCATION_RETURN : 0));
 }
 
-static void tally(struct stack_store *store, uint64_t *counter)
-{
-	++*counter;
-	store->faults++;
-	store->account_is_stale = true;
-}
-
 uint64_t stack_store_faults(const struct stack_store *store)
 {
-	return store->faults;
+	return store->cuts.faults;
 }
 
 static enum cut push_user_part(struct stack_store *store, const struct record *record)
@@ -218,10 +220,8 @@ static enum cut push_user_part(struct stack_store *store, const struct record *r
 
 	if (cut)
 		push_cut(store);
-	else if (unwinder->has_gap)
-		tally(store, &store->gapped);
-	else if (unwinder->unchecked)
-		tally(store, &store->unchecked);
+	else if (unwinder->gap)
+		cuts_add_gap(&store->cuts, unwinder->gap);
 	for (uint32_t i = unwinder->frames.count; i--;) {
 		if (unwinder->frames.items[i] == FRAME_GAP)
 			push_gap(store);
@@ -252,6 +252,14 @@ static uint32_t intern_stack(struct stack_store *store, struct recent_stack *rec
 	return row;
 }
 
+static const char *last_module(const struct stack_store *store)
+{
+	const struct recording *recording = store->reducer->recording;
+	uint32_t module = recording->locations.items[store->unwinder.last_location].module;
+
+	return recording_text(recording, recording->modules.items[module].path);
+}
+
 uint32_t stack_store_add(struct stack_store *store, struct program *program,
 			 const struct record *record)
 {
@@ -274,7 +282,7 @@ uint32_t stack_store_add(struct stack_store *store, struct program *program,
 		cut = cut ?: CUT_IN_KERNEL;
 	}
 	if (cut)
-		tally(store, &store->cut[cut]);
+		cuts_add(&store->cuts, cut, last_module(store));
 	push_chain(store, sample->chain, sample->kernel_depth, false);
 	return intern_stack(store, &store->recent[record->tid % RECENT_STACKS]);
 }
@@ -305,45 +313,7 @@ void stack_store_estimate_calls(struct stack_store *store, struct program *progr
 	}
 }
 
-/* What would have given a longer copy of the stack. */
-static const char *copy_remedy(const struct stack_store *store, enum cut cut)
-{
-	if (cut != CUT_COPY_ENDS && cut != CUT_HOLE)
-		return "";
-	if (!store->unwinder.sites.peek)
-		return " perf copies 8 KB unless told more; sepctl record -g copies far more.";
-	if (strcmp(fact_text(store->reducer->recording, "source"), "driver"))
-		return " perf_event copies 61 KB, or 512 KB for root; the driver has no such limits (--source driver).";
-	return cut == CUT_COPY_ENDS ? " The driver copies up to an eighth of --buffer-size." : "";
-}
-
-static void add_note(struct recording *recording, uint64_t count, const char *fault,
-		     const char *why, const char *remedy)
-{
-	if (count)
-		note_add(recording, "stacks", "%s %s %s: %s.%s", text_count(count).text,
-			 count == 1 ? "stack is" : "stacks are", fault, why, remedy);
-}
-
 void stack_store_account(struct stack_store *store)
 {
-	struct recording *recording = store->reducer->recording;
-	uint64_t total = 0;
-
-	if (!store->account_is_stale)
-		return;
-	store->account_is_stale = false;
-	notes_remove(recording, "stacks");
-	for (enum cut cut = CUT_NONE + 1; cut < CUT_REASONS; cut++) {
-		total += store->cut[cut];
-		add_note(recording, store->cut[cut], "cut", explanations[cut],
-			 copy_remedy(store, cut));
-	}
-	add_note(recording, store->gapped, "marked [missing frames]",
-		 "a function with no frame pointer hides its caller",
-		 " sepctl record -g finds it.");
-	add_note(recording, store->unchecked, "perhaps a caller short",
-		 "the JIT code could not be read, and a leaf with no frame hides its caller", "");
-	fact_set_number(recording, "cut_stacks", total);
-	fact_set_number(recording, "gapped_stacks", store->gapped);
+	cuts_account(&store->cuts, store->reducer->recording, store->unwinder.sites.peek);
 }

@@ -5,24 +5,9 @@
  */
 #pragma once
 
+#include "reduce/cuts.h"
 #include "reduce/record.h"
 #include "reduce/site.h"
-
-/* Why the outer frames of a stack are missing. */
-enum cut {
-	CUT_NONE,
-	CUT_COPY_ENDS,
-	CUT_HOLE,
-	CUT_CHAIN_ENDS,
-	CUT_NO_FRAME_POINTER,
-	CUT_NO_RULE,
-	CUT_NO_FILE,
-	CUT_SIGNAL_STACK,
-	CUT_BRANCHES_END,
-	CUT_NOT_CAPTURED,
-	CUT_IN_KERNEL,
-	CUT_REASONS
-};
 
 /* Among the frames: one caller or more is missing here. */
 enum { FRAME_GAP = 0 };
@@ -37,8 +22,8 @@ struct unwinder {
 	 */
 	ARRAY(uint32_t) frames;
 	uint32_t bytes_needed; /* of the stack's copy; UINT32_MAX if that was too short */
-	bool has_gap;
-	bool unchecked; /* it follows a frame pointer out of code that could not be read */
+	uint32_t last_location; /* that was reached */
+	enum gap gap;
 };
 
 enum cut unwind(struct unwinder *unwinder, const struct record *record);
