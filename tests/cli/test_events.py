@@ -81,6 +81,9 @@ def test_spellings(typed, code, extra):
     ("nothing/event=1/", "no PMU 'nothing'"),
     ("page-faults:cmask=1", "no field cmask"),
     ("{cycles,instructions}", "braces"),
+    ("sched:sched_switch", "is a tracepoint"),
+    ("syscalls:sys_enter_*", "perf record -e"),
+    ("timer:hrtimer_start", "is a tracepoint"),
     (" , ", "empty"),
     (":", "there is no event"),
     ("x" * 600, "at most 512"),
@@ -131,6 +134,24 @@ def test_event_files():
     for directory, said in (("intel/OLD", "core.json is not an event file: line 1"),
                             ("absent", "cannot read"), (".", "no events for this processor")):
         assert said in sepctl("stat", "--event-files", directory, "true", status=1).stderr
+
+
+def test_an_event_file_that_was_saved_on_windows():
+    text = json.dumps([{"EventName": "NEW.THING", "EventCode": "0x2A", "UMask": "0x01"}], indent=1)
+    Path("EV.JSON").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert encoding("--event-files", ".", "new.thing") == (0x012a, 0)
+
+
+@needs_root
+def test_a_lone_pmu_may_have_a_hybrids_name():
+    """As on an Alder Lake that has no E-cores."""
+    Path("devices/cpu_core/events").mkdir(parents=True)
+    Path("devices/cpu_core/type").write_text("4\n")
+    Path("devices/cpu_core/events/novel").write_text("event=0x12,umask=0x34\n")
+    script = 'mount --bind devices /sys/bus/event_source/devices && exec "$@"'
+    for name in ("novel", "cpu_core/novel/"):
+        text = sep.run("unshare", "-m", "sh", "-c", script, "-", sep.SEPCTL, "events", name).stdout
+        assert "code 0x3412" in text
 
 
 def test_a_command_and_its_descendants_are_counted(touch):

@@ -96,6 +96,13 @@ def test_multiplexed_samples_are_scaled_and_marked(boot, source):
     assert [event["weight"] for event in result["events"]] == approx([6e7] * 9, rel=0.25)
 
 
+def test_precise_events_do_not_take_turns_on_one_counter(boot):
+    guest = with_ailments(boot("intel-spr"))
+    result = record(guest, "--source perf -e branches:up:sa=100003,r81d0:up:sa=100003",
+                    "ailments steady 20000000")
+    assert result["attribution"] == "exact" and "scaled estimates" not in notes(result)
+
+
 def test_beside_perf_counts_are_right_or_refused(boot):
     guest = with_ailments(boot())
     beside = "perf stat -a -e r00c4,r00c4 -o /dev/null sepctl stat --format json -e instructions:u"
@@ -170,7 +177,7 @@ def test_topdown_is_sampled_to_level_2(boot, cpu, kernel):
     from different turns are checked only loosely."""
     guest = with_ailments(boot(cpu, kernel))
     steady, divides, guesses = sample_pipeline(guest)
-    assert sum(value is not None for value in divides.values()) == 12
+    assert sum(value is not None for value in divides.values()) == 12 + (cpu == "amd-v2")
     assert divides["heavy-operations"] == approx(1.6, abs=0.8)
     assert (divides["memory-bound"], divides["core-bound"]) == approx((0, 85), abs=4)
     assert (steady["heavy-operations"], steady["light-operations"]) == approx((0, 75), abs=3)

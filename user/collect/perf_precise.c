@@ -8,6 +8,7 @@
 
 /* Below EXACT the kernel reports the next instruction; DISTRIBUTED is PDIR, where there is one. */
 enum { PRECISE_EXACT = 2, PRECISE_DISTRIBUTED = 3 };
+enum { INTEL_INSTRUCTIONS = 0xc0 };
 enum { IBS_STEP = 16, SHORTEST_IBS_PERIOD = 0x90 };
 
 static bool has_ibs(void)
@@ -38,6 +39,22 @@ static void request_ibs(struct perf_event_attr *attr)
 			IBS_STEP;
 }
 
+static bool has_own_counter(const struct event *event)
+{
+	return processor_here()->types[0].design & (SINCE_ICE_LAKE | SMALL_CORES) &&
+	       event->on[0].code == INTEL_INSTRUCTIONS;
+}
+
+/* One general counter can distribute its samples, so events that all asked would take turns. */
+static bool may_distribute(const struct plan *plan, const struct event *event)
+{
+	unsigned rivals = 0;
+
+	for_each(other, &plan->events)
+		rivals += other->precise && has_own_counter(other) == has_own_counter(event);
+	return rivals <= 1 || event->precise == PRECISE_DISTRIBUTED;
+}
+
 void perf_request_precision(struct perf_event_attr *attr, const struct collection *collection,
 			    const struct event *event)
 {
@@ -61,7 +78,7 @@ void perf_request_precision(struct perf_event_attr *attr, const struct collectio
 		attr->sample_regs_intr = attr->sample_stack_user = 0;
 	}
 	attr->precise_ip = PRECISE_DISTRIBUTED;
-	if (has_ibs() || !accepted(*attr))
+	if (has_ibs() || !may_distribute(plan, event) || !accepted(*attr))
 		attr->precise_ip = PRECISE_EXACT;
 	if (has_ibs())
 		request_ibs(attr);

@@ -22,6 +22,8 @@ struct builtin {
 	bool precise;
 };
 
+enum { LAST_CACHE_REQUESTS = 0x4f2e, LAST_CACHE_MISSES = 0x412e };
+
 #define GENERIC(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
 #define CODED PERF_TYPE_RAW, 0
@@ -51,10 +53,10 @@ static const struct builtin builtins[] = {
 	{ { "cache-references", "longest_lat_cache.reference" },
 	  "Requests to the last cache on Intel, and to L2 on AMD",
 	  CAUSE_MEMORY, GENERIC(CACHE_REFERENCES),
-	  { { ANY_INTEL, 0x4f2e }, { ANY_ZEN, 0xff60 }, { ANY_AMD, 0x077d } } },
+	  { { ANY_INTEL, LAST_CACHE_REQUESTS }, { ANY_ZEN, 0xff60 }, { ANY_AMD, 0x077d } } },
 	{ { "cache-misses", "longest_lat_cache.miss" }, "Those requests that missed",
 	  CAUSE_MEMORY, GENERIC(CACHE_MISSES),
-	  { { ANY_INTEL, 0x412e }, { ANY_ZEN, 0x0964 }, { ANY_AMD, 0x077e } } },
+	  { { ANY_INTEL, LAST_CACHE_MISSES }, { ANY_ZEN, 0x0964 }, { ANY_AMD, 0x077e } } },
 	{ { "stalled-cycles-frontend", "idle-cycles-frontend" }, "Cycles with nothing to issue",
 	  CAUSE_TIME, GENERIC(STALLED_CYCLES_FRONTEND) },
 	{ { "stalled-cycles-backend", "idle-cycles-backend" }, "Cycles with nothing to execute",
@@ -89,9 +91,10 @@ static const struct builtin builtins[] = {
 	  { { SINCE_HASWELL, 0x08d1 }, { ANY_ZEN, 0xff60 } } },
 	{ { "l2-misses" }, "Loads that missed L2; on AMD and small cores, all requests that did",
 	  CAUSE_MEMORY, CODED,
-	  { { SINCE_HASWELL, 0x10d1 }, { ANY_INTEL, 0x4f2e }, { ANY_ZEN, 0x0964 } } },
+	  { { SINCE_HASWELL, 0x10d1 }, { SMALL_CORES, 0x0124 }, { ANY_INTEL, LAST_CACHE_REQUESTS },
+	    { ANY_ZEN, 0x0964 } } },
 	{ { "l3-misses" }, "Loads that missed L3; on small cores, all requests that did",
-	  CAUSE_MEMORY, CODED, { { SINCE_HASWELL, 0x20d1 }, { ANY_INTEL, 0x412e } } },
+	  CAUSE_MEMORY, CODED, { { SINCE_HASWELL, 0x20d1 }, { ANY_INTEL, LAST_CACHE_MISSES } } },
 	{ { "mem-loads" }, "Loads picked at random, with address, latency and source; see ldlat=",
 	  CAUSE_MEMORY, CODED,
 	  { { SANDY_BRIDGE | SINCE_HASWELL, 0x01cd }, { SINCE_GRACEMONT, 0x05d0 } },
@@ -141,6 +144,12 @@ static const struct builtin builtins[] = {
 	  CODED, { { SANDY_BRIDGE | HASWELL | SKYLAKE, 0x010e }, { SINCE_ZEN_4, 0x07aa } } },
 	{ { "topdown-recovery-cycles" }, "Cycles spent recovering from a wrong guess", CAUSE_BRANCH,
 	  CODED, { { SANDY_BRIDGE | HASWELL, 0x0100030d }, { SKYLAKE, 0x010d } } },
+	{ { "topdown-dropped" }, "Slots whose operation the front end dropped after a wrong guess",
+	  CAUSE_BRANCH, CODED, { { ICE_LAKE, 0x100d }, { GOLDEN_COVE, 0x10ad } } },
+	{ { "topdown-clears" }, "Flushes of the pipeline, for any reason", CAUSE_BRANCH, CODED,
+	  { { ICE_LAKE, 0x0104010d } } },
+	{ { "topdown-smt-contention" }, "Slots that went to the core's other thread", CAUSE_TIME, CODED,
+	  { { SINCE_ZEN_4, 0x1000060a0 } } },
 
 	{ { "cpu-clock", "timer" }, "Time, by the kernel's timer", CAUSE_TIME, SOFTWARE(CPU_CLOCK) },
 	{ { "task-clock" }, "Time on a CPU", CAUSE_TIME, SOFTWARE(TASK_CLOCK) },
@@ -181,13 +190,24 @@ static struct encoding encoding_for(const struct builtin *builtin, enum design d
 	return (struct encoding){ 0 };
 }
 
-/* A hypervisor may hide the register, and the kernel has already looked. */
+/* Where the last cache is L2, its events count one level nearer than the presets' names say. */
+static uint64_t without_l3(const struct builtin *builtin, uint64_t code)
+{
+	if (builtin->type != PERF_TYPE_RAW)
+		return code;
+	return code == LAST_CACHE_REQUESTS ? LAST_CACHE_MISSES
+	       : code == LAST_CACHE_MISSES ? 0
+					   : code;
+}
+
+/* Older kernels list the register's events even where a hypervisor hides it. */
 static bool has_metric(const struct builtin *builtin, const struct core_type *type)
 {
 	g_autofree char *path =
 		g_build_filename(PMU_DIRECTORY, type->pmu, "events", builtin->names[0], NULL);
 
-	return type->design & SINCE_ICE_LAKE && g_file_test(path, G_FILE_TEST_EXISTS);
+	return type->design & SINCE_ICE_LAKE && processor_here()->has_slots_counter &&
+	       g_file_test(path, G_FILE_TEST_EXISTS);
 }
 
 static bool encode(const struct event_catalogue *catalogue, const struct builtin *builtin,
@@ -203,6 +223,8 @@ static bool encode(const struct event_catalogue *catalogue, const struct builtin
 
 		event->on[i] = by_metric ? (struct encoding){ builtin->metric }
 					 : encoding_for(builtin, type->design);
+		if (type->lacks_l3)
+			event->on[i].code = without_l3(builtin, event->on[i].code);
 		exists |= event->on[i].code != 0;
 	}
 	event->cause = builtin->cause;

@@ -3,6 +3,8 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
+#include "events/constraints.h"
+
 void event_list_free(event_list *events)
 {
 	for_each(event, events)
@@ -52,6 +54,9 @@ void event_configure(const struct event *event, unsigned core_type, struct perf_
 		attr->type = type->perf_type;
 		attr->config = event->on[core_type].code;
 		attr->config1 = event->on[core_type].extra;
+		/* The kernel never moves this code to a general counter by itself. */
+		if (attr->config == SLOTS_CODE && !processor_here()->has_slots_counter)
+			attr->config = general_code_of(type->design, SLOTS_CODE) ?: SLOTS_CODE;
 	} else if (generic && type->perf_type != PERF_TYPE_RAW) {
 		attr->config |= (uint64_t)type->perf_type << PERF_PMU_TYPE_SHIFT;
 	}

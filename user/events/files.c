@@ -7,6 +7,8 @@
 #include "events/catalogue.h"
 #include "events/fields.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 static const char *member(const json_t *entry, const char *key)
 {
 	return json_string_value(json_object_get(entry, key)) ?: "";
@@ -30,6 +32,12 @@ char *event_name_without_keys(const char *name)
 	return g_string_free(plain, FALSE);
 }
 
+/* The name that a hybrid model's files have for it, even where it is the only type of core. */
+static const char *unit_of(const struct core_type *type)
+{
+	return type->name ? type->pmu : type->design & SMALL_CORES ? "cpu_atom" : "cpu_core";
+}
+
 /* The kernel's files hold every type's events, and those outside the cores, told apart by Unit. */
 static void keep_events(json_t *file, const struct core_type *type, json_t *events)
 {
@@ -41,7 +49,7 @@ static void keep_events(json_t *file, const struct core_type *type, json_t *even
 		g_autofree char *lower = g_ascii_strdown(member(entry, "EventName"), -1);
 		g_autofree char *name = event_name_without_keys(lower);
 
-		if (*name && (!*unit || !strcmp(unit, "cpu") || !strcmp(unit, type->pmu)))
+		if (*name && (!*unit || !strcmp(unit, "cpu") || !strcmp(unit, unit_of(type))))
 			json_object_set(events, name, entry);
 	}
 }
@@ -56,8 +64,13 @@ static bool read_file(const char *path, const struct core_type *type, json_t *ev
 	if (!bytes)
 		return fail_errno(error, "cannot read the event file %s", path);
 
-	json_t *file = json_loadb(g_mapped_file_get_contents(bytes) ?: "",
-				  g_mapped_file_get_length(bytes), 0, &problem);
+	const char *text = g_mapped_file_get_contents(bytes) ?: "";
+	size_t size = g_mapped_file_get_length(bytes);
+	size_t mark = size >= strlen(BYTE_ORDER_MARK) &&
+				      !memcmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK))
+			      ? strlen(BYTE_ORDER_MARK)
+			      : 0;
+	json_t *file = json_loadb(text + mark, size - mark, 0, &problem);
 
 	if (!file)
 		return fail(error, "%s is not an event file: line %d: %s", path, problem.line,
@@ -74,9 +87,9 @@ static bool is_for_another_type(const char *file_name, const struct core_type *t
 	bool small = strstr(file_name, "mont_") || strstr(file_name, "wolf_");
 	bool crestmont = strstr(file_name, "crestmont_");
 
-	if (!type->name || (!big && !small))
+	if ((!type->name && !(type->design & (COVES | SMALL_CORES))) || (!big && !small))
 		return false;
-	return big == !!strcmp(type->pmu, "cpu_core") ||
+	return big == !!strcmp(unit_of(type), "cpu_core") ||
 	       (small && crestmont != (type->design == CRESTMONT));
 }
 
@@ -89,9 +102,10 @@ static bool read_path(const char *path, const struct core_type *type, json_t *ev
 		return read_file(path, type, events, error);
 	for (const char *name; (name = g_dir_read_name(directory));) {
 		g_autofree char *file = g_build_filename(path, name, NULL);
+		g_autofree char *lower = g_ascii_strdown(name, -1);
 
-		if (g_str_has_suffix(name, ".json") && !strstr(name, "uncore") &&
-		    !is_for_another_type(name, type) && !read_file(file, type, events, error))
+		if (g_str_has_suffix(lower, ".json") && !strstr(lower, "uncore") &&
+		    !is_for_another_type(lower, type) && !read_file(file, type, events, error))
 			return false;
 	}
 	return true;

@@ -213,6 +213,19 @@ static bool finish(struct parser *parser, GError **error)
 	return true;
 }
 
+/* Most users may not look in tracefs, so the best-known groups are listed too. */
+static bool is_tracepoint(const char *text)
+{
+	g_autofree char *path =
+		g_strdelimit(g_strconcat("/sys/kernel/tracing/events/", text, NULL), ":", '/');
+
+	return g_regex_match_simple(
+		       "^(sched|(raw_)?syscalls|irq|block|net|kmem|timer|power|exceptions|signal|tcp|ext4|xfs|kvm|probe\\w*|sdt_\\w+):[\\w*]*[_*]",
+		       text, 0, 0) ||
+	       (g_regex_match_simple("^\\w+:\\w+$", text, 0, 0) &&
+		g_file_test(path, G_FILE_TEST_IS_DIR));
+}
+
 static bool parse_event(struct event_catalogue *catalogue, event_list *events, const char *text,
 			GError **error)
 {
@@ -227,6 +240,11 @@ static bool parse_event(struct event_catalogue *catalogue, event_list *events, c
 		return fail_usage(error, "an event takes at most %d characters", LONGEST_EVENT);
 	if (strpbrk(text, "{}"))
 		return fail_usage(error, "events are grouped for you; leave out the braces");
+	if (is_tracepoint(text))
+		return fail_usage(
+			error,
+			"%s is a tracepoint, which sepctl does not take. Count it with `perf stat -e`, or record it with `perf record -e` and read that with `sepctl report perf.data`. For where threads wait, use --off-cpu.",
+			text);
 
 	bool parsed = (strchr(text, '/') ? parse_of_pmu : parse_named)(&parser, text, error) &&
 		      finish(&parser, error);

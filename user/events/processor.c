@@ -103,6 +103,35 @@ static void ask_cpus_for_types(struct processor *processor)
 	}
 }
 
+static bool has_cache(uint32_t cpu, unsigned index)
+{
+	g_autofree char *path =
+		g_strdup_printf("/sys/devices/system/cpu/cpu%u/cache/index%u", cpu, index);
+
+	return g_file_test(path, G_FILE_TEST_EXISTS);
+}
+
+/* The kernel lists L1 twice, for data and for code. */
+static bool lacks_l3(const struct core_type *type)
+{
+	uint32_t cpu = type->name ? cpus_next(&type->cpus, 0) : 0;
+
+	return type->design & (SMALL_CORES | OTHER_INTEL) && !has_cache(cpu, 3) &&
+	       has_cache(cpu, 2);
+}
+
+static bool has_slots_counter(const struct processor *processor)
+{
+	enum { SLOTS_COUNTER = 3 };
+	unsigned eax = 0, ebx, fixed_mask = 0, edx = 0;
+
+	__get_cpuid_count(0xa, 0, &eax, &ebx, &fixed_mask, &edx);
+	/* A hybrid processor lists only what all of its cores have. */
+	return (edx & 0x1f) > SLOTS_COUNTER ||
+	       ((eax & 0xff) >= 5 &&
+		(fixed_mask >> SLOTS_COUNTER & 1 || processor->type_count > 1));
+}
+
 static void find_intel_types(struct processor *processor)
 {
 	unsigned eax, ebx, ecx, edx = 0;
@@ -121,6 +150,24 @@ static void find_intel_types(struct processor *processor)
 		/* Arrow Lake's low-power cores are a generation behind its other small ones. */
 		if (type->design == SKYMONT && type->name == hybrid_types[2].name)
 			type->design = CRESTMONT;
+		type->lacks_l3 = lacks_l3(type);
+	}
+	processor->has_slots_counter = has_slots_counter(processor);
+}
+
+/* The kernel goes by the model, so a hybrid one that has a single type of core keeps that name. */
+static void find_lone_pmu(struct core_type *type)
+{
+	if (type->name || g_file_test(PMU_DIRECTORY "/cpu", G_FILE_TEST_EXISTS))
+		return;
+	for (size_t i = 0; i < G_N_ELEMENTS(hybrid_types); i++) {
+		g_autofree char *number = file_text(PMU_DIRECTORY "/%s/type", hybrid_types[i].pmu);
+
+		if (number) {
+			type->pmu = hybrid_types[i].pmu;
+			type->perf_type = g_ascii_strtoull(number, NULL, 10);
+			return;
+		}
 	}
 }
 
@@ -143,6 +190,7 @@ static void identify(struct processor *processor)
 		processor->type_count = 1;
 		processor->types[0].design = amd_design(processor->family, processor->model);
 	}
+	find_lone_pmu(processor->types);
 }
 
 const struct processor *processor_here(void)

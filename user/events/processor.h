@@ -44,6 +44,7 @@ struct core_type {
 	uint32_t perf_type; /* that PMU's number */
 	uint32_t id; /* EAX of CPUID leaf 0x1a on a hybrid processor, if it could be read */
 	enum design design;
+	bool lacks_l3;
 	struct cpus cpus; /* on a hybrid processor */
 };
 
@@ -52,6 +53,8 @@ struct processor {
 	unsigned family, model, stepping;
 	unsigned signature; /* those three, as CPUID packs them */
 	bool is_virtual;
+	bool has_slots_counter; /* the fixed one, which a hypervisor may hide with topdown's
+				   register */
 	unsigned type_count; /* more than one on a hybrid processor, the biggest first */
 	struct core_type types[MOST_CORE_TYPES];
 };

@@ -19,7 +19,7 @@ static const struct encoding intel_events[] = {
 	{ 0x4f2e, L2_MISSES }, { 0x412e, L3_MISSES }, { 0x81d0, LOADS }, { 0x82d0, STORES },
 	{ 0x01d1, L1_HITS }, { 0x08d1, L1_MISSES }, { 0x0151, L1_MISSES },
 	{ 0x02d1, L2_HITS }, { 0x10d1, L2_MISSES }, { 0x04d1, L3_HITS }, { 0x20d1, L3_MISSES },
-	{ 0x04d2, CONTENDED },
+	{ 0x04d2, CONTENDED }, { 0x0124, L2_MISSES },
 	{ 0x01cd, SLOW_LOADS }, { 0x05d0, SLOW_LOADS }, { 0x02cd, STORES }, { 0x06d0, STORES },
 	{ 0x01a4, SLOTS }, { 0x010e, ISSUED }, { 0x02c2, RETIRING }, { 0x019c, FRONTEND_BOUND },
 	{ 0x02a4, BACKEND_BOUND }, { 0x04a4, BAD_SPECULATION }, { 0x08a4, MISPREDICT_SLOTS },
@@ -51,6 +51,14 @@ static struct event arbitrary_event(uint64_t encoding)
 	return (struct event){ INSTRUCTIONS, 16 + hash % (WHOLE - 16) };
 }
 
+/* The model's pipeline drops no operations, loses no slots to a clear, and has no sibling. */
+static bool never_happens(uint32_t code, uint64_t select)
+{
+	if (model->vendor == VENDOR_AMD)
+		return code == 0x160a0;
+	return code == 0x100d || code == 0x10ad || (code == 0x010d && select & BIT(18));
+}
+
 struct event event_of_select(uint64_t select)
 {
 	bool amd = model->vendor == VENDOR_AMD;
@@ -62,6 +70,8 @@ struct event event_of_select(uint64_t select)
 	if (!amd && (event == 0xc0 || event == 0xc2) && select & BIT(SELECT_INVERT) &&
 	    qualifiers >> 24 >= 10)
 		return (struct event){ CYCLES, WHOLE };
+	if (never_happens(code, select))
+		return (struct event){ INSTRUCTIONS, 0 };
 	for (const struct encoding *e = amd ? amd_events : intel_events; e->code; e++)
 		if (e->code == code && qualifiers == e->mask << 24)
 			return (struct event){ e->signal, (WHOLE + e->per / 2) / (e->per ?: 1) };
