@@ -33,3 +33,31 @@ GPtrArray *copies_by_name(const struct search_paths *search, const char *path)
 			g_ptr_array_remove_index(copies, i);
 	return copies;
 }
+
+/* A debug file has the build id and the headers of its binary, but neither code nor its offsets. */
+static bool has_code(struct elf_file *file)
+{
+	GElf_Shdr header;
+
+	for_each_section(section, &header, file)
+		if (header.sh_flags & SHF_EXECINSTR && header.sh_type == SHT_NOBITS)
+			return false;
+	return file->segments.count;
+}
+
+/* A perf.data has room for 20 bytes: a longer id is cut, and a shorter one may be padded. */
+static bool is_same_id(const char *own, const char *recorded)
+{
+	enum { PERF_ID_LENGTH = 40 };
+	size_t length = strlen(own);
+
+	if (strlen(recorded) != PERF_ID_LENGTH || !length)
+		return !strcmp(own, recorded);
+	return !strncmp(own, recorded, MIN(length, PERF_ID_LENGTH)) &&
+	       (length >= PERF_ID_LENGTH || !recorded[length + strspn(recorded + length, "0")]);
+}
+
+bool copy_is_of_build(struct elf_file *file, const char *build_id)
+{
+	return is_same_id(file->build_id, build_id) && has_code(file);
+}

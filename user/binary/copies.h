@@ -1,6 +1,7 @@
 /* The paths at which a copy of a file that has moved may be, best first. */
 #pragma once
 
+#include "binary/elf_file.h"
 #include "binary/search.h"
 
 /* For a binary that a build id can prove. An id of "" gives only the places that were named. */
@@ -9,3 +10,6 @@ GPtrArray *copies_by_id(const struct search_paths *search, const char *path, con
 
 /* For a file that nothing can prove: only what the user mapped to it, or gave under its name. */
 GPtrArray *copies_by_name(const struct search_paths *search, const char *path);
+
+/* Whether a file is the binary with a recorded build id, and not just its debug file. */
+bool copy_is_of_build(struct elf_file *file, const char *build_id);

@@ -187,8 +187,9 @@ static bool import_file(struct perf_import *import, GError **error)
 
 	/* A perf that was killed has not yet said that there are more files. */
 	g_autofree char *second = g_strconcat(first->path, ".0", NULL);
-	bool has_more = import->is_directory || (!whole && !strcmp(basename(second), "data.0") &&
-						 g_file_test(second, G_FILE_TEST_EXISTS));
+	bool has_more = whole ? import->is_directory
+			      : !strcmp(basename(second), "data.0") &&
+					g_file_test(second, G_FILE_TEST_EXISTS);
 
 	if (has_more && !add_other_parts(import, error))
 		return false;

@@ -123,7 +123,7 @@ static void read_architecture(struct perf_import *import, const char *name)
 {
 	if (g_pattern_match_simple("i?86", name))
 		import->kernel_is_32_bit = true;
-	else if (*name && strcmp(name, "x86_64") != 0)
+	else if (*name && g_str_is_ascii(name) && strcmp(name, "x86_64") != 0)
 		import->other_architecture = g_intern_string(name);
 }
 

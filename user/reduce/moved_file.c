@@ -9,17 +9,6 @@
 
 enum { PAGE = 4096 };
 
-/* A debug file has its binary's build id and segments, but nothing in them. */
-static bool has_build(struct elf_file *file, const struct map_record *map)
-{
-	GElf_Shdr header;
-
-	for_each_section(section, &header, file)
-		if (header.sh_flags & SHF_EXECINSTR && header.sh_type == SHT_NOBITS)
-			return false;
-	return elf_file_has_build_id(file, map->build_id, map->build_id_size);
-}
-
 static uint64_t bytes_mapped(const struct segment *first, uint64_t end)
 {
 	return ((end + PAGE - 1) & -PAGE) - (first->address & -PAGE);
@@ -50,12 +39,12 @@ static bool is_successor(const struct recording *recording, int fd, const char *
 }
 
 static bool is_copy(const struct recording *recording, int fd, const char *path,
-		    const struct map_record *map)
+		    const struct map_record *map, const char *build_id)
 {
 	g_autoptr(elf_file_t) file = elf_file_from_fd(fd, path, NULL);
 
-	if (map->build_id_size)
-		return file && has_build(file, map);
+	if (*build_id)
+		return file && copy_is_of_build(file, build_id);
 	return (file ? has_layout(file, map) : g_str_has_suffix(path, ".dll")) &&
 	       !is_successor(recording, fd, path);
 }
@@ -70,10 +59,13 @@ int moved_file_open(struct recording *recording, const char *path, const struct 
 		*build_id ? copies_by_id(recording->search, path, build_id, false)
 			  : copies_by_name(recording->search, path);
 
+	/* The file in place has been refused if perf had to cut its id. */
+	if (*build_id)
+		g_ptr_array_insert(copies, 0, g_strdup(path));
 	for (unsigned i = 0; i < copies->len; i++) {
 		AUTO_CLOSE int fd = file_open_regular(copies->pdata[i]);
 
-		if (fd < 0 || !is_copy(recording, fd, path, map))
+		if (fd < 0 || !is_copy(recording, fd, path, map, build_id))
 			continue;
 		if (!*build_id)
 			note_add(
