@@ -20,7 +20,8 @@ bool recording_locate(struct recording *recording)
 {
 	int fd = recording->storage->file.fd;
 
-	if (leads_to(recording->path, fd))
+	/* A rewrite has no name yet, and will take the path. */
+	if (recording->storage->original || leads_to(recording->path, fd))
 		return true;
 
 	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
