@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -256,6 +257,14 @@ def test_a_container_with_its_own_pids_and_tmp(toy, announcing):
     result = play(toy, f"{announcing} load contained 0 0 run 0 0.3",
                   "unshare", "--mount", "--pid", "--fork", "sh", "-c", inside)
     assert of_jit(result, function="contained") == 100
+
+
+def test_a_diagnostics_socket_that_never_stops_talking_is_left(tmp_path):
+    with running(sys.executable, SOURCES / "endless_socket.py",
+                 env={**os.environ, "TMPDIR": tmp_path}) as child:
+        sepctl("record", "-o", "r.sep", "-p", child.pid, "--", "sh", "-c",
+               "until test -e asked; do sleep 0.1; done", timeout=90)
+    assert report("r.sep")["complete"]
 
 
 def test_a_damaged_jitdump_gives_what_is_whole(toy):

@@ -102,6 +102,15 @@ def test_nodes_compile_cache_is_the_usual_one(output):
     assert os.listdir("ours") == os.listdir("plain") != []
 
 
+def test_node_accepts_a_code_cache_from_a_plain_run(node, output):
+    Path("load.js").write_text("""const fs = require("fs"), { Script } = require("vm");
+        if (process.argv[2]) fs.writeFileSync("cache", new Script("1").createCachedData());
+        else console.log(new Script("1", { cachedData: fs.readFileSync("cache") })
+                           .cachedDataRejected);""")
+    run(node, "load.js", "write")
+    assert recorded(output, node, "load.js") == "false\n"
+
+
 def test_node_under_its_permission_model(output):
     assert_prints_the_same(output, need("new node"), "--permission", "-p", "process.execArgv")
 

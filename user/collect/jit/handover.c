@@ -141,7 +141,7 @@ static void note_node(const struct runtime *runtime, struct recording *recording
 	else
 		note_add(
 			recording, "jit",
-			"JavaScript has no names in a Node that was not the command itself, or that has options such as --test. 'sepctl record --jit-env' names it, unless it uses a startup snapshot or cannot write in its working directory.");
+			"JavaScript has no names in a Node that was not the command itself, or that has options such as --test. 'sepctl record --jit-env' names it, unless it needs a startup snapshot or a code cache, or cannot write in its working directory.");
 }
 
 void handover_finish(struct runtime *runtime, struct recording *recording)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "collect/jit/guarded.h"
 #include "collect/jit/settings.h"
 #include "collect/launch.h"
 
@@ -10,7 +11,7 @@ extern const struct embedded embedded_node_start;
 
 #define STACKS_OPTION "--interpreted-frames-native-stack"
 
-enum { NODE_BAD_OPTION = 9, FIRST_LINE_BYTES = 256 };
+enum { NODE_BAD_OPTION = 9, FIRST_LINE_BYTES = 256, LOADER_BYTES = 1 << 16 };
 
 static bool add_to_environment(struct collection *collection, const char *option)
 {
@@ -64,12 +65,25 @@ static bool option_minds_ours(const char *option)
 	return false;
 }
 
-/* Node's own options end at the first word that cannot be an option's value. */
-static bool options_mind_ours(char **words)
+/* A loader of V8's code caches may have no source to fall back on. */
+static bool handles_code_cache(const char *script)
 {
-	for (bool may_be_value = false; *words && (**words == '-' || may_be_value); words++) {
-		if (option_minds_ours(*words))
+	static const char mark[] = "cachedData";
+	AUTO_CLOSE int fd = file_open_regular(script);
+	g_autoptr(GBytes) text = guarded_read(fd, LOADER_BYTES);
+
+	return strstr(script, mark) || (text && memmem(g_bytes_get_data(text, NULL),
+						       g_bytes_get_size(text), mark, strlen(mark)));
+}
+
+/* Node's own options end with the first word that cannot be an option's value. */
+static bool arguments_mind_ours(char **words)
+{
+	for (bool may_be_value = false; *words; words++) {
+		if (option_minds_ours(*words) || handles_code_cache(*words))
 			return true;
+		if (**words != '-' && !may_be_value)
+			break;
 		may_be_value = **words == '-' && !strchr(*words, '=');
 	}
 	return false;
@@ -162,7 +176,8 @@ static void tell_command(struct jit_settings *settings, struct collection *colle
 		find_interpreter(collection->plan, first, &line) ?: g_strdup(first->path);
 
 	/* V8 aborts if it cannot make its map and its log. */
-	if (!is_node(node) || (!line && options_mind_ours(first->arguments)) ||
+	if (!is_node(node) ||
+	    (line ? handles_code_cache(first->path) : arguments_mind_ours(first->arguments)) ||
 	    environment_minds_ours(first->environment) || access("/tmp", W_OK))
 		return;
 

@@ -315,11 +315,13 @@ static void jit_show_rows(struct source *source, const struct roll *roll)
 static void jit_close(struct source *source)
 {
 	struct jit_source *jit = (void *)source;
+	/* The news of its exec may have been lost, or be yet to come. */
+	bool command_runs = jit->collection->child && getpgid(jit->collection->child) >= 0;
 
 	reducer_observe(jit->collection->reducer, NULL, NULL);
 	g_hash_table_unref(jit->by_pid);
 	g_ptr_array_unref(jit->superseded);
-	jit_settings_withdraw(&jit->settings, g_hash_table_size(jit->family));
+	jit_settings_withdraw(&jit->settings, command_runs || g_hash_table_size(jit->family));
 	g_hash_table_unref(jit->family);
 	file_close(&jit->timer);
 	g_free(jit);
