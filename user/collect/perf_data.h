@@ -18,5 +18,3 @@ enum { IMPORT_TIMED = 1 << 0, IMPORT_NO_STACKS = 1 << 1, IMPORT_NO_THREADS = 1 <
 /* `how` has IMPORT_ bits. A damaged file gives its whole records, with a note. */
 struct recording *perf_data_read(const char *path, unsigned how, const struct search_paths *search,
 				 perf_data_namer *name, void *context, GError **error);
-#define perf_data_import(path, how, ...) \
-	perf_data_read(path, how, &(struct search_paths){ 0 }, __VA_ARGS__)

@@ -117,8 +117,6 @@ static void read_stack(struct cursor *body, struct sample_record *sample)
 		return;
 	sample->stack = bytes;
 	sample->stack_size = MIN(used, room);
-	if (room > sizeof(uint64_t) && used >= room)
-		sample->flags |= SAMPLE_USER_CHAIN_CUT;
 }
 
 /* A load that joins an earlier miss counts for the next level out, as with the driver. */

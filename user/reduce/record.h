@@ -56,7 +56,7 @@ enum {
 	SAMPLE_EXACT = 1 << 0,
 	SAMPLE_STACK_WANTED = 1 << 1, /* a stack was asked for, so an empty one is a cut one */
 	SAMPLE_KERNEL_CHAIN_CUT = 1 << 2,
-	SAMPLE_USER_CHAIN_CUT = 1 << 3, /* the chain or the stack copy ended at a limit */
+	SAMPLE_USER_CHAIN_CUT = 1 << 3, /* the chain ended at a limit */
 	SAMPLE_PREEMPTED = 1 << 4, /* of RECORD_SWITCH_OUT: the thread is still runnable */
 	SAMPLE_STORE = 1 << 5,
 	SAMPLE_32_BIT = 1 << 6,
