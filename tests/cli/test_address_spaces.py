@@ -66,14 +66,21 @@ def test_file_from_a_clock_that_is_ahead():
     assert_spins_in(profile_running("a", lambda: os.replace("b", "a")), "spin_a")
 
 
+# Waits until some process holds the file `a` open.
+HELD = "until ls -l /proc/[0-9]*/fd 2>&- | grep -q \"$PWD/a$\"; do sleep 0.02; done"
+
+
+@pytest.mark.statistical
 @IDENTITIES
 def test_file_replaced_while_recording(identity):
     twins(identity)
-    recording = profile("sh", "-c", "./a; mv b a; ./a; rm a")
+    # A collector that is kept from running would find the file gone, so each run waits for it.
+    recording = profile("sh", "-c", f"./a; {HELD}; mv b a; ./a; {HELD}; rm a")
     result = report(recording)
-    # A collector that is kept from running finds the file gone, but never takes one for the other.
+    assert functions_in(result, "/a") >= {"spin_a", "spin_b"} and not notes(recording, " a (")
+    in_file_a = samples(result, module=str(Path("a").resolve()))
     for function in "spin_a", "spin_b":
-        assert 25 < share(result, function=function) < 60 or notes(recording, " a (")
+        assert samples(result, function=function) > in_file_a / 4
 
 
 @IDENTITIES
@@ -84,6 +91,51 @@ def test_file_overwritten_in_place(identity):
     assert functions_in(report(recording), "/a") == {None}
     assert notes(recording, "build id")
     assert int(report(recording, by="module,address")["rows"][0]["address"], 16) > 0
+
+
+@pytest.mark.parametrize("padding", [0, 600 << 20], ids=["small", "too large to read"])
+def test_file_overwritten_with_its_size_and_time_kept(padding):
+    twins("-Wl,--build-id=none", "-g0")
+    for name in "ab":
+        os.truncate(name, padding or os.path.getsize(name))
+        os.utime(name, (1e9, 1e9))
+    recording = profile("sh", "-c", f"./a; {HELD}; cp -p b a")
+    assert functions_in(report(recording), "/a") == {None} and notes(recording, "has changed")
+
+
+@IDENTITIES
+def test_file_overwritten_between_two_runs(identity):
+    twins(identity, "-g0")
+    for name in "ab":
+        os.utime(name, (1e9, 1e9))
+    os.mkdir("kept")
+    shutil.copy2("a", "kept")
+    recording = profile("sh", "-c", f"./a; {HELD}; cp -p b a; ./a")
+    by_pid = report(recording, by="pid,module,function")
+    assert len({row["pid"] for row in by_pid["rows"] if row["function"] == "spin_b"}) == 1
+    assert not samples(by_pid, function="spin_a")
+    sepctl("resolve", recording, "--search-binaries", "kept")
+    assert functions_in(report(recording), "/a") >= {"spin_a", "spin_b"}
+
+
+def test_file_swapped_before_a_later_resolve():
+    twins("-Wl,--build-id=none", "-g0")
+    for name in "ab":
+        os.utime(name, (1e9, 1e9))
+    recording = profile("./a")
+    os.replace("b", "a")
+    sepctl("resolve", recording)
+    assert_spins_in(recording, "spin_a", never="spin_b")
+
+
+def test_file_with_the_same_build_id_and_its_code_elsewhere():
+    same_id = "-Wl,--build-id=0x" + "12" * 20
+    spinner("a", "spin_a", "-no-pie", same_id)
+    spinner("b", "spin_b", "-no-pie", same_id, "-Wl,-Ttext-segment=0x800000")
+    recording = profile("./a")
+    os.replace("b", "a")
+    sepctl("resolve", recording)
+    assert_spins_in(recording, "spin_a", never="spin_b")
 
 
 def test_file_emptied_while_recording():

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from sep import build, report, run, sepctl, share
+from sep import SEPCTL, build, needs_root, report, run, sepctl, share
 from symbols import (INLINED_TRUTH, SHORT, build_id, by_id, hottest, inlined, move, notes, profile,
                      spinner, split_debug, symbol_ranges)
 
@@ -99,15 +99,49 @@ def server(tmp_path):
     httpd.server_close()
 
 
-def test_debuginfod_only_when_set_up(server):
+def naming_only(server):
+    environment = {name: value for name, value in os.environ.items()
+                   if not name.lower().endswith("_proxy")}
+    return {**environment, "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}"}
+
+
+def test_debuginfod_is_not_asked_by_default(server):
+    program = inlined("app")
+    split_debug(program, f"served/buildid/{build_id(program)}/debuginfo")
+    environment = naming_only(server)
+    recording = profile(program, env=environment)
+    sepctl("report", recording, "--search-binaries", ".", env=environment)
+    profile(inlined("whole"), output="whole.sep", env=environment)
+    os.unlink("inlined.h")
+    environment["XDG_CACHE_HOME"] = str(Path("empty").resolve())
+    sepctl("annotate", "whole.sep", "--function", "outer", env=environment)
+    sepctl("html", "whole.sep", "-o", "whole.html", env=environment)
+    assert not server.asked
+    assert "outer" in sepctl("report", recording, "--debuginfod", env=environment).stdout
+    assert "DEBUGINFOD_URLS" in sepctl("report", recording, "--debuginfod", status=2).stderr
+
+
+@needs_root
+def test_a_distributions_server_hears_of_private_files_only_on_request(server):
     program = inlined("app")
     split_debug(program, f"served/buildid/{build_id(program)}/debuginfo")
     recording = profile(program)
-    assert hottest(recording)["function"] is None and not server.asked
+    with_defaults = ("unshare", "-m", "sh", "-c", """
+        mkdir -p over/debuginfod && echo $DEBUGINFOD_URLS > over/debuginfod/mine.urls &&
+        mount --bind over /etc && exec "$@" """, "sh", SEPCTL)
+    run(*with_defaults, "resolve", recording, env=naming_only(server))
+    assert build_id(program) not in str(server.asked)
+    run(*with_defaults, "resolve", recording, "--debuginfod", env=naming_only(server))
+    assert hottest(recording) == INLINED_TRUTH
 
-    environment = {name: value for name, value in os.environ.items()
-                   if not name.lower().endswith("_proxy")}
-    environment["DEBUGINFOD_URLS"] = f"http://127.0.0.1:{server.server_port}"
+
+def test_resolve_asks_a_server_that_the_user_named(server):
+    program = inlined("app")
+    split_debug(program, f"served/buildid/{build_id(program)}/debuginfo")
+    recording = profile(program)
+    assert hottest(recording)["function"] is None
+
+    environment = naming_only(server)
     sepctl("resolve", recording, env=environment)
     assert hottest(recording) == INLINED_TRUTH
 

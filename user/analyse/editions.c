@@ -67,12 +67,10 @@ static uint32_t find_edition(struct editions *editions, const struct recording *
 	uint32_t known = editions->files.count;
 	uint32_t row = table_intern_key(&editions->files, &wanted, offsetof(struct edition, lines));
 	struct edition *edition = &editions->files.items[row];
-	g_autoptr(GBytes) text =
-		row == known ? source_fetch(recording, module, file, editions->search, NULL) : NULL;
 
-	if (text) {
-		edition->lines = g_strsplit(g_bytes_get_data(text, NULL) ?: "", "\n", -1);
-		edition->line_count = g_strv_length(edition->lines);
+	if (row == known) {
+		edition->lines = source_lines(recording, module, file, editions->search, NULL);
+		edition->line_count = edition->lines ? g_strv_length(edition->lines) : 0;
 	}
 	return row;
 }

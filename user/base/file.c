@@ -61,17 +61,26 @@ bool file_read_at(int fd, void *bytes, size_t size, uint64_t offset)
 	return true;
 }
 
-int file_open_regular(const char *path)
+int file_reopen_regular(int handle)
 {
 	struct stat status;
+	char path[32];
 
-	if (stat(path, &status))
+	if (fstat(handle, &status))
 		return -1;
 	if (!S_ISREG(status.st_mode)) {
 		errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
 		return -1;
 	}
-	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	g_snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
+	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+int file_open_regular(const char *path)
+{
+	AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
+
+	return handle < 0 ? -1 : file_reopen_regular(handle);
 }
 
 struct rlimit file_limit_raise(void)

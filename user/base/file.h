@@ -29,6 +29,8 @@ bool file_read_at(int fd, void *bytes, size_t size, uint64_t offset);
  * regular file. Opening a FIFO would hang, and opening a device can set it going.
  */
 int file_open_regular(const char *path);
+/* The same for an O_PATH descriptor, which keeps the file from being swapped after the check. */
+int file_reopen_regular(int handle);
 
 /* Lifts the limit on open files until the end of the scope: a recording may name thousands. */
 #define MANY_FILES                                                                  \

@@ -102,10 +102,12 @@ struct elf_file *debug_file_find(struct elf_file *file, const char *path, const 
 		found = try_debug_file(&wanted, candidates->pdata[i]);
 
 	g_autofree char *fetched =
-		found ? NULL : debuginfod_fetch(DEBUGINFOD_DEBUG_FILE, build_id, NULL);
+		found || !debuginfod_may_ask(search, path)
+			? NULL
+			: debuginfod_fetch(DEBUGINFOD_DEBUG_FILE, build_id, NULL);
 
-	if (fetched)
-		found = try_debug_file(&wanted, fetched);
+	if (fetched && (found = try_debug_file(&wanted, fetched)))
+		found->was_served = true;
 	*refused = !found && wanted.refused;
 	if (!found)
 		return wanted.symbols_only;
@@ -169,7 +171,9 @@ struct elf_file *debug_file_find_shared(struct elf_file *debug, const struct sea
 	for (unsigned i = 0; !found && i < candidates->len; i++)
 		found = try_shared_file(candidates->pdata[i], id);
 
-	g_autofree char *fetched = found ? NULL : debuginfod_fetch(DEBUGINFOD_DEBUG_FILE, id, NULL);
+	bool may_ask = debug->was_served || debuginfod_may_ask(search, debug->path);
+	g_autofree char *fetched =
+		found || !may_ask ? NULL : debuginfod_fetch(DEBUGINFOD_DEBUG_FILE, id, NULL);
 
 	return found ?: try_shared_file(fetched, id);
 }

@@ -1,16 +1,18 @@
 #include "binary/demangle.h"
 
 #include <glib.h>
-#include <stdlib.h>
+#include <setjmp.h>
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
+enum { LONGEST_NAME = 256 << 10 };
+
 /* One that ends in a dot needs a number after it: Go's `maps.clone` is a function of its own. */
 static const char *const copy_marks[] = {
-	"cold",		"cold.",      "part.",	     "isra.",	"constprop.", "clone.",
-	"specialized.", "localalias", "localalias.", "argprom", NULL,
+	"cold", "cold.",	"part.",      "isra.",	     "constprop.", "clone.",
+	"warm", "specialized.", "localalias", "localalias.", "argprom",	   NULL,
 };
 /* These keep apart static functions of one name that link-time optimisation brought together. */
 static const char *const namesake_marks[] = { "lto_priv.", "llvm.", "__uniq.", NULL };
@@ -53,7 +55,8 @@ size_t symbol_hot_length(const char *symbol)
 		return 0;
 
 	size_t length = strlen(symbol);
-	size_t hot = without_mark(symbol, length, (const char *const[]){ "cold", "cold.", NULL });
+	size_t hot = without_mark(symbol, length,
+				  (const char *const[]){ "cold", "cold.", "warm", NULL });
 
 	return hot < length ? hot : 0;
 }
@@ -61,6 +64,31 @@ size_t symbol_hot_length(const char *symbol)
 bool symbol_is_mangled(const char *symbol)
 {
 	return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
+}
+
+struct demangled {
+	GString *text;
+	jmp_buf too_long;
+};
+
+static void append(const char *piece, size_t size, void *context)
+{
+	struct demangled *name = context;
+
+	if (name->text->len + size > LONGEST_NAME)
+		longjmp(name->too_long, 1);
+	g_string_append_len(name->text, piece, (gssize)size);
+}
+
+/* A symbol refers back to its own parts, so a few hundred bytes can spell out to terabytes. */
+static char *demangle(int (*demangler)(const char *, int, demangle_callbackref, void *),
+		      const char *symbol)
+{
+	struct demangled name = { .text = g_string_new(NULL) };
+
+	if (setjmp(name.too_long))
+		return g_string_free(name.text, TRUE);
+	return g_string_free(name.text, !demangler(symbol, DMGL_AUTO, append, &name));
 }
 
 char *symbol_display_name(const char *symbol)
@@ -74,16 +102,18 @@ char *symbol_display_name(const char *symbol)
 	} while (length < before);
 
 	g_autofree char *stem = g_strndup(symbol, length);
-	char *plain = symbol_is_mangled(stem) ? cplus_demangle(stem, DMGL_AUTO) : NULL;
-	char *name = g_strconcat(plain ?: stem, stub, NULL);
+	g_autofree char *plain = NULL;
 
-	free(plain);
-	return name;
+	if (symbol_is_mangled(stem))
+		plain = demangle(rust_demangle_callback, stem)
+				?: demangle(cplus_demangle_v3_callback, stem);
+	return g_strconcat(plain ?: stem, stub, NULL);
 }
 
 char *symbol_part_name(const char *symbol)
 {
 	g_autofree char *name = symbol_display_name(symbol);
+	const char *mark = g_str_has_suffix(symbol, ".warm") ? ".warm" : ".cold";
 
-	return g_strconcat(name, symbol_hot_length(symbol) ? ".cold" : "", NULL);
+	return g_strconcat(name, symbol_hot_length(symbol) ? mark : "", NULL);
 }

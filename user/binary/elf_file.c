@@ -57,12 +57,20 @@ static void read_segments(struct elf_file *file)
 						    });
 }
 
+static uint64_t time_of_change(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) ? 0 : timespec_ns(status.st_ctim);
+}
+
 static bool read_headers(struct elf_file *file, GError **error)
 {
 	const void *id = NULL;
 
 	if (!file_stamp_read(file->fd, &file->stamp))
 		return fail_errno(error, "cannot read %s", file->path);
+	file->changed = time_of_change(file->fd);
 	file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
 	if (!file->elf || elf_kind(file->elf) != ELF_K_ELF)
 		return fail(error, "%s is not an ELF file", file->path);
@@ -104,9 +112,18 @@ struct elf_file *elf_file_from_fd(int fd, const char *path, GError **error)
 	return begin(fd, false, path, error);
 }
 
+struct elf_file *elf_file_take_fd(int fd, const char *path, GError **error)
+{
+	return begin(fd, true, path, error);
+}
+
 struct elf_file *elf_file_again(const struct elf_file *file)
 {
-	return elf_file_from_fd(file->fd, file->path, NULL);
+	struct elf_file *again = elf_file_from_fd(file->fd, file->path, NULL);
+
+	if (again)
+		again->was_served = file->was_served;
+	return again;
 }
 
 struct elf_file *elf_file_open(const char *path, GError **error)
@@ -147,8 +164,14 @@ struct elf_file *elf_file_vdso(void)
 bool elf_file_changed(const struct elf_file *file)
 {
 	struct file_stamp now;
+	struct stat at_path;
 
-	return !file_stamp_read(file->fd, &now) || memcmp(&now, &file->stamp, sizeof(now));
+	if (!file_stamp_read(file->fd, &now) || memcmp(&now, &file->stamp, sizeof(now)))
+		return true;
+	/* `cp -p` restores the rest. Renaming or deleting changes the inode too, and is harmless.
+	 */
+	return time_of_change(file->fd) != file->changed && !stat(file->path, &at_path) &&
+	       at_path.st_ino == now.inode;
 }
 
 bool elf_file_has_build_id(const struct elf_file *file, const uint8_t *id, size_t size)

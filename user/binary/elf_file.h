@@ -26,8 +26,11 @@ struct elf_file {
 	char *path; /* for messages, and for finding the files beside it */
 	char *build_id; /* in hex; "" if it has none */
 	struct file_stamp stamp; /* when it was opened */
+	uint64_t changed; /* the time of its inode then, which cannot be set back */
 	ARRAY(struct segment) segments;
 	ARRAY(uint64_t) section_addresses; /* of a kernel module: see binary/relocatable.h */
+
+	bool was_served; /* by debuginfod */
 
 	int fd;
 	bool owns_fd;
@@ -37,6 +40,8 @@ struct elf_file {
 
 /* `fd` stays the caller's, and must stay open. Only a regular file is accepted. */
 struct elf_file *elf_file_from_fd(int fd, const char *path, GError **error);
+/* The same, but `fd` is closed with the file, or at once if this fails. */
+struct elf_file *elf_file_take_fd(int fd, const char *path, GError **error);
 /* A second handle, or NULL. libelf keeps each section that it reads until its handle is closed. */
 struct elf_file *elf_file_again(const struct elf_file *file);
 struct elf_file *elf_file_open(const char *path, GError **error);

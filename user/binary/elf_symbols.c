@@ -13,6 +13,7 @@ struct elf_symbols {
 	struct ranges code, stub_code; /* executable sections */
 	struct symbol_table functions, ifuncs, variables, stubs, slots;
 	struct ranges frames;
+	struct ranges beginnings; /* of functions; the values are positions in `functions` */
 	GStringChunk *texts;
 	bool complete, frames_read, stubs_read;
 };
@@ -73,7 +74,7 @@ static void read_table(struct elf_symbols *symbols, struct elf_file *file, Elf_S
 
 		/* The linker lists the hidden symbols, which it made local, under an empty name. */
 		if (type == STT_FILE)
-			source = *name ? i : 0;
+			source = !strcmp(name, "go.go") ? GO_SOURCE : *name ? (uint32_t)i : 0;
 		symbols->complete |= header->sh_type == SHT_SYMTAB && local && *name;
 		if (*name && entry.st_shndx != SHN_UNDEF && entry.st_shndx != SHN_ABS)
 			file_symbol(symbols,
@@ -166,6 +167,7 @@ void elf_symbols_free(struct elf_symbols *symbols)
 	ranges_free(&symbols->code);
 	ranges_free(&symbols->stub_code);
 	ranges_free(&symbols->frames);
+	ranges_free(&symbols->beginnings);
 	g_string_chunk_free(symbols->texts);
 	elf_file_close(symbols->mini);
 	g_free(symbols);
@@ -212,23 +214,36 @@ static bool begins_function(const struct symbol *symbol)
 	return symbol->size || symbol->traits & (SYMBOL_TYPED | SYMBOL_EXPORTED);
 }
 
+/* Each runs up to the next. */
+static const struct ranges *beginnings_of(struct elf_symbols *symbols)
+{
+	struct ranges *beginnings = &symbols->beginnings;
+
+	if (beginnings->list.count)
+		return beginnings;
+	for_each(symbol, &symbols->functions.symbols) {
+		if (!begins_function(symbol))
+			continue;
+		if (beginnings->list.count)
+			array_last(&beginnings->list)->end = symbol->address;
+		ranges_add(beginnings, symbol->address, UINT64_MAX,
+			   symbol - symbols->functions.symbols.items);
+	}
+	ranges_sort(beginnings);
+	return beginnings;
+}
+
 /*
  * Assembly often gives no size. Such a function runs up to the next thing that is known to begin,
  * but only a table that has every symbol can say what that is.
  */
 static bool find_unsized(struct elf_symbols *symbols, uint64_t address, struct symbol *function)
 {
-	const struct symbol *first = symbols->functions.symbols.items;
-	const struct symbol *last = first + symbols->functions.symbols.count;
-	const struct symbol *next = first + array_count_up_to(&symbols->functions.symbols, address);
-	const struct symbol *start = next;
+	const struct range *span =
+		symbols->complete ? ranges_find(beginnings_of(symbols), address) : NULL;
+	const struct symbol *start = span ? &symbols->functions.symbols.items[span->value] : NULL;
 
-	while (start > first && !begins_function(start - 1))
-		start--;
-	while (next < last && !begins_function(next))
-		next++;
-	if (!symbols->complete || start-- == first || start->size ||
-	    symbol_table_at(&symbols->functions, start->address) ||
+	if (!start || start->size || symbol_table_at(&symbols->functions, start->address) ||
 	    ranges_find(frames_of(symbols), start->address))
 		return false;
 
@@ -236,7 +251,7 @@ static bool find_unsized(struct elf_symbols *symbols, uint64_t address, struct s
 			   ranges_next_start(frames_of(symbols), start->address));
 
 	*function = *start;
-	function->size = MIN(end, next < last ? next->address : end) - start->address;
+	function->size = MIN(end, span->end) - start->address;
 	return address - function->address < function->size;
 }
 
@@ -245,28 +260,38 @@ static struct symbol function_from_frame(const struct elf_symbols *symbols,
 					 const struct range *frame, uint64_t address)
 {
 	const struct symbol_table *table = &symbols->functions;
-	uint64_t start = frame->start;
+	uint64_t start = MAX(frame->start, ranges_reach(&table->ranges, address));
 	uint64_t end = MIN(frame->end, ranges_next_start(&table->ranges, address));
-	uint32_t before = array_count_up_to(&table->ranges.list, address);
-
-	if (before)
-		start = MAX(start, table->ranges.list.items[before - 1].reach);
-	before = array_count_up_to(&table->symbols, start);
-
+	uint32_t before = array_count_up_to(&table->symbols, start);
 	const struct symbol *label = before ? &table->symbols.items[before - 1] : NULL;
 
 	return (struct symbol){ start, end - start,
 				label && label->address == start ? label->name : NULL };
 }
 
+static struct symbol stub_at(struct elf_symbols *symbols, const struct range *section,
+			     uint64_t address)
+{
+	elf_symbols_read_stubs_and_data(symbols);
+
+	const struct symbol *stub = symbol_table_at(&symbols->stubs, address);
+	uint64_t start = MAX(section->start, ranges_reach(&symbols->stubs.ranges, address));
+	uint64_t end = MIN(section->end, ranges_next_start(&symbols->stubs.ranges, address));
+
+	return stub ? *stub
+		    : (struct symbol){ .address = start, .size = end - start, .name = PLT_NAME };
+}
+
 bool elf_symbols_function_at(struct elf_symbols *symbols, uint64_t address, struct symbol *function)
 {
 	const struct symbol *symbol = symbol_table_at(&symbols->functions, address);
+	const struct range *stubs = ranges_find(&symbols->stub_code, address);
 
-	if (ranges_find(&symbols->stub_code, address)) {
-		elf_symbols_read_stubs_and_data(symbols);
-		symbol = symbol_table_at(&symbols->stubs, address);
-	} else if (!symbol && ranges_find(&symbols->code, address)) {
+	if (stubs) {
+		*function = stub_at(symbols, stubs, address);
+		return true;
+	}
+	if (!symbol && ranges_find(&symbols->code, address)) {
 		const struct range *frame = ranges_find(frames_of(symbols), address);
 
 		if (!frame)

@@ -4,6 +4,9 @@
 #include "binary/elf_file.h"
 #include "binary/symbol_table.h"
 
+/* What lies among the stubs and leads to no one function, such as the way to the lazy binder. */
+#define PLT_NAME ".plt"
+
 bool plt_is_stub_section(const char *name);
 
 /*

@@ -8,7 +8,7 @@
 struct range {
 	uint64_t start, end;
 	uint64_t value;
-	uint64_t reach; /* the highest end so far, which bounds a search backwards */
+	uint32_t outer; /* one more than the position of the nearest earlier one that ends later */
 };
 
 struct ranges {
@@ -32,6 +32,9 @@ void ranges_sort(struct ranges *ranges);
 
 /* Of the ranges that hold the address, the one that starts last; or NULL. */
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address);
+
+/* The highest end of those that start at or below the address, or 0. */
+uint64_t ranges_reach(const struct ranges *ranges, uint64_t address);
 
 /* The first start above the address, or UINT64_MAX. */
 uint64_t ranges_next_start(const struct ranges *ranges, uint64_t address);

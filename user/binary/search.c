@@ -1,5 +1,7 @@
 #include "binary/search.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool check_places(char *const *places, GError **error)
@@ -18,6 +20,10 @@ bool search_paths_check(const struct search_paths *search, GError **error)
 				error,
 				"--map-path takes OLD=NEW, such as /build/app=$HOME/app; not '%s'",
 				*mapping);
+	if (search->debuginfod && !*(getenv("DEBUGINFOD_URLS") ?: ""))
+		return fail_usage(
+			error,
+			"--debuginfod needs DEBUGINFOD_URLS to name a server, such as your distribution's; sudo drops it");
 	return check_places(search->binaries, error) && check_places(search->sources, error);
 }
 
@@ -37,6 +43,8 @@ static const char *after_prefix(const char *path, const char *prefix)
 void candidates_add_moved(GPtrArray *candidates, const char *path, char *const *directories,
 			  char *const *mappings)
 {
+	if (strlen(path) >= PATH_MAX)
+		return;
 	for (; mappings && *mappings; mappings++) {
 		g_auto(GStrv) sides = g_strsplit(*mappings, "=", 2);
 		const char *rest = sides[0] && sides[1] ? after_prefix(path, sides[0]) : NULL;
@@ -52,6 +60,18 @@ void candidates_add_moved(GPtrArray *candidates, const char *path, char *const *
 		for (const char *tail = path; tail && *tail; tail = strchr(tail + 1, '/'))
 			g_ptr_array_add(candidates, g_build_filename(*directories, tail, NULL));
 	}
+}
+
+bool path_is_packaged(const char *path)
+{
+	static const char *const places[] = { "bin/",	"sbin/",    "lib/",  "lib32/",
+					      "lib64/", "libexec/", "games/" };
+	const char *rest = path + (g_str_has_prefix(path, "/usr/") ? strlen("/usr/") : 1);
+
+	for (size_t i = 0; *path == '/' && i < G_N_ELEMENTS(places); i++)
+		if (g_str_has_prefix(rest, places[i]))
+			return true;
+	return false;
 }
 
 bool is_hex_id(const char *text)

@@ -7,6 +7,8 @@
 struct search_paths {
 	char **binaries, **sources;
 	char **mappings; /* "OLD=NEW" prefixes */
+	gboolean debuginfod; /* its servers may be asked about any file */
+	bool resolving; /* the user asked for missing names, which lets them be asked about some */
 };
 
 /* Fails, as a usage error, on a place that does not exist or a mapping that is not one. */
@@ -28,6 +30,9 @@ void candidates_add_moved(GPtrArray *candidates, const char *path, char *const *
 /* Adds DIRECTORY/.build-id/xx/yyyy followed by `suffix`, unless the id is not one. */
 void candidates_add_by_id(GPtrArray *candidates, const char *directory, const char *build_id,
 			  const char *suffix);
+
+/* Whether a binary lies where distributions install theirs. */
+bool path_is_packaged(const char *path);
 
 /* Whether text from a recording is a hash or an id in hex, and so safe as part of a path. */
 bool is_hex_id(const char *text);

@@ -6,6 +6,9 @@
 #include "base/sort.h"
 #include "binary/demangle.h"
 
+/* The cold parts of further static functions of one name stay apart from them. */
+enum { MOST_NAMESAKES = 1000 };
+
 struct cold_part {
 	uint64_t address, hot_address;
 	uint32_t source;
@@ -37,7 +40,7 @@ static GHashTable *list_cold_parts(struct symbol_table *table)
 	for_each(symbol, &table->symbols) {
 		size_t length = symbol_hot_length(symbol->name);
 
-		if (!length)
+		if (!length || symbol->source == GO_SOURCE)
 			continue;
 
 		char *name = g_strndup(symbol->name, length);
@@ -59,10 +62,13 @@ static void tie_cold_parts(struct symbol_table *table)
 
 	if (!parts)
 		return;
-	for_each(symbol, &table->symbols)
-		for (uint32_t n = GPOINTER_TO_UINT(g_hash_table_lookup(by_hot_name, symbol->name));
-		     n; n = parts[n - 1].next_namesake)
+	for_each(symbol, &table->symbols) {
+		uint32_t n = GPOINTER_TO_UINT(g_hash_table_lookup(by_hot_name, symbol->name));
+
+		for (unsigned tried = 0; n && tried < MOST_NAMESAKES;
+		     n = parts[n - 1].next_namesake, tried++)
 			offer_hot_part(&parts[n - 1], symbol);
+	}
 	for_each(part, &table->cold_parts)
 		if (part->likeness > 0 && part->hot_address != part->address)
 			parts[tied++] = *part;

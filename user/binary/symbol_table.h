@@ -19,6 +19,9 @@ struct symbol {
 	uint32_t traits;
 };
 
+/* The source of all Go code, where `main.cold` is a function and no part of `main`. */
+#define GO_SOURCE UINT32_MAX
+
 struct symbol_table {
 	ARRAY(struct symbol) symbols;
 	struct ranges ranges;

@@ -9,6 +9,8 @@ void search_paths_add_options(struct search_paths *search, GOptionContext *optio
 		  "Also look here for source files", "DIR" },
 		{ "map-path", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &search->mappings,
 		  "Look under NEW for what was under OLD", "OLD=NEW" },
+		{ "debuginfod", 0, 0, G_OPTION_ARG_NONE, &search->debuginfod,
+		  "Ask the servers in DEBUGINFOD_URLS for whatever is missing", NULL },
 		{ 0 },
 	};
 

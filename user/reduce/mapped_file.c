@@ -1,26 +1,12 @@
 #include "reduce/mapped_file.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/rights.h"
 #include "binary/elf_file.h"
-
-/* Merely opening a device or a pipe has effects, and the path is the profiled program's choice. */
-static int open_regular(const char *path, struct stat *status)
-{
-	AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
-	char reopened[32];
-
-	if (handle < 0 || fstat(handle, status) || !S_ISREG(status->st_mode))
-		return -1;
-	snprintf(reopened, sizeof(reopened), "/proc/self/fd/%d", handle);
-	return open(reopened, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-}
 
 /*
  * File systems give a deleted file's inode number to the next new one, and cp writes into the old
@@ -43,9 +29,9 @@ static int try_candidate(const char *path, const struct map_record *map, uint64_
 			 bool still_mapped)
 {
 	struct stat status;
-	int fd = open_regular(path, &status);
+	AUTO_CLOSE int fd = file_open_regular(path);
 
-	if (fd < 0)
+	if (fd < 0 || fstat(fd, &status))
 		return -1;
 
 	g_autoptr(elf_file_t) file = map->build_id_size ? elf_file_from_fd(fd, path, NULL) : NULL;
@@ -53,8 +39,8 @@ static int try_candidate(const char *path, const struct map_record *map, uint64_
 	if (map->build_id_size
 		    ? !file || !elf_file_has_build_id(file, map->build_id, map->build_id_size)
 		    : !is_same_inode(&status, map, mapped_at, still_mapped))
-		file_close(&fd);
-	return fd;
+		return -1;
+	return g_steal_fd(&fd);
 }
 
 int mapped_file_open(uint32_t pid, const char *path, const struct map_record *map,

@@ -1,11 +1,14 @@
 #include "reduce/modules.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "binary/elf_file.h"
+#include "reduce/fingerprint.h"
 #include "reduce/mapped_file.h"
+#include "reduce/moved_file.h"
 #include "store/facts.h"
 #include "store/roll.h"
 
@@ -25,6 +28,7 @@ struct sighting {
 		uint32_t path, build_id;
 	} key;
 	uint32_t module;
+	uint64_t changed; /* the time of its inode when it was last found to be that module */
 };
 
 struct module_set {
@@ -90,13 +94,27 @@ static bool is_anonymous(const char *name)
 	return !*name;
 }
 
-static bool is_unchanged(const struct module_set *set, uint32_t row)
+static bool is_unchanged(const struct module_set *set, struct sighting *sighting)
 {
-	const struct module *module = &set->recording->modules.items[row];
-	struct file_stamp stamp;
+	const struct module *module = &set->recording->modules.items[sighting->module];
+	const char *path = recording_text(set->recording, module->path);
+	int fd = module_set_file(set, sighting->module);
+	struct stat status;
 
-	return file_stamp_read(module_set_file(set, row), &stamp) && stamp.size == module->size &&
-	       stamp.modified == module->modified;
+	if (fstat(fd, &status) || (uint64_t)status.st_size != module->size ||
+	    timespec_ns(status.st_mtim) != module->modified)
+		return false;
+	if (timespec_ns(status.st_ctim) == sighting->changed)
+		return true;
+
+	g_autoptr(elf_file_t) file = module->build_id ? elf_file_from_fd(fd, path, NULL) : NULL;
+	bool same =
+		file ? !strcmp(file->build_id, recording_text(set->recording, module->build_id)) &&
+				fingerprint_has_layout(module, file)
+		     : fingerprint_has_contents(module, path, fd);
+
+	sighting->changed = same ? timespec_ns(status.st_ctim) : 0;
+	return same;
 }
 
 /* `sepctl stop`, a roll and naming all need descriptors. A new one is the lowest that is free. */
@@ -118,7 +136,6 @@ static uint32_t add_file(struct module_set *set, struct module module, int fd)
 {
 	const char *path = recording_text(set->recording, module.path);
 	g_autoptr(elf_file_t) file = fd >= 0 ? elf_file_from_fd(fd, path, NULL) : NULL;
-	struct file_stamp stamp = { 0 };
 
 	if (file)
 		module.build_id = recording_string(set->recording, file->build_id);
@@ -126,11 +143,7 @@ static uint32_t add_file(struct module_set *set, struct module module, int fd)
 		file_close(&fd);
 		return 0;
 	}
-	if (fd >= 0 && file_stamp_read(fd, &stamp)) {
-		module.size = stamp.size;
-		module.modified = stamp.modified;
-		module.inode = stamp.inode;
-	}
+	fingerprint_take(&module, fd, file);
 
 	uint32_t row = table_intern(&set->recording->modules, module);
 
@@ -150,12 +163,13 @@ static uint32_t file_module(struct module_set *set, struct module module, uint32
 	uint32_t row = table_intern_key(&set->sightings, &key, sizeof(key.key));
 	struct sighting *sighting = &set->sightings.items[row];
 
-	if (!sighting->module || !is_unchanged(set, sighting->module)) {
+	if (!sighting->module || !is_unchanged(set, sighting)) {
 		uint64_t mapped_at = MAX(time, set->origin) + set->wall_clock_ahead;
 		const char *path = recording_text(set->recording, module.path);
+		int fd = mapped_file_open(set->live ? pid : 0, path, map, mapped_at);
 
 		sighting->module = add_file(
-			set, module, mapped_file_open(set->live ? pid : 0, path, map, mapped_at));
+			set, module, fd >= 0 ? fd : moved_file_open(set->recording, path, map));
 	}
 	return sighting->module;
 }

@@ -7,6 +7,7 @@
 #include "binary/elf_symbols.h"
 #include "binary/line_index.h"
 #include "binary/relocatable.h"
+#include "resolve/source_rights.h"
 
 enum { MOST_RELATED = 16, WORTH_LOADING_AHEAD = 1 << 20 };
 
@@ -204,17 +205,37 @@ static void begin_on_dwarf(struct elf_image *self, const struct recording *recor
 	struct elf_file *file =
 		self->debug && elf_file_has_dwarf(self->debug) ? self->debug : self->file;
 
-	self->image.lacks |= lack_bit(LACK_DWARF);
 	if (!file || !elf_file_has_dwarf(file)) {
-		self->image.lacks |= refused ? lack_bit(LACK_OWN_DEBUG_FILE) : 0;
+		self->image.lacks |= lack_bit(refused ? LACK_OWN_DEBUG_FILE : LACK_DWARF);
 		return;
 	}
+	self->image.lacks |= lack_bit(LACK_WHOLE_DWARF);
+	self->image.author = author_of_file(file->fd);
+	self->image.was_served = file->was_served;
 	self->dwarf = elf_file_again(file);
 	if (!self->dwarf || file->stamp.size < WORTH_LOADING_AHEAD)
 		return;
 	if (module->kind == MODULE_FILE)
 		expect_locations(self, recording, module);
 	self->loader = g_thread_try_new("dwarf", load_dwarf, self, NULL);
+}
+
+static enum toolchain toolchain_of(const struct module *module, const char *path,
+				   struct elf_file *file)
+{
+	GElf_Shdr header;
+	Elf_Data *comment = elf_rawdata(elf_file_section(file, ".comment", &header), NULL);
+
+	if (module->kind != MODULE_FILE)
+		return TOOLCHAIN_KERNEL;
+	if (path_is_packaged(path))
+		return TOOLCHAIN_PACKAGE;
+	if (elf_file_section(file, ".go.buildinfo", &header))
+		return TOOLCHAIN_GO;
+	if (comment && comment->d_buf &&
+	    memmem(comment->d_buf, comment->d_size, "rustc", strlen("rustc")))
+		return TOOLCHAIN_RUST;
+	return TOOLCHAIN_USUAL;
 }
 
 struct image *elf_image_open(const struct image_source *source, const struct module *module,
@@ -238,6 +259,7 @@ struct image *elf_image_open(const struct image_source *source, const struct mod
 	struct elf_image *self = g_new(struct elf_image, 1);
 
 	*self = (struct elf_image){ { &elf_ops }, search, path, file, debug };
+	self->image.toolchain = toolchain_of(module, path, headers);
 	self->bare_lines = !(source->options->parts & RESOLVE_INLINES);
 	if (lines)
 		begin_on_dwarf(self, source->recording, module, refused);

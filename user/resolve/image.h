@@ -4,7 +4,10 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "binary/position.h"
+#include "resolve/lack.h"
 #include "store/recording.h"
 
 /* A stretch of one function's code. Its strings last as long as the image. */
@@ -26,7 +29,10 @@ struct extent {
 struct image {
 	const struct image_ops *ops;
 	bool is_32_bit; /* its code is for the i386 instruction set */
-	uint32_t lacks; /* a bit for each enum lack that explains its missing names or lines */
+	bool was_served; /* its debug file came from debuginfod */
+	uint64_t lacks; /* a bit for each enum lack that explains its missing names or lines */
+	enum toolchain toolchain;
+	uid_t author; /* who chose the paths of its sources: see resolve/source_rights.h */
 	uint64_t built; /* in nanoseconds since 1970: no later source is its own; 0 if unknown */
 	uint64_t tag_bits; /* of its addresses: they only keep code apart, and are not stored */
 };

@@ -42,17 +42,31 @@ static enum lack kernel_lack(const struct recording *recording)
 	return LACK_KERNEL_ADDRESSES;
 }
 
+static enum lack lack_of_unknown(const struct recording *recording, const char *path)
+{
+	if (g_str_has_prefix(path, "[kernel"))
+		return kernel_lack(recording);
+	if (!strcmp(path, "[guest]"))
+		return LACK_GUEST;
+	if (g_strv_contains((const char *[]){ "[vdso]", "[uprobes]", "[vsyscall]", NULL }, path))
+		return LACK_KERNEL_PAGE;
+	return LACK_MAPPING;
+}
+
 static struct image *open_assembly(const struct image_source *source, uint32_t row, enum lack *lack)
 {
 	const struct module *module = &source->recording->modules.items[row];
 	struct pdb_request request = { jit_root_of(source->recording, module),
 				       recording_text(source->recording, module->path),
 				       .search = &source->options->search };
-	g_autoptr(GBytes) file = module_file_read(source, row, lack);
+	uid_t author = 0;
+	g_autoptr(GBytes) file = module_file_read(source, row, &author, lack);
 	struct image *image = file ? ready_to_run_open(file, request) : NULL;
 
 	if (file)
 		*lack = image ? LACK_METHOD : LACK_ELF;
+	if (image)
+		image->author = author;
 	return image;
 }
 
@@ -82,9 +96,7 @@ struct image *image_open(const struct image_source *source, uint32_t row, enum l
 	case MODULE_JIT:
 		return open_jit(source, row, lack);
 	case MODULE_UNKNOWN:
-		*lack = g_str_has_prefix(path, "[kernel") ? kernel_lack(source->recording)
-			: !strcmp(path, "[vdso]")	  ? LACK_VDSO
-							  : LACK_MAPPING;
+		*lack = lack_of_unknown(source->recording, path);
 		return NULL;
 	case MODULE_CUT:
 		break;

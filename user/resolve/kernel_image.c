@@ -175,7 +175,7 @@ static void find_module(struct kernel_image *self, const struct image_source *so
 	if (self->layout.base)
 		running_kernel_functions(self->kernel, name, self->layout.base, &self->functions);
 	if (self->functions.ranges.list.count)
-		self->layout.size = array_last(&self->functions.ranges.list)->reach;
+		self->layout.size = ranges_reach(&self->functions.ranges, UINT64_MAX);
 }
 
 /* Returns why it cannot be found in the running kernel, if it cannot. */
@@ -211,9 +211,13 @@ static void open_file(struct kernel_image *self, const struct image_source *sour
 		self->file->ops->close(self->file);
 		self->file = NULL;
 	}
-	if (self->file)
+	if (self->file) {
 		self->image.built = self->file->built;
-	if (source->options->parts & RESOLVE_LINES)
+		self->image.was_served = self->file->was_served;
+		self->image.author = self->file->author;
+	}
+	if (source->options->parts & RESOLVE_LINES &&
+	    !(self->file && self->file->lacks & lack_bit(LACK_WHOLE_DWARF)))
 		self->image.lacks |= lack_bit(LACK_KERNEL_DWARF);
 }
 

@@ -1,12 +1,24 @@
 #include "resolve/lack.h"
 
 #include "base/text.h"
+#include "binary/plt.h"
 #include "resolve/usage.h"
 #include "store/facts.h"
 
-#define RESOLVE "'sepctl resolve'"
-#define FIND_IT "Give a copy of the one that ran to 'sepctl resolve --search-binaries DIRECTORY'."
-#define VMLINUX "Install the recorded kernel's debug package, then run " RESOLVE "."
+/* A perf.data is named by the command that reads it, so its remedies leave these two out. */
+#define RESOLVE "sepctl resolve "
+#define THEN_RESOLVE ", then run 'sepctl resolve'"
+
+#define SEARCH "'" RESOLVE "--search-binaries DIRECTORY'"
+#define FIND_IT "Give a copy of the one that ran to " SEARCH "."
+#define VMLINUX "Install the recorded kernel's debug package" THEN_RESOLVE "."
+#define PACKAGE \
+	"Install its debug package" THEN_RESOLVE "; or fetch it with '" RESOLVE "--debuginfod'."
+#define NO_PERF_IDS \
+	"Give a copy of the one that ran to '--search-binaries DIRECTORY', or record with 'perf record --buildid-mmap'."
+#define RUST_DEBUG "Build with debug = true in Cargo's profile, or with rustc -g."
+#define GO_FLAGS \
+	"Build without -s and -w in -ldflags, with 'go build': 'go run' and 'go test' add them."
 
 /* Lines are lacking somewhere in nearly every recording. Below this share, that is not news. */
 static const double noteworthy = 0.01;
@@ -15,60 +27,97 @@ static const struct {
 	const char *reason, *remedy;
 } explanations[LACKS] = {
 	[LACK_MAPPING] = { "no known mapping held the address",
-			   "If records were lost, record again with larger buffers." },
+			   "If records were lost, record again with larger buffers. The kernel does not announce code that mremap moves." },
 	[LACK_FILE] = { "the file is gone", FIND_IT },
 	[LACK_PERMISSION] = { "the file is not readable", FIND_IT },
+	[LACK_DESCRIPTORS] = { "too many files were open", "Raise 'ulimit -Hn'" THEN_RESOLVE "." },
 	[LACK_SAME_BUILD] = { "the file has been replaced (build id mismatch)", FIND_IT },
+	[LACK_SAME_LAYOUT] = { "the file has its build id still, but its code has been moved",
+			       FIND_IT },
 	[LACK_SAME_FILE] = { "the file has changed, and has no build id",
-			     "Link with -Wl,--build-id, and record again." },
+			     "Give a copy of the one that ran, with its time (cp -p), to " SEARCH
+			     "." },
 	[LACK_IDENTITY] = { "no build id was recorded, and nothing else shows that the file is the one that ran",
-			    "Link with -Wl,--build-id, run it from a local disk, and record again." },
+			    "Record again, with the file on a local disk and left in place, or linked with a build id." },
 	[LACK_ELF] = { "the file is not an ELF file",
 		       "Have the program that runs it write a perf map or a jitdump." },
 	[LACK_SYMBOLS] = { "the file is stripped",
-			   "Install its debug package or set DEBUGINFOD_URLS, then run " RESOLVE
-			   "." },
+			   "Give a copy that is not, or its debug file, to " SEARCH "." },
 	[LACK_COVER] = { "no symbol covers the address",
-			 "Assembly needs .type and .size; 'report --by module,address' shows where." },
-	[LACK_ANNOUNCEMENT] = { "the code was made at run time and not announced",
-				"Launch it with 'sepctl record', or have it write a perf map or a jitdump (node --perf-prof, python -X perf)." },
+			 "That code was stripped before linking, or is assembly without .type and .size; 'report --by module,address' shows where." },
+	[LACK_ANNOUNCEMENT] = { "the code was made or changed at run time and not announced",
+				"For Node, .NET or Python, launch it with 'sepctl record --jit-env'; for Java, --java-agent. Any other runtime must write a perf map or a jitdump." },
 	[LACK_JIT_COVER] = { "that part of the generated code was not announced",
-			     "Runtimes leave out some of their stubs." },
+			     "Runtimes leave out some of their stubs, and one that is attached to may end before it has told of its newest code." },
 	[LACK_METHOD] = { "the assembly lists no method of its own there",
 			  "With DOTNET_ReadyToRun=0 all code is compiled at run time, and named." },
 	[LACK_VDSO] = { "the vdso is not this machine's",
-			"Run " RESOLVE " on the recorded kernel." },
+			"Move to a machine with the recorded kernel" THEN_RESOLVE "." },
 	[LACK_VDSO_SYMBOL] = { "the vdso names only its entry points", VMLINUX },
+	[LACK_KERNEL_PAGE] = { "the kernel put that code in the process, and no file has it",
+			       "It is a 32-bit vdso, or serves uprobes or vsyscalls." },
+	[LACK_GUEST] = { "the code ran inside a virtual machine",
+			 "Profile it from inside the guest." },
 	[LACK_SAME_KERNEL] = { "the recorded kernel is not the one that is running", VMLINUX },
 	[LACK_KERNEL_ADDRESSES] = { "the kernel hides its addresses (kernel.kptr_restrict)",
-				    "Run sepctl with sudo." },
+				    "Record as root, with that setting below 2." },
 	[LACK_KERNEL_SYMBOL] = { "the kernel lists no symbol there",
 				 "It is code that the kernel made for itself, or a module's start-up code." },
 	[LACK_KERNEL_MODULE] = { "that build of the kernel module is neither loaded nor installed",
-				 "Give its .ko file to 'sepctl resolve --search-binaries'." },
+				 "Give its .ko file to " SEARCH "." },
 	[LACK_SOUND_DWARF] = { "the debug information is damaged",
-			       "Reinstall it, then run " RESOLVE "." },
+			       "Replace the file with a sound copy" THEN_RESOLVE "." },
 	[LACK_OWN_DEBUG_FILE] = { "the debug file is from another build, and was refused",
-				  "Give the right one to 'sepctl resolve --search-binaries DIRECTORY'." },
+				  "Give the right one to " SEARCH "." },
 	[LACK_KERNEL_DWARF] = { "there is no debug file for this kernel", VMLINUX },
 	[LACK_DWARF] = { "there is no debug information",
-			 "Build with -g, or install the debug package and run " RESOLVE "." },
+			 "Build with -g, or give its debug file to " SEARCH "." },
+	[LACK_WHOLE_DWARF] = { "the debug information does not cover that code",
+			       "Usually it is assembly or a static library that was built without any; 'report --by function,file' shows which." },
 	[LACK_PDB] = { "no PDB matches its assembly",
 		       "The framework ships none. For your own code, keep the portable PDB beside the assembly, or embed it." },
 	[LACK_JIT_LINES] = { "the runtime gave none for that code",
-			     "Stubs, interpreters and V8's baseline tier have none; nor has a perf map, or a JVM that was already running." },
+			     "Stubs, interpreters and V8's baseline tier have none; nor has a perf map, or a JVM that was attached to." },
 	[LACK_JIT_CODE] = { "the runtime announced names but not the code",
-			    "A jitdump has both; launch the program with 'sepctl record'." },
+			    "A jitdump has both: 'sepctl record --jit-env' asks Node and .NET for one, and --java-agent asks Java." },
 	[LACK_SHARED_DWARF] = { "the debug file that dwz made (.gnu_debugaltlink) is missing",
-				"Give it to 'sepctl resolve --search-binaries DIRECTORY'." },
+				"Give it to " SEARCH "." },
 	[LACK_SPLIT_DWARF] = { "split debug information (.dwo or .dwp) is missing or from another build",
-			       "Give it to 'sepctl resolve --search-binaries DIRECTORY'." },
+			       "Give it to " SEARCH "." },
 	[LACK_KERNEL_TEXT] = { "/proc/kcore cannot be read",
 			       "That takes root, and a kernel that offers it and is not locked down." },
 };
 
+/* Where the usual remedy would not work. */
+static const char *const own_remedies[LACKS][TOOLCHAINS] = {
+	[LACK_SYMBOLS] = { [TOOLCHAIN_GO] = GO_FLAGS,
+			   [TOOLCHAIN_RUST] =
+				   "Build with strip = false in Cargo's profile, or without rustc's -C strip.",
+			   [TOOLCHAIN_PACKAGE] = PACKAGE },
+	[LACK_DWARF] = { [TOOLCHAIN_GO] = GO_FLAGS,
+			 [TOOLCHAIN_RUST] = RUST_DEBUG,
+			 [TOOLCHAIN_PACKAGE] = PACKAGE,
+			 [TOOLCHAIN_KERNEL] = VMLINUX },
+	/* The standard library brings its own. */
+	[LACK_WHOLE_DWARF] = { [TOOLCHAIN_RUST] = RUST_DEBUG },
+};
+
+static char *remedy_for(const struct recording *recording, enum lack lack, enum toolchain toolchain)
+{
+	bool is_perf_data = recording->search;
+	GString *text = g_string_new(own_remedies[lack][toolchain] ?: explanations[lack].remedy);
+
+	if (is_perf_data && (lack == LACK_SAME_FILE || lack == LACK_IDENTITY))
+		g_string_assign(text, NO_PERF_IDS);
+	if (is_perf_data) {
+		g_string_replace(text, THEN_RESOLVE, "", 0);
+		g_string_replace(text, RESOLVE, "", 0);
+	}
+	return g_string_free(text, FALSE);
+}
+
 /* The first of the set from `from` up to, but not including, `to`; or LACK_NONE. */
-static enum lack lack_first(uint32_t lacks, enum lack from, enum lack to)
+static enum lack lack_first(uint64_t lacks, enum lack from, enum lack to)
 {
 	while (from < to && !(lacks & lack_bit(from)))
 		from++;
@@ -86,6 +135,7 @@ struct loss {
 };
 
 struct losses {
+	const struct module_lacks *modules;
 	TABLE(struct loss) rows;
 };
 
@@ -109,8 +159,17 @@ static enum lack lack_with_reason(const char *reason)
 	return LACK_NONE;
 }
 
+/* The linker makes these, so they have no source. */
+static bool is_stub(const struct recording *recording, const struct place *place)
+{
+	const char *symbol =
+		recording_text(recording, recording->names.bodies.items[place->body].symbol);
+
+	return g_str_has_suffix(symbol, "@plt") || !strcmp(symbol, PLT_NAME);
+}
+
 static void weigh_place(const struct recording *recording, const struct place *place,
-			uint64_t samples, uint32_t lacks, struct losses *losses)
+			uint64_t samples, uint64_t lacks, struct losses *losses)
 {
 	const struct names *names = &recording->names;
 	enum lack inlines = lack_first(lacks, FIRST_INLINE_LACK, FIRST_CODE_LACK);
@@ -124,7 +183,7 @@ static void weigh_place(const struct recording *recording, const struct place *p
 			 lack_first(lacks, LACK_OWN_DEBUG_FILE, LACK_OWN_DEBUG_FILE + 1), samples);
 		return;
 	}
-	if (!names->scopes.items[place->scope].file)
+	if (!names->scopes.items[place->scope].file && !is_stub(recording, place))
 		add_loss(losses, place->module,
 			 lack_first(lacks, FIRST_LINE_LACK, FIRST_INLINE_LACK), samples);
 	if (!names->bodies.items[place->body].code_size)
@@ -139,9 +198,9 @@ static int heaviest_first(const void *left, const void *right)
 	return COMPARE(b->samples, a->samples) ?: COMPARE(a->module, b->module);
 }
 
-/* Lists the modules that have one lack, and returns their samples. */
+/* Lists the modules that have one lack and one remedy, and returns their samples. */
 static uint64_t list_modules(const struct recording *recording, const struct losses *losses,
-			     enum lack lack, brief_list *list)
+			     enum lack lack, enum toolchain toolchain, brief_list *list)
 {
 	g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
 	uint64_t samples = 0;
@@ -150,8 +209,10 @@ static uint64_t list_modules(const struct recording *recording, const struct los
 		const char *path =
 			recording_text(recording, recording->modules.items[loss->module].path);
 		const char *name = *path ? basename(path) : "[unknown]";
+		enum toolchain own = losses->modules[loss->module].toolchain;
 
-		if (loss->lack != lack)
+		if (loss->lack != lack ||
+		    toolchain != (own_remedies[lack][own] ? own : TOOLCHAIN_USUAL))
 			continue;
 		samples += loss->samples;
 		if (g_hash_table_add(listed, (char *)name))
@@ -161,10 +222,11 @@ static uint64_t list_modules(const struct recording *recording, const struct los
 }
 
 static void write_note(struct recording *recording, const struct losses *losses, enum lack lack,
-		       uint64_t total)
+		       enum toolchain toolchain, uint64_t total)
 {
 	brief_list list = { 0 };
-	double share = (double)list_modules(recording, losses, lack, &list) / (double)MAX(total, 1);
+	double share = (double)list_modules(recording, losses, lack, toolchain, &list) /
+		       (double)MAX(total, 1);
 	g_autofree char *modules = brief_list_finish(&list);
 	bool routine =
 		(lack >= LACK_KERNEL_DWARF && lack < FIRST_INLINE_LACK) || lack >= FIRST_CODE_LACK;
@@ -180,27 +242,31 @@ static void write_note(struct recording *recording, const struct losses *losses,
 	if (share > 0)
 		g_snprintf(extent, sizeof(extent), "%s%.1f%% of samples",
 			   share < 0.001 ? "under " : "", 100 * MAX(share, 0.001));
+
+	g_autofree char *remedy = remedy_for(recording, lack, toolchain);
+
 	note_add(recording, topic, "%s in %s (%s): %s. %s", what, modules, extent,
-		 explanations[lack].reason, explanations[lack].remedy);
+		 explanations[lack].reason, remedy);
 }
 
 void lacks_write_notes(struct recording *recording, const struct usage *usage,
-		       const uint32_t *lacks)
+		       const struct module_lacks *lacks)
 {
-	struct losses losses = { 0 };
+	struct losses losses = { .modules = lacks };
 
 	for (uint32_t i = 1; i < usage->count; i++) {
 		const struct place *place = &recording->names.places.items[i];
 
 		if (usage->locations[i].samples || usage->locations[i].beneath)
 			weigh_place(recording, place, usage->locations[i].samples,
-				    lacks[recording->locations.items[i].module], &losses);
+				    lacks[recording->locations.items[i].module].set, &losses);
 	}
 	array_sort(&losses.rows, heaviest_first);
 	notes_remove(recording, "names");
 	notes_remove(recording, "lines");
 	notes_remove(recording, "code");
 	for (enum lack lack = LACK_NONE + 1; lack < LACKS; lack++)
-		write_note(recording, &losses, lack, usage->samples);
+		for (enum toolchain toolchain = 0; toolchain < TOOLCHAINS; toolchain++)
+			write_note(recording, &losses, lack, toolchain, usage->samples);
 	table_free(&losses.rows);
 }

@@ -10,7 +10,9 @@ enum lack {
 	LACK_MAPPING,
 	LACK_FILE,
 	LACK_PERMISSION,
+	LACK_DESCRIPTORS,
 	LACK_SAME_BUILD,
+	LACK_SAME_LAYOUT,
 	LACK_SAME_FILE,
 	LACK_IDENTITY,
 	LACK_ELF,
@@ -21,6 +23,8 @@ enum lack {
 	LACK_METHOD,
 	LACK_VDSO,
 	LACK_VDSO_SYMBOL,
+	LACK_KERNEL_PAGE,
+	LACK_GUEST,
 	LACK_SAME_KERNEL,
 	LACK_KERNEL_ADDRESSES,
 	LACK_KERNEL_SYMBOL,
@@ -30,6 +34,7 @@ enum lack {
 	LACK_OWN_DEBUG_FILE,
 	LACK_KERNEL_DWARF,
 	LACK_DWARF,
+	LACK_WHOLE_DWARF,
 	LACK_PDB,
 	LACK_JIT_LINES,
 	/* Inlined frames. */
@@ -45,18 +50,33 @@ enum lack {
 	FIRST_CODE_LACK = LACK_KERNEL_TEXT,
 };
 
-G_STATIC_ASSERT(LACKS <= 32);
+G_STATIC_ASSERT(LACKS <= 64);
 
-static inline uint32_t lack_bit(enum lack lack)
+static inline uint64_t lack_bit(enum lack lack)
 {
-	return UINT32_C(1) << lack;
+	return UINT64_C(1) << lack;
 }
 
 /* A place's reason. */
 const char *lack_reason(enum lack lack);
 
+/* What built a module, where that changes a remedy. */
+enum toolchain {
+	TOOLCHAIN_USUAL,
+	TOOLCHAIN_GO,
+	TOOLCHAIN_RUST,
+	TOOLCHAIN_PACKAGE,
+	TOOLCHAIN_KERNEL,
+	TOOLCHAINS
+};
+
+struct module_lacks {
+	uint64_t set;
+	enum toolchain toolchain;
+};
+
 struct usage;
 
-/* Replaces the notes on what the recording's names lack. `lacks` has a set for each module. */
+/* Replaces the notes on what the recording's names lack. `lacks` has one for each module. */
 void lacks_write_notes(struct recording *recording, const struct usage *usage,
-		       const uint32_t *lacks);
+		       const struct module_lacks *lacks);

@@ -8,12 +8,15 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "binary/compression.h"
+#include "binary/copies.h"
 #include "binary/debug_file.h"
 #include "binary/debuginfod.h"
 #include "binary/installed_module.h"
 #include "binary/relocatable.h"
 #include "binary/running_kernel.h"
 #include "collect/jit/guarded.h"
+#include "reduce/fingerprint.h"
+#include "resolve/source_rights.h"
 #include "store/facts.h"
 
 static const char *text_of(const struct image_source *source, uint32_t string)
@@ -47,19 +50,18 @@ static bool is_same_id(const char *own, const char *recorded)
 static enum lack check_identity(const struct image_source *source, const struct module *module,
 				struct elf_file *file)
 {
-	const struct file_stamp *stamp = &file->stamp;
-
 	if (module->build_id) {
-		bool same = is_same_id(file->build_id, text_of(source, module->build_id));
-
-		return same && has_code(file) ? LACK_NONE : LACK_SAME_BUILD;
+		if (!is_same_id(file->build_id, text_of(source, module->build_id)) ||
+		    !has_code(file))
+			return LACK_SAME_BUILD;
+		return fingerprint_has_layout(module, file) ? LACK_NONE : LACK_SAME_LAYOUT;
 	}
-	if (module->size)
-		return stamp->size == module->size && stamp->modified == module->modified &&
-				       !*file->build_id
-			       ? LACK_NONE
-			       : LACK_SAME_FILE;
-	return LACK_IDENTITY;
+	if (!module->size)
+		return LACK_IDENTITY;
+	return !*file->build_id && fingerprint_has_contents(module, text_of(source, module->path),
+							    file->fd)
+		       ? LACK_NONE
+		       : LACK_SAME_FILE;
 }
 
 /* Takes the file, and gives it back if it is the module's. */
@@ -71,36 +73,33 @@ static struct elf_file *if_same(const struct image_source *source, const struct 
 	return file;
 }
 
-/* perf keeps a copy of each binary that it has recorded. */
-static void add_perf_cache(GPtrArray *candidates, const char *build_id, const char *name)
-{
-	g_autofree char *cache = g_build_filename(g_get_home_dir(), ".debug", NULL);
-
-	candidates_add_by_id(candidates, getenv("PERF_BUILDID_DIR") ?: cache, build_id, name);
-}
-
 static struct elf_file *find_elsewhere(const struct image_source *source,
 				       const struct module *module)
 {
 	const struct search_paths *search = &source->options->search;
 	const char *build_id = text_of(source, module->build_id);
-	g_autoptr(GPtrArray) candidates = candidates_new();
+	const char *path = text_of(source, module->path);
+	g_autoptr(GPtrArray) candidates =
+		copies_by_id(search, path, build_id, module->kind == MODULE_VDSO);
 	struct elf_file *file = NULL;
 	enum lack ignored;
 
-	candidates_add_moved(candidates, text_of(source, module->path), search->binaries,
-			     search->mappings);
-	for (char **directory = search->binaries; directory && *directory; directory++)
-		candidates_add_by_id(candidates, *directory, build_id, "");
-	candidates_add_by_id(candidates, "/usr/lib", build_id, "");
-	add_perf_cache(candidates, build_id, module->kind == MODULE_VDSO ? "/vdso" : "/elf");
 	for (unsigned i = 0; !file && i < candidates->len; i++)
 		file = if_same(source, module, elf_file_open(candidates->pdata[i], NULL), &ignored);
 
 	g_autofree char *fetched =
-		file ? NULL : debuginfod_fetch(DEBUGINFOD_EXECUTABLE, build_id, NULL);
+		file || !debuginfod_may_ask(search, path)
+			? NULL
+			: debuginfod_fetch(DEBUGINFOD_EXECUTABLE, build_id, NULL);
 
 	return fetched ? if_same(source, module, elf_file_open(fetched, NULL), &ignored) : file;
+}
+
+static enum lack lack_of_errno(void)
+{
+	return errno == EACCES			    ? LACK_PERMISSION
+	       : errno == EMFILE || errno == ENFILE ? LACK_DESCRIPTORS
+						    : LACK_FILE;
 }
 
 static struct elf_file *find_in_place(const struct image_source *source, uint32_t row,
@@ -114,9 +113,16 @@ static struct elf_file *find_in_place(const struct image_source *source, uint32_
 	*lack = module->build_id ? LACK_SAME_BUILD : LACK_ELF;
 	if (held >= 0)
 		file = if_same(source, module, elf_file_from_fd(held, path, NULL), lack);
-	else if (access(path, R_OK))
-		*lack = errno == EACCES ? LACK_PERMISSION : LACK_FILE;
-	return file ?: if_same(source, module, elf_file_open(path, NULL), lack);
+	if (file)
+		return file;
+
+	int fd = file_open_regular(path);
+
+	if (fd >= 0)
+		return if_same(source, module, elf_file_take_fd(fd, path, NULL), lack);
+	if (held < 0)
+		*lack = lack_of_errno();
+	return NULL;
 }
 
 static struct elf_file *find_vdso(const struct image_source *source, const struct module *module,
@@ -141,19 +147,21 @@ struct elf_file *module_file_find(const struct image_source *source, uint32_t ro
 	return file ?: find_elsewhere(source, module);
 }
 
-GBytes *module_file_read(const struct image_source *source, uint32_t row, enum lack *lack)
+GBytes *module_file_read(const struct image_source *source, uint32_t row, uid_t *author,
+			 enum lack *lack)
 {
 	const struct module *module = &source->recording->modules.items[row];
 	int held = source->options->module_files ? source->options->module_files[row] : -1;
-	AUTO_CLOSE int fd =
-		held >= 0 ? dup(held) : file_open_regular(text_of(source, module->path));
-	g_autoptr(GBytes) contents = guarded_read(fd, module->size);
-	struct file_stamp stamp;
+	const char *path = text_of(source, module->path);
+	AUTO_CLOSE int fd = held >= 0 ? dup(held) : file_open_regular(path);
 
-	*lack = fd < 0 ? LACK_FILE : module->size ? LACK_SAME_FILE : LACK_IDENTITY;
-	if (!contents || !file_stamp_read(fd, &stamp) || stamp.size != module->size ||
-	    stamp.modified != module->modified)
+	*lack = fd < 0 ? lack_of_errno() : module->size ? LACK_SAME_FILE : LACK_IDENTITY;
+
+	g_autoptr(GBytes) contents = guarded_read(fd, module->size);
+
+	if (!contents || !fingerprint_has_contents(module, path, fd))
 		return NULL;
+	*author = author_of_file(fd);
 	return g_steal_pointer(&contents);
 }
 

@@ -9,7 +9,8 @@ struct elf_file *module_file_find(const struct image_source *source, uint32_t mo
 				  enum lack *lack);
 
 /* The contents of a MODULE_FILE that is not ELF. NULL comes with *lack. */
-GBytes *module_file_read(const struct image_source *source, uint32_t module, enum lack *lack);
+GBytes *module_file_read(const struct image_source *source, uint32_t module, uid_t *author,
+			 enum lack *lack);
 
 /* The vmlinux or .ko with the module's build id, or NULL. */
 struct elf_file *module_file_find_kernel(const struct image_source *source,

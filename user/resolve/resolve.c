@@ -26,6 +26,7 @@ struct errand {
 struct job {
 	uint32_t module;
 	enum lack lack;
+	bool was_served;
 	ARRAY(struct errand) errands;
 	struct recording *result; /* see struct naming */
 };
@@ -41,7 +42,7 @@ struct resolver {
 	/* For each module. */
 	struct job *jobs;
 	struct image **images;
-	uint32_t *lacks;
+	struct module_lacks *lacks;
 	bool *readable;
 
 	ARRAY(struct job *) queue; /* those with locations, the largest first */
@@ -146,11 +147,13 @@ static void name_with(struct resolver *resolver, struct job *job, struct image *
 	if (image && options->parts & RESOLVE_CODE)
 		add_code(resolver, job, &naming);
 	if (image && options->parts & (RESOLVE_CODE | RESOLVE_KEEP_SOURCES))
-		sources_settle(naming.own, image->built ?: resolver->source.began, &options->search,
-			       options->parts & RESOLVE_KEEP_SOURCES);
+		sources_settle(naming.own, image->built ?: resolver->source.began, image->author,
+			       &options->search, options->parts & RESOLVE_KEEP_SOURCES);
 	else
 		naming.own->names.source_files.count = 1;
-	resolver->lacks[job->module] = image ? image->lacks : 0;
+	if (image)
+		resolver->lacks[job->module] =
+			(struct module_lacks){ .set = image->lacks, .toolchain = image->toolchain };
 	resolver->readable[job->module] = naming.own->names.code.count > 1;
 	job->result = naming.own;
 	naming_end(&naming);
@@ -182,17 +185,28 @@ static void name_module(void *context, uint32_t i)
 	name_with(resolver, job, image);
 	if (image && image->ops->is_stale && image->ops->is_stale(image)) {
 		recording_free(job->result);
-		job->lack = LACK_SAME_BUILD;
+		job->lack = resolver->recording->modules.items[job->module].build_id
+				    ? LACK_SAME_BUILD
+				    : LACK_SAME_FILE;
+		resolver->lacks[job->module].set = 0;
 		name_with(resolver, job, NULL);
 	}
+	job->was_served = image && image->was_served;
 	if (image)
 		image->ops->close(image);
 	resolver->earlier.kept[job->module] = was_better_before(&resolver->earlier, job);
 }
 
-/* What earlier names lacked is not known any more, beyond the usual. */
-static uint32_t lack_of_lines(const struct module *module)
+/* What earlier names lacked is not known any more, beyond what they show. */
+static uint64_t lack_of_lines(const struct resolver *resolver, const struct job *job)
 {
+	const struct module *module = &resolver->recording->modules.items[job->module];
+	const struct names *names = &resolver->recording->names;
+
+	for_each(errand, &job->errands)
+		if (module->kind != MODULE_JIT &&
+		    names->scopes.items[names->places.items[errand->location].scope].file)
+			return lack_bit(LACK_WHOLE_DWARF);
 	if (module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE)
 		return lack_bit(LACK_KERNEL_DWARF);
 	return module->build_id ? lack_bit(LACK_DWARF) : 0;
@@ -227,9 +241,11 @@ static void merge_module(struct resolver *resolver, const struct job *job)
 						   : merge_place(&merge, errand->place);
 	}
 	merge_end(&merge);
+	if (job->was_served)
+		sources_allow_download(resolver->recording,
+				       &resolver->recording->modules.items[job->module]);
 	if (kept)
-		resolver->lacks[job->module] =
-			lack_of_lines(&resolver->recording->modules.items[job->module]);
+		resolver->lacks[job->module].set = lack_of_lines(resolver, job);
 }
 
 static void name_everything(struct resolver *resolver)
@@ -286,7 +302,7 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 		.options = options,
 		.jobs = g_new0(struct job, modules),
 		.images = g_new0(struct image *, modules),
-		.lacks = g_new0(uint32_t, modules),
+		.lacks = g_new0(struct module_lacks, modules),
 		.readable = g_new0(bool, modules),
 	};
 

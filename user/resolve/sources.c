@@ -6,13 +6,19 @@
 #include "base/rights.h"
 #include "binary/debuginfod.h"
 #include "binary/elf_file.h"
+#include "resolve/source_rights.h"
 #include "store/facts.h"
+
+/* The fact that lists the build ids whose debug files came from a debuginfod server. */
+#define SERVED "debuginfod"
+#define BOM "\xef\xbb\xbf"
 
 enum { LARGEST_SOURCE = 64 << 20 };
 
 struct source_search {
 	const char *hash; /* "" if the time must decide */
 	uint64_t built;
+	uid_t author;
 	bool other_version; /* a file was there, but not the one that was profiled */
 };
 
@@ -21,9 +27,10 @@ static char *hash_of(GBytes *text)
 	return g_compute_checksum_for_bytes(G_CHECKSUM_MD5, text);
 }
 
-static GBytes *read_if_profiled(const char *path, struct source_search *wanted)
+/* Closes the descriptor. */
+static GBytes *read_if_profiled(int taken, struct source_search *wanted)
 {
-	AUTO_CLOSE int fd = file_open_regular(path);
+	AUTO_CLOSE int fd = taken;
 	struct file_stamp stamp;
 
 	if (fd < 0 || !file_stamp_read(fd, &stamp) || stamp.size > LARGEST_SOURCE)
@@ -53,9 +60,12 @@ static GBytes *find_moved(const char *path, const struct search_paths *search,
 		candidates_add_moved(candidates, path, search->sources, search->mappings);
 	for (unsigned i = 0; !text && i < candidates->len; i++) {
 		g_autofree char *name = g_path_get_basename(candidates->pdata[i]);
+		/* The user vouches for the places that they name, but not for a way out of them. */
+		bool climbs = strstr(path, "../") && strstr(candidates->pdata[i], "../");
+		uid_t author = climbs ? wanted->author : AUTHOR_TRUSTED;
 
 		if (*wanted->hash || g_str_has_suffix(path, name))
-			text = read_if_profiled(candidates->pdata[i], wanted);
+			text = read_if_profiled(source_open(candidates->pdata[i], author), wanted);
 	}
 	return text;
 }
@@ -65,7 +75,9 @@ static GBytes *find_source(const char *path, const struct search_paths *search,
 {
 	/* A relative path was relative to the build, so without a hash, a file here proves nothing.
 	 */
-	GBytes *text = *path == '/' || *wanted->hash ? read_if_profiled(path, wanted) : NULL;
+	GBytes *text = *path == '/' || *wanted->hash
+			       ? read_if_profiled(source_open(path, wanted->author), wanted)
+			       : NULL;
 
 	return text ?: find_moved(path, search, wanted);
 }
@@ -83,7 +95,7 @@ static void copy_to_cache(GBytes *text, const char *hash)
 
 	/* No fsync: a damaged copy fails its hash, and is written again. */
 	struct source_search copy = { hash };
-	g_autoptr(GBytes) cached = read_if_profiled(path, &copy);
+	g_autoptr(GBytes) cached = read_if_profiled(file_open_regular(path), &copy);
 
 	if (cached)
 		return;
@@ -93,9 +105,11 @@ static void copy_to_cache(GBytes *text, const char *hash)
 }
 
 static void settle(struct recording *recording, struct source_file *file, uint64_t built,
-		   const struct search_paths *search, bool copy)
+		   uid_t author, const struct search_paths *search, bool copy)
 {
-	struct source_search wanted = { recording_text(recording, file->hash), built };
+	struct source_search wanted = { .hash = recording_text(recording, file->hash),
+					.built = built,
+					.author = author };
 	g_autoptr(GBytes) text =
 		find_source(recording_text(recording, file->path), search, &wanted);
 	g_autofree char *hash = text ? hash_of(text) : NULL;
@@ -114,8 +128,8 @@ static int by_path_with_hashes_first(const void *left, const void *right)
 	return COMPARE(a->path, b->path) ?: COMPARE(b->hash, a->hash);
 }
 
-void sources_settle(struct recording *recording, uint64_t built, const struct search_paths *search,
-		    bool copy)
+void sources_settle(struct recording *recording, uint64_t built, uid_t author,
+		    const struct search_paths *search, bool copy)
 {
 	__auto_type files = &recording->names.source_files;
 	uint32_t kept = 1;
@@ -126,7 +140,7 @@ void sources_settle(struct recording *recording, uint64_t built, const struct se
 			files->items[kept++] = *file;
 	files->count = kept;
 	for (uint32_t i = 1; i < kept; i++)
-		settle(recording, &files->items[i], built, search, copy);
+		settle(recording, &files->items[i], built, author, search, copy);
 }
 
 const char *source_hash(const struct recording *recording, uint32_t module, uint32_t path)
@@ -142,37 +156,104 @@ static GBytes *download(const char *build_id, const char *path, const char *hash
 {
 	g_autofree char *copy = debuginfod_fetch(DEBUGINFOD_SOURCE, build_id, path);
 
-	return copy ? read_if_profiled(copy, &(struct source_search){ hash, UINT64_MAX }) : NULL;
+	return copy ? read_if_profiled(file_open_regular(copy),
+				       &(struct source_search){ hash, UINT64_MAX })
+		    : NULL;
 }
 
-GBytes *source_fetch(const struct recording *recording, uint32_t module, uint32_t path_string,
-		     const struct search_paths *search, GError **error)
+static bool may_download(const struct recording *recording, const struct module *module,
+			 const struct search_paths *search)
+{
+	const char *build_id = recording_text(recording, module->build_id);
+
+	return debuginfod_may_ask(search, recording_text(recording, module->path)) ||
+	       (*build_id && strstr(fact_text(recording, SERVED), build_id));
+}
+
+void sources_allow_download(struct recording *recording, const struct module *module)
+{
+	if (may_download(recording, module, NULL))
+		return;
+
+	g_autofree char *all = g_strconcat(fact_text(recording, SERVED), " ",
+					   recording_text(recording, module->build_id), NULL);
+
+	fact_set_text(recording, SERVED, g_strchug(all));
+}
+
+static void explain_absence(const char *path, const struct source_search *wanted, GError **error)
+{
+	AUTO_CLOSE int fd = *path == '/' ? file_open_regular(path) : -1;
+	struct file_stamp stamp = { 0 };
+	bool is_there = file_stamp_read(fd, &stamp);
+
+	if (stamp.size > LARGEST_SOURCE)
+		(void)fail(error, "%s is over 64 MB, and is not read.", path);
+	else if (wanted->other_version ||
+		 (is_there && (*wanted->hash || stamp.modified > wanted->built)))
+		(void)fail(
+			error,
+			"%s has changed since the program was built. Give the version that was built with --search-sources, or rebuild and record again.",
+			path);
+	else if (is_there)
+		(void)fail(
+			error,
+			"%s was absent when the program was named, or closed to the user who chose that path. If it is the source, give its directory to --search-sources.",
+			path);
+	else
+		(void)fail(error, "%s cannot be read. Say where it is with --search-sources.",
+			   path);
+}
+
+static GBytes *source_fetch(const struct recording *recording, uint32_t module,
+			    uint32_t path_string, const struct search_paths *search, GError **error)
 {
 	const char *path = recording_text(recording, path_string);
 	const struct module *owner = &recording->modules.items[module];
 	/* JIT code has no file, and was built while it ran. */
 	uint64_t built =
 		owner->kind == MODULE_JIT ? fact_number(recording, "wall_clock") : owner->modified;
-	struct source_search wanted = { source_hash(recording, module, path_string), built };
+	const char *hash = source_hash(recording, module, path_string);
+	/* Whoever gave the hash had the text. */
+	struct source_search wanted = { .hash = hash,
+					.built = built,
+					.author = *hash ? AUTHOR_TRUSTED : AUTHOR_UNKNOWN };
 	g_autofree char *cached = is_hex_id(wanted.hash) ? cache_path(wanted.hash) : NULL;
-	GBytes *text = cached ? read_if_profiled(cached, &wanted) : NULL;
+	GBytes *text = cached ? read_if_profiled(file_open_regular(cached), &wanted) : NULL;
 
 	/* Without a hash, a recording from elsewhere must not choose which of our files is shown.
 	 */
 	if (!text)
 		text = *wanted.hash ? find_source(path, search, &wanted)
 				    : find_moved(path, search, &wanted);
-	if (!text)
+	if (!text && may_download(recording, owner, search))
 		text = download(recording_text(recording, owner->build_id), path, wanted.hash);
-	if (text)
-		return text;
-	if (wanted.other_version || (*path == '/' && !access(path, R_OK)))
-		(void)fail(
-			error,
-			"%s has changed since the program was built. Give the version that was built with --search-sources, or rebuild and record again.",
-			path);
-	else
-		(void)fail(error, "%s cannot be read. Say where it is with --search-sources.",
-			   path);
-	return NULL;
+	if (!text)
+		explain_absence(path, &wanted, error);
+	return text;
+}
+
+GStrv source_lines(const struct recording *recording, uint32_t module, uint32_t path,
+		   const struct search_paths *search, GError **error)
+{
+	g_autoptr(GBytes) bytes = source_fetch(recording, module, path, search, error);
+
+	if (!bytes)
+		return NULL;
+
+	g_autofree char *text =
+		g_utf8_make_valid(g_bytes_get_data(bytes, NULL), (gssize)g_bytes_get_size(bytes));
+	GPtrArray *lines = g_ptr_array_new();
+
+	/* Compilers end a line at any of CR, LF and CRLF, and skip a byte order mark. */
+	for (const char *at = text + (g_str_has_prefix(text, BOM) ? strlen(BOM) : 0); *at;) {
+		size_t length = strcspn(at, "\r\n");
+
+		g_ptr_array_add(lines, g_strchomp(g_strndup(at, length)));
+		at += length;
+		at += *at == '\r';
+		at += *at == '\n';
+	}
+	g_ptr_array_add(lines, NULL);
+	return (GStrv)g_ptr_array_free(lines, FALSE);
 }

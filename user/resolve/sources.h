@@ -1,7 +1,8 @@
 /*
  * Source files, known by the MD5 of the text that was profiled: the compiler's where DWARF gives
  * it, else that of a file that is no newer than the binary. Copies go to the user's cache, never
- * into a recording. Every read is made with the invoking user's rights.
+ * into a recording. Every read is made with the invoking user's rights, and within those of
+ * the program's author: see resolve/source_rights.h.
  */
 #pragma once
 
@@ -12,15 +13,19 @@
  * Settles the hashes in the `source_files` of one module, built at the time `built`, and leaves
  * one row for each path. With `copy`, the texts go to the cache.
  */
-void sources_settle(struct recording *recording, uint64_t built, const struct search_paths *search,
-		    bool copy);
+void sources_settle(struct recording *recording, uint64_t built, uid_t author,
+		    const struct search_paths *search, bool copy);
 
 /* The hash of a file of a module, or "". `path` is a string of the recording. */
 const char *source_hash(const struct recording *recording, uint32_t module, uint32_t path);
 
-/*
- * The text of that file as it was profiled, followed by a NUL, from the cache or from wherever it
- * is now. If it cannot be had, the error says why and what to do. `search` may be NULL.
+/* A server that gave a module's debug file knows of it already, and may be asked for its sources.
  */
-GBytes *source_fetch(const struct recording *recording, uint32_t module, uint32_t path,
-		     const struct search_paths *search, GError **error);
+void sources_allow_download(struct recording *recording, const struct module *module);
+
+/*
+ * The lines of that file as it was profiled, in UTF-8, from the cache or from wherever it is now.
+ * If they cannot be had, the error says why and what to do. `search` may be NULL.
+ */
+GStrv source_lines(const struct recording *recording, uint32_t module, uint32_t path,
+		   const struct search_paths *search, GError **error);

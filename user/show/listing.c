@@ -18,19 +18,13 @@ static struct listed_source *read_source(const struct listing *listing,
 {
 	struct listed_source *source = g_new0(struct listed_source, 1);
 	g_autoptr(GError) problem = NULL;
-	g_autoptr(GBytes) text =
-		source_fetch(annotator_recording(listing->annotator, file->recording), file->module,
-			     file->string, listing->search, &problem);
 
-	if (!text) {
+	source->lines = source_lines(annotator_recording(listing->annotator, file->recording),
+				     file->module, file->string, listing->search, &problem);
+	if (source->lines)
+		source->count = g_strv_length(source->lines);
+	else
 		source->problem = g_strdup(problem->message);
-		return source;
-	}
-	source->lines = g_strsplit(g_bytes_get_data(text, NULL) ?: "", "\n", -1);
-	for (; source->lines[source->count]; source->count++)
-		g_strchomp(source->lines[source->count]);
-	if (source->count && !*source->lines[source->count - 1])
-		source->count--;
 	return source;
 }
 

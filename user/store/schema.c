@@ -35,6 +35,8 @@ static const struct field module_fields[] = {
 	FIELD(module, size),
 	FIELD(module, modified),
 	FIELD(module, inode),
+	FIELD(module, digest),
+	FIELD(module, changed),
 };
 static const struct field location_fields[] = {
 	FIELD(location, offset),

@@ -61,6 +61,7 @@ struct module {
 	/* The file as it was when mapped; all 0 if it could not be opened and verified.
 	 * Another tool's recording may give the inode alone, and MODULE_KERNEL_CODE the size. */
 	uint64_t size, modified, inode;
+	uint64_t digest, changed; /* see reduce/fingerprint.c; 0 where they were not taken */
 };
 
 enum {

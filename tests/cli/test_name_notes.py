@@ -1,0 +1,65 @@
+"""A note on missing names or lines gives the cause, and a remedy that works for that module."""
+import shutil
+from pathlib import Path
+
+import pytest
+
+from sep import build, report, run, samples
+from symbols import notes, profile, spinner
+
+
+def notes_on(recording, module):
+    return " ".join(note for note in notes(recording, "") if module in note.split(" (")[0])
+
+
+def test_stubs_need_neither_lines_nor_sizes(monkeypatch):
+    build("libtiny.so", "-shared", "-fPIC", source="void tiny(void) {}")
+    program = build("app", "./libtiny.so", "-Wl,-z,lazy", source="""
+        #include "spin.h"
+        void tiny(void);
+        int main(void)
+        {
+            for (double end = thread_seconds() + 0.3; thread_seconds() < end;)
+                for (int i = 0; i < 10000; i++)
+                    tiny();
+        }""")
+    recording = profile(program, frequency=20000)
+    assert samples(report(recording), function="tiny@plt") and not notes_on(recording, "app")
+
+    # With nothing ever bound, each call goes through the table's first entry.
+    monkeypatch.setenv("LD_BIND_NOT", "1")
+    recording = profile(program, frequency=20000)
+    assert samples(report(recording), function=".plt") and not notes_on(recording, "app")
+
+
+def test_a_program_with_g_is_not_told_to_build_with_it():
+    build("part.o", "-c", "-g0", source='#include "spin.h"\nSPINNER(spin)')
+    program = build("app", "part.o", source="void spin(double); int main(void) { spin(0.05); }")
+    note = notes_on(profile(program), "app")
+    assert "static library" in note and "-g" not in note
+
+
+def test_own_programs_are_not_sent_to_a_package():
+    note = notes_on(profile(spinner("app", "spin", "-s")), "app")
+    assert "stripped" in note and "--search-binaries" in note and "package" not in note
+
+
+def test_a_distributions_program_is():
+    recording = profile("gzip", "-9", "-k", shutil.copy(shutil.which("gcc"), "large"))
+    assert "debug package" in notes_on(recording, "gzip")
+
+
+@pytest.mark.parametrize("flag, remedy", [("-Cstrip=symbols", "strip = false"),
+                                          ("-Cdebuginfo=0", "debug = true")])
+def test_rust_is_told_of_its_own_options(flag, remedy):
+    Path("app.rs").write_text("""
+        fn main() { for i in 0..10_000_000u64 { unsafe { std::ptr::read_volatile(&i); } } }""")
+    run("rustc", "-Copt-level=0", flag, "app.rs")
+    assert remedy in notes_on(profile("./app"), "app")
+
+
+@pytest.mark.parametrize("flag", ["-s", "-w"])
+def test_go_is_told_of_its_own_options(flag):
+    Path("app.go").write_text("package main\nfunc main() { for i := 0; i < 3e8; i++ {} }\n")
+    run("go", "build", f"-ldflags={flag}", "app.go")
+    assert "-ldflags" in notes_on(profile("./app"), "app")
