@@ -2,15 +2,15 @@
 import os
 import shutil
 import subprocess
-import tempfile
 
 import pytest
 from pytest import approx
 
+import test_rights
 from sep import PROGRAMS, SEPCTL, build, needs_root, record, report, run, samples, sepctl
 
 pytestmark = needs_root
-NOBODY = 65534
+home = test_rights.home
 
 
 @pytest.fixture(scope="module")
@@ -19,16 +19,9 @@ def loads(tmp_path_factory):
 
 
 @pytest.fixture
-def as_nobody(loads, monkeypatch):
-    """Runs a script without root, beside copies of sepctl and loads."""
-    with tempfile.TemporaryDirectory() as directory:
-        shutil.copy(SEPCTL, directory)
-        shutil.copy(loads, directory)
-        os.chown(directory, NOBODY, NOBODY)
-        monkeypatch.chdir(directory)
-        monkeypatch.setenv("XDG_CACHE_HOME", f"{directory}/cache")
-        yield lambda script, **options: run("bash", "-c", script, user=NOBODY, group=NOBODY,
-                                            extra_groups=[], **options)
+def as_nobody(home, loads):
+    shutil.copy(loads, home)
+    return test_rights.as_nobody
 
 
 def by_timer(*command, options=(), frequency=5000):
@@ -62,8 +55,8 @@ def test_the_highest_rate_gives_the_whole_time(loads, options):
 def test_the_highest_rate_gives_the_whole_time_without_root(as_nobody):
     as_nobody("./sepctl record --source timer -F 100000 -g ./loads spin 0.3")
     result = report()
-    assert seconds(result) / (1 - result["lost"] / (result["lost"] + result["samples"])) \
-        == approx(0.3, rel=0.1)
+    with_lost = seconds(result) * (1 + result["lost"] / result["samples"])
+    assert with_lost == approx(0.3, rel=0.1)
 
 
 @pytest.mark.statistical
@@ -168,6 +161,7 @@ def test_lost_samples_are_named_as_the_cause(loads):
     assert "samples were lost" in notes(result, "totals")
 
 
+@pytest.mark.statistical
 def test_stacks_fit_whatever_locked_memory_is_left(as_nobody):
     """The outer collection takes most of the user's allowance."""
     as_nobody("ulimit -l 0; ./sepctl record --source timer -o outer.sep --buffer-size 64k -- "

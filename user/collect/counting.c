@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
+#include "collect/driver_load.h"
 #include "collect/driver_place.h"
 #include "collect/driver_sampler.h"
 
@@ -63,6 +64,19 @@ static bool open_driver(struct counting *counting, GError **error)
 	return counting->driver;
 }
 
+static void prefer_driver(struct counting *counting)
+{
+	g_autoptr(GError) error = NULL;
+
+	if (open_driver(counting, &error) || !driver_kernel_found_pmu())
+		return;
+
+	g_autofree char *note =
+		g_strconcat("Counting through perf_event, since ", error->message, NULL);
+
+	counting_note(counting, note);
+}
+
 bool counting_open(struct counting *counting, GError **error)
 {
 	const struct plan *plan = counting->plan;
@@ -74,7 +88,7 @@ bool counting_open(struct counting *counting, GError **error)
 	if (needs_cores && plan->source == SOURCE_DRIVER && !open_driver(counting, error))
 		return false;
 	if (needs_cores && plan->source == SOURCE_AUTO && plan->system_wide)
-		open_driver(counting, NULL);
+		prefer_driver(counting);
 	if (counting->driver && !plan->system_wide)
 		counting_note(
 			counting,

@@ -164,6 +164,7 @@ static void sampler_finish(struct source *source, struct collection *collection)
 	tally(sampler, collection);
 	perf_turns_account(&sampler->turns, recording);
 	account_for_throttle(sampler, recording);
+	note_discarded(recording, sampler->set.discarded);
 	for_each(timer, &sampler->timers)
 		timer_account(timer, recording);
 	for (uint32_t measure = 1; measure < sampler->sums.count; measure++)

@@ -323,6 +323,7 @@ static void visit_record(struct perf_set *set, struct perf_ring *ring, struct cu
 		/* Precise samples that the kernel discarded, which its own count leaves out. */
 		uint64_t discarded = cursor_u64(&rest);
 
+		set->discarded += discarded;
 		ring->lost += discarded;
 		ring->lost_before += discarded;
 	}

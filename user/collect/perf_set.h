@@ -35,6 +35,7 @@ struct perf_set {
 	ARRAY(struct perf_ring) rings;
 	GHashTable *streams_by_id;
 	bool enabled;
+	uint64_t discarded; /* precise samples that were lost, but not for want of room */
 	bool halved; /* the rings are smaller than was asked for */
 	uint32_t stack_limit; /* if not 0, stack copies were shortened to this to fit them */
 	uint32_t failed_stream; /* after a failure to open */

@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include "base/text.h"
 #include "collect/procfs.h"
 
 void collection_watch(struct collection *collection, int fd)
@@ -65,4 +66,13 @@ void note_multiplexing(struct recording *recording, double least_share)
 		recording, "multiplexed",
 		"The events took turns on the counters, each for %.0f%% of the time or more, so their totals are scaled estimates. Give fewer events for counts in full.",
 		100 * least_share);
+}
+
+void note_discarded(struct recording *recording, uint64_t discarded)
+{
+	if (discarded)
+		note_add(
+			recording, "lost",
+			"Of the lost samples, the kernel discarded %s because precise events overflowed together. Record fewer precise events at once.",
+			text_count(discarded).text);
 }

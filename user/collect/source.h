@@ -92,3 +92,5 @@ void collection_tally(struct collection *collection, uint32_t cpu, uint64_t take
 
 /* Says that events took turns, the least of them for this share of the time. */
 void note_multiplexing(struct recording *recording, double least_share);
+/* Says that this many of the lost samples were precise ones that collided, if any were. */
+void note_discarded(struct recording *recording, uint64_t discarded);
