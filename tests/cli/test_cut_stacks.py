@@ -47,6 +47,17 @@ def test_frame_pointer_stacks_of_code_with_nothing_to_go_by_are_marked(tmp_path,
         assert re.search(r"\[cut\]|\[missing frames\]|main serve middle spin", stack)
 
 
+@pytest.mark.parametrize("flags", ["-m32", "-m64"])
+def test_code_near_the_entry_point_is_not_a_first_frame(tmp_path, flags):
+    program = sep.build(tmp_path / "small", flags, "-nostdlib", "-static", source=r"""
+        __asm__(".globl _start; _start: xor %ebp, %ebp; call loop\n"
+                ".type loop, @function\n"
+                "loop: mov $300000000, %ecx; 1: dec %ecx; jnz 1b\n"
+                "mov $1, %eax; xor %ebx, %ebx; int $0x80; hlt\n"
+                ".size loop, . - loop");""")
+    assert set(stacks_in(record(program), "loop")) == {"[cut] loop"}
+
+
 def test_an_endless_loop_is_not_a_threads_first_frame(tmp_path):
     for stack in stacks_in(record(sep.build(tmp_path / "server", SOURCE), "serve", stacks="fp"),
                            "spin"):

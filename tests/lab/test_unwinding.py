@@ -7,7 +7,7 @@ import pytest
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "cli"))
 import sep  # noqa: E402
-from stack_cases import SOURCE, assert_none_wrong, share_reaching  # noqa: E402
+from stack_cases import SOURCE, assert_none_wrong, rows_through, share_reaching  # noqa: E402
 
 PERIOD = "-e cycles:sa=40000"
 
@@ -35,8 +35,11 @@ def test_the_driver_gives_whole_stacks(boot, tmp_path):
 
 def test_an_older_kernels_timer_gives_whole_stacks(boot, tmp_path):
     program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
-    result = profile(boot(), "--source timer -g -F 300", program, *["large"] * 150)
+    result = profile(boot(), "--source timer -g -F 300", program, *["large"] * 150,
+                     *["untouched"] * 30)
     assert share_reaching(result, "with_frame") > 0.9
+    assert result["recordings"][0]["deepest_stack"], "the BPF program was refused"
+    assert share_reaching(result, "untouched") > 0.9
 
 
 def test_branch_records_as_stacks(boot, tmp_path):
@@ -47,6 +50,13 @@ def test_branch_records_as_stacks(boot, tmp_path):
     assert share_reaching(result, "tiny", root="[cut]") < 0.1
     assert share_reaching(result, "spin", root="[cut]") > 0.9
     assert "branch records hold only" in str(result["notes"])
+
+
+def test_branch_records_do_not_hide_a_signal(boot, tmp_path):
+    program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
+    result = profile(boot(), f"--source perf --stacks lbr {PERIOD}", program, *["signalled"] * 2)
+    for row in rows_through(result, "handler"):
+        assert row["stack"][row["stack"].index("handler") - 1] in ("[missing frames]", "[cut]")
 
 
 @pytest.mark.parametrize("source", ["driver", "perf"])

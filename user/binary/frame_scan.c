@@ -308,18 +308,18 @@ bool frame_scan_ends_thread(const struct code_source *code, uint64_t address)
 
 bool code_runs_into(const struct code_source *code, uint64_t start, uint64_t address)
 {
-	for (unsigned i = 0; i < MOST_STRAIGHT_INSTRUCTIONS && start < address; i++) {
+	for (unsigned i = 0; i < MOST_STRAIGHT_INSTRUCTIONS; i++) {
 		struct step step = step_at(code, start);
 
-		if (step.kind == STEP_RETURN || step.kind == STEP_JUMP ||
-		    step.kind == STEP_DEAD_END)
-			return false;
-		start += step.length;
+		if (address - start < step.length)
+			return true;
 		/* A call that never returns may be followed by another function. */
-		if (step.kind == STEP_CALL)
+		if (step.kind == STEP_CALL || step.kind == STEP_RETURN || step.kind == STEP_JUMP ||
+		    step.kind == STEP_DEAD_END)
 			break;
+		start += step.length;
 	}
-	return start == address;
+	return false;
 }
 
 bool code_writes_frame_pointer(const struct code_source *code, uint64_t address)

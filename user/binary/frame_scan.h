@@ -30,7 +30,7 @@ struct scanned_frame frame_scan(const struct code_source *code, uint64_t address
  */
 bool frame_scan_ends_thread(const struct code_source *code, uint64_t address);
 
-/* Whether `address` is among the first instructions from `start`, up to the first call's return. */
+/* Whether `address` is in the straight run of code from `start` up to its first call. */
 bool code_runs_into(const struct code_source *code, uint64_t start, uint64_t address);
 
 bool code_writes_frame_pointer(const struct code_source *code, uint64_t address);

@@ -45,6 +45,8 @@ static const char *const gap_notes[GAP_REASONS] = {
 		"marked [missing frames]: a function with no frame pointer hides its caller. sepctl record -g finds it",
 	[GAP_NO_TABLE] =
 		"marked [missing frames]: a function with no unwind table may have no frame pointer either, which would hide its caller",
+	[GAP_NO_CALL] =
+		"marked [missing frames]: branch records do not follow tail calls, signals, longjmp or coroutines, and after the last two the outer frames may be stale. Record with -g",
 	[GAP_UNCHECKED] =
 		"perhaps a caller short: frame pointers were followed through code that could not be checked, and a function with no frame hides its caller",
 };
@@ -141,5 +143,6 @@ void cuts_account(struct cuts *cuts, struct recording *recording, bool live)
 				 stacks_are(cuts->gaps[gap]), gap_notes[gap]);
 	fact_set_number(recording, "cut_stacks", total);
 	fact_set_number(recording, "gapped_stacks",
-			cuts->gaps[GAP_NO_FRAME_POINTER] + cuts->gaps[GAP_NO_TABLE]);
+			cuts->gaps[GAP_NO_FRAME_POINTER] + cuts->gaps[GAP_NO_TABLE] +
+				cuts->gaps[GAP_NO_CALL]);
 }

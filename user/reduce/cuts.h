@@ -31,7 +31,7 @@ enum cut {
 };
 
 /* Why a caller is, or may be, missing from the middle of one. */
-enum gap { GAP_NONE, GAP_NO_FRAME_POINTER, GAP_NO_TABLE, GAP_UNCHECKED, GAP_REASONS };
+enum gap { GAP_NONE, GAP_NO_FRAME_POINTER, GAP_NO_TABLE, GAP_NO_CALL, GAP_UNCHECKED, GAP_REASONS };
 
 enum { MOST_FRAMES = 1 << 17, MOST_MODULES_IN_NOTE = 3 };
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "binary/frame_bounds.h"
 #include "binary/frame_scan.h"
 
 /* A JIT reuses its addresses, so its code is looked at again this often. */
@@ -13,6 +14,8 @@ struct module_code {
 	struct elf_file *file;
 	struct cfi *cfi;
 	uint64_t entry;
+	struct ranges functions; /* read when first wanted */
+	bool has_read_functions;
 	bool is_assembly; /* .NET's precompiled code, which is scanned as JIT code is */
 	int fd;
 };
@@ -56,6 +59,7 @@ void sites_free(struct sites *sites)
 {
 	for_each(module, &sites->modules) {
 		cfi_close(module->cfi);
+		ranges_free(&module->functions);
 		elf_file_close(module->file);
 	}
 	array_free(&sites->modules);
@@ -182,7 +186,7 @@ static bool can_scan(const struct sites *sites, const struct spot *spot)
 }
 
 /* The dynamic loader's entry point has no table. It calls _dl_start, and then _dl_init. */
-static bool is_entry_code(const struct spot *spot)
+static bool is_entry_code(const struct spot *spot, bool is_return)
 {
 	enum { LOADERS_ENTRY_BYTES = 96 };
 	const struct module_code *module = spot->module;
@@ -190,7 +194,7 @@ static bool is_entry_code(const struct spot *spot)
 	if (!module || !module->entry || spot->address - module->entry >= LOADERS_ENTRY_BYTES)
 		return false;
 	return g_str_has_prefix(basename(module->file->path), "ld-") ||
-	       code_runs_into(&spot->code, module->entry, spot->address);
+	       code_runs_into(&spot->code, module->entry, spot->address - is_return);
 }
 
 /* A PLT entry, which lld leaves without a table: jmp *slot(%rip), perhaps after endbr64 or bnd. */
@@ -211,7 +215,7 @@ static struct site scan_site(struct sites *sites, const struct spot *spot, bool 
 	if (scanned.rule.kind != CFI_NONE) {
 		site.rule = keep_rule(sites, &scanned.rule);
 		site.flags |= scanned.pops_arguments ? SITE_POPS_ARGUMENTS : 0;
-	} else if (is_entry_code(spot)) {
+	} else if (is_entry_code(spot, is_return)) {
 		site.rule = &outermost;
 	} else if (spot->module && !is_return && can_scan(sites, spot) && is_stub(spot)) {
 		site.rule = &just_called;
@@ -363,6 +367,35 @@ bool sites_ends_thread(struct sites *sites, uint32_t location)
 		sites->by_location.items[location].flags = site.flags | SITE_END_KNOWN;
 	}
 	return site.flags & SITE_ENDS_THREAD;
+}
+
+/* The bounds of the function at a location, if an unwind table gives them. */
+static const struct range *function_at(struct sites *sites, uint32_t row)
+{
+	const struct location *location = &sites->recording->locations.items[row];
+	struct spot spot;
+
+	if (!find_spot(sites, location, &spot) || !spot.module)
+		return NULL;
+
+	struct module_code *module = &sites->modules.items[location->module];
+
+	if (!module->has_read_functions)
+		frame_bounds_read(module->file, &module->functions);
+	module->has_read_functions = true;
+	return ranges_find(&module->functions,
+			   spot.address - !!(location->flags & LOCATION_RETURN));
+}
+
+bool sites_left_function(struct sites *sites, uint32_t entry, uint32_t location)
+{
+	const struct range *entered = function_at(sites, entry),
+			   *now = function_at(sites, location);
+	struct spot spot;
+
+	return entered && now && entered != now &&
+	       find_spot(sites, &sites->recording->locations.items[entry], &spot) &&
+	       !is_stub(&spot);
 }
 
 size_t sites_read_code(struct sites *sites, uint32_t location, uint8_t *bytes, size_t size)

@@ -71,5 +71,8 @@ static inline struct site sites_at(struct sites *sites, uint32_t location)
 /* The code from a location on. Returns how many of the wanted bytes it had. */
 size_t sites_read_code(struct sites *sites, uint32_t location, uint8_t *bytes, size_t size);
 
+/* Whether a location is known to lie outside the function that was called at `entry`. */
+bool sites_left_function(struct sites *sites, uint32_t entry, uint32_t location);
+
 /* Whether a return location is in the C library's caller of main or of a thread's function. */
 bool sites_ends_thread(struct sites *sites, uint32_t location);

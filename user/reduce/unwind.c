@@ -364,7 +364,10 @@ static enum cut unwind_copy(struct walk *walk)
 	return cut;
 }
 
-/* In call-stack mode the branch records are the calls that have not returned. */
+/*
+ * In call-stack mode the branch records are the calls that have not returned. They do not see a
+ * signal, a tail call, longjmp or a switch of stacks, but the code is then not where a call led.
+ */
 static enum cut follow_branches(struct walk *walk)
 {
 	struct unwinder *unwinder = walk->unwinder;
@@ -378,7 +381,13 @@ static enum cut follow_branches(struct walk *walk)
 
 		uint32_t location = unwinder->locate(unwinder->context, call, 0);
 		struct site site = location ? sites_at(&unwinder->sites, location) : walk->site;
+		uint32_t callee = unwinder->locate(unwinder->context, sample->branches[i].to, 0);
 
+		if (location && callee &&
+		    sites_left_function(&unwinder->sites, callee, unwinder->last_location)) {
+			array_push(&unwinder->frames, FRAME_GAP);
+			unwinder->gap = GAP_NO_CALL;
+		}
 		/* If the code cannot be read, any address inside the call names it rightly. */
 		if (!location ||
 		    !arrive(walk, call + (site.call_length ?: 1), LOCATION_RETURN, false))
