@@ -130,17 +130,17 @@ def test_rolling_drops_old_programs_and_keeps_the_rest_right(options):
 
 def test_a_kill_during_a_slow_roll_loses_under_a_second(monkeypatch):
     disk = build("slow_disk.so", "-shared", "-fPIC", source="""
+        #include <fcntl.h>
         #include <unistd.h>
-        int fsync(int fd) { return pause(); }""")
+        int fsync(int fd) { creat("syncing", 0600); return pause(); }""")
     build("killer", source="""
         #include "spin.h"
-        #include <glob.h>
         #include <signal.h>
         #include <unistd.h>
         SPINNER(before)
         SPINNER(during)
         int main(void) {
-            for (glob_t drafts; glob("run.sep.*", 0, NULL, &drafts);)
+            while (access("syncing", F_OK))
                 before(0.01);
             during(0.1);
             sleep(1);

@@ -155,6 +155,22 @@ def test_source_can_be_left_out(browser, recording):
     assert "left out" in browser.find("#view").text
 
 
+def test_a_comparison_reads_as_it_does_in_text(browser):
+    build("grab", source="""#include <stdlib.h>
+        __attribute__((noipa)) void added(void) { void *volatile block = malloc(500); }
+        int main(int count) { void *volatile block = malloc(1000 * count); if (count > 1) added(); }
+        """)
+    os.mkdir("runs")
+    for number in range(3):
+        sepctl("heap", "-o", f"runs/base-{number}.sep", "./grab")
+        sepctl("heap", "-o", f"runs/new-{number}.sep", "./grab", "more")
+    sepctl("html", "runs", "-o", "runs.html")
+    browser.open(Path("runs.html"), "view=comparison")
+    main, added = (row_of(browser.rows(), name) for name in ("main", "added"))
+    assert (main[3], main[-1]) == ("+100.0%", "more")
+    assert (added[3], added[-2]) == ("new", "") and "new: added" in added[-1]
+
+
 def test_a_bench_shows_columns_intervals_and_differences(browser, phases):
     sepctl("bench", "--runs", 5, "--warmup", 0, "-g", "-F", 5000, "-o", "runs", f"{phases} 0.004",
            f"{phases} 0.012")

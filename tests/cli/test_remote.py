@@ -182,7 +182,7 @@ def test_an_interrupt_ends_the_run_and_still_fetches_it(targets):
                               f"touch {began}; exec sleep 100"])
     wait_until(began.exists)
     local.send_signal(signal.SIGINT)
-    assert local.wait(60) == 128 + signal.SIGTERM
+    assert local.wait(60) == -signal.SIGTERM
     assert report("r000.sep")["complete"]
 
 

@@ -45,6 +45,11 @@ def test_a_window_that_cannot_be_read_is_an_error(busy, tmp_path, monkeypatch):
         assert top.returncode == 1 and "live" in top.stderr.read()
 
 
+def test_it_ends_when_its_output_fails(busy):
+    assert "cannot write" in run("sh", "-c", f'"$0" top -p {busy} -d 0.05 >/dev/full', SEPCTL,
+                                 status=1, timeout=60).stderr
+
+
 def test_a_refusal_is_reported():
     assert "CPU 8000" in sepctl("top", "-C", 8000, status=1).stderr
 

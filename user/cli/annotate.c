@@ -5,7 +5,6 @@
 #include "show/account.h"
 #include "show/listing.h"
 #include "show/terminal.h"
-#include "store/facts.h"
 
 enum { DEFAULT_CONTEXT = 3, MOST_SUGGESTIONS = 5 };
 
@@ -64,15 +63,10 @@ static bool choose(struct request *request, GError **error)
 	}
 	if (request->limit)
 		request->chosen.count = MIN(request->chosen.count, request->limit);
-
-	json_t *note;
-	size_t n;
-
-	json_array_foreach(fact_list(request->inputs.recordings.items[0], "notes"), n, note)
-		if (!strcmp(json_member_text(note, "topic"), "filter"))
-			return fail(error, "%s", json_member_text(note, "text"));
 	return request->chosen.count ||
-	       fail(error, "no samples fell in a known function; `sepctl report` says why");
+	       fail(error, "%s",
+		    inputs_note(&request->inputs, "filter")
+			    ?: "no samples fell in a known function; `sepctl report` says why");
 }
 
 static void print_opening(struct request *request, const struct filter *filter, GString *out)

@@ -3,7 +3,6 @@
 #include "cli/command.h"
 #include "cli/destination.h"
 #include "cli/judging.h"
-#include "show/account.h"
 #include "show/html/page.h"
 
 enum { NEEDS = RESOLVE_LINES | RESOLVE_SKID | RESOLVE_CODE | INPUTS_TIMED | INPUTS_SHARED };
@@ -104,10 +103,13 @@ static int run(int argc, char **argv, GError **error)
 		&inputs.search,		  !no_source
 	};
 
-	account_warn(request.recordings, request.recording_count);
 	if (!page_write(&request, destination.stream, &source_files, error) ||
 	    !destination_finish(&destination, error))
 		return ERROR_FAILED;
+	if (inputs_note(&inputs, "filter"))
+		say("%s", inputs_note(&inputs, "filter"));
+	if (inputs_note(&inputs, "options"))
+		say("%s", inputs_note(&inputs, "options"));
 	if (source_files)
 		say("the page embeds source from %u file%s; --no-source leaves it out",
 		    source_files, source_files > 1 ? "s" : "");

@@ -181,6 +181,17 @@ bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GErr
 	return filter_check(&filter, recordings, count, error);
 }
 
+const char *inputs_note(const struct inputs *inputs, const char *topic)
+{
+	json_t *note;
+	size_t n;
+
+	json_array_foreach(fact_list(inputs->recordings.items[0], "notes"), n, note)
+		if (!strcmp(json_member_text(note, "topic"), topic))
+			return json_member_text(note, "text");
+	return NULL;
+}
+
 void inputs_free(struct inputs *inputs)
 {
 	filter_free_options(&inputs->filter);

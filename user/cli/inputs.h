@@ -41,6 +41,9 @@ bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GErr
 /* A copy of the paths, or the newest rNNN.sep if there are none. */
 GStrv inputs_or_newest(char *const *paths, GError **error);
 
+/* The text of the note that inputs_open added on a topic, "filter" or "options"; or NULL. */
+const char *inputs_note(const struct inputs *inputs, const char *topic);
+
 /* Takes a recording that is already open. */
 void inputs_add(struct inputs *inputs, struct recording *recording, unsigned needs);
 

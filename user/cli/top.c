@@ -32,7 +32,9 @@ static bool name_window(void *annotating, struct recording *recording, const int
 static int collect_windows(struct plan *plan, int channel, GError **error)
 {
 	char byte = 0;
-	struct collector_hooks hooks = { .name = name_window, .context = &byte };
+	struct collector_hooks hooks = { .name = name_window,
+					 .context = &byte,
+					 .disposable = true };
 	struct outcome outcome = { 0 };
 	g_autofree char *session = g_uuid_string_random();
 
