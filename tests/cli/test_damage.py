@@ -62,6 +62,7 @@ def test_a_full_disk_ends_the_recording_and_not_the_workload(phases):
 
 
 @pytest.mark.parametrize("rolling", [False, True])
+@pytest.mark.statistical
 def test_a_bounded_recording_keeps_its_start_or_its_end(rolling):
     program = build("until_full", f"-DROLLING={rolling:d}", source="""
         #include "spin.h"
@@ -85,6 +86,7 @@ def test_a_bounded_recording_keeps_its_start_or_its_end(rolling):
 
 
 @pytest.mark.parametrize("options", [["-g"], ["--off-cpu"]])
+@pytest.mark.statistical
 def test_rolling_drops_old_programs_and_keeps_the_rest_right(options):
     """Each program is a new file that is deleted at once, so only a held descriptor names it."""
     build("job", source="""
@@ -128,6 +130,7 @@ def test_rolling_drops_old_programs_and_keeps_the_rest_right(options):
     assert processes < 2 * len(report("run.sep", by="pid,process")["rows"])
 
 
+@pytest.mark.statistical
 def test_a_kill_during_a_slow_roll_loses_under_a_second(monkeypatch):
     disk = build("slow_disk.so", "-shared", "-fPIC", source="""
         #include <fcntl.h>

@@ -87,6 +87,7 @@ def test_the_table_agrees_with_the_report(browser, page, recording, key):
     assert names == sorted(names)
 
 
+@pytest.mark.statistical
 def test_trees_count_recursion_once(browser, page):
     browser.open(page, "view=top-down")
     assert percent(row_of(browser.rows(), "thrice")[0]) == pytest.approx(75, abs=5)
@@ -99,6 +100,7 @@ def test_trees_count_recursion_once(browser, page):
     assert percent(row_of(browser.rows(), "main")[0]) == pytest.approx(75, abs=5)
 
 
+@pytest.mark.statistical
 def test_dragging_a_range_filters_every_view(browser, page, recording):
     browser.open(page, "view=table")
     browser.drag("#timeline canvas", 0.7, 0.95)
@@ -113,6 +115,7 @@ def test_dragging_a_range_filters_every_view(browser, page, recording):
     assert browser.evaluate("state.from") > 0
 
 
+@pytest.mark.statistical
 def test_the_timeline_spans_only_the_time_that_was_asked_for(browser, recording):
     whole = report(recording)["recordings"][0]["duration"] / 1e9
     first, last = round(whole * 0.1, 4), round(whole * 0.9, 4)
@@ -124,6 +127,7 @@ def test_the_timeline_spans_only_the_time_that_was_asked_for(browser, recording)
     assert browser.rows()[0][-3] == f"{wanted['samples']:,}"
 
 
+@pytest.mark.statistical
 def test_the_flame_graph_searches_and_zooms(browser, page):
     browser.open(page, "view=flames")
     browser.press("/", "THRICE")
@@ -134,6 +138,7 @@ def test_the_flame_graph_searches_and_zooms(browser, page):
     assert browser.errors(browser.find("#flame-status").text).startswith("once")
 
 
+@pytest.mark.statistical
 def test_source_and_assembly_light_each_other(browser, page, recording):
     browser.open(page, "view=source")
     [line] = browser.rows(".pane:first-child .chosen")
@@ -171,6 +176,7 @@ def test_a_comparison_reads_as_it_does_in_text(browser):
     assert (added[3], added[-2]) == ("new", "") and "new: added" in added[-1]
 
 
+@pytest.mark.statistical
 def test_a_bench_shows_columns_intervals_and_differences(browser, phases):
     sepctl("bench", "--runs", 5, "--warmup", 0, "-g", "-F", 5000, "-o", "runs", f"{phases} 0.004",
            f"{phases} 0.012")
@@ -200,6 +206,7 @@ def test_heap_use_over_time(browser):
 
 
 @needs_root
+@pytest.mark.statistical
 def test_a_range_gets_its_own_part_of_a_wait(browser, phases):
     record("waits.sep", "sh", "-c", f"{phases} 0.01; '{SEPCTL}' mark asleep; exec sleep 0.5",
            options=["--off-cpu"], frequency=1000)

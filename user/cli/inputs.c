@@ -64,7 +64,8 @@ static struct recording *open_one(const struct inputs *inputs, const char *path,
 		return perf_data_read(path, how_to_import(filter, needs), &inputs->search,
 				      name_import, &options, error);
 
-	bool look_again = inputs->search.binaries || inputs->search.mappings;
+	bool look_again =
+		inputs->search.binaries || inputs->search.mappings || inputs->search.debuginfod;
 	bool names_suffice = !(needs & RESOLVE_CODE) && !look_again;
 	g_autoptr(recording_t) recording = names_suffice ? recording_open_without_code(path, error)
 							 : recording_open(path, error);
