@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from sep import (SEPCTL, build, chunks, needs_root, record, report, run, samples, sepctl, share,
-                 wait_until)
+from sep import (PROGRAMS, SEPCTL, build, chunks, needs_root, record, report, run, samples, sepctl,
+                 share, wait_until)
 
 
 @pytest.mark.statistical
@@ -211,3 +211,12 @@ def test_force_does_not_replace_the_program(phases):
     shutil.copy(phases, "app")
     assert "program" in sepctl("record", "-o", "app", "--force", "./app", 0, status=2).stderr
     assert Path("app").read_bytes() == phases.read_bytes()
+
+
+def test_a_recording_that_naming_rewrites_is_not_taken_for_lost():
+    """JIT code at a reused address makes it do so."""
+    toy = build("toy", PROGRAMS / "jit/toy.c").resolve()
+    script = "dump load jit_a 0 0 run 0 0.03 load jit_b 0 2 run 0 0.03"
+    assert "during the run" not in sepctl("record", toy, *script.split()).stderr
+    assert [path.name for path in Path().glob("*.sep")] == ["r000.sep"]
+    assert samples(report(), function="jit_a") and samples(report(), function="jit_b")
