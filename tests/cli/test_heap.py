@@ -43,9 +43,9 @@ def test_calls_bytes_peak_leaks_and_temporaries(shape):
 
 def test_stacks_lines_and_sizes(shape):
     source = (PROGRAMS / "heap/scenes.c").read_text().splitlines()
-    (row,) = report(shape, "--function", "lost", by="stack,line,cpu")["rows"]
+    (row,) = report(shape, "--function", "lost", by="stack,line")["rows"]
     assert row["stack"][0] == "_start" and row["stack"][-3:] == ["main", "shape", "lost"]
-    assert source[row["line"] - 1] == "MAKER(lost)" and row["cpu"] is None
+    assert source[row["line"] - 1] == "MAKER(lost)"
     assert {size: row["samples"] for size, row in rows(shape, by="size").items()} == {
         "8-15": 2, "16-31": 1000, "65536-131071": 100, "524288-1048575": 1, "8388608-16777215": 1}
     text = sepctl("report", shape).stdout
@@ -97,7 +97,7 @@ def test_fork_and_exec(scenes):
 
 @pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGKILL])
 def test_nothing_is_lost_when_the_program_dies(scenes, number):
-    heap(scenes, "die", int(number), status=128 + number)
+    heap(scenes, "die", int(number), status=-number)
     found = rows()
     assert (found["brief"]["samples"], found["lost"]["leaked_bytes"]) == (300000, 77)
 
@@ -131,6 +131,7 @@ def test_deep_signal_generated_and_realigned_frames(scenes):
     assert stacks[4][-3:] == ["odd_stacks", "realigned", "brief"]
 
 
+@pytest.mark.statistical
 def test_sampling_is_unbiased_for_every_size(scenes):
     heap("--sample", "4k", scenes, "rhythm")
     found = rows()
@@ -145,8 +146,7 @@ def test_sampling_is_unbiased_for_every_size(scenes):
 
 
 def test_marks_and_pauses(scenes):
-    heap(scenes, "commands", f"{SEPCTL} mark x", f"{SEPCTL} pause", f"{SEPCTL} resume",
-         env={**os.environ, "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    heap(scenes, "commands", f"{SEPCTL} mark x", f"{SEPCTL} pause", f"{SEPCTL} resume")
     found = rows("--function", "brief", by="mark")
     assert {mark: row["samples"] for mark, row in found.items()} == {None: 10, "x": 10100}
 
@@ -181,7 +181,7 @@ def test_descendants_that_cannot_be_profiled_are_named():
         }""")
     result = heap("sh", "-c", f"./missing 2>&-; /bin/true; ./{launcher}")
     assert result.stdout == "one two\nA=b\n"
-    assert re.search("missing: (static, printenv|printenv, static) did not load", result.stderr)
+    assert "missing: static did not load" in result.stderr
 
 
 @pytest.mark.parametrize("options", [[], ["--sample", "1"]])
@@ -214,8 +214,17 @@ def test_a_program_that_scribbles_on_its_ring_spoils_only_its_figures(options):
     sepctl("report", "--live-bytes")
 
 
-def keepers(text):
-    return [Path(name).parents[1] for name in re.findall(r"/proc/\d+/fd/3", text)]
+def keepers(collector):
+    def holds_memory(descriptor):
+        try:
+            return str(descriptor.stat().st_ino) in inodes and "sep-heap" in os.readlink(descriptor)
+        except OSError:
+            return False
+
+    command = Path(f"/proc/{collector}/task/{collector}/children").read_text().split()[-1]
+    inodes = re.findall(r"(\d+) +/memfd:sep-heap", Path(f"/proc/{command}/maps").read_text())
+    return [process for process in Path("/proc").glob("[0-9]*")
+            if process.name != str(collector) and holds_memory(process / "fd/3")]
 
 
 def is_gone(process):
@@ -226,11 +235,12 @@ def is_gone(process):
 
 
 def test_the_command_outlives_a_killed_sepctl_and_nothing_is_left(scenes):
-    script = f"echo $LD_PRELOAD $SEP_HEAP; {scenes} outlive; /bin/echo end"
+    script = f"{scenes} outlive; /bin/echo end"
     with subprocess.Popen([SEPCTL, "heap", "sh", "-c", script], text=True, stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as collector:
-        helpers = keepers(collector.stdout.readline())
-        assert len(helpers) == 2 and collector.stdout.readline() == "ready\n"
+        assert collector.stdout.readline() == "ready\n"
+        helpers = keepers(collector.pid)
+        assert len(helpers) == 2
         collector.kill()
         collector.wait()
         collector.stdin.close()

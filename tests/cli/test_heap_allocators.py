@@ -43,6 +43,7 @@ def test_every_allocator_is_counted_once_and_exactly(family_object, link):
     assert ("patched" in notes()) == ("static" in link)
 
 
+@pytest.mark.statistical
 def test_a_static_jemalloc_with_threads_children_and_sampling():
     program = build("scenes", PROGRAMS / "heap/scenes.c", *STATIC_JEMALLOC).resolve()
     heap("sh", "-c", f"{program} threads; {program} family {program} shape")
@@ -73,7 +74,9 @@ def test_rusts_global_allocator():
     assert sorted(large) == [(100003, 0), (200003, 0), (300007, 300007)]
 
 
-@pytest.mark.parametrize("options", [[], ["--sample", "1k"]], ids=["exact", "sampled"])
+@pytest.mark.parametrize("options", [
+    pytest.param([], id="exact"),
+    pytest.param(["--sample", "1k"], id="sampled", marks=pytest.mark.statistical)])
 def test_a_pool_behind_operator_new(options):
     program = build("pool", PROGRAMS / "heap/pool.cpp", compiler="g++").resolve()
     assert heap(*options, program).stdout == "1700000 100000\n"

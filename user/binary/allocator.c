@@ -113,8 +113,25 @@ static bool is_piece(const char *suffix)
 	       !g_str_has_prefix(suffix, ".lto_priv.");
 }
 
+static bool is_in_sanitizer(const char *name)
+{
+	static const char *const spaces[] = { "11__sanitizer", "6__asan", "6__lsan", "6__msan",
+					      "6__tsan" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(spaces); i++)
+		if (g_str_has_prefix(name, spaces[i]))
+			return true;
+	return false;
+}
+
 static bool recognise(const char *name, struct allocator_function *function)
 {
+	if (g_str_has_prefix(name, "_ZN")
+		    ? is_in_sanitizer(name + strlen("_ZN"))
+		    : !strcmp(name, SANITIZER_HOOKS) || !strcmp(name, SANITIZER_SIZE)) {
+		function->family = ALLOCATOR_SANITIZER;
+		return function->is_piece = true;
+	}
 	if (name[0] == '_' && name[1] == 'Z' && name[2] != 'n' && name[2] != 'd')
 		return false; /* nearly all of a large program's symbols */
 	name = without_rust_path(name);

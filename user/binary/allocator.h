@@ -9,6 +9,7 @@ enum allocator_family {
 	ALLOCATOR_JEMALLOC, /* mallocx and its kin */
 	ALLOCATOR_LANGUAGE, /* what C++'s `new` and Rust's `Box` call */
 	ALLOCATOR_RUST_DEFAULT, /* which only calls the C functions */
+	ALLOCATOR_SANITIZER, /* its insides, between its malloc and its report of the block */
 };
 
 struct allocator_function {

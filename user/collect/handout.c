@@ -1,7 +1,9 @@
 #include "collect/handout.h"
 
 #include <fcntl.h>
+#include <linux/securebits.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -10,12 +12,9 @@
 /*
  * The keeper is a new program, not a copy of this one, since the user may look inside it. It holds
  * the file as descriptor 3, says that it is ready, and waits for sepctl's end of a pipe to close.
- * It then outlasts the command's stragglers: their next exec would otherwise fail to find the
- * file, or find another process's.
+ * It then stays a little, for an exec that is under way.
  */
-static const char keeper_script[] =
-	"echo; read -r end; "
-	"while grep -qsF \"/proc/$$/fd/3\" /proc/[0-9]*/environ; do sleep 5; done";
+static const char keeper_script[] = "echo; read -r end; exec sleep 2";
 
 static void prepare_keeper(void *as_root)
 {
@@ -24,6 +23,8 @@ static void prepare_keeper(void *as_root)
 	setsid(); /* out of the reach of Ctrl-C */
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
+	/* With no capabilities, it can be looked into by a command that has dropped some. */
+	prctl(PR_SET_SECUREBITS, SECBIT_NOROOT);
 	if (!as_root)
 		rights_drop(NULL);
 }

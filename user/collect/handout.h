@@ -3,8 +3,7 @@
  * descriptors they close, and although under sudo they are another user than sepctl.
  *
  * The name is /proc/PID/fd/N of a small keeper process with the command's rights. Nothing is
- * written to disk. The keeper ends once sepctl has, however it dies, and no process is left that
- * has the name in its environment.
+ * written to disk. The keeper ends soon after sepctl has, however it dies.
  */
 #pragma once
 

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -26,10 +28,13 @@ struct heap {
 	bool closing;
 };
 
+/* A running program cannot wake anyone, so this looks often while it has lately been wanted. */
 static void *answer_doorbell(void *context)
 {
 	struct heap *heap = context;
 	uint32_t *doorbell = &heap->header->doorbell;
+	long shortest = 100 * MICROSECOND, pause = shortest;
+	long longest = (heap->header->sample_bytes ? 5 : 2) * MILLISECOND;
 
 	for (;;) {
 		bool rung = __atomic_exchange_n(doorbell, 0, __ATOMIC_SEQ_CST);
@@ -38,7 +43,8 @@ static void *answer_doorbell(void *context)
 			return NULL;
 		if (rung)
 			eventfd_write(heap->bell, 1);
-		syscall(SYS_futex, doorbell, FUTEX_WAIT, 0, NULL);
+		pause = rung ? shortest : MIN(2 * pause, longest);
+		syscall(SYS_futex, doorbell, FUTEX_WAIT, 0, &(struct timespec){ .tv_nsec = pause });
 	}
 }
 
@@ -113,18 +119,25 @@ static void heap_finish(struct source *source, struct collection *collection)
 			 "The command never loaded the heap library, so nothing was recorded.");
 	heap_launches_note(&heap->shared.launches, recording);
 	if (heap->header->missed)
-		note_add(recording, "heap",
-			 "%u processes are missing: they had changed user or root directory, or "
-			 "were out of descriptors or address space, or %u others were running.",
-			 heap->header->missed, HEAP_RINGS);
+		note_add(
+			recording, "heap",
+			"%u processes are missing, with all that they started: they had changed user, root directory or namespace, "
+			"or were out of descriptors or address space, or %u others were running.",
+			heap->header->missed, HEAP_RINGS);
+	if (heap->header->sandboxed)
+		note_add(
+			recording, "heap",
+			"%u processes are missing, with all that they started: they were forked under a seccomp filter, which "
+			"might have killed them for connecting to sepctl.",
+			heap->header->sandboxed);
 
 	uint64_t cut = ledgers_cut_stacks(heap->shared.ledgers);
 
 	fact_set_number(recording, "cut_stacks", cut);
 	if (cut)
 		note_add(recording, "heap",
-			 "%s allocations have a stack that is cut, at code with neither an unwind "
-			 "table nor a frame pointer. Build with -fasynchronous-unwind-tables.",
+			 "%s allocations have a stack that is cut, at code with neither a usable "
+			 "unwind table nor a frame pointer, or where stacks were switched.",
 			 text_count(cut).text);
 }
 
@@ -140,7 +153,6 @@ static void heap_close(struct source *source)
 		g_thread_join(heap->porter);
 	}
 	if (heap->header) {
-		heap->header->closed = true;
 		pthread_mutex_unlock(&heap->header->collector);
 		munmap(heap->header, sizeof(*heap->header));
 	}
@@ -184,7 +196,7 @@ static bool prepare_environment(struct heap *heap, GError **error)
 	bool as_root = collection->plan->as_root;
 	g_autofree char *memory = handout_file(heap->shared.memory, as_root, error);
 	g_autofree char *library =
-		memory ? handout_library(&embedded_heap_library, "sep-heap.so", as_root, error)
+		memory ? handout_library(&embedded_heap_library, HEAP_LIBRARY_LABEL, as_root, error)
 		       : NULL;
 
 	if (!library)
@@ -193,11 +205,14 @@ static bool prepare_environment(struct heap *heap, GError **error)
 	/* First, so that an allocator that the user preloads is underneath. */
 	g_autofree char *preload = g_strjoin(
 		":", library, g_environ_getenv(collection->environment, "LD_PRELOAD"), NULL);
+	guint count = g_strv_length(collection->environment);
 
-	collection->environment =
-		g_environ_setenv(collection->environment, "LD_PRELOAD", preload, TRUE);
-	collection->environment =
-		g_environ_setenv(collection->environment, HEAP_VARIABLE, memory, TRUE);
+	/* The user's entry stays as it is. The loader takes the last, and the library removes both.
+	 */
+	collection->environment = g_renew(char *, collection->environment, count + 3);
+	collection->environment[count++] = g_strconcat("LD_PRELOAD=", preload, NULL);
+	collection->environment[count++] = g_strconcat(HEAP_VARIABLE "=", memory, NULL);
+	collection->environment[count] = NULL;
 	return true;
 }
 
@@ -205,7 +220,7 @@ struct source *heap_open(struct collection *collection, GError **error)
 {
 	const struct plan *plan = collection->plan;
 
-	if (!preloadable_check(plan->command[0], error))
+	if (!preloadable_check(plan, error))
 		return NULL;
 
 	uint64_t interval = (plan->heap_sample_bytes ? 100 : 10) * MILLISECOND;

@@ -12,6 +12,14 @@ static bool has_malloc(const allocator_functions *functions)
 	return false;
 }
 
+static uint64_t address_of(const allocator_functions *functions, const char *name)
+{
+	for_each(function, functions)
+		if (!strcmp(function->name, name))
+			return function->address;
+	return 0;
+}
+
 /* Another name for one that comes earlier, or a mere jump to its like. */
 static bool is_covered(struct elf_file *file, const allocator_functions *functions,
 		       const struct allocator_function *function)
@@ -80,13 +88,15 @@ struct hook_plan hook_plan_make(struct elf_file *file, bool is_program)
 					&(struct search_paths){ 0 }, &refused);
 	if (debug)
 		allocator_functions_find(debug, &functions);
+	if (address_of(&functions, SANITIZER_SIZE))
+		plan.sanitizer_hooks = address_of(&functions, SANITIZER_HOOKS);
 	if (hidden && !has_malloc(&functions))
 		plan.obstacle = g_strdup_printf(
 			"has %s linked in, and no symbols for its functions, so they cannot be "
 			"intercepted.\nProfile a copy that is not stripped, or install its debug "
 			"symbols",
 			hidden);
-	else
+	else if (!plan.sanitizer_hooks)
 		add_hooks(&plan, file, &functions, is_program);
 	array_free(&functions);
 	return plan;

@@ -6,6 +6,7 @@
 
 struct hook_plan {
 	ARRAY(struct heap_hook) hooks; /* `function` is the address as nm prints it */
+	uint64_t sanitizer_hooks; /* SANITIZER_HOOKS, which makes patches needless; or 0 */
 	char *obstacle; /* follows the program's name, and says what to do; then there are no hooks
 			 */
 };

@@ -19,7 +19,7 @@ void heap_launches_note(const heap_launches *launches, struct recording *recordi
 	brief_list missing = { 0 };
 
 	for_each(program, launches)
-		if (program->awaited > 0)
+		if (program->awaited > 0 && *program->name)
 			brief_list_add(&missing, program->name);
 
 	g_autofree char *names = brief_list_finish(&missing);
@@ -28,7 +28,8 @@ void heap_launches_note(const heap_launches *launches, struct recording *recordi
 		note_add(
 			recording, "source",
 			"Allocations are missing: %s did not load the heap library. Static, setuid, "
-			"32-bit and musl programs cannot, nor can one that is started without "
-			"LD_PRELOAD and SEP_HEAP.",
+			"32-bit and musl programs cannot, so what they start is missing too. Nor can one "
+			"that is started under a seccomp filter, as another user, or in another root "
+			"directory or namespace.",
 			names);
 }

@@ -2,12 +2,20 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "collect/heap_hooks.h"
 #include "collect/procfs.h"
 
 enum { LOOK_AHEAD = 12, EVENTS_A_RELEASE = HEAP_RING_EVENTS / 8 };
+
+void heap_wake(void *futex)
+{
+	syscall(SYS_futex, futex, FUTEX_WAKE, INT_MAX);
+}
 
 bool heap_reader_open(struct heap_reader *reader, struct heap_readers *all, uint32_t number)
 {
@@ -18,6 +26,7 @@ bool heap_reader_open(struct heap_reader *reader, struct heap_readers *all, uint
 		return false;
 
 	g_autofree char *name = g_strndup(ring->name, sizeof(ring->name));
+	g_autofree char *maps = g_strdup_printf("/proc/%u/maps", ring->pid);
 
 	*reader = (struct heap_reader){
 		.all = all,
@@ -25,6 +34,7 @@ bool heap_reader_open(struct heap_reader *reader, struct heap_readers *all, uint
 		.ledger = ledger_open(all->ledgers, ring->pid, ring->parent_pid, name, clock_now()),
 		.number = number,
 		.pid = ring->pid,
+		.maps = open(maps, O_RDONLY | O_CLOEXEC),
 		.line = g_string_new(NULL),
 	};
 	return true;
@@ -88,12 +98,17 @@ static uint32_t choose_hooks(struct heap_reader *reader, uint64_t address, bool 
 
 	if (plan.obstacle)
 		note_unseen(reader, plan.obstacle);
+	if (is_program && elf_file_section(file, ".go.buildinfo", &(GElf_Shdr){ 0 }))
+		note_unseen(reader,
+			    "is a Go program, whose own heap and whose children cannot be seen");
 	if (plan.hooks.count && is_program)
 		note_add(
 			recording, "heap",
 			"%s has allocation functions of its own, which were patched. Any call of them "
 			"that the compiler inlined counts only if it reaches malloc.",
 			file->path);
+	if (plan.sanitizer_hooks)
+		reader->ring->answer.sanitizer_hooks = plan.sanitizer_hooks + address - in_file;
 	for (uint32_t i = 0; i < plan.hooks.count; i++) {
 		plan.hooks.items[i].function += address - in_file;
 		reader->ring->answer.hooks[i] = plan.hooks.items[i];
@@ -101,13 +116,63 @@ static uint32_t choose_hooks(struct heap_reader *reader, uint64_t address, bool 
 	return plan.hooks.count;
 }
 
-static void answer(struct heap_reader *reader, uint64_t address, bool is_program)
+/* Fills in the answer with the mapping that holds `address`, and notes it if it is code. */
+static void find_mapping(struct heap_reader *reader, uint64_t address)
+{
+	struct heap_answer *answer = &reader->ring->answer;
+	struct record record = { clock_now(), RECORD_MAP, .pid = reader->pid, .tid = reader->pid };
+	FILE *maps = lseek(reader->maps, 0, SEEK_SET)
+			     ? NULL
+			     : fdopen(fcntl(reader->maps, F_DUPFD_CLOEXEC, 0), "r");
+	g_autofree char *line = NULL;
+	size_t room = 0;
+
+	answer->mapping = (struct heap_range){ 0 };
+	answer->is_code = false;
+	if (!maps) {
+		note_add(
+			reader->all->collection->recording, "heap",
+			"Code that a process loaded after its start has no names, since it forbids "
+			"reading its mappings. Run sepctl with sudo.");
+		return;
+	}
+	while (getline(&line, &room, maps) > 0 &&
+	       procfs_parse_mapping(g_strdelimit(line, "\n", '\0'), &record, true) &&
+	       record.map.start <= address) {
+		if (address - record.map.start >= record.map.size)
+			continue;
+		answer->mapping = (struct heap_range){ .start = record.map.start,
+						       .end = record.map.start + record.map.size };
+		answer->is_code = record.map.executable;
+		if (record.map.executable)
+			ledger_map(reader->ledger, &record);
+		break;
+	}
+	fclose(maps);
+}
+
+static void answer(struct heap_reader *reader, enum heap_event_kind question, uint64_t address)
 {
 	struct heap_answer *answer = &reader->ring->answer;
 
-	answer->count = choose_hooks(reader, address, is_program);
+	answer->sanitizer_hooks = 0;
+	if (question == HEAP_ASK_MAPPING)
+		find_mapping(reader, address);
+	else
+		answer->count = choose_hooks(reader, address, question == HEAP_ASK_PROGRAM);
 	__atomic_store_n(&answer->given, true, __ATOMIC_RELEASE);
 	heap_wake(&answer->given);
+}
+
+/* A new thread has its creator's name, which it cannot ask for. */
+static void name_thread(struct heap_reader *reader, struct heap_event event)
+{
+	g_autofree char *name =
+		*event.text ? NULL : file_text("/proc/%u/task/%u/comm", reader->pid, event.tid);
+
+	if (name)
+		g_strlcpy(event.text, name, sizeof(event.text));
+	ledger_apply(reader->ledger, HEAP_THREAD, &event);
 }
 
 static void take_event(struct heap_reader *reader, uint32_t kind, const struct heap_event *event)
@@ -119,13 +184,23 @@ static void take_event(struct heap_reader *reader, uint32_t kind, const struct h
 		break;
 	case HEAP_ASK_PROGRAM:
 	case HEAP_ASK_LIBRARY:
-		answer(reader, event->block.address, kind == HEAP_ASK_PROGRAM);
+	case HEAP_ASK_MAPPING:
+		answer(reader, kind, event->block.address);
+		break;
+	case HEAP_THREAD:
+		name_thread(reader, *event);
+		break;
+	case HEAP_NAMESPACE:
+		note_unseen(
+			reader,
+			"called dlmopen, and the libraries that it loads so have a libc and a heap of their own");
 		break;
 	case HEAP_NOT_PATCHED:
 		note_failure(reader, event->block.address);
 		break;
 	case HEAP_LAUNCH:
 	case HEAP_NO_LAUNCH:
+		reader->has_launched = true;
 		heap_launches_count(&reader->all->launches, event->text,
 				    kind == HEAP_LAUNCH ? 1 : -1);
 		break;
@@ -170,6 +245,16 @@ static void read_events(struct heap_reader *reader, bool alive)
 	release_room(reader);
 }
 
+/* A process that has ended has no executable. */
+static void note_unannounced_exec(struct heap_reader *reader)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%u/exe", reader->pid);
+	g_autofree char *successor = reader->has_launched ? NULL : g_file_read_link(link, NULL);
+
+	if (successor)
+		note_unseen(reader, "became another program without going through libc");
+}
+
 bool heap_reader_drain(struct heap_reader *reader)
 {
 	struct flock held = { .l_type = F_WRLCK, .l_start = reader->number, .l_len = 1 };
@@ -178,6 +263,8 @@ bool heap_reader_drain(struct heap_reader *reader)
 
 	read_events(reader, alive);
 	ledger_advance(reader->ledger, now);
+	if (!alive)
+		note_unannounced_exec(reader);
 	return alive;
 }
 
@@ -185,5 +272,6 @@ void heap_reader_close(struct heap_reader *reader)
 {
 	ledger_close(reader->ledger);
 	munmap(reader->ring, sizeof(*reader->ring));
+	file_close(&reader->maps);
 	g_string_free(reader->line, TRUE);
 }

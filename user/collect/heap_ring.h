@@ -19,9 +19,13 @@ struct heap_reader {
 	struct ledger *ledger;
 	uint32_t number, pid;
 	uint64_t tail; /* the program could change the shared copy */
+	int maps; /* opened early: a program may later forbid that */
+	bool has_launched;
 	GString *line; /* of a mapping, while its parts arrive */
 	bool paused; /* allocations are passed over */
 };
+
+void heap_wake(void *futex);
 
 /* False, with errno set, if the ring cannot be mapped. */
 bool heap_reader_open(struct heap_reader *reader, struct heap_readers *all, uint32_t number);

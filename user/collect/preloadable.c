@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "collect/heap_hooks.h"
+#include "collect/launch.h"
 
 enum { MOST_NESTED_SCRIPTS = 5 };
 
@@ -62,9 +63,9 @@ static const char *obstacle(const char *path, struct elf_file *file)
 	return NULL;
 }
 
-bool preloadable_check(const char *command, GError **error)
+bool preloadable_check(const struct plan *plan, GError **error)
 {
-	g_autofree char *path = g_find_program_in_path(command);
+	g_autofree char *path = launch_find_program(plan, plan->command[0]);
 
 	for (int depth = 0; path && depth < MOST_NESTED_SCRIPTS; depth++) {
 		char *interpreter = interpreter_of(path);
@@ -77,11 +78,11 @@ bool preloadable_check(const char *command, GError **error)
 
 	g_autoptr(elf_file_t) file = path ? elf_file_open(path, NULL) : NULL;
 	const char *reason = path ? obstacle(path, file) : NULL;
-	g_auto(hook_plan_t) plan = { 0 };
+	g_auto(hook_plan_t) hooks = { 0 };
 
 	if (file && !reason) {
-		plan = hook_plan_make(file, true);
-		reason = plan.obstacle;
+		hooks = hook_plan_make(file, true);
+		reason = hooks.obstacle;
 	}
 	return !reason || fail(error, "%s %s.", path, reason);
 }

@@ -132,8 +132,13 @@ static void name_thread(struct ledger *ledger, const struct heap_event *event)
 {
 	struct recording *recording = ledger->all->reducer->recording;
 	g_autofree char *name = g_strndup(event->text, sizeof(event->text));
+
+	/* A thread that ended before its name was read keeps the one that it was given, if any. */
+	if (!*name && *row_of(&ledger->threads, event->tid))
+		return;
+
 	struct thread thread = { ledger->program.row, event->tid,
-				 recording_string(recording, name) };
+				 recording_string(recording, *name ? name : ledger->program.name) };
 
 	ledger->last_thread =
 		(struct row_of){ event->tid, table_intern(&recording->threads, thread) };

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The writing side of protocol.h. */
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
-#include <sys/single_threaded.h>
 #include <time.h>
 
 #include "preload/heap/library.h"
@@ -12,25 +9,19 @@
 struct heap_header *header;
 struct process_state *process;
 
-static char path[64]; /* a copy, since programs overwrite their environment */
+static const char *path;
+static const char *single_threaded = ""; /* glibc says so from 2.32 on */
 
 static int open_shared(void)
 {
-	return syscall(SYS_open, path, O_RDWR | O_CLOEXEC);
+	return KERNEL(open, path, O_RDWR | O_CLOEXEC);
 }
 
-static void *map_shared(int fd, size_t size, uint64_t offset)
+/* A robust mutex holds its owner's id, which the kernel clears when the owner dies. */
+bool channel_is_open(void)
 {
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
-
-	return memory == MAP_FAILED ? NULL : memory;
-}
-
-static bool collector_is_gone(void)
-{
-	if (!header->closed && pthread_mutex_trylock(&header->collector) != EBUSY)
-		header->closed = true;
-	return header->closed;
+	return header &&
+	       __atomic_load_n(&header->collector.__data.__lock, __ATOMIC_RELAXED) & FUTEX_TID_MASK;
 }
 
 /* Unlike getpid, this gives the number that sepctl knows from inside a pid namespace too. */
@@ -38,8 +29,19 @@ static uint32_t own_pid(void)
 {
 	char text[16] = "";
 
-	syscall(SYS_readlink, "/proc/self", text, sizeof(text) - 1);
-	return strtoul(text, NULL, 10);
+	KERNEL(readlink, "/proc/self", text, sizeof(text) - 1);
+	return text_number(&(const char *){ text }, 10);
+}
+
+static void ring_doorbell(void)
+{
+	__atomic_store_n(&header->doorbell, 1, __ATOMIC_SEQ_CST);
+}
+
+static void wake_collector(void)
+{
+	ring_doorbell();
+	KERNEL(futex, &header->doorbell, FUTEX_WAKE, 1);
 }
 
 static struct heap_ring *take_ring(int fd, uint32_t number)
@@ -47,16 +49,16 @@ static struct heap_ring *take_ring(int fd, uint32_t number)
 	struct flock alive = { .l_type = F_WRLCK, .l_start = number, .l_len = 1 };
 	struct heap_ring *ring = NULL;
 
-	if (!syscall(SYS_fcntl, fd, F_OFD_SETLK, &alive))
-		ring = map_shared(fd, sizeof(*ring), heap_ring_offset(number));
+	if (!KERNEL(fcntl, fd, F_OFD_SETLK, &alive))
+		ring = map_pages(0, sizeof(*ring), MAP_SHARED, fd, heap_ring_offset(number));
 	if (!ring) {
 		__atomic_store_n(&header->states[number], HEAP_RING_FREE, __ATOMIC_RELEASE);
 		return NULL;
 	}
-	madvise(ring, sizeof(*ring), MADV_DONTFORK);
+	KERNEL(madvise, ring, sizeof(*ring), MADV_DONTFORK);
 	ring->pid = own_pid();
-	ring->parent_pid = getppid();
-	syscall(SYS_prctl, PR_GET_NAME, ring->name);
+	ring->parent_pid = KERNEL(getppid);
+	KERNEL(prctl, PR_GET_NAME, ring->name);
 	__atomic_store_n(&header->states[number], HEAP_RING_READY, __ATOMIC_RELEASE);
 	return ring;
 }
@@ -75,26 +77,43 @@ static struct heap_ring *claim_ring(void)
 			break;
 		}
 	}
-	syscall(SYS_close, fd);
+	KERNEL(close, fd);
 	return ring;
+}
+
+static void begin_process(bool forked)
+{
+	struct heap_ring *ring = channel_is_open() && !is_sandboxed() ? claim_ring() : NULL;
+	struct timespec now = { 0 };
+
+	if (!ring) {
+		process->given_up = true;
+		__atomic_add_fetch(is_sandboxed() ? &header->sandboxed : &header->missed, 1,
+				   __ATOMIC_RELAXED);
+		return;
+	}
+	KERNEL(clock_gettime, CLOCK_MONOTONIC, &now);
+	process->stack_seed = hash_step(now.tv_sec, now.tv_nsec << 32);
+	self.tid = KERNEL(gettid);
+	/* Other threads wait for the mappings, once they have seen the ring. */
+	lock(&process->mappings_lock);
+	__atomic_store_n(&process->ring, ring, __ATOMIC_RELEASE);
+	channel_put_name(HEAP_THREAD, 0, ring->name);
+	mappings_send_all(forked);
+	unlock(&process->mappings_lock);
+	/* sepctl opens new files at once, before they can be deleted or replaced. */
+	if (!forked)
+		wake_collector();
 }
 
 static __attribute__((noinline)) bool connect_process(void)
 {
-	KEEP_ERRNO;
+	static bool has_connected;
 
 	lock(&process->connect_lock);
-	if (!process->ring && !process->given_up) {
-		struct heap_ring *ring = collector_is_gone() ? NULL : claim_ring();
-		struct timespec now;
-
-		clock_gettime(CLOCK_MONOTONIC, &now);
-		process->epoch = process->stack_seed = hash_step(now.tv_sec, now.tv_nsec << 32);
-		process->given_up = !ring;
-		if (!ring)
-			__atomic_add_fetch(&header->missed, 1, __ATOMIC_RELAXED);
-		__atomic_store_n(&process->ring, ring, __ATOMIC_RELEASE);
-	}
+	if (!process->ring && !process->given_up)
+		begin_process(has_connected);
+	has_connected = true;
 	unlock(&process->connect_lock);
 	return !process->given_up;
 }
@@ -106,26 +125,24 @@ bool channel_ready(void)
 	return likely(__atomic_load_n(&process->ring, __ATOMIC_ACQUIRE)) || connect_process();
 }
 
-void channel_open(void)
+void channel_open(const char *name)
 {
-	const char *name = getenv(HEAP_VARIABLE);
-
-	if (!name || strlen(name) >= sizeof(path))
-		return;
-	memcpy(path, name, strlen(name) + 1);
+	path = name;
+	single_threaded = first_symbol("__libc_single_threaded") ?: single_threaded;
 
 	int fd = open_shared();
 
 	if (fd < 0)
 		return;
 
-	struct heap_header *shared = map_shared(fd, sizeof(*shared), 0);
+	struct heap_header *shared = map_pages(0, sizeof(*shared), MAP_SHARED, fd, 0);
 
-	syscall(SYS_close, fd);
+	KERNEL(close, fd);
 	if (!shared)
 		return;
-	process = map_pages(sizeof(*process));
-	if (!process || madvise(process, sizeof(*process), MADV_WIPEONFORK)) {
+	process =
+		map_pages(0, sizeof(*process), MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (!process || KERNEL(madvise, process, sizeof(*process), MADV_WIPEONFORK)) {
 		__atomic_add_fetch(&shared->missed, 1, __ATOMIC_RELAXED);
 		return;
 	}
@@ -136,27 +153,26 @@ uint64_t channel_tickets(unsigned count)
 {
 	uint64_t *head = &process->ring->head;
 
-	if (__libc_single_threaded)
+	if (*single_threaded)
 		return (*head += count) - count;
 	return __atomic_fetch_add(head, count, __ATOMIC_RELAXED);
 }
 
-/* Calls sepctl, and sleeps for a while unless the word changes. Gives up if sepctl has gone. */
+/* Calls sepctl, and waits for a while unless the word changes. Gives up if sepctl has gone. */
 static void await_collector(void *word, uint32_t seen)
 {
-	if (collector_is_gone()) {
+	if (!channel_is_open()) {
 		process->given_up = true;
 		return;
 	}
-	heap_ring_doorbell(header);
-	syscall(SYS_futex, word, FUTEX_WAIT, seen, &(struct timespec){ .tv_nsec = 100000000 });
+	if (!__atomic_load_n(&header->doorbell, __ATOMIC_RELAXED))
+		ring_doorbell();
+	await_change(word, seen, 100000000);
 }
 
 /* Nothing is ever dropped: a program that outruns sepctl waits. False if sepctl has gone. */
 static __attribute__((noinline)) bool wait_for_room(struct heap_ring *ring, uint64_t ticket)
 {
-	KEEP_ERRNO;
-
 	while (!process->given_up) {
 		__atomic_store_n(&ring->writers_wait, 1, __ATOMIC_SEQ_CST);
 
@@ -169,13 +185,6 @@ static __attribute__((noinline)) bool wait_for_room(struct heap_ring *ring, uint
 	return false;
 }
 
-static __attribute__((noinline)) void call_collector(void)
-{
-	KEEP_ERRNO;
-
-	heap_ring_doorbell(header);
-}
-
 inline __attribute__((always_inline)) void channel_put(uint64_t ticket, enum heap_event_kind kind,
 						       struct heap_event event)
 {
@@ -186,10 +195,19 @@ inline __attribute__((always_inline)) void channel_put(uint64_t ticket, enum hea
 	    !wait_for_room(ring, ticket))
 		return;
 	slot->block = event.block;
-	slot->tid = self.tid;
+	slot->tid = event.tid ?: self.tid;
 	__atomic_store_n(&slot->stamp, heap_stamp(ticket, kind), __ATOMIC_RELEASE);
 	if (unlikely((ticket + 1) % (HEAP_RING_EVENTS / 4) == 0))
-		call_collector();
+		ring_doorbell();
+}
+
+void channel_put_name(enum heap_event_kind kind, uint32_t tid, const char *name)
+{
+	struct heap_event event = { .tid = tid };
+
+	for (size_t i = 0; i < sizeof(process->ring->name) - 1 && name[i]; i++)
+		event.text[i] = name[i];
+	channel_put(channel_tickets(1), kind, event);
 }
 
 bool channel_ask(enum heap_event_kind question, uintptr_t address)
@@ -198,7 +216,14 @@ bool channel_ask(enum heap_event_kind question, uintptr_t address)
 
 	*given = false;
 	channel_put(channel_tickets(1), question, (struct heap_event){ .block = { address } });
-	while (!process->given_up && !__atomic_load_n(given, __ATOMIC_ACQUIRE))
-		await_collector(given, false);
+	while (!process->given_up && !__atomic_load_n(given, __ATOMIC_ACQUIRE)) {
+		/* Only a program that is starting asks the others, and it may still sleep. */
+		if (question != HEAP_ASK_MAPPING && channel_is_open()) {
+			wake_collector();
+			KERNEL(futex, given, FUTEX_WAIT, false, &(struct timespec){ .tv_sec = 1 });
+		} else {
+			await_collector(given, false);
+		}
+	}
 	return !process->given_up;
 }

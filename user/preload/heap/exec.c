@@ -1,66 +1,128 @@
 // SPDX-License-Identifier: MIT
 /*
- * Tells sepctl the name of each program that is started, so that it can say which never loaded this
- * library. These may run in the child of vfork, and so change nothing but the ring.
+ * Hands this library on to each program that is started and can take it, and tells sepctl the name,
+ * so that it can say which never arrived. These may run in the child of vfork, and so change
+ * nothing but the ring.
  */
+#include <fcntl.h>
 #include <spawn.h>
 #include <stdarg.h>
-#include <string.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "preload/heap/library.h"
 
-typedef int spawner(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
-		    const posix_spawnattr_t *attributes, char *const words[],
-		    char *const environment[]);
+#define SHELL "/bin/sh"
 
 static struct {
-	int (*execve)(const char *path, char *const words[], char *const environment[]);
-	int (*execvpe)(const char *name, char *const words[], char *const environment[]);
-	spawner *posix_spawn, *posix_spawnp;
+	__typeof__(execve) *execve, *execvpe;
+	__typeof__(fexecve) *fexecve;
+	int (*execveat)(int directory, const char *path, char *const words[],
+			char *const environment[], int flags);
+	__typeof__(posix_spawn) *posix_spawn, *posix_spawnp;
+	__typeof__(system) *system;
+	__typeof__(popen) *popen;
 } next;
 
 void exec_start(void)
 {
-	FIND_NEXT(execve);
-	FIND_NEXT(execvpe);
-	FIND_NEXT(posix_spawn);
-	FIND_NEXT(posix_spawnp);
+	static const char *const built_on_those[] = { "execv", "execvp", "execl", "execle",
+						      "execlp" };
+
+	TAKE_OVER(execve);
+	TAKE_OVER(execvpe);
+	TAKE_OVER(fexecve);
+	TAKE_OVER(execveat);
+	TAKE_OVER(posix_spawn);
+	TAKE_OVER(posix_spawnp);
+	TAKE_OVER(system);
+	TAKE_OVER(popen);
+	for (size_t i = 0; i < sizeof(built_on_those) / sizeof(*built_on_those); i++)
+		take_over(built_on_those[i]);
 }
 
 /* The name is the one that the kernel gives the process. */
 static void tell(enum heap_event_kind kind, const char *path)
 {
-	KEEP_ERRNO;
-	struct heap_event event = { 0 };
-
-	library_start();
-	if (!path || !channel_ready())
-		return;
-
-	const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-
-	memcpy(event.text, name, strnlen(name, sizeof(process->ring->name) - 1));
-	channel_put(channel_tickets(1), kind, event);
+	if (path && channel_ready())
+		channel_put_name(kind, 0, text_file_name(path));
 }
 
-/* The value of `call`, which is 0, if it returns at all, once the program has been started. */
-#define LAUNCH(path, call)                          \
-	({                                          \
-		tell(HEAP_LAUNCH, path);            \
-		int failure_ = call;                \
-		if (failure_)                       \
-			tell(HEAP_NO_LAUNCH, path); \
-		failure_;                           \
+static bool may_follow(const char *path, char *const environment[])
+{
+	library_start();
+	return path && environment_allows_library(environment);
+}
+
+/*
+ * The value of `call`, which is 0, if it returns at all, once the program has been started. It is
+ * to pass `entries` as the environment. If ours make that too long, it goes again without them.
+ */
+#define LAUNCH(path, profiled, environment, call)                                          \
+	({                                                                                 \
+		bool profiled_ = profiled;                                                 \
+		struct environment_size size_ = environment_measure(environment);          \
+		char *entries[size_.entries], preload_[size_.preload_bytes];               \
+		int failure_;                                                              \
+		tell(HEAP_LAUNCH, path);                                                   \
+		for (;; profiled_ = false) {                                               \
+			environment_for_launch(environment, profiled_, entries, preload_); \
+			failure_ = call;                                                   \
+			if (!profiled_ || (failure_ < 0 ? errno : failure_) != E2BIG)      \
+				break;                                                     \
+		}                                                                          \
+		if (failure_)                                                              \
+			tell(HEAP_NO_LAUNCH, path);                                        \
+		failure_;                                                                  \
 	})
+
+static bool follows_file(const char *path, char *const words[], char *const environment[])
+{
+	return may_follow(path, environment) && is_loadable(AT_FDCWD, path, words);
+}
+
+static bool follows_name(const char *name, char *const words[], char *const environment[])
+{
+	return may_follow(name, environment) && is_loadable_by_name(name, words);
+}
 
 static int launch_file(const char *path, char *const words[], char *const environment[])
 {
-	return LAUNCH(path, next.execve(path, words, environment));
+	return LAUNCH(path, follows_file(path, words, environment), environment,
+		      next.execve(path, words, entries));
 }
 
 static int launch_by_name(const char *name, char *const words[], char *const environment[])
 {
-	return LAUNCH(name, next.execvpe(name, words, environment));
+	return LAUNCH(name, follows_name(name, words, environment), environment,
+		      next.execvpe(name, words, entries));
+}
+
+/* Kernels differ in what they call such a process, so it is named only if it will be missing. */
+static const char *name_of_descriptor(bool profiled, char *const words[])
+{
+	return profiled || !words || !*words ? "" : *words;
+}
+
+EXPORT int fexecve(int fd, char *const words[], char *const environment[])
+{
+	bool profiled = may_follow("", environment) && is_loadable(fd, "", words);
+
+	return LAUNCH(name_of_descriptor(profiled, words), profiled, environment,
+		      next.fexecve(fd, words, entries));
+}
+
+EXPORT int execveat(int directory, const char *path, char *const words[], char *const environment[],
+		    int flags)
+{
+	bool profiled = may_follow(path, environment) && is_loadable(directory, path, words);
+
+	if (!next.execveat) {
+		errno = ENOSYS;
+		return -1;
+	}
+	return LAUNCH(*path ? path : name_of_descriptor(profiled, words), profiled, environment,
+		      next.execveat(directory, path, words, entries, flags));
 }
 
 EXPORT int execve(const char *path, char *const words[], char *const environment[])
@@ -111,15 +173,52 @@ WITH_LIST(execl, launch_file, false)
 WITH_LIST(execle, launch_file, true)
 WITH_LIST(execlp, launch_by_name, false)
 
-#define SPAWNER(function)                                                                         \
-	EXPORT int function(pid_t *pid, const char *path,                                         \
-			    const posix_spawn_file_actions_t *actions,                            \
-			    const posix_spawnattr_t *attributes, char *const words[],             \
-			    char *const environment[])                                            \
-	{                                                                                         \
-		return LAUNCH(path,                                                               \
-			      next.function(pid, path, actions, attributes, words, environment)); \
+#define SPAWNER(function, follows)                                                            \
+	EXPORT int function(pid_t *pid, const char *path,                                     \
+			    const posix_spawn_file_actions_t *actions,                        \
+			    const posix_spawnattr_t *attributes, char *const words[],         \
+			    char *const environment[])                                        \
+	{                                                                                     \
+		return LAUNCH(path, follows(path, words, environment), environment,           \
+			      next.function(pid, path, actions, attributes, words, entries)); \
 	}
 
-SPAWNER(posix_spawn)
-SPAWNER(posix_spawnp)
+SPAWNER(posix_spawn, follows_file)
+SPAWNER(posix_spawnp, follows_name)
+
+/* libc starts these shells by a way of its own, with `environ`. */
+static bool begin_shell(void)
+{
+	bool lent = follows_file(SHELL, NULL, environ) && environment_lend();
+
+	tell(HEAP_LAUNCH, SHELL);
+	self.runs_shell = true;
+	return lent;
+}
+
+static void end_shell(bool lent)
+{
+	if (lent)
+		environment_take_back();
+	self.runs_shell = false;
+}
+
+EXPORT int system(const char *command)
+{
+	bool lent = begin_shell();
+	int status = next.system(command);
+
+	end_shell(lent);
+	return status;
+}
+
+EXPORT FILE *popen(const char *command, const char *mode)
+{
+	bool lent = begin_shell();
+	FILE *stream = next.popen(command, mode);
+
+	end_shell(lent);
+	if (!stream)
+		tell(HEAP_NO_LAUNCH, SHELL);
+	return stream;
+}

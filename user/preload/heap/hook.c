@@ -59,18 +59,18 @@ static inline void call_original(const struct hook *hook, struct registers *regi
 }
 
 /* `last` may be the same block without its header, and so still be temporary. */
-static inline void call_free(const struct hook *hook, struct registers *registers, void *last)
+static inline void call_free(const struct hook *hook, struct registers *registers, uintptr_t last)
 {
 	self.last_block = last;
 	call_original(hook, registers, 0);
-	self.last_block = NULL;
+	self.last_block = 0;
 }
 
 /* Makes the call, and is true, if there is nothing to record. */
 FOR_ASSEMBLY bool hook_skip(unsigned number, struct registers *registers)
 {
 	const struct hook *hook = &hooks[number];
-	void *last = self.last_block;
+	uintptr_t last = self.last_block;
 
 	if (hook->signature.block && !skips_free(old_block(hook, registers)))
 		return false;
@@ -139,7 +139,7 @@ FOR_ASSEMBLY void hook_record(unsigned number, struct registers *registers)
 	} else if (hook->signature.size) {
 		record_request(hook, registers);
 	} else {
-		void *last = self.last_block;
+		uintptr_t last = self.last_block;
 
 		self.busy = true;
 		track_free(block);
@@ -150,7 +150,7 @@ FOR_ASSEMBLY void hook_record(unsigned number, struct registers *registers)
 
 /*
  * hook_entry's personality, called when std::bad_alloc passes through. A cleanup would need the
- * unwinder that is throwing, and this library has a private one.
+ * unwinder that is throwing, which this library is not linked with.
  */
 FOR_ASSEMBLY _Unwind_Reason_Code hook_abandoned(int version, _Unwind_Action actions)
 {

@@ -1,108 +1,67 @@
 // SPDX-License-Identifier: MIT
 /* The C functions that the library stands in for. The program's own allocator does the work. */
-#include <dlfcn.h>
-#include <link.h>
 #include <malloc.h>
 #include <stdlib.h>
 
 #include "preload/heap/library.h"
 
-static void recorded_free(void *block);
-
-/* Until the library has started, no call is skipped but a free. */
-static struct {
+struct allocator {
 	void *(*malloc)(size_t size);
 	void (*free)(void *block);
 	void *(*calloc)(size_t count, size_t size);
 	void *(*realloc)(void *block, size_t size);
+	void *(*memalign)(size_t alignment, size_t size);
 	int (*posix_memalign)(void **block, size_t alignment, size_t size);
 	void *(*aligned_alloc)(size_t alignment, size_t size);
-	void *(*memalign)(size_t alignment, size_t size);
 	void *(*valloc)(size_t size);
 	void *(*pvalloc)(size_t size);
-	int (*dlclose)(void *handle);
-	int (*pthread_setname_np)(pthread_t thread, const char *name);
-} next = { .free = recorded_free };
+};
 
-static bool started;
+static void early_free(void *block);
 
-void *next_symbol(const char *name)
+/* Until the library has started, no call is skipped but a free. */
+static struct allocator next = { .free = early_free };
+
+/* __libc_malloc and its kin. Another malloc may be built on them, and only one may be sampled. */
+static struct allocator inner;
+static bool inner_is_ignored;
+
+static void early_free(void *block)
 {
-	void *symbol = dlsym(RTLD_NEXT, name);
-
-	if (!symbol)
-		dlerror(); /* not for the program to find */
-	return symbol;
-}
-
-bool program_defines(const char *name)
-{
-	const ElfW(Sym) *symbol = NULL;
-	Dl_info found, own;
-
-	/* An executable that only takes a function's address has an undefined symbol for it. */
-	return dladdr1(dlsym(RTLD_DEFAULT, name), &found, (void **)&symbol, RTLD_DL_SYMENT) &&
-	       dladdr(&next, &own) && found.dli_fbase != own.dli_fbase && symbol &&
-	       symbol->st_shndx != SHN_UNDEF;
-}
-
-/* The child may be about to give up the right to open sepctl's memory. */
-static void connect_child(void)
-{
-	self.random = self.countdown = 0;
-	channel_ready();
-}
-
-/* There is one thread as yet: creating another allocates. */
-__attribute__((noinline)) void library_start(void)
-{
-	if (started)
-		return;
-
-	KEEP_ERRNO;
-	bool was_busy = self.busy;
-
-	started = self.busy = true;
-	FIND_NEXT(malloc);
-	FIND_NEXT(free);
-	FIND_NEXT(calloc);
-	FIND_NEXT(realloc);
-	FIND_NEXT(posix_memalign);
-	FIND_NEXT(aligned_alloc);
-	FIND_NEXT(memalign);
-	FIND_NEXT(valloc);
-	FIND_NEXT(pvalloc);
-	FIND_NEXT(dlclose);
-	FIND_NEXT(pthread_setname_np);
-	exec_start();
-	channel_open();
-	track_start();
-	if (channel_ready()) {
-		channel_put(channel_tickets(1), HEAP_LAUNCHED, (struct heap_event){ 0 });
-		patch_allocators();
-	}
-	pthread_atfork(NULL, NULL, connect_child);
-	self.busy = was_busy;
-}
-
-/* The first of all constructors, ahead of any that calls the executable's malloc, and of libc's. */
-static __attribute__((constructor)) void start_first(int count, char **words, char **environment)
-{
-	if (!environ)
-		environ = environment;
 	library_start();
-	operators_start();
+	next.free(block);
 }
 
-/* Begins a call that was not skipped. False if it is nested in another. */
-static inline bool enter(void)
+static void *take_over_inner(const char *name, const char *inner_name)
+{
+	if (!inner_is_ignored && !next_is_libc(name) && next_is_libc(inner_name))
+		symbols_redirect_libc(name, inner_name);
+	return take_over(inner_name);
+}
+
+#define TAKE_OVER_BOTH(name) (inner.name = take_over_inner(#name, "__libc_" #name), TAKE_OVER(name))
+
+void malloc_start(void)
+{
+	inner_is_ignored =
+		!next_is_libc("malloc") && (sanitized || !header || header->sample_bytes);
+	TAKE_OVER_BOTH(malloc);
+	TAKE_OVER_BOTH(free);
+	TAKE_OVER_BOTH(calloc);
+	TAKE_OVER_BOTH(realloc);
+	TAKE_OVER_BOTH(memalign);
+	TAKE_OVER(posix_memalign);
+	TAKE_OVER(aligned_alloc);
+	TAKE_OVER(valloc);
+	TAKE_OVER(pvalloc);
+}
+
+/* Whether a call is to be handed on with a jump, so that its caller shows. */
+static inline bool stands_aside(void)
 {
 	if (unlikely(!started))
 		library_start();
-	if (unlikely(self.busy))
-		return false;
-	self.busy = true;
-	return true;
+	return unlikely(sanitized);
 }
 
 static inline void *leave(bool entered, void *block, size_t size)
@@ -116,10 +75,10 @@ static inline void *leave(bool entered, void *block, size_t size)
 
 /* The value of `call`, which allocates `size` bytes, recorded. */
 #define RECORDED(call, size)                 \
-	({                                   \
+	(stands_aside() ? call : ({          \
 		bool entered_ = enter();     \
 		leave(entered_, call, size); \
-	})
+	}))
 
 /* The common functions keep their slow halves apart, so that the quick halves need no frame. */
 static __attribute__((noinline, flatten)) void *recorded_malloc(size_t size)
@@ -132,31 +91,42 @@ static __attribute__((noinline)) void *recorded_calloc(size_t count, size_t size
 	return RECORDED(next.calloc(count, size), count * size);
 }
 
-static __attribute__((noinline, flatten)) void recorded_free(void *block)
+static inline void record_free(void *block)
 {
-	if (enter()) {
+	if (!stands_aside() && enter()) {
 		track_free(block);
 		self.busy = false;
 	}
+}
+
+static __attribute__((noinline, flatten)) void recorded_free(void *block)
+{
+	record_free(block);
 	next.free(block);
 }
 
-static __attribute__((noinline)) void *recorded_realloc(void *old, size_t size, bool skipped)
+static __attribute__((noinline)) void *record_resize(const struct allocator *allocator, void *old,
+						     size_t size, bool skipped)
 {
-	if (!enter())
-		return next.realloc(old, size);
-
 	struct resize resize;
 
 	track_resize_begin(&resize, old);
 
-	void *block = next.realloc(old, size);
+	void *block = allocator->realloc(old, size);
 
 	track_resize_end(&resize, block || !size);
 	if (!skipped)
 		track_allocation(block, size);
 	self.busy = false;
 	return block;
+}
+
+static __attribute__((noinline)) void *recorded_realloc(const struct allocator *allocator,
+							void *old, size_t size, bool skipped)
+{
+	if (stands_aside() || !enter())
+		return allocator->realloc(old, size);
+	return record_resize(allocator, old, size, skipped);
 }
 
 void *heap_allocate(size_t size)
@@ -185,7 +155,7 @@ static void *heap_resize(void *block, size_t size)
 
 	if (skipped && skips_free(block))
 		return next.realloc(block, size);
-	return recorded_realloc(block, size, skipped);
+	return recorded_realloc(&next, block, size, skipped);
 }
 
 EXPORT void *malloc(size_t size) __attribute__((alias("heap_allocate")));
@@ -211,9 +181,21 @@ EXPORT void *reallocarray(void *block, size_t count, size_t size)
 	return realloc(block, bytes); /* which may be the executable's */
 }
 
+/* Other names for free, which glibc has had before 2.26 or from 2.43 on. */
+static void free_plainly(void *block)
+{
+	free(block); /* which may be the executable's */
+}
+
+EXPORT void own_cfree(void *block) __asm__("cfree") __attribute__((alias("free_plainly")));
+EXPORT void own_free_sized(void *block) __asm__("free_sized")
+	__attribute__((alias("free_plainly")));
+EXPORT void own_free_aligned_sized(void *block) __asm__("free_aligned_sized")
+	__attribute__((alias("free_plainly")));
+
 EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 {
-	if (skips_allocation(size))
+	if (skips_allocation(size) || stands_aside())
 		return next.posix_memalign(block, alignment, size);
 
 	bool entered = enter();
@@ -240,27 +222,44 @@ EXPORT void *pvalloc(size_t size)
 	return skips_allocation(size) ? next.pvalloc(size) : RECORDED(next.pvalloc(size), size);
 }
 
-EXPORT int dlclose(void *handle)
+/* No header declares these. */
+EXPORT __typeof__(malloc) __libc_malloc;
+EXPORT __typeof__(free) __libc_free;
+EXPORT __typeof__(calloc) __libc_calloc;
+EXPORT __typeof__(realloc) __libc_realloc;
+EXPORT __typeof__(memalign) __libc_memalign;
+
+static bool skips_inner(size_t size)
 {
-	library_start();
-
-	int result = next.dlclose(handle);
-
-	if (enter()) {
-		if (channel_ready() && mappings_refresh())
-			stack_forget_all();
-		self.busy = false;
-	}
-	return result;
+	return stands_aside() || inner_is_ignored || skips_allocation(size);
 }
 
-EXPORT int pthread_setname_np(pthread_t thread, const char *name)
+void *__libc_malloc(size_t size)
 {
-	library_start();
+	return skips_inner(size) ? inner.malloc(size) : RECORDED(inner.malloc(size), size);
+}
 
-	int result = next.pthread_setname_np(thread, name);
+void *__libc_calloc(size_t count, size_t size)
+{
+	if (skips_inner(count * size))
+		return inner.calloc(count, size);
+	return RECORDED(inner.calloc(count, size), count * size);
+}
 
-	if (header)
-		__atomic_add_fetch(&process->epoch, 1, __ATOMIC_RELAXED);
-	return result;
+void *__libc_memalign(size_t alignment, size_t size)
+{
+	if (skips_inner(size))
+		return inner.memalign(alignment, size);
+	return RECORDED(inner.memalign(alignment, size), size);
+}
+
+void *__libc_realloc(void *block, size_t size)
+{
+	return recorded_realloc(&inner, block, size, skips_inner(size));
+}
+
+void __libc_free(void *block)
+{
+	record_free(block);
+	inner.free(block);
 }

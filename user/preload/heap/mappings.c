@@ -1,29 +1,30 @@
 // SPDX-License-Identifier: MIT
 /*
- * Tells sepctl where code is mapped. The program itself must do so, since it may be gone by the
- * time sepctl looks; and the kernel's list, unlike the dynamic linker's, is read without a lock.
+ * Sees to it that sepctl knows where code is mapped before it is sent an address there. A process
+ * that connects sends its own list, since it may be gone by the time sepctl looks. Later it may
+ * make no system call, so it asks sepctl to look, and waits.
  */
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "preload/heap/library.h"
 
-static const struct mapping *find(const struct mapping *mappings, uint32_t count, uintptr_t address)
+/* Tells a library from another that is loaded in its place. */
+static uint64_t identity_of(struct loaded_file file)
 {
-	uint32_t low = 0, high = count;
+	uint64_t identity = (uintptr_t)file.frame_index;
 
-	while (low < high) {
-		uint32_t middle = (low + high) / 2;
+	for (const char *letter = file.name; letter && *letter; letter++)
+		identity = hash_step(identity, *letter);
+	return identity;
+}
 
-		if (address < mappings[middle].start)
-			high = middle;
-		else if (address >= mappings[middle].end)
-			low = middle + 1;
-		else
-			return &mappings[middle];
-	}
-	return NULL;
+static void remember(struct heap_range range, uint64_t identity)
+{
+	uint32_t row = process->mapping_count % MOST_MAPPINGS;
+
+	process->mappings[row] = (struct mapping){ .range = range, .identity = identity };
+	__atomic_store_n(&process->mapping_count, row + 1, __ATOMIC_RELEASE);
 }
 
 static void send_line(const char *line, size_t length)
@@ -41,80 +42,101 @@ static void send_line(const char *line, size_t length)
 	}
 }
 
-/* Keeps a line "START-END r-xp ..." if it is code. True if it was already known. */
-static bool take_line(const char *line, size_t length, uint32_t old_count)
+/* Keeps a line "START-END r-xp ..." if it is code. */
+static void take_line(const char *line, size_t length, bool inherited)
 {
-	struct mapping mapping = { 0 };
-	char *rest;
+	const char *rest = line;
+	struct heap_range range = { .start = text_number(&rest, 16) };
 
-	mapping.start = strtoull(line, &rest, 16);
-	mapping.end = strtoull(rest + 1, &rest, 16);
-	if (rest[3] != 'x' || process->mapping_count == MOST_MAPPINGS)
-		return false;
-	for (size_t i = 0; i < length; i++)
-		mapping.identity = hash_step(mapping.identity, line[i]);
-	process->mappings[process->mapping_count++] = mapping;
+	rest++;
+	range.end = text_number(&rest, 16);
+	if (rest[3] == 'x') {
+		remember(range, inherited ? 0 : identity_of(loaded_file_at(range.start)));
+		send_line(line, length);
+	}
+}
 
-	const struct mapping *old = find(process->old_mappings, old_count, mapping.start);
+/* A forked child cannot ask an old glibc, whose lock may be held; its first dlclose drops them all.
+ */
+void mappings_send_all(bool inherited)
+{
+	int fd = KERNEL(open, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+	char *text = process->maps_text;
+	size_t held = 0;
 
-	if (old && old->identity == mapping.identity)
-		return true;
-	send_line(line, length);
+	if (fd < 0)
+		return;
+	for (long got;
+	     (got = KERNEL(read, fd, text + held, sizeof(process->maps_text) - 1 - held)) > 0;) {
+		char *line = text, *end = text + held + got;
+
+		*end = '\0';
+		for (size_t length; line[length = text_span(line, '\n')]; line += length + 1)
+			take_line(line, length, inherited);
+		held = end - line;
+		memcpy(text, line, held); /* this library's copies upwards */
+	}
+	KERNEL(close, fd);
+}
+
+static bool is_known(uintptr_t address)
+{
+	for (uint32_t i = 0; i < process->mapping_count; i++)
+		if (address >= process->mappings[i].range.start &&
+		    address < process->mappings[i].range.end)
+			return true;
 	return false;
 }
 
-/* True if a mapping that was known has gone or changed. */
-static bool read_mappings(void)
+bool mappings_cover(uintptr_t address, struct loaded_file file)
 {
-	int fd = syscall(SYS_open, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-	uint32_t old_count = process->mapping_count, unchanged = 0;
-	char *text = process->maps_text;
-	size_t held = 0;
-	ssize_t got;
-
-	if (fd < 0)
-		return true;
-	memcpy(process->old_mappings, process->mappings, old_count * sizeof(struct mapping));
-	process->mapping_count = 0;
-	while ((got = syscall(SYS_read, fd, text + held, sizeof(process->maps_text) - held)) > 0) {
-		char *line = text, *end = text + held + got;
-
-		for (char *next; (next = memchr(line, '\n', end - line)); line = next + 1)
-			unchanged += take_line(line, next - line, old_count);
-		held = end - line;
-		memmove(text, line, held);
-	}
-	syscall(SYS_close, fd);
-	/* sepctl opens new files at once, before they can be deleted or replaced. */
-	if (unchanged < process->mapping_count)
-		heap_ring_doorbell(header);
-	return unchanged < old_count;
-}
-
-bool mappings_cover(uintptr_t address)
-{
-	KEEP_ERRNO;
+	const struct heap_answer *answer = &process->ring->answer;
 
 	lock(&process->mappings_lock);
 
-	bool covered = find(process->mappings, process->mapping_count, address);
+	bool covered = is_known(address);
 
-	if (!covered) {
-		read_mappings();
-		covered = find(process->mappings, process->mapping_count, address);
+	if (!covered && channel_ask(HEAP_ASK_MAPPING, address) && (answer->is_code || file.name)) {
+		/* If sepctl may not look, it is at least not asked about this page again. */
+		struct heap_range page = { .start = address & -PAGE,
+					   .end = (address & -PAGE) + PAGE };
+
+		covered = answer->is_code;
+		if (covered || !answer->mapping.end)
+			remember(covered ? answer->mapping : page, identity_of(file));
 	}
 	unlock(&process->mappings_lock);
 	return covered;
 }
 
-bool mappings_refresh(void)
+uintptr_t mappings_start_of(uintptr_t address)
 {
-	KEEP_ERRNO;
-
 	lock(&process->mappings_lock);
 
-	bool changed = read_mappings();
+	uintptr_t start =
+		channel_ask(HEAP_ASK_MAPPING, address) ? process->ring->answer.mapping.start : 0;
 
 	unlock(&process->mappings_lock);
-	return changed;
+	return start;
+}
+
+/* The lock is not held meanwhile, since an old glibc takes one of its own, under which it
+ * allocates. */
+static bool has_gone(const struct mapping *mapping)
+{
+	return mapping->range.end &&
+	       mapping->identity != identity_of(loaded_file_at(mapping->range.start));
+}
+
+bool mappings_drop_unloaded(void)
+{
+	bool any = false;
+
+	for (uint32_t i = 0; i < __atomic_load_n(&process->mapping_count, __ATOMIC_ACQUIRE); i++) {
+		if (has_gone(&process->mappings[i])) {
+			__atomic_store_n(&process->mappings[i].range.end, 0, __ATOMIC_RELAXED);
+			any = true;
+		}
+	}
+	return any;
 }

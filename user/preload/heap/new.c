@@ -5,9 +5,7 @@
  * done here directly. If the program has replaced any of them, every call is passed on untouched,
  * to be recorded when it reaches a patched replacement or malloc.
  */
-#include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "preload/heap/library.h"
 
@@ -45,46 +43,30 @@ typedef void *operator_function(uintptr_t first, uintptr_t second, uintptr_t thi
 static operator_function *next_operators[OPERATOR_COUNT];
 static enum { UNDECIDED, DIRECT, PASSED_ON } manner;
 
-static bool is_malloc_in_disguise(void *function)
+static bool is_replaced(const char *name)
 {
-	Dl_info library;
+	const char *file = next_file(name);
 
-	return is_beside_malloc(function) ||
-	       (dladdr(function, &library) &&
-		(strstr(library.dli_fname, "/libstdc++.") || strstr(library.dli_fname, "/libc++")));
+	if (program_defines(name))
+		return true;
+	return file && file != next_file("malloc") &&
+	       !text_after(text_file_name(file), "libstdc++.") &&
+	       !text_after(text_file_name(file), "libc++");
 }
 
-__attribute__((noinline)) void operators_start(void)
+void operators_start(void)
 {
-	if (manner != UNDECIDED)
-		return;
-	library_start();
+	bool replaced = sanitized || program_defines("malloc");
 
-	KEEP_ERRNO;
-	bool was_busy = self.busy, replaced = program_defines("malloc");
-
-	self.busy = true;
-	for (unsigned i = 0; i < OPERATOR_COUNT; i++) {
-		next_operators[i] = next_symbol(names[i]);
-		replaced |= program_defines(names[i]) ||
-			    (next_operators[i] && !is_malloc_in_disguise(next_operators[i]));
-	}
+	for (unsigned i = 0; i < OPERATOR_COUNT; i++)
+		replaced = replaced || is_replaced(names[i]);
 	manner = replaced ? PASSED_ON : DIRECT;
-	self.busy = was_busy;
 }
 
-/* A C program may have loaded its C++ library late, and privately. */
-static operator_function *find_late(const char *name)
+void operators_forget_late(void)
 {
-	static const char *const libraries[] = { "libstdc++.so.6", "libc++.so.1" };
-
-	for (unsigned i = 0; i < sizeof(libraries) / sizeof(*libraries); i++) {
-		void *library = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD);
-
-		if (library)
-			return dlsym(library, name);
-	}
-	return NULL;
+	for (unsigned i = 0; i < OPERATOR_COUNT; i++)
+		__atomic_store_n(&next_operators[i], NULL, __ATOMIC_RELAXED);
 }
 
 /* Also where a failed request goes, for the C++ library to call the new-handler or to throw. */
@@ -92,14 +74,18 @@ static __attribute__((noinline)) void *pass_on(uintptr_t first, uintptr_t second
 					       unsigned number)
 {
 	if (manner == UNDECIDED) {
-		operators_start();
+		library_start();
 		if (manner == DIRECT)
-			return ((operator_function *)dlsym(RTLD_DEFAULT, names[number]))(
-				first, second, third);
+			return ((operator_function *)first_symbol(names[number]))(first, second,
+										  third);
 	}
-	if (!next_operators[number] && !(next_operators[number] = find_late(names[number])))
+
+	/* Found late, since a C program may load its C++ library at any time. */
+	operator_function *function = __atomic_load_n(&next_operators[number], __ATOMIC_RELAXED);
+
+	if (!function && !(function = next_operators[number] = next_symbol(names[number])))
 		abort();
-	return next_operators[number](first, second, third);
+	return function(first, second, third);
 }
 
 #define WORDS uintptr_t first, uintptr_t second, uintptr_t third

@@ -11,7 +11,8 @@
  * its ticket before the block is given back, an allocation after the block is got. realloc moves
  * its block to a made-up address first, since only afterwards is it known to have been freed.
  *
- * A program that starts asks which of its own functions allocate, and waits for the answer.
+ * A program that starts asks which of its own functions allocate, and waits for the answer. Once it
+ * runs it may be in a sandbox, so it only sets the doorbell, which sepctl polls, and spins to wait.
  */
 #pragma once
 
@@ -19,10 +20,13 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <stdint.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#define HEAP_VARIABLE "SEP_HEAP" /* the file's name */
+#define HEAP_VARIABLE "SEP_HEAP" /* the file's name; it follows an extra LD_PRELOAD */
+#define HEAP_LIBRARY_LABEL "sep-heap.so"
+
+/* A sanitizer with an allocator has both. UBSan has the first alone. */
+#define SANITIZER_HOOKS "__sanitizer_install_malloc_and_free_hooks"
+#define SANITIZER_SIZE "__sanitizer_get_allocated_size"
 
 enum { HEAP_RINGS = 4096, HEAP_RING_EVENTS = 1 << 17, HEAP_TEXT_BYTES = 24 };
 enum { HEAP_PLAIN_PROGRAMS = 256 };
@@ -33,12 +37,14 @@ enum heap_event_kind {
 	HEAP_FREE,
 	HEAP_FREE_TEMPORARY, /* the thread's previous call allocated this block */
 	HEAP_FRAME, /* defines a stack, before its first use and perhaps again */
-	HEAP_THREAD, /* `text` is the thread's name */
+	HEAP_THREAD, /* `text` is the thread's name, or empty for a new thread */
 	HEAP_TEXT, /* the next part of a line of /proc/self/maps */
 	HEAP_MAPPING, /* the last part of it */
 	HEAP_ASK_PROGRAM, /* what is to be patched in the executable, which has code at `address`?
 			   */
 	HEAP_ASK_LIBRARY, /* and in the library that has malloc? */
+	HEAP_ASK_MAPPING, /* what is mapped at `address`? */
+	HEAP_NAMESPACE, /* dlmopen was called */
 	HEAP_NOT_PATCHED, /* `address` is the errno */
 	HEAP_LAUNCH, /* `text` is the name of a program that is about to be started */
 	HEAP_NO_LAUNCH, /* that failed */
@@ -95,8 +101,16 @@ struct heap_hook {
 	struct detour detour;
 };
 
+struct heap_range {
+	uint64_t start, end;
+};
+
 struct heap_answer {
 	uint32_t given; /* a futex */
+	struct heap_range mapping; /* empty if there is none */
+	uint64_t
+		sanitizer_hooks; /* the function, if the executable has it and does not export it */
+	uint32_t is_code;
 	uint32_t count;
 	struct heap_hook hooks[HEAP_MOST_HOOKS];
 };
@@ -116,9 +130,9 @@ enum heap_ring_state { HEAP_RING_FREE, HEAP_RING_CLAIMED, HEAP_RING_READY };
 struct heap_header {
 	_Alignas(4096) uint64_t sample_bytes; /* the mean distance between samples; 0 for all */
 	pthread_mutex_t collector; /* robust, and held by sepctl for as long as it reads */
-	uint32_t closed;
 	uint32_t doorbell; /* a futex: there is something to read */
 	uint32_t missed; /* processes that could not get a ring */
+	uint32_t sandboxed; /* children that did not try, under their parent's seccomp filter */
 	uint8_t states[HEAP_RINGS];
 	uint64_t plain_programs[HEAP_PLAIN_PROGRAMS]; /* have nothing to patch, so need not ask */
 };
@@ -126,15 +140,4 @@ struct heap_header {
 static inline uint64_t heap_ring_offset(uint32_t ring)
 {
 	return sizeof(struct heap_header) + ring * sizeof(struct heap_ring);
-}
-
-static inline void heap_wake(void *futex)
-{
-	syscall(SYS_futex, futex, FUTEX_WAKE, INT_MAX);
-}
-
-static inline void heap_ring_doorbell(struct heap_header *header)
-{
-	if (!__atomic_exchange_n(&header->doorbell, 1, __ATOMIC_SEQ_CST))
-		heap_wake(&header->doorbell);
 }

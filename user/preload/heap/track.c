@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Decides which allocations and frees are recorded, and records them. */
 #include <string.h>
-#include <sys/prctl.h>
-#include <x86intrin.h>
 
 #include "preload/heap/library.h"
 
@@ -15,7 +13,7 @@ static bool exact;
  */
 enum { WATCH_PLACES = 7, WATCH_OVERFLOWED = 1 << WATCH_PLACES };
 uint8_t watch_filter[WATCH_BUCKETS];
-static void *watched[WATCH_PLACES][WATCH_BUCKETS];
+static uintptr_t watched[WATCH_PLACES][WATCH_BUCKETS];
 
 void track_start(void)
 {
@@ -30,7 +28,7 @@ static void watch(void *block)
 	unsigned place = 0;
 
 	while (place < WATCH_PLACES &&
-	       !__sync_bool_compare_and_swap(&watched[place][bucket], NULL, block))
+	       !__sync_bool_compare_and_swap(&watched[place][bucket], 0, disguise(block)))
 		place++;
 	__atomic_or_fetch(&watch_filter[bucket], 1 << place, __ATOMIC_RELEASE);
 }
@@ -42,9 +40,9 @@ static bool unwatch(void *block)
 	uint8_t used = __atomic_load_n(&watch_filter[bucket], __ATOMIC_ACQUIRE);
 
 	for (unsigned place = 0; place < WATCH_PLACES; place++) {
-		if (used & 1 << place && watched[place][bucket] == block) {
+		if (used & 1 << place && watched[place][bucket] == disguise(block)) {
 			__atomic_and_fetch(&watch_filter[bucket], ~(1 << place), __ATOMIC_RELAXED);
-			__atomic_store_n(&watched[place][bucket], NULL, __ATOMIC_RELEASE);
+			__atomic_store_n(&watched[place][bucket], 0, __ATOMIC_RELEASE);
 			return true;
 		}
 	}
@@ -70,7 +68,11 @@ static uint64_t draw_distance(void)
 static bool is_sampled(size_t size)
 {
 	if (!self.random) {
-		self.random = hash_step(__rdtsc(), (uintptr_t)&self) | 1;
+		static uint64_t seeds;
+
+		self.random = hash_step(process->stack_seed,
+					__atomic_add_fetch(&seeds, 1, __ATOMIC_RELAXED)) |
+			      1;
 		self.countdown = draw_distance();
 		if (skips_allocation(size))
 			return false;
@@ -79,14 +81,23 @@ static bool is_sampled(size_t size)
 	return true;
 }
 
+/* The id of a thread's CPU clock is its own, inverted and shifted. */
+uint32_t track_thread_id(pthread_t thread)
+{
+	static int (*get_clock)(pthread_t thread, clockid_t * clock);
+	clockid_t clock;
+
+	/* Before glibc 2.34 it is in libpthread, which may be loaded late. */
+	if (!get_clock)
+		get_clock = libc_symbol("pthread_getcpuclockid")
+				    ?: next_symbol("pthread_getcpuclockid");
+	return get_clock && !get_clock(thread, &clock) ? ~(clock >> 3) : 0;
+}
+
 static __attribute__((noinline)) void introduce_thread(void)
 {
-	struct heap_event event = { 0 };
-
-	self.epoch = process->epoch;
-	self.tid = gettid();
-	syscall(SYS_prctl, PR_GET_NAME, event.text);
-	channel_put(channel_tickets(1), HEAP_THREAD, event);
+	self.tid = track_thread_id((pthread_t)__builtin_thread_pointer()) ?: process->ring->pid;
+	channel_put_name(HEAP_THREAD, 0, "");
 }
 
 void track_allocation(void *block, size_t size)
@@ -102,16 +113,14 @@ void track_allocation(void *block, size_t size)
 	}
 	if ((!exact && !is_sampled(size)) || !block)
 		return;
-	/* A thread may rename itself unseen, most likely early on. */
-	self.allocations++;
-	if (unlikely(self.epoch != process->epoch || !(self.allocations & (self.allocations - 1))))
+	if (unlikely(!self.tid))
 		introduce_thread();
 
 	uint64_t stack = stack_capture();
 
 	if (!exact)
 		watch(block);
-	self.last_block = block;
+	self.last_block = disguise(block);
 	self.countdown_then = self.countdown;
 	channel_put(channel_tickets(1), HEAP_ALLOCATE,
 		    (struct heap_event){ .block = { (uintptr_t)block, size, stack } });
@@ -125,11 +134,12 @@ static inline void put_block(enum heap_event_kind kind, uintptr_t address, uintp
 /* Whether a free is to be recorded, and as what. */
 static inline bool classify_free(void *block, enum heap_event_kind *kind)
 {
-	bool temporary = block == self.last_block && self.countdown == self.countdown_then;
+	bool temporary =
+		disguise(block) == self.last_block && self.countdown == self.countdown_then;
 
 	if (!block)
 		return false;
-	self.last_block = NULL;
+	self.last_block = 0;
 	*kind = temporary ? HEAP_FREE_TEMPORARY : HEAP_FREE;
 	return (exact || unwatch(block)) && channel_ready();
 }

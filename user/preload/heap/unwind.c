@@ -1,91 +1,34 @@
 // SPDX-License-Identifier: MIT
 /*
- * Walks the calling thread's stack. libgcc reads .eh_frame, once for each return address, and the
- * answer is kept as one word: after that a frame costs two loads. A stack with a frame that is too
- * odd for one word, such as a signal's, is left to libgcc's general unwinder.
+ * Walks the calling thread's stack. .eh_frame is read once for each return address, and the answer
+ * is kept as one word: after that a frame costs two loads. Frames are hashed as they are met, and
+ * stored only when a stack is new, so a walk takes almost none of the caller's stack.
  */
 #include <string.h>
-#include <unwind.h>
+#include <ucontext.h>
 
 #include "preload/heap/library.h"
-
-enum { DWARF_BP = 6, DWARF_SP = 7, DWARF_RETURN = 16, DWARF_COLUMNS = 18 };
-enum { SAVED_NOWHERE, SAVED_AT_OFFSET, SAVED_UNDEFINED = 6 /* or more, by libgcc's version */ };
-
-/* libgcc keeps this interface, which has no header, for the sake of old programs. */
-struct frame_state {
-	void *cfa, *eh_pointer;
-	long cfa_offset, arguments_size;
-	long offsets[DWARF_COLUMNS];
-	unsigned short cfa_register, return_column;
-	char saved[DWARF_COLUMNS];
-};
-
-struct frame_state *__frame_state_for(void *address, struct frame_state *state);
-const void *_Unwind_Find_FDE(void *address, void *bases[3]);
 
 extern void *__libc_stack_end;
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char __etext[] __attribute__((visibility("hidden")));
 
-enum rule_kind {
-	RULE_UNKNOWN,
-	RULE_FROM_SP,
-	RULE_FROM_BP,
-	RULE_OUTERMOST,
-	RULE_ODD,
-	RULE_NO_CFI, /* generated code, usually */
-	RULE_NOT_CODE,
-};
-
-/* How to get from a return address to the next. Distances are in words. */
-union rule {
-	struct {
-		uint32_t kind : 3;
-		uint32_t saved_bp : 8; /* below the frame's top; 0 if bp is unchanged */
-		uint32_t top : 21; /* above sp or bp */
-		uint32_t tag; /* the part of the address that its bucket does not tell */
-	};
-	uint64_t word;
-};
-
-static union rule rule_from(const struct frame_state *state)
-{
-	long top = state->cfa_offset;
-	long saved_bp = state->saved[DWARF_BP] ? -state->offsets[DWARF_BP] : 0;
-	union rule rule = { .kind = state->cfa_register == DWARF_SP ? RULE_FROM_SP : RULE_FROM_BP,
-			    .top = top / 8,
-			    .saved_bp = saved_bp / 8 };
-
-	if (state->saved[DWARF_RETURN] >= SAVED_UNDEFINED)
-		return (union rule){ .kind = RULE_OUTERMOST };
-	if ((state->cfa_register != DWARF_SP && state->cfa_register != DWARF_BP) ||
-	    state->saved[DWARF_RETURN] != SAVED_AT_OFFSET || state->offsets[DWARF_RETURN] != -8 ||
-	    state->saved[DWARF_BP] > SAVED_AT_OFFSET || state->saved[DWARF_SP] || top <= 0 ||
-	    rule.top * 8L != top || rule.saved_bp * 8L != saved_bp)
-		return (union rule){ .kind = RULE_ODD };
-	return rule;
-}
-
 static __attribute__((noinline)) union rule learn_rule(uintptr_t address)
 {
 	uint64_t *bucket = process->rules[address % RULE_BUCKETS];
-	void *call = (void *)(address - 1), *bases[3];
-	bool is_code = mappings_cover(address - 1);
-	struct frame_state state;
-	union rule rule;
 
-	if (!_Unwind_Find_FDE(call, bases))
-		rule = (union rule){ .kind = is_code ? RULE_NO_CFI : RULE_NOT_CODE };
-	else if (__frame_state_for(call, &state))
-		rule = rule_from(&state);
-	else
-		rule = (union rule){ .kind = RULE_ODD };
+	if (address / RULE_BUCKETS > UINT32_MAX)
+		return (union rule){ .kind = RULE_NOT_CODE };
+
+	struct loaded_file file = loaded_file_at(address - 1);
+	bool is_code = mappings_cover(address - 1, file);
+	union rule rule = cfi_rule(file.frame_index, address - 1);
+
+	if (rule.kind == RULE_NO_CFI && !is_code)
+		rule.kind = RULE_NOT_CODE;
 	rule.tag = address / RULE_BUCKETS;
-	if (rule.tag == address / RULE_BUCKETS) {
-		__atomic_store_n(&bucket[1], bucket[0], __ATOMIC_RELAXED);
-		__atomic_store_n(&bucket[0], rule.word, __ATOMIC_RELEASE);
-	}
+	__atomic_store_n(&bucket[1], bucket[0], __ATOMIC_RELAXED);
+	__atomic_store_n(&bucket[0], rule.word, __ATOMIC_RELEASE);
 	return rule;
 }
 
@@ -100,30 +43,22 @@ static inline union rule rule_at(const struct process_state *state, uintptr_t ad
 	return rule.tag == address / RULE_BUCKETS ? rule : learn_rule(address);
 }
 
-struct walk {
-	uintptr_t *frames; /* innermost first */
-	uint32_t depth, capacity;
-	bool whole;
-};
-
 /* The top of the stack, if bp points into it and all of it can be read; otherwise 0. */
-static uintptr_t stack_top_above(const uintptr_t *sp, const uintptr_t *bp)
+static __attribute__((noinline)) uintptr_t stack_top_above(uintptr_t sp, uintptr_t bp)
 {
-	enum { LARGEST_STACK = 256 << 20, PAGE = 4096 };
-	KEEP_ERRNO;
-	/* A thread's descriptor lies just above its stack; the first thread's lies below. */
-	uintptr_t top =
-		pthread_self() > (uintptr_t)sp ? pthread_self() : (uintptr_t)__libc_stack_end;
-	uintptr_t from = (uintptr_t)sp & -PAGE;
+	/* The kernel maps nothing else this near the first thread's stack. */
+	enum { FIRST_STACK_ROOM = 128 << 20 };
+	/* Any other thread's descriptor lies just above its stack. */
+	uintptr_t descriptor = (uintptr_t)__builtin_thread_pointer();
+	uintptr_t top = descriptor > sp ? descriptor : (uintptr_t)__libc_stack_end;
 
-	if (bp < sp || (uintptr_t)bp > top - 16 || (uintptr_t)bp % 8 || top - from > LARGEST_STACK)
+	if (bp < sp || bp > top - 16 || bp % 8)
 		return 0;
-	if (!self.readable_from || from < self.readable_from) {
-		if (madvise((void *)from, top - from, MADV_POPULATE_READ))
-			return 0;
-		self.readable_from = from;
-	}
-	return top;
+	if (top != descriptor)
+		return top - sp < FIRST_STACK_ROOM ? top : 0;
+	if (!self.stack_start)
+		self.stack_start = mappings_start_of(top) ?: top;
+	return sp >= self.stack_start ? top : 0;
 }
 
 /* The dynamic linker's entry point, which runs constructors, has no CFI. */
@@ -132,70 +67,101 @@ static bool is_first_frame(uintptr_t sp)
 	return sp + 32 - (uintptr_t)__libc_stack_end <= 64;
 }
 
+struct walk {
+	uint64_t hash;
+	uint32_t depth;
+	bool whole;
+};
+
+struct frame {
+	uintptr_t address; /* with HEAP_INTERRUPTED */
+	const uintptr_t *sp, *bp;
+};
+
+static inline void take_frame(struct walk *walk, uintptr_t *frames, uintptr_t address)
+{
+	if (address - (uintptr_t)__ehdr_start < (uintptr_t)(__etext - __ehdr_start))
+		return;
+	if (frames)
+		frames[walk->depth] = address;
+	walk->depth++;
+	walk->hash = hash_step(walk->hash, address);
+}
+
+/* Moves to the caller, by a rule that is rare. `top` is UINTPTR_MAX until a frame is guessed. */
+static inline bool step_rarely(struct frame *frame, union rule rule, uintptr_t top)
+{
+	const uintptr_t *sp = frame->sp, *bp = frame->bp;
+
+	if (rule.kind == RULE_SIGNAL && (uintptr_t)sp + sizeof(mcontext_t) <= top) {
+		const greg_t *saved = ((const ucontext_t *)sp)->uc_mcontext.gregs;
+
+		*frame = (struct frame){ .address = saved[REG_RIP] | HEAP_INTERRUPTED,
+					 .sp = (void *)saved[REG_RSP],
+					 .bp = (void *)saved[REG_RBP] };
+		return top == UINTPTR_MAX || (frame->sp > sp && (uintptr_t)frame->sp <= top);
+	}
+	if (rule.kind != RULE_REALIGNED || bp < sp + rule.top || (uintptr_t)bp >= top)
+		return false;
+
+	const uintptr_t *above = (void *)bp[-(int)rule.top];
+
+	if (above <= bp || (uintptr_t)above > top)
+		return false;
+	*frame = (struct frame){ .address = above[-1], .sp = above, .bp = (void *)*bp };
+	return true;
+}
+
 /*
- * False if it meets an odd frame. In code without CFI it guesses that bp is a frame pointer. From
- * there on it reads nothing outside the stack, and keeps what it finds only if that leads home.
+ * Stores the frames, innermost first, unless `frames` is NULL. In code without CFI it guesses that
+ * bp is a frame pointer. From there on it reads nothing outside the stack, and keeps what it finds
+ * only if that leads home.
  */
-static inline __attribute__((always_inline)) bool walk_by_rules(struct walk *walk)
+static inline __attribute__((always_inline)) struct walk walk_stack(uintptr_t *frames)
 {
 	const struct process_state *state = process;
-	uintptr_t *frames = walk->frames, address, top = UINTPTR_MAX;
-	const uintptr_t *sp, *bp;
-	uint32_t depth = 0, certain = UINT32_MAX;
+	struct walk walk = { .hash = state->stack_seed };
+	/* What is seldom needed is kept out of the registers. */
+	volatile struct walk certain = { 0 };
+	uintptr_t top = UINTPTR_MAX;
+	struct frame at;
 	union rule rule;
 
 	__asm__ volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
-			 : "=a"(address), "=c"(sp), "=d"(bp));
-	for (;; address = sp[-1]) {
-		rule = rule_at(state, address);
+			 : "=a"(at.address), "=c"(at.sp), "=d"(at.bp));
+	rule = rule_at(state, at.address);
+	while (likely(rule.kind != RULE_NOT_CODE)) {
+		take_frame(&walk, frames, at.address);
+		if (unlikely(walk.depth == MOST_FRAMES))
+			return walk;
 		if (unlikely(rule.kind != RULE_FROM_SP && rule.kind != RULE_FROM_BP)) {
-			if (rule.kind != RULE_NO_CFI || !(top = stack_top_above(sp, bp)))
+			if (step_rarely(&at, rule, top)) {
+				/* An interrupted instruction is looked up itself, not the one
+				 * before. */
+				rule = rule_at(state, (at.address & ~HEAP_INTERRUPTED) +
+							      (rule.kind == RULE_SIGNAL));
+				continue;
+			}
+			if (rule.kind != RULE_NO_CFI ||
+			    !(top = stack_top_above((uintptr_t)at.sp, (uintptr_t)at.bp)))
 				break;
 			rule = (union rule){ .kind = RULE_FROM_BP, .top = 2, .saved_bp = 2 };
-			certain = depth < certain ? depth + 1 : certain;
+			if (!certain.depth)
+				certain = walk;
 		}
 
-		const uintptr_t *above = (rule.kind == RULE_FROM_SP ? sp : bp) + rule.top;
+		const uintptr_t *above = (rule.kind == RULE_FROM_SP ? at.sp : at.bp) + rule.top;
 
-		if (unlikely(depth + 1 == walk->capacity || above <= sp || (uintptr_t)above > top))
+		if (unlikely(above <= at.sp || (uintptr_t)above > top))
 			break;
-		frames[depth++] = address;
-		sp = above;
+		at.sp = above;
+		at.address = above[-1];
 		if (rule.saved_bp)
-			bp = (const uintptr_t *)sp[-(int)rule.saved_bp];
+			at.bp = (const uintptr_t *)above[-(int)rule.saved_bp];
+		rule = rule_at(state, at.address);
 	}
-	if (rule.kind != RULE_NOT_CODE && rule.kind != RULE_UNKNOWN)
-		frames[depth++] = address;
-	walk->whole = rule.kind == RULE_OUTERMOST || is_first_frame((uintptr_t)sp);
-	walk->depth = walk->whole || depth == walk->capacity || depth < certain ? depth : certain;
-	return rule.kind != RULE_ODD;
-}
-
-static _Unwind_Reason_Code take_frame(struct _Unwind_Context *context, void *data)
-{
-	struct walk *walk = data;
-	int interrupted;
-	uintptr_t address = _Unwind_GetIPInfo(context, &interrupted);
-
-	walk->whole = !address || is_first_frame(_Unwind_GetCFA(context));
-	if (!address || walk->depth == walk->capacity ||
-	    rule_at(process, address + interrupted).kind == RULE_NOT_CODE)
-		return _URC_END_OF_STACK;
-	walk->frames[walk->depth++] = address | (interrupted ? HEAP_INTERRUPTED : 0);
-	return _URC_NO_REASON;
-}
-
-static inline __attribute__((always_inline)) void walk_stack(struct walk *walk)
-{
-	if (likely(walk_by_rules(walk)))
-		return;
-	walk->depth = 0;
-	_Unwind_Backtrace(take_frame, walk);
-}
-
-static inline bool is_own_code(uintptr_t address)
-{
-	return address - (uintptr_t)__ehdr_start < (uintptr_t)(__etext - __ehdr_start);
+	walk.whole = rule.kind == RULE_OUTERMOST || is_first_frame((uintptr_t)at.sp);
+	return walk.whole || !certain.depth ? walk : certain;
 }
 
 static inline uint64_t *known_slot(uint64_t stack)
@@ -203,72 +169,45 @@ static inline uint64_t *known_slot(uint64_t stack)
 	return &process->known_stacks[stack % KNOWN_STACKS];
 }
 
-/* Sends the frames that sepctl may not have. A stack is marked known only once it has been sent. */
-static __attribute__((noinline)) uint64_t define_stack(const struct walk *walk, uint64_t stack)
+/*
+ * Sends the frames that sepctl may not have. Callers are hashed from the outermost, so that stacks
+ * share them. A stack is marked known only once it has been sent.
+ */
+static __attribute__((noinline)) uint64_t define_stack(void)
 {
-	uint64_t callers = walk->whole ? HEAP_STACK_WHOLE : HEAP_STACK_CUT;
+	struct frame_buffer *buffer = &process->frame_buffers[self.tid % FRAME_BUFFERS];
 
-	for (uint32_t i = walk->depth; i--;) {
-		if (is_own_code(walk->frames[i]))
-			continue;
-		stack = hash_step(stack, walk->frames[i]);
+	lock(&buffer->lock);
+
+	struct walk walk = walk_stack(buffer->frames);
+	uint64_t callers = walk.whole ? HEAP_STACK_WHOLE : HEAP_STACK_CUT;
+	uint64_t stack = ~process->stack_seed + walk.whole;
+
+	for (uint32_t i = walk.depth; i--; callers = stack) {
+		stack = i ? hash_step(stack, buffer->frames[i]) : walk.hash + walk.whole;
 		if (__atomic_load_n(known_slot(stack), __ATOMIC_ACQUIRE) != stack) {
 			channel_put(channel_tickets(1), HEAP_FRAME,
 				    (struct heap_event){
-					    .frame = { walk->frames[i], callers, stack } });
+					    .frame = { buffer->frames[i], callers, stack } });
 			__atomic_store_n(known_slot(stack), stack, __ATOMIC_RELEASE);
 		}
-		callers = stack;
 	}
+	unlock(&buffer->lock);
 	return callers;
-}
-
-static inline uint64_t intern_stack(const struct walk *walk)
-{
-	uint64_t seed = process->stack_seed ^ (uint64_t)walk->whole << 62, stack = seed;
-
-	for (uint32_t i = walk->depth; i--;)
-		if (!is_own_code(walk->frames[i]))
-			stack = hash_step(stack, walk->frames[i]);
-	if (likely(__atomic_load_n(known_slot(stack), __ATOMIC_ACQUIRE) == stack))
-		return stack;
-	return define_stack(walk, seed);
-}
-
-/* A thread that is this deep may have little stack left, so the frames go elsewhere. */
-static __attribute__((noinline)) uint64_t capture_deep(const struct walk *shallow)
-{
-	enum { MOST_FRAMES = 1 << 16 };
-	static uintptr_t *spare;
-	KEEP_ERRNO;
-	struct walk walk = { __atomic_exchange_n(&spare, NULL, __ATOMIC_ACQUIRE), 0, MOST_FRAMES };
-
-	if (!walk.frames && !(walk.frames = map_pages(MOST_FRAMES * sizeof(uintptr_t))))
-		return intern_stack(shallow);
-	walk_stack(&walk);
-
-	uint64_t stack = intern_stack(&walk);
-	uintptr_t *surplus = __atomic_exchange_n(&spare, walk.frames, __ATOMIC_ACQ_REL);
-
-	if (surplus)
-		munmap(surplus, MOST_FRAMES * sizeof(uintptr_t));
-	return stack;
 }
 
 uint64_t stack_capture(void)
 {
-	uintptr_t frames[256];
-	struct walk walk = { frames, 0, sizeof(frames) / sizeof(*frames) };
+	struct walk walk = walk_stack(NULL);
+	uint64_t stack = walk.hash + walk.whole;
 
-	walk_stack(&walk);
-	return likely(walk.depth < walk.capacity) ? intern_stack(&walk) : capture_deep(&walk);
+	if (likely(__atomic_load_n(known_slot(stack), __ATOMIC_ACQUIRE) == stack))
+		return stack;
+	return define_stack();
 }
 
 void stack_forget_all(void)
 {
-	KEEP_ERRNO;
-
-	if (madvise(process->rules, sizeof(process->rules), MADV_DONTNEED))
-		memset(process->rules, 0, sizeof(process->rules)); /* the memory is locked */
+	memset(process->rules, 0, sizeof(process->rules));
 	process->stack_seed = hash_step(process->stack_seed, 1);
 }
