@@ -85,10 +85,10 @@ def test_a_full_disk_leaves_what_was_there(prefix, original, command):
 def test_files_are_made_and_replaced(prefix, original):
     export = [*prefix, SEPCTL, "export", "--format", "folded", "-o", "out"]
     run(*export, "--function", "first")
-    assert "--force" in run(*export, status=1).stderr and "second" not in Path("out").read_text()
+    assert "--force" in run(*export, status=1).stderr and "second " not in Path("out").read_text()
     run(*export, "--force")
     run(*prefix, SEPCTL, "resolve")
-    assert "second" in Path("out").read_text() and report()["complete"]
+    assert "second " in Path("out").read_text() and report()["complete"]
     assert sorted(os.listdir()) == ["out", "r000.sep"]
 
 
@@ -97,4 +97,4 @@ def test_files_are_made_and_replaced(prefix, original):
 def test_streams_are_written_in_place(original, way):
     os.mkfifo("fifo")
     run("sh", "-c", f'"$0" export --format folded {way}', SEPCTL)
-    assert "second" in Path("out").read_text() and Path("fifo").is_fifo()
+    assert "second " in Path("out").read_text() and Path("fifo").is_fifo()

@@ -147,7 +147,7 @@ def test_an_interrupt_does_not_wait_for_what_the_command_left_running(targets):
         wait_until(lambda: list(targets.glob("north/sep/runs/north/*/status")))
         local.terminate()
         try:
-            assert local.wait(60) in (0, -signal.SIGTERM)
+            assert local.wait(60) == 0
         finally:
             os.kill(int(Path("left").read_text()), signal.SIGKILL)
     assert report("r000.sep")["complete"]
@@ -182,7 +182,7 @@ def test_an_interrupt_ends_the_run_and_still_fetches_it(targets):
                               f"touch {began}; exec sleep 100"])
     wait_until(began.exists)
     local.send_signal(signal.SIGINT)
-    assert local.wait(60) == -signal.SIGTERM
+    assert local.wait(60) == -signal.SIGINT
     assert report("r000.sep")["complete"]
 
 

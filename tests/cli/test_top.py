@@ -45,8 +45,9 @@ def test_a_window_that_cannot_be_read_is_an_error(busy, tmp_path, monkeypatch):
         assert top.returncode == 1 and "live" in top.stderr.read()
 
 
-def test_it_ends_when_its_output_fails(busy):
-    assert "cannot write" in run("sh", "-c", f'"$0" top -p {busy} -d 0.05 >/dev/full', SEPCTL,
+@pytest.mark.parametrize("output", [">/dev/full", ">&-"])
+def test_it_ends_when_its_output_fails(busy, output):
+    assert "cannot write" in run("sh", "-c", f'"$0" top -p {busy} -d 0.05 {output}', SEPCTL,
                                  status=1, timeout=60).stderr
 
 

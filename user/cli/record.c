@@ -7,6 +7,7 @@
 #include "cli/hosts.h"
 #include "cli/plan_options.h"
 #include "cli/view.h"
+#include "remote/target.h"
 #include "show/terminal.h"
 
 /* Without a command to do the talking, say at once what is being sampled. */
@@ -37,11 +38,9 @@ static int record_there(const struct hosts *hosts, const struct plan *plan, stru
 	g_autoptr(GPtrArray) paths = g_ptr_array_new_null_terminated(0, g_free, TRUE);
 	int status = hosts_record(hosts, plan->command ? g_strv_length(plan->command) : 0, plan,
 				  &inputs->search, paths, error);
-	/* Only a shell's status comes back, which does not tell `exit 130` from an interrupt. */
-	bool interrupted = status == 128 + SIGINT || status == 128 + SIGTERM;
 
 	if (plan->command)
-		ending_follow(status, interrupted ? status - 128 : 0);
+		ending_follow(status, status > 128 ? target_interrupted_by() : 0);
 	if (paths->len)
 		inputs_open(inputs, (char **)paths->pdata, needs, error);
 	return status;

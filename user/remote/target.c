@@ -26,6 +26,7 @@
 #define BACKGROUND_RUN "background"
 
 static int interruption = -1;
+static volatile sig_atomic_t interrupted_by;
 
 const char *target_background_run(const struct target *target)
 {
@@ -41,6 +42,7 @@ static void on_interrupt(int number)
 {
 	int saved = errno;
 
+	interrupted_by = number;
 	eventfd_write(interruption, 1);
 	errno = saved;
 }
@@ -53,6 +55,11 @@ void target_catch_interrupts(void)
 	interruption = eventfd(0, EFD_CLOEXEC);
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
+}
+
+int target_interrupted_by(void)
+{
+	return interrupted_by;
 }
 
 static void append_sepctl(GString *script, const struct target *target, char *const *words,

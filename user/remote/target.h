@@ -45,3 +45,5 @@ bool target_fetch(const struct target *target, const char *run, const struct rec
 
 /* Makes SIGINT and SIGTERM interrupt guarded commands, rather than this process. */
 void target_catch_interrupts(void);
+/* The signal that did so, or 0. */
+int target_interrupted_by(void);
