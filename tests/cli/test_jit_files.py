@@ -243,6 +243,24 @@ def test_roots_file_serves_another_users_process_only_if_it_is_public(toy, mode,
     assert of_jit(result, function="planted") == named
 
 
+@needs_root
+@pytest.mark.parametrize("mode, shown", [(0o600, False), (0o644, True)])
+def test_another_users_jit_code_shows_only_sources_that_they_can_read(toy, mode, shown):
+    with open(toy, "rb") as program, tempfile.NamedTemporaryFile("w", dir="/tmp") as secret:
+        print("only root may see this", file=secret, flush=True)
+        os.chmod(secret.name, mode)
+
+        def announce(path):
+            path.write_text(f"20000000 a JS:*planted {secret.name}:1:1\n")
+            os.chown(path, 54321, 54321)
+        attach_with_map(f"/proc/self/fd/{program.fileno()}", announce, user=54321,
+                        pass_fds=[program.fileno()])
+        seen = sepctl("annotate", "r.sep", "--function", "planted", status=None).stdout
+        cache = Path(os.environ["XDG_CACHE_HOME"]).glob("sep/sources/*")
+        seen += "".join(copy.read_text(errors="replace") for copy in cache)
+    assert ("only root may see this" in seen) == shown
+
+
 def test_a_map_left_by_an_earlier_process_is_ignored(toy):
     def make_stale(path):
         path.write_text(ENTRY)

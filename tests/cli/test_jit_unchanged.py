@@ -122,6 +122,14 @@ def test_a_node_that_a_script_starts_where_it_cannot_write(node, output):
     assert recorded(output, "unshare", "--mount", command) == "ready\ndone\n"
 
 
+@needs_root
+def test_node_starts_where_a_jitdump_could_not_be_mapped(node, output):
+    result = run("unshare", "--mount", "sh", "-c",
+                 'mount -t tmpfs -o noexec none /mnt && TMPDIR=/mnt exec "$@"', "sh",
+                 SEPCTL, "record", "-o", output, "--", node, LOOPS, 200)
+    assert result.stdout == "ready\ndone\n" and samples(report(output), function="work")
+
+
 def test_a_node_that_a_script_starts_names_the_option(node, output):
     command = script("start", f"#!/bin/sh\nnode {LOOPS} 200")
     assert "'sepctl record --jit-env' names it" in notes(record(output, command))

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/array.h"
 
 enum side_kind {
@@ -24,6 +26,7 @@ struct side_file {
 	uint64_t time; /* of a snapshot: when it was taken */
 	uint64_t until; /* records stamped later are not this process's: it had forked off */
 	int root; /* the root directory for the paths in a nettrace; -1 for ours */
+	uid_t author; /* who chose the source paths in it; see resolve/source_rights.h */
 };
 
 typedef ARRAY(struct side_file) side_file_list;

@@ -70,7 +70,8 @@ static void give_files(struct side_reader *reader, struct recording *recording, 
 
 		side_files_add(&recording->side_files,
 			       &(struct side_file){ use->module, use->kind, lines ?: contents,
-						    use->time, use->until, .root = -1 });
+						    use->time, use->until, .root = -1,
+						    .author = (uid_t)-1 });
 		recording->has_side_files = true;
 	}
 	if (reader->was_full)

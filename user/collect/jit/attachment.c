@@ -39,8 +39,12 @@ void attachment_ask_to_end(struct attachment *attachment)
 static struct side_file describe(const struct attachment *attachment,
 				 const struct attached_file *file, uint32_t module)
 {
-	return (struct side_file){ module,     file->kind, NULL,
-				   file->time, UINT64_MAX, attachment->host->root };
+	return (struct side_file){ .module = module,
+				   .kind = file->kind,
+				   .time = file->time,
+				   .until = UINT64_MAX,
+				   .root = attachment->host->root,
+				   .author = attachment->host->user };
 }
 
 const char *attachment_end(struct attachment *attachment, uint32_t module, side_file_list *files)

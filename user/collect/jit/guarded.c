@@ -21,16 +21,6 @@ int guarded_find(int root, const char *path)
 	return syscall(SYS_openat2, root, path, &how, sizeof(how));
 }
 
-int guarded_reopen(int handle)
-{
-	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", handle);
-	struct stat status;
-
-	if (handle < 0 || fstat(handle, &status) || !S_ISREG(status.st_mode))
-		return -1;
-	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-}
-
 int guarded_open(int directory, const char *name, uid_t owner)
 {
 	AUTO_CLOSE int handle = openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -44,7 +34,7 @@ int guarded_open(int directory, const char *name, uid_t owner)
 		errno = EPERM;
 		return -1;
 	}
-	return guarded_reopen(handle);
+	return file_reopen_regular(handle);
 }
 
 void guarded_remove(int directory, const char *name, int fd)

@@ -16,9 +16,6 @@
 /* An O_PATH descriptor for a path as a process whose root is `root` sees it, or -1. */
 int guarded_find(int root, const char *path);
 
-/* Opens for reading what such a descriptor refers to, if that is a plain file. */
-int guarded_reopen(int handle);
-
 /*
  * Opens a side file: one that is no link, has no other name, and is `owner`'s, or root's and
  * public.

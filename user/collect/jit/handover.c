@@ -110,6 +110,7 @@ static void deliver_timed_map(const struct runtime *runtime, uint32_t module, si
 							  .kind = SIDE_PERF_MAP,
 							  .contents = added,
 							  .time = length.time,
+							  .author = runtime->host.user,
 							  .until = UINT64_MAX });
 		done = end;
 	}
@@ -128,7 +129,8 @@ static void deliver_files(const struct runtime *runtime, uint32_t module, uint64
 		else
 			side_files_add(list,
 				       &(struct side_file){ module, kind, contents, .until = until,
-							    .root = runtime->host.root });
+							    .root = runtime->host.root,
+							    .author = runtime->host.user });
 	}
 }
 

@@ -48,7 +48,7 @@ static GBytes *read_counters(const struct host *host)
 	const char *found = maps ? strstr(maps, "/tmp/hsperfdata_") : NULL;
 	g_autofree char *path = found ? g_strndup(found, strcspn(found, "\n")) : NULL;
 	AUTO_CLOSE int handle = path ? guarded_find(host->root, path) : -1;
-	AUTO_CLOSE int fd = guarded_reopen(handle);
+	AUTO_CLOSE int fd = file_reopen_regular(handle);
 
 	return guarded_read(fd, MOST_COUNTER_BYTES);
 }

@@ -86,7 +86,7 @@ static int open_shared_code(const struct host *host)
 		/* The process may have put any file under that number by now. */
 		if (!fstatfs(handle, &system) && system.f_type == TMPFS_MAGIC &&
 		    !fstat(handle, &status) && status.st_uid == host->user)
-			return guarded_reopen(handle);
+			return file_reopen_regular(handle);
 	}
 	return -1;
 }

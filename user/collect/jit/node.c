@@ -159,7 +159,8 @@ static bool add_options(GStrvBuilder *words, struct jit_settings *settings,
 
 	g_strv_builder_add_many(words, "--perf-basic-prof", NODE_NAMELESS_LOG,
 				"--no-logfile-per-isolate", NULL);
-	if (with_dump)
+	/* V8 aborts if it cannot map the jitdump as executable. */
+	if (with_dump && !access(script, X_OK))
 		g_strv_builder_add_many(words, "--perf-prof", place, NULL);
 	if (collection->plan->stacks)
 		g_strv_builder_add(words, STACKS_OPTION);

@@ -5,6 +5,7 @@
 #include "collect/jit/guarded.h"
 #include "resolve/jit/leftovers.h"
 #include "resolve/jit/versions.h"
+#include "resolve/source_rights.h"
 #include "store/facts.h"
 
 struct opening {
@@ -24,6 +25,7 @@ static void open_image(void *context, uint32_t module)
 		if (file->module != module)
 			continue;
 		jit = jit ?: jit_image_new();
+		jit->image.author = author_of_both(jit->image.author, file->author);
 		catalogue_add(&jit->catalogue, file, opening->timed);
 		if (file->kind == SIDE_NETTRACE)
 			jit->lines.root = file->root;

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "collect/jit/guarded.h"
 #include "collect/jit/recorded.h"
+#include "resolve/source_rights.h"
 
 static void add_file(struct recording *recording, struct side_file file, const char *path)
 {
@@ -10,6 +11,7 @@ static void add_file(struct recording *recording, struct side_file file, const c
 	g_autoptr(GBytes) contents = guarded_read(fd, MOST_SIDE_FILE_BYTES);
 
 	file.contents = contents;
+	file.author = author_of_file(fd);
 	side_files_add(&recording->side_files, &file);
 }
 

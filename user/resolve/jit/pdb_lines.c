@@ -19,7 +19,7 @@ struct pdb_lines {
 static GBytes *read_file(int root, const char *path)
 {
 	AUTO_CLOSE int handle = root < 0 ? -1 : guarded_find(root, path);
-	AUTO_CLOSE int fd = root < 0 ? file_open_regular(path) : guarded_reopen(handle);
+	AUTO_CLOSE int fd = root < 0 ? file_open_regular(path) : file_reopen_regular(handle);
 
 	return guarded_read(fd, MOST_SIDE_FILE_BYTES);
 }
