@@ -78,6 +78,11 @@ def test_a_plt_with_no_table_has_its_caller(tmp_path):
     assert all(stack.endswith("main through_plt strlen@plt") for stack in stacks)
 
 
+def test_a_jits_code_is_not_told_to_be_rebuilt(tmp_path):
+    notes = notes_on_stacks(record(sep.build(tmp_path / "jit", SOURCE), "generated"))
+    assert re.search("JIT code|generated code", notes) and "-fasynchronous" not in notes
+
+
 @sep.needs_root
 def test_recursion_past_the_limit_says_so(tmp_path):
     program = sep.build(tmp_path / "deep", SOURCE)

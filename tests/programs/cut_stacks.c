@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -87,6 +88,15 @@ REAL void framed(int size)
 	STAY();
 }
 
+/* xor %ebp, %ebp; jmp . */
+REAL void generated(void)
+{
+	void *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	((void (*)(void))memcpy(code, "\x31\xed\xeb\xfe", 4))();
+}
+
 REAL void through_plt(const char *text)
 {
 	for (double end = thread_seconds() + 0.15; thread_seconds() < end;)
@@ -108,6 +118,8 @@ int main(int argc, char **argv)
 		leave_soon();
 		if (!strcmp(argv[1], "serve"))
 			serve();
+		if (!strcmp(argv[1], "generated"))
+			generated();
 		framed(argc);
 	}
 	return 0;

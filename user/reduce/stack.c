@@ -81,17 +81,6 @@ static struct elf_file *peek_at_vdso(struct stack_store *store, uint32_t row)
 	return NULL;
 }
 
-static struct elf_file *open_from_perf_cache(const char *build_id)
-{
-	if (strlen(build_id) < 3)
-		return NULL;
-
-	g_autofree char *path = g_strdup_printf("%s/.debug/.build-id/%.2s/%s/elf", g_get_home_dir(),
-						build_id, build_id + 2);
-
-	return keep_if_same(elf_file_open(path, NULL), build_id);
-}
-
 static struct elf_file *open_module(void *context, uint32_t row)
 {
 	struct stack_store *store = context;
@@ -107,7 +96,7 @@ static struct elf_file *open_module(void *context, uint32_t row)
 		return peek_at_vdso(store, row);
 	if (module->kind != MODULE_FILE)
 		return NULL;
-	return fd >= 0 ? elf_file_from_fd(fd, path, NULL) : open_from_perf_cache(build_id);
+	return fd >= 0 ? elf_file_from_fd(fd, path, NULL) : NULL;
 }
 
 static int descriptor_of_module(void *context, uint32_t row)
