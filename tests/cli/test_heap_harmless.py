@@ -86,6 +86,11 @@ def test_the_children_of_a_filtered_program_are_left_alone(new):
     assert rows()["brief"]["samples"] == 1 and "under a seccomp filter" in notes()
 
 
+def test_a_child_needs_no_lock_of_the_loaders(hazards):
+    heap(hazards, "fork_under_lock")
+    assert rows()["brief"]["samples"] == 1
+
+
 def test_little_of_the_callers_stack_is_used(hazards):
     command = hazards, "stacks", hazards.parent / "plugin.so"
     for plain, profiled in zip(run(*command).stdout.split(), heap(*command).stdout.split(),
@@ -157,7 +162,8 @@ def test_a_sanitizer_still_finds_what_it_would(link):
 
 @pytest.mark.parametrize("preload", [{}, {"LD_PRELOAD": ""}, {"LD_PRELOAD": "libz.so.1"}])
 def test_the_environment_is_the_users(preload):
-    environment = {**preload, **PLAIN}
+    # The option is for a sanitized sepctl, which has the preloaded library too.
+    environment = {**preload, **PLAIN, "ASAN_OPTIONS": "verify_asan_link_order=0"}
     same_as_plain("env", env=environment)
     script = """env; env -i env; ls /proc/self/fd; ldd /bin/true | wc -l
         grep -c libz /proc/$$/maps; tr '\\0' '\\n' </proc/$$/environ | grep ."""

@@ -1,6 +1,7 @@
 /* Allocates where a profiler can do harm. The first argument chooses a scene. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -189,6 +190,14 @@ static void show(char **arguments)
 	fflush(stdout);
 }
 
+static void start_by_vfork(char **words)
+{
+	if (!vfork()) {
+		execve("hazards", words, NULL);
+		_exit(1);
+	}
+}
+
 /* Shows this program's environment, as started in each way. */
 static void launches(char **arguments)
 {
@@ -204,8 +213,8 @@ static void launches(char **arguments)
 	for (int way = 0; way < 5; way++) {
 		if (way == 0)
 			posix_spawn(NULL, "hazards", NULL, NULL, words, environ);
-		else if (way == 1 && !vfork())
-			execve("hazards", words, NULL);
+		else if (way == 1)
+			start_by_vfork(words);
 		else if (way == 2 && !fork())
 			execle("hazards", "hazards", "show", NULL,
 			       (char *[]){ "LD_PRELOAD=", NULL });
@@ -215,6 +224,36 @@ static void launches(char **arguments)
 			setenv("PATH", "/absent:", 1), execvp("hazards", words);
 		wait(NULL);
 	}
+}
+
+static int hold_loader(struct dl_phdr_info *file, size_t size, void *barrier)
+{
+	pthread_barrier_wait(barrier);
+	pause();
+	return 1;
+}
+
+static void *list_files(void *barrier)
+{
+	dl_iterate_phdr(hold_loader, barrier);
+	return NULL;
+}
+
+/* The child inherits the dynamic linker's lock, held by a thread that it does not have. */
+static void fork_under_lock(char **arguments)
+{
+	pthread_barrier_t barrier;
+	pthread_t thread;
+
+	pthread_barrier_init(&barrier, NULL, 2);
+	pthread_create(&thread, NULL, list_files, &barrier);
+	pthread_barrier_wait(&barrier);
+	if (!fork()) {
+		alarm(20);
+		brief();
+	}
+	wait(NULL);
+	_exit(0);
 }
 
 static void bare_exec(char **arguments)
@@ -241,6 +280,7 @@ int main(int argc, char **argv)
 	SCENE(namespace);
 	SCENE(show);
 	SCENE(launches);
+	SCENE(fork_under_lock);
 	SCENE(bare_exec);
 	return 0;
 }

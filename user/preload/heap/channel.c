@@ -99,7 +99,7 @@ static void begin_process(bool forked)
 	lock(&process->mappings_lock);
 	__atomic_store_n(&process->ring, ring, __ATOMIC_RELEASE);
 	channel_put_name(HEAP_THREAD, 0, ring->name);
-	mappings_send_all(forked);
+	mappings_send_all();
 	unlock(&process->mappings_lock);
 	/* sepctl opens new files at once, before they can be deleted or replaced. */
 	if (!forked)

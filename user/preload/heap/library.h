@@ -23,6 +23,10 @@
 
 enum { PAGE = 4096 };
 
+/* Where this library's code begins and ends. */
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+extern const char __etext[] __attribute__((visibility("hidden")));
+
 static inline long call_kernel(long number, long a, long b, long c, long d, long e, long f)
 {
 	register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
@@ -107,7 +111,7 @@ struct process_state {
 	uint64_t stack_seed; /* changes when code is unloaded */
 	bool given_up;
 	uint32_t connect_lock, mappings_lock, environment_lock;
-	uint32_t waiters;
+	uint32_t waiters, file_searches, unloads; /* that are under way */
 	uint32_t mapping_count;
 	struct mapping mappings[MOST_MAPPINGS];
 	char maps_text[2 * PATH_MAX];
@@ -165,6 +169,8 @@ struct loaded_file {
 };
 
 struct loaded_file loaded_file_at(uintptr_t address);
+/* Calls dlclose, once that cannot disturb loaded_file_at. */
+int symbols_unload(int (*unload)(void *handle), void *handle);
 
 /* ---- sandbox.c ---- */
 
@@ -206,7 +212,7 @@ bool channel_ask(enum heap_event_kind question, uintptr_t address);
 /* ---- mappings.c ---- */
 
 /* Makes system calls. */
-void mappings_send_all(bool inherited);
+void mappings_send_all(void);
 /* Whether there is code at the address, which is in that file. sepctl learns its mapping first. */
 bool mappings_cover(uintptr_t address, struct loaded_file file);
 /* Where the mapping that holds the address starts, or 0. */

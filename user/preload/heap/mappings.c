@@ -43,7 +43,7 @@ static void send_line(const char *line, size_t length)
 }
 
 /* Keeps a line "START-END r-xp ..." if it is code. */
-static void take_line(const char *line, size_t length, bool inherited)
+static void take_line(const char *line, size_t length)
 {
 	const char *rest = line;
 	struct heap_range range = { .start = text_number(&rest, 16) };
@@ -51,14 +51,12 @@ static void take_line(const char *line, size_t length, bool inherited)
 	rest++;
 	range.end = text_number(&rest, 16);
 	if (rest[3] == 'x') {
-		remember(range, inherited ? 0 : identity_of(loaded_file_at(range.start)));
+		remember(range, identity_of(loaded_file_at(range.start)));
 		send_line(line, length);
 	}
 }
 
-/* A forked child cannot ask an old glibc, whose lock may be held; its first dlclose drops them all.
- */
-void mappings_send_all(bool inherited)
+void mappings_send_all(void)
 {
 	int fd = KERNEL(open, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
 	char *text = process->maps_text;
@@ -72,7 +70,7 @@ void mappings_send_all(bool inherited)
 
 		*end = '\0';
 		for (size_t length; line[length = text_span(line, '\n')]; line += length + 1)
-			take_line(line, length, inherited);
+			take_line(line, length);
 		held = end - line;
 		memcpy(text, line, held); /* this library's copies upwards */
 	}

@@ -77,7 +77,7 @@ static __attribute__((constructor)) void start_first(int count, char **words, ch
 
 EXPORT int dlclose(void *handle)
 {
-	int result = NEXT(dlclose)(handle);
+	int result = symbols_unload(NEXT(dlclose), handle);
 
 	operators_forget_late();
 	if (enter()) {

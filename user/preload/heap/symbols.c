@@ -11,6 +11,7 @@
 enum { HIDDEN_VERSION = 0x8000 };
 
 static struct link_map *own, *libc;
+static size_t segments_offset; /* of struct segments in a link_map */
 static bool libc_is_writable;
 static int (*for_each_file)(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context);
 static int (*find_object)(void *address, struct dl_find_object *found); /* from glibc 2.35 on */
@@ -60,6 +61,8 @@ static Elf64_Sym *symbol_in(const struct link_map *file, const char *name)
 	const uint32_t *gnu = tables.gnu_hash;
 	uint32_t hash = 5381;
 
+	if (!tables.symbols)
+		return NULL;
 	if (!gnu || !gnu[0]) {
 		for (uint32_t index = 0; tables.hash && index < tables.hash[1]; index++)
 			if (defines(&tables, index, name))
@@ -163,14 +166,75 @@ static int search_file(struct dl_phdr_info *file, size_t size, void *context)
 	return search->segment.p_type;
 }
 
+/* In the private part of a link_map. */
+struct segments {
+	const Elf64_Phdr *headers;
+	Elf64_Addr entry;
+	Elf64_Half count;
+};
+
+static void find_segments_offset(void)
+{
+	enum { FURTHEST = 800 };
+	const char *headers = __ehdr_start + ((const Elf64_Ehdr *)__ehdr_start)->e_phoff;
+
+	for (size_t offset = sizeof(*own); offset < FURTHEST && !segments_offset; offset += 8)
+		if (*(const char **)((char *)own + offset) == headers)
+			segments_offset = offset;
+}
+
+static void search_without_lock(struct search *search)
+{
+	for (const struct link_map *file = _r_debug.r_map; file; file = file->l_next) {
+		const struct segments *segments = (void *)((char *)file + segments_offset);
+		struct dl_phdr_info info = { .dlpi_addr = file->l_addr,
+					     .dlpi_name = file->l_name,
+					     .dlpi_phdr = segments->headers,
+					     .dlpi_phnum = segments->count };
+
+		if (search->address >= file->l_addr && search_file(&info, sizeof(info), search))
+			return;
+	}
+}
+
+/*
+ * dl_iterate_phdr takes a lock that a fork can leave held for ever, so it is used only while a
+ * library is being unloaded.
+ */
+static __attribute__((noinline)) struct loaded_file search_files(uintptr_t address)
+{
+	struct search search = { .address = address };
+
+	__atomic_add_fetch(&process->file_searches, 1, __ATOMIC_SEQ_CST);
+
+	bool is_steady = segments_offset && !__atomic_load_n(&process->unloads, __ATOMIC_SEQ_CST);
+
+	if (is_steady)
+		search_without_lock(&search);
+	__atomic_sub_fetch(&process->file_searches, 1, __ATOMIC_SEQ_CST);
+	if (!is_steady)
+		for_each_file(search_file, &search);
+	return search.file;
+}
+
+int symbols_unload(int (*unload)(void *handle), void *handle)
+{
+	if (!header)
+		return unload(handle);
+	__atomic_add_fetch(&process->unloads, 1, __ATOMIC_SEQ_CST);
+	for (uint32_t count; (count = __atomic_load_n(&process->file_searches, __ATOMIC_SEQ_CST));)
+		await_change(&process->file_searches, count, 20000);
+
+	int result = unload(handle);
+
+	__atomic_sub_fetch(&process->unloads, 1, __ATOMIC_SEQ_CST);
+	return result;
+}
+
 struct loaded_file loaded_file_at(uintptr_t address)
 {
-	if (!find_object) {
-		struct search search = { .address = address };
-
-		for_each_file(search_file, &search);
-		return search.file;
-	}
+	if (!find_object)
+		return search_files(address);
 
 	struct dl_find_object found;
 
@@ -187,6 +251,7 @@ void symbols_start(void)
 	libc = first_with(own, "gnu_get_libc_version");
 	for_each_file = libc_symbol("dl_iterate_phdr");
 	find_object = libc_symbol("_dl_find_object");
+	find_segments_offset();
 }
 
 void symbols_unlock_libc(bool writable)

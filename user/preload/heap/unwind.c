@@ -10,8 +10,6 @@
 #include "preload/heap/library.h"
 
 extern void *__libc_stack_end;
-extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-extern const char __etext[] __attribute__((visibility("hidden")));
 
 static __attribute__((noinline)) union rule learn_rule(uintptr_t address)
 {
