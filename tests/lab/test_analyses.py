@@ -37,6 +37,7 @@ def stat_and_truth(guest, options, scene, rounds, codes):
     """The model's totals take in sepctl's own work too, so those of an empty run are taken off."""
     totals = []
     guest.pmu.configure(tally=True)
+    stat(guest, options, f"ailments {scene} 0")  # The first run does more than any later one.
     for each in (0, rounds):
         guest.pmu.clear()
         result = stat(guest, options, f"ailments {scene} {each}")
@@ -61,6 +62,7 @@ MANY = {"instructions": 0xc0, "l2_rqsts.all_rfo": 0xe224, "idq.dsb_uops": 0x0879
     ("driver", [100_000_000]),
     # perf scales by the clock, which runs on while the host keeps the guest waiting.
     pytest.param("perf", [600_000_000, 2_400_000_000, 6_000_000_000], marks=pytest.mark.slow)])
+@pytest.mark.statistical
 def test_21_multiplexed_counts_come_within_3_percent(boot, source, lengths):
     guest = with_ailments(boot())
     options = f"--source {source} -e " + ",".join(name + ":u" for name in MANY)
@@ -75,6 +77,7 @@ def test_21_multiplexed_counts_come_within_3_percent(boot, source, lengths):
 
 
 @pytest.mark.parametrize("cpu", ["intel-v5", "amd-v2"])
+@pytest.mark.statistical
 def test_idle_time_does_not_spoil_multiplexed_counts(boot, cpu):
     """Each of these events happens at a steady rate, but the CPUs mostly sleep."""
     guest = with_ailments(boot(cpu))
@@ -88,6 +91,7 @@ def test_idle_time_does_not_spoil_multiplexed_counts(boot, cpu):
 
 
 @pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.statistical
 def test_multiplexed_samples_are_scaled_and_marked(boot, source):
     guest = with_ailments(boot())
     names = ",".join(["r81d0:u:sa=100003"] * 9)
@@ -114,6 +118,7 @@ def test_beside_perf_counts_are_right_or_refused(boot):
     assert guest.run(["cat", WATCHDOG]).stdout == "1\n"
 
 
+@pytest.mark.statistical
 def test_a_column_wise_walk_is_diagnosed_and_a_row_wise_one_is_not(boot):
     guest = with_ailments(boot())
     rows = record(guest, "--preset cache:u:sa=5003", "ailments walks 1", by="function,line")["rows"]
@@ -127,6 +132,7 @@ def test_a_column_wise_walk_is_diagnosed_and_a_row_wise_one_is_not(boot):
     assert re.search(rf"L1-MPKI is \S+ in \S*ailments.c:{bad['line']}\. Loads keep missing", text)
 
 
+@pytest.mark.statistical
 def test_an_unpredictable_branch_is_diagnosed(boot):
     guest = with_ailments(boot())
     rows = record(guest, "--preset branches:u:sa=2003", "ailments pipeline 600000")["rows"]
@@ -138,6 +144,7 @@ def test_an_unpredictable_branch_is_diagnosed(boot):
 @pytest.mark.parametrize("cpu, source, scene, variable", [
     ("intel-spr", "driver", "false", "tallies"), ("intel-spr", "perf", "true", "[heap]"),
     ("amd-v2", "driver", "false", "tallies")])
+@pytest.mark.statistical
 def test_sharing_is_diagnosed_on_its_line(boot, cpu, source, scene, variable):
     guest = with_ailments(boot(cpu))
     guest.pmu.configure(detail=True)
@@ -153,6 +160,7 @@ def test_sharing_is_diagnosed_on_its_line(boot, cpu, source, scene, variable):
     assert f"{scene.title()} sharing" in guest.run("sepctl report /var/tmp/r.sep").stdout
 
 
+@pytest.mark.statistical
 def test_topdown_by_function(boot):
     """A round of divides() has a handful of instructions and 40 cycles; see pmu/topdown.c."""
     guest = with_ailments(boot())
@@ -172,6 +180,7 @@ def sample_pipeline(guest, source="driver"):
 @pytest.mark.parametrize("cpu, kernel", [
     ("intel-spr", "6.1"), ("amd-v2", "6.1"),
     pytest.param("intel-hybrid", "6.12", marks=pytest.mark.slow)])
+@pytest.mark.statistical
 def test_topdown_is_sampled_to_level_2(boot, cpu, kernel):
     """A busy host can prolong a turn through much of a function, so figures that depend on events
     from different turns are checked only loosely."""
@@ -190,6 +199,7 @@ def test_topdown_is_sampled_to_level_2(boot, cpu, kernel):
 
 
 @pytest.mark.slow
+@pytest.mark.statistical
 def test_perf_event_samples_level_2_too(boot):
     """The kernel has all the events take turns, by the clock."""
     steady, divides, _ = sample_pipeline(with_ailments(boot("intel-spr")), "perf")
@@ -198,6 +208,7 @@ def test_perf_event_samples_level_2_too(boot):
 
 
 @pytest.mark.slow
+@pytest.mark.statistical
 def test_small_cores_have_their_own_level_2_and_data_sources(boot):
     guest = with_ailments(boot("intel-atom"))
     steady, divides, guesses = sample_pipeline(guest)
@@ -210,6 +221,7 @@ def test_small_cores_have_their_own_level_2_and_data_sources(boot):
 
 
 @pytest.mark.parametrize("cpu, source", [("intel-spr", source) for source in SOURCES])
+@pytest.mark.statistical
 def test_topdown_is_counted_to_level_2(boot, cpu, source):
     guest = with_ailments(boot(cpu))
     guest.pmu.configure(detail=True)
@@ -222,6 +234,7 @@ def test_topdown_is_counted_to_level_2(boot, cpu, source):
 
 
 @pytest.mark.slow
+@pytest.mark.statistical
 def test_alder_lake_counts_topdown_though_it_does_not_say_so(boot):
     rows = stat(with_ailments(boot("intel-adl")), "--source driver --preset topdown:u",
                 "taskset -c 0 ailments steady 3000000")["rows"]
@@ -234,6 +247,7 @@ def test_alder_lake_counts_topdown_though_it_does_not_say_so(boot):
     ("intel-hybrid", "6.12", "driver"), ("intel-hybrid", "6.12", "perf"),
     pytest.param("intel-hybrid", "6.1", "driver", marks=pytest.mark.slow),
     pytest.param("intel-adl", "6.1", "perf", marks=pytest.mark.slow)])
+@pytest.mark.statistical
 def test_both_core_types_appear_and_what_one_lacks_is_not_zero(boot, cpu, kernel, source):
     guest = with_ailments(boot(cpu, kernel))
     events = "instructions:u:sa=50021,cpu_core/r81d0/u:sa=50021"
