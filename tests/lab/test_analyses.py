@@ -33,16 +33,16 @@ def stat(guest, options, command):
     return json.loads(guest.run(f"sepctl stat --format json {options} -- {command}").stdout)
 
 
-def stat_and_truth(guest, options, scene, rounds, codes):
-    """The model's totals take in sepctl's own work too, so those of an empty run are taken off."""
-    totals = []
+def stat_and_truth(guest, options, scene, rounds, codes, runs=1):
+    """The model's totals take in sepctl's own work too, so those of an empty run are taken off.
+    Whatever else the guest does only adds to them, so the least of several runs counts."""
+    totals = {0: [], rounds: []}
     guest.pmu.configure(tally=True)
-    stat(guest, options, f"ailments {scene} 0")  # The first run does more than any later one.
-    for each in (0, rounds):
+    for each in [0] + [0, rounds] * runs:
         guest.pmu.clear()
         result = stat(guest, options, f"ailments {scene} {each}")
-        totals.append([guest.pmu.true_count(code) for code in codes])
-    return result, [full - empty for empty, full in zip(*totals)]
+        totals[each].append([guest.pmu.true_count(code) for code in codes])
+    return result, [full - empty for empty, full in zip(min(totals[0]), min(totals[rounds]))]
 
 
 def only(rows, **wanted):
@@ -226,7 +226,8 @@ def test_topdown_is_counted_to_level_2(boot, cpu, source):
     guest = with_ailments(boot(cpu))
     guest.pmu.configure(detail=True)
     result, (slots, *truth) = stat_and_truth(guest, f"--source {source} --preset topdown:u",
-                                             "pipeline", 3000000, (0x01a4, 0x02c2, 0x08a4, 0x02a4))
+                                             "pipeline", 3000000, (0x01a4, 0x02c2, 0x08a4, 0x02a4),
+                                             runs=3)
     found = {metric["metric"]: metric["value"] for metric in result["metrics"]}
     assert len(found) == 12 and all(row["status"] == "counted" for row in result["rows"])
     assert [found["retiring"], found["mispredicts"], found["backend-bound"]] == approx(

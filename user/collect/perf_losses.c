@@ -1,6 +1,7 @@
 /* The records of a perf.data that stand for missing samples. */
 #include "base/text.h"
 #include "collect/perf_import.h"
+#include "collect/source.h"
 #include "store/facts.h"
 
 enum { MISC_FILTERED = 1 << 15 };
@@ -37,11 +38,7 @@ void perf_losses_account(const struct perf_losses *losses, struct recording *rec
 	fact_set_text(recording, "lost_remedy",
 		      "Record with a larger `perf record -m`, or at a lower rate.");
 	fact_set_number(recording, "throttled", losses->throttlings);
-	if (losses->discarded)
-		note_add(
-			recording, "lost",
-			"Of the lost samples, the kernel discarded %s because precise events overflowed together. Record fewer precise events at once.",
-			text_count(losses->discarded).text);
+	note_discarded(recording, losses->discarded);
 	if (losses->filtered)
 		note_add(recording, "filtered",
 			 "perf's --filter left out %s samples, so totals cover only the rest.",
