@@ -49,11 +49,26 @@ uint64_t perf_record_id(const struct perf_stream *stream, struct perf_event_head
 	return cursor_u64(&body);
 }
 
-static void read_identity(struct cursor *body, uint16_t misc, struct map_record *map)
-{
-	enum { ROOM_FOR_BUILD_ID = 20 };
+enum { ROOM_FOR_BUILD_ID = 20 };
 
-	if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+/*
+ * Once the kernel has given one event a build id, it leaves the flag set for those that follow and
+ * get an inode. perf also adds ids to the records of an event that did not ask, so go by the form.
+ */
+static bool holds_build_id(const struct perf_event_attr *attr, struct cursor body, uint16_t misc)
+{
+	static const uint8_t zeros[ROOM_FOR_BUILD_ID];
+	uint32_t size = cursor_u32(&body);
+	const uint8_t *id = cursor_take(&body, ROOM_FOR_BUILD_ID);
+
+	return misc & PERF_RECORD_MISC_MMAP_BUILD_ID &&
+	       (attr->build_id || (id && size && size <= ROOM_FOR_BUILD_ID &&
+				   !memcmp(id + size, zeros, ROOM_FOR_BUILD_ID - size)));
+}
+
+static void read_identity(struct cursor *body, bool is_build_id, struct map_record *map)
+{
+	if (is_build_id) {
 		uint8_t size = cursor_u32(body);
 
 		map->build_id_size = MIN(size, ROOM_FOR_BUILD_ID);
@@ -68,7 +83,8 @@ static void read_identity(struct cursor *body, uint16_t misc, struct map_record 
 	cursor_u64(body);
 }
 
-static void read_map(struct perf_event_header header, struct cursor *body, struct record *record)
+static void read_map(const struct perf_event_attr *attr, struct perf_event_header header,
+		     struct cursor *body, struct record *record)
 {
 	struct map_record *map = &record->map;
 
@@ -80,7 +96,7 @@ static void read_map(struct perf_event_header header, struct cursor *body, struc
 	map->offset = cursor_u64(body);
 	map->executable = !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
 	if (header.type == PERF_RECORD_MMAP2) {
-		read_identity(body, header.misc, map);
+		read_identity(body, holds_build_id(attr, *body, header.misc), map);
 		map->executable = cursor_u64(body) & PROT_EXEC;
 	}
 	record->name = cursor_string(body);
@@ -128,7 +144,7 @@ bool perf_decode(const struct perf_stream *stream, struct perf_event_header head
 	case PERF_RECORD_MMAP2:
 		if (perf_is_from_guest(header.misc))
 			return false;
-		read_map(header, body, record);
+		read_map(&stream->attr, header, body, record);
 		break;
 	case PERF_RECORD_COMM:
 		record->type =
