@@ -52,6 +52,17 @@ static void file_symbol(struct elf_symbols *symbols, struct symbol symbol, unsig
 	}
 }
 
+/* Up to the last NUL. elf_strptr would look for that again for each of a million symbols. */
+static const char *read_names(struct elf_file *file, size_t section, size_t *size)
+{
+	Elf_Data *data = elf_rawdata(elf_getscn(file->elf, section), NULL);
+	const char *names = data ? data->d_buf : NULL;
+	const char *end = names ? memrchr(names, 0, data->d_size) : NULL;
+
+	*size = end ? end - names : 0;
+	return names;
+}
+
 static void read_table(struct elf_symbols *symbols, struct elf_file *file, Elf_Scn *section,
 		       const GElf_Shdr *header)
 {
@@ -61,6 +72,8 @@ static void read_table(struct elf_symbols *symbols, struct elf_file *file, Elf_S
 				      ? elf_file_section(file, ".gnu.version", &other)
 				      : NULL;
 	Elf_Data *versions = elf_getdata(versioning, NULL);
+	size_t names_size;
+	const char *names = read_names(file, header->sh_link, &names_size);
 	GElf_Ehdr file_header = { 0 };
 	uint32_t source = 0;
 	GElf_Sym entry;
@@ -68,7 +81,7 @@ static void read_table(struct elf_symbols *symbols, struct elf_file *file, Elf_S
 	/* The loader begins at a bare label, which is the root of every stack before main. */
 	gelf_getehdr(file->elf, &file_header);
 	for (int i = 1; gelf_getsym(data, i, &entry); i++) {
-		const char *name = elf_strptr(file->elf, header->sh_link, entry.st_name) ?: "";
+		const char *name = entry.st_name < names_size ? names + entry.st_name : "";
 		unsigned type = GELF_ST_TYPE(entry.st_info);
 		bool local = GELF_ST_BIND(entry.st_info) == STB_LOCAL;
 

@@ -84,6 +84,9 @@ static bool is_better_alias(const struct symbol *a, const struct symbol *b)
 {
 	int order = COMPARE(!!a->size, !!b->size);
 
+	/* Most often it is the same symbol, from the other table. */
+	if (!order && a->traits == b->traits && !strcmp(a->name, b->name))
+		return false;
 	order = order ?: COMPARE(a->traits & ~SYMBOL_GLOBAL, b->traits & ~SYMBOL_GLOBAL);
 	order = order ?: COMPARE(strspn(b->name, "_"), strspn(a->name, "_"));
 	order = order ?: COMPARE(a->traits, b->traits);
