@@ -12,6 +12,7 @@ def notes_on(recording, module):
     return " ".join(note for note in notes(recording, "") if module in note.split(" (")[0])
 
 
+@pytest.mark.statistical
 def test_stubs_need_neither_lines_nor_sizes(monkeypatch):
     build("libtiny.so", "-shared", "-fPIC", source="void tiny(void) {}")
     program = build("app", "./libtiny.so", "-Wl,-z,lazy", source="""
@@ -39,14 +40,14 @@ def test_a_program_with_g_is_not_told_to_build_with_it():
     assert "static library" in note and "-g" not in note
 
 
-def test_own_programs_are_not_sent_to_a_package():
+def test_own_programs_are_not_sent_to_a_server():
     note = notes_on(profile(spinner("app", "spin", "-s")), "app")
-    assert "stripped" in note and "--search-binaries" in note and "package" not in note
+    assert "stripped" in note and "--search-binaries" in note and "debuginfod" not in note.lower()
 
 
 def test_a_distributions_program_is():
     recording = profile("gzip", "-9", "-k", shutil.copy(shutil.which("gcc"), "large"))
-    assert "debug package" in notes_on(recording, "gzip")
+    assert "--debuginfod" in notes_on(recording, "gzip")
 
 
 @pytest.mark.parametrize("flag, remedy", [("-Cstrip=symbols", "strip = false"),

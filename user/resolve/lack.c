@@ -42,7 +42,9 @@ static const struct {
 	[LACK_ELF] = { "the file is not an ELF file",
 		       "Have the program that runs it write a perf map or a jitdump." },
 	[LACK_SYMBOLS] = { "the file is stripped",
-			   "Give a copy that is not, or its debug file, to " SEARCH "." },
+			   "Give a copy that is not, or its debug file, to " SEARCH
+			   ". If it came in a package, install its debug package" THEN_RESOLVE
+			   "." },
 	[LACK_COVER] = { "no symbol covers the address",
 			 "That code was stripped before linking, or is assembly without .type and .size; 'report --by module,address' shows where." },
 	[LACK_ANNOUNCEMENT] = { "the code was made or changed at run time and not announced",
