@@ -92,6 +92,7 @@ def test_recursion_past_the_limit_says_so(tmp_path):
 
 
 @pytest.mark.parametrize("link", ["", "-s -w"])
+@pytest.mark.statistical
 def test_go_is_cut_only_on_its_system_stack(tmp_path, link):
     program = tmp_path / "goroutines"
     sep.run("go", "build", f"-ldflags={link}", "-o", program, sep.PROGRAMS / "goroutines.go",

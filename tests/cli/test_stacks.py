@@ -38,15 +38,18 @@ def test_no_stack_is_wrong(profile):
 @pytest.mark.parametrize("function", ["tiny", "leaf", "poll_time", "split", "descend", "pong",
                                       "with_frame", "realigned", "compare", "copy_inlined",
                                       "handler"])
+@pytest.mark.statistical
 def test_stacks_reach_main(profile, function):
     assert share_reaching(profile, function) > 0.97
 
 
+@pytest.mark.statistical
 def test_the_vdso_has_callers(profile):
     rows = [row for row in rows_through(profile, "poll_time") if row["module"] == "[vdso]"]
     assert rows and all(has_run(row["stack"], "main", "poll_time") for row in rows)
 
 
+@pytest.mark.statistical
 def test_a_cold_part_is_its_functions(profile, program):
     assert "split.cold" in sep.run("nm", program).stdout
     line = SOURCE.read_text().split("the cold loop")[0].count("\n") + 1
@@ -54,6 +57,7 @@ def test_a_cold_part_is_its_functions(profile, program):
                        stack=lambda stack: stack[-3:] == ["main", "cold", "split"]) > 50
 
 
+@pytest.mark.statistical
 def test_deep_recursion_is_whole(profile):
     assert sep.samples(profile, function="spin",
                        stack=lambda stack: stack.count("descend") == 1501) > 50
@@ -65,6 +69,7 @@ def test_a_signal_on_a_first_instruction(profile):
         assert row["stack"][at - 4:at - 1] == ["main", "signalled", "victim"]
 
 
+@pytest.mark.statistical
 def test_a_handler_on_an_alternate_stack(program, tmp_path):
     profile = record(tmp_path, program, "alternate")
     assert_none_wrong(profile)
@@ -73,10 +78,12 @@ def test_a_handler_on_an_alternate_stack(program, tmp_path):
 
 
 @pytest.mark.parametrize("function", ["worker", "coroutine"])
+@pytest.mark.statistical
 def test_other_stacks_than_mains_are_whole(profile, function):
     assert share_reaching(profile, function, root="[cut]") < 0.03
 
 
+@pytest.mark.statistical
 def test_stacks_cross_jit_code_of_every_shape(profile):
     for leaf in "inner", "helper":
         assert sep.samples(profile, stack=lambda stack: stack[-5:] == [
@@ -92,6 +99,7 @@ def test_a_cut_stack_is_marked_counted_and_explained(profile):
 
 
 @sep.needs_root
+@pytest.mark.statistical
 def test_pages_that_were_never_touched_cut_no_stack(program, tmp_path):
     path = sep.record(tmp_path / "run.sep", program, "untouched", options=["--off-cpu"],
                       frequency=1000)
@@ -111,6 +119,7 @@ def test_root_gets_stacks_deeper_than_perf_event_copies(program, tmp_path):
                for function in ("main", "very_deep_thread")) > 0.5
 
 
+@pytest.mark.statistical
 def test_frame_pointers_carry_on_past_the_copy(tmp_path):
     program = sep.build(tmp_path / "framed", SOURCE, *WITH_FRAMES)
     assert share_reaching(record(tmp_path, program, "huge"), "spin") > 0.97
@@ -135,6 +144,7 @@ def test_frame_pointer_stacks_of_code_without_them_are_cut(program, tmp_path):
                                    "-fuse-ld=lld -shared -fPIC", "-static",
                                    "-fno-asynchronous-unwind-tables",
                                    "-fno-asynchronous-unwind-tables -g0"])
+@pytest.mark.statistical
 def test_every_layout_and_kind_of_table(flags, tmp_path):
     program = sep.build(tmp_path / "built", SOURCE, "-pthread", *flags.split())
     if "-shared" in flags:
@@ -144,6 +154,7 @@ def test_every_layout_and_kind_of_table(flags, tmp_path):
     assert min(share_reaching(profile, "leaf"), share_reaching(profile, "pong")) > 0.97
 
 
+@pytest.mark.statistical
 def test_a_distributions_python(tmp_path):
     script = "import ast; [ast.dump(ast.parse(open(ast.__file__).read())) for _ in range(12)]"
     path = sep.record(tmp_path / "python.sep", "/usr/bin/python3", "-c", script, options=["-g"])
@@ -168,6 +179,7 @@ def test_no_stack_bytes_reach_the_recording(tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["dwarf", "fp"])
+@pytest.mark.statistical
 def test_stacks_in_a_perf_data(mode, program, tmp_path):
     if mode == "fp":
         program = sep.build(tmp_path / "framed", SOURCE, *WITH_FRAMES)

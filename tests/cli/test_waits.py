@@ -36,6 +36,7 @@ def sees_wakes(result):
     return not any("Wake-ups" in note["text"] for note in result["notes"])
 
 
+@pytest.mark.statistical
 def test_a_threads_states_add_up_to_its_life(relay):
     path, (life, ran, queued) = relay
     result = report(path, "--thread", "listener", by="state,stack")
@@ -63,6 +64,7 @@ def test_waits_have_their_stack_call_and_waker(relay):
         assert (join["waker"], join["waker_tid"]) == ("listener", listen["tid"])
 
 
+@pytest.mark.statistical
 def test_the_default_view_is_wall_clock_time(relay):
     result = report(relay[0], by="function")
     totals = {event["name"]: event["weight"] for event in result["events"]}
@@ -97,6 +99,7 @@ def is_asleep(pid):
     return all(") S " in stat.read_text() for stat in Path(f"/proc/{pid}/task").glob("*/stat"))
 
 
+@pytest.mark.statistical
 def test_waits_that_span_both_edges_of_a_recording(waits):
     with subprocess.Popen([waits, "rarely", "0.01"], stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE, bufsize=0) as server:
@@ -124,6 +127,7 @@ def test_waits_that_span_both_edges_of_a_recording(waits):
 
 
 @pytest.mark.parametrize("stacks", ["auto", "fp"])
+@pytest.mark.statistical
 def test_many_short_waits_are_all_counted(waits, stacks):
     result = sepctl("record", "-q", "--off-cpu", "--stacks", stacks, waits, "ping-pong", 5000)
     life = float(result.stdout.split()[1])
@@ -160,6 +164,7 @@ def wakers(tmp_path_factory):
 
 
 @pytest.mark.parametrize("channel", ["tcp", "udp", "tcp-epoll", "unix", "pipe-epoll", "futex"])
+@pytest.mark.statistical
 def test_the_waker_is_the_sender_and_a_timer_is_an_interrupt(wakers, channel):
     sepctl("record", "-q", "--off-cpu", wakers, channel)
     result = report("--event", "blocked", by="thread,waker,stack")

@@ -21,6 +21,7 @@ def profile(guest, options, program, *arguments, by="function,stack"):
                                 "--format json").stdout)
 
 
+@pytest.mark.statistical
 def test_the_driver_gives_whole_stacks(boot, tmp_path):
     program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
     # Twice over, so that no one stall of the host can leave a short case with too few samples.
@@ -33,6 +34,7 @@ def test_the_driver_gives_whole_stacks(boot, tmp_path):
     assert share_reaching(result, "worker", root="[cut]") < 0.1
 
 
+@pytest.mark.statistical
 def test_an_older_kernels_timer_gives_whole_stacks(boot, tmp_path):
     program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
     result = profile(boot(), "--source timer -g -F 300", program, *["large"] * 150,
@@ -42,6 +44,7 @@ def test_an_older_kernels_timer_gives_whole_stacks(boot, tmp_path):
     assert share_reaching(result, "untouched") > 0.9
 
 
+@pytest.mark.statistical
 def test_branch_records_as_stacks(boot, tmp_path):
     program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
     result = profile(boot(), f"--source perf --stacks lbr {PERIOD}", program, "edges", "mutual")
@@ -60,6 +63,7 @@ def test_branch_records_do_not_hide_a_signal(boot, tmp_path):
 
 
 @pytest.mark.parametrize("source", ["driver", "perf"])
+@pytest.mark.statistical
 def test_calls_are_estimated_from_branch_records(boot, tmp_path, source):
     program = sep.build(tmp_path / "calls", sep.PROGRAMS / "calls.c", "-pthread")
     options = f"--source {source} --estimate-calls -e branches:u:sa=10007"
