@@ -111,7 +111,7 @@ def test_a_table_does_not_outlast_its_code(toy):
     result = play(toy, "dump frameless tabled 0 32 run 0 0.1 untabled frameless bare 0 32 "
                        "run 0 0.1", options=["-g"], by="stack")
     assert crossing(result, "tabled") > 97 and crossing(result, "bare") < 3
-    assert "no usable unwind table" in notes(result)
+    assert "a runtime's generated code" in notes(result)
 
 
 def test_a_table_cannot_ask_for_gigabytes(toy):
@@ -119,7 +119,7 @@ def test_a_table_cannot_ask_for_gigabytes(toy):
              *"dump greedy frameless wild 0 32 run 0 0.1".split()]
     usage = os.wait4(os.posix_spawn(SEPCTL, list(map(str, words)), os.environ), 0)[2]
     assert usage.ru_maxrss < 1 << 20
-    assert "no usable unwind table" in notes(report("run.sep"))
+    assert "a runtime's generated code" in notes(report("run.sep"))
 
 
 @pytest.mark.statistical
