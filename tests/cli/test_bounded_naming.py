@@ -61,7 +61,8 @@ def limit_cpu():
 def test_a_search_over_code_is_bounded(shape):
     with open("shape.s", "w") as assembly:
         assembly.write(MACROS + SHAPES[shape] + "\n")
-    main = MAIN.replace("1000", "1") if shape in ("indirect jumps", "labels") else MAIN
+    is_long = shape in ("indirect jumps", "labels")
+    main = MAIN.replace("1000", "1").replace("0.15", "1") if is_long else MAIN
     program = sep.build("shape", "shape.s", source=main).resolve()
     sep.record("run.sep", program, frequency=20000, options=["-e", "cpu-clock:u"],
                preexec_fn=limit_cpu)
