@@ -95,37 +95,13 @@ void procfs_add_descendants(pid_list *pids)
 	array_free(&parents);
 }
 
-/* START-END PERMISSIONS OFFSET DEVICE INODE NAME */
-bool procfs_parse_mapping(char *line, struct record *record, bool data_too)
-{
-	struct map_record *map = &record->map;
-	char *at = line;
-
-	map->start = strtoull(at, &at, 16);
-	map->size = strtoull(at + !!*at, &at, 16) - map->start;
-	if (strlen(at) < strlen(" rwxp "))
-		return false;
-	map->executable = at[3] == 'x';
-	if (!map->executable && !data_too)
-		return false;
-	map->offset = strtoull(at + strlen(" rwxp "), &at, 16);
-	map->device = strtoull(at, &at, 16) << 32;
-	map->device |= strtoull(at + !!*at, &at, 16);
-	map->inode = strtoull(at, &at, 10);
-	record->name = at + strspn(at, " ");
-	return true;
-}
-
 static bool describe_mappings(struct reducer *reducer, struct record record, bool data_too)
 {
 	g_autofree char *text = file_text("/proc/%u/task/%u/maps", record.pid, record.tid);
-	char *rest = text;
+	bool has_any = text && *text;
 
-	record.type = RECORD_MAP;
-	for (char *line; (line = strsep(&rest, "\n"));)
-		if (procfs_parse_mapping(line, &record, data_too))
-			reducer_add(reducer, &record);
-	return text && *text;
+	maps_text_describe(reducer, record, text, data_too);
+	return has_any;
 }
 
 void procfs_describe(struct reducer *reducer, uint32_t pid, uint64_t time, bool data_too)

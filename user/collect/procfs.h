@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collect/plan.h"
-#include "reduce/reducer.h"
+#include "reduce/maps_text.h"
 
 /* Each appends to its list. */
 void procfs_list_processes(pid_list *pids);
@@ -12,9 +12,6 @@ void procfs_add_descendants(pid_list *pids);
 
 /* Gives the reducer a process's threads and mappings, as of `time`; 0 is before the recording. */
 void procfs_describe(struct reducer *reducer, uint32_t pid, uint64_t time, bool data_too);
-/* Fills in the map and name of a record from a line of /proc/PID/maps. False if it is not wanted.
- */
-bool procfs_parse_mapping(char *line, struct record *record, bool data_too);
 
 struct task_status {
 	char state;

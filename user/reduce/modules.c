@@ -8,6 +8,7 @@
 #include "binary/elf_file.h"
 #include "reduce/fingerprint.h"
 #include "reduce/mapped_file.h"
+#include "reduce/maps_text.h"
 #include "reduce/moved_file.h"
 #include "store/facts.h"
 #include "store/roll.h"
@@ -81,17 +82,9 @@ int module_set_file(const struct module_set *set, uint32_t module)
 	return module < set->files_plus_one.count ? set->files_plus_one.items[module] - 1 : -1;
 }
 
-static bool is_anonymous(const char *name)
+bool module_set_is_live(const struct module_set *set)
 {
-	static const char *const prefixes[] = {
-		"//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:doublemapper",
-		"[heap",  "[stack",    "[anon"
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
-		if (g_str_has_prefix(name, prefixes[i]))
-			return true;
-	return !*name;
+	return set->live;
 }
 
 static bool is_unchanged(const struct module_set *set, struct sighting *sighting)
@@ -213,7 +206,7 @@ struct mapping module_set_map(struct module_set *set, const struct record *recor
 
 	if (record->pid != KERNEL_PID && *name == '[')
 		mapping.offset = 0;
-	if (record->pid != KERNEL_PID && is_anonymous(name)) {
+	if (record->pid != KERNEL_PID && mapping_name_is_anonymous(name)) {
 		become_jit(&mapping);
 		mapping.area = !strcmp(name, "[heap]")	  ? "[heap]"
 			       : !strcmp(name, "[stack]") ? "[stack]"

@@ -17,6 +17,9 @@ struct mapping module_set_map(struct module_set *set, const struct record *recor
 /* Finishes a mapping that is `unopened`, as seen from the process `pid`. */
 void module_set_open(struct module_set *set, struct mapping *mapping, uint32_t pid);
 
+/* Whether the processes are running now, on this machine. */
+bool module_set_is_live(const struct module_set *set);
+
 /* The module's descriptor, or -1. */
 int module_set_file(const struct module_set *set, uint32_t module);
 

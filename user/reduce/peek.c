@@ -53,7 +53,7 @@ void peek_free(struct peek *peek)
 	g_free(peek);
 }
 
-static size_t read_memory(uint32_t pid, uint64_t address, void *bytes, size_t size)
+size_t peek_memory(uint32_t pid, uint64_t address, void *bytes, size_t size)
 {
 	struct iovec here = { bytes, size }, there = { (void *)address, size };
 	ssize_t got = process_vm_readv(pid, &here, 1, &there, 1, 0);
@@ -75,7 +75,7 @@ static const uint8_t *page_at(struct peek *peek, uint32_t pid, uint64_t time, ui
 	if (page->tried > time)
 		return page->bytes;
 	page->tried = clock_now();
-	if (read_memory(pid, address, bytes, PAGE) == PAGE) {
+	if (peek_memory(pid, address, bytes, PAGE) == PAGE) {
 		g_free(page->bytes);
 		page->bytes = g_memdup2(bytes, PAGE);
 	}
@@ -105,7 +105,7 @@ static bool handler_is_running(uint32_t tid, uint64_t address, const uint8_t *co
 	uint8_t now[CONTEXT_SIZE];
 	uint64_t mask_before;
 
-	if (read_memory(tid, address, now, sizeof(now)) != sizeof(now) ||
+	if (peek_memory(tid, address, now, sizeof(now)) != sizeof(now) ||
 	    memcmp(now, context, sizeof(now)))
 		return false;
 
@@ -131,7 +131,7 @@ bool peek_interrupted_stack(struct peek *peek, uint32_t tid, uint64_t context, u
 			return false;
 		peek->tid = 0;
 		peek->stack = peek->stack ?: g_malloc(MOST_STACK_BYTES);
-		peek->stack_size = read_memory(tid, sp, peek->stack, MOST_STACK_BYTES);
+		peek->stack_size = peek_memory(tid, sp, peek->stack, MOST_STACK_BYTES);
 		if (!handler_is_running(tid, context, sampled))
 			return false;
 		peek->tid = tid;
@@ -148,6 +148,6 @@ void peek_fill_hole(struct peek *peek, uint32_t tid, uint64_t address, size_t si
 	if (peek->latest_hole.address == address && peek->latest_hole.pid == tid)
 		return;
 	peek->latest_hole = (struct page){ address, tid };
-	for (size_t at = 0; at < size && read_memory(tid, address + at, &byte, 1);)
+	for (size_t at = 0; at < size && peek_memory(tid, address + at, &byte, 1);)
 		at += PAGE;
 }

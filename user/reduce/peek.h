@@ -10,6 +10,9 @@
 
 struct peek;
 
+/* As it is now. Returns how many of the bytes could be read. */
+size_t peek_memory(uint32_t pid, uint64_t address, void *bytes, size_t size);
+
 struct peek *peek_new(void);
 void peek_free(struct peek *peek);
 

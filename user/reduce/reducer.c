@@ -1,5 +1,5 @@
 #include "base/cpus.h"
-#include "reduce/state.h"
+#include "reduce/changed_code.h"
 #include "store/facts.h"
 #include "store/writer.h"
 
@@ -26,6 +26,7 @@ void reducer_free(struct reducer *reducer)
 	module_set_free(reducer->modules);
 	g_free(reducer->recent_points.slots);
 	g_free(reducer->repeats.slots);
+	g_free(reducer->checked_pages);
 	array_free(&reducer->spans);
 	array_free(&reducer->kernel.mappings);
 	array_free(&reducer->kernel_image.mappings);
@@ -114,6 +115,8 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 
 	if (!program->row)
 		open_files(reducer, program);
+	if (program->space.watched)
+		changed_code_check(reducer, program, record);
 
 	struct sample sample = {
 		.thread = task_row(&reducer->tasks, task),
@@ -148,7 +151,7 @@ static void on_sample(struct reducer *reducer, const struct record *record, stru
 	struct sample sample = reducer_sample(reducer, task, record);
 
 	if (repeat && !reducer->waits.observing && !task->program->jit_module &&
-	    faults == stack_store_faults(reducer->stacks))
+	    !task->program->space.watched && faults == stack_store_faults(reducer->stacks))
 		repeat_fill(repeat, task->program, &sample);
 	writer_add(reducer->recording, &sample);
 	reducer->kept++;
@@ -190,7 +193,7 @@ static void on_mapping(struct reducer *reducer, const struct record *record)
 
 	struct mapping mapping = module_set_map(reducer->modules, record, wait);
 
-	space_map(space, &mapping);
+	changed_code_map(reducer, space, record, mapping);
 	show_observer(reducer, record);
 }
 

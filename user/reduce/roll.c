@@ -5,8 +5,10 @@
 
 static void show_space(struct space *space, const struct roll *roll)
 {
-	for_each(mapping, &space->mappings)
+	for_each(mapping, &space->mappings) {
 		(mapping->jit ? roll_follow : roll_keep)(roll, CHUNK_MODULES, &mapping->module);
+		roll_keep(roll, CHUNK_MODULES, &mapping->beneath);
+	}
 }
 
 /* The rows of a process or thread that has no samples left are made again if it gets more. */

@@ -18,6 +18,13 @@ static uint32_t first_reaching(const struct space *space, uint64_t address)
 	return low;
 }
 
+struct mapping *space_first_above(struct space *space, uint64_t address)
+{
+	uint32_t at = first_reaching(space, address);
+
+	return at < space->mappings.count ? &space->mappings.items[at] : NULL;
+}
+
 struct mapping *space_search(struct space *space, uint64_t address)
 {
 	uint32_t at = first_reaching(space, address);
@@ -74,4 +81,5 @@ void space_copy(struct space *space, const struct space *from)
 	array_free(&space->mappings);
 	space->mappings.items = g_memdup2(from->mappings.items, count * sizeof(struct mapping));
 	space->mappings.count = space->mappings.capacity = count;
+	space->watched = from->watched;
 }

@@ -16,11 +16,18 @@ struct mapping {
 	const char *area; /* "[heap]" or "[stack]", where anonymous memory is one of those */
 	bool executable;
 	bool jit; /* its module is that of whichever process it is in */
+
+	/* For reduce/changed_code.c. */
+	uint8_t tries;
+	uint32_t beneath; /* the module whose code anonymous memory has replaced */
+	uint64_t beneath_shift; /* from an address to its offset in that */
+	uint64_t announced;
 };
 
 struct space {
 	ARRAY(struct mapping) mappings; /* sorted, and none overlaps another */
 	uint32_t last_found;
+	bool watched; /* its code may change with no record to say so */
 };
 
 /* Replaces whatever lay in its range. */
@@ -28,6 +35,8 @@ void space_map(struct space *space, const struct mapping *mapping);
 void space_unmap(struct space *space, uint64_t start, uint64_t end);
 void space_copy(struct space *space, const struct space *from);
 
+/* The first mapping that ends above the address, or NULL. */
+struct mapping *space_first_above(struct space *space, uint64_t address);
 struct mapping *space_search(struct space *space, uint64_t address);
 
 /* NULL if nothing is mapped there. */

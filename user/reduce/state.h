@@ -33,6 +33,7 @@ struct reducer {
 	struct stack_store *stacks;
 	ARRAY(struct image_span) spans; /* by module */
 	struct recent_points recent_points; /* made once there are enough points to repay it */
+	struct checked_page *checked_pages; /* see reduce/changed_code.c */
 	struct feeder *feeder;
 	struct repeats repeats;
 	uint64_t kept;

@@ -24,35 +24,11 @@ static const char *text_of(const struct image_source *source, uint32_t string)
 	return recording_text(source->recording, string);
 }
 
-/* A debug file has the build id and the headers of its binary, but neither code nor its offsets. */
-static bool has_code(struct elf_file *file)
-{
-	GElf_Shdr header;
-
-	for_each_section(section, &header, file)
-		if (header.sh_flags & SHF_EXECINSTR && header.sh_type == SHT_NOBITS)
-			return false;
-	return file->segments.count;
-}
-
-/* A perf.data has room for 20 bytes: a longer id is cut, and a shorter one may be padded. */
-static bool is_same_id(const char *own, const char *recorded)
-{
-	enum { PERF_ID_LENGTH = 40 };
-	size_t length = strlen(own);
-
-	if (strlen(recorded) != PERF_ID_LENGTH || !length)
-		return !strcmp(own, recorded);
-	return !strncmp(own, recorded, MIN(length, PERF_ID_LENGTH)) &&
-	       (length >= PERF_ID_LENGTH || !recorded[length + strspn(recorded + length, "0")]);
-}
-
 static enum lack check_identity(const struct image_source *source, const struct module *module,
 				struct elf_file *file)
 {
 	if (module->build_id) {
-		if (!is_same_id(file->build_id, text_of(source, module->build_id)) ||
-		    !has_code(file))
+		if (!copy_is_of_build(file, text_of(source, module->build_id)))
 			return LACK_SAME_BUILD;
 		return fingerprint_has_layout(module, file) ? LACK_NONE : LACK_SAME_LAYOUT;
 	}
