@@ -56,17 +56,19 @@ static void disown(struct space *space, const struct mapping *file, uint64_t sta
 					    .announced = file->announced });
 }
 
-/* The same, from the first byte that differs to the last. */
+/* The same, around the bytes that differ: unlike functions often begin or end alike. */
 static void disown_changes(struct space *space, const struct mapping *file,
 			   const struct comparison *both, uint64_t address, size_t size)
 {
-	size_t first = 0;
+	enum { MARGIN = 16 };
+	size_t first = 0, end = size;
 
 	while (both->memory[first] == both->file[first])
 		first++;
-	while (both->memory[size - 1] == both->file[size - 1])
-		size--;
-	disown(space, file, address + first, address + size);
+	while (both->memory[end - 1] == both->file[end - 1])
+		end--;
+	disown(space, file, address + first - MIN(first, MARGIN),
+	       address + MIN(end + MARGIN, size));
 }
 
 static bool is_mostly_same(uint32_t pid, int fd, const struct mapping *file)
