@@ -1,15 +1,12 @@
 """Runs a program in the same surroundings each time, and observes all that it leaves."""
 import contextlib
-import ctypes
 import fnmatch
 import hashlib
 import os
 import random
-import resource
-import select
+import re
 import shlex
 import shutil
-import signal
 import socket
 import subprocess
 import time
@@ -18,10 +15,9 @@ from functools import cache
 from pathlib import Path
 
 from runtimes import INSTALLED
-from sep import ROOT, SEPCTL, run
+from sep import ROOT, SEPCTL, run, wait_until
 
 HANG_SECONDS = 120
-PR_SET_CHILD_SUBREAPER = 36
 
 Behaviour = namedtuple("Behaviour", "status output errors files")
 # CPU seconds by the kernel's account: of the first process itself, and of all its descendants.
@@ -42,17 +38,26 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def reaped_cpu():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+@contextlib.contextmanager
+def control_group():
+    """
+    It has no controllers. Its account of CPU time is exact, where wait() leaves out orphans and
+    the last moments of every process.
+    """
+    mount = run("findmnt", "-fnt", "cgroup2", "-o", "TARGET").stdout.strip()
+    own = Path("/proc/self/cgroup").read_text().split("0::")[1].strip()
+    group = Path(f"{mount}{own}/sep-field-{os.getpid()}")
+    group.mkdir()
+    try:
+        yield group
+    finally:
+        (group / "cgroup.kill").write_text("1")
+        wait_until(lambda: is_empty(group))
+        group.rmdir()
 
 
-def reap_orphans(deadline):
-    with contextlib.suppress(ChildProcessError):
-        while time.monotonic() < deadline:
-            if not os.waitpid(-1, os.WNOHANG)[0]:
-                time.sleep(0.005)
-        raise TimeoutError("a process outlived the command")
+def is_empty(group):
+    return "populated 0" in (group / "cgroup.events").read_text()
 
 
 class Stage:
@@ -66,8 +71,6 @@ class Stage:
             "XDG_CACHE_HOME": f"{self.now}/home/.cache", "PYTHONDONTWRITEBYTECODE": "1",
             "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", f"{Path.home()}/.rustup"),
             "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
-        # Orphans then come to this process, so their time is counted and none is left unseen.
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         shutil.copytree(Path(__file__).parent / "inputs", self.now / "work")
         (self.now / "work/words.txt").write_text(words())
         (self.now / "home/.cache").mkdir(parents=True)
@@ -76,12 +79,14 @@ class Stage:
         run("bash", "-ec", program.setup, cwd=self.now / "work", env=self.environment)
         self.now.rename(self.prepared)
 
-    def _private_tmp(self):
-        """A shell line that makes now/tmp the /tmp of its command, with our own files in place."""
+    def _entrance(self, group):
+        """A shell line that runs its arguments in the group, and with now/tmp as their /tmp."""
         kept = [shlex.quote(str(path)) for path in (ROOT, INSTALLED, Path(SEPCTL).parent)
                 if path.is_relative_to("/tmp")]
         mounts = [f"mount --bind -o X-mount.mkdir {path} {self.now}{path}" for path in kept]
-        return "; ".join([*mounts, f"mount --rbind {self.now}/tmp /tmp", 'exec "$@"'])
+        return "; ".join([*mounts, f"mount --rbind {self.now}/tmp /tmp",
+                          f"echo $$ > {group}/cgroup.procs", "read ran _ < /proc/$$/schedstat",
+                          f"echo $ran > {self.directory}/ran", 'exec "$@"'])
 
     def _files(self):
         found = {}
@@ -99,23 +104,20 @@ class Stage:
         shutil.rmtree(self.now, ignore_errors=True)
         run("cp", "-a", self.prepared, self.now)
         output, errors = self.directory / "output", self.directory / "errors"
-        with output.open("w") as stdout, errors.open("w") as stderr:
+        with output.open("w") as stdout, errors.open("w") as stderr, control_group() as group:
             child = subprocess.Popen(
-                ["unshare", "-m", "sh", "-ec", self._private_tmp(), "sh",
+                ["unshare", "-m", "sh", "-ec", self._entrance(group), "sh",
                  *map(str, profiler), *self.program.words],
                 cwd=self.now / "work", env={**self.environment, "PORT": str(free_port())},
                 stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True)
-        before, deadline = reaped_cpu(), time.monotonic() + HANG_SECONDS
-        try:
-            with open(os.pidfd_open(child.pid)) as ended:
-                if not select.select([ended], [], [], HANG_SECONDS)[0]:
-                    raise TimeoutError(f"still running after {HANG_SECONDS} s")
+            wait_until(lambda: os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+                       and is_empty(group), HANG_SECONDS)
             own = time.clock_gettime(~child.pid << 3 | 2)  # the process's CPU clock
+            own -= int((self.directory / "ran").read_text()) / 1e9
+            used = int(re.search(r"usage_usec (\d+)", (group / "cpu.stat").read_text())[1]) / 1e6
             child.wait()
-            reap_orphans(deadline)
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
-        behaviour = Behaviour(child.returncode, output.read_text(errors="replace"),
-                              errors.read_text(errors="replace"), self._files())
-        return Observation(behaviour, own, reaped_cpu() - before - own)
+        # sepctl's own messages share the standard error.
+        said = re.sub("sepctl: .*\n", "", errors.read_text(errors="replace"))
+        behaviour = Behaviour(child.returncode, output.read_text(errors="replace"), said,
+                              self._files())
+        return Observation(behaviour, own, used - own)

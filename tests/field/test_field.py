@@ -67,5 +67,7 @@ def test_program(stage, program, pytestconfig, record_property):
         f"{program.name:<13} total, of the kernel's: "
         + ", ".join(f"{mode} {total:6.1%}" for mode, total in totals.items())
         + f"; dearest run: {seconds:.2f} s for {samples:>4} samples; {allocations:,} allocations"))
-    assert totals == pytest.approx(dict.fromkeys(totals, 1), abs=0.03)
+    # Two runs have so few samples that chance must be allowed for.
+    chance = sum(report["samples"] for _, report in runs["flat"]) ** -0.5 if quick else 0
+    assert totals == pytest.approx(dict.fromkeys(totals, 1), abs=0.03 + chance)
     assert quick or seconds <= FIXED_SECONDS + samples * SECONDS_A_SAMPLE
