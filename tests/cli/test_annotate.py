@@ -67,6 +67,7 @@ def test_figures_agree_with_the_report_and_code_with_objdump(made):
             assert {int(row["address"], 16) for row in found["instructions"]} <= code.keys()
 
 
+@pytest.mark.statistical
 def test_the_costly_line_and_instruction_have_the_samples(made):
     found = function("outer", made[0])
     assert at_line(found, "in helper")["samples"] > 0.8 * found["samples"]
@@ -94,6 +95,7 @@ def test_the_views(made):
     assert max(len(row) for row in narrow.split("Address")[1].splitlines()) <= 100
 
 
+@pytest.mark.statistical
 def test_a_cold_part_is_shown_with_nothing_in_between(made):
     recording, program = made
     found = function("split", recording)
@@ -107,6 +109,7 @@ def test_a_cold_part_is_shown_with_nothing_in_between(made):
     assert function("split.cold", recording)["function"] == "split"
 
 
+@pytest.mark.statistical
 def test_call_lines_have_inclusive_time_and_recursion_counts_once(made):
     outer, main, nested = (function(name, made[0]) for name in ("outer", "main", "nested"))
     assert at_line(main, "calls outer")["inclusive_samples"] == outer["inclusive_samples"]
@@ -116,6 +119,7 @@ def test_call_lines_have_inclusive_time_and_recursion_counts_once(made):
     assert call["inclusive_samples"] == outer["inclusive_samples"]
 
 
+@pytest.mark.statistical
 def test_a_long_function_is_folded_unless_asked(made):
     folded = text(made[0], "--function", "lengthy")
     assert "instructions with no samples" in folded and folded.count("xchg") < 60
@@ -135,6 +139,7 @@ def test_functions_are_chosen_by_pattern_inlined_name_or_weight(made):
     assert "--view" in sep.sepctl("annotate", made[0], "--view", "both", status=2).stderr
 
 
+@pytest.mark.statistical
 def test_a_column_for_each_recording_and_event(made):
     recording, program = made
     same = record("same.sep", shutil.copy(program, "./annotated"), "-e", "cpu-clock:u,cpu-clock:u")
@@ -178,6 +183,7 @@ def test_a_program_without_debug_information_has_assembly():
     assert "no source lines" in shown and re.search(r"% .* sqrtsd", shown)
 
 
+@pytest.mark.statistical
 def test_a_function_with_no_name_goes_by_what_the_report_calls_it():
     program = sep.build("bare", "-s", sep.PROGRAMS / "phases.c")
     sep.record("bare.sep", program.resolve(), 0.02, options=["-g"])

@@ -73,6 +73,7 @@ def test_a_cut_stack_is_not_a_root(recording):
     assert only(rows, function="huge")["path"] == ("[cut]", "huge")
 
 
+@pytest.mark.statistical
 def test_recursion_folds(recording):
     rows = view(recording, "--tree", "top-down", "--root", "main", "--fold-recursion")
     paths = {row["path"] for row in rows if row["total_percent"] > 5}
@@ -81,6 +82,7 @@ def test_recursion_folds(recording):
     assert ("spin", "pong", "ping", "mutual", "main") in {row["path"] for row in rows}
 
 
+@pytest.mark.statistical
 def test_callers_have_their_lines(recording):
     itself, heavy, light = view(recording, "--callers", "copy_inlined")
     assert [(row["function"], row["line"], row["inlined"]) for row in (heavy, light)] == [
@@ -106,6 +108,7 @@ def test_inlined_frames_can_be_left_out(recording):
     assert "libc" in rows[1]["module"] and rows[1]["line"] == line_of("the heavy call")
 
 
+@pytest.mark.statistical
 def test_library_time_goes_to_own_code(recording, stacks):
     charged = sep.report(recording, "--charge-to", "own", by="module,line")
     assert charged["samples"] == stacks["samples"]
@@ -136,6 +139,7 @@ def test_a_stub_is_charged_to_its_caller():
     assert not sep.samples(sep.report(path, "--charge-to", "own"), function="abs@plt")
 
 
+@pytest.mark.statistical
 def test_native_time_goes_to_managed_code(recording, stacks):
     charged = sep.report(recording, "--charge-to", "managed", by="module,function")
     assert sep.samples(stacks, stack=lambda s: s[-1] == "helper") > 50

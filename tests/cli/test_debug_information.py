@@ -151,6 +151,7 @@ def test_resolve_asks_a_server_that_the_user_named(server):
     assert "SPIN(" in sepctl("annotate", recording, "--function", "outer", env=environment).stdout
 
 
+@pytest.mark.statistical
 def test_debug_file_is_read_once_for_many_processes():
     program = spinner("app", "spin", seconds=0.0005)
     debug = split_debug(program, "app.debug", link=True)
@@ -274,6 +275,7 @@ def test_function_nested_in_another():
     assert hottest(profile(program))["stack"] == ["main::Local::work", "inner"]
 
 
+@pytest.mark.statistical
 def test_agrees_with_llvm_symbolizer():
     """At every sampled address of heavily inlined C++."""
     symbolizer = shutil.which("llvm-symbolizer") or shutil.which("llvm-symbolizer-14")

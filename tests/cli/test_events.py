@@ -169,6 +169,7 @@ def test_the_commands_output_and_status_are_its_own():
     assert "cannot run" in sepctl("stat", "./absent", status=1).stderr
 
 
+@pytest.mark.statistical
 def test_runs_give_a_mean_and_its_interval(touch):
     """The three runs take 1,000, 2,000 and 3,000 faults: t = 4.303 and the error is 577."""
     result = stat("-r", 3, "-e", "faults:u", "sh", "-c", f"echo >> n; exec {touch} $(wc -l < n)000")
@@ -220,11 +221,13 @@ def test_stat_refuses_what_makes_no_sense(arguments, said):
     assert said in sepctl("stat", *arguments, status=2).stderr
 
 
+@pytest.mark.statistical
 def test_software_events_are_sampled_on_their_line(touch):
     sepctl("record", "-q", "-e", "Page-Faults:u:SA=10", touch, 3000)
     assert sep.samples(sep.report(), function="main") == approx(300, abs=3)
 
 
+@pytest.mark.statistical
 @needs_root
 def test_a_script_for_intels_sep(phases):
     sepctl("-start", "-d", 0, "-start-paused", "-nb", "-ec", '"CPU-CLOCK":SA=200000 ,', "faults",
@@ -241,6 +244,7 @@ def test_a_script_for_intels_sep(phases):
     assert sep.samples(result, function="second") > 100
 
 
+@pytest.mark.statistical
 @needs_root
 def test_seps_program_arguments_and_delay():
     sepctl("-start", "-sd", 0.2, "-out", "run", "-app", "sh", "-args",

@@ -95,6 +95,7 @@ def test_perf_script_has_every_sample_in_order(recording):
     assert re.search(r"inner\+0x\w+ \(inlined\)\n\t +\w+ leaf\+0x\w+ \(/.*/app\)\n.* once\+", text)
 
 
+@pytest.mark.statistical
 @needs(RUNTIMES / "firefox/node_modules/.bin/profiler-cli")
 @pytest.mark.parametrize("form", ["firefox", "perf-script"])
 def test_the_firefox_profiler_reads_it(recording, form, tmp_path_factory):
@@ -111,6 +112,7 @@ def test_the_firefox_profiler_reads_it(recording, form, tmp_path_factory):
     assert float(percent) == pytest.approx(under(recording, "thrice"), abs=3)
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("form", FORMATS)
 def test_an_empty_selection_and_hostile_names_export(phases, form):
     shutil.copy(phases, "a;b\n#c")

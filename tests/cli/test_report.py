@@ -51,6 +51,7 @@ def test_every_key_accounts_for_every_sample(workers, key):
     assert result["samples"] == report(workers, "--raw", by="host")["samples"]
 
 
+@pytest.mark.statistical
 def test_threads_go_by_their_last_names(workers):
     result = report(workers, by="process,thread")
     for name in ("left", "right"):
@@ -77,6 +78,7 @@ def test_a_filter_keeps_just_its_rows(workers, option, value, wanted):
     assert report(workers, option, value)["samples"] == samples(everything, **wanted)
 
 
+@pytest.mark.statistical
 def test_time_ranges_divide_the_recording(phases_recording):
     whole = report(phases_recording, by="address")
     cut = whole["recordings"][0]["duration"] / 1e9 * 0.7
@@ -150,6 +152,7 @@ def test_a_terminal_gets_colour_a_pager_and_lines_that_fit(workers):
     assert "\x1b" not in sepctl("report", workers).stdout
 
 
+@pytest.mark.statistical
 @needs_root
 def test_kernel_code_is_named_and_its_addresses_are_offsets():
     path = record("run.sep", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=30")
@@ -186,6 +189,7 @@ def scoped(tmp_path_factory):
     return record(program.parent / "run.sep", program, options=["-g"])
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("typed", ["app::Parser::next", "Parser::next", "next", "*Parser*",
                                    "APP::parser::NEXT"])
 def test_every_command_takes_a_name_alike(scoped, typed):

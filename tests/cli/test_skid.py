@@ -15,6 +15,7 @@ def profile(source, *flags, options=(), seconds=0.1):
     return program, recording
 
 
+@pytest.mark.statistical
 def test_the_twelve_workloads():
     errors = {}
     for source in skid.TWELVE:
@@ -26,6 +27,7 @@ def test_the_twelve_workloads():
     assert statistics.mean(errors.values()) < 5 and max(errors.values()) < 25, errors
 
 
+@pytest.mark.statistical
 def test_correction_says_so_and_changes_no_total():
     _, recording = profile(skid.WORKLOADS / "08_before_call.c")
     raw, corrected = sep.report(recording, "--raw"), sep.report(recording)
@@ -34,6 +36,7 @@ def test_correction_says_so_and_changes_no_total():
     assert sep.samples(corrected, function="hot_cheap") < sep.samples(raw, function="hot_cheap") / 5
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("stacks", ["auto", "fp"])
 def test_a_sample_that_changes_function_changes_its_stack(stacks):
     _, recording = profile(skid.WORKLOADS / "08_before_call.c", "-fno-omit-frame-pointer",
@@ -45,6 +48,7 @@ def test_a_sample_that_changes_function_changes_its_stack(stacks):
     assert right > 0.9 * sum(count for _, count in stacks)
 
 
+@pytest.mark.statistical
 def test_a_page_fault_stays_on_the_instruction_that_faulted():
     program = sep.build("faults", source=r"""
         #include <sys/mman.h>
@@ -67,6 +71,7 @@ def test_a_page_fault_stays_on_the_instruction_that_faulted():
     assert corrected[store - 1] < raw[store] / 4 and corrected[store] > raw[store] * 0.75
 
 
+@pytest.mark.statistical
 def test_a_megabyte_of_padding_is_walked_once():
     """Walking on from each int3 would take hours."""
     program = sep.build("padded", source="""
@@ -79,6 +84,7 @@ def test_a_megabyte_of_padding_is_walked_once():
     assert sep.samples(sep.report("run.sep"), function="main") > 10
 
 
+@pytest.mark.statistical
 def test_jit_code_is_corrected_too():
     toy = sep.build("toy", sep.PROGRAMS / "jit/toy.c").resolve()
     recording = sep.record("jit.sep", toy, *"dump load loop 0 0 run 0 0.1".split())

@@ -78,6 +78,7 @@ def test_32_bit_program():
     assert (found["function"], found["line"]) == ("spin", 3)
 
 
+@pytest.mark.statistical
 def test_mini_debug_info():
     program = build("app", "-rdynamic", source="""#include "spin.h"
         static SPINNER(private_spin)
@@ -101,6 +102,7 @@ STUB_CALLER = """
 """
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("flags", [
     "-Wl,-z,lazy", "-Wl,-z,now", "-fcf-protection -Wl,-z,ibtplt", "-no-pie -fuse-ld=gold",
     "-fuse-ld=lld", "-fcf-protection -fuse-ld=lld -Wl,-z,force-ibt", "-fuse-ld=mold",
@@ -123,6 +125,7 @@ def test_stubs(flags):
     assert set(re.findall(r"\w+@plt", code)) - {"other@plt"} == stubs
 
 
+@pytest.mark.statistical
 def test_gap_in_a_stripped_library():
     program = with_library("""#include "spin.h"
         int tiny(void) { return 1; }
@@ -185,6 +188,7 @@ def test_aliases_and_versions():
     assert_spins_in(profile(program), "compute")
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("debug", ["-g", "-g0"])
 def test_namesakes_stay_apart_and_copies_together(debug):
     for name, seconds in ("one", 0.03), ("two", 0.09):
@@ -253,6 +257,7 @@ def test_call_at_the_very_end_of_a_function():
     assert hottest(profile(program, options=["-g"]))["stack"][-2:] == ["before", "last"]
 
 
+@pytest.mark.statistical
 def test_vdso():
     program = build("app", source="""#include <time.h>
         __attribute__((noipa)) int poll_time(void)
@@ -274,6 +279,7 @@ def test_vdso():
     assert all("main" in row["stack"] and "poll_time" in row["stack"] for row in rows)
 
 
+@pytest.mark.statistical
 def test_kernel_functions_at_offsets():
     listing = [line.split() for line in Path("/proc/kallsyms").read_text().splitlines()]
     addresses = {}

@@ -17,6 +17,7 @@ ACCESSES = {"intel-v2": 5, "intel-v3": 5, "intel-v4": 5, "intel-v5": 5, "intel-s
             "amd-v2": 3}
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("cpu, kernel", [*((cpu, "6.1") for cpu in WITH_PMU),
                                          *((cpu, "6.12") for cpu in BOTH_VENDORS)])
 def test_a_known_loop_gives_the_expected_samples_and_perf_works_afterwards(boot, cpu, kernel):
@@ -42,6 +43,7 @@ def test_a_known_loop_gives_the_expected_samples_and_perf_works_afterwards(boot,
                if line[0].isdigit()) > 600_000
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("cpu", [*BOTH_VENDORS, "intel-unknown", "amd-4"])
 def test_events_have_their_own_periods_and_filters(boot, cpu):
     guest = boot(cpu)
@@ -64,6 +66,7 @@ def test_events_have_their_own_periods_and_filters(boot, cpu):
         assert sum(bool(s.flags & IN_KERNEL) for s in got.samples) > 0.9 * got.kept > 10
 
 
+@pytest.mark.statistical
 def test_a_hypervisor_may_mask_the_interrupt_of_an_older_amd_core(boot):
     with bare_module(boot("amd-4")) as guest:
         guest.pmu.configure(masks=True)
@@ -80,6 +83,7 @@ def test_samples_carry_the_registers_and_the_top_of_the_stack(boot):
     assert in_leaf and {(s.cx, s.stack_top) for s in in_leaf} == {(3, symbols().returned)}
 
 
+@pytest.mark.statistical
 def test_periods_are_redrawn_and_held(boot):
     with bare_module(boot()) as guest:
         got = probe(guest, event(INSTRUCTIONS, 0, 9_000), rounds=1_000_000).cpus[0]
@@ -90,6 +94,7 @@ def test_periods_are_redrawn_and_held(boot):
     assert len({s.ip for s in got.samples if in_loop(s.ip)}) == LOOP_INSTRUCTIONS
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("code", [0x3c, 0xc4])
 def test_a_frequency_is_reached_by_any_event(boot, code):
     with bare_module(boot()) as guest:
@@ -97,6 +102,7 @@ def test_a_frequency_is_reached_by_any_event(boot, code):
     assert got.kept == approx(200 * got.enabled_ns / 1e9, rel=0.5)
 
 
+@pytest.mark.statistical
 def test_a_period_does_not_collapse_while_the_cpu_idles(boot):
     with bare_module(boot()) as guest:
         def late_period(**options):
@@ -123,6 +129,7 @@ def test_a_full_ring_counts_what_it_drops(boot):
     assert got.taken == approx(500_000 * LOOP_INSTRUCTIONS / 10_000, rel=0.015)
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("cpu", [*BOTH_VENDORS, "intel-unknown", "amd-4"])
 def test_the_shortest_period_is_throttled_and_the_gaps_recorded(boot, cpu):
     with bare_module(boot(cpu)) as guest:

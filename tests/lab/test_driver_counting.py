@@ -18,6 +18,7 @@ def test_counts_are_exact_by_cpu_and_raise_no_interrupt(boot, cpu):
     assert all(running == got.enabled_ns for got in run.cpus for _, running in got.totals)
 
 
+@pytest.mark.statistical
 def test_groups_take_turns_and_report_their_running_time(boot):
     codes = [0x1100 + n for n in range(0x90, 0xa4)]
     turns = [event(code, n % 4, group=1 + n // 4) for n, code in enumerate(codes)]
@@ -42,6 +43,7 @@ def test_extra_registers_follow_their_groups(boot):
                     ("general1", 0x1bb, 0x10004)}
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("cpu, metrics", [("intel-v5", 4), ("intel-spr", 8)])
 def test_topdown_metrics_share_out_the_slots(boot, cpu, metrics):
     names = ("retiring bad_speculation frontend_bound backend_bound heavy_operations "

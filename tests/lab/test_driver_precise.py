@@ -23,6 +23,7 @@ def true_addresses(guest, number):
     return [o.ip for o in guest.pmu.overflows() if o.cpu == number and in_loop(o.ip)]
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("cpu", PEBS)
 def test_pebs_is_exact_and_batched(boot, cpu):
     code, counter, batches = PEBS[cpu]
@@ -42,6 +43,7 @@ def test_pebs_is_exact_and_batched(boot, cpu):
             assert interrupts < got.kept / 8 if batches else interrupts >= got.kept - 2
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("cpu", ["intel-v4", "intel-v5"])
 def test_pebs_runs_beside_other_counters(boot, cpu):
     with bare_module(boot(cpu)) as guest:
@@ -68,6 +70,7 @@ def test_batched_samples_go_to_the_task_that_ran(boot):
     assert len(spinners) == len(askers) == 1 and spinners != askers
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("cpu", ["amd-6", "amd-v2"])
 def test_ibs_is_exact_and_filtered_in_software(boot, cpu):
     with bare_module(boot(cpu)) as guest:
@@ -95,6 +98,7 @@ def test_pebs_gives_data_addresses(boot, cpu):
     assert {s.address for s in got.samples if s.ip == symbols().load} == {symbols().divisor}
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("cpu", ["intel-v3", "intel-v5", "intel-spr", "amd-v2"])
 def test_branch_records_name_the_predecessor(boot, cpu):
     labels = symbols()
@@ -112,6 +116,7 @@ def test_branch_records_name_the_predecessor(boot, cpu):
             assert len(right) > 0.97 * len(ours) > 200
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("cpu, programmed", [
     ("intel-v4", ("general1", 0x108001c0)), ("intel-v5", ("fixed1", None)), ("amd-v2", None)])
 def test_precise_cycles_through_the_tool(boot, cpu, programmed):

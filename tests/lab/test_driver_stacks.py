@@ -37,6 +37,7 @@ def test_a_signal_stack_leads_back_to_main(boot):
         assert stack[-5:] == ["in_handler", *CHAIN] and ("main" in stack or stack[0] == "[cut]")
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("cpu, kernel, method", [("intel-v5", "6.1", "fp"),
                                                  ("amd-v2", "6.12", "auto")])
 def test_kernel_stacks_join_the_users(boot, cpu, kernel, method):

@@ -74,6 +74,7 @@ def test_everything_is_handed_back_after_kill_9(boot, guardian_too):
     assert_perf_and_watchdog_work(guest)
 
 
+@pytest.mark.statistical
 def test_a_stopped_reader_loses_samples_and_says_so(boot):
     guest = prepare(boot())
     guest.run(f"{START} -e instructions:u:sa=20000 --buffer-size 16k")
@@ -85,6 +86,7 @@ def test_a_stopped_reader_loses_samples_and_says_so(boot):
     assert result["lost"] > 700
 
 
+@pytest.mark.statistical
 @pytest.mark.slow
 def test_a_rolling_recording_accounts_for_every_sample(boot):
     # The size is checked once a second, and the work alone takes less than that.
@@ -104,6 +106,7 @@ def test_throttling_is_reported(boot):
     assert_accounted(result)
 
 
+@pytest.mark.statistical
 def test_more_events_than_counters_are_scaled_and_marked(boot):
     events = ",".join(["instructions:u:sa=250000"] * 8)
     result = record(boot("amd-v2"), f"-e {events}", "stacks chain 15000000")
@@ -112,6 +115,7 @@ def test_more_events_than_counters_are_scaled_and_marked(boot):
         [15_000_000 * SPIN_INSTRUCTIONS] * 8, rel=0.25)
 
 
+@pytest.mark.statistical
 def test_a_cpu_that_comes_online_joins(boot):
     guest = prepare(boot())
     online = "/sys/devices/system/cpu/cpu1/online"
@@ -124,6 +128,7 @@ def test_a_cpu_that_comes_online_joins(boot):
     assert_accounted(result)
 
 
+@pytest.mark.statistical
 def test_pids_are_those_of_the_collectors_namespace(boot):
     guest = prepare(boot())
     guest.run("unshare --pid --fork --mount-proc sepctl record -q --source driver --force "
@@ -167,6 +172,7 @@ def test_no_pmu_is_explained_with_and_without_the_module(boot):
     guest.run("rmmod sep")
 
 
+@pytest.mark.statistical
 def test_perfmon_v6_needs_asking_for(boot):
     guest = prepare(boot("intel-hybrid"))
     said = guest.run("sepctl record --force -o /var/tmp/r.sep -- stacks chain 100000 2>&1").stdout

@@ -64,6 +64,7 @@ def assembly(guest, *options):
     return text.split("\n\n", 1)[1]
 
 
+@pytest.mark.statistical
 def test_kernel_code_is_kept_but_not_its_address(guest):
     text = int(guest.run("grep -m1 ' _stext$' /proc/kallsyms").stdout.split()[0], 16)
     guest.run(f"{RECORD} -- ls -lR /sys/devices/system")
@@ -81,6 +82,7 @@ def test_kernel_code_is_kept_but_not_its_address(guest):
     assert assembly(guest, "--module", "*kernel*", "--limit", 0) == code
 
 
+@pytest.mark.statistical
 def test_loaded_module(guest, builds):
     guest.run(f"insmod {builds}/a/burn.ko; {RECORD} -g -- sh -c '{BURN}'; rmmod burn")
     assert shares(guest, "[burn]")["burn_a"] > 30
@@ -94,6 +96,7 @@ def test_loaded_module(guest, builds):
     assert "nop" in assembly(guest, "--function", "burn_a")
 
 
+@pytest.mark.statistical
 @NEWEST
 def test_modules_that_come_and_go(guest, builds):
     """The second takes the name of the first, and most likely its addresses."""
@@ -109,6 +112,7 @@ def test_modules_that_come_and_go(guest, builds):
     assert later["burn_b"] == first["burn_b"]
 
 
+@pytest.mark.statistical
 @NEWEST
 def test_installed_module_that_was_unloaded(guest):
     tool("gcc", "-O2", "-o", guest.cwd / "hash", SOURCES / "hash.c")
@@ -116,6 +120,7 @@ def test_installed_module_that_was_unloaded(guest):
     assert shares(guest, "[wp512]")["wp512_process_buffer"] > 2
 
 
+@pytest.mark.statistical
 @NEWEST
 def test_bpf_programs(guest):
     tool("gcc", "-O2", "-o", guest.cwd / "bpf", SOURCES / "bpf.c")

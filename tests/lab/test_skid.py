@@ -47,6 +47,7 @@ def record(guest, kernels, *options):
     return said, sep.report(guest.cwd / "run.sep")
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("cpu", ["intel-v5", "amd-v2"])
 def test_a_passed_self_test_makes_both_sources_exact(fresh, kernels, cpu):
     guest = fresh(cpu)
@@ -94,6 +95,7 @@ def test_a_broken_pmu_steps_down_to_the_timer(fresh, kernels, fault):
     assert refused.returncode == 1 and "the PMU failed a check" in refused.stderr
 
 
+@pytest.mark.statistical
 def test_calibration_finds_the_skid_and_correction_undoes_it(fresh, kernels):
     guest = fresh("intel-v5")
     guest.pmu.configure(skid=12, spread=25)
@@ -108,6 +110,7 @@ def test_calibration_finds_the_skid_and_correction_undoes_it(fresh, kernels):
     assert sum(corrected for _, corrected in errors) < sum(raw for raw, _ in errors) / 4, errors
 
 
+@pytest.mark.statistical
 def test_kernel_code_is_corrected_and_annotated_without_a_vmlinux(boot):
     guest = boot("intel-v5")
     guest.run("sepctl record --force -o run.sep -e branches:k:sa=1009 -- "

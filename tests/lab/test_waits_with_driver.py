@@ -5,6 +5,7 @@ from driver_lab import record
 from seplab import KERNELS
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("kernel", [KERNELS[0], pytest.param(KERNELS[1], marks=pytest.mark.slow)])
 def test_the_driver_places_running_time_and_perf_event_times_the_waits(boot, kernel):
     result = record(boot(kernel=kernel), "--off-cpu", "sh -c 'sleep 0.5; stacks chain 3000000'",

@@ -59,6 +59,7 @@ def test_counts_a_known_loop(perf: Perf, cpu: str) -> None:
                                                abs=START_UP)
 
 
+@pytest.mark.statistical
 @on(*WITH_PMU)
 def test_samples_land_where_the_skid_says(perf: Perf, cpu: str) -> None:
     skid = 0 if cpu.startswith("amd") else 3
@@ -89,6 +90,7 @@ def test_skid_is_drawn_for_each_interrupt(perf: Perf) -> None:
     assert len(reached) == 5 and perf.known.at["divide_top"] in reached
 
 
+@pytest.mark.statistical
 @on(*WITH_PEBS)
 def test_pebs_is_exact(perf: Perf, cpu: str) -> None:
     perf.guest.pmu.configure(skid=5)
@@ -97,6 +99,7 @@ def test_pebs_is_exact(perf: Perf, cpu: str) -> None:
     assert samples == [overflow.ip for overflow in perf.guest.pmu.overflows() if overflow.precise]
 
 
+@pytest.mark.statistical
 @on("intel-v4", "intel-v5")
 def test_pdir_with_registers(perf: Perf) -> None:
     samples = perf.record(f"-e r01c0:uppp -c {PERIOD} --intr-regs=si,cx", DIVIDE, "ip,iregs")
@@ -109,6 +112,7 @@ def test_pdir_with_registers(perf: Perf) -> None:
         "general1", "fixed0"}
 
 
+@pytest.mark.statistical
 @on("amd-6", "amd-v2")
 def test_ibs_is_exact_and_knows_data_addresses(perf: Perf) -> None:
     perf.guest.pmu.configure(skid=5)
@@ -121,6 +125,7 @@ def test_ibs_is_exact_and_knows_data_addresses(perf: Perf) -> None:
     assert all(0 <= address - at["table"] < 8 << 20 for address in loads)
 
 
+@pytest.mark.statistical
 @on("intel-v3", "intel-v5", "intel-spr", "amd-v2")
 def test_branch_records_follow_the_loop(perf: Perf) -> None:
     at = perf.known.at
@@ -136,6 +141,7 @@ def test_branch_records_follow_the_loop(perf: Perf) -> None:
     assert len(stacks) > 200 and len(right) > 0.9 * len(stacks)
 
 
+@pytest.mark.statistical
 @on("intel-v4", "intel-spr")
 def test_call_stack_mode_forgets_what_returned(perf: Perf) -> None:
     at = perf.known.at
@@ -146,6 +152,7 @@ def test_call_stack_mode_forgets_what_returned(perf: Perf) -> None:
     assert stacks[expected] > 150
 
 
+@pytest.mark.statistical
 @on("intel-v4", "amd-v2")
 def test_caches_and_predictor(perf: Perf) -> None:
     events = "cache-misses:u,branch-misses:u"
@@ -153,6 +160,7 @@ def test_caches_and_predictor(perf: Perf) -> None:
     assert perf.stat(events, "guess 100000") == approx([0, 50_000], abs=3000)
 
 
+@pytest.mark.statistical
 @on("intel-v4", "intel-v5")
 def test_load_latency_finds_misses_and_contention(perf: Perf) -> None:
     perf.cpus = "0,1"
@@ -166,6 +174,7 @@ def test_load_latency_finds_misses_and_contention(perf: Perf) -> None:
         assert all(level in "".join(words) and words[-2] == latency for words in found)
 
 
+@pytest.mark.statistical
 @on("intel-v5", "intel-spr")
 def test_topdown_blames_the_right_part(perf: Perf) -> None:
     events = "{slots,topdown-retiring,topdown-bad-spec,topdown-fe-bound,topdown-be-bound}:u"
