@@ -1,5 +1,5 @@
 # make            the tool, and the module where kernel headers exist
-# make test       every test; check, check-sanitized and check-lab are its parts
+# make test       every test; check, check-sanitized, check-field and check-lab are its parts
 # make lint       formatters, linters and the module's static checks
 # make bench      every speed and accuracy target, beside the peers (TOPIC=name for one)
 
@@ -53,6 +53,7 @@ module:
 test:
 	$(MAKE) -j$(JOBS) check
 	$(MAKE) -j$(JOBS) check-sanitized
+	$(MAKE) check-field FIELD=--quick
 	$(MAKE) -j$(JOBS) fuzz SECONDS=4
 	$(MAKE) check-lab
 

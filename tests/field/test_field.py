@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from programs import ALL
+from runtimes import INSTALLED
 from sep import SEPCTL, Fault, needs_root, sepctl
 from stage import Stage
 
@@ -24,6 +25,8 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def stage(program):
+    if str(INSTALLED) in program.command and not INSTALLED.exists():
+        pytest.skip("needs tests/runtimes/install")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
         Path(directory).chmod(0o755)
         stage = Stage(program, Path(directory))
