@@ -200,3 +200,8 @@ def test_a_rate_past_the_kernels_limit_is_lowered(loads):
             f"{SEPCTL} record -e {event} -F 20000 -o {event}.sep {loads} spin 0.05")
         assert "perf_event_max_sample_rate is 2,000" in notes(report(f"{event}.sep"), "rate")
     assert report("cpu-clock.sep")["samples"] < 400
+
+
+def test_another_profiler_runs_as_it_does_alone(loads):
+    record("r.sep", "perf", "record", "-No", "p.data", "-e", "cpu-clock", loads, "spin", 0.02)
+    assert "spin" in run("perf", "report", "-i", "p.data", "--stdio").stdout

@@ -117,9 +117,8 @@ static int open_event(struct perf_set *set, uint32_t stream, pid_t tid,
 
 	if (fd >= 0 || errno != EINVAL)
 		return fd;
-	/* Linux 6.0 began to count losses, and 5.12 to give build ids. */
+	/* Linux 6.0 began to count losses. */
 	attr.read_format &= ~PERF_FORMAT_LOST;
-	attr.build_id = false;
 	return perf_open_in_group(&attr, tid, ring->cpu, leader);
 }
 

@@ -126,8 +126,9 @@ struct source *side_band_open(struct collection *collection, GError **error)
 	struct perf_stream stream = { perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY) };
 	struct perf_event_attr *attr = &stream.attr;
 
-	attr->mmap = attr->mmap2 = attr->build_id = attr->comm = attr->comm_exec = attr->task =
-		true;
+	/* No build ids: the kernel would flag them in other profilers' records too, and perf dies.
+	 */
+	attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = true;
 	attr->mmap_data = collection->plan->data_addresses;
 	attr->ksymbol = collection->rights.kernel;
 	attr->exclude_kernel = !collection->rights.kernel;
