@@ -97,10 +97,13 @@ static void wait_for_news(struct collector *collector, uint64_t until)
 	int timeout = until > began ? (until - began + MILLISECOND - 1) / MILLISECOND : 0;
 	int count = epoll_wait(collector->collection.epoll, ready, G_N_ELEMENTS(ready), timeout);
 	bool only_records = count > 0;
+	/* Without root the rings are small, and a few samples with stacks fill one. */
+	bool can_wait = collector->collection.rights.per_cpu;
 
 	for (int i = 0; i < count; i++) {
 		int fd = ready[i].data.fd;
 
+		can_wait &= !!(ready[i].data.u64 & WATCH_CAN_WAIT);
 		if (fd == collector->signals)
 			collector_take_signals(collector);
 		else if (fd == collector->listeners[0].fd || fd == collector->listeners[1].fd)
@@ -112,7 +115,8 @@ static void wait_for_news(struct collector *collector, uint64_t until)
 
 	uint64_t slept = clock_now() - began;
 
-	if (only_records && slept < SHORTEST_SLEEP && !collector->collection.plan->stacks)
+	if (only_records && slept < SHORTEST_SLEEP &&
+	    (can_wait || !collector->collection.plan->stacks))
 		g_usleep((SHORTEST_SLEEP - slept) / MICROSECOND);
 }
 

@@ -145,7 +145,7 @@ static bool add_event(struct perf_set *set, struct collection *collection, struc
 		errno = ENOMEM;
 		return false;
 	}
-	collection_watch(collection, fd);
+	(set->wake_at_once ? collection_watch_loosely : collection_watch)(collection, fd);
 	return true;
 }
 

@@ -5,11 +5,22 @@
 #include "base/text.h"
 #include "collect/procfs.h"
 
-void collection_watch(struct collection *collection, int fd)
+static void watch(struct collection *collection, int fd, uint64_t flags)
 {
-	struct epoll_event interest = { .events = EPOLLIN | EPOLLET, .data.fd = fd };
+	struct epoll_event interest = { .events = EPOLLIN | EPOLLET,
+					.data.u64 = (uint32_t)fd | flags };
 
 	epoll_ctl(collection->epoll, EPOLL_CTL_ADD, fd, &interest);
+}
+
+void collection_watch(struct collection *collection, int fd)
+{
+	watch(collection, fd, 0);
+}
+
+void collection_watch_loosely(struct collection *collection, int fd)
+{
+	watch(collection, fd, WATCH_CAN_WAIT);
 }
 
 void collection_list_threads(const struct collection *collection, pid_list *tids)

@@ -79,6 +79,9 @@ typedef struct source *source_opener(struct collection *collection, GError **err
 
 /* Wakes the collector when `fd` becomes readable (edge-triggered). Closing it ends the watch. */
 void collection_watch(struct collection *collection, int fd);
+/* The same for one that is ready long before it is full. Its epoll data has this bit too. */
+#define WATCH_CAN_WAIT (UINT64_C(1) << 32)
+void collection_watch_loosely(struct collection *collection, int fd);
 
 /* Appends the threads that events are tied to, where they are not by CPU. */
 void collection_list_threads(const struct collection *collection, pid_list *tids);
