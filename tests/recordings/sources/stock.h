@@ -1,0 +1,3 @@
+#pragma once
+
+unsigned long count_stock(unsigned long items);
