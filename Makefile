@@ -28,7 +28,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 all: $(BUILD)/sepctl $(if $(wildcard $(KDIR)/Makefile),module)
 
 # Parts with generated or embedded files add to OBJECTS and LIBS here.
-include $(wildcard user/*/*.mk dkms/*.mk tests/*/*.mk)
+include $(wildcard user/*/*.mk user/*/*/*.mk dkms/*.mk tests/*/*.mk)
 
 $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)

@@ -32,6 +32,8 @@ ARCHIVE = "/usr/lib/perf-core/perf-archive"
 TIMER = ["--source", "timer", "--force"]
 
 Input = namedtuple("Input", "name ours theirs")
+SOURCES = [path for folder in ("profile", "analyse", "compare")
+           for path in sorted(sep.ROOT.glob(f"user/{folder}/*.c"))]
 
 
 def timed(*command):
@@ -199,7 +201,7 @@ def build():
     """Many short processes, in compilers whose samples spread over megabytes of code."""
     flags = [*sep.run("pkg-config", "--cflags", "glib-2.0").stdout.split(), "-O2", "-g", "-w",
              "-D_GNU_SOURCE", f"-I{sep.ROOT}/user", f"-I{sep.ROOT}/include", "-c", "-o", os.devnull]
-    sources = shlex.join(map(str, sorted(sep.ROOT.glob("user/analyse/*.c"))))
+    sources = shlex.join(map(str, SOURCES))
     every_way("build", f'for cc in gcc clang; do for source in {sources}; do $cc '
               f'{shlex.join(flags)} "$source"; done & done; wait', 30000, False)
 

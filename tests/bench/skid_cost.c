@@ -4,10 +4,10 @@
  */
 #include <stdio.h>
 
-#include "analyse/hits.h"
+#include "profile/hits.h"
 #include "base/clock.h"
 #include "resolve/resolve.h"
-#include "store/calibration.h"
+#include "machine/calibration.h"
 
 enum { RUNS = 5 };
 

@@ -2,8 +2,8 @@
 
 SECONDS ?= 600
 FUZZED := tests/fuzz/parsers.c user/base/pool.c user/base/text.c \
-	$(wildcard $(addprefix user/,binary/*.c store/*.c events/*.c resolve/jit/*.c collect/perf_d*.c \
-	collect/perf_header.c collect/perf_maps.c reduce/*.c analyse/hits.c analyse/keys.c))
+	$(wildcard $(addprefix user/,$(addsuffix /*.c,x86 elf dwarf unwind store events import reduce \
+	reduce/stacks resolve/jit resolve/dotnet profile) collect/perf/decode*.c))
 
 .PHONY: fuzz
 fuzz: $(BUILD)/fuzz/parsers $(BUILD)/sepctl

@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #undef fail /* base/error.h has its own */
-#include "binary/elf_file.h"
-#include "binary/file_map.h"
-#include "binary/kernel_conceal.h"
-#include "binary/search.h"
-#include "binary/symbol_table.h"
+#include "elf/file.h"
+#include "system/file_map.h"
+#include "machine/kernel_conceal.h"
+#include "elf/search.h"
+#include "elf/symbol_table.h"
 
 static void ranges_agree_with_a_plain_search(void **state)
 {

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 #undef fail /* base/error.h has its own */
 
-#include "binary/jitdump_format.h"
+#include "formats/jitdump.h"
 #include "resolve/jit/jit_image.h"
 
 enum { BASE = 0x10000, SPACE = 600, LONGEST = 60, MOST_LOADS = 40 };

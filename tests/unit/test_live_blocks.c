@@ -6,7 +6,7 @@
 #include <cmocka.h>
 #include <glib.h>
 
-#include "reduce/live_blocks.h"
+#include "collect/heap/live_blocks.h"
 
 static void agrees_with_an_array(void **state)
 {

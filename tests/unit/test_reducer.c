@@ -334,7 +334,7 @@ static struct record random_sample(GRand *random, struct parts *parts)
 	return record;
 }
 
-/* As collect/driver_rings.c does. True if the short cut took it. */
+/* As collect/driver/rings.c does. True if the short cut took it. */
 static bool take_as_the_driver(struct reducer *reducer, const struct record *record)
 {
 	struct flat_sample flat = { .time = record->time,

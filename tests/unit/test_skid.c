@@ -4,11 +4,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "binary/instruction.h"
+#include "x86/instruction.h"
 #include "events/event.h"
 #include "reduce/record.h"
-#include "resolve/skid.h"
-#include "store/calibration.h"
+#include "resolve/skid/skid.h"
+#include "machine/calibration.h"
 #include "store/writer.h"
 
 #undef fail

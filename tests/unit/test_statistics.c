@@ -7,8 +7,8 @@
 #include <math.h>
 
 #undef fail /* base/error.h has its own */
-#include "analyse/diff.h"
-#include "analyse/identity.h"
+#include "compare/diff.h"
+#include "profile/identity.h"
 #include "analyse/statistics.h"
 
 static double normal(GRand *random)

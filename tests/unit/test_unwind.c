@@ -22,9 +22,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "binary/cfi.h"
-#include "binary/frame_scan.h"
+#include "system/file.h"
+#include "unwind/cfi.h"
+#include "unwind/frame_scan.h"
 #include "reduce/state.h"
 
 enum { STEPS_A_RUN = 25, STACK_BYTES = 256 << 10 };

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "analyse/census.h"
-#include "binary/instruction.h"
+#include "x86/instruction.h"
 
 /* An event that has samples in one recording. */
 struct annotation_column {

@@ -1,8 +1,8 @@
 #include <string.h>
 
 #include "analyse/annotation.h"
-#include "analyse/filter.h"
 #include "base/name.h"
+#include "profile/filter.h"
 
 static void add_columns(struct annotator *annotator, uint32_t n, const struct filter *filter)
 {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analyse/stacks.h"
+#include "profile/stacks.h"
 
 struct share {
 	uint32_t routine;

@@ -1,6 +1,6 @@
 #include "analyse/contention.h"
 
-#include "analyse/data.h"
+#include "profile/data.h"
 
 /* A line that changes hands now and then, as when a thread moves, is not contended. */
 enum { FEWEST_CONTENDED = 5 };

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "analyse/filter.h"
 #include "analyse/statistics.h"
 #include "events/event.h"
+#include "profile/filter.h"
 #include "store/heap.h"
 
 struct adding {

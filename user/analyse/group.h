@@ -1,8 +1,8 @@
 /* Sums the hits of one or more recordings by the keys that the user chose. */
 #pragma once
 
-#include "analyse/hits.h"
-#include "analyse/keys.h"
+#include "profile/hits.h"
+#include "profile/keys.h"
 
 struct total {
 	uint64_t count, weight;

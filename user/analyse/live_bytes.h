@@ -1,7 +1,7 @@
 /* The bytes that were live over the course of a heap recording. */
 #pragma once
 
-#include "analyse/hits.h"
+#include "profile/hits.h"
 
 struct live_interval {
 	uint64_t start;

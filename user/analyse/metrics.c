@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analyse/data.h"
+#include "profile/data.h"
 #include "store/cores.h"
 
 /* The terms of memory accesses. One for each level follows them. */

@@ -1,7 +1,7 @@
 /* Call trees: top-down from the roots to the hotspots, and bottom-up from them to their callers. */
 #pragma once
 
-#include "analyse/stacks.h"
+#include "profile/stacks.h"
 
 struct tree_options {
 	bool bottom_up;

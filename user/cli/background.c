@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "base/rights.h"
-#include "collect/control.h"
+#include "collector/control.h"
+#include "system/rights.h"
 
 static char *link_path(const char *host)
 {

@@ -1,8 +1,8 @@
 #include "cli/demands.h"
 
-#include "analyse/data.h"
-#include "analyse/filter.h"
-#include "analyse/kernel_entries.h"
+#include "profile/data.h"
+#include "profile/filter.h"
+#include "profile/kernel_entries.h"
 #include "store/command_line.h"
 #include "store/cores.h"
 #include "store/facts.h"

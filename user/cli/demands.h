@@ -1,8 +1,8 @@
 /* What keys, filters and views need of a recording, and how to record that. */
 #pragma once
 
-#include "analyse/keys.h"
 #include "collect/plan.h"
+#include "profile/keys.h"
 
 /* What some recordings have and others lack. */
 enum content {

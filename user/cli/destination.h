@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "base/draft.h"
 #include "base/error.h"
+#include "system/draft.h"
 
 struct destination {
 	char *path; /* as typed; NULL or "-" for standard output */

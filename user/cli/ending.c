@@ -4,9 +4,9 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "base/progress.h"
 #include "collect/launch.h"
-#include "show/terminal.h"
+#include "show/text/terminal.h"
+#include "system/progress.h"
 
 static struct {
 	bool followed;

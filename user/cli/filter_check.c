@@ -1,7 +1,7 @@
 #include "cli/filter_check.h"
 
-#include "analyse/filter.h"
 #include "base/text.h"
+#include "profile/filter.h"
 #include "store/facts.h"
 
 static bool check_events(const struct filter *filter, struct recording *const *recordings,

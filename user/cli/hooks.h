@@ -1,7 +1,7 @@
 /* The collector's hooks that several commands use. */
 #pragma once
 
-#include "collect/collector.h"
+#include "collector/collector.h"
 
 /* The `name` hook of a collector. `search` is a struct search_paths, or NULL. */
 bool name_collected(void *search, struct recording *recording, const int *module_files,

@@ -4,14 +4,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/draft.h"
-#include "base/file.h"
 #include "cli/background.h"
-#include "collect/output.h"
+#include "collector/output.h"
 #include "remote/kit.h"
 #include "remote/ssh.h"
 #include "remote/target.h"
 #include "store/writer.h"
+#include "system/draft.h"
+#include "system/file.h"
 
 /* One host's part. */
 struct job {

@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "base/progress.h"
 #include "cli/filter_check.h"
-#include "cli/filter_options.h"
-#include "collect/output.h"
-#include "collect/perf_data.h"
+#include "cli/options/filter.h"
+#include "collector/output.h"
+#include "import/perf_data.h"
 #include "store/command_line.h"
 #include "store/facts.h"
+#include "system/progress.h"
 
 void inputs_add_options(struct inputs *inputs, GOptionContext *options)
 {

@@ -1,9 +1,9 @@
 /* The recordings that a reading command works on, and the options that all such commands take. */
 #pragma once
 
-#include "analyse/hits.h"
 #include "cli/demands.h"
-#include "cli/search_options.h"
+#include "cli/options/search.h"
+#include "profile/hits.h"
 
 struct inputs {
 	struct filter filter;

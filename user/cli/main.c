@@ -4,12 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/rights.h"
 #include "cli/command.h"
 #include "cli/ending.h"
+#include "cli/options/sep_syntax.h"
 #include "collect/launch.h"
-#include "collect/settings.h"
-#include "cli/sep_syntax.h"
+#include "machine/settings.h"
+#include "system/rights.h"
 
 /* In the order of --help. */
 static const struct command *const commands[] = {

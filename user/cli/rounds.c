@@ -7,15 +7,15 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/progress.h"
-#include "base/rights.h"
 #include "cli/ending.h"
 #include "cli/hooks.h"
-#include "cli/plan_options.h"
+#include "cli/options/plan.h"
 #include "collect/launch.h"
 #include "collect/layout.h"
 #include "store/command_line.h"
+#include "system/file.h"
+#include "system/progress.h"
+#include "system/rights.h"
 
 /* Enough that sampling adds little to the runs' own noise, at rates that cost little. */
 enum { WANTED_SAMPLES = 20000, LOWEST_FREQUENCY = 1000, HIGHEST_FREQUENCY = 10000 };

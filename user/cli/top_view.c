@@ -1,10 +1,10 @@
 #include "cli/top_view.h"
 
 #include "resolve/resolve.h"
-#include "show/listing.h"
+#include "show/listing/listing.h"
 #include "show/report.h"
-#include "show/screen.h"
-#include "show/terminal.h"
+#include "show/text/screen.h"
+#include "show/text/terminal.h"
 #include "store/facts.h"
 
 enum { PLAIN_ROWS = 20, CONTEXT = 3 };

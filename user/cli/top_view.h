@@ -14,7 +14,7 @@ struct top_view {
 
 /* Takes the recording. */
 void top_view_show(struct top_view *view, struct recording *recording, bool has_code);
-/* Takes a key of show/screen.h. False if it means "quit". */
+/* Takes a key of show/text/screen.h. False if it means "quit". */
 bool top_view_press(struct top_view *view, int key);
 /* On the screen, or else as plain text. */
 bool top_view_draw(struct top_view *view, bool on_screen, GError **error);

@@ -3,7 +3,7 @@
 
 #include "analyse/group.h"
 #include "cli/inputs.h"
-#include "show/format.h"
+#include "show/text/format.h"
 
 struct view {
 	/* As typed. */

@@ -6,8 +6,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/rights.h"
+#include "system/file.h"
+#include "system/rights.h"
 
 /*
  * The keeper is a new program, not a copy of this one, since the user may look inside it. It holds

@@ -1,8 +1,8 @@
 #include "collect/kernel_map.h"
 
-#include "base/file.h"
-#include "base/rights.h"
-#include "binary/running_kernel.h"
+#include "machine/running_kernel.h"
+#include "system/file.h"
+#include "system/rights.h"
 
 static void read_build_id(const char *module, struct map_record *map)
 {

@@ -8,9 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/environment.h"
-#include "base/file.h"
-#include "base/rights.h"
+#include "system/environment.h"
+#include "system/file.h"
+#include "system/rights.h"
 
 static bool children_were_ignored;
 

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "collect/launch.h"
+#include "system/file.h"
 
 enum { PAGE = 4096, LARGEST_REREAD = 256 << 20 };
 

@@ -1,8 +1,8 @@
 /* What to collect, as the command line asked for it. */
 #pragma once
 
-#include "base/cpus.h"
 #include "events/event.h"
+#include "system/cpus.h"
 
 enum source_choice { SOURCE_AUTO, SOURCE_DRIVER, SOURCE_PERF, SOURCE_TIMER };
 enum stack_mode { STACKS_NONE, STACKS_AUTO, STACKS_FP, STACKS_DWARF, STACKS_LBR };
@@ -12,7 +12,7 @@ typedef ARRAY(uint32_t) pid_list;
 struct plan {
 	enum source_choice source;
 	char *event_names, *preset, *event_files; /* as typed, or NULL */
-	bool counting; /* nothing is sampled: see collect/counting.h */
+	bool counting; /* nothing is sampled: see count/counting.h */
 	event_list events; /* never empty: cycles by default */
 	bool default_events; /* no -e: the timer may stand in for cycles */
 	uint32_t frequency; /* samples a second, for events with no period */

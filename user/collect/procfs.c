@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/rights.h"
+#include "system/file.h"
+#include "system/rights.h"
 
 static void list_numbers(const char *directory, pid_list *numbers)
 {

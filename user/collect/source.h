@@ -1,6 +1,6 @@
 /*
  * A source is anything that contributes to a recording while it is made: the sampler (the driver
- * or perf_event), the side-band, and the lesser ones. collect/collector.c lists them all.
+ * or perf_event), the side-band, and the lesser ones. collector/collector.c lists them all.
  */
 #pragma once
 

@@ -3,15 +3,7 @@
 
 #include "base/array.h"
 #include "events/processor.h"
-
-/* What can cause an event, which decides how its skid is corrected. Stored in recordings. */
-enum event_cause {
-	CAUSE_TIME, /* cycles and timers: whichever instruction the processor waited for */
-	CAUSE_INSTRUCTION, /* any instruction, equally */
-	CAUSE_BRANCH,
-	CAUSE_MEMORY,
-	CAUSE_EXACT, /* the address is right as it is: software events, waits, allocations */
-};
+#include "store/tables.h"
 
 /* Intel's codes for what no select can hold: fixed counter n, and byte n of the topdown metrics. */
 #define FIXED_CODE(n) (((n) + 1) << 8)

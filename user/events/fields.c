@@ -3,8 +3,8 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "system/file.h"
 
 /* In the form of the kernel's format files. The driver works where those are missing. */
 static const struct {

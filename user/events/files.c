@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "events/catalogue.h"
 #include "events/fields.h"
+#include "system/file.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 

@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "system/file.h"
 
 enum { HYBRID_FLAG = 1 << 15 };
 

@@ -1,7 +1,7 @@
 /* Which processor this is, as far as the choice of events and counters depends on it. */
 #pragma once
 
-#include "base/cpus.h"
+#include "system/cpus.h"
 
 /* Bits, so that a table's row can name several. Each stands for its close successors too. */
 enum design {

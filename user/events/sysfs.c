@@ -2,9 +2,9 @@
 #include <glob.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "events/catalogue.h"
 #include "events/fields.h"
+#include "system/file.h"
 
 static char *definition_of(const char *pmu, const char *name, const char *suffix)
 {

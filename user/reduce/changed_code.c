@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/rights.h"
-#include "binary/elf_file.h"
+#include "elf/file.h"
 #include "reduce/maps_text.h"
-#include "reduce/peek.h"
+#include "reduce/stacks/peek.h"
+#include "system/file.h"
+#include "system/rights.h"
 
 enum { PAGE = 4096, PROBES = 16, MOST_TRIES = 3, CHECKED_PAGES = 4096 };
 

@@ -1,6 +1,6 @@
 #include "reduce/data.h"
 
-#include "binary/elf_file.h"
+#include "elf/file.h"
 #include "reduce/state.h"
 
 /* An image is mapped in a few pieces, with its zeroed variables in an anonymous one at the end. */

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/rights.h"
-#include "binary/elf_file.h"
+#include "elf/file.h"
+#include "system/file.h"
+#include "system/rights.h"
 
 /*
  * File systems give a deleted file's inode number to the next new one, and cp writes into the old

@@ -4,14 +4,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "binary/elf_file.h"
-#include "reduce/fingerprint.h"
+#include "elf/file.h"
+#include "machine/fingerprint.h"
 #include "reduce/mapped_file.h"
 #include "reduce/maps_text.h"
 #include "reduce/moved_file.h"
 #include "store/facts.h"
 #include "store/roll.h"
+#include "system/file.h"
 
 enum { SPARE_DESCRIPTORS = 256 };
 

@@ -2,10 +2,10 @@
 
 #include <sys/stat.h>
 
-#include "base/file.h"
-#include "binary/copies.h"
-#include "binary/elf_file.h"
+#include "elf/copies.h"
+#include "elf/file.h"
 #include "store/facts.h"
+#include "system/file.h"
 
 enum { PAGE = 4096 };
 

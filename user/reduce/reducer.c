@@ -1,7 +1,7 @@
-#include "base/cpus.h"
 #include "reduce/changed_code.h"
 #include "store/facts.h"
 #include "store/writer.h"
+#include "system/cpus.h"
 
 enum { MOST_NESTED_MARKS = 1024 };
 

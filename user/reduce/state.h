@@ -1,13 +1,13 @@
 /* What the parts of the reducer share. Private to reduce/. */
 #pragma once
 
+#include "reduce/data.h"
 #include "reduce/modules.h"
 #include "reduce/queue.h"
 #include "reduce/reducer.h"
 #include "reduce/repeats.h"
-#include "reduce/stack.h"
+#include "reduce/stacks/stack.h"
 #include "reduce/tasks.h"
-#include "reduce/data.h"
 
 /* A point that a location, a measure and flags are enough to find. */
 struct recent_point {

@@ -1,11 +1,11 @@
 /* The processes and threads that exist at the moment that the reducer has reached. */
 #pragma once
 
-#include "binary/jit_frames.h"
 #include "reduce/record.h"
 #include "reduce/space.h"
 #include "reduce/waits.h"
 #include "store/recording.h"
+#include "unwind/jit_frames.h"
 
 enum following { NOT_FOLLOWED, FOLLOWED_FROM_EXEC, FOLLOWED };
 

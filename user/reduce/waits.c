@@ -1,11 +1,11 @@
 #include "reduce/waits.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "events/event.h"
 #include "reduce/state.h"
 #include "store/roll.h"
 #include "store/writer.h"
+#include "system/file.h"
 
 /* A thread that is woken as it goes to sleep leaves the CPU within this time, or not at all. */
 #define LEAVING MILLISECOND

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "binary/installed_module.h"
 #include "events/catalogue.h"
+#include "machine/installed_module.h"
 #include "remote/ssh.h"
+#include "system/file.h"
 
 enum { ABSENT = 3, WRONG_MACHINE = 4 };
 

@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/rights.h"
+#include "system/file.h"
+#include "system/rights.h"
 
 /*
  * The user's login shell may be of any kind, so it is only asked to start sh. Shells disagree on

@@ -9,9 +9,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "remote/kit.h"
 #include "remote/ssh.h"
+#include "system/file.h"
 
 /* The machines of a cluster often share one home. */
 #define RUNS TARGET_HOME "/runs/\"$(uname -n)\""

@@ -1,6 +1,6 @@
 #include "resolve/earlier.h"
 
-#include "binary/position.h"
+#include "dwarf/position.h"
 
 void earlier_take(struct earlier *earlier, struct recording *recording)
 {

@@ -1,12 +1,12 @@
 #include "resolve/elf_image.h"
 
 #include "base/sort.h"
-#include "binary/debug_file.h"
-#include "binary/debug_info.h"
-#include "binary/demangle.h"
-#include "binary/elf_symbols.h"
-#include "binary/line_index.h"
-#include "binary/relocatable.h"
+#include "dwarf/debug_info.h"
+#include "dwarf/line_index.h"
+#include "elf/debug_file.h"
+#include "elf/demangle.h"
+#include "elf/relocatable.h"
+#include "elf/symbols.h"
 #include "resolve/source_rights.h"
 
 enum { MOST_RELATED = 16, WORTH_LOADING_AHEAD = 1 << 20 };

@@ -1,7 +1,7 @@
 /* The image of an ELF file, with its debug files. Addresses are as nm prints them. */
 #pragma once
 
-#include "binary/elf_file.h"
+#include "elf/file.h"
 #include "resolve/images.h"
 
 /*

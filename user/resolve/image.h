@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "binary/position.h"
+#include "dwarf/position.h"
 #include "resolve/lack.h"
 #include "store/recording.h"
 

@@ -1,8 +1,8 @@
 #include "resolve/images.h"
 
-#include "binary/running_kernel.h"
+#include "machine/running_kernel.h"
+#include "resolve/dotnet/ready_to_run.h"
 #include "resolve/elf_image.h"
-#include "resolve/jit/ready_to_run.h"
 #include "resolve/kernel_image.h"
 #include "resolve/module_file.h"
 #include "store/facts.h"

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "binary/demangle.h"
-#include "binary/instruction.h"
+#include "elf/demangle.h"
+#include "x86/instruction.h"
 
 enum { LARGEST_BODY = 4 << 20 };
 

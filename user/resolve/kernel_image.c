@@ -1,7 +1,7 @@
 #include "resolve/kernel_image.h"
 
-#include "binary/kernel_conceal.h"
-#include "binary/running_kernel.h"
+#include "machine/kernel_conceal.h"
+#include "machine/running_kernel.h"
 #include "resolve/elf_image.h"
 #include "resolve/module_file.h"
 

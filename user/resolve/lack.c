@@ -1,7 +1,7 @@
 #include "resolve/lack.h"
 
 #include "base/text.h"
-#include "binary/plt.h"
+#include "elf/plt.h"
 #include "resolve/usage.h"
 #include "store/facts.h"
 

@@ -6,18 +6,18 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "binary/compression.h"
-#include "binary/copies.h"
-#include "binary/debug_file.h"
-#include "binary/debuginfod.h"
-#include "binary/installed_module.h"
-#include "binary/relocatable.h"
-#include "binary/running_kernel.h"
-#include "collect/jit/guarded.h"
-#include "reduce/fingerprint.h"
+#include "elf/compression.h"
+#include "elf/copies.h"
+#include "elf/debug_file.h"
+#include "elf/debuginfod.h"
+#include "elf/relocatable.h"
+#include "machine/fingerprint.h"
+#include "machine/installed_module.h"
+#include "machine/running_kernel.h"
 #include "resolve/source_rights.h"
 #include "store/facts.h"
+#include "system/file.h"
+#include "system/safe_open.h"
 
 static const char *text_of(const struct image_source *source, uint32_t string)
 {

@@ -1,7 +1,7 @@
 /* Finds the very file that a module was, wherever it is now. No other file is ever returned. */
 #pragma once
 
-#include "binary/elf_file.h"
+#include "elf/file.h"
 #include "resolve/images.h"
 
 /* Of a MODULE_FILE or a MODULE_VDSO. NULL comes with *lack. */

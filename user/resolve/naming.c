@@ -1,6 +1,6 @@
 #include "resolve/naming.h"
 
-#include "binary/demangle.h"
+#include "elf/demangle.h"
 
 /* An image gives the same few strings again and again, and comparing pointers is quick. */
 struct known_text {

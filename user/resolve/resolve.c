@@ -2,17 +2,17 @@
 
 #include <stdatomic.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/parallel.h"
-#include "base/progress.h"
 #include "base/sort.h"
 #include "resolve/earlier.h"
 #include "resolve/images.h"
 #include "resolve/keep_code.h"
-#include "resolve/skid.h"
+#include "resolve/skid/skid.h"
 #include "resolve/sources.h"
 #include "resolve/usage.h"
+#include "system/file.h"
+#include "system/progress.h"
 
 enum { PROGRESS_STEP = 256, AHEAD = 8, FEW_LOCATIONS = 256 };
 

@@ -1,7 +1,7 @@
 /* Adds names, lines, code and the skid correction to a recording. */
 #pragma once
 
-#include "binary/search.h"
+#include "elf/search.h"
 #include "store/recording.h"
 
 /* How much to work out. A stored recording has everything; a report on perf.data needs less. */

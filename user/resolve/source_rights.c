@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "base/file.h"
-#include "base/rights.h"
+#include "system/file.h"
+#include "system/rights.h"
 
 enum { MOST_LINKS = 40, MOST_GROUPS = 1024, ACCOUNT_BYTES = 4096 };
 

@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/rights.h"
-#include "binary/debuginfod.h"
-#include "binary/elf_file.h"
+#include "elf/debuginfod.h"
+#include "elf/file.h"
 #include "resolve/source_rights.h"
 #include "store/facts.h"
+#include "system/file.h"
+#include "system/rights.h"
 
 /* The fact that lists the build ids whose debug files came from a debuginfod server. */
 #define SERVED "debuginfod"

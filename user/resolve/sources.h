@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "binary/search.h"
+#include "elf/search.h"
 #include "store/recording.h"
 
 /*

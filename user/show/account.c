@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "show/terminal.h"
+#include "show/text/terminal.h"
 #include "store/facts.h"
 
 static void add_note(json_t *notes, const char *topic, const char *text)

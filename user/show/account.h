@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "analyse/hits.h"
-#include "show/terminal.h"
+#include "profile/hits.h"
+#include "show/text/terminal.h"
 
 /* The first lines of every text report. */
 void account_print(FILE *out, struct recording *const *recordings, unsigned count,

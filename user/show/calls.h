@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyse/call_view.h"
-#include "show/format.h"
+#include "show/text/format.h"
 
 struct call_report {
 	const struct call_view *view;

@@ -1,6 +1,6 @@
 #include "base/name.h"
 #include "show/calls.h"
-#include "show/grid.h"
+#include "show/text/grid.h"
 
 /* Past this many levels, rows give their depth as a number instead of moving further right. */
 enum { MOST_INDENTS = 24 };

@@ -4,7 +4,7 @@
 
 #include "show/account.h"
 #include "show/comparison_text.h"
-#include "show/format.h"
+#include "show/text/format.h"
 #include "store/command_line.h"
 #include "store/facts.h"
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analyse/compare.h"
+#include "compare/compare.h"
 
 enum comparison_format { COMPARISON_TEXT, COMPARISON_MARKDOWN, COMPARISON_CSV, COMPARISON_JSON };
 

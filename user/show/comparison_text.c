@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "show/account.h"
-#include "show/format.h"
-#include "show/sheet.h"
+#include "show/text/format.h"
+#include "show/text/sheet.h"
 
 /* Rows that could not be tested, and have less than this share, appear only with --limit 0. */
 #define SLIGHT 0.005

@@ -1,8 +1,8 @@
 #include "show/contention.h"
 
-#include "show/terminal.h"
-#include "show/format.h"
-#include "show/grid.h"
+#include "show/text/format.h"
+#include "show/text/grid.h"
+#include "show/text/terminal.h"
 #include "store/facts.h"
 
 enum { MOST_LINES_PRINTED = 3, MOST_USES_PRINTED = 12 };

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "show/terminal.h"
-#include "show/grid.h"
 #include "show/metrics.h"
+#include "show/text/grid.h"
+#include "show/text/terminal.h"
 #include "store/facts.h"
 
 static const char *unit_of(const struct event *event)

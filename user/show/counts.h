@@ -1,8 +1,8 @@
 /* Prints what `sepctl stat` counted: one table, or one for each interval. */
 #pragma once
 
-#include "analyse/counts.h"
-#include "show/format.h"
+#include "count/counts.h"
+#include "show/text/format.h"
 
 struct count_printer {
 	enum format format;

@@ -1,7 +1,7 @@
 /* What `sepctl doctor` found. */
 #pragma once
 
-#include "collect/finding.h"
-#include "show/format.h"
+#include "machine/finding.h"
+#include "show/text/format.h"
 
 void findings_print(FILE *out, const finding_list *findings, enum format format);

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "show/account.h"
-#include "show/grid.h"
+#include "show/text/grid.h"
 
 enum { LONGEST_BAR = 40 };
 

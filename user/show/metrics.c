@@ -1,7 +1,7 @@
 #include "show/metrics.h"
 
-#include "show/terminal.h"
-#include "show/format.h"
+#include "show/text/format.h"
+#include "show/text/terminal.h"
 
 static struct short_text figure_of(const struct metric *metric, double value)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyse/metrics.h"
-#include "show/grid.h"
+#include "show/text/grid.h"
 
 /* One line with every metric that is shown; nothing if none is. */
 void readings_print(const struct reading *readings, FILE *out);

@@ -1,10 +1,10 @@
 /* Prints sorted groups. */
 #pragma once
 
-#include "analyse/group.h"
-#include "show/format.h"
 #include "analyse/contention.h"
+#include "analyse/group.h"
 #include "analyse/metrics.h"
+#include "show/text/format.h"
 
 struct report {
 	const struct groups *groups;

@@ -3,11 +3,11 @@
 
 #include "analyse/outline.h"
 #include "show/account.h"
-#include "show/fields.h"
-#include "show/grid.h"
-#include "show/report.h"
 #include "show/contention.h"
+#include "show/fields.h"
 #include "show/metrics.h"
+#include "show/report.h"
+#include "show/text/grid.h"
 #include "store/facts.h"
 
 /* Temporary blocks cost by their number, whatever their size. */

@@ -5,7 +5,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/file.h"
+#include "system/file.h"
 
 /* A plane this long repays a block, and so a code table, of its own. */
 enum { LONG_PLANE = 2048 };

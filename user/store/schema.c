@@ -1,7 +1,6 @@
 #include "store/schema.h"
 
-#include "base/cpus.h"
-#include "events/event.h"
+#include "system/cpus.h"
 
 #define FIELD(type, name, ...)                                                                \
 	{                                                                                     \

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "base/file.h"
+#include "system/file.h"
 
 void side_files_add(side_file_list *list, const struct side_file *file)
 {

@@ -2,8 +2,8 @@
 
 #include <xxhash.h>
 
-#include "base/file.h"
 #include "store/storage.h"
+#include "system/file.h"
 
 enum { PIECE_BYTES = 1 << 20, TAIL_BYTES = 4096 };
 

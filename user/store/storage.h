@@ -1,9 +1,9 @@
 /* What the reader and the writer know of a recording's file. Private to store/. */
 #pragma once
 
-#include "base/draft.h"
 #include "store/chunk.h"
 #include "store/side_chunk.h"
+#include "system/draft.h"
 
 /* Times are stored in these units. */
 enum { TIME_STEP = 10000 };

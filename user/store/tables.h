@@ -22,6 +22,15 @@ enum measure_kind {
 	MEASURE_KINDS
 };
 
+/* What can cause an event, which decides how its skid is corrected. */
+enum event_cause {
+	CAUSE_TIME, /* cycles and timers: whichever instruction the processor waited for */
+	CAUSE_INSTRUCTION, /* any instruction, equally */
+	CAUSE_BRANCH,
+	CAUSE_MEMORY,
+	CAUSE_EXACT, /* the address is right as it is: software events, waits, allocations */
+};
+
 /* An event as recorded: what a sample's weight measures. */
 struct measure {
 	uint32_t name;
@@ -61,7 +70,7 @@ struct module {
 	/* The file as it was when mapped; all 0 if it could not be opened and verified.
 	 * Another tool's recording may give the inode alone, and MODULE_KERNEL_CODE the size. */
 	uint64_t size, modified, inode;
-	uint64_t digest, changed; /* see reduce/fingerprint.c; 0 where they were not taken */
+	uint64_t digest, changed; /* see machine/fingerprint.c; 0 where they were not taken */
 };
 
 enum {

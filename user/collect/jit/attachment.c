@@ -2,9 +2,9 @@
 
 #include <sys/eventfd.h>
 
-#include "base/file.h"
-#include "base/rights.h"
-#include "collect/jit/guarded.h"
+#include "system/file.h"
+#include "system/rights.h"
+#include "system/safe_open.h"
 
 struct attached_file {
 	enum side_kind kind;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "collect/jit/host.h"
 #include "store/side_store.h"
+#include "system/host.h"
 
 struct attachment;
 

@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/rights.h"
 #include "collect/launch.h"
+#include "system/rights.h"
 
 enum { TRIAL_SECONDS = 5 };
 

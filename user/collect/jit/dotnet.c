@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "collect/jit/attachment.h"
-#include "collect/jit/guarded.h"
 #include "collect/jit/memory.h"
 #include "collect/jit/settings.h"
+#include "system/file.h"
+#include "system/safe_open.h"
 
 /* The command set in the low byte, the command in the high one. */
 enum command {

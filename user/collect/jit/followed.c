@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "collect/jit/guarded.h"
+#include "system/file.h"
+#include "system/safe_open.h"
 
 /* A file's time may lag the clock by a scheduler tick. */
 #define FILE_TIME_LAG (10 * MILLISECOND)

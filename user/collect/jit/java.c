@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/embed.h"
-#include "base/file.h"
-#include "collect/jit/guarded.h"
 #include "collect/jit/settings.h"
-#include "preload/jvm/contract.h"
+#include "formats/jvm_contract.h"
+#include "system/file.h"
+#include "system/safe_open.h"
 
 /* Empty if sepctl was built without a JDK. */
 extern const struct embedded embedded_jvm_library;

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "collect/jit/attachment.h"
-#include "collect/jit/guarded.h"
+#include "system/file.h"
+#include "system/safe_open.h"
 
 enum { LISTENER_WAIT_MS = 3000, LISTENER_POLL_MS = 10, MOST_COUNTER_BYTES = 1 << 20 };
 

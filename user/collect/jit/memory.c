@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/rights.h"
-#include "collect/jit/guarded.h"
 #include "store/side_file.h"
+#include "system/file.h"
+#include "system/rights.h"
+#include "system/safe_open.h"
 
 enum { MOST_COPIED_BYTES = 256 << 20, MOST_VIEWS = 4096 };
 

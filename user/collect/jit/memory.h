@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/array.h"
-#include "collect/jit/host.h"
 #include "reduce/record.h"
+#include "system/host.h"
 
 /* As it is now; NULL if it cannot be read. */
 GBytes *memory_copy_code(const struct host *host);

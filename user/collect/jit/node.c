@@ -2,10 +2,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "collect/jit/guarded.h"
 #include "collect/jit/settings.h"
 #include "collect/launch.h"
+#include "system/file.h"
+#include "system/safe_open.h"
 
 extern const struct embedded embedded_node_start;
 

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/rights.h"
-#include "collect/jit/guarded.h"
+#include "system/file.h"
+#include "system/rights.h"
+#include "system/safe_open.h"
 
 /* The files that a command line asks for by itself. */
 static unsigned asked_in(const char *command)

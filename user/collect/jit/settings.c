@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/rights.h"
-#include "preload/jvm/contract.h"
+#include "formats/jvm_contract.h"
+#include "system/file.h"
+#include "system/rights.h"
 
 extern const struct embedded embedded_python_start;
 

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "collect/jit/handover.h"
-#include "collect/jit/recorded.h"
+#include "reduce/jitdumps.h"
 #include "reduce/tasks.h"
+#include "system/file.h"
 
 /* Side files appear, and short programs end, soon after a runtime starts; later we wake rarely. */
 #define YOUTH SECOND

@@ -15,7 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "preload/heap/protocol.h"
+#include "formats/heap_protocol.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define likely(condition) __builtin_expect(!!(condition), 1)

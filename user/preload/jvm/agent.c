@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "preload/jvm/contract.h"
+#include "formats/jvm_contract.h"
 #include "preload/jvm/dump.h"
 #include "preload/jvm/methods.h"
 

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "binary/jitdump_format.h"
+#include "formats/jitdump.h"
 
 bool dump_open(const char *directory);
 

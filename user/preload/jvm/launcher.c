@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "preload/jvm/contract.h"
+#include "formats/jvm_contract.h"
 
 /* The JVM lies near the launcher's library: beside it since JDK 9, and further off in 8. */
 static void *open_real_jvm(void)

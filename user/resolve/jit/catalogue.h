@@ -1,7 +1,7 @@
 /* All that was announced for one process, by address and time. */
 #pragma once
 
-#include "resolve/jit/nettrace.h"
+#include "resolve/dotnet/nettrace.h"
 #include "store/side_file.h"
 
 struct catalogue {

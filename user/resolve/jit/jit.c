@@ -1,12 +1,12 @@
 #include "resolve/jit/jit.h"
 
-#include "base/file.h"
 #include "base/parallel.h"
-#include "collect/jit/guarded.h"
 #include "resolve/jit/leftovers.h"
 #include "resolve/jit/versions.h"
 #include "resolve/source_rights.h"
 #include "store/facts.h"
+#include "system/file.h"
+#include "system/safe_open.h"
 
 struct opening {
 	const struct recording *recording;

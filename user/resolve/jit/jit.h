@@ -1,7 +1,7 @@
 /* Names for code that was compiled while the program ran. */
 #pragma once
 
-#include "binary/search.h"
+#include "elf/search.h"
 #include "resolve/image.h"
 
 /* The images of a recording's MODULE_JIT rows. A zeroed set is empty. */

@@ -1,5 +1,5 @@
 #include "base/table.h"
-#include "binary/jitdump_format.h"
+#include "formats/jitdump.h"
 #include "resolve/jit/announcement.h"
 
 struct occupant {

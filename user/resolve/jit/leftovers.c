@@ -1,9 +1,9 @@
 #include "resolve/jit/leftovers.h"
 
-#include "base/file.h"
-#include "collect/jit/guarded.h"
-#include "collect/jit/recorded.h"
+#include "reduce/jitdumps.h"
 #include "resolve/source_rights.h"
+#include "system/file.h"
+#include "system/safe_open.h"
 
 static void add_file(struct recording *recording, struct side_file file, const char *path)
 {

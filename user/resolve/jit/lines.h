@@ -1,10 +1,10 @@
 /* The source positions of one piece of JIT code, from whichever form its runtime gave them in. */
 #pragma once
 
-#include "binary/position.h"
-#include "binary/search.h"
+#include "dwarf/position.h"
+#include "elf/search.h"
+#include "resolve/dotnet/nettrace.h"
 #include "resolve/jit/names.h"
-#include "resolve/jit/nettrace.h"
 
 /* From `offset` up to the next stretch; a depth of 0 is code that has no line. */
 struct line_stretch {

@@ -3,9 +3,9 @@
  * function's, and 26 that of the entry before. Baseline code has nothing inlined, so its tables
  * tell whose each line and column is.
  */
-#include "base/file.h"
-#include "collect/jit/guarded.h"
 #include "resolve/jit/lines.h"
+#include "system/file.h"
+#include "system/safe_open.h"
 
 /* V8 allows for the ELF header that `perf inject` would put before the code. */
 enum { LINE_BIAS = 0x40 };

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analyse/stacks.h"
+#include "profile/stacks.h"
 
 struct export_request {
 	struct recording *const *recordings;

@@ -1,9 +1,9 @@
 /* The Firefox Profiler's processed format, which unlike its raw one has weights and inlining. */
-#include "analyse/filter.h"
 #include "base/clock.h"
 #include "base/sort.h"
+#include "profile/filter.h"
 #include "show/export/export.h"
-#include "show/format.h"
+#include "show/text/format.h"
 #include "store/facts.h"
 
 enum { FORMAT_VERSION = 46, CATEGORY_USER = 0, CATEGORY_KERNEL = 1 };

@@ -1,10 +1,10 @@
 /* The text of `perf script`, as it is with call stacks. */
 #include <inttypes.h>
 
-#include "analyse/filter.h"
 #include "base/clock.h"
 #include "base/sort.h"
 #include "base/text.h"
+#include "profile/filter.h"
 #include "show/export/export.h"
 #include "store/facts.h"
 

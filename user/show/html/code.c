@@ -2,7 +2,7 @@
 
 #include "base/sort.h"
 #include "show/html/parts.h"
-#include "show/listing.h"
+#include "show/listing/listing.h"
 #include "store/facts.h"
 
 enum { MOST_INSTRUCTIONS = 150000, LINES_AROUND = 2, LONGEST_GAP = 25 };

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyse/compare.h"
+#include "compare/compare.h"
 
 struct page_request {
 	struct recording *const *recordings;

@@ -1,9 +1,9 @@
-#include "analyse/filter.h"
-#include "analyse/stacks.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "show/format.h"
+#include "profile/filter.h"
+#include "profile/stacks.h"
 #include "show/html/parts.h"
+#include "show/text/format.h"
 #include "store/facts.h"
 
 enum { SLICES = 2000, MOST_TICKS = 30000000 };

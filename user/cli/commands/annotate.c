@@ -1,0 +1,201 @@
+#include <string.h>
+
+#include "cli/command.h"
+#include "cli/inputs.h"
+#include "show/account.h"
+#include "show/listing/listing.h"
+#include "show/text/terminal.h"
+
+enum { DEFAULT_CONTEXT = 3, MOST_SUGGESTIONS = 5 };
+
+struct request {
+	struct inputs inputs;
+	struct listing listing;
+	enum format format;
+	uint64_t limit;
+	ARRAY(const struct subject *) chosen;
+};
+
+/* Names that hold what was typed, in any case, or failing that the heaviest. */
+static char *suggestions(const struct annotator *annotator, const char *pattern)
+{
+	g_autofree char *wanted = g_ascii_strdown(pattern, -1);
+	GString *list = g_string_new("");
+	unsigned count = 0;
+
+	for (int any = 0; any < 2 && !count; any++) {
+		for_each(subject, &annotator->subjects) {
+			g_autofree char *name = g_ascii_strdown(subject->label, -1);
+
+			if ((any || strstr(name, wanted)) && count++ < MOST_SUGGESTIONS)
+				g_string_append_printf(list, "\n  %s", subject->label);
+		}
+	}
+	return g_string_free(list, FALSE);
+}
+
+static bool mark_matches(const struct annotator *annotator, const char *pattern, bool *marks,
+			 GError **error)
+{
+	if (subjects_mark(annotator, pattern, marks))
+		return true;
+
+	g_autofree char *others = suggestions(annotator, pattern);
+
+	return fail(error, "no function named '%s' has samples. See `sepctl report`%s%s", pattern,
+		    *others ? ", or try one of:" : ".", others);
+}
+
+static bool choose(struct request *request, GError **error)
+{
+	const struct annotator *annotator = request->listing.annotator;
+	g_autofree bool *marks = g_new0(bool, annotator->subjects.count);
+	char **patterns = request->inputs.filter.functions;
+
+	for (char **pattern = patterns; pattern && *pattern; pattern++)
+		if (!mark_matches(annotator, *pattern, marks, error))
+			return false;
+	for (uint32_t i = 0; i < annotator->subjects.count; i++) {
+		const struct subject *subject = &annotator->subjects.items[i];
+
+		if (patterns ? marks[i] : subject_is_sampled(annotator, subject))
+			array_push(&request->chosen, subject);
+	}
+	if (request->limit)
+		request->chosen.count = MIN(request->chosen.count, request->limit);
+	return request->chosen.count ||
+	       fail(error, "%s",
+		    inputs_note(&request->inputs, "filter")
+			    ?: "no samples fell in a known function; `sepctl report` says why");
+}
+
+static void print_opening(struct request *request, const struct filter *filter, GString *out)
+{
+	struct recording **recordings = request->inputs.recordings.items;
+	unsigned count = request->inputs.recordings.count;
+
+	if (request->format == FORMAT_TEXT) {
+		terminal_page();
+		account_print(stdout, recordings, count, filter);
+		listing_text_legend(&request->listing, out);
+	} else if (request->format == FORMAT_CSV) {
+		account_warn(recordings, count);
+		listing_csv_heading(&request->listing, out);
+	} else {
+		g_autoptr(json_t) account = account_json(recordings, count, filter);
+
+		listing_json_opening(&request->listing, account, out);
+	}
+}
+
+static void print(struct request *request)
+{
+	static void (*const printers[])(struct listing *, const struct annotation *,
+					GString *) = { [FORMAT_TEXT] = listing_text,
+						       [FORMAT_CSV] = listing_csv,
+						       [FORMAT_JSON] = listing_json };
+	g_autoptr(GString) out = g_string_new("");
+
+	print_opening(request, &request->inputs.filter, out);
+	for (uint32_t i = 0; i < request->chosen.count && !ferror(stdout); i++) {
+		g_auto(annotation_t) annotation;
+
+		annotation_init(&annotation, request->listing.annotator, request->chosen.items[i]);
+		if (i && request->format == FORMAT_JSON)
+			g_string_append_c(out, ',');
+		printers[request->format](&request->listing, &annotation, out);
+		fwrite(out->str, 1, out->len, stdout);
+		g_string_truncate(out, 0);
+	}
+	if (request->format == FORMAT_JSON)
+		puts("]}");
+}
+
+static bool parse_views(const char *list, unsigned *views, GError **error)
+{
+	static const char *const names[] = { "source", "assembly", "interleaved", NULL };
+	g_auto(GStrv) words = text_split_list(list ?: "source,interleaved");
+	int choice;
+
+	for (char **word = words; *word; word++) {
+		if (!text_to_choice(*word, "--view", names, &choice, error))
+			return false;
+		*views |= 1U << choice;
+	}
+	return *views || fail_usage(error, "--view needs source, assembly or interleaved");
+}
+
+static bool parse(struct request *request, int *argc, char ***argv, GError **error)
+{
+	static const char *const syntaxes[] = { "att", "intel", NULL };
+	g_autofree char *format = NULL, *view = NULL, *syntax = NULL, *context = NULL,
+			*limit = NULL;
+	gboolean full = FALSE;
+	const GOptionEntry entries[] = {
+		{ "view", 0, 0, G_OPTION_ARG_STRING, &view,
+		  "Any of source, assembly and interleaved (source,interleaved)", "VIEW,..." },
+		{ "syntax", 0, 0, G_OPTION_ARG_STRING, &syntax, "att or intel (att)", "SYNTAX" },
+		{ "context", 0, 0, G_OPTION_ARG_STRING, &context,
+		  "In a long function, the lines around each that has samples (3)", "N" },
+		{ "full", 0, 0, G_OPTION_ARG_NONE, &full, "Leave nothing out of a long function" },
+		{ "limit", 0, 0, G_OPTION_ARG_STRING, &limit,
+		  "Only the N heaviest functions (0 for all)", "N" },
+		{ "format", 0, 0, G_OPTION_ARG_STRING, &format, "text, csv or json", "FORMAT" },
+		{ 0 },
+	};
+	g_autoptr(GOptionContext) options = command_options(&annotate_command, entries);
+	uint64_t lines = DEFAULT_CONTEXT;
+	int chosen_syntax = SYNTAX_ATT;
+
+	inputs_add_options(&request->inputs, options);
+	if (!command_parse(options, argc, argv, error) ||
+	    !format_parse(format, &request->format, error) ||
+	    !parse_views(view, &request->listing.views, error) ||
+	    (syntax && !text_to_choice(syntax, "--syntax", syntaxes, &chosen_syntax, error)) ||
+	    (context && !text_to_number(context, "--context", 0, 100000, &lines, error)) ||
+	    (limit && !text_to_number(limit, "--limit", 0, UINT32_MAX, &request->limit, error)))
+		return false;
+	request->listing.syntax = chosen_syntax;
+	request->listing.context = lines;
+	request->listing.full = full;
+	return true;
+}
+
+static bool annotate(struct request *request, char **paths, GError **error)
+{
+	struct inputs *inputs = &request->inputs;
+
+	if (!inputs_open(inputs, paths,
+			 RESOLVE_LINES | RESOLVE_SKID | RESOLVE_CODE | INPUTS_FUNCTIONS_CHOOSE,
+			 error))
+		return false;
+
+	g_autoptr(annotator_t) annotator = annotator_new(
+		inputs->recordings.items, inputs->recordings.count, &inputs->filter, error);
+
+	request->listing.annotator = annotator;
+	request->listing.search = &inputs->search;
+	if (!annotator || !choose(request, error))
+		return false;
+	print(request);
+	return true;
+}
+
+static int run(int argc, char **argv, GError **error)
+{
+	struct request request = { 0 };
+	bool done = parse(&request, &argc, &argv, error) && annotate(&request, argv + 1, error);
+
+	listing_free(&request.listing);
+	array_free(&request.chosen);
+	inputs_free(&request.inputs);
+	return done ? 0 : ERROR_FAILED;
+}
+
+const struct command annotate_command = {
+	.name = "annotate",
+	.arguments = "[FILE...]",
+	.summary = "Show the samples on each source line and instruction of a function, or of all",
+	.example = "sepctl annotate --function parse",
+	.run = run,
+};

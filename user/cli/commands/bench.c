@@ -1,0 +1,187 @@
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/hosts.h"
+#include "cli/judging.h"
+#include "cli/options/plan.h"
+#include "cli/rounds.h"
+#include "machine/noise.h"
+
+enum { USUAL_RUNS = 10, MOST_RUNS = 10000 };
+
+struct typed {
+	char *runs, *warmups, *pin, *directory;
+	GStrv preparations;
+	gboolean show_output, no_verdict;
+};
+
+static void typed_free(struct typed *typed)
+{
+	g_free(typed->runs);
+	g_free(typed->warmups);
+	g_free(typed->pin);
+	g_free(typed->directory);
+	g_strfreev(typed->preparations);
+}
+
+typedef struct typed typed_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(typed_t, typed_free)
+
+static GOptionContext *own_options(struct typed *typed)
+{
+	const GOptionEntry entries[] = {
+		{ "runs", 'r', 0, G_OPTION_ARG_STRING, &typed->runs, "Runs of each command (10)",
+		  "N" },
+		{ "warmup", 0, 0, G_OPTION_ARG_STRING, &typed->warmups,
+		  "Runs of each that come first and do not count (1)", "N" },
+		{ "prepare", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &typed->preparations,
+		  "Run this before every run; give it once, or once for each command", "COMMAND" },
+		{ "pin", 0, 0, G_OPTION_ARG_STRING, &typed->pin, "Run the commands on these CPUs",
+		  "0-3,8" },
+		{ "show-output", 0, 0, G_OPTION_ARG_NONE, &typed->show_output,
+		  "Show the commands' output, on standard error" },
+		{ "no-verdict", 0, 0, G_OPTION_ARG_NONE, &typed->no_verdict,
+		  "Only make the recordings, for `sepctl compare`" },
+		{ "output", 'o', 0, G_OPTION_ARG_FILENAME, &typed->directory,
+		  "A new directory for the recordings (the next benchNNN)", "DIRECTORY" },
+		{ 0 },
+	};
+
+	return command_options(&bench_command, entries);
+}
+
+static bool check_commands(const struct rounds *rounds, GError **error)
+{
+	unsigned count = g_strv_length(rounds->commands);
+	unsigned preparations = rounds->preparations ? g_strv_length(rounds->preparations) : 1;
+
+	if (count < 2)
+		return fail_usage(error, "give two commands or more, each in quotes: %s",
+				  bench_command.example);
+	for (char **command = rounds->commands; *command; command++)
+		if (!*g_strstrip(*command))
+			return fail_usage(error, "one of the commands is empty");
+	if (preparations != 1 && preparations != count)
+		return fail_usage(error, "give --prepare once, or once for each of the %u commands",
+				  count);
+	return true;
+}
+
+/* Whatever would spoil the comparison is refused now, not after the runs. */
+static bool plan_rounds(struct rounds *rounds, const struct typed *typed,
+			const struct judging *judging, GError **error)
+{
+	uint64_t runs = USUAL_RUNS, warmups = 1;
+	enum subject_kind subject = judging->how.subject;
+
+	rounds->choose_frequency = !rounds->plan->frequency;
+	rounds->preparations = typed->preparations;
+	rounds->show_output = typed->show_output;
+	rounds->pinned = typed->pin;
+	if (!plan_complete(rounds->plan, error) || !check_commands(rounds, error) ||
+	    (typed->runs && !text_to_number(typed->runs, "--runs", 1, MOST_RUNS, &runs, error)) ||
+	    (typed->warmups &&
+	     !text_to_number(typed->warmups, "--warmup", 0, MOST_RUNS, &warmups, error)) ||
+	    (typed->pin && !cpus_parse(&rounds->pin, typed->pin, error)))
+		return false;
+	if (judging->fail_if_slower >= 0 && runs < FEWEST_RUNS)
+		return fail_usage(error, "--fail-if-slower needs --runs %d or more", FEWEST_RUNS);
+	if ((subject == SUBJECT_STACK || subject == SUBJECT_INCLUSIVE) && !rounds->plan->stacks)
+		rounds->plan->stacks = STACKS_AUTO;
+	rounds->runs = runs;
+	rounds->warmups = warmups;
+	return true;
+}
+
+static bool make_directory(char **path, GError **error)
+{
+	bool numbered = !*path;
+
+	for (unsigned number = 0;; number++) {
+		if (numbered) {
+			g_free(*path);
+			*path = g_strdup_printf("bench%03u", number);
+		}
+		if (!mkdir(*path, 0777))
+			return true;
+		if (!numbered || errno != EEXIST)
+			return fail_errno(error, "name another directory with -o; cannot create %s",
+					  *path);
+	}
+}
+
+/* The machine stays quiet between runs too, so that each begins as the last one ended. */
+static GPtrArray *run_quietly(const struct rounds *rounds, GError **error)
+{
+	g_autoptr(loan_t) loan = NULL;
+
+	if (rounds->plan->quiet_machine && !noise_quieten(&loan, error))
+		return NULL;
+	rounds->plan->quiet_machine = false;
+	return rounds_run(rounds, error);
+}
+
+static GPtrArray *run_there(const struct hosts *hosts, const struct rounds *rounds, GError **error)
+{
+	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+
+	if (!hosts_bench(hosts, rounds->directory, rounds->search, paths, error) && !*error)
+		return rounds_files(rounds);
+	if (!*error)
+		g_set_error(error, SEP_ERROR, ERROR_FAILED, "the bench did not finish on %s",
+			    hosts->names[0]);
+	return NULL;
+}
+
+static int run(int argc, char **argv, GError **error)
+{
+	g_auto(typed_t) typed = { 0 };
+	g_auto(plan_t) plan = { 0 };
+	g_auto(inputs_t) inputs = { 0 };
+	g_auto(judging_t) judging = { 0 };
+	g_auto(hosts_t) hosts = { 0 };
+	g_autoptr(GOptionContext) options = own_options(&typed);
+
+	hosts_add_options(&hosts, options, argv);
+	judging_add_options(&judging, options);
+	plan_add_sampling_options(&plan, options);
+	inputs_add_options(&inputs, options);
+	inputs_add_sharing_options(&inputs, options);
+	if (!command_parse(options, &argc, &argv, error) ||
+	    !judging_check(&judging, &inputs.demands, error) || !inputs_complete(&inputs, error))
+		return ERROR_FAILED;
+
+	struct rounds rounds = { &plan, .commands = argv + 1, .search = &inputs.search };
+
+	plan.keep_arguments = inputs.arguments;
+	judging.commands = rounds.commands;
+	if (!plan_rounds(&rounds, &typed, &judging, error) ||
+	    !demands_check_plan(&inputs.demands, &plan, error) ||
+	    !make_directory(&typed.directory, error))
+		return ERROR_FAILED;
+	rounds.directory = typed.directory;
+
+	g_autoptr(GPtrArray) versions =
+		hosts.names ? run_there(&hosts, &rounds, error) : run_quietly(&rounds, error);
+
+	if (!versions) {
+		/* This leaves it if there are runs in it. */
+		rmdir(typed.directory);
+		return ERROR_FAILED;
+	}
+	if (typed.no_verdict)
+		return 0;
+	say("the recordings are in %s", typed.directory);
+	return !judging_run(&judging, &inputs, (GStrv *)versions->pdata, versions->len, error);
+}
+
+const struct command bench_command = {
+	.name = "bench",
+	.arguments = "'BASE COMMAND' 'NEW COMMAND'...",
+	.summary = "Run commands interleaved, and say what became faster or slower",
+	.example = "sepctl bench './old input' './new input'",
+	.run = run,
+};

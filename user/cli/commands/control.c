@@ -1,0 +1,152 @@
+/* The commands that talk to a running collector. */
+#include <unistd.h>
+
+#include "cli/background.h"
+#include "cli/command.h"
+#include "cli/hosts.h"
+#include "cli/view.h"
+#include "collector/control.h"
+
+static bool fail_none_running(GError **error)
+{
+	return fail(error, "no collection is running%s; begin one with `sepctl start`",
+		    geteuid() ? " as this user (one begun with sudo needs sudo here too)" : "");
+}
+
+static int send_verb(const struct command *command, enum control_verb verb, int argc, char **argv,
+		     GError **error)
+{
+	g_autoptr(GOptionContext) options = command_options(command, NULL);
+	g_auto(hosts_t) hosts = { 0 };
+	bool absent;
+
+	hosts_add_options(&hosts, options, argv);
+	if (!command_parse(options, &argc, &argv, error) ||
+	    (verb != CONTROL_MARK && !command_no_arguments(argv, error)))
+		return ERROR_FAILED;
+
+	if (hosts.names)
+		return hosts_pass_on(&hosts, 0, error);
+
+	g_autofree char *text = g_strstrip(g_strjoinv(" ", argv + 1));
+
+	if (verb == CONTROL_MARK && argc == 1)
+		return fail_usage(error, "mark needs a text; an empty one ends the marked stretch");
+	if (strlen(text) > MOST_MARK_BYTES)
+		return fail_usage(error, "a mark can have at most %d bytes", MOST_MARK_BYTES);
+
+	g_autofree char *reply = control_call(verb, text, &absent, error);
+	g_autofree char *safe = text_printable(reply ?: "");
+
+	if (absent)
+		return fail_none_running(error);
+	if (*safe)
+		puts(safe);
+	return 0;
+}
+
+static int run_pause(int argc, char **argv, GError **error)
+{
+	return send_verb(&pause_command, CONTROL_PAUSE, argc, argv, error);
+}
+
+static int run_resume(int argc, char **argv, GError **error)
+{
+	return send_verb(&resume_command, CONTROL_RESUME, argc, argv, error);
+}
+
+static int run_mark(int argc, char **argv, GError **error)
+{
+	return send_verb(&mark_command, CONTROL_MARK, argc, argv, error);
+}
+
+static int run_status(int argc, char **argv, GError **error)
+{
+	return send_verb(&status_command, CONTROL_STATUS, argc, argv, error);
+}
+
+static int stop_hosts(const struct hosts *hosts, const struct view *view, struct inputs *inputs,
+		      GError **error)
+{
+	g_autoptr(GPtrArray) paths = g_ptr_array_new_null_terminated(0, g_free, TRUE);
+	int status = hosts_stop(hosts, &inputs->search, paths, error);
+
+	if (paths->len && inputs_open(inputs, (char **)paths->pdata, view_needs(view), error))
+		view_print(view, inputs, stdout, error);
+	return status;
+}
+
+static int run_stop(int argc, char **argv, GError **error)
+{
+	g_auto(inputs_t) inputs = { 0 };
+	g_auto(view_t) view = { 0 };
+	g_autoptr(GOptionContext) options = command_options(&stop_command, NULL);
+	g_auto(hosts_t) hosts = { 0 };
+	bool absent;
+
+	view_add_options(&view, options);
+	hosts_add_options(&hosts, options, argv);
+	search_paths_add_options(&inputs.search, options);
+	if (!command_parse(options, &argc, &argv, error) || !command_no_arguments(argv, error) ||
+	    !view_complete(&view, SUMMARY_ROWS, error) ||
+	    !search_paths_check(&inputs.search, error))
+		return ERROR_FAILED;
+
+	if (hosts.names)
+		return stop_hosts(&hosts, &view, &inputs, error);
+
+	g_autofree char *finished = control_call(CONTROL_STOP, "", &absent, error);
+
+	if (*error)
+		return ERROR_FAILED;
+
+	g_autofree char *remembered = background_take(NULL);
+	char *paths[] = { absent ? remembered : finished, NULL };
+
+	if (!paths[0])
+		return fail_none_running(error);
+	if (absent)
+		say("the collection had already ended");
+	if (!inputs_open(&inputs, paths, view_needs(&view), error) ||
+	    !view_print(&view, &inputs, stdout, error))
+		return ERROR_FAILED;
+	return inputs.recordings.items[0]->complete
+		       ? 0
+		       : fail(error,
+			      "the collector was killed or interrupted, or could not write; %s holds what it had saved",
+			      paths[0]);
+}
+
+const struct command stop_command = {
+	"stop",
+	"",
+	"Finish the recording and print its hotspots",
+	"sudo sepctl stop --by process,function",
+	run_stop,
+};
+const struct command pause_command = {
+	"pause",
+	"",
+	"Stop sampling for a while",
+	"sudo sepctl pause; ./prepare; sudo sepctl resume",
+	run_pause,
+};
+const struct command resume_command = {
+	"resume",	  "",
+	"Go on sampling", "sudo sepctl start --paused; ./prepare; sudo sepctl resume",
+	run_resume,
+};
+const struct command mark_command = {
+	"mark",
+	"TEXT",
+	"Name the samples that follow, for `report --by mark`",
+	"sudo sepctl mark warm-up",
+	run_mark,
+};
+const struct command status_command = {
+	"status",
+	"",
+	"Say whether a collection is running, and how far it has got",
+	"sudo sepctl status",
+	run_status,
+};

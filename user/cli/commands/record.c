@@ -1,0 +1,125 @@
+#include <signal.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/ending.h"
+#include "cli/hooks.h"
+#include "cli/hosts.h"
+#include "cli/options/plan.h"
+#include "cli/view.h"
+#include "remote/target.h"
+#include "show/text/terminal.h"
+
+/* Without a command to do the talking, say at once what is being sampled. */
+static void announce(void *unused, struct recording *recording)
+{
+	announce_source(NULL, recording);
+	if (isatty(STDERR_FILENO))
+		say("sampling; Ctrl-C stops");
+}
+
+static int record_here(const struct plan *plan, struct inputs *inputs, unsigned needs,
+		       GError **error)
+{
+	struct collector_hooks hooks = { plan->command ? NULL : announce, name_collected,
+					 &inputs->search };
+	struct outcome outcome;
+
+	if (collector_run(plan, &hooks, &outcome, error))
+		inputs_add(inputs, outcome.recording, needs);
+	if (plan->command)
+		ending_follow(outcome.status, outcome.signal);
+	return outcome.status;
+}
+
+static int record_there(const struct hosts *hosts, const struct plan *plan, struct inputs *inputs,
+			unsigned needs, GError **error)
+{
+	g_autoptr(GPtrArray) paths = g_ptr_array_new_null_terminated(0, g_free, TRUE);
+	int status = hosts_record(hosts, plan->command ? g_strv_length(plan->command) : 0, plan,
+				  &inputs->search, paths, error);
+
+	if (plan->command)
+		ending_follow(status, status > 128 ? target_interrupted_by() : 0);
+	if (paths->len)
+		inputs_open(inputs, (char **)paths->pdata, needs, error);
+	return status;
+}
+
+static int record(const struct command *command, int argc, char **argv, GError **error)
+{
+	g_auto(plan_t) plan = { .heap = command == &heap_command };
+	g_auto(view_t) view = { 0 };
+	g_auto(inputs_t) inputs = { 0 };
+	g_auto(hosts_t) hosts = { 0 };
+	gboolean quiet = FALSE, arguments = FALSE;
+	const GOptionEntry entries[] = {
+		{ "quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no hotspots" },
+		{ "arguments", 0, 0, G_OPTION_ARG_NONE, &arguments,
+		  "Keep the command's arguments in the recording" },
+		{ 0 },
+	};
+	g_autoptr(GOptionContext) options = command_options(command, entries);
+
+	g_option_context_set_strict_posix(options, TRUE);
+	if (plan.heap) {
+		plan_add_heap_options(&plan, options);
+	} else {
+		plan_add_sampling_options(&plan, options);
+		plan_add_scope_options(&plan, options);
+	}
+	hosts_add_options(&hosts, options, argv);
+	view_add_options(&view, options);
+	search_paths_add_options(&inputs.search, options);
+	if (!command_parse(options, &argc, &argv, error) ||
+	    !(hosts.names ? plan_complete_for_hosts : plan_complete)(&plan, error) ||
+	    !view_complete(&view, SUMMARY_ROWS, error) ||
+	    (!hosts.names && !view_check_plan(&view, &plan, error)) ||
+	    !search_paths_check(&inputs.search, error))
+		return ERROR_FAILED;
+	if (argc == 1 && !plan.system_wide && !plan.pids.count)
+		return fail_usage(error, "nothing to record; give a command after --%s",
+				  plan.heap ? "" : ", or -a, or -p PID");
+	plan.command = argc > 1 ? argv + 1 : NULL;
+	plan.keep_arguments = arguments;
+	plan.command_output_to_stderr = view.format_name;
+
+	int status = hosts.names ? record_there(&hosts, &plan, &inputs, view_needs(&view), error)
+				 : record_here(&plan, &inputs, view_needs(&view), error);
+
+	if (!inputs.recordings.count || *error)
+		return status ?: ERROR_FAILED;
+	/* Standard output is the command's, so that `sepctl record -- gzip <a >b` stays right. */
+	terminal_use(view.format_name ? STDOUT_FILENO : STDERR_FILENO);
+	if (quiet && !hosts.names)
+		announce_source(NULL, inputs.recordings.items[0]);
+	else if (!quiet)
+		view_print(&view, &inputs, view.format_name ? stdout : stderr, error);
+	return status;
+}
+
+static int run_record(int argc, char **argv, GError **error)
+{
+	return record(&record_command, argc, argv, error);
+}
+
+static int run_heap(int argc, char **argv, GError **error)
+{
+	return record(&heap_command, argc, argv, error);
+}
+
+const struct command record_command = {
+	"record",
+	"[--] COMMAND...",
+	"Sample a command and its descendants, and print the hotspots",
+	"sepctl record -g -- ./benchmark --size 100",
+	run_record,
+};
+
+const struct command heap_command = {
+	"heap",
+	"[--] COMMAND...",
+	"Record where a command and its descendants allocate memory",
+	"sepctl heap -- ./benchmark --size 100 && sepctl report --event peak --by stack",
+	run_heap,
+};

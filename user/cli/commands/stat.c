@@ -1,0 +1,158 @@
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cli/command.h"
+#include "cli/ending.h"
+#include "cli/options/plan.h"
+#include "count/counts.h"
+#include "count/run.h"
+#include "show/counts.h"
+#include "show/text/terminal.h"
+
+enum { MOST_RUNS = 100000 };
+
+struct tally {
+	struct counted_run run;
+	uint64_t runs;
+	struct count_table table;
+	struct count_printer printer;
+
+	/* At the end of the last interval. */
+	struct count *before;
+	uint64_t elapsed;
+};
+
+static void take(void *context, const struct counting *counting, uint64_t elapsed)
+{
+	struct tally *tally = context;
+
+	tally->printer.source = counting->driver ? "driver" : "perf";
+	count_table_add(&tally->table, counting, tally->before, elapsed - tally->elapsed);
+	if (!tally->run.interval)
+		return;
+	counts_print(&tally->printer, &tally->table, (double)elapsed / SECOND);
+	/* Its reader has gone, as `head` does. */
+	tally->run.interrupted |= ferror(tally->printer.out) != 0;
+	count_table_clear(&tally->table);
+	g_free(tally->before);
+	tally->before = g_memdup2(counting->counts, sizeof(struct count) * counting->places.count *
+							    counting->plan->events.count);
+	tally->elapsed = elapsed;
+}
+
+static int count(struct tally *tally, GError **error)
+{
+	g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+	struct counted_run *run = &tally->run;
+	uint64_t done = 0;
+
+	run->notes = notes;
+	while (done < tally->runs && !run->status && !run->interrupted && counted_run(run, error))
+		done++;
+	if (run->plan->command)
+		ending_follow(run->status, run->signal);
+	if (tally->runs > 1 && (run->status || run->interrupted))
+		g_ptr_array_add(
+			notes, g_strdup_printf("Run %u %s, and was the last; it is in the figures.",
+					       (unsigned)done,
+					       run->interrupted ? "was interrupted" : "failed"));
+	if (tally->table.parts.count)
+		counts_print(&tally->printer, &tally->table, 0);
+	counts_finish(&tally->printer, notes);
+	count_table_clear(&tally->table);
+	g_free(tally->before);
+	/* There is no recording, so counts that went to a full standard error are lost. */
+	return run->status
+		       ?: tally->printer.out == stderr && ferror(stderr) &&
+				  !ending_reader_has_gone(STDERR_FILENO);
+}
+
+static bool choose_split(struct tally *tally, const char *by, GError **error)
+{
+	static const char *const names[] = { "none", "core", "cpu", NULL };
+	int choice = processor_here()->type_count > 1 ? SPLIT_BY_CORE : SPLIT_NONE;
+
+	if (by && !text_to_choice(by, "--by", names, &choice, error))
+		return false;
+	tally->table.split = choice;
+	tally->run.by_cpu = choice != SPLIT_NONE;
+	return true;
+}
+
+static bool choose_times(struct tally *tally, const char *runs, const char *interval,
+			 GError **error)
+{
+	const struct plan *plan = tally->run.plan;
+
+	if ((runs && !text_to_number(runs, "--runs", 1, MOST_RUNS, &tally->runs, error)) ||
+	    (interval && !text_to_duration(interval, "--interval", &tally->run.interval, error)))
+		return false;
+	if (interval && tally->run.interval < MILLISECOND)
+		return fail_usage(error, "--interval must be 1ms or more");
+	if (interval && tally->runs > 1)
+		return fail_usage(
+			error,
+			"--interval shows one run as it goes, and --runs the mean of several; give one of them");
+	if (tally->runs > 1 && !plan->command && !plan->duration)
+		return fail_usage(error, "--runs needs a command, or -d, to end each run");
+	tally->printer.by_interval = interval;
+	tally->printer.repeated = tally->runs > 1;
+	return true;
+}
+
+static char *describe(const struct plan *plan)
+{
+	g_autofree char *command = plan->command ? g_strjoinv(" ", plan->command) : NULL;
+
+	if (!plan->system_wide && !plan->pids.count)
+		return g_steal_pointer(&command);
+	return g_strconcat(plan->system_wide ? "The whole system" : "The processes given",
+			   command ? " during " : NULL, command, NULL);
+}
+
+static int run(int argc, char **argv, GError **error)
+{
+	g_auto(plan_t) plan = { .counting = true };
+	g_autofree char *by = NULL, *runs = NULL, *interval = NULL, *format = NULL;
+	struct tally tally = { { &plan, .take = take, .context = &tally }, 1, { &plan.events } };
+	const GOptionEntry entries[] = {
+		{ "by", 0, 0, G_OPTION_ARG_STRING, &by, "Split by cpu, by core type, or not at all",
+		  "cpu|core|none" },
+		{ "interval", 'I', 0, G_OPTION_ARG_STRING, &interval,
+		  "Print the counts this often, such as 1 or 100ms", "SECONDS" },
+		{ "runs", 'r', 0, G_OPTION_ARG_STRING, &runs,
+		  "Repeat, and give means with their 95% intervals", "N" },
+		{ "format", 0, 0, G_OPTION_ARG_STRING, &format, "text, csv or json", "FORMAT" },
+		{ 0 },
+	};
+	g_autoptr(GOptionContext) options = command_options(&stat_command, entries);
+
+	g_option_context_set_strict_posix(options, TRUE);
+	plan_add_counting_options(&plan, options);
+	if (!command_parse(options, &argc, &argv, error))
+		return ERROR_USAGE;
+	plan.command = argc > 1 ? argv + 1 : NULL;
+	plan.command_output_to_stderr = format;
+	if (!plan.command && !plan.system_wide && !plan.pids.count)
+		return fail_usage(error,
+				  "nothing to count; give a command after --, or -a, or -p PID");
+	if (!plan_complete(&plan, error) || !format_parse(format, &tally.printer.format, error) ||
+	    !choose_split(&tally, by, error) || !choose_times(&tally, runs, interval, error))
+		return ERROR_USAGE;
+
+	g_autofree char *subject = describe(&plan);
+
+	tally.printer.subject = subject;
+	/* Standard output is the command's, as with `record`. */
+	tally.printer.out = plan.command && !format ? stderr : stdout;
+	terminal_use(fileno(tally.printer.out));
+	return count(&tally, error);
+}
+
+const struct command stat_command = {
+	"stat",
+	"[[--] COMMAND...]",
+	"Count events without sampling, for a command or the system",
+	"sepctl stat --runs 10 --preset topdown -- ./benchmark",
+	run,
+};

@@ -1,0 +1,166 @@
+#include "cli/options/calls.h"
+
+#include "cli/command.h"
+#include "show/account.h"
+#include "show/calls.h"
+
+#define USUAL_LEAST_PERCENT 0.5
+
+void call_options_add(struct call_options *options, GOptionContext *parser)
+{
+	const GOptionEntry entries[] = {
+		{ "total", 0, 0, G_OPTION_ARG_NONE, &options->total,
+		  "Each function's own time, and its time with all that it calls" },
+		{ "children", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &options->total },
+		{ "tree", 0, 0, G_OPTION_ARG_STRING, &options->tree,
+		  "A call tree: top-down or bottom-up; with --by line, a row for each calling line",
+		  "DIRECTION" },
+		{ "callers", 0, 0, G_OPTION_ARG_FILENAME, &options->callers,
+		  "The lines that call a function", "FUNCTION" },
+		{ "callees", 0, 0, G_OPTION_ARG_FILENAME, &options->callees,
+		  "What a function calls, line by line", "FUNCTION" },
+		{ "calls", 0, 0, G_OPTION_ARG_NONE, &options->counts,
+		  "The counts from record --count-calls or --estimate-calls" },
+		{ "root", 0, 0, G_OPTION_ARG_FILENAME, &options->root,
+		  "Start the tree at a function", "FUNCTION" },
+		{ "min-percent", 0, 0, G_OPTION_ARG_STRING, &options->least_percent,
+		  "Leave lighter rows out of the tree (0.5)", "PERCENT" },
+		{ "depth", 0, 0, G_OPTION_ARG_STRING, &options->depth,
+		  "Show this many levels of it", "N" },
+		{ "fold-recursion", 0, 0, G_OPTION_ARG_NONE, &options->fold_recursion,
+		  "Merge each recursive call in the tree with the first" },
+		{ "no-inline", 0, 0, G_OPTION_ARG_NONE, &options->no_inline,
+		  "Count inlined functions as part of their callers" },
+		{ 0 },
+	};
+
+	command_add_options(parser, "stacks", "Call stacks (record with -g):", entries, NULL);
+}
+
+static bool choose_kind(struct call_options *options, GError **error)
+{
+	static const char *const directions[] = { "top-down", "bottom-up", NULL };
+	struct call_view *view = &options->view;
+	char *function = options->callers ?: options->callees ?: options->root;
+	int views = !!options->total + !!options->counts + !!options->tree + !!options->callers +
+		    !!options->callees;
+	int direction = 0;
+
+	if (views > 1)
+		return fail_usage(error,
+				  "give one of --total, --tree, --callers, --callees and --calls");
+	if (!options->tree &&
+	    (options->root || options->least_percent || options->depth || options->fold_recursion))
+		return fail_usage(
+			error,
+			"--root, --min-percent, --depth and --fold-recursion shape a tree; add --tree top-down or --tree bottom-up");
+	if (!views && options->no_inline)
+		return fail_usage(
+			error,
+			"--no-inline goes with --total, --tree, --callers, --callees or --calls");
+	if (options->tree &&
+	    !text_to_choice(options->tree, "--tree", directions, &direction, error))
+		return false;
+	options->wanted = views;
+	view->function = function ? g_strstrip(function) : NULL;
+	view->kind = options->tree	? VIEW_TOP_DOWN + direction
+		     : options->callers ? VIEW_CALLERS
+		     : options->callees ? VIEW_CALLEES
+		     : options->counts	? VIEW_CALL_COUNTS
+					: VIEW_TOTALS;
+	return true;
+}
+
+bool call_options_complete(struct call_options *options, const struct view *table, GError **error)
+{
+	struct call_view *view = &options->view;
+	uint64_t depth = 0;
+
+	if (!choose_kind(options, error))
+		return false;
+	if (options->wanted && table->by_count)
+		return fail_usage(error, "--by-count ranks a table, not a view of stacks");
+	for (unsigned n = 0; options->wanted && n < table->grouping.key_count; n++) {
+		enum key key = table->grouping.keys[n];
+
+		view->by_line |= key == KEY_LINE;
+		if (key != KEY_FUNCTION && key != KEY_MODULE && (key != KEY_LINE || options->total))
+			return fail_usage(
+				error,
+				"this view of stacks cannot be grouped by %s; choose samples with a filter such as --thread",
+				key_names[key]);
+	}
+	if (options->depth &&
+	    !text_to_number(options->depth, "--depth", 0, UINT32_MAX, &depth, error))
+		return false;
+	view->most_depth = depth;
+	view->most_rows = options->tree && !table->limit_text ? 0 : table->limit;
+	/* --limit 0 means every row here too. */
+	view->least_percent = table->limit_text && !table->limit ? 0 : USUAL_LEAST_PERCENT;
+	return !options->least_percent || text_to_percent(options->least_percent, "--min-percent",
+							  0, 100, &view->least_percent, error);
+}
+
+unsigned call_options_needs(const struct call_options *options)
+{
+	bool names_suffice =
+		options->no_inline && !options->view.by_line && (options->total || options->tree);
+
+	return RESOLVE_SKID | (names_suffice ? 0 : RESOLVE_LINES);
+}
+
+void call_options_demand(const struct call_options *options, struct demands *demands)
+{
+	if (options->counts)
+		demands->needed[CONTENT_CALL_COUNTS] = "--calls";
+	else if (options->wanted)
+		demands->needed[CONTENT_STACKS] = options->tree	     ? "--tree"
+						  : options->callers ? "--callers"
+						  : options->callees ? "--callees"
+								     : "--total";
+}
+
+static void print(const struct call_report *report, const struct inputs *inputs, enum format format)
+{
+	struct recording *const *recordings = inputs->recordings.items;
+	unsigned count = inputs->recordings.count;
+
+	if (format == FORMAT_JSON) {
+		g_autoptr(json_t) account = account_json(recordings, count, &inputs->filter);
+
+		calls_print_json(stdout, report, account);
+	} else if (format == FORMAT_CSV) {
+		account_warn(recordings, count);
+		calls_print_csv(stdout, report);
+	} else {
+		account_print(stdout, recordings, count, &inputs->filter);
+		calls_print_text(stdout, report);
+	}
+}
+
+bool call_options_print(const struct call_options *options, const struct inputs *inputs,
+			enum format format, GError **error)
+{
+	g_auto(stacks_t) stacks;
+	struct call_report report = { &options->view, &stacks };
+
+	stacks_init(&stacks,
+		    &(struct stack_options){ options->no_inline, options->fold_recursion });
+	for_each(recording, &inputs->recordings)
+		if (!stacks_add(&stacks, *recording, &inputs->filter, error))
+			return false;
+	if (!call_view_build(&options->view, &stacks, &report.sections, error))
+		return false;
+	print(&report, inputs, format);
+	call_sections_free(&report.sections);
+	return true;
+}
+
+void call_options_free(struct call_options *options)
+{
+	char *texts[] = { options->tree,    options->root,	    options->callers,
+			  options->callees, options->least_percent, options->depth };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+		g_free(texts[i]);
+}

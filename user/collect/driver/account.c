@@ -1,0 +1,137 @@
+#include "collect/driver/account.h"
+
+/* The totals go on; only the list stops growing. */
+enum { MOST_GAPS_LISTED = 256 };
+
+#define LEAST_PERCENT_NOTED 0.1
+
+void driver_account_gap(struct recording *recording, uint32_t cpu, const struct sep_gap *gap)
+{
+	uint64_t origin = fact_number(recording, "origin");
+	json_t *gaps = fact_list(recording, "gaps");
+
+	fact_add(recording, "throttled", 1);
+	if (json_array_size(gaps) < MOST_GAPS_LISTED)
+		json_array_append_new(gaps, json_pack("{sisIsI}", "cpu", cpu, "start",
+						      (json_int_t)(gap->start - origin), "end",
+						      (json_int_t)(gap->end - origin)));
+}
+
+static void account_for_throttle(const struct driver *driver, struct recording *recording)
+{
+	uint64_t total = 0;
+	double worst = 0;
+
+	for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++) {
+		const struct sep_ring_control *control = driver_control(driver, cpu);
+
+		total += control->throttled_ns;
+		if (control->throttled_ns)
+			worst = MAX(worst, (double)control->throttled_ns / control->enabled_ns);
+	}
+	if (!total)
+		return;
+	fact_set_number(recording, "throttled_time", total);
+	note_add(
+		recording, "throttled",
+		"The driver throttled sampling for up to %.1f%% of a CPU's time, so totals are short. Lower the rate, or lengthen the period.",
+		100 * worst);
+}
+
+/* Precise samples are dropped for being of the other mode, which was not asked for. */
+static void account_for_filter(const struct driver *driver, bool precise,
+			       struct recording *recording)
+{
+	uint64_t filtered = 0, taken = 0;
+
+	for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++) {
+		filtered += driver_control(driver, cpu)->filtered;
+		taken += driver_control(driver, cpu)->taken;
+	}
+	if (!filtered)
+		return;
+	fact_set_number(recording, "filtered", filtered);
+
+	double percent = 100.0 * filtered / (filtered + taken);
+
+	if (!precise && percent >= LEAST_PERCENT_NOTED)
+		note_add(
+			recording, "driver",
+			"%.1f%% of samples came just as the program entered the kernel, and have no address, so totals are short. Leave out :u, or add :p.",
+			percent);
+}
+
+static void account_for_trouble(const struct driver *driver, struct recording *recording)
+{
+	static const struct {
+		uint64_t trouble;
+		const char *text;
+	} notes[] = {
+		{ SEP_TROUBLE_DISTURBED,
+		  "another program changed the counters, so samples are missing or of the wrong event. Stop perf and other profilers, and record again" },
+		{ SEP_TROUBLE_ABSENT,
+		  "sampling could not begin after it came online or woke, so samples are missing. Record again" },
+		{ SEP_TROUBLE_KVM,
+		  "sampling ended early because KVM was loaded, beside which PEBS is unsafe. Record again without :p" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++) {
+		uint32_t first = 0, count = 0;
+
+		for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++)
+			if (driver_control(driver, cpu)->trouble & notes[i].trouble && !count++)
+				first = cpu;
+		if (count)
+			note_add(recording, "driver", "On CPU %u%s, %s.", first,
+				 count > 1 ? " and others" : "", notes[i].text);
+	}
+}
+
+/* Returns the share of the time for which the event had a counter. */
+static double account_for_event(const struct driver *driver, uint32_t event, const char *name,
+				struct recording *recording)
+{
+	json_int_t count = 0, running = 0, enabled = 0;
+
+	for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++) {
+		const struct sep_ring_control *control = driver_control(driver, cpu);
+
+		if (!control->events[event].running_ns)
+			continue;
+		count += control->events[event].count;
+		running += control->events[event].running_ns;
+		enabled += control->enabled_ns - control->throttled_ns;
+	}
+	json_array_append_new(fact_list(recording, "counted"),
+			      json_pack("{sosIsIsI}", "event", json_text(name), "count", count,
+					"running", running, "enabled", enabled));
+	return enabled ? (double)running / enabled : 0;
+}
+
+void driver_account(const struct driver *driver, const placement_list *placements,
+		    struct collection *collection)
+{
+	const event_list *events = &collection->plan->events;
+	struct recording *recording = collection->recording;
+	double least_share = 1;
+	bool took_turns = false, precise = false;
+
+	for_each(event, events) {
+		const struct measure *measure =
+			&recording->measures.items[collection_measure(collection, event)];
+		double share =
+			account_for_event(driver, event - events->items,
+					  recording_text(recording, measure->name), recording);
+
+		least_share = MIN(least_share, share);
+	}
+	for_each(placement, placements) {
+		took_turns |= placement->group > 1;
+		precise |= placement->flags & SEP_EVENT_PRECISE;
+	}
+	if (took_turns)
+		note_multiplexing(recording, least_share);
+	account_for_throttle(driver, recording);
+	account_for_filter(driver, precise, recording);
+	account_for_trouble(driver, recording);
+}

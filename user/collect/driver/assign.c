@@ -1,0 +1,167 @@
+#include "collect/driver/assign.h"
+
+#include "collect/driver/precise.h"
+#include "events/assign.h"
+
+#define MODES (SEP_EVENT_USER | SEP_EVENT_KERNEL)
+
+/* One core type's events. Placement n goes with demand n. */
+struct layout {
+	const struct sep_pmu_info *pmu;
+	unsigned core_type;
+	enum design design;
+	placement_list placements;
+	ARRAY(struct demand) demands;
+	bool best_taken;
+	unsigned event_count; /* the user's, and then those that are added to them */
+};
+
+static void add_companion(struct layout *layout, uint64_t code, uint32_t event)
+{
+	struct sep_placement placement = {
+		.code = code,
+		.core_type = layout->pmu->core_type,
+		.event = event,
+		.flags = array_last(&layout->placements)->flags & MODES,
+	};
+	uint64_t counters = counters_for(layout->design, &(struct encoding){ code });
+
+	array_push(&layout->placements, placement);
+	array_push(&layout->demands,
+		   (struct demand){ counters & layout->pmu->counters, .joined = true });
+}
+
+static bool add_event(struct layout *layout, const struct event *event,
+		      struct sep_placement placement, GError **error)
+{
+	const struct encoding *encoding = &event->on[layout->core_type];
+	bool precise = event->precise && (placement.period || placement.frequency);
+	struct demand demand = {
+		counters_for(layout->design, encoding) & layout->pmu->counters,
+		needs_counter_pair(layout->design, encoding->code),
+		.extra = extra_register_of(layout->design, encoding),
+		.extra_value = encoding->extra,
+		.first_register_only = encoding->first_register_only,
+	};
+
+	if (!encoding->code)
+		return fail(error, "only the kernel knows the code of %s; use --source perf",
+			    event->name);
+	if (demand.extra == EXTRA_UNKNOWN)
+		return fail(error,
+			    "%s needs a register that the driver does not know; use --source perf",
+			    event->name);
+	if (!demand.counters)
+		return fail(error, "this processor has no counter for %s; leave it out",
+			    event->name);
+	placement.code = general_code_of(layout->design, encoding->code);
+	placement.extra_value = demand.extra ? encoding->extra : 0;
+	if (precise && !driver_make_precise(layout->pmu, event->name, &placement, &demand.counters,
+					    &layout->best_taken, error))
+		return false;
+	array_push(&layout->placements, placement);
+	array_push(&layout->demands, demand);
+	return true;
+}
+
+static bool add_events(struct layout *layout, const event_list *events, uint32_t frequency,
+		       GError **error)
+{
+	for_each(event, events) {
+		uint64_t companion =
+			companion_of(layout->design, event->on[layout->core_type].code);
+		struct sep_placement placement = {
+			.period = frequency ? event->period : 0,
+			.frequency = event->period ? 0 : frequency,
+			.core_type = layout->pmu->core_type,
+			.event = event - events->items,
+			.flags = (event->user ? SEP_EVENT_USER : 0) |
+				 (event->kernel ? SEP_EVENT_KERNEL : 0),
+		};
+
+		if (event_is_lacking(event, layout->core_type) || !event_is_hardware(event))
+			continue;
+		if (!add_event(layout, event, placement, error))
+			return false;
+		if (companion && frequency)
+			add_companion(layout, companion, layout->event_count++);
+	}
+	return layout->event_count <= SEP_MAX_EVENTS ||
+	       fail(error, "it takes at most %d events; give fewer", SEP_MAX_EVENTS);
+}
+
+/* The driver shares out turns by cycles, which must then count throughout. */
+static void add_pacer(struct layout *layout)
+{
+	struct encoding cycles = { layout->design & ANY_AMD ? AMD_CYCLES : INTEL_CYCLES };
+	uint64_t counters = counters_for(layout->design, &cycles);
+	uint32_t modes = 0;
+
+	/* Intel's reference clock will do as well, and is seldom wanted. */
+	counters |= COUNTER(SEP_COUNTER_FIXED(2));
+	for_each(placement, &layout->placements)
+		modes |= placement->flags & MODES;
+	for_each(placement, &layout->placements) {
+		if (placement->code == cycles.code && placement->flags == modes) {
+			layout->demands.items[placement - layout->placements.items].pinned = true;
+			return;
+		}
+	}
+	if (layout->event_count == SEP_MAX_EVENTS)
+		return;
+	array_push(&layout->placements,
+		   (struct sep_placement){ cycles.code, .core_type = layout->pmu->core_type,
+					   .event = layout->event_count++, .flags = modes });
+	array_push(&layout->demands,
+		   (struct demand){ counters & layout->pmu->counters, .pinned = true });
+}
+
+static bool assign(struct layout *layout, GError **error)
+{
+	if (!assign_together(layout->demands.items, layout->demands.count))
+		add_pacer(layout);
+	return assign_in_groups(layout->demands.items, layout->demands.count) ||
+	       fail(error, "this processor has too few counters for these events; give others");
+}
+
+static struct sep_placement placed(struct sep_placement placement, const struct demand *demand,
+				   enum design design)
+{
+	static const uint8_t first_registers[EXTRA_KINDS] = {
+		[EXTRA_OFFCORE] = SEP_EXTRA_OFFCORE_0,
+		[EXTRA_LOAD_LATENCY] = SEP_EXTRA_LOAD_LATENCY,
+		[EXTRA_FRONTEND] = SEP_EXTRA_FRONTEND,
+	};
+
+	placement.counter = demand->counter;
+	placement.group = demand->group;
+	if (demand->pinned && demand->group == SEP_GROUP_ALWAYS)
+		placement.flags |= SEP_EVENT_PACE;
+	placement.extra_register = first_registers[demand->extra] + demand->extra_number;
+	if (demand->extra == EXTRA_OFFCORE)
+		placement.code = offcore_code(design, placement.code, demand->extra_number);
+	if (demand->counter >= SEP_COUNTER_FIXED(0) && demand->counter != SEP_COUNTER_IBS)
+		placement.code = 0;
+	return placement;
+}
+
+bool driver_place(const struct driver *driver, const event_list *events, uint32_t frequency,
+		  placement_list *placements, GError **error)
+{
+	bool fits = true;
+
+	for (unsigned i = 0; fits && i < driver->core_types.count; i++) {
+		const struct sep_core_type *type = &driver->core_types.items[i];
+		struct layout layout = { &type->pmu, driver_type_position(type),
+					 .event_count = events->count };
+
+		layout.design = processor_here()->types[layout.core_type].design;
+		fits = add_events(&layout, events, frequency, error) && assign(&layout, error);
+		for (unsigned n = 0; fits && n < layout.demands.count; n++)
+			array_push(placements, placed(layout.placements.items[n],
+						      &layout.demands.items[n], layout.design));
+		array_free(&layout.placements);
+		array_free(&layout.demands);
+	}
+	return fits;
+}

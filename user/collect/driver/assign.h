@@ -1,0 +1,13 @@
+/* Putting events on counters. */
+#pragma once
+
+#include "collect/driver/driver.h"
+#include "events/event.h"
+
+/*
+ * Places each hardware event on every core type that has it. A placement's `event` is the position
+ * in `events`, or lies beyond them for a companion that only has to count. Those with no period
+ * get `frequency`; if that is 0, all only count.
+ */
+bool driver_place(const struct driver *driver, const event_list *events, uint32_t frequency,
+		  placement_list *placements, GError **error);

@@ -1,0 +1,385 @@
+#include "collect/heap/ledger.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "collect/heap/allocators.h"
+#include "collect/heap/live_blocks.h"
+#include "reduce/state.h"
+#include "store/heap.h"
+#include "store/writer.h"
+
+struct amount {
+	uint64_t count, bytes;
+};
+
+/* Allocations that are alike. */
+struct heap_site {
+	struct site_key {
+		uint64_t stack;
+		uint32_t thread, size_class, mark, unused;
+	} key;
+	struct amount live;
+	struct amount allocated, freed, temporary; /* since they were last written */
+	struct amount at_peak; /* of the peak numbered `peak`; since a later one, `live` is right */
+	uint64_t peak;
+	uint32_t location, callers;
+	bool changed, cut;
+};
+
+struct heap_stack {
+	uint64_t hash;
+	uint32_t call;
+	uint32_t cut;
+};
+
+/* The latest row for an id. */
+struct row_of {
+	uint32_t id, row;
+};
+
+struct ledgers {
+	struct reducer *reducer;
+	uint64_t sample_bytes;
+	uint64_t cut; /* allocations whose stacks are */
+	struct allocators allocators;
+	TABLE(struct row_of) processes;
+	GRand *random;
+};
+
+struct ledger {
+	struct ledgers *all;
+	struct program program;
+	TABLE(struct heap_stack) stacks;
+	TABLE(struct row_of) threads;
+	struct row_of last_thread;
+	TABLE(struct heap_site) sites;
+	ARRAY(uint32_t) changed;
+	struct live_blocks blocks;
+	uint64_t live, most_live;
+	uint64_t peak, timed_peak, peak_time; /* peaks are numbered as they are reached */
+	uint64_t now, written_at;
+};
+
+struct ledgers *ledgers_new(struct reducer *reducer, uint64_t sample_bytes)
+{
+	static const char *const names[HEAP_MEASURES] = { "allocated", "peak", "leaked",
+							  "temporary", "freed" };
+	struct recording *recording = reducer->recording;
+	struct ledgers *ledgers = g_new(struct ledgers, 1);
+
+	*ledgers = (struct ledgers){ reducer, sample_bytes, .random = g_rand_new() };
+	for (enum heap_measure i = 0; i < HEAP_MEASURES; i++) {
+		struct measure measure = { recording_string(recording, names[i]), UNIT_BYTES,
+					   MEASURE_HEAP };
+
+		g_assert(recording->measures.count == heap_measure_row(i));
+		array_push(&recording->measures, measure);
+	}
+	return ledgers;
+}
+
+uint64_t ledgers_cut_stacks(const struct ledgers *ledgers)
+{
+	return ledgers->cut;
+}
+
+void ledgers_free(struct ledgers *ledgers)
+{
+	allocators_free(&ledgers->allocators);
+	table_free(&ledgers->processes);
+	g_rand_free(ledgers->random);
+	g_free(ledgers);
+}
+
+#define row_of(table, wanted)                                                                  \
+	({                                                                                     \
+		uint32_t at_ =                                                                 \
+			table_intern_key(table, &(struct row_of){ wanted }, sizeof(uint32_t)); \
+		&(table)->items[at_].row;                                                      \
+	})
+
+struct ledger *ledger_open(struct ledgers *ledgers, uint32_t pid, uint32_t parent_pid,
+			   const char *name, uint64_t now)
+{
+	struct ledger *ledger = g_new(struct ledger, 1);
+
+	*ledger = (struct ledger){ ledgers, { .pid = pid, .start = now }, .written_at = now };
+	g_strlcpy(ledger->program.name, name, sizeof(ledger->program.name));
+	ledger->program.parent_row = *row_of(&ledgers->processes, parent_pid);
+	*row_of(&ledgers->processes, pid) = program_row(&ledgers->reducer->tasks, &ledger->program);
+	return ledger;
+}
+
+void ledger_map(struct ledger *ledger, const struct record *record)
+{
+	struct mapping mapping = module_set_map(ledger->all->reducer->modules, record, false);
+
+	space_map(&ledger->program.space, &mapping);
+}
+
+struct location ledger_locate(struct ledger *ledger, uint64_t address)
+{
+	const struct mapping *mapping =
+		reducer_mapping(ledger->all->reducer, &ledger->program, address);
+
+	if (!mapping)
+		return (struct location){ 0 };
+	return (struct location){ address - mapping->start + mapping->offset, mapping->module };
+}
+
+static void name_thread(struct ledger *ledger, const struct heap_event *event)
+{
+	struct recording *recording = ledger->all->reducer->recording;
+	g_autofree char *name = g_strndup(event->text, sizeof(event->text));
+
+	/* A thread that ended before its name was read keeps the one that it was given, if any. */
+	if (!*name && *row_of(&ledger->threads, event->tid))
+		return;
+
+	struct thread thread = { ledger->program.row, event->tid,
+				 recording_string(recording, *name ? name : ledger->program.name) };
+
+	ledger->last_thread =
+		(struct row_of){ event->tid, table_intern(&recording->threads, thread) };
+	*row_of(&ledger->threads, event->tid) = ledger->last_thread.row;
+}
+
+/* A stack that was never defined counts as cut. */
+static struct heap_stack find_stack(struct ledger *ledger, uint64_t hash)
+{
+	uint32_t row = table_find_key(&ledger->stacks, &hash, sizeof(hash));
+
+	if (row != TABLE_ABSENT)
+		return ledger->stacks.items[row];
+	if (hash == HEAP_STACK_WHOLE)
+		return (struct heap_stack){ 0 };
+
+	struct reducer *reducer = ledger->all->reducer;
+	struct call call = { .location = stack_store_cut_marker(reducer->stacks) };
+
+	return (struct heap_stack){ .call = table_intern(&reducer->recording->calls, call),
+				    .cut = true };
+}
+
+static void define_stack(struct ledger *ledger, const struct heap_event *event)
+{
+	struct reducer *reducer = ledger->all->reducer;
+	uint64_t address = event->frame.address;
+	struct heap_stack stack = find_stack(ledger, event->frame.callers);
+	struct call call = { stack.call,
+			     reducer_locate(reducer, &ledger->program, address & ~HEAP_INTERRUPTED,
+					    address & HEAP_INTERRUPTED ? 0 : LOCATION_RETURN) };
+
+	stack.hash = event->frame.stack;
+	stack.call = table_intern(&reducer->recording->calls, call);
+	table_intern_key(&ledger->stacks, &stack, sizeof(stack.hash));
+}
+
+static __attribute__((noinline)) uint32_t add_site(struct ledger *ledger, struct site_key key)
+{
+	struct reducer *reducer = ledger->all->reducer;
+	struct recording *recording = reducer->recording;
+	struct heap_stack stack = find_stack(ledger, key.stack);
+	struct call call = recording->calls.items[stack.call];
+
+	while (call.caller && allocators_contain(&ledger->all->allocators, reducer,
+						 &recording->locations.items[call.location]))
+		call = recording->calls.items[call.caller];
+
+	struct heap_site site = { key, .location = call.location, .callers = call.caller,
+				  .cut = stack.cut };
+
+	return table_intern_key(&ledger->sites, &site, sizeof(key));
+}
+
+/* Call before changing a site. Only then is its share of the last peak worth copying. */
+static inline struct heap_site *touch(struct ledger *ledger, uint32_t row)
+{
+	struct heap_site *site = &ledger->sites.items[row];
+
+	if (site->peak != ledger->peak) {
+		site->peak = ledger->peak;
+		site->at_peak = site->live;
+	}
+	if (!site->changed) {
+		site->changed = true;
+		array_push(&ledger->changed, row);
+	}
+	return site;
+}
+
+static inline void add_block(struct amount *amount, const struct live_block *block)
+{
+	amount->count += block->count;
+	amount->bytes += block->bytes;
+}
+
+static inline void release(struct ledger *ledger, struct live_block block, bool temporary)
+{
+	/* Not sampled, or inherited through fork. */
+	if (!block.address)
+		return;
+
+	struct heap_site *site = touch(ledger, block.site);
+
+	site->live.count -= block.count;
+	site->live.bytes -= block.bytes;
+	ledger->live -= block.bytes;
+	add_block(&site->freed, &block);
+	if (temporary)
+		add_block(&site->temporary, &block);
+}
+
+/* A sampled block stands for the inverse of its chance. Rounding at random adds no bias. */
+static void scale_up(struct ledgers *ledgers, struct live_block *block)
+{
+	double chance = -expm1(-(block->bytes + 1.0) / ledgers->sample_bytes);
+	double rounding = g_rand_double(ledgers->random);
+
+	block->count = MIN(1 / chance + rounding, UINT32_MAX);
+	if (chance < 1)
+		block->bytes = block->bytes / chance + rounding;
+}
+
+static inline void allocate(struct ledger *ledger, const struct heap_event *event)
+{
+	struct live_block block = { event->block.address, event->block.size, 1 };
+
+	if (event->tid != ledger->last_thread.id)
+		ledger->last_thread =
+			(struct row_of){ event->tid, *row_of(&ledger->threads, event->tid) };
+
+	struct site_key key = { event->block.stack, ledger->last_thread.row,
+				block.bytes ? 65 - __builtin_clzll(block.bytes) : 1,
+				ledger->all->reducer->mark };
+
+	block.site = table_find_key(&ledger->sites, &key, sizeof(key));
+	if (G_UNLIKELY(block.site == TABLE_ABSENT))
+		block.site = add_site(ledger, key);
+	if (ledger->all->sample_bytes)
+		scale_up(ledger->all, &block);
+	/* If the address was in use, its block was freed through some other interface. */
+	release(ledger, live_blocks_put(&ledger->blocks, block), false);
+
+	struct heap_site *site = touch(ledger, block.site);
+
+	add_block(&site->live, &block);
+	add_block(&site->allocated, &block);
+	ledger->live += block.bytes;
+	if (ledger->live > ledger->most_live) {
+		ledger->most_live = ledger->live;
+		ledger->peak++;
+	}
+}
+
+static void move(struct ledger *ledger, uint64_t from, uint64_t to)
+{
+	struct live_block block = live_blocks_take(&ledger->blocks, from);
+
+	if (!block.address)
+		return;
+	block.address = to;
+	release(ledger, live_blocks_put(&ledger->blocks, block), false);
+}
+
+void ledger_apply(struct ledger *ledger, enum heap_event_kind kind, const struct heap_event *event)
+{
+	if (kind == HEAP_ALLOCATE && event->block.address)
+		allocate(ledger, event);
+	else if (kind == HEAP_FREE || kind == HEAP_FREE_TEMPORARY)
+		release(ledger, live_blocks_take(&ledger->blocks, event->block.address),
+			kind == HEAP_FREE_TEMPORARY);
+	else if (kind == HEAP_MOVE && event->block.size)
+		move(ledger, event->block.address, event->block.size);
+	else if (kind == HEAP_FRAME)
+		define_stack(ledger, event);
+	else if (kind == HEAP_THREAD)
+		name_thread(ledger, event);
+}
+
+void ledger_expect(struct ledger *ledger, uint64_t address)
+{
+	live_blocks_prefetch(&ledger->blocks, address);
+}
+
+/* Moves an amount into the recording. */
+static void write_amount(struct ledger *ledger, const struct heap_site *site,
+			 enum heap_measure measure, struct amount *amount, uint64_t time)
+{
+	if (!amount->count)
+		return;
+
+	struct reducer *reducer = ledger->all->reducer;
+	struct recording *recording = reducer->recording;
+	struct point point = { heap_measure_row(measure), site->location, .flags = POINT_EXACT };
+	struct detail detail = { .size_class = site->key.size_class };
+	struct sample sample = { .point = table_intern(&recording->points, point),
+				 .stack = site->callers,
+				 .thread = site->key.thread,
+				 .mark = site->key.mark,
+				 .detail = table_intern(&recording->details, detail),
+				 .count = amount->count,
+				 .weight = amount->bytes,
+				 .time = time - MIN(time, reducer->origin) };
+
+	writer_add(recording, &sample);
+	*amount = (struct amount){ 0 };
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+static void write_changes(struct ledger *ledger, uint64_t now)
+{
+	struct reducer *reducer = ledger->all->reducer;
+
+	array_sort(&ledger->changed, compare_rows); /* in order, they compress well */
+	for_each(row, &ledger->changed) {
+		struct heap_site *site = &ledger->sites.items[*row];
+
+		reducer->kept += site->allocated.count;
+		ledger->all->cut += site->cut ? site->allocated.count : 0;
+		write_amount(ledger, site, HEAP_MEASURE_ALLOCATED, &site->allocated, now);
+		write_amount(ledger, site, HEAP_MEASURE_FREED, &site->freed, now);
+		write_amount(ledger, site, HEAP_MEASURE_TEMPORARY, &site->temporary, now);
+		site->changed = false;
+	}
+	ledger->changed.count = 0;
+	ledger->written_at = now;
+}
+
+void ledger_advance(struct ledger *ledger, uint64_t now)
+{
+	/* Times grow coarser as more stacks allocate, which bounds the size of the recording. */
+	uint64_t affordable = ledger->changed.count * 100 * MICROSECOND;
+	uint64_t coarsest = CLAMP((now - ledger->program.start) / 4, 10 * MILLISECOND, SECOND);
+
+	ledger->now = now;
+	if (ledger->timed_peak != ledger->peak) {
+		ledger->timed_peak = ledger->peak;
+		ledger->peak_time = now;
+	}
+	if (now - ledger->written_at >= CLAMP(affordable, 2 * MILLISECOND, coarsest))
+		write_changes(ledger, now);
+}
+
+void ledger_close(struct ledger *ledger)
+{
+	write_changes(ledger, ledger->now);
+	for_each(site, &ledger->sites) {
+		struct amount at_peak = site->peak == ledger->peak ? site->at_peak : site->live;
+
+		write_amount(ledger, site, HEAP_MEASURE_PEAK, &at_peak, ledger->peak_time);
+		write_amount(ledger, site, HEAP_MEASURE_LEAKED, &site->live, ledger->now);
+	}
+	array_free(&ledger->program.space.mappings);
+	table_free(&ledger->stacks);
+	table_free(&ledger->threads);
+	table_free(&ledger->sites);
+	array_free(&ledger->changed);
+	live_blocks_free(&ledger->blocks);
+	g_free(ledger);
+}

@@ -1,0 +1,114 @@
+#include "collect/perf/request.h"
+
+#include <errno.h>
+
+#include "collect/perf/precise.h"
+#include "store/call_counts.h"
+#include "system/file.h"
+
+/*
+ * A record's size has 16 bits. Linux 6.1 trims a longer copy without leaving room for the
+ * registers that follow it, so the size wraps and the sample is garbage. These never need trimming.
+ */
+enum { LARGEST_STACK_COPY = 61 << 10, LONGEST_CHAIN_WITH_COPY = 192 };
+
+void perf_request_stacks(struct perf_event_attr *attr, enum stack_mode stacks)
+{
+	if (stacks == STACKS_NONE)
+		return;
+	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	/* Newer kernels refuse an ordinary user who does not say so twice. */
+	attr->exclude_callchain_kernel = attr->exclude_kernel;
+	attr->sample_max_stack = file_number("/proc/sys/kernel/perf_event_max_stack", 0);
+	if (stacks == STACKS_LBR) {
+		attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
+		attr->branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK;
+	} else {
+		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attr->sample_regs_user = PERF_REGISTER_MASK;
+		attr->sample_stack_user =
+			stacks == STACKS_FP ? CHAIN_HELP_BYTES : LARGEST_STACK_COPY;
+		attr->exclude_callchain_user = stacks == STACKS_DWARF;
+		if (stacks != STACKS_FP)
+			attr->sample_max_stack =
+				MIN(attr->sample_max_stack, LONGEST_CHAIN_WITH_COPY);
+	}
+}
+
+static bool is_prime(uint64_t number)
+{
+	for (uint64_t factor = 2; factor * factor <= number; factor++)
+		if (number % factor == 0)
+			return false;
+	return true;
+}
+
+/* Changing a counter's period throws away its progress, so take one that no loop's length divides.
+ */
+static uint64_t prime_near(uint64_t mean)
+{
+	uint64_t period = mean;
+
+	while (mean >= 1000 && !is_prime(period))
+		period++;
+	return period;
+}
+
+struct perf_event_attr perf_request(const struct collection *collection, const struct event *event,
+				    unsigned core_type)
+{
+	struct perf_event_attr attr = perf_attributes(event->perf_type, event->perf_config);
+
+	event_configure(event, core_type, &attr);
+	attr.exclude_user = !event->user;
+	attr.exclude_kernel = !event->kernel || (event->user && !collection->rights.kernel);
+	attr.exclude_idle = !event_is_hardware(event);
+	attr.freq = !event->period;
+	attr.sample_period =
+		event->period ? prime_near(event->period) : collection->plan->frequency;
+	/* With a fixed period, asking for it would make a software event sample every time. */
+	attr.sample_type |= PERF_SAMPLE_IP | (attr.freq ? PERF_SAMPLE_PERIOD : 0);
+
+	/* For skid correction: the registers, and the word on top of the stack. */
+	attr.sample_type |= PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_STACK_USER;
+	attr.sample_regs_intr = PERF_REGISTER_MASK;
+	attr.sample_stack_user = sizeof(uint64_t);
+	perf_request_stacks(&attr, collection->plan->stacks);
+	if (collection->plan->estimate_calls && counts_all_branches(event->name)) {
+		attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+		attr.branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_ANY;
+	}
+	perf_request_precision(&attr, collection, event);
+	return attr;
+}
+
+uint64_t perf_request_ring_size(const struct plan *plan)
+{
+	bool copies_stacks = plan->stacks == STACKS_AUTO || plan->stacks == STACKS_DWARF;
+	uint64_t sample = copies_stacks ? LARGEST_STACK_COPY : plan->stacks ? 1024 : 256;
+	uint64_t rate = 0;
+
+	/* A period says nothing of the rate, so expect a high one. */
+	for_each(event, &plan->events)
+		rate += event->period ? 20000 : plan->frequency;
+	return plan->buffer_size
+		       ?: CLAMP(rate * sample, 512 << 10, copies_stacks ? 64 << 20 : 16 << 20);
+}
+
+void perf_request_explain(const struct event *event, GError **error)
+{
+	const char *reason = g_strerror(errno);
+
+	if (errno == ENOENT || errno == ENODEV)
+		reason =
+			"this machine has no PMU that counts it (most virtual machines have none); without -e or --preset, the timer is used";
+	else if (errno == EBUSY)
+		reason =
+			"the counters are in use by another profiler; stop that one, or use --source timer";
+	else if (errno == EACCES || errno == EPERM)
+		reason = "this user may not; run under sudo";
+	else if (errno == EOPNOTSUPP || errno == EINVAL)
+		reason =
+			"the kernel refuses it as given; try without :p, --stacks lbr or --estimate-calls, or with a lower -F";
+	g_set_error(error, SEP_ERROR, ERROR_FAILED, "cannot sample %s: %s", event->name, reason);
+}

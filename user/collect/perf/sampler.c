@@ -1,0 +1,355 @@
+#include "collect/perf/sampler.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "collect/perf/deep_stacks.h"
+#include "collect/perf/multiplex.h"
+#include "collect/perf/request.h"
+#include "collect/perf/timer.h"
+#include "collect/totals/totals.h"
+#include "events/constraints.h"
+
+/* A mode that the event leaves out but the hardware cannot, as with IBS. */
+struct unwanted {
+	uint32_t stream;
+	bool kernel;
+};
+
+/* What the samples of one measure add up to, whoever they fell in. */
+struct sum {
+	uint64_t weight, heaviest;
+};
+
+struct perf_sampler {
+	struct source source;
+	struct perf_set set;
+	struct collection *collection;
+	ARRAY(struct timer) timers;
+	ARRAY(struct unwanted) unwanted;
+	ARRAY(struct sum) sums; /* by measure */
+	struct deep_stacks *deep_stacks;
+	struct perf_turns turns;
+	uint64_t throttled, lost;
+	bool slowed; /* an event asked for more than the kernel's highest rate */
+};
+
+static void take(void *context, struct perf_event_header header, bool known,
+		 struct perf_decoded *decoded, struct cursor body)
+{
+	struct perf_sampler *sampler = context;
+	struct record *record = &decoded->record;
+
+	sampler->throttled += header.type == PERF_RECORD_THROTTLE;
+	if (header.type == PERF_RECORD_SWITCH || header.type == PERF_RECORD_SWITCH_CPU_WIDE) {
+		for_each(timer, &sampler->timers)
+			if (timer->stream == sampler->set.current_stream)
+				timer_see_switch(timer, header, record);
+		return;
+	}
+	if (!known || record->type != RECORD_SAMPLE)
+		return;
+
+	struct sum *sum = &sampler->sums.items[record->sample.measure];
+
+	sum->weight += record->sample.weight;
+	sum->heaviest = MAX(sum->heaviest, record->sample.weight);
+	for_each(unwanted, &sampler->unwanted)
+		if (sampler->set.streams.items[unwanted->stream].measure ==
+			    record->sample.measure &&
+		    unwanted->kernel == ((int64_t)record->sample.ip < 0))
+			return;
+	for_each(timer, &sampler->timers)
+		if (timer->stream == sampler->set.current_stream)
+			record->sample.weight = timer_weigh(timer, record);
+	perf_turns_scale(&sampler->turns, record);
+	deep_stacks_extend(sampler->deep_stacks, record);
+	reducer_add(sampler->collection->reducer, record);
+}
+
+static void tally(const struct perf_sampler *sampler, struct collection *collection)
+{
+	for_each(ring, &sampler->set.rings)
+		collection_tally(collection, ring->cpu, ring->samples + ring->lost, ring->samples,
+				 ring->lost);
+}
+
+static void sampler_drain(struct source *source, struct collection *collection)
+{
+	struct perf_sampler *sampler = (void *)source;
+	uint64_t lost = 0, throttled = sampler->throttled;
+
+	perf_turns_update(&sampler->turns, &sampler->set);
+	perf_set_drain(&sampler->set, collection, take, sampler);
+	deep_stacks_follow_cpus(sampler->deep_stacks, collection);
+	for_each(ring, &sampler->set.rings)
+		lost += ring->lost;
+	/* At once, so that a recording that is cut short still owns up to its losses. */
+	if (lost != sampler->lost)
+		tally(sampler, collection);
+	sampler->lost = lost;
+	for_each(timer, &sampler->timers) {
+		if (timer->redrawn && throttled != sampler->throttled)
+			timer_heed_limit(timer);
+		if (sampler->set.enabled)
+			timer_redraw_if_due(timer, &sampler->set);
+	}
+}
+
+static bool sampler_enable(struct source *source, bool on, GError **error)
+{
+	struct perf_sampler *sampler = (void *)source;
+
+	for_each(timer, &sampler->timers)
+		timer->resumed_at = on ? clock_now() : timer->resumed_at;
+	perf_set_enable(&sampler->set, on);
+	return true;
+}
+
+static bool is_per_thread(const struct perf_sampler *sampler)
+{
+	return sampler->set.per_thread || !sampler->collection->rights.per_cpu;
+}
+
+/* A period that the kernel varies may have grown far past the last one that was seen. */
+static void check_measure(struct perf_sampler *sampler, uint32_t measure)
+{
+	const struct recording *recording = sampler->collection->recording;
+	const struct sum *sum = &sampler->sums.items[measure];
+	struct event_total total = { .sampled = sum->weight };
+
+	for_each(stream, &sampler->set.streams) {
+		uint64_t scale = stream->scale ?: 1;
+
+		if (stream->measure != measure)
+			continue;
+		if (stream->attr.freq && (stream->attr.type == PERF_TYPE_SOFTWARE ||
+					  sum->weight < 100 * sum->heaviest || !sum->weight))
+			return;
+		total.counted +=
+			scale * perf_set_read(&sampler->set, stream - sampler->set.streams.items);
+		total.pending +=
+			2 * sampler->set.rings.count *
+			(stream->attr.freq ? sum->heaviest : scale * stream->attr.sample_period);
+	}
+	totals_check_event(sampler->collection,
+			   recording_text(recording, recording->measures.items[measure].name),
+			   total, is_per_thread(sampler));
+}
+
+static void account_for_throttle(const struct perf_sampler *sampler, struct recording *recording)
+{
+	bool weighed = sampler->timers.count == sampler->set.streams.count;
+
+	for_each(timer, &sampler->timers)
+		weighed &= timer->owed != NULL;
+	if (sampler->throttled)
+		fact_add(recording, "throttled", sampler->throttled);
+	if (sampler->throttled && !weighed)
+		note_add(
+			recording, "throttled",
+			"The kernel throttled sampling %s times, so totals are short. Lower the rate, or raise kernel.perf_event_max_sample_rate.",
+			text_count(sampler->throttled).text);
+	if (sampler->slowed)
+		note_highest_rate(recording);
+}
+
+static void sampler_finish(struct source *source, struct collection *collection)
+{
+	struct perf_sampler *sampler = (void *)source;
+	struct recording *recording = collection->recording;
+
+	perf_set_read(&sampler->set, 0);
+	tally(sampler, collection);
+	perf_turns_account(&sampler->turns, recording);
+	account_for_throttle(sampler, recording);
+	note_discarded(recording, sampler->set.discarded);
+	for_each(timer, &sampler->timers)
+		timer_account(timer, recording);
+	for (uint32_t measure = 1; measure < sampler->sums.count; measure++)
+		if (recording->measures.items[measure].unit == UNIT_EVENTS)
+			check_measure(sampler, measure);
+}
+
+static void sampler_close(struct source *source)
+{
+	struct perf_sampler *sampler = (void *)source;
+
+	perf_set_close(&sampler->set);
+	deep_stacks_free(sampler->deep_stacks);
+	for_each(timer, &sampler->timers)
+		timer_free(timer);
+	array_free(&sampler->timers);
+	array_free(&sampler->sums);
+	array_free(&sampler->unwanted);
+	array_free(&sampler->turns.scales);
+	g_free(sampler);
+}
+
+static const struct source_ops sampler_ops = { sampler_enable, sampler_drain, sampler_finish,
+					       sampler_close };
+
+/* Some events give wrong data sources unless another counts beside them. */
+static void add_companion(struct perf_sampler *sampler, struct perf_stream *stream, uint64_t code)
+{
+	struct perf_stream companion = { perf_attributes(stream->attr.type, code),
+					 .cpus = stream->cpus };
+
+	companion.attr.exclude_user = stream->attr.exclude_user;
+	companion.attr.exclude_kernel = stream->attr.exclude_kernel;
+	array_push(&sampler->set.streams, companion);
+	stream->grouped = true;
+}
+
+/* Until the set is open, a stream's measure is 1 + the position of its event. */
+static void add_stream(struct perf_sampler *sampler, const struct event *event, uint32_t position,
+		       unsigned core_type)
+{
+	const struct collection *collection = sampler->collection;
+	const struct core_type *type = &processor_here()->types[core_type];
+	uint64_t companion = companion_of(type->design, event->on[core_type].code);
+	struct perf_stream stream = { perf_request(collection, event, core_type), 1 + position,
+				      event_scale(event, core_type),
+				      .cpus = type->name && is_core_event(event) ? &type->cpus
+										 : NULL };
+
+	if (companion)
+		add_companion(sampler, &stream, companion);
+
+	if (event_is_timer(event)) {
+		struct timer timer = { .stream = sampler->set.streams.count,
+				       .asked = event->period
+							?: SECOND / collection->plan->frequency,
+				       .redrawn = !is_per_thread(sampler) };
+
+		timer_init(&timer, &stream.attr, collection);
+		array_push(&sampler->timers, timer);
+		if (timer.redrawn)
+			sampler->source.interval = MIN(sampler->source.interval ?: SECOND,
+						       timer_redraw_interval(&timer));
+	} else if (stream.attr.freq && stream.attr.sample_freq > perf_highest_rate()) {
+		stream.attr.sample_freq = perf_highest_rate();
+		sampler->slowed = true;
+	}
+	if (event->user != event->kernel && !stream.attr.exclude_user &&
+	    !stream.attr.exclude_kernel)
+		array_push(&sampler->unwanted,
+			   (struct unwanted){ sampler->set.streams.count, event->user });
+	array_push(&sampler->set.streams, stream);
+}
+
+static void add_streams(struct perf_sampler *sampler, const event_list *events)
+{
+	bool hardware = false;
+
+	for_each(event, events) {
+		unsigned types = is_core_event(event) ? processor_here()->type_count : 1;
+
+		for (unsigned type = 0; type < types; type++)
+			if (!event_is_lacking(event, type))
+				add_stream(sampler, event, event - events->items, type);
+		hardware |= event_is_hardware(event);
+	}
+	if (hardware)
+		perf_turns_prepare(&sampler->turns, &sampler->set, sampler->collection);
+}
+
+/* A companion fails in the name of the event after it. */
+static const struct event *failed_event(const struct perf_set *set, const event_list *events)
+{
+	for (uint32_t i = set->failed_stream; i < set->streams.count; i++)
+		if (set->streams.items[i].measure)
+			return &events->items[set->streams.items[i].measure - 1];
+	return events->items;
+}
+
+static void explain_failure(const struct event *event, GError **error)
+{
+	if (perf_shortage(errno))
+		g_set_error(error, SEP_ERROR, ERROR_FAILED, "cannot sample %s: %s", event->name,
+			    perf_shortage(errno));
+	else
+		perf_request_explain(event, error);
+}
+
+static void describe_timing(const struct perf_sampler *sampler, const struct timer *timer)
+{
+	const struct perf_stream *stream = &sampler->set.streams.items[timer->stream];
+
+	sampler->collection->timing = (struct timing){ .period = timer->mean,
+						       .user = !stream->attr.exclude_user,
+						       .kernel = !stream->attr.exclude_kernel,
+						       .per_thread = is_per_thread(sampler),
+						       .may_skip = timer->fast && !timer->owed };
+	reducer_time(sampler->collection->reducer, stream->measure);
+}
+
+static void describe_limits(const struct perf_set *set, const struct collection *collection)
+{
+	if (set->halved)
+		fact_set_text(
+			collection->recording, "lost_remedy",
+			"The limit on locked memory kept them small: raise `ulimit -l`, or use a lower rate.");
+	if (set->stack_limit)
+		note_add(
+			collection->recording, "buffers",
+			"Only %s bytes of each stack were copied, to fit the buffers, so deeper stacks may be cut. %s.",
+			text_count(set->stack_limit).text,
+			set->halved ? "Raise `ulimit -l`" : "Use a larger --buffer-size");
+	if (!collection->rights.kernel)
+		note_add(collection->recording, "rights",
+			 "Only user code was sampled. %s to see the kernel too.",
+			 perf_rights_remedy());
+}
+
+static struct source *open_events(struct collection *collection, const event_list *events,
+				  GError **error)
+{
+	struct perf_sampler *sampler = g_new(struct perf_sampler, 1);
+
+	*sampler =
+		(struct perf_sampler){ { &sampler_ops },
+				       .collection = collection,
+				       .set.ring_size = perf_request_ring_size(collection->plan) };
+	/* Only for a thread's own events does the kernel keep branch records while it is off a CPU.
+	 */
+	sampler->set.per_thread =
+		collection->plan->stacks == STACKS_LBR && !collection->system_wide;
+	add_streams(sampler, events);
+	if (!perf_set_open(&sampler->set, collection)) {
+		explain_failure(failed_event(&sampler->set, events), error);
+		sampler_close(&sampler->source);
+		return NULL;
+	}
+	for_each(stream, &sampler->set.streams)
+		if (stream->measure)
+			stream->measure =
+				collection_measure(collection, &events->items[stream->measure - 1]);
+	array_resize(&sampler->sums, collection->recording->measures.count);
+	if (sampler->timers.count)
+		describe_timing(sampler, sampler->timers.items);
+	sampler->deep_stacks = deep_stacks_open(&sampler->set, collection);
+	fact_set_text(collection->recording, "source",
+		      sampler->timers.count == events->count ? "timer" : "perf");
+	describe_limits(&sampler->set, collection);
+	return &sampler->source;
+}
+
+struct source *perf_sampler_open(struct collection *collection, GError **error)
+{
+	return open_events(collection, &collection->plan->events, error);
+}
+
+struct source *timer_sampler_open(struct collection *collection, GError **error)
+{
+	event_list events = { 0 };
+	struct source *source = NULL;
+
+	if (!collection->plan->default_events)
+		return perf_sampler_open(collection, error);
+	if (event_list_parse(&events, "cpu-clock", error))
+		source = open_events(collection, &events, error);
+	event_list_free(&events);
+	return source;
+}

@@ -1,0 +1,78 @@
+/*
+ * Some perf_events, opened on everything that a collection follows, with one ring for each CPU.
+ * They are per CPU where rights allow, and otherwise per thread and inherited.
+ */
+#pragma once
+
+#include "collect/perf/decode.h"
+#include "collect/source.h"
+
+struct perf_handle {
+	int fd;
+	uint32_t stream;
+	uint64_t enabled, running; /* nanoseconds, as of the last perf_set_read */
+};
+
+struct perf_ring {
+	uint32_t cpu;
+	struct perf_event_mmap_page *header; /* NULL while the CPU has no events */
+	ARRAY(struct perf_handle) handles;
+	uint64_t samples, lost; /* read so far; dropped by the kernel so far */
+	uint64_t lost_before; /* what the open events do not count */
+	uint64_t newest; /* the time of the last record read */
+	bool was_full; /* at the last drain */
+	bool has_filled; /* ever, so far that some record might not fit */
+};
+
+struct perf_set {
+	/* Fill these in, then call perf_set_open. */
+	ARRAY(struct perf_stream) streams;
+	uint64_t ring_size; /* halved as often as the limit on locked memory demands */
+	bool wake_at_once; /* rather than when a ring is half full */
+	bool every_cpu; /* whatever -C says */
+	bool per_thread; /* whatever the rights */
+
+	ARRAY(struct perf_ring) rings;
+	GHashTable *streams_by_id;
+	bool enabled;
+	uint64_t discarded; /* precise samples that were lost, but not for want of room */
+	bool halved; /* the rings are smaller than was asked for */
+	uint32_t stack_limit; /* if not 0, stack copies were shortened to this to fit them */
+	uint32_t failed_stream; /* after a failure to open */
+	uint32_t current_stream; /* of the record that is being visited */
+	struct perf_decoded decoded;
+	uint8_t *wrapped;
+};
+
+/* The attributes that all our events share: disabled, on our clock, with ids and times. */
+struct perf_event_attr perf_attributes(uint32_t type, uint64_t config);
+int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu);
+int perf_open_in_group(struct perf_event_attr *attr, pid_t tid, int cpu, int leader);
+
+/* Finds out what this user may do. */
+bool perf_rights_find(struct perf_rights *rights, GError **error);
+/* What gives the rights that this user lacks, as a sentence without its stop. */
+const char *perf_rights_remedy(void);
+/* The reason and remedy, if this error from opening a set means that something ran out; or NULL. */
+const char *perf_shortage(int code);
+
+/* False with errno set. Close the set in either case. */
+bool perf_set_open(struct perf_set *set, struct collection *collection);
+void perf_set_close(struct perf_set *set);
+
+void perf_set_enable(struct perf_set *set, bool on);
+void perf_set_mute(struct perf_set *set, uint32_t stream, bool muted);
+
+/*
+ * Called for every record. `decoded` holds its time and CPU, and all of it if `known`; otherwise
+ * `body` is there to be read.
+ */
+typedef void perf_visitor(void *context, struct perf_event_header header, bool known,
+			  struct perf_decoded *decoded, struct cursor body);
+
+/* Empties the rings, and reopens the events of CPUs that have come back online. */
+void perf_set_drain(struct perf_set *set, struct collection *collection, perf_visitor *visit,
+		    void *context);
+
+/* Brings each ring's `lost` up to date, and returns the sum of one stream's counts. */
+uint64_t perf_set_read(struct perf_set *set, uint32_t stream);

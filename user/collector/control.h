@@ -1,0 +1,38 @@
+/*
+ * How `sepctl stop` and its kin reach a collector: the one that they descend from, else that of
+ * `start`, else that of a `record`. SEP_SESSION keeps collections apart. Each side checks who the
+ * other is.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "collector/listener.h"
+
+enum control_verb { CONTROL_STATUS, CONTROL_PAUSE, CONTROL_RESUME, CONTROL_MARK, CONTROL_STOP };
+
+enum { MOST_MARK_BYTES = 1024 };
+
+struct control_request {
+	enum control_verb verb;
+	char text[MOST_MARK_BYTES + 1];
+	int connection;
+	int terminal; /* the standard error of a caller that says to stop */
+};
+
+/* The session that `start` uses and the other commands look for. */
+const char *control_session(void);
+
+/* Listens as the collector of `start`. Fails if the session has one. */
+bool control_listen_in_background(struct listener *listener, GError **error);
+/* Listens for descendants that have this environment, and for other terminals. */
+void control_listen_in_foreground(struct listener *own, struct listener *shared,
+				  char **environment);
+/* Takes the next request from root, ourselves or `guest`. False if none is waiting. */
+bool control_accept(struct listener *listener, uid_t guest, struct control_request *request);
+/* Answers with the text, or with the error if there is one, and closes the request. */
+void control_reply(struct control_request *request, const char *text, const GError *error);
+
+/* The collector's answer, or NULL. Sets *absent, and no error, if none is running. */
+char *control_call(enum control_verb verb, const char *text, bool *absent, GError **error);

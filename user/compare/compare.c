@@ -1,0 +1,349 @@
+#include "compare/compare.h"
+
+#include <math.h>
+
+#include "analyse/statistics.h"
+#include "compare/verdict.h"
+#include "store/facts.h"
+
+/* The totals' part of the risk; the rows have the rest. */
+#define TOTALS_RISK 0.2
+/* A row is tested if it has this many samples in an average run; of waits or bytes, this share. */
+#define FEWEST_SAMPLES 3
+#define LEAST_SHARE 0.001
+/* A row that grew by less of the total than this does not fail a build. */
+#define LEAST_REGRESSION 0.01
+/* A run may lose this part of its samples, and a few more. */
+#define MOST_LOST 0.01
+#define FEW_LOST 20
+
+static const json_t *bench_fact(const struct recording *recording, const char *key)
+{
+	return json_object_get(json_object_get(recording->facts, "bench"), key);
+}
+
+static int by_round(const void *a, const void *b)
+{
+	return COMPARE(json_integer_value(bench_fact(*(struct recording *const *)a, "round")),
+		       json_integer_value(bench_fact(*(struct recording *const *)b, "round")));
+}
+
+static void find_design(struct comparison *comparison)
+{
+	const struct runs *runs = &comparison->runs;
+	struct recording **base = runs->recordings, **new = base + runs->counts[BASE];
+
+	comparison->interleaved = true;
+	for (unsigned i = 0; i < runs_count(runs); i++)
+		comparison->interleaved &=
+			json_equal(bench_fact(base[0], "id"), bench_fact(base[i], "id"));
+	if (!comparison->interleaved)
+		return;
+	qsort(base, runs->counts[BASE], sizeof(*base), by_round);
+	qsort(new, runs->counts[NEW], sizeof(*new), by_round);
+	comparison->paired = runs->counts[BASE] == runs->counts[NEW];
+	for (unsigned i = 0; comparison->paired && i < runs->counts[BASE]; i++)
+		comparison->paired = !by_round(&base[i], &new[i]);
+}
+
+/* A run given twice would pass for evidence that runs agree. */
+static bool check_distinct(const struct runs *runs, GError **error)
+{
+	for (enum side side = BASE; side < SIDES; side++) {
+		struct recording **each = runs->recordings + runs_first(runs, side);
+
+		for (unsigned i = 0; i < runs->counts[side]; i++)
+			for (unsigned j = 0; j < i; j++)
+				if (!strcmp(each[i]->path, each[j]->path) ||
+				    (fact_number(each[i], "origin") &&
+				     json_equal(each[i]->facts, each[j]->facts)))
+					return fail(
+						error,
+						"%s and %s are the same run; give each run once",
+						each[j]->path, each[i]->path);
+	}
+	return true;
+}
+
+static bool is_sampled(const struct column *column)
+{
+	return column->kind == MEASURE_SAMPLED || column->kind == MEASURE_RUNNING;
+}
+
+static bool lost_many(const struct recording *recording)
+{
+	double taken = 0;
+	const json_t *tally;
+	size_t i;
+
+	json_array_foreach(json_object_get(recording->facts, "cpus"), i, tally)
+		taken += json_number_value(json_object_get(tally, "taken"));
+	return fact_number(recording, "lost") > MOST_LOST * taken + FEW_LOST;
+}
+
+/* Waits have buffers of their own, so they and samples each stand or fall alone. */
+static bool lost_what_is_compared(const struct comparison *comparison,
+				  const struct recording *recording)
+{
+	for_each(column, &comparison->matches.columns) {
+		bool is_wait = column->kind == MEASURE_BLOCKED || column->kind == MEASURE_RUNNABLE;
+
+		if (!is_wait && lost_many(recording))
+			return true;
+		if (column->kind != MEASURE_SAMPLED && fact_number(recording, "lost_switches"))
+			return true;
+	}
+	return false;
+}
+
+const char *comparison_obstacle(const struct comparison *comparison)
+{
+	const struct runs *runs = &comparison->runs;
+
+	if (MIN(runs->counts[BASE], runs->counts[NEW]) < FEWEST_RUNS)
+		return "too few runs to tell a change from noise; record at least 5 of each, or use sepctl bench";
+	for (unsigned i = 0; i < runs_count(runs); i++) {
+		const struct recording *recording = runs->recordings[i];
+
+		if (note_exists(recording, "filter"))
+			return "no sample matches the filters";
+		if (!recording->complete)
+			return "a recording is unfinished or damaged, and would look like a fast run; leave it out";
+		if (lost_what_is_compared(comparison, recording))
+			return "a recording lost samples or switches, and would look like a fast run; use a larger --buffer-size";
+	}
+	return NULL;
+}
+
+static struct total sum_runs(const struct total *totals, unsigned count)
+{
+	struct total sum = { 0 };
+
+	for (unsigned i = 0; i < count; i++) {
+		sum.count += totals[i].count;
+		sum.weight += totals[i].weight;
+	}
+	return sum;
+}
+
+/* A risk of 0 gives the difference alone. */
+static struct change measure_change(const struct comparison *comparison,
+				    const struct column *column, const struct total *totals,
+				    double risk)
+{
+	unsigned count = runs_count(&comparison->runs);
+	struct total sum = sum_runs(totals, count);
+	struct change change = { column->name, column->unit, g_new(double, count) };
+	bool sampled = is_sampled(column) && sum.count;
+
+	for (unsigned i = 0; i < count; i++)
+		change.runs[i] = totals[i].weight;
+	verdict_reach(&change, comparison, sampled ? (double)sum.weight / sum.count : 0, risk);
+	return change;
+}
+
+static void add_totals(struct comparison *comparison, double risk)
+{
+	const struct matches *matches = &comparison->matches;
+	unsigned count = runs_count(&comparison->runs);
+	g_autofree struct total *elapsed = g_new0(struct total, count);
+	bool timed = true;
+
+	for (unsigned i = 0; i < count; i++) {
+		elapsed[i].weight = comparison->conditions[i].elapsed;
+		timed &= elapsed[i].weight > 0;
+	}
+	risk /= matches->columns.count + timed;
+	for (uint32_t i = 0; i < matches->columns.count; i++)
+		array_push(&comparison->totals,
+			   measure_change(comparison, &matches->columns.items[i],
+					  &matches->column_totals.items[i * count], risk));
+	if (timed)
+		array_push(&comparison->totals,
+			   measure_change(comparison,
+					  &(struct column){ "elapsed", UNIT_NANOSECONDS }, elapsed,
+					  risk));
+}
+
+/*
+ * A row's claim on the risk, which is shared out (Bonferroni) so that a crowd of slight functions
+ * does not blunt the test of a hot one. It depends on both sides alike, so it favours neither.
+ */
+static double row_claim(const struct matches *matches, uint32_t row, unsigned runs)
+{
+	const struct column *column = &matches->columns.items[matches->rows.items[row].column];
+	struct total sum = sum_runs(&matches->totals.items[(size_t)row * runs], runs);
+	double share = sum.weight ? (double)sum.weight / column->total.weight : 0;
+	bool enough =
+		is_sampled(column) ? sum.count >= FEWEST_SAMPLES * runs : share >= LEAST_SHARE;
+
+	return enough ? sqrt(share) : 0;
+}
+
+static const char *text_or_null(const struct matches *matches, uint32_t string)
+{
+	return string ? pool_text(&matches->identities.strings, string) : NULL;
+}
+
+static void name_row(struct changed_row *row, const struct matches *matches,
+		     const struct matched_row *matched)
+{
+	const struct identity *identities = matches->identities.functions.items;
+	const struct matched_frame *frames = matches->frames.items;
+
+	row->function = text_or_null(matches, identities[matched->identity].name);
+	row->module = text_or_null(matches, identities[matched->identity].module);
+	row->file = text_or_null(matches, identities[matched->identity].file);
+	for (enum side side = BASE; side < SIDES; side++)
+		row->lines[side] = editions_line(matches->editions, matched->line, side);
+	for (uint32_t at = matched->stack; at; at = frames[at].caller)
+		row->depth++;
+	row->stack = g_new(const char *, row->depth);
+	for (uint32_t at = matched->stack, i = row->depth; at; at = frames[at].caller)
+		row->stack[--i] = text_or_null(matches, identities[frames[at].identity].name);
+}
+
+static void add_rows(struct comparison *comparison, double risk)
+{
+	const struct matches *matches = &comparison->matches;
+	unsigned count = runs_count(&comparison->runs);
+	double claims = 0;
+
+	for (uint32_t i = 0; i < matches->rows.count; i++)
+		claims += row_claim(matches, i, count);
+	for (uint32_t i = 0; i < matches->rows.count; i++) {
+		struct changed_row row = { .column = matches->rows.items[i].column };
+		const double *whole = comparison->totals.items[row.column].means;
+		double claim = row_claim(matches, i, count);
+
+		row.change = measure_change(comparison, &matches->columns.items[row.column],
+					    &matches->totals.items[(size_t)i * count],
+					    claim ? risk * claim / claims : 0);
+		if (risk && !claim)
+			row.change.remark = g_strdup("too few samples to test");
+		row.share = MAX(row.change.means[BASE], row.change.means[NEW]) /
+			    MAX(MAX(whole[BASE], whole[NEW]), 1);
+		name_row(&row, matches, &matches->rows.items[i]);
+		array_push(&comparison->rows, row);
+	}
+}
+
+static int by_interest(const void *left, const void *right)
+{
+	const struct changed_row *a = left, *b = right;
+
+	return COMPARE(a->column, b->column)
+		       ?: COMPARE(b->change.verdict >= VERDICT_FASTER,
+				  a->change.verdict >= VERDICT_FASTER)
+		       ?: COMPARE(b->share, a->share)
+				  ?: g_strcmp0(a->function, b->function);
+}
+
+static void note_design(struct comparison *comparison, const char *obstacle)
+{
+	const struct runs *runs = &comparison->runs;
+
+	if (obstacle)
+		note_list_add(&comparison->notes, "runs", "No verdicts: %s.", obstacle);
+	else if (MIN(runs->counts[BASE], runs->counts[NEW]) < ADVISED_RUNS)
+		note_list_add(&comparison->notes, "runs",
+			      "So few runs show only large changes; record at least %d of each.",
+			      ADVISED_RUNS);
+	if (!comparison->interleaved)
+		note_list_add(
+			&comparison->notes, "drift",
+			"These runs were not interleaved, so any drift of the machine between them counts as a change. sepctl bench avoids that.");
+}
+
+struct comparison *compare(const struct runs *runs, const struct comparing *how, GError **error)
+{
+	struct comparison *comparison = g_new0(struct comparison, 1);
+	unsigned count = runs_count(runs);
+
+	comparison->how = *how;
+	comparison->runs = *runs;
+	comparison->runs.recordings = g_memdup2(runs->recordings, count * sizeof(void *));
+	comparison->conditions = g_new0(struct conditions, count);
+	runs = &comparison->runs;
+	find_design(comparison);
+
+	bool ok = check_distinct(runs, error) &&
+		  matches_init(&comparison->matches, runs,
+			       &(struct matching){ how->subject, how->filter, how->search }, error);
+
+	for (unsigned i = 0; ok && i < count; i++)
+		ok = conditions_read(&comparison->conditions[i], runs->recordings[i], how->filter,
+				     error);
+	if (!ok) {
+		comparison_free(comparison);
+		return NULL;
+	}
+
+	const char *obstacle = comparison_obstacle(comparison);
+	double risk = obstacle ? 0 : how->risk;
+
+	add_totals(comparison, risk * TOTALS_RISK);
+	add_rows(comparison, risk * (1 - TOTALS_RISK));
+	verdict_doubt_moves(comparison);
+	array_sort(&comparison->rows, by_interest);
+	note_design(comparison, obstacle);
+	conditions_contrast(&comparison->notes, runs, comparison->conditions);
+	for (enum side side = BASE; side < SIDES; side++) {
+		const struct change *overall = array_last(&comparison->totals);
+		unsigned first = runs_first(runs, side);
+
+		conditions_find_outliers(&comparison->notes, runs->recordings + first,
+					 comparison->conditions + first, overall->runs + first,
+					 runs->counts[side]);
+	}
+	return comparison;
+}
+
+static void change_free(struct change *change)
+{
+	g_free(change->runs);
+	g_free(change->remark);
+}
+
+void comparison_free(struct comparison *comparison)
+{
+	if (!comparison)
+		return;
+	for_each(total, &comparison->totals)
+		change_free(total);
+	for_each(row, &comparison->rows) {
+		change_free(&row->change);
+		g_free(row->stack);
+	}
+	array_free(&comparison->totals);
+	array_free(&comparison->rows);
+	note_list_free(&comparison->notes);
+	matches_free(&comparison->matches);
+	g_free(comparison->conditions);
+	g_free(comparison->runs.recordings);
+	g_free(comparison);
+}
+
+static bool exceeds(const struct change *change, double percent)
+{
+	return change->verdict == VERDICT_SLOWER && change->percent > percent;
+}
+
+char *comparison_regression(const struct comparison *comparison, double percent)
+{
+	for_each(total, &comparison->totals)
+		if (exceeds(total, percent))
+			return g_strdup_printf("the total (%s) grew by %.1f%%", total->event,
+					       total->percent);
+	for_each(row, &comparison->rows) {
+		const struct change *total = &comparison->totals.items[row->column];
+		double growth = row->change.means[NEW] - row->change.means[BASE];
+
+		if (exceeds(&row->change, percent) && total->verdict != VERDICT_FASTER &&
+		    growth >= LEAST_REGRESSION * total->means[BASE])
+			return g_strdup_printf("%s (%s) grew by %.1f%%",
+					       row->function ?: row->module ?: "unnamed code",
+					       total->event, row->change.percent);
+	}
+	return NULL;
+}

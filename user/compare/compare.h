@@ -1,0 +1,68 @@
+/* Did the change help? Two sets of runs in, changes with intervals and verdicts out. */
+#pragma once
+
+#include "compare/conditions.h"
+#include "compare/match.h"
+
+enum { FEWEST_RUNS = 3, ADVISED_RUNS = 5 };
+
+enum verdict { VERDICT_INCONCLUSIVE, VERDICT_NO_CHANGE, VERDICT_FASTER, VERDICT_SLOWER };
+extern const char *const verdict_names[];
+
+struct change {
+	const char *event; /* "elapsed" for the wall clock */
+	enum measure_unit unit;
+	double *runs; /* each run's weight, in the order of the comparison's runs */
+	double means[SIDES];
+	double percent;
+	double low, high; /* NAN where there is too little to tell */
+	enum verdict verdict;
+	unsigned runs_needed; /* on each side, to settle it; 0 if more runs are not the answer */
+	char *remark; /* or NULL */
+};
+
+/* What is unknown, or not the comparison's subject, is NULL. */
+struct changed_row {
+	struct change change;
+	const char *function, *module;
+	const char *file; /* that tells the function from a namesake */
+	struct source_line lines[SIDES];
+	const char **stack; /* from the outermost caller; a frame with no name is NULL */
+	unsigned depth;
+	double share; /* of its event's total on the side where that is larger, from 0 to 1 */
+	uint32_t column;
+};
+
+struct comparing {
+	enum subject_kind subject;
+	const struct filter *filter;
+	const struct search_paths *search; /* for sources; may be NULL */
+	double risk; /* of any false verdict, or any interval that misses, in the whole comparison
+		      */
+	double margin; /* the largest change, in percent, that "no change" may hide */
+};
+
+/* It refers to the recordings, which must outlive it. */
+struct comparison {
+	struct comparing how;
+	struct runs runs; /* those of a bench in the order of their rounds */
+	bool interleaved; /* one bench made them all */
+	bool paired; /* and both sides have the same rounds */
+	ARRAY(struct change) totals; /* each event's, by column; then the elapsed time, if known */
+	ARRAY(struct changed_row) rows; /* by event; verdicts first, then the heaviest */
+	struct conditions *conditions; /* of each run */
+	note_list notes;
+	struct matches matches;
+};
+
+struct comparison *compare(const struct runs *runs, const struct comparing *how, GError **error);
+void comparison_free(struct comparison *comparison);
+
+/* Why it gives no verdicts at all, or NULL if it does. */
+const char *comparison_obstacle(const struct comparison *comparison);
+
+/*
+ * What is slower by more than `percent`, in words that the caller frees; or NULL. That is a total,
+ * or a row whose growth is at least 1% of a total that has not become faster.
+ */
+char *comparison_regression(const struct comparison *comparison, double percent);

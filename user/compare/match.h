@@ -1,0 +1,74 @@
+/* The runs of both sides of a comparison, summed into rows that mean the same in all of them. */
+#pragma once
+
+#include "analyse/group.h"
+#include "compare/line_match.h"
+#include "profile/identity.h"
+
+enum subject_kind {
+	SUBJECT_FUNCTION,
+	SUBJECT_LINE,
+	SUBJECT_STACK,
+	SUBJECT_MODULE,
+	SUBJECT_INCLUSIVE, /* a function, with all that it calls */
+};
+
+/* NULL-ended. */
+extern const char *const subject_names[];
+
+/* The base side's recordings, then the new side's. */
+struct runs {
+	struct recording **recordings;
+	unsigned counts[SIDES];
+};
+
+static inline unsigned runs_count(const struct runs *runs)
+{
+	return runs->counts[BASE] + runs->counts[NEW];
+}
+
+static inline unsigned runs_first(const struct runs *runs, enum side side)
+{
+	return side == NEW ? runs->counts[BASE] : 0;
+}
+
+struct matching {
+	enum subject_kind subject;
+	const struct filter *filter;
+	const struct search_paths *search; /* for sources; may be NULL */
+};
+
+struct matched_frame {
+	uint32_t caller, identity;
+};
+
+struct matched_row {
+	uint32_t column;
+	uint32_t identity; /* for SUBJECT_MODULE, that of the module's unnamed code */
+	uint32_t stack; /* its innermost frame */
+	struct line_key line;
+};
+
+/* A function that is inlined more on one side than on the other. Its samples follow it. */
+struct inlining {
+	double own[SIDES], inlined[SIDES]; /* samples */
+	uint32_t host; /* an identity that it is inlined into */
+	bool changed;
+	enum side more;
+};
+
+struct matches {
+	struct identities identities;
+	struct editions *editions;
+	ARRAY(struct column) columns; /* one for each event; `total` is over all runs */
+	ARRAY(struct total) column_totals; /* columns by runs */
+	TABLE(struct matched_frame) frames;
+	TABLE(struct matched_row) rows;
+	ARRAY(struct total) totals; /* rows by runs */
+	ARRAY(struct inlining) inlinings; /* by identity; there may be fewer */
+};
+
+/* Refuses recordings whose sources or events differ. Free the matches even then. */
+bool matches_init(struct matches *matches, const struct runs *runs, const struct matching *how,
+		  GError **error);
+void matches_free(struct matches *matches);

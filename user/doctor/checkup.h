@@ -1,0 +1,9 @@
+/* Whether this machine can be profiled, and how well. Nothing here changes it. */
+#pragma once
+
+#include "machine/finding.h"
+
+/* Rights, the PMU and who holds it, the driver, DKMS and Secure Boot. */
+void checkup_sampling(finding_list *findings);
+/* Load, SMT and the settings in machine/noise.h. Watches the machine for a quarter of a second. */
+void checkup_noise(finding_list *findings);

@@ -1,0 +1,323 @@
+#include "elf/file.h"
+
+#include <elfutils/libdwelf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "system/file.h"
+
+enum { BLOCK = 16 << 10 };
+
+__attribute__((constructor)) static void start_libelf(void)
+{
+	elf_version(EV_CURRENT);
+}
+
+bool file_stamp_read(int fd, struct file_stamp *stamp)
+{
+	struct stat status;
+
+	if (fstat(fd, &status))
+		return false;
+	if (!S_ISREG(status.st_mode)) {
+		errno = S_ISDIR(status.st_mode) ? EISDIR : ENOEXEC;
+		return false;
+	}
+	*stamp = (struct file_stamp){ status.st_size, timespec_ns(status.st_mtim), status.st_ino };
+	return true;
+}
+
+char *build_id_text(const uint8_t *id, size_t size)
+{
+	GString *text = g_string_sized_new(2 * size);
+
+	for (size_t i = 0; i < size; i++)
+		g_string_append_printf(text, "%02x", id[i]);
+	return g_string_free(text, FALSE);
+}
+
+static void read_segments(struct elf_file *file)
+{
+	GElf_Phdr header;
+
+	for (int i = 0; gelf_getphdr(file->elf, i, &header); i++)
+		if (header.p_type == PT_LOAD)
+			array_push(&file->segments, (struct segment){
+							    .address = header.p_vaddr,
+							    .offset = header.p_offset,
+							    .file_size = header.p_filesz,
+							    .memory_size = header.p_memsz,
+							    .executable = header.p_flags & PF_X,
+							    .writable = header.p_flags & PF_W,
+						    });
+}
+
+static uint64_t time_of_change(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) ? 0 : timespec_ns(status.st_ctim);
+}
+
+static bool read_headers(struct elf_file *file, GError **error)
+{
+	const void *id = NULL;
+
+	if (!file_stamp_read(file->fd, &file->stamp))
+		return fail_errno(error, "cannot read %s", file->path);
+	file->changed = time_of_change(file->fd);
+	file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
+	if (!file->elf || elf_kind(file->elf) != ELF_K_ELF)
+		return fail(error, "%s is not an ELF file", file->path);
+	read_segments(file);
+
+	ssize_t id_size = dwelf_elf_gnu_build_id(file->elf, &id);
+
+	file->build_id = build_id_text(id, MAX(id_size, 0));
+	return true;
+}
+
+static struct elf_file *begin(int fd, bool owns_fd, const char *path, GError **error)
+{
+	g_autoptr(elf_file_t) file = g_new(struct elf_file, 1);
+
+	*file = (struct elf_file){ .fd = fd, .owns_fd = owns_fd, .path = g_strdup(path) };
+	return read_headers(file, error) ? g_steal_pointer(&file) : NULL;
+}
+
+void elf_file_close(struct elf_file *file)
+{
+	if (!file)
+		return;
+	elf_end(file->elf);
+	if (file->copy)
+		munmap(file->copy, file->stamp.size);
+	if (file->owns_fd)
+		file_close(&file->fd);
+	array_free(&file->segments);
+	array_free(&file->section_addresses);
+	g_free(file->copied);
+	g_free(file->build_id);
+	g_free(file->path);
+	g_free(file);
+}
+
+struct elf_file *elf_file_from_fd(int fd, const char *path, GError **error)
+{
+	return begin(fd, false, path, error);
+}
+
+struct elf_file *elf_file_take_fd(int fd, const char *path, GError **error)
+{
+	return begin(fd, true, path, error);
+}
+
+struct elf_file *elf_file_again(const struct elf_file *file)
+{
+	struct elf_file *again = elf_file_from_fd(file->fd, file->path, NULL);
+
+	if (again)
+		again->was_served = file->was_served;
+	return again;
+}
+
+struct elf_file *elf_file_open(const char *path, GError **error)
+{
+	int fd = file_open_regular(path);
+
+	if (fd < 0) {
+		error_set_from_errno(error, "cannot open %s", path);
+		return NULL;
+	}
+	return begin(fd, true, path, error);
+}
+
+struct elf_file *elf_file_from_memory(const void *bytes, size_t size, const char *name,
+				      GError **error)
+{
+	int fd = memfd_create("elf", MFD_CLOEXEC);
+
+	if (fd < 0 || !file_write(fd, bytes, size)) {
+		error_set_from_errno(error, "cannot copy %s", name);
+		file_close(&fd);
+		return NULL;
+	}
+	return begin(fd, true, name, error);
+}
+
+struct elf_file *elf_file_vdso(void)
+{
+	const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+
+	if (!header)
+		return NULL;
+	/* The section headers come last. */
+	return elf_file_from_memory(header, header->e_shoff + header->e_shnum * header->e_shentsize,
+				    "[vdso]", NULL);
+}
+
+bool elf_file_changed(const struct elf_file *file)
+{
+	struct file_stamp now;
+	struct stat at_path;
+
+	if (!file_stamp_read(file->fd, &now) || memcmp(&now, &file->stamp, sizeof(now)))
+		return true;
+	/* `cp -p` restores the rest. Renaming or deleting changes the inode too, and is harmless.
+	 */
+	return time_of_change(file->fd) != file->changed && !stat(file->path, &at_path) &&
+	       at_path.st_ino == now.inode;
+}
+
+bool elf_file_has_build_id(const struct elf_file *file, const uint8_t *id, size_t size)
+{
+	g_autofree char *text = build_id_text(id, size);
+
+	return !strcmp(text, file->build_id);
+}
+
+/*
+ * Each segment has its own distance between offset and address. lld and mold let segments share a
+ * page of the file, so only the exact range counts, never the page-aligned mapping.
+ */
+bool elf_file_address_of(const struct elf_file *file, uint64_t offset, uint64_t *address)
+{
+	const struct segment *found = NULL;
+
+	for_each(segment, &file->segments)
+		if (offset - segment->offset < segment->file_size && !(found && found->executable))
+			found = segment;
+	if (found)
+		*address = offset - found->offset + found->address;
+	return found;
+}
+
+const struct segment *elf_file_segment_at(const struct elf_file *file, uint64_t address)
+{
+	for_each(segment, &file->segments)
+		if (address - segment->address < segment->memory_size)
+			return segment;
+	return NULL;
+}
+
+bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset)
+{
+	const struct segment *segment = elf_file_segment_at(file, address);
+
+	if (!segment || address - segment->address >= segment->file_size)
+		return false;
+	*offset = address - segment->address + segment->offset;
+	return true;
+}
+
+static bool make_room_for_copy(struct elf_file *file)
+{
+	void *room = mmap(NULL, file->stamp.size, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (room == MAP_FAILED)
+		return false;
+	file->copy = room;
+	file->copied = g_malloc0(file->stamp.size / BLOCK + 1);
+	return true;
+}
+
+const uint8_t *elf_file_read(struct elf_file *file, uint64_t offset, uint64_t size)
+{
+	if (offset > file->stamp.size || size > file->stamp.size - offset ||
+	    (!file->copy && !make_room_for_copy(file)))
+		return NULL;
+	for (uint64_t block = offset / BLOCK; block * BLOCK < offset + size; block++) {
+		uint64_t start = block * BLOCK;
+
+		if (!file->copied[block] &&
+		    !file_read_at(file->fd, file->copy + start,
+				  MIN(BLOCK, file->stamp.size - start), start))
+			return NULL;
+		file->copied[block] = true;
+	}
+	return file->copy + offset;
+}
+
+const uint8_t *elf_file_bytes(struct elf_file *file, uint64_t address, uint64_t size)
+{
+	const struct segment *segment = elf_file_segment_at(file, address);
+	uint64_t within = segment ? address - segment->address : 0;
+
+	if (!segment || within > segment->file_size || size > segment->file_size - within)
+		return NULL;
+	return elf_file_read(file, segment->offset + within, size);
+}
+
+const char *elf_file_section_name(struct elf_file *file, const GElf_Shdr *header)
+{
+	size_t names;
+
+	if (elf_getshdrstrndx(file->elf, &names))
+		return "";
+	return elf_strptr(file->elf, names, header->sh_name) ?: "";
+}
+
+Elf_Scn *elf_file_section(struct elf_file *file, const char *name, GElf_Shdr *header)
+{
+	for_each_section(section, header, file)
+		if (header->sh_type != SHT_NOBITS &&
+		    !strcmp(elf_file_section_name(file, header), name))
+			return section;
+	return NULL;
+}
+
+static uint64_t placed_at(const struct elf_file *file, size_t section_number)
+{
+	return section_number < file->section_addresses.count
+		       ? file->section_addresses.items[section_number]
+		       : 0;
+}
+
+uint64_t elf_file_section_address(const struct elf_file *file, Elf_Scn *section,
+				  const GElf_Shdr *header)
+{
+	return header->sh_addr + placed_at(file, elf_ndxscn(section));
+}
+
+uint64_t elf_file_symbol_address(const struct elf_file *file, const GElf_Sym *symbol)
+{
+	return symbol->st_value + placed_at(file, symbol->st_shndx);
+}
+
+bool elf_file_is_64_bit(const struct elf_file *file)
+{
+	return gelf_getclass(file->elf) == ELFCLASS64;
+}
+
+Elf64_Ehdr elf_header_for_sections(unsigned type, size_t table_offset, unsigned count)
+{
+	return (Elf64_Ehdr){
+		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
+			     EV_CURRENT },
+		.e_type = type,
+		.e_machine = EM_X86_64,
+		.e_version = EV_CURRENT,
+		.e_shoff = table_offset,
+		.e_ehsize = sizeof(Elf64_Ehdr),
+		.e_shentsize = sizeof(Elf64_Shdr),
+		.e_shnum = count,
+		.e_shstrndx = 1,
+	};
+}
+
+uint64_t elf_file_lowest_code(struct elf_file *file)
+{
+	uint64_t lowest = UINT64_MAX;
+	GElf_Shdr header;
+
+	for_each_section(section, &header, file)
+		if (header.sh_flags & SHF_EXECINSTR)
+			lowest = MIN(lowest, elf_file_section_address(file, section, &header));
+	return lowest;
+}

@@ -1,0 +1,20 @@
+/* Reads a perf.data, in file, pipe or directory form, compressed or not, into a recording in
+ * memory. */
+#pragma once
+
+#include "elf/search.h"
+#include "store/recording.h"
+
+/* Whether the path begins as a perf.data does. "-" and pipes are taken to. */
+bool perf_data_detect(const char *path);
+
+/* Adds the names while the modules' files are open, as a collector's hook does. */
+typedef bool perf_data_namer(void *context, struct recording *recording, const int *module_files,
+			     GError **error);
+
+/* Times cost memory, and unwinding and telling threads apart cost time. */
+enum { IMPORT_TIMED = 1 << 0, IMPORT_NO_STACKS = 1 << 1, IMPORT_NO_THREADS = 1 << 2 };
+
+/* `how` has IMPORT_ bits. A damaged file gives its whole records, with a note. */
+struct recording *perf_data_read(const char *path, unsigned how, const struct search_paths *search,
+				 perf_data_namer *name, void *context, GError **error);

@@ -1,0 +1,32 @@
+/*
+ * What `sepctl doctor` has learnt about a machine, kept in the user's cache: how far each event's
+ * samples skid, and what the self-test found. A recording keeps a copy of the skid that it used.
+ */
+#pragma once
+
+#include "store/recording.h"
+#include "x86/instruction.h"
+
+enum { MOST_SKID = 64 };
+
+struct skid {
+	/* That a sample's address is n executed instructions after its cause. They add up to 1. */
+	float chances[MOST_SKID + 1];
+	unsigned longest;
+	bool measured;
+	/* With cycles: how many more than an addition each kind of instruction takes. */
+	float waits[EFFORT_COUNT];
+};
+
+/* Scales the chances so that they add up to 1, and sets `longest`. False if all are 0. */
+bool skid_normalise(struct skid *skid);
+json_t *skid_to_json(const struct skid *skid);
+
+/* The skid of one of a recording's measures, if its machine was calibrated; adds it to the facts.
+ */
+bool calibration_skid(struct recording *recording, uint32_t row, struct skid *skid);
+
+/* A machine is known by a recording's facts "host" and "cpu". NULL if nothing is kept. */
+json_t *calibration_load(const struct recording *recording, const char *topic);
+bool calibration_save(const struct recording *recording, const char *topic, const json_t *value,
+		      GError **error);

@@ -1,0 +1,47 @@
+/* The kernel that is running now: its symbols and its text, as far as it shows them to this user.
+ */
+#pragma once
+
+#include "elf/symbol_table.h"
+
+enum { LARGEST_KERNEL_IMAGE = 1 << 27 };
+
+/*
+ * How far from _stext an offset may reach. Modules lie at nearly fixed addresses, so their
+ * distance from _stext would give its own away.
+ */
+static inline uint64_t kernel_image_room(uint64_t text)
+{
+	return MIN(LARGEST_KERNEL_IMAGE, UINT64_C(0xffffffffc0000000) - text);
+}
+
+/* Reads nothing until it is asked. Several threads may use one. */
+struct running_kernel;
+struct running_kernel *running_kernel_new(void);
+/* Has a thread begin on the symbols, which are slow to list, for the next running_kernel_new. */
+void running_kernel_read_ahead(void);
+void running_kernel_free(struct running_kernel *kernel);
+
+/* Of a loaded module, or of the kernel for NULL. In hex; "" if unknown. The caller frees it. */
+char *running_kernel_build_id(const char *module);
+/* The same in bytes. Returns how many. */
+size_t running_kernel_read_build_id(const char *module, uint8_t *id, size_t most);
+
+/* "ext4" for "[ext4]" or ".../ext4.ko.xz". The caller frees it. */
+char *kernel_module_name(const char *path);
+
+/* Where the kernel's text, or a module's, begins; 0 if that is hidden or it is not loaded. */
+uint64_t running_kernel_base(const char *module);
+
+/*
+ * Fills an empty table with the functions of a module, or of the kernel for NULL, as offsets from
+ * its base. Their names last as long as `kernel`.
+ */
+void running_kernel_functions(struct running_kernel *kernel, const char *module, uint64_t base,
+			      struct symbol_table *functions);
+
+/* The address of the only BPF program or trampoline whose name begins so, or 0. */
+uint64_t running_kernel_program(struct running_kernel *kernel, const char *name);
+
+/* False unless /proc/kcore gives all of it. */
+bool running_kernel_read(struct running_kernel *kernel, uint64_t address, void *bytes, size_t size);

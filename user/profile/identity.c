@@ -1,0 +1,224 @@
+#include "profile/identity.h"
+
+#include <string.h>
+
+/* The modules of one name in all the recordings, and then those that it was renamed to. */
+struct family {
+	uint32_t name; /* the key */
+	uint32_t shown;
+	uint32_t head; /* the family that it has joined, or itself */
+	bool is_file, heaviest;
+	bool *present; /* in each recording */
+	GHashTable *functions; /* their names' numbers */
+};
+
+typedef TABLE(struct family) family_table;
+
+char *identity_stable_name(const char *name)
+{
+	static const char pattern[] =
+		/* GCC's and LLVM's clones, bare or as the demangler prints them */
+		"(\\.(isra|part|cold|constprop|lto_priv|localalias|llvm|__uniq|specialized)(\\.\\d+)*)+$"
+		"| \\[clone [^]]*\\]"
+		"|::h[0-9a-f]{16}(?=$|\\.)" /* Rust's hash */
+		"|(?<=\\$\\$Lambda)(\\$\\d+)?[/.]0x[0-9a-f]+"; /* the JVM's hidden classes */
+	static GRegex *made_up;
+
+	if (!strpbrk(name, ".:$"))
+		return g_strdup(name);
+	if (g_once_init_enter(&made_up))
+		g_once_init_leave(&made_up,
+				  g_regex_new(pattern, G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL));
+	return g_regex_replace_literal(made_up, name, -1, 0, "", 0, NULL) ?: g_strdup(name);
+}
+
+static const char *module_name(const struct recording *recording, const struct module *module)
+{
+	if (module->kind == MODULE_JIT)
+		return "[jit]";
+	return basename(recording_text(recording, module->path));
+}
+
+/* For now, a map holds families for modules and names for functions. */
+static void read_recording(struct identities *identities, family_table *families,
+			   const struct recording *recording, unsigned run, uint32_t heaviest)
+{
+	struct identity_map *map = &identities->maps.items[run];
+
+	map->modules = g_new(uint32_t, recording->modules.count);
+	map->functions = g_new(uint32_t, recording->names.functions.count);
+	for (uint32_t i = 0; i < recording->modules.count; i++) {
+		const struct module *module = &recording->modules.items[i];
+		uint32_t name = pool_intern(&identities->strings, module_name(recording, module));
+		struct family fresh = { name, name, families->count, module->kind == MODULE_FILE };
+
+		map->modules[i] = table_intern_key(families, &fresh, sizeof(name));
+
+		struct family *family = &families->items[map->modules[i]];
+
+		if (!family->present) {
+			family->present = g_new0(bool, identities->maps.count);
+			family->functions = g_hash_table_new(NULL, NULL);
+		}
+		family->present[run] = true;
+		family->heaviest |= i == heaviest;
+	}
+	for (uint32_t i = 0; i < recording->names.functions.count; i++) {
+		const struct function *function = &recording->names.functions.items[i];
+		g_autofree char *name =
+			identity_stable_name(recording_text(recording, function->name));
+
+		map->functions[i] = pool_intern(&identities->strings, name);
+		/* Every binary has _start and _init. */
+		if (*name && *name != '_')
+			g_hash_table_add(families->items[map->modules[function->module]].functions,
+					 GUINT_TO_POINTER(map->functions[i]));
+	}
+}
+
+/* How likely it is that `later` is `earlier` under another name: 0 for not at all. */
+static double likeness(const struct family *earlier, const struct family *later, unsigned runs)
+{
+	unsigned fewer =
+		MIN(g_hash_table_size(earlier->functions), g_hash_table_size(later->functions));
+	unsigned shared = 0;
+	GHashTableIter names;
+
+	if (!earlier->is_file || !later->is_file)
+		return 0;
+	for (unsigned run = 0; run < runs; run++)
+		if (earlier->present[run] && later->present[run])
+			return 0;
+	g_hash_table_iter_init(&names, later->functions);
+	for (void *name; g_hash_table_iter_next(&names, &name, NULL);)
+		shared += g_hash_table_contains(earlier->functions, name);
+	return (2 * shared >= fewer ? shared : 0) +
+	       (earlier->heaviest && later->heaviest ? 0.5 : 0);
+}
+
+static void join_renamed(struct identities *identities, family_table *families)
+{
+	unsigned runs = identities->maps.count;
+
+	for_each(later, families) {
+		struct family *head = NULL;
+		double best = 0;
+
+		for (struct family *earlier = families->items; earlier < later; earlier++) {
+			bool is_head = earlier == &families->items[earlier->head];
+			double like = is_head ? likeness(earlier, later, runs) : 0;
+
+			if (like > best) {
+				best = like;
+				head = earlier;
+			}
+		}
+		if (!head)
+			continue;
+
+		g_autofree char *both =
+			g_strdup_printf("%s -> %s", pool_text(&identities->strings, head->name),
+					pool_text(&identities->strings, later->name));
+
+		head->shown = pool_intern(&identities->strings, both);
+		later->head = head->head;
+		for (unsigned run = 0; run < runs; run++)
+			head->present[run] |= later->present[run];
+	}
+}
+
+static struct identity full_identity(struct identities *identities,
+				     const struct recording *recording, unsigned run, uint32_t i)
+{
+	const struct identity_map *map = &identities->maps.items[run];
+	const struct function *function = &recording->names.functions.items[i];
+	const char *file = basename(recording_text(recording, function->file));
+
+	return (struct identity){ map->modules[function->module], map->functions[i],
+				  pool_intern(&identities->strings, file) };
+}
+
+typedef TABLE(struct identity) identity_table;
+#define MODULE_AND_NAME offsetof(struct identity, file)
+
+/* A file's name tells functions apart only where it must, since functions move between files. */
+static void find_namesakes(struct identities *identities, const struct recording *recording,
+			   unsigned run, identity_table *namesakes)
+{
+	identity_table seen = { 0 };
+
+	for_each(body, &recording->names.bodies) {
+		struct identity identity =
+			full_identity(identities, recording, run, body->function);
+
+		if (!identity.file)
+			continue;
+
+		uint32_t first = table_intern_key(&seen, &identity, MODULE_AND_NAME);
+
+		if (seen.items[first].file != identity.file)
+			table_intern_key(namesakes, &identity, MODULE_AND_NAME);
+	}
+	table_free(&seen);
+}
+
+void identities_init(struct identities *identities, struct recording *const *recordings,
+		     const uint32_t *heaviest, unsigned count)
+{
+	family_table families = { 0 };
+	identity_table namesakes = { 0 };
+
+	*identities = (struct identities){ 0 };
+	pool_init(&identities->strings);
+	array_push(&identities->functions, (struct identity){ 0 });
+	array_resize(&identities->maps, count);
+	for (unsigned run = 0; run < count; run++)
+		read_recording(identities, &families, recordings[run], run, heaviest[run]);
+	join_renamed(identities, &families);
+	for (unsigned run = 0; run < count; run++) {
+		uint32_t *modules = identities->maps.items[run].modules;
+
+		for (uint32_t i = 0; i < recordings[run]->modules.count; i++)
+			modules[i] = families.items[families.items[modules[i]].head].shown;
+		find_namesakes(identities, recordings[run], run, &namesakes);
+	}
+	for (unsigned run = 0; run < count; run++) {
+		for (uint32_t i = 0; i < recordings[run]->names.functions.count; i++) {
+			struct identity identity =
+				full_identity(identities, recordings[run], run, i);
+
+			if (table_find_key(&namesakes, &identity, MODULE_AND_NAME) == TABLE_ABSENT)
+				identity.file = 0;
+			identities->maps.items[run].functions[i] =
+				table_intern(&identities->functions, identity);
+		}
+	}
+	for_each(family, &families) {
+		g_free(family->present);
+		g_hash_table_unref(family->functions);
+	}
+	table_free(&families);
+	table_free(&namesakes);
+}
+
+void identities_free(struct identities *identities)
+{
+	for_each(map, &identities->maps) {
+		g_free(map->modules);
+		g_free(map->functions);
+	}
+	array_free(&identities->maps);
+	table_free(&identities->functions);
+	pool_free(&identities->strings);
+}
+
+uint32_t identity_of(struct identities *identities, unsigned recording, uint32_t function,
+		     const struct place *place)
+{
+	const struct identity_map *map = &identities->maps.items[recording];
+
+	if (function)
+		return map->functions[function];
+	return table_intern(&identities->functions,
+			    (struct identity){ .module = map->modules[place->module] });
+}

@@ -1,0 +1,308 @@
+#include "reduce/stacks/stack.h"
+
+#include "elf/copies.h"
+#include "events/event.h"
+#include "reduce/stacks/estimate.h"
+#include "reduce/state.h"
+#include "store/call_counts.h"
+#include "store/writer.h"
+
+enum { RECENT_STACKS = 64 };
+
+struct step {
+	uint32_t location, row;
+};
+
+struct recent_stack {
+	ARRAY(struct step) steps;
+};
+
+struct stack_store {
+	struct reducer *reducer;
+	struct program *program; /* of the sample in hand */
+	struct unwinder unwinder;
+	struct estimator estimator;
+	ARRAY(uint32_t) locations; /* its callers, outermost first */
+	/* By thread: the rows of its last stack, whose outer part the next one usually shares. */
+	struct recent_stack recent[RECENT_STACKS];
+	uint32_t cut_marker, gap_marker;
+	struct cuts cuts;
+};
+
+static uint32_t locate_code(void *context, uint64_t address, uint16_t flags)
+{
+	struct stack_store *store = context;
+	const struct mapping *mapping =
+		space_find(&store->program->space, address - !!(flags & LOCATION_RETURN));
+
+	if (!mapping || !mapping->executable || is_kernel_address(address))
+		return 0;
+	return reducer_locate(store->reducer, store->program, address, flags);
+}
+
+static struct elf_file *keep_if_same(struct elf_file *file, const char *build_id)
+{
+	/* Older perf pads a short build id with zeros. */
+	if (file && *build_id && !(*file->build_id && g_str_has_prefix(build_id, file->build_id))) {
+		elf_file_close(file);
+		return NULL;
+	}
+	return file;
+}
+
+static struct elf_file *open_vdso(const struct recording *recording, const char *path,
+				  const char *build_id)
+{
+	struct elf_file *file = keep_if_same(elf_file_vdso(), build_id);
+	g_autoptr(GPtrArray) copies =
+		!file && recording->search ? copies_by_id(recording->search, path, build_id, true)
+					   : NULL;
+
+	for (unsigned i = 0; !file && copies && i < copies->len; i++)
+		file = keep_if_same(elf_file_open(copies->pdata[i], NULL), build_id);
+	return file;
+}
+
+/* That of a 32-bit process, through which all its system calls go. */
+static struct elf_file *peek_at_vdso(struct stack_store *store, uint32_t row)
+{
+	const struct sites *sites = &store->unwinder.sites;
+	uint8_t bytes[32 << 10];
+
+	for_each(mapping, &store->program->space.mappings) {
+		if (mapping->module != row || !sites->peek)
+			continue;
+
+		size_t size = peek_code(sites->peek, sites->pid, sites->time, mapping->start, bytes,
+					MIN(mapping->end - mapping->start, sizeof(bytes)));
+
+		return size ? elf_file_from_memory(bytes, size, "[vdso]", NULL) : NULL;
+	}
+	return NULL;
+}
+
+static struct elf_file *open_module(void *context, uint32_t row)
+{
+	struct stack_store *store = context;
+	const struct recording *recording = store->reducer->recording;
+	const struct module *module = &recording->modules.items[row];
+	const char *path = recording_text(recording, module->path);
+	const char *build_id = recording_text(recording, module->build_id);
+	int fd = module_set_file(store->reducer->modules, row);
+
+	if (module->kind == MODULE_VDSO)
+		return open_vdso(recording, path, build_id);
+	if (!strcmp(path, "[vdso]"))
+		return peek_at_vdso(store, row);
+	if (module->kind != MODULE_FILE)
+		return NULL;
+	return fd >= 0 ? elf_file_from_fd(fd, path, NULL) : NULL;
+}
+
+static int descriptor_of_module(void *context, uint32_t row)
+{
+	return module_set_file(((struct stack_store *)context)->reducer->modules, row);
+}
+
+static void begin_sites(struct stack_store *store, bool live)
+{
+	sites_init(&store->unwinder.sites, store->reducer->recording, live, open_module, store);
+	store->unwinder.sites.descriptor = descriptor_of_module;
+}
+
+struct stack_store *stack_store_new(struct reducer *reducer, bool live)
+{
+	struct stack_store *store = g_new0(struct stack_store, 1);
+
+	store->reducer = reducer;
+	store->unwinder = (struct unwinder){ .locate = locate_code, .context = store };
+	begin_sites(store, live);
+	return store;
+}
+
+static void free_what_has_rows(struct stack_store *store)
+{
+	for (unsigned i = 0; i < RECENT_STACKS; i++)
+		array_free(&store->recent[i].steps);
+	estimator_free(&store->estimator);
+	sites_free(&store->unwinder.sites);
+}
+
+void stack_store_free(struct stack_store *store)
+{
+	free_what_has_rows(store);
+	array_free(&store->unwinder.frames);
+	array_free(&store->locations);
+	g_free(store);
+}
+
+void stack_store_forget_rows(struct stack_store *store)
+{
+	bool live = store->unwinder.sites.peek;
+
+	free_what_has_rows(store);
+	begin_sites(store, live);
+	store->cut_marker = store->gap_marker = store->unwinder.last_location = 0;
+}
+
+static uint32_t marker(struct stack_store *store, uint32_t *location, const char *name)
+{
+	struct recording *recording = store->reducer->recording;
+
+	if (!*location) {
+		struct module module = { MODULE_CUT, recording_string(recording, name) };
+		struct location row = { .module = table_intern(&recording->modules, module) };
+
+		*location = table_intern(&recording->locations, row);
+	}
+	return *location;
+}
+
+uint32_t stack_store_bytes_needed(const struct stack_store *store)
+{
+	return store->unwinder.bytes_needed;
+}
+
+uint32_t stack_store_cut_marker(struct stack_store *store)
+{
+	return marker(store, &store->cut_marker, "[cut]");
+}
+
+static void push_cut(struct stack_store *store)
+{
+	array_push(&store->locations, stack_store_cut_marker(store));
+}
+
+static void push_gap(struct stack_store *store)
+{
+	array_push(&store->locations, marker(store, &store->gap_marker, "[missing frames]"));
+}
+
+/* chain[0] is where the mode was left, which is the sampled address unless `has_callee`. */
+static void push_chain(struct stack_store *store, const uint64_t *chain, uint32_t depth,
+		       bool has_callee)
+{
+	for (uint32_t i = depth; chain && i-- > !has_callee;)
+		array_push(&store->locations, reducer_locate(store->reducer, store->program,
+							     chain[i], i ? LOCATION_RETURN : 0));
+}
+
+uint64_t stack_store_faults(const struct stack_store *store)
+{
+	return store->cuts.faults;
+}
+
+static enum cut push_user_part(struct stack_store *store, const struct record *record)
+{
+	const struct sample_record *sample = &record->sample;
+	struct unwinder *unwinder = &store->unwinder;
+
+	if (sample->flags & SAMPLE_UNWOUND) {
+		if (sample->flags & SAMPLE_USER_CHAIN_CUT)
+			push_cut(store);
+		push_chain(store, sample->chain + sample->kernel_depth, sample->user_depth,
+			   is_kernel_address(sample->ip));
+		return CUT_NONE;
+	}
+
+	enum cut cut = unwind(unwinder, record);
+
+	if (cut)
+		push_cut(store);
+	else if (unwinder->gap)
+		cuts_add_gap(&store->cuts, unwinder->gap);
+	for (uint32_t i = unwinder->frames.count; i--;) {
+		if (unwinder->frames.items[i] == FRAME_GAP)
+			push_gap(store);
+		else
+			array_push(&store->locations, unwinder->frames.items[i]);
+	}
+	return cut;
+}
+
+static uint32_t intern_stack(struct stack_store *store, struct recent_stack *recent)
+{
+	const uint32_t *locations = store->locations.items;
+	uint32_t depth = store->locations.count, shared = 0;
+
+	while (shared < MIN(depth, recent->steps.count) &&
+	       recent->steps.items[shared].location == locations[shared])
+		shared++;
+	recent->steps.count = shared;
+
+	uint32_t row = shared ? array_last(&recent->steps)->row : 0;
+
+	for (uint32_t i = shared; i < depth; i++) {
+		struct call call = { row, locations[i] };
+
+		row = table_intern(&store->reducer->recording->calls, call);
+		array_push(&recent->steps, (struct step){ locations[i], row });
+	}
+	return row;
+}
+
+static const char *last_module(const struct stack_store *store)
+{
+	const struct recording *recording = store->reducer->recording;
+	uint32_t module = recording->locations.items[store->unwinder.last_location].module;
+
+	return recording_text(recording, recording->modules.items[module].path);
+}
+
+uint32_t stack_store_add(struct stack_store *store, struct program *program,
+			 const struct record *record)
+{
+	const struct sample_record *sample = &record->sample;
+
+	if (!sample->chain && !(sample->flags & (SAMPLE_STACK_WANTED | SAMPLE_BRANCHES_ARE_CALLS)))
+		return 0;
+	store->program = program;
+	store->unwinder.sites.jit_frames = program->jit_frames;
+	store->locations.count = 0;
+
+	enum cut cut = push_user_part(store, record);
+
+	if (is_kernel_address(sample->ip) &&
+	    (sample->flags & SAMPLE_KERNEL_CHAIN_CUT || !sample->kernel_depth)) {
+		if (store->locations.count)
+			push_gap(store);
+		else
+			push_cut(store);
+		cut = cut ?: CUT_IN_KERNEL;
+	}
+	if (cut)
+		cuts_add(&store->cuts, cut, last_module(store));
+	push_chain(store, sample->chain, sample->kernel_depth, false);
+	return intern_stack(store, &store->recent[record->tid % RECENT_STACKS]);
+}
+
+void stack_store_estimate_calls(struct stack_store *store, struct program *program,
+				const struct record *record, struct sample sample)
+{
+	struct recording *recording = store->reducer->recording;
+
+	if (!estimator_accepts(&store->estimator, recording, &record->sample))
+		return;
+
+	struct measure measure = { recording_string(recording, ESTIMATED_CALLS), UNIT_EVENTS,
+				   MEASURE_CALLS, CAUSE_EXACT };
+	struct point point = { table_intern(&recording->measures, measure), .flags = POINT_EXACT };
+	struct call root = { 0, stack_store_cut_marker(store) };
+
+	store->program = program;
+	estimate_calls(&store->estimator, &store->unwinder, record);
+	for_each(estimate, &store->estimator.calls) {
+		struct call call = { table_intern(&recording->calls, root), estimate->returns_to };
+
+		point.location = estimate->function;
+		sample.point = table_intern(&recording->points, point);
+		sample.stack = table_intern(&recording->calls, call);
+		sample.weight = estimate->calls;
+		writer_add(recording, &sample);
+	}
+}
+
+void stack_store_account(struct stack_store *store)
+{
+	cuts_account(&store->cuts, store->reducer->recording, store->unwinder.sites.peek);
+}

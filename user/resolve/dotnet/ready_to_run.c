@@ -1,0 +1,328 @@
+#include "resolve/dotnet/ready_to_run.h"
+
+#include "resolve/dotnet/native_format.h"
+#include "resolve/dotnet/ready_to_run_map.h"
+#include "resolve/dotnet/signature.h"
+#include "resolve/lack.h"
+
+enum { READY_TO_RUN_MAGIC = 0x00525452 };
+enum {
+	SECTION_STRETCHES = 102,
+	SECTION_METHODS = 103,
+	SECTION_DEBUG = 105,
+	SECTION_CALL_THUNKS = 106,
+	SECTION_GENERIC_METHODS = 109,
+	SECTION_COLD_PARTS = 120,
+};
+
+/* The flags that begin a generic method's signature. */
+enum {
+	HAS_TYPE_ARGUMENTS = 0x04,
+	HAS_SLOT_FOR_TOKEN = 0x08,
+	HAS_MEMBER_REFERENCE = 0x10,
+	HAS_CONSTRAINT = 0x20,
+	HAS_OWNER = 0x40,
+	HAS_OTHER_MODULE = 0x80,
+};
+
+enum { MOST_SIGNATURE_BYTES = 4096 };
+
+/* A method's own stretch is followed by those of its exception handlers. */
+struct stretch {
+	uint32_t start, end, unwinding;
+};
+
+struct owner {
+	uint32_t method; /* a row of METHODS; 0 if it is another assembly's */
+	bool is_entry;
+	uint32_t entry; /* the stretch that the method begins with */
+};
+
+struct ready_to_run {
+	struct image image;
+	GBytes *file;
+	struct assembly assembly;
+	struct metadata metadata;
+	struct cursor stretches;
+	struct extent thunks;
+	ARRAY(struct owner) owners; /* one for each stretch */
+	struct pool names;
+
+	unsigned version;
+	struct cursor maps;
+	struct pdb_lines *pdb; /* NULL if none matches */
+	struct code_lines lines; /* of the method that was asked about last */
+	uint32_t lines_of_plus_one; /* its first stretch */
+};
+
+static void read_entry_point(struct ready_to_run *code, struct cursor *entry, uint32_t method)
+{
+	uint32_t value = native_number(entry, false);
+	uint32_t stretch = value >> (value & 1 ? 2 : 1);
+
+	if (!entry->overrun && stretch < code->owners.count)
+		code->owners.items[stretch] = (struct owner){ method, true, stretch };
+}
+
+static void read_methods(struct ready_to_run *code, struct cursor section)
+{
+	struct cursor entry;
+
+	for (uint32_t i = 0; i < code->metadata.tables[METHODS].rows; i++)
+		if (native_array_find(section, i, &entry))
+			read_entry_point(code, &entry, i + 1);
+}
+
+/* The row of TYPES that a type signature names or instantiates; 0 if it is another assembly's. */
+static uint32_t own_type(struct cursor signature)
+{
+	uint8_t element = cursor_u8(&signature);
+
+	if (element == ELEMENT_GENERIC)
+		element = cursor_u8(&signature);
+
+	uint32_t token = metadata_unsigned(&signature);
+
+	return (element == ELEMENT_CLASS || element == ELEMENT_VALUE_TYPE) && !(token & 3)
+		       ? token >> 2
+		       : 0;
+}
+
+static void read_generic_method(struct ready_to_run *code, struct cursor entry)
+{
+	uint32_t flags = metadata_unsigned(&entry);
+
+	if (flags & HAS_OTHER_MODULE)
+		metadata_unsigned(&entry);
+
+	struct cursor owner = entry;
+
+	if (flags & HAS_OWNER)
+		signature_skip_type(&entry);
+
+	uint32_t method = metadata_unsigned(&entry);
+	uint32_t types = flags & HAS_TYPE_ARGUMENTS ? metadata_unsigned(&entry) : 0;
+
+	for (types += !!(flags & HAS_CONSTRAINT); types && !entry.overrun; types--)
+		signature_skip_type(&entry);
+	if (flags & (HAS_OTHER_MODULE | HAS_MEMBER_REFERENCE | HAS_SLOT_FOR_TOKEN) ||
+	    method > code->metadata.tables[METHODS].rows ||
+	    (flags & HAS_OWNER && own_type(owner) != signature_owner(&code->metadata, method)))
+		method = 0;
+	read_entry_point(code, &entry, method);
+}
+
+/* A hash table, whose buckets lie end to end. An entry is a hash byte and a relative offset. */
+static void read_generic_methods(struct ready_to_run *code, struct cursor section)
+{
+	uint8_t header = cursor_u8(&section);
+	struct cursor table = cursor_split(&section, cursor_left(&section));
+	uint64_t end = native_offset(table, header & 3, UINT64_C(1) << MIN(header >> 2, 31));
+
+	cursor_seek(&table, native_offset(table, header & 3, 0));
+	while (cursor_offset(&table) < end && !table.overrun) {
+		struct cursor entry = table;
+
+		cursor_u8(&table);
+
+		int64_t origin = cursor_offset(&table);
+
+		cursor_seek(&entry, origin + native_number(&table, true));
+		entry.end = entry.at + MIN(cursor_left(&entry), MOST_SIGNATURE_BYTES);
+		read_generic_method(code, entry);
+	}
+}
+
+/* A section's size leaves out what it refers to, so tables are read to the end of the PE's. */
+static struct cursor find_section(const struct ready_to_run *code, uint32_t type,
+				  struct extent *extent)
+{
+	struct cursor header = code->assembly.native_header;
+
+	cursor_take(&header, 12); /* magic, version, flags */
+	for (uint32_t count = cursor_u32(&header); count && !header.overrun; count--) {
+		uint32_t found = cursor_u32(&header);
+
+		extent->address = cursor_u32(&header);
+		extent->size = cursor_u32(&header);
+		if (found == type)
+			return assembly_at(&code->assembly, extent->address);
+	}
+	*extent = (struct extent){ 0 };
+	return cursor_over(NULL, 0);
+}
+
+static void read_sections(struct ready_to_run *code)
+{
+	struct extent extent;
+	struct cursor section = find_section(code, SECTION_STRETCHES, &extent);
+
+	code->stretches = cursor_split(&section, extent.size);
+	array_resize(&code->owners, cursor_left(&code->stretches) / sizeof(struct stretch));
+	read_methods(code, find_section(code, SECTION_METHODS, &extent));
+	read_generic_methods(code, find_section(code, SECTION_GENERIC_METHODS, &extent));
+	code->maps = find_section(code, SECTION_DEBUG, &extent);
+	find_section(code, SECTION_CALL_THUNKS, &code->thunks);
+	code->thunks.function = code->thunks.symbol = "[call thunks]";
+	code->thunks.is_entry = true;
+
+	/* Cold parts come last, and must not pass for handlers of the method before them. */
+	section = find_section(code, SECTION_COLD_PARTS, &extent);
+
+	uint32_t cold = extent.size ? cursor_u32(&section) : UINT32_MAX;
+
+	for (uint32_t i = 1; i < code->owners.count && i < cold; i++)
+		if (!code->owners.items[i].is_entry)
+			code->owners.items[i] =
+				(struct owner){ code->owners.items[i - 1].method,
+						.entry = code->owners.items[i - 1].entry };
+}
+
+static struct stretch stretch_at(const struct ready_to_run *code, uint32_t index)
+{
+	struct cursor stretches = code->stretches;
+	struct stretch stretch;
+
+	cursor_seek(&stretches, index * sizeof(stretch));
+	cursor_copy(&stretches, &stretch, sizeof(stretch));
+	return stretch;
+}
+
+static bool find_stretch(const struct ready_to_run *code, uint64_t address, uint32_t *index)
+{
+	uint32_t low = 0, high = code->owners.count;
+
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (stretch_at(code, middle).end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	*index = low;
+	return address >= stretch_at(code, low).start && address < stretch_at(code, low).end;
+}
+
+static bool extent_at(struct image *image, uint64_t address, struct extent *extent)
+{
+	struct ready_to_run *code = (struct ready_to_run *)image;
+	uint32_t index;
+
+	if (!find_stretch(code, address, &index)) {
+		*extent = code->thunks;
+		return address - extent->address < extent->size;
+	}
+
+	struct stretch stretch = stretch_at(code, index);
+	struct owner owner = code->owners.items[index];
+
+	*extent = (struct extent){ stretch.start, stretch.end - stretch.start, .tier = "PreJIT",
+				   .is_entry = owner.is_entry };
+	if (owner.method) {
+		g_autofree char *name = signature_method_name(&code->metadata, owner.method);
+
+		extent->function = extent->symbol = keep_text(&code->names, name, strlen(name));
+	}
+	return true;
+}
+
+static bool address_of(struct image *image, const struct location *location, uint64_t *address)
+{
+	return assembly_address(&((struct ready_to_run *)image)->assembly, location->offset,
+				address);
+}
+
+static bool location_of(struct image *image, uint64_t address, struct location *location)
+{
+	const struct assembly *assembly = &((struct ready_to_run *)image)->assembly;
+	struct cursor place = assembly_at(assembly, address);
+
+	if (!cursor_left(&place))
+		return false;
+	location->offset = place.at - assembly->file.start;
+	location->version = 0;
+	return true;
+}
+
+static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size)
+{
+	struct cursor place = assembly_at(&((struct ready_to_run *)image)->assembly, address);
+
+	return cursor_take(&place, size);
+}
+
+static void read_lines(struct ready_to_run *code, uint32_t entry)
+{
+	il_map map = { 0 };
+
+	if (code->lines_of_plus_one == entry + 1)
+		return;
+	code->lines_of_plus_one = entry + 1;
+	code_lines_free(&code->lines);
+	ready_to_run_map(code->maps, code->version, entry, &map);
+	pdb_lines_fill(code->pdb, METHODS << 24 | code->owners.items[entry].method, &map,
+		       &code->lines);
+	if (!code->lines.stretches.count)
+		code->image.lacks |= lack_bit(LACK_JIT_LINES);
+}
+
+/* A method's map counts from its entry, through its handlers. */
+static unsigned positions(struct image *image, uint64_t address,
+			  struct position found[MOST_INLINE_DEPTH], uint64_t *end)
+{
+	struct ready_to_run *code = (struct ready_to_run *)image;
+	uint32_t index;
+
+	*end = code->pdb ? address + 1 : UINT64_MAX;
+	if (!code->pdb || !find_stretch(code, address, &index) || !code->owners.items[index].method)
+		return 0;
+	*end = stretch_at(code, index).end;
+	index = code->owners.items[index].entry;
+	read_lines(code, index);
+	return code_lines_find(&code->lines, stretch_at(code, index).start, address, found, end);
+}
+
+static void close_image(struct image *image)
+{
+	struct ready_to_run *code = (struct ready_to_run *)image;
+
+	g_bytes_unref(code->file);
+	array_free(&code->owners);
+	pdb_lines_close(code->pdb);
+	code_lines_free(&code->lines);
+	pool_free(&code->names);
+	g_free(code);
+}
+
+struct image *ready_to_run_open(GBytes *file, struct pdb_request request)
+{
+	static const struct image_ops ops = {
+		.address_of = address_of,
+		.location_of = location_of,
+		.extent_at = extent_at,
+		.bytes = bytes,
+		.positions = positions,
+		.close = close_image,
+	};
+	g_autofree struct ready_to_run *code = g_new0(struct ready_to_run, 1);
+
+	if (!assembly_parse(&code->assembly, g_bytes_get_data(file, NULL),
+			    g_bytes_get_size(file)) ||
+	    !metadata_parse(&code->metadata, code->assembly.metadata))
+		return NULL;
+
+	struct cursor header = code->assembly.native_header;
+
+	if (cursor_u32(&header) != READY_TO_RUN_MAGIC)
+		return NULL;
+	code->version = cursor_u16(&header);
+	code->file = g_bytes_ref(file);
+	pool_init(&code->names);
+	read_sections(code);
+	request.assembly = &code->assembly;
+	if (assembly_pdb_identity(&code->assembly, &request.guid, &request.recorded_path))
+		code->pdb = pdb_lines_open(&request, &code->names);
+	code->image = (struct image){ &ops, .lacks = code->pdb ? 0 : lack_bit(LACK_PDB) };
+	return &g_steal_pointer(&code)->image;
+}

@@ -1,0 +1,198 @@
+#include "resolve/dotnet/signature.h"
+
+#include "resolve/jit/names.h"
+
+enum {
+	ELEMENT_POINTER = 0x0f,
+	ELEMENT_REFERENCE = 0x10,
+	ELEMENT_TYPE_PARAMETER = 0x13,
+	ELEMENT_ARRAY = 0x14,
+	ELEMENT_FUNCTION = 0x1b,
+	ELEMENT_VECTOR = 0x1d,
+	ELEMENT_METHOD_PARAMETER = 0x1e,
+	ELEMENT_REQUIRED_MODIFIER = 0x1f,
+	ELEMENT_OPTIONAL_MODIFIER = 0x20,
+	ELEMENT_PARAMETER_ROW = 0x3b,
+	ELEMENT_NATIVE_LAYOUT = 0x3d,
+	ELEMENT_OTHER_MODULE = 0x3f,
+};
+enum { METHOD_IS_GENERIC = 0x10, MOST_NESTING = 32, MOST_RANK = 32, MOST_TEXT = 4096 };
+
+/* Types are spelled as the runtime spells them in a perf map. */
+static const char *const primitives[] = {
+	[0x01] = "void",	[0x02] = "bool",   [0x03] = "char",	[0x04] = "int8",
+	[0x05] = "uint8",	[0x06] = "int16",  [0x07] = "uint16",	[0x08] = "int32",
+	[0x09] = "uint32",	[0x0a] = "int64",  [0x0b] = "uint64",	[0x0c] = "float32",
+	[0x0d] = "float64",	[0x0e] = "string", [0x16] = "typedref", [0x18] = "native int",
+	[0x19] = "native uint", [0x1c] = "object",
+};
+
+struct printer {
+	struct cursor *signature;
+	const struct metadata *metadata;
+	GString *text; /* NULL while skipping */
+	unsigned depth;
+};
+
+static void put(struct printer *printer, const char *text)
+{
+	if (printer->text && printer->text->len < MOST_TEXT)
+		g_string_append(printer->text, text);
+}
+
+static void put_number(struct printer *printer, const char *prefix)
+{
+	char text[16];
+
+	g_snprintf(text, sizeof(text), "%s%u", prefix, metadata_unsigned(printer->signature));
+	put(printer, text);
+}
+
+static void put_named_type(struct printer *printer)
+{
+	uint32_t token = metadata_unsigned(printer->signature);
+	enum metadata_table table = token & 3 ? TYPE_REFS : TYPES;
+
+	if (printer->text && !(token & 2))
+		put(printer,
+		    metadata_string(printer->metadata, metadata_cell(printer->metadata, table,
+								     token >> 2, TYPE_NAME)));
+}
+
+static void put_type(struct printer *printer);
+
+static void put_types(struct printer *printer, uint32_t count, const char *open, const char *close)
+{
+	put(printer, open);
+	for (uint32_t i = 0; i < count && !printer->signature->overrun; i++) {
+		put(printer, i ? "," : "");
+		put_type(printer);
+	}
+	put(printer, close);
+}
+
+static void put_parameters(struct printer *printer)
+{
+	if (cursor_u8(printer->signature) & METHOD_IS_GENERIC)
+		metadata_unsigned(printer->signature);
+
+	uint32_t count = metadata_unsigned(printer->signature);
+	struct printer result = { printer->signature, .depth = printer->depth };
+
+	put_type(&result);
+	put_types(printer, count, "(", ")");
+}
+
+static void put_array_shape(struct printer *printer)
+{
+	struct cursor *signature = printer->signature;
+	uint32_t rank = metadata_unsigned(signature);
+
+	for (int sizes_then_bounds = 0; sizes_then_bounds < 2; sizes_then_bounds++)
+		for (uint32_t n = metadata_unsigned(signature); n && !signature->overrun; n--)
+			metadata_unsigned(signature);
+	put(printer, "[");
+	for (uint32_t i = 1; i < MIN(rank, MOST_RANK); i++)
+		put(printer, ",");
+	put(printer, "]");
+}
+
+static void put_element(struct printer *printer, uint8_t element)
+{
+	switch (element) {
+	case ELEMENT_POINTER:
+	case ELEMENT_REFERENCE:
+	case ELEMENT_VECTOR:
+		put_type(printer);
+		put(printer, element == ELEMENT_POINTER	 ? "*"
+			     : element == ELEMENT_VECTOR ? "[]"
+							 : "&");
+		break;
+	case ELEMENT_VALUE_TYPE:
+	case ELEMENT_CLASS:
+		put_named_type(printer);
+		break;
+	case ELEMENT_TYPE_PARAMETER:
+	case ELEMENT_PARAMETER_ROW:
+	case ELEMENT_METHOD_PARAMETER:
+		put_number(printer, element == ELEMENT_METHOD_PARAMETER ? "!!" : "!");
+		break;
+	case ELEMENT_ARRAY:
+		put_type(printer);
+		put_array_shape(printer);
+		break;
+	case ELEMENT_GENERIC:
+		put_type(printer);
+		put_types(printer, metadata_unsigned(printer->signature), "<", ">");
+		break;
+	case ELEMENT_FUNCTION:
+		put(printer, "method *");
+		put_parameters(printer);
+		break;
+	case ELEMENT_REQUIRED_MODIFIER:
+	case ELEMENT_OPTIONAL_MODIFIER:
+	case ELEMENT_OTHER_MODULE:
+		metadata_unsigned(printer->signature);
+		put_type(printer);
+		break;
+	case ELEMENT_NATIVE_LAYOUT:
+		put_type(printer);
+		break;
+	default:
+		if (element < G_N_ELEMENTS(primitives) && primitives[element])
+			put(printer, primitives[element]);
+	}
+}
+
+static void put_type(struct printer *printer)
+{
+	if (++printer->depth > MOST_NESTING)
+		cursor_take(printer->signature, UINT64_MAX);
+	else
+		put_element(printer, cursor_u8(printer->signature));
+	printer->depth--;
+}
+
+void signature_skip_type(struct cursor *signature)
+{
+	put_type(&(struct printer){ signature });
+}
+
+uint32_t signature_owner(const struct metadata *metadata, uint32_t method)
+{
+	return metadata_search(metadata, TYPES, TYPE_FIRST_METHOD, method);
+}
+
+static void put_full_type_name(struct printer *printer, uint32_t type, unsigned depth)
+{
+	const struct metadata *metadata = printer->metadata;
+	uint32_t nesting = metadata_search(metadata, NESTINGS, NESTING_INNER, type);
+	const char *space =
+		metadata_string(metadata, metadata_cell(metadata, TYPES, type, TYPE_NAMESPACE));
+
+	if (depth < MOST_NESTING &&
+	    metadata_cell(metadata, NESTINGS, nesting, NESTING_INNER) == type) {
+		put_full_type_name(printer,
+				   metadata_cell(metadata, NESTINGS, nesting, NESTING_OUTER),
+				   depth + 1);
+		put(printer, "+");
+	}
+	put(printer, space);
+	put(printer, *space ? "." : "");
+	put(printer, metadata_string(metadata, metadata_cell(metadata, TYPES, type, TYPE_NAME)));
+}
+
+char *signature_method_name(const struct metadata *metadata, uint32_t method)
+{
+	struct cursor signature =
+		metadata_blob(metadata, metadata_cell(metadata, METHODS, method, METHOD_SIGNATURE));
+	const char *name =
+		metadata_string(metadata, metadata_cell(metadata, METHODS, method, METHOD_NAME));
+	g_autoptr(GString) type = g_string_new(NULL);
+	g_autoptr(GString) parameters = g_string_new(NULL);
+
+	put_full_type_name(&(struct printer){ NULL, metadata, type },
+			   signature_owner(metadata, method), 0);
+	put_parameters(&(struct printer){ &signature, metadata, parameters });
+	return managed_name(type->str, name, parameters->str);
+}

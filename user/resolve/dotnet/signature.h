@@ -1,0 +1,17 @@
+/* The names of an assembly's methods, from its metadata. */
+#pragma once
+
+#include <glib.h>
+
+#include "resolve/dotnet/metadata.h"
+
+enum { ELEMENT_VALUE_TYPE = 0x11, ELEMENT_CLASS = 0x12, ELEMENT_GENERIC = 0x15 };
+
+/* Steps over one type of a signature, the additions of ReadyToRun included. */
+void signature_skip_type(struct cursor *signature);
+
+/* The row in TYPES that a row of METHODS belongs to. */
+uint32_t signature_owner(const struct metadata *metadata, uint32_t method);
+
+/* The name that managed_name gives the same method. The caller frees it. */
+char *signature_method_name(const struct metadata *metadata, uint32_t method);

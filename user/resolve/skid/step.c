@@ -1,0 +1,251 @@
+/*
+ * A timer's interrupt is taken when the instruction that the processor was waiting for is done,
+ * so the cause is whichever instruction ran last. docs/skid.md explains the rules.
+ */
+#include "resolve/skid/causes.h"
+
+enum { NEIGHBOURS = 8, LOOP_TURNS = 4, WITNESS_FACTOR = 200, FUSED_RATIO = 16, SLOW_RATIO = 8 };
+
+struct heat {
+	uint32_t node;
+	float samples; /* uncorrected */
+};
+
+struct stepper {
+	struct graph *graph;
+	bool by_cost;
+	TABLE(struct heat) heat;
+	way_list ways;
+	cause_list causes;
+	ARRAY(float) activities;
+};
+
+static float heat_at(struct stepper *stepper, uint32_t node)
+{
+	uint32_t row = graph_flags(stepper->graph, node) & NODE_SAMPLED
+			       ? table_find_key(&stepper->heat, &node, sizeof(node))
+			       : TABLE_ABSENT;
+
+	return row == TABLE_ABSENT ? 0 : stepper->heat.items[row].samples;
+}
+
+/* An instruction and those that lead straight to it, nearest first, with their samples. */
+struct approach {
+	uint32_t nodes[NEIGHBOURS + 1];
+	float heat[NEIGHBOURS + 1];
+	unsigned count;
+	float activity; /* all of that heat, and a little more */
+};
+
+static void survey(struct stepper *stepper, uint32_t node, struct approach *approach)
+{
+	approach->activity = 0.1F;
+	for (approach->count = 0; node && approach->count <= NEIGHBOURS; approach->count++) {
+		approach->nodes[approach->count] = node;
+		approach->activity += approach->heat[approach->count] = heat_at(stepper, node);
+		node = graph_straight_above(stepper->graph, node);
+	}
+}
+
+/*
+ * How often an instruction runs, judged by the samples of the quick instructions just before it.
+ * A slow one says little about that, since its samples may come from a few long waits; they count
+ * only as activity.
+ */
+static float busyness(const struct stepper *stepper, const struct approach *approach)
+{
+	float quick_heat = 0, quick_cost = 1;
+
+	for (unsigned i = 1; i < approach->count && approach->activity >= 1; i++) {
+		struct instruction above = graph_instruction(stepper->graph, approach->nodes[i]);
+
+		if (above.effort <= EFFORT_NEAR_MEMORY || !stepper->by_cost) {
+			quick_heat += approach->heat[i - 1];
+			quick_cost += stepper->by_cost ? likely_cost(&above) : 1;
+		}
+	}
+	return 1 + quick_heat / quick_cost;
+}
+
+/*
+ * Some processors retire a compare and its jump as one, and so never stop between the two. There
+ * the wait for a compare's memory operand shows after the jump.
+ */
+static uint32_t unfuse(struct stepper *stepper, uint32_t jump, uint32_t sampled)
+{
+	const struct graph *graph = stepper->graph;
+	const unsigned wanted = TRAIT_COMPARES | TRAIT_MEMORY;
+	uint32_t above = graph_straight_above(graph, jump);
+
+	if (stepper->by_cost && above && graph_instruction(graph, jump).flow == FLOW_CONDITIONAL &&
+	    (graph_instruction(graph, above).traits & wanted) == wanted &&
+	    heat_at(stepper, jump) * FUSED_RATIO < heat_at(stepper, sampled))
+		return above;
+	return jump;
+}
+
+/* Interrupts that were held back arrive up to two instructions after they are let in. */
+static bool follows_unmasking(const struct graph *graph, uint32_t node)
+{
+	struct instruction own = graph_instruction(graph, node);
+	uint32_t above = graph_above(graph, node);
+
+	return own.traits & TRAIT_UNMASKS ||
+	       (above && own.effort != EFFORT_SERIAL &&
+		graph_instruction(graph, above).traits & TRAIT_UNMASKS);
+}
+
+static struct cause cause_by_way(struct stepper *stepper, const struct way *way, uint32_t sampled)
+{
+	struct cause cause = { .node = unfuse(stepper, way->node, sampled), .weight = 1 };
+
+	if (way->kind == WAY_CALL)
+		cause.flags |= BLAME_LEAVES_CALL;
+	if (way->kind == WAY_RETURN)
+		cause.returns_to = sampled;
+	if (way->guessed || follows_unmasking(stepper->graph, way->node))
+		cause.flags |= BLAME_DOUBTFUL;
+	return cause;
+}
+
+static void weigh_causes(struct stepper *stepper, uint32_t sampled)
+{
+	const struct graph *graph = stepper->graph;
+	float most_active[WAY_KINDS] = { 0 };
+
+	array_resize(&stepper->activities, stepper->ways.count);
+	for (uint32_t i = 0; i < stepper->ways.count; i++) {
+		const struct way *way = &stepper->ways.items[i];
+		struct cause *cause = &stepper->causes.items[i];
+		struct instruction instruction = graph_instruction(graph, cause->node);
+		struct approach approach;
+
+		survey(stepper, cause->node, &approach);
+		cause->weight = busyness(stepper, &approach);
+		stepper->activities.items[i] = approach.activity;
+		most_active[way->kind] = MAX(most_active[way->kind], approach.activity);
+		if (stepper->by_cost && way->kind != WAY_UNSEEN)
+			cause->weight *= likely_cost(&instruction);
+		if (way->witnessed)
+			cause->weight *= WITNESS_FACTOR;
+		if (way->kind == WAY_JUMP && !way->guessed && way->node >= sampled)
+			cause->weight *= LOOP_TURNS;
+	}
+	/* Of many returns, callers or dispatching jumps, most may never run. */
+	for (uint32_t i = 0; i < stepper->ways.count; i++)
+		if (stepper->ways.items[i].kind >= WAY_INDIRECT)
+			stepper->causes.items[i].weight *= stepper->activities.items[i] /
+							   most_active[stepper->ways.items[i].kind];
+}
+
+/* The slow instruction that this one follows closely, with only trivial ones between; or 0. */
+static uint32_t slow_one_before(const struct graph *graph, uint32_t node)
+{
+	for (unsigned i = 0; i < NEIGHBOURS && graph_is_straight(graph, node); i++) {
+		if (graph_instruction(graph, node).effort != EFFORT_TRIVIAL)
+			break;
+		node = graph_above(graph, node);
+		if (graph_instruction(graph, node).effort >= EFFORT_DIVIDE)
+			return node;
+	}
+	return 0;
+}
+
+/*
+ * A division may retire before its remainder is ready, and leave the wait to whatever needs that.
+ * A trivial instruction can take only a fraction of a slow one's time, so the rest is handed back.
+ */
+static void hand_back_excess(struct stepper *stepper, uint32_t sampled)
+{
+	uint32_t slow = slow_one_before(stepper->graph, graph_above(stepper->graph, sampled));
+
+	if (!slow)
+		return;
+
+	float own = heat_at(stepper, sampled);
+	float theirs = heat_at(stepper, graph_neighbour(stepper->graph, slow, 1));
+
+	if (own <= theirs / SLOW_RATIO || own > theirs * SLOW_RATIO)
+		return;
+	stepper->causes.items[0].weight = theirs / SLOW_RATIO;
+	array_push(&stepper->causes, (struct cause){ slow, .weight = own - theirs / SLOW_RATIO });
+}
+
+/* With no word from the stack, a caller with no samples near the call may never have run. */
+static void drop_unseen_callers(struct stepper *stepper)
+{
+	uint32_t kept = 0;
+
+	for_each(way, &stepper->ways) {
+		struct approach approach = { .activity = 1 };
+
+		if (way->guessed && (way->kind == WAY_CALL || way->kind == WAY_JUMP))
+			survey(stepper, way->node, &approach);
+		if (approach.activity >= 1)
+			stepper->ways.items[kept++] = *way;
+	}
+	stepper->ways.count = kept;
+}
+
+/* A string instruction is interrupted part-way, and one that faulted is about to run again. */
+static bool is_under_way(const struct point *point, unsigned traits)
+{
+	return point->flags & POINT_RESTARTED ||
+	       (traits & TRAIT_REPEATS && !(point->flags & POINT_RCX_ZERO));
+}
+
+static bool stays_in_function(const struct graph *graph, uint32_t node, const way_list *ways)
+{
+	for_each(way, ways)
+		if (way->kind == WAY_CALL || way->kind == WAY_RETURN ||
+		    !graph_share_routine(graph, way->node, node))
+			return false;
+	return true;
+}
+
+static void correct(struct stepper *stepper, const struct suspect *suspect)
+{
+	struct graph *graph = stepper->graph;
+	const struct point *point = &graph->recording->points.items[suspect->point];
+
+	if (graph->by_function && graph_is_straight(graph, suspect->node) &&
+	    !(point->flags & POINT_FROM_BRANCH))
+		return;
+	if (is_under_way(point, graph_instruction(graph, suspect->node).traits))
+		return;
+	ways_of_point(graph, point, suspect->node, &stepper->ways);
+	if (graph->by_function && stays_in_function(graph, suspect->node, &stepper->ways))
+		return;
+	if (graph_flags(graph, suspect->node) & NODE_ENTRY && !(point->flags & POINT_FROM_STACK))
+		drop_unseen_callers(stepper);
+	for_each(way, &stepper->ways)
+		array_push(&stepper->causes, cause_by_way(stepper, way, suspect->node));
+	if (stepper->ways.count > 1)
+		weigh_causes(stepper, suspect->node);
+	else if (stepper->by_cost && graph_is_straight(graph, suspect->node) &&
+		 stepper->ways.count && stepper->ways.items[0].kind == WAY_FALL)
+		hand_back_excess(stepper, suspect->node);
+	if (!stepper->ways.count)
+		array_push(&stepper->causes, (struct cause){ suspect->node, BLAME_DOUBTFUL, 0, 1 });
+	causes_commit(graph, suspect, &stepper->causes);
+}
+
+void skid_step_back(struct graph *graph, const suspect_list *suspects, bool by_cost)
+{
+	struct stepper stepper = { graph, by_cost };
+
+	for_each(suspect, suspects) {
+		struct heat fresh = { suspect->node };
+		uint32_t row = table_intern_key(&stepper.heat, &fresh, sizeof(fresh.node));
+
+		stepper.heat.items[row].samples += suspect->count;
+	}
+	for_each(suspect, suspects) {
+		suspects_fetch_ahead(graph, suspects, suspect);
+		correct(&stepper, suspect);
+	}
+	table_free(&stepper.heat);
+	array_free(&stepper.ways);
+	array_free(&stepper.causes);
+	array_free(&stepper.activities);
+}

@@ -1,0 +1,91 @@
+#include "selftest/proven.h"
+
+#include <linux/perf_event.h>
+
+#include "collect/driver/sampler.h"
+#include "collect/perf/precise.h"
+#include "collect/perf/sampler.h"
+#include "selftest/self_test.h"
+
+/* From the most to the least that may be added to a plan. */
+enum extra { ALL_PRECISE, CYCLES_PRECISE, BRANCH_RECORDS, NOTHING };
+
+/* Other events can often be armed for PEBS too, but their addresses are not exact. */
+static bool should_be_precise(const struct event *event, enum extra extra)
+{
+	uint64_t config = event->perf_config;
+
+	if (event->precise || event->perf_type != PERF_TYPE_HARDWARE || extra > CYCLES_PRECISE)
+		return false;
+	return config == PERF_COUNT_HW_CPU_CYCLES ||
+	       (extra == ALL_PRECISE && (config == PERF_COUNT_HW_INSTRUCTIONS ||
+					 config == PERF_COUNT_HW_BRANCH_INSTRUCTIONS ||
+					 config == PERF_COUNT_HW_BRANCH_MISSES));
+}
+
+/* NULL if the sampler refuses, or if this extra would change nothing that the next does not. */
+static struct source *open_with(struct collection *collection, source_opener *open,
+				enum extra extra, GError **error)
+{
+	const struct plan *asked = collection->plan;
+	struct plan plan = *asked;
+	g_autofree struct event *events =
+		g_memdup2(asked->events.items, asked->events.count * sizeof(*events));
+	bool differs = extra == BRANCH_RECORDS && plan.stacks != STACKS_LBR;
+
+	plan.events.items = events;
+	plan.branches |= differs;
+	for_each(event, &plan.events) {
+		if (should_be_precise(event, extra)) {
+			differs |= !should_be_precise(event, extra + 1);
+			event->precise = 2;
+		}
+	}
+	collection->plan = &plan;
+
+	struct source *source = differs ? open(collection, error) : NULL;
+
+	collection->plan = asked;
+	return source;
+}
+
+static struct source *open_proven(struct collection *collection, enum source_choice choice,
+				  source_opener *open, GError **error)
+{
+	const struct plan *plan = collection->plan;
+	struct proven proven = self_test_recall(collection->recording, choice);
+	struct source *source = NULL;
+	g_autoptr(GError) refusal = NULL;
+	bool hardware = false, inexact = false;
+	static bool offered; /* a bench makes many collections */
+
+	for_each(event, &plan->events) {
+		hardware |= event_is_hardware(event);
+		inexact |= event_is_hardware(event) && !event->precise && !plan->imprecise;
+	}
+	if (hardware && !self_test_quickly(choice == SOURCE_PERF ? choice : plan->source, error))
+		return NULL;
+	for (enum extra extra = ALL_PRECISE; inexact && !source && extra < NOTHING; extra++)
+		if (extra == BRANCH_RECORDS ? proven.branches : proven.precise)
+			source = open_with(collection, open, extra, refusal ? NULL : &refusal);
+	source = source ?: open(collection, error);
+	if (source && refusal)
+		note_add(collection->recording, "source",
+			 "Some samples are less exact than this processor allows: %s",
+			 refusal->message);
+	if (source && inexact && !offered && !proven.tested && perf_offers_precision()) {
+		say("this processor can name the exact instruction; to use that, run `sudo sepctl doctor --self-test` once");
+		offered = true;
+	}
+	return source;
+}
+
+struct source *proven_driver_open(struct collection *collection, GError **error)
+{
+	return open_proven(collection, SOURCE_DRIVER, driver_sampler_open, error);
+}
+
+struct source *proven_perf_open(struct collection *collection, GError **error)
+{
+	return open_proven(collection, SOURCE_PERF, perf_sampler_open, error);
+}

@@ -1,0 +1,291 @@
+#include "selftest/self_test.h"
+
+#include <sched.h>
+
+#include "base/text.h"
+#include "collect/describe.h"
+#include "events/processor.h"
+#include "selftest/trial.h"
+#include "system/file.h"
+
+enum { SAMPLES = 80, FEWEST_SAMPLES = 20, PERIOD = 100003, TURNS = PERIOD / LOOP_LENGTH };
+enum verdict { PASSED, UNAVAILABLE, FAILED };
+
+struct subject {
+	finding_list *findings;
+	enum source_choice source;
+	int cpu;
+};
+
+static enum verdict G_GNUC_PRINTF(4, 5) found(const struct subject *subject, const char *topic,
+					      enum verdict verdict, const char *format, ...)
+{
+	static const enum health healths[] = { HEALTH_GOOD, HEALTH_NOTE, HEALTH_PROBLEM };
+	va_list arguments;
+
+	va_start(arguments, format);
+
+	g_autofree char *text = g_strdup_vprintf(format, arguments);
+
+	va_end(arguments);
+	finding_add(subject->findings, topic, healths[verdict], NULL, "%s, CPU %d: %s",
+		    source_choice_names[subject->source], subject->cpu, text);
+	return verdict;
+}
+
+/* Gives up at three times the turns that the samples should take. */
+static enum verdict attempt(const struct subject *subject, const char *topic, struct trial *trial,
+			    uint64_t samples, uint64_t turns_a_sample)
+{
+	g_autoptr(GError) refusal = NULL;
+
+	trial->source = subject->source;
+	trial->cpu = subject->cpu;
+	/* In long bursts, so that next to nothing but the loop is counted. */
+	trial->turns = (samples / 2 + 2) * turns_a_sample;
+	if (!trial_run(trial, samples, 3 * samples * turns_a_sample, &refusal))
+		return found(subject, topic, UNAVAILABLE, "%s", refusal->message);
+	return PASSED;
+}
+
+static enum verdict check_count(const struct subject *subject, const struct trial *trial,
+				uint32_t event, unsigned each_turn)
+{
+	uint64_t counted, samples = trial_samples(trial, event, &counted);
+	double due = (double)trial->turns_run * each_turn, ratio = counted / due;
+	/* Part of a period is left over, and other threads on the CPU take a few more or fewer. */
+	double tolerance = 0.04 + 2.0 / MAX(samples, 1);
+
+	return found(subject, "counts",
+		     ratio > 1 + tolerance || (ratio < 1 - tolerance && !trial_fell_short(trial))
+			     ? FAILED
+			     : PASSED,
+		     "%s gave %s, of %s that ran (%.1f%%)%s", trial->plan.events.items[event].name,
+		     text_count(counted).text, text_count(due).text, 100 * ratio,
+		     trial_fell_short(trial) ? ", while throttled" : "");
+}
+
+static enum verdict check_counting(const struct subject *subject)
+{
+	g_autofree char *events =
+		g_strdup_printf("instructions:u:sa=%d,branches:u:sa=%d", 2 * PERIOD, 2 * TURNS);
+	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
+
+	if (attempt(subject, "interrupts", &trial, 2 * SAMPLES, TURNS))
+		return UNAVAILABLE;
+
+	uint64_t samples = trial_samples(&trial, 0, NULL) + trial_samples(&trial, 1, NULL);
+
+	if (found(subject, "interrupts", samples >= FEWEST_SAMPLES ? PASSED : FAILED,
+		  "%s arrived, of %s that were due", text_count(samples).text,
+		  text_count(trial.turns_run * LOOP_LENGTH / PERIOD).text))
+		return FAILED;
+
+	enum verdict instructions = check_count(subject, &trial, 0, LOOP_LENGTH);
+	enum verdict branches = check_count(subject, &trial, 1, 1);
+
+	return MAX(instructions, branches);
+}
+
+/* Each addition waits for the one before, and no processor divides in more than 200 cycles. */
+static enum verdict check_cycles(const struct subject *subject)
+{
+	g_autofree char *events = g_strdup_printf("cycles:u:sa=%d", 2 * PERIOD);
+	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
+	uint64_t counted;
+
+	if (attempt(subject, "counts", &trial, SAMPLES / 2, 2 * TURNS))
+		return UNAVAILABLE;
+	trial_samples(&trial, 0, &counted);
+
+	double each = (double)counted / trial.turns_run;
+	bool sound = (each > 0.9 * LOOP_FILLERS || (counted && trial_fell_short(&trial))) &&
+		     each < 5 * LOOP_FILLERS;
+
+	return found(subject, "counts", sound ? PASSED : FAILED,
+		     "cycles:u gave %.0f for a turn that takes at least %d", each, LOOP_FILLERS);
+}
+
+static enum verdict judge_share(const struct subject *subject, const char *topic, uint64_t right,
+				uint64_t all, const char *what)
+{
+	return found(subject, topic, all >= FEWEST_SAMPLES && right >= all * 0.95 ? PASSED : FAILED,
+		     "%s of %s %s", text_count(right).text, text_count(all).text, what);
+}
+
+static enum verdict check_pebs(const struct subject *subject)
+{
+	g_autofree char *events = g_strdup_printf("branches:upp:sa=%d", TURNS);
+	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
+	uint64_t right = 0;
+
+	if (attempt(subject, "precise", &trial, SAMPLES / 2, TURNS))
+		return UNAVAILABLE;
+	for_each(sighting, &trial.sightings)
+		right += sighting->exact && sighting->instruction == LOOP_LENGTH - 1
+				 ? sighting->count
+				 : 0;
+	return judge_share(subject, "precise", right, trial_samples(&trial, 0, NULL),
+			   "PEBS samples of branches named the loop's only branch");
+}
+
+/* IBS picks any operation, but one that reports the load's data must be the load. */
+static enum verdict check_ibs(const struct subject *subject)
+{
+	g_autofree char *events = g_strdup_printf("cycles:upp:sa=%d", PERIOD / 2);
+	uint64_t word = 1, right = 0, loads = 0;
+	g_auto(trial_t) trial = {
+		.events = events, .loop = &loop_load, .state = &word, .data_addresses = true
+	};
+
+	if (attempt(subject, "precise", &trial, 4 * SAMPLES, PERIOD / 2 / 6))
+		return UNAVAILABLE;
+	for_each(sighting, &trial.sightings) {
+		if (sighting->data_address != (uintptr_t)&word)
+			continue;
+		loads += sighting->count;
+		right += sighting->exact && !sighting->instruction ? sighting->count : 0;
+	}
+	return judge_share(subject, "precise", right, loads,
+			   "IBS samples with the load's data address named the load");
+}
+
+static enum verdict check_branch_records(const struct subject *subject)
+{
+	g_autofree char *events = g_strdup_printf("cycles:u:sa=%d", PERIOD);
+	g_auto(trial_t) trial = { .events = events, .loop = &loop_hop, .branches = true };
+	uint64_t right = 0, all = 0;
+
+	if (attempt(subject, "branch records", &trial, SAMPLES / 2, PERIOD / 24))
+		return UNAVAILABLE;
+	for_each(sighting, &trial.sightings) {
+		/* The loop's own branch is not a hop, and neither is what follows the last hop. */
+		if (!sighting->instruction ||
+		    sighting->address + LOOP_HOP_BYTES > (uintptr_t)loop_hop.end)
+			continue;
+		all += sighting->count;
+		right += sighting->from == sighting->address - LOOP_HOP_BYTES ? sighting->count : 0;
+	}
+	return judge_share(subject, "branch records", right, all,
+			   "named the jump that had just run");
+}
+
+static bool is_amd(void)
+{
+	return strcmp(processor_here()->vendor, "GenuineIntel") != 0;
+}
+
+/* A hybrid processor's two kinds of core are its first and its last. */
+static unsigned choose_cpus(int cpus[2])
+{
+	struct cpus allowed = { 0 };
+
+	sched_getaffinity(0, sizeof(allowed.bits), (cpu_set_t *)allowed.bits);
+	cpus[0] = cpus_next(&allowed, 0);
+	for_each_cpu(cpu, &allowed)
+		cpus[1] = cpu;
+	return MIN(processor_here()->type_count, 2);
+}
+
+/* Adds what was proven to `results`. */
+static enum verdict test_source(finding_list *findings, enum source_choice source, json_t *results)
+{
+	enum verdict counting = PASSED, precise = PASSED, branches = PASSED;
+	int cpus[2];
+
+	for (unsigned i = 0, count = choose_cpus(cpus); i < count && !counting; i++) {
+		const struct subject subject = { findings, source, cpus[i] };
+
+		counting = check_counting(&subject) ?: check_cycles(&subject);
+		if (counting)
+			break;
+
+		enum verdict exact = is_amd() ? check_ibs(&subject) : check_pebs(&subject);
+		enum verdict recorded = check_branch_records(&subject);
+
+		precise = MAX(precise, exact);
+		branches = MAX(branches, recorded);
+	}
+	if (counting != UNAVAILABLE)
+		json_object_set_new(results, source_choice_names[source],
+				    json_pack("{sbsb}", "precise", !counting && !precise,
+					      "branches", !counting && !branches));
+	return counting ?: MAX(precise, branches) == FAILED ? FAILED : PASSED;
+}
+
+static void describe_machine(finding_list *findings, const struct recording *machine)
+{
+	g_autofree char *microcode = file_text("/sys/devices/system/cpu/cpu0/microcode/version");
+	const struct processor *processor = processor_here();
+
+	finding_add(findings, "machine", HEALTH_NOTE, NULL, "%s, CPUID %#x, microcode %s%s",
+		    fact_text(machine, "cpu"), processor->signature, microcode ?: "unknown",
+		    processor->is_virtual ? ", under a hypervisor" : "");
+	finding_add(findings, "software", HEALTH_NOTE, NULL, "Linux %s, sepctl %s",
+		    fact_text(machine, "kernel"), SEPCTL_VERSION);
+}
+
+static bool any_proven(const json_t *results, const char *what)
+{
+	return json_is_true(json_object_get(json_object_get(results, "driver"), what)) ||
+	       json_is_true(json_object_get(json_object_get(results, "perf"), what));
+}
+
+/* NULL unless the last test was on this very kernel. */
+static json_t *earlier_results(const struct recording *machine)
+{
+	g_autoptr(json_t) results = calibration_load(machine, "self-test");
+
+	if (g_strcmp0(json_string_value(json_object_get(results, "kernel")),
+		      fact_text(machine, "kernel")))
+		return NULL;
+	return g_steal_pointer(&results);
+}
+
+/* A test without root leaves what an earlier one found out about the driver. */
+static bool remember(const struct recording *machine, json_t *results, GError **error)
+{
+	g_autoptr(json_t) all = earlier_results(machine) ?: json_object();
+
+	json_object_update(all, results);
+	json_object_set_new(all, "kernel", json_text(fact_text(machine, "kernel")));
+	return calibration_save(machine, "self-test", all, error);
+}
+
+bool self_test(finding_list *findings)
+{
+	g_autoptr(recording_t) machine = recording_new();
+	g_autoptr(json_t) results = json_object();
+	g_autoptr(GError) unsaved = NULL;
+
+	machine_describe(machine, &(struct plan){ 0 });
+	describe_machine(findings, machine);
+
+	enum verdict driver = test_source(findings, SOURCE_DRIVER, results);
+	enum verdict perf = test_source(findings, SOURCE_PERF, results);
+	bool failed = driver == FAILED || perf == FAILED, none = driver && perf && !failed;
+
+	if (!none && !remember(machine, results, &unsaved))
+		finding_add(findings, "self-test", HEALTH_WARNING, NULL,
+			    "the result cannot be kept: %s", unsaved->message);
+	finding_add(
+		findings, "self-test", failed || none ? HEALTH_PROBLEM : HEALTH_GOOD, NULL, "%s",
+		none ? "there is no PMU to test; sampling is by timer"
+		: failed
+			? "FAILED; what failed is not used by default. Please report all of the above"
+		: unsaved			 ? "passed"
+		: any_proven(results, "precise") ? "passed; precise sampling is now the default"
+		: any_proven(results, "branches")
+			? "passed; branch records now help to correct skid"
+			: "passed");
+	return !failed && !none;
+}
+
+struct proven self_test_recall(const struct recording *recording, enum source_choice source)
+{
+	g_autoptr(json_t) results = earlier_results(recording);
+	const json_t *own = json_object_get(results, source_choice_names[source]);
+
+	return (struct proven){ own, json_is_true(json_object_get(own, "precise")),
+				json_is_true(json_object_get(own, "branches")) };
+}

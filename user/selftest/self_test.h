@@ -1,0 +1,26 @@
+/* Checks of this machine's own PMU, with the loops in selftest/loops.h. */
+#pragma once
+
+#include "collect/plan.h"
+#include "machine/calibration.h"
+#include "machine/finding.h"
+
+/*
+ * What every start asks of the driver (SOURCE_AUTO or SOURCE_DRIVER) or of perf_event: that a
+ * counter counts, and that its interrupts arrive. It takes a few milliseconds. A sampler that
+ * cannot even be opened passes, and is left to say why for the events that the user chose.
+ */
+bool self_test_quickly(enum source_choice source, GError **error);
+
+/* The whole test, for both sources. What passed is remembered. False if anything failed. */
+bool self_test(finding_list *findings);
+
+/* What the self-test has shown to work with a source, on this machine and kernel. */
+struct proven {
+	bool tested, precise, branches;
+};
+
+struct proven self_test_recall(const struct recording *recording, enum source_choice source);
+
+/* Measures the skid of each common event, and remembers it. */
+bool calibrate(finding_list *findings, GError **error);

@@ -1,0 +1,205 @@
+/* A function's instructions with their samples and jumps, and the source lines among them. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "show/listing/arrows.h"
+#include "show/listing/page.h"
+
+/* A part with this few instructions is shown whole. */
+enum { SHORT_PART = 100 };
+
+#define HIDDEN UINT32_MAX
+
+struct excerpt {
+	struct page *page;
+	const struct annotated_part *part;
+	const struct annotated_instruction *rows;
+	uint32_t count;
+	uint32_t *positions; /* of each row among those printed, or HIDDEN */
+	struct margin margin;
+	int address_width;
+	GString *text;
+};
+
+/* Returns how many rows are printed. */
+static uint32_t choose_rows(struct excerpt *excerpt)
+{
+	const struct listing *listing = excerpt->page->listing;
+	uint32_t reach = 2 * listing->context, printed = 0, marked = 0;
+	bool whole = listing->full || excerpt->count <= SHORT_PART;
+
+	for (uint32_t row = 0; row < excerpt->count; row++) {
+		if (!whole && !excerpt->rows[row].tallies)
+			continue;
+
+		uint32_t from = row - MIN(row, reach), end = MIN(excerpt->count, row + reach + 1);
+
+		/* Saying that a row or two are left out takes as much room as showing them. */
+		if (from > marked + 2)
+			while (marked < from)
+				excerpt->positions[marked++] = HIDDEN;
+		for (; marked < end; marked++)
+			excerpt->positions[marked] = printed++;
+	}
+	while (marked < excerpt->count)
+		excerpt->positions[marked++] = HIDDEN;
+	return printed;
+}
+
+static void lay_arrows(struct excerpt *excerpt, uint32_t printed)
+{
+	arrow_list arrows = { 0 }, away = { 0 };
+
+	for (uint32_t row = 0; row < excerpt->count; row++) {
+		const struct annotated_instruction *jump = &excerpt->rows[row], *target;
+
+		if (excerpt->positions[row] == HIDDEN ||
+		    !(target = annotation_target(excerpt->page->annotation, jump)))
+			continue;
+		if (target->part == jump->part &&
+		    excerpt->positions[target - excerpt->rows] != HIDDEN)
+			array_push(&arrows,
+				   (struct arrow){ excerpt->positions[row],
+						   excerpt->positions[target - excerpt->rows] });
+		else
+			array_push(&away, (struct arrow){ excerpt->positions[row], target < jump });
+	}
+	margin_init(&excerpt->margin, printed, &arrows);
+	for_each(arrow, &away)
+		margin_point_away(&excerpt->margin, arrow->from, arrow->to);
+	array_free(&arrows);
+	array_free(&away);
+}
+
+static unsigned text_start(const struct excerpt *excerpt)
+{
+	return excerpt->address_width + excerpt->margin.lanes + 3;
+}
+
+/* Prints excerpt->text above a row, with the arrows passing beside it. */
+static void print_aside(struct excerpt *excerpt, uint32_t position, enum style style)
+{
+	struct page *page = excerpt->page;
+
+	page_no_figures(page);
+	g_string_append_printf(page->out, "%*s ", excerpt->address_width, "");
+	if (position != HIDDEN) {
+		margin_draw(&excerpt->margin, position, true, page->out);
+		g_string_append_c(page->out, ' ');
+	} else {
+		g_string_append_printf(page->out, "%*s", excerpt->margin.lanes + 2, "");
+	}
+	page_end_row(page, text_start(excerpt), style, excerpt->text->str);
+}
+
+static void print_fold(struct excerpt *excerpt, uint32_t position, uint32_t left_out)
+{
+	g_string_printf(excerpt->text, "... %s instructions with no samples",
+			text_count(left_out).text);
+	print_aside(excerpt, position, STYLE_DIM);
+}
+
+static void print_source(struct excerpt *excerpt, uint32_t number)
+{
+	const struct annotated_instruction *row = &excerpt->rows[number];
+	const struct annotation *annotation = excerpt->page->annotation;
+	const char *text =
+		listing_source_line(excerpt->page->listing, annotation, row->file, row->line);
+	g_autofree char *name = g_path_get_basename(annotation->files.items[row->file].path);
+
+	g_string_printf(excerpt->text, "%s:%u", name, row->line);
+	if (row->inlined)
+		g_string_append_printf(excerpt->text, " (inlined %s)", row->inlined);
+	if (text)
+		g_string_append_printf(excerpt->text, "  %s", text + strspn(text, " \t"));
+	print_aside(excerpt, excerpt->positions[number], STYLE_NAME);
+}
+
+static void print_instruction(struct excerpt *excerpt, uint32_t number, bool indented)
+{
+	const struct annotated_instruction *row = &excerpt->rows[number];
+	struct page *page = excerpt->page;
+
+	page_figures(page, row->tallies);
+	g_string_append_printf(page->out, "%*" PRIx64 " ", excerpt->address_width, row->address);
+	margin_draw(&excerpt->margin, excerpt->positions[number], false, page->out);
+	g_string_append_c(page->out, ' ');
+	g_string_assign(excerpt->text, indented ? "    " : "");
+	annotation_disassemble(page->annotation, row, page->listing->syntax, excerpt->text);
+	page_end_row(page, text_start(excerpt), page_heat(page, row->tallies), excerpt->text->str);
+}
+
+static void print_rows(struct excerpt *excerpt, bool with_source)
+{
+	const struct annotated_instruction *last = NULL;
+	uint32_t left_out = 0;
+
+	for (uint32_t number = 0; number < excerpt->count; number++) {
+		const struct annotated_instruction *row = &excerpt->rows[number];
+
+		if (excerpt->positions[number] == HIDDEN) {
+			left_out++;
+			continue;
+		}
+		if (left_out)
+			print_fold(excerpt, excerpt->positions[number], left_out);
+		if (with_source && row->line &&
+		    (!last || left_out || last->line != row->line || last->file != row->file))
+			print_source(excerpt, number);
+		print_instruction(excerpt, number, with_source);
+		last = row;
+		left_out = 0;
+	}
+	if (left_out)
+		print_fold(excerpt, HIDDEN, left_out);
+}
+
+static void print_heading(struct excerpt *excerpt)
+{
+	const struct annotated_part *part = excerpt->part;
+	struct page *page = excerpt->page;
+	const struct annotator *annotator = page->annotation->annotator;
+
+	g_string_assign(excerpt->text,
+			*part->symbol ? part->symbol : page->annotation->subject->label);
+	if (*part->tier)
+		g_string_append_printf(excerpt->text, " (%s)", part->tier);
+	if (annotator->censuses.count > 1)
+		g_string_append_printf(excerpt->text, ", as in %s",
+				       annotator_recording(annotator, part->recording)->path);
+	g_string_append_c(page->out, '\n');
+	page_headings(page);
+	g_string_append_printf(page->out, "%*s%*s", excerpt->address_width, "Address",
+			       excerpt->margin.lanes + 3, "");
+	page_end_row(page, text_start(excerpt), STYLE_BOLD, excerpt->text->str);
+}
+
+static void print_part(struct page *page, const struct annotated_part *part, bool with_source)
+{
+	g_autofree uint32_t *positions = g_new(uint32_t, part->end - part->first);
+	g_autoptr(GString) text = g_string_new("");
+	struct excerpt excerpt = { .page = page,
+				   .part = part,
+				   .rows = &page->annotation->instructions.items[part->first],
+				   .count = part->end - part->first,
+				   .positions = positions,
+				   .text = text };
+
+	g_string_printf(text, "%" PRIx64, excerpt.rows[excerpt.count - 1].address);
+	excerpt.address_width = MAX(text->len, strlen("Address")) + 2;
+	lay_arrows(&excerpt, choose_rows(&excerpt));
+	print_heading(&excerpt);
+	print_rows(&excerpt, with_source);
+	if (!part->body->code_size)
+		page_line(
+			page, STYLE_DIM,
+			"The recording does not hold this code, so only the addresses with samples are shown.");
+	margin_free(&excerpt.margin);
+}
+
+void page_assembly(struct page *page, bool with_source)
+{
+	for_each(part, &page->annotation->parts)
+		if (part->end > part->first)
+			print_part(page, part, with_source && page->annotation->lines.count);
+}

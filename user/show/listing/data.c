@@ -1,0 +1,224 @@
+/* Annotations for other programs to read. Every line and instruction is there, sampled or not. */
+#include <inttypes.h>
+
+#include "show/listing/listing.h"
+
+static const char *file_path(const struct annotation *annotation, uint32_t file, uint32_t line)
+{
+	return line ? annotation->files.items[file].path : NULL;
+}
+
+static GString *disassembled(const struct listing *listing, const struct annotation *annotation,
+			     const struct annotated_instruction *row)
+{
+	GString *text = g_string_new("");
+
+	annotation_disassemble(annotation, row, listing->syntax, text);
+	return text;
+}
+
+void listing_csv_heading(const struct listing *listing, GString *out)
+{
+	static const char *const figures[] = { "samples",	    "percent", "raw_samples",
+					       "inclusive_percent", "shared",  "doubtful" };
+	const struct annotator *annotator = listing->annotator;
+
+	g_string_append(out, "kind,module,function,file,line,address,text");
+	for (uint32_t column = 0; column < annotator->columns.count; column++) {
+		g_autofree char *name = listing_column_name(annotator, column);
+
+		for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
+			g_autofree char *heading = g_strconcat(name, " ", figures[i], NULL);
+
+			g_string_append_c(out, ',');
+			format_csv_cell(out, annotator->columns.count > 1 ? heading : figures[i]);
+		}
+	}
+	g_string_append_c(out, '\n');
+}
+
+static void csv_place(const struct annotation *annotation, const char *kind, uint32_t file,
+		      uint32_t line, GString *out)
+{
+	const char *cells[] = { kind, annotation->subject->module, annotation->subject->name,
+				file_path(annotation, file, line) ?: "" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cells); i++) {
+		format_csv_cell(out, cells[i]);
+		g_string_append_c(out, ',');
+	}
+	if (line)
+		g_string_append_printf(out, "%u", line);
+}
+
+static void csv_figures(const struct annotation *annotation, uint32_t tallies, GString *out)
+{
+	const struct tally *tally = annotation_tallies(annotation, tallies);
+
+	for_each(column, &annotation->annotator->columns) {
+		g_string_append_printf(
+			out, ",%" PRIu64 ",%.4f,%" PRIu64 ",%.4f,%" PRIu64 ",%" PRIu64,
+			tally->self.count, listing_percent(column, tally->self), tally->raw.count,
+			listing_percent(column, tally->inclusive), tally->shared, tally->doubtful);
+		tally++;
+	}
+	g_string_append_c(out, '\n');
+}
+
+void listing_csv(struct listing *listing, const struct annotation *annotation, GString *out)
+{
+	for_each(line, &annotation->lines) {
+		if (!(listing->views & VIEW_SOURCE))
+			break;
+		csv_place(annotation, "line", line->file, line->line, out);
+		g_string_append(out, ",,");
+		format_csv_cell(out,
+				listing_source_line(listing, annotation, line->file, line->line)
+					?: "");
+		csv_figures(annotation, line->tallies, out);
+	}
+	for_each(row, &annotation->instructions) {
+		if (listing->views == VIEW_SOURCE)
+			break;
+
+		g_autoptr(GString) text = disassembled(listing, annotation, row);
+
+		csv_place(annotation, "instruction", row->file, row->line, out);
+		g_string_append_printf(out, ",0x%" PRIx64 ",", row->address);
+		format_csv_cell(out, text->str);
+		csv_figures(annotation, row->tallies, out);
+	}
+}
+
+/* Begins an item of a list or a member of an object. */
+static void json_next(GString *out, const char *text)
+{
+	char last = out->str[out->len - 1];
+
+	if (last != '[' && last != '{')
+		g_string_append_c(out, ',');
+	g_string_append(out, text);
+}
+
+static void json_member(GString *out, const char *key, const char *text)
+{
+	json_next(out, "\"");
+	g_string_append(out, key);
+	g_string_append(out, "\":");
+	format_json_string(out, text && *text ? text : NULL);
+}
+
+void listing_json_opening(const struct listing *listing, json_t *account, GString *out)
+{
+	const struct annotator *annotator = listing->annotator;
+	char *opening = json_dumps(account, JSON_ENSURE_ASCII | JSON_COMPACT | JSON_EMBED);
+
+	g_string_append_printf(out, "{%s,\"columns\":[", opening);
+	free(opening);
+	for_each(column, &annotator->columns) {
+		json_next(out, "{");
+		json_member(out, "recording",
+			    annotator_recording(annotator, column->recording)->path);
+		json_member(out, "event", column->event);
+		g_string_append_printf(out, ",\"samples\":%" PRIu64 "}", column->total.count);
+	}
+	g_string_append(out, "],\"functions\":[");
+}
+
+static void json_tally(const struct annotation_column *column, const struct tally *tally,
+		       GString *out)
+{
+	json_next(out, "\"samples\":");
+	g_string_append_printf(out,
+			       "%" PRIu64 ",\"percent\":%.4f,\"raw_samples\":%" PRIu64
+			       ",\"inclusive_samples\":%" PRIu64 ",\"inclusive_percent\":%.4f"
+			       ",\"shared\":%" PRIu64 ",\"doubtful\":%" PRIu64,
+			       tally->self.count, listing_percent(column, tally->self),
+			       tally->raw.count, tally->inclusive.count,
+			       listing_percent(column, tally->inclusive), tally->shared,
+			       tally->doubtful);
+}
+
+/* The first column's figures are the row's own; with several, all are in "columns" as well. */
+static void json_figures(const struct annotator *annotator, const struct tally *tallies,
+			 GString *out)
+{
+	json_tally(annotator->columns.items, tallies, out);
+	if (annotator->columns.count == 1)
+		return;
+	json_next(out, "\"columns\":[");
+	for_each(column, &annotator->columns) {
+		json_next(out, "{");
+		json_tally(column, tallies++, out);
+		g_string_append_c(out, '}');
+	}
+	g_string_append_c(out, ']');
+}
+
+static void json_position(const struct annotation *annotation, uint32_t file, uint32_t line,
+			  GString *out)
+{
+	json_member(out, "file", file_path(annotation, file, line));
+	g_string_append_printf(out, line ? ",\"line\":%u" : ",\"line\":null", line);
+}
+
+static void json_lines(struct listing *listing, const struct annotation *annotation, GString *out)
+{
+	json_next(out, "\"files\":[");
+	for_each(file, &annotation->files) {
+		json_next(out, "{");
+		json_member(out, "file", file->path);
+		json_member(out, "problem", listing_source(listing, file)->problem);
+		g_string_append_c(out, '}');
+	}
+	g_string_append(out, "],\"lines\":[");
+	for_each(line, &annotation->lines) {
+		json_next(out, "\n{");
+		json_position(annotation, line->file, line->line, out);
+		json_member(out, "text",
+			    listing_source_line(listing, annotation, line->file, line->line));
+		json_figures(annotation->annotator, annotation_tallies(annotation, line->tallies),
+			     out);
+		g_string_append_c(out, '}');
+	}
+	g_string_append_c(out, ']');
+}
+
+static void json_instructions(const struct listing *listing, const struct annotation *annotation,
+			      GString *out)
+{
+	json_next(out, "\"instructions\":[");
+	for_each(row, &annotation->instructions) {
+		const struct annotated_part *part = &annotation->parts.items[row->part];
+		g_autoptr(GString) text = disassembled(listing, annotation, row);
+
+		json_next(out, "\n{");
+		g_string_append_printf(out, "\"address\":\"0x%" PRIx64 "\",\"part\":%u",
+				       row->address, row->part);
+		json_member(out, "symbol", part->symbol);
+		json_member(out, "text", text->str);
+		json_position(annotation, row->file, row->line, out);
+		if (row->inlined)
+			json_member(out, "inlined", row->inlined);
+		if (annotation_target(annotation, row))
+			g_string_append_printf(out, ",\"target\":\"0x%" PRIx64 "\"",
+					       row->instruction.target);
+		json_figures(annotation->annotator, annotation_tallies(annotation, row->tallies),
+			     out);
+		g_string_append_c(out, '}');
+	}
+	g_string_append_c(out, ']');
+}
+
+void listing_json(struct listing *listing, const struct annotation *annotation, GString *out)
+{
+	g_string_append(out, "\n{");
+	json_member(out, "function", annotation->subject->name);
+	json_member(out, "module", annotation->subject->module);
+	json_figures(annotation->annotator, annotation->subject->tallies, out);
+	if (listing->views & VIEW_SOURCE)
+		json_lines(listing, annotation, out);
+	if (listing->views != VIEW_SOURCE)
+		json_instructions(listing, annotation, out);
+	g_string_append_c(out, '}');
+}

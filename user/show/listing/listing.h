@@ -1,0 +1,55 @@
+/* Annotated functions, as text for a terminal or as CSV or JSON. */
+#pragma once
+
+#include "analyse/annotation.h"
+#include "resolve/resolve.h"
+#include "show/text/format.h"
+
+enum { VIEW_SOURCE = 1, VIEW_ASSEMBLY = 2, VIEW_INTERLEAVED = 4 };
+
+struct listing {
+	struct annotator *annotator;
+	const struct search_paths *search;
+	unsigned views;
+	enum syntax syntax;
+	bool full; /* long stretches with no samples are not folded */
+	unsigned context; /* the rows kept on each side of one that has samples */
+	GHashTable *sources; /* the files read so far */
+};
+
+/* A source file as it was profiled, or the reason why it cannot be shown. */
+struct listed_source {
+	GStrv lines;
+	uint32_t count;
+	char *problem;
+};
+
+const struct listed_source *listing_source(struct listing *listing,
+					   const struct annotated_file *file);
+/* NULL if the file or the line is not there. */
+const char *listing_source_line(struct listing *listing, const struct annotation *annotation,
+				uint32_t file, uint32_t line);
+/* Names a column by its event, its recording or both: whatever tells it from the others. */
+char *listing_column_name(const struct annotator *annotator, uint32_t column);
+void listing_free(struct listing *listing);
+
+static inline double listing_percent(const struct annotation_column *column, struct total part)
+{
+	return column->total.weight ? 100.0 * part.weight / column->total.weight : 0;
+}
+
+/* Whether enough of a tally's samples are shared or doubtful to say so. */
+static inline bool listing_is_notable(const struct tally *tally, uint64_t some)
+{
+	return some && some * 4 >= tally->self.count;
+}
+
+/* Each of these appends one function. */
+void listing_text(struct listing *listing, const struct annotation *annotation, GString *out);
+void listing_csv(struct listing *listing, const struct annotation *annotation, GString *out);
+void listing_json(struct listing *listing, const struct annotation *annotation, GString *out);
+
+/* What comes before the functions. The JSON is left open, inside the list "functions". */
+void listing_text_legend(const struct listing *listing, GString *out);
+void listing_csv_heading(const struct listing *listing, GString *out);
+void listing_json_opening(const struct listing *listing, json_t *account, GString *out);

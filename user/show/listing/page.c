@@ -1,0 +1,202 @@
+#include "show/listing/page.h"
+
+#include <string.h>
+
+enum { PERCENT_WIDTH = 8, TAB_STOP = 8, NARROWEST_TEXT = 40 };
+
+static bool includes_more(const struct annotation *annotation)
+{
+	for_each(tally, &annotation->tallies)
+		if (tally->inclusive.count != tally->self.count)
+			return true;
+	return false;
+}
+
+static unsigned column_width(const struct page *page, uint32_t column)
+{
+	unsigned count_width = page->count_widths.items[column];
+
+	return PERCENT_WIDTH + count_width + 1 +
+	       (page->annotation->annotator->columns.items[column].corrected ? count_width : 0) +
+	       (page->inclusive ? PERCENT_WIDTH : 0);
+}
+
+void page_init(struct page *page, struct listing *listing, const struct annotation *annotation,
+	       GString *out)
+{
+	*page = (struct page){ listing, annotation, out, includes_more(annotation) };
+	for (uint32_t column = 0; column < listing->annotator->columns.count; column++) {
+		const struct tally *all = &annotation->subject->tallies[column];
+		size_t digits = strlen(text_count(MAX(all->self.count, all->raw.count)).text);
+
+		array_push(&page->count_widths, MAX(digits, strlen("Samples")) + 1);
+		page->width += column_width(page, column);
+	}
+}
+
+void page_free(struct page *page)
+{
+	array_free(&page->count_widths);
+}
+
+static void pad(GString *out, int count)
+{
+	while (count-- > 0)
+		g_string_append_c(out, ' ');
+}
+
+static void right_aligned(GString *out, unsigned width, const char *text)
+{
+	pad(out, (int)width - (int)text_width(text));
+	g_string_append(out, text);
+}
+
+static void column_names(struct page *page)
+{
+	for (uint32_t column = 0; column < page->count_widths.count; column++) {
+		g_autofree char *name = listing_column_name(page->annotation->annotator, column);
+		g_autofree char *safe = text_printable(name);
+		const char *shown = safe;
+
+		while (text_width(shown) + 1 > column_width(page, column))
+			shown = g_utf8_next_char(shown);
+		right_aligned(page->out, column_width(page, column), shown);
+	}
+	g_string_append_c(page->out, '\n');
+}
+
+void page_headings(struct page *page)
+{
+	g_string_append(page->out, terminal_style(STYLE_BOLD));
+	if (page->count_widths.count > 1)
+		column_names(page);
+	for (uint32_t column = 0; column < page->count_widths.count; column++) {
+		if (page->inclusive)
+			right_aligned(page->out, PERCENT_WIDTH, "Total");
+		right_aligned(page->out, PERCENT_WIDTH, page->inclusive ? "Self" : "Share");
+		right_aligned(page->out, page->count_widths.items[column], "Samples");
+		g_string_append_c(page->out, ' ');
+		if (page->annotation->annotator->columns.items[column].corrected)
+			right_aligned(page->out, page->count_widths.items[column], "Raw");
+	}
+}
+
+static double part_of_function(const struct page *page, uint32_t tallies, uint32_t column)
+{
+	const struct tally *all = &page->annotation->subject->tallies[column];
+
+	return 100.0 * annotation_tallies(page->annotation, tallies)[column].self.weight /
+	       MAX(all->self.weight, 1);
+}
+
+enum style page_heat(const struct page *page, uint32_t tallies)
+{
+	double most = 0;
+
+	for (uint32_t column = 0; tallies && column < page->count_widths.count; column++)
+		most = MAX(most, part_of_function(page, tallies, column));
+	return most ? terminal_heat(most) : STYLE_PLAIN;
+}
+
+static void percent(GString *out, const struct annotation_column *column, struct total part)
+{
+	if (part.count)
+		g_string_append_printf(out, "%*.2f%%", PERCENT_WIDTH - 1,
+				       listing_percent(column, part));
+	else
+		pad(out, PERCENT_WIDTH);
+}
+
+static void count(GString *out, unsigned width, uint64_t samples)
+{
+	right_aligned(out, width, samples ? text_count(samples).text : "");
+}
+
+static void column_figures(struct page *page, uint32_t tallies, uint32_t number)
+{
+	const struct annotation_column *column =
+		&page->annotation->annotator->columns.items[number];
+	const struct tally *tally = &annotation_tallies(page->annotation, tallies)[number];
+	unsigned width = page->count_widths.items[number];
+	GString *out = page->out;
+
+	if (page->inclusive)
+		percent(out, column, tally->inclusive);
+	g_string_append(out,
+			terminal_style(terminal_heat(part_of_function(page, tallies, number))));
+	percent(out, column, tally->self);
+	count(out, width, tally->self.count);
+	g_string_append_c(out, listing_is_notable(tally, tally->doubtful) ? '?'
+			       : listing_is_notable(tally, tally->shared) ? '~'
+									  : ' ');
+	g_string_append(out, terminal_style(STYLE_PLAIN));
+	if (!column->corrected)
+		return;
+	g_string_append(out, terminal_style(STYLE_DIM));
+	count(out, width, tally->raw.count);
+	g_string_append(out, terminal_style(STYLE_PLAIN));
+}
+
+void page_figures(struct page *page, uint32_t tallies)
+{
+	if (!tallies)
+		page_no_figures(page);
+	for (uint32_t column = 0; tallies && column < page->count_widths.count; column++)
+		column_figures(page, tallies, column);
+}
+
+void page_no_figures(struct page *page)
+{
+	pad(page->out, page->width);
+}
+
+static char *without_tabs(const char *text)
+{
+	GString *spaced = g_string_sized_new(strlen(text));
+
+	for (; *text; text++) {
+		if (*text == '\t')
+			pad(spaced, TAB_STOP - spaced->len % TAB_STOP);
+		else
+			g_string_append_c(spaced, *text);
+	}
+	return g_string_free(spaced, FALSE);
+}
+
+static void append_styled(GString *out, enum style style, const char *text, unsigned room)
+{
+	g_autofree char *spaced = without_tabs(text);
+	g_autofree char *safe = text_printable(spaced);
+	bool cut = room && text_width(safe) > room;
+
+	if (cut && g_utf8_strlen(safe, -1) > room)
+		*g_utf8_offset_to_pointer(safe, room) = 0;
+	while (cut && text_width(safe) > room - strlen("..."))
+		*g_utf8_prev_char(safe + strlen(safe)) = 0;
+	g_string_append(out, terminal_style(style));
+	g_string_append(out, safe);
+	g_string_append(out, cut ? "..." : "");
+	g_string_append(out, terminal_style(STYLE_PLAIN));
+	while (out->len && out->str[out->len - 1] == ' ')
+		g_string_truncate(out, out->len - 1);
+	g_string_append_c(out, '\n');
+}
+
+void page_end_row(struct page *page, unsigned used, enum style style, const char *text)
+{
+	int room = (int)terminal_width() - (int)(page->width + used);
+
+	append_styled(page->out, style, text, terminal_width() ? MAX(room, NARROWEST_TEXT) : 0);
+}
+
+void page_line(struct page *page, enum style style, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+
+	g_autofree char *text = g_strdup_vprintf(format, arguments);
+
+	va_end(arguments);
+	append_styled(page->out, style, text, 0);
+}

@@ -1,0 +1,33 @@
+/* One function's text listing as it is written: rows of figures, each with text to its right. */
+#pragma once
+
+#include "show/listing/listing.h"
+#include "show/text/terminal.h"
+
+struct page {
+	struct listing *listing;
+	const struct annotation *annotation;
+	GString *out;
+	bool inclusive; /* some row includes more than its own samples */
+	ARRAY(unsigned) count_widths; /* for each column */
+	unsigned width; /* of all the figures */
+};
+
+void page_init(struct page *page, struct listing *listing, const struct annotation *annotation,
+	       GString *out);
+void page_free(struct page *page);
+
+/* A row begins with one of these three. */
+void page_headings(struct page *page);
+void page_figures(struct page *page, uint32_t tallies);
+void page_no_figures(struct page *page);
+
+/* Ends a row, `used` characters after its figures, with text that is made safe and cut to fit. */
+void page_end_row(struct page *page, unsigned used, enum style style, const char *text);
+/* A line of its own. */
+void page_line(struct page *page, enum style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* The colour of a row, by its part of the function. */
+enum style page_heat(const struct page *page, uint32_t tallies);
+
+void page_assembly(struct page *page, bool with_source);

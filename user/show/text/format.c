@@ -1,0 +1,97 @@
+#include "show/text/format.h"
+
+#include "store/facts.h"
+
+const char *const unit_names[] = {
+	[UNIT_EVENTS] = "events", [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_BYTES] = "bytes"
+};
+
+bool format_parse(const char *name, enum format *format, GError **error)
+{
+	static const char *const names[] = { "text", "csv", "json", NULL };
+	int choice = FORMAT_TEXT;
+
+	if (name && !text_to_choice(name, "--format", names, &choice, error))
+		return false;
+	*format = choice;
+	return true;
+}
+
+static bool is_formula(const char *text)
+{
+	text += strspn(text, " \"");
+	return *text && strchr("=+-@", *text);
+}
+
+void format_csv_cell(GString *out, const char *text)
+{
+	g_autofree char *safe = text_printable(text ?: "");
+	bool formula = is_formula(safe);
+
+	/* Some locales split cells at semicolons. */
+	if (!formula && !strpbrk(safe, "\",;")) {
+		g_string_append(out, safe);
+		return;
+	}
+	g_string_append(out, formula ? "\"'" : "\"");
+	for (const char *at = safe; *at; at++) {
+		if (*at == '"')
+			g_string_append_c(out, '"');
+		g_string_append_c(out, *at);
+		if (*at == ';' && is_formula(at + 1))
+			g_string_append_c(out, '\'');
+	}
+	g_string_append_c(out, '"');
+}
+
+static int append_piece(const char *piece, size_t size, void *out)
+{
+	g_string_append_len(out, piece, size);
+	return 0;
+}
+
+void format_json(GString *out, const json_t *value)
+{
+	json_dump_callback(value, append_piece, out,
+			   JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+}
+
+static bool needs_no_escape(const char *text)
+{
+	while (*text >= ' ' && *text < 0x7f && *text != '"' && *text != '\\')
+		text++;
+	return !*text;
+}
+
+void format_json_string(GString *out, const char *text)
+{
+	if (text && needs_no_escape(text)) {
+		g_string_append_c(g_string_append(g_string_append_c(out, '"'), text), '"');
+		return;
+	}
+
+	g_autoptr(json_t) value = text ? json_text(text) : json_null();
+
+	format_json(out, value);
+}
+
+struct short_text format_weight(double weight, enum measure_unit unit)
+{
+	static const char *const suffixes[][6] = {
+		[UNIT_EVENTS] = { "", " k", " M", " G", " T", " P" },
+		[UNIT_NANOSECONDS] = { " ns", " us", " ms", " s" },
+		[UNIT_BYTES] = { " B", " KiB", " MiB", " GiB", " TiB", " PiB" },
+	};
+	double step = unit == UNIT_BYTES ? 1024 : 1000;
+	struct short_text result;
+	unsigned scale = 0;
+
+	for (; ABS(weight) >= 999.5 && scale < 5 && suffixes[unit][scale + 1]; scale++)
+		weight /= step;
+	snprintf(result.text, sizeof(result.text), "%.*f%s",
+		 !scale || ABS(weight) >= 99.95 ? 0
+		 : ABS(weight) >= 9.995		? 1
+						: 2,
+		 weight, weight ? suffixes[unit][scale] : "");
+	return result;
+}
