@@ -123,13 +123,13 @@ static void dismantle(struct sep_collection *collection)
 		sep_cpu_destroy(collection->cpus[number]);
 	kvfree(collection->cpus);
 	vfree(collection->controls);
-	kfree(collection->placements);
+	kfree(collection->assignments);
 	put_pid(collection->owner);
 	if (collection->pid_namespace)
 		put_pid_ns(collection->pid_namespace);
 	collection->cpus = NULL;
 	collection->controls = NULL;
-	collection->placements = NULL;
+	collection->assignments = NULL;
 	collection->owner = NULL;
 	collection->pid_namespace = NULL;
 }
@@ -145,20 +145,20 @@ void sep_collection_destroy(struct sep_collection *collection)
 }
 
 static int fill_in(struct sep_collection *collection, const struct sep_config *config,
-		   const struct sep_placement *placements, unsigned int count)
+		   const struct sep_assignment *assignments, unsigned int count)
 {
 	/* Running short is the caller's news, and not the log's. */
 	const gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_NOWARN;
 
 	BUILD_BUG_ON(NR_CPUS > SEP_MAX_CPUS || sizeof(struct sep_ring_control) > SEP_CONTROL_BYTES);
 	collection->config = *config;
-	collection->placement_count = count;
-	collection->placements = kmemdup(placements, count * sizeof(*placements), gfp);
+	collection->assignment_count = count;
+	collection->assignments = kmemdup(assignments, count * sizeof(*assignments), gfp);
 	collection->owner = get_pid(task_tgid(current));
 	collection->pid_namespace = get_pid_ns(task_active_pid_ns(current));
 	collection->controls = __vmalloc((size_t)nr_cpu_ids * SEP_CONTROL_BYTES, gfp | __GFP_ZERO);
 	collection->cpus = kvcalloc(nr_cpu_ids, sizeof(*collection->cpus), gfp);
-	return collection->placements && collection->controls && collection->cpus ? 0 : -ENOMEM;
+	return collection->assignments && collection->controls && collection->cpus ? 0 : -ENOMEM;
 }
 
 /* With both locks. */
@@ -193,8 +193,8 @@ static int follow_tasks(struct sep_collection *collection)
 	bool call_stacks = collection->config.wanted & SEP_WANT_CALL_STACK;
 
 	collection->uses_pebs = false;
-	for (unsigned int i = 0; i < collection->placement_count; i++)
-		if (collection->placements[i].flags & SEP_EVENT_PRECISE)
+	for (unsigned int i = 0; i < collection->assignment_count; i++)
+		if (collection->assignments[i].flags & SEP_EVENT_PRECISE)
 			collection->uses_pebs = sep_pmu_ops == &sep_intel_ops;
 	if (call_stacks ||
 	    (collection->uses_pebs &&
@@ -220,7 +220,7 @@ static int start(struct sep_collection *collection, struct netlink_ext_ack *exta
 }
 
 int sep_collection_configure(struct sep_collection *collection, const struct sep_config *config,
-			     const struct sep_placement *placements, unsigned int count,
+			     const struct sep_assignment *assignments, unsigned int count,
 			     struct netlink_ext_ack *extack)
 {
 	int error;
@@ -233,7 +233,8 @@ int sep_collection_configure(struct sep_collection *collection, const struct sep
 	} else if (asleep) {
 		error = sep_refuse(extack, -EAGAIN, "the machine is suspending or shutting down");
 	} else {
-		error = fill_in(collection, config, placements, count) ?: start(collection, extack);
+		error = fill_in(collection, config, assignments, count)
+				?: start(collection, extack);
 		if (error)
 			dismantle(collection);
 		else

@@ -12,8 +12,8 @@ struct sep_cpu;
 /* Nothing that this points to is freed until the file is closed, and mappings keep it open. */
 struct sep_collection {
 	struct sep_config config;
-	struct sep_placement *placements;
-	unsigned int placement_count;
+	struct sep_assignment *assignments;
+	unsigned int assignment_count;
 	struct pid *owner;
 	struct pid_namespace *pid_namespace;
 	bool enabled;
@@ -39,7 +39,7 @@ struct sep_collection *sep_collection_create(void);
 void sep_collection_destroy(struct sep_collection *collection);
 
 int sep_collection_configure(struct sep_collection *collection, const struct sep_config *config,
-			     const struct sep_placement *placements, unsigned int count,
+			     const struct sep_assignment *assignments, unsigned int count,
 			     struct netlink_ext_ack *extack);
 /* Carries out SEP_CMD_FLUSH, RESUME, PAUSE, SYNC or STOP. */
 int sep_collection_command(struct sep_collection *collection, enum sep_command command,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* One placement on one CPU: its registers, its totals and its period. */
+/* One assignment on one CPU: its registers, its totals and its period. */
 #ifndef SEP_COUNTER_H
 #define SEP_COUNTER_H
 
@@ -33,7 +33,7 @@ struct sep_counter {
 	u64 period_step; /* a power of two that divides whatever is loaded */
 	bool dense; /* the event happens every few cycles, whatever the program does */
 
-	struct sep_placement placement;
+	struct sep_assignment assignment;
 	u64 left; /* until the next overflow, while the hardware does not hold it */
 	u64 period_in_flight; /* PEBS reloads by itself, so a new period applies one sample late */
 	u64 running_ns;
@@ -52,9 +52,9 @@ struct sep_counter {
 	unsigned long task_switches;
 };
 
-static inline bool sep_placement_samples(const struct sep_placement *placement)
+static inline bool sep_assignment_samples(const struct sep_assignment *assignment)
 {
-	return placement->period || placement->frequency;
+	return assignment->period || assignment->frequency;
 }
 
 void sep_period_init(struct sep_counter *counter);

@@ -14,7 +14,7 @@
 
 /* Reloading this often reads counters before they wrap and repairs one that has stalled. */
 #define REFRESH_NS NSEC_PER_SEC
-#define SHORTEST_TURN_NS NSEC_PER_MSEC
+#define SHORTEST_MULTIPLEX_NS NSEC_PER_MSEC
 #define MOST_ROUNDS_MISSED 8
 #define TURNS_SO_FAR 256 /* a turn is this part of the time that has passed */
 
@@ -45,16 +45,16 @@ static void load(struct sep_cpu *cpu, u64 now)
 	struct sep_counter *counter;
 
 	sep_for_each_counter(counter, cpu) {
-		const struct sep_placement *placement = &counter->placement;
-		u64 bit = BIT_ULL(placement->counter);
+		const struct sep_assignment *assignment = &counter->assignment;
+		u64 bit = BIT_ULL(assignment->counter);
 
-		if (placement->group != SEP_GROUP_ALWAYS && placement->group != cpu->group)
+		if (assignment->group != SEP_GROUP_ALWAYS && assignment->group != cpu->group)
 			continue;
-		cpu->on[placement->counter] = counter;
+		cpu->on[assignment->counter] = counter;
 		cpu->loaded |= bit;
-		if (placement->flags & SEP_EVENT_PRECISE)
+		if (assignment->flags & SEP_EVENT_PRECISE)
 			cpu->precise |= bit;
-		else if (sep_placement_samples(placement))
+		else if (sep_assignment_samples(assignment))
 			cpu->interrupting |= bit;
 		sep_period_resume(counter, now);
 	}
@@ -68,8 +68,8 @@ static void load(struct sep_cpu *cpu, u64 now)
 /* Of a counter that is not loaded. */
 static u64 total_of(const struct sep_counter *counter)
 {
-	u64 period = counter->placement.flags & SEP_EVENT_PRECISE ? counter->period_in_flight
-								  : counter->period;
+	u64 period = counter->assignment.flags & SEP_EVENT_PRECISE ? counter->period_in_flight
+								   : counter->period;
 
 	return counter->count + period - min(counter->left, period);
 }
@@ -110,11 +110,12 @@ static u64 unload(struct sep_cpu *cpu)
  */
 static u8 neediest_group(const struct sep_cpu *cpu, u64 now)
 {
-	u64 patience = MOST_ROUNDS_MISSED * NSEC_PER_USEC * cpu->last_group * cpu->config->turn_us;
+	u64 patience =
+		MOST_ROUNDS_MISSED * NSEC_PER_USEC * cpu->last_group * cpu->config->multiplex_us;
 	const struct sep_counter *counter, *poorest = NULL, *oldest = NULL;
 
 	sep_for_each_counter(counter, cpu) {
-		if (counter->placement.group == SEP_GROUP_ALWAYS)
+		if (counter->assignment.group == SEP_GROUP_ALWAYS)
 			continue;
 		if (!poorest || sep_extent(counter->running_ns, counter->pace) <
 					sep_extent(poorest->running_ns, poorest->pace))
@@ -122,7 +123,7 @@ static u8 neediest_group(const struct sep_cpu *cpu, u64 now)
 		if (!oldest || counter->unloaded_at < oldest->unloaded_at)
 			oldest = counter;
 	}
-	return (now - oldest->unloaded_at > patience ? oldest : poorest)->placement.group;
+	return (now - oldest->unloaded_at > patience ? oldest : poorest)->assignment.group;
 }
 
 /*
@@ -131,8 +132,8 @@ static u8 neediest_group(const struct sep_cpu *cpu, u64 now)
  */
 static void rotate(struct sep_cpu *cpu, u64 now)
 {
-	u64 turn = clamp_t(u64, cpu->enabled_ns / TURNS_SO_FAR, SHORTEST_TURN_NS,
-			   cpu->config->turn_us * NSEC_PER_USEC);
+	u64 turn = clamp_t(u64, cpu->enabled_ns / TURNS_SO_FAR, SHORTEST_MULTIPLEX_NS,
+			   cpu->config->multiplex_us * NSEC_PER_USEC);
 
 	cpu->group = neediest_group(cpu, now);
 	cpu->turn_ends = now + turn - turn / 4 + (turn / 2 * hash_64(now, 16) >> 16);
@@ -200,7 +201,7 @@ static void publish(struct sep_cpu *cpu)
 	control->throttled_ns = cpu->throttle.total_ns;
 	control->pace = cpu->pace;
 	sep_for_each_counter(counter, cpu) {
-		struct sep_event_total *total = &control->events[counter->placement.event];
+		struct sep_event_total *total = &control->events[counter->assignment.event];
 
 		total->count = total_of(counter);
 		total->running_ns = counter->running_ns;
@@ -240,28 +241,29 @@ void sep_cpu_detach(struct sep_cpu *cpu)
 	sep_pmu_restore(cpu);
 }
 
-static void add_counter(struct sep_cpu *cpu, const struct sep_placement *placement)
+static void add_counter(struct sep_cpu *cpu, const struct sep_assignment *assignment)
 {
 	struct sep_counter *counter = &cpu->counters[cpu->counter_count++];
 
-	counter->placement = *placement;
-	counter->flat_header = sep_flat_header(placement->event);
+	counter->assignment = *assignment;
+	counter->flat_header = sep_flat_header(assignment->event);
 	sep_pmu_prepare(&cpu->pmu, counter);
-	if (placement->flags & SEP_EVENT_PACE)
+	if (assignment->flags & SEP_EVENT_PACE)
 		cpu->pacer = counter;
-	if (sep_placement_samples(placement))
+	if (sep_assignment_samples(assignment))
 		sep_period_init(counter);
-	cpu->last_group = max(cpu->last_group, placement->group);
-	cpu->counts_kernel |= !!(placement->flags & SEP_EVENT_KERNEL);
-	cpu->has_precise |= !!(placement->flags & SEP_EVENT_PRECISE);
+	cpu->last_group = max(cpu->last_group, assignment->group);
+	cpu->counts_kernel |= !!(assignment->flags & SEP_EVENT_KERNEL);
+	cpu->has_precise |= !!(assignment->flags & SEP_EVENT_PRECISE);
 }
 
 struct sep_cpu *sep_cpu_create(struct sep_collection *collection, unsigned int number)
 {
 	const struct sep_config *config = &collection->config;
 	int node = cpu_to_node(number);
-	struct sep_cpu *cpu = kvzalloc_node(struct_size(cpu, counters, collection->placement_count),
-					    GFP_KERNEL_ACCOUNT | __GFP_NOWARN, node);
+	struct sep_cpu *cpu =
+		kvzalloc_node(struct_size(cpu, counters, collection->assignment_count),
+			      GFP_KERNEL_ACCOUNT | __GFP_NOWARN, node);
 
 	if (!cpu)
 		return NULL;
@@ -273,9 +275,9 @@ struct sep_cpu *sep_cpu_create(struct sep_collection *collection, unsigned int n
 	cpu->shape = sep_shape_of(cpu);
 	hrtimer_setup(&cpu->timer, on_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_PINNED_HARD);
 	cpu->throttle_work = IRQ_WORK_INIT_HARD(on_throttle);
-	for (unsigned int i = 0; i < collection->placement_count; i++)
-		if (sep_pmu_fits(&cpu->pmu, &collection->placements[i]))
-			add_counter(cpu, &collection->placements[i]);
+	for (unsigned int i = 0; i < collection->assignment_count; i++)
+		if (sep_pmu_fits(&cpu->pmu, &collection->assignments[i]))
+			add_counter(cpu, &collection->assignments[i]);
 
 	cpu->ring.control = sep_control_of(collection, number);
 	cpu->ring.control->core_type = cpu->pmu.info.core_type;

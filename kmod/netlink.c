@@ -12,7 +12,7 @@ static const struct nla_policy policy[SEP_ATTR_MAX + 1] = {
 	[SEP_ATTR_DEVICE] = { .type = NLA_U32 },
 	/* Sizes are checked after the version, which is the likelier fault. */
 	[SEP_ATTR_CONFIG] = { .type = NLA_BINARY },
-	[SEP_ATTR_PLACEMENTS] = { .type = NLA_BINARY },
+	[SEP_ATTR_ASSIGNMENTS] = { .type = NLA_BINARY },
 };
 
 static int check_rights(struct sk_buff *skb, struct genl_info *info)
@@ -80,17 +80,17 @@ static int do_info(struct sk_buff *skb, struct genl_info *info)
 static int configure(struct sep_collection *collection, struct genl_info *info)
 {
 	const struct nlattr *config = info->attrs[SEP_ATTR_CONFIG];
-	const struct nlattr *placements = info->attrs[SEP_ATTR_PLACEMENTS];
-	unsigned int count = placements ? nla_len(placements) / sizeof(struct sep_placement) : 0;
+	const struct nlattr *assignments = info->attrs[SEP_ATTR_ASSIGNMENTS];
+	unsigned int count = assignments ? nla_len(assignments) / sizeof(struct sep_assignment) : 0;
 
 	if (!config || nla_len(config) != sizeof(struct sep_config))
 		return sep_refuse(info->extack, -EINVAL,
 				  "the configuration is missing or malformed");
-	if (!count || count > SEP_MAX_PLACEMENTS ||
-	    nla_len(placements) != count * sizeof(struct sep_placement))
+	if (!count || count > SEP_MAX_ASSIGNMENTS ||
+	    nla_len(assignments) != count * sizeof(struct sep_assignment))
 		return sep_refuse(info->extack, -EINVAL,
 				  "the list of events is empty or malformed");
-	return sep_collection_configure(collection, nla_data(config), nla_data(placements), count,
+	return sep_collection_configure(collection, nla_data(config), nla_data(assignments), count,
 					info->extack);
 }
 

@@ -45,12 +45,12 @@ static void draw(struct sep_counter *counter)
 
 void sep_period_init(struct sep_counter *counter)
 {
-	const struct sep_placement *placement = &counter->placement;
+	const struct sep_assignment *assignment = &counter->assignment;
 
 	counter->random = get_random_u64();
 	counter->mean =
-		clamp(placement->period ?: FIRST_MEAN, counter->min_period, counter->max_period);
-	counter->hold = placement->frequency ? 1 : FULL_HOLD;
+		clamp(assignment->period ?: FIRST_MEAN, counter->min_period, counter->max_period);
+	counter->hold = assignment->frequency ? 1 : FULL_HOLD;
 	counter->redraw_by = U64_MAX;
 	draw(counter);
 	counter->left = counter->period;
@@ -98,7 +98,8 @@ static bool ran_throughout(struct sep_counter *counter)
 
 /*
  * Samples that come too fast are always a reason to lengthen the period. Slow ones may only mean
- * that the CPU idled, so shortening it takes a measure of busy time. Returns 0 if there is none.
+ * that the CPU idled, so shortening it takes an event type of busy time. Returns 0 if there is
+ * none.
  */
 static u64 estimate_mean(struct sep_counter *counter, u64 now, u64 interval)
 {
@@ -136,7 +137,7 @@ static void adapt(struct sep_counter *counter, u64 now, u64 interval)
 
 void sep_period_redraw(struct sep_counter *counter, u64 now, u64 interrupt_ns)
 {
-	u32 frequency = counter->placement.frequency;
+	u32 frequency = counter->assignment.frequency;
 	u64 samples = counter->hold - counter->samples_left;
 
 	counter->surplus += counter->count - counter->drawn.count - samples * counter->mean;

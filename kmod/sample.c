@@ -76,7 +76,8 @@ static struct sep_parts add_branches(struct sep_parts parts, struct sep_cpu *cpu
 	unsigned int count = sep_lbr_read(&cpu->pmu, branches, most);
 
 	/* Even a user-only filter lets through the branch that leaves the kernel. */
-	for (unsigned int i = 0; i < count && !(counter->placement.flags & SEP_EVENT_KERNEL); i++) {
+	for (unsigned int i = 0; i < count && !(counter->assignment.flags & SEP_EVENT_KERNEL);
+	     i++) {
 		if (sep_is_kernel_address(branches[i].from))
 			branches[i].from = 0;
 		if (sep_is_kernel_address(branches[i].to))
@@ -147,7 +148,7 @@ void sep_sample_anywhere(struct sep_cpu *cpu, const struct sep_counter *counter,
 	struct sep_parts parts;
 
 	/* An event of user mode whose interrupt skidded into the kernel belongs where it left. */
-	if (!(counter->placement.flags & SEP_EVENT_KERNEL)) {
+	if (!(counter->assignment.flags & SEP_EVENT_KERNEL)) {
 		at = sep_user_regs(regs, &cpu->user_regs);
 		if (!at) {
 			cpu->filtered++;
@@ -179,7 +180,7 @@ void sep_sample_anywhere(struct sep_cpu *cpu, const struct sep_counter *counter,
 void sep_sample_exact(struct sep_cpu *cpu, const struct sep_counter *counter,
 		      const struct sep_exact *exact, struct pt_regs *regs)
 {
-	u32 flags = counter->placement.flags;
+	u32 flags = counter->assignment.flags;
 	bool in_kernel = sep_is_kernel_address(exact->ip);
 	struct sep_sample *sample;
 	struct sep_parts parts;

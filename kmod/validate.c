@@ -28,36 +28,38 @@ static const char *check_config(const struct sep_config *config)
 		return "a ring's size must be a power of two from 4 KiB to 256 MiB";
 	if (config->ring_bytes / 4 < sep_largest_sample(config))
 		return "a ring must hold four of the largest samples";
-	if (config->turn_us < USEC_PER_MSEC || config->turn_us > USEC_PER_SEC)
+	if (config->multiplex_us < USEC_PER_MSEC || config->multiplex_us > USEC_PER_SEC)
 		return "a group's turn must last from a millisecond to a second";
 	return NULL;
 }
 
 /* What holds on any processor. */
-static const char *check_form(const struct sep_placement *placement)
+static const char *check_form(const struct sep_assignment *assignment)
 {
-	u32 flags = placement->flags;
+	u32 flags = assignment->flags;
 
-	if (placement->event >= SEP_MAX_EVENTS || placement->counter >= 64 ||
-	    placement->extra_register >= SEP_EXTRA_COUNT || flags & ~KNOWN_FLAGS)
+	if (assignment->event >= SEP_MAX_EVENTS || assignment->counter >= 64 ||
+	    assignment->extra_register >= SEP_EXTRA_COUNT || flags & ~KNOWN_FLAGS)
 		return "an event's description is malformed";
 	if (!(flags & (SEP_EVENT_USER | SEP_EVENT_KERNEL)))
 		return "an event counts in neither user nor kernel mode";
-	if ((placement->period && placement->frequency) || placement->frequency > SEP_MAX_FREQUENCY)
+	if ((assignment->period && assignment->frequency) ||
+	    assignment->frequency > SEP_MAX_FREQUENCY)
 		return "an event takes a period, or a frequency of up to 100,000";
-	if ((flags & SEP_EVENT_PRECISE && !sep_placement_samples(placement)) ||
+	if ((flags & SEP_EVENT_PRECISE && !sep_assignment_samples(assignment)) ||
 	    (flags & SEP_EVENT_MEMORY && !(flags & SEP_EVENT_PRECISE)))
 		return "memory details need a precise event, and that needs a period";
-	if (flags & SEP_EVENT_PACE && placement->group != SEP_GROUP_ALWAYS)
+	if (flags & SEP_EVENT_PACE && assignment->group != SEP_GROUP_ALWAYS)
 		return "the event that sets the pace cannot take turns";
 	return NULL;
 }
 
-static const char *check_precision(const struct sep_pmu *pmu, const struct sep_placement *placement)
+static const char *check_precision(const struct sep_pmu *pmu,
+				   const struct sep_assignment *assignment)
 {
 	switch (sep_pmu_describe(pmu).precision) {
 	case SEP_PRECISION_READY:
-		return pmu->info.precise_counters & BIT_ULL(placement->counter)
+		return pmu->info.precise_counters & BIT_ULL(assignment->counter)
 			       ? NULL
 			       : "a precise event is on a counter that cannot be precise";
 	case SEP_PRECISION_BARRED_BY_PTI:
@@ -69,30 +71,30 @@ static const char *check_precision(const struct sep_pmu *pmu, const struct sep_p
 	}
 }
 
-static const char *check_alone(const struct sep_pmu *pmu, const struct sep_placement *placement)
+static const char *check_alone(const struct sep_pmu *pmu, const struct sep_assignment *assignment)
 {
-	struct sep_counter counter = { .placement = *placement };
+	struct sep_counter counter = { .assignment = *assignment };
 	const char *why;
 
-	if (sep_pmu_ops->footprint(pmu, placement) & ~pmu->info.counters)
+	if (sep_pmu_ops->footprint(pmu, assignment) & ~pmu->info.counters)
 		return "an event is on a counter that this processor lacks";
-	why = sep_pmu_ops->check(pmu, placement);
-	if (!why && placement->flags & SEP_EVENT_PRECISE)
-		why = check_precision(pmu, placement);
+	why = sep_pmu_ops->check(pmu, assignment);
+	if (!why && assignment->flags & SEP_EVENT_PRECISE)
+		why = check_precision(pmu, assignment);
 	if (why)
 		return why;
 	sep_pmu_prepare(pmu, &counter);
-	return placement->period > counter.max_period ? "a period is too long for its counter"
-						      : NULL;
+	return assignment->period > counter.max_period ? "a period is too long for its counter"
+						       : NULL;
 }
 
-static bool overlap(const struct sep_placement *a, const struct sep_placement *b)
+static bool overlap(const struct sep_assignment *a, const struct sep_assignment *b)
 {
 	return a->group == b->group || a->group == SEP_GROUP_ALWAYS || b->group == SEP_GROUP_ALWAYS;
 }
 
-static const char *check_pair(const struct sep_pmu *pmu, const struct sep_placement *a,
-			      const struct sep_placement *b)
+static const char *check_pair(const struct sep_pmu *pmu, const struct sep_assignment *a,
+			      const struct sep_assignment *b)
 {
 	if (a->event == b->event)
 		return "two events have the same number";
@@ -106,25 +108,26 @@ static const char *check_pair(const struct sep_pmu *pmu, const struct sep_placem
 	return NULL;
 }
 
-static bool gives_slots_to(const struct sep_placement *slots, const struct sep_placement *metric)
+static bool gives_slots_to(const struct sep_assignment *slots, const struct sep_assignment *metric)
 {
-	return slots->counter == SEP_COUNTER_SLOTS && !sep_placement_samples(slots) &&
+	return slots->counter == SEP_COUNTER_SLOTS && !sep_assignment_samples(slots) &&
 	       (slots->group == metric->group || slots->group == SEP_GROUP_ALWAYS);
 }
 
-static const char *check_placement(const struct sep_collection *collection,
-				   const struct sep_pmu *pmu, const struct sep_placement *placement)
+static const char *check_assignment(const struct sep_collection *collection,
+				    const struct sep_pmu *pmu,
+				    const struct sep_assignment *assignment)
 {
-	bool needs_slots = BIT_ULL(placement->counter) & SEP_METRIC_COUNTERS;
-	const char *why = check_alone(pmu, placement);
+	bool needs_slots = BIT_ULL(assignment->counter) & SEP_METRIC_COUNTERS;
+	const char *why = check_alone(pmu, assignment);
 
-	for (unsigned int i = 0; !why && i < collection->placement_count; i++) {
-		const struct sep_placement *other = &collection->placements[i];
+	for (unsigned int i = 0; !why && i < collection->assignment_count; i++) {
+		const struct sep_assignment *other = &collection->assignments[i];
 
-		if (other == placement || other->core_type != placement->core_type)
+		if (other == assignment || other->core_type != assignment->core_type)
 			continue;
-		why = check_pair(pmu, placement, other);
-		needs_slots &= !gives_slots_to(other, placement);
+		why = check_pair(pmu, assignment, other);
+		needs_slots &= !gives_slots_to(other, assignment);
 	}
 	return why ?: needs_slots ? "a topdown metric needs the slots counter beside it" : NULL;
 }
@@ -153,22 +156,22 @@ static const char *check_branches(const struct sep_pmu *pmu, u32 wanted)
 
 int sep_validate(const struct sep_collection *collection, struct netlink_ext_ack *extack)
 {
-	const struct sep_placement *first = collection->placements, *placement;
-	const struct sep_placement *end = first + collection->placement_count;
+	const struct sep_assignment *first = collection->assignments, *assignment;
+	const struct sep_assignment *end = first + collection->assignment_count;
 	const char *why = check_config(&collection->config);
 
-	for (placement = first; !why && placement < end; placement++)
-		why = check_form(placement);
-	for (placement = first; !why && placement < end; placement++) {
-		const struct sep_pmu *pmu = find_pmu(placement->core_type);
+	for (assignment = first; !why && assignment < end; assignment++)
+		why = check_form(assignment);
+	for (assignment = first; !why && assignment < end; assignment++) {
+		const struct sep_pmu *pmu = find_pmu(assignment->core_type);
 
 		if (!pmu)
 			return sep_refuse(extack, -ENODEV, "no online CPU has a PMU of that type");
-		if (placement->flags & SEP_EVENT_KERNEL && sep_placement_samples(placement) &&
+		if (assignment->flags & SEP_EVENT_KERNEL && sep_assignment_samples(assignment) &&
 		    security_locked_down(LOCKDOWN_PERF))
 			return sep_refuse(extack, -EPERM, "lockdown forbids sampling the kernel");
 		why = check_branches(pmu, collection->config.wanted)
-			      ?: check_placement(collection, pmu, placement);
+			      ?: check_assignment(collection, pmu, assignment);
 	}
 	return why ? sep_refuse(extack, -EINVAL, why) : 0;
 }

@@ -21,7 +21,7 @@
 #define SEP_MAX_CPUS 8192
 #define SEP_MAX_CORE_TYPES 4
 #define SEP_MAX_EVENTS 128
-#define SEP_MAX_PLACEMENTS (SEP_MAX_EVENTS * SEP_MAX_CORE_TYPES)
+#define SEP_MAX_ASSIGNMENTS (SEP_MAX_EVENTS * SEP_MAX_CORE_TYPES)
 #define SEP_MAX_FREQUENCY 100000
 #define SEP_MAX_FRAMES 65536
 #define SEP_MAX_BRANCHES 32
@@ -52,8 +52,8 @@ enum sep_attribute {
 	SEP_ATTR_OWNER, /* u32, while the PMU is claimed: by which pid, or 0 if it is hidden */
 	SEP_ATTR_DEVICE, /* u32: the sender's descriptor for /dev/sep */
 	SEP_ATTR_CONFIG, /* struct sep_config */
-	SEP_ATTR_PLACEMENTS, /* struct sep_placement[] */
-	SEP_ATTR_MAX = SEP_ATTR_PLACEMENTS,
+	SEP_ATTR_ASSIGNMENTS, /* struct sep_assignment[] */
+	SEP_ATTR_MAX = SEP_ATTR_ASSIGNMENTS,
 };
 
 /* Counter numbers, which are also the bits of a counter mask. General counter n is n. */
@@ -122,7 +122,7 @@ enum sep_extra_register {
 #define SEP_IBS_COUNT_OPS (1ULL << 19)
 
 /* One event on one counter of one core type. With no period and no frequency it only counts. */
-struct sep_placement {
+struct sep_assignment {
 	/* The select without its USR, OS, INT and EN bits; 0 on fixed counters and metrics. */
 	__u64 code;
 	__u64 extra_value;
@@ -157,7 +157,7 @@ struct sep_config {
 	__u32 max_stack_bytes; /* a multiple of 8 */
 	__u32 max_branches;
 	/* The mean length of a group's turn, from 1,000 to 1,000,000. The first are shorter. */
-	__u32 turn_us;
+	__u32 multiplex_us;
 	__u64 cpus[SEP_MAX_CPUS / 64]; /* an offline CPU joins when it comes online */
 };
 

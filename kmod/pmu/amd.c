@@ -78,38 +78,38 @@ static void amd_discover(struct sep_pmu *pmu)
 	sep_ibs_discover(pmu);
 }
 
-static bool is_paired(const struct sep_pmu *pmu, const struct sep_placement *placement)
+static bool is_paired(const struct sep_pmu *pmu, const struct sep_assignment *assignment)
 {
-	return (placement->code & EVENT_BITS) == EVENT_FLOPS && pmu->info.family >= 0x17;
+	return (assignment->code & EVENT_BITS) == EVENT_FLOPS && pmu->info.family >= 0x17;
 }
 
-static const char *amd_check(const struct sep_pmu *pmu, const struct sep_placement *placement)
+static const char *amd_check(const struct sep_pmu *pmu, const struct sep_assignment *assignment)
 {
-	if (placement->extra_register)
+	if (assignment->extra_register)
 		return "this processor has no extra registers";
-	if (placement->counter == SEP_COUNTER_IBS)
-		return sep_ibs_check(pmu, placement);
-	if (placement->code & ~pmu->code_bits)
+	if (assignment->counter == SEP_COUNTER_IBS)
+		return sep_ibs_check(pmu, assignment);
+	if (assignment->code & ~pmu->code_bits)
 		return "an event code sets bits that this processor lacks or the driver owns";
-	if (is_paired(pmu, placement) && placement->counter % 2)
+	if (is_paired(pmu, assignment) && assignment->counter % 2)
 		return "this event needs an even counter, and the one after it";
 	return NULL;
 }
 
-static u64 amd_footprint(const struct sep_pmu *pmu, const struct sep_placement *placement)
+static u64 amd_footprint(const struct sep_pmu *pmu, const struct sep_assignment *assignment)
 {
-	return (is_paired(pmu, placement) ? 3ULL : 1ULL) << placement->counter;
+	return (is_paired(pmu, assignment) ? 3ULL : 1ULL) << assignment->counter;
 }
 
 static void amd_prepare(const struct sep_pmu *pmu, struct sep_counter *counter)
 {
-	u64 event = counter->placement.code & EVENT_BITS;
+	u64 event = counter->assignment.code & EVENT_BITS;
 
 	counter->dense =
 		event == EVENT_CYCLES || event == EVENT_INSTRUCTIONS || event == EVENT_BRANCHES;
-	if (counter->placement.counter == SEP_COUNTER_IBS)
+	if (counter->assignment.counter == SEP_COUNTER_IBS)
 		sep_ibs_prepare(pmu, counter);
-	else if (is_paired(pmu, &counter->placement))
+	else if (is_paired(pmu, &counter->assignment))
 		counter->partner = pmu->msr_stride;
 }
 
@@ -164,7 +164,7 @@ static void amd_load(struct sep_cpu *cpu)
 		if (counter->partner)
 			sep_write_msr(counter->select_msr + counter->partner, SELECT_MERGE);
 		sep_write_msr(counter->select_msr, counter->select);
-		cpu->hardware.global_control |= amd_footprint(&cpu->pmu, &counter->placement);
+		cpu->hardware.global_control |= amd_footprint(&cpu->pmu, &counter->assignment);
 	}
 	if (has_global_registers(&cpu->pmu)) {
 		clear_status(cpu);

@@ -47,18 +47,18 @@ void sep_ibs_discover(struct sep_pmu *pmu)
 		pmu->info.features |= SEP_PMU_IBS_ZEN4;
 }
 
-const char *sep_ibs_check(const struct sep_pmu *pmu, const struct sep_placement *placement)
+const char *sep_ibs_check(const struct sep_pmu *pmu, const struct sep_assignment *assignment)
 {
-	if (!(placement->flags & SEP_EVENT_PRECISE))
+	if (!(assignment->flags & SEP_EVENT_PRECISE))
 		return "IBS gives only precise samples";
-	if (placement->code & ~(pmu->ibs_caps & CAN_COUNT_OPS ? SEP_IBS_COUNT_OPS : 0))
+	if (assignment->code & ~(pmu->ibs_caps & CAN_COUNT_OPS ? SEP_IBS_COUNT_OPS : 0))
 		return "this processor's IBS cannot count that";
 	return NULL;
 }
 
 void sep_ibs_prepare(const struct sep_pmu *pmu, struct sep_counter *counter)
 {
-	counter->select = counter->placement.code | CONTROL_ENABLE;
+	counter->select = counter->assignment.code | CONTROL_ENABLE;
 	counter->min_period = LEAST_PERIOD;
 	counter->max_period = BIT_ULL(pmu->ibs_caps & CAN_LONG_PERIOD ? 27 : 20) - PERIOD_STEP;
 	counter->period_step = PERIOD_STEP;
@@ -140,12 +140,12 @@ bool sep_ibs_serve(struct sep_cpu *cpu, struct pt_regs *regs, u64 now)
 	if (!(sep_read_msr(OP_CONTROL) & CONTROL_VALID))
 		return false;
 	exact.ip = sep_read_msr(OP_ADDRESS);
-	if (counter->placement.flags & SEP_EVENT_MEMORY)
+	if (counter->assignment.flags & SEP_EVENT_MEMORY)
 		exact.memory = read_memory();
 	/* The hardware has no filter by privilege, so both ways apply their own. */
 	if (has_host_address(cpu))
 		sep_sample_exact(cpu, counter, &exact, regs);
-	else if (counter->placement.flags & (user_mode(regs) ? SEP_EVENT_USER : SEP_EVENT_KERNEL))
+	else if (counter->assignment.flags & (user_mode(regs) ? SEP_EVENT_USER : SEP_EVENT_KERNEL))
 		sep_sample_anywhere(cpu, counter, regs, now);
 	else
 		cpu->filtered++;

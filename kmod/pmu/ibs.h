@@ -6,7 +6,7 @@
 #include "cpu.h"
 
 void sep_ibs_discover(struct sep_pmu *pmu);
-const char *sep_ibs_check(const struct sep_pmu *pmu, const struct sep_placement *placement);
+const char *sep_ibs_check(const struct sep_pmu *pmu, const struct sep_assignment *assignment);
 void sep_ibs_prepare(const struct sep_pmu *pmu, struct sep_counter *counter);
 int sep_ibs_claim(struct sep_cpu *cpu);
 void sep_ibs_load(struct sep_cpu *cpu);

@@ -25,28 +25,28 @@ static const u32 extra_msrs[SEP_EXTRA_COUNT] = {
 	[SEP_EXTRA_FRONTEND] = 0x3f7,
 };
 
-static const char *intel_check(const struct sep_pmu *pmu, const struct sep_placement *placement)
+static const char *intel_check(const struct sep_pmu *pmu, const struct sep_assignment *assignment)
 {
-	u64 bit = BIT_ULL(placement->counter);
+	u64 bit = BIT_ULL(assignment->counter);
 
-	if (!(bit & SEP_GENERAL_COUNTERS) && (placement->code || placement->extra_register))
+	if (!(bit & SEP_GENERAL_COUNTERS) && (assignment->code || assignment->extra_register))
 		return "a fixed counter or metric takes no event code";
-	if (placement->code & ~pmu->code_bits)
+	if (assignment->code & ~pmu->code_bits)
 		return "an event code sets bits that this processor lacks or the driver owns";
-	if (bit & SEP_METRIC_COUNTERS && sep_placement_samples(placement))
+	if (bit & SEP_METRIC_COUNTERS && sep_assignment_samples(assignment))
 		return "a topdown metric can be counted but not sampled";
 	return NULL;
 }
 
-static u64 intel_footprint(const struct sep_pmu *pmu, const struct sep_placement *placement)
+static u64 intel_footprint(const struct sep_pmu *pmu, const struct sep_assignment *assignment)
 {
-	return BIT_ULL(placement->counter);
+	return BIT_ULL(assignment->counter);
 }
 
 /* A fixed counter's select is its share of the control register. */
 static void prepare_fixed(const struct sep_pmu *pmu, struct sep_counter *counter, bool adaptive)
 {
-	unsigned int index = counter->placement.counter - SEP_COUNTER_FIXED(0);
+	unsigned int index = counter->assignment.counter - SEP_COUNTER_FIXED(0);
 	u64 bits = (counter->select & SELECT_KERNEL ? FIXED_KERNEL : 0) |
 		   (counter->select & SELECT_USER ? FIXED_USER : 0) |
 		   (counter->select & SELECT_INTERRUPT ? FIXED_INTERRUPT : 0) |
@@ -59,10 +59,10 @@ static void prepare_fixed(const struct sep_pmu *pmu, struct sep_counter *counter
 
 static void intel_prepare(const struct sep_pmu *pmu, struct sep_counter *counter)
 {
-	bool adaptive = counter->placement.flags & SEP_EVENT_PRECISE && pmu->adaptive_pebs;
-	u8 event = counter->placement.code;
+	bool adaptive = counter->assignment.flags & SEP_EVENT_PRECISE && pmu->adaptive_pebs;
+	u8 event = counter->assignment.code;
 
-	if (BIT_ULL(counter->placement.counter) & SEP_FIXED_COUNTERS)
+	if (BIT_ULL(counter->assignment.counter) & SEP_FIXED_COUNTERS)
 		prepare_fixed(pmu, counter, adaptive);
 	else if (adaptive)
 		counter->select |= INTEL_SELECT_ADAPTIVE;
@@ -77,15 +77,15 @@ static int claim_other_registers(struct sep_cpu *cpu)
 	const struct sep_counter *counter;
 
 	sep_for_each_counter(counter, cpu) {
-		const struct sep_placement *placement = &counter->placement;
-		u32 msr = extra_msrs[placement->extra_register];
+		const struct sep_assignment *assignment = &counter->assignment;
+		u32 msr = extra_msrs[assignment->extra_register];
 
 		if (msr &&
-		    !(sep_pmu_save(cpu, msr) && sep_try_write_msr(msr, placement->extra_value) &&
-		      sep_read_msr(msr) == placement->extra_value))
+		    !(sep_pmu_save(cpu, msr) && sep_try_write_msr(msr, assignment->extra_value) &&
+		      sep_read_msr(msr) == assignment->extra_value))
 			return sep_pmu_refuse(cpu, -EOPNOTSUPP,
 					      "the processor refuses an event's extra register");
-		if (BIT_ULL(placement->counter) & SEP_METRIC_COUNTERS &&
+		if (BIT_ULL(assignment->counter) & SEP_METRIC_COUNTERS &&
 		    !sep_pmu_save(cpu, INTEL_METRICS))
 			return sep_pmu_refuse(cpu, -EOPNOTSUPP, "there are no topdown metrics");
 	}
@@ -137,11 +137,11 @@ static void intel_load(struct sep_cpu *cpu)
 	hardware->global_control = set;
 	hardware->fixed_control = 0;
 	sep_for_each_in(counter, cpu, set) {
-		const struct sep_placement *placement = &counter->placement;
+		const struct sep_assignment *assignment = &counter->assignment;
 
-		if (placement->extra_register)
-			sep_write_msr(extra_msrs[placement->extra_register],
-				      placement->extra_value);
+		if (assignment->extra_register)
+			sep_write_msr(extra_msrs[assignment->extra_register],
+				      assignment->extra_value);
 		sep_counter_load(counter);
 		if (counter->select_msr)
 			sep_write_msr(counter->select_msr, counter->select);
@@ -175,7 +175,7 @@ static void unload_metrics(struct sep_cpu *cpu)
 	struct sep_counter *counter;
 
 	sep_for_each_in(counter, cpu, set) {
-		u8 share = shares >> 8 * (counter->placement.counter - SEP_COUNTER_METRIC(0));
+		u8 share = shares >> 8 * (counter->assignment.counter - SEP_COUNTER_METRIC(0));
 
 		counter->count += mul_u64_u32_div(slots, share, U8_MAX);
 	}

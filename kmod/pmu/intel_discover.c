@@ -229,9 +229,9 @@ void sep_intel_discover(struct sep_pmu *pmu)
 
 void sep_intel_limit_period(const struct sep_pmu *pmu, struct sep_counter *counter)
 {
-	const struct sep_placement *placement = &counter->placement;
+	const struct sep_assignment *assignment = &counter->assignment;
 	enum generation generation = generation_of(&pmu->info);
-	bool instructions = (u8)placement->code == EVENT_INSTRUCTIONS;
+	bool instructions = (u8)assignment->code == EVENT_INSTRUCTIONS;
 
 	if (generation == NEHALEM || generation == HASWELL)
 		counter->min_period = 32;
@@ -240,7 +240,7 @@ void sep_intel_limit_period(const struct sep_pmu *pmu, struct sep_counter *count
 	if (instructions && generation == BROADWELL)
 		counter->period_step = 64;
 	/* The counters with precise distribution need time to get ready. */
-	if (placement->flags & SEP_EVENT_PRECISE && pmu->adaptive_pebs &&
-	    (placement->counter == 0 || placement->counter == SEP_COUNTER_FIXED(0)))
+	if (assignment->flags & SEP_EVENT_PRECISE && pmu->adaptive_pebs &&
+	    (assignment->counter == 0 || assignment->counter == SEP_COUNTER_FIXED(0)))
 		counter->min_period = 128;
 }

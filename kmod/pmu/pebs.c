@@ -84,7 +84,7 @@ int sep_pebs_alloc(struct sep_cpu *cpu, int node)
 	if (!pebs)
 		return -ENOMEM;
 	sep_for_each_counter(counter, cpu)
-		if (counter->placement.flags & SEP_EVENT_MEMORY)
+		if (counter->assignment.flags & SEP_EVENT_MEMORY)
 			pebs->memory = format < 4 || cpu->pmu.adaptive_pebs;
 	if (format >= 4)
 		pebs->record_bytes = pebs->memory ? sizeof(struct adaptive_record)
@@ -134,7 +134,7 @@ static void start_batch(struct sep_cpu *cpu, struct clock_pair now)
 	u64 set = cpu->precise;
 
 	sep_for_each_in(counter, cpu, set) {
-		unsigned int slot = counter->placement.counter;
+		unsigned int slot = counter->assignment.counter;
 
 		if (slot >= SEP_COUNTER_FIXED(0) && cpu->pmu.info.pebs_format == 4)
 			slot += 8 - SEP_COUNTER_FIXED(0);
@@ -153,9 +153,9 @@ void sep_pebs_load(struct sep_cpu *cpu)
 
 	/* Before version 5 the upper half, which later serves fixed counters, enables latencies. */
 	sep_for_each_in(counter, cpu, set)
-		if (counter->placement.extra_register == SEP_EXTRA_LOAD_LATENCY &&
+		if (counter->assignment.extra_register == SEP_EXTRA_LOAD_LATENCY &&
 		    cpu->pmu.info.version < 5 && !cpu->pmu.adaptive_pebs)
-			enable |= BIT_ULL(32 + counter->placement.counter);
+			enable |= BIT_ULL(32 + counter->assignment.counter);
 	start_batch(cpu, read_clocks());
 	sep_write_msr(PEBS_ENABLE, enable);
 }

@@ -71,22 +71,22 @@ void sep_pmu_unreserve(void)
 
 void sep_pmu_prepare(const struct sep_pmu *pmu, struct sep_counter *counter)
 {
-	const struct sep_placement *placement = &counter->placement;
+	const struct sep_assignment *assignment = &counter->assignment;
 
-	if (BIT_ULL(placement->counter) & SEP_GENERAL_COUNTERS) {
-		counter->msr = pmu->counter_base + placement->counter * pmu->msr_stride;
-		counter->select_msr = pmu->select_base + placement->counter * pmu->msr_stride;
+	if (BIT_ULL(assignment->counter) & SEP_GENERAL_COUNTERS) {
+		counter->msr = pmu->counter_base + assignment->counter * pmu->msr_stride;
+		counter->select_msr = pmu->select_base + assignment->counter * pmu->msr_stride;
 	}
 	counter->mask = pmu->general_mask;
 	counter->min_period = 2;
 	counter->max_period = min(pmu->max_period, SEP_MAX_PERIOD);
 	counter->period_step = 1;
-	counter->select = placement->code | SELECT_ENABLE;
-	if (placement->flags & SEP_EVENT_USER)
+	counter->select = assignment->code | SELECT_ENABLE;
+	if (assignment->flags & SEP_EVENT_USER)
 		counter->select |= SELECT_USER;
-	if (placement->flags & SEP_EVENT_KERNEL)
+	if (assignment->flags & SEP_EVENT_KERNEL)
 		counter->select |= SELECT_KERNEL;
-	if (sep_placement_samples(placement) && !(placement->flags & SEP_EVENT_PRECISE))
+	if (sep_assignment_samples(assignment) && !(assignment->flags & SEP_EVENT_PRECISE))
 		counter->select |= SELECT_INTERRUPT;
 	sep_pmu_ops->prepare(pmu, counter);
 }
@@ -192,7 +192,7 @@ void sep_counter_unload(struct sep_counter *counter)
 {
 	u64 value = sep_read_msr(counter->msr) & counter->mask;
 
-	if (!sep_placement_samples(&counter->placement))
+	if (!sep_assignment_samples(&counter->assignment))
 		counter->count += value;
 	else if (value > counter->mask / 2)
 		counter->left = max(round_down(counter->mask - value + 1, counter->period_step),

@@ -67,10 +67,10 @@ struct sep_hardware {
 struct sep_pmu_ops {
 	/* Runs on the CPU, with interrupts off, while perf may be using the PMU. */
 	void (*discover)(struct sep_pmu *pmu);
-	/* Why @placement cannot be had, beyond what is common to vendors, or NULL. */
-	const char *(*check)(const struct sep_pmu *pmu, const struct sep_placement *placement);
-	/* The counters that @placement occupies. */
-	u64 (*footprint)(const struct sep_pmu *pmu, const struct sep_placement *placement);
+	/* Why @assignment cannot be had, beyond what is common to vendors, or NULL. */
+	const char *(*check)(const struct sep_pmu *pmu, const struct sep_assignment *assignment);
+	/* The counters that @assignment occupies. */
+	u64 (*footprint)(const struct sep_pmu *pmu, const struct sep_assignment *assignment);
 	/* Finishes what sep_pmu_prepare() began. */
 	void (*prepare)(const struct sep_pmu *pmu, struct sep_counter *counter);
 
@@ -103,10 +103,10 @@ struct sep_pmu_info sep_pmu_describe(const struct sep_pmu *pmu);
 bool sep_pmu_reserve(void);
 void sep_pmu_unreserve(void);
 
-static inline bool sep_pmu_fits(const struct sep_pmu *pmu, const struct sep_placement *placement)
+static inline bool sep_pmu_fits(const struct sep_pmu *pmu, const struct sep_assignment *assignment)
 {
-	return placement->core_type == pmu->info.core_type &&
-	       pmu->info.counters & BIT_ULL(placement->counter);
+	return assignment->core_type == pmu->info.core_type &&
+	       pmu->info.counters & BIT_ULL(assignment->counter);
 }
 
 void sep_pmu_prepare(const struct sep_pmu *pmu, struct sep_counter *counter);

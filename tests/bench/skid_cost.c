@@ -19,9 +19,9 @@ static void pretend_long_skid(struct recording *recording)
 	for (unsigned distance = 16; distance <= 26; distance++)
 		skid.chances[distance] = 1;
 	skid_normalise(&skid);
-	for_each(measure, &recording->measures) {
-		measure->unit = UNIT_EVENTS;
-		json_object_set_new(skids, recording_text(recording, measure->name),
+	for_each(event_type, &recording->event_types) {
+		event_type->unit = UNIT_EVENTS;
+		json_object_set_new(skids, recording_text(recording, event_type->name),
 				    skid_to_json(&skid));
 	}
 	json_object_set_new(recording->facts, "skid", skids);

@@ -49,7 +49,7 @@ static unsigned registers_for(const struct demand *demand)
 }
 
 /* Tries every counter and register for every demand. */
-static bool placement_exists(struct demand *demands, unsigned count, unsigned at)
+static bool assignment_exists(struct demand *demands, unsigned count, unsigned at)
 {
 	if (at == count)
 		return true;
@@ -61,7 +61,7 @@ static bool placement_exists(struct demand *demands, unsigned count, unsigned at
 			demands[at].extra_number = number;
 			for (unsigned i = 0; i < at; i++)
 				fits &= !conflict(&demands[i], &demands[at]);
-			if (fits && placement_exists(demands, count, at + 1))
+			if (fits && assignment_exists(demands, count, at + 1))
 				return true;
 		}
 	}
@@ -80,7 +80,7 @@ static void assert_legal(const struct demand *demands, unsigned count)
 	}
 }
 
-static void a_placement_is_found_whenever_one_exists(void **state)
+static void a_assignment_is_found_whenever_one_exists(void **state)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	unsigned outcomes[2] = { 0 };
@@ -96,7 +96,7 @@ static void a_placement_is_found_whenever_one_exists(void **state)
 
 		if (found)
 			assert_legal(demands, count);
-		assert_int_equal(found, placement_exists(demands, count, 0));
+		assert_int_equal(found, assignment_exists(demands, count, 0));
 		outcomes[found]++;
 	}
 	assert_true(outcomes[false] > 5000 && outcomes[true] > 5000);
@@ -161,7 +161,7 @@ static void only_those_that_must_take_turns(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_placement_is_found_whenever_one_exists),
+		cmocka_unit_test(a_assignment_is_found_whenever_one_exists),
 		cmocka_unit_test(any_number_take_turns_in_legal_groups),
 		cmocka_unit_test(fixed_counters_run_while_the_others_take_turns),
 		cmocka_unit_test(only_those_that_must_take_turns),

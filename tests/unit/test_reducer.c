@@ -20,10 +20,10 @@ static struct reducer *begin(void)
 	struct recording *recording = recording_new();
 
 	assert_true(writer_begin_in_memory(recording, "test", KEEP_SAMPLES, NULL));
-	table_intern(&recording->measures,
-		     ((struct measure){ .name = recording_string(recording, "timer") }));
-	table_intern(&recording->measures,
-		     ((struct measure){ .name = recording_string(recording, "faults") }));
+	table_intern(&recording->event_types,
+		     ((struct event_type){ .name = recording_string(recording, "timer") }));
+	table_intern(&recording->event_types,
+		     ((struct event_type){ .name = recording_string(recording, "faults") }));
 	return reducer_new(recording, 0, false);
 }
 
@@ -60,7 +60,7 @@ static struct record sample_at(uint64_t ip, uint32_t cpu, uint64_t weight)
 {
 	return (struct record){ .type = RECORD_SAMPLE,
 				.cpu = cpu,
-				.sample = { .ip = ip, .weight = weight, .measure = TIMER } };
+				.sample = { .ip = ip, .weight = weight, .event_type = TIMER } };
 }
 
 struct listing {
@@ -96,8 +96,8 @@ static void list_samples(void *context, const struct sample *samples, size_t cou
 		append_location(line, recording, point->location);
 		g_string_append_printf(line, " %" PRIu64, sample->weight);
 		if (listing->in_full) {
-			g_string_append_printf(line, " %u %x %x [%s]", point->measure, point->flags,
-					       point->registers_at_ip,
+			g_string_append_printf(line, " %u %x %x [%s]", point->event_type,
+					       point->flags, point->registers_at_ip,
 					       recording_text(recording, sample->mark));
 			append_location(line, recording, point->from);
 		}
@@ -217,7 +217,7 @@ static void only_a_command_and_its_descendants_are_kept_and_totalled(void **stat
 	struct reducer *reducer = begin();
 	struct record fault = sample_at(0x10, 0, 1000);
 
-	fault.sample.measure = FAULTS;
+	fault.sample.event_type = FAULTS;
 	reducer_follow(reducer, 10, true);
 	reducer_time(reducer, TIMER);
 	add(reducer, 1, 10, sample_at(0x10, 0, 1));
@@ -321,7 +321,7 @@ static struct record random_sample(GRand *random, struct parts *parts)
 		.stack = { rarely(random, 4) ? random_word(random) : 0 },
 		.chain = { ip, 0x10020, rarely(random, 4) ? 0x10030 : 0x11030 },
 	};
-	sample->measure = rarely(random, 8) ? FAULTS : TIMER;
+	sample->event_type = rarely(random, 8) ? FAULTS : TIMER;
 	sample->registers = sample->user_registers = parts->registers;
 	sample->stack = (const uint8_t *)parts->stack;
 	sample->stack_size = sizeof(uint64_t);
@@ -343,7 +343,7 @@ static bool take_as_the_driver(struct reducer *reducer, const struct record *rec
 				    .cpu = record->cpu,
 				    .pid = record->pid,
 				    .tid = record->tid,
-				    .measure = record->sample.measure };
+				    .event_type = record->sample.event_type };
 
 	if (!record->sample.flags && reducer_take_repeat(reducer, &flat))
 		return true;

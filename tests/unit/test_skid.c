@@ -115,8 +115,8 @@ static struct fake fake_new(const uint8_t *bytes, enum event_cause cause)
 
 	assert_true(writer_begin_in_memory(recording, "test", KEEP_TOTALS, NULL));
 	table_intern(&recording->modules, (struct module){ MODULE_FILE });
-	table_intern(&recording->measures,
-		     (struct measure){ recording_string(recording, "event"), .cause = cause });
+	table_intern(&recording->event_types,
+		     (struct event_type){ recording_string(recording, "event"), .cause = cause });
 	return (struct fake){ { &ops }, bytes, recording };
 }
 

@@ -44,7 +44,7 @@ static uint32_t file_for(struct builder *builder, uint32_t string)
 	return builder->last_file = row;
 }
 
-/* Adds a census's tallies, one for each measure, to those of a row. */
+/* Adds a census's tallies, one for each event type, to those of a row. */
 static void add_tallies(const struct builder *builder, uint32_t *tallies, const struct tally *all,
 			uint32_t row)
 {
@@ -58,7 +58,8 @@ static void add_tallies(const struct builder *builder, uint32_t *tallies, const 
 			continue;
 
 		const struct tally *more =
-			&all[(size_t)row * builder->recording->measures.count + column->measure];
+			&all[(size_t)row * builder->recording->event_types.count +
+			     column->event_type];
 
 		if (!more->inclusive.count && !more->raw.count)
 			continue;

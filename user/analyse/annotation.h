@@ -11,8 +11,8 @@
 /* An event that has samples in one recording. */
 struct annotation_column {
 	const char *event;
-	uint32_t recording, measure;
-	enum measure_unit unit;
+	uint32_t recording, event_type;
+	enum event_unit unit;
 	struct total total;
 	bool corrected; /* its raw counts may differ */
 };

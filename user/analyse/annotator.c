@@ -8,30 +8,30 @@ static void add_columns(struct annotator *annotator, uint32_t n, const struct fi
 {
 	const struct census *census = &annotator->censuses.items[n];
 	const struct recording *recording = census->recording;
-	g_autofree bool *corrected = g_new0(bool, recording->measures.count);
-	uint32_t only = filter_main_measure(filter, recording);
+	g_autofree bool *corrected = g_new0(bool, recording->event_types.count);
+	uint32_t only = filter_main_event_type(filter, recording);
 
 	for_each(blame, &recording->names.blames)
 		if (blame->share)
-			corrected[recording->points.items[blame->point].measure] = !filter->raw;
-	for (uint32_t row = 0; row < recording->measures.count; row++) {
-		const struct measure *measure = &recording->measures.items[row];
+			corrected[recording->points.items[blame->point].event_type] = !filter->raw;
+	for (uint32_t row = 0; row < recording->event_types.count; row++) {
+		const struct event_type *event_type = &recording->event_types.items[row];
 
 		if (census->whole[row].self.count && (!only || row == only))
 			array_push(&annotator->columns,
 				   (struct annotation_column){
-					   recording_text(recording, measure->name), n, row,
-					   measure->unit, census->whole[row].self,
+					   recording_text(recording, event_type->name), n, row,
+					   event_type->unit, census->whole[row].self,
 					   corrected[row] });
 	}
 }
 
 static bool has_samples(const struct census *census, uint32_t function)
 {
-	size_t width = census->recording->measures.count;
+	size_t width = census->recording->event_types.count;
 
-	for (size_t measure = 0; measure < width; measure++) {
-		const struct tally *tally = &census->of_function[function * width + measure];
+	for (size_t event_type = 0; event_type < width; event_type++) {
+		const struct tally *tally = &census->of_function[function * width + event_type];
 
 		if (tally->inclusive.count || tally->raw.count)
 			return true;
@@ -105,8 +105,8 @@ static void weigh_subject(const struct annotator *annotator, struct subject *sub
 		if (!function)
 			continue;
 		subject->tallies[i] =
-			census->of_function[function * census->recording->measures.count +
-					    column->measure];
+			census->of_function[function * census->recording->event_types.count +
+					    column->event_type];
 		subject->rank = MAX(subject->rank, (double)subject->tallies[i].self.weight /
 							   MAX(column->total.weight, 1));
 	}

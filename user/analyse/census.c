@@ -6,7 +6,7 @@
 
 /* The samples that share a stack and an instruction, which are walked once for all of them. */
 struct path {
-	uint32_t stack, location, measure, unused;
+	uint32_t stack, location, event_type, unused;
 	struct total total;
 };
 
@@ -37,7 +37,7 @@ static struct total total_of(const struct hit *hit)
 static void count_raw(void *context, const struct hit *hit)
 {
 	struct counter *counter = context;
-	size_t cell = (size_t)hit->location * counter->width + hit->measure;
+	size_t cell = (size_t)hit->location * counter->width + hit->event_type;
 
 	total_add(&counter->census->of_location[cell].raw, total_of(hit));
 }
@@ -51,7 +51,7 @@ static void include_once(const struct counter *counter, struct tally *tallies, u
 			 uint32_t row, const struct path *path)
 {
 	if (stamps[row] != counter->stamp)
-		total_add(&tallies[(size_t)row * counter->width + path->measure].inclusive,
+		total_add(&tallies[(size_t)row * counter->width + path->event_type].inclusive,
 			  path->total);
 	stamps[row] = counter->stamp;
 }
@@ -87,7 +87,7 @@ static bool has_stacks(const struct census *census)
 
 static void add_path(struct counter *counter, const struct hit *hit)
 {
-	struct path path = { hit->sample.stack, hit->location, hit->measure };
+	struct path path = { hit->sample.stack, hit->location, hit->event_type };
 	uint32_t row = table_intern_key(&counter->paths, &path, offsetof(struct path, total));
 
 	total_add(&counter->paths.items[row].total, total_of(hit));
@@ -98,7 +98,7 @@ static void count_corrected(void *context, const struct hit *hit)
 	struct counter *counter = context;
 	struct tally *tally =
 		&counter->census
-			 ->of_location[(size_t)hit->location * counter->width + hit->measure];
+			 ->of_location[(size_t)hit->location * counter->width + hit->event_type];
 
 	if (has_stacks(counter->census))
 		add_path(counter, hit);
@@ -121,17 +121,18 @@ static void sum_locations(struct counter *counter)
 		size_t line = census->line_of_scope[place->scope];
 		size_t function = function_of_place(names, place);
 
-		for (uint32_t measure = 0; measure < width; measure++) {
-			struct tally own = census->of_location[(size_t)location * width + measure];
+		for (uint32_t event_type = 0; event_type < width; event_type++) {
+			struct tally own =
+				census->of_location[(size_t)location * width + event_type];
 
 			if (total_is_empty(own.self) && total_is_empty(own.raw))
 				continue;
 			if (!has_stacks(census))
-				include_path(counter, &(struct path){ 0, location, measure,
+				include_path(counter, &(struct path){ 0, location, event_type,
 								      .total = own.self });
-			tally_add(&census->whole[measure], &own);
-			tally_add(&census->of_line[line * width + measure], &own);
-			tally_add(&census->of_function[function * width + measure], &own);
+			tally_add(&census->whole[event_type], &own);
+			tally_add(&census->of_line[line * width + event_type], &own);
+			tally_add(&census->of_function[function * width + event_type], &own);
 		}
 	}
 }
@@ -207,7 +208,7 @@ static bool count_hits(struct counter *counter, const struct filter *filter, GEr
 bool census_take(struct census *census, struct recording *recording, const struct filter *filter,
 		 GError **error)
 {
-	size_t width = recording->measures.count;
+	size_t width = recording->event_types.count;
 
 	*census = (struct census){ recording };
 	number_lines(census);

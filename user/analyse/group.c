@@ -10,7 +10,7 @@
 struct adding {
 	struct groups *groups;
 	struct key_reader *reader;
-	uint32_t *columns; /* for each measure */
+	uint32_t *columns; /* for each event type */
 };
 
 void groups_init(struct groups *groups, const struct grouping *grouping)
@@ -50,13 +50,13 @@ static void add_hit(void *context, const struct hit *hit)
 	struct group group = { 0 };
 	struct total total = { hit->sample.count, hit->sample.weight };
 
-	if (!hit->measure || adding->columns[hit->measure] == UINT32_MAX)
+	if (!hit->event_type || adding->columns[hit->event_type] == UINT32_MAX)
 		return;
 	for (unsigned n = 0; n < groups->grouping.key_count; n++)
 		group.values[n] = key_reader_value(adding->reader, groups->grouping.keys[n], hit);
 
 	struct group_cell cell = { table_intern(&groups->rows, group),
-				   adding->columns[hit->measure] };
+				   adding->columns[hit->event_type] };
 
 	total_add(&cell_for(groups, cell)->total, total);
 	total_add(&groups->columns.items[cell.column].total, total);
@@ -71,22 +71,23 @@ uint32_t columns_find(column_list *columns, struct column wanted)
 	return columns->count - 1;
 }
 
-static uint32_t column_for(struct groups *groups, const char *name, const struct measure *measure)
+static uint32_t column_for(struct groups *groups, const char *name,
+			   const struct event_type *event_type)
 {
 	struct pool *strings = &groups->dictionary.strings;
 	uint32_t text = pool_intern(strings, name);
 
 	return columns_find(
 		&groups->columns,
-		(struct column){ pool_text(strings, text), measure->unit, measure->kind,
+		(struct column){ pool_text(strings, text), event_type->unit, event_type->kind,
 				 groups->grouping.by_recording ? groups->recording_count : 0 });
 }
 
-static void end_run(struct groups *groups, const uint32_t *columns, uint32_t measure_count)
+static void end_run(struct groups *groups, const uint32_t *columns, uint32_t event_type_count)
 {
 	g_autofree bool *present = g_new0(bool, groups->columns.count + 1);
 
-	for (uint32_t row = 1; row < measure_count; row++)
+	for (uint32_t row = 1; row < event_type_count; row++)
 		present[MIN(columns[row], groups->columns.count)] = true;
 	for_each(column, &groups->columns)
 		column->runs += present[column - groups->columns.items];
@@ -101,13 +102,13 @@ static void end_run(struct groups *groups, const uint32_t *columns, uint32_t mea
 static bool is_redundant(const struct filter *filter, const struct recording *recording,
 			 uint32_t row)
 {
-	const struct measure *measure = &recording->measures.items[row];
+	const struct event_type *event_type = &recording->event_types.items[row];
 
-	if (!filter_main_measure(filter, recording))
+	if (!filter_main_event_type(filter, recording))
 		return false;
-	return measure->kind == MEASURE_HEAP
-		       ? row == heap_measure_row(HEAP_MEASURE_FREED)
-		       : measure->kind == MEASURE_SAMPLED && measure->cause == CAUSE_TIME;
+	return event_type->kind == KIND_HEAP
+		       ? row == heap_type_row(HEAP_TYPE_FREED)
+		       : event_type->kind == KIND_SAMPLED && event_type->cause == CAUSE_TIME;
 }
 
 bool grouping_follows_from_points(const struct grouping *grouping)
@@ -129,16 +130,16 @@ struct filter grouping_filter(const struct grouping *grouping, const struct filt
 bool groups_add(struct groups *groups, struct recording *recording, const struct filter *filter,
 		GError **error)
 {
-	g_autofree uint32_t *columns = g_new0(uint32_t, recording->measures.count);
+	g_autofree uint32_t *columns = g_new0(uint32_t, recording->event_types.count);
 	struct adding adding = { groups, key_reader_new(recording, &groups->dictionary), columns };
 
-	for (uint32_t row = 1; row < recording->measures.count; row++) {
-		const struct measure *measure = &recording->measures.items[row];
-		const char *name = recording_text(recording, measure->name);
+	for (uint32_t row = 1; row < recording->event_types.count; row++) {
+		const struct event_type *event_type = &recording->event_types.items[row];
+		const char *name = recording_text(recording, event_type->name);
 
 		columns[row] = !is_redundant(filter, recording, row) &&
-					       filter_wants_measure(filter, recording, row)
-				       ? column_for(groups, name, measure)
+					       filter_wants_event_type(filter, recording, row)
+				       ? column_for(groups, name, event_type)
 				       : UINT32_MAX;
 	}
 
@@ -148,7 +149,7 @@ bool groups_add(struct groups *groups, struct recording *recording, const struct
 			     : hits_visit(recording, &full, false, add_hit, &adding, error);
 
 	key_reader_free(adding.reader);
-	end_run(groups, columns, recording->measures.count);
+	end_run(groups, columns, recording->event_types.count);
 	return added;
 }
 
@@ -241,7 +242,7 @@ struct run_mean groups_run_mean(const struct groups *groups, uint32_t row, uint3
 
 double column_error(const struct column *column, double percent)
 {
-	if (column->kind != MEASURE_SAMPLED || !column->total.count)
+	if (column->kind != KIND_SAMPLED || !column->total.count)
 		return 0;
 	return 1.96 * sqrt(percent * MAX(100 - percent, 0) / column->total.count);
 }
@@ -251,7 +252,7 @@ bool column_is_breakdown(const struct groups *groups, const struct column *colum
 	const struct column *first = groups->columns.items;
 
 	return column->name != first->name &&
-	       (column->kind == MEASURE_HEAP || first->kind == MEASURE_WALL_CLOCK);
+	       (column->kind == KIND_HEAP || first->kind == KIND_WALL_CLOCK);
 }
 
 static bool is_counted(const struct groups *groups, const struct column *column)

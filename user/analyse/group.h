@@ -28,8 +28,8 @@ static inline double total_percent(struct total part, struct total whole)
 /* One kind of weight: an event, in one recording or in all of them. */
 struct column {
 	const char *name;
-	enum measure_unit unit;
-	enum measure_kind kind;
+	enum event_unit unit;
+	enum event_kind kind;
 	uint32_t recording; /* with `by_recording` */
 	struct total total;
 	uint32_t runs; /* the recordings that have it */

@@ -6,7 +6,7 @@
 /* What one process wrote at one time. */
 struct moment {
 	uint64_t time, process;
-	uint64_t calls, bytes[HEAP_MEASURES];
+	uint64_t calls, bytes[HEAP_TYPES];
 };
 
 struct gathering {
@@ -22,11 +22,11 @@ static void gather(void *context, const struct hit *hit)
 			      gathering->recording->threads.items[sample->thread].process };
 	uint32_t row = table_intern_key(&gathering->moments, &key, offsetof(struct moment, calls));
 	struct moment *moment = &gathering->moments.items[row];
-	uint32_t measure = hit->measure - heap_measure_row(0);
+	uint32_t event_type = hit->event_type - heap_type_row(0);
 
-	if (measure < HEAP_MEASURES)
-		moment->bytes[measure] += sample->weight;
-	if (measure == HEAP_MEASURE_ALLOCATED)
+	if (event_type < HEAP_TYPES)
+		moment->bytes[event_type] += sample->weight;
+	if (event_type == HEAP_TYPE_ALLOCATED)
 		moment->calls += sample->count;
 }
 
@@ -54,11 +54,11 @@ static uint64_t pass_moment(struct levels *levels, const struct moment *moment)
 {
 	uint64_t *own = &levels->of_process[moment->process], others = levels->all - *own;
 	const uint64_t *bytes = moment->bytes;
-	uint64_t reached = *own + bytes[HEAP_MEASURE_ALLOCATED] - bytes[HEAP_MEASURE_FREED];
+	uint64_t reached = *own + bytes[HEAP_TYPE_ALLOCATED] - bytes[HEAP_TYPE_FREED];
 
-	*own = reached - MIN(reached, bytes[HEAP_MEASURE_LEAKED]);
+	*own = reached - MIN(reached, bytes[HEAP_TYPE_LEAKED]);
 	levels->all = others + *own;
-	return others + MAX(reached, bytes[HEAP_MEASURE_PEAK]);
+	return others + MAX(reached, bytes[HEAP_TYPE_PEAK]);
 }
 
 static void fill(const struct gathering *gathering, uint64_t from, uint64_t to, uint32_t most,
@@ -80,7 +80,7 @@ static void fill(const struct gathering *gathering, uint64_t from, uint64_t to, 
 
 			interval.live = MAX(interval.live, live);
 			interval.calls += moments[next].calls;
-			interval.bytes += moments[next].bytes[HEAP_MEASURE_ALLOCATED];
+			interval.bytes += moments[next].bytes[HEAP_TYPE_ALLOCATED];
 		}
 		array_push(intervals, interval);
 	}

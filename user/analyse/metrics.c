@@ -21,7 +21,7 @@ struct summing {
 	struct metric_table *table;
 	struct recording *recording;
 	struct key_reader *reader;
-	uint32_t *terms; /* for each measure; UINT32_MAX if it has no column */
+	uint32_t *terms; /* for each event type; UINT32_MAX if it has no column */
 	ARRAY(uint32_t) core_bits; /* for each CPU, once it has been met */
 };
 
@@ -55,7 +55,7 @@ static void add_hit(void *context, const struct hit *hit)
 	struct total total = { hit->sample.count, hit->sample.weight };
 	struct subtotal key = { 0 };
 
-	if (summing->terms[hit->measure] == UINT32_MAX)
+	if (summing->terms[hit->event_type] == UINT32_MAX)
 		return;
 	for (; key.keys <= groups->grouping.key_count; key.keys++) {
 		if (key.keys)
@@ -70,7 +70,7 @@ static void add_hit(void *context, const struct hit *hit)
 		struct total *totals = &table->totals.items[at * table->terms.count];
 
 		table->subtotals.items[at].core_types |= core_bit(summing, hit->sample.cpu);
-		total_add(&totals[summing->terms[hit->measure]], total);
+		total_add(&totals[summing->terms[hit->event_type]], total);
 		if (table->terms.count > groups->columns.count)
 			add_access(totals + groups->columns.count,
 				   &summing->recording->details.items[hit->sample.detail], total);
@@ -80,15 +80,16 @@ static void add_hit(void *context, const struct hit *hit)
 static bool add_recording(struct metric_table *table, struct groups *groups,
 			  struct recording *recording, const struct filter *filter, GError **error)
 {
-	g_autofree uint32_t *terms = g_new(uint32_t, recording->measures.count);
+	g_autofree uint32_t *terms = g_new(uint32_t, recording->event_types.count);
 	struct summing summing = { table, recording, key_reader_new(recording, &groups->dictionary),
 				   terms };
 
-	for (uint32_t row = 0; row < recording->measures.count; row++) {
+	for (uint32_t row = 0; row < recording->event_types.count; row++) {
 		terms[row] = UINT32_MAX;
 		for_each(column, &groups->columns)
 			if (!strcmp(column->name,
-				    recording_text(recording, recording->measures.items[row].name)))
+				    recording_text(recording,
+						   recording->event_types.items[row].name)))
 				terms[row] = column - groups->columns.items;
 	}
 

@@ -3,29 +3,29 @@
 
 #include "base/table.h"
 
-struct fan {
+struct multimap_head {
 	uint64_t key, first_link;
 };
 
-struct fan_link {
+struct multimap_link {
 	uint32_t number, next;
 };
 
-struct fans {
-	TABLE(struct fan) heads;
-	ARRAY(struct fan_link) links; /* row 0 ends every list */
+struct multimap {
+	TABLE(struct multimap_head) heads;
+	ARRAY(struct multimap_link) links; /* row 0 ends every list */
 };
 
-void fans_add(struct fans *fans, uint64_t key, uint32_t number);
-uint32_t fans_first_link(struct fans *fans, uint64_t key);
-void fans_free(struct fans *fans);
+void multimap_add(struct multimap *multimap, uint64_t key, uint32_t number);
+uint32_t multimap_first_link(struct multimap *multimap, uint64_t key);
+void multimap_free(struct multimap *multimap);
 
 /* The body may add to the set. */
-#define for_each_link(link, fans, key)                         \
-	for (uint32_t link = fans_first_link(fans, key); link; \
-	     link = (fans)->links.items[link].next)
+#define for_each_link(link, multimap, key)                             \
+	for (uint32_t link = multimap_first_link(multimap, key); link; \
+	     link = (multimap)->links.items[link].next)
 
-static inline uint32_t fans_number(const struct fans *fans, uint32_t link)
+static inline uint32_t multimap_number(const struct multimap *multimap, uint32_t link)
 {
-	return fans->links.items[link].number;
+	return multimap->links.items[link].number;
 }

@@ -7,10 +7,10 @@
 #include "store/cores.h"
 #include "store/facts.h"
 
-static bool has_measure(const struct recording *recording, enum measure_kind kind)
+static bool has_event_type(const struct recording *recording, enum event_kind kind)
 {
-	for_each(measure, &recording->measures)
-		if (measure->kind == kind)
+	for_each(event_type, &recording->event_types)
+		if (event_type->kind == kind)
 			return true;
 	return false;
 }
@@ -55,15 +55,15 @@ static bool recording_has(struct recording *recording, enum content content,
 	case CONTENT_STACKS:
 		/* Call counts bring callers of their own. */
 		return *fact_text(recording, "stacks") ||
-		       (recording->calls.count > 1 && !has_measure(recording, MEASURE_CALLS));
+		       (recording->calls.count > 1 && !has_event_type(recording, KIND_CALLS));
 	case CONTENT_WAITS:
-		return has_measure(recording, MEASURE_WALL_CLOCK);
+		return has_event_type(recording, KIND_WALL_CLOCK);
 	case CONTENT_SYSTEM_CALLS:
 		return !system_calls_lack(recording);
 	case CONTENT_ALLOCATIONS:
 		return !strcmp(fact_text(recording, "source"), "heap");
 	case CONTENT_CALL_COUNTS:
-		return has_measure(recording, MEASURE_CALLS);
+		return has_event_type(recording, KIND_CALLS);
 	case CONTENT_CPUS:
 		return hits_have_cpus(recording);
 	case CONTENT_THREADS:

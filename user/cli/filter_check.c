@@ -10,9 +10,9 @@ static bool check_events(const struct filter *filter, struct recording *const *r
 	g_autoptr(GString) known = g_string_new(NULL);
 
 	for (unsigned i = 0; i < count; i++) {
-		for (uint32_t row = 1; row < recordings[i]->measures.count; row++) {
-			const char *name = recording_text(recordings[i],
-							  recordings[i]->measures.items[row].name);
+		for (uint32_t row = 1; row < recordings[i]->event_types.count; row++) {
+			const char *name = recording_text(
+				recordings[i], recordings[i]->event_types.items[row].name);
 
 			if (patterns_match(filter->events, name))
 				return true;

@@ -16,7 +16,7 @@
 /* One host's part. */
 struct job {
 	struct target target;
-	const struct errand *errand;
+	const struct work_item *work_item;
 	char *run;
 	char *path; /* of its recording here; NULL for the next rNNN.sep */
 	struct draft arriving;
@@ -26,7 +26,7 @@ struct job {
 	GError *error;
 };
 
-struct errand {
+struct work_item {
 	void (*work)(struct job *job);
 	char **words;
 	const char *output, *directory;
@@ -36,7 +36,7 @@ struct errand {
 /* NULL for the next rNNN.sep. */
 static char *local_path(const struct job *job, const char *name)
 {
-	const char *directory = job->errand->directory;
+	const char *directory = job->work_item->directory;
 
 	return directory ? g_build_filename(directory, name, NULL) : g_strdup(job->path);
 }
@@ -58,7 +58,7 @@ static bool finish_fetched(void *context, const char *name, int fd, GError **err
 	struct job *job = context;
 	g_autofree char *path = local_path(job, name);
 	struct output file;
-	AUTO_CLOSE int reserved = output_create(&file, path, job->errand->force, error);
+	AUTO_CLOSE int reserved = output_create(&file, path, job->work_item->force, error);
 	bool named = reserved >= 0 &&
 		     (draft_publish(&job->arriving, fd, file.draft ?: file.path, true) ||
 		      fail_errno(error, "cannot write %s", file.path));
@@ -101,15 +101,15 @@ static void fetch(struct job *job)
 
 static void pass_on(struct job *job)
 {
-	job->status = target_run(&job->target, job->errand->words, &job->error);
+	job->status = target_run(&job->target, job->work_item->words, &job->error);
 }
 
 static void run_and_fetch(struct job *job)
 {
 	job->run = target_new_run();
 	job->status =
-		target_run_guarded(&job->target, job->errand->words, job->run,
-				   job->errand->alone ? STREAM_OURS : STREAM_NONE, &job->error);
+		target_run_guarded(&job->target, job->work_item->words, job->run,
+				   job->work_item->alone ? STREAM_OURS : STREAM_NONE, &job->error);
 	fetch(job);
 }
 
@@ -119,8 +119,8 @@ static void start(struct job *job)
 	g_autofree char *path =
 		job->path ? g_canonicalize_filename(job->path, NULL) : g_strdup("/");
 
-	job->status = target_start(&job->target, job->errand->words, &job->error);
-	if (!job->status && job->path && job->errand->force)
+	job->status = target_start(&job->target, job->work_item->words, &job->error);
+	if (!job->status && job->path && job->work_item->force)
 		unlink(path);
 	if (!job->status)
 		background_remember(job->target.host, path);
@@ -136,7 +136,7 @@ static void stop_and_fetch(struct job *job)
 	job->run = g_strdup(target_background_run(&job->target));
 	if (remembered && strcmp(remembered, "/") && !g_file_test(remembered, G_FILE_TEST_EXISTS))
 		job->path = g_strdup(remembered);
-	job->status = target_stop(&job->target, job->errand->words, &job->error);
+	job->status = target_stop(&job->target, job->work_item->words, &job->error);
 	if (job->status == SSH_LOST && !job->error)
 		g_set_error(&job->error, SEP_ERROR, ERROR_FAILED,
 			    "the connection to %s was lost; repeat the `sepctl stop`",
@@ -151,8 +151,8 @@ static void *do_job(void *data)
 	struct job *job = data;
 
 	/* Fetching takes only a shell. */
-	if (job->errand->work == fetch || kit_install(job->target.host, &job->error))
-		job->errand->work(job);
+	if (job->work_item->work == fetch || kit_install(job->target.host, &job->error))
+		job->work_item->work(job);
 	return NULL;
 }
 
@@ -193,21 +193,21 @@ static int conclude(struct job *job, const struct search_paths *search, GPtrArra
 
 static bool choose_path(struct job *job, GError **error)
 {
-	const struct errand *errand = job->errand;
+	const struct work_item *work_item = job->work_item;
 	const char *user_end = strrchr(job->target.host, '@');
 
-	if (!errand->output)
+	if (!work_item->output)
 		return true;
-	if (!errand->alone && !strstr(errand->output, "%h"))
+	if (!work_item->alone && !strstr(work_item->output, "%h"))
 		return fail_usage(
 			error,
 			"with several hosts, -o needs %%h, which stands for each one's name");
 	job->path =
-		output_expand(errand->output, user_end ? user_end + 1 : job->target.host, error);
+		output_expand(work_item->output, user_end ? user_end + 1 : job->target.host, error);
 
 	/* Find out now, not after the run, whether it can be written. */
 	struct output trial = { 0 };
-	int fd = job->path ? output_create(&trial, job->path, errand->force, error) : -1;
+	int fd = job->path ? output_create(&trial, job->path, work_item->force, error) : -1;
 
 	output_free(&trial);
 	return fd >= 0 && !close(fd);
@@ -223,7 +223,7 @@ static bool check_own_path(const struct job *jobs, const struct job *job, GError
 	return true;
 }
 
-static int run_everywhere(const struct hosts *hosts, struct errand errand,
+static int run_everywhere(const struct hosts *hosts, struct work_item work_item,
 			  const struct search_paths *search, GPtrArray *paths, GError **error)
 {
 	unsigned count = g_strv_length(hosts->names);
@@ -231,16 +231,16 @@ static int run_everywhere(const struct hosts *hosts, struct errand errand,
 	bool ready = true;
 	int status = 0;
 
-	errand.alone = count == 1;
+	work_item.alone = count == 1;
 	for (unsigned i = 0; ready && i < count; i++) {
-		jobs[i] = (struct job){ { hosts->names[i], hosts->sudo }, &errand };
+		jobs[i] = (struct job){ { hosts->names[i], hosts->sudo }, &work_item };
 		ready = choose_path(&jobs[i], error) && check_own_path(jobs, &jobs[i], error);
 	}
-	if (errand.work == run_and_fetch)
+	if (work_item.work == run_and_fetch)
 		target_catch_interrupts();
 	for (unsigned i = 0; ready && i < count; i++) {
 		/* What hosts print is kept apart by taking them in turn. */
-		bool in_turn = errand.work == pass_on && count > 1;
+		bool in_turn = work_item.work == pass_on && count > 1;
 
 		if (in_turn)
 			say("%s:", jobs[i].target.host);
@@ -254,45 +254,46 @@ static int run_everywhere(const struct hosts *hosts, struct errand errand,
 		status = status ?: own;
 		g_free(jobs[i].path);
 	}
-	g_strfreev(errand.words);
+	g_strfreev(work_item.words);
 	return status;
 }
 
 int hosts_pass_on(const struct hosts *hosts, unsigned arguments, GError **error)
 {
 	return run_everywhere(hosts,
-			      (struct errand){ pass_on, hosts_words(hosts, arguments, NULL) }, NULL,
-			      NULL, error);
+			      (struct work_item){ pass_on, hosts_words(hosts, arguments, NULL) },
+			      NULL, NULL, error);
 }
 
 int hosts_start(const struct hosts *hosts, const struct plan *plan, GError **error)
 {
-	struct errand errand = { start, hosts_words(hosts, 0, NULL), plan->output,
-				 .force = plan->force };
+	struct work_item work_item = { start, hosts_words(hosts, 0, NULL), plan->output,
+				       .force = plan->force };
 
-	return run_everywhere(hosts, errand, NULL, NULL, error);
+	return run_everywhere(hosts, work_item, NULL, NULL, error);
 }
 
 int hosts_record(const struct hosts *hosts, unsigned arguments, const struct plan *plan,
 		 const struct search_paths *search, GPtrArray *paths, GError **error)
 {
-	struct errand errand = { run_and_fetch, hosts_words(hosts, arguments, "--quiet"),
-				 plan->output, .force = plan->force };
+	struct work_item work_item = { run_and_fetch, hosts_words(hosts, arguments, "--quiet"),
+				       plan->output, .force = plan->force };
 
-	return run_everywhere(hosts, errand, search, paths, error);
+	return run_everywhere(hosts, work_item, search, paths, error);
 }
 
 int hosts_stop(const struct hosts *hosts, const struct search_paths *search, GPtrArray *paths,
 	       GError **error)
 {
-	return run_everywhere(hosts, (struct errand){ stop_and_fetch, hosts_words(hosts, 0, NULL) },
+	return run_everywhere(hosts,
+			      (struct work_item){ stop_and_fetch, hosts_words(hosts, 0, NULL) },
 			      search, paths, error);
 }
 
 int hosts_fetch(const struct hosts *hosts, const struct search_paths *search, GPtrArray *paths,
 		GError **error)
 {
-	return run_everywhere(hosts, (struct errand){ fetch }, search, paths, error);
+	return run_everywhere(hosts, (struct work_item){ fetch }, search, paths, error);
 }
 
 int hosts_bench(const struct hosts *hosts, const char *directory, const struct search_paths *search,
@@ -301,7 +302,8 @@ int hosts_bench(const struct hosts *hosts, const char *directory, const struct s
 	if (hosts->names[1])
 		return fail_usage(error, "a bench runs on one host; give --host once");
 	return run_everywhere(hosts,
-			      (struct errand){ run_and_fetch, hosts_words(hosts, 0, "--no-verdict"),
-					       .directory = directory },
+			      (struct work_item){ run_and_fetch,
+						  hosts_words(hosts, 0, "--no-verdict"),
+						  .directory = directory },
 			      search, paths, error);
 }

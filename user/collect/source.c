@@ -31,7 +31,7 @@ void collection_list_threads(const struct collection *collection, pid_list *tids
 		procfs_list_threads(*pid, tids);
 }
 
-uint32_t collection_measure(struct collection *collection, const struct event *event)
+uint32_t collection_event_type(struct collection *collection, const struct event *event)
 {
 	struct recording *recording = collection->recording;
 	unsigned earlier = 0;
@@ -45,11 +45,11 @@ uint32_t collection_measure(struct collection *collection, const struct event *e
 
 	g_autofree char *name = earlier ? g_strdup_printf("%s#%u", event->name, earlier + 1)
 					: g_strdup(event->name);
-	struct measure measure = { recording_string(recording, name),
-				   event_is_timer(event) ? UNIT_NANOSECONDS : UNIT_EVENTS,
-				   MEASURE_SAMPLED, event->cause };
+	struct event_type event_type = { recording_string(recording, name),
+					 event_is_timer(event) ? UNIT_NANOSECONDS : UNIT_EVENTS,
+					 KIND_SAMPLED, event->cause };
 
-	return table_intern(&recording->measures, measure);
+	return table_intern(&recording->event_types, event_type);
 }
 
 void collection_tally(struct collection *collection, uint32_t cpu, uint64_t taken, uint64_t kept,

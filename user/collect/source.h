@@ -72,7 +72,7 @@ struct source_ops {
 
 /*
  * Each source has a function of this type. One that the plan does not need returns NULL and sets
- * no error. A sampler interns its measures in the recording and sets the fact "source", but only
+ * no error. A sampler interns its event types in the recording and sets the fact "source", but only
  * once it can no longer fail, since the next sampler is tried after it.
  */
 typedef struct source *source_opener(struct collection *collection, GError **error);
@@ -87,7 +87,7 @@ void collection_watch_loosely(struct collection *collection, int fd);
 void collection_list_threads(const struct collection *collection, pid_list *tids);
 
 /* The recording's row for one of the plan's events. */
-uint32_t collection_measure(struct collection *collection, const struct event *event);
+uint32_t collection_event_type(struct collection *collection, const struct event *event);
 
 /* Sets a CPU's account of samples. `taken` is counted by the sampler, apart from the other two. */
 void collection_tally(struct collection *collection, uint32_t cpu, uint64_t taken, uint64_t kept,

@@ -10,9 +10,9 @@ static json_t *list_lacking(struct collection *collection, unsigned type)
 		if (!event_is_lacking(event, type))
 			continue;
 
-		uint32_t measure = collection_measure(collection, event);
+		uint32_t event_type = collection_event_type(collection, event);
 		const char *name =
-			recording_text(recording, recording->measures.items[measure].name);
+			recording_text(recording, recording->event_types.items[event_type].name);
 
 		json_array_append_new(lacking, json_text(name));
 		g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);

@@ -26,7 +26,7 @@ static const struct {
 	{ marks_open, true },
 	{ hotplug_open },
 	{ side_band_open },
-	/* Before the sampler, so that wall-clock time is the first measure. */
+	/* Before the sampler, so that wall-clock time is the first event type. */
 	{ off_cpu_open },
 	{ sampler_open },
 	{ call_counter_open },

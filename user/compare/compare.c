@@ -67,7 +67,7 @@ static bool check_distinct(const struct runs *runs, GError **error)
 
 static bool is_sampled(const struct column *column)
 {
-	return column->kind == MEASURE_SAMPLED || column->kind == MEASURE_RUNNING;
+	return column->kind == KIND_SAMPLED || column->kind == KIND_RUNNING;
 }
 
 static bool lost_many(const struct recording *recording)
@@ -86,11 +86,11 @@ static bool lost_what_is_compared(const struct comparison *comparison,
 				  const struct recording *recording)
 {
 	for_each(column, &comparison->matches.columns) {
-		bool is_wait = column->kind == MEASURE_BLOCKED || column->kind == MEASURE_RUNNABLE;
+		bool is_wait = column->kind == KIND_BLOCKED || column->kind == KIND_RUNNABLE;
 
 		if (!is_wait && lost_many(recording))
 			return true;
-		if (column->kind != MEASURE_SAMPLED && fact_number(recording, "lost_switches"))
+		if (column->kind != KIND_SAMPLED && fact_number(recording, "lost_switches"))
 			return true;
 	}
 	return false;

@@ -11,7 +11,7 @@ extern const char *const verdict_names[];
 
 struct change {
 	const char *event; /* "elapsed" for the wall clock */
-	enum measure_unit unit;
+	enum event_unit unit;
 	double *runs; /* each run's weight, in the order of the comparison's runs */
 	double means[SIDES];
 	double percent;

@@ -58,7 +58,7 @@ static double number(const json_t *value)
 
 /* Where the program ran, by the samples of the first event. */
 struct presence {
-	uint32_t measure;
+	uint32_t event_type;
 	double counts[MOST_CPUS], count, weight;
 };
 
@@ -66,7 +66,7 @@ static void add_presence(void *context, const struct hit *hit)
 {
 	struct presence *presence = context;
 
-	if (hit->measure != presence->measure || hit->sample.cpu >= MOST_CPUS)
+	if (hit->event_type != presence->event_type || hit->sample.cpu >= MOST_CPUS)
 		return;
 	presence->counts[hit->sample.cpu] += hit->sample.count;
 	presence->count += hit->sample.count;
@@ -78,7 +78,7 @@ static double program_time(const struct recording *recording, const struct prese
 {
 	if (!filtered && noted(recording, "command_time"))
 		return number(noted(recording, "command_time"));
-	if (recording->measures.items[presence->measure].unit == UNIT_NANOSECONDS)
+	if (recording->event_types.items[presence->event_type].unit == UNIT_NANOSECONDS)
 		return presence->weight;
 	if (!fact_number(recording, "frequency"))
 		return NAN;
@@ -131,22 +131,22 @@ bool conditions_read(struct conditions *conditions, struct recording *recording,
 	values[CONDITION_FREQUENCY] = number(noted(recording, "kilohertz")) / 1000;
 	values[CONDITION_PROFILER] = 100 * number(noted(recording, "collector_time")) / watched;
 
-	for (uint32_t i = recording->measures.count; --i;)
-		if (recording->measures.items[i].kind == MEASURE_SAMPLED ||
-		    recording->measures.items[i].kind == MEASURE_RUNNING)
-			presence->measure = i;
-	if (!presence->measure || !(watched > 0))
+	for (uint32_t i = recording->event_types.count; --i;)
+		if (recording->event_types.items[i].kind == KIND_SAMPLED ||
+		    recording->event_types.items[i].kind == KIND_RUNNING)
+			presence->event_type = i;
+	if (!presence->event_type || !(watched > 0))
 		return true;
 	if (!hits_visit(recording, &program, false, add_presence, presence, error))
 		return false;
 	if (!presence->count)
 		return true;
 
-	const struct measure *measure = &recording->measures.items[presence->measure];
+	const struct event_type *event_type = &recording->event_types.items[presence->event_type];
 	double own_time = program_time(recording, presence, filter->processes);
 
 	read_load(values, recording, presence, own_time);
-	if (!strcmp(recording_text(recording, measure->name), "cycles") && own_time > 0)
+	if (!strcmp(recording_text(recording, event_type->name), "cycles") && own_time > 0)
 		values[CONDITION_FREQUENCY] = 1000 * presence->weight / own_time;
 	return true;
 }

@@ -15,7 +15,7 @@ const char *const subject_names[] = { "function", "line", "stack", "module", "in
 
 /* Hits that are alike. */
 struct spot {
-	uint32_t measure, location, stack, unused; /* the key */
+	uint32_t event_type, location, stack, unused; /* the key */
 	struct total total;
 };
 
@@ -27,14 +27,14 @@ struct run {
 	bool wants_stacks;
 	bool from_main; /* frame pointers get beyond main, into libc, only by luck */
 	TABLE(struct spot) spots;
-	uint32_t *columns; /* of each measure */
+	uint32_t *columns; /* of each event type */
 	uint32_t *frames; /* of each call */
 };
 
 static void add_hit(void *context, const struct hit *hit)
 {
 	struct run *run = context;
-	struct spot wanted = { hit->measure, hit->location,
+	struct spot wanted = { hit->event_type, hit->location,
 			       run->wants_stacks ? hit->sample.stack : 0 };
 	uint32_t row = table_intern_key(&run->spots, &wanted, offsetof(struct spot, total));
 
@@ -45,11 +45,11 @@ static void add_hit(void *context, const struct hit *hit)
 /* More frees are not worse, so those of a heap recording are compared only on request. */
 static bool is_wanted(const struct recording *recording, uint32_t row, const struct filter *filter)
 {
-	const struct measure *measure = &recording->measures.items[row];
+	const struct event_type *event_type = &recording->event_types.items[row];
 
 	if (filter->events)
-		return patterns_match(filter->events, recording_text(recording, measure->name));
-	return measure->kind != MEASURE_HEAP || row <= heap_measure_row(HEAP_MEASURE_LEAKED);
+		return patterns_match(filter->events, recording_text(recording, event_type->name));
+	return event_type->kind != KIND_HEAP || row <= heap_type_row(HEAP_TYPE_LEAKED);
 }
 
 static bool refuse_event(const struct recording *with, const char *event,
@@ -67,12 +67,12 @@ static bool find_columns(struct run *run, const struct recording *first,
 {
 	const struct recording *recording = run->recording;
 	__auto_type columns = &run->matches->columns;
-	g_autofree bool *taken = g_new0(bool, columns->count + recording->measures.count);
+	g_autofree bool *taken = g_new0(bool, columns->count + recording->event_types.count);
 
-	run->columns = g_new(uint32_t, recording->measures.count);
-	for (uint32_t i = 1; i < recording->measures.count; i++) {
-		const struct measure *measure = &recording->measures.items[i];
-		const char *name = recording_text(recording, measure->name);
+	run->columns = g_new(uint32_t, recording->event_types.count);
+	for (uint32_t i = 1; i < recording->event_types.count; i++) {
+		const struct event_type *event_type = &recording->event_types.items[i];
+		const char *name = recording_text(recording, event_type->name);
 		uint32_t at = 0;
 
 		run->columns[i] = NO_COLUMN;
@@ -83,7 +83,8 @@ static bool find_columns(struct run *run, const struct recording *first,
 		if (at == columns->count && run->number)
 			return refuse_event(recording, name, first, error);
 		if (at == columns->count)
-			array_push(columns, (struct column){ name, measure->unit, measure->kind });
+			array_push(columns,
+				   (struct column){ name, event_type->unit, event_type->kind });
 		run->columns[i] = at;
 		taken[at] = true;
 	}
@@ -258,7 +259,7 @@ static void add_spot(const struct run *run, const struct spot *spot, enum subjec
 	const struct names *names = &run->recording->names;
 	const struct place *place = place_at(run, spot->location);
 	uint32_t owner = subject == SUBJECT_MODULE ? 0 : owner_of(run, place);
-	struct matched_row row = { run->columns[spot->measure], identify(run, owner, place) };
+	struct matched_row row = { run->columns[spot->event_type], identify(run, owner, place) };
 
 	if (row.column == NO_COLUMN)
 		return;

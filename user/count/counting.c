@@ -35,7 +35,7 @@ static bool claim(struct counting *counting, struct driver *driver, GError **err
 {
 	const struct plan *plan = counting->plan;
 	struct sep_config config = driver_default_config();
-	placement_list placements = { 0 };
+	assignment_list assignments = { 0 };
 	/* The driver is told of software events, which it skips, to keep the numbers. */
 	g_autofree struct event *items =
 		g_memdup2(plan->events.items, plan->events.count * sizeof(*items));
@@ -47,10 +47,10 @@ static bool claim(struct counting *counting, struct driver *driver, GError **err
 		memcpy(config.cpus, plan->cpus.bits, sizeof(config.cpus));
 
 	bool claimed = driver_check_sole_use(driver, plan, error) &&
-		       driver_place(driver, &events, 0, &placements, error) &&
-		       driver_claim(driver, &config, &placements, error);
+		       driver_place(driver, &events, 0, &assignments, error) &&
+		       driver_claim(driver, &config, &assignments, error);
 
-	array_free(&placements);
+	array_free(&assignments);
 	return claimed;
 }
 

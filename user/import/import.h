@@ -9,7 +9,7 @@
 struct imported_event {
 	struct perf_stream stream;
 	char *name; /* NULL until the file gives one */
-	uint32_t shown_as; /* a string: its measure's name, without the number of a namesake */
+	uint32_t shown_as; /* a string: its event type's name, without the number of a namesake */
 	bool begun; /* it has had a sample of its own */
 };
 

@@ -1,4 +1,4 @@
-/* A perf.data's samples, and the measures that its events become. */
+/* A perf.data's samples, and the event types that its events become. */
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -72,21 +72,22 @@ static enum event_cause cause_of(const struct perf_import *import,
 	return event_is_hardware(&event) ? event_cause_by_name(name) : CAUSE_EXACT;
 }
 
-static void add_measure(struct perf_import *import, struct imported_event *event)
+static void add_event_type(struct perf_import *import, struct imported_event *event)
 {
 	struct recording *recording = import->recording;
-	struct measure measure = { .name = distinct_name(import, event),
-				   .unit = is_timer(event) ? UNIT_NANOSECONDS : UNIT_EVENTS,
-				   .kind = MEASURE_SAMPLED,
-				   .cause = cause_of(import, event) };
+	struct event_type event_type = { .name = distinct_name(import, event),
+					 .unit = is_timer(event) ? UNIT_NANOSECONDS : UNIT_EVENTS,
+					 .kind = KIND_SAMPLED,
+					 .cause = cause_of(import, event) };
 
-	if (!is_timer(event) || recording->measures.count == 1)
+	if (!is_timer(event) || recording->event_types.count == 1)
 		fact_set_text(recording, "source", is_timer(event) ? "timer" : "perf");
-	event->stream.measure = table_intern(&recording->measures, measure);
+	event->stream.event_type = table_intern(&recording->event_types, event_type);
 }
 
-/* Reports rank by the first measure, which must be the first event given, whichever fired first. */
-static void add_measures(struct perf_import *import)
+/* Reports rank by the first event type, which must be the first event given, whichever fired first.
+ */
+static void add_event_types(struct perf_import *import)
 {
 	for_each(event, &import->events) {
 		const struct perf_event_attr *attr = &event->stream.attr;
@@ -95,7 +96,7 @@ static void add_measures(struct perf_import *import)
 		bool may_be_tracer = import->has_tracer && attr->type >= PERF_TYPE_MAX;
 
 		if (!is_dummy && !may_be_tracer)
-			add_measure(import, event);
+			add_event_type(import, event);
 	}
 }
 
@@ -136,10 +137,10 @@ static void note_fields(struct recording *recording, struct imported_event *even
 
 void perf_import_begin_event(struct perf_import *import, struct imported_event *event)
 {
-	if (import->recording->measures.count == 1)
-		add_measures(import);
-	if (!event->stream.measure)
-		add_measure(import, event);
+	if (import->recording->event_types.count == 1)
+		add_event_types(import);
+	if (!event->stream.event_type)
+		add_event_type(import, event);
 	note_fields(import->recording, event);
 	event->begun = true;
 	if (!(event->stream.attr.sample_type & PERF_SAMPLE_TID))
@@ -173,7 +174,7 @@ static void add_count(struct perf_import *import, uint64_t id, uint64_t value)
 	struct imported_event *event = perf_import_find(import, id);
 	struct record record = import->decoded.record;
 
-	if (!event || !event->stream.measure)
+	if (!event || !event->stream.event_type)
 		return;
 
 	/* An inherited event is read for each thread apart. */
@@ -181,7 +182,7 @@ static void add_count(struct perf_import *import, uint64_t id, uint64_t value)
 	uint32_t row = table_intern_key(&import->counts, &key, offsetof(struct last_count, value));
 	uint64_t *last = &import->counts.items[row].value;
 
-	record.sample.measure = event->stream.measure;
+	record.sample.event_type = event->stream.event_type;
 	record.sample.weight = value < *last ? value : value - *last;
 	*last = value;
 	if (record.sample.weight)

@@ -92,17 +92,17 @@ static const json_t *nearest(const json_t *calibrated, const char *name, enum ev
 
 bool calibration_skid(struct recording *recording, uint32_t row, struct skid *skid)
 {
-	const struct measure *measure = &recording->measures.items[row];
-	const char *name = recording_text(recording, measure->name);
+	const struct event_type *event_type = &recording->event_types.items[row];
+	const char *name = recording_text(recording, event_type->name);
 
 	/* A timer is not a counter: its interrupt does not travel from the PMU. */
-	if (measure->unit == UNIT_NANOSECONDS)
+	if (event_type->unit == UNIT_NANOSECONDS)
 		return false;
 
 	g_autoptr(json_t) calibrated = calibration_load(recording, "skid");
 	json_t *used = json_object_get(recording->facts, "skid");
 
-	if (!skid_from_json(nearest(calibrated, name, measure->cause), skid))
+	if (!skid_from_json(nearest(calibrated, name, event_type->cause), skid))
 		return skid_from_json(json_object_get(used, name), skid);
 	if (!json_is_object(used))
 		json_object_set_new(recording->facts, "skid", used = json_object());

@@ -22,7 +22,8 @@ struct skid {
 bool skid_normalise(struct skid *skid);
 json_t *skid_to_json(const struct skid *skid);
 
-/* The skid of one of a recording's measures, if its machine was calibrated; adds it to the facts.
+/* The skid of one of a recording's event types, if its machine was calibrated; adds it to the
+ * facts.
  */
 bool calibration_skid(struct recording *recording, uint32_t row, struct skid *skid);
 

@@ -103,30 +103,30 @@ static bool mark_passes(const struct sieve *sieve, uint32_t mark)
 	return patterns_match(sieve->filter->marks, recording_text(sieve->recording, mark));
 }
 
-uint32_t filter_main_measure(const struct filter *filter, const struct recording *recording)
+uint32_t filter_main_event_type(const struct filter *filter, const struct recording *recording)
 {
-	for_each(measure, &recording->measures)
-		if (measure->kind == MEASURE_HEAP || measure->kind == MEASURE_WALL_CLOCK)
+	for_each(event_type, &recording->event_types)
+		if (event_type->kind == KIND_HEAP || event_type->kind == KIND_WALL_CLOCK)
 			return filter->events || filter->call_counts
 				       ? 0
-				       : measure - recording->measures.items;
+				       : event_type - recording->event_types.items;
 	return 0;
 }
 
-bool filter_wants_measure(const struct filter *filter, const struct recording *recording,
-			  uint32_t row)
+bool filter_wants_event_type(const struct filter *filter, const struct recording *recording,
+			     uint32_t row)
 {
-	const struct measure *measure = &recording->measures.items[row];
-	bool is_count = measure->kind == MEASURE_CALLS;
+	const struct event_type *event_type = &recording->event_types.items[row];
+	bool is_count = event_type->kind == KIND_CALLS;
 
 	if (filter->call_counts ? !is_count : is_count && !filter->events)
 		return false;
-	return patterns_match(filter->events, recording_text(recording, measure->name));
+	return patterns_match(filter->events, recording_text(recording, event_type->name));
 }
 
-static bool measure_passes(const struct sieve *sieve, uint32_t row)
+static bool event_type_passes(const struct sieve *sieve, uint32_t row)
 {
-	return filter_wants_measure(sieve->filter, sieve->recording, row);
+	return filter_wants_event_type(sieve->filter, sieve->recording, row);
 }
 
 bool filter_narrows(const struct filter *filter)
@@ -150,14 +150,14 @@ void sieve_init(struct sieve *sieve, const struct recording *recording, const st
 		.threads = g_malloc0(recording->threads.count),
 		.locations = g_malloc0(recording->locations.count),
 		.marks = g_malloc0(recording->strings.texts.count),
-		.measures = g_malloc0(recording->measures.count),
+		.event_types = g_malloc0(recording->event_types.count),
 	};
 	if (filter->functions)
 		sieve->functions = g_new0(bool, recording->strings.texts.count);
 	for (char **typed = filter->functions; typed && *typed; typed++)
 		functions_choose(recording, *typed, sieve->functions);
-	for (uint32_t row = 1; row < recording->measures.count; row++)
-		sieve->passes_all &= measure_passes(sieve, row);
+	for (uint32_t row = 1; row < recording->event_types.count; row++)
+		sieve->passes_all &= event_type_passes(sieve, row);
 }
 
 void sieve_free(struct sieve *sieve)
@@ -167,7 +167,7 @@ void sieve_free(struct sieve *sieve)
 	g_free(sieve->threads);
 	g_free(sieve->locations);
 	g_free(sieve->marks);
-	g_free(sieve->measures);
+	g_free(sieve->event_types);
 }
 
 static bool decide(const struct sieve *sieve, uint8_t *decisions, uint32_t row,
@@ -188,5 +188,5 @@ bool sieve_passes(struct sieve *sieve, const struct hit *hit)
 	       decide(sieve, sieve->threads, sample->thread, thread_passes) &&
 	       decide(sieve, sieve->locations, hit->location, location_passes) &&
 	       decide(sieve, sieve->marks, sample->mark, mark_passes) &&
-	       decide(sieve, sieve->measures, hit->measure, measure_passes);
+	       decide(sieve, sieve->event_types, hit->event_type, event_type_passes);
 }

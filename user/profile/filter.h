@@ -9,7 +9,7 @@ struct sieve {
 	bool passes_all;
 	uint32_t *thread_names;
 	bool *functions; /* see functions_choose; NULL if all pass */
-	uint8_t *threads, *locations, *marks, *measures;
+	uint8_t *threads, *locations, *marks, *event_types;
 };
 
 void sieve_init(struct sieve *sieve, const struct recording *recording,

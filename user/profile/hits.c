@@ -34,7 +34,7 @@ static void offer(struct visit *visit, struct hit *hit)
 		charger_move(visit->charger, &hit->location, &hit->sample.stack);
 	if (has_state) {
 		sift(visit, hit);
-		hit->measure = visit->waits.wall_clock;
+		hit->event_type = visit->waits.wall_clock;
 	}
 	sift(visit, hit);
 }
@@ -124,7 +124,7 @@ static void visit_samples(void *context, const struct sample *samples, size_t co
 		fetch_ahead(visit, sample, count);
 
 		const struct point *point = &visit->recording->points.items[sample->point];
-		struct hit hit = { *sample, point->measure, point->location };
+		struct hit hit = { *sample, point->event_type, point->location };
 
 		if (visit->points[sample->point].blame_count)
 			split(visit, hit, &visit->points[sample->point]);
@@ -214,7 +214,7 @@ const char *hits_attribution(const struct recording *recording, const struct fil
 		const struct point *point = &recording->points.items[row];
 
 		exact = point->flags & POINT_EXACT ||
-			recording->measures.items[point->measure].cause == CAUSE_EXACT;
+			recording->event_types.items[point->event_type].cause == CAUSE_EXACT;
 	}
 	return exact ? "exact" : filter->raw ? "raw" : "corrected";
 }

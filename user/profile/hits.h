@@ -23,28 +23,30 @@ struct filter {
 
 struct hit {
 	struct sample sample; /* its stack, count and weight are the corrected ones */
-	uint32_t measure;
+	uint32_t event_type;
 	uint32_t location; /* corrected; the point still has the raw one */
 	uint32_t blame_flags;
-	uint32_t state; /* of a thread's time: the measure running, blocked or runnable; else 0 */
+	uint32_t
+		state; /* of a thread's time: the event type running, blocked or runnable; else 0 */
 	uint32_t system_call; /* a string; see `system_calls` in the filter */
 	bool shared; /* its point's samples were split between several instructions */
 };
 
-bool filter_wants_measure(const struct filter *filter, const struct recording *recording,
-			  uint32_t measure);
+bool filter_wants_event_type(const struct filter *filter, const struct recording *recording,
+			     uint32_t event_type);
 /*
- * The row of the measure that stands for the whole recording, since the others only break it down:
- * bytes allocated, or wall-clock time. 0 if there is none, or the filter names the measures.
+ * The row of the event type that stands for the whole recording, since the others only break it
+ * down: bytes allocated, or wall-clock time. 0 if there is none, or the filter names the event
+ * types.
  */
-uint32_t filter_main_measure(const struct filter *filter, const struct recording *recording);
+uint32_t filter_main_event_type(const struct filter *filter, const struct recording *recording);
 
 typedef void hit_visitor(void *context, const struct hit *hit);
 
 /*
  * Counts stay whole numbers and add up to the recording's. Unless `timed`, hits that are alike
  * may come summed, with no time. Visiting may add rows to recording->calls.
- * A hit that has a state comes twice: the second time, its measure is MEASURE_WALL_CLOCK's.
+ * A hit that has a state comes twice: the second time, its event type is KIND_WALL_CLOCK's.
  */
 bool hits_visit(struct recording *recording, const struct filter *filter, bool timed,
 		hit_visitor *visit, void *context, GError **error);

@@ -133,7 +133,7 @@ uint32_t kernel_entries_user_part(struct kernel_entries *entries, uint32_t stack
 uint32_t kernel_entries_system_call(struct kernel_entries *entries, const struct hit *hit)
 {
 	struct recording *recording = entries->recording;
-	enum measure_kind kind = recording->measures.items[hit->state].kind;
+	enum event_kind kind = recording->event_types.items[hit->state].kind;
 
 	if (hit->system_call)
 		return hit->system_call;
@@ -141,7 +141,7 @@ uint32_t kernel_entries_system_call(struct kernel_entries *entries, const struct
 		/* A wait may have been sampled without its kernel frames. */
 		struct call call = { .caller = hit->sample.stack, .location = hit->location };
 
-		if (kind != MEASURE_BLOCKED && kind != MEASURE_RUNNABLE)
+		if (kind != KIND_BLOCKED && kind != KIND_RUNNABLE)
 			return 0;
 
 		uint32_t row = table_find_key(&recording->calls, &call, sizeof(call));
@@ -162,8 +162,8 @@ const char *system_calls_lack(const struct recording *recording)
 {
 	bool has_kernel_frames = false;
 
-	for_each(measure, &recording->measures)
-		if (measure->kind == MEASURE_WALL_CLOCK)
+	for_each(event_type, &recording->event_types)
+		if (event_type->kind == KIND_WALL_CLOCK)
 			return NULL;
 	for_each(call, &recording->calls) {
 		if (!location_is_in_kernel(recording, call->location))

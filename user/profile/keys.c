@@ -262,7 +262,7 @@ static struct value row_value(struct key_reader *reader, enum key key, uint32_t 
 		return hits_have_cpus(recording) ? numbered(none, row) : none;
 	case KEY_EVENT:
 	case KEY_STATE:
-		return named(reader, recording->measures.items[row].name);
+		return named(reader, recording->event_types.items[row].name);
 	case KEY_MARK:
 	case KEY_SYSCALL:
 		return named(reader, row);
@@ -285,7 +285,7 @@ static uint32_t deciding_row(enum key key, const struct hit *hit)
 	case KEY_CPU:
 		return hit->sample.cpu;
 	case KEY_EVENT:
-		return hit->measure;
+		return hit->event_type;
 	case KEY_MARK:
 		return hit->sample.mark;
 	case KEY_STATE:

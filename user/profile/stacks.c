@@ -169,13 +169,13 @@ static uint32_t node_of_stack(struct translation *in, uint32_t stack)
 static uint32_t column_of(struct translation *in, uint32_t row)
 {
 	struct stacks *stacks = in->stacks;
-	const struct measure *measure = &in->recording->measures.items[row];
+	const struct event_type *event_type = &in->recording->event_types.items[row];
 
 	if (in->columns_plus_one[row])
 		return in->columns_plus_one[row] - 1;
 
-	struct column column = { pool_text(&stacks->strings, string_of(in, measure->name)),
-				 measure->unit, measure->kind,
+	struct column column = { pool_text(&stacks->strings, string_of(in, event_type->name)),
+				 event_type->unit, event_type->kind,
 				 stacks->options.by_recording ? stacks->recording_count : 0 };
 	uint32_t n = columns_find(&stacks->columns, column);
 
@@ -194,7 +194,7 @@ static uint32_t find_leaf(struct translation *in, struct leaf_key key)
 	if (in->leaves.items[row].leaf == stacks->leaves.count) {
 		/* What is called is the function, whatever was inlined at its first instruction. */
 		bool no_inlined = stacks->options.no_inlined ||
-				  stacks->columns.items[key.column].kind == MEASURE_CALLS;
+				  stacks->columns.items[key.column].kind == KIND_CALLS;
 		uint32_t node =
 			add_location(in, node_of_stack(in, key.stack), key.location, no_inlined);
 
@@ -208,11 +208,11 @@ static void add_hit(void *context, const struct hit *hit)
 	struct translation *in = context;
 	struct stacks *stacks = in->stacks;
 
-	if (!hit->measure)
+	if (!hit->event_type)
 		return;
 
 	struct total total = { hit->sample.count, hit->sample.weight };
-	struct leaf_key key = { hit->sample.stack, hit->location, column_of(in, hit->measure) };
+	struct leaf_key key = { hit->sample.stack, hit->location, column_of(in, hit->event_type) };
 	struct leaf_key *last = &in->last_leaves[hit->sample.point];
 
 	if (last->stack != key.stack || last->location != key.location ||
@@ -232,15 +232,15 @@ bool stacks_add(struct stacks *stacks, struct recording *recording, const struct
 	g_autofree uint32_t *routines = g_new0(uint32_t, recording->names.functions.count);
 	g_autofree uint32_t *frames = g_new0(uint32_t, recording->names.scopes.count);
 	g_autofree uint32_t *module_frames = g_new0(uint32_t, recording->modules.count);
-	g_autofree uint32_t *columns = g_new0(uint32_t, recording->measures.count);
+	g_autofree uint32_t *columns = g_new0(uint32_t, recording->event_types.count);
 	g_autofree struct leaf_key *last_leaves = g_new0(struct leaf_key, recording->points.count);
 	struct translation in = { stacks, recording,	 strings, routines,
 				  frames, module_frames, columns, .last_leaves = last_leaves };
-	uint32_t main_measure = filter_main_measure(filter, recording);
+	uint32_t main_event_type = filter_main_event_type(filter, recording);
 
 	/* Columns otherwise come in the order of their first hits. */
-	if (main_measure)
-		column_of(&in, main_measure);
+	if (main_event_type)
+		column_of(&in, main_event_type);
 
 	bool visited =
 		stacks->options.visit

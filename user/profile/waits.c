@@ -6,9 +6,9 @@ void wait_reader_init(struct wait_reader *reader, struct recording *recording,
 	*reader = (struct wait_reader){ .recording = recording,
 					.filter = filter,
 					.entries.recording = recording };
-	for_each(measure, &recording->measures)
-		if (measure->kind == MEASURE_WALL_CLOCK)
-			reader->wall_clock = measure - recording->measures.items;
+	for_each(event_type, &recording->event_types)
+		if (event_type->kind == KIND_WALL_CLOCK)
+			reader->wall_clock = event_type - recording->event_types.items;
 }
 
 void wait_reader_free(struct wait_reader *reader)
@@ -30,12 +30,12 @@ static void cut_to_filter(const struct filter *filter, struct sample *wait)
 bool wait_reader_complete(struct wait_reader *reader, struct hit *hit)
 {
 	struct recording *recording = reader->recording;
-	enum measure_kind kind = recording->measures.items[hit->measure].kind;
-	bool is_wait = kind == MEASURE_BLOCKED || kind == MEASURE_RUNNABLE;
+	enum event_kind kind = recording->event_types.items[hit->event_type].kind;
+	bool is_wait = kind == KIND_BLOCKED || kind == KIND_RUNNABLE;
 
-	if (!is_wait && kind != MEASURE_RUNNING)
+	if (!is_wait && kind != KIND_RUNNING)
 		return false;
-	hit->state = hit->measure;
+	hit->state = hit->event_type;
 	hit->system_call = recording->details.items[hit->sample.detail].system_call;
 	hit->system_call = kernel_entries_system_call(&reader->entries, hit);
 	if (!is_wait)

@@ -6,7 +6,7 @@
 struct wait_reader {
 	struct recording *recording;
 	const struct filter *filter;
-	uint32_t wall_clock; /* its measure; 0 if the recording has no waits */
+	uint32_t wall_clock; /* its event type; 0 if the recording has no waits */
 	struct kernel_entries entries;
 };
 

@@ -61,7 +61,7 @@ static struct recent_point *recent_slot(const struct recent_points *recent,
 {
 	/* Hot code is dense, so its entries stay close together too. */
 	uint32_t at = wanted.offset / 2 +
-		      (wanted.module + wanted.measure * 7 + wanted.flags * 31) * 40503;
+		      (wanted.module + wanted.event_type * 7 + wanted.flags * 31) * 40503;
 
 	return &recent->slots[at & (recent->count - 1)];
 }
@@ -104,7 +104,7 @@ static struct recent_point *find_recent(struct reducer *reducer, struct program 
 	struct recent_points *all = &reducer->recent_points;
 	uint32_t points = reducer->recording->points.count;
 
-	if (point->from || point->registers_at_ip || point->measure > UINT16_MAX ||
+	if (point->from || point->registers_at_ip || point->event_type > UINT16_MAX ||
 	    points < FEW_POINTS)
 		return NULL;
 
@@ -116,21 +116,21 @@ static struct recent_point *find_recent(struct reducer *reducer, struct program 
 		widen_recent(all);
 
 	struct recent_point wanted = { ip - mapping->start + mapping->offset, mapping->module,
-				       point->measure, point->flags };
+				       point->event_type, point->flags };
 	struct recent_point *recent = recent_slot(all, wanted);
 
 	fetch_ahead(reducer, mapping, wanted);
 	if (recent->offset != wanted.offset || recent->module != wanted.module ||
-	    recent->measure != wanted.measure || recent->flags != wanted.flags)
+	    recent->event_type != wanted.event_type || recent->flags != wanted.flags)
 		*recent = wanted;
 	return recent;
 }
 
-static uint32_t guest_point(struct recording *recording, uint32_t measure)
+static uint32_t guest_point(struct recording *recording, uint32_t event_type)
 {
 	struct module guest = { .path = recording_string(recording, "[guest]") };
 	struct location location = { .module = table_intern(&recording->modules, guest) };
-	struct point point = { .measure = measure,
+	struct point point = { .event_type = event_type,
 			       .location = table_intern(&recording->locations, location) };
 
 	return table_intern(&recording->points, point);
@@ -139,10 +139,10 @@ static uint32_t guest_point(struct recording *recording, uint32_t measure)
 uint32_t point_of(struct reducer *reducer, struct program *program,
 		  const struct sample_record *sample)
 {
-	struct point point = { sample->measure };
+	struct point point = { sample->event_type };
 
 	if (G_UNLIKELY(sample->flags & SAMPLE_IN_GUEST))
-		return guest_point(reducer->recording, sample->measure);
+		return guest_point(reducer->recording, sample->event_type);
 	if (sample->flags & SAMPLE_EXACT) {
 		point.flags = POINT_EXACT;
 	} else {

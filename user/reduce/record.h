@@ -76,7 +76,7 @@ struct branch {
 
 struct sample_record {
 	uint64_t ip, weight;
-	uint32_t measure; /* a row of the recording */
+	uint32_t event_type; /* a row of the recording */
 	uint32_t flags;
 	const uint64_t *registers; /* [X86_REGISTERS] where it was interrupted, or NULL */
 	const uint64_t *user_registers; /* the same on leaving user mode, or NULL */

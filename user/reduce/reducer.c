@@ -140,7 +140,7 @@ static void on_sample(struct reducer *reducer, const struct record *record, stru
 {
 	struct task *task = tasks_get(&reducer->tasks, record->pid, record->tid);
 	uint64_t time =
-		record->sample.measure == reducer->timed_measure ? record->sample.weight : 0;
+		record->sample.event_type == reducer->timed_event_type ? record->sample.weight : 0;
 
 	if (!tasks_follow(&reducer->tasks, task->program)) {
 		reducer->timed.before_exec += task->program->following ? time : 0;
@@ -288,9 +288,9 @@ uint64_t reducer_kept(const struct reducer *reducer)
 	return reducer->kept;
 }
 
-void reducer_time(struct reducer *reducer, uint32_t measure)
+void reducer_time(struct reducer *reducer, uint32_t event_type)
 {
-	reducer->timed_measure = measure;
+	reducer->timed_event_type = event_type;
 }
 
 struct timed reducer_timed(const struct reducer *reducer)

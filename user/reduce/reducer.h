@@ -49,7 +49,7 @@ void reducer_take(struct reducer *reducer, const struct record *sample);
 struct flat_sample {
 	uint64_t time, weight;
 	const uint64_t *registers; /* [X86_REGISTERS], and then that word of the stack */
-	uint32_t cpu, pid, tid, measure;
+	uint32_t cpu, pid, tid, event_type;
 };
 /* A short cut for reducer_take. It takes the sample only if it repeats an earlier one. */
 bool reducer_take_repeat(struct reducer *reducer, const struct flat_sample *flat);
@@ -59,7 +59,7 @@ void reducer_defer(struct reducer *reducer);
 /* Processes, in time order, what was added with a time up to `horizon`. */
 void reducer_flush(struct reducer *reducer, uint64_t horizon);
 
-/* Adds the measures of time on and off the CPU. Call before adding any record of a wait. */
+/* Adds the event types of time on and off the CPU. Call before adding any record of a wait. */
 void reducer_expect_waits(struct reducer *reducer, bool with_wakes);
 /* The most bytes of stack that unwinding a wait has needed since the last call. */
 uint32_t reducer_take_wait_depth(struct reducer *reducer);
@@ -80,8 +80,8 @@ struct timed {
 	uint64_t ended_threads;
 };
 
-/* Has the samples of one measure added up, for the processes that are followed. */
-void reducer_time(struct reducer *reducer, uint32_t measure);
+/* Has the samples of one event type added up, for the processes that are followed. */
+void reducer_time(struct reducer *reducer, uint32_t event_type);
 struct timed reducer_timed(const struct reducer *reducer);
 
 /* Whether the records processed so far show this process to be followed. It may have ended. */

@@ -34,13 +34,13 @@ static bool make_key(const struct reducer *reducer, const struct record *record,
 
 	if (sample->branch_count | sample->data_address | sample->latency | sample->level ||
 	    sample->stack_size > sizeof(uint64_t[REPEAT_STACK_WORDS]) ||
-	    sample->flags & SAMPLE_32_BIT || (sample->flags | sample->measure) > UINT16_MAX)
+	    sample->flags & SAMPLE_32_BIT || (sample->flags | sample->event_type) > UINT16_MAX)
 		return false;
 	*key = (struct repeat_key){ .ip = sample->ip,
 				    .context = record->pid,
 				    .tid = record->tid,
 				    .era = reducer->repeats.era,
-				    .measure = sample->measure,
+				    .event_type = sample->event_type,
 				    .flags = sample->flags };
 	if (registers) {
 		if (may_hold(registers, sample->ip))
@@ -98,7 +98,7 @@ struct repeat *repeats_find(struct reducer *reducer, const struct record *record
 		reducer->repeats.slots = g_new0(struct repeat, 1 << SLOT_BITS);
 
 	uint64_t mixed = key.ip ^ key.context ^ (uint64_t)(key.state + key.tid * 31) << 24 ^
-			 (uint64_t)key.measure << 56 ^ (uint64_t)key.flags << 40;
+			 (uint64_t)key.event_type << 56 ^ (uint64_t)key.flags << 40;
 	struct repeat *repeat =
 		&reducer->repeats.slots[mixed * 0x9e3779b97f4a7c15 >> (64 - SLOT_BITS)];
 
@@ -132,7 +132,7 @@ __attribute__((flatten)) bool reducer_take_repeat(struct reducer *reducer,
 				       flat->pid,
 				       flat->tid,
 				       .sample = { flat->registers[X86_IP], flat->weight,
-						   flat->measure, .registers = flat->registers,
+						   flat->event_type, .registers = flat->registers,
 						   .stack = (const uint8_t *)(flat->registers +
 									      X86_REGISTERS),
 						   .stack_size = sizeof(uint64_t) } };

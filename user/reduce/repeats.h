@@ -16,7 +16,7 @@ struct repeat_key {
 	uint64_t ip;
 	uint64_t context; /* a hash of the pid, the chain, and where the stack and its frame are */
 	uint32_t tid, era;
-	uint16_t measure, flags;
+	uint16_t event_type, flags;
 	uint32_t state; /* what matters of the registers */
 };
 

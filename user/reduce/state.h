@@ -9,10 +9,10 @@
 #include "reduce/stacks/stack.h"
 #include "reduce/tasks.h"
 
-/* A point that a location, a measure and flags are enough to find. */
+/* A point that a location, an event type and flags are enough to find. */
 struct recent_point {
 	uint32_t offset, module;
-	uint16_t measure, flags;
+	uint16_t event_type, flags;
 	uint32_t row;
 };
 
@@ -37,12 +37,12 @@ struct reducer {
 	struct feeder *feeder;
 	struct repeats repeats;
 	uint64_t kept;
-	uint32_t timed_measure;
+	uint32_t timed_event_type;
 	struct timed timed;
 	reducer_observer *observe;
 	void *observer;
 	struct {
-		uint32_t wall_clock; /* its measure */
+		uint32_t wall_clock; /* its event type */
 		uint32_t interrupt; /* its row of `threads`, as a waker */
 		uint32_t depth; /* see reducer_take_wait_depth */
 		uint64_t rolled_off; /* the fact of that name */

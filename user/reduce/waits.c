@@ -14,27 +14,27 @@ void reducer_expect_waits(struct reducer *reducer, bool with_wakes)
 {
 	static const struct {
 		const char *name;
-		enum measure_kind kind;
-	} kinds[] = { { "wall-clock", MEASURE_WALL_CLOCK },
-		      { "running", MEASURE_RUNNING },
-		      { "blocked", MEASURE_BLOCKED },
-		      { "runnable", MEASURE_RUNNABLE } };
+		enum event_kind kind;
+	} kinds[] = { { "wall-clock", KIND_WALL_CLOCK },
+		      { "running", KIND_RUNNING },
+		      { "blocked", KIND_BLOCKED },
+		      { "runnable", KIND_RUNNABLE } };
 	struct recording *recording = reducer->recording;
 
 	reducer->waits.with_wakes = with_wakes;
-	reducer->waits.wall_clock = recording->measures.count;
+	reducer->waits.wall_clock = recording->event_types.count;
 	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
-		struct measure measure = { recording_string(recording, kinds[i].name),
-					   UNIT_NANOSECONDS, kinds[i].kind,
-					   kinds[i].kind == MEASURE_RUNNING ? CAUSE_TIME
-									    : CAUSE_EXACT };
+		struct event_type event_type = { recording_string(recording, kinds[i].name),
+						 UNIT_NANOSECONDS, kinds[i].kind,
+						 kinds[i].kind == KIND_RUNNING ? CAUSE_TIME
+									       : CAUSE_EXACT };
 
-		array_push(&recording->measures, measure);
+		array_push(&recording->event_types, event_type);
 	}
 }
 
-/* The measures follow the wall-clock one in the order of the states. */
-static uint32_t measure_of(const struct reducer *reducer, enum thread_state state)
+/* The event types follow the wall-clock one in the order of the states. */
+static uint32_t event_type_of(const struct reducer *reducer, enum thread_state state)
 {
 	return reducer->waits.wall_clock + state;
 }
@@ -54,8 +54,8 @@ static void write_time(struct reducer *reducer, struct task *task, enum thread_s
 
 	if (!length)
 		return;
-	if (point.measure != measure_of(reducer, state)) {
-		point.measure = measure_of(reducer, state);
+	if (point.event_type != event_type_of(reducer, state)) {
+		point.event_type = event_type_of(reducer, state);
 		point.flags |= place.point ? 0 : POINT_EXACT;
 		place.point = table_intern(&recording->points, point);
 	}
@@ -118,7 +118,7 @@ void waits_sampled(struct reducer *reducer, struct task *task, const struct reco
 		   const struct sample *sample)
 {
 	if (!reducer->waits.observing || !is_observed(reducer, task) ||
-	    reducer->recording->measures.items[record->sample.measure].cause != CAUSE_TIME)
+	    reducer->recording->event_types.items[record->sample.event_type].cause != CAUSE_TIME)
 		return;
 	presume(task, STATE_RUNNING);
 	if (task->clock.state != STATE_RUNNING)
@@ -131,7 +131,7 @@ void waits_sampled(struct reducer *reducer, struct task *task, const struct reco
 
 static void take_stack(struct reducer *reducer, struct task *task, struct record record)
 {
-	record.sample.measure = measure_of(reducer, STATE_BLOCKED);
+	record.sample.event_type = event_type_of(reducer, STATE_BLOCKED);
 	record.sample.flags |= SAMPLE_EXACT;
 	task->clock.wait = reducer_sample(reducer, task, &record);
 }

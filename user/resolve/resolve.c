@@ -17,7 +17,7 @@
 enum { PROGRESS_STEP = 256, AHEAD = 8, FEW_LOCATIONS = 256 };
 
 /* A location to be named. */
-struct errand {
+struct work_item {
 	uint64_t address; /* the offset, unless `has_address` */
 	uint32_t location, place;
 	bool has_address;
@@ -27,7 +27,7 @@ struct job {
 	uint32_t module;
 	enum lack lack;
 	bool was_served;
-	ARRAY(struct errand) errands;
+	ARRAY(struct work_item) work_items;
 	struct recording *result; /* see struct naming */
 };
 
@@ -52,7 +52,7 @@ static int largest_first(const void *left, const void *right)
 {
 	const struct job *a = *(struct job *const *)left, *b = *(struct job *const *)right;
 
-	return COMPARE(b->errands.count, a->errands.count) ?: COMPARE(a->module, b->module);
+	return COMPARE(b->work_items.count, a->work_items.count) ?: COMPARE(a->module, b->module);
 }
 
 static void hand_out_locations(struct resolver *resolver, uint32_t first)
@@ -64,9 +64,9 @@ static void hand_out_locations(struct resolver *resolver, uint32_t first)
 		struct job *job = &resolver->jobs[module];
 
 		job->module = module;
-		if (!job->errands.count)
+		if (!job->work_items.count)
 			array_push(&resolver->queue, job);
-		array_push(&job->errands, (struct errand){ .location = i });
+		array_push(&job->work_items, (struct work_item){ .location = i });
 	}
 	array_sort(&resolver->queue, largest_first);
 }
@@ -85,20 +85,21 @@ static unsigned step_back(const struct location *location)
 }
 
 static void find_address(const struct resolver *resolver, struct image *image,
-			 struct errand *errand)
+			 struct work_item *work_item)
 {
-	struct location location = resolver->recording->locations.items[errand->location];
-	const struct place *before = earlier_place(&resolver->earlier, errand->location);
+	struct location location = resolver->recording->locations.items[work_item->location];
+	const struct place *before = earlier_place(&resolver->earlier, work_item->location);
 	unsigned back = step_back(&location);
 
 	location.offset -= back;
-	errand->has_address = image && image->ops->address_of(image, &location, &errand->address);
-	errand->address = (errand->has_address ? errand->address : location.offset) + back;
+	work_item->has_address =
+		image && image->ops->address_of(image, &location, &work_item->address);
+	work_item->address = (work_item->has_address ? work_item->address : location.offset) + back;
 	/* A debug file cannot turn offsets into addresses, but that was done while the binary was
 	 * there. */
-	if (image && !errand->has_address && before && before->body) {
-		errand->address = before->address;
-		errand->has_address = true;
+	if (image && !work_item->has_address && before && before->body) {
+		work_item->address = before->address;
+		work_item->has_address = true;
 	}
 }
 
@@ -106,20 +107,20 @@ static void add_places(struct resolver *resolver, struct job *job, struct naming
 {
 	const struct recording *recording = resolver->recording;
 
-	for_each(errand, &job->errands)
-		find_address(resolver, naming->image, errand);
-	array_sort_by_first(&job->errands);
-	for_each(errand, &job->errands) {
-		const struct location *location = &recording->locations.items[errand->location];
+	for_each(work_item, &job->work_items)
+		find_address(resolver, naming->image, work_item);
+	array_sort_by_first(&job->work_items);
+	for_each(work_item, &job->work_items) {
+		const struct location *location = &recording->locations.items[work_item->location];
 
-		if (!errand->has_address)
-			errand->place = naming_add_bare_place(naming, errand->address);
+		if (!work_item->has_address)
+			work_item->place = naming_add_bare_place(naming, work_item->address);
 		else if (location->flags & LOCATION_DATA)
-			errand->place = naming_add_variable(naming, errand->address);
+			work_item->place = naming_add_variable(naming, work_item->address);
 		else
-			errand->place =
-				naming_add_place(naming, errand->address, step_back(location));
-		if (errand->place % PROGRESS_STEP == 0)
+			work_item->place =
+				naming_add_place(naming, work_item->address, step_back(location));
+		if (work_item->place % PROGRESS_STEP == 0)
 			progress_update("Finding names",
 					atomic_fetch_add(&resolver->locations_named, PROGRESS_STEP),
 					recording->locations.count);
@@ -131,9 +132,9 @@ static void add_code(const struct resolver *resolver, const struct job *job, str
 	const struct names *names = &naming->own->names;
 	g_autofree bool *wanted = g_new0(bool, names->bodies.count);
 
-	for_each(errand, &job->errands)
-		if (usage_wants_code(&resolver->usage, errand->location))
-			wanted[names->places.items[errand->place].body] = true;
+	for_each(work_item, &job->work_items)
+		if (usage_wants_code(&resolver->usage, work_item->location))
+			wanted[names->places.items[work_item->place].body] = true;
 	keep_code(naming, wanted);
 }
 
@@ -165,12 +166,12 @@ static bool was_better_before(const struct earlier *earlier, const struct job *j
 	const struct names *names = &job->result->names;
 	uint64_t then = 0, now = 0;
 
-	for_each(errand, &job->errands) {
-		const struct place *before = earlier_place(earlier, errand->location);
+	for_each(work_item, &job->work_items) {
+		const struct place *before = earlier_place(earlier, work_item->location);
 
 		if (before) {
 			then += place_worth(earlier->names, before);
-			now += place_worth(names, &names->places.items[errand->place]);
+			now += place_worth(names, &names->places.items[work_item->place]);
 		}
 	}
 	return then > now;
@@ -203,9 +204,9 @@ static uint64_t lack_of_lines(const struct resolver *resolver, const struct job 
 	const struct module *module = &resolver->recording->modules.items[job->module];
 	const struct names *names = &resolver->recording->names;
 
-	for_each(errand, &job->errands)
+	for_each(work_item, &job->work_items)
 		if (module->kind != MODULE_JIT &&
-		    names->scopes.items[names->places.items[errand->location].scope].file)
+		    names->scopes.items[names->places.items[work_item->location].scope].file)
 			return lack_bit(LACK_WHOLE_DWARF);
 	if (module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE)
 		return lack_bit(LACK_KERNEL_DWARF);
@@ -227,18 +228,19 @@ static void merge_module(struct resolver *resolver, const struct job *job)
 		merge_label(&merge, &names->labels.items[i]);
 	for (uint32_t i = 1; i < names->source_files.count; i++)
 		merge_source_file(&merge, &names->source_files.items[i]);
-	for_each(errand, &job->errands) {
-		const struct place *before = earlier_place(earlier, errand->location);
-		bool lost = names->places.items[errand->place].reason && before && !before->reason;
+	for_each(work_item, &job->work_items) {
+		const struct place *before = earlier_place(earlier, work_item->location);
+		bool lost =
+			names->places.items[work_item->place].reason && before && !before->reason;
 
-		/* Errands are in address order, and so their locations are in none. */
-		if (array_last(&job->errands) - errand >= AHEAD) {
-			__builtin_prefetch(&places[errand[AHEAD].location], 1);
-			__builtin_prefetch(earlier_place(earlier, errand[AHEAD].location));
+		/* Work items are in address order, and so their locations are in none. */
+		if (array_last(&job->work_items) - work_item >= AHEAD) {
+			__builtin_prefetch(&places[work_item[AHEAD].location], 1);
+			__builtin_prefetch(earlier_place(earlier, work_item[AHEAD].location));
 		}
-		places[errand->location] = before && (kept || lost)
-						   ? merge_place(&earlier->merge, errand->location)
-						   : merge_place(&merge, errand->place);
+		places[work_item->location] =
+			before && (kept || lost) ? merge_place(&earlier->merge, work_item->location)
+						 : merge_place(&merge, work_item->place);
 	}
 	merge_end(&merge);
 	if (job->was_served)
@@ -269,7 +271,7 @@ static void resolver_free(struct resolver *resolver)
 		if (image && !(*job)->result)
 			image->ops->close(image);
 		recording_free((*job)->result);
-		array_free(&(*job)->errands);
+		array_free(&(*job)->work_items);
 	}
 	array_free(&resolver->queue);
 	g_free(resolver->jobs);

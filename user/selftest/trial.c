@@ -87,7 +87,7 @@ static void add_sightings(void *context, const struct sample *samples, size_t co
 			continue;
 		array_push(&trial->sightings,
 			   (struct sighting){
-				   point->measure - 1,
+				   point->event_type - 1,
 				   instruction_at(decoder, trial->loop, address), address,
 				   point->flags & POINT_FROM_BRANCH ? locations[point->from].offset
 								    : 0,

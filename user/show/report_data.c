@@ -174,14 +174,14 @@ static void append_json_events(GString *out, struct metric_table *metrics, uint3
 static void append_json_heap(GString *out, const struct column *column, const struct total *total)
 {
 	static const struct {
-		const char *measure, *count, *bytes;
+		const char *event_type, *count, *bytes;
 	} names[] = { { "allocated", "calls", "bytes" },
 		      { "peak", "peak_blocks", "peak_bytes" },
 		      { "leaked", "leaked_blocks", "leaked_bytes" },
 		      { "temporary", "temporary_calls", "temporary_bytes" } };
 
-	for (size_t i = 0; column->kind == MEASURE_HEAP && i < G_N_ELEMENTS(names); i++)
-		if (!strcmp(column->name, names[i].measure))
+	for (size_t i = 0; column->kind == KIND_HEAP && i < G_N_ELEMENTS(names); i++)
+		if (!strcmp(column->name, names[i].event_type))
 			g_string_append_printf(out, ", \"%s\": %" PRIu64 ", \"%s\": %" PRIu64,
 					       names[i].count, total->count, names[i].bytes,
 					       total->weight);

@@ -13,20 +13,19 @@
 /* Temporary blocks cost by their number, whatever their size. */
 static bool is_shown_by_count(const struct column *column)
 {
-	return column->kind == MEASURE_HEAP && !strcmp(column->name, "temporary");
+	return column->kind == KIND_HEAP && !strcmp(column->name, "temporary");
 }
 
 static const char *counted_things(const struct column *column)
 {
-	if (column->kind == MEASURE_HEAP)
+	if (column->kind == KIND_HEAP)
 		return strcmp(column->name, "allocated") ? "blocks" : "calls";
-	return column->kind == MEASURE_BLOCKED || column->kind == MEASURE_RUNNABLE ? "waits"
-										   : "samples";
+	return column->kind == KIND_BLOCKED || column->kind == KIND_RUNNABLE ? "waits" : "samples";
 }
 
 static bool has_count_column(const struct groups *groups, const struct column *column)
 {
-	return groups->columns.count == 1 || column->kind == MEASURE_HEAP;
+	return groups->columns.count == 1 || column->kind == KIND_HEAP;
 }
 
 /* A preset's metrics say what its other events are there for, and take their place. */
@@ -41,7 +40,7 @@ static void add_figure_headings(struct grid *grid, const struct report *report)
 	const struct groups *groups = report->groups;
 
 	for_each(column, &groups->columns) {
-		bool is_cpu_time = groups->columns.count == 1 && column->kind == MEASURE_SAMPLED &&
+		bool is_cpu_time = groups->columns.count == 1 && column->kind == KIND_SAMPLED &&
 				   column->unit == UNIT_NANOSECONDS;
 
 		if (is_left_out(report, column))
@@ -51,7 +50,7 @@ static void add_figure_headings(struct grid *grid, const struct report *report)
 			continue;
 		}
 		grid_column(grid, "share", GRID_NUMBER);
-		if (column == groups->columns.items && column->kind == MEASURE_SAMPLED)
+		if (column == groups->columns.items && column->kind == KIND_SAMPLED)
 			grid_column(grid, "+/-", GRID_NUMBER);
 		grid_column(grid, is_cpu_time ? "CPU time" : column->name, GRID_NUMBER);
 		if (has_count_column(groups, column))
@@ -85,7 +84,7 @@ static void add_figures(struct grid *grid, const struct report *report, const st
 			continue;
 		}
 		grid_format(grid, terminal_heat(percent), total->count ? "%.1f%%" : "-", percent);
-		if (column == groups->columns.items && column->kind == MEASURE_SAMPLED)
+		if (column == groups->columns.items && column->kind == KIND_SAMPLED)
 			grid_format(grid, STYLE_DIM, total->count ? "%.1f" : "-",
 				    column_error(column, percent));
 		grid_text(grid, STYLE_PLAIN,
@@ -272,7 +271,7 @@ void report_print_text(const struct report *report, FILE *out)
 	readings_print(overall, out);
 	fputc('\n', out);
 	if (!groups->rows.count) {
-		bool of_heap = groups->columns.count && groups->columns.items->kind == MEASURE_HEAP;
+		bool of_heap = groups->columns.count && groups->columns.items->kind == KIND_HEAP;
 
 		fprintf(out, "No samples: nothing %s, or the filters match nothing.\n",
 			of_heap ? "was allocated" : "ran for long enough");

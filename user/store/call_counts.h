@@ -1,12 +1,12 @@
 /*
- * Call counts are samples of a MEASURE_CALLS measure. The point is the function's entry, the stack
+ * Call counts are samples of a KIND_CALLS event type. The point is the function's entry, the stack
  * is the one call that led there, and the weight is the number of calls.
  */
 #pragma once
 
 #include <stdbool.h>
 
-/* The measures' names. */
+/* The event types' names. */
 #define EXACT_CALLS "calls"
 #define ESTIMATED_CALLS "estimated calls"
 

@@ -27,7 +27,7 @@ const char *cores_name(const struct recording *recording, unsigned type)
 				"name");
 }
 
-uint32_t cores_lacking(const struct recording *recording, const char *measure)
+uint32_t cores_lacking(const struct recording *recording, const char *event_type)
 {
-	return types_listing(recording, "lacking", json_text(measure));
+	return types_listing(recording, "lacking", json_text(event_type));
 }

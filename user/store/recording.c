@@ -42,7 +42,7 @@ void recording_free(struct recording *recording)
 	if (!recording)
 		return;
 	free_names(&recording->names);
-	table_free(&recording->measures);
+	table_free(&recording->event_types);
 	table_free(&recording->processes);
 	table_free(&recording->threads);
 	table_free(&recording->modules);

@@ -27,7 +27,7 @@ struct names {
 struct recording {
 	char *path;
 	struct pool strings;
-	TABLE(struct measure) measures;
+	TABLE(struct event_type) event_types;
 	TABLE(struct process) processes;
 	TABLE(struct thread) threads;
 	TABLE(struct module) modules;

@@ -162,8 +162,8 @@ static bool begin_round(struct roll *roll, GError **error)
 	for (unsigned kind = FIRST_KIND; kind <= LAST_KIND; kind++)
 		array_resize(&roll->numbers[kind], rows_in(recording, kind));
 	roll->marked->count = 0;
-	for (uint32_t measure = 1; measure < recording->measures.count; measure++)
-		mark(roll, CHUNK_MEASURES, measure);
+	for (uint32_t event_type = 1; event_type < recording->event_types.count; event_type++)
+		mark(roll, CHUNK_EVENT_TYPES, event_type);
 	roll->roller->show_rows(roll->roller->context, roll);
 	return true;
 }
@@ -254,10 +254,10 @@ static void copy_samples(struct roll *roll, struct recording *kept)
 {
 	renumber_references(roll, CHUNK_SAMPLES, roll->samples.items, roll->samples.count);
 	for_each(sample, &roll->samples) {
-		enum measure_kind kind =
-			kept->measures.items[kept->points.items[sample->point].measure].kind;
+		enum event_kind kind =
+			kept->event_types.items[kept->points.items[sample->point].event_type].kind;
 
-		if (kind == MEASURE_BLOCKED || kind == MEASURE_RUNNABLE)
+		if (kind == KIND_BLOCKED || kind == KIND_RUNNABLE)
 			roll_cut_wait(sample, roll->dropped_until);
 		writer_add(kept, sample);
 	}
@@ -298,7 +298,7 @@ static void exchange_tables(struct recording *recording, struct recording *kept)
 	} while (0)
 
 	EXCHANGE(strings);
-	EXCHANGE(measures);
+	EXCHANGE(event_types);
 	EXCHANGE(processes);
 	EXCHANGE(threads);
 	EXCHANGE(modules);

@@ -1,6 +1,6 @@
 /*
  * Rolling: a recording that is being collected drops its oldest samples, and every row and string
- * that only they referred to. The rows that stay are renumbered, except for the measures.
+ * that only they referred to. The rows that stay are renumbered, except for the event types.
  */
 #pragma once
 

@@ -10,11 +10,11 @@
 #define ROW(kind) .refers_to = CHUNK_##kind
 #define STEPS .differences = true
 
-static const struct field measure_fields[] = {
-	FIELD(measure, name, TEXT),
-	FIELD(measure, unit, .limit = UNIT_BYTES + 1),
-	FIELD(measure, kind, .limit = MEASURE_KINDS),
-	FIELD(measure, cause, .limit = CAUSE_EXACT + 1),
+static const struct field event_type_fields[] = {
+	FIELD(event_type, name, TEXT),
+	FIELD(event_type, unit, .limit = UNIT_BYTES + 1),
+	FIELD(event_type, kind, .limit = EVENT_KINDS),
+	FIELD(event_type, cause, .limit = CAUSE_EXACT + 1),
 };
 static const struct field process_fields[] = {
 	FIELD(process, start, STEPS),  FIELD(process, pid, STEPS),
@@ -48,8 +48,10 @@ static const struct field call_fields[] = {
 	FIELD(call, location, ROW(LOCATIONS)),
 };
 static const struct field point_fields[] = {
-	FIELD(point, measure, ROW(MEASURES)), FIELD(point, location, ROW(LOCATIONS), STEPS),
-	FIELD(point, from, ROW(LOCATIONS)),   FIELD(point, flags),
+	FIELD(point, event_type, ROW(EVENT_TYPES)),
+	FIELD(point, location, ROW(LOCATIONS), STEPS),
+	FIELD(point, from, ROW(LOCATIONS)),
+	FIELD(point, flags),
 	FIELD(point, registers_at_ip),
 };
 static const struct field detail_fields[] = {
@@ -141,7 +143,7 @@ static const struct field label_fields[] = {
 	}
 
 static const struct schema schemas[CHUNK_KINDS] = {
-	[CHUNK_MEASURES] = STORED(measures, measure_fields),
+	[CHUNK_EVENT_TYPES] = STORED(event_types, event_type_fields),
 	[CHUNK_PROCESSES] = STORED(processes, process_fields),
 	[CHUNK_THREADS] = STORED(threads, thread_fields),
 	[CHUNK_MODULES] = STORED(modules, module_fields),

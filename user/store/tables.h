@@ -9,17 +9,17 @@
 
 /* ---- What was sampled: written while collecting, and never changed. ---- */
 
-enum measure_unit { UNIT_EVENTS, UNIT_NANOSECONDS, UNIT_BYTES };
+enum event_unit { UNIT_EVENTS, UNIT_NANOSECONDS, UNIT_BYTES };
 
-enum measure_kind {
-	MEASURE_SAMPLED, /* a counter or the timer */
-	MEASURE_BLOCKED, /* off the CPU, asleep */
-	MEASURE_RUNNABLE, /* off the CPU, waiting for one */
-	MEASURE_HEAP,
-	MEASURE_CALLS,
-	MEASURE_RUNNING, /* on a CPU, timed by its switches and placed by its samples */
-	MEASURE_WALL_CLOCK, /* has no samples: readers add up running, blocked and runnable */
-	MEASURE_KINDS
+enum event_kind {
+	KIND_SAMPLED, /* a counter or the timer */
+	KIND_BLOCKED, /* off the CPU, asleep */
+	KIND_RUNNABLE, /* off the CPU, waiting for one */
+	KIND_HEAP,
+	KIND_CALLS,
+	KIND_RUNNING, /* on a CPU, timed by its switches and placed by its samples */
+	KIND_WALL_CLOCK, /* has no samples: readers add up running, blocked and runnable */
+	EVENT_KINDS
 };
 
 /* What can cause an event, which decides how its skid is corrected. */
@@ -32,10 +32,10 @@ enum event_cause {
 };
 
 /* An event as recorded: what a sample's weight measures. */
-struct measure {
+struct event_type {
 	uint32_t name;
-	uint32_t unit; /* enum measure_unit */
-	uint32_t kind; /* enum measure_kind */
+	uint32_t unit; /* enum event_unit */
+	uint32_t kind; /* enum event_kind */
 	uint32_t cause; /* enum event_cause */
 };
 
@@ -108,7 +108,7 @@ enum {
 
 /* Where a sample fell, uncorrected, with what its registers said about how it got there. */
 struct point {
-	uint32_t measure, location;
+	uint32_t event_type, location;
 	uint32_t from; /* a location */
 	uint16_t flags;
 	uint16_t registers_at_ip; /* bit n: register n (enum x86_register) held the sampled address

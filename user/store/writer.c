@@ -269,7 +269,7 @@ static void write_pending(struct recording *recording)
 	if (!storage->in_memory) {
 		write_facts(recording);
 		write_strings(recording);
-		write_tables(recording, CHUNK_MEASURES, CHUNK_DETAILS);
+		write_tables(recording, CHUNK_EVENT_TYPES, CHUNK_DETAILS);
 	}
 	if (!storage->pending.count)
 		return;

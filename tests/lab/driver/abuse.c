@@ -9,10 +9,10 @@ enum { NOBODY = 65534 };
 static int start(uint64_t period)
 {
 	struct sep_config config = usual_config(RING_BYTES);
-	struct sep_placement placement = usual_placement(&client, period);
+	struct sep_assignment assignment = usual_assignment(&client, period);
 
 	config.wanted |= SEP_WANT_KERNEL_FRAMES | SEP_WANT_USER_FRAMES | SEP_WANT_USER_STACK;
-	return configure(&client, &config, &placement, 1) ?: command(&client, SEP_CMD_RESUME);
+	return configure(&client, &config, &assignment, 1) ?: command(&client, SEP_CMD_RESUME);
 }
 
 static void damage(void *bytes, size_t size, unsigned times)
@@ -28,21 +28,21 @@ static void damage(void *bytes, size_t size, unsigned times)
 static void put_collection(struct message *message)
 {
 	struct sep_config config = usual_config(RING_BYTES);
-	struct sep_placement placements[4];
+	struct sep_assignment assignments[4];
 	size_t count = 1 + any() % 4;
 
 	config.wanted = any() & (one_in(4) ? 63 : 15);
 	for (size_t i = 0; i < count; i++) {
-		placements[i] = usual_placement(&client, one_in(4) ? 0 : 20000 + any() % 100000);
-		placements[i].event = i;
-		placements[i].counter = one_in(8) ? any() % 64 : i;
-		placements[i].group = any() % 3;
-		placements[i].flags |= one_in(8) ? SEP_EVENT_PRECISE : 0;
+		assignments[i] = usual_assignment(&client, one_in(4) ? 0 : 20000 + any() % 100000);
+		assignments[i].event = i;
+		assignments[i].counter = one_in(8) ? any() % 64 : i;
+		assignments[i].group = any() % 3;
+		assignments[i].flags |= one_in(8) ? SEP_EVENT_PRECISE : 0;
 	}
 	damage(&config, offsetof(struct sep_config, cpus) + 1, one_in(3));
-	damage(placements, count * sizeof(*placements), any() % 3);
+	damage(assignments, count * sizeof(*assignments), any() % 3);
 	put(message, SEP_ATTR_CONFIG, &config, sizeof(config) - one_in(30));
-	put(message, SEP_ATTR_PLACEMENTS, placements, count * sizeof(*placements) - one_in(30));
+	put(message, SEP_ATTR_ASSIGNMENTS, assignments, count * sizeof(*assignments) - one_in(30));
 }
 
 static void messages(void)

@@ -96,13 +96,13 @@ static inline int command(struct client *client, uint8_t which)
 }
 
 static inline int configure(struct client *client, const struct sep_config *config,
-			    const struct sep_placement *placements, size_t count)
+			    const struct sep_assignment *assignments, size_t count)
 {
 	struct message message;
 
 	begin_command(client, &message, SEP_CMD_CONFIGURE);
 	put(&message, SEP_ATTR_CONFIG, config, sizeof(*config));
-	put(&message, SEP_ATTR_PLACEMENTS, placements, count * sizeof(*placements));
+	put(&message, SEP_ATTR_ASSIGNMENTS, assignments, count * sizeof(*assignments));
 	return ask(client, &message);
 }
 
@@ -138,14 +138,14 @@ static inline struct sep_config usual_config(uint32_t ring_bytes)
 }
 
 /* Cycles, in user and kernel mode, on the first general counter. */
-static inline struct sep_placement usual_placement(const struct client *client, uint64_t period)
+static inline struct sep_assignment usual_assignment(const struct client *client, uint64_t period)
 {
 	const struct sep_pmu_info *pmu = &client->types->pmu;
 
-	return (struct sep_placement){ .code = pmu->vendor == SEP_VENDOR_INTEL ? 0x3c : 0x76,
-				       .period = period,
-				       .core_type = pmu->core_type,
-				       .flags = SEP_EVENT_USER | SEP_EVENT_KERNEL };
+	return (struct sep_assignment){ .code = pmu->vendor == SEP_VENDOR_INTEL ? 0x3c : 0x76,
+					.period = period,
+					.core_type = pmu->core_type,
+					.flags = SEP_EVENT_USER | SEP_EVENT_KERNEL };
 }
 
 static inline void *map_controls(const struct client *client)

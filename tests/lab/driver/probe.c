@@ -20,7 +20,7 @@ static uint64_t option(const char *name, uint64_t otherwise)
 	return otherwise;
 }
 
-static size_t parse_placements(struct sep_placement *placements)
+static size_t parse_assignments(struct sep_assignment *assignments)
 {
 	size_t count = 0;
 
@@ -32,7 +32,7 @@ static size_t parse_placements(struct sep_placement *placements)
 			continue;
 		for (int n = 0; n < 9 && *text; n++, text += *text == ',')
 			field[n] = strtoull(text, &text, 0);
-		placements[count] = (struct sep_placement){
+		assignments[count] = (struct sep_assignment){
 			.code = field[0],
 			.counter = field[1],
 			.period = field[2],
@@ -187,17 +187,17 @@ static void print_types(const struct client *client)
 	printf("]");
 }
 
-static void collect(struct client *client, const struct sep_placement *placements, size_t count)
+static void collect(struct client *client, const struct sep_assignment *assignments, size_t count)
 {
 	struct sep_config config = usual_config(option("ring", 1 << 22));
 	int error;
 
 	config.wanted = option("wanted", config.wanted);
 	config.max_branches = option("branches", 1);
-	config.turn_us = option("turn", config.turn_us);
+	config.multiplex_us = option("turn", config.multiplex_us);
 	config.cpus[0] = option("on", UINT64_MAX);
 	must((client->device = open(SEP_DEVICE_PATH, O_RDWR)) >= 0);
-	if ((error = configure(client, &config, placements, count))) {
+	if ((error = configure(client, &config, assignments, count))) {
 		printf(",\"error\":%d,\"reason\":\"%s\"", error, client->reason);
 		return;
 	}
@@ -212,7 +212,7 @@ static void collect(struct client *client, const struct sep_placement *placement
 
 int main(int argc, char **argv)
 {
-	static struct sep_placement placements[SEP_MAX_EVENTS];
+	static struct sep_assignment assignments[SEP_MAX_EVENTS];
 	struct client client;
 
 	argument_count = argc;
@@ -220,10 +220,10 @@ int main(int argc, char **argv)
 	must(!(errno = connect_client(&client)));
 	print_types(&client);
 
-	size_t count = parse_placements(placements);
+	size_t count = parse_assignments(assignments);
 
 	if (count)
-		collect(&client, placements, count);
+		collect(&client, assignments, count);
 	printf("}\n");
 	return 0;
 }

@@ -15,24 +15,24 @@ static int configure_style(struct client *through, enum style style)
 {
 	const struct sep_pmu_info *pmu = &through->types->pmu;
 	struct sep_config config = usual_config(RING_BYTES);
-	struct sep_placement first = usual_placement(through, 50000 + any() % 200000);
-	struct sep_placement placements[] = { first, first };
+	struct sep_assignment first = usual_assignment(through, 50000 + any() % 200000);
+	struct sep_assignment assignments[] = { first, first };
 
 	if (style == STACKS) {
 		config.wanted |=
 			SEP_WANT_KERNEL_FRAMES | SEP_WANT_USER_FRAMES | SEP_WANT_USER_STACK;
 	} else if (style == TURNS) {
-		placements[0].group = placements[1].event = 1;
-		placements[1].group = 2;
+		assignments[0].group = assignments[1].event = 1;
+		assignments[1].group = 2;
 	} else if (style == PRECISE) {
-		placements->flags |= SEP_EVENT_PRECISE;
-		placements->counter = __builtin_ctzll(pmu->precise_counters);
-		placements->code = placements->counter == SEP_COUNTER_IBS ? 0 : 0xc0;
+		assignments->flags |= SEP_EVENT_PRECISE;
+		assignments->counter = __builtin_ctzll(pmu->precise_counters);
+		assignments->code = assignments->counter == SEP_COUNTER_IBS ? 0 : 0xc0;
 	} else {
 		config.wanted |= pmu->features & SEP_PMU_CALL_STACK ? SEP_WANT_CALL_STACK
 								    : SEP_WANT_BRANCHES;
 	}
-	return configure(through, &config, placements, style == TURNS ? 2 : 1);
+	return configure(through, &config, assignments, style == TURNS ? 2 : 1);
 }
 
 /* Others are at the PMU, the CPUs and the module meanwhile, so refusals are expected. */

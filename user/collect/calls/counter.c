@@ -41,7 +41,7 @@ static void hand_over(struct call_counter *counter)
 		record.sample = (struct sample_record){
 			.ip = sum->chain[0],
 			.weight = sum->count,
-			.measure = counter->set.streams.items[0].measure,
+			.event_type = counter->set.streams.items[0].event_type,
 			.flags = SAMPLE_EXACT | SAMPLE_UNWOUND | SAMPLE_USER_CHAIN_CUT,
 			.user_depth = sum->chain[1] ? 2 : 1,
 			.chain = sum->chain,
@@ -124,11 +124,11 @@ static void counter_close(struct source *source)
 static bool open_events(struct call_counter *counter, GError **error)
 {
 	struct recording *recording = counter->collection->recording;
-	struct measure measure = { recording_string(recording, EXACT_CALLS), UNIT_EVENTS,
-				   MEASURE_CALLS, CAUSE_EXACT };
+	struct event_type event_type = { recording_string(recording, EXACT_CALLS), UNIT_EVENTS,
+					 KIND_CALLS, CAUSE_EXACT };
 	struct perf_stream stream = { perf_attributes(PERF_TYPE_TRACEPOINT,
 						      uprobes_tracepoint(&counter->probes)),
-				      table_intern(&recording->measures, measure) };
+				      table_intern(&recording->event_types, event_type) };
 
 	stream.attr.sample_period = 1;
 	stream.attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_STACK_USER;

@@ -108,7 +108,7 @@ static double account_for_event(const struct driver *driver, uint32_t event, con
 	return enabled ? (double)running / enabled : 0;
 }
 
-void driver_account(const struct driver *driver, const placement_list *placements,
+void driver_account(const struct driver *driver, const assignment_list *assignments,
 		    struct collection *collection)
 {
 	const event_list *events = &collection->plan->events;
@@ -117,17 +117,17 @@ void driver_account(const struct driver *driver, const placement_list *placement
 	bool took_turns = false, precise = false;
 
 	for_each(event, events) {
-		const struct measure *measure =
-			&recording->measures.items[collection_measure(collection, event)];
+		const struct event_type *event_type =
+			&recording->event_types.items[collection_event_type(collection, event)];
 		double share =
 			account_for_event(driver, event - events->items,
-					  recording_text(recording, measure->name), recording);
+					  recording_text(recording, event_type->name), recording);
 
 		least_share = MIN(least_share, share);
 	}
-	for_each(placement, placements) {
-		took_turns |= placement->group > 1;
-		precise |= placement->flags & SEP_EVENT_PRECISE;
+	for_each(assignment, assignments) {
+		took_turns |= assignment->group > 1;
+		precise |= assignment->flags & SEP_EVENT_PRECISE;
 	}
 	if (took_turns)
 		note_multiplexing(recording, least_share);

@@ -11,5 +11,5 @@ void driver_account_gap(struct recording *recording, uint32_t cpu, const struct 
  * Adds the notes and the facts "throttled_time", "filtered" and "counted": [{event, count, running,
  * enabled}], summed over CPUs. The driver is paused.
  */
-void driver_account(const struct driver *driver, const placement_list *placements,
+void driver_account(const struct driver *driver, const assignment_list *assignments,
 		    struct collection *collection);

@@ -5,12 +5,12 @@
 
 #define MODES (SEP_EVENT_USER | SEP_EVENT_KERNEL)
 
-/* One core type's events. Placement n goes with demand n. */
+/* One core type's events. Assignment n goes with demand n. */
 struct layout {
 	const struct sep_pmu_info *pmu;
 	unsigned core_type;
 	enum design design;
-	placement_list placements;
+	assignment_list assignments;
 	ARRAY(struct demand) demands;
 	bool best_taken;
 	unsigned event_count; /* the user's, and then those that are added to them */
@@ -18,24 +18,24 @@ struct layout {
 
 static void add_companion(struct layout *layout, uint64_t code, uint32_t event)
 {
-	struct sep_placement placement = {
+	struct sep_assignment assignment = {
 		.code = code,
 		.core_type = layout->pmu->core_type,
 		.event = event,
-		.flags = array_last(&layout->placements)->flags & MODES,
+		.flags = array_last(&layout->assignments)->flags & MODES,
 	};
 	uint64_t counters = counters_for(layout->design, &(struct encoding){ code });
 
-	array_push(&layout->placements, placement);
+	array_push(&layout->assignments, assignment);
 	array_push(&layout->demands,
 		   (struct demand){ counters & layout->pmu->counters, .joined = true });
 }
 
 static bool add_event(struct layout *layout, const struct event *event,
-		      struct sep_placement placement, GError **error)
+		      struct sep_assignment assignment, GError **error)
 {
 	const struct encoding *encoding = &event->on[layout->core_type];
-	bool precise = event->precise && (placement.period || placement.frequency);
+	bool precise = event->precise && (assignment.period || assignment.frequency);
 	struct demand demand = {
 		counters_for(layout->design, encoding) & layout->pmu->counters,
 		needs_counter_pair(layout->design, encoding->code),
@@ -54,12 +54,12 @@ static bool add_event(struct layout *layout, const struct event *event,
 	if (!demand.counters)
 		return fail(error, "this processor has no counter for %s; leave it out",
 			    event->name);
-	placement.code = general_code_of(layout->design, encoding->code);
-	placement.extra_value = demand.extra ? encoding->extra : 0;
-	if (precise && !driver_make_precise(layout->pmu, event->name, &placement, &demand.counters,
+	assignment.code = general_code_of(layout->design, encoding->code);
+	assignment.extra_value = demand.extra ? encoding->extra : 0;
+	if (precise && !driver_make_precise(layout->pmu, event->name, &assignment, &demand.counters,
 					    &layout->best_taken, error))
 		return false;
-	array_push(&layout->placements, placement);
+	array_push(&layout->assignments, assignment);
 	array_push(&layout->demands, demand);
 	return true;
 }
@@ -70,7 +70,7 @@ static bool add_events(struct layout *layout, const event_list *events, uint32_t
 	for_each(event, events) {
 		uint64_t companion =
 			companion_of(layout->design, event->on[layout->core_type].code);
-		struct sep_placement placement = {
+		struct sep_assignment assignment = {
 			.period = frequency ? event->period : 0,
 			.frequency = event->period ? 0 : frequency,
 			.core_type = layout->pmu->core_type,
@@ -81,7 +81,7 @@ static bool add_events(struct layout *layout, const event_list *events, uint32_t
 
 		if (event_is_lacking(event, layout->core_type) || !event_is_hardware(event))
 			continue;
-		if (!add_event(layout, event, placement, error))
+		if (!add_event(layout, event, assignment, error))
 			return false;
 		if (companion && frequency)
 			add_companion(layout, companion, layout->event_count++);
@@ -99,19 +99,19 @@ static void add_pacer(struct layout *layout)
 
 	/* Intel's reference clock will do as well, and is seldom wanted. */
 	counters |= COUNTER(SEP_COUNTER_FIXED(2));
-	for_each(placement, &layout->placements)
-		modes |= placement->flags & MODES;
-	for_each(placement, &layout->placements) {
-		if (placement->code == cycles.code && placement->flags == modes) {
-			layout->demands.items[placement - layout->placements.items].pinned = true;
+	for_each(assignment, &layout->assignments)
+		modes |= assignment->flags & MODES;
+	for_each(assignment, &layout->assignments) {
+		if (assignment->code == cycles.code && assignment->flags == modes) {
+			layout->demands.items[assignment - layout->assignments.items].pinned = true;
 			return;
 		}
 	}
 	if (layout->event_count == SEP_MAX_EVENTS)
 		return;
-	array_push(&layout->placements,
-		   (struct sep_placement){ cycles.code, .core_type = layout->pmu->core_type,
-					   .event = layout->event_count++, .flags = modes });
+	array_push(&layout->assignments,
+		   (struct sep_assignment){ cycles.code, .core_type = layout->pmu->core_type,
+					    .event = layout->event_count++, .flags = modes });
 	array_push(&layout->demands,
 		   (struct demand){ counters & layout->pmu->counters, .pinned = true });
 }
@@ -124,8 +124,8 @@ static bool assign(struct layout *layout, GError **error)
 	       fail(error, "this processor has too few counters for these events; give others");
 }
 
-static struct sep_placement placed(struct sep_placement placement, const struct demand *demand,
-				   enum design design)
+static struct sep_assignment placed(struct sep_assignment assignment, const struct demand *demand,
+				    enum design design)
 {
 	static const uint8_t first_registers[EXTRA_KINDS] = {
 		[EXTRA_OFFCORE] = SEP_EXTRA_OFFCORE_0,
@@ -133,20 +133,20 @@ static struct sep_placement placed(struct sep_placement placement, const struct 
 		[EXTRA_FRONTEND] = SEP_EXTRA_FRONTEND,
 	};
 
-	placement.counter = demand->counter;
-	placement.group = demand->group;
+	assignment.counter = demand->counter;
+	assignment.group = demand->group;
 	if (demand->pinned && demand->group == SEP_GROUP_ALWAYS)
-		placement.flags |= SEP_EVENT_PACE;
-	placement.extra_register = first_registers[demand->extra] + demand->extra_number;
+		assignment.flags |= SEP_EVENT_PACE;
+	assignment.extra_register = first_registers[demand->extra] + demand->extra_number;
 	if (demand->extra == EXTRA_OFFCORE)
-		placement.code = offcore_code(design, placement.code, demand->extra_number);
+		assignment.code = offcore_code(design, assignment.code, demand->extra_number);
 	if (demand->counter >= SEP_COUNTER_FIXED(0) && demand->counter != SEP_COUNTER_IBS)
-		placement.code = 0;
-	return placement;
+		assignment.code = 0;
+	return assignment;
 }
 
 bool driver_place(const struct driver *driver, const event_list *events, uint32_t frequency,
-		  placement_list *placements, GError **error)
+		  assignment_list *assignments, GError **error)
 {
 	bool fits = true;
 
@@ -158,9 +158,9 @@ bool driver_place(const struct driver *driver, const event_list *events, uint32_
 		layout.design = processor_here()->types[layout.core_type].design;
 		fits = add_events(&layout, events, frequency, error) && assign(&layout, error);
 		for (unsigned n = 0; fits && n < layout.demands.count; n++)
-			array_push(placements, placed(layout.placements.items[n],
-						      &layout.demands.items[n], layout.design));
-		array_free(&layout.placements);
+			array_push(assignments, placed(layout.assignments.items[n],
+						       &layout.demands.items[n], layout.design));
+		array_free(&layout.assignments);
 		array_free(&layout.demands);
 	}
 	return fits;

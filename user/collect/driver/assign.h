@@ -5,9 +5,9 @@
 #include "events/event.h"
 
 /*
- * Places each hardware event on every core type that has it. A placement's `event` is the position
- * in `events`, or lies beyond them for a companion that only has to count. Those with no period
- * get `frequency`; if that is 0, all only count.
+ * Places each hardware event on every core type that has it. An assignment's `event` is the
+ * position in `events`, or lies beyond them for a companion that only has to count. Those with no
+ * period get `frequency`; if that is 0, all only count.
  */
 bool driver_place(const struct driver *driver, const event_list *events, uint32_t frequency,
-		  placement_list *placements, GError **error);
+		  assignment_list *assignments, GError **error);

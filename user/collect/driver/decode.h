@@ -10,8 +10,8 @@
 struct driver_stream {
 	const struct sep_pmu_info *pmu;
 	enum design design;
-	const struct sep_placement *placement;
-	struct sample_record blank; /* the measure and flags that all its samples have */
+	const struct sep_assignment *assignment;
+	struct sample_record blank; /* the event type and flags that all its samples have */
 	/* The periods that a sample stands for: more than one if it takes turns, or is scaled. */
 	uint32_t scale;
 };

@@ -10,7 +10,7 @@
 #include "machine/watchdog.h"
 #include "system/file.h"
 
-enum { TURN_MICROSECONDS = 4000 };
+enum { MULTIPLEX_MICROSECONDS = 4000 };
 
 typedef struct nl_msg nl_msg_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(nl_msg_t, nlmsg_free)
@@ -195,22 +195,22 @@ void driver_close(struct driver *driver)
 struct sep_config driver_default_config(void)
 {
 	struct sep_config config = { .ring_bytes = SEP_MIN_RING_BYTES,
-				     .turn_us = TURN_MICROSECONDS };
+				     .multiplex_us = MULTIPLEX_MICROSECONDS };
 
 	memset(config.cpus, 0xff, sizeof(config.cpus));
 	return config;
 }
 
 bool driver_claim(struct driver *driver, const struct sep_config *config,
-		  const placement_list *placements, GError **error)
+		  const assignment_list *assignments, GError **error)
 {
-	size_t bytes = placements->count * sizeof(*placements->items);
+	size_t bytes = assignments->count * sizeof(*assignments->items);
 	g_autoptr(nl_msg_t) request =
 		new_request(driver, SEP_CMD_CONFIGURE, sizeof(*config) + bytes);
 	struct answer answer;
 
 	nla_put(request, SEP_ATTR_CONFIG, sizeof(*config), config);
-	nla_put(request, SEP_ATTR_PLACEMENTS, bytes, placements->items);
+	nla_put(request, SEP_ATTR_ASSIGNMENTS, bytes, assignments->items);
 	if (!watchdog_suspend(&driver->watchdog, error))
 		return false;
 	if (!ask(driver, request, &answer))

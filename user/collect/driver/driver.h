@@ -9,7 +9,7 @@
 #include "base/array.h"
 #include "base/error.h"
 
-typedef ARRAY(struct sep_placement) placement_list;
+typedef ARRAY(struct sep_assignment) assignment_list;
 
 struct driver {
 	int device;
@@ -39,7 +39,7 @@ struct sep_config driver_default_config(void);
 
 /* Turns the watchdog off and claims the PMU, paused. Once for each handle. */
 bool driver_claim(struct driver *driver, const struct sep_config *config,
-		  const placement_list *placements, GError **error);
+		  const assignment_list *assignments, GError **error);
 
 /* SEP_CMD_FLUSH; or SEP_CMD_RESUME, PAUSE or SYNC, which bring the totals up to date. */
 bool driver_command(struct driver *driver, enum sep_command command, GError **error);

@@ -51,7 +51,7 @@ static enum memory_level pebs_level(const struct driver_stream *stream, uint64_t
 static void decode_pebs(const struct driver_stream *stream, const struct sep_memory *memory,
 			struct sample_record *sample)
 {
-	uint16_t code = stream->placement->code;
+	uint16_t code = stream->assignment->code;
 	bool small = is_small_core(stream);
 	bool timed_store = code == 0x02cd || (small && code == 0x06d0);
 
@@ -59,7 +59,7 @@ static void decode_pebs(const struct driver_stream *stream, const struct sep_mem
 	    code == 0x82d0)
 		sample->flags |= SAMPLE_STORE;
 	/* For other events the two fields hold something else, or nothing. */
-	if (!timed_store && stream->placement->extra_register != SEP_EXTRA_LOAD_LATENCY)
+	if (!timed_store && stream->assignment->extra_register != SEP_EXTRA_LOAD_LATENCY)
 		return;
 	sample->level = pebs_level(stream, memory->source);
 	/* From Golden Cove on, the cache's share of the latency has a field of its own. */

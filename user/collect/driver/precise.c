@@ -27,45 +27,45 @@ static bool check_precision(const struct sep_pmu_info *pmu, const char *name, GE
 	       fail(error, "%s cannot be precise: %s", name, reasons[pmu->precision]);
 }
 
-static bool use_ibs(const char *name, struct sep_placement *placement, uint64_t *counters,
+static bool use_ibs(const char *name, struct sep_assignment *assignment, uint64_t *counters,
 		    GError **error)
 {
-	if (placement->code != AMD_CYCLES && placement->code != AMD_RETIRED_OPERATIONS)
+	if (assignment->code != AMD_CYCLES && assignment->code != AMD_RETIRED_OPERATIONS)
 		return fail(
 			error,
 			"%s cannot be precise: IBS samples by cycles or by operations (r00c1) only; leave out :p",
 			name);
-	placement->code = placement->code == AMD_CYCLES ? 0 : SEP_IBS_COUNT_OPS;
+	assignment->code = assignment->code == AMD_CYCLES ? 0 : SEP_IBS_COUNT_OPS;
 	*counters = COUNTER(SEP_COUNTER_IBS);
 	return true;
 }
 
 /* Before Ice Lake only retirement events can be precise, so one stands in for cycles. */
-static void use_fixed_format(const struct sep_pmu_info *pmu, struct sep_placement *placement,
+static void use_fixed_format(const struct sep_pmu_info *pmu, struct sep_assignment *assignment,
 			     uint64_t *counters, bool *best_taken)
 {
-	bool cycles = placement->code == INTEL_CYCLES;
+	bool cycles = assignment->code == INTEL_CYCLES;
 
-	if (!cycles && placement->code != INTEL_INSTRUCTIONS)
+	if (!cycles && assignment->code != INTEL_INSTRUCTIONS)
 		return;
 	if (!*best_taken) {
-		placement->code = INTEL_INSTRUCTIONS_DISTRIBUTED;
+		assignment->code = INTEL_INSTRUCTIONS_DISTRIBUTED;
 		*counters = COUNTER(1);
 		*best_taken = true;
 	} else if (cycles) {
-		placement->code =
+		assignment->code =
 			pmu->pebs_format == 2 ? INTEL_RETIRED_OPERATIONS : INTEL_INSTRUCTIONS;
 	}
 	if (cycles)
-		placement->code |= INTEL_EVERY_CYCLE;
+		assignment->code |= INTEL_EVERY_CYCLE;
 }
 
-static void use_adaptive_format(const struct sep_placement *placement, uint64_t *counters,
+static void use_adaptive_format(const struct sep_assignment *assignment, uint64_t *counters,
 				bool *best_taken)
 {
 	uint64_t best = COUNTER(SEP_COUNTER_FIXED(0));
 
-	if (placement->code != INTEL_INSTRUCTIONS)
+	if (assignment->code != INTEL_INSTRUCTIONS)
 		return;
 	/* Golden Cove's counter 0 cannot sample this event precisely. */
 	*counters = !*best_taken && *counters & best ? best : *counters & ~best & ~COUNTER(0);
@@ -73,18 +73,18 @@ static void use_adaptive_format(const struct sep_placement *placement, uint64_t 
 }
 
 bool driver_make_precise(const struct sep_pmu_info *pmu, const char *name,
-			 struct sep_placement *placement, uint64_t *counters, bool *best_taken,
+			 struct sep_assignment *assignment, uint64_t *counters, bool *best_taken,
 			 GError **error)
 {
 	if (!check_precision(pmu, name, error))
 		return false;
-	placement->flags |= SEP_EVENT_PRECISE;
+	assignment->flags |= SEP_EVENT_PRECISE;
 	if (pmu->vendor == SEP_VENDOR_AMD)
-		return use_ibs(name, placement, counters, error);
+		return use_ibs(name, assignment, counters, error);
 	if (pmu->pebs_format < 4)
-		use_fixed_format(pmu, placement, counters, best_taken);
+		use_fixed_format(pmu, assignment, counters, best_taken);
 	else
-		use_adaptive_format(placement, counters, best_taken);
+		use_adaptive_format(assignment, counters, best_taken);
 	*counters &= pmu->precise_counters;
 	return *counters ||
 	       fail(error, "%s cannot be precise on any counter that counts it; leave out :p",

@@ -17,7 +17,7 @@ static inline bool take_repeat(struct reducer *reducer, const struct sep_sample 
 								   sample->period * stream->scale,
 								   (const uint64_t *)(sample + 1),
 								   cpu, sample->pid, sample->tid,
-								   stream->blank.measure });
+								   stream->blank.event_type });
 }
 
 /* Unless `in_order`, the reducer queues them. Returns the time of the first left, or UINT64_MAX. */

@@ -10,7 +10,7 @@
 struct driver_sampler {
 	struct source source;
 	struct driver *driver;
-	placement_list placements;
+	assignment_list assignments;
 	struct driver_rings rings;
 	bool batches; /* samples wait in the processor's buffer until they are asked for */
 };
@@ -65,7 +65,7 @@ static void sampler_finish(struct source *source, struct collection *collection)
 			collection_tally(collection, cpu, control->taken,
 					 sampler->rings.readers[cpu].kept, control->lost);
 	}
-	driver_account(sampler->driver, &sampler->placements, collection);
+	driver_account(sampler->driver, &sampler->assignments, collection);
 	for_each(event, &collection->plan->events)
 		check_event(sampler, event, collection);
 }
@@ -76,7 +76,7 @@ static void sampler_close(struct source *source)
 
 	driver_rings_free(&sampler->rings);
 	driver_close(sampler->driver);
-	array_free(&sampler->placements);
+	array_free(&sampler->assignments);
 	g_free(sampler);
 }
 
@@ -105,13 +105,14 @@ bool driver_check_sole_use(const struct driver *driver, const struct plan *plan,
 	return true;
 }
 
-static uint32_t turns_of(const placement_list *placements, const struct sep_placement *placement)
+static uint32_t turns_of(const assignment_list *assignments,
+			 const struct sep_assignment *assignment)
 {
 	uint32_t turns = 1;
 
-	for_each(other, placements)
-		if (placement->group != SEP_GROUP_ALWAYS &&
-		    other->core_type == placement->core_type)
+	for_each(other, assignments)
+		if (assignment->group != SEP_GROUP_ALWAYS &&
+		    other->core_type == assignment->core_type)
 			turns = MAX(turns, other->group);
 	return turns;
 }
@@ -125,21 +126,21 @@ static void add_streams(struct driver_sampler *sampler, const struct sep_core_ty
 	uint32_t flags = (plan->stacks ? SAMPLE_STACK_WANTED : 0) |
 			 (plan->stacks == STACKS_LBR ? SAMPLE_BRANCHES_ARE_CALLS : 0);
 
-	for_each(placement, &sampler->placements) {
-		if (placement->core_type != pmu->core_type ||
-		    placement->event >= plan->events.count)
+	for_each(assignment, &sampler->assignments) {
+		if (assignment->core_type != pmu->core_type ||
+		    assignment->event >= plan->events.count)
 			continue;
 
-		const struct event *event = &plan->events.items[placement->event];
+		const struct event *event = &plan->events.items[assignment->event];
 
-		streams[placement->event] = (struct driver_stream){
+		streams[assignment->event] = (struct driver_stream){
 			pmu,
 			processor_here()->types[position].design,
-			placement,
-			{ .measure = collection_measure(collection, event), .flags = flags },
-			turns_of(&sampler->placements, placement) * event_scale(event, position)
+			assignment,
+			{ .event_type = collection_event_type(collection, event), .flags = flags },
+			turns_of(&sampler->assignments, assignment) * event_scale(event, position)
 		};
-		sampler->batches |= placement->flags & SEP_EVENT_PRECISE && pmu->pebs_format;
+		sampler->batches |= assignment->flags & SEP_EVENT_PRECISE && pmu->pebs_format;
 	}
 }
 
@@ -147,9 +148,9 @@ static void prepare_readers(struct driver_sampler *sampler, struct collection *c
 {
 	const struct driver *driver = sampler->driver;
 
-	/* In the order given, whatever the order of the placements. */
+	/* In the order given, whatever the order of the assignments. */
 	for_each(event, &collection->plan->events)
-		collection_measure(collection, event);
+		collection_event_type(collection, event);
 	driver_rings_init(&sampler->rings, sampler->driver, collection);
 	for (uint32_t i = 0; i < driver->core_types.count; i++)
 		add_streams(sampler, &driver->core_types.items[i], sampler->rings.streams[i],
@@ -163,12 +164,12 @@ static bool claim(struct driver_sampler *sampler, const struct plan *plan, GErro
 
 	if (!driver_check_sole_use(driver, plan, error) ||
 	    !driver_config_for(driver, plan, &config, error) ||
-	    !driver_place(driver, &plan->events, plan->frequency, &sampler->placements, error))
+	    !driver_place(driver, &plan->events, plan->frequency, &sampler->assignments, error))
 		return false;
-	for_each(placement, &sampler->placements)
-		if (plan->data_addresses && placement->flags & SEP_EVENT_PRECISE)
-			placement->flags |= SEP_EVENT_MEMORY;
-	return driver_claim(driver, &config, &sampler->placements, error);
+	for_each(assignment, &sampler->assignments)
+		if (plan->data_addresses && assignment->flags & SEP_EVENT_PRECISE)
+			assignment->flags |= SEP_EVENT_MEMORY;
+	return driver_claim(driver, &config, &sampler->assignments, error);
 }
 
 struct source *driver_sampler_open(struct collection *collection, GError **error)

@@ -63,18 +63,18 @@ struct ledger {
 
 struct ledgers *ledgers_new(struct reducer *reducer, uint64_t sample_bytes)
 {
-	static const char *const names[HEAP_MEASURES] = { "allocated", "peak", "leaked",
-							  "temporary", "freed" };
+	static const char *const names[HEAP_TYPES] = { "allocated", "peak", "leaked", "temporary",
+						       "freed" };
 	struct recording *recording = reducer->recording;
 	struct ledgers *ledgers = g_new(struct ledgers, 1);
 
 	*ledgers = (struct ledgers){ reducer, sample_bytes, .random = g_rand_new() };
-	for (enum heap_measure i = 0; i < HEAP_MEASURES; i++) {
-		struct measure measure = { recording_string(recording, names[i]), UNIT_BYTES,
-					   MEASURE_HEAP };
+	for (enum heap_type i = 0; i < HEAP_TYPES; i++) {
+		struct event_type event_type = { recording_string(recording, names[i]), UNIT_BYTES,
+						 KIND_HEAP };
 
-		g_assert(recording->measures.count == heap_measure_row(i));
-		array_push(&recording->measures, measure);
+		g_assert(recording->event_types.count == heap_type_row(i));
+		array_push(&recording->event_types, event_type);
 	}
 	return ledgers;
 }
@@ -305,14 +305,14 @@ void ledger_expect(struct ledger *ledger, uint64_t address)
 
 /* Moves an amount into the recording. */
 static void write_amount(struct ledger *ledger, const struct heap_site *site,
-			 enum heap_measure measure, struct amount *amount, uint64_t time)
+			 enum heap_type event_type, struct amount *amount, uint64_t time)
 {
 	if (!amount->count)
 		return;
 
 	struct reducer *reducer = ledger->all->reducer;
 	struct recording *recording = reducer->recording;
-	struct point point = { heap_measure_row(measure), site->location, .flags = POINT_EXACT };
+	struct point point = { heap_type_row(event_type), site->location, .flags = POINT_EXACT };
 	struct detail detail = { .size_class = site->key.size_class };
 	struct sample sample = { .point = table_intern(&recording->points, point),
 				 .stack = site->callers,
@@ -342,9 +342,9 @@ static void write_changes(struct ledger *ledger, uint64_t now)
 
 		reducer->kept += site->allocated.count;
 		ledger->all->cut += site->cut ? site->allocated.count : 0;
-		write_amount(ledger, site, HEAP_MEASURE_ALLOCATED, &site->allocated, now);
-		write_amount(ledger, site, HEAP_MEASURE_FREED, &site->freed, now);
-		write_amount(ledger, site, HEAP_MEASURE_TEMPORARY, &site->temporary, now);
+		write_amount(ledger, site, HEAP_TYPE_ALLOCATED, &site->allocated, now);
+		write_amount(ledger, site, HEAP_TYPE_FREED, &site->freed, now);
+		write_amount(ledger, site, HEAP_TYPE_TEMPORARY, &site->temporary, now);
 		site->changed = false;
 	}
 	ledger->changed.count = 0;
@@ -372,8 +372,8 @@ void ledger_close(struct ledger *ledger)
 	for_each(site, &ledger->sites) {
 		struct amount at_peak = site->peak == ledger->peak ? site->at_peak : site->live;
 
-		write_amount(ledger, site, HEAP_MEASURE_PEAK, &at_peak, ledger->peak_time);
-		write_amount(ledger, site, HEAP_MEASURE_LEAKED, &site->live, ledger->now);
+		write_amount(ledger, site, HEAP_TYPE_PEAK, &at_peak, ledger->peak_time);
+		write_amount(ledger, site, HEAP_TYPE_LEAKED, &site->live, ledger->now);
 	}
 	array_free(&ledger->program.space.mappings);
 	table_free(&ledger->stacks);

@@ -15,7 +15,7 @@
 /* One event: its attributes decide how its records are laid out. */
 struct perf_stream {
 	struct perf_event_attr attr;
-	uint32_t measure;
+	uint32_t event_type;
 	uint8_t scale; /* what each event is worth in a sample's weight; 0 for 1 */
 	bool muted; /* it stays off while its set is on */
 	bool grouped; /* it counts whenever the stream before it does */

@@ -191,7 +191,7 @@ bool perf_decode_sample(const struct perf_stream *stream, uint16_t misc, struct 
 	struct sample_record *sample = &record->sample;
 	uint64_t type = attr->sample_type;
 
-	*sample = (struct sample_record){ .measure = stream->measure,
+	*sample = (struct sample_record){ .event_type = stream->event_type,
 					  .flags = misc & PERF_RECORD_MISC_EXACT_IP ? SAMPLE_EXACT
 										    : 0 };
 	record->type = RECORD_SAMPLE;
@@ -217,7 +217,7 @@ bool perf_decode_sample(const struct perf_stream *stream, uint16_t misc, struct 
 		read_optional_parts(attr, body, decoded);
 	if (G_UNLIKELY(perf_is_from_guest(misc)))
 		*sample = (struct sample_record){ .weight = sample->weight,
-						  .measure = sample->measure,
+						  .event_type = sample->event_type,
 						  .flags = SAMPLE_IN_GUEST };
 	return !body->overrun;
 }

@@ -5,8 +5,8 @@
 /* Events are switched on one after another, so their times differ a little in any case. */
 #define NEARLY_ALL 0.98
 
-void perf_turns_prepare(struct perf_turns *turns, struct perf_set *set,
-			const struct collection *collection)
+void multiplexing_prepare(struct multiplexing *turns, struct perf_set *set,
+			  const struct collection *collection)
 {
 	struct perf_stream reference = { perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY) };
 
@@ -31,13 +31,13 @@ static struct perf_handle times_of(const struct perf_ring *ring, uint32_t stream
 	return sum;
 }
 
-static void update_stream(struct perf_turns *turns, const struct perf_ring *ring, uint32_t stream,
-			  uint32_t measure)
+static void update_stream(struct multiplexing *turns, const struct perf_ring *ring, uint32_t stream,
+			  uint32_t event_type)
 {
 	struct perf_handle times = times_of(ring, stream);
-	size_t at = (size_t)ring->cpu * turns->measures + measure;
+	size_t at = (size_t)ring->cpu * turns->event_types + event_type;
 
-	if (!measure || !times.enabled)
+	if (!event_type || !times.enabled)
 		return;
 	if (turns->reference)
 		times.enabled = MIN(times.enabled, times_of(ring, turns->reference - 1).running);
@@ -54,7 +54,7 @@ static void update_stream(struct perf_turns *turns, const struct perf_ring *ring
 	}
 }
 
-void perf_turns_update(struct perf_turns *turns, struct perf_set *set)
+void multiplexing_update(struct multiplexing *turns, struct perf_set *set)
 {
 	uint64_t now = clock_now();
 
@@ -67,13 +67,13 @@ void perf_turns_update(struct perf_turns *turns, struct perf_set *set)
 	turns->starved = false;
 	perf_set_read(set, 0);
 	for_each(stream, &set->streams)
-		turns->measures = MAX(turns->measures, stream->measure + 1);
+		turns->event_types = MAX(turns->event_types, stream->event_type + 1);
 	for_each(ring, &set->rings)
 		for_each(stream, &set->streams)
-			update_stream(turns, ring, stream - set->streams.items, stream->measure);
+			update_stream(turns, ring, stream - set->streams.items, stream->event_type);
 }
 
-void perf_turns_account(const struct perf_turns *turns, struct recording *recording)
+void multiplexing_account(const struct multiplexing *turns, struct recording *recording)
 {
 	if (turns->began && turns->least_share < 1)
 		note_multiplexing(recording, turns->least_share);

@@ -4,26 +4,26 @@
 #include "collect/perf/set.h"
 
 /* A zeroed one scales nothing. */
-struct perf_turns {
+struct multiplexing {
 	/* 1 + the stream that tells how long threads ran on each CPU; 0 if events are per CPU. */
 	uint32_t reference;
 	uint64_t began, read_at;
-	uint32_t measures;
+	uint32_t event_types;
 	ARRAY(double) scales; /* CPUs by measures */
 	double least_share;
 	bool starved; /* some event never had a counter */
 };
 
 /* Call before opening a set that has hardware events. It may add a stream. */
-void perf_turns_prepare(struct perf_turns *turns, struct perf_set *set,
-			const struct collection *collection);
+void multiplexing_prepare(struct multiplexing *turns, struct perf_set *set,
+			  const struct collection *collection);
 /* Call before each drain. */
-void perf_turns_update(struct perf_turns *turns, struct perf_set *set);
-void perf_turns_account(const struct perf_turns *turns, struct recording *recording);
+void multiplexing_update(struct multiplexing *turns, struct perf_set *set);
+void multiplexing_account(const struct multiplexing *turns, struct recording *recording);
 
-static inline void perf_turns_scale(const struct perf_turns *turns, struct record *record)
+static inline void multiplexing_scale(const struct multiplexing *turns, struct record *record)
 {
-	size_t at = (size_t)record->cpu * turns->measures + record->sample.measure;
+	size_t at = (size_t)record->cpu * turns->event_types + record->sample.event_type;
 
 	if (at < turns->scales.count && turns->scales.items[at])
 		record->sample.weight = (double)record->sample.weight * turns->scales.items[at];

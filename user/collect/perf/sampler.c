@@ -17,7 +17,7 @@ struct unwanted {
 	bool kernel;
 };
 
-/* What the samples of one measure add up to, whoever they fell in. */
+/* What the samples of one event type add up to, whoever they fell in. */
 struct sum {
 	uint64_t weight, heaviest;
 };
@@ -30,7 +30,7 @@ struct perf_sampler {
 	ARRAY(struct unwanted) unwanted;
 	ARRAY(struct sum) sums; /* by measure */
 	struct deep_stacks *deep_stacks;
-	struct perf_turns turns;
+	struct multiplexing turns;
 	uint64_t throttled, lost;
 	bool slowed; /* an event asked for more than the kernel's highest rate */
 };
@@ -51,19 +51,19 @@ static void take(void *context, struct perf_event_header header, bool known,
 	if (!known || record->type != RECORD_SAMPLE)
 		return;
 
-	struct sum *sum = &sampler->sums.items[record->sample.measure];
+	struct sum *sum = &sampler->sums.items[record->sample.event_type];
 
 	sum->weight += record->sample.weight;
 	sum->heaviest = MAX(sum->heaviest, record->sample.weight);
 	for_each(unwanted, &sampler->unwanted)
-		if (sampler->set.streams.items[unwanted->stream].measure ==
-			    record->sample.measure &&
+		if (sampler->set.streams.items[unwanted->stream].event_type ==
+			    record->sample.event_type &&
 		    unwanted->kernel == ((int64_t)record->sample.ip < 0))
 			return;
 	for_each(timer, &sampler->timers)
 		if (timer->stream == sampler->set.current_stream)
 			record->sample.weight = timer_weigh(timer, record);
-	perf_turns_scale(&sampler->turns, record);
+	multiplexing_scale(&sampler->turns, record);
 	deep_stacks_extend(sampler->deep_stacks, record);
 	reducer_add(sampler->collection->reducer, record);
 }
@@ -80,7 +80,7 @@ static void sampler_drain(struct source *source, struct collection *collection)
 	struct perf_sampler *sampler = (void *)source;
 	uint64_t lost = 0, throttled = sampler->throttled;
 
-	perf_turns_update(&sampler->turns, &sampler->set);
+	multiplexing_update(&sampler->turns, &sampler->set);
 	perf_set_drain(&sampler->set, collection, take, sampler);
 	deep_stacks_follow_cpus(sampler->deep_stacks, collection);
 	for_each(ring, &sampler->set.rings)
@@ -113,16 +113,16 @@ static bool is_per_thread(const struct perf_sampler *sampler)
 }
 
 /* A period that the kernel varies may have grown far past the last one that was seen. */
-static void check_measure(struct perf_sampler *sampler, uint32_t measure)
+static void check_event_type(struct perf_sampler *sampler, uint32_t event_type)
 {
 	const struct recording *recording = sampler->collection->recording;
-	const struct sum *sum = &sampler->sums.items[measure];
+	const struct sum *sum = &sampler->sums.items[event_type];
 	struct event_total total = { .sampled = sum->weight };
 
 	for_each(stream, &sampler->set.streams) {
 		uint64_t scale = stream->scale ?: 1;
 
-		if (stream->measure != measure)
+		if (stream->event_type != event_type)
 			continue;
 		if (stream->attr.freq && (stream->attr.type == PERF_TYPE_SOFTWARE ||
 					  sum->weight < 100 * sum->heaviest || !sum->weight))
@@ -134,7 +134,7 @@ static void check_measure(struct perf_sampler *sampler, uint32_t measure)
 			(stream->attr.freq ? sum->heaviest : scale * stream->attr.sample_period);
 	}
 	totals_check_event(sampler->collection,
-			   recording_text(recording, recording->measures.items[measure].name),
+			   recording_text(recording, recording->event_types.items[event_type].name),
 			   total, is_per_thread(sampler));
 }
 
@@ -162,14 +162,14 @@ static void sampler_finish(struct source *source, struct collection *collection)
 
 	perf_set_read(&sampler->set, 0);
 	tally(sampler, collection);
-	perf_turns_account(&sampler->turns, recording);
+	multiplexing_account(&sampler->turns, recording);
 	account_for_throttle(sampler, recording);
 	note_discarded(recording, sampler->set.discarded);
 	for_each(timer, &sampler->timers)
 		timer_account(timer, recording);
-	for (uint32_t measure = 1; measure < sampler->sums.count; measure++)
-		if (recording->measures.items[measure].unit == UNIT_EVENTS)
-			check_measure(sampler, measure);
+	for (uint32_t event_type = 1; event_type < sampler->sums.count; event_type++)
+		if (recording->event_types.items[event_type].unit == UNIT_EVENTS)
+			check_event_type(sampler, event_type);
 }
 
 static void sampler_close(struct source *source)
@@ -252,15 +252,15 @@ static void add_streams(struct perf_sampler *sampler, const event_list *events)
 		hardware |= event_is_hardware(event);
 	}
 	if (hardware)
-		perf_turns_prepare(&sampler->turns, &sampler->set, sampler->collection);
+		multiplexing_prepare(&sampler->turns, &sampler->set, sampler->collection);
 }
 
 /* A companion fails in the name of the event after it. */
 static const struct event *failed_event(const struct perf_set *set, const event_list *events)
 {
 	for (uint32_t i = set->failed_stream; i < set->streams.count; i++)
-		if (set->streams.items[i].measure)
-			return &events->items[set->streams.items[i].measure - 1];
+		if (set->streams.items[i].event_type)
+			return &events->items[set->streams.items[i].event_type - 1];
 	return events->items;
 }
 
@@ -282,7 +282,7 @@ static void describe_timing(const struct perf_sampler *sampler, const struct tim
 						       .kernel = !stream->attr.exclude_kernel,
 						       .per_thread = is_per_thread(sampler),
 						       .may_skip = timer->fast && !timer->owed };
-	reducer_time(sampler->collection->reducer, stream->measure);
+	reducer_time(sampler->collection->reducer, stream->event_type);
 }
 
 static void describe_limits(const struct perf_set *set, const struct collection *collection)
@@ -323,10 +323,10 @@ static struct source *open_events(struct collection *collection, const event_lis
 		return NULL;
 	}
 	for_each(stream, &sampler->set.streams)
-		if (stream->measure)
-			stream->measure =
-				collection_measure(collection, &events->items[stream->measure - 1]);
-	array_resize(&sampler->sums, collection->recording->measures.count);
+		if (stream->event_type)
+			stream->event_type = collection_event_type(
+				collection, &events->items[stream->event_type - 1]);
+	array_resize(&sampler->sums, collection->recording->event_types.count);
 	if (sampler->timers.count)
 		describe_timing(sampler, sampler->timers.items);
 	sampler->deep_stacks = deep_stacks_open(&sampler->set, collection);

@@ -26,13 +26,14 @@ void estimator_free(struct estimator *estimator)
 bool estimator_accepts(struct estimator *estimator, const struct recording *recording,
 		       const struct sample_record *sample)
 {
-	const struct measure *measure = &recording->measures.items[sample->measure];
+	const struct event_type *event_type = &recording->event_types.items[sample->event_type];
 
 	if (sample->branch_count < 2 || sample->flags & SAMPLE_BRANCHES_ARE_CALLS)
 		return false;
-	if (!estimator->measure && counts_all_branches(recording_text(recording, measure->name)))
-		estimator->measure = sample->measure;
-	return estimator->measure && sample->measure == estimator->measure;
+	if (!estimator->event_type &&
+	    counts_all_branches(recording_text(recording, event_type->name)))
+		estimator->event_type = sample->event_type;
+	return estimator->event_type && sample->event_type == estimator->event_type;
 }
 
 static uint32_t count_branches(struct sites *sites, uint32_t start, uint32_t size)

@@ -13,7 +13,7 @@ struct estimated_call {
 };
 
 struct estimator {
-	uint32_t measure; /* the one that is used: two would count each call twice */
+	uint32_t event_type; /* the one that is used: two would count each call twice */
 	TABLE(struct straight_run) runs;
 	ARRAY(struct estimated_call) calls; /* the result */
 };

@@ -284,9 +284,10 @@ void stack_store_estimate_calls(struct stack_store *store, struct program *progr
 	if (!estimator_accepts(&store->estimator, recording, &record->sample))
 		return;
 
-	struct measure measure = { recording_string(recording, ESTIMATED_CALLS), UNIT_EVENTS,
-				   MEASURE_CALLS, CAUSE_EXACT };
-	struct point point = { table_intern(&recording->measures, measure), .flags = POINT_EXACT };
+	struct event_type event_type = { recording_string(recording, ESTIMATED_CALLS), UNIT_EVENTS,
+					 KIND_CALLS, CAUSE_EXACT };
+	struct point point = { table_intern(&recording->event_types, event_type),
+			       .flags = POINT_EXACT };
 	struct call root = { 0, stack_store_cut_marker(store) };
 
 	store->program = program;

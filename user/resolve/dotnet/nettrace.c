@@ -14,12 +14,12 @@ enum {
 	HAS_SIZE = 1 << 7,
 };
 
-enum event_kind { EVENT_OTHER, EVENT_METHOD, EVENT_IL_MAP, EVENT_MODULE };
+enum trace_event_kind { EVENT_OTHER, EVENT_METHOD, EVENT_IL_MAP, EVENT_MODULE };
 
 static const struct {
 	const char *provider;
 	uint32_t id;
-	enum event_kind kind;
+	enum trace_event_kind kind;
 } known_events[] = {
 	{ "Microsoft-Windows-DotNETRuntime", 143, EVENT_METHOD },
 	{ "Microsoft-Windows-DotNETRuntime", 190, EVENT_IL_MAP },

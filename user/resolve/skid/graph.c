@@ -29,7 +29,7 @@ void graph_free(struct graph *graph)
 		array_free(&region->jumps);
 		array_free(&region->exits);
 		table_free(&region->landings);
-		fans_free(&region->arrivals);
+		multimap_free(&region->arrivals);
 	}
 	g_free(graph->regions);
 	sweeper_free(graph->sweeper);
@@ -37,7 +37,7 @@ void graph_free(struct graph *graph)
 	array_free(&graph->stretch_of_block);
 	table_free(&graph->stretches);
 	array_free(&graph->routines);
-	fans_free(&graph->departures);
+	multimap_free(&graph->departures);
 	table_free(&graph->links);
 	array_free(&graph->sources);
 }
@@ -206,8 +206,8 @@ void graph_link(struct graph *graph, uint32_t from, uint32_t entry)
 
 	if (table_intern(&graph->links, pair) < known)
 		return;
-	fans_add(&graph->departures, from, entry);
-	fans_add(&region_of(graph, entry)->arrivals, graph_address(graph, entry), from);
+	multimap_add(&graph->departures, from, entry);
+	multimap_add(&region_of(graph, entry)->arrivals, graph_address(graph, entry), from);
 }
 
 const node_list *graph_sources(struct graph *graph, uint32_t node)
@@ -230,7 +230,7 @@ const node_list *graph_sources(struct graph *graph, uint32_t node)
 	for_each_link(link, &region->arrivals, graph_address(graph, node)) {
 		if (sources->count == MOST_BRANCHES)
 			break;
-		array_push(sources, fans_number(&region->arrivals, link));
+		array_push(sources, multimap_number(&region->arrivals, link));
 	}
 	return sources;
 }
@@ -241,7 +241,7 @@ static bool is_orphan(struct graph *graph, uint32_t node)
 	return !(graph_flags(graph, node) & (NODE_FALLEN_TO | NODE_JUMPED_TO | NODE_ENTRY)) &&
 	       !graph_call_above(graph, node) &&
 	       !(graph_instruction(graph, node).traits & TRAIT_PADDING) &&
-	       !fans_first_link(&region_of(graph, node)->arrivals, graph_address(graph, node));
+	       !multimap_first_link(&region_of(graph, node)->arrivals, graph_address(graph, node));
 }
 
 bool graph_is_landing(struct graph *graph, uint32_t node, uint32_t *table)

@@ -66,7 +66,7 @@ struct region {
 	ARRAY(uint64_t) jumps; /* the target above the branch, in order within each routine */
 	ARRAY(struct exit) exits;
 	TABLE(struct landing) landings;
-	struct fans arrivals; /* by address: the branches to it from other routines */
+	struct multimap arrivals; /* by address: the branches to it from other routines */
 };
 
 /* Any function here that takes it writable may decode more code, and so move the arrays. */
@@ -82,7 +82,7 @@ struct graph {
 	ARRAY(struct routine) routines;
 	struct region *regions; /* one for each module */
 	uint32_t region_count;
-	struct fans departures; /* by node: where samples saw an indirect branch arrive */
+	struct multimap departures; /* by node: where samples saw an indirect branch arrive */
 	TABLE(uint64_t) links; /* the same, as pairs */
 	node_list sources; /* see graph_sources */
 	uint32_t last_stretch;

@@ -61,7 +61,7 @@ static const struct visit *walk_next(struct walk *walk, struct exit *exit)
 /* Adds wherever a call or a jump is known to go. */
 static void walk_beyond(struct walk *walk, uint32_t branch, unsigned depth, bool guessed)
 {
-	struct fans *departures = &walk->graph->departures;
+	struct multimap *departures = &walk->graph->departures;
 	struct visit visit = { .node = graph_target(walk->graph, branch),
 			       .depth = depth,
 			       .guessed = guessed };
@@ -74,7 +74,7 @@ static void walk_beyond(struct walk *walk, uint32_t branch, unsigned depth, bool
 	for_each_link(link, departures, branch) {
 		if (!walk_may_step(walk))
 			return;
-		visit.node = fans_number(departures, link);
+		visit.node = multimap_number(departures, link);
 		walk_add(walk, visit);
 	}
 }

@@ -7,11 +7,11 @@ enum { LONGEST_ASSUMED_SKID = 24 };
 
 static bool can_skid(const struct recording *recording, const struct point *point)
 {
-	const struct measure *measure = &recording->measures.items[point->measure];
+	const struct event_type *event_type = &recording->event_types.items[point->event_type];
 
 	return !(point->flags & POINT_EXACT) &&
-	       (measure->kind == MEASURE_SAMPLED || measure->kind == MEASURE_RUNNING) &&
-	       measure->cause != CAUSE_EXACT;
+	       (event_type->kind == KIND_SAMPLED || event_type->kind == KIND_RUNNING) &&
+	       event_type->cause != CAUSE_EXACT;
 }
 
 struct sampled {
@@ -55,7 +55,7 @@ static void expect_sampled(struct graph *graph, sampled_list *all)
 	}
 }
 
-/* Decodes the sampled functions, and lists for each measure the points in code that was read. */
+/* Decodes the sampled functions, and lists for each event type the points in code that was read. */
 static void find_suspects(struct graph *graph, const struct point_sum *sums, suspect_list *suspects)
 {
 	const struct recording *recording = graph->recording;
@@ -68,14 +68,14 @@ static void find_suspects(struct graph *graph, const struct point_sum *sums, sus
 		if (!(graph_flags(graph, sampled->node) & NODE_EXISTS))
 			continue;
 		graph->flags.items[sampled->node] |= NODE_SAMPLED;
-		array_push(&suspects[recording->points.items[sampled->point].measure],
+		array_push(&suspects[recording->points.items[sampled->point].event_type],
 			   (struct suspect){ sampled->point, sampled->node,
 					     sums[sampled->point].count });
 	}
 	array_free(&all);
-	for (uint32_t measure = 0; measure < recording->measures.count; measure++)
-		for_each(suspect, &suspects[measure]) {
-			suspects_fetch_ahead(graph, &suspects[measure], suspect);
+	for (uint32_t event_type = 0; event_type < recording->event_types.count; event_type++)
+		for_each(suspect, &suspects[event_type]) {
+			suspects_fetch_ahead(graph, &suspects[event_type], suspect);
 			ways_learn(graph, &recording->points.items[suspect->point], suspect->node);
 		}
 }
@@ -89,12 +89,13 @@ static void assume_skid(struct skid *skid)
 	skid_normalise(skid);
 }
 
-static void correct_measure(struct graph *graph, uint32_t measure, const suspect_list *suspects)
+static void correct_event_type(struct graph *graph, uint32_t event_type,
+			       const suspect_list *suspects)
 {
-	enum event_cause cause = graph->recording->measures.items[measure].cause;
+	enum event_cause cause = graph->recording->event_types.items[event_type].cause;
 	struct skid skid;
 
-	if (!calibration_skid(graph->recording, measure, &skid))
+	if (!calibration_skid(graph->recording, event_type, &skid))
 		assume_skid(&skid);
 	/* Instructions that all count alike are spread as execution is, which no skid changes. */
 	if (cause == CAUSE_INSTRUCTION ||
@@ -123,7 +124,7 @@ static void sort_blames(struct recording *recording)
 void skid_correct(struct recording *recording, struct image *const *images, bool by_function)
 {
 	const struct point_sum *sums = recording_sum_points(recording, NULL);
-	g_autofree suspect_list *suspects = g_new0(suspect_list, recording->measures.count);
+	g_autofree suspect_list *suspects = g_new0(suspect_list, recording->event_types.count);
 	struct graph graph;
 
 	/* Samples that cannot be read need no correction; whoever reads them next says why. */
@@ -132,10 +133,10 @@ void skid_correct(struct recording *recording, struct image *const *images, bool
 	graph_init(&graph, recording, images);
 	graph.by_function = by_function;
 	find_suspects(&graph, sums, suspects);
-	for (uint32_t measure = 0; measure < recording->measures.count; measure++) {
-		if (suspects[measure].count)
-			correct_measure(&graph, measure, &suspects[measure]);
-		array_free(&suspects[measure]);
+	for (uint32_t event_type = 0; event_type < recording->event_types.count; event_type++) {
+		if (suspects[event_type].count)
+			correct_event_type(&graph, event_type, &suspects[event_type]);
+		array_free(&suspects[event_type]);
 	}
 	causes_settle(&graph);
 	sort_blames(recording);

@@ -67,7 +67,7 @@ static bool link_direct(struct graph *graph, const struct routine *routine, uint
 		graph->flags.items[to] |= NODE_JUMPED_TO;
 		array_push(&region->jumps, (uint64_t)to << 32 | from);
 	} else {
-		fans_add(&region->arrivals, target, from);
+		multimap_add(&region->arrivals, target, from);
 	}
 	return to;
 }

@@ -51,7 +51,7 @@ static void add_hit(void *context, const struct recording *recording, const stru
 	const struct thread *thread = &recording->threads.items[hit->sample.thread];
 	struct track key = { recording, thread->process, thread->tid, leaf->column };
 
-	if (leaf->column && tracks->stacks.columns.items[0].kind != MEASURE_SAMPLED)
+	if (leaf->column && tracks->stacks.columns.items[0].kind != KIND_SAMPLED)
 		return;
 
 	uint32_t row = table_intern_key(&tracks->rows, &key, offsetof(struct track, thread));
@@ -121,7 +121,7 @@ static void put_milliseconds(GString *out, uint64_t ns)
 static void put_samples(GString *out, struct tables *tables, const struct stacks *stacks,
 			const struct track *track)
 {
-	enum measure_unit unit = stacks->columns.items[track->column].unit;
+	enum event_unit unit = stacks->columns.items[track->column].unit;
 	const struct tick *ticks = track->ticks.items;
 	uint32_t count = track->ticks.count;
 

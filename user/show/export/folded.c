@@ -65,7 +65,7 @@ static uint32_t fold_on(struct folding *folding, uint32_t caller, uint32_t name)
 static uint64_t amount_of(const struct export_request *request, const struct column *column,
 			  struct total total)
 {
-	bool waits = column->kind != MEASURE_SAMPLED && column->unit == UNIT_NANOSECONDS;
+	bool waits = column->kind != KIND_SAMPLED && column->unit == UNIT_NANOSECONDS;
 
 	return !request->weights && !waits	  ? total.count
 	       : column->unit == UNIT_NANOSECONDS ? (total.weight + MICROSECOND / 2) / MICROSECOND
@@ -80,7 +80,7 @@ static void fold_stacks(const struct export_request *request, const struct stack
 	/* For each node: the root that it was last folded under, and the fold that came of it. */
 	g_autofree struct fold *known = g_new0(struct fold, stacks->nodes.count);
 	bool side_by_side =
-		stacks->columns.count > 1 && stacks->columns.items[0].kind == MEASURE_SAMPLED;
+		stacks->columns.count > 1 && stacks->columns.items[0].kind == KIND_SAMPLED;
 	ARRAY(uint32_t) path = { 0 };
 
 	for (uint32_t i = 0; i < routines->len; i++)

@@ -13,16 +13,16 @@ enum { WINDOW = 1 << 17 };
 
 struct entry {
 	uint64_t time, weight;
-	uint32_t thread, cpu, measure, stack, location;
+	uint32_t thread, cpu, event_type, stack, location;
 };
 
 struct script {
 	const struct recording *recording;
 	uint64_t origin;
 	ARRAY(struct entry) waiting;
-	uint32_t only_measure; /* or 0 for all */
+	uint32_t only_event_type; /* or 0 for all */
 	bool has_cpus;
-	char **threads, **measures, **locations; /* as printed, once each has been */
+	char **threads, **event_types, **locations; /* as printed, once each has been */
 	GString *text;
 	FILE *out;
 };
@@ -79,10 +79,10 @@ static char *describe_thread(const struct recording *recording, uint32_t row)
 	return g_string_free(text, FALSE);
 }
 
-static char *describe_measure(const struct recording *recording, uint32_t row)
+static char *describe_event_type(const struct recording *recording, uint32_t row)
 {
 	g_autofree char *name =
-		text_printable(recording_text(recording, recording->measures.items[row].name));
+		text_printable(recording_text(recording, recording->event_types.items[row].name));
 
 	return g_strconcat(" ", g_strdelimit(name, " ", '_'), ":\n", NULL);
 }
@@ -109,7 +109,7 @@ static void print_entry(struct script *script, const struct entry *entry)
 	put_number(text, time / SECOND, 1);
 	put_number(g_string_append_c(text, '.'), time % SECOND / MICROSECOND, 6);
 	put_number(g_string_append(text, ": "), entry->weight, 1);
-	append(script, script->measures, entry->measure, describe_measure);
+	append(script, script->event_types, entry->event_type, describe_event_type);
 	append(script, script->locations, entry->location, describe_location);
 	for (uint32_t stack = entry->stack; stack; stack = calls[stack].caller)
 		append(script, script->locations, calls[stack].location, describe_location);
@@ -132,11 +132,11 @@ static void add_hit(void *context, const struct hit *hit)
 	struct script *script = context;
 	const struct sample *sample = &hit->sample;
 
-	if (script->only_measure && hit->measure != script->only_measure)
+	if (script->only_event_type && hit->event_type != script->only_event_type)
 		return;
 	array_push(&script->waiting,
 		   (struct entry){ sample->time, sample->weight, sample->thread, sample->cpu,
-				   hit->measure, sample->stack, hit->location });
+				   hit->event_type, sample->stack, hit->location });
 	if (script->waiting.count == WINDOW)
 		print_oldest(script, WINDOW / 2);
 }
@@ -144,17 +144,17 @@ static void add_hit(void *context, const struct hit *hit)
 static bool print_recording(struct recording *recording, const struct filter *filter, FILE *out,
 			    GError **error)
 {
-	size_t threads = recording->threads.count, measures = recording->measures.count;
-	size_t count = threads + measures + recording->locations.count;
+	size_t threads = recording->threads.count, event_types = recording->event_types.count;
+	size_t count = threads + event_types + recording->locations.count;
 	g_autofree char **known = g_new0(char *, count);
 	g_autoptr(GString) text = g_string_new(NULL);
 	struct script script = { recording,
 				 fact_number(recording, "origin"),
-				 .only_measure = filter_main_measure(filter, recording),
+				 .only_event_type = filter_main_event_type(filter, recording),
 				 .has_cpus = hits_have_cpus(recording),
 				 .threads = known,
-				 .measures = known + threads,
-				 .locations = known + threads + measures,
+				 .event_types = known + threads,
+				 .locations = known + threads + event_types,
 				 .text = text,
 				 .out = out };
 	bool read = hits_visit(recording, filter, true, add_hit, &script, error);

@@ -83,14 +83,14 @@ static void add_hit(void *context, const struct recording *recording, const stru
 		  (struct total){ hit->sample.count, hit->sample.weight });
 }
 
-static void emit_measure(struct profile *profile, const char *name, const char *unit)
+static void emit_event_type(struct profile *profile, const char *name, const char *unit)
 {
-	Pprof__Measure measure = PPROF__MEASURE__INIT;
+	Pprof__EventType event_type = PPROF__EVENT_TYPE__INIT;
 
-	measure.name = text_of(profile, name);
-	measure.unit = text_of(profile, unit);
-	emit(profile,
-	     (Pprof__Profile){ .n_measures = 1, .measures = (Pprof__Measure *[]){ &measure } });
+	event_type.name = text_of(profile, name);
+	event_type.unit = text_of(profile, unit);
+	emit(profile, (Pprof__Profile){ .n_event_types = 1,
+					.event_types = (Pprof__EventType *[]){ &event_type } });
 }
 
 static void emit_heading(struct profile *profile, const struct recording *first)
@@ -101,12 +101,12 @@ static void emit_heading(struct profile *profile, const struct recording *first)
 	g_autoptr(GDateTime) began = g_date_time_new_from_iso8601(fact_text(first, "date"), NULL);
 	const struct stacks *stacks = &profile->stacks;
 
-	emit_measure(profile, "samples", "count");
+	emit_event_type(profile, "samples", "count");
 	for_each(column, &stacks->columns)
-		emit_measure(profile, column->name, units[column->unit]);
+		emit_event_type(profile, column->name, units[column->unit]);
 	emit(profile, (Pprof__Profile){ .began = began ? g_date_time_to_unix(began) * SECOND : 0,
 					.duration = fact_number(first, "duration"),
-					.default_measure = text_of(
+					.default_event_type = text_of(
 						profile, stacks->columns.count
 								 ? stacks->columns.items[0].name
 								 : NULL) });
@@ -157,7 +157,7 @@ static void emit_samples(struct profile *profile)
 		for (int i = 0; i < LABELS; i++)
 			if ((labels[i].text = labelled->labels[i]))
 				present[sample.n_labels++] = &labels[i];
-		values[0] = !leaf->column || stacks->columns.items[0].kind == MEASURE_SAMPLED
+		values[0] = !leaf->column || stacks->columns.items[0].kind == KIND_SAMPLED
 				    ? labelled->total.count
 				    : 0;
 		values[1 + leaf->column] = labelled->total.weight;

@@ -50,9 +50,9 @@ static void add_tick(struct gathering *gathering, struct tick tick)
 
 /* A wait is spread over the slices that it spans, so that any range gets its own part of it. */
 static void add_ticks(struct gathering *gathering, struct tick tick, const struct hit *hit,
-		      enum measure_kind kind)
+		      enum event_kind kind)
 {
-	bool lasts = hit->state && kind != MEASURE_SAMPLED;
+	bool lasts = hit->state && kind != KIND_SAMPLED;
 	uint64_t time = hit->sample.time - MIN(hit->sample.time, gathering->start),
 		 left = hit->sample.weight;
 
@@ -212,13 +212,12 @@ static json_t *columns_of(const struct gathering *gathering)
 	json_t *columns = json_array();
 
 	for_each(column, &gathering->stacks.columns) {
-		json_array_append_new(columns,
-				      json_pack("{so ss sb si}", "event", json_text(column->name),
-						"unit", unit_names[column->unit], "waits",
-						column->kind == MEASURE_BLOCKED ||
-							column->kind == MEASURE_RUNNABLE,
-						"version",
-						gathering->request->versions[column->recording]));
+		json_array_append_new(
+			columns,
+			json_pack("{so ss sb si}", "event", json_text(column->name), "unit",
+				  unit_names[column->unit], "waits",
+				  column->kind == KIND_BLOCKED || column->kind == KIND_RUNNABLE,
+				  "version", gathering->request->versions[column->recording]));
 	}
 	return columns;
 }

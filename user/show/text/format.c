@@ -75,7 +75,7 @@ void format_json_string(GString *out, const char *text)
 	format_json(out, value);
 }
 
-struct short_text format_weight(double weight, enum measure_unit unit)
+struct short_text format_weight(double weight, enum event_unit unit)
 {
 	static const char *const suffixes[][6] = {
 		[UNIT_EVENTS] = { "", " k", " M", " G", " T", " P" },

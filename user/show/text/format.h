@@ -18,8 +18,8 @@ void format_json(GString *out, const json_t *value);
 /* A JSON string, or null for NULL. */
 void format_json_string(GString *out, const char *text);
 
-/* By enum measure_unit, as JSON spells them. */
+/* By enum event_unit, as JSON spells them. */
 extern const char *const unit_names[];
 
 /* A weight in its unit: "1.25 s", "3.4 MiB", "12.0 G". */
-struct short_text format_weight(double weight, enum measure_unit unit);
+struct short_text format_weight(double weight, enum event_unit unit);
