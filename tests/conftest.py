@@ -22,6 +22,10 @@ class WatchedPopen(subprocess.Popen):
 
 
 subprocess.Popen = WatchedPopen
+# A background job ignores these, and so would every program that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for ignored in (signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+    signal.signal(ignored, signal.SIG_DFL)
 
 
 def give_up(*_):
