@@ -181,11 +181,11 @@ static void fuzz_assembly(const uint8_t *bytes, size_t size)
 	g_autoptr(GBytes) file = g_bytes_new(bytes, size);
 	struct image *image = ready_to_run_open(file, (struct pdb_request){ -1, "" });
 	struct position positions[MOST_INLINE_DEPTH];
-	struct extent extent;
+	struct code_range range;
 	uint64_t end;
 
 	for (uint64_t address = 0; image && address < 4 * size; address += 64) {
-		image->ops->extent_at(image, address, &extent);
+		image->ops->range_at(image, address, &range);
 		image->ops->positions(image, address, positions, &end);
 	}
 	if (image)

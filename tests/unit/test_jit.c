@@ -92,17 +92,17 @@ static void check_code(struct image *image, struct location location, const stru
 {
 	struct position positions[MOST_INLINE_DEPTH];
 	struct location back = { 0 };
-	struct extent extent;
+	struct code_range range;
 	uint64_t address, end;
 
 	assert_true(image->ops->address_of(image, &location, &address));
 	assert_true(image->ops->location_of(image, address, &back));
 	assert_memory_equal(&back, &location, sizeof(back));
-	assert_true(image->ops->extent_at(image, address, &extent));
-	assert_string_equal(extent.function, load->name);
-	assert_int_equal(extent.address & ~image->tag_bits, load->address);
-	/* Every byte of the extent is its own, whatever else has been there. */
-	for (address = extent.address; address < extent.address + load->size; address++) {
+	assert_true(image->ops->range_at(image, address, &range));
+	assert_string_equal(range.function, load->name);
+	assert_int_equal(range.address & ~image->tag_bits, load->address);
+	/* Every byte of the range is its own, whatever else has been there. */
+	for (address = range.address; address < range.address + load->size; address++) {
 		assert_int_equal(*image->ops->bytes(image, address, 1), load->time);
 		assert_true(image->ops->positions(image, address, positions, &end));
 		assert_int_equal(positions[0].line, load->time);
@@ -144,14 +144,14 @@ static void finds_the_code_of_any_address_and_time(void **state)
 static void ask_everything(struct image *image, uint64_t offset)
 {
 	struct position positions[MOST_INLINE_DEPTH];
-	struct extent extent;
+	struct code_range range;
 	uint64_t address, end;
 
 	if (!image->ops->address_of(image, &(struct location){ offset }, &address))
 		return;
-	assert_true(image->ops->extent_at(image, address, &extent));
-	assert_true(address - extent.address < extent.size);
-	g_free(g_memdup2(image->ops->bytes(image, extent.address, extent.size), extent.size));
+	assert_true(image->ops->range_at(image, address, &range));
+	assert_true(address - range.address < range.size);
+	g_free(g_memdup2(image->ops->bytes(image, range.address, range.size), range.size));
 	image->ops->positions(image, address, positions, &end);
 	assert_true(end > address);
 }

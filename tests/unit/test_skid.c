@@ -94,10 +94,10 @@ static bool location_of(struct image *image, uint64_t address, struct location *
 	return true;
 }
 
-static bool extent_at(struct image *image, uint64_t address, struct extent *extent)
+static bool range_at(struct image *image, uint64_t address, struct code_range *range)
 {
-	*extent = (struct extent){ address / FUNCTION_BYTES * FUNCTION_BYTES, FUNCTION_BYTES,
-				   .is_entry = true };
+	*range = (struct code_range){ address / FUNCTION_BYTES * FUNCTION_BYTES, FUNCTION_BYTES,
+				      .is_entry = true };
 	return address < FUNCTION_BYTES * (FUNCTIONS - 1);
 }
 
@@ -110,7 +110,7 @@ static const uint8_t *bytes_at(struct image *image, uint64_t address, uint64_t s
 
 static struct fake fake_new(const uint8_t *bytes, enum event_cause cause)
 {
-	static const struct image_ops ops = { address_of, location_of, extent_at, NULL, bytes_at };
+	static const struct image_ops ops = { address_of, location_of, range_at, NULL, bytes_at };
 	struct recording *recording = recording_new();
 
 	assert_true(writer_begin_in_memory(recording, "test", KEEP_TOTALS, NULL));

@@ -30,21 +30,21 @@ static struct elf_image *self_of(struct image *image)
 	return (struct elf_image *)image;
 }
 
-struct extent extent_of_symbol(const struct symbol *symbol)
+struct code_range range_of_symbol(const struct symbol *symbol)
 {
-	return (struct extent){ symbol->address, symbol->size, symbol->name,
-				.is_entry = !symbol->name || !symbol_hot_length(symbol->name) };
+	return (struct code_range){ symbol->address, symbol->size, symbol->name,
+				    .is_entry = !symbol->name || !symbol_hot_length(symbol->name) };
 }
 
-unsigned extents_related_in(const struct symbol_table *table, const struct extent *extent,
-			    struct extent *related, unsigned most)
+unsigned ranges_related_in(const struct symbol_table *table, const struct code_range *range,
+			   struct code_range *related, unsigned most)
 {
 	const struct symbol *symbols[MOST_RELATED];
 	unsigned count =
-		symbol_table_related(table, extent->address, symbols, MIN(most, MOST_RELATED));
+		symbol_table_related(table, range->address, symbols, MIN(most, MOST_RELATED));
 
 	for (unsigned i = 0; i < count; i++)
-		related[i] = extent_of_symbol(symbols[i]);
+		related[i] = range_of_symbol(symbols[i]);
 	return count;
 }
 
@@ -66,29 +66,29 @@ static bool location_of(struct image *image, uint64_t address, struct location *
 	return file && elf_file_offset_of(file, address, &location->offset);
 }
 
-static bool extent_at(struct image *image, uint64_t address, struct extent *extent)
+static bool range_at(struct image *image, uint64_t address, struct code_range *range)
 {
 	struct symbol symbol;
 
 	if (!elf_symbols_function_at(self_of(image)->symbols, address, &symbol))
 		return false;
-	*extent = extent_of_symbol(&symbol);
+	*range = range_of_symbol(&symbol);
 	return true;
 }
 
-static unsigned related_extents(struct image *image, const struct extent *extent,
-				struct extent *related, unsigned most)
+static unsigned related_ranges(struct image *image, const struct code_range *range,
+			       struct code_range *related, unsigned most)
 {
-	return extents_related_in(elf_symbols_functions(self_of(image)->symbols), extent, related,
-				  most);
+	return ranges_related_in(elf_symbols_functions(self_of(image)->symbols), range, related,
+				 most);
 }
 
-static bool referent_at(struct image *image, uint64_t address, struct extent *referent)
+static bool referent_at(struct image *image, uint64_t address, struct code_range *referent)
 {
 	const struct symbol *symbol = elf_symbols_data_at(self_of(image)->symbols, address);
 
 	if (symbol)
-		*referent = extent_of_symbol(symbol);
+		*referent = range_of_symbol(symbol);
 	return symbol;
 }
 
@@ -136,9 +136,10 @@ static unsigned positions(struct image *image, uint64_t address,
 	unsigned count = debug_info_positions(self->info, address, found, end);
 	unsigned problems = debug_info_problems(self->info);
 
-	image->lacks |= (problems & DEBUG_INFO_DAMAGED ? lack_bit(LACK_SOUND_DWARF) : 0) |
-			(problems & DEBUG_INFO_NO_SHARED_FILE ? lack_bit(LACK_SHARED_DWARF) : 0) |
-			(problems & DEBUG_INFO_NO_SPLIT_UNIT ? lack_bit(LACK_SPLIT_DWARF) : 0);
+	image->reasons |=
+		(problems & DEBUG_INFO_DAMAGED ? reason_bit(REASON_DAMAGED_DWARF) : 0) |
+		(problems & DEBUG_INFO_NO_SHARED_FILE ? reason_bit(REASON_NO_SHARED_DWARF) : 0) |
+		(problems & DEBUG_INFO_NO_SPLIT_UNIT ? reason_bit(REASON_NO_SPLIT_DWARF) : 0);
 	return count;
 }
 
@@ -169,8 +170,8 @@ static void close_image(struct image *image)
 static const struct image_ops elf_ops = {
 	.address_of = address_of,
 	.location_of = location_of,
-	.extent_at = extent_at,
-	.related_extents = related_extents,
+	.range_at = range_at,
+	.related_ranges = related_ranges,
 	.bytes = bytes,
 	.positions = positions,
 	.referent_at = referent_at,
@@ -206,10 +207,11 @@ static void begin_on_dwarf(struct elf_image *self, const struct recording *recor
 		self->debug && elf_file_has_dwarf(self->debug) ? self->debug : self->file;
 
 	if (!file || !elf_file_has_dwarf(file)) {
-		self->image.lacks |= lack_bit(refused ? LACK_OWN_DEBUG_FILE : LACK_DWARF);
+		self->image.reasons |=
+			reason_bit(refused ? REASON_OTHER_DEBUG_FILE : REASON_NO_DWARF);
 		return;
 	}
-	self->image.lacks |= lack_bit(LACK_WHOLE_DWARF);
+	self->image.reasons |= reason_bit(REASON_PARTIAL_DWARF);
 	self->image.author = author_of_file(file->fd);
 	self->image.was_served = file->was_served;
 	self->dwarf = elf_file_again(file);
@@ -275,7 +277,7 @@ struct image *elf_image_open(const struct image_source *source, const struct mod
 	if (debug)
 		self->image.built = MIN(self->image.built, debug->stamp.modified);
 	if (!elf_symbols_are_complete(self->symbols))
-		self->image.lacks |= lack_bit(LACK_SYMBOLS);
+		self->image.reasons |= reason_bit(REASON_STRIPPED);
 	return &self->image;
 }
 

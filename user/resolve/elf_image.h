@@ -17,6 +17,6 @@ bool elf_image_symbol_address(struct image *image, const char *name, uint64_t *a
 /* For other images that are built on a symbol table. */
 struct symbol;
 struct symbol_table;
-struct extent extent_of_symbol(const struct symbol *symbol);
-unsigned extents_related_in(const struct symbol_table *table, const struct extent *extent,
-			    struct extent *related, unsigned most);
+struct code_range range_of_symbol(const struct symbol *symbol);
+unsigned ranges_related_in(const struct symbol_table *table, const struct code_range *range,
+			   struct code_range *related, unsigned most);

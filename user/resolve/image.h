@@ -7,11 +7,11 @@
 #include <sys/types.h>
 
 #include "dwarf/position.h"
-#include "resolve/lack.h"
+#include "resolve/reason.h"
 #include "store/recording.h"
 
-/* A stretch of one function's code. Its strings last as long as the image. */
-struct extent {
+/* A range of one function's code. Its strings last as long as the image. */
+struct code_range {
 	uint64_t address, size;
 	/* As the linker or runtime spells it; NULL if only the bounds are known. */
 	const char *symbol;
@@ -30,7 +30,7 @@ struct image {
 	const struct image_ops *ops;
 	bool is_32_bit; /* its code is for the i386 instruction set */
 	bool was_served; /* its debug file came from debuginfod */
-	uint64_t lacks; /* a bit for each enum lack that explains its missing names or lines */
+	uint64_t reasons; /* a bit for each enum reason that explains its missing names or lines */
 	enum toolchain toolchain;
 	uid_t author; /* who chose the paths of its sources: see resolve/source_rights.h */
 	uint64_t built; /* in nanoseconds since 1970: no later source is its own; 0 if unknown */
@@ -42,10 +42,10 @@ struct image_ops {
 	bool (*address_of)(struct image *image, const struct location *location, uint64_t *address);
 	bool (*location_of)(struct image *image, uint64_t address, struct location *location);
 
-	bool (*extent_at)(struct image *image, uint64_t address, struct extent *extent);
-	/* The other stretches of the same function, such as its cold part. Returns how many. */
-	unsigned (*related_extents)(struct image *image, const struct extent *extent,
-				    struct extent *related, unsigned most);
+	bool (*range_at)(struct image *image, uint64_t address, struct code_range *range);
+	/* The other ranges of the same function, such as its cold part. Returns how many. */
+	unsigned (*related_ranges)(struct image *image, const struct code_range *range,
+				   struct code_range *related, unsigned most);
 
 	/* Code or read-only data, valid as long as the image; NULL unless all of it is known. */
 	const uint8_t *(*bytes)(struct image *image, uint64_t address, uint64_t size);
@@ -59,8 +59,8 @@ struct image_ops {
 
 	/* The rest, but for `close`, may be NULL. */
 
-	/* Like extent_at, for a variable or anything else that code can refer to. */
-	bool (*referent_at)(struct image *image, uint64_t address, struct extent *referent);
+	/* Like range_at, for a variable or anything else that code can refer to. */
+	bool (*referent_at)(struct image *image, uint64_t address, struct code_range *referent);
 	/* Takes out of a copy of its code whatever a recording must not give away. */
 	void (*conceal)(struct image *image, uint64_t address, uint8_t *code, uint64_t size);
 	/* Whether its file was rewritten while it was open, which voids every answer. */

@@ -3,7 +3,7 @@
 
 #include "resolve/image.h"
 #include "resolve/jit/jit.h"
-#include "resolve/lack.h"
+#include "resolve/reason.h"
 #include "resolve/resolve.h"
 
 /* What the images of one recording share. It must outlive them. */
@@ -20,7 +20,7 @@ void image_source_init(struct image_source *source, const struct recording *reco
 void image_source_free(struct image_source *source);
 
 /*
- * NULL if nothing is known of the module's code. *lack is then the reason; otherwise, the reason
+ * NULL if nothing is known of the module's code. *reason is then the reason; otherwise, the reason
  * for an address that the image cannot name. Several threads may call this at once.
  */
-struct image *image_open(const struct image_source *source, uint32_t module, enum lack *lack);
+struct image *image_open(const struct image_source *source, uint32_t module, enum reason *reason);

@@ -40,11 +40,11 @@ static void keep_label(struct keeper *keeper, uint64_t address)
 	struct naming *naming = keeper->naming;
 	const struct image_ops *ops = naming->image->ops;
 	uint32_t before = keeper->targets.count;
-	struct extent referent;
+	struct code_range referent;
 
 	if (table_intern(&keeper->targets, (struct target){ address, naming->module }) < before)
 		return;
-	if (!ops->extent_at(naming->image, address, &referent) &&
+	if (!ops->range_at(naming->image, address, &referent) &&
 	    !(ops->referent_at && ops->referent_at(naming->image, address, &referent)))
 		return;
 	if (!referent.symbol)
@@ -98,8 +98,8 @@ static void keep_function(struct keeper *keeper, uint32_t row)
 {
 	struct image *image = keeper->naming->image;
 	const struct body *first = &keeper->names->bodies.items[row];
-	struct extent parts[MOST_PARTS_OF_FUNCTION], extent = { first->address, first->size };
-	unsigned count = image_parts(image, &extent, parts);
+	struct code_range parts[MOST_PARTS_OF_FUNCTION], range = { first->address, first->size };
+	unsigned count = image_parts(image, &range, parts);
 
 	keeper->naming->module = keeper->names->functions.items[first->function].module;
 	for (unsigned i = 0; i < count; i++) {

@@ -18,7 +18,7 @@ struct kernel_image {
 	struct image *file; /* vmlinux or the .ko, or NULL */
 	uint64_t file_base;
 
-	struct extent whole; /* of MODULE_KERNEL_CODE */
+	struct code_range whole; /* of MODULE_KERNEL_CODE */
 };
 
 static struct kernel_image *self_of(struct image *image)
@@ -38,51 +38,50 @@ static bool location_of(struct image *image, uint64_t address, struct location *
 	return address < self_of(image)->layout.size;
 }
 
-static bool find_in(const struct symbol_table *functions, uint64_t offset, struct extent *extent)
+static bool find_in(const struct symbol_table *functions, uint64_t offset, struct code_range *range)
 {
 	const struct symbol *symbol = symbol_table_at(functions, offset);
 
 	if (symbol)
-		*extent = extent_of_symbol(symbol);
+		*range = range_of_symbol(symbol);
 	return symbol;
 }
 
-static bool extent_at(struct image *image, uint64_t address, struct extent *extent)
+static bool range_at(struct image *image, uint64_t address, struct code_range *range)
 {
 	struct kernel_image *self = self_of(image);
 
 	if (address >= self->layout.size)
 		return false;
 	if (self->whole.symbol) {
-		*extent = self->whole;
+		*range = self->whole;
 		return true;
 	}
 	/* The file knows sizes, and which symbols are mere labels. */
-	if (self->file &&
-	    self->file->ops->extent_at(self->file, self->file_base + address, extent)) {
-		extent->address -= self->file_base;
+	if (self->file && self->file->ops->range_at(self->file, self->file_base + address, range)) {
+		range->address -= self->file_base;
 		return true;
 	}
-	return find_in(&self->functions, address, extent);
+	return find_in(&self->functions, address, range);
 }
 
-static unsigned related_extents(struct image *image, const struct extent *extent,
-				struct extent *related, unsigned most)
+static unsigned related_ranges(struct image *image, const struct code_range *range,
+			       struct code_range *related, unsigned most)
 {
 	struct kernel_image *self = self_of(image);
-	struct extent moved = { self->file_base + extent->address };
+	struct code_range moved = { self->file_base + range->address };
 
 	if (!self->file)
-		return extents_related_in(&self->functions, extent, related, most);
+		return ranges_related_in(&self->functions, range, related, most);
 
-	unsigned count = self->file->ops->related_extents(self->file, &moved, related, most);
+	unsigned count = self->file->ops->related_ranges(self->file, &moved, related, most);
 
 	for (unsigned i = 0; i < count; i++)
 		related[i].address -= self->file_base;
 	return count;
 }
 
-static bool referent_at(struct image *image, uint64_t address, struct extent *referent)
+static bool referent_at(struct image *image, uint64_t address, struct code_range *referent)
 {
 	struct kernel_image *self = self_of(image);
 	uint64_t offset = address - KERNEL_SEEN_FROM_MODULE;
@@ -109,7 +108,7 @@ static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size
 	g_autofree uint8_t *text = g_malloc(size);
 
 	if (!running_kernel_read(self->kernel, self->layout.base + address, text, size)) {
-		image->lacks |= lack_bit(LACK_KERNEL_TEXT);
+		image->reasons |= reason_bit(REASON_NO_KERNEL_TEXT);
 		return NULL;
 	}
 	g_ptr_array_add(self->texts, text);
@@ -129,7 +128,7 @@ static unsigned positions(struct image *image, uint64_t address,
 		self->file->ops->positions(self->file, self->file_base + address, found, end);
 
 	*end -= self->file_base;
-	image->lacks |= self->file->lacks;
+	image->reasons |= self->file->reasons;
 	return count;
 }
 
@@ -153,8 +152,8 @@ static void close_image(struct image *image)
 static const struct image_ops kernel_ops = {
 	.address_of = address_of,
 	.location_of = location_of,
-	.extent_at = extent_at,
-	.related_extents = related_extents,
+	.range_at = range_at,
+	.related_ranges = related_ranges,
 	.bytes = bytes,
 	.positions = positions,
 	.referent_at = referent_at,
@@ -179,16 +178,16 @@ static void find_module(struct kernel_image *self, const struct image_source *so
 }
 
 /* Returns why it cannot be found in the running kernel, if it cannot. */
-static enum lack find_running(struct kernel_image *self, const struct image_source *source,
-			      const struct module *module)
+static enum reason find_running(struct kernel_image *self, const struct image_source *source,
+				const struct module *module)
 {
 	struct kernel_layout *layout = &self->layout;
 
 	if (!module_kernel_is_running(source))
-		return LACK_SAME_KERNEL;
+		return REASON_OTHER_KERNEL;
 	layout->kernel = running_kernel_base(NULL);
 	if (!layout->kernel)
-		return LACK_KERNEL_ADDRESSES;
+		return REASON_KERNEL_HIDDEN;
 	if (module->kind == MODULE_KERNEL) {
 		layout->base = layout->kernel;
 		layout->size = kernel_image_room(layout->kernel);
@@ -199,7 +198,7 @@ static enum lack find_running(struct kernel_image *self, const struct image_sour
 		/* Its name holds a hash of its instructions. */
 		layout->base = running_kernel_program(self->kernel, self->whole.symbol);
 	}
-	return layout->base ? LACK_NONE : LACK_KERNEL_MODULE;
+	return layout->base ? REASON_NONE : REASON_NO_KERNEL_MODULE;
 }
 
 static void open_file(struct kernel_image *self, const struct image_source *source,
@@ -217,12 +216,12 @@ static void open_file(struct kernel_image *self, const struct image_source *sour
 		self->image.author = self->file->author;
 	}
 	if (source->options->parts & RESOLVE_LINES &&
-	    !(self->file && self->file->lacks & lack_bit(LACK_WHOLE_DWARF)))
-		self->image.lacks |= lack_bit(LACK_KERNEL_DWARF);
+	    !(self->file && self->file->reasons & reason_bit(REASON_PARTIAL_DWARF)))
+		self->image.reasons |= reason_bit(REASON_NO_KERNEL_DWARF);
 }
 
 struct image *kernel_image_open(const struct image_source *source, const struct module *module,
-				enum lack *lack)
+				enum reason *reason)
 {
 	struct kernel_image *self = g_new(struct kernel_image, 1);
 
@@ -232,17 +231,17 @@ struct image *kernel_image_open(const struct image_source *source, const struct 
 	self->layout.size = LARGEST_KERNEL_IMAGE;
 	if (module->kind == MODULE_KERNEL_CODE) {
 		self->layout.size = MIN(module->size ?: MOST_BYTES, MOST_BYTES);
-		self->whole = (struct extent){ 0, self->layout.size,
-					       recording_text(source->recording, module->path),
-					       .is_entry = true };
+		self->whole = (struct code_range){ 0, self->layout.size,
+						   recording_text(source->recording, module->path),
+						   .is_entry = true };
 	} else {
 		open_file(self, source, module);
 	}
-	*lack = find_running(self, source, module);
-	if (*lack && !self->file && !self->whole.symbol) {
+	*reason = find_running(self, source, module);
+	if (*reason && !self->file && !self->whole.symbol) {
 		close_image(&self->image);
 		return NULL;
 	}
-	*lack = LACK_KERNEL_SYMBOL;
+	*reason = REASON_NO_KERNEL_SYMBOL;
 	return &self->image;
 }

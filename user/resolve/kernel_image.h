@@ -9,4 +9,4 @@
 
 /* As image_open. */
 struct image *kernel_image_open(const struct image_source *source, const struct module *module,
-				enum lack *lack);
+				enum reason *reason);

@@ -24,27 +24,27 @@ static const char *text_of(const struct image_source *source, uint32_t string)
 	return recording_text(source->recording, string);
 }
 
-static enum lack check_identity(const struct image_source *source, const struct module *module,
-				struct elf_file *file)
+static enum reason check_identity(const struct image_source *source, const struct module *module,
+				  struct elf_file *file)
 {
 	if (module->build_id) {
 		if (!copy_is_of_build(file, text_of(source, module->build_id)))
-			return LACK_SAME_BUILD;
-		return fingerprint_has_layout(module, file) ? LACK_NONE : LACK_SAME_LAYOUT;
+			return REASON_OTHER_BUILD;
+		return fingerprint_has_layout(module, file) ? REASON_NONE : REASON_OTHER_LAYOUT;
 	}
 	if (!module->size)
-		return LACK_IDENTITY;
+		return REASON_NO_IDENTITY;
 	return !*file->build_id && fingerprint_has_contents(module, text_of(source, module->path),
 							    file->fd)
-		       ? LACK_NONE
-		       : LACK_SAME_FILE;
+		       ? REASON_NONE
+		       : REASON_FILE_CHANGED;
 }
 
 /* Takes the file, and gives it back if it is the module's. */
 static struct elf_file *if_same(const struct image_source *source, const struct module *module,
-				struct elf_file *file, enum lack *lack)
+				struct elf_file *file, enum reason *reason)
 {
-	if (file && (*lack = check_identity(source, module, file)))
+	if (file && (*reason = check_identity(source, module, file)))
 		g_clear_pointer(&file, elf_file_close);
 	return file;
 }
@@ -58,7 +58,7 @@ static struct elf_file *find_elsewhere(const struct image_source *source,
 	g_autoptr(GPtrArray) candidates =
 		copies_by_id(search, path, build_id, module->kind == MODULE_VDSO);
 	struct elf_file *file = NULL;
-	enum lack ignored;
+	enum reason ignored;
 
 	for (unsigned i = 0; !file && i < candidates->len; i++)
 		file = if_same(source, module, elf_file_open(candidates->pdata[i], NULL), &ignored);
@@ -71,67 +71,70 @@ static struct elf_file *find_elsewhere(const struct image_source *source,
 	return fetched ? if_same(source, module, elf_file_open(fetched, NULL), &ignored) : file;
 }
 
-static enum lack lack_of_errno(void)
+static enum reason reason_of_errno(void)
 {
-	return errno == EACCES			    ? LACK_PERMISSION
-	       : errno == EMFILE || errno == ENFILE ? LACK_DESCRIPTORS
-						    : LACK_FILE;
+	return errno == EACCES			    ? REASON_UNREADABLE
+	       : errno == EMFILE || errno == ENFILE ? REASON_TOO_MANY_FILES
+						    : REASON_FILE_GONE;
 }
 
 static struct elf_file *find_in_place(const struct image_source *source, uint32_t row,
-				      enum lack *lack)
+				      enum reason *reason)
 {
 	const struct module *module = &source->recording->modules.items[row];
 	const char *path = text_of(source, module->path);
 	int held = source->options->module_files ? source->options->module_files[row] : -1;
 	struct elf_file *file = NULL;
 
-	*lack = module->build_id ? LACK_SAME_BUILD : LACK_ELF;
+	*reason = module->build_id ? REASON_OTHER_BUILD : REASON_NOT_ELF;
 	if (held >= 0)
-		file = if_same(source, module, elf_file_from_fd(held, path, NULL), lack);
+		file = if_same(source, module, elf_file_from_fd(held, path, NULL), reason);
 	if (file)
 		return file;
 
 	int fd = file_open_regular(path);
 
 	if (fd >= 0)
-		return if_same(source, module, elf_file_take_fd(fd, path, NULL), lack);
+		return if_same(source, module, elf_file_take_fd(fd, path, NULL), reason);
 	if (held < 0)
-		*lack = lack_of_errno();
+		*reason = reason_of_errno();
 	return NULL;
 }
 
 static struct elf_file *find_vdso(const struct image_source *source, const struct module *module,
-				  enum lack *lack)
+				  enum reason *reason)
 {
 	struct elf_file *file = elf_file_vdso();
 
 	if (module->build_id)
-		file = if_same(source, module, file, lack);
+		file = if_same(source, module, file, reason);
 	else if (!module_kernel_is_running(source))
 		g_clear_pointer(&file, elf_file_close);
-	*lack = LACK_VDSO;
+	*reason = REASON_OTHER_VDSO;
 	return file;
 }
 
-struct elf_file *module_file_find(const struct image_source *source, uint32_t row, enum lack *lack)
+struct elf_file *module_file_find(const struct image_source *source, uint32_t row,
+				  enum reason *reason)
 {
 	const struct module *module = &source->recording->modules.items[row];
-	struct elf_file *file = module->kind == MODULE_VDSO ? find_vdso(source, module, lack)
-							    : find_in_place(source, row, lack);
+	struct elf_file *file = module->kind == MODULE_VDSO ? find_vdso(source, module, reason)
+							    : find_in_place(source, row, reason);
 
 	return file ?: find_elsewhere(source, module);
 }
 
 GBytes *module_file_read(const struct image_source *source, uint32_t row, uid_t *author,
-			 enum lack *lack)
+			 enum reason *reason)
 {
 	const struct module *module = &source->recording->modules.items[row];
 	int held = source->options->module_files ? source->options->module_files[row] : -1;
 	const char *path = text_of(source, module->path);
 	AUTO_CLOSE int fd = held >= 0 ? dup(held) : file_open_regular(path);
 
-	*lack = fd < 0 ? lack_of_errno() : module->size ? LACK_SAME_FILE : LACK_IDENTITY;
+	*reason = fd < 0	 ? reason_of_errno()
+		  : module->size ? REASON_FILE_CHANGED
+				 : REASON_NO_IDENTITY;
 
 	g_autoptr(GBytes) contents = guarded_read(fd, module->size);
 

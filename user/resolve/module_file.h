@@ -4,13 +4,13 @@
 #include "elf/file.h"
 #include "resolve/images.h"
 
-/* Of a MODULE_FILE or a MODULE_VDSO. NULL comes with *lack. */
+/* Of a MODULE_FILE or a MODULE_VDSO. NULL comes with *reason. */
 struct elf_file *module_file_find(const struct image_source *source, uint32_t module,
-				  enum lack *lack);
+				  enum reason *reason);
 
-/* The contents of a MODULE_FILE that is not ELF. NULL comes with *lack. */
+/* The contents of a MODULE_FILE that is not ELF. NULL comes with *reason. */
 GBytes *module_file_read(const struct image_source *source, uint32_t module, uid_t *author,
-			 enum lack *lack);
+			 enum reason *reason);
 
 /* The vmlinux or .ko with the module's build id, or NULL. */
 struct elf_file *module_file_find_kernel(const struct image_source *source,

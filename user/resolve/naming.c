@@ -15,14 +15,14 @@ struct known_body {
 };
 
 void naming_begin(struct naming *naming, struct image *image, uint32_t module, bool lines,
-		  enum lack lack)
+		  enum reason reason)
 {
 	*naming = (struct naming){ recording_new(),
 				   image,
 				   module,
 				   module,
 				   lines,
-				   lack,
+				   reason,
 				   .entries = g_hash_table_new(NULL, NULL) };
 }
 
@@ -88,7 +88,8 @@ static struct function declared_at(struct naming *naming, const char *name,
  * Without DWARF, overloads differ in their symbols, and static functions of one name only in
  * their addresses. The copies that a compiler makes of one function do not count as different.
  */
-static uint32_t distinction_of(struct naming *naming, const struct extent *entry, const char *name)
+static uint32_t distinction_of(struct naming *naming, const struct code_range *entry,
+			       const char *name)
 {
 	g_autofree char *stem = g_strndup(entry->symbol, symbol_stem_length(entry->symbol));
 	void *key = GUINT_TO_POINTER(string_of(naming, entry->symbol)), *first;
@@ -100,7 +101,7 @@ static uint32_t distinction_of(struct naming *naming, const struct extent *entry
 	return strcmp(stem, name) != 0 ? g_str_hash(stem) : 0;
 }
 
-static uint32_t function_at_entry(struct naming *naming, const struct extent *entry)
+static uint32_t function_at_entry(struct naming *naming, const struct code_range *entry)
 {
 	struct function function = { .module = naming->module, .line = entry->address };
 	struct position positions[MOST_INLINE_DEPTH];
@@ -126,40 +127,39 @@ static uint32_t function_at_entry(struct naming *naming, const struct extent *en
 	return table_intern(&naming->own->names.functions, function);
 }
 
-unsigned image_parts(struct image *image, const struct extent *extent,
-		     struct extent parts[MOST_PARTS_OF_FUNCTION])
+unsigned image_parts(struct image *image, const struct code_range *range,
+		     struct code_range parts[MOST_PARTS_OF_FUNCTION])
 {
-	parts[0] = *extent;
-	if (!image->ops->related_extents)
+	parts[0] = *range;
+	if (!image->ops->related_ranges)
 		return 1;
-	return 1 +
-	       image->ops->related_extents(image, extent, parts + 1, MOST_PARTS_OF_FUNCTION - 1);
+	return 1 + image->ops->related_ranges(image, range, parts + 1, MOST_PARTS_OF_FUNCTION - 1);
 }
 
-static uint32_t function_of(struct naming *naming, const struct extent *extent)
+static uint32_t function_of(struct naming *naming, const struct code_range *range)
 {
-	struct extent parts[MOST_PARTS_OF_FUNCTION];
-	unsigned count = extent->is_entry ? 0 : image_parts(naming->image, extent, parts);
+	struct code_range parts[MOST_PARTS_OF_FUNCTION];
+	unsigned count = range->is_entry ? 0 : image_parts(naming->image, range, parts);
 
 	for (unsigned i = 0; i < count; i++)
 		if (parts[i].is_entry)
 			return function_at_entry(naming, &parts[i]);
-	return function_at_entry(naming, extent);
+	return function_at_entry(naming, range);
 }
 
-uint32_t naming_body(struct naming *naming, const struct extent *extent)
+uint32_t naming_body(struct naming *naming, const struct code_range *range)
 {
 	struct names *names = &naming->own->names;
-	struct known_body key = { extent->address, extent->size, names->bodies.count };
+	struct known_body key = { range->address, range->size, names->bodies.count };
 	uint32_t row = table_intern_key(&naming->bodies, &key, offsetof(struct known_body, row));
 
 	if (naming->bodies.items[row].row == names->bodies.count) {
 		struct body body = {
-			.address = extent->address,
-			.size = MIN(extent->size, UINT32_MAX),
-			.function = function_of(naming, extent),
-			.symbol = string_of(naming, extent->symbol),
-			.tier = string_of(naming, extent->tier),
+			.address = range->address,
+			.size = MIN(range->size, UINT32_MAX),
+			.function = function_of(naming, range),
+			.symbol = string_of(naming, range->symbol),
+			.tier = string_of(naming, range->tier),
 			.is_32_bit = naming->image->is_32_bit,
 		};
 
@@ -202,21 +202,20 @@ static uint32_t add_place(struct naming *naming, struct place place)
 	struct names *names = &naming->own->names;
 
 	if (!names->functions.items[names->bodies.items[place.body].function].name)
-		place.reason = string_of(naming, lack_reason(naming->lack));
+		place.reason = string_of(naming, reason_text(naming->reason));
 	array_push(&names->places, place);
 	return names->places.count - 1;
 }
 
 uint32_t naming_add_place(struct naming *naming, uint64_t address, unsigned back)
 {
-	struct extent extent;
-	bool covered = naming->image->ops->extent_at(naming->image, address - back, &extent);
+	struct code_range range;
+	bool covered = naming->image->ops->range_at(naming->image, address - back, &range);
 	uint64_t end;
 
-	naming->module = covered && extent.module ? extent.module : naming->own_module;
+	naming->module = covered && range.module ? range.module : naming->own_module;
 
-	struct place place = { address, naming->module,
-			       covered ? naming_body(naming, &extent) : 0 };
+	struct place place = { address, naming->module, covered ? naming_body(naming, &range) : 0 };
 
 	place.scope = naming_scope(naming, naming->own->names.bodies.items[place.body].function,
 				   address - back, &end);
@@ -226,7 +225,7 @@ uint32_t naming_add_place(struct naming *naming, uint64_t address, unsigned back
 uint32_t naming_add_variable(struct naming *naming, uint64_t address)
 {
 	struct image *image = naming->image;
-	struct extent variable;
+	struct code_range variable;
 	bool known = image->ops->referent_at && image->ops->referent_at(image, address, &variable);
 
 	naming->module = naming->own_module;

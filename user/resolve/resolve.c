@@ -25,7 +25,7 @@ struct work_item {
 
 struct job {
 	uint32_t module;
-	enum lack lack;
+	enum reason reason;
 	bool was_served;
 	ARRAY(struct work_item) work_items;
 	struct recording *result; /* see struct naming */
@@ -42,7 +42,7 @@ struct resolver {
 	/* For each module. */
 	struct job *jobs;
 	struct image **images;
-	struct module_lacks *lacks;
+	struct module_reasons *reasons;
 	bool *readable;
 
 	ARRAY(struct job *) queue; /* those with locations, the largest first */
@@ -76,7 +76,7 @@ static void open_image(void *context, uint32_t i)
 	struct resolver *resolver = context;
 	struct job *job = resolver->queue.items[i];
 
-	resolver->images[job->module] = image_open(&resolver->source, job->module, &job->lack);
+	resolver->images[job->module] = image_open(&resolver->source, job->module, &job->reason);
 }
 
 static unsigned step_back(const struct location *location)
@@ -143,7 +143,7 @@ static void name_with(struct resolver *resolver, struct job *job, struct image *
 	const struct resolve_options *options = resolver->options;
 	struct naming naming;
 
-	naming_begin(&naming, image, job->module, options->parts & RESOLVE_LINES, job->lack);
+	naming_begin(&naming, image, job->module, options->parts & RESOLVE_LINES, job->reason);
 	add_places(resolver, job, &naming);
 	if (image && options->parts & RESOLVE_CODE)
 		add_code(resolver, job, &naming);
@@ -153,8 +153,9 @@ static void name_with(struct resolver *resolver, struct job *job, struct image *
 	else
 		naming.own->names.source_files.count = 1;
 	if (image)
-		resolver->lacks[job->module] =
-			(struct module_lacks){ .set = image->lacks, .toolchain = image->toolchain };
+		resolver->reasons[job->module] =
+			(struct module_reasons){ .set = image->reasons,
+						 .toolchain = image->toolchain };
 	resolver->readable[job->module] = naming.own->names.code.count > 1;
 	job->result = naming.own;
 	naming_end(&naming);
@@ -186,10 +187,10 @@ static void name_module(void *context, uint32_t i)
 	name_with(resolver, job, image);
 	if (image && image->ops->is_stale && image->ops->is_stale(image)) {
 		recording_free(job->result);
-		job->lack = resolver->recording->modules.items[job->module].build_id
-				    ? LACK_SAME_BUILD
-				    : LACK_SAME_FILE;
-		resolver->lacks[job->module].set = 0;
+		job->reason = resolver->recording->modules.items[job->module].build_id
+				      ? REASON_OTHER_BUILD
+				      : REASON_FILE_CHANGED;
+		resolver->reasons[job->module].set = 0;
 		name_with(resolver, job, NULL);
 	}
 	job->was_served = image && image->was_served;
@@ -199,7 +200,7 @@ static void name_module(void *context, uint32_t i)
 }
 
 /* What earlier names lacked is not known any more, beyond what they show. */
-static uint64_t lack_of_lines(const struct resolver *resolver, const struct job *job)
+static uint64_t reason_for_lines(const struct resolver *resolver, const struct job *job)
 {
 	const struct module *module = &resolver->recording->modules.items[job->module];
 	const struct names *names = &resolver->recording->names;
@@ -207,10 +208,10 @@ static uint64_t lack_of_lines(const struct resolver *resolver, const struct job 
 	for_each(work_item, &job->work_items)
 		if (module->kind != MODULE_JIT &&
 		    names->scopes.items[names->places.items[work_item->location].scope].file)
-			return lack_bit(LACK_WHOLE_DWARF);
+			return reason_bit(REASON_PARTIAL_DWARF);
 	if (module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE)
-		return lack_bit(LACK_KERNEL_DWARF);
-	return module->build_id ? lack_bit(LACK_DWARF) : 0;
+		return reason_bit(REASON_NO_KERNEL_DWARF);
+	return module->build_id ? reason_bit(REASON_NO_DWARF) : 0;
 }
 
 static void merge_module(struct resolver *resolver, const struct job *job)
@@ -247,7 +248,7 @@ static void merge_module(struct resolver *resolver, const struct job *job)
 		sources_allow_download(resolver->recording,
 				       &resolver->recording->modules.items[job->module]);
 	if (kept)
-		resolver->lacks[job->module].set = lack_of_lines(resolver, job);
+		resolver->reasons[job->module].set = reason_for_lines(resolver, job);
 }
 
 static void name_everything(struct resolver *resolver)
@@ -259,7 +260,7 @@ static void name_everything(struct resolver *resolver)
 	for_each(job, &resolver->queue)
 		merge_module(resolver, *job);
 	earlier_restore(&resolver->earlier, resolver->readable);
-	lacks_write_notes(recording, &resolver->usage, resolver->lacks);
+	reasons_write_notes(recording, &resolver->usage, resolver->reasons);
 	recording->named = true;
 }
 
@@ -276,7 +277,7 @@ static void resolver_free(struct resolver *resolver)
 	array_free(&resolver->queue);
 	g_free(resolver->jobs);
 	g_free(resolver->images);
-	g_free(resolver->lacks);
+	g_free(resolver->reasons);
 	g_free(resolver->readable);
 	g_free(resolver->usage.locations);
 	earlier_free(&resolver->earlier);
@@ -304,7 +305,7 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 		.options = options,
 		.jobs = g_new0(struct job, modules),
 		.images = g_new0(struct image *, modules),
-		.lacks = g_new0(struct module_lacks, modules),
+		.reasons = g_new0(struct module_reasons, modules),
 		.readable = g_new0(bool, modules),
 	};
 

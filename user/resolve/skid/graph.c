@@ -49,14 +49,14 @@ static uint32_t find_stretch(struct graph *graph, uint32_t module, uint64_t addr
 	return table_find_key(&graph->stretches, &key, STRETCH_KEY);
 }
 
-static void add_stretch(struct graph *graph, uint32_t module, const struct extent *extent)
+static void add_stretch(struct graph *graph, uint32_t module, const struct code_range *range)
 {
-	struct stretch stretch = { extent->address, module, .size = extent->size,
-				   .routine = graph->routines.count, .is_entry = extent->is_entry };
+	struct stretch stretch = { range->address, module, .size = range->size,
+				   .routine = graph->routines.count, .is_entry = range->is_entry };
 
-	if (find_stretch(graph, module, extent->address) != TABLE_ABSENT)
+	if (find_stretch(graph, module, range->address) != TABLE_ABSENT)
 		return;
-	if (extent->size && extent->size <= LARGEST_STRETCH &&
+	if (range->size && range->size <= LARGEST_STRETCH &&
 	    graph->stretch_of_block.count < MOST_NODES / NODE_BLOCK)
 		stretch.first_node = graph->stretch_of_block.count * NODE_BLOCK;
 	for (uint64_t at = 0; stretch.first_node && at < stretch.size + LONGEST_INSTRUCTION;
@@ -67,18 +67,19 @@ static void add_stretch(struct graph *graph, uint32_t module, const struct exten
 
 static int by_address(const void *a, const void *b)
 {
-	return COMPARE(((const struct extent *)a)->address, ((const struct extent *)b)->address);
+	return COMPARE(((const struct code_range *)a)->address,
+		       ((const struct code_range *)b)->address);
 }
 
-static void add_routine(struct graph *graph, uint32_t module, const struct extent *extent)
+static void add_routine(struct graph *graph, uint32_t module, const struct code_range *range)
 {
 	struct image *image = graph->images[module];
 	struct routine routine = { module, graph->stretches.count };
-	struct extent parts[MOST_PARTS] = { *extent };
+	struct code_range parts[MOST_PARTS] = { *range };
 	unsigned count = 1;
 
-	if (image->ops->related_extents)
-		count += image->ops->related_extents(image, extent, parts + 1, MOST_PARTS - 1);
+	if (image->ops->related_ranges)
+		count += image->ops->related_ranges(image, range, parts + 1, MOST_PARTS - 1);
 	qsort(parts, count, sizeof(*parts), by_address);
 	for (unsigned i = 0; i < count; i++)
 		add_stretch(graph, module, &parts[i]);
@@ -99,15 +100,15 @@ static uint32_t position_of(struct graph *graph, uint32_t module, uint64_t addre
 {
 	const struct stretch *last = &graph->stretches.items[graph->last_stretch];
 	struct image *image = graph->images[module];
-	struct extent extent;
+	struct code_range range;
 
 	if (last->module == module && address - last->address < last->size)
 		return position_in(last, address);
-	if (!image->ops->extent_at(image, address, &extent))
+	if (!image->ops->range_at(image, address, &range))
 		return 0;
-	if (find_stretch(graph, module, extent.address) == TABLE_ABSENT)
-		add_routine(graph, module, &extent);
-	graph->last_stretch = find_stretch(graph, module, extent.address);
+	if (find_stretch(graph, module, range.address) == TABLE_ABSENT)
+		add_routine(graph, module, &range);
+	graph->last_stretch = find_stretch(graph, module, range.address);
 	return position_in(&graph->stretches.items[graph->last_stretch], address);
 }
 
