@@ -107,7 +107,8 @@ static bool begin(struct collector *collector, GError **error)
 	    !create_recording(collector, error) ||
 	    !sources_open(&collector->sources, collection, true, error) ||
 	    !hold_command(collector, error) ||
-	    !sources_open(&collector->sources, collection, false, error))
+	    !sources_open(&collector->sources, collection, false, error) ||
+	    !output_displace(&collector->output, error))
 		return false;
 
 	collector->origin = clock_now();

@@ -83,8 +83,32 @@ int output_create(struct output *output, const char *path, bool force, GError **
 	return -1;
 }
 
+bool output_displace(struct output *output, GError **error)
+{
+	if (!output->draft)
+		return true;
+
+	g_autofree char *aside = g_strdup(output->draft);
+
+	aside[strlen(output->path)] = '~';
+	if (!rename(output->path, aside))
+		output->aside = g_steal_pointer(&aside);
+	if (rename(output->draft, output->path))
+		return fail_errno(error, "cannot replace %s", output->path);
+	g_clear_pointer(&output->draft, g_free);
+	return true;
+}
+
+static void *remove_file(void *path)
+{
+	unlink(path);
+	return NULL;
+}
+
 bool output_keep(struct output *output, GError **error)
 {
+	if (output->aside)
+		output->remover = g_thread_try_new("remover", remove_file, output->aside, NULL);
 	output->kept = !output->draft || !rename(output->draft, output->path);
 	return output->kept || fail_errno(error, "cannot replace %s", output->path);
 }
@@ -93,6 +117,13 @@ void output_free(struct output *output)
 {
 	if (output->path && !output->kept)
 		unlink(output->draft ?: output->path);
+	if (output->remover)
+		g_thread_join(output->remover);
+	else if (output->aside && output->kept)
+		unlink(output->aside);
+	else if (output->aside)
+		rename(output->aside, output->path);
+	g_free(output->aside);
 	g_free(output->path);
 	g_free(output->draft);
 }

@@ -6,13 +6,21 @@
 struct output {
 	char *path;
 	char *draft; /* where it is until output_keep, if `path` is to be replaced */
+	char *aside; /* where output_displace put the earlier file */
+	GThread *remover;
 	bool kept;
 };
 
 /* Creates it, mode 0600; the next rNNN.sep if `path` is NULL. Returns a descriptor, or -1. */
 int output_create(struct output *output, const char *path, bool force, GError **error);
+/*
+ * Gives the draft its path, and sets the earlier file aside. Replacing a file can wait seconds for
+ * a busy disk, so this comes before sampling, and output_keep then has nothing to wait for.
+ */
+bool output_displace(struct output *output, GError **error);
+/* Makes the file final, in the place of any earlier one. */
 bool output_keep(struct output *output, GError **error);
-/* Removes the file, unless it was kept. */
+/* Unless the file was kept, removes it and puts any earlier one back. */
 void output_free(struct output *output);
 
 /*

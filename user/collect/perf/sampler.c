@@ -44,8 +44,7 @@ static void take(void *context, struct perf_event_header header, bool known,
 	sampler->throttled += header.type == PERF_RECORD_THROTTLE;
 	if (header.type == PERF_RECORD_SWITCH || header.type == PERF_RECORD_SWITCH_CPU_WIDE) {
 		for_each(timer, &sampler->timers)
-			if (timer->stream == sampler->set.current_stream)
-				timer_see_switch(timer, header, record);
+			timer_see_switch(timer, header, record);
 		return;
 	}
 	if (!known || record->type != RECORD_SAMPLE)
@@ -140,7 +139,8 @@ static void check_event_type(struct perf_sampler *sampler, uint32_t event_type)
 
 static void account_for_throttle(const struct perf_sampler *sampler, struct recording *recording)
 {
-	bool weighed = sampler->timers.count == sampler->set.streams.count;
+	bool weighed = sampler->timers.count + sampler->set.has_switch_stream ==
+		       sampler->set.streams.count;
 
 	for_each(timer, &sampler->timers)
 		weighed &= timer->owed != NULL;
@@ -225,6 +225,7 @@ static void add_stream(struct perf_sampler *sampler, const struct event *event, 
 
 		timer_init(&timer, &stream.attr, collection);
 		array_push(&sampler->timers, timer);
+		sampler->set.has_switch_stream |= timer.owed != NULL;
 		if (timer.redrawn)
 			sampler->source.interval = MIN(sampler->source.interval ?: SECOND,
 						       timer_redraw_interval(&timer));
@@ -250,6 +251,14 @@ static void add_streams(struct perf_sampler *sampler, const event_list *events)
 			if (!event_is_lacking(event, type))
 				add_stream(sampler, event, event - events->items, type);
 		hardware |= event_is_hardware(event);
+	}
+	/* An event of their own, so that the kernel counts their losses apart from the samples'. */
+	if (sampler->set.has_switch_stream) {
+		struct perf_stream switches = { .attr = perf_attributes(PERF_TYPE_SOFTWARE,
+									PERF_COUNT_SW_DUMMY) };
+
+		switches.attr.context_switch = true;
+		array_push(&sampler->set.streams, switches);
 	}
 	if (hardware)
 		multiplexing_prepare(&sampler->turns, &sampler->set, sampler->collection);

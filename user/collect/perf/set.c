@@ -115,6 +115,7 @@ static int open_event(struct perf_set *set, uint32_t stream, pid_t tid,
 
 	int fd = perf_open_in_group(&attr, tid, ring->cpu, leader);
 
+	set->counts_losses |= fd >= 0;
 	if (fd >= 0 || errno != EINVAL)
 		return fd;
 	/* Linux 6.0 began to count losses. */
@@ -165,7 +166,8 @@ static bool open_ring(struct perf_set *set, struct collection *collection, struc
 	return opened;
 }
 
-static uint64_t read_ring_events(struct perf_ring *ring, uint32_t stream)
+static uint64_t read_ring_events(const struct perf_set *set, struct perf_ring *ring,
+				 uint32_t stream)
 {
 	uint64_t count = 0, lost = ring->lost_before;
 
@@ -176,7 +178,9 @@ static uint64_t read_ring_events(struct perf_ring *ring, uint32_t stream)
 			count += values[0];
 		handle->enabled = values[1];
 		handle->running = values[2];
-		lost += values[3];
+		if (!set->has_switch_stream ||
+		    !set->streams.items[handle->stream].attr.context_switch)
+			lost += values[3];
 	}
 	/* Some kernels count other mishaps here too, so it is asked only about a ring that filled.
 	 */
@@ -190,7 +194,7 @@ uint64_t perf_set_read(struct perf_set *set, uint32_t stream)
 	uint64_t count = 0;
 
 	for_each(ring, &set->rings)
-		count += read_ring_events(ring, stream);
+		count += read_ring_events(set, ring, stream);
 	return count;
 }
 
@@ -225,7 +229,7 @@ static bool open_cpus(struct perf_set *set, struct collection *collection, const
 			array_push(&set->rings, (struct perf_ring){ cpu });
 			ring = array_last(&set->rings);
 		}
-		read_ring_events(ring, 0);
+		read_ring_events(set, ring, 0);
 		ring->lost_before = ring->lost;
 		close_ring(set, ring);
 		if (!open_ring(set, collection, ring))
@@ -299,6 +303,18 @@ void perf_set_mute(struct perf_set *set, uint32_t stream, bool muted)
 				update_handle(set, handle);
 }
 
+/* The kernel announces how many records of all types it has dropped from a ring. */
+static void count_loss(const struct perf_set *set, struct perf_ring *ring, uint64_t records)
+{
+	if (!set->has_switch_stream)
+		ring->lost += records;
+	else if (set->counts_losses)
+		read_ring_events(set, ring, 0);
+	else
+		ring->lost +=
+			records * (ring->samples + 1.0) / (ring->samples + ring->switches + 1);
+}
+
 static void visit_record(struct perf_set *set, struct perf_ring *ring, struct cursor body,
 			 perf_visitor *visit, void *context)
 {
@@ -317,7 +333,9 @@ static void visit_record(struct perf_set *set, struct perf_ring *ring, struct cu
 	bool known = perf_decode(stream, header, &rest, &set->decoded);
 
 	if (header.type == PERF_RECORD_LOST && cursor_take(&rest, sizeof(uint64_t)))
-		ring->lost += cursor_u64(&rest);
+		count_loss(set, ring, cursor_u64(&rest));
+	ring->switches +=
+		header.type == PERF_RECORD_SWITCH || header.type == PERF_RECORD_SWITCH_CPU_WIDE;
 	if (header.type == PERF_RECORD_LOST_SAMPLES) {
 		/* Precise samples that the kernel discarded, which its own count leaves out. */
 		uint64_t discarded = cursor_u64(&rest);

@@ -18,6 +18,7 @@ struct perf_ring {
 	struct perf_event_mmap_page *header; /* NULL while the CPU has no events */
 	ARRAY(struct perf_handle) handles;
 	uint64_t samples, lost; /* read so far; dropped by the kernel so far */
+	uint64_t switches; /* records of them that were read */
 	uint64_t lost_before; /* what the open events do not count */
 	uint64_t newest; /* the time of the last record read */
 	bool was_full; /* at the last drain */
@@ -31,10 +32,12 @@ struct perf_set {
 	bool wake_at_once; /* rather than when a ring is half full */
 	bool every_cpu; /* whatever -C says */
 	bool per_thread; /* whatever the rights */
+	bool has_switch_stream; /* beside its samples: lost switches are not counted in `lost` */
 
 	ARRAY(struct perf_ring) rings;
 	GHashTable *streams_by_id;
 	bool enabled;
+	bool counts_losses; /* the kernel does, for each event */
 	uint64_t discarded; /* precise samples that were lost, but not for want of room */
 	bool halved; /* the rings are smaller than was asked for */
 	uint32_t stack_limit; /* if not 0, stack copies were shortened to this to fit them */

@@ -127,7 +127,6 @@ void timer_init(struct timer *timer, struct perf_event_attr *attr,
 	attr->freq = false;
 	timer->fast = timer->mean < safe;
 	if (timer->fast && !attr->exclude_user && !attr->exclude_kernel) {
-		attr->context_switch = true;
 		timer->owed = g_new0(int64_t, OWED_SLOTS);
 	} else if (timer->fast) {
 		/* A skipped period looks like one in the other mode, so none may be skipped. */

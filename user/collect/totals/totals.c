@@ -116,8 +116,15 @@ static void compare(const struct totals *totals, struct collection *collection,
 	       larger = MAX(usage->time, sampled);
 	double error = hypot(sqrt(larger * timing->period), usage->error);
 
-	if (gap <= MAX(DEVIATIONS * error + LEAST_TIME_NOTED, LEAST_SHARE_NOTED * larger))
+	if (gap <= MAX(DEVIATIONS * error + LEAST_TIME_NOTED, LEAST_SHARE_NOTED * larger)) {
+		if (!timing->per_thread && !collection->system_wide &&
+		    (double)fact_number(collection->recording, "lost") * timing->period >
+			    2 * gap + DEVIATIONS * error)
+			note_add(
+				collection->recording, "lost",
+				"Most of the lost samples were of other processes, which share the buffers: those kept add up to the CPU time that the kernel counted.");
 		return;
+	}
 
 	bool is_short = sampled + timed.before_exec < usage->time;
 	g_autofree char *cause = is_short ? explain_shortfall(totals, collection, usage, gap)
