@@ -1,37 +1,125 @@
 #include "base/parallel.h"
 
-#include <glib.h>
-#include <stdatomic.h>
+#include <pthread.h>
+#include <sched.h>
 
-enum { MOST_THREADS = 32 };
+#include "base/array.h"
 
 struct loop {
-	atomic_uint next;
-	uint32_t count;
 	void (*work)(void *context, uint32_t i);
 	void *context;
+	uint32_t count, started, finished;
+	struct loop *older;
 };
 
-static void *take_turns(void *data)
-{
-	struct loop *loop = data;
+/* `lock` guards the rest, and the counts of every open loop. */
+static struct pool_state {
+	pthread_mutex_t lock;
+	pthread_cond_t changed; /* a loop has opened or finished, or the workers are dismissed */
+	struct loop *newest;
+	ARRAY(pthread_t) workers;
+	uintptr_t generation; /* of the workers; those of an earlier one end */
+} pool;
 
-	for (uint32_t i; (i = atomic_fetch_add(&loop->next, 1)) < loop->count;)
-		loop->work(loop->context, i);
+/* The child of a fork has none of the other threads, nor their loops. */
+static void reset_pool(void)
+{
+	pool = (struct pool_state){ .lock = PTHREAD_MUTEX_INITIALIZER,
+				    .changed = PTHREAD_COND_INITIALIZER };
+}
+
+static void start_pool(void)
+{
+	reset_pool();
+	pthread_atfork(NULL, NULL, reset_pool);
+}
+
+static unsigned usable_cpus(void)
+{
+	cpu_set_t mask[8]; /* for 8,192 CPUs, the kernel's limit */
+
+	return sched_getaffinity(0, sizeof(mask), mask) ? 1 : CPU_COUNT_S(sizeof(mask), mask);
+}
+
+/*
+ * With the lock: does one item, or else waits for a change. Loops older than `oldest` are left
+ * alone, since their items may be what that one is nested in, and far longer.
+ */
+static void work_or_wait(const struct loop *oldest)
+{
+	struct loop *loop = pool.newest;
+
+	while (loop && loop->started == loop->count)
+		loop = loop == oldest ? NULL : loop->older;
+	if (!loop) {
+		pthread_cond_wait(&pool.changed, &pool.lock);
+		return;
+	}
+
+	uint32_t item = loop->started++;
+
+	pthread_mutex_unlock(&pool.lock);
+	loop->work(loop->context, item);
+	pthread_mutex_lock(&pool.lock);
+	if (++loop->finished == loop->count)
+		pthread_cond_broadcast(&pool.changed);
+}
+
+static void *run_worker(void *generation)
+{
+	pthread_mutex_lock(&pool.lock);
+	while (pool.generation == (uintptr_t)generation)
+		work_or_wait(NULL);
+	pthread_mutex_unlock(&pool.lock);
 	return NULL;
+}
+
+/* With the lock. If no thread can be started, the caller does everything. */
+static void open_loop(struct loop *loop)
+{
+	unsigned wanted = MIN(pool.workers.count + (uint64_t)loop->count, usable_cpus()) - 1;
+	pthread_t worker;
+
+	loop->older = pool.newest;
+	pool.newest = loop;
+	pthread_cond_broadcast(&pool.changed);
+	while (pool.workers.count < wanted &&
+	       !pthread_create(&worker, NULL, run_worker, (void *)pool.generation))
+		array_push(&pool.workers, worker);
+}
+
+/* Releases the lock. */
+static void close_loop(const struct loop *loop)
+{
+	__typeof__(pool.workers) dismissed = { 0 };
+	struct loop **link = &pool.newest;
+
+	while (*link != loop)
+		link = &(*link)->older;
+	*link = loop->older;
+	if (!pool.newest) {
+		dismissed = pool.workers;
+		pool.workers = (__typeof__(dismissed)){ 0 };
+		pool.generation++;
+		pthread_cond_broadcast(&pool.changed);
+	}
+	pthread_mutex_unlock(&pool.lock);
+	for_each(worker, &dismissed)
+		pthread_join(*worker, NULL);
+	array_free(&dismissed);
 }
 
 void parallel_for(uint32_t count, void (*work)(void *context, uint32_t i), void *context)
 {
-	struct loop loop = { .count = count, .work = work, .context = context };
-	unsigned wanted = count > 1 ? MIN(MIN(count, g_get_num_processors()), MOST_THREADS) : 1;
-	GThread *threads[MOST_THREADS];
-	unsigned started = 0;
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct loop loop = { .work = work, .context = context, .count = count };
 
-	while (started + 1 < wanted &&
-	       (threads[started] = g_thread_try_new("worker", take_turns, &loop, NULL)))
-		started++;
-	take_turns(&loop);
-	while (started)
-		g_thread_join(threads[--started]);
+	if (!count)
+		return;
+	pthread_once(&once, start_pool);
+	pthread_mutex_lock(&pool.lock);
+	open_loop(&loop);
+	while (loop.finished < count)
+		work_or_wait(&loop);
+	close_loop(&loop);
 }
