@@ -26,11 +26,13 @@ struct timing {
 
 /* What the sources of one collection share. */
 struct collection {
-	const struct plan *plan;
+	const struct plan *plan; /* the caller's, or `amended_plan` */
 	struct recording *recording;
 	struct reducer *reducer;
 	char **environment; /* the command's; a source opened before the launch may change it */
 	char **command; /* such a source may put this in the place of the plan's */
+	/* If set, `command` is used only if this accepts the pid that it would have. */
+	bool (*command_suits)(struct collection *collection, pid_t pid);
 	pid_t child; /* the command, held before its exec while sources open; 0 if none */
 	int epoll;
 	void (*set_sampling)(struct collection *collection, bool on); /* pauses or resumes */
@@ -40,6 +42,9 @@ struct collection {
 	struct cpus returned_cpus; /* came online since the last round of drains */
 	bool modules_changed; /* the kernel's, since then */
 	struct timing timing;
+	/* The caller's plan with what selftest/proven.h adds. Only its array of events is its own.
+	 */
+	struct plan amended_plan;
 };
 
 /* The first member of each source's own structure. */

@@ -81,6 +81,12 @@ static bool hold_command(struct collector *collector, GError **error)
 	if (!launch_hold(&collector->launch, &plan, collection->environment,
 			 &collector->inheritance, error))
 		return false;
+	if (collection->command && collection->command_suits &&
+	    !collection->command_suits(collection, collector->launch.pid)) {
+		launch_reap(&collector->launch, true);
+		g_clear_pointer(&collection->command, g_strfreev);
+		return hold_command(collector, error);
+	}
 	collection->child = collector->launch.pid;
 	if (!collection->system_wide)
 		reducer_follow(collection->reducer, collection->child, true);
@@ -262,6 +268,7 @@ static void hand_back(struct collector *collector)
 	output_free(&collector->output);
 	reducer_free(collection->reducer);
 	array_free(&collection->processes);
+	array_free(&collection->amended_plan.events);
 	g_strfreev(collection->environment);
 	g_strfreev(collection->command);
 	launch_hand_back_process(&collector->inheritance);
@@ -272,8 +279,10 @@ bool collector_run(const struct plan *plan, const struct collector_hooks *hooks,
 {
 	struct recording *recording = recording_new();
 	struct collector collector = {
-		.collection = { plan, recording, reducer_new(recording, clock_now(), true),
-				launch_environment(plan) },
+		.collection = { .plan = plan,
+				.recording = recording,
+				.reducer = reducer_new(recording, clock_now(), true),
+				.environment = launch_environment(plan) },
 		.hooks = hooks,
 		.listeners = { NO_LISTENER, NO_LISTENER },
 		.stop = { .connection = -1, .terminal = -1 },
