@@ -1,5 +1,6 @@
 # make            the tool, and the module where kernel headers exist
 # make test       every test; check, check-sanitized, check-field and check-lab are its parts
+# make check-threads   check, under ThreadSanitizer
 # make lint       formatters, linters and the module's static checks
 # make bench      every speed and accuracy target, beside the peers (TOPIC=name for one)
 
@@ -24,7 +25,7 @@ SOURCES := $(filter-out user/preload/%,$(wildcard user/*/*.c user/*/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: all module test check check-sanitized check-lab lint bench clean
+.PHONY: all module test check check-sanitized check-threads check-lab lint bench clean
 all: $(BUILD)/sepctl $(if $(wildcard $(KDIR)/Makefile),module)
 
 # Parts with generated or embedded files add to OBJECTS and LIBS here.
@@ -64,6 +65,9 @@ check: $(BUILD)/sepctl $(UNIT_TESTS)
 check-sanitized:
 	$(MAKE) check BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
+
+check-threads:
+	$(MAKE) check BUILD=$(BUILD)/threads CFLAGS='-O1 -g' SANITIZE=-fsanitize=thread
 
 check-lab: $(BUILD)/sepctl
 	$(PYTHON) tests/run.py tests/lab

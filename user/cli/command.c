@@ -1,113 +1,234 @@
 #include "cli/command.h"
 
+#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "cli/ending.h"
+#include "remote/hosts.h"
 
-GOptionContext *command_options(const struct command *command, const GOptionEntry *entries)
+/* What getopt_long returns, beside letters. */
+enum { ARGUMENT = 1, LONG_FORM = 256 /* plus the index of its row */ };
+
+struct option_row {
+	struct option_entry entry;
+	const char *title;
+	void *data;
+};
+
+struct options {
+	const struct command *command;
+	ARRAY(struct option_row) rows;
+	GStrvBuilder *remote_words;
+	bool help;
+};
+
+struct options *command_options(const struct command *command, const struct option_entry *entries)
 {
-	GOptionContext *options = g_option_context_new(command->arguments);
-	g_autofree char *example = g_strconcat("Example:\n  ", command->example, NULL);
+	struct options *options = g_new(struct options, 1);
 
-	g_option_context_set_help_enabled(options, FALSE);
-	g_option_context_set_summary(options, command->summary);
-	g_option_context_set_description(options, example);
-	if (entries)
-		g_option_context_add_main_entries(options, entries, NULL);
+	*options = (struct options){ .command = command, .remote_words = g_strv_builder_new() };
+	g_strv_builder_add(options->remote_words, command->name);
+	command_add_options(options, NULL, entries, NULL);
 	return options;
 }
 
-const char *command_short_option(const char *word)
+void command_free_options(struct options *options)
 {
-	const char *letter = *word == '-' ? word + 1 + strspn(word + 1, "agq") : "";
-
-	return *letter && strchr("CFIdenopr", *letter) ? letter : NULL;
+	array_free(&options->rows);
+	g_strv_builder_unref(options->remote_words);
+	g_free(options);
 }
 
-/* GLib knows `-F 99` only. Given `-F99`, it would take the next word for the value. */
-static GPtrArray *detach_values(int argc, char **argv)
+void command_add_options(struct options *options, const char *title,
+			 const struct option_entry *entries, void *data)
 {
-	GPtrArray *words = g_ptr_array_new_null_terminated(argc, NULL, TRUE);
-	bool is_value = false, ended = false;
+	for (const struct option_entry *entry = entries; entry && entry->name; entry++) {
+		struct option_row row = { .entry = *entry, .title = title, .data = data };
 
-	for (int i = 0; i < argc; i++) {
-		const char *letter = is_value || ended ? NULL : command_short_option(argv[i]);
-		g_autofree char *option =
-			letter && letter[1] ? g_strndup(argv[i], letter + 1 - argv[i]) : NULL;
-
-		if (option)
-			g_ptr_array_add(words, (char *)g_intern_string(option));
-		g_ptr_array_add(words, option ? (char *)letter + 1 : argv[i]);
-		ended |= !is_value && !strcmp(argv[i], "--");
-		is_value = letter && !letter[1];
+		array_push(&options->rows, row);
 	}
-	return words;
 }
 
-static bool parse_words(GOptionContext *options, int *argc, char **argv, GError **error)
+static char *synopsis(const struct option_entry *entry)
 {
-	g_autoptr(GPtrArray) words = detach_values(*argc, argv);
-	char **left = (char **)words->pdata;
-	int count = words->len, first = 1;
+	char letter[] = { '-', entry->letter, ',', ' ', '\0' };
 
-	if (!g_option_context_parse(options, &count, &left, error))
-		return false;
-	if (count == 1 || !g_option_context_get_strict_posix(options)) {
-		memcpy(argv, left, count * sizeof(*argv));
-		*argc = count;
-		return true;
+	return g_strconcat(entry->letter ? letter : "", "--", entry->name,
+			   entry->value ? "=" : NULL, entry->value, NULL);
+}
+
+/* dkms/man-page and the completions read this layout. */
+static void print_help(const struct options *options)
+{
+	const struct command *command = options->command;
+	g_autoptr(GString) own = g_string_new(NULL), titled = g_string_new(NULL);
+	const char *title = NULL;
+	int width = 0;
+
+	for_each(row, &options->rows) {
+		g_autofree char *text = synopsis(&row->entry);
+
+		width = MAX(width, row->entry.help ? (int)strlen(text) : 0);
 	}
-	/* The profiled command gets its words as they were typed. */
-	while (first < *argc && argv[first] != left[1])
-		first++;
-	memmove(argv + 1, argv + first, (*argc - first) * sizeof(*argv));
-	*argc -= first - 1;
+	for_each(row, &options->rows) {
+		g_autofree char *text = synopsis(&row->entry);
+
+		if (row->title && row->title != title)
+			g_string_append_printf(titled, "\n%s\n", title = row->title);
+		if (row->entry.help)
+			g_string_append_printf(row->title ? titled : own, "  %-*s     %s\n", width,
+					       text, row->entry.help);
+	}
+	printf("Usage:\n  sepctl %s [OPTION…]%s%s\n\n%s\n%s\nOptions:\n%s\nExample:\n  %s\n",
+	       command->name, *command->arguments ? " " : "", command->arguments, command->summary,
+	       titled->str, own->str, command->example);
+}
+
+/* `value` is NULL for an option that takes none. */
+static bool take_option(struct options *options, const struct option_row *row, bool by_letter,
+			const char *value, GError **error)
+{
+	const struct option_entry *entry = &row->entry;
+	g_autofree char *name = g_strconcat("--", entry->name, NULL);
+	g_autofree char *word = g_strjoin("=", name, value, NULL);
+	char letter[] = { '-', entry->letter, '\0' };
+
+	if (!entry->local)
+		g_strv_builder_add(options->remote_words, word);
+	if (entry->take)
+		return entry->take(by_letter ? letter : name, value, row->data, error);
+	if (entry->flag) {
+		*entry->flag = true;
+	} else if (entry->text) {
+		g_free(*entry->text);
+		*entry->text = g_strdup(value);
+	} else {
+		unsigned count = *entry->list ? g_strv_length(*entry->list) : 0;
+
+		*entry->list = g_renew(char *, *entry->list, count + 2);
+		(*entry->list)[count] = g_strdup(value);
+		(*entry->list)[count + 1] = NULL;
+	}
 	return true;
 }
 
-bool command_parse(GOptionContext *options, int *argc, char ***argv, GError **error)
+/* NULL for an unknown option, and for an abbreviation, whose meaning a new option could change. */
+static const struct option_row *find_row(const struct options *options, int code, const char *word)
+{
+	for_each(row, &options->rows)
+		if (code == LONG_FORM + (row - options->rows.items))
+			return strcspn(word + 2, "=") == strlen(row->entry.name) ? row : NULL;
+		else if (code && code == row->entry.letter)
+			return row;
+	return NULL;
+}
+
+static bool parse_words(struct options *options, int *argc, char **argv, GError **error)
+{
+	g_autofree struct option *names = g_new0(struct option, options->rows.count + 1);
+	/* Arguments come in their order, and getopt prints nothing. */
+	g_autoptr(GString) letters = g_string_new("-:");
+	const struct option_row *row = NULL;
+	int kept = 1, code;
+
+	for (unsigned i = 0; i < options->rows.count; i++) {
+		const struct option_entry *entry = &options->rows.items[i].entry;
+
+		names[i] =
+			(struct option){ .name = entry->name,
+					 .has_arg = entry->value ? required_argument : no_argument,
+					 .val = LONG_FORM + (int)i };
+		if (entry->letter)
+			g_string_append_printf(letters, "%c%s", entry->letter,
+					       entry->value ? ":" : "");
+	}
+	for (char *word = argv[1];
+	     (code = getopt_long(*argc, argv, letters->str, names, NULL)) >= 0;
+	     word = argv[optind]) {
+		if (code == ARGUMENT && !(row && row->entry.greedy)) {
+			argv[kept++] = word;
+			if (options->command->runs_program)
+				break;
+			continue;
+		}
+		if (code != ARGUMENT)
+			row = find_row(options, code == ':' || code == '?' ? optopt : code, word);
+		if (!row)
+			return fail_usage(error, "Unknown option %s", word);
+		if (code == ':')
+			return fail_usage(error, "Missing argument for %s", word);
+		if (code == '?')
+			return fail_usage(error, "--%s takes no value", row->entry.name);
+		if (!take_option(options, row, code == row->entry.letter, optarg, error))
+			return false;
+	}
+	while (optind < *argc)
+		argv[kept++] = argv[optind++];
+	argv[kept] = NULL;
+	*argc = kept;
+	return true;
+}
+
+bool command_parse(struct options *options, int *argc, char ***argv, GError **error)
 {
 	g_autoptr(GError) problem = NULL;
-	gboolean help = FALSE;
-	const GOptionEntry entries[] = {
-		{ "help", 'h', 0, G_OPTION_ARG_NONE, &help, "Show this help" },
+	const struct option_entry entries[] = {
+		{ .name = "help", .letter = 'h', .flag = &options->help, .help = "Show this help" },
 		{ 0 },
 	};
 
-	g_option_context_add_main_entries(options, entries, NULL);
+	command_add_options(options, NULL, entries, NULL);
 	if (!parse_words(options, argc, *argv, &problem))
 		return fail_usage(error, "%s\nSee '%s --help'.", problem->message, g_get_prgname());
-	/* GLib's own --help would leave out the groups. */
-	if (help) {
-		char *text = g_option_context_get_help(options, FALSE, NULL);
-
-		fputs(text, stdout);
-		g_free(text);
+	if (options->help) {
+		print_help(options);
 		exit(ending_finish(0, NULL));
 	}
-	for (int i = 1; i < *argc; i++) {
-		if (!strcmp((*argv)[i], "--")) {
-			memmove(*argv + i, *argv + i + 1, (--*argc - i) * sizeof(**argv));
-			break;
-		}
-		/* With strict parsing, a "--" after the first argument is the profiled command's.
-		 */
-		if (g_option_context_get_strict_posix(options))
-			break;
-	}
-	(*argv)[*argc] = NULL;
+	if (*argc > 1)
+		g_strv_builder_add(options->remote_words, "--");
+	g_strv_builder_addv(options->remote_words, (const char **)*argv + 1);
 	return true;
 }
 
-void command_add_options(GOptionContext *options, const char *name, const char *title,
-			 const GOptionEntry *entries, void *data)
+static bool check_hosts(const struct hosts *hosts, GError **error)
 {
-	GOptionGroup *group = g_option_group_new(name, title, title, data, NULL);
+	if (hosts->sudo && !hosts->names)
+		return fail_usage(
+			error, "--sudo goes with --host; on this machine, run `sudo sepctl ...`");
+	for (char **name = hosts->names; name && *name; name++) {
+		if (!*g_strstrip(*name))
+			return fail_usage(error, "--host needs a name");
+		for (char **earlier = hosts->names; earlier < name; earlier++)
+			if (!strcmp(*earlier, *name))
+				return fail_usage(error, "--host %s is given twice", *name);
+	}
+	return true;
+}
 
-	g_option_group_add_entries(group, entries);
-	g_option_context_add_group(options, group);
+bool command_parse_with_hosts(struct options *options, struct hosts *hosts, int *argc, char ***argv,
+			      GError **error)
+{
+	const struct option_entry entries[] = {
+		{ .name = "host",
+		  .value = "[USER@]HOST",
+		  .list = &hosts->names,
+		  .local = true,
+		  .help = "Do this on another machine, through ssh; may be repeated" },
+		{ .name = "sudo",
+		  .flag = &hosts->sudo,
+		  .local = true,
+		  .help = "With --host: use sudo there" },
+		{ 0 },
+	};
+
+	command_add_options(options, NULL, entries, NULL);
+	if (!command_parse(options, argc, argv, error))
+		return false;
+	hosts->words = g_strv_builder_end(options->remote_words);
+	return check_hosts(hosts, error);
 }
 
 bool command_no_arguments(char **argv, GError **error)

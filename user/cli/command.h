@@ -1,4 +1,4 @@
-/* What the commands have in common. cli/main.c lists them. */
+/* A command and its options: their tables, parsing and --help. cli/main.c lists the commands. */
 #pragma once
 
 #include "base/error.h"
@@ -10,20 +10,48 @@ struct command {
 	const char *example;
 	/* argv[0] is the command's name. Returns the exit status, unless it sets *error. */
 	int (*run)(int argc, char **argv, GError **error);
+	bool runs_program; /* its options end at the first argument; the rest is the program's */
 };
 
-/* A parser with the command's usage, summary and example, and its own options, if any. */
-GOptionContext *command_options(const struct command *command, const GOptionEntry *entries);
+/* A row of a table of options. An empty row ends the table. */
+struct option_entry {
+	const char *name;
+	char letter; /* of its short form, or 0 */
+	const char *value; /* what --help calls its value; NULL if it takes none */
 
-/* In a word such as -F, -F99 or -gF, the letter of the option that takes a value; or NULL. */
-const char *command_short_option(const char *word);
+	/* One of these four receives it. Whoever owns a text or a list frees it. */
+	bool *flag;
+	char **text; /* the last value given */
+	char ***list; /* every value given, NULL-ended */
+	bool (*take)(const char *option, const char *value, void *data, GError **error);
 
-/* Parses, and leaves the other arguments in argv from 1 on, without the first "--". */
-bool command_parse(GOptionContext *options, int *argc, char ***argv, GError **error);
+	bool greedy; /* the words up to the next option are further values */
+	bool local; /* it is not passed on to a --host */
+	const char *help; /* NULL hides it */
+};
 
-/* Adds options whose callbacks are given `data`. --help lists them under the title. */
-void command_add_options(GOptionContext *options, const char *name, const char *title,
-			 const GOptionEntry *entries, void *data);
+/* The options of one command. */
+typedef struct options options_t;
+
+/* Begins with the command's own table, which may be NULL. */
+struct options *command_options(const struct command *command, const struct option_entry *entries);
+void command_free_options(struct options *options);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(options_t, command_free_options)
+
+/*
+ * Adds a copy of a table, whose `take` functions are given `data`. --help lists it under the title,
+ * or with the command's own options if that is NULL.
+ */
+void command_add_options(struct options *options, const char *title,
+			 const struct option_entry *entries, void *data);
+
+/* Parses, and leaves the arguments in argv from 1 on. For --help, prints it and exits. */
+bool command_parse(struct options *options, int *argc, char ***argv, GError **error);
+
+/* The same, with --host and --sudo. It leaves in `hosts` the command line that they are to run. */
+struct hosts;
+bool command_parse_with_hosts(struct options *options, struct hosts *hosts, int *argc, char ***argv,
+			      GError **error);
 
 /* After parsing: fails if anything but options was given. */
 bool command_no_arguments(char **argv, GError **error);

@@ -3,17 +3,19 @@
 #include <string.h>
 #include <unistd.h>
 
-void destination_add_options(struct destination *destination, GOptionContext *options)
+void destination_add_options(struct destination *destination, struct options *options)
 {
-	const GOptionEntry entries[] = {
-		{ "output", 'o', 0, G_OPTION_ARG_FILENAME, &destination->path,
-		  "The file to write; - is standard output", "FILE" },
-		{ "force", 0, 0, G_OPTION_ARG_NONE, &destination->force,
-		  "Replace it if it exists" },
+	const struct option_entry entries[] = {
+		{ .name = "output",
+		  .letter = 'o',
+		  .value = "FILE",
+		  .text = &destination->path,
+		  .help = "The file to write; - is standard output" },
+		{ .name = "force", .flag = &destination->force, .help = "Replace it if it exists" },
 		{ 0 },
 	};
 
-	g_option_context_add_main_entries(options, entries, NULL);
+	command_add_options(options, NULL, entries, NULL);
 }
 
 static bool is_stream(const char *path)

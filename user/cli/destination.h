@@ -4,19 +4,20 @@
 
 #include <stdio.h>
 
+#include "cli/command.h"
 #include "base/error.h"
 #include "system/draft.h"
 
 struct destination {
 	char *path; /* as typed; NULL or "-" for standard output */
-	gboolean force;
+	bool force;
 	FILE *stream;
 	bool is_file; /* not a pipe, a device or an inherited descriptor */
 	struct draft draft;
 };
 
 /* -o and --force. */
-void destination_add_options(struct destination *destination, GOptionContext *options);
+void destination_add_options(struct destination *destination, struct options *options);
 /* Sets `stream`. */
 bool destination_open(struct destination *destination, GError **error);
 /* Keeps the file if all of it could be written. */

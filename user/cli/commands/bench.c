@@ -4,18 +4,19 @@
 
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/hosts.h"
+#include "remote/hosts.h"
+#include "cli/ending.h"
+#include "cli/hooks.h"
 #include "cli/judging.h"
 #include "cli/options/plan.h"
-#include "cli/rounds.h"
-#include "machine/noise.h"
+#include "bench/rounds.h"
 
 enum { USUAL_RUNS = 10, MOST_RUNS = 10000 };
 
 struct typed {
 	char *runs, *warmups, *pin, *directory;
 	GStrv preparations;
-	gboolean show_output, no_verdict;
+	bool show_output, no_verdict;
 };
 
 static void typed_free(struct typed *typed)
@@ -30,23 +31,38 @@ static void typed_free(struct typed *typed)
 typedef struct typed typed_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(typed_t, typed_free)
 
-static GOptionContext *own_options(struct typed *typed)
+static struct options *own_options(struct typed *typed)
 {
-	const GOptionEntry entries[] = {
-		{ "runs", 'r', 0, G_OPTION_ARG_STRING, &typed->runs, "Runs of each command (10)",
-		  "N" },
-		{ "warmup", 0, 0, G_OPTION_ARG_STRING, &typed->warmups,
-		  "Runs of each that come first and do not count (1)", "N" },
-		{ "prepare", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &typed->preparations,
-		  "Run this before every run; give it once, or once for each command", "COMMAND" },
-		{ "pin", 0, 0, G_OPTION_ARG_STRING, &typed->pin, "Run the commands on these CPUs",
-		  "0-3,8" },
-		{ "show-output", 0, 0, G_OPTION_ARG_NONE, &typed->show_output,
-		  "Show the commands' output, on standard error" },
-		{ "no-verdict", 0, 0, G_OPTION_ARG_NONE, &typed->no_verdict,
-		  "Only make the recordings, for `sepctl compare`" },
-		{ "output", 'o', 0, G_OPTION_ARG_FILENAME, &typed->directory,
-		  "A new directory for the recordings (the next benchNNN)", "DIRECTORY" },
+	const struct option_entry entries[] = {
+		{ .name = "runs",
+		  .letter = 'r',
+		  .value = "N",
+		  .text = &typed->runs,
+		  .help = "Runs of each command (10)" },
+		{ .name = "warmup",
+		  .value = "N",
+		  .text = &typed->warmups,
+		  .help = "Runs of each that come first and do not count (1)" },
+		{ .name = "prepare",
+		  .value = "COMMAND",
+		  .list = &typed->preparations,
+		  .help = "Run this before every run; give it once, or once for each command" },
+		{ .name = "pin",
+		  .value = "0-3,8",
+		  .text = &typed->pin,
+		  .help = "Run the commands on these CPUs" },
+		{ .name = "show-output",
+		  .flag = &typed->show_output,
+		  .help = "Show the commands' output, on standard error" },
+		{ .name = "no-verdict",
+		  .flag = &typed->no_verdict,
+		  .help = "Only make the recordings, for `sepctl compare`" },
+		{ .name = "output",
+		  .letter = 'o',
+		  .value = "DIRECTORY",
+		  .text = &typed->directory,
+		  .local = true,
+		  .help = "A new directory for the recordings (the next benchNNN)" },
 		{ 0 },
 	};
 
@@ -113,17 +129,6 @@ static bool make_directory(char **path, GError **error)
 	}
 }
 
-/* The machine stays quiet between runs too, so that each begins as the last one ended. */
-static GPtrArray *run_quietly(const struct rounds *rounds, GError **error)
-{
-	g_autoptr(loan_t) loan = NULL;
-
-	if (rounds->plan->quiet_machine && !noise_quieten(&loan, error))
-		return NULL;
-	rounds->plan->quiet_machine = false;
-	return rounds_run(rounds, error);
-}
-
 static GPtrArray *run_there(const struct hosts *hosts, const struct rounds *rounds, GError **error)
 {
 	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
@@ -143,18 +148,20 @@ static int run(int argc, char **argv, GError **error)
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(judging_t) judging = { 0 };
 	g_auto(hosts_t) hosts = { 0 };
-	g_autoptr(GOptionContext) options = own_options(&typed);
+	g_autoptr(options_t) options = own_options(&typed);
 
-	hosts_add_options(&hosts, options, argv);
 	judging_add_options(&judging, options);
 	plan_add_sampling_options(&plan, options);
 	inputs_add_options(&inputs, options);
 	inputs_add_sharing_options(&inputs, options);
-	if (!command_parse(options, &argc, &argv, error) ||
+	if (!command_parse_with_hosts(options, &hosts, &argc, &argv, error) ||
 	    !judging_check(&judging, &inputs.demands, error) || !inputs_complete(&inputs, error))
 		return ERROR_FAILED;
 
-	struct rounds rounds = { &plan, .commands = argv + 1, .search = &inputs.search };
+	struct rounds rounds = { .plan = &plan,
+				 .commands = argv + 1,
+				 .name = name_collected,
+				 .search = &inputs.search };
 
 	plan.keep_arguments = inputs.arguments;
 	judging.commands = rounds.commands;
@@ -165,8 +172,10 @@ static int run(int argc, char **argv, GError **error)
 	rounds.directory = typed.directory;
 
 	g_autoptr(GPtrArray) versions =
-		hosts.names ? run_there(&hosts, &rounds, error) : run_quietly(&rounds, error);
+		hosts.names ? run_there(&hosts, &rounds, error) : rounds_run(&rounds, error);
 
+	if (rounds.interrupted_by)
+		ending_follow(ERROR_FAILED, rounds.interrupted_by);
 	if (!versions) {
 		/* This leaves it if there are runs in it. */
 		rmdir(typed.directory);

@@ -1,9 +1,9 @@
-/* The commands that talk to a running collector. */
+/* The commands that talk to a running collector, or get what one has left on a host. */
 #include <unistd.h>
 
-#include "cli/background.h"
+#include "collector/background.h"
 #include "cli/command.h"
-#include "cli/hosts.h"
+#include "remote/hosts.h"
 #include "cli/view.h"
 #include "collector/control.h"
 
@@ -16,22 +16,21 @@ static bool fail_none_running(GError **error)
 static int send_verb(const struct command *command, enum control_verb verb, int argc, char **argv,
 		     GError **error)
 {
-	g_autoptr(GOptionContext) options = command_options(command, NULL);
+	g_autoptr(options_t) options = command_options(command, NULL);
 	g_auto(hosts_t) hosts = { 0 };
 	bool absent;
 
-	hosts_add_options(&hosts, options, argv);
-	if (!command_parse(options, &argc, &argv, error) ||
+	if (!command_parse_with_hosts(options, &hosts, &argc, &argv, error) ||
 	    (verb != CONTROL_MARK && !command_no_arguments(argv, error)))
 		return ERROR_FAILED;
 
 	if (hosts.names)
-		return hosts_pass_on(&hosts, 0, error);
+		return hosts_pass_on(&hosts, error);
 
 	g_autofree char *text = g_strstrip(g_strjoinv(" ", argv + 1));
 
 	if (verb == CONTROL_MARK && argc == 1)
-		return fail_usage(error, "mark needs a text; an empty one ends the marked stretch");
+		return fail_usage(error, "mark needs a text; an empty one ends the marked range");
 	if (strlen(text) > MOST_MARK_BYTES)
 		return fail_usage(error, "a mark can have at most %d bytes", MOST_MARK_BYTES);
 
@@ -80,15 +79,14 @@ static int run_stop(int argc, char **argv, GError **error)
 {
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(view_t) view = { 0 };
-	g_autoptr(GOptionContext) options = command_options(&stop_command, NULL);
+	g_autoptr(options_t) options = command_options(&stop_command, NULL);
 	g_auto(hosts_t) hosts = { 0 };
 	bool absent;
 
 	view_add_options(&view, options);
-	hosts_add_options(&hosts, options, argv);
 	search_paths_add_options(&inputs.search, options);
-	if (!command_parse(options, &argc, &argv, error) || !command_no_arguments(argv, error) ||
-	    !view_complete(&view, SUMMARY_ROWS, error) ||
+	if (!command_parse_with_hosts(options, &hosts, &argc, &argv, error) ||
+	    !command_no_arguments(argv, error) || !view_complete(&view, SUMMARY_ROWS, error) ||
 	    !search_paths_check(&inputs.search, error))
 		return ERROR_FAILED;
 
@@ -117,36 +115,67 @@ static int run_stop(int argc, char **argv, GError **error)
 			      paths[0]);
 }
 
+static int run_fetch(int argc, char **argv, GError **error)
+{
+	g_auto(hosts_t) hosts = { 0 };
+	g_auto(inputs_t) inputs = { 0 };
+	g_autoptr(options_t) options = command_options(&fetch_command, NULL);
+	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+
+	search_paths_add_options(&inputs.search, options);
+	if (!command_parse_with_hosts(options, &hosts, &argc, &argv, error) ||
+	    !command_no_arguments(argv, error) || !search_paths_check(&inputs.search, error))
+		return ERROR_USAGE;
+	if (!hosts.names)
+		return fail_usage(error, "say where from, with --host");
+
+	int status = hosts_fetch(&hosts, &inputs.search, paths, error);
+
+	for (unsigned i = 0; i < paths->len; i++)
+		puts(paths->pdata[i]);
+	return status || paths->len ? status
+				    : fail(error, "no finished recording is waiting there");
+}
+
+const struct command fetch_command = {
+	.name = "fetch",
+	.arguments = "",
+	.summary = "Get the recordings that a lost connection left on a host",
+	.example = "sepctl fetch --host bench7",
+	.run = run_fetch,
+};
 const struct command stop_command = {
-	"stop",
-	"",
-	"Finish the recording and print its hotspots",
-	"sudo sepctl stop --by process,function",
-	run_stop,
+	.name = "stop",
+	.arguments = "",
+	.summary = "Finish the recording and print its hotspots",
+	.example = "sudo sepctl stop --by process,function",
+	.run = run_stop,
 };
 const struct command pause_command = {
-	"pause",
-	"",
-	"Stop sampling for a while",
-	"sudo sepctl pause; ./prepare; sudo sepctl resume",
-	run_pause,
+	.name = "pause",
+	.arguments = "",
+	.summary = "Stop sampling for a while",
+	.example = "sudo sepctl pause; ./prepare; sudo sepctl resume",
+	.run = run_pause,
 };
 const struct command resume_command = {
-	"resume",	  "",
-	"Go on sampling", "sudo sepctl start --paused; ./prepare; sudo sepctl resume",
-	run_resume,
+	.name = "resume",
+	.arguments = "",
+	.summary = "Go on sampling",
+	.example = "sudo sepctl start --paused; ./prepare; sudo sepctl resume",
+	.run = run_resume,
 };
 const struct command mark_command = {
-	"mark",
-	"TEXT",
-	"Name the samples that follow, for `report --by mark`",
-	"sudo sepctl mark warm-up",
-	run_mark,
+	.name = "mark",
+	.arguments = "TEXT",
+	.summary = "Name the samples that follow, for `report --by mark`",
+	.example = "sudo sepctl mark warm-up",
+	.run = run_mark,
 };
 const struct command status_command = {
-	"status",
-	"",
-	"Say whether a collection is running, and how far it has got",
-	"sudo sepctl status",
-	run_status,
+	.name = "status",
+	.arguments = "",
+	.summary = "Say whether a collection is running, and how far it has got",
+	.example = "sudo sepctl status",
+	.run = run_status,
 };

@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "cli/hosts.h"
+#include "remote/hosts.h"
 #include "doctor/checkup.h"
 #include "selftest/self_test.h"
 #include "show/findings.h"
@@ -37,26 +37,29 @@ static int test_pmu(bool testing, bool calibrating, enum format format, GError *
 static int run(int argc, char **argv, GError **error)
 {
 	g_autofree char *format_name = NULL;
-	gboolean testing = FALSE, calibrating = FALSE;
-	const GOptionEntry entries[] = {
-		{ "self-test", 0, 0, G_OPTION_ARG_NONE, &testing,
-		  "Test the PMU with known loops; a pass makes precise sampling the default" },
-		{ "calibrate", 0, 0, G_OPTION_ARG_NONE, &calibrating,
-		  "Measure each event's skid, for its correction" },
-		{ "format", 0, 0, G_OPTION_ARG_STRING, &format_name, "text, csv or json",
-		  "FORMAT" },
+	bool testing = false, calibrating = false;
+	const struct option_entry entries[] = {
+		{ .name = "self-test",
+		  .flag = &testing,
+		  .help = "Test the PMU with known loops; a pass makes precise sampling the default" },
+		{ .name = "calibrate",
+		  .flag = &calibrating,
+		  .help = "Measure each event's skid, for its correction" },
+		{ .name = "format",
+		  .value = "FORMAT",
+		  .text = &format_name,
+		  .help = "text, csv or json" },
 		{ 0 },
 	};
-	g_autoptr(GOptionContext) options = command_options(&doctor_command, entries);
+	g_autoptr(options_t) options = command_options(&doctor_command, entries);
 	g_auto(hosts_t) hosts = { 0 };
 	enum format format;
 
-	hosts_add_options(&hosts, options, argv);
-	if (!command_parse(options, &argc, &argv, error) || !command_no_arguments(argv, error) ||
-	    !format_parse(format_name, &format, error))
+	if (!command_parse_with_hosts(options, &hosts, &argc, &argv, error) ||
+	    !command_no_arguments(argv, error) || !format_parse(format_name, &format, error))
 		return ERROR_USAGE;
 	if (hosts.names)
-		return hosts_pass_on(&hosts, 0, error);
+		return hosts_pass_on(&hosts, error);
 	if (testing || calibrating)
 		return test_pmu(testing, calibrating, format, error);
 	return check_machine(format);

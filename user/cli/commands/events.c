@@ -183,14 +183,18 @@ static bool select_rows(struct event_catalogue *catalogue, char **patterns, json
 static int run(int argc, char **argv, GError **error)
 {
 	g_autofree char *directory = NULL, *format_name = NULL;
-	const GOptionEntry entries[] = {
-		{ "event-files", 0, 0, G_OPTION_ARG_FILENAME, &directory,
-		  "Take more names from Intel's or the kernel's JSON files", "DIRECTORY" },
-		{ "format", 0, 0, G_OPTION_ARG_STRING, &format_name, "text, csv or json",
-		  "FORMAT" },
+	const struct option_entry entries[] = {
+		{ .name = "event-files",
+		  .value = "DIRECTORY",
+		  .text = &directory,
+		  .help = "Take more names from Intel's or the kernel's JSON files" },
+		{ .name = "format",
+		  .value = "FORMAT",
+		  .text = &format_name,
+		  .help = "text, csv or json" },
 		{ 0 },
 	};
-	g_autoptr(GOptionContext) options = command_options(&events_command, entries);
+	g_autoptr(options_t) options = command_options(&events_command, entries);
 	g_autoptr(json_t) rows = json_array();
 	enum format format;
 
@@ -219,9 +223,9 @@ static int run(int argc, char **argv, GError **error)
 }
 
 const struct command events_command = {
-	"events",
-	"[PATTERN...]",
-	"List and explain the events and presets of this processor",
-	"sepctl events 'mem_load*'",
-	run,
+	.name = "events",
+	.arguments = "[PATTERN...]",
+	.summary = "List and explain the events and presets of this processor",
+	.example = "sepctl events 'mem_load*'",
+	.run = run,
 };

@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "cli/ending.h"
 #include "cli/hooks.h"
-#include "cli/hosts.h"
+#include "remote/hosts.h"
 #include "cli/options/plan.h"
 #include "cli/view.h"
 #include "remote/target.h"
@@ -36,8 +36,7 @@ static int record_there(const struct hosts *hosts, const struct plan *plan, stru
 			unsigned needs, GError **error)
 {
 	g_autoptr(GPtrArray) paths = g_ptr_array_new_null_terminated(0, g_free, TRUE);
-	int status = hosts_record(hosts, plan->command ? g_strv_length(plan->command) : 0, plan,
-				  &inputs->search, paths, error);
+	int status = hosts_record(hosts, plan, &inputs->search, paths, error);
 
 	if (plan->command)
 		ending_follow(status, status > 128 ? target_interrupted_by() : 0);
@@ -52,26 +51,25 @@ static int record(const struct command *command, int argc, char **argv, GError *
 	g_auto(view_t) view = { 0 };
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(hosts_t) hosts = { 0 };
-	gboolean quiet = FALSE, arguments = FALSE;
-	const GOptionEntry entries[] = {
-		{ "quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no hotspots" },
-		{ "arguments", 0, 0, G_OPTION_ARG_NONE, &arguments,
-		  "Keep the command's arguments in the recording" },
+	bool quiet = false, arguments = false;
+	const struct option_entry entries[] = {
+		{ .name = "quiet", .letter = 'q', .flag = &quiet, .help = "Print no hotspots" },
+		{ .name = "arguments",
+		  .flag = &arguments,
+		  .help = "Keep the command's arguments in the recording" },
 		{ 0 },
 	};
-	g_autoptr(GOptionContext) options = command_options(command, entries);
+	g_autoptr(options_t) options = command_options(command, entries);
 
-	g_option_context_set_strict_posix(options, TRUE);
 	if (plan.heap) {
 		plan_add_heap_options(&plan, options);
 	} else {
 		plan_add_sampling_options(&plan, options);
 		plan_add_scope_options(&plan, options);
 	}
-	hosts_add_options(&hosts, options, argv);
 	view_add_options(&view, options);
 	search_paths_add_options(&inputs.search, options);
-	if (!command_parse(options, &argc, &argv, error) ||
+	if (!command_parse_with_hosts(options, &hosts, &argc, &argv, error) ||
 	    !(hosts.names ? plan_complete_for_hosts : plan_complete)(&plan, error) ||
 	    !view_complete(&view, SUMMARY_ROWS, error) ||
 	    (!hosts.names && !view_check_plan(&view, &plan, error)) ||
@@ -109,17 +107,19 @@ static int run_heap(int argc, char **argv, GError **error)
 }
 
 const struct command record_command = {
-	"record",
-	"[--] COMMAND...",
-	"Sample a command and its descendants, and print the hotspots",
-	"sepctl record -g -- ./benchmark --size 100",
-	run_record,
+	.name = "record",
+	.arguments = "[--] COMMAND...",
+	.summary = "Sample a command and its descendants, and print the hotspots",
+	.example = "sepctl record -g -- ./benchmark --size 100",
+	.runs_program = true,
+	.run = run_record,
 };
 
 const struct command heap_command = {
-	"heap",
-	"[--] COMMAND...",
-	"Record where a command and its descendants allocate memory",
-	"sepctl heap -- ./benchmark --size 100 && sepctl report --event peak --by stack",
-	run_heap,
+	.name = "heap",
+	.arguments = "[--] COMMAND...",
+	.summary = "Record where a command and its descendants allocate memory",
+	.example = "sepctl heap -- ./benchmark --size 100 && sepctl report --event peak --by stack",
+	.runs_program = true,
+	.run = run_heap,
 };

@@ -2,11 +2,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/background.h"
+#include "collector/background.h"
 #include "cli/command.h"
 #include "cli/hooks.h"
-#include "cli/hosts.h"
+#include "remote/hosts.h"
 #include "cli/options/plan.h"
+#include "cli/options/search.h"
 #include "system/file.h"
 
 struct start {
@@ -71,17 +72,16 @@ static int fork_collector(const struct plan *plan, struct start *start, GError *
 static int run(int argc, char **argv, GError **error)
 {
 	g_auto(plan_t) plan = { .in_background = true };
-	g_autoptr(GOptionContext) options = command_options(&start_command, NULL);
+	g_autoptr(options_t) options = command_options(&start_command, NULL);
 	g_auto(hosts_t) hosts = { 0 };
 	struct start start = { 0 };
 	int status = ERROR_FAILED;
 
 	plan_add_sampling_options(&plan, options);
 	plan_add_scope_options(&plan, options);
-	hosts_add_options(&hosts, options, argv);
 	search_paths_add_options(&start.search, options);
-	if (command_parse(options, &argc, &argv, error) && command_no_arguments(argv, error) &&
-	    search_paths_check(&start.search, error) &&
+	if (command_parse_with_hosts(options, &hosts, &argc, &argv, error) &&
+	    command_no_arguments(argv, error) && search_paths_check(&start.search, error) &&
 	    (hosts.names ? plan_complete_for_hosts : plan_complete)(&plan, error)) {
 		if (!plan.system_wide && !plan.pids.count) {
 			plan.system_wide = true;
@@ -95,9 +95,9 @@ static int run(int argc, char **argv, GError **error)
 }
 
 const struct command start_command = {
-	"start",
-	"",
-	"Sample the whole system in the background, until `sepctl stop`",
-	"sudo sepctl start; ./benchmark; sudo sepctl stop",
-	run,
+	.name = "start",
+	.arguments = "",
+	.summary = "Sample the whole system in the background, until `sepctl stop`",
+	.example = "sudo sepctl start; ./benchmark; sudo sepctl stop",
+	.run = run,
 };

@@ -115,19 +115,29 @@ static int run(int argc, char **argv, GError **error)
 	g_auto(plan_t) plan = { .counting = true };
 	g_autofree char *by = NULL, *runs = NULL, *interval = NULL, *format = NULL;
 	struct tally tally = { { &plan, .take = take, .context = &tally }, 1, { &plan.events } };
-	const GOptionEntry entries[] = {
-		{ "by", 0, 0, G_OPTION_ARG_STRING, &by, "Split by cpu, by core type, or not at all",
-		  "cpu|core|none" },
-		{ "interval", 'I', 0, G_OPTION_ARG_STRING, &interval,
-		  "Print the counts this often, such as 1 or 100ms", "SECONDS" },
-		{ "runs", 'r', 0, G_OPTION_ARG_STRING, &runs,
-		  "Repeat, and give means with their 95% intervals", "N" },
-		{ "format", 0, 0, G_OPTION_ARG_STRING, &format, "text, csv or json", "FORMAT" },
+	const struct option_entry entries[] = {
+		{ .name = "by",
+		  .value = "cpu|core|none",
+		  .text = &by,
+		  .help = "Split by cpu, by core type, or not at all" },
+		{ .name = "interval",
+		  .letter = 'I',
+		  .value = "SECONDS",
+		  .text = &interval,
+		  .help = "Print the counts this often, such as 1 or 100ms" },
+		{ .name = "runs",
+		  .letter = 'r',
+		  .value = "N",
+		  .text = &runs,
+		  .help = "Repeat, and give means with their 95% intervals" },
+		{ .name = "format",
+		  .value = "FORMAT",
+		  .text = &format,
+		  .help = "text, csv or json" },
 		{ 0 },
 	};
-	g_autoptr(GOptionContext) options = command_options(&stat_command, entries);
+	g_autoptr(options_t) options = command_options(&stat_command, entries);
 
-	g_option_context_set_strict_posix(options, TRUE);
 	plan_add_counting_options(&plan, options);
 	if (!command_parse(options, &argc, &argv, error))
 		return ERROR_USAGE;
@@ -150,9 +160,10 @@ static int run(int argc, char **argv, GError **error)
 }
 
 const struct command stat_command = {
-	"stat",
-	"[[--] COMMAND...]",
-	"Count events without sampling, for a command or the system",
-	"sepctl stat --runs 10 --preset topdown -- ./benchmark",
-	run,
+	.name = "stat",
+	.arguments = "[[--] COMMAND...]",
+	.summary = "Count events without sampling, for a command or the system",
+	.example = "sepctl stat --runs 10 --preset topdown -- ./benchmark",
+	.runs_program = true,
+	.run = run,
 };

@@ -1,34 +1,33 @@
 #include "cli/options/plan.h"
 
 #include "base/text.h"
-#include "cli/command.h"
-#include "cli/options/events.h"
+#include "events/preset.h"
 #include "store/call_counts.h"
 
 enum { DEFAULT_FREQUENCY = 1000, HIGHEST_FREQUENCY = 100000, LARGEST_BUFFER = 1 << 30 };
 
-static gboolean take_frequency(const char *option, const char *text, void *plan, GError **error)
+static bool take_frequency(const char *option, const char *text, void *plan, GError **error)
 {
 	uint64_t frequency;
 
 	if (!text_to_number(text, option, 1, HIGHEST_FREQUENCY, &frequency, error))
-		return FALSE;
+		return false;
 	((struct plan *)plan)->frequency = frequency;
-	return TRUE;
+	return true;
 }
 
-static gboolean take_stacks(const char *option, const char *text, void *plan, GError **error)
+static bool take_stacks(const char *option, const char *text, void *plan, GError **error)
 {
 	enum stack_mode *stacks = &((struct plan *)plan)->stacks;
 	int choice = *stacks ?: STACKS_AUTO;
 
 	if (text && !text_to_choice(text, option, stack_mode_names, &choice, error))
-		return FALSE;
+		return false;
 	*stacks = choice;
-	return TRUE;
+	return true;
 }
 
-static gboolean take_counted(const char *option, const char *text, void *data, GError **error)
+static bool take_counted(const char *option, const char *text, void *data, GError **error)
 {
 	struct plan *plan = data;
 	g_autofree char *earlier =
@@ -40,17 +39,17 @@ static gboolean take_counted(const char *option, const char *text, void *data, G
 	return *plan->counted_functions || fail_usage(error, "%s needs a function's name", option);
 }
 
-static gboolean take_source(const char *option, const char *text, void *plan, GError **error)
+static bool take_source(const char *option, const char *text, void *plan, GError **error)
 {
 	int choice;
 
 	if (!text_to_choice(text, option, source_choice_names, &choice, error))
-		return FALSE;
+		return false;
 	((struct plan *)plan)->source = choice;
-	return TRUE;
+	return true;
 }
 
-static gboolean take_buffer_size(const char *option, const char *text, void *plan, GError **error)
+static bool take_buffer_size(const char *option, const char *text, void *plan, GError **error)
 {
 	uint64_t *size = &((struct plan *)plan)->buffer_size;
 
@@ -59,7 +58,7 @@ static gboolean take_buffer_size(const char *option, const char *text, void *pla
 		fail_usage(error, "%s must be from 4k to 1G", option));
 }
 
-static gboolean take_sample_bytes(const char *option, const char *text, void *plan, GError **error)
+static bool take_sample_bytes(const char *option, const char *text, void *plan, GError **error)
 {
 	uint64_t *bytes = &((struct plan *)plan)->heap_sample_bytes;
 
@@ -68,7 +67,7 @@ static gboolean take_sample_bytes(const char *option, const char *text, void *pl
 		fail_usage(error, "%s must be from 1 to 1G; 1M suits most programs", option));
 }
 
-static gboolean take_cpus(const char *option, const char *text, void *data, GError **error)
+static bool take_cpus(const char *option, const char *text, void *data, GError **error)
 {
 	struct plan *plan = data;
 
@@ -76,7 +75,7 @@ static gboolean take_cpus(const char *option, const char *text, void *data, GErr
 	return cpus_parse(&plan->cpus, text, error);
 }
 
-static gboolean take_pids(const char *option, const char *text, void *data, GError **error)
+static bool take_pids(const char *option, const char *text, void *data, GError **error)
 {
 	struct plan *plan = data;
 	g_auto(GStrv) words = g_strsplit_set(text, ", \t\r\n", -1);
@@ -85,7 +84,7 @@ static gboolean take_pids(const char *option, const char *text, void *data, GErr
 		uint64_t pid = 0;
 
 		if (**word && !text_to_number(*word, "a pid", 1, INT32_MAX, &pid, error))
-			return FALSE;
+			return false;
 		for_each(known, &plan->pids)
 			pid = *known == pid ? 0 : pid;
 		if (pid)
@@ -94,7 +93,7 @@ static gboolean take_pids(const char *option, const char *text, void *data, GErr
 	return plan->pids.count || fail_usage(error, "%s needs a pid", option);
 }
 
-static gboolean take_duration(const char *option, const char *text, void *plan, GError **error)
+static bool take_duration(const char *option, const char *text, void *plan, GError **error)
 {
 	uint64_t *duration = &((struct plan *)plan)->duration;
 
@@ -102,12 +101,12 @@ static gboolean take_duration(const char *option, const char *text, void *plan, 
 	       (*duration || fail_usage(error, "%s must be more than 0", option));
 }
 
-static gboolean take_delay(const char *option, const char *text, void *plan, GError **error)
+static bool take_delay(const char *option, const char *text, void *plan, GError **error)
 {
 	return text_to_duration(text, option, &((struct plan *)plan)->delay, error);
 }
 
-static gboolean take_max_size(const char *option, const char *text, void *plan, GError **error)
+static bool take_max_size(const char *option, const char *text, void *plan, GError **error)
 {
 	uint64_t *size = &((struct plan *)plan)->max_size;
 
@@ -115,143 +114,293 @@ static gboolean take_max_size(const char *option, const char *text, void *plan, 
 	       (*size >= 4096 || fail_usage(error, "%s must be 4k or more", option));
 }
 
-static gboolean take_switch(const char *option, const char *text, void *data, GError **error)
+static bool take_events(const char *option, const char *text, void *data, GError **error)
 {
 	struct plan *plan = data;
+	g_autofree char *earlier = plan->event_names;
 
-	plan->system_wide |= !strcmp(option, "-a") || g_str_has_suffix(option, "-all");
-	plan->rolling |= g_str_has_suffix(option, "-rolling");
-	plan->paused |= g_str_has_suffix(option, "-paused");
-	plan->force |= g_str_has_suffix(option, "-force");
-	plan->off_cpu |= g_str_has_suffix(option, "-off-cpu");
-	plan->as_root |= g_str_has_suffix(option, "-as-root");
-	plan->no_jit |= g_str_has_suffix(option, "-no-jit");
-	plan->jit_env |= g_str_has_suffix(option, "-jit-env");
-	plan->itt |= g_str_has_suffix(option, "-itt");
-	plan->java_agent |= g_str_has_suffix(option, "-java-agent");
-	plan->quiet_machine |= g_str_has_suffix(option, "-quiet-machine");
-	plan->imprecise |= g_str_has_suffix(option, "-no-precise");
-	plan->estimate_calls |= g_str_has_suffix(option, "-estimate-calls");
-	return TRUE;
+	plan->event_names = g_strconcat(earlier ?: "", ",", text, NULL);
+	return true;
 }
 
-#define VALUE(callback) 0, G_OPTION_ARG_CALLBACK, callback
-#define SWITCH(callback) G_OPTION_FLAG_NO_ARG, G_OPTION_ARG_CALLBACK, callback
-
-void plan_add_sampling_options(struct plan *plan, GOptionContext *options)
+static void add_event_options(struct plan *plan, struct options *options)
 {
-	static const GOptionEntry entries[] = {
-		{ "frequency", 'F', VALUE(take_frequency), "Samples a second on each CPU (1000)",
-		  "HZ" },
-		{ "call-stacks", 'g', SWITCH(take_stacks), "Record call stacks" },
-		{ "stacks", 0, VALUE(take_stacks),
-		  "The same, by a chosen method: auto, fp, dwarf or lbr", "METHOD" },
-		{ "count-calls", 0, VALUE(take_counted),
-		  "Count every call of these functions, at about 10 microseconds each",
-		  "NAME[@FILE],..." },
-		{ "estimate-calls", 0, SWITCH(take_switch),
-		  "Estimate the calls of all functions from branch records" },
-		{ "off-cpu", 0, SWITCH(take_switch), "Record waits too, with stacks" },
-		{ "source", 0, VALUE(take_source), "auto, driver, perf or timer", "SOURCE" },
-		{ "no-precise", 0, SWITCH(take_switch),
-		  "Use PEBS or IBS only for events with :p, and no branch records" },
-		{ "buffer-size", 0, VALUE(take_buffer_size), "The size of each CPU's buffer",
-		  "BYTES" },
-		{ "as-root", 0, SWITCH(take_switch), "Under sudo, run the command as root too" },
-		{ "no-jit", 0, SWITCH(take_switch),
-		  "Leave .NET, Java, Node and Python alone, and their code unnamed" },
-		{ "jit-env", 0, SWITCH(take_switch),
-		  "Put settings for Node, .NET and Python in the command's environment, which it can see" },
-		{ "java-agent", 0, SWITCH(take_switch),
-		  "Give lines to Java that a script starts; not for Java in a sandbox" },
-		{ "itt", 0, SWITCH(take_switch),
-		  "Follow the command's ITT tasks and pauses, at two calls to sepctl a task" },
-		{ "quiet-machine", 0, SWITCH(take_switch),
-		  "Fix the clock speed and idle states meanwhile; see `sepctl doctor`" },
+	const struct option_entry entries[] = {
+		{ .name = "events",
+		  .letter = 'e',
+		  .value = "EVENT,...",
+		  .take = take_events,
+		  .help = "Each is NAME[:u][:k][:p][:sa=PERIOD]; `sepctl events` lists the names" },
+		{ .name = "preset",
+		  .value = "NAME[:u]",
+		  .text = &plan->preset,
+		  .help = "An analysis: hotspots, topdown, branches, cache or memory" },
+		{ .name = "event-files",
+		  .value = "DIRECTORY",
+		  .text = &plan->event_files,
+		  .help = "Take more names from Intel's or the kernel's JSON files" },
 		{ 0 },
 	};
 
-	plan_add_event_options(plan, options);
-	command_add_options(options, "sampling", "What to sample:", entries, plan);
+	command_add_options(options, "Which events:", entries, plan);
 }
 
-static void add_output_options(struct plan *plan, GOptionContext *options)
+void plan_add_sampling_options(struct plan *plan, struct options *options)
 {
-	const GOptionEntry entries[] = {
-		{ "output", 'o', 0, G_OPTION_ARG_FILENAME, &plan->output,
-		  "The recording (the next rNNN.sep)", "FILE" },
-		{ "force", 0, SWITCH(take_switch), "Replace that file if it exists" },
-		{ "duration", 'd', VALUE(take_duration), "Stop sampling after this long",
-		  "SECONDS" },
-		{ "paused", 0, SWITCH(take_switch), "Wait for `sepctl resume`" },
+	const struct option_entry entries[] = {
+		{ .name = "frequency",
+		  .letter = 'F',
+		  .value = "HZ",
+		  .take = take_frequency,
+		  .help = "Samples a second on each CPU (1000)" },
+		{ .name = "call-stacks",
+		  .letter = 'g',
+		  .take = take_stacks,
+		  .help = "Record call stacks" },
+		{ .name = "stacks",
+		  .value = "METHOD",
+		  .take = take_stacks,
+		  .help = "The same, by a chosen method: auto, fp, dwarf or lbr" },
+		{ .name = "count-calls",
+		  .value = "NAME[@FILE],...",
+		  .take = take_counted,
+		  .help = "Count every call of these functions, at about 10 microseconds each" },
+		{ .name = "estimate-calls",
+		  .flag = &plan->estimate_calls,
+		  .help = "Estimate the calls of all functions from branch records" },
+		{ .name = "off-cpu",
+		  .flag = &plan->off_cpu,
+		  .help = "Record waits too, with stacks" },
+		{ .name = "source",
+		  .value = "SOURCE",
+		  .take = take_source,
+		  .help = "auto, driver, perf or timer" },
+		{ .name = "no-precise",
+		  .flag = &plan->imprecise,
+		  .help = "Use PEBS or IBS only for events with :p, and no branch records" },
+		{ .name = "buffer-size",
+		  .value = "BYTES",
+		  .take = take_buffer_size,
+		  .help = "The size of each CPU's buffer" },
+		{ .name = "as-root",
+		  .flag = &plan->as_root,
+		  .help = "Under sudo, run the command as root too" },
+		{ .name = "no-jit",
+		  .flag = &plan->no_jit,
+		  .help = "Leave .NET, Java, Node and Python alone, and their code unnamed" },
+		{ .name = "jit-env",
+		  .flag = &plan->jit_env,
+		  .help = "Put settings for Node, .NET and Python in the command's environment, which it can see" },
+		{ .name = "java-agent",
+		  .flag = &plan->java_agent,
+		  .help = "Give lines to Java that a script starts; not for Java in a sandbox" },
+		{ .name = "itt",
+		  .flag = &plan->itt,
+		  .help = "Follow the command's ITT tasks and pauses, at two calls to sepctl a task" },
+		{ .name = "quiet-machine",
+		  .flag = &plan->quiet_machine,
+		  .help = "Fix the clock speed and idle states meanwhile; see `sepctl doctor`" },
 		{ 0 },
 	};
 
-	command_add_options(options, "recording", "The recording:", entries, plan);
+	add_event_options(plan, options);
+	command_add_options(options, "What to sample:", entries, plan);
 }
 
-void plan_add_scope_options(struct plan *plan, GOptionContext *options)
+static void add_output_options(struct plan *plan, struct options *options)
 {
-	const GOptionEntry entries[] = {
-		{ "delay", 0, VALUE(take_delay), "Begin sampling after this long", "SECONDS" },
-		{ "max-size", 0, VALUE(take_max_size),
-		  "Stop sampling when the recording is this large", "BYTES" },
-		{ "rolling", 0, SWITCH(take_switch),
-		  "At that size, drop the oldest samples and go on" },
-		{ "all", 'a', SWITCH(take_switch), "Sample the whole system" },
-		{ "pid", 'p', VALUE(take_pids), "Sample these processes and their descendants",
-		  "PID,..." },
-		{ "cpus", 'C', VALUE(take_cpus), "Sample only on these CPUs", "0-3,8" },
+	const struct option_entry entries[] = {
+		{ .name = "output",
+		  .letter = 'o',
+		  .value = "FILE",
+		  .text = &plan->output,
+		  .local = true,
+		  .help = "The recording (the next rNNN.sep)" },
+		{ .name = "force", .flag = &plan->force, .help = "Replace that file if it exists" },
+		{ .name = "duration",
+		  .letter = 'd',
+		  .value = "SECONDS",
+		  .take = take_duration,
+		  .help = "Stop sampling after this long" },
+		{ .name = "paused", .flag = &plan->paused, .help = "Wait for `sepctl resume`" },
 		{ 0 },
 	};
 
-	command_add_options(options, "scope", "Where:", entries, plan);
+	command_add_options(options, "The recording:", entries, plan);
+}
+
+void plan_add_scope_options(struct plan *plan, struct options *options)
+{
+	const struct option_entry entries[] = {
+		{ .name = "delay",
+		  .value = "SECONDS",
+		  .take = take_delay,
+		  .help = "Begin sampling after this long" },
+		{ .name = "max-size",
+		  .value = "BYTES",
+		  .take = take_max_size,
+		  .help = "Stop sampling when the recording is this large" },
+		{ .name = "rolling",
+		  .flag = &plan->rolling,
+		  .help = "At that size, drop the oldest samples and go on" },
+		{ .name = "all",
+		  .letter = 'a',
+		  .flag = &plan->system_wide,
+		  .help = "Sample the whole system" },
+		{ .name = "pid",
+		  .letter = 'p',
+		  .value = "PID,...",
+		  .take = take_pids,
+		  .help = "Sample these processes and their descendants" },
+		{ .name = "cpus",
+		  .letter = 'C',
+		  .value = "0-3,8",
+		  .take = take_cpus,
+		  .help = "Sample only on these CPUs" },
+		{ 0 },
+	};
+
+	command_add_options(options, "Where:", entries, plan);
 	add_output_options(plan, options);
 }
 
-void plan_add_heap_options(struct plan *plan, GOptionContext *options)
+void plan_add_heap_options(struct plan *plan, struct options *options)
 {
-	static const GOptionEntry entries[] = {
-		{ "sample", 0, VALUE(take_sample_bytes),
-		  "Estimate, from one sample in about this many bytes allocated", "BYTES" },
-		{ "as-root", 0, SWITCH(take_switch), "Under sudo, run the command as root too" },
+	const struct option_entry entries[] = {
+		{ .name = "sample",
+		  .value = "BYTES",
+		  .take = take_sample_bytes,
+		  .help = "Estimate, from one sample in about this many bytes allocated" },
+		{ .name = "as-root",
+		  .flag = &plan->as_root,
+		  .help = "Under sudo, run the command as root too" },
 		{ 0 },
 	};
 
-	command_add_options(options, "sampling", "What to record:", entries, plan);
+	command_add_options(options, "What to record:", entries, plan);
 	add_output_options(plan, options);
 }
 
-void plan_add_live_options(struct plan *plan, GOptionContext *options)
+void plan_add_live_options(struct plan *plan, struct options *options)
 {
-	static const GOptionEntry entries[] = {
-		{ "pid", 'p', VALUE(take_pids), "Only these processes and their descendants",
-		  "PID,..." },
-		{ "cpus", 'C', VALUE(take_cpus), "Only these CPUs", "0-3,8" },
-		{ "interval", 'd', VALUE(take_duration), "Sample this long for each update (2)",
-		  "SECONDS" },
+	const struct option_entry entries[] = {
+		{ .name = "pid",
+		  .letter = 'p',
+		  .value = "PID,...",
+		  .take = take_pids,
+		  .help = "Only these processes and their descendants" },
+		{ .name = "cpus",
+		  .letter = 'C',
+		  .value = "0-3,8",
+		  .take = take_cpus,
+		  .help = "Only these CPUs" },
+		{ .name = "interval",
+		  .letter = 'd',
+		  .value = "SECONDS",
+		  .take = take_duration,
+		  .help = "Sample this long for each update (2)" },
 		{ 0 },
 	};
 
-	command_add_options(options, "scope", "Where:", entries, plan);
+	command_add_options(options, "Where:", entries, plan);
 }
 
-void plan_add_counting_options(struct plan *plan, GOptionContext *options)
+void plan_add_counting_options(struct plan *plan, struct options *options)
 {
-	static const GOptionEntry entries[] = {
-		{ "all", 'a', SWITCH(take_switch), "Count the whole system" },
-		{ "pid", 'p', VALUE(take_pids), "Count these processes and their descendants",
-		  "PID,..." },
-		{ "cpus", 'C', VALUE(take_cpus), "Count only on these CPUs", "0-3,8" },
-		{ "duration", 'd', VALUE(take_duration), "Stop counting after this long",
-		  "SECONDS" },
-		{ "source", 0, VALUE(take_source), "auto, driver or perf", "SOURCE" },
-		{ "as-root", 0, SWITCH(take_switch), "Under sudo, run the command as root too" },
+	const struct option_entry entries[] = {
+		{ .name = "all",
+		  .letter = 'a',
+		  .flag = &plan->system_wide,
+		  .help = "Count the whole system" },
+		{ .name = "pid",
+		  .letter = 'p',
+		  .value = "PID,...",
+		  .take = take_pids,
+		  .help = "Count these processes and their descendants" },
+		{ .name = "cpus",
+		  .letter = 'C',
+		  .value = "0-3,8",
+		  .take = take_cpus,
+		  .help = "Count only on these CPUs" },
+		{ .name = "duration",
+		  .letter = 'd',
+		  .value = "SECONDS",
+		  .take = take_duration,
+		  .help = "Stop counting after this long" },
+		{ .name = "source",
+		  .value = "SOURCE",
+		  .take = take_source,
+		  .help = "auto, driver or perf" },
+		{ .name = "as-root",
+		  .flag = &plan->as_root,
+		  .help = "Under sudo, run the command as root too" },
 		{ 0 },
 	};
 
-	plan_add_event_options(plan, options);
-	command_add_options(options, "scope", "Where and how:", entries, plan);
+	add_event_options(plan, options);
+	command_add_options(options, "Where and how:", entries, plan);
+}
+
+static bool add_preset(struct plan *plan, struct event_catalogue *catalogue, GError **error)
+{
+	struct preset preset;
+
+	if (!preset_add_events(plan->preset, catalogue, &plan->events, &preset, error))
+		return false;
+	plan->data_addresses |= preset.data_addresses;
+	plan->default_events |= preset.timer_will_do && !plan->event_names;
+	return !preset.data_addresses || !plan->counting ||
+	       fail_usage(error, "--preset %s needs samples; use `sepctl record`", preset.name);
+}
+
+/* Topdown's register holds shares of the slots, so those must be counted beside it. */
+static bool add_slots(event_list *events, struct event_catalogue *catalogue, GError **error)
+{
+	const struct event *metric = NULL;
+
+	for_each(event, events) {
+		if (event->on[0].code == SLOTS_CODE)
+			return true;
+		metric = code_is_metric(event->on[0].code) ? event : metric;
+	}
+	return !metric || event_list_parse_from(catalogue, events,
+						!metric->kernel ? "slots:u"
+						: !metric->user ? "slots:k"
+								: "slots",
+						error);
+}
+
+static const char *default_names(const struct plan *plan)
+{
+	if (!plan->counting)
+		return "cycles";
+	return plan->system_wide
+		       ? "cpu-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses"
+		       : "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
+}
+
+/* After parsing, since the names depend on other options. With none, takes the default ones. */
+static bool choose_events(struct plan *plan, GError **error)
+{
+	g_auto(event_catalogue_t) catalogue = { plan->counting, plan->event_files };
+
+	if ((plan->event_files && !event_files_read(&catalogue, error)) ||
+	    (plan->event_names &&
+	     !event_list_parse_from(&catalogue, &plan->events, plan->event_names, error)) ||
+	    (plan->preset && !add_preset(plan, &catalogue, error)))
+		return false;
+	if (!plan->events.count) {
+		plan->default_events = true;
+		return event_list_parse_from(&catalogue, &plan->events, default_names(plan), error);
+	}
+	for_each(event, &plan->events) {
+		plan->data_addresses |= event->precise && g_str_has_prefix(event->name, "mem-");
+		if (!plan->counting && !event->pmu && code_is_metric(event->on[0].code))
+			return fail_usage(error,
+					  "%s can be counted but not sampled; use `sepctl stat`",
+					  event->name);
+	}
+	return add_slots(&plan->events, &catalogue, error);
 }
 
 bool plan_complete_for_hosts(struct plan *plan, GError **error)
@@ -281,7 +430,7 @@ bool plan_complete(struct plan *plan, GError **error)
 	plan->frequency = plan->frequency ?: DEFAULT_FREQUENCY;
 	if (plan->counting && plan->source == SOURCE_TIMER)
 		return fail_usage(error, "the timer only samples; leave out --source");
-	if (!plan_choose_events(plan, error))
+	if (!choose_events(plan, error))
 		return false;
 	if (!plan->estimate_calls)
 		return true;

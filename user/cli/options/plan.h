@@ -1,18 +1,19 @@
 /* The options of the commands that collect. */
 #pragma once
 
+#include "cli/command.h"
 #include "collector/collector.h"
 
 /* Adds the options that say what to sample. Parsing fills the plan, which starts zeroed. */
-void plan_add_sampling_options(struct plan *plan, GOptionContext *options);
+void plan_add_sampling_options(struct plan *plan, struct options *options);
 /* Adds those that say where, whom and for how long: -o, -a, -p, -d and the like. */
-void plan_add_scope_options(struct plan *plan, GOptionContext *options);
+void plan_add_scope_options(struct plan *plan, struct options *options);
 /* For `heap`, in place of both. */
-void plan_add_heap_options(struct plan *plan, GOptionContext *options);
+void plan_add_heap_options(struct plan *plan, struct options *options);
 /* For `top`, in place of the second. */
-void plan_add_live_options(struct plan *plan, GOptionContext *options);
+void plan_add_live_options(struct plan *plan, struct options *options);
 /* For `stat`, in place of both. */
-void plan_add_counting_options(struct plan *plan, GOptionContext *options);
+void plan_add_counting_options(struct plan *plan, struct options *options);
 /* After parsing: fills in the defaults. */
 bool plan_complete(struct plan *plan, GError **error);
 /* The same for a plan that other machines carry out, whose events only they can judge. */

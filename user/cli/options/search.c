@@ -1,20 +1,36 @@
 #include "cli/options/search.h"
 
-void search_paths_add_options(struct search_paths *search, GOptionContext *options)
+static bool take_debuginfod(const char *option, const char *text, void *search, GError **error)
 {
-	const GOptionEntry entries[] = {
-		{ "search-binaries", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &search->binaries,
-		  "Also look here for binaries and debug files", "DIR" },
-		{ "search-sources", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &search->sources,
-		  "Also look here for source files", "DIR" },
-		{ "map-path", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &search->mappings,
-		  "Look under NEW for what was under OLD", "OLD=NEW" },
-		{ "debuginfod", 0, 0, G_OPTION_ARG_NONE, &search->debuginfod,
-		  "Ask the servers in DEBUGINFOD_URLS for whatever is missing", NULL },
+	((struct search_paths *)search)->debuginfod = true;
+	return true;
+}
+
+void search_paths_add_options(struct search_paths *search, struct options *options)
+{
+	const struct option_entry entries[] = {
+		{ .name = "search-binaries",
+		  .value = "DIR",
+		  .list = &search->binaries,
+		  .local = true,
+		  .help = "Also look here for binaries and debug files" },
+		{ .name = "search-sources",
+		  .value = "DIR",
+		  .list = &search->sources,
+		  .local = true,
+		  .help = "Also look here for source files" },
+		{ .name = "map-path",
+		  .value = "OLD=NEW",
+		  .list = &search->mappings,
+		  .local = true,
+		  .help = "Look under NEW for what was under OLD" },
+		{ .name = "debuginfod",
+		  .take = take_debuginfod,
+		  .help = "Ask the servers in DEBUGINFOD_URLS for whatever is missing" },
 		{ 0 },
 	};
 
-	g_option_context_add_main_entries(options, entries, NULL);
+	command_add_options(options, NULL, entries, search);
 }
 
 void search_paths_free(struct search_paths *search)

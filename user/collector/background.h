@@ -1,5 +1,4 @@
-/* Remembers the recording that `start` began, for a `stop` that comes after its collector is gone.
- */
+/* Remembers the recording that `start` began, for a `stop` that finds its collector gone. */
 #pragma once
 
 /* `host` is NULL for this machine. */

@@ -1,4 +1,4 @@
-#include "cli/background.h"
+#include "collector/background.h"
 
 #include <unistd.h>
 

@@ -1,22 +1,14 @@
 /* --host: a command's work done on other machines, all at once. */
 #pragma once
 
-#include "cli/inputs.h"
 #include "collect/plan.h"
+#include "resolve/resolve.h"
 
 struct hosts {
 	char **names; /* NULL if the work is for this machine */
-	gboolean sudo;
-	char **words; /* the command line as it was before parsing */
+	bool sudo;
+	char **words; /* the command line for them, from the command's name on */
 };
-
-/* Adds --host and --sudo. Call it before parsing. */
-void hosts_add_options(struct hosts *hosts, GOptionContext *options, char **argv);
-/*
- * The command line without the options that are for this machine, and with `extra` if that is
- * given. `arguments` is the number of its words that follow the options. The caller frees it.
- */
-char **hosts_words(const struct hosts *hosts, unsigned arguments, const char *extra);
 
 /*
  * Each of these runs the command line on every host, and returns the first exit status that is
@@ -24,11 +16,11 @@ char **hosts_words(const struct hosts *hosts, unsigned arguments, const char *ex
  */
 
 /* For commands that only print. */
-int hosts_pass_on(const struct hosts *hosts, unsigned arguments, GError **error);
+int hosts_pass_on(const struct hosts *hosts, GError **error);
 int hosts_start(const struct hosts *hosts, const struct plan *plan, GError **error);
 
 /* These also bring the recordings here, add what this machine knows, and append their paths. */
-int hosts_record(const struct hosts *hosts, unsigned arguments, const struct plan *plan,
+int hosts_record(const struct hosts *hosts, const struct plan *plan,
 		 const struct search_paths *search, GPtrArray *paths, GError **error);
 int hosts_stop(const struct hosts *hosts, const struct search_paths *search, GPtrArray *paths,
 	       GError **error);

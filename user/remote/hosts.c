@@ -1,10 +1,10 @@
-#include "cli/hosts.h"
+#include "remote/hosts.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "cli/background.h"
+#include "collector/background.h"
 #include "collector/output.h"
 #include "remote/kit.h"
 #include "remote/ssh.h"
@@ -16,7 +16,7 @@
 /* One host's part. */
 struct job {
 	struct target target;
-	const struct work_item *work_item;
+	const struct task *task;
 	char *run;
 	char *path; /* of its recording here; NULL for the next rNNN.sep */
 	struct draft arriving;
@@ -26,9 +26,11 @@ struct job {
 	GError *error;
 };
 
-struct work_item {
+/* What every host is to do. */
+struct task {
 	void (*work)(struct job *job);
-	char **words;
+	const char *extra; /* an option to add to the command line, or NULL */
+	char **words; /* that line */
 	const char *output, *directory;
 	bool force, alone;
 };
@@ -36,7 +38,7 @@ struct work_item {
 /* NULL for the next rNNN.sep. */
 static char *local_path(const struct job *job, const char *name)
 {
-	const char *directory = job->work_item->directory;
+	const char *directory = job->task->directory;
 
 	return directory ? g_build_filename(directory, name, NULL) : g_strdup(job->path);
 }
@@ -58,7 +60,7 @@ static bool finish_fetched(void *context, const char *name, int fd, GError **err
 	struct job *job = context;
 	g_autofree char *path = local_path(job, name);
 	struct output file;
-	AUTO_CLOSE int reserved = output_create(&file, path, job->work_item->force, error);
+	AUTO_CLOSE int reserved = output_create(&file, path, job->task->force, error);
 	bool named = reserved >= 0 &&
 		     (draft_publish(&job->arriving, fd, file.draft ?: file.path, true) ||
 		      fail_errno(error, "cannot write %s", file.path));
@@ -101,15 +103,14 @@ static void fetch(struct job *job)
 
 static void pass_on(struct job *job)
 {
-	job->status = target_run(&job->target, job->work_item->words, &job->error);
+	job->status = target_run(&job->target, job->task->words, &job->error);
 }
 
 static void run_and_fetch(struct job *job)
 {
 	job->run = target_new_run();
-	job->status =
-		target_run_guarded(&job->target, job->work_item->words, job->run,
-				   job->work_item->alone ? STREAM_OURS : STREAM_NONE, &job->error);
+	job->status = target_run_guarded(&job->target, job->task->words, job->run,
+					 job->task->alone ? STREAM_OURS : STREAM_NONE, &job->error);
 	fetch(job);
 }
 
@@ -119,8 +120,8 @@ static void start(struct job *job)
 	g_autofree char *path =
 		job->path ? g_canonicalize_filename(job->path, NULL) : g_strdup("/");
 
-	job->status = target_start(&job->target, job->work_item->words, &job->error);
-	if (!job->status && job->path && job->work_item->force)
+	job->status = target_start(&job->target, job->task->words, &job->error);
+	if (!job->status && job->path && job->task->force)
 		unlink(path);
 	if (!job->status)
 		background_remember(job->target.host, path);
@@ -136,7 +137,7 @@ static void stop_and_fetch(struct job *job)
 	job->run = g_strdup(target_background_run(&job->target));
 	if (remembered && strcmp(remembered, "/") && !g_file_test(remembered, G_FILE_TEST_EXISTS))
 		job->path = g_strdup(remembered);
-	job->status = target_stop(&job->target, job->work_item->words, &job->error);
+	job->status = target_stop(&job->target, job->task->words, &job->error);
 	if (job->status == SSH_LOST && !job->error)
 		g_set_error(&job->error, SEP_ERROR, ERROR_FAILED,
 			    "the connection to %s was lost; repeat the `sepctl stop`",
@@ -151,8 +152,8 @@ static void *do_job(void *data)
 	struct job *job = data;
 
 	/* Fetching takes only a shell. */
-	if (job->work_item->work == fetch || kit_install(job->target.host, &job->error))
-		job->work_item->work(job);
+	if (job->task->work == fetch || kit_install(job->target.host, &job->error))
+		job->task->work(job);
 	return NULL;
 }
 
@@ -193,21 +194,20 @@ static int conclude(struct job *job, const struct search_paths *search, GPtrArra
 
 static bool choose_path(struct job *job, GError **error)
 {
-	const struct work_item *work_item = job->work_item;
+	const struct task *task = job->task;
 	const char *user_end = strrchr(job->target.host, '@');
 
-	if (!work_item->output)
+	if (!task->output)
 		return true;
-	if (!work_item->alone && !strstr(work_item->output, "%h"))
+	if (!task->alone && !strstr(task->output, "%h"))
 		return fail_usage(
 			error,
 			"with several hosts, -o needs %%h, which stands for each one's name");
-	job->path =
-		output_expand(work_item->output, user_end ? user_end + 1 : job->target.host, error);
+	job->path = output_expand(task->output, user_end ? user_end + 1 : job->target.host, error);
 
 	/* Find out now, not after the run, whether it can be written. */
 	struct output trial = { 0 };
-	int fd = job->path ? output_create(&trial, job->path, work_item->force, error) : -1;
+	int fd = job->path ? output_create(&trial, job->path, task->force, error) : -1;
 
 	output_free(&trial);
 	return fd >= 0 && !close(fd);
@@ -223,24 +223,29 @@ static bool check_own_path(const struct job *jobs, const struct job *job, GError
 	return true;
 }
 
-static int run_everywhere(const struct hosts *hosts, struct work_item work_item,
+static int run_everywhere(const struct hosts *hosts, struct task task,
 			  const struct search_paths *search, GPtrArray *paths, GError **error)
 {
 	unsigned count = g_strv_length(hosts->names);
 	g_autofree struct job *jobs = g_new0(struct job, count);
+	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
 	bool ready = true;
 	int status = 0;
 
-	work_item.alone = count == 1;
+	g_strv_builder_add_many(words, hosts->words[0], task.extra, NULL);
+	g_strv_builder_addv(words, (const char **)hosts->words + 1);
+	task.words = g_strv_builder_end(words);
+	task.alone = count == 1;
 	for (unsigned i = 0; ready && i < count; i++) {
-		jobs[i] = (struct job){ { hosts->names[i], hosts->sudo }, &work_item };
+		jobs[i] = (struct job){ .target = { .host = hosts->names[i], .sudo = hosts->sudo },
+					.task = &task };
 		ready = choose_path(&jobs[i], error) && check_own_path(jobs, &jobs[i], error);
 	}
-	if (work_item.work == run_and_fetch)
+	if (task.work == run_and_fetch)
 		target_catch_interrupts();
 	for (unsigned i = 0; ready && i < count; i++) {
 		/* What hosts print is kept apart by taking them in turn. */
-		bool in_turn = work_item.work == pass_on && count > 1;
+		bool in_turn = task.work == pass_on && count > 1;
 
 		if (in_turn)
 			say("%s:", jobs[i].target.host);
@@ -254,46 +259,43 @@ static int run_everywhere(const struct hosts *hosts, struct work_item work_item,
 		status = status ?: own;
 		g_free(jobs[i].path);
 	}
-	g_strfreev(work_item.words);
+	g_strfreev(task.words);
 	return status;
 }
 
-int hosts_pass_on(const struct hosts *hosts, unsigned arguments, GError **error)
+int hosts_pass_on(const struct hosts *hosts, GError **error)
 {
-	return run_everywhere(hosts,
-			      (struct work_item){ pass_on, hosts_words(hosts, arguments, NULL) },
-			      NULL, NULL, error);
+	return run_everywhere(hosts, (struct task){ .work = pass_on }, NULL, NULL, error);
 }
 
 int hosts_start(const struct hosts *hosts, const struct plan *plan, GError **error)
 {
-	struct work_item work_item = { start, hosts_words(hosts, 0, NULL), plan->output,
-				       .force = plan->force };
+	struct task task = { .work = start, .output = plan->output, .force = plan->force };
 
-	return run_everywhere(hosts, work_item, NULL, NULL, error);
+	return run_everywhere(hosts, task, NULL, NULL, error);
 }
 
-int hosts_record(const struct hosts *hosts, unsigned arguments, const struct plan *plan,
+int hosts_record(const struct hosts *hosts, const struct plan *plan,
 		 const struct search_paths *search, GPtrArray *paths, GError **error)
 {
-	struct work_item work_item = { run_and_fetch, hosts_words(hosts, arguments, "--quiet"),
-				       plan->output, .force = plan->force };
+	struct task task = { .work = run_and_fetch,
+			     .extra = "--quiet",
+			     .output = plan->output,
+			     .force = plan->force };
 
-	return run_everywhere(hosts, work_item, search, paths, error);
+	return run_everywhere(hosts, task, search, paths, error);
 }
 
 int hosts_stop(const struct hosts *hosts, const struct search_paths *search, GPtrArray *paths,
 	       GError **error)
 {
-	return run_everywhere(hosts,
-			      (struct work_item){ stop_and_fetch, hosts_words(hosts, 0, NULL) },
-			      search, paths, error);
+	return run_everywhere(hosts, (struct task){ .work = stop_and_fetch }, search, paths, error);
 }
 
 int hosts_fetch(const struct hosts *hosts, const struct search_paths *search, GPtrArray *paths,
 		GError **error)
 {
-	return run_everywhere(hosts, (struct work_item){ fetch }, search, paths, error);
+	return run_everywhere(hosts, (struct task){ .work = fetch }, search, paths, error);
 }
 
 int hosts_bench(const struct hosts *hosts, const char *directory, const struct search_paths *search,
@@ -302,8 +304,14 @@ int hosts_bench(const struct hosts *hosts, const char *directory, const struct s
 	if (hosts->names[1])
 		return fail_usage(error, "a bench runs on one host; give --host once");
 	return run_everywhere(hosts,
-			      (struct work_item){ run_and_fetch,
-						  hosts_words(hosts, 0, "--no-verdict"),
-						  .directory = directory },
+			      (struct task){ .work = run_and_fetch,
+					     .extra = "--no-verdict",
+					     .directory = directory },
 			      search, paths, error);
+}
+
+void hosts_free(struct hosts *hosts)
+{
+	g_strfreev(hosts->names);
+	g_strfreev(hosts->words);
 }

@@ -1,4 +1,4 @@
-#include "cli/rounds.h"
+#include "bench/rounds.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -7,11 +7,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "cli/ending.h"
-#include "cli/hooks.h"
-#include "cli/options/plan.h"
 #include "collect/launch.h"
 #include "collect/layout.h"
+#include "machine/noise.h"
 #include "store/command_line.h"
 #include "system/file.h"
 #include "system/progress.h"
@@ -24,7 +22,7 @@ enum { HIGHEST_WITH_COPIES = 2000 };
 enum { SHOWN_OUTPUT = 2000 };
 
 struct runner {
-	const struct rounds *rounds;
+	struct rounds *rounds;
 	char *id;
 	bool through_shell;
 	int streams[3];
@@ -132,7 +130,8 @@ static bool on_end(void *context, struct recording *recording, const int *files,
 	const struct runner *runner = context;
 
 	move_to(&runner->allowed);
-	return !runner->round || name_collected(runner->rounds->search, recording, files, error);
+	return !runner->round ||
+	       runner->rounds->name(runner->rounds->search, recording, files, error);
 }
 
 static char *file_name(const struct rounds *rounds, unsigned command, unsigned round)
@@ -184,7 +183,7 @@ static bool run_once(struct runner *runner, GError **error)
 	if (!runner->round || outcome.status || outcome.interrupted)
 		unlink(path);
 	if (outcome.interrupted) {
-		ending_follow(ERROR_FAILED, outcome.interrupted);
+		runner->rounds->interrupted_by = outcome.interrupted;
 		return fail(error, "interrupted; `sepctl compare` reads the runs so far, in %s",
 			    rounds->directory);
 	}
@@ -259,15 +258,21 @@ GPtrArray *rounds_files(const struct rounds *rounds)
 	return versions;
 }
 
-GPtrArray *rounds_run(const struct rounds *rounds, GError **error)
+GPtrArray *rounds_run(struct rounds *rounds, GError **error)
 {
+	g_autoptr(loan_t) loan = NULL;
 	g_autofree char *id = g_uuid_string_random();
 	AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
 	AUTO_CLOSE int errors = memfd_create("errors", MFD_CLOEXEC);
 	g_autofree unsigned *order = g_new0(unsigned, g_strv_length(rounds->commands));
-	struct runner runner = { rounds, id, .streams = { nothing, nothing, errors },
-				 .order = order };
+	struct runner runner = {
+		.rounds = rounds, .id = id, .streams = { nothing, nothing, errors }, .order = order
+	};
 
+	/* The machine stays quiet between runs too, so that each begins as the last one ended. */
+	if (rounds->plan->quiet_machine && !noise_quieten(&loan, error))
+		return NULL;
+	rounds->plan->quiet_machine = false;
 	if (rounds->show_output)
 		runner.streams[STDOUT_FILENO] = runner.streams[STDERR_FILENO] = STDERR_FILENO;
 	fcntl(errors, F_SETFL, O_APPEND);
