@@ -38,35 +38,22 @@ static bool name_import(void *context, struct recording *recording, const int *m
 	return resolve_recording(recording, &options, error);
 }
 
-static unsigned how_to_import(const struct filter *filter, unsigned needs)
-{
-	unsigned how = needs & INPUTS_TIMED || filter->from || filter->to ? IMPORT_TIMED : 0;
-
-	if (needs & INPUTS_NO_STACKS && !filter->charge.to)
-		how |= IMPORT_NO_STACKS;
-	if (needs & INPUTS_NO_THREADS && !filter->processes && !filter->threads)
-		how |= IMPORT_NO_THREADS;
-	return how;
-}
-
 static struct recording *open_one(const struct inputs *inputs, const char *path, unsigned needs,
 				  GError **error)
 {
 	const struct filter *filter = &inputs->filter;
-	struct resolve_options options = { needs & RESOLVE_ALL, inputs->search };
+	bool timed = needs & INPUTS_TIMED || filter->from || filter->to;
+	struct resolve_options options = { .parts = RESOLVE_LINES | RESOLVE_SKID |
+						    (needs & INPUTS_CODE ? RESOLVE_CODE : 0),
+					   .search = inputs->search };
 
-	if (filter->raw)
-		options.parts &= ~RESOLVE_SKID;
-	if (filter->functions)
-		options.parts |= RESOLVE_LINES;
-	options.by_function = needs & INPUTS_NO_ADDRESSES && !(options.parts & RESOLVE_LINES);
 	if (perf_data_detect(path))
-		return perf_data_read(path, how_to_import(filter, needs), &inputs->search,
-				      name_import, &options, error);
+		return perf_data_read(path, timed ? IMPORT_TIMED : 0, &inputs->search, name_import,
+				      &options, error);
 
 	bool look_again =
 		inputs->search.binaries || inputs->search.mappings || inputs->search.debuginfod;
-	bool names_suffice = !(needs & RESOLVE_CODE) && !look_again;
+	bool names_suffice = !(needs & INPUTS_CODE) && !look_again;
 	g_autoptr(recording_t) recording = names_suffice ? recording_open_without_code(path, error)
 							 : recording_open(path, error);
 
@@ -94,7 +81,7 @@ GStrv inputs_or_newest(char *const *paths, GError **error)
 void inputs_add(struct inputs *inputs, struct recording *recording, unsigned needs)
 {
 	/* A table of functions is none the worse for missing lines or code. */
-	if (!(needs & (RESOLVE_LINES | RESOLVE_CODE))) {
+	if (!(needs & INPUTS_LINES)) {
 		notes_remove(recording, "lines");
 		notes_remove(recording, "code");
 	}

@@ -21,19 +21,19 @@ void inputs_add_sharing_options(struct inputs *inputs, GOptionContext *options);
 /* What can be checked of the options before there is a recording. inputs_open does so too. */
 bool inputs_complete(struct inputs *inputs, GError **error);
 
-/* What else a command needs, or does without, beside the RESOLVE_ parts. */
+/* What a command does with its recordings. */
 enum {
-	INPUTS_TIMED = 1 << 16, /* each sample's time */
-	INPUTS_NO_STACKS = 1 << 17,
-	INPUTS_NO_THREADS = 1 << 18,
-	INPUTS_NO_ADDRESSES = 1 << 19,
-	INPUTS_FUNCTIONS_CHOOSE = 1 << 20, /* --function chooses what is shown, not samples */
-	INPUTS_SHARED = 1 << 21, /* commands lose their arguments, unless --arguments is given */
+	INPUTS_TIMED = 1 << 0, /* it shows each sample's time */
+	INPUTS_LINES =
+		1 << 1, /* it shows lines or inlined frames, so notes on missing ones matter */
+	INPUTS_CODE = 1 << 2, /* it shows instructions */
+	INPUTS_FUNCTIONS_CHOOSE = 1 << 3, /* --function chooses what is shown, not samples */
+	INPUTS_SHARED = 1 << 4, /* commands lose their arguments, unless --arguments is given */
 };
 
 /*
  * Opens and appends the NULL-ended files, or the newest rNNN.sep if there are none. A perf.data
- * or an unfinished recording is named on the spot, as far as `needs` asks. Fails if they lack what
+ * or an unfinished recording is named on the spot. Fails if they lack what
  * the options need, or if one of them is also the output.
  */
 bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GError **error);

@@ -144,8 +144,8 @@ GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
 bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *versions,
 		 unsigned count, GError **error)
 {
-	unsigned needs = RESOLVE_LINES | RESOLVE_SKID |
-			 (judging->format == COMPARISON_MARKDOWN ? INPUTS_SHARED : 0);
+	unsigned needs =
+		INPUTS_LINES | (judging->format == COMPARISON_MARKDOWN ? INPUTS_SHARED : 0);
 	g_autoptr(GPtrArray) made = judging_compare(judging, inputs, versions, count, needs, error);
 
 	if (!made)

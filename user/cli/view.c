@@ -40,18 +40,10 @@ bool view_complete(struct view *view, unsigned text_limit, GError **error)
 
 unsigned view_needs(const struct view *view)
 {
-	unsigned needs = RESOLVE_SKID;
-
 	for (unsigned n = 0; n < view->grouping.key_count; n++)
-		needs |= key_needs(view->grouping.keys[n]);
-	if (grouping_find(&view->grouping, KEY_STACK) < 0 &&
-	    grouping_find(&view->grouping, KEY_SYSCALL) < 0)
-		needs |= INPUTS_NO_STACKS;
-	if (grouping_find(&view->grouping, KEY_ADDRESS) < 0)
-		needs |= INPUTS_NO_ADDRESSES;
-	if (grouping_follows_from_points(&view->grouping))
-		needs |= INPUTS_NO_THREADS;
-	return needs;
+		if (key_needs(view->grouping.keys[n]))
+			return INPUTS_LINES;
+	return 0;
 }
 
 bool view_check_plan(const struct view *view, const struct plan *plan, GError **error)

@@ -21,7 +21,7 @@ struct view {
 void view_add_options(struct view *view, GOptionContext *options);
 /* After parsing. Unless a limit is given, text has `text_limit` rows, and other formats all. */
 bool view_complete(struct view *view, unsigned text_limit, GError **error);
-/* The RESOLVE_ parts that it needs. */
+/* Its INPUTS_ bits. */
 unsigned view_needs(const struct view *view);
 /* Before a run on this machine: fails if its recording could not be shown by these keys. */
 bool view_check_plan(const struct view *view, const struct plan *plan, GError **error);

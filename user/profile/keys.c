@@ -416,11 +416,9 @@ bool keys_parse(const char *list, enum key keys[MOST_KEYS], unsigned *count, GEr
 	return *count || fail_usage(error, "--by needs a key, such as function");
 }
 
-unsigned key_needs(enum key key)
+bool key_needs(enum key key)
 {
-	if (key == KEY_INLINED || key == KEY_STACK)
-		return RESOLVE_LINES;
-	return key == KEY_FILE || key == KEY_LINE ? RESOLVE_BARE_LINES : 0;
+	return key == KEY_INLINED || key == KEY_STACK || key == KEY_FILE || key == KEY_LINE;
 }
 
 bool key_follows_from_point(enum key key)

@@ -66,7 +66,7 @@ uint32_t key_reader_value(struct key_reader *reader, enum key key, const struct 
 
 /* Parses a list such as "module,function". */
 bool keys_parse(const char *list, enum key keys[MOST_KEYS], unsigned *count, GError **error);
-/* The RESOLVE_ bits that a key's values need. */
-unsigned key_needs(enum key key);
+/* Whether a key's values need lines. */
+bool key_needs(enum key key);
 /* Whether hits_visit_points tells enough for the key. */
 bool key_follows_from_point(enum key key);

@@ -165,8 +165,7 @@ static bool annotate(struct request *request, char **paths, GError **error)
 {
 	struct inputs *inputs = &request->inputs;
 
-	if (!inputs_open(inputs, paths,
-			 RESOLVE_LINES | RESOLVE_SKID | RESOLVE_CODE | INPUTS_FUNCTIONS_CHOOSE,
+	if (!inputs_open(inputs, paths, INPUTS_LINES | INPUTS_CODE | INPUTS_FUNCTIONS_CHOOSE,
 			 error))
 		return false;
 

@@ -53,7 +53,7 @@ static int run(int argc, char **argv, GError **error)
 			error,
 			"--arguments goes with --format firefox; the others hold no command");
 
-	unsigned needs = RESOLVE_SKID | RESOLVE_LINES | INPUTS_SHARED;
+	unsigned needs = INPUTS_LINES | INPUTS_SHARED;
 
 	if (format == FIREFOX || format == PERF_SCRIPT) {
 		needs |= INPUTS_TIMED;

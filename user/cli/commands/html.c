@@ -5,7 +5,7 @@
 #include "cli/judging.h"
 #include "show/html/page.h"
 
-enum { NEEDS = RESOLVE_LINES | RESOLVE_SKID | RESOLVE_CODE | INPUTS_TIMED | INPUTS_SHARED };
+enum { NEEDS = INPUTS_LINES | INPUTS_CODE | INPUTS_TIMED | INPUTS_SHARED };
 
 /* Adds the runs of one version of a bench, if there are any. */
 static bool add_version(GPtrArray *versions, const char *directory, const char *name)

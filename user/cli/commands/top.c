@@ -17,8 +17,7 @@
 static bool name_window(void *annotating, struct recording *recording, const int *module_files,
 			GError **error)
 {
-	struct resolve_options options = { RESOLVE_SKID, .module_files = module_files,
-					   .by_function = true };
+	struct resolve_options options = { .parts = RESOLVE_SKID, .module_files = module_files };
 
 	return *(const char *)annotating ? name_collected(NULL, recording, module_files, error)
 					 : resolve_recording(recording, &options, error);

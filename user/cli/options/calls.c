@@ -106,7 +106,7 @@ unsigned call_options_needs(const struct call_options *options)
 	bool names_suffice =
 		options->no_inline && !options->view.by_line && (options->total || options->tree);
 
-	return RESOLVE_SKID | (names_suffice ? 0 : RESOLVE_LINES);
+	return names_suffice ? 0 : INPUTS_LINES;
 }
 
 void call_options_demand(const struct call_options *options, struct demands *demands)

@@ -18,7 +18,7 @@ void call_options_add(struct call_options *options, GOptionContext *parser);
 /* After view_complete. */
 bool call_options_complete(struct call_options *options, const struct view *view, GError **error);
 void call_options_demand(const struct call_options *options, struct demands *demands);
-/* The RESOLVE_ parts that the chosen view needs. */
+/* The chosen view's INPUTS_ bits. */
 unsigned call_options_needs(const struct call_options *options);
 
 bool call_options_print(const struct call_options *options, const struct inputs *inputs,
