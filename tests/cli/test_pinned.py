@@ -97,6 +97,8 @@ def transcript(command):
 def test_output_is_as_pinned(name, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     shutil.copytree(KEPT, ".", dirs_exist_ok=True)
+    for path in ("shop", "perf.data"):  # their times show in the output, and git keeps none
+        os.utime(path, (0, 1e9))
     found = [line for command in COMMANDS[name] for line in transcript(command)]
     expected = KEPT / f"expected/{name}.txt"
     if os.environ.get("SEP_REPIN"):

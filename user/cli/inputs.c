@@ -47,6 +47,8 @@ static struct recording *open_one(const struct inputs *inputs, const char *path,
 						    (needs & INPUTS_CODE ? RESOLVE_CODE : 0),
 					   .search = inputs->search };
 
+	if (filter->raw)
+		options.parts &= ~RESOLVE_SKID;
 	if (perf_data_detect(path))
 		return perf_data_read(path, timed ? IMPORT_TIMED : 0, &inputs->search, name_import,
 				      &options, error);

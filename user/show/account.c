@@ -58,7 +58,7 @@ static json_t *notes_of(struct recording *const *recordings, unsigned count)
 					 json_member_text(note, "text"));
 	if (lost) {
 		g_autofree char *text = g_strdup_printf(
-			"%s samples were lost to full buffers, so totals are short. %s",
+			"%s samples were lost to full buffers, so totals may be short. %s",
 			text_count(lost).text, lost_remedy(recordings, count));
 
 		add_note(notes, "lost", text);
