@@ -255,6 +255,14 @@ def test_dotnet_with_diagnostics_turned_off(assembly):
     assert "DOTNET_EnableDiagnostics" in json.dumps(report("r.sep")["notes"])
 
 
+@pytest.mark.parametrize("name, value", [("DOTNET_EnableDiagnostics", "0"), ("TMPDIR", "/missing"),
+                                         ("DOTNET_EnableDiagnostics_IPC", "0")])
+def test_dotnet_with_no_socket_names_the_cause_and_the_option(assembly, name, value):
+    record("r.sep", "env", f"{name}={value}", need("dotnet8"), assembly("Loops"), 300)
+    notes = json.dumps(report("r.sep")["notes"])
+    assert re.search(f"{name} [^.]*--jit-env", notes) and "stubs" not in notes
+
+
 @needs_root
 @pytest.mark.statistical
 def test_dotnet_in_a_container(assembly):

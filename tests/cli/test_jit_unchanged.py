@@ -102,13 +102,49 @@ def test_nodes_compile_cache_is_the_usual_one(output):
     assert os.listdir("ours") == os.listdir("plain") != []
 
 
-def test_node_accepts_a_code_cache_from_a_plain_run(node, output):
-    Path("load.js").write_text("""const fs = require("fs"), { Script } = require("vm");
-        if (process.argv[2]) fs.writeFileSync("cache", new Script("1").createCachedData());
-        else console.log(new Script("1", { cachedData: fs.readFileSync("cache") })
-                           .cachedDataRejected);""")
-    run(node, "load.js", "write")
-    assert recorded(output, node, "load.js") == "false\n"
+@pytest.mark.parametrize("options", [[], ["-g"]])
+def test_code_caches_pass_between_plain_and_recorded_runs(node, output, options):
+    Path("app.js").write_text("require('./library.js')")
+    Path("library.js").write_text("""const fs = require("fs"), vm = require("vm");
+        const { Worker, isMainThread } = require("worker_threads");
+        const ways = { script: given => new vm.Script("1", given),
+                       function: given => vm.compileFunction("2", [], given) };
+        if (process.argv[2]) {
+          fs.writeFileSync("script", ways.script().createCachedData());
+          fs.writeFileSync("function", ways.function({ produceCachedData: true }).cachedData);
+        } else {
+          for (const name in ways)
+            fs.writeSync(1, `${ways[name]({ cachedData: fs.readFileSync(name) })
+                                 .cachedDataRejected} `);
+          if (isMainThread) new Worker(__filename);
+          else fs.writeSync(1, `${require("v8").cachedDataVersionTag()}`);
+        }""")
+    run(node, "app.js", "write")
+    plain = run(node, "app.js").stdout
+    assert plain.startswith("false " * 4)
+    assert recorded(output, node, "app.js", options=options) == plain
+    assert not recorded(output, node, "app.js", "write", options=options)
+    assert run(node, "app.js").stdout == plain
+
+
+def beside_stale_maps(pids, output, *arguments):
+    """Records in namespaces of its own, where /tmp holds another user's maps."""
+    setup = ('exec 3<"$0" 4<"$1" 5<"$2"; mount -t tmpfs none /tmp; cp /proc/self/fd/3 /tmp/sepctl; '
+             'cp /proc/self/fd/4 /tmp/loops.js; cd /tmp; shift 2; '
+             f'for pid in {pids}; do : >perf-$pid.map; done; '
+             'setpriv --reuid 65534 --regid 65534 --clear-groups '
+             '--inh-caps +perfmon --ambient-caps +perfmon ./sepctl record "$@" && '
+             'cp *.sep /proc/self/fd/5/r.sep')
+    return run("unshare", "-mpf", "--mount-proc", "sh", "-c", setup, SEPCTL, LOOPS, output.parent,
+               *arguments, "node", "loops.js", 200, env={"PATH": os.environ["PATH"]}).stdout
+
+
+@needs_root
+@pytest.mark.parametrize("words", [["--"], ["--", "timeout", 600], ["--jit-env", "--"]])
+def test_node_runs_where_its_map_would_be_another_users(output, words):
+    need("node")
+    assert beside_stale_maps("$(seq 200)", output, *words) == "ready\ndone\n"
+    assert "Remove the stale maps" in notes(output)
 
 
 def test_node_under_its_permission_model(output):
@@ -130,8 +166,12 @@ def test_node_starts_where_a_jitdump_could_not_be_mapped(node, output):
     assert result.stdout == "ready\ndone\n" and samples(report(output), function="work")
 
 
-def test_a_node_that_a_script_starts_names_the_option(node, output):
-    command = script("start", f"#!/bin/sh\nnode {LOOPS} 200")
+@pytest.mark.parametrize("text", [
+    f"#!/bin/sh\nexec node {LOOPS} 200",
+    f"#!/usr/bin/env node\nrequire('child_process').execSync('node {LOOPS} 200')"],
+    ids=["wrapper", "as npm run does"])
+def test_a_node_that_a_script_starts_names_the_option(node, output, text):
+    command = script("start", text)
     assert "'sepctl record --jit-env' names it" in notes(record(output, command))
     assert samples(report(record("asked.sep", command, options=["--jit-env"])), function="work")
 

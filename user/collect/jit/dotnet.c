@@ -210,7 +210,9 @@ const char *dotnet_attach(struct attachment *attachment)
 	struct trace live, past;
 
 	if (has_diagnostics_off(attachment->host))
-		return "DOTNET_EnableDiagnostics is 0";
+		return "DOTNET_EnableDiagnostics or DOTNET_EnableDiagnostics_IPC is 0; 'sepctl record --jit-env' names it all the same";
+	if (directory < 0)
+		return "its TMPDIR is missing, so it has no diagnostics socket; 'sepctl record --jit-env' needs none";
 	/* The new is followed before the old is listed, so that nothing falls between them. */
 	if (!start_when_ready(&client, &live))
 		return "it ended first, or its diagnostics socket does not answer; 'sepctl record --jit-env' needs no socket";

@@ -156,12 +156,14 @@ void handover_finish(struct runtime *runtime, struct recording *recording)
 					     &recording->side_files);
 
 	/* It is newer than the attachment's copy, and the last one counts. */
-	side_files_add(&recording->side_files, &(struct side_file){ .module = runtime->module,
-								    .kind = SIDE_MEMORY,
-								    .contents = runtime->code.copy,
-								    .time = runtime->code.copied,
-								    .until = UINT64_MAX,
-								    .root = -1 });
+	if (!problem)
+		side_files_add(&recording->side_files,
+			       &(struct side_file){ .module = runtime->module,
+						    .kind = SIDE_MEMORY,
+						    .contents = runtime->code.copy,
+						    .time = runtime->code.copied,
+						    .until = UINT64_MAX,
+						    .root = -1 });
 	if (problem)
 		note_add(recording, "jit", "Process %u could not be asked about its JIT code: %s.",
 			 runtime->pid, problem);

@@ -1,17 +1,19 @@
 /* Asks Node for a perf map, and for a jitdump where that can be had. */
 #include <fcntl.h>
+#include <glob.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "collect/jit/settings.h"
 #include "collect/launch.h"
 #include "system/file.h"
-#include "system/safe_open.h"
+#include "system/rights.h"
 
 extern const struct embedded embedded_node_start;
 
 #define STACKS_OPTION "--interpreted-frames-native-stack"
 
-enum { NODE_BAD_OPTION = 9, FIRST_LINE_BYTES = 256, LOADER_BYTES = 1 << 16 };
+enum { NODE_BAD_OPTION = 9, FIRST_LINE_BYTES = 256 };
 
 static bool add_to_environment(struct collection *collection, const char *option)
 {
@@ -27,12 +29,35 @@ static bool add_to_environment(struct collection *collection, const char *option
 	return true;
 }
 
+/* V8 aborts if it cannot write its map. A pid of 0 stands for any. */
+static bool may_write_map(struct collection *collection, pid_t pid)
+{
+	g_autofree char *pattern =
+		pid ? g_strdup_printf("/tmp/perf-%d.map", pid) : g_strdup("/tmp/perf-[0-9]*.map");
+	uid_t user = collection->plan->as_root ? 0 : rights_user();
+	bool may = true;
+	glob_t maps = { 0 };
+	struct stat map;
+
+	glob(pattern, GLOB_NOSORT, NULL, &maps);
+	for (size_t i = 0; may && i < maps.gl_pathc; i++)
+		may = lstat(maps.gl_pathv[i], &map) ||
+		      (map.st_uid == user && S_ISREG(map.st_mode) && map.st_mode & S_IWUSR);
+	if (!may)
+		note_add(
+			collection->recording, "jit",
+			"Node was not asked for a perf map, since it aborts if one with its pid is in the way, and %s is not this user's to write. Remove the stale maps from /tmp.",
+			pid ? pattern : "some /tmp/perf-PID.map");
+	globfree(&maps);
+	return may;
+}
+
 /* V8 holds back the last 2 MB of its jitdump until it exits in good order, but not its map. */
 static void tell_descendants(struct jit_settings *settings, struct collection *collection)
 {
 	if (add_to_environment(collection, "--perf-prof"))
 		settings->asked |= ASKED_NODE_DUMP;
-	if (add_to_environment(collection, "--perf-basic-prof"))
+	if (may_write_map(collection, 0) && add_to_environment(collection, "--perf-basic-prof"))
 		settings->asked |= ASKED_NODE_MAP;
 	if (collection->plan->stacks)
 		add_to_environment(collection, STACKS_OPTION);
@@ -65,22 +90,11 @@ static bool option_minds_ours(const char *option)
 	return false;
 }
 
-/* A loader of V8's code caches may have no source to fall back on. */
-static bool handles_code_cache(const char *script)
-{
-	static const char mark[] = "cachedData";
-	AUTO_CLOSE int fd = file_open_regular(script);
-	g_autoptr(GBytes) text = guarded_read(fd, LOADER_BYTES);
-
-	return strstr(script, mark) || (text && memmem(g_bytes_get_data(text, NULL),
-						       g_bytes_get_size(text), mark, strlen(mark)));
-}
-
 /* Node's own options end with the first word that cannot be an option's value. */
 static bool arguments_mind_ours(char **words)
 {
 	for (bool may_be_value = false; *words; words++) {
-		if (option_minds_ours(*words) || handles_code_cache(*words))
+		if (option_minds_ours(*words))
 			return true;
 		if (**words != '-' && !may_be_value)
 			break;
@@ -177,9 +191,9 @@ static void tell_command(struct jit_settings *settings, struct collection *colle
 		find_interpreter(collection->plan, first, &line) ?: g_strdup(first->path);
 
 	/* V8 aborts if it cannot make its map and its log. */
-	if (!is_node(node) ||
-	    (line ? handles_code_cache(first->path) : arguments_mind_ours(first->arguments)) ||
-	    environment_minds_ours(first->environment) || access("/tmp", W_OK))
+	if (!is_node(node) || (!line && arguments_mind_ours(first->arguments)) ||
+	    environment_minds_ours(first->environment) || access("/tmp", W_OK) ||
+	    !may_write_map(collection, 0))
 		return;
 
 	int status = try_dump_option(node, first->environment);
