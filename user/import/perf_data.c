@@ -164,6 +164,7 @@ static bool account_for_trace(const struct perf_import *import, GError **error)
 		return fail(error, "%s holds a hardware trace, which sepctl does not decode; %s",
 			    recording->path, remedy);
 	recording->complete = false;
+	recording->info.incomplete = true;
 	note_add(recording, "incomplete", "The hardware trace in %s is left out; %s.",
 		 recording->path, remedy);
 	return true;
@@ -277,6 +278,7 @@ struct recording *perf_data_read(const char *path, unsigned how, const struct se
 	bool read = add_part(&import, header, fd, error);
 
 	recording->search = search;
+	recording->info.imported = true;
 	reducer_observe(import.reducer, jit_observe_recorded, recording);
 	read_times(&import, fd);
 	fact_set_text(recording, "source", "perf");

@@ -236,6 +236,7 @@ void perf_import_records(struct perf_import *import)
 		if (!part->damaged && !stops_short(part))
 			continue;
 		import->recording->complete = false;
+		import->recording->info.incomplete = true;
 		note_add(
 			import->recording, "incomplete",
 			"%s is damaged or cut short at offset %zu; only the records before that are shown.",

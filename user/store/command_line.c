@@ -25,19 +25,21 @@ bool command_lacks_arguments(const char *command)
 
 const char *recording_command(const struct recording *recording)
 {
-	const char *typed = json_member_text(json_object_get(recording->facts, "bench"), "command");
+	const struct run_info *info = &recording->info;
 
-	return *typed ? typed : fact_text(recording, "command");
+	return *info->bench.command ? info->bench.command : info->command;
 }
 
 void recording_set_command(struct recording *recording, const char *command)
 {
-	g_autoptr(json_t) text = json_text(command);
-	json_t *bench = json_object_get(recording->facts, "bench");
+	struct run_info *info = &recording->info;
 
 	if (!*command)
 		return;
-	json_object_set(recording->facts, "command", text);
-	if (bench)
-		json_object_set(bench, "command", text);
+	info->command = run_info_text(info, command);
+	if (*info->bench.command)
+		info->bench.command = info->command;
+	fact_set_text(recording, "command", command);
+	json_object_set_new(json_object_get(recording->facts, "bench"), "command",
+			    json_text(command));
 }

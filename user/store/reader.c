@@ -31,8 +31,11 @@ static bool load_facts(struct recording *recording, struct cursor payload)
 	g_autoptr(json_t) facts =
 		json_loadb((const char *)payload.at, cursor_left(&payload), 0, NULL);
 
-	return json_is_object(facts) && !json_object_clear(recording->facts) &&
-	       !json_object_update(recording->facts, facts);
+	if (!json_is_object(facts))
+		return false;
+	run_info_from_json(&recording->info, facts);
+	recording->facts = recording->info.stored;
+	return true;
 }
 
 static bool load_strings(struct reader *reader, uint32_t count, struct cursor payload)
@@ -144,8 +147,8 @@ static void account_for_damage(struct reader *reader)
 			recording, "incomplete",
 			"%s is unfinished: its collector was killed or is still running, or the file was cut. It shows what had been written.",
 			recording->path);
-	/* The note outlasts `sepctl resolve`, which gives the file an end. */
-	recording->complete = !note_exists(recording, "incomplete");
+	recording->info.incomplete |= reader->first_damage || !reader->ended;
+	recording->complete = !recording->info.incomplete;
 	reader->storage->has_totals = recording->complete && reader->storage->totals.count;
 }
 

@@ -4,11 +4,10 @@
  */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/error.h"
 #include "base/pool.h"
 #include "base/table.h"
+#include "store/run_info.h"
 #include "store/side_file.h"
 #include "store/tables.h"
 
@@ -24,6 +23,10 @@ struct names {
 	ARRAY(uint8_t) code;
 };
 
+/* Empty names: each table has only its row 0. Their texts are numbers in their holder's pool. */
+void names_init(struct names *names);
+void names_free(struct names *names);
+
 struct recording {
 	char *path;
 	struct pool strings;
@@ -37,9 +40,9 @@ struct recording {
 	TABLE(struct detail) details;
 	struct names names;
 
-	/* Everything that is not a table: source, host, losses, notes. See store/facts.h. */
-	json_t *facts;
-	bool complete; /* the collector finished it, and none of it is damaged */
+	struct run_info info;
+	json_t *facts; /* shim */
+	bool complete; /* shim */
 	bool named; /* `names` covers every location */
 
 	side_file_list side_files;
@@ -53,7 +56,6 @@ struct recording {
 /* An empty recording, to be filled through store/writer.h. */
 struct recording *recording_new(void);
 void recording_free(struct recording *recording);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 typedef struct recording recording_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(recording_t, recording_free)
 
@@ -68,17 +70,20 @@ void recording_forget_names(struct recording *recording);
 typedef void sample_visitor(void *context, const struct sample *samples, size_t count);
 
 /* Every sample, in batches. Batches are in time order; within one, each CPU's samples are. */
-bool recording_scan(struct recording *recording, sample_visitor *visit, void *context,
+bool recording_scan(const struct recording *recording, sample_visitor *visit, void *context,
 		    GError **error);
 /* The same without times, which is far quicker: samples that are alike may come summed. */
-bool recording_scan_totals(struct recording *recording, sample_visitor *visit, void *context,
+bool recording_scan_totals(const struct recording *recording, sample_visitor *visit, void *context,
 			   GError **error);
 
 struct point_sum {
 	uint64_t count, weight;
 };
 
-/* One for each point, or NULL. They last, and are not summed again, until the samples change. */
+/* One for each point, which the caller frees; or NULL. */
+struct point_sum *recording_point_sums(const struct recording *recording, GError **error);
+
+/* Shim. They last, and are not summed again, until the samples change. */
 const struct point_sum *recording_sum_points(struct recording *recording, GError **error);
 
 static inline const char *recording_text(const struct recording *recording, uint32_t string)

@@ -172,7 +172,7 @@ static bool read_samples(struct roll *roll, uint32_t chunk, GError **error)
 {
 	struct storage *old = roll->recording->storage;
 
-	return storage_read_samples(old, roll->recording, &old->sample_chunks.items[chunk],
+	return storage_read_samples(&old->file, roll->recording, &old->sample_chunks.items[chunk],
 				    &roll->samples, error);
 }
 
@@ -269,8 +269,10 @@ static bool copy_round(struct roll *roll, struct recording *kept, double room, G
 	if (!begin_round(roll, error) || !choose_samples(roll, room, error))
 		return false;
 	/* The old file goes on meanwhile, and has dropped nothing, so the facts are a copy. */
-	json_decref(kept->facts);
-	kept->facts = json_deep_copy(roll->recording->facts);
+	g_autoptr(json_t) facts = run_info_to_json(&roll->recording->info);
+
+	run_info_from_json(&kept->info, facts);
+	kept->facts = kept->info.stored;
 	note_dropped(kept, roll->dropped_until);
 	for (unsigned kind = FIRST_KIND; kind <= LAST_KIND; kind++) {
 		copy_table(roll, kept, kind);

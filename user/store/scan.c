@@ -2,7 +2,7 @@
 
 #include "store/storage.h"
 
-bool storage_read_samples(struct storage *storage, struct recording *recording,
+bool storage_read_samples(struct chunk_file *file, const struct recording *recording,
 			  const struct chunk *chunk, sample_list *samples, GError **error)
 {
 	uint32_t count = chunk->header.rows;
@@ -10,7 +10,7 @@ bool storage_read_samples(struct storage *storage, struct recording *recording,
 
 	samples->count = 0;
 	array_reserve(samples, count + 1);
-	if (!chunk_read(&storage->file, chunk, &payload) ||
+	if (!chunk_read(file, chunk, &payload) ||
 	    !columns_decode(schema_of(CHUNK_SAMPLES), payload, samples->items, count) ||
 	    !schema_rows_are_sound(recording, CHUNK_SAMPLES, samples->items, count))
 		return fail(error, "%s: the samples at offset %" PRIu64 " are damaged",
@@ -21,19 +21,22 @@ bool storage_read_samples(struct storage *storage, struct recording *recording,
 	return true;
 }
 
-bool storage_scan(struct storage *storage, struct recording *recording, sample_visitor *visit,
-		  void *context, GError **error)
+bool storage_scan(const struct storage *storage, const struct recording *recording,
+		  sample_visitor *visit, void *context, GError **error)
 {
+	struct chunk_file file = { .fd = storage->file.fd };
 	sample_list samples = { 0 };
 	bool whole = true;
 
 	for (uint32_t i = 0; whole && i < storage->sample_chunks.count; i++) {
-		whole = storage_read_samples(storage, recording, &storage->sample_chunks.items[i],
+		whole = storage_read_samples(&file, recording, &storage->sample_chunks.items[i],
 					     &samples, error);
 		if (whole)
 			visit(context, samples.items, samples.count);
 	}
 	array_free(&samples);
+	file.fd = -1;
+	chunk_file_close(&file);
 	if (!whole)
 		return false;
 	if (storage->pending.count)
@@ -43,13 +46,13 @@ bool storage_scan(struct storage *storage, struct recording *recording, sample_v
 	return true;
 }
 
-bool recording_scan(struct recording *recording, sample_visitor *visit, void *context,
+bool recording_scan(const struct recording *recording, sample_visitor *visit, void *context,
 		    GError **error)
 {
 	return storage_scan(recording->storage, recording, visit, context, error);
 }
 
-bool recording_scan_totals(struct recording *recording, sample_visitor *visit, void *context,
+bool recording_scan_totals(const struct recording *recording, sample_visitor *visit, void *context,
 			   GError **error)
 {
 	const struct storage *storage = recording->storage;
@@ -71,6 +74,14 @@ static void sum_by_point(void *context, const struct sample *samples, size_t cou
 		sums[sample->point].count += sample->count;
 		sums[sample->point].weight += sample->weight;
 	}
+}
+
+struct point_sum *recording_point_sums(const struct recording *recording, GError **error)
+{
+	g_autofree struct point_sum *sums = g_new0(struct point_sum, recording->points.count);
+
+	return recording_scan_totals(recording, sum_by_point, sums, error) ? g_steal_pointer(&sums)
+									   : NULL;
 }
 
 const struct point_sum *recording_sum_points(struct recording *recording, GError **error)

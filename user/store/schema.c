@@ -169,7 +169,7 @@ const struct schema *schema_of(enum chunk_kind kind)
 	return kind < CHUNK_KINDS && schemas[kind].fields ? &schemas[kind] : NULL;
 }
 
-struct any_array *schema_array(struct recording *recording, enum chunk_kind kind)
+struct any_array *schema_array(const struct recording *recording, enum chunk_kind kind)
 {
 	if (kind >= CHUNK_KINDS || !schemas[kind].array_offset)
 		return NULL;
@@ -186,8 +186,8 @@ void schema_resize(struct recording *recording, enum chunk_kind kind, size_t cou
 	*array = (struct any_array){ items, used, capacity };
 }
 
-bool schema_rows_are_sound(struct recording *recording, enum chunk_kind kind, const void *rows,
-			   size_t count)
+bool schema_rows_are_sound(const struct recording *recording, enum chunk_kind kind,
+			   const void *rows, size_t count)
 {
 	const struct schema *schema = &schemas[kind];
 	bool sound = true;

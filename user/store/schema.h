@@ -57,12 +57,12 @@ struct __attribute__((may_alias)) any_array {
 };
 
 /* NULL for a kind that is not one of the recording's tables. */
-struct any_array *schema_array(struct recording *recording, enum chunk_kind kind);
+struct any_array *schema_array(const struct recording *recording, enum chunk_kind kind);
 void schema_resize(struct recording *recording, enum chunk_kind kind, size_t count);
 
 /* Whether rows that would follow the table's present ones refer only to what exists. */
-bool schema_rows_are_sound(struct recording *recording, enum chunk_kind kind, const void *rows,
-			   size_t count);
+bool schema_rows_are_sound(const struct recording *recording, enum chunk_kind kind,
+			   const void *rows, size_t count);
 /* The checks that span the tables of names. */
 bool schema_names_are_sound(const struct recording *recording);
 

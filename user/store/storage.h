@@ -45,8 +45,8 @@ void storage_free(struct storage *storage);
 typedef ARRAY(struct sample) sample_list;
 
 /* Replaces what `samples` held with those of one chunk. */
-bool storage_read_samples(struct storage *storage, struct recording *recording,
+bool storage_read_samples(struct chunk_file *file, const struct recording *recording,
 			  const struct chunk *chunk, sample_list *samples, GError **error);
 /* Visits the samples in a file, which need not be the recording's present one. */
-bool storage_scan(struct storage *storage, struct recording *recording, sample_visitor *visit,
-		  void *context, GError **error);
+bool storage_scan(const struct storage *storage, const struct recording *recording,
+		  sample_visitor *visit, void *context, GError **error);

@@ -59,7 +59,8 @@ bool writer_begin_in_memory(struct recording *recording, const char *path, enum 
 static void write_facts(struct recording *recording)
 {
 	struct storage *storage = recording->storage;
-	g_autofree char *text = json_dumps(recording->facts, JSON_COMPACT);
+	g_autoptr(json_t) facts = run_info_to_json(&recording->info);
+	g_autofree char *text = json_dumps(facts, JSON_COMPACT);
 
 	if (!text || !g_strcmp0(text, storage->facts_written))
 		return;

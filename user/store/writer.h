@@ -3,6 +3,12 @@
 
 #include "store/recording.h"
 
+/* Something that the user must know, with its reason and remedy. A repeated note is kept once. */
+void note_add(struct recording *recording, const char *topic, const char *format, ...)
+	G_GNUC_PRINTF(3, 4);
+/* For a stage that runs again, and is about to say anew all that it has to say on its topic. */
+void notes_withdraw(struct recording *recording, const char *topic);
+
 /* Begins the file on `fd`, which the recording then owns; it must be open for reading too. */
 void writer_begin(struct recording *recording, int fd, const char *path);
 
