@@ -1,2 +1,3 @@
 # Its loops over every sample gain from vectorization.
 $(BUILD)/user/store/columns.o: CPPFLAGS += -ftree-vectorize
+$(BUILD)/user/profile/hits.o: CPPFLAGS += -Wno-incompatible-pointer-types # shim
