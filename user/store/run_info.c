@@ -145,8 +145,7 @@ static const struct member facts[] = {
 
 static const struct member whole = { .type = OBJECT, .inner = facts };
 
-#define for_each_member(member, table) \
-	for (const struct member *member = (table); member->key; member++)
+#define for_each_member(each, table) for (const struct member *each = (table); each->key; each++)
 
 const char *run_info_text(struct run_info *info, const char *text)
 {
