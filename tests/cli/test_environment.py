@@ -77,7 +77,8 @@ def test_so_it_has_where_sudo_makes_a_terminal(home):
 @needs_root
 def test_a_sudo_that_leaves_no_process_is_owned_up_to(home):
     Path("sudoers").write_text(SUDOERS + "Defaults !pam_session, !pam_setcred, !use_pty\n")
-    assert "sudo's environment" in as_user(home, "sudo ./sepctl record -q true").stderr
+    for sudo in "sudo", "sudo timeout 100":
+        assert "sudo's environment" in as_user(home, f"{sudo} ./sepctl record -q true").stderr
 
 
 @needs_root
@@ -91,6 +92,27 @@ def test_what_is_set_after_sudo_holds(home, form):
 
 
 @needs_root
+@pytest.mark.parametrize("between", ["timeout 100", "timeout 100 nice timeout 100"])
+def test_programs_between_sudo_and_sepctl_lose_nothing(home, between):
+    plain = as_user(home, "my-env").stdout
+    assert as_user(home, f"sudo {between} ./sepctl record -q my-env").stdout == plain
+
+
+@needs_root
+def test_what_a_script_under_sudo_changes_holds(home):
+    script = "PATH=/bin:/new; unset LANG; ./sepctl record -q env; true"
+    seen = as_user(home, f"sudo sh -c '{script}'").stdout.splitlines()
+    assert {"PATH=/bin:/new", "OMP_NUM_THREADS=3"} <= set(seen) and "LANG=C" not in seen
+
+
+@needs_root
+@pytest.mark.parametrize("option", ["-u TMPDIR", "-uTMPDIR", "--unset=TMPDIR"])
+def test_what_is_unset_after_sudo_stays_so(home, option):
+    seen = as_user(home, f"sudo env {option} ./sepctl record -q my-env").stdout
+    assert "OMP_NUM_THREADS=3" in seen and "TMPDIR" not in seen
+
+
+@needs_root
 def test_under_sudo_bench_and_its_preparations_have_it_too(home):
     as_user(home, "sudo ./sepctl bench -r 1 --warmup 0 --no-verdict --prepare 'my-env >prepared'"
             " 'my-env >base' 'my-env >new'")
@@ -101,7 +123,7 @@ def test_under_sudo_bench_and_its_preparations_have_it_too(home):
 @needs_root
 def test_a_command_run_as_root_gets_none_of_it(home):
     for wrapper in WRAPPERS:
-        seen = as_user(home, f"sudo ./sepctl {wrapper} --as-root env").stdout
+        seen = as_user(home, f"sudo timeout 100 ./sepctl {wrapper} --as-root env").stdout
         assert "USER=root" in seen and "spy.so" not in seen and f"PATH={home}" not in seen
     assert "my-env" in as_user(home, "sudo ./sepctl record --as-root my-env", status=1).stderr
 

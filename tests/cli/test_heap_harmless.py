@@ -2,6 +2,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -13,6 +14,10 @@ from sep import PROGRAMS, ROOT, SEPCTL, build, needs_root, report, run, wait_unt
 RUNTIMES = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes"))
 OLD_ROOT = RUNTIMES / "glibc/x86_64-conda-linux-gnu/sysroot"
 OLD_LOADER = OLD_ROOT / "lib64/ld-linux-x86-64.so.2"
+OLD_FLAGS = [f"--sysroot={OLD_ROOT}", f"-B{OLD_ROOT}/usr/lib64", f"-L{OLD_LOADER.parent}",
+             "-idirafter", "/usr/include", "-DSYS_seccomp=317", "-DSECCOMP_SET_MODE_FILTER=1",
+             "-DSECCOMP_RET_KILL_PROCESS=0x80000000",
+             f"-Wl,--dynamic-linker={OLD_LOADER},--disable-new-dtags,-rpath={OLD_LOADER.parent}"]
 PLAIN = {"PATH": "/usr/bin:/bin", "LAST": "1"}
 PLUGIN = """
     #include <stdlib.h>
@@ -38,12 +43,7 @@ def new(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
-    libraries = OLD_ROOT / "lib64"
-    return build_hazards(
-        tmp_path_factory.mktemp("old"), f"--sysroot={OLD_ROOT}", f"-B{OLD_ROOT}/usr/lib64",
-        f"-L{libraries}", "-idirafter", "/usr/include", "-DSYS_seccomp=317",
-        "-DSECCOMP_SET_MODE_FILTER=1", "-DSECCOMP_RET_KILL_PROCESS=0x80000000",
-        f"-Wl,--dynamic-linker={OLD_LOADER},--disable-new-dtags,-rpath={libraries}")
+    return build_hazards(tmp_path_factory.mktemp("old"), *OLD_FLAGS)
 
 
 @pytest.fixture(params=["new", "old"])
@@ -79,6 +79,48 @@ def test_recording_needs_no_system_call(hazards, scene, options):
     assert result.stdout == "alive\n"
     assert figures(found["brief"], "samples", "leaked_bytes") == (300000, 0)
     assert found["plugin_make"]["samples"] == pytest.approx(700, abs=2)
+
+
+def test_a_program_sleeps_while_it_waits_for_sepctl(new):
+    with subprocess.Popen([SEPCTL, "heap", "-q", new, "endless"],
+                          stdout=subprocess.PIPE) as process:
+        program = int(process.stdout.readline())
+        try:
+            process.send_signal(signal.SIGSTOP)
+            wait_until(lambda: ") S " in Path(f"/proc/{program}/stat").read_text(), seconds=20)
+        finally:
+            os.kill(program, signal.SIGKILL)
+            process.send_signal(signal.SIGCONT)
+
+
+def test_a_large_environment_stays_off_a_small_stack(hazards):
+    result = heap("-o", Path.cwd() / "run.sep", hazards, "many_variables", cwd=hazards.parent)
+    assert result.stdout.count("A19999=1") == 4 and "LD_PRELOAD" not in result.stdout
+    assert rows("run.sep")["brief"]["samples"] == 4
+
+
+def test_a_thread_that_is_cancelled_in_system_leaves_no_variables(new):
+    same_as_plain(new, "cancelled_shell", env=PLAIN)
+
+
+def test_itt_tasks_under_glibc_2_17():
+    itt = RUNTIMES / "itt"
+    program = build("tasks", "-I", itt / "include", *itt.glob("lib*/libittnotify.a"), "-pthread",
+                    "-ldl", "-lrt", *OLD_FLAGS, source="""
+        #include <ittnotify.h>
+        #include <gnu/libc-version.h>
+        #include <stdio.h>
+        #include "spin.h"
+        SPINNER(work)
+        int main(void) {
+            __itt_domain *domain = __itt_domain_create("example");
+            __itt_task_begin(domain, __itt_null, __itt_null, __itt_string_handle_create("task"));
+            work(0.1);
+            __itt_task_end(domain);
+            puts(gnu_get_libc_version());
+        }""")
+    assert run(SEPCTL, "record", "-q", "--itt", program.resolve()).stdout == "2.17\n"
+    assert ("task", "work") in rows(by="mark,function")
 
 
 def test_the_children_of_a_filtered_program_are_left_alone(new):

@@ -108,6 +108,36 @@ def test_signals_are_passed_on(wrapper):
         assert process.wait(60) == 5
 
 
+@each_wrapper
+@pytest.mark.parametrize("kill", ["kill 0", "env kill 0", "kill $PPID"])
+def test_what_the_command_sends_does_not_come_back(wrapper, kill):
+    script = f"trap '' TERM; {kill}; trap - TERM; sleep .3; echo done"
+    assert run("setsid", "-w", SEPCTL, *wrapper, "bash", "-c", script).stdout == "done\n"
+
+
+@each_wrapper
+def test_a_signal_to_the_group_arrives_once(wrapper):
+    # Real-time signals queue, and the lowest comes first.
+    counter = build("counter", source=r"""
+        #include <signal.h>
+        #include <stdio.h>
+        int main(void) {
+            sigset_t all;
+            int count = 0;
+            sigfillset(&all);
+            sigprocmask(SIG_BLOCK, &all, 0);
+            puts("ready"), fflush(stdout);
+            while (sigwaitinfo(&all, 0) == SIGRTMIN) count++;
+            return count;
+        }""").resolve()
+    with job(SEPCTL, *wrapper, counter, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        for send in os.killpg, os.kill, os.killpg:
+            send(process.pid, signal.SIGRTMIN)
+        process.send_signal(signal.SIGRTMIN + 1)
+        assert process.wait(60) == 3
+
+
 def test_a_command_in_a_group_of_its_own_still_gets_ctrl_c():
     with on_a_terminal(SEPCTL, "record", "-q", "timeout", "100", *WAITER) as (leader, keys):
         waiter_pid()
@@ -136,12 +166,15 @@ def test_a_job_stops_and_goes_on_as_one(send):
         assert process.wait(60) == -signal.SIGTERM
 
 
-def test_a_command_that_suspends_itself_gives_the_terminal_back():
-    script = (f"'{SEPCTL}' record -q sh -c 'kill -TSTP $$; exit 3'; echo $? >statuses;"
-              " fg; echo $? >>statuses")
-    with on_a_terminal("bash", "-mc", script) as (shell, _):
-        shell.wait(20)
-    assert Path("statuses").read_text().split() == [str(128 + signal.SIGTSTP), "3"]
+@pytest.mark.parametrize("before", ["", "echo |"])
+def test_a_command_that_suspends_itself_gives_the_terminal_back(before):
+    def statuses(wrapper):
+        script = (f"{before} {wrapper} sh -c 'kill -TSTP $$; exit 3'; echo $? >statuses;"
+                  " fg; echo $? >>statuses")
+        with on_a_terminal("bash", "-mc", script) as (shell, _):
+            shell.wait(20)
+        return [min(int(status), 128) for status in Path("statuses").read_text().split()]
+    assert statuses(f"'{SEPCTL}' record -q") == statuses("") == [128, 3]
 
 
 def test_a_command_that_is_stopped_from_outside_is_still_recorded():

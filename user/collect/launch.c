@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "collect/procfs.h"
+#include "collect/witness.h"
 #include "system/environment.h"
 #include "system/file.h"
 #include "system/rights.h"
@@ -92,7 +94,7 @@ bool launch_hold(struct launch *launch, const struct plan *plan, char **environm
 	int ends[2];
 
 	if (!warned && !plan->as_root && rights_user() != geteuid() && environment_is_lost())
-		say("the command has sudo's environment, since sudo has left no process that holds yours; give what it needs as `sudo NAME=value sepctl`");
+		say("the command has sudo's environment, since no process of sudo's that holds yours was found; give what it needs as `sudo NAME=value sepctl`");
 	warned = true;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return fail_errno(error, "cannot start %s", plan->command[0]);
@@ -100,12 +102,14 @@ bool launch_hold(struct launch *launch, const struct plan *plan, char **environm
 	AUTO_CLOSE int theirs = ends[1];
 	pid_t pid = fork();
 
-	*launch = (struct launch){ .pid = MAX(pid, 0), .channel = ends[0] };
+	*launch =
+		(struct launch){ .pid = MAX(pid, 0), .first_pid = MAX(pid, 0), .channel = ends[0] };
 	if (pid == 0) {
 		close(ends[0]);
 		become_command(theirs, plan, environment, inheritance);
 	}
-	return pid > 0 || fail_errno(error, "cannot start %s", plan->command[0]);
+	return (pid > 0 && witness_start()) ||
+	       fail_errno(error, "cannot start %s", plan->command[0]);
 }
 
 bool launch_release(struct launch *launch, const struct plan *plan, GError **error)
@@ -150,7 +154,7 @@ static bool is_foreground_job(void)
 {
 	AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
-	return terminal >= 0 && tcgetpgrp(terminal) == getpid();
+	return terminal >= 0 && tcgetpgrp(terminal) == getpgrp();
 }
 
 /*
@@ -179,7 +183,8 @@ bool launch_reap(struct launch *launch, bool wait)
 		launch->stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
 		if (WIFSTOPPED(status) || WIFCONTINUED(status))
 			continue;
-		*launch = (struct launch){ .channel = -1,
+		*launch = (struct launch){ .first_pid = launch->pid,
+					   .channel = -1,
 					   .status = launch_shell_status(status),
 					   .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
 					   .ended = true };
@@ -204,6 +209,7 @@ int launch_take_over_process(struct inheritance *inheritance)
 
 void launch_hand_back_process(const struct inheritance *inheritance)
 {
+	witness_stop();
 	file_limit_restore(&inheritance->open_files);
 	sigprocmask(SIG_SETMASK, &inheritance->signal_mask, NULL);
 }
@@ -220,17 +226,18 @@ static bool is_about_us(const struct signalfd_siginfo *signal)
 	       (signal->ssi_signo == SIGXCPU && signal->ssi_code == SI_KERNEL);
 }
 
-/* A terminal signals the whole foreground group, but tells only the session's leader of its end. */
-static bool went_to_group(const struct signalfd_siginfo *signal)
+static bool is_from_command(const struct launch *launch, const struct signalfd_siginfo *signal)
 {
-	int number = (int)signal->ssi_signo;
+	struct task_status sender = { .parent = signal->ssi_pid };
 
-	return signal->ssi_code == SI_KERNEL &&
-	       (number == SIGINT || number == SIGQUIT || number == SIGWINCH || is_stop(number) ||
-		((number == SIGHUP || number == SIGCONT) && getsid(0) != getpid()));
+	while (sender.parent > 1 && sender.parent != (uint32_t)launch->first_pid)
+		if (!procfs_read_status(sender.parent, 0, &sender))
+			return false;
+	return sender.parent > 1;
 }
 
-static void pass_on(const struct launch *launch, const struct signalfd_siginfo *signal)
+static void pass_on(const struct launch *launch, const struct signalfd_siginfo *signal,
+		    bool went_to_group)
 {
 	int number = (int)signal->ssi_signo;
 	bool held = launch->channel >= 0; /* so it may be younger than the signal */
@@ -238,7 +245,7 @@ static void pass_on(const struct launch *launch, const struct signalfd_siginfo *
 	if (signal->ssi_code == SI_QUEUE)
 		sigqueue(launch->pid, number,
 			 (union sigval){ .sival_ptr = (void *)signal->ssi_ptr });
-	else if (held || !went_to_group(signal))
+	else if (held || !went_to_group)
 		kill(launch->pid, number);
 	else /* It may have made a group of its own, as `timeout` does. */
 		kill(-launch->pid, number);
@@ -268,12 +275,17 @@ int launch_take_signals(struct launch *launch, int signals)
 
 		if (is_about_us(&signal))
 			continue;
-		if (says_to_end(launch, number))
-			ending = number;
+
+		bool went_to_group = launch->pid && witness_saw(number);
+
 		if (is_stop(number) || number == SIGCONT)
 			launch->asked_to_stop = is_stop(number);
+		if (is_from_command(launch, &signal))
+			continue;
+		if (says_to_end(launch, number))
+			ending = number;
 		if (launch->pid)
-			pass_on(launch, &signal);
+			pass_on(launch, &signal, went_to_group);
 		else if (is_stop(number))
 			take_signal(number);
 	}

@@ -27,6 +27,7 @@ char *launch_find_program(const struct plan *plan, const char *name);
 
 struct launch {
 	pid_t pid; /* 0 if there is none, or once it has been waited for */
+	pid_t first_pid; /* the same, but it stays: its signals may be read after its end */
 	int channel;
 	int status; /* as a shell gives it: 128 + the number of a fatal signal */
 	int signal; /* that killed it, or an interrupt that came too late to; otherwise 0 */

@@ -11,8 +11,9 @@
  * its ticket before the block is given back, an allocation after the block is got. realloc moves
  * its block to a made-up address first, since only afterwards is it known to have been freed.
  *
- * A program that starts asks which of its own functions allocate, and waits for the answer. Once it
- * runs it may be in a sandbox, so it only sets the doorbell, which sepctl polls, and spins to wait.
+ * A program that starts asks which of its own functions allocate, and waits for the answer. To
+ * spare it system calls, a writer only sets the doorbell, which sepctl polls, unless it has to
+ * wait.
  */
 #pragma once
 

@@ -1,8 +1,12 @@
 #include "system/environment.h"
 
-#include <glib.h>
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <unistd.h>
+
+#include "system/file.h"
 
 static char **original;
 /* The entries of our own that say nothing of what the user wants. */
@@ -53,26 +57,82 @@ static bool sudo_ran_us(void)
 	return g_str_has_prefix(command, us) && strchr(" ", command[strlen(us)]);
 }
 
-void environment_find_in_sudo(pid_t parent)
+/* The nearest sudo among the ancestors that are root's, or 0. Sets *child to the one below it. */
+static pid_t find_sudo(pid_t *child)
 {
-	g_autofree char *link = g_strdup_printf("/proc/%d/exe", parent);
-	g_autofree char *program = g_file_read_link(link, NULL);
+	*child = getpid();
+	for (pid_t pid = getppid(); pid > 1;) {
+		g_autofree char *status = file_text("/proc/%d/status", pid);
+		g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
+		g_autofree char *program = g_file_read_link(link, NULL);
+		const char *ids = status ? strstr(status, "\nPPid:") : NULL;
+		int parent, user;
 
-	if (!program || !g_str_has_prefix(basename(program), "sudo"))
+		if (!program || !ids ||
+		    sscanf(ids, " PPid: %d TracerPid: %*d Uid: %*d %d", &parent, &user) != 2 ||
+		    user)
+			break;
+		if (g_str_has_prefix(basename(program), "sudo"))
+			return pid;
+		*child = pid;
+		pid = parent;
+	}
+	return 0;
+}
+
+static void remove_original(const char *entry)
+{
+	g_autofree char *name = g_strndup(entry, strcspn(entry, "="));
+
+	original = g_environ_unsetenv(original, name);
+}
+
+/* `sudo env -u NAME sepctl` leaves no other trace, since sudo had removed the variable already. */
+static void follow_env_options(char **typed)
+{
+	bool in_env = false;
+
+	for (; *typed && strcmp(basename(*typed), program_invocation_short_name); typed++) {
+		if (!in_env || **typed != '-')
+			in_env = !strcmp(basename(*typed), "env");
+		else if (typed[1] && (!strcmp(*typed, "-u") || !strcmp(*typed, "--unset")))
+			remove_original(*++typed);
+		else if (g_str_has_prefix(*typed, "-u"))
+			remove_original(*typed + strlen("-u"));
+		else if (g_str_has_prefix(*typed, "--unset="))
+			remove_original(*typed + strlen("--unset="));
+	}
+}
+
+void environment_find_in_sudo(void)
+{
+	pid_t child, sudo = find_sudo(&child);
+	g_auto(GStrv) typed = read_list(sudo, "cmdline", split);
+	g_auto(GStrv) given = read_list(child, "environ", split_environment);
+	g_auto(GStrv) ours = g_get_environ();
+
+	/* A sudo further up may be another user's. */
+	if (!typed || !given || g_strcmp0(g_environ_getenv(given, "SUDO_UID"), getenv("SUDO_UID")))
 		return;
 
-	g_auto(GStrv) typed = read_list(parent, "cmdline", split);
-	g_auto(GStrv) ours = g_get_environ();
 	g_autoptr(GStrvBuilder) from_sudo = g_strv_builder_new();
 	g_autoptr(GRegex) its_own = g_regex_new(
 		"^(PATH|HOME|USER|LOGNAME|SHELL|MAIL|TERM|_|SUDO_[A-Z]+)=", G_REGEX_RAW, 0, NULL);
 	bool direct = sudo_ran_us();
 
-	for (char **entry = ours; typed && *entry; entry++)
-		if (!has(typed, *entry) && (direct || g_regex_match(its_own, *entry, 0, NULL)))
+	for (char **entry = ours; *entry; entry++)
+		if (!has(typed, *entry) &&
+		    (direct || (has(given, *entry) && g_regex_match(its_own, *entry, 0, NULL))))
 			g_strv_builder_add(from_sudo, *entry);
 	imposed = g_strv_builder_end(from_sudo);
-	original = read_list(parent, "environ", split_environment);
+	original = read_list(sudo, "environ", split_environment);
+	if (!original)
+		return;
+	follow_env_options(typed);
+	/* What a program in between has changed is put back by environment_restore. */
+	for (char **entry = given; !direct && *entry; entry++)
+		if (!has(ours, *entry))
+			remove_original(*entry);
 }
 
 /* /proc/self/environ is closed to such a program, but the loader only drops the pointers. */
@@ -87,7 +147,7 @@ void environment_find_on_stack(char **argv)
 
 bool environment_is_lost(void)
 {
-	return !original && sudo_ran_us();
+	return !original && getenv("SUDO_COMMAND");
 }
 
 bool environment_restore(char ***environment)

@@ -5,13 +5,12 @@
 #pragma once
 
 #include <stdbool.h>
-#include <sys/types.h>
 
 /* Each finds it, and is called before our own changes. This one needs root's rights. */
-void environment_find_in_sudo(pid_t parent);
+void environment_find_in_sudo(void);
 void environment_find_on_stack(char **argv);
 
-/* Whether sudo ran this very program, and yet no environment was found. */
+/* Whether this runs under sudo, and yet the environment was not found. */
 bool environment_is_lost(void);
 
 /* Replaces *environment by the user's, with what sepctl has set since. False if none was found. */

@@ -68,7 +68,7 @@ void rights_init(char **argv)
 	if (geteuid() != 0 || !id_from_environment("SUDO_UID", &invoker.uid) ||
 	    !id_from_environment("SUDO_GID", &invoker.gid) || invoker.uid == 0 || in_roots_shell())
 		return;
-	environment_find_in_sudo(getppid());
+	environment_find_in_sudo();
 
 	const struct passwd *account = getpwuid(invoker.uid);
 

@@ -38,16 +38,10 @@ static void *plugin_function(const char *path, int flags, const char *name)
 	return dlsym(dlopen(path, RTLD_NOW | flags), name);
 }
 
-/* With no libc to give it away. From here on only read, write and exit are allowed. */
+/* From here on only read, write and exit are allowed. */
 static void become_strict(void)
 {
-	long result = SYS_prctl;
-
-	__asm__ volatile("syscall"
-			 : "+a"(result)
-			 : "D"(PR_SET_SECCOMP), "S"(SECCOMP_MODE_STRICT)
-			 : "rcx", "r11", "memory");
-	if (result)
+	if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT))
 		abort();
 }
 
@@ -266,6 +260,62 @@ static void bare_exec(char **arguments)
 			 : "rcx", "r11", "memory");
 }
 
+static void endless(char **arguments)
+{
+	printf("%d\n", getpid());
+	fflush(stdout);
+	for (;;)
+		brief();
+}
+
+static void *spawn_with_many_variables(void *unused)
+{
+	static char *variables[20001];
+	char *words[] = { "hazards", "show", NULL };
+
+	for (int i = 0; i < 20000; i++)
+		asprintf(&variables[i], "A%d=1", i);
+	for (int way = 0; way < 4; way++) {
+		if (way % 2)
+			posix_spawn(NULL, "hazards", NULL, NULL, words, variables);
+		else if (!vfork())
+			_exit(execve("hazards", words, variables));
+		wait(NULL);
+	}
+	return NULL;
+}
+
+static void many_variables(char **arguments)
+{
+	pthread_attr_t small;
+	pthread_t thread;
+
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 1 << 16);
+	pthread_create(&thread, &small, spawn_with_many_variables, NULL);
+	pthread_join(thread, NULL);
+}
+
+static void *run_shell(void *unused)
+{
+	system("echo >&9; exec sleep 100");
+	return NULL;
+}
+
+static void cancelled_shell(char **arguments)
+{
+	pthread_t thread;
+	int began[2];
+
+	pipe(began);
+	dup2(began[1], 9);
+	pthread_create(&thread, NULL, run_shell, NULL);
+	read(began[0], &(char){ 0 }, 1);
+	pthread_cancel(thread);
+	pthread_join(thread, NULL);
+	show(NULL);
+}
+
 int main(int argc, char **argv)
 {
 #define SCENE(name)                  \
@@ -282,5 +332,8 @@ int main(int argc, char **argv)
 	SCENE(launches);
 	SCENE(fork_under_lock);
 	SCENE(bare_exec);
+	SCENE(endless);
+	SCENE(many_variables);
+	SCENE(cancelled_shell);
 	return 0;
 }

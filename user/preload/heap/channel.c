@@ -41,7 +41,8 @@ static void ring_doorbell(void)
 static void wake_collector(void)
 {
 	ring_doorbell();
-	KERNEL(futex, &header->doorbell, FUTEX_WAKE, 1);
+	if (!is_sandboxed())
+		KERNEL(futex, &header->doorbell, FUTEX_WAKE, 1);
 }
 
 static struct heap_ring *take_ring(int fd, uint32_t number)
@@ -165,8 +166,7 @@ static void await_collector(void *word, uint32_t seen)
 		process->given_up = true;
 		return;
 	}
-	if (!__atomic_load_n(&header->doorbell, __ATOMIC_RELAXED))
-		ring_doorbell();
+	wake_collector();
 	await_change(word, seen, 100000000);
 }
 
@@ -216,14 +216,7 @@ bool channel_ask(enum heap_event_kind question, uintptr_t address)
 
 	*given = false;
 	channel_put(channel_tickets(1), question, (struct heap_event){ .block = { address } });
-	while (!process->given_up && !__atomic_load_n(given, __ATOMIC_ACQUIRE)) {
-		/* Only a program that is starting asks the others, and it may still sleep. */
-		if (question != HEAP_ASK_MAPPING && channel_is_open()) {
-			wake_collector();
-			KERNEL(futex, given, FUTEX_WAIT, false, &(struct timespec){ .tv_sec = 1 });
-		} else {
-			await_collector(given, false);
-		}
-	}
+	while (!process->given_up && !__atomic_load_n(given, __ATOMIC_ACQUIRE))
+		await_collector(given, false);
 	return !process->given_up;
 }

@@ -11,7 +11,7 @@
 #define PRELOAD "LD_PRELOAD="
 #define MEMORY HEAP_VARIABLE "="
 
-enum { LONGEST_ENTRY = 64, MOST_LENT = 4096 };
+enum { LONGEST_ENTRY = 64, MOST_LENT = 1 << 16 };
 
 /* The entries, without the user's libraries. */
 static char library_entry[LONGEST_ENTRY], memory_entry[LONGEST_ENTRY];
@@ -21,7 +21,6 @@ static struct {
 	char **original;
 	unsigned borrowers;
 	char *entries[MOST_LENT];
-	char preload[PATH_MAX];
 } lent;
 
 static size_t count_entries(char *const given[])
@@ -90,16 +89,16 @@ static const char *users_libraries(char *const given[])
 	return last;
 }
 
-struct environment_size environment_measure(char *const given[])
+size_t environment_copy_size(char *const given[])
 {
-	return (struct environment_size){
-		.entries = count_entries(given) + 3,
-		.preload_bytes = LONGEST_ENTRY + 1 + text_length(users_libraries(given)),
-	};
+	return (count_entries(given) + 3) * sizeof(char *) + LONGEST_ENTRY + 1 +
+	       text_length(users_libraries(given));
 }
 
-void environment_for_launch(char *const given[], bool profiled, char *entries[], char *preload)
+char **environment_copy(char *const given[], bool profiled, void *room)
 {
+	char **entries = room, *preload = (char *)(entries + count_entries(given) + 3);
+
 	if (profiled) {
 		const char *theirs = users_libraries(given);
 
@@ -114,6 +113,7 @@ void environment_for_launch(char *const given[], bool profiled, char *entries[],
 		*entries++ = memory_entry;
 	}
 	*entries = NULL;
+	return room;
 }
 
 /* Not from another root, user or namespace, where the name leads nowhere or to some other file. */
@@ -143,13 +143,11 @@ bool environment_lend(void)
 {
 	lock(&process->environment_lock);
 
-	struct environment_size size = environment_measure(environ);
-	bool fits = lent.borrowers ||
-		    (size.entries <= MOST_LENT && size.preload_bytes <= sizeof(lent.preload));
+	bool fits = lent.borrowers || environment_copy_size(environ) <= sizeof(lent.entries);
 
 	if (fits && !lent.borrowers++) {
 		lent.original = environ;
-		environment_for_launch(environ, true, lent.entries, lent.preload);
+		environment_copy(environ, true, lent.entries);
 		__atomic_store_n(&environ, lent.entries, __ATOMIC_RELEASE);
 	}
 	unlock(&process->environment_lock);

@@ -54,26 +54,59 @@ static bool may_follow(const char *path, char *const environment[])
 	return path && environment_allows_library(environment);
 }
 
+static void free_launch_pages(void)
+{
+	KERNEL(munmap, self.launch_pages.start, self.launch_pages.size);
+	self.launch_pages.start = NULL;
+}
+
+/*
+ * Room for an environment that is too large for the caller's stack, or NULL. A child of vfork that
+ * execs leaves the pages to its parent's thread, whose next launch frees them.
+ */
+static void *map_launch_pages(size_t size)
+{
+	if (is_sandboxed())
+		return NULL;
+
+	long tid = KERNEL(gettid);
+
+	if (self.launch_pages.start && self.launch_pages.tid == tid)
+		return NULL; /* a signal's handler has interrupted their user */
+	if (self.launch_pages.start)
+		free_launch_pages();
+	self.launch_pages.tid = tid;
+	self.launch_pages.size = size;
+	return self.launch_pages.start = map_pages(0, size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+enum { MOST_ON_STACK = 2048 };
+
 /*
  * The value of `call`, which is 0, if it returns at all, once the program has been started. It is
  * to pass `entries` as the environment. If ours make that too long, it goes again without them.
  */
-#define LAUNCH(path, profiled, environment, call)                                          \
-	({                                                                                 \
-		bool profiled_ = profiled;                                                 \
-		struct environment_size size_ = environment_measure(environment);          \
-		char *entries[size_.entries], preload_[size_.preload_bytes];               \
-		int failure_;                                                              \
-		tell(HEAP_LAUNCH, path);                                                   \
-		for (;; profiled_ = false) {                                               \
-			environment_for_launch(environment, profiled_, entries, preload_); \
-			failure_ = call;                                                   \
-			if (!profiled_ || (failure_ < 0 ? errno : failure_) != E2BIG)      \
-				break;                                                     \
-		}                                                                          \
-		if (failure_)                                                              \
-			tell(HEAP_NO_LAUNCH, path);                                        \
-		failure_;                                                                  \
+#define LAUNCH(path, profiled, environment, call)                                         \
+	({                                                                                \
+		bool profiled_ = profiled;                                                \
+		size_t size_ = environment_copy_size(environment);                        \
+		bool large_ = size_ > MOST_ON_STACK;                                      \
+		void *room_ = large_ ? map_launch_pages(size_) : __builtin_alloca(size_); \
+		int failure_;                                                             \
+		tell(HEAP_LAUNCH, path);                                                  \
+		for (;; profiled_ = false) {                                              \
+			char *const *entries =                                            \
+				room_ ? environment_copy(environment, profiled_, room_)   \
+				      : environment;                                      \
+			failure_ = call;                                                  \
+			if (!profiled_ || (failure_ < 0 ? errno : failure_) != E2BIG)     \
+				break;                                                    \
+		}                                                                         \
+		if (large_ && room_)                                                      \
+			free_launch_pages();                                              \
+		if (failure_)                                                             \
+			tell(HEAP_NO_LAUNCH, path);                                       \
+		failure_;                                                                 \
 	})
 
 static bool follows_file(const char *path, char *const words[], char *const environment[])
@@ -186,38 +219,58 @@ WITH_LIST(execlp, launch_by_name, false)
 SPAWNER(posix_spawn, follows_file)
 SPAWNER(posix_spawnp, follows_name)
 
-/* libc starts these shells by a way of its own, with `environ`. */
-static bool begin_shell(void)
-{
-	bool lent = follows_file(SHELL, NULL, environ) && environment_lend();
+/* A call of system or popen. libc starts their shells by a way of its own, with `environ`. */
+struct shell {
+	bool lent;
+	struct _pthread_cleanup_buffer cleanup;
+	void (*pop_cleanup)(struct _pthread_cleanup_buffer *buffer, int run);
+};
 
-	tell(HEAP_LAUNCH, SHELL);
-	self.runs_shell = true;
-	return lent;
-}
-
-static void end_shell(bool lent)
+static void leave_shell(void *context)
 {
-	if (lent)
+	if (((struct shell *)context)->lent)
 		environment_take_back();
 	self.runs_shell = false;
 }
 
+/* The thread may be cancelled inside. Without libpthread there is neither that nor a clean-up. */
+static void begin_shell(struct shell *shell)
+{
+	shell->lent = follows_file(SHELL, NULL, environ) && environment_lend();
+	tell(HEAP_LAUNCH, SHELL);
+	self.runs_shell = true;
+
+	void (*push)(struct _pthread_cleanup_buffer * buffer, void (*run)(void *), void *context) =
+		next_symbol("_pthread_cleanup_push");
+
+	shell->pop_cleanup = push ? next_symbol("_pthread_cleanup_pop") : NULL;
+	if (shell->pop_cleanup)
+		push(&shell->cleanup, leave_shell, shell);
+}
+
+static void end_shell(struct shell *shell)
+{
+	if (shell->pop_cleanup)
+		shell->pop_cleanup(&shell->cleanup, false);
+	leave_shell(shell);
+}
+
 EXPORT int system(const char *command)
 {
-	bool lent = begin_shell();
-	int status = next.system(command);
+	__attribute__((cleanup(end_shell))) struct shell shell;
 
-	end_shell(lent);
-	return status;
+	begin_shell(&shell);
+	return next.system(command);
 }
 
 EXPORT FILE *popen(const char *command, const char *mode)
 {
-	bool lent = begin_shell();
+	__attribute__((cleanup(end_shell))) struct shell shell;
+
+	begin_shell(&shell);
+
 	FILE *stream = next.popen(command, mode);
 
-	end_shell(lent);
 	if (!stream)
 		tell(HEAP_NO_LAUNCH, SHELL);
 	return stream;

@@ -81,6 +81,11 @@ struct thread_state {
 		void *block;
 		size_t size;
 	} inner;
+	struct {
+		void *start;
+		size_t size;
+		long tid;
+	} launch_pages; /* see exec.c */
 };
 
 extern __thread struct thread_state self;
@@ -111,7 +116,7 @@ struct process_state {
 	uint64_t stack_seed; /* changes when code is unloaded */
 	bool given_up;
 	uint32_t connect_lock, mappings_lock, environment_lock;
-	uint32_t waiters, file_searches, unloads; /* that are under way */
+	uint32_t file_searches, unloads; /* that are under way */
 	uint32_t mapping_count;
 	struct mapping mappings[MOST_MAPPINGS];
 	char maps_text[2 * PATH_MAX];
@@ -332,15 +337,10 @@ void sanitizer_listen(int (*install)(void *on_malloc, void *on_free));
 /* Takes sepctl's variables out of the program's sight. Returns HEAP_VARIABLE's value, or NULL. */
 const char *environment_hide(void);
 
-/* The room that environment_for_launch needs. */
-struct environment_size {
-	size_t entries, preload_bytes;
-};
-
-struct environment_size environment_measure(char *const given[]);
-/* Copies an environment, with sepctl's variables at its end if `profiled`, and otherwise without.
- */
-void environment_for_launch(char *const given[], bool profiled, char *entries[], char *preload);
+/* The bytes that environment_copy needs. */
+size_t environment_copy_size(char *const given[]);
+/* Copies an environment into `room`: with sepctl's variables if `profiled`, otherwise without. */
+char **environment_copy(char *const given[], bool profiled, void *room);
 /* Whether a program that is started now, with that environment, would find and want this library.
  */
 bool environment_allows_library(char *const given[]);

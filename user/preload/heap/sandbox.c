@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * A seccomp filter may kill for any system call. Recording a call needs none, but a new process
- * does, so the library watches for filters, and leaves alone the children of a program that has
- * one.
+ * A seccomp filter may kill for any system call. Waiting for sepctl and starting a process
+ * need some, so the library watches for filters, and leaves alone the children of a program that
+ * has one.
  */
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -28,22 +28,19 @@ bool is_sandboxed(void)
 	return __atomic_load_n(&filters, __ATOMIC_SEQ_CST);
 }
 
-/*
- * One thread spins. A crowd would starve sepctl, so it sleeps on a futex, as threads that meet in
- * the allocator do.
- */
+/* The other side may need this very CPU, so a spin alone could last for ever. */
 void await_change(void *word, uint32_t seen, long most_nanoseconds)
 {
 	enum { SPINS = 256 };
 
-	if (__atomic_fetch_add(&process->waiters, 1, __ATOMIC_RELAXED) && !is_sandboxed()) {
+	for (int i = 0; i < SPINS; i++) {
+		if (*(volatile uint32_t *)word != seen)
+			return;
+		__builtin_ia32_pause();
+	}
+	if (!is_sandboxed())
 		KERNEL(futex, word, FUTEX_WAIT, seen,
 		       &(struct timespec){ .tv_nsec = most_nanoseconds });
-	} else {
-		for (int i = 0; i < SPINS && *(volatile uint32_t *)word == seen; i++)
-			__builtin_ia32_pause();
-	}
-	__atomic_sub_fetch(&process->waiters, 1, __ATOMIC_RELAXED);
 }
 
 /* Makes a call that is_watched. A child of a bare clone connects while it still may. */
