@@ -2,6 +2,7 @@
 /*
  * A collection's life. Commands take `lock` and then the CPUs' read lock; the hotplug callbacks
  * run under the write lock and take neither. So `active` and `asleep` change only under both.
+ * Only `lock` is asserted, since lockdep_assert_cpus_held() is not exported to modules.
  */
 #include <linux/cpu.h>
 #include <linux/pid_namespace.h>
@@ -9,8 +10,10 @@
 #include <linux/vmalloc.h>
 
 #include "collection.h"
-#include "cpu.h"
+#include "pmu/intel.h"
 #include "pmu/pebs.h"
+#include "schedule.h"
+#include "setup.h"
 #include "tasks.h"
 
 static DEFINE_MUTEX(lock);
@@ -28,10 +31,10 @@ struct sep_collection *sep_collection_create(void)
 
 static bool is_chosen(const struct sep_collection *collection, unsigned int number)
 {
-	return test_bit(number, (const unsigned long *)collection->config.cpus);
+	return test_bit(number, (const unsigned long *)collection->request.config.cpus);
 }
 
-/* These five run on each CPU in turn, with interrupts off. */
+/* These five run on a CPU, with interrupts off. */
 static void attach_here(void *data)
 {
 	struct sep_cpu *cpu = active->cpus[smp_processor_id()];
@@ -41,7 +44,7 @@ static void attach_here(void *data)
 	sep_cpu_attach(cpu);
 	if (cpu->error)
 		sep_cpu_report_trouble(cpu, SEP_TROUBLE_ABSENT);
-	sep_cpu_enable(cpu, active->enabled);
+	sep_schedule_update(cpu, active->enabled);
 }
 
 static void detach_here(void *data)
@@ -57,7 +60,7 @@ static void update_here(void *data)
 	struct sep_cpu *cpu = this_cpu_read(sep_nmi.cpu);
 
 	if (cpu)
-		sep_cpu_enable(cpu, active->enabled);
+		sep_schedule_update(cpu, active->enabled);
 }
 
 static void flush_here(void *data)
@@ -83,6 +86,7 @@ static bool has_batch(int number, void *data)
 /* CPUs that were not chosen are left in peace. */
 static void on_our_cpus(smp_call_func_t function)
 {
+	lockdep_assert_held(&lock);
 	on_each_cpu_cond(has_cpu, function, NULL, true);
 }
 
@@ -92,7 +96,8 @@ static int include_cpu(struct sep_collection *collection, unsigned int number)
 
 	if (collection->cpus[number] || !is_chosen(collection, number))
 		return 0;
-	cpu = sep_cpu_create(collection, number);
+	cpu = sep_cpu_create(&collection->request, number, sep_control_of(collection, number),
+			     &collection->readers);
 	if (!cpu)
 		return -ENOMEM;
 	smp_store_release(&collection->cpus[number], cpu);
@@ -102,6 +107,7 @@ static int include_cpu(struct sep_collection *collection, unsigned int number)
 /* With both locks. Afterwards no CPU refers to the collection, and perf may have the PMU. */
 static void give_back(void)
 {
+	lockdep_assert_held(&lock);
 	on_our_cpus(detach_here);
 	sep_pmu_unreserve();
 	active = NULL;
@@ -123,15 +129,15 @@ static void dismantle(struct sep_collection *collection)
 		sep_cpu_destroy(collection->cpus[number]);
 	kvfree(collection->cpus);
 	vfree(collection->controls);
-	kfree(collection->assignments);
+	kfree(collection->request.assignments);
 	put_pid(collection->owner);
-	if (collection->pid_namespace)
-		put_pid_ns(collection->pid_namespace);
+	if (collection->request.pid_namespace)
+		put_pid_ns(collection->request.pid_namespace);
 	collection->cpus = NULL;
 	collection->controls = NULL;
-	collection->assignments = NULL;
+	collection->request.assignments = NULL;
 	collection->owner = NULL;
-	collection->pid_namespace = NULL;
+	collection->request.pid_namespace = NULL;
 }
 
 void sep_collection_destroy(struct sep_collection *collection)
@@ -151,21 +157,23 @@ static int fill_in(struct sep_collection *collection, const struct sep_config *c
 	const gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_NOWARN;
 
 	BUILD_BUG_ON(NR_CPUS > SEP_MAX_CPUS || sizeof(struct sep_ring_control) > SEP_CONTROL_BYTES);
-	collection->config = *config;
-	collection->assignment_count = count;
-	collection->assignments = kmemdup(assignments, count * sizeof(*assignments), gfp);
+	collection->request.config = *config;
+	collection->request.assignment_count = count;
+	collection->request.assignments = kmemdup(assignments, count * sizeof(*assignments), gfp);
 	collection->owner = get_pid(task_tgid(current));
-	collection->pid_namespace = get_pid_ns(task_active_pid_ns(current));
+	collection->request.pid_namespace = get_pid_ns(task_active_pid_ns(current));
 	collection->controls = __vmalloc((size_t)nr_cpu_ids * SEP_CONTROL_BYTES, gfp | __GFP_ZERO);
 	collection->cpus = kvcalloc(nr_cpu_ids, sizeof(*collection->cpus), gfp);
-	return collection->assignments && collection->controls && collection->cpus ? 0 : -ENOMEM;
+	return collection->request.assignments && collection->controls && collection->cpus
+		       ? 0
+		       : -ENOMEM;
 }
 
 /* With both locks. */
 static int take_pmu(struct sep_collection *collection, struct netlink_ext_ack *extack)
 {
 	unsigned int number;
-	int error = sep_validate(collection, extack);
+	int error = sep_request_check(&collection->request, extack);
 
 	if (error)
 		return error;
@@ -175,6 +183,8 @@ static int take_pmu(struct sep_collection *collection, struct netlink_ext_ack *e
 					  "there is not enough memory for the rings");
 	if (!sep_pmu_reserve())
 		return sep_refuse(extack, -EBUSY, "perf or the NMI watchdog is using the counters");
+	lockdep_assert_held(&lock);
+	WARN_ON_ONCE(active || asleep);
 	active = collection;
 	on_our_cpus(attach_here);
 	for_each_online_cpu(number) {
@@ -190,15 +200,17 @@ static int take_pmu(struct sep_collection *collection, struct netlink_ext_ack *e
 
 static int follow_tasks(struct sep_collection *collection)
 {
-	bool call_stacks = collection->config.wanted & SEP_WANT_CALL_STACK;
+	const struct sep_request *request = &collection->request;
+	bool call_stacks = request->config.wanted & SEP_WANT_CALL_STACK;
 
+	lockdep_assert_held(&lock);
 	collection->uses_pebs = false;
-	for (unsigned int i = 0; i < collection->assignment_count; i++)
-		if (collection->assignments[i].flags & SEP_EVENT_PRECISE)
+	for (unsigned int i = 0; i < request->assignment_count; i++)
+		if (request->assignments[i].flags & SEP_EVENT_PRECISE)
 			collection->uses_pebs = sep_pmu_ops == &sep_intel_ops;
 	if (call_stacks ||
 	    (collection->uses_pebs &&
-	     sep_pebs_can_batch(&collection->config, collection->pid_namespace == &init_pid_ns)))
+	     sep_pebs_can_batch(&request->config, request->pid_namespace == &init_pid_ns)))
 		return sep_tasks_follow(call_stacks);
 	return 0;
 }

@@ -3,19 +3,17 @@
 #ifndef SEP_COLLECTION_H
 #define SEP_COLLECTION_H
 
-#include <linux/netlink.h>
 #include <linux/wait.h>
 #include <sep/ring.h>
+
+#include "request.h"
 
 struct sep_cpu;
 
 /* Nothing that this points to is freed until the file is closed, and mappings keep it open. */
 struct sep_collection {
-	struct sep_config config;
-	struct sep_assignment *assignments;
-	unsigned int assignment_count;
+	struct sep_request request;
 	struct pid *owner;
-	struct pid_namespace *pid_namespace;
 	bool enabled;
 	bool uses_pebs;
 	wait_queue_head_t readers;
@@ -26,9 +24,6 @@ struct sep_collection {
 	bool configured;
 };
 
-/* Sets the reason that user space sees, and gives @error. */
-#define sep_refuse(extack, error, why) ((extack)->_msg = (why), (error))
-
 static inline struct sep_ring_control *sep_control_of(const struct sep_collection *collection,
 						      unsigned int number)
 {
@@ -38,6 +33,7 @@ static inline struct sep_ring_control *sep_control_of(const struct sep_collectio
 struct sep_collection *sep_collection_create(void);
 void sep_collection_destroy(struct sep_collection *collection);
 
+/* Copies and checks the request, and claims the PMU, paused. It succeeds at most once. */
 int sep_collection_configure(struct sep_collection *collection, const struct sep_config *config,
 			     const struct sep_assignment *assignments, unsigned int count,
 			     struct netlink_ext_ack *extack);
@@ -52,9 +48,7 @@ int sep_collection_cpu_online(unsigned int number);
 int sep_collection_cpu_offline(unsigned int number);
 /* Hands the PMU back while the machine sleeps or shuts down, and takes it again. */
 void sep_collection_set_asleep(bool asleep);
+/* Ends a collection that uses PEBS, which is unsafe beside KVM. */
 void sep_collection_kvm_arrives(void);
-
-/* Checks all that user space has asked for. The caller holds the CPUs' lock. */
-int sep_validate(const struct sep_collection *collection, struct netlink_ext_ack *extack);
 
 #endif

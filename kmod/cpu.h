@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * One CPU's share of a collection.
+ * One CPU's share of a collection, and its handover to and from the NMI handler.
  *
  * Only that CPU touches it, with interrupts off, so the one race is with its own NMI handler, and
  * sep_nmi.state settles that. Once an IPI has set the state to anything but SEP_RUNNING, no handler
@@ -12,7 +12,7 @@
 #include <linux/hrtimer.h>
 #include <linux/percpu.h>
 
-#include "counter.h"
+#include "period.h"
 #include "pmu/pmu.h"
 #include "ring.h"
 
@@ -46,6 +46,31 @@ struct sep_throttle {
 	u64 total_ns;
 };
 
+struct sep_saved_msr {
+	u32 msr;
+	u64 value;
+	u64 bits; /* the ones that are ours */
+};
+
+/* How Intel's overflows are served; see pmu/intel_nmi.c. */
+enum sep_sequence { SEP_SEQUENCE_RUNNING, SEP_SEQUENCE_STOPPED, SEP_SEQUENCE_RECORDS };
+
+/* What a collection has done to one CPU's PMU. */
+struct sep_hardware {
+	enum sep_sequence sequence;
+	bool frozen;
+	u8 mask_checks_left;
+	/* After those checks, the only counter that interrupts; or NULL. */
+	struct sep_counter *lone;
+	u64 global_control; /* while counting */
+	u64 fixed_control;
+	struct sep_pebs *pebs;
+	u32 saved_interrupt;
+	unsigned int saved_count;
+	/* Two for each general counter, one for each fixed one, and the shared registers. */
+	struct sep_saved_msr saved[2 * 32 + 16 + 24];
+};
+
 struct sep_cpu {
 	struct sep_ring ring;
 	u64 taken;
@@ -68,9 +93,9 @@ struct sep_cpu {
 	const char *refusal; /* why it could not attach, with error */
 	int error;
 
-	u8 group;
+	u8 group; /* of those that are multiplexed, the one that has the counters */
 	u8 last_group;
-	u64 turn_ends;
+	u64 interval_ends; /* when the next group is due */
 	const struct sep_counter *pacer; /* or NULL */
 	u64 pace;
 	u64 updated_at;
@@ -96,20 +121,23 @@ struct sep_cpu {
 #define sep_for_each_in(counter, cpu, set) \
 	for (; (set) && (counter = (cpu)->on[__ffs64(set)]); (set) &= (set)-1)
 
-struct sep_collection;
-
-struct sep_cpu *sep_cpu_create(struct sep_collection *collection, unsigned int number);
-void sep_cpu_destroy(struct sep_cpu *cpu);
-
-/* These run on the CPU itself, with interrupts off. */
-void sep_cpu_attach(struct sep_cpu *cpu);
-void sep_cpu_detach(struct sep_cpu *cpu);
-/* Starts or stops counting, and publishes the totals. */
-void sep_cpu_enable(struct sep_cpu *cpu, bool enabled);
-void sep_cpu_report_trouble(struct sep_cpu *cpu, u64 trouble);
-/* Takes the PMU from the NMI handler, unless the counters are stopped anyway. */
+/* These two run with interrupts off. */
+/* Takes this CPU's PMU and ring from the NMI handler. False if the counters are stopped anyway. */
 bool sep_cpu_hold(void);
+/* Hands them to the NMI handler, and repeats an NMI that came meanwhile. */
 void sep_cpu_release(void);
+
+/*
+ * An NMI can arrive after its overflow was served by an earlier one, or its counter was stopped.
+ * The kernel takes an NMI that nobody claims for a hardware fault, so for this long we claim any.
+ */
+#define SEP_LATE_NMI_MS 100
+
+/* The NMI handler's result when it has found nothing to serve. */
+int sep_nmi_unexplained(void);
+
+/* Tells the reader of some SEP_TROUBLE_*. From another CPU only once @cpu is detached. */
+void sep_cpu_report_trouble(struct sep_cpu *cpu, u64 trouble);
 
 /* Counts an overflow and moves on to the next period. */
 static __always_inline void sep_cpu_next_period(struct sep_cpu *cpu, struct sep_counter *counter,

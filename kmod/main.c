@@ -9,9 +9,11 @@
 #include <asm/nmi.h>
 
 #include "collection.h"
+#include "cpu.h"
 #include "device.h"
-#include "nmi.h"
-#include "pmu/pebs.h"
+#include "netlink.h"
+#include "pmu/amd.h"
+#include "pmu/intel.h"
 
 static int hotplug_state;
 
@@ -48,6 +50,18 @@ static int on_module_change(struct notifier_block *block, unsigned long state, v
 static struct notifier_block power_notifier = { .notifier_call = on_power_change };
 static struct notifier_block reboot_notifier = { .notifier_call = on_reboot };
 static struct notifier_block module_notifier = { .notifier_call = on_module_change };
+
+static void __init choose_vendor(void)
+{
+	/* A paravirtual Xen guest has the instructions but neither the registers nor the APIC. */
+	if (!boot_cpu_has(X86_FEATURE_APIC) || boot_cpu_has(X86_FEATURE_XENPV))
+		return;
+	if (boot_cpu_data.x86_vendor == X86_VENDOR_INTEL)
+		sep_pmu_ops = &sep_intel_ops;
+	else if (boot_cpu_data.x86_vendor == X86_VENDOR_AMD ||
+		 boot_cpu_data.x86_vendor == X86_VENDOR_HYGON)
+		sep_pmu_ops = &sep_amd_ops;
+}
 
 static int watch_machine(void)
 {
@@ -96,7 +110,7 @@ static int __init sep_init(void)
 {
 	int error;
 
-	sep_pmu_choose_vendor();
+	choose_vendor();
 	error = watch_machine();
 	if (error)
 		return error;

@@ -6,6 +6,7 @@
 
 #include "collection.h"
 #include "device.h"
+#include "netlink.h"
 #include "pmu/pmu.h"
 
 static const struct nla_policy policy[SEP_ATTR_MAX + 1] = {

@@ -8,7 +8,7 @@
 #include <linux/random.h>
 #include <linux/sched.h>
 
-#include "counter.h"
+#include "period.h"
 
 /* Samples for which a draw holds, so that a recording need store few periods. */
 #define FULL_HOLD 16
@@ -98,8 +98,7 @@ static bool ran_throughout(struct sep_counter *counter)
 
 /*
  * Samples that come too fast are always a reason to lengthen the period. Slow ones may only mean
- * that the CPU idled, so shortening it takes an event type of busy time. Returns 0 if there is
- * none.
+ * that the CPU idled, so shortening it takes a measure of busy time. Returns 0 if there is none.
  */
 static u64 estimate_mean(struct sep_counter *counter, u64 now, u64 interval)
 {
@@ -130,7 +129,8 @@ static void adapt(struct sep_counter *counter, u64 now, u64 interval)
 	}
 	mean = max_t(u64, mean, counter->dense ? LEAST_DENSE_MEAN : LEAST_MEAN);
 	counter->mean = clamp(mean, counter->min_period, counter->max_period);
-	counter->adapted = (struct sep_mark){ now, counter->count, busy_ns() };
+	counter->adapted =
+		(struct sep_mark){ .time = now, .count = counter->count, .busy_ns = busy_ns() };
 	counter->surplus = 0;
 	counter->repay = false;
 }

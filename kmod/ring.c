@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <linux/log2.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
@@ -27,6 +28,8 @@ int sep_ring_alloc(struct sep_ring *ring, size_t bytes, int node)
 {
 	size_t count = bytes >> PAGE_SHIFT;
 
+	if (WARN_ON_ONCE(!is_power_of_2(bytes) || bytes / 4 < ring->largest_record))
+		return -EINVAL;
 	ring->mask = bytes - 1;
 	init_irq_work(&ring->wake, wake_readers);
 	ring->pages = kvcalloc(2 * count, sizeof(*ring->pages), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);

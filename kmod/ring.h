@@ -29,8 +29,11 @@ struct sep_ring {
 /* The caller has filled in control, largest_record and readers. */
 int sep_ring_alloc(struct sep_ring *ring, size_t bytes, int node);
 void sep_ring_free(struct sep_ring *ring);
+/* Maps the data, read-only and twice in a row. */
 int sep_ring_map(struct sep_ring *ring, struct vm_area_struct *vma);
+/* Whether it is a quarter full. May be asked from any CPU. */
 bool sep_ring_wants_reader(const struct sep_ring *ring);
+/* Reads the tail again, and wakes the reader if that is due. False if the ring is full. */
 bool sep_ring_find_room(struct sep_ring *ring);
 
 static __always_inline bool sep_ring_has_room(const struct sep_ring *ring)
@@ -38,7 +41,7 @@ static __always_inline bool sep_ring_has_room(const struct sep_ring *ring)
 	return ring->head < ring->look_again;
 }
 
-static __always_inline void *sep_ring_place(const struct sep_ring *ring)
+static __always_inline void *sep_ring_next(const struct sep_ring *ring)
 {
 	return ring->data + (ring->head & ring->mask);
 }
@@ -46,7 +49,7 @@ static __always_inline void *sep_ring_place(const struct sep_ring *ring)
 /* Room for one record of up to largest_record bytes, or NULL. */
 static inline void *sep_ring_reserve(struct sep_ring *ring)
 {
-	return sep_ring_has_room(ring) || sep_ring_find_room(ring) ? sep_ring_place(ring) : NULL;
+	return sep_ring_has_room(ring) || sep_ring_find_room(ring) ? sep_ring_next(ring) : NULL;
 }
 
 static __always_inline void sep_ring_commit(struct sep_ring *ring, u32 size)

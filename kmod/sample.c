@@ -84,7 +84,8 @@ static struct sep_parts add_branches(struct sep_parts parts, struct sep_cpu *cpu
 			branches[i].to = 0;
 	}
 	*parts.end = count;
-	return (struct sep_parts){ (u64 *)(branches + count), parts.flags | SEP_SAMPLE_BRANCHES };
+	return (struct sep_parts){ .end = (u64 *)(branches + count),
+				   .flags = parts.flags | SEP_SAMPLE_BRANCHES };
 }
 
 /* @kernel and @user are where each mode was interrupted, or NULL if its stack is not wanted. */
@@ -147,6 +148,7 @@ void sep_sample_anywhere(struct sep_cpu *cpu, const struct sep_counter *counter,
 	struct sep_sample *sample;
 	struct sep_parts parts;
 
+	lockdep_assert_once(in_nmi());
 	/* An event of user mode whose interrupt skidded into the kernel belongs where it left. */
 	if (!(counter->assignment.flags & SEP_EVENT_KERNEL)) {
 		at = sep_user_regs(regs, &cpu->user_regs);
@@ -160,7 +162,7 @@ void sep_sample_anywhere(struct sep_cpu *cpu, const struct sep_counter *counter,
 		return;
 	sample->ip = at->ip;
 	sample->period = counter->period;
-	parts = (struct sep_parts){ (u64 *)(sample + 1), 0 };
+	parts = (struct sep_parts){ .end = (u64 *)(sample + 1) };
 	if (!user_mode(at))
 		parts.flags = SEP_SAMPLE_KERNEL;
 	else if (!user_64bit_mode(at))
@@ -185,6 +187,7 @@ void sep_sample_exact(struct sep_cpu *cpu, const struct sep_counter *counter,
 	struct sep_sample *sample;
 	struct sep_parts parts;
 
+	lockdep_assert_once(in_nmi() || this_cpu_read(sep_nmi.state) != SEP_RUNNING);
 	if (!(flags & (in_kernel ? SEP_EVENT_KERNEL : SEP_EVENT_USER))) {
 		cpu->filtered++;
 		return;
@@ -194,8 +197,9 @@ void sep_sample_exact(struct sep_cpu *cpu, const struct sep_counter *counter,
 		return;
 	sample->ip = exact->ip;
 	sample->period = exact->period;
-	parts = (struct sep_parts){ (u64 *)(sample + 1),
-				    SEP_SAMPLE_EXACT | (in_kernel ? SEP_SAMPLE_KERNEL : 0) };
+	parts = (struct sep_parts){ .end = (u64 *)(sample + 1),
+				    .flags = SEP_SAMPLE_EXACT |
+					     (in_kernel ? SEP_SAMPLE_KERNEL : 0) };
 	if (flags & SEP_EVENT_MEMORY) {
 		struct sep_memory memory = exact->memory;
 

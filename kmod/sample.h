@@ -19,7 +19,9 @@ struct sep_exact {
 	struct sep_memory memory;
 };
 
+/* In bytes. */
 u64 sep_largest_sample(const struct sep_config *config);
+/* Which short cut of sample_quick.h fits what the collection wants. */
 enum sep_shape sep_shape_of(const struct sep_cpu *cpu);
 
 /* Any inexact sample; see sample_quick.h. */

@@ -16,7 +16,12 @@
 
 static inline struct sep_record sep_flat_header(u8 event)
 {
-	return (struct sep_record){ SEP_FLAT_BYTES, SEP_RECORD_SAMPLE, event, SEP_QUICK_FLAGS };
+	return (struct sep_record){
+		.size = SEP_FLAT_BYTES,
+		.type = SEP_RECORD_SAMPLE,
+		.event = event,
+		.flags = SEP_QUICK_FLAGS,
+	};
 }
 
 /* While it is open, unsafe_get_user() may read user memory, and fails where a page is absent. */
@@ -40,8 +45,8 @@ static __always_inline struct sep_sample *sep_quick_begin(struct sep_cpu *cpu,
 							  const struct sep_counter *counter,
 							  const struct pt_regs *regs, u64 now)
 {
-	struct sep_sample *sample = sep_ring_place(&cpu->ring);
-	struct sep_parts parts = { (u64 *)(sample + 1) };
+	struct sep_sample *sample = sep_ring_next(&cpu->ring);
+	struct sep_parts parts = { .end = (u64 *)(sample + 1) };
 
 	sep_sample_identify(sample, counter, now);
 	sample->period = counter->period;

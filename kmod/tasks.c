@@ -45,8 +45,8 @@ static void on_exec(void *data, struct task_struct *task, pid_t old_pid, struct 
 	local_irq_restore(flags);
 }
 
-static struct probe switch_probe = { "sched_switch", on_switch };
-static struct probe exec_probe = { "sched_process_exec", on_exec };
+static struct probe switch_probe = { .name = "sched_switch", .function = on_switch };
+static struct probe exec_probe = { .name = "sched_process_exec", .function = on_exec };
 
 /* These tracepoints are not exported. */
 static void match(struct tracepoint *tracepoint, void *data)
@@ -61,6 +61,7 @@ static int attach(struct probe *probe)
 {
 	int error = -EOPNOTSUPP;
 
+	WARN_ON_ONCE(probe->registered);
 	for_each_kernel_tracepoint(match, probe);
 	if (probe->tracepoint)
 		error = tracepoint_probe_register(probe->tracepoint, probe->function, NULL);

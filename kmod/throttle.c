@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Keeping interrupts from taking over a CPU. The decision is made in the NMI handler, because a
- * short enough period starves every timer.
+ * The decision is made in the NMI handler, because a short enough period starves every timer.
  *
  * Each interrupt is charged some multiple of the time that the handler takes, and the passing of
  * time pays the charges off. When the debt grows too large, counters stop until it is paid.
  */
-#include "nmi.h"
+#include <linux/ktime.h>
+
+#include "throttle.h"
 
 #define REVIEW_EVERY 16
 #define MOST_DEBT_NS (10 * NSEC_PER_MSEC)
@@ -23,20 +24,9 @@
 /* The last resort, should the charges be too low: our timer is this much overdue. */
 #define STARVED_NS NSEC_PER_SEC
 
-int sep_nmi_unexplained(void)
-{
-	struct sep_nmi *nmi = this_cpu_ptr(&sep_nmi);
-
-	if (nmi->state == SEP_HELD) {
-		nmi->missed = true;
-		return 1;
-	}
-	return nmi->last_active &&
-	       ktime_get_mono_fast_ns() - nmi->last_active < SEP_LATE_NMI_MS * NSEC_PER_MSEC;
-}
-
 void sep_throttle_begin(struct sep_cpu *cpu, u64 gap_ns)
 {
+	lockdep_assert_once(in_nmi());
 	if (cpu->throttle.since)
 		return;
 	sep_pmu_ops->freeze(cpu);
@@ -49,8 +39,10 @@ void sep_throttle_begin(struct sep_cpu *cpu, u64 gap_ns)
 void sep_throttle_end(struct sep_cpu *cpu, u64 now)
 {
 	struct sep_throttle *throttle = &cpu->throttle;
-	struct sep_gap *gap = sep_ring_reserve(&cpu->ring);
+	struct sep_gap *gap;
 
+	WARN_ON_ONCE(this_cpu_read(sep_nmi.state) == SEP_RUNNING);
+	gap = sep_ring_reserve(&cpu->ring);
 	if (gap) {
 		*gap = (struct sep_gap){
 			.header = { .size = sizeof(*gap), .type = SEP_RECORD_GAP },
@@ -86,6 +78,7 @@ void sep_throttle_review(struct sep_cpu *cpu, u64 entered)
 	u64 now = ktime_get_mono_fast_ns();
 	u64 cost = now > entered ? now - entered : 0, owed;
 
+	lockdep_assert_once(in_nmi());
 	/* The lesser of two, since a hypervisor or firmware may have taken the CPU during one. */
 	throttle->cost = min(cost, throttle->last_cost);
 	throttle->last_cost = cost;

@@ -12,7 +12,7 @@
 
 #include <linux/types.h>
 
-/* Raised by any change to this file or sep/ring.h. Commands carry it as their genl version. */
+/* Raised when a layout or meaning here or in sep/ring.h changes. It is commands' genl version. */
 #define SEP_ABI_VERSION 2
 
 #define SEP_DEVICE_PATH "/dev/sep"
@@ -32,7 +32,7 @@ enum sep_command {
 	SEP_CMD_UNSPEC,
 	/* Answers a caller of any version with VERSION, CPU_COUNT, CORE_TYPES and OWNER. */
 	SEP_CMD_INFO,
-	/* Takes DEVICE, CONFIG and PLACEMENTS. Claims the PMU; the collection starts paused. */
+	/* Takes DEVICE, CONFIG and ASSIGNMENTS. Claims the PMU; the collection starts paused. */
 	SEP_CMD_CONFIGURE,
 	/* Takes DEVICE. Moves samples that wait in PEBS batches to the rings. */
 	SEP_CMD_FLUSH,
@@ -115,7 +115,7 @@ enum sep_extra_register {
 	SEP_EXTRA_COUNT,
 };
 
-/* Group 0 counts all the time. Groups from 1 up take turns on the counters that it leaves. */
+/* Group 0 counts all the time. Groups from 1 up are multiplexed on the counters that it leaves. */
 #define SEP_GROUP_ALWAYS 0
 
 /* In the code of SEP_COUNTER_IBS: count dispatched operations rather than cycles. */
@@ -156,7 +156,7 @@ struct sep_config {
 	__u32 max_frames; /* of each stack, kernel and user */
 	__u32 max_stack_bytes; /* a multiple of 8 */
 	__u32 max_branches;
-	/* The mean length of a group's turn, from 1,000 to 1,000,000. The first are shorter. */
+	/* The mean multiplexing interval, from 1,000 to 1,000,000. The first are shorter. */
 	__u32 multiplex_us;
 	__u64 cpus[SEP_MAX_CPUS / 64]; /* an offline CPU joins when it comes online */
 };

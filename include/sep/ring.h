@@ -33,7 +33,7 @@ struct sep_event_total {
 	__u64 pace; /* what the event with SEP_EVENT_PACE counted in that time */
 };
 
-/* How much work a stretch of time took in. The time itself tells only where there is no pace. */
+/* How much work was done in some time. The time itself tells only where there is no pace. */
 static inline __u64 sep_extent(__u64 nanoseconds, __u64 pace)
 {
 	return nanoseconds / 1024 + pace;

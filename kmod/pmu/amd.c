@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* AMD's and Hygon's core counters, with and without PerfMonV2's global registers. */
 #include <linux/bitfield.h>
 
 #include "nmi.h"
+#include "pmu/amd.h"
+#include "pmu/claim.h"
 #include "pmu/ibs.h"
 #include "pmu/lbr.h"
 #include "pmu/msr.h"

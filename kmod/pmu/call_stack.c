@@ -26,6 +26,7 @@ static struct slot *slots;
 
 int sep_call_stacks_alloc(void)
 {
+	WARN_ON_ONCE(slots);
 	slots = kvcalloc(SLOTS, sizeof(*slots), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	return slots ? 0 : -ENOMEM;
 }
@@ -71,6 +72,7 @@ static void restore(const struct sep_pmu *pmu, const struct task_struct *task)
 
 void sep_call_stack_switch(struct sep_cpu *cpu, struct task_struct *prev, struct task_struct *next)
 {
+	lockdep_assert_irqs_disabled();
 	save(&cpu->pmu, prev);
 	restore(&cpu->pmu, next);
 }

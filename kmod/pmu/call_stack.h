@@ -7,6 +7,7 @@
 
 int sep_call_stacks_alloc(void);
 void sep_call_stacks_free(void);
+/* Puts aside the records of @prev, and brings back those of @next. Interrupts are off. */
 void sep_call_stack_switch(struct sep_cpu *cpu, struct task_struct *prev, struct task_struct *next);
 
 #endif

@@ -2,6 +2,7 @@
 #include <linux/bitfield.h>
 #include <linux/perf_event.h>
 
+#include "pmu/claim.h"
 #include "pmu/ibs.h"
 #include "pmu/msr.h"
 #include "sample.h"

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Programming Intel's general and fixed counters. */
 #include <linux/math64.h>
 #include <linux/moduleparam.h>
 
-#include "cpu.h"
+#include "pmu/claim.h"
 #include "pmu/intel.h"
+#include "pmu/intel_discover.h"
+#include "pmu/intel_msr.h"
+#include "pmu/intel_nmi.h"
 #include "pmu/lbr.h"
 #include "pmu/pebs.h"
 

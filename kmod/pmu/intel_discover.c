@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What an Intel core has. CPUID outranks the model, since hypervisors show a model without it. */
+/* CPUID outranks the model, since hypervisors show a model without it. */
 #include <linux/bitfield.h>
 
-#include "counter.h"
-#include "pmu/intel.h"
+#include "pmu/intel_discover.h"
+#include "pmu/intel_msr.h"
 
 #define LEGACY_COUNTER 0xc1
 #define FULL_WIDTH_COUNTER 0x4c1

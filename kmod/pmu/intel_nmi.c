@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Serving Intel's overflow interrupt. Each sequence has a straight line for the usual case of one
- * overflow, and a loop, out of line, that takes over from any status that is not that.
+ * Each sequence has a straight line for the usual case of one overflow, and a loop, out of line,
+ * that takes over from any status that is not that.
  */
 #include "nmi.h"
-#include "pmu/intel.h"
+#include "pmu/intel_msr.h"
+#include "pmu/intel_nmi.h"
 #include "pmu/lbr.h"
 #include "pmu/pebs.h"
 #include "sample_quick.h"

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/bitops.h>
 
+#include "pmu/claim.h"
 #include "pmu/lbr.h"
 #include "pmu/msr.h"
 

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <linux/kobject.h>
 #include <linux/math64.h>
-#include <linux/module.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/ktime.h>
 #include <asm/tsc.h>
 
-#include "pmu/intel.h"
+#include "pmu/claim.h"
+#include "pmu/intel_msr.h"
 #include "pmu/pebs.h"
 #include "sample.h"
 
@@ -54,21 +53,6 @@ struct sep_pebs {
 	u8 records[] __aligned(64);
 };
 
-/*
- * The processor writes records through the page tables of the moment. Isolated user tables lack
- * the buffer, and a guest's would send the records into the guest's own memory.
- */
-enum sep_precision sep_pebs_safety(void)
-{
-	struct kobject *kvm;
-
-	if (boot_cpu_has(X86_FEATURE_PTI))
-		return SEP_PRECISION_BARRED_BY_PTI;
-	kvm = kset_find_obj(THIS_MODULE->mkobj.kobj.kset, SEP_KVM_MODULE);
-	kobject_put(kvm);
-	return kvm ? SEP_PRECISION_BARRED_BY_KVM : SEP_PRECISION_READY;
-}
-
 /* A stack is gone by a later interrupt, and so is an exiting task's id in an inner namespace. */
 bool sep_pebs_can_batch(const struct sep_config *config, bool initial_namespace)
 {
@@ -77,10 +61,13 @@ bool sep_pebs_can_batch(const struct sep_config *config, bool initial_namespace)
 
 int sep_pebs_alloc(struct sep_cpu *cpu, int node)
 {
-	struct sep_pebs *pebs = kzalloc_node(PEBS_BYTES, GFP_KERNEL | __GFP_NOWARN, node);
 	unsigned int format = cpu->pmu.info.pebs_format;
 	const struct sep_counter *counter;
+	struct sep_pebs *pebs;
 
+	if (!cpu->has_precise || !format)
+		return 0;
+	pebs = kzalloc_node(PEBS_BYTES, GFP_KERNEL | __GFP_NOWARN, node);
 	if (!pebs)
 		return -ENOMEM;
 	sep_for_each_counter(counter, cpu)
@@ -100,6 +87,11 @@ int sep_pebs_alloc(struct sep_cpu *cpu, int node)
 		pebs->store.base + rounddown(PEBS_BYTES - sizeof(*pebs), pebs->record_bytes);
 	cpu->hardware.pebs = pebs;
 	return 0;
+}
+
+void sep_pebs_free(struct sep_cpu *cpu)
+{
+	kfree(cpu->hardware.pebs);
 }
 
 int sep_pebs_claim(struct sep_cpu *cpu)
@@ -240,6 +232,7 @@ bool sep_pebs_has_records(const struct sep_cpu *cpu)
 
 void sep_pebs_flush(struct sep_cpu *cpu)
 {
+	lockdep_assert_irqs_disabled();
 	if (!sep_pebs_has_records(cpu) || !sep_cpu_hold())
 		return;
 	sep_write_msr(INTEL_GLOBAL_CONTROL, 0);

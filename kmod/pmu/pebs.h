@@ -5,15 +5,14 @@
 
 #include "cpu.h"
 
-#define SEP_KVM_MODULE "kvm_intel"
-
-/* Whether the kernel's present state allows PEBS. */
-enum sep_precision sep_pebs_safety(void);
 /* Whether records may wait in the buffer, in which case every task switch must flush it. */
 bool sep_pebs_can_batch(const struct sep_config *config, bool initial_namespace);
 
+/* These three do nothing unless one of the CPU's counters uses PEBS. */
 int sep_pebs_alloc(struct sep_cpu *cpu, int node);
+void sep_pebs_free(struct sep_cpu *cpu);
 int sep_pebs_claim(struct sep_cpu *cpu);
+
 void sep_pebs_load(struct sep_cpu *cpu);
 void sep_pebs_unload(struct sep_cpu *cpu);
 /* Turns the records into samples of the current task. @regs is NULL outside the NMI handler. */

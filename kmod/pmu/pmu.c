@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What Intel's and AMD's counters have in common. */
 #include <linux/cpumask.h>
-#include <linux/slab.h>
+#include <linux/kobject.h>
+#include <linux/module.h>
 #include <asm/nmi.h>
 
-#include "cpu.h"
 #include "pmu/msr.h"
-#include "pmu/pebs.h"
+#include "pmu/pmu.h"
 
 const struct sep_pmu_ops *sep_pmu_ops __read_mostly;
 DEFINE_PER_CPU(struct sep_pmu, sep_pmu);
@@ -14,22 +14,11 @@ DEFINE_PER_CPU(struct sep_pmu, sep_pmu);
 static u32 reserved[32];
 static unsigned int reserved_count;
 
-void sep_pmu_choose_vendor(void)
-{
-	/* A paravirtual Xen guest has the instructions but neither the registers nor the APIC. */
-	if (!boot_cpu_has(X86_FEATURE_APIC) || boot_cpu_has(X86_FEATURE_XENPV))
-		return;
-	if (boot_cpu_data.x86_vendor == X86_VENDOR_INTEL)
-		sep_pmu_ops = &sep_intel_ops;
-	else if (boot_cpu_data.x86_vendor == X86_VENDOR_AMD ||
-		 boot_cpu_data.x86_vendor == X86_VENDOR_HYGON)
-		sep_pmu_ops = &sep_amd_ops;
-}
-
 void sep_pmu_discover(void)
 {
 	struct sep_pmu *pmu = this_cpu_ptr(&sep_pmu);
 
+	lockdep_assert_irqs_disabled();
 	*pmu = (struct sep_pmu){
 		.info = { .family = boot_cpu_data.x86, .model = boot_cpu_data.x86_model },
 	};
@@ -37,12 +26,28 @@ void sep_pmu_discover(void)
 		sep_pmu_ops->discover(pmu);
 }
 
+/*
+ * The processor writes PEBS records through the page tables of the moment. Isolated user tables
+ * lack the buffer, and a guest's would send the records into the guest's own memory.
+ */
+static enum sep_precision pebs_safety(void)
+{
+	struct kobject *kvm;
+
+	if (boot_cpu_has(X86_FEATURE_PTI))
+		return SEP_PRECISION_BARRED_BY_PTI;
+	kvm = kset_find_obj(THIS_MODULE->mkobj.kobj.kset, SEP_KVM_MODULE);
+	kobject_put(kvm);
+	return kvm ? SEP_PRECISION_BARRED_BY_KVM : SEP_PRECISION_READY;
+}
+
 struct sep_pmu_info sep_pmu_describe(const struct sep_pmu *pmu)
 {
 	struct sep_pmu_info info = pmu->info;
 
+	might_sleep();
 	if (info.pebs_format && info.precision == SEP_PRECISION_READY)
-		info.precision = sep_pebs_safety();
+		info.precision = pebs_safety();
 	return info;
 }
 
@@ -51,6 +56,7 @@ bool sep_pmu_reserve(void)
 {
 	const struct sep_pmu *pmu = &per_cpu(sep_pmu, cpumask_first(cpu_online_mask));
 
+	WARN_ON_ONCE(reserved_count);
 	for (u64 set = pmu->info.counters & SEP_GENERAL_COUNTERS; set; set &= set - 1) {
 		u32 msr = sep_pmu_ops->reserved_select(pmu, __ffs64(set));
 
@@ -89,98 +95,6 @@ void sep_pmu_prepare(const struct sep_pmu *pmu, struct sep_counter *counter)
 	if (sep_assignment_samples(assignment) && !(assignment->flags & SEP_EVENT_PRECISE))
 		counter->select |= SELECT_INTERRUPT;
 	sep_pmu_ops->prepare(pmu, counter);
-}
-
-int sep_pmu_alloc(struct sep_cpu *cpu, int node)
-{
-	return cpu->has_precise && cpu->pmu.info.pebs_format ? sep_pebs_alloc(cpu, node) : 0;
-}
-
-void sep_pmu_free(struct sep_cpu *cpu)
-{
-	kfree(cpu->hardware.pebs);
-}
-
-int sep_pmu_refuse(struct sep_cpu *cpu, int error, const char *why)
-{
-	cpu->refusal = why;
-	return error;
-}
-
-bool sep_pmu_save_bits(struct sep_cpu *cpu, u32 msr, u64 bits)
-{
-	struct sep_hardware *hardware = &cpu->hardware;
-	u64 value;
-
-	for (unsigned int i = 0; i < hardware->saved_count; i++)
-		if (hardware->saved[i].msr == msr)
-			return true;
-	if (WARN_ON_ONCE(hardware->saved_count == ARRAY_SIZE(hardware->saved)) ||
-	    !sep_try_read_msr(msr, &value))
-		return false;
-	hardware->saved[hardware->saved_count++] =
-		(struct sep_saved_msr){ msr, value & bits, bits };
-	return true;
-}
-
-bool sep_pmu_save(struct sep_cpu *cpu, u32 msr)
-{
-	return sep_pmu_save_bits(cpu, msr, U64_MAX);
-}
-
-void sep_pmu_restore(struct sep_cpu *cpu)
-{
-	struct sep_hardware *hardware = &cpu->hardware;
-
-	while (hardware->saved_count) {
-		const struct sep_saved_msr *saved = &hardware->saved[--hardware->saved_count];
-		u64 value = sep_read_msr(saved->msr);
-
-		/* If the claim failed, the register may be another user's, or be read-only. */
-		if ((value & saved->bits) != saved->value)
-			sep_try_write_msr(saved->msr, (value & ~saved->bits) | saved->value);
-	}
-	if (hardware->saved_interrupt)
-		apic->write(APIC_LVTPC, hardware->saved_interrupt);
-	hardware->saved_interrupt = 0;
-}
-
-/* A hypervisor may advertise counters that fault, or that always read as zero. */
-bool sep_pmu_counter_works(u32 msr)
-{
-	u64 before, after;
-	bool works;
-
-	if (!sep_try_read_msr(msr, &before) || !sep_try_write_msr(msr, before ^ 0xffff))
-		return false;
-	works = sep_try_read_msr(msr, &after) && (u32)after == (u32)(before ^ 0xffff);
-	sep_try_write_msr(msr, before);
-	return works;
-}
-
-int sep_pmu_claim_counters(struct sep_cpu *cpu)
-{
-	const struct sep_pmu *pmu = &cpu->pmu;
-	struct sep_counter *counter;
-
-	for (u64 set = pmu->info.counters & SEP_GENERAL_COUNTERS; set; set &= set - 1) {
-		u64 select;
-
-		if (!sep_try_read_msr(pmu->select_base + __ffs64(set) * pmu->msr_stride, &select))
-			return sep_pmu_refuse(cpu, -ENODEV, "an advertised counter does not exist");
-		if (select & SELECT_ENABLE)
-			return sep_pmu_refuse(cpu, -EBUSY,
-					      "firmware or another driver is using a counter");
-	}
-	sep_for_each_counter(counter, cpu) {
-		if (counter->select_msr)
-			sep_pmu_save(cpu, counter->select_msr);
-		if (counter->msr &&
-		    !(sep_pmu_save(cpu, counter->msr) && sep_pmu_counter_works(counter->msr)))
-			return sep_pmu_refuse(cpu, -ENODEV, "a counter does not keep its value");
-	}
-	cpu->hardware.saved_interrupt = apic->read(APIC_LVTPC) & ~APIC_SEND_PENDING;
-	return 0;
 }
 
 void sep_counter_load(const struct sep_counter *counter)

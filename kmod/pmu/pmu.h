@@ -6,14 +6,15 @@
 #include <linux/bits.h>
 #include <linux/percpu.h>
 #include <linux/ptrace.h>
-#include <sep/control.h>
+
+#include "counter.h"
 
 #define SEP_GENERAL_COUNTERS GENMASK_ULL(31, 0)
 #define SEP_FIXED_COUNTERS GENMASK_ULL(47, 32)
 #define SEP_METRIC_COUNTERS GENMASK_ULL(55, 48)
 #define SEP_MAX_PERIOD BIT_ULL(40)
+#define SEP_KVM_MODULE "kvm_intel"
 
-struct sep_counter;
 struct sep_cpu;
 
 /* When in its handler an Intel core wants its interrupt unmasked. */
@@ -37,31 +38,6 @@ struct sep_pmu {
 	bool lbr_freezes;
 	bool short_handler; /* counters may keep running through the NMI handler */
 	bool adaptive_pebs;
-};
-
-struct sep_saved_msr {
-	u32 msr;
-	u64 value;
-	u64 bits; /* the ones that are ours */
-};
-
-/* How Intel's overflows are served; see intel_nmi.c. */
-enum sep_sequence { SEP_SEQUENCE_RUNNING, SEP_SEQUENCE_STOPPED, SEP_SEQUENCE_RECORDS };
-
-/* What a collection has done to one CPU's PMU. */
-struct sep_hardware {
-	enum sep_sequence sequence;
-	bool frozen;
-	u8 mask_checks_left;
-	struct sep_counter
-		*lone; /* after those checks, the only counter that interrupts; or NULL */
-	u64 global_control; /* while counting */
-	u64 fixed_control;
-	struct sep_pebs *pebs;
-	u32 saved_interrupt;
-	unsigned int saved_count;
-	/* Two for each general counter, one for each fixed one, and the shared registers. */
-	struct sep_saved_msr saved[2 * 32 + 16 + 24];
 };
 
 struct sep_pmu_ops {
@@ -89,12 +65,11 @@ struct sep_pmu_ops {
 	u32 (*reserved_select)(const struct sep_pmu *pmu, unsigned int counter);
 };
 
-extern const struct sep_pmu_ops sep_intel_ops, sep_amd_ops;
-/* NULL on a processor of any other make. */
+/* Chosen when the module loads. NULL unless the processor is Intel's, AMD's or Hygon's. */
 extern const struct sep_pmu_ops *sep_pmu_ops;
 DECLARE_PER_CPU(struct sep_pmu, sep_pmu);
 
-void sep_pmu_choose_vendor(void);
+/* Fills in this CPU's sep_pmu. Interrupts are off. */
 void sep_pmu_discover(void);
 /* @pmu's description for user space, with what has changed since its discovery. May sleep. */
 struct sep_pmu_info sep_pmu_describe(const struct sep_pmu *pmu);
@@ -109,21 +84,11 @@ static inline bool sep_pmu_fits(const struct sep_pmu *pmu, const struct sep_assi
 	       pmu->info.counters & BIT_ULL(assignment->counter);
 }
 
+/* Works out the registers of @counter, and the limits of its period, from its assignment. */
 void sep_pmu_prepare(const struct sep_pmu *pmu, struct sep_counter *counter);
-int sep_pmu_alloc(struct sep_cpu *cpu, int node);
-void sep_pmu_free(struct sep_cpu *cpu);
-/* Undoes claim(), even one that failed. */
-void sep_pmu_restore(struct sep_cpu *cpu);
-
-/* For the vendors. */
-int sep_pmu_refuse(struct sep_cpu *cpu, int error, const char *why);
-/* Notes @bits of @msr for sep_pmu_restore(), which works backwards. False if there is no such. */
-bool sep_pmu_save_bits(struct sep_cpu *cpu, u32 msr, u64 bits);
-bool sep_pmu_save(struct sep_cpu *cpu, u32 msr);
-bool sep_pmu_counter_works(u32 msr);
-/* The part of claim() that concerns the general and fixed counters and the interrupt. */
-int sep_pmu_claim_counters(struct sep_cpu *cpu);
+/* Writes the events left until the next overflow to the hardware. */
 void sep_counter_load(const struct sep_counter *counter);
+/* Reads them back, or adds to the total of a counter that does not sample. */
 void sep_counter_unload(struct sep_counter *counter);
 
 #endif

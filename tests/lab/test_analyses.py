@@ -50,7 +50,7 @@ def only(rows, **wanted):
     return row
 
 
-# One has a fixed counter, and twenty fit only the low four. So every turn has as many counters
+# One has a fixed counter, and twenty fit only the low four. So every group has as many counters
 # running, which matters here alone: each one slows the emulator.
 MANY = {"instructions": 0xc0, "l2_rqsts.all_rfo": 0xe224, "idq.dsb_uops": 0x0879,
         "idq.mite_uops": 0x0479, "lsd.uops": 0x01a8, "baclears.any": 0x01e6,
@@ -100,7 +100,7 @@ def test_multiplexed_samples_are_scaled_and_marked(boot, source):
     assert [event["weight"] for event in result["events"]] == approx([6e7] * 9, rel=0.25)
 
 
-def test_precise_events_do_not_take_turns_on_one_counter(boot):
+def test_precise_events_are_not_multiplexed_on_one_counter(boot):
     guest = with_ailments(boot("intel-spr"))
     result = record(guest, "--source perf -e branches:up:sa=100003,r81d0:up:sa=100003",
                     "ailments steady 20000000")
@@ -182,8 +182,8 @@ def sample_pipeline(guest, source="driver"):
     pytest.param("intel-hybrid", "6.12", marks=pytest.mark.slow)])
 @pytest.mark.statistical
 def test_topdown_is_sampled_to_level_2(boot, cpu, kernel):
-    """A busy host can prolong a turn through much of a function, so figures that depend on events
-    from different turns are checked only loosely."""
+    """A busy host can keep one group counting through much of a function, so figures that depend on
+    events from different groups are checked only loosely."""
     guest = with_ailments(boot(cpu, kernel))
     steady, divides, guesses = sample_pipeline(guest)
     assert sum(value is not None for value in divides.values()) == 12 + (cpu == "amd-v2")
@@ -201,7 +201,7 @@ def test_topdown_is_sampled_to_level_2(boot, cpu, kernel):
 @pytest.mark.slow
 @pytest.mark.statistical
 def test_perf_event_samples_level_2_too(boot):
-    """The kernel has all the events take turns, by the clock."""
+    """The kernel multiplexes all the events, by the clock."""
     steady, divides, _ = sample_pipeline(with_ailments(boot("intel-spr")), "perf")
     assert sum(value is not None for value in divides.values()) == 12
     assert 2 < steady["fetch-latency"] < 12 and divides["core-bound"] > 70

@@ -163,7 +163,7 @@ def test_bad_descriptions_are_refused_with_the_reason(boot):
         ([event(0x3c, extra=9)], {}, "malformed"),
         ([event(0x3c)], dict(ring=5000), "power of two"),
         ([event(0x3c)], dict(wanted=48), "not both"),
-        ([event(0x3c)], dict(turn=1), "from a millisecond"),
+        ([event(0x3c)], dict(multiplex_us=1), "from a millisecond"),
     ]
     with bare_module(boot()) as guest:
         for events, options, reason in cases:

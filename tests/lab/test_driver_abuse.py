@@ -136,14 +136,14 @@ def test_cycles_racing_with_hotplug_rmmod_perf_and_kill(guest):
 
 
 @pytest.mark.slow
-def test_tasks_get_on_under_the_densest_precise_samples_and_the_shortest_turns(guest):
+def test_tasks_get_on_under_the_densest_precise_samples_and_the_fastest_multiplexing(guest):
     """Loads in the kernel include the handler's own. The rests outlast the soft lock-up limit."""
     code, counter = (0, IBS) if guest.cpu.startswith("amd") else (0x81d0, 1)
-    turns = [event(INSTRUCTIONS, 2, 1, flags=USER | KERNEL, group=group) for group in (1, 2)]
+    groups = [event(INSTRUCTIONS, 2, 1, flags=USER | KERNEL, group=group) for group in (1, 2)]
     with bare_module(guest):
         guest.pmu.configure(detail=True)
-        run = probe(guest, event(code, counter, 1, flags=USER | KERNEL | PRECISE | MEMORY), *turns,
-                    turn=1000, rounds=100, cpus=3, bursts=25, rest=999_999, show=0)
+        run = probe(guest, event(code, counter, 1, flags=USER | KERNEL | PRECISE | MEMORY), *groups,
+                    multiplex_us=1000, rounds=100, cpus=3, bursts=25, rest=999_999, show=0)
     assert all(cpu.taken and cpu.throttled_ns for cpu in run.cpus)
 
 

@@ -1,4 +1,4 @@
-"""Counting without sampling, groups that take turns, topdown metrics and hybrid processors."""
+"""Counting without sampling, multiplexing, topdown metrics and hybrid processors."""
 import pytest
 from pytest import approx
 
@@ -19,11 +19,12 @@ def test_counts_are_exact_by_cpu_and_raise_no_interrupt(boot, cpu):
 
 
 @pytest.mark.statistical
-def test_groups_take_turns_and_report_their_running_time(boot):
+def test_groups_are_multiplexed_and_report_their_running_time(boot):
     codes = [0x1100 + n for n in range(0x90, 0xa4)]
-    turns = [event(code, n % 4, group=1 + n // 4) for n, code in enumerate(codes)]
+    groups = [event(code, n % 4, group=1 + n // 4) for n, code in enumerate(codes)]
     with bare_module(boot()) as guest:
-        got = probe(guest, event(0, FIXED), *turns, rounds=40_000_000, turn=1000, on=1).cpus[0]
+        got = probe(guest, event(0, FIXED), *groups, rounds=40_000_000, multiplex_us=1000,
+                    on=1).cpus[0]
         truths = [guest.pmu.true_count(code) for code in codes]
     assert got.totals[0] == [approx(40_000_000 * LOOP_INSTRUCTIONS, rel=0.001), got.enabled_ns]
     assert sum(running for _, running in got.totals[1::4]) == got.enabled_ns
@@ -76,11 +77,11 @@ def test_each_core_type_has_its_own_counters_and_events(boot, cpu, big, small):
 
 @pytest.mark.slow
 def test_broadwell_is_given_only_round_periods(boot):
-    """The model complains of any other: after a turn, and after an interrupt that skidded."""
+    """The model complains of any other: after multiplexing, and after an interrupt that skidded."""
     with bare_module(boot("intel-bdw")) as guest:
         guest.pmu.configure(skid=7)
         for careful, flags in ((0, USER), (1, USER), (0, USER | PRECISE)):
             guest.run(f"echo {careful} > /sys/module/sep/parameters/careful")
             got = probe(guest, event(0x1c0, 1, 10_007, flags=flags, group=1),
-                        event(0xc4, 1, group=2), rounds=2_000_000, turn=1000).cpus[0]
+                        event(0xc4, 1, group=2), rounds=2_000_000, multiplex_us=1000).cpus[0]
             assert got.kept > 100 and not any(sample.period % 64 for sample in got.samples)

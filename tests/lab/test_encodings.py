@@ -31,7 +31,7 @@ def programmed(guest):
 
 
 def count_all(guest, command, names):
-    """Counts for long enough that every event has a turn. The driver would add cycles anyway."""
+    """Counts until every event has had a counter. The driver would add cycles anyway."""
     events = ",".join(["cycles", *names])
     for seconds in (0.8, 2, 5, 15):
         guest.pmu.clear()

@@ -194,7 +194,7 @@ static void collect(struct client *client, const struct sep_assignment *assignme
 
 	config.wanted = option("wanted", config.wanted);
 	config.max_branches = option("branches", 1);
-	config.multiplex_us = option("turn", config.multiplex_us);
+	config.multiplex_us = option("multiplex_us", config.multiplex_us);
 	config.cpus[0] = option("on", UINT64_MAX);
 	must((client->device = open(SEP_DEVICE_PATH, O_RDWR)) >= 0);
 	if ((error = configure(client, &config, assignments, count))) {

@@ -9,7 +9,7 @@
 #include "abuse.h"
 
 /* Each allocates, hooks and tears down something that the others do not. */
-enum style { STACKS, TURNS, PRECISE, BRANCHES, STYLES };
+enum style { STACKS, MULTIPLEXED, PRECISE, BRANCHES, STYLES };
 
 static int configure_style(struct client *through, enum style style)
 {
@@ -21,7 +21,7 @@ static int configure_style(struct client *through, enum style style)
 	if (style == STACKS) {
 		config.wanted |=
 			SEP_WANT_KERNEL_FRAMES | SEP_WANT_USER_FRAMES | SEP_WANT_USER_STACK;
-	} else if (style == TURNS) {
+	} else if (style == MULTIPLEXED) {
 		assignments[0].group = assignments[1].event = 1;
 		assignments[1].group = 2;
 	} else if (style == PRECISE) {
@@ -32,7 +32,7 @@ static int configure_style(struct client *through, enum style style)
 		config.wanted |= pmu->features & SEP_PMU_CALL_STACK ? SEP_WANT_CALL_STACK
 								    : SEP_WANT_BRANCHES;
 	}
-	return configure(through, &config, assignments, style == TURNS ? 2 : 1);
+	return configure(through, &config, assignments, style == MULTIPLEXED ? 2 : 1);
 }
 
 /* Others are at the PMU, the CPUs and the module meanwhile, so refusals are expected. */

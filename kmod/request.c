@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Nothing that user space asks for reaches a register, or sizes a buffer, without passing here. */
 #include <linux/log2.h>
 #include <linux/security.h>
 
-#include "collection.h"
 #include "pmu/lbr.h"
+#include "request.h"
 #include "sample.h"
 
 #define KNOWN_PARTS (SEP_WANT_REGISTERS | SEP_WANT_ANY_STACK | SEP_WANT_BRANCHES)
@@ -29,7 +28,7 @@ static const char *check_config(const struct sep_config *config)
 	if (config->ring_bytes / 4 < sep_largest_sample(config))
 		return "a ring must hold four of the largest samples";
 	if (config->multiplex_us < USEC_PER_MSEC || config->multiplex_us > USEC_PER_SEC)
-		return "a group's turn must last from a millisecond to a second";
+		return "the multiplexing interval must be from a millisecond to a second";
 	return NULL;
 }
 
@@ -50,7 +49,7 @@ static const char *check_form(const struct sep_assignment *assignment)
 	    (flags & SEP_EVENT_MEMORY && !(flags & SEP_EVENT_PRECISE)))
 		return "memory details need a precise event, and that needs a period";
 	if (flags & SEP_EVENT_PACE && assignment->group != SEP_GROUP_ALWAYS)
-		return "the event that sets the pace cannot take turns";
+		return "the event that sets the pace cannot be multiplexed";
 	return NULL;
 }
 
@@ -114,15 +113,14 @@ static bool gives_slots_to(const struct sep_assignment *slots, const struct sep_
 	       (slots->group == metric->group || slots->group == SEP_GROUP_ALWAYS);
 }
 
-static const char *check_assignment(const struct sep_collection *collection,
-				    const struct sep_pmu *pmu,
+static const char *check_assignment(const struct sep_request *request, const struct sep_pmu *pmu,
 				    const struct sep_assignment *assignment)
 {
 	bool needs_slots = BIT_ULL(assignment->counter) & SEP_METRIC_COUNTERS;
 	const char *why = check_alone(pmu, assignment);
 
-	for (unsigned int i = 0; !why && i < collection->assignment_count; i++) {
-		const struct sep_assignment *other = &collection->assignments[i];
+	for (unsigned int i = 0; !why && i < request->assignment_count; i++) {
+		const struct sep_assignment *other = &request->assignments[i];
 
 		if (other == assignment || other->core_type != assignment->core_type)
 			continue;
@@ -154,11 +152,11 @@ static const char *check_branches(const struct sep_pmu *pmu, u32 wanted)
 	return NULL;
 }
 
-int sep_validate(const struct sep_collection *collection, struct netlink_ext_ack *extack)
+int sep_request_check(const struct sep_request *request, struct netlink_ext_ack *extack)
 {
-	const struct sep_assignment *first = collection->assignments, *assignment;
-	const struct sep_assignment *end = first + collection->assignment_count;
-	const char *why = check_config(&collection->config);
+	const struct sep_assignment *first = request->assignments, *assignment;
+	const struct sep_assignment *end = first + request->assignment_count;
+	const char *why = check_config(&request->config);
 
 	for (assignment = first; !why && assignment < end; assignment++)
 		why = check_form(assignment);
@@ -170,8 +168,8 @@ int sep_validate(const struct sep_collection *collection, struct netlink_ext_ack
 		if (assignment->flags & SEP_EVENT_KERNEL && sep_assignment_samples(assignment) &&
 		    security_locked_down(LOCKDOWN_PERF))
 			return sep_refuse(extack, -EPERM, "lockdown forbids sampling the kernel");
-		why = check_branches(pmu, collection->config.wanted)
-			      ?: check_assignment(collection, pmu, assignment);
+		why = check_branches(pmu, request->config.wanted)
+			      ?: check_assignment(request, pmu, assignment);
 	}
 	return why ? sep_refuse(extack, -EINVAL, why) : 0;
 }

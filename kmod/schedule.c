@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/hash.h>
+
+#include "compat.h"
+#include "pmu/lbr.h"
+#include "schedule.h"
+#include "throttle.h"
+
+/* Reloading this often reads counters before they wrap and repairs one that has stalled. */
+#define REFRESH_NS NSEC_PER_SEC
+#define SHORTEST_INTERVAL_NS NSEC_PER_MSEC
+#define MOST_ROUNDS_MISSED 8
+#define INTERVALS_SO_FAR 256 /* a multiplexing interval is this part of the time so far */
+
+static void load(struct sep_cpu *cpu, u64 now)
+{
+	struct sep_counter *counter;
+
+	WARN_ON_ONCE(cpu->loaded);
+	sep_for_each_counter(counter, cpu) {
+		const struct sep_assignment *assignment = &counter->assignment;
+		u64 bit = BIT_ULL(assignment->counter);
+
+		if (assignment->group != SEP_GROUP_ALWAYS && assignment->group != cpu->group)
+			continue;
+		cpu->on[assignment->counter] = counter;
+		cpu->loaded |= bit;
+		if (assignment->flags & SEP_EVENT_PRECISE)
+			cpu->precise |= bit;
+		else if (sep_assignment_samples(assignment))
+			cpu->interrupting |= bit;
+		sep_period_resume(counter, now);
+	}
+	this_cpu_write(sep_nmi.missed, false);
+	this_cpu_write(sep_nmi.state, SEP_HELD);
+	barrier();
+	sep_pmu_ops->load(cpu);
+	sep_cpu_release();
+}
+
+/* Of a counter that is not loaded. */
+static u64 total_of(const struct sep_counter *counter)
+{
+	u64 period = counter->assignment.flags & SEP_EVENT_PRECISE ? counter->period_in_flight
+								   : counter->period;
+
+	return counter->count + period - min(counter->left, period);
+}
+
+/* Returns the time at which the counters stopped, or would have but for the throttle. */
+static u64 unload(struct sep_cpu *cpu)
+{
+	struct sep_counter *counter;
+	u64 now, stopped, earlier_pace = cpu->pace;
+
+	lockdep_assert_irqs_disabled();
+	WARN_ON_ONCE(cpu != this_cpu_read(sep_nmi.cpu));
+	if (!cpu->loaded)
+		return ktime_get_mono_fast_ns();
+	sep_cpu_hold();
+	sep_pmu_ops->freeze(cpu);
+	now = ktime_get_mono_fast_ns();
+	stopped = cpu->throttle.since ?: now;
+	sep_pmu_ops->unload(cpu);
+	if (cpu->pacer)
+		cpu->pace = max(total_of(cpu->pacer), earlier_pace);
+	sep_for_each_in(counter, cpu, cpu->loaded) {
+		counter->running_ns += stopped - cpu->updated_at;
+		counter->pace += cpu->pace - earlier_pace;
+		counter->unloaded_at = stopped;
+	}
+	if (cpu->interrupting | cpu->precise)
+		this_cpu_write(sep_nmi.last_active, now);
+	cpu->interrupting = 0;
+	cpu->precise = 0;
+	barrier();
+	this_cpu_write(sep_nmi.state, SEP_IDLE);
+	return now;
+}
+
+/*
+ * The group that has seen least of the CPU's work. Equal times would not do: the CPU may idle, a
+ * hypervisor may take it away, and one group's interrupts may slow it more than another's.
+ * But none waits for long, or one that caught a burst of work would miss all the lull after it.
+ */
+static u8 next_group(const struct sep_cpu *cpu, u64 now)
+{
+	u64 patience =
+		MOST_ROUNDS_MISSED * NSEC_PER_USEC * cpu->last_group * cpu->config->multiplex_us;
+	const struct sep_counter *counter, *least_run = NULL, *oldest = NULL;
+
+	sep_for_each_counter(counter, cpu) {
+		if (counter->assignment.group == SEP_GROUP_ALWAYS)
+			continue;
+		if (!least_run || sep_extent(counter->running_ns, counter->pace) <
+					  sep_extent(least_run->running_ns, least_run->pace))
+			least_run = counter;
+		if (!oldest || counter->unloaded_at < oldest->unloaded_at)
+			oldest = counter;
+	}
+	return (now - oldest->unloaded_at > patience ? oldest : least_run)->assignment.group;
+}
+
+/*
+ * A short run needs short intervals to be fair to each group, and a long one can spare the
+ * interrupts. They also vary at random, so that a periodic program cannot always meet the same
+ * group.
+ */
+static void rotate(struct sep_cpu *cpu, u64 now)
+{
+	u64 interval = clamp_t(u64, cpu->enabled_ns / INTERVALS_SO_FAR, SHORTEST_INTERVAL_NS,
+			       cpu->config->multiplex_us * NSEC_PER_USEC);
+
+	cpu->group = next_group(cpu, now);
+	cpu->interval_ends =
+		now + interval - interval / 4 + (interval / 2 * hash_64(now, 16) >> 16);
+}
+
+/* Stops the counters, settles the accounts, and starts whichever should count from now on. */
+static void update(struct sep_cpu *cpu, bool enabled)
+{
+	u64 now = unload(cpu);
+
+	/* Calls and returns have gone unrecorded. */
+	if (cpu->wanted & SEP_WANT_LBR && (!cpu->enabled || cpu->throttle.since))
+		sep_lbr_write(&cpu->pmu, NULL, 0);
+	if (cpu->enabled)
+		cpu->enabled_ns += now - cpu->updated_at;
+	cpu->enabled = enabled;
+	cpu->updated_at = now;
+	if (cpu->throttle.since && (now >= cpu->throttle.until || !enabled))
+		sep_throttle_end(cpu, now);
+	if (!enabled) {
+		hrtimer_try_to_cancel(&cpu->timer);
+		return;
+	}
+	if (cpu->last_group && now >= cpu->interval_ends)
+		rotate(cpu, now);
+	if (cpu->throttle.since)
+		cpu->timer_due = cpu->throttle.until;
+	else
+		cpu->timer_due = cpu->last_group > 1 ? cpu->interval_ends : now + REFRESH_NS;
+	hrtimer_start(&cpu->timer, cpu->timer_due, HRTIMER_MODE_ABS_PINNED_HARD);
+}
+
+/* Apart from update(), so that totals can be published while they stand still. */
+static void restart(struct sep_cpu *cpu)
+{
+	if (cpu->enabled && !cpu->throttle.since)
+		load(cpu, cpu->updated_at);
+}
+
+static enum hrtimer_restart on_timer(struct hrtimer *timer)
+{
+	struct sep_cpu *cpu = container_of(timer, struct sep_cpu, timer);
+
+	if (cpu->enabled) {
+		update(cpu, true);
+		restart(cpu);
+	}
+	return HRTIMER_NORESTART;
+}
+
+/* The NMI handler cannot start the timer that ends a gap. */
+static void on_throttle(struct irq_work *work)
+{
+	on_timer(&container_of(work, struct sep_cpu, throttle_work)->timer);
+}
+
+static void publish(struct sep_cpu *cpu)
+{
+	struct sep_ring_control *control = cpu->ring.control;
+	struct sep_counter *counter;
+
+	control->taken = cpu->taken;
+	control->filtered = cpu->filtered;
+	control->enabled_ns = cpu->enabled_ns;
+	control->throttled_ns = cpu->throttle.total_ns;
+	control->pace = cpu->pace;
+	sep_for_each_counter(counter, cpu) {
+		struct sep_event_total *total = &control->events[counter->assignment.event];
+
+		total->count = total_of(counter);
+		total->running_ns = counter->running_ns;
+		total->pace = counter->pace;
+	}
+}
+
+void sep_schedule_update(struct sep_cpu *cpu, bool enabled)
+{
+	if (!cpu->attached)
+		return;
+	update(cpu, enabled);
+	publish(cpu);
+	restart(cpu);
+}
+
+void sep_schedule_init(struct sep_cpu *cpu)
+{
+	hrtimer_setup(&cpu->timer, on_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_PINNED_HARD);
+	cpu->throttle_work = IRQ_WORK_INIT_HARD(on_throttle);
+}
+
+void sep_schedule_cancel(struct sep_cpu *cpu)
+{
+	irq_work_sync(&cpu->throttle_work);
+	hrtimer_cancel(&cpu->timer);
+}
