@@ -114,7 +114,7 @@ void driver_account(const struct driver *driver, const assignment_list *assignme
 	const event_list *events = &collection->plan->events;
 	struct recording *recording = collection->recording;
 	double least_share = 1;
-	bool took_turns = false, precise = false;
+	bool multiplexed = false, precise = false;
 
 	for_each(event, events) {
 		const struct event_type *event_type =
@@ -126,10 +126,10 @@ void driver_account(const struct driver *driver, const assignment_list *assignme
 		least_share = MIN(least_share, share);
 	}
 	for_each(assignment, assignments) {
-		took_turns |= assignment->group > 1;
+		multiplexed |= assignment->group > 1;
 		precise |= assignment->flags & SEP_EVENT_PRECISE;
 	}
-	if (took_turns)
+	if (multiplexed)
 		note_multiplexing(recording, least_share);
 	account_for_throttle(driver, recording);
 	account_for_filter(driver, precise, recording);

@@ -1,4 +1,5 @@
-/* What a reader must know of a collection by the driver: its gaps, its turns and its mishaps. */
+/* What a reader must know of a collection by the driver: its gaps, its multiplexing and its
+ * mishaps. */
 #pragma once
 
 #include "collect/driver/driver.h"

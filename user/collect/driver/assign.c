@@ -1,9 +1,18 @@
 #include "collect/driver/assign.h"
 
-#include "collect/driver/precise.h"
 #include "events/assign.h"
+#include "events/constraints.h"
 
 #define MODES (SEP_EVENT_USER | SEP_EVENT_KERNEL)
+
+enum {
+	INTEL_INSTRUCTIONS = 0x00c0,
+	INTEL_INSTRUCTIONS_DISTRIBUTED = 0x01c0, /* PDIR, on counter 1 alone */
+	INTEL_RETIRED_OPERATIONS = 0x01c2,
+	/* Cycles in which fewer than sixteen retire, which is all of them. */
+	INTEL_EVERY_CYCLE = 16 << 24 | 1 << 23,
+	AMD_RETIRED_OPERATIONS = 0xc1,
+};
 
 /* One core type's events. Assignment n goes with demand n. */
 struct layout {
@@ -12,9 +21,92 @@ struct layout {
 	enum design design;
 	assignment_list assignments;
 	ARRAY(struct demand) demands;
-	bool best_taken;
+	bool best_taken; /* the one counter with precise distribution */
 	unsigned event_count; /* the user's, and then those that are added to them */
 };
+
+static bool check_precision(const struct sep_pmu_info *pmu, const char *name, GError **error)
+{
+	static const char *const reasons[] = {
+		[SEP_PRECISION_ABSENT] =
+			"this processor offers neither PEBS nor IBS (most virtual machines hide them); leave out :p",
+		[SEP_PRECISION_UNKNOWN_FORMAT] =
+			"the driver does not know this processor's PEBS format; use --source perf",
+		[SEP_PRECISION_BARRED_BY_PTI] =
+			"PEBS is unsafe under page-table isolation; boot with pti=off, or use --source perf",
+		[SEP_PRECISION_BARRED_BY_KVM] =
+			"PEBS could corrupt a KVM guest; run `sudo rmmod kvm_intel`, or use --source perf",
+	};
+
+	return pmu->precision == SEP_PRECISION_READY ||
+	       fail(error, "%s cannot be precise: %s", name, reasons[pmu->precision]);
+}
+
+static bool use_ibs(const char *name, struct sep_assignment *assignment, uint64_t *counters,
+		    GError **error)
+{
+	if (assignment->code != AMD_CYCLES && assignment->code != AMD_RETIRED_OPERATIONS)
+		return fail(
+			error,
+			"%s cannot be precise: IBS samples by cycles or by operations (r00c1) only; leave out :p",
+			name);
+	assignment->code = assignment->code == AMD_CYCLES ? 0 : SEP_IBS_COUNT_OPS;
+	*counters = COUNTER(SEP_COUNTER_IBS);
+	return true;
+}
+
+/* Before Ice Lake only retirement events can be precise, so one stands in for cycles. */
+static void use_fixed_format(const struct sep_pmu_info *pmu, struct sep_assignment *assignment,
+			     uint64_t *counters, bool *best_taken)
+{
+	bool cycles = assignment->code == INTEL_CYCLES;
+
+	if (!cycles && assignment->code != INTEL_INSTRUCTIONS)
+		return;
+	if (!*best_taken) {
+		assignment->code = INTEL_INSTRUCTIONS_DISTRIBUTED;
+		*counters = COUNTER(1);
+		*best_taken = true;
+	} else if (cycles) {
+		assignment->code =
+			pmu->pebs_format == 2 ? INTEL_RETIRED_OPERATIONS : INTEL_INSTRUCTIONS;
+	}
+	if (cycles)
+		assignment->code |= INTEL_EVERY_CYCLE;
+}
+
+static void use_adaptive_format(const struct sep_assignment *assignment, uint64_t *counters,
+				bool *best_taken)
+{
+	uint64_t best = COUNTER(SEP_COUNTER_FIXED(0));
+
+	if (assignment->code != INTEL_INSTRUCTIONS)
+		return;
+	/* Golden Cove's counter 0 cannot sample this event precisely. */
+	*counters = !*best_taken && *counters & best ? best : *counters & ~best & ~COUNTER(0);
+	*best_taken = true;
+}
+
+/* Changes the code to one that PEBS or IBS can sample, and narrows `counters` to those that can. */
+static bool make_precise(struct layout *layout, const char *name, struct sep_assignment *assignment,
+			 uint64_t *counters, GError **error)
+{
+	const struct sep_pmu_info *pmu = layout->pmu;
+
+	if (!check_precision(pmu, name, error))
+		return false;
+	assignment->flags |= SEP_EVENT_PRECISE;
+	if (pmu->vendor == SEP_VENDOR_AMD)
+		return use_ibs(name, assignment, counters, error);
+	if (pmu->pebs_format < 4)
+		use_fixed_format(pmu, assignment, counters, &layout->best_taken);
+	else
+		use_adaptive_format(assignment, counters, &layout->best_taken);
+	*counters &= pmu->precise_counters;
+	return *counters ||
+	       fail(error, "%s cannot be precise on any counter that counts it; leave out :p",
+		    name);
+}
 
 static void add_companion(struct layout *layout, uint64_t code, uint32_t event)
 {
@@ -56,8 +148,7 @@ static bool add_event(struct layout *layout, const struct event *event,
 			    event->name);
 	assignment.code = general_code_of(layout->design, encoding->code);
 	assignment.extra_value = demand.extra ? encoding->extra : 0;
-	if (precise && !driver_make_precise(layout->pmu, event->name, &assignment, &demand.counters,
-					    &layout->best_taken, error))
+	if (precise && !make_precise(layout, event->name, &assignment, &demand.counters, error))
 		return false;
 	array_push(&layout->assignments, assignment);
 	array_push(&layout->demands, demand);
@@ -90,7 +181,7 @@ static bool add_events(struct layout *layout, const event_list *events, uint32_t
 	       fail(error, "it takes at most %d events; give fewer", SEP_MAX_EVENTS);
 }
 
-/* The driver shares out turns by cycles, which must then count throughout. */
+/* The driver multiplexes by cycles, which must then count throughout. */
 static void add_pacer(struct layout *layout)
 {
 	struct encoding cycles = { layout->design & ANY_AMD ? AMD_CYCLES : INTEL_CYCLES };
@@ -124,8 +215,8 @@ static bool assign(struct layout *layout, GError **error)
 	       fail(error, "this processor has too few counters for these events; give others");
 }
 
-static struct sep_assignment placed(struct sep_assignment assignment, const struct demand *demand,
-				    enum design design)
+static struct sep_assignment finished(struct sep_assignment assignment, const struct demand *demand,
+				      enum design design)
 {
 	static const uint8_t first_registers[EXTRA_KINDS] = {
 		[EXTRA_OFFCORE] = SEP_EXTRA_OFFCORE_0,
@@ -145,8 +236,8 @@ static struct sep_assignment placed(struct sep_assignment assignment, const stru
 	return assignment;
 }
 
-bool driver_place(const struct driver *driver, const event_list *events, uint32_t frequency,
-		  assignment_list *assignments, GError **error)
+bool driver_assign(const struct driver *driver, const event_list *events, uint32_t frequency,
+		   assignment_list *assignments, GError **error)
 {
 	bool fits = true;
 
@@ -158,8 +249,8 @@ bool driver_place(const struct driver *driver, const event_list *events, uint32_
 		layout.design = processor_here()->types[layout.core_type].design;
 		fits = add_events(&layout, events, frequency, error) && assign(&layout, error);
 		for (unsigned n = 0; fits && n < layout.demands.count; n++)
-			array_push(assignments, placed(layout.assignments.items[n],
-						       &layout.demands.items[n], layout.design));
+			array_push(assignments, finished(layout.assignments.items[n],
+							 &layout.demands.items[n], layout.design));
 		array_free(&layout.assignments);
 		array_free(&layout.demands);
 	}

@@ -1,4 +1,4 @@
-/* The module's samples as the reducer's records. */
+/* The module's samples as the reducer's records, with what PEBS and IBS say of memory accesses. */
 #pragma once
 
 #include <sep/ring.h>
@@ -12,7 +12,8 @@ struct driver_stream {
 	enum design design;
 	const struct sep_assignment *assignment;
 	struct sample_record blank; /* the event type and flags that all its samples have */
-	/* The periods that a sample stands for: more than one if it takes turns, or is scaled. */
+	/* The periods that a sample stands for: more than one if it is multiplexed, or is scaled.
+	 */
 	uint32_t scale;
 };
 

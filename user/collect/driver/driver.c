@@ -1,81 +1,93 @@
 #include "collect/driver/driver.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netlink/genl/ctrl.h>
 #include <netlink/genl/genl.h>
 #include <sys/mman.h>
 
-#include "collect/driver/load.h"
-#include "events/processor.h"
+#include "machine/installed_module.h"
 #include "machine/watchdog.h"
 #include "system/file.h"
+#include "system/rights.h"
+
+#define INSTALL "run `sudo make install-driver` in sep's source directory"
 
 enum { MULTIPLEX_MICROSECONDS = 4000 };
 
 typedef struct nl_msg nl_msg_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(nl_msg_t, nlmsg_free)
 
-/* What came back for one request. */
-struct answer {
-	struct driver *driver;
-	uint32_t version;
-	bool claimed;
-	uint32_t owner;
-	bool acknowledged;
-	int code; /* an errno */
-	char reason[200];
-};
-
-static int on_info(struct nl_msg *message, void *context)
+static bool fail_no_pmu(GError **error)
 {
-	struct answer *answer = context;
-	struct driver *driver = answer->driver;
-	struct genlmsghdr *header = genlmsg_hdr(nlmsg_hdr(message));
-	struct nlattr *attribute;
-	int left;
+	return fail(
+		error,
+		"this machine has no PMU that it can use; use bare metal, or a virtual machine with the PMU passed through");
+}
 
-	nla_for_each_attr(attribute, genlmsg_attrdata(header, 0), genlmsg_attrlen(header, 0),
-			  left) {
-		int type = nla_type(attribute);
+bool driver_kernel_found_pmu(void)
+{
+	return !access("/sys/bus/event_source/devices/cpu", F_OK) ||
+	       !access("/sys/bus/event_source/devices/cpu_core", F_OK) ||
+	       access("/sys/bus/event_source/devices/software", F_OK);
+}
 
-		if (type == SEP_ATTR_VERSION)
-			answer->version = nla_get_u32(attribute);
-		if (answer->version != SEP_ABI_VERSION)
-			break;
-		if (type == SEP_ATTR_CPU_COUNT) {
-			driver->cpu_count = nla_get_u32(attribute);
-		} else if (type == SEP_ATTR_OWNER) {
-			answer->claimed = true;
-			answer->owner = nla_get_u32(attribute);
-		} else if (type == SEP_ATTR_CORE_TYPES && nla_len(attribute)) {
-			array_resize(&driver->core_types,
-				     nla_len(attribute) / sizeof(struct sep_core_type));
-			nla_memcpy(driver->core_types.items, attribute,
-				   driver->core_types.count * sizeof(struct sep_core_type));
-		}
+static bool explain_refusal(int code, GError **error)
+{
+	g_autofree char *lockdown = file_text("/sys/kernel/security/lockdown");
+	bool locked_down = lockdown && !strstr(lockdown, "[none]");
+
+	if (code == EKEYREJECTED || code == ENOKEY || (code == EPERM && locked_down && !geteuid()))
+		return fail(
+			error,
+			"Secure Boot refuses the module's signature; run `sudo mokutil --import /var/lib/dkms/mok.pub`, reboot and confirm");
+	if (code == EPERM && geteuid())
+		return fail(error, "loading the module needs root; run under sudo");
+	if (code == EPERM)
+		return fail(
+			error,
+			"modules cannot be loaded from here; in a container, run `modprobe sep` on the host and pass in " SEP_DEVICE_PATH);
+	if (code == ENOEXEC || code == EINVAL || code == ENOENT)
+		return fail(error, "the module does not fit this kernel; " INSTALL);
+	return fail(error, "the module did not load (%s); `sudo dmesg` may say why",
+		    g_strerror(code));
+}
+
+static bool load_module(GError **error)
+{
+	g_autofree char *path = installed_module_path(NULL, "sep");
+
+	if (!path)
+		return fail(error, "the module is not installed for this kernel; " INSTALL);
+
+	int refusal = installed_module_load("sep");
+
+	return !refusal || explain_refusal(refusal, error);
+}
+
+static bool open_device(struct driver *driver, GError **error)
+{
+	AS_ROOT;
+
+	if (access(SEP_DEVICE_PATH, F_OK)) {
+		/* Installing or loading the module would be wasted effort. */
+		if (!driver_kernel_found_pmu())
+			return fail_no_pmu(error);
+		if (access("/sys/module/sep", F_OK) && !load_module(error))
+			return false;
 	}
-	return NL_OK;
+	driver->device = open(SEP_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+	if (driver->device >= 0)
+		return true;
+	if (errno == EACCES || errno == EPERM)
+		return fail(error, "it needs root or CAP_PERFMON; run under sudo");
+	if (errno == ENOENT)
+		return fail(error, "the module is loaded, but " SEP_DEVICE_PATH
+				   " is missing; a container needs it passed in");
+	return fail_errno(error, "cannot open " SEP_DEVICE_PATH);
 }
 
-static int on_acknowledgement(struct nl_msg *message, void *context)
-{
-	((struct answer *)context)->acknowledged = true;
-	return NL_STOP;
-}
-
-/* The reason follows the error, since the socket has asked not to get the request back. */
-static int on_refusal(struct sockaddr_nl *sender, struct nlmsgerr *refusal, void *context)
-{
-	struct answer *answer = context;
-	struct nlmsghdr *header = (void *)((char *)refusal - NLMSG_HDRLEN);
-	struct nlattr *reason = nlmsg_find_attr(header, sizeof(*refusal), NLMSGERR_ATTR_MSG);
-
-	answer->code = -refusal->error;
-	if (reason)
-		nla_strlcpy(answer->reason, reason, sizeof(answer->reason));
-	return NL_STOP;
-}
-
+/* Each request gets one message back: SEP_CMD_INFO its reply, and the rest an acknowledgement. */
 static struct nl_msg *new_request(const struct driver *driver, enum sep_command command,
 				  size_t payload)
 {
@@ -83,45 +95,50 @@ static struct nl_msg *new_request(const struct driver *driver, enum sep_command 
 
 	if (!request)
 		g_error("out of memory");
-	genlmsg_put(request, NL_AUTO_PORT, NL_AUTO_SEQ, driver->family, 0, 0, command,
-		    SEP_ABI_VERSION);
+	genlmsg_put(request, NL_AUTO_PORT, NL_AUTO_SEQ, driver->family, 0,
+		    command == SEP_CMD_INFO ? 0 : NLM_F_ACK, command, SEP_ABI_VERSION);
 	nla_put_u32(request, SEP_ATTR_DEVICE, driver->device);
 	return request;
 }
 
-static bool ask(struct driver *driver, struct nl_msg *request, struct answer *answer)
+static const char *remedy_for(int code)
 {
-	*answer = (struct answer){ driver };
-	nl_socket_modify_cb(driver->socket, NL_CB_VALID, NL_CB_CUSTOM, on_info, answer);
-	nl_socket_modify_cb(driver->socket, NL_CB_ACK, NL_CB_CUSTOM, on_acknowledgement, answer);
-	nl_socket_modify_err_cb(driver->socket, NL_CB_CUSTOM, on_refusal, answer);
-
-	int result = nl_send_auto(driver->socket, request);
-
-	/* A reply comes ahead of the acknowledgement, and nl_wait_for_ack would stop at that. */
-	while (result >= 0 && !answer->acknowledged)
-		result = nl_recvmsgs_default(driver->socket);
-	if (result < 0 && !*answer->reason)
-		g_strlcpy(answer->reason,
-			  answer->code ? g_strerror(answer->code) : nl_geterror(result),
-			  sizeof(answer->reason));
-	return result >= 0;
+	switch (code) {
+	case EBUSY:
+		return "`sepctl doctor` shows who holds the PMU";
+	case ENOMEM:
+		return "give a smaller --buffer-size, or fewer CPUs with -C";
+	case EPERM:
+		return "run under sudo, or sample user code only (:u)";
+	default:
+		return "try other options, or --source perf";
+	}
 }
 
-static bool explain(const struct answer *answer, GError **error)
+/* Returns the answer, which the caller frees, or NULL with the module's reason and a remedy. */
+static struct nlmsghdr *ask(struct driver *driver, struct nl_msg *request, GError **error)
 {
-	switch (answer->code) {
-	case EBUSY:
-		return fail(error, "%s; `sepctl doctor` shows who holds the PMU", answer->reason);
-	case ENOMEM:
-		return fail(error, "%s; give a smaller --buffer-size, or fewer CPUs with -C",
-			    answer->reason);
-	case EPERM:
-		return fail(error, "%s; run under sudo, or sample user code only (:u)",
-			    answer->reason);
-	default:
-		return fail(error, "%s; try other options, or --source perf", answer->reason);
+	g_autofree struct nlmsghdr *answer = NULL;
+	int result = nl_send_auto(driver->socket, request);
+
+	if (result >= 0)
+		result = nl_recv(driver->socket, &(struct sockaddr_nl){ 0 },
+				 (unsigned char **)&answer, NULL);
+	if (result <= 0) {
+		fail(error, "%s; %s", nl_geterror(result ?: NLE_AGAIN), remedy_for(0));
+		return NULL;
 	}
+	const struct nlmsgerr *refusal = nlmsg_data(answer);
+
+	if (answer->nlmsg_type != NLMSG_ERROR || !refusal->error)
+		return g_steal_pointer(&answer);
+
+	/* The reason follows the error, since the socket has asked not to get the request back. */
+	struct nlattr *reason = nlmsg_find_attr(answer, sizeof(*refusal), NLMSGERR_ATTR_MSG);
+
+	fail(error, "%s; %s", reason ? nla_get_string(reason) : g_strerror(-refusal->error),
+	     remedy_for(-refusal->error));
+	return NULL;
 }
 
 static bool connect_socket(struct driver *driver, GError **error)
@@ -134,6 +151,7 @@ static bool connect_socket(struct driver *driver, GError **error)
 	if (result < 0)
 		return fail(error, "the module does not answer (%s); run `sudo rmmod sep`",
 			    nl_geterror(result));
+	nl_socket_disable_auto_ack(driver->socket);
 	setsockopt(nl_socket_get_fd(driver->socket), SOL_NETLINK, NETLINK_EXT_ACK, &on, sizeof(on));
 	setsockopt(nl_socket_get_fd(driver->socket), SOL_NETLINK, NETLINK_CAP_ACK, &on, sizeof(on));
 	return true;
@@ -142,32 +160,65 @@ static bool connect_socket(struct driver *driver, GError **error)
 static bool read_info(struct driver *driver, GError **error)
 {
 	g_autoptr(nl_msg_t) request = new_request(driver, SEP_CMD_INFO, 0);
-	struct answer answer;
+	g_autofree struct nlmsghdr *answer = ask(driver, request, error);
+	struct nlattr *info[SEP_ATTR_MAX + 1] = { 0 };
 
-	if (!ask(driver, request, &answer))
-		return explain(&answer, error);
-	if (answer.version != SEP_ABI_VERSION)
+	if (!answer)
+		return false;
+	genlmsg_parse(answer, 0, info, SEP_ATTR_MAX, NULL);
+
+	uint32_t version = info[SEP_ATTR_VERSION] ? nla_get_u32(info[SEP_ATTR_VERSION]) : 0;
+	struct nlattr *types = info[SEP_ATTR_CORE_TYPES], *owner = info[SEP_ATTR_OWNER];
+
+	if (version != SEP_ABI_VERSION)
 		return fail(
 			error,
 			"the module speaks version %u and this sepctl version %u; install both from one release, and run `sudo rmmod sep`",
-			answer.version, SEP_ABI_VERSION);
-	if (!driver->core_types.count)
-		return driver_fail_no_pmu(error);
-	if (answer.claimed && answer.owner)
+			version, SEP_ABI_VERSION);
+	if (!nla_len(types))
+		return fail_no_pmu(error);
+	driver->cpu_count = nla_get_u32(info[SEP_ATTR_CPU_COUNT]);
+	array_resize(&driver->core_types, nla_len(types) / sizeof(struct sep_core_type));
+	nla_memcpy(driver->core_types.items, types,
+		   driver->core_types.count * sizeof(struct sep_core_type));
+	if (owner && nla_get_u32(owner))
 		return fail(
 			error,
 			"another collection is running, in process %u; end it with `sepctl stop`",
-			answer.owner);
-	return !answer.claimed ||
+			nla_get_u32(owner));
+	return !owner ||
 	       fail(error, "another collection is running, outside this container; wait for it");
+}
+
+static bool kvm_mediates(const char *module)
+{
+	g_autofree char *mediated =
+		file_text("/sys/module/%s/parameters/enable_mediated_pmu", module);
+
+	return !g_strcmp0(mediated, "Y");
+}
+
+bool driver_check_sole_use(const struct driver *driver, const struct plan *plan, GError **error)
+{
+	if (kvm_mediates("kvm_intel") || kvm_mediates("kvm_amd"))
+		return fail(error,
+			    "KVM hands the PMU to its guests here; turn off enable_mediated_pmu");
+	for_each(type, &driver->core_types)
+		if (type->pmu.features & SEP_PMU_UNGUARDED && plan->source != SOURCE_DRIVER)
+			return fail(
+				error,
+				"it cannot lock perf out of perfmon v%u's counters; if nothing else uses them, give --source driver",
+				type->pmu.version);
+	return true;
 }
 
 struct driver *driver_open(GError **error)
 {
 	g_autoptr(driver_t) driver = g_new0(struct driver, 1);
 
-	driver->device = driver_open_device(error);
-	if (driver->device < 0 || !connect_socket(driver, error) || !read_info(driver, error))
+	driver->device = -1;
+	if (!open_device(driver, error) || !connect_socket(driver, error) ||
+	    !read_info(driver, error))
 		return NULL;
 	return g_steal_pointer(&driver);
 }
@@ -177,18 +228,14 @@ void driver_close(struct driver *driver)
 	if (!driver)
 		return;
 	/* Closing would do it, but not while a child that has yet to exec shares the descriptor. */
-	if (driver->rings)
+	if (driver->claimed)
 		driver_command(driver, SEP_CMD_STOP, NULL);
-	for (uint32_t cpu = 0; driver->rings && cpu < driver->cpu_count; cpu++)
-		if (driver->rings[cpu])
-			munmap((void *)driver->rings[cpu], 2 * (size_t)driver->ring_bytes);
 	if (driver->controls)
 		munmap(driver->controls, (size_t)driver->cpu_count * SEP_CONTROL_BYTES);
 	file_close(&driver->device);
 	settings_return(driver->watchdog);
 	nl_socket_free(driver->socket);
 	array_free(&driver->core_types);
-	g_free(driver->rings);
 	g_free(driver);
 }
 
@@ -207,16 +254,17 @@ bool driver_claim(struct driver *driver, const struct sep_config *config,
 	size_t bytes = assignments->count * sizeof(*assignments->items);
 	g_autoptr(nl_msg_t) request =
 		new_request(driver, SEP_CMD_CONFIGURE, sizeof(*config) + bytes);
-	struct answer answer;
 
 	nla_put(request, SEP_ATTR_CONFIG, sizeof(*config), config);
 	nla_put(request, SEP_ATTR_ASSIGNMENTS, bytes, assignments->items);
 	if (!watchdog_suspend(&driver->watchdog, error))
 		return false;
-	if (!ask(driver, request, &answer))
-		return explain(&answer, error);
-	driver->ring_bytes = config->ring_bytes;
-	driver->rings = g_new0(const uint8_t *, driver->cpu_count);
+
+	g_autofree struct nlmsghdr *answer = ask(driver, request, error);
+
+	if (!answer)
+		return false;
+	driver->claimed = true;
 
 	void *controls = mmap(NULL, (size_t)driver->cpu_count * SEP_CONTROL_BYTES,
 			      PROT_READ | PROT_WRITE, MAP_SHARED, driver->device, 0);
@@ -230,31 +278,10 @@ bool driver_claim(struct driver *driver, const struct sep_config *config,
 bool driver_command(struct driver *driver, enum sep_command command, GError **error)
 {
 	g_autoptr(nl_msg_t) request = new_request(driver, command, 0);
-	struct answer answer;
+	g_autofree struct nlmsghdr *answer = ask(driver, request, error);
 
-	return ask(driver, request, &answer) ||
-	       fail(error, "the driver refused a command: %s", answer.reason);
-}
-
-const uint8_t *driver_ring(struct driver *driver, uint32_t cpu)
-{
-	if (!driver->rings[cpu]) {
-		void *ring = mmap(NULL, 2 * (size_t)driver->ring_bytes, PROT_READ, MAP_SHARED,
-				  driver->device, SEP_RING_OFFSET(cpu));
-
-		driver->rings[cpu] = ring == MAP_FAILED ? NULL : ring;
-	}
-	return driver->rings[cpu];
-}
-
-const struct sep_pmu_info *driver_pmu_of(const struct driver *driver, uint32_t cpu)
-{
-	for_each(type, &driver->core_types)
-		if (type->cpus[cpu / 64] >> cpu % 64 & 1 ||
-		    (driver->controls &&
-		     driver_control(driver, cpu)->core_type == type->pmu.core_type))
-			return &type->pmu;
-	return &driver->core_types.items->pmu;
+	g_prefix_error(error, "the driver refused a command: ");
+	return answer;
 }
 
 unsigned driver_type_position(const struct sep_core_type *type)

@@ -1,13 +1,12 @@
 /*
- * The tool's handle on the module: open it, claim the PMU, resume, read, close. Sampling is built
- * on this in driver_sampler.c; counting needs only driver_command and driver_control.
+ * The tool's handle on the module: load it, open it, claim the PMU, send commands, close. Sampling
+ * is built on this in sampler.c; counting needs only driver_command and driver_control.
  */
 #pragma once
 
 #include <sep/ring.h>
 
-#include "base/array.h"
-#include "base/error.h"
+#include "collect/plan.h"
 
 typedef ARRAY(struct sep_assignment) assignment_list;
 
@@ -19,20 +18,25 @@ struct driver {
 	struct nl_sock *socket;
 	int family;
 	struct loan *watchdog;
+	bool claimed;
 	uint8_t *controls;
-	const uint8_t **rings; /* by CPU, mapped when first needed */
-	uint32_t ring_bytes;
 };
 
+/* False where the kernel drives no PMU, so that neither sampler has one. */
+bool driver_kernel_found_pmu(void);
+
 /*
- * Finds out what the PMU has, and changes nothing. Errors complete the sentence "The driver cannot
- * be used: ...", in one line that ends with the remedy.
+ * Loads the module if need be, and finds out what the PMU has. Errors complete the sentence "The
+ * driver cannot be used: ...", in one line that ends with the remedy.
  */
 struct driver *driver_open(GError **error);
 /* Hands back the PMU, and then the NMI watchdog. Takes NULL. */
 void driver_close(struct driver *driver);
 typedef struct driver driver_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(driver_t, driver_close)
+
+/* Fails if others could use the counters unseen: KVM's guests, or perf unless the plan insists. */
+bool driver_check_sole_use(const struct driver *driver, const struct plan *plan, GError **error);
 
 /* A configuration for counting on every CPU; sampling needs larger rings. */
 struct sep_config driver_default_config(void);
@@ -49,12 +53,6 @@ static inline struct sep_ring_control *driver_control(const struct driver *drive
 {
 	return (void *)(driver->controls + (size_t)cpu * SEP_CONTROL_BYTES);
 }
-
-/* A CPU's ring, whose head has moved. NULL with errno set if it cannot be mapped. */
-const uint8_t *driver_ring(struct driver *driver, uint32_t cpu);
-
-/* The PMU of a CPU that was online at driver_open, or has joined the collection since. */
-const struct sep_pmu_info *driver_pmu_of(const struct driver *driver, uint32_t cpu);
 
 /* Its position in processor_here()->types. */
 unsigned driver_type_position(const struct sep_core_type *type);

@@ -1,25 +1,142 @@
 #include "collect/driver/sampler.h"
 
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/clock.h"
 #include "collect/driver/account.h"
 #include "collect/driver/assign.h"
-#include "collect/driver/config.h"
-#include "collect/driver/rings.h"
+#include "collect/driver/decode.h"
 #include "collect/totals/totals.h"
-#include "system/file.h"
 
-struct driver_sampler {
-	struct source source;
-	struct driver *driver;
-	assignment_list assignments;
-	struct driver_rings rings;
-	bool batches; /* samples wait in the processor's buffer until they are asked for */
+/* Reading one CPU's samples for this long at a time is far cheaper than merging them one by one. */
+#define SLICE (10 * MILLISECOND)
+
+enum {
+	/* A period says nothing of the rate, so expect a high one. */
+	ASSUMED_RATE = 10000,
+	SMALLEST_USEFUL_RING = 1 << 20,
+	SMALLEST_RING_WITH_STACKS = 16 << 10,
+	/* Of the machine's memory, for all rings together. */
+	MEMORY_SHARE = 32,
 };
 
-static bool sampler_enable(struct source *source, bool on, GError **error)
-{
-	struct driver_sampler *sampler = (void *)source;
+/* One CPU's ring, as its reader sees it. sep/ring.h letters the barriers. */
+struct ring {
+	const uint8_t *data; /* mapped when it first has something */
+	const struct driver_stream *streams; /* those of its core type, by event */
+	const uint8_t *at, *end; /* what is on offer */
+	uint64_t head;
+	uint64_t kept;
+	uint64_t samples[SEP_MAX_EVENTS], periods[SEP_MAX_EVENTS]; /* their sums, by event */
+	uint64_t lost; /* as last told to the recording */
+};
 
-	return driver_command(sampler->driver, on ? SEP_CMD_RESUME : SEP_CMD_PAUSE, error);
+/* Samples are reduced where they lie in the rings, as the reducer asks for them. */
+struct driver_sampler {
+	struct source source;
+	struct feeder feeder;
+	struct collection *collection;
+	struct driver *driver;
+	struct sep_config config;
+	assignment_list assignments;
+	bool batches; /* samples wait in the processor's buffer until they are asked for */
+	struct ring *rings; /* by CPU */
+	ARRAY(uint32_t) offered; /* the CPUs that have something */
+	uint64_t earliest; /* no sample on offer is older */
+	struct driver_stream streams[SEP_MAX_CORE_TYPES][SEP_MAX_EVENTS];
+};
+
+static struct driver_sampler *sampler_of(struct feeder *feeder)
+{
+	return (void *)((char *)feeder - offsetof(struct driver_sampler, feeder));
+}
+
+/* Gives `take` the samples from before a time. Returns the time of the next, or UINT64_MAX. */
+static uint64_t read_ring(struct driver_sampler *sampler, uint32_t cpu, uint64_t before,
+			  void (*take)(struct reducer *, const struct record *))
+{
+	struct ring *ring = &sampler->rings[cpu];
+	struct record record;
+
+	while (ring->at < ring->end) {
+		const struct sep_sample *sample = (const void *)ring->at;
+
+		if (sample->header.type == SEP_RECORD_GAP) {
+			driver_account_gap(sampler->collection->recording, cpu,
+					   (const void *)sample);
+		} else if (sample->time >= before) {
+			return sample->time;
+		} else {
+			driver_decode(sample, &ring->streams[sample->header.event], cpu, &record);
+			take(sampler->collection->reducer, &record);
+			ring->kept++;
+			ring->samples[sample->header.event]++;
+			ring->periods[sample->header.event] += sample->period;
+		}
+		ring->at += sample->header.size;
+	}
+	return UINT64_MAX;
+}
+
+static void feed(struct feeder *feeder, uint64_t before)
+{
+	struct driver_sampler *sampler = sampler_of(feeder);
+
+	while (sampler->earliest < before) {
+		uint64_t slice_end = MIN(before, sampler->earliest + SLICE);
+
+		sampler->earliest = UINT64_MAX;
+		for_each(cpu, &sampler->offered) {
+			uint64_t next = read_ring(sampler, *cpu, slice_end, reducer_take);
+
+			sampler->earliest = MIN(sampler->earliest, next);
+		}
+	}
+}
+
+/* Has the reducer copy what is still on offer, and gives the room back to the module. */
+static void empty_rings(struct feeder *feeder)
+{
+	struct driver_sampler *sampler = sampler_of(feeder);
+
+	for_each(cpu, &sampler->offered) {
+		struct sep_ring_control *control = driver_control(sampler->driver, *cpu);
+		struct ring *ring = &sampler->rings[*cpu];
+		uint64_t lost = control->lost;
+
+		read_ring(sampler, *cpu, UINT64_MAX, reducer_add);
+		__atomic_store_n(&control->tail, ring->head, __ATOMIC_RELEASE); /* D */
+		/* At once, so that a recording that is cut short still owns up to its losses. */
+		if (lost != ring->lost)
+			collection_tally(sampler->collection, *cpu, ring->kept + lost, ring->kept,
+					 lost);
+		ring->lost = lost;
+	}
+	sampler->offered.count = 0;
+}
+
+static bool map_ring(struct driver_sampler *sampler, uint32_t cpu)
+{
+	const struct driver *driver = sampler->driver;
+	struct ring *ring = &sampler->rings[cpu];
+	void *data = mmap(NULL, 2 * (size_t)sampler->config.ring_bytes, PROT_READ, MAP_SHARED,
+			  driver->device, SEP_RING_OFFSET(cpu));
+
+	if (data == MAP_FAILED) {
+		note_add(sampler->collection->recording, "driver",
+			 "CPU %u's samples could not be read (%s). Give a smaller --buffer-size.",
+			 cpu, g_strerror(errno));
+		return false;
+	}
+	ring->data = data;
+	for_each(type, &driver->core_types)
+		if (type->pmu.core_type == driver_control(driver, cpu)->core_type)
+			ring->streams = sampler->streams[type - driver->core_types.items];
+	/* A CPU of a type with no assignments counts nothing. */
+	g_assert(ring->streams);
+	return true;
 }
 
 static void sampler_drain(struct source *source, struct collection *collection)
@@ -28,7 +145,28 @@ static void sampler_drain(struct source *source, struct collection *collection)
 
 	if (sampler->batches)
 		driver_command(sampler->driver, SEP_CMD_FLUSH, NULL);
-	driver_rings_offer(&sampler->rings);
+	sampler->offered.count = 0;
+	sampler->earliest = 0;
+	for (uint32_t cpu = 0; cpu < sampler->driver->cpu_count; cpu++) {
+		const struct sep_ring_control *control = driver_control(sampler->driver, cpu);
+		struct ring *ring = &sampler->rings[cpu];
+
+		ring->head = __atomic_load_n(&control->head, __ATOMIC_ACQUIRE); /* C */
+		if (ring->head == control->tail || (!ring->data && !map_ring(sampler, cpu)))
+			continue;
+		ring->at = ring->data + (control->tail & (sampler->config.ring_bytes - 1));
+		ring->end = ring->at + (ring->head - control->tail);
+		array_push(&sampler->offered, cpu);
+	}
+	if (sampler->offered.count)
+		reducer_offer(collection->reducer, &sampler->feeder);
+}
+
+static bool sampler_enable(struct source *source, bool on, GError **error)
+{
+	struct driver_sampler *sampler = (void *)source;
+
+	return driver_command(sampler->driver, on ? SEP_CMD_RESUME : SEP_CMD_PAUSE, error);
 }
 
 static void check_event(const struct driver_sampler *sampler, const struct event *event,
@@ -40,15 +178,15 @@ static void check_event(const struct driver_sampler *sampler, const struct event
 	struct event_total total = { 0 };
 
 	for (uint32_t cpu = 0; cpu < sampler->driver->cpu_count; cpu++) {
-		const struct ring_reader *reader = &sampler->rings.readers[cpu];
+		const struct ring *ring = &sampler->rings[cpu];
 
-		if (!event->period && reader->samples[position] < FEWEST_SAMPLES)
+		if (!event->period && ring->samples[position] < FEWEST_SAMPLES)
 			continue;
 		total.counted += driver_control(sampler->driver, cpu)->events[position].count;
-		total.sampled += reader->periods[position];
-		total.pending +=
-			event->period ? 2 * event->period
-				      : 10 * reader->periods[position] / reader->samples[position];
+		total.sampled += ring->periods[position];
+		total.pending += event->period
+					 ? 2 * event->period
+					 : 10 * ring->periods[position] / ring->samples[position];
 	}
 	totals_check_event(collection, event->name, total, false);
 }
@@ -57,13 +195,13 @@ static void sampler_finish(struct source *source, struct collection *collection)
 {
 	struct driver_sampler *sampler = (void *)source;
 
-	driver_rings_empty(&sampler->rings);
+	reducer_defer(collection->reducer);
 	for (uint32_t cpu = 0; cpu < sampler->driver->cpu_count; cpu++) {
 		const struct sep_ring_control *control = driver_control(sampler->driver, cpu);
 
 		if (control->enabled_ns)
-			collection_tally(collection, cpu, control->taken,
-					 sampler->rings.readers[cpu].kept, control->lost);
+			collection_tally(collection, cpu, control->taken, sampler->rings[cpu].kept,
+					 control->lost);
 	}
 	driver_account(sampler->driver, &sampler->assignments, collection);
 	for_each(event, &collection->plan->events)
@@ -74,53 +212,114 @@ static void sampler_close(struct source *source)
 {
 	struct driver_sampler *sampler = (void *)source;
 
-	driver_rings_free(&sampler->rings);
+	if (sampler->offered.count)
+		reducer_defer(sampler->collection->reducer);
+	for (uint32_t cpu = 0; sampler->rings && cpu < sampler->driver->cpu_count; cpu++)
+		if (sampler->rings[cpu].data)
+			munmap((void *)sampler->rings[cpu].data,
+			       2 * (size_t)sampler->config.ring_bytes);
 	driver_close(sampler->driver);
 	array_free(&sampler->assignments);
+	array_free(&sampler->offered);
+	g_free(sampler->rings);
 	g_free(sampler);
 }
 
-static const struct source_ops sampler_ops = { sampler_enable, sampler_drain, sampler_finish,
-					       sampler_close };
+static const struct source_ops sampler_ops = { .enable = sampler_enable,
+					       .drain = sampler_drain,
+					       .finish = sampler_finish,
+					       .close = sampler_close };
 
-static bool kvm_mediates(const char *module)
+static bool copies_stacks(const struct plan *plan)
 {
-	g_autofree char *mediated =
-		file_text("/sys/module/%s/parameters/enable_mediated_pmu", module);
-
-	return !g_strcmp0(mediated, "Y");
+	return plan->stacks == STACKS_AUTO || plan->stacks == STACKS_DWARF;
 }
 
-bool driver_check_sole_use(const struct driver *driver, const struct plan *plan, GError **error)
+/* Four seconds' worth, where that is modest: the collector then wakes just once a second. */
+static uint64_t usual_ring_bytes(const struct plan *plan)
 {
-	if (kvm_mediates("kvm_intel") || kvm_mediates("kvm_amd"))
-		return fail(error,
-			    "KVM hands the PMU to its guests here; turn off enable_mediated_pmu");
-	for_each(type, &driver->core_types)
-		if (type->pmu.features & SEP_PMU_UNGUARDED && plan->source != SOURCE_DRIVER)
+	uint64_t cpus = plan->some_cpus ? cpus_count(&plan->cpus) : sysconf(_SC_NPROCESSORS_ONLN);
+	uint64_t share = sysconf(_SC_PHYS_PAGES) * getpagesize() / MEMORY_SHARE / MAX(cpus, 1);
+	uint64_t sample = copies_stacks(plan) ? 8192 : plan->stacks ? 512 : 256, rate = 0;
+
+	for_each(event, &plan->events)
+		rate += event->period ? ASSUMED_RATE : plan->frequency;
+	return MAX(MIN(MIN(4 * rate * sample, copies_stacks(plan) ? 32 << 20 : 4 << 20), share),
+		   SMALLEST_USEFUL_RING);
+}
+
+static uint32_t ring_bytes(const struct plan *plan)
+{
+	uint64_t least = plan->stacks ? SMALLEST_RING_WITH_STACKS : SEP_MIN_RING_BYTES;
+	uint64_t bytes = plan->buffer_size ?: usual_ring_bytes(plan);
+
+	return 1u << g_bit_storage(CLAMP(bytes, least, SEP_MAX_RING_BYTES) - 1);
+}
+
+static bool check_branch_records(const struct driver *driver, bool as_stack, GError **error)
+{
+	for_each(type, &driver->core_types) {
+		if (!type->pmu.branch_depth)
+			return fail(error, "this processor has no branch records; use %s",
+				    as_stack ? "--stacks auto" : "--count-calls to count calls");
+		if (as_stack && !(type->pmu.features & SEP_PMU_CALL_STACK))
 			return fail(
 				error,
-				"it cannot lock perf out of perfmon v%u's counters; if nothing else uses them, give --source driver",
-				type->pmu.version);
+				"this processor's branch records cannot hold a stack; use --stacks auto");
+	}
 	return true;
 }
 
-static uint32_t turns_of(const assignment_list *assignments,
-			 const struct sep_assignment *assignment)
+static bool choose_config(const struct driver *driver, const struct plan *plan,
+			  struct sep_config *config, GError **error)
 {
-	uint32_t turns = 1;
+	if (plan->buffer_size > SEP_MAX_RING_BYTES)
+		return fail(
+			error,
+			"the driver's buffers hold at most %uM; give a smaller --buffer-size, or --source perf",
+			SEP_MAX_RING_BYTES >> 20);
+	*config = driver_default_config();
+	config->ring_bytes = ring_bytes(plan);
+	config->wanted = SEP_WANT_REGISTERS | (plan->stacks ? SEP_WANT_KERNEL_FRAMES : 0);
+	/* Both limits grow with the ring, of which one sample may take a quarter. */
+	config->max_frames = MIN(config->ring_bytes / 256, SEP_MAX_FRAMES);
+	config->max_stack_bytes = config->ring_bytes / 8;
+	if (plan->some_cpus)
+		memcpy(config->cpus, plan->cpus.bits, sizeof(config->cpus));
+	if (plan->stacks == STACKS_LBR) {
+		config->wanted |= SEP_WANT_CALL_STACK;
+		config->max_branches = SEP_MAX_BRANCHES;
+		return check_branch_records(driver, true, error);
+	}
+	if (copies_stacks(plan))
+		config->wanted |= SEP_WANT_USER_STACK;
+	if (plan->stacks == STACKS_FP || plan->stacks == STACKS_AUTO)
+		config->wanted |= SEP_WANT_USER_FRAMES;
+	if (plan->branches || plan->estimate_calls) {
+		config->wanted |= SEP_WANT_BRANCHES;
+		config->max_branches = plan->estimate_calls ? SEP_MAX_BRANCHES : 1;
+		return check_branch_records(driver, false, error);
+	}
+	return true;
+}
+
+/* How many groups share the counters with this assignment's, itself included. */
+static uint32_t groups_of(const assignment_list *assignments,
+			  const struct sep_assignment *assignment)
+{
+	uint32_t groups = 1;
 
 	for_each(other, assignments)
 		if (assignment->group != SEP_GROUP_ALWAYS &&
 		    other->core_type == assignment->core_type)
-			turns = MAX(turns, other->group);
-	return turns;
+			groups = MAX(groups, other->group);
+	return groups;
 }
 
-static void add_streams(struct driver_sampler *sampler, const struct sep_core_type *type,
-			struct driver_stream *streams, struct collection *collection)
+static void add_streams(struct driver_sampler *sampler, const struct sep_core_type *type)
 {
-	const struct plan *plan = collection->plan;
+	const struct plan *plan = sampler->collection->plan;
+	struct driver_stream *streams = sampler->streams[type - sampler->driver->core_types.items];
 	const struct sep_pmu_info *pmu = &type->pmu;
 	unsigned position = driver_type_position(type);
 	uint32_t flags = (plan->stacks ? SAMPLE_STACK_WANTED : 0) |
@@ -137,39 +336,26 @@ static void add_streams(struct driver_sampler *sampler, const struct sep_core_ty
 			pmu,
 			processor_here()->types[position].design,
 			assignment,
-			{ .event_type = collection_event_type(collection, event), .flags = flags },
-			turns_of(&sampler->assignments, assignment) * event_scale(event, position)
+			{ .event_type = collection_event_type(sampler->collection, event),
+			  .flags = flags },
+			groups_of(&sampler->assignments, assignment) * event_scale(event, position)
 		};
 		sampler->batches |= assignment->flags & SEP_EVENT_PRECISE && pmu->pebs_format;
 	}
 }
 
-static void prepare_readers(struct driver_sampler *sampler, struct collection *collection)
-{
-	const struct driver *driver = sampler->driver;
-
-	/* In the order given, whatever the order of the assignments. */
-	for_each(event, &collection->plan->events)
-		collection_event_type(collection, event);
-	driver_rings_init(&sampler->rings, sampler->driver, collection);
-	for (uint32_t i = 0; i < driver->core_types.count; i++)
-		add_streams(sampler, &driver->core_types.items[i], sampler->rings.streams[i],
-			    collection);
-}
-
 static bool claim(struct driver_sampler *sampler, const struct plan *plan, GError **error)
 {
 	struct driver *driver = sampler->driver;
-	struct sep_config config;
 
 	if (!driver_check_sole_use(driver, plan, error) ||
-	    !driver_config_for(driver, plan, &config, error) ||
-	    !driver_place(driver, &plan->events, plan->frequency, &sampler->assignments, error))
+	    !choose_config(driver, plan, &sampler->config, error) ||
+	    !driver_assign(driver, &plan->events, plan->frequency, &sampler->assignments, error))
 		return false;
 	for_each(assignment, &sampler->assignments)
 		if (plan->data_addresses && assignment->flags & SEP_EVENT_PRECISE)
 			assignment->flags |= SEP_EVENT_MEMORY;
-	return driver_claim(driver, &config, &sampler->assignments, error);
+	return driver_claim(driver, &sampler->config, &sampler->assignments, error);
 }
 
 struct source *driver_sampler_open(struct collection *collection, GError **error)
@@ -177,12 +363,19 @@ struct source *driver_sampler_open(struct collection *collection, GError **error
 	struct driver_sampler *sampler = g_new0(struct driver_sampler, 1);
 
 	sampler->source.ops = &sampler_ops;
+	sampler->feeder = (struct feeder){ .feed = feed, .finish = empty_rings };
+	sampler->collection = collection;
 	sampler->driver = driver_open(error);
 	if (!sampler->driver || !claim(sampler, collection->plan, error)) {
 		sampler_close(&sampler->source);
 		return NULL;
 	}
-	prepare_readers(sampler, collection);
+	sampler->rings = g_new0(struct ring, sampler->driver->cpu_count);
+	/* In the order given, whatever the order of the assignments. */
+	for_each(event, &collection->plan->events)
+		collection_event_type(collection, event);
+	for_each(type, &sampler->driver->core_types)
+		add_streams(sampler, type);
 	collection_watch(collection, sampler->driver->device);
 	fact_set_text(collection->recording, "source", "driver");
 	return &sampler->source;
