@@ -4,8 +4,7 @@
 #include <stdint.h>
 
 enum {
-	/* Enough plain instructions after a cause for the longest skid, and for a stretch beyond.
-	 */
+	/* Enough plain instructions after a cause for the longest skid, and some more. */
 	LOOP_FILLERS = 94,
 	/* The instructions in a turn of loop_divide and of loop_chase. */
 	LOOP_LENGTH = LOOP_FILLERS + 3,

@@ -6,6 +6,7 @@
 #include "collect/perf/precise.h"
 #include "collect/perf/sampler.h"
 #include "selftest/self_test.h"
+#include "store/writer.h"
 
 /* From the most to the least that may be added to a plan. */
 enum extra { ALL_PRECISE, CYCLES_PRECISE, BRANCH_RECORDS, NOTHING };
@@ -23,29 +24,36 @@ static bool should_be_precise(const struct event *event, enum extra extra)
 					 config == PERF_COUNT_HW_BRANCH_MISSES));
 }
 
-/* NULL if the sampler refuses, or if this extra would change nothing that the next does not. */
+/*
+ * Opens the sampler with an amended plan, which the collection then keeps. NULL if the sampler
+ * refuses, or if this extra would change nothing that the next does not.
+ */
 static struct source *open_with(struct collection *collection, source_opener *open,
 				enum extra extra, GError **error)
 {
 	const struct plan *asked = collection->plan;
-	struct plan plan = *asked;
-	g_autofree struct event *events =
-		g_memdup2(asked->events.items, asked->events.count * sizeof(*events));
-	bool differs = extra == BRANCH_RECORDS && plan.stacks != STACKS_LBR;
+	struct plan *plan = &collection->amended_plan;
+	bool differs = extra == BRANCH_RECORDS && asked->stacks != STACKS_LBR;
 
-	plan.events.items = events;
-	plan.branches |= differs;
-	for_each(event, &plan.events) {
+	g_assert(asked != plan);
+	*plan = *asked;
+	plan->events = (event_list){ 0 };
+	plan->branches |= differs;
+	for_each(event, &asked->events) {
+		array_push(&plan->events, *event);
 		if (should_be_precise(event, extra)) {
 			differs |= !should_be_precise(event, extra + 1);
-			event->precise = 2;
+			array_last(&plan->events)->precise = 2;
 		}
 	}
-	collection->plan = &plan;
+	collection->plan = plan;
 
 	struct source *source = differs ? open(collection, error) : NULL;
 
-	collection->plan = asked;
+	if (!source) {
+		array_free(&plan->events);
+		collection->plan = asked;
+	}
 	return source;
 }
 

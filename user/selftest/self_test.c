@@ -2,22 +2,29 @@
 
 #include <sched.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "collect/describe.h"
 #include "events/processor.h"
 #include "selftest/trial.h"
+#include "store/writer.h"
 #include "system/file.h"
 
 enum { SAMPLES = 80, FEWEST_SAMPLES = 20, PERIOD = 100003, TURNS = PERIOD / LOOP_LENGTH };
+enum { QUICK_PERIOD = 40009, SAMPLES_A_BURST = 12, MORE_BURSTS = 4 };
+/* perf_event may multiplex the counters every few milliseconds, so wait for several of those. */
+#define PATIENCE (25 * MILLISECOND)
+
 enum verdict { PASSED, UNAVAILABLE, FAILED };
 
-struct subject {
+/* One source on one CPU. */
+struct test {
 	finding_list *findings;
 	enum source_choice source;
 	int cpu;
 };
 
-static enum verdict G_GNUC_PRINTF(4, 5) found(const struct subject *subject, const char *topic,
+static enum verdict G_GNUC_PRINTF(4, 5) found(const struct test *test, const char *topic,
 					      enum verdict verdict, const char *format, ...)
 {
 	static const enum health healths[] = { HEALTH_GOOD, HEALTH_NOTE, HEALTH_PROBLEM };
@@ -28,35 +35,35 @@ static enum verdict G_GNUC_PRINTF(4, 5) found(const struct subject *subject, con
 	g_autofree char *text = g_strdup_vprintf(format, arguments);
 
 	va_end(arguments);
-	finding_add(subject->findings, topic, healths[verdict], NULL, "%s, CPU %d: %s",
-		    source_choice_names[subject->source], subject->cpu, text);
+	finding_add(test->findings, topic, healths[verdict], NULL, "%s, CPU %d: %s",
+		    source_choice_names[test->source], test->cpu, text);
 	return verdict;
 }
 
 /* Gives up at three times the turns that the samples should take. */
-static enum verdict attempt(const struct subject *subject, const char *topic, struct trial *trial,
+static enum verdict attempt(const struct test *test, const char *topic, struct trial *trial,
 			    uint64_t samples, uint64_t turns_a_sample)
 {
 	g_autoptr(GError) refusal = NULL;
 
-	trial->source = subject->source;
-	trial->cpu = subject->cpu;
+	trial->source = test->source;
+	trial->cpu = test->cpu;
 	/* In long bursts, so that next to nothing but the loop is counted. */
 	trial->turns = (samples / 2 + 2) * turns_a_sample;
 	if (!trial_run(trial, samples, 3 * samples * turns_a_sample, &refusal))
-		return found(subject, topic, UNAVAILABLE, "%s", refusal->message);
+		return found(test, topic, UNAVAILABLE, "%s", refusal->message);
 	return PASSED;
 }
 
-static enum verdict check_count(const struct subject *subject, const struct trial *trial,
-				uint32_t event, unsigned each_turn)
+static enum verdict check_count(const struct test *test, const struct trial *trial, uint32_t event,
+				unsigned each_turn)
 {
 	uint64_t counted, samples = trial_samples(trial, event, &counted);
 	double due = (double)trial->turns_run * each_turn, ratio = counted / due;
 	/* Part of a period is left over, and other threads on the CPU take a few more or fewer. */
 	double tolerance = 0.04 + 2.0 / MAX(samples, 1);
 
-	return found(subject, "counts",
+	return found(test, "counts",
 		     ratio > 1 + tolerance || (ratio < 1 - tolerance && !trial_fell_short(trial))
 			     ? FAILED
 			     : PASSED,
@@ -65,36 +72,36 @@ static enum verdict check_count(const struct subject *subject, const struct tria
 		     trial_fell_short(trial) ? ", while throttled" : "");
 }
 
-static enum verdict check_counting(const struct subject *subject)
+static enum verdict check_counting(const struct test *test)
 {
 	g_autofree char *events =
 		g_strdup_printf("instructions:u:sa=%d,branches:u:sa=%d", 2 * PERIOD, 2 * TURNS);
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
 
-	if (attempt(subject, "interrupts", &trial, 2 * SAMPLES, TURNS))
+	if (attempt(test, "interrupts", &trial, 2 * SAMPLES, TURNS))
 		return UNAVAILABLE;
 
 	uint64_t samples = trial_samples(&trial, 0, NULL) + trial_samples(&trial, 1, NULL);
 
-	if (found(subject, "interrupts", samples >= FEWEST_SAMPLES ? PASSED : FAILED,
+	if (found(test, "interrupts", samples >= FEWEST_SAMPLES ? PASSED : FAILED,
 		  "%s arrived, of %s that were due", text_count(samples).text,
 		  text_count(trial.turns_run * LOOP_LENGTH / PERIOD).text))
 		return FAILED;
 
-	enum verdict instructions = check_count(subject, &trial, 0, LOOP_LENGTH);
-	enum verdict branches = check_count(subject, &trial, 1, 1);
+	enum verdict instructions = check_count(test, &trial, 0, LOOP_LENGTH);
+	enum verdict branches = check_count(test, &trial, 1, 1);
 
 	return MAX(instructions, branches);
 }
 
 /* Each addition waits for the one before, and no processor divides in more than 200 cycles. */
-static enum verdict check_cycles(const struct subject *subject)
+static enum verdict check_cycles(const struct test *test)
 {
 	g_autofree char *events = g_strdup_printf("cycles:u:sa=%d", 2 * PERIOD);
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
 	uint64_t counted;
 
-	if (attempt(subject, "counts", &trial, SAMPLES / 2, 2 * TURNS))
+	if (attempt(test, "counts", &trial, SAMPLES / 2, 2 * TURNS))
 		return UNAVAILABLE;
 	trial_samples(&trial, 0, &counted);
 
@@ -102,35 +109,35 @@ static enum verdict check_cycles(const struct subject *subject)
 	bool sound = (each > 0.9 * LOOP_FILLERS || (counted && trial_fell_short(&trial))) &&
 		     each < 5 * LOOP_FILLERS;
 
-	return found(subject, "counts", sound ? PASSED : FAILED,
+	return found(test, "counts", sound ? PASSED : FAILED,
 		     "cycles:u gave %.0f for a turn that takes at least %d", each, LOOP_FILLERS);
 }
 
-static enum verdict judge_share(const struct subject *subject, const char *topic, uint64_t right,
+static enum verdict judge_share(const struct test *test, const char *topic, uint64_t right,
 				uint64_t all, const char *what)
 {
-	return found(subject, topic, all >= FEWEST_SAMPLES && right >= all * 0.95 ? PASSED : FAILED,
+	return found(test, topic, all >= FEWEST_SAMPLES && right >= all * 0.95 ? PASSED : FAILED,
 		     "%s of %s %s", text_count(right).text, text_count(all).text, what);
 }
 
-static enum verdict check_pebs(const struct subject *subject)
+static enum verdict check_pebs(const struct test *test)
 {
 	g_autofree char *events = g_strdup_printf("branches:upp:sa=%d", TURNS);
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
 	uint64_t right = 0;
 
-	if (attempt(subject, "precise", &trial, SAMPLES / 2, TURNS))
+	if (attempt(test, "precise", &trial, SAMPLES / 2, TURNS))
 		return UNAVAILABLE;
 	for_each(sighting, &trial.sightings)
 		right += sighting->exact && sighting->instruction == LOOP_LENGTH - 1
 				 ? sighting->count
 				 : 0;
-	return judge_share(subject, "precise", right, trial_samples(&trial, 0, NULL),
+	return judge_share(test, "precise", right, trial_samples(&trial, 0, NULL),
 			   "PEBS samples of branches named the loop's only branch");
 }
 
 /* IBS picks any operation, but one that reports the load's data must be the load. */
-static enum verdict check_ibs(const struct subject *subject)
+static enum verdict check_ibs(const struct test *test)
 {
 	g_autofree char *events = g_strdup_printf("cycles:upp:sa=%d", PERIOD / 2);
 	uint64_t word = 1, right = 0, loads = 0;
@@ -138,7 +145,7 @@ static enum verdict check_ibs(const struct subject *subject)
 		.events = events, .loop = &loop_load, .state = &word, .data_addresses = true
 	};
 
-	if (attempt(subject, "precise", &trial, 4 * SAMPLES, PERIOD / 2 / 6))
+	if (attempt(test, "precise", &trial, 4 * SAMPLES, PERIOD / 2 / 6))
 		return UNAVAILABLE;
 	for_each(sighting, &trial.sightings) {
 		if (sighting->data_address != (uintptr_t)&word)
@@ -146,17 +153,17 @@ static enum verdict check_ibs(const struct subject *subject)
 		loads += sighting->count;
 		right += sighting->exact && !sighting->instruction ? sighting->count : 0;
 	}
-	return judge_share(subject, "precise", right, loads,
+	return judge_share(test, "precise", right, loads,
 			   "IBS samples with the load's data address named the load");
 }
 
-static enum verdict check_branch_records(const struct subject *subject)
+static enum verdict check_branch_records(const struct test *test)
 {
 	g_autofree char *events = g_strdup_printf("cycles:u:sa=%d", PERIOD);
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_hop, .branches = true };
 	uint64_t right = 0, all = 0;
 
-	if (attempt(subject, "branch records", &trial, SAMPLES / 2, PERIOD / 24))
+	if (attempt(test, "branch records", &trial, SAMPLES / 2, PERIOD / 24))
 		return UNAVAILABLE;
 	for_each(sighting, &trial.sightings) {
 		/* The loop's own branch is not a hop, and neither is what follows the last hop. */
@@ -166,13 +173,7 @@ static enum verdict check_branch_records(const struct subject *subject)
 		all += sighting->count;
 		right += sighting->from == sighting->address - LOOP_HOP_BYTES ? sighting->count : 0;
 	}
-	return judge_share(subject, "branch records", right, all,
-			   "named the jump that had just run");
-}
-
-static bool is_amd(void)
-{
-	return strcmp(processor_here()->vendor, "GenuineIntel") != 0;
+	return judge_share(test, "branch records", right, all, "named the jump that had just run");
 }
 
 /* A hybrid processor's two kinds of core are its first and its last. */
@@ -191,17 +192,18 @@ static unsigned choose_cpus(int cpus[2])
 static enum verdict test_source(finding_list *findings, enum source_choice source, json_t *results)
 {
 	enum verdict counting = PASSED, precise = PASSED, branches = PASSED;
+	bool amd = strcmp(processor_here()->vendor, "GenuineIntel") != 0;
 	int cpus[2];
 
 	for (unsigned i = 0, count = choose_cpus(cpus); i < count && !counting; i++) {
-		const struct subject subject = { findings, source, cpus[i] };
+		const struct test test = { .findings = findings, .source = source, .cpu = cpus[i] };
 
-		counting = check_counting(&subject) ?: check_cycles(&subject);
+		counting = check_counting(&test) ?: check_cycles(&test);
 		if (counting)
 			break;
 
-		enum verdict exact = is_amd() ? check_ibs(&subject) : check_pebs(&subject);
-		enum verdict recorded = check_branch_records(&subject);
+		enum verdict exact = amd ? check_ibs(&test) : check_pebs(&test);
+		enum verdict recorded = check_branch_records(&test);
 
 		precise = MAX(precise, exact);
 		branches = MAX(branches, recorded);
@@ -219,10 +221,10 @@ static void describe_machine(finding_list *findings, const struct recording *mac
 	const struct processor *processor = processor_here();
 
 	finding_add(findings, "machine", HEALTH_NOTE, NULL, "%s, CPUID %#x, microcode %s%s",
-		    fact_text(machine, "cpu"), processor->signature, microcode ?: "unknown",
+		    machine->info.cpu, processor->signature, microcode ?: "unknown",
 		    processor->is_virtual ? ", under a hypervisor" : "");
 	finding_add(findings, "software", HEALTH_NOTE, NULL, "Linux %s, sepctl %s",
-		    fact_text(machine, "kernel"), SEPCTL_VERSION);
+		    machine->info.kernel, SEPCTL_VERSION);
 }
 
 static bool any_proven(const json_t *results, const char *what)
@@ -236,8 +238,7 @@ static json_t *earlier_results(const struct recording *machine)
 {
 	g_autoptr(json_t) results = calibration_load(machine, "self-test");
 
-	if (g_strcmp0(json_string_value(json_object_get(results, "kernel")),
-		      fact_text(machine, "kernel")))
+	if (g_strcmp0(json_string_value(json_object_get(results, "kernel")), machine->info.kernel))
 		return NULL;
 	return g_steal_pointer(&results);
 }
@@ -248,7 +249,7 @@ static bool remember(const struct recording *machine, json_t *results, GError **
 	g_autoptr(json_t) all = earlier_results(machine) ?: json_object();
 
 	json_object_update(all, results);
-	json_object_set_new(all, "kernel", json_text(fact_text(machine, "kernel")));
+	json_object_set_new(all, "kernel", json_text(machine->info.kernel));
 	return calibration_save(machine, "self-test", all, error);
 }
 
@@ -288,4 +289,50 @@ struct proven self_test_recall(const struct recording *recording, enum source_ch
 
 	return (struct proven){ own, json_is_true(json_object_get(own, "precise")),
 				json_is_true(json_object_get(own, "branches")) };
+}
+
+/*
+ * Only samples in the loop count, and by their weight: reading them takes instructions too, and
+ * periods vary, so a bare count of one burst can be right by chance.
+ */
+static bool check_quickly(enum source_choice source, bool patiently, GError **error)
+{
+	g_autofree char *events = g_strdup_printf("instructions:u:sa=%d", QUICK_PERIOD);
+	g_auto(trial_t) trial = { .source = source,
+				  .events = events,
+				  .loop = &loop_divide,
+				  .turns = SAMPLES_A_BURST * QUICK_PERIOD / LOOP_LENGTH,
+				  .cpu = -1 };
+
+	/* The sampler itself is opened next, and says why it cannot be. */
+	if (!trial_begin(&trial, NULL))
+		return true;
+
+	uint64_t end = clock_read(CLOCK_THREAD_CPUTIME_ID) + PATIENCE, counted;
+
+	trial_burst(&trial);
+	for (int n = 0; patiently && (n < MORE_BURSTS || clock_read(CLOCK_THREAD_CPUTIME_ID) < end);
+	     n++)
+		trial_burst(&trial);
+	trial_conclude(&trial);
+
+	uint64_t samples = trial_samples(&trial, 0, &counted), due = trial.turns_run * LOOP_LENGTH;
+	bool multiplexed = note_exists(trial.collection.recording, "multiplexed");
+
+	if (counted >= 0.75 * due && counted <= 1.25 * due)
+		return true;
+	if (patiently && samples >= 2 &&
+	    (multiplexed || (counted < due && trial_fell_short(&trial))))
+		return true;
+	if (multiplexed)
+		return fail(error, "the counters are all in use; stop other profilers");
+	return fail(
+		error,
+		"the PMU failed a check, with %s interrupts where %s were due; see `sudo sepctl doctor --self-test`",
+		text_count(samples).text, text_count(due / QUICK_PERIOD).text);
+}
+
+bool self_test_quickly(enum source_choice source, GError **error)
+{
+	return check_quickly(source, false, NULL) || check_quickly(source, true, error);
 }

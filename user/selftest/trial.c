@@ -156,6 +156,7 @@ uint64_t trial_samples(const struct trial *trial, uint32_t event, uint64_t *weig
 
 bool trial_fell_short(const struct trial *trial)
 {
-	return fact_number(trial->collection.recording, "lost") ||
-	       fact_number(trial->collection.recording, "throttled");
+	const struct run_info *info = &trial->collection.recording->info;
+
+	return info->lost || info->throttled;
 }

@@ -1,5 +1,7 @@
 #include "collect/driver/account.h"
 
+#include "store/writer.h"
+
 /* The totals go on; only the list stops growing. */
 enum { MOST_GAPS_LISTED = 256 };
 
@@ -7,53 +9,40 @@ enum { MOST_GAPS_LISTED = 256 };
 
 void driver_account_gap(struct recording *recording, uint32_t cpu, const struct sep_gap *gap)
 {
-	uint64_t origin = fact_number(recording, "origin");
-	json_t *gaps = fact_list(recording, "gaps");
+	struct run_info *info = &recording->info;
 
-	fact_add(recording, "throttled", 1);
-	if (json_array_size(gaps) < MOST_GAPS_LISTED)
-		json_array_append_new(gaps, json_pack("{sisIsI}", "cpu", cpu, "start",
-						      (json_int_t)(gap->start - origin), "end",
-						      (json_int_t)(gap->end - origin)));
+	info->throttled++;
+	if (info->gaps.count < MOST_GAPS_LISTED)
+		array_push(&info->gaps, (struct throttle_gap){ .cpu = cpu,
+							       .start = gap->start - info->origin,
+							       .end = gap->end - info->origin });
 }
 
-static void account_for_throttle(const struct driver *driver, struct recording *recording)
+static void account_for_shortfall(const struct driver *driver, bool precise,
+				  struct recording *recording)
 {
-	uint64_t total = 0;
+	struct run_info *info = &recording->info;
+	uint64_t taken = 0;
 	double worst = 0;
 
 	for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++) {
 		const struct sep_ring_control *control = driver_control(driver, cpu);
 
-		total += control->throttled_ns;
+		taken += control->taken;
+		info->filtered += control->filtered;
+		info->throttled_time += control->throttled_ns;
 		if (control->throttled_ns)
 			worst = MAX(worst, (double)control->throttled_ns / control->enabled_ns);
 	}
-	if (!total)
-		return;
-	fact_set_number(recording, "throttled_time", total);
-	note_add(
-		recording, "throttled",
-		"The driver throttled sampling for up to %.1f%% of a CPU's time, so totals are short. Lower the rate, or lengthen the period.",
-		100 * worst);
-}
+	if (info->throttled_time)
+		note_add(
+			recording, "throttled",
+			"The driver throttled sampling for up to %.1f%% of a CPU's time, so totals are short. Lower the rate, or lengthen the period.",
+			100 * worst);
 
-/* Precise samples are dropped for being of the other mode, which was not asked for. */
-static void account_for_filter(const struct driver *driver, bool precise,
-			       struct recording *recording)
-{
-	uint64_t filtered = 0, taken = 0;
+	double percent = 100.0 * info->filtered / MAX(info->filtered + taken, 1);
 
-	for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++) {
-		filtered += driver_control(driver, cpu)->filtered;
-		taken += driver_control(driver, cpu)->taken;
-	}
-	if (!filtered)
-		return;
-	fact_set_number(recording, "filtered", filtered);
-
-	double percent = 100.0 * filtered / (filtered + taken);
-
+	/* Precise samples are dropped for being of the other mode, which was not asked for. */
 	if (!precise && percent >= LEAST_PERCENT_NOTED)
 		note_add(
 			recording, "driver",
@@ -91,21 +80,19 @@ static void account_for_trouble(const struct driver *driver, struct recording *r
 static double account_for_event(const struct driver *driver, uint32_t event, const char *name,
 				struct recording *recording)
 {
-	json_int_t count = 0, running = 0, enabled = 0;
+	struct counted_event total = { .event = run_info_text(&recording->info, name) };
 
 	for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++) {
 		const struct sep_ring_control *control = driver_control(driver, cpu);
 
 		if (!control->events[event].running_ns)
 			continue;
-		count += control->events[event].count;
-		running += control->events[event].running_ns;
-		enabled += control->enabled_ns - control->throttled_ns;
+		total.count += control->events[event].count;
+		total.running += control->events[event].running_ns;
+		total.enabled += control->enabled_ns - control->throttled_ns;
 	}
-	json_array_append_new(fact_list(recording, "counted"),
-			      json_pack("{sosIsIsI}", "event", json_text(name), "count", count,
-					"running", running, "enabled", enabled));
-	return enabled ? (double)running / enabled : 0;
+	array_push(&recording->info.counted, total);
+	return total.enabled ? (double)total.running / total.enabled : 0;
 }
 
 void driver_account(const struct driver *driver, const assignment_list *assignments,
@@ -131,7 +118,6 @@ void driver_account(const struct driver *driver, const assignment_list *assignme
 	}
 	if (multiplexed)
 		note_multiplexing(recording, least_share);
-	account_for_throttle(driver, recording);
-	account_for_filter(driver, precise, recording);
+	account_for_shortfall(driver, precise, recording);
 	account_for_trouble(driver, recording);
 }

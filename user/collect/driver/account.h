@@ -5,12 +5,9 @@
 #include "collect/driver/driver.h"
 #include "collect/source.h"
 
-/* Adds to the fact "gaps": [{cpu, start, end}], in nanoseconds since the recording began. */
+/* Counts a time in which the throttle stopped a CPU's counters, and lists the first few. */
 void driver_account_gap(struct recording *recording, uint32_t cpu, const struct sep_gap *gap);
 
-/*
- * Adds the notes and the facts "throttled_time", "filtered" and "counted": [{event, count, running,
- * enabled}], summed over CPUs. The driver is paused.
- */
+/* Adds the totals over all CPUs to the run's facts, and the notes. The driver is paused. */
 void driver_account(const struct driver *driver, const assignment_list *assignments,
 		    struct collection *collection);

@@ -115,8 +115,9 @@ static const char *remedy_for(int code)
 	}
 }
 
-/* Returns the answer, which the caller frees, or NULL with the module's reason and a remedy. */
-static struct nlmsghdr *ask(struct driver *driver, struct nl_msg *request, GError **error)
+/* Fails with the module's reason and a remedy. The caller frees *reply, if it asks for that. */
+static bool ask(struct driver *driver, struct nl_msg *request, struct nlmsghdr **reply,
+		GError **error)
 {
 	g_autofree struct nlmsghdr *answer = NULL;
 	int result = nl_send_auto(driver->socket, request);
@@ -124,21 +125,22 @@ static struct nlmsghdr *ask(struct driver *driver, struct nl_msg *request, GErro
 	if (result >= 0)
 		result = nl_recv(driver->socket, &(struct sockaddr_nl){ 0 },
 				 (unsigned char **)&answer, NULL);
-	if (result <= 0) {
-		fail(error, "%s; %s", nl_geterror(result ?: NLE_AGAIN), remedy_for(0));
-		return NULL;
-	}
+	if (result <= 0)
+		return fail(error, "%s; %s", nl_geterror(result ?: NLE_AGAIN), remedy_for(0));
+
 	const struct nlmsgerr *refusal = nlmsg_data(answer);
 
-	if (answer->nlmsg_type != NLMSG_ERROR || !refusal->error)
-		return g_steal_pointer(&answer);
+	if (answer->nlmsg_type == NLMSG_ERROR && refusal->error) {
+		/* The reason comes next, as the socket has asked not to get the request back. */
+		struct nlattr *why = nlmsg_find_attr(answer, sizeof(*refusal), NLMSGERR_ATTR_MSG);
 
-	/* The reason follows the error, since the socket has asked not to get the request back. */
-	struct nlattr *reason = nlmsg_find_attr(answer, sizeof(*refusal), NLMSGERR_ATTR_MSG);
-
-	fail(error, "%s; %s", reason ? nla_get_string(reason) : g_strerror(-refusal->error),
-	     remedy_for(-refusal->error));
-	return NULL;
+		return fail(error, "%s; %s",
+			    why ? nla_get_string(why) : g_strerror(-refusal->error),
+			    remedy_for(-refusal->error));
+	}
+	if (reply)
+		*reply = g_steal_pointer(&answer);
+	return true;
 }
 
 static bool connect_socket(struct driver *driver, GError **error)
@@ -160,10 +162,10 @@ static bool connect_socket(struct driver *driver, GError **error)
 static bool read_info(struct driver *driver, GError **error)
 {
 	g_autoptr(nl_msg_t) request = new_request(driver, SEP_CMD_INFO, 0);
-	g_autofree struct nlmsghdr *answer = ask(driver, request, error);
+	g_autofree struct nlmsghdr *answer = NULL;
 	struct nlattr *info[SEP_ATTR_MAX + 1] = { 0 };
 
-	if (!answer)
+	if (!ask(driver, request, &answer, error))
 		return false;
 	genlmsg_parse(answer, 0, info, SEP_ATTR_MAX, NULL);
 
@@ -257,12 +259,7 @@ bool driver_claim(struct driver *driver, const struct sep_config *config,
 
 	nla_put(request, SEP_ATTR_CONFIG, sizeof(*config), config);
 	nla_put(request, SEP_ATTR_ASSIGNMENTS, bytes, assignments->items);
-	if (!watchdog_suspend(&driver->watchdog, error))
-		return false;
-
-	g_autofree struct nlmsghdr *answer = ask(driver, request, error);
-
-	if (!answer)
+	if (!watchdog_suspend(&driver->watchdog, error) || !ask(driver, request, NULL, error))
 		return false;
 	driver->claimed = true;
 
@@ -278,10 +275,10 @@ bool driver_claim(struct driver *driver, const struct sep_config *config,
 bool driver_command(struct driver *driver, enum sep_command command, GError **error)
 {
 	g_autoptr(nl_msg_t) request = new_request(driver, command, 0);
-	g_autofree struct nlmsghdr *answer = ask(driver, request, error);
+	bool done = ask(driver, request, NULL, error);
 
 	g_prefix_error(error, "the driver refused a command: ");
-	return answer;
+	return done;
 }
 
 unsigned driver_type_position(const struct sep_core_type *type)

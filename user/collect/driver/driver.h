@@ -6,6 +6,7 @@
 
 #include <sep/ring.h>
 
+#include "base/error.h"
 #include "collect/plan.h"
 
 typedef ARRAY(struct sep_assignment) assignment_list;

@@ -9,6 +9,7 @@
 #include "collect/driver/assign.h"
 #include "collect/driver/decode.h"
 #include "collect/totals/totals.h"
+#include "store/writer.h"
 
 /* Reading one CPU's samples for this long at a time is far cheaper than merging them one by one. */
 #define SLICE (10 * MILLISECOND)
@@ -377,6 +378,6 @@ struct source *driver_sampler_open(struct collection *collection, GError **error
 	for_each(type, &sampler->driver->core_types)
 		add_streams(sampler, type);
 	collection_watch(collection, sampler->driver->device);
-	fact_set_text(collection->recording, "source", "driver");
+	collection->recording->info.source = RUN_DRIVER;
 	return &sampler->source;
 }
