@@ -8,9 +8,10 @@ VERSION := 0.1.0
 BUILD ?= build
 KDIR ?= /lib/modules/$(shell uname -r)/build
 PYTHON ?= /usr/bin/python3
+CLANG ?= clang
 JOBS := $(shell nproc)
 
-PACKAGES := glib-2.0 jansson libdw libelf libzstd libxxhash liblzma zlib libkmod libnl-genl-3.0
+PACKAGES := glib-2.0 jansson libdw libelf libzstd libxxhash liblzma zlib libkmod libbpf libnl-genl-3.0
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-unused-parameter -Wno-missing-field-initializers
@@ -21,7 +22,7 @@ COMPILE = $(CC) -std=gnu11 $(DEFINES) $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(WERR
 	$(SANITIZE)
 LIBS := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lZydis -liberty -lm -pthread
 
-SOURCES := $(filter-out user/preload/%,$(wildcard user/*/*.c user/*/*/*.c))
+SOURCES := $(filter-out user/preload/% %.bpf.c,$(wildcard user/*/*.c user/*/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 

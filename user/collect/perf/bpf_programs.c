@@ -1,8 +1,6 @@
 #include "collect/perf/bpf_programs.h"
-#include "machine/bpf_call.h"
 
-#include <linux/bpf.h>
-#include <unistd.h>
+#include <bpf/bpf.h>
 
 #include "elf/file.h"
 #include "system/file.h"
@@ -23,17 +21,10 @@ static void describe_program(struct reducer *reducer, uint32_t id)
 		.nr_prog_tags = MOST_FUNCTIONS,
 		.prog_tags = (uintptr_t)tags,
 	};
-	union bpf_attr request;
+	uint32_t size = sizeof(info);
+	AUTO_CLOSE int fd = bpf_prog_get_fd_by_id(id);
 
-	memset(&request, 0, sizeof(request));
-	request.prog_id = id;
-
-	AUTO_CLOSE int fd = bpf(BPF_PROG_GET_FD_BY_ID, &request);
-
-	request.info.bpf_fd = fd;
-	request.info.info_len = sizeof(info);
-	request.info.info = (uintptr_t)&info;
-	if (fd < 0 || bpf(BPF_OBJ_GET_INFO_BY_FD, &request))
+	if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
 		return;
 	for (unsigned i = 0; i < MIN(info.nr_jited_ksyms, MOST_FUNCTIONS) && addresses[i]; i++) {
 		g_autofree char *tag = build_id_text(tags[i], BPF_TAG_SIZE);
@@ -50,11 +41,6 @@ static void describe_program(struct reducer *reducer, uint32_t id)
 
 void bpf_programs_describe(struct reducer *reducer)
 {
-	union bpf_attr request;
-
-	memset(&request, 0, sizeof(request));
-	while (!bpf(BPF_PROG_GET_NEXT_ID, &request)) {
-		describe_program(reducer, request.next_id);
-		request.start_id = request.next_id;
-	}
+	for (uint32_t id = 0; !bpf_prog_get_next_id(id, &id);)
+		describe_program(reducer, id);
 }

@@ -1,18 +1,21 @@
 #include "collect/perf/deep_stacks.h"
 
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/embed.h"
 #include "collect/perf/deep_stacks_program.h"
-#include "machine/bpf_call.h"
 #include "system/cpus.h"
-#include "system/file.h"
 
 /* Some kernels read the clock for a sample before the program runs, and others after. */
 #define SAME_MOMENT (100 * MICROSECOND)
 
 enum { PAGE = STACK_PAGE };
+
+extern const struct embedded embedded_deep_stacks_program;
 
 /* What the program copied for one sample. */
 struct rest {
@@ -24,109 +27,13 @@ struct rest {
 
 struct deep_stacks {
 	const struct perf_set *set;
-	int budget, ring, program;
-	uint64_t *consumed;
-	const uint8_t *produced; /* a page with the position, then the ring twice over */
+	struct bpf_object *object; /* it owns both descriptors */
+	int program, ring;
+	struct ring_buffer *reader;
+	uint64_t reading_since;
 	ARRAY(GQueue) waiting; /* for each CPU, its struct rest in order */
 	struct rest *in_use;
 };
-
-static int create_map(enum bpf_map_type type, uint32_t key_size, uint32_t value_size, uint32_t size)
-{
-	union bpf_attr attr;
-
-	memset(&attr, 0, sizeof(attr));
-	attr.map_type = type;
-	attr.key_size = key_size;
-	attr.value_size = value_size;
-	attr.max_entries = size;
-	return bpf(BPF_MAP_CREATE, &attr);
-}
-
-static void *map_ring(int fd, size_t size, int protection, off_t offset)
-{
-	void *pages = mmap(NULL, size, protection, MAP_SHARED, fd, offset);
-
-	return pages == MAP_FAILED ? NULL : pages;
-}
-
-static bool copies_whole_stacks(const struct perf_stream *stream)
-{
-	return stream->attr.sample_stack_user >= KERNELS_PAGES * PAGE;
-}
-
-static void attach(const struct deep_stacks *deep)
-{
-	for_each(ring, &deep->set->rings)
-		for_each(handle, &ring->handles)
-			if (copies_whole_stacks(&deep->set->streams.items[handle->stream]))
-				ioctl(handle->fd, PERF_EVENT_IOC_SET_BPF, deep->program);
-}
-
-struct deep_stacks *deep_stacks_open(const struct perf_set *set, struct collection *collection)
-{
-	bool wanted = false;
-
-	for_each(stream, &set->streams)
-		wanted |= copies_whole_stacks(stream);
-
-	int ring = wanted ? create_map(BPF_MAP_TYPE_RINGBUF, 0, 0, STACK_RING_BYTES) : -1;
-
-	if (ring < 0)
-		return NULL;
-
-	struct deep_stacks *deep = g_new(struct deep_stacks, 1);
-
-	*deep = (struct deep_stacks){
-		.set = set,
-		.budget = create_map(BPF_MAP_TYPE_ARRAY, sizeof(uint32_t), sizeof(uint64_t), 1),
-		.ring = ring,
-		.consumed = map_ring(ring, PAGE, PROT_READ | PROT_WRITE, 0),
-		.produced = map_ring(ring, PAGE + 2 * STACK_RING_BYTES, PROT_READ, PAGE),
-	};
-	deep->program = deep_stacks_load_program(ring, deep->budget);
-	if (deep->program < 0 || !deep->consumed || !deep->produced) {
-		deep_stacks_free(deep);
-		return NULL;
-	}
-	attach(deep);
-	collection_watch(collection, ring);
-	fact_set_number(collection->recording, "deepest_stack", DEEPEST_STACK);
-	return deep;
-}
-
-static void rest_free(void *pointer)
-{
-	struct rest *rest = pointer;
-
-	if (rest)
-		g_free(rest->bytes);
-	g_free(rest);
-}
-
-void deep_stacks_free(struct deep_stacks *deep)
-{
-	if (!deep)
-		return;
-	if (deep->consumed)
-		munmap(deep->consumed, PAGE);
-	if (deep->produced)
-		munmap((void *)deep->produced, PAGE + 2 * STACK_RING_BYTES);
-	file_close(&deep->program);
-	file_close(&deep->ring);
-	file_close(&deep->budget);
-	for_each(queue, &deep->waiting)
-		g_queue_clear_full(queue, rest_free);
-	array_free(&deep->waiting);
-	rest_free(deep->in_use);
-	g_free(deep);
-}
-
-void deep_stacks_follow_cpus(const struct deep_stacks *deep, const struct collection *collection)
-{
-	if (deep && cpus_count(&collection->returned_cpus))
-		attach(deep);
-}
 
 static GQueue *waiting_on(struct deep_stacks *deep, uint32_t cpu)
 {
@@ -136,8 +43,13 @@ static GQueue *waiting_on(struct deep_stacks *deep, uint32_t cpu)
 	return &deep->waiting.items[cpu];
 }
 
-static void take_part(struct deep_stacks *deep, const struct stack_part *part, bool has_page)
+/* Ends the reading, by failing, at a sample taken since it began: deep ones may never stop coming.
+ */
+static int take_part(void *context, void *bytes, size_t size)
 {
+	struct deep_stacks *deep = context;
+	const struct stack_part *part = bytes;
+	bool has_page = size > PAGE;
 	GQueue *queue = waiting_on(deep, part->cpu);
 	struct rest *rest = g_queue_peek_tail(queue);
 
@@ -155,23 +67,95 @@ static void take_part(struct deep_stacks *deep, const struct stack_part *part, b
 		rest->reached += PAGE;
 		rest->last_time = part->time;
 	}
+	return !has_page && part->time > deep->reading_since ? -1 : 0;
 }
 
-/* A record that another CPU is still writing is ready in microseconds. */
+/* libbpf stops at a record that another CPU is still writing, which is ready in microseconds. */
 static void take_parts(struct deep_stacks *deep)
 {
-	uint64_t head = __atomic_load_n((const uint64_t *)deep->produced, __ATOMIC_ACQUIRE);
+	struct pollfd unread = { .fd = deep->ring, .events = POLLIN };
 
-	for (uint64_t tail = *deep->consumed; tail < head;) {
-		const uint8_t *record = deep->produced + PAGE + tail % STACK_RING_BYTES;
-		uint32_t size = __atomic_load_n((const uint32_t *)record, __ATOMIC_ACQUIRE);
+	deep->reading_since = clock_now();
+	while (poll(&unread, 1, 0) > 0 && ring_buffer__consume(deep->reader) >= 0)
+		continue;
+}
 
-		if (size & BPF_RINGBUF_BUSY_BIT)
-			continue;
-		take_part(deep, (const void *)(record + BPF_RINGBUF_HDR_SZ), size > PAGE);
-		tail += BPF_RINGBUF_HDR_SZ + size;
-		__atomic_store_n(deep->consumed, tail, __ATOMIC_RELEASE);
+static bool copies_whole_stacks(const struct perf_stream *stream)
+{
+	return stream->attr.sample_stack_user >= KERNELS_PAGES * PAGE;
+}
+
+static void attach(const struct deep_stacks *deep)
+{
+	for_each(ring, &deep->set->rings)
+		for_each(handle, &ring->handles)
+			if (copies_whole_stacks(&deep->set->streams.items[handle->stream]))
+				ioctl(handle->fd, PERF_EVENT_IOC_SET_BPF, deep->program);
+}
+
+static bool load(struct deep_stacks *deep)
+{
+	libbpf_set_print(NULL);
+	/* On old kernels it would raise that limit, and the command would inherit it. */
+	libbpf_set_memlock_rlim(0);
+	deep->object = bpf_object__open_mem(embedded_deep_stacks_program.bytes,
+					    embedded_deep_stacks_program.size, NULL);
+	if (!deep->object || bpf_object__load(deep->object))
+		return false;
+	deep->program = bpf_program__fd(bpf_object__next_program(deep->object, NULL));
+	deep->ring = bpf_object__find_map_fd_by_name(deep->object, "parts");
+	deep->reader = ring_buffer__new(deep->ring, take_part, deep, NULL);
+	return deep->reader;
+}
+
+struct deep_stacks *deep_stacks_open(const struct perf_set *set, struct collection *collection)
+{
+	bool wanted = false;
+
+	for_each(stream, &set->streams)
+		wanted |= copies_whole_stacks(stream);
+	if (!wanted)
+		return NULL;
+
+	struct deep_stacks *deep = g_new(struct deep_stacks, 1);
+
+	*deep = (struct deep_stacks){ .set = set };
+	if (!load(deep)) {
+		deep_stacks_free(deep);
+		return NULL;
 	}
+	attach(deep);
+	collection_watch(collection, deep->ring);
+	fact_set_number(collection->recording, "deepest_stack", DEEPEST_STACK);
+	return deep;
+}
+
+static void rest_free(void *pointer)
+{
+	struct rest *rest = pointer;
+
+	if (rest)
+		g_free(rest->bytes);
+	g_free(rest);
+}
+
+void deep_stacks_free(struct deep_stacks *deep)
+{
+	if (!deep)
+		return;
+	ring_buffer__free(deep->reader);
+	bpf_object__close(deep->object);
+	for_each(queue, &deep->waiting)
+		g_queue_clear_full(queue, rest_free);
+	array_free(&deep->waiting);
+	rest_free(deep->in_use);
+	g_free(deep);
+}
+
+void deep_stacks_follow_cpus(const struct deep_stacks *deep, const struct collection *collection)
+{
+	if (deep && cpus_count(&collection->returned_cpus))
+		attach(deep);
 }
 
 static uint64_t time_apart(const struct rest *rest, uint64_t time)

@@ -1,4 +1,4 @@
-/* The BPF program of deep_stacks.c, and what it writes to its ring. */
+/* What deep_stacks.bpf.c writes to its ring, and deep_stacks.c reads. */
 #pragma once
 
 #include <stdint.h>
@@ -18,6 +18,3 @@ struct stack_part {
 	uint64_t time, cpu, sp, ip;
 	uint64_t address, end;
 };
-
-/* Returns the program, or -1. `budget` is an array of one word. */
-int deep_stacks_load_program(int ring, int budget);
