@@ -113,16 +113,19 @@ static void on_start(void *context, struct recording *recording)
 	const struct runner *runner = context;
 	const char *typed = runner->rounds->commands[runner->command];
 	g_autofree char *program = command_without_arguments(typed);
+	struct run_info *info = &recording->info;
 	struct cpus others = runner->allowed;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(others.bits); i++)
 		others.bits[i] &= ~runner->rounds->pin.bits[i];
 	if (runner->rounds->pinned)
 		move_to(&others);
-	json_object_set_new(
-		recording->facts, "bench",
-		json_pack("{ss si so}", "id", runner->id, "round", runner->round, "command",
-			  json_text(runner->rounds->plan->keep_arguments ? typed : program)));
+	info->bench = (struct run_bench){
+		.id = run_info_text(info, runner->id),
+		.round = runner->round,
+		.command =
+			run_info_text(info, runner->rounds->plan->keep_arguments ? typed : program)
+	};
 }
 
 static bool on_end(void *context, struct recording *recording, const int *files, GError **error)

@@ -9,15 +9,16 @@
 #include "collect/describe.h"
 #include "selftest/self_test.h"
 #include "selftest/trial.h"
+#include "store/writer.h"
 
-enum { BURST = 2000, FEWEST_TURNS = 25, SHORTEST_PERIOD = 53 };
+enum { BURST = 2000, FEWEST_ITERATIONS = 25, SHORTEST_PERIOD = 53 };
 enum { FREQUENCY = 10000, FEWEST_SAMPLES = 200, RING_LINES = 1 << 21, WORDS_A_LINE = 8 };
 
 struct gauge {
 	const char *event;
 	const struct loop *loop;
 	uint32_t cause; /* the number of its instruction */
-	double each_turn; /* about how many events */
+	double each_iteration; /* about how many events */
 	uint64_t samples;
 };
 
@@ -97,8 +98,8 @@ static uint64_t period_for(const struct gauge *gauge, void *state)
 		gauge->loop->run(BURST, state);
 		quickest = MIN(quickest, clock_now() - began);
 	}
-	return MAX(gauge->each_turn * BURST * SECOND / MAX(quickest, 1) / FREQUENCY,
-		   MAX(FEWEST_TURNS * gauge->each_turn, SHORTEST_PERIOD));
+	return MAX(gauge->each_iteration * BURST * SECOND / MAX(quickest, 1) / FREQUENCY,
+		   MAX(FEWEST_ITERATIONS * gauge->each_iteration, SHORTEST_PERIOD));
 }
 
 static bool measure(const struct gauge *gauge, enum source_choice source, struct skid *skid,
@@ -117,7 +118,7 @@ static bool measure(const struct gauge *gauge, enum source_choice source, struct
 				  .cpu = -1 };
 	double landed[LOOP_LENGTH] = { 0 };
 
-	if (!trial_run(&trial, gauge->samples, 3 * gauge->samples * period / gauge->each_turn,
+	if (!trial_run(&trial, gauge->samples, 3 * gauge->samples * period / gauge->each_iteration,
 		       error))
 		return false;
 	for_each(sighting, &trial.sightings)
@@ -132,7 +133,7 @@ static bool measure(const struct gauge *gauge, enum source_choice source, struct
 }
 
 /* 0 if it cannot be told. */
-static double cycles_a_turn(const struct loop *loop, enum source_choice source)
+static double cycles_an_iteration(const struct loop *loop, enum source_choice source)
 {
 	uint64_t word = 0, cycles = 0;
 	g_auto(trial_t) trial = { .source = source,
@@ -157,10 +158,10 @@ static void measure_waits(enum source_choice source, struct skid *skid, finding_
 		[EFFORT_ROOT] = &loop_root,
 		[EFFORT_SERIAL] = &loop_lock,
 	};
-	double plain = cycles_a_turn(&loop_add, source);
+	double plain = cycles_an_iteration(&loop_add, source);
 
 	for (enum effort effort = 0; effort < EFFORT_COUNT; effort++) {
-		double cycles = loops[effort] ? cycles_a_turn(loops[effort], source) : 0;
+		double cycles = loops[effort] ? cycles_an_iteration(loops[effort], source) : 0;
 
 		skid->waits[effort] = MAX(round(cycles - plain), 0);
 	}

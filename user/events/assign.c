@@ -42,7 +42,10 @@ struct matching {
 	uint64_t free, tried;
 };
 
-/* Takes a free counter, or one whose holder can move: an augmenting path. */
+/*
+ * Takes a free counter, or one whose holder can move. This is the augmenting path of Kuhn's
+ * bipartite matching (1955), so an assignment is found whenever there is one.
+ */
 static bool find_room(struct matching *matching, struct demand *demand)
 {
 	uint64_t choices;
@@ -99,7 +102,7 @@ bool assign_together(struct demand *demands, unsigned count)
 	       match(demands, count, 0, 0);
 }
 
-enum { UNPLACED = UINT8_MAX };
+enum { UNASSIGNED = UINT8_MAX };
 
 /* Whether it can count at any time, whatever else does. */
 static bool is_independent(const struct demand *demands, unsigned count, unsigned own)
@@ -108,7 +111,7 @@ static bool is_independent(const struct demand *demands, unsigned count, unsigne
 	       (own + 1 == count || !demands[own + 1].joined);
 }
 
-/* Returns the counters that it gave away for good. */
+/* Gives fixed counters, and any to pinned demands, for good. Returns those counters. */
 static uint64_t keep_counters(struct demand *demands, unsigned count)
 {
 	uint64_t kept = 0;
@@ -118,7 +121,7 @@ static uint64_t keep_counters(struct demand *demands, unsigned count)
 		uint64_t choices =
 			demand->counters & ~kept & (demand->pinned ? ~0ULL : ~GENERAL_COUNTERS);
 
-		demand->group = UNPLACED;
+		demand->group = UNASSIGNED;
 		for (unsigned other = 0; other < count; other++)
 			if (other != i && __builtin_popcountll(demands[other].counters) == 1)
 				choices &= ~demands[other].counters;
@@ -133,8 +136,8 @@ static uint64_t keep_counters(struct demand *demands, unsigned count)
 	return kept;
 }
 
-/* Finds a group's members counters, moving them if need be. Changes nothing if it fails. */
-static bool place_group(struct demand *demands, unsigned count, unsigned group, uint64_t taken)
+/* Finds counters for a group's members, moving them if need be. Changes nothing if it fails. */
+static bool assign_group(struct demand *demands, unsigned count, unsigned group, uint64_t taken)
 {
 	g_autofree struct demand *members = g_new(struct demand, count);
 	unsigned size = 0;
@@ -142,12 +145,12 @@ static bool place_group(struct demand *demands, unsigned count, unsigned group, 
 	for (unsigned i = 0; i < count; i++)
 		if (demands[i].group == group)
 			members[size++] = demands[i];
-	/* An empty group would be a turn that goes to waste. */
+	/* An empty group would waste its time slice. */
 	if (!size || !assign_extra_registers(members, size) || !match(members, size, 0, taken))
 		return false;
-	for (unsigned i = 0, placed = 0; i < count; i++)
+	for (unsigned i = 0, assigned = 0; i < count; i++)
 		if (demands[i].group == group)
-			demands[i] = members[placed++];
+			demands[i] = members[assigned++];
 	return true;
 }
 
@@ -162,9 +165,9 @@ static bool join_group(struct demand *demands, unsigned count, unsigned first, u
 		       uint64_t kept)
 {
 	set_group(demands, count, first, group);
-	if (place_group(demands, count, group, kept))
+	if (assign_group(demands, count, group, kept))
 		return true;
-	set_group(demands, count, first, UNPLACED);
+	set_group(demands, count, first, UNASSIGNED);
 	return false;
 }
 
@@ -176,15 +179,15 @@ static bool spare_counter(struct demand *demands, unsigned count, unsigned leavi
 
 	trial[leaving].group = SEP_GROUP_ALWAYS;
 	for (unsigned group = 1; group <= groups; group++)
-		if (!place_group(trial, count, group, taken))
+		if (!assign_group(trial, count, group, taken))
 			return false;
 	memcpy(demands, trial, count * sizeof(*demands));
 	return true;
 }
 
 /* Groups seldom come out full, and what they leave free lets some events count all the time. */
-static void stop_needless_turns(struct demand *demands, unsigned count, unsigned groups,
-				uint64_t kept)
+static void stop_needless_multiplexing(struct demand *demands, unsigned count, unsigned groups,
+				       uint64_t kept)
 {
 	for (unsigned i = 0; i < count; i++) {
 		uint64_t choices = demands[i].counters & ~kept;
@@ -217,7 +220,7 @@ bool assign_in_groups(struct demand *demands, unsigned count)
 		for (unsigned i = 0; i < count; i++) {
 			unsigned group = 1;
 
-			if (demands[i].group != UNPLACED || demands[i].joined ||
+			if (demands[i].group != UNASSIGNED || demands[i].joined ||
 			    __builtin_popcountll(demands[i].counters & ~kept) != choices)
 				continue;
 			while (!join_group(demands, count, i, group, kept))
@@ -226,6 +229,6 @@ bool assign_in_groups(struct demand *demands, unsigned count)
 			groups = MAX(groups, group);
 		}
 	}
-	stop_needless_turns(demands, count, groups, kept);
+	stop_needless_multiplexing(demands, count, groups, kept);
 	return true;
 }

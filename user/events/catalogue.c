@@ -106,8 +106,8 @@ static bool refuse(struct event_catalogue *catalogue, const char *name, GError *
 	event_catalogue_list(catalogue, &entries, NULL);
 	suggest(&entries, name, text);
 	g_string_append(text, "\n`sepctl events` lists them all.");
-	if (libpfm_lack() && !catalogue->filed[0])
-		g_string_append_printf(text, " %s", libpfm_lack());
+	if (libpfm_unusable_reason() && !catalogue->filed[0])
+		g_string_append_printf(text, " %s", libpfm_unusable_reason());
 	return fail_usage(error, "there is no event '%s'%s", name, text->str);
 }
 

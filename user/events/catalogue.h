@@ -60,7 +60,7 @@ bool event_files_read(struct event_catalogue *catalogue, GError **error);
 char *event_name_without_keys(const char *name);
 
 /* Why libpfm4 has no names for this processor; NULL if it has. */
-const char *libpfm_lack(void);
+const char *libpfm_unusable_reason(void);
 
 /* Makes a raw event one of a PMU outside the cores. False if the kernel has no such PMU. */
 bool sysfs_use_pmu(const char *pmu, struct event *event);

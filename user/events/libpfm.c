@@ -6,7 +6,10 @@
 #include "events/catalogue.h"
 #include "events/fields.h"
 
-/* Its tables take milliseconds to relocate, so it is loaded only when a name is not built in. */
+/*
+ * Loaded only when a name is not built in. Linked, its tables would be relocated at every start:
+ * 4.1 ms for a small report, and not 3.0.
+ */
 #define LIBRARY "libpfm.so.4"
 #define CALL(name) ((__typeof__(name) *)dlsym(library, #name))
 
@@ -44,7 +47,7 @@ static void load(void)
 	}
 }
 
-const char *libpfm_lack(void)
+const char *libpfm_unusable_reason(void)
 {
 	load();
 	if (!library)

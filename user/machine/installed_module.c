@@ -6,7 +6,7 @@
 #include <libkmod.h>
 #include <string.h>
 
-/* It brings in libcrypto, which would be a quarter of the time that a short command takes. */
+/* Linked, it would bring in libcrypto at every start: 4.5 ms for a small report, and not 3.0. */
 #define LIBRARY "libkmod.so.2"
 #define CALL(name) ((__typeof__(name) *)dlsym(library, #name))
 

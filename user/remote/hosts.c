@@ -164,7 +164,7 @@ static bool add_local_names(const char *path, const struct search_paths *search,
 	struct resolve_options options = { RESOLVE_ALL, *search };
 
 	return recording &&
-	       (!recording->complete ||
+	       (recording->info.incomplete ||
 		(writer_rewrite(recording, NULL, NULL, error) &&
 		 resolve_recording(recording, &options, error) && writer_finish(recording, error)));
 }

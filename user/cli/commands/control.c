@@ -108,7 +108,7 @@ static int run_stop(int argc, char **argv, GError **error)
 	if (!inputs_open(&inputs, paths, view_needs(&view), error) ||
 	    !view_print(&view, &inputs, stdout, error))
 		return ERROR_FAILED;
-	return inputs.recordings.items[0]->complete
+	return !inputs.recordings.items[0]->info.incomplete
 		       ? 0
 		       : fail(error,
 			      "the collector was killed or interrupted, or could not write; %s holds what it had saved",

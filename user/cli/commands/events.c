@@ -1,13 +1,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "cli/command.h"
 #include "events/constraints.h"
 #include "events/preset.h"
 #include "show/text/format.h"
 #include "show/text/grid.h"
 #include "show/text/terminal.h"
-#include "store/facts.h"
 
 /* So few matches are explained in full. */
 enum { MOST_EXPLAINED = 3 };
@@ -217,8 +217,8 @@ static int run(int argc, char **argv, GError **error)
 	if (!*patterns)
 		print_presets();
 	print_text(rows);
-	if (!*patterns && !catalogue.filed[0] && libpfm_lack())
-		terminal_print_wrapped(stdout, STYLE_WARM, libpfm_lack());
+	if (!*patterns && !catalogue.filed[0] && libpfm_unusable_reason())
+		terminal_print_wrapped(stdout, STYLE_WARM, libpfm_unusable_reason());
 	return 0;
 }
 

@@ -11,9 +11,10 @@ struct coverage {
 	uint64_t samples, named, with_lines;
 };
 
-static bool measure_coverage(struct recording *recording, struct coverage *coverage, GError **error)
+static bool measure_coverage(const struct recording *recording, struct coverage *coverage,
+			     GError **error)
 {
-	const struct point_sum *sums = recording_sum_points(recording, error);
+	g_autofree struct point_sum *sums = recording_point_sums(recording, error);
 	const struct names *names = &recording->names;
 
 	*coverage = (struct coverage){ 0 };

@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/embed.h"
@@ -95,12 +96,18 @@ static void attach(const struct deep_stacks *deep)
 
 static bool load(struct deep_stacks *deep)
 {
+	struct rlimit locked;
+
 	libbpf_set_print(NULL);
-	/* On old kernels it would raise that limit, and the command would inherit it. */
-	libbpf_set_memlock_rlim(0);
 	deep->object = bpf_object__open_mem(embedded_deep_stacks_program.bytes,
 					    embedded_deep_stacks_program.size, NULL);
-	if (!deep->object || bpf_object__load(deep->object))
+	/* Before Linux 5.11 libbpf raises this limit, which the command must not inherit. */
+	getrlimit(RLIMIT_MEMLOCK, &locked);
+
+	bool loaded = deep->object && !bpf_object__load(deep->object);
+
+	setrlimit(RLIMIT_MEMLOCK, &locked);
+	if (!loaded)
 		return false;
 	deep->program = bpf_program__fd(bpf_object__next_program(deep->object, NULL));
 	deep->ring = bpf_object__find_map_fd_by_name(deep->object, "parts");
@@ -126,7 +133,7 @@ struct deep_stacks *deep_stacks_open(const struct perf_set *set, struct collecti
 	}
 	attach(deep);
 	collection_watch(collection, deep->ring);
-	fact_set_number(collection->recording, "deepest_stack", DEEPEST_STACK);
+	collection->recording->info.deepest_stack = DEEPEST_STACK;
 	return deep;
 }
 
