@@ -25,23 +25,6 @@ struct layout {
 	unsigned event_count; /* the user's, and then those that are added to them */
 };
 
-static bool check_precision(const struct sep_pmu_info *pmu, const char *name, GError **error)
-{
-	static const char *const reasons[] = {
-		[SEP_PRECISION_ABSENT] =
-			"this processor offers neither PEBS nor IBS (most virtual machines hide them); leave out :p",
-		[SEP_PRECISION_UNKNOWN_FORMAT] =
-			"the driver does not know this processor's PEBS format; use --source perf",
-		[SEP_PRECISION_BARRED_BY_PTI] =
-			"PEBS is unsafe under page-table isolation; boot with pti=off, or use --source perf",
-		[SEP_PRECISION_BARRED_BY_KVM] =
-			"PEBS could corrupt a KVM guest; run `sudo rmmod kvm_intel`, or use --source perf",
-	};
-
-	return pmu->precision == SEP_PRECISION_READY ||
-	       fail(error, "%s cannot be precise: %s", name, reasons[pmu->precision]);
-}
-
 static bool use_ibs(const char *name, struct sep_assignment *assignment, uint64_t *counters,
 		    GError **error)
 {
@@ -56,52 +39,63 @@ static bool use_ibs(const char *name, struct sep_assignment *assignment, uint64_
 }
 
 /* Before Ice Lake only retirement events can be precise, so one stands in for cycles. */
-static void use_fixed_format(const struct sep_pmu_info *pmu, struct sep_assignment *assignment,
-			     uint64_t *counters, bool *best_taken)
+static void use_fixed_format(struct layout *layout, struct sep_assignment *assignment,
+			     uint64_t *counters)
 {
 	bool cycles = assignment->code == INTEL_CYCLES;
 
 	if (!cycles && assignment->code != INTEL_INSTRUCTIONS)
 		return;
-	if (!*best_taken) {
+	if (!layout->best_taken) {
 		assignment->code = INTEL_INSTRUCTIONS_DISTRIBUTED;
 		*counters = COUNTER(1);
-		*best_taken = true;
+		layout->best_taken = true;
 	} else if (cycles) {
-		assignment->code =
-			pmu->pebs_format == 2 ? INTEL_RETIRED_OPERATIONS : INTEL_INSTRUCTIONS;
+		assignment->code = layout->pmu->pebs_format == 2 ? INTEL_RETIRED_OPERATIONS
+								 : INTEL_INSTRUCTIONS;
 	}
 	if (cycles)
 		assignment->code |= INTEL_EVERY_CYCLE;
 }
 
-static void use_adaptive_format(const struct sep_assignment *assignment, uint64_t *counters,
-				bool *best_taken)
+static void use_adaptive_format(struct layout *layout, const struct sep_assignment *assignment,
+				uint64_t *counters)
 {
 	uint64_t best = COUNTER(SEP_COUNTER_FIXED(0));
 
 	if (assignment->code != INTEL_INSTRUCTIONS)
 		return;
 	/* Golden Cove's counter 0 cannot sample this event precisely. */
-	*counters = !*best_taken && *counters & best ? best : *counters & ~best & ~COUNTER(0);
-	*best_taken = true;
+	*counters =
+		!layout->best_taken && *counters & best ? best : *counters & ~best & ~COUNTER(0);
+	layout->best_taken = true;
 }
 
 /* Changes the code to one that PEBS or IBS can sample, and narrows `counters` to those that can. */
 static bool make_precise(struct layout *layout, const char *name, struct sep_assignment *assignment,
 			 uint64_t *counters, GError **error)
 {
+	static const char *const reasons[] = {
+		[SEP_PRECISION_ABSENT] =
+			"this processor offers neither PEBS nor IBS (most virtual machines hide them); leave out :p",
+		[SEP_PRECISION_UNKNOWN_FORMAT] =
+			"the driver does not know this processor's PEBS format; use --source perf",
+		[SEP_PRECISION_BARRED_BY_PTI] =
+			"PEBS is unsafe under page-table isolation; boot with pti=off, or use --source perf",
+		[SEP_PRECISION_BARRED_BY_KVM] =
+			"PEBS could corrupt a KVM guest; run `sudo rmmod kvm_intel`, or use --source perf",
+	};
 	const struct sep_pmu_info *pmu = layout->pmu;
 
-	if (!check_precision(pmu, name, error))
-		return false;
+	if (pmu->precision != SEP_PRECISION_READY)
+		return fail(error, "%s cannot be precise: %s", name, reasons[pmu->precision]);
 	assignment->flags |= SEP_EVENT_PRECISE;
 	if (pmu->vendor == SEP_VENDOR_AMD)
 		return use_ibs(name, assignment, counters, error);
 	if (pmu->pebs_format < 4)
-		use_fixed_format(pmu, assignment, counters, &layout->best_taken);
+		use_fixed_format(layout, assignment, counters);
 	else
-		use_adaptive_format(assignment, counters, &layout->best_taken);
+		use_adaptive_format(layout, assignment, counters);
 	*counters &= pmu->precise_counters;
 	return *counters ||
 	       fail(error, "%s cannot be precise on any counter that counts it; leave out :p",
