@@ -114,16 +114,16 @@ static bool measure(const struct gauge *gauge, enum source_choice source, struct
 				  .events = events,
 				  .loop = gauge->loop,
 				  .state = &state,
-				  .turns = BURST,
+				  .iterations = BURST,
 				  .cpu = -1 };
 	double landed[LOOP_LENGTH] = { 0 };
 
 	if (!trial_run(&trial, gauge->samples, 3 * gauge->samples * period / gauge->each_iteration,
 		       error))
 		return false;
-	for_each(sighting, &trial.sightings)
-		if (sighting->instruction != NO_INSTRUCTION)
-			landed[distance_of(gauge, sighting->instruction)] += sighting->count;
+	for_each(hit, &trial.hits)
+		if (hit->instruction != NO_INSTRUCTION)
+			landed[distance_of(gauge, hit->instruction)] += hit->count;
 	*samples = trial_samples(&trial, 0, NULL);
 	if (subtract_level(landed, skid) < FEWEST_SAMPLES || !skid_normalise(skid))
 		return fail(error,
@@ -140,13 +140,13 @@ static double cycles_an_iteration(const struct loop *loop, enum source_choice so
 				  .events = "cycles:u:sa=100003",
 				  .loop = loop,
 				  .state = &word,
-				  .turns = 100000,
+				  .iterations = 100000,
 				  .cpu = -1 };
 
 	if (!trial_run(&trial, 60, 4000000, NULL) || trial_fell_short(&trial))
 		return 0;
 	trial_samples(&trial, 0, &cycles);
-	return (double)cycles / trial.turns_run;
+	return (double)cycles / trial.iterations_run;
 }
 
 /* Where the skid spans a whole loop, only these say which instruction the time belongs to. */

@@ -5,12 +5,12 @@
 #define FILLERS ".rept 94\n add %rcx, %rax\n .endr\n"
 G_STATIC_ASSERT(LOOP_FILLERS == 94);
 
-/* Turns are counted in rdi, and the state is at rsi. */
-#define LOOP(name, before, turn, after)                                                        \
-	void name##_run(uint64_t turns, void *state);                                          \
+/* Iterations are counted in rdi, and the state is at rsi. */
+#define LOOP(name, before, iteration, after)                                                   \
+	void name##_run(uint64_t iterations, void *state);                                     \
 	extern const uint8_t name##_first[], name##_end[];                                     \
 	__asm__(".pushsection .text\n .type " #name "_run, @function\n" #name                  \
-		"_run: endbr64\n" before ".p2align 6\n" #name "_first:\n1:" turn #name         \
+		"_run: endbr64\n" before ".p2align 6\n" #name "_first:\n1:" iteration #name    \
 		"_end:\n" after "ret\n .size " #name "_run, . - " #name "_run\n .popsection"); \
 	const struct loop name = { name##_run, name##_first, name##_end }
 

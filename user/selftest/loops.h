@@ -6,15 +6,15 @@
 enum {
 	/* Enough plain instructions after a cause for the longest skid, and some more. */
 	LOOP_FILLERS = 94,
-	/* The instructions in a turn of loop_divide and of loop_chase. */
+	/* The instructions in an iteration of loop_divide and of loop_chase. */
 	LOOP_LENGTH = LOOP_FILLERS + 3,
 	LOOP_HOP_BYTES = 4,
 };
 
 struct loop {
 	/* `state` is the loop's own, and carries on from one call to the next. */
-	void (*run)(uint64_t turns, void *state);
-	const uint8_t *first, *end; /* the code of one turn */
+	void (*run)(uint64_t iterations, void *state);
+	const uint8_t *first, *end; /* the code of one iteration */
 };
 
 /* A division, then additions that each wait for the last, then the only branch. */

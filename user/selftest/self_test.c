@@ -10,8 +10,8 @@
 #include "store/writer.h"
 #include "system/file.h"
 
-enum { SAMPLES = 80, FEWEST_SAMPLES = 20, PERIOD = 100003, TURNS = PERIOD / LOOP_LENGTH };
-enum { QUICK_PERIOD = 40009, SAMPLES_A_BURST = 12, MORE_BURSTS = 4 };
+enum { SAMPLES = 80, FEWEST_SAMPLES = 20, PERIOD = 100003, ITERATIONS = PERIOD / LOOP_LENGTH };
+enum { QUICK_PERIOD = 40009, SAMPLES_A_BURST = 12, PATIENT_BURSTS = 5 };
 /* perf_event may multiplex the counters every few milliseconds, so wait for several of those. */
 #define PATIENCE (25 * MILLISECOND)
 
@@ -40,26 +40,26 @@ static enum verdict G_GNUC_PRINTF(4, 5) found(const struct test *test, const cha
 	return verdict;
 }
 
-/* Gives up at three times the turns that the samples should take. */
+/* Gives up at three times the iterations that the samples should take. */
 static enum verdict attempt(const struct test *test, const char *topic, struct trial *trial,
-			    uint64_t samples, uint64_t turns_a_sample)
+			    uint64_t samples, uint64_t iterations_a_sample)
 {
 	g_autoptr(GError) refusal = NULL;
 
 	trial->source = test->source;
 	trial->cpu = test->cpu;
 	/* In long bursts, so that next to nothing but the loop is counted. */
-	trial->turns = (samples / 2 + 2) * turns_a_sample;
-	if (!trial_run(trial, samples, 3 * samples * turns_a_sample, &refusal))
+	trial->iterations = (samples / 2 + 2) * iterations_a_sample;
+	if (!trial_run(trial, samples, 3 * samples * iterations_a_sample, &refusal))
 		return found(test, topic, UNAVAILABLE, "%s", refusal->message);
 	return PASSED;
 }
 
 static enum verdict check_count(const struct test *test, const struct trial *trial, uint32_t event,
-				unsigned each_turn)
+				unsigned each_iteration)
 {
 	uint64_t counted, samples = trial_samples(trial, event, &counted);
-	double due = (double)trial->turns_run * each_turn, ratio = counted / due;
+	double due = (double)trial->iterations_run * each_iteration, ratio = counted / due;
 	/* Part of a period is left over, and other threads on the CPU take a few more or fewer. */
 	double tolerance = 0.04 + 2.0 / MAX(samples, 1);
 
@@ -74,18 +74,18 @@ static enum verdict check_count(const struct test *test, const struct trial *tri
 
 static enum verdict check_counting(const struct test *test)
 {
-	g_autofree char *events =
-		g_strdup_printf("instructions:u:sa=%d,branches:u:sa=%d", 2 * PERIOD, 2 * TURNS);
+	g_autofree char *events = g_strdup_printf("instructions:u:sa=%d,branches:u:sa=%d",
+						  2 * PERIOD, 2 * ITERATIONS);
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
 
-	if (attempt(test, "interrupts", &trial, 2 * SAMPLES, TURNS))
+	if (attempt(test, "interrupts", &trial, 2 * SAMPLES, ITERATIONS))
 		return UNAVAILABLE;
 
 	uint64_t samples = trial_samples(&trial, 0, NULL) + trial_samples(&trial, 1, NULL);
 
 	if (found(test, "interrupts", samples >= FEWEST_SAMPLES ? PASSED : FAILED,
 		  "%s arrived, of %s that were due", text_count(samples).text,
-		  text_count(trial.turns_run * LOOP_LENGTH / PERIOD).text))
+		  text_count(trial.iterations_run * LOOP_LENGTH / PERIOD).text))
 		return FAILED;
 
 	enum verdict instructions = check_count(test, &trial, 0, LOOP_LENGTH);
@@ -101,16 +101,17 @@ static enum verdict check_cycles(const struct test *test)
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
 	uint64_t counted;
 
-	if (attempt(test, "counts", &trial, SAMPLES / 2, 2 * TURNS))
+	if (attempt(test, "counts", &trial, SAMPLES / 2, 2 * ITERATIONS))
 		return UNAVAILABLE;
 	trial_samples(&trial, 0, &counted);
 
-	double each = (double)counted / trial.turns_run;
+	double each = (double)counted / trial.iterations_run;
 	bool sound = (each > 0.9 * LOOP_FILLERS || (counted && trial_fell_short(&trial))) &&
 		     each < 5 * LOOP_FILLERS;
 
 	return found(test, "counts", sound ? PASSED : FAILED,
-		     "cycles:u gave %.0f for a turn that takes at least %d", each, LOOP_FILLERS);
+		     "cycles:u gave %.0f for an iteration that takes at least %d", each,
+		     LOOP_FILLERS);
 }
 
 static enum verdict judge_share(const struct test *test, const char *topic, uint64_t right,
@@ -122,16 +123,14 @@ static enum verdict judge_share(const struct test *test, const char *topic, uint
 
 static enum verdict check_pebs(const struct test *test)
 {
-	g_autofree char *events = g_strdup_printf("branches:upp:sa=%d", TURNS);
+	g_autofree char *events = g_strdup_printf("branches:upp:sa=%d", ITERATIONS);
 	g_auto(trial_t) trial = { .events = events, .loop = &loop_divide };
 	uint64_t right = 0;
 
-	if (attempt(test, "precise", &trial, SAMPLES / 2, TURNS))
+	if (attempt(test, "precise", &trial, SAMPLES / 2, ITERATIONS))
 		return UNAVAILABLE;
-	for_each(sighting, &trial.sightings)
-		right += sighting->exact && sighting->instruction == LOOP_LENGTH - 1
-				 ? sighting->count
-				 : 0;
+	for_each(hit, &trial.hits)
+		right += hit->exact && hit->instruction == LOOP_LENGTH - 1 ? hit->count : 0;
 	return judge_share(test, "precise", right, trial_samples(&trial, 0, NULL),
 			   "PEBS samples of branches named the loop's only branch");
 }
@@ -147,11 +146,11 @@ static enum verdict check_ibs(const struct test *test)
 
 	if (attempt(test, "precise", &trial, 4 * SAMPLES, PERIOD / 2 / 6))
 		return UNAVAILABLE;
-	for_each(sighting, &trial.sightings) {
-		if (sighting->data_address != (uintptr_t)&word)
+	for_each(hit, &trial.hits) {
+		if (hit->data_address != (uintptr_t)&word)
 			continue;
-		loads += sighting->count;
-		right += sighting->exact && !sighting->instruction ? sighting->count : 0;
+		loads += hit->count;
+		right += hit->exact && !hit->instruction ? hit->count : 0;
 	}
 	return judge_share(test, "precise", right, loads,
 			   "IBS samples with the load's data address named the load");
@@ -165,13 +164,12 @@ static enum verdict check_branch_records(const struct test *test)
 
 	if (attempt(test, "branch records", &trial, SAMPLES / 2, PERIOD / 24))
 		return UNAVAILABLE;
-	for_each(sighting, &trial.sightings) {
+	for_each(hit, &trial.hits) {
 		/* The loop's own branch is not a hop, and neither is what follows the last hop. */
-		if (!sighting->instruction ||
-		    sighting->address + LOOP_HOP_BYTES > (uintptr_t)loop_hop.end)
+		if (!hit->instruction || hit->address + LOOP_HOP_BYTES > (uintptr_t)loop_hop.end)
 			continue;
-		all += sighting->count;
-		right += sighting->from == sighting->address - LOOP_HOP_BYTES ? sighting->count : 0;
+		all += hit->count;
+		right += hit->from == hit->address - LOOP_HOP_BYTES ? hit->count : 0;
 	}
 	return judge_share(test, "branch records", right, all, "named the jump that had just run");
 }
@@ -301,22 +299,18 @@ static bool check_quickly(enum source_choice source, bool patiently, GError **er
 	g_auto(trial_t) trial = { .source = source,
 				  .events = events,
 				  .loop = &loop_divide,
-				  .turns = SAMPLES_A_BURST * QUICK_PERIOD / LOOP_LENGTH,
+				  .iterations = SAMPLES_A_BURST * QUICK_PERIOD / LOOP_LENGTH,
+				  .least_time = patiently ? PATIENCE : 0,
 				  .cpu = -1 };
+	uint64_t counted;
 
 	/* The sampler itself is opened next, and says why it cannot be. */
-	if (!trial_begin(&trial, NULL))
+	if (!trial_run(&trial, UINT64_MAX, (patiently ? PATIENT_BURSTS : 1) * trial.iterations,
+		       NULL))
 		return true;
 
-	uint64_t end = clock_read(CLOCK_THREAD_CPUTIME_ID) + PATIENCE, counted;
-
-	trial_burst(&trial);
-	for (int n = 0; patiently && (n < MORE_BURSTS || clock_read(CLOCK_THREAD_CPUTIME_ID) < end);
-	     n++)
-		trial_burst(&trial);
-	trial_conclude(&trial);
-
-	uint64_t samples = trial_samples(&trial, 0, &counted), due = trial.turns_run * LOOP_LENGTH;
+	uint64_t samples = trial_samples(&trial, 0, &counted),
+		 due = trial.iterations_run * LOOP_LENGTH;
 	bool multiplexed = note_exists(trial.collection.recording, "multiplexed");
 
 	if (counted >= 0.75 * due && counted <= 1.25 * due)

@@ -48,18 +48,6 @@ bool trial_begin(struct trial *trial, GError **error)
 	return trial->sampler;
 }
 
-uint64_t trial_burst(struct trial *trial)
-{
-	struct source *sampler = trial->sampler;
-
-	if (trial->turns_run || sampler->ops->enable(sampler, true, NULL))
-		trial->loop->run(trial->turns, trial->state);
-	trial->turns_run += trial->turns;
-	sampler->ops->drain(sampler, &trial->collection);
-	reducer_flush(trial->collection.reducer, UINT64_MAX);
-	return reducer_kept(trial->collection.reducer);
-}
-
 static uint32_t instruction_at(struct decoder *decoder, const struct loop *loop, uint64_t address)
 {
 	const uint8_t *at = loop->first;
@@ -71,7 +59,7 @@ static uint32_t instruction_at(struct decoder *decoder, const struct loop *loop,
 	return (uintptr_t)at == address ? number : NO_INSTRUCTION;
 }
 
-static void add_sightings(void *context, const struct sample *samples, size_t count)
+static void add_hits(void *context, const struct sample *samples, size_t count)
 {
 	struct trial *trial = context;
 	const struct recording *recording = trial->collection.recording;
@@ -81,18 +69,23 @@ static void add_sightings(void *context, const struct sample *samples, size_t co
 	for (const struct sample *sample = samples; sample < samples + count; sample++) {
 		const struct point *point = &recording->points.items[sample->point];
 		uint64_t address = locations[point->location].offset;
+		uint32_t data = recording->details.items[sample->detail].data;
 
 		if (address < (uintptr_t)trial->loop->first ||
 		    address >= (uintptr_t)trial->loop->end)
 			continue;
-		array_push(&trial->sightings,
-			   (struct sighting){
-				   point->event_type - 1,
-				   instruction_at(decoder, trial->loop, address), address,
-				   point->flags & POINT_FROM_BRANCH ? locations[point->from].offset
-								    : 0,
-				   locations[recording->details.items[sample->detail].data].offset,
-				   point->flags & POINT_EXACT, sample->count, sample->weight });
+		array_push(&trial->hits,
+			   (struct loop_hit){ .event = point->event_type - 1,
+					      .instruction =
+						      instruction_at(decoder, trial->loop, address),
+					      .address = address,
+					      .from = point->flags & POINT_FROM_BRANCH
+							      ? locations[point->from].offset
+							      : 0,
+					      .data_address = locations[data].offset,
+					      .exact = point->flags & POINT_EXACT,
+					      .count = sample->count,
+					      .weight = sample->weight });
 	}
 	decoder_free(decoder);
 }
@@ -107,18 +100,32 @@ static void hand_back(struct trial *trial)
 	g_clear_pointer(&trial->old_affinity, g_free);
 }
 
-void trial_conclude(struct trial *trial)
+bool trial_run(struct trial *trial, uint64_t samples, uint64_t most_iterations, GError **error)
 {
+	if (!trial_begin(trial, error))
+		return false;
+
 	struct collection *collection = &trial->collection;
 	struct source *sampler = trial->sampler;
+	uint64_t end = clock_read(CLOCK_THREAD_CPUTIME_ID) + trial->least_time;
 
+	sampler->ops->enable(sampler, true, NULL);
+	do {
+		trial->loop->run(trial->iterations, trial->state);
+		trial->iterations_run += trial->iterations;
+		sampler->ops->drain(sampler, collection);
+		reducer_flush(collection->reducer, UINT64_MAX);
+	} while ((reducer_kept(collection->reducer) < samples &&
+		  trial->iterations_run < most_iterations) ||
+		 (trial->least_time && clock_read(CLOCK_THREAD_CPUTIME_ID) < end));
 	sampler->ops->enable(sampler, false, NULL);
 	sampler->ops->drain(sampler, collection);
 	sampler->ops->finish(sampler, collection);
 	reducer_flush(collection->reducer, UINT64_MAX);
 	hand_back(trial);
 	if (writer_flush(collection->recording, NULL))
-		recording_scan_totals(collection->recording, add_sightings, trial, NULL);
+		recording_scan_totals(collection->recording, add_hits, trial, NULL);
+	return true;
 }
 
 void trial_end(struct trial *trial)
@@ -127,27 +134,17 @@ void trial_end(struct trial *trial)
 	reducer_free(trial->collection.reducer);
 	g_clear_pointer(&trial->collection.recording, recording_free);
 	array_free(&trial->collection.processes);
-	array_free(&trial->sightings);
+	array_free(&trial->hits);
 	plan_free(&trial->plan);
-}
-
-bool trial_run(struct trial *trial, uint64_t samples, uint64_t most_turns, GError **error)
-{
-	if (!trial_begin(trial, error))
-		return false;
-	while (trial_burst(trial) < samples && trial->turns_run < most_turns)
-		;
-	trial_conclude(trial);
-	return true;
 }
 
 uint64_t trial_samples(const struct trial *trial, uint32_t event, uint64_t *weight)
 {
 	uint64_t count = 0, sum = 0;
 
-	for_each(sighting, &trial->sightings) {
-		count += sighting->event == event ? sighting->count : 0;
-		sum += sighting->event == event ? sighting->weight : 0;
+	for_each(hit, &trial->hits) {
+		count += hit->event == event ? hit->count : 0;
+		sum += hit->event == event ? hit->weight : 0;
 	}
 	if (weight)
 		*weight = sum;

@@ -5,7 +5,7 @@
 #include "selftest/loops.h"
 
 /* The samples that fell at one address of the loop, and came from one place. */
-struct sighting {
+struct loop_hit {
 	uint32_t event; /* its position in the list */
 	uint32_t instruction; /* counted from the loop's first; NO_INSTRUCTION within one */
 	uint64_t address;
@@ -24,7 +24,8 @@ struct trial {
 	bool branches, data_addresses;
 	const struct loop *loop;
 	void *state;
-	uint64_t turns; /* in each burst */
+	uint64_t iterations; /* in each burst */
+	uint64_t least_time; /* of this thread's CPU time, for which bursts go on in any case */
 	int cpu; /* negative for the one that this thread is on */
 
 	struct plan plan;
@@ -32,25 +33,22 @@ struct trial {
 	struct source *sampler;
 	void *old_affinity;
 
-	uint64_t turns_run;
-	ARRAY(struct sighting) sightings;
+	uint64_t iterations_run;
+	ARRAY(struct loop_hit) hits;
 };
 
-/* Fails as the sampler would. Call trial_end in either case. */
+/* Opens the sampler, and fails as that would. Call trial_end in either case. */
 bool trial_begin(struct trial *trial, GError **error);
-/* Runs one burst of the loop while sampling, and returns the samples kept so far, wherever. */
-uint64_t trial_burst(struct trial *trial);
-/* Hands the PMU back, and fills `sightings`. */
-void trial_conclude(struct trial *trial);
 void trial_end(struct trial *trial);
 typedef struct trial trial_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(trial_t, trial_end)
 
 /*
- * Begins, bursts until there are `samples` or `most_turns` have run, and concludes. The limit is
- * of work and not of time, so that a busy machine gives the same result as a quiet one.
+ * Begins, runs bursts until there are `samples` or `most_iterations` have run, hands the PMU back
+ * and fills `hits`. The limit is of work and not of time, so that a busy machine gives the same
+ * result.
  */
-bool trial_run(struct trial *trial, uint64_t samples, uint64_t most_turns, GError **error);
+bool trial_run(struct trial *trial, uint64_t samples, uint64_t most_iterations, GError **error);
 
 /* The samples of one event in the loop; *weight, if given, is the events that they stand for. */
 uint64_t trial_samples(const struct trial *trial, uint32_t event, uint64_t *weight);

@@ -112,14 +112,6 @@ static void decode_ibs(const struct sep_pmu_info *pmu, const struct sep_memory *
 		sample->level = ibs_load_level(pmu, memory->source);
 }
 
-static uint32_t translate_flags(uint32_t flags)
-{
-	return (flags & SEP_SAMPLE_EXACT ? SAMPLE_EXACT : 0) |
-	       (flags & SEP_SAMPLE_32_BIT ? SAMPLE_32_BIT : 0) |
-	       (flags & SEP_SAMPLE_KERNEL_CUT ? SAMPLE_KERNEL_CHAIN_CUT : 0) |
-	       (flags & SEP_SAMPLE_FRAMES_CUT ? SAMPLE_USER_CHAIN_CUT : 0);
-}
-
 void driver_decode(const struct sep_sample *sample, const struct driver_stream *stream,
 		   uint32_t cpu, struct record *record)
 {
@@ -134,7 +126,10 @@ void driver_decode(const struct sep_sample *sample, const struct driver_stream *
 	record->tid = sample->tid;
 	record->name = NULL;
 	*out = stream->blank;
-	out->flags |= translate_flags(flags);
+	out->flags |= (flags & SEP_SAMPLE_EXACT ? SAMPLE_EXACT : 0) |
+		      (flags & SEP_SAMPLE_32_BIT ? SAMPLE_32_BIT : 0) |
+		      (flags & SEP_SAMPLE_KERNEL_CUT ? SAMPLE_KERNEL_CHAIN_CUT : 0) |
+		      (flags & SEP_SAMPLE_FRAMES_CUT ? SAMPLE_USER_CHAIN_CUT : 0);
 	out->ip = sample->ip;
 	out->weight = sample->period * stream->scale;
 	if (flags & SEP_SAMPLE_REGISTERS) {
