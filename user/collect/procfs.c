@@ -123,3 +123,50 @@ void procfs_describe(struct reducer *reducer, uint32_t pid, uint64_t time, bool 
 	}
 	array_free(&threads);
 }
+
+static void read_build_id(const char *module, struct map_record *map)
+{
+	map->build_id_size =
+		running_kernel_read_build_id(module, map->build_id, sizeof(map->build_id));
+}
+
+void kernel_map_place_text(struct record *record, uint64_t text)
+{
+	record->pid = KERNEL_PID;
+	record->name = "[kernel]";
+	record->map.start = text;
+	record->map.size = kernel_image_room(text);
+	record->map.offset = 0;
+	record->map.kind = MODULE_KERNEL;
+	record->map.executable = true;
+}
+
+bool kernel_map_find_text(struct record *record)
+{
+	uint64_t text = running_kernel_base(NULL);
+
+	*record = (struct record){ .type = RECORD_MAP };
+	kernel_map_place_text(record, text);
+	read_build_id(NULL, &record->map);
+	return text;
+}
+
+void kernel_map_modules(struct reducer *reducer, const kernel_module_list *modules,
+			enum record_type type, uint64_t time)
+{
+	for_each(module, modules) {
+		g_autofree char *name = g_strdup_printf("[%s]", module->name);
+		struct record record = {
+			.time = time, .type = type, .pid = KERNEL_PID, .name = name
+		};
+
+		record.map = (struct map_record){ .start = module->address,
+						  .size = module->size,
+						  .kind = MODULE_KERNEL_MODULE,
+						  .executable = true };
+		if (type == RECORD_MAP)
+			read_build_id(module->name, &record.map);
+		if (module->address)
+			reducer_add(reducer, &record);
+	}
+}

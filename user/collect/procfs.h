@@ -1,7 +1,8 @@
-/* What /proc says of the processes that are already running. */
+/* What /proc says of the kernel, and of the processes that are already running. */
 #pragma once
 
 #include "collect/plan.h"
+#include "machine/running_kernel.h"
 #include "reduce/maps_text.h"
 
 /* Each appends to its list. */
@@ -24,3 +25,11 @@ bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status);
 
 /* Whether this process knows others by other ids than the kernel's own. */
 bool procfs_in_pid_namespace(void);
+
+/* Makes a RECORD_MAP cover the kernel's image, with offsets from `text`. */
+void kernel_map_place_text(struct record *record, uint64_t text);
+/* That record for the running kernel. False if its address is hidden from this user. */
+bool kernel_map_find_text(struct record *record);
+/* Gives the reducer a RECORD_MAP or a RECORD_UNMAP for each. */
+void kernel_map_modules(struct reducer *reducer, const kernel_module_list *modules,
+			enum record_type type, uint64_t time);

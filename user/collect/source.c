@@ -36,7 +36,7 @@ uint32_t collection_event_type(struct collection *collection, const struct event
 	struct recording *recording = collection->recording;
 	unsigned earlier = 0;
 
-	/* An event given twice is two measures, or its total would double. */
+	/* An event given twice is two event types, or its total would double. */
 	for_each(other, &collection->plan->events)
 		earlier +=
 			other < event &&
@@ -75,7 +75,7 @@ void note_multiplexing(struct recording *recording, double least_share)
 {
 	note_add(
 		recording, "multiplexed",
-		"The events took turns on the counters, each for %.0f%% of the time or more, so their totals are scaled estimates. Give fewer events for counts in full.",
+		"The events were multiplexed, each on a counter for %.0f%% of the time or more, so their totals are scaled estimates. Give fewer events for counts in full.",
 		100 * least_share);
 }
 

@@ -1,21 +1,14 @@
 /*
  * A source is anything that contributes to a recording while it is made: the sampler (the driver
- * or perf_event), the side-band, and the lesser ones. collector/collector.c lists them all.
+ * or perf_event), the side-band, and the lesser ones. collector/sources.c lists them all.
  */
 #pragma once
 
-#include <sys/types.h>
-
 #include "collect/plan.h"
+#include "machine/perf.h"
 #include "reduce/reducer.h"
 #include "store/facts.h"
 #include "store/roll.h"
-
-/* What perf_event permits this user. */
-struct perf_rights {
-	bool per_cpu; /* otherwise events are tied to threads, and inherited */
-	bool kernel;
-};
 
 /* The timer whose samples are totalled, as the sampler describes it. */
 struct timing {
@@ -40,7 +33,7 @@ struct collection {
 	bool system_wide; /* as planned, if rights allow */
 	pid_list processes; /* those to follow that are already running, descendants included */
 	struct cpus returned_cpus; /* came online since the last round of drains */
-	bool modules_changed; /* the kernel's, since then */
+	bool side_band_lost; /* so some processes may have gone unseen */
 	struct timing timing;
 	/* The caller's plan with what selftest/proven.h adds. Only its array of events is its own.
 	 */
@@ -58,14 +51,13 @@ struct source {
 struct source_ops {
 	/* Sources open paused. */
 	bool (*enable)(struct source *source, bool on, GError **error);
-	/* Gives reducer_add all that has arrived. Called when a watched descriptor is ready, too.
-	 */
+	/* Gives reducer_add all that has arrived. Also called when a watched file is ready. */
 	void (*drain)(struct source *source, struct collection *collection);
 	/* Called once, paused and drained: adds its last records, tallies and notes. */
 	void (*finish)(struct source *source, struct collection *collection);
 	/* Hands everything back. Called before naming starts, and on every failure. */
 	void (*close)(struct source *source);
-	/* For a source that holds numbers of rows other than measures: see store/roll.h. */
+	/* For a source that holds numbers of rows other than event types: see store/roll.h. */
 	void (*show_rows)(struct source *source, const struct roll *roll);
 	/* Writes what a killed run would need. Called after each flush or roll. */
 	void (*save)(struct source *source, struct collection *collection);
@@ -98,7 +90,8 @@ uint32_t collection_event_type(struct collection *collection, const struct event
 void collection_tally(struct collection *collection, uint32_t cpu, uint64_t taken, uint64_t kept,
 		      uint64_t lost);
 
-/* Says that events took turns, the least of them for this share of the time. */
+/* Says that events were multiplexed, and that each had a counter for at least this share of the
+ * time. */
 void note_multiplexing(struct recording *recording, double least_share);
 /* Says that this many of the lost samples were precise ones that collided, if any were. */
 void note_discarded(struct recording *recording, uint64_t discarded);

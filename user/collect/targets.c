@@ -5,7 +5,6 @@
 #include <sys/pidfd.h>
 #include <unistd.h>
 
-#include "collect/perf/set.h"
 #include "collect/procfs.h"
 
 bool targets_watch(const struct plan *plan, target_watches *watches, GError **error)

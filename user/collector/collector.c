@@ -1,14 +1,317 @@
+#include "collector/collector.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "collect/describe.h"
-#include "collector/state.h"
+#include "collect/launch.h"
+#include "collect/targets.h"
+#include "collector/control.h"
+#include "collector/output.h"
+#include "collector/sources.h"
+#include "machine/noise.h"
 #include "store/writer.h"
 #include "system/file.h"
 #include "system/progress.h"
+#include "system/rights.h"
+
+struct interruption {
+	GThread *watcher;
+	int done;
+	_Atomic bool saved; /* every sample is in the file */
+	const char *_Atomic path;
+};
+
+struct collector {
+	struct collection collection;
+	const struct collector_hooks *hooks;
+	struct sources sources;
+	struct launch launch;
+	struct inheritance inheritance;
+	struct output output;
+	struct saved_settings *quiet; /* for --quiet-machine */
+	target_watches targets;
+	int signals;
+	struct listener listeners[2]; /* for its descendants, and for other terminals */
+	uint64_t origin, command_began, command_ended;
+	uint64_t full_at; /* the size at which the recording ends or rolls; 0 for none */
+	bool delayed; /* --delay has yet to switch sampling on */
+	bool ending;
+	int interrupted; /* by this signal */
+	uint64_t interrupted_at;
+	struct interruption interruption;
+	struct control_request stop; /* answered once the recording is finished */
+};
+
+/* A storm of new processes wakes the collector no more often than this. */
+#define SHORTEST_SLEEP (2 * MILLISECOND)
+
+/* Passes signals on, and notes the command's end. Returns a signal that says to end, or 0. */
+static int take_signals(struct collector *collector)
+{
+	int ending = launch_take_signals(&collector->launch, collector->signals);
+
+	if (ending) {
+		collector->interrupted = ending;
+		collector->interrupted_at = clock_now();
+	}
+	if (collector->launch.pid && launch_reap(&collector->launch, false))
+		collector->command_ended = clock_now();
+	return ending;
+}
+
+/* Pauses or resumes, which overrules a --delay that is still running. */
+static bool switch_sampling(struct collector *collector, bool on, GError **error)
+{
+	collector->delayed = false;
+	return sources_enable(&collector->sources, on, error);
+}
+
+static char *describe(struct collector *collector)
+{
+	struct collection *collection = &collector->collection;
+
+	sources_drain(&collector->sources, collection);
+	return g_strdup_printf("%s: %s samples in %.1f s, source %s, collector pid %d, writing %s",
+			       collector->sources.enabled ? "running" : "paused",
+			       text_count(reducer_kept(collection->reducer)).text,
+			       (double)(clock_now() - collector->origin) / SECOND,
+			       fact_text(collection->recording, "source"), getpid(),
+			       collection->recording->path);
+}
+
+static void serve(struct collector *collector, struct control_request *request)
+{
+	g_autoptr(GError) error = NULL;
+	g_autofree char *status = NULL;
+	struct record mark = { clock_now(), RECORD_MARK, .name = request->text };
+
+	switch (request->verb) {
+	case CONTROL_STOP:
+		collector->stop = *request;
+		return;
+	case CONTROL_STATUS:
+		status = describe(collector);
+		break;
+	case CONTROL_MARK:
+		reducer_add(collector->collection.reducer, &mark);
+		/* Allocations have no times, so those before the mark are read before the reply. */
+		if (collector->collection.plan->heap)
+			sources_drain(&collector->sources, &collector->collection);
+		break;
+	case CONTROL_PAUSE:
+	case CONTROL_RESUME:
+		switch_sampling(collector, request->verb == CONTROL_RESUME, &error);
+		break;
+	}
+	control_reply(request, status ?: "", error);
+}
+
+static void serve_requests(struct collector *collector)
+{
+	struct control_request request;
+
+	/* The command runs as the invoking user, and may pause its own recording. */
+	for (int i = 0; i < 2; i++)
+		while (collector->stop.connection < 0 &&
+		       control_accept(&collector->listeners[i], i == 0 ? rights_user() : 0,
+				      &request))
+			serve(collector, &request);
+}
+
+static bool is_over(const struct collector *collector)
+{
+	if (collector->stop.connection >= 0)
+		return true;
+	if (collector->collection.plan->command)
+		return !collector->launch.pid;
+	return collector->interrupted || targets_have_ended(&collector->targets);
+}
+
+static void wait_for_news(struct collector *collector, uint64_t until)
+{
+	struct epoll_event ready[64];
+	uint64_t began = clock_now();
+	int timeout = until > began ? (until - began + MILLISECOND - 1) / MILLISECOND : 0;
+	int count = epoll_wait(collector->collection.epoll, ready, G_N_ELEMENTS(ready), timeout);
+	bool only_records = count > 0;
+	/* Without root the rings are small, and a few samples with stacks fill one. */
+	bool can_wait = collector->collection.rights.per_cpu;
+
+	for (int i = 0; i < count; i++) {
+		int fd = ready[i].data.fd;
+
+		can_wait &= !!(ready[i].data.u64 & WATCH_CAN_WAIT);
+		if (fd == collector->signals)
+			take_signals(collector);
+		else if (fd == collector->listeners[0].fd || fd == collector->listeners[1].fd)
+			serve_requests(collector);
+		else
+			continue;
+		only_records = false;
+	}
+
+	uint64_t slept = clock_now() - began;
+
+	if (only_records && slept < SHORTEST_SLEEP &&
+	    (can_wait || !collector->collection.plan->stacks))
+		g_usleep((SHORTEST_SLEEP - slept) / MICROSECOND);
+}
+
+/* Gives the recording a file again if it has lost its own, and says so. */
+static bool rescue(struct collector *collector, GError **error)
+{
+	const struct collector_hooks *hooks = collector->hooks;
+	struct recording *recording = collector->collection.recording;
+	g_autofree char *before = g_strdup(recording->path);
+
+	if (hooks->disposable)
+		return true;
+	if (!output_rescue(recording, error))
+		return false;
+	collector->interruption.path = g_intern_string(recording->path);
+	if (hooks->moved && strcmp(before, recording->path))
+		hooks->moved(hooks->context, recording);
+	return true;
+}
+
+static bool is_full(const struct collector *collector)
+{
+	return collector->full_at &&
+	       writer_size(collector->collection.recording) >= collector->full_at;
+}
+
+/* False if the recording has reached its size and must end, or on an error. */
+static bool make_room(struct collector *collector, GError **error)
+{
+	struct collection *collection = &collector->collection;
+	uint64_t most = collection->plan->max_size;
+
+	if (!is_full(collector))
+		return true;
+	if (!collection->plan->rolling) {
+		note_add(collection->recording, "size",
+			 "Sampling ended early, when the recording reached --max-size.");
+		return false;
+	}
+	/* A roll replaces whatever is at the recording's path. */
+	if (!rescue(collector, error) ||
+	    !sources_roll(&collector->sources, collection, most / 2, error))
+		return false;
+	/* Where the latest samples alone need that much, another roll would gain nothing. */
+	collector->full_at = MAX(most, writer_size(collection->recording) + most / 4);
+	return true;
+}
+
+/* Samples until the collection ends. Fails only if the recording cannot be written. */
+static bool run_loop(struct collector *collector, GError **error)
+{
+	struct collection *collection = &collector->collection;
+	uint64_t duration = collection->plan->duration;
+	uint64_t begin = collector->origin + collection->plan->delay;
+	uint64_t end = duration ? begin + duration : UINT64_MAX;
+	uint64_t now = clock_now(), next_write = now + WRITE_INTERVAL, next_drain = 0;
+
+	collector->delayed = collection->plan->delay && !collection->plan->paused;
+	collector->full_at = collection->plan->max_size;
+	while (!is_over(collector) && now < end) {
+		if (next_drain <= now)
+			next_drain = now +
+				     MIN(sources_interval(&collector->sources), 2 * WRITE_INTERVAL);
+		wait_for_news(collector,
+			      MIN(MIN(next_write, next_drain), collector->delayed ? begin : end));
+		now = clock_now();
+		if (is_over(collector) || now >= end)
+			break;
+		if (collector->delayed && now >= begin && !switch_sampling(collector, true, error))
+			return false;
+		sources_drain(&collector->sources, collection);
+		if (now < next_write && !is_full(collector))
+			continue;
+		if (!writer_flush(collection->recording, error))
+			return false;
+		if (!make_room(collector, error))
+			return !*error;
+		sources_save(&collector->sources, collection);
+		next_write = now + WRITE_INTERVAL;
+		if (sources_interval(&collector->sources) >= WRITE_INTERVAL)
+			next_drain = 0;
+	}
+	return true;
+}
+
+/* `timeout`, and a terminal that closes, send their signal twice. */
+#define ECHO_TIME (50 * MILLISECOND)
+/* Names that are this near to done are waited for; the last samples, for longer. */
+#define WAIT_FOR_NAMES (300 * MILLISECOND)
+#define WAIT_FOR_SAMPLES (3 * SECOND)
+
+static _Noreturn void abandon(const struct collector *collector, int signal)
+{
+	progress_end();
+	say("interrupted before the names were found; `sepctl resolve %s` adds them",
+	    collector->interruption.path);
+	launch_die_by(collector->launch.signal ?: signal);
+}
+
+static void *watch_signals(void *context)
+{
+	struct collector *collector = context;
+	struct interruption *interruption = &collector->interruption;
+	bool in_background = collector->collection.plan->in_background;
+	uint64_t echoes_until = collector->interrupted_at + ECHO_TIME, since = 0;
+	/* Ctrl-C does not reach a collector in the background, but ends the `stop` that waits. */
+	struct pollfd news[] = { { .fd = interruption->done, .events = POLLIN },
+				 { .fd = collector->signals, .events = POLLIN },
+				 { .fd = in_background ? collector->stop.connection : -1 } };
+	int signal = 0;
+
+	while (poll(news, G_N_ELEMENTS(news), signal ? 10 : -1) <= 0 || !news[0].revents) {
+		int arrived = take_signals(collector) ?: news[2].revents ? SIGHUP : 0;
+		uint64_t now = clock_now();
+
+		if (news[2].revents)
+			news[2].fd = -1;
+		if (arrived && !signal && now >= echoes_until) {
+			signal = arrived;
+			since = now;
+		}
+		/* A command that outlives the sampling is never left behind. */
+		if (signal && !collector->launch.pid &&
+		    now - since >= (interruption->saved ? WAIT_FOR_NAMES : WAIT_FOR_SAMPLES))
+			abandon(collector, signal);
+	}
+	return NULL;
+}
+
+/*
+ * The end of a collection can take long, and has no loop that could look for signals. So a thread
+ * looks for them meanwhile, and ends the process, leaving a recording that has no names yet.
+ */
+static void allow_interruption(struct collector *collector)
+{
+	struct interruption *interruption = &collector->interruption;
+
+	interruption->path = g_intern_string(collector->collection.recording->path);
+	interruption->done = eventfd(0, EFD_CLOEXEC);
+	if (interruption->done >= 0)
+		interruption->watcher =
+			g_thread_try_new("sep-signals", watch_signals, collector, NULL);
+}
+
+static void end_interruption(struct collector *collector)
+{
+	struct interruption *interruption = &collector->interruption;
+
+	eventfd_write(interruption->done, 1);
+	g_clear_pointer(&interruption->watcher, g_thread_join);
+	file_close(&interruption->done);
+}
 
 /* Signals arrive as news in the loop, and every sampled file is held open. */
 static bool take_over_process(struct collector *collector, GError **error)
@@ -98,7 +401,7 @@ static void set_sampling(struct collection *collection, bool on)
 	struct collector *collector = (void *)collection;
 
 	if (!collector->ending)
-		collector_set_sampling(collector, on, NULL);
+		switch_sampling(collector, on, NULL);
 }
 
 static bool begin(struct collector *collector, GError **error)
@@ -111,6 +414,7 @@ static bool begin(struct collector *collector, GError **error)
 	if (!take_over_process(collector, error) || !listen_for_control(collector, error) ||
 	    !targets_choose(collection, &collector->targets, error) ||
 	    !create_recording(collector, error) ||
+	    (plan->quiet_machine && !noise_quieten(&collector->quiet, error)) ||
 	    !sources_open(&collector->sources, collection, true, error) ||
 	    !hold_command(collector, error) ||
 	    !sources_open(&collector->sources, collection, false, error) ||
@@ -152,22 +456,7 @@ static void end_sampling(struct collector *collector)
 	fact_set_number(recording, "paused", duration - MIN(duration, sampled));
 	sources_finish(&collector->sources, &collector->collection);
 	sources_close(&collector->sources);
-}
-
-bool collector_rescue(struct collector *collector, GError **error)
-{
-	const struct collector_hooks *hooks = collector->hooks;
-	struct recording *recording = collector->collection.recording;
-	g_autofree char *before = g_strdup(recording->path);
-
-	if (hooks->disposable)
-		return true;
-	if (!output_rescue(recording, error))
-		return false;
-	collector->interruption.path = g_intern_string(recording->path);
-	if (hooks->moved && strcmp(before, recording->path))
-		hooks->moved(hooks->context, recording);
-	return true;
+	g_clear_pointer(&collector->quiet, settings_restore);
 }
 
 static bool finish(struct collector *collector, GError **error)
@@ -176,19 +465,18 @@ static bool finish(struct collector *collector, GError **error)
 	struct recording *recording = collector->collection.recording;
 	g_autofree int *files = reducer_module_files(collector->collection.reducer);
 
-	if (!writer_flush(recording, error) || !collector_rescue(collector, error))
+	if (!writer_flush(recording, error) || !rescue(collector, error))
 		return false;
 	collector->interruption.saved = true;
 	recording->complete = hooks->name(hooks->context, recording, files, error) &&
-			      collector_rescue(collector, error) && writer_finish(recording, error);
+			      rescue(collector, error) && writer_finish(recording, error);
 	progress_end();
 	return recording->complete;
 }
 
 static void wait_for_command(struct collector *collector)
 {
-	for (collector_take_signals(collector); collector->launch.pid;
-	     collector_take_signals(collector))
+	for (take_signals(collector); collector->launch.pid; take_signals(collector))
 		poll(&(struct pollfd){ collector->signals, POLLIN }, 1, -1);
 }
 
@@ -207,7 +495,7 @@ static bool keep_up(struct collector *collector, GError **error)
 	if (plan->stacks || plan->counted_functions)
 		setpriority(PRIO_PROCESS, 0, PRIO_MIN);
 
-	bool written = collector_loop(collector, error);
+	bool written = run_loop(collector, error);
 
 	setpriority(PRIO_PROCESS, 0, usual);
 	return written;
@@ -222,11 +510,11 @@ static bool collect(struct collector *collector, GError **error)
 	if (collector->collection.plan->in_background && collector->stop.terminal >= 0)
 		dup2(collector->stop.terminal, STDERR_FILENO);
 	if (!collector->hooks->disposable)
-		collector_allow_interruption(collector);
+		allow_interruption(collector);
 	end_sampling(collector);
 	written = written && finish(collector, &problem);
 	if (!collector->hooks->disposable)
-		collector_end_interruption(collector);
+		end_interruption(collector);
 	if (!written) {
 		g_autofree char *cause = problem->message;
 
@@ -248,7 +536,7 @@ static bool collect(struct collector *collector, GError **error)
 	wait_for_command(collector);
 	/* A command that outlived the sampling may have cleaned up since. */
 	if (collector->collection.plan->command)
-		collector_rescue(collector, problem ? NULL : &problem);
+		rescue(collector, problem ? NULL : &problem);
 	if (problem)
 		g_propagate_error(error, problem);
 	return !problem;
@@ -259,9 +547,10 @@ static void hand_back(struct collector *collector)
 	struct collection *collection = &collector->collection;
 
 	sources_close(&collector->sources);
+	g_clear_pointer(&collector->quiet, settings_restore);
 	launch_reap(&collector->launch, true);
 	stop_listening(collector);
-	collector_take_signals(collector);
+	take_signals(collector);
 	file_close(&collector->signals);
 	file_close(&collection->epoll);
 	targets_free(&collector->targets);

@@ -1,14 +1,11 @@
-#include "collector/conditions.h"
-
 #include <errno.h>
-#include <linux/perf_event.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "collect/perf/set.h"
 #include "collect/procfs.h"
+#include "collector/sources.h"
 #include "machine/load.h"
 #include "machine/noise.h"
 #include "system/file.h"
@@ -189,7 +186,9 @@ static char *allowed_cpus(pid_t child)
 
 struct source *conditions_open(struct collection *collection, GError **error)
 {
-	static const struct source_ops ops = { enable, drain, finish, close_watcher };
+	static const struct source_ops ops = {
+		.enable = enable, .drain = drain, .finish = finish, .close = close_watcher
+	};
 	struct watcher *watcher = g_new(struct watcher, 1);
 
 	*watcher = (struct watcher){

@@ -1,11 +1,10 @@
-#include "collector/marks.h"
-
 #include <errno.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/embed.h"
 #include "collector/control.h"
+#include "collector/sources.h"
 #include "system/file.h"
 #include "system/rights.h"
 

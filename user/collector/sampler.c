@@ -1,8 +1,6 @@
-#include "collector/sampler.h"
-
 #include "collect/driver/load.h"
 #include "collect/perf/sampler.h"
-#include "collector/core_types.h"
+#include "collector/sources.h"
 #include "selftest/proven.h"
 
 static const struct event *first_event(const struct plan *plan, bool hardware)
@@ -50,31 +48,75 @@ static struct source *open_best(struct collection *collection, GError **error)
 	return source;
 }
 
-static struct source *open_chosen(struct collection *collection, GError **error)
+static bool check_choice(const struct plan *plan, GError **error)
 {
-	const struct plan *plan = collection->plan;
 	const struct event *hardware = first_event(plan, true),
 			   *software = first_event(plan, false);
 
-	if (plan->source == SOURCE_TIMER && hardware && !plan->default_events) {
-		g_set_error(error, SEP_ERROR, ERROR_USAGE,
-			    "the timer cannot count %s; leave out -e or --source", hardware->name);
+	if (plan->source == SOURCE_TIMER && hardware && !plan->default_events)
+		return fail_usage(error, "the timer cannot count %s; leave out -e or --source",
+				  hardware->name);
+	return plan->source != SOURCE_DRIVER || !software ||
+	       fail_usage(
+		       error,
+		       "the driver samples hardware events, and %s is not one; leave out --source",
+		       software->name);
+}
+
+static struct source *open_chosen(struct collection *collection, GError **error)
+{
+	const struct plan *plan = collection->plan;
+
+	if (!check_choice(plan, error))
 		return NULL;
-	}
-	if (plan->source == SOURCE_DRIVER && software) {
-		g_set_error(
-			error, SEP_ERROR, ERROR_USAGE,
-			"the driver samples hardware events, and %s is not one; leave out --source",
-			software->name);
-		return NULL;
-	}
 	if (plan->source == SOURCE_DRIVER)
 		return open_driver(collection, error);
 	if (plan->source == SOURCE_TIMER)
 		return timer_sampler_open(collection, error);
-	if (plan->source == SOURCE_PERF || software)
+	if (plan->source == SOURCE_PERF || first_event(plan, false))
 		return proven_perf_open(collection, error);
 	return open_best(collection, error);
+}
+
+static json_t *list_lacking(struct collection *collection, unsigned type)
+{
+	struct recording *recording = collection->recording;
+	g_autoptr(GString) names = g_string_new(NULL);
+	json_t *lacking = json_array();
+
+	for_each(event, &collection->plan->events) {
+		if (!event_is_lacking(event, type))
+			continue;
+
+		uint32_t event_type = collection_event_type(collection, event);
+		const char *name =
+			recording_text(recording, recording->event_types.items[event_type].name);
+
+		json_array_append_new(lacking, json_text(name));
+		g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);
+	}
+	if (names->len)
+		note_add(
+			recording, "lacking",
+			"Lacking on %ss, and so counted only on the others: %s. `--by core` keeps the types apart.",
+			processor_here()->types[type].name, names->str);
+	return lacking;
+}
+
+static void describe_core_types(struct collection *collection)
+{
+	const struct processor *processor = processor_here();
+
+	for (unsigned i = 0; processor->type_count > 1 && i < processor->type_count; i++) {
+		json_t *cpus = json_array();
+
+		for_each_cpu(cpu, &processor->types[i].cpus)
+			json_array_append_new(cpus, json_integer(cpu));
+		json_array_append_new(fact_list(collection->recording, "cores"),
+				      json_pack("{sssoso}", "name", processor->types[i].name,
+						"cpus", cpus, "lacking",
+						list_lacking(collection, i)));
+	}
 }
 
 struct source *sampler_open(struct collection *collection, GError **error)
@@ -82,6 +124,6 @@ struct source *sampler_open(struct collection *collection, GError **error)
 	struct source *source = open_chosen(collection, error);
 
 	if (source)
-		core_types_describe(collection);
+		describe_core_types(collection);
 	return source;
 }

@@ -7,11 +7,6 @@
 #include "collect/perf/side_band.h"
 #include "collect/totals/totals.h"
 #include "collect/waits/off_cpu.h"
-#include "collector/conditions.h"
-#include "collector/hotplug.h"
-#include "collector/marks.h"
-#include "collector/quiet.h"
-#include "collector/sampler.h"
 #include "store/writer.h"
 
 /* In the order of opening, enabling and draining; they stop and close in reverse. */
@@ -21,10 +16,8 @@ static const struct {
 	bool for_heap; /* a heap collection has these sources, and no others */
 } kinds[] = {
 	{ heap_open, true, true },
-	{ quiet_open, true },
 	{ jit_source_open, true },
 	{ marks_open, true },
-	{ hotplug_open },
 	{ side_band_open },
 	/* Before the sampler, so that wall-clock time is the first event type. */
 	{ off_cpu_open },

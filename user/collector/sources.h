@@ -6,6 +6,13 @@
 /* Under a second, so that a killed run loses no more than that. */
 #define WRITE_INTERVAL (900 * MILLISECOND)
 
+/* What programs say through sep/marks.h, or through ITT, whose collector it offers the command. */
+source_opener marks_open;
+/* The best sampler that the plan allows: the driver, perf_event, or the timer. */
+source_opener sampler_open;
+/* What else went on in the machine: see struct run_conditions. */
+source_opener conditions_open;
+
 struct sources {
 	ARRAY(struct source *) open;
 	bool enabled;

@@ -43,7 +43,7 @@ static void add_part(struct count_table *table, uint32_t number)
 		   (struct count_part){ number, g_new0(struct count_row, table->events->count) });
 }
 
-/* Each place is scaled by its own share. One that had no turn is taken to be like the rest. */
+/* Each CPU is scaled by its own share. One that had no counter is taken to be like the rest. */
 static void add_event(const struct count_table *table, struct count_part *part, uint32_t event,
 		      const struct counting *counting, const struct count *before)
 {
@@ -51,13 +51,14 @@ static void add_event(const struct count_table *table, struct count_part *part, 
 	double sum = 0, enabled = 0, covered = 0;
 	bool present = false;
 
-	for (uint32_t place = 0; place < counting->places.count; place++) {
-		struct count count = *counting_at(counting, place, event);
-		struct count earlier = before ? before[(size_t)place * table->events->count + event]
-					      : (struct count){ 0 };
+	for (uint32_t position = 0; position < counting->cpus.count; position++) {
+		struct count count = *counting_at(counting, position, event);
+		struct count earlier =
+			before ? before[(size_t)position * table->events->count + event]
+			       : (struct count){ 0 };
 
 		if (!count.present ||
-		    part_number(table, counting->places.items[place]) != part->number)
+		    part_number(table, counting->cpus.items[position]) != part->number)
 			continue;
 		count.value -= MIN(earlier.value, count.value);
 		count.running -= MIN(earlier.running, count.running);
@@ -79,7 +80,7 @@ static void add_event(const struct count_table *table, struct count_part *part, 
 void count_table_add(struct count_table *table, const struct counting *counting,
 		     const struct count *before, uint64_t duration)
 {
-	for_each(cpu, &counting->places)
+	for_each(cpu, &counting->cpus)
 		add_part(table, part_number(table, *cpu));
 	for_each(part, &table->parts)
 		for (uint32_t event = 0; event < table->events->count; event++)

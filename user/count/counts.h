@@ -1,4 +1,4 @@
-/* The figures of `sepctl stat`: counts scaled, summed over places, and averaged over runs. */
+/* The figures of `sepctl stat`: counts scaled, summed over CPUs, and averaged over runs. */
 #pragma once
 
 #include "count/counting.h"

@@ -118,7 +118,7 @@ char *noise_state(enum noise noise, int cpu, setting_list *changes)
 	}
 }
 
-bool noise_quieten(struct loan **loan, GError **error)
+bool noise_quieten(struct saved_settings **saved, GError **error)
 {
 	g_auto(setting_list) changes = { 0 };
 
@@ -127,6 +127,6 @@ bool noise_quieten(struct loan **loan, GError **error)
 	/* The quiet may be another sepctl's, and end with it: root takes the lock in any case. */
 	bool needed = changes.count || geteuid() == 0;
 
-	*loan = needed ? settings_borrow("quiet-machine", &changes, error) : NULL;
-	return *loan || !needed;
+	*saved = needed ? settings_change("quiet-machine", &changes, error) : NULL;
+	return *saved || !needed;
 }

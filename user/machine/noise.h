@@ -21,5 +21,5 @@ enum { EVERY_CPU = -1 };
  */
 char *noise_state(enum noise noise, int cpu, setting_list *changes);
 
-/* Quietens every source until settings_return. *loan may be NULL if none needs it. */
-bool noise_quieten(struct loan **loan, GError **error);
+/* Quietens every source until settings_restore. *saved may be NULL if none needs it. */
+bool noise_quieten(struct saved_settings **saved, GError **error);

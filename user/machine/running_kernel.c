@@ -1,11 +1,11 @@
 #include "machine/running_kernel.h"
 
 #include <stdio.h>
+#include <xxhash.h>
 
 #include "base/cursor.h"
 #include "base/sort.h"
 #include "elf/file.h"
-#include "machine/symbol_cache.h"
 #include "system/file.h"
 #include "system/rights.h"
 
@@ -23,45 +23,18 @@ struct running_kernel {
 	struct symbol_table symbols; /* at their addresses; `source` stands for the module */
 	GSList *cached_names;
 	struct elf_file *core;
-	GThread *reader;
 };
-
-static struct running_kernel *being_read;
-
-static const struct symbol_table *all_symbols(struct running_kernel *kernel);
 
 struct running_kernel *running_kernel_new(void)
 {
-	if (being_read)
-		return g_steal_pointer(&being_read);
-
 	struct running_kernel *kernel = g_new0(struct running_kernel, 1);
 
 	g_mutex_init(&kernel->lock);
 	return kernel;
 }
 
-static void *read_in_background(void *kernel)
-{
-	g_autofree char *key = running_kernel_build_id(NULL);
-
-	if (!symbol_cache_has(key))
-		all_symbols(kernel);
-	return NULL;
-}
-
-void running_kernel_read_ahead(void)
-{
-	if (being_read)
-		return;
-	being_read = running_kernel_new();
-	being_read->reader = g_thread_try_new("kallsyms", read_in_background, being_read, NULL);
-}
-
 void running_kernel_free(struct running_kernel *kernel)
 {
-	if (kernel->reader)
-		g_thread_join(kernel->reader);
 	symbol_table_free(&kernel->symbols);
 	elf_file_close(kernel->core);
 	g_mutex_clear(&kernel->lock);
@@ -118,8 +91,7 @@ static uint32_t source_of(const char *bracketed)
 	return g_str_hash(bracketed) ?: 1;
 }
 
-/* Parses "ADDRESS TYPE NAME[\t[MODULE]]". What is not a function gets no name, but still ends one.
- */
+/* Parses "ADDRESS TYPE NAME[\t[MODULE]]". Data gets no name, but still ends a function. */
 static struct symbol parse_symbol(char *line)
 {
 	struct symbol symbol = { 0 };
@@ -191,6 +163,69 @@ static const struct symbol_table *all_symbols(struct running_kernel *kernel)
 	return &kernel->symbols;
 }
 
+/*
+ * Symbols are kept in the user's cache, as offsets. Without it, recording gzip on a 1 MB file takes
+ * 175 ms of CPU time in all instead of 108. A file is a checksum, seeded with the format's version,
+ * then entries each followed by a name.
+ */
+enum { VERSION = 1 };
+
+struct entry {
+	uint32_t address, size, traits;
+};
+
+static char *cache_path(const char *key)
+{
+	g_autofree char *directory = rights_cache_directory("kernels");
+
+	return g_build_filename(directory, key, NULL);
+}
+
+/* Adds the symbols to the table, and returns the memory that holds their names; NULL if absent. */
+static void *cache_load(const char *key, struct symbol_table *table)
+{
+	g_autofree char *path = cache_path(key);
+	g_autofree char *bytes = NULL;
+	struct entry entry;
+	size_t size;
+
+	if (!g_file_test(path, G_FILE_TEST_IS_REGULAR) ||
+	    !g_file_get_contents(path, &bytes, &size, NULL))
+		return NULL;
+
+	struct cursor file = cursor_over(bytes, size);
+	uint64_t checksum = cursor_u64(&file);
+
+	if (checksum != XXH3_64bits_withSeed(file.at, cursor_left(&file), VERSION))
+		return NULL;
+	while (cursor_copy(&file, &entry, sizeof(entry)))
+		symbol_table_add(table,
+				 (struct symbol){ entry.address, entry.size, cursor_string(&file),
+						  .traits = entry.traits });
+	return g_steal_pointer(&bytes);
+}
+
+/* Failure is silent: the next reader lists them again. */
+static void cache_store(const char *key, const struct symbol_table *table)
+{
+	g_autofree char *path = cache_path(key);
+	uint64_t checksum = 0;
+	g_autoptr(GString) file = g_string_new_len((const char *)&checksum, sizeof(checksum));
+
+	for_each(symbol, &table->symbols) {
+		struct entry entry = { symbol->address, symbol->size, symbol->traits };
+
+		g_string_append_len(file, (const char *)&entry, sizeof(entry));
+		g_string_append_len(file, symbol->name, (gssize)strlen(symbol->name) + 1);
+	}
+	checksum = XXH3_64bits_withSeed(file->str + sizeof(checksum), file->len - sizeof(checksum),
+					VERSION);
+	memcpy(file->str, &checksum, sizeof(checksum));
+	g_file_set_contents_full(path, file->str, (gssize)file->len,
+				 G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING,
+				 0600, NULL);
+}
+
 /* NULL unless build ids tell that a copy is of the same code. */
 static char *cache_key(const char *module)
 {
@@ -218,7 +253,7 @@ void running_kernel_functions(struct running_kernel *kernel, const char *module,
 			      struct symbol_table *functions)
 {
 	g_autofree char *key = cache_key(module);
-	void *names = key ? symbol_cache_load(key, functions) : NULL;
+	void *names = key ? cache_load(key, functions) : NULL;
 
 	if (names) {
 		g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&kernel->lock);
@@ -227,7 +262,7 @@ void running_kernel_functions(struct running_kernel *kernel, const char *module,
 	} else {
 		list_functions(kernel, module, base, functions);
 		if (key && functions->symbols.count)
-			symbol_cache_store(key, functions);
+			cache_store(key, functions);
 	}
 	symbol_table_sort(functions);
 	symbol_table_index(functions);
@@ -250,6 +285,7 @@ uint64_t running_kernel_program(struct running_kernel *kernel, const char *name)
 /* It comes near the top, and the kernel formats only as much of the file as is read. */
 static uint64_t text_start(void)
 {
+	AS_ROOT;
 	FILE *symbols = fopen("/proc/kallsyms", "re");
 	uint64_t address = 0;
 	char line[1024];
@@ -266,24 +302,39 @@ static uint64_t text_start(void)
 	return address;
 }
 
+kernel_module_list running_kernel_modules(void)
+{
+	enum { NAME, SIZE, ADDRESS = 5 };
+	AS_ROOT;
+	g_autofree char *text = file_text("/proc/modules");
+	kernel_module_list modules = { 0 };
+
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		g_auto(GStrv) fields = g_strsplit(line, " ", -1);
+
+		if (g_strv_length(fields) > ADDRESS)
+			array_push(&modules, (struct kernel_module){
+						     .address = strtoull(fields[ADDRESS], NULL, 16),
+						     .size = strtoull(fields[SIZE], NULL, 10),
+						     .name = g_intern_string(fields[NAME]) });
+	}
+	array_sort_by_first(&modules);
+	return modules;
+}
+
 uint64_t running_kernel_base(const char *module)
 {
-	enum { NAME, ADDRESS = 5 };
-	AS_ROOT;
-
 	if (!module)
 		return text_start();
 
-	g_autofree char *text = file_text("/proc/modules");
-	char *rest = text;
+	kernel_module_list modules = running_kernel_modules();
+	uint64_t address = 0;
 
-	for (const char *line; (line = strsep(&rest, "\n"));) {
-		g_auto(GStrv) fields = g_strsplit(line, " ", -1);
-
-		if (g_strv_length(fields) > ADDRESS && !strcmp(fields[NAME], module))
-			return strtoull(fields[ADDRESS], NULL, 16);
-	}
-	return 0;
+	for_each(loaded, &modules)
+		if (!strcmp(loaded->name, module))
+			address = loaded->address;
+	array_free(&modules);
+	return address;
 }
 
 static const struct elf_file *core_of(struct running_kernel *kernel)

@@ -1,5 +1,4 @@
-/* The kernel that is running now: its symbols and its text, as far as it shows them to this user.
- */
+/* The running kernel: its symbols and its text, as far as it shows them to this user. */
 #pragma once
 
 #include "elf/symbol_table.h"
@@ -18,8 +17,7 @@ static inline uint64_t kernel_image_room(uint64_t text)
 /* Reads nothing until it is asked. Several threads may use one. */
 struct running_kernel;
 struct running_kernel *running_kernel_new(void);
-/* Has a thread begin on the symbols, which are slow to list, for the next running_kernel_new. */
-void running_kernel_read_ahead(void);
+#define running_kernel_read_ahead() ((void)0) /* Shim. */
 void running_kernel_free(struct running_kernel *kernel);
 
 /* Of a loaded module, or of the kernel for NULL. In hex; "" if unknown. The caller frees it. */
@@ -29,6 +27,17 @@ size_t running_kernel_read_build_id(const char *module, uint8_t *id, size_t most
 
 /* "ext4" for "[ext4]" or ".../ext4.ko.xz". The caller frees it. */
 char *kernel_module_name(const char *path);
+
+struct kernel_module {
+	uint64_t address; /* 0 if it is hidden */
+	uint64_t size; /* counts data that lies elsewhere, so it may overlap the next module */
+	const char *name;
+};
+
+typedef ARRAY(struct kernel_module) kernel_module_list;
+
+/* Those that are loaded, by ascending address. The caller frees the array. */
+kernel_module_list running_kernel_modules(void);
 
 /* Where the kernel's text, or a module's, begins; 0 if that is hidden or it is not loaded. */
 uint64_t running_kernel_base(const char *module);

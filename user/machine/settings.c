@@ -21,8 +21,9 @@
  * who will restore it lives, and is emptied rather than removed, so that the lock has no race.
  */
 #define JOURNALS "/run/sep-settings"
+#define WATCHDOG "/proc/sys/kernel/nmi_watchdog"
 
-struct loan {
+struct saved_settings {
 	setting_list old;
 	int journal;
 	int guardian; /* a byte dismisses it; end of file sets it to work */
@@ -116,10 +117,10 @@ void settings_recover(void)
 	}
 }
 
-static G_NORETURN void guard(const struct loan *loan, int channel, int owner)
+static G_NORETURN void guard(const struct saved_settings *saved, int channel, int owner)
 {
 	enum { CHANNEL, OWNER, JOURNAL, KEPT };
-	int kept[KEPT] = { channel, owner, loan->journal };
+	int kept[KEPT] = { channel, owner, saved->journal };
 	sigset_t all;
 	char dismissed;
 
@@ -137,12 +138,12 @@ static G_NORETURN void guard(const struct loan *loan, int channel, int owner)
 		_exit(0);
 	/* The channel may close before the owner's other files do, the driver's among them. */
 	poll(&(struct pollfd){ .fd = OWNER, .events = POLLIN }, 1, 10000);
-	restore(&loan->old, JOURNAL);
+	restore(&saved->old, JOURNAL);
 	_exit(0);
 }
 
 /* It is a grandchild in a session of its own: no wait sees it, and no group signal reaches it. */
-static bool start_guardian(struct loan *loan, GError **error)
+static bool start_guardian(struct saved_settings *saved, GError **error)
 {
 	AUTO_CLOSE int owner = pidfd_open(getpid(), 0);
 	int ends[2];
@@ -156,32 +157,33 @@ static bool start_guardian(struct loan *loan, GError **error)
 	if (child == 0) {
 		setsid();
 		if (fork() == 0)
-			guard(loan, ends[1], owner);
+			guard(saved, ends[1], owner);
 		_exit(0);
 	}
 	close(ends[1]);
-	loan->guardian = ends[0];
+	saved->guardian = ends[0];
 	if (child > 0)
 		TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-	return TEMP_FAILURE_RETRY(read(loan->guardian, &ready, 1)) == 1 ||
+	return TEMP_FAILURE_RETRY(read(saved->guardian, &ready, 1)) == 1 ||
 	       fail(error, "cannot start the process that guards kernel settings");
 }
 
-static bool open_journal(struct loan *loan, const char *purpose, GError **error)
+static bool open_journal(struct saved_settings *saved, const char *purpose, GError **error)
 {
 	g_mkdir_with_parents(JOURNALS, 0700);
-	loan->journal = lock_journal(purpose);
-	if (loan->journal < 0 && errno == EWOULDBLOCK)
+	saved->journal = lock_journal(purpose);
+	if (saved->journal < 0 && errno == EWOULDBLOCK)
 		return fail(error, "another sepctl holds the %s settings; wait for it to finish",
 			    purpose);
-	if (loan->journal < 0)
+	if (saved->journal < 0)
 		return fail_errno(error, "the %s settings need root (use sudo): " JOURNALS,
 				  purpose);
-	replay(loan->journal);
+	replay(saved->journal);
 	return true;
 }
 
-static bool note_old_values(struct loan *loan, const setting_list *wanted, GError **error)
+static bool note_old_values(struct saved_settings *saved, const setting_list *wanted,
+			    GError **error)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 
@@ -192,21 +194,22 @@ static bool note_old_values(struct loan *loan, const setting_list *wanted, GErro
 			return fail(error, "cannot read %s, so it is left alone", setting->path);
 		if (access(setting->path, W_OK))
 			return fail_errno(error, "cannot change %s", setting->path);
-		setting_list_add(&loan->old, setting->path, value);
+		setting_list_add(&saved->old, setting->path, value);
 		g_string_append_printf(text, "%s\n%s\n", setting->path, value);
 	}
-	return file_write(loan->journal, text->str, text->len) ||
+	return file_write(saved->journal, text->str, text->len) ||
 	       fail_errno(error, "cannot write to " JOURNALS);
 }
 
-struct loan *settings_borrow(const char *purpose, const setting_list *wanted, GError **error)
+struct saved_settings *settings_change(const char *purpose, const setting_list *wanted,
+				       GError **error)
 {
 	AS_ROOT;
-	g_autoptr(loan_t) loan = g_new(struct loan, 1);
+	g_autoptr(saved_settings_t) saved = g_new(struct saved_settings, 1);
 
-	*loan = (struct loan){ .journal = -1, .guardian = -1 };
-	if (!open_journal(loan, purpose, error) || !note_old_values(loan, wanted, error) ||
-	    !start_guardian(loan, error))
+	*saved = (struct saved_settings){ .journal = -1, .guardian = -1 };
+	if (!open_journal(saved, purpose, error) || !note_old_values(saved, wanted, error) ||
+	    !start_guardian(saved, error))
 		return NULL;
 	for_each(setting, wanted) {
 		if (!write_setting(setting)) {
@@ -215,25 +218,39 @@ struct loan *settings_borrow(const char *purpose, const setting_list *wanted, GE
 			return NULL;
 		}
 	}
-	return g_steal_pointer(&loan);
+	return g_steal_pointer(&saved);
 }
 
-void settings_return(struct loan *loan)
+void settings_restore(struct saved_settings *saved)
 {
-	if (!loan)
+	if (!saved)
 		return;
 
 	AS_ROOT;
 
-	if (loan->journal >= 0) {
-		restore_or_say(&loan->old, loan->journal);
+	if (saved->journal >= 0) {
+		restore_or_say(&saved->old, saved->journal);
 		/* The guardian shares the lock, and may take a moment to go. */
-		flock(loan->journal, LOCK_UN);
+		flock(saved->journal, LOCK_UN);
 	}
-	if (loan->guardian >= 0)
-		send(loan->guardian, "", 1, MSG_NOSIGNAL);
-	file_close(&loan->guardian);
-	file_close(&loan->journal);
-	setting_list_free(&loan->old);
-	g_free(loan);
+	if (saved->guardian >= 0)
+		send(saved->guardian, "", 1, MSG_NOSIGNAL);
+	file_close(&saved->guardian);
+	file_close(&saved->journal);
+	setting_list_free(&saved->old);
+	g_free(saved);
+}
+
+bool watchdog_suspend(struct saved_settings **saved, GError **error)
+{
+	g_auto(setting_list) off = { 0 };
+
+	/* Where there is no watchdog, even writing 0 fails. */
+	if (!file_number(WATCHDOG, 0))
+		return true;
+	setting_list_add(&off, WATCHDOG, "0");
+	*saved = settings_change("watchdog", &off, error);
+	if (!*saved)
+		g_prefix_error(error, "the NMI watchdog holds a counter, and ");
+	return *saved;
 }

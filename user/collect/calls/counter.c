@@ -7,7 +7,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collect/calls/functions.h"
 #include "collect/calls/uprobes.h"
 #include "collect/perf/set.h"
 #include "store/call_counts.h"
@@ -30,7 +29,6 @@ struct call_counter {
 	struct uprobes probes;
 	struct perf_set set;
 	TABLE(struct call_sum) sums;
-	uint32_t functions;
 };
 
 static void hand_over(struct call_counter *counter)
@@ -51,13 +49,12 @@ static void hand_over(struct call_counter *counter)
 	table_free(&counter->sums);
 }
 
-static void take(void *context, struct perf_event_header header, bool known,
-		 struct perf_decoded *decoded, struct cursor body)
+static void take(void *context, struct perf_decoded *decoded)
 {
 	struct call_counter *counter = context;
 	const struct record *record = &decoded->record;
 
-	if (!known || record->type != RECORD_SAMPLE)
+	if (!decoded->known || record->type != RECORD_SAMPLE)
 		return;
 	if (counter->sums.count && (record->cpu != counter->sums.items[0].cpu ||
 				    record->time - counter->sums.items[0].time > SUMMING_TIME))
@@ -101,7 +98,8 @@ static void counter_finish(struct source *source, struct collection *collection)
 	note_add(
 		collection->recording, "calls",
 		"Counting calls of %u function%s trapped into the kernel %s times, which costs from under 1 microsecond each on bare metal to 15 in a virtual machine; the times here include that. sepctl report --calls shows the counts.",
-		counter->functions, counter->functions == 1 ? "" : "s", text_count(trapped).text);
+		counter->probes.count, counter->probes.count == 1 ? "" : "s",
+		text_count(trapped).text);
 	if (!lost)
 		return;
 	fact_set_number(collection->recording, "lost_calls", lost);
@@ -141,18 +139,18 @@ static bool open_events(struct call_counter *counter, GError **error)
 
 struct source *call_counter_open(struct collection *collection, GError **error)
 {
-	static const struct source_ops ops = { counter_enable, counter_drain, counter_finish,
-					       counter_close };
+	static const struct source_ops ops = { .enable = counter_enable,
+					       .drain = counter_drain,
+					       .finish = counter_finish,
+					       .close = counter_close };
 
 	if (!collection->plan->counted_functions)
 		return NULL;
 
 	struct call_counter *counter = g_new(struct call_counter, 1);
 
-	*counter = (struct call_counter){ { &ops }, collection, UPROBES_CLOSED };
-	if (uprobes_open(&counter->probes, error) &&
-	    counted_functions_probe(collection, &counter->probes, &counter->functions, error) &&
-	    open_events(counter, error))
+	*counter = (struct call_counter){ .source.ops = &ops, .collection = collection };
+	if (uprobes_open(&counter->probes, collection, error) && open_events(counter, error))
 		return &counter->source;
 	counter_close(&counter->source);
 	return NULL;

@@ -17,6 +17,8 @@ struct perf_stream {
 	struct perf_event_attr attr;
 	uint32_t event_type;
 	uint8_t scale; /* what each event is worth in a sample's weight; 0 for 1 */
+	/* Samples in a mode that the event leaves out but the hardware cannot, as with IBS. */
+	bool drops_user, drops_kernel;
 	bool muted; /* it stays off while its set is on */
 	bool grouped; /* it counts whenever the stream before it does */
 	const struct cpus *cpus; /* those that have it; NULL for all */
@@ -25,6 +27,8 @@ struct perf_stream {
 /* A decoded record, with room for what it points to. A zeroed one is ready; it can be reused. */
 struct perf_decoded {
 	struct record record;
+	struct perf_event_header header; /* this and `known` are set only by perf_set_drain */
+	bool known; /* `record` is whole; otherwise it has only its time, thread and CPU */
 	struct cursor raw; /* a tracepoint's fields */
 	struct cursor counts; /* what PERF_SAMPLE_READ adds */
 	uint64_t registers[2][X86_REGISTERS];
@@ -36,6 +40,11 @@ struct perf_decoded {
 static inline bool perf_is_from_guest(uint16_t misc)
 {
 	return (misc & PERF_RECORD_MISC_CPUMODE_MASK) >= PERF_RECORD_MISC_HYPERVISOR;
+}
+
+static inline bool perf_is_switch(struct perf_event_header header)
+{
+	return header.type == PERF_RECORD_SWITCH || header.type == PERF_RECORD_SWITCH_CPU_WIDE;
 }
 
 /*
@@ -50,6 +59,3 @@ void perf_decoded_free(struct perf_decoded *decoded);
 /* The id of the event that wrote a record, given any one of a set of streams; or 0. */
 uint64_t perf_record_id(const struct perf_stream *stream, struct perf_event_header header,
 			struct cursor body);
-
-bool perf_decode_sample(const struct perf_stream *stream, uint16_t misc, struct cursor *body,
-			struct perf_decoded *decoded);

@@ -5,19 +5,19 @@
 /* Events are switched on one after another, so their times differ a little in any case. */
 #define NEARLY_ALL 0.98
 
-void multiplexing_prepare(struct multiplexing *turns, struct perf_set *set,
+void multiplexing_prepare(struct multiplexing *state, struct perf_set *set,
 			  const struct collection *collection)
 {
 	struct perf_stream reference = { perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY) };
 
-	turns->began = clock_now();
-	turns->least_share = 1;
+	state->began = clock_now();
+	state->least_share = 1;
 	if (collection->rights.per_cpu && !set->per_thread)
 		return;
 	/* A thread's event on one CPU counts as enabled while the thread runs on any. */
 	reference.attr.exclude_kernel = true;
 	array_push(&set->streams, reference);
-	turns->reference = set->streams.count;
+	state->reference = set->streams.count;
 }
 
 static struct perf_handle times_of(const struct perf_ring *ring, uint32_t stream)
@@ -31,53 +31,53 @@ static struct perf_handle times_of(const struct perf_ring *ring, uint32_t stream
 	return sum;
 }
 
-static void update_stream(struct multiplexing *turns, const struct perf_ring *ring, uint32_t stream,
+static void update_stream(struct multiplexing *state, const struct perf_ring *ring, uint32_t stream,
 			  uint32_t event_type)
 {
 	struct perf_handle times = times_of(ring, stream);
-	size_t at = (size_t)ring->cpu * turns->event_types + event_type;
+	size_t at = (size_t)ring->cpu * state->event_types + event_type;
 
 	if (!event_type || !times.enabled)
 		return;
-	if (turns->reference)
-		times.enabled = MIN(times.enabled, times_of(ring, turns->reference - 1).running);
-	if (at >= turns->scales.count)
-		array_resize(&turns->scales, at + 1);
-	turns->scales.items[at] = 0;
+	if (state->reference)
+		times.enabled = MIN(times.enabled, times_of(ring, state->reference - 1).running);
+	if (at >= state->scales.count)
+		array_resize(&state->scales, at + 1);
+	state->scales.items[at] = 0;
 	if (times.running >= NEARLY_ALL * times.enabled)
 		return;
 	if (times.running) {
-		turns->scales.items[at] = (double)times.enabled / times.running;
-		turns->least_share = MIN(turns->least_share, 1 / turns->scales.items[at]);
+		state->scales.items[at] = (double)times.enabled / times.running;
+		state->least_share = MIN(state->least_share, 1 / state->scales.items[at]);
 	} else {
-		turns->starved |= times.enabled > 10 * MILLISECOND;
+		state->starved |= times.enabled > 10 * MILLISECOND;
 	}
 }
 
-void multiplexing_update(struct multiplexing *turns, struct perf_set *set)
+void multiplexing_update(struct multiplexing *state, struct perf_set *set)
 {
 	uint64_t now = clock_now();
 
 	/* Reading interrupts each CPU, and the shares soon settle. */
-	if (!turns->began ||
-	    (set->enabled && now - turns->read_at < MIN((now - turns->began) / 4, 10 * SECOND)))
+	if (!state->began ||
+	    (set->enabled && now - state->read_at < MIN((now - state->began) / 4, 10 * SECOND)))
 		return;
-	turns->read_at = now;
-	turns->least_share = 1;
-	turns->starved = false;
+	state->read_at = now;
+	state->least_share = 1;
+	state->starved = false;
 	perf_set_read(set, 0);
 	for_each(stream, &set->streams)
-		turns->event_types = MAX(turns->event_types, stream->event_type + 1);
+		state->event_types = MAX(state->event_types, stream->event_type + 1);
 	for_each(ring, &set->rings)
 		for_each(stream, &set->streams)
-			update_stream(turns, ring, stream - set->streams.items, stream->event_type);
+			update_stream(state, ring, stream - set->streams.items, stream->event_type);
 }
 
-void multiplexing_account(const struct multiplexing *turns, struct recording *recording)
+void multiplexing_account(const struct multiplexing *state, struct recording *recording)
 {
-	if (turns->began && turns->least_share < 1)
-		note_multiplexing(recording, turns->least_share);
-	if (turns->starved)
+	if (state->began && state->least_share < 1)
+		note_multiplexing(recording, state->least_share);
+	if (state->starved)
 		note_add(
 			recording, "multiplexed",
 			"Some events never had a counter, so their totals are short. Give fewer, run for longer, or stop other profilers.");

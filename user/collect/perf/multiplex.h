@@ -1,4 +1,4 @@
-/* When the kernel has events take turns on the counters, each sample stands for more. */
+/* When the kernel multiplexes events, each sample is scaled by time enabled / time running. */
 #pragma once
 
 #include "collect/perf/set.h"
@@ -9,22 +9,22 @@ struct multiplexing {
 	uint32_t reference;
 	uint64_t began, read_at;
 	uint32_t event_types;
-	ARRAY(double) scales; /* CPUs by measures */
+	ARRAY(double) scales; /* CPUs by event types */
 	double least_share;
 	bool starved; /* some event never had a counter */
 };
 
 /* Call before opening a set that has hardware events. It may add a stream. */
-void multiplexing_prepare(struct multiplexing *turns, struct perf_set *set,
+void multiplexing_prepare(struct multiplexing *state, struct perf_set *set,
 			  const struct collection *collection);
 /* Call before each drain. */
-void multiplexing_update(struct multiplexing *turns, struct perf_set *set);
-void multiplexing_account(const struct multiplexing *turns, struct recording *recording);
+void multiplexing_update(struct multiplexing *state, struct perf_set *set);
+void multiplexing_account(const struct multiplexing *state, struct recording *recording);
 
-static inline void multiplexing_scale(const struct multiplexing *turns, struct record *record)
+static inline void multiplexing_scale(const struct multiplexing *state, struct record *record)
 {
-	size_t at = (size_t)record->cpu * turns->event_types + record->sample.event_type;
+	size_t at = (size_t)record->cpu * state->event_types + record->sample.event_type;
 
-	if (at < turns->scales.count && turns->scales.items[at])
-		record->sample.weight = (double)record->sample.weight * turns->scales.items[at];
+	if (at < state->scales.count && state->scales.items[at])
+		record->sample.weight = (double)record->sample.weight * state->scales.items[at];
 }

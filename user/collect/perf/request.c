@@ -1,8 +1,8 @@
 #include "collect/perf/request.h"
 
 #include <errno.h>
+#include <sched.h>
 
-#include "collect/perf/precise.h"
 #include "store/call_counts.h"
 #include "system/file.h"
 
@@ -11,6 +11,8 @@
  * registers that follow it, so the size wraps and the sample is garbage. These never need trimming.
  */
 enum { LARGEST_STACK_COPY = 61 << 10, LONGEST_CHAIN_WITH_COPY = 192 };
+enum { INTEL_INSTRUCTIONS = 0xc0 };
+enum { IBS_STEP = 16, SHORTEST_IBS_PERIOD = 0x90 };
 
 void perf_request_stacks(struct perf_event_attr *attr, enum stack_mode stacks)
 {
@@ -43,8 +45,7 @@ static bool is_prime(uint64_t number)
 	return true;
 }
 
-/* Changing a counter's period throws away its progress, so take one that no loop's length divides.
- */
+/* Changing a period throws away a counter's progress, so take one that no loop's length divides. */
 static uint64_t prime_near(uint64_t mean)
 {
 	uint64_t period = mean;
@@ -52,6 +53,69 @@ static uint64_t prime_near(uint64_t mean)
 	while (mean >= 1000 && !is_prime(period))
 		period++;
 	return period;
+}
+
+static bool accepted(struct perf_event_attr attr)
+{
+	AUTO_CLOSE int fd = perf_open(&attr, 0, sched_getcpu());
+
+	return fd >= 0;
+}
+
+/* IBS cannot tell user from kernel, and most kernels refuse to pretend: the sampler filters. */
+static void request_ibs(struct perf_event_attr *attr)
+{
+	attr->exclude_user = attr->exclude_kernel = false;
+	if (!attr->freq)
+		attr->sample_period =
+			MAX(attr->sample_period / IBS_STEP | 1, SHORTEST_IBS_PERIOD / IBS_STEP) *
+			IBS_STEP;
+}
+
+static bool has_own_counter(const struct event *event)
+{
+	return processor_here()->types[0].design & (SINCE_ICE_LAKE | SMALL_CORES) &&
+	       event->on[0].code == INTEL_INSTRUCTIONS;
+}
+
+/* One general counter can distribute its samples, so events that all asked would be multiplexed. */
+static bool may_distribute(const struct plan *plan, const struct event *event)
+{
+	unsigned rivals = 0;
+
+	for_each(other, &plan->events)
+		rivals += other->precise && has_own_counter(other) == has_own_counter(event);
+	return rivals <= 1 || event->precise == PRECISE_DISTRIBUTED;
+}
+
+/* Adds exact addresses, by PEBS or IBS, or a branch record, to an otherwise finished request. */
+static void request_precision(struct perf_event_attr *attr, const struct collection *collection,
+			      const struct event *event)
+{
+	const struct plan *plan = collection->plan;
+
+	if (!event_is_hardware(event))
+		return;
+	if (!event->precise) {
+		if (plan->branches && !(attr->sample_type & PERF_SAMPLE_BRANCH_STACK)) {
+			attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
+			attr->branch_sample_type = PERF_SAMPLE_BRANCH_ANY;
+		}
+		return;
+	}
+	attr->sample_type |= plan->data_addresses
+				     ? PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC
+				     : 0;
+	/* An exact address needs no evidence of how it was reached. */
+	if (!plan->stacks) {
+		attr->sample_type &= ~(PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_STACK_USER);
+		attr->sample_regs_intr = attr->sample_stack_user = 0;
+	}
+	attr->precise_ip = PRECISE_DISTRIBUTED;
+	if (perf_has_ibs() || !may_distribute(plan, event) || !accepted(*attr))
+		attr->precise_ip = PRECISE_EXACT;
+	if (perf_has_ibs())
+		request_ibs(attr);
 }
 
 struct perf_event_attr perf_request(const struct collection *collection, const struct event *event,
@@ -78,7 +142,7 @@ struct perf_event_attr perf_request(const struct collection *collection, const s
 		attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
 		attr.branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_ANY;
 	}
-	perf_request_precision(&attr, collection, event);
+	request_precision(&attr, collection, event);
 	return attr;
 }
 
@@ -97,7 +161,7 @@ uint64_t perf_request_ring_size(const struct plan *plan)
 
 void perf_request_explain(const struct event *event, GError **error)
 {
-	const char *reason = g_strerror(errno);
+	const char *reason = perf_shortage(errno) ?: g_strerror(errno);
 
 	if (errno == ENOENT || errno == ENODEV)
 		reason =

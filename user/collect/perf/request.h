@@ -6,7 +6,7 @@
 /* Adds the parts of a sample that give a stack in the chosen way. */
 void perf_request_stacks(struct perf_event_attr *attr, enum stack_mode stacks);
 
-/* Everything but the period of a timer, which perf_sampler.c draws. */
+/* Everything but the period of a timer, which timer.h draws. */
 struct perf_event_attr perf_request(const struct collection *collection, const struct event *event,
 				    unsigned core_type);
 

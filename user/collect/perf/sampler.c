@@ -1,7 +1,5 @@
 #include "collect/perf/sampler.h"
 
-#include <errno.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "collect/perf/deep_stacks.h"
@@ -10,12 +8,6 @@
 #include "collect/perf/timer.h"
 #include "collect/totals/totals.h"
 #include "events/constraints.h"
-
-/* A mode that the event leaves out but the hardware cannot, as with IBS. */
-struct unwanted {
-	uint32_t stream;
-	bool kernel;
-};
 
 /* What the samples of one event type add up to, whoever they fell in. */
 struct sum {
@@ -27,48 +19,45 @@ struct perf_sampler {
 	struct perf_set set;
 	struct collection *collection;
 	ARRAY(struct timer) timers;
-	ARRAY(struct unwanted) unwanted;
-	ARRAY(struct sum) sums; /* by measure */
+	ARRAY(struct sum) sums; /* by event type */
 	struct deep_stacks *deep_stacks;
-	struct multiplexing turns;
+	struct multiplexing multiplexing;
 	uint64_t throttled, lost;
 	bool slowed; /* an event asked for more than the kernel's highest rate */
 };
 
-static void take(void *context, struct perf_event_header header, bool known,
-		 struct perf_decoded *decoded, struct cursor body)
+static void take(void *context, struct perf_decoded *decoded)
 {
 	struct perf_sampler *sampler = context;
 	struct record *record = &decoded->record;
 
-	sampler->throttled += header.type == PERF_RECORD_THROTTLE;
-	if (header.type == PERF_RECORD_SWITCH || header.type == PERF_RECORD_SWITCH_CPU_WIDE) {
+	sampler->throttled += decoded->header.type == PERF_RECORD_THROTTLE;
+	if (perf_is_switch(decoded->header)) {
 		for_each(timer, &sampler->timers)
-			timer_see_switch(timer, header, record);
+			timer_see_switch(timer, decoded->header, record);
 		return;
 	}
-	if (!known || record->type != RECORD_SAMPLE)
+	if (!decoded->known || record->type != RECORD_SAMPLE)
 		return;
 
+	const struct perf_stream *stream = &sampler->set.streams.items[sampler->set.current_stream];
 	struct sum *sum = &sampler->sums.items[record->sample.event_type];
 
 	sum->weight += record->sample.weight;
 	sum->heaviest = MAX(sum->heaviest, record->sample.weight);
-	for_each(unwanted, &sampler->unwanted)
-		if (sampler->set.streams.items[unwanted->stream].event_type ==
-			    record->sample.event_type &&
-		    unwanted->kernel == ((int64_t)record->sample.ip < 0))
-			return;
+	if (is_kernel_address(record->sample.ip) ? stream->drops_kernel : stream->drops_user)
+		return;
 	for_each(timer, &sampler->timers)
 		if (timer->stream == sampler->set.current_stream)
 			record->sample.weight = timer_weigh(timer, record);
-	multiplexing_scale(&sampler->turns, record);
+	multiplexing_scale(&sampler->multiplexing, record);
 	deep_stacks_extend(sampler->deep_stacks, record);
 	reducer_add(sampler->collection->reducer, record);
 }
 
-static void tally(const struct perf_sampler *sampler, struct collection *collection)
+static void tally(struct perf_sampler *sampler, struct collection *collection)
 {
+	sampler->lost = perf_set_lost(&sampler->set);
 	for_each(ring, &sampler->set.rings)
 		collection_tally(collection, ring->cpu, ring->samples + ring->lost, ring->samples,
 				 ring->lost);
@@ -77,17 +66,14 @@ static void tally(const struct perf_sampler *sampler, struct collection *collect
 static void sampler_drain(struct source *source, struct collection *collection)
 {
 	struct perf_sampler *sampler = (void *)source;
-	uint64_t lost = 0, throttled = sampler->throttled;
+	uint64_t throttled = sampler->throttled;
 
-	multiplexing_update(&sampler->turns, &sampler->set);
+	multiplexing_update(&sampler->multiplexing, &sampler->set);
 	perf_set_drain(&sampler->set, collection, take, sampler);
 	deep_stacks_follow_cpus(sampler->deep_stacks, collection);
-	for_each(ring, &sampler->set.rings)
-		lost += ring->lost;
 	/* At once, so that a recording that is cut short still owns up to its losses. */
-	if (lost != sampler->lost)
+	if (perf_set_lost(&sampler->set) != sampler->lost)
 		tally(sampler, collection);
-	sampler->lost = lost;
 	for_each(timer, &sampler->timers) {
 		if (timer->redrawn && throttled != sampler->throttled)
 			timer_heed_limit(timer);
@@ -162,7 +148,7 @@ static void sampler_finish(struct source *source, struct collection *collection)
 
 	perf_set_read(&sampler->set, 0);
 	tally(sampler, collection);
-	multiplexing_account(&sampler->turns, recording);
+	multiplexing_account(&sampler->multiplexing, recording);
 	account_for_throttle(sampler, recording);
 	note_discarded(recording, sampler->set.discarded);
 	for_each(timer, &sampler->timers)
@@ -182,13 +168,14 @@ static void sampler_close(struct source *source)
 		timer_free(timer);
 	array_free(&sampler->timers);
 	array_free(&sampler->sums);
-	array_free(&sampler->unwanted);
-	array_free(&sampler->turns.scales);
+	array_free(&sampler->multiplexing.scales);
 	g_free(sampler);
 }
 
-static const struct source_ops sampler_ops = { sampler_enable, sampler_drain, sampler_finish,
-					       sampler_close };
+static const struct source_ops sampler_ops = { .enable = sampler_enable,
+					       .drain = sampler_drain,
+					       .finish = sampler_finish,
+					       .close = sampler_close };
 
 /* Some events give wrong data sources unless another counts beside them. */
 static void add_companion(struct perf_sampler *sampler, struct perf_stream *stream, uint64_t code)
@@ -202,7 +189,7 @@ static void add_companion(struct perf_sampler *sampler, struct perf_stream *stre
 	stream->grouped = true;
 }
 
-/* Until the set is open, a stream's measure is 1 + the position of its event. */
+/* Until the set is open, a stream's event type is 1 + the position of its event. */
 static void add_stream(struct perf_sampler *sampler, const struct event *event, uint32_t position,
 		       unsigned core_type)
 {
@@ -233,10 +220,8 @@ static void add_stream(struct perf_sampler *sampler, const struct event *event, 
 		stream.attr.sample_freq = perf_highest_rate();
 		sampler->slowed = true;
 	}
-	if (event->user != event->kernel && !stream.attr.exclude_user &&
-	    !stream.attr.exclude_kernel)
-		array_push(&sampler->unwanted,
-			   (struct unwanted){ sampler->set.streams.count, event->user });
+	stream.drops_user = !event->user && !stream.attr.exclude_user;
+	stream.drops_kernel = !event->kernel && !stream.attr.exclude_kernel;
 	array_push(&sampler->set.streams, stream);
 }
 
@@ -261,7 +246,7 @@ static void add_streams(struct perf_sampler *sampler, const event_list *events)
 		array_push(&sampler->set.streams, switches);
 	}
 	if (hardware)
-		multiplexing_prepare(&sampler->turns, &sampler->set, sampler->collection);
+		multiplexing_prepare(&sampler->multiplexing, &sampler->set, sampler->collection);
 }
 
 /* A companion fails in the name of the event after it. */
@@ -271,15 +256,6 @@ static const struct event *failed_event(const struct perf_set *set, const event_
 		if (set->streams.items[i].event_type)
 			return &events->items[set->streams.items[i].event_type - 1];
 	return events->items;
-}
-
-static void explain_failure(const struct event *event, GError **error)
-{
-	if (perf_shortage(errno))
-		g_set_error(error, SEP_ERROR, ERROR_FAILED, "cannot sample %s: %s", event->name,
-			    perf_shortage(errno));
-	else
-		perf_request_explain(event, error);
 }
 
 static void describe_timing(const struct perf_sampler *sampler, const struct timer *timer)
@@ -321,13 +297,12 @@ static struct source *open_events(struct collection *collection, const event_lis
 		(struct perf_sampler){ { &sampler_ops },
 				       .collection = collection,
 				       .set.ring_size = perf_request_ring_size(collection->plan) };
-	/* Only for a thread's own events does the kernel keep branch records while it is off a CPU.
-	 */
+	/* The kernel keeps branch records across a switch only for a thread's own events. */
 	sampler->set.per_thread =
 		collection->plan->stacks == STACKS_LBR && !collection->system_wide;
 	add_streams(sampler, events);
 	if (!perf_set_open(&sampler->set, collection)) {
-		explain_failure(failed_event(&sampler->set, events), error);
+		perf_request_explain(failed_event(&sampler->set, events), error);
 		sampler_close(&sampler->source);
 		return NULL;
 	}

@@ -1,89 +1,13 @@
 #include "collect/perf/set.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "system/file.h"
 
 enum { PAGE = 4096, LARGEST_RECORD = 1 << 16, LARGEST_SIDE_BAND_RECORD = PAGE + 256 };
-
-struct perf_event_attr perf_attributes(uint32_t type, uint64_t config)
-{
-	return (struct perf_event_attr){
-		.type = type,
-		.size = sizeof(struct perf_event_attr),
-		.config = config,
-		.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-		.disabled = true,
-		.sample_id_all = true,
-		.use_clockid = true,
-		.clockid = CLOCK_MONOTONIC,
-	};
-}
-
-int perf_open_in_group(struct perf_event_attr *attr, pid_t tid, int cpu, int leader)
-{
-	return syscall(SYS_perf_event_open, attr, tid, cpu, leader, PERF_FLAG_FD_CLOEXEC);
-}
-
-int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu)
-{
-	return perf_open_in_group(attr, tid, cpu, -1);
-}
-
-static bool permitted(pid_t tid, int cpu, bool kernel)
-{
-	struct perf_event_attr attr = perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
-
-	attr.exclude_kernel = !kernel;
-
-	AUTO_CLOSE int fd = perf_open(&attr, tid, cpu);
-
-	return fd >= 0;
-}
-
-const char *perf_rights_remedy(void)
-{
-	return getuid() ? "Run under sudo" : "Grant this container or service CAP_PERFMON";
-}
-
-const char *perf_shortage(int code)
-{
-	if (code == EMFILE)
-		return "too many files are open; raise the hard limit, `ulimit -Hn`";
-	if (code == ENFILE)
-		return "too many files are open on this machine; raise fs.file-max";
-	if (code == ENOMEM)
-		return "no locked memory is left for buffers; raise `ulimit -l` or kernel.perf_event_mlock_kb";
-	return NULL;
-}
-
-bool perf_rights_find(struct perf_rights *rights, GError **error)
-{
-	rights->per_cpu = permitted(-1, sched_getcpu(), true);
-	rights->kernel = rights->per_cpu || permitted(0, -1, true);
-	if (rights->kernel || permitted(0, -1, false))
-		return true;
-
-	int cause = errno;
-	int paranoid = file_number("/proc/sys/kernel/perf_event_paranoid", 0);
-
-	if (perf_shortage(cause))
-		return fail(error, "cannot use perf_event: %s", perf_shortage(cause));
-	if (paranoid > 2 && getuid())
-		return fail(
-			error,
-			"kernel.perf_event_paranoid is %d, which lets only root profile.\nRun this under sudo, or allow it for your own programs: sudo sysctl kernel.perf_event_paranoid=2",
-			paranoid);
-	return fail(
-		error,
-		"this kernel or container refuses perf_event_open (%s).\nIn a container, grant CAP_PERFMON, and allow the call in its seccomp profile.",
-		g_strerror(cause));
-}
 
 static bool map_ring(struct perf_set *set, struct perf_ring *ring, int fd)
 {
@@ -182,8 +106,7 @@ static uint64_t read_ring_events(const struct perf_set *set, struct perf_ring *r
 		    !set->streams.items[handle->stream].attr.context_switch)
 			lost += values[3];
 	}
-	/* Some kernels count other mishaps here too, so it is asked only about a ring that filled.
-	 */
+	/* Some kernels count other mishaps here too, so only a ring that filled is asked. */
 	if (ring->has_filled)
 		ring->lost = MAX(ring->lost, lost);
 	return count;
@@ -196,6 +119,15 @@ uint64_t perf_set_read(struct perf_set *set, uint32_t stream)
 	for_each(ring, &set->rings)
 		count += read_ring_events(set, ring, stream);
 	return count;
+}
+
+uint64_t perf_set_lost(const struct perf_set *set)
+{
+	uint64_t lost = 0;
+
+	for_each(ring, &set->rings)
+		lost += ring->lost;
+	return lost;
 }
 
 static void close_ring(struct perf_set *set, struct perf_ring *ring)
@@ -328,25 +260,23 @@ static void visit_record(struct perf_set *set, struct perf_ring *ring, struct cu
 				 ?: stream;
 	set->current_stream = stream - set->streams.items;
 	set->decoded.record.cpu = ring->cpu;
+	set->decoded.header = header;
+	set->decoded.known = perf_decode(stream, header, &body, &set->decoded);
 
-	struct cursor rest = body;
-	bool known = perf_decode(stream, header, &rest, &set->decoded);
-
-	if (header.type == PERF_RECORD_LOST && cursor_take(&rest, sizeof(uint64_t)))
-		count_loss(set, ring, cursor_u64(&rest));
-	ring->switches +=
-		header.type == PERF_RECORD_SWITCH || header.type == PERF_RECORD_SWITCH_CPU_WIDE;
+	if (header.type == PERF_RECORD_LOST && cursor_take(&body, sizeof(uint64_t)))
+		count_loss(set, ring, cursor_u64(&body));
+	ring->switches += perf_is_switch(header);
 	if (header.type == PERF_RECORD_LOST_SAMPLES) {
 		/* Precise samples that the kernel discarded, which its own count leaves out. */
-		uint64_t discarded = cursor_u64(&rest);
+		uint64_t discarded = cursor_u64(&body);
 
 		set->discarded += discarded;
 		ring->lost += discarded;
 		ring->lost_before += discarded;
 	}
 	if (header.type == PERF_RECORD_SAMPLE)
-		*(known ? &ring->samples : &ring->lost) += 1;
-	visit(context, header, known, &set->decoded, body);
+		*(set->decoded.known ? &ring->samples : &ring->lost) += 1;
+	visit(context, &set->decoded);
 	ring->newest = set->decoded.record.time;
 }
 

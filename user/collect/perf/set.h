@@ -47,18 +47,6 @@ struct perf_set {
 	uint8_t *wrapped;
 };
 
-/* The attributes that all our events share: disabled, on our clock, with ids and times. */
-struct perf_event_attr perf_attributes(uint32_t type, uint64_t config);
-int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu);
-int perf_open_in_group(struct perf_event_attr *attr, pid_t tid, int cpu, int leader);
-
-/* Finds out what this user may do. */
-bool perf_rights_find(struct perf_rights *rights, GError **error);
-/* What gives the rights that this user lacks, as a sentence without its stop. */
-const char *perf_rights_remedy(void);
-/* The reason and remedy, if this error from opening a set means that something ran out; or NULL. */
-const char *perf_shortage(int code);
-
 /* False with errno set. Close the set in either case. */
 bool perf_set_open(struct perf_set *set, struct collection *collection);
 void perf_set_close(struct perf_set *set);
@@ -66,12 +54,8 @@ void perf_set_close(struct perf_set *set);
 void perf_set_enable(struct perf_set *set, bool on);
 void perf_set_mute(struct perf_set *set, uint32_t stream, bool muted);
 
-/*
- * Called for every record. `decoded` holds its time and CPU, and all of it if `known`; otherwise
- * `body` is there to be read.
- */
-typedef void perf_visitor(void *context, struct perf_event_header header, bool known,
-			  struct perf_decoded *decoded, struct cursor body);
+/* Called for every record, which it may change. */
+typedef void perf_visitor(void *context, struct perf_decoded *decoded);
 
 /* Empties the rings, and reopens the events of CPUs that have come back online. */
 void perf_set_drain(struct perf_set *set, struct collection *collection, perf_visitor *visit,
@@ -79,3 +63,5 @@ void perf_set_drain(struct perf_set *set, struct collection *collection, perf_vi
 
 /* Brings each ring's `lost` up to date, and returns the sum of one stream's counts. */
 uint64_t perf_set_read(struct perf_set *set, uint32_t stream);
+/* The sum of the rings' `lost`. */
+uint64_t perf_set_lost(const struct perf_set *set);

@@ -1,28 +1,33 @@
 #include "collect/perf/side_band.h"
 
 #include <errno.h>
+#include <linux/netlink.h>
+#include <sys/socket.h>
 
 #include "base/clock.h"
-#include "collect/kernel_map.h"
 #include "collect/perf/bpf_programs.h"
 #include "collect/perf/set.h"
 #include "collect/procfs.h"
+#include "system/file.h"
+
+#define CPU_ONLINE "online@/devices/system/cpu/cpu"
 
 struct side_band {
 	struct source source;
 	struct perf_set set;
-	struct kernel_map kernel;
+	int uevents; /* a socket, or -1 */
+	bool follows_modules, modules_changed;
+	kernel_module_list modules; /* as the reducer knows them */
 	struct reducer *reducer;
 	uint64_t drained_at; /* no sampler has joined a returning CPU before that */
 };
 
-static void take(void *context, struct perf_event_header header, bool known,
-		 struct perf_decoded *decoded, struct cursor body)
+static void take(void *context, struct perf_decoded *decoded)
 {
 	const struct side_band *side_band = context;
 
 	/* Every process outside our pid namespace has pid 0. */
-	if (known && decoded->record.pid)
+	if (decoded->known && decoded->record.pid)
 		reducer_add(side_band->reducer, &decoded->record);
 }
 
@@ -56,10 +61,39 @@ static void start_afresh(struct collection *collection, uint64_t lost_at, uint64
 	array_free(&family);
 }
 
+static void read_uevents(struct side_band *side_band, struct cpus *returned)
+{
+	char message[256];
+	ssize_t size;
+
+	*returned = (struct cpus){ 0 };
+	while ((size = recv(side_band->uevents, message, sizeof(message) - 1, 0)) >= 0 ||
+	       errno == ENOBUFS) {
+		message[MAX(size, 0)] = '\0';
+		if (size < 0)
+			cpus_online(returned);
+		if (size < 0 || strstr(message, "@/module/"))
+			side_band->modules_changed = true;
+		else if (g_str_has_prefix(message, CPU_ONLINE))
+			cpus_add(returned,
+				 strtoul(message + strlen(CPU_ONLINE), NULL, 10) % MOST_CPUS);
+	}
+}
+
+static void describe_modules(struct side_band *side_band, uint64_t time)
+{
+	kernel_map_modules(side_band->reducer, &side_band->modules, RECORD_UNMAP, time);
+	array_free(&side_band->modules);
+	side_band->modules = running_kernel_modules();
+	kernel_map_modules(side_band->reducer, &side_band->modules, RECORD_MAP, time);
+	side_band->modules_changed = false;
+}
+
 static void side_band_drain(struct source *source, struct collection *collection)
 {
 	struct side_band *side_band = (void *)source;
 
+	read_uevents(side_band, &collection->returned_cpus);
 	perf_set_drain(&side_band->set, collection, take, side_band);
 	side_band->drained_at = clock_now();
 }
@@ -73,6 +107,7 @@ static void side_band_catch_up(struct source *source, struct collection *collect
 	for_each(ring, &side_band->set.rings)
 		if (ring->was_full)
 			lost_at = MIN(lost_at, ring->newest);
+	collection->side_band_lost |= lost_at != UINT64_MAX;
 	if (lost_at != UINT64_MAX)
 		note_add(
 			collection->recording, "lost",
@@ -81,8 +116,8 @@ static void side_band_catch_up(struct source *source, struct collection *collect
 		lost_at = side_band->drained_at;
 	if (lost_at != UINT64_MAX)
 		start_afresh(collection, lost_at, side_band->drained_at);
-	if (collection->modules_changed && side_band->kernel.modules)
-		kernel_map_describe_modules(&side_band->kernel, collection->reducer, clock_now());
+	if (side_band->follows_modules && side_band->modules_changed)
+		describe_modules(side_band, clock_now());
 }
 
 static void side_band_close(struct source *source)
@@ -90,7 +125,8 @@ static void side_band_close(struct source *source)
 	struct side_band *side_band = (void *)source;
 
 	perf_set_close(&side_band->set);
-	kernel_map_free(&side_band->kernel);
+	file_close(&side_band->uevents);
+	array_free(&side_band->modules);
 	g_free(side_band);
 }
 
@@ -116,7 +152,8 @@ static void describe_present(struct side_band *side_band, struct collection *col
 		return;
 	}
 	reducer_add(collection->reducer, &text);
-	kernel_map_describe_modules(&side_band->kernel, collection->reducer, 0);
+	side_band->follows_modules = true;
+	describe_modules(side_band, 0);
 	bpf_programs_describe(collection->reducer);
 }
 
@@ -125,22 +162,27 @@ struct source *side_band_open(struct collection *collection, GError **error)
 	struct side_band *side_band = g_new(struct side_band, 1);
 	struct perf_stream stream = { perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY) };
 	struct perf_event_attr *attr = &stream.attr;
+	struct sockaddr_nl kernel = { .nl_family = AF_NETLINK, .nl_groups = 1 };
 
-	/* No build ids: the kernel would flag them in other profilers' records too, and perf dies.
-	 */
+	/* No build ids: the kernel would flag them in others' records too, and perf dies. */
 	attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = true;
 	attr->mmap_data = collection->plan->data_addresses;
 	attr->ksymbol = collection->rights.kernel;
 	attr->exclude_kernel = !collection->rights.kernel;
 	/* It wakes the collector at once, because a newly mapped file may soon be gone. */
 	*side_band = (struct side_band){
-		{ &side_band_ops },
+		.source.ops = &side_band_ops,
+		.uevents = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
+				  NETLINK_KOBJECT_UEVENT),
 		.reducer = collection->reducer,
 		.set = { .ring_size = collection->rights.per_cpu ? 1 << 20 : 1 << 18,
 			 .wake_at_once = true,
 			 .every_cpu = true,
 			 .enabled = true },
 	};
+	/* A sandbox may refuse the socket; it cannot plug CPUs either. */
+	if (!bind(side_band->uevents, (struct sockaddr *)&kernel, sizeof(kernel)))
+		collection_watch(collection, side_band->uevents);
 	array_push(&side_band->set.streams, stream);
 	if (!perf_set_open(&side_band->set, collection)) {
 		g_set_error(error, SEP_ERROR, ERROR_FAILED, "cannot follow processes through perf_event: %s",

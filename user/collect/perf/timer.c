@@ -9,7 +9,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "system/file.h"
 
 #define SHORTEST_TIMER (10 * MICROSECOND) /* the kernel's own floor */
 #define REDRAW_INTERVAL (40 * MILLISECOND)
@@ -18,11 +17,6 @@
 /* Anything longer is the hypervisor's doing, and no part of the thread's CPU time. */
 #define LONGEST_OVERRUN MILLISECOND
 enum { FEWEST_SAMPLES_A_DRAW = 40, OWED_SLOTS = 1024, TRIAL_GAPS = 200 };
-
-uint64_t perf_highest_rate(void)
-{
-	return MAX(file_number("/proc/sys/kernel/perf_event_max_sample_rate", SECOND), 1);
-}
 
 void note_highest_rate(struct recording *recording)
 {
@@ -80,12 +74,11 @@ struct gaps {
 	unsigned count;
 };
 
-static void take_gap(void *context, struct perf_event_header header, bool known,
-		     struct perf_decoded *decoded, struct cursor body)
+static void take_gap(void *context, struct perf_decoded *decoded)
 {
 	struct gaps *gaps = context;
 
-	if (header.type != PERF_RECORD_SAMPLE || gaps->count == TRIAL_GAPS)
+	if (decoded->header.type != PERF_RECORD_SAMPLE || gaps->count == TRIAL_GAPS)
 		return;
 	if (gaps->last)
 		gaps->lengths[gaps->count++] = decoded->record.time - gaps->last;

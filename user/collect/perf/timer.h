@@ -36,6 +36,5 @@ void timer_see_switch(struct timer *timer, struct perf_event_header header,
 /* Says so if the rate is well below what was asked for. */
 void timer_account(const struct timer *timer, struct recording *recording);
 
-/* kernel.perf_event_max_sample_rate */
-uint64_t perf_highest_rate(void);
+/* Says that kernel.perf_event_max_sample_rate lowered the rate. */
 void note_highest_rate(struct recording *recording);

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "collect/perf/set.h"
 #include "collect/procfs.h"
 #include "system/file.h"
 #include "system/rights.h"

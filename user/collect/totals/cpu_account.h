@@ -39,7 +39,7 @@ struct cpu_usage {
 void cpu_account_open(struct cpu_account *account, const struct collection *collection);
 void cpu_account_close(struct cpu_account *account);
 
-/* Call at the beginning and at the end of each stretch of sampling. */
+/* Call at the beginning and at the end of each period of sampling. */
 void cpu_account_switch(struct cpu_account *account, bool on);
 struct cpu_usage cpu_account_read(const struct cpu_account *account);
 

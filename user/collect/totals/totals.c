@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "collect/perf/set.h"
 #include "collect/totals/cpu_account.h"
 
 #define LEAST_SHARE_NOTED 0.02
@@ -51,7 +50,7 @@ static char *explain_shortfall(const struct totals *totals, const struct collect
 
 	if ((double)fact_number(recording, "lost") * timing->period > gap / 2)
 		return g_strdup("Its samples were lost: see the note on those.");
-	if (note_exists(recording, "lost"))
+	if (collection->side_band_lost)
 		return g_strdup("The collector fell behind: see the note on that.");
 	if (timing->user != timing->kernel && usage->kernel_share < 0)
 		return g_strdup_printf(
@@ -188,7 +187,7 @@ void totals_check_event(struct collection *collection, const char *name, struct 
 
 	/* Each of these has its own note, which says that totals are short. */
 	if (fact_number(recording, "lost") || fact_number(recording, "throttled") ||
-	    fact_number(recording, "filtered") || note_exists(recording, "driver"))
+	    fact_number(recording, "filtered"))
 		return;
 	if (!total.counted || fabs(gap) <= total.pending + LEAST_SHARE_NOTED * total.counted)
 		return;

@@ -13,6 +13,6 @@ struct event_total {
 	uint64_t pending; /* the most that can be left over in unfinished periods */
 };
 
-/* Call it once losses and throttling have been accounted for. */
+/* Call it once losses and throttling have been accounted for, if the counters were sound. */
 void totals_check_event(struct collection *collection, const char *name, struct event_total total,
 			bool per_thread);

@@ -42,14 +42,13 @@ void wait_stacks_request(struct wait_stacks *stacks, const struct collection *co
 	}
 }
 
-static void take(void *context, struct perf_event_header header, bool known,
-		 struct perf_decoded *decoded, struct cursor body)
+static void take(void *context, struct perf_decoded *decoded)
 {
 	struct wait_stacks *stacks = context;
 	struct record *record = &decoded->record;
 	struct sample_record *sample = &record->sample;
 
-	if (!known || header.type != PERF_RECORD_SAMPLE || !record->tid)
+	if (!decoded->known || record->type != RECORD_SAMPLE || !record->tid)
 		return;
 	record->type = RECORD_WAIT_STACK;
 	if (!sample->kernel_depth) {

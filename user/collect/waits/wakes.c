@@ -1,7 +1,6 @@
 #include "collect/waits/wakes.h"
 
 #include "collect/procfs.h"
-#include "machine/tracepoint.h"
 
 /* In the flags that all tracepoints share. */
 enum { IN_HARD_INTERRUPT = 0x08 | 0x40, IN_SOFTIRQ = 0x10 };
@@ -42,15 +41,14 @@ static void follow_delivery(struct delivery *delivery, enum wake_trace trace, ui
 	}
 }
 
-static void take(void *context, struct perf_event_header header, bool known,
-		 struct perf_decoded *decoded, struct cursor body)
+static void take(void *context, struct perf_decoded *decoded)
 {
 	struct wakes *wakes = context;
 	struct record *record = &decoded->record;
 	struct delivery *delivery = delivery_on(wakes, record->cpu);
 	enum wake_trace trace = TRACE_WAKING;
 
-	if (!known || header.type != PERF_RECORD_SAMPLE) {
+	if (!decoded->known || record->type != RECORD_SAMPLE) {
 		delivery->state = NOT_RAISED; /* records may have been lost */
 		return;
 	}
