@@ -1,7 +1,13 @@
-/* A fresh memory layout for each run, so that a lucky one is not taken for a gain. */
-#pragma once
+/* Shim. */
+#include "collect/launch.h"
+#include "machine/noise.h"
 
-#include "collect/plan.h"
+static inline void layout_refresh(const struct plan *plan, const char *command)
+{
+	g_auto(GStrv) words = NULL;
+	g_autofree char *program = g_shell_parse_argv(command, NULL, &words, NULL)
+					   ? launch_find_program(plan, words[0])
+					   : NULL;
 
-/* Affects the next process that this one starts, which will run the shell command given. */
-void layout_refresh(const struct plan *plan, const char *command);
+	noise_refresh_layout(program);
+}

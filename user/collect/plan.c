@@ -1,5 +1,12 @@
 #include "collect/plan.h"
 
+#include <cpuid.h>
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+#include "store/command_line.h"
+#include "system/file.h"
+
 const char *const source_choice_names[] = { "auto", "driver", "perf", "timer", NULL };
 const char *const stack_mode_names[] = { "none", "auto", "fp", "dwarf", "lbr", NULL };
 
@@ -12,4 +19,37 @@ void plan_free(struct plan *plan)
 	g_free(plan->event_names);
 	g_free(plan->preset);
 	g_free(plan->event_files);
+}
+
+void machine_set_date(struct recording *recording, uint64_t wall_clock)
+{
+	g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(wall_clock / SECOND);
+	g_autofree char *date = g_date_time_format(time, "%FT%TZ");
+
+	recording->info.date = run_info_text(&recording->info, date);
+	recording->info.wall_clock = wall_clock;
+}
+
+void machine_describe(struct recording *recording, const struct plan *plan)
+{
+	struct run_info *info = &recording->info;
+	g_autofree char *boot_id = file_text("/proc/sys/kernel/random/boot_id");
+	g_autofree char *command = plan->command ? g_strjoinv(" ", plan->command) : NULL;
+	g_autofree char *program = command ? command_without_arguments(command) : NULL;
+	unsigned brand[13] = { 0 };
+	struct utsname system;
+
+	for (unsigned *at = brand, leaf = 0x80000002; leaf <= 0x80000004; leaf++, at += 4)
+		__get_cpuid(leaf, at, at + 1, at + 2, at + 3);
+	uname(&system);
+	info->version = SEPCTL_VERSION;
+	info->host = run_info_text(info, system.nodename);
+	info->kernel = run_info_text(info, system.release);
+	info->cpu = run_info_text(info, g_strstrip((char *)brand));
+	info->boot_id = run_info_text(info, boot_id);
+	info->command = run_info_text(info, plan->keep_arguments ? command : program);
+	info->preset = run_info_text(info, plan->preset);
+	info->frequency = plan->frequency;
+	info->stacks = plan->stacks;
+	machine_set_date(recording, clock_read(CLOCK_REALTIME));
 }

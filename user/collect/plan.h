@@ -1,60 +1,69 @@
-/* What to collect, as the command line asked for it. */
+/*
+ * What to collect, as the command line asked for it. The command that fills a plan owns it, and
+ * everything below reads it as const. A copy made by assignment borrows all that the original
+ * points to, so it must not outlive that, nor be given to plan_free.
+ */
 #pragma once
 
 #include "events/event.h"
+#include "store/recording.h"
+#include "store/stack_mode.h"
 #include "system/cpus.h"
 
 enum source_choice { SOURCE_AUTO, SOURCE_DRIVER, SOURCE_PERF, SOURCE_TIMER };
-enum stack_mode { STACKS_NONE, STACKS_AUTO, STACKS_FP, STACKS_DWARF, STACKS_LBR };
 
 typedef ARRAY(uint32_t) pid_list;
 
+/* plan_free frees every member but the two that are marked as borrowed. */
 struct plan {
+	/* What is sampled or counted, and how. */
 	enum source_choice source;
 	char *event_names, *preset, *event_files; /* as typed, or NULL */
-	bool counting; /* nothing is sampled: see count/counting.h */
 	event_list events; /* never empty: cycles by default */
 	bool default_events; /* no -e: the timer may stand in for cycles */
+	bool counting; /* nothing is sampled: see count/counting.h */
 	uint32_t frequency; /* samples a second, for events with no period */
 	enum stack_mode stacks;
 	uint64_t buffer_size; /* of each CPU's ring; 0 lets the source choose */
 	bool branches; /* inexact samples carry the newest branch record */
 	bool imprecise; /* neither precision nor branch records are added unasked */
 	bool data_addresses; /* samples carry them, so data mappings are followed too */
-
 	char **counted_functions; /* NULL, or the patterns of --count-calls */
 	bool estimate_calls; /* `branches` is among the events, with all its branch records */
-
 	bool off_cpu; /* waits are recorded too */
 	bool heap; /* the command's allocations are recorded, and nothing is sampled by time */
 	uint64_t heap_sample_bytes; /* the mean distance between their samples; 0 for all */
 
+	/* Which processes and CPUs. */
 	bool system_wide;
 	pid_list pids;
-	uint32_t
-		shell; /* if not 0: the process to follow where the whole system is not permitted */
+	uint32_t shell; /* if not 0, it is followed where the whole system is not permitted */
 	bool some_cpus; /* -C was given; otherwise every CPU, those that come online included */
 	struct cpus cpus;
 
-	char **command; /* NULL if there is none */
-	bool keep_arguments; /* the recording holds the whole command line, not just the program */
+	/* The command, and how it is started. */
+	char **command; /* borrowed; NULL if there is none */
+	const int *command_streams; /* borrowed: its input, output and errors; NULL for ours */
+	bool command_output_to_stderr; /* standard output is kept for a report */
 	bool as_root;
 	bool no_jit; /* runtimes are neither given settings nor attached to */
 	bool jit_env; /* runtimes get their settings through the command's environment */
 	bool itt; /* the command is pointed to our collector for Intel's ITT */
 	bool java_agent; /* every JVM under the command gets our agent, not just the command */
-	bool command_output_to_stderr; /* standard output is kept for a report */
-	const int *command_streams; /* its input, output and errors; NULL for sepctl's own */
 
+	/* When sampling runs. */
 	uint64_t delay; /* before sampling begins, and before the duration does */
 	uint64_t duration; /* 0 for no limit */
-	uint64_t max_size; /* of the recording, before its names; 0 for no limit */
-	bool rolling; /* at that size, the oldest samples go and sampling goes on */
 	bool paused;
 	bool quiet_machine;
 	bool in_background; /* `sepctl stop` ends it */
+
+	/* The recording. */
 	char *output; /* NULL for the next rNNN.sep */
 	bool force;
+	bool keep_arguments; /* it holds the whole command line, not just the program */
+	uint64_t max_size; /* before its names; 0 for no limit */
+	bool rolling; /* at that size, the oldest samples go and sampling goes on */
 };
 
 /* NULL-ended, in the order of their enums. */
@@ -63,3 +72,8 @@ extern const char *const source_choice_names[], *const stack_mode_names[];
 void plan_free(struct plan *plan);
 typedef struct plan plan_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(plan_t, plan_free)
+
+/* Tells a recording where, when and by what plan it is made. */
+void machine_describe(struct recording *recording, const struct plan *plan);
+/* `wall_clock` is in nanoseconds since 1970. */
+void machine_set_date(struct recording *recording, uint64_t wall_clock);

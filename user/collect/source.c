@@ -55,20 +55,17 @@ uint32_t collection_event_type(struct collection *collection, const struct event
 void collection_tally(struct collection *collection, uint32_t cpu, uint64_t taken, uint64_t kept,
 		      uint64_t lost)
 {
-	json_t *cpus = fact_list(collection->recording, "cpus"), *tally;
-	uint64_t all_lost = lost;
-	size_t i;
+	struct run_info *info = &collection->recording->info;
+	struct cpu_tally *tally = NULL;
 
-	for (i = json_array_size(cpus); i-- > 0;) {
-		tally = json_array_get(cpus, i);
-		if (json_integer_value(json_object_get(tally, "cpu")) == cpu)
-			json_array_remove(cpus, i);
-		else
-			all_lost += json_integer_value(json_object_get(tally, "lost"));
+	for_each(known, &info->cpus)
+		tally = known->cpu == cpu ? known : tally;
+	if (!tally) {
+		array_resize(&info->cpus, info->cpus.count + 1);
+		tally = array_last(&info->cpus);
 	}
-	json_array_append_new(cpus, json_pack("{sisIsIsI}", "cpu", cpu, "taken", (json_int_t)taken,
-					      "kept", (json_int_t)kept, "lost", (json_int_t)lost));
-	fact_set_number(collection->recording, "lost", all_lost);
+	info->lost += lost - tally->lost;
+	*tally = (struct cpu_tally){ .cpu = cpu, .taken = taken, .kept = kept, .lost = lost };
 }
 
 void note_multiplexing(struct recording *recording, double least_share)

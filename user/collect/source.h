@@ -7,8 +7,9 @@
 #include "collect/plan.h"
 #include "machine/perf.h"
 #include "reduce/reducer.h"
-#include "store/facts.h"
+#include "store/facts.h" /* Shim. */
 #include "store/roll.h"
+#include "store/writer.h"
 
 /* The timer whose samples are totalled, as the sampler describes it. */
 struct timing {
@@ -34,6 +35,7 @@ struct collection {
 	pid_list processes; /* those to follow that are already running, descendants included */
 	struct cpus returned_cpus; /* came online since the last round of drains */
 	bool side_band_lost; /* so some processes may have gone unseen */
+	bool multiplexed; /* some event lacked a counter for part of the time */
 	struct timing timing;
 	/* The caller's plan with what selftest/proven.h adds. Only its array of events is its own.
 	 */
@@ -69,7 +71,7 @@ struct source_ops {
 
 /*
  * Each source has a function of this type. One that the plan does not need returns NULL and sets
- * no error. A sampler interns its event types in the recording and sets the fact "source", but only
+ * no error. A sampler interns its event types in the recording and sets info.source, but only
  * once it can no longer fail, since the next sampler is tried after it.
  */
 typedef struct source *source_opener(struct collection *collection, GError **error);

@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collect/describe.h"
 #include "collect/launch.h"
 #include "collect/targets.h"
 #include "collector/control.h"
@@ -81,7 +80,7 @@ static char *describe(struct collector *collector)
 			       collector->sources.enabled ? "running" : "paused",
 			       text_count(reducer_kept(collection->reducer)).text,
 			       (double)(clock_now() - collector->origin) / SECOND,
-			       fact_text(collection->recording, "source"), getpid(),
+			       run_source_name(&collection->recording->info), getpid(),
 			       collection->recording->path);
 }
 
@@ -423,7 +422,7 @@ static bool begin(struct collector *collector, GError **error)
 
 	collector->origin = clock_now();
 	reducer_begin_at(collection->reducer, collector->origin, clock_read(CLOCK_REALTIME));
-	fact_set_number(collection->recording, "origin", collector->origin);
+	collection->recording->info.origin = collector->origin;
 	if (!writer_flush(collection->recording, error) ||
 	    !sources_enable(&collector->sources, !plan->paused && !plan->delay, error))
 		return false;
@@ -452,8 +451,8 @@ static void end_sampling(struct collector *collector)
 	uint64_t duration = clock_now() - collector->origin,
 		 sampled = collector->sources.sampling_time;
 
-	fact_set_number(recording, "duration", duration);
-	fact_set_number(recording, "paused", duration - MIN(duration, sampled));
+	recording->info.duration = duration;
+	recording->info.paused = duration - MIN(duration, sampled);
 	sources_finish(&collector->sources, &collector->collection);
 	sources_close(&collector->sources);
 	g_clear_pointer(&collector->quiet, settings_restore);
@@ -468,10 +467,12 @@ static bool finish(struct collector *collector, GError **error)
 	if (!writer_flush(recording, error) || !rescue(collector, error))
 		return false;
 	collector->interruption.saved = true;
-	recording->complete = hooks->name(hooks->context, recording, files, error) &&
-			      rescue(collector, error) && writer_finish(recording, error);
+
+	bool finished = hooks->name(hooks->context, recording, files, error) &&
+			rescue(collector, error) && writer_finish(recording, error);
+
 	progress_end();
-	return recording->complete;
+	return finished;
 }
 
 static void wait_for_command(struct collector *collector)

@@ -1,6 +1,5 @@
 #include <errno.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -23,22 +22,12 @@ struct watcher {
 	uint64_t next_reading, kilohertz_sum, readings;
 };
 
-static uint64_t children_time(void)
-{
-	struct rusage usage;
-
-	getrusage(RUSAGE_CHILDREN, &usage);
-	return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
-	       (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND;
-}
-
 static bool enable(struct source *source, bool on, GError **error)
 {
 	struct watcher *watcher = (struct watcher *)source;
 	uint64_t sign = on ? -1 : 1;
 
-	if (on == watcher->on)
-		return true;
+	g_assert(on != watcher->on);
 	if (on)
 		load_begin(&watcher->times);
 	watcher->watched += sign * clock_now();
@@ -75,36 +64,31 @@ static void drain(struct source *source, struct collection *collection)
 	watcher->next_reading = watcher->readings ? clock_now() + SECOND : UINT64_MAX;
 }
 
-static json_t *siblings_of(uint32_t cpu)
+/* Returns the busiest. */
+static int describe_cpus(struct run_conditions *conditions, const cpu_times *times)
 {
-	g_autofree char *list =
-		file_text("/sys/devices/system/cpu/cpu%u/topology/thread_siblings_list", cpu);
-	json_t *siblings = json_array();
-	struct cpus core;
-
-	if (list && cpus_parse(&core, list, NULL))
-		for_each_cpu(sibling, &core)
-			if (sibling != cpu)
-				json_array_append_new(siblings, json_integer(sibling));
-	return siblings;
-}
-
-static json_t *cpus_json(const cpu_times *times, int *busiest)
-{
-	json_t *cpus = json_array();
+	int busiest = 0;
 
 	for_each(time, times) {
 		int cpu = time - times->items;
+		struct cpu_load load = { .cpu = cpu, .busy = time->busy, .stolen = time->stolen };
+		struct cpus core;
 
-		if (time->busy > times->items[*busiest].busy)
-			*busiest = cpu;
-		if (time->busy || time->stolen)
-			json_array_append_new(cpus, json_pack("{si sI sI so}", "cpu", cpu, "busy",
-							      (json_int_t)time->busy, "stolen",
-							      (json_int_t)time->stolen, "siblings",
-							      siblings_of(cpu)));
+		if (time->busy > times->items[busiest].busy)
+			busiest = cpu;
+		if (!time->busy && !time->stolen)
+			continue;
+
+		g_autofree char *list = file_text(
+			"/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
+
+		if (list && cpus_parse(&core, list, NULL))
+			for_each_cpu(sibling, &core)
+				if (sibling != load.cpu)
+					array_push(&load.siblings, sibling);
+		array_push(&conditions->cpus, load);
 	}
-	return cpus;
+	return busiest;
 }
 
 static json_t *settings_json(const struct watcher *watcher, int cpu)
@@ -122,34 +106,25 @@ static json_t *settings_json(const struct watcher *watcher, int cpu)
 	return settings;
 }
 
-static void set_number(json_t *object, const char *key, uint64_t number)
-{
-	json_object_set_new(object, key, json_integer(number));
-}
-
 static void finish(struct source *source, struct collection *collection)
 {
 	struct watcher *watcher = (struct watcher *)source;
-	json_t *conditions = json_object();
-	uint64_t migrations, command_time = children_time() - watcher->children_time;
-	int busiest = 0;
+	struct run_conditions *conditions = &collection->recording->info.conditions;
+	int busiest = describe_cpus(conditions, &watcher->times);
 
-	enable(source, false, NULL);
-	json_object_set_new(conditions, "cpus", cpus_json(&watcher->times, &busiest));
+	g_assert(!watcher->on);
 	read_frequency(watcher, busiest);
-	json_object_set_new(conditions, "settings", settings_json(watcher, busiest));
-	set_number(conditions, "watched", watcher->watched);
-	set_number(conditions, "collector_time", watcher->collector_time);
+	conditions->settings = settings_json(watcher, busiest);
+	conditions->watched = watcher->watched;
+	conditions->collector_time = watcher->collector_time;
 	if (watcher->outlived_child && !collection->plan->paused && watcher->periods == 1) {
-		set_number(conditions, "elapsed", watcher->watched);
+		conditions->elapsed = watcher->watched;
 		if (!collection->system_wide)
-			set_number(conditions, "command_time", command_time);
+			conditions->command_time = load_of_children().busy - watcher->children_time;
 	}
-	if (read(watcher->migrations, &migrations, sizeof(migrations)) == sizeof(migrations))
-		set_number(conditions, "migrations", migrations);
-	if (watcher->readings)
-		set_number(conditions, "kilohertz", watcher->kilohertz_sum / watcher->readings);
-	json_object_set_new(collection->recording->facts, "conditions", conditions);
+	conditions->has_migrations =
+		read(watcher->migrations, &conditions->migrations, sizeof(uint64_t)) > 0;
+	conditions->kilohertz = watcher->kilohertz_sum / MAX(watcher->readings, 1);
 }
 
 static void close_watcher(struct source *source)
@@ -194,7 +169,7 @@ struct source *conditions_open(struct collection *collection, GError **error)
 	*watcher = (struct watcher){
 		.source.ops = &ops,
 		.child = collection->child,
-		.children_time = children_time(),
+		.children_time = load_of_children().busy,
 		.migrations = collection->child ? count_migrations(collection->child) : -1,
 		.pinning = collection->child ? allowed_cpus(collection->child) : NULL,
 		.next_reading = clock_now() + SECOND / 10,

@@ -78,12 +78,17 @@ static struct source *open_chosen(struct collection *collection, GError **error)
 	return open_best(collection, error);
 }
 
-static json_t *list_lacking(struct collection *collection, unsigned type)
+/* Tells the recording of one type of a hybrid processor's cores, and of the events that it lacks.
+ */
+static void describe_cores(struct collection *collection, unsigned type)
 {
 	struct recording *recording = collection->recording;
+	const struct core_type *core = &processor_here()->types[type];
+	struct run_cores cores = { .name = run_info_text(&recording->info, core->name) };
 	g_autoptr(GString) names = g_string_new(NULL);
-	json_t *lacking = json_array();
 
+	for_each_cpu(cpu, &core->cpus)
+		array_push(&cores.cpus, cpu);
 	for_each(event, &collection->plan->events) {
 		if (!event_is_lacking(event, type))
 			continue;
@@ -92,38 +97,23 @@ static json_t *list_lacking(struct collection *collection, unsigned type)
 		const char *name =
 			recording_text(recording, recording->event_types.items[event_type].name);
 
-		json_array_append_new(lacking, json_text(name));
+		array_push(&cores.lacking, run_info_text(&recording->info, name));
 		g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);
 	}
+	array_push(&recording->info.cores, cores);
 	if (names->len)
 		note_add(
 			recording, "lacking",
 			"Lacking on %ss, and so counted only on the others: %s. `--by core` keeps the types apart.",
-			processor_here()->types[type].name, names->str);
-	return lacking;
-}
-
-static void describe_core_types(struct collection *collection)
-{
-	const struct processor *processor = processor_here();
-
-	for (unsigned i = 0; processor->type_count > 1 && i < processor->type_count; i++) {
-		json_t *cpus = json_array();
-
-		for_each_cpu(cpu, &processor->types[i].cpus)
-			json_array_append_new(cpus, json_integer(cpu));
-		json_array_append_new(fact_list(collection->recording, "cores"),
-				      json_pack("{sssoso}", "name", processor->types[i].name,
-						"cpus", cpus, "lacking",
-						list_lacking(collection, i)));
-	}
+			core->name, names->str);
 }
 
 struct source *sampler_open(struct collection *collection, GError **error)
 {
 	struct source *source = open_chosen(collection, error);
+	unsigned types = processor_here()->type_count;
 
-	if (source)
-		describe_core_types(collection);
+	for (unsigned type = 0; source && types > 1 && type < types; type++)
+		describe_cores(collection, type);
 	return source;
 }

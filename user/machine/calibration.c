@@ -4,13 +4,12 @@
 #include <string.h>
 
 #include "events/event.h"
-#include "store/facts.h"
 #include "system/rights.h"
 
 static char *file_name(const struct recording *recording, const char *topic)
 {
 	g_autofree char *machine =
-		g_strconcat(fact_text(recording, "host"), "\n", fact_text(recording, "cpu"), NULL);
+		g_strconcat(recording->info.host, "\n", recording->info.cpu, NULL);
 	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, machine, -1);
 	g_autofree char *directory = rights_cache_directory("machines");
 
@@ -100,12 +99,11 @@ bool calibration_skid(struct recording *recording, uint32_t row, struct skid *sk
 		return false;
 
 	g_autoptr(json_t) calibrated = calibration_load(recording, "skid");
-	json_t *used = json_object_get(recording->facts, "skid");
+	json_t *used = recording->info.skid;
 
 	if (!skid_from_json(nearest(calibrated, name, event_type->cause), skid))
 		return skid_from_json(json_object_get(used, name), skid);
-	if (!json_is_object(used))
-		json_object_set_new(recording->facts, "skid", used = json_object());
-	json_object_set_new(used, name, skid_to_json(skid));
+	recording->info.skid = used ?: json_object();
+	json_object_set_new(recording->info.skid, name, skid_to_json(skid));
 	return true;
 }

@@ -22,12 +22,10 @@ struct skid {
 bool skid_normalise(struct skid *skid);
 json_t *skid_to_json(const struct skid *skid);
 
-/* The skid of one of a recording's event types, if its machine was calibrated; adds it to the
- * facts.
- */
+/* The skid of an event type, if the recording's machine was calibrated. It keeps a copy. */
 bool calibration_skid(struct recording *recording, uint32_t row, struct skid *skid);
 
-/* A machine is known by a recording's facts "host" and "cpu". NULL if nothing is kept. */
+/* A machine is known by a recording's host and cpu. NULL if nothing is kept. */
 json_t *calibration_load(const struct recording *recording, const char *topic);
 bool calibration_save(const struct recording *recording, const char *topic, const json_t *value,
 		      GError **error);

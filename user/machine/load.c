@@ -1,6 +1,7 @@
 #include "machine/load.h"
 
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -59,4 +60,16 @@ void load_end(cpu_times *times)
 	for_each(time, times)
 		if (time->unpaired)
 			*time = (struct cpu_time){ 0 };
+}
+
+struct cpu_time load_of_children(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_CHILDREN, &usage);
+
+	uint64_t user = usage.ru_utime.tv_sec * SECOND + usage.ru_utime.tv_usec * MICROSECOND,
+		 system = usage.ru_stime.tv_sec * SECOND + usage.ru_stime.tv_usec * MICROSECOND;
+
+	return (struct cpu_time){ .busy = user + system, .user = user };
 }

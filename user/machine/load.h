@@ -19,3 +19,6 @@ void load_end(cpu_times *times);
 
 /* The same for the sum of all CPUs, which includes those that come and go. `sign` is -1, then 1. */
 void load_add_whole(struct cpu_time *time, int64_t sign);
+
+/* What the children that this process has waited for have used. */
+struct cpu_time load_of_children(void);

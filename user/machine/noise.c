@@ -1,8 +1,10 @@
 #include "machine/noise.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <string.h>
 #include <sys/personality.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "system/file.h"
@@ -11,6 +13,7 @@
 
 /* States that take longer than this to leave, in microseconds, also empty the core's caches. */
 enum { DEEP_IDLE_LATENCY = 20 };
+enum { PAGE = 4096, LARGEST_REREAD = 256 << 20 };
 
 const struct noise_source noise_sources[NOISE_COUNT] = {
 	[NOISE_GOVERNOR] = { "governor", "governor", "the clock speed follows the recent load" },
@@ -129,4 +132,34 @@ bool noise_quieten(struct saved_settings **saved, GError **error)
 
 	*saved = needed ? settings_change("quiet-machine", &changes, error) : NULL;
 	return *saved || !needed;
+}
+
+/*
+ * ASLR leaves a file's cached pages where they are in physical memory, and so in the caches.
+ * Dropping them moves them; reading them again keeps the disk out of the run.
+ */
+static void reread(const char *path)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	struct stat status;
+	char block[1 << 16];
+
+	if (fstat(fd, &status) || !S_ISREG(status.st_mode) || status.st_size > LARGEST_REREAD)
+		return;
+	/* Pages that a linker has just written cannot be dropped. */
+	fdatasync(fd);
+	posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+	while (read(fd, block, sizeof(block)) > 0)
+		continue;
+}
+
+void noise_refresh_layout(const char *program)
+{
+	/* The environment lies above the stack, so its size moves every frame. */
+	g_autofree char *padding = g_strnfill(g_random_int_range(0, PAGE), 'x');
+
+	g_setenv("SEP_PADDING", padding, TRUE);
+	personality(personality(0xffffffff) & ~ADDR_NO_RANDOMIZE);
+	if (program)
+		reread(program);
 }

@@ -23,3 +23,9 @@ char *noise_state(enum noise noise, int cpu, setting_list *changes);
 
 /* Quietens every source until settings_restore. *saved may be NULL if none needs it. */
 bool noise_quieten(struct saved_settings **saved, GError **error);
+
+/*
+ * Gives the next process that this one starts a fresh memory layout, so that a lucky one is not
+ * taken for a gain. `program` is its file, or NULL.
+ */
+void noise_refresh_layout(const char *program);

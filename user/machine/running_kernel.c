@@ -1,5 +1,6 @@
 #include "machine/running_kernel.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <xxhash.h>
 
@@ -17,7 +18,7 @@ enum {
 };
 
 struct running_kernel {
-	GMutex lock;
+	pthread_mutex_t lock;
 	bool symbols_read, core_opened;
 	char *listing; /* /proc/kallsyms, cut into names */
 	struct symbol_table symbols; /* at their addresses; `source` stands for the module */
@@ -29,7 +30,7 @@ struct running_kernel *running_kernel_new(void)
 {
 	struct running_kernel *kernel = g_new0(struct running_kernel, 1);
 
-	g_mutex_init(&kernel->lock);
+	pthread_mutex_init(&kernel->lock, NULL);
 	return kernel;
 }
 
@@ -37,7 +38,7 @@ void running_kernel_free(struct running_kernel *kernel)
 {
 	symbol_table_free(&kernel->symbols);
 	elf_file_close(kernel->core);
-	g_mutex_clear(&kernel->lock);
+	pthread_mutex_destroy(&kernel->lock);
 	g_slist_free_full(kernel->cached_names, g_free);
 	g_free(kernel->listing);
 	g_free(kernel);
@@ -155,17 +156,17 @@ static void read_symbols(struct running_kernel *kernel)
 
 static const struct symbol_table *all_symbols(struct running_kernel *kernel)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&kernel->lock);
-
+	pthread_mutex_lock(&kernel->lock);
 	if (!kernel->symbols_read)
 		read_symbols(kernel);
 	kernel->symbols_read = true;
+	pthread_mutex_unlock(&kernel->lock);
 	return &kernel->symbols;
 }
 
 /*
- * Symbols are kept in the user's cache, as offsets. Without it, recording gzip on a 1 MB file takes
- * 175 ms of CPU time in all instead of 108. A file is a checksum, seeded with the format's version,
+ * Symbols are kept in the user's cache, as offsets. Without it, naming a 0.5 s recording of Python
+ * takes 91 ms instead of 34. A file is a checksum, seeded with the format's version,
  * then entries each followed by a name.
  */
 enum { VERSION = 1 };
@@ -256,9 +257,9 @@ void running_kernel_functions(struct running_kernel *kernel, const char *module,
 	void *names = key ? cache_load(key, functions) : NULL;
 
 	if (names) {
-		g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&kernel->lock);
-
+		pthread_mutex_lock(&kernel->lock);
 		kernel->cached_names = g_slist_prepend(kernel->cached_names, names);
+		pthread_mutex_unlock(&kernel->lock);
 	} else {
 		list_functions(kernel, module, base, functions);
 		if (key && functions->symbols.count)
@@ -339,14 +340,14 @@ uint64_t running_kernel_base(const char *module)
 
 static const struct elf_file *core_of(struct running_kernel *kernel)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&kernel->lock);
-
+	pthread_mutex_lock(&kernel->lock);
 	if (!kernel->core_opened) {
 		AS_ROOT;
 
 		kernel->core = elf_file_open("/proc/kcore", NULL);
 	}
 	kernel->core_opened = true;
+	pthread_mutex_unlock(&kernel->lock);
 	return kernel->core;
 }
 

@@ -19,6 +19,7 @@ void setting_list_add(setting_list *list, const char *path, const char *value);
 void setting_list_free(setting_list *list);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(setting_list, setting_list_free)
 
+#define saved_settings loan /* Shim. */
 struct saved_settings;
 
 /*
@@ -42,7 +43,6 @@ void settings_recover(void);
  */
 bool watchdog_suspend(struct saved_settings **saved, GError **error);
 
-#define loan saved_settings /* Shim. */
 #define settings_return settings_restore /* Shim. */
 typedef struct saved_settings loan_t; /* Shim. */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(loan_t, settings_restore) /* Shim. */

@@ -102,7 +102,7 @@ static void counter_finish(struct source *source, struct collection *collection)
 		text_count(trapped).text);
 	if (!lost)
 		return;
-	fact_set_number(collection->recording, "lost_calls", lost);
+	collection->recording->info.lost_calls = lost;
 	note_add(
 		collection->recording, "calls",
 		"%s calls were lost to full buffers, so the counts are too low. Raise --buffer-size, or count fewer functions.",

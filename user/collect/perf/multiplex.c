@@ -73,12 +73,15 @@ void multiplexing_update(struct multiplexing *state, struct perf_set *set)
 			update_stream(state, ring, stream - set->streams.items, stream->event_type);
 }
 
-void multiplexing_account(const struct multiplexing *state, struct recording *recording)
+void multiplexing_account(const struct multiplexing *state, struct collection *collection)
 {
-	if (state->began && state->least_share < 1)
-		note_multiplexing(recording, state->least_share);
+	bool scaled = state->began && state->least_share < 1;
+
+	collection->multiplexed = scaled || state->starved;
+	if (scaled)
+		note_multiplexing(collection->recording, state->least_share);
 	if (state->starved)
 		note_add(
-			recording, "multiplexed",
+			collection->recording, "multiplexed",
 			"Some events never had a counter, so their totals are short. Give fewer, run for longer, or stop other profilers.");
 }

@@ -19,7 +19,7 @@ void multiplexing_prepare(struct multiplexing *state, struct perf_set *set,
 			  const struct collection *collection);
 /* Call before each drain. */
 void multiplexing_update(struct multiplexing *state, struct perf_set *set);
-void multiplexing_account(const struct multiplexing *state, struct recording *recording);
+void multiplexing_account(const struct multiplexing *state, struct collection *collection);
 
 static inline void multiplexing_scale(const struct multiplexing *state, struct record *record)
 {

@@ -130,8 +130,7 @@ static void account_for_throttle(const struct perf_sampler *sampler, struct reco
 
 	for_each(timer, &sampler->timers)
 		weighed &= timer->owed != NULL;
-	if (sampler->throttled)
-		fact_add(recording, "throttled", sampler->throttled);
+	recording->info.throttled += sampler->throttled;
 	if (sampler->throttled && !weighed)
 		note_add(
 			recording, "throttled",
@@ -148,7 +147,7 @@ static void sampler_finish(struct source *source, struct collection *collection)
 
 	perf_set_read(&sampler->set, 0);
 	tally(sampler, collection);
-	multiplexing_account(&sampler->multiplexing, recording);
+	multiplexing_account(&sampler->multiplexing, collection);
 	account_for_throttle(sampler, recording);
 	note_discarded(recording, sampler->set.discarded);
 	for_each(timer, &sampler->timers)
@@ -273,9 +272,8 @@ static void describe_timing(const struct perf_sampler *sampler, const struct tim
 static void describe_limits(const struct perf_set *set, const struct collection *collection)
 {
 	if (set->halved)
-		fact_set_text(
-			collection->recording, "lost_remedy",
-			"The limit on locked memory kept them small: raise `ulimit -l`, or use a lower rate.");
+		collection->recording->info.lost_remedy =
+			"The limit on locked memory kept them small: raise `ulimit -l`, or use a lower rate.";
 	if (set->stack_limit)
 		note_add(
 			collection->recording, "buffers",
@@ -314,8 +312,8 @@ static struct source *open_events(struct collection *collection, const event_lis
 	if (sampler->timers.count)
 		describe_timing(sampler, sampler->timers.items);
 	sampler->deep_stacks = deep_stacks_open(&sampler->set, collection);
-	fact_set_text(collection->recording, "source",
-		      sampler->timers.count == events->count ? "timer" : "perf");
+	collection->recording->info.source =
+		sampler->timers.count == events->count ? RUN_TIMER : RUN_PERF;
 	describe_limits(&sampler->set, collection);
 	return &sampler->source;
 }

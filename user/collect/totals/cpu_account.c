@@ -100,23 +100,12 @@ static void add_process(void *context, uint32_t pid, bool has_exited)
 	reading->account->roundings += children ? 2 : 0;
 }
 
-static void add_awaited_command(const struct reading *reading)
-{
-	struct rusage usage;
-
-	getrusage(RUSAGE_CHILDREN, &usage);
-
-	int64_t user = usage.ru_utime.tv_sec * SECOND + usage.ru_utime.tv_usec * MICROSECOND,
-		system = usage.ru_stime.tv_sec * SECOND + usage.ru_stime.tv_usec * MICROSECOND;
-
-	add_time(reading, user + system, user, system);
-}
-
 void cpu_account_switch(struct cpu_account *account, bool on)
 {
 	AS_ROOT;
 	const struct collection *collection = account->collection;
 	struct reading reading = { .account = account, .sign = on ? -1 : 1 };
+	struct cpu_time awaited = load_of_children();
 
 	for_each(counter, &account->counters)
 		ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
@@ -125,7 +114,7 @@ void cpu_account_switch(struct cpu_account *account, bool on)
 	else
 		reducer_list_followed(collection->reducer, add_process, &reading);
 	if (collection->child)
-		add_awaited_command(&reading);
+		add_time(&reading, awaited.busy, awaited.user, awaited.busy - awaited.user);
 	if (collection->plan->some_cpus)
 		(on ? load_begin : load_end)(&account->cpus);
 	else
@@ -165,8 +154,7 @@ static struct cpu_usage family_usage(const struct cpu_account *account, double s
 	const struct family_time *family = &account->family;
 	double counted = read_counters(account, TIME_ANYWHERE),
 	       split = family->user + family->system;
-	/* The counter runs on while the hypervisor has the CPU, for a time that is known roughly.
-	 */
+	/* The counter runs on while the hypervisor has the CPU, for a roughly known time. */
 	double kept = counted * (1 - stolen_share) +
 		      reducer_timed(account->collection->reducer).after_exit;
 	bool whole = family->all >= 0.97 * kept;

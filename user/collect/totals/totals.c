@@ -48,7 +48,7 @@ static char *explain_shortfall(const struct totals *totals, const struct collect
 	const struct timing *timing = &collection->timing;
 	double threads = reducer_timed(collection->reducer).ended_threads;
 
-	if ((double)fact_number(recording, "lost") * timing->period > gap / 2)
+	if ((double)recording->info.lost * timing->period > gap / 2)
 		return g_strdup("Its samples were lost: see the note on those.");
 	if (collection->side_band_lost)
 		return g_strdup("The collector fell behind: see the note on that.");
@@ -57,7 +57,7 @@ static char *explain_shortfall(const struct totals *totals, const struct collect
 			"The kernel's figure includes time in %s, which was not sampled. %s.",
 			timing->user ? "the kernel" : "user code",
 			collection->rights.kernel ? "Leave out :u and :k" : perf_rights_remedy());
-	if (fact_number(recording, "throttled"))
+	if (recording->info.throttled)
 		return g_strdup("Sampling was throttled: see the note on that.");
 	if (timing->per_thread && threads * timing->period > gap / 2)
 		return missed_by_threads(collection);
@@ -117,7 +117,7 @@ static void compare(const struct totals *totals, struct collection *collection,
 
 	if (gap <= MAX(DEVIATIONS * error + LEAST_TIME_NOTED, LEAST_SHARE_NOTED * larger)) {
 		if (!timing->per_thread && !collection->system_wide &&
-		    (double)fact_number(collection->recording, "lost") * timing->period >
+		    (double)collection->recording->info.lost * timing->period >
 			    2 * gap + DEVIATIONS * error)
 			note_add(
 				collection->recording, "lost",
@@ -153,10 +153,10 @@ static void totals_conclude(struct source *source, struct collection *collection
 	struct timed timed = reducer_timed(collection->reducer);
 
 	keep_modes(&usage, &collection->timing);
-	fact_set_number(collection->recording, "cpu_time", usage.time);
+	collection->recording->info.cpu_time = usage.time;
 	if (!collection->timing.period)
 		return;
-	fact_set_number(collection->recording, "sampled_time", timed.kept);
+	collection->recording->info.sampled_time = timed.kept;
 	compare(totals, collection, &usage, timed);
 }
 
@@ -186,8 +186,7 @@ void totals_check_event(struct collection *collection, const char *name, struct 
 	double gap = (double)total.counted - total.sampled;
 
 	/* Each of these has its own note, which says that totals are short. */
-	if (fact_number(recording, "lost") || fact_number(recording, "throttled") ||
-	    fact_number(recording, "filtered"))
+	if (recording->info.lost || recording->info.throttled || recording->info.filtered)
 		return;
 	if (!total.counted || fabs(gap) <= total.pending + LEAST_SHARE_NOTED * total.counted)
 		return;

@@ -3,7 +3,7 @@
 
 #include "collect/source.h"
 
-/* Sets the facts "cpu_time" and "sampled_time". Open it after the sampler. */
+/* Sets the recording's cpu_time and sampled_time. Open it after the sampler. */
 source_opener totals_open;
 
 /* Of one event, over all that it watched. */

@@ -160,8 +160,8 @@ static void off_cpu_finish(struct source *source, struct collection *collection)
 	uint64_t stacks = count_lost(&off_cpu->stacks.set);
 	uint64_t times = count_lost(&off_cpu->switches) + count_lost(&off_cpu->wakes.set);
 
-	fact_set_number(collection->recording, "lost_wait_stacks", stacks);
-	fact_set_number(collection->recording, "lost_switches", times);
+	collection->recording->info.lost_wait_stacks = stacks;
+	collection->recording->info.lost_switches = times;
 	if (off_cpu->stacks.lean_samples)
 		note_add(
 			collection->recording, "waits",
