@@ -1,4 +1,4 @@
-#include "collect/driver/load.h"
+#include "collect/driver/driver.h"
 #include "collect/perf/sampler.h"
 #include "collector/sources.h"
 #include "selftest/proven.h"

@@ -8,12 +8,10 @@
 
 #include "base/clock.h"
 #include "collect/driver/assign.h"
-#include "collect/driver/load.h"
-#include "collect/driver/sampler.h"
 #include "collect/launch.h"
 #include "collect/procfs.h"
+#include "collect/source.h"
 #include "collect/targets.h"
-#include "machine/perf.h"
 #include "system/file.h"
 
 /* In place of an event: the time for which a thread ran on a CPU. It precedes their other files. */
@@ -264,7 +262,7 @@ static bool claim(struct counting *counting, struct driver *driver, GError **err
 		memcpy(config.cpus, plan->cpus.bits, sizeof(config.cpus));
 
 	bool claimed = driver_check_sole_use(driver, plan, error) &&
-		       driver_place(driver, &events, 0, &assignments, error) &&
+		       driver_assign(driver, &events, 0, &assignments, error) &&
 		       driver_claim(driver, &config, &assignments, error);
 
 	array_free(&assignments);
