@@ -9,7 +9,6 @@
 #include "elf/symbols.h"
 #include "unwind/frame_scan.h"
 #include "unwind/jit_frames.h"
-#include "dwarf/line_index.h"
 #include "elf/relocatable.h"
 #include "import/perf_data.h"
 #include "events/event.h"
@@ -234,17 +233,13 @@ static void fuzz_elf(const uint8_t *bytes, size_t size)
 
 	struct elf_symbols *symbols = elf_symbols_read(file, NULL);
 	struct debug_info *info = debug_info_open(file, (const char *[]){ stem, NULL }, &nowhere);
-	struct line_index *lines = line_index_open(file, &text.sh_addr, 1);
 
 	frame_scan(&(struct code_source){ read_code, file }, text.sh_addr, size % 2);
 	elf_symbols_follow_jumps(symbols);
 	for (uint64_t at = 0; at < 512; at += 5) {
 		elf_symbols_function_at(symbols, text.sh_addr + at - 64, &symbol);
 		debug_info_positions(info, text.sh_addr + at - 64, positions, &end);
-		if (lines)
-			line_index_find(lines, text.sh_addr + at - 64, positions, &end);
 	}
-	line_index_close(lines);
 	debug_info_close(info);
 	elf_symbols_free(symbols);
 	unlink(package_path);

@@ -3,6 +3,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include <cmocka.h>
@@ -116,6 +117,55 @@ static void several_threads_share_it(void **state)
 	assert_int_equal(failures, 0);
 }
 
+struct background {
+	pthread_t thread;
+	pthread_barrier_t begun, ended;
+	bool took_other_work;
+};
+
+/* Holds its loop open, with the thread that opened it idle, until `ended`. */
+static void hold_open(void *context, uint32_t i)
+{
+	struct background *background = context;
+
+	pthread_barrier_wait(&background->begun);
+	if (!pthread_equal(pthread_self(), background->thread))
+		pthread_barrier_wait(&background->ended);
+}
+
+static void *run_background(void *context)
+{
+	((struct background *)context)->thread = pthread_self();
+	parallel_for(2, hold_open, context);
+	return NULL;
+}
+
+static void check_thread(void *context, uint32_t i)
+{
+	struct background *background = context;
+
+	if (pthread_equal(pthread_self(), background->thread))
+		background->took_other_work = true;
+	g_usleep(1000);
+}
+
+/* Such an item might be one that joins the waiting thread. */
+static void a_waiting_caller_takes_no_unrelated_item(void **state)
+{
+	struct background background = { 0 };
+	pthread_t thread;
+
+	cpus = 2;
+	pthread_barrier_init(&background.begun, NULL, 3);
+	pthread_barrier_init(&background.ended, NULL, 2);
+	assert_int_equal(pthread_create(&thread, NULL, run_background, &background), 0);
+	pthread_barrier_wait(&background.begun);
+	parallel_for(100, check_thread, &background);
+	pthread_barrier_wait(&background.ended);
+	pthread_join(thread, NULL);
+	assert_false(background.took_other_work);
+}
+
 static void fork_and_visit(void *statuses, uint32_t i)
 {
 	pid_t child = fork();
@@ -146,6 +196,7 @@ int main(void)
 		cmocka_unit_test(nested_loops_do_each_item_once_within_the_mask),
 		cmocka_unit_test(every_cpu_is_used),
 		cmocka_unit_test(several_threads_share_it),
+		cmocka_unit_test(a_waiting_caller_takes_no_unrelated_item),
 		cmocka_unit_test(a_child_forked_amid_a_loop_has_a_pool_of_its_own),
 	};
 

@@ -144,7 +144,10 @@ static void correct(struct fake *fake)
 	struct image *images[] = { NULL, &fake->image };
 
 	assert_true(writer_flush(fake->recording, NULL));
-	skid_correct(fake->recording, images, false);
+
+	g_autofree struct point_sum *sums = recording_point_sums(fake->recording, NULL);
+
+	skid_correct(fake->recording, images, sums);
 }
 
 /* The blame that gives most of a point to `cause`; one with no share if there is none. */
@@ -255,8 +258,8 @@ static void set_skid(struct fake *fake, unsigned low, unsigned high)
 	for (unsigned distance = low; distance <= high; distance++)
 		skid.chances[distance] = 1;
 	skid_normalise(&skid);
-	json_object_set_new(fake->recording->facts, "skid",
-			    json_pack("{so}", "event", skid_to_json(&skid)));
+	json_decref(fake->recording->info.skid);
+	fake->recording->info.skid = json_pack("{so}", "event", skid_to_json(&skid));
 }
 
 static void a_long_skid_is_walked_back(void **state)

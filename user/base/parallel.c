@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <stdbool.h>
 
 #include "base/array.h"
 
@@ -9,8 +10,12 @@ struct loop {
 	void (*work)(void *context, uint32_t i);
 	void *context;
 	uint32_t count, started, finished;
-	struct loop *older;
+	struct loop *older; /* in the list of open loops */
+	const struct loop *outer; /* one of whose items opened it, or NULL */
 };
+
+/* The loop whose item this thread is doing. */
+static _Thread_local const struct loop *current;
 
 /* `lock` guards the rest, and the counts of every open loop. */
 static struct pool_state {
@@ -41,16 +46,24 @@ static unsigned usable_cpus(void)
 	return sched_getaffinity(0, sizeof(mask), mask) ? 1 : CPU_COUNT_S(sizeof(mask), mask);
 }
 
-/*
- * With the lock: does one item, or else waits for a change. Loops older than `oldest` are left
- * alone, since their items may be what that one is nested in, and far longer.
- */
-static void work_or_wait(const struct loop *oldest)
+static bool is_within(const struct loop *loop, const struct loop *outer)
 {
+	while (loop && loop != outer)
+		loop = loop->outer;
+	return loop == outer;
+}
+
+/*
+ * With the lock: does one item, or else waits for a change. A caller keeps within the loop that it
+ * has `awaited`, since any other's items might wait for that caller. A worker passes NULL.
+ */
+static void work_or_wait(const struct loop *awaited)
+{
+	const struct loop *before = current;
 	struct loop *loop = pool.newest;
 
-	while (loop && loop->started == loop->count)
-		loop = loop == oldest ? NULL : loop->older;
+	while (loop && (loop->started == loop->count || !is_within(loop, awaited)))
+		loop = loop->older;
 	if (!loop) {
 		pthread_cond_wait(&pool.changed, &pool.lock);
 		return;
@@ -59,7 +72,9 @@ static void work_or_wait(const struct loop *oldest)
 	uint32_t item = loop->started++;
 
 	pthread_mutex_unlock(&pool.lock);
+	current = loop;
 	loop->work(loop->context, item);
+	current = before;
 	pthread_mutex_lock(&pool.lock);
 	if (++loop->finished == loop->count)
 		pthread_cond_broadcast(&pool.changed);
@@ -112,7 +127,7 @@ static void close_loop(const struct loop *loop)
 void parallel_for(uint32_t count, void (*work)(void *context, uint32_t i), void *context)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct loop loop = { .work = work, .context = context, .count = count };
+	struct loop loop = { .work = work, .context = context, .count = count, .outer = current };
 
 	if (!count)
 		return;

@@ -9,8 +9,8 @@
 
 /*
  * Calls work(context, i) for every i below `count`, and returns when all are done. Items start in
- * order, so put the largest first. The caller works too, on other loops if it would have to wait,
- * so it must hold no lock that any item takes, and must not be inside AS_ROOT. An item may call
- * this again. So may a forked child, but an item that forks must exec or exit in the child.
+ * order, so put the largest first. The caller does some itself, so it must hold no lock that they
+ * take; nor may it be inside AS_ROOT, which new workers would inherit. An item may call this again.
+ * So may a forked child, but an item that forks must exec or exit in the child.
  */
 void parallel_for(uint32_t count, void (*work)(void *context, uint32_t i), void *context);

@@ -1,13 +1,5 @@
 #include "base/pool.h"
 
-#include <string.h>
-#include <xxhash.h>
-
-guint text_hash(gconstpointer text)
-{
-	return XXH3_64bits(text, strlen(text));
-}
-
 void pool_init(struct pool *pool)
 {
 	*pool = (struct pool){ .storage = g_string_chunk_new(1 << 16) };
@@ -40,7 +32,7 @@ uint32_t pool_intern(struct pool *pool, const char *text)
 		return 0;
 	/* Most readers never look a string up, so the index waits until one does. */
 	if (!pool->numbers) {
-		pool->numbers = g_hash_table_new(text_hash, g_str_equal);
+		pool->numbers = g_hash_table_new(g_str_hash, g_str_equal);
 		for (uint32_t i = 1; i < pool->texts.count; i++)
 			remember(pool, i);
 	}

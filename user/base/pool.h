@@ -9,9 +9,6 @@ struct pool {
 	GHashTable *numbers;
 };
 
-/* Several times quicker than g_str_hash on paths and C++ names. */
-guint text_hash(gconstpointer text);
-
 void pool_init(struct pool *pool);
 void pool_free(struct pool *pool);
 

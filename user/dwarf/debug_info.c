@@ -263,17 +263,6 @@ static struct listed_unit *unit_at(struct debug_info *info, uint64_t address, ui
 	return unit->functions ? unit : NULL;
 }
 
-void debug_info_prepare(struct debug_info *info, uint64_t address)
-{
-	uint64_t end;
-	struct listed_unit *unit = unit_at(info, address, &end);
-
-	if (!unit)
-		return;
-	line_table_prepare(unit->lines);
-	debug_unit_find(unit->functions, address, &end);
-}
-
 unsigned debug_info_positions(struct debug_info *info, uint64_t address,
 			      struct position positions[MOST_INLINE_DEPTH], uint64_t *end)
 {

@@ -22,11 +22,9 @@ struct debug_info *debug_info_open(struct elf_file *file, const char *const *bes
 				   const struct search_paths *search);
 void debug_info_close(struct debug_info *info);
 
-/* Does the slow part of debug_info_positions for an address ahead of time. */
-void debug_info_prepare(struct debug_info *info, uint64_t address);
-
 /* The positions of an address, innermost first; returns how many. They hold up to *end. */
 unsigned debug_info_positions(struct debug_info *info, uint64_t address,
 			      struct position positions[MOST_INLINE_DEPTH], uint64_t *end);
 
+/* The DEBUG_INFO_ bits. */
 unsigned debug_info_problems(const struct debug_info *info);

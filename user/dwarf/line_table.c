@@ -29,7 +29,6 @@ struct line_table {
 	const struct debug_view *view;
 	uint64_t lowest_code;
 	unsigned offset_size;
-	bool stands_alone;
 	struct entries directories, files;
 
 	struct cursor program; /* empty once it has been run */
@@ -73,7 +72,6 @@ static void read_field(struct line_table *table, struct cursor *header, uint64_t
 	else
 		cursor_take(header, form == DW_FORM_block ? cursor_varint(header) : UINT64_MAX);
 
-	table->stands_alone &= form != DW_FORM_strp;
 	if (content == DW_LNCT_path)
 		entry->name = text;
 	if (content == DW_LNCT_directory_index)
@@ -130,7 +128,6 @@ struct line_table *line_table_open(const struct debug_view *view, uint64_t offse
 	struct cursor unit = dwarf_take_unit(&section, &table->offset_size);
 	uint16_t version = cursor_u16(&unit);
 
-	table->stands_alone = version >= 5;
 	if (version >= 5)
 		cursor_u16(&unit); /* the sizes of addresses and segments */
 
@@ -276,7 +273,8 @@ static inline void run_standard(struct line_table *table, struct cursor *program
 	}
 }
 
-void line_table_prepare(struct line_table *table)
+/* Decodes the rows, the first time. */
+static void run_program(struct line_table *table)
 {
 	struct machine machine = { { .file = 1, .line = 1 } };
 	struct cursor program = table->program;
@@ -303,21 +301,10 @@ void line_table_prepare(struct line_table *table)
 	ranges_sort(&table->sequences);
 }
 
-const struct ranges *line_table_sequences(struct line_table *table)
-{
-	line_table_prepare(table);
-	return &table->sequences;
-}
-
-bool line_table_stands_alone(const struct line_table *table)
-{
-	return table->stands_alone;
-}
-
 bool line_table_find(struct line_table *table, uint64_t address, struct source_name *file,
 		     uint32_t *line, uint64_t *end)
 {
-	line_table_prepare(table);
+	run_program(table);
 
 	const struct range *sequence = ranges_find(&table->sequences, address);
 

@@ -1,7 +1,10 @@
 /*
- * One unit's line table, DWARF 2 to 5. This is not left to libdw, which withholds the files' MD5,
- * interleaves the rows of functions that the linker discarded with those of real ones, and must
- * decode and sort every row to name a single file.
+ * One unit's line table, DWARF 2 to 5 (DWARF 5, section 6.2). It is decoded here because libdw
+ * (0.188) cannot give the right answer:
+ * - it withholds the files' MD5, which is what proves that a source file is the one that was built;
+ * - it sorts the rows of all sequences together, so those of functions that the linker discarded,
+ *   which begin at 0 and can reach into real code, would lend that code their lines.
+ * It also decodes and sorts every row of a unit just to name one of its files.
  */
 #pragma once
 
@@ -25,14 +28,6 @@ void line_table_close(struct line_table *table);
 
 /* The file with a number, as in DW_AT_call_file. Its path is NULL if there is none. */
 struct source_name line_table_file(struct line_table *table, uint64_t number);
-
-/* Decodes the rows, which otherwise waits for the first line_table_find. */
-void line_table_prepare(struct line_table *table);
-
-/* The code that it describes. */
-const struct ranges *line_table_sequences(struct line_table *table);
-/* Whether its paths need neither the unit's directory nor .debug_str. */
-bool line_table_stands_alone(const struct line_table *table);
 
 /* The file and line of an address. Found or not, the answer holds up to *end. */
 bool line_table_find(struct line_table *table, uint64_t address, struct source_name *file,

@@ -1,3 +1,4 @@
+/* Where code came from in the source, as DWARF or a runtime tells it. */
 #pragma once
 
 #include <stdint.h>

@@ -160,8 +160,7 @@ static void load(void *context, uint32_t i)
 	}
 }
 
-static void locate_all(struct elf_file *file, unsigned wanted, struct loading *loading,
-		       bool *damaged)
+static void locate_all(struct elf_file *file, struct loading *loading, bool *damaged)
 {
 	GElf_Shdr header;
 
@@ -170,8 +169,7 @@ static void locate_all(struct elf_file *file, unsigned wanted, struct loading *l
 		struct stored_section stored = { elf_ndxscn(section) };
 		int which = section_by_name(name);
 
-		if (which < 0 || !(wanted >> which & 1) || header.sh_type == SHT_NOBITS ||
-		    !header.sh_size)
+		if (which < 0 || header.sh_type == SHT_NOBITS || !header.sh_size)
 			continue;
 		if (locate(file, &header, name[1] == 'z', &stored))
 			loading->stored[which] = stored;
@@ -193,13 +191,13 @@ static void load_all(struct debug_sections *sections, struct loading *loading, s
 			load(loading, i);
 }
 
-static struct debug_sections *read_some(struct elf_file *file, unsigned wanted, uint32_t most_views)
+struct debug_sections *debug_sections_read(struct elf_file *file, uint32_t most_views)
 {
 	struct debug_sections *sections = g_new0(struct debug_sections, 1);
 	struct loading loading = { file->fd, !file->section_addresses.count };
 	size_t headers_size = whole_pages(most_views * sizeof(struct headers));
 
-	locate_all(file, wanted, &loading, &sections->damaged);
+	locate_all(file, &loading, &sections->damaged);
 	sections->size = headers_size;
 	for (int i = 0; i < DEBUG_SECTIONS; i++)
 		sections->size += room_for(loading.stored[i].size);
@@ -218,16 +216,6 @@ static struct debug_sections *read_some(struct elf_file *file, unsigned wanted, 
 			relocatable_apply(file, stored->number, stored->bytes, stored->size);
 	}
 	return sections;
-}
-
-struct debug_sections *debug_sections_read(struct elf_file *file, uint32_t most_views)
-{
-	return read_some(file, UINT_MAX, most_views);
-}
-
-struct debug_sections *debug_sections_read_lines(struct elf_file *file)
-{
-	return read_some(file, 1 << DEBUG_LINE | 1 << DEBUG_LINE_STR, 0);
 }
 
 void debug_sections_free(struct debug_sections *sections)

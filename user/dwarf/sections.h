@@ -42,8 +42,6 @@ struct debug_sections {
 
 /* Reads the plain or the .dwo sections, whichever the file has. It may be closed afterwards. */
 struct debug_sections *debug_sections_read(struct elf_file *file, uint32_t most_views);
-/* Only the line tables and their strings. */
-struct debug_sections *debug_sections_read_lines(struct elf_file *file);
 void debug_sections_free(struct debug_sections *sections);
 
 /* A handle on parts of the sections, which lasts as long as they do; or NULL. */

@@ -8,7 +8,7 @@
 enum { MOST_NESTING = 400 };
 
 /* From `start` up to the next one, the innermost inlining is number `inlining`. */
-struct stretch {
+struct piece {
 	uint64_t start;
 	uint64_t inlining;
 };
@@ -16,7 +16,7 @@ struct stretch {
 struct unit_function {
 	Dwarf_Die die;
 	ARRAY(struct inlining) inlinings; /* empty until an address falls in the function */
-	ARRAY(struct stretch) stretches;
+	ARRAY(struct piece) pieces;
 };
 
 struct debug_unit {
@@ -119,7 +119,7 @@ void debug_unit_close(struct debug_unit *unit)
 		return;
 	for_each(function, &unit->functions) {
 		array_free(&function->inlinings);
-		array_free(&function->stretches);
+		array_free(&function->pieces);
 	}
 	array_free(&unit->functions);
 	ranges_free(&unit->code);
@@ -168,22 +168,21 @@ static void flatten(struct unit_function *function, const struct ranges *code)
 {
 	uint32_t distinct = 1;
 
-	array_push(&function->stretches, (struct stretch){ 0 });
+	array_push(&function->pieces, (struct piece){ 0 });
 	for_each(range, &code->list) {
-		array_push(&function->stretches, (struct stretch){ range->start });
-		array_push(&function->stretches, (struct stretch){ range->end });
+		array_push(&function->pieces, (struct piece){ range->start });
+		array_push(&function->pieces, (struct piece){ range->end });
 	}
-	array_sort_by_first(&function->stretches);
-	for_each(stretch, &function->stretches)
-		if (stretch->start != function->stretches.items[distinct - 1].start)
-			function->stretches.items[distinct++] = *stretch;
-	function->stretches.count = distinct;
+	array_sort_by_first(&function->pieces);
+	for_each(piece, &function->pieces)
+		if (piece->start != function->pieces.items[distinct - 1].start)
+			function->pieces.items[distinct++] = *piece;
+	function->pieces.count = distinct;
 	for_each(range, &code->list)
-		for (struct stretch *stretch =
-			     function->stretches.items +
-			     array_count_up_to(&function->stretches, range->start) - 1;
-		     stretch->start < range->end; stretch++)
-			stretch->inlining = range->value;
+		for (struct piece *piece = function->pieces.items +
+					   array_count_up_to(&function->pieces, range->start) - 1;
+		     piece->start < range->end; piece++)
+			piece->inlining = range->value;
 }
 
 static void read_function(const struct debug_unit *unit, struct unit_function *function)
@@ -220,10 +219,10 @@ struct inlining *debug_unit_find(struct debug_unit *unit, uint64_t address, uint
 	if (!function->inlinings.count)
 		read_function(unit, function);
 
-	uint32_t next = array_count_up_to(&function->stretches, address);
+	uint32_t next = array_count_up_to(&function->pieces, address);
 
 	*end = range->end;
-	if (next < function->stretches.count)
-		*end = MIN(*end, function->stretches.items[next].start);
-	return &function->inlinings.items[function->stretches.items[next - 1].inlining];
+	if (next < function->pieces.count)
+		*end = MIN(*end, function->pieces.items[next].start);
+	return &function->inlinings.items[function->pieces.items[next - 1].inlining];
 }

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/pool.h"
 #include "base/sort.h"
 #include "elf/demangle.h"
 
@@ -35,7 +34,7 @@ static void offer_hot_part(struct cold_part *cold, const struct symbol *hot)
 
 static GHashTable *list_cold_parts(struct symbol_table *table)
 {
-	GHashTable *by_hot_name = g_hash_table_new_full(text_hash, g_str_equal, g_free, NULL);
+	GHashTable *by_hot_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
 	for_each(symbol, &table->symbols) {
 		size_t length = symbol_hot_length(symbol->name);

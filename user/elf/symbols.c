@@ -209,7 +209,7 @@ void elf_symbols_follow_jumps(struct elf_symbols *symbols)
 	symbol_table_index(table);
 }
 
-void elf_symbols_read_stubs_and_data(struct elf_symbols *symbols)
+static void read_stubs_and_data(struct elf_symbols *symbols)
 {
 	if (symbols->stubs_read)
 		return;
@@ -285,7 +285,7 @@ static struct symbol function_from_frame(const struct elf_symbols *symbols,
 static struct symbol stub_at(struct elf_symbols *symbols, const struct range *section,
 			     uint64_t address)
 {
-	elf_symbols_read_stubs_and_data(symbols);
+	read_stubs_and_data(symbols);
 
 	const struct symbol *stub = symbol_table_at(&symbols->stubs, address);
 	uint64_t start = MAX(section->start, ranges_reach(&symbols->stubs.ranges, address));
@@ -319,7 +319,7 @@ bool elf_symbols_function_at(struct elf_symbols *symbols, uint64_t address, stru
 
 const struct symbol *elf_symbols_data_at(struct elf_symbols *symbols, uint64_t address)
 {
-	elf_symbols_read_stubs_and_data(symbols);
+	read_stubs_and_data(symbols);
 	return symbol_table_at(&symbols->slots, address)
 		       ?: symbol_table_at(&symbols->variables, address);
 }

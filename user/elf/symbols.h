@@ -8,8 +8,6 @@ struct elf_symbols;
 
 /* Merges .symtab, .dynsym and MiniDebugInfo. `debug` may be NULL; both must outlive the result. */
 struct elf_symbols *elf_symbols_read(struct elf_file *file, struct elf_file *debug);
-/* Otherwise they are read when first asked for. */
-void elf_symbols_read_stubs_and_data(struct elf_symbols *symbols);
 void elf_symbols_free(struct elf_symbols *symbols);
 
 /*

@@ -1,26 +1,23 @@
 #include "resolve/earlier.h"
 
 #include "dwarf/position.h"
+#include "store/writer.h"
 
 void earlier_take(struct earlier *earlier, struct recording *recording)
 {
-	struct recording *holder = recording_new();
-	struct names empty = holder->names;
-
 	if (!recording->named)
 		recording_forget_names(recording);
-	holder->names = recording->names;
-	recording->names = empty;
-	recording->named = false;
-	*earlier = (struct earlier){ holder, &holder->names,
+	*earlier = (struct earlier){ .names = recording->names,
 				     .kept = g_new0(bool, recording->modules.count) };
-	merge_begin(&earlier->merge, recording, earlier->names, &recording->strings);
+	names_init(&recording->names);
+	recording->named = false;
+	merge_begin(&earlier->merge, recording, &earlier->names, &recording->strings);
 }
 
 void earlier_free(struct earlier *earlier)
 {
 	merge_end(&earlier->merge);
-	recording_free(earlier->holder);
+	names_free(&earlier->names);
 	g_free(earlier->kept);
 }
 
@@ -48,7 +45,7 @@ static struct body_key key_of(const struct names *names, const struct body *body
 }
 
 /* A debug file knows a kernel function's size; the running kernel counted its padding too. */
-static void lend_code(struct earlier *earlier, struct body from, struct body *to)
+static void restore_bytes(struct earlier *earlier, struct body from, struct body *to)
 {
 	from.code_size = MIN(from.code_size, to->size);
 	if (!to->code_size)
@@ -65,21 +62,22 @@ static void restore_code(struct earlier *earlier)
 
 		table_intern_key(&present, &key, offsetof(struct body_key, row));
 	}
-	for_each(body, &earlier->names->bodies) {
-		struct body_key key = key_of(earlier->names, body);
+	for_each(body, &earlier->names.bodies) {
+		struct body_key key = key_of(&earlier->names, body);
 		uint32_t found = table_find_key(&present, &key, offsetof(struct body_key, row));
 
 		if (earlier->kept[key.module])
 			merge_body(&earlier->merge, key.row);
 		else if (found != TABLE_ABSENT)
-			lend_code(earlier, *body, &names->bodies.items[present.items[found].row]);
+			restore_bytes(earlier, *body,
+				      &names->bodies.items[present.items[found].row]);
 	}
 	table_free(&present);
 }
 
 static void restore_labels(struct earlier *earlier, const bool *readable)
 {
-	for_each(label, &earlier->names->labels)
+	for_each(label, &earlier->names.labels)
 		if (label->name && (earlier->kept[label->module] || !readable[label->module]))
 			merge_label(&earlier->merge, label);
 }
@@ -92,7 +90,7 @@ static void restore_sources(struct earlier *earlier)
 
 	for_each(file, files)
 		array_push(&present, (struct source_file){ file->path, .module = file->module });
-	for_each(file, &earlier->names->source_files) {
+	for_each(file, &earlier->names.source_files) {
 		struct source_file key = { file->path, .module = file->module };
 		uint32_t found = table_find_key(&present, &key, sizeof(key));
 
@@ -129,7 +127,7 @@ static bool can_be_redone(const struct earlier *earlier, const bool *readable, u
 static void restore_blames(struct earlier *earlier, const bool *readable)
 {
 	struct recording *recording = earlier->merge.to;
-	const struct names *names = earlier->names;
+	const struct names *names = &earlier->names;
 	__auto_type fresh = recording->names.blames;
 	__auto_type blames = &recording->names.blames;
 	struct blame_run before = { names->blames.items + 1,
@@ -156,7 +154,7 @@ static void restore_blames(struct earlier *earlier, const bool *readable)
 
 void earlier_restore(struct earlier *earlier, const bool *readable)
 {
-	if (earlier->names->places.count <= 1)
+	if (earlier->names.places.count <= 1)
 		return;
 	restore_code(earlier);
 	restore_labels(earlier, readable);

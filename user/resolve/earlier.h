@@ -4,8 +4,7 @@
 #include "resolve/merge.h"
 
 struct earlier {
-	struct recording *holder; /* of the names alone; their strings are still the recording's */
-	const struct names *names;
+	struct names names; /* their strings are still the recording's */
 	struct merge merge;
 	bool *kept; /* for each module: its earlier names are the better ones */
 };
@@ -17,8 +16,8 @@ void earlier_free(struct earlier *earlier);
 /* The place that a location had, or NULL. */
 static inline const struct place *earlier_place(const struct earlier *earlier, uint32_t location)
 {
-	return location < earlier->names->places.count ? &earlier->names->places.items[location]
-						       : NULL;
+	return location < earlier->names.places.count ? &earlier->names.places.items[location]
+						      : NULL;
 }
 
 /* More for a name, more again for a line, and for each inlined frame. */

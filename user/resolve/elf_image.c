@@ -1,15 +1,10 @@
 #include "resolve/elf_image.h"
 
-#include "base/sort.h"
 #include "dwarf/debug_info.h"
-#include "dwarf/line_index.h"
 #include "elf/debug_file.h"
-#include "elf/demangle.h"
 #include "elf/relocatable.h"
 #include "elf/symbols.h"
 #include "resolve/source_rights.h"
-
-enum { MOST_RELATED = 16, WORTH_LOADING_AHEAD = 1 << 20 };
 
 struct elf_image {
 	struct image image;
@@ -17,35 +12,13 @@ struct elf_image {
 	const char *path;
 	struct elf_file *file, *debug; /* either may be NULL */
 	struct elf_symbols *symbols;
-	struct elf_file *dwarf; /* a handle of its own on one of the two, until it has been read */
-	GThread *loader;
-	ARRAY(uint64_t) expected; /* the addresses that the loader reads up on */
-	bool bare_lines; /* they suffice, so `lines` may stand in for `info` */
-	struct line_index *lines;
-	struct debug_info *info;
+	struct elf_file *dwarf; /* whichever of the two has DWARF, if lines are wanted */
+	struct debug_info *info; /* read from it on first use */
 };
 
 static struct elf_image *self_of(struct image *image)
 {
 	return (struct elf_image *)image;
-}
-
-struct code_range range_of_symbol(const struct symbol *symbol)
-{
-	return (struct code_range){ symbol->address, symbol->size, symbol->name,
-				    .is_entry = !symbol->name || !symbol_hot_length(symbol->name) };
-}
-
-unsigned ranges_related_in(const struct symbol_table *table, const struct code_range *range,
-			   struct code_range *related, unsigned most)
-{
-	const struct symbol *symbols[MOST_RELATED];
-	unsigned count =
-		symbol_table_related(table, range->address, symbols, MIN(most, MOST_RELATED));
-
-	for (unsigned i = 0; i < count; i++)
-		related[i] = range_of_symbol(symbols[i]);
-	return count;
 }
 
 static bool address_of(struct image *image, const struct location *location, uint64_t *address)
@@ -70,10 +43,8 @@ static bool range_at(struct image *image, uint64_t address, struct code_range *r
 {
 	struct symbol symbol;
 
-	if (!elf_symbols_function_at(self_of(image)->symbols, address, &symbol))
-		return false;
-	*range = range_of_symbol(&symbol);
-	return true;
+	return elf_symbols_function_at(self_of(image)->symbols, address, &symbol) &&
+	       range_of_symbol(&symbol, range);
 }
 
 static unsigned related_ranges(struct image *image, const struct code_range *range,
@@ -85,11 +56,7 @@ static unsigned related_ranges(struct image *image, const struct code_range *ran
 
 static bool referent_at(struct image *image, uint64_t address, struct code_range *referent)
 {
-	const struct symbol *symbol = elf_symbols_data_at(self_of(image)->symbols, address);
-
-	if (symbol)
-		*referent = range_of_symbol(symbol);
-	return symbol;
+	return range_of_symbol(elf_symbols_data_at(self_of(image)->symbols, address), referent);
 }
 
 static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size)
@@ -99,39 +66,20 @@ static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size
 	return file ? elf_file_bytes(file, address, size) : NULL;
 }
 
-static void *load_dwarf(void *data)
-{
-	struct elf_image *self = data;
-	g_autoptr(elf_file_t) dwarf = g_steal_pointer(&self->dwarf);
-	const char *beside[] = { self->path, dwarf->path, self->file ? self->file->path : NULL,
-				 NULL };
-
-	relocatable_lay_out(dwarf);
-	array_sort_by_first(&self->expected);
-	if (self->bare_lines)
-		self->lines = line_index_open(dwarf, self->expected.items, self->expected.count);
-	if (self->lines)
-		return NULL;
-	self->info = debug_info_open(dwarf, beside, self->search);
-	for_each(address, &self->expected)
-		debug_info_prepare(self->info, *address);
-	return NULL;
-}
-
 static unsigned positions(struct image *image, uint64_t address,
 			  struct position found[MOST_INLINE_DEPTH], uint64_t *end)
 {
 	struct elf_image *self = self_of(image);
 
-	if (self->loader)
-		g_thread_join(g_steal_pointer(&self->loader));
-	if (self->dwarf)
-		load_dwarf(self);
 	*end = UINT64_MAX;
-	if (self->lines)
-		return line_index_find(self->lines, address, found, end);
-	if (!self->info)
+	if (!self->dwarf)
 		return 0;
+	if (!self->info) {
+		const char *beside[] = { self->path, self->dwarf->path,
+					 self->file ? self->file->path : NULL, NULL };
+
+		self->info = debug_info_open(self->dwarf, beside, self->search);
+	}
 
 	unsigned count = debug_info_positions(self->info, address, found, end);
 	unsigned problems = debug_info_problems(self->info);
@@ -155,11 +103,6 @@ static void close_image(struct image *image)
 {
 	struct elf_image *self = self_of(image);
 
-	if (self->loader)
-		g_thread_join(self->loader);
-	elf_file_close(self->dwarf);
-	array_free(&self->expected);
-	line_index_close(self->lines);
 	debug_info_close(self->info);
 	elf_symbols_free(self->symbols);
 	elf_file_close(self->debug);
@@ -187,21 +130,7 @@ static bool has_enough(struct elf_file *file, bool lines)
 	       (!lines || elf_file_has_dwarf(file));
 }
 
-static void expect_locations(struct elf_image *self, const struct recording *recording,
-			     const struct module *module)
-{
-	uint32_t row = module - recording->modules.items;
-	uint64_t address;
-
-	for_each(location, &recording->locations)
-		if (location->module == row && address_of(&self->image, location, &address))
-			array_push(&self->expected,
-				   address - !!(location->flags & LOCATION_RETURN));
-}
-
-/* A large file is inflated and read while symbols are read and skid is corrected. */
-static void begin_on_dwarf(struct elf_image *self, const struct recording *recording,
-			   const struct module *module, bool refused)
+static void choose_dwarf(struct elf_image *self, bool refused)
 {
 	struct elf_file *file =
 		self->debug && elf_file_has_dwarf(self->debug) ? self->debug : self->file;
@@ -214,12 +143,7 @@ static void begin_on_dwarf(struct elf_image *self, const struct recording *recor
 	self->image.reasons |= reason_bit(REASON_PARTIAL_DWARF);
 	self->image.author = author_of_file(file->fd);
 	self->image.was_served = file->was_served;
-	self->dwarf = elf_file_again(file);
-	if (!self->dwarf || file->stamp.size < WORTH_LOADING_AHEAD)
-		return;
-	if (module->kind == MODULE_FILE)
-		expect_locations(self, recording, module);
-	self->loader = g_thread_try_new("dwarf", load_dwarf, self, NULL);
+	self->dwarf = file;
 }
 
 static enum toolchain toolchain_of(const struct module *module, const char *path,
@@ -240,14 +164,14 @@ static enum toolchain toolchain_of(const struct module *module, const char *path
 	return TOOLCHAIN_USUAL;
 }
 
-struct image *elf_image_open(const struct image_source *source, const struct module *module,
+struct image *elf_image_open(const struct image_context *context, const struct module *module,
 			     struct elf_file *file)
 {
-	const char *path = recording_text(source->recording, module->path);
+	const char *path = recording_text(context->recording, module->path);
 	const char *id =
-		file ? file->build_id : recording_text(source->recording, module->build_id);
-	const struct search_paths *search = &source->options->search;
-	bool lines = source->options->parts & RESOLVE_LINES, refused = false;
+		file ? file->build_id : recording_text(context->recording, module->build_id);
+	const struct search_paths *search = context->search;
+	bool lines = context->wants_lines, refused = false;
 	struct elf_file *debug =
 		has_enough(file, lines) ? NULL : debug_file_find(file, path, id, search, &refused);
 	struct elf_file *headers = file ?: debug;
@@ -260,17 +184,15 @@ struct image *elf_image_open(const struct image_source *source, const struct mod
 
 	struct elf_image *self = g_new(struct elf_image, 1);
 
-	*self = (struct elf_image){ { &elf_ops }, search, path, file, debug };
+	*self = (struct elf_image){
+		.image.ops = &elf_ops, .search = search, .path = path, .file = file, .debug = debug
+	};
 	self->image.toolchain = toolchain_of(module, path, headers);
-	self->bare_lines = !(source->options->parts & RESOLVE_INLINES);
 	if (lines)
-		begin_on_dwarf(self, source->recording, module, refused);
+		choose_dwarf(self, refused);
 	self->symbols = elf_symbols_read(headers, debug);
 	if (module->kind == MODULE_VDSO && !debug)
 		elf_symbols_follow_jumps(self->symbols);
-	/* Labels will need them, and this is done in parallel where skid correction is not. */
-	if (source->options->parts & RESOLVE_CODE)
-		elf_symbols_read_stubs_and_data(self->symbols);
 	self->image.is_32_bit = gelf_getehdr(headers->elf, &header) && header.e_machine == EM_386;
 	/* A copy, or a debug file split off later, is newer than the build. */
 	self->image.built = MIN(module->modified ?: UINT64_MAX, headers->stamp.modified);

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "dwarf/position.h"
+#include "elf/symbol_table.h"
 #include "resolve/reason.h"
 #include "store/recording.h"
 
@@ -68,3 +69,14 @@ struct image_ops {
 
 	void (*close)(struct image *image);
 };
+
+enum { MOST_PARTS_OF_FUNCTION = 16 };
+
+/* Fills `parts` with a range and the others of its function. Returns how many. */
+unsigned image_parts(struct image *image, const struct code_range *range,
+		     struct code_range parts[MOST_PARTS_OF_FUNCTION]);
+
+/* For images that are built on a symbol table. The first is false if `symbol` is NULL. */
+bool range_of_symbol(const struct symbol *symbol, struct code_range *range);
+unsigned ranges_related_in(const struct symbol_table *table, const struct code_range *range,
+			   struct code_range *related, unsigned most);

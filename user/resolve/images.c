@@ -1,30 +1,15 @@
 #include "resolve/images.h"
 
-#include "machine/running_kernel.h"
 #include "resolve/dotnet/ready_to_run.h"
 #include "resolve/elf_image.h"
 #include "resolve/kernel_image.h"
-#include "resolve/module_file.h"
-#include "store/facts.h"
 
-void image_source_init(struct image_source *source, const struct recording *recording,
-		       const struct resolve_options *options)
+static struct image *open_file(const struct image_context *context, uint32_t row,
+			       enum reason *reason)
 {
-	*source = (struct image_source){ recording, options, fact_number(recording, "wall_clock"),
-					 running_kernel_new() };
-}
-
-void image_source_free(struct image_source *source)
-{
-	running_kernel_free(source->kernel);
-	jit_images_close(&source->jit);
-}
-
-static struct image *open_file(const struct image_source *source, uint32_t row, enum reason *reason)
-{
-	const struct module *module = &source->recording->modules.items[row];
-	struct elf_file *file = module_file_find(source, row, reason);
-	struct image *image = elf_image_open(source, module, file);
+	const struct module *module = &context->recording->modules.items[row];
+	struct elf_file *file = module_file_find(context, row, reason);
+	struct image *image = elf_image_open(context, module, file);
 
 	if (image && file)
 		*reason = module->kind == MODULE_VDSO			 ? REASON_NO_VDSO_SYMBOL
@@ -53,15 +38,15 @@ static enum reason reason_of_unknown(const struct recording *recording, const ch
 	return REASON_NO_MAPPING;
 }
 
-static struct image *open_assembly(const struct image_source *source, uint32_t row,
+static struct image *open_assembly(const struct image_context *context, uint32_t row,
 				   enum reason *reason)
 {
-	const struct module *module = &source->recording->modules.items[row];
-	struct pdb_request request = { jit_root_of(source->recording, module),
-				       recording_text(source->recording, module->path),
-				       .search = &source->options->search };
+	const struct module *module = &context->recording->modules.items[row];
+	struct pdb_request request = { jit_root_of(context->recording, module),
+				       recording_text(context->recording, module->path),
+				       .search = context->search };
 	uid_t author = 0;
-	g_autoptr(GBytes) file = module_file_read(source, row, &author, reason);
+	g_autoptr(GBytes) file = module_file_read(context, row, &author, reason);
 	struct image *image = file ? ready_to_run_open(file, request) : NULL;
 
 	if (file)
@@ -71,33 +56,29 @@ static struct image *open_assembly(const struct image_source *source, uint32_t r
 	return image;
 }
 
-static struct image *open_jit(const struct image_source *source, uint32_t row, enum reason *reason)
+struct image *image_open(const struct image_context *context, const jit_images *jit, uint32_t row,
+			 enum reason *reason)
 {
-	struct image *image = jit_images_take(&source->jit, row, &source->options->search);
-
-	*reason = image ? REASON_PART_UNANNOUNCED : REASON_UNANNOUNCED;
-	return image;
-}
-
-struct image *image_open(const struct image_source *source, uint32_t row, enum reason *reason)
-{
-	const struct module *module = &source->recording->modules.items[row];
-	const char *path = recording_text(source->recording, module->path);
+	const struct module *module = &context->recording->modules.items[row];
+	const char *path = recording_text(context->recording, module->path);
+	struct image *image;
 
 	switch ((enum module_kind)module->kind) {
 	case MODULE_FILE:
 	case MODULE_VDSO:
 		if (g_str_has_suffix(path, ".dll") && !module->build_id)
-			return open_assembly(source, row, reason);
-		return open_file(source, row, reason);
+			return open_assembly(context, row, reason);
+		return open_file(context, row, reason);
 	case MODULE_KERNEL:
 	case MODULE_KERNEL_MODULE:
 	case MODULE_KERNEL_CODE:
-		return kernel_image_open(source, module, reason);
+		return kernel_image_open(context, module, reason);
 	case MODULE_JIT:
-		return open_jit(source, row, reason);
+		image = jit_images_take(jit, row, context->search);
+		*reason = image ? REASON_PART_UNANNOUNCED : REASON_UNANNOUNCED;
+		return image;
 	case MODULE_UNKNOWN:
-		*reason = reason_of_unknown(source->recording, path);
+		*reason = reason_of_unknown(context->recording, path);
 		return NULL;
 	case MODULE_CUT:
 		break;

@@ -3,7 +3,6 @@
 #include "machine/kernel_conceal.h"
 #include "machine/running_kernel.h"
 #include "resolve/elf_image.h"
-#include "resolve/module_file.h"
 
 enum { MOST_BYTES = 1 << 20 };
 
@@ -38,15 +37,6 @@ static bool location_of(struct image *image, uint64_t address, struct location *
 	return address < self_of(image)->layout.size;
 }
 
-static bool find_in(const struct symbol_table *functions, uint64_t offset, struct code_range *range)
-{
-	const struct symbol *symbol = symbol_table_at(functions, offset);
-
-	if (symbol)
-		*range = range_of_symbol(symbol);
-	return symbol;
-}
-
 static bool range_at(struct image *image, uint64_t address, struct code_range *range)
 {
 	struct kernel_image *self = self_of(image);
@@ -62,7 +52,7 @@ static bool range_at(struct image *image, uint64_t address, struct code_range *r
 		range->address -= self->file_base;
 		return true;
 	}
-	return find_in(&self->functions, address, range);
+	return range_of_symbol(symbol_table_at(&self->functions, address), range);
 }
 
 static unsigned related_ranges(struct image *image, const struct code_range *range,
@@ -91,7 +81,7 @@ static bool referent_at(struct image *image, uint64_t address, struct code_range
 	if (!self->kernel_functions.symbols.count)
 		running_kernel_functions(self->kernel, NULL, self->layout.kernel,
 					 &self->kernel_functions);
-	if (!find_in(&self->kernel_functions, offset, referent))
+	if (!range_of_symbol(symbol_table_at(&self->kernel_functions, offset), referent))
 		return false;
 	referent->address += KERNEL_SEEN_FROM_MODULE;
 	return true;
@@ -161,14 +151,15 @@ static const struct image_ops kernel_ops = {
 	.close = close_image,
 };
 
-static void find_module(struct kernel_image *self, const struct image_source *source,
+static void find_module(struct kernel_image *self, const struct image_context *context,
 			const struct module *module)
 {
-	g_autofree char *name = kernel_module_name(recording_text(source->recording, module->path));
+	g_autofree char *name =
+		kernel_module_name(recording_text(context->recording, module->path));
 	g_autofree char *loaded = running_kernel_build_id(name);
 
 	/* It may have been rebuilt and loaded again since. */
-	if (strcmp(loaded, recording_text(source->recording, module->build_id)) != 0)
+	if (strcmp(loaded, recording_text(context->recording, module->build_id)) != 0)
 		return;
 	self->layout.base = running_kernel_base(name);
 	if (self->layout.base)
@@ -178,12 +169,12 @@ static void find_module(struct kernel_image *self, const struct image_source *so
 }
 
 /* Returns why it cannot be found in the running kernel, if it cannot. */
-static enum reason find_running(struct kernel_image *self, const struct image_source *source,
+static enum reason find_running(struct kernel_image *self, const struct image_context *context,
 				const struct module *module)
 {
 	struct kernel_layout *layout = &self->layout;
 
-	if (!module_kernel_is_running(source))
+	if (!module_kernel_is_running(context))
 		return REASON_OTHER_KERNEL;
 	layout->kernel = running_kernel_base(NULL);
 	if (!layout->kernel)
@@ -193,18 +184,18 @@ static enum reason find_running(struct kernel_image *self, const struct image_so
 		layout->size = kernel_image_room(layout->kernel);
 		running_kernel_functions(self->kernel, NULL, layout->base, &self->functions);
 	} else if (module->kind == MODULE_KERNEL_MODULE) {
-		find_module(self, source, module);
-	} else if (source->options->parts & RESOLVE_CODE) {
+		find_module(self, context, module);
+	} else if (context->wants_code) {
 		/* Its name holds a hash of its instructions. */
 		layout->base = running_kernel_program(self->kernel, self->whole.symbol);
 	}
 	return layout->base ? REASON_NONE : REASON_NO_KERNEL_MODULE;
 }
 
-static void open_file(struct kernel_image *self, const struct image_source *source,
+static void open_file(struct kernel_image *self, const struct image_context *context,
 		      const struct module *module)
 {
-	self->file = elf_image_open(source, module, module_file_find_kernel(source, module));
+	self->file = elf_image_open(context, module, module_file_find_kernel(context, module));
 	if (self->file && module->kind == MODULE_KERNEL &&
 	    !elf_image_symbol_address(self->file, "_stext", &self->file_base)) {
 		self->file->ops->close(self->file);
@@ -215,29 +206,29 @@ static void open_file(struct kernel_image *self, const struct image_source *sour
 		self->image.was_served = self->file->was_served;
 		self->image.author = self->file->author;
 	}
-	if (source->options->parts & RESOLVE_LINES &&
+	if (context->wants_lines &&
 	    !(self->file && self->file->reasons & reason_bit(REASON_PARTIAL_DWARF)))
 		self->image.reasons |= reason_bit(REASON_NO_KERNEL_DWARF);
 }
 
-struct image *kernel_image_open(const struct image_source *source, const struct module *module,
+struct image *kernel_image_open(const struct image_context *context, const struct module *module,
 				enum reason *reason)
 {
 	struct kernel_image *self = g_new(struct kernel_image, 1);
 
 	*self = (struct kernel_image){ { &kernel_ops },
-				       source->kernel,
+				       context->kernel,
 				       .texts = g_ptr_array_new_with_free_func(g_free) };
 	self->layout.size = LARGEST_KERNEL_IMAGE;
 	if (module->kind == MODULE_KERNEL_CODE) {
 		self->layout.size = MIN(module->size ?: MOST_BYTES, MOST_BYTES);
 		self->whole = (struct code_range){ 0, self->layout.size,
-						   recording_text(source->recording, module->path),
+						   recording_text(context->recording, module->path),
 						   .is_entry = true };
 	} else {
-		open_file(self, source, module);
+		open_file(self, context, module);
 	}
-	*reason = find_running(self, source, module);
+	*reason = find_running(self, context, module);
 	if (*reason && !self->file && !self->whole.symbol) {
 		close_image(&self->image);
 		return NULL;

@@ -5,8 +5,9 @@
  */
 #pragma once
 
-#include "resolve/images.h"
+#include "resolve/image.h"
+#include "resolve/module_file.h"
 
 /* As image_open. */
-struct image *kernel_image_open(const struct image_source *source, const struct module *module,
+struct image *kernel_image_open(const struct image_context *context, const struct module *module,
 				enum reason *reason);

@@ -26,7 +26,7 @@ static uint32_t merge_string(struct merge *merge, uint32_t string)
 {
 	if (string && !merge->strings[string])
 		merge->strings[string] =
-			recording_string(merge->to, pool_text(merge->from_strings, string));
+			pool_intern(&merge->to->strings, pool_text(merge->from_strings, string));
 	return merge->strings[string];
 }
 

@@ -1,6 +1,11 @@
 #include "resolve/naming.h"
 
+#include <inttypes.h>
+
 #include "elf/demangle.h"
+#include "x86/instruction.h"
+
+enum { LARGEST_BODY = 4 << 20 /* whose code is kept */ };
 
 /* An image gives the same few strings again and again, and comparing pointers is quick. */
 struct known_text {
@@ -9,22 +14,15 @@ struct known_text {
 	uint32_t is_listed_source;
 };
 
+struct known_entry {
+	uint64_t symbol; /* a string */
+	uint64_t address;
+};
+
 struct known_body {
 	uint64_t address, size;
 	uint64_t row;
 };
-
-void naming_begin(struct naming *naming, struct image *image, uint32_t module, bool lines,
-		  enum reason reason)
-{
-	*naming = (struct naming){ recording_new(),
-				   image,
-				   module,
-				   module,
-				   lines,
-				   reason,
-				   .entries = g_hash_table_new(NULL, NULL) };
-}
 
 static void drop_tags(struct names *names, uint64_t tag_bits)
 {
@@ -39,10 +37,10 @@ static void drop_tags(struct names *names, uint64_t tag_bits)
 void naming_end(struct naming *naming)
 {
 	if (naming->image && naming->image->tag_bits)
-		drop_tags(&naming->own->names, naming->image->tag_bits);
+		drop_tags(naming->names, naming->image->tag_bits);
 	table_free(&naming->texts);
 	table_free(&naming->bodies);
-	g_hash_table_unref(naming->entries);
+	table_free(&naming->entries);
 }
 
 static struct known_text *know_text(struct naming *naming, const char *text)
@@ -52,7 +50,7 @@ static struct known_text *know_text(struct naming *naming, const char *text)
 	struct known_text *known = &naming->texts.items[row];
 
 	if (!known->string)
-		known->string = recording_string(naming->own, text);
+		known->string = pool_intern(naming->strings, text);
 	return known;
 }
 
@@ -67,9 +65,9 @@ static uint32_t source_of(struct naming *naming, const struct position *position
 
 	if (known->string && !known->is_listed_source) {
 		known->is_listed_source = true;
-		array_push(&naming->own->names.source_files,
+		array_push(&naming->names->source_files,
 			   (struct source_file){ known->string,
-						 recording_string(naming->own, position->md5),
+						 pool_intern(naming->strings, position->md5),
 						 naming->module });
 	}
 	return known->string;
@@ -92,11 +90,11 @@ static uint32_t distinction_of(struct naming *naming, const struct code_range *e
 			       const char *name)
 {
 	g_autofree char *stem = g_strndup(entry->symbol, symbol_stem_length(entry->symbol));
-	void *key = GUINT_TO_POINTER(string_of(naming, entry->symbol)), *first;
+	struct known_entry key = { .symbol = string_of(naming, entry->symbol),
+				   .address = entry->address };
+	uint32_t first = table_intern_key(&naming->entries, &key, sizeof(key.symbol));
 
-	if (!g_hash_table_lookup_extended(naming->entries, key, NULL, &first))
-		g_hash_table_insert(naming->entries, key, GSIZE_TO_POINTER(entry->address));
-	else if (GPOINTER_TO_SIZE(first) != entry->address && !strchr(stem, '@'))
+	if (naming->entries.items[first].address != entry->address && !strchr(stem, '@'))
 		return entry->address;
 	return strcmp(stem, name) != 0 ? g_str_hash(stem) : 0;
 }
@@ -112,7 +110,7 @@ static uint32_t function_at_entry(struct naming *naming, const struct code_range
 				       &(struct position){ .declared_file = entry->declared_file,
 							   .declared_line = entry->declared_line });
 	if (entry->function || !entry->symbol)
-		return table_intern(&naming->own->names.functions, function);
+		return table_intern(&naming->names->functions, function);
 
 	g_autofree char *name = symbol_part_name(entry->symbol);
 	unsigned depth = naming->lines ? naming->image->ops->positions(
@@ -121,19 +119,10 @@ static uint32_t function_at_entry(struct naming *naming, const struct code_range
 
 	if (depth)
 		function = declared_at(naming, NULL, &positions[depth - 1]);
-	function.name = recording_string(naming->own, name);
+	function.name = pool_intern(naming->strings, name);
 	if (!function.file)
 		function.line = distinction_of(naming, entry, name);
-	return table_intern(&naming->own->names.functions, function);
-}
-
-unsigned image_parts(struct image *image, const struct code_range *range,
-		     struct code_range parts[MOST_PARTS_OF_FUNCTION])
-{
-	parts[0] = *range;
-	if (!image->ops->related_ranges)
-		return 1;
-	return 1 + image->ops->related_ranges(image, range, parts + 1, MOST_PARTS_OF_FUNCTION - 1);
+	return table_intern(&naming->names->functions, function);
 }
 
 static uint32_t function_of(struct naming *naming, const struct code_range *range)
@@ -147,9 +136,10 @@ static uint32_t function_of(struct naming *naming, const struct code_range *rang
 	return function_at_entry(naming, range);
 }
 
-uint32_t naming_body(struct naming *naming, const struct code_range *range)
+/* The body of a range, added if it is new. */
+static uint32_t body_of(struct naming *naming, const struct code_range *range)
 {
-	struct names *names = &naming->own->names;
+	struct names *names = naming->names;
 	struct known_body key = { range->address, range->size, names->bodies.count };
 	uint32_t row = table_intern_key(&naming->bodies, &key, offsetof(struct known_body, row));
 
@@ -168,9 +158,10 @@ uint32_t naming_body(struct naming *naming, const struct code_range *range)
 	return naming->bodies.items[row].row;
 }
 
-uint32_t naming_scope(struct naming *naming, uint32_t function, uint64_t address, uint64_t *end)
+/* The innermost scope of an address in a function, which holds up to *end. */
+static uint32_t scope_at(struct naming *naming, uint32_t function, uint64_t address, uint64_t *end)
 {
-	struct names *names = &naming->own->names;
+	struct names *names = naming->names;
 	struct position positions[MOST_INLINE_DEPTH];
 	uint32_t scope = 0;
 
@@ -199,7 +190,7 @@ uint32_t naming_scope(struct naming *naming, uint32_t function, uint64_t address
 
 static uint32_t add_place(struct naming *naming, struct place place)
 {
-	struct names *names = &naming->own->names;
+	struct names *names = naming->names;
 
 	if (!names->functions.items[names->bodies.items[place.body].function].name)
 		place.reason = string_of(naming, reason_text(naming->reason));
@@ -215,10 +206,10 @@ uint32_t naming_add_place(struct naming *naming, uint64_t address, unsigned back
 
 	naming->module = covered && range.module ? range.module : naming->own_module;
 
-	struct place place = { address, naming->module, covered ? naming_body(naming, &range) : 0 };
+	struct place place = { address, naming->module, covered ? body_of(naming, &range) : 0 };
 
-	place.scope = naming_scope(naming, naming->own->names.bodies.items[place.body].function,
-				   address - back, &end);
+	place.scope = scope_at(naming, naming->names->bodies.items[place.body].function,
+			       address - back, &end);
 	return add_place(naming, place);
 }
 
@@ -230,10 +221,128 @@ uint32_t naming_add_variable(struct naming *naming, uint64_t address)
 
 	naming->module = naming->own_module;
 	return add_place(naming, (struct place){ address, naming->module,
-						 known ? naming_body(naming, &variable) : 0 });
+						 known ? body_of(naming, &variable) : 0 });
 }
 
 uint32_t naming_add_bare_place(struct naming *naming, uint64_t offset)
 {
 	return add_place(naming, (struct place){ offset, naming->own_module });
+}
+
+struct target {
+	uint64_t address, module;
+};
+
+struct keeper {
+	struct naming *naming;
+	struct decoder *decoder;
+	landmark_list landmarks;
+	TABLE(struct target) targets; /* those that have been looked up */
+};
+
+static void keep_lines(struct keeper *keeper, struct body *body)
+{
+	struct names *names = keeper->naming->names;
+	uint64_t end;
+
+	body->first_line = names->lines.count;
+	for (uint64_t at = body->address; at - body->address < body->size; at = MAX(end, at + 1)) {
+		uint32_t scope = scope_at(keeper->naming, body->function, at, &end);
+
+		if (names->lines.count == body->first_line ||
+		    array_last(&names->lines)->scope != scope)
+			array_push(&names->lines, (struct line){ at - body->address, scope });
+	}
+	body->line_count = names->lines.count - body->first_line;
+}
+
+static void keep_label(struct keeper *keeper, uint64_t address)
+{
+	struct naming *naming = keeper->naming;
+	const struct image_ops *ops = naming->image->ops;
+	uint32_t before = keeper->targets.count;
+	struct code_range referent;
+
+	if (table_intern(&keeper->targets, (struct target){ address, naming->module }) < before)
+		return;
+	if (!ops->range_at(naming->image, address, &referent) &&
+	    !(ops->referent_at && ops->referent_at(naming->image, address, &referent)))
+		return;
+	if (!referent.symbol)
+		return;
+
+	g_autofree char *name =
+		referent.function ? g_strdup(referent.function) : symbol_part_name(referent.symbol);
+	g_autoptr(GString) text = g_string_new(name);
+
+	if (address != referent.address)
+		g_string_append_printf(text, "+0x%" PRIx64, address - referent.address);
+	array_push(
+		&naming->names->labels,
+		(struct label){ address, naming->module, pool_intern(naming->strings, text->str) });
+}
+
+static void keep_labels(struct keeper *keeper, const struct body *body)
+{
+	keeper->landmarks.count = 0;
+	decoder_sweep(keeper->decoder, keeper->naming->names->code.items + body->code,
+		      body->code_size, body->address, NULL, 0, &keeper->landmarks);
+	for_each(landmark, &keeper->landmarks) {
+		const struct instruction *instruction = &landmark->instruction;
+
+		if (instruction->target && (instruction->target - body->address >= body->size ||
+					    instruction->flow == FLOW_CALL))
+			keep_label(keeper, instruction->target);
+	}
+}
+
+static void keep_bytes(struct keeper *keeper, struct body *body)
+{
+	struct image *image = keeper->naming->image;
+	const uint8_t *bytes = image->ops->bytes(image, body->address, body->size);
+	struct names *names = keeper->naming->names;
+
+	if (!bytes)
+		return;
+	body->code = names->code.count;
+	body->code_size = body->size;
+	array_reserve(&names->code, body->size);
+	memcpy(names->code.items + body->code, bytes, body->size);
+	names->code.count += body->size;
+	if (image->ops->conceal)
+		image->ops->conceal(image, body->address, names->code.items + body->code,
+				    body->size);
+	keep_labels(keeper, body);
+}
+
+static void keep_function(struct keeper *keeper, uint32_t row)
+{
+	struct image *image = keeper->naming->image;
+	const struct body *first = &keeper->naming->names->bodies.items[row];
+	struct code_range parts[MOST_PARTS_OF_FUNCTION], range = { first->address, first->size };
+	unsigned count = image_parts(image, &range, parts);
+
+	keeper->naming->module = keeper->naming->names->functions.items[first->function].module;
+	for (unsigned i = 0; i < count; i++) {
+		uint32_t part = i ? body_of(keeper->naming, &parts[i]) : row;
+		struct body *body = &keeper->naming->names->bodies.items[part];
+
+		if (body->line_count || body->size > LARGEST_BODY)
+			continue;
+		keep_lines(keeper, body);
+		keep_bytes(keeper, body);
+	}
+}
+
+void naming_keep_code(struct naming *naming, const bool *wanted)
+{
+	struct keeper keeper = { .naming = naming,
+				 .decoder = decoder_new(naming->image->is_32_bit) };
+
+	for (uint32_t row = 1, count = naming->names->bodies.count; row < count; row++)
+		if (wanted[row])
+			keep_function(&keeper, row);
+	decoder_free(keeper.decoder);
+	array_free(&keeper.landmarks);
+	table_free(&keeper.targets);
 }

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "elf/plt.h"
 #include "resolve/usage.h"
-#include "store/facts.h"
+#include "store/writer.h"
 
 /* A perf.data is named by the command that reads it, so its remedies leave these two out. */
 #define RESOLVE "sepctl resolve "
@@ -108,7 +108,7 @@ static const char *const own_remedies[REASONS][TOOLCHAINS] = {
 static char *remedy_for(const struct recording *recording, enum reason reason,
 			enum toolchain toolchain)
 {
-	bool is_perf_data = recording->search;
+	bool is_perf_data = recording->info.imported;
 	GString *text =
 		g_string_new(own_remedies[reason][toolchain] ?: explanations[reason].remedy);
 
@@ -270,9 +270,9 @@ void reasons_write_notes(struct recording *recording, const struct usage *usage,
 				    reasons[recording->locations.items[i].module].set, &losses);
 	}
 	array_sort(&losses.rows, heaviest_first);
-	notes_remove(recording, "names");
-	notes_remove(recording, "lines");
-	notes_remove(recording, "code");
+	notes_withdraw(recording, "names");
+	notes_withdraw(recording, "lines");
+	notes_withdraw(recording, "code");
 	for (enum reason reason = REASON_NONE + 1; reason < REASONS; reason++)
 		for (enum toolchain toolchain = 0; toolchain < TOOLCHAINS; toolchain++)
 			write_note(recording, &losses, reason, toolchain, usage->samples);

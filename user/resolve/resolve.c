@@ -2,19 +2,19 @@
 
 #include <stdatomic.h>
 
-#include "base/memory.h"
 #include "base/parallel.h"
 #include "base/sort.h"
+#include "machine/running_kernel.h"
 #include "resolve/earlier.h"
 #include "resolve/images.h"
-#include "resolve/keep_code.h"
+#include "resolve/naming.h"
 #include "resolve/skid/skid.h"
 #include "resolve/sources.h"
 #include "resolve/usage.h"
 #include "system/file.h"
 #include "system/progress.h"
 
-enum { PROGRESS_STEP = 256, AHEAD = 8, FEW_LOCATIONS = 256 };
+enum { PROGRESS_STEP = 256 };
 
 /* A location to be named. */
 struct work_item {
@@ -23,18 +23,21 @@ struct work_item {
 	bool has_address;
 };
 
+/* The naming of one module. */
 struct job {
 	uint32_t module;
 	enum reason reason;
 	bool was_served;
 	ARRAY(struct work_item) work_items;
-	struct recording *result; /* see struct naming */
+	struct names names;
+	struct pool strings; /* of `names` */
 };
 
 struct resolver {
 	struct recording *recording;
 	const struct resolve_options *options;
-	struct image_source source;
+	struct image_context context;
+	jit_images jit;
 	struct earlier earlier;
 	struct usage usage;
 	atomic_uint locations_named;
@@ -55,7 +58,7 @@ static int largest_first(const void *left, const void *right)
 	return COMPARE(b->work_items.count, a->work_items.count) ?: COMPARE(a->module, b->module);
 }
 
-static void hand_out_locations(struct resolver *resolver, uint32_t first)
+static void queue_locations(struct resolver *resolver, uint32_t first)
 {
 	const struct recording *recording = resolver->recording;
 
@@ -76,7 +79,8 @@ static void open_image(void *context, uint32_t i)
 	struct resolver *resolver = context;
 	struct job *job = resolver->queue.items[i];
 
-	resolver->images[job->module] = image_open(&resolver->source, job->module, &job->reason);
+	resolver->images[job->module] =
+		image_open(&resolver->context, &resolver->jit, job->module, &job->reason);
 }
 
 static unsigned step_back(const struct location *location)
@@ -129,49 +133,55 @@ static void add_places(struct resolver *resolver, struct job *job, struct naming
 
 static void add_code(const struct resolver *resolver, const struct job *job, struct naming *naming)
 {
-	const struct names *names = &naming->own->names;
+	const struct names *names = naming->names;
 	g_autofree bool *wanted = g_new0(bool, names->bodies.count);
 
 	for_each(work_item, &job->work_items)
 		if (usage_wants_code(&resolver->usage, work_item->location))
 			wanted[names->places.items[work_item->place].body] = true;
-	keep_code(naming, wanted);
+	naming_keep_code(naming, wanted);
 }
 
 static void name_with(struct resolver *resolver, struct job *job, struct image *image)
 {
 	const struct resolve_options *options = resolver->options;
-	struct naming naming;
+	struct naming naming = { .names = &job->names,
+				 .strings = &job->strings,
+				 .image = image,
+				 .own_module = job->module,
+				 .lines = options->parts & RESOLVE_LINES,
+				 .reason = job->reason };
 
-	naming_begin(&naming, image, job->module, options->parts & RESOLVE_LINES, job->reason);
+	names_init(&job->names);
+	pool_init(&job->strings);
 	add_places(resolver, job, &naming);
 	if (image && options->parts & RESOLVE_CODE)
 		add_code(resolver, job, &naming);
 	if (image && options->parts & (RESOLVE_CODE | RESOLVE_KEEP_SOURCES))
-		sources_settle(naming.own, image->built ?: resolver->source.began, image->author,
+		sources_settle(&job->names, &job->strings,
+			       image->built ?: resolver->recording->info.wall_clock, image->author,
 			       &options->search, options->parts & RESOLVE_KEEP_SOURCES);
 	else
-		naming.own->names.source_files.count = 1;
+		job->names.source_files.count = 1;
 	if (image)
 		resolver->reasons[job->module] =
 			(struct module_reasons){ .set = image->reasons,
 						 .toolchain = image->toolchain };
-	resolver->readable[job->module] = naming.own->names.code.count > 1;
-	job->result = naming.own;
+	resolver->readable[job->module] = job->names.code.count > 1;
 	naming_end(&naming);
 }
 
 /* All or nothing, since a function with a declaration and one without would count as two. */
 static bool was_better_before(const struct earlier *earlier, const struct job *job)
 {
-	const struct names *names = &job->result->names;
+	const struct names *names = &job->names;
 	uint64_t then = 0, now = 0;
 
 	for_each(work_item, &job->work_items) {
 		const struct place *before = earlier_place(earlier, work_item->location);
 
 		if (before) {
-			then += place_worth(earlier->names, before);
+			then += place_worth(&earlier->names, before);
 			now += place_worth(names, &names->places.items[work_item->place]);
 		}
 	}
@@ -186,7 +196,8 @@ static void name_module(void *context, uint32_t i)
 
 	name_with(resolver, job, image);
 	if (image && image->ops->is_stale && image->ops->is_stale(image)) {
-		recording_free(job->result);
+		names_free(&job->names);
+		pool_free(&job->strings);
 		job->reason = resolver->recording->modules.items[job->module].build_id
 				      ? REASON_OTHER_BUILD
 				      : REASON_FILE_CHANGED;
@@ -195,7 +206,7 @@ static void name_module(void *context, uint32_t i)
 	}
 	job->was_served = image && image->was_served;
 	if (image)
-		image->ops->close(image);
+		image->ops->close(g_steal_pointer(&resolver->images[job->module]));
 	resolver->earlier.kept[job->module] = was_better_before(&resolver->earlier, job);
 }
 
@@ -217,12 +228,12 @@ static uint64_t reason_for_lines(const struct resolver *resolver, const struct j
 static void merge_module(struct resolver *resolver, const struct job *job)
 {
 	struct earlier *earlier = &resolver->earlier;
-	const struct names *names = &job->result->names;
+	const struct names *names = &job->names;
 	bool kept = earlier->kept[job->module];
 	struct place *places = resolver->recording->names.places.items;
 	struct merge merge;
 
-	merge_begin(&merge, resolver->recording, names, &job->result->strings);
+	merge_begin(&merge, resolver->recording, names, &job->strings);
 	for (uint32_t i = 1; !kept && i < names->bodies.count; i++)
 		merge_body(&merge, i);
 	for (uint32_t i = 1; !kept && i < names->labels.count; i++)
@@ -234,11 +245,6 @@ static void merge_module(struct resolver *resolver, const struct job *job)
 		bool lost =
 			names->places.items[work_item->place].reason && before && !before->reason;
 
-		/* Work items are in address order, and so their locations are in none. */
-		if (array_last(&job->work_items) - work_item >= AHEAD) {
-			__builtin_prefetch(&places[work_item[AHEAD].location], 1);
-			__builtin_prefetch(earlier_place(earlier, work_item[AHEAD].location));
-		}
 		places[work_item->location] =
 			before && (kept || lost) ? merge_place(&earlier->merge, work_item->location)
 						 : merge_place(&merge, work_item->place);
@@ -269,9 +275,10 @@ static void resolver_free(struct resolver *resolver)
 	for_each(job, &resolver->queue) {
 		struct image *image = resolver->images[(*job)->module];
 
-		if (image && !(*job)->result)
+		if (image)
 			image->ops->close(image);
-		recording_free((*job)->result);
+		names_free(&(*job)->names);
+		pool_free(&(*job)->strings);
 		array_free(&(*job)->work_items);
 	}
 	array_free(&resolver->queue);
@@ -281,7 +288,8 @@ static void resolver_free(struct resolver *resolver)
 	g_free(resolver->readable);
 	g_free(resolver->usage.locations);
 	earlier_free(&resolver->earlier);
-	image_source_free(&resolver->source);
+	running_kernel_free(resolver->context.kernel);
+	jit_images_close(&resolver->jit);
 	progress_end();
 }
 
@@ -289,11 +297,11 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 		       GError **error)
 {
 	jit_images jit = { 0 };
+	g_autofree struct point_sum *sums = jit_images_open(&jit, recording, error)
+						    ? recording_point_sums(recording, error)
+						    : NULL;
 
-	/* A small job would only wait for huge pages that it does not fill. */
-	if (recording->locations.count > FEW_LOCATIONS)
-		memory_expect_much();
-	if (!jit_images_open(&jit, recording, error)) {
+	if (!sums) {
 		jit_images_close(&jit);
 		return false;
 	}
@@ -303,21 +311,26 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 	__attribute__((cleanup(resolver_free))) struct resolver resolver = {
 		.recording = recording,
 		.options = options,
+		.context = { .recording = recording,
+			     .search = &options->search,
+			     .module_files = options->module_files,
+			     .wants_lines = options->parts & RESOLVE_LINES,
+			     .wants_code = options->parts & RESOLVE_CODE,
+			     .kernel = running_kernel_new() },
+		.jit = jit,
 		.jobs = g_new0(struct job, modules),
 		.images = g_new0(struct image *, modules),
 		.reasons = g_new0(struct module_reasons, modules),
 		.readable = g_new0(bool, modules),
 	};
 
-	image_source_init(&resolver.source, recording, options);
-	resolver.source.jit = jit;
 	earlier_take(&resolver.earlier, recording);
-	hand_out_locations(&resolver, 1);
+	queue_locations(&resolver, 1);
 	parallel_for(resolver.queue.count, open_image, &resolver);
 	if (options->parts & RESOLVE_SKID)
-		skid_correct(recording, resolver.images, options->by_function);
-	hand_out_locations(&resolver, recorded);
-	if (!usage_measure(&resolver.usage, recording, error))
+		skid_correct(recording, resolver.images, sums);
+	queue_locations(&resolver, recorded);
+	if (!usage_measure(&resolver.usage, recording, sums, error))
 		return false;
 	name_everything(&resolver);
 	return true;

@@ -4,15 +4,14 @@
 #include "elf/search.h"
 #include "store/recording.h"
 
-/* How much to work out. A stored recording has everything; a report on perf.data needs less. */
+/* What to work out beyond function names. A stored recording has everything. */
 enum {
-	RESOLVE_BARE_LINES = 1 << 0, /* the innermost file and line */
-	RESOLVE_INLINES = 1 << 4, /* inlined frames, and where functions are declared */
-	RESOLVE_LINES = RESOLVE_BARE_LINES | RESOLVE_INLINES,
+	/* Lines and inlined frames. They make a report on javac's perf.data five times as slow. */
+	RESOLVE_LINES = 1 << 0,
 	RESOLVE_SKID = 1 << 1,
 	RESOLVE_CODE = 1 << 2, /* the bytes, line tables and labels of sampled functions */
 	RESOLVE_KEEP_SOURCES = 1 << 3, /* copy sampled source files to the user's cache */
-	RESOLVE_ALL = (1 << 5) - 1,
+	RESOLVE_ALL = (1 << 4) - 1,
 };
 
 struct resolve_options {
@@ -20,7 +19,6 @@ struct resolve_options {
 	struct search_paths search;
 	/* A descriptor for each module, opened while it was mapped, or -1. NULL after the fact. */
 	const int *module_files;
-	bool by_function; /* nothing finer will be shown, so skid within a function may stay */
 };
 
 /*

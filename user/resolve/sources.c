@@ -5,12 +5,9 @@
 #include "elf/debuginfod.h"
 #include "elf/file.h"
 #include "resolve/source_rights.h"
-#include "store/facts.h"
 #include "system/file.h"
 #include "system/rights.h"
 
-/* The fact that lists the build ids whose debug files came from a debuginfod server. */
-#define SERVED "debuginfod"
 #define BOM "\xef\xbb\xbf"
 
 enum { LARGEST_SOURCE = 64 << 20 };
@@ -104,19 +101,18 @@ static void copy_to_cache(GBytes *text, const char *hash)
 				 G_FILE_SET_CONTENTS_NONE, 0600, NULL);
 }
 
-static void settle(struct recording *recording, struct source_file *file, uint64_t built,
-		   uid_t author, const struct search_paths *search, bool copy)
+static void settle(struct pool *strings, struct source_file *file, uint64_t built, uid_t author,
+		   const struct search_paths *search, bool copy)
 {
-	struct source_search wanted = { .hash = recording_text(recording, file->hash),
+	struct source_search wanted = { .hash = pool_text(strings, file->hash),
 					.built = built,
 					.author = author };
-	g_autoptr(GBytes) text =
-		find_source(recording_text(recording, file->path), search, &wanted);
+	g_autoptr(GBytes) text = find_source(pool_text(strings, file->path), search, &wanted);
 	g_autofree char *hash = text ? hash_of(text) : NULL;
 
 	if (!text)
 		return;
-	file->hash = recording_string(recording, hash);
+	file->hash = pool_intern(strings, hash);
 	if (copy)
 		copy_to_cache(text, hash);
 }
@@ -128,10 +124,10 @@ static int by_path_with_hashes_first(const void *left, const void *right)
 	return COMPARE(a->path, b->path) ?: COMPARE(b->hash, a->hash);
 }
 
-void sources_settle(struct recording *recording, uint64_t built, uid_t author,
+void sources_settle(struct names *names, struct pool *strings, uint64_t built, uid_t author,
 		    const struct search_paths *search, bool copy)
 {
-	__auto_type files = &recording->names.source_files;
+	__auto_type files = &names->source_files;
 	uint32_t kept = 1;
 
 	array_sort(files, by_path_with_hashes_first);
@@ -140,7 +136,7 @@ void sources_settle(struct recording *recording, uint64_t built, uid_t author,
 			files->items[kept++] = *file;
 	files->count = kept;
 	for (uint32_t i = 1; i < kept; i++)
-		settle(recording, &files->items[i], built, author, search, copy);
+		settle(strings, &files->items[i], built, author, search, copy);
 }
 
 const char *source_hash(const struct recording *recording, uint32_t module, uint32_t path)
@@ -167,7 +163,7 @@ static bool may_download(const struct recording *recording, const struct module 
 	const char *build_id = recording_text(recording, module->build_id);
 
 	return debuginfod_may_ask(search, recording_text(recording, module->path)) ||
-	       (*build_id && strstr(fact_text(recording, SERVED), build_id));
+	       (*build_id && strstr(recording->info.debuginfod, build_id));
 }
 
 void sources_allow_download(struct recording *recording, const struct module *module)
@@ -175,10 +171,10 @@ void sources_allow_download(struct recording *recording, const struct module *mo
 	if (may_download(recording, module, NULL))
 		return;
 
-	g_autofree char *all = g_strconcat(fact_text(recording, SERVED), " ",
+	g_autofree char *all = g_strconcat(recording->info.debuginfod, " ",
 					   recording_text(recording, module->build_id), NULL);
 
-	fact_set_text(recording, SERVED, g_strchug(all));
+	recording->info.debuginfod = run_info_text(&recording->info, g_strchug(all));
 }
 
 static void explain_absence(const char *path, const struct source_search *wanted, GError **error)
@@ -211,8 +207,7 @@ static GBytes *source_fetch(const struct recording *recording, uint32_t module,
 	const char *path = recording_text(recording, path_string);
 	const struct module *owner = &recording->modules.items[module];
 	/* JIT code has no file, and was built while it ran. */
-	uint64_t built =
-		owner->kind == MODULE_JIT ? fact_number(recording, "wall_clock") : owner->modified;
+	uint64_t built = owner->kind == MODULE_JIT ? recording->info.wall_clock : owner->modified;
 	const char *hash = source_hash(recording, module, path_string);
 	/* Whoever gave the hash had the text. */
 	struct source_search wanted = { .hash = hash,

@@ -13,7 +13,7 @@
  * Settles the hashes in the `source_files` of one module, built at the time `built`, and leaves
  * one row for each path. With `copy`, the texts go to the cache.
  */
-void sources_settle(struct recording *recording, uint64_t built, uid_t author,
+void sources_settle(struct names *names, struct pool *strings, uint64_t built, uid_t author,
 		    const struct search_paths *search, bool copy);
 
 /* The hash of a file of a module, or "". `path` is a string of the recording. */

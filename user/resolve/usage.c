@@ -11,15 +11,15 @@ static void count_by_call(void *context, const struct sample *samples, size_t co
 		by_call[sample->stack] += sample->count;
 }
 
-bool usage_measure(struct usage *usage, struct recording *recording, GError **error)
+bool usage_measure(struct usage *usage, const struct recording *recording,
+		   const struct point_sum *sums, GError **error)
 {
 	g_autofree uint64_t *by_call = g_new0(uint64_t, recording->calls.count);
-	const struct point_sum *sums = recording_sum_points(recording, error);
 
 	*usage = (struct usage){ g_new0(struct location_usage, recording->locations.count),
 				 recording->locations.count };
-	if (!sums || (recording->calls.count > 1 &&
-		      !recording_scan_totals(recording, count_by_call, by_call, error)))
+	if (recording->calls.count > 1 &&
+	    !recording_scan_totals(recording, count_by_call, by_call, error))
 		return false;
 	for (uint32_t point = 0; point < recording->points.count; point++) {
 		usage->locations[recording->points.items[point].location].samples +=

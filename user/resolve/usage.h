@@ -16,7 +16,8 @@ struct usage {
 };
 
 /* Call after skid correction. The caller frees usage->locations. */
-bool usage_measure(struct usage *usage, struct recording *recording, GError **error);
+bool usage_measure(struct usage *usage, const struct recording *recording,
+		   const struct point_sum *sums, GError **error);
 
 /* Whether someone may want to see the code around a location. */
 bool usage_wants_code(const struct usage *usage, uint32_t location);

@@ -7,7 +7,7 @@
 #include "base/table.h"
 #include "formats/jitdump.h"
 #include "system/file.h"
-#include "unwind/cfi_table.h"
+#include "unwind/cfi.h"
 
 enum { PAGE_SHIFT = 12, WINDOW_BYTES = 256 << 10 };
 /* Past any of these the file is given up, and its code is unwound like code with no tables. */

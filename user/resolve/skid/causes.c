@@ -20,10 +20,10 @@ float likely_cost(const struct instruction *instruction)
  * many parts as there are samples, and the parts are dealt out at even steps along the weights,
  * from a start that differs between points, which favours no cause on average.
  */
-void causes_commit(struct graph *graph, const struct suspect *suspect, cause_list *causes)
+void causes_commit(struct graph *graph, const struct skidded_point *skidded, cause_list *causes)
 {
-	uint32_t parts = CLAMP(suspect->count, 1, FINEST_SPLIT), dealt = 0;
-	double start = suspect_offset(suspect);
+	uint32_t parts = CLAMP(skidded->count, 1, FINEST_SPLIT), dealt = 0;
+	double start = skidded_offset(skidded);
 	double total = 0, sum = 0;
 
 	for_each(cause, causes)
@@ -41,7 +41,7 @@ void causes_commit(struct graph *graph, const struct suspect *suspect, cause_lis
 		if (reached - dealt == parts && cause.weight < 0.9 * total)
 			cause.flags |= BLAME_DOUBTFUL;
 		array_push(&graph->recording->names.blames,
-			   (struct blame){ .point = suspect->point,
+			   (struct blame){ .point = skidded->point,
 					   .location = cause.node,
 					   .enters_call = cause.returns_to,
 					   .share = reached * BLAME_WHOLE / parts -
@@ -64,14 +64,10 @@ static uint32_t row_of(struct graph *graph, uint32_t node, uint16_t flags)
 
 void causes_settle(struct graph *graph)
 {
-	enum { AHEAD = 8 };
 	struct recording *recording = graph->recording;
 	struct blame *end = recording->names.blames.items + recording->names.blames.count;
-	struct location coming;
 
 	for (struct blame *blame = recording->names.blames.items + 1; blame < end; blame++) {
-		if (end - blame > AHEAD && graph_locate(graph, blame[AHEAD].location, 0, &coming))
-			table_prefetch(&recording->locations, &coming);
 		blame->location = row_of(graph, blame->location, 0);
 		if (!blame->location) {
 			blame->location = recording->points.items[blame->point].location;

@@ -5,31 +5,19 @@
 #include "machine/calibration.h"
 #include "resolve/skid/predecessors.h"
 
-/* A point to be corrected. */
-struct suspect {
+/* A point whose samples may have landed after their cause. */
+struct skidded_point {
+	uint64_t order; /* its module above its offset; an overlap does no harm */
 	uint32_t point, node;
 	uint64_t count;
 };
 
-typedef ARRAY(struct suspect) suspect_list;
-
-/* Suspects are in address order, and so their points and callers are in none. */
-static inline void suspects_fetch_ahead(const struct graph *graph, const suspect_list *suspects,
-					const struct suspect *suspect)
-{
-	enum { NEAR = 6, FAR = 12 };
-	const struct point *points = graph->recording->points.items;
-
-	if (array_last(suspects) - suspect < FAR)
-		return;
-	__builtin_prefetch(&points[suspect[FAR].point]);
-	__builtin_prefetch(&graph->recording->locations.items[points[suspect[NEAR].point].from]);
-}
+typedef ARRAY(struct skidded_point) skidded_list;
 
 /* From 0 up to 1, evenly spread over the points, so that their roundings cancel out. */
-static inline double suspect_offset(const struct suspect *suspect)
+static inline double skidded_offset(const struct skidded_point *skidded)
 {
-	return (uint32_t)(suspect->point * 2654435769U) / 4294967296.0;
+	return (uint32_t)(skidded->point * 2654435769U) / 4294967296.0;
 }
 
 struct cause {
@@ -42,7 +30,7 @@ struct cause {
 typedef ARRAY(struct cause) cause_list;
 
 /* Appends a point's blames, in proportion to the weights, and empties the list. */
-void causes_commit(struct graph *graph, const struct suspect *suspect, cause_list *causes);
+void causes_commit(struct graph *graph, const struct skidded_point *skidded, cause_list *causes);
 /* Until this is called, once, the blames hold nodes in place of locations. */
 void causes_settle(struct graph *graph);
 
@@ -50,7 +38,7 @@ void causes_settle(struct graph *graph);
 float likely_cost(const struct instruction *instruction);
 
 /* Corrects the samples of one event whose interrupt comes right after the cause. */
-void skid_step_back(struct graph *graph, const suspect_list *suspects, bool by_cost);
+void skid_step_back(struct graph *graph, const skidded_list *skidded_points, bool by_cost);
 /* Corrects those of an event whose interrupt comes some way after it. */
-void skid_spread_back(struct graph *graph, const suspect_list *suspects, enum event_cause cause,
-		      const struct skid *skid);
+void skid_spread_back(struct graph *graph, const skidded_list *skidded_points,
+		      enum event_cause cause, const struct skid *skid);

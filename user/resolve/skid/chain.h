@@ -3,8 +3,17 @@
  * instruction causes events at some rate, and each sample then wanders on through the chain. The
  * rates and the odds of each branch are fitted so that the chain explains where samples landed.
  *
- * The one cycle that every instruction takes is kept apart. It is spread as execution itself is,
- * and no skid can change that, so it shows unblurred how often each block runs.
+ * A state is an instruction, and an arc a = i->j is a way from one to the next, taken with the
+ * chance odds[a]. A sample skids n instructions with the chance chances[n], and more than n with
+ * the chance beyond[n]. The samples that pass state j with n instructions still to go are
+ *
+ *	P[n][j] = beyond[n] * inflows[j]
+ *		  + sum over arcs a = i->j of (chances[n+1] * sources[a] + odds[a] * P[n+1][i])
+ *
+ * and P[0][j] predicts the samples that land on j. For time, P[0][j] also gets odds[a] * bases[i],
+ * the samples of the one cycle that every instruction takes. Those are in proportion to how often
+ * each instruction runs, both before skid and after, so they need no walk, and they tell how often
+ * each block runs.
  */
 #pragma once
 
@@ -37,7 +46,7 @@ struct chain {
 	/* For each arc: the samples that begin on it. A mispredicted branch goes the unusual way.
 	 */
 	float *sources;
-	/* Row n: how many samples pass each state with n more instructions to go. */
+	/* P, with a row for each n. */
 	float *passing;
 	float beyond[MOST_SKID + 1]; /* the chance of a skid greater than n */
 };
@@ -58,9 +67,13 @@ static inline float *chain_passing(const struct chain *chain, unsigned left)
 	return chain->passing + left * chain_stride(chain);
 }
 
+/* Fills in what follows `arcs`, in so many rounds. See fit.c. */
 void chain_fit(struct chain *chain, unsigned rounds);
 void chain_free(struct chain *chain);
 
-/* Follows a point's samples back from their state, and lists where they began. */
-void chain_trace(const struct chain *chain, const struct suspect *suspect, uint32_t state,
+/*
+ * Follows a point's samples back from their state, and adds where they began to `causes`.
+ * `last_ways` are those that the point's hints leave open for the first step back, or NULL for all.
+ */
+void chain_trace(const struct chain *chain, const struct skidded_point *skidded, uint32_t state,
 		 const way_list *last_ways, cause_list *causes);

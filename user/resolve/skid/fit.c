@@ -1,7 +1,31 @@
 /*
- * Deconvolution by expectation and maximisation. Left free, the rates would follow the noise, so
- * they are tied to what is known: the instructions of a block run equally often, quick ones cost
- * alike, and only those that can stall may depart far from what their kind usually costs.
+ * Fits the model of chain.h by expectation-maximisation (Dempster, Laird and Rubin, J. R. Stat.
+ * Soc. B 39, 1977). For Poisson counts that is Richardson-Lucy deconvolution (Richardson, J. Opt.
+ * Soc. Am. 62, 1972; Lucy, Astron. J. 79, 1974). Here the blur is a walk along the chain, whose
+ * odds are fitted too, by a forward and a backward pass as in Baum-Welch.
+ *
+ * Forward (`predict`): P[n][j] as in chain.h.
+ * Backward (`expect`): the ratio of observed to predicted samples is carried against the arcs,
+ *
+ *	R[0][j] = samples[j] / P[0][j]
+ *	R[n+1][i] = sum over arcs a = i->j of odds[a] * R[n][j]
+ *
+ * and each parameter is multiplied by the log-likelihood's slope in it, which gives the number of
+ * samples that it is expected to account for. With a = i->j, and sums over n:
+ *
+ *	bases[i]   *= R[1][i]
+ *	inflows[j] *= sum of beyond[n] * R[n][j]                               (`entries`)
+ *	odds[a]    *= bases[i] * R[0][j] + sum of P[n+1][i] * R[n][j]          (`crossings`)
+ *	sources[a] *= sum of chances[n+1] * R[n][j]                            (`starts`)
+ *
+ * `maximise` turns those numbers into rates and odds. Left free, they would follow the noise, so
+ * the instructions of a block share one rate of running, and each one's events are the mean of a
+ * gamma posterior around what its kind usually causes:
+ *
+ *	usual = runs * prior.usual
+ *	events = usual * (prior.firmness + expected events) / (prior.firmness + usual)
+ *
+ * `step` then adds Nesterov's momentum, (round - 1) / (round + 2) of the last change.
  */
 #include <math.h>
 
@@ -24,24 +48,24 @@ enum { LANES = sizeof(lanes) / sizeof(float) };
 #define NO_ARC UINT32_MAX
 
 /* An arc other than from a state to the next, with what the inner loops need of it. */
-struct leap {
+struct jump {
 	uint32_t from, to, arc;
 	float odds, source;
-	float went, began;
+	float crossings, starts;
 };
 
 struct fit {
 	struct chain *chain;
-	uint32_t size, arc_count, all;
-	/* Each is laid out as chain->bases is: this round's findings, and the last round's. */
-	float *found, *settled;
+	uint32_t size, arc_count, parameter_count; /* `size` counts the states */
+	/* Each is laid out as chain->bases is: this round's estimate, and the last round's. */
+	float *estimate, *last_estimate;
 	struct prior *priors;
 	/* For each state. `runs` is how often it runs, in samples that a plain cycle would get. */
-	float *owed, *owed_next, *sums, *caused, *runs;
+	float *ratios, *earlier_ratios, *sums, *events, *runs;
 	/* Most arcs fall from the state before, and are worked on as rows, by where they lead. */
 	uint32_t *falls;
-	float *fall_odds, *fall_sources, *fall_went, *fall_began, *inflows, *entered;
-	ARRAY(struct leap) leaps;
+	float *fall_odds, *fall_sources, *fall_crossings, *fall_starts, *inflows, *entries;
+	ARRAY(struct jump) jumps;
 };
 
 /* A cache miss can take any time, so memory is judged by the samples; arithmetic cannot. */
@@ -92,7 +116,8 @@ static void list_falls(struct fit *fit)
 		if (arc->from + 1 == arc->to && fit->falls[arc->to] == NO_ARC)
 			fit->falls[arc->to] = i;
 		else
-			array_push(&fit->leaps, (struct leap){ arc->from, arc->to, i });
+			array_push(&fit->jumps,
+				   (struct jump){ .from = arc->from, .to = arc->to, .arc = i });
 	}
 }
 
@@ -107,9 +132,12 @@ static void lay_out_arcs(struct fit *fit)
 			fit->fall_sources[state] = chain->sources[fit->falls[state]];
 		}
 	}
-	for_each(leap, &fit->leaps)
-		*leap = (struct leap){ leap->from, leap->to, leap->arc, chain->odds[leap->arc],
-				       chain->sources[leap->arc] };
+	for_each(jump, &fit->jumps)
+		*jump = (struct jump){ .from = jump->from,
+				       .to = jump->to,
+				       .arc = jump->arc,
+				       .odds = chain->odds[jump->arc],
+				       .source = chain->sources[jump->arc] };
 }
 
 static void predict(struct fit *fit)
@@ -126,55 +154,55 @@ static void predict(struct fit *fit)
 		for (uint32_t state = 0; state < size; state += LANES)
 			AT(row, state) = beyond * AT(inflows, state) + chance * AT(sources, state) +
 					 AT(odds, state) * AT(earlier - 1, state);
-		for_each(leap, &fit->leaps)
-			row[leap->to] += chance * leap->source + leap->odds * earlier[leap->from];
+		for_each(jump, &fit->jumps)
+			row[jump->to] += chance * jump->source + jump->odds * earlier[jump->from];
 	}
 	for (uint32_t i = 0; i < fit->arc_count; i++)
 		chain->passing[chain->arcs.items[i].to] +=
 			chain->odds[i] * chain->bases[chain->arcs.items[i].from];
 }
 
-/* Takes what is owed to each state with `left` instructions to go one step further back. */
+/* Adds the terms of R[left] to the sums, and turns it into R[left + 1]. */
 static void pass_back(struct fit *fit, unsigned left)
 {
 	const struct chain *chain = fit->chain;
 	const float *earlier = chain_passing(chain, left + 1), *odds = fit->fall_odds;
 	float chance = chain->skid->chances[left + 1], beyond = chain->beyond[left];
-	float *owed = fit->owed, *next = fit->owed_next;
-	float *entered = fit->entered, *began = fit->fall_began, *went = fit->fall_went;
+	float *ratios = fit->ratios, *next = fit->earlier_ratios;
+	float *entries = fit->entries, *starts = fit->fall_starts, *crossings = fit->fall_crossings;
 
 	for (uint32_t state = 0, size = fit->size; state < size; state += LANES) {
-		lanes due = AT(owed, state);
+		lanes ratio = AT(ratios, state);
 
-		AT(entered, state) += beyond * due;
-		AT(began, state) += chance * due;
-		AT(went, state) += due * AT(earlier - 1, state);
-		AT(next, state) = AT(owed + 1, state) * AT(odds + 1, state);
+		AT(entries, state) += beyond * ratio;
+		AT(starts, state) += chance * ratio;
+		AT(crossings, state) += ratio * AT(earlier - 1, state);
+		AT(next, state) = AT(ratios + 1, state) * AT(odds + 1, state);
 	}
-	for_each(leap, &fit->leaps) {
-		float due = owed[leap->to];
+	for_each(jump, &fit->jumps) {
+		float ratio = ratios[jump->to];
 
-		leap->began += due * chance;
-		leap->went += due * earlier[leap->from];
-		next[leap->from] += due * leap->odds;
+		jump->starts += ratio * chance;
+		jump->crossings += ratio * earlier[jump->from];
+		next[jump->from] += ratio * jump->odds;
 	}
-	fit->owed = next;
-	fit->owed_next = owed;
+	fit->ratios = next;
+	fit->earlier_ratios = ratios;
 }
 
-static void collect_arcs(struct fit *fit, float *entered, float *went, float *began)
+static void collect_arcs(struct fit *fit, float *entries, float *crossings, float *starts)
 {
 	for (uint32_t state = 0; state < fit->size; state++) {
-		entered[state] = fit->entered[state];
+		entries[state] = fit->entries[state];
 		if (fit->falls[state] != NO_ARC) {
-			went[fit->falls[state]] += fit->fall_went[state];
-			began[fit->falls[state]] = fit->fall_began[state];
+			crossings[fit->falls[state]] += fit->fall_crossings[state];
+			starts[fit->falls[state]] = fit->fall_starts[state];
 		}
-		fit->entered[state] = fit->fall_went[state] = fit->fall_began[state] = 0;
+		fit->entries[state] = fit->fall_crossings[state] = fit->fall_starts[state] = 0;
 	}
-	for_each(leap, &fit->leaps) {
-		went[leap->arc] += leap->went;
-		began[leap->arc] = leap->began;
+	for_each(jump, &fit->jumps) {
+		crossings[jump->arc] += jump->crossings;
+		starts[jump->arc] = jump->starts;
 	}
 }
 
@@ -183,22 +211,23 @@ static void expect(struct fit *fit)
 {
 	const struct chain *chain = fit->chain;
 	const struct arc *arcs = chain->arcs.items;
-	float *entered = fit->found + fit->size, *went = entered + fit->size, *owed = fit->owed;
+	float *entries = fit->estimate + fit->size, *crossings = entries + fit->size,
+	      *ratios = fit->ratios;
 
-	memset(fit->found, 0, fit->size * sizeof(float));
+	memset(fit->estimate, 0, fit->size * sizeof(float));
 	for (uint32_t state = 0; state < fit->size; state++)
-		owed[state] = chain->passing[state] > TINY
-				      ? chain->states.items[state].samples / chain->passing[state]
-				      : 0;
+		ratios[state] = chain->passing[state] > TINY
+					? chain->states.items[state].samples / chain->passing[state]
+					: 0;
 	for (uint32_t i = 0; i < fit->arc_count; i++) {
-		fit->found[arcs[i].from] += owed[arcs[i].to] * chain->odds[i];
-		went[i] = owed[arcs[i].to] * chain->bases[arcs[i].from];
+		fit->estimate[arcs[i].from] += ratios[arcs[i].to] * chain->odds[i];
+		crossings[i] = ratios[arcs[i].to] * chain->bases[arcs[i].from];
 	}
 	for (unsigned left = 0; left < chain->skid->longest; left++)
 		pass_back(fit, left);
-	collect_arcs(fit, entered, went, went + fit->arc_count);
-	for (uint32_t i = 0; i < fit->all; i++)
-		fit->found[i] *= chain->bases[i];
+	collect_arcs(fit, entries, crossings, crossings + fit->arc_count);
+	for (uint32_t i = 0; i < fit->parameter_count; i++)
+		fit->estimate[i] *= chain->bases[i];
 }
 
 static void for_each_block(struct fit *fit, void (*work)(struct fit *, uint32_t, uint32_t))
@@ -229,7 +258,7 @@ static float most_runs(const struct chain *chain, uint32_t first)
 
 static void tie_block(struct fit *fit, uint32_t first, uint32_t end)
 {
-	float *bases = fit->found, runs = fit->runs[first];
+	float *bases = fit->estimate, runs = fit->runs[first];
 	float samples = 0, cost = TINY;
 	bool timed = fit->chain->cause == CAUSE_TIME;
 
@@ -238,7 +267,7 @@ static void tie_block(struct fit *fit, uint32_t first, uint32_t end)
 		const struct prior *prior = &fit->priors[state];
 		float trust = prior->firmness / (prior->firmness + runs * prior->usual);
 
-		samples += bases[state] + trust * fit->caused[state];
+		samples += bases[state] + trust * fit->events[state];
 		cost += timed + trust * prior->usual;
 	}
 	if (timed)
@@ -248,8 +277,8 @@ static void tie_block(struct fit *fit, uint32_t first, uint32_t end)
 		float usual = runs * prior->usual;
 
 		bases[state] = timed ? runs : 0;
-		fit->caused[state] =
-			usual * (prior->firmness + fit->caused[state]) / (prior->firmness + usual);
+		fit->events[state] =
+			usual * (prior->firmness + fit->events[state]) / (prior->firmness + usual);
 	}
 }
 
@@ -269,22 +298,22 @@ static void normalise(struct fit *fit, float *values, const float *totals)
 static void maximise(struct fit *fit)
 {
 	const struct chain *chain = fit->chain;
-	float *inflows = fit->found + fit->size, *odds = inflows + fit->size;
+	float *inflows = fit->estimate + fit->size, *odds = inflows + fit->size;
 	float *sources = odds + fit->arc_count, mean_skid = TINY;
 
 	for (unsigned left = 0; left < chain->skid->longest; left++)
 		mean_skid += chain->beyond[left];
 	for (uint32_t state = 0; state < fit->size; state++) {
 		inflows[state] /= mean_skid;
-		fit->caused[state] = 0;
+		fit->events[state] = 0;
 	}
 	normalise(fit, odds, NULL);
 	for (uint32_t i = 0; i < fit->arc_count; i++) {
-		fit->caused[chain->arcs.items[i].from] += sources[i];
+		fit->events[chain->arcs.items[i].from] += sources[i];
 		sources[i] += ODDS_AS_SAMPLES * odds[i];
 	}
 	for_each_block(fit, tie_block);
-	normalise(fit, sources, fit->caused);
+	normalise(fit, sources, fit->events);
 }
 
 /* Plain steps would take thousands of rounds to undo a wide blur, so each carries on the last. */
@@ -292,10 +321,11 @@ static void step(struct fit *fit, float momentum)
 {
 	struct chain *chain = fit->chain;
 
-	for (uint32_t i = 0; i < fit->all; i++) {
-		float now = fit->found[i], moved = now + momentum * (now - fit->settled[i]);
+	for (uint32_t i = 0; i < fit->parameter_count; i++) {
+		float now = fit->estimate[i],
+		      moved = now + momentum * (now - fit->last_estimate[i]);
 
-		fit->settled[i] = now;
+		fit->last_estimate[i] = now;
 		chain->bases[i] = now < TINY ? 0 : MAX(moved, now / 2);
 	}
 	normalise(fit, chain->odds, NULL);
@@ -311,7 +341,7 @@ static void guess_block(struct fit *fit, uint32_t first, uint32_t end)
 	fit->runs[first] = samples / (end - first) + 1;
 	for (uint32_t state = first; state < end; state++) {
 		fit->chain->bases[state] = fit->chain->cause == CAUSE_TIME ? fit->runs[first] : 0;
-		fit->caused[state] = fit->runs[first] * fit->priors[state].usual;
+		fit->events[state] = fit->runs[first] * fit->priors[state].usual;
 	}
 }
 
@@ -331,27 +361,34 @@ static void begin(struct fit *fit)
 	list_falls(fit);
 	for_each_block(fit, guess_block);
 	normalise(fit, chain->odds, NULL);
-	normalise(fit, chain->sources, fit->caused);
+	normalise(fit, chain->sources, fit->events);
 	predict(fit);
 }
 
 void chain_fit(struct chain *chain, unsigned rounds)
 {
-	size_t size = chain_size(chain), all = 2 * (size + chain->arcs.count);
+	size_t size = chain_size(chain), parameter_count = 2 * (size + chain->arcs.count);
 	size_t stride = chain_stride(chain);
-	g_autofree float *findings = g_new0(float, 2 * all);
+	g_autofree float *estimates = g_new0(float, 2 * parameter_count);
 	g_autofree struct prior *priors = g_new(struct prior, size);
 	g_autofree uint32_t *falls = g_new(uint32_t, size);
-	struct fit fit = { chain,	   size,   chain->arcs.count, all, findings,
-			   findings + all, priors, .falls = falls };
-	float **row_names[] = { &fit.owed,	 &fit.owed_next, &fit.sums,	    &fit.caused,
-				&fit.runs,	 &fit.fall_odds, &fit.fall_sources, &fit.fall_went,
-				&fit.fall_began, &fit.inflows,	 &fit.entered };
+	struct fit fit = { .chain = chain,
+			   .size = size,
+			   .arc_count = chain->arcs.count,
+			   .parameter_count = parameter_count,
+			   .estimate = estimates,
+			   .last_estimate = estimates + parameter_count,
+			   .priors = priors,
+			   .falls = falls };
+	float **row_names[] = { &fit.ratios,	   &fit.earlier_ratios, &fit.sums,
+				&fit.events,	   &fit.runs,		&fit.fall_odds,
+				&fit.fall_sources, &fit.fall_crossings, &fit.fall_starts,
+				&fit.inflows,	   &fit.entries };
 	g_autofree float *rows = g_new0(float, G_N_ELEMENTS(row_names) * stride);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(row_names); i++)
 		*row_names[i] = rows + i * stride;
-	chain->bases = g_new0(float, all);
+	chain->bases = g_new0(float, parameter_count);
 	chain->inflows = chain->bases + size;
 	chain->odds = chain->inflows + size;
 	chain->sources = chain->odds + chain->arcs.count;
@@ -363,7 +400,7 @@ void chain_fit(struct chain *chain, unsigned rounds)
 		step(&fit, round < 2 || round + 2 >= rounds ? 0 : (round - 1.0F) / (round + 2));
 		predict(&fit);
 	}
-	array_free(&fit.leaps);
+	array_free(&fit.jumps);
 }
 
 void chain_free(struct chain *chain)

@@ -3,66 +3,67 @@
 #include <stddef.h>
 
 #include "base/sort.h"
-#include "resolve/skid/sweep.h"
 
-enum { MOST_PARTS = 8, LARGEST_STRETCH = 4 << 20, MOST_NODES = INT32_MAX };
+enum { LARGEST_BODY = 4 << 20, MOST_NODES = INT32_MAX };
 
-#define STRETCH_KEY offsetof(struct stretch, size)
+#define BODY_KEY offsetof(struct graph_body, size)
 
 void graph_init(struct graph *graph, struct recording *recording, struct image *const *images)
 {
 	*graph = (struct graph){ .recording = recording,
 				 .images = images,
-				 .regions = g_new0(struct region, recording->modules.count),
-				 .region_count = recording->modules.count };
-	graph->sweeper = sweeper_new(graph, graph->decoders);
-	array_resize(&graph->stretch_of_block, 1);
-	array_resize(&graph->stretches, 1);
-	array_resize(&graph->routines, 1);
+				 .decoders = { decoder_new(false), decoder_new(true) },
+				 .arrivals = g_new0(struct multimap, recording->modules.count) };
+	array_resize(&graph->flags, NODE_BLOCK);
+	array_resize(&graph->body_of_block, 1);
+	array_resize(&graph->bodies, 1);
+	array_resize(&graph->functions, 1);
 }
 
 void graph_free(struct graph *graph)
 {
-	for (struct region *region = graph->regions; region < graph->regions + graph->region_count;
-	     region++) {
-		array_free(&region->unswept);
-		array_free(&region->jumps);
-		array_free(&region->exits);
-		table_free(&region->landings);
-		multimap_free(&region->arrivals);
-	}
-	g_free(graph->regions);
-	sweeper_free(graph->sweeper);
+	for (uint32_t module = 0; module < graph->recording->modules.count; module++)
+		multimap_free(&graph->arrivals[module]);
+	g_free(graph->arrivals);
+	decoder_free(graph->decoders[0]);
+	decoder_free(graph->decoders[1]);
+	array_free(&graph->jumps);
+	array_free(&graph->exits);
+	table_free(&graph->landings);
+	array_free(&graph->landmarks);
 	array_free(&graph->flags);
-	array_free(&graph->stretch_of_block);
-	table_free(&graph->stretches);
-	array_free(&graph->routines);
+	array_free(&graph->body_of_block);
+	table_free(&graph->bodies);
+	array_free(&graph->functions);
 	multimap_free(&graph->departures);
 	table_free(&graph->links);
 	array_free(&graph->sources);
 }
 
-static uint32_t find_stretch(struct graph *graph, uint32_t module, uint64_t address)
+static uint32_t find_body(struct graph *graph, uint32_t module, uint64_t address)
 {
-	struct stretch key = { address, module };
+	struct graph_body key = { .address = address, .module = module };
 
-	return table_find_key(&graph->stretches, &key, STRETCH_KEY);
+	return table_find_key(&graph->bodies, &key, BODY_KEY);
 }
 
-static void add_stretch(struct graph *graph, uint32_t module, const struct code_range *range)
+static void add_body(struct graph *graph, uint32_t module, const struct code_range *range)
 {
-	struct stretch stretch = { range->address, module, .size = range->size,
-				   .routine = graph->routines.count, .is_entry = range->is_entry };
+	struct graph_body body = { .address = range->address,
+				   .module = module,
+				   .size = range->size,
+				   .function = graph->functions.count,
+				   .is_entry = range->is_entry };
 
-	if (find_stretch(graph, module, range->address) != TABLE_ABSENT)
+	if (find_body(graph, module, range->address) != TABLE_ABSENT)
 		return;
-	if (range->size && range->size <= LARGEST_STRETCH &&
-	    graph->stretch_of_block.count < MOST_NODES / NODE_BLOCK)
-		stretch.first_node = graph->stretch_of_block.count * NODE_BLOCK;
-	for (uint64_t at = 0; stretch.first_node && at < stretch.size + LONGEST_INSTRUCTION;
+	if (range->size && range->size <= LARGEST_BODY &&
+	    graph->body_of_block.count < MOST_NODES / NODE_BLOCK)
+		body.first_node = graph->body_of_block.count * NODE_BLOCK;
+	for (uint64_t at = 0; body.first_node && at < body.size + LONGEST_INSTRUCTION;
 	     at += NODE_BLOCK)
-		array_push(&graph->stretch_of_block, graph->stretches.count);
-	array_push(&graph->stretches, stretch);
+		array_push(&graph->body_of_block, graph->bodies.count);
+	array_push(&graph->bodies, body);
 }
 
 static int by_address(const void *a, const void *b)
@@ -71,45 +72,36 @@ static int by_address(const void *a, const void *b)
 		       ((const struct code_range *)b)->address);
 }
 
-static void add_routine(struct graph *graph, uint32_t module, const struct code_range *range)
+static void add_function(struct graph *graph, uint32_t module, const struct code_range *range)
 {
-	struct image *image = graph->images[module];
-	struct routine routine = { module, graph->stretches.count };
-	struct code_range parts[MOST_PARTS] = { *range };
-	unsigned count = 1;
+	struct graph_function function = { .module = module, .first_body = graph->bodies.count };
+	struct code_range parts[MOST_PARTS_OF_FUNCTION];
+	unsigned count = image_parts(graph->images[module], range, parts);
 
-	if (image->ops->related_ranges)
-		count += image->ops->related_ranges(image, range, parts + 1, MOST_PARTS - 1);
 	qsort(parts, count, sizeof(*parts), by_address);
 	for (unsigned i = 0; i < count; i++)
-		add_stretch(graph, module, &parts[i]);
-	routine.end_stretch = graph->stretches.count;
-	array_push(&graph->regions[module].unswept, graph->routines.count);
-	array_push(&graph->routines, routine);
+		add_body(graph, module, &parts[i]);
+	function.end_body = graph->bodies.count;
+	array_resize(&graph->flags, (size_t)graph->body_of_block.count * NODE_BLOCK);
+	array_push(&graph->functions, function);
+	graph_sweep(graph, array_last(&graph->functions));
 }
 
-static uint32_t position_in(const struct stretch *stretch, uint64_t address)
-{
-	return stretch->first_node && address - stretch->address < stretch->size
-		       ? stretch->first_node + (address - stretch->address)
-		       : 0;
-}
-
-/* Where an address's flags are, or will be once its routine has been swept. */
+/* Where an address's flags are, or 0. Its function is added and swept if it is new. */
 static uint32_t position_of(struct graph *graph, uint32_t module, uint64_t address)
 {
-	const struct stretch *last = &graph->stretches.items[graph->last_stretch];
+	const struct graph_body *last = &graph->bodies.items[graph->last_body];
 	struct image *image = graph->images[module];
 	struct code_range range;
 
 	if (last->module == module && address - last->address < last->size)
-		return position_in(last, address);
+		return graph_position_in(last, address);
 	if (!image->ops->range_at(image, address, &range))
 		return 0;
-	if (find_stretch(graph, module, range.address) == TABLE_ABSENT)
-		add_routine(graph, module, &range);
-	graph->last_stretch = find_stretch(graph, module, range.address);
-	return position_in(&graph->stretches.items[graph->last_stretch], address);
+	if (find_body(graph, module, range.address) == TABLE_ABSENT)
+		add_function(graph, module, &range);
+	graph->last_body = find_body(graph, module, range.address);
+	return graph_position_in(&graph->bodies.items[graph->last_body], address);
 }
 
 static uint32_t position_before(struct graph *graph, uint32_t row, unsigned back)
@@ -123,54 +115,14 @@ static uint32_t position_before(struct graph *graph, uint32_t row, unsigned back
 	return position_of(graph, location->module, address - back);
 }
 
-uint32_t graph_expect(struct graph *graph, uint32_t location)
-{
-	return position_before(graph, location, 0);
-}
-
-static void make_room_for_flags(struct graph *graph)
-{
-	array_resize(&graph->flags, (size_t)graph->stretch_of_block.count * NODE_BLOCK);
-}
-
-void graph_decode_expected(struct graph *graph)
-{
-	/* Callees will follow, and room that is never touched costs nothing. */
-	array_reserve(&graph->flags, (size_t)graph->stretch_of_block.count * NODE_BLOCK * 3 / 2);
-	make_room_for_flags(graph);
-	sweep_all_regions(graph);
-}
-
-static uint32_t swept(struct graph *graph, uint32_t position)
-{
-	make_room_for_flags(graph);
-	sweep_region(graph->sweeper, graph_stretch(graph, position)->module);
-	return position;
-}
-
-static uint32_t existing(const struct graph *graph, uint32_t position)
-{
-	return graph_flags(graph, position) & NODE_EXISTS ? position : 0;
-}
-
-uint32_t graph_find_within(const struct graph *graph, const struct routine *routine,
-			   uint64_t address)
-{
-	uint32_t position = 0;
-
-	for (uint32_t i = routine->first_stretch; i < routine->end_stretch && !position; i++)
-		position = position_in(&graph->stretches.items[i], address);
-	return existing(graph, position);
-}
-
 uint32_t graph_node_at(struct graph *graph, uint32_t location)
 {
-	return existing(graph, swept(graph, position_before(graph, location, 0)));
+	return graph_existing(graph, position_before(graph, location, 0));
 }
 
 uint32_t graph_call_before(struct graph *graph, uint32_t location)
 {
-	uint32_t last_byte = swept(graph, position_before(graph, location, 1));
+	uint32_t last_byte = position_before(graph, location, 1);
 	uint32_t node = last_byte ? graph_neighbour(graph, last_byte + 1, -1) : 0;
 
 	return graph_flags(graph, node) & NODE_CALLS &&
@@ -182,22 +134,22 @@ uint32_t graph_call_before(struct graph *graph, uint32_t location)
 uint32_t graph_target(struct graph *graph, uint32_t node)
 {
 	struct instruction branch = graph_instruction(graph, node);
-	uint32_t module = graph_stretch(graph, node)->module;
+	uint32_t module = graph_body_of(graph, node)->module;
 
 	if (!(branch.traits & TRAIT_DIRECT))
 		return 0;
 
-	uint32_t known = find_stretch(graph, module, branch.target);
+	uint32_t known = find_body(graph, module, branch.target);
 	uint32_t position = known == TABLE_ABSENT
 				    ? position_of(graph, module, branch.target)
-				    : position_in(&graph->stretches.items[known], branch.target);
+				    : graph_position_in(&graph->bodies.items[known], branch.target);
 
-	return existing(graph, swept(graph, position));
+	return graph_existing(graph, position);
 }
 
-static struct region *region_of(const struct graph *graph, uint32_t node)
+static struct multimap *arrivals_of(const struct graph *graph, uint32_t node)
 {
-	return &graph->regions[graph_stretch(graph, node)->module];
+	return &graph->arrivals[graph_body_of(graph, node)->module];
 }
 
 void graph_link(struct graph *graph, uint32_t from, uint32_t entry)
@@ -208,30 +160,30 @@ void graph_link(struct graph *graph, uint32_t from, uint32_t entry)
 	if (table_intern(&graph->links, pair) < known)
 		return;
 	multimap_add(&graph->departures, from, entry);
-	multimap_add(&region_of(graph, entry)->arrivals, graph_address(graph, entry), from);
+	multimap_add(arrivals_of(graph, entry), graph_address(graph, entry), from);
 }
 
 const node_list *graph_sources(struct graph *graph, uint32_t node)
 {
 	node_list *sources = &graph->sources;
-	struct region *region = region_of(graph, node);
+	struct multimap *arrivals = arrivals_of(graph, node);
 
 	sources->count = 0;
 	if (graph_flags(graph, node) & NODE_JUMPED_TO) {
-		struct routine routine = graph_routine(graph, node);
-		const uint64_t *jumps = region->jumps.items + routine.first_jump;
+		struct graph_function function = graph_function_of(graph, node);
+		const uint64_t *jumps = graph->jumps.items + function.first_jump;
 
-		for (uint32_t i = count_up_to(jumps, routine.end_jump - routine.first_jump,
+		for (uint32_t i = count_up_to(jumps, function.end_jump - function.first_jump,
 					      sizeof(*jumps), (uint64_t)node << 32 | UINT32_MAX);
 		     i-- && jumps[i] >> 32 == node && sources->count < MOST_BRANCHES;)
 			array_push(sources, (uint32_t)jumps[i]);
 	}
 	if (graph_flags(graph, node) & NODE_FALLEN_TO)
 		return sources;
-	for_each_link(link, &region->arrivals, graph_address(graph, node)) {
+	for_each_link(link, arrivals, graph_address(graph, node)) {
 		if (sources->count == MOST_BRANCHES)
 			break;
-		array_push(sources, multimap_number(&region->arrivals, link));
+		array_push(sources, multimap_number(arrivals, link));
 	}
 	return sources;
 }
@@ -242,7 +194,7 @@ static bool is_orphan(struct graph *graph, uint32_t node)
 	return !(graph_flags(graph, node) & (NODE_FALLEN_TO | NODE_JUMPED_TO | NODE_ENTRY)) &&
 	       !graph_call_above(graph, node) &&
 	       !(graph_instruction(graph, node).traits & TRAIT_PADDING) &&
-	       !multimap_first_link(&region_of(graph, node)->arrivals, graph_address(graph, node));
+	       !multimap_first_link(arrivals_of(graph, node), graph_address(graph, node));
 }
 
 bool graph_is_landing(struct graph *graph, uint32_t node, uint32_t *table)
@@ -251,17 +203,16 @@ bool graph_is_landing(struct graph *graph, uint32_t node, uint32_t *table)
 	if (!(graph_flags(graph, node) & NODE_IN_TABLE))
 		return is_orphan(graph, node);
 
-	struct region *region = region_of(graph, node);
-	uint32_t row = table_find_key(&region->landings, &node, sizeof(node));
+	uint32_t row = table_find_key(&graph->landings, &node, sizeof(node));
 
-	*table = region->landings.items[row].table;
+	*table = graph->landings.items[row].table;
 	return true;
 }
 
 bool graph_locate(const struct graph *graph, uint32_t node, uint16_t flags,
 		  struct location *location)
 {
-	uint32_t module = graph_stretch(graph, node)->module;
+	uint32_t module = graph_body_of(graph, node)->module;
 	struct image *image = graph->images[module];
 
 	*location = (struct location){ .module = module, .flags = flags };

@@ -14,15 +14,15 @@
 enum {
 	NODE_EXISTS = 1 << 0, /* an instruction begins at this byte */
 	NODE_FALLEN_TO = 1 << 1, /* from the one above, which is not padding that nothing reaches */
-	NODE_JUMPED_TO = 1 << 2, /* by a direct branch in its own routine */
+	NODE_JUMPED_TO = 1 << 2, /* by a direct branch in its own function */
 	NODE_ENTRY = 1 << 3, /* calls arrive here */
-	NODE_IN_TABLE = 1 << 4, /* a jump table names it, or the routine takes its address */
+	NODE_IN_TABLE = 1 << 4, /* a jump table names it, or the function takes its address */
 	NODE_BARE_STACK = 1 << 5, /* the return address is on top of the stack */
 	NODE_CALLS = 1 << 6,
 	NODE_SAMPLED = 1 << 7,
 };
 
-/* Stretches begin on a multiple of NODE_BLOCK, at least LONGEST_INSTRUCTION after the last. */
+/* Bodies begin on a multiple of NODE_BLOCK, at least LONGEST_INSTRUCTION after the last. */
 enum { NODE_BLOCK = 32, LONGEST_INSTRUCTION = 15 };
 
 /* No more branches than this are weighed as the ways to one instruction. */
@@ -30,21 +30,22 @@ enum { MOST_BRANCHES = 2048 };
 
 typedef ARRAY(uint32_t) node_list;
 
-struct stretch {
+/* One range of a function's code. Its address and module are the key. */
+struct graph_body {
 	uint64_t address;
 	uint32_t module, unused;
 	uint64_t size;
 	const uint8_t *bytes; /* once swept; it has no nodes if they cannot be read */
 	uint32_t first_node; /* 0 if it is too large */
-	uint32_t routine;
+	uint32_t function;
 	bool is_entry;
 };
 
 /* A function with its cold parts. */
-struct routine {
+struct graph_function {
 	uint32_t module;
-	uint32_t first_stretch, end_stretch;
-	uint32_t first_jump, end_jump, first_exit, end_exit; /* in its region */
+	uint32_t first_body, end_body;
+	uint32_t first_jump, end_jump, first_exit, end_exit; /* in the graph's lists */
 };
 
 /* A return, an indirect jump, or a jump to another function. */
@@ -60,43 +61,31 @@ struct landing {
 	uint32_t table; /* 0 if several name it */
 };
 
-/* What is known of one module. Each is swept by one thread. */
-struct region {
-	ARRAY(uint32_t) unswept; /* routines */
-	ARRAY(uint64_t) jumps; /* the target above the branch, in order within each routine */
-	ARRAY(struct exit) exits;
-	TABLE(struct landing) landings;
-	struct multimap arrivals; /* by address: the branches to it from other routines */
-};
-
 /* Any function here that takes it writable may decode more code, and so move the arrays. */
 struct graph {
 	struct recording *recording;
 	struct image *const *images;
-	bool by_function; /* see struct resolve_options */
-	struct sweeper *sweeper; /* this thread's */
-	struct decoder *decoders[2]; /* by is_32_bit; the sweeper owns them */
+	struct decoder *decoders[2]; /* by is_32_bit */
 	ARRAY(uint8_t) flags;
-	ARRAY(uint32_t) stretch_of_block;
-	TABLE(struct stretch) stretches;
-	ARRAY(struct routine) routines;
-	struct region *regions; /* one for each module */
-	uint32_t region_count;
+	ARRAY(uint32_t) body_of_block;
+	TABLE(struct graph_body) bodies;
+	ARRAY(struct graph_function) functions;
+	ARRAY(uint64_t) jumps; /* the target above the branch, in order within each function */
+	ARRAY(struct exit) exits;
+	TABLE(struct landing) landings;
+	struct multimap *arrivals; /* for each module, by address: branches from other functions */
 	struct multimap departures; /* by node: where samples saw an indirect branch arrive */
 	TABLE(uint64_t) links; /* the same, as pairs */
 	node_list sources; /* see graph_sources */
-	uint32_t last_stretch;
+	landmark_list
+		landmarks; /* of the function last swept, with a node in place of each offset */
+	uint32_t last_body;
 };
 
 void graph_init(struct graph *graph, struct recording *recording, struct image *const *images);
 void graph_free(struct graph *graph);
-
-/*
- * The node that a location will be, if it turns out to begin an instruction. Many may be asked for
- * before graph_decode_expected, which must come before anything else.
- */
-uint32_t graph_expect(struct graph *graph, uint32_t location);
-void graph_decode_expected(struct graph *graph);
+/* Decodes a function that has just been added. Only graph.c calls this. */
+void graph_sweep(struct graph *graph, struct graph_function *function);
 
 /* The instruction that begins at a location. */
 uint32_t graph_node_at(struct graph *graph, uint32_t location);
@@ -113,64 +102,62 @@ bool graph_locate(const struct graph *graph, uint32_t node, uint16_t flags,
 /* Up to MOST_BRANCHES of the branches known to lead to a node. The list lasts until the next call.
  */
 const node_list *graph_sources(struct graph *graph, uint32_t node);
-/* Whether its routine's indirect jumps may arrive at a node; and if so by which table, or 0. */
+/* Whether its function's indirect jumps may arrive at a node; and if so by which table, or 0. */
 bool graph_is_landing(struct graph *graph, uint32_t node, uint32_t *table);
-
-/* The node at an address within a routine, or 0. */
-uint32_t graph_find_within(const struct graph *graph, const struct routine *routine,
-			   uint64_t address);
 
 static inline unsigned graph_flags(const struct graph *graph, uint32_t node)
 {
 	return graph->flags.items[node];
 }
 
-static inline const struct stretch *graph_stretch(const struct graph *graph, uint32_t node)
+static inline const struct graph_body *graph_body_of(const struct graph *graph, uint32_t node)
 {
-	return &graph->stretches.items[graph->stretch_of_block.items[node / NODE_BLOCK]];
+	return &graph->bodies.items[graph->body_of_block.items[node / NODE_BLOCK]];
 }
 
-static inline struct routine graph_routine(const struct graph *graph, uint32_t node)
+static inline struct graph_function graph_function_of(const struct graph *graph, uint32_t node)
 {
-	return graph->routines.items[graph_stretch(graph, node)->routine];
+	return graph->functions.items[graph_body_of(graph, node)->function];
 }
 
-static inline bool graph_share_routine(const struct graph *graph, uint32_t a, uint32_t b)
+static inline bool graph_same_function(const struct graph *graph, uint32_t a, uint32_t b)
 {
-	return graph_stretch(graph, a)->routine == graph_stretch(graph, b)->routine;
+	return graph_body_of(graph, a)->function == graph_body_of(graph, b)->function;
 }
 
-static inline struct exit graph_exit(const struct graph *graph, const struct routine *routine,
-				     uint32_t exit)
+/* Where the flags of an address are, or 0 if the body does not hold it. */
+static inline uint32_t graph_position_in(const struct graph_body *body, uint64_t address)
 {
-	return graph->regions[routine->module].exits.items[exit];
+	return body->first_node && address - body->address < body->size
+		       ? body->first_node + (address - body->address)
+		       : 0;
+}
+
+/* The position if an instruction begins there, or 0. */
+static inline uint32_t graph_existing(const struct graph *graph, uint32_t position)
+{
+	return graph_flags(graph, position) & NODE_EXISTS ? position : 0;
 }
 
 static inline uint64_t graph_address(const struct graph *graph, uint32_t node)
 {
-	const struct stretch *stretch = graph_stretch(graph, node);
+	const struct graph_body *body = graph_body_of(graph, node);
 
-	return stretch->address + (node - stretch->first_node);
-}
-
-static inline struct instruction graph_decode(const struct graph *graph,
-					      struct decoder *const decoders[2], uint32_t node)
-{
-	const struct stretch *stretch = graph_stretch(graph, node);
-	uint32_t at = node - stretch->first_node;
-	struct instruction instruction;
-
-	decoder_read(decoders[graph->images[stretch->module]->is_32_bit], stretch->bytes + at,
-		     stretch->size - at, stretch->address + at, &instruction);
-	return instruction;
+	return body->address + (node - body->first_node);
 }
 
 static inline struct instruction graph_instruction(const struct graph *graph, uint32_t node)
 {
-	return graph_decode(graph, graph->decoders, node);
+	const struct graph_body *body = graph_body_of(graph, node);
+	uint32_t at = node - body->first_node;
+	struct instruction instruction;
+
+	decoder_read(graph->decoders[graph->images[body->module]->is_32_bit], body->bytes + at,
+		     body->size - at, body->address + at, &instruction);
+	return instruction;
 }
 
-/* The instruction just before or just after in the same stretch, as `step` is -1 or 1; or 0. */
+/* The instruction just before or just after in the same body, as `step` is -1 or 1; or 0. */
 static inline uint32_t graph_neighbour(const struct graph *graph, uint32_t node, int step)
 {
 	for (int distance = 1; distance <= LONGEST_INSTRUCTION; distance++)

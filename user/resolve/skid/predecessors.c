@@ -28,7 +28,7 @@ struct walk {
 static void walk_add(struct walk *walk, struct visit visit)
 {
 	for (unsigned i = 0; i < walk->count; i++)
-		if (graph_share_routine(walk->graph, walk->visits[i].node, visit.node))
+		if (graph_same_function(walk->graph, walk->visits[i].node, visit.node))
 			return;
 	if (walk->count < MOST_VISITS)
 		walk->visits[walk->count++] = visit;
@@ -47,11 +47,10 @@ static const struct visit *walk_next(struct walk *walk, struct exit *exit)
 {
 	for (; walk->current < walk->count; walk->current++, walk->exit = 0) {
 		const struct visit *visit = &walk->visits[walk->current];
-		struct routine routine = graph_routine(walk->graph, visit->node);
+		struct graph_function function = graph_function_of(walk->graph, visit->node);
 
-		if (walk->exit < routine.end_exit - routine.first_exit) {
-			*exit = graph_exit(walk->graph, &routine,
-					   routine.first_exit + walk->exit++);
+		if (walk->exit < function.end_exit - function.first_exit) {
+			*exit = walk->graph->exits.items[function.first_exit + walk->exit++];
 			return walk_may_step(walk) ? visit : NULL;
 		}
 	}
@@ -117,15 +116,15 @@ static void add_return_ways(struct graph *graph, uint32_t node, way_list *ways)
 /* False if there are too many to weigh. */
 static bool add_indirect_ways(struct graph *graph, uint32_t node, way_list *ways)
 {
-	struct routine routine = graph_routine(graph, node);
+	struct graph_function function = graph_function_of(graph, node);
 	uint32_t table;
 
 	if (!graph_is_landing(graph, node, &table))
 		return true;
-	if (routine.end_exit - routine.first_exit > MOST_BRANCHES)
+	if (function.end_exit - function.first_exit > MOST_BRANCHES)
 		return false;
-	for (uint32_t i = routine.first_exit; i < routine.end_exit; i++) {
-		struct exit exit = graph_exit(graph, &routine, i);
+	for (uint32_t i = function.first_exit; i < function.end_exit; i++) {
+		struct exit exit = graph->exits.items[i];
 
 		if (exit.is_indirect_jump && (!table || !exit.table || exit.table == table))
 			add(ways, exit.node, WAY_INDIRECT, false);
@@ -141,7 +140,7 @@ static bool add_edges(struct graph *graph, uint32_t node, bool local, way_list *
 	for_each(from, sources) {
 		bool calls = graph_flags(graph, *from) & NODE_CALLS;
 		bool enters = calls || (graph_flags(graph, node) & NODE_ENTRY &&
-					!graph_share_routine(graph, *from, node));
+					!graph_same_function(graph, *from, node));
 
 		if (!local || !enters)
 			add(ways, *from, calls ? WAY_CALL : WAY_JUMP, enters);
@@ -230,20 +229,20 @@ static void add_ways_from_call(struct graph *graph, const struct point *point, u
 
 static uint32_t entry_of(const struct graph *graph, uint32_t node)
 {
-	struct routine routine = graph_routine(graph, node);
+	struct graph_function function = graph_function_of(graph, node);
 
-	for (uint32_t i = routine.first_stretch; i < routine.end_stretch; i++)
-		if (graph->stretches.items[i].bytes && graph->stretches.items[i].is_entry)
-			return graph->stretches.items[i].first_node;
+	for (uint32_t i = function.first_body; i < function.end_body; i++)
+		if (graph->bodies.items[i].bytes && graph->bodies.items[i].is_entry)
+			return graph->bodies.items[i].first_node;
 	return 0;
 }
 
 /* The jump by which a function leaves at once, as a stub does; or 0. */
 static uint32_t jump_of_stub(const struct graph *graph, uint32_t stub)
 {
-	struct routine routine = graph_routine(graph, stub);
-	uint32_t exits = routine.end_exit - routine.first_exit;
-	uint32_t exit = exits ? graph_exit(graph, &routine, routine.first_exit).node : 0;
+	struct graph_function function = graph_function_of(graph, stub);
+	uint32_t exits = function.end_exit - function.first_exit;
+	uint32_t exit = exits ? graph->exits.items[function.first_exit].node : 0;
 
 	return exits <= 2 && (exit == stub || exit == graph_neighbour(graph, stub, 1)) ? exit : 0;
 }

@@ -6,7 +6,7 @@
 /*
  * Fills recording->names.blames, and adds the locations that they refer to, so it runs before
  * locations are named. `images` has an entry for each module, NULL where the code is unknown.
- * A point with no blames keeps its samples. With `by_function`, so may one whose causes all lie in
- * its own function.
+ * `sums` has one for each point. A point with no blames keeps its samples.
  */
-void skid_correct(struct recording *recording, struct image *const *images, bool by_function);
+void skid_correct(struct recording *recording, struct image *const *images,
+		  const struct point_sum *sums);

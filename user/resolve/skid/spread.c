@@ -1,4 +1,4 @@
-/* Cuts the code that lies within reach of the samples into chains, and fits and traces each. */
+/* Makes a chain of each connected component of the code within skid of a sample, and fits it. */
 #include "base/sort.h"
 #include "resolve/skid/chain.h"
 
@@ -12,20 +12,20 @@ struct site {
 	uint32_t node;
 	uint32_t distance; /* to the nearest sampled one */
 	uint32_t first_way, end_way;
-	uint32_t family; /* a site that it is connected to; itself at the head of the family */
+	uint32_t parent; /* in a union-find forest of the connected components */
 	uint32_t state;
-	uint32_t first_suspect; /* one more than the position; chained by `next_suspect` */
+	uint32_t first_skidded; /* one more than the position; chained by `next_skidded` */
 	float samples;
 	bool open;
 };
 
 struct spreader {
 	struct graph *graph;
-	const suspect_list *suspects;
+	const skidded_list *skidded_points;
 	const struct skid *skid;
 	enum event_cause cause;
 	TABLE(struct site) sites; /* by node */
-	ARRAY(uint32_t) next_suspect;
+	ARRAY(uint32_t) next_skidded;
 	way_list ways, scratch;
 	cause_list causes;
 	uint32_t sampled_sites; /* they come first */
@@ -34,17 +34,17 @@ struct spreader {
 
 static uint32_t site_for(struct spreader *spreader, uint32_t node, uint32_t distance)
 {
-	struct site fresh = { node, distance, .family = spreader->sites.count };
+	struct site fresh = { node, distance, .parent = spreader->sites.count };
 
 	return table_intern_key(&spreader->sites, &fresh, sizeof(node));
 }
 
-static uint32_t head_of(struct spreader *spreader, uint32_t site)
+static uint32_t root_of(struct spreader *spreader, uint32_t site)
 {
 	struct site *sites = spreader->sites.items;
 
-	while (sites[site].family != site)
-		site = sites[site].family = sites[sites[site].family].family;
+	while (sites[site].parent != site)
+		site = sites[site].parent = sites[sites[site].parent].parent;
 	return site;
 }
 
@@ -53,20 +53,20 @@ static void add_sampled_sites(struct spreader *spreader)
 	const struct point *points = spreader->graph->recording->points.items;
 
 	array_resize(&spreader->sites, 1);
-	array_resize(&spreader->next_suspect, spreader->suspects->count);
-	for (uint32_t i = 0; i < spreader->suspects->count; i++) {
-		const struct suspect *suspect = &spreader->suspects->items[i];
+	array_resize(&spreader->next_skidded, spreader->skidded_points->count);
+	for (uint32_t i = 0; i < spreader->skidded_points->count; i++) {
+		const struct skidded_point *skidded = &spreader->skidded_points->items[i];
 
-		if (points[suspect->point].flags & POINT_RESTARTED)
+		if (points[skidded->point].flags & POINT_RESTARTED)
 			continue;
 
-		uint32_t number = site_for(spreader, suspect->node, 0);
+		uint32_t number = site_for(spreader, skidded->node, 0);
 		struct site *site = &spreader->sites.items[number];
 
-		spreader->next_suspect.items[i] = site->first_suspect;
-		site->first_suspect = i + 1;
-		site->samples += suspect->count;
-		spreader->samples += suspect->count;
+		spreader->next_skidded.items[i] = site->first_skidded;
+		site->first_skidded = i + 1;
+		site->samples += skidded->count;
+		spreader->samples += skidded->count;
 	}
 }
 
@@ -114,9 +114,9 @@ static void look_back_from(struct spreader *spreader, uint32_t number)
 	spreader->sites.items[number].first_way = spreader->ways.count;
 	for_each(way, &spreader->scratch) {
 		uint32_t other =
-			head_of(spreader, site_for(spreader, way->node, site.distance + 1));
+			root_of(spreader, site_for(spreader, way->node, site.distance + 1));
 
-		spreader->sites.items[other].family = head_of(spreader, number);
+		spreader->sites.items[other].parent = root_of(spreader, number);
 		array_push(&spreader->ways, *way);
 	}
 	spreader->sites.items[number].end_way = spreader->ways.count;
@@ -170,21 +170,21 @@ static void blame_state(struct spreader *spreader, const struct chain *chain, ui
 	const struct state *own = &chain->states.items[state];
 	bool has_choice = own[1].first_arc - own->first_arc > 1;
 
-	for (uint32_t i = site_at(spreader, own->node)->first_suspect; i;
-	     i = spreader->next_suspect.items[i - 1]) {
-		const struct suspect *suspect = &spreader->suspects->items[i - 1];
+	for (uint32_t i = site_at(spreader, own->node)->first_skidded; i;
+	     i = spreader->next_skidded.items[i - 1]) {
+		const struct skidded_point *skidded = &spreader->skidded_points->items[i - 1];
 
 		if (has_choice)
 			ways_of_point(spreader->graph,
-				      &spreader->graph->recording->points.items[suspect->point],
-				      suspect->node, &spreader->scratch);
-		chain_trace(chain, suspect, state, has_choice ? &spreader->scratch : NULL,
+				      &spreader->graph->recording->points.items[skidded->point],
+				      skidded->node, &spreader->scratch);
+		chain_trace(chain, skidded, state, has_choice ? &spreader->scratch : NULL,
 			    &spreader->causes);
-		causes_commit(spreader->graph, suspect, &spreader->causes);
+		causes_commit(spreader->graph, skidded, &spreader->causes);
 	}
 }
 
-static void correct_family(struct spreader *spreader, const uint64_t *members, uint32_t count)
+static void correct_component(struct spreader *spreader, const uint64_t *members, uint32_t count)
 {
 	struct chain chain = { spreader->graph, spreader->skid, spreader->cause };
 
@@ -195,37 +195,37 @@ static void correct_family(struct spreader *spreader, const uint64_t *members, u
 	chain_free(&chain);
 }
 
-static void correct_families(struct spreader *spreader)
+static void correct_components(struct spreader *spreader)
 {
-	ARRAY(uint64_t) members = { 0 }; /* a family's head, above a node */
+	ARRAY(uint64_t) members = { 0 }; /* a component's root, above a node */
 
 	for (uint32_t site = 1; site < spreader->sites.count; site++)
-		array_push(&members, (uint64_t)head_of(spreader, site) << 32 |
+		array_push(&members, (uint64_t)root_of(spreader, site) << 32 |
 					     spreader->sites.items[site].node);
 	array_sort_by_first(&members);
 	for (uint32_t first = 0, end = 1; first < members.count; end++) {
 		if (end == members.count ||
 		    members.items[end] >> 32 != members.items[first] >> 32) {
-			correct_family(spreader, members.items + first, end - first);
+			correct_component(spreader, members.items + first, end - first);
 			first = end;
 		}
 	}
 	array_free(&members);
 }
 
-void skid_spread_back(struct graph *graph, const suspect_list *suspects, enum event_cause cause,
-		      const struct skid *skid)
+void skid_spread_back(struct graph *graph, const skidded_list *skidded_points,
+		      enum event_cause cause, const struct skid *skid)
 {
-	struct spreader spreader = { graph, suspects, skid, cause };
+	struct spreader spreader = { graph, skidded_points, skid, cause };
 
 	add_sampled_sites(&spreader);
 	spreader.sampled_sites = spreader.sites.count;
 	for (uint32_t site = 1; site < spreader.sites.count; site++)
 		if (spreader.sites.items[site].distance < skid->longest)
 			look_back_from(&spreader, site);
-	correct_families(&spreader);
+	correct_components(&spreader);
 	table_free(&spreader.sites);
-	array_free(&spreader.next_suspect);
+	array_free(&spreader.next_skidded);
 	array_free(&spreader.ways);
 	array_free(&spreader.scratch);
 	array_free(&spreader.causes);

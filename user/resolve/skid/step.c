@@ -4,7 +4,7 @@
  */
 #include "resolve/skid/causes.h"
 
-enum { NEIGHBOURS = 8, LOOP_TURNS = 4, WITNESS_FACTOR = 200, FUSED_RATIO = 16, SLOW_RATIO = 8 };
+enum { NEIGHBOURS = 8, LOOP_FACTOR = 4, WITNESS_FACTOR = 200, FUSED_RATIO = 16, SLOW_RATIO = 8 };
 
 struct heat {
 	uint32_t node;
@@ -129,7 +129,7 @@ static void weigh_causes(struct stepper *stepper, uint32_t sampled)
 		if (way->witnessed)
 			cause->weight *= WITNESS_FACTOR;
 		if (way->kind == WAY_JUMP && !way->guessed && way->node >= sampled)
-			cause->weight *= LOOP_TURNS;
+			cause->weight *= LOOP_FACTOR;
 	}
 	/* Of many returns, callers or dispatching jumps, most may never run. */
 	for (uint32_t i = 0; i < stepper->ways.count; i++)
@@ -194,56 +194,40 @@ static bool is_under_way(const struct point *point, unsigned traits)
 	       (traits & TRAIT_REPEATS && !(point->flags & POINT_RCX_ZERO));
 }
 
-static bool stays_in_function(const struct graph *graph, uint32_t node, const way_list *ways)
-{
-	for_each(way, ways)
-		if (way->kind == WAY_CALL || way->kind == WAY_RETURN ||
-		    !graph_share_routine(graph, way->node, node))
-			return false;
-	return true;
-}
-
-static void correct(struct stepper *stepper, const struct suspect *suspect)
+static void correct(struct stepper *stepper, const struct skidded_point *skidded)
 {
 	struct graph *graph = stepper->graph;
-	const struct point *point = &graph->recording->points.items[suspect->point];
+	const struct point *point = &graph->recording->points.items[skidded->point];
 
-	if (graph->by_function && graph_is_straight(graph, suspect->node) &&
-	    !(point->flags & POINT_FROM_BRANCH))
+	if (is_under_way(point, graph_instruction(graph, skidded->node).traits))
 		return;
-	if (is_under_way(point, graph_instruction(graph, suspect->node).traits))
-		return;
-	ways_of_point(graph, point, suspect->node, &stepper->ways);
-	if (graph->by_function && stays_in_function(graph, suspect->node, &stepper->ways))
-		return;
-	if (graph_flags(graph, suspect->node) & NODE_ENTRY && !(point->flags & POINT_FROM_STACK))
+	ways_of_point(graph, point, skidded->node, &stepper->ways);
+	if (graph_flags(graph, skidded->node) & NODE_ENTRY && !(point->flags & POINT_FROM_STACK))
 		drop_unseen_callers(stepper);
 	for_each(way, &stepper->ways)
-		array_push(&stepper->causes, cause_by_way(stepper, way, suspect->node));
+		array_push(&stepper->causes, cause_by_way(stepper, way, skidded->node));
 	if (stepper->ways.count > 1)
-		weigh_causes(stepper, suspect->node);
-	else if (stepper->by_cost && graph_is_straight(graph, suspect->node) &&
+		weigh_causes(stepper, skidded->node);
+	else if (stepper->by_cost && graph_is_straight(graph, skidded->node) &&
 		 stepper->ways.count && stepper->ways.items[0].kind == WAY_FALL)
-		hand_back_excess(stepper, suspect->node);
+		hand_back_excess(stepper, skidded->node);
 	if (!stepper->ways.count)
-		array_push(&stepper->causes, (struct cause){ suspect->node, BLAME_DOUBTFUL, 0, 1 });
-	causes_commit(graph, suspect, &stepper->causes);
+		array_push(&stepper->causes, (struct cause){ skidded->node, BLAME_DOUBTFUL, 0, 1 });
+	causes_commit(graph, skidded, &stepper->causes);
 }
 
-void skid_step_back(struct graph *graph, const suspect_list *suspects, bool by_cost)
+void skid_step_back(struct graph *graph, const skidded_list *skidded_points, bool by_cost)
 {
 	struct stepper stepper = { graph, by_cost };
 
-	for_each(suspect, suspects) {
-		struct heat fresh = { suspect->node };
+	for_each(skidded, skidded_points) {
+		struct heat fresh = { skidded->node };
 		uint32_t row = table_intern_key(&stepper.heat, &fresh, sizeof(fresh.node));
 
-		stepper.heat.items[row].samples += suspect->count;
+		stepper.heat.items[row].samples += skidded->count;
 	}
-	for_each(suspect, suspects) {
-		suspects_fetch_ahead(graph, suspects, suspect);
-		correct(&stepper, suspect);
-	}
+	for_each(skidded, skidded_points)
+		correct(&stepper, skidded);
 	table_free(&stepper.heat);
 	array_free(&stepper.ways);
 	array_free(&stepper.causes);

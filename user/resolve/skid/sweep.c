@@ -1,112 +1,209 @@
-#include "resolve/skid/sweep.h"
-
-#include "base/parallel.h"
+/* Fills in the graph's flags, branches, exits and landings, by going once through a function. */
 #include "base/sort.h"
+#include "resolve/skid/graph.h"
 
-/* Fewer bytes of code are swept sooner than a thread has learnt their encodings. */
-enum { WORTH_THREADS = 1 << 20 };
-
-struct sweeper *sweeper_new(struct graph *graph, struct decoder *decoders[2])
+static void mark_entry(struct graph *graph, uint32_t node)
 {
-	struct sweeper *sweeper = g_new(struct sweeper, 1);
-
-	*sweeper = (struct sweeper){ graph, { decoder_new(false), decoder_new(true) } };
-	if (decoders)
-		memcpy(decoders, sweeper->decoders, sizeof(sweeper->decoders));
-	return sweeper;
-}
-
-void sweeper_free(struct sweeper *sweeper)
-{
-	decoder_free(sweeper->decoders[0]);
-	decoder_free(sweeper->decoders[1]);
-	array_free(&sweeper->landmarks);
-	g_free(sweeper);
-}
-
-static void mark_entry(struct sweeper *sweeper, uint32_t node)
-{
-	struct graph *graph = sweeper->graph;
-
 	graph->flags.items[node] |= NODE_ENTRY;
 	for (; node; node = graph_neighbour(graph, node, 1)) {
 		graph->flags.items[node] |= NODE_BARE_STACK;
-		if (graph_decode(graph, sweeper->decoders, node).traits & TRAIT_MOVES_STACK)
+		if (graph_instruction(graph, node).traits & TRAIT_MOVES_STACK)
 			break;
 	}
 }
 
-static void sweep_stretch(struct sweeper *sweeper, struct stretch *stretch)
+static void sweep_body(struct graph *graph, struct graph_body *body)
 {
-	struct graph *graph = sweeper->graph;
-	struct image *image = graph->images[stretch->module];
-	uint32_t first = sweeper->landmarks.count;
+	struct image *image = graph->images[body->module];
+	uint32_t first = graph->landmarks.count;
 
-	if (stretch->first_node)
-		stretch->bytes = image->ops->bytes(image, stretch->address, stretch->size);
-	if (!stretch->bytes)
+	if (body->first_node)
+		body->bytes = image->ops->bytes(image, body->address, body->size);
+	if (!body->bytes)
 		return;
-	decoder_sweep(sweeper->decoders[image->is_32_bit], stretch->bytes, stretch->size,
-		      stretch->address, graph->flags.items + stretch->first_node,
-		      NODE_EXISTS | NODE_FALLEN_TO, &sweeper->landmarks);
-	for (uint32_t i = first; i < sweeper->landmarks.count; i++)
-		sweeper->landmarks.items[i].offset += stretch->first_node;
-	graph->flags.items[stretch->first_node] = NODE_EXISTS;
-	if (stretch->is_entry)
-		mark_entry(sweeper, stretch->first_node);
+	decoder_sweep(graph->decoders[image->is_32_bit], body->bytes, body->size, body->address,
+		      graph->flags.items + body->first_node, NODE_EXISTS | NODE_FALLEN_TO,
+		      &graph->landmarks);
+	for (uint32_t i = first; i < graph->landmarks.count; i++)
+		graph->landmarks.items[i].offset += body->first_node;
+	graph->flags.items[body->first_node] = NODE_EXISTS;
+	if (body->is_entry)
+		mark_entry(graph, body->first_node);
 }
 
-/* Returns whether the branch stays in its routine. */
-static bool link_direct(struct graph *graph, const struct routine *routine, uint32_t from,
+/* The node at an address within a function, or 0. */
+static uint32_t find_within(const struct graph *graph, const struct graph_function *function,
+			    uint64_t address)
+{
+	uint32_t position = 0;
+
+	for (uint32_t i = function->first_body; i < function->end_body && !position; i++)
+		position = graph_position_in(&graph->bodies.items[i], address);
+	return graph_existing(graph, position);
+}
+
+/* Returns whether the branch stays in its function. */
+static bool link_direct(struct graph *graph, const struct graph_function *function, uint32_t from,
 			uint64_t target)
 {
-	struct region *region = &graph->regions[routine->module];
-	uint32_t to = graph_find_within(graph, routine, target);
+	uint32_t to = find_within(graph, function, target);
 
 	if (to) {
 		graph->flags.items[to] |= NODE_JUMPED_TO;
-		array_push(&region->jumps, (uint64_t)to << 32 | from);
+		array_push(&graph->jumps, (uint64_t)to << 32 | from);
 	} else {
-		multimap_add(&region->arrivals, target, from);
+		multimap_add(&graph->arrivals[function->module], target, from);
 	}
 	return to;
 }
 
 /* Returns whether there are indirect jumps. */
-static bool link_branches(struct sweeper *sweeper, const struct routine *routine)
+static bool link_branches(struct graph *graph, const struct graph_function *function)
 {
 	static const uint8_t flags_of[FLOW_STOP + 1] = {
 		[FLOW_CALL] = NODE_CALLS, [FLOW_RETURN] = NODE_BARE_STACK
 	};
-	struct graph *graph = sweeper->graph;
 	bool has_indirect = false;
 
-	for_each(landmark, &sweeper->landmarks) {
+	for_each(landmark, &graph->landmarks) {
 		const struct instruction *instruction = &landmark->instruction;
-		struct exit exit = { landmark->offset, 0, instruction->flow,
-				     instruction_is_indirect(instruction, FLOW_JUMP) };
+		struct exit exit = { .node = landmark->offset,
+				     .flow = instruction->flow,
+				     .is_indirect_jump =
+					     instruction_is_indirect(instruction, FLOW_JUMP) };
 		bool leaves = exit.flow == FLOW_RETURN || exit.is_indirect_jump;
 
 		graph->flags.items[exit.node] |= flags_of[exit.flow];
 		graph->flags.items[exit.node + instruction->length] &=
 			~(instruction_falls_through(instruction) ? 0 : NODE_FALLEN_TO);
 		if (instruction->traits & TRAIT_DIRECT)
-			leaves = !link_direct(graph, routine, exit.node, instruction->target) &&
+			leaves = !link_direct(graph, function, exit.node, instruction->target) &&
 				 exit.flow != FLOW_CALL;
 		if (leaves)
-			array_push(&graph->regions[routine->module].exits, exit);
+			array_push(&graph->exits, exit);
 		has_indirect |= exit.is_indirect_jump;
 	}
 	return has_indirect;
 }
 
-/* Padding that nothing reaches is no way to what follows it. Returns where it ends. */
-static uint32_t cut_off_padding(struct sweeper *sweeper, uint32_t node)
+/*
+ * Jump tables. Rather than follow each compiler's idiom, this tries every address that a function
+ * names as a table, of addresses or of distances from the table, and believes the entries for as
+ * long as they point at the function's own instructions.
+ */
+enum { MOST_ENTRIES = 4096, SHARED_TABLE = 0, LOOK_BACK = 12 };
+
+struct tables {
+	struct graph *graph;
+	const struct graph_function *function;
+	struct image *image;
+	ARRAY(uint64_t) addresses; /* sorted; a table's number is its position plus one */
+	ARRAY(bool) believed;
+};
+
+static bool may_name_table(const struct instruction *instruction)
 {
-	uint8_t *flags = sweeper->graph->flags.items;
+	return instruction->traits & TRAIT_REFERS &&
+	       instruction->traits & (TRAIT_INDEXED | TRAIT_ADDRESS_ONLY);
+}
+
+static void find_addresses(struct tables *tables)
+{
+	uint32_t kept = 0;
+
+	for_each(landmark, &tables->graph->landmarks)
+		if (may_name_table(&landmark->instruction))
+			array_push(&tables->addresses, landmark->instruction.target);
+	array_sort_by_first(&tables->addresses);
+	for_each(address, &tables->addresses)
+		if (!kept || tables->addresses.items[kept - 1] != *address)
+			tables->addresses.items[kept++] = *address;
+	tables->addresses.count = MIN(kept, UINT16_MAX);
+}
+
+static void mark_landing(struct tables *tables, uint32_t node, uint16_t table)
+{
+	struct landing landing = { .node = node, .table = table };
+	uint32_t row = table_intern_key(&tables->graph->landings, &landing, sizeof(node));
+
+	if (tables->graph->landings.items[row].table != table)
+		tables->graph->landings.items[row].table = SHARED_TABLE;
+	tables->graph->flags.items[node] |= NODE_IN_TABLE;
+}
+
+/* Returns whether any entry made sense. A table ends where the next named thing begins. */
+static bool read_table(struct tables *tables, uint32_t index, unsigned width, bool relative)
+{
+	uint64_t start = tables->addresses.items[index], at = start;
+	uint64_t end = start + MOST_ENTRIES * width;
+
+	if (index + 1 < tables->addresses.count)
+		end = MIN(end, tables->addresses.items[index + 1]);
+	for (; at + width <= end; at += width) {
+		const uint8_t *bytes = tables->image->ops->bytes(tables->image, at, width);
+		uint64_t entry = 0;
+
+		if (!bytes)
+			break;
+		memcpy(&entry, bytes, width);
+
+		uint32_t node = find_within(tables->graph, tables->function,
+					    relative ? start + (int32_t)entry : entry);
+
+		if (!node)
+			break;
+		mark_landing(tables, node, index + 1);
+	}
+	return at != start;
+}
+
+/* The table that the instructions just before an indirect jump name. */
+static uint16_t table_of_jump(const struct tables *tables, uint32_t node)
+{
+	for (unsigned step = 0; node && step < LOOK_BACK; step++) {
+		struct instruction instruction = graph_instruction(tables->graph, node);
+		uint32_t table = array_count_up_to(&tables->addresses, instruction.target);
+
+		if (may_name_table(&instruction) && table &&
+		    tables->addresses.items[table - 1] == instruction.target &&
+		    tables->believed.items[table - 1])
+			return table;
+		node = graph_straight_above(tables->graph, node);
+	}
+	return SHARED_TABLE;
+}
+
+static void find_jump_tables(struct graph *graph, const struct graph_function *function)
+{
+	struct exit *exits = graph->exits.items;
+	struct tables tables = { .graph = graph,
+				 .function = function,
+				 .image = graph->images[function->module] };
+
+	find_addresses(&tables);
+	for (uint32_t i = 0; i < tables.addresses.count; i++) {
+		uint32_t label = find_within(graph, function, tables.addresses.items[i]);
+
+		if (label && !(graph_flags(graph, label) & NODE_ENTRY))
+			mark_landing(&tables, label, SHARED_TABLE);
+		array_push(&tables.believed,
+			   read_table(&tables, i, tables.image->is_32_bit ? 4 : 8, false) ||
+				   read_table(&tables, i, 4, true));
+	}
+	for (uint32_t i = function->first_exit; i < function->end_exit; i++)
+		if (exits[i].is_indirect_jump)
+			exits[i].table = table_of_jump(&tables, exits[i].node);
+	array_free(&tables.addresses);
+	array_free(&tables.believed);
+}
+
+/* Padding that nothing reaches is no way to what follows it. Returns where it ends. */
+static uint32_t cut_off_padding(struct graph *graph, uint32_t node)
+{
+	uint8_t *flags = graph->flags.items;
 
 	while ((flags[node] & ~NODE_BARE_STACK) == NODE_EXISTS) {
-		struct instruction filler = graph_decode(sweeper->graph, sweeper->decoders, node);
+		struct instruction filler = graph_instruction(graph, node);
 
 		if (!(filler.traits & TRAIT_PADDING))
 			break;
@@ -117,83 +214,35 @@ static uint32_t cut_off_padding(struct sweeper *sweeper, uint32_t node)
 }
 
 /* Each int3 of a run is a landmark too, and must not start another walk along the run. */
-static void cut_off_all_padding(struct sweeper *sweeper)
+static void cut_off_all_padding(struct graph *graph)
 {
 	uint32_t reached = 0;
 
-	for_each(landmark, &sweeper->landmarks) {
+	for_each(landmark, &graph->landmarks) {
 		const struct instruction *last = &landmark->instruction;
 
 		if (landmark->offset >= reached && !instruction_falls_through(last) &&
 		    last->flow != FLOW_CALL)
-			reached = cut_off_padding(sweeper, landmark->offset + last->length);
+			reached = cut_off_padding(graph, landmark->offset + last->length);
 	}
 }
 
-static void sweep_routine(struct sweeper *sweeper, struct routine *routine)
+void graph_sweep(struct graph *graph, struct graph_function *function)
 {
-	struct graph *graph = sweeper->graph;
-	struct region *region = &graph->regions[routine->module];
+	graph->landmarks.count = 0;
+	for (uint32_t i = function->first_body; i < function->end_body; i++)
+		sweep_body(graph, &graph->bodies.items[i]);
+	function->first_jump = graph->jumps.count;
+	function->first_exit = graph->exits.count;
 
-	sweeper->landmarks.count = 0;
-	for (uint32_t i = routine->first_stretch; i < routine->end_stretch; i++)
-		sweep_stretch(sweeper, &graph->stretches.items[i]);
-	routine->first_jump = region->jumps.count;
-	routine->first_exit = region->exits.count;
+	bool has_indirect = link_branches(graph, function);
 
-	bool has_indirect = link_branches(sweeper, routine);
-
-	routine->end_jump = region->jumps.count;
-	routine->end_exit = region->exits.count;
-	if (routine->end_jump > routine->first_jump)
-		sort_by_top_half(region->jumps.items + routine->first_jump,
-				 routine->end_jump - routine->first_jump);
+	function->end_jump = graph->jumps.count;
+	function->end_exit = graph->exits.count;
+	if (function->end_jump > function->first_jump)
+		sort_by_top_half(graph->jumps.items + function->first_jump,
+				 function->end_jump - function->first_jump);
 	if (has_indirect)
-		sweep_jump_tables(sweeper, routine);
-	cut_off_all_padding(sweeper);
-}
-
-void sweep_region(struct sweeper *sweeper, uint32_t module)
-{
-	struct region *region = &sweeper->graph->regions[module];
-
-	for_each(routine, &region->unswept)
-		sweep_routine(sweeper, &sweeper->graph->routines.items[*routine]);
-	region->unswept.count = 0;
-}
-
-struct crew {
-	struct graph *graph;
-	GAsyncQueue *idle; /* sweepers */
-	ARRAY(uint64_t) modules; /* each below a number that puts the largest first */
-};
-
-static void sweep_next_region(void *context, uint32_t i)
-{
-	struct crew *crew = context;
-	struct sweeper *sweeper =
-		g_async_queue_try_pop(crew->idle) ?: sweeper_new(crew->graph, NULL);
-
-	sweep_region(sweeper, (uint32_t)crew->modules.items[i]);
-	g_async_queue_push(crew->idle, sweeper);
-}
-
-void sweep_all_regions(struct graph *graph)
-{
-	struct crew crew = { graph, g_async_queue_new() };
-
-	for (uint32_t module = 0; module < graph->region_count; module++)
-		if (graph->flags.count < WORTH_THREADS)
-			sweep_region(graph->sweeper, module);
-		else if (graph->regions[module].unswept.count)
-			array_push(&crew.modules,
-				   (uint64_t)~graph->regions[module].unswept.count << 32 | module);
-	array_sort_by_first(&crew.modules);
-	g_async_queue_push(crew.idle, graph->sweeper);
-	parallel_for(crew.modules.count, sweep_next_region, &crew);
-	for (struct sweeper *sweeper; (sweeper = g_async_queue_try_pop(crew.idle));)
-		if (sweeper != graph->sweeper)
-			sweeper_free(sweeper);
-	g_async_queue_unref(crew.idle);
-	array_free(&crew.modules);
+		find_jump_tables(graph, function);
+	cut_off_all_padding(graph);
 }

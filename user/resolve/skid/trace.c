@@ -1,6 +1,13 @@
 /*
- * A point's samples are laid at even steps along a line. Each step back through the chain divides
- * the line among the ways they may have come, and only pieces that hold a sample are followed.
+ * Draws causes from the fitted chain, backwards. A sample that is at state j, n steps before where
+ * it landed, has by the terms of P[n][j] in chain.h these chances, for each arc a = i->j:
+ *
+ *	it began at i:         chances[n+1] * sources[a] / P[n][j]    (and the plain cycle if n is
+ *0) it began before i:     odds[a] * P[n+1][i] / P[n][j]
+ *
+ * What remains came from unknown code. The draw is systematic sampling (Madow, Ann. Math. Stat. 20,
+ * 1949): the samples lie at even steps along a line, each step back divides the line by those
+ * chances, and only pieces that hold a sample are followed.
  */
 #include "resolve/skid/chain.h"
 
@@ -8,7 +15,7 @@ enum { MOST_TRACED = 256 };
 
 struct tracer {
 	const struct chain *chain;
-	const struct suspect *suspect;
+	const struct skidded_point *skidded;
 	const way_list *last_ways;
 	cause_list *causes;
 };
@@ -164,17 +171,17 @@ static void follow(const struct tracer *tracer, struct trail *trail)
 	}
 	/* Where the cause is out of sight, the samples stay where they fell. */
 	if (samples_on(at, trail->to))
-		conclude(tracer, (struct cause){ tracer->suspect->node, BLAME_DOUBTFUL, 0,
+		conclude(tracer, (struct cause){ tracer->skidded->node, BLAME_DOUBTFUL, 0,
 						 samples_on(at, trail->to) });
 }
 
-void chain_trace(const struct chain *chain, const struct suspect *suspect, uint32_t state,
+void chain_trace(const struct chain *chain, const struct skidded_point *skidded, uint32_t state,
 		 const way_list *last_ways, cause_list *causes)
 {
-	const struct tracer tracer = { chain, suspect, last_ways, causes };
-	double start = suspect_offset(suspect);
+	const struct tracer tracer = { chain, skidded, last_ways, causes };
+	double start = skidded_offset(skidded);
 	/* Being evenly spaced, a few stand well for many. */
-	unsigned traced = MIN(MIN(suspect->count, 4 + suspect->count / 4), MOST_TRACED);
+	unsigned traced = MIN(MIN(skidded->count, 4 + skidded->count / 4), MOST_TRACED);
 
 	follow(&tracer, &(struct trail){ state, 0, start, start + traced });
 }
