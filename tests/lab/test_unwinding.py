@@ -35,10 +35,11 @@ def test_the_driver_gives_whole_stacks(boot, tmp_path):
 
 
 @pytest.mark.statistical
-def test_an_older_kernels_timer_gives_whole_stacks(boot, tmp_path):
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+def test_an_older_kernels_timer_gives_whole_stacks(boot, tmp_path, kernel):
     program = sep.build(tmp_path / "plain", SOURCE, "-pthread")
-    result = profile(boot(), "--source timer -g -F 300", program, *["large"] * 150,
-                     *["untouched"] * 30)
+    result = profile(boot(kernel=kernel), "--source timer -g -F 300", program,
+                     *["large"] * 150, *["untouched"] * 30)
     assert share_reaching(result, "with_frame") > 0.9
     assert result["recordings"][0]["deepest_stack"], "the BPF program was refused"
     assert share_reaching(result, "untouched") > 0.9

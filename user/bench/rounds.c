@@ -149,7 +149,7 @@ static char *file_name(const struct rounds *rounds, unsigned command, unsigned r
 static void show_progress(const struct runner *runner)
 {
 	g_autofree char *activity = runner->round ? g_strdup_printf("Round %u of %u", runner->round,
-								    runner->rounds->runs)
+								    (unsigned)runner->rounds->runs)
 						  : g_strdup("Warming up");
 
 	progress_update(activity, runner->done, runner->total);
@@ -245,6 +245,12 @@ static bool run_all(struct runner *runner, GError **error)
 		if (!run_round(runner, round, error))
 			return false;
 	return true;
+}
+
+void rounds_free(struct rounds *rounds)
+{
+	g_strfreev(rounds->preparations);
+	g_free(rounds->directory);
 }
 
 GPtrArray *rounds_files(const struct rounds *rounds)

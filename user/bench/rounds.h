@@ -8,16 +8,21 @@ struct rounds {
 	bool choose_frequency; /* from the warm-up */
 	char **commands; /* as typed; NULL-ended, like the next */
 	char **preparations; /* NULL, one for all commands, or one for each */
-	unsigned runs, warmups;
+	uint64_t runs, warmups;
 	bool pinned;
 	struct cpus pin;
 	/* The collector's hook that names a recording, and its context. */
 	bool (*name)(void *search, struct recording *recording, const int *files, GError **error);
 	struct search_paths *search;
 	bool show_output;
-	const char *directory;
+	char *directory;
 	int interrupted_by; /* a result: the signal that ended the runs, or 0 */
 };
+
+/* Frees `preparations` and `directory`. */
+void rounds_free(struct rounds *rounds);
+typedef struct rounds rounds_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(rounds_t, rounds_free)
 
 /* Returns a NULL-ended list of recordings for each command. Stops at the first that fails. */
 GPtrArray *rounds_run(struct rounds *rounds, GError **error);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/text.h"
 #include "cli/ending.h"
 #include "remote/hosts.h"
 
@@ -76,7 +77,7 @@ static void print_help(const struct options *options)
 	for_each(row, &options->rows) {
 		g_autofree char *text = synopsis(&row->entry);
 
-		if (row->title && row->title != title)
+		if (row->title && g_strcmp0(row->title, title))
 			g_string_append_printf(titled, "\n%s\n", title = row->title);
 		if (row->entry.help)
 			g_string_append_printf(row->title ? titled : own, "  %-*s     %s\n", width,
@@ -100,6 +101,8 @@ static bool take_option(struct options *options, const struct option_row *row, b
 		g_strv_builder_add(options->remote_words, word);
 	if (entry->take)
 		return entry->take(by_letter ? letter : name, value, row->data, error);
+	if (entry->number)
+		return text_to_number(value, name, entry->least, entry->most, entry->number, error);
 	if (entry->flag) {
 		*entry->flag = true;
 	} else if (entry->text) {

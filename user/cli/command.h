@@ -1,6 +1,8 @@
 /* A command and its options: their tables, parsing and --help. cli/main.c lists the commands. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/error.h"
 
 struct command {
@@ -19,12 +21,14 @@ struct option_entry {
 	char letter; /* of its short form, or 0 */
 	const char *value; /* what --help calls its value; NULL if it takes none */
 
-	/* One of these four receives it. Whoever owns a text or a list frees it. */
+	/* One of these five receives it. Whoever owns a text or a list frees it. */
 	bool *flag;
 	char **text; /* the last value given */
 	char ***list; /* every value given, NULL-ended */
+	uint64_t *number;
 	bool (*take)(const char *option, const char *value, void *data, GError **error);
 
+	uint64_t least, most; /* of a number */
 	bool greedy; /* the words up to the next option are further values */
 	bool local; /* it is not passed on to a --host */
 	const char *help; /* NULL hides it */

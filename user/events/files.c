@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "events/catalogue.h"
 #include "events/fields.h"
@@ -9,15 +10,10 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-static const char *member(const json_t *entry, const char *key)
-{
-	return json_string_value(json_object_get(entry, key)) ?: "";
-}
-
 /* Of a choice such as "0xB7, 0xBB", the first. */
 static uint64_t number(const json_t *entry, const char *key)
 {
-	const char *text = member(entry, key);
+	const char *text = json_member_text(entry, key);
 
 	return *text ? g_ascii_strtoull(text, NULL, strpbrk(text, "xX") ? 16 : 10)
 		     : (uint64_t)json_integer_value(json_object_get(entry, key));
@@ -45,8 +41,8 @@ static void keep_events(json_t *file, const struct core_type *type, json_t *even
 	size_t i;
 
 	json_array_foreach(json_is_array(file) ? file : json_object_get(file, "Events"), i, entry) {
-		const char *unit = member(entry, "Unit");
-		g_autofree char *lower = g_ascii_strdown(member(entry, "EventName"), -1);
+		const char *unit = json_member_text(entry, "Unit");
+		g_autofree char *lower = g_ascii_strdown(json_member_text(entry, "EventName"), -1);
 		g_autofree char *name = event_name_without_keys(lower);
 
 		if (*name && (!*unit || !strcmp(unit, "cpu") || !strcmp(unit, unit_of(type))))
@@ -178,7 +174,7 @@ bool event_files_read(struct event_catalogue *catalogue, GError **error)
 static uint64_t code_of(const json_t *entry)
 {
 	uint64_t event = number(entry, "EventCode"), mask = number(entry, "UMask");
-	const char *counter = member(entry, "Counter");
+	const char *counter = json_member_text(entry, "Counter");
 
 	/* The oldest files give fixed counters no code, and number them from 1. */
 	if (g_str_has_prefix(counter, "Fixed counter ") && !mask)
@@ -212,7 +208,7 @@ static struct encoding encode(const json_t *entry)
 	struct cpus counters = { 0 };
 
 	/* "Fixed counter 2" is no list; the code says as much. */
-	if (!cpus_parse(&counters, member(entry, "Counter"), NULL))
+	if (!cpus_parse(&counters, json_member_text(entry, "Counter"), NULL))
 		counters.bits[0] = 0;
 	return (struct encoding){
 		code_of(entry),
@@ -220,7 +216,7 @@ static struct encoding encode(const json_t *entry)
 		counters.bits[0],
 		.filed = true,
 		.first_register_only =
-			extra == EXTRA_OFFCORE && !strchr(member(entry, "MSRIndex"), ','),
+			extra == EXTRA_OFFCORE && !strchr(json_member_text(entry, "MSRIndex"), ','),
 		.extra_register = extra,
 	};
 }
@@ -245,7 +241,8 @@ static void list(const struct event_catalogue *catalogue, entry_list *entries)
 	for (unsigned i = 0; i < MOST_CORE_TYPES; i++)
 		json_object_foreach(catalogue->filed[i], name, entry)
 			if (code_of(entry))
-				entry_list_add(entries, name, member(entry, "BriefDescription"));
+				entry_list_add(entries, name,
+					       json_member_text(entry, "BriefDescription"));
 }
 
 const struct event_table filed_events = { "event file", find, list };

@@ -1,26 +1,18 @@
 #include "remote/hosts.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "collector/background.h"
-#include "collector/output.h"
-#include "remote/kit.h"
+#include "remote/fetch.h"
 #include "remote/ssh.h"
-#include "remote/target.h"
 #include "store/writer.h"
-#include "system/draft.h"
-#include "system/file.h"
 
 /* One host's part. */
 struct job {
 	struct target target;
 	const struct task *task;
 	char *run;
-	char *path; /* of its recording here; NULL for the next rNNN.sep */
-	struct draft arriving;
-	ARRAY(struct output) files;
+	struct fetch fetch;
 	GThread *thread;
 	int status;
 	GError *error;
@@ -35,70 +27,10 @@ struct task {
 	bool force, alone;
 };
 
-/* NULL for the next rNNN.sep. */
-static char *local_path(const struct job *job, const char *name)
-{
-	const char *directory = job->task->directory;
-
-	return directory ? g_build_filename(directory, name, NULL) : g_strdup(job->path);
-}
-
-static int open_fetched(void *context, const char *name, GError **error)
-{
-	struct job *job = context;
-	g_autofree char *path = local_path(job, name);
-	int fd = draft_open(&job->arriving, path ?: name);
-
-	if (fd < 0)
-		error_set_from_errno(error, "cannot create %s", path ?: "a file here");
-	return fd;
-}
-
-/* Only a whole copy gets a name. */
-static bool finish_fetched(void *context, const char *name, int fd, GError **error)
-{
-	struct job *job = context;
-	g_autofree char *path = local_path(job, name);
-	struct output file;
-	AUTO_CLOSE int reserved = output_create(&file, path, job->task->force, error);
-	bool named = reserved >= 0 &&
-		     (draft_publish(&job->arriving, fd, file.draft ?: file.path, true) ||
-		      fail_errno(error, "cannot write %s", file.path));
-
-	array_push(&job->files, file);
-	draft_free(&job->arriving);
-	return named;
-}
-
-/* Its bytes are on the disk already, and its name must be before the only other copy goes. */
-static bool sync_name(const char *path, GError **error)
-{
-	g_autofree char *parent = g_path_get_dirname(path);
-	AUTO_CLOSE int directory = open(parent, O_RDONLY | O_CLOEXEC);
-
-	return directory < 0 || !fsync(directory) || errno == EINVAL ||
-	       fail_errno(error, "cannot write %s", path);
-}
-
-static bool keep_fetched(void *context, GError **error)
-{
-	struct job *job = context;
-
-	for_each(file, &job->files)
-		if (!output_keep(file, error) || !sync_name(file->path, error))
-			return false;
-	return true;
-}
-
 static void fetch(struct job *job)
 {
-	const struct receiver receiver = {
-		.open = open_fetched, .finish = finish_fetched, .keep = keep_fetched, .context = job
-	};
-
 	if (!job->error)
-		target_fetch(&job->target, job->run, &receiver, &job->error);
-	draft_free(&job->arriving);
+		fetch_run(&job->fetch, &job->target, job->run, &job->error);
 }
 
 static void pass_on(struct job *job)
@@ -118,10 +50,10 @@ static void start(struct job *job)
 {
 	/* No file name is empty or holds a slash alone, so "/" can stand for "the next number". */
 	g_autofree char *path =
-		job->path ? g_canonicalize_filename(job->path, NULL) : g_strdup("/");
+		job->fetch.path ? g_canonicalize_filename(job->fetch.path, NULL) : g_strdup("/");
 
 	job->status = target_start(&job->target, job->task->words, &job->error);
-	if (!job->status && job->path && job->task->force)
+	if (!job->status && job->fetch.path && job->task->force)
 		unlink(path);
 	if (!job->status)
 		background_remember(job->target.host, path);
@@ -136,14 +68,14 @@ static void stop_and_fetch(struct job *job)
 		background_remember(job->target.host, remembered);
 	job->run = g_strdup(target_background_run(&job->target));
 	if (remembered && strcmp(remembered, "/") && !g_file_test(remembered, G_FILE_TEST_EXISTS))
-		job->path = g_strdup(remembered);
+		job->fetch.path = g_strdup(remembered);
 	job->status = target_stop(&job->target, job->task->words, &job->error);
 	if (job->status == SSH_LOST && !job->error)
 		g_set_error(&job->error, SEP_ERROR, ERROR_FAILED,
 			    "the connection to %s was lost; repeat the `sepctl stop`",
 			    job->target.host);
 	fetch(job);
-	if (!job->error && job->files.count)
+	if (!job->error && job->fetch.files.count)
 		g_free(background_take(job->target.host));
 }
 
@@ -173,7 +105,7 @@ static bool add_local_names(const char *path, const struct search_paths *search,
 static int conclude(struct job *job, const struct search_paths *search, GPtrArray *paths)
 {
 	g_thread_join(g_steal_pointer(&job->thread));
-	for_each(file, &job->files) {
+	for_each(file, &job->fetch.files) {
 		g_autoptr(GError) problem = NULL;
 
 		if (!job->error && !add_local_names(file->path, search, &problem))
@@ -183,7 +115,7 @@ static int conclude(struct job *job, const struct search_paths *search, GPtrArra
 			g_ptr_array_add(paths, g_strdup(file->path));
 		output_free(file);
 	}
-	array_free(&job->files);
+	array_free(&job->fetch.files);
 	g_free(job->run);
 	if (!job->error)
 		return job->status;
@@ -203,11 +135,12 @@ static bool choose_path(struct job *job, GError **error)
 		return fail_usage(
 			error,
 			"with several hosts, -o needs %%h, which stands for each one's name");
-	job->path = output_expand(task->output, user_end ? user_end + 1 : job->target.host, error);
+	job->fetch.path =
+		output_expand(task->output, user_end ? user_end + 1 : job->target.host, error);
 
 	/* Find out now, not after the run, whether it can be written. */
 	struct output trial = { 0 };
-	int fd = job->path ? output_create(&trial, job->path, task->force, error) : -1;
+	int fd = job->fetch.path ? output_create(&trial, job->fetch.path, task->force, error) : -1;
 
 	output_free(&trial);
 	return fd >= 0 && !close(fd);
@@ -216,10 +149,10 @@ static bool choose_path(struct job *job, GError **error)
 /* Two users of one host have the same %h, and the second recording would replace the first. */
 static bool check_own_path(const struct job *jobs, const struct job *job, GError **error)
 {
-	for (; job->path && jobs < job; jobs++)
-		if (!strcmp(jobs->path, job->path))
+	for (; job->fetch.path && jobs < job; jobs++)
+		if (!strcmp(jobs->fetch.path, job->fetch.path))
 			return fail_usage(error, "%s and %s would both write %s; leave out -o",
-					  jobs->target.host, job->target.host, job->path);
+					  jobs->target.host, job->target.host, job->fetch.path);
 	return true;
 }
 
@@ -238,7 +171,9 @@ static int run_everywhere(const struct hosts *hosts, struct task task,
 	task.alone = count == 1;
 	for (unsigned i = 0; ready && i < count; i++) {
 		jobs[i] = (struct job){ .target = { .host = hosts->names[i], .sudo = hosts->sudo },
-					.task = &task };
+					.task = &task,
+					.fetch = { .directory = task.directory,
+						   .force = task.force } };
 		ready = choose_path(&jobs[i], error) && check_own_path(jobs, &jobs[i], error);
 	}
 	if (task.work == run_and_fetch)
@@ -257,7 +192,7 @@ static int run_everywhere(const struct hosts *hosts, struct task task,
 		int own = jobs[i].thread ? conclude(&jobs[i], search, paths) : 0;
 
 		status = status ?: own;
-		g_free(jobs[i].path);
+		g_free(jobs[i].fetch.path);
 	}
 	g_strfreev(task.words);
 	return status;

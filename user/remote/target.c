@@ -3,22 +3,13 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "remote/kit.h"
 #include "remote/ssh.h"
 #include "system/file.h"
 
-/* The machines of a cluster often share one home. */
-#define RUNS TARGET_HOME "/runs/\"$(uname -n)\""
-/*
- * A run is a directory. It holds `out`: a recording, or a bench's directory of them; `pid`, unless
- * it is in the background; and `status`, once it is known to have ended.
- */
 #define ENTER_RUN "run=" RUNS "/%s; "
 
 #define EXIT_AS_RUN "exit \"$(cat \"$run/status\" || echo 1)\""
@@ -171,92 +162,4 @@ int target_run_guarded(const struct target *target, char *const *words, const ch
 		error,
 		"the connection to %s was lost. The run goes on there; when it has ended, get it with `sepctl fetch --host %s`",
 		target->host, target->host);
-}
-
-static bool copy_file(FILE *from, int to, uint64_t size)
-{
-	char buffer[1 << 16];
-
-	for (size_t part; size; size -= part) {
-		part = fread(buffer, 1, MIN(size, sizeof(buffer)), from);
-		if (!part || !file_write(to, buffer, part))
-			return false;
-	}
-	return !fsync(to);
-}
-
-/* Each file follows "sep-file SIZE NAME", and "sep-end" comes last. A login script may print too.
- */
-static bool receive_files(FILE *stream, const struct receiver *receiver, GError **error)
-{
-	char line[256];
-
-	while (fgets(line, sizeof(line), stream)) {
-		g_auto(GStrv) words = g_strsplit(g_strchomp(line), " ", -1);
-
-		if (!strcmp(line, "sep-end"))
-			return true;
-		if (g_strv_length(words) != 3 || strcmp(words[0], "sep-file") ||
-		    strchr(words[2], '/') || *words[2] == '.')
-			continue;
-
-		AUTO_CLOSE int file = receiver->open(receiver->context, words[2], error);
-
-		if (file < 0)
-			return false;
-		errno = ECONNRESET;
-		if (!copy_file(stream, file, g_ascii_strtoull(words[1], NULL, 10)))
-			return fail_errno(error, "cannot copy the recording");
-		if (!receiver->finish(receiver->context, words[2], file, error))
-			return false;
-	}
-	return fail(error, "the connection failed or was lost");
-}
-
-bool target_fetch(const struct target *target, const char *run, const struct receiver *receiver,
-		  GError **error)
-{
-	g_autofree char *script = g_strdup_printf(
-		/* A collector locks its file. If there is no telling, the run counts as going on.
-		 */
-		"unlocked() { for file in \"$run/out\" \"$run\"/out/*.sep; do [ ! -f \"$file\" ] || "
-		"{ flock -ns 0 && [ /proc/self/fd/0 -ef \"$file\" ]; } <\"$file\" || return; done; }; "
-		"ended() { [ -s \"$run/status\" ] || { "
-		"{ [ ! -s \"$run/pid\" ] || [ ! -d \"/proc/$(cat \"$run/pid\")\" ]; } && unlocked; }; }; "
-		"set --; for run in " RUNS "/%s; do "
-		/* One that has nothing yet may be about to begin. */
-		"[ -s \"$run/pid\" ] || [ -s \"$run/status\" ] || [ -e \"$run/out\" ] || continue; "
-		"ended || { echo 'sepctl: a run is still going on, and its recording stays there' >&2; continue; }; "
-		"for file in \"$run/out\" \"$run\"/out/*.sep; do [ -f \"$file\" ] || continue; "
-		/* One descriptor, since a rolling collector may put a smaller file in its place. */
-		"{ size=$(wc -c </proc/self/fd/0); printf '\\nsep-file %%s %%s\\n' $size \"${file##*/}\"; "
-		"head -c $size; } <\"$file\" || exit; "
-		"done; set -- \"$@\" \"$run\"; done; "
-		"printf '\\nsep-end\\n'; read -r answer && [ \"$answer\" = kept ] && rm -rf \"$@\"",
-		run ?: "*-*");
-	int line;
-	GPid ssh = ssh_start_talking(target->host, script, &line, error);
-
-	if (!ssh)
-		return false;
-
-	FILE *stream = fdopen(line, "r");
-	bool received =
-		receive_files(stream, receiver, error) && receiver->keep(receiver->context, error);
-
-	if (received)
-		send(line, "kept\n", strlen("kept\n"), MSG_NOSIGNAL);
-	fclose(stream);
-	if (ssh_wait(ssh) && received)
-		say("the copies on %s could not be deleted, and would be fetched again",
-		    target->host);
-	if (!received)
-		g_prefix_error(error,
-			       "the recording is still on %s (`sepctl %s --host %s` tries again): ",
-			       target->host,
-			       g_strcmp0(run, target_background_run(target)) ? "fetch"
-			       : target->sudo				     ? "stop --sudo"
-									     : "stop",
-			       target->host);
-	return received;
 }

@@ -1,7 +1,14 @@
-/* Running sepctl on a target, and bringing back what it records. */
+/* Running sepctl on a target. */
 #pragma once
 
-#include "base/error.h"
+#include "remote/kit.h"
+
+/*
+ * Each host has its own, since the machines of a cluster often share one home. A run is a directory
+ * in it that holds `out`: a recording, or a bench's directory of them; `pid`, unless it is in the
+ * background; and `status`, once it is known to have ended.
+ */
+#define RUNS TARGET_HOME "/runs/\"$(uname -n)\""
 
 struct target {
 	const char *host;
@@ -25,23 +32,6 @@ int target_stop(const struct target *target, char *const *words, GError **error)
  */
 int target_run_guarded(const struct target *target, char *const *words, const char *run, int input,
 		       GError **error);
-
-struct receiver {
-	/* Opens the local file for a fetched one, whose `name` is a plain one; -1 on failure. */
-	int (*open)(void *context, const char *name, GError **error);
-	/* Called when that file is whole. */
-	bool (*finish)(void *context, const char *name, int fd, GError **error);
-	/* Called once all have come. Only if it succeeds are they deleted on the target. */
-	bool (*keep)(void *context, GError **error);
-	void *context;
-};
-
-/*
- * Moves a run's recordings here; or, for NULL, those of every run that was not fetched. A run that
- * is still going on is left alone.
- */
-bool target_fetch(const struct target *target, const char *run, const struct receiver *receiver,
-		  GError **error);
 
 /* Makes SIGINT and SIGTERM interrupt guarded commands, rather than this process. */
 void target_catch_interrupts(void);

@@ -2,71 +2,63 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "bench/rounds.h"
 #include "cli/command.h"
-#include "remote/hosts.h"
 #include "cli/ending.h"
 #include "cli/hooks.h"
 #include "cli/judging.h"
 #include "cli/options/plan.h"
-#include "bench/rounds.h"
+#include "remote/hosts.h"
 
 enum { USUAL_RUNS = 10, MOST_RUNS = 10000 };
 
-struct typed {
-	char *runs, *warmups, *pin, *directory;
-	GStrv preparations;
-	bool show_output, no_verdict;
-};
-
-static void typed_free(struct typed *typed)
+static bool take_pin(const char *option, const char *text, void *data, GError **error)
 {
-	g_free(typed->runs);
-	g_free(typed->warmups);
-	g_free(typed->pin);
-	g_free(typed->directory);
-	g_strfreev(typed->preparations);
+	struct rounds *rounds = data;
+
+	rounds->pinned = true;
+	return cpus_parse(&rounds->pin, text, error);
 }
 
-typedef struct typed typed_t;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(typed_t, typed_free)
-
-static struct options *own_options(struct typed *typed)
+static void add_own_options(struct options *options, struct rounds *rounds, bool *no_verdict)
 {
 	const struct option_entry entries[] = {
 		{ .name = "runs",
 		  .letter = 'r',
 		  .value = "N",
-		  .text = &typed->runs,
+		  .number = &rounds->runs,
+		  .least = 1,
+		  .most = MOST_RUNS,
 		  .help = "Runs of each command (10)" },
 		{ .name = "warmup",
 		  .value = "N",
-		  .text = &typed->warmups,
+		  .number = &rounds->warmups,
+		  .most = MOST_RUNS,
 		  .help = "Runs of each that come first and do not count (1)" },
 		{ .name = "prepare",
 		  .value = "COMMAND",
-		  .list = &typed->preparations,
+		  .list = &rounds->preparations,
 		  .help = "Run this before every run; give it once, or once for each command" },
 		{ .name = "pin",
 		  .value = "0-3,8",
-		  .text = &typed->pin,
+		  .take = take_pin,
 		  .help = "Run the commands on these CPUs" },
 		{ .name = "show-output",
-		  .flag = &typed->show_output,
+		  .flag = &rounds->show_output,
 		  .help = "Show the commands' output, on standard error" },
 		{ .name = "no-verdict",
-		  .flag = &typed->no_verdict,
+		  .flag = no_verdict,
 		  .help = "Only make the recordings, for `sepctl compare`" },
 		{ .name = "output",
 		  .letter = 'o',
 		  .value = "DIRECTORY",
-		  .text = &typed->directory,
+		  .text = &rounds->directory,
 		  .local = true,
 		  .help = "A new directory for the recordings (the next benchNNN)" },
 		{ 0 },
 	};
 
-	return command_options(&bench_command, entries);
+	command_add_options(options, NULL, entries, rounds);
 }
 
 static bool check_commands(const struct rounds *rounds, GError **error)
@@ -87,28 +79,17 @@ static bool check_commands(const struct rounds *rounds, GError **error)
 }
 
 /* Whatever would spoil the comparison is refused now, not after the runs. */
-static bool plan_rounds(struct rounds *rounds, const struct typed *typed,
-			const struct judging *judging, GError **error)
+static bool plan_rounds(struct rounds *rounds, const struct judging *judging, GError **error)
 {
-	uint64_t runs = USUAL_RUNS, warmups = 1;
 	enum subject_kind subject = judging->how.subject;
 
 	rounds->choose_frequency = !rounds->plan->frequency;
-	rounds->preparations = typed->preparations;
-	rounds->show_output = typed->show_output;
-	rounds->pinned = typed->pin;
-	if (!plan_complete(rounds->plan, error) || !check_commands(rounds, error) ||
-	    (typed->runs && !text_to_number(typed->runs, "--runs", 1, MOST_RUNS, &runs, error)) ||
-	    (typed->warmups &&
-	     !text_to_number(typed->warmups, "--warmup", 0, MOST_RUNS, &warmups, error)) ||
-	    (typed->pin && !cpus_parse(&rounds->pin, typed->pin, error)))
+	if (!plan_complete(rounds->plan, error) || !check_commands(rounds, error))
 		return false;
-	if (judging->fail_if_slower >= 0 && runs < FEWEST_RUNS)
+	if (judging->fail_if_slower >= 0 && rounds->runs < FEWEST_RUNS)
 		return fail_usage(error, "--fail-if-slower needs --runs %d or more", FEWEST_RUNS);
 	if ((subject == SUBJECT_STACK || subject == SUBJECT_INCLUSIVE) && !rounds->plan->stacks)
 		rounds->plan->stacks = STACKS_AUTO;
-	rounds->runs = runs;
-	rounds->warmups = warmups;
 	return true;
 }
 
@@ -143,13 +124,19 @@ static GPtrArray *run_there(const struct hosts *hosts, const struct rounds *roun
 
 static int run(int argc, char **argv, GError **error)
 {
-	g_auto(typed_t) typed = { 0 };
 	g_auto(plan_t) plan = { 0 };
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(judging_t) judging = { 0 };
 	g_auto(hosts_t) hosts = { 0 };
-	g_autoptr(options_t) options = own_options(&typed);
+	g_auto(rounds_t) rounds = { .plan = &plan,
+				    .runs = USUAL_RUNS,
+				    .warmups = 1,
+				    .name = name_collected,
+				    .search = &inputs.search };
+	g_autoptr(options_t) options = command_options(&bench_command, NULL);
+	bool no_verdict = false;
 
+	add_own_options(options, &rounds, &no_verdict);
 	judging_add_options(&judging, options);
 	plan_add_sampling_options(&plan, options);
 	inputs_add_options(&inputs, options);
@@ -157,19 +144,12 @@ static int run(int argc, char **argv, GError **error)
 	if (!command_parse_with_hosts(options, &hosts, &argc, &argv, error) ||
 	    !judging_check(&judging, &inputs.demands, error) || !inputs_complete(&inputs, error))
 		return ERROR_FAILED;
-
-	struct rounds rounds = { .plan = &plan,
-				 .commands = argv + 1,
-				 .name = name_collected,
-				 .search = &inputs.search };
-
 	plan.keep_arguments = inputs.arguments;
-	judging.commands = rounds.commands;
-	if (!plan_rounds(&rounds, &typed, &judging, error) ||
+	judging.commands = rounds.commands = argv + 1;
+	if (!plan_rounds(&rounds, &judging, error) ||
 	    !demands_check_plan(&inputs.demands, &plan, error) ||
-	    !make_directory(&typed.directory, error))
+	    !make_directory(&rounds.directory, error))
 		return ERROR_FAILED;
-	rounds.directory = typed.directory;
 
 	g_autoptr(GPtrArray) versions =
 		hosts.names ? run_there(&hosts, &rounds, error) : rounds_run(&rounds, error);
@@ -178,12 +158,12 @@ static int run(int argc, char **argv, GError **error)
 		ending_follow(ERROR_FAILED, rounds.interrupted_by);
 	if (!versions) {
 		/* This leaves it if there are runs in it. */
-		rmdir(typed.directory);
+		rmdir(rounds.directory);
 		return ERROR_FAILED;
 	}
-	if (typed.no_verdict)
+	if (no_verdict)
 		return 0;
-	say("the recordings are in %s", typed.directory);
+	say("the recordings are in %s", rounds.directory);
 	return !judging_run(&judging, &inputs, (GStrv *)versions->pdata, versions->len, error);
 }
 

@@ -79,13 +79,11 @@ static bool choose_split(struct tally *tally, const char *by, GError **error)
 	return true;
 }
 
-static bool choose_times(struct tally *tally, const char *runs, const char *interval,
-			 GError **error)
+static bool choose_times(struct tally *tally, const char *interval, GError **error)
 {
 	const struct plan *plan = tally->run.plan;
 
-	if ((runs && !text_to_number(runs, "--runs", 1, MOST_RUNS, &tally->runs, error)) ||
-	    (interval && !text_to_duration(interval, "--interval", &tally->run.interval, error)))
+	if (interval && !text_to_duration(interval, "--interval", &tally->run.interval, error))
 		return false;
 	if (interval && tally->run.interval < MILLISECOND)
 		return fail_usage(error, "--interval must be 1ms or more");
@@ -113,8 +111,10 @@ static char *describe(const struct plan *plan)
 static int run(int argc, char **argv, GError **error)
 {
 	g_auto(plan_t) plan = { .counting = true };
-	g_autofree char *by = NULL, *runs = NULL, *interval = NULL, *format = NULL;
-	struct tally tally = { { &plan, .take = take, .context = &tally }, 1, { &plan.events } };
+	g_autofree char *by = NULL, *interval = NULL, *format = NULL;
+	struct tally tally = { .run = { .plan = &plan, .take = take, .context = &tally },
+			       .runs = 1,
+			       .table = { &plan.events } };
 	const struct option_entry entries[] = {
 		{ .name = "by",
 		  .value = "cpu|core|none",
@@ -128,7 +128,9 @@ static int run(int argc, char **argv, GError **error)
 		{ .name = "runs",
 		  .letter = 'r',
 		  .value = "N",
-		  .text = &runs,
+		  .number = &tally.runs,
+		  .least = 1,
+		  .most = MOST_RUNS,
 		  .help = "Repeat, and give means with their 95% intervals" },
 		{ .name = "format",
 		  .value = "FORMAT",
@@ -147,7 +149,7 @@ static int run(int argc, char **argv, GError **error)
 		return fail_usage(error,
 				  "nothing to count; give a command after --, or -a, or -p PID");
 	if (!plan_complete(&plan, error) || !format_parse(format, &tally.printer.format, error) ||
-	    !choose_split(&tally, by, error) || !choose_times(&tally, runs, interval, error))
+	    !choose_split(&tally, by, error) || !choose_times(&tally, interval, error))
 		return ERROR_USAGE;
 
 	g_autofree char *subject = describe(&plan);

@@ -145,6 +145,32 @@ static void add_event_options(struct plan *plan, struct options *options)
 	command_add_options(options, "Which events:", entries, plan);
 }
 
+static void add_rights_option(struct plan *plan, struct options *options)
+{
+	const struct option_entry entries[] = {
+		{ .name = "as-root",
+		  .flag = &plan->as_root,
+		  .help = "Under sudo, run the command as root too" },
+		{ 0 },
+	};
+
+	command_add_options(options, NULL, entries, plan);
+}
+
+static const struct option_entry target_entries[] = {
+	{ .name = "pid",
+	  .letter = 'p',
+	  .value = "PID,...",
+	  .take = take_pids,
+	  .help = "Only these processes and their descendants" },
+	{ .name = "cpus",
+	  .letter = 'C',
+	  .value = "0-3,8",
+	  .take = take_cpus,
+	  .help = "Only these CPUs" },
+	{ 0 },
+};
+
 void plan_add_sampling_options(struct plan *plan, struct options *options)
 {
 	const struct option_entry entries[] = {
@@ -182,9 +208,6 @@ void plan_add_sampling_options(struct plan *plan, struct options *options)
 		  .value = "BYTES",
 		  .take = take_buffer_size,
 		  .help = "The size of each CPU's buffer" },
-		{ .name = "as-root",
-		  .flag = &plan->as_root,
-		  .help = "Under sudo, run the command as root too" },
 		{ .name = "no-jit",
 		  .flag = &plan->no_jit,
 		  .help = "Leave .NET, Java, Node and Python alone, and their code unnamed" },
@@ -205,6 +228,7 @@ void plan_add_sampling_options(struct plan *plan, struct options *options)
 
 	add_event_options(plan, options);
 	command_add_options(options, "What to sample:", entries, plan);
+	add_rights_option(plan, options);
 }
 
 static void add_output_options(struct plan *plan, struct options *options)
@@ -247,19 +271,10 @@ void plan_add_scope_options(struct plan *plan, struct options *options)
 		  .letter = 'a',
 		  .flag = &plan->system_wide,
 		  .help = "Sample the whole system" },
-		{ .name = "pid",
-		  .letter = 'p',
-		  .value = "PID,...",
-		  .take = take_pids,
-		  .help = "Sample these processes and their descendants" },
-		{ .name = "cpus",
-		  .letter = 'C',
-		  .value = "0-3,8",
-		  .take = take_cpus,
-		  .help = "Sample only on these CPUs" },
 		{ 0 },
 	};
 
+	command_add_options(options, "Where:", target_entries, plan);
 	command_add_options(options, "Where:", entries, plan);
 	add_output_options(plan, options);
 }
@@ -271,29 +286,17 @@ void plan_add_heap_options(struct plan *plan, struct options *options)
 		  .value = "BYTES",
 		  .take = take_sample_bytes,
 		  .help = "Estimate, from one sample in about this many bytes allocated" },
-		{ .name = "as-root",
-		  .flag = &plan->as_root,
-		  .help = "Under sudo, run the command as root too" },
 		{ 0 },
 	};
 
 	command_add_options(options, "What to record:", entries, plan);
+	add_rights_option(plan, options);
 	add_output_options(plan, options);
 }
 
 void plan_add_live_options(struct plan *plan, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "pid",
-		  .letter = 'p',
-		  .value = "PID,...",
-		  .take = take_pids,
-		  .help = "Only these processes and their descendants" },
-		{ .name = "cpus",
-		  .letter = 'C',
-		  .value = "0-3,8",
-		  .take = take_cpus,
-		  .help = "Only these CPUs" },
 		{ .name = "interval",
 		  .letter = 'd',
 		  .value = "SECONDS",
@@ -302,6 +305,7 @@ void plan_add_live_options(struct plan *plan, struct options *options)
 		{ 0 },
 	};
 
+	command_add_options(options, "Where:", target_entries, plan);
 	command_add_options(options, "Where:", entries, plan);
 }
 
@@ -312,16 +316,6 @@ void plan_add_counting_options(struct plan *plan, struct options *options)
 		  .letter = 'a',
 		  .flag = &plan->system_wide,
 		  .help = "Count the whole system" },
-		{ .name = "pid",
-		  .letter = 'p',
-		  .value = "PID,...",
-		  .take = take_pids,
-		  .help = "Count these processes and their descendants" },
-		{ .name = "cpus",
-		  .letter = 'C',
-		  .value = "0-3,8",
-		  .take = take_cpus,
-		  .help = "Count only on these CPUs" },
 		{ .name = "duration",
 		  .letter = 'd',
 		  .value = "SECONDS",
@@ -331,14 +325,13 @@ void plan_add_counting_options(struct plan *plan, struct options *options)
 		  .value = "SOURCE",
 		  .take = take_source,
 		  .help = "auto, driver or perf" },
-		{ .name = "as-root",
-		  .flag = &plan->as_root,
-		  .help = "Under sudo, run the command as root too" },
 		{ 0 },
 	};
 
 	add_event_options(plan, options);
+	command_add_options(options, "Where and how:", target_entries, plan);
 	command_add_options(options, "Where and how:", entries, plan);
+	add_rights_option(plan, options);
 }
 
 static bool add_preset(struct plan *plan, struct event_catalogue *catalogue, GError **error)
