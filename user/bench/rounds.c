@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "collect/launch.h"
-#include "collect/layout.h"
 #include "machine/noise.h"
 #include "store/command_line.h"
 #include "system/file.h"
@@ -155,6 +154,14 @@ static void show_progress(const struct runner *runner)
 	progress_update(activity, runner->done, runner->total);
 }
 
+static void refresh_layout(const struct plan *plan, const char *command)
+{
+	g_auto(GStrv) words = command_words(command, false);
+	g_autofree char *program = words ? launch_find_program(plan, words[0]) : NULL;
+
+	noise_refresh_layout(program);
+}
+
 static bool run_once(struct runner *runner, GError **error)
 {
 	const struct rounds *rounds = runner->rounds;
@@ -171,7 +178,7 @@ static bool run_once(struct runner *runner, GError **error)
 	if (!prepare(runner, error))
 		return false;
 	forget_output(runner);
-	layout_refresh(rounds->plan, command);
+	refresh_layout(rounds->plan, command);
 	plan.command = words;
 	plan.command_streams = runner->streams;
 	plan.output = path;
@@ -269,7 +276,7 @@ GPtrArray *rounds_files(const struct rounds *rounds)
 
 GPtrArray *rounds_run(struct rounds *rounds, GError **error)
 {
-	g_autoptr(loan_t) loan = NULL;
+	g_autoptr(saved_settings_t) quiet = NULL;
 	g_autofree char *id = g_uuid_string_random();
 	AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
 	AUTO_CLOSE int errors = memfd_create("errors", MFD_CLOEXEC);
@@ -279,7 +286,7 @@ GPtrArray *rounds_run(struct rounds *rounds, GError **error)
 	};
 
 	/* The machine stays quiet between runs too, so that each begins as the last one ended. */
-	if (rounds->plan->quiet_machine && !noise_quieten(&loan, error))
+	if (rounds->plan->quiet_machine && !noise_quieten(&quiet, error))
 		return NULL;
 	rounds->plan->quiet_machine = false;
 	if (rounds->show_output)

@@ -11,11 +11,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collect/perf/set.h"
 #include "events/processor.h"
 #include "machine/installed_module.h"
 #include "machine/load.h"
 #include "machine/noise.h"
+#include "machine/perf.h"
 #include "system/file.h"
 #include "system/rights.h"
 

@@ -1,11 +1,11 @@
 /* The commands that talk to a running collector, or get what one has left on a host. */
 #include <unistd.h>
 
-#include "collector/background.h"
 #include "cli/command.h"
-#include "remote/hosts.h"
 #include "cli/view.h"
+#include "collector/background.h"
 #include "collector/control.h"
+#include "remote/hosts.h"
 
 static bool fail_none_running(GError **error)
 {

@@ -1,6 +1,6 @@
 #include "cli/command.h"
-#include "remote/hosts.h"
 #include "doctor/checkup.h"
+#include "remote/hosts.h"
 #include "selftest/self_test.h"
 #include "show/findings.h"
 

@@ -4,9 +4,9 @@
 #include "cli/command.h"
 #include "cli/ending.h"
 #include "cli/hooks.h"
-#include "remote/hosts.h"
 #include "cli/options/plan.h"
 #include "cli/view.h"
+#include "remote/hosts.h"
 #include "remote/target.h"
 #include "show/text/terminal.h"
 

@@ -2,12 +2,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "collector/background.h"
 #include "cli/command.h"
 #include "cli/hooks.h"
-#include "remote/hosts.h"
 #include "cli/options/plan.h"
 #include "cli/options/search.h"
+#include "collector/background.h"
+#include "remote/hosts.h"
 #include "system/file.h"
 
 struct start {

@@ -5,7 +5,6 @@
 #include "cli/ending.h"
 #include "cli/options/plan.h"
 #include "count/counts.h"
-#include "count/run.h"
 #include "show/counts.h"
 #include "show/text/terminal.h"
 
@@ -35,7 +34,7 @@ static void take(void *context, const struct counting *counting, uint64_t elapse
 	tally->run.interrupted |= ferror(tally->printer.out) != 0;
 	count_table_clear(&tally->table);
 	g_free(tally->before);
-	tally->before = g_memdup2(counting->counts, sizeof(struct count) * counting->places.count *
+	tally->before = g_memdup2(counting->counts, sizeof(struct count) * counting->cpus.count *
 							    counting->plan->events.count);
 	tally->elapsed = elapsed;
 }
