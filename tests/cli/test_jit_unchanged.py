@@ -147,6 +147,13 @@ def test_node_runs_where_its_map_would_be_another_users(output, words):
     assert "Remove the stale maps" in notes(output)
 
 
+@needs_root
+def test_a_stale_map_with_another_pid_costs_node_no_names(output):
+    need("node")
+    beside_stale_maps(30000, output, "--")
+    assert samples(report(output), function="work")
+
+
 def test_node_under_its_permission_model(output):
     assert_prints_the_same(output, need("new node"), "--permission", "-p", "process.execArgv")
 

@@ -8,6 +8,7 @@
 #undef fail /* base/error.h has its own */
 
 #include "formats/jitdump.h"
+#include "resolve/dotnet/method_name.h"
 #include "resolve/jit/jit_image.h"
 
 enum { BASE = 0x10000, SPACE = 600, LONGEST = 60, MOST_LOADS = 40 };

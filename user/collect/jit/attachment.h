@@ -11,7 +11,6 @@ struct attachment;
 
 /* Runs until the attachment is told to end or the runtime does. Returns why it failed, or NULL. */
 typedef const char *attach_function(struct attachment *attachment);
-attach_function dotnet_attach, jvm_attach;
 
 struct attachment {
 	const struct host *host;

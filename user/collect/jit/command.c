@@ -9,12 +9,6 @@
 
 enum { TRIAL_SECONDS = 5 };
 
-struct word {
-	unsigned index;
-	size_t start, end; /* in a shell's script it is only a part */
-	bool is_script;
-};
-
 static bool is_one_of(const char *path, const char *const *names)
 {
 	return g_strv_contains(names, basename(path));
@@ -35,7 +29,7 @@ static unsigned skip_wrapper(char *const *command, unsigned at)
 	return at;
 }
 
-static bool find_word(char *const *command, struct word *word)
+static bool find_word(char *const *command, struct command_word *word)
 {
 	static const char *const shells[] = { "sh", "bash", "dash", NULL };
 	static const char plain[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._+-";
@@ -45,7 +39,7 @@ static bool find_word(char *const *command, struct word *word)
 		at = next;
 	if (!command[at])
 		return false;
-	*word = (struct word){ .index = at, .end = strlen(command[at]) };
+	*word = (struct command_word){ .index = at, .end = strlen(command[at]) };
 	if (!is_one_of(command[at], shells) || g_strcmp0(command[at + 1], "-c") || !command[at + 2])
 		return true;
 
@@ -53,7 +47,9 @@ static bool find_word(char *const *command, struct word *word)
 	size_t start = g_str_has_prefix(script, "exec ") ? strlen("exec ") : 0;
 	size_t end = start + strspn(script + start, plain);
 
-	*word = (struct word){ .index = at + 2, .start = start, .end = end, .is_script = true };
+	*word = (struct command_word){
+		.index = at + 2, .start = start, .end = end, .is_script = true
+	};
 	/* A parenthesis would make it the name of a function. */
 	return end > start && strchr(" ", script[end]) &&
 	       script[end + strspn(script + end, " ")] != '(';
@@ -79,14 +75,17 @@ static char **script_arguments(const char *script)
 bool first_program_find(struct first_program *program, const struct collection *collection)
 {
 	char **command = collection->plan->command;
-	struct word word;
+	struct command_word word;
 
 	*program = (struct first_program){ .environment = g_strdupv(collection->environment) };
 	if (!find_word(command, &word))
 		return false;
+	program->name = word;
+	program->keeps_pid = !word.is_script || (word.start && !strpbrk(command[word.index], "|&"));
 	for (unsigned i = 0; i < word.index; i++) {
 		g_auto(GStrv) setting = g_strsplit(command[i], "=", 2);
 
+		program->keeps_pid &= !!strcmp(basename(command[i]), "timeout");
 		if (g_str_has_prefix(command[i], "PATH="))
 			return false;
 		if (*command[i] != '-' && g_strv_length(setting) == 2)
@@ -121,14 +120,13 @@ static char *put_in_script(const char *script, size_t from, size_t to, const cha
 	return g_string_free(g_string_append(changed, script + to), FALSE);
 }
 
-static void put_words(struct collection *collection, const char *const *added, bool keeps_name)
+void command_insert(struct collection *collection, const struct first_program *program,
+		    const char *const *added, bool keeps_name)
 {
 	char **command = collection->plan->command;
 	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-	struct word name;
+	struct command_word name = program->name;
 
-	if (!find_word(command, &name))
-		return;
 	for (unsigned i = 0; command[i]; i++) {
 		if (i == name.index && name.is_script) {
 			g_autofree char *script = put_in_script(
@@ -143,16 +141,6 @@ static void put_words(struct collection *collection, const char *const *added, b
 			g_strv_builder_addv(words, (const char **)added);
 	}
 	collection->command = g_strv_builder_end(words);
-}
-
-void command_replace_program(struct collection *collection, const char *const *words)
-{
-	put_words(collection, words, false);
-}
-
-void command_add_arguments(struct collection *collection, const char *const *arguments)
-{
-	put_words(collection, arguments, true);
 }
 
 static void prepare_trial(void *unused)

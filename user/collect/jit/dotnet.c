@@ -1,15 +1,20 @@
-/* Asks a running .NET process, through its diagnostics socket, to describe its code. */
+/* .NET: asked to describe its code through its diagnostics socket, or else by its environment. */
 #include <limits.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "collect/jit/attachment.h"
-#include "collect/jit/memory.h"
-#include "collect/jit/settings.h"
+#include "collect/jit/runtime.h"
 #include "system/file.h"
 #include "system/safe_open.h"
+
+#define DOTNET_PROVIDER "Microsoft-Windows-DotNETRuntime"
+enum {
+	DOTNET_LOADER_EVENTS = 0x8,
+	DOTNET_CODE_EVENTS = DOTNET_LOADER_EVENTS | 0x10 /* methods */ | 0x20000 /* IL maps */,
+	DOTNET_EVENT_LEVEL = 5,
+};
 
 /* The command set in the low byte, the command in the high one. */
 enum command {
@@ -202,7 +207,7 @@ static bool has_diagnostics_off(const struct host *host)
 						   environment, G_REGEX_MULTILINE | G_REGEX_RAW, 0);
 }
 
-const char *dotnet_attach(struct attachment *attachment)
+static const char *attach(struct attachment *attachment)
 {
 	g_autofree char *tmp = host_variable(attachment->host, "TMPDIR");
 	AUTO_CLOSE int directory = guarded_find(attachment->host->root, tmp && *tmp ? tmp : "/tmp");
@@ -223,3 +228,58 @@ const char *dotnet_attach(struct attachment *attachment)
 	trace_stop(&client, &live);
 	return NULL;
 }
+
+static bool user_has_set(const struct collection *collection, const char *name)
+{
+	g_autofree char *usual = g_strconcat("DOTNET_", name, NULL);
+	g_autofree char *older = g_strconcat("COMPlus_", name, NULL);
+
+	return jit_settings_has(collection, usual) || jit_settings_has(collection, older);
+}
+
+/* A feature that the user has any setting for stays wholly theirs. */
+static void prepare(struct jit_settings *settings, struct collection *collection,
+		    const struct first_program *first)
+{
+	if (!collection->plan->jit_env || settings->side < 0)
+		return;
+
+	g_autofree char *path = g_build_filename(settings->side_path, "{pid}.nettrace", NULL);
+	g_autofree char *events = g_strdup_printf("%s:%#x:%d", DOTNET_PROVIDER, DOTNET_CODE_EVENTS,
+						  DOTNET_EVENT_LEVEL);
+
+	if (!user_has_set(collection, "PerfMap")) {
+		jit_settings_set(collection, "DOTNET_PerfMapEnabled", "2");
+		jit_settings_set(collection, "DOTNET_PerfMapJitDumpPath", settings->side_path);
+		/* .NET 10 breaks off its jitdump at the first whole block of stubs. */
+		jit_settings_set(collection, "DOTNET_PerfMapStubGranularity", "2");
+	}
+	if (user_has_set(collection, "EnableEventPipe=") || user_has_set(collection, "EventPipe"))
+		return;
+	settings->asked[RUNTIME_dotnet] = SIDE_BIT(SIDE_NETTRACE);
+	jit_settings_set(collection, "DOTNET_EnableEventPipe", "1");
+	jit_settings_set(collection, "DOTNET_EventPipeOutputPath", path);
+	jit_settings_set(collection, "DOTNET_EventPipeConfig", events);
+	jit_settings_set(collection, "DOTNET_EventPipeOutputStreaming", "1");
+	jit_settings_set(collection, "DOTNET_EventPipeRundown",
+			 "0"); /* it would only repeat the stream */
+}
+
+static void look(struct jit_process *process)
+{
+	struct followed *trace = &process->files[SIDE_NETTRACE];
+	g_autofree char *name = g_strdup_printf("%d.nettrace", process->host.own_pid);
+
+	if (process->asked[RUNTIME_dotnet] && !process->hosts[RUNTIME_jvm] &&
+	    followed_find(trace, process->settings->side, name, process->host.user, process->start))
+		followed_adopt(trace);
+}
+
+const struct runtime_collector dotnet_collector = {
+	.prepare = prepare,
+	.look = look,
+	.attach = attach,
+	.described_by = SIDE_BIT(SIDE_NETTRACE),
+	.attaches_at_start = true, /* it may end within a tenth of a second */
+	.code_file = "/memfd:doublemapper",
+};

@@ -66,7 +66,7 @@ GBytes *memory_copy_code(const struct host *host)
 		       : NULL;
 }
 
-static int open_shared_code(const struct host *host)
+static int open_shared_code(const struct host *host, const char *path_prefix)
 {
 	AS_ROOT;
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/fd", host->proc);
@@ -76,7 +76,7 @@ static int open_shared_code(const struct host *host)
 		g_autofree char *link = g_build_filename(path, number, NULL);
 		g_autofree char *target = g_file_read_link(link, NULL);
 
-		if (!target || !g_str_has_prefix(target, DOTNET_SHARED_CODE))
+		if (!target || !g_str_has_prefix(target, path_prefix))
 			continue;
 
 		AUTO_CLOSE int handle = open(link, O_PATH | O_CLOEXEC);
@@ -91,13 +91,14 @@ static int open_shared_code(const struct host *host)
 	return -1;
 }
 
-void shared_code_add(struct shared_code *code, const struct host *host, const struct record *map)
+void shared_code_add(struct shared_code *code, const struct host *host, const struct record *map,
+		     const char *path_prefix)
 {
 	struct code_view added = { .start = map->map.start,
 				   .end = map->map.start + map->map.size,
 				   .shift = map->map.offset - map->map.start };
 
-	if (!code->views.count && (code->fd = open_shared_code(host)) < 0)
+	if (!code->views.count && (code->fd = open_shared_code(host, path_prefix)) < 0)
 		return;
 	/* A mapping is announced again as it grows. What a new one covers of another is gone. */
 	for_each(view, &code->views) {

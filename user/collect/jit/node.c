@@ -1,16 +1,20 @@
-/* Asks Node for a perf map, and for a jitdump where that can be had. */
+/* Node: asked for a perf map, and for a jitdump where that can be had. */
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "collect/jit/settings.h"
+#include "base/clock.h"
+#include "collect/jit/runtime.h"
 #include "collect/launch.h"
 #include "system/file.h"
 #include "system/rights.h"
+#include "system/safe_open.h"
 
 extern const struct embedded embedded_node_start;
 
+#define NAMELESS_LOG "--logfile=+"
 #define STACKS_OPTION "--interpreted-frames-native-stack"
 
 enum { NODE_BAD_OPTION = 9, FIRST_LINE_BYTES = 256 };
@@ -56,9 +60,9 @@ static bool may_write_map(struct collection *collection, pid_t pid)
 static void tell_descendants(struct jit_settings *settings, struct collection *collection)
 {
 	if (add_to_environment(collection, "--perf-prof"))
-		settings->asked |= ASKED_NODE_DUMP;
+		settings->asked[RUNTIME_node] |= SIDE_BIT(SIDE_JITDUMP);
 	if (may_write_map(collection, 0) && add_to_environment(collection, "--perf-basic-prof"))
-		settings->asked |= ASKED_NODE_MAP;
+		settings->asked[RUNTIME_node] |= SIDE_BIT(SIDE_PERF_MAP);
 	if (collection->plan->stacks)
 		add_to_environment(collection, STACKS_OPTION);
 }
@@ -171,7 +175,7 @@ static bool add_options(GStrvBuilder *words, struct jit_settings *settings,
 	g_autofree char *preload = g_strconcat("--require=", script, NULL);
 	g_autofree char *place = g_strconcat("--perf-prof-path=", settings->directory, NULL);
 
-	g_strv_builder_add_many(words, "--perf-basic-prof", NODE_NAMELESS_LOG,
+	g_strv_builder_add_many(words, "--perf-basic-prof", NAMELESS_LOG,
 				"--no-logfile-per-isolate", NULL);
 	/* V8 aborts if it cannot map the jitdump as executable. */
 	if (with_dump && !access(script, X_OK))
@@ -179,7 +183,7 @@ static bool add_options(GStrvBuilder *words, struct jit_settings *settings,
 	if (collection->plan->stacks)
 		g_strv_builder_add(words, STACKS_OPTION);
 	g_strv_builder_add(words, preload);
-	settings->asked |= ASKED_NODE_MAP;
+	settings->asked[RUNTIME_node] |= SIDE_BIT(SIDE_PERF_MAP);
 	return true;
 }
 
@@ -193,7 +197,7 @@ static void tell_command(struct jit_settings *settings, struct collection *colle
 	/* V8 aborts if it cannot make its map and its log. */
 	if (!is_node(node) || (!line && arguments_mind_ours(first->arguments)) ||
 	    environment_minds_ours(first->environment) || access("/tmp", W_OK) ||
-	    !may_write_map(collection, 0))
+	    (!first->keeps_pid && !may_write_map(collection, 0)))
 		return;
 
 	int status = try_dump_option(node, first->environment);
@@ -209,11 +213,12 @@ static void tell_command(struct jit_settings *settings, struct collection *colle
 
 	g_auto(GStrv) words = g_strv_builder_end(builder);
 
-	(line ? command_replace_program : command_add_arguments)(collection, (const char **)words);
+	command_insert(collection, first, (const char **)words, !line);
+	collection->command_suits = first->keeps_pid ? may_write_map : NULL;
 }
 
-void ask_node(struct jit_settings *settings, struct collection *collection,
-	      const struct first_program *first)
+static void prepare(struct jit_settings *settings, struct collection *collection,
+		    const struct first_program *first)
 {
 	/* Its log, which NODE_OPTIONS cannot redirect, would go to standard output instead. */
 	if (collection->plan->jit_env && !faccessat(AT_FDCWD, ".", W_OK, AT_EACCESS))
@@ -221,3 +226,94 @@ void ask_node(struct jit_settings *settings, struct collection *collection,
 	else if (first)
 		tell_command(settings, collection, first);
 }
+
+static side_kinds files_asked_in(const char *options)
+{
+	g_autofree char *dashed = g_strdelimit(g_strdup(options ?: ""), "_", '-');
+
+	return (strstr(dashed, "--perf-prof") ? SIDE_BIT(SIDE_JITDUMP) : 0) |
+	       (strstr(dashed, "--perf-basic-prof") ? SIDE_BIT(SIDE_PERF_MAP) : 0);
+}
+
+static side_kinds asked_by_user(const struct host *host, const struct collection *collection)
+{
+	g_autofree char *own = host_text(host, "cmdline");
+	g_autofree char *launched = g_strjoinv("\n", collection->plan->command);
+	g_autofree char *options = host_variable(host, "NODE_OPTIONS");
+	const char *ours = g_environ_getenv(collection->environment, "NODE_OPTIONS");
+	side_kinds asked = files_asked_in(launched);
+
+	if (own && !strstr(own, NAMELESS_LOG))
+		asked |= files_asked_in(own);
+	if (!collection->plan->jit_env)
+		return asked | files_asked_in(options);
+	/* Something under the command has put other options in the place of ours. */
+	return options && ours && !strstr(options, ours) ? ~0u : asked;
+}
+
+/* V8 opens a log for each thread beside its jitdump. Says whether there was any. */
+static bool remove_v8_logs(const struct jit_process *process)
+{
+	const struct followed *dump = &process->files[SIDE_JITDUMP];
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", dump->directory);
+	g_autofree char *pattern = g_strdup_printf("isolate-*-%d-v8.log", process->host.own_pid);
+	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+	bool found = false;
+
+	for (const char *name; directory && (name = g_dir_read_name(directory));) {
+		if (fnmatch(pattern, name, 0))
+			continue;
+
+		AUTO_CLOSE int log = guarded_open(dump->directory, name, process->host.user);
+
+		guarded_remove(dump->directory, name, log);
+		found = true;
+	}
+	return found;
+}
+
+/* V8 writes each line before the code runs, and uses addresses again. */
+static void time_map(struct jit_process *process)
+{
+	__auto_type lengths = &process->map_lengths;
+	uint64_t size = followed_size(&process->files[SIDE_PERF_MAP]);
+
+	/* Of a time with no growth, only the ends matter. */
+	if (lengths->count > 1 && array_last(lengths)[-1].size == size)
+		lengths->count--;
+	process->is_compiling = lengths->count && array_last(lengths)->size < size;
+	array_push(lengths, (struct map_length){ .time = clock_now(), .size = size });
+}
+
+static void look(struct jit_process *process)
+{
+	struct followed *dump = &process->files[SIDE_JITDUMP];
+	bool has_map = process->hosts[RUNTIME_node] && process->files[SIDE_PERF_MAP].name;
+
+	if (dump->name && process->asked[RUNTIME_node] & SIDE_BIT(SIDE_JITDUMP) &&
+	    (!dump->is_ours || process->is_settled) && (remove_v8_logs(process) || has_map))
+		followed_adopt(dump);
+	if (has_map && process->files[SIDE_PERF_MAP].is_ours && !process->dump_path)
+		time_map(process);
+}
+
+static void explain(const struct jit_process *process, struct recording *recording)
+{
+	if (process->dump_path)
+		return;
+	if (process->contents[SIDE_PERF_MAP].contents)
+		note_add(
+			recording, "jit",
+			"Node wrote no jitdump, so JavaScript has no lines or assembly. 'sepctl record --jit-env' asks for one, which Node writes in its working directory; that must be writable.");
+	else
+		note_add(
+			recording, "jit",
+			"JavaScript has no names in a Node that was not the command itself, or that has options such as --test. 'sepctl record --jit-env' names it, unless it needs a startup snapshot or a code cache, or cannot write in its working directory.");
+}
+
+const struct runtime_collector node_collector = {
+	.prepare = prepare,
+	.asked_by_user = asked_by_user,
+	.look = look,
+	.explain = explain,
+};

@@ -1,56 +1,42 @@
-/* One program that has generated code, and the side files that it writes about it. */
+/* The collecting side of a row of store/runtimes.h. Any member may be left out. */
 #pragma once
 
-#include "collect/jit/attachment.h"
-#include "collect/jit/followed.h"
-#include "collect/jit/memory.h"
-#include "collect/jit/settings.h"
+#include "collect/jit/process.h"
+#include "store/writer.h"
 
-enum { SIDE_KINDS = SIDE_PERF_MAP + 1 /* that runtimes write */ };
+struct runtime_collector {
+	/*
+	 * Before the launch: changes the command or its environment, and records in settings->asked
+	 * which files that causes. `first` is NULL if the command's first program is not known.
+	 */
+	void (*prepare)(struct jit_settings *settings, struct collection *collection,
+			const struct first_program *first);
+	/* Which files a process of the command would write without us. Those are never removed. */
+	side_kinds (*asked_by_user)(const struct host *host, const struct collection *collection);
 
-/* How long a perf map was at a time. */
-struct map_length {
-	uint64_t time, size;
-};
+	/*
+	 * Finds or removes files beyond the perf map and jitdump. Called at each look at a process
+	 * that hosts the runtime or was asked as if it might, and once more as it is settled.
+	 */
+	void (*look)(struct jit_process *process);
 
-struct runtime {
-	uint32_t pid;
-	uint32_t serial; /* no other of the collection has it */
-	uint32_t module; /* its MODULE_JIT row; 0 until its code is sampled */
-	uint64_t start; /* 0 if it is older than the recording */
-	uint64_t samples; /* since it has had a module */
-	bool launched; /* it descends from our command */
-	bool has_exited, is_settled;
-
-	/* What its mappings showed. */
+	/*
+	 * Talks to a running process, or reads it from outside, on a thread of its own. A runtime
+	 * whose frames are not native, such as an interpreter, is to be read here too.
+	 */
 	attach_function *attach;
-	char *dump_path;
+	side_kinds described_by; /* a process that writes any of these is not attached to */
+	bool attaches_at_start; /* otherwise it must first be sampled */
+	const char *code_file; /* how the path begins of a file in memory that holds its code */
 
-	struct runtime *forked_from; /* whose code it has, as it was at `start` */
-	bool has_forked;
-	struct file_copy earlier_map; /* of the program that its process ran before */
-
-	bool is_open;
-	struct host host;
-	bool is_node, is_python;
-	bool is_unwound; /* the unwinder has its jitdump */
-	unsigned asked; /* those of the settings' that it has from us alone */
-	struct followed files[SIDE_KINDS];
-	struct file_copy contents[SIDE_KINDS]; /* once settled */
-	ARRAY(struct map_length) map_lengths; /* of a Node with no jitdump to give times */
-	bool is_compiling; /* that map had grown at the last look */
-	struct attachment *attachment;
-	struct shared_code code; /* of a .NET that was attached to from its start */
+	/* At the end: notes what a sampled process lacks, and the option that gets it. */
+	void (*explain)(const struct jit_process *process, struct recording *recording);
+	/* The same for the whole collection. `was_seen`: some process was known to host it. */
+	void (*conclude)(const struct jit_settings *settings, const struct collection *collection,
+			 bool was_seen);
 };
 
-/* Finds its side files, and removes those that we caused. Cheap once they are found. */
-void runtime_look(struct runtime *runtime, const struct collection *collection,
-		  const struct jit_settings *settings);
+#define DECLARE_COLLECTOR(name, ...) extern const struct runtime_collector name##_collector;
+RUNTIMES(DECLARE_COLLECTOR)
 
-/* Attaches if it is of a kind that allows it, and has not described its code already. */
-void runtime_attach(struct runtime *runtime);
-
-/* Takes its files' contents as they were at `end`, and closes them. */
-void runtime_settle(struct runtime *runtime, uint64_t end);
-
-void runtime_free(struct runtime *runtime);
+extern const struct runtime_collector *const runtime_collectors[RUNTIME_COUNT];

@@ -6,11 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "formats/jvm_contract.h"
 #include "system/file.h"
 #include "system/rights.h"
-
-extern const struct embedded embedded_python_start;
 
 /*
  * A line dismisses it. Otherwise it outlasts sepctl and every process that has been told of the
@@ -74,122 +71,12 @@ char *jit_settings_write(const struct jit_settings *settings, const char *name,
 		       : NULL;
 }
 
-static bool has_setting(const struct collection *collection, const char *prefix)
+bool jit_settings_has(const struct collection *collection, const char *prefix)
 {
 	for (char **variable = collection->environment; *variable; variable++)
 		if (g_str_has_prefix(*variable, prefix))
 			return true;
 	return false;
-}
-
-/* A feature that the user has any setting for stays wholly theirs. */
-static void ask_dotnet(struct jit_settings *settings, struct collection *collection)
-{
-	g_autofree char *path = g_build_filename(settings->side_path, "{pid}.nettrace", NULL);
-	g_autofree char *events = g_strdup_printf("%s:%#x:%d", DOTNET_PROVIDER, DOTNET_CODE_EVENTS,
-						  DOTNET_EVENT_LEVEL);
-
-	if (!has_setting(collection, "DOTNET_PerfMap") &&
-	    !has_setting(collection, "COMPlus_PerfMap")) {
-		jit_settings_set(collection, "DOTNET_PerfMapEnabled", "2");
-		jit_settings_set(collection, "DOTNET_PerfMapJitDumpPath", settings->side_path);
-		/* .NET 10 breaks off its jitdump at the first whole block of stubs. */
-		jit_settings_set(collection, "DOTNET_PerfMapStubGranularity", "2");
-	}
-	if (has_setting(collection, "DOTNET_EnableEventPipe=") ||
-	    has_setting(collection, "COMPlus_EnableEventPipe=") ||
-	    has_setting(collection, "DOTNET_EventPipe") ||
-	    has_setting(collection, "COMPlus_EventPipe"))
-		return;
-	settings->asked |= ASKED_DOTNET_TRACE;
-	jit_settings_set(collection, "DOTNET_EnableEventPipe", "1");
-	jit_settings_set(collection, "DOTNET_EventPipeOutputPath", path);
-	jit_settings_set(collection, "DOTNET_EventPipeConfig", events);
-	jit_settings_set(collection, "DOTNET_EventPipeOutputStreaming", "1");
-	jit_settings_set(collection, "DOTNET_EventPipeRundown",
-			 "0"); /* it would only repeat the stream */
-}
-
-/*
- * Its trampolines slow every call, and show only in stacks. A directory that is missing from
- * PYTHONPATH is passed over in silence, so a Python that cannot see ours runs as ever.
- */
-static void ask_python(struct jit_settings *settings, struct collection *collection)
-{
-	if (!collection->plan->stacks || has_setting(collection, "PYTHONPERFSUPPORT=") ||
-	    has_setting(collection, "PYTHON_PERF_JIT_SUPPORT="))
-		return;
-
-	const char *given = g_environ_getenv(collection->environment, "PYTHONPATH") ?: "";
-	g_autofree char *directory = g_build_filename(settings->directory, "python", NULL);
-	g_autofree char *path = g_strconcat(directory, *given ? ":" : "", given, NULL);
-
-	if (strchr(directory, ':') || mkdir(directory, 0700) || chmod(directory, 0755))
-		return;
-	/* A file in its way keeps a Python that runs as root from making what we cannot remove. */
-	g_free(jit_settings_write(settings, "python/__pycache__", &(struct embedded){ "" }));
-	g_free(jit_settings_write(settings, "python/sitecustomize.py", &embedded_python_start));
-	collection->environment =
-		g_environ_setenv(collection->environment, "PYTHONPATH", path, TRUE);
-	settings->asked |= ASKED_PYTHON_MAP;
-}
-
-void jit_settings_apply(struct jit_settings *settings, struct collection *collection)
-{
-	*settings = (struct jit_settings){ .side = -1, .keeper = -1 };
-	if (!collection->plan->command)
-		return;
-
-	const struct plan *plan = collection->plan;
-	struct first_program first;
-	const struct first_program *known = first_program_find(&first, collection) ? &first : NULL;
-
-	if ((plan->jit_env || plan->java_agent) && jit_settings_make_directory(settings))
-		jit_settings_set(collection, JIT_DIRECTORY_VARIABLE, settings->side_path);
-	if (plan->jit_env && settings->side >= 0) {
-		ask_python(settings, collection);
-		ask_dotnet(settings, collection);
-	}
-	ask_node(settings, collection, known);
-	ask_java(settings, collection, known);
-	first_program_free(&first);
-}
-
-/* CPython has had trampolines since 3.12. */
-static bool is_recent_python(const char *path)
-{
-	const char *version = strstr(basename(path), "python3.");
-
-	return version && strtoul(version + strlen("python3."), NULL, 10) >= 12;
-}
-
-static bool ran_recent_python(const struct recording *recording)
-{
-	g_autofree bool *is_python = g_new(bool, recording->modules.count);
-
-	for (uint32_t i = 0; i < recording->modules.count; i++)
-		is_python[i] = is_recent_python(
-			recording_text(recording, recording->modules.items[i].path));
-	for_each(location, &recording->locations)
-		if (is_python[location->module])
-			return true;
-	return false;
-}
-
-void jit_settings_account(const struct jit_settings *settings, const struct collection *collection,
-			  bool has_python_names)
-{
-	struct recording *recording = collection->recording;
-
-	if (!faccessat(settings->side, "python-off", F_OK, 0))
-		note_add(
-			recording, "jit",
-			"Python functions are missing from some stacks. The trampolines that show them were turned off, or never on, where they could change what the program does: it allows deep recursion, has small stacks or uses CPython's JIT. PYTHONPERFSUPPORT=1 turns them on regardless.");
-	else if (collection->plan->stacks && !collection->plan->jit_env && !has_python_names &&
-		 ran_recent_python(recording))
-		note_add(
-			recording, "jit",
-			"Stacks show the Python interpreter, but no Python functions. For those, launch it with 'sepctl record -g --jit-env', or run 'python -X perf'; either slows every call.");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)

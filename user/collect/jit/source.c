@@ -4,7 +4,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "collect/jit/handover.h"
+#include "collect/jit/runtime.h"
+#include "formats/jvm_contract.h"
 #include "reduce/jitdumps.h"
 #include "reduce/tasks.h"
 #include "system/file.h"
@@ -34,60 +35,66 @@ struct jit_source {
 	uint64_t young_until, last_look;
 };
 
-static void look(struct jit_source *jit, struct runtime *runtime)
-{
-	runtime_look(runtime, jit->collection, &jit->settings);
-}
-
-/* A runtime that is older than the recording is left alone until it is sampled. */
-static void look_if_due(struct jit_source *jit, struct runtime *runtime)
-{
-	if (runtime->start || runtime->module)
-		look(jit, runtime);
-}
-
 static void wake_soon(struct jit_source *jit)
 {
 	timerfd_settime(jit->timer, 0, &(struct itimerspec){ .it_value.tv_nsec = YOUNG_INTERVAL },
 			NULL);
 }
 
-static struct runtime *runtime_of(struct jit_source *jit, const struct program *program)
+static struct jit_process *process_of(struct jit_source *jit, const struct program *program)
 {
-	struct runtime *runtime = g_hash_table_lookup(jit->by_pid, KEY(program->pid));
+	struct jit_process *process = g_hash_table_lookup(jit->by_pid, KEY(program->pid));
 
-	if (runtime)
-		return runtime;
-	runtime = g_new(struct runtime, 1);
-	*runtime = (struct runtime){ program->pid, ++jit->serial, .start = program->start,
-				     .launched = g_hash_table_contains(jit->family,
-								       KEY(program->pid)) };
-	g_hash_table_insert(jit->by_pid, KEY(program->pid), runtime);
-	return runtime;
+	if (process)
+		return process;
+	process = g_new(struct jit_process, 1);
+	*process = (struct jit_process){ .settings = &jit->settings,
+					 .pid = program->pid,
+					 .serial = ++jit->serial,
+					 .start = program->start,
+					 .launched = g_hash_table_contains(jit->family,
+									   KEY(program->pid)) };
+	g_hash_table_insert(jit->by_pid, KEY(program->pid), process);
+	return process;
 }
 
 /* .NET and our JVM agent write no unwind tables, so theirs are not worth reading. */
-static void share_dump(struct runtime *runtime, struct program *program)
+static void share_dump(struct jit_process *process, struct program *program)
 {
-	const struct followed *dump = &runtime->files[SIDE_JITDUMP];
+	const struct followed *dump = &process->files[SIDE_JITDUMP];
 
-	if (!dump->name || runtime->is_unwound || runtime->attach)
+	if (!dump->name || process->is_unwound || process->attacher)
 		return;
-	runtime->is_unwound = true;
+	process->is_unwound = true;
 	program->jit_frames = jit_frames_open(dump->fd, true, program->jit_frames);
 }
 
-/* It may end within a tenth of a second. One that merely runs on the machine must earn it. */
-static void follow_dotnet(struct jit_source *jit, struct runtime *runtime,
-			  const struct record *shared_code)
+/* The runtime that a mapping of this path shows a process to host, or else RUNTIME_other. */
+static enum runtime_id runtime_of_library(const char *path)
 {
-	if (!runtime->start || (jit->collection->system_wide && !runtime->launched) ||
-	    (runtime->launched && jit->settings.asked & ASKED_DOTNET_TRACE))
+	for_each_runtime(id)
+		for (char *const *part = runtimes[id].libraries; *part; part++)
+			if (strstr(path, *part))
+				return id;
+	return RUNTIME_other;
+}
+
+static void on_library(struct jit_source *jit, struct jit_process *process, enum runtime_id id,
+		       const struct record *map)
+{
+	const struct runtime_collector *collector = runtime_collectors[id];
+
+	process->hosts[id] = true;
+	if (collector->attach)
+		process->attacher = collector;
+	/* One that merely runs on the machine must earn it, and one that was asked has no need. */
+	if (!collector->attaches_at_start || !map->time || !process->start ||
+	    (process->launched ? jit->settings.asked[id] : jit->collection->system_wide))
 		return;
-	look(jit, runtime);
-	runtime_attach(runtime);
-	if (shared_code)
-		shared_code_add(&runtime->code, &runtime->host, shared_code);
+	jit_process_look(process, jit->collection);
+	jit_process_attach(process);
+	if (collector->code_file && strstr(map->name, collector->code_file))
+		shared_code_add(&process->code, &process->host, map, collector->code_file);
 }
 
 static void on_map(struct jit_source *jit, const struct record *record, struct program *program)
@@ -95,27 +102,24 @@ static void on_map(struct jit_source *jit, const struct record *record, struct p
 	const struct mapping *mapping = space_find(&program->space, record->map.start);
 	bool is_anonymous = mapping && mapping->jit;
 	const char *name = record->name ?: "";
-	bool is_jvm = strstr(name, "/libjvm.so");
-	bool is_shared_code = strstr(name, DOTNET_SHARED_CODE);
-	bool is_dotnet = is_shared_code || strstr(name, "/libcoreclr.so");
+	enum runtime_id id = runtime_of_library(name);
 	uint32_t own_pid;
 	bool is_dump = is_jitdump_path(name, &own_pid);
 
-	if (!record->map.executable || !(is_anonymous || is_jvm || is_dotnet || is_dump))
+	if (!record->map.executable || !(is_anonymous || id != RUNTIME_other || is_dump))
 		return;
 
-	struct runtime *runtime = runtime_of(jit, program);
+	struct jit_process *process = process_of(jit, program);
 
-	if (is_jvm || is_dotnet)
-		runtime->attach = is_jvm ? jvm_attach : dotnet_attach;
-	if (is_dump && !runtime->dump_path)
-		runtime->dump_path = g_strdup(name);
-	if (is_dotnet && record->time)
-		follow_dotnet(jit, runtime, is_shared_code ? record : NULL);
-	if (runtime->is_open && !is_dump)
+	if (is_dump && !process->dump_path)
+		process->dump_path = g_strdup(name);
+	on_library(jit, process, id, record);
+	if (process->is_open && !is_dump)
 		return;
-	look_if_due(jit, runtime);
-	share_dump(runtime, program);
+	/* A process that is older than the recording is left alone until it is sampled. */
+	if (process->start || process->module)
+		jit_process_look(process, jit->collection);
+	share_dump(process, program);
 	if (record->time) {
 		jit->young_until = clock_now() + YOUTH;
 		wake_soon(jit);
@@ -124,43 +128,43 @@ static void on_map(struct jit_source *jit, const struct record *record, struct p
 
 static void on_sample(struct jit_source *jit, struct program *program)
 {
-	struct runtime *runtime = runtime_of(jit, program);
+	struct jit_process *process = process_of(jit, program);
 
-	runtime->module = program->jit_module;
-	if (++runtime->samples == 1 || runtime->samples == SAMPLES_TO_ATTACH)
-		look(jit, runtime);
-	if (runtime->samples == SAMPLES_TO_ATTACH)
-		runtime_attach(runtime);
-	share_dump(runtime, program);
+	process->module = program->jit_module;
+	if (++process->samples == 1 || process->samples == SAMPLES_TO_ATTACH)
+		jit_process_look(process, jit->collection);
+	if (process->samples == SAMPLES_TO_ATTACH)
+		jit_process_attach(process);
+	share_dump(process, program);
 }
 
 /* The pid now stands for another program. Returns the old one's perf map. */
 static struct file_copy supersede(struct jit_source *jit, uint32_t pid, uint64_t time)
 {
-	struct runtime *runtime = g_hash_table_lookup(jit->by_pid, KEY(pid));
+	struct jit_process *process = g_hash_table_lookup(jit->by_pid, KEY(pid));
 
-	if (!runtime)
+	if (!process)
 		return (struct file_copy){ 0 };
 	g_hash_table_steal(jit->by_pid, KEY(pid));
-	if (runtime->is_open)
-		look(jit, runtime);
-	runtime_settle(runtime, time);
+	if (process->is_open)
+		jit_process_look(process, jit->collection);
+	jit_process_settle(process, time);
 
-	struct file_copy map = runtime->contents[SIDE_PERF_MAP];
+	struct file_copy map = process->contents[SIDE_PERF_MAP];
 
 	if (map.contents)
 		g_bytes_ref(map.contents);
-	if (runtime->module || runtime->has_forked)
-		g_ptr_array_add(jit->superseded, runtime);
+	if (process->module || process->has_forked)
+		g_ptr_array_add(jit->superseded, process);
 	else
-		runtime_free(runtime);
+		jit_process_free(process);
 	return map;
 }
 
 static void on_fork(struct jit_source *jit, const struct record *record,
 		    const struct program *program)
 {
-	struct runtime *parent = g_hash_table_lookup(jit->by_pid, KEY(record->fork.parent_pid));
+	struct jit_process *parent = g_hash_table_lookup(jit->by_pid, KEY(record->fork.parent_pid));
 
 	g_bytes_unref(supersede(jit, record->pid, record->time).contents);
 	if (g_hash_table_contains(jit->family, KEY(record->fork.parent_pid)))
@@ -168,7 +172,7 @@ static void on_fork(struct jit_source *jit, const struct record *record,
 	if (!parent)
 		return;
 	parent->has_forked = true;
-	runtime_of(jit, program)->forked_from = parent;
+	process_of(jit, program)->forked_from = parent;
 }
 
 static void on_exec(struct jit_source *jit, const struct record *record,
@@ -179,20 +183,20 @@ static void on_exec(struct jit_source *jit, const struct record *record,
 	if (record->pid == (uint32_t)jit->collection->child)
 		g_hash_table_add(jit->family, KEY(record->pid));
 	if (map.contents)
-		runtime_of(jit, program)->earlier_map = map;
+		process_of(jit, program)->earlier_map = map;
 }
 
 static void on_exit_of_process(struct jit_source *jit, const struct record *record)
 {
-	struct runtime *runtime = g_hash_table_lookup(jit->by_pid, KEY(record->pid));
+	struct jit_process *process = g_hash_table_lookup(jit->by_pid, KEY(record->pid));
 
 	g_hash_table_remove(jit->family, KEY(record->pid));
-	if (!runtime)
+	if (!process)
 		return;
-	runtime->has_exited = true;
-	if (runtime->is_open)
-		look(jit, runtime);
-	if (!runtime->module)
+	process->has_exited = true;
+	if (process->is_open)
+		jit_process_look(process, jit->collection);
+	if (!process->module)
 		g_bytes_unref(supersede(jit, record->pid, UINT64_MAX).contents);
 }
 
@@ -226,30 +230,30 @@ static void jit_drain(struct source *source, struct collection *collection)
 	struct jit_source *jit = (void *)source;
 	uint64_t now = clock_now();
 	bool is_young = now < jit->young_until;
-	GHashTableIter runtimes;
-	struct runtime *runtime;
+	GHashTableIter processes;
+	struct jit_process *process;
 
 	if (now < jit->last_look + (is_young ? YOUNG_INTERVAL : USUAL_INTERVAL))
 		return;
 	jit->last_look = now;
-	g_hash_table_iter_init(&runtimes, jit->by_pid);
-	while (g_hash_table_iter_next(&runtimes, NULL, (void **)&runtime)) {
-		if (runtime->is_open)
-			look(jit, runtime);
-		if (runtime->is_compiling && !runtime->has_exited)
+	g_hash_table_iter_init(&processes, jit->by_pid);
+	while (g_hash_table_iter_next(&processes, NULL, (void **)&process)) {
+		if (process->is_open)
+			jit_process_look(process, jit->collection);
+		if (process->is_compiling && !process->has_exited)
 			jit->young_until = now + YOUTH;
 		/* Its other threads may outlive its first. */
-		if (runtime->is_open && runtime->has_exited && !runtime->is_settled &&
-		    host_is_gone(&runtime->host))
-			runtime_settle(runtime, UINT64_MAX);
+		if (process->is_open && process->has_exited && !process->is_settled &&
+		    host_is_gone(&process->host))
+			jit_process_settle(process, UINT64_MAX);
 	}
 	if (now < jit->young_until)
 		wake_soon(jit);
 }
 
-static void save_runtime(void *pid, void *runtime, void *store)
+static void save_process(void *pid, void *process, void *store)
 {
-	handover_save(runtime, store);
+	jit_process_save(process, store);
 }
 
 static void jit_save(struct source *source, struct collection *collection)
@@ -259,44 +263,47 @@ static void jit_save(struct source *source, struct collection *collection)
 	struct side_store store = { collection->recording,
 				    MIN(share ?: UINT64_MAX, MOST_SIDE_STORE_BYTES) };
 
-	g_hash_table_foreach(jit->by_pid, save_runtime, &store);
+	g_hash_table_foreach(jit->by_pid, save_process, &store);
 	for (guint i = 0; i < jit->superseded->len; i++)
-		handover_save(jit->superseded->pdata[i], &store);
+		jit_process_save(jit->superseded->pdata[i], &store);
 }
 
 static void jit_finish(struct source *source, struct collection *collection)
 {
 	struct jit_source *jit = (void *)source;
-	g_autoptr(GList) runtimes = NULL;
-	bool has_python_names = false;
+	g_autoptr(GList) processes = NULL;
+	bool was_seen[RUNTIME_COUNT] = { 0 };
 
 	reducer_flush(collection->reducer, clock_now());
 	reducer_observe(collection->reducer, NULL, NULL);
-	runtimes = g_hash_table_get_values(jit->by_pid);
-	for (GList *link = runtimes; link; link = link->next) {
-		struct runtime *runtime = link->data;
+	processes = g_hash_table_get_values(jit->by_pid);
+	for (GList *link = processes; link; link = link->next) {
+		struct jit_process *process = link->data;
 
-		if (runtime->is_open || runtime->has_forked)
-			look(jit, runtime);
-		runtime_settle(runtime, UINT64_MAX);
-		g_ptr_array_add(jit->superseded, runtime);
+		if (process->is_open || process->has_forked)
+			jit_process_look(process, jit->collection);
+		jit_process_settle(process, UINT64_MAX);
+		g_ptr_array_add(jit->superseded, process);
 	}
 	g_hash_table_steal_all(jit->by_pid);
 	for (guint i = 0; i < jit->superseded->len; i++) {
-		struct runtime *runtime = jit->superseded->pdata[i];
+		struct jit_process *process = jit->superseded->pdata[i];
 
-		handover_finish(runtime, collection->recording);
-		has_python_names |= runtime->is_python;
+		jit_process_finish(process, collection->recording);
+		for_each_runtime(id)
+			was_seen[id] |= process->hosts[id];
 	}
-	jit_settings_account(&jit->settings, collection, has_python_names);
+	for_each_runtime(id)
+		if (runtime_collectors[id]->conclude)
+			runtime_collectors[id]->conclude(&jit->settings, collection, was_seen[id]);
 }
 
 static gboolean free_if_rolled_off(void *pid, void *value, void *roll)
 {
-	struct runtime *runtime = value;
+	struct jit_process *process = value;
 
-	roll_follow(roll, CHUNK_MODULES, &runtime->module);
-	return runtime->is_settled && !runtime->module && !runtime->has_forked;
+	roll_follow(roll, CHUNK_MODULES, &process->module);
+	return process->is_settled && !process->module && !process->has_forked;
 }
 
 /* What an ended runtime said of its code goes with the last of its samples. */
@@ -327,6 +334,22 @@ static void jit_close(struct source *source)
 	g_free(jit);
 }
 
+/* Whatever cannot be set up is left out: the command runs all the same. */
+static void prepare_command(struct jit_settings *settings, struct collection *collection)
+{
+	const struct plan *plan = collection->plan;
+	struct first_program first;
+	bool is_known = first_program_find(&first, collection);
+
+	if ((plan->jit_env || plan->java_agent) && jit_settings_make_directory(settings))
+		jit_settings_set(collection, JIT_DIRECTORY_VARIABLE, settings->side_path);
+	for_each_runtime(id)
+		if (runtime_collectors[id]->prepare)
+			runtime_collectors[id]->prepare(settings, collection,
+							is_known ? &first : NULL);
+	first_program_free(&first);
+}
+
 struct source *jit_source_open(struct collection *collection, GError **error)
 {
 	static const struct source_ops ops = { .drain = jit_drain,
@@ -343,14 +366,16 @@ struct source *jit_source_open(struct collection *collection, GError **error)
 	struct jit_source *jit = g_new(struct jit_source, 1);
 
 	*jit = (struct jit_source){
-		{ &ops },
-		collection,
-		.by_pid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)runtime_free),
-		.superseded = g_ptr_array_new_with_free_func((GDestroyNotify)runtime_free),
+		.source.ops = &ops,
+		.collection = collection,
+		.settings = { .side = -1, .keeper = -1 },
+		.by_pid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)jit_process_free),
+		.superseded = g_ptr_array_new_with_free_func((GDestroyNotify)jit_process_free),
 		.family = g_hash_table_new(NULL, NULL),
 		.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
 	};
-	jit_settings_apply(&jit->settings, collection);
+	if (collection->plan->command)
+		prepare_command(&jit->settings, collection);
 	collection_watch(collection, jit->timer);
 	reducer_observe(collection->reducer, observe, jit);
 	return &jit->source;

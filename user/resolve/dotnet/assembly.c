@@ -1,7 +1,6 @@
 #include "resolve/dotnet/assembly.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
+#include <libdeflate.h>
 
 enum { MZ_MAGIC = 0x5a4d, PE_MAGIC = 0x4550, PE_64_BIT = 0x20b, PE_POINTER_OFFSET = 0x3c };
 enum { DEBUG_DIRECTORY = 6, CLI_DIRECTORY = 14, DIRECTORY_BYTES = 8, MOST_SECTIONS = 96 };
@@ -105,16 +104,13 @@ static GBytes *inflate_pdb(struct cursor packed)
 		return NULL;
 
 	g_autofree uint8_t *pdb = g_try_malloc(size);
-	z_stream stream = { .next_in = packed.at,
-			    .avail_in = cursor_left(&packed),
-			    .next_out = pdb,
-			    .avail_out = size };
+	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+	bool is_whole = pdb && inflater &&
+			!libdeflate_deflate_decompress(inflater, packed.at, cursor_left(&packed),
+						       pdb, size, NULL);
 
-	if (!pdb || inflateInit2(&stream, -MAX_WBITS) != Z_OK)
-		return NULL;
-	inflate(&stream, Z_FINISH);
-	inflateEnd(&stream);
-	return stream.avail_out ? NULL : g_bytes_new_take(g_steal_pointer(&pdb), size);
+	libdeflate_free_decompressor(inflater);
+	return is_whole ? g_bytes_new_take(g_steal_pointer(&pdb), size) : NULL;
 }
 
 GBytes *assembly_embedded_pdb(const struct assembly *assembly)

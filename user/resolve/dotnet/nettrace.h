@@ -1,9 +1,9 @@
 /* The .NET runtime's account of its compiled methods, from an EventPipe stream. */
 #pragma once
 
+#include "base/span.h"
 #include "base/table.h"
 #include "resolve/dotnet/assembly.h"
-#include "resolve/jit/announcement.h"
 
 /* Text is UTF-16 with no NUL; nettrace_text converts it. */
 struct managed_method {

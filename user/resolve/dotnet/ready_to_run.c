@@ -1,13 +1,11 @@
 #include "resolve/dotnet/ready_to_run.h"
 
 #include "resolve/dotnet/native_format.h"
-#include "resolve/dotnet/ready_to_run_map.h"
-#include "resolve/dotnet/signature.h"
-#include "resolve/lack.h"
+#include "resolve/dotnet/method_name.h"
 
 enum { READY_TO_RUN_MAGIC = 0x00525452 };
 enum {
-	SECTION_STRETCHES = 102,
+	SECTION_BODIES = 102,
 	SECTION_METHODS = 103,
 	SECTION_DEBUG = 105,
 	SECTION_CALL_THUNKS = 106,
@@ -27,15 +25,15 @@ enum {
 
 enum { MOST_SIGNATURE_BYTES = 4096 };
 
-/* A method's own stretch is followed by those of its exception handlers. */
-struct stretch {
+/* A method's own body is followed by those of its exception handlers. */
+struct method_body {
 	uint32_t start, end, unwinding;
 };
 
 struct owner {
 	uint32_t method; /* a row of METHODS; 0 if it is another assembly's */
 	bool is_entry;
-	uint32_t entry; /* the stretch that the method begins with */
+	uint32_t entry; /* the body that the method begins with */
 };
 
 struct ready_to_run {
@@ -43,25 +41,25 @@ struct ready_to_run {
 	GBytes *file;
 	struct assembly assembly;
 	struct metadata metadata;
-	struct cursor stretches;
-	struct extent thunks;
-	ARRAY(struct owner) owners; /* one for each stretch */
+	struct cursor bodies;
+	struct code_range thunks;
+	ARRAY(struct owner) owners; /* one for each body */
 	struct pool names;
 
 	unsigned version;
 	struct cursor maps;
 	struct pdb_lines *pdb; /* NULL if none matches */
 	struct code_lines lines; /* of the method that was asked about last */
-	uint32_t lines_of_plus_one; /* its first stretch */
+	uint32_t lines_of_plus_one; /* its first body */
 };
 
 static void read_entry_point(struct ready_to_run *code, struct cursor *entry, uint32_t method)
 {
 	uint32_t value = native_number(entry, false);
-	uint32_t stretch = value >> (value & 1 ? 2 : 1);
+	uint32_t body = value >> (value & 1 ? 2 : 1);
 
-	if (!entry->overrun && stretch < code->owners.count)
-		code->owners.items[stretch] = (struct owner){ method, true, stretch };
+	if (!entry->overrun && body < code->owners.count)
+		code->owners.items[body] = (struct owner){ method, true, body };
 }
 
 static void read_methods(struct ready_to_run *code, struct cursor section)
@@ -135,7 +133,7 @@ static void read_generic_methods(struct ready_to_run *code, struct cursor sectio
 
 /* A section's size leaves out what it refers to, so tables are read to the end of the PE's. */
 static struct cursor find_section(const struct ready_to_run *code, uint32_t type,
-				  struct extent *extent)
+				  struct code_range *range)
 {
 	struct cursor header = code->assembly.native_header;
 
@@ -143,33 +141,33 @@ static struct cursor find_section(const struct ready_to_run *code, uint32_t type
 	for (uint32_t count = cursor_u32(&header); count && !header.overrun; count--) {
 		uint32_t found = cursor_u32(&header);
 
-		extent->address = cursor_u32(&header);
-		extent->size = cursor_u32(&header);
+		range->address = cursor_u32(&header);
+		range->size = cursor_u32(&header);
 		if (found == type)
-			return assembly_at(&code->assembly, extent->address);
+			return assembly_at(&code->assembly, range->address);
 	}
-	*extent = (struct extent){ 0 };
+	*range = (struct code_range){ 0 };
 	return cursor_over(NULL, 0);
 }
 
 static void read_sections(struct ready_to_run *code)
 {
-	struct extent extent;
-	struct cursor section = find_section(code, SECTION_STRETCHES, &extent);
+	struct code_range range;
+	struct cursor section = find_section(code, SECTION_BODIES, &range);
 
-	code->stretches = cursor_split(&section, extent.size);
-	array_resize(&code->owners, cursor_left(&code->stretches) / sizeof(struct stretch));
-	read_methods(code, find_section(code, SECTION_METHODS, &extent));
-	read_generic_methods(code, find_section(code, SECTION_GENERIC_METHODS, &extent));
-	code->maps = find_section(code, SECTION_DEBUG, &extent);
+	code->bodies = cursor_split(&section, range.size);
+	array_resize(&code->owners, cursor_left(&code->bodies) / sizeof(struct method_body));
+	read_methods(code, find_section(code, SECTION_METHODS, &range));
+	read_generic_methods(code, find_section(code, SECTION_GENERIC_METHODS, &range));
+	code->maps = find_section(code, SECTION_DEBUG, &range);
 	find_section(code, SECTION_CALL_THUNKS, &code->thunks);
 	code->thunks.function = code->thunks.symbol = "[call thunks]";
 	code->thunks.is_entry = true;
 
 	/* Cold parts come last, and must not pass for handlers of the method before them. */
-	section = find_section(code, SECTION_COLD_PARTS, &extent);
+	section = find_section(code, SECTION_COLD_PARTS, &range);
 
-	uint32_t cold = extent.size ? cursor_u32(&section) : UINT32_MAX;
+	uint32_t cold = range.size ? cursor_u32(&section) : UINT32_MAX;
 
 	for (uint32_t i = 1; i < code->owners.count && i < cold; i++)
 		if (!code->owners.items[i].is_entry)
@@ -178,51 +176,51 @@ static void read_sections(struct ready_to_run *code)
 						.entry = code->owners.items[i - 1].entry };
 }
 
-static struct stretch stretch_at(const struct ready_to_run *code, uint32_t index)
+static struct method_body body_at(const struct ready_to_run *code, uint32_t index)
 {
-	struct cursor stretches = code->stretches;
-	struct stretch stretch;
+	struct cursor bodies = code->bodies;
+	struct method_body body;
 
-	cursor_seek(&stretches, index * sizeof(stretch));
-	cursor_copy(&stretches, &stretch, sizeof(stretch));
-	return stretch;
+	cursor_seek(&bodies, index * sizeof(body));
+	cursor_copy(&bodies, &body, sizeof(body));
+	return body;
 }
 
-static bool find_stretch(const struct ready_to_run *code, uint64_t address, uint32_t *index)
+static bool find_body(const struct ready_to_run *code, uint64_t address, uint32_t *index)
 {
 	uint32_t low = 0, high = code->owners.count;
 
 	while (low < high) {
 		uint32_t middle = low + (high - low) / 2;
 
-		if (stretch_at(code, middle).end <= address)
+		if (body_at(code, middle).end <= address)
 			low = middle + 1;
 		else
 			high = middle;
 	}
 	*index = low;
-	return address >= stretch_at(code, low).start && address < stretch_at(code, low).end;
+	return address >= body_at(code, low).start && address < body_at(code, low).end;
 }
 
-static bool extent_at(struct image *image, uint64_t address, struct extent *extent)
+static bool range_at(struct image *image, uint64_t address, struct code_range *range)
 {
 	struct ready_to_run *code = (struct ready_to_run *)image;
 	uint32_t index;
 
-	if (!find_stretch(code, address, &index)) {
-		*extent = code->thunks;
-		return address - extent->address < extent->size;
+	if (!find_body(code, address, &index)) {
+		*range = code->thunks;
+		return address - range->address < range->size;
 	}
 
-	struct stretch stretch = stretch_at(code, index);
+	struct method_body body = body_at(code, index);
 	struct owner owner = code->owners.items[index];
 
-	*extent = (struct extent){ stretch.start, stretch.end - stretch.start, .tier = "PreJIT",
-				   .is_entry = owner.is_entry };
+	*range = (struct code_range){ body.start, body.end - body.start, .tier = "PreJIT",
+				      .is_entry = owner.is_entry };
 	if (owner.method) {
 		g_autofree char *name = signature_method_name(&code->metadata, owner.method);
 
-		extent->function = extent->symbol = keep_text(&code->names, name, strlen(name));
+		range->function = range->symbol = keep_text(&code->names, name, strlen(name));
 	}
 	return true;
 }
@@ -263,8 +261,8 @@ static void read_lines(struct ready_to_run *code, uint32_t entry)
 	ready_to_run_map(code->maps, code->version, entry, &map);
 	pdb_lines_fill(code->pdb, METHODS << 24 | code->owners.items[entry].method, &map,
 		       &code->lines);
-	if (!code->lines.stretches.count)
-		code->image.lacks |= lack_bit(LACK_JIT_LINES);
+	if (!code->lines.ranges.count)
+		code->image.reasons |= reason_bit(REASON_NO_JIT_LINES);
 }
 
 /* A method's map counts from its entry, through its handlers. */
@@ -275,12 +273,12 @@ static unsigned positions(struct image *image, uint64_t address,
 	uint32_t index;
 
 	*end = code->pdb ? address + 1 : UINT64_MAX;
-	if (!code->pdb || !find_stretch(code, address, &index) || !code->owners.items[index].method)
+	if (!code->pdb || !find_body(code, address, &index) || !code->owners.items[index].method)
 		return 0;
-	*end = stretch_at(code, index).end;
+	*end = body_at(code, index).end;
 	index = code->owners.items[index].entry;
 	read_lines(code, index);
-	return code_lines_find(&code->lines, stretch_at(code, index).start, address, found, end);
+	return code_lines_find(&code->lines, body_at(code, index).start, address, found, end);
 }
 
 static void close_image(struct image *image)
@@ -300,7 +298,7 @@ struct image *ready_to_run_open(GBytes *file, struct pdb_request request)
 	static const struct image_ops ops = {
 		.address_of = address_of,
 		.location_of = location_of,
-		.extent_at = extent_at,
+		.range_at = range_at,
 		.bytes = bytes,
 		.positions = positions,
 		.close = close_image,
@@ -323,6 +321,6 @@ struct image *ready_to_run_open(GBytes *file, struct pdb_request request)
 	request.assembly = &code->assembly;
 	if (assembly_pdb_identity(&code->assembly, &request.guid, &request.recorded_path))
 		code->pdb = pdb_lines_open(&request, &code->names);
-	code->image = (struct image){ &ops, .lacks = code->pdb ? 0 : lack_bit(LACK_PDB) };
+	code->image = (struct image){ &ops, .reasons = code->pdb ? 0 : reason_bit(REASON_NO_PDB) };
 	return &g_steal_pointer(&code)->image;
 }

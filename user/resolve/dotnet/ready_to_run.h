@@ -1,7 +1,7 @@
 /* The native code that is compiled ahead of time into a .NET assembly, such as the framework's. */
 #pragma once
 
-#include "resolve/dotnet/pdb_lines.h"
+#include "resolve/dotnet/pdb.h"
 #include "resolve/image.h"
 
 /*

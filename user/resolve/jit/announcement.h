@@ -5,15 +5,10 @@
 #pragma once
 
 #include "base/array.h"
-#include "base/cursor.h"
+#include "base/span.h"
 
 /* Images keep a tag above an address, so code must lie below this. */
 #define JIT_ADDRESS_LIMIT (UINT64_C(1) << 48)
-
-struct span {
-	const void *bytes;
-	uint32_t size;
-};
 
 struct announcement {
 	uint64_t address;
@@ -41,23 +36,8 @@ struct announcements {
 	ARRAY(struct announced_function) functions;
 };
 
-static inline struct span span_of(const struct cursor *cursor)
-{
-	return (struct span){ cursor->at, MIN(cursor_left(cursor), UINT32_MAX) };
-}
-
-static inline struct cursor span_cursor(struct span span)
-{
-	return cursor_over(span.bytes, span.size);
-}
-
-static inline bool span_begins(struct span span, const char *prefix)
-{
-	return span.size >= strlen(prefix) && !memcmp(span.bytes, prefix, strlen(prefix));
-}
-
-/* Adds a piece of code, unless it is empty, nameless or out of range. Says whether it did. */
-bool announce(struct announcements *all, struct announcement code, uint64_t size);
+/* Adds a piece of code, unless it is empty, nameless or out of range. */
+void announce(struct announcements *all, struct announcement code, uint64_t size);
 void announcements_free(struct announcements *all);
 
 /* Each parser takes what is whole and leaves the rest. The bytes must outlive the result. */

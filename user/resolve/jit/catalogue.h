@@ -2,6 +2,7 @@
 #pragma once
 
 #include "resolve/dotnet/nettrace.h"
+#include "resolve/jit/announcement.h"
 #include "store/side_file.h"
 
 struct catalogue {

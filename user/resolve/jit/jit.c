@@ -1,12 +1,58 @@
 #include "resolve/jit/jit.h"
 
+#include "base/clock.h"
 #include "base/parallel.h"
-#include "resolve/jit/leftovers.h"
-#include "resolve/jit/versions.h"
+#include "reduce/jitdumps.h"
+#include "resolve/jit/jit_image.h"
 #include "resolve/source_rights.h"
-#include "store/facts.h"
+#include "store/writer.h"
 #include "system/file.h"
 #include "system/safe_open.h"
+
+static void add_file(struct recording *recording, struct side_file file, const char *path)
+{
+	AUTO_CLOSE int fd = jit_open_recorded(recording, path);
+	g_autoptr(GBytes) contents = guarded_read(fd, MOST_SIDE_FILE_BYTES);
+
+	file.contents = contents;
+	file.author = author_of_file(fd);
+	side_files_add(&recording->side_files, &file);
+}
+
+/* A later program with the same pid has overwritten or added to the files. */
+static bool was_last_with_its_pid(const struct recording *recording, const struct process *process)
+{
+	for_each(other, &recording->processes)
+		if (other->pid == process->pid && other->start > process->start)
+			return false;
+	return true;
+}
+
+static void find_for_module(struct recording *recording, uint32_t row)
+{
+	const struct process *process =
+		&recording->processes.items[recording->modules.items[row].process];
+	g_autofree char *map = g_strdup_printf("/tmp/perf-%u.map", process->pid);
+	struct side_file file = { row, SIDE_PERF_MAP, .until = UINT64_MAX };
+	uint32_t pid;
+
+	if (!was_last_with_its_pid(recording, process))
+		return;
+	add_file(recording, file, map);
+	file.kind = SIDE_JITDUMP;
+	for_each(module, &recording->modules)
+		if (is_jitdump_path(recording_text(recording, module->path), &pid) &&
+		    pid == process->pid)
+			add_file(recording, file, recording_text(recording, module->path));
+}
+
+/* For a perf.data: the side files that are still there. */
+static void find_leftovers(struct recording *recording)
+{
+	for (uint32_t row = 1; row < recording->modules.count; row++)
+		if (recording->modules.items[row].kind == MODULE_JIT)
+			find_for_module(recording, row);
+}
 
 struct opening {
 	const struct recording *recording;
@@ -33,6 +79,103 @@ static void open_image(void *context, uint32_t module)
 	if (jit)
 		jit_image_seal(jit);
 	opening->images[module] = jit;
+}
+
+/* A return address is named by the byte before it. */
+static struct tenants location_tenants(struct jit_image *jit, const struct location *location)
+{
+	return catalogue_tenants(&jit->catalogue,
+				 location->offset - !!(location->flags & LOCATION_RETURN));
+}
+
+/* A sample's time is rounded down to this, and code may run as soon as it is announced. */
+#define TIME_STEP (10 * MICROSECOND)
+
+struct splitter {
+	struct recording *recording;
+	struct jit_image *const *images;
+	uint64_t origin;
+	/* For the rows that were there at first: whether it, or any caller, depends on the time. */
+	bool *unsettled_locations, *unsettled_calls;
+	ARRAY(uint32_t) frames;
+	bool has_unknown;
+};
+
+static uint32_t location_then(struct splitter *splitter, uint32_t row, uint64_t time)
+{
+	if (!splitter->unsettled_locations[row])
+		return row;
+
+	struct location location = splitter->recording->locations.items[row];
+	struct jit_image *jit = splitter->images[location.module];
+	struct tenants tenants = location_tenants(jit, &location);
+	uint32_t tenant = catalogue_tenant_at(&jit->catalogue, tenants, time);
+
+	splitter->has_unknown |= tenant == TENANT_UNKNOWN;
+	location.version = tenant == TENANT_UNKNOWN ? TENANT_UNKNOWN : tenants.count - 1 - tenant;
+	return table_intern(&splitter->recording->locations, location);
+}
+
+static uint32_t stack_then(struct splitter *splitter, uint32_t stack, uint64_t time)
+{
+	__auto_type calls = &splitter->recording->calls;
+
+	for (; splitter->unsettled_calls[stack]; stack = calls->items[stack].caller)
+		array_push(&splitter->frames, calls->items[stack].location);
+	while (splitter->frames.count) {
+		uint32_t location = splitter->frames.items[--splitter->frames.count];
+		struct call call = { stack, location_then(splitter, location, time) };
+
+		stack = table_intern(calls, call);
+	}
+	return stack;
+}
+
+static void split_sample(void *context, struct sample *sample)
+{
+	struct splitter *splitter = context;
+	struct point point = splitter->recording->points.items[sample->point];
+	uint64_t time = splitter->origin + sample->time + TIME_STEP;
+
+	if (splitter->unsettled_locations[point.location] ||
+	    splitter->unsettled_locations[point.from]) {
+		point.location = location_then(splitter, point.location, time);
+		point.from = location_then(splitter, point.from, time);
+		sample->point = table_intern(&splitter->recording->points, point);
+	}
+	sample->stack = stack_then(splitter, sample->stack, time);
+}
+
+/*
+ * Tells apart the samples of different code that was at one address at different times, by
+ * rewriting them, if any location needs it.
+ */
+static bool split_versions(struct recording *recording, struct jit_image *const *images,
+			   GError **error)
+{
+	g_autofree bool *locations = g_new0(bool, recording->locations.count);
+	g_autofree bool *calls = g_new0(bool, recording->calls.count);
+	struct splitter splitter = { recording, images, recording->info.origin, locations, calls };
+	bool needed = false;
+
+	for (uint32_t i = 1; i < recording->locations.count; i++) {
+		const struct location *location = &recording->locations.items[i];
+		struct jit_image *jit = images[location->module];
+
+		needed |= locations[i] = jit && location_tenants(jit, location).count > 1;
+	}
+	for (uint32_t i = 1; needed && i < recording->calls.count; i++)
+		calls[i] = locations[recording->calls.items[i].location] ||
+			   calls[recording->calls.items[i].caller];
+
+	bool done = !needed || writer_rewrite(recording, split_sample, &splitter, error);
+
+	if (splitter.has_unknown)
+		note_add(
+			recording, "jit",
+			"Some JIT code has no name because other code took its address at about that time, and a perf map does not say when. 'sepctl record --jit-env' gets the times from Node, and --java-agent from Java.");
+	array_free(&splitter.frames);
+	return done;
 }
 
 /* The module that has an assembly's precompiled code, if any has. `path` may be a bare name. */
@@ -70,7 +213,7 @@ static bool assign_modules(struct recording *recording, struct jit_image *const 
 			continue;
 
 		uint32_t row = tenants.rows[tenants.count - 1 - location->version];
-		const char *assembly = jit_image_assembly(jit, row);
+		const char *assembly = jit_image_module_path(jit, row);
 
 		if (assembly)
 			jit_image_set_module(jit, row, assembly_module(recording, known, assembly));
@@ -99,19 +242,19 @@ static void note_damage(struct recording *recording, const jit_images *images)
 
 bool jit_images_open(jit_images *images, struct recording *recording, GError **error)
 {
-	struct opening opening = { recording, .timed = !fact_number(recording, "other_clock") };
+	struct opening opening = { recording, .timed = !recording->info.other_clock };
 
 	if (recording->named)
 		return true;
 	if (!recording->has_side_files)
-		jit_find_leftovers(recording);
+		find_leftovers(recording);
 	if (!recording->side_files.count)
 		return true;
 	array_resize(images, recording->modules.count);
 	opening.images = images->items;
 	parallel_for(images->count, open_image, &opening);
 	note_damage(recording, images);
-	if (!jit_split_versions(recording, images->items, error))
+	if (!split_versions(recording, images->items, error))
 		return false;
 	if (assign_modules(recording, images->items))
 		note_add(

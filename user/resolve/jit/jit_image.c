@@ -1,7 +1,5 @@
 #include "resolve/jit/jit_image.h"
 
-#include "resolve/lack.h"
-
 enum { TAG_SHIFT = 48, MOST_TAGS = 0x7fff };
 
 struct piece {
@@ -19,17 +17,6 @@ static uint64_t untagged(uint64_t address)
 	return address % JIT_ADDRESS_LIMIT;
 }
 
-static struct jit_name name_from_trace(struct pool *strings, const struct managed_method *method)
-{
-	g_autofree char *type = nettrace_text(method->type);
-	g_autofree char *name = nettrace_text(method->name);
-	g_autofree char *signature = nettrace_text(method->signature);
-	g_autofree char *function = managed_name(type, name, signature);
-
-	return (struct jit_name){ DIALECT_DOTNET, keep_text(strings, function, strlen(function)),
-				  nettrace_tier(method) };
-}
-
 static struct piece *piece_of(struct jit_image *jit, uint32_t row)
 {
 	struct pool *strings = &jit->lines.strings;
@@ -40,13 +27,12 @@ static struct piece *piece_of(struct jit_image *jit, uint32_t row)
 	struct piece *piece = jit->pieces[row] = g_new0(struct piece, 1);
 	const struct announcement *code = piece->code = &jit->catalogue.all.code.items[row];
 
-	if (code->name_is_utf16) {
-		piece->name = name_from_trace(strings, code->method);
-		piece->symbol = piece->name.function;
-	} else {
+	if (!code->name_is_utf16) {
 		piece->symbol = keep_text(strings, code->name.bytes, code->name.size);
 		piece->name = jit_name_parse(strings, piece->symbol ?: "");
 	}
+	if (code->method)
+		dotnet_name_method(&jit->lines, code, &piece->name);
 	return piece;
 }
 
@@ -128,35 +114,37 @@ static bool location_of(struct image *image, uint64_t address, struct location *
 	return false;
 }
 
-static bool extent_at(struct image *image, uint64_t address, struct extent *extent)
+static bool range_at(struct image *image, uint64_t address, struct code_range *range)
 {
 	const struct piece *piece = piece_at(image, address);
 
 	if (!piece)
 		return false;
-	*extent = (struct extent){ .address = address - untagged(address) + piece->code->address,
-				   .size = piece->code->size,
-				   .symbol = piece->name.function ? piece->symbol : NULL,
-				   .tier = piece->name.tier,
-				   .is_entry = true,
-				   .function = piece->name.function,
-				   .declared_file = piece->name.file,
-				   .declared_line = piece->name.line,
-				   .module = piece->module };
+	*range = (struct code_range){ .address = address - untagged(address) + piece->code->address,
+				      .size = piece->code->size,
+				      .symbol = piece->name.function
+							? piece->symbol ?: piece->name.function
+							: NULL,
+				      .tier = piece->name.tier,
+				      .is_entry = true,
+				      .function = piece->name.function,
+				      .declared_file = piece->name.file,
+				      .declared_line = piece->name.line,
+				      .module = piece->module };
 	return true;
 }
 
 static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size)
 {
 	const struct piece *piece = piece_at(image, address);
-	/* CPython announces a serial number in the place of a trampoline's instructions. */
-	const uint8_t *start =
-		piece && piece->name.dialect != DIALECT_PYTHON ? piece->code->code : NULL;
+	const uint8_t *start = piece && !runtime_namers[piece->name.runtime]->has_no_code
+				       ? piece->code->code
+				       : NULL;
 
 	if (piece && !start && piece->has_tag && !piece->tag)
 		start = catalogue_copied_code(&((struct jit_image *)image)->catalogue, piece->code);
 	if (!start) {
-		image->lacks |= piece ? lack_bit(LACK_JIT_CODE) : 0;
+		image->reasons |= piece ? reason_bit(REASON_NO_JIT_CODE) : 0;
 		return NULL;
 	}
 
@@ -168,19 +156,15 @@ static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size
 
 static void read_lines(struct jit_image *jit, struct piece *piece)
 {
-	const struct announcement *code = piece->code;
+	const struct runtime_namer *namer = runtime_namers[piece->name.runtime];
 
 	piece->has_lines = true;
-	if (code->method)
-		lines_from_pdb(&piece->lines, &jit->lines, code->method);
-	else if (code->frames.size)
-		lines_from_frames(&piece->lines, &jit->lines, code);
-	else if (piece->name.dialect == DIALECT_V8)
-		lines_from_v8(&piece->lines, &jit->lines, code, &piece->name);
+	if (namer->read_lines)
+		namer->read_lines(&piece->lines, &jit->lines, piece->code, &piece->name);
 	else
-		lines_from_jitdump(&piece->lines, code);
-	if (!piece->lines.stretches.count)
-		jit->image.lacks |= lack_bit(jit->lines.lacks_pdb ? LACK_PDB : LACK_JIT_LINES);
+		lines_from_jitdump(&piece->lines, &jit->lines, piece->code);
+	if (!piece->lines.ranges.count)
+		jit->image.reasons |= reason_bit(jit->lines.no_lines);
 }
 
 static unsigned positions(struct image *image, uint64_t address,
@@ -217,8 +201,9 @@ static void close_image(struct image *image)
 	}
 	g_free(jit->pieces);
 	array_free(&jit->tagged);
-	v8_index_free(jit->lines.v8);
-	g_clear_pointer(&jit->lines.pdbs, g_hash_table_unref);
+	for_each_runtime(id)
+		if (jit->lines.states[id])
+			runtime_namers[id]->free_state(jit->lines.states[id]);
 	pool_free(&jit->lines.strings);
 	catalogue_free(&jit->catalogue);
 	g_free(jit);
@@ -229,7 +214,7 @@ struct jit_image *jit_image_new(void)
 	static const struct image_ops ops = {
 		.address_of = address_of,
 		.location_of = location_of,
-		.extent_at = extent_at,
+		.range_at = range_at,
 		.bytes = bytes,
 		.positions = positions,
 		.close = close_image,
@@ -237,8 +222,11 @@ struct jit_image *jit_image_new(void)
 	struct jit_image *jit = g_new(struct jit_image, 1);
 
 	*jit = (struct jit_image){
-		{ &ops, .tag_bits = ~(JIT_ADDRESS_LIMIT - 1) },
-		.lines = { .all = &jit->catalogue.all, .trace = &jit->catalogue.trace, .root = -1 },
+		.image = { .ops = &ops, .tag_bits = ~(JIT_ADDRESS_LIMIT - 1) },
+		.lines = { .all = &jit->catalogue.all,
+			   .trace = &jit->catalogue.trace,
+			   .root = -1,
+			   .no_lines = REASON_NO_JIT_LINES },
 	};
 	pool_init(&jit->lines.strings);
 	return jit;
@@ -250,18 +238,9 @@ void jit_image_seal(struct jit_image *jit)
 	jit->pieces = g_new0(struct piece *, jit->catalogue.all.code.count);
 }
 
-const char *jit_image_assembly(struct jit_image *jit, uint32_t row)
+const char *jit_image_module_path(struct jit_image *jit, uint32_t row)
 {
-	const struct piece *piece = piece_of(jit, row);
-	const struct managed_module *module =
-		piece->code->method ? nettrace_module(&jit->catalogue.trace, piece->code->method)
-				    : NULL;
-	g_autofree char *path = module ? nettrace_text(module->path)
-				: piece->name.assembly
-					? g_strconcat(piece->name.assembly, ".dll", NULL)
-					: NULL;
-
-	return path ? keep_text(&jit->lines.strings, path, strlen(path)) : NULL;
+	return piece_of(jit, row)->name.module;
 }
 
 void jit_image_set_module(struct jit_image *jit, uint32_t row, uint32_t module)

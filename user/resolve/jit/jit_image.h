@@ -6,7 +6,7 @@
 
 #include "resolve/image.h"
 #include "resolve/jit/catalogue.h"
-#include "resolve/jit/lines.h"
+#include "resolve/jit/runtime.h"
 
 struct jit_image {
 	struct image image;
@@ -20,7 +20,7 @@ struct jit_image {
 struct jit_image *jit_image_new(void);
 void jit_image_seal(struct jit_image *jit);
 
-/* The path, or failing that the file name, of the .NET assembly of a row of the catalogue. */
-const char *jit_image_assembly(struct jit_image *jit, uint32_t row);
+/* As jit_name has it, for a row of the catalogue. */
+const char *jit_image_module_path(struct jit_image *jit, uint32_t row);
 /* Makes that code count as a module's, so that it adds up with what was compiled ahead of time. */
 void jit_image_set_module(struct jit_image *jit, uint32_t row, uint32_t module);

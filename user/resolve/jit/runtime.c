@@ -1,41 +1,41 @@
-#include "resolve/jit/lines.h"
+/* What runtimes share, and the naming of any other. */
+#include "resolve/jit/runtime.h"
 
 #include "base/sort.h"
 
-void code_lines_add(struct code_lines *table, uint32_t offset, const struct position *positions,
-		    uint32_t depth)
+const char *keep_between(struct pool *strings, const char *start, const char *end)
 {
-	if (table->stretches.count && array_last(&table->stretches)->offset > offset)
-		return;
-	if (table->stretches.count && array_last(&table->stretches)->offset == offset)
-		table->stretches.count--;
-	array_push(&table->stretches,
-		   (struct line_stretch){ offset, table->positions.count, depth });
-	for (uint32_t i = 0; i < depth; i++)
-		array_push(&table->positions, positions[i]);
+	return keep_text(strings, start, end - start);
 }
 
-unsigned code_lines_find(const struct code_lines *table, uint64_t start, uint64_t address,
-			 struct position found[MOST_INLINE_DEPTH], uint64_t *end)
+const char *keep_and_free(struct pool *strings, char *text)
 {
-	if (!table->stretches.items)
-		return 0;
+	const char *kept = keep_text(strings, text, strlen(text));
 
-	uint32_t next = array_count_up_to(&table->stretches, address - start);
-	struct line_stretch stretch =
-		next ? table->stretches.items[next - 1] : (struct line_stretch){ 0 };
-
-	if (next < table->stretches.count)
-		*end = MIN(*end, start + table->stretches.items[next].offset);
-	for (uint32_t i = 0; i < stretch.depth; i++)
-		found[i] = table->positions.items[stretch.first + i];
-	return stretch.depth;
+	g_free(text);
+	return kept;
 }
 
-void code_lines_free(struct code_lines *table)
+static bool parse_any(struct pool *strings, const char *text, struct jit_name *name)
 {
-	array_free(&table->stretches);
-	array_free(&table->positions);
+	name->function = keep_text(strings, text, strlen(text));
+	return true;
+}
+
+const struct runtime_namer other_namer = { .parse = parse_any };
+
+#define NAMER_OF(name, ...) &name##_namer,
+const struct runtime_namer *const runtime_namers[] = { RUNTIMES(NAMER_OF) };
+
+struct jit_name jit_name_parse(struct pool *strings, const char *announced)
+{
+	for_each_runtime(id) {
+		struct jit_name name = { .runtime = id };
+
+		if (runtime_namers[id]->parse(strings, announced, &name))
+			return name;
+	}
+	g_assert_not_reached();
 }
 
 struct line_entry {
@@ -43,7 +43,7 @@ struct line_entry {
 	struct position position;
 };
 
-void lines_from_jitdump(struct code_lines *table, const struct announcement *code)
+static void read_lines(struct code_lines *table, const struct announcement *code)
 {
 	static const char as_before[] = "\xff";
 	struct cursor entries = span_cursor(code->lines);
@@ -94,19 +94,19 @@ static const char *shown_name(struct line_context *context, GHashTable *shown, c
 	return g_hash_table_lookup(shown, name);
 }
 
-void lines_from_frames(struct code_lines *table, struct line_context *context,
-		       const struct announcement *code)
+static void read_frames(struct code_lines *table, struct line_context *context,
+			const struct announcement *code)
 {
 	g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
-	struct cursor stretches = span_cursor(code->frames);
+	struct cursor ranges = span_cursor(code->frames);
 	struct position positions[MOST_INLINE_DEPTH];
 	uint32_t start = 0;
 
-	while (cursor_left(&stretches)) {
-		uint32_t end = cursor_u32(&stretches), depth = cursor_u32(&stretches), read = 0;
-		struct cursor frames = cursor_split(&stretches, 2 * sizeof(uint32_t) * depth);
+	while (cursor_left(&ranges)) {
+		uint32_t end = cursor_u32(&ranges), depth = cursor_u32(&ranges), read = 0;
+		struct cursor frames = cursor_split(&ranges, 2 * sizeof(uint32_t) * depth);
 
-		if (stretches.overrun || end <= start)
+		if (ranges.overrun || end <= start)
 			continue;
 		while (depth <= MOST_INLINE_DEPTH && read < depth &&
 		       read_frame(context, code, &frames, &positions[read]))
@@ -119,4 +119,13 @@ void lines_from_frames(struct code_lines *table, struct line_context *context,
 		start = end;
 	}
 	code_lines_add(table, start, NULL, 0);
+}
+
+void lines_from_jitdump(struct code_lines *table, struct line_context *context,
+			const struct announcement *code)
+{
+	if (code->frames.size)
+		read_frames(table, context, code);
+	else
+		read_lines(table, code);
 }
