@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collect/describe.h"
 #include "selftest/self_test.h"
 #include "selftest/trial.h"
 #include "store/writer.h"

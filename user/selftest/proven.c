@@ -3,7 +3,6 @@
 #include <linux/perf_event.h>
 
 #include "collect/driver/sampler.h"
-#include "collect/perf/precise.h"
 #include "collect/perf/sampler.h"
 #include "selftest/self_test.h"
 #include "store/writer.h"

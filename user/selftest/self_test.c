@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collect/describe.h"
 #include "events/processor.h"
 #include "selftest/trial.h"
 #include "store/writer.h"
@@ -311,14 +310,13 @@ static bool check_quickly(enum source_choice source, bool patiently, GError **er
 
 	uint64_t samples = trial_samples(&trial, 0, &counted),
 		 due = trial.iterations_run * LOOP_LENGTH;
-	bool multiplexed = note_exists(trial.collection.recording, "multiplexed");
 
 	if (counted >= 0.75 * due && counted <= 1.25 * due)
 		return true;
 	if (patiently && samples >= 2 &&
-	    (multiplexed || (counted < due && trial_fell_short(&trial))))
+	    (trial.collection.multiplexed || (counted < due && trial_fell_short(&trial))))
 		return true;
-	if (multiplexed)
+	if (trial.collection.multiplexed)
 		return fail(error, "the counters are all in use; stop other profilers");
 	return fail(
 		error,

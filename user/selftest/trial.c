@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "collect/driver/sampler.h"
 #include "collect/perf/sampler.h"
-#include "collect/perf/set.h"
 #include "store/writer.h"
 #include "x86/instruction.h"
 

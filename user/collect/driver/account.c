@@ -101,7 +101,7 @@ void driver_account(const struct driver *driver, const assignment_list *assignme
 	const event_list *events = &collection->plan->events;
 	struct recording *recording = collection->recording;
 	double least_share = 1;
-	bool multiplexed = false, precise = false;
+	bool precise = false;
 
 	for_each(event, events) {
 		const struct event_type *event_type =
@@ -113,10 +113,10 @@ void driver_account(const struct driver *driver, const assignment_list *assignme
 		least_share = MIN(least_share, share);
 	}
 	for_each(assignment, assignments) {
-		multiplexed |= assignment->group > 1;
+		collection->multiplexed |= assignment->group > 1;
 		precise |= assignment->flags & SEP_EVENT_PRECISE;
 	}
-	if (multiplexed)
+	if (collection->multiplexed)
 		note_multiplexing(recording, least_share);
 	account_for_shortfall(driver, precise, recording);
 	account_for_trouble(driver, recording);

@@ -9,6 +9,5 @@
  * the position in `events`, or lies beyond them for a companion that only has to count. Those with
  * no period get `frequency`; if that is 0, all only count.
  */
-#define driver_place driver_assign /* shim */
 bool driver_assign(const struct driver *driver, const event_list *events, uint32_t frequency,
 		   assignment_list *assignments, GError **error);

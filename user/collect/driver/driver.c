@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 
 #include "machine/installed_module.h"
-#include "machine/watchdog.h"
 #include "system/file.h"
 #include "system/rights.h"
 
@@ -235,7 +234,7 @@ void driver_close(struct driver *driver)
 	if (driver->controls)
 		munmap(driver->controls, (size_t)driver->cpu_count * SEP_CONTROL_BYTES);
 	file_close(&driver->device);
-	settings_return(driver->watchdog);
+	settings_restore(driver->watchdog);
 	nl_socket_free(driver->socket);
 	array_free(&driver->core_types);
 	g_free(driver);

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "collect/plan.h"
+#include "machine/settings.h"
 
 typedef ARRAY(struct sep_assignment) assignment_list;
 
@@ -18,7 +19,7 @@ struct driver {
 
 	struct nl_sock *socket;
 	int family;
-	struct loan *watchdog;
+	struct saved_settings *watchdog;
 	bool claimed;
 	uint8_t *controls;
 };

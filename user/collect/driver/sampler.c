@@ -198,18 +198,21 @@ static void check_event(const struct driver_sampler *sampler, const struct event
 static void sampler_finish(struct source *source, struct collection *collection)
 {
 	struct driver_sampler *sampler = (void *)source;
+	bool whole = true; /* otherwise a note already says why totals are short */
 
 	reducer_defer(collection->reducer);
 	for (uint32_t cpu = 0; cpu < sampler->driver->cpu_count; cpu++) {
 		const struct sep_ring_control *control = driver_control(sampler->driver, cpu);
 
+		whole &= !control->trouble && control->head == control->tail;
 		if (control->enabled_ns)
 			collection_tally(collection, cpu, control->taken, sampler->rings[cpu].kept,
 					 control->lost);
 	}
 	driver_account(sampler->driver, &sampler->assignments, collection);
 	for_each(event, &collection->plan->events)
-		check_event(sampler, event, collection);
+		if (whole)
+			check_event(sampler, event, collection);
 }
 
 static void sampler_close(struct source *source)
