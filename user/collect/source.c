@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "collect/procfs.h"
 
-static void watch(struct collection *collection, int fd, uint64_t flags)
+void collection_watch_with(struct collection *collection, int fd, uint64_t flags)
 {
 	struct epoll_event interest = { .events = EPOLLIN | EPOLLET,
 					.data.u64 = (uint32_t)fd | flags };
@@ -15,12 +15,7 @@ static void watch(struct collection *collection, int fd, uint64_t flags)
 
 void collection_watch(struct collection *collection, int fd)
 {
-	watch(collection, fd, 0);
-}
-
-void collection_watch_loosely(struct collection *collection, int fd)
-{
-	watch(collection, fd, WATCH_CAN_WAIT);
+	collection_watch_with(collection, fd, 0);
 }
 
 void collection_list_threads(const struct collection *collection, pid_list *tids)

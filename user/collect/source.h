@@ -29,7 +29,8 @@ struct collection {
 	bool (*command_suits)(struct collection *collection, pid_t pid);
 	pid_t child; /* the command, held before its exec while sources open; 0 if none */
 	int epoll;
-	void (*set_sampling)(struct collection *collection, bool on); /* pauses or resumes */
+	/* Pauses or resumes. NULL once sampling has ended. */
+	void (*set_sampling)(struct collection *collection, bool on);
 	struct perf_rights rights;
 	bool system_wide; /* as planned, if rights allow */
 	pid_list processes; /* those to follow that are already running, descendants included */
@@ -78,9 +79,9 @@ typedef struct source *source_opener(struct collection *collection, GError **err
 
 /* Wakes the collector when `fd` becomes readable (edge-triggered). Closing it ends the watch. */
 void collection_watch(struct collection *collection, int fd);
-/* The same for one that is ready long before it is full. Its epoll data has this bit too. */
+/* The same, with flags in its epoll data. WATCH_CAN_WAIT: it is ready long before it is full. */
 #define WATCH_CAN_WAIT (UINT64_C(1) << 32)
-void collection_watch_loosely(struct collection *collection, int fd);
+void collection_watch_with(struct collection *collection, int fd, uint64_t flags);
 
 /* Appends the threads that events are tied to, where they are not by CPU. */
 void collection_list_threads(const struct collection *collection, pid_list *tids);

@@ -68,12 +68,17 @@ bool targets_choose(struct collection *collection, target_watches *watches, GErr
 	return true;
 }
 
-bool targets_have_ended(const target_watches *watches)
+int targets_living(const target_watches *watches)
 {
 	for_each(fd, watches)
-		if (poll(&(struct pollfd){ *fd, POLLIN }, 1, 0) != 1)
-			return false;
-	return watches->count;
+		if (poll(&(struct pollfd){ .fd = *fd, .events = POLLIN }, 1, 0) != 1)
+			return *fd;
+	return -1;
+}
+
+bool targets_have_ended(const target_watches *watches)
+{
+	return watches->count && targets_living(watches) < 0;
 }
 
 void targets_free(target_watches *watches)

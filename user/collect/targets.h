@@ -10,6 +10,8 @@ bool targets_choose(struct collection *collection, target_watches *watches, GErr
 
 /* Only adds a descriptor for each process of -p, which becomes readable when that ends. */
 bool targets_watch(const struct plan *plan, target_watches *watches, GError **error);
+/* The descriptor of one that has not ended, or -1. */
+int targets_living(const target_watches *watches);
 /* Whether processes were named with -p, and none of them is left. */
 bool targets_have_ended(const target_watches *watches);
 void targets_free(target_watches *watches);

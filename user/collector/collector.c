@@ -40,7 +40,6 @@ struct collector {
 	uint64_t origin, command_began, command_ended;
 	uint64_t full_at; /* the size at which the recording ends or rolls; 0 for none */
 	bool delayed; /* --delay has yet to switch sampling on */
-	bool ending;
 	int interrupted; /* by this signal */
 	uint64_t interrupted_at;
 	struct interruption interruption;
@@ -397,10 +396,7 @@ static bool hold_command(struct collector *collector, GError **error)
 
 static void set_sampling(struct collection *collection, bool on)
 {
-	struct collector *collector = (void *)collection;
-
-	if (!collector->ending)
-		switch_sampling(collector, on, NULL);
+	switch_sampling((struct collector *)collection, on, NULL);
 }
 
 static bool begin(struct collector *collector, GError **error)
@@ -445,7 +441,7 @@ static void end_sampling(struct collector *collector)
 {
 	struct recording *recording = collector->collection.recording;
 
-	collector->ending = true;
+	collector->collection.set_sampling = NULL;
 	sources_enable(&collector->sources, false, NULL);
 
 	uint64_t duration = clock_now() - collector->origin,

@@ -61,7 +61,7 @@ static bool read_messages(struct collection *collection, const struct connection
 		if (size < (ssize_t)fixed)
 			return size < 0 && errno == EAGAIN;
 		if (message.verb == SEP_MARKS_PAUSE || message.verb == SEP_MARKS_RESUME) {
-			if (connection->standing == HEEDED)
+			if (connection->standing == HEEDED && collection->set_sampling)
 				collection->set_sampling(collection,
 							 message.verb == SEP_MARKS_RESUME);
 			return false;

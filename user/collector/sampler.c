@@ -11,14 +11,6 @@ static const struct event *first_event(const struct plan *plan, bool hardware)
 	return NULL;
 }
 
-static struct source *open_driver(struct collection *collection, GError **error)
-{
-	struct source *source = proven_driver_open(collection, error);
-
-	g_prefix_error(error, "the driver cannot be used: ");
-	return source;
-}
-
 static struct source *open_best(struct collection *collection, GError **error)
 {
 	g_autoptr(GError) no_driver = NULL;
@@ -69,8 +61,12 @@ static struct source *open_chosen(struct collection *collection, GError **error)
 
 	if (!check_choice(plan, error))
 		return NULL;
-	if (plan->source == SOURCE_DRIVER)
-		return open_driver(collection, error);
+	if (plan->source == SOURCE_DRIVER) {
+		struct source *source = proven_driver_open(collection, error);
+
+		g_prefix_error(error, "the driver cannot be used: ");
+		return source;
+	}
 	if (plan->source == SOURCE_TIMER)
 		return timer_sampler_open(collection, error);
 	if (plan->source == SOURCE_PERF || first_event(plan, false))

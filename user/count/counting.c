@@ -382,15 +382,6 @@ struct runner {
 	target_watches targets;
 };
 
-/* A process of -p that has ended stays readable, so one that has not is waited for. */
-static int living_target(const struct runner *runner)
-{
-	for_each(fd, &runner->targets)
-		if (!poll(&(struct pollfd){ *fd, POLLIN }, 1, 0))
-			return *fd;
-	return -1;
-}
-
 static bool is_over(const struct runner *runner)
 {
 	if (runner->run->plan->command)
@@ -407,7 +398,8 @@ static void wait_until(struct runner *runner, uint64_t time)
 {
 	uint64_t left = time - MIN(time, clock_now());
 	struct timespec timeout = { (time_t)(left / SECOND), (long)(left % SECOND) };
-	struct pollfd news[] = { { runner->signals, POLLIN }, { living_target(runner), POLLIN } };
+	struct pollfd news[] = { { runner->signals, POLLIN },
+				 { targets_living(&runner->targets), POLLIN } };
 
 	if (!is_over(runner))
 		ppoll(news, G_N_ELEMENTS(news), time == UINT64_MAX ? NULL : &timeout, NULL);

@@ -3,11 +3,116 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "collect/perf/deep_stacks.h"
-#include "collect/perf/multiplex.h"
 #include "collect/perf/request.h"
+#include "collect/perf/set.h"
 #include "collect/perf/timer.h"
 #include "collect/totals/totals.h"
 #include "events/constraints.h"
+
+/* A multiplexed event's samples are scaled by time enabled / time running. */
+struct multiplexing {
+	/* 1 + the stream that tells how long threads ran on each CPU; 0 if events are per CPU. */
+	uint32_t reference;
+	uint64_t began, read_at;
+	uint32_t event_types;
+	ARRAY(double) scales; /* CPUs by event types */
+	double least_share;
+	bool starved; /* some event never had a counter */
+};
+
+static void multiplexing_scale(const struct multiplexing *state, struct record *record)
+{
+	size_t at = (size_t)record->cpu * state->event_types + record->sample.event_type;
+
+	if (at < state->scales.count && state->scales.items[at])
+		record->sample.weight = (double)record->sample.weight * state->scales.items[at];
+}
+
+/* Events are switched on one after another, so their times differ a little in any case. */
+#define NEARLY_ALL 0.98
+
+/* Call before opening a set that has hardware events. It may add a stream. */
+static void multiplexing_prepare(struct multiplexing *state, struct perf_set *set,
+				 const struct collection *collection)
+{
+	struct perf_stream reference = { perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY) };
+
+	state->began = clock_now();
+	state->least_share = 1;
+	if (collection->rights.per_cpu && !set->per_thread)
+		return;
+	/* A thread's event on one CPU counts as enabled while the thread runs on any. */
+	reference.attr.exclude_kernel = true;
+	array_push(&set->streams, reference);
+	state->reference = set->streams.count;
+}
+
+static struct perf_handle times_of(const struct perf_ring *ring, uint32_t stream)
+{
+	struct perf_handle sum = { 0 };
+
+	for_each(handle, &ring->handles) {
+		sum.enabled += handle->stream == stream ? handle->enabled : 0;
+		sum.running += handle->stream == stream ? handle->running : 0;
+	}
+	return sum;
+}
+
+static void update_stream(struct multiplexing *state, const struct perf_ring *ring, uint32_t stream,
+			  uint32_t event_type)
+{
+	struct perf_handle times = times_of(ring, stream);
+	size_t at = (size_t)ring->cpu * state->event_types + event_type;
+
+	if (!event_type || !times.enabled)
+		return;
+	if (state->reference)
+		times.enabled = MIN(times.enabled, times_of(ring, state->reference - 1).running);
+	if (at >= state->scales.count)
+		array_resize(&state->scales, at + 1);
+	state->scales.items[at] = 0;
+	if (times.running >= NEARLY_ALL * times.enabled)
+		return;
+	if (times.running) {
+		state->scales.items[at] = (double)times.enabled / times.running;
+		state->least_share = MIN(state->least_share, 1 / state->scales.items[at]);
+	} else {
+		state->starved |= times.enabled > 10 * MILLISECOND;
+	}
+}
+
+/* Call before each drain. */
+static void multiplexing_update(struct multiplexing *state, struct perf_set *set)
+{
+	uint64_t now = clock_now();
+
+	/* Reading interrupts each CPU, and the shares soon settle. */
+	if (!state->began ||
+	    (set->enabled && now - state->read_at < MIN((now - state->began) / 4, 10 * SECOND)))
+		return;
+	state->read_at = now;
+	state->least_share = 1;
+	state->starved = false;
+	perf_set_read(set, 0);
+	for_each(stream, &set->streams)
+		state->event_types = MAX(state->event_types, stream->event_type + 1);
+	for_each(ring, &set->rings)
+		for_each(stream, &set->streams)
+			update_stream(state, ring, stream - set->streams.items, stream->event_type);
+}
+
+static void multiplexing_account(const struct multiplexing *state, struct collection *collection)
+{
+	bool scaled = state->began && state->least_share < 1;
+
+	collection->multiplexed = scaled || state->starved;
+	if (scaled)
+		note_multiplexing(collection->recording, state->least_share);
+	if (state->starved)
+		note_add(
+			collection->recording, "multiplexed",
+			"Some events never had a counter, so their totals are short. Give fewer, run for longer, or stop other profilers.");
+}
 
 /* What the samples of one event type add up to, whoever they fell in. */
 struct sum {

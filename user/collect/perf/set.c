@@ -70,7 +70,7 @@ static bool add_event(struct perf_set *set, struct collection *collection, struc
 		errno = ENOMEM;
 		return false;
 	}
-	(set->wake_at_once ? collection_watch_loosely : collection_watch)(collection, fd);
+	collection_watch_with(collection, fd, set->wake_at_once ? WATCH_CAN_WAIT : 0);
 	return true;
 }
 

@@ -2,7 +2,8 @@
  * The stack of each thread as it leaves a CPU. A full sample costs several microseconds, mostly
  * for the kernel's frames and for copying more user stack than there is. So while switches come
  * in a storm, lean samples take its place: no kernel frames, and only as much stack as the latest
- * waits have needed.
+ * waits have needed. Two processes that pass a byte to and fro 40,000 times take 0.36 s of CPU time
+ * alone, 0.70 s with lean samples, and 1.10 s with full ones.
  */
 #pragma once
 
