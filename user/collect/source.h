@@ -61,7 +61,10 @@ struct source_ops {
 	/* Hands everything back. Called before naming starts, and on every failure. */
 	void (*close)(struct source *source);
 	/* For a source that holds numbers of rows other than event types: see store/roll.h. */
-	void (*show_rows)(struct source *source, const struct roll *roll);
+	union {
+		void (*visit_rows)(struct source *source, const struct roll *roll);
+		void (*show_rows)(struct source *source, const struct roll *roll); /* Shim. */
+	};
 	/* Writes what a killed run would need. Called after each flush or roll. */
 	void (*save)(struct source *source, struct collection *collection);
 	/* Slow work that a drain has called for. It waits until every source has been drained. */

@@ -122,14 +122,14 @@ struct rolling {
 	uint64_t written_at;
 };
 
-static void show_rows(void *context, const struct roll *roll)
+static void visit_rows(void *context, const struct roll *roll)
 {
 	const struct rolling *rolling = context;
 
 	reducer_show_rows(rolling->collection->reducer, roll);
 	for_each(source, &rolling->sources->open)
-		if ((*source)->ops->show_rows)
-			(*source)->ops->show_rows(*source, roll);
+		if ((*source)->ops->visit_rows)
+			(*source)->ops->visit_rows(*source, roll);
 }
 
 static void keep_up(void *context, bool hold)
@@ -157,7 +157,7 @@ bool sources_roll(struct sources *sources, struct collection *collection, uint64
 	struct rolling rolling = { sources, collection, clock_now() };
 
 	return recording_roll(collection->recording,
-			      &(struct roller){ bytes, show_rows, keep_up, &rolling }, error);
+			      &(struct roller){ bytes, visit_rows, keep_up, &rolling }, error);
 }
 
 void sources_save(struct sources *sources, struct collection *collection)

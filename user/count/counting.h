@@ -22,10 +22,7 @@ struct counting {
 	bool by_cpu;
 	GPtrArray *notes; /* is given what the reader must know */
 
-	union {
-		ARRAY(uint32_t) cpus; /* or just ANY_CPU */
-		ARRAY(uint32_t) places; /* Shim. */
-	};
+	ARRAY(uint32_t) cpus; /* or just ANY_CPU */
 	struct count *counts; /* CPUs by events, since the start */
 	bool user_only; /* this user may not count in the kernel */
 

@@ -44,5 +44,3 @@ void settings_recover(void);
 bool watchdog_suspend(struct saved_settings **saved, GError **error);
 
 #define settings_return settings_restore /* Shim. */
-typedef struct saved_settings loan_t; /* Shim. */
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(loan_t, settings_restore) /* Shim. */

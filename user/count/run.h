@@ -1,2 +1,0 @@
-/* Shim. */
-#include "count/counting.h"
