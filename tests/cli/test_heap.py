@@ -102,7 +102,7 @@ def test_nothing_is_lost_when_the_program_dies(scenes, number):
     assert (found["brief"]["samples"], found["lost"]["leaked_bytes"]) == (300000, 77)
 
 
-def test_libraries_that_take_turns_at_one_address(scenes):
+def test_libraries_that_follow_each_other_at_one_address(scenes):
     source = """#include <stdlib.h>
         #include "heap/keep.h"
         SITE void NAME(void) { char room[ROOM]; KEEP(room); KEEP(malloc(ROOM)); }
@@ -221,8 +221,9 @@ def keepers(collector):
         except OSError:
             return False
 
-    command = Path(f"/proc/{collector}/task/{collector}/children").read_text().split()[-1]
-    inodes = re.findall(r"(\d+) +/memfd:sep-heap", Path(f"/proc/{command}/maps").read_text())
+    children = Path(f"/proc/{collector}/task/{collector}/children").read_text().split()
+    maps = "".join(Path(f"/proc/{child}/maps").read_text() for child in children)
+    inodes = re.findall(r"(\d+) +/memfd:sep-heap", maps)
     return [process for process in Path("/proc").glob("[0-9]*")
             if process.name != str(collector) and holds_memory(process / "fd/3")]
 
@@ -240,7 +241,7 @@ def test_the_command_outlives_a_killed_sepctl_and_nothing_is_left(scenes):
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as collector:
         assert collector.stdout.readline() == "ready\n"
         helpers = keepers(collector.pid)
-        assert len(helpers) == 2
+        assert len(helpers) == 1
         collector.kill()
         collector.wait()
         collector.stdin.close()

@@ -18,6 +18,7 @@ void launch_init(void);
 
 /* Raises the limit on open files, and blocks signals. Returns a signalfd for those, or -1. */
 int launch_take_over_process(struct inheritance *inheritance);
+/* Undoes that, and ends the witness that launch_hold has started. */
 void launch_hand_back_process(const struct inheritance *inheritance);
 
 /* The command's environment, which the caller frees. */
@@ -28,13 +29,14 @@ char *launch_find_program(const struct plan *plan, const char *name);
 struct launch {
 	pid_t pid; /* 0 if there is none, or once it has been waited for */
 	pid_t first_pid; /* the same, but it stays: its signals may be read after its end */
-	int channel;
+	int channel; /* to the child while it is held; then -1 */
 	int status; /* as a shell gives it: 128 + the number of a fatal signal */
 	int signal; /* that killed it, or an interrupt that came too late to; otherwise 0 */
 	int stopped_by; /* 0 while it runs */
 	bool ended, asked_to_stop;
 };
 
+/* Forks the command, which waits for launch_release. Call after launch_take_over_process. */
 bool launch_hold(struct launch *launch, const struct plan *plan, char **environment,
 		 const struct inheritance *inheritance, GError **error);
 /* Lets it exec, and fails if it could not. */

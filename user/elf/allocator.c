@@ -52,7 +52,7 @@ static const struct known_function rust_functions[] = {
 	{ 0 },
 };
 
-/* What follows _Znw or _Zna, and _Zdl or _Zda. Assignment forms are not among them. */
+/* What follows _Znw or _Zna, and _Zdl or _Zda. Placement forms are not among them. */
 static const struct known_function new_operators[] = {
 	{ "m", { .size = 1 } },
 	{ "mRKSt9nothrow_t", { .size = 1 } },

@@ -30,7 +30,6 @@
 #define SANITIZER_SIZE "__sanitizer_get_allocated_size"
 
 enum { HEAP_RINGS = 4096, HEAP_RING_EVENTS = 1 << 17, HEAP_TEXT_BYTES = 24 };
-enum { HEAP_PLAIN_PROGRAMS = 256 };
 
 enum heap_event_kind {
 	HEAP_MOVE, /* the block is now known by the address in `size` */
@@ -41,8 +40,7 @@ enum heap_event_kind {
 	HEAP_THREAD, /* `text` is the thread's name, or empty for a new thread */
 	HEAP_TEXT, /* the next part of a line of /proc/self/maps */
 	HEAP_MAPPING, /* the last part of it */
-	HEAP_ASK_PROGRAM, /* what is to be patched in the executable, which has code at `address`?
-			   */
+	HEAP_ASK_PROGRAM, /* what is to be patched in the executable, which holds `address`? */
 	HEAP_ASK_LIBRARY, /* and in the library that has malloc? */
 	HEAP_ASK_MAPPING, /* what is mapped at `address`? */
 	HEAP_NAMESPACE, /* dlmopen was called */
@@ -109,8 +107,7 @@ struct heap_range {
 struct heap_answer {
 	uint32_t given; /* a futex */
 	struct heap_range mapping; /* empty if there is none */
-	uint64_t
-		sanitizer_hooks; /* the function, if the executable has it and does not export it */
+	uint64_t sanitizer_hooks; /* that function, if the executable does not export it */
 	uint32_t is_code;
 	uint32_t count;
 	struct heap_hook hooks[HEAP_MOST_HOOKS];
@@ -135,7 +132,6 @@ struct heap_header {
 	uint32_t missed; /* processes that could not get a ring */
 	uint32_t sandboxed; /* children that did not try, under their parent's seccomp filter */
 	uint8_t states[HEAP_RINGS];
-	uint64_t plain_programs[HEAP_PLAIN_PROGRAMS]; /* have nothing to patch, so need not ask */
 };
 
 static inline uint64_t heap_ring_offset(uint32_t ring)

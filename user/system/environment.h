@@ -6,8 +6,9 @@
 
 #include <stdbool.h>
 
-/* Each finds it, and is called before our own changes. This one needs root's rights. */
+/* Call one before our own changes. This reads it from the sudo above us, with root's rights. */
 void environment_find_in_sudo(void);
+/* This reads it from where the kernel put it, for a sepctl with capabilities. */
 void environment_find_on_stack(char **argv);
 
 /* Whether this runs under sudo, and yet the environment was not found. */

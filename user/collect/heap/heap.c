@@ -1,3 +1,4 @@
+/* The reading side of formats/heap_protocol.h. It answers questions; ledgers take the rest. */
 #include "collect/heap/heap.h"
 
 #include <fcntl.h>
@@ -8,60 +9,346 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collect/handout.h"
-#include "collect/heap/preloadable.h"
-#include "collect/heap/ring.h"
+#include "collect/heap/hooks.h"
+#include "collect/heap/ledger.h"
+#include "collect/heap/preload.h"
+#include "collect/procfs.h"
+#include "store/writer.h"
 #include "system/file.h"
 
-extern const struct embedded embedded_heap_library;
+enum { LOOK_AHEAD = 12, EVENTS_A_RELEASE = HEAP_RING_EVENTS / 8 };
+
+/* Reads one program's ring. */
+struct reader {
+	struct heap *heap;
+	struct heap_ring *ring;
+	struct ledger *ledger;
+	uint32_t number, pid;
+	uint64_t tail; /* the program could change the shared copy */
+	int maps; /* opened early: a program may later forbid that */
+	bool has_launched;
+	GString *line; /* of a mapping, while its parts arrive */
+};
+
+/* How many programs of a name were started, and have not loaded the library. */
+struct awaited {
+	char name[16];
+	int64_t count;
+};
 
 struct heap {
 	struct source source;
-	struct heap_readers shared;
+	struct collection *collection;
+	int memory;
 	struct heap_header *header;
-	ARRAY(struct heap_reader) readers;
+	struct ledgers *ledgers;
+	ARRAY(struct reader) readers;
+	TABLE(struct awaited) awaited;
 	bool being_read[HEAP_RINGS];
 	bool enabled, any_program;
 	/* The library keeps no descriptor, so a thread turns its futex into one. */
-	GThread *porter;
+	GThread *doorbell_thread;
 	int bell;
 	bool closing;
 };
 
-/* A running program cannot wake anyone, so this looks often while it has lately been wanted. */
+static void wake(void *futex)
+{
+	syscall(SYS_futex, futex, FUTEX_WAKE, INT_MAX);
+}
+
+/* `change` is 1 for a launch, and -1 for its failure or for a program's arrival, in any order. */
+static void count_launch(struct heap *heap, const char name[16], int change)
+{
+	struct awaited key = { 0 };
+
+	memccpy(key.name, name, '\0', sizeof(key.name) - 1);
+
+	uint32_t row = table_intern_key(&heap->awaited, &key, sizeof(key.name));
+
+	heap->awaited.items[row].count += change;
+}
+
+static void take_text(struct reader *reader, const struct heap_event *event, bool last)
+{
+	struct record record = { clock_now(), RECORD_MAP, .pid = reader->pid, .tid = reader->pid };
+
+	if (reader->line->len < 2 * PATH_MAX)
+		g_string_append_len(reader->line, event->text, sizeof(event->text));
+	if (!last)
+		return;
+	if (procfs_parse_mapping(reader->line->str, &record, false))
+		ledger_map(reader->ledger, &record);
+	g_string_truncate(reader->line, 0);
+}
+
+static void note_unseen(struct reader *reader, const char *obstacle)
+{
+	g_autofree char *line = g_strdelimit(g_strdup(obstacle), "\n", ' ');
+
+	note_add(reader->heap->collection->recording, "source",
+		 "Allocations are missing: %.16s %s.", reader->ring->name, line);
+}
+
+static void note_failure(struct reader *reader, int cause)
+{
+	g_autofree char *obstacle = g_strdup_printf(
+		"has an allocator of its own, and could not patch it (%s). Run it outside any debugger "
+		"or sandbox, or link the allocator as a shared library",
+		g_strerror(cause));
+
+	note_unseen(reader, obstacle);
+}
+
+/* Fills in the answer for the file that has code at `address`. Returns the number of hooks. */
+static uint32_t choose_hooks(struct reader *reader, uint64_t address, bool is_program)
+{
+	struct recording *recording = reader->heap->collection->recording;
+	struct location location = ledger_locate(reader->ledger, address);
+	int fd = location.module
+			 ? reducer_module_file(reader->heap->collection->reducer, location.module)
+			 : -1;
+	const char *path =
+		recording_text(recording, recording->modules.items[location.module].path);
+	g_autoptr(elf_file_t) file = fd >= 0 ? elf_file_from_fd(fd, path, NULL) : NULL;
+	uint64_t in_file;
+
+	if (!file || !elf_file_address_of(file, location.offset, &in_file)) {
+		note_add(
+			recording, "heap",
+			"%s could not be read. If it has an allocator of its own, calls to that are "
+			"missing.",
+			*path ? path : "A program");
+		return 0;
+	}
+
+	g_auto(hook_plan_t) plan = hook_plan_make(file, is_program);
+
+	if (plan.obstacle)
+		note_unseen(reader, plan.obstacle);
+	if (is_program && elf_file_section(file, ".go.buildinfo", &(GElf_Shdr){ 0 }))
+		note_unseen(reader,
+			    "is a Go program, whose own heap and whose children cannot be seen");
+	if (plan.hooks.count && is_program)
+		note_add(
+			recording, "heap",
+			"%s has allocation functions of its own, which were patched. Any call of them "
+			"that the compiler inlined counts only if it reaches malloc.",
+			file->path);
+	if (plan.sanitizer_hooks)
+		reader->ring->answer.sanitizer_hooks = plan.sanitizer_hooks + address - in_file;
+	for (uint32_t i = 0; i < plan.hooks.count; i++) {
+		plan.hooks.items[i].function += address - in_file;
+		reader->ring->answer.hooks[i] = plan.hooks.items[i];
+	}
+	return plan.hooks.count;
+}
+
+/* Fills in the answer with the mapping that holds `address`, and notes it if it is code. */
+static void find_mapping(struct reader *reader, uint64_t address)
+{
+	struct heap_answer *answer = &reader->ring->answer;
+	struct record record = { clock_now(), RECORD_MAP, .pid = reader->pid, .tid = reader->pid };
+	FILE *maps = lseek(reader->maps, 0, SEEK_SET)
+			     ? NULL
+			     : fdopen(fcntl(reader->maps, F_DUPFD_CLOEXEC, 0), "r");
+	g_autofree char *line = NULL;
+	size_t room = 0;
+
+	answer->mapping = (struct heap_range){ 0 };
+	answer->is_code = false;
+	if (!maps) {
+		note_add(
+			reader->heap->collection->recording, "heap",
+			"Code that a process loaded after its start has no names, since it forbids "
+			"reading its mappings. Run sepctl with sudo.");
+		return;
+	}
+	while (getline(&line, &room, maps) > 0 &&
+	       procfs_parse_mapping(g_strdelimit(line, "\n", '\0'), &record, true) &&
+	       record.map.start <= address) {
+		if (address - record.map.start >= record.map.size)
+			continue;
+		answer->mapping = (struct heap_range){ .start = record.map.start,
+						       .end = record.map.start + record.map.size };
+		answer->is_code = record.map.executable;
+		if (record.map.executable)
+			ledger_map(reader->ledger, &record);
+		break;
+	}
+	fclose(maps);
+}
+
+static void answer(struct reader *reader, enum heap_event_kind question, uint64_t address)
+{
+	struct heap_answer *answer = &reader->ring->answer;
+
+	answer->sanitizer_hooks = 0;
+	if (question == HEAP_ASK_MAPPING)
+		find_mapping(reader, address);
+	else
+		answer->count = choose_hooks(reader, address, question == HEAP_ASK_PROGRAM);
+	__atomic_store_n(&answer->given, true, __ATOMIC_RELEASE);
+	wake(&answer->given);
+}
+
+/* A new thread has its creator's name, which it cannot ask for. */
+static void name_thread(struct reader *reader, struct heap_event event)
+{
+	g_autofree char *name =
+		*event.text ? NULL : file_text("/proc/%u/task/%u/comm", reader->pid, event.tid);
+
+	if (name)
+		g_strlcpy(event.text, name, sizeof(event.text));
+	ledger_apply(reader->ledger, HEAP_THREAD, &event);
+}
+
+static void take_event(struct reader *reader, uint32_t kind, const struct heap_event *event)
+{
+	switch (kind) {
+	case HEAP_TEXT:
+	case HEAP_MAPPING:
+		take_text(reader, event, kind == HEAP_MAPPING);
+		break;
+	case HEAP_ASK_PROGRAM:
+	case HEAP_ASK_LIBRARY:
+	case HEAP_ASK_MAPPING:
+		answer(reader, kind, event->block.address);
+		break;
+	case HEAP_THREAD:
+		name_thread(reader, *event);
+		break;
+	case HEAP_NAMESPACE:
+		note_unseen(
+			reader,
+			"called dlmopen, and the libraries that it loads so have a libc and a heap of their own");
+		break;
+	case HEAP_NOT_PATCHED:
+		note_failure(reader, event->block.address);
+		break;
+	case HEAP_LAUNCH:
+	case HEAP_NO_LAUNCH:
+		reader->has_launched = true;
+		count_launch(reader->heap, event->text, kind == HEAP_LAUNCH ? 1 : -1);
+		break;
+	case HEAP_LAUNCHED:
+		count_launch(reader->heap, reader->ring->name, -1);
+		break;
+	default:
+		if (kind != HEAP_ALLOCATE || reader->heap->enabled)
+			ledger_apply(reader->ledger, kind, event);
+	}
+}
+
+static void release_room(struct reader *reader)
+{
+	__atomic_store_n(&reader->ring->tail, reader->tail, __ATOMIC_SEQ_CST);
+	if (__atomic_exchange_n(&reader->ring->writers_wait, 0, __ATOMIC_SEQ_CST))
+		wake(&reader->ring->tail);
+}
+
+/* A slot that is not filled yet is waited for, unless its writer has died. */
+static void read_events(struct reader *reader, bool alive)
+{
+	const struct heap_event *events = reader->ring->events;
+	uint64_t waiting = __atomic_load_n(&reader->ring->head, __ATOMIC_ACQUIRE) - reader->tail;
+
+	for (uint64_t left = MIN(waiting, HEAP_RING_EVENTS); left; left--) {
+		const struct heap_event *slot = &events[reader->tail % HEAP_RING_EVENTS];
+		uint32_t kind = __atomic_load_n(&slot->stamp, __ATOMIC_ACQUIRE) ^
+				heap_stamp(reader->tail, 0);
+		struct heap_event event = *slot;
+
+		if (kind >> HEAP_KIND_BITS && alive)
+			break;
+		/* Without this, a Python program with a large heap costs about 15% more. */
+		if (left > LOOK_AHEAD)
+			ledger_prefetch(reader->ledger,
+					events[(reader->tail + LOOK_AHEAD) % HEAP_RING_EVENTS]
+						.block.address);
+		take_event(reader, kind, &event);
+		if (++reader->tail % EVENTS_A_RELEASE == 0)
+			release_room(reader);
+	}
+	release_room(reader);
+}
+
+/* A process that has ended has no executable. */
+static void note_unannounced_exec(struct reader *reader)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%u/exe", reader->pid);
+	g_autofree char *successor = reader->has_launched ? NULL : g_file_read_link(link, NULL);
+
+	if (successor)
+		note_unseen(reader, "became another program without going through libc");
+}
+
+/* Gives the ledger what has arrived. False once the program has gone and the ring is empty. */
+static bool drain_ring(struct reader *reader)
+{
+	struct flock held = { .l_type = F_WRLCK, .l_start = reader->number, .l_len = 1 };
+	bool alive = fcntl(reader->heap->memory, F_OFD_GETLK, &held) || held.l_type != F_UNLCK;
+	uint64_t now = clock_now();
+
+	read_events(reader, alive);
+	ledger_advance(reader->ledger, now);
+	if (!alive)
+		note_unannounced_exec(reader);
+	return alive;
+}
+
+static void open_reader(struct heap *heap, uint32_t number)
+{
+	struct heap_ring *ring = mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED,
+				      heap->memory, heap_ring_offset(number));
+
+	if (ring == MAP_FAILED)
+		return; /* the program waits, and the next round tries again */
+
+	g_autofree char *name = g_strndup(ring->name, sizeof(ring->name));
+	g_autofree char *maps = g_strdup_printf("/proc/%u/maps", ring->pid);
+	struct reader reader = {
+		.heap = heap,
+		.ring = ring,
+		.ledger =
+			ledger_open(heap->ledgers, ring->pid, ring->parent_pid, name, clock_now()),
+		.number = number,
+		.pid = ring->pid,
+		.maps = open(maps, O_RDONLY | O_CLOEXEC),
+		.line = g_string_new(NULL),
+	};
+
+	heap->being_read[number] = heap->any_program = true;
+	array_push(&heap->readers, reader);
+}
+
+static void close_reader(struct reader *reader)
+{
+	ledger_close(reader->ledger);
+	munmap(reader->ring, sizeof(*reader->ring));
+	file_close(&reader->maps);
+	g_string_free(reader->line, TRUE);
+}
+
+/* A writer that does not wait, or may not make system calls, rings without waking this. */
 static void *answer_doorbell(void *context)
 {
 	struct heap *heap = context;
 	uint32_t *doorbell = &heap->header->doorbell;
-	long shortest = 100 * MICROSECOND, pause = shortest;
-	long longest = (heap->header->sample_bytes ? 5 : 2) * MILLISECOND;
+	struct timespec pause = { .tv_nsec = (heap->header->sample_bytes ? 5 : 2) * MILLISECOND };
 
-	for (;;) {
-		bool rung = __atomic_exchange_n(doorbell, 0, __ATOMIC_SEQ_CST);
-
-		if (__atomic_load_n(&heap->closing, __ATOMIC_SEQ_CST))
-			return NULL;
-		if (rung)
+	while (!__atomic_load_n(&heap->closing, __ATOMIC_SEQ_CST)) {
+		if (__atomic_exchange_n(doorbell, 0, __ATOMIC_SEQ_CST))
 			eventfd_write(heap->bell, 1);
-		pause = rung ? shortest : MIN(2 * pause, longest);
-		syscall(SYS_futex, doorbell, FUTEX_WAIT, 0, &(struct timespec){ .tv_nsec = pause });
+		syscall(SYS_futex, doorbell, FUTEX_WAIT, 0, &pause);
 	}
-}
-
-static void begin_reading(struct heap *heap, uint32_t number)
-{
-	struct heap_reader reader;
-
-	if (!heap_reader_open(&reader, &heap->shared, number))
-		return; /* the program waits, and the next round tries again */
-	heap->being_read[number] = heap->any_program = true;
-	array_push(&heap->readers, reader);
+	return NULL;
 }
 
 static void recycle(struct heap *heap, uint32_t number)
 {
 	heap->being_read[number] = false;
-	fallocate(heap->shared.memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+	fallocate(heap->memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 		  heap_ring_offset(number), sizeof(struct heap_ring));
 	__atomic_store_n(&heap->header->states[number], HEAP_RING_FREE, __ATOMIC_RELEASE);
 }
@@ -74,13 +361,12 @@ static void heap_drain(struct source *source, struct collection *collection)
 
 	for (const uint8_t *at = states; (at = memchr(at, HEAP_RING_READY, end - at)); at++)
 		if (!heap->being_read[at - states])
-			begin_reading(heap, at - states);
+			open_reader(heap, at - states);
 	for_each(reader, &heap->readers) {
-		reader->paused = !heap->enabled;
-		if (heap_reader_drain(reader)) {
+		if (drain_ring(reader)) {
 			heap->readers.items[kept++] = *reader;
 		} else {
-			heap_reader_close(reader);
+			close_reader(reader);
 			recycle(heap, reader->number);
 		}
 	}
@@ -91,7 +377,7 @@ static bool heap_enable(struct source *source, bool on, GError **error)
 {
 	struct heap *heap = (void *)source;
 
-	heap_drain(source, heap->shared.collection);
+	heap_drain(source, heap->collection);
 	heap->enabled = on;
 	return true;
 }
@@ -99,8 +385,28 @@ static bool heap_enable(struct source *source, bool on, GError **error)
 static void close_readers(struct heap *heap)
 {
 	for_each(reader, &heap->readers)
-		heap_reader_close(reader);
+		close_reader(reader);
 	array_free(&heap->readers);
+}
+
+static void note_awaited(const struct heap *heap)
+{
+	brief_list missing = { 0 };
+
+	for_each(program, &heap->awaited)
+		if (program->count > 0 && *program->name)
+			brief_list_add(&missing, program->name);
+
+	g_autofree char *names = brief_list_finish(&missing);
+
+	if (names)
+		note_add(
+			heap->collection->recording, "source",
+			"Allocations are missing: %s did not load the heap library. Static, setuid, "
+			"32-bit and musl programs cannot, so what they start is missing too. Nor can one "
+			"that is started under a seccomp filter, as another user, or in another root "
+			"directory or namespace.",
+			names);
 }
 
 static void heap_finish(struct source *source, struct collection *collection)
@@ -117,7 +423,7 @@ static void heap_finish(struct source *source, struct collection *collection)
 	if (!heap->any_program)
 		note_add(recording, "source",
 			 "The command never loaded the heap library, so nothing was recorded.");
-	heap_launches_note(&heap->shared.launches, recording);
+	note_awaited(heap);
 	if (heap->header->missed)
 		note_add(
 			recording, "heap",
@@ -130,15 +436,11 @@ static void heap_finish(struct source *source, struct collection *collection)
 			"%u processes are missing, with all that they started: they were forked under a seccomp filter, which "
 			"might have killed them for connecting to sepctl.",
 			heap->header->sandboxed);
-
-	uint64_t cut = ledgers_cut_stacks(heap->shared.ledgers);
-
-	fact_set_number(recording, "cut_stacks", cut);
-	if (cut)
+	if (recording->info.cut_stacks)
 		note_add(recording, "heap",
 			 "%s allocations have a stack that is cut, at code with neither a usable "
 			 "unwind table nor a frame pointer, or where stacks were switched.",
-			 text_count(cut).text);
+			 text_count(recording->info.cut_stacks).text);
 }
 
 static void heap_close(struct source *source)
@@ -146,19 +448,18 @@ static void heap_close(struct source *source)
 	struct heap *heap = (void *)source;
 
 	close_readers(heap);
-	if (heap->porter) {
+	if (heap->doorbell_thread) {
 		__atomic_store_n(&heap->closing, true, __ATOMIC_SEQ_CST);
-		__atomic_store_n(&heap->header->doorbell, 1, __ATOMIC_SEQ_CST);
-		heap_wake(&heap->header->doorbell);
-		g_thread_join(heap->porter);
+		wake(&heap->header->doorbell);
+		g_thread_join(heap->doorbell_thread);
 	}
 	if (heap->header) {
 		pthread_mutex_unlock(&heap->header->collector);
 		munmap(heap->header, sizeof(*heap->header));
 	}
-	g_clear_pointer(&heap->shared.ledgers, ledgers_free);
-	file_close(&heap->shared.memory);
-	table_free(&heap->shared.launches);
+	g_clear_pointer(&heap->ledgers, ledgers_free);
+	file_close(&heap->memory);
+	table_free(&heap->awaited);
 	file_close(&heap->bell);
 	g_free(heap);
 }
@@ -172,12 +473,12 @@ static bool create_memory(struct heap *heap, GError **error)
 	pthread_mutexattr_t kind;
 
 	heap->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	heap->shared.memory = memfd_create("sep-heap", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (heap->bell >= 0 && heap->shared.memory >= 0 &&
-	    !ftruncate(heap->shared.memory, heap_ring_offset(HEAP_RINGS)) &&
-	    !fcntl(heap->shared.memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+	heap->memory = memfd_create("sep-heap", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (heap->bell >= 0 && heap->memory >= 0 &&
+	    !ftruncate(heap->memory, heap_ring_offset(HEAP_RINGS)) &&
+	    !fcntl(heap->memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
 		header = mmap(NULL, sizeof(*header), PROT_READ | PROT_WRITE, MAP_SHARED,
-			      heap->shared.memory, 0);
+			      heap->memory, 0);
 	if (header == MAP_FAILED)
 		return fail_errno(error, "cannot make the memory to share with the command");
 	pthread_mutexattr_init(&kind);
@@ -185,34 +486,8 @@ static bool create_memory(struct heap *heap, GError **error)
 	pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
 	pthread_mutex_init(&header->collector, &kind);
 	pthread_mutex_lock(&header->collector);
-	header->sample_bytes = heap->shared.collection->plan->heap_sample_bytes;
+	header->sample_bytes = heap->collection->plan->heap_sample_bytes;
 	heap->header = header;
-	return true;
-}
-
-static bool prepare_environment(struct heap *heap, GError **error)
-{
-	struct collection *collection = heap->shared.collection;
-	bool as_root = collection->plan->as_root;
-	g_autofree char *memory = handout_file(heap->shared.memory, as_root, error);
-	g_autofree char *library =
-		memory ? handout_library(&embedded_heap_library, HEAP_LIBRARY_LABEL, as_root, error)
-		       : NULL;
-
-	if (!library)
-		return false;
-
-	/* First, so that an allocator that the user preloads is underneath. */
-	g_autofree char *preload = g_strjoin(
-		":", library, g_environ_getenv(collection->environment, "LD_PRELOAD"), NULL);
-	guint count = g_strv_length(collection->environment);
-
-	/* The user's entry stays as it is. The loader takes the last, and the library removes both.
-	 */
-	collection->environment = g_renew(char *, collection->environment, count + 3);
-	collection->environment[count++] = g_strconcat("LD_PRELOAD=", preload, NULL);
-	collection->environment[count++] = g_strconcat(HEAP_VARIABLE "=", memory, NULL);
-	collection->environment[count] = NULL;
 	return true;
 }
 
@@ -220,27 +495,26 @@ struct source *heap_open(struct collection *collection, GError **error)
 {
 	const struct plan *plan = collection->plan;
 
-	if (!preloadable_check(plan, error))
+	if (!preload_check(plan, error))
 		return NULL;
 
 	uint64_t interval = (plan->heap_sample_bytes ? 100 : 10) * MILLISECOND;
 	struct heap *heap = g_new(struct heap, 1);
 
-	*heap = (struct heap){ { &heap_ops, .interval = interval }, { collection } };
-	if (!create_memory(heap, error) || !prepare_environment(heap, error)) {
+	*heap = (struct heap){ .source = { .ops = &heap_ops, .interval = interval },
+			       .collection = collection };
+	if (!create_memory(heap, error) || !preload_arrange(collection, heap->memory, error)) {
 		heap_close(&heap->source);
 		return NULL;
 	}
-	heap->shared.ledgers = ledgers_new(collection->reducer, plan->heap_sample_bytes);
-	heap->porter = g_thread_new("doorbell", answer_doorbell, heap);
+	heap->ledgers = ledgers_new(collection->reducer, plan->heap_sample_bytes);
+	heap->doorbell_thread = g_thread_new("doorbell", answer_doorbell, heap);
 	collection_watch(collection, heap->bell);
-	fact_set_text(collection->recording, "source", "heap");
-	if (plan->heap_sample_bytes) {
-		fact_set_number(collection->recording, "heap_sample_bytes",
-				plan->heap_sample_bytes);
+	collection->recording->info.source = RUN_HEAP;
+	collection->recording->info.heap_sample_bytes = plan->heap_sample_bytes;
+	if (plan->heap_sample_bytes)
 		note_add(collection->recording, "heap",
 			 "All figures are estimates, from one sample in every %s bytes allocated.",
 			 text_count(plan->heap_sample_bytes).text);
-	}
 	return &heap->source;
 }

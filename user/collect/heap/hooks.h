@@ -7,11 +7,11 @@
 struct hook_plan {
 	ARRAY(struct heap_hook) hooks; /* `function` is the address as nm prints it */
 	uint64_t sanitizer_hooks; /* SANITIZER_HOOKS, which makes patches needless; or 0 */
-	char *obstacle; /* follows the program's name, and says what to do; then there are no hooks
-			 */
+	/* A sentence after the program's name, with a remedy. If it is set, there are no hooks. */
+	char *obstacle;
 };
 
-/* Of a shared library, preloading already covers the standard functions. */
+/* For a library, only what preloading does not cover is planned: jemalloc's own interface. */
 struct hook_plan hook_plan_make(struct elf_file *file, bool is_program);
 void hook_plan_free(struct hook_plan *plan);
 typedef struct hook_plan hook_plan_t;

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "collect/heap/allocators.h"
 #include "collect/heap/live_blocks.h"
+#include "elf/allocator.h"
 #include "reduce/state.h"
 #include "store/heap.h"
 #include "store/writer.h"
@@ -38,11 +38,17 @@ struct row_of {
 	uint32_t id, row;
 };
 
+/* Such a function as an operator new in the program. An allocation belongs to its caller. */
+struct allocator_code {
+	uint64_t offset, size;
+	uint32_t module;
+};
+
 struct ledgers {
 	struct reducer *reducer;
 	uint64_t sample_bytes;
-	uint64_t cut; /* allocations whose stacks are */
-	struct allocators allocators;
+	ARRAY(struct allocator_code) allocators;
+	TABLE(uint32_t) searched_modules;
 	TABLE(struct row_of) processes;
 	GRand *random;
 };
@@ -52,7 +58,6 @@ struct ledger {
 	struct program program;
 	TABLE(struct heap_stack) stacks;
 	TABLE(struct row_of) threads;
-	struct row_of last_thread;
 	TABLE(struct heap_site) sites;
 	ARRAY(uint32_t) changed;
 	struct live_blocks blocks;
@@ -79,14 +84,10 @@ struct ledgers *ledgers_new(struct reducer *reducer, uint64_t sample_bytes)
 	return ledgers;
 }
 
-uint64_t ledgers_cut_stacks(const struct ledgers *ledgers)
-{
-	return ledgers->cut;
-}
-
 void ledgers_free(struct ledgers *ledgers)
 {
-	allocators_free(&ledgers->allocators);
+	array_free(&ledgers->allocators);
+	table_free(&ledgers->searched_modules);
 	table_free(&ledgers->processes);
 	g_rand_free(ledgers->random);
 	g_free(ledgers);
@@ -140,9 +141,7 @@ static void name_thread(struct ledger *ledger, const struct heap_event *event)
 	struct thread thread = { ledger->program.row, event->tid,
 				 recording_string(recording, *name ? name : ledger->program.name) };
 
-	ledger->last_thread =
-		(struct row_of){ event->tid, table_intern(&recording->threads, thread) };
-	*row_of(&ledger->threads, event->tid) = ledger->last_thread.row;
+	*row_of(&ledger->threads, event->tid) = table_intern(&recording->threads, thread);
 }
 
 /* A stack that was never defined counts as cut. */
@@ -176,15 +175,44 @@ static void define_stack(struct ledger *ledger, const struct heap_event *event)
 	table_intern_key(&ledger->stacks, &stack, sizeof(stack.hash));
 }
 
+static void find_allocators(struct ledgers *ledgers, uint32_t module)
+{
+	int fd = reducer_module_file(ledgers->reducer, module);
+	g_autoptr(elf_file_t) file = fd >= 0 ? elf_file_from_fd(fd, "", NULL) : NULL;
+	allocator_functions functions = { 0 };
+
+	if (file)
+		allocator_functions_find(file, &functions);
+	for_each(function, &functions) {
+		struct allocator_code code = { .size = function->size, .module = module };
+
+		if (elf_file_offset_of(file, function->address, &code.offset))
+			array_push(&ledgers->allocators, code);
+	}
+	array_free(&functions);
+}
+
+static bool returns_into_allocator(struct ledgers *ledgers, struct location location)
+{
+	uint32_t searched = ledgers->searched_modules.count;
+
+	if (table_intern(&ledgers->searched_modules, location.module) == searched)
+		find_allocators(ledgers, location.module);
+	for_each(code, &ledgers->allocators)
+		if (code->module == location.module &&
+		    location.offset - 1 - code->offset < code->size)
+			return true;
+	return false;
+}
+
 static __attribute__((noinline)) uint32_t add_site(struct ledger *ledger, struct site_key key)
 {
-	struct reducer *reducer = ledger->all->reducer;
-	struct recording *recording = reducer->recording;
+	struct recording *recording = ledger->all->reducer->recording;
 	struct heap_stack stack = find_stack(ledger, key.stack);
 	struct call call = recording->calls.items[stack.call];
 
-	while (call.caller && allocators_contain(&ledger->all->allocators, reducer,
-						 &recording->locations.items[call.location]))
+	while (call.caller &&
+	       returns_into_allocator(ledger->all, recording->locations.items[call.location]))
 		call = recording->calls.items[call.caller];
 
 	struct heap_site site = { key, .location = call.location, .callers = call.caller,
@@ -193,7 +221,7 @@ static __attribute__((noinline)) uint32_t add_site(struct ledger *ledger, struct
 	return table_intern_key(&ledger->sites, &site, sizeof(key));
 }
 
-/* Call before changing a site. Only then is its share of the last peak worth copying. */
+/* Call before changing a site. Its share of a peak is copied here, not at each new peak. */
 static inline struct heap_site *touch(struct ledger *ledger, uint32_t row)
 {
 	struct heap_site *site = &ledger->sites.items[row];
@@ -245,12 +273,7 @@ static void scale_up(struct ledgers *ledgers, struct live_block *block)
 static inline void allocate(struct ledger *ledger, const struct heap_event *event)
 {
 	struct live_block block = { event->block.address, event->block.size, 1 };
-
-	if (event->tid != ledger->last_thread.id)
-		ledger->last_thread =
-			(struct row_of){ event->tid, *row_of(&ledger->threads, event->tid) };
-
-	struct site_key key = { event->block.stack, ledger->last_thread.row,
+	struct site_key key = { event->block.stack, *row_of(&ledger->threads, event->tid),
 				block.bytes ? 65 - __builtin_clzll(block.bytes) : 1,
 				ledger->all->reducer->mark };
 
@@ -298,7 +321,7 @@ void ledger_apply(struct ledger *ledger, enum heap_event_kind kind, const struct
 		name_thread(ledger, event);
 }
 
-void ledger_expect(struct ledger *ledger, uint64_t address)
+void ledger_prefetch(struct ledger *ledger, uint64_t address)
 {
 	live_blocks_prefetch(&ledger->blocks, address);
 }
@@ -341,7 +364,7 @@ static void write_changes(struct ledger *ledger, uint64_t now)
 		struct heap_site *site = &ledger->sites.items[*row];
 
 		reducer->kept += site->allocated.count;
-		ledger->all->cut += site->cut ? site->allocated.count : 0;
+		reducer->recording->info.cut_stacks += site->cut ? site->allocated.count : 0;
 		write_amount(ledger, site, HEAP_TYPE_ALLOCATED, &site->allocated, now);
 		write_amount(ledger, site, HEAP_TYPE_FREED, &site->freed, now);
 		write_amount(ledger, site, HEAP_TYPE_TEMPORARY, &site->temporary, now);

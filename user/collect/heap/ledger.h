@@ -11,9 +11,8 @@
 struct ledgers;
 struct ledgers *ledgers_new(struct reducer *reducer, uint64_t sample_bytes);
 void ledgers_free(struct ledgers *ledgers);
-/* How many of the allocations written so far have a stack that is cut. */
-uint64_t ledgers_cut_stacks(const struct ledgers *ledgers);
 
+/* `now` is when the program started, by the collector's clock. */
 struct ledger;
 struct ledger *ledger_open(struct ledgers *ledgers, uint32_t pid, uint32_t parent_pid,
 			   const char *name, uint64_t now);
@@ -25,7 +24,7 @@ struct location ledger_locate(struct ledger *ledger, uint64_t address);
 /* Takes the events about blocks, stacks and threads. */
 void ledger_apply(struct ledger *ledger, enum heap_event_kind kind, const struct heap_event *event);
 /* Says that an event for this address is coming soon. */
-void ledger_expect(struct ledger *ledger, uint64_t address);
+void ledger_prefetch(struct ledger *ledger, uint64_t address);
 
 /* The events since the last call happened by `now`. Writes samples if enough time has passed. */
 void ledger_advance(struct ledger *ledger, uint64_t now);

@@ -2,6 +2,7 @@
 /*
  * Reads from .eh_frame just what a walk needs: where a frame ends, and where its return address and
  * bp are. libgcc's reader takes kilobytes of stack, makes system calls, and needs a recent glibc.
+ * The format is that of DWARF 5, section 6.4, with the changes of the LSB's "Exception Frames".
  */
 #include "preload/heap/library.h"
 
@@ -291,8 +292,7 @@ union rule cfi_rule(const uint8_t *index, uintptr_t address)
 	if (!low--)
 		return (union rule){ .kind = RULE_NO_CFI };
 
-	/* An entry has its length, the distance to its common entry, and its code's start and size.
-	 */
+	/* An entry: its length, the distance to its common entry, its code's start and size. */
 	const uint8_t *entry = index + table[low].entry;
 	const uint8_t *common_entry = entry + 4 - ((const uint32_t *)entry)[1];
 	struct reader reader = { .ahead = wanted - table[low].code, .row.kind = RULE_ODD };

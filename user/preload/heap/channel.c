@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The writing side of protocol.h. */
+/* The writing side of formats/heap_protocol.h. */
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <time.h>
@@ -10,7 +10,6 @@ struct heap_header *header;
 struct process_state *process;
 
 static const char *path;
-static const char *single_threaded = ""; /* glibc says so from 2.32 on */
 
 static int open_shared(void)
 {
@@ -36,13 +35,6 @@ static uint32_t own_pid(void)
 static void ring_doorbell(void)
 {
 	__atomic_store_n(&header->doorbell, 1, __ATOMIC_SEQ_CST);
-}
-
-static void wake_collector(void)
-{
-	ring_doorbell();
-	if (!is_sandboxed())
-		KERNEL(futex, &header->doorbell, FUTEX_WAKE, 1);
 }
 
 static struct heap_ring *take_ring(int fd, uint32_t number)
@@ -82,7 +74,7 @@ static struct heap_ring *claim_ring(void)
 	return ring;
 }
 
-static void begin_process(bool forked)
+static void begin_process(void)
 {
 	struct heap_ring *ring = channel_is_open() && !is_sandboxed() ? claim_ring() : NULL;
 	struct timespec now = { 0 };
@@ -102,19 +94,14 @@ static void begin_process(bool forked)
 	channel_put_name(HEAP_THREAD, 0, ring->name);
 	mappings_send_all();
 	unlock(&process->mappings_lock);
-	/* sepctl opens new files at once, before they can be deleted or replaced. */
-	if (!forked)
-		wake_collector();
+	ring_doorbell(); /* sepctl opens the files before they can be deleted or replaced */
 }
 
 static __attribute__((noinline)) bool connect_process(void)
 {
-	static bool has_connected;
-
 	lock(&process->connect_lock);
 	if (!process->ring && !process->given_up)
-		begin_process(has_connected);
-	has_connected = true;
+		begin_process();
 	unlock(&process->connect_lock);
 	return !process->given_up;
 }
@@ -129,7 +116,6 @@ bool channel_ready(void)
 void channel_open(const char *name)
 {
 	path = name;
-	single_threaded = first_symbol("__libc_single_threaded") ?: single_threaded;
 
 	int fd = open_shared();
 
@@ -152,11 +138,7 @@ void channel_open(const char *name)
 
 uint64_t channel_tickets(unsigned count)
 {
-	uint64_t *head = &process->ring->head;
-
-	if (*single_threaded)
-		return (*head += count) - count;
-	return __atomic_fetch_add(head, count, __ATOMIC_RELAXED);
+	return __atomic_fetch_add(&process->ring->head, count, __ATOMIC_RELAXED);
 }
 
 /* Calls sepctl, and waits for a while unless the word changes. Gives up if sepctl has gone. */
@@ -166,7 +148,9 @@ static void await_collector(void *word, uint32_t seen)
 		process->given_up = true;
 		return;
 	}
-	wake_collector();
+	ring_doorbell();
+	if (!is_sandboxed())
+		KERNEL(futex, &header->doorbell, FUTEX_WAKE, 1);
 	await_change(word, seen, 100000000);
 }
 

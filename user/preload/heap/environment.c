@@ -11,17 +11,17 @@
 #define PRELOAD "LD_PRELOAD="
 #define MEMORY HEAP_VARIABLE "="
 
-enum { LONGEST_ENTRY = 64, MOST_LENT = 1 << 16 };
+enum { LONGEST_ENTRY = 64, MOST_ENTRIES = 1 << 16 };
 
 /* The entries, without the user's libraries. */
 static char library_entry[LONGEST_ENTRY], memory_entry[LONGEST_ENTRY];
 
-/* Never freed, since another thread may be reading it. */
+/* `environ` during system and popen. Never freed, since another thread may be reading it. */
 static struct {
 	char **original;
-	unsigned borrowers;
-	char *entries[MOST_LENT];
-} lent;
+	unsigned users;
+	char *entries[MOST_ENTRIES];
+} exposed;
 
 static size_t count_entries(char *const given[])
 {
@@ -70,7 +70,7 @@ const char *environment_value(char *const given[], const char *prefix)
 	return NULL;
 }
 
-/* They are in an environment that was copied while they were lent. */
+/* They are in an environment that was copied while they were exposed. */
 static bool is_ours(const char *entry)
 {
 	const char *rest = text_after(entry, library_entry);
@@ -139,26 +139,25 @@ bool environment_allows_library(char *const given[])
 	return channel_is_open() && !is_sandboxed() && can_reach_library();
 }
 
-bool environment_lend(void)
+bool environment_expose(void)
 {
 	lock(&process->environment_lock);
 
-	bool fits = lent.borrowers || environment_copy_size(environ) <= sizeof(lent.entries);
+	bool fits = exposed.users || environment_copy_size(environ) <= sizeof(exposed.entries);
 
-	if (fits && !lent.borrowers++) {
-		lent.original = environ;
-		environment_copy(environ, true, lent.entries);
-		__atomic_store_n(&environ, lent.entries, __ATOMIC_RELEASE);
+	if (fits && !exposed.users++) {
+		exposed.original = environ;
+		environment_copy(environ, true, exposed.entries);
+		__atomic_store_n(&environ, exposed.entries, __ATOMIC_RELEASE);
 	}
 	unlock(&process->environment_lock);
 	return fits;
 }
 
-/* Keeps what other threads have done meanwhile. To add a variable, they will have made a new list.
- */
+/* Keeps what other threads have done meanwhile. To add a variable, they make a new list. */
 static void restore_environ(void)
 {
-	char **list = environ == lent.entries ? lent.original : environ;
+	char **list = environ == exposed.entries ? exposed.original : environ;
 
 	/* Only what differs is written: the program's own list may be read-only. */
 	for (char **from = environ, **to = list; to; from++) {
@@ -171,18 +170,18 @@ static void restore_environ(void)
 	__atomic_store_n(&environ, list, __ATOMIC_RELEASE);
 }
 
-void environment_take_back(void)
+void environment_conceal(void)
 {
 	lock(&process->environment_lock);
-	if (!--lent.borrowers)
+	if (!--exposed.users)
 		restore_environ();
 	unlock(&process->environment_lock);
 }
 
 void environment_after_fork(void)
 {
-	if (lent.borrowers) {
-		lent.borrowers = 0;
+	if (exposed.users) {
+		exposed.users = 0;
 		restore_environ();
 	}
 }

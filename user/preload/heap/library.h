@@ -2,9 +2,9 @@
 /*
  * The heap library's parts. It may be entered before its constructor, after exit has begun, on a
  * tiny stack, in a sandbox and under any lock. So it allocates nothing, keeps no descriptor, has no
- * thread, and makes system calls only as a process starts or starts another. It makes them
- * directly: they are then neither cancellation points nor someone else's wrappers, and leave errno
- * alone.
+ * thread, and makes system calls only to wait, or as a process starts or starts another. It makes
+ * them directly: they are then neither cancellation points nor someone else's wrappers, and leave
+ * errno alone.
  */
 #pragma once
 
@@ -181,7 +181,7 @@ int symbols_unload(int (*unload)(void *handle), void *handle);
 
 /* Whether the program has put on a seccomp filter, after which any system call may kill it. */
 bool is_sandboxed(void);
-/* Lets a short time pass, unless the word changes first. */
+/* Spins briefly and then, unless sandboxed, sleeps. Returns early if the word changes. */
 void await_change(void *word, uint32_t seen, long most_nanoseconds);
 void sandbox_start(void);
 
@@ -216,13 +216,13 @@ bool channel_ask(enum heap_event_kind question, uintptr_t address);
 
 /* ---- mappings.c ---- */
 
-/* Makes system calls. */
+/* Sends every mapping of code. Makes system calls. */
 void mappings_send_all(void);
 /* Whether there is code at the address, which is in that file. sepctl learns its mapping first. */
 bool mappings_cover(uintptr_t address, struct loaded_file file);
 /* Where the mapping that holds the address starts, or 0. */
 uintptr_t mappings_start_of(uintptr_t address);
-/* True if any code has gone. */
+/* Forgets the mappings of libraries that were unloaded. True if there were any. */
 bool mappings_drop_unloaded(void);
 
 /* ---- cfi.c ---- */
@@ -272,7 +272,10 @@ static inline size_t watch_bucket(const void *block)
 	return (uintptr_t)block / 512 % WATCH_BUCKETS;
 }
 
-/* These two are all that most calls cost when sampling. A request counts one byte extra. */
+/*
+ * Whether a call need not be recorded: these two are all that most calls cost when sampling. A
+ * request counts one byte extra, so that empty ones are sampled too.
+ */
 static inline bool skips_allocation(size_t size)
 {
 	uint64_t countdown = self.countdown;
@@ -314,23 +317,12 @@ void track_resize_end(const struct resize *resize, bool freed);
 
 /* ---- patch.c ---- */
 
-struct hook {
-	uintptr_t (*original)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
-	struct heap_signature signature;
-};
-
-extern struct hook hooks[2 * HEAP_MOST_HOOKS];
-void hook_entry(void);
-
-/* Call once the channel is ready, while there is one thread. */
-void patch_allocators(void);
-
-/* ---- sanitizer.c ---- */
+/* Call once the channel is ready, while there is one thread. Returns 0, or an error number. */
+int patch_allocators(void);
 
 /* A sanitizer's allocator reports its own work, and every call is passed to it untouched. */
 extern bool sanitized;
 void sanitizer_start(void);
-void sanitizer_listen(int (*install)(void *on_malloc, void *on_free));
 
 /* ---- environment.c ---- */
 
@@ -341,25 +333,16 @@ const char *environment_hide(void);
 size_t environment_copy_size(char *const given[]);
 /* Copies an environment into `room`: with sepctl's variables if `profiled`, otherwise without. */
 char **environment_copy(char *const given[], bool profiled, void *room);
-/* Whether a program that is started now, with that environment, would find and want this library.
- */
+/* Whether a program that starts now, with that environment, would find and want this library. */
 bool environment_allows_library(char *const given[]);
 /* The first value of a variable, which is named with its "=", or NULL. */
 const char *environment_value(char *const given[], const char *prefix);
 
-/* Puts the variables into `environ`, for libc's own launches. If true, they must be taken back. */
-bool environment_lend(void);
-void environment_take_back(void);
+/* Puts the variables into `environ`, for libc's own launches. If true, conceal must follow. */
+bool environment_expose(void);
+void environment_conceal(void);
+/* Conceals them in a child that was forked meanwhile. */
 void environment_after_fork(void);
-
-/* ---- loadable.c ---- */
-
-/*
- * Whether executing a file runs a dynamic linker that takes this library in silence. The file is
- * named as for execveat, or as for execvp.
- */
-bool is_loadable(int directory, const char *path, char *const words[]);
-bool is_loadable_by_name(const char *name, char *const words[]);
 
 /* ---- start.c ---- */
 

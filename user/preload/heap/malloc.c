@@ -80,15 +80,12 @@ static inline void *leave(bool entered, void *block, size_t size)
 		leave(entered_, call, size); \
 	}))
 
-/* The common functions keep their slow halves apart, so that the quick halves need no frame. */
+#define SAMPLED(call, size) (skips_allocation(size) ? call : RECORDED(call, size))
+
+/* malloc and free keep their slow halves apart, so that the quick halves need no frame. */
 static __attribute__((noinline, flatten)) void *recorded_malloc(size_t size)
 {
 	return RECORDED(next.malloc(size), size);
-}
-
-static __attribute__((noinline)) void *recorded_calloc(size_t count, size_t size)
-{
-	return RECORDED(next.calloc(count, size), count * size);
 }
 
 static inline void record_free(void *block)
@@ -144,9 +141,7 @@ void heap_free(void *block)
 
 void *heap_allocate_aligned(size_t alignment, size_t size)
 {
-	if (skips_allocation(size))
-		return next.memalign(alignment, size);
-	return RECORDED(next.memalign(alignment, size), size);
+	return SAMPLED(next.memalign(alignment, size), size);
 }
 
 static void *heap_resize(void *block, size_t size)
@@ -166,8 +161,7 @@ EXPORT void *memalign(size_t alignment, size_t size)
 
 EXPORT void *calloc(size_t count, size_t size)
 {
-	return skips_allocation(count * size) ? next.calloc(count, size)
-					      : recorded_calloc(count, size);
+	return SAMPLED(next.calloc(count, size), count * size);
 }
 
 EXPORT void *reallocarray(void *block, size_t count, size_t size)
@@ -207,19 +201,17 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
-	if (skips_allocation(size))
-		return next.aligned_alloc(alignment, size);
-	return RECORDED(next.aligned_alloc(alignment, size), size);
+	return SAMPLED(next.aligned_alloc(alignment, size), size);
 }
 
 EXPORT void *valloc(size_t size)
 {
-	return skips_allocation(size) ? next.valloc(size) : RECORDED(next.valloc(size), size);
+	return SAMPLED(next.valloc(size), size);
 }
 
 EXPORT void *pvalloc(size_t size)
 {
-	return skips_allocation(size) ? next.pvalloc(size) : RECORDED(next.pvalloc(size), size);
+	return SAMPLED(next.pvalloc(size), size);
 }
 
 /* No header declares these. */

@@ -2,7 +2,7 @@
 /*
  * Sees to it that sepctl knows where code is mapped before it is sent an address there. A process
  * that connects sends its own list, since it may be gone by the time sepctl looks. Later it may
- * make no system call, so it asks sepctl to look, and waits.
+ * be in a sandbox, so it asks sepctl to look, and waits.
  */
 #include <fcntl.h>
 #include <string.h>
@@ -118,8 +118,7 @@ uintptr_t mappings_start_of(uintptr_t address)
 	return start;
 }
 
-/* The lock is not held meanwhile, since an old glibc takes one of its own, under which it
- * allocates. */
+/* Call without the lock: an old glibc takes one of its own here, and allocates under that. */
 static bool has_gone(const struct mapping *mapping)
 {
 	return mapping->range.end &&

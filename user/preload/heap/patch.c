@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: MIT
 /*
- * An allocator inside the executable is called without the dynamic linker, so its functions get a
- * jump to hook_entry. sepctl, which can read symbols and instructions, says where and how.
+ * Allocators that preloading does not reach. One inside the executable is called without the
+ * dynamic linker, so its functions get a jump to hook_entry; sepctl, which can read symbols and
+ * instructions, says where and how. A sanitizer's reports its own work.
  */
+#ifndef __clang__
+#pragma GCC target("general-regs-only") /* hook_skip runs before the vector registers are saved */
+#endif
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/stat.h>
+#include <unwind.h>
 
 #include "preload/heap/library.h"
 
@@ -22,8 +26,211 @@ struct stub {
 	} way_in;
 };
 
-struct hook hooks[2 * HEAP_MOST_HOOKS];
+struct hook {
+	uintptr_t (*original)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+	struct heap_signature signature;
+};
+
+static struct hook hooks[2 * HEAP_MOST_HOOKS];
 static unsigned hook_count;
+
+void hook_entry(void);
+
+#define FOR_ASSEMBLY __attribute__((used))
+
+struct registers {
+	uintptr_t arguments[6], result;
+};
+
+bool hook_skip(unsigned number, struct registers *registers);
+void hook_record(unsigned number, struct registers *registers);
+_Unwind_Reason_Code hook_abandoned(int version, _Unwind_Action actions);
+
+static inline uintptr_t argument(const struct registers *registers, unsigned number,
+				 uintptr_t otherwise)
+{
+	return number ? registers->arguments[number - 1] : otherwise;
+}
+
+static inline size_t size_of(const struct hook *hook, const struct registers *registers)
+{
+	size_t size;
+
+	return __builtin_mul_overflow(argument(registers, hook->signature.count, 1),
+				      argument(registers, hook->signature.size, 0), &size)
+		       ? SIZE_MAX
+		       : size;
+}
+
+static inline void *old_block(const struct hook *hook, const struct registers *registers)
+{
+	return (void *)argument(registers, hook->signature.block, 0);
+}
+
+/* With that countdown for the requests that the function makes in turn. */
+static inline void call_original(const struct hook *hook, struct registers *registers,
+				 uint64_t countdown)
+{
+	const uintptr_t *words = registers->arguments;
+	uint64_t outer = self.countdown;
+
+	if (!hook->signature.size) {
+		hook->original(words[0], words[1], words[2], words[3], words[4], words[5]);
+		return;
+	}
+	self.countdown = countdown;
+	registers->result =
+		hook->original(words[0], words[1], words[2], words[3], words[4], words[5]);
+	self.countdown = outer;
+}
+
+/* `last` may be the same block without its header, and so still be temporary. */
+static inline void call_free(const struct hook *hook, struct registers *registers, uintptr_t last)
+{
+	self.last_block = last;
+	call_original(hook, registers, 0);
+	self.last_block = 0;
+}
+
+/* Makes the call, and is true, if there is nothing to record. */
+FOR_ASSEMBLY bool hook_skip(unsigned number, struct registers *registers)
+{
+	const struct hook *hook = &hooks[number];
+	uintptr_t last = self.last_block;
+
+	if (hook->signature.block && !skips_free(old_block(hook, registers)))
+		return false;
+	if (!hook->signature.size)
+		call_free(hook, registers, last);
+	else if (skips_allocation(size_of(hook, registers)))
+		call_original(hook, registers, UINT64_MAX);
+	else
+		return false;
+	return true;
+}
+
+/*
+ * A function that only puts a header on one of malloc's blocks is recorded at malloc's address.
+ * The compiler may have inlined its counterpart, and then that is the only free to be seen.
+ */
+static void *without_header(char *block, size_t size)
+{
+	enum { LONGEST_TRAILER = 128 };
+	size_t offset = block - (char *)self.inner.block;
+
+	if (!self.inner.block || offset > self.inner.size ||
+	    self.inner.size > size + 2 * offset + LONGEST_TRAILER)
+		return block;
+	return self.inner.block;
+}
+
+static void *new_block(const struct hook *hook, const struct registers *registers)
+{
+	if (!hook->signature.result)
+		return (void *)registers->result;
+	return (int)registers->result ? NULL
+				      : *(void **)argument(registers, hook->signature.result, 0);
+}
+
+static void record_request(const struct hook *hook, struct registers *registers)
+{
+	size_t size = size_of(hook, registers);
+	bool skipped = skips_allocation(size), was_hooked = self.hooked;
+	struct resize resize;
+
+	self.busy = true;
+	track_resize_begin(&resize, old_block(hook, registers));
+	self.busy = false;
+	self.hooked = true;
+	self.inner.block = NULL;
+	call_original(hook, registers, 0);
+	self.hooked = was_hooked;
+
+	void *block = new_block(hook, registers);
+
+	self.busy = true;
+	track_resize_end(&resize, block || !size);
+	if (!skipped)
+		track_allocation(block ? without_header(block, size) : NULL, size);
+	self.busy = false;
+}
+
+/*
+ * Patched functions call each other, and malloc, so only the outermost request counts. Frees count
+ * at any depth: a second free of a block means nothing.
+ */
+FOR_ASSEMBLY void hook_record(unsigned number, struct registers *registers)
+{
+	const struct hook *hook = &hooks[number];
+	void *block = old_block(hook, registers);
+
+	if (self.busy) {
+		call_original(hook, registers, UINT64_MAX);
+	} else if (hook->signature.size) {
+		record_request(hook, registers);
+	} else {
+		uintptr_t last = self.last_block;
+
+		self.busy = true;
+		track_free(block);
+		self.busy = false;
+		call_free(hook, registers, last);
+	}
+}
+
+/*
+ * hook_entry's personality, called when std::bad_alloc passes through. A cleanup would need the
+ * unwinder that is throwing, which this library is not linked with.
+ */
+FOR_ASSEMBLY _Unwind_Reason_Code hook_abandoned(int version, _Unwind_Action actions)
+{
+	if (actions & _UA_CLEANUP_PHASE) {
+		self.hooked = false;
+		self.random = self.countdown = 0;
+	}
+	return _URC_CONTINUE_UNWIND;
+}
+
+bool sanitized;
+
+/* The thread's own countdown stays 0, so that the library's malloc counts nothing. */
+static void allocated(void *block, size_t size)
+{
+	if (!enter())
+		return;
+	self.countdown = self.sanitizer_countdown;
+	if (!skips_allocation(size))
+		track_allocation(block, size);
+	self.sanitizer_countdown = self.countdown;
+	self.countdown = 0;
+	self.busy = false;
+}
+
+static void freed(void *block)
+{
+	if (!enter())
+		return;
+	self.countdown = self.sanitizer_countdown;
+	track_free(block);
+	self.countdown = 0;
+	self.busy = false;
+}
+
+/* A sanitizer judges a call by its caller, so nothing may stand between the two. */
+static void sanitizer_listen(int (*install)(void *on_malloc, void *on_free))
+{
+	sanitized = true;
+	install(allocated, freed);
+}
+
+void sanitizer_start(void)
+{
+	if (!first_symbol(SANITIZER_HOOKS) || !first_symbol(SANITIZER_SIZE))
+		return;
+	sanitizer_listen(first_symbol(SANITIZER_HOOKS));
+	/* ASan's library refuses to start unless it is the first that has a name. */
+	symbols_unlist_library();
+}
 
 /* Below the file, since the program's break grows above it. */
 static struct stub *map_near(uintptr_t address, size_t size)
@@ -39,7 +246,7 @@ static struct stub *map_near(uintptr_t address, size_t size)
 	return NULL;
 }
 
-/* This and the next two return 0, or an error number. */
+/* This and the rest return 0, or an error number. */
 static int fill_stub(struct stub *stub, const struct heap_hook *wanted)
 {
 	const struct detour *detour = &wanted->detour;
@@ -95,46 +302,23 @@ static int install(const struct heap_hook *wanted, unsigned count)
 	return failure;
 }
 
-/* Patches the file that has code at `address`. True if sepctl found nothing to patch. */
-static bool patch_file(uintptr_t address, enum heap_event_kind question)
+/* Patches the file that has code at `address`. */
+static int patch_file(uintptr_t address, enum heap_event_kind question)
 {
 	const struct heap_answer *answer = &process->ring->answer;
 
 	if (!channel_ask(question, address))
-		return false;
-	if (answer->sanitizer_hooks) {
-		sanitizer_listen((void *)answer->sanitizer_hooks);
-		return false;
-	}
-
-	int failure = answer->count ? install(answer->hooks, answer->count) : 0;
-
-	if (failure)
-		channel_put(channel_tickets(1), HEAP_NOT_PATCHED,
-			    (struct heap_event){ .block = { failure } });
-	return !answer->count;
-}
-
-/* What tells the executable from others; 0 if that is not known. */
-static uint64_t program_identity(void)
-{
-	struct stat file = { 0 };
-
-	/* With no base, the dynamic linker is itself the executable. */
-	if (!getauxval(AT_BASE) || KERNEL(stat, "/proc/self/exe", &file))
 		return 0;
-	return hash_step(hash_step(hash_step(file.st_dev, file.st_ino), file.st_ctim.tv_sec),
-			 file.st_ctim.tv_nsec);
+	if (answer->sanitizer_hooks)
+		sanitizer_listen((void *)answer->sanitizer_hooks);
+	return answer->count ? install(answer->hooks, answer->count) : 0;
 }
 
-void patch_allocators(void)
+int patch_allocators(void)
 {
-	uint64_t identity = program_identity();
-	uint64_t *plain = &header->plain_programs[identity % HEAP_PLAIN_PROGRAMS];
+	int failure = patch_file(getauxval(AT_ENTRY), HEAP_ASK_PROGRAM);
 
-	if ((!identity || __atomic_load_n(plain, __ATOMIC_RELAXED) != identity) &&
-	    patch_file(getauxval(AT_ENTRY), HEAP_ASK_PROGRAM))
-		__atomic_store_n(plain, identity, __ATOMIC_RELAXED);
-	if (!next_is_libc("malloc"))
-		patch_file((uintptr_t)next_symbol("malloc"), HEAP_ASK_LIBRARY);
+	if (next_is_libc("malloc"))
+		return failure;
+	return patch_file((uintptr_t)next_symbol("malloc"), HEAP_ASK_LIBRARY) ?: failure;
 }

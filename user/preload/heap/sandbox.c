@@ -72,8 +72,7 @@ static inline bool is_watched(long number, long first)
 	       (number == SYS_prctl && ((int)first == PR_SET_SECCOMP || (int)first == PR_SET_NAME));
 }
 
-/* Defined with the most words that they take, so that they can hand on with a jump, as clone needs.
- */
+/* Defined with all the words that they take, so as to hand on with a jump, as clone needs. */
 EXPORT int own_prctl(long option, long b, long c, long d, long e) __asm__("prctl");
 EXPORT long own_syscall(long number, long a, long b, long c, long d, long e,
 			long f) __asm__("syscall");

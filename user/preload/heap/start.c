@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Sets the library up, and follows what the program does to its libraries and its threads' names.
- */
+/* Sets the library up, and follows the program's changes to its libraries and threads' names. */
 #include <dlfcn.h>
 
 #include "preload/heap/library.h"
@@ -56,8 +55,12 @@ __attribute__((noinline)) void library_start(void)
 	symbols_unlock_libc(false);
 	if (channel_ready()) {
 		channel_put(channel_tickets(1), HEAP_LAUNCHED, (struct heap_event){ 0 });
-		if (!sanitized)
-			patch_allocators();
+
+		int failure = sanitized ? 0 : patch_allocators();
+
+		if (failure)
+			channel_put(channel_tickets(1), HEAP_NOT_PATCHED,
+				    (struct heap_event){ .block.address = failure });
 	}
 
 	int (*at_fork)(void *before, void *in_parent, void *in_child, void *library) =

@@ -72,8 +72,7 @@ static Elf64_Sym *symbol_in(const struct link_map *file, const char *name)
 	for (const char *letter = name; *letter; letter++)
 		hash = hash * 33 + *letter;
 
-	/* The counts of buckets, unhashed symbols and filter words; a shift; filter, buckets,
-	 * chains. */
+	/* Four words (buckets, unhashed symbols, filter words, a shift), then those arrays. */
 	const uint32_t *buckets = gnu + 4 + 2 * (size_t)gnu[2], *chains = buckets + gnu[0] - gnu[1];
 
 	for (uint32_t index = buckets[hash % gnu[0]]; index;

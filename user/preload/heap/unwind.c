@@ -134,8 +134,7 @@ static inline __attribute__((always_inline)) struct walk walk_stack(uintptr_t *f
 			return walk;
 		if (unlikely(rule.kind != RULE_FROM_SP && rule.kind != RULE_FROM_BP)) {
 			if (step_rarely(&at, rule, top)) {
-				/* An interrupted instruction is looked up itself, not the one
-				 * before. */
+				/* An interrupted address is no return address. */
 				rule = rule_at(state, (at.address & ~HEAP_INTERRUPTED) +
 							      (rule.kind == RULE_SIGNAL));
 				continue;
