@@ -19,7 +19,6 @@ void setting_list_add(setting_list *list, const char *path, const char *value);
 void setting_list_free(setting_list *list);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(setting_list, setting_list_free)
 
-#define saved_settings loan /* Shim. */
 struct saved_settings;
 
 /*
@@ -42,5 +41,3 @@ void settings_recover(void);
  * Sets *saved, or leaves it NULL if the watchdog is off. Restore it only after the PMU is released.
  */
 bool watchdog_suspend(struct saved_settings **saved, GError **error);
-
-#define settings_return settings_restore /* Shim. */

@@ -1,2 +1,0 @@
-/* Shim. */
-#include "machine/settings.h"
