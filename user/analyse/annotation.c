@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "profile/frames.h"
 #include "resolve/sources.h"
 
 /* One recording's contribution to an annotation. */
@@ -126,7 +127,7 @@ static void add_instruction(struct builder *builder, uint64_t address,
 		row.file = file_for(builder, scope->file);
 		row.line = scope->line;
 	}
-	if (scope->inlined_at)
+	if (scope_is_inlined(builder->recording, scope_row))
 		row.inlined = recording_text(builder->recording,
 					     builder->names->functions.items[scope->function].name);
 	array_push(&builder->annotation->instructions, row);
@@ -325,7 +326,7 @@ static gboolean same_label(gconstpointer a, gconstpointer b)
 static const char *label_at(const struct annotation *annotation, uint32_t n, uint32_t function,
 			    uint64_t address)
 {
-	struct recording *recording = annotator_recording(annotation->annotator, n);
+	const struct recording *recording = annotator_recording(annotation->annotator, n);
 	GHashTable **labels = &annotation->annotator->labels.items[n];
 	struct label key = { address, recording->names.functions.items[function].module };
 

@@ -34,8 +34,8 @@ struct annotator {
 	struct decoder *decoders[2];
 };
 
-struct annotator *annotator_new(struct recording *const *recordings, unsigned count,
-				const struct filter *filter, GError **error);
+/* NULL if the samples are damaged. */
+struct annotator *annotator_new(const struct profile *profile, GError **error);
 void annotator_free(struct annotator *annotator);
 typedef struct annotator annotator_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(annotator_t, annotator_free)
@@ -100,7 +100,8 @@ static inline const struct tally *annotation_tallies(const struct annotation *an
 	return &annotation->tallies.items[tallies];
 }
 
-static inline struct recording *annotator_recording(const struct annotator *annotator, uint32_t n)
+static inline const struct recording *annotator_recording(const struct annotator *annotator,
+							  uint32_t n)
 {
 	return annotator->censuses.items[n].recording;
 }

@@ -3,6 +3,7 @@
 #include "analyse/annotation.h"
 #include "base/name.h"
 #include "profile/filter.h"
+#include "profile/identity.h"
 
 static void add_columns(struct annotator *annotator, uint32_t n, const struct filter *filter)
 {
@@ -39,30 +40,37 @@ static bool has_samples(const struct census *census, uint32_t function)
 	return false;
 }
 
-/*
- * Two builds of a program are often in different directories, so only last parts are compared.
- * Namesakes pair off in order. A function without a name pairs only with one at its address.
- */
-static char *key_of(const struct recording *recording, const struct function *function,
-		    GHashTable *namesakes)
-{
-	const char *module =
-		recording_text(recording, recording->modules.items[function->module].path);
-	char *name = g_strdup_printf("%s\n%s\n%s\n%u", recording_text(recording, function->name),
-				     basename(module),
-				     basename(recording_text(recording, function->file)),
-				     function->name ? 0 : function->line);
-	unsigned earlier = GPOINTER_TO_UINT(g_hash_table_lookup(namesakes, name));
-	char *key = g_strdup_printf("%s\n%u", name, earlier);
+/* One function may be several in a build: overloads, or clones. Those pair off in order. */
+struct pairing {
+	uint32_t identity, address; /* the address of one without a name */
+	uint32_t name; /* in full; a string of the identities */
+	uint32_t ordinal;
+};
 
-	g_hash_table_insert(namesakes, name, GUINT_TO_POINTER(earlier + 1));
-	return key;
+typedef TABLE(struct pairing) pairing_table;
+
+/* The position in `known` of a function of recording `n`, which is added if it is new. */
+static uint32_t pair_off(const struct annotator *annotator, struct identities *identities,
+			 pairing_table *known, uint32_t n, uint32_t row)
+{
+	const struct recording *recording = annotator_recording(annotator, n);
+	const struct function *function = &recording->names.functions.items[row];
+	struct pairing key = { .identity = identity_across_builds(identities, n, row, 0),
+			       .address = function->name ? 0 : function->line,
+			       .name = pool_intern(&identities->strings,
+						   recording_text(recording, function->name)) };
+
+	for (;; key.ordinal++) {
+		uint32_t at = table_intern(known, key);
+
+		if (at == annotator->subjects.count || !annotator->subjects.items[at].functions[n])
+			return at;
+	}
 }
 
-static void add_subjects(struct annotator *annotator, GHashTable *known, uint32_t n)
+static void add_subjects(struct annotator *annotator, struct identities *identities,
+			 pairing_table *known, uint32_t n)
 {
-	g_autoptr(GHashTable) namesakes =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	const struct recording *recording = annotator_recording(annotator, n);
 
 	for (uint32_t row = 1; row < recording->names.functions.count; row++) {
@@ -72,10 +80,9 @@ static void add_subjects(struct annotator *annotator, GHashTable *known, uint32_
 		if (!has_samples(&annotator->censuses.items[n], row))
 			continue;
 
-		char *key = key_of(recording, function, namesakes);
-		uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(known, key));
+		uint32_t number = pair_off(annotator, identities, known, n, row);
 
-		if (!number) {
+		if (number == annotator->subjects.count) {
 			array_push(
 				&annotator->subjects,
 				(struct subject){ recording_text(recording, function->name),
@@ -88,10 +95,9 @@ static void add_subjects(struct annotator *annotator, GHashTable *known, uint32_
 			added->label = function->name
 					       ? g_strdup(added->name)
 					       : name_stand_in(added->module, function->line);
-			number = annotator->subjects.count;
 		}
-		g_hash_table_insert(known, key, GUINT_TO_POINTER(number));
-		annotator->subjects.items[number - 1].functions[n] = row;
+
+		annotator->subjects.items[number].functions[n] = row;
 	}
 }
 
@@ -119,31 +125,36 @@ static int heaviest_first(const void *a, const void *b)
 	return COMPARE(second->rank, first->rank) ?: strcmp(first->name, second->name);
 }
 
-static void list_subjects(struct annotator *annotator)
+static bool list_subjects(struct annotator *annotator, const struct profile *profile,
+			  GError **error)
 {
-	g_autoptr(GHashTable) known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	struct identities identities;
+	pairing_table known = { 0 };
+	bool read = identities_init(&identities, profile, error);
 
 	for (uint32_t n = 0; n < annotator->censuses.count; n++)
-		add_subjects(annotator, known, n);
+		add_subjects(annotator, &identities, &known, n);
+	identities_free(&identities);
+	table_free(&known);
 	for_each(subject, &annotator->subjects)
 		weigh_subject(annotator, subject);
 	array_sort(&annotator->subjects, heaviest_first);
+	return read;
 }
 
-struct annotator *annotator_new(struct recording *const *recordings, unsigned count,
-				const struct filter *filter, GError **error)
+struct annotator *annotator_new(const struct profile *profile, GError **error)
 {
 	g_autoptr(annotator_t) annotator = g_new0(struct annotator, 1);
 
-	array_resize(&annotator->labels, count);
-	for (unsigned n = 0; n < count; n++) {
+	array_resize(&annotator->labels, profile->runs.count);
+	for (unsigned n = 0; n < profile->runs.count; n++) {
 		array_resize(&annotator->censuses, n + 1);
-		if (!census_take(array_last(&annotator->censuses), recordings[n], filter, error))
+		if (!census_take(array_last(&annotator->censuses), &profile->runs.items[n],
+				 profile->filter, error))
 			return NULL;
-		add_columns(annotator, n, filter);
+		add_columns(annotator, n, profile->filter);
 	}
-	list_subjects(annotator);
-	return g_steal_pointer(&annotator);
+	return list_subjects(annotator, profile, error) ? g_steal_pointer(&annotator) : NULL;
 }
 
 void annotator_free(struct annotator *annotator)
@@ -184,7 +195,7 @@ static bool is_chosen(const struct census *census, uint32_t function, const bool
 			return true;
 	for (uint32_t row = census->locations.first[function]; inlined && row;
 	     row = census->locations.next[row])
-		if (place_is_chosen(names, &names->places.items[row], chosen))
+		if (location_is_chosen(census->recording, row, chosen))
 			return true;
 	return chosen[names->functions.items[function].name];
 }

@@ -5,30 +5,30 @@
 #include "analyse/callers.h"
 #include "base/name.h"
 
-/* A flag for each routine, by the closest way in which any name matches. NULL if none does. */
-static bool *choose_routines(const struct stacks *stacks, const char *wanted)
+/* A flag for each function, by the closest way in which any name matches. NULL if none does. */
+static bool *choose_functions(const struct stacks *stacks, const char *wanted)
 {
-	g_autofree uint8_t *fits = g_new0(uint8_t, stacks->routines.count);
+	g_autofree uint8_t *fits = g_new0(uint8_t, stacks->functions.count);
 	enum name_fit best = NAME_DIFFERS;
 
-	for (uint32_t row = 1; row < stacks->routines.count; row++) {
-		const struct routine *routine = &stacks->routines.items[row];
+	for (uint32_t row = 1; row < stacks->functions.count; row++) {
+		const struct function_id *function = &stacks->functions.items[row];
 		g_autofree char *stand_in =
-			!routine->name && routine->line
-				? name_stand_in(pool_text(&stacks->strings, routine->module),
-						routine->line)
+			!function->name && function->line
+				? name_stand_in(pool_text(&stacks->strings, function->module),
+						function->line)
 				: NULL;
 
 		fits[row] =
-			name_fit(wanted, stand_in ?: pool_text(&stacks->strings, routine->name));
+			name_fit(wanted, stand_in ?: pool_text(&stacks->strings, function->name));
 		best = MAX(best, fits[row]);
 	}
 	if (best == NAME_DIFFERS)
 		return NULL;
 
-	bool *chosen = g_new(bool, stacks->routines.count);
+	bool *chosen = g_new(bool, stacks->functions.count);
 
-	for (uint32_t row = 0; row < stacks->routines.count; row++)
+	for (uint32_t row = 0; row < stacks->functions.count; row++)
 		chosen[row] = name_fits_best(fits[row], best);
 	return chosen;
 }
@@ -37,7 +37,7 @@ static struct tree_row row_of(const struct share *share, uint32_t parent)
 {
 	return (struct tree_row){ .parent = parent,
 				  .depth = !!parent,
-				  .routine = share->routine,
+				  .function = share->function,
 				  .inlined = share->inlined,
 				  .file = share->file,
 				  .line = share->line,
@@ -50,9 +50,9 @@ static void list_neighbours(const struct call_view *view, const struct weighed_s
 			    struct call_section *section)
 {
 	uint32_t parent = section->tree.rows.count - 1;
-	uint32_t routine = section->tree.rows.items[parent].routine;
-	share_list shares = view->kind == VIEW_CALLERS ? shares_of_callers(weighed, routine)
-						       : shares_of_callees(weighed, routine);
+	uint32_t function = section->tree.rows.items[parent].function;
+	share_list shares = view->kind == VIEW_CALLERS ? shares_of_callers(weighed, function)
+						       : shares_of_callees(weighed, function);
 	uint32_t shown = MIN(shares.count, view->most_rows ?: UINT32_MAX);
 
 	for (uint32_t i = 0; i < shown; i++)
@@ -69,7 +69,7 @@ static void list_functions(const struct call_view *view, const struct weighed_st
 
 	array_push(&section->tree.rows, (struct tree_row){ .total = weighed->total[0] });
 	for_each(share, &shares) {
-		if (chosen && !chosen[share->routine])
+		if (chosen && !chosen[share->function])
 			continue;
 		if (view->most_rows && shown++ >= view->most_rows) {
 			section->rows_left_out++;
@@ -133,7 +133,7 @@ static void fill_section(const struct call_view *view, const struct weighed_stac
 bool call_view_build(const struct call_view *view, const struct stacks *stacks,
 		     call_sections *sections, GError **error)
 {
-	g_autofree bool *chosen = view->function ? choose_routines(stacks, view->function) : NULL;
+	g_autofree bool *chosen = view->function ? choose_functions(stacks, view->function) : NULL;
 
 	if (view->function && !chosen)
 		return fail(

@@ -5,7 +5,7 @@ enum relation { EVERY_FUNCTION, CALLERS, CALLEES };
 struct tally {
 	const struct weighed_stacks *weighed;
 	enum relation relation;
-	uint32_t routine;
+	uint32_t function;
 	TABLE(struct share) shares;
 	ARRAY(uint32_t) open; /* for each share, how many nodes on the way down belong to it */
 	ARRAY(uint32_t) way; /* the share of each node on the way down */
@@ -20,11 +20,11 @@ static uint32_t share_of(struct tally *tally, uint32_t node)
 	bool upwards = tally->relation == CALLERS;
 
 	if (tally->relation == EVERY_FUNCTION)
-		return callee->routine;
-	if ((upwards ? callee : caller)->routine != tally->routine || !caller->routine)
+		return callee->function;
+	if ((upwards ? callee : caller)->function != tally->function || !caller->function)
 		return 0;
 
-	struct share share = { (upwards ? caller : callee)->routine, caller->file, caller->line,
+	struct share share = { (upwards ? caller : callee)->function, caller->file, caller->line,
 			       callee->inlined };
 
 	return table_intern_key(&tally->shares, &share, offsetof(struct share, self));
@@ -62,22 +62,22 @@ static int compare_shares(const void *left, const void *right)
 	const struct share *a = left, *b = right;
 
 	return COMPARE(b->total.weight, a->total.weight) ?:
-	       COMPARE(b->self.weight, a->self.weight) ?: COMPARE(a->routine, b->routine) ?: COMPARE(a->line, b->line);
+	       COMPARE(b->self.weight, a->self.weight) ?: COMPARE(a->function, b->function) ?: COMPARE(a->line, b->line);
 }
 
 static share_list sum_shares(const struct weighed_stacks *weighed, enum relation relation,
-			     uint32_t routine)
+			     uint32_t function)
 {
-	struct tally tally = { weighed, relation, routine };
+	struct tally tally = { weighed, relation, function };
 	share_list list = { 0 };
 
 	array_resize(&tally.shares,
-		     relation == EVERY_FUNCTION ? weighed->stacks->routines.count : 1);
+		     relation == EVERY_FUNCTION ? weighed->stacks->functions.count : 1);
 	for (uint32_t row = 0; row < tally.shares.count; row++)
-		tally.shares.items[row].routine = row;
+		tally.shares.items[row].function = row;
 	visit_nodes(&tally);
 	for_each(share, &tally.shares)
-		if (share->routine && !total_is_empty(share->total))
+		if (share->function && !total_is_empty(share->total))
 			array_push(&list, *share);
 	array_sort(&list, compare_shares);
 	table_free(&tally.shares);
@@ -91,12 +91,12 @@ share_list shares_of_functions(const struct weighed_stacks *weighed)
 	return sum_shares(weighed, EVERY_FUNCTION, 0);
 }
 
-share_list shares_of_callers(const struct weighed_stacks *weighed, uint32_t routine)
+share_list shares_of_callers(const struct weighed_stacks *weighed, uint32_t function)
 {
-	return sum_shares(weighed, CALLERS, routine);
+	return sum_shares(weighed, CALLERS, function);
 }
 
-share_list shares_of_callees(const struct weighed_stacks *weighed, uint32_t routine)
+share_list shares_of_callees(const struct weighed_stacks *weighed, uint32_t function)
 {
-	return sum_shares(weighed, CALLEES, routine);
+	return sum_shares(weighed, CALLEES, function);
 }

@@ -7,7 +7,7 @@
 #include "profile/stacks.h"
 
 struct share {
-	uint32_t routine;
+	uint32_t function;
 	uint32_t file, line; /* of the call */
 	uint32_t inlined; /* the call was */
 	struct total self, total;
@@ -18,5 +18,5 @@ typedef ARRAY(struct share) share_list;
 
 share_list shares_of_functions(const struct weighed_stacks *weighed);
 /* `self` is what fell in the called function itself. */
-share_list shares_of_callers(const struct weighed_stacks *weighed, uint32_t routine);
-share_list shares_of_callees(const struct weighed_stacks *weighed, uint32_t routine);
+share_list shares_of_callers(const struct weighed_stacks *weighed, uint32_t function);
+share_list shares_of_callees(const struct weighed_stacks *weighed, uint32_t function);

@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-#include "base/memory.h"
+#include "profile/frames.h"
 
 /* The samples that share a stack and an instruction, which are walked once for all of them. */
 struct path {
@@ -12,6 +12,7 @@ struct path {
 
 struct counter {
 	struct census *census;
+	struct run *run;
 	uint32_t width;
 	TABLE(struct path) paths;
 	uint32_t *main_blame; /* for each point, the location that has nearly all of it, or 0 */
@@ -29,17 +30,12 @@ void tally_add(struct tally *sum, const struct tally *more)
 	sum->doubtful += more->doubtful;
 }
 
-static struct total total_of(const struct hit *hit)
-{
-	return (struct total){ hit->sample.count, hit->sample.weight };
-}
-
 static void count_raw(void *context, const struct hit *hit)
 {
 	struct counter *counter = context;
 	size_t cell = (size_t)hit->location * counter->width + hit->event_type;
 
-	total_add(&counter->census->of_location[cell].raw, total_of(hit));
+	total_add(&counter->census->of_location[cell].raw, hit_total(hit));
 }
 
 static uint32_t function_of_place(const struct names *names, const struct place *place)
@@ -61,28 +57,21 @@ static void include_frame(const struct counter *counter, uint32_t location, cons
 	struct census *census = counter->census;
 	const struct names *names = &census->recording->names;
 	const struct place *place = &names->places.items[location];
+	struct frame frames[MOST_INLINE_DEPTH];
 
 	include_once(counter, census->of_location, counter->location_stamps, location, path);
 	include_once(counter, census->of_function, counter->function_stamps,
 		     function_of_place(names, place), path);
-	for (uint32_t scope = place->scope; scope; scope = names->scopes.items[scope].inlined_at)
+	for (unsigned n = frames_at(census->recording, location, frames); n--;)
 		include_once(counter, census->of_line, counter->line_stamps,
-			     census->line_of_scope[scope], path);
+			     census->line_of_scope[frames[n].scope], path);
 }
 
 static void include_path(struct counter *counter, const struct path *path)
 {
-	const struct call *calls = counter->census->recording->calls.items;
-
 	counter->stamp++;
 	include_frame(counter, path->location, path);
-	for (uint32_t call = path->stack; call; call = calls[call].caller)
-		include_frame(counter, calls[call].location, path);
-}
-
-static bool has_stacks(const struct census *census)
-{
-	return census->recording->calls.count > 1;
+	for_each_call(call, counter->run, path->stack) include_frame(counter, call->location, path);
 }
 
 static void add_path(struct counter *counter, const struct hit *hit)
@@ -90,7 +79,7 @@ static void add_path(struct counter *counter, const struct hit *hit)
 	struct path path = { hit->sample.stack, hit->location, hit->event_type };
 	uint32_t row = table_intern_key(&counter->paths, &path, offsetof(struct path, total));
 
-	total_add(&counter->paths.items[row].total, total_of(hit));
+	total_add(&counter->paths.items[row].total, hit_total(hit));
 }
 
 static void count_corrected(void *context, const struct hit *hit)
@@ -100,9 +89,9 @@ static void count_corrected(void *context, const struct hit *hit)
 		&counter->census
 			 ->of_location[(size_t)hit->location * counter->width + hit->event_type];
 
-	if (has_stacks(counter->census))
+	if (run_has_stacks(counter->run))
 		add_path(counter, hit);
-	total_add(&tally->self, total_of(hit));
+	total_add(&tally->self, hit_total(hit));
 	if (hit->shared && counter->main_blame[hit->sample.point] != hit->location)
 		tally->shared += hit->sample.count;
 	if (hit->blame_flags & BLAME_DOUBTFUL)
@@ -127,7 +116,7 @@ static void sum_locations(struct counter *counter)
 
 			if (total_is_empty(own.self) && total_is_empty(own.raw))
 				continue;
-			if (!has_stacks(census))
+			if (!run_has_stacks(counter->run))
 				include_path(counter, &(struct path){ 0, location, event_type,
 								      .total = own.self });
 			tally_add(&census->whole[event_type], &own);
@@ -145,9 +134,7 @@ static void number_lines(struct census *census)
 	array_resize(&census->lines, 1);
 	for (uint32_t row = 1; row < names->scopes.count; row++) {
 		const struct scope *scope = &names->scopes.items[row];
-		uint32_t outer = census->line_of_scope[scope->inlined_at];
-		struct census_line line = { scope->inlined_at ? census->lines.items[outer].function
-							      : scope->function,
+		struct census_line line = { scope_real_function(census->recording, row),
 					    scope->file, scope->line };
 
 		census->line_of_scope[row] = table_intern(&census->lines, line);
@@ -190,7 +177,7 @@ static void list_by_function(struct census *census)
 
 static bool count_hits(struct counter *counter, const struct filter *filter, GError **error)
 {
-	struct recording *recording = counter->census->recording;
+	const struct recording *recording = counter->census->recording;
 	g_autofree uint32_t *main_blame = g_new0(uint32_t, recording->points.count);
 	struct filter wide = *filter;
 
@@ -199,15 +186,16 @@ static bool count_hits(struct counter *counter, const struct filter *filter, GEr
 			main_blame[blame->point] = blame->location;
 	counter->main_blame = main_blame;
 	wide.functions = NULL;
-	if (!hits_visit_points(recording, &wide, true, count_corrected, counter, error))
+	if (!run_visit(counter->run, &wide, GRAIN_STACKS, count_corrected, counter, error))
 		return false;
 	wide.raw = true;
-	return hits_visit_points(recording, &wide, false, count_raw, counter, error);
+	return run_visit(counter->run, &wide, GRAIN_POINTS, count_raw, counter, error);
 }
 
-bool census_take(struct census *census, struct recording *recording, const struct filter *filter,
+bool census_take(struct census *census, struct run *run, const struct filter *filter,
 		 GError **error)
 {
+	const struct recording *recording = run->recording;
 	size_t width = recording->event_types.count;
 
 	*census = (struct census){ recording };
@@ -217,14 +205,16 @@ bool census_take(struct census *census, struct recording *recording, const struc
 	census->of_location = g_new0(struct tally, recording->locations.count * width);
 	census->of_line = g_new0(struct tally, census->lines.count * width);
 	census->of_function = g_new0(struct tally, recording->names.functions.count * width);
-	memory_prefer_huge_pages(census->of_location,
-				 recording->locations.count * width * sizeof(struct tally));
 
 	g_autofree uint32_t *locations = g_new0(uint32_t, recording->locations.count);
 	g_autofree uint32_t *lines = g_new0(uint32_t, census->lines.count);
 	g_autofree uint32_t *functions = g_new0(uint32_t, recording->names.functions.count);
-	struct counter counter = { census, width, .location_stamps = locations,
-				   .line_stamps = lines, .function_stamps = functions };
+	struct counter counter = { .census = census,
+				   .run = run,
+				   .width = width,
+				   .location_stamps = locations,
+				   .line_stamps = lines,
+				   .function_stamps = functions };
 	bool counted = count_hits(&counter, filter, error);
 
 	if (counted) {

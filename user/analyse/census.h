@@ -1,7 +1,7 @@
 /* One recording's samples at each location and source line, corrected and raw, for annotation. */
 #pragma once
 
-#include "analyse/group.h"
+#include "profile/profile.h"
 
 struct tally {
 	struct total self, raw;
@@ -24,9 +24,9 @@ struct by_function {
 	uint32_t *next; /* for each row; 0 ends a list */
 };
 
-/* Each array of tallies has a row of recording->measures.count for each thing counted. */
+/* Each array of tallies has a row of recording->event_types.count for each thing counted. */
 struct census {
-	struct recording *recording;
+	const struct recording *recording;
 	TABLE(struct census_line) lines;
 	uint32_t *line_of_scope;
 	struct tally *whole, *of_location, *of_line, *of_function;
@@ -34,6 +34,6 @@ struct census {
 };
 
 /* The filter's functions are ignored: they choose what is shown, not what is counted. */
-bool census_take(struct census *census, struct recording *recording, const struct filter *filter,
+bool census_take(struct census *census, struct run *run, const struct filter *filter,
 		 GError **error);
 void census_free(struct census *census);

@@ -1,6 +1,6 @@
 #include "analyse/contention.h"
 
-#include "profile/data.h"
+#include "profile/keys.h"
 
 /* A line that changes hands now and then, as when a thread moves, is not contended. */
 enum { FEWEST_CONTENDED = 5 };
@@ -95,19 +95,18 @@ static void list_lines(struct contention *contention)
 }
 
 bool contention_find(struct contention *contention, struct dictionary *dictionary,
-		     struct recording *const *recordings, unsigned count,
-		     const struct filter *filter, GError **error)
+		     const struct profile *profile, GError **error)
 {
 	bool read = true;
 
-	for (unsigned i = 0; read && i < count; i++) {
-		if (!has_memory_accesses(recordings[i]))
+	for_each(run, &profile->runs) {
+		if (!read || !has_memory_accesses(run->recording))
 			continue;
 
-		struct search search = { contention, recordings[i],
-					 key_reader_new(recordings[i], dictionary) };
+		struct search search = { contention, run->recording,
+					 key_reader_new(run, dictionary) };
 
-		read = hits_visit(recordings[i], filter, false, add_hit, &search, error);
+		read = run_visit(run, profile->filter, GRAIN_UNTIMED, add_hit, &search, error);
 		key_reader_free(search.reader);
 	}
 	list_lines(contention);

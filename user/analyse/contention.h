@@ -29,9 +29,9 @@ struct contention {
 	uint64_t loads; /* all that were sampled */
 };
 
+/* Fills a zeroed `contention`, and adds to the dictionary. Fails if the samples are damaged. */
 bool contention_find(struct contention *contention, struct dictionary *dictionary,
-		     struct recording *const *recordings, unsigned count,
-		     const struct filter *filter, GError **error);
+		     const struct profile *profile, GError **error);
 void contention_free(struct contention *contention);
 typedef struct contention contention_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(contention_t, contention_free)

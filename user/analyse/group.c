@@ -13,12 +13,6 @@ struct adding {
 	uint32_t *columns; /* for each event type */
 };
 
-void groups_init(struct groups *groups, const struct grouping *grouping)
-{
-	*groups = (struct groups){ *grouping };
-	dictionary_init(&groups->dictionary);
-}
-
 void groups_free(struct groups *groups)
 {
 	dictionary_free(&groups->dictionary);
@@ -62,25 +56,17 @@ static void add_hit(void *context, const struct hit *hit)
 	total_add(&groups->columns.items[cell.column].total, total);
 }
 
-uint32_t columns_find(column_list *columns, struct column wanted)
-{
-	for_each(column, columns)
-		if (column->name == wanted.name && column->recording == wanted.recording)
-			return column - columns->items;
-	array_push(columns, wanted);
-	return columns->count - 1;
-}
-
 static uint32_t column_for(struct groups *groups, const char *name,
 			   const struct event_type *event_type)
 {
 	struct pool *strings = &groups->dictionary.strings;
 	uint32_t text = pool_intern(strings, name);
 
-	return columns_find(
-		&groups->columns,
-		(struct column){ pool_text(strings, text), event_type->unit, event_type->kind,
-				 groups->grouping.by_recording ? groups->recording_count : 0 });
+	return columns_find(&groups->columns, (struct column){
+						      pool_text(strings, text),
+						      event_type->unit,
+						      event_type->kind,
+					      });
 }
 
 static void end_run(struct groups *groups, const uint32_t *columns, uint32_t event_type_count)
@@ -111,14 +97,6 @@ static bool is_redundant(const struct filter *filter, const struct recording *re
 		       : event_type->kind == KIND_SAMPLED && event_type->cause == CAUSE_TIME;
 }
 
-bool grouping_follows_from_points(const struct grouping *grouping)
-{
-	for (unsigned n = 0; n < grouping->key_count; n++)
-		if (!key_follows_from_point(grouping->keys[n]))
-			return false;
-	return true;
-}
-
 struct filter grouping_filter(const struct grouping *grouping, const struct filter *filter)
 {
 	struct filter full = *filter;
@@ -127,11 +105,13 @@ struct filter grouping_filter(const struct grouping *grouping, const struct filt
 	return full;
 }
 
-bool groups_add(struct groups *groups, struct recording *recording, const struct filter *filter,
-		GError **error)
+static bool add_run(struct groups *groups, struct run *run, const struct filter *filter,
+		    GError **error)
 {
+	const struct recording *recording = run->recording;
+	enum grain grain = GRAIN_POINTS;
 	g_autofree uint32_t *columns = g_new0(uint32_t, recording->event_types.count);
-	struct adding adding = { groups, key_reader_new(recording, &groups->dictionary), columns };
+	struct adding adding = { groups, key_reader_new(run, &groups->dictionary), columns };
 
 	for (uint32_t row = 1; row < recording->event_types.count; row++) {
 		const struct event_type *event_type = &recording->event_types.items[row];
@@ -143,10 +123,12 @@ bool groups_add(struct groups *groups, struct recording *recording, const struct
 				       : UINT32_MAX;
 	}
 
+	for (unsigned n = 0; n < groups->grouping.key_count; n++)
+		if (!key_table[groups->grouping.keys[n]].from_point)
+			grain = GRAIN_UNTIMED;
+
 	struct filter full = grouping_filter(&groups->grouping, filter);
-	bool added = grouping_follows_from_points(&groups->grouping)
-			     ? hits_visit_points(recording, filter, false, add_hit, &adding, error)
-			     : hits_visit(recording, &full, false, add_hit, &adding, error);
+	bool added = run_visit(run, &full, grain, add_hit, &adding, error);
 
 	key_reader_free(adding.reader);
 	end_run(groups, columns, recording->event_types.count);
@@ -165,12 +147,7 @@ static int heaviest_first(const void *left, const void *right)
 	return COMPARE(b->lead, a->lead) ?: COMPARE(b->overall, a->overall) ?: COMPARE(a->row, b->row);
 }
 
-static double percent_of(const struct column *column, const struct total *total)
-{
-	return column->total.weight ? 100.0 * total->weight / column->total.weight : 0;
-}
-
-void groups_sort(struct groups *groups)
+static void sort_rows(struct groups *groups)
 {
 	uint32_t count = groups->rows.count, width = groups->columns.count;
 	g_autofree struct rank *ranks = g_new0(struct rank, count + 1);
@@ -181,7 +158,7 @@ void groups_sort(struct groups *groups)
 
 	for_each(cell, &groups->cells) {
 		const struct column *column = &groups->columns.items[cell->column];
-		double percent = percent_of(column, &cell->total);
+		double percent = total_percent(cell->total, column->total);
 
 		ranks[cell->row].row = cell->row;
 		ranks[cell->row].overall += percent;
@@ -208,6 +185,19 @@ void groups_sort(struct groups *groups)
 	table_free(&groups->cells);
 }
 
+bool groups_init(struct groups *groups, const struct profile *profile,
+		 const struct grouping *grouping, GError **error)
+{
+	*groups = (struct groups){ .grouping = *grouping };
+	dictionary_init(&groups->dictionary);
+	groups->dictionary.offsets_as_names = grouping->offsets_as_names;
+	for_each(run, &profile->runs)
+		if (!add_run(groups, run, profile->filter, error))
+			return false;
+	sort_rows(groups);
+	return true;
+}
+
 int grouping_find(const struct grouping *grouping, enum key key)
 {
 	for (unsigned n = 0; n < grouping->key_count; n++)
@@ -227,7 +217,8 @@ uint32_t groups_lead_column(const struct groups *groups, uint32_t row)
 
 double groups_percent(const struct groups *groups, uint32_t row, uint32_t column)
 {
-	return percent_of(&groups->columns.items[column], groups_total(groups, row, column));
+	return total_percent(*groups_total(groups, row, column),
+			     groups->columns.items[column].total);
 }
 
 struct run_mean groups_run_mean(const struct groups *groups, uint32_t row, uint32_t column)

@@ -1,49 +1,13 @@
-/* Sums the hits of one or more recordings by the keys that the user chose. */
+/* Sums the hits of a profile by the keys that the user chose. */
 #pragma once
 
-#include "profile/hits.h"
 #include "profile/keys.h"
-
-struct total {
-	uint64_t count, weight;
-};
-
-static inline void total_add(struct total *sum, struct total more)
-{
-	sum->count += more.count;
-	sum->weight += more.weight;
-}
-
-static inline bool total_is_empty(struct total total)
-{
-	return !total.count && !total.weight;
-}
-
-/* By weight. */
-static inline double total_percent(struct total part, struct total whole)
-{
-	return whole.weight ? 100.0 * part.weight / whole.weight : 0;
-}
-
-/* One kind of weight: an event, in one recording or in all of them. */
-struct column {
-	const char *name;
-	enum event_unit unit;
-	enum event_kind kind;
-	uint32_t recording; /* with `by_recording` */
-	struct total total;
-	uint32_t runs; /* the recordings that have it */
-};
-
-typedef ARRAY(struct column) column_list;
-
-/* The position of a column, which is added if it is new. Names are compared by address. */
-uint32_t columns_find(column_list *columns, struct column wanted);
 
 struct grouping {
 	enum key keys[MOST_KEYS];
 	unsigned key_count;
-	bool by_recording; /* a column for each recording and event, rather than for each event */
+
+	bool offsets_as_names; /* see struct dictionary */
 	bool by_count; /* rows are ranked by their samples, rather than by weight */
 };
 
@@ -58,29 +22,24 @@ struct group_cell {
 	double squares; /* of each recording's weight */
 };
 
-/* It refers to no recording once they have been added. */
+/* It refers to no recording. */
 struct groups {
 	struct grouping grouping;
 	struct dictionary dictionary;
 	column_list columns;
 	TABLE(struct group) rows;
-	ARRAY(struct total) totals; /* rows by columns, once sorted; see groups_total */
+	ARRAY(struct total) totals; /* rows by columns; see groups_total */
 	ARRAY(double) squares; /* likewise, if there are several recordings */
 	TABLE(struct group_cell) cells;
 	uint32_t recording_count;
 };
 
-void groups_init(struct groups *groups, const struct grouping *grouping);
+/* The rows come heaviest first. Fails if the samples are damaged; free the groups even then. */
+bool groups_init(struct groups *groups, const struct profile *profile,
+		 const struct grouping *grouping, GError **error);
 void groups_free(struct groups *groups);
 typedef struct groups groups_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(groups_t, groups_free)
-
-/* Rows of different recordings are matched by their names. */
-bool groups_add(struct groups *groups, struct recording *recording, const struct filter *filter,
-		GError **error);
-
-/* Call once, after the last groups_add: orders the rows, heaviest first, and fills `totals`. */
-void groups_sort(struct groups *groups);
 
 static inline const struct total *groups_total(const struct groups *groups, uint32_t row,
 					       uint32_t column)
@@ -97,8 +56,7 @@ static inline const struct value *groups_value(const struct groups *groups, uint
 
 /* The position of a key in the grouping, or -1. */
 int grouping_find(const struct grouping *grouping, enum key key);
-/* Whether no key looks at a sample's stack, thread, CPU, mark or detail. */
-bool grouping_follows_from_points(const struct grouping *grouping);
+
 /* The filter, asking also for what the keys need of each hit. */
 struct filter grouping_filter(const struct grouping *grouping, const struct filter *filter);
 
@@ -122,3 +80,11 @@ struct run_mean {
 };
 /* Only for several recordings. */
 struct run_mean groups_run_mean(const struct groups *groups, uint32_t row, uint32_t column);
+
+static inline const struct value *field_value(const struct groups *groups, uint32_t row,
+					      const struct report_field *field)
+{
+	const struct value *value = groups_value(groups, row, field->key);
+
+	return field->of_owner ? &groups->dictionary.values.items[value->owner] : value;
+}

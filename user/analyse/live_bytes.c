@@ -86,16 +86,16 @@ static void fill(const struct gathering *gathering, uint64_t from, uint64_t to, 
 	}
 }
 
-bool live_bytes_find(struct recording *recording, const struct filter *filter, uint32_t most,
+bool live_bytes_find(struct run *run, const struct filter *filter, uint32_t most,
 		     live_intervals *intervals, GError **error)
 {
-	struct gathering gathering = { recording };
+	struct gathering gathering = { .recording = run->recording };
 	struct filter from_the_start = *filter;
 
 	from_the_start.from = 0;
 	from_the_start.events = NULL;
 
-	bool read = hits_visit(recording, &from_the_start, true, gather, &gathering, error);
+	bool read = run_visit(run, &from_the_start, GRAIN_TIMED, gather, &gathering, error);
 
 	array_sort(&gathering.moments, by_time);
 	if (read && gathering.moments.count && array_last(&gathering.moments)->time >= filter->from)

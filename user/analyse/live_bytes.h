@@ -1,7 +1,7 @@
 /* The bytes that were live over the course of a heap recording. */
 #pragma once
 
-#include "profile/hits.h"
+#include "profile/profile.h"
 
 struct live_interval {
 	uint64_t start;
@@ -12,5 +12,5 @@ struct live_interval {
 typedef ARRAY(struct live_interval) live_intervals;
 
 /* Divides the filter's times into equal intervals of a round length, at most `most` of them. */
-bool live_bytes_find(struct recording *recording, const struct filter *filter, uint32_t most,
+bool live_bytes_find(struct run *run, const struct filter *filter, uint32_t most,
 		     live_intervals *intervals, GError **error);

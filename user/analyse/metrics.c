@@ -2,8 +2,7 @@
 
 #include <math.h>
 
-#include "profile/data.h"
-#include "store/cores.h"
+#include "profile/keys.h"
 
 /* The terms of memory accesses. One for each level follows them. */
 enum { TIMED_LOADS, LOAD_CYCLES, LOADS_FROM };
@@ -19,7 +18,7 @@ struct metric_term {
 
 struct summing {
 	struct metric_table *table;
-	struct recording *recording;
+	const struct recording *recording;
 	struct key_reader *reader;
 	uint32_t *terms; /* for each event type; UINT32_MAX if it has no column */
 	ARRAY(uint32_t) core_bits; /* for each CPU, once it has been met */
@@ -43,7 +42,7 @@ static uint32_t core_bit(struct summing *summing, uint32_t cpu)
 	if (cpu >= summing->core_bits.count)
 		array_resize(&summing->core_bits, cpu + 1);
 	if (!summing->core_bits.items[cpu])
-		summing->core_bits.items[cpu] = 1U << cores_type_of(summing->recording, cpu);
+		summing->core_bits.items[cpu] = 1U << run_core_type(&summing->recording->info, cpu);
 	return summing->core_bits.items[cpu];
 }
 
@@ -77,11 +76,12 @@ static void add_hit(void *context, const struct hit *hit)
 	}
 }
 
-static bool add_recording(struct metric_table *table, struct groups *groups,
-			  struct recording *recording, const struct filter *filter, GError **error)
+static bool add_recording(struct metric_table *table, struct groups *groups, struct run *run,
+			  const struct filter *filter, GError **error)
 {
+	const struct recording *recording = run->recording;
 	g_autofree uint32_t *terms = g_new(uint32_t, recording->event_types.count);
-	struct summing summing = { table, recording, key_reader_new(recording, &groups->dictionary),
+	struct summing summing = { table, recording, key_reader_new(run, &groups->dictionary),
 				   terms };
 
 	for (uint32_t row = 0; row < recording->event_types.count; row++) {
@@ -94,15 +94,14 @@ static bool add_recording(struct metric_table *table, struct groups *groups,
 	}
 
 	struct filter full = grouping_filter(&groups->grouping, filter);
-	bool added = hits_visit(recording, &full, false, add_hit, &summing, error);
+	bool added = run_visit(run, &full, GRAIN_UNTIMED, add_hit, &summing, error);
 
 	key_reader_free(summing.reader);
 	array_free(&summing.core_bits);
 	return added;
 }
 
-static void list_terms(struct metric_table *table, struct recording *const *recordings,
-		       unsigned count)
+static void list_terms(struct metric_table *table, const struct profile *profile)
 {
 	static const char *const names[] = { "timed-loads", "load-cycles" };
 	bool accesses = false;
@@ -112,14 +111,15 @@ static void list_terms(struct metric_table *table, struct recording *const *reco
 
 		/* An event that only some of the recordings have cannot be set against the others.
 		 */
-		if (column->runs < count)
+		if (column->runs < profile->runs.count)
 			term.name = "";
-		for (unsigned i = 0; i < count; i++)
-			term.lacking |= cores_lacking(recordings[i], column->name);
+		for (unsigned i = 0; i < profile->runs.count; i++)
+			term.lacking |= run_cores_lacking(&profile_recording(profile, i)->info,
+							  column->name);
 		array_push(&table->terms, term);
 	}
-	for (unsigned i = 0; i < count; i++)
-		accesses |= has_memory_accesses(recordings[i]);
+	for (unsigned i = 0; i < profile->runs.count; i++)
+		accesses |= has_memory_accesses(profile_recording(profile, i));
 	for (size_t i = 0; accesses && i < G_N_ELEMENTS(names); i++)
 		array_push(&table->terms, (struct metric_term){ names[i] });
 	for (unsigned level = LEVEL_L1; accesses && memory_level_name(level); level++) {
@@ -166,19 +166,18 @@ static void choose_columns(struct metric_table *table)
 }
 
 bool metric_table_build(struct metric_table *table, struct groups *groups,
-			struct recording *const *recordings, unsigned count,
-			const struct filter *filter, GError **error)
+			const struct profile *profile, GError **error)
 {
 	bool lacking = false;
 
 	*table = (struct metric_table){ groups };
-	list_terms(table, recordings, count);
+	list_terms(table, profile);
 	if (table->terms.count > 1 && grouping_find(&groups->grouping, KEY_EVENT) < 0)
 		choose_columns(table);
 	for_each(term, &table->terms)
 		lacking |= term->lacking != 0;
-	for (unsigned i = 0; (lacking || table->columns.count) && i < count; i++)
-		if (!add_recording(table, groups, recordings[i], filter, error))
+	for (unsigned i = 0; (lacking || table->columns.count) && i < profile->runs.count; i++)
+		if (!add_recording(table, groups, &profile->runs.items[i], profile->filter, error))
 			return false;
 	/* The first subtotal has no keys. */
 	for (uint32_t i = 0; table->totals.count && i < table->terms.count; i++)

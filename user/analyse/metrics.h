@@ -21,9 +21,9 @@ struct metric_table {
 	ARRAY(struct total) totals; /* subtotals by terms */
 };
 
+/* Fails if the samples are damaged; free the table even then. */
 bool metric_table_build(struct metric_table *table, struct groups *groups,
-			struct recording *const *recordings, unsigned count,
-			const struct filter *filter, GError **error);
+			const struct profile *profile, GError **error);
 void metric_table_free(struct metric_table *table);
 typedef struct metric_table metric_table_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(metric_table_t, metric_table_free)

@@ -5,7 +5,7 @@
 #include "analyse/tree.h"
 
 struct member {
-	uint64_t function; /* the routine, and whether it is inlined */
+	uint64_t function; /* the function, and whether it is inlined */
 	uint64_t position; /* the file and line */
 	uint32_t node;
 	struct total total, self;
@@ -34,7 +34,7 @@ static void add_member(struct growth *growth, uint32_t node, uint32_t line_node,
 	const struct stack_frame *at = stacks_frame(growth->weighed->stacks, line_node);
 
 	array_push(&growth->members,
-		   (struct member){ (uint64_t)frame->routine << 1 | frame->inlined,
+		   (struct member){ (uint64_t)frame->function << 1 | frame->inlined,
 				    (uint64_t)at->file << 32 | at->line, node, total, self });
 }
 
@@ -67,7 +67,7 @@ static void add_chosen_roots(struct growth *growth)
 	for (uint32_t node = 1; node < stacks->nodes.count; node++) {
 		owners[node] = owners[stacks->nodes.items[node].caller];
 		if (!total_is_empty(weighed->total[node]) && (bottom_up || !owners[node]) &&
-		    growth->options->roots[stacks_frame(stacks, node)->routine]) {
+		    growth->options->roots[stacks_frame(stacks, node)->function]) {
 			add_member(growth, node, bottom_up ? node : 0, (struct total){ 0 },
 				   weighed->self[node]);
 			owners[node] = growth->members.count;
@@ -121,7 +121,7 @@ static void gather(const struct growth *growth, struct branch_to_grow *branch)
 	struct tree_row *row = &branch->row;
 	uint64_t heaviest = 0;
 
-	row->routine = first->function >> 1;
+	row->function = first->function >> 1;
 	row->inlined = first->function & 1;
 	do {
 		const struct member *line = member;
@@ -159,7 +159,7 @@ static void divide(struct growth *growth, uint32_t parent, uint32_t first)
 		gather(growth, &branch);
 		first = branch.end;
 		branch.name = pool_text(&stacks->strings,
-					stacks->routines.items[branch.row.routine].name);
+					stacks->functions.items[branch.row.function].name);
 		if (branch.row.total.weight < options->least_weight ||
 		    (options->most_depth && depth >= options->most_depth))
 			total_add(&above->left_out, branch.row.total);

@@ -7,7 +7,7 @@ struct tree_options {
 	bool bottom_up;
 	bool by_line; /* a row for each calling line, rather than for each function */
 	/*
-	 * If given, a flag for each routine: the tree starts at these. Top-down that is at their
+	 * If given, a flag for each function: the tree starts at these. Top-down that is at their
 	 * outermost call on a stack, bottom-up at their innermost; either way with their total.
 	 */
 	const bool *roots;
@@ -18,7 +18,7 @@ struct tree_options {
 struct tree_row {
 	uint32_t parent; /* an earlier row; 0 at the top */
 	uint32_t depth; /* from 0 */
-	uint32_t routine;
+	uint32_t function;
 	bool inlined;
 	/*
 	 * The line of the call between this row and its parent; bottom-up, a top row has the line

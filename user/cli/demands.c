@@ -1,11 +1,11 @@
 #include "cli/demands.h"
 
-#include "profile/data.h"
+#include "profile/keys.h"
+#include "profile/charge.h"
 #include "profile/filter.h"
+#include "profile/frames.h"
 #include "profile/kernel_entries.h"
 #include "store/command_line.h"
-#include "store/cores.h"
-#include "store/facts.h"
 
 static bool has_event_type(const struct recording *recording, enum event_kind kind)
 {
@@ -41,39 +41,40 @@ static void find_mark(void *found, const struct sample *samples, size_t count)
 }
 
 /* If the samples cannot be read, the view itself will say so. */
-static bool has_marks(struct recording *recording)
+static bool has_marks(const struct recording *recording)
 {
 	bool found = false;
 
 	return !recording_scan_totals(recording, find_mark, &found, NULL) || found;
 }
 
-static bool recording_has(struct recording *recording, enum content content,
-			  const struct filter *filter)
+static bool run_has(const struct run *run, enum content content, const struct filter *filter)
 {
+	const struct recording *recording = run->recording;
+
 	switch (content) {
 	case CONTENT_STACKS:
 		/* Call counts bring callers of their own. */
-		return *fact_text(recording, "stacks") ||
-		       (recording->calls.count > 1 && !has_event_type(recording, KIND_CALLS));
+		return recording->info.stacks ||
+		       (run_has_stacks(run) && !has_event_type(recording, KIND_CALLS));
 	case CONTENT_WAITS:
 		return has_event_type(recording, KIND_WALL_CLOCK);
 	case CONTENT_SYSTEM_CALLS:
-		return !system_calls_lack(recording);
+		return has_system_calls(recording);
 	case CONTENT_ALLOCATIONS:
-		return !strcmp(fact_text(recording, "source"), "heap");
+		return recording->info.source == RUN_HEAP;
 	case CONTENT_CALL_COUNTS:
 		return has_event_type(recording, KIND_CALLS);
 	case CONTENT_CPUS:
 		return hits_have_cpus(recording);
 	case CONTENT_THREADS:
-		return !fact_number(recording, "no_tid");
+		return !recording->info.no_tid;
 	case CONTENT_TIMES:
-		return !fact_number(recording, "no_time");
+		return !recording->info.no_time;
 	case CONTENT_HOST:
-		return *fact_text(recording, "host");
+		return *recording->info.host;
 	case CONTENT_CORE_TYPES:
-		return *cores_name(recording, 0);
+		return *run_core_name(&recording->info, 0);
 	case CONTENT_DATA_ADDRESSES:
 		return has_data_addresses(recording);
 	case CONTENT_MEMORY_LEVELS:
@@ -83,12 +84,14 @@ static bool recording_has(struct recording *recording, enum content content,
 	case CONTENT_JIT_CODE:
 		return has_jit_code(recording);
 	case CONTENT_MANAGED_FRAMES:
-		return charge_finds_own_code(recording, &filter->charge);
+		return charge_finds_own_code(run, &filter->charge);
 	case CONTENT_ARGUMENTS:
 		return !command_lacks_arguments(recording_command(recording));
-	default:
-		return true;
+	case CONTENT_ANY:
+	case CONTENT_COUNT:
+		break;
 	}
+	return true;
 }
 
 static bool plan_may_give(const struct plan *plan, enum content content)
@@ -163,36 +166,13 @@ static const struct {
 				.remedy = "record with --arguments" },
 };
 
-static const enum content key_contents[KEY_COUNT] = {
-	[KEY_HOST] = CONTENT_HOST,
-	[KEY_PROCESS] = CONTENT_THREADS,
-	[KEY_PID] = CONTENT_THREADS,
-	[KEY_THREAD] = CONTENT_THREADS,
-	[KEY_CPU] = CONTENT_CPUS,
-	[KEY_STACK] = CONTENT_STACKS,
-	[KEY_MARK] = CONTENT_MARKS,
-	[KEY_STATE] = CONTENT_WAITS,
-	[KEY_SYSCALL] = CONTENT_SYSTEM_CALLS,
-	[KEY_WAKER] = CONTENT_WAITS,
-	[KEY_SIZE] = CONTENT_ALLOCATIONS,
-	[KEY_TIER] = CONTENT_JIT_CODE,
-	[KEY_CORE] = CONTENT_CORE_TYPES,
-	[KEY_VARIABLE] = CONTENT_DATA_ADDRESSES,
-	[KEY_MAPPING] = CONTENT_DATA_ADDRESSES,
-	[KEY_CACHELINE] = CONTENT_DATA_ADDRESSES,
-	[KEY_LEVEL] = CONTENT_MEMORY_LEVELS,
-};
-
 void demands_add_key(struct demands *demands, enum key key)
 {
-	g_autofree char *option = g_strconcat("--by ", key_names[key], NULL);
-	/* Inlined frames are a stack too, and "no mark" is a true answer. */
-	const char **askers =
-		key == KEY_STACK || key == KEY_MARK ? demands->wanted : demands->needed;
+	g_autofree char *option = g_strconcat("--by ", key_table[key].name, NULL);
+	const char **askers = key_table[key].works_without ? demands->wanted : demands->needed;
 
-	askers[key_contents[key]] = g_intern_string(option);
-	if (key == KEY_CORE)
-		askers[CONTENT_CPUS] = g_intern_string(option);
+	for (size_t i = 0; i < G_N_ELEMENTS(key_table[key].needs); i++)
+		askers[key_table[key].needs[i]] = g_intern_string(option);
 }
 
 void demands_add_filter(struct demands *demands, const struct filter *filter)
@@ -229,15 +209,13 @@ bool demands_check_plan(const struct demands *demands, const struct plan *plan, 
 }
 
 /* What to say if the recordings lack the content, or NULL. The caller frees it. */
-static char *complaint(const char *option, enum content content,
-		       struct recording *const *recordings, unsigned count,
-		       const struct filter *filter)
+static char *complaint(const char *option, enum content content, const struct profile *profile)
 {
 	const struct recording *lacking = NULL;
 
-	for (unsigned i = 0; option && i < count; i++) {
-		if (!recording_has(recordings[i], content, filter))
-			lacking = lacking ?: recordings[i];
+	for (unsigned i = 0; option && i < profile->runs.count; i++) {
+		if (!run_has(&profile->runs.items[i], content, profile->filter))
+			lacking = lacking ?: profile_recording(profile, i);
 		else if (contents[content].incidental)
 			return NULL;
 	}
@@ -247,12 +225,10 @@ static char *complaint(const char *option, enum content content,
 		       : NULL;
 }
 
-bool demands_check(const struct demands *demands, struct recording *const *recordings,
-		   unsigned count, const struct filter *filter, GError **error)
+bool demands_check(const struct demands *demands, const struct profile *profile, GError **error)
 {
 	for (enum content content = 0; content < CONTENT_COUNT; content++) {
-		g_autofree char *text =
-			complaint(demands->needed[content], content, recordings, count, filter);
+		g_autofree char *text = complaint(demands->needed[content], content, profile);
 
 		if (text)
 			return fail(error, "%s", text);
@@ -260,15 +236,90 @@ bool demands_check(const struct demands *demands, struct recording *const *recor
 	return true;
 }
 
-void demands_note(const struct demands *demands, struct recording *const *recordings,
-		  unsigned count, const struct filter *filter)
+void demands_note(const struct demands *demands, struct profile *profile)
 {
 	for (enum content content = 0; content < CONTENT_COUNT; content++) {
-		g_autofree char *text =
-			complaint(demands->needed[content] ?: demands->wanted[content], content,
-				  recordings, count, filter);
+		g_autofree char *text = complaint(
+			demands->needed[content] ?: demands->wanted[content], content, profile);
 
 		if (text)
-			note_add(recordings[0], "options", "%s.", text);
+			note_list_add(&profile->notes, "options", "%s.", text);
 	}
+}
+
+static bool check_events(const struct filter *filter, const struct profile *profile, GError **error)
+{
+	g_autoptr(GString) known = g_string_new(NULL);
+
+	for (unsigned i = 0; i < profile->runs.count; i++) {
+		for (uint32_t row = 1; row < profile_recording(profile, i)->event_types.count;
+		     row++) {
+			const char *name = recording_text(
+				profile_recording(profile, i),
+				profile_recording(profile, i)->event_types.items[row].name);
+
+			if (patterns_match(filter->events, name))
+				return true;
+			if (!i)
+				g_string_append_printf(known, "%s%s", row > 1 ? ", " : "", name);
+		}
+	}
+	return fail(
+		error,
+		"--event %s: %s has no such event, only: %s\nRecord others with -e, waits with --off-cpu, and allocations with `sepctl heap`.",
+		*filter->events, profile_recording(profile, 0)->path, known->str);
+}
+
+static void on_hit(void *found, const struct hit *hit)
+{
+	*(bool *)found = true;
+}
+
+/* If the samples cannot be read, the view itself will say so. */
+static bool matches_any(const struct filter *filter, const struct profile *profile)
+{
+	bool found = false;
+
+	for (unsigned i = 0; !found && i < profile->runs.count; i++)
+		if (!run_visit(&profile->runs.items[i], filter, GRAIN_POINTS, on_hit, &found, NULL))
+			return true;
+	return found;
+}
+
+bool filter_check(const struct filter *filter, struct profile *profile, GError **error)
+{
+	if (filter->events && !check_events(filter, profile, error))
+		return false;
+	if (!filter_narrows(filter) || matches_any(filter, profile))
+		return true;
+
+	const struct {
+		const char *option;
+		struct filter alone;
+	} parts[] = {
+		{ "--process", { .processes = filter->processes } },
+		{ "--thread", { .threads = filter->threads } },
+		{ "--module", { .modules = filter->modules } },
+		{ "--function", { .functions = filter->functions } },
+		{ "--mark", { .marks = filter->marks } },
+		{ "--event", { .events = filter->events } },
+		{ "--cpu", { .some_cpus = filter->some_cpus, .cpus = filter->cpus } },
+		{ "--time", { .from = filter->from, .to = filter->to } },
+	};
+	const char *culprit = NULL;
+
+	for (size_t i = 0; !culprit && i < G_N_ELEMENTS(parts); i++) {
+		struct filter alone = parts[i].alone;
+
+		alone.raw = filter->raw;
+		alone.kernel_waits = filter->kernel_waits;
+		alone.call_counts = filter->call_counts;
+		alone.charge = filter->charge;
+		if (filter_narrows(&alone) && !matches_any(&alone, profile))
+			culprit = parts[i].option;
+	}
+	profile->matches_nothing = true;
+	note_list_add(&profile->notes, "filter", "No sample matches %s.",
+		      culprit ?: "all the filters together");
+	return true;
 }

@@ -4,28 +4,6 @@
 #include "collect/plan.h"
 #include "profile/keys.h"
 
-/* What some recordings have and others lack. */
-enum content {
-	CONTENT_ANY,
-	CONTENT_STACKS,
-	CONTENT_WAITS,
-	CONTENT_SYSTEM_CALLS,
-	CONTENT_ALLOCATIONS,
-	CONTENT_CALL_COUNTS,
-	CONTENT_CPUS,
-	CONTENT_THREADS,
-	CONTENT_TIMES,
-	CONTENT_HOST,
-	CONTENT_CORE_TYPES,
-	CONTENT_DATA_ADDRESSES,
-	CONTENT_MEMORY_LEVELS,
-	CONTENT_MARKS,
-	CONTENT_JIT_CODE,
-	CONTENT_MANAGED_FRAMES,
-	CONTENT_ARGUMENTS,
-	CONTENT_COUNT
-};
-
 /* For each content, the option that asks for it, as it is typed; or NULL. */
 struct demands {
 	const char *needed[CONTENT_COUNT]; /* without it the option cannot work */
@@ -38,8 +16,12 @@ void demands_add_filter(struct demands *demands, const struct filter *filter);
 /* Before a run: fails if its recording is sure to lack what is needed. */
 bool demands_check_plan(const struct demands *demands, const struct plan *plan, GError **error);
 /* Fails if the recordings lack what is needed. */
-bool demands_check(const struct demands *demands, struct recording *const *recordings,
-		   unsigned count, const struct filter *filter, GError **error);
-/* Gives the first recording a note for each thing that they lack, needed or wanted. */
-void demands_note(const struct demands *demands, struct recording *const *recordings,
-		  unsigned count, const struct filter *filter);
+bool demands_check(const struct demands *demands, const struct profile *profile, GError **error);
+/* Gives the profile a note for each thing that its recordings lack, needed or wanted. */
+void demands_note(const struct demands *demands, struct profile *profile);
+
+/*
+ * A filter that matches nothing would look like a program at rest. This fails if --event names
+ * none of the events, and otherwise may set `matches_nothing`, with a note on the topic "filter".
+ */
+bool filter_check(const struct filter *filter, struct profile *profile, GError **error);

@@ -4,29 +4,30 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "cli/filter_check.h"
+
 #include "cli/options/filter.h"
 #include "collector/output.h"
 #include "import/perf_data.h"
 #include "store/command_line.h"
-#include "store/facts.h"
+#include "store/writer.h"
 #include "system/progress.h"
 
-void inputs_add_options(struct inputs *inputs, GOptionContext *options)
+void inputs_add_options(struct inputs *inputs, struct options *options)
 {
 	filter_add_options(&inputs->filter, options);
 	search_paths_add_options(&inputs->search, options);
 }
 
-void inputs_add_sharing_options(struct inputs *inputs, GOptionContext *options)
+void inputs_add_sharing_options(struct inputs *inputs, struct options *options)
 {
-	const GOptionEntry entries[] = {
-		{ "arguments", 0, 0, G_OPTION_ARG_NONE, &inputs->arguments,
-		  "Include the command's arguments, which may be private" },
+	const struct option_entry entries[] = {
+		{ .name = "arguments",
+		  .flag = &inputs->arguments,
+		  .help = "Include the command's arguments, which may be private" },
 		{ 0 },
 	};
 
-	g_option_context_add_main_entries(options, entries, NULL);
+	command_add_options(options, NULL, entries, NULL);
 }
 
 static bool name_import(void *context, struct recording *recording, const int *module_files,
@@ -42,8 +43,10 @@ static struct recording *open_one(const struct inputs *inputs, const char *path,
 				  GError **error)
 {
 	const struct filter *filter = &inputs->filter;
+	/* Reading DWARF for nothing makes a report on javac's perf.data five times as slow. */
+	bool lines = needs & INPUTS_LINES || filter->functions;
 	bool timed = needs & INPUTS_TIMED || filter->from || filter->to;
-	struct resolve_options options = { .parts = RESOLVE_LINES | RESOLVE_SKID |
+	struct resolve_options options = { .parts = (lines ? RESOLVE_LINES : 0) | RESOLVE_SKID |
 						    (needs & INPUTS_CODE ? RESOLVE_CODE : 0),
 					   .search = inputs->search };
 
@@ -83,10 +86,11 @@ GStrv inputs_or_newest(char *const *paths, GError **error)
 void inputs_add(struct inputs *inputs, struct recording *recording, unsigned needs)
 {
 	/* A table of functions is none the worse for missing lines or code. */
-	if (!(needs & INPUTS_LINES)) {
-		notes_remove(recording, "lines");
-		notes_remove(recording, "code");
-	}
+	static const char *const on_lines[] = { "lines", "code", NULL };
+
+	inputs->profile.hidden_topics = needs & INPUTS_LINES ? NULL : on_lines;
+	inputs->profile.filter = &inputs->filter;
+	profile_add(&inputs->profile, recording);
 	array_push(&inputs->recordings, recording);
 }
 
@@ -159,31 +163,27 @@ bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GErr
 		}
 	}
 
-	struct recording **recordings = inputs->recordings.items;
-	unsigned count = inputs->recordings.count;
 	struct filter filter = inputs->filter;
 
 	if (needs & INPUTS_FUNCTIONS_CHOOSE)
 		filter.functions = NULL;
-	if (!demands_check(&inputs->demands, recordings, count, &filter, error))
+	if (!demands_check(&inputs->demands, &inputs->profile, error))
 		return false;
-	demands_note(&inputs->demands, recordings, count, &filter);
-	return filter_check(&filter, recordings, count, error);
+	demands_note(&inputs->demands, &inputs->profile);
+	return filter_check(&filter, &inputs->profile, error);
 }
 
 const char *inputs_note(const struct inputs *inputs, const char *topic)
 {
-	json_t *note;
-	size_t n;
-
-	json_array_foreach(fact_list(inputs->recordings.items[0], "notes"), n, note)
-		if (!strcmp(json_member_text(note, "topic"), topic))
-			return json_member_text(note, "text");
+	for_each(note, &inputs->profile.notes)
+		if (!strcmp(note->topic, topic))
+			return note->text;
 	return NULL;
 }
 
 void inputs_free(struct inputs *inputs)
 {
+	profile_free(&inputs->profile);
 	filter_free_options(&inputs->filter);
 	search_paths_free(&inputs->search);
 	for_each(recording, &inputs->recordings)

@@ -1,23 +1,25 @@
 /* The recordings that a reading command works on, and the options that all such commands take. */
 #pragma once
 
+#include "cli/command.h"
 #include "cli/demands.h"
 #include "cli/options/search.h"
-#include "profile/hits.h"
+#include "profile/profile.h"
 
 struct inputs {
 	struct filter filter;
 	struct search_paths search;
 	struct demands demands; /* of the command's own options; inputs_open adds the filter's */
 	const char *output; /* the file that the command will write, or NULL */
-	gboolean arguments;
+	bool arguments;
 	ARRAY(struct recording *) recordings;
+	struct profile profile; /* of those */
 };
 
 /* Adds the filters, --raw and the search paths to a parser, which then fills `inputs`. */
-void inputs_add_options(struct inputs *inputs, GOptionContext *options);
+void inputs_add_options(struct inputs *inputs, struct options *options);
 /* Adds --arguments, for a command whose output is INPUTS_SHARED. */
-void inputs_add_sharing_options(struct inputs *inputs, GOptionContext *options);
+void inputs_add_sharing_options(struct inputs *inputs, struct options *options);
 /* What can be checked of the options before there is a recording. inputs_open does so too. */
 bool inputs_complete(struct inputs *inputs, GError **error);
 

@@ -2,30 +2,41 @@
 
 #include "base/text.h"
 #include "store/command_line.h"
+#include "store/writer.h"
 
 enum { USUAL_LIMIT = 20 };
 
-void judging_add_options(struct judging *judging, GOptionContext *options)
+void judging_add_options(struct judging *judging, struct options *options)
 {
-	const GOptionEntry entries[] = {
-		{ "by", 0, 0, G_OPTION_ARG_STRING, &judging->typed.by,
-		  "Compare each function (the default), line, stack or module; or 'inclusive' of callees",
-		  "WHAT" },
-		{ "format", 0, 0, G_OPTION_ARG_STRING, &judging->typed.format,
-		  "text, markdown, csv or json", "FORMAT" },
-		{ "limit", 0, 0, G_OPTION_ARG_STRING, &judging->typed.limit,
-		  "Show this many rows; 0 for all (20, or all in CSV and JSON)", "N" },
-		{ "fail-if-slower", 0, 0, G_OPTION_ARG_STRING, &judging->typed.fail_if_slower,
-		  "Exit with 1 if the total, or a function that matters, is slower by more than this",
-		  "PERCENT" },
-		{ "confidence", 0, 0, G_OPTION_ARG_STRING, &judging->typed.confidence,
-		  "That no verdict at all is false (95)", "PERCENT" },
-		{ "margin", 0, 0, G_OPTION_ARG_STRING, &judging->typed.margin,
-		  "The largest change that 'no change' may hide (5)", "PERCENT" },
+	const struct option_entry entries[] = {
+		{ .name = "by",
+		  .value = "WHAT",
+		  .text = &judging->typed.by,
+		  .help = "Compare each function (the default), line, stack or module; or 'inclusive' of callees" },
+		{ .name = "format",
+		  .value = "FORMAT",
+		  .text = &judging->typed.format,
+		  .help = "text, markdown, csv or json" },
+		{ .name = "limit",
+		  .value = "N",
+		  .text = &judging->typed.limit,
+		  .help = "Show this many rows; 0 for all (20, or all in CSV and JSON)" },
+		{ .name = "fail-if-slower",
+		  .value = "PERCENT",
+		  .text = &judging->typed.fail_if_slower,
+		  .help = "Exit with 1 if the total, or a function that matters, is slower by more than this" },
+		{ .name = "confidence",
+		  .value = "PERCENT",
+		  .text = &judging->typed.confidence,
+		  .help = "That no verdict at all is false (95)" },
+		{ .name = "margin",
+		  .value = "PERCENT",
+		  .text = &judging->typed.margin,
+		  .help = "The largest change that 'no change' may hide (5)" },
 		{ 0 },
 	};
 
-	g_option_context_add_main_entries(options, entries, NULL);
+	command_add_options(options, NULL, entries, NULL);
 }
 
 /* Leaves *percent as it is if nothing was typed. */
@@ -112,7 +123,6 @@ GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 	struct comparing how = judging->how;
 
-	how.filter = &inputs->filter;
 	how.search = &inputs->search;
 	how.risk /= count - 1;
 	for (unsigned i = 0; i < count; i++)
@@ -128,12 +138,13 @@ GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
 		new_count = g_strv_length(versions[i]);
 
 		struct recording **all = inputs->recordings.items;
-		g_autofree struct recording **both =
-			g_new(struct recording *, base_count + new_count);
+		g_autofree const struct recording **both =
+			g_new(const struct recording *, base_count + new_count);
 
 		memcpy(mempcpy(both, all, base_count * sizeof(*all)), all + first,
 		       new_count * sizeof(*all));
-		g_ptr_array_add(made, compare(&(struct runs){ both, { base_count, new_count } },
+		g_ptr_array_add(made, compare(&inputs->profile,
+					      &(struct runs){ both, { base_count, new_count } },
 					      &how, error));
 		if (!made->pdata[i - 1])
 			return NULL;

@@ -1,6 +1,7 @@
 /* What `compare` and `bench` share: the options that shape a comparison, and making it. */
 #pragma once
 
+#include "cli/command.h"
 #include "cli/inputs.h"
 #include "show/comparison.h"
 
@@ -15,7 +16,7 @@ struct judging {
 	double fail_if_slower; /* negative if not asked for */
 };
 
-void judging_add_options(struct judging *judging, GOptionContext *options);
+void judging_add_options(struct judging *judging, struct options *options);
 /* Call once the options are parsed. Adds what they need to `demands`. */
 bool judging_check(struct judging *judging, struct demands *demands, GError **error);
 

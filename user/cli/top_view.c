@@ -5,16 +5,8 @@
 #include "show/report.h"
 #include "show/text/screen.h"
 #include "show/text/terminal.h"
-#include "store/facts.h"
 
 enum { PLAIN_ROWS = 20, CONTEXT = 3 };
-
-static void drop_notes(struct recording *recording)
-{
-	notes_remove(recording, "lines");
-	notes_remove(recording, "code");
-	notes_remove(recording, "names");
-}
 
 void top_view_show(struct top_view *view, struct recording *recording, bool has_code)
 {
@@ -27,7 +19,6 @@ void top_view_show(struct top_view *view, struct recording *recording, bool has_
 	view->has_code = has_code;
 	g_free(recording->path);
 	recording->path = g_strdup("Live");
-	drop_notes(recording);
 }
 
 /* For the windows that were taken before a function was entered. */
@@ -35,7 +26,7 @@ static bool add_code(struct top_view *view, GError **error)
 {
 	view->has_code =
 		resolve_recording(view->recording, &(struct resolve_options){ RESOLVE_ALL }, error);
-	drop_notes(view->recording);
+
 	return view->has_code;
 }
 
@@ -69,37 +60,34 @@ bool top_view_press(struct top_view *view, int key)
 }
 
 /* *rows is the most to print, and becomes the number that the text ends with. */
-static bool print_table(struct top_view *view, const struct filter *filter, unsigned *rows,
+static bool print_table(struct top_view *view, const struct profile *profile, unsigned *rows,
 			FILE *out, GError **error)
 {
-	struct grouping grouping = {
-		{ view->by_process && !view->process ? KEY_PROCESS : KEY_FUNCTION }, 1
-	};
+	struct grouping grouping = { { view->by_process && !view->process ? KEY_PROCESS
+									  : KEY_FUNCTION },
+				     1,
+				     .offsets_as_names = true };
 	g_auto(groups_t) groups;
 	/* None: their remarks would follow the rows. */
 	struct metric_table metrics = { 0 };
 
-	groups_init(&groups, &grouping);
-	groups.dictionary.offsets_as_names = true;
-	if (!groups_add(&groups, view->recording, filter, error))
+	if (!groups_init(&groups, profile, &grouping, error))
 		return false;
-	groups_sort(&groups);
 	*rows = groups.rows.count = MIN(groups.rows.count, *rows);
 	view->cursor = MIN(view->cursor, MAX(groups.rows.count, 1) - 1);
 	g_clear_pointer(&view->chosen, g_free);
 	if (groups.rows.count && groups_value(&groups, view->cursor, 0)->text)
 		view->chosen = g_strdup(pool_text(&groups.dictionary.strings,
 						  groups_value(&groups, view->cursor, 0)->text));
-	report_print_text(&(struct report){ &groups, &view->recording, 1, filter, groups.rows.count,
-					    .metrics = &metrics },
-			  out);
+	report_print_text(
+		&(struct report){ &groups, profile, groups.rows.count, .metrics = &metrics }, out);
 	return true;
 }
 
-static bool print_annotation(const struct top_view *view, const struct filter *filter, FILE *out,
+static bool print_annotation(const struct top_view *view, const struct profile *profile, FILE *out,
 			     GError **error)
 {
-	g_autoptr(annotator_t) annotator = annotator_new(&view->recording, 1, filter, error);
+	g_autoptr(annotator_t) annotator = annotator_new(profile, error);
 	struct listing listing = { annotator, .views = VIEW_SOURCE | VIEW_INTERLEAVED,
 				   .context = CONTEXT };
 	g_autoptr(GString) text = g_string_new(NULL);
@@ -119,7 +107,7 @@ static bool print_annotation(const struct top_view *view, const struct filter *f
 	return true;
 }
 
-static bool draw_screen(struct top_view *view, const struct filter *filter, GError **error)
+static bool draw_screen(struct top_view *view, const struct profile *profile, GError **error)
 {
 	enum { HEADING_LINES = 9 };
 	unsigned height = screen_height();
@@ -130,8 +118,8 @@ static bool draw_screen(struct top_view *view, const struct filter *filter, GErr
 
 	terminal_use(fileno(stdout));
 
-	bool printed = view->function ? print_annotation(view, filter, out, error)
-				      : print_table(view, filter, &rows, out, error);
+	bool printed = view->function ? print_annotation(view, profile, out, error)
+				      : print_table(view, profile, &rows, out, error);
 
 	fclose(out);
 	if (!printed)
@@ -153,17 +141,20 @@ static bool draw_screen(struct top_view *view, const struct filter *filter, GErr
 
 bool top_view_draw(struct top_view *view, bool on_screen, GError **error)
 {
+	static const char *const hidden[] = { "lines", "code", "names", NULL };
 	char *process[] = { view->process, NULL };
 	struct filter filter = { .processes = view->process ? process : NULL };
+	g_auto(profile_t) profile = { .filter = &filter, .hidden_topics = hidden };
 	unsigned rows = PLAIN_ROWS;
 
 	if (!view->recording)
 		return true;
 	if (view->function && !view->has_code && !add_code(view, error))
 		return false;
+	profile_add(&profile, view->recording);
 	if (on_screen)
-		return draw_screen(view, &filter, error);
-	if (!print_table(view, &filter, &rows, stdout, error))
+		return draw_screen(view, &profile, error);
+	if (!print_table(view, &profile, &rows, stdout, error))
 		return false;
 	putchar('\n');
 	return !fflush(stdout) || fail_errno(error, "cannot write the output");

@@ -1,6 +1,7 @@
 /* The table of hotspots, as `report`, `record` and `stop` all print it. */
 #pragma once
 
+#include "cli/command.h"
 #include "analyse/group.h"
 #include "cli/inputs.h"
 #include "show/text/format.h"
@@ -8,7 +9,7 @@
 struct view {
 	/* As typed. */
 	char *by, *limit_text, *format_name;
-	gboolean flat, by_count;
+	bool flat, by_count;
 
 	/* Set by view_complete. */
 	struct grouping grouping;
@@ -18,7 +19,7 @@ struct view {
 };
 
 /* --by, --limit, --flat and --format. */
-void view_add_options(struct view *view, GOptionContext *options);
+void view_add_options(struct view *view, struct options *options);
 /* After parsing. Unless a limit is given, text has `text_limit` rows, and other formats all. */
 bool view_complete(struct view *view, unsigned text_limit, GError **error);
 /* Its INPUTS_ bits. */
@@ -28,7 +29,7 @@ bool view_check_plan(const struct view *view, const struct plan *plan, GError **
 
 /* A key that the recordings cannot serve gets a note, since after a run it is too late to refuse.
  */
-bool view_print(const struct view *view, const struct inputs *inputs, FILE *out, GError **error);
+bool view_print(const struct view *view, struct inputs *inputs, FILE *out, GError **error);
 
 void view_free(struct view *view);
 typedef struct view view_t;

@@ -4,7 +4,6 @@
 
 #include "analyse/statistics.h"
 #include "compare/verdict.h"
-#include "store/facts.h"
 
 /* The totals' part of the risk; the rows have the rest. */
 #define TOTALS_RISK 0.2
@@ -17,26 +16,21 @@
 #define MOST_LOST 0.01
 #define FEW_LOST 20
 
-static const json_t *bench_fact(const struct recording *recording, const char *key)
+static int by_round(const void *left, const void *right)
 {
-	return json_object_get(json_object_get(recording->facts, "bench"), key);
-}
+	const struct recording *const *a = left, *const *b = right;
 
-static int by_round(const void *a, const void *b)
-{
-	return COMPARE(json_integer_value(bench_fact(*(struct recording *const *)a, "round")),
-		       json_integer_value(bench_fact(*(struct recording *const *)b, "round")));
+	return COMPARE((*a)->info.bench.round, (*b)->info.bench.round);
 }
 
 static void find_design(struct comparison *comparison)
 {
 	const struct runs *runs = &comparison->runs;
-	struct recording **base = runs->recordings, **new = base + runs->counts[BASE];
+	const struct recording **base = runs->recordings, **new = base + runs->counts[BASE];
 
-	comparison->interleaved = true;
+	comparison->interleaved = *base[0]->info.bench.id;
 	for (unsigned i = 0; i < runs_count(runs); i++)
-		comparison->interleaved &=
-			json_equal(bench_fact(base[0], "id"), bench_fact(base[i], "id"));
+		comparison->interleaved &= !strcmp(base[0]->info.bench.id, base[i]->info.bench.id);
 	if (!comparison->interleaved)
 		return;
 	qsort(base, runs->counts[BASE], sizeof(*base), by_round);
@@ -46,17 +40,25 @@ static void find_design(struct comparison *comparison)
 		comparison->paired = !by_round(&base[i], &new[i]);
 }
 
+static bool is_same_run(const struct recording *a, const struct recording *b)
+{
+	if (!a->info.origin || a->info.origin != b->info.origin)
+		return !strcmp(a->path, b->path);
+
+	g_autoptr(json_t) first = run_info_to_json(&a->info), second = run_info_to_json(&b->info);
+
+	return json_equal(first, second);
+}
+
 /* A run given twice would pass for evidence that runs agree. */
 static bool check_distinct(const struct runs *runs, GError **error)
 {
 	for (enum side side = BASE; side < SIDES; side++) {
-		struct recording **each = runs->recordings + runs_first(runs, side);
+		const struct recording **each = runs->recordings + runs_first(runs, side);
 
 		for (unsigned i = 0; i < runs->counts[side]; i++)
 			for (unsigned j = 0; j < i; j++)
-				if (!strcmp(each[i]->path, each[j]->path) ||
-				    (fact_number(each[i], "origin") &&
-				     json_equal(each[i]->facts, each[j]->facts)))
+				if (is_same_run(each[i], each[j]))
 					return fail(
 						error,
 						"%s and %s are the same run; give each run once",
@@ -73,12 +75,10 @@ static bool is_sampled(const struct column *column)
 static bool lost_many(const struct recording *recording)
 {
 	double taken = 0;
-	const json_t *tally;
-	size_t i;
 
-	json_array_foreach(json_object_get(recording->facts, "cpus"), i, tally)
-		taken += json_number_value(json_object_get(tally, "taken"));
-	return fact_number(recording, "lost") > MOST_LOST * taken + FEW_LOST;
+	for_each(tally, &recording->info.cpus)
+		taken += tally->taken;
+	return recording->info.lost > MOST_LOST * taken + FEW_LOST;
 }
 
 /* Waits have buffers of their own, so they and samples each stand or fall alone. */
@@ -90,7 +90,7 @@ static bool lost_what_is_compared(const struct comparison *comparison,
 
 		if (!is_wait && lost_many(recording))
 			return true;
-		if (column->kind != KIND_SAMPLED && fact_number(recording, "lost_switches"))
+		if (column->kind != KIND_SAMPLED && recording->info.lost_switches)
 			return true;
 	}
 	return false;
@@ -102,12 +102,12 @@ const char *comparison_obstacle(const struct comparison *comparison)
 
 	if (MIN(runs->counts[BASE], runs->counts[NEW]) < FEWEST_RUNS)
 		return "too few runs to tell a change from noise; record at least 5 of each, or use sepctl bench";
+	if (comparison->profile.matches_nothing)
+		return "no sample matches the filters";
 	for (unsigned i = 0; i < runs_count(runs); i++) {
 		const struct recording *recording = runs->recordings[i];
 
-		if (note_exists(recording, "filter"))
-			return "no sample matches the filters";
-		if (!recording->complete)
+		if (recording->info.incomplete)
 			return "a recording is unfinished or damaged, and would look like a fast run; leave it out";
 		if (lost_what_is_compared(comparison, recording))
 			return "a recording lost samples or switches, and would look like a fast run; use a larger --buffer-size";
@@ -255,7 +255,8 @@ static void note_design(struct comparison *comparison, const char *obstacle)
 			"These runs were not interleaved, so any drift of the machine between them counts as a change. sepctl bench avoids that.");
 }
 
-struct comparison *compare(const struct runs *runs, const struct comparing *how, GError **error)
+struct comparison *compare(const struct profile *all, const struct runs *runs,
+			   const struct comparing *how, GError **error)
 {
 	struct comparison *comparison = g_new0(struct comparison, 1);
 	unsigned count = runs_count(runs);
@@ -266,14 +267,23 @@ struct comparison *compare(const struct runs *runs, const struct comparing *how,
 	comparison->conditions = g_new0(struct conditions, count);
 	runs = &comparison->runs;
 	find_design(comparison);
+	comparison->profile = (struct profile){ .filter = all->filter,
+						.matches_nothing = all->matches_nothing,
+						.hidden_topics = all->hidden_topics };
+	for_each(note, &all->notes)
+		note_list_add(&comparison->profile.notes, note->topic, "%s", note->text);
+	for (unsigned i = 0; i < count; i++)
+		profile_add(&comparison->profile, runs->recordings[i]);
 
-	bool ok = check_distinct(runs, error) &&
-		  matches_init(&comparison->matches, runs,
-			       &(struct matching){ how->subject, how->filter, how->search }, error);
+	bool ok =
+		check_distinct(runs, error) &&
+		matches_init(&comparison->matches, runs,
+			     &(struct matching){ how->subject, &comparison->profile, how->search },
+			     error);
 
 	for (unsigned i = 0; ok && i < count; i++)
-		ok = conditions_read(&comparison->conditions[i], runs->recordings[i], how->filter,
-				     error);
+		ok = conditions_read(&comparison->conditions[i], &comparison->profile.runs.items[i],
+				     all->filter, error);
 	if (!ok) {
 		comparison_free(comparison);
 		return NULL;
@@ -319,6 +329,7 @@ void comparison_free(struct comparison *comparison)
 	array_free(&comparison->rows);
 	note_list_free(&comparison->notes);
 	matches_free(&comparison->matches);
+	profile_free(&comparison->profile);
 	g_free(comparison->conditions);
 	g_free(comparison->runs.recordings);
 	g_free(comparison);

@@ -35,7 +35,7 @@ struct changed_row {
 
 struct comparing {
 	enum subject_kind subject;
-	const struct filter *filter;
+
 	const struct search_paths *search; /* for sources; may be NULL */
 	double risk; /* of any false verdict, or any interval that misses, in the whole comparison
 		      */
@@ -46,6 +46,7 @@ struct comparing {
 struct comparison {
 	struct comparing how;
 	struct runs runs; /* those of a bench in the order of their rounds */
+	struct profile profile; /* of those */
 	bool interleaved; /* one bench made them all */
 	bool paired; /* and both sides have the same rounds */
 	ARRAY(struct change) totals; /* each event's, by column; then the elapsed time, if known */
@@ -55,7 +56,9 @@ struct comparison {
 	struct matches matches;
 };
 
-struct comparison *compare(const struct runs *runs, const struct comparing *how, GError **error);
+/* Compares some of the recordings of `all`, under its filter. NULL if they are not comparable. */
+struct comparison *compare(const struct profile *all, const struct runs *runs,
+			   const struct comparing *how, GError **error);
 void comparison_free(struct comparison *comparison);
 
 /* Why it gives no verdicts at all, or NULL if it does. */

@@ -4,7 +4,6 @@
 
 #include "analyse/statistics.h"
 #include "base/clock.h"
-#include "store/facts.h"
 
 /* /proc/stat counts in these, so load of less than one is not known to be there. */
 #define TICK (10 * MILLISECOND)
@@ -30,32 +29,6 @@ static const struct {
 	{ "stacks", "stack method" }, { "heap_sample_bytes", "bytes between heap samples" },
 };
 
-void note_list_add(note_list *notes, const char *topic, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	array_push(notes, (struct note){ topic, g_strdup_vprintf(format, arguments) });
-	va_end(arguments);
-}
-
-void note_list_free(note_list *notes)
-{
-	for_each(note, notes)
-		g_free(note->text);
-	array_free(notes);
-}
-
-static json_t *noted(const struct recording *recording, const char *key)
-{
-	return json_object_get(json_object_get(recording->facts, "conditions"), key);
-}
-
-static double number(const json_t *value)
-{
-	return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
 /* Where the program ran, by the samples of the first event. */
 struct presence {
 	uint32_t event_type;
@@ -76,60 +49,52 @@ static void add_presence(void *context, const struct hit *hit)
 static double program_time(const struct recording *recording, const struct presence *presence,
 			   bool filtered)
 {
-	if (!filtered && noted(recording, "command_time"))
-		return number(noted(recording, "command_time"));
+	if (!filtered && recording->info.conditions.command_time)
+		return recording->info.conditions.command_time;
 	if (recording->event_types.items[presence->event_type].unit == UNIT_NANOSECONDS)
 		return presence->weight;
-	if (!fact_number(recording, "frequency"))
+	if (!recording->info.frequency)
 		return NAN;
-	return presence->count * SECOND / fact_number(recording, "frequency");
-}
-
-static uint32_t cpu_number(const json_t *value)
-{
-	return CLAMP(json_integer_value(value), 0, MOST_CPUS - 1);
+	return presence->count * SECOND / recording->info.frequency;
 }
 
 static void read_load(double *values, const struct recording *recording,
 		      const struct presence *presence, double own_time)
 {
+	const struct run_conditions *noted = &recording->info.conditions;
 	g_autofree double *busy = g_new0(double, MOST_CPUS);
-	double watched = number(noted(recording, "watched"));
-	double other = 0, beside = 0, stolen = 0;
-	const json_t *row, *sibling;
-	size_t i, j;
+	double watched = noted->watched, other = 0, beside = 0, stolen = 0;
 
-	json_array_foreach(noted(recording, "cpus"), i, row)
-		busy[cpu_number(json_object_get(row, "cpu"))] =
-			json_number_value(json_object_get(row, "busy"));
-	json_array_foreach(noted(recording, "cpus"), i, row) {
-		uint32_t cpu = cpu_number(json_object_get(row, "cpu"));
-		double part = presence->counts[cpu] / presence->count;
+	for_each(load, &noted->cpus)
+		busy[MIN(load->cpu, MOST_CPUS - 1)] = load->busy;
+	for_each(load, &noted->cpus) {
+		double part = presence->counts[MIN(load->cpu, MOST_CPUS - 1)] / presence->count;
 
-		other += part * MAX(busy[cpu] - part * own_time - TICK, 0);
-		stolen += part * json_number_value(json_object_get(row, "stolen"));
-		json_array_foreach(json_object_get(row, "siblings"), j, sibling)
-			beside += part * busy[cpu_number(sibling)];
+		other += part * MAX(load->busy - part * own_time - TICK, 0);
+		stolen += part * load->stolen;
+		for_each(sibling, &load->siblings)
+			beside += part * busy[MIN(*sibling, MOST_CPUS - 1)];
 	}
 	values[CONDITION_OTHER_LOAD] = isnan(own_time) ? NAN : MIN(100 * other / watched, 100);
 	values[CONDITION_SIBLING_LOAD] = MIN(100 * beside / watched, 100);
 	values[CONDITION_STEAL] = MIN(100 * stolen / watched, 100);
 }
 
-bool conditions_read(struct conditions *conditions, struct recording *recording,
-		     const struct filter *filter, GError **error)
+bool conditions_read(struct conditions *conditions, struct run *run, const struct filter *filter,
+		     GError **error)
 {
+	const struct recording *recording = run->recording;
+	const struct run_conditions *noted = &recording->info.conditions;
 	g_autofree struct presence *presence = g_new0(struct presence, 1);
 	struct filter program = { .processes = filter->processes, .raw = true };
-	double *values = conditions->values, watched = number(noted(recording, "watched"));
+	double *values = conditions->values, watched = noted->watched;
 
-	*conditions =
-		(struct conditions){ .elapsed = json_integer_value(noted(recording, "elapsed")) };
+	*conditions = (struct conditions){ .elapsed = noted->elapsed };
 	values[CONDITION_OTHER_LOAD] = values[CONDITION_SIBLING_LOAD] = values[CONDITION_STEAL] =
 		NAN;
-	values[CONDITION_MIGRATIONS] = number(noted(recording, "migrations"));
-	values[CONDITION_FREQUENCY] = number(noted(recording, "kilohertz")) / 1000;
-	values[CONDITION_PROFILER] = 100 * number(noted(recording, "collector_time")) / watched;
+	values[CONDITION_MIGRATIONS] = noted->has_migrations ? (double)noted->migrations : NAN;
+	values[CONDITION_FREQUENCY] = noted->kilohertz ? noted->kilohertz / 1000.0 : NAN;
+	values[CONDITION_PROFILER] = watched ? 100.0 * noted->collector_time / watched : NAN;
 
 	for (uint32_t i = recording->event_types.count; --i;)
 		if (recording->event_types.items[i].kind == KIND_SAMPLED ||
@@ -137,7 +102,7 @@ bool conditions_read(struct conditions *conditions, struct recording *recording,
 			presence->event_type = i;
 	if (!presence->event_type || !(watched > 0))
 		return true;
-	if (!hits_visit(recording, &program, false, add_presence, presence, error))
+	if (!run_visit(run, &program, GRAIN_UNTIMED, add_presence, presence, error))
 		return false;
 	if (!presence->count)
 		return true;
@@ -159,7 +124,7 @@ json_t *conditions_json(const struct conditions *conditions, const struct record
 		json_object_set_new(object, condition_kinds[i].key,
 				    json_real(round(100 * conditions->values[i]) / 100)
 					    ?: json_null());
-	json_object_update(object, noted(recording, "settings"));
+	json_object_update(object, recording->info.conditions.settings);
 	return object;
 }
 
@@ -204,16 +169,22 @@ static char *spell(const json_t *value)
 	return value ? g_strdup_printf("%g", json_number_value(value)) : g_strdup("none");
 }
 
+static json_t *facts_of(const struct recording *recording, bool settings)
+{
+	return settings ? json_incref(recording->info.conditions.settings)
+			: run_info_to_report(&recording->info);
+}
+
 static void contrast_fact(note_list *notes, const struct runs *runs, const char *key,
 			  const char *title, bool is_setting)
 {
 	const struct recording *first = runs->recordings[0];
-	const json_t *expected =
-		json_object_get(is_setting ? noted(first, "settings") : first->facts, key);
+	g_autoptr(json_t) first_facts = facts_of(first, is_setting);
+	const json_t *expected = json_object_get(first_facts, key);
 
 	for (unsigned i = 1; i < runs_count(runs); i++) {
 		const struct recording *other = runs->recordings[i];
-		const json_t *facts = is_setting ? noted(other, "settings") : other->facts;
+		g_autoptr(json_t) facts = facts_of(other, is_setting);
 		const json_t *found = json_object_get(facts, key);
 
 		if (!facts || found == expected || json_equal(found, expected))
@@ -230,7 +201,7 @@ static void contrast_fact(note_list *notes, const struct runs *runs, const char 
 void conditions_contrast(note_list *notes, const struct runs *runs,
 			 const struct conditions *conditions)
 {
-	json_t *settings = noted(runs->recordings[0], "settings");
+	json_t *settings = runs->recordings[0]->info.conditions.settings;
 	const json_t *value;
 	const char *key;
 
@@ -268,7 +239,7 @@ static void explain_outlier(GString *text, const struct conditions *conditions, 
 	}
 }
 
-void conditions_find_outliers(note_list *notes, struct recording *const *recordings,
+void conditions_find_outliers(note_list *notes, const struct recording *const *recordings,
 			      const struct conditions *conditions, const double *totals,
 			      unsigned count)
 {

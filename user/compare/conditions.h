@@ -24,20 +24,9 @@ struct conditions {
 	uint64_t elapsed; /* of the command, if one was run and timed; else 0 */
 };
 
-struct note {
-	const char *topic;
-	char *text;
-};
-
-typedef ARRAY(struct note) note_list;
-
-void note_list_add(note_list *notes, const char *topic, const char *format, ...)
-	G_GNUC_PRINTF(3, 4);
-void note_list_free(note_list *notes);
-
 /* The program is whatever was recorded, or the filter's processes. */
-bool conditions_read(struct conditions *conditions, struct recording *recording,
-		     const struct filter *filter, GError **error);
+bool conditions_read(struct conditions *conditions, struct run *run, const struct filter *filter,
+		     GError **error);
 
 /* The figures that are known, and the recording's settings. */
 json_t *conditions_json(const struct conditions *conditions, const struct recording *recording);
@@ -47,6 +36,6 @@ void conditions_contrast(note_list *notes, const struct runs *runs,
 			 const struct conditions *conditions);
 
 /* Notes the runs whose `totals` stand apart, and what was unusual about them. */
-void conditions_find_outliers(note_list *notes, struct recording *const *recordings,
+void conditions_find_outliers(note_list *notes, const struct recording *const *recordings,
 			      const struct conditions *conditions, const double *totals,
 			      unsigned count);

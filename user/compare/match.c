@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-#include "dwarf/position.h"
+#include "profile/frames.h"
 #include "profile/filter.h"
-#include "store/facts.h"
 #include "store/heap.h"
+#include "store/stack_mode.h"
 
 /* A smaller change in the part of a function's samples that is inlined is left alone. */
 #define INLINING_CHANGE 0.02
@@ -14,32 +14,32 @@
 const char *const subject_names[] = { "function", "line", "stack", "module", "inclusive", NULL };
 
 /* Hits that are alike. */
-struct spot {
+struct hit_sum {
 	uint32_t event_type, location, stack, unused; /* the key */
 	struct total total;
 };
 
-struct run {
+struct run_sums {
 	struct matches *matches;
-	struct recording *recording;
+	struct run *run;
+	const struct recording *recording;
 	unsigned number, of;
 	enum side side;
 	bool wants_stacks;
-	bool from_main; /* frame pointers get beyond main, into libc, only by luck */
-	TABLE(struct spot) spots;
+
+	TABLE(struct hit_sum) sums;
 	uint32_t *columns; /* of each event type */
-	uint32_t *frames; /* of each call */
+	struct stack_builder stacks;
 };
 
 static void add_hit(void *context, const struct hit *hit)
 {
-	struct run *run = context;
-	struct spot wanted = { hit->event_type, hit->location,
-			       run->wants_stacks ? hit->sample.stack : 0 };
-	uint32_t row = table_intern_key(&run->spots, &wanted, offsetof(struct spot, total));
+	struct run_sums *run = context;
+	struct hit_sum wanted = { hit->event_type, hit->location,
+				  run->wants_stacks ? hit->sample.stack : 0 };
+	uint32_t row = table_intern_key(&run->sums, &wanted, offsetof(struct hit_sum, total));
 
-	total_add(&run->spots.items[row].total,
-		  (struct total){ hit->sample.count, hit->sample.weight });
+	total_add(&run->sums.items[row].total, hit_total(hit));
 }
 
 /* More frees are not worse, so those of a heap recording are compared only on request. */
@@ -62,7 +62,7 @@ static bool refuse_event(const struct recording *with, const char *event,
 }
 
 /* The first run lays down the columns, and the others must have exactly those. */
-static bool find_columns(struct run *run, const struct recording *first,
+static bool find_columns(struct run_sums *run, const struct recording *first,
 			 const struct filter *filter, GError **error)
 {
 	const struct recording *recording = run->recording;
@@ -95,56 +95,26 @@ static bool find_columns(struct run *run, const struct recording *first,
 	return columns->count || fail(error, "%s has no such event", recording->path);
 }
 
-static bool read_run(struct run *run, const struct recording *first, const struct filter *filter,
-		     GError **error)
+static bool read_run(struct run_sums *run, const struct recording *first,
+		     const struct filter *filter, GError **error)
 {
-	const char *source = fact_text(run->recording, "source");
+	const char *source = run_source_name(&run->recording->info);
 
-	if (strcmp(source, fact_text(first, "source")))
+	if (strcmp(source, run_source_name(&first->info)))
 		return fail(
 			error,
 			"%s comes from the source '%s' and %s from '%s', which are not comparable\nRecord both in the same way.",
-			first->path, fact_text(first, "source"), run->recording->path, source);
+			first->path, run_source_name(&first->info), run->recording->path, source);
 	return find_columns(run, first, filter, error) &&
-	       hits_visit_points(run->recording, filter, run->wants_stacks, add_hit, run, error);
+	       run_visit(run->run, filter, run->wants_stacks ? GRAIN_STACKS : GRAIN_POINTS, add_hit,
+			 run, error);
 }
 
-static const struct place *place_at(const struct run *run, uint32_t location)
+static uint32_t identify(const struct run_sums *run, const struct frame *frame)
 {
-	return &run->recording->names.places.items[location];
+	return identity_across_builds(&run->matches->identities, run->number, frame->function,
+				      frame->module);
 }
-
-static uint32_t heaviest_module(const struct run *run)
-{
-	g_autofree uint64_t *counts = g_new0(uint64_t, run->recording->modules.count);
-	uint32_t heaviest = 0;
-
-	for_each(spot, &run->spots) {
-		uint32_t module = place_at(run, spot->location)->module;
-
-		counts[module] += spot->total.count;
-		if (run->recording->modules.items[module].kind == MODULE_FILE &&
-		    (!heaviest || counts[module] > counts[heaviest]))
-			heaviest = module;
-	}
-	return heaviest;
-}
-
-static uint32_t real_function(const struct run *run, const struct place *place)
-{
-	return run->recording->names.bodies.items[place->body].function;
-}
-
-static uint32_t identify(const struct run *run, uint32_t function, const struct place *place)
-{
-	return identity_of(&run->matches->identities, run->number, function, place);
-}
-
-/* The scopes of inlined functions at a place, from the innermost. */
-#define for_each_inlined(each, run, place)                                       \
-	for (const struct scope *scopes_ = (run)->recording->names.scopes.items, \
-				*each = &scopes_[(place)->scope];                \
-	     each->inlined_at; each = &scopes_[each->inlined_at])
 
 static struct inlining *inlining_of(struct matches *matches, uint32_t identity)
 {
@@ -153,19 +123,20 @@ static struct inlining *inlining_of(struct matches *matches, uint32_t identity)
 	return &matches->inlinings.items[identity];
 }
 
-static void count_inlining(const struct run *run)
+static void count_inlining(const struct run_sums *run)
 {
-	for_each(spot, &run->spots) {
-		const struct place *place = place_at(run, spot->location);
-		uint32_t real = identify(run, real_function(run, place), place);
+	for_each(sum, &run->sums) {
+		struct frame frames[MOST_INLINE_DEPTH];
+		unsigned inlined = frames_at(run->recording, sum->location, frames) - 1;
+		uint32_t real = identify(run, &frames[inlined]);
 
-		inlining_of(run->matches, real)->own[run->side] += spot->total.count;
-		for_each_inlined(scope, run, place) {
-			uint32_t identity = identify(run, scope->function, place);
+		inlining_of(run->matches, real)->own[run->side] += sum->total.count;
+		for (unsigned n = 0; n < inlined; n++) {
+			uint32_t identity = identify(run, &frames[n]);
 			struct inlining *inlining = inlining_of(run->matches, identity);
 
-			if (identity != real && scope->function) {
-				inlining->inlined[run->side] += spot->total.count;
+			if (identity != real && frames[n].function) {
+				inlining->inlined[run->side] += sum->total.count;
 				inlining->host = real;
 			}
 		}
@@ -186,16 +157,18 @@ static void find_changed_inlining(struct matches *matches)
 	}
 }
 
-/* The function that a place counts towards: the real one, unless inlining has changed. */
-static uint32_t owner_of(const struct run *run, const struct place *place)
+/* The frame that a location counts towards: the real function's, unless inlining has changed. */
+static struct frame owner_of(const struct run_sums *run, uint32_t location)
 {
-	for_each_inlined(scope, run, place)
-		if (inlining_of(run->matches, identify(run, scope->function, place))->changed)
-			return scope->function;
-	return real_function(run, place);
+	struct frame frames[MOST_INLINE_DEPTH], *frame = frames;
+
+	frames_at(run->recording, location, frames);
+	while (frame->inlined && !inlining_of(run->matches, identify(run, frame))->changed)
+		frame++;
+	return *frame;
 }
 
-static bool is_main(const struct run *run, uint32_t function)
+static bool is_main(const struct run_sums *run, uint32_t function)
 {
 	const struct recording *recording = run->recording;
 
@@ -204,34 +177,21 @@ static bool is_main(const struct run *run, uint32_t function)
 }
 
 /* Inlined functions are frames too, so a change of inlining leaves a stack as it was. */
-static uint32_t push_frames(const struct run *run, uint32_t caller, const struct place *place)
+static uint32_t push_frame(void *context, uint32_t caller, const struct frame *frame)
 {
-	__auto_type frames = &run->matches->frames;
-	uint32_t identities[MOST_INLINE_DEPTH], depth = 0;
+	const struct run_sums *run = context;
 
-	for_each_inlined(scope, run, place)
-		if (depth < G_N_ELEMENTS(identities) - 1)
-			identities[depth++] = identify(run, scope->function, place);
-	identities[depth++] = identify(run, real_function(run, place), place);
-	if (run->from_main && is_main(run, real_function(run, place)))
+	/* Frame pointers get beyond main, into libc, only by luck. */
+	if (run->recording->info.stacks == STACKS_FP && !frame->inlined &&
+	    is_main(run, frame->function))
 		caller = 0;
-	while (depth--)
-		caller = table_intern(frames, (struct matched_frame){ caller, identities[depth] });
-	return caller;
+
+	struct matched_frame matched = { .caller = caller, .identity = identify(run, frame) };
+
+	return table_intern(&run->matches->frames, matched);
 }
 
-static void find_frames(struct run *run)
-{
-	const struct recording *recording = run->recording;
-
-	run->from_main = !strcmp(fact_text(recording, "stacks"), "fp");
-	run->frames = g_new0(uint32_t, recording->calls.count);
-	for (uint32_t i = 1; i < recording->calls.count; i++)
-		run->frames[i] = push_frames(run, run->frames[recording->calls.items[i].caller],
-					     place_at(run, recording->calls.items[i].location));
-}
-
-static void add_to_row(const struct run *run, struct matched_row row, struct total total)
+static void add_to_row(const struct run_sums *run, struct matched_row row, struct total total)
 {
 	struct matches *matches = run->matches;
 	size_t at = (size_t)table_intern(&matches->rows, row) * run->of;
@@ -241,7 +201,7 @@ static void add_to_row(const struct run *run, struct matched_row row, struct tot
 	total_add(&matches->totals.items[at + run->number], total);
 }
 
-static void add_to_callers(const struct run *run, struct matched_row row, struct total total)
+static void add_to_callers(const struct run_sums *run, struct matched_row row, struct total total)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
@@ -253,43 +213,40 @@ static void add_to_callers(const struct run *run, struct matched_row row, struct
 	}
 }
 
-static void add_spot(const struct run *run, const struct spot *spot, enum subject_kind subject)
+static void add_sum(struct run_sums *run, const struct hit_sum *sum, enum subject_kind subject)
 {
 	struct matches *matches = run->matches;
 	const struct names *names = &run->recording->names;
-	const struct place *place = place_at(run, spot->location);
-	uint32_t owner = subject == SUBJECT_MODULE ? 0 : owner_of(run, place);
-	struct matched_row row = { run->columns[spot->event_type], identify(run, owner, place) };
+	const struct place *place = &names->places.items[sum->location];
+	struct frame owner = subject == SUBJECT_MODULE ? (struct frame){ .module = place->module }
+						       : owner_of(run, sum->location);
+	struct matched_row row = { .column = run->columns[sum->event_type],
+				   .identity = identify(run, &owner) };
 
 	if (row.column == NO_COLUMN)
 		return;
-	total_add(&matches->columns.items[row.column].total, spot->total);
-	total_add(&matches->column_totals.items[row.column * run->of + run->number], spot->total);
+	total_add(&matches->columns.items[row.column].total, sum->total);
+	total_add(&matches->column_totals.items[row.column * run->of + run->number], sum->total);
 	if (subject == SUBJECT_LINE)
 		row.line = editions_key(matches->editions, run->side, run->recording,
 					&names->scopes.items[place->scope],
-					&names->functions.items[owner], row.identity);
+					&names->functions.items[owner.function], row.identity);
 	if (run->wants_stacks) {
-		row.stack = push_frames(run, run->frames[spot->stack], place);
+		row.stack = stack_build(&run->stacks, sum->stack, sum->location, false);
 		row.identity = matches->frames.items[row.stack].identity;
 	}
 	if (subject == SUBJECT_INCLUSIVE)
-		add_to_callers(run, row, spot->total);
+		add_to_callers(run, row, sum->total);
 	else
-		add_to_row(run, row, spot->total);
+		add_to_row(run, row, sum->total);
 }
 
-static void match_runs(struct matches *matches, struct run *all, const struct runs *runs,
+static void match_runs(struct matches *matches, struct run_sums *all, const struct runs *runs,
 		       const struct matching *how)
 {
 	enum subject_kind subject = how->subject;
 	unsigned count = runs_count(runs);
-	g_autofree uint32_t *heaviest = g_new(uint32_t, count);
 
-	for (unsigned i = 0; i < count; i++)
-		heaviest[i] = heaviest_module(&all[i]);
-	identities_init(&matches->identities, runs->recordings, heaviest, count);
-	matches->editions = editions_new(how->search);
 	array_resize(&matches->frames, 1);
 	matches->frames.items[0].identity = UINT32_MAX;
 	array_resize(&matches->column_totals, matches->columns.count * count);
@@ -297,12 +254,9 @@ static void match_runs(struct matches *matches, struct run *all, const struct ru
 		for (unsigned i = 0; i < count; i++)
 			count_inlining(&all[i]);
 	find_changed_inlining(matches);
-	for (struct run *run = all; run < all + count; run++) {
-		if (run->wants_stacks)
-			find_frames(run);
-		for_each(spot, &run->spots)
-			add_spot(run, spot, subject);
-	}
+	for (struct run_sums *run = all; run < all + count; run++)
+		for_each(sum, &run->sums)
+			add_sum(run, sum, subject);
 }
 
 bool matches_init(struct matches *matches, const struct runs *runs, const struct matching *how,
@@ -310,25 +264,33 @@ bool matches_init(struct matches *matches, const struct runs *runs, const struct
 {
 	enum subject_kind subject = how->subject;
 	unsigned count = runs_count(runs);
-	g_autofree struct run *all = g_new0(struct run, count);
-	bool ok = true;
+	g_autofree struct run_sums *all = g_new0(struct run_sums, count);
 
-	*matches = (struct matches){ 0 };
+	*matches = (struct matches){ .editions = editions_new(how->search) };
+
+	bool ok = identities_init(&matches->identities, how->profile, error);
+
 	for (unsigned i = 0; ok && i < count; i++) {
-		all[i] = (struct run){ matches,
-				       runs->recordings[i],
-				       i,
-				       count,
-				       i < runs->counts[BASE] ? BASE : NEW,
-				       subject == SUBJECT_STACK || subject == SUBJECT_INCLUSIVE };
-		ok = read_run(&all[i], runs->recordings[0], how->filter, error);
+		struct run *run = &how->profile->runs.items[i];
+
+		all[i] = (struct run_sums){
+			.matches = matches,
+			.run = run,
+			.recording = run->recording,
+			.number = i,
+			.of = count,
+			.side = i < runs->counts[BASE] ? BASE : NEW,
+			.wants_stacks = subject == SUBJECT_STACK || subject == SUBJECT_INCLUSIVE,
+			.stacks = { .run = run, .push = push_frame, .context = &all[i] },
+		};
+		ok = read_run(&all[i], runs->recordings[0], how->profile->filter, error);
 	}
 	if (ok)
 		match_runs(matches, all, runs, how);
-	for (struct run *run = all; run < all + count; run++) {
-		table_free(&run->spots);
+	for (struct run_sums *run = all; run < all + count; run++) {
+		table_free(&run->sums);
 		g_free(run->columns);
-		g_free(run->frames);
+		stack_builder_free(&run->stacks);
 	}
 	return ok;
 }

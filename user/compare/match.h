@@ -18,7 +18,7 @@ extern const char *const subject_names[];
 
 /* The base side's recordings, then the new side's. */
 struct runs {
-	struct recording **recordings;
+	const struct recording **recordings;
 	unsigned counts[SIDES];
 };
 
@@ -34,7 +34,7 @@ static inline unsigned runs_first(const struct runs *runs, enum side side)
 
 struct matching {
 	enum subject_kind subject;
-	const struct filter *filter;
+	const struct profile *profile; /* of the runs, in their order */
 	const struct search_paths *search; /* for sources; may be NULL */
 };
 

@@ -1,6 +1,7 @@
 #include "profile/charge.h"
 
 #include "profile/filter.h"
+#include "store/runtimes.h"
 
 const char *const charge_names[] = { "none", "own", "managed", NULL };
 
@@ -8,12 +9,12 @@ const char *const charge_names[] = { "none", "own", "managed", NULL };
 enum rank { RANK_SYSTEM, RANK_RUNTIME, RANK_OWN };
 
 struct charger {
+	const struct run *run;
 	const struct recording *recording;
 	uint8_t *module_ranks;
 	bool *is_stub; /* for each function: a PLT stub lies in the caller's module, but is the call
 			*/
-	ARRAY(uint32_t)
-	payers; /* for each row of `calls`, the one in its stack that ranks highest */
+	ARRAY(uint32_t) payers; /* for each call, the one in its stack that ranks highest */
 };
 
 /* Libraries that are the system's by where they lie, or wherever a package manager put them. */
@@ -23,24 +24,6 @@ static char *const system_libraries[] = {
 	"libm.so*",	    "libpthread.so*", "libgcc_s.so*",	"libstdc++.so*",
 	"libc++*.so*",	    "libgomp.so*",    "libstd-*.so",	NULL
 };
-
-static char *const runtimes[] = { "*/Microsoft.NETCore.App/*",
-				  "*/Microsoft.AspNetCore.App/*",
-				  "dotnet",
-				  "libhostfxr.so",
-				  "libcoreclr.so",
-				  "libclrjit.so",
-				  "System.Private.*.dll",
-				  "java",
-				  "libjvm.so",
-				  "libjava.so",
-				  "libjli.so",
-				  "node",
-				  "libnode.so*",
-				  "python3*",
-				  "libpython*.so*",
-				  "*/lib-dynload/*",
-				  NULL };
 
 static bool matches(char *const *patterns, const char *path)
 {
@@ -56,19 +39,23 @@ static enum rank rank_of(const struct charge_rule *rule, enum module_kind kind, 
 		return RANK_OWN;
 	if (rule->to == CHARGE_MANAGED)
 		return g_str_has_suffix(path, ".dll") ? RANK_OWN : RANK_SYSTEM;
-	if (matches(runtimes, path))
-		return RANK_RUNTIME;
+	for_each_runtime(id)
+		if (matches(runtimes[id].framework, path))
+			return RANK_RUNTIME;
 	return kind != MODULE_FILE || matches(system_libraries, path) ? RANK_SYSTEM : RANK_OWN;
 }
 
-struct charger *charger_new(const struct recording *recording, const struct charge_rule *rule)
+struct charger *charger_new(const struct run *run, const struct charge_rule *rule)
 {
 	if (rule->to == CHARGE_NOWHERE)
 		return NULL;
 
+	const struct recording *recording = run->recording;
 	struct charger *charger = g_new(struct charger, 1);
 
-	*charger = (struct charger){ recording, g_malloc(recording->modules.count) };
+	*charger = (struct charger){ .run = run,
+				     .recording = recording,
+				     .module_ranks = g_malloc(recording->modules.count) };
 	for (uint32_t row = 0; row < recording->modules.count; row++) {
 		const struct module *module = &recording->modules.items[row];
 
@@ -104,9 +91,10 @@ static enum rank location_rank(const struct charger *charger, uint32_t location)
 	return charger->module_ranks[place->module];
 }
 
-bool charge_finds_own_code(const struct recording *recording, const struct charge_rule *rule)
+bool charge_finds_own_code(const struct run *run, const struct charge_rule *rule)
 {
-	g_autoptr(charger_t) charger = charger_new(recording, rule);
+	const struct recording *recording = run->recording;
+	g_autoptr(charger_t) charger = charger_new(run, rule);
 
 	for (uint32_t row = 1; charger && row < recording->locations.count; row++)
 		if (!(recording->locations.items[row].flags & LOCATION_DATA) &&
@@ -117,7 +105,7 @@ bool charge_finds_own_code(const struct recording *recording, const struct charg
 
 void charger_move(struct charger *charger, uint32_t *location, uint32_t *stack)
 {
-	const struct call *calls = charger->recording->calls.items;
+	const struct call *calls = charger->run->calls.items;
 
 	for (uint32_t row = charger->payers.count; row <= *stack; row++) {
 		uint32_t outer = charger->payers.items[calls[row].caller];

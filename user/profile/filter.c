@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/name.h"
-#include "store/facts.h"
+#include "profile/frames.h"
 
 enum { UNDECIDED, FAILS, PASSES };
 
@@ -39,68 +39,57 @@ static bool name_or_id_matches(char *const *patterns, const char *name, uint32_t
 	return patterns_match(patterns, name) || patterns_match(patterns, digits);
 }
 
-uint32_t *thread_names(const struct recording *recording)
+static bool thread_passes(const struct selection *selection, uint32_t row)
 {
-	uint32_t *names = g_new(uint32_t, recording->threads.count);
-	TABLE(struct thread) latest = { 0 };
-
-	for (uint32_t row = recording->threads.count; row-- > 0;) {
-		uint32_t found = table_intern_key(&latest, &recording->threads.items[row],
-						  offsetof(struct thread, name));
-
-		names[row] = latest.items[found].name;
-	}
-	table_free(&latest);
-	return names;
-}
-
-static bool thread_passes(const struct sieve *sieve, uint32_t row)
-{
-	const struct recording *recording = sieve->recording;
+	const struct recording *recording = selection->recording;
 	const struct thread *thread = &recording->threads.items[row];
 	const struct process *process = &recording->processes.items[thread->process];
 
-	return name_or_id_matches(sieve->filter->threads,
-				  recording_text(recording, sieve->thread_names[row]),
+	return name_or_id_matches(selection->filter->threads,
+				  recording_text(recording, selection->run->thread_names[row]),
 				  thread->tid) &&
-	       name_or_id_matches(sieve->filter->processes,
+	       name_or_id_matches(selection->filter->processes,
 				  recording_text(recording, process->name), process->pid);
 }
 
-bool place_is_chosen(const struct names *names, const struct place *place, const bool *chosen)
+bool location_is_chosen(const struct recording *recording, uint32_t location, const bool *chosen)
 {
-	for (uint32_t at = place->scope; at; at = names->scopes.items[at].inlined_at)
-		if (chosen[names->functions.items[names->scopes.items[at].function].name])
+	const struct names *names = &recording->names;
+	struct frame frames[MOST_INLINE_DEPTH];
+
+	for (unsigned n = frames_at(recording, location, frames); n--;)
+		if (chosen[names->functions.items[frames[n].function].name])
 			return true;
-	return chosen[names->bodies.items[place->body].symbol];
+	return chosen[names->bodies.items[names->places.items[location].body].symbol];
 }
 
-static bool stand_in_passes(const struct sieve *sieve, const struct place *place, const char *path)
+static bool stand_in_passes(const struct selection *selection, const struct place *place,
+			    const char *path)
 {
-	const struct names *names = &sieve->recording->names;
+	const struct names *names = &selection->recording->names;
 	const struct function *function =
 		&names->functions.items[names->bodies.items[place->body].function];
 	g_autofree char *stand_in =
 		place->body && !function->name ? name_stand_in(path, function->line) : NULL;
 
-	return stand_in && patterns_match(sieve->filter->functions, stand_in);
+	return stand_in && patterns_match(selection->filter->functions, stand_in);
 }
 
-static bool location_passes(const struct sieve *sieve, uint32_t row)
+static bool location_passes(const struct selection *selection, uint32_t row)
 {
-	const struct recording *recording = sieve->recording;
+	const struct recording *recording = selection->recording;
 	const struct place *place = &recording->names.places.items[row];
 	const char *path = recording_text(recording, recording->modules.items[place->module].path);
 
-	return (patterns_match(sieve->filter->modules, path) ||
-		patterns_match(sieve->filter->modules, basename(path))) &&
-	       (!sieve->functions || place_is_chosen(&recording->names, place, sieve->functions) ||
-		stand_in_passes(sieve, place, path));
+	return (patterns_match(selection->filter->modules, path) ||
+		patterns_match(selection->filter->modules, basename(path))) &&
+	       (!selection->functions || location_is_chosen(recording, row, selection->functions) ||
+		stand_in_passes(selection, place, path));
 }
 
-static bool mark_passes(const struct sieve *sieve, uint32_t mark)
+static bool mark_passes(const struct selection *selection, uint32_t mark)
 {
-	return patterns_match(sieve->filter->marks, recording_text(sieve->recording, mark));
+	return patterns_match(selection->filter->marks, recording_text(selection->recording, mark));
 }
 
 uint32_t filter_main_event_type(const struct filter *filter, const struct recording *recording)
@@ -124,9 +113,9 @@ bool filter_wants_event_type(const struct filter *filter, const struct recording
 	return patterns_match(filter->events, recording_text(recording, event_type->name));
 }
 
-static bool event_type_passes(const struct sieve *sieve, uint32_t row)
+static bool event_type_passes(const struct selection *selection, uint32_t row)
 {
-	return filter_wants_event_type(sieve->filter, sieve->recording, row);
+	return filter_wants_event_type(selection->filter, selection->recording, row);
 }
 
 bool filter_narrows(const struct filter *filter)
@@ -137,56 +126,59 @@ bool filter_narrows(const struct filter *filter)
 
 bool hits_have_cpus(const struct recording *recording)
 {
-	return strcmp(fact_text(recording, "source"), "heap") && !fact_number(recording, "no_cpu");
+	return recording->info.source != RUN_HEAP && !recording->info.no_cpu;
 }
 
-void sieve_init(struct sieve *sieve, const struct recording *recording, const struct filter *filter)
+void selection_init(struct selection *selection, const struct run *run, const struct filter *filter)
 {
-	*sieve = (struct sieve){
-		recording,
-		filter,
+	const struct recording *recording = run->recording;
+
+	*selection = (struct selection){
+		.run = run,
+		.recording = recording,
+		.filter = filter,
 		.passes_all = !filter_narrows(filter),
-		.thread_names = thread_names(recording),
+
 		.threads = g_malloc0(recording->threads.count),
 		.locations = g_malloc0(recording->locations.count),
 		.marks = g_malloc0(recording->strings.texts.count),
 		.event_types = g_malloc0(recording->event_types.count),
 	};
 	if (filter->functions)
-		sieve->functions = g_new0(bool, recording->strings.texts.count);
+		selection->functions = g_new0(bool, recording->strings.texts.count);
 	for (char **typed = filter->functions; typed && *typed; typed++)
-		functions_choose(recording, *typed, sieve->functions);
+		functions_choose(recording, *typed, selection->functions);
 	for (uint32_t row = 1; row < recording->event_types.count; row++)
-		sieve->passes_all &= event_type_passes(sieve, row);
+		selection->passes_all &= event_type_passes(selection, row);
 }
 
-void sieve_free(struct sieve *sieve)
+void selection_free(struct selection *selection)
 {
-	g_free(sieve->thread_names);
-	g_free(sieve->functions);
-	g_free(sieve->threads);
-	g_free(sieve->locations);
-	g_free(sieve->marks);
-	g_free(sieve->event_types);
+
+	g_free(selection->functions);
+	g_free(selection->threads);
+	g_free(selection->locations);
+	g_free(selection->marks);
+	g_free(selection->event_types);
 }
 
-static bool decide(const struct sieve *sieve, uint8_t *decisions, uint32_t row,
-		   bool (*passes)(const struct sieve *sieve, uint32_t row))
+static bool decide(const struct selection *selection, uint8_t *decisions, uint32_t row,
+		   bool (*passes)(const struct selection *selection, uint32_t row))
 {
 	if (decisions[row] == UNDECIDED)
-		decisions[row] = passes(sieve, row) ? PASSES : FAILS;
+		decisions[row] = passes(selection, row) ? PASSES : FAILS;
 	return decisions[row] == PASSES;
 }
 
-bool sieve_passes(struct sieve *sieve, const struct hit *hit)
+bool selection_passes(struct selection *selection, const struct hit *hit)
 {
-	const struct filter *filter = sieve->filter;
+	const struct filter *filter = selection->filter;
 	const struct sample *sample = &hit->sample;
 
 	return sample->time >= filter->from && (!filter->to || sample->time < filter->to) &&
 	       (!filter->some_cpus || cpus_has(&filter->cpus, sample->cpu)) &&
-	       decide(sieve, sieve->threads, sample->thread, thread_passes) &&
-	       decide(sieve, sieve->locations, hit->location, location_passes) &&
-	       decide(sieve, sieve->marks, sample->mark, mark_passes) &&
-	       decide(sieve, sieve->event_types, hit->event_type, event_type_passes);
+	       decide(selection, selection->threads, sample->thread, thread_passes) &&
+	       decide(selection, selection->locations, hit->location, location_passes) &&
+	       decide(selection, selection->marks, sample->mark, mark_passes) &&
+	       decide(selection, selection->event_types, hit->event_type, event_type_passes);
 }

@@ -1,21 +1,23 @@
-/* Applies a struct filter to one recording, deciding once for each thread, location and mark. */
+/* Applies a filter to one run, deciding once for each thread, location and mark. */
 #pragma once
 
-#include "profile/hits.h"
+#include "profile/profile.h"
 
-struct sieve {
+struct selection {
+	const struct run *run;
 	const struct recording *recording;
 	const struct filter *filter;
 	bool passes_all;
-	uint32_t *thread_names;
+
 	bool *functions; /* see functions_choose; NULL if all pass */
 	uint8_t *threads, *locations, *marks, *event_types;
 };
 
-void sieve_init(struct sieve *sieve, const struct recording *recording,
-		const struct filter *filter);
-void sieve_free(struct sieve *sieve);
-bool sieve_passes(struct sieve *sieve, const struct hit *hit);
+void selection_init(struct selection *selection, const struct run *run,
+		    const struct filter *filter);
+void selection_free(struct selection *selection);
+/* Whether the filter lets the hit through. */
+bool selection_passes(struct selection *selection, const struct hit *hit);
 
 /* Whether it chooses among the samples at all. */
 bool filter_narrows(const struct filter *filter);
@@ -28,9 +30,16 @@ bool patterns_match(char *const *patterns, const char *name);
 
 /* Sets the flag of each string that is a function's name or symbol, and fits `typed` best. */
 void functions_choose(const struct recording *recording, const char *typed, bool *chosen);
-/* Whether the function at a place has a chosen name or symbol, or one that is inlined there has. */
-bool place_is_chosen(const struct names *names, const struct place *place, const bool *chosen);
-
-/* For each row of `threads`, that thread's last name, so that naming one does not split it in two.
+/* Whether the function at a location has a chosen name or symbol, or one that is inlined there has.
  */
-uint32_t *thread_names(const struct recording *recording);
+bool location_is_chosen(const struct recording *recording, uint32_t location, const bool *chosen);
+
+/* Call counts are wanted only on request. */
+bool filter_wants_event_type(const struct filter *filter, const struct recording *recording,
+			     uint32_t event_type);
+/*
+ * The row of the event type that stands for the whole recording, since the others only break it
+ * down: bytes allocated, or wall-clock time. 0 if there is none, or the filter names the event
+ * types.
+ */
+uint32_t filter_main_event_type(const struct filter *filter, const struct recording *recording);

@@ -2,6 +2,30 @@
 
 #include <string.h>
 
+uint32_t string_map_get(struct string_map *map, uint32_t string)
+{
+	if (!map->known.count)
+		array_resize(&map->known, map->recording->strings.texts.count);
+	if (string && !map->known.items[string])
+		map->known.items[string] =
+			pool_intern(map->strings, recording_text(map->recording, string));
+	return map->known.items[string];
+}
+
+struct function_id identity_within_build(struct string_map *map, uint32_t function, uint32_t module)
+{
+	const struct function *row = &map->recording->names.functions.items[function];
+	const struct module *owner =
+		&map->recording->modules.items[function ? row->module : module];
+	struct function_id id = { .name = string_map_get(map, row->name), .line = row->line };
+
+	id.module = string_map_get(map, owner->path);
+	id.file = string_map_get(map, row->file);
+	return owner->kind == MODULE_CUT
+		       ? (struct function_id){ .name = id.module, .is_marker = true }
+		       : id;
+}
+
 /* The modules of one name in all the recordings, and then those that it was renamed to. */
 struct family {
 	uint32_t name; /* the key */
@@ -162,9 +186,27 @@ static void find_namesakes(struct identities *identities, const struct recording
 	table_free(&seen);
 }
 
-void identities_init(struct identities *identities, struct recording *const *recordings,
-		     const uint32_t *heaviest, unsigned count)
+struct module_counts {
+	const struct recording *recording;
+	uint64_t *samples;
+	uint32_t heaviest; /* of those that are files */
+};
+
+static void count_module(void *context, const struct hit *hit)
 {
+	struct module_counts *counts = context;
+	uint32_t module = counts->recording->names.places.items[hit->location].module;
+
+	counts->samples[module] += hit->sample.count;
+	if (counts->recording->modules.items[module].kind == MODULE_FILE &&
+	    (!counts->heaviest || counts->samples[module] > counts->samples[counts->heaviest]))
+		counts->heaviest = module;
+}
+
+bool identities_init(struct identities *identities, const struct profile *profile, GError **error)
+{
+	unsigned count = profile->runs.count;
+	bool read = true;
 	family_table families = { 0 };
 	identity_table namesakes = { 0 };
 
@@ -172,20 +214,27 @@ void identities_init(struct identities *identities, struct recording *const *rec
 	pool_init(&identities->strings);
 	array_push(&identities->functions, (struct identity){ 0 });
 	array_resize(&identities->maps, count);
-	for (unsigned run = 0; run < count; run++)
-		read_recording(identities, &families, recordings[run], run, heaviest[run]);
+	for_each(run, &profile->runs) {
+		g_autofree uint64_t *samples = g_new0(uint64_t, run->recording->modules.count);
+		struct module_counts counts = { .recording = run->recording, .samples = samples };
+
+		read = read &&
+		       run_visit(run, profile->filter, GRAIN_POINTS, count_module, &counts, error);
+		read_recording(identities, &families, run->recording, run->number, counts.heaviest);
+	}
 	join_renamed(identities, &families);
 	for (unsigned run = 0; run < count; run++) {
 		uint32_t *modules = identities->maps.items[run].modules;
 
-		for (uint32_t i = 0; i < recordings[run]->modules.count; i++)
+		for (uint32_t i = 0; i < profile_recording(profile, run)->modules.count; i++)
 			modules[i] = families.items[families.items[modules[i]].head].shown;
-		find_namesakes(identities, recordings[run], run, &namesakes);
+		find_namesakes(identities, profile_recording(profile, run), run, &namesakes);
 	}
 	for (unsigned run = 0; run < count; run++) {
-		for (uint32_t i = 0; i < recordings[run]->names.functions.count; i++) {
+		for (uint32_t i = 0; i < profile_recording(profile, run)->names.functions.count;
+		     i++) {
 			struct identity identity =
-				full_identity(identities, recordings[run], run, i);
+				full_identity(identities, profile_recording(profile, run), run, i);
 
 			if (table_find_key(&namesakes, &identity, MODULE_AND_NAME) == TABLE_ABSENT)
 				identity.file = 0;
@@ -199,6 +248,7 @@ void identities_init(struct identities *identities, struct recording *const *rec
 	}
 	table_free(&families);
 	table_free(&namesakes);
+	return read;
 }
 
 void identities_free(struct identities *identities)
@@ -212,13 +262,13 @@ void identities_free(struct identities *identities)
 	pool_free(&identities->strings);
 }
 
-uint32_t identity_of(struct identities *identities, unsigned recording, uint32_t function,
-		     const struct place *place)
+uint32_t identity_across_builds(struct identities *identities, unsigned run, uint32_t function,
+				uint32_t module)
 {
-	const struct identity_map *map = &identities->maps.items[recording];
+	const struct identity_map *map = &identities->maps.items[run];
 
 	if (function)
 		return map->functions[function];
 	return table_intern(&identities->functions,
-			    (struct identity){ .module = map->modules[place->module] });
+			    (struct identity){ .module = map->modules[module] });
 }

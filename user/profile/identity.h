@@ -1,9 +1,35 @@
-/* Which function of one recording is which of another, across rebuilds and renamed binaries. */
+/*
+ * Whether two functions are the same. There are two rules, and no others:
+ * - Within a build, they must agree in name, module path, and the file and line of declaration.
+ * - Across builds, in the module's base name (or the one that it was renamed from) and in their
+ *   stable names. The file's base name counts only where a module has namesakes.
+ */
 #pragma once
 
-#include "store/recording.h"
+#include "profile/profile.h"
 
-/* Fields are strings of `identities`. Code with no name has an identity for each module. */
+/* Copies a recording's strings to a pool, each once. Set the first two, and free `known`. */
+struct string_map {
+	const struct recording *recording;
+	struct pool *strings;
+	ARRAY(uint32_t) known;
+};
+
+uint32_t string_map_get(struct string_map *map, uint32_t string);
+
+/* A function within a build: equal ones are the same. Texts are in the string map's pool. */
+struct function_id {
+	uint32_t name; /* 0 for code that has none */
+	uint32_t module;
+	uint32_t file, line; /* of its declaration; without a name, its address if that is known */
+	uint32_t is_marker; /* it stands for frames that are missing */
+};
+
+/* Takes rows of the recording. `module` counts only if `function` is 0. */
+struct function_id identity_within_build(struct string_map *map, uint32_t function,
+					 uint32_t module);
+
+/* A function across builds. Texts are in `identities`. Unnamed code has one for each module. */
 struct identity {
 	uint32_t module; /* as shown: "old -> new" if it was renamed */
 	uint32_t name;
@@ -21,14 +47,13 @@ struct identity_map {
 	uint32_t *modules, *functions;
 };
 
-/* `heaviest` has, for each recording, the module with the most samples. */
-void identities_init(struct identities *identities, struct recording *const *recordings,
-		     const uint32_t *heaviest, unsigned count);
+/* Matches the functions of all the runs. If their samples are damaged, free it even so. */
+bool identities_init(struct identities *identities, const struct profile *profile, GError **error);
 void identities_free(struct identities *identities);
 
-/* The identity of a scope's or a body's function, or of the unnamed code at that place. */
-uint32_t identity_of(struct identities *identities, unsigned recording, uint32_t function,
-		     const struct place *place);
+/* A row of `functions`, from rows of a run's recording. `module` counts only if `function` is 0. */
+uint32_t identity_across_builds(struct identities *identities, unsigned run, uint32_t function,
+				uint32_t module);
 
 /* A name without what a compiler or runtime makes up afresh for each build. The caller frees it. */
 char *identity_stable_name(const char *name);

@@ -70,24 +70,24 @@ static const char *system_call_in(const char *function)
 	return NULL;
 }
 
-static bool is_unnamed(const struct recording *recording, uint32_t system_call)
+static bool is_unnamed(struct run *run, uint32_t system_call)
 {
-	return !strcmp(recording_text(recording, system_call), UNNAMED);
+	return !strcmp(pool_text(&run->system_calls, system_call), UNNAMED);
 }
 
 /* The system call at a kernel location, given that of its callers. The outermost name holds. */
-static uint32_t system_call_at(struct recording *recording, uint32_t so_far, uint32_t location)
+static uint32_t system_call_at(struct run *run, uint32_t so_far, uint32_t location)
 {
-	if (so_far && !is_unnamed(recording, so_far))
+	if (so_far && !is_unnamed(run, so_far))
 		return so_far;
 
-	const char *function = function_at(recording, location);
+	const char *function = function_at(run->recording, location);
 
 	if (so_far)
-		return recording_string(recording, system_call_in(function) ?: UNNAMED);
+		return pool_intern(&run->system_calls, system_call_in(function) ?: UNNAMED);
 	if (g_str_has_suffix(function, "exc_page_fault"))
-		return recording_string(recording, "[page fault]");
-	return recording_string(recording, enters_system_call(function) ? UNNAMED : NULL);
+		return pool_intern(&run->system_calls, "[page fault]");
+	return pool_intern(&run->system_calls, enters_system_call(function) ? UNNAMED : NULL);
 }
 
 static void note_usual_call(struct kernel_entries *entries, const struct kernel_entry *entry)
@@ -95,31 +95,31 @@ static void note_usual_call(struct kernel_entries *entries, const struct kernel_
 	uint32_t *usual = &entries->by_stack.items[entry->user_part].usual_call;
 
 	if (!entry->user_part || !entry->system_call || *usual == entry->system_call ||
-	    *recording_text(entries->recording, entry->system_call) == '[')
+	    *pool_text(&entries->run->system_calls, entry->system_call) == '[')
 		return;
-	*usual = *usual ? recording_string(entries->recording, UNNAMED) : entry->system_call;
+	*usual = *usual ? pool_intern(&entries->run->system_calls, UNNAMED) : entry->system_call;
 }
 
 /* A call comes after its caller. Skid correction adds calls while hits are visited. */
 static struct kernel_entry entry_of(struct kernel_entries *entries, uint32_t stack)
 {
-	struct recording *recording = entries->recording;
+	struct run *run = entries->run;
 	uint32_t row = MAX(entries->by_stack.count, 1);
 
 	if (stack < entries->by_stack.count)
 		return entries->by_stack.items[stack];
-	array_resize(&entries->by_stack, MAX(recording->calls.count, 1));
-	for (; row < recording->calls.count; row++) {
-		const struct call *call = &recording->calls.items[row];
+	array_resize(&entries->by_stack, MAX(run->calls.count, 1));
+	for (; row < run->calls.count; row++) {
+		const struct call *call = &run->calls.items[row];
 		struct kernel_entry *entry = &entries->by_stack.items[row];
 		const struct kernel_entry *caller = &entries->by_stack.items[call->caller];
 
-		if (!location_is_in_kernel(recording, call->location)) {
+		if (!location_is_in_kernel(run->recording, call->location)) {
 			entry->user_part = row;
 			continue;
 		}
 		entry->user_part = caller->user_part;
-		entry->system_call = system_call_at(recording, caller->system_call, call->location);
+		entry->system_call = system_call_at(run, caller->system_call, call->location);
 		note_usual_call(entries, entry);
 	}
 	return entries->by_stack.items[stack];
@@ -132,47 +132,38 @@ uint32_t kernel_entries_user_part(struct kernel_entries *entries, uint32_t stack
 
 uint32_t kernel_entries_system_call(struct kernel_entries *entries, const struct hit *hit)
 {
-	struct recording *recording = entries->recording;
-	enum event_kind kind = recording->event_types.items[hit->state].kind;
+	struct run *run = entries->run;
+	enum event_kind kind = run->recording->event_types.items[hit->state].kind;
 
-	if (hit->system_call)
-		return hit->system_call;
-	if (!location_is_in_kernel(recording, hit->location)) {
+	if (!location_is_in_kernel(run->recording, hit->location)) {
 		/* A wait may have been sampled without its kernel frames. */
 		struct call call = { .caller = hit->sample.stack, .location = hit->location };
 
 		if (kind != KIND_BLOCKED && kind != KIND_RUNNABLE)
 			return 0;
 
-		uint32_t row = table_find_key(&recording->calls, &call, sizeof(call));
+		uint32_t row = table_find_key(&run->calls, &call, sizeof(call));
 
-		return row < recording->calls.count ? entry_of(entries, row).usual_call : 0;
+		return row < run->calls.count ? entry_of(entries, row).usual_call : 0;
 	}
 
 	struct kernel_entry entry = entry_of(entries, hit->sample.stack);
-	uint32_t system_call = system_call_at(recording, entry.system_call, hit->location);
+	uint32_t system_call = system_call_at(run, entry.system_call, hit->location);
 
 	/* On its way in and out, a call lacks the frames that name it. */
-	if (is_unnamed(recording, system_call))
+	if (is_unnamed(run, system_call))
 		return entry_of(entries, entry.user_part).usual_call ?: system_call;
 	return system_call;
 }
 
-const char *system_calls_lack(const struct recording *recording)
+bool has_system_calls(const struct recording *recording)
 {
-	bool has_kernel_frames = false;
-
 	for_each(event_type, &recording->event_types)
 		if (event_type->kind == KIND_WALL_CLOCK)
-			return NULL;
-	for_each(call, &recording->calls) {
-		if (!location_is_in_kernel(recording, call->location))
-			continue;
-		if (*function_at(recording, call->location))
-			return NULL;
-		has_kernel_frames = true;
-	}
-	if (has_kernel_frames)
-		return "the kernel's frames have no names. Record under sudo";
-	return "no stack has kernel frames. Record under sudo, with -g or --off-cpu";
+			return true;
+	for_each(call, &recording->calls)
+		if (location_is_in_kernel(recording, call->location) &&
+		    *function_at(recording, call->location))
+			return true;
+	return false;
 }

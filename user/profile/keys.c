@@ -4,61 +4,18 @@
 
 #include "base/name.h"
 #include "base/text.h"
-#include "dwarf/position.h"
-#include "profile/data.h"
 #include "profile/filter.h"
-#include "resolve/resolve.h"
-#include "store/cores.h"
-#include "store/facts.h"
-
-const char *const key_names[KEY_COUNT + 1] = {
-	[KEY_HOST] = "host",
-	[KEY_PROCESS] = "process",
-	[KEY_PID] = "pid",
-	[KEY_THREAD] = "thread",
-	[KEY_CPU] = "cpu",
-	[KEY_EVENT] = "event",
-	[KEY_MODULE] = "module",
-	[KEY_FUNCTION] = "function",
-	[KEY_INLINED] = "inlined",
-	[KEY_FILE] = "file",
-	[KEY_LINE] = "line",
-	[KEY_ADDRESS] = "address",
-	[KEY_STACK] = "stack",
-	[KEY_MARK] = "mark",
-	[KEY_STATE] = "state",
-	[KEY_SYSCALL] = "syscall",
-	[KEY_WAKER] = "waker",
-	[KEY_SIZE] = "size",
-	[KEY_TIER] = "tier",
-	[KEY_CORE] = "core",
-	[KEY_VARIABLE] = "variable",
-	[KEY_MAPPING] = "mapping",
-	[KEY_CACHELINE] = "cacheline",
-	[KEY_LEVEL] = "level",
-};
-
-/* Each holds 1 + what was worked out for a row of some table, or 0. */
-typedef ARRAY(uint32_t) memo;
-
-/* The value of a body's function, as last worked out for this module. */
-struct body_function {
-	uint32_t module, known;
-};
-
-/* The value of a stack with the location that was last sampled beneath it. */
-struct whole_stack {
-	uint32_t location, known;
-};
+#include "profile/frames.h"
+#include "profile/identity.h"
 
 struct key_reader {
-	struct recording *recording;
+	const struct run *run;
+	const struct recording *recording;
+	const struct names *names;
 	struct dictionary *dictionary;
-	uint32_t *last_names;
-	memo strings, stacks;
-	memo values[KEY_COUNT];
-	ARRAY(struct body_function) functions;
-	ARRAY(struct whole_stack) whole_stacks;
+	struct string_map strings;
+	struct stack_builder stacks;
+	ARRAY(uint32_t) known[KEY_COUNT]; /* for each of a key's rows, 1 + its value, or 0 */
 };
 
 void dictionary_init(struct dictionary *dictionary)
@@ -74,48 +31,35 @@ void dictionary_free(struct dictionary *dictionary)
 	table_free(&dictionary->values);
 }
 
-static uint32_t *memo_at(memo *remembered, uint32_t row)
+const char *memory_level_name(unsigned level)
 {
-	if (row >= remembered->count)
-		array_resize(remembered, (size_t)row + 1);
-	return &remembered->items[row];
+	static const char *const names[] = {
+		[LEVEL_L1] = "L1",   [LEVEL_L2] = "L2",		[LEVEL_L3] = "L3",
+		[LEVEL_RAM] = "RAM", [LEVEL_REMOTE] = "remote", [LEVEL_OTHER_CORE] = "other-core",
+	};
+
+	return level < G_N_ELEMENTS(names) ? names[level] : NULL;
 }
 
-struct key_reader *key_reader_new(struct recording *recording, struct dictionary *dictionary)
+bool has_memory_accesses(const struct recording *recording)
 {
-	struct key_reader *reader = g_new(struct key_reader, 1);
-
-	*reader = (struct key_reader){ recording, dictionary };
-	reader->last_names = thread_names(recording);
-	return reader;
-}
-
-void key_reader_free(struct key_reader *reader)
-{
-	array_free(&reader->strings);
-	array_free(&reader->stacks);
-	array_free(&reader->whole_stacks);
-	array_free(&reader->functions);
-	g_free(reader->last_names);
-	for (enum key key = 0; key < KEY_COUNT; key++)
-		array_free(&reader->values[key]);
-	g_free(reader);
-}
-
-static uint32_t text_of(struct key_reader *reader, uint32_t string)
-{
-	uint32_t *known = memo_at(&reader->strings, string);
-
-	if (!*known)
-		*known = 1 + pool_intern(&reader->dictionary->strings,
-					 recording_text(reader->recording, string));
-	return *known - 1;
+	for_each(detail, &recording->details)
+		if (detail->level)
+			return true;
+	return false;
 }
 
 static struct value named(struct key_reader *reader, uint32_t string)
 {
-	return (struct value){ .text = text_of(reader, string),
+	return (struct value){ .text = string_map_get(&reader->strings, string),
 			       .known = string ? VALUE_HAS_TEXT : 0 };
+}
+
+static struct value spelled(struct key_reader *reader, const char *text)
+{
+	uint32_t string = pool_intern(&reader->dictionary->strings, text);
+
+	return (struct value){ .text = string, .known = string ? VALUE_HAS_TEXT : 0 };
 }
 
 static struct value numbered(struct value value, uint64_t number)
@@ -130,77 +74,197 @@ static uint32_t intern(struct key_reader *reader, struct value value)
 	return table_intern(&reader->dictionary->values, value);
 }
 
-static uint32_t module_value(struct key_reader *reader, const struct place *place)
+static uint32_t value_at(struct key_reader *reader, enum key key, uint32_t row)
 {
-	return intern(reader, named(reader, reader->recording->modules.items[place->module].path));
+	__auto_type known = &reader->known[key];
+
+	if (row >= known->count)
+		array_resize(known, (size_t)row + 1);
+	if (!known->items[row])
+		known->items[row] = 1 + intern(reader, key_table[key].value_of(reader, row));
+	return known->items[row] - 1;
 }
 
-static struct value function_value(struct key_reader *reader, const struct place *place,
-				   uint32_t row)
+uint32_t key_reader_value(struct key_reader *reader, enum key key, const struct hit *hit)
 {
-	const struct function *function = &reader->recording->names.functions.items[row];
-	struct value value = named(reader, function->name);
+	return value_at(reader, key, key_table[key].row_of(reader, hit));
+}
 
-	value.owner = module_value(reader, place);
-	if (function->name) {
-		value.distinction = text_of(reader, function->file);
-		value.number = function->line; /* for overloads */
-	} else if (place->body && reader->dictionary->offsets_as_names) {
-		const struct module *module = &reader->recording->modules.items[place->module];
-		g_autofree char *text = name_stand_in(
-			recording_text(reader->recording, module->path), function->line);
+/* Defines a `row_of`. Its expression may use `hit`, `names`, and the `place` of the hit. */
+#define ROW_OF(function, expression)                                                           \
+	static uint32_t function(struct key_reader *reader, const struct hit *hit)             \
+	{                                                                                      \
+		const struct names *names = reader->names;                                     \
+		G_GNUC_UNUSED const struct place *place = &names->places.items[hit->location]; \
+                                                                                               \
+		return expression;                                                             \
+	}
 
-		value.text = pool_intern(&reader->dictionary->strings, text);
+/* The rows of the keys of functions: the recording's own, then one for each module's other code. */
+static uint32_t function_or_module(const struct names *names, uint32_t function, uint32_t module)
+{
+	return function ?: names->functions.count + module;
+}
+
+ROW_OF(no_row, 0)
+ROW_OF(thread_row, hit->sample.thread)
+ROW_OF(cpu_row, hit->sample.cpu)
+ROW_OF(mark_row, hit->sample.mark)
+ROW_OF(detail_row, hit->sample.detail)
+ROW_OF(event_row, hit->event_type)
+ROW_OF(state_row, hit->state)
+ROW_OF(system_call_row, hit->system_call)
+ROW_OF(location_row, hit->location)
+ROW_OF(module_row, place->module)
+ROW_OF(scope_row, place->scope)
+ROW_OF(function_row,
+       function_or_module(names, names->bodies.items[place->body].function, place->module))
+ROW_OF(inlined_row,
+       function_or_module(names, names->scopes.items[place->scope].function, place->module))
+ROW_OF(stack_row, stack_build(&reader->stacks, hit->sample.stack, hit->location, false))
+
+static struct value host_value(struct key_reader *reader, uint32_t unused)
+{
+	return spelled(reader, reader->recording->info.host);
+}
+
+static const struct process *process_of(const struct recording *recording, uint32_t thread)
+{
+	return &recording->processes.items[recording->threads.items[thread].process];
+}
+
+static struct value process_value(struct key_reader *reader, uint32_t thread)
+{
+	return named(reader, process_of(reader->recording, thread)->name);
+}
+
+static struct value pid_value(struct key_reader *reader, uint32_t thread)
+{
+	return numbered((struct value){ 0 }, process_of(reader->recording, thread)->pid);
+}
+
+static struct value thread_value(struct key_reader *reader, uint32_t thread)
+{
+	return numbered(named(reader, reader->run->thread_names[thread]),
+			reader->recording->threads.items[thread].tid);
+}
+
+static struct value cpu_value(struct key_reader *reader, uint32_t cpu)
+{
+	struct value none = { 0 };
+
+	return hits_have_cpus(reader->recording) ? numbered(none, cpu) : none;
+}
+
+static struct value core_value(struct key_reader *reader, uint32_t cpu)
+{
+	const struct run_info *info = &reader->recording->info;
+
+	return spelled(reader, run_core_name(info, run_core_type(info, cpu)));
+}
+
+static struct value event_value(struct key_reader *reader, uint32_t event_type)
+{
+	return named(reader, reader->recording->event_types.items[event_type].name);
+}
+
+static struct value system_call_value(struct key_reader *reader, uint32_t string)
+{
+	return spelled(reader, pool_text(&reader->run->system_calls, string));
+}
+
+static struct value module_value(struct key_reader *reader, uint32_t module)
+{
+	return named(reader, reader->recording->modules.items[module].path);
+}
+
+static struct value function_value(struct key_reader *reader, uint32_t row)
+{
+	uint32_t count = reader->names->functions.count, function = row < count ? row : 0;
+	uint32_t module = function ? reader->names->functions.items[row].module : row - count;
+	struct function_id id = identity_within_build(&reader->strings, function, module);
+	struct value value = { .owner = value_at(reader, KEY_MODULE, module) };
+
+	if (id.name && !id.is_marker)
+		return (struct value){ .text = id.name,
+				       .owner = value.owner,
+				       .distinction = id.file,
+				       .number = id.line,
+				       .known = VALUE_HAS_TEXT };
+	if (function && reader->dictionary->offsets_as_names) {
+		g_autofree char *text =
+			name_stand_in(pool_text(&reader->dictionary->strings, id.module), id.line);
+
+		value.text = spelled(reader, text).text;
 	}
 	return value;
 }
 
-static struct value address_value(struct key_reader *reader, const struct place *place)
+static struct value file_value(struct key_reader *reader, uint32_t scope)
 {
+	return named(reader, reader->names->scopes.items[scope].file);
+}
+
+static struct value line_value(struct key_reader *reader, uint32_t scope)
+{
+	uint32_t line = reader->names->scopes.items[scope].line;
+	struct value value = { .owner = value_at(reader, KEY_FILE, scope) };
+
+	return line ? numbered(value, line) : value;
+}
+
+static struct value address_value(struct key_reader *reader, uint32_t location)
+{
+	const struct place *place = &reader->names->places.items[location];
 	const struct module *module = &reader->recording->modules.items[place->module];
-	struct value value = { .owner = module_value(reader, place),
-			       .distinction = text_of(reader, module->build_id) };
+	struct value value = { .owner = value_at(reader, KEY_MODULE, place->module),
+			       .distinction = named(reader, module->build_id).text };
 
 	return place->address || module->kind != MODULE_UNKNOWN ? numbered(value, place->address)
 								: value;
 }
 
-static struct value place_value(struct key_reader *reader, enum key key, uint32_t location)
+static struct value tier_value(struct key_reader *reader, uint32_t location)
 {
-	const struct names *names = &reader->recording->names;
-	const struct place *place = &names->places.items[location];
-	const struct scope *scope = &names->scopes.items[place->scope];
+	const struct names *names = reader->names;
 
-	switch (key) {
-	case KEY_MODULE:
-		return named(reader, reader->recording->modules.items[place->module].path);
-	case KEY_FUNCTION:
-		return function_value(reader, place, names->bodies.items[place->body].function);
-	case KEY_INLINED:
-		return function_value(reader, place, scope->function);
-	case KEY_TIER:
-		return named(reader, names->bodies.items[place->body].tier);
-	case KEY_FILE:
-		return named(reader, scope->file);
-	case KEY_LINE: {
-		struct value value = { .owner = intern(reader, named(reader, scope->file)) };
-
-		return scope->line ? numbered(value, scope->line) : value;
-	}
-	default:
-		return address_value(reader, place);
-	}
+	return named(reader, names->bodies.items[names->places.items[location].body].tier);
 }
 
-static struct value thread_value(struct key_reader *reader, uint32_t row)
+/* A frame without a name keeps its module's as text, though the name counts as unknown. */
+static uint32_t push_frame(void *context, uint32_t caller, const struct frame *frame)
 {
-	return numbered(named(reader, reader->last_names[row]),
-			reader->recording->threads.items[row].tid);
+	struct key_reader *reader = context;
+	const struct module *module = &reader->recording->modules.items[frame->module];
+	uint32_t name = reader->names->functions.items[frame->function].name;
+	struct value value = named(reader, name ?: module->path);
+
+	if (name)
+		value.distinction = value_at(reader, KEY_INLINED, frame->function);
+	else if (module->kind != MODULE_CUT)
+		value.known = 0;
+	value.owner = caller;
+	return intern(reader, numbered(value, reader->dictionary->values.items[caller].number + 1));
+}
+
+static struct value stack_value(struct key_reader *reader, uint32_t value)
+{
+	return reader->dictionary->values.items[value];
+}
+
+static struct value waker_value(struct key_reader *reader, uint32_t detail)
+{
+	uint32_t row = reader->recording->details.items[detail].waker;
+	const struct thread *waker = &reader->recording->threads.items[row];
+
+	return waker->tid ? thread_value(reader, row) : named(reader, waker->name);
 }
 
 /* "64-127": the sizes of one bit length. */
-static struct value size_value(struct key_reader *reader, uint32_t size_class)
+static struct value size_value(struct key_reader *reader, uint32_t detail)
 {
+	uint32_t size_class = reader->recording->details.items[detail].size_class;
+
 	if (!size_class || size_class > 65)
 		return (struct value){ 0 };
 
@@ -209,190 +273,139 @@ static struct value size_value(struct key_reader *reader, uint32_t size_class)
 		least > 1 ? g_strdup_printf("%" PRIu64 "-%" PRIu64, least, 2 * least - 1)
 			  : g_strdup(least ? "1" : "0");
 
-	return (struct value){ .text = pool_intern(&reader->dictionary->strings, text),
-			       .known = VALUE_HAS_TEXT };
+	return spelled(reader, text);
 }
 
-static struct value data_value(struct key_reader *reader, enum key key, uint32_t detail)
+static struct value level_value(struct key_reader *reader, uint32_t detail)
 {
-	struct value value = { 0 };
-	g_autofree char *text = data_key_text(reader->recording, key, detail, &value.distinction);
+	const struct detail *access = &reader->recording->details.items[detail];
 
-	value.text = pool_intern(&reader->dictionary->strings, text ?: "");
-	value.known = text ? VALUE_HAS_TEXT : 0;
+	return spelled(reader, access->is_store ? "store" : memory_level_name(access->level));
+}
+
+static struct value mapping_value(struct key_reader *reader, uint32_t detail)
+{
+	uint32_t data = reader->recording->details.items[detail].data;
+
+	return module_value(reader, reader->recording->locations.items[data].module);
+}
+
+static struct value variable_value(struct key_reader *reader, uint32_t detail)
+{
+	const struct names *names = reader->names;
+	uint32_t data = reader->recording->details.items[detail].data;
+	const struct body *body = &names->bodies.items[names->places.items[data].body];
+	struct value value = named(reader, names->functions.items[body->function].name);
+	const char *path =
+		pool_text(&reader->dictionary->strings, mapping_value(reader, detail).text);
+
+	if (value.known) {
+		value.distinction = g_str_hash(path) + body->address;
+		return value;
+	}
+
+	g_autofree char *text = g_strdup_printf(*path == '[' ? "%s" : "[%s]", basename(path));
+
+	return spelled(reader, data ? text : NULL);
+}
+
+static struct value cache_line_value(struct key_reader *reader, uint32_t detail)
+{
+	const struct recording *recording = reader->recording;
+	uint32_t row = recording->details.items[detail].data;
+	const struct location *data = &recording->locations.items[row];
+	const struct module *module = &recording->modules.items[data->module];
+	g_autofree char *text =
+		g_strdup_printf("%#" PRIx64 " in %s", data->offset / CACHE_LINE * CACHE_LINE,
+				basename(recording_text(recording, module->path)));
+	struct value value = spelled(reader, row ? text : NULL);
+
+	value.distinction = recording->processes.items[module->process].pid;
 	return value;
 }
 
-static struct value row_value(struct key_reader *reader, enum key key, uint32_t row)
-{
-	const struct recording *recording = reader->recording;
-	struct value none = { 0 };
+#define KEY(text, row, value) .name = (text), .row_of = (row), .value_of = (value)
 
-	switch (key) {
-	case KEY_HOST:
-		return named(reader,
-			     recording_string(reader->recording, fact_text(recording, "host")));
-	case KEY_PROCESS:
-		return named(
-			reader,
-			recording->processes.items[recording->threads.items[row].process].name);
-	case KEY_PID:
-		return numbered(
-			none,
-			recording->processes.items[recording->threads.items[row].process].pid);
-	case KEY_THREAD:
-		return thread_value(reader, row);
-	case KEY_WAKER:
-		row = recording->details.items[row].waker;
-		return recording->threads.items[row].tid
-			       ? thread_value(reader, row)
-			       : named(reader, recording->threads.items[row].name);
-	case KEY_SIZE:
-		return size_value(reader, recording->details.items[row].size_class);
-	case KEY_VARIABLE:
-	case KEY_MAPPING:
-	case KEY_CACHELINE:
-	case KEY_LEVEL:
-		return data_value(reader, key, row);
-	case KEY_CORE:
-		return named(reader, recording_string(
-					     reader->recording,
-					     cores_name(recording, cores_type_of(recording, row))));
-	case KEY_CPU:
-		return hits_have_cpus(recording) ? numbered(none, row) : none;
-	case KEY_EVENT:
-	case KEY_STATE:
-		return named(reader, recording->event_types.items[row].name);
-	case KEY_MARK:
-	case KEY_SYSCALL:
-		return named(reader, row);
-	default:
-		return place_value(reader, key, row);
+const struct key_kind key_table[KEY_COUNT] = {
+	[KEY_HOST] = { KEY("host", no_row, host_value), .from_point = true,
+		       .needs = { CONTENT_HOST } },
+	[KEY_PROCESS] = { KEY("process", thread_row, process_value), .in_viewer = true,
+			  .needs = { CONTENT_THREADS } },
+	[KEY_PID] = { KEY("pid", thread_row, pid_value), .form = FORM_NUMBER,
+		      .needs = { CONTENT_THREADS } },
+	[KEY_THREAD] = { KEY("thread", thread_row, thread_value), .in_viewer = true,
+			 .needs = { CONTENT_THREADS }, .number_field = "tid" },
+	[KEY_CPU] = { KEY("cpu", cpu_row, cpu_value), .form = FORM_NUMBER, .in_viewer = true,
+		      .needs = { CONTENT_CPUS } },
+	[KEY_EVENT] = { KEY("event", event_row, event_value), .from_point = true },
+	[KEY_MODULE] = { KEY("module", module_row, module_value), .form = FORM_PATH,
+			 .from_point = true, .in_viewer = true },
+	[KEY_FUNCTION] = { KEY("function", function_row, function_value), .from_point = true,
+			   .in_viewer = true, .owner = KEY_MODULE },
+	[KEY_INLINED] = { KEY("inlined", inlined_row, function_value), .from_point = true,
+			  .shows_lines = true, .in_viewer = true, .owner = KEY_MODULE },
+	[KEY_FILE] = { KEY("file", scope_row, file_value), .form = FORM_PATH, .from_point = true,
+		       .shows_lines = true, .in_viewer = true },
+	[KEY_LINE] = { KEY("line", scope_row, line_value), .form = FORM_NUMBER, .from_point = true,
+		       .shows_lines = true, .in_viewer = true, .owner = KEY_FILE },
+	[KEY_ADDRESS] = { KEY("address", location_row, address_value), .form = FORM_ADDRESS,
+			  .from_point = true, .owner = KEY_MODULE },
+	[KEY_STACK] = { KEY("stack", stack_row, stack_value), .form = FORM_STACK,
+			.needs = { CONTENT_STACKS }, .works_without = true, .shows_lines = true },
+	[KEY_MARK] = { KEY("mark", mark_row, named), .needs = { CONTENT_MARKS },
+		       .works_without = true, .may_be_none = true, .in_viewer = true },
+	[KEY_STATE] = { KEY("state", state_row, event_value), .needs = { CONTENT_WAITS } },
+	[KEY_SYSCALL] = { KEY("syscall", system_call_row, system_call_value),
+			  .needs = { CONTENT_SYSTEM_CALLS }, .may_be_none = true },
+	[KEY_WAKER] = { KEY("waker", detail_row, waker_value), .needs = { CONTENT_WAITS },
+			.may_be_none = true, .number_field = "waker_tid" },
+	[KEY_SIZE] = { KEY("size", detail_row, size_value), .needs = { CONTENT_ALLOCATIONS } },
+	[KEY_TIER] = { KEY("tier", location_row, tier_value), .needs = { CONTENT_JIT_CODE },
+		       .from_point = true },
+	[KEY_CORE] = { KEY("core", cpu_row, core_value),
+		       .needs = { CONTENT_CORE_TYPES, CONTENT_CPUS } },
+	[KEY_VARIABLE] = { KEY("variable", detail_row, variable_value),
+			   .needs = { CONTENT_DATA_ADDRESSES } },
+	[KEY_MAPPING] = { KEY("mapping", detail_row, mapping_value), .form = FORM_PATH,
+			  .needs = { CONTENT_DATA_ADDRESSES } },
+	[KEY_CACHELINE] = { KEY("cacheline", detail_row, cache_line_value),
+			    .needs = { CONTENT_DATA_ADDRESSES } },
+	[KEY_LEVEL] = { KEY("level", detail_row, level_value), .needs = { CONTENT_MEMORY_LEVELS } },
+};
+
+struct key_reader *key_reader_new(const struct run *run, struct dictionary *dictionary)
+{
+	struct key_reader *reader = g_new(struct key_reader, 1);
+
+	*reader = (struct key_reader){
+		.run = run,
+		.recording = run->recording,
+		.names = &run->recording->names,
+		.dictionary = dictionary,
+		.strings = { .recording = run->recording, .strings = &dictionary->strings },
+		.stacks = { .run = run, .push = push_frame, .context = reader },
+	};
+	return reader;
+}
+
+void key_reader_free(struct key_reader *reader)
+{
+	array_free(&reader->strings.known);
+	stack_builder_free(&reader->stacks);
+	for (enum key key = 0; key < KEY_COUNT; key++)
+		array_free(&reader->known[key]);
+	g_free(reader);
+}
+
+const char *const *key_names(void)
+{
+	static const char *names[KEY_COUNT + 1];
+
+	for (enum key key = 0; key < KEY_COUNT; key++) {
+		g_assert(key_table[key].name);
+		names[key] = key_table[key].name;
 	}
-}
-
-/* The row of whichever table decides the key's value. */
-static uint32_t deciding_row(enum key key, const struct hit *hit)
-{
-	switch (key) {
-	case KEY_HOST:
-		return 0;
-	case KEY_PROCESS:
-	case KEY_PID:
-	case KEY_THREAD:
-		return hit->sample.thread;
-	case KEY_CORE:
-	case KEY_CPU:
-		return hit->sample.cpu;
-	case KEY_EVENT:
-		return hit->event_type;
-	case KEY_MARK:
-		return hit->sample.mark;
-	case KEY_STATE:
-		return hit->state;
-	case KEY_SYSCALL:
-		return hit->system_call;
-	case KEY_WAKER:
-	case KEY_VARIABLE:
-	case KEY_MAPPING:
-	case KEY_CACHELINE:
-	case KEY_LEVEL:
-	case KEY_SIZE:
-		return hit->sample.detail;
-	default:
-		return hit->location;
-	}
-}
-
-static uint32_t add_frame(struct key_reader *reader, uint32_t caller, struct value frame)
-{
-	frame.owner = caller;
-	return intern(reader, numbered(frame, reader->dictionary->values.items[caller].number + 1));
-}
-
-/* A frame without a name keeps its module's as text, though the name counts as unknown. */
-static struct value nameless_frame(struct key_reader *reader, const struct place *place)
-{
-	const struct module *module = &reader->recording->modules.items[place->module];
-
-	if (module->kind == MODULE_CUT)
-		return named(reader, module->path);
-	return (struct value){ .text = text_of(reader, module->path) };
-}
-
-static uint32_t add_frames(struct key_reader *reader, uint32_t caller, uint32_t location)
-{
-	const struct names *names = &reader->recording->names;
-	const struct place *place = &names->places.items[location];
-	uint32_t functions[MOST_INLINE_DEPTH], depth = 0;
-
-	for (uint32_t at = place->scope; at && depth < G_N_ELEMENTS(functions);
-	     at = names->scopes.items[at].inlined_at)
-		functions[depth++] = names->functions.items[names->scopes.items[at].function].name;
-	if (!depth)
-		functions[depth++] = 0;
-	while (depth--)
-		caller = add_frame(reader, caller,
-				   functions[depth] ? named(reader, functions[depth])
-						    : nameless_frame(reader, place));
-	return caller;
-}
-
-/* A call comes after its caller, so one pass in order meets every caller first. */
-static uint32_t stack_value(struct key_reader *reader, const struct hit *hit)
-{
-	if (!reader->stacks.count)
-		array_push(&reader->stacks, 0);
-	while (reader->stacks.count <= hit->sample.stack) {
-		const struct call *call = &reader->recording->calls.items[reader->stacks.count];
-		uint32_t value =
-			add_frames(reader, reader->stacks.items[call->caller], call->location);
-
-		array_push(&reader->stacks, value);
-	}
-	if (reader->whole_stacks.count < reader->stacks.count)
-		array_resize(&reader->whole_stacks, reader->stacks.count);
-
-	struct whole_stack *last = &reader->whole_stacks.items[hit->sample.stack];
-
-	if (!last->known || last->location != hit->location)
-		*last = (struct whole_stack){
-			hit->location,
-			1 + add_frames(reader, reader->stacks.items[hit->sample.stack],
-				       hit->location)
-		};
-	return last->known - 1;
-}
-
-/* Bodies are far fewer than locations, so what is remembered by body stays in the cache. */
-static uint32_t body_function(struct key_reader *reader, uint32_t location)
-{
-	const struct place *place = &reader->recording->names.places.items[location];
-
-	if (place->body >= reader->functions.count)
-		array_resize(&reader->functions, (size_t)place->body + 1);
-
-	struct body_function *last = &reader->functions.items[place->body];
-
-	if (!last->known || last->module != place->module)
-		*last = (struct body_function){ place->module,
-						1 + intern(reader, place_value(reader, KEY_FUNCTION,
-									       location)) };
-	return last->known - 1;
-}
-
-uint32_t key_reader_value(struct key_reader *reader, enum key key, const struct hit *hit)
-{
-	if (key == KEY_STACK)
-		return stack_value(reader, hit);
-	if (key == KEY_FUNCTION)
-		return body_function(reader, hit->location);
-
-	uint32_t row = deciding_row(key, hit), *known = memo_at(&reader->values[key], row);
-
-	if (!*known)
-		*known = 1 + intern(reader, row_value(reader, key, row));
-	return *known - 1;
+	return names;
 }
 
 bool keys_parse(const char *list, enum key keys[MOST_KEYS], unsigned *count, GError **error)
@@ -404,7 +417,7 @@ bool keys_parse(const char *list, enum key keys[MOST_KEYS], unsigned *count, GEr
 	for (char **name = names; *name; name++) {
 		int key;
 
-		if (!text_to_choice(*name, "a key of --by", key_names, &key, error))
+		if (!text_to_choice(*name, "a key of --by", key_names(), &key, error))
 			return false;
 		if (seen >> key & 1)
 			continue;
@@ -416,13 +429,72 @@ bool keys_parse(const char *list, enum key keys[MOST_KEYS], unsigned *count, GEr
 	return *count || fail_usage(error, "--by needs a key, such as function");
 }
 
-bool key_needs(enum key key)
+struct report_fields keys_fields(const enum key *keys, unsigned count)
 {
-	return key == KEY_INLINED || key == KEY_STACK || key == KEY_FILE || key == KEY_LINE;
+	struct report_fields fields = { 0 };
+	bool shown[KEY_COUNT] = { 0 };
+
+	for (unsigned n = 0; n < count; n++)
+		shown[keys[n]] = true;
+	for (unsigned n = 0; n < count; n++) {
+		const struct key_kind *kind = &key_table[keys[n]], *owner = &key_table[kind->owner];
+		struct report_field own = { .name = kind->name, .form = kind->form, .key = n };
+		struct report_field beside = {
+			.name = owner->name, .form = owner->form, .key = n, .of_owner = true
+		};
+		bool with_owner = kind->owner && !shown[kind->owner];
+
+		/* A number follows its owner, as in "file:line". */
+		if (with_owner && kind->form == FORM_NUMBER)
+			fields.items[fields.count++] = beside;
+		fields.items[fields.count++] = own;
+		if (with_owner && kind->form != FORM_NUMBER)
+			fields.items[fields.count++] = beside;
+		if (kind->number_field)
+			fields.items[fields.count++] = (struct report_field){
+				.name = kind->number_field, .form = FORM_NUMBER, .key = n
+			};
+		shown[kind->owner] = true;
+	}
+	return fields;
 }
 
-bool key_follows_from_point(enum key key)
+const struct value **stack_frames(const struct dictionary *dictionary, const struct value *stack)
 {
-	return key == KEY_HOST || key == KEY_EVENT || (key >= KEY_MODULE && key <= KEY_ADDRESS) ||
-	       key == KEY_TIER;
+	const struct value **frames = g_new0(const struct value *, stack->number + 1);
+
+	for (; stack->number; stack = &dictionary->values.items[stack->owner])
+		frames[stack->number - 1] = stack;
+	return frames;
+}
+
+/* A frame's name; for one without, its module in brackets. */
+static void frame_append(GString *out, const struct dictionary *dictionary,
+			 const struct value *frame)
+{
+	const char *text = pool_text(&dictionary->strings, frame->text);
+
+	if (frame->known & VALUE_HAS_TEXT || *text == '[')
+		g_string_append(out, text);
+	else
+		g_string_append_printf(out, "[%s]", *text ? basename(text) : "unknown");
+}
+
+void field_append(GString *out, const struct dictionary *dictionary, const struct value *value,
+		  enum field_form form)
+{
+	if (form == FORM_STACK) {
+		g_autofree const struct value **frames = stack_frames(dictionary, value);
+
+		for (const struct value **frame = frames; *frame; frame++) {
+			if (frame != frames)
+				g_string_append_c(out, ';');
+			frame_append(out, dictionary, *frame);
+		}
+	} else if (form == FORM_TEXT || form == FORM_PATH) {
+		g_string_append(out, pool_text(&dictionary->strings, value->text));
+	} else if (value->known & VALUE_HAS_NUMBER) {
+		g_string_append_printf(out, form == FORM_ADDRESS ? "0x%" PRIx64 : "%" PRIu64,
+				       value->number);
+	}
 }

@@ -1,7 +1,31 @@
 /* What hits can be grouped by, and the values of those keys, in terms that outlive a recording. */
 #pragma once
 
-#include "profile/hits.h"
+#include "profile/profile.h"
+
+/* What some recordings have and others lack. */
+enum content {
+	CONTENT_ANY,
+	CONTENT_STACKS,
+	CONTENT_WAITS,
+	CONTENT_SYSTEM_CALLS,
+	CONTENT_ALLOCATIONS,
+	CONTENT_CALL_COUNTS,
+	CONTENT_CPUS,
+	CONTENT_THREADS,
+	CONTENT_TIMES,
+	CONTENT_HOST,
+	CONTENT_CORE_TYPES,
+	CONTENT_DATA_ADDRESSES,
+	CONTENT_MEMORY_LEVELS,
+	CONTENT_MARKS,
+	CONTENT_JIT_CODE,
+	CONTENT_MANAGED_FRAMES,
+	CONTENT_ARGUMENTS,
+	CONTENT_COUNT
+};
+
+/* The rows of key_table. */
 
 enum key {
 	KEY_HOST,
@@ -31,19 +55,15 @@ enum key {
 	KEY_COUNT
 };
 
-enum { MOST_KEYS = 8 };
-
-/* The keys' names, NULL-ended. */
-extern const char *const key_names[];
+enum { MOST_KEYS = 8, CACHE_LINE = 64 };
 
 /* Value 0 is "unknown". */
 struct value {
 	uint64_t number; /* a pid, tid, CPU, line or address; a stack's depth */
 	uint32_t text; /* a name or a path, in the dictionary's strings */
-	/* Keeps namesakes apart: a function's or address's module, a line's file; a frame's caller.
-	 */
+	/* A value: a function's or an address's module, a line's file, or a frame's caller. */
 	uint32_t owner;
-	uint32_t distinction; /* the same, where the owner is not enough */
+	uint32_t distinction; /* keeps namesakes apart, where the owner is not enough */
 	uint32_t known; /* VALUE_ bits */
 };
 
@@ -58,15 +78,65 @@ struct dictionary {
 void dictionary_init(struct dictionary *dictionary);
 void dictionary_free(struct dictionary *dictionary);
 
-/* Looks up the values of one recording's hits, and remembers them. */
+/* Looks up the values of one run's hits, and remembers them. */
 struct key_reader;
-struct key_reader *key_reader_new(struct recording *recording, struct dictionary *dictionary);
+struct key_reader *key_reader_new(const struct run *run, struct dictionary *dictionary);
 void key_reader_free(struct key_reader *reader);
+/* Returns a row of the dictionary's values. */
 uint32_t key_reader_value(struct key_reader *reader, enum key key, const struct hit *hit);
 
+enum field_form { FORM_TEXT, FORM_PATH, FORM_NUMBER, FORM_ADDRESS, FORM_STACK };
+
+/* All that reports and the viewer know of a key. */
+struct key_kind {
+	const char *name;
+	enum field_form form;
+	/* Returns a small number, such that hits with the same one have the same value. */
+	uint32_t (*row_of)(struct key_reader *reader, const struct hit *hit);
+	struct value (*value_of)(struct key_reader *reader, uint32_t row);
+	enum content needs[2];
+	bool works_without; /* it still gives a true answer without those */
+	bool from_point; /* GRAIN_POINTS tells enough */
+	bool shows_lines; /* or inlined frames */
+	bool may_be_none; /* no value means that there is none, not that it is unknown */
+	bool in_viewer; /* if it is not `from_point`, the thread, CPU and mark must decide it */
+	enum key owner; /* KEY_MODULE or KEY_FILE, to show the value's owner beside it; else 0 */
+	const char *number_field; /* the name under which to show its number beside its text */
+};
+
+extern const struct key_kind key_table[KEY_COUNT];
+
+/* The keys' names, NULL-ended. */
+const char *const *key_names(void);
 /* Parses a list such as "module,function". */
 bool keys_parse(const char *list, enum key keys[MOST_KEYS], unsigned *count, GError **error);
-/* Whether a key's values need lines. */
-bool key_needs(enum key key);
-/* Whether hits_visit_points tells enough for the key. */
-bool key_follows_from_point(enum key key);
+
+/* The fields in which keys are shown: `line` brings `file`, and `thread` brings `tid`. */
+struct report_field {
+	const char *name;
+	enum field_form form;
+	unsigned key; /* its position in the grouping */
+	bool of_owner;
+};
+
+struct report_fields {
+	struct report_field items[2 * MOST_KEYS];
+	unsigned count;
+};
+
+#define for_each_field(field, fields)                            \
+	for (const struct report_field *field = (fields)->items; \
+	     field < (fields)->items + (fields)->count; field++)
+
+struct report_fields keys_fields(const enum key *keys, unsigned count);
+
+/* Appends a value as plain text, or nothing if it is unknown. A stack's frames are joined by ";".
+ */
+void field_append(GString *out, const struct dictionary *dictionary, const struct value *value,
+		  enum field_form form);
+/* A stack's frames, outermost first and NULL-ended. The caller frees the array. */
+const struct value **stack_frames(const struct dictionary *dictionary, const struct value *stack);
+
+/* By enum memory_level; NULL for an unknown one. */
+const char *memory_level_name(unsigned level);
+bool has_memory_accesses(const struct recording *recording);

@@ -1,6 +1,7 @@
 #include "profile/stacks.h"
 
-#include "resolve/image.h"
+#include "profile/filter.h"
+#include "profile/frames.h"
 
 struct leaf_key {
 	uint32_t stack, location, column;
@@ -10,99 +11,33 @@ struct leaf_key {
 /* What one recording's rows have become. In the arrays, 0 means "not yet". */
 struct translation {
 	struct stacks *stacks;
-	const struct recording *recording;
-	uint32_t *strings, *routines, *frames, *module_frames, *columns_plus_one;
-	ARRAY(uint32_t) nodes; /* of the rows of `calls` */
-	ARRAY(uint32_t) waiting;
+	const struct run *run;
+	struct string_map strings;
+	struct stack_builder builder;
+	uint32_t *frames; /* of each scope */
+	uint32_t *columns_plus_one;
 	TABLE(struct leaf_key) leaves;
-	struct leaf_key *last_leaves; /* for each point; the column is one more than it is */
 };
-
-void stacks_init(struct stacks *stacks, const struct stack_options *options)
-{
-	*stacks = (struct stacks){ *options };
-	pool_init(&stacks->strings);
-	array_resize(&stacks->routines, 1);
-	array_resize(&stacks->frames, 1);
-	array_resize(&stacks->nodes, 1);
-}
 
 void stacks_free(struct stacks *stacks)
 {
 	pool_free(&stacks->strings);
-	table_free(&stacks->routines);
+	table_free(&stacks->functions);
 	table_free(&stacks->frames);
 	array_free(&stacks->nodes);
 	array_free(&stacks->leaves);
 	array_free(&stacks->columns);
-}
-
-static uint32_t string_of(struct translation *in, uint32_t string)
-{
-	if (string && !in->strings[string])
-		in->strings[string] =
-			pool_intern(&in->stacks->strings, recording_text(in->recording, string));
-	return in->strings[string];
-}
-
-static uint32_t routine_of(struct translation *in, uint32_t row)
-{
-	const struct function *function = &in->recording->names.functions.items[row];
-
-	if (!in->routines[row]) {
-		struct routine routine = {
-			string_of(in, function->name),
-			string_of(in, in->recording->modules.items[function->module].path),
-			string_of(in, function->file), function->line
-		};
-
-		in->routines[row] = table_intern(&in->stacks->routines, routine);
-	}
-	return in->routines[row];
-}
-
-static uint32_t frame_of_scope(struct translation *in, uint32_t row)
-{
-	const struct scope *scope = &in->recording->names.scopes.items[row];
-
-	if (!in->frames[row]) {
-		struct stack_frame frame = { routine_of(in, scope->function),
-					     string_of(in, scope->file), scope->line,
-					     !!scope->inlined_at };
-
-		in->frames[row] = table_intern(&in->stacks->frames, frame);
-	}
-	return in->frames[row];
-}
-
-/* The one frame for all of a module's code that has no name. */
-static uint32_t frame_of_module(struct translation *in, uint32_t row)
-{
-	const struct module *module = &in->recording->modules.items[row];
-
-	if (!in->module_frames[row]) {
-		uint32_t path = string_of(in, module->path)
-					?: pool_intern(&in->stacks->strings, "[unknown]");
-		struct routine routine = { .module = path };
-
-		if (module->kind == MODULE_CUT)
-			routine = (struct routine){ .name = path, .is_marker = true };
-
-		struct stack_frame frame = { table_intern(&in->stacks->routines, routine) };
-
-		in->module_frames[row] = table_intern(&in->stacks->frames, frame);
-	}
-	return in->module_frames[row];
+	array_free(&stacks->of_identity);
 }
 
 /* The frame of the same function further out, or 0. Code without bounds may be anything. */
-static uint32_t earlier_call(const struct stacks *stacks, uint32_t node, uint32_t routine)
+static uint32_t earlier_call(const struct stacks *stacks, uint32_t node, uint32_t function)
 {
-	const struct routine *wanted = &stacks->routines.items[routine];
+	const struct function_id *wanted = &stacks->functions.items[function];
 
 	if ((!wanted->name && !wanted->line) || wanted->is_marker)
 		return 0;
-	while (node && stacks_frame(stacks, node)->routine != routine)
+	while (node && stacks_frame(stacks, node)->function != function)
 		node = stacks->nodes.items[node].caller;
 	return node;
 }
@@ -111,7 +46,7 @@ static uint32_t add_node(struct stacks *stacks, uint32_t caller, uint32_t frame)
 {
 	uint32_t earlier =
 		stacks->options.fold_recursion
-			? earlier_call(stacks, caller, stacks->frames.items[frame].routine)
+			? earlier_call(stacks, caller, stacks->frames.items[frame].function)
 			: 0;
 
 	if (earlier) {
@@ -125,82 +60,64 @@ static uint32_t add_node(struct stacks *stacks, uint32_t caller, uint32_t frame)
 	return stacks->nodes.count - 1;
 }
 
-/* Adds a node for a location's function, and one for each function inlined there. */
-static uint32_t add_location(struct translation *in, uint32_t node, uint32_t location,
-			     bool no_inlined)
+static uint32_t function_of(struct translation *in, const struct frame *frame)
 {
-	const struct names *names = &in->recording->names;
-	const struct place *place = &names->places.items[location];
-	uint32_t scopes[MOST_INLINE_DEPTH], depth = 0;
+	struct stacks *stacks = in->stacks;
+	struct identities *identities = stacks->options.across_builds;
+	struct function_id id = identity_within_build(&in->strings, frame->function, frame->module);
 
-	if (!names->scopes.items[place->scope].function ||
-	    in->recording->modules.items[place->module].kind == MODULE_CUT)
-		return add_node(in->stacks, node, frame_of_module(in, place->module));
-	for (uint32_t scope = place->scope; scope; scope = names->scopes.items[scope].inlined_at) {
-		if (no_inlined)
-			depth = 0;
-		depth = MIN(depth, MOST_INLINE_DEPTH - 1);
-		scopes[depth++] = scope;
+	if (!id.name && !id.module)
+		id.module = pool_intern(&stacks->strings, "[unknown]");
+	if (!identities || !id.name || id.is_marker)
+		return table_intern(&stacks->functions, id);
+
+	/* The first that is met stands for all the builds. */
+	uint32_t same = identity_across_builds(identities, in->run->number, frame->function, 0);
+
+	array_resize(&stacks->of_identity, identities->functions.count);
+	if (!stacks->of_identity.items[same]) {
+		id.name = pool_intern(
+			&stacks->strings,
+			pool_text(&identities->strings, identities->functions.items[same].name));
+		stacks->of_identity.items[same] = table_intern(&stacks->functions, id);
 	}
-	while (depth--)
-		node = add_node(in->stacks, node, frame_of_scope(in, scopes[depth]));
-	return node;
+	return stacks->of_identity.items[same];
 }
 
-static uint32_t node_of_stack(struct translation *in, uint32_t stack)
+static uint32_t push_frame(void *context, uint32_t caller, const struct frame *frame)
 {
-	const struct call *calls = in->recording->calls.items;
+	struct translation *in = context;
+	uint32_t row = frame->function ? frame->scope : 0;
 
-	if (stack >= in->nodes.count)
-		array_resize(&in->nodes, in->recording->calls.count);
-	for (; stack && !in->nodes.items[stack]; stack = calls[stack].caller)
-		array_push(&in->waiting, stack);
+	/* Without a function there is no line either, and the frame depends on the module. */
+	if (!row || !in->frames[row]) {
+		const struct scope *scope = &in->run->recording->names.scopes.items[row];
+		struct stack_frame own = { .function = function_of(in, frame),
+					   .line = scope->line,
+					   .inlined = frame->inlined };
 
-	uint32_t node = in->nodes.items[stack];
-
-	while (in->waiting.count) {
-		stack = in->waiting.items[--in->waiting.count];
-		node = in->nodes.items[stack] = add_location(in, node, calls[stack].location,
-							     in->stacks->options.no_inlined);
+		own.file = string_map_get(&in->strings, scope->file);
+		in->frames[row] = table_intern(&in->stacks->frames, own);
 	}
-	return node;
+	return add_node(in->stacks, caller, in->frames[row]);
 }
 
 static uint32_t column_of(struct translation *in, uint32_t row)
 {
 	struct stacks *stacks = in->stacks;
-	const struct event_type *event_type = &in->recording->event_types.items[row];
+	const struct event_type *event_type = &in->run->recording->event_types.items[row];
 
 	if (in->columns_plus_one[row])
 		return in->columns_plus_one[row] - 1;
 
-	struct column column = { pool_text(&stacks->strings, string_of(in, event_type->name)),
+	struct column column = { pool_text(&stacks->strings,
+					   string_map_get(&in->strings, event_type->name)),
 				 event_type->unit, event_type->kind,
-				 stacks->options.by_recording ? stacks->recording_count : 0 };
+				 stacks->options.by_recording ? in->run->number : 0 };
 	uint32_t n = columns_find(&stacks->columns, column);
 
 	in->columns_plus_one[row] = n + 1;
 	return n;
-}
-
-static uint32_t find_leaf(struct translation *in, struct leaf_key key)
-{
-	struct stacks *stacks = in->stacks;
-
-	key.leaf = stacks->leaves.count;
-
-	uint32_t row = table_intern_key(&in->leaves, &key, offsetof(struct leaf_key, leaf));
-
-	if (in->leaves.items[row].leaf == stacks->leaves.count) {
-		/* What is called is the function, whatever was inlined at its first instruction. */
-		bool no_inlined = stacks->options.no_inlined ||
-				  stacks->columns.items[key.column].kind == KIND_CALLS;
-		uint32_t node =
-			add_location(in, node_of_stack(in, key.stack), key.location, no_inlined);
-
-		array_push(&stacks->leaves, (struct stack_leaf){ node, key.column });
-	}
-	return in->leaves.items[row].leaf;
 }
 
 static void add_hit(void *context, const struct hit *hit)
@@ -211,47 +128,73 @@ static void add_hit(void *context, const struct hit *hit)
 	if (!hit->event_type)
 		return;
 
-	struct total total = { hit->sample.count, hit->sample.weight };
-	struct leaf_key key = { hit->sample.stack, hit->location, column_of(in, hit->event_type) };
-	struct leaf_key *last = &in->last_leaves[hit->sample.point];
+	struct leaf_key key = { .stack = hit->sample.stack,
+				.location = hit->location,
+				.column = column_of(in, hit->event_type),
+				.leaf = stacks->leaves.count };
+	uint32_t row = table_intern_key(&in->leaves, &key, offsetof(struct leaf_key, leaf));
+	uint32_t leaf = in->leaves.items[row].leaf;
 
-	if (last->stack != key.stack || last->location != key.location ||
-	    last->column != key.column + 1)
-		*last = (struct leaf_key){ key.stack, key.location, key.column + 1,
-					   find_leaf(in, key) };
-	total_add(&stacks->leaves.items[last->leaf].total, total);
-	total_add(&stacks->columns.items[key.column].total, total);
+	if (leaf == stacks->leaves.count) {
+		/* What is called is the function, whatever was inlined at its first instruction. */
+		bool is_call = stacks->columns.items[key.column].kind == KIND_CALLS;
+		uint32_t node = stack_build(&in->builder, key.stack, key.location, is_call);
+
+		array_push(&stacks->leaves,
+			   (struct stack_leaf){ .node = node, .column = key.column });
+	}
+	total_add(&stacks->leaves.items[leaf].total, hit_total(hit));
+	total_add(&stacks->columns.items[key.column].total, hit_total(hit));
 	if (stacks->options.visit)
-		stacks->options.visit(stacks->options.context, in->recording, hit, last->leaf);
+		stacks->options.visit(stacks->options.context, in->run, hit, leaf);
 }
 
-bool stacks_add(struct stacks *stacks, struct recording *recording, const struct filter *filter,
-		GError **error)
+static bool add_run(struct stacks *stacks, struct run *run, const struct filter *filter,
+		    GError **error)
 {
-	g_autofree uint32_t *strings = g_new0(uint32_t, recording->strings.texts.count);
-	g_autofree uint32_t *routines = g_new0(uint32_t, recording->names.functions.count);
-	g_autofree uint32_t *frames = g_new0(uint32_t, recording->names.scopes.count);
-	g_autofree uint32_t *module_frames = g_new0(uint32_t, recording->modules.count);
-	g_autofree uint32_t *columns = g_new0(uint32_t, recording->event_types.count);
-	g_autofree struct leaf_key *last_leaves = g_new0(struct leaf_key, recording->points.count);
-	struct translation in = { stacks, recording,	 strings, routines,
-				  frames, module_frames, columns, .last_leaves = last_leaves };
-	uint32_t main_event_type = filter_main_event_type(filter, recording);
+	const struct stack_options *options = &stacks->options;
+	g_autofree uint32_t *frames = g_new0(uint32_t, run->recording->names.scopes.count);
+	g_autofree uint32_t *columns = g_new0(uint32_t, run->recording->event_types.count);
+	struct translation in = {
+		.stacks = stacks,
+		.run = run,
+		.strings = { .recording = run->recording, .strings = &stacks->strings },
+		.builder = { .run = run,
+			     .push = push_frame,
+			     .context = &in,
+			     .no_inlined = options->no_inlined },
+		.frames = frames,
+		.columns_plus_one = columns,
+	};
+	uint32_t main_event_type = filter_main_event_type(filter, run->recording);
 
 	/* Columns otherwise come in the order of their first hits. */
 	if (main_event_type)
 		column_of(&in, main_event_type);
 
-	bool visited =
-		stacks->options.visit
-			? hits_visit(recording, filter, stacks->options.timed, add_hit, &in, error)
-			: hits_visit_points(recording, filter, true, add_hit, &in, error);
+	enum grain grain = options->timed   ? GRAIN_TIMED
+			   : options->visit ? GRAIN_UNTIMED
+					    : GRAIN_STACKS;
+	bool visited = run_visit(run, filter, grain, add_hit, &in, error);
 
-	stacks->recording_count++;
-	array_free(&in.nodes);
-	array_free(&in.waiting);
+	array_free(&in.strings.known);
+	stack_builder_free(&in.builder);
 	table_free(&in.leaves);
 	return visited;
+}
+
+bool stacks_init(struct stacks *stacks, const struct profile *profile,
+		 const struct stack_options *options, GError **error)
+{
+	*stacks = (struct stacks){ .options = *options };
+	pool_init(&stacks->strings);
+	array_resize(&stacks->functions, 1);
+	array_resize(&stacks->frames, 1);
+	array_resize(&stacks->nodes, 1);
+	for_each(run, &profile->runs)
+		if (!add_run(stacks, run, profile->filter, error))
+			return false;
+	return true;
 }
 
 void stacks_weigh(const struct stacks *stacks, uint32_t column, struct weighed_stacks *weighed)

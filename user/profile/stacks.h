@@ -1,24 +1,15 @@
 /*
- * The stacks of one or more recordings as functions and source lines, inlined frames included.
+ * The stacks of a profile as functions and source lines, inlined frames included.
  * Call trees, totals and callers (analyse/tree.h, analyse/callers.h) are all views of this. It
- * refers to no recording once they have been added.
+ * refers to no recording.
  */
 #pragma once
 
-#include "analyse/group.h"
+#include "profile/identity.h"
 
-/* A function, the same one in every recording. Text is in `strings`. */
-struct routine {
-	uint32_t name; /* 0 for a module's code that has no name */
-	uint32_t module;
-	uint32_t file,
-		line; /* where it is declared; without a name, its address if that is known */
-	uint32_t is_marker; /* it stands for frames that are missing */
-};
-
-/* A routine at one of its lines. */
+/* A function at one of its lines. */
 struct stack_frame {
-	uint32_t routine;
+	uint32_t function;
 	uint32_t file, line;
 	uint32_t inlined; /* into its caller */
 };
@@ -36,7 +27,7 @@ struct stack_leaf {
 };
 
 /* Told of each hit, and of the row of `leaves` that it was added to. */
-typedef void stack_visitor(void *context, const struct recording *recording, const struct hit *hit,
+typedef void stack_visitor(void *context, const struct run *run, const struct hit *hit,
 			   uint32_t leaf);
 
 struct stack_options {
@@ -44,6 +35,7 @@ struct stack_options {
 	/* A call of a function that is already on the stack goes on from that earlier frame. */
 	bool fold_recursion;
 	bool by_recording; /* a column for each recording and event, rather than for each event */
+	struct identities *across_builds; /* NULL if functions are matched as within a build */
 	stack_visitor *visit; /* may be NULL */
 	void *context;
 	bool timed; /* it needs each hit's time */
@@ -52,21 +44,20 @@ struct stack_options {
 struct stacks {
 	struct stack_options options;
 	struct pool strings;
-	TABLE(struct routine) routines;
+	TABLE(struct function_id) functions;
 	TABLE(struct stack_frame) frames;
 	ARRAY(struct stack_node) nodes;
 	ARRAY(struct stack_leaf) leaves;
 	column_list columns;
-	uint32_t recording_count;
+	ARRAY(uint32_t) of_identity; /* with `across_builds`: the row of `functions` for each */
 };
 
-void stacks_init(struct stacks *stacks, const struct stack_options *options);
+/* Fails if the samples are damaged; free the stacks even then. */
+bool stacks_init(struct stacks *stacks, const struct profile *profile,
+		 const struct stack_options *options, GError **error);
 void stacks_free(struct stacks *stacks);
 typedef struct stacks stacks_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(stacks_t, stacks_free)
-
-bool stacks_add(struct stacks *stacks, struct recording *recording, const struct filter *filter,
-		GError **error);
 
 static inline const struct stack_frame *stacks_frame(const struct stacks *stacks, uint32_t node)
 {

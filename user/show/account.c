@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "show/text/terminal.h"
-#include "store/facts.h"
 
 static void add_note(json_t *notes, const char *topic, const char *text)
 {
@@ -12,19 +11,26 @@ static void add_note(json_t *notes, const char *topic, const char *text)
 	json_array_add_once(notes, note);
 }
 
-static uint64_t sum_of(struct recording *const *recordings, unsigned count, const char *fact)
+/* The sum of a number of struct run_info over the recordings, and how many have it. */
+static uint64_t sum_at(const struct profile *profile, size_t offset, unsigned *having)
 {
 	uint64_t sum = 0;
 
-	for (unsigned i = 0; i < count; i++)
-		sum += fact_number(recordings[i], fact);
+	for_each(run, &profile->runs) {
+		uint64_t value = G_STRUCT_MEMBER(uint64_t, &run->recording->info, offset);
+
+		sum += value;
+		*having += value != 0;
+	}
 	return sum;
 }
 
+#define SUM_OF(profile, member) sum_at(profile, offsetof(struct run_info, member), &(unsigned){ 0 })
+
 /* Runs of one program have the same notes with other figures. Returns the text without those. */
-static char *wording_of(const json_t *note)
+static char *wording_of(const char *text)
 {
-	char *wording = g_strdup(json_member_text(note, "text")), *end = wording;
+	char *wording = g_strdup(text), *end = wording;
 	bool in_name = false;
 
 	for (const char *at = wording; *at; at++) {
@@ -36,61 +42,52 @@ static char *wording_of(const json_t *note)
 	return wording;
 }
 
-static const char *lost_remedy(struct recording *const *recordings, unsigned count)
+static json_t *notes_of(const struct profile *profile)
 {
-	for (unsigned i = 0; i < count; i++)
-		if (fact_number(recordings[i], "lost") && *fact_text(recordings[i], "lost_remedy"))
-			return fact_text(recordings[i], "lost_remedy");
-	return "Use a larger --buffer-size or a lower rate.";
-}
-
-static json_t *notes_of(struct recording *const *recordings, unsigned count)
-{
-	json_t *notes = json_array(), *note;
-	uint64_t lost = sum_of(recordings, count, "lost");
+	const char *const *hidden = profile->hidden_topics, *remedy = NULL;
 	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	size_t n;
+	json_t *notes = json_array();
 
-	for (unsigned i = 0; i < count; i++)
-		json_array_foreach(json_object_get(recordings[i]->facts, "notes"), n, note)
-			if (g_hash_table_add(seen, wording_of(note)) || i == 0)
-				add_note(notes, json_member_text(note, "topic"),
-					 json_member_text(note, "text"));
-	if (lost) {
+	for_each(run, &profile->runs) {
+		const struct run_info *info = &run->recording->info;
+
+		for_each(note, &info->notes)
+			if (!(hidden && g_strv_contains(hidden, note->topic)) &&
+			    (g_hash_table_add(seen, wording_of(note->text)) || !run->number))
+				add_note(notes, note->topic, note->text);
+		for_each(note, &profile->notes)
+			add_note(notes, note->topic, note->text);
+		if (!remedy && info->lost && *info->lost_remedy)
+			remedy = info->lost_remedy;
+	}
+	if (SUM_OF(profile, lost)) {
 		g_autofree char *text = g_strdup_printf(
 			"%s samples were lost to full buffers, so totals may be short. %s",
-			text_count(lost).text, lost_remedy(recordings, count));
+			text_count(SUM_OF(profile, lost)).text,
+			remedy ?: "Use a larger --buffer-size or a lower rate.");
 
 		add_note(notes, "lost", text);
 	}
 	return notes;
 }
 
-static const char *common_source(struct recording *const *recordings, unsigned count)
+static const char *common_source(const struct profile *profile)
 {
-	for (unsigned i = 1; i < count; i++)
-		if (strcmp(fact_text(recordings[i], "source"), fact_text(recordings[0], "source")))
+	const char *first = run_source_name(&profile_recording(profile, 0)->info);
+
+	for_each(run, &profile->runs)
+		if (strcmp(run_source_name(&run->recording->info), first))
 			return "mixed";
-	return fact_text(recordings[0], "source");
+	return first;
 }
 
-static const char *common_attribution(struct recording *const *recordings, unsigned count,
-				      const struct filter *filter)
-{
-	const char *attribution = "exact";
-
-	for (unsigned i = 0; i < count && !strcmp(attribution, "exact"); i++)
-		attribution = hits_attribution(recordings[i], filter);
-	return attribution;
-}
-
-static void print_title(FILE *out, struct recording *const *recordings, unsigned count)
+static void print_title(FILE *out, const struct profile *profile)
 {
 	enum { LONGEST_COMMAND = 60 };
-	const struct recording *first = recordings[0];
-	const char *command = fact_text(first, "command");
-	uint64_t duration = sum_of(recordings, count, "duration"),
-		 paused = sum_of(recordings, count, "paused");
+	const struct recording *first = profile_recording(profile, 0);
+	unsigned count = profile->runs.count;
+	const char *command = first->info.command;
+	uint64_t duration = SUM_OF(profile, duration), paused = SUM_OF(profile, paused);
 	g_autoptr(GString) title = g_string_new(first->path);
 
 	if (count > 1)
@@ -102,24 +99,23 @@ static void print_title(FILE *out, struct recording *const *recordings, unsigned
 		g_string_append_printf(title, ", %.2f s", (double)duration / SECOND);
 	if (paused > 5 * MILLISECOND)
 		g_string_append_printf(title, " (%.2f s paused)", (double)paused / SECOND);
-	if (*fact_text(first, "host"))
-		g_string_append_printf(title, " on %s", fact_text(first, "host"));
+	if (*first->info.host)
+		g_string_append_printf(title, " on %s", first->info.host);
 	terminal_print_wrapped(out, STYLE_BOLD, title->str);
 }
 
-void account_print(FILE *out, struct recording *const *recordings, unsigned count,
-		   const struct filter *filter)
+void account_print(FILE *out, const struct profile *profile)
 {
-	const char *attribution = common_attribution(recordings, count, filter);
-	g_autoptr(json_t) notes = notes_of(recordings, count);
+	const char *attribution = profile_attribution(profile);
+	g_autoptr(json_t) notes = notes_of(profile);
 	g_autofree char *method = g_strdup_printf(
-		"Source: %s. Attribution: %s. Lost: %s.", common_source(recordings, count),
+		"Source: %s. Attribution: %s. Lost: %s.", common_source(profile),
 		strcmp(attribution, "corrected") ? attribution : "corrected for skid",
-		text_count(sum_of(recordings, count, "lost")).text);
+		text_count(SUM_OF(profile, lost)).text);
 	json_t *note;
 	size_t n;
 
-	print_title(out, recordings, count);
+	print_title(out, profile);
 	terminal_print_wrapped(out, STYLE_PLAIN, method);
 	json_array_foreach(notes, n, note) {
 		g_autofree char *text = g_strconcat("Note: ", json_member_text(note, "text"), NULL);
@@ -128,9 +124,9 @@ void account_print(FILE *out, struct recording *const *recordings, unsigned coun
 	}
 }
 
-void account_warn(struct recording *const *recordings, unsigned count)
+void account_say_notes(const struct profile *profile)
 {
-	g_autoptr(json_t) notes = notes_of(recordings, count);
+	g_autoptr(json_t) notes = notes_of(profile);
 	json_t *note;
 	size_t n;
 
@@ -139,39 +135,37 @@ void account_warn(struct recording *const *recordings, unsigned count)
 }
 
 /* Null unless every recording has it. */
-static json_t *whole_sum_of(struct recording *const *recordings, unsigned count, const char *fact)
+static json_t *whole_sum_of(const struct profile *profile, size_t offset)
 {
-	for (unsigned i = 0; i < count; i++)
-		if (!json_object_get(recordings[i]->facts, fact))
-			return json_null();
-	return json_integer(sum_of(recordings, count, fact));
+	unsigned having = 0;
+	uint64_t sum = sum_at(profile, offset, &having);
+
+	return having == profile->runs.count ? json_integer(sum) : json_null();
 }
 
-json_t *account_json(struct recording *const *recordings, unsigned count,
-		     const struct filter *filter)
+json_t *account_json(const struct profile *profile)
 {
-	static const char *const sums[] = { "lost", "throttled", "cut_stacks" };
-	json_t *account = json_pack("{ssss}", "source", common_source(recordings, count),
-				    "attribution", common_attribution(recordings, count, filter));
 	json_t *files = json_array();
 	bool complete = true;
 
-	for (unsigned i = 0; i < count; i++) {
-		json_t *facts = json_copy(recordings[i]->facts);
-
-		json_object_del(facts, "notes");
-		json_object_del(facts, "origin");
-		json_array_append_new(files, facts);
-		complete &= recordings[i]->complete;
+	for_each(run, &profile->runs) {
+		json_array_append_new(files, run_info_to_report(&run->recording->info));
+		complete &= !run->recording->info.incomplete;
 	}
-	json_object_set_new(account, "complete", json_boolean(complete));
-	for (size_t i = 0; i < G_N_ELEMENTS(sums); i++)
-		json_object_set_new(account, sums[i],
-				    json_integer(sum_of(recordings, count, sums[i])));
-	json_object_set_new(account, "cpu_time", whole_sum_of(recordings, count, "cpu_time"));
-	json_object_set_new(account, "sampled_time",
-			    whole_sum_of(recordings, count, "sampled_time"));
-	json_object_set_new(account, "notes", notes_of(recordings, count));
-	json_object_set_new(account, "recordings", files);
-	return account;
+	return json_pack("{ss ss sb sI sI sI so so so so}", "source", common_source(profile),
+			 "attribution", profile_attribution(profile), "complete", complete, "lost",
+			 (json_int_t)SUM_OF(profile, lost), "throttled",
+			 (json_int_t)SUM_OF(profile, throttled), "cut_stacks",
+			 (json_int_t)SUM_OF(profile, cut_stacks), "cpu_time",
+			 whole_sum_of(profile, offsetof(struct run_info, cpu_time)), "sampled_time",
+			 whole_sum_of(profile, offsetof(struct run_info, sampled_time)), "notes",
+			 notes_of(profile), "recordings", files);
+}
+
+void account_warn(struct recording *const *recordings, unsigned count)
+{
+	g_auto(profile_t) profile = { 0 };
+
+	profile_add(&profile, *recordings);
+	account_say_notes(&profile);
 }

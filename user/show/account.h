@@ -3,14 +3,15 @@
 
 #include <stdio.h>
 
-#include "profile/hits.h"
+#include "profile/profile.h"
 #include "show/text/terminal.h"
 
 /* The first lines of every text report. */
-void account_print(FILE *out, struct recording *const *recordings, unsigned count,
-		   const struct filter *filter);
+void account_print(FILE *out, const struct profile *profile);
 /* The notes alone, on standard error: for formats that have no place for them. */
-void account_warn(struct recording *const *recordings, unsigned count);
+void account_say_notes(const struct profile *profile);
 /* An object with source, attribution, complete, lost, notes and the like. */
-json_t *account_json(struct recording *const *recordings, unsigned count,
-		     const struct filter *filter);
+json_t *account_json(const struct profile *profile);
+
+/* Shim. */
+void account_warn(struct recording *const *recordings, unsigned count);

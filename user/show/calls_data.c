@@ -4,89 +4,40 @@
 #include "show/calls.h"
 #include "store/call_counts.h"
 
-struct row_writer {
-	GString *out;
-	enum { HEADINGS, CSV_CELLS, JSON_MEMBERS } form;
-	unsigned fields;
-};
-
-/* False if the field's value is not to be written. */
-static bool begin_field(struct row_writer *writer, const char *name)
-{
-	if (writer->fields++)
-		g_string_append(writer->out, writer->form == JSON_MEMBERS ? ", " : ",");
-	if (writer->form == HEADINGS)
-		g_string_append(writer->out, name);
-	else if (writer->form == JSON_MEMBERS)
-		g_string_append_printf(writer->out, "\"%s\": ", name);
-	return writer->form != HEADINGS;
-}
-
-static void text_field(struct row_writer *writer, const char *name, const char *text)
-{
-	if (!begin_field(writer, name))
-		return;
-	if (writer->form == JSON_MEMBERS)
-		format_json_string(writer->out, text);
-	else if (text)
-		format_csv_cell(writer->out, text);
-}
-
-static void number_field(struct row_writer *writer, const char *name, uint64_t number, bool known)
-{
-	if (!known)
-		text_field(writer, name, NULL);
-	else if (begin_field(writer, name))
-		g_string_append_printf(writer->out, "%" PRIu64, number);
-}
-
-static void flag_field(struct row_writer *writer, const char *name, bool flag)
-{
-	if (begin_field(writer, name))
-		g_string_append(writer->out, flag ? "true" : "false");
-}
-
-static void percent_field(struct row_writer *writer, const char *name, double percent)
-{
-	char text[G_ASCII_DTOSTR_BUF_SIZE];
-
-	if (begin_field(writer, name))
-		g_string_append(writer->out, g_ascii_formatd(text, sizeof(text), "%.3f", percent));
-}
-
 /* `first` is the position, among all the rows that are written, of the section's first. */
 static void write_row(struct row_writer *writer, const struct call_report *report,
 		      const struct column *column, const struct tree_row *row, uint64_t first)
 {
 	const struct stacks *stacks = report->stacks;
-	const struct routine *routine = &stacks->routines.items[row->routine];
+	const struct function_id *function = &stacks->functions.items[row->function];
 	enum call_view_kind kind = report->view->kind;
 
-	writer->fields = 0;
-	text_field(writer, "event", column->name);
+	writer->begun = false;
+	row_text(writer, "event", column->name);
 	if (kind != VIEW_TOTALS) {
-		number_field(writer, "depth", row->depth, true);
-		number_field(writer, "parent", first + row->parent - 1, row->parent);
+		row_number(writer, "depth", row->depth);
+		row_figure(writer, "parent", row->parent, "%" PRIu64, first + row->parent - 1);
 	}
-	text_field(writer, "module", stacks_text(stacks, routine->module));
-	text_field(writer, "function", stacks_text(stacks, routine->name));
+	row_text(writer, "module", stacks_text(stacks, function->module));
+	row_text(writer, "function", stacks_text(stacks, function->name));
 	if (kind != VIEW_TOTALS) {
-		flag_field(writer, "inlined", row->inlined);
-		text_field(writer, "file", stacks_text(stacks, row->file));
-		number_field(writer, "line", row->line, row->line);
-		number_field(writer, "line_count", row->line_count, true);
+		row_figure(writer, "inlined", true, "%s", row->inlined ? "true" : "false");
+		row_text(writer, "file", stacks_text(stacks, row->file));
+		row_figure(writer, "line", row->line, "%u", row->line);
+		row_number(writer, "line_count", row->line_count);
 	}
 	if (kind == VIEW_CALL_COUNTS) {
-		number_field(writer, "calls", row->total.weight, true);
-		flag_field(writer, "exact", !strcmp(column->name, EXACT_CALLS));
+		row_number(writer, "calls", row->total.weight);
+		row_figure(writer, "exact", true, "%s",
+			   !strcmp(column->name, EXACT_CALLS) ? "true" : "false");
 		return;
 	}
-	number_field(writer, "self_samples", row->self.count, true);
-	percent_field(writer, "self_percent", total_percent(row->self, column->total));
-	number_field(writer, "self_weight", row->self.weight, true);
-	number_field(writer, "total_samples", row->total.count, true);
-	percent_field(writer, "total_percent", total_percent(row->total, column->total));
-	number_field(writer, "total_weight", row->total.weight, true);
+	row_number(writer, "self_samples", row->self.count);
+	row_figure(writer, "self_percent", true, "%.3f", total_percent(row->self, column->total));
+	row_number(writer, "self_weight", row->self.weight);
+	row_number(writer, "total_samples", row->total.count);
+	row_figure(writer, "total_percent", true, "%.3f", total_percent(row->total, column->total));
+	row_number(writer, "total_weight", row->total.weight);
 }
 
 static void write_rows(FILE *out, struct row_writer *writer, const struct call_report *report)
@@ -100,7 +51,7 @@ static void write_rows(FILE *out, struct row_writer *writer, const struct call_r
 			g_string_truncate(writer->out, 0);
 			write_row(writer, report, section->column, &section->tree.rows.items[n],
 				  first);
-			if (writer->form == JSON_MEMBERS)
+			if (writer->form == ROW_JSON)
 				fprintf(out, "%s\n {%s}", written ? "," : "", writer->out->str);
 			else
 				fprintf(out, "%s\n", writer->out->str);
@@ -111,18 +62,18 @@ static void write_rows(FILE *out, struct row_writer *writer, const struct call_r
 void calls_print_csv(FILE *out, const struct call_report *report)
 {
 	g_autoptr(GString) line = g_string_new("");
-	struct row_writer writer = { line, HEADINGS };
+	struct row_writer writer = { line, ROW_HEADINGS };
 
 	write_row(&writer, report, &(struct column){ "" }, &(struct tree_row){ 0 }, 0);
 	fprintf(out, "%s\n", line->str);
-	writer.form = CSV_CELLS;
+	writer.form = ROW_CSV;
 	write_rows(out, &writer, report);
 }
 
 void calls_print_json(FILE *out, const struct call_report *report, json_t *account)
 {
 	g_autoptr(GString) line = g_string_new("");
-	struct row_writer writer = { line, JSON_MEMBERS };
+	struct row_writer writer = { line, ROW_JSON };
 	uint64_t samples = 0;
 
 	for_each(section, &report->sections)

@@ -93,10 +93,10 @@ static void add_row(struct printer *printer, uint32_t n)
 {
 	const struct stacks *stacks = printer->report->stacks;
 	const struct tree_row *row = &printer->section->tree.rows.items[n];
-	const struct routine *routine = &stacks->routines.items[row->routine];
-	const char *module = basename(stacks_text(stacks, routine->module) ?: "");
+	const struct function_id *function = &stacks->functions.items[row->function];
+	const char *module = basename(stacks_text(stacks, function->module) ?: "");
 	g_autofree char *stand_in =
-		!routine->name && routine->line ? name_stand_in(module, routine->line) : NULL;
+		!function->name && function->line ? name_stand_in(module, function->line) : NULL;
 	enum call_view_kind kind = printer->report->view->kind;
 
 	if (kind == VIEW_CALL_COUNTS) {
@@ -109,7 +109,7 @@ static void add_row(struct printer *printer, uint32_t n)
 	if (shows_self(kind))
 		add_percent(printer, row->self);
 	draw_branches(printer, n);
-	g_string_append(printer->name, stand_in ?: stacks_text(stacks, routine->name) ?: "[unknown]");
+	g_string_append(printer->name, stand_in ?: stacks_text(stacks, function->name) ?: "[unknown]");
 	if (row->inlined)
 		g_string_append(printer->name,
 				kind == VIEW_CALLERS ? " (inlines it)" : " (inlined)");

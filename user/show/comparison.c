@@ -6,7 +6,6 @@
 #include "show/comparison_text.h"
 #include "show/text/format.h"
 #include "store/command_line.h"
-#include "store/facts.h"
 
 const char *const comparison_format_names[] = { "text", "markdown", "csv", "json", NULL };
 
@@ -115,8 +114,8 @@ static json_t *side_json(const struct comparison *comparison, enum side side)
 
 json_t *comparison_json(const struct comparison *comparison, unsigned limit)
 {
-	const struct runs *runs = &comparison->runs;
-	json_t *object = account_json(runs->recordings, runs_count(runs), comparison->how.filter);
+
+	json_t *object = account_json(&comparison->profile);
 	json_t *totals = json_array(), *rows = json_array(), *warnings = json_array();
 
 	for_each(total, &comparison->totals)
@@ -198,7 +197,7 @@ static void print_csv_row(FILE *out, const struct comparison *comparison, const 
 
 static void print_csv(FILE *out, const struct comparison *comparison, unsigned limit)
 {
-	account_warn(comparison->runs.recordings, runs_count(&comparison->runs));
+	account_say_notes(&comparison->profile);
 	for_each(note, &comparison->notes)
 		say("%s", note->text);
 	for_each(total, &comparison->totals)

@@ -234,7 +234,7 @@ static void print_heading(FILE *out, const struct comparison *comparison, bool m
 	const struct runs *runs = &comparison->runs;
 
 	if (!markdown)
-		account_print(out, runs->recordings, runs_count(runs), comparison->how.filter);
+		account_print(out, &comparison->profile);
 	print_item(out, "Base: ", comparison_label(comparison, BASE), markdown, true);
 	print_item(out, "New:  ", comparison_label(comparison, NEW), markdown, true);
 	fprintf(out, "%sRuns: %u and %u%s", markdown ? "- " : "", runs->counts[BASE],
@@ -248,9 +248,7 @@ static void print_heading(FILE *out, const struct comparison *comparison, bool m
 /* In a terminal the recordings' own notes come first, as in every report. */
 static void print_account_as_items(FILE *out, const struct comparison *comparison)
 {
-	const struct runs *runs = &comparison->runs;
-	g_autoptr(json_t) account =
-		account_json(runs->recordings, runs_count(runs), comparison->how.filter);
+	g_autoptr(json_t) account = account_json(&comparison->profile);
 	const json_t *note;
 	size_t i;
 

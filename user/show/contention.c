@@ -3,7 +3,6 @@
 #include "show/text/format.h"
 #include "show/text/grid.h"
 #include "show/text/terminal.h"
-#include "store/facts.h"
 
 enum { MOST_LINES_PRINTED = 3, MOST_USES_PRINTED = 12 };
 

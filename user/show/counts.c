@@ -5,7 +5,6 @@
 #include "show/metrics.h"
 #include "show/text/grid.h"
 #include "show/text/terminal.h"
-#include "store/facts.h"
 
 static const char *unit_of(const struct event *event)
 {

@@ -1,5 +1,4 @@
-# Linked statically, so that other commands do not pay for loading it.
-LIBS += -l:libprotobuf-c.a
+LIBS += -lprotobuf-c
 GENERATED += $(BUILD)/generated/pprof.pb-c.h
 OBJECTS += $(BUILD)/generated/pprof.pb-c.o
 

@@ -1,7 +1,6 @@
 #include "show/findings.h"
 
 #include "show/text/terminal.h"
-#include "store/facts.h"
 
 static const struct {
 	const char *name;

@@ -62,18 +62,18 @@ static void print_json(const live_intervals *intervals, json_t *account, FILE *o
 	fprintf(out, "%s\n", text->str);
 }
 
-void live_bytes_print(const live_intervals *intervals, struct recording *recording,
-		      const struct filter *filter, enum format format, FILE *out)
+void live_bytes_print(const live_intervals *intervals, const struct profile *profile,
+		      enum format format, FILE *out)
 {
 	if (format == FORMAT_JSON) {
-		g_autoptr(json_t) account = account_json(&recording, 1, filter);
+		g_autoptr(json_t) account = account_json(profile);
 
 		print_json(intervals, account, out);
 	} else if (format == FORMAT_CSV) {
-		account_warn(&recording, 1);
+		account_say_notes(profile);
 		print_csv(intervals, out);
 	} else {
-		account_print(out, &recording, 1, filter);
+		account_print(out, profile);
 		print_text(intervals, out);
 	}
 }

@@ -4,5 +4,5 @@
 #include "show/text/format.h"
 
 /* Prints live bytes over time, under the recording's account of itself. */
-void live_bytes_print(const live_intervals *intervals, struct recording *recording,
-		      const struct filter *filter, enum format format, FILE *out);
+void live_bytes_print(const live_intervals *intervals, const struct profile *profile,
+		      enum format format, FILE *out);

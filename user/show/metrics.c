@@ -71,43 +71,26 @@ void metrics_add_cells(struct grid *grid, struct metric_table *table, uint32_t r
 				  : "-");
 }
 
-void metrics_append_csv_headings(GString *line, const struct metric_table *table)
-{
-	for (uint32_t i = 0; table && i < table->columns.count; i++)
-		g_string_append_printf(line, ",%s",
-				       all_metrics()->items[table->columns.items[i]].name);
-}
-
-void metrics_append_csv(GString *line, struct metric_table *table, uint32_t row, unsigned keys)
+void metrics_write(struct row_writer *writer, struct metric_table *table, uint32_t row,
+		   unsigned keys)
 {
 	if (!has_metrics(table))
 		return;
 
 	g_autofree struct reading *readings = metric_table_read(table, row, keys);
+	const struct metric *metrics = all_metrics()->items;
 
+	if (writer->form == ROW_JSON)
+		row_open(writer, "metrics", '{');
 	for_each(at, &table->columns)
-		g_string_append_printf(line, readings[*at].shown ? ",%.4f" : ",",
-				       readings[*at].value);
-}
-
-void metrics_append_json(GString *out, struct metric_table *table, uint32_t row, unsigned keys)
-{
-	if (!has_metrics(table))
+		row_figure(writer, metrics[*at].name, readings[*at].shown, "%.4f",
+			   readings[*at].value);
+	if (writer->form != ROW_JSON)
 		return;
-
-	g_autofree struct reading *readings = metric_table_read(table, row, keys);
-	g_autoptr(json_t) meanings = json_object();
-
-	g_string_append(out, ", \"metrics\": {");
-	for_each(at, &table->columns) {
-		const struct metric *metric = &all_metrics()->items[*at];
-
-		g_string_append_printf(out, "%s\"%s\": ", at == table->columns.items ? "" : ", ",
-				       metric->name);
-		g_string_append_printf(out, readings[*at].shown ? "%.4f" : "null",
-				       readings[*at].value);
+	row_close(writer, '}');
+	row_open(writer, "bad", '{');
+	for_each(at, &table->columns)
 		if (readings[*at].bad)
-			json_object_set_new(meanings, metric->name, json_string(metric->meaning));
-	}
-	format_json(g_string_append(out, "}, \"bad\": "), meanings);
+			row_text(writer, metrics[*at].name, metrics[*at].meaning);
+	row_close(writer, '}');
 }

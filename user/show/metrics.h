@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyse/metrics.h"
+#include "show/text/format.h"
 #include "show/text/grid.h"
 
 /* One line with every metric that is shown; nothing if none is. */
@@ -13,6 +14,7 @@ void metrics_add_headings(struct grid *grid, const struct metric_table *table);
 void metrics_add_cells(struct grid *grid, struct metric_table *table, uint32_t row, unsigned keys);
 
 /* Each appends cells or members, with a comma before each. */
-void metrics_append_csv_headings(GString *line, const struct metric_table *table);
-void metrics_append_csv(GString *line, struct metric_table *table, uint32_t row, unsigned keys);
-void metrics_append_json(GString *out, struct metric_table *table, uint32_t row, unsigned keys);
+
+/* The row's metrics, as fields. JSON also says what the bad ones mean. */
+void metrics_write(struct row_writer *writer, struct metric_table *table, uint32_t row,
+		   unsigned keys);

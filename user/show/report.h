@@ -8,9 +8,7 @@
 
 struct report {
 	const struct groups *groups;
-	struct recording *const *recordings;
-	unsigned recording_count;
-	const struct filter *filter;
+	const struct profile *profile;
 	uint32_t rows; /* how many to show; at most all */
 	bool nested; /* text: each key under the one before, with subtotals */
 	struct metric_table *metrics;

@@ -4,11 +4,10 @@
 #include "analyse/outline.h"
 #include "show/account.h"
 #include "show/contention.h"
-#include "show/fields.h"
+#include "profile/keys.h"
 #include "show/metrics.h"
 #include "show/report.h"
 #include "show/text/grid.h"
-#include "store/facts.h"
 
 /* Temporary blocks cost by their number, whatever their size. */
 static bool is_shown_by_count(const struct column *column)
@@ -32,7 +31,8 @@ static bool has_count_column(const struct groups *groups, const struct column *c
 static bool is_left_out(const struct report *report, const struct column *column)
 {
 	return column != report->groups->columns.items && report->metrics->columns.count &&
-	       *fact_text(report->recordings[0], "preset") && !report->filter->events;
+	       *profile_recording(report->profile, 0)->info.preset &&
+	       !report->profile->filter->events;
 }
 
 static void add_figure_headings(struct grid *grid, const struct report *report)
@@ -71,8 +71,7 @@ static void add_figures(struct grid *grid, const struct report *report, const st
 
 		bool lacking = metric_table_lacks(report->metrics, row, keys,
 						  column - groups->columns.items);
-		double percent =
-			column->total.weight ? 100.0 * total->weight / column->total.weight : 0;
+		double percent = total_percent(*total, column->total);
 
 		if (column_is_breakdown(groups, column)) {
 			struct short_text figure =
@@ -101,7 +100,7 @@ static void add_figures(struct grid *grid, const struct report *report, const st
 static void append_field(GString *text, const struct groups *groups, uint32_t row,
 			 const struct report_field *field)
 {
-	static const char *const optional[] = { "mark", "syscall", "waker", NULL };
+	bool may_be_none = key_table[groups->grouping.keys[field->key]].may_be_none;
 	const struct value *value = field_value(groups, row, field);
 	size_t before = text->len;
 
@@ -112,9 +111,9 @@ static void append_field(GString *text, const struct groups *groups, uint32_t ro
 	else
 		field_append(text, &groups->dictionary, value, field->form);
 	if (text->len == before)
-		g_string_append(text, field->form == FORM_NUMBER	       ? "?"
-				      : g_strv_contains(optional, field->name) ? "[none]"
-									       : "[unknown]");
+		g_string_append(text, field->form == FORM_NUMBER ? "?"
+				      : may_be_none		 ? "[none]"
+								 : "[unknown]");
 }
 
 static enum grid_fit fit_of(enum field_form form)
@@ -207,7 +206,7 @@ static void add_outline(struct grid *grid, const struct report *report,
 
 	for (unsigned n = 0; n < groups->grouping.key_count; n++)
 		g_string_append_printf(text, "%s%s", n ? " > " : "",
-				       key_names[groups->grouping.keys[n]]);
+				       key_table[groups->grouping.keys[n]].name);
 	grid_column(grid, text->str, GRID_NAME);
 	outline_build(&outline, groups, report->rows);
 	for_each(entry, &outline.entries) {
@@ -262,9 +261,10 @@ static void print_meanings(const struct report *report, const struct report_fiel
 void report_print_text(const struct report *report, FILE *out)
 {
 	const struct groups *groups = report->groups;
-	const struct report_fields fields = fields_of(&groups->grouping);
+	const struct report_fields fields =
+		keys_fields(groups->grouping.keys, groups->grouping.key_count);
 
-	account_print(out, report->recordings, report->recording_count, report->filter);
+	account_print(out, report->profile);
 	print_totals(groups, out);
 	g_autofree struct reading *overall = metric_table_read(report->metrics, 0, 0);
 

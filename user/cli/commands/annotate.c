@@ -69,20 +69,19 @@ static bool choose(struct request *request, GError **error)
 			    ?: "no samples fell in a known function; `sepctl report` says why");
 }
 
-static void print_opening(struct request *request, const struct filter *filter, GString *out)
+static void print_opening(struct request *request, GString *out)
 {
-	struct recording **recordings = request->inputs.recordings.items;
-	unsigned count = request->inputs.recordings.count;
+	const struct profile *profile = &request->inputs.profile;
 
 	if (request->format == FORMAT_TEXT) {
 		terminal_page();
-		account_print(stdout, recordings, count, filter);
+		account_print(stdout, profile);
 		listing_text_legend(&request->listing, out);
 	} else if (request->format == FORMAT_CSV) {
-		account_warn(recordings, count);
+		account_say_notes(profile);
 		listing_csv_heading(&request->listing, out);
 	} else {
-		g_autoptr(json_t) account = account_json(recordings, count, filter);
+		g_autoptr(json_t) account = account_json(profile);
 
 		listing_json_opening(&request->listing, account, out);
 	}
@@ -96,7 +95,7 @@ static void print(struct request *request)
 						       [FORMAT_JSON] = listing_json };
 	g_autoptr(GString) out = g_string_new("");
 
-	print_opening(request, &request->inputs.filter, out);
+	print_opening(request, out);
 	for (uint32_t i = 0; i < request->chosen.count && !ferror(stdout); i++) {
 		g_auto(annotation_t) annotation;
 
@@ -130,20 +129,32 @@ static bool parse(struct request *request, int *argc, char ***argv, GError **err
 	static const char *const syntaxes[] = { "att", "intel", NULL };
 	g_autofree char *format = NULL, *view = NULL, *syntax = NULL, *context = NULL,
 			*limit = NULL;
-	gboolean full = FALSE;
-	const GOptionEntry entries[] = {
-		{ "view", 0, 0, G_OPTION_ARG_STRING, &view,
-		  "Any of source, assembly and interleaved (source,interleaved)", "VIEW,..." },
-		{ "syntax", 0, 0, G_OPTION_ARG_STRING, &syntax, "att or intel (att)", "SYNTAX" },
-		{ "context", 0, 0, G_OPTION_ARG_STRING, &context,
-		  "In a long function, the lines around each that has samples (3)", "N" },
-		{ "full", 0, 0, G_OPTION_ARG_NONE, &full, "Leave nothing out of a long function" },
-		{ "limit", 0, 0, G_OPTION_ARG_STRING, &limit,
-		  "Only the N heaviest functions (0 for all)", "N" },
-		{ "format", 0, 0, G_OPTION_ARG_STRING, &format, "text, csv or json", "FORMAT" },
+	bool full = false;
+	const struct option_entry entries[] = {
+		{ .name = "view",
+		  .value = "VIEW,...",
+		  .text = &view,
+		  .help = "Any of source, assembly and interleaved (source,interleaved)" },
+		{ .name = "syntax",
+		  .value = "SYNTAX",
+		  .text = &syntax,
+		  .help = "att or intel (att)" },
+		{ .name = "context",
+		  .value = "N",
+		  .text = &context,
+		  .help = "In a long function, the lines around each that has samples (3)" },
+		{ .name = "full", .flag = &full, .help = "Leave nothing out of a long function" },
+		{ .name = "limit",
+		  .value = "N",
+		  .text = &limit,
+		  .help = "Only the N heaviest functions (0 for all)" },
+		{ .name = "format",
+		  .value = "FORMAT",
+		  .text = &format,
+		  .help = "text, csv or json" },
 		{ 0 },
 	};
-	g_autoptr(GOptionContext) options = command_options(&annotate_command, entries);
+	g_autoptr(options_t) options = command_options(&annotate_command, entries);
 	uint64_t lines = DEFAULT_CONTEXT;
 	int chosen_syntax = SYNTAX_ATT;
 
@@ -169,8 +180,7 @@ static bool annotate(struct request *request, char **paths, GError **error)
 			 error))
 		return false;
 
-	g_autoptr(annotator_t) annotator = annotator_new(
-		inputs->recordings.items, inputs->recordings.count, &inputs->filter, error);
+	g_autoptr(annotator_t) annotator = annotator_new(&inputs->profile, error);
 
 	request->listing.annotator = annotator;
 	request->listing.search = &inputs->search;

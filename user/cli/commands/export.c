@@ -20,15 +20,18 @@ static int run(int argc, char **argv, GError **error)
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(destination_t) destination = { 0 };
 	g_autofree char *name = NULL;
-	gboolean weights = FALSE;
-	const GOptionEntry entries[] = {
-		{ "format", 0, 0, G_OPTION_ARG_STRING, &name,
-		  "pprof, folded, firefox, perf-script or callgrind", "FORMAT" },
-		{ "weights", 0, 0, G_OPTION_ARG_NONE, &weights,
-		  "Folded stacks: give events, microseconds or bytes, not samples" },
+	bool weights = false;
+	const struct option_entry entries[] = {
+		{ .name = "format",
+		  .value = "FORMAT",
+		  .text = &name,
+		  .help = "pprof, folded, firefox, perf-script or callgrind" },
+		{ .name = "weights",
+		  .flag = &weights,
+		  .help = "Folded stacks: give events, microseconds or bytes, not samples" },
 		{ 0 },
 	};
-	g_autoptr(GOptionContext) options = command_options(&export_command, entries);
+	g_autoptr(options_t) options = command_options(&export_command, entries);
 	int format;
 
 	destination_add_options(&destination, options);
@@ -64,10 +67,9 @@ static int run(int argc, char **argv, GError **error)
 	if (!destination_open(&destination, error) || !inputs_open(&inputs, argv + 1, needs, error))
 		return ERROR_FAILED;
 
-	struct export_request request = { inputs.recordings.items, inputs.recordings.count,
-					  &inputs.filter, weights };
+	struct export_request request = { .profile = &inputs.profile, .weights = weights };
 
-	account_warn(request.recordings, request.recording_count);
+	account_say_notes(&inputs.profile);
 	return !exporters[format](&request, destination.stream, error) ||
 	       !destination_finish(&destination, error);
 }

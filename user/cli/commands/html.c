@@ -68,12 +68,12 @@ static int run(int argc, char **argv, GError **error)
 {
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(destination_t) destination = { 0 };
-	gboolean no_source = FALSE;
-	const GOptionEntry entries[] = {
-		{ "no-source", 0, 0, G_OPTION_ARG_NONE, &no_source, "Leave the source text out" },
+	bool no_source = false;
+	const struct option_entry entries[] = {
+		{ .name = "no-source", .flag = &no_source, .help = "Leave the source text out" },
 		{ 0 },
 	};
-	g_autoptr(GOptionContext) options = command_options(&html_command, entries);
+	g_autoptr(options_t) options = command_options(&html_command, entries);
 	g_autoptr(GArray) owners = g_array_new(FALSE, FALSE, sizeof(unsigned));
 	unsigned source_files;
 
@@ -97,10 +97,12 @@ static int run(int argc, char **argv, GError **error)
 		return ERROR_FAILED;
 
 	struct page_request request = {
-		inputs.recordings.items,  inputs.recordings.count,
-		(unsigned *)owners->data, (struct comparison **)comparisons->pdata,
-		comparisons->len,	  &inputs.filter,
-		&inputs.search,		  !no_source
+		.profile = &inputs.profile,
+		.versions = (unsigned *)owners->data,
+		.comparisons = (struct comparison **)comparisons->pdata,
+		.comparison_count = comparisons->len,
+		.search = &inputs.search,
+		.with_source = !no_source,
 	};
 
 	if (!page_write(&request, destination.stream, &source_files, error) ||

@@ -8,18 +8,18 @@ enum { DEFAULT_ROWS = 40 };
 static bool print_live_bytes(const struct view *view, const struct inputs *inputs, GError **error)
 {
 	enum { MOST_INTERVALS = 10000 };
-	struct recording *recording = inputs->recordings.items[0];
+
 	live_intervals intervals = { 0 };
 
 	if (inputs->recordings.count > 1)
 		return fail_usage(error, "--live-bytes takes one recording");
 
-	bool found = live_bytes_find(recording, &inputs->filter,
+	bool found = live_bytes_find(inputs->profile.runs.items, &inputs->filter,
 				     MIN(view->limit ?: MOST_INTERVALS, MOST_INTERVALS), &intervals,
 				     error);
 
 	if (found)
-		live_bytes_print(&intervals, recording, &inputs->filter, view->format, stdout);
+		live_bytes_print(&intervals, &inputs->profile, view->format, stdout);
 	array_free(&intervals);
 	return found;
 }
@@ -29,13 +29,14 @@ static int run(int argc, char **argv, GError **error)
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(view_t) view = { 0 };
 	g_auto(call_options_t) calls = { 0 };
-	gboolean live_bytes = FALSE;
-	const GOptionEntry entries[] = {
-		{ "live-bytes", 0, 0, G_OPTION_ARG_NONE, &live_bytes,
-		  "Of a heap recording: show the bytes live over time" },
+	bool live_bytes = false;
+	const struct option_entry entries[] = {
+		{ .name = "live-bytes",
+		  .flag = &live_bytes,
+		  .help = "Of a heap recording: show the bytes live over time" },
 		{ 0 },
 	};
-	g_autoptr(GOptionContext) options = command_options(&report_command, entries);
+	g_autoptr(options_t) options = command_options(&report_command, entries);
 
 	view_add_options(&view, options);
 	call_options_add(&calls, options);

@@ -126,13 +126,19 @@ static int run(int argc, char **argv, GError **error)
 	g_auto(plan_t) plan = { 0 };
 	g_auto(top_view_t) view = { 0 };
 	g_autofree char *by = NULL, *count = NULL;
-	const GOptionEntry entries[] = {
-		{ "by", 0, 0, G_OPTION_ARG_STRING, &by, "Begin by function or by process", "KEY" },
-		{ "count", 'n', 0, G_OPTION_ARG_STRING, &count, "End after this many updates",
-		  "N" },
+	const struct option_entry entries[] = {
+		{ .name = "by",
+		  .value = "KEY",
+		  .text = &by,
+		  .help = "Begin by function or by process" },
+		{ .name = "count",
+		  .letter = 'n',
+		  .value = "N",
+		  .text = &count,
+		  .help = "End after this many updates" },
 		{ 0 },
 	};
-	g_autoptr(GOptionContext) options = command_options(&top_command, entries);
+	g_autoptr(options_t) options = command_options(&top_command, entries);
 	uint64_t windows = UINT64_MAX;
 	int by_process = 0;
 

@@ -6,35 +6,50 @@
 
 #define USUAL_LEAST_PERCENT 0.5
 
-void call_options_add(struct call_options *options, GOptionContext *parser)
+void call_options_add(struct call_options *options, struct options *parser)
 {
-	const GOptionEntry entries[] = {
-		{ "total", 0, 0, G_OPTION_ARG_NONE, &options->total,
-		  "Each function's own time, and its time with all that it calls" },
-		{ "children", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &options->total },
-		{ "tree", 0, 0, G_OPTION_ARG_STRING, &options->tree,
-		  "A call tree: top-down or bottom-up; with --by line, a row for each calling line",
-		  "DIRECTION" },
-		{ "callers", 0, 0, G_OPTION_ARG_FILENAME, &options->callers,
-		  "The lines that call a function", "FUNCTION" },
-		{ "callees", 0, 0, G_OPTION_ARG_FILENAME, &options->callees,
-		  "What a function calls, line by line", "FUNCTION" },
-		{ "calls", 0, 0, G_OPTION_ARG_NONE, &options->counts,
-		  "The counts from record --count-calls or --estimate-calls" },
-		{ "root", 0, 0, G_OPTION_ARG_FILENAME, &options->root,
-		  "Start the tree at a function", "FUNCTION" },
-		{ "min-percent", 0, 0, G_OPTION_ARG_STRING, &options->least_percent,
-		  "Leave lighter rows out of the tree (0.5)", "PERCENT" },
-		{ "depth", 0, 0, G_OPTION_ARG_STRING, &options->depth,
-		  "Show this many levels of it", "N" },
-		{ "fold-recursion", 0, 0, G_OPTION_ARG_NONE, &options->fold_recursion,
-		  "Merge each recursive call in the tree with the first" },
-		{ "no-inline", 0, 0, G_OPTION_ARG_NONE, &options->no_inline,
-		  "Count inlined functions as part of their callers" },
+	const struct option_entry entries[] = {
+		{ .name = "total",
+		  .flag = &options->total,
+		  .help = "Each function's own time, and its time with all that it calls" },
+		{ .name = "children", .flag = &options->total },
+		{ .name = "tree",
+		  .value = "DIRECTION",
+		  .text = &options->tree,
+		  .help = "A call tree: top-down or bottom-up; with --by line, a row for each calling line" },
+		{ .name = "callers",
+		  .value = "FUNCTION",
+		  .text = &options->callers,
+		  .help = "The lines that call a function" },
+		{ .name = "callees",
+		  .value = "FUNCTION",
+		  .text = &options->callees,
+		  .help = "What a function calls, line by line" },
+		{ .name = "calls",
+		  .flag = &options->counts,
+		  .help = "The counts from record --count-calls or --estimate-calls" },
+		{ .name = "root",
+		  .value = "FUNCTION",
+		  .text = &options->root,
+		  .help = "Start the tree at a function" },
+		{ .name = "min-percent",
+		  .value = "PERCENT",
+		  .text = &options->least_percent,
+		  .help = "Leave lighter rows out of the tree (0.5)" },
+		{ .name = "depth",
+		  .value = "N",
+		  .text = &options->depth,
+		  .help = "Show this many levels of it" },
+		{ .name = "fold-recursion",
+		  .flag = &options->fold_recursion,
+		  .help = "Merge each recursive call in the tree with the first" },
+		{ .name = "no-inline",
+		  .flag = &options->no_inline,
+		  .help = "Count inlined functions as part of their callers" },
 		{ 0 },
 	};
 
-	command_add_options(parser, "stacks", "Call stacks (record with -g):", entries, NULL);
+	command_add_options(parser, "Call stacks (record with -g):", entries, NULL);
 }
 
 static bool choose_kind(struct call_options *options, GError **error)
@@ -88,7 +103,7 @@ bool call_options_complete(struct call_options *options, const struct view *tabl
 			return fail_usage(
 				error,
 				"this view of stacks cannot be grouped by %s; choose samples with a filter such as --thread",
-				key_names[key]);
+				key_table[key].name);
 	}
 	if (options->depth &&
 	    !text_to_number(options->depth, "--depth", 0, UINT32_MAX, &depth, error))
@@ -122,18 +137,17 @@ void call_options_demand(const struct call_options *options, struct demands *dem
 
 static void print(const struct call_report *report, const struct inputs *inputs, enum format format)
 {
-	struct recording *const *recordings = inputs->recordings.items;
-	unsigned count = inputs->recordings.count;
+	const struct profile *profile = &inputs->profile;
 
 	if (format == FORMAT_JSON) {
-		g_autoptr(json_t) account = account_json(recordings, count, &inputs->filter);
+		g_autoptr(json_t) account = account_json(profile);
 
 		calls_print_json(stdout, report, account);
 	} else if (format == FORMAT_CSV) {
-		account_warn(recordings, count);
+		account_say_notes(profile);
 		calls_print_csv(stdout, report);
 	} else {
-		account_print(stdout, recordings, count, &inputs->filter);
+		account_print(stdout, profile);
 		calls_print_text(stdout, report);
 	}
 }
@@ -144,11 +158,11 @@ bool call_options_print(const struct call_options *options, const struct inputs 
 	g_auto(stacks_t) stacks;
 	struct call_report report = { &options->view, &stacks };
 
-	stacks_init(&stacks,
-		    &(struct stack_options){ options->no_inline, options->fold_recursion });
-	for_each(recording, &inputs->recordings)
-		if (!stacks_add(&stacks, *recording, &inputs->filter, error))
-			return false;
+	if (!stacks_init(&stacks, &inputs->profile,
+			 &(struct stack_options){ .no_inlined = options->no_inline,
+						  .fold_recursion = options->fold_recursion },
+			 error))
+		return false;
 	if (!call_view_build(&options->view, &stacks, &report.sections, error))
 		return false;
 	print(&report, inputs, format);

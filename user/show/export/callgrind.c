@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "show/export/export.h"
 
-/* A line's own cost if `callee` is 0, and otherwise the cost of its calls to that routine. */
+/* A line's own cost if `callee` is 0, and otherwise the cost of its calls to that function. */
 struct cost {
-	uint32_t routine, frame, callee, column;
+	uint32_t function, frame, callee, column;
 	uint64_t weight;
 };
 
@@ -17,15 +17,15 @@ struct costs {
 /* The format lets a name be given once, and by number afterwards. */
 struct printer {
 	const struct stacks *stacks;
-	GPtrArray *routines;
-	bool *files_given, *modules_given, *routines_given;
+	GPtrArray *functions;
+	bool *files_given, *modules_given, *functions_given;
 	FILE *out;
 };
 
 static void add_cost(struct costs *costs, const struct stacks *stacks, uint32_t node,
 		     uint32_t callee, uint32_t column, uint64_t weight)
 {
-	struct cost key = { stacks_frame(stacks, node)->routine, stacks->nodes.items[node].frame,
+	struct cost key = { stacks_frame(stacks, node)->function, stacks->nodes.items[node].frame,
 			    callee, column };
 
 	if (node) {
@@ -46,15 +46,15 @@ static void add_column(struct costs *costs, const struct stacks *stacks, uint32_
 		/* Readers expect a line that makes calls to have a cost of its own, even of 0. */
 		add_cost(costs, stacks, node, 0, column, weighed.self[node].weight);
 		add_cost(costs, stacks, stacks->nodes.items[node].caller,
-			 stacks_frame(stacks, node)->routine, column, weighed.total[node].weight);
+			 stacks_frame(stacks, node)->function, column, weighed.total[node].weight);
 	}
 }
 
-static int by_routine(const void *left, const void *right)
+static int by_function(const void *left, const void *right)
 {
 	const struct cost *a = left, *b = right;
 
-	return COMPARE(a->routine, b->routine) ?: COMPARE(a->frame, b->frame) ?: COMPARE(a->callee, b->callee) ?: COMPARE(a->column, b->column);
+	return COMPARE(a->function, b->function) ?: COMPARE(a->frame, b->frame) ?: COMPARE(a->callee, b->callee) ?: COMPARE(a->column, b->column);
 }
 
 static void print_name(struct printer *printer, const char *label, bool *given, uint32_t number,
@@ -66,33 +66,33 @@ static void print_name(struct printer *printer, const char *label, bool *given, 
 	given[number] = true;
 }
 
-static void print_routine(struct printer *printer, uint32_t row, bool callee)
+static void print_function(struct printer *printer, uint32_t row, bool callee)
 {
-	const struct routine *routine = &printer->stacks->routines.items[row];
+	const struct function_id *function = &printer->stacks->functions.items[row];
 
-	print_name(printer, callee ? "cob" : "ob", printer->modules_given, routine->module,
-		   stacks_text(printer->stacks, routine->module));
-	print_name(printer, callee ? "cfi" : "fl", printer->files_given, routine->file,
-		   stacks_text(printer->stacks, routine->file));
-	print_name(printer, callee ? "cfn" : "fn", printer->routines_given, row,
-		   printer->routines->pdata[row]);
+	print_name(printer, callee ? "cob" : "ob", printer->modules_given, function->module,
+		   stacks_text(printer->stacks, function->module));
+	print_name(printer, callee ? "cfi" : "fl", printer->files_given, function->file,
+		   stacks_text(printer->stacks, function->file));
+	print_name(printer, callee ? "cfn" : "fn", printer->functions_given, row,
+		   printer->functions->pdata[row]);
 }
 
 static void print_costs(struct printer *printer, const struct costs *costs)
 {
 	const struct stacks *stacks = printer->stacks;
 	const struct cost *cost = costs->rows.items, *end = cost + costs->rows.count;
-	uint32_t routine = 0, file = 0;
+	uint32_t function = 0, file = 0;
 
 	while (cost < end) {
 		const struct cost first = *cost;
 		const struct stack_frame *frame = &stacks->frames.items[first.frame];
 
-		if (first.routine != routine) {
-			routine = first.routine;
-			file = stacks->routines.items[routine].file;
+		if (first.function != function) {
+			function = first.function;
+			file = stacks->functions.items[function].file;
 			fputc('\n', printer->out);
-			print_routine(printer, routine, false);
+			print_function(printer, function, false);
 		}
 		if (frame->file && frame->file != file) {
 			file = frame->file;
@@ -100,7 +100,7 @@ static void print_costs(struct printer *printer, const struct costs *costs)
 				   stacks_text(stacks, file));
 		}
 		if (first.callee) {
-			print_routine(printer, first.callee, true);
+			print_function(printer, first.callee, true);
 			fputs("calls=1 0\n", printer->out);
 		}
 		fprintf(printer->out, "%u", frame->line);
@@ -136,17 +136,17 @@ bool export_callgrind(const struct export_request *request, FILE *out, GError **
 	g_auto(stacks_t) stacks = { 0 };
 	struct costs costs = { 0 };
 
-	if (!export_stacks(request, &stacks, false, NULL, NULL, error))
+	if (!stacks_init(&stacks, request->profile, &(struct stack_options){ 0 }, error))
 		return false;
 	for (uint32_t column = 0; column < stacks.columns.count; column++)
 		add_column(&costs, &stacks, column);
-	array_sort(&costs.rows, by_routine);
+	array_sort(&costs.rows, by_function);
 
-	g_autoptr(GPtrArray) routines = export_routine_names(&stacks);
+	g_autoptr(GPtrArray) functions = export_function_names(&stacks);
 	size_t strings = stacks.strings.texts.count;
-	g_autofree bool *given = g_new0(bool, 2 * strings + routines->len);
-	struct printer printer = { &stacks, routines, given, given + strings, given + 2 * strings,
-				   out };
+	g_autofree bool *given = g_new0(bool, 2 * strings + functions->len);
+	struct printer printer = { &stacks,	    functions,		 given,
+				   given + strings, given + 2 * strings, out };
 
 	print_heading(&stacks, out);
 	print_costs(&printer, &costs);

@@ -6,9 +6,7 @@
 #include "profile/stacks.h"
 
 struct export_request {
-	struct recording *const *recordings;
-	unsigned recording_count;
-	const struct filter *filter;
+	const struct profile *profile;
 	bool weights; /* folded stacks: the first event's weight, rather than samples */
 };
 
@@ -16,12 +14,8 @@ typedef bool exporter(const struct export_request *request, FILE *out, GError **
 
 exporter export_folded, export_callgrind, export_pprof, export_firefox, export_perf_script;
 
-/* Adds every recording to `stacks`, which it initializes. `visit` may be NULL. */
-bool export_stacks(const struct export_request *request, struct stacks *stacks, bool timed,
-		   stack_visitor *visit, void *context, GError **error);
-
-/* Each routine's name on one printable line; a nameless one goes by its module. */
-GPtrArray *export_routine_names(const struct stacks *stacks);
+/* Each function's name on one printable line; a nameless one goes by its module. */
+GPtrArray *export_function_names(const struct stacks *stacks);
 
 /* Quicker than printf, which matters once for every sample. */
 static inline void put_number(GString *out, uint64_t number, unsigned least_digits)

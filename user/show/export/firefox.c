@@ -4,7 +4,6 @@
 #include "profile/filter.h"
 #include "show/export/export.h"
 #include "show/text/format.h"
-#include "store/facts.h"
 
 enum { FORMAT_VERSION = 46, CATEGORY_USER = 0, CATEGORY_KERNEL = 1 };
 
@@ -38,14 +37,14 @@ struct own_frame {
 struct tables {
 	TABLE(struct own_stack) stacks;
 	TABLE(struct own_frame) frames;
-	TABLE(uint32_t) routines;
+	TABLE(uint32_t) functions;
 	GHashTable *stacks_by_node;
 	struct pool strings;
 };
 
-static void add_hit(void *context, const struct recording *recording, const struct hit *hit,
-		    uint32_t leaf_row)
+static void add_hit(void *context, const struct run *run, const struct hit *hit, uint32_t leaf_row)
 {
+	const struct recording *recording = run->recording;
 	struct tracks *tracks = context;
 	const struct stack_leaf *leaf = &tracks->stacks.leaves.items[leaf_row];
 	const struct thread *thread = &recording->threads.items[hit->sample.thread];
@@ -139,11 +138,11 @@ static void put_samples(GString *out, struct tables *tables, const struct stacks
 
 static unsigned category_of(const struct stacks *stacks, const struct own_frame *frame)
 {
-	const struct routine *routine =
-		&stacks->routines.items[stacks->frames.items[frame->frame].routine];
+	const struct function_id *function =
+		&stacks->functions.items[stacks->frames.items[frame->frame].function];
 
-	return g_strcmp0(stacks_text(stacks, routine->module), "[kernel]") ? CATEGORY_USER
-									   : CATEGORY_KERNEL;
+	return g_strcmp0(stacks_text(stacks, function->module), "[kernel]") ? CATEGORY_USER
+									    : CATEGORY_KERNEL;
 }
 
 static void put_stacks(GString *out, struct tables *tables, const struct stacks *stacks)
@@ -163,7 +162,7 @@ static void put_stacks(GString *out, struct tables *tables, const struct stacks 
 	count = tables->frames.count;
 	g_string_append_printf(out, "},\"frameTable\":{\"length\":%u", count);
 	COLUMN(out, "func", count,
-	       put_number(out, table_intern(&tables->routines, all[frames[i].frame].routine), 1));
+	       put_number(out, table_intern(&tables->functions, all[frames[i].frame].function), 1));
 	COLUMN(out, "line", count,
 	       put_optional(out, all[frames[i].frame].line, all[frames[i].frame].line));
 	COLUMN(out, "inlineDepth", count, put_number(out, frames[i].depth, 1));
@@ -179,9 +178,9 @@ static void put_stacks(GString *out, struct tables *tables, const struct stacks 
 static void put_functions(GString *out, struct tables *tables, const struct tracks *tracks)
 {
 	const struct stacks *stacks = &tracks->stacks;
-	const uint32_t *rows = tables->routines.items;
-	const struct routine *all = stacks->routines.items;
-	uint32_t count = tables->routines.count;
+	const uint32_t *rows = tables->functions.items;
+	const struct function_id *all = stacks->functions.items;
+	uint32_t count = tables->functions.count;
 
 	g_string_append_printf(out, "},\"funcTable\":{\"length\":%u", count);
 	COLUMN(out, "name", count,
@@ -239,19 +238,19 @@ static void put_track(GString *out, const struct tracks *tracks, struct track *t
 	put_identity(out, tracks, track);
 	table_free(&tables.stacks);
 	table_free(&tables.frames);
-	table_free(&tables.routines);
+	table_free(&tables.functions);
 	g_hash_table_unref(tables.stacks_by_node);
 	pool_free(&tables.strings);
 }
 
 static void put_heading(GString *out, const struct recording *first)
 {
-	g_autoptr(GDateTime) began = g_date_time_new_from_iso8601(fact_text(first, "date"), NULL);
+	g_autoptr(GDateTime) began = g_date_time_new_from_iso8601(first->info.date, NULL);
 	g_autoptr(json_t) meta = json_pack(
 		"{si si so sf sf si sb sb sb sb s[] s[{sssss[s]}{sssss[s]}{sssss[s]}]}", "version",
 		24, "preprocessedProfileVersion", FORMAT_VERSION, "product",
-		json_text(*fact_text(first, "command") ? fact_text(first, "command") : first->path),
-		"interval", 1000.0 / (fact_number(first, "frequency") ?: 1000), "startTime",
+		json_text(*first->info.command ? first->info.command : first->path), "interval",
+		1000.0 / (first->info.frequency ?: 1000), "startTime",
 		began ? 1000.0 * g_date_time_to_unix(began) : 0.0, "processType", 0, "symbolicated",
 		true, "usesOnlyOneStackType", true, "doesNotUseFrameImplementation", true,
 		"sourceCodeIsNotOnSearchfox", true, "markerSchema", "categories", "name", "User",
@@ -267,10 +266,13 @@ bool export_firefox(const struct export_request *request, FILE *out, GError **er
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 	struct tracks tracks = { 0 };
-	bool read = export_stacks(request, &tracks.stacks, true, add_hit, &tracks, error);
+	bool read = stacks_init(
+		&tracks.stacks, request->profile,
+		&(struct stack_options){ .timed = true, .visit = add_hit, .context = &tracks },
+		error);
 
-	tracks.names = export_routine_names(&tracks.stacks);
-	put_heading(text, request->recordings[0]);
+	tracks.names = export_function_names(&tracks.stacks);
+	put_heading(text, profile_recording(request->profile, 0));
 	for_each(track, &tracks.rows) {
 		if (read)
 			put_track(text, &tracks, track);

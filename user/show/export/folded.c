@@ -30,9 +30,9 @@ static uint32_t name_of(struct folding *folding, const char *text)
 	return pool_intern(&folding->names, safe);
 }
 
-static void add_hit(void *context, const struct recording *recording, const struct hit *hit,
-		    uint32_t leaf)
+static void add_hit(void *context, const struct run *run, const struct hit *hit, uint32_t leaf)
 {
+	const struct recording *recording = run->recording;
 	struct folding *folding = context;
 
 	if (recording != folding->recording || hit->sample.thread != folding->thread) {
@@ -50,8 +50,7 @@ static void add_hit(void *context, const struct recording *recording, const stru
 		table_intern_key(&folding->origins, (&(struct origin){ leaf, folding->process }),
 				 offsetof(struct origin, total));
 
-	total_add(&folding->origins.items[row].total,
-		  (struct total){ hit->sample.count, hit->sample.weight });
+	total_add(&folding->origins.items[row].total, hit_total(hit));
 }
 
 static uint32_t fold_on(struct folding *folding, uint32_t caller, uint32_t name)
@@ -75,16 +74,16 @@ static uint64_t amount_of(const struct export_request *request, const struct col
 static void fold_stacks(const struct export_request *request, const struct stacks *stacks,
 			struct folding *folding)
 {
-	g_autoptr(GPtrArray) routines = export_routine_names(stacks);
-	g_autofree uint32_t *names = g_new(uint32_t, routines->len);
+	g_autoptr(GPtrArray) functions = export_function_names(stacks);
+	g_autofree uint32_t *names = g_new(uint32_t, functions->len);
 	/* For each node: the root that it was last folded under, and the fold that came of it. */
 	g_autofree struct fold *known = g_new0(struct fold, stacks->nodes.count);
 	bool side_by_side =
 		stacks->columns.count > 1 && stacks->columns.items[0].kind == KIND_SAMPLED;
 	ARRAY(uint32_t) path = { 0 };
 
-	for (uint32_t i = 0; i < routines->len; i++)
-		names[i] = name_of(folding, routines->pdata[i]);
+	for (uint32_t i = 0; i < functions->len; i++)
+		names[i] = name_of(folding, functions->pdata[i]);
 	for_each(origin, &folding->origins) {
 		const struct stack_leaf *leaf = &stacks->leaves.items[origin->leaf];
 		const struct column *column = &stacks->columns.items[leaf->column];
@@ -103,7 +102,7 @@ static void fold_stacks(const struct export_request *request, const struct stack
 
 		while (path.count) {
 			node = path.items[--path.count];
-			fold = fold_on(folding, fold, names[stacks_frame(stacks, node)->routine]);
+			fold = fold_on(folding, fold, names[stacks_frame(stacks, node)->function]);
 			known[node] = (struct fold){ root, fold };
 		}
 		folding->folds.items[fold].amount += amount_of(request, column, origin->total);
@@ -141,7 +140,9 @@ bool export_folded(const struct export_request *request, FILE *out, GError **err
 	pool_init(&folding.names);
 	array_resize(&folding.folds, 1);
 
-	bool read = export_stacks(request, &stacks, false, add_hit, &folding, error);
+	bool read = stacks_init(&stacks, request->profile,
+				&(struct stack_options){ .visit = add_hit, .context = &folding },
+				error);
 
 	if (read) {
 		fold_stacks(request, &stacks, &folding);

@@ -5,8 +5,8 @@
 #include "base/sort.h"
 #include "base/text.h"
 #include "profile/filter.h"
+#include "profile/frames.h"
 #include "show/export/export.h"
-#include "store/facts.h"
 
 /* Samples are out of order only within a chunk, which is less than half of this. */
 enum { WINDOW = 1 << 17 };
@@ -17,6 +17,7 @@ struct entry {
 };
 
 struct script {
+	const struct run *run;
 	const struct recording *recording;
 	uint64_t origin;
 	ARRAY(struct entry) waiting;
@@ -41,26 +42,26 @@ static char *describe_location(const struct recording *recording, uint32_t locat
 	const struct module *module = &recording->modules.items[place->module];
 	const struct body *body = &names->bodies.items[place->body];
 	GString *text = g_string_new(NULL);
-	uint32_t at = place->scope;
+	struct frame frames[MOST_INLINE_DEPTH];
+	unsigned count = frames_at(recording, location, frames);
 
-	do {
-		const struct scope *scope = &names->scopes.items[at];
+	for (const struct frame *frame = frames; frame < frames + count; frame++) {
 		uint32_t name = module->kind == MODULE_CUT
 					? module->path
-					: names->functions.items[scope->function].name;
+					: names->functions.items[frame->function].name;
 
 		g_string_append_printf(text, "\t%16" PRIx64 " ", place->address);
 		append_printable(text, recording_text(recording, name));
 		if (name && place->body)
 			g_string_append_printf(text, "+0x%" PRIx64, place->address - body->address);
-		at = scope->inlined_at;
+
 		append_printable(g_string_append(text, " ("),
-				 at ? "inlined"
+				 frame->inlined ? "inlined"
 				 : module->kind == MODULE_KERNEL
 					 ? "[kernel.kallsyms]"
 					 : recording_text(recording, module->path));
 		g_string_append(text, ")\n");
-	} while (at);
+	}
 	return g_string_free(text, FALSE);
 }
 
@@ -97,7 +98,7 @@ static void append(struct script *script, char **known, uint32_t row,
 
 static void print_entry(struct script *script, const struct entry *entry)
 {
-	const struct call *calls = script->recording->calls.items;
+
 	uint64_t time = script->origin + entry->time;
 	GString *text = script->text;
 
@@ -111,8 +112,8 @@ static void print_entry(struct script *script, const struct entry *entry)
 	put_number(g_string_append(text, ": "), entry->weight, 1);
 	append(script, script->event_types, entry->event_type, describe_event_type);
 	append(script, script->locations, entry->location, describe_location);
-	for (uint32_t stack = entry->stack; stack; stack = calls[stack].caller)
-		append(script, script->locations, calls[stack].location, describe_location);
+	for_each_call(call, script->run, entry->stack)
+		append(script, script->locations, call->location, describe_location);
 	drain_text(g_string_append_c(text, '\n'), script->out, false);
 }
 
@@ -141,15 +142,16 @@ static void add_hit(void *context, const struct hit *hit)
 		print_oldest(script, WINDOW / 2);
 }
 
-static bool print_recording(struct recording *recording, const struct filter *filter, FILE *out,
-			    GError **error)
+static bool print_run(struct run *run, const struct filter *filter, FILE *out, GError **error)
 {
+	const struct recording *recording = run->recording;
 	size_t threads = recording->threads.count, event_types = recording->event_types.count;
 	size_t count = threads + event_types + recording->locations.count;
 	g_autofree char **known = g_new0(char *, count);
 	g_autoptr(GString) text = g_string_new(NULL);
-	struct script script = { recording,
-				 fact_number(recording, "origin"),
+	struct script script = { .run = run,
+				 .recording = recording,
+				 .origin = recording->info.origin,
 				 .only_event_type = filter_main_event_type(filter, recording),
 				 .has_cpus = hits_have_cpus(recording),
 				 .threads = known,
@@ -157,7 +159,7 @@ static bool print_recording(struct recording *recording, const struct filter *fi
 				 .locations = known + threads + event_types,
 				 .text = text,
 				 .out = out };
-	bool read = hits_visit(recording, filter, true, add_hit, &script, error);
+	bool read = run_visit(run, filter, GRAIN_TIMED, add_hit, &script, error);
 
 	print_oldest(&script, script.waiting.count);
 	drain_text(text, out, true);
@@ -169,8 +171,8 @@ static bool print_recording(struct recording *recording, const struct filter *fi
 
 bool export_perf_script(const struct export_request *request, FILE *out, GError **error)
 {
-	for (unsigned i = 0; i < request->recording_count; i++)
-		if (!print_recording(request->recordings[i], request->filter, out, error))
+	for_each(run, &request->profile->runs)
+		if (!print_run(run, request->profile->filter, out, error))
 			return false;
 	return true;
 }

@@ -1,13 +1,11 @@
 /* Protobuf messages merge when concatenated, so the profile is written an item at a time. */
-#include <unistd.h>
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include "base/clock.h"
 #include "pprof.pb-c.h"
-#include "resolve/image.h"
+#include "profile/frames.h"
 #include "base/text.h"
 #include "show/export/export.h"
-#include "store/facts.h"
 
 enum { LABEL_HOST, LABEL_PROCESS, LABEL_THREAD, LABEL_MARK, LABELS };
 
@@ -22,94 +20,92 @@ struct chain {
 };
 
 struct function_in_file {
-	uint32_t routine, file;
+	uint32_t function, file;
 };
 
-struct profile {
+struct pprof {
 	struct stacks stacks;
 	struct pool strings;
 	TABLE(struct labelled) samples;
 	TABLE(struct chain) chains;
 	TABLE(struct function_in_file) functions;
 	ARRAY(uint8_t) packed;
-	gzFile out;
 
 	const struct recording *recording; /* the last hit's, like the next three */
 	uint32_t thread, mark;
 	struct labelled last;
 };
 
-static uint32_t text_of(struct profile *profile, const char *text)
+static uint32_t text_of(struct pprof *pprof, const char *text)
 {
 	g_autofree char *safe = text_printable(text ?: "");
 
-	return pool_intern(&profile->strings, safe);
+	return pool_intern(&pprof->strings, safe);
 }
 
-static void emit(struct profile *profile, Pprof__Profile part)
+static void emit(struct pprof *pprof, Pprof__Profile part)
 {
 	part.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&pprof__profile__descriptor);
-	array_reserve(&profile->packed, pprof__profile__get_packed_size(&part) + 1);
-	gzwrite(profile->out, profile->packed.items,
-		pprof__profile__pack(&part, profile->packed.items));
+	array_reserve(&pprof->packed, pprof__profile__get_packed_size(&part) + 1);
+	pprof->packed.count +=
+		pprof__profile__pack(&part, pprof->packed.items + pprof->packed.count);
 }
 
-static void add_hit(void *context, const struct recording *recording, const struct hit *hit,
-		    uint32_t leaf)
+static void add_hit(void *context, const struct run *run, const struct hit *hit, uint32_t leaf)
 {
-	struct profile *profile = context;
-	uint32_t *labels = profile->last.labels;
+	const struct recording *recording = run->recording;
+	struct pprof *pprof = context;
+	uint32_t *labels = pprof->last.labels;
 
-	if (recording != profile->recording || hit->sample.thread != profile->thread ||
-	    hit->sample.mark != profile->mark) {
+	if (recording != pprof->recording || hit->sample.thread != pprof->thread ||
+	    hit->sample.mark != pprof->mark) {
 		const struct thread *thread = &recording->threads.items[hit->sample.thread];
 
-		labels[LABEL_HOST] = text_of(profile, fact_text(recording, "host"));
+		labels[LABEL_HOST] = text_of(pprof, recording->info.host);
 		labels[LABEL_PROCESS] = text_of(
-			profile, recording_text(recording,
-						recording->processes.items[thread->process].name));
-		labels[LABEL_THREAD] = text_of(profile, recording_text(recording, thread->name));
-		labels[LABEL_MARK] = text_of(profile, recording_text(recording, hit->sample.mark));
-		profile->recording = recording;
-		profile->thread = hit->sample.thread;
-		profile->mark = hit->sample.mark;
+			pprof, recording_text(recording,
+					      recording->processes.items[thread->process].name));
+		labels[LABEL_THREAD] = text_of(pprof, recording_text(recording, thread->name));
+		labels[LABEL_MARK] = text_of(pprof, recording_text(recording, hit->sample.mark));
+		pprof->recording = recording;
+		pprof->thread = hit->sample.thread;
+		pprof->mark = hit->sample.mark;
 	}
-	profile->last.leaf = leaf;
+	pprof->last.leaf = leaf;
 
-	uint32_t row = table_intern_key(&profile->samples, &profile->last,
-					offsetof(struct labelled, total));
+	uint32_t row =
+		table_intern_key(&pprof->samples, &pprof->last, offsetof(struct labelled, total));
 
-	total_add(&profile->samples.items[row].total,
-		  (struct total){ hit->sample.count, hit->sample.weight });
+	total_add(&pprof->samples.items[row].total, hit_total(hit));
 }
 
-static void emit_event_type(struct profile *profile, const char *name, const char *unit)
+static void emit_event_type(struct pprof *pprof, const char *name, const char *unit)
 {
 	Pprof__EventType event_type = PPROF__EVENT_TYPE__INIT;
 
-	event_type.name = text_of(profile, name);
-	event_type.unit = text_of(profile, unit);
-	emit(profile, (Pprof__Profile){ .n_event_types = 1,
-					.event_types = (Pprof__EventType *[]){ &event_type } });
+	event_type.name = text_of(pprof, name);
+	event_type.unit = text_of(pprof, unit);
+	emit(pprof, (Pprof__Profile){ .n_event_types = 1,
+				      .event_types = (Pprof__EventType *[]){ &event_type } });
 }
 
-static void emit_heading(struct profile *profile, const struct recording *first)
+static void emit_heading(struct pprof *pprof, const struct recording *first)
 {
 	static const char *const units[] = {
 		[UNIT_EVENTS] = "count", [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_BYTES] = "bytes"
 	};
-	g_autoptr(GDateTime) began = g_date_time_new_from_iso8601(fact_text(first, "date"), NULL);
-	const struct stacks *stacks = &profile->stacks;
+	g_autoptr(GDateTime) began = g_date_time_new_from_iso8601(first->info.date, NULL);
+	const struct stacks *stacks = &pprof->stacks;
 
-	emit_event_type(profile, "samples", "count");
+	emit_event_type(pprof, "samples", "count");
 	for_each(column, &stacks->columns)
-		emit_event_type(profile, column->name, units[column->unit]);
-	emit(profile, (Pprof__Profile){ .began = began ? g_date_time_to_unix(began) * SECOND : 0,
-					.duration = fact_number(first, "duration"),
-					.default_event_type = text_of(
-						profile, stacks->columns.count
-								 ? stacks->columns.items[0].name
-								 : NULL) });
+		emit_event_type(pprof, column->name, units[column->unit]);
+	emit(pprof, (Pprof__Profile){ .began = began ? g_date_time_to_unix(began) * SECOND : 0,
+				      .duration = first->info.duration,
+				      .default_event_type =
+					      text_of(pprof, stacks->columns.count
+								     ? stacks->columns.items[0].name
+								     : NULL) });
 }
 
 /* A chain for each node, and the node below which its real function was called. */
@@ -117,9 +113,9 @@ struct placed_node {
 	uint32_t chain, caller;
 };
 
-static struct placed_node *place_nodes(struct profile *profile)
+static struct placed_node *place_nodes(struct pprof *pprof)
 {
-	const struct stacks *stacks = &profile->stacks;
+	const struct stacks *stacks = &pprof->stacks;
 	struct placed_node *placed = g_new0(struct placed_node, stacks->nodes.count);
 
 	for (uint32_t node = 1; node < stacks->nodes.count; node++) {
@@ -128,26 +124,26 @@ static struct placed_node *place_nodes(struct profile *profile)
 		struct chain chain = { stacks->nodes.items[node].frame,
 				       inlined ? placed[caller].chain : 0 };
 
-		placed[node] = (struct placed_node){ table_intern(&profile->chains, chain),
+		placed[node] = (struct placed_node){ table_intern(&pprof->chains, chain),
 						     inlined ? placed[caller].caller : caller };
 	}
 	return placed;
 }
 
-static void emit_samples(struct profile *profile)
+static void emit_samples(struct pprof *pprof)
 {
 	static const char *const keys[LABELS] = { "host", "process", "thread", "mark" };
-	const struct stacks *stacks = &profile->stacks;
-	g_autofree struct placed_node *placed = place_nodes(profile);
+	const struct stacks *stacks = &pprof->stacks;
+	g_autofree struct placed_node *placed = place_nodes(pprof);
 	g_autofree int64_t *values = g_new0(int64_t, 1 + stacks->columns.count);
 	Pprof__Label labels[LABELS], *present[LABELS];
 	ARRAY(uint64_t) locations = { 0 };
 
 	for (int i = 0; i < LABELS; i++) {
 		pprof__label__init(&labels[i]);
-		labels[i].key = text_of(profile, keys[i]);
+		labels[i].key = text_of(pprof, keys[i]);
 	}
-	for_each(labelled, &profile->samples) {
+	for_each(labelled, &pprof->samples) {
 		const struct stack_leaf *leaf = &stacks->leaves.items[labelled->leaf];
 		Pprof__Sample sample = PPROF__SAMPLE__INIT;
 
@@ -166,107 +162,117 @@ static void emit_samples(struct profile *profile)
 		sample.locations = locations.items;
 		sample.n_values = 1 + stacks->columns.count;
 		sample.values = values;
-		emit(profile,
+		emit(pprof,
 		     (Pprof__Profile){ .n_samples = 1, .samples = (Pprof__Sample *[]){ &sample } });
 		values[1 + leaf->column] = 0;
 	}
 	array_free(&locations);
 }
 
-static void emit_module(struct profile *profile, uint32_t path)
+static void emit_module(struct pprof *pprof, uint32_t path)
 {
 	Pprof__Module module = PPROF__MODULE__INIT;
 
 	module.id = path;
-	module.path = text_of(profile, stacks_text(&profile->stacks, path));
+	module.path = text_of(pprof, stacks_text(&pprof->stacks, path));
 	module.has_functions = module.has_files = module.has_lines = module.has_inlined_frames =
 		true;
-	emit(profile,
-	     (Pprof__Profile){ .n_modules = 1, .modules = (Pprof__Module *[]){ &module } });
+	emit(pprof, (Pprof__Profile){ .n_modules = 1, .modules = (Pprof__Module *[]){ &module } });
 }
 
-static void emit_locations(struct profile *profile)
+static void emit_locations(struct pprof *pprof)
 {
-	const struct stacks *stacks = &profile->stacks;
+	const struct stacks *stacks = &pprof->stacks;
 	g_autofree bool *modules = g_new0(bool, stacks->strings.texts.count);
 	Pprof__Line lines[MOST_INLINE_DEPTH], *pointers[MOST_INLINE_DEPTH];
 
-	for (uint32_t row = 1; row < profile->chains.count; row++) {
+	for (uint32_t row = 1; row < pprof->chains.count; row++) {
 		Pprof__Location location = PPROF__LOCATION__INIT;
 
 		for (uint32_t at = row; at && location.n_lines < MOST_INLINE_DEPTH;
-		     at = profile->chains.items[at].inlined_into) {
+		     at = pprof->chains.items[at].inlined_into) {
 			const struct stack_frame *frame =
-				&stacks->frames.items[profile->chains.items[at].frame];
+				&stacks->frames.items[pprof->chains.items[at].frame];
 			Pprof__Line *line = pointers[location.n_lines] = &lines[location.n_lines];
 
 			pprof__line__init(line);
-			line->function = 1 + table_intern(&profile->functions,
-							  (struct function_in_file){ frame->routine,
-										     frame->file });
+			line->function = 1 + table_intern(&pprof->functions,
+							  (struct function_in_file){
+								  frame->function, frame->file });
 			line->line = frame->line;
-			location.module = stacks->routines.items[frame->routine].module;
+			location.module = stacks->functions.items[frame->function].module;
 			location.n_lines++;
 		}
 		if (location.module && !modules[location.module])
-			emit_module(profile, location.module);
+			emit_module(pprof, location.module);
 		modules[location.module] = true;
 		location.id = row;
 		location.lines = pointers;
-		emit(profile, (Pprof__Profile){ .n_locations = 1,
-						.locations = (Pprof__Location *[]){ &location } });
+		emit(pprof, (Pprof__Profile){ .n_locations = 1,
+					      .locations = (Pprof__Location *[]){ &location } });
 	}
 }
 
-static void emit_names(struct profile *profile)
+static void emit_names(struct pprof *pprof)
 {
-	const struct stacks *stacks = &profile->stacks;
-	g_autoptr(GPtrArray) names = export_routine_names(stacks);
+	const struct stacks *stacks = &pprof->stacks;
+	g_autoptr(GPtrArray) names = export_function_names(stacks);
 
-	for_each(known, &profile->functions) {
+	for_each(known, &pprof->functions) {
 		Pprof__Function function = PPROF__FUNCTION__INIT;
 
-		function.id = 1 + (known - profile->functions.items);
-		function.name = text_of(profile, names->pdata[known->routine]);
-		function.file = text_of(profile, stacks_text(stacks, known->file));
-		function.first_line = known->file ? stacks->routines.items[known->routine].line : 0;
-		emit(profile, (Pprof__Profile){ .n_functions = 1,
-						.functions = (Pprof__Function *[]){ &function } });
+		function.id = 1 + (known - pprof->functions.items);
+		function.name = text_of(pprof, names->pdata[known->function]);
+		function.file = text_of(pprof, stacks_text(stacks, known->file));
+		function.first_line =
+			known->file ? stacks->functions.items[known->function].line : 0;
+		emit(pprof, (Pprof__Profile){ .n_functions = 1,
+					      .functions = (Pprof__Function *[]){ &function } });
 	}
-	for_each(text, &profile->strings.texts)
-		emit(profile, (Pprof__Profile){ .n_strings = 1,
-						.strings = &(ProtobufCBinaryData){
-							strlen(*text), (uint8_t *)*text } });
+	for_each(text, &pprof->strings.texts)
+		emit(pprof, (Pprof__Profile){ .n_strings = 1,
+					      .strings = &(ProtobufCBinaryData){
+						      strlen(*text), (uint8_t *)*text } });
 }
 
-static bool write_profile(struct profile *profile, const struct recording *first, FILE *out,
+static bool write_profile(struct pprof *pprof, const struct recording *first, FILE *out,
 			  GError **error)
 {
-	profile->out = gzdopen(dup(fileno(out)), "wb1");
-	if (!profile->out)
-		return fail_errno(error, "cannot write the profile");
-	emit_heading(profile, first);
-	emit_samples(profile);
-	emit_locations(profile);
-	emit_names(profile);
-	return gzclose(profile->out) == Z_OK || fail_errno(error, "cannot write the profile");
+	enum { QUICKEST = 1 };
+
+	emit_heading(pprof, first);
+	emit_samples(pprof);
+	emit_locations(pprof);
+	emit_names(pprof);
+
+	struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(QUICKEST);
+	size_t room = libdeflate_gzip_compress_bound(compressor, pprof->packed.count);
+	g_autofree uint8_t *zipped = g_malloc(room);
+	size_t size = libdeflate_gzip_compress(compressor, pprof->packed.items, pprof->packed.count,
+					       zipped, room);
+
+	libdeflate_free_compressor(compressor);
+	return fwrite(zipped, 1, size, out) == size ||
+	       fail_errno(error, "cannot write the profile");
 }
 
 bool export_pprof(const struct export_request *request, FILE *out, GError **error)
 {
-	struct profile profile = { 0 };
+	struct pprof pprof = { 0 };
 
-	pool_init(&profile.strings);
-	array_resize(&profile.chains, 1);
+	pool_init(&pprof.strings);
+	array_resize(&pprof.chains, 1);
 
-	bool written = export_stacks(request, &profile.stacks, false, add_hit, &profile, error) &&
-		       write_profile(&profile, request->recordings[0], out, error);
+	bool written = stacks_init(&pprof.stacks, request->profile,
+				   &(struct stack_options){ .visit = add_hit, .context = &pprof },
+				   error) &&
+		       write_profile(&pprof, profile_recording(request->profile, 0), out, error);
 
-	stacks_free(&profile.stacks);
-	pool_free(&profile.strings);
-	table_free(&profile.samples);
-	table_free(&profile.chains);
-	table_free(&profile.functions);
-	array_free(&profile.packed);
+	stacks_free(&pprof.stacks);
+	pool_free(&pprof.strings);
+	table_free(&pprof.samples);
+	table_free(&pprof.chains);
+	table_free(&pprof.functions);
+	array_free(&pprof.packed);
 	return written;
 }

@@ -3,7 +3,6 @@
 #include "base/sort.h"
 #include "show/html/parts.h"
 #include "show/listing/listing.h"
-#include "store/facts.h"
 
 enum { MOST_INSTRUCTIONS = 150000, LINES_AROUND = 2, LONGEST_GAP = 25 };
 
@@ -133,12 +132,12 @@ static void add_function(struct gathering *gathering, const struct subject *subj
 {
 	struct annotator *annotator = gathering->listing.annotator;
 	struct page_code *code = gathering->code;
-	struct annotation annotation;
+	g_auto(annotation_t) annotation;
 	json_t *parts = json_array();
 
 	annotation_init(&annotation, annotator, subject);
 
-	uint32_t *files = g_new0(uint32_t, annotation.files.count + 1);
+	g_autofree uint32_t *files = g_new0(uint32_t, annotation.files.count + 1);
 
 	add_source(gathering, &annotation, files);
 	for_each(part, &annotation.parts)
@@ -146,27 +145,27 @@ static void add_function(struct gathering *gathering, const struct subject *subj
 	for (uint32_t n = 0; n < annotator->censuses.count; n++)
 		place_locations(code, &annotation, n);
 	json_array_append_new(code->functions,
-			      json_pack("{so so si si so}", "name", json_text(subject->name),
+			      json_pack("{so so si si so so}", "name", json_text(subject->name),
 					"module", json_text(subject->module ?: ""), "firstSpot",
-					code->spot_count, "file", files[0], "parts", parts));
-	array_push(&code->pending, (struct page_function){ annotation, files });
+					code->spot_count, "file", files[0], "parts", parts,
+					"instructions", instructions_of(&annotation, files)));
+
 	code->spot_count += annotation.instructions.count;
 }
 
 bool page_code_gather(struct page_code *code, const struct page_request *request, GError **error)
 {
-	struct annotator *annotator = annotator_new(request->recordings, request->recording_count,
-						    request->filter, error);
+	g_autoptr(annotator_t) annotator = annotator_new(request->profile, error);
 	g_autoptr(GHashTable) files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	struct gathering gathering = {
 		code, { annotator, request->search }, request->with_source, files
 	};
 
 	*code = (struct page_code){ json_array(), json_array(),
-				    g_new(uint32_t *, request->recording_count), 1,
-				    .annotator = annotator };
-	for (unsigned n = 0; n < request->recording_count; n++)
-		code->spots[n] = g_new0(uint32_t, request->recordings[n]->locations.count);
+				    g_new(uint32_t *, request->profile->runs.count), 1 };
+	for (unsigned n = 0; n < request->profile->runs.count; n++)
+		code->spots[n] =
+			g_new0(uint32_t, profile_recording(request->profile, n)->locations.count);
 	if (!annotator)
 		return false;
 	for_each(subject, &annotator->subjects)
@@ -174,19 +173,6 @@ bool page_code_gather(struct page_code *code, const struct page_request *request
 			add_function(&gathering, subject);
 	listing_free(&gathering.listing);
 	return true;
-}
-
-void page_code_disassemble(struct page_code *code)
-{
-	for_each(function, &code->pending) {
-		json_object_set_new(json_array_get(code->functions, function - code->pending.items),
-				    "instructions",
-				    instructions_of(&function->annotation, function->files));
-		annotation_free(&function->annotation);
-		g_free(function->files);
-	}
-	array_free(&code->pending);
-	g_clear_pointer(&code->annotator, annotator_free);
 }
 
 void page_code_free(struct page_code *code, unsigned recording_count)

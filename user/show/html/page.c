@@ -1,11 +1,10 @@
 #include "analyse/live_bytes.h"
 #include "base/embed.h"
-#include "base/parallel.h"
+
 #include "base/text.h"
 #include "show/account.h"
 #include "show/comparison.h"
 #include "show/html/parts.h"
-#include "store/facts.h"
 
 enum { HEAP_INTERVALS = 400, COMPARED_ROWS = 200 };
 
@@ -15,29 +14,29 @@ static json_t *versions_of(const struct page_request *request)
 {
 	json_t *versions = json_array();
 
-	for (unsigned n = 0, runs; n < request->recording_count; n += runs) {
-		const struct recording *first = request->recordings[n];
+	for (unsigned n = 0, runs; n < request->profile->runs.count; n += runs) {
+		const struct recording *first = profile_recording(request->profile, n);
 
-		for (runs = 1; n + runs < request->recording_count &&
+		for (runs = 1; n + runs < request->profile->runs.count &&
 			       request->versions[n + runs] == request->versions[n];)
 			runs++;
-		json_array_append_new(
-			versions,
-			json_pack("{so si}", "name",
-				  json_text(request->comparison_count ? fact_text(first, "command")
-								      : first->path),
-				  "runs", runs));
+		json_array_append_new(versions, json_pack("{so si}", "name",
+							  json_text(request->comparison_count
+									    ? first->info.command
+									    : first->path),
+							  "runs", runs));
 	}
 	return versions;
 }
 
 static bool add_heap(json_t *data, const struct page_request *request, GError **error)
 {
-	struct recording *first = request->recordings[0];
+	struct run *first = request->profile->runs.items;
 	json_t *series = json_array();
 	live_intervals intervals = { 0 };
-	bool read = strcmp(fact_text(first, "source"), "heap") ||
-		    live_bytes_find(first, request->filter, HEAP_INTERVALS, &intervals, error);
+	bool read =
+		first->recording->info.source != RUN_HEAP ||
+		live_bytes_find(first, request->profile->filter, HEAP_INTERVALS, &intervals, error);
 
 	for_each(interval, &intervals)
 		json_array_append_new(series, json_pack("[II]", (json_int_t)interval->start,
@@ -63,8 +62,7 @@ static json_t *account_of(const struct page_request *request)
 {
 	static const char *const shown[] = { "command", "date",	  "duration", "host",
 					     "cpu",	"kernel", "stacks",   NULL };
-	json_t *account =
-		account_json(request->recordings, request->recording_count, request->filter);
+	json_t *account = account_json(request->profile);
 	json_t *facts;
 	size_t n;
 
@@ -131,36 +129,14 @@ static void write_page(const json_t *data, FILE *out)
 		embedded_page_script.bytes);
 }
 
-struct halves {
-	json_t *data;
-	const struct page_request *request;
-	struct page_code *code;
-	GError **error;
-	bool gathered;
-};
-
-static void gather_half(void *context, uint32_t i)
-{
-	struct halves *halves = context;
-
-	if (i)
-		page_code_disassemble(halves->code);
-	else
-		halves->gathered = page_samples_gather(halves->data, halves->request, halves->code,
-						       halves->error);
-}
-
 bool page_write(const struct page_request *request, FILE *out, unsigned *source_files,
 		GError **error)
 {
 	g_autoptr(json_t) data = json_object();
 	struct page_code code;
-	struct halves halves = { data, request, &code, error };
-
-	if (page_code_gather(&code, request, error))
-		parallel_for(2, gather_half, &halves);
-
-	bool gathered = halves.gathered && add_heap(data, request, error);
+	bool gathered = page_code_gather(&code, request, error) &&
+			page_samples_gather(data, request, &code, error) &&
+			add_heap(data, request, error);
 
 	if (gathered) {
 		json_object_update_new(
@@ -172,6 +148,6 @@ bool page_write(const struct page_request *request, FILE *out, unsigned *source_
 		write_page(data, out);
 	}
 	*source_files = code.source_files;
-	page_code_free(&code, request->recording_count);
+	page_code_free(&code, request->profile->runs.count);
 	return gathered;
 }

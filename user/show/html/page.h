@@ -7,13 +7,12 @@
 #include "compare/compare.h"
 
 struct page_request {
-	struct recording *const *recordings;
-	unsigned recording_count;
+	const struct profile *profile;
 	/* For each recording, the version that it is a run of; the base is 0. */
 	const unsigned *versions;
 	struct comparison *const *comparisons;
 	unsigned comparison_count;
-	const struct filter *filter;
+
 	const struct search_paths *search;
 	bool with_source;
 };

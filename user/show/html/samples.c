@@ -1,10 +1,11 @@
+#include <libdeflate.h>
+
 #include "base/clock.h"
 #include "base/text.h"
-#include "profile/filter.h"
+#include "profile/keys.h"
 #include "profile/stacks.h"
 #include "show/html/parts.h"
 #include "show/text/format.h"
-#include "store/facts.h"
 
 enum { SLICES = 2000, MOST_TICKS = 30000000 };
 
@@ -12,10 +13,6 @@ enum { SLICES = 2000, MOST_TICKS = 30000000 };
 struct site {
 	uint32_t leaf, raw_location; /* the key */
 	uint32_t spot, raw_spot, node, frame, column;
-};
-
-struct last_site {
-	uint32_t leaf_plus_one, site;
 };
 
 struct track {
@@ -37,10 +34,33 @@ struct gathering {
 	struct stacks stacks;
 	uint64_t start, slice; /* of the timeline, in nanoseconds */
 	TABLE(struct site) sites;
-	ARRAY(struct last_site) last_sites; /* for each point of the present recording */
+
 	TABLE(struct track) tracks;
 	ARRAY(struct tick) ticks;
 };
+
+/* One 32-bit field of some rows: its bytes by significance, deflated, in base64. */
+static json_t *page_pack(const void *first, size_t count, size_t stride)
+{
+	enum { WIDTH = sizeof(uint32_t), QUICKEST = 1 };
+	struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(QUICKEST);
+	size_t room = libdeflate_zlib_compress_bound(compressor, WIDTH * count);
+	g_autofree uint8_t *planes = g_malloc(WIDTH * count + 1), *packed = g_malloc(room);
+
+	for (size_t i = 0; i < count; i++)
+		for (size_t byte = 0; byte < WIDTH; byte++)
+			planes[byte * count + i] = ((const uint8_t *)first)[i * stride + byte];
+
+	size_t size = libdeflate_zlib_compress(compressor, planes, WIDTH * count, packed, room);
+	g_autofree char *text = g_base64_encode(packed, size);
+
+	libdeflate_free_compressor(compressor);
+	return json_string_nocheck(text);
+}
+
+#define PACK(array, field)                                                        \
+	page_pack((array)->count ? &(array)->items->field : NULL, (array)->count, \
+		  sizeof(*(array)->items))
 
 static void add_tick(struct gathering *gathering, struct tick tick)
 {
@@ -71,82 +91,58 @@ static void add_ticks(struct gathering *gathering, struct tick tick, const struc
 	} while (left);
 }
 
-static uint32_t find_site(struct gathering *gathering, const struct recording *recording,
-			  const struct hit *hit, uint32_t leaf)
-{
-	const uint32_t *spots = gathering->code->spots[gathering->stacks.recording_count];
-	uint32_t raw = recording->points.items[hit->sample.point].location;
-	struct site site = { leaf, raw, spots[hit->location], spots[raw],
-			     .column = gathering->stacks.leaves.items[leaf].column };
-
-	return table_intern_key(&gathering->sites, &site, offsetof(struct site, spot));
-}
-
-static void add_hit(void *context, const struct recording *recording, const struct hit *hit,
-		    uint32_t leaf)
+static void add_hit(void *context, const struct run *run, const struct hit *hit, uint32_t leaf)
 {
 	struct gathering *gathering = context;
-	const struct stacks *stacks = &gathering->stacks;
-	struct last_site *last = &gathering->last_sites.items[hit->sample.point];
-	struct track track = { stacks->recording_count, hit->sample.thread, hit->sample.cpu,
-			       hit->sample.mark };
-
-	if (last->leaf_plus_one != leaf + 1)
-		*last = (struct last_site){ leaf + 1, find_site(gathering, recording, hit, leaf) };
-
-	struct tick tick = { .site = last->site,
+	const uint32_t *spots = gathering->code->spots[run->number];
+	uint32_t raw = run->recording->points.items[hit->sample.point].location;
+	struct site site = { .leaf = leaf,
+			     .raw_location = raw,
+			     .spot = spots[hit->location],
+			     .raw_spot = spots[raw],
+			     .column = gathering->stacks.leaves.items[leaf].column };
+	struct track track = { .recording = run->number,
+			       .thread = hit->sample.thread,
+			       .cpu = hit->sample.cpu,
+			       .mark = hit->sample.mark };
+	struct tick tick = { .site = table_intern_key(&gathering->sites, &site,
+						      offsetof(struct site, spot)),
 			     .track = table_intern(&gathering->tracks, track),
 			     .count = MIN(hit->sample.count, UINT32_MAX) };
 
-	add_ticks(gathering, tick, hit,
-		  stacks->columns.items[stacks->leaves.items[leaf].column].kind);
+	add_ticks(gathering, tick, hit, gathering->stacks.columns.items[site.column].kind);
 }
 
-/* Versions are different files, so there a function is known by its name alone. */
-static uint32_t *add_routines(json_t *data, const struct gathering *gathering)
+static json_t *routines_of(const struct stacks *stacks)
 {
-	const struct page_request *request = gathering->request;
-	const struct stacks *stacks = &gathering->stacks;
-	bool by_name = request->versions[request->recording_count - 1];
-	uint32_t *merged = g_new(uint32_t, stacks->routines.count);
-	TABLE(struct routine) distinct = { 0 };
 	json_t *routines = json_array();
 
-	for_each(routine, &stacks->routines) {
-		struct routine key =
-			by_name && routine->name ? (struct routine){ routine->name } : *routine;
-		uint32_t row = merged[routine - stacks->routines.items] =
-			table_intern(&distinct, key);
-
-		if (row == json_array_size(routines))
-			json_array_append_new(
-				routines,
-				json_pack("[oo]",
-					  json_text(stacks_text(stacks, routine->name) ?: ""),
-					  json_text(stacks_text(stacks, routine->module) ?: "")));
-	}
-	json_object_set_new(data, "routines", routines);
-	table_free(&distinct);
-	return merged;
+	for_each(function, &stacks->functions)
+		json_array_append_new(
+			routines,
+			json_pack("[oo]", json_text(stacks_text(stacks, function->name) ?: ""),
+				  json_text(stacks_text(stacks, function->module) ?: "")));
+	return routines;
 }
 
 static void add_nodes(json_t *data, json_t *packed, struct gathering *gathering)
 {
 	const struct stacks *stacks = &gathering->stacks;
-	g_autofree uint32_t *routines = add_routines(data, gathering);
+
 	g_autofree uint32_t *merged = g_new0(uint32_t, stacks->nodes.count);
 	TABLE(struct node) nodes = { 0 };
 
 	array_resize(&nodes, 1);
 	for (uint32_t row = 1; row < stacks->nodes.count; row++) {
 		const struct stack_frame *frame = stacks_frame(stacks, row);
-		struct node node = { merged[stacks->nodes.items[row].caller],
-				     routines[frame->routine], frame->inlined };
+		struct node node = { merged[stacks->nodes.items[row].caller], frame->function,
+				     frame->inlined };
 
 		merged[row] = table_intern(&nodes, node);
 	}
 	for_each(site, &gathering->sites)
 		site->node = merged[stacks->leaves.items[site->leaf].node];
+	json_object_set_new(data, "routines", routines_of(stacks));
 	json_object_set_new(packed, "nodeCaller", PACK(&nodes, caller));
 	json_object_set_new(packed, "nodeRoutine", PACK(&nodes, routine));
 	json_object_set_new(packed, "nodeInlined", PACK(&nodes, inlined));
@@ -177,33 +173,66 @@ static void add_lines(json_t *data, json_t *packed, struct gathering *gathering)
 	table_free(&files);
 }
 
+/* The viewer's keys: those that a site decides, or else those that a track does. */
+static unsigned viewer_keys(bool of_sites, enum key keys[KEY_COUNT])
+{
+	unsigned count = 0;
+
+	for (enum key key = 0; key < KEY_COUNT; key++)
+		if (key_table[key].in_viewer && key_table[key].from_point == of_sites)
+			keys[count++] = key;
+	return count;
+}
+
+static json_t *key_names_of(bool of_sites)
+{
+	enum key keys[KEY_COUNT];
+	json_t *names = json_array();
+
+	for (unsigned n = 0, count = viewer_keys(of_sites, keys); n < count; n++)
+		json_array_append_new(names, json_string(key_table[keys[n]].name));
+	return names;
+}
+
+/* Each track has the fields that a report by its keys has. */
 static json_t *tracks_of(const struct gathering *gathering)
 {
+	enum key keys[KEY_COUNT];
+	const struct report_fields fields = keys_fields(keys, viewer_keys(false, keys));
 	json_t *tracks = json_array();
-	g_autofree uint32_t *names = NULL;
-	uint32_t named = 0;
+	struct dictionary dictionary;
 
-	for_each(track, &gathering->tracks) {
-		const struct recording *recording =
-			gathering->request->recordings[track->recording];
-		const struct thread *thread = &recording->threads.items[track->thread];
-		const struct process *process = &recording->processes.items[thread->process];
+	dictionary_init(&dictionary);
+	for_each(run, &gathering->request->profile->runs) {
+		struct key_reader *reader = key_reader_new(run, &dictionary);
 
-		if (!names || track->recording != named) {
-			g_free(names);
-			names = thread_names(recording);
-			named = track->recording;
+		for_each(track, &gathering->tracks) {
+			if (track->recording != run->number)
+				continue;
+
+			struct hit hit = { .sample = { .thread = track->thread,
+						       .cpu = track->cpu,
+						       .mark = track->mark } };
+			json_t *object = json_object();
+
+			for_each_field(field, &fields) {
+				uint32_t row = key_reader_value(reader, keys[field->key], &hit);
+				const struct value *value = &dictionary.values.items[row];
+
+				json_object_set_new(
+					object, field->name,
+					field->form != FORM_NUMBER
+						? json_text(pool_text(&dictionary.strings,
+								      value->text))
+					: value->known & VALUE_HAS_NUMBER
+						? json_integer(value->number)
+						: json_null());
+			}
+			json_array_append_new(tracks, object);
 		}
-		json_array_append_new(
-			tracks,
-			json_pack("{so so sI so so}", "process",
-				  json_text(recording_text(recording, process->name)), "thread",
-				  json_text(recording_text(recording, names[track->thread])), "tid",
-				  (json_int_t)thread->tid, "cpu",
-				  hits_have_cpus(recording) ? json_integer(track->cpu)
-							    : json_null(),
-				  "mark", json_text(recording_text(recording, track->mark))));
+		key_reader_free(reader);
 	}
+	dictionary_free(&dictionary);
 	return tracks;
 }
 
@@ -228,6 +257,8 @@ static void add_tables(json_t *data, struct gathering *gathering)
 
 	add_nodes(data, packed, gathering);
 	add_lines(data, packed, gathering);
+	json_object_set_new(data, "siteKeys", key_names_of(true));
+	json_object_set_new(data, "trackKeys", key_names_of(false));
 	json_object_set_new(packed, "siteNode", PACK(&gathering->sites, node));
 	json_object_set_new(packed, "siteLine", PACK(&gathering->sites, frame));
 	json_object_set_new(packed, "siteColumn", PACK(&gathering->sites, column));
@@ -257,17 +288,18 @@ static void divide_time(struct gathering *gathering)
 	const struct page_request *request = gathering->request;
 	uint64_t start = UINT64_MAX, end = 0;
 
-	for (unsigned n = 0; n < request->recording_count; n++) {
-		uint64_t duration = fact_number(request->recordings[n], "duration");
+	for (unsigned n = 0; n < request->profile->runs.count; n++) {
+		uint64_t duration = profile_recording(request->profile, n)->info.duration;
 
 		/* A killed collector never wrote it. */
 		if (!duration)
-			recording_scan(request->recordings[n], find_end, &duration, NULL);
-		start = MIN(start, fact_number(request->recordings[n], "rolled_off"));
+			recording_scan(profile_recording(request->profile, n), find_end, &duration,
+				       NULL);
+		start = MIN(start, profile_recording(request->profile, n)->info.rolled_off);
 		end = MAX(end, duration);
 	}
-	end = MIN(end, request->filter->to ?: end);
-	gathering->start = MIN(MAX(start, request->filter->from), end);
+	end = MIN(end, request->profile->filter->to ?: end);
+	gathering->start = MIN(MAX(start, request->profile->filter->from), end);
 	gathering->slice = (end - gathering->start) / SLICES + 1;
 }
 
@@ -275,19 +307,21 @@ bool page_samples_gather(json_t *data, const struct page_request *request,
 			 const struct page_code *code, GError **error)
 {
 	struct gathering gathering = { request, code };
-	bool read = true;
+	struct identities identities = { 0 };
+	bool has_builds = request->versions[request->profile->runs.count - 1];
+	struct stack_options options = { .by_recording = true,
+					 .across_builds = has_builds ? &identities : NULL,
+					 .visit = add_hit,
+					 .context = &gathering,
+					 .timed = true };
 
 	divide_time(&gathering);
-	stacks_init(&gathering.stacks, &(struct stack_options){ .by_recording = true,
-								.timed = true,
-								.visit = add_hit,
-								.context = &gathering });
-	for (unsigned n = 0; read && n < request->recording_count; n++) {
-		array_resize(&gathering.last_sites, request->recordings[n]->points.count);
-		read = stacks_add(&gathering.stacks, request->recordings[n], request->filter,
-				  error);
-		array_free(&gathering.last_sites);
-	}
+
+	bool read = (!has_builds || identities_init(&identities, request->profile, error)) &&
+		    stacks_init(&gathering.stacks, request->profile, &options, error);
+
+	if (has_builds)
+		identities_free(&identities);
 	if (read && gathering.ticks.count > MOST_TICKS)
 		read = fail(
 			error,

@@ -90,129 +90,122 @@ void listing_csv(struct listing *listing, const struct annotation *annotation, G
 	}
 }
 
-/* Begins an item of a list or a member of an object. */
-static void json_next(GString *out, const char *text)
+/* An empty text is null. */
+static void json_member(struct row_writer *json, const char *name, const char *text)
 {
-	char last = out->str[out->len - 1];
-
-	if (last != '[' && last != '{')
-		g_string_append_c(out, ',');
-	g_string_append(out, text);
-}
-
-static void json_member(GString *out, const char *key, const char *text)
-{
-	json_next(out, "\"");
-	g_string_append(out, key);
-	g_string_append(out, "\":");
-	format_json_string(out, text && *text ? text : NULL);
+	row_text(json, name, text && *text ? text : NULL);
 }
 
 void listing_json_opening(const struct listing *listing, json_t *account, GString *out)
 {
 	const struct annotator *annotator = listing->annotator;
+	struct row_writer json = { .out = out, .form = ROW_COMPACT_JSON };
 	char *opening = json_dumps(account, JSON_ENSURE_ASCII | JSON_COMPACT | JSON_EMBED);
 
 	g_string_append_printf(out, "{%s,\"columns\":[", opening);
 	free(opening);
 	for_each(column, &annotator->columns) {
-		json_next(out, "{");
-		json_member(out, "recording",
+		row_open(&json, NULL, '{');
+		json_member(&json, "recording",
 			    annotator_recording(annotator, column->recording)->path);
-		json_member(out, "event", column->event);
-		g_string_append_printf(out, ",\"samples\":%" PRIu64 "}", column->total.count);
+		json_member(&json, "event", column->event);
+		row_number(&json, "samples", column->total.count);
+		row_close(&json, '}');
 	}
 	g_string_append(out, "],\"functions\":[");
 }
 
 static void json_tally(const struct annotation_column *column, const struct tally *tally,
-		       GString *out)
+		       struct row_writer *out)
 {
-	json_next(out, "\"samples\":");
-	g_string_append_printf(out,
-			       "%" PRIu64 ",\"percent\":%.4f,\"raw_samples\":%" PRIu64
-			       ",\"inclusive_samples\":%" PRIu64 ",\"inclusive_percent\":%.4f"
-			       ",\"shared\":%" PRIu64 ",\"doubtful\":%" PRIu64,
-			       tally->self.count, listing_percent(column, tally->self),
-			       tally->raw.count, tally->inclusive.count,
-			       listing_percent(column, tally->inclusive), tally->shared,
-			       tally->doubtful);
+	row_number(out, "samples", tally->self.count);
+	row_figure(out, "percent", true, "%.4f", listing_percent(column, tally->self));
+	row_number(out, "raw_samples", tally->raw.count);
+	row_number(out, "inclusive_samples", tally->inclusive.count);
+	row_figure(out, "inclusive_percent", true, "%.4f",
+		   listing_percent(column, tally->inclusive));
+	row_number(out, "shared", tally->shared);
+	row_number(out, "doubtful", tally->doubtful);
 }
 
 /* The first column's figures are the row's own; with several, all are in "columns" as well. */
 static void json_figures(const struct annotator *annotator, const struct tally *tallies,
-			 GString *out)
+			 struct row_writer *out)
 {
 	json_tally(annotator->columns.items, tallies, out);
 	if (annotator->columns.count == 1)
 		return;
-	json_next(out, "\"columns\":[");
+	row_open(out, "columns", '[');
 	for_each(column, &annotator->columns) {
-		json_next(out, "{");
+		row_open(out, NULL, '{');
 		json_tally(column, tallies++, out);
-		g_string_append_c(out, '}');
+		row_close(out, '}');
 	}
-	g_string_append_c(out, ']');
+	row_close(out, ']');
 }
 
 static void json_position(const struct annotation *annotation, uint32_t file, uint32_t line,
-			  GString *out)
+			  struct row_writer *out)
 {
 	json_member(out, "file", file_path(annotation, file, line));
-	g_string_append_printf(out, line ? ",\"line\":%u" : ",\"line\":null", line);
+	row_figure(out, "line", line, "%u", line);
 }
 
-static void json_lines(struct listing *listing, const struct annotation *annotation, GString *out)
+static void json_lines(struct listing *listing, const struct annotation *annotation,
+		       struct row_writer *out)
 {
-	json_next(out, "\"files\":[");
+	row_open(out, "files", '[');
 	for_each(file, &annotation->files) {
-		json_next(out, "{");
+		row_open(out, NULL, '{');
 		json_member(out, "file", file->path);
 		json_member(out, "problem", listing_source(listing, file)->problem);
-		g_string_append_c(out, '}');
+		row_close(out, '}');
 	}
-	g_string_append(out, "],\"lines\":[");
+	row_close(out, ']');
+	row_open(out, "lines", '[');
 	for_each(line, &annotation->lines) {
-		json_next(out, "\n{");
+		row_begin(out);
 		json_position(annotation, line->file, line->line, out);
 		json_member(out, "text",
 			    listing_source_line(listing, annotation, line->file, line->line));
 		json_figures(annotation->annotator, annotation_tallies(annotation, line->tallies),
 			     out);
-		g_string_append_c(out, '}');
+		row_close(out, '}');
 	}
-	g_string_append_c(out, ']');
+	row_close(out, ']');
 }
 
 static void json_instructions(const struct listing *listing, const struct annotation *annotation,
-			      GString *out)
+			      struct row_writer *out)
 {
-	json_next(out, "\"instructions\":[");
+	row_open(out, "instructions", '[');
 	for_each(row, &annotation->instructions) {
 		const struct annotated_part *part = &annotation->parts.items[row->part];
 		g_autoptr(GString) text = disassembled(listing, annotation, row);
 
-		json_next(out, "\n{");
-		g_string_append_printf(out, "\"address\":\"0x%" PRIx64 "\",\"part\":%u",
-				       row->address, row->part);
+		row_begin(out);
+		row_figure(out, "address", true, "\"0x%" PRIx64 "\"", row->address);
+		row_number(out, "part", row->part);
 		json_member(out, "symbol", part->symbol);
 		json_member(out, "text", text->str);
 		json_position(annotation, row->file, row->line, out);
 		if (row->inlined)
 			json_member(out, "inlined", row->inlined);
 		if (annotation_target(annotation, row))
-			g_string_append_printf(out, ",\"target\":\"0x%" PRIx64 "\"",
-					       row->instruction.target);
+			row_figure(out, "target", true, "\"0x%" PRIx64 "\"",
+				   row->instruction.target);
 		json_figures(annotation->annotator, annotation_tallies(annotation, row->tallies),
 			     out);
-		g_string_append_c(out, '}');
+		row_close(out, '}');
 	}
-	g_string_append_c(out, ']');
+	row_close(out, ']');
 }
 
-void listing_json(struct listing *listing, const struct annotation *annotation, GString *out)
+void listing_json(struct listing *listing, const struct annotation *annotation, GString *text)
 {
-	g_string_append(out, "\n{");
+	struct row_writer json = { .out = text, .form = ROW_COMPACT_JSON }, *out = &json;
+
+	row_begin(out);
 	json_member(out, "function", annotation->subject->name);
 	json_member(out, "module", annotation->subject->module);
 	json_figures(annotation->annotator, annotation->subject->tallies, out);
@@ -220,5 +213,5 @@ void listing_json(struct listing *listing, const struct annotation *annotation, 
 		json_lines(listing, annotation, out);
 	if (listing->views != VIEW_SOURCE)
 		json_instructions(listing, annotation, out);
-	g_string_append_c(out, '}');
+	row_close(out, '}');
 }

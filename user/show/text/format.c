@@ -1,6 +1,6 @@
 #include "show/text/format.h"
 
-#include "store/facts.h"
+#include <inttypes.h>
 
 const char *const unit_names[] = {
 	[UNIT_EVENTS] = "events", [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_BYTES] = "bytes"
@@ -94,4 +94,75 @@ struct short_text format_weight(double weight, enum event_unit unit)
 						: 2,
 		 weight, weight ? suffixes[unit][scale] : "");
 	return result;
+}
+
+/* False if the field's value is not to be written. */
+static bool begin_field(struct row_writer *writer, const char *name)
+{
+	if (writer->begun)
+		g_string_append(writer->out, writer->form == ROW_JSON ? ", " : ",");
+	writer->begun = true;
+	if (writer->form == ROW_HEADINGS)
+		format_csv_cell(writer->out, name);
+	if (writer->form >= ROW_JSON && name) {
+		format_json_string(writer->out, name);
+		g_string_append(writer->out, writer->form == ROW_JSON ? ": " : ":");
+	}
+	return writer->form != ROW_HEADINGS;
+}
+
+void row_text(struct row_writer *writer, const char *name, const char *text)
+{
+	if (begin_field(writer, name))
+		(writer->form == ROW_CSV ? format_csv_cell : format_json_string)(writer->out, text);
+}
+
+void row_figure(struct row_writer *writer, const char *name, bool known, const char *format, ...)
+{
+	char figure[64];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(figure, sizeof(figure), format, arguments);
+	va_end(arguments);
+	if (!known)
+		row_text(writer, name, NULL);
+	else if (begin_field(writer, name))
+		g_string_append(writer->out, figure);
+}
+
+void row_number(struct row_writer *writer, const char *name, uint64_t number)
+{
+	row_figure(writer, name, true, "%" PRIu64, number);
+}
+
+void row_open(struct row_writer *writer, const char *name, char bracket)
+{
+	begin_field(writer, name);
+	g_string_append_c(writer->out, bracket);
+	writer->begun = false;
+}
+
+void row_close(struct row_writer *writer, char bracket)
+{
+	g_string_append_c(writer->out, bracket);
+	writer->begun = true;
+}
+
+void row_begin(struct row_writer *writer)
+{
+	if (writer->form >= ROW_JSON)
+		g_string_append(writer->out, writer->begun ? ",\n{" : "\n{");
+	writer->begun = false;
+}
+
+void row_end(struct row_writer *writer)
+{
+	row_close(writer, writer->form >= ROW_JSON ? '}' : '\n');
+}
+
+void row_flush(struct row_writer *writer, FILE *out)
+{
+	fwrite(writer->out->str, 1, writer->out->len, out);
+	g_string_truncate(writer->out, 0);
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "profile/hits.h"
+#include "profile/profile.h"
 
 enum format { FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON };
 
@@ -23,3 +23,25 @@ extern const char *const unit_names[];
 
 /* A weight in its unit: "1.25 s", "3.4 MiB", "12.0 G". */
 struct short_text format_weight(double weight, enum event_unit unit);
+
+/* Streams rows as CSV or JSON, with the separators between their fields. */
+struct row_writer {
+	GString *out;
+	enum { ROW_HEADINGS, ROW_CSV, ROW_JSON, ROW_COMPACT_JSON } form; /* headings are CSV's */
+	bool begun; /* the present row, object or list has a field */
+};
+
+/* In all of these, `name` is NULL for an item of a JSON list. A NULL text is null, or blank. */
+void row_text(struct row_writer *writer, const char *name, const char *text);
+/* A short figure, or else null or blank. */
+void row_figure(struct row_writer *writer, const char *name, bool known, const char *format, ...)
+	G_GNUC_PRINTF(4, 5);
+void row_number(struct row_writer *writer, const char *name, uint64_t number);
+/* For JSON alone: opens an object or a list with its bracket. */
+void row_open(struct row_writer *writer, const char *name, char bracket);
+void row_close(struct row_writer *writer, char bracket);
+/* A row has a line of its own. In JSON it is an object in a list. */
+void row_begin(struct row_writer *writer);
+void row_end(struct row_writer *writer);
+/* Writes out the text so far, and empties it. */
+void row_flush(struct row_writer *writer, FILE *out);

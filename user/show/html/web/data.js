@@ -20,6 +20,8 @@
  * @property {[string, string][]} routines name and module
  * @property {string[]} paths
  * @property {Track[]} tracks
+ * @property {string[]} siteKeys the keys of `sepctl report --by` that a site decides
+ * @property {(keyof Track)[]} trackKeys and those that a track decides
  * @property {{event: string, unit: string, waits: boolean, version: number}[]} columns
  * @property {{name: string, runs: number}[]} versions
  * @property {Listing[]} functions

@@ -27,15 +27,20 @@ function currentVersion() {
 
 /** @type {Record<string, (track: Track) => string>} */
 const trackNames = {
-  process: (track) => track.process,
   thread: (track) => data.versions[0].runs > 1 ? track.thread : `${track.thread} ${track.tid}`,
   cpu: (track) => track.cpu === null ? "CPU not recorded" : `CPU ${track.cpu}`,
   mark: (track) => track.mark || "[none]",
 };
 
+/** @param {string} by @param {Track} track */
+function trackName(by, track) {
+  const key = data.trackKeys.find((name) => name === by) ?? "thread";
+  return trackNames[key]?.(track) ?? String(track[key]);
+}
+
 /** @param {Track} track */
 function laneOf(track) {
-  return (trackNames[state.lanes] ?? trackNames.thread)(track);
+  return trackName(state.lanes, track);
 }
 
 function sumTicks() {

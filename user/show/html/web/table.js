@@ -2,7 +2,7 @@
 
 /** @typedef {{name: string, aside: string, routine: number, weights: number[], count: number}} Row */
 
-const GROUPINGS = ["function", "inlined", "module", "file", "line", "process", "thread", "cpu", "mark"];
+const GROUPINGS = [...data.siteKeys, ...data.trackKeys];
 
 /** How each grouping knows a site, and what it calls the row. */
 const siteGroupings = /** @type {Record<string, (site: number) => number>} */ ({
@@ -35,10 +35,10 @@ function groupRows(by) {
   };
   /** @type {Map<number, Row>} */
   const known = new Map();
-  if (trackNames[by]) {
+  if (!data.siteKeys.includes(by)) {
     sums.versions.forEach((version, v) => data.tracks.forEach((track, t) => {
       if (!version.tracks[t]) return;
-      const name = trackNames[by](track);
+      const name = trackName(by, track);
       const row = rowFor(name, { name, aside: by === "thread" ? track.process : "", routine: -1 });
       row.weights[v] += version.tracks[t];
       row.count += version.trackCounts[t];

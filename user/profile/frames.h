@@ -1,0 +1,52 @@
+/* Turns locations and stacks into frames. This is the only code that expands inlined ones. */
+#pragma once
+
+#include "dwarf/position.h"
+#include "profile/profile.h"
+
+/*
+ * A function at one of its lines, as rows of a recording. It has no address, so an interpreter's
+ * frame is like any other: its location's place has a scope and needs no body.
+ */
+struct frame {
+	uint32_t function; /* 0 if it is not known */
+	uint32_t module;
+	uint32_t scope; /* its file and line */
+	bool inlined; /* into the next frame out */
+};
+
+/* Fills `frames`, innermost first, and returns how many. The last is always the real function. */
+unsigned frames_at(const struct recording *recording, uint32_t location,
+		   struct frame frames[MOST_INLINE_DEPTH]);
+
+/* Whether the scope is of a function that was inlined. */
+bool scope_is_inlined(const struct recording *recording, uint32_t scope);
+/* The function whose code holds the scope. */
+uint32_t scope_real_function(const struct recording *recording, uint32_t scope);
+
+static inline bool run_has_stacks(const struct run *run)
+{
+	return run->calls.count > 1;
+}
+
+/* `call->location` is each return location of a hit's stack, innermost first. */
+#define for_each_call(call, run, stack)                                                        \
+	for (const struct call *call = &(run)->calls.items[stack]; call != (run)->calls.items; \
+	     call = &(run)->calls.items[call->caller])
+
+/* Takes the number of a stack, or 0 for the empty one. Returns that of it and the frame, not 0. */
+typedef uint32_t frame_pusher(void *context, uint32_t caller, const struct frame *frame);
+
+/* Rebuilds a run's stacks in a view's own terms, each only once. Set the members above `known`. */
+struct stack_builder {
+	const struct run *run;
+	frame_pusher *push;
+	void *context;
+	bool no_inlined;
+	ARRAY(uint32_t) known, waiting;
+};
+
+/* Returns what `push` makes of a hit's stack and location, from the outermost frame in. */
+uint32_t stack_build(struct stack_builder *builder, uint32_t stack, uint32_t location,
+		     bool leaf_without_inlined);
+void stack_builder_free(struct stack_builder *builder);
