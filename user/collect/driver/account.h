@@ -1,5 +1,4 @@
-/* What a reader must know of a collection by the driver: its gaps, its multiplexing and its
- * mishaps. */
+/* What a reader must know of a collection by the driver: gaps, multiplexing and trouble. */
 #pragma once
 
 #include "collect/driver/driver.h"
