@@ -1,8 +1,8 @@
 # make            the tool, and the module where kernel headers exist
 # make test       every test; check, check-sanitized, check-field and check-lab are its parts
-# make check-threads   check, under ThreadSanitizer
 # make lint       formatters, linters and the module's static checks
 # make bench      every speed and accuracy target, beside the peers (TOPIC=name for one)
+# make check-threads: check, under ThreadSanitizer
 
 VERSION := 0.1.0
 BUILD ?= build
