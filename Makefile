@@ -11,7 +11,7 @@ PYTHON ?= /usr/bin/python3
 CLANG ?= clang
 JOBS := $(shell nproc)
 
-PACKAGES := glib-2.0 jansson libdw libelf libzstd libxxhash liblzma zlib libkmod libbpf libnl-genl-3.0
+PACKAGES := glib-2.0 jansson libdw libelf libzstd libxxhash liblzma libkmod libbpf libnl-genl-3.0
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-unused-parameter -Wno-missing-field-initializers

@@ -58,7 +58,11 @@ static bool resolve_file(const char *path, const struct resolve_options *options
 	       shown, percent(after.named, after.samples), percent(before.named, after.samples),
 	       percent(after.with_lines, after.samples), percent(before.with_lines, after.samples));
 	fflush(stdout);
-	account_warn(&recording, 1);
+
+	g_auto(profile_t) profile = { 0 };
+
+	profile_add(&profile, recording);
+	account_say_notes(&profile);
 	return true;
 }
 
