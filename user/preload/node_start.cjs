@@ -2,7 +2,6 @@
 // Runs before a Node program and each of its workers, and hides sepctl's options from them.
 "use strict";
 const fs = require("fs"), v8 = require("v8"), vm = require("vm");
-const threads = require("worker_threads");
 
 // A program that saw them would pass them on: to a child, or to a Worker, which refuses them.
 const options =
@@ -21,15 +20,6 @@ try {
 // change no bytecode, so caches are stamped as in a plain run. The flags cannot just be put back:
 // workers would have no names, and code would move, which aborts V8 if it writes a jitdump.
 const STAMP = 12, STAMP_END = 16;
-const DEFAULTS = {
-  "--perf-basic-prof": ["--no-perf-basic-prof --no-log --compact-code-space",
-                        "--log --no-compact-code-space"],
-  "--logfile": ["--logfile=v8.log", ""],
-  "--no-logfile-per-isolate": ["--logfile-per-isolate", ""],
-  "--perf-prof": ["--no-perf-prof --no-perf-prof-unwinding-info", "--perf-prof-unwinding-info"],
-  "--perf-prof-path": ["--perf-prof-path=.", ""],
-  "--interpreted-frames-native-stack": ["--no-interpreted-frames-native-stack", ""],
-};
 
 // Each call needs a source of its own: V8 aborts if it saves what it compiled under other flags.
 function currentStamps(source) {
@@ -39,23 +29,22 @@ function currentStamps(source) {
 
 // This is safe only now, with one thread and too small a heap to be collected.
 function learnStamps() {
-  const ours = currentStamps("// ours");
-  const changes = options.map(option => [option, DEFAULTS[option.split("=")[0]]])
-                         .filter(([, change]) => change);
+  const hasDump = options.includes("--perf-prof");
 
-  for (const [, [undo]] of changes) v8.setFlagsFromString(undo);
+  v8.setFlagsFromString("--no-perf-basic-prof --no-log --logfile=v8.log --logfile-per-isolate " +
+                        "--compact-code-space --no-interpreted-frames-native-stack");
+  if (hasDump)
+    v8.setFlagsFromString("--no-perf-prof --no-perf-prof-unwinding-info --perf-prof-path=.");
   const plain = currentStamps("// plain");
-  for (const [option, [, implied]] of changes) {
-    v8.setFlagsFromString(option);
-    v8.setFlagsFromString(implied);
-  }
-  return { ours, plain };
+
+  // These are implied by ours.
+  v8.setFlagsFromString("--log --no-compact-code-space");
+  if (hasDump) v8.setFlagsFromString("--perf-prof-unwinding-info");
+  for (const option of options.slice(0, -1)) v8.setFlagsFromString(option);
+  return { plain, ours: currentStamps("// ours") };
 }
 
-if (threads.isMainThread) threads.setEnvironmentData(__filename, learnStamps());
-const { ours, plain } = threads.getEnvironmentData(__filename);
-
-// Returns a copy with the other stamp, or else the value itself.
+// Returns a copy of a cache that has the first stamp, with the second; or else the value itself.
 function restamp(value, from, to) {
   const bytes =
     ArrayBuffer.isView(value) && new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
@@ -66,26 +55,37 @@ function restamp(value, from, to) {
   return copy;
 }
 
-const loaded = cache => restamp(cache, plain, ours), saved = cache => restamp(cache, ours, plain);
-
-function withSavedCache(compiled) {
-  if (compiled.cachedDataProduced) compiled.cachedData = saved(compiled.cachedData);
-  return compiled;
-}
-
 function wrap(owner, name, apply) {
   owner[name] = new Proxy(owner[name], { apply });
 }
 
-// vm.Script's native base class takes the cache, so vm.Script itself stays what it was.
-const NativeScript = Object.getPrototypeOf(vm.Script);
+function translateCaches({ ours, plain }) {
+  const loaded = cache => restamp(cache, plain, ours), saved = cache => restamp(cache, ours, plain);
+  const withSavedCache = compiled => {
+    if (compiled.cachedDataProduced) compiled.cachedData = saved(compiled.cachedData);
+    return compiled;
+  };
+  // vm.Script's native base class takes the cache, so vm.Script itself stays what it was.
+  const Native = Object.getPrototypeOf(vm.Script);
 
-Object.setPrototypeOf(vm.Script, new Proxy(NativeScript, {
-  construct: (base, values, target) =>
-    withSavedCache(Reflect.construct(base, values.map(loaded), target)),
-}));
-wrap(NativeScript.prototype, "createCachedData", (create, script) => saved(create.call(script)));
-wrap(vm, "compileFunction", (compile, self, [code, parameters, given]) => withSavedCache(
-  compile(code, parameters,
-          given?.cachedData ? { __proto__: given, cachedData: loaded(given.cachedData) } : given)));
-wrap(v8, "cachedDataVersionTag", tag => tag() === ours.tag ? plain.tag : tag());
+  Object.setPrototypeOf(vm.Script, new Proxy(Native, {
+    construct: (base, values, target) =>
+      withSavedCache(Reflect.construct(base, values.map(loaded), target)),
+  }));
+  wrap(Native.prototype, "createCachedData", (create, script) => saved(create.call(script)));
+  wrap(vm, "compileFunction", (compile, self, [code, parameters, given]) => {
+    if (given && given.cachedData)
+      given = { __proto__: given, cachedData: loaded(given.cachedData) };
+    return withSavedCache(compile(code, parameters, given));
+  });
+  wrap(v8, "cachedDataVersionTag", tag => tag() === ours.tag ? plain.tag : tag());
+}
+
+// An older V8 has other flags, and another place for the stamp.
+if (parseInt(process.versions.node) >= 18) {
+  const { isMainThread, setEnvironmentData, getEnvironmentData } = require("worker_threads");
+
+  if (isMainThread) setEnvironmentData(__filename, learnStamps());
+  // A worker that an earlier preloaded script began has none.
+  if (getEnvironmentData(__filename)) translateCaches(getEnvironmentData(__filename));
+}

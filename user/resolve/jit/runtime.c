@@ -85,19 +85,9 @@ static bool read_frame(struct line_context *context, const struct announcement *
 	return true;
 }
 
-/* Parsing a name is slow, and a method has the same few in all its frames. */
-static const char *shown_name(struct line_context *context, GHashTable *shown, const char *name)
-{
-	if (!g_hash_table_contains(shown, name))
-		g_hash_table_insert(shown, (void *)name,
-				    (void *)jit_name_parse(&context->strings, name).function);
-	return g_hash_table_lookup(shown, name);
-}
-
 static void read_frames(struct code_lines *table, struct line_context *context,
 			const struct announcement *code)
 {
-	g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
 	struct cursor ranges = span_cursor(code->frames);
 	struct position positions[MOST_INLINE_DEPTH];
 	uint32_t start = 0;
@@ -113,8 +103,10 @@ static void read_frames(struct code_lines *table, struct line_context *context,
 			read++;
 		for (uint32_t i = 0; i < read; i++)
 			positions[i].function =
-				i + 1 < depth ? shown_name(context, shown, positions[i].function)
-					      : NULL;
+				i + 1 < depth
+					? jit_name_parse(&context->strings, positions[i].function)
+						  .function
+					: NULL;
 		code_lines_add(table, start, positions, read == depth ? depth : 0);
 		start = end;
 	}
