@@ -125,18 +125,18 @@ static void finds_the_code_of_any_address_and_time(void **state)
 			uint64_t address = BASE - 5 + g_rand_int_range(chance, 0, SPACE + LONGEST);
 			uint64_t time = g_rand_int_range(chance, 0, 2 * MOST_LOADS + 4);
 			const struct load *load = load_at(loads, count, address, time);
-			struct tenants tenants = catalogue_tenants(&jit->catalogue, address);
+			struct versions versions = catalogue_versions(&jit->catalogue, address);
 
-			assert_int_equal(!tenants.count, !load);
+			assert_int_equal(!versions.count, !load);
 			if (!load)
 				continue;
 
-			uint32_t tenant = catalogue_tenant_at(&jit->catalogue, tenants, time);
+			uint32_t version = catalogue_version_at(&jit->catalogue, versions, time);
 
-			check_code(
-				&jit->image,
-				(struct location){ address, .version = tenants.count - 1 - tenant },
-				load);
+			check_code(&jit->image,
+				   (struct location){ address,
+						      .version = versions.count - 1 - version },
+				   load);
 		}
 		jit->image.ops->close(&jit->image);
 	}

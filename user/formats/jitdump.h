@@ -27,7 +27,7 @@ enum jitdump_type {
 	/* A name and a path. Functions are numbered from 0 in the order of these records. */
 	JITDUMP_FUNCTION = 0x73657001,
 	/*
-	 * For the next load, stretches in address order. Each is u32 end offset, u32 depth, then
+	 * For the next load, ranges in address order. Each is u32 end offset, u32 depth, then
 	 * for each frame, innermost first, u32 function and u32 line.
 	 */
 	JITDUMP_FRAMES,

@@ -21,6 +21,7 @@ struct attachment {
 	GThread *thread;
 };
 
+/* Starts the thread. `host` must outlive the result. */
 struct attachment *attachment_begin(attach_function *run, const struct host *host);
 /* Returns at once, so that many can end together. */
 void attachment_ask_to_end(struct attachment *attachment);

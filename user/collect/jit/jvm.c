@@ -187,8 +187,7 @@ static void prepare(struct jit_settings *settings, struct collection *collection
 
 enum { LISTENER_WAIT_MS = 3000, LISTENER_POLL_MS = 10, MOST_COUNTER_BYTES = 1 << 20 };
 
-/* Code that is newer than the last snapshot has no names, so they go on for as long as they are
- * cheap. */
+/* Code that is newer than the last snapshot has no names, so they go on while they are cheap. */
 enum { USUAL_PAUSE_MS = 400, PAUSE_PER_COST = 100 };
 
 struct snapshots {
@@ -338,7 +337,7 @@ static bool take_snapshot(struct snapshots *snapshots)
 	return done && map >= 0;
 }
 
-/* It may end before we do. */
+/* Takes snapshots until told to end, since the JVM may end first. */
 static void follow(struct snapshots *snapshots)
 {
 	struct pollfd ending = { snapshots->attachment->ending, POLLIN };

@@ -281,6 +281,7 @@ static void deliver_files(const struct jit_process *process, uint32_t module, ui
 
 void jit_process_finish(struct jit_process *process, struct recording *recording)
 {
+	g_assert(process->is_settled);
 	if (!process->module)
 		return;
 	deliver_files(process, process->module, UINT64_MAX, &recording->side_files);

@@ -50,7 +50,7 @@ struct ready_to_run {
 	struct cursor maps;
 	struct pdb_lines *pdb; /* NULL if none matches */
 	struct code_lines lines; /* of the method that was asked about last */
-	uint32_t lines_of_plus_one; /* its first body */
+	uint32_t lines_of_plus_one; /* its first body; else a method of n lines would cost n * n */
 };
 
 static void read_entry_point(struct ready_to_run *code, struct cursor *entry, uint32_t method)

@@ -24,7 +24,7 @@ struct announcement {
 	uint32_t first_function; /* where its file's functions begin in `functions` */
 	const struct managed_method *method; /* what EventPipe said of it, or NULL */
 	bool name_is_utf16; /* only EventPipe has named it, and `name` is the method's own */
-	bool is_reserve; /* a block that smaller pieces are cut from later */
+	bool is_reserve; /* a block that smaller bodies are cut from later */
 };
 
 struct announced_function {
@@ -36,7 +36,7 @@ struct announcements {
 	ARRAY(struct announced_function) functions;
 };
 
-/* Adds a piece of code, unless it is empty, nameless or out of range. */
+/* Adds a body, unless it is empty, nameless or out of range. */
 void announce(struct announcements *all, struct announcement code, uint64_t size);
 void announcements_free(struct announcements *all);
 

@@ -3,9 +3,9 @@
 #include "base/sort.h"
 
 /* A location's version counts back from the newest, in 16 bits, and the last value means none. */
-enum { MOST_TENANTS = UINT16_MAX };
+enum { MOST_VERSIONS = UINT16_MAX };
 
-struct tenancy {
+struct history {
 	uint64_t address; /* the key */
 	uint32_t first, count;
 	bool is_guess;
@@ -19,12 +19,12 @@ static void add_jitdump(struct catalogue *catalogue, const struct side_file *fil
 	enum jitdump_state state = jitdump_parse(&catalogue->all, bytes, size);
 
 	for (uint32_t i = first; i < code->count; i++) {
-		struct announcement piece = code->items[i];
+		struct announcement body = code->items[i];
 
-		piece.time = timed ? piece.time : 0;
-		piece.order = kept;
-		if (!piece.time || piece.time < file->until)
-			code->items[kept++] = piece;
+		body.time = timed ? body.time : 0;
+		body.order = kept;
+		if (!body.time || body.time < file->until)
+			code->items[kept++] = body;
 	}
 	code->count = kept;
 	catalogue->has_unreadable_file |= state == JITDUMP_UNREADABLE;
@@ -63,11 +63,11 @@ static uint64_t work_out_reach(struct catalogue *catalogue, uint32_t low, uint32
 		return 0;
 
 	uint32_t middle = low + (high - low) / 2;
-	const struct announcement *piece = &catalogue->all.code.items[middle];
+	const struct announcement *body = &catalogue->all.code.items[middle];
 	uint64_t before = work_out_reach(catalogue, low, middle);
 	uint64_t after = work_out_reach(catalogue, middle + 1, high);
 
-	return catalogue->reach[middle] = MAX(piece->address + piece->size, MAX(before, after));
+	return catalogue->reach[middle] = MAX(body->address + body->size, MAX(before, after));
 }
 
 void catalogue_seal(struct catalogue *catalogue)
@@ -87,8 +87,8 @@ void catalogue_free(struct catalogue *catalogue)
 	announcements_free(&catalogue->all);
 	nettrace_free(&catalogue->trace);
 	g_free(catalogue->reach);
-	table_free(&catalogue->tenancies);
-	array_free(&catalogue->tenants);
+	table_free(&catalogue->histories);
+	array_free(&catalogue->versions);
 	array_free(&catalogue->scratch);
 }
 
@@ -103,15 +103,15 @@ static void gather(struct catalogue *catalogue, const struct search *search, uin
 {
 	while (low < high) {
 		uint32_t middle = low + (high - low) / 2;
-		const struct announcement *piece = &catalogue->all.code.items[middle];
+		const struct announcement *body = &catalogue->all.code.items[middle];
 
 		if (catalogue->reach[middle] <= search->start)
 			return;
 		gather(catalogue, search, low, middle);
-		if (piece->address >= search->end)
+		if (body->address >= search->end)
 			return;
-		if (piece->address + piece->size > search->start &&
-		    piece->is_reserve == search->reserves)
+		if (body->address + body->size > search->start &&
+		    body->is_reserve == search->reserves)
 			array_push(&catalogue->scratch, middle);
 		low = middle + 1;
 	}
@@ -124,10 +124,10 @@ static uint32_t find_overlaps(struct catalogue *catalogue, struct search search)
 	return catalogue->scratch.count;
 }
 
-static int oldest_first(const void *left, const void *right, void *pieces)
+static int oldest_first(const void *left, const void *right, void *bodies)
 {
-	const struct announcement *a = (struct announcement *)pieces + *(const uint32_t *)left;
-	const struct announcement *b = (struct announcement *)pieces + *(const uint32_t *)right;
+	const struct announcement *a = (struct announcement *)bodies + *(const uint32_t *)left;
+	const struct announcement *b = (struct announcement *)bodies + *(const uint32_t *)right;
 
 	return COMPARE(a->time, b->time) ?: COMPARE(a->order, b->order);
 }
@@ -152,125 +152,126 @@ static bool is_same_code(const struct announcement *a, const struct announcement
 	       (!a->code || !b->code || !memcmp(a->code, b->code, a->size));
 }
 
-static void absorb(struct announcement *piece, const struct announcement *repeat)
+static void absorb(struct announcement *body, const struct announcement *repeat)
 {
 	struct announcement merged =
-		!piece->code && (repeat->code || piece->name_is_utf16) ? *repeat : *piece;
+		!body->code && (repeat->code || body->name_is_utf16) ? *repeat : *body;
 
-	merged.time = piece->time;
-	merged.order = piece->order;
-	merged.method = piece->method && piece->method->il_map.size ? piece->method
-								    : repeat->method ?: piece->method;
-	*piece = merged;
+	merged.time = body->time;
+	merged.order = body->order;
+	merged.method = body->method && body->method->il_map.size ? body->method
+								    : repeat->method ?: body->method;
+	*body = merged;
 }
 
 /* Folds each run of repeats into its first. Returns how many rows remain. */
-static uint32_t fold_repeats(struct announcement *pieces, uint32_t *rows, uint32_t count)
+static uint32_t fold_repeats(struct announcement *bodies, uint32_t *rows, uint32_t count)
 {
 	uint32_t kept = 0;
 
 	for (uint32_t i = 0; i < count; i++)
-		if (kept && is_same_code(&pieces[rows[kept - 1]], &pieces[rows[i]]))
-			absorb(&pieces[rows[kept - 1]], &pieces[rows[i]]);
+		if (kept && is_same_code(&bodies[rows[kept - 1]], &bodies[rows[i]]))
+			absorb(&bodies[rows[kept - 1]], &bodies[rows[i]]);
 		else
 			rows[kept++] = rows[i];
 	return kept;
 }
 
-/* Beside timed entries, a perf map's last one counts only if it came after the jitdump broke off.
- */
-static struct tenancy settle_tenancy(struct catalogue *catalogue, uint64_t address)
+/* Beside timed entries, a perf map's last counts only if it came after the jitdump broke off. */
+static struct history work_out_history(struct catalogue *catalogue, uint64_t address)
 {
-	struct announcement *pieces = catalogue->all.code.items;
+	struct announcement *bodies = catalogue->all.code.items;
 	uint32_t *rows = catalogue->scratch.items, count = catalogue->scratch.count, untimed = 0;
-	struct tenancy tenancy = { address, catalogue->tenants.count };
+	struct history history = { address, catalogue->versions.count };
 
-	qsort_r(rows, count, sizeof(*rows), oldest_first, pieces);
-	while (untimed < count && !pieces[rows[untimed]].time)
+	qsort_r(rows, count, sizeof(*rows), oldest_first, bodies);
+	while (untimed < count && !bodies[rows[untimed]].time)
 		untimed++;
 
 	uint32_t *timed = rows + untimed,
-		 timed_count = fold_repeats(pieces, timed, count - untimed);
+		 timed_count = fold_repeats(bodies, timed, count - untimed);
 
-	untimed = fold_repeats(pieces, rows, untimed);
-	for (uint32_t i = timed_count - MIN(timed_count, MOST_TENANTS - 1); i < timed_count; i++)
-		array_push(&catalogue->tenants, timed[i]);
+	untimed = fold_repeats(bodies, rows, untimed);
+	for (uint32_t i = timed_count - MIN(timed_count, MOST_VERSIONS - 1); i < timed_count; i++)
+		array_push(&catalogue->versions, timed[i]);
 	if (untimed && (!timed_count ||
-			(catalogue->torn_at && !is_same_code(&pieces[rows[untimed - 1]],
-							     &pieces[timed[timed_count - 1]])))) {
-		array_push(&catalogue->tenants, rows[untimed - 1]);
-		tenancy.is_guess = untimed > timed_count + 1;
+			(catalogue->torn_at && !is_same_code(&bodies[rows[untimed - 1]],
+							     &bodies[timed[timed_count - 1]])))) {
+		array_push(&catalogue->versions, rows[untimed - 1]);
+		history.is_guess = untimed > timed_count + 1;
 	}
-	tenancy.count = catalogue->tenants.count - tenancy.first;
-	return tenancy;
+	history.count = catalogue->versions.count - history.first;
+	return history;
 }
 
-struct tenants catalogue_tenants(struct catalogue *catalogue, uint64_t address)
+struct versions catalogue_versions(struct catalogue *catalogue, uint64_t address)
 {
-	uint32_t known = table_find_key(&catalogue->tenancies, &address, sizeof(address));
+	g_assert(catalogue->reach || !catalogue->all.code.count); /* it is sealed */
+
+	uint32_t known = table_find_key(&catalogue->histories, &address, sizeof(address));
 
 	if (known == TABLE_ABSENT) {
 		if (!find_overlaps(catalogue, (struct search){ address, address + 1 }))
 			find_overlaps(catalogue, (struct search){ address, address + 1, true });
 		if (catalogue->scratch.count <= 1)
-			return (struct tenants){ catalogue->scratch.items,
-						 catalogue->scratch.count };
+			return (struct versions){ catalogue->scratch.items,
+						  catalogue->scratch.count };
 
-		struct tenancy settled = settle_tenancy(catalogue, address);
+		struct history settled = work_out_history(catalogue, address);
 
-		known = table_intern_key(&catalogue->tenancies, &settled, sizeof(address));
+		known = table_intern_key(&catalogue->histories, &settled, sizeof(address));
 	}
 
-	const struct tenancy *tenancy = &catalogue->tenancies.items[known];
+	const struct history *history = &catalogue->histories.items[known];
 
-	return (struct tenants){ catalogue->tenants.items + tenancy->first, tenancy->count,
-				 tenancy->is_guess };
+	return (struct versions){ catalogue->versions.items + history->first, history->count,
+				  history->is_guess };
 }
 
-uint32_t catalogue_tenant_at(const struct catalogue *catalogue, struct tenants tenants,
-			     uint64_t time)
+uint32_t catalogue_version_at(const struct catalogue *catalogue, struct versions versions,
+			      uint64_t time)
 {
-	uint32_t low = 0, high = tenants.count - 1;
+	uint32_t low = 0, high = versions.count - 1;
 
 	while (low < high) {
 		uint32_t middle = high - (high - low) / 2;
 
-		if ((catalogue->all.code.items[tenants.rows[middle]].time ?: catalogue->torn_at) <=
+		if ((catalogue->all.code.items[versions.rows[middle]].time ?: catalogue->torn_at) <=
 		    time)
 			low = middle;
 		else
 			high = middle - 1;
 	}
-	return low && time < catalogue->all.code.items[tenants.rows[low]].latest_time
-		       ? TENANT_UNKNOWN
+	return low && time < catalogue->all.code.items[versions.rows[low]].latest_time
+		       ? VERSION_UNKNOWN
 		       : low;
 }
 
-bool catalogue_is_contested(struct catalogue *catalogue, uint32_t row)
+bool catalogue_is_reused(struct catalogue *catalogue, uint32_t row)
 {
-	const struct announcement *pieces = catalogue->all.code.items, *piece = &pieces[row];
+	const struct announcement *bodies = catalogue->all.code.items, *body = &bodies[row];
 
-	if (catalogue_tenants(catalogue, piece->address).count > 1)
+	if (catalogue_versions(catalogue, body->address).count > 1)
 		return true;
-	find_overlaps(catalogue, (struct search){ piece->address, piece->address + piece->size });
+	find_overlaps(catalogue, (struct search){ body->address, body->address + body->size });
 	for_each(other, &catalogue->scratch)
-		if (pieces[*other].address != piece->address || pieces[*other].size != piece->size)
+		if (bodies[*other].address != body->address || bodies[*other].size != body->size)
 			return true;
 	return false;
 }
 
 const uint8_t *catalogue_copied_code(const struct catalogue *catalogue,
-				     const struct announcement *piece)
+				     const struct announcement *body)
 {
 	struct cursor regions = span_cursor(catalogue->memory);
 	struct side_region region;
 
-	while (piece->time <= catalogue->memory_time &&
+	while (body->time <= catalogue->memory_time &&
 	       cursor_copy(&regions, &region, sizeof(region))) {
 		struct cursor bytes = cursor_split(&regions, region.size);
 
-		cursor_seek(&bytes, piece->address - region.address);
-		if (cursor_left(&bytes) >= piece->size)
+		cursor_seek(&bytes, body->address - region.address);
+		if (cursor_left(&bytes) >= body->size)
 			return bytes.at;
 	}
 	return NULL;

@@ -15,12 +15,14 @@ struct catalogue {
 	uint64_t torn_at; /* the last time in a jitdump whose end is missing; else 0 */
 	bool has_unreadable_file;
 
-	TABLE(struct tenancy) tenancies;
-	ARRAY(uint32_t) tenants, scratch;
+	/* Worked out once, since each sample asks, and an address may have had thousands of bodies.
+	 */
+	TABLE(struct history) histories;
+	ARRAY(uint32_t) versions, scratch;
 };
 
-/* The pieces of code that have been at an address, oldest first. Valid until the next call. */
-struct tenants {
+/* The bodies that have been at an address, oldest first. Valid until the next call. */
+struct versions {
 	const uint32_t *rows; /* of all.code */
 	uint32_t count;
 	bool is_guess; /* several were announced with no times, and only the last is listed */
@@ -33,17 +35,19 @@ void catalogue_seal(struct catalogue *catalogue);
 void catalogue_free(struct catalogue *catalogue);
 
 /* What several files, or one file several times, said of the same code is made one here. */
-struct tenants catalogue_tenants(struct catalogue *catalogue, uint64_t address);
+struct versions catalogue_versions(struct catalogue *catalogue, uint64_t address);
 
-/* Which was there at a time: the last one announced by then, or else the first. Unknown if
- * one replaced another at about that time. */
-enum { TENANT_UNKNOWN = UINT16_MAX };
-uint32_t catalogue_tenant_at(const struct catalogue *catalogue, struct tenants tenants,
-			     uint64_t time);
+/*
+ * Which of `versions` was there at a time: the last one announced by then, or else the first.
+ * VERSION_UNKNOWN if one replaced another at about that time.
+ */
+enum { VERSION_UNKNOWN = UINT16_MAX };
+uint32_t catalogue_version_at(const struct catalogue *catalogue, struct versions versions,
+			      uint64_t time);
 
-/* Whether any of a piece's addresses was ever another's. */
-bool catalogue_is_contested(struct catalogue *catalogue, uint32_t row);
+/* Whether any of a body's addresses was ever another's. */
+bool catalogue_is_reused(struct catalogue *catalogue, uint32_t row);
 
-/* The code of a piece that is not contested, from the copy of memory; else NULL. */
+/* The code of a body that shares no address, from the copy of memory; else NULL. */
 const uint8_t *catalogue_copied_code(const struct catalogue *catalogue,
-				     const struct announcement *piece);
+				     const struct announcement *body);

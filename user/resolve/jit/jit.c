@@ -82,10 +82,10 @@ static void open_image(void *context, uint32_t module)
 }
 
 /* A return address is named by the byte before it. */
-static struct tenants location_tenants(struct jit_image *jit, const struct location *location)
+static struct versions location_versions(struct jit_image *jit, const struct location *location)
 {
-	return catalogue_tenants(&jit->catalogue,
-				 location->offset - !!(location->flags & LOCATION_RETURN));
+	return catalogue_versions(&jit->catalogue,
+				  location->offset - !!(location->flags & LOCATION_RETURN));
 }
 
 /* A sample's time is rounded down to this, and code may run as soon as it is announced. */
@@ -108,11 +108,12 @@ static uint32_t location_then(struct splitter *splitter, uint32_t row, uint64_t 
 
 	struct location location = splitter->recording->locations.items[row];
 	struct jit_image *jit = splitter->images[location.module];
-	struct tenants tenants = location_tenants(jit, &location);
-	uint32_t tenant = catalogue_tenant_at(&jit->catalogue, tenants, time);
+	struct versions versions = location_versions(jit, &location);
+	uint32_t version = catalogue_version_at(&jit->catalogue, versions, time);
 
-	splitter->has_unknown |= tenant == TENANT_UNKNOWN;
-	location.version = tenant == TENANT_UNKNOWN ? TENANT_UNKNOWN : tenants.count - 1 - tenant;
+	splitter->has_unknown |= version == VERSION_UNKNOWN;
+	location.version =
+		version == VERSION_UNKNOWN ? VERSION_UNKNOWN : versions.count - 1 - version;
 	return table_intern(&splitter->recording->locations, location);
 }
 
@@ -162,7 +163,7 @@ static bool split_versions(struct recording *recording, struct jit_image *const 
 		const struct location *location = &recording->locations.items[i];
 		struct jit_image *jit = images[location->module];
 
-		needed |= locations[i] = jit && location_tenants(jit, location).count > 1;
+		needed |= locations[i] = jit && location_versions(jit, location).count > 1;
 	}
 	for (uint32_t i = 1; needed && i < recording->calls.count; i++)
 		calls[i] = locations[recording->calls.items[i].location] ||
@@ -205,14 +206,14 @@ static bool assign_modules(struct recording *recording, struct jit_image *const 
 
 	for_each(location, &recording->locations) {
 		struct jit_image *jit = images[location->module];
-		struct tenants tenants =
-			jit ? location_tenants(jit, location) : (struct tenants){ 0 };
+		struct versions versions =
+			jit ? location_versions(jit, location) : (struct versions){ 0 };
 
-		guessed |= tenants.is_guess;
-		if (location->version >= tenants.count)
+		guessed |= versions.is_guess;
+		if (location->version >= versions.count)
 			continue;
 
-		uint32_t row = tenants.rows[tenants.count - 1 - location->version];
+		uint32_t row = versions.rows[versions.count - 1 - location->version];
 		const char *assembly = jit_image_module_path(jit, row);
 
 		if (assembly)

@@ -2,7 +2,7 @@
 
 enum { TAG_SHIFT = 48, MOST_TAGS = 0x7fff };
 
-struct piece {
+struct jit_body {
 	const struct announcement *code;
 	struct jit_name name;
 	const char *symbol;
@@ -17,41 +17,41 @@ static uint64_t untagged(uint64_t address)
 	return address % JIT_ADDRESS_LIMIT;
 }
 
-static struct piece *piece_of(struct jit_image *jit, uint32_t row)
+static struct jit_body *body_of(struct jit_image *jit, uint32_t row)
 {
 	struct pool *strings = &jit->lines.strings;
 
-	if (jit->pieces[row])
-		return jit->pieces[row];
+	if (jit->bodies[row])
+		return jit->bodies[row];
 
-	struct piece *piece = jit->pieces[row] = g_new0(struct piece, 1);
-	const struct announcement *code = piece->code = &jit->catalogue.all.code.items[row];
+	struct jit_body *body = jit->bodies[row] = g_new0(struct jit_body, 1);
+	const struct announcement *code = body->code = &jit->catalogue.all.code.items[row];
 
 	if (!code->name_is_utf16) {
-		piece->symbol = keep_text(strings, code->name.bytes, code->name.size);
-		piece->name = jit_name_parse(strings, piece->symbol ?: "");
+		body->symbol = keep_text(strings, code->name.bytes, code->name.size);
+		body->name = jit_name_parse(strings, body->symbol ?: "");
 	}
 	if (code->method)
-		dotnet_name_method(&jit->lines, code, &piece->name);
-	return piece;
+		dotnet_name_method(&jit->lines, code, &body->name);
+	return body;
 }
 
 /* NULL once the tags have run out. */
-static struct piece *tagged_piece(struct jit_image *jit, uint32_t row)
+static struct jit_body *tagged_body(struct jit_image *jit, uint32_t row)
 {
-	struct piece *piece = piece_of(jit, row);
+	struct jit_body *body = body_of(jit, row);
 
-	if (!piece->has_tag && catalogue_is_contested(&jit->catalogue, row)) {
+	if (!body->has_tag && catalogue_is_reused(&jit->catalogue, row)) {
 		if (jit->tagged.count == MOST_TAGS)
 			return NULL;
 		array_push(&jit->tagged, row);
-		piece->tag = (uint64_t)jit->tagged.count << TAG_SHIFT;
+		body->tag = (uint64_t)jit->tagged.count << TAG_SHIFT;
 	}
-	piece->has_tag = true;
-	return piece;
+	body->has_tag = true;
+	return body;
 }
 
-/* The tag's piece if that reaches so far; else the newest at the address. */
+/* The tag's body if that reaches so far; else the newest at the address. */
 static bool row_at(struct jit_image *jit, uint64_t address, uint32_t *row)
 {
 	uint64_t tag = address >> TAG_SHIFT;
@@ -67,34 +67,34 @@ static bool row_at(struct jit_image *jit, uint64_t address, uint32_t *row)
 			return true;
 	}
 
-	struct tenants tenants = catalogue_tenants(&jit->catalogue, untagged(address));
+	struct versions versions = catalogue_versions(&jit->catalogue, untagged(address));
 
-	if (tenants.count)
-		*row = tenants.rows[tenants.count - 1];
-	return tenants.count;
+	if (versions.count)
+		*row = versions.rows[versions.count - 1];
+	return versions.count;
 }
 
-static struct piece *piece_at(struct image *image, uint64_t address)
+static struct jit_body *body_at(struct image *image, uint64_t address)
 {
 	uint32_t row;
 
 	return row_at((struct jit_image *)image, address, &row)
-		       ? piece_of((struct jit_image *)image, row)
+		       ? body_of((struct jit_image *)image, row)
 		       : NULL;
 }
 
 static bool address_of(struct image *image, const struct location *location, uint64_t *address)
 {
 	struct jit_image *jit = (struct jit_image *)image;
-	struct tenants tenants = catalogue_tenants(&jit->catalogue, location->offset);
-	const struct piece *piece =
-		location->version < tenants.count
-			? tagged_piece(jit, tenants.rows[tenants.count - 1 - location->version])
+	struct versions versions = catalogue_versions(&jit->catalogue, location->offset);
+	const struct jit_body *body =
+		location->version < versions.count
+			? tagged_body(jit, versions.rows[versions.count - 1 - location->version])
 			: NULL;
 
-	if (piece)
-		*address = piece->tag | location->offset;
-	return piece;
+	if (body)
+		*address = body->tag | location->offset;
+	return body;
 }
 
 static bool location_of(struct image *image, uint64_t address, struct location *location)
@@ -105,88 +105,87 @@ static bool location_of(struct image *image, uint64_t address, struct location *
 	if (!row_at(jit, address, &row))
 		return false;
 
-	struct tenants tenants = catalogue_tenants(&jit->catalogue, untagged(address));
+	struct versions versions = catalogue_versions(&jit->catalogue, untagged(address));
 
 	location->offset = untagged(address);
-	for (location->version = 0; location->version < tenants.count; location->version++)
-		if (tenants.rows[tenants.count - 1 - location->version] == row)
+	for (location->version = 0; location->version < versions.count; location->version++)
+		if (versions.rows[versions.count - 1 - location->version] == row)
 			return true;
 	return false;
 }
 
 static bool range_at(struct image *image, uint64_t address, struct code_range *range)
 {
-	const struct piece *piece = piece_at(image, address);
+	const struct jit_body *body = body_at(image, address);
 
-	if (!piece)
+	if (!body)
 		return false;
-	*range = (struct code_range){ .address = address - untagged(address) + piece->code->address,
-				      .size = piece->code->size,
-				      .symbol = piece->name.function
-							? piece->symbol ?: piece->name.function
+	*range = (struct code_range){ .address = address - untagged(address) + body->code->address,
+				      .size = body->code->size,
+				      .symbol = body->name.function
+							? body->symbol ?: body->name.function
 							: NULL,
-				      .tier = piece->name.tier,
+				      .tier = body->name.tier,
 				      .is_entry = true,
-				      .function = piece->name.function,
-				      .declared_file = piece->name.file,
-				      .declared_line = piece->name.line,
-				      .module = piece->module };
+				      .function = body->name.function,
+				      .declared_file = body->name.file,
+				      .declared_line = body->name.line,
+				      .module = body->module };
 	return true;
 }
 
 static const uint8_t *bytes(struct image *image, uint64_t address, uint64_t size)
 {
-	const struct piece *piece = piece_at(image, address);
-	const uint8_t *start = piece && !runtime_namers[piece->name.runtime]->has_no_code
-				       ? piece->code->code
-				       : NULL;
+	const struct jit_body *body = body_at(image, address);
+	const uint8_t *start =
+		body && !runtime_namers[body->name.runtime]->has_no_code ? body->code->code : NULL;
 
-	if (piece && !start && piece->has_tag && !piece->tag)
-		start = catalogue_copied_code(&((struct jit_image *)image)->catalogue, piece->code);
+	if (body && !start && body->has_tag && !body->tag)
+		start = catalogue_copied_code(&((struct jit_image *)image)->catalogue, body->code);
 	if (!start) {
-		image->reasons |= piece ? reason_bit(REASON_NO_JIT_CODE) : 0;
+		image->reasons |= body ? reason_bit(REASON_NO_JIT_CODE) : 0;
 		return NULL;
 	}
 
-	struct cursor code = cursor_over(start, piece->code->size);
+	struct cursor code = cursor_over(start, body->code->size);
 
-	cursor_seek(&code, untagged(address) - piece->code->address);
+	cursor_seek(&code, untagged(address) - body->code->address);
 	return cursor_take(&code, size);
 }
 
-static void read_lines(struct jit_image *jit, struct piece *piece)
+static void read_lines(struct jit_image *jit, struct jit_body *body)
 {
-	const struct runtime_namer *namer = runtime_namers[piece->name.runtime];
+	const struct runtime_namer *namer = runtime_namers[body->name.runtime];
 
-	piece->has_lines = true;
+	body->has_lines = true;
 	if (namer->read_lines)
-		namer->read_lines(&piece->lines, &jit->lines, piece->code, &piece->name);
+		namer->read_lines(&body->lines, &jit->lines, body->code, &body->name);
 	else
-		lines_from_jitdump(&piece->lines, &jit->lines, piece->code);
-	if (!piece->lines.ranges.count)
+		lines_from_jitdump(&body->lines, &jit->lines, body->code);
+	if (!body->lines.ranges.count)
 		jit->image.reasons |= reason_bit(jit->lines.no_lines);
 }
 
 static unsigned positions(struct image *image, uint64_t address,
 			  struct position found[MOST_INLINE_DEPTH], uint64_t *end)
 {
-	struct piece *piece = piece_at(image, address);
+	struct jit_body *body = body_at(image, address);
 
 	*end = address + 1;
-	if (!piece)
+	if (!body)
 		return 0;
-	if (!piece->has_lines)
-		read_lines((struct jit_image *)image, piece);
+	if (!body->has_lines)
+		read_lines((struct jit_image *)image, body);
 
-	uint64_t start = address - untagged(address) + piece->code->address;
+	uint64_t start = address - untagged(address) + body->code->address;
 
-	*end = start + piece->code->size;
+	*end = start + body->code->size;
 
-	unsigned depth = code_lines_find(&piece->lines, start, address, found, end);
+	unsigned depth = code_lines_find(&body->lines, start, address, found, end);
 
-	if (depth || !piece->name.file)
+	if (depth || !body->name.file)
 		return depth;
-	found[0] = (struct position){ .file = piece->name.file };
+	found[0] = (struct position){ .file = body->name.file };
 	return 1;
 }
 
@@ -194,12 +193,12 @@ static void close_image(struct image *image)
 {
 	struct jit_image *jit = (struct jit_image *)image;
 
-	for (uint32_t row = 0; jit->pieces && row < jit->catalogue.all.code.count; row++) {
-		if (jit->pieces[row])
-			code_lines_free(&jit->pieces[row]->lines);
-		g_free(jit->pieces[row]);
+	for (uint32_t row = 0; jit->bodies && row < jit->catalogue.all.code.count; row++) {
+		if (jit->bodies[row])
+			code_lines_free(&jit->bodies[row]->lines);
+		g_free(jit->bodies[row]);
 	}
-	g_free(jit->pieces);
+	g_free(jit->bodies);
 	array_free(&jit->tagged);
 	for_each_runtime(id)
 		if (jit->lines.states[id])
@@ -235,15 +234,15 @@ struct jit_image *jit_image_new(void)
 void jit_image_seal(struct jit_image *jit)
 {
 	catalogue_seal(&jit->catalogue);
-	jit->pieces = g_new0(struct piece *, jit->catalogue.all.code.count);
+	jit->bodies = g_new0(struct jit_body *, jit->catalogue.all.code.count);
 }
 
 const char *jit_image_module_path(struct jit_image *jit, uint32_t row)
 {
-	return piece_of(jit, row)->name.module;
+	return body_of(jit, row)->name.module;
 }
 
 void jit_image_set_module(struct jit_image *jit, uint32_t row, uint32_t module)
 {
-	piece_of(jit, row)->module = module;
+	body_of(jit, row)->module = module;
 }

@@ -12,7 +12,7 @@ struct jit_image {
 	struct image image;
 	struct catalogue catalogue;
 	struct line_context lines;
-	struct piece **pieces; /* for each row of the catalogue that has been asked about */
+	struct jit_body **bodies; /* for each row of the catalogue that has been asked about */
 	ARRAY(uint32_t) tagged; /* the row that has each tag, from 1 */
 };
 

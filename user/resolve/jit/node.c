@@ -25,8 +25,8 @@ struct function_position {
 	struct line_column declared, where;
 };
 
-/* Who has a line and column. What several claimants differ in is NULL. */
-struct claim {
+/* Who has a line and column. What several owners differ in is NULL. */
+struct owner {
 	struct line_column where; /* the key */
 	struct position position;
 	bool is_builtin;
@@ -34,7 +34,7 @@ struct claim {
 
 struct v8_index {
 	TABLE(struct function_position) owned;
-	TABLE(struct claim) claims;
+	TABLE(struct owner) owners;
 	GHashTable *scripts; /* the lines of each file; none if it cannot be read */
 };
 
@@ -160,19 +160,19 @@ static bool is_builtin(const struct jit_name *name)
 }
 
 /* Node's own functions are many and seldom inlined into a program's, so they give way. */
-static void add_claim(struct v8_index *index, const struct jit_name *name, struct line_column where)
+static void add_owner(struct v8_index *index, const struct jit_name *name, struct line_column where)
 {
-	struct claim claim = { where,
+	struct owner owner = { where,
 			       { name->function, name->file, where.line,
 				 .declared_file = name->file, .declared_line = name->line },
 			       is_builtin(name) };
 	struct function_position owned = owned_by(name, where);
-	uint32_t row = table_intern_key(&index->claims, &claim, sizeof(where));
-	struct claim *known = &index->claims.items[row];
+	uint32_t row = table_intern_key(&index->owners, &owner, sizeof(where));
+	struct owner *known = &index->owners.items[row];
 
 	table_intern_key(&index->owned, &owned, sizeof(owned));
-	if (known->is_builtin != claim.is_builtin)
-		*known = known->is_builtin ? claim : *known;
+	if (known->is_builtin != owner.is_builtin)
+		*known = known->is_builtin ? owner : *known;
 	else if (known->position.file != name->file)
 		known->position = (struct position){ 0 };
 	else if (known->position.function != name->function)
@@ -200,7 +200,7 @@ static struct v8_index *index_of(struct line_context *context)
 		if (!name.file || g_strcmp0(name.tier, "baseline"))
 			continue;
 		do
-			add_claim(index, &name, where);
+			add_owner(index, &name, where);
 		while (next_entry(&entries, &offset, &where));
 	}
 	return index;
@@ -211,7 +211,7 @@ static void free_index(void *state)
 	struct v8_index *index = state;
 
 	table_free(&index->owned);
-	table_free(&index->claims);
+	table_free(&index->owners);
 	g_hash_table_unref(index->scripts);
 	g_free(index);
 }
@@ -283,22 +283,22 @@ static uint32_t find_positions(struct v8_index *index, const struct jit_name *na
 			       struct line_column where, const char *hint,
 			       struct position positions[2])
 {
-	uint32_t row = table_find_key(&index->claims, &where, sizeof(where));
-	const struct claim *claim = row == TABLE_ABSENT ? NULL : &index->claims.items[row];
-	const char *claimed = claim ? claim->position.file : NULL;
+	uint32_t row = table_find_key(&index->owners, &where, sizeof(where));
+	const struct owner *owner = row == TABLE_ABSENT ? NULL : &index->owners.items[row];
+	const char *owners_file = owner ? owner->position.file : NULL;
 	bool might_be_own = !hint && where.line >= name->line &&
 			    !owns(index, name, (struct line_column){ name->line, name->column }) &&
 			    fits_script(index, name->file, where);
 
 	positions[0] = (struct position){ .file = hint ?: name->file, .line = where.line };
-	if (owns(index, name, where) || (hint && hint != claimed) ||
-	    (might_be_own && (!claim || claim->is_builtin)))
+	if (owns(index, name, where) || (hint && hint != owners_file) ||
+	    (might_be_own && (!owner || owner->is_builtin)))
 		return fits_script(index, positions[0].file, where) || !hint;
-	if (might_be_own || !claimed)
+	if (might_be_own || !owners_file)
 		return 0;
-	positions[0] = claim->position;
+	positions[0] = owner->position;
 	positions[1] = (struct position){ .file = name->file };
-	return claim->position.function ? 2 : 1;
+	return owner->position.function ? 2 : 1;
 }
 
 static void read_lines(struct code_lines *table, struct line_context *context,
