@@ -37,24 +37,23 @@ static void use_recording(struct recording *recording)
 	};
 	static const struct filter filter;
 	FILE *nowhere = fopen("/dev/null", "w");
-	struct export_request request = { &recording, 1, &filter };
+	g_auto(profile_t) profile = { .filter = &filter };
+	g_auto(metric_table_t) metrics = { 0 };
 	g_auto(groups_t) groups;
 
-	groups_init(&groups, &grouping);
-	if (groups_add(&groups, recording, &filter, NULL)) {
-		groups_sort(&groups);
+	profile_add(&profile, recording);
+	if (groups_init(&groups, &profile, &grouping, NULL)) {
+		struct report report = { .groups = &groups,
+					 .profile = &profile,
+					 .rows = MIN(groups.rows.count, 20),
+					 .nested = true,
+					 .metrics = &metrics };
 
-		g_auto(metric_table_t) metrics = { 0 };
-		struct report report = {
-			&groups, &recording,	     1, &filter, MIN(groups.rows.count, 20),
-			true,	 .metrics = &metrics
-		};
-
-		if (metric_table_build(&metrics, &groups, &recording, 1, &filter, NULL)) {
+		if (metric_table_build(&metrics, &groups, &profile, NULL)) {
 			report_print_text(&report, nowhere);
 			report_print_json(&report, nowhere);
 		}
-		export_callgrind(&request, nowhere, NULL);
+		export_callgrind(&(struct export_request){ .profile = &profile }, nowhere, NULL);
 	}
 	fclose(nowhere);
 }

@@ -307,7 +307,7 @@ static gboolean free_if_rolled_off(void *pid, void *value, void *roll)
 }
 
 /* What an ended runtime said of its code goes with the last of its samples. */
-static void jit_show_rows(struct source *source, const struct roll *roll)
+static void jit_visit_rows(struct source *source, const struct roll *roll)
 {
 	struct jit_source *jit = (void *)source;
 
@@ -356,7 +356,7 @@ struct source *jit_source_open(struct collection *collection, GError **error)
 					       .save = jit_save,
 					       .finish = jit_finish,
 					       .close = jit_close,
-					       .show_rows = jit_show_rows };
+					       .visit_rows = jit_visit_rows };
 
 	/* Even with --no-jit, so that naming does not go looking for files by itself. */
 	collection->recording->has_side_files = true;
