@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "store/facts.h"
 #include "store/storage.h"
 #include "store/writer.h"
 
@@ -31,11 +30,11 @@ int main(int argc, char **argv)
 		return ERROR_USAGE;
 
 	struct storage *original = recording->storage;
-	uint64_t duration = fact_number(recording, "duration"), laps = strtoul(argv[3], NULL, 10);
+	uint64_t duration = recording->info.duration, laps = strtoul(argv[3], NULL, 10);
 
 	g_free(recording->path);
 	writer_begin(recording, open(argv[2], O_RDWR | O_CREAT | O_TRUNC, 0600), argv[2]);
-	fact_set_number(recording, "duration", duration * laps);
+	recording->info.duration = duration * laps;
 	for (uint64_t lap = 0; lap < laps; lap++)
 		storage_scan(original, recording, add_lap,
 			     &(struct lap){ recording, lap * duration }, NULL);

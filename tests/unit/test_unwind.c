@@ -26,6 +26,7 @@
 #include "unwind/cfi.h"
 #include "unwind/frame_scan.h"
 #include "reduce/state.h"
+#include "store/writer.h"
 
 enum { STEPS_A_RUN = 25, STACK_BYTES = 256 << 10 };
 
@@ -191,8 +192,8 @@ static void check_point(struct subject *subject)
 
 		if (i) {
 			const struct call call = recording->calls.items[row];
-			uint32_t wanted = reducer_locate(subject->reducer, task->program,
-							 frame->offset, frame->flags);
+			uint32_t wanted = locate_code(&subject->reducer->locator, task->program,
+						      frame->offset, frame->flags);
 
 			if (is_marker(recording, call.location))
 				return;

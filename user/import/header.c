@@ -1,6 +1,5 @@
 /* The parts of a perf.data that describe its events, its files and its machine. */
 #include "import/import.h"
-#include "store/facts.h"
 
 enum {
 	FEATURE_BUILD_ID = 2,
@@ -25,7 +24,7 @@ bool perf_import_event(struct perf_import *import, struct cursor attributes, str
 		    MIN(cursor_left(&attributes), sizeof(event.stream.attr)));
 	array_push(&import->events, event);
 	if (!event.stream.attr.use_clockid || event.stream.attr.clockid != CLOCK_MONOTONIC)
-		fact_set_number(import->recording, "other_clock", 1);
+		import->recording->info.other_clock = true;
 	while (cursor_left(&ids))
 		g_hash_table_insert(import->events_by_id, GSIZE_TO_POINTER(cursor_u64(&ids)),
 				    GUINT_TO_POINTER(import->events.count));
@@ -116,7 +115,7 @@ static void read_command(struct perf_import *import, struct cursor bytes)
 			g_string_append(g_string_append(command, command->len ? " " : ""), word);
 		}
 	}
-	fact_set_text(import->recording, "command", command->str);
+	import->recording->info.command = run_info_text(&import->recording->info, command->str);
 }
 
 static void read_architecture(struct perf_import *import, const char *name)
@@ -129,18 +128,20 @@ static void read_architecture(struct perf_import *import, const char *name)
 
 void perf_import_feature(struct perf_import *import, uint64_t feature, struct cursor bytes)
 {
+	struct run_info *info = &import->recording->info;
+
 	if (feature == FEATURE_BUILD_ID)
 		read_build_ids(import, bytes);
 	else if (feature == FEATURE_HOST)
-		fact_set_text(import->recording, "host", counted_string(&bytes));
+		info->host = run_info_text(info, counted_string(&bytes));
 	else if (feature == FEATURE_RELEASE)
-		fact_set_text(import->recording, "kernel", counted_string(&bytes));
+		info->kernel = run_info_text(info, counted_string(&bytes));
 	else if (feature == FEATURE_ARCHITECTURE)
 		read_architecture(import, counted_string(&bytes));
 	else if (feature == FEATURE_DIRECTORY)
 		import->is_directory = true;
 	else if (feature == FEATURE_CPU)
-		fact_set_text(import->recording, "cpu", counted_string(&bytes));
+		info->cpu = run_info_text(info, counted_string(&bytes));
 	else if (feature == FEATURE_COMMAND)
 		read_command(import, bytes);
 	else if (feature == FEATURE_EVENTS)

@@ -5,6 +5,7 @@
 
 #include "collect/perf/decode.h"
 #include "reduce/reducer.h"
+#include "store/writer.h"
 
 struct imported_event {
 	struct perf_stream stream;
@@ -44,11 +45,12 @@ struct perf_losses {
 struct perf_import {
 	struct recording *recording;
 	struct reducer *reducer;
+	const struct search_paths *search;
 	ARRAY(struct imported_event) events;
 	GHashTable *events_by_id; /* 1 + the position */
 	GHashTable *build_ids; /* GBytes, by path */
 	uint64_t began, ended; /* the file's wall-clock times of creation and last write */
-	bool same_boot, without_stacks, is_directory, kernel_is_32_bit;
+	bool same_boot, is_directory, kernel_is_32_bit;
 	bool has_tracer, has_trace; /* an event such as Intel PT, and what it wrote */
 	const char *other_architecture; /* NULL for x86 */
 
@@ -66,25 +68,25 @@ static inline uint64_t widen_kernel_address(uint64_t address)
 	return address && address <= UINT32_MAX ? address | ~(uint64_t)UINT32_MAX : address;
 }
 
-/* perf_header.c: what the file says of itself. */
+/* header.c: what the file says of itself. */
 bool perf_import_event(struct perf_import *import, struct cursor attributes, struct cursor ids);
 void perf_import_feature(struct perf_import *import, uint64_t feature, struct cursor bytes);
 void perf_import_build_id(struct perf_import *import, uint16_t misc, struct cursor body);
 void perf_import_event_update(struct perf_import *import, struct cursor body);
 struct imported_event *perf_import_find(struct perf_import *import, uint64_t id);
 
-/* perf_records.c: reads all the parts, in time order. Damage leaves the recording incomplete. */
+/* records.c: reads all the parts, in time order. Damage leaves the recording incomplete. */
 void perf_import_records(struct perf_import *import);
 
-/* perf_samples.c: prepares for an event's first sample; hands on the one that was just decoded. */
+/* samples.c: prepares for an event's first sample; hands on the one that was just decoded. */
 void perf_import_begin_event(struct perf_import *import, struct imported_event *event);
 void perf_import_sample(struct perf_import *import, const struct imported_event *event,
 			uint16_t misc);
 
-/* perf_maps.c: puts a RECORD_MAP into our terms and hands it on. */
+/* maps.c: puts a RECORD_MAP into our terms and hands it on. */
 void perf_import_map(struct perf_import *import, struct record record);
 
-/* perf_losses.c: takes any record that is not for the reducer; then writes the facts and notes. */
+/* losses.c: takes any record that is not for the reducer; then writes the facts and notes. */
 void perf_losses_add(struct perf_losses *losses, struct perf_event_header header,
 		     struct cursor *body, uint64_t time);
 void perf_losses_account(const struct perf_losses *losses, struct recording *recording);

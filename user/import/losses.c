@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "collect/source.h"
 #include "import/import.h"
-#include "store/facts.h"
 
 enum { MISC_FILTERED = 1 << 15 };
 
@@ -33,11 +32,9 @@ void perf_losses_add(struct perf_losses *losses, struct perf_event_header header
 
 void perf_losses_account(const struct perf_losses *losses, struct recording *recording)
 {
-	fact_set_number(recording, "lost",
-			MAX(losses->announced, losses->summed) + losses->discarded);
-	fact_set_text(recording, "lost_remedy",
-		      "Record with a larger `perf record -m`, or at a lower rate.");
-	fact_set_number(recording, "throttled", losses->throttlings);
+	recording->info.lost = MAX(losses->announced, losses->summed) + losses->discarded;
+	recording->info.lost_remedy = "Record with a larger `perf record -m`, or at a lower rate.";
+	recording->info.throttled = losses->throttlings;
 	note_discarded(recording, losses->discarded);
 	if (losses->filtered)
 		note_add(recording, "filtered",

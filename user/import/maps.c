@@ -3,10 +3,9 @@
 #include <sys/utsname.h>
 
 #include "base/clock.h"
-#include "collect/kernel_map.h"
+#include "collect/procfs.h"
 #include "elf/file.h"
 #include "import/import.h"
-#include "store/facts.h"
 #include "system/file.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
@@ -34,13 +33,13 @@ static void import_kernel(struct perf_import *import, struct record *record)
 	find_build_id(import, KERNEL_NAME, &record->map);
 	import->same_boot =
 		kernel_map_find_text(&own) && own.map.start - own.map.offset == text &&
-		!strcmp(fact_text(import->recording, "host"), system.nodename) &&
-		!strcmp(fact_text(import->recording, "kernel"), system.release) &&
+		!strcmp(import->recording->info.host, system.nodename) &&
+		!strcmp(import->recording->info.kernel, system.release) &&
 		!memcmp(own.map.build_id, record->map.build_id, record->map.build_id_size);
 	if (import->same_boot) {
 		g_autofree char *boot_id = file_text("/proc/sys/kernel/random/boot_id");
 
-		fact_set_text(import->recording, "boot_id", boot_id);
+		import->recording->info.boot_id = run_info_text(&import->recording->info, boot_id);
 		*record = own;
 	} else {
 		kernel_map_place_text(record, text);

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "collect/describe.h"
+#include "collect/plan.h"
 #include "import/import.h"
-#include "reduce/jitdumps.h"
-#include "store/facts.h"
+#include "machine/jit_files.h"
+#include "reduce/tasks.h"
 #include "store/writer.h"
 #include "system/file.h"
 
@@ -197,8 +197,8 @@ static bool import_file(struct perf_import *import, GError **error)
 	recording->complete = true;
 	perf_import_records(import);
 	perf_losses_account(&import->losses, recording);
-	fact_set_number(recording, "origin", import->first_time);
-	fact_set_number(recording, "duration", import->last_time - import->first_time);
+	recording->info.origin = import->first_time;
+	recording->info.duration = import->last_time - import->first_time;
 	return check_architecture(import, error) && account_for_trace(import, error);
 }
 
@@ -253,11 +253,21 @@ static void import_free(struct perf_import *import)
 	reducer_free(import->reducer);
 }
 
-static enum kept_detail detail_for(unsigned how)
+/* Gives the unwinder the jitdumps that are still to be found. */
+static void find_jitdump(void *context, const struct record *record, struct program *program)
 {
-	return how & IMPORT_TIMED	 ? KEEP_SAMPLES
-	       : how & IMPORT_NO_THREADS ? KEEP_TOTALS_OF_ALL_THREADS
-					 : KEEP_TOTALS;
+	const struct perf_import *import = context;
+	const struct run_info *run = &import->recording->info;
+	uint32_t pid;
+
+	if (record->type != RECORD_MAP || !record->name || !is_jitdump_path(record->name, &pid) ||
+	    pid != record->pid)
+		return;
+
+	AUTO_CLOSE int fd = jit_file_open(run, import->search, record->name);
+
+	if (fd >= 0)
+		program->jit_frames = jit_frames_open(fd, !run->other_clock, program->jit_frames);
 }
 
 struct recording *perf_data_read(const char *path, unsigned how, const struct search_paths *search,
@@ -272,17 +282,20 @@ struct recording *perf_data_read(const char *path, unsigned how, const struct se
 		.events_by_id = g_hash_table_new(NULL, NULL),
 		.build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
 						   (GDestroyNotify)g_bytes_unref),
-		.without_stacks = how & IMPORT_NO_STACKS,
+		.search = search,
 	};
 	AUTO_CLOSE int fd = open_seekable(header);
 	bool read = add_part(&import, header, fd, error);
 
 	recording->search = search;
 	recording->info.imported = true;
-	reducer_observe(import.reducer, jit_observe_recorded, recording);
+	reducer_search(import.reducer, search);
+	reducer_observe(import.reducer, find_jitdump, &import);
 	read_times(&import, fd);
-	fact_set_text(recording, "source", "perf");
-	read = read && writer_begin_in_memory(recording, path, detail_for(how), error) &&
+	recording->info.source = RUN_PERF;
+	read = read &&
+	       writer_begin_in_memory(recording, path,
+				      how & IMPORT_TIMED ? KEEP_SAMPLES : KEEP_TOTALS, error) &&
 	       import_file(&import, error);
 
 	g_autofree int *files = reducer_module_files(import.reducer);

@@ -1,5 +1,4 @@
-/* Reads a perf.data, in file, pipe or directory form, compressed or not, into a recording in
- * memory. */
+/* Reads a perf.data (a file, pipe or directory, compressed or not) into a recording in memory. */
 #pragma once
 
 #include "elf/search.h"
@@ -12,8 +11,8 @@ bool perf_data_detect(const char *path);
 typedef bool perf_data_namer(void *context, struct recording *recording, const int *module_files,
 			     GError **error);
 
-/* Times cost memory, and unwinding and telling threads apart cost time. */
-enum { IMPORT_TIMED = 1 << 0, IMPORT_NO_STACKS = 1 << 1, IMPORT_NO_THREADS = 1 << 2 };
+/* Keep each sample with its time, which costs memory. */
+enum { IMPORT_TIMED = 1 << 0 };
 
 /* `how` has IMPORT_ bits. A damaged file gives its whole records, with a note. */
 struct recording *perf_data_read(const char *path, unsigned how, const struct search_paths *search,

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "import/import.h"
-#include "store/facts.h"
 #include "system/progress.h"
 
 enum { WINDOW = 4 << 20, EXPANSION_STEP = 256 << 10, TURN = 256 << 10, ZSTD_BLOCK_HEADER = 3 };
@@ -24,8 +23,7 @@ enum {
 	NO_SUCH_TYPE = 256,
 };
 
-/* perf writes one CPU's records after another's, so the first in the file need not be the earliest.
- */
+/* perf writes one CPU's records after another's, so the first need not be the earliest. */
 static void note_time(struct perf_import *import, uint64_t time)
 {
 	if (time && (!import->first_time ||

@@ -4,9 +4,7 @@
 #include "base/clock.h"
 #include "events/event.h"
 #include "import/import.h"
-#include "machine/running_kernel.h"
-#include "reduce/space.h"
-#include "store/facts.h"
+#include "store/stack_mode.h"
 
 static struct event event_of(const struct imported_event *imported)
 {
@@ -41,7 +39,7 @@ static char *name_of(const struct perf_import *import, const struct imported_eve
 			   NULL);
 }
 
-/* Two events of one name are two measures, or their total would double. */
+/* Two events of one name are two event types, or their total would double. */
 static uint32_t distinct_name(struct perf_import *import, struct imported_event *event)
 {
 	g_autofree char *name = name_of(import, event);
@@ -81,12 +79,11 @@ static void add_event_type(struct perf_import *import, struct imported_event *ev
 					 .cause = cause_of(import, event) };
 
 	if (!is_timer(event) || recording->event_types.count == 1)
-		fact_set_text(recording, "source", is_timer(event) ? "timer" : "perf");
+		recording->info.source = is_timer(event) ? RUN_TIMER : RUN_PERF;
 	event->stream.event_type = table_intern(&recording->event_types, event_type);
 }
 
-/* Reports rank by the first event type, which must be the first event given, whichever fired first.
- */
+/* Reports rank by the first event type: the first event given, whichever fired first. */
 static void add_event_types(struct perf_import *import)
 {
 	for_each(event, &import->events) {
@@ -106,17 +103,17 @@ static void note_fields(struct recording *recording, struct imported_event *even
 	uint64_t type = attr->sample_type;
 
 	if (type & PERF_SAMPLE_CALLCHAIN)
-		fact_set_text(recording, "stacks", type & PERF_SAMPLE_STACK_USER ? "dwarf" : "fp");
+		recording->info.stacks = type & PERF_SAMPLE_STACK_USER ? STACKS_DWARF : STACKS_FP;
 	if (!(type & PERF_SAMPLE_CPU))
-		fact_set_number(recording, "no_cpu", 1);
+		recording->info.no_cpu = true;
 	if (!(type & PERF_SAMPLE_TIME)) {
-		fact_set_number(recording, "no_time", 1);
+		recording->info.no_time = true;
 		note_add(
 			recording, "fields",
 			"The samples have no times, so some may be matched with the wrong mappings. Record with `perf record -T`.");
 	}
 	if (!(type & PERF_SAMPLE_TID)) {
-		fact_set_number(recording, "no_tid", 1);
+		recording->info.no_tid = true;
 		note_add(
 			recording, "fields",
 			"The samples do not say which process ran, so user code has no names. Record with PERF_SAMPLE_TID.");
@@ -146,17 +143,6 @@ void perf_import_begin_event(struct perf_import *import, struct imported_event *
 	if (!(event->stream.attr.sample_type & PERF_SAMPLE_TID))
 		reducer_add(import->reducer,
 			    &(struct record){ .type = RECORD_RENAME, .name = "[unknown]" });
-}
-
-/* The top of the stack stays, for skid correction. */
-static void drop_stack(struct sample_record *sample)
-{
-	if (sample->flags & SAMPLE_BRANCHES_ARE_CALLS)
-		sample->branch_count = 0;
-	sample->flags &= ~(SAMPLE_STACK_WANTED | SAMPLE_BRANCHES_ARE_CALLS);
-	sample->chain = NULL;
-	sample->kernel_depth = sample->user_depth = 0;
-	sample->stack_size = MIN(sample->stack_size, sizeof(uint64_t));
 }
 
 static void widen_kernel_addresses(struct perf_decoded *decoded)
@@ -212,15 +198,10 @@ void perf_import_sample(struct perf_import *import, const struct imported_event 
 			uint16_t misc)
 {
 	const struct perf_event_attr *attr = &event->stream.attr;
-	struct sample_record *sample = &import->decoded.record.sample;
 
 	if (import->kernel_is_32_bit &&
 	    (misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL)
 		widen_kernel_addresses(&import->decoded);
-	if (import->same_boot && is_kernel_address(sample->ip))
-		running_kernel_read_ahead();
-	if (import->without_stacks)
-		drop_stack(sample);
 	if (attr->sample_type & PERF_SAMPLE_READ && attr->read_format & PERF_FORMAT_ID)
 		add_counts(import, attr->read_format, import->decoded.counts);
 	else

@@ -11,14 +11,28 @@
 
 enum { PAGE = 4096, PROBES = 16, MOST_TRIES = 3, CHECKED_PAGES = 4096 };
 
-/* A relocation, a breakpoint or a jump changes no more bytes in a row, and leaves the names true.
- */
+/* A relocation, a breakpoint or a jump changes no more bytes in a row, and leaves names true. */
 enum { LONGEST_PATCH = 8 };
 
 struct checked_page {
 	uint64_t address, announced, time;
 	uint32_t pid;
 };
+
+struct changed_code {
+	struct recording *recording;
+	struct module_set *modules;
+	struct checked_page checked_pages[CHECKED_PAGES];
+};
+
+struct changed_code *changed_code_new(struct recording *recording, struct module_set *modules)
+{
+	struct changed_code *checker = g_new0(struct changed_code, 1);
+
+	checker->recording = recording;
+	checker->modules = modules;
+	return checker;
+}
 
 /* Up to a page of a process, beside what a file has for it. */
 struct comparison {
@@ -128,10 +142,10 @@ static struct mapping place_code(struct space *space, const struct mapping *cove
 				 .executable = true };
 }
 
-static void try_adopting(struct reducer *reducer, struct space *space, uint32_t pid,
+static void try_adopting(struct changed_code *checker, struct space *space, uint32_t pid,
 			 struct mapping cover)
 {
-	int fd = module_set_file(reducer->modules, cover.beneath);
+	int fd = module_set_file(checker->modules, cover.beneath);
 	g_autoptr(elf_file_t) file = elf_file_from_fd(fd, "", NULL);
 
 	if (!file)
@@ -147,21 +161,20 @@ static void try_adopting(struct reducer *reducer, struct space *space, uint32_t 
 }
 
 /* Lays anonymous memory over one mapping, and remembers the file that was there. */
-static void cover_one(struct reducer *reducer, struct space *space, uint32_t pid,
+static void cover_one(struct changed_code *checker, struct space *space, uint32_t pid,
 		      struct mapping cover, struct mapping *old)
 {
-	if (old->unopened)
-		module_set_open(reducer->modules, old, pid);
+	module_set_open(checker->modules, old, pid);
 	cover.offset = cover.start = MAX(cover.start, old->start);
 	cover.end = MIN(cover.end, old->end);
 	cover.beneath = old->jit ? old->beneath : old->module;
 	cover.beneath_shift = old->jit ? old->beneath_shift : old->offset - old->start;
 	space_map(space, &cover);
 	if (cover.executable)
-		try_adopting(reducer, space, pid, cover);
+		try_adopting(checker, space, pid, cover);
 }
 
-static void cover(struct reducer *reducer, struct space *space, uint32_t pid,
+static void cover(struct changed_code *checker, struct space *space, uint32_t pid,
 		  const struct mapping *anonymous)
 {
 	ARRAY(struct mapping) covered = { 0 };
@@ -172,33 +185,32 @@ static void cover(struct reducer *reducer, struct space *space, uint32_t pid,
 			array_push(&covered, *old);
 	space_map(space, anonymous);
 	for_each(old, &covered)
-		cover_one(reducer, space, pid, *anonymous, old);
+		cover_one(checker, space, pid, *anonymous, old);
 	array_free(&covered);
 }
 
-void changed_code_map(struct reducer *reducer, struct space *space, const struct record *record,
-		      struct mapping mapping)
+void changed_code_map(struct changed_code *checker, struct space *space,
+		      const struct record *record, struct mapping mapping)
 {
 	const struct mapping *old = space_find(space, mapping.start);
 	bool is_live =
-		record->pid != KERNEL_PID && !mapping.area && module_set_is_live(reducer->modules);
+		record->pid != KERNEL_PID && !mapping.area && module_set_is_live(checker->modules);
 
-	/* Code to move must be made somewhere, and a patch takes an mprotect, which is announced.
+	/* Code to move must be made somewhere, and a patch takes an mprotect: both are announced.
 	 */
 	space->watched |= is_live && mapping.executable &&
 			  (mapping.jit || (old && old->executable && mapping.module &&
 					   old->module == mapping.module));
 	mapping.announced = record->time;
 	if (is_live && mapping.jit)
-		cover(reducer, space, record->pid, &mapping);
+		cover(checker, space, record->pid, &mapping);
 	else
 		space_map(space, &mapping);
 }
 
 enum backing { BACKED_BY_OTHER, BACKED_BY_NOTHING, BACKED_BY_FILE };
 
-/* Memory is read after the sample. By then the library may have been unloaded, which is no change.
- */
+/* Memory is read after the sample. A library that was unloaded by then is no change. */
 static enum backing backing_now(uint32_t pid, const struct mapping *mapping, uint64_t inode,
 				uint64_t address)
 {
@@ -220,11 +232,11 @@ static enum backing backing_now(uint32_t pid, const struct mapping *mapping, uin
 	return BACKED_BY_OTHER;
 }
 
-static void check_page(struct reducer *reducer, struct program *program, struct mapping file,
+static void check_page(struct changed_code *checker, struct program *program, struct mapping file,
 		       uint64_t page)
 {
 	uint64_t start = MAX(page, file.start), size = MIN(page + PAGE, file.end) - start;
-	int fd = module_set_file(reducer->modules, file.module);
+	int fd = module_set_file(checker->modules, file.module);
 	struct comparison both;
 
 	if (fd < 0 ||
@@ -233,7 +245,7 @@ static void check_page(struct reducer *reducer, struct program *program, struct 
 		return;
 
 	enum backing backing = backing_now(
-		program->pid, &file, reducer->recording->modules.items[file.module].inode, start);
+		program->pid, &file, checker->recording->modules.items[file.module].inode, start);
 
 	if (backing == BACKED_BY_NOTHING)
 		disown(&program->space, &file, start, start + size);
@@ -242,14 +254,11 @@ static void check_page(struct reducer *reducer, struct program *program, struct 
 }
 
 /* False if the page has been read since the sample was taken. */
-static bool is_due(struct reducer *reducer, const struct record *sample,
+static bool is_due(struct changed_code *checker, const struct record *sample,
 		   const struct mapping *mapping, uint64_t page)
 {
-	if (!reducer->checked_pages)
-		reducer->checked_pages = g_new0(struct checked_page, CHECKED_PAGES);
-
 	struct checked_page *slot =
-		&reducer->checked_pages[(page / PAGE + sample->pid * 61) % CHECKED_PAGES];
+		&checker->checked_pages[(page / PAGE + sample->pid * 61) % CHECKED_PAGES];
 
 	if (slot->address == page && slot->pid == sample->pid &&
 	    slot->announced == mapping->announced && slot->time > sample->time)
@@ -261,7 +270,7 @@ static bool is_due(struct reducer *reducer, const struct record *sample,
 	return true;
 }
 
-void changed_code_check(struct reducer *reducer, struct program *program,
+void changed_code_check(struct changed_code *checker, struct program *program,
 			const struct record *sample)
 {
 	uint64_t page = sample->sample.ip & -(uint64_t)PAGE;
@@ -271,10 +280,19 @@ void changed_code_check(struct reducer *reducer, struct program *program,
 		return;
 	/* A loader may not have copied the code yet when its mapping was announced. */
 	if (mapping->beneath && mapping->tries < MOST_TRIES &&
-	    is_due(reducer, sample, mapping, page)) {
+	    is_due(checker, sample, mapping, page)) {
 		mapping->tries++;
-		try_adopting(reducer, &program->space, program->pid, *mapping);
-	} else if (!mapping->jit && is_due(reducer, sample, mapping, page)) {
-		check_page(reducer, program, *mapping, page);
+		try_adopting(checker, &program->space, program->pid, *mapping);
+	} else if (!mapping->jit && is_due(checker, sample, mapping, page)) {
+		check_page(checker, program, *mapping, page);
 	}
+
+	/* Skid correction follows the file's calls, and must not blame the code that was here. */
+	mapping = space_find(&program->space, sample->sample.ip);
+	if (mapping && mapping->beneath)
+		(void)table_intern(
+			&checker->recording->replaced_code,
+			(struct replaced_code){ .start = mapping->start + mapping->beneath_shift,
+						.end = mapping->end + mapping->beneath_shift,
+						.module = mapping->beneath });
 }

@@ -5,12 +5,19 @@
  */
 #pragma once
 
-#include "reduce/state.h"
+#include "reduce/modules.h"
+#include "reduce/tasks.h"
+
+/* Free it with g_free. */
+struct changed_code *changed_code_new(struct recording *recording, struct module_set *modules);
 
 /* space_map, but a file keeps what anonymous memory over it still has of its code. */
-void changed_code_map(struct reducer *reducer, struct space *space, const struct record *record,
-		      struct mapping mapping);
+void changed_code_map(struct changed_code *checker, struct space *space,
+		      const struct record *record, struct mapping mapping);
 
-/* Corrects the mappings around a sample's address. Only needed if the space is `watched`. */
-void changed_code_check(struct reducer *reducer, struct program *program,
+/*
+ * Corrects the mappings around a sample's address, and adds to the recording's `replaced_code`.
+ * Only needed if the space is `watched`.
+ */
+void changed_code_check(struct changed_code *checker, struct program *program,
 			const struct record *sample);

@@ -4,13 +4,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "elf/copies.h"
 #include "elf/file.h"
 #include "machine/fingerprint.h"
 #include "reduce/mapped_file.h"
 #include "reduce/maps_text.h"
 #include "reduce/moved_file.h"
-#include "store/facts.h"
 #include "store/roll.h"
+#include "store/writer.h"
 #include "system/file.h"
 
 enum { SPARE_DESCRIPTORS = 256 };
@@ -36,6 +37,7 @@ struct module_set {
 	struct recording *recording;
 	bool live;
 	uint64_t origin, wall_clock_ahead;
+	const struct search_paths *search; /* NULL if live */
 	TABLE(struct sighting) sightings;
 	ARRAY(int) files_plus_one;
 	struct unopened *unopened;
@@ -60,6 +62,11 @@ void module_set_use_clock(struct module_set *set, uint64_t origin, uint64_t wall
 	set->wall_clock_ahead = wall_clock - origin;
 }
 
+void module_set_use_search(struct module_set *set, const struct search_paths *search)
+{
+	set->search = search;
+}
+
 void module_set_free(struct module_set *set)
 {
 	g_clear_pointer(&set->closer, g_thread_join);
@@ -80,6 +87,28 @@ void module_set_free(struct module_set *set)
 int module_set_file(const struct module_set *set, uint32_t module)
 {
 	return module < set->files_plus_one.count ? set->files_plus_one.items[module] - 1 : -1;
+}
+
+static struct elf_file *keep_if_same(struct elf_file *file, const char *build_id)
+{
+	/* Older perf pads a short build id with zeros. */
+	if (file && *build_id && !(*file->build_id && g_str_has_prefix(build_id, file->build_id))) {
+		elf_file_close(file);
+		return NULL;
+	}
+	return file;
+}
+
+struct elf_file *module_set_open_vdso(const struct module_set *set, const char *path,
+				      const char *build_id)
+{
+	struct elf_file *file = keep_if_same(elf_file_vdso(), build_id);
+	g_autoptr(GPtrArray) copies =
+		!file && set->search ? copies_by_id(set->search, path, build_id, true) : NULL;
+
+	for (unsigned i = 0; !file && copies && i < copies->len; i++)
+		file = keep_if_same(elf_file_open(copies->pdata[i], NULL), build_id);
+	return file;
 }
 
 bool module_set_is_live(const struct module_set *set)
@@ -162,7 +191,8 @@ static uint32_t file_module(struct module_set *set, struct module module, uint32
 		int fd = mapped_file_open(set->live ? pid : 0, path, map, mapped_at);
 
 		sighting->module = add_file(
-			set, module, fd >= 0 ? fd : moved_file_open(set->recording, path, map));
+			set, module,
+			fd >= 0 ? fd : moved_file_open(set->recording, set->search, path, map));
 	}
 	return sighting->module;
 }
@@ -227,6 +257,8 @@ void module_set_open(struct module_set *set, struct mapping *mapping, uint32_t p
 {
 	const struct unopened *unopened = g_steal_pointer(&mapping->unopened);
 
+	if (!unopened)
+		return;
 	mapping->module = module_of(set, pid, unopened->name, &unopened->map, unopened->time);
 	if (!mapping->module)
 		become_jit(mapping);
@@ -265,7 +297,7 @@ static void close_meanwhile(struct module_set *set, GArray *files)
 		close_all(files);
 }
 
-void module_set_show_rows(struct module_set *set, const struct roll *roll)
+void module_set_visit_rows(struct module_set *set, const struct roll *roll)
 {
 	roll_keep(roll, CHUNK_STRINGS, &set->vdso_build_id);
 	if (!roll_is_done(roll))

@@ -6,15 +6,17 @@
 #include "store/recording.h"
 
 struct module_set;
+struct search_paths;
 
 struct module_set *module_set_new(struct recording *recording, uint64_t origin, bool live);
 /* Says what the wall clock read at `origin`, for records from another time. */
 void module_set_use_clock(struct module_set *set, uint64_t origin, uint64_t wall_clock);
+void module_set_use_search(struct module_set *set, const struct search_paths *search);
 void module_set_free(struct module_set *set);
 
 /* The mapping of a RECORD_MAP. If it may `wait`, that is left `unopened`, at almost no cost. */
 struct mapping module_set_map(struct module_set *set, const struct record *record, bool wait);
-/* Finishes a mapping that is `unopened`, as seen from the process `pid`. */
+/* Finishes a mapping if it is `unopened`, as seen from the process `pid`. */
 void module_set_open(struct module_set *set, struct mapping *mapping, uint32_t pid);
 
 /* Whether the processes are running now, on this machine. */
@@ -23,6 +25,10 @@ bool module_set_is_live(const struct module_set *set);
 /* The module's descriptor, or -1. */
 int module_set_file(const struct module_set *set, uint32_t module);
 
-/* Its part of reducer_show_rows. It closes the files of the modules that have gone. */
+/* Our own vdso or a copy, whichever has that build id; or NULL. The caller closes it. */
+struct elf_file *module_set_open_vdso(const struct module_set *set, const char *path,
+				      const char *build_id);
+
+/* Its part of a roll. It closes the files of the modules that have gone. */
 struct roll;
-void module_set_show_rows(struct module_set *set, const struct roll *roll);
+void module_set_visit_rows(struct module_set *set, const struct roll *roll);

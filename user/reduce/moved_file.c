@@ -4,7 +4,7 @@
 
 #include "elf/copies.h"
 #include "elf/file.h"
-#include "store/facts.h"
+#include "store/writer.h"
 #include "system/file.h"
 
 enum { PAGE = 4096 };
@@ -33,7 +33,7 @@ static bool is_successor(const struct recording *recording, int fd, const char *
 {
 	struct stat copy, in_place;
 
-	return !strcmp(fact_text(recording, "host"), g_get_host_name()) && !fstat(fd, &copy) &&
+	return !strcmp(recording->info.host, g_get_host_name()) && !fstat(fd, &copy) &&
 	       !stat(path, &in_place) && copy.st_dev == in_place.st_dev &&
 	       copy.st_ino == in_place.st_ino;
 }
@@ -49,15 +49,15 @@ static bool is_copy(const struct recording *recording, int fd, const char *path,
 	       !is_successor(recording, fd, path);
 }
 
-int moved_file_open(struct recording *recording, const char *path, const struct map_record *map)
+int moved_file_open(struct recording *recording, const struct search_paths *search,
+		    const char *path, const struct map_record *map)
 {
-	if (!recording->search)
+	if (!search)
 		return -1;
 
 	g_autofree char *build_id = build_id_text(map->build_id, map->build_id_size);
-	g_autoptr(GPtrArray) copies =
-		*build_id ? copies_by_id(recording->search, path, build_id, false)
-			  : copies_by_name(recording->search, path);
+	g_autoptr(GPtrArray) copies = *build_id ? copies_by_id(search, path, build_id, false)
+						: copies_by_name(search, path);
 
 	/* The file in place has been refused if perf had to cut its id. */
 	if (*build_id)

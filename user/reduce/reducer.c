@@ -1,5 +1,7 @@
-#include "reduce/changed_code.h"
-#include "store/facts.h"
+#include "reduce/reducer.h"
+
+#include "reduce/state.h"
+#include "store/roll.h"
 #include "store/writer.h"
 #include "system/cpus.h"
 
@@ -12,7 +14,11 @@ struct reducer *reducer_new(struct recording *recording, uint64_t origin, bool l
 	*reducer = (struct reducer){ recording, origin,
 				     .modules = module_set_new(recording, origin, live) };
 	tasks_init(&reducer->tasks, recording);
-	reducer->stacks = stack_store_new(reducer, live);
+	reducer->locator = (struct locator){ .recording = recording,
+					     .tasks = &reducer->tasks,
+					     .modules = reducer->modules };
+	reducer->stacks = stack_store_new(&reducer->locator, live);
+	reducer->changed_code = changed_code_new(recording, reducer->modules);
 	return reducer;
 }
 
@@ -24,12 +30,8 @@ void reducer_free(struct reducer *reducer)
 	tasks_free(&reducer->tasks);
 	stack_store_free(reducer->stacks);
 	module_set_free(reducer->modules);
-	g_free(reducer->recent_points.slots);
-	g_free(reducer->repeats.slots);
-	g_free(reducer->checked_pages);
-	array_free(&reducer->spans);
-	array_free(&reducer->kernel.mappings);
-	array_free(&reducer->kernel_image.mappings);
+	g_free(reducer->changed_code);
+	locator_free(&reducer->locator);
 	g_free(reducer);
 }
 
@@ -37,6 +39,11 @@ void reducer_begin_at(struct reducer *reducer, uint64_t origin, uint64_t wall_cl
 {
 	module_set_use_clock(reducer->modules, origin, wall_clock);
 	reducer->origin = origin;
+}
+
+void reducer_search(struct reducer *reducer, const struct search_paths *search)
+{
+	module_set_use_search(reducer->modules, search);
 }
 
 void reducer_follow(struct reducer *reducer, uint32_t pid, bool from_exec)
@@ -52,7 +59,7 @@ void reducer_observe(struct reducer *reducer, reducer_observer *observe, void *c
 	reducer->observer = context;
 }
 
-static void show_observer(struct reducer *reducer, const struct record *record)
+static void tell_observer(struct reducer *reducer, const struct record *record)
 {
 	const struct task *task =
 		reducer->observe ? tasks_find(&reducer->tasks, record->tid) : NULL;
@@ -96,16 +103,8 @@ static uint32_t detail_of(struct reducer *reducer, struct program *program,
 				 .is_store = !!(sample->flags & SAMPLE_STORE) };
 
 	if (sample->data_address)
-		detail.data = data_locate(reducer, program, sample->data_address);
+		detail.data = locate_data(&reducer->locator, program, sample->data_address);
 	return table_intern(&reducer->recording->details, detail);
-}
-
-/* A process that was there before us is looked at only once it turns out to run. */
-static void open_files(struct reducer *reducer, struct program *program)
-{
-	for_each(mapping, &program->space.mappings)
-		if (mapping->unopened)
-			module_set_open(reducer->modules, mapping, program->pid);
 }
 
 struct sample reducer_sample(struct reducer *reducer, struct task *task,
@@ -113,10 +112,12 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 {
 	struct program *program = task->program;
 
+	/* A process that was there before us is looked at only once it turns out to run. */
 	if (!program->row)
-		open_files(reducer, program);
+		for_each(mapping, &program->space.mappings)
+			module_set_open(reducer->modules, mapping, program->pid);
 	if (program->space.watched)
-		changed_code_check(reducer, program, record);
+		changed_code_check(reducer->changed_code, program, record);
 
 	struct sample sample = {
 		.thread = task_row(&reducer->tasks, task),
@@ -127,7 +128,7 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 		.time = record->time - MIN(record->time, reducer->origin),
 	};
 
-	sample.point = point_of(reducer, program, &record->sample);
+	sample.point = locate_point(&reducer->locator, program, &record->sample);
 	sample.stack = stack_store_add(reducer->stacks, program, record);
 	sample.detail = detail_of(reducer, program, &record->sample);
 	if (program->jit_module && reducer->observe)
@@ -135,8 +136,7 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 	return sample;
 }
 
-/* Fills `repeat`, if there is one and nothing more than storing is done with the sample. */
-static void on_sample(struct reducer *reducer, const struct record *record, struct repeat *repeat)
+void reducer_take(struct reducer *reducer, const struct record *record)
 {
 	struct task *task = tasks_get(&reducer->tasks, record->pid, record->tid);
 	uint64_t time =
@@ -147,12 +147,8 @@ static void on_sample(struct reducer *reducer, const struct record *record, stru
 		return;
 	}
 
-	uint64_t faults = repeat ? stack_store_faults(reducer->stacks) : 0;
 	struct sample sample = reducer_sample(reducer, task, record);
 
-	if (repeat && !reducer->waits.observing && !task->program->jit_module &&
-	    !task->program->space.watched && faults == stack_store_faults(reducer->stacks))
-		repeat_fill(repeat, task->program, &sample);
 	writer_add(reducer->recording, &sample);
 	reducer->kept++;
 	reducer->timed.kept += time;
@@ -162,20 +158,10 @@ static void on_sample(struct reducer *reducer, const struct record *record, stru
 		stack_store_estimate_calls(reducer->stacks, task->program, record, sample);
 }
 
-void reducer_take(struct reducer *reducer, const struct record *record)
-{
-	struct repeat *repeat = repeats_find(reducer, record);
-
-	if (repeat && repeat->program)
-		repeat_store(reducer, repeat, record);
-	else
-		on_sample(reducer, record, repeat);
-}
-
 static void on_mapping(struct reducer *reducer, const struct record *record)
 {
-	struct space *space =
-		record->map.kind == MODULE_KERNEL ? &reducer->kernel_image : &reducer->kernel;
+	struct space *space = record->map.kind == MODULE_KERNEL ? &reducer->locator.kernel_image
+								: &reducer->locator.kernel;
 	bool wait = !record->time;
 
 	if (record->pid != KERNEL_PID) {
@@ -193,8 +179,8 @@ static void on_mapping(struct reducer *reducer, const struct record *record)
 
 	struct mapping mapping = module_set_map(reducer->modules, record, wait);
 
-	changed_code_map(reducer, space, record, mapping);
-	show_observer(reducer, record);
+	changed_code_map(reducer->changed_code, space, record, mapping);
+	tell_observer(reducer, record);
 }
 
 static void on_mark(struct reducer *reducer, const struct record *record)
@@ -218,10 +204,9 @@ static void process(void *context, const struct record *record)
 
 	if (reducer->feeder)
 		reducer->feeder->feed(reducer->feeder, record->time);
-	reducer->repeats.era += record->type != RECORD_SAMPLE;
 	switch (record->type) {
 	case RECORD_SAMPLE:
-		on_sample(reducer, record, NULL);
+		reducer_take(reducer, record);
 		break;
 	case RECORD_MAP:
 	case RECORD_UNMAP:
@@ -237,7 +222,7 @@ static void process(void *context, const struct record *record)
 		reducer->timed.ended_threads +=
 			record->type == RECORD_EXIT && !is_bystander(reducer, record->tid);
 		waits_update_tasks(reducer, record);
-		show_observer(reducer, record);
+		tell_observer(reducer, record);
 		break;
 	case RECORD_SWITCH_OUT:
 	case RECORD_SWITCH_IN:
@@ -328,4 +313,18 @@ int *reducer_module_files(const struct reducer *reducer)
 	for (uint32_t i = 0; i < reducer->recording->modules.count; i++)
 		files[i] = reducer_module_file(reducer, i);
 	return files;
+}
+
+void reducer_show_rows(struct reducer *reducer, const struct roll *roll)
+{
+	tasks_visit_rows(&reducer->tasks, roll);
+	space_visit_rows(&reducer->locator.kernel, roll);
+	space_visit_rows(&reducer->locator.kernel_image, roll);
+	roll_keep(roll, CHUNK_STRINGS, &reducer->mark);
+	roll_follow(roll, CHUNK_THREADS, &reducer->waits.interrupt);
+	if (roll_is_done(roll)) {
+		array_free(&reducer->locator.spans);
+		stack_store_forget_rows(reducer->stacks);
+	}
+	module_set_visit_rows(reducer->modules, roll);
 }

@@ -15,6 +15,10 @@ void reducer_free(struct reducer *reducer);
 /* Moves that beginning, before any sample is processed, and says what the wall clock read then. */
 void reducer_begin_at(struct reducer *reducer, uint64_t origin, uint64_t wall_clock);
 
+/* For records from another time: where else their files may be. */
+struct search_paths;
+void reducer_search(struct reducer *reducer, const struct search_paths *search);
+
 /*
  * Keeps only the samples of the processes given here, and of their descendants. A launched
  * command is followed `from_exec`, since until then it is still sepctl.
@@ -22,7 +26,7 @@ void reducer_begin_at(struct reducer *reducer, uint64_t origin, uint64_t wall_cl
 void reducer_follow(struct reducer *reducer, uint32_t pid, bool from_exec);
 
 /*
- * Shows one observer, in time order and once they have been applied, the forks, execs, exits and
+ * Gives one observer, in time order and once they have been applied, the forks, execs, exits and
  * mappings of followed programs, and the samples of those that have run JIT code. NULL ends it.
  */
 struct program;
@@ -44,15 +48,16 @@ struct feeder {
 void reducer_offer(struct reducer *reducer, struct feeder *feeder);
 void reducer_take(struct reducer *reducer, const struct record *sample);
 
-/* An inexact sample of 64-bit user code that has its registers, the top of its stack and no more.
- */
+/* Shim. */
 struct flat_sample {
 	uint64_t time, weight;
-	const uint64_t *registers; /* [X86_REGISTERS], and then that word of the stack */
+	const uint64_t *registers;
 	uint32_t cpu, pid, tid, event_type;
 };
-/* A short cut for reducer_take. It takes the sample only if it repeats an earlier one. */
-bool reducer_take_repeat(struct reducer *reducer, const struct flat_sample *flat);
+static inline bool reducer_take_repeat(struct reducer *reducer, const struct flat_sample *flat)
+{
+	return false;
+}
 
 /* In place of a flush: copies what was offered, and processes nothing. */
 void reducer_defer(struct reducer *reducer);

@@ -1,5 +1,7 @@
 #include "reduce/space.h"
 
+#include "store/roll.h"
+
 #include <string.h>
 
 /* The first mapping that ends above the address. */
@@ -82,4 +84,12 @@ void space_copy(struct space *space, const struct space *from)
 	space->mappings.items = g_memdup2(from->mappings.items, count * sizeof(struct mapping));
 	space->mappings.count = space->mappings.capacity = count;
 	space->watched = from->watched;
+}
+
+void space_visit_rows(struct space *space, const struct roll *roll)
+{
+	for_each(mapping, &space->mappings) {
+		(mapping->jit ? roll_follow : roll_keep)(roll, CHUNK_MODULES, &mapping->module);
+		roll_keep(roll, CHUNK_MODULES, &mapping->beneath);
+	}
 }

@@ -10,9 +10,7 @@ struct mapping {
 	uint64_t start, end;
 	uint64_t offset; /* of `start` in its module */
 	uint32_t module;
-	/* Set while the mapping waits to be matched with a file, which a reducer's file set owns.
-	 */
-	struct unopened *unopened;
+	struct unopened *unopened; /* set until it is matched with a file; the module set's */
 	const char *area; /* "[heap]" or "[stack]", where anonymous memory is one of those */
 	bool executable;
 	bool jit; /* its module is that of whichever process it is in */
@@ -34,6 +32,10 @@ struct space {
 void space_map(struct space *space, const struct mapping *mapping);
 void space_unmap(struct space *space, uint64_t start, uint64_t end);
 void space_copy(struct space *space, const struct space *from);
+
+/* Its part of a roll: see store/roll.h. */
+struct roll;
+void space_visit_rows(struct space *space, const struct roll *roll);
 
 /* The first mapping that ends above the address, or NULL. */
 struct mapping *space_first_above(struct space *space, uint64_t address);

@@ -1,25 +1,11 @@
-/* What the parts of the reducer share. Private to reduce/. */
+/* The reducer itself, for reducer.c and waits.c, and for the heap source, which has no records. */
 #pragma once
 
-#include "reduce/data.h"
-#include "reduce/modules.h"
+#include "reduce/changed_code.h"
+#include "reduce/locate.h"
 #include "reduce/queue.h"
 #include "reduce/reducer.h"
-#include "reduce/repeats.h"
 #include "reduce/stacks/stack.h"
-#include "reduce/tasks.h"
-
-/* A point that a location, an event type and flags are enough to find. */
-struct recent_point {
-	uint32_t offset, module;
-	uint16_t event_type, flags;
-	uint32_t row;
-};
-
-struct recent_points {
-	struct recent_point *slots;
-	uint32_t count; /* a power of two */
-};
 
 struct reducer {
 	struct recording *recording;
@@ -27,15 +13,11 @@ struct reducer {
 	struct queue queue;
 	struct tasks tasks;
 	struct module_set *modules;
-	struct space kernel; /* its modules and generated code */
-	struct space kernel_image; /* shows wherever those do not */
+	struct locator locator;
 	uint32_t mark; /* of threads that have none of their own */
 	struct stack_store *stacks;
-	ARRAY(struct image_span) spans; /* by module */
-	struct recent_points recent_points; /* made once there are enough points to repay it */
-	struct checked_page *checked_pages; /* see reduce/changed_code.c */
+	struct changed_code *changed_code;
 	struct feeder *feeder;
-	struct repeats repeats;
 	uint64_t kept;
 	uint32_t timed_event_type;
 	struct timed timed;
@@ -45,21 +27,13 @@ struct reducer {
 		uint32_t wall_clock; /* its event type */
 		uint32_t interrupt; /* its row of `threads`, as a waker */
 		uint32_t depth; /* see reducer_take_wait_depth */
-		uint64_t rolled_off; /* the fact of that name */
 		bool observing, with_wakes;
 	} waits;
 };
 
-/* The mapping that holds a user or kernel address, with its module settled; or NULL. */
-const struct mapping *reducer_mapping(struct reducer *reducer, struct program *program,
-				      uint64_t address);
-/* The row of `locations` for an address, with LOCATION_ flags. */
-uint32_t reducer_locate(struct reducer *reducer, struct program *program, uint64_t address,
-			uint16_t flags);
-
-/* The row of `points` for a sample. */
-uint32_t point_of(struct reducer *reducer, struct program *program,
-		  const struct sample_record *sample);
+/* Shim. */
+#define reducer_mapping(reducer, ...) locate_mapping(&(reducer)->locator, __VA_ARGS__)
+#define reducer_locate(reducer, ...) locate_code(&(reducer)->locator, __VA_ARGS__)
 
 static inline uint32_t reducer_mark_of(const struct reducer *reducer, const struct task *task)
 {

@@ -1,6 +1,8 @@
 #include "reduce/tasks.h"
 
 #include "base/clock.h"
+#include "store/roll.h"
+#include "store/writer.h"
 
 /* A thread is still sampled after its exit record, for as long as freeing its memory takes. */
 #define AFTERLIFE (30 * SECOND)
@@ -193,4 +195,40 @@ uint32_t task_row(struct tasks *tasks, struct task *task)
 		task->row = table_intern(&tasks->recording->threads, thread);
 	}
 	return task->row;
+}
+
+/* The rows of a process or thread that has no samples left are made again if it gets more. */
+static void visit_program(struct program *program, const struct roll *roll)
+{
+	roll_follow(roll, CHUNK_PROCESSES, &program->row);
+	roll_follow(roll, CHUNK_PROCESSES, &program->parent_row);
+	roll_follow(roll, CHUNK_MODULES, &program->jit_module);
+	space_visit_rows(&program->space, roll);
+}
+
+static void visit_task(struct task *task, const struct roll *roll)
+{
+	roll_follow(roll, CHUNK_THREADS, &task->row);
+	for_each(mark, &task->marks)
+		roll_keep(roll, CHUNK_STRINGS, mark);
+	if (task->exited) {
+		task->clock.wait = task->clock.last_sample = (struct sample){ 0 };
+		return;
+	}
+	roll_keep_sample(roll, &task->clock.wait);
+	roll_keep_sample(roll, &task->clock.last_sample);
+}
+
+void tasks_visit_rows(struct tasks *tasks, const struct roll *roll)
+{
+	g_autoptr(GHashTable) visited = g_hash_table_new(NULL, NULL);
+	GHashTableIter all;
+	struct task *task;
+
+	g_hash_table_iter_init(&all, tasks->by_tid);
+	while (g_hash_table_iter_next(&all, NULL, (void **)&task)) {
+		visit_task(task, roll);
+		if (g_hash_table_add(visited, task->program))
+			visit_program(task->program, roll);
+	}
 }

@@ -65,3 +65,6 @@ static inline bool tasks_follow(const struct tasks *tasks, const struct program 
 /* Their rows in the recording. */
 uint32_t program_row(struct tasks *tasks, struct program *program);
 uint32_t task_row(struct tasks *tasks, struct task *task);
+
+/* Their part of a roll. It must cover every row number in struct program and struct task. */
+void tasks_visit_rows(struct tasks *tasks, const struct roll *roll);

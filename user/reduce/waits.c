@@ -21,6 +21,7 @@ void reducer_expect_waits(struct reducer *reducer, bool with_wakes)
 		      { "runnable", KIND_RUNNABLE } };
 	struct recording *recording = reducer->recording;
 
+	recording->info.has_waits = true;
 	reducer->waits.with_wakes = with_wakes;
 	reducer->waits.wall_clock = recording->event_types.count;
 	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
@@ -66,7 +67,7 @@ static void write_time(struct reducer *reducer, struct task *task, enum thread_s
 	place.weight = length;
 	place.time = start - MIN(start, reducer->origin);
 	if (state != STATE_RUNNING)
-		roll_cut_wait(&place, reducer->waits.rolled_off);
+		roll_cut_wait(&place, recording->info.rolled_off);
 	writer_add(recording, &place);
 }
 

@@ -70,40 +70,39 @@ static size_t compress(struct chunk_file *file, enum chunk_kind kind, const stru
 	return out.pos;
 }
 
-void chunk_pack(struct chunk_file *packer, enum chunk_kind kind, uint32_t rows,
-		const struct planes *planes)
+/* The header and the payload lie together at `bytes`. */
+static struct chunk append_chunk(struct chunk_file *file, const void *bytes)
 {
-	struct chunk_header header = { kind, rows, .plain_size = planes->bytes.count };
-	size_t room = ZSTD_compressBound(planes->bytes.count) + 16 * planes->ends.count;
+	struct chunk chunk = { .offset = file->size };
 
-	if (header.plain_size > MOST_CHUNK_BYTES && !packer->write_error)
-		packer->write_error = EFBIG;
-	array_reserve(&packer->stored, sizeof(header) + room);
-
-	uint8_t *payload = packer->stored.items + sizeof(header);
-
-	header.stored_size = compress(packer, kind, planes, (ZSTD_outBuffer){ payload, room, 0 });
-	header.payload_check = XXH3_64bits(payload, header.stored_size);
-	header.header_check = header_check(&header);
-	memcpy(packer->stored.items, &header, sizeof(header));
-}
-
-struct chunk chunk_append(struct chunk_file *file, const struct chunk_file *packer)
-{
-	struct chunk chunk = { file->size };
-
-	memcpy(&chunk.header, packer->stored.items, sizeof(chunk.header));
-	file->write_error = file->write_error ?: packer->write_error;
-	append(file, packer->stored.items, chunk_end(&chunk) - chunk.offset);
-	file->bytes_of[chunk.header.kind] += chunk_end(&chunk) - chunk.offset;
+	memcpy(&chunk.header, bytes, sizeof(chunk.header));
+	append(file, bytes, chunk_end(&chunk) - chunk.offset);
+	if (chunk.header.kind < CHUNK_KINDS) {
+		file->bytes_of[chunk.header.kind] += chunk_end(&chunk) - chunk.offset;
+		file->rows_of[chunk.header.kind] += chunk.header.rows;
+	}
 	return chunk;
 }
 
 struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t rows,
 			 const struct planes *planes)
 {
-	chunk_pack(file, kind, rows, planes);
-	return chunk_append(file, file);
+	struct chunk_header header = { .kind = kind,
+				       .rows = rows,
+				       .plain_size = planes->bytes.count };
+	size_t room = ZSTD_compressBound(planes->bytes.count) + 16 * planes->ends.count;
+
+	if (header.plain_size > MOST_CHUNK_BYTES && !file->write_error)
+		file->write_error = EFBIG;
+	array_reserve(&file->stored, sizeof(header) + room);
+
+	uint8_t *payload = file->stored.items + sizeof(header);
+
+	header.stored_size = compress(file, kind, planes, (ZSTD_outBuffer){ payload, room, 0 });
+	header.payload_check = XXH3_64bits(payload, header.stored_size);
+	header.header_check = header_check(&header);
+	memcpy(file->stored.items, &header, sizeof(header));
+	return append_chunk(file, file->stored.items);
 }
 
 void chunk_write_bytes(struct chunk_file *file, enum chunk_kind kind, const void *bytes,
@@ -116,10 +115,8 @@ struct chunk chunk_copy(struct chunk_file *file, struct chunk_file *from, struct
 {
 	if (!chunk_verify(from, &chunk) && !file->write_error)
 		file->write_error = EIO;
-	chunk.offset = file->size;
-	append(file, &chunk.header, sizeof(chunk.header));
-	append(file, from->stored.items, chunk.header.stored_size);
-	return chunk;
+	memcpy(from->stored.items, &chunk.header, sizeof(chunk.header));
+	return append_chunk(file, from->stored.items);
 }
 
 bool chunk_read_header(struct chunk_file *file, uint64_t offset, struct chunk *chunk)
@@ -136,10 +133,12 @@ bool chunk_verify(struct chunk_file *file, const struct chunk *chunk)
 {
 	uint32_t size = chunk->header.stored_size;
 
-	array_reserve(&file->stored, size);
-	return pread(file->fd, file->stored.items, size, chunk->offset + sizeof(chunk->header)) ==
-		       size &&
-	       (uint32_t)XXH3_64bits(file->stored.items, size) == chunk->header.payload_check;
+	array_reserve(&file->stored, sizeof(chunk->header) + size);
+
+	uint8_t *payload = file->stored.items + sizeof(chunk->header);
+
+	return pread(file->fd, payload, size, chunk->offset + sizeof(chunk->header)) == size &&
+	       (uint32_t)XXH3_64bits(payload, size) == chunk->header.payload_check;
 }
 
 bool chunk_read(struct chunk_file *file, const struct chunk *chunk, struct cursor *payload)
@@ -152,6 +151,7 @@ bool chunk_read(struct chunk_file *file, const struct chunk *chunk, struct curso
 		file->expander = ZSTD_createDCtx();
 	array_reserve(&file->plain, size);
 	*payload = cursor_over(file->plain.items, size);
-	return ZSTD_decompressDCtx(file->expander, file->plain.items, size, file->stored.items,
+	return ZSTD_decompressDCtx(file->expander, file->plain.items, size,
+				   file->stored.items + sizeof(chunk->header),
 				   chunk->header.stored_size) == size;
 }

@@ -28,7 +28,7 @@ struct chunk {
 struct chunk_file {
 	int fd;
 	uint64_t size; /* up to the end of the last whole chunk, when writing */
-	uint64_t bytes_of[CHUNK_KINDS]; /* what the chunks of each kind that were written take */
+	uint64_t bytes_of[CHUNK_KINDS], rows_of[CHUNK_KINDS]; /* in the chunks that were written */
 	int write_error; /* the first errno; nothing is written after one */
 	int level;
 	ZSTD_CCtx *compressor;
@@ -39,13 +39,9 @@ struct chunk_file {
 void chunk_file_begin(struct chunk_file *file);
 void chunk_file_close(struct chunk_file *file);
 
+/* Appends a chunk, and returns where it is. A failure sets `write_error`. */
 struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t rows,
 			 const struct planes *planes);
-
-/* The two halves of chunk_write. A packer needs no descriptor, so each thread can have its own. */
-void chunk_pack(struct chunk_file *packer, enum chunk_kind kind, uint32_t rows,
-		const struct planes *planes);
-struct chunk chunk_append(struct chunk_file *file, const struct chunk_file *packer);
 
 /* Appends another file's chunk as it is. */
 struct chunk chunk_copy(struct chunk_file *file, struct chunk_file *from, struct chunk chunk);

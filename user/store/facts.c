@@ -47,3 +47,8 @@ bool note_exists(const struct recording *recording, const char *topic)
 			return true;
 	return false;
 }
+
+const struct point_sum *recording_sum_points(struct recording *recording, GError **error)
+{
+	return recording_point_sums(recording, error);
+}

@@ -13,7 +13,7 @@ enum heap_type {
 	HEAP_TYPES
 };
 
-/* In a heap recording, the row of `measures` for each. */
+/* In a heap recording, the row of `event_types` for each. */
 static inline unsigned heap_type_row(enum heap_type event_type)
 {
 	return event_type + 1;

@@ -1,10 +1,11 @@
+/* Opens a recording: loads and checks its tables, and finds its samples. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "store/facts.h"
 #include "store/storage.h"
+#include "store/writer.h"
 
 /* A small file cannot ask for much memory: real tables expand a few dozen times at most. */
 enum { MOST_EXPANSION = 1024, FREE_EXPANSION = 64 << 20 };
@@ -66,7 +67,7 @@ static bool load_rows(struct reader *reader, enum chunk_kind kind, uint32_t coun
 	void *rows = (char *)array->items + array->count * schema->row_size;
 
 	if (!columns_decode(schema, payload, rows, count) ||
-	    !schema_rows_are_sound(reader->recording, kind, rows, count))
+	    !schema_check_rows(reader->recording, kind, rows, count))
 		return false;
 	array->count = needed;
 	return true;
@@ -105,7 +106,8 @@ static bool load_chunk(struct reader *reader, const struct chunk *chunk)
 	case CHUNK_END:
 		return reader->ended = true;
 	default:
-		return !schema_of(kind) || load_rows(reader, kind, chunk->header.rows, payload);
+		return !schema_of(kind)->fields ||
+		       load_rows(reader, kind, chunk->header.rows, payload);
 	}
 }
 
@@ -155,8 +157,9 @@ static void account_for_damage(struct reader *reader)
 static bool load(struct recording *recording, bool without_code, GError **error)
 {
 	struct chunk_file *file = &recording->storage->file;
-	struct reader reader = { recording, recording->storage,
-				 FREE_EXPANSION + file->size * MOST_EXPANSION,
+	struct reader reader = { .recording = recording,
+				 .storage = recording->storage,
+				 .allowance = FREE_EXPANSION + file->size * MOST_EXPANSION,
 				 .without_code = without_code };
 	uint64_t offset = sizeof(struct file_header);
 
@@ -166,8 +169,12 @@ static bool load(struct recording *recording, bool without_code, GError **error)
 			break;
 		}
 	}
-	side_reader_finish(&reader.side, recording);
-	if (!json_object_size(recording->facts))
+	file->size = MIN(file->size, offset); /* a rewrite copies nothing from past the damage */
+	if (!side_reader_finish(&reader.side, recording))
+		note_add(
+			recording, "jit",
+			"This unfinished recording had no room for all that runtimes announced. Newer JIT code has no names, or those of the code that was at its address before.");
+	if (!recording->info.was_read)
 		return fail(error,
 			    "%s is damaged or cut short at offset %" PRIu64
 			    ", before anything that can be shown",

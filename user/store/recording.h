@@ -1,6 +1,7 @@
 /*
  * A recording: its tables, held in memory, and its samples, which stay in the file. The format is
  * described in docs/format.md. Every reference between rows has been checked when a file opens.
+ * Nothing here changes a recording, so any number of threads may read one; see store/writer.h.
  */
 #pragma once
 
@@ -38,6 +39,10 @@ struct recording {
 	TABLE(struct call) calls;
 	TABLE(struct point) points;
 	TABLE(struct detail) details;
+	TABLE(struct time_series) series;
+	ARRAY(struct timed_value) values;
+	TABLE(struct interpreted_frame) interpreted_frames;
+	TABLE(struct replaced_code) replaced_code;
 	struct names names;
 
 	struct run_info info;
@@ -47,8 +52,7 @@ struct recording {
 
 	side_file_list side_files;
 	bool has_side_files; /* a collector has gathered them, so there are no others */
-	/* Only of a perf.data, whose files no collector held: where else they may be. */
-	const struct search_paths *search;
+	const struct search_paths *search; /* shim */
 
 	struct storage *storage;
 };
@@ -85,6 +89,9 @@ struct point_sum *recording_point_sums(const struct recording *recording, GError
 
 /* Shim. They last, and are not summed again, until the samples change. */
 const struct point_sum *recording_sum_points(struct recording *recording, GError **error);
+
+/* Whether any process was found to run other code than its file's at this location. */
+bool recording_is_replaced(const struct recording *recording, const struct location *location);
 
 static inline const char *recording_text(const struct recording *recording, uint32_t string)
 {

@@ -2,18 +2,14 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
-#include "store/facts.h"
 #include "store/roll.h"
 #include "store/storage.h"
 #include "store/writer.h"
 
 #define KEEP_UP_INTERVAL (20 * MILLISECOND)
 
-enum { ROWS_A_STRETCH = 1 << 16 };
+enum { ROWS_A_STEP = 1 << 16 };
 #define MARKED UINT32_MAX
-
-/* The strings, and the tables that are written while sampling. */
-enum { FIRST_KIND = CHUNK_STRINGS, LAST_KIND = CHUNK_DETAILS };
 
 struct reference {
 	uint32_t kind, row;
@@ -25,7 +21,7 @@ struct roll {
 	struct recording *recording;
 	const struct roller *roller;
 	/* For each row, 0 if it goes. Otherwise MARKED, and once it is copied its new number. */
-	ARRAY(uint32_t) numbers[LAST_KIND + 1];
+	ARRAY(uint32_t) numbers[CHUNK_KINDS];
 	reference_list *marked; /* the rows that were found to be needed last */
 	uint32_t first_chunk, end_chunk; /* of the samples that this round copies */
 	sample_list samples;
@@ -34,21 +30,14 @@ struct roll {
 	bool holding, done;
 };
 
-static uint32_t rows_in(struct recording *recording, enum chunk_kind kind)
-{
-	return kind == CHUNK_STRINGS ? recording->strings.texts.count
-				     : schema_array(recording, kind)->count;
-}
-
 static void *row_at(struct recording *recording, enum chunk_kind kind, uint32_t row)
 {
 	return (char *)schema_array(recording, kind)->items + row * schema_of(kind)->row_size;
 }
 
-#define for_each_reference(field, schema)                               \
-	for (const struct field *field = (schema)->fields;              \
-	     field < (schema)->fields + (schema)->field_count; field++) \
-		if (field->refers_to)
+#define for_each_reference(field, schema) \
+	for_each_field(field, schema)     \
+		if ((field)->refers_to)
 
 static inline void mark(const struct roll *roll, enum chunk_kind kind, uint32_t row)
 {
@@ -124,7 +113,7 @@ static double mark_onwards(struct roll *roll)
 		if (next.kind != CHUNK_STRINGS)
 			mark_references(roll, next.kind, row_at(recording, next.kind, next.row), 1);
 		bytes += (double)recording->storage->file.bytes_of[next.kind] /
-			 rows_in(recording, next.kind);
+			 schema_count(recording, next.kind);
 	}
 	return bytes;
 }
@@ -142,12 +131,35 @@ static void note_dropped(struct recording *recording, uint64_t until)
 {
 	if (!until)
 		return;
-	fact_set_number(recording, "rolled_off", until);
-	notes_remove(recording, "size");
+	recording->info.rolled_off = until;
+	notes_withdraw(recording, "size");
 	note_add(
 		recording, "size",
 		"This is a rolling recording: the samples of its first %.1f s were dropped to keep it within --max-size. Counts of lost samples and cut stacks are of the whole run.",
 		(double)until / SECOND);
+}
+
+/* Marks the rows that one rule keeps. A recent row is one from the time `since` on. */
+static void mark_by_rule(struct roll *roll, enum roll_rule rule, uint64_t since)
+{
+	for_each_table(kind, WHILE_SAMPLING)
+	{
+		const struct field *first = schema_of(kind)->fields;
+
+		if (schema_of(kind)->stays != rule)
+			continue;
+		for (uint32_t row = roll->numbers[kind].count - 1; row; row--) {
+			uint64_t value = field_load((char *)row_at(roll->recording, kind, row) +
+							    first->offset,
+						    first->size);
+
+			if (rule == STAYS_IF_RECENT && value < since)
+				break;
+			if (rule != STAYS_WITH_OWNER ||
+			    roll->numbers[first->refers_to].items[value])
+				mark(roll, kind, row);
+		}
+	}
 }
 
 /* Takes in what has been recorded so far, and marks the rows that are held outside it. */
@@ -159,11 +171,10 @@ static bool begin_round(struct roll *roll, GError **error)
 		return false;
 	roll->first_chunk = roll->end_chunk;
 	roll->end_chunk = recording->storage->sample_chunks.count;
-	for (unsigned kind = FIRST_KIND; kind <= LAST_KIND; kind++)
-		array_resize(&roll->numbers[kind], rows_in(recording, kind));
+	for_each_table(kind, WHILE_SAMPLING)
+		array_resize(&roll->numbers[kind], schema_count(recording, kind));
 	roll->marked->count = 0;
-	for (uint32_t event_type = 1; event_type < recording->event_types.count; event_type++)
-		mark(roll, CHUNK_EVENT_TYPES, event_type);
+	mark_by_rule(roll, STAYS_ALWAYS, 0);
 	roll->roller->show_rows(roll->roller->context, roll);
 	return true;
 }
@@ -179,24 +190,33 @@ static bool read_samples(struct roll *roll, uint32_t chunk, GError **error)
 /* Goes back from the newest chunk, which always stays, for as long as samples and rows fit. */
 static bool choose_samples(struct roll *roll, double room, GError **error)
 {
-	room -= mark_onwards(roll);
 	for (uint32_t i = roll->end_chunk; i > roll->first_chunk; i--) {
-		const struct chunk *chunk = &roll->recording->storage->sample_chunks.items[i - 1];
+		struct chunk chunk = roll->recording->storage->sample_chunks.items[i - 1];
+		uint64_t end = 0;
 
 		if (!read_samples(roll, i - 1, error))
 			return false;
+		for_each(sample, &roll->samples)
+			end = MAX(end, sample->time);
+		mark_by_rule(roll, STAYS_IF_RECENT, end);
+		room -= mark_onwards(roll);
 		roll->marked->count = 0;
 		mark_references(roll, CHUNK_SAMPLES, roll->samples.items, roll->samples.count);
-		room -= mark_onwards(roll) + (double)(chunk_end(chunk) - chunk->offset);
+		room -= mark_onwards(roll) + (double)(chunk_end(&chunk) - chunk.offset);
 		if (room < 0 && i < roll->end_chunk) {
 			for_each(unneeded, roll->marked)
 				roll->numbers[unneeded->kind].items[unneeded->row] = 0;
-			for_each(sample, &roll->samples)
-				roll->dropped_until = MAX(roll->dropped_until, sample->time);
+			roll->dropped_until = MAX(roll->dropped_until, end);
 			roll->first_chunk = i;
 		}
+		roll->marked->count = 0;
 		keep_up(roll);
 	}
+	mark_by_rule(roll, STAYS_IF_RECENT, roll->dropped_until);
+	mark_onwards(roll);
+	roll->marked->count = 0;
+	mark_by_rule(roll, STAYS_WITH_OWNER, 0);
+	mark_onwards(roll);
 	return true;
 }
 
@@ -208,8 +228,8 @@ static void copy_table(struct roll *roll, struct recording *kept, enum chunk_kin
 
 		if (*number != MARKED)
 			continue;
-		*number = rows_in(kept, kind);
-		if (*number % ROWS_A_STRETCH == 0) {
+		*number = schema_count(kept, kind);
+		if (*number % ROWS_A_STEP == 0) {
 			writer_flush(kept, NULL);
 			keep_up(roll);
 		}
@@ -274,7 +294,8 @@ static bool copy_round(struct roll *roll, struct recording *kept, double room, G
 	run_info_from_json(&kept->info, facts);
 	kept->facts = kept->info.stored;
 	note_dropped(kept, roll->dropped_until);
-	for (unsigned kind = FIRST_KIND; kind <= LAST_KIND; kind++) {
+	for_each_table(kind, WHILE_SAMPLING)
+	{
 		copy_table(roll, kept, kind);
 		keep_up(roll);
 	}
@@ -290,25 +311,21 @@ static bool copy_round(struct roll *roll, struct recording *kept, double room, G
 	return writer_flush(kept, error);
 }
 
+static void exchange(void *a, void *b, size_t size)
+{
+	g_autofree void *other = g_memdup2(b, size);
+
+	memcpy(b, a, size);
+	memcpy(a, other, size);
+}
+
 static void exchange_tables(struct recording *recording, struct recording *kept)
 {
-#define EXCHANGE(member)                                       \
-	do {                                                   \
-		__typeof__(kept->member) other = kept->member; \
-		kept->member = recording->member;              \
-		recording->member = other;                     \
-	} while (0)
-
-	EXCHANGE(strings);
-	EXCHANGE(event_types);
-	EXCHANGE(processes);
-	EXCHANGE(threads);
-	EXCHANGE(modules);
-	EXCHANGE(locations);
-	EXCHANGE(calls);
-	EXCHANGE(points);
-	EXCHANGE(details);
-	EXCHANGE(storage);
+	exchange(&recording->strings, &kept->strings, sizeof(kept->strings));
+	exchange(&recording->storage, &kept->storage, sizeof(void *));
+	for_each_table(kind, WHILE_SAMPLING) if (kind != CHUNK_STRINGS)
+		exchange(schema_array(recording, kind), schema_array(kept, kind),
+			 schema_of(kind)->array_size);
 }
 
 /*
@@ -336,19 +353,20 @@ bool recording_roll(struct recording *recording, const struct roller *roller, GE
 {
 	g_autoptr(recording_t) kept = recording_new();
 	reference_list marked = { 0 };
-	struct roll roll = { recording, roller, .marked = &marked,
-			     .dropped_until = fact_number(recording, "rolled_off"),
+	struct roll roll = { .recording = recording,
+			     .roller = roller,
+			     .marked = &marked,
+			     .dropped_until = recording->info.rolled_off,
 			     .kept_up_at = clock_now() };
 
-	kept->storage = storage_begin_draft(recording);
+	kept->storage = storage_begin_draft(recording->storage, recording->path);
 	if (!kept->storage)
 		return fail_errno(error, "cannot roll %s", recording->path);
 	kept->path = g_strdup(recording->path);
 
 	bool rolled = roll_into(&roll, kept, error);
 
-	for (unsigned kind = FIRST_KIND; kind <= LAST_KIND; kind++)
-		array_free(&roll.numbers[kind]);
+	for_each_table(kind, WHILE_SAMPLING) array_free(&roll.numbers[kind]);
 	array_free(&roll.samples);
 	array_free(&marked);
 	return rolled;

@@ -1,6 +1,6 @@
 /*
  * Rolling: a recording that is being collected drops its oldest samples, and every row and string
- * that only they referred to. The rows that stay are renumbered, except for the event types.
+ * that only they referred to. The rows that stay are renumbered, except for event types and series.
  */
 #pragma once
 
@@ -24,7 +24,7 @@ struct roller {
 	void *context;
 };
 
-/* Sets the fact "rolled_off" and a note. On failure the recording goes on in its old file. */
+/* Sets info.rolled_off and a note. On failure the recording goes on in its old file. */
 bool recording_roll(struct recording *recording, const struct roller *roller, GError **error);
 
 /* Whether this is the last call of show_rows, when whatever is indexed by row is out of date. */

@@ -41,9 +41,14 @@ static bool if_driver(const struct run_info *info)
 	return info->counted.count;
 }
 
-static bool if_stacks(const struct run_info *info)
+static bool if_stacks_failed(const struct run_info *info)
 {
-	return info->stacks;
+	return info->cut_stacks || info->gapped_stacks || info->source == RUN_HEAP;
+}
+
+static bool if_waits(const struct run_info *info)
+{
+	return info->has_waits;
 }
 
 static bool if_migrations(const struct run_info *info)
@@ -109,15 +114,15 @@ static const struct member facts[] = {
 	FACT(cores, ROWS(run_cores, MEMBER(run_cores, name, TEXT),
 			 MEMBER(run_cores, cpus, LIST_OF(uint64_t, NUMBER), .is_stated = always),
 			 MEMBER(run_cores, lacking, LIST_OF(char *, TEXT), .is_stated = always))),
-	FACT(cut_stacks, NUMBER, .is_stated = if_stacks),
-	FACT(gapped_stacks, NUMBER, .is_stated = if_stacks),
+	FACT(cut_stacks, NUMBER, .is_stated = if_stacks_failed),
+	FACT(gapped_stacks, NUMBER, .is_stated = if_stacks_failed),
 	FACT(cpus, ROWS(cpu_tally, STATED(cpu_tally, cpu), STATED(cpu_tally, taken),
 			STATED(cpu_tally, kept), STATED(cpu_tally, lost))),
 	FACT(lost, NUMBER, .is_stated = if_sampled),
 	FACT(lost_remedy, TEXT),
 	FACT(lost_calls, NUMBER),
-	FACT(lost_switches, NUMBER),
-	FACT(lost_wait_stacks, NUMBER),
+	FACT(lost_switches, NUMBER, .is_stated = if_waits),
+	FACT(lost_wait_stacks, NUMBER, .is_stated = if_waits),
 	FACT(throttled, NUMBER, .is_stated = if_sampled),
 	FACT(throttled_time, NUMBER, .is_stated = if_driver),
 	FACT(filtered, NUMBER, .is_stated = if_driver),

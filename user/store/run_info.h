@@ -88,7 +88,7 @@ struct run_info {
 	ARRAY(struct throttle_gap) gaps;
 	ARRAY(struct counted_event) counted;
 
-	bool imported; /* from a perf.data; never stored */
+	bool imported, has_waits; /* not stored: it is a perf.data; waits are being recorded */
 	bool other_clock; /* its times are not CLOCK_MONOTONIC's */
 	bool no_cpu, no_time, no_tid; /* its samples lack these */
 

@@ -9,12 +9,13 @@
 #define TEXT .refers_to = CHUNK_STRINGS
 #define ROW(kind) .refers_to = CHUNK_##kind
 #define STEPS .differences = true
+#define ENUM(last, otherwise) .limit = (last) + 1, .may_grow = true, .unknown = (otherwise)
 
 static const struct field event_type_fields[] = {
 	FIELD(event_type, name, TEXT),
-	FIELD(event_type, unit, .limit = UNIT_BYTES + 1),
-	FIELD(event_type, kind, .limit = EVENT_KINDS),
-	FIELD(event_type, cause, .limit = CAUSE_EXACT + 1),
+	FIELD(event_type, unit, ENUM(UNIT_BYTES, UNIT_EVENTS)),
+	FIELD(event_type, kind, ENUM(KIND_UNKNOWN, KIND_UNKNOWN)),
+	FIELD(event_type, cause, ENUM(CAUSE_EXACT, CAUSE_EXACT)),
 };
 static const struct field process_fields[] = {
 	FIELD(process, start, STEPS),  FIELD(process, pid, STEPS),
@@ -27,7 +28,7 @@ static const struct field thread_fields[] = {
 	FIELD(thread, name, TEXT),
 };
 static const struct field module_fields[] = {
-	FIELD(module, kind, .limit = MODULE_CUT + 1),
+	FIELD(module, kind, ENUM(MODULE_INTERPRETED, MODULE_UNKNOWN)),
 	FIELD(module, path, TEXT),
 	FIELD(module, build_id, TEXT),
 	FIELD(module, process, ROW(PROCESSES)),
@@ -60,7 +61,7 @@ static const struct field detail_fields[] = {
 	FIELD(detail, size_class, .limit = 66),
 	FIELD(detail, data, ROW(LOCATIONS)),
 	FIELD(detail, latency),
-	FIELD(detail, level, .limit = LEVEL_REMOTE + 1),
+	FIELD(detail, level, ENUM(LEVEL_REMOTE, LEVEL_UNKNOWN)),
 	FIELD(detail, is_store),
 };
 static const struct field sample_fields[] = {
@@ -134,46 +135,81 @@ static const struct field label_fields[] = {
 	FIELD(label, module, ROW(MODULES)),
 	FIELD(label, name, TEXT),
 };
+static const struct field series_fields[] = {
+	FIELD(time_series, name, TEXT),
+	FIELD(time_series, unit, TEXT),
+};
+static const struct field value_fields[] = {
+	FIELD(timed_value, time, STEPS),
+	FIELD(timed_value, series, ROW(SERIES)),
+	FIELD(timed_value, value, STEPS),
+};
+static const struct field interpreted_frame_fields[] = {
+	FIELD(interpreted_frame, location, ROW(LOCATIONS), STEPS),
+	FIELD(interpreted_frame, function, TEXT),
+	FIELD(interpreted_frame, file, TEXT),
+	FIELD(interpreted_frame, line),
+};
+static const struct field replaced_code_fields[] = {
+	FIELD(replaced_code, module, ROW(MODULES)),
+	FIELD(replaced_code, start),
+	FIELD(replaced_code, end),
+};
 
-#define STORED(member, fields)                                                     \
-	{                                                                          \
-		offsetof(struct recording, member),                                \
-			sizeof(*((struct recording *)NULL)->member.items), fields, \
-			G_N_ELEMENTS(fields)                                       \
+#define COLUMNS(list) .fields = (list), .field_count = G_N_ELEMENTS(list)
+#define STORED(time, member, list, rule)                                                     \
+	{                                                                                    \
+		.written = (time), .stays = (rule),                                          \
+		.array_offset = offsetof(struct recording, member),                          \
+		.array_size = sizeof(((struct recording *)NULL)->member),                    \
+		.row_size = sizeof(*((struct recording *)NULL)->member.items), COLUMNS(list) \
 	}
+#define SAMPLED(member, list, rule) STORED(WHILE_SAMPLING, member, list, STAYS_##rule)
+#define NAMED(member, list) STORED(WITH_NAMES, names.member, list, 0)
 
 static const struct schema schemas[CHUNK_KINDS] = {
-	[CHUNK_EVENT_TYPES] = STORED(event_types, event_type_fields),
-	[CHUNK_PROCESSES] = STORED(processes, process_fields),
-	[CHUNK_THREADS] = STORED(threads, thread_fields),
-	[CHUNK_MODULES] = STORED(modules, module_fields),
-	[CHUNK_LOCATIONS] = STORED(locations, location_fields),
-	[CHUNK_CALLS] = STORED(calls, call_fields),
-	[CHUNK_POINTS] = STORED(points, point_fields),
-	[CHUNK_DETAILS] = STORED(details, detail_fields),
-	[CHUNK_SAMPLES] = { 0, sizeof(struct sample), sample_fields, G_N_ELEMENTS(sample_fields) },
-	[CHUNK_CODE] = STORED(names.code, code_fields),
-	[CHUNK_FUNCTIONS] = STORED(names.functions, function_fields),
-	[CHUNK_SCOPES] = STORED(names.scopes, scope_fields),
-	[CHUNK_LINES] = STORED(names.lines, line_fields),
-	[CHUNK_BODIES] = STORED(names.bodies, body_fields),
-	[CHUNK_PLACES] = STORED(names.places, place_fields),
-	[CHUNK_BLAMES] = STORED(names.blames, blame_fields),
-	[CHUNK_SOURCE_FILES] = STORED(names.source_files, source_file_fields),
-	[CHUNK_LABELS] = STORED(names.labels, label_fields),
-	[CHUNK_TOTALS] = { 0, sizeof(struct sample), total_fields, G_N_ELEMENTS(total_fields) },
+	[CHUNK_STRINGS] = { .written = WHILE_SAMPLING },
+	[CHUNK_EVENT_TYPES] = SAMPLED(event_types, event_type_fields, ALWAYS),
+	[CHUNK_PROCESSES] = SAMPLED(processes, process_fields, IF_USED),
+	[CHUNK_THREADS] = SAMPLED(threads, thread_fields, IF_USED),
+	[CHUNK_MODULES] = SAMPLED(modules, module_fields, IF_USED),
+	[CHUNK_LOCATIONS] = SAMPLED(locations, location_fields, IF_USED),
+	[CHUNK_CALLS] = SAMPLED(calls, call_fields, IF_USED),
+	[CHUNK_POINTS] = SAMPLED(points, point_fields, IF_USED),
+	[CHUNK_DETAILS] = SAMPLED(details, detail_fields, IF_USED),
+	[CHUNK_SAMPLES] = { .row_size = sizeof(struct sample), COLUMNS(sample_fields) },
+	[CHUNK_CODE] = NAMED(code, code_fields),
+	[CHUNK_FUNCTIONS] = NAMED(functions, function_fields),
+	[CHUNK_SCOPES] = NAMED(scopes, scope_fields),
+	[CHUNK_LINES] = NAMED(lines, line_fields),
+	[CHUNK_BODIES] = NAMED(bodies, body_fields),
+	[CHUNK_PLACES] = NAMED(places, place_fields),
+	[CHUNK_BLAMES] = NAMED(blames, blame_fields),
+	[CHUNK_SOURCE_FILES] = NAMED(source_files, source_file_fields),
+	[CHUNK_LABELS] = NAMED(labels, label_fields),
+	[CHUNK_TOTALS] = { .row_size = sizeof(struct sample), COLUMNS(total_fields) },
+	[CHUNK_SERIES] = SAMPLED(series, series_fields, ALWAYS),
+	[CHUNK_VALUES] = SAMPLED(values, value_fields, IF_RECENT),
+	[CHUNK_INTERPRETED_FRAMES] =
+		SAMPLED(interpreted_frames, interpreted_frame_fields, WITH_OWNER),
+	[CHUNK_REPLACED_CODE] = SAMPLED(replaced_code, replaced_code_fields, WITH_OWNER),
 };
 
 const struct schema *schema_of(enum chunk_kind kind)
 {
-	return kind < CHUNK_KINDS && schemas[kind].fields ? &schemas[kind] : NULL;
+	return &schemas[kind < CHUNK_KINDS ? kind : 0];
 }
 
 struct any_array *schema_array(const struct recording *recording, enum chunk_kind kind)
 {
-	if (kind >= CHUNK_KINDS || !schemas[kind].array_offset)
-		return NULL;
+	g_assert(schema_of(kind)->array_size);
 	return (void *)((char *)recording + schemas[kind].array_offset);
+}
+
+uint32_t schema_count(const struct recording *recording, enum chunk_kind kind)
+{
+	return kind == CHUNK_STRINGS ? recording->strings.texts.count
+				     : schema_array(recording, kind)->count;
 }
 
 void schema_resize(struct recording *recording, enum chunk_kind kind, size_t count)
@@ -186,27 +222,46 @@ void schema_resize(struct recording *recording, enum chunk_kind kind, size_t cou
 	*array = (struct any_array){ items, used, capacity };
 }
 
-bool schema_rows_are_sound(const struct recording *recording, enum chunk_kind kind,
-			   const void *rows, size_t count)
+void schema_init_tables(struct recording *recording, enum chunk_time time)
+{
+	for_each_table(kind, time) if (schemas[kind].array_size) schema_resize(recording, kind, 1);
+}
+
+void schema_free_tables(struct recording *recording, enum chunk_time time)
+{
+	for_each_table(kind, time)
+	{
+		TABLE(char) table = { 0 }; /* an ARRAY is the beginning of one */
+		void *member = (char *)recording + schemas[kind].array_offset;
+
+		memcpy(&table, member, schemas[kind].array_size);
+		table_free(&table);
+		memset(member, 0, schemas[kind].array_size);
+	}
+}
+
+bool schema_check_rows(const struct recording *recording, enum chunk_kind kind, void *rows,
+		       size_t count)
 {
 	const struct schema *schema = &schemas[kind];
-	bool sound = true;
 
-	for (const struct field *field = schema->fields;
-	     field < schema->fields + schema->field_count; field++) {
-		uint64_t limit = field->limit;
+	for_each_field(field, schema) {
+		uint64_t limit =
+			field->refers_to ? schema_count(recording, field->refers_to) : field->limit;
 		/* A table refers to its own earlier rows only, so that no chain is a loop. */
 		bool grows = field->refers_to == kind;
-		const char *at = (const char *)rows + field->offset;
+		char *at = (char *)rows + field->offset;
 
-		if (field->refers_to == CHUNK_STRINGS)
-			limit = recording->strings.texts.count;
-		else if (field->refers_to)
-			limit = schema_array(recording, field->refers_to)->count;
-		for (size_t i = 0; limit && i < count; i++, limit += grows, at += schema->row_size)
-			sound &= field_load(at, field->size) < limit;
+		for (size_t i = 0; limit && i < count;
+		     i++, limit += grows, at += schema->row_size) {
+			if (field_load(at, field->size) < limit)
+				continue;
+			if (!field->may_grow)
+				return false;
+			field_store(at, field->size, field->unknown);
+		}
 	}
-	return sound;
+	return true;
 }
 
 static bool blames_are_sound(const struct names *names)

@@ -3,7 +3,7 @@
 
 #include "store/recording.h"
 
-/* Stored in files: never renumber. Chunks are written in this order, so references point back. */
+/* Stored in files: never renumber. A table may refer only to itself and to those before it. */
 enum chunk_kind {
 	CHUNK_FACTS = 1,
 	CHUNK_STRINGS,
@@ -30,6 +30,10 @@ enum chunk_kind {
 	CHUNK_END,
 	CHUNK_SIDE_BYTES, /* these two lie among the samples of an unfinished file */
 	CHUNK_SIDE_USE,
+	CHUNK_SERIES,
+	CHUNK_VALUES,
+	CHUNK_INTERPRETED_FRAMES,
+	CHUNK_REPLACED_CODE,
 	CHUNK_KINDS
 };
 
@@ -38,17 +42,47 @@ struct field {
 	bool differences; /* store the step from the row before */
 	uint8_t refers_to; /* the chunk kind whose rows it numbers, if any */
 	uint32_t limit; /* if not 0, every value is below it */
+	/* Of an enum that may grow: a value past the limit is no damage, and reads as `unknown`. */
+	bool may_grow;
+	uint8_t unknown;
+};
+
+/* When the chunks of a table are written. */
+enum chunk_time {
+	NOT_A_TABLE,
+	WHILE_SAMPLING, /* as rows are added, and ahead of the samples that refer to them */
+	WITH_NAMES, /* at the end, and anew each time that the recording is named */
+};
+
+/* Which rows of a table stay when a recording rolls, beside those that others refer to. */
+enum roll_rule {
+	STAYS_IF_USED,
+	STAYS_ALWAYS,
+	STAYS_WITH_OWNER, /* as long as the row that its first field refers to */
+	STAYS_IF_RECENT, /* its first field is a time, in order */
 };
 
 struct schema {
-	size_t array_offset; /* in struct recording; 0 for samples and totals */
+	enum chunk_time written;
+	enum roll_rule stays;
+	size_t array_offset,
+		array_size; /* in struct recording; 0 for strings, samples and totals */
 	size_t row_size;
-	const struct field *fields;
+	const struct field *fields; /* NULL for a kind that holds no rows */
 	unsigned field_count;
 };
 
-/* NULL for a kind that holds no rows. */
+/* For a kind that this version does not know, one that is all zeros. */
 const struct schema *schema_of(enum chunk_kind kind);
+
+/* The tables that are written at one time, in their order. The strings are one of them. */
+#define for_each_table(kind, time)                                 \
+	for (enum chunk_kind kind = 0; kind < CHUNK_KINDS; kind++) \
+		if (schema_of(kind)->written == (time))
+
+#define for_each_field(each, schema)                                                            \
+	for (const struct field *each = (schema)->fields, *end_ = each + (schema)->field_count; \
+	     each < end_; each++)
 
 /* Any ARRAY or TABLE, seen without its type. */
 struct __attribute__((may_alias)) any_array {
@@ -56,13 +90,22 @@ struct __attribute__((may_alias)) any_array {
 	uint32_t count, capacity;
 };
 
-/* NULL for a kind that is not one of the recording's tables. */
+/* The rows in one of the recording's tables, or its strings. */
+uint32_t schema_count(const struct recording *recording, enum chunk_kind kind);
+/* These take any table but the strings. */
 struct any_array *schema_array(const struct recording *recording, enum chunk_kind kind);
 void schema_resize(struct recording *recording, enum chunk_kind kind, size_t count);
 
-/* Whether rows that would follow the table's present ones refer only to what exists. */
-bool schema_rows_are_sound(const struct recording *recording, enum chunk_kind kind,
-			   const void *rows, size_t count);
+/* Gives each of the tables of that time its row 0; frees them. The strings are left alone. */
+void schema_init_tables(struct recording *recording, enum chunk_time time);
+void schema_free_tables(struct recording *recording, enum chunk_time time);
+
+/*
+ * Whether rows that would follow the table's present ones refer only to what exists. It replaces
+ * the enum values of later versions.
+ */
+bool schema_check_rows(const struct recording *recording, enum chunk_kind kind, void *rows,
+		       size_t count);
 /* The checks that span the tables of names. */
 bool schema_names_are_sound(const struct recording *recording);
 

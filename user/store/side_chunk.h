@@ -38,5 +38,8 @@ struct side_reader {
 
 bool side_reader_take_bytes(struct side_reader *reader, struct cursor payload);
 bool side_reader_take_use(struct side_reader *reader, struct cursor payload);
-/* Gives the recording its side files, unless it has names, and frees the reader. */
-void side_reader_finish(struct side_reader *reader, struct recording *recording);
+/*
+ * Gives the recording its side files, unless it has names, and frees the reader. False if there was
+ * no room for all of them.
+ */
+bool side_reader_finish(struct side_reader *reader, struct recording *recording);

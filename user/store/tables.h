@@ -1,7 +1,7 @@
 /*
  * The rows of a recording. They refer to one another by position, and row 0 of every table is
  * all zeros and means "none". Fields that hold text are numbers in the recording's string pool.
- * Rows have no padding. Add fields only at the end, and list them in store/schema.c.
+ * Rows have no padding. Add fields and enum values only at the end, and list fields in schema.c.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ enum event_kind {
 	KIND_CALLS,
 	KIND_RUNNING, /* on a CPU, timed by its switches and placed by its samples */
 	KIND_WALL_CLOCK, /* has no samples: readers add up running, blocked and runnable */
-	EVENT_KINDS
+	KIND_UNKNOWN, /* never stored: a later version's kind reads as this */
 };
 
 /* What can cause an event, which decides how its skid is corrected. */
@@ -60,6 +60,7 @@ enum module_kind {
 	MODULE_KERNEL_CODE, /* a BPF program or a trampoline; `path` is its symbol */
 	MODULE_JIT, /* all of one process's anonymous code; offsets are addresses */
 	MODULE_CUT, /* stands at the root of a stack whose outer frames are missing */
+	MODULE_INTERPRETED, /* one process's interpreted code: see struct interpreted_frame */
 };
 
 struct module {
@@ -111,8 +112,7 @@ struct point {
 	uint32_t event_type, location;
 	uint32_t from; /* a location */
 	uint16_t flags;
-	uint16_t registers_at_ip; /* bit n: register n (enum x86_register) held the sampled address
-				   */
+	uint16_t registers_at_ip; /* bit n: enum x86_register n held the sampled address */
 };
 
 enum memory_level {
@@ -142,8 +142,34 @@ struct sample {
 	uint32_t mark; /* a string */
 	uint32_t detail;
 	uint64_t count, weight;
-	uint64_t time; /* since the recording began, to 10 microseconds; a wait's start; 0 in totals
-			*/
+	uint64_t time; /* since the recording began, to 10 us; a wait's start; 0 in totals */
+};
+
+/* A quantity that is read from time to time, such as a package's power. */
+struct time_series {
+	uint32_t name, unit;
+};
+
+/* One reading. Rows are in time order. */
+struct timed_value {
+	uint64_t time; /* since the recording began */
+	int64_t value;
+	uint32_t series, unused;
+};
+
+/*
+ * What a location in a MODULE_INTERPRETED stands for. Only the running interpreter knows, so it is
+ * written while sampling. The location's offset is any number that keeps its frames apart.
+ */
+struct interpreted_frame {
+	uint32_t location;
+	uint32_t function, file, line; /* two strings and a number */
+};
+
+/* Offsets in a file at which a process was found to run other code than the file's. */
+struct replaced_code {
+	uint64_t start, end;
+	uint32_t module, unused;
 };
 
 /* ---- Names: worked out afterwards, and replaced as a whole by `sepctl resolve`. ---- */
@@ -166,7 +192,7 @@ struct scope {
 	uint32_t flags;
 };
 
-/* A stretch of machine code that belongs to one function. */
+/* A range of machine code that belongs to one function. */
 struct body {
 	uint64_t address;
 	uint32_t size;
@@ -206,8 +232,7 @@ struct source_file {
 
 enum { BLAME_WHOLE = 1 << 16 };
 enum {
-	BLAME_LEAVES_CALL =
-		1 << 0, /* the cause is in the caller: drop the stack's innermost call */
+	BLAME_LEAVES_CALL = 1 << 0, /* the cause is in the caller: drop the innermost call */
 	BLAME_DOUBTFUL = 1 << 1,
 };
 

@@ -1,59 +1,91 @@
 #include "store/writer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/file.h>
-#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "base/parallel.h"
 #include "store/storage.h"
 
-enum {
-	SAMPLES_A_CHUNK = 1 << 13,
-	SAMPLES_A_SUM = 1 << 10, /* few enough to stay in the cache */
-	TABLE_BYTES_A_CHUNK = 1 << 20,
-	CHUNKS_A_BATCH = 6,
-	/* Past this many, totals would cost more memory than they save time. */
-	MOST_TOTALS = 1 << 22,
-	/* Totals are stored if they make reading this many times quicker. */
-	TOTALS_GAIN = 4,
-	FILE_LEVEL = 1,
-	MEMORY_LEVEL = -50,
-};
-
-#define SAMPLE_KEY offsetof(struct sample, count)
-
-struct storage *storage_begin(int fd, bool in_memory, bool timed)
+struct recording *recording_new(void)
 {
-	struct storage *storage = storage_new(fd);
+	struct recording *recording = g_new0(struct recording, 1);
 
-	storage->writing = storage->has_totals = true;
-	storage->in_memory = in_memory;
-	storage->timed = timed;
-	storage->file.level = in_memory ? MEMORY_LEVEL : FILE_LEVEL;
-	for (enum chunk_kind kind = 0; kind < CHUNK_KINDS; kind++)
-		storage->rows_written[kind] = 1;
-	chunk_file_begin(&storage->file);
-	return storage;
+	pool_init(&recording->strings);
+	run_info_init(&recording->info);
+	recording->facts = recording->info.stored;
+	schema_init_tables(recording, WHILE_SAMPLING);
+	schema_init_tables(recording, WITH_NAMES);
+	return recording;
+}
+
+void recording_forget_names(struct recording *recording)
+{
+	names_free(&recording->names);
+	names_init(&recording->names);
+	recording->named = false;
+}
+
+static void shim_notes(struct recording *recording)
+{
+	json_t *notes = json_array();
+
+	for_each(note, &recording->info.notes)
+		json_array_append_new(notes, json_pack("{ssso}", "topic", note->topic, "text",
+						       json_text(note->text)));
+	json_object_set_new(recording->facts, "notes", notes);
+}
+
+void note_add(struct recording *recording, const char *topic, const char *format, ...)
+{
+	struct run_info *info = &recording->info;
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_autofree char *text = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+
+	g_autofree char *valid = g_utf8_make_valid(text, -1);
+	struct run_note note = { .topic = run_info_text(info, topic),
+				 .text = run_info_text(info, valid) };
+
+	for_each(known, &info->notes)
+		if (known->topic == note.topic && known->text == note.text)
+			return;
+	array_push(&info->notes, note);
+	shim_notes(recording);
+}
+
+void notes_withdraw(struct recording *recording, const char *topic)
+{
+	uint32_t kept = 0;
+
+	for_each(note, &recording->info.notes)
+		if (strcmp(note->topic, topic))
+			recording->info.notes.items[kept++] = *note;
+	recording->info.notes.count = kept;
+	shim_notes(recording);
 }
 
 void writer_begin(struct recording *recording, int fd, const char *path)
 {
 	recording->path = g_strdup(path);
-	recording->storage = storage_begin(fd, false, true);
-	flock(fd, LOCK_EX | LOCK_NB); /* see writer_rewrite */
+	recording->storage = storage_begin(fd);
 }
 
 bool writer_begin_in_memory(struct recording *recording, const char *path, enum kept_detail detail,
 			    GError **error)
 {
-	int fd = memfd_create("recording", MFD_CLOEXEC);
-
-	if (fd < 0)
-		return fail_errno(error, "cannot hold %s in memory", path);
 	recording->path = g_strdup(path);
-	recording->storage = storage_begin(fd, true, detail == KEEP_SAMPLES);
-	recording->storage->merges_threads = detail == KEEP_TOTALS_OF_ALL_THREADS;
-	return true;
+	recording->storage = storage_begin_in_memory(detail == KEEP_TOTALS);
+	return recording->storage || fail_errno(error, "cannot hold %s in memory", path);
+}
+
+void writer_keep_times(struct recording *recording)
+{
+	storage_keep_times(recording->storage);
 }
 
 static void write_facts(struct recording *recording)
@@ -69,252 +101,61 @@ static void write_facts(struct recording *recording)
 	storage->facts_written = g_steal_pointer(&text);
 }
 
-static void write_strings(struct recording *recording)
+static void write_strings(struct recording *recording, uint32_t next, uint32_t count)
 {
-	struct storage *storage = recording->storage;
-	struct planes *planes = &storage->planes;
-	uint32_t *next = &storage->rows_written[CHUNK_STRINGS],
-		 count = recording->strings.texts.count;
+	struct planes *planes = &recording->storage->planes;
 
-	while (*next < count) {
-		uint32_t first = *next;
+	while (next < count) {
+		uint32_t first = next;
 
 		planes->bytes.count = planes->ends.count = 0;
-		while (*next < count && planes->bytes.count < TABLE_BYTES_A_CHUNK) {
-			const char *text = recording_text(recording, (*next)++);
+		while (next < count && planes->bytes.count < TABLE_BYTES_A_CHUNK) {
+			const char *text = recording_text(recording, next++);
 			size_t size = strlen(text) + 1;
 
 			array_reserve(&planes->bytes, size);
 			memcpy(planes->bytes.items + planes->bytes.count, text, size);
 			planes->bytes.count += size;
 		}
-		chunk_write(&storage->file, CHUNK_STRINGS, *next - first, planes);
+		chunk_write(&recording->storage->file, CHUNK_STRINGS, next - first, planes);
 	}
 }
 
-static struct chunk write_chunk(struct storage *storage, enum chunk_kind kind, const void *rows,
-				size_t count)
+/* Appends the rows that the file lacks. */
+static void write_tables(struct recording *recording, enum chunk_time time)
 {
-	columns_encode(schema_of(kind), rows, count, &storage->planes);
-	return chunk_write(&storage->file, kind, count, &storage->planes);
-}
+	for_each_table(kind, time)
+	{
+		uint32_t next = 1 + recording->storage->file.rows_of[kind];
+		uint32_t count = schema_count(recording, kind);
 
-/* As much of a table as goes in one chunk. */
-struct piece {
-	enum chunk_kind kind;
-	const void *rows;
-	size_t count;
-};
-
-typedef ARRAY(struct piece) piece_list;
-
-static void cut_rows(piece_list *pieces, enum chunk_kind kind, const void *rows, size_t from,
-		     size_t to)
-{
-	size_t size = schema_of(kind)->row_size, most = TABLE_BYTES_A_CHUNK / size;
-
-	for (; from < to; from += most)
-		array_push(pieces, (struct piece){ kind, (const char *)rows + from * size,
-						   MIN(most, to - from) });
-}
-
-struct batch {
-	const struct piece *pieces;
-	struct chunk_file packers[CHUNKS_A_BATCH];
-	struct planes planes[CHUNKS_A_BATCH];
-};
-
-static void pack_piece(void *context, uint32_t i)
-{
-	struct batch *batch = context;
-	const struct piece *piece = &batch->pieces[i];
-
-	columns_encode(schema_of(piece->kind), piece->rows, piece->count, &batch->planes[i]);
-	chunk_pack(&batch->packers[i], piece->kind, piece->count, &batch->planes[i]);
-}
-
-static void write_in_parallel(struct storage *storage, const piece_list *pieces)
-{
-	struct batch batch = { pieces->items };
-
-	for (unsigned i = 0; i < CHUNKS_A_BATCH; i++)
-		batch.packers[i] = (struct chunk_file){ -1, .level = storage->file.level };
-	for (uint32_t left = pieces->count, count; left; left -= count, batch.pieces += count) {
-		count = MIN(left, CHUNKS_A_BATCH);
-		parallel_for(count, pack_piece, &batch);
-		for (unsigned i = 0; i < count; i++)
-			chunk_append(&storage->file, &batch.packers[i]);
+		g_assert(next <= count); /* tables only grow */
+		if (kind == CHUNK_STRINGS)
+			write_strings(recording, next, count);
+		else
+			storage_write_rows(recording->storage, kind,
+					   (char *)schema_array(recording, kind)->items +
+						   next * schema_of(kind)->row_size,
+					   count - next);
 	}
-	for (unsigned i = 0; i < CHUNKS_A_BATCH; i++) {
-		chunk_file_close(&batch.packers[i]);
-		array_free(&batch.planes[i].bytes);
-		array_free(&batch.planes[i].ends);
-	}
-}
-
-/* Frees the list. Up to a piece of each kind is the usual flush, and is not worth threads. */
-static void write_pieces(struct storage *storage, piece_list *pieces)
-{
-	if (pieces->count >= CHUNK_KINDS)
-		write_in_parallel(storage, pieces);
-	else
-		for_each(piece, pieces)
-			write_chunk(storage, piece->kind, piece->rows, piece->count);
-	array_free(pieces);
-}
-
-static void write_tables(struct recording *recording, enum chunk_kind first, enum chunk_kind last)
-{
-	struct storage *storage = recording->storage;
-	piece_list pieces = { 0 };
-
-	for (enum chunk_kind kind = first; kind <= last; kind++) {
-		const struct any_array *array = schema_array(recording, kind);
-
-		cut_rows(&pieces, kind, array->items, storage->rows_written[kind], array->count);
-		storage->rows_written[kind] = array->count;
-	}
-	write_pieces(storage, &pieces);
-}
-
-/* Side by side, one CPU's samples share a thread and a period, and their times step evenly. */
-static void sort_by_cpu(struct sample *samples, uint32_t count)
-{
-	ARRAY(uint32_t) starts = { 0 };
-	g_autofree struct sample *unsorted = g_memdup2(samples, count * sizeof(*samples));
-	uint32_t position = 0;
-
-	array_resize(&starts, 1);
-	for (const struct sample *sample = unsorted; sample < unsorted + count; sample++) {
-		if (sample->cpu >= starts.count)
-			array_resize(&starts, sample->cpu + 1);
-		starts.items[sample->cpu]++;
-	}
-	for_each(start, &starts) {
-		position += *start;
-		*start = position - *start;
-	}
-	for (const struct sample *sample = unsorted; sample < unsorted + count; sample++)
-		samples[starts.items[sample->cpu]++] = *sample;
-	array_free(&starts);
-}
-
-/* It changes the samples into their stored form. */
-static void write_samples(struct storage *storage, struct sample *samples, uint32_t count)
-{
-	uint32_t first_cpu = samples->cpu, other_cpus = 0;
-
-	for (struct sample *sample = samples; sample < samples + count; sample++) {
-		sample->time /= TIME_STEP;
-		other_cpus |= sample->cpu ^ first_cpu;
-	}
-	if (other_cpus)
-		sort_by_cpu(samples, count);
-
-	struct chunk chunk = write_chunk(storage, CHUNK_SAMPLES, samples, count);
-
-	if (!storage->file.write_error)
-		array_push(&storage->sample_chunks, chunk);
-	storage->sample_rows += count;
-}
-
-/* Most samples at a point have the same total as the one before them. */
-static inline struct sample *total_for(struct storage *storage, const struct sample *sample)
-{
-	uint32_t *last = &storage->last_totals.items[sample->point];
-
-	if (*last && !memcmp(&storage->totals.items[*last - 1], sample, SAMPLE_KEY))
-		return &storage->totals.items[*last - 1];
-
-	struct sample empty = *sample;
-
-	empty.count = empty.weight = empty.time = 0;
-	if (*last) {
-		*last = 1 + table_intern_key(&storage->totals, &empty, SAMPLE_KEY);
-	} else {
-		array_push(&storage->totals, empty);
-		*last = storage->totals.count;
-	}
-	return &storage->totals.items[*last - 1];
-}
-
-static void add_to_totals(struct storage *storage, uint32_t points)
-{
-	enum { NEAR = 8, FAR = 16 };
-	const struct sample *end = storage->pending.items + storage->pending.count;
-
-	array_resize(&storage->last_totals, points);
-	for (const struct sample *sample = storage->pending.items; sample < end; sample++) {
-		struct sample *total = total_for(storage, sample);
-		const uint32_t *last = storage->last_totals.items;
-
-		total->count += sample->count;
-		total->weight += sample->weight;
-		if (end - sample <= FAR)
-			continue;
-		total = &storage->totals.items[MAX(last[sample[NEAR].point], 1) - 1];
-		__builtin_prefetch(total);
-		__builtin_prefetch(&total->weight);
-		__builtin_prefetch(&last[sample[FAR].point]);
-	}
-	if (storage->totals.count > MOST_TOTALS && storage->timed) {
-		table_free(&storage->totals);
-		storage->has_totals = false;
-	}
-}
-
-static void write_pending(struct recording *recording)
-{
-	struct storage *storage = recording->storage;
-
-	if (!storage->in_memory) {
-		write_facts(recording);
-		write_strings(recording);
-		write_tables(recording, CHUNK_EVENT_TYPES, CHUNK_DETAILS);
-	}
-	if (!storage->pending.count)
-		return;
-	storage->point_sums.count = 0;
-	if (storage->has_totals)
-		add_to_totals(storage, recording->points.count);
-	if (storage->timed)
-		write_samples(storage, storage->pending.items, storage->pending.count);
-	storage->pending.count = 0;
-}
-
-void writer_add(struct recording *recording, const struct sample *sample)
-{
-	struct storage *storage = recording->storage;
-
-	array_push(&storage->pending, *sample);
-	if (storage->merges_threads)
-		array_last(&storage->pending)->thread = 0;
-	if (storage->pending.count >= (storage->timed ? SAMPLES_A_CHUNK : SAMPLES_A_SUM))
-		write_pending(recording);
-}
-
-void writer_keep_times(struct recording *recording)
-{
-	struct storage *storage = recording->storage;
-
-	for (uint32_t at = 0; !storage->timed && at < storage->totals.count; at += SAMPLES_A_CHUNK)
-		write_samples(storage, storage->totals.items + at,
-			      MIN(storage->totals.count - at, SAMPLES_A_CHUNK));
-	if (!storage->timed)
-		table_forget_index(&storage->totals);
-	storage->timed = true;
-}
-
-static bool check_writes(const struct recording *recording, GError **error)
-{
-	errno = recording->storage->file.write_error;
-	return !errno || fail_errno(error, "cannot write %s", recording->path);
 }
 
 bool writer_flush(struct recording *recording, GError **error)
 {
-	write_pending(recording);
-	return check_writes(recording, error);
+	if (!recording->storage->in_memory) {
+		write_facts(recording);
+		write_tables(recording, WHILE_SAMPLING);
+	}
+	storage_write_pending(recording->storage);
+	errno = recording->storage->file.write_error;
+	return !errno || fail_errno(error, "cannot write %s", recording->path);
+}
+
+void writer_add(struct recording *recording, const struct sample *sample)
+{
+	array_push(&recording->storage->pending, *sample);
+	if (recording->storage->pending.count >= SAMPLES_A_CHUNK)
+		writer_flush(recording, NULL);
 }
 
 uint64_t writer_size(const struct recording *recording)
@@ -322,36 +163,182 @@ uint64_t writer_size(const struct recording *recording)
 	return recording->storage->file.size;
 }
 
-static int compare_totals(const void *left, const void *right)
+static void copy_chunk(struct storage *draft, struct storage *old, struct chunk chunk)
 {
-	const struct sample *a = left, *b = right;
+	chunk = chunk_copy(&draft->file, &old->file, chunk);
+	if (chunk.header.kind == CHUNK_SAMPLES)
+		array_push(&draft->sample_chunks, chunk);
+}
 
-	return COMPARE(a->thread, b->thread) ?: COMPARE(a->cpu, b->cpu) ?: COMPARE(a->point, b->point);
+#define for_each_chunk(each, file)                                         \
+	for (struct chunk each = { .offset = sizeof(struct file_header) }; \
+	     chunk_read_header(file, (each).offset, &(each)); (each).offset = chunk_end(&(each)))
+
+static bool replace_original(struct storage *draft, GError **error)
+{
+	return !draft->original ||
+	       (storage_sync_draft(draft, error) && storage_rename_draft(draft, error));
+}
+
+/* Replaces a finished file by a copy without its side files, if that can be done. */
+static void shed_side_files(struct recording *recording)
+{
+	struct storage *old = recording->storage;
+	uint64_t side_bytes =
+		old->file.bytes_of[CHUNK_SIDE_BYTES] + old->file.bytes_of[CHUNK_SIDE_USE];
+	struct storage *draft = side_bytes ? storage_begin_draft(old, recording->path) : NULL;
+
+	if (!draft)
+		return;
+	for_each_chunk(chunk, &old->file) if (chunk.header.kind != CHUNK_SIDE_BYTES &&
+					      chunk.header.kind != CHUNK_SIDE_USE)
+		copy_chunk(draft, old, chunk);
+	if (draft->file.write_error || draft->file.size != old->file.size - side_bytes ||
+	    !replace_original(draft, NULL)) {
+		storage_free(draft);
+		return;
+	}
+	storage_take_totals(draft, old);
+	recording->storage = draft;
+	storage_free(old);
 }
 
 bool writer_finish(struct recording *recording, GError **error)
 {
 	struct storage *storage = recording->storage;
 
-	write_pending(recording);
+	if (!writer_flush(recording, error))
+		return false;
 	if (storage->in_memory)
-		return check_writes(recording, error);
+		return true;
 	if (recording->named) {
-		write_tables(recording, CHUNK_CODE, CHUNK_LABELS);
+		write_tables(recording, WITH_NAMES);
 		chunk_write_bytes(&storage->file, CHUNK_NAMES_END, "", 0);
 	}
-	if (storage->has_totals && storage->totals.count <= storage->sample_rows / TOTALS_GAIN) {
-		piece_list pieces = { 0 };
-
-		array_sort(&storage->totals, compare_totals);
-		table_forget_index(&storage->totals);
-		cut_rows(&pieces, CHUNK_TOTALS, storage->totals.items, 0, storage->totals.count);
-		write_pieces(storage, &pieces);
-	}
+	storage_write_totals(storage);
 	chunk_write_bytes(&storage->file, CHUNK_END, "", 0);
-	if (!check_writes(recording, error) || !storage_replace_original(storage, error))
+	if (!writer_flush(recording, error) || !replace_original(storage, error))
 		return false;
 	if (recording->named)
-		storage_shed_side_files(recording);
+		shed_side_files(recording);
+	return true;
+}
+
+/*
+ * Tables that were written while sampling never change, so they are copied as they are stored, with
+ * whatever a later version put in and among them. What follows may refer to the old names.
+ */
+static void copy_tables(struct storage *draft, struct storage *old)
+{
+	for_each_chunk(chunk, &old->file)
+	{
+		enum chunk_time written = schema_of(chunk.header.kind)->written;
+
+		if (written == WITH_NAMES || chunk.header.kind == CHUNK_NAMES_END)
+			break;
+		if (written == WHILE_SAMPLING || chunk.header.kind >= CHUNK_KINDS)
+			copy_chunk(draft, old, chunk);
+	}
+}
+
+struct copy {
+	struct recording *recording;
+	void (*change)(void *context, struct sample *sample);
+	void *context;
+};
+
+static void copy_samples(void *context, const struct sample *samples, size_t count)
+{
+	const struct copy *copy = context;
+
+	for (size_t i = 0; i < count; i++) {
+		struct sample sample = samples[i];
+
+		if (copy->change)
+			copy->change(copy->context, &sample);
+		if (sample.count)
+			writer_add(copy->recording, &sample);
+	}
+}
+
+bool writer_rewrite(struct recording *recording,
+		    void (*change)(void *context, struct sample *sample), void *context,
+		    GError **error)
+{
+	struct storage *old = recording->storage;
+	bool for_reading = change && !old->writing;
+
+	/* A collector would go on writing to the file that this one displaces. */
+	if (!for_reading && recording->info.incomplete && flock(old->file.fd, LOCK_EX | LOCK_NB) &&
+	    errno == EWOULDBLOCK)
+		return fail(error, "%s is still being recorded; run `sepctl stop` first",
+			    recording->path);
+
+	struct storage *draft = for_reading ? storage_begin_in_memory(false)
+					    : storage_begin_draft(old, recording->path);
+	struct copy copy = { .recording = recording, .change = change, .context = context };
+	/* A finished file has any totals that it deserves, so its samples need not be decoded. */
+	bool as_stored = !change && !old->writing && !recording->info.incomplete;
+
+	if (!draft)
+		return fail_errno(error, "cannot rewrite %s", recording->path);
+	recording->storage = draft;
+	if (!draft->in_memory) {
+		write_facts(recording);
+		copy_tables(draft, old);
+	}
+	for (uint32_t i = 0; as_stored && i < old->sample_chunks.count; i++)
+		copy_chunk(draft, old, old->sample_chunks.items[i]);
+
+	bool copied = (as_stored || storage_scan(old, recording, copy_samples, &copy, error)) &&
+		      writer_flush(recording, error);
+
+	if (copied && as_stored)
+		storage_take_totals(draft, old);
+	recording->storage = copied ? draft : old;
+	storage_free(copied ? old : draft);
+	return copied;
+}
+
+static bool leads_to(const char *path, int fd)
+{
+	struct stat named, held;
+
+	return path && !stat(path, &named) && !fstat(fd, &held) && named.st_dev == held.st_dev &&
+	       named.st_ino == held.st_ino;
+}
+
+bool recording_locate(struct recording *recording)
+{
+	int fd = recording->storage->file.fd;
+
+	/* A rewrite has no name yet, and will take the path. */
+	if (recording->storage->original || leads_to(recording->path, fd))
+		return true;
+
+	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+	g_autofree char *present = g_file_read_link(link, NULL);
+
+	/* NFS keeps a deleted file under such a name, until it is closed. */
+	if (!leads_to(present, fd) || g_str_has_prefix(basename(present), ".nfs"))
+		return false;
+	g_free(recording->path);
+	recording->path = g_steal_pointer(&present);
+	return true;
+}
+
+bool recording_move(struct recording *recording, int fd, const char *path)
+{
+	int old = recording->storage->file.fd;
+	off_t copied = 0;
+	ssize_t sent;
+
+	flock(fd, LOCK_EX | LOCK_NB); /* see writer_rewrite */
+	while ((sent = sendfile(fd, old, &copied, 1 << 30)) > 0)
+		continue;
+	if (sent < 0 || dup3(fd, old, O_CLOEXEC) < 0)
+		return false;
+	g_free(recording->path);
+	recording->path = g_strdup(path);
 	return true;
 }

@@ -1,4 +1,8 @@
-/* Writing a recording. A failed write is remembered, and what came before it still reads. */
+/*
+ * All that changes a recording; code that only reads one may not include this. Rows are added to
+ * its tables directly, and reach the file at the next flush. A failed write is remembered, and what
+ * came before it still reads.
+ */
 #pragma once
 
 #include "store/recording.h"
@@ -12,7 +16,7 @@ void notes_withdraw(struct recording *recording, const char *topic);
 /* Begins the file on `fd`, which the recording then owns; it must be open for reading too. */
 void writer_begin(struct recording *recording, int fd, const char *path);
 
-enum kept_detail { KEEP_TOTALS, KEEP_SAMPLES, KEEP_TOTALS_OF_ALL_THREADS /* as thread 0's */ };
+enum kept_detail { KEEP_TOTALS, KEEP_SAMPLES };
 
 /* Begins a recording that lives in memory. */
 bool writer_begin_in_memory(struct recording *recording, const char *path, enum kept_detail detail,
@@ -38,3 +42,11 @@ bool writer_finish(struct recording *recording, GError **error);
 bool writer_rewrite(struct recording *recording,
 		    void (*change)(void *context, struct sample *sample), void *context,
 		    GError **error);
+
+/* A file may be moved, deleted or replaced while it is being written. */
+
+/* Whether its path still leads to it. If it was only moved, the path is brought up to date. */
+bool recording_locate(struct recording *recording);
+
+/* Copies it to an empty file, and goes on in that. `fd` stays the caller's. Sets errno. */
+bool recording_move(struct recording *recording, int fd, const char *path);

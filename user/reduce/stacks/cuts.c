@@ -1,7 +1,7 @@
 #include "reduce/stacks/cuts.h"
 
 #include "base/text.h"
-#include "store/facts.h"
+#include "store/writer.h"
 
 static const char *const causes[CUT_REASONS] = {
 	[CUT_COPY_ENDS] = "the stack is deeper than the part that was copied",
@@ -81,10 +81,10 @@ static const char *copy_remedy(struct recording *recording, enum cut cut, bool l
 		return cut == CUT_HOLE
 			       ? " sepctl record -g, under sudo, copies past it."
 			       : " perf copies 8 KB unless told more; sepctl record -g copies far more.";
-	if (!strcmp(fact_text(recording, "source"), "driver"))
+	if (recording->info.source == RUN_DRIVER)
 		return cut == CUT_HOLE ? ""
 				       : " The driver copies up to an eighth of --buffer-size.";
-	if (fact_number(recording, "deepest_stack"))
+	if (recording->info.deepest_stack)
 		return " Of a thread's own stack, perf_event and BPF copy up to 2 MB, and 1 GB a second in all, so a lower -F may help; of any other, such as a goroutine's, 61 KB.";
 	return " perf_event copies at most 61 KB, up to the first untouched page; under sudo, on a kernel with BTF, up to 2 MB are copied.";
 }
@@ -96,7 +96,7 @@ static const char *remedy(struct recording *recording, enum cut cut, bool live)
 	case CUT_HOLE:
 		return copy_remedy(recording, cut, live);
 	case CUT_CHAIN_ENDS:
-		return strcmp(fact_text(recording, "source"), "driver")
+		return recording->info.source != RUN_DRIVER
 			       ? " Record with -g, or raise kernel.perf_event_max_stack."
 			       : " Record with -g.";
 	case CUT_NO_FILE:
@@ -131,7 +131,7 @@ void cuts_account(struct cuts *cuts, struct recording *recording, bool live)
 	if (cuts->faults == cuts->faults_noted)
 		return;
 	cuts->faults_noted = cuts->faults;
-	notes_remove(recording, "stacks");
+	notes_withdraw(recording, "stacks");
 	for (enum cut cut = CUT_NONE + 1; cut < CUT_REASONS; cut++) {
 		total += cuts->by_reason[cut].stacks;
 		if (cuts->by_reason[cut].stacks)
@@ -141,8 +141,7 @@ void cuts_account(struct cuts *cuts, struct recording *recording, bool live)
 		if (cuts->gaps[gap])
 			note_add(recording, "stacks", "%s %s %s.", text_count(cuts->gaps[gap]).text,
 				 stacks_are(cuts->gaps[gap]), gap_notes[gap]);
-	fact_set_number(recording, "cut_stacks", total);
-	fact_set_number(recording, "gapped_stacks",
-			cuts->gaps[GAP_NO_FRAME_POINTER] + cuts->gaps[GAP_NO_TABLE] +
-				cuts->gaps[GAP_NO_CALL]);
+	recording->info.cut_stacks = total;
+	recording->info.gapped_stacks = cuts->gaps[GAP_NO_FRAME_POINTER] +
+					cuts->gaps[GAP_NO_TABLE] + cuts->gaps[GAP_NO_CALL];
 }

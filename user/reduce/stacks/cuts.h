@@ -49,5 +49,5 @@ struct cuts {
 void cuts_add(struct cuts *cuts, enum cut cut, const char *path);
 void cuts_add_gap(struct cuts *cuts, enum gap gap);
 
-/* Brings the facts "cut_stacks" and "gapped_stacks", and the notes on them, up to date. */
+/* Brings info.cut_stacks and info.gapped_stacks, and the notes on them, up to date. */
 void cuts_account(struct cuts *cuts, struct recording *recording, bool live);

@@ -1,9 +1,8 @@
 #include "reduce/stacks/stack.h"
 
-#include "elf/copies.h"
+#include "elf/file.h"
 #include "events/event.h"
 #include "reduce/stacks/estimate.h"
-#include "reduce/state.h"
 #include "store/call_counts.h"
 #include "store/writer.h"
 
@@ -18,7 +17,7 @@ struct recent_stack {
 };
 
 struct stack_store {
-	struct reducer *reducer;
+	struct locator *locator;
 	struct program *program; /* of the sample in hand */
 	struct unwinder unwinder;
 	struct estimator estimator;
@@ -29,7 +28,7 @@ struct stack_store {
 	struct cuts cuts;
 };
 
-static uint32_t locate_code(void *context, uint64_t address, uint16_t flags)
+static uint32_t locate_frame(void *context, uint64_t address, uint16_t flags)
 {
 	struct stack_store *store = context;
 	const struct mapping *mapping =
@@ -37,30 +36,7 @@ static uint32_t locate_code(void *context, uint64_t address, uint16_t flags)
 
 	if (!mapping || !mapping->executable || is_kernel_address(address))
 		return 0;
-	return reducer_locate(store->reducer, store->program, address, flags);
-}
-
-static struct elf_file *keep_if_same(struct elf_file *file, const char *build_id)
-{
-	/* Older perf pads a short build id with zeros. */
-	if (file && *build_id && !(*file->build_id && g_str_has_prefix(build_id, file->build_id))) {
-		elf_file_close(file);
-		return NULL;
-	}
-	return file;
-}
-
-static struct elf_file *open_vdso(const struct recording *recording, const char *path,
-				  const char *build_id)
-{
-	struct elf_file *file = keep_if_same(elf_file_vdso(), build_id);
-	g_autoptr(GPtrArray) copies =
-		!file && recording->search ? copies_by_id(recording->search, path, build_id, true)
-					   : NULL;
-
-	for (unsigned i = 0; !file && copies && i < copies->len; i++)
-		file = keep_if_same(elf_file_open(copies->pdata[i], NULL), build_id);
-	return file;
+	return locate_code(store->locator, store->program, address, flags);
 }
 
 /* That of a 32-bit process, through which all its system calls go. */
@@ -84,14 +60,14 @@ static struct elf_file *peek_at_vdso(struct stack_store *store, uint32_t row)
 static struct elf_file *open_module(void *context, uint32_t row)
 {
 	struct stack_store *store = context;
-	const struct recording *recording = store->reducer->recording;
+	const struct recording *recording = store->locator->recording;
 	const struct module *module = &recording->modules.items[row];
 	const char *path = recording_text(recording, module->path);
 	const char *build_id = recording_text(recording, module->build_id);
-	int fd = module_set_file(store->reducer->modules, row);
+	int fd = module_set_file(store->locator->modules, row);
 
 	if (module->kind == MODULE_VDSO)
-		return open_vdso(recording, path, build_id);
+		return module_set_open_vdso(store->locator->modules, path, build_id);
 	if (!strcmp(path, "[vdso]"))
 		return peek_at_vdso(store, row);
 	if (module->kind != MODULE_FILE)
@@ -101,21 +77,21 @@ static struct elf_file *open_module(void *context, uint32_t row)
 
 static int descriptor_of_module(void *context, uint32_t row)
 {
-	return module_set_file(((struct stack_store *)context)->reducer->modules, row);
+	return module_set_file(((struct stack_store *)context)->locator->modules, row);
 }
 
 static void begin_sites(struct stack_store *store, bool live)
 {
-	sites_init(&store->unwinder.sites, store->reducer->recording, live, open_module, store);
+	sites_init(&store->unwinder.sites, store->locator->recording, live, open_module, store);
 	store->unwinder.sites.descriptor = descriptor_of_module;
 }
 
-struct stack_store *stack_store_new(struct reducer *reducer, bool live)
+struct stack_store *stack_store_new(struct locator *locator, bool live)
 {
 	struct stack_store *store = g_new0(struct stack_store, 1);
 
-	store->reducer = reducer;
-	store->unwinder = (struct unwinder){ .locate = locate_code, .context = store };
+	store->locator = locator;
+	store->unwinder = (struct unwinder){ .locate = locate_frame, .context = store };
 	begin_sites(store, live);
 	return store;
 }
@@ -147,7 +123,7 @@ void stack_store_forget_rows(struct stack_store *store)
 
 static uint32_t marker(struct stack_store *store, uint32_t *location, const char *name)
 {
-	struct recording *recording = store->reducer->recording;
+	struct recording *recording = store->locator->recording;
 
 	if (!*location) {
 		struct module module = { MODULE_CUT, recording_string(recording, name) };
@@ -183,13 +159,8 @@ static void push_chain(struct stack_store *store, const uint64_t *chain, uint32_
 		       bool has_callee)
 {
 	for (uint32_t i = depth; chain && i-- > !has_callee;)
-		array_push(&store->locations, reducer_locate(store->reducer, store->program,
-							     chain[i], i ? LOCATION_RETURN : 0));
-}
-
-uint64_t stack_store_faults(const struct stack_store *store)
-{
-	return store->cuts.faults;
+		array_push(&store->locations, locate_code(store->locator, store->program, chain[i],
+							  i ? LOCATION_RETURN : 0));
 }
 
 static enum cut push_user_part(struct stack_store *store, const struct record *record)
@@ -235,7 +206,7 @@ static uint32_t intern_stack(struct stack_store *store, struct recent_stack *rec
 	for (uint32_t i = shared; i < depth; i++) {
 		struct call call = { row, locations[i] };
 
-		row = table_intern(&store->reducer->recording->calls, call);
+		row = table_intern(&store->locator->recording->calls, call);
 		array_push(&recent->steps, (struct step){ locations[i], row });
 	}
 	return row;
@@ -243,7 +214,7 @@ static uint32_t intern_stack(struct stack_store *store, struct recent_stack *rec
 
 static const char *last_module(const struct stack_store *store)
 {
-	const struct recording *recording = store->reducer->recording;
+	const struct recording *recording = store->locator->recording;
 	uint32_t module = recording->locations.items[store->unwinder.last_location].module;
 
 	return recording_text(recording, recording->modules.items[module].path);
@@ -279,7 +250,7 @@ uint32_t stack_store_add(struct stack_store *store, struct program *program,
 void stack_store_estimate_calls(struct stack_store *store, struct program *program,
 				const struct record *record, struct sample sample)
 {
-	struct recording *recording = store->reducer->recording;
+	struct recording *recording = store->locator->recording;
 
 	if (!estimator_accepts(&store->estimator, recording, &record->sample))
 		return;
@@ -305,5 +276,5 @@ void stack_store_estimate_calls(struct stack_store *store, struct program *progr
 
 void stack_store_account(struct stack_store *store)
 {
-	cuts_account(&store->cuts, store->reducer->recording, store->unwinder.sites.peek);
+	cuts_account(&store->cuts, store->locator->recording, store->unwinder.sites.peek);
 }
