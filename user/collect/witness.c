@@ -44,7 +44,8 @@ bool witness_start(void)
 {
 	int ends[2];
 
-	g_assert(witness <= 0);
+	if (witness > 0)
+		return true;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return false;
 	witness = fork();

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-/* Call with signals blocked. Fails with errno set. There is one witness at a time. */
+/* Call with signals blocked. Fails with errno set. Does nothing if there is one already. */
 bool witness_start(void);
 
 /* Whether the witness got this signal too. Ask once for each that arrives, since it then forgets.

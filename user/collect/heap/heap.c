@@ -82,23 +82,10 @@ static void take_text(struct reader *reader, const struct heap_event *event, boo
 	g_string_truncate(reader->line, 0);
 }
 
-static void note_unseen(struct reader *reader, const char *obstacle)
-{
-	g_autofree char *line = g_strdelimit(g_strdup(obstacle), "\n", ' ');
-
-	note_add(reader->heap->collection->recording, "source",
-		 "Allocations are missing: %.16s %s.", reader->ring->name, line);
-}
-
-static void note_failure(struct reader *reader, int cause)
-{
-	g_autofree char *obstacle = g_strdup_printf(
-		"has an allocator of its own, and could not patch it (%s). Run it outside any debugger "
-		"or sandbox, or link the allocator as a shared library",
-		g_strerror(cause));
-
-	note_unseen(reader, obstacle);
-}
+/* The cause follows the program's name. */
+#define note_unseen(reader, cause, ...)                           \
+	note_add((reader)->heap->collection->recording, "source", \
+		 "Allocations are missing: %.16s " cause ".", (reader)->ring->name, ##__VA_ARGS__)
 
 /* Fills in the answer for the file that has code at `address`. Returns the number of hooks. */
 static uint32_t choose_hooks(struct reader *reader, uint64_t address, bool is_program)
@@ -125,7 +112,7 @@ static uint32_t choose_hooks(struct reader *reader, uint64_t address, bool is_pr
 	g_auto(hook_plan_t) plan = hook_plan_make(file, is_program);
 
 	if (plan.obstacle)
-		note_unseen(reader, plan.obstacle);
+		note_unseen(reader, "%s", g_strdelimit(plan.obstacle, "\n", ' '));
 	if (is_program && elf_file_section(file, ".go.buildinfo", &(GElf_Shdr){ 0 }))
 		note_unseen(reader,
 			    "is a Go program, whose own heap and whose children cannot be seen");
@@ -224,7 +211,11 @@ static void take_event(struct reader *reader, uint32_t kind, const struct heap_e
 			"called dlmopen, and the libraries that it loads so have a libc and a heap of their own");
 		break;
 	case HEAP_NOT_PATCHED:
-		note_failure(reader, event->block.address);
+		note_unseen(
+			reader,
+			"has an allocator of its own, and could not patch it (%s). Run it outside any debugger "
+			"or sandbox, or link the allocator as a shared library",
+			g_strerror(event->block.address));
 		break;
 	case HEAP_LAUNCH:
 	case HEAP_NO_LAUNCH:

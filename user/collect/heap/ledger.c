@@ -30,7 +30,7 @@ struct heap_site {
 struct heap_stack {
 	uint64_t hash;
 	uint32_t call;
-	uint32_t cut;
+	bool cut;
 };
 
 /* The latest row for an id. */

@@ -350,7 +350,7 @@ extern bool started;
 /* Does the library's set-up if that is still to do. */
 void library_start(void);
 
-/* Begins a call that was not skipped. False if it is nested in another. */
+/* Begins a call that was not skipped. False if it is nested; otherwise clear `busy` after it. */
 static inline bool enter(void)
 {
 	if (unlikely(!started))
@@ -360,6 +360,9 @@ static inline bool enter(void)
 	self.busy = true;
 	return true;
 }
+
+/* The same, but also false if this process is not being recorded. */
+bool enter_recording(void);
 
 /* ---- malloc.c ---- */
 

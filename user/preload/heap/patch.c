@@ -92,7 +92,10 @@ static inline void call_free(const struct hook *hook, struct registers *register
 	self.last_block = 0;
 }
 
-/* Makes the call, and is true, if there is nothing to record. */
+/*
+ * Makes the call, and is true, if there is nothing to record. Without this short cut, sampling a
+ * C++ program with jemalloc linked in takes 40% more CPU time.
+ */
 FOR_ASSEMBLY bool hook_skip(unsigned number, struct registers *registers)
 {
 	const struct hook *hook = &hooks[number];

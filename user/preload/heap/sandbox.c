@@ -50,9 +50,9 @@ static __attribute__((noinline)) long watch_call(long number, long a, long b, lo
 	bool is_prctl = number == SYS_prctl;
 	bool confines =
 		is_prctl ? (int)a == PR_SET_SECCOMP : (unsigned)a <= SECCOMP_SET_MODE_FILTER;
-	bool entered = enter(), recorded = entered && channel_ready();
+	bool recorded = enter_recording();
 
-	self.busy &= !entered;
+	self.busy &= !recorded;
 	__atomic_add_fetch(&filters, confines, __ATOMIC_SEQ_CST);
 
 	long result = is_prctl ? next.prctl(a, b, c, d, e) : next.syscall(number, a, b, c, d, e);

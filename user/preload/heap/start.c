@@ -16,6 +16,11 @@ static struct {
 #define NEXT(name) \
 	(library_start(), next.name ? next.name : (__typeof__(next.name))next_symbol(#name))
 
+bool enter_recording(void)
+{
+	return enter() && (self.busy = channel_ready());
+}
+
 /* The child may be about to give up the right to open sepctl's memory. */
 static void connect_child(void)
 {
@@ -24,10 +29,8 @@ static void connect_child(void)
 		return;
 	self.random = self.countdown = self.sanitizer_countdown = 0;
 	environment_after_fork();
-	if (enter()) {
-		channel_ready();
+	if (enter_recording())
 		self.busy = false;
-	}
 }
 
 /* There is one thread as yet: creating another allocates. */
@@ -83,8 +86,8 @@ EXPORT int dlclose(void *handle)
 	int result = symbols_unload(NEXT(dlclose), handle);
 
 	operators_forget_late();
-	if (enter()) {
-		if (channel_ready() && mappings_drop_unloaded())
+	if (enter_recording()) {
+		if (mappings_drop_unloaded())
 			stack_forget_all();
 		self.busy = false;
 	}
@@ -93,9 +96,8 @@ EXPORT int dlclose(void *handle)
 
 static __attribute__((noinline)) void report_namespace(void)
 {
-	if (enter()) {
-		if (channel_ready())
-			channel_put(channel_tickets(1), HEAP_NAMESPACE, (struct heap_event){ 0 });
+	if (enter_recording()) {
+		channel_put(channel_tickets(1), HEAP_NAMESPACE, (struct heap_event){ 0 });
 		self.busy = false;
 	}
 }
@@ -111,10 +113,10 @@ EXPORT void *dlmopen(Lmid_t namespace, const char *path, int flags)
 /* Told first, while the thread is sure to exist. The kernel's limit is all that makes it fail. */
 EXPORT int pthread_setname_np(pthread_t thread, const char *name)
 {
-	if (enter()) {
+	if (enter_recording()) {
 		uint32_t tid = track_thread_id(thread);
 
-		if (tid && channel_ready() && text_length(name) < sizeof(process->ring->name))
+		if (tid && text_length(name) < sizeof(process->ring->name))
 			channel_put_name(HEAP_THREAD, tid, name);
 		self.busy = false;
 	}
