@@ -163,7 +163,6 @@ static bool account_for_trace(const struct perf_import *import, GError **error)
 	if (!reducer_kept(import->reducer))
 		return fail(error, "%s holds a hardware trace, which sepctl does not decode; %s",
 			    recording->path, remedy);
-	recording->complete = false;
 	recording->info.incomplete = true;
 	note_add(recording, "incomplete", "The hardware trace in %s is left out; %s.",
 		 recording->path, remedy);
@@ -194,7 +193,6 @@ static bool import_file(struct perf_import *import, GError **error)
 
 	if (has_more && !add_other_parts(import, error))
 		return false;
-	recording->complete = true;
 	perf_import_records(import);
 	perf_losses_account(&import->losses, recording);
 	recording->info.origin = import->first_time;

@@ -233,7 +233,6 @@ void perf_import_records(struct perf_import *import)
 	for_each(part, &import->parts) {
 		if (!part->damaged && !stops_short(part))
 			continue;
-		import->recording->complete = false;
 		import->recording->info.incomplete = true;
 		note_add(
 			import->recording, "incomplete",

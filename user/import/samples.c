@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "events/event.h"
 #include "import/import.h"
-#include "store/stack_mode.h"
 
 static struct event event_of(const struct imported_event *imported)
 {

@@ -315,7 +315,7 @@ int *reducer_module_files(const struct reducer *reducer)
 	return files;
 }
 
-void reducer_show_rows(struct reducer *reducer, const struct roll *roll)
+void reducer_visit_rows(struct reducer *reducer, const struct roll *roll)
 {
 	tasks_visit_rows(&reducer->tasks, roll);
 	space_visit_rows(&reducer->locator.kernel, roll);

@@ -48,17 +48,6 @@ struct feeder {
 void reducer_offer(struct reducer *reducer, struct feeder *feeder);
 void reducer_take(struct reducer *reducer, const struct record *sample);
 
-/* Shim. */
-struct flat_sample {
-	uint64_t time, weight;
-	const uint64_t *registers;
-	uint32_t cpu, pid, tid, event_type;
-};
-static inline bool reducer_take_repeat(struct reducer *reducer, const struct flat_sample *flat)
-{
-	return false;
-}
-
 /* In place of a flush: copies what was offered, and processes nothing. */
 void reducer_defer(struct reducer *reducer);
 /* Processes, in time order, what was added with a time up to `horizon`. */
@@ -72,9 +61,9 @@ uint32_t reducer_take_wait_depth(struct reducer *reducer);
 void reducer_list_unseen_waits(struct reducer *reducer,
 			       void (*look)(struct reducer *reducer, uint32_t pid, uint32_t tid));
 
-/* Its part of a roller's show_rows: see store/roll.h. */
+/* Its part of a roller's visit_rows: see store/roll.h. */
 struct roll;
-void reducer_show_rows(struct reducer *reducer, const struct roll *roll);
+void reducer_visit_rows(struct reducer *reducer, const struct roll *roll);
 
 /* The samples that were kept so far. */
 uint64_t reducer_kept(const struct reducer *reducer);
@@ -102,3 +91,4 @@ void reducer_list_followed(const struct reducer *reducer, process_visitor *visit
 int reducer_module_file(const struct reducer *reducer, uint32_t module);
 /* All of them, in an array that the caller frees. */
 int *reducer_module_files(const struct reducer *reducer);
+#define reducer_show_rows reducer_visit_rows /* Shim. */

@@ -1,7 +1,5 @@
 #include "store/command_line.h"
 
-#include "store/facts.h"
-
 #define OMITTED "..."
 
 char *command_without_arguments(const char *command)
@@ -63,18 +61,4 @@ const char *recording_command(const struct recording *recording)
 	const struct run_info *info = &recording->info;
 
 	return *info->bench.command ? info->bench.command : info->command;
-}
-
-void recording_set_command(struct recording *recording, const char *command)
-{
-	struct run_info *info = &recording->info;
-
-	if (!*command)
-		return;
-	info->command = run_info_text(info, command);
-	if (*info->bench.command)
-		info->bench.command = info->command;
-	fact_set_text(recording, "command", command);
-	json_object_set_new(json_object_get(recording->facts, "bench"), "command",
-			    json_text(command));
 }

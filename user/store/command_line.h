@@ -16,8 +16,6 @@ unsigned command_skip_wrappers(char *const *words);
 
 /* What was run: as it was typed for a bench, else as it was executed. "" if that is unknown. */
 const char *recording_command(const struct recording *recording);
-/* Replaces both, in memory. */
-void recording_set_command(struct recording *recording, const char *command);
 
 /* Whether the text is a command whose arguments were left out. */
 bool command_lacks_arguments(const char *command);

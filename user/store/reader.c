@@ -35,7 +35,6 @@ static bool load_facts(struct recording *recording, struct cursor payload)
 	if (!json_is_object(facts))
 		return false;
 	run_info_from_json(&recording->info, facts);
-	recording->facts = recording->info.stored;
 	return true;
 }
 
@@ -150,8 +149,7 @@ static void account_for_damage(struct reader *reader)
 			"%s is unfinished: its collector was killed or is still running, or the file was cut. It shows what had been written.",
 			recording->path);
 	recording->info.incomplete |= reader->first_damage || !reader->ended;
-	recording->complete = !recording->info.incomplete;
-	reader->storage->has_totals = recording->complete && reader->storage->totals.count;
+	reader->storage->has_totals = !recording->info.incomplete && reader->storage->totals.count;
 }
 
 static bool load(struct recording *recording, bool without_code, GError **error)
@@ -174,7 +172,7 @@ static bool load(struct recording *recording, bool without_code, GError **error)
 		note_add(
 			recording, "jit",
 			"This unfinished recording had no room for all that runtimes announced. Newer JIT code has no names, or those of the code that was at its address before.");
-	if (!recording->info.was_read)
+	if (!recording->info.stored)
 		return fail(error,
 			    "%s is damaged or cut short at offset %" PRIu64
 			    ", before anything that can be shown",

@@ -46,30 +46,23 @@ struct recording {
 	struct names names;
 
 	struct run_info info;
-	json_t *facts; /* shim */
-	bool complete; /* shim */
 	bool named; /* `names` covers every location */
 
 	side_file_list side_files;
 	bool has_side_files; /* a collector has gathered them, so there are no others */
-	const struct search_paths *search; /* shim */
 
+	const struct search_paths *search; /* shim */
 	struct storage *storage;
 };
 
-/* An empty recording, to be filled through store/writer.h. */
-struct recording *recording_new(void);
 void recording_free(struct recording *recording);
 typedef struct recording recording_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(recording_t, recording_free)
 
-/* Opens a file. A damaged one gives its whole chunks, with a note, and is not `complete`. */
+/* Opens a file. A damaged one gives its whole chunks, with a note, and info.incomplete. */
 struct recording *recording_open(const char *path, GError **error);
 /* The same but quicker, as if no function's bytes and line table had been kept. */
 struct recording *recording_open_without_code(const char *path, GError **error);
-
-/* Empties the names, down to each table's row 0. */
-void recording_forget_names(struct recording *recording);
 
 typedef void sample_visitor(void *context, const struct sample *samples, size_t count);
 
@@ -87,18 +80,10 @@ struct point_sum {
 /* One for each point, which the caller frees; or NULL. */
 struct point_sum *recording_point_sums(const struct recording *recording, GError **error);
 
-/* Shim. They last, and are not summed again, until the samples change. */
-const struct point_sum *recording_sum_points(struct recording *recording, GError **error);
-
 /* Whether any process was found to run other code than its file's at this location. */
 bool recording_is_replaced(const struct recording *recording, const struct location *location);
 
 static inline const char *recording_text(const struct recording *recording, uint32_t string)
 {
 	return pool_text(&recording->strings, string);
-}
-
-static inline uint32_t recording_string(struct recording *recording, const char *text)
-{
-	return pool_intern(&recording->strings, text);
 }

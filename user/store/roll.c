@@ -142,8 +142,7 @@ static void note_dropped(struct recording *recording, uint64_t until)
 /* Marks the rows that one rule keeps. A recent row is one from the time `since` on. */
 static void mark_by_rule(struct roll *roll, enum roll_rule rule, uint64_t since)
 {
-	for_each_table(kind, WHILE_SAMPLING)
-	{
+	for_each_table(kind, WHILE_SAMPLING) {
 		const struct field *first = schema_of(kind)->fields;
 
 		if (schema_of(kind)->stays != rule)
@@ -175,7 +174,7 @@ static bool begin_round(struct roll *roll, GError **error)
 		array_resize(&roll->numbers[kind], schema_count(recording, kind));
 	roll->marked->count = 0;
 	mark_by_rule(roll, STAYS_ALWAYS, 0);
-	roll->roller->show_rows(roll->roller->context, roll);
+	roll->roller->visit_rows(roll->roller->context, roll);
 	return true;
 }
 
@@ -292,10 +291,8 @@ static bool copy_round(struct roll *roll, struct recording *kept, double room, G
 	g_autoptr(json_t) facts = run_info_to_json(&roll->recording->info);
 
 	run_info_from_json(&kept->info, facts);
-	kept->facts = kept->info.stored;
 	note_dropped(kept, roll->dropped_until);
-	for_each_table(kind, WHILE_SAMPLING)
-	{
+	for_each_table(kind, WHILE_SAMPLING) {
 		copy_table(roll, kept, kind);
 		keep_up(roll);
 	}
@@ -323,9 +320,10 @@ static void exchange_tables(struct recording *recording, struct recording *kept)
 {
 	exchange(&recording->strings, &kept->strings, sizeof(kept->strings));
 	exchange(&recording->storage, &kept->storage, sizeof(void *));
-	for_each_table(kind, WHILE_SAMPLING) if (kind != CHUNK_STRINGS)
-		exchange(schema_array(recording, kind), schema_array(kept, kind),
-			 schema_of(kind)->array_size);
+	for_each_table(kind, WHILE_SAMPLING)
+		if (kind != CHUNK_STRINGS)
+			exchange(schema_array(recording, kind), schema_array(kept, kind),
+				 schema_of(kind)->array_size);
 }
 
 /*
@@ -345,7 +343,7 @@ static bool roll_into(struct roll *roll, struct recording *kept, GError **error)
 	roll->done = true;
 	exchange_tables(roll->recording, kept);
 	note_dropped(roll->recording, roll->dropped_until);
-	roll->roller->show_rows(roll->roller->context, roll);
+	roll->roller->visit_rows(roll->roller->context, roll);
 	return true;
 }
 
@@ -366,7 +364,8 @@ bool recording_roll(struct recording *recording, const struct roller *roller, GE
 
 	bool rolled = roll_into(&roll, kept, error);
 
-	for_each_table(kind, WHILE_SAMPLING) array_free(&roll.numbers[kind]);
+	for_each_table(kind, WHILE_SAMPLING)
+		array_free(&roll.numbers[kind]);
 	array_free(&roll.samples);
 	array_free(&marked);
 	return rolled;

@@ -15,7 +15,7 @@ struct roller {
 	 * Passes each row number that is held outside the recording to roll_keep or roll_follow,
 	 * once. It is called to see what must stay, and a last time if the roll succeeds.
 	 */
-	void (*show_rows)(void *context, const struct roll *roll);
+	void (*visit_rows)(void *context, const struct roll *roll);
 	/*
 	 * Called often meanwhile, to go on recording in the old file. For a moment at the end it
 	 * is told to `hold`: then it must add no rows, and change no number that is held.
@@ -27,7 +27,7 @@ struct roller {
 /* Sets info.rolled_off and a note. On failure the recording goes on in its old file. */
 bool recording_roll(struct recording *recording, const struct roller *roller, GError **error);
 
-/* Whether this is the last call of show_rows, when whatever is indexed by row is out of date. */
+/* Whether this is the last call of visit_rows, when whatever is indexed by row is out of date. */
 bool roll_is_done(const struct roll *roll);
 
 /* The row stays, and *row gets its new number. */

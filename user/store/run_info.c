@@ -181,8 +181,9 @@ static void load(struct run_info *info, const struct member *member, void *at, j
 		*(json_t **)at = json_is_object(json) ? json_incref(json) : NULL;
 		break;
 	case OBJECT:
-		for_each_member(inner, member->inner) load(info, inner, (char *)at + inner->offset,
-							   json_object_get(json, inner->key));
+		for_each_member(inner, member->inner)
+			load(info, inner, (char *)at + inner->offset,
+			     json_object_get(json, inner->key));
 		break;
 	case LIST:
 		list->count = list->capacity = json_array_size(json);
@@ -200,7 +201,8 @@ static void release(const struct member *member, void *at)
 	if (member->type == DOCUMENT) {
 		json_decref(*(json_t **)at);
 	} else if (member->type == OBJECT) {
-		for_each_member(inner, member->inner) release(inner, (char *)at + inner->offset);
+		for_each_member(inner, member->inner)
+			release(inner, (char *)at + inner->offset);
 	} else if (member->type == LIST) {
 		for (uint32_t i = 0; i < list->count; i++)
 			release(member->inner, list->items + i * member->inner->size);
@@ -218,9 +220,9 @@ static bool is_empty(const struct member *member, const void *at)
 		return !((const struct list *)at)->count;
 	if (member->type != OBJECT)
 		return !memcmp(at, &zero, member->size);
-	for_each_member(
-		inner,
-		member->inner) if (!is_empty(inner, (const char *)at + inner->offset)) return false;
+	for_each_member(inner, member->inner)
+		if (!is_empty(inner, (const char *)at + inner->offset))
+			return false;
 	return true;
 }
 
@@ -244,12 +246,11 @@ static json_t *save(const struct run_info *info, const struct member *member, co
 		return json_incref(*(json_t *const *)at);
 	case OBJECT:
 		json = json_is_object(stored) ? json_copy(stored) : json_object();
-		for_each_member(inner, member->inner)
-		{
+		for_each_member(inner, member->inner) {
 			const char *value = (const char *)at + inner->offset;
 
 			if (!is_empty(inner, value) ||
-			    (!info->was_read && inner->is_stated && inner->is_stated(info)))
+			    (!info->stored && inner->is_stated && inner->is_stated(info)))
 				json_object_set_new(json, inner->key,
 						    save(info, inner, value,
 							 json_object_get(stored, inner->key)));
@@ -267,10 +268,9 @@ static json_t *save(const struct run_info *info, const struct member *member, co
 
 static void fill(struct run_info *info, json_t *object)
 {
-	*info = (struct run_info){ .stored = object ? json_copy(object) : json_object(),
-				   .was_read = object,
-				   .texts = g_string_chunk_new(256) };
+	*info = (struct run_info){ .stored = json_copy(object), .texts = g_string_chunk_new(256) };
 	load(info, &whole, info, object);
+	json_object_del(info->stored, "notes"); /* or those that are withdrawn would come back */
 }
 
 void run_info_init(struct run_info *info)
@@ -338,11 +338,4 @@ uint32_t run_cores_lacking(const struct run_info *info, const char *event_type)
 		for_each(name, &info->cores.items[type].lacking)
 			types |= (uint32_t)!strcmp(*name, event_type) << type;
 	return types;
-}
-
-/* Shim. */
-void run_info_take_key(struct run_info *info, const char *key)
-{
-	for_each_member(member, facts) if (!strcmp(member->key, key)) load(
-		info, member, (char *)info + member->offset, json_object_get(info->stored, key));
 }

@@ -14,6 +14,7 @@
 
 /* Of each of these enums, a later version's value reads as one past the last. */
 enum run_source { RUN_UNKNOWN, RUN_DRIVER, RUN_PERF, RUN_TIMER, RUN_HEAP };
+enum stack_mode { STACKS_NONE, STACKS_AUTO, STACKS_FP, STACKS_DWARF, STACKS_LBR };
 enum architecture { ARCHITECTURE_X86_64 };
 
 /* Something that the user must know, with its reason and remedy. Notes never steer code. */
@@ -63,7 +64,7 @@ struct run_conditions {
 struct run_info {
 	enum run_source source;
 	enum architecture architecture;
-	uint32_t stacks; /* enum stack_mode */
+	enum stack_mode stacks;
 	const char *version; /* of the sepctl that collected it */
 	const char *host, *kernel, *cpu, *boot_id;
 	const char *command, *preset;
@@ -102,8 +103,7 @@ struct run_info {
 	const char *debuginfod; /* the build ids whose files came from a server, between spaces */
 	ARRAY(struct run_note) notes;
 
-	json_t *stored; /* as it was read, for the keys and values of later versions */
-	bool was_read;
+	json_t *stored; /* as it was read, for what later versions add; NULL in a new recording */
 	GStringChunk *texts;
 };
 
@@ -129,6 +129,3 @@ unsigned run_core_type(const struct run_info *info, uint32_t cpu);
 const char *run_core_name(const struct run_info *info, unsigned type);
 /* A bit for each type of core that lacks the event type. */
 uint32_t run_cores_lacking(const struct run_info *info, const char *event_type);
-
-/* Shim. */
-void run_info_take_key(struct run_info *info, const char *key);

@@ -224,13 +224,14 @@ void schema_resize(struct recording *recording, enum chunk_kind kind, size_t cou
 
 void schema_init_tables(struct recording *recording, enum chunk_time time)
 {
-	for_each_table(kind, time) if (schemas[kind].array_size) schema_resize(recording, kind, 1);
+	for_each_table(kind, time)
+		if (schemas[kind].array_size)
+			schema_resize(recording, kind, 1);
 }
 
 void schema_free_tables(struct recording *recording, enum chunk_time time)
 {
-	for_each_table(kind, time)
-	{
+	for_each_table(kind, time) {
 		TABLE(char) table = { 0 }; /* an ARRAY is the beginning of one */
 		void *member = (char *)recording + schemas[kind].array_offset;
 

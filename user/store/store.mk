@@ -1,4 +1,3 @@
 # Its loops over every sample gain from vectorization.
 $(BUILD)/user/store/columns.o: CPPFLAGS += -ftree-vectorize
-$(BUILD)/user/profile/hits.o: CPPFLAGS += -Wno-incompatible-pointer-types # shim
 $(BUILD)/user/resolve/images.o: CPPFLAGS += -Wno-switch # shim

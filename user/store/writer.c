@@ -15,7 +15,6 @@ struct recording *recording_new(void)
 
 	pool_init(&recording->strings);
 	run_info_init(&recording->info);
-	recording->facts = recording->info.stored;
 	schema_init_tables(recording, WHILE_SAMPLING);
 	schema_init_tables(recording, WITH_NAMES);
 	return recording;
@@ -28,14 +27,15 @@ void recording_forget_names(struct recording *recording)
 	recording->named = false;
 }
 
-static void shim_notes(struct recording *recording)
+void recording_set_command(struct recording *recording, const char *command)
 {
-	json_t *notes = json_array();
+	struct run_info *info = &recording->info;
 
-	for_each(note, &recording->info.notes)
-		json_array_append_new(notes, json_pack("{ssso}", "topic", note->topic, "text",
-						       json_text(note->text)));
-	json_object_set_new(recording->facts, "notes", notes);
+	if (!*command)
+		return;
+	info->command = run_info_text(info, command);
+	if (*info->bench.command)
+		info->bench.command = info->command;
 }
 
 void note_add(struct recording *recording, const char *topic, const char *format, ...)
@@ -55,7 +55,6 @@ void note_add(struct recording *recording, const char *topic, const char *format
 		if (known->topic == note.topic && known->text == note.text)
 			return;
 	array_push(&info->notes, note);
-	shim_notes(recording);
 }
 
 void notes_withdraw(struct recording *recording, const char *topic)
@@ -66,7 +65,6 @@ void notes_withdraw(struct recording *recording, const char *topic)
 		if (strcmp(note->topic, topic))
 			recording->info.notes.items[kept++] = *note;
 	recording->info.notes.count = kept;
-	shim_notes(recording);
 }
 
 void writer_begin(struct recording *recording, int fd, const char *path)
@@ -124,8 +122,7 @@ static void write_strings(struct recording *recording, uint32_t next, uint32_t c
 /* Appends the rows that the file lacks. */
 static void write_tables(struct recording *recording, enum chunk_time time)
 {
-	for_each_table(kind, time)
-	{
+	for_each_table(kind, time) {
 		uint32_t next = 1 + recording->storage->file.rows_of[kind];
 		uint32_t count = schema_count(recording, kind);
 
@@ -190,9 +187,9 @@ static void shed_side_files(struct recording *recording)
 
 	if (!draft)
 		return;
-	for_each_chunk(chunk, &old->file) if (chunk.header.kind != CHUNK_SIDE_BYTES &&
-					      chunk.header.kind != CHUNK_SIDE_USE)
-		copy_chunk(draft, old, chunk);
+	for_each_chunk(chunk, &old->file)
+		if (chunk.header.kind != CHUNK_SIDE_BYTES && chunk.header.kind != CHUNK_SIDE_USE)
+			copy_chunk(draft, old, chunk);
 	if (draft->file.write_error || draft->file.size != old->file.size - side_bytes ||
 	    !replace_original(draft, NULL)) {
 		storage_free(draft);
@@ -230,8 +227,7 @@ bool writer_finish(struct recording *recording, GError **error)
  */
 static void copy_tables(struct storage *draft, struct storage *old)
 {
-	for_each_chunk(chunk, &old->file)
-	{
+	for_each_chunk(chunk, &old->file) {
 		enum chunk_time written = schema_of(chunk.header.kind)->written;
 
 		if (written == WITH_NAMES || chunk.header.kind == CHUNK_NAMES_END)

@@ -7,6 +7,20 @@
 
 #include "store/recording.h"
 
+/* An empty recording. */
+struct recording *recording_new(void);
+
+/* The number of a text, which is added if it is new. */
+static inline uint32_t recording_string(struct recording *recording, const char *text)
+{
+	return pool_intern(&recording->strings, text);
+}
+
+/* Empties the names, down to each table's row 0. */
+void recording_forget_names(struct recording *recording);
+/* Replaces the command, both as it was typed and as it was executed. "" changes nothing. */
+void recording_set_command(struct recording *recording, const char *command);
+
 /* Something that the user must know, with its reason and remedy. A repeated note is kept once. */
 void note_add(struct recording *recording, const char *topic, const char *format, ...)
 	G_GNUC_PRINTF(3, 4);
