@@ -35,8 +35,8 @@ static void *row_at(struct recording *recording, enum chunk_kind kind, uint32_t 
 	return (char *)schema_array(recording, kind)->items + row * schema_of(kind)->row_size;
 }
 
-#define for_each_reference(field, schema) \
-	for_each_field(field, schema)     \
+#define for_each_reference(field, schema)    \
+	for_each_stored_field(field, schema) \
 		if ((field)->refers_to)
 
 static inline void mark(const struct roll *roll, enum chunk_kind kind, uint32_t row)

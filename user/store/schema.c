@@ -246,7 +246,7 @@ bool schema_check_rows(const struct recording *recording, enum chunk_kind kind, 
 {
 	const struct schema *schema = &schemas[kind];
 
-	for_each_field(field, schema) {
+	for_each_stored_field(field, schema) {
 		uint64_t limit =
 			field->refers_to ? schema_count(recording, field->refers_to) : field->limit;
 		/* A table refers to its own earlier rows only, so that no chain is a loop. */

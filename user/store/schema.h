@@ -80,7 +80,7 @@ const struct schema *schema_of(enum chunk_kind kind);
 	for (enum chunk_kind kind = 0; kind < CHUNK_KINDS; kind++) \
 		if (schema_of(kind)->written == (time))
 
-#define for_each_field(each, schema)                                                            \
+#define for_each_stored_field(each, schema)                                                     \
 	for (const struct field *each = (schema)->fields, *end_ = each + (schema)->field_count; \
 	     each < end_; each++)
 
