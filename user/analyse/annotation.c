@@ -10,10 +10,9 @@
 struct builder {
 	struct annotation *annotation;
 	uint32_t n, function;
-	const struct census *census;
+	const struct code_totals *totals;
 	const struct recording *recording;
 	const struct names *names;
-	uint32_t last_string, last_file; /* most rows are in the same file as the one before */
 };
 
 static uint32_t file_for(struct builder *builder, uint32_t string)
@@ -22,13 +21,10 @@ static uint32_t file_for(struct builder *builder, uint32_t string)
 	const char *path = recording_text(builder->recording, string);
 	uint32_t row;
 
-	if (string == builder->last_string)
-		return builder->last_file;
-	builder->last_string = string;
 	for (row = 0; row < annotation->files.count; row++)
 		if (annotation->files.items[row].recording == builder->n &&
 		    annotation->files.items[row].string == string)
-			return builder->last_file = row;
+			return row;
 
 	uint32_t module = builder->names->functions.items[builder->function].module;
 	const char *hash = source_hash(builder->recording, module, string);
@@ -38,14 +34,14 @@ static uint32_t file_for(struct builder *builder, uint32_t string)
 
 		if (file->recording != builder->n && !strcmp(file->hash, hash) &&
 		    (*hash || !strcmp(file->path, path)))
-			return builder->last_file = row;
+			return row;
 	}
 	array_push(&annotation->files,
 		   (struct annotated_file){ path, builder->n, module, string, hash });
-	return builder->last_file = row;
+	return row;
 }
 
-/* Adds a census's tallies, one for each event type, to those of a row. */
+/* Adds a recording's tallies, one for each event type, to those of a row. */
 static void add_tallies(const struct builder *builder, uint32_t *tallies, const struct tally *all,
 			uint32_t row)
 {
@@ -74,17 +70,17 @@ static void add_tallies(const struct builder *builder, uint32_t *tallies, const 
 
 static void add_lines(struct builder *builder)
 {
-	const struct census *census = builder->census;
+	const struct code_totals *totals = builder->totals;
 
-	for (uint32_t row = census->function_lines.first[builder->function]; row;
-	     row = census->function_lines.next[row]) {
-		const struct census_line *found = &census->lines.items[row];
+	for (uint32_t row = totals->function_lines.first[builder->function]; row;
+	     row = totals->function_lines.next[row]) {
+		const struct function_line *found = &totals->lines.items[row];
 		struct annotated_line line = { 0, found->line };
 
 		if (!found->file || !found->line)
 			continue;
 		line.file = file_for(builder, found->file);
-		add_tallies(builder, &line.tallies, census->of_line, row);
+		add_tallies(builder, &line.tallies, totals->of_line, row);
 		array_push(&builder->annotation->lines, line);
 	}
 }
@@ -167,7 +163,7 @@ static uint64_t address_of(const struct builder *builder, uint32_t location)
 
 static void list_addresses(struct builder *builder, uint32_t body)
 {
-	const struct by_function *locations = &builder->census->locations;
+	const struct by_function *locations = &builder->totals->locations;
 	struct annotation *annotation = builder->annotation;
 	const struct instruction unknown = { .traits = TRAIT_INVALID };
 	uint32_t first = annotation->instructions.count, kept = first;
@@ -235,30 +231,30 @@ static struct annotated_instruction *row_covering(const struct annotation *annot
 
 static void add_body(struct builder *builder, uint32_t body)
 {
-	const struct census *census = builder->census;
+	const struct code_totals *totals = builder->totals;
 	uint32_t number = part_for(builder, body);
 	const struct annotated_part *part = &builder->annotation->parts.items[number];
 	uint64_t shift = part->body->address - builder->names->bodies.items[body].address;
 
-	for (uint32_t row = census->locations.first[builder->function]; row;
-	     row = census->locations.next[row])
+	for (uint32_t row = totals->locations.first[builder->function]; row;
+	     row = totals->locations.next[row])
 		if (builder->names->places.items[row].body == body)
 			add_tallies(builder,
 				    &row_covering(builder->annotation, part,
 						  address_of(builder, row) + shift)
 					     ->tallies,
-				    census->of_location, row);
+				    totals->of_location, row);
 }
 
 static void add_recording(struct annotation *annotation, uint32_t n)
 {
-	const struct census *census = &annotation->annotator->censuses.items[n];
+	const struct code_totals *totals = &annotation->annotator->totals.items[n];
 	struct builder builder = { annotation,
 				   n,
-				   annotation->subject->functions[n],
-				   census,
-				   census->recording,
-				   &census->recording->names };
+				   annotation->listed->rows[n],
+				   totals,
+				   totals->recording,
+				   &totals->recording->names };
 	const struct function *function = &builder.names->functions.items[builder.function];
 
 	if (function->file) {
@@ -266,19 +262,19 @@ static void add_recording(struct annotation *annotation, uint32_t n)
 
 		annotation->files.items[own].declared_at = function->line;
 	}
-	for (uint32_t row = census->bodies.first[builder.function]; row;
-	     row = census->bodies.next[row])
+	for (uint32_t row = totals->bodies.first[builder.function]; row;
+	     row = totals->bodies.next[row])
 		add_body(&builder, row);
 	add_lines(&builder);
 }
 
 void annotation_init(struct annotation *annotation, struct annotator *annotator,
-		     const struct subject *subject)
+		     const struct listed_function *listed)
 {
-	*annotation = (struct annotation){ annotator, subject };
+	*annotation = (struct annotation){ annotator, listed };
 	array_resize(&annotation->tallies, MAX(annotator->columns.count, 1));
-	for (uint32_t n = 0; n < annotator->censuses.count; n++)
-		if (subject->functions[n])
+	for (uint32_t n = 0; n < annotator->totals.count; n++)
+		if (listed->rows[n])
 			add_recording(annotation, n);
 	merge_lines(annotation);
 }
@@ -313,32 +309,20 @@ const struct annotated_instruction *annotation_target(const struct annotation *a
 	return row && row->address == target ? row : NULL;
 }
 
-static guint hash_label(gconstpointer label)
-{
-	return table_hash(label, offsetof(struct label, name));
-}
-
-static gboolean same_label(gconstpointer a, gconstpointer b)
-{
-	return !memcmp(a, b, offsetof(struct label, name));
-}
-
 static const char *label_at(const struct annotation *annotation, uint32_t n, uint32_t function,
 			    uint64_t address)
 {
 	const struct recording *recording = annotator_recording(annotation->annotator, n);
-	GHashTable **labels = &annotation->annotator->labels.items[n];
-	struct label key = { address, recording->names.functions.items[function].module };
+	label_table *labels = &annotation->annotator->labels.items[n];
+	struct label key = { .address = address,
+			     .module = recording->names.functions.items[function].module };
 
-	if (!*labels) {
-		*labels = g_hash_table_new(hash_label, same_label);
-		for_each(label, &recording->names.labels)
-			g_hash_table_add(*labels, label);
-	}
+	for (uint32_t row = labels->count; row < recording->names.labels.count; row++)
+		array_push(labels, recording->names.labels.items[row]);
 
-	const struct label *found = g_hash_table_lookup(*labels, &key);
+	uint32_t found = table_find_key(labels, &key, offsetof(struct label, name));
 
-	return found ? recording_text(recording, found->name) : "";
+	return found == TABLE_ABSENT ? "" : recording_text(recording, labels->items[found].name);
 }
 
 void annotation_disassemble(const struct annotation *annotation,

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "analyse/census.h"
+#include "analyse/code_totals.h"
 #include "x86/instruction.h"
 
 /* An event that has samples in one recording. */
@@ -18,19 +18,22 @@ struct annotation_column {
 };
 
 /* A function, matched by its names across the recordings. */
-struct subject {
+struct listed_function {
 	const char *name, *module;
-	uint32_t *functions; /* its row in each recording, or 0 */
+	uint32_t *rows; /* its row in each recording, or 0 */
 	struct tally *tallies; /* for each column */
 	double rank; /* its greatest share of any column */
 	char *label; /* for people: the name, or a stand-in if that is empty */
 };
 
+typedef TABLE(struct label) label_table;
+
 struct annotator {
-	ARRAY(struct census) censuses; /* one for each recording */
+	ARRAY(struct code_totals) totals; /* one for each recording */
 	ARRAY(struct annotation_column) columns;
-	ARRAY(struct subject) subjects; /* all that have samples or are in stacks; heaviest first */
-	ARRAY(GHashTable *) labels; /* for each recording, made when first needed */
+	ARRAY(struct listed_function)
+		functions; /* all that have samples or are in stacks; heaviest first */
+	ARRAY(label_table) labels; /* a copy of each recording's, made when first needed */
 	struct decoder *decoders[2];
 };
 
@@ -41,10 +44,10 @@ typedef struct annotator annotator_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(annotator_t, annotator_free)
 
 /* Whether samples fell in the function itself, before or after correction. */
-bool subject_is_sampled(const struct annotator *annotator, const struct subject *subject);
+bool annotator_is_sampled(const struct annotator *annotator, const struct listed_function *listed);
 
-/* Marks the subjects of that name or, failing those, the ones that it was inlined into. */
-bool subjects_mark(const struct annotator *annotator, const char *typed, bool *marks);
+/* Marks the functions of that name or, failing those, the ones that it was inlined into. */
+bool annotator_mark(const struct annotator *annotator, const char *typed, bool *marks);
 
 /* One version of a source file: recordings share it only if it was the same in both. */
 struct annotated_file {
@@ -69,7 +72,7 @@ struct annotated_instruction {
 	uint32_t tallies;
 };
 
-/* A stretch of the function's code: all of it, its cold part, a JIT tier, or another build. */
+/* A range of the function's code: all of it, its cold part, a JIT tier, or another build. */
 struct annotated_part {
 	const struct body *body; /* body->code_size is 0 if the code was not kept */
 	uint32_t recording; /* the first that has it */
@@ -79,7 +82,7 @@ struct annotated_part {
 
 struct annotation {
 	struct annotator *annotator;
-	const struct subject *subject;
+	const struct listed_function *listed;
 	ARRAY(struct annotated_file) files; /* the function's own comes first */
 	ARRAY(struct annotated_line) lines; /* by file and line */
 	ARRAY(struct annotated_part) parts;
@@ -88,7 +91,7 @@ struct annotation {
 };
 
 void annotation_init(struct annotation *annotation, struct annotator *annotator,
-		     const struct subject *subject);
+		     const struct listed_function *listed);
 void annotation_free(struct annotation *annotation);
 typedef struct annotation annotation_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(annotation_t, annotation_free)
@@ -103,7 +106,7 @@ static inline const struct tally *annotation_tallies(const struct annotation *an
 static inline const struct recording *annotator_recording(const struct annotator *annotator,
 							  uint32_t n)
 {
-	return annotator->censuses.items[n].recording;
+	return annotator->totals.items[n].recording;
 }
 
 /* The row that a direct jump goes to within the annotation, or NULL. */

@@ -7,8 +7,8 @@
 
 static void add_columns(struct annotator *annotator, uint32_t n, const struct filter *filter)
 {
-	const struct census *census = &annotator->censuses.items[n];
-	const struct recording *recording = census->recording;
+	const struct code_totals *totals = &annotator->totals.items[n];
+	const struct recording *recording = totals->recording;
 	g_autofree bool *corrected = g_new0(bool, recording->event_types.count);
 	uint32_t only = filter_main_event_type(filter, recording);
 
@@ -18,21 +18,21 @@ static void add_columns(struct annotator *annotator, uint32_t n, const struct fi
 	for (uint32_t row = 0; row < recording->event_types.count; row++) {
 		const struct event_type *event_type = &recording->event_types.items[row];
 
-		if (census->whole[row].self.count && (!only || row == only))
+		if (totals->whole[row].self.count && (!only || row == only))
 			array_push(&annotator->columns,
 				   (struct annotation_column){
 					   recording_text(recording, event_type->name), n, row,
-					   event_type->unit, census->whole[row].self,
+					   event_type->unit, totals->whole[row].self,
 					   corrected[row] });
 	}
 }
 
-static bool has_samples(const struct census *census, uint32_t function)
+static bool has_samples(const struct code_totals *totals, uint32_t function)
 {
-	size_t width = census->recording->event_types.count;
+	size_t width = totals->recording->event_types.count;
 
 	for (size_t event_type = 0; event_type < width; event_type++) {
-		const struct tally *tally = &census->of_function[function * width + event_type];
+		const struct tally *tally = &totals->of_function[function * width + event_type];
 
 		if (tally->inclusive.count || tally->raw.count)
 			return true;
@@ -63,13 +63,13 @@ static uint32_t pair_off(const struct annotator *annotator, struct identities *i
 	for (;; key.ordinal++) {
 		uint32_t at = table_intern(known, key);
 
-		if (at == annotator->subjects.count || !annotator->subjects.items[at].functions[n])
+		if (at == annotator->functions.count || !annotator->functions.items[at].rows[n])
 			return at;
 	}
 }
 
-static void add_subjects(struct annotator *annotator, struct identities *identities,
-			 pairing_table *known, uint32_t n)
+static void add_functions(struct annotator *annotator, struct identities *identities,
+			  pairing_table *known, uint32_t n)
 {
 	const struct recording *recording = annotator_recording(annotator, n);
 
@@ -77,68 +77,68 @@ static void add_subjects(struct annotator *annotator, struct identities *identit
 		const struct function *function = &recording->names.functions.items[row];
 		const struct module *module = &recording->modules.items[function->module];
 
-		if (!has_samples(&annotator->censuses.items[n], row))
+		if (!has_samples(&annotator->totals.items[n], row))
 			continue;
 
 		uint32_t number = pair_off(annotator, identities, known, n, row);
 
-		if (number == annotator->subjects.count) {
-			array_push(
-				&annotator->subjects,
-				(struct subject){ recording_text(recording, function->name),
-						  recording_text(recording, module->path),
-						  g_new0(uint32_t, annotator->censuses.count),
-						  g_new0(struct tally, annotator->columns.count) });
+		if (number == annotator->functions.count) {
+			array_push(&annotator->functions,
+				   (struct listed_function){
+					   recording_text(recording, function->name),
+					   recording_text(recording, module->path),
+					   g_new0(uint32_t, annotator->totals.count),
+					   g_new0(struct tally, annotator->columns.count) });
 
-			struct subject *added = array_last(&annotator->subjects);
+			struct listed_function *added = array_last(&annotator->functions);
 
 			added->label = function->name
 					       ? g_strdup(added->name)
 					       : name_stand_in(added->module, function->line);
 		}
 
-		annotator->subjects.items[number].functions[n] = row;
+		annotator->functions.items[number].rows[n] = row;
 	}
 }
 
-static void weigh_subject(const struct annotator *annotator, struct subject *subject)
+static void weigh_function(const struct annotator *annotator, struct listed_function *listed)
 {
 	for (uint32_t i = 0; i < annotator->columns.count; i++) {
 		const struct annotation_column *column = &annotator->columns.items[i];
-		const struct census *census = &annotator->censuses.items[column->recording];
-		size_t function = subject->functions[column->recording];
+		const struct code_totals *totals = &annotator->totals.items[column->recording];
+		size_t function = listed->rows[column->recording];
 
 		if (!function)
 			continue;
-		subject->tallies[i] =
-			census->of_function[function * census->recording->event_types.count +
+		listed->tallies[i] =
+			totals->of_function[function * totals->recording->event_types.count +
 					    column->event_type];
-		subject->rank = MAX(subject->rank, (double)subject->tallies[i].self.weight /
-							   MAX(column->total.weight, 1));
+		listed->rank = MAX(listed->rank, (double)listed->tallies[i].self.weight /
+							 MAX(column->total.weight, 1));
 	}
 }
 
 static int heaviest_first(const void *a, const void *b)
 {
-	const struct subject *first = a, *second = b;
+	const struct listed_function *first = a, *second = b;
 
 	return COMPARE(second->rank, first->rank) ?: strcmp(first->name, second->name);
 }
 
-static bool list_subjects(struct annotator *annotator, const struct profile *profile,
-			  GError **error)
+static bool list_functions(struct annotator *annotator, const struct profile *profile,
+			   GError **error)
 {
 	struct identities identities;
 	pairing_table known = { 0 };
 	bool read = identities_init(&identities, profile, error);
 
-	for (uint32_t n = 0; n < annotator->censuses.count; n++)
-		add_subjects(annotator, &identities, &known, n);
+	for (uint32_t n = 0; n < annotator->totals.count; n++)
+		add_functions(annotator, &identities, &known, n);
 	identities_free(&identities);
 	table_free(&known);
-	for_each(subject, &annotator->subjects)
-		weigh_subject(annotator, subject);
-	array_sort(&annotator->subjects, heaviest_first);
+	for_each(listed, &annotator->functions)
+		weigh_function(annotator, listed);
+	array_sort(&annotator->functions, heaviest_first);
 	return read;
 }
 
@@ -148,54 +148,54 @@ struct annotator *annotator_new(const struct profile *profile, GError **error)
 
 	array_resize(&annotator->labels, profile->runs.count);
 	for (unsigned n = 0; n < profile->runs.count; n++) {
-		array_resize(&annotator->censuses, n + 1);
-		if (!census_take(array_last(&annotator->censuses), &profile->runs.items[n],
-				 profile->filter, error))
+		array_resize(&annotator->totals, n + 1);
+		if (!code_totals_init(array_last(&annotator->totals), &profile->runs.items[n],
+				      profile->filter, error))
 			return NULL;
 		add_columns(annotator, n, profile->filter);
 	}
-	return list_subjects(annotator, profile, error) ? g_steal_pointer(&annotator) : NULL;
+	return list_functions(annotator, profile, error) ? g_steal_pointer(&annotator) : NULL;
 }
 
 void annotator_free(struct annotator *annotator)
 {
-	for_each(census, &annotator->censuses)
-		census_free(census);
-	for_each(subject, &annotator->subjects) {
-		g_free(subject->label);
-		g_free(subject->functions);
-		g_free(subject->tallies);
+	for_each(totals, &annotator->totals)
+		code_totals_free(totals);
+	for_each(listed, &annotator->functions) {
+		g_free(listed->label);
+		g_free(listed->rows);
+		g_free(listed->tallies);
 	}
 	for_each(labels, &annotator->labels)
-		g_clear_pointer(labels, g_hash_table_unref);
-	array_free(&annotator->censuses);
+		table_free(labels);
+	array_free(&annotator->totals);
 	array_free(&annotator->columns);
-	array_free(&annotator->subjects);
+	array_free(&annotator->functions);
 	array_free(&annotator->labels);
 	decoder_free(annotator->decoders[0]);
 	decoder_free(annotator->decoders[1]);
 	g_free(annotator);
 }
 
-bool subject_is_sampled(const struct annotator *annotator, const struct subject *subject)
+bool annotator_is_sampled(const struct annotator *annotator, const struct listed_function *listed)
 {
 	for (uint32_t i = 0; i < annotator->columns.count; i++)
-		if (subject->tallies[i].self.count || subject->tallies[i].raw.count)
+		if (listed->tallies[i].self.count || listed->tallies[i].raw.count)
 			return true;
 	return false;
 }
 
-static bool is_chosen(const struct census *census, uint32_t function, const bool *chosen,
+static bool is_chosen(const struct code_totals *totals, uint32_t function, const bool *chosen,
 		      bool inlined)
 {
-	const struct names *names = &census->recording->names;
+	const struct names *names = &totals->recording->names;
 
-	for (uint32_t row = census->bodies.first[function]; row; row = census->bodies.next[row])
+	for (uint32_t row = totals->bodies.first[function]; row; row = totals->bodies.next[row])
 		if (chosen[names->bodies.items[row].symbol])
 			return true;
-	for (uint32_t row = census->locations.first[function]; inlined && row;
-	     row = census->locations.next[row])
-		if (location_is_chosen(census->recording, row, chosen))
+	for (uint32_t row = totals->locations.first[function]; inlined && row;
+	     row = totals->locations.next[row])
+		if (location_is_chosen(totals->recording, row, chosen))
 			return true;
 	return chosen[names->functions.items[function].name];
 }
@@ -205,21 +205,21 @@ static bool mark_chosen(const struct annotator *annotator, const char *typed, bo
 {
 	bool found = false;
 
-	for (uint32_t n = 0; n < annotator->censuses.count; n++) {
-		const struct census *census = &annotator->censuses.items[n];
-		g_autofree bool *chosen = g_new0(bool, census->recording->strings.texts.count);
+	for (uint32_t n = 0; n < annotator->totals.count; n++) {
+		const struct code_totals *totals = &annotator->totals.items[n];
+		g_autofree bool *chosen = g_new0(bool, totals->recording->strings.texts.count);
 
-		functions_choose(census->recording, typed, chosen);
-		for_each(subject, &annotator->subjects)
-			if (subject->functions[n] &&
-			    (is_chosen(census, subject->functions[n], chosen, inlined) ||
-			     (!*subject->name && name_matches(typed, subject->label))))
-				found = marks[subject - annotator->subjects.items] = true;
+		functions_choose(totals->recording, typed, chosen);
+		for_each(listed, &annotator->functions)
+			if (listed->rows[n] &&
+			    (is_chosen(totals, listed->rows[n], chosen, inlined) ||
+			     (!*listed->name && name_matches(typed, listed->label))))
+				found = marks[listed - annotator->functions.items] = true;
 	}
 	return found;
 }
 
-bool subjects_mark(const struct annotator *annotator, const char *typed, bool *marks)
+bool annotator_mark(const struct annotator *annotator, const char *typed, bool *marks)
 {
 	return mark_chosen(annotator, typed, false, marks) ||
 	       mark_chosen(annotator, typed, true, marks);

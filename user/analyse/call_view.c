@@ -2,8 +2,103 @@
 
 #include <math.h>
 
-#include "analyse/callers.h"
 #include "base/name.h"
+
+struct share {
+	uint32_t function;
+	uint32_t file, line; /* of the call */
+	uint32_t inlined; /* the call was */
+	struct total self, total;
+};
+
+typedef ARRAY(struct share) share_list;
+
+struct share_walk {
+	const struct weighed_stacks *weighed;
+	enum call_view_kind kind;
+	uint32_t function;
+	TABLE(struct share) shares;
+	ARRAY(uint32_t) open; /* for each share, how many nodes on the way down belong to it */
+	ARRAY(uint32_t) way; /* the share of each node on the way down */
+};
+
+/* The row that a node's samples count towards, or 0. */
+static uint32_t share_of(struct share_walk *walk, uint32_t node)
+{
+	const struct stacks *stacks = walk->weighed->stacks;
+	const struct stack_frame *callee = stacks_frame(stacks, node);
+	const struct stack_frame *caller = stacks_frame(stacks, stacks->nodes.items[node].caller);
+	bool upwards = walk->kind == VIEW_CALLERS;
+
+	if (walk->kind == VIEW_TOTALS)
+		return callee->function;
+	if ((upwards ? callee : caller)->function != walk->function || !caller->function)
+		return 0;
+
+	struct share share = { (upwards ? caller : callee)->function, caller->file, caller->line,
+			       callee->inlined };
+
+	return table_intern_key(&walk->shares, &share, offsetof(struct share, self));
+}
+
+static void enter(struct share_walk *walk, uint32_t node)
+{
+	uint32_t row = share_of(walk, node);
+	struct share *share = &walk->shares.items[row];
+
+	if (row >= walk->open.count)
+		array_resize(&walk->open, row + 1);
+	total_add(&share->self, walk->weighed->self[node]);
+	if (!walk->open.items[row]++)
+		total_add(&share->total, walk->weighed->total[node]);
+	array_push(&walk->way, row);
+}
+
+static void visit_nodes(struct share_walk *walk)
+{
+	const struct weighed_stacks *weighed = walk->weighed;
+
+	for (uint32_t node = weighed->first_callee[0], next; node; node = next) {
+		enter(walk, node);
+		for (next = weighed->first_callee[node]; node && !next;
+		     node = weighed->stacks->nodes.items[node].caller) {
+			walk->open.items[walk->way.items[--walk->way.count]]--;
+			next = weighed->next_sibling[node];
+		}
+	}
+}
+
+static int compare_shares(const void *left, const void *right)
+{
+	const struct share *a = left, *b = right;
+
+	return COMPARE(b->total.weight, a->total.weight) ?:
+	       COMPARE(b->self.weight, a->self.weight) ?: COMPARE(a->function, b->function) ?: COMPARE(a->line, b->line);
+}
+
+/*
+ * Every function's self and total, or one function's callers or callees; heaviest first. A sample
+ * counts once in a row however often recursion brings it there, so none exceeds the whole.
+ */
+static share_list sum_shares(const struct weighed_stacks *weighed, enum call_view_kind kind,
+			     uint32_t function)
+{
+	struct share_walk walk = { weighed, kind, function };
+	share_list list = { 0 };
+
+	array_resize(&walk.shares, kind == VIEW_TOTALS ? weighed->stacks->functions.count : 1);
+	for (uint32_t row = 0; row < walk.shares.count; row++)
+		walk.shares.items[row].function = row;
+	visit_nodes(&walk);
+	for_each(share, &walk.shares)
+		if (share->function && !total_is_empty(share->total))
+			array_push(&list, *share);
+	array_sort(&list, compare_shares);
+	table_free(&walk.shares);
+	array_free(&walk.open);
+	array_free(&walk.way);
+	return list;
+}
 
 /* A flag for each function, by the closest way in which any name matches. NULL if none does. */
 static bool *choose_functions(const struct stacks *stacks, const char *wanted)
@@ -51,8 +146,7 @@ static void list_neighbours(const struct call_view *view, const struct weighed_s
 {
 	uint32_t parent = section->tree.rows.count - 1;
 	uint32_t function = section->tree.rows.items[parent].function;
-	share_list shares = view->kind == VIEW_CALLERS ? shares_of_callers(weighed, function)
-						       : shares_of_callees(weighed, function);
+	share_list shares = sum_shares(weighed, view->kind, function);
 	uint32_t shown = MIN(shares.count, view->most_rows ?: UINT32_MAX);
 
 	for (uint32_t i = 0; i < shown; i++)
@@ -64,7 +158,7 @@ static void list_neighbours(const struct call_view *view, const struct weighed_s
 static void list_functions(const struct call_view *view, const struct weighed_stacks *weighed,
 			   const bool *chosen, struct call_section *section)
 {
-	share_list shares = shares_of_functions(weighed);
+	share_list shares = sum_shares(weighed, VIEW_TOTALS, 0);
 	uint32_t shown = 0;
 
 	array_push(&section->tree.rows, (struct tree_row){ .total = weighed->total[0] });

@@ -23,20 +23,6 @@ void groups_free(struct groups *groups)
 	table_free(&groups->cells);
 }
 
-/* With one column, each cell is at its row's position, and the index is never built. */
-static struct group_cell *cell_for(struct groups *groups, struct group_cell wanted)
-{
-	enum { KEY = offsetof(struct group_cell, total) };
-	uint32_t at = wanted.row;
-
-	/* Every earlier row has a cell, so this one is new. */
-	if (at == groups->cells.count)
-		array_push(&groups->cells, wanted);
-	else if (memcmp(&groups->cells.items[at], &wanted, KEY))
-		at = table_intern_key(&groups->cells, &wanted, KEY);
-	return &groups->cells.items[at];
-}
-
 static void add_hit(void *context, const struct hit *hit)
 {
 	const struct adding *adding = context;
@@ -51,8 +37,9 @@ static void add_hit(void *context, const struct hit *hit)
 
 	struct group_cell cell = { table_intern(&groups->rows, group),
 				   adding->columns[hit->event_type] };
+	uint32_t at = table_intern_key(&groups->cells, &cell, offsetof(struct group_cell, total));
 
-	total_add(&cell_for(groups, cell)->total, total);
+	total_add(&groups->cells.items[at].total, total);
 	total_add(&groups->columns.items[cell.column].total, total);
 }
 

@@ -21,7 +21,6 @@ struct summing {
 	const struct recording *recording;
 	struct key_reader *reader;
 	uint32_t *terms; /* for each event type; UINT32_MAX if it has no column */
-	ARRAY(uint32_t) core_bits; /* for each CPU, once it has been met */
 };
 
 static void add_access(struct total *totals, const struct detail *access, struct total loads)
@@ -35,15 +34,6 @@ static void add_access(struct total *totals, const struct detail *access, struct
 		total_add(&totals[LOAD_CYCLES],
 			  (struct total){ loads.count, loads.weight * access->latency });
 	}
-}
-
-static uint32_t core_bit(struct summing *summing, uint32_t cpu)
-{
-	if (cpu >= summing->core_bits.count)
-		array_resize(&summing->core_bits, cpu + 1);
-	if (!summing->core_bits.items[cpu])
-		summing->core_bits.items[cpu] = 1U << run_core_type(&summing->recording->info, cpu);
-	return summing->core_bits.items[cpu];
 }
 
 static void add_hit(void *context, const struct hit *hit)
@@ -68,7 +58,8 @@ static void add_hit(void *context, const struct hit *hit)
 
 		struct total *totals = &table->totals.items[at * table->terms.count];
 
-		table->subtotals.items[at].core_types |= core_bit(summing, hit->sample.cpu);
+		table->subtotals.items[at].core_types |=
+			1U << run_core_type(&summing->recording->info, hit->sample.cpu);
 		total_add(&totals[summing->terms[hit->event_type]], total);
 		if (table->terms.count > groups->columns.count)
 			add_access(totals + groups->columns.count,
@@ -97,7 +88,7 @@ static bool add_recording(struct metric_table *table, struct groups *groups, str
 	bool added = run_visit(run, &full, GRAIN_UNTIMED, add_hit, &summing, error);
 
 	key_reader_free(summing.reader);
-	array_free(&summing.core_bits);
+
 	return added;
 }
 

@@ -11,7 +11,7 @@ struct member {
 	struct total total, self;
 };
 
-/* A row that is yet to be added, with its stretch of `members`. */
+/* A row that is yet to be added, with its range of `members`. */
 struct branch_to_grow {
 	struct tree_row row;
 	uint32_t first, end;

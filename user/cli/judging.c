@@ -48,13 +48,13 @@ static bool parse_percent(const char *text, const char *option, double low, doub
 
 bool judging_check(struct judging *judging, struct demands *demands, GError **error)
 {
-	int subject = SUBJECT_FUNCTION, format = COMPARISON_TEXT;
+	int by = COMPARE_BY_FUNCTION, format = COMPARISON_TEXT;
 	double confidence = 95;
 
 	judging->how.margin = 5;
 	judging->fail_if_slower = -1;
 	if ((judging->typed.by &&
-	     !text_to_choice(judging->typed.by, "--by", subject_names, &subject, error)) ||
+	     !text_to_choice(judging->typed.by, "--by", compared_by_names, &by, error)) ||
 	    (judging->typed.format && !text_to_choice(judging->typed.format, "--format",
 						      comparison_format_names, &format, error)))
 		return false;
@@ -71,10 +71,10 @@ bool judging_check(struct judging *judging, struct demands *demands, GError **er
 	    !parse_percent(judging->typed.fail_if_slower, "--fail-if-slower", 0, 100000,
 			   &judging->fail_if_slower, error))
 		return false;
-	if (subject == SUBJECT_STACK || subject == SUBJECT_INCLUSIVE)
+	if (by == COMPARE_BY_STACK || by == COMPARE_BY_INCLUSIVE)
 		demands->needed[CONTENT_STACKS] =
-			subject == SUBJECT_STACK ? "--by stack" : "--by inclusive";
-	judging->how.subject = subject;
+			by == COMPARE_BY_STACK ? "--by stack" : "--by inclusive";
+	judging->how.by = by;
 	judging->how.risk = 1 - confidence / 100;
 	judging->format = format;
 	judging->limit = limit;

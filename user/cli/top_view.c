@@ -94,12 +94,12 @@ static bool print_annotation(const struct top_view *view, const struct profile *
 
 	if (!annotator)
 		return false;
-	for (uint32_t i = 0; !text->len && i < annotator->subjects.count; i++) {
+	for (uint32_t i = 0; !text->len && i < annotator->functions.count; i++) {
 		g_auto(annotation_t) annotation = { 0 };
 
-		if (strcmp(annotator->subjects.items[i].label, view->function))
+		if (strcmp(annotator->functions.items[i].label, view->function))
 			continue;
-		annotation_init(&annotation, annotator, &annotator->subjects.items[i]);
+		annotation_init(&annotation, annotator, &annotator->functions.items[i]);
 		listing_text(&listing, &annotation, text);
 	}
 	fputs(text->len ? text->str : "This function had no samples in the last interval.\n", out);

@@ -119,10 +119,8 @@ static struct total sum_runs(const struct total *totals, unsigned count)
 {
 	struct total sum = { 0 };
 
-	for (unsigned i = 0; i < count; i++) {
-		sum.count += totals[i].count;
-		sum.weight += totals[i].weight;
-	}
+	for (unsigned i = 0; i < count; i++)
+		total_add(&sum, totals[i]);
 	return sum;
 }
 
@@ -195,7 +193,7 @@ static void name_row(struct changed_row *row, const struct matches *matches,
 	row->module = text_or_null(matches, identities[matched->identity].module);
 	row->file = text_or_null(matches, identities[matched->identity].file);
 	for (enum side side = BASE; side < SIDES; side++)
-		row->lines[side] = editions_line(matches->editions, matched->line, side);
+		row->lines[side] = line_matcher_line(matches->matcher, matched->line, side);
 	for (uint32_t at = matched->stack; at; at = frames[at].caller)
 		row->depth++;
 	row->stack = g_new(const char *, row->depth);
@@ -275,11 +273,10 @@ struct comparison *compare(const struct profile *all, const struct runs *runs,
 	for (unsigned i = 0; i < count; i++)
 		profile_add(&comparison->profile, runs->recordings[i]);
 
-	bool ok =
-		check_distinct(runs, error) &&
-		matches_init(&comparison->matches, runs,
-			     &(struct matching){ how->subject, &comparison->profile, how->search },
-			     error);
+	bool ok = check_distinct(runs, error) &&
+		  matches_init(&comparison->matches, runs,
+			       &(struct matching){ how->by, &comparison->profile, how->search },
+			       error);
 
 	for (unsigned i = 0; ok && i < count; i++)
 		ok = conditions_read(&comparison->conditions[i], &comparison->profile.runs.items[i],

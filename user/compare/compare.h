@@ -21,7 +21,7 @@ struct change {
 	char *remark; /* or NULL */
 };
 
-/* What is unknown, or not the comparison's subject, is NULL. */
+/* What is unknown, or not what is compared, is NULL. */
 struct changed_row {
 	struct change change;
 	const char *function, *module;
@@ -34,7 +34,7 @@ struct changed_row {
 };
 
 struct comparing {
-	enum subject_kind subject;
+	enum compared_by by;
 
 	const struct search_paths *search; /* for sources; may be NULL */
 	double risk; /* of any false verdict, or any interval that misses, in the whole comparison

@@ -6,14 +6,14 @@
 #define NEW_ONLY (UINT32_C(1) << 31)
 
 /* One version of a source file. */
-struct edition {
+struct file_version {
 	uint32_t path, hash; /* the key */
 	GStrv lines; /* NULL if its text is not at hand */
 	uint32_t line_count;
 };
 
 struct edit {
-	uint32_t editions[SIDES]; /* the key */
+	uint32_t versions[SIDES]; /* the key */
 	uint32_t *origins; /* see diff_origins */
 };
 
@@ -21,71 +21,73 @@ struct edit {
 struct passage {
 	uint32_t identity;
 	uint32_t file; /* its base name; 0 for the function's own file, whatever that is called */
-	uint32_t editions[SIDES];
+	uint32_t versions[SIDES];
 	uint32_t declared[SIDES]; /* the function's line, in its own file */
 	const uint32_t *origins;
 };
 
-struct editions {
+struct line_matcher {
 	const struct search_paths *search;
 	struct pool strings;
-	TABLE(struct edition) files;
+	TABLE(struct file_version) files;
 	TABLE(struct edit) edits;
 	TABLE(struct passage) passages;
 };
 
-struct editions *editions_new(const struct search_paths *search)
+struct line_matcher *line_matcher_new(const struct search_paths *search)
 {
-	struct editions *editions = g_new0(struct editions, 1);
+	struct line_matcher *matcher = g_new0(struct line_matcher, 1);
 
-	editions->search = search;
-	pool_init(&editions->strings);
-	array_push(&editions->files, (struct edition){ 0 });
-	array_push(&editions->passages, (struct passage){ .identity = UINT32_MAX });
-	return editions;
+	matcher->search = search;
+	pool_init(&matcher->strings);
+	array_push(&matcher->files, (struct file_version){ 0 });
+	array_push(&matcher->passages, (struct passage){ .identity = UINT32_MAX });
+	return matcher;
 }
 
-void editions_free(struct editions *editions)
+void line_matcher_free(struct line_matcher *matcher)
 {
-	for_each(edition, &editions->files)
-		g_strfreev(edition->lines);
-	for_each(edit, &editions->edits)
+	for_each(version, &matcher->files)
+		g_strfreev(version->lines);
+	for_each(edit, &matcher->edits)
 		g_free(edit->origins);
-	table_free(&editions->files);
-	table_free(&editions->edits);
-	table_free(&editions->passages);
-	pool_free(&editions->strings);
-	g_free(editions);
+	table_free(&matcher->files);
+	table_free(&matcher->edits);
+	table_free(&matcher->passages);
+	pool_free(&matcher->strings);
+	g_free(matcher);
 }
 
-static uint32_t find_edition(struct editions *editions, const struct recording *recording,
+static uint32_t find_version(struct line_matcher *matcher, const struct recording *recording,
 			     uint32_t module, uint32_t file)
 {
-	struct edition wanted = { pool_intern(&editions->strings, recording_text(recording, file)),
-				  pool_intern(&editions->strings,
-					      source_hash(recording, module, file)) };
-	uint32_t known = editions->files.count;
-	uint32_t row = table_intern_key(&editions->files, &wanted, offsetof(struct edition, lines));
-	struct edition *edition = &editions->files.items[row];
+	struct file_version wanted = {
+		pool_intern(&matcher->strings, recording_text(recording, file)),
+		pool_intern(&matcher->strings, source_hash(recording, module, file))
+	};
+	uint32_t known = matcher->files.count;
+	uint32_t row =
+		table_intern_key(&matcher->files, &wanted, offsetof(struct file_version, lines));
+	struct file_version *version = &matcher->files.items[row];
 
 	if (row == known) {
-		edition->lines = source_lines(recording, module, file, editions->search, NULL);
-		edition->line_count = edition->lines ? g_strv_length(edition->lines) : 0;
+		version->lines = source_lines(recording, module, file, matcher->search, NULL);
+		version->line_count = version->lines ? g_strv_length(version->lines) : 0;
 	}
 	return row;
 }
 
-static const uint32_t *find_origins(struct editions *editions, const struct passage *passage)
+static const uint32_t *find_origins(struct line_matcher *matcher, const struct passage *passage)
 {
-	struct edit wanted = { { passage->editions[BASE], passage->editions[NEW] } };
-	GStrv before = editions->files.items[wanted.editions[BASE]].lines;
-	GStrv after = editions->files.items[wanted.editions[NEW]].lines;
-	uint32_t known = editions->edits.count;
-	uint32_t row = table_intern_key(&editions->edits, &wanted, sizeof(wanted.editions));
+	struct edit wanted = { { passage->versions[BASE], passage->versions[NEW] } };
+	GStrv before = matcher->files.items[wanted.versions[BASE]].lines;
+	GStrv after = matcher->files.items[wanted.versions[NEW]].lines;
+	uint32_t known = matcher->edits.count;
+	uint32_t row = table_intern_key(&matcher->edits, &wanted, sizeof(wanted.versions));
 
 	if (row == known && before && after)
-		editions->edits.items[row].origins = diff_origins(before, after);
-	return editions->edits.items[row].origins;
+		matcher->edits.items[row].origins = diff_origins(before, after);
+	return matcher->edits.items[row].origins;
 }
 
 /* Without the texts, lines match by their distance from the function's first. */
@@ -96,34 +98,34 @@ static int64_t shift(const struct passage *passage)
 	return (int64_t)passage->declared[NEW] - passage->declared[BASE];
 }
 
-static uint32_t base_line(const struct editions *editions, const struct passage *passage,
+static uint32_t base_line(const struct line_matcher *matcher, const struct passage *passage,
 			  uint32_t line)
 {
-	if (!passage->editions[BASE])
+	if (!passage->versions[BASE])
 		return 0;
 	if (!passage->origins)
 		return MAX(line - shift(passage), 0);
-	if (line > editions->files.items[passage->editions[NEW]].line_count)
+	if (line > matcher->files.items[passage->versions[NEW]].line_count)
 		return 0;
 	return passage->origins[line - 1];
 }
 
-static uint32_t new_line(const struct editions *editions, const struct passage *passage,
+static uint32_t new_line(const struct line_matcher *matcher, const struct passage *passage,
 			 uint32_t line)
 {
-	if (!passage->editions[NEW])
+	if (!passage->versions[NEW])
 		return 0;
 	if (!passage->origins)
 		return MAX(line + shift(passage), 0);
-	for (uint32_t i = 0; i < editions->files.items[passage->editions[NEW]].line_count; i++)
+	for (uint32_t i = 0; i < matcher->files.items[passage->versions[NEW]].line_count; i++)
 		if (passage->origins[i] == line)
 			return i + 1;
 	return 0;
 }
 
-struct line_key editions_key(struct editions *editions, enum side side,
-			     const struct recording *recording, const struct scope *scope,
-			     const struct function *owner, uint32_t identity)
+struct line_key line_matcher_key(struct line_matcher *matcher, enum side side,
+				 const struct recording *recording, const struct scope *scope,
+				 const struct function *owner, uint32_t identity)
 {
 	if (!scope->line || !scope->file || scope->line & NEW_ONLY)
 		return (struct line_key){ 0 };
@@ -131,38 +133,38 @@ struct line_key editions_key(struct editions *editions, enum side side,
 	bool own_file = scope->file == owner->file;
 	g_autofree char *name =
 		own_file ? NULL : g_path_get_basename(recording_text(recording, scope->file));
-	struct passage wanted = { identity, pool_intern(&editions->strings, name) };
+	struct passage wanted = { identity, pool_intern(&matcher->strings, name) };
 	uint32_t row =
-		table_intern_key(&editions->passages, &wanted, offsetof(struct passage, editions));
-	struct passage *passage = &editions->passages.items[row];
+		table_intern_key(&matcher->passages, &wanted, offsetof(struct passage, versions));
+	struct passage *passage = &matcher->passages.items[row];
 
-	if (!passage->editions[side]) {
-		passage->editions[side] =
-			find_edition(editions, recording, owner->module, scope->file);
+	if (!passage->versions[side]) {
+		passage->versions[side] =
+			find_version(matcher, recording, owner->module, scope->file);
 		passage->declared[side] = own_file ? owner->line : 0;
 		if (side == NEW)
-			passage->origins = find_origins(editions, passage);
+			passage->origins = find_origins(matcher, passage);
 	}
 	if (side == BASE)
 		return (struct line_key){ row, scope->line };
-	return (struct line_key){ row, base_line(editions, passage, scope->line)
+	return (struct line_key){ row, base_line(matcher, passage, scope->line)
 					       ?: scope->line | NEW_ONLY };
 }
 
-struct source_line editions_line(const struct editions *editions, struct line_key key,
-				 enum side side)
+struct source_line line_matcher_line(const struct line_matcher *matcher, struct line_key key,
+				     enum side side)
 {
-	const struct passage *passage = &editions->passages.items[key.passage];
-	const struct edition *edition = &editions->files.items[passage->editions[side]];
+	const struct passage *passage = &matcher->passages.items[key.passage];
+	const struct file_version *version = &matcher->files.items[passage->versions[side]];
 	uint32_t line = key.line & ~NEW_ONLY;
 
 	if (key.line & NEW_ONLY)
 		line = side == NEW ? line : 0;
 	else if (side == NEW)
-		line = new_line(editions, passage, line);
+		line = new_line(matcher, passage, line);
 	if (!line)
 		return (struct source_line){ 0 };
-	return (struct source_line){ pool_text(&editions->strings, edition->path), line,
-				     line <= edition->line_count ? edition->lines[line - 1]
+	return (struct source_line){ pool_text(&matcher->strings, version->path), line,
+				     line <= version->line_count ? version->lines[line - 1]
 								 : NULL };
 }

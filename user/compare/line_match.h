@@ -5,7 +5,7 @@
 
 enum side { BASE, NEW, SIDES };
 
-/* A source line on one side. Its strings last as long as the editions; `line` is 0 if absent. */
+/* A source line on one side. Its strings last as long as the matcher; `line` is 0 if absent. */
 struct source_line {
 	const char *file;
 	uint32_t line;
@@ -17,19 +17,19 @@ struct line_key {
 	uint32_t passage, line;
 };
 
-struct editions;
+struct line_matcher;
 
 /* `search` may be NULL. */
-struct editions *editions_new(const struct search_paths *search);
-void editions_free(struct editions *editions);
+struct line_matcher *line_matcher_new(const struct search_paths *search);
+void line_matcher_free(struct line_matcher *matcher);
 
 /*
  * The line of `scope`, which lies within `owner`, a function of the recording whose identity is
  * `identity`. Ask for every line of the base side before any of the new one.
  */
-struct line_key editions_key(struct editions *editions, enum side side,
-			     const struct recording *recording, const struct scope *scope,
-			     const struct function *owner, uint32_t identity);
+struct line_key line_matcher_key(struct line_matcher *matcher, enum side side,
+				 const struct recording *recording, const struct scope *scope,
+				 const struct function *owner, uint32_t identity);
 
-struct source_line editions_line(const struct editions *editions, struct line_key key,
-				 enum side side);
+struct source_line line_matcher_line(const struct line_matcher *matcher, struct line_key key,
+				     enum side side);

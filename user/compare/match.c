@@ -11,7 +11,9 @@
 #define INLINING_CHANGE 0.02
 #define NO_COLUMN UINT32_MAX
 
-const char *const subject_names[] = { "function", "line", "stack", "module", "inclusive", NULL };
+const char *const compared_by_names[] = {
+	"function", "line", "stack", "module", "inclusive", NULL
+};
 
 /* Hits that are alike. */
 struct hit_sum {
@@ -213,13 +215,13 @@ static void add_to_callers(const struct run_sums *run, struct matched_row row, s
 	}
 }
 
-static void add_sum(struct run_sums *run, const struct hit_sum *sum, enum subject_kind subject)
+static void add_sum(struct run_sums *run, const struct hit_sum *sum, enum compared_by by)
 {
 	struct matches *matches = run->matches;
 	const struct names *names = &run->recording->names;
 	const struct place *place = &names->places.items[sum->location];
-	struct frame owner = subject == SUBJECT_MODULE ? (struct frame){ .module = place->module }
-						       : owner_of(run, sum->location);
+	struct frame owner = by == COMPARE_BY_MODULE ? (struct frame){ .module = place->module }
+						     : owner_of(run, sum->location);
 	struct matched_row row = { .column = run->columns[sum->event_type],
 				   .identity = identify(run, &owner) };
 
@@ -227,15 +229,15 @@ static void add_sum(struct run_sums *run, const struct hit_sum *sum, enum subjec
 		return;
 	total_add(&matches->columns.items[row.column].total, sum->total);
 	total_add(&matches->column_totals.items[row.column * run->of + run->number], sum->total);
-	if (subject == SUBJECT_LINE)
-		row.line = editions_key(matches->editions, run->side, run->recording,
-					&names->scopes.items[place->scope],
-					&names->functions.items[owner.function], row.identity);
+	if (by == COMPARE_BY_LINE)
+		row.line = line_matcher_key(matches->matcher, run->side, run->recording,
+					    &names->scopes.items[place->scope],
+					    &names->functions.items[owner.function], row.identity);
 	if (run->wants_stacks) {
 		row.stack = stack_build(&run->stacks, sum->stack, sum->location, false);
 		row.identity = matches->frames.items[row.stack].identity;
 	}
-	if (subject == SUBJECT_INCLUSIVE)
+	if (by == COMPARE_BY_INCLUSIVE)
 		add_to_callers(run, row, sum->total);
 	else
 		add_to_row(run, row, sum->total);
@@ -244,29 +246,29 @@ static void add_sum(struct run_sums *run, const struct hit_sum *sum, enum subjec
 static void match_runs(struct matches *matches, struct run_sums *all, const struct runs *runs,
 		       const struct matching *how)
 {
-	enum subject_kind subject = how->subject;
+	enum compared_by by = how->by;
 	unsigned count = runs_count(runs);
 
 	array_resize(&matches->frames, 1);
 	matches->frames.items[0].identity = UINT32_MAX;
 	array_resize(&matches->column_totals, matches->columns.count * count);
-	if (subject == SUBJECT_FUNCTION || subject == SUBJECT_LINE)
+	if (by == COMPARE_BY_FUNCTION || by == COMPARE_BY_LINE)
 		for (unsigned i = 0; i < count; i++)
 			count_inlining(&all[i]);
 	find_changed_inlining(matches);
 	for (struct run_sums *run = all; run < all + count; run++)
 		for_each(sum, &run->sums)
-			add_sum(run, sum, subject);
+			add_sum(run, sum, by);
 }
 
 bool matches_init(struct matches *matches, const struct runs *runs, const struct matching *how,
 		  GError **error)
 {
-	enum subject_kind subject = how->subject;
+	enum compared_by by = how->by;
 	unsigned count = runs_count(runs);
 	g_autofree struct run_sums *all = g_new0(struct run_sums, count);
 
-	*matches = (struct matches){ .editions = editions_new(how->search) };
+	*matches = (struct matches){ .matcher = line_matcher_new(how->search) };
 
 	bool ok = identities_init(&matches->identities, how->profile, error);
 
@@ -280,7 +282,7 @@ bool matches_init(struct matches *matches, const struct runs *runs, const struct
 			.number = i,
 			.of = count,
 			.side = i < runs->counts[BASE] ? BASE : NEW,
-			.wants_stacks = subject == SUBJECT_STACK || subject == SUBJECT_INCLUSIVE,
+			.wants_stacks = by == COMPARE_BY_STACK || by == COMPARE_BY_INCLUSIVE,
 			.stacks = { .run = run, .push = push_frame, .context = &all[i] },
 		};
 		ok = read_run(&all[i], runs->recordings[0], how->profile->filter, error);
@@ -297,8 +299,8 @@ bool matches_init(struct matches *matches, const struct runs *runs, const struct
 
 void matches_free(struct matches *matches)
 {
-	if (matches->editions) {
-		editions_free(matches->editions);
+	if (matches->matcher) {
+		line_matcher_free(matches->matcher);
 		identities_free(&matches->identities);
 	}
 	array_free(&matches->columns);

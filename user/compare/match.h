@@ -5,16 +5,16 @@
 #include "compare/line_match.h"
 #include "profile/identity.h"
 
-enum subject_kind {
-	SUBJECT_FUNCTION,
-	SUBJECT_LINE,
-	SUBJECT_STACK,
-	SUBJECT_MODULE,
-	SUBJECT_INCLUSIVE, /* a function, with all that it calls */
+enum compared_by {
+	COMPARE_BY_FUNCTION,
+	COMPARE_BY_LINE,
+	COMPARE_BY_STACK,
+	COMPARE_BY_MODULE,
+	COMPARE_BY_INCLUSIVE, /* a function, with all that it calls */
 };
 
 /* NULL-ended. */
-extern const char *const subject_names[];
+extern const char *const compared_by_names[];
 
 /* The base side's recordings, then the new side's. */
 struct runs {
@@ -33,7 +33,7 @@ static inline unsigned runs_first(const struct runs *runs, enum side side)
 }
 
 struct matching {
-	enum subject_kind subject;
+	enum compared_by by;
 	const struct profile *profile; /* of the runs, in their order */
 	const struct search_paths *search; /* for sources; may be NULL */
 };
@@ -44,7 +44,7 @@ struct matched_frame {
 
 struct matched_row {
 	uint32_t column;
-	uint32_t identity; /* for SUBJECT_MODULE, that of the module's unnamed code */
+	uint32_t identity; /* for COMPARE_BY_MODULE, that of the module's unnamed code */
 	uint32_t stack; /* its innermost frame */
 	struct line_key line;
 };
@@ -59,7 +59,7 @@ struct inlining {
 
 struct matches {
 	struct identities identities;
-	struct editions *editions;
+	struct line_matcher *matcher;
 	ARRAY(struct column) columns; /* one for each event; `total` is over all runs */
 	ARRAY(struct total) column_totals; /* columns by runs */
 	TABLE(struct matched_frame) frames;

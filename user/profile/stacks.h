@@ -1,6 +1,6 @@
 /*
  * The stacks of a profile as functions and source lines, inlined frames included.
- * Call trees, totals and callers (analyse/tree.h, analyse/callers.h) are all views of this. It
+ * Call trees, totals and callers (analyse/call_view.h) are all views of this. It
  * refers to no recording.
  */
 #pragma once

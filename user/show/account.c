@@ -161,11 +161,3 @@ json_t *account_json(const struct profile *profile)
 			 whole_sum_of(profile, offsetof(struct run_info, sampled_time)), "notes",
 			 notes_of(profile), "recordings", files);
 }
-
-void account_warn(struct recording *const *recordings, unsigned count)
-{
-	g_auto(profile_t) profile = { 0 };
-
-	profile_add(&profile, *recordings);
-	account_say_notes(&profile);
-}

@@ -12,6 +12,3 @@ void account_print(FILE *out, const struct profile *profile);
 void account_say_notes(const struct profile *profile);
 /* An object with source, attribution, complete, lost, notes and the like. */
 json_t *account_json(const struct profile *profile);
-
-/* Shim. */
-void account_warn(struct recording *const *recordings, unsigned count);

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "show/account.h"
-#include "show/comparison_text.h"
 #include "show/text/format.h"
 #include "store/command_line.h"
 
@@ -69,19 +68,19 @@ static json_t *line_json(const struct source_line *line)
 			 text_or_null(line->text));
 }
 
-static json_t *row_json(const struct changed_row *row, enum subject_kind subject)
+static json_t *row_json(const struct changed_row *row, enum compared_by by)
 {
 	const struct source_line *latest = &row->lines[row->lines[NEW].line ? NEW : BASE];
 	json_t *object = json_pack("{so so so}", "function", text_or_null(row->function), "module",
 				   text_or_null(row->module), "file",
 				   text_or_null(latest->file ?: row->file));
 
-	if (subject == SUBJECT_LINE)
+	if (by == COMPARE_BY_LINE)
 		json_object_update_new(object,
 				       json_pack("{so so so}", "line", count_or_null(latest->line),
 						 "base_line", line_json(&row->lines[BASE]),
 						 "new_line", line_json(&row->lines[NEW])));
-	if (subject == SUBJECT_STACK) {
+	if (by == COMPARE_BY_STACK) {
 		json_t *stack = json_array();
 
 		for (unsigned i = 0; i < row->depth; i++)
@@ -122,7 +121,7 @@ json_t *comparison_json(const struct comparison *comparison, unsigned limit)
 		json_array_append_new(totals, change_json(total));
 	for_each(row, &comparison->rows)
 		if (comparison_within_limit(comparison, row, limit))
-			json_array_append_new(rows, row_json(row, comparison->how.subject));
+			json_array_append_new(rows, row_json(row, comparison->how.by));
 	for_each(note, &comparison->notes)
 		json_array_append_new(warnings, json_pack("{ss so}", "topic", note->topic, "text",
 							  json_text(note->text)));
@@ -204,7 +203,7 @@ static void print_csv(FILE *out, const struct comparison *comparison, unsigned l
 		print_csv_row(out, comparison, "total", &(struct changed_row){ *total });
 	for_each(row, &comparison->rows)
 		if (comparison_within_limit(comparison, row, limit))
-			print_csv_row(out, comparison, subject_names[comparison->how.subject], row);
+			print_csv_row(out, comparison, compared_by_names[comparison->how.by], row);
 }
 
 void comparisons_print(FILE *out, struct comparison *const *comparisons, unsigned count,

@@ -26,3 +26,7 @@ bool comparison_within_limit(const struct comparison *comparison, const struct c
 
 /* A stack's frames with `separator` between them. The caller frees it. */
 char *comparison_stack_text(const struct changed_row *row, const char *separator);
+
+/* One comparison, for people: in a terminal, or as Markdown. */
+void comparison_print_text(FILE *out, const struct comparison *comparison, bool markdown,
+			   unsigned limit);

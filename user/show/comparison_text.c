@@ -1,4 +1,4 @@
-#include "show/comparison_text.h"
+#include "show/comparison.h"
 
 #include <math.h>
 
@@ -101,14 +101,14 @@ static void add_line(struct sheet *sheet, const struct source_line *line)
 		sheet_cell(sheet, STYLE_PLAIN, "-");
 }
 
-static void add_name(struct sheet *sheet, const struct changed_row *row, enum subject_kind subject)
+static void add_name(struct sheet *sheet, const struct changed_row *row, enum compared_by by)
 {
 	const char *module = row->module ?: "[unknown]";
 	g_autofree char *stack = comparison_stack_text(row, " > ");
 
-	if (subject == SUBJECT_STACK)
+	if (by == COMPARE_BY_STACK)
 		sheet_cell(sheet, STYLE_NAME, "%s", stack);
-	else if (subject == SUBJECT_MODULE)
+	else if (by == COMPARE_BY_MODULE)
 		sheet_cell(sheet, STYLE_NAME, "%s", module);
 	else if (!row->function)
 		sheet_cell(sheet, STYLE_DIM, "unnamed in %s", module);
@@ -181,19 +181,18 @@ static void print_remarks(const struct page *page, uint32_t column)
 static void print_rows(const struct page *page, uint32_t column)
 {
 	const struct comparison *comparison = page->comparison;
-	enum subject_kind subject = comparison->how.subject;
-	bool has_module =
-		!page->brief && (subject == SUBJECT_FUNCTION || subject == SUBJECT_INCLUSIVE);
-	bool has_sources = !page->brief && subject == SUBJECT_LINE;
+	enum compared_by by = comparison->how.by;
+	bool has_module = !page->brief && (by == COMPARE_BY_FUNCTION || by == COMPARE_BY_INCLUSIVE);
+	bool has_sources = !page->brief && by == COMPARE_BY_LINE;
 	g_autofree char *heading =
 		comparison->matches.columns.count == 1
-			? g_strdup(subject_names[subject])
-			: g_strdup_printf("%s (%s)", subject_names[subject],
+			? g_strdup(compared_by_names[by])
+			: g_strdup_printf("%s (%s)", compared_by_names[by],
 					  comparison->totals.items[column].event);
 	struct sheet *sheet = sheet_new(page->markdown);
 	unsigned hidden = 0;
 
-	sheet_column(sheet, heading, subject == SUBJECT_STACK ? GRID_PATH : GRID_NAME);
+	sheet_column(sheet, heading, by == COMPARE_BY_STACK ? GRID_PATH : GRID_NAME);
 	add_change_columns(sheet, page->judged);
 	if (has_module)
 		sheet_column(sheet, "module", GRID_PATH);
@@ -204,7 +203,7 @@ static void print_rows(const struct page *page, uint32_t column)
 			hidden += row->column == column;
 			continue;
 		}
-		add_name(sheet, row, subject);
+		add_name(sheet, row, by);
 		add_change(sheet, &row->change, page);
 		if (has_module)
 			sheet_cell(sheet, STYLE_DIM, "%s", row->module ?: "");
@@ -218,7 +217,7 @@ static void print_rows(const struct page *page, uint32_t column)
 			text_count(hidden).text);
 	if (page->brief)
 		print_remarks(page, column);
-	if (page->brief && subject == SUBJECT_LINE)
+	if (page->brief && by == COMPARE_BY_LINE)
 		print_sources(page, column);
 }
 
@@ -263,7 +262,7 @@ void comparison_print_text(FILE *out, const struct comparison *comparison, bool 
 			   unsigned limit)
 {
 	unsigned width = markdown ? 0 : terminal_width();
-	unsigned needed = comparison->how.subject == SUBJECT_LINE ? ROOMY_FOR_LINES : ROOMY;
+	unsigned needed = comparison->how.by == COMPARE_BY_LINE ? ROOMY_FOR_LINES : ROOMY;
 	struct page page = { out,
 			     comparison,
 			     limit,

@@ -45,21 +45,15 @@ unsigned readings_print_meanings(const struct reading *readings, const char *whe
 	return printed;
 }
 
-static bool has_metrics(const struct metric_table *table)
-{
-	return table && table->columns.count;
-}
-
 void metrics_add_headings(struct grid *grid, const struct metric_table *table)
 {
-	for (uint32_t i = 0; table && i < table->columns.count; i++)
-		grid_column(grid, all_metrics()->items[table->columns.items[i]].heading,
-			    GRID_NUMBER);
+	for_each(at, &table->columns)
+		grid_column(grid, all_metrics()->items[*at].heading, GRID_NUMBER);
 }
 
 void metrics_add_cells(struct grid *grid, struct metric_table *table, uint32_t row, unsigned keys)
 {
-	if (!has_metrics(table))
+	if (!table->columns.count)
 		return;
 
 	g_autofree struct reading *readings = metric_table_read(table, row, keys);
@@ -74,7 +68,7 @@ void metrics_add_cells(struct grid *grid, struct metric_table *table, uint32_t r
 void metrics_write(struct row_writer *writer, struct metric_table *table, uint32_t row,
 		   unsigned keys)
 {
-	if (!has_metrics(table))
+	if (!table->columns.count)
 		return;
 
 	g_autofree struct reading *readings = metric_table_read(table, row, keys);

@@ -1,4 +1,4 @@
-/* Metrics in reports. A NULL table has none. `keys` is as for metric_table_read. */
+/* Metrics in reports.  `keys` is as for metric_table_read. */
 #pragma once
 
 #include "analyse/metrics.h"
@@ -12,8 +12,6 @@ unsigned readings_print_meanings(const struct reading *readings, const char *whe
 
 void metrics_add_headings(struct grid *grid, const struct metric_table *table);
 void metrics_add_cells(struct grid *grid, struct metric_table *table, uint32_t row, unsigned keys);
-
-/* Each appends cells or members, with a comma before each. */
 
 /* The row's metrics, as fields. JSON also says what the bad ones mean. */
 void metrics_write(struct row_writer *writer, struct metric_table *table, uint32_t row,

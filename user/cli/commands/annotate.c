@@ -13,7 +13,7 @@ struct request {
 	struct listing listing;
 	enum format format;
 	uint64_t limit;
-	ARRAY(const struct subject *) chosen;
+	ARRAY(const struct listed_function *) chosen;
 };
 
 /* Names that hold what was typed, in any case, or failing that the heaviest. */
@@ -24,11 +24,11 @@ static char *suggestions(const struct annotator *annotator, const char *pattern)
 	unsigned count = 0;
 
 	for (int any = 0; any < 2 && !count; any++) {
-		for_each(subject, &annotator->subjects) {
-			g_autofree char *name = g_ascii_strdown(subject->label, -1);
+		for_each(listed, &annotator->functions) {
+			g_autofree char *name = g_ascii_strdown(listed->label, -1);
 
 			if ((any || strstr(name, wanted)) && count++ < MOST_SUGGESTIONS)
-				g_string_append_printf(list, "\n  %s", subject->label);
+				g_string_append_printf(list, "\n  %s", listed->label);
 		}
 	}
 	return g_string_free(list, FALSE);
@@ -37,7 +37,7 @@ static char *suggestions(const struct annotator *annotator, const char *pattern)
 static bool mark_matches(const struct annotator *annotator, const char *pattern, bool *marks,
 			 GError **error)
 {
-	if (subjects_mark(annotator, pattern, marks))
+	if (annotator_mark(annotator, pattern, marks))
 		return true;
 
 	g_autofree char *others = suggestions(annotator, pattern);
@@ -49,17 +49,17 @@ static bool mark_matches(const struct annotator *annotator, const char *pattern,
 static bool choose(struct request *request, GError **error)
 {
 	const struct annotator *annotator = request->listing.annotator;
-	g_autofree bool *marks = g_new0(bool, annotator->subjects.count);
+	g_autofree bool *marks = g_new0(bool, annotator->functions.count);
 	char **patterns = request->inputs.filter.functions;
 
 	for (char **pattern = patterns; pattern && *pattern; pattern++)
 		if (!mark_matches(annotator, *pattern, marks, error))
 			return false;
-	for (uint32_t i = 0; i < annotator->subjects.count; i++) {
-		const struct subject *subject = &annotator->subjects.items[i];
+	for (uint32_t i = 0; i < annotator->functions.count; i++) {
+		const struct listed_function *listed = &annotator->functions.items[i];
 
-		if (patterns ? marks[i] : subject_is_sampled(annotator, subject))
-			array_push(&request->chosen, subject);
+		if (patterns ? marks[i] : annotator_is_sampled(annotator, listed))
+			array_push(&request->chosen, listed);
 	}
 	if (request->limit)
 		request->chosen.count = MIN(request->chosen.count, request->limit);

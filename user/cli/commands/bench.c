@@ -81,14 +81,14 @@ static bool check_commands(const struct rounds *rounds, GError **error)
 /* Whatever would spoil the comparison is refused now, not after the runs. */
 static bool plan_rounds(struct rounds *rounds, const struct judging *judging, GError **error)
 {
-	enum subject_kind subject = judging->how.subject;
+	enum compared_by by = judging->how.by;
 
 	rounds->choose_frequency = !rounds->plan->frequency;
 	if (!plan_complete(rounds->plan, error) || !check_commands(rounds, error))
 		return false;
 	if (judging->fail_if_slower >= 0 && rounds->runs < FEWEST_RUNS)
 		return fail_usage(error, "--fail-if-slower needs --runs %d or more", FEWEST_RUNS);
-	if ((subject == SUBJECT_STACK || subject == SUBJECT_INCLUSIVE) && !rounds->plan->stacks)
+	if ((by == COMPARE_BY_STACK || by == COMPARE_BY_INCLUSIVE) && !rounds->plan->stacks)
 		rounds->plan->stacks = STACKS_AUTO;
 	return true;
 }

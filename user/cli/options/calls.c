@@ -1,7 +1,7 @@
 #include "cli/options/calls.h"
 
 #include "cli/command.h"
-#include "show/account.h"
+
 #include "show/calls.h"
 
 #define USUAL_LEAST_PERCENT 0.5
@@ -135,28 +135,13 @@ void call_options_demand(const struct call_options *options, struct demands *dem
 								     : "--total";
 }
 
-static void print(const struct call_report *report, const struct inputs *inputs, enum format format)
-{
-	const struct profile *profile = &inputs->profile;
-
-	if (format == FORMAT_JSON) {
-		g_autoptr(json_t) account = account_json(profile);
-
-		calls_print_json(stdout, report, account);
-	} else if (format == FORMAT_CSV) {
-		account_say_notes(profile);
-		calls_print_csv(stdout, report);
-	} else {
-		account_print(stdout, profile);
-		calls_print_text(stdout, report);
-	}
-}
-
 bool call_options_print(const struct call_options *options, const struct inputs *inputs,
 			enum format format, GError **error)
 {
 	g_auto(stacks_t) stacks;
-	struct call_report report = { &options->view, &stacks };
+	struct call_report report = { .profile = &inputs->profile,
+				      .view = &options->view,
+				      .stacks = &stacks };
 
 	if (!stacks_init(&stacks, &inputs->profile,
 			 &(struct stack_options){ .no_inlined = options->no_inline,
@@ -165,7 +150,7 @@ bool call_options_print(const struct call_options *options, const struct inputs 
 		return false;
 	if (!call_view_build(&options->view, &stacks, &report.sections, error))
 		return false;
-	print(&report, inputs, format);
+	calls_print(stdout, &report, format);
 	call_sections_free(&report.sections);
 	return true;
 }

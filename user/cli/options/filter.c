@@ -101,7 +101,7 @@ void filter_add_options(struct filter *filter, struct options *options)
 		{ .name = "time",
 		  .value = "FROM-TO",
 		  .take = take_time,
-		  .help = "Only this stretch, in seconds from the start" },
+		  .help = "Only this range, in seconds from the start" },
 		{ .name = "charge-to",
 		  .value = "CODE",
 		  .take = take_charge,

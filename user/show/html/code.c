@@ -107,15 +107,15 @@ static const struct annotated_part *part_for(const struct annotation *annotation
 
 static void place_locations(struct page_code *code, const struct annotation *annotation, uint32_t n)
 {
-	const struct census *census = &annotation->annotator->censuses.items[n];
-	const struct names *names = &census->recording->names;
-	uint32_t function = annotation->subject->functions[n];
+	const struct code_totals *totals = &annotation->annotator->totals.items[n];
+	const struct names *names = &totals->recording->names;
+	uint32_t function = annotation->listed->rows[n];
 
-	for (uint32_t location = function ? census->locations.first[function] : 0; location;
-	     location = census->locations.next[location]) {
+	for (uint32_t location = function ? totals->locations.first[function] : 0; location;
+	     location = totals->locations.next[location]) {
 		const struct place *place = &names->places.items[location];
 		const struct body *body = &names->bodies.items[place->body];
-		const struct annotated_part *part = part_for(annotation, census->recording, body);
+		const struct annotated_part *part = part_for(annotation, totals->recording, body);
 		uint32_t row =
 			part ? count_up_to(annotation->instructions.items + part->first,
 					   part->end - part->first,
@@ -128,25 +128,25 @@ static void place_locations(struct page_code *code, const struct annotation *ann
 	}
 }
 
-static void add_function(struct gathering *gathering, const struct subject *subject)
+static void add_function(struct gathering *gathering, const struct listed_function *listed)
 {
 	struct annotator *annotator = gathering->listing.annotator;
 	struct page_code *code = gathering->code;
 	g_auto(annotation_t) annotation;
 	json_t *parts = json_array();
 
-	annotation_init(&annotation, annotator, subject);
+	annotation_init(&annotation, annotator, listed);
 
 	g_autofree uint32_t *files = g_new0(uint32_t, annotation.files.count + 1);
 
 	add_source(gathering, &annotation, files);
 	for_each(part, &annotation.parts)
 		json_array_append_new(parts, json_pack("{si so}", "first", part->first, "name", json_text(part->tier && *part->tier ? part->tier : part->symbol ?: "")));
-	for (uint32_t n = 0; n < annotator->censuses.count; n++)
+	for (uint32_t n = 0; n < annotator->totals.count; n++)
 		place_locations(code, &annotation, n);
 	json_array_append_new(code->functions,
-			      json_pack("{so so si si so so}", "name", json_text(subject->name),
-					"module", json_text(subject->module ?: ""), "firstSpot",
+			      json_pack("{so so si si so so}", "name", json_text(listed->name),
+					"module", json_text(listed->module ?: ""), "firstSpot",
 					code->spot_count, "file", files[0], "parts", parts,
 					"instructions", instructions_of(&annotation, files)));
 
@@ -168,9 +168,9 @@ bool page_code_gather(struct page_code *code, const struct page_request *request
 			g_new0(uint32_t, profile_recording(request->profile, n)->locations.count);
 	if (!annotator)
 		return false;
-	for_each(subject, &annotator->subjects)
-		if (code->spot_count < MOST_INSTRUCTIONS && subject_is_sampled(annotator, subject))
-			add_function(&gathering, subject);
+	for_each(listed, &annotator->functions)
+		if (code->spot_count < MOST_INSTRUCTIONS && annotator_is_sampled(annotator, listed))
+			add_function(&gathering, listed);
 	listing_free(&gathering.listing);
 	return true;
 }

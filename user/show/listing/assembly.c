@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "show/listing/arrows.h"
 #include "show/listing/page.h"
 
 /* A part with this few instructions is shown whole. */
@@ -10,8 +9,116 @@ enum { SHORT_PART = 100 };
 
 #define HIDDEN UINT32_MAX
 
+/* Between two rows, which are numbered in the order of printing. */
+struct arrow {
+	uint32_t from, to;
+};
+
+typedef ARRAY(struct arrow) arrow_list;
+
+struct margin {
+	ARRAY(struct margin_row) rows;
+	unsigned lanes;
+};
+
+enum { MOST_LANES = 8 };
+enum { UP = 1, DOWN = 2, RIGHT = 4, LEFT = 8 };
+enum tip { TIP_NONE, TIP_TARGET, TIP_UP, TIP_DOWN, TIP_SOURCE };
+
+struct margin_row {
+	uint8_t strokes[MOST_LANES]; /* lane 0 is nearest the text */
+	uint8_t tip;
+	uint32_t targets[MOST_LANES]; /* arrows to one row share a lane; that row, plus one */
+};
+
+static int shortest_first(const void *a, const void *b)
+{
+	const struct arrow *first = a, *second = b;
+
+	return COMPARE(ABS((int64_t)first->to - first->from),
+		       ABS((int64_t)second->to - second->from))
+		       ?: COMPARE(first->from, second->from);
+}
+
+static bool has_room(const struct margin *margin, const struct arrow *arrow, unsigned lane)
+{
+	for (uint32_t row = MIN(arrow->from, arrow->to); row <= MAX(arrow->from, arrow->to);
+	     row++) {
+		uint32_t target = margin->rows.items[row].targets[lane];
+
+		if (target && target != arrow->to + 1)
+			return false;
+	}
+	return true;
+}
+
+static void lead_to_text(struct margin_row *row, unsigned lane)
+{
+	row->strokes[lane] |= RIGHT;
+	while (lane--)
+		row->strokes[lane] |= LEFT | RIGHT;
+}
+
+static void lay(struct margin *margin, const struct arrow *arrow, unsigned lane)
+{
+	uint32_t top = MIN(arrow->from, arrow->to), bottom = MAX(arrow->from, arrow->to);
+	struct margin_row *rows = margin->rows.items;
+
+	for (uint32_t row = top; row <= bottom; row++) {
+		rows[row].targets[lane] = arrow->to + 1;
+		rows[row].strokes[lane] |= (row > top ? UP : 0) | (row < bottom ? DOWN : 0);
+	}
+	lead_to_text(&rows[top], lane);
+	lead_to_text(&rows[bottom], lane);
+	rows[arrow->from].tip = rows[arrow->from].tip ?: TIP_SOURCE;
+	margin->lanes = MAX(margin->lanes, lane + 1);
+}
+
+/* A jump whose target is not printed: `up` or down. */
+static void margin_point_away(struct margin *margin, uint32_t row, bool up)
+{
+	if (margin->rows.items[row].tip != TIP_TARGET)
+		margin->rows.items[row].tip = up ? TIP_UP : TIP_DOWN;
+}
+
+/* Short arrows are laid first and nearest the text. One that finds no room is left as its ends. */
+static void margin_init(struct margin *margin, uint32_t row_count, arrow_list *arrows)
+{
+	*margin = (struct margin){ 0 };
+	array_resize(&margin->rows, row_count);
+	array_sort(arrows, shortest_first);
+	for_each(arrow, arrows) {
+		unsigned lane = 0;
+
+		while (lane < MOST_LANES && !has_room(margin, arrow, lane))
+			lane++;
+		if (lane < MOST_LANES)
+			lay(margin, arrow, lane);
+		else
+			margin_point_away(margin, arrow->from, arrow->to < arrow->from);
+		margin->rows.items[arrow->to].tip = TIP_TARGET;
+	}
+}
+
+/* Appends lanes + 1 characters: for a row, or for something printed just above it. */
+static void margin_draw(const struct margin *margin, uint32_t row, bool above, GString *out)
+{
+	/* By the sum of UP, DOWN, RIGHT and LEFT, and then by enum tip. */
+	static const char *const drawn[] = { " ", "│", "│", "│", "─", "└", "┌", "├", "─", "┘", "┐",
+					     "┤", "─", "┴", "┬", "┼", " ", ">", "↑", "↓", "─" };
+	const struct margin_row *own = &margin->rows.items[row];
+
+	for (int lane = margin->lanes - 1; lane >= -1; lane--) {
+		unsigned shape = lane < 0 ? 16 + own->tip : own->strokes[lane];
+
+		if (above)
+			shape = lane >= 0 && shape & UP ? UP : 0;
+		g_string_append(out, drawn[shape]);
+	}
+}
+
 struct excerpt {
-	struct page *page;
+	struct listing_page *page;
 	const struct annotated_part *part;
 	const struct annotated_instruction *rows;
 	uint32_t count;
@@ -79,7 +186,7 @@ static unsigned text_start(const struct excerpt *excerpt)
 /* Prints excerpt->text above a row, with the arrows passing beside it. */
 static void print_aside(struct excerpt *excerpt, uint32_t position, enum style style)
 {
-	struct page *page = excerpt->page;
+	struct listing_page *page = excerpt->page;
 
 	page_no_figures(page);
 	g_string_append_printf(page->out, "%*s ", excerpt->address_width, "");
@@ -118,7 +225,7 @@ static void print_source(struct excerpt *excerpt, uint32_t number)
 static void print_instruction(struct excerpt *excerpt, uint32_t number, bool indented)
 {
 	const struct annotated_instruction *row = &excerpt->rows[number];
-	struct page *page = excerpt->page;
+	struct listing_page *page = excerpt->page;
 
 	page_figures(page, row->tallies);
 	g_string_append_printf(page->out, "%*" PRIx64 " ", excerpt->address_width, row->address);
@@ -157,14 +264,14 @@ static void print_rows(struct excerpt *excerpt, bool with_source)
 static void print_heading(struct excerpt *excerpt)
 {
 	const struct annotated_part *part = excerpt->part;
-	struct page *page = excerpt->page;
+	struct listing_page *page = excerpt->page;
 	const struct annotator *annotator = page->annotation->annotator;
 
 	g_string_assign(excerpt->text,
-			*part->symbol ? part->symbol : page->annotation->subject->label);
+			*part->symbol ? part->symbol : page->annotation->listed->label);
 	if (*part->tier)
 		g_string_append_printf(excerpt->text, " (%s)", part->tier);
-	if (annotator->censuses.count > 1)
+	if (annotator->totals.count > 1)
 		g_string_append_printf(excerpt->text, ", as in %s",
 				       annotator_recording(annotator, part->recording)->path);
 	g_string_append_c(page->out, '\n');
@@ -174,7 +281,8 @@ static void print_heading(struct excerpt *excerpt)
 	page_end_row(page, text_start(excerpt), STYLE_BOLD, excerpt->text->str);
 }
 
-static void print_part(struct page *page, const struct annotated_part *part, bool with_source)
+static void print_part(struct listing_page *page, const struct annotated_part *part,
+		       bool with_source)
 {
 	g_autofree uint32_t *positions = g_new(uint32_t, part->end - part->first);
 	g_autoptr(GString) text = g_string_new("");
@@ -194,10 +302,10 @@ static void print_part(struct page *page, const struct annotated_part *part, boo
 		page_line(
 			page, STYLE_DIM,
 			"The recording does not hold this code, so only the addresses with samples are shown.");
-	margin_free(&excerpt.margin);
+	array_free(&excerpt.margin.rows);
 }
 
-void page_assembly(struct page *page, bool with_source)
+void page_assembly(struct listing_page *page, bool with_source)
 {
 	for_each(part, &page->annotation->parts)
 		if (part->end > part->first)

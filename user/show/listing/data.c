@@ -40,7 +40,7 @@ void listing_csv_heading(const struct listing *listing, GString *out)
 static void csv_place(const struct annotation *annotation, const char *kind, uint32_t file,
 		      uint32_t line, GString *out)
 {
-	const char *cells[] = { kind, annotation->subject->module, annotation->subject->name,
+	const char *cells[] = { kind, annotation->listed->module, annotation->listed->name,
 				file_path(annotation, file, line) ?: "" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cells); i++) {
@@ -58,8 +58,9 @@ static void csv_figures(const struct annotation *annotation, uint32_t tallies, G
 	for_each(column, &annotation->annotator->columns) {
 		g_string_append_printf(
 			out, ",%" PRIu64 ",%.4f,%" PRIu64 ",%.4f,%" PRIu64 ",%" PRIu64,
-			tally->self.count, listing_percent(column, tally->self), tally->raw.count,
-			listing_percent(column, tally->inclusive), tally->shared, tally->doubtful);
+			tally->self.count, total_percent(tally->self, column->total),
+			tally->raw.count, total_percent(tally->inclusive, column->total),
+			tally->shared, tally->doubtful);
 		tally++;
 	}
 	g_string_append_c(out, '\n');
@@ -119,11 +120,11 @@ static void json_tally(const struct annotation_column *column, const struct tall
 		       struct row_writer *out)
 {
 	row_number(out, "samples", tally->self.count);
-	row_figure(out, "percent", true, "%.4f", listing_percent(column, tally->self));
+	row_figure(out, "percent", true, "%.4f", total_percent(tally->self, column->total));
 	row_number(out, "raw_samples", tally->raw.count);
 	row_number(out, "inclusive_samples", tally->inclusive.count);
 	row_figure(out, "inclusive_percent", true, "%.4f",
-		   listing_percent(column, tally->inclusive));
+		   total_percent(tally->inclusive, column->total));
 	row_number(out, "shared", tally->shared);
 	row_number(out, "doubtful", tally->doubtful);
 }
@@ -206,9 +207,9 @@ void listing_json(struct listing *listing, const struct annotation *annotation, 
 	struct row_writer json = { .out = text, .form = ROW_COMPACT_JSON }, *out = &json;
 
 	row_begin(out);
-	json_member(out, "function", annotation->subject->name);
-	json_member(out, "module", annotation->subject->module);
-	json_figures(annotation->annotator, annotation->subject->tallies, out);
+	json_member(out, "function", annotation->listed->name);
+	json_member(out, "module", annotation->listed->module);
+	json_figures(annotation->annotator, annotation->listed->tallies, out);
 	if (listing->views & VIEW_SOURCE)
 		json_lines(listing, annotation, out);
 	if (listing->views != VIEW_SOURCE)

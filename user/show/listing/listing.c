@@ -59,7 +59,7 @@ char *listing_column_name(const struct annotator *annotator, uint32_t column)
 	const char *path = annotator_recording(annotator, own->recording)->path;
 	bool one_event = true;
 
-	if (annotator->censuses.count == 1)
+	if (annotator->totals.count == 1)
 		return g_strdup(own->event);
 	for_each(other, &annotator->columns)
 		one_event &= !strcmp(other->event, own->event);

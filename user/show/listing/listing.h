@@ -12,7 +12,7 @@ struct listing {
 	const struct search_paths *search;
 	unsigned views;
 	enum syntax syntax;
-	bool full; /* long stretches with no samples are not folded */
+	bool full; /* long ranges with no samples are not folded */
 	unsigned context; /* the rows kept on each side of one that has samples */
 	GHashTable *sources; /* the files read so far */
 };
@@ -32,11 +32,6 @@ const char *listing_source_line(struct listing *listing, const struct annotation
 /* Names a column by its event, its recording or both: whatever tells it from the others. */
 char *listing_column_name(const struct annotator *annotator, uint32_t column);
 void listing_free(struct listing *listing);
-
-static inline double listing_percent(const struct annotation_column *column, struct total part)
-{
-	return column->total.weight ? 100.0 * part.weight / column->total.weight : 0;
-}
 
 /* Whether enough of a tally's samples are shared or doubtful to say so. */
 static inline bool listing_is_notable(const struct tally *tally, uint64_t some)

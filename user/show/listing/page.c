@@ -12,7 +12,7 @@ static bool includes_more(const struct annotation *annotation)
 	return false;
 }
 
-static unsigned column_width(const struct page *page, uint32_t column)
+static unsigned column_width(const struct listing_page *page, uint32_t column)
 {
 	unsigned count_width = page->count_widths.items[column];
 
@@ -21,12 +21,12 @@ static unsigned column_width(const struct page *page, uint32_t column)
 	       (page->inclusive ? PERCENT_WIDTH : 0);
 }
 
-void page_init(struct page *page, struct listing *listing, const struct annotation *annotation,
-	       GString *out)
+void page_init(struct listing_page *page, struct listing *listing,
+	       const struct annotation *annotation, GString *out)
 {
-	*page = (struct page){ listing, annotation, out, includes_more(annotation) };
+	*page = (struct listing_page){ listing, annotation, out, includes_more(annotation) };
 	for (uint32_t column = 0; column < listing->annotator->columns.count; column++) {
-		const struct tally *all = &annotation->subject->tallies[column];
+		const struct tally *all = &annotation->listed->tallies[column];
 		size_t digits = strlen(text_count(MAX(all->self.count, all->raw.count)).text);
 
 		array_push(&page->count_widths, MAX(digits, strlen("Samples")) + 1);
@@ -34,7 +34,7 @@ void page_init(struct page *page, struct listing *listing, const struct annotati
 	}
 }
 
-void page_free(struct page *page)
+void page_free(struct listing_page *page)
 {
 	array_free(&page->count_widths);
 }
@@ -51,7 +51,7 @@ static void right_aligned(GString *out, unsigned width, const char *text)
 	g_string_append(out, text);
 }
 
-static void column_names(struct page *page)
+static void column_names(struct listing_page *page)
 {
 	for (uint32_t column = 0; column < page->count_widths.count; column++) {
 		g_autofree char *name = listing_column_name(page->annotation->annotator, column);
@@ -65,7 +65,7 @@ static void column_names(struct page *page)
 	g_string_append_c(page->out, '\n');
 }
 
-void page_headings(struct page *page)
+void page_headings(struct listing_page *page)
 {
 	g_string_append(page->out, terminal_style(STYLE_BOLD));
 	if (page->count_widths.count > 1)
@@ -81,15 +81,15 @@ void page_headings(struct page *page)
 	}
 }
 
-static double part_of_function(const struct page *page, uint32_t tallies, uint32_t column)
+static double part_of_function(const struct listing_page *page, uint32_t tallies, uint32_t column)
 {
-	const struct tally *all = &page->annotation->subject->tallies[column];
+	const struct tally *all = &page->annotation->listed->tallies[column];
 
 	return 100.0 * annotation_tallies(page->annotation, tallies)[column].self.weight /
 	       MAX(all->self.weight, 1);
 }
 
-enum style page_heat(const struct page *page, uint32_t tallies)
+enum style page_heat(const struct listing_page *page, uint32_t tallies)
 {
 	double most = 0;
 
@@ -102,7 +102,7 @@ static void percent(GString *out, const struct annotation_column *column, struct
 {
 	if (part.count)
 		g_string_append_printf(out, "%*.2f%%", PERCENT_WIDTH - 1,
-				       listing_percent(column, part));
+				       total_percent(part, column->total));
 	else
 		pad(out, PERCENT_WIDTH);
 }
@@ -112,7 +112,7 @@ static void count(GString *out, unsigned width, uint64_t samples)
 	right_aligned(out, width, samples ? text_count(samples).text : "");
 }
 
-static void column_figures(struct page *page, uint32_t tallies, uint32_t number)
+static void column_figures(struct listing_page *page, uint32_t tallies, uint32_t number)
 {
 	const struct annotation_column *column =
 		&page->annotation->annotator->columns.items[number];
@@ -137,7 +137,7 @@ static void column_figures(struct page *page, uint32_t tallies, uint32_t number)
 	g_string_append(out, terminal_style(STYLE_PLAIN));
 }
 
-void page_figures(struct page *page, uint32_t tallies)
+void page_figures(struct listing_page *page, uint32_t tallies)
 {
 	if (!tallies)
 		page_no_figures(page);
@@ -145,7 +145,7 @@ void page_figures(struct page *page, uint32_t tallies)
 		column_figures(page, tallies, column);
 }
 
-void page_no_figures(struct page *page)
+void page_no_figures(struct listing_page *page)
 {
 	pad(page->out, page->width);
 }
@@ -182,14 +182,14 @@ static void append_styled(GString *out, enum style style, const char *text, unsi
 	g_string_append_c(out, '\n');
 }
 
-void page_end_row(struct page *page, unsigned used, enum style style, const char *text)
+void page_end_row(struct listing_page *page, unsigned used, enum style style, const char *text)
 {
 	int room = (int)terminal_width() - (int)(page->width + used);
 
 	append_styled(page->out, style, text, terminal_width() ? MAX(room, NARROWEST_TEXT) : 0);
 }
 
-void page_line(struct page *page, enum style style, const char *format, ...)
+void page_line(struct listing_page *page, enum style style, const char *format, ...)
 {
 	va_list arguments;
 

@@ -4,7 +4,7 @@
 #include "show/listing/listing.h"
 #include "show/text/terminal.h"
 
-struct page {
+struct listing_page {
 	struct listing *listing;
 	const struct annotation *annotation;
 	GString *out;
@@ -13,21 +13,22 @@ struct page {
 	unsigned width; /* of all the figures */
 };
 
-void page_init(struct page *page, struct listing *listing, const struct annotation *annotation,
-	       GString *out);
-void page_free(struct page *page);
+void page_init(struct listing_page *page, struct listing *listing,
+	       const struct annotation *annotation, GString *out);
+void page_free(struct listing_page *page);
 
 /* A row begins with one of these three. */
-void page_headings(struct page *page);
-void page_figures(struct page *page, uint32_t tallies);
-void page_no_figures(struct page *page);
+void page_headings(struct listing_page *page);
+void page_figures(struct listing_page *page, uint32_t tallies);
+void page_no_figures(struct listing_page *page);
 
 /* Ends a row, `used` characters after its figures, with text that is made safe and cut to fit. */
-void page_end_row(struct page *page, unsigned used, enum style style, const char *text);
+void page_end_row(struct listing_page *page, unsigned used, enum style style, const char *text);
 /* A line of its own. */
-void page_line(struct page *page, enum style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
+void page_line(struct listing_page *page, enum style style, const char *format, ...)
+	G_GNUC_PRINTF(3, 4);
 
 /* The colour of a row, by its part of the function. */
-enum style page_heat(const struct page *page, uint32_t tallies);
+enum style page_heat(const struct listing_page *page, uint32_t tallies);
 
-void page_assembly(struct page *page, bool with_source);
+void page_assembly(struct listing_page *page, bool with_source);

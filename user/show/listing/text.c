@@ -1,7 +1,7 @@
 /* A function's heading, and its source with samples on each line. */
 #include "show/listing/page.h"
 
-/* A stretch of source this short is shown whole. */
+/* A range of source this short is shown whole. */
 enum { SHORT_SOURCE = 60, NUMBER_WIDTH = 9 };
 
 void listing_text_legend(const struct listing *listing, GString *out)
@@ -21,13 +21,13 @@ void listing_text_legend(const struct listing *listing, GString *out)
 	g_string_append_printf(out, "%s\n", terminal_style(STYLE_PLAIN));
 }
 
-static void fold(struct page *page)
+static void fold(struct listing_page *page)
 {
 	page_no_figures(page);
 	page_end_row(page, 0, STYLE_DIM, "    ...");
 }
 
-static void source_row(struct page *page, uint32_t file, uint32_t line, uint32_t tallies)
+static void source_row(struct listing_page *page, uint32_t file, uint32_t line, uint32_t tallies)
 {
 	page_figures(page, tallies);
 	g_string_append_printf(page->out, "%*u  ", NUMBER_WIDTH - 2, line);
@@ -43,7 +43,8 @@ struct passage {
 	uint32_t last; /* of the file; 0 if it cannot be read */
 };
 
-static void print_range(struct page *page, struct passage *passage, uint32_t from, uint32_t to)
+static void print_range(struct listing_page *page, struct passage *passage, uint32_t from,
+			uint32_t to)
 {
 	uint32_t file = passage->first->file;
 
@@ -73,7 +74,7 @@ static uint32_t end_of_function(const struct passage *passage, uint32_t declared
 	return MIN(end + 1, passage->last);
 }
 
-static void print_passage(struct page *page, struct passage *passage, uint32_t declared_at)
+static void print_passage(struct listing_page *page, struct passage *passage, uint32_t declared_at)
 {
 	const struct listing *listing = page->listing;
 	uint32_t context = passage->last ? listing->context : 0;
@@ -96,7 +97,7 @@ static void print_passage(struct page *page, struct passage *passage, uint32_t d
 	}
 }
 
-static void print_file(struct page *page, struct passage *passage)
+static void print_file(struct listing_page *page, struct passage *passage)
 {
 	const struct annotated_file *file = &page->annotation->files.items[passage->first->file];
 	bool wanted = page->listing->full;
@@ -118,7 +119,7 @@ static void print_file(struct page *page, struct passage *passage)
 	print_passage(page, passage, file->declared_at);
 }
 
-static void page_source(struct page *page)
+static void page_source(struct listing_page *page)
 {
 	const struct annotated_line *line = page->annotation->lines.items;
 
@@ -132,20 +133,20 @@ static void page_source(struct page *page)
 	}
 }
 
-static void print_title(struct page *page)
+static void print_title(struct listing_page *page)
 {
-	const struct subject *subject = page->annotation->subject;
+	const struct listed_function *listed = page->annotation->listed;
 	const struct annotator *annotator = page->annotation->annotator;
 
 	g_string_append_c(page->out, '\n');
-	page_line(page, STYLE_NAME, "%s  in %s", subject->label, subject->module);
+	page_line(page, STYLE_NAME, "%s  in %s", listed->label, listed->module);
 	for (uint32_t i = 0; i < annotator->columns.count; i++) {
 		const struct annotation_column *column = &annotator->columns.items[i];
 		g_autofree char *name = listing_column_name(annotator, i);
-		struct total own = subject->tallies[i].self;
+		struct total own = listed->tallies[i].self;
 
 		page_line(page, STYLE_PLAIN, "%.2f%% of %s: %s, %s sample%s",
-			  listing_percent(column, own), name,
+			  total_percent(own, column->total), name,
 			  format_weight(own.weight, column->unit).text, text_count(own.count).text,
 			  own.count == 1 ? "" : "s");
 	}
@@ -153,7 +154,7 @@ static void print_title(struct page *page)
 
 void listing_text(struct listing *listing, const struct annotation *annotation, GString *out)
 {
-	struct page page;
+	struct listing_page page;
 
 	page_init(&page, listing, annotation, out);
 	print_title(&page);

@@ -14,7 +14,7 @@ struct tally {
 void tally_add(struct tally *sum, const struct tally *more);
 
 /* A source line as part of one real function, into which it may be inlined. */
-struct census_line {
+struct function_line {
 	uint32_t function, file, line;
 };
 
@@ -25,15 +25,15 @@ struct by_function {
 };
 
 /* Each array of tallies has a row of recording->event_types.count for each thing counted. */
-struct census {
+struct code_totals {
 	const struct recording *recording;
-	TABLE(struct census_line) lines;
+	TABLE(struct function_line) lines;
 	uint32_t *line_of_scope;
 	struct tally *whole, *of_location, *of_line, *of_function;
 	struct by_function bodies, locations, function_lines;
 };
 
 /* The filter's functions are ignored: they choose what is shown, not what is counted. */
-bool census_take(struct census *census, struct run *run, const struct filter *filter,
-		 GError **error);
-void census_free(struct census *census);
+bool code_totals_init(struct code_totals *totals, struct run *run, const struct filter *filter,
+		      GError **error);
+void code_totals_free(struct code_totals *totals);

@@ -1,4 +1,4 @@
-#include "analyse/census.h"
+#include "analyse/code_totals.h"
 
 #include <stddef.h>
 
@@ -11,7 +11,7 @@ struct path {
 };
 
 struct counter {
-	struct census *census;
+	struct code_totals *totals;
 	struct run *run;
 	uint32_t width;
 	TABLE(struct path) paths;
@@ -35,7 +35,7 @@ static void count_raw(void *context, const struct hit *hit)
 	struct counter *counter = context;
 	size_t cell = (size_t)hit->location * counter->width + hit->event_type;
 
-	total_add(&counter->census->of_location[cell].raw, hit_total(hit));
+	total_add(&counter->totals->of_location[cell].raw, hit_total(hit));
 }
 
 static uint32_t function_of_place(const struct names *names, const struct place *place)
@@ -54,17 +54,17 @@ static void include_once(const struct counter *counter, struct tally *tallies, u
 
 static void include_frame(const struct counter *counter, uint32_t location, const struct path *path)
 {
-	struct census *census = counter->census;
-	const struct names *names = &census->recording->names;
+	struct code_totals *totals = counter->totals;
+	const struct names *names = &totals->recording->names;
 	const struct place *place = &names->places.items[location];
 	struct frame frames[MOST_INLINE_DEPTH];
 
-	include_once(counter, census->of_location, counter->location_stamps, location, path);
-	include_once(counter, census->of_function, counter->function_stamps,
+	include_once(counter, totals->of_location, counter->location_stamps, location, path);
+	include_once(counter, totals->of_function, counter->function_stamps,
 		     function_of_place(names, place), path);
-	for (unsigned n = frames_at(census->recording, location, frames); n--;)
-		include_once(counter, census->of_line, counter->line_stamps,
-			     census->line_of_scope[frames[n].scope], path);
+	for (unsigned n = frames_at(totals->recording, location, frames); n--;)
+		include_once(counter, totals->of_line, counter->line_stamps,
+			     totals->line_of_scope[frames[n].scope], path);
 }
 
 static void include_path(struct counter *counter, const struct path *path)
@@ -86,7 +86,7 @@ static void count_corrected(void *context, const struct hit *hit)
 {
 	struct counter *counter = context;
 	struct tally *tally =
-		&counter->census
+		&counter->totals
 			 ->of_location[(size_t)hit->location * counter->width + hit->event_type];
 
 	if (run_has_stacks(counter->run))
@@ -101,43 +101,43 @@ static void count_corrected(void *context, const struct hit *hit)
 /* Without stacks, each location is its own path. */
 static void sum_locations(struct counter *counter)
 {
-	struct census *census = counter->census;
+	struct code_totals *totals = counter->totals;
 	uint32_t width = counter->width;
-	const struct names *names = &census->recording->names;
+	const struct names *names = &totals->recording->names;
 
-	for (uint32_t location = 0; location < census->recording->locations.count; location++) {
+	for (uint32_t location = 0; location < totals->recording->locations.count; location++) {
 		const struct place *place = &names->places.items[location];
-		size_t line = census->line_of_scope[place->scope];
+		size_t line = totals->line_of_scope[place->scope];
 		size_t function = function_of_place(names, place);
 
 		for (uint32_t event_type = 0; event_type < width; event_type++) {
 			struct tally own =
-				census->of_location[(size_t)location * width + event_type];
+				totals->of_location[(size_t)location * width + event_type];
 
 			if (total_is_empty(own.self) && total_is_empty(own.raw))
 				continue;
 			if (!run_has_stacks(counter->run))
 				include_path(counter, &(struct path){ 0, location, event_type,
 								      .total = own.self });
-			tally_add(&census->whole[event_type], &own);
-			tally_add(&census->of_line[line * width + event_type], &own);
-			tally_add(&census->of_function[function * width + event_type], &own);
+			tally_add(&totals->whole[event_type], &own);
+			tally_add(&totals->of_line[line * width + event_type], &own);
+			tally_add(&totals->of_function[function * width + event_type], &own);
 		}
 	}
 }
 
-static void number_lines(struct census *census)
+static void number_lines(struct code_totals *totals)
 {
-	const struct names *names = &census->recording->names;
+	const struct names *names = &totals->recording->names;
 
-	census->line_of_scope = g_new0(uint32_t, names->scopes.count);
-	array_resize(&census->lines, 1);
+	totals->line_of_scope = g_new0(uint32_t, names->scopes.count);
+	array_resize(&totals->lines, 1);
 	for (uint32_t row = 1; row < names->scopes.count; row++) {
 		const struct scope *scope = &names->scopes.items[row];
-		struct census_line line = { scope_real_function(census->recording, row),
-					    scope->file, scope->line };
+		struct function_line line = { scope_real_function(totals->recording, row),
+					      scope->file, scope->line };
 
-		census->line_of_scope[row] = table_intern(&census->lines, line);
+		totals->line_of_scope[row] = table_intern(&totals->lines, line);
 	}
 }
 
@@ -159,25 +159,25 @@ static void lists_free(struct by_function *lists)
 	g_free(lists->next);
 }
 
-static void list_by_function(struct census *census)
+static void list_by_function(struct code_totals *totals)
 {
-	const struct names *names = &census->recording->names;
+	const struct names *names = &totals->recording->names;
 
-	census->bodies = lists_new(names, names->bodies.count);
-	census->locations = lists_new(names, names->places.count);
-	census->function_lines = lists_new(names, census->lines.count);
+	totals->bodies = lists_new(names, names->bodies.count);
+	totals->locations = lists_new(names, names->places.count);
+	totals->function_lines = lists_new(names, totals->lines.count);
 	for (uint32_t row = names->bodies.count - 1; row; row--)
-		lists_add(&census->bodies, names->bodies.items[row].function, row);
+		lists_add(&totals->bodies, names->bodies.items[row].function, row);
 	for (uint32_t row = 1; row < names->places.count; row++)
-		lists_add(&census->locations, function_of_place(names, &names->places.items[row]),
+		lists_add(&totals->locations, function_of_place(names, &names->places.items[row]),
 			  row);
-	for (uint32_t row = 1; row < census->lines.count; row++)
-		lists_add(&census->function_lines, census->lines.items[row].function, row);
+	for (uint32_t row = 1; row < totals->lines.count; row++)
+		lists_add(&totals->function_lines, totals->lines.items[row].function, row);
 }
 
 static bool count_hits(struct counter *counter, const struct filter *filter, GError **error)
 {
-	const struct recording *recording = counter->census->recording;
+	const struct recording *recording = counter->totals->recording;
 	g_autofree uint32_t *main_blame = g_new0(uint32_t, recording->points.count);
 	struct filter wide = *filter;
 
@@ -192,24 +192,24 @@ static bool count_hits(struct counter *counter, const struct filter *filter, GEr
 	return run_visit(counter->run, &wide, GRAIN_POINTS, count_raw, counter, error);
 }
 
-bool census_take(struct census *census, struct run *run, const struct filter *filter,
-		 GError **error)
+bool code_totals_init(struct code_totals *totals, struct run *run, const struct filter *filter,
+		      GError **error)
 {
 	const struct recording *recording = run->recording;
 	size_t width = recording->event_types.count;
 
-	*census = (struct census){ recording };
-	number_lines(census);
-	list_by_function(census);
-	census->whole = g_new0(struct tally, width);
-	census->of_location = g_new0(struct tally, recording->locations.count * width);
-	census->of_line = g_new0(struct tally, census->lines.count * width);
-	census->of_function = g_new0(struct tally, recording->names.functions.count * width);
+	*totals = (struct code_totals){ recording };
+	number_lines(totals);
+	list_by_function(totals);
+	totals->whole = g_new0(struct tally, width);
+	totals->of_location = g_new0(struct tally, recording->locations.count * width);
+	totals->of_line = g_new0(struct tally, totals->lines.count * width);
+	totals->of_function = g_new0(struct tally, recording->names.functions.count * width);
 
 	g_autofree uint32_t *locations = g_new0(uint32_t, recording->locations.count);
-	g_autofree uint32_t *lines = g_new0(uint32_t, census->lines.count);
+	g_autofree uint32_t *lines = g_new0(uint32_t, totals->lines.count);
 	g_autofree uint32_t *functions = g_new0(uint32_t, recording->names.functions.count);
-	struct counter counter = { .census = census,
+	struct counter counter = { .totals = totals,
 				   .run = run,
 				   .width = width,
 				   .location_stamps = locations,
@@ -226,15 +226,15 @@ bool census_take(struct census *census, struct run *run, const struct filter *fi
 	return counted;
 }
 
-void census_free(struct census *census)
+void code_totals_free(struct code_totals *totals)
 {
-	table_free(&census->lines);
-	g_free(census->line_of_scope);
-	g_free(census->whole);
-	g_free(census->of_location);
-	g_free(census->of_line);
-	g_free(census->of_function);
-	lists_free(&census->bodies);
-	lists_free(&census->locations);
-	lists_free(&census->function_lines);
+	table_free(&totals->lines);
+	g_free(totals->line_of_scope);
+	g_free(totals->whole);
+	g_free(totals->of_location);
+	g_free(totals->of_line);
+	g_free(totals->of_function);
+	lists_free(&totals->bodies);
+	lists_free(&totals->locations);
+	lists_free(&totals->function_lines);
 }

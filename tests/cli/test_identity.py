@@ -1,0 +1,41 @@
+"""Every view agrees on which functions are the same. The kept recordings have two add_up()s."""
+import json
+import re
+from pathlib import Path
+
+from sep import ROOT, sepctl
+
+KEPT = ROOT / "tests/recordings"
+
+
+def rows(*arguments):
+    return json.loads(sepctl("report", "--format", "json", *arguments).stdout)["rows"]
+
+
+def page_functions(*recordings):
+    sepctl("html", "-o", "page.html", *recordings)
+    data = json.loads(re.search('id="data">(.*?)</script>', Path("page.html").read_text())[1])
+    return [name for name, _ in data["routines"]]
+
+
+def test_stacks_keep_namesakes_apart_as_functions_do():
+    functions = [row["samples"] for row in rows(KEPT / "flat.sep") if row["function"] == "add_up"]
+    stacks = rows("--by", "stack,function", KEPT / "flat.sep")
+    alone = [row["samples"] for row in rows("--by", "stack", KEPT / "flat.sep")
+             if row["stack"] == ["add_up"]]
+    assert len(functions) == 2
+    assert alone == [row["samples"] for row in stacks if row["stack"] == ["add_up"]]
+    assert len(alone) == 2
+
+
+def test_the_viewer_pairs_functions_across_builds_but_keeps_namesakes_apart():
+    names = page_functions(KEPT / "stacks.sep", KEPT / "bench/new-01.sep")
+    assert names.count("add_up") == 2
+    assert names.count("haggle") == 1
+
+
+def test_annotation_pairs_the_functions_of_a_renamed_binary():
+    listed = json.loads(sepctl("annotate", "--function", "add_up", "--format", "json",
+                               KEPT / "stacks.sep", KEPT / "bench/new-01.sep").stdout)["functions"]
+    assert [[column["samples"] > 0 for column in function["columns"]]
+            for function in listed] == [[True, True]] * 2
