@@ -32,7 +32,7 @@ struct annotator {
 	ARRAY(struct code_totals) totals; /* one for each recording */
 	ARRAY(struct annotation_column) columns;
 	ARRAY(struct listed_function)
-		functions; /* all that have samples or are in stacks; heaviest first */
+	functions; /* all that are in stacks; heaviest first */
 	ARRAY(label_table) labels; /* a copy of each recording's, made when first needed */
 	struct decoder *decoders[2];
 };

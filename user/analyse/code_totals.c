@@ -71,7 +71,8 @@ static void include_path(struct counter *counter, const struct path *path)
 {
 	counter->stamp++;
 	include_frame(counter, path->location, path);
-	for_each_call(call, counter->run, path->stack) include_frame(counter, call->location, path);
+	for (uint32_t stack = path->stack; stack; stack = run_call(counter->run, stack)->caller)
+		include_frame(counter, run_call(counter->run, stack)->location, path);
 }
 
 static void add_path(struct counter *counter, const struct hit *hit)

@@ -29,10 +29,11 @@ static inline bool run_has_stacks(const struct run *run)
 	return run->calls.count > 1;
 }
 
-/* `call->location` is each return location of a hit's stack, innermost first. */
-#define for_each_call(call, run, stack)                                                        \
-	for (const struct call *call = &(run)->calls.items[stack]; call != (run)->calls.items; \
-	     call = &(run)->calls.items[call->caller])
+/* The innermost call of a hit's stack: its return location, and the rest of the stack. */
+static inline const struct call *run_call(const struct run *run, uint32_t stack)
+{
+	return &run->calls.items[stack];
+}
 
 /* Takes the number of a stack, or 0 for the empty one. Returns that of it and the frame, not 0. */
 typedef uint32_t frame_pusher(void *context, uint32_t caller, const struct frame *frame);

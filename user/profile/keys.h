@@ -124,10 +124,6 @@ struct report_fields {
 	unsigned count;
 };
 
-#define for_each_field(field, fields)                            \
-	for (const struct report_field *field = (fields)->items; \
-	     field < (fields)->items + (fields)->count; field++)
-
 struct report_fields keys_fields(const enum key *keys, unsigned count);
 
 /* Appends a value as plain text, or nothing if it is unknown. A stack's frames are joined by ";".

@@ -95,7 +95,7 @@ static void write_row(struct row_writer *writer, const struct report *report,
 	double percent = groups_percent(groups, row, lead);
 
 	row_begin(writer);
-	for_each_field(field, fields)
+	for_each(field, fields)
 		write_field(writer, groups, row, field);
 	row_number(writer, "samples", groups_row_samples(groups, row));
 	row_figure(writer, "percent", true, "%.4f", percent);
@@ -138,7 +138,7 @@ void report_print_csv(const struct report *report, FILE *out)
 	struct row_writer writer = { .out = line, .form = ROW_CSV };
 
 	account_say_notes(report->profile);
-	for_each_field(field, &fields)
+	for_each(field, &fields)
 		g_string_append_printf(line, "%s,", field->name);
 	g_string_append(line, "samples,percent,error,weight");
 	g_string_append(line, groups->recording_count > 1 ? ",mean,low,high" : "");

@@ -144,14 +144,14 @@ static void add_table(struct grid *grid, const struct report *report,
 		grid_column(grid, "a run", GRID_NUMBER);
 		grid_column(grid, "95%", GRID_NUMBER);
 	}
-	for_each_field(field, fields)
+	for_each(field, fields)
 		grid_column(grid, field->name, fit_of(field->form));
 	for (uint32_t row = 0; row < report->rows; row++) {
 		add_figures(grid, report, groups_total(groups, row, 0), row,
 			    groups->grouping.key_count);
 		if (groups->recording_count > 1)
 			add_run_mean(grid, groups, row);
-		for_each_field(field, fields) {
+		for_each(field, fields) {
 			append_field(g_string_truncate(text, 0), groups, row, field);
 			grid_text(grid, field == fields->items ? STYLE_NAME : STYLE_PLAIN,
 				  text->str);
@@ -184,7 +184,7 @@ static void append_entry(GString *text, const struct groups *groups,
 	bool is_line = groups->grouping.keys[entry->depth] == KEY_LINE, first = true;
 
 	g_string_printf(text, "%*s", 2 * entry->depth, "");
-	for_each_field(field, fields) {
+	for_each(field, fields) {
 		if (field->key != entry->depth ||
 		    (!first && !is_line && is_unknown_number(groups, entry->row, field)))
 			continue;

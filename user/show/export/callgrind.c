@@ -10,9 +10,7 @@ struct cost {
 	uint64_t weight;
 };
 
-struct costs {
-	TABLE(struct cost) rows;
-};
+typedef TABLE(struct cost) cost_table;
 
 /* The format lets a name be given once, and by number afterwards. */
 struct printer {
@@ -22,20 +20,20 @@ struct printer {
 	FILE *out;
 };
 
-static void add_cost(struct costs *costs, const struct stacks *stacks, uint32_t node,
-		     uint32_t callee, uint32_t column, uint64_t weight)
+static void add_cost(cost_table *costs, const struct stacks *stacks, uint32_t node, uint32_t callee,
+		     uint32_t column, uint64_t weight)
 {
 	struct cost key = { stacks_frame(stacks, node)->function, stacks->nodes.items[node].frame,
 			    callee, column };
 
 	if (node) {
-		uint32_t row = table_intern_key(&costs->rows, &key, offsetof(struct cost, weight));
+		uint32_t row = table_intern_key(costs, &key, offsetof(struct cost, weight));
 
-		costs->rows.items[row].weight += weight;
+		costs->items[row].weight += weight;
 	}
 }
 
-static void add_column(struct costs *costs, const struct stacks *stacks, uint32_t column)
+static void add_column(cost_table *costs, const struct stacks *stacks, uint32_t column)
 {
 	g_auto(weighed_stacks_t) weighed;
 
@@ -78,10 +76,10 @@ static void print_function(struct printer *printer, uint32_t row, bool callee)
 		   printer->functions->pdata[row]);
 }
 
-static void print_costs(struct printer *printer, const struct costs *costs)
+static void print_costs(struct printer *printer, const cost_table *costs)
 {
 	const struct stacks *stacks = printer->stacks;
-	const struct cost *cost = costs->rows.items, *end = cost + costs->rows.count;
+	const struct cost *cost = costs->items, *end = cost + costs->count;
 	uint32_t function = 0, file = 0;
 
 	while (cost < end) {
@@ -134,13 +132,13 @@ static void print_heading(const struct stacks *stacks, FILE *out)
 bool export_callgrind(const struct export_request *request, FILE *out, GError **error)
 {
 	g_auto(stacks_t) stacks = { 0 };
-	struct costs costs = { 0 };
+	cost_table costs = { 0 };
 
 	if (!stacks_init(&stacks, request->profile, &(struct stack_options){ 0 }, error))
 		return false;
 	for (uint32_t column = 0; column < stacks.columns.count; column++)
 		add_column(&costs, &stacks, column);
-	array_sort(&costs.rows, by_function);
+	array_sort(&costs, by_function);
 
 	g_autoptr(GPtrArray) functions = export_function_names(&stacks);
 	size_t strings = stacks.strings.texts.count;
@@ -150,6 +148,6 @@ bool export_callgrind(const struct export_request *request, FILE *out, GError **
 
 	print_heading(&stacks, out);
 	print_costs(&printer, &costs);
-	table_free(&costs.rows);
+	table_free(&costs);
 	return true;
 }

@@ -112,8 +112,9 @@ static void print_entry(struct script *script, const struct entry *entry)
 	put_number(g_string_append(text, ": "), entry->weight, 1);
 	append(script, script->event_types, entry->event_type, describe_event_type);
 	append(script, script->locations, entry->location, describe_location);
-	for_each_call(call, script->run, entry->stack)
-		append(script, script->locations, call->location, describe_location);
+	for (uint32_t stack = entry->stack; stack; stack = run_call(script->run, stack)->caller)
+		append(script, script->locations, run_call(script->run, stack)->location,
+		       describe_location);
 	drain_text(g_string_append_c(text, '\n'), script->out, false);
 }
 

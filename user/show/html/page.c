@@ -142,7 +142,7 @@ bool page_write(const struct page_request *request, FILE *out, unsigned *source_
 		json_object_update_new(
 			data, json_pack("{so so so sO sO si si}", "account", account_of(request),
 					"versions", versions_of(request), "comparisons",
-					comparisons_of(request), "functions", code.functions,
+					comparisons_of(request), "listings", code.functions,
 					"files", code.files, "spots", code.spot_count,
 					"sourceFiles", code.source_files));
 		write_page(data, out);

@@ -25,7 +25,7 @@ struct tick {
 };
 
 struct node {
-	uint32_t caller, routine, inlined;
+	uint32_t caller, function, inlined;
 };
 
 struct gathering {
@@ -113,16 +113,16 @@ static void add_hit(void *context, const struct run *run, const struct hit *hit,
 	add_ticks(gathering, tick, hit, gathering->stacks.columns.items[site.column].kind);
 }
 
-static json_t *routines_of(const struct stacks *stacks)
+static json_t *functions_of(const struct stacks *stacks)
 {
-	json_t *routines = json_array();
+	json_t *functions = json_array();
 
 	for_each(function, &stacks->functions)
 		json_array_append_new(
-			routines,
+			functions,
 			json_pack("[oo]", json_text(stacks_text(stacks, function->name) ?: ""),
 				  json_text(stacks_text(stacks, function->module) ?: "")));
-	return routines;
+	return functions;
 }
 
 static void add_nodes(json_t *data, json_t *packed, struct gathering *gathering)
@@ -142,9 +142,9 @@ static void add_nodes(json_t *data, json_t *packed, struct gathering *gathering)
 	}
 	for_each(site, &gathering->sites)
 		site->node = merged[stacks->leaves.items[site->leaf].node];
-	json_object_set_new(data, "routines", routines_of(stacks));
+	json_object_set_new(data, "functions", functions_of(stacks));
 	json_object_set_new(packed, "nodeCaller", PACK(&nodes, caller));
-	json_object_set_new(packed, "nodeRoutine", PACK(&nodes, routine));
+	json_object_set_new(packed, "nodeFunction", PACK(&nodes, function));
 	json_object_set_new(packed, "nodeInlined", PACK(&nodes, inlined));
 	table_free(&nodes);
 }
@@ -215,7 +215,7 @@ static json_t *tracks_of(const struct gathering *gathering)
 						       .mark = track->mark } };
 			json_t *object = json_object();
 
-			for_each_field(field, &fields) {
+			for_each(field, &fields) {
 				uint32_t row = key_reader_value(reader, keys[field->key], &hit);
 				const struct value *value = &dictionary.values.items[row];
 

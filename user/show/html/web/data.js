@@ -4,7 +4,7 @@
  * A tick is one sample, in one of `slices` slices of time, on a track (a thread, CPU and mark),
  * at a site. A site is a node of the call tree, a line, a column (an event in a recording), and a
  * spot (an instruction) before and after skid correction. Node 0 is the root, and spot 0 is none.
- * @typedef {"nodeCaller" | "nodeRoutine" | "nodeInlined" | "lineFile" | "lineNumber" | "siteNode"
+ * @typedef {"nodeCaller" | "nodeFunction" | "nodeInlined" | "lineFile" | "lineNumber" | "siteNode"
  *   | "siteLine" | "siteColumn" | "siteSpot" | "siteRawSpot" | "tickSlice" | "tickSite"
  *   | "tickTrack" | "tickCount" | "tickWeight"} PackedName
  * @typedef {{process: string, thread: string, tid: number, cpu: number | null, mark: string}} Track
@@ -17,14 +17,14 @@
  *   warnings: {text: string}[], totals: Change[], rows: Change[]}} Comparison
  * @typedef {object} Data
  * @property {Record<PackedName, string>} packed
- * @property {[string, string][]} routines name and module
+ * @property {[string, string][]} functions name and module
  * @property {string[]} paths
  * @property {Track[]} tracks
  * @property {string[]} siteKeys the keys of `sepctl report --by` that a site decides
  * @property {(keyof Track)[]} trackKeys and those that a track decides
  * @property {{event: string, unit: string, waits: boolean, version: number}[]} columns
  * @property {{name: string, runs: number}[]} versions
- * @property {Listing[]} functions
+ * @property {Listing[]} listings
  * @property {{path: string, problem: string, lines: Record<number, string>}[]} files
  * @property {Comparison[]} comparisons
  * @property {[number, number][]} heap time and live bytes
@@ -46,9 +46,9 @@ const packed = /** @type {Record<PackedName, Uint32Array>} */ ({});
 const tree = {
   firstCallee: new Uint32Array(0),
   nextSibling: new Uint32Array(0),
-  /** Whether no caller of the node is the same routine, so that recursion counts once. */
+  /** Whether no caller of the node is the same function, so that recursion counts once. */
   outermost: new Uint8Array(0),
-  /** The routine of the real function that the node is part of. */
+  /** The function of the real function that the node is part of. */
   real: new Uint32Array(0),
 };
 
@@ -67,12 +67,12 @@ async function unpack(text) {
 }
 
 function findOutermost() {
-  const open = new Uint32Array(data.routines.length);
+  const open = new Uint32Array(data.functions.length);
   for (let node = tree.firstCallee[0]; node;) {
-    tree.outermost[node] = Number(open[packed.nodeRoutine[node]]++ === 0);
+    tree.outermost[node] = Number(open[packed.nodeFunction[node]]++ === 0);
     let next = tree.firstCallee[node];
     for (; !next && node; node = packed.nodeCaller[node]) {
-      open[packed.nodeRoutine[node]]--;
+      open[packed.nodeFunction[node]]--;
       next = tree.nextSibling[node];
     }
     node = next;
@@ -83,7 +83,7 @@ async function loadData() {
   await Promise.all(Object.entries(data.packed).map(async ([name, text]) => {
     packed[/** @type {PackedName} */ (name)] = await unpack(text);
   }));
-  const { nodeCaller, nodeRoutine, nodeInlined } = packed;
+  const { nodeCaller, nodeFunction, nodeInlined } = packed;
   tree.firstCallee = new Uint32Array(nodeCaller.length);
   tree.nextSibling = new Uint32Array(nodeCaller.length);
   tree.outermost = new Uint8Array(nodeCaller.length);
@@ -92,7 +92,7 @@ async function loadData() {
     const caller = nodeCaller[node];
     tree.nextSibling[node] = tree.firstCallee[caller];
     tree.firstCallee[caller] = node;
-    tree.real[node] = nodeInlined[node] ? tree.real[caller] : nodeRoutine[node];
+    tree.real[node] = nodeInlined[node] ? tree.real[caller] : nodeFunction[node];
   }
   findOutermost();
 }
@@ -120,13 +120,13 @@ function baseName(path) {
   return path.slice(path.lastIndexOf("/") + 1);
 }
 
-/** @param {number} routine */
-function routineName(routine) {
-  const [name, module] = data.routines[routine];
+/** @param {number} func */
+function functionName(func) {
+  const [name, module] = data.functions[func];
   return name || (module.startsWith("[") ? module : `[${baseName(module)}]`);
 }
 
-/** @param {number} routine */
-function routineModule(routine) {
-  return baseName(data.routines[routine][1]);
+/** @param {number} func */
+function functionModule(func) {
+  return baseName(data.functions[func][1]);
 }

@@ -24,7 +24,7 @@ function layOutFlames(zoom, width) {
 
 /** @param {number} node */
 function flameName(node) {
-  return node ? routineName(packed.nodeRoutine[node]) : "all";
+  return node ? functionName(packed.nodeFunction[node]) : "all";
 }
 
 /** @param {number} node @param {number} lightness */
@@ -35,15 +35,15 @@ function flameColour(node, lightness) {
     const change = (after - before) / Math.max(after, before);
     return `hsl(${change > 0 ? 2 : 212} ${Math.min(100, 220 * Math.abs(change))}% ${lightness + 6 - 12 * Math.abs(change)}%)`;
   }
-  const routine = packed.nodeRoutine[node];
-  const shade = Math.imul(routine + 1, 2654435761) >>> 27;
-  const kernel = data.routines[routine][1] === "[kernel]";
+  const func = packed.nodeFunction[node];
+  const shade = Math.imul(func + 1, 2654435761) >>> 27;
+  const kernel = data.functions[func][1] === "[kernel]";
   return `hsl(${kernel ? 195 + shade : 14 + shade} ${packed.nodeInlined[node] ? 55 : 88}% ${lightness}%)`;
 }
 
 /** @param {number} node */
 function describeFlame(node) {
-  return [`${flameName(node)}${packed.nodeInlined[node] ? " (inlined)" : ""}  ${routineModule(packed.nodeRoutine[node])}`,
+  return [`${flameName(node)}${packed.nodeInlined[node] ? " (inlined)" : ""}  ${functionModule(packed.nodeFunction[node])}`,
     ...sums.versions.map(({ total, whole }, v) => `${data.versions.length > 1 ? `${data.versions[v].name}: ` : ""}${
       percentText(total[node], whole) || "0%"}  ${weightText(total[node], currentEvent().unit)}`)].join("\n");
 }
@@ -51,11 +51,11 @@ function describeFlame(node) {
 /** The weight under the frames that match the search, each sample counted once. */
 function matchedWeight() {
   const { self } = sums.versions[currentVersion()];
-  const matching = Uint8Array.from(data.routines, (_, routine) => Number(matchesSearch(routineName(routine))));
+  const matching = Uint8Array.from(data.functions, (_, func) => Number(matchesSearch(functionName(func))));
   const inside = new Uint8Array(self.length);
   let weight = 0;
   for (let node = 1; node < self.length; node++) {
-    inside[node] = inside[packed.nodeCaller[node]] | matching[packed.nodeRoutine[node]];
+    inside[node] = inside[packed.nodeCaller[node]] | matching[packed.nodeFunction[node]];
     weight += inside[node] * self[node];
   }
   return weight;
@@ -103,7 +103,7 @@ function showFlames(view) {
   canvas.onclick = (event) => go({ zoom: boxAt(event)?.node ?? zoom });
   canvas.onkeydown = (event) => {
     if (event.key === "Enter") return go({ zoom: chosen.node });
-    if (!event.key.startsWith("Arrow")) return event.ctrlKey || event.metaKey || routineKeys(tree.real[chosen.node])[event.key]?.();
+    if (!event.key.startsWith("Arrow")) return event.ctrlKey || event.metaKey || functionKeys(tree.real[chosen.node])[event.key]?.();
     event.preventDefault();
     chosen = neighbourFlame(boxes, chosen, event.key);
     draw();

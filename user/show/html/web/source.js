@@ -12,16 +12,16 @@ function emptyTally() {
   return { weights: data.versions.map(() => 0), count: 0, raw: 0 };
 }
 
-/** The listing with most of the routine's samples; an inlined routine has its host's. @param {number} routine */
-function listingFor(routine) {
+/** The listing with most of the function's samples; an inlined function has its host's. @param {number} func */
+function listingFor(func) {
   const weights = new Float64Array(data.spots);
   forEachSite((site) => {
     const node = packed.siteNode[site];
-    if (tree.real[node] === routine || packed.nodeRoutine[node] === routine) weights[packed.siteSpot[site]] += sums.siteWeights[site];
+    if (tree.real[node] === func || packed.nodeFunction[node] === func) weights[packed.siteSpot[site]] += sums.siteWeights[site];
   });
   weights[0] = 0;
   const spot = weights.reduce((best, weight, i) => weight > weights[best] ? i : best, 0);
-  return data.functions.filter((listing) => listing.firstSpot <= spot).pop();
+  return data.listings.filter((listing) => listing.firstSpot <= spot).pop();
 }
 
 /** @param {Listing} listing */
@@ -163,11 +163,11 @@ function assemblyEntries(listing, instructions) {
 
 /** @param {HTMLElement} view */
 function showSource(view) {
-  const routine = currentRoutine();
-  const listing = listingFor(routine);
-  const listed = new Set(data.functions.map((each) => each.name));
-  view.append(make("div", { className: "bar" }, routineChooser(routine, (i) => listed.has(data.routines[i][0])),
-    make("button", { onclick: routineKeys(routine).c }, "Callers and callees"),
+  const func = currentFunction();
+  const listing = listingFor(func);
+  const listed = new Set(data.listings.map((each) => each.name));
+  view.append(make("div", { className: "bar" }, functionChooser(func, (i) => listed.has(data.functions[i][0])),
+    make("button", { onclick: functionKeys(func).c }, "Callers and callees"),
     make("span", { className: "faint" }, "Samples are corrected for skid; Raw is where the interrupts landed.")));
   if (!listing) {
     view.append(make("p", { className: "note" }, "This function has no samples of its own here, has no name, or is too light to have its code in the page. See sepctl annotate."));

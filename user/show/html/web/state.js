@@ -2,7 +2,7 @@
 
 const defaults = {
   view: "summary", event: 0, version: 0, from: 0, to: data.slices, lanes: "thread", lane: "",
-  by: "function", sort: 0, ascending: 0, search: "", routine: -1, zoom: 0, theme: "",
+  by: "function", sort: 0, ascending: 0, search: "", func: -1, zoom: 0, theme: "",
 };
 /** @typedef {typeof defaults} State */
 const state = { ...defaults };

@@ -95,19 +95,19 @@ function updateSums() {
   }
 }
 
-/** Each routine's weight with its callees. @param {VersionSums} version */
-function routineTotals(version) {
-  const totals = new Float64Array(data.routines.length);
+/** Each function's weight with its callees. @param {VersionSums} version */
+function functionTotals(version) {
+  const totals = new Float64Array(data.functions.length);
   for (let node = 1; node < version.total.length; node++) {
-    if (tree.outermost[node]) totals[packed.nodeRoutine[node]] += version.total[node];
+    if (tree.outermost[node]) totals[packed.nodeFunction[node]] += version.total[node];
   }
   return totals;
 }
 
-/** The routine that was chosen, or else the hottest. */
-function currentRoutine() {
-  if (data.routines[state.routine]) return state.routine;
-  const weights = new Float64Array(data.routines.length);
+/** The function that was chosen, or else the hottest. */
+function currentFunction() {
+  if (data.functions[state.func]) return state.func;
+  const weights = new Float64Array(data.functions.length);
   forEachSite((site) => { weights[tree.real[packed.siteNode[site]]] += sums.siteWeights[site]; });
   return weights.reduce((best, weight, i) => weight > weights[best] ? i : best, 0);
 }

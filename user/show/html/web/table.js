@@ -1,13 +1,13 @@
 // The sortable table, with a column for each version.
 
-/** @typedef {{name: string, aside: string, routine: number, weights: number[], count: number}} Row */
+/** @typedef {{name: string, aside: string, func: number, weights: number[], count: number}} Row */
 
 const GROUPINGS = [...data.siteKeys, ...data.trackKeys];
 
 /** How each grouping knows a site, and what it calls the row. */
 const siteGroupings = /** @type {Record<string, (site: number) => number>} */ ({
   function: (site) => tree.real[packed.siteNode[site]],
-  inlined: (site) => packed.nodeRoutine[packed.siteNode[site]],
+  inlined: (site) => packed.nodeFunction[packed.siteNode[site]],
   module: (site) => tree.real[packed.siteNode[site]],
   file: (site) => packed.lineFile[packed.siteLine[site]],
   line: (site) => packed.siteLine[site],
@@ -15,13 +15,13 @@ const siteGroupings = /** @type {Record<string, (site: number) => number>} */ ({
 
 /** @param {string} by @param {number} site */
 function describeSite(by, site) {
-  const routine = siteGroupings[by === "inlined" ? by : "function"](site);
+  const func = siteGroupings[by === "inlined" ? by : "function"](site);
   const path = data.paths[packed.lineFile[packed.siteLine[site]]] || "[unknown]";
   const line = packed.lineNumber[packed.siteLine[site]];
-  if (by === "module") return { name: data.routines[routine][1], aside: "", routine: -1 };
-  if (by === "file") return { name: path, aside: "", routine: -1 };
-  if (by === "line") return line ? { name: `${path}:${line}`, aside: routineName(routine), routine } : { name: path, aside: "", routine: -1 };
-  return { name: routineName(routine), aside: routineModule(routine), routine };
+  if (by === "module") return { name: data.functions[func][1], aside: "", func: -1 };
+  if (by === "file") return { name: path, aside: "", func: -1 };
+  if (by === "line") return line ? { name: `${path}:${line}`, aside: functionName(func), func } : { name: path, aside: "", func: -1 };
+  return { name: functionName(func), aside: functionModule(func), func };
 }
 
 /** @param {string} by */
@@ -39,7 +39,7 @@ function groupRows(by) {
     sums.versions.forEach((version, v) => data.tracks.forEach((track, t) => {
       if (!version.tracks[t]) return;
       const name = trackName(by, track);
-      const row = rowFor(name, { name, aside: by === "thread" ? track.process : "", routine: -1 });
+      const row = rowFor(name, { name, aside: by === "thread" ? track.process : "", func: -1 });
       row.weights[v] += version.tracks[t];
       row.count += version.trackCounts[t];
     }));
@@ -73,8 +73,8 @@ function tableColumns(by) {
     ];
   });
   if (!many && (by === "function" || by === "inlined")) {
-    const totals = routineTotals(sums.versions[0]);
-    columns.push({ heading: "#With callees", value: (row) => totals[row.routine], cell: (row) => shareCell(totals[row.routine], sums.versions[0].whole) });
+    const totals = functionTotals(sums.versions[0]);
+    columns.push({ heading: "#With callees", value: (row) => totals[row.func], cell: (row) => shareCell(totals[row.func], sums.versions[0].whole) });
   }
   return columns.concat(
     { heading: "#Samples", value: (row) => row.count, cell: (row) => numberCell(row.count.toLocaleString("en")) },
@@ -82,9 +82,9 @@ function tableColumns(by) {
     { heading: "", value: (row) => row.aside, cell: (row) => textCell(row.aside, "aside") });
 }
 
-/** What the keys do on a row that stands for a routine. @param {number} routine @returns {Record<string, () => void>} */
-function routineKeys(routine) {
-  return routine < 0 ? {} : { s: () => go({ view: "source", routine }), c: () => go({ view: "callers", routine }) };
+/** What the keys do on a row that stands for a function. @param {number} func @returns {Record<string, () => void>} */
+function functionKeys(func) {
+  return func < 0 ? {} : { s: () => go({ view: "source", func }), c: () => go({ view: "callers", func }) };
 }
 
 /** @param {string} by @param {number} limit @param {boolean} interactive */
@@ -105,7 +105,7 @@ function hotspotTable(by, limit, interactive) {
   }
   const showMore = () => {
     for (const row of rows.splice(0, limit)) {
-      const keys = routineKeys(row.routine);
+      const keys = functionKeys(row.func);
       body.append(activeRow(columns.map((column) => column.cell(row)), { ...keys, Enter: keys.s }));
     }
     more.hidden = !interactive || !rows.length;

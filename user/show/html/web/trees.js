@@ -1,9 +1,9 @@
 // Top-down and bottom-up trees, and one function's callers and callees. Rows are summed as they open.
 
 /**
- * A row stands for some nodes of one routine. Each has the weight of its `origins` node: the node
+ * A row stands for some nodes of one function. Each has the weight of its `origins` node: the node
  * itself going down, and the node where the climb began going up.
- * @typedef {{routine: number, nodes: number[], origins: number[], weights: number[]}} Branch
+ * @typedef {{func: number, nodes: number[], origins: number[], weights: number[]}} Branch
  * @typedef {{up: boolean, weights: Float64Array[]}} Direction
  */
 
@@ -15,9 +15,9 @@ function toBranches(pairs, direction) {
   const branches = new Map();
   for (const [node, origin] of pairs) {
     if (!node || !direction.weights.some((weights) => weights[origin])) continue;
-    const routine = packed.nodeRoutine[node];
-    const branch = branches.get(routine) ?? { routine, nodes: [], origins: [], weights: direction.weights.map(() => 0) };
-    branches.set(routine, branch);
+    const func = packed.nodeFunction[node];
+    const branch = branches.get(func) ?? { func, nodes: [], origins: [], weights: direction.weights.map(() => 0) };
+    branches.set(func, branch);
     branch.nodes.push(node);
     branch.origins.push(origin);
     direction.weights.forEach((weights, v) => { branch.weights[v] += weights[origin]; });
@@ -50,7 +50,7 @@ function branchRow(branch, direction, depth) {
   const inlined = branch.nodes.every((node) => packed.nodeInlined[node]);
   const name = textCell("");
   const label = () => {
-    name.textContent = `${leaf ? "\u2003" : row.ariaExpanded === "true" ? "▾" : "▸"} ${routineName(branch.routine)}${inlined ? " (inlined)" : ""}`;
+    name.textContent = `${leaf ? "\u2003" : row.ariaExpanded === "true" ? "▾" : "▸"} ${functionName(branch.func)}${inlined ? " (inlined)" : ""}`;
   };
   const close = () => {
     for (let next; (next = row.nextElementSibling) && Number(next.ariaLevel) > depth + 1;) next.remove();
@@ -67,13 +67,13 @@ function branchRow(branch, direction, depth) {
     label();
     if (follow && depth < 200 && below[0]?.weights[currentVersion()] > branch.weights[currentVersion()] / 2) rows[0].open(true);
   };
-  const row = activeRow([...branchFigures(branch, direction), name, textCell(routineModule(branch.routine), "aside")], {
-    ...routineKeys(branch.routine), ArrowRight: () => open(false), ArrowLeft: close,
+  const row = activeRow([...branchFigures(branch, direction), name, textCell(functionModule(branch.func), "aside")], {
+    ...functionKeys(branch.func), ArrowRight: () => open(false), ArrowLeft: close,
     Enter: () => row.ariaExpanded === "true" ? close() : open(true),
   });
   row.ariaLevel = String(depth + 1);
   name.style.paddingLeft = `${8 + 12 * Math.min(depth, 50)}px`;
-  name.title = routineName(branch.routine);
+  name.title = functionName(branch.func);
   label();
   return { row, open };
 }
@@ -112,25 +112,25 @@ function showBottomUp(view) {
   view.append(treeHelp(), treeTable(toBranches(Array.from(sampled, (node) => [node, node]), direction), direction, true));
 }
 
-/** A choice among the heaviest routines. @param {number} routine @param {(routine: number) => boolean} offered */
-function routineChooser(routine, offered) {
-  const totals = routineTotals(sums.versions[currentVersion()]);
+/** A choice among the heaviest functions. @param {number} func @param {(func: number) => boolean} offered */
+function functionChooser(func, offered) {
+  const totals = functionTotals(sums.versions[currentVersion()]);
   const heaviest = [...totals.keys()].filter((i) => totals[i] && offered(i)).sort((a, b) => totals[b] - totals[a]).slice(0, 300);
-  if (!heaviest.includes(routine)) heaviest.push(routine);
-  return chooser("Function", heaviest.map((i) => routineName(i).slice(0, 200)), heaviest.indexOf(routine), (i) => go({ routine: heaviest[i] }));
+  if (!heaviest.includes(func)) heaviest.push(func);
+  return chooser("Function", heaviest.map((i) => functionName(i).slice(0, 200)), heaviest.indexOf(func), (i) => go({ func: heaviest[i] }));
 }
 
 /** @param {HTMLElement} view */
 function showCallers(view) {
-  const routine = currentRoutine();
+  const func = currentFunction();
   /** @type {number[]} */
   const nodes = [];
-  packed.nodeRoutine.forEach((own, node) => { if (own === routine && tree.outermost[node]) nodes.push(node); });
+  packed.nodeFunction.forEach((own, node) => { if (own === func && tree.outermost[node]) nodes.push(node); });
   const { total, whole } = sums.versions[currentVersion()];
   const side = (/** @type {string} */ title, /** @type {boolean} */ up) => make("div", {}, make("h2", {}, title),
     treeTable(branchesBelow({ nodes, origins: nodes }, byTotals(up)), byTotals(up), false));
-  view.append(make("div", { className: "bar" }, routineChooser(routine, () => true),
+  view.append(make("div", { className: "bar" }, functionChooser(func, () => true),
     `${percentText(nodes.reduce((sum, node) => sum + total[node], 0), whole) || "0%"} with its callees`,
-    make("button", { onclick: routineKeys(routine).s }, "Source")),
+    make("button", { onclick: functionKeys(func).s }, "Source")),
   make("div", { className: "halves" }, side("Callers", true), side("Callees", false)));
 }
