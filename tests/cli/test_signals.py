@@ -109,10 +109,23 @@ def test_signals_are_passed_on(wrapper):
 
 
 @each_wrapper
-@pytest.mark.parametrize("kill", ["kill 0", "env kill 0", "kill $PPID"])
-def test_what_the_command_sends_does_not_come_back(wrapper, kill):
-    script = f"trap '' TERM; {kill}; trap - TERM; sleep .3; echo done"
-    assert run("setsid", "-w", SEPCTL, *wrapper, "bash", "-c", script).stdout == "done\n"
+def test_what_the_command_sends_does_not_come_back(wrapper):
+    sender = build("sender", source="""
+        #include <signal.h>
+        #include <unistd.h>
+        int main(void) {
+            sigset_t all;
+            int count = 0, parent = getppid();
+            sigfillset(&all);
+            sigprocmask(SIG_BLOCK, &all, 0);
+            if (!fork()) kill(0, SIGRTMIN), kill(parent, SIGRTMIN), sleep(3), _exit(0);
+            kill(0, SIGRTMIN), kill(parent, SIGRTMIN), kill(0, SIGTERM);
+            sigdelset(&all, SIGTERM);
+            sigdelset(&all, SIGCHLD);
+            while (sigtimedwait(&all, 0, &(struct timespec){ 1 }) > 0) count++;
+            return 40 + count;
+        }""").resolve()
+    run("setsid", "-w", SEPCTL, *wrapper, sender, status=42)
 
 
 @each_wrapper

@@ -122,7 +122,7 @@ void ledger_map(struct ledger *ledger, const struct record *record)
 struct location ledger_locate(struct ledger *ledger, uint64_t address)
 {
 	const struct mapping *mapping =
-		reducer_mapping(ledger->all->reducer, &ledger->program, address);
+		locate_mapping(&ledger->all->reducer->locator, &ledger->program, address);
 
 	if (!mapping)
 		return (struct location){ 0 };
@@ -167,8 +167,9 @@ static void define_stack(struct ledger *ledger, const struct heap_event *event)
 	uint64_t address = event->frame.address;
 	struct heap_stack stack = find_stack(ledger, event->frame.callers);
 	struct call call = { stack.call,
-			     reducer_locate(reducer, &ledger->program, address & ~HEAP_INTERRUPTED,
-					    address & HEAP_INTERRUPTED ? 0 : LOCATION_RETURN) };
+			     locate_code(&reducer->locator, &ledger->program,
+					 address & ~HEAP_INTERRUPTED,
+					 address & HEAP_INTERRUPTED ? 0 : LOCATION_RETURN) };
 
 	stack.hash = event->frame.stack;
 	stack.call = table_intern(&reducer->recording->calls, call);
