@@ -5,7 +5,6 @@
 #include "profile/frames.h"
 #include "profile/filter.h"
 #include "store/heap.h"
-#include "store/stack_mode.h"
 
 /* A smaller change in the part of a function's samples that is inlined is left alone. */
 #define INLINING_CHANGE 0.02
