@@ -34,8 +34,9 @@ void machine_describe(struct recording *recording, const struct plan *plan)
 {
 	struct run_info *info = &recording->info;
 	g_autofree char *boot_id = file_text("/proc/sys/kernel/random/boot_id");
-	g_autofree char *command = plan->command ? g_strjoinv(" ", plan->command) : NULL;
-	g_autofree char *program = command ? command_without_arguments(command) : NULL;
+	g_autofree char *command = !plan->command	  ? NULL
+				   : plan->keep_arguments ? g_strjoinv(" ", plan->command)
+							  : command_title(plan->command);
 	unsigned brand[13] = { 0 };
 	struct utsname system;
 
@@ -47,7 +48,7 @@ void machine_describe(struct recording *recording, const struct plan *plan)
 	info->kernel = run_info_text(info, system.release);
 	info->cpu = run_info_text(info, g_strstrip((char *)brand));
 	info->boot_id = run_info_text(info, boot_id);
-	info->command = run_info_text(info, plan->keep_arguments ? command : program);
+	info->command = run_info_text(info, command);
 	info->preset = run_info_text(info, plan->preset);
 	info->frequency = plan->frequency;
 	info->stacks = plan->stacks;

@@ -7,7 +7,6 @@
 #include "collect/plan.h"
 #include "machine/perf.h"
 #include "reduce/reducer.h"
-#include "store/facts.h" /* Shim. */
 #include "store/roll.h"
 #include "store/writer.h"
 
@@ -61,10 +60,7 @@ struct source_ops {
 	/* Hands everything back. Called before naming starts, and on every failure. */
 	void (*close)(struct source *source);
 	/* For a source that holds numbers of rows other than event types: see store/roll.h. */
-	union {
-		void (*visit_rows)(struct source *source, const struct roll *roll);
-		void (*show_rows)(struct source *source, const struct roll *roll); /* Shim. */
-	};
+	void (*visit_rows)(struct source *source, const struct roll *roll);
 	/* Writes what a killed run would need. Called after each flush or roll. */
 	void (*save)(struct source *source, struct collection *collection);
 	/* Slow work that a drain has called for. It waits until every source has been drained. */

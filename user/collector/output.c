@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "store/whereabouts.h"
+#include "store/writer.h"
 #include "system/file.h"
 #include "system/rights.h"
 

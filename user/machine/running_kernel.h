@@ -17,7 +17,6 @@ static inline uint64_t kernel_image_room(uint64_t text)
 /* Reads nothing until it is asked. Several threads may use one. */
 struct running_kernel;
 struct running_kernel *running_kernel_new(void);
-#define running_kernel_read_ahead() ((void)0) /* Shim. */
 void running_kernel_free(struct running_kernel *kernel);
 
 /* Of a loaded module, or of the kernel for NULL. In hex; "" if unknown. The caller frees it. */

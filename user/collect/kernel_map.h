@@ -1,2 +1,0 @@
-/* Shim. */
-#include "collect/procfs.h"
