@@ -5,42 +5,22 @@
 #include <unistd.h>
 
 #include "collect/launch.h"
+#include "store/command_line.h"
 #include "system/rights.h"
 
 enum { TRIAL_SECONDS = 5 };
-
-static bool is_one_of(const char *path, const char *const *names)
-{
-	return g_strv_contains(names, basename(path));
-}
-
-/* Their arguments are options and numbers, and they change nothing that a program can see. */
-static unsigned skip_wrapper(char *const *command, unsigned at)
-{
-	static const char *const wrappers[] = { "taskset", "numactl", "chrt",	"nice", "ionice",
-						"timeout", "nohup",   "stdbuf", NULL };
-
-	if (is_one_of(command[at], wrappers))
-		for (at++; command[at] && (*command[at] == '-' || g_ascii_isdigit(*command[at]));)
-			at++;
-	else if (!strcmp(basename(command[at]), "env"))
-		for (at++; command[at] && *command[at] != '-' && strchr(command[at], '=');)
-			at++;
-	return at;
-}
 
 static bool find_word(char *const *command, struct command_word *word)
 {
 	static const char *const shells[] = { "sh", "bash", "dash", NULL };
 	static const char plain[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._+-";
-	unsigned at = 0;
+	unsigned at = command_skip_wrappers(command);
 
-	for (unsigned next; command[at] && (next = skip_wrapper(command, at)) > at;)
-		at = next;
 	if (!command[at])
 		return false;
 	*word = (struct command_word){ .index = at, .end = strlen(command[at]) };
-	if (!is_one_of(command[at], shells) || g_strcmp0(command[at + 1], "-c") || !command[at + 2])
+	if (!g_strv_contains(shells, basename(command[at])) || g_strcmp0(command[at + 1], "-c") ||
+	    !command[at + 2])
 		return true;
 
 	const char *script = command[at + 2];

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "collect/jit/runtime.h"
 #include "formats/jvm_contract.h"
-#include "reduce/jitdumps.h"
+#include "machine/jit_files.h"
 #include "reduce/tasks.h"
 #include "system/file.h"
 

@@ -2,16 +2,17 @@
 
 #include "base/clock.h"
 #include "base/parallel.h"
-#include "reduce/jitdumps.h"
+#include "machine/jit_files.h"
 #include "resolve/jit/jit_image.h"
 #include "resolve/source_rights.h"
 #include "store/writer.h"
 #include "system/file.h"
 #include "system/safe_open.h"
 
-static void add_file(struct recording *recording, struct side_file file, const char *path)
+static void add_file(struct recording *recording, const struct search_paths *search,
+		     struct side_file file, const char *path)
 {
-	AUTO_CLOSE int fd = jit_open_recorded(recording, path);
+	AUTO_CLOSE int fd = jit_file_open(&recording->info, search, path);
 	g_autoptr(GBytes) contents = guarded_read(fd, MOST_SIDE_FILE_BYTES);
 
 	file.contents = contents;
@@ -28,7 +29,9 @@ static bool was_last_with_its_pid(const struct recording *recording, const struc
 	return true;
 }
 
-static void find_for_module(struct recording *recording, uint32_t row)
+/* For a perf.data, or a killed recording that saved none: the side files that are still there. */
+static void find_leftovers(struct recording *recording, const struct search_paths *search,
+			   uint32_t row)
 {
 	const struct process *process =
 		&recording->processes.items[recording->modules.items[row].process];
@@ -38,20 +41,12 @@ static void find_for_module(struct recording *recording, uint32_t row)
 
 	if (!was_last_with_its_pid(recording, process))
 		return;
-	add_file(recording, file, map);
+	add_file(recording, search, file, map);
 	file.kind = SIDE_JITDUMP;
 	for_each(module, &recording->modules)
 		if (is_jitdump_path(recording_text(recording, module->path), &pid) &&
 		    pid == process->pid)
-			add_file(recording, file, recording_text(recording, module->path));
-}
-
-/* For a perf.data: the side files that are still there. */
-static void find_leftovers(struct recording *recording)
-{
-	for (uint32_t row = 1; row < recording->modules.count; row++)
-		if (recording->modules.items[row].kind == MODULE_JIT)
-			find_for_module(recording, row);
+			add_file(recording, search, file, recording_text(recording, module->path));
 }
 
 struct opening {
@@ -241,14 +236,16 @@ static void note_damage(struct recording *recording, const jit_images *images)
 	}
 }
 
-bool jit_images_open(jit_images *images, struct recording *recording, GError **error)
+bool jit_images_read(jit_images *images, struct recording *recording,
+		     const struct search_paths *search, GError **error)
 {
 	struct opening opening = { recording, .timed = !recording->info.other_clock };
 
 	if (recording->named)
 		return true;
-	if (!recording->has_side_files)
-		find_leftovers(recording);
+	for (uint32_t row = 1; !recording->has_side_files && row < recording->modules.count; row++)
+		if (recording->modules.items[row].kind == MODULE_JIT)
+			find_leftovers(recording, search, row);
 	if (!recording->side_files.count)
 		return true;
 	array_resize(images, recording->modules.count);
