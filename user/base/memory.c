@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <malloc.h>
-#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/mman.h>
@@ -34,14 +33,13 @@ static bool is_limited(int resource)
 }
 
 /* The room is address space, and takes memory only as it is used. */
-static void widen_heap(void)
+void memory_expect_much(void)
 {
 	long room = sysconf(_SC_PHYS_PAGES) / 8 * getpagesize();
 	char *before = sbrk(0);
 
 	if (is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA))
 		return;
-	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, LARGEST_IN_HEAP);
 	mallopt(M_TRIM_THRESHOLD, INT_MAX);
 
@@ -55,11 +53,4 @@ static void widen_heap(void)
 
 	if (after - before > SMALL_HEAP)
 		memory_prefer_huge_pages(before + SMALL_HEAP, after - before - SMALL_HEAP);
-}
-
-void memory_expect_much(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, widen_heap);
 }

@@ -3,12 +3,12 @@
 
 #include <stddef.h>
 
-/* For memory that is about to be filled. */
-void memory_prefer_huge_pages(void *memory, size_t size);
-
 /*
- * Does the same for malloc from now on, which also keeps what is freed for reuse. Call it before
- * building large tables, and not in a collector that has sampling still to do. A small heap stays
- * in small pages.
+ * From now on the main thread's malloc takes huge pages, and keeps what is freed. Without this,
+ * reports on the perf.data of Python or javac take 20% longer. Only for commands that read
+ * recordings and exit: never in a process that has sampling still to do.
  */
 void memory_expect_much(void);
+
+/* For memory that is about to be filled. */
+void memory_prefer_huge_pages(void *memory, size_t size);

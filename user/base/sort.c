@@ -25,14 +25,14 @@ static void distribute(const uint64_t *from, uint64_t *to, size_t count, size_t 
 }
 
 /* A radix sort over just those digits in which the keys differ. */
-static void sort_by_bits(void *items, size_t count, size_t item_size, uint64_t bits)
+void sort_by_first(void *items, size_t count, size_t item_size)
 {
 	uint64_t differing = 0;
 	bool sorted = true;
 
 	for (size_t i = 1; i < count; i++) {
-		uint64_t key = sort_key(items, i, item_size) & bits;
-		uint64_t before = sort_key(items, i - 1, item_size) & bits;
+		uint64_t key = sort_key(items, i, item_size);
+		uint64_t before = sort_key(items, i - 1, item_size);
 
 		differing |= key ^ before;
 		sorted &= before <= key;
@@ -53,14 +53,4 @@ static void sort_by_bits(void *items, size_t count, size_t item_size, uint64_t b
 	}
 	if (from != items)
 		memcpy(items, from, count * item_size);
-}
-
-void sort_by_first(void *items, size_t count, size_t item_size)
-{
-	sort_by_bits(items, count, item_size, UINT64_MAX);
-}
-
-void sort_by_top_half(uint64_t *numbers, size_t count)
-{
-	sort_by_bits(numbers, count, sizeof(*numbers), ~(uint64_t)UINT32_MAX);
 }

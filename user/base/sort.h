@@ -3,7 +3,7 @@
 
 #include "base/array.h"
 
-/* Stable, and several times quicker than qsort. */
+/* Stable. A radix sort: with qsort, reports on the perf.data of Python or javac take 11% longer. */
 #define array_sort_by_first(array) \
 	sort_by_first((array)->items, (array)->count, sizeof(*(array)->items))
 
@@ -12,8 +12,6 @@
 	count_up_to((array)->items, (array)->count, sizeof(*(array)->items), key)
 
 void sort_by_first(void *items, size_t count, size_t item_size);
-/* Numbers whose low 32 bits are cargo: equal top halves keep their order. */
-void sort_by_top_half(uint64_t *numbers, size_t count);
 
 static inline uint64_t sort_key(const void *items, size_t i, size_t item_size)
 {

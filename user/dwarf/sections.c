@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include "base/memory.h"
 #include "base/parallel.h"
 #include "elf/compression.h"
 #include "elf/relocatable.h"
@@ -118,7 +117,6 @@ static bool inflate(const uint8_t *packed, const struct stored_section *stored, 
 		key = section_cache_key(packed, stored->packed_size, stored->size);
 	if (section_cache_load(&key, stored->bytes))
 		return true;
-	memory_prefer_huge_pages(stored->bytes, stored->size);
 	if (!section_unpack(stored->method, packed, stored->packed_size, stored->bytes,
 			    stored->size))
 		return false;

@@ -117,15 +117,6 @@ struct elf_file *elf_file_take_fd(int fd, const char *path, GError **error)
 	return begin(fd, true, path, error);
 }
 
-struct elf_file *elf_file_again(const struct elf_file *file)
-{
-	struct elf_file *again = elf_file_from_fd(file->fd, file->path, NULL);
-
-	if (again)
-		again->was_served = file->was_served;
-	return again;
-}
-
 struct elf_file *elf_file_open(const char *path, GError **error)
 {
 	int fd = file_open_regular(path);

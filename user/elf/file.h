@@ -42,8 +42,6 @@ struct elf_file {
 struct elf_file *elf_file_from_fd(int fd, const char *path, GError **error);
 /* The same, but `fd` is closed with the file, or at once if this fails. */
 struct elf_file *elf_file_take_fd(int fd, const char *path, GError **error);
-/* A second handle, or NULL. libelf keeps each section that it reads until its handle is closed. */
-struct elf_file *elf_file_again(const struct elf_file *file);
 struct elf_file *elf_file_open(const char *path, GError **error);
 /* From a copy of the bytes. */
 struct elf_file *elf_file_from_memory(const void *bytes, size_t size, const char *name,

@@ -9,9 +9,8 @@ static void add_entry(void *bounds, const struct frame_entry *entry)
 
 void frame_bounds_read(struct elf_file *file, struct ranges *bounds)
 {
-	g_autoptr(elf_file_t) brief = elf_file_again(file);
 	GElf_Shdr header;
-	Elf_Scn *section = elf_file_section(brief ?: file, ".eh_frame", &header);
+	Elf_Scn *section = elf_file_section(file, ".eh_frame", &header);
 	Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
 
 	if (data)

@@ -147,12 +147,11 @@ void plt_read(struct elf_file *file, const struct symbol_table *ifuncs, GStringC
 {
 	struct reader reader = { file,	ifuncs, texts,
 				 stubs, slots,	.is_64_bit = elf_file_is_64_bit(file) };
-	g_autoptr(elf_file_t) brief = elf_file_again(file);
 	GElf_Shdr header;
 
 	if (elf_file_section(file, ".got.plt", &header) || elf_file_section(file, ".got", &header))
 		reader.table_base = header.sh_addr;
-	for_each_section(section, &header, brief ?: file)
+	for_each_section(section, &header, file)
 		if ((header.sh_type == SHT_RELA || header.sh_type == SHT_REL) &&
 		    header.sh_flags & SHF_ALLOC)
 			read_slots(&reader, section, &header);

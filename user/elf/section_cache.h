@@ -1,6 +1,7 @@
 /*
  * Inflated debug sections, kept in the user's cache under a hash of their compressed bytes. Most
- * recordings sample libc and the same few runtimes, and inflating those is a third of naming.
+ * recordings sample libc and the same few runtimes. Without it, naming half a second of Python
+ * takes 52 ms instead of 34, and a report by line on its perf.data 28% longer.
  */
 #pragma once
 

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/table.h"
+#include "base/multimap.h"
 #include "formats/jitdump.h"
 #include "system/file.h"
 #include "unwind/cfi.h"
@@ -20,16 +20,9 @@ struct jit_table {
 	uint8_t bytes[];
 };
 
-/* A load is linked into the list of each page that it touches, newest first. */
-struct link {
+struct load {
 	uint64_t address, size, time;
 	const struct jit_table *table;
-	uint32_t older_plus_one;
-};
-
-struct page {
-	uint64_t number; /* the key */
-	uint32_t newest_plus_one;
 };
 
 struct jit_frames {
@@ -42,8 +35,8 @@ struct jit_frames {
 	GPtrArray *tables;
 	uint64_t table_bytes;
 	struct jit_table *next_table; /* it comes ahead of its load */
-	ARRAY(struct link) links;
-	TABLE(struct page) pages;
+	ARRAY(struct load) loads;
+	struct multimap pages; /* by page number: the loads that touch it, newest first */
 };
 
 static struct jit_frames *frames_new(int fd, struct jit_frames *parent, uint64_t forked)
@@ -76,8 +69,8 @@ static void frames_clear(void *box)
 	jit_frames_free(frames->parent);
 	file_close(&frames->fd);
 	g_ptr_array_unref(frames->tables);
-	array_free(&frames->links);
-	table_free(&frames->pages);
+	array_free(&frames->loads);
+	multimap_free(&frames->pages);
 }
 
 void jit_frames_free(struct jit_frames *frames)
@@ -90,52 +83,45 @@ void jit_frames_free(struct jit_frames *frames)
 static void give_up(struct jit_frames *frames)
 {
 	file_close(&frames->fd);
-	table_free(&frames->pages);
-	array_push(&frames->links, (struct link){ 0 }); /* a new edition */
+	multimap_free(&frames->pages);
+	array_push(&frames->loads, (struct load){ 0 }); /* so that every cover is out of date */
 }
 
 /* The newest load at an address by a time. Lowers *until to the time of the one after it. */
-static const struct link *find_load(struct jit_frames *frames, uint64_t address, uint64_t time,
+static const struct load *find_load(struct jit_frames *frames, uint64_t address, uint64_t time,
 				    uint64_t *until)
 {
-	uint64_t number = address >> PAGE_SHIFT;
-	uint32_t page = table_find_key(&frames->pages, &number, sizeof(number));
+	for_each_link(link, &frames->pages, address >> PAGE_SHIFT) {
+		const struct load *load =
+			&frames->loads.items[multimap_number(&frames->pages, link)];
 
-	for (uint32_t at = page == TABLE_ABSENT ? 0 : frames->pages.items[page].newest_plus_one;
-	     at;) {
-		const struct link *link = &frames->links.items[at - 1];
-
-		at = link->older_plus_one;
-		if (address - link->address >= link->size)
+		if (address - load->address >= load->size)
 			continue;
-		if (link->time <= time)
-			return link;
-		*until = MIN(*until, link->time);
+		if (load->time <= time)
+			return load;
+		*until = MIN(*until, load->time);
 	}
 	return NULL;
 }
 
 /* A load with no table matters only in that it may displace one that has. */
-static void add_load(struct jit_frames *frames, struct link link)
+static void add_load(struct jit_frames *frames, struct load load)
 {
-	if (!frames->tables->len || !link.size || link.address + link.size < link.address)
+	if (!frames->tables->len || !load.size || load.address + load.size < load.address)
 		return;
 
-	uint64_t first = link.address >> PAGE_SHIFT;
-	uint64_t last = (link.address + link.size - 1) >> PAGE_SHIFT;
+	uint64_t first = load.address >> PAGE_SHIFT;
+	uint64_t last = (load.address + load.size - 1) >> PAGE_SHIFT;
 
 	/* The file carries the code, so none is larger than what has been read. */
-	if (link.size > frames->offset || frames->links.count + (last - first) >= MOST_LINKS) {
+	if (load.size > frames->offset ||
+	    frames->pages.links.count + (last - first) >= MOST_LINKS) {
 		give_up(frames);
 		return;
 	}
-	for (struct page key = { first }; key.number <= last; key.number++) {
-		uint32_t page = table_intern_key(&frames->pages, &key, sizeof(key.number));
-
-		link.older_plus_one = frames->pages.items[page].newest_plus_one;
-		array_push(&frames->links, link);
-		frames->pages.items[page].newest_plus_one = frames->links.count;
-	}
+	for (uint64_t page = first; page <= last; page++)
+		multimap_add(&frames->pages, page, frames->loads.count);
+	array_push(&frames->loads, load);
 }
 
 /* The .eh_frame_hdr that ends the data is only an index. V8 writes it alone where it has no table.
@@ -172,7 +158,7 @@ static void read_load(struct jit_frames *frames, struct cursor *record, uint64_t
 		table->code_address = load.address;
 		table->code_size = load.size;
 	}
-	add_load(frames, (struct link){ load.address, load.size, time, table });
+	add_load(frames, (struct load){ load.address, load.size, time, table });
 }
 
 static void read_move(struct jit_frames *frames, struct cursor *record, uint64_t time)
@@ -182,10 +168,10 @@ static void read_move(struct jit_frames *frames, struct cursor *record, uint64_t
 
 	cursor_copy(record, &move, sizeof(move));
 
-	const struct link *old = find_load(frames, move.old_address, UINT64_MAX, &until);
+	const struct load *old = find_load(frames, move.old_address, UINT64_MAX, &until);
 
 	add_load(frames,
-		 (struct link){ move.new_address, move.size, time,
+		 (struct load){ move.new_address, move.size, time,
 				old && old->address == move.old_address ? old->table : NULL });
 }
 
@@ -262,13 +248,13 @@ bool jit_frames_cover(struct jit_frames *frames, uint64_t address, uint64_t time
 		      struct jit_cover *cover)
 {
 	struct jit_cover now = { .until = UINT64_MAX }, before = *cover;
-	const struct link *load = NULL;
+	const struct load *load = NULL;
 
 	for (struct jit_frames *each = frames; each; each = each->parent) {
 		catch_up(each, time);
-		now.edition += each->links.count;
+		now.loads_seen += each->loads.count;
 	}
-	if (now.edition == cover->edition && time < cover->until)
+	if (now.loads_seen == cover->loads_seen && time < cover->until)
 		return false;
 	for (uint64_t then = time; frames && !load; frames = frames->parent) {
 		uint64_t until = UINT64_MAX;

@@ -21,7 +21,7 @@ void jit_frames_free(struct jit_frames *frames);
 struct jit_cover {
 	const struct jit_table *table; /* NULL if the code has none */
 	uint64_t offset; /* of the address in its code */
-	uint64_t edition, until;
+	uint64_t loads_seen, until;
 };
 
 /* Brings `cover` up to date for an address at a time. Returns whether its table has changed. */

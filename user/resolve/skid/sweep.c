@@ -240,8 +240,8 @@ void graph_sweep(struct graph *graph, struct graph_function *function)
 	function->end_jump = graph->jumps.count;
 	function->end_exit = graph->exits.count;
 	if (function->end_jump > function->first_jump)
-		sort_by_top_half(graph->jumps.items + function->first_jump,
-				 function->end_jump - function->first_jump);
+		sort_by_first(graph->jumps.items + function->first_jump,
+			      function->end_jump - function->first_jump, sizeof(uint64_t));
 	if (has_indirect)
 		find_jump_tables(graph, function);
 	cut_off_all_padding(graph);
