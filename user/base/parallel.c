@@ -109,6 +109,7 @@ static void close_loop(const struct loop *loop)
 	__typeof__(pool.workers) dismissed = { 0 };
 	struct loop **link = &pool.newest;
 
+	g_assert(loop->finished == loop->count);
 	while (*link != loop)
 		link = &(*link)->older;
 	*link = loop->older;

@@ -223,7 +223,7 @@ static void find_declaration(struct debug_info *info, const struct listed_unit *
 }
 
 static const struct description *describe(struct debug_info *info, const struct listed_unit *unit,
-					  struct inlining *inlining)
+					  struct unit_inlining *inlining)
 {
 	Dwarf_Die function = inlining->die;
 
@@ -276,7 +276,7 @@ unsigned debug_info_positions(struct debug_info *info, uint64_t address,
 		return 0;
 	line_table_find(unit->lines, address, &file, &line, &line_end);
 
-	struct inlining *inlining = debug_unit_find(unit->functions, address, &inlining_end);
+	struct unit_inlining *inlining = debug_unit_find(unit->functions, address, &inlining_end);
 	const struct description *outermost = &(const struct description){ 0 };
 
 	*end = MIN(*end, MIN(line_end, inlining_end));

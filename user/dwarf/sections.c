@@ -30,8 +30,7 @@ static const char section_names[DEBUG_SECTIONS][20] = {
 	[DEBUG_CU_INDEX] = ".debug_cu_index",
 };
 
-/* One for each view. They come first in memory, so that every section lies at an offset after them.
- */
+/* One for each view. They come first in memory, so every section has a positive offset. */
 struct headers {
 	Elf64_Ehdr file;
 	Elf64_Shdr sections[2 + DEBUG_SECTIONS]; /* none, the names, the rest */

@@ -15,7 +15,7 @@ struct piece {
 
 struct unit_function {
 	Dwarf_Die die;
-	ARRAY(struct inlining) inlinings; /* empty until an address falls in the function */
+	ARRAY(struct unit_inlining) inlinings; /* empty until an address falls in the function */
 	ARRAY(struct piece) pieces;
 };
 
@@ -155,7 +155,7 @@ static void list_inlinings(struct tree_reader *reader, Dwarf_Die *parent, uint32
 		add_ranges(reader->unit, &child, &reader->code, number);
 		array_push(&reader->callers, caller);
 		array_push(&reader->function->inlinings,
-			   (struct inlining){
+			   (struct unit_inlining){
 				   child,
 				   .call_file = die_number(&child, DW_AT_call_file, UINT32_MAX),
 				   .call_line = die_number(&child, DW_AT_call_line, 0) });
@@ -189,7 +189,7 @@ static void read_function(const struct debug_unit *unit, struct unit_function *f
 {
 	struct tree_reader reader = { unit, function, function->die.addr };
 
-	array_push(&function->inlinings, (struct inlining){ function->die });
+	array_push(&function->inlinings, (struct unit_inlining){ function->die });
 	array_push(&reader.callers, 0);
 	list_inlinings(&reader, &function->die, 0, 0);
 	for (uint32_t i = 1; i < function->inlinings.count; i++)
@@ -200,7 +200,7 @@ static void read_function(const struct debug_unit *unit, struct unit_function *f
 	array_free(&reader.callers);
 }
 
-struct inlining *debug_unit_find(struct debug_unit *unit, uint64_t address, uint64_t *end)
+struct unit_inlining *debug_unit_find(struct debug_unit *unit, uint64_t address, uint64_t *end)
 {
 	const struct range *range = ranges_find(&unit->code, address);
 

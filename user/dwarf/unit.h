@@ -1,13 +1,12 @@
-/* The functions of one compilation unit, and what was inlined into them, read as they are needed.
- */
+/* The functions of one compilation unit and what was inlined into them, read on demand. */
 #pragma once
 
 #include "dwarf/split.h"
 
 /* A function, or a call that was inlined into it. */
-struct inlining {
+struct unit_inlining {
 	Dwarf_Die die;
-	struct inlining *caller; /* NULL for the function itself */
+	struct unit_inlining *caller; /* NULL for the function itself */
 	const struct description *description; /* the reader's to fill */
 	uint32_t call_file, call_line;
 };
@@ -20,7 +19,7 @@ struct debug_unit *debug_unit_open(const Dwarf_Die *die, const struct split_unit
 void debug_unit_close(struct debug_unit *unit);
 
 /* The innermost inlining at an address, or NULL. Either answer holds up to *end. */
-struct inlining *debug_unit_find(struct debug_unit *unit, uint64_t address, uint64_t *end);
+struct unit_inlining *debug_unit_find(struct debug_unit *unit, uint64_t address, uint64_t *end);
 
 /* Adds the code of an entry that is not in a split unit. */
 void die_add_ranges(Dwarf_Die *die, struct ranges *ranges, uint64_t value);

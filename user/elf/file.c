@@ -159,8 +159,7 @@ bool elf_file_changed(const struct elf_file *file)
 
 	if (!file_stamp_read(file->fd, &now) || memcmp(&now, &file->stamp, sizeof(now)))
 		return true;
-	/* `cp -p` restores the rest. Renaming or deleting changes the inode too, and is harmless.
-	 */
+	/* `cp -p` restores the rest. A rename or unlink changes the inode too, harmlessly. */
 	return time_of_change(file->fd) != file->changed && !stat(file->path, &at_path) &&
 	       at_path.st_ino == now.inode;
 }

@@ -1,5 +1,4 @@
-/* Kernel modules are object files: their sections have no addresses until the kernel places them.
- */
+/* Kernel modules are object files, whose sections get addresses only as they are loaded. */
 #pragma once
 
 #include "elf/file.h"

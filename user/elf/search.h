@@ -37,6 +37,5 @@ bool path_is_packaged(const char *path);
 /* Whether text from a recording is a hash or an id in hex, and so safe as part of a path. */
 bool is_hex_id(const char *text);
 
-/* `name` within `directory`, unless it is absolute, without "." and "dir/..". The caller frees it.
- */
+/* A new string: `name` within `directory`, unless it is absolute, without "." and "dir/..". */
 char *path_resolve(const char *directory, const char *name);

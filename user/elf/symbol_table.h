@@ -34,8 +34,7 @@ static inline void symbol_table_add(struct symbol_table *table, struct symbol sy
 	array_push(&table->symbols, symbol);
 }
 
-/* Sorts by address, ties cold parts to their functions, and keeps the best of each set of aliases.
- */
+/* Sorts by address, ties cold parts to their functions, and keeps the best of any aliases. */
 void symbol_table_sort(struct symbol_table *table);
 /* Makes the sorted symbols searchable, with the sizes that they have by now. */
 void symbol_table_index(struct symbol_table *table);
@@ -44,7 +43,6 @@ void symbol_table_free(struct symbol_table *table);
 /* The innermost symbol whose size covers the address, or NULL. */
 const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t address);
 
-/* The other parts of the function that begins, or has a cold part, at `address`; the entry first.
- */
+/* The other parts of the function with a part at `address`, the entry first. Returns how many. */
 unsigned symbol_table_related(const struct symbol_table *table, uint64_t address,
 			      const struct symbol **related, unsigned most);

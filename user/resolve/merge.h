@@ -15,11 +15,34 @@ void merge_begin(struct merge *merge, struct recording *to, const struct names *
 		 const struct pool *from_strings);
 void merge_end(struct merge *merge);
 
-/* Each brings along whatever it refers to. */
+/* Copies all bodies, labels and source files, with whatever they refer to. */
+void merge_tables(struct merge *merge, bool sources_only);
+/* Copies what a place refers to, and returns it as the recording will hold it. */
 struct place merge_place(struct merge *merge, uint32_t place);
-uint32_t merge_body(struct merge *merge, uint32_t body);
-void merge_label(struct merge *merge, const struct label *label);
-void merge_source_file(struct merge *merge, const struct source_file *file);
 
-/* Gives a body of the recording the bytes of one of these. */
-void merge_code(struct merge *merge, const struct body *from, struct body *to);
+/* The names that a recording had before it was resolved again. None of them may be lost. */
+struct earlier {
+	struct names names; /* their strings are still the recording's */
+	struct merge merge;
+	bool *kept; /* for each module: its earlier names are the better ones */
+};
+
+/* Takes the names out of the recording, which is left with none. */
+void earlier_take(struct earlier *earlier, struct recording *recording);
+void earlier_free(struct earlier *earlier);
+
+/* The place that a location had, or NULL. */
+static inline const struct place *earlier_place(const struct earlier *earlier, uint32_t location)
+{
+	return location < earlier->names.places.count ? &earlier->names.places.items[location]
+						      : NULL;
+}
+
+/* More for a name, more again for a line, and for each inlined frame. */
+uint64_t place_worth(const struct names *names, const struct place *place);
+
+/*
+ * Call last. Brings back the code, labels, sources and corrections that could not be worked out
+ * again. `readable` says of each module whether its code could be read this time.
+ */
+void earlier_restore(struct earlier *earlier, const bool *readable);

@@ -182,8 +182,7 @@ static void weigh_place(const struct recording *recording, const struct place *p
 	if (place->reason) {
 		add_loss(losses, place->module,
 			 reason_of_text(recording_text(recording, place->reason)), samples);
-		/* The remedy for a stripped file will not help while the wrong one is in its place.
-		 */
+		/* Advice on a stripped file is no use while the wrong debug file is there. */
 		add_loss(
 			losses, place->module,
 			first_reason(reasons, REASON_OTHER_DEBUG_FILE, REASON_OTHER_DEBUG_FILE + 1),

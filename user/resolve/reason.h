@@ -77,7 +77,6 @@ struct module_reasons {
 
 struct usage;
 
-/* Replaces the notes on what the recording's names are missing. `reasons` has one for each module.
- */
+/* Replaces the notes on missing names, lines and code. `reasons` has one for each module. */
 void reasons_write_notes(struct recording *recording, const struct usage *usage,
 			 const struct module_reasons *reasons);

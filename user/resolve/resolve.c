@@ -5,7 +5,7 @@
 #include "base/parallel.h"
 #include "base/sort.h"
 #include "machine/running_kernel.h"
-#include "resolve/earlier.h"
+#include "resolve/merge.h"
 #include "resolve/images.h"
 #include "resolve/naming.h"
 #include "resolve/skid/skid.h"
@@ -234,12 +234,7 @@ static void merge_module(struct resolver *resolver, const struct job *job)
 	struct merge merge;
 
 	merge_begin(&merge, resolver->recording, names, &job->strings);
-	for (uint32_t i = 1; !kept && i < names->bodies.count; i++)
-		merge_body(&merge, i);
-	for (uint32_t i = 1; !kept && i < names->labels.count; i++)
-		merge_label(&merge, &names->labels.items[i]);
-	for (uint32_t i = 1; i < names->source_files.count; i++)
-		merge_source_file(&merge, &names->source_files.items[i]);
+	merge_tables(&merge, kept);
 	for_each(work_item, &job->work_items) {
 		const struct place *before = earlier_place(earlier, work_item->location);
 		bool lost =

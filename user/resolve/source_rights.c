@@ -59,8 +59,7 @@ static bool permits(const struct stat *status, uid_t user)
 	       (status->st_mode & for_others << 3 && is_in_group(user, status->st_gid));
 }
 
-/* A path is followed one name at a time, by descriptor, so that no part can be swapped meanwhile.
- */
+/* A path is followed one name at a time, by descriptor, so that no part can be swapped. */
 struct walk {
 	int at;
 	GString *rest;
@@ -88,8 +87,7 @@ static bool follow_link(struct walk *walk, const char *name, int link, struct st
 	struct statfs system;
 
 	walk->author = author_of_both(walk->author, status->st_uid);
-	/* A link in /proc leads straight to what a process has open, and only its owner may follow.
-	 */
+	/* A link in /proc leads straight to what a process has open; only its owner may follow. */
 	if (!fstatfs(link, &system) && system.f_type == PROC_SUPER_MAGIC) {
 		status->st_mode &= ~(S_IRWXG | S_IRWXO);
 		array_push(&walk->passed, *status);

@@ -70,8 +70,7 @@ static GBytes *find_moved(const char *path, const struct search_paths *search,
 static GBytes *find_source(const char *path, const struct search_paths *search,
 			   struct source_search *wanted)
 {
-	/* A relative path was relative to the build, so without a hash, a file here proves nothing.
-	 */
+	/* A relative path was relative to the build, so a file here needs a hash as proof. */
 	GBytes *text = *path == '/' || *wanted->hash
 			       ? read_if_profiled(source_open(path, wanted->author), wanted)
 			       : NULL;
@@ -216,8 +215,7 @@ static GBytes *source_fetch(const struct recording *recording, uint32_t module,
 	g_autofree char *cached = is_hex_id(wanted.hash) ? cache_path(wanted.hash) : NULL;
 	GBytes *text = cached ? read_if_profiled(file_open_regular(cached), &wanted) : NULL;
 
-	/* Without a hash, a recording from elsewhere must not choose which of our files is shown.
-	 */
+	/* Without a hash, a foreign recording must not choose which of our files is shown. */
 	if (!text)
 		text = *wanted.hash ? find_source(path, search, &wanted)
 				    : find_moved(path, search, &wanted);

@@ -19,8 +19,7 @@ void sources_settle(struct names *names, struct pool *strings, uint64_t built, u
 /* The hash of a file of a module, or "". `path` is a string of the recording. */
 const char *source_hash(const struct recording *recording, uint32_t module, uint32_t path);
 
-/* A server that gave a module's debug file knows of it already, and may be asked for its sources.
- */
+/* Lets the server that gave a module's debug file, and so knows of it, be asked for sources. */
 void sources_allow_download(struct recording *recording, const struct module *module);
 
 /*

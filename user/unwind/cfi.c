@@ -4,7 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "base/table.h"
-#include "elf/frame_entries.h"
+#include "elf/frame_bounds.h"
 
 struct known_address {
 	uint64_t address;

@@ -20,7 +20,6 @@ const struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address);
 /* Whether the address lies between `push %rbp` and the instruction that sets the frame pointer. */
 bool cfi_in_prologue(struct cfi *cfi, uint64_t address);
 
-/* The rule at `address`, from an .eh_frame in no file that was written to lie at `table_address`.
- */
+/* The rule at `address`, from a bare .eh_frame that was written to lie at `table_address`. */
 struct cfi_rule cfi_rule_from_table(const void *table, size_t size, uint64_t table_address,
 				    uint64_t address);

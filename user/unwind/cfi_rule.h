@@ -8,8 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* DWARF's numbers for x86-64. In 32-bit code %esi and %edi survive calls, so they are R12 and R13.
- */
+/* DWARF's numbers for x86-64. In 32-bit code %esi and %edi survive calls, as R12 and R13. */
 enum cfi_register {
 	CFI_AX,
 	CFI_DX,

@@ -124,8 +124,7 @@ static void add_load(struct jit_frames *frames, struct load load)
 	array_push(&frames->loads, load);
 }
 
-/* The .eh_frame_hdr that ends the data is only an index. V8 writes it alone where it has no table.
- */
+/* The .eh_frame_hdr at the end is only an index. V8 writes it alone where it has no table. */
 static void read_table(struct jit_frames *frames, struct cursor *record)
 {
 	struct jitdump_unwinding head;

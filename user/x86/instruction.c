@@ -354,8 +354,7 @@ void decoder_sweep(struct decoder *decoder, const uint8_t *bytes, uint32_t size,
 
 		struct landmark *next = landmarks->items + landmarks->count;
 
-		/* Each is written down, and most are overwritten: a branch would be mispredicted.
-		 */
+		/* Each is stored, and most are overwritten: a branch would be mispredicted. */
 		for (uint32_t end = MIN(at + STRIDE, size), length; at < end; at += length) {
 			const struct instruction *found =
 				encoding_at(decoder, bytes + at, size - at, &length);

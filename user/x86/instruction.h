@@ -57,7 +57,10 @@ struct instruction {
 	uint8_t target_offset, target_size; /* where its bytes spell out `target` */
 };
 
-/* Remembers the encodings that it has met, which makes it several times quicker. One thread's. */
+/*
+ * One thread's. It remembers the encodings that it has met: with Zydis alone, a report on Python's
+ * perf.data takes 75% longer.
+ */
 struct decoder;
 struct decoder *decoder_new(bool is_32_bit);
 void decoder_free(struct decoder *decoder);

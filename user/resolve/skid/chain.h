@@ -43,8 +43,7 @@ struct chain {
 	float *bases; /* for each state: the samples of its plain cycle */
 	float *inflows; /* for each state: the samples that arrive from unknown code */
 	float *odds; /* for each arc */
-	/* For each arc: the samples that begin on it. A mispredicted branch goes the unusual way.
-	 */
+	/* For each arc: the samples that begin on it. Mispredictions favour the rarer arc. */
 	float *sources;
 	/* P, with a row for each n. */
 	float *passing;

@@ -205,6 +205,7 @@ bool graph_is_landing(struct graph *graph, uint32_t node, uint32_t *table)
 
 	uint32_t row = table_find_key(&graph->landings, &node, sizeof(node));
 
+	g_assert(row != TABLE_ABSENT);
 	*table = graph->landings.items[row].table;
 	return true;
 }

@@ -93,6 +93,7 @@ void skid_correct(struct recording *recording, struct image *const *images,
 		g_new0(skidded_list, recording->event_types.count);
 	struct graph graph;
 
+	g_assert(recording->names.blames.count == 1);
 	graph_init(&graph, recording, images);
 	find_skidded(&graph, sums, skidded_points);
 	for (uint32_t event_type = 0; event_type < recording->event_types.count; event_type++) {

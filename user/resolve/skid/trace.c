@@ -47,8 +47,7 @@ static void conclude(const struct tracer *tracer, struct cause cause)
 
 static void conclude_here(const struct tracer *tracer, const struct trail *trail, int samples)
 {
-	/* A blame can leave one call and enter one; beyond that its stack is only near the truth.
-	 */
+	/* A blame can leave one call and enter one; beyond that its stack is approximate. */
 	uint32_t flags = (trail->left ? BLAME_LEAVES_CALL : 0) |
 			 (trail->left > 1 || trail->entered > 1 ? BLAME_DOUBTFUL : 0);
 
@@ -97,8 +96,7 @@ static inline void take_arc(const struct chain *chain, struct trail *trail, cons
 	trail->steps++;
 }
 
-/* Goes back where there is only one way, for as long as the skid is too short to have begun there.
- */
+/* Goes back along a single way, for as long as no skid is short enough to have begun there. */
 static void skip_back(const struct chain *chain, struct trail *trail)
 {
 	while (trail->steps && trail->steps + 1 < chain->skid->longest &&
