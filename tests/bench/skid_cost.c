@@ -4,10 +4,11 @@
  */
 #include <stdio.h>
 
-#include "profile/hits.h"
+#include "profile/profile.h"
 #include "base/clock.h"
 #include "resolve/resolve.h"
 #include "machine/calibration.h"
+#include "store/writer.h"
 
 enum { RUNS = 5 };
 
@@ -24,8 +25,9 @@ static void pretend_long_skid(struct recording *recording)
 		json_object_set_new(skids, recording_text(recording, event_type->name),
 				    skid_to_json(&skid));
 	}
-	json_object_set_new(recording->facts, "skid", skids);
-	json_object_del(recording->facts, "host");
+	json_decref(recording->info.skid);
+	recording->info.skid = skids;
+	recording->info.host = "";
 }
 
 static void ignore(void *context, const struct hit *hit)
@@ -44,9 +46,13 @@ static uint64_t cost(const char *path, unsigned parts, bool long_skid)
 		pretend_long_skid(recording);
 
 	uint64_t began = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+	g_auto(profile_t) profile = { 0 };
 
-	if (!resolve_recording(recording, &(struct resolve_options){ parts }, &error) ||
-	    !hits_visit(recording, &(struct filter){ 0 }, false, ignore, NULL, &error))
+	if (!resolve_recording(recording, &(struct resolve_options){ .parts = parts }, &error))
+		g_error("%s", error->message);
+	profile_add(&profile, recording);
+	if (!run_visit(profile.runs.items, &(struct filter){ 0 }, GRAIN_UNTIMED, ignore, NULL,
+		       &error))
 		g_error("%s", error->message);
 	return clock_read(CLOCK_PROCESS_CPUTIME_ID) - began;
 }

@@ -9,21 +9,11 @@
 #include <unistd.h>
 
 enum {
-	HUGE_PAGE = 2 << 20,
 	SMALL_HEAP = 1 << 20,
 	LARGEST_IN_HEAP = 32 << 20, /* the most that glibc allows */
 	MOST_ROOM = 3 << 29,
 	USUAL_PADDING = 128 << 10,
 };
-
-/* Whole pages, since a mapping that the advice has split can no longer grow in place. */
-void memory_prefer_huge_pages(void *memory, size_t size)
-{
-	size_t before = (uintptr_t)memory % getpagesize();
-
-	if (size >= HUGE_PAGE)
-		madvise((char *)memory - before, before + size, MADV_HUGEPAGE);
-}
 
 static bool is_limited(int resource)
 {
@@ -49,8 +39,8 @@ void memory_expect_much(void)
 	mallopt(M_TOP_PAD, USUAL_PADDING);
 	free(block);
 
-	char *after = sbrk(0);
+	char *after = sbrk(0), *start = before + SMALL_HEAP - (uintptr_t)before % getpagesize();
 
-	if (after - before > SMALL_HEAP)
-		memory_prefer_huge_pages(before + SMALL_HEAP, after - before - SMALL_HEAP);
+	if (after > start)
+		madvise(start, after - start, MADV_HUGEPAGE);
 }

@@ -1,14 +1,9 @@
 /* In small pages, faulting fresh memory in costs about as much as the work that fills it. */
 #pragma once
 
-#include <stddef.h>
-
 /*
  * From now on the main thread's malloc takes huge pages, and keeps what is freed. Without this,
  * reports on the perf.data of Python or javac take 20% longer. Only for commands that read
  * recordings and exit: never in a process that has sampling still to do.
  */
 void memory_expect_much(void);
-
-/* For memory that is about to be filled. */
-void memory_prefer_huge_pages(void *memory, size_t size);

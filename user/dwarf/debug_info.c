@@ -227,8 +227,6 @@ static const struct description *describe(struct debug_info *info, const struct 
 {
 	Dwarf_Die function = inlining->die;
 
-	if (inlining->description)
-		return inlining->description;
 	if (inlining->caller)
 		die_follow(&function, DW_AT_abstract_origin, &function);
 
@@ -241,7 +239,7 @@ static const struct description *describe(struct debug_info *info, const struct 
 		find_declaration(info, unit, &function, description);
 		g_hash_table_insert(info->descriptions, function.addr, description);
 	}
-	return inlining->description = description;
+	return description;
 }
 
 static struct listed_unit *unit_at(struct debug_info *info, uint64_t address, uint64_t *end)

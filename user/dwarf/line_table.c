@@ -281,7 +281,7 @@ static void run_program(struct line_table *table)
 
 	if (!cursor_left(&program))
 		return;
-	/* Growing by doubling would leave as much again behind it, all of it faulted in. */
+	/* Growing by doubling makes a report by line on javac's perf.data 10% slower. */
 	array_reserve(&table->rows, MIN(cursor_left(&program) / BYTES_A_ROW, MOST_ROWS_EXPECTED));
 	while (cursor_left(&program)) {
 		uint8_t opcode = cursor_u8(&program);

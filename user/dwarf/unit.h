@@ -7,7 +7,6 @@
 struct unit_inlining {
 	Dwarf_Die die;
 	struct unit_inlining *caller; /* NULL for the function itself */
-	const struct description *description; /* the reader's to fill */
 	uint32_t call_file, call_line;
 };
 

@@ -77,6 +77,7 @@ struct image *image_open(const struct image_context *context, const jit_images *
 		image = jit_images_take(jit, row, context->search);
 		*reason = image ? REASON_PART_UNANNOUNCED : REASON_UNANNOUNCED;
 		return image;
+	case MODULE_INTERPRETED:
 	case MODULE_UNKNOWN:
 		*reason = reason_of_unknown(context->recording, path);
 		return NULL;

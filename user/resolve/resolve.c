@@ -36,6 +36,7 @@ struct job {
 struct resolver {
 	struct recording *recording;
 	const struct resolve_options *options;
+	bool can_decode; /* its instruction set is ours */
 	struct image_context context;
 	jit_images jit;
 	struct earlier earlier;
@@ -155,7 +156,7 @@ static void name_with(struct resolver *resolver, struct job *job, struct image *
 	names_init(&job->names);
 	pool_init(&job->strings);
 	add_places(resolver, job, &naming);
-	if (image && options->parts & RESOLVE_CODE)
+	if (image && options->parts & RESOLVE_CODE && resolver->can_decode)
 		add_code(resolver, job, &naming);
 	if (image && options->parts & (RESOLVE_CODE | RESOLVE_KEEP_SOURCES))
 		sources_settle(&job->names, &job->strings,
@@ -306,6 +307,7 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 	__attribute__((cleanup(resolver_free))) struct resolver resolver = {
 		.recording = recording,
 		.options = options,
+		.can_decode = recording->info.architecture == ARCHITECTURE_X86_64,
 		.context = { .recording = recording,
 			     .search = &options->search,
 			     .module_files = options->module_files,
@@ -322,7 +324,7 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 	earlier_take(&resolver.earlier, recording);
 	queue_locations(&resolver, 1);
 	parallel_for(resolver.queue.count, open_image, &resolver);
-	if (options->parts & RESOLVE_SKID)
+	if (options->parts & RESOLVE_SKID && resolver.can_decode)
 		skid_correct(recording, resolver.images, sums);
 	queue_locations(&resolver, recorded);
 	if (!usage_measure(&resolver.usage, recording, sums, error))

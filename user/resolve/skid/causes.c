@@ -52,12 +52,13 @@ void causes_commit(struct graph *graph, const struct skidded_point *skidded, cau
 	causes->count = 0;
 }
 
-/* Added if it is new; 0 if the image cannot say. */
+/* Added if it is new; 0 if the image cannot say, or the process had replaced that code. */
 static uint32_t row_of(struct graph *graph, uint32_t node, uint16_t flags)
 {
 	struct location location;
 
-	return graph_locate(graph, node, flags, &location)
+	return graph_locate(graph, node, flags, &location) &&
+			       !recording_is_replaced(graph->recording, &location)
 		       ? table_intern(&graph->recording->locations, location)
 		       : 0;
 }
