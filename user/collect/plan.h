@@ -7,7 +7,6 @@
 
 #include "events/event.h"
 #include "store/recording.h"
-#include "store/stack_mode.h"
 #include "system/cpus.h"
 
 enum source_choice { SOURCE_AUTO, SOURCE_DRIVER, SOURCE_PERF, SOURCE_TIMER };

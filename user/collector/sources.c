@@ -126,7 +126,7 @@ static void visit_rows(void *context, const struct roll *roll)
 {
 	const struct rolling *rolling = context;
 
-	reducer_show_rows(rolling->collection->reducer, roll);
+	reducer_visit_rows(rolling->collection->reducer, roll);
 	for_each(source, &rolling->sources->open)
 		if ((*source)->ops->visit_rows)
 			(*source)->ops->visit_rows(*source, roll);
