@@ -117,7 +117,7 @@ static uint32_t identify(const struct run_sums *run, const struct frame *frame)
 				      frame->module);
 }
 
-static struct inlining *inlining_of(struct matches *matches, uint32_t identity)
+static struct inlining_change *inlining_of(struct matches *matches, uint32_t identity)
 {
 	if (identity >= matches->inlinings.count)
 		array_resize(&matches->inlinings, identity + 1);
@@ -134,7 +134,7 @@ static void count_inlining(const struct run_sums *run)
 		inlining_of(run->matches, real)->own[run->side] += sum->total.count;
 		for (unsigned n = 0; n < inlined; n++) {
 			uint32_t identity = identify(run, &frames[n]);
-			struct inlining *inlining = inlining_of(run->matches, identity);
+			struct inlining_change *inlining = inlining_of(run->matches, identity);
 
 			if (identity != real && frames[n].function) {
 				inlining->inlined[run->side] += sum->total.count;

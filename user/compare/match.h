@@ -50,7 +50,7 @@ struct matched_row {
 };
 
 /* A function that is inlined more on one side than on the other. Its samples follow it. */
-struct inlining {
+struct inlining_change {
 	double own[SIDES], inlined[SIDES]; /* samples */
 	uint32_t host; /* an identity that it is inlined into */
 	bool changed;
@@ -65,7 +65,7 @@ struct matches {
 	TABLE(struct matched_frame) frames;
 	TABLE(struct matched_row) rows;
 	ARRAY(struct total) totals; /* rows by runs */
-	ARRAY(struct inlining) inlinings; /* by identity; there may be fewer */
+	ARRAY(struct inlining_change) inlinings; /* by identity; there may be fewer */
 };
 
 /* Refuses recordings whose sources or events differ. Free the matches even then. */

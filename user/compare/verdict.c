@@ -94,7 +94,7 @@ static void doubt_inlined(struct change *change, const struct matches *matches, 
 	if (identity >= matches->inlinings.count || !matches->inlinings.items[identity].changed)
 		return;
 
-	const struct inlining *inlining = &matches->inlinings.items[identity];
+	const struct inlining_change *inlining = &matches->inlinings.items[identity];
 	const char *host = pool_text(&matches->identities.strings,
 				     matches->identities.functions.items[inlining->host].name);
 

@@ -228,7 +228,10 @@ static void visit_samples(void *context, const struct sample *samples, size_t co
 	}
 }
 
-/* In this order the tables are read from end to end, rather than at random. */
+/*
+ * In this order the tables are read from end to end, rather than at random. Without it, a report
+ * by function on three runs of gcc is 34% slower.
+ */
 static bool scan_points(const struct recording *recording, sample_visitor *visit, void *context,
 			GError **error)
 {

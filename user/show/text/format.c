@@ -63,6 +63,7 @@ static bool needs_no_escape(const char *text)
 	return !*text;
 }
 
+/* Most names need no escape, and jansson would make an object of each. */
 void format_json_string(GString *out, const char *text)
 {
 	if (text && needs_no_escape(text)) {
