@@ -285,7 +285,6 @@ struct recording *perf_data_read(const char *path, unsigned how, const struct se
 	AUTO_CLOSE int fd = open_seekable(header);
 	bool read = add_part(&import, header, fd, error);
 
-	recording->search = search;
 	recording->info.imported = true;
 	reducer_search(import.reducer, search);
 	reducer_observe(import.reducer, find_jitdump, &import);

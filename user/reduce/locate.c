@@ -8,9 +8,15 @@
 /* An image is mapped in a few pieces, with its zeroed variables in an anonymous one at the end. */
 enum { MOST_PIECES = 12, PAGE = 4096 };
 
-void locator_free(struct locator *locator)
+void locator_forget_rows(struct locator *locator)
 {
 	array_free(&locator->spans);
+	array_free(&locator->last_points);
+}
+
+void locator_free(struct locator *locator)
+{
+	locator_forget_rows(locator);
 	array_free(&locator->kernel.mappings);
 	array_free(&locator->kernel_image.mappings);
 }
@@ -63,6 +69,19 @@ uint32_t locate_code(struct locator *locator, struct program *program, uint64_t 
 		location = (struct location){ .module = table_intern(&recording->modules, hidden) };
 	}
 	return table_intern(&recording->locations, location);
+}
+
+void locate_soon(struct locator *locator, struct program *program, uint64_t address)
+{
+	const struct mapping *mapping = space_find(&program->space, address);
+
+	if (!mapping)
+		return;
+
+	struct location location = { .offset = address - mapping->start + mapping->offset,
+				     .module = mapping->module };
+
+	table_prefetch(&locator->recording->locations, &location);
 }
 
 static void add_registers(struct point *point, const struct sample_record *sample)
@@ -127,6 +146,25 @@ static uint32_t guest_point(struct recording *recording, uint32_t event_type)
 	return table_intern(&recording->points, point);
 }
 
+/* Most locations have one point, which is then found without hashing. See locate_soon. */
+static uint32_t intern_point(struct locator *locator, struct point point, bool is_new)
+{
+	struct recording *recording = locator->recording;
+
+	if (point.location >= locator->last_points.count)
+		array_resize(&locator->last_points, point.location + 1);
+
+	uint32_t *last = &locator->last_points.items[point.location];
+
+	if (is_new) {
+		*last = recording->points.count;
+		array_push(&recording->points, point);
+	} else if (memcmp(&recording->points.items[*last], &point, sizeof(point))) {
+		*last = table_intern(&recording->points, point);
+	}
+	return *last;
+}
+
 uint32_t locate_point(struct locator *locator, struct program *program,
 		      const struct sample_record *sample)
 {
@@ -141,8 +179,11 @@ uint32_t locate_point(struct locator *locator, struct program *program,
 			add_registers(&point, sample);
 		add_origin(locator, program, &point, sample);
 	}
+
+	uint32_t known = locator->recording->locations.count;
+
 	point.location = locate_code(locator, program, sample->ip, 0);
-	return table_intern(&locator->recording->points, point);
+	return intern_point(locator, point, point.location >= known);
 }
 
 static struct image_span span_of(struct locator *locator, uint32_t module)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { BLOCK_BYTES = 256 << 10 };
+enum { BLOCK_BYTES = 256 << 10, AHEAD = 6 };
 
 /* Records leave in nearly the order in which they came, so memory is handed out in blocks. */
 struct block {
@@ -163,11 +163,15 @@ void queue_take(struct queue *queue, uint64_t horizon,
 	     taken++) {
 		struct held_record *held = queue->entries.items[taken].held;
 
+		queue->coming = taken + AHEAD < queue->entries.count
+					? &queue->entries.items[taken + AHEAD].held->record
+					: NULL;
 		if (take)
 			take(context, &held->record);
 		if (!--held->block->records && held->block != queue->block)
 			retire(queue, held->block);
 	}
+	queue->coming = NULL;
 	if (!taken)
 		return;
 	queue->entries.count -= taken;

@@ -13,6 +13,7 @@ struct queue {
 	ARRAY(struct queued) entries, scratch;
 	struct block *block; /* the one being filled */
 	struct block *spare; /* a list of emptied ones */
+	const struct record *coming; /* while taking: one a few places on, or NULL */
 };
 
 void queue_add(struct queue *queue, const struct record *record);

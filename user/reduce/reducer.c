@@ -111,6 +111,7 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 			     const struct record *record)
 {
 	struct program *program = task->program;
+	const struct record *coming = reducer->queue.coming;
 
 	/* A process that was there before us is looked at only once it turns out to run. */
 	if (!program->row)
@@ -128,6 +129,8 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 		.time = record->time - MIN(record->time, reducer->origin),
 	};
 
+	if (coming && coming->type == RECORD_SAMPLE)
+		locate_soon(&reducer->locator, program, coming->sample.ip);
 	sample.point = locate_point(&reducer->locator, program, &record->sample);
 	sample.stack = stack_store_add(reducer->stacks, program, record);
 	sample.detail = detail_of(reducer, program, &record->sample);
@@ -323,7 +326,7 @@ void reducer_visit_rows(struct reducer *reducer, const struct roll *roll)
 	roll_keep(roll, CHUNK_STRINGS, &reducer->mark);
 	roll_follow(roll, CHUNK_THREADS, &reducer->waits.interrupt);
 	if (roll_is_done(roll)) {
-		array_free(&reducer->locator.spans);
+		locator_forget_rows(&reducer->locator);
 		stack_store_forget_rows(reducer->stacks);
 	}
 	module_set_visit_rows(reducer->modules, roll);

@@ -91,4 +91,3 @@ void reducer_list_followed(const struct reducer *reducer, process_visitor *visit
 int reducer_module_file(const struct reducer *reducer, uint32_t module);
 /* All of them, in an array that the caller frees. */
 int *reducer_module_files(const struct reducer *reducer);
-#define reducer_show_rows reducer_visit_rows /* Shim. */

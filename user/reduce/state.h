@@ -31,10 +31,6 @@ struct reducer {
 	} waits;
 };
 
-/* Shim. */
-#define reducer_mapping(reducer, ...) locate_mapping(&(reducer)->locator, __VA_ARGS__)
-#define reducer_locate(reducer, ...) locate_code(&(reducer)->locator, __VA_ARGS__)
-
 static inline uint32_t reducer_mark_of(const struct reducer *reducer, const struct task *task)
 {
 	return task->marks.count ? *array_last(&task->marks) : reducer->mark;

@@ -51,7 +51,6 @@ struct recording {
 	side_file_list side_files;
 	bool has_side_files; /* a collector has gathered them, so there are no others */
 
-	const struct search_paths *search; /* shim */
 	struct storage *storage;
 };
 

@@ -16,6 +16,8 @@ enum {
 	MEMORY_LEVEL = -50,
 };
 
+#define SAMPLE_KEY offsetof(struct sample, count)
+
 struct storage *storage_new(int fd)
 {
 	struct storage *storage = g_new0(struct storage, 1);
@@ -82,6 +84,7 @@ void storage_free(struct storage *storage)
 	array_free(&storage->sample_chunks);
 	table_free(&storage->totals);
 	array_free(&storage->pending);
+	array_free(&storage->last_totals);
 	array_free(&storage->planes.bytes);
 	array_free(&storage->planes.ends);
 	table_free(&storage->side.streams);
@@ -163,18 +166,32 @@ static void write_samples(struct storage *storage, struct sample *samples, uint3
 		array_push(&storage->sample_chunks, chunk);
 }
 
+/* Most samples at a point have the same total as the one before them. See locate_soon for the gain.
+ */
+static struct sample *total_for(struct storage *storage, struct sample sample)
+{
+	if (sample.point >= storage->last_totals.count)
+		array_resize(&storage->last_totals, sample.point + 1);
+
+	uint32_t *last = &storage->last_totals.items[sample.point];
+
+	sample.count = sample.weight = sample.time = 0;
+	if (!*last) {
+		array_push(&storage->totals, sample);
+		*last = storage->totals.count;
+	} else if (memcmp(&storage->totals.items[*last - 1], &sample, SAMPLE_KEY)) {
+		*last = 1 + table_intern_key(&storage->totals, &sample, SAMPLE_KEY);
+	}
+	return &storage->totals.items[*last - 1];
+}
+
 static void add_to_totals(struct storage *storage)
 {
 	for_each(sample, &storage->pending) {
-		struct sample empty = *sample;
+		struct sample *total = total_for(storage, *sample);
 
-		empty.count = empty.weight = empty.time = 0;
-
-		uint32_t row =
-			table_intern_key(&storage->totals, &empty, offsetof(struct sample, count));
-
-		storage->totals.items[row].count += sample->count;
-		storage->totals.items[row].weight += sample->weight;
+		total->count += sample->count;
+		total->weight += sample->weight;
 	}
 	if (storage->totals.count > MOST_TOTALS && !storage->only_totals) {
 		table_free(&storage->totals);

@@ -17,6 +17,7 @@ struct storage {
 	ARRAY(struct chunk) sample_chunks;
 	sample_list pending; /* in neither the chunks nor the totals yet */
 	TABLE(struct sample) totals;
+	ARRAY(uint32_t) last_totals; /* for each point, 1 + the row that it last added to; or 0 */
 	bool has_totals; /* with `pending`, they cover every sample */
 	bool only_totals; /* samples are not kept one by one */
 

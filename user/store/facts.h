@@ -1,2 +1,0 @@
-/* Shim. */
-#include "store/writer.h"

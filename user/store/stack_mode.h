@@ -1,2 +1,0 @@
-/* Shim. */
-#include "store/run_info.h"
