@@ -41,3 +41,12 @@ def test_whatever_the_layout_of_an_attached_program(flags):
 def test_other_code_in_its_place_does_not_get_them(how, attach):
     result = run_changed(how, "other", attach)
     assert samples(result, module="[jit]") > 20 and not samples(result, function="moved")
+
+
+@pytest.mark.statistical
+def test_skid_is_not_blamed_on_the_code_that_was_replaced():
+    """With short calls, many samples fall just after the return."""
+    result = run_changed("mmap", "other", False, '-DROUNDS="200"')
+    assert samples(result, module="[jit]") > 20
+    if samples(result, function="moved"):
+        pytest.fail("samples were given to code that never ran")

@@ -11,11 +11,16 @@
 
 enum { PAGE = 4096, RX = PROT_READ | PROT_EXEC, RW = PROT_READ | PROT_WRITE };
 
+#ifndef ROUNDS
+#define ROUNDS "300000"
+#endif
+
 __asm__(".text; .balign 4096; .type moved, @function\n"
 	"moved: mov $300000, %ecx; 1: imul %rax, %rax; imul %rax, %rax; dec %ecx; jnz 1b; ret\n"
 	".size moved, . - moved; .balign 4096, 0xcc\n"
 	".section .rodata; .balign 4096; nop\n"
-	"other: nop; push $300000; pop %rdx; 1: xor %esi, %esi; add %rdx, %rsi; dec %rdx; jnz 1b\n"
+	"other: nop; push $" ROUNDS
+	"; pop %rdx; 1: xor %esi, %esi; add %rdx, %rsi; dec %rdx; jnz 1b\n"
 	"ret; .fill 4096, 1, 0xcc; .text");
 void moved(void), other(void);
 
