@@ -11,7 +11,7 @@ from sep import PROGRAMS, build, needs_root, record, report, run, sepctl
 
 pytestmark = [needs_root, pytest.mark.skipif(not shutil.which("perf"), reason="needs perf")]
 
-# It marks a stretch, allocates, waits, makes system calls, and with an argument generates code.
+# It marks a range, allocates, waits, makes system calls, and with an argument generates code.
 PROGRAM = r"""#include <sep/marks.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +26,7 @@ int main(int count, char **words)
         sep_begin("compiled");
         for (double end = thread_seconds() + 0.03; thread_seconds() < end;)
             code(1000000);
+        SPIN(0.02); /* annotate needs a marked sample in a function with a name */
         sep_end();
     }
     void *volatile block = malloc(100);
