@@ -199,6 +199,7 @@ static void restore_code(struct earlier *earlier)
 
 		table_intern_key(&present, &key, offsetof(struct body_key, row));
 	}
+	g_assert(present.items); /* row 0 at least */
 	for_each(body, &earlier->names.bodies) {
 		struct body_key key = key_of(&earlier->names, body);
 		uint32_t found = table_find_key(&present, &key, offsetof(struct body_key, row));

@@ -293,9 +293,10 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 		       GError **error)
 {
 	jit_images jit = { 0 };
-	g_autofree struct point_sum *sums = jit_images_open(&jit, recording, error)
-						    ? recording_point_sums(recording, error)
-						    : NULL;
+	g_autofree struct point_sum *sums =
+		jit_images_read(&jit, recording, &options->search, error)
+			? recording_point_sums(recording, error)
+			: NULL;
 
 	if (!sums) {
 		jit_images_close(&jit);

@@ -13,8 +13,6 @@ typedef ARRAY(struct jit_image *) jit_images;
  */
 bool jit_images_read(jit_images *images, struct recording *recording,
 		     const struct search_paths *search, GError **error);
-#define jit_images_open(images, recording, error) \
-	jit_images_read(images, recording, &options->search, error)
 
 /* Hands a module's image over to the caller; NULL if nothing was announced. */
 struct image *jit_images_take(const jit_images *images, uint32_t module,
