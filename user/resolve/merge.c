@@ -194,12 +194,12 @@ static void restore_code(struct earlier *earlier)
 	struct names *names = &earlier->merge.to->names;
 	TABLE(struct body_key) present = { 0 };
 
+	array_resize(&present, 1); /* the key of row 0 */
 	for_each(body, &names->bodies) {
 		struct body_key key = key_of(names, body);
 
 		table_intern_key(&present, &key, offsetof(struct body_key, row));
 	}
-	g_assert(present.items); /* row 0 at least */
 	for_each(body, &earlier->names.bodies) {
 		struct body_key key = key_of(&earlier->names, body);
 		uint32_t found = table_find_key(&present, &key, offsetof(struct body_key, row));
