@@ -228,6 +228,7 @@ static void restore_sources(struct earlier *earlier)
 
 	for_each(file, files)
 		array_push(&present, (struct source_file){ file->path, .module = file->module });
+	g_assert(present.items); /* row 0 at least */
 	for_each(file, &earlier->names.source_files) {
 		struct source_file key = { file->path, .module = file->module };
 		uint32_t found = table_find_key(&present, &key, sizeof(key));
