@@ -32,6 +32,9 @@ all: $(BUILD)/sepctl $(if $(wildcard $(KDIR)/Makefile),module)
 # Parts with generated or embedded files add to OBJECTS and LIBS here.
 include $(wildcard user/*/*.mk user/*/*/*.mk dkms/*.mk tests/*/*.mk)
 
+READERS := profile analyse compare show
+$(filter $(foreach folder,$(READERS),$(BUILD)/user/$(folder)/%),$(OBJECTS)): DEFINES += -DSEALED=const
+
 $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c $< -o $@

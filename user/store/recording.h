@@ -12,16 +12,21 @@
 #include "store/side_file.h"
 #include "store/tables.h"
 
+/* The readers are compiled with this as const, so that none can change a row. */
+#ifndef SEALED
+#define SEALED
+#endif
+
 struct names {
-	TABLE(struct function) functions;
-	TABLE(struct scope) scopes;
-	ARRAY(struct body) bodies;
-	ARRAY(struct place) places;
-	ARRAY(struct blame) blames;
-	ARRAY(struct source_file) source_files;
-	ARRAY(struct line) lines;
-	ARRAY(struct label) labels;
-	ARRAY(uint8_t) code;
+	TABLE(SEALED struct function) functions;
+	TABLE(SEALED struct scope) scopes;
+	ARRAY(SEALED struct body) bodies;
+	ARRAY(SEALED struct place) places;
+	ARRAY(SEALED struct blame) blames;
+	ARRAY(SEALED struct source_file) source_files;
+	ARRAY(SEALED struct line) lines;
+	ARRAY(SEALED struct label) labels;
+	ARRAY(SEALED uint8_t) code;
 };
 
 /* Empty names: each table has only its row 0. Their texts are numbers in their holder's pool. */
@@ -31,18 +36,18 @@ void names_free(struct names *names);
 struct recording {
 	char *path;
 	struct pool strings;
-	TABLE(struct event_type) event_types;
-	TABLE(struct process) processes;
-	TABLE(struct thread) threads;
-	TABLE(struct module) modules;
-	TABLE(struct location) locations;
-	TABLE(struct call) calls;
-	TABLE(struct point) points;
-	TABLE(struct detail) details;
-	TABLE(struct time_series) series;
-	ARRAY(struct timed_value) values;
-	TABLE(struct interpreted_frame) interpreted_frames;
-	TABLE(struct replaced_code) replaced_code;
+	TABLE(SEALED struct event_type) event_types;
+	TABLE(SEALED struct process) processes;
+	TABLE(SEALED struct thread) threads;
+	TABLE(SEALED struct module) modules;
+	TABLE(SEALED struct location) locations;
+	TABLE(SEALED struct call) calls;
+	TABLE(SEALED struct point) points;
+	TABLE(SEALED struct detail) details;
+	TABLE(SEALED struct time_series) series;
+	ARRAY(SEALED struct timed_value) values;
+	TABLE(SEALED struct interpreted_frame) interpreted_frames;
+	TABLE(SEALED struct replaced_code) replaced_code;
 	struct names names;
 
 	struct run_info info;
