@@ -63,13 +63,6 @@ bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
 	return true;
 }
 
-static uint32_t parent_of(uint32_t pid)
-{
-	struct task_status status;
-
-	return procfs_read_status(pid, pid, &status) ? status.parent : 0;
-}
-
 void procfs_add_descendants(pid_list *pids)
 {
 	AS_ROOT;
@@ -78,10 +71,12 @@ void procfs_add_descendants(pid_list *pids)
 	procfs_list_processes(&all);
 	for_each(pid, &all) {
 		bool listed = *pid == (uint32_t)getpid();
+		struct task_status status;
 
 		for_each(given, pids)
 			listed |= *given == *pid;
-		array_push(&parents, listed ? 0 : parent_of(*pid));
+		array_push(&parents,
+			   !listed && procfs_read_status(*pid, *pid, &status) ? status.parent : 0);
 	}
 	for (uint32_t next = 0; next < pids->count; next++) {
 		for (uint32_t i = 0; i < parents.count; i++) {

@@ -47,6 +47,14 @@ uint32_t collection_event_type(struct collection *collection, const struct event
 	return table_intern(&recording->event_types, event_type);
 }
 
+const char *collection_event_name(struct collection *collection, const struct event *event)
+{
+	uint32_t row = collection_event_type(collection, event);
+
+	return recording_text(collection->recording,
+			      collection->recording->event_types.items[row].name);
+}
+
 void collection_tally(struct collection *collection, uint32_t cpu, uint64_t taken, uint64_t kept,
 		      uint64_t lost)
 {

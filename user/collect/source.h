@@ -37,15 +37,13 @@ struct collection {
 	bool side_band_lost; /* so some processes may have gone unseen */
 	bool multiplexed; /* some event lacked a counter for part of the time */
 	struct timing timing;
-	/* The caller's plan with what selftest/proven.h adds. Only its array of events is its own.
-	 */
+	/* The caller's plan with what proven_open adds. Only its array of events is its own. */
 	struct plan amended_plan;
 };
 
 /* The first member of each source's own structure. */
 struct source {
 	const struct source_ops *ops;
-	uint64_t latency; /* how long it may hold a record back, as batched PEBS does */
 	uint64_t interval; /* the longest that it may go between drains; 0 for the usual second */
 };
 
@@ -76,6 +74,17 @@ struct source_ops {
  */
 typedef struct source *source_opener(struct collection *collection, GError **error);
 
+/* The plan's events: through the module, through perf_event, or with the timer for cycles. */
+source_opener driver_sampler_open, perf_sampler_open, timer_sampler_open;
+/* It sets the collection's `returned_cpus` for the sources that are drained after it. */
+source_opener side_band_open;
+/* Context switches and wake-ups, from perf_event, whichever source samples the CPUs. */
+source_opener off_cpu_open;
+/* --count-calls: every call of the chosen functions, by caller. */
+source_opener call_counter_open;
+/* Allocations, from the library that is preloaded into the command. Opens before the launch. */
+source_opener heap_open;
+
 /* Wakes the collector when `fd` becomes readable (edge-triggered). Closing it ends the watch. */
 void collection_watch(struct collection *collection, int fd);
 /* The same, with flags in its epoll data. WATCH_CAN_WAIT: it is ready long before it is full. */
@@ -87,13 +96,14 @@ void collection_list_threads(const struct collection *collection, pid_list *tids
 
 /* The recording's row for one of the plan's events. */
 uint32_t collection_event_type(struct collection *collection, const struct event *event);
+/* Its name there. */
+const char *collection_event_name(struct collection *collection, const struct event *event);
 
 /* Sets a CPU's account of samples. `taken` is counted by the sampler, apart from the other two. */
 void collection_tally(struct collection *collection, uint32_t cpu, uint64_t taken, uint64_t kept,
 		      uint64_t lost);
 
-/* Says that events were multiplexed, and that each had a counter for at least this share of the
- * time. */
+/* Says that events were multiplexed, each on a counter for at least this share of the time. */
 void note_multiplexing(struct recording *recording, double least_share);
 /* Says that this many of the lost samples were precise ones that collided, if any were. */
 void note_discarded(struct recording *recording, uint64_t discarded);

@@ -9,8 +9,7 @@
 /* Call with signals blocked. Fails with errno set. Does nothing if there is one already. */
 bool witness_start(void);
 
-/* Whether the witness got this signal too. Ask once for each that arrives, since it then forgets.
- */
+/* Whether the witness got this signal too. Ask once for each that arrives: it then forgets. */
 bool witness_saw(int signal);
 
 void witness_stop(void);

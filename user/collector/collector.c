@@ -19,13 +19,6 @@
 #include "system/progress.h"
 #include "system/rights.h"
 
-struct interruption {
-	GThread *watcher;
-	int done;
-	_Atomic bool saved; /* every sample is in the file */
-	const char *_Atomic path;
-};
-
 struct collector {
 	struct collection collection;
 	const struct collector_hooks *hooks;
@@ -42,8 +35,12 @@ struct collector {
 	bool delayed; /* --delay has yet to switch sampling on */
 	int interrupted; /* by this signal */
 	uint64_t interrupted_at;
-	struct interruption interruption;
 	struct control_request stop; /* answered once the recording is finished */
+	/* For the thread that looks for signals while the collection ends. */
+	GThread *watcher;
+	int watch_done;
+	_Atomic bool saved; /* every sample is in the file */
+	const char *_Atomic path;
 };
 
 /* A storm of new processes wakes the collector no more often than this. */
@@ -74,7 +71,7 @@ static char *describe(struct collector *collector)
 {
 	struct collection *collection = &collector->collection;
 
-	sources_drain(&collector->sources, collection);
+	sources_drain(&collector->sources);
 	return g_strdup_printf("%s: %s samples in %.1f s, source %s, collector pid %d, writing %s",
 			       collector->sources.enabled ? "running" : "paused",
 			       text_count(reducer_kept(collection->reducer)).text,
@@ -100,7 +97,7 @@ static void serve(struct collector *collector, struct control_request *request)
 		reducer_add(collector->collection.reducer, &mark);
 		/* Allocations have no times, so those before the mark are read before the reply. */
 		if (collector->collection.plan->heap)
-			sources_drain(&collector->sources, &collector->collection);
+			sources_drain(&collector->sources);
 		break;
 	case CONTROL_PAUSE:
 	case CONTROL_RESUME:
@@ -172,7 +169,7 @@ static bool rescue(struct collector *collector, GError **error)
 		return true;
 	if (!output_rescue(recording, error))
 		return false;
-	collector->interruption.path = g_intern_string(recording->path);
+	collector->path = g_intern_string(recording->path);
 	if (hooks->moved && strcmp(before, recording->path))
 		hooks->moved(hooks->context, recording);
 	return true;
@@ -198,8 +195,7 @@ static bool make_room(struct collector *collector, GError **error)
 		return false;
 	}
 	/* A roll replaces whatever is at the recording's path. */
-	if (!rescue(collector, error) ||
-	    !sources_roll(&collector->sources, collection, most / 2, error))
+	if (!rescue(collector, error) || !sources_roll(&collector->sources, most / 2, error))
 		return false;
 	/* Where the latest samples alone need that much, another roll would gain nothing. */
 	collector->full_at = MAX(most, writer_size(collection->recording) + most / 4);
@@ -228,14 +224,14 @@ static bool run_loop(struct collector *collector, GError **error)
 			break;
 		if (collector->delayed && now >= begin && !switch_sampling(collector, true, error))
 			return false;
-		sources_drain(&collector->sources, collection);
+		sources_drain(&collector->sources);
 		if (now < next_write && !is_full(collector))
 			continue;
 		if (!writer_flush(collection->recording, error))
 			return false;
 		if (!make_room(collector, error))
 			return !*error;
-		sources_save(&collector->sources, collection);
+		sources_save(&collector->sources);
 		next_write = now + WRITE_INTERVAL;
 		if (sources_interval(&collector->sources) >= WRITE_INTERVAL)
 			next_drain = 0;
@@ -253,18 +249,17 @@ static _Noreturn void abandon(const struct collector *collector, int signal)
 {
 	progress_end();
 	say("interrupted before the names were found; `sepctl resolve %s` adds them",
-	    collector->interruption.path);
+	    collector->path);
 	launch_die_by(collector->launch.signal ?: signal);
 }
 
 static void *watch_signals(void *context)
 {
 	struct collector *collector = context;
-	struct interruption *interruption = &collector->interruption;
 	bool in_background = collector->collection.plan->in_background;
 	uint64_t echoes_until = collector->interrupted_at + ECHO_TIME, since = 0;
 	/* Ctrl-C does not reach a collector in the background, but ends the `stop` that waits. */
-	struct pollfd news[] = { { .fd = interruption->done, .events = POLLIN },
+	struct pollfd news[] = { { .fd = collector->watch_done, .events = POLLIN },
 				 { .fd = collector->signals, .events = POLLIN },
 				 { .fd = in_background ? collector->stop.connection : -1 } };
 	int signal = 0;
@@ -281,7 +276,7 @@ static void *watch_signals(void *context)
 		}
 		/* A command that outlives the sampling is never left behind. */
 		if (signal && !collector->launch.pid &&
-		    now - since >= (interruption->saved ? WAIT_FOR_NAMES : WAIT_FOR_SAMPLES))
+		    now - since >= (collector->saved ? WAIT_FOR_NAMES : WAIT_FOR_SAMPLES))
 			abandon(collector, signal);
 	}
 	return NULL;
@@ -293,22 +288,18 @@ static void *watch_signals(void *context)
  */
 static void allow_interruption(struct collector *collector)
 {
-	struct interruption *interruption = &collector->interruption;
-
-	interruption->path = g_intern_string(collector->collection.recording->path);
-	interruption->done = eventfd(0, EFD_CLOEXEC);
-	if (interruption->done >= 0)
-		interruption->watcher =
+	collector->path = g_intern_string(collector->collection.recording->path);
+	collector->watch_done = eventfd(0, EFD_CLOEXEC);
+	if (collector->watch_done >= 0)
+		collector->watcher =
 			g_thread_try_new("sep-signals", watch_signals, collector, NULL);
 }
 
 static void end_interruption(struct collector *collector)
 {
-	struct interruption *interruption = &collector->interruption;
-
-	eventfd_write(interruption->done, 1);
-	g_clear_pointer(&interruption->watcher, g_thread_join);
-	file_close(&interruption->done);
+	eventfd_write(collector->watch_done, 1);
+	g_clear_pointer(&collector->watcher, g_thread_join);
+	file_close(&collector->watch_done);
 }
 
 /* Signals arrive as news in the loop, and every sampled file is held open. */
@@ -410,9 +401,8 @@ static bool begin(struct collector *collector, GError **error)
 	    !targets_choose(collection, &collector->targets, error) ||
 	    !create_recording(collector, error) ||
 	    (plan->quiet_machine && !noise_quieten(&collector->quiet, error)) ||
-	    !sources_open(&collector->sources, collection, true, error) ||
-	    !hold_command(collector, error) ||
-	    !sources_open(&collector->sources, collection, false, error) ||
+	    !sources_open(&collector->sources, true, error) || !hold_command(collector, error) ||
+	    !sources_open(&collector->sources, false, error) ||
 	    !output_displace(&collector->output, error))
 		return false;
 
@@ -449,7 +439,7 @@ static void end_sampling(struct collector *collector)
 
 	recording->info.duration = duration;
 	recording->info.paused = duration - MIN(duration, sampled);
-	sources_finish(&collector->sources, &collector->collection);
+	sources_finish(&collector->sources);
 	sources_close(&collector->sources);
 	g_clear_pointer(&collector->quiet, settings_restore);
 }
@@ -462,7 +452,7 @@ static bool finish(struct collector *collector, GError **error)
 
 	if (!writer_flush(recording, error) || !rescue(collector, error))
 		return false;
-	collector->interruption.saved = true;
+	collector->saved = true;
 
 	bool finished = hooks->name(hooks->context, recording, files, error) &&
 			rescue(collector, error) && writer_finish(recording, error);
@@ -570,6 +560,7 @@ bool collector_run(const struct plan *plan, const struct collector_hooks *hooks,
 				.reducer = reducer_new(recording, clock_now(), true),
 				.environment = launch_environment(plan) },
 		.hooks = hooks,
+		.sources.collection = &collector.collection,
 		.listeners = { NO_LISTENER, NO_LISTENER },
 		.stop = { .connection = -1, .terminal = -1 },
 	};

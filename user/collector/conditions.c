@@ -29,11 +29,11 @@ static bool enable(struct source *source, bool on, GError **error)
 
 	g_assert(on != watcher->on);
 	if (on)
-		load_begin(&watcher->times);
+		load_add(&watcher->times, -1);
 	watcher->watched += sign * clock_now();
 	watcher->collector_time += sign * clock_read(CLOCK_PROCESS_CPUTIME_ID);
 	if (!on)
-		load_end(&watcher->times);
+		load_add(&watcher->times, 1);
 	watcher->outlived_child = watcher->child && kill(watcher->child, 0) && errno == ESRCH;
 	watcher->on = on;
 	watcher->periods += on;
@@ -140,13 +140,10 @@ static void close_watcher(struct source *source)
 /* Migrations happen in the kernel, so counting them needs the right to sample it. */
 static int count_migrations(pid_t child)
 {
-	struct perf_event_attr attr = { .size = sizeof(attr),
-					.type = PERF_TYPE_SOFTWARE,
-					.config = PERF_COUNT_SW_CPU_MIGRATIONS,
-					.disabled = true,
-					.enable_on_exec = true,
-					.inherit = true };
+	struct perf_event_attr attr =
+		perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_MIGRATIONS);
 
+	attr.enable_on_exec = attr.inherit = true;
 	return perf_open(&attr, child, -1);
 }
 

@@ -135,13 +135,6 @@ static bool send_request(int connection, uint8_t verb, const char *text)
 	return sendmsg(connection, &message, MSG_NOSIGNAL) > 0;
 }
 
-static int connect_to_collector(void)
-{
-	int connection = connect_before_foreground();
-
-	return connection < 0 ? connect_in_session(false) : connection;
-}
-
 /* A tracer stops a collector too, but never for long. */
 static bool check_running(pid_t collector, GError **error)
 {
@@ -180,11 +173,13 @@ static bool await_reply(int connection, enum control_verb verb, GError **error)
 
 char *control_call(enum control_verb verb, const char *text, bool *absent, GError **error)
 {
-	AUTO_CLOSE int connection = connect_to_collector();
+	AUTO_CLOSE int connection = connect_before_foreground();
 	char reply[LONGEST_REPLY + 1] =
 		"-the collection belongs to another user, or its collector has died";
 	ssize_t size = 0;
 
+	if (connection < 0)
+		connection = connect_in_session(false);
 	*absent = connection < 0;
 	/* A request that lay unread would hold our standard error open. */
 	if (*absent || !check_running(peer_of(connection).pid, error))

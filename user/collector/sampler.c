@@ -1,7 +1,6 @@
 #include "collect/driver/driver.h"
-#include "collect/perf/sampler.h"
 #include "collector/sources.h"
-#include "selftest/proven.h"
+#include "selftest/self_test.h"
 
 static const struct event *first_event(const struct plan *plan, bool hardware)
 {
@@ -15,11 +14,11 @@ static struct source *open_best(struct collection *collection, GError **error)
 {
 	g_autoptr(GError) no_driver = NULL;
 	g_autoptr(GError) no_perf = NULL;
-	struct source *source = proven_driver_open(collection, &no_driver);
+	struct source *source = proven_open(collection, SOURCE_DRIVER, &no_driver);
 
 	if (source)
 		return source;
-	source = proven_perf_open(collection, &no_perf);
+	source = proven_open(collection, SOURCE_PERF, &no_perf);
 	if (source) {
 		note_add(collection->recording, "source",
 			 "Sampling through perf_event, not by the driver: %s", no_driver->message);
@@ -62,7 +61,7 @@ static struct source *open_chosen(struct collection *collection, GError **error)
 	if (!check_choice(plan, error))
 		return NULL;
 	if (plan->source == SOURCE_DRIVER) {
-		struct source *source = proven_driver_open(collection, error);
+		struct source *source = proven_open(collection, SOURCE_DRIVER, error);
 
 		g_prefix_error(error, "the driver cannot be used: ");
 		return source;
@@ -70,12 +69,11 @@ static struct source *open_chosen(struct collection *collection, GError **error)
 	if (plan->source == SOURCE_TIMER)
 		return timer_sampler_open(collection, error);
 	if (plan->source == SOURCE_PERF || first_event(plan, false))
-		return proven_perf_open(collection, error);
+		return proven_open(collection, SOURCE_PERF, error);
 	return open_best(collection, error);
 }
 
-/* Tells the recording of one type of a hybrid processor's cores, and of the events that it lacks.
- */
+/* Tells the recording of one type of a hybrid processor's cores, and the events that it lacks. */
 static void describe_cores(struct collection *collection, unsigned type)
 {
 	struct recording *recording = collection->recording;
@@ -89,9 +87,7 @@ static void describe_cores(struct collection *collection, unsigned type)
 		if (!event_is_lacking(event, type))
 			continue;
 
-		uint32_t event_type = collection_event_type(collection, event);
-		const char *name =
-			recording_text(recording, recording->event_types.items[event_type].name);
+		const char *name = collection_event_name(collection, event);
 
 		array_push(&cores.lacking, run_info_text(&recording->info, name));
 		g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);

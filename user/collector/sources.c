@@ -1,12 +1,8 @@
 #include "collector/sources.h"
 
 #include "base/clock.h"
-#include "collect/calls/counter.h"
-#include "collect/heap/heap.h"
 #include "collect/jit/source.h"
-#include "collect/perf/side_band.h"
 #include "collect/totals/totals.h"
-#include "collect/waits/off_cpu.h"
 #include "store/writer.h"
 
 /* In the order of opening, enabling and draining; they stop and close in reverse. */
@@ -28,14 +24,14 @@ static const struct {
 	{ conditions_open },
 };
 
-bool sources_open(struct sources *sources, struct collection *collection, bool before_launch,
-		  GError **error)
+bool sources_open(struct sources *sources, bool before_launch, GError **error)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
 		GError *problem = NULL;
 		bool wanted = kinds[i].before_launch == before_launch &&
-			      kinds[i].for_heap == collection->plan->heap;
-		struct source *source = wanted ? kinds[i].open(collection, &problem) : NULL;
+			      kinds[i].for_heap == sources->collection->plan->heap;
+		struct source *source =
+			wanted ? kinds[i].open(sources->collection, &problem) : NULL;
 
 		if (source)
 			array_push(&sources->open, source);
@@ -89,82 +85,69 @@ bool sources_enable(struct sources *sources, bool on, GError **error)
 	return paused;
 }
 
-/* Returns the longest that any of them may still hold a record back. */
-static uint64_t drain_each(struct sources *sources, struct collection *collection)
-{
-	uint64_t latency = 0;
+/* Calls one of the operations of each source that has it. */
+#define call_each(sources, operation)          \
+	for_each(source, &(sources)->open)     \
+		if ((*source)->ops->operation) \
+	(*source)->ops->operation(*source, (sources)->collection)
 
-	for_each(source, &sources->open) {
-		if ((*source)->ops->drain)
-			(*source)->ops->drain(*source, collection);
-		latency = MAX(latency, (*source)->latency);
-	}
-	for_each(source, &sources->open)
-		if ((*source)->ops->catch_up)
-			(*source)->ops->catch_up(*source, collection);
-	return latency;
+static void drain_each(struct sources *sources)
+{
+	call_each(sources, drain);
+	call_each(sources, catch_up);
 }
 
 /*
  * A thread writes each record before it goes on, so whatever a record from before this round
  * depends on is in some ring by the time the round begins.
  */
-void sources_drain(struct sources *sources, struct collection *collection)
+void sources_drain(struct sources *sources)
 {
-	uint64_t began = clock_now(), latency = drain_each(sources, collection);
+	uint64_t began = clock_now();
 
-	reducer_flush(collection->reducer, began - MIN(began, latency));
+	drain_each(sources);
+	reducer_flush(sources->collection->reducer, began);
 }
-
-struct rolling {
-	struct sources *sources;
-	struct collection *collection;
-	uint64_t written_at;
-};
 
 static void visit_rows(void *context, const struct roll *roll)
 {
-	const struct rolling *rolling = context;
+	const struct sources *sources = context;
 
-	reducer_visit_rows(rolling->collection->reducer, roll);
-	for_each(source, &rolling->sources->open)
+	reducer_visit_rows(sources->collection->reducer, roll);
+	for_each(source, &sources->open)
 		if ((*source)->ops->visit_rows)
 			(*source)->ops->visit_rows(*source, roll);
 }
 
 static void keep_up(void *context, bool hold)
 {
-	struct rolling *rolling = context;
+	struct sources *sources = context;
 
 	/* The rings are emptied, but their records wait in the reducer's queue. */
 	if (hold) {
-		drain_each(rolling->sources, rolling->collection);
-		reducer_defer(rolling->collection->reducer);
+		drain_each(sources);
+		reducer_defer(sources->collection->reducer);
 		return;
 	}
-	sources_drain(rolling->sources, rolling->collection);
-	if (clock_now() - rolling->written_at < WRITE_INTERVAL / 2)
+	sources_drain(sources);
+	if (clock_now() - sources->written_at < WRITE_INTERVAL / 2)
 		return;
 	/* An error lasts, and the roll's next round reports it. */
-	writer_flush(rolling->collection->recording, NULL);
-	sources_save(rolling->sources, rolling->collection);
-	rolling->written_at = clock_now();
+	writer_flush(sources->collection->recording, NULL);
+	sources_save(sources);
+	sources->written_at = clock_now();
 }
 
-bool sources_roll(struct sources *sources, struct collection *collection, uint64_t bytes,
-		  GError **error)
+bool sources_roll(struct sources *sources, uint64_t bytes, GError **error)
 {
-	struct rolling rolling = { sources, collection, clock_now() };
-
-	return recording_roll(collection->recording,
-			      &(struct roller){ bytes, visit_rows, keep_up, &rolling }, error);
+	sources->written_at = clock_now();
+	return recording_roll(sources->collection->recording,
+			      &(struct roller){ bytes, visit_rows, keep_up, sources }, error);
 }
 
-void sources_save(struct sources *sources, struct collection *collection)
+void sources_save(struct sources *sources)
 {
-	for_each(source, &sources->open)
-		if ((*source)->ops->save)
-			(*source)->ops->save(*source, collection);
+	call_each(sources, save);
 }
 
 uint64_t sources_interval(const struct sources *sources)
@@ -176,17 +159,13 @@ uint64_t sources_interval(const struct sources *sources)
 	return interval;
 }
 
-void sources_finish(struct sources *sources, struct collection *collection)
+void sources_finish(struct sources *sources)
 {
-	sources_enable(sources, false, NULL);
-	sources_drain(sources, collection);
-	for_each(source, &sources->open)
-		if ((*source)->ops->finish)
-			(*source)->ops->finish(*source, collection);
-	reducer_flush(collection->reducer, UINT64_MAX);
-	for_each(source, &sources->open)
-		if ((*source)->ops->conclude)
-			(*source)->ops->conclude(*source, collection);
+	g_assert(!sources->enabled);
+	sources_drain(sources);
+	call_each(sources, finish);
+	reducer_flush(sources->collection->reducer, UINT64_MAX);
+	call_each(sources, conclude);
 }
 
 void sources_close(struct sources *sources)

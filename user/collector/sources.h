@@ -1,4 +1,4 @@
-/* All the sources of one collection, driven together. A zeroed set has none. */
+/* All the sources of one collection, driven together. */
 #pragma once
 
 #include "collect/source.h"
@@ -14,26 +14,26 @@ source_opener sampler_open;
 source_opener conditions_open;
 
 struct sources {
+	struct collection *collection; /* fill this in, and zero the rest */
 	ARRAY(struct source *) open;
 	bool enabled;
 	uint64_t enabled_at, sampling_time;
+	uint64_t written_at; /* during a roll */
 };
 
 /* Opens those that come before the command is forked, or those that come after. */
-bool sources_open(struct sources *sources, struct collection *collection, bool before_launch,
-		  GError **error);
+bool sources_open(struct sources *sources, bool before_launch, GError **error);
 bool sources_enable(struct sources *sources, bool on, GError **error);
 
 /* Drains each, and has the reducer process what can no longer be overtaken. */
-void sources_drain(struct sources *sources, struct collection *collection);
+void sources_drain(struct sources *sources);
 /* Has each write what a killed run would need. */
-void sources_save(struct sources *sources, struct collection *collection);
+void sources_save(struct sources *sources);
 /* Rolls the recording down to about `bytes`, and drains the sources meanwhile. */
-bool sources_roll(struct sources *sources, struct collection *collection, uint64_t bytes,
-		  GError **error);
+bool sources_roll(struct sources *sources, uint64_t bytes, GError **error);
 /* The longest that may pass until the next drain. */
 uint64_t sources_interval(const struct sources *sources);
 
-/* Stops sampling, and has the reducer process everything. */
-void sources_finish(struct sources *sources, struct collection *collection);
+/* Once they are paused: has the reducer process everything. */
+void sources_finish(struct sources *sources);
 void sources_close(struct sources *sources);

@@ -246,10 +246,10 @@ static bool list_cpus(struct counting *counting, bool each_cpu, GError **error)
 	return counting->cpus.count || fail(error, "none of the CPUs given with -C is online");
 }
 
-static bool claim(struct counting *counting, struct driver *driver, GError **error)
+static bool open_driver(struct counting *counting, GError **error)
 {
 	const struct plan *plan = counting->plan;
-	struct sep_config config = driver_default_config();
+	struct sep_config config = driver_default_config(plan);
 	assignment_list assignments = { 0 };
 	/* The driver is told of software events, which it skips, to keep the numbers. */
 	g_autofree struct event *items =
@@ -258,23 +258,14 @@ static bool claim(struct counting *counting, struct driver *driver, GError **err
 
 	for_each(event, &events)
 		event->perf_type = is_core_event(event) ? event->perf_type : PERF_TYPE_SOFTWARE;
-	if (plan->some_cpus)
-		memcpy(config.cpus, plan->cpus.bits, sizeof(config.cpus));
 
-	bool claimed = driver_check_sole_use(driver, plan, error) &&
-		       driver_assign(driver, &events, 0, &assignments, error) &&
-		       driver_claim(driver, &config, &assignments, error);
-
-	array_free(&assignments);
-	return claimed;
-}
-
-static bool open_driver(struct counting *counting, GError **error)
-{
 	g_autoptr(driver_t) driver = driver_open(error);
 
-	if (driver && claim(counting, driver, error))
+	if (driver && driver_check_sole_use(driver, plan, error) &&
+	    driver_assign(driver, &events, 0, &assignments, error) &&
+	    driver_claim(driver, &config, &assignments, error))
 		counting->driver = g_steal_pointer(&driver);
+	array_free(&assignments);
 	g_prefix_error(error, "the driver cannot be used: ");
 	return counting->driver;
 }

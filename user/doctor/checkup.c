@@ -16,6 +16,7 @@
 #include "machine/load.h"
 #include "machine/noise.h"
 #include "machine/perf.h"
+#include "machine/running_kernel.h"
 #include "system/file.h"
 #include "system/rights.h"
 
@@ -71,16 +72,7 @@ static void check_rights(finding_list *findings)
 
 static void check_kernel_names(finding_list *findings)
 {
-	AS_ROOT;
-	AUTO_CLOSE int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
-	char text[1 << 16];
-	bool visible = false;
-
-	/* The first few hundred symbols may be per-CPU offsets, which are zero or small anyway. */
-	for (ssize_t size, reads = 0; !visible && reads < 32; reads++)
-		visible = (size = read(fd, text, sizeof(text))) > 0 &&
-			  memmem(text, size, "\nffff", 5);
-	if (visible)
+	if (running_kernel_base(NULL))
 		finding_add(findings, "kernel names", HEALTH_GOOD, NULL, "readable");
 	else
 		finding_add(
@@ -159,14 +151,6 @@ static void check_holders(finding_list *findings)
 	else
 		finding_add(findings, topic, HEALTH_GOOD, NULL, "none%s",
 			    geteuid() ? " among your own processes" : "");
-}
-
-static struct driver find_driver(void)
-{
-	g_autofree char *path = installed_module_path(NULL, "sep");
-
-	return (struct driver){ exists("/sys/module/sep"), path,
-				installed_module_is_signed("sep") };
 }
 
 static void check_driver(finding_list *findings, const struct driver *driver, enum health if_absent)
@@ -251,7 +235,10 @@ static void check_secure_boot(finding_list *findings, const struct driver *drive
 
 void checkup_sampling(finding_list *findings)
 {
-	struct driver driver = find_driver();
+	g_autofree char *path = installed_module_path(NULL, "sep");
+	struct driver driver = { .loaded = exists("/sys/module/sep"),
+				 .installed = path,
+				 .has_signature = installed_module_is_signed("sep") };
 
 	check_rights(findings);
 	check_kernel_names(findings);
@@ -278,9 +265,9 @@ static void check_load(finding_list *findings)
 	uint64_t start = clock_now();
 	struct cpus online;
 
-	load_begin(&times);
+	load_add(&times, -1);
 	g_usleep(WATCHED / MICROSECOND);
-	load_end(&times);
+	load_add(&times, 1);
 
 	double elapsed = clock_now() - start;
 

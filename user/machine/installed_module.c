@@ -8,20 +8,11 @@
 
 /* Linked, it would bring in libcrypto at every start: 4.5 ms for a small report, and not 3.0. */
 #define LIBRARY "libkmod.so.2"
-#define CALL(name) ((__typeof__(name) *)dlsym(library, #name))
+#define CALL(name) ((__typeof__(name) *)dlsym(installed_module_prepare(), #name))
 
-static void *library;
-
-static void *load_library(void *unused)
+void *installed_module_prepare(void)
 {
-	return library = dlopen(LIBRARY, RTLD_LAZY);
-}
-
-void installed_module_prepare(void)
-{
-	static GOnce loaded = G_ONCE_INIT;
-
-	g_once(&loaded, load_library, NULL);
+	return dlopen(LIBRARY, RTLD_LAZY);
 }
 
 /* NULL if it is not installed. Another kernel's is looked up without this one's configuration. */
@@ -31,11 +22,10 @@ static struct kmod_module *find(const char *release, const char *name)
 		release ? g_build_filename("/lib/modules", release, NULL) : NULL;
 	const char *no_configuration[] = { NULL };
 	struct kmod_module *module = NULL;
-
-	installed_module_prepare();
-
 	struct kmod_ctx *context =
-		library ? CALL(kmod_new)(directory, release ? no_configuration : NULL) : NULL;
+		installed_module_prepare()
+			? CALL(kmod_new)(directory, release ? no_configuration : NULL)
+			: NULL;
 
 	if (!context)
 		return NULL;

@@ -9,5 +9,5 @@ bool installed_module_is_signed(const char *name);
 /* Loads it into the running kernel. Returns 0 or an errno. */
 int installed_module_load(const char *name);
 
-/* libkmod is loaded only when one of those needs it. This does so now. */
-void installed_module_prepare(void);
+/* libkmod is loaded only when one of those needs it. This does so now; NULL if it cannot. */
+void *installed_module_prepare(void);

@@ -1,5 +1,4 @@
-/* The files that JIT runtimes have left on this machine, for a recording that does not hold them.
- */
+/* The files that JIT runtimes have left on this machine, for a recording that lacks them. */
 #pragma once
 
 #include "elf/search.h"

@@ -26,7 +26,7 @@ static void add_line(struct cpu_time *time, char *figures, int64_t sign)
 	time->unpaired += sign;
 }
 
-static void add_times(cpu_times *times, int64_t sign)
+void load_add(cpu_times *times, int64_t sign)
 {
 	g_autofree char *text = file_text("/proc/stat");
 
@@ -39,6 +39,9 @@ static void add_times(cpu_times *times, int64_t sign)
 			array_resize(times, cpu + 1);
 		add_line(&times->items[cpu], at, sign);
 	}
+	for_each(time, times)
+		if (sign > 0 && time->unpaired)
+			*time = (struct cpu_time){ 0 };
 }
 
 void load_add_whole(struct cpu_time *time, int64_t sign)
@@ -47,19 +50,6 @@ void load_add_whole(struct cpu_time *time, int64_t sign)
 
 	if (text && g_str_has_prefix(text, "cpu "))
 		add_line(time, text + strlen("cpu "), sign);
-}
-
-void load_begin(cpu_times *times)
-{
-	add_times(times, -1);
-}
-
-void load_end(cpu_times *times)
-{
-	add_times(times, 1);
-	for_each(time, times)
-		if (time->unpaired)
-			*time = (struct cpu_time){ 0 };
 }
 
 struct cpu_time load_of_children(void)

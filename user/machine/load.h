@@ -13,11 +13,9 @@ struct cpu_time {
 /* Indexed by CPU. */
 typedef ARRAY(struct cpu_time) cpu_times;
 
-/* Call at the beginning and at the end of a period, to add that period to `times`. */
-void load_begin(cpu_times *times);
-void load_end(cpu_times *times);
-
-/* The same for the sum of all CPUs, which includes those that come and go. `sign` is -1, then 1. */
+/* Adds a period to `times`: call with a `sign` of -1 at its beginning, and of 1 at its end. */
+void load_add(cpu_times *times, int64_t sign);
+/* The same for the sum of all CPUs, which includes those that come and go. */
 void load_add_whole(struct cpu_time *time, int64_t sign);
 
 /* What the children that this process has waited for have used. */

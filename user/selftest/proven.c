@@ -1,9 +1,6 @@
-#include "selftest/proven.h"
-
+/* Opens a hardware sampler with no more and no less than this machine has shown to work. */
 #include <linux/perf_event.h>
 
-#include "collect/driver/sampler.h"
-#include "collect/perf/sampler.h"
 #include "selftest/self_test.h"
 #include "store/writer.h"
 
@@ -56,9 +53,9 @@ static struct source *open_with(struct collection *collection, source_opener *op
 	return source;
 }
 
-static struct source *open_proven(struct collection *collection, enum source_choice choice,
-				  source_opener *open, GError **error)
+struct source *proven_open(struct collection *collection, enum source_choice choice, GError **error)
 {
+	source_opener *open = choice == SOURCE_PERF ? perf_sampler_open : driver_sampler_open;
 	const struct plan *plan = collection->plan;
 	struct proven proven = self_test_recall(collection->recording, choice);
 	struct source *source = NULL;
@@ -85,14 +82,4 @@ static struct source *open_proven(struct collection *collection, enum source_cho
 		offered = true;
 	}
 	return source;
-}
-
-struct source *proven_driver_open(struct collection *collection, GError **error)
-{
-	return open_proven(collection, SOURCE_DRIVER, driver_sampler_open, error);
-}
-
-struct source *proven_perf_open(struct collection *collection, GError **error)
-{
-	return open_proven(collection, SOURCE_PERF, perf_sampler_open, error);
 }

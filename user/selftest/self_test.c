@@ -140,7 +140,7 @@ static enum verdict check_ibs(const struct test *test)
 	g_autofree char *events = g_strdup_printf("cycles:upp:sa=%d", PERIOD / 2);
 	uint64_t word = 1, right = 0, loads = 0;
 	g_auto(trial_t) trial = {
-		.events = events, .loop = &loop_load, .state = &word, .data_addresses = true
+		.events = events, .loop = &loop_load, .state = &word, .plan.data_addresses = true
 	};
 
 	if (attempt(test, "precise", &trial, 4 * SAMPLES, PERIOD / 2 / 6))
@@ -158,7 +158,7 @@ static enum verdict check_ibs(const struct test *test)
 static enum verdict check_branch_records(const struct test *test)
 {
 	g_autofree char *events = g_strdup_printf("cycles:u:sa=%d", PERIOD);
-	g_auto(trial_t) trial = { .events = events, .loop = &loop_hop, .branches = true };
+	g_auto(trial_t) trial = { .events = events, .loop = &loop_hop, .plan.branches = true };
 	uint64_t right = 0, all = 0;
 
 	if (attempt(test, "branch records", &trial, SAMPLES / 2, PERIOD / 24))

@@ -1,7 +1,7 @@
 /* Checks of this machine's own PMU, with the loops in selftest/loops.h. */
 #pragma once
 
-#include "collect/plan.h"
+#include "collect/source.h"
 #include "machine/calibration.h"
 #include "machine/finding.h"
 
@@ -21,6 +21,10 @@ struct proven {
 };
 
 struct proven self_test_recall(const struct recording *recording, enum source_choice source);
+
+/* Opens SOURCE_DRIVER or SOURCE_PERF after the quick check, with what the self-test has passed. */
+struct source *proven_open(struct collection *collection, enum source_choice choice,
+			   GError **error);
 
 /* Measures the skid of each common event, and remembers it. */
 bool calibrate(finding_list *findings, GError **error);

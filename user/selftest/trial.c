@@ -4,8 +4,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "collect/driver/sampler.h"
-#include "collect/perf/sampler.h"
 #include "store/writer.h"
 #include "x86/instruction.h"
 
@@ -27,11 +25,9 @@ bool trial_begin(struct trial *trial, GError **error)
 {
 	struct collection *collection = &trial->collection;
 
-	trial->plan = (struct plan){ .source = trial->source,
-				     .frequency = 1000,
-				     .buffer_size = 256 << 10,
-				     .branches = trial->branches,
-				     .data_addresses = trial->data_addresses };
+	trial->plan.source = trial->source;
+	trial->plan.frequency = 1000;
+	trial->plan.buffer_size = 256 << 10;
 	*collection = (struct collection){ &trial->plan, recording_new(), .epoll = -1 };
 	/* With no mappings known, the reducer leaves addresses as they are. */
 	collection->reducer = reducer_new(collection->recording, clock_now(), false);

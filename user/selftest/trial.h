@@ -21,14 +21,13 @@ struct trial {
 	/* Fill these in. */
 	enum source_choice source; /* SOURCE_AUTO is the driver, where it would be chosen unasked */
 	const char *events;
-	bool branches, data_addresses;
+	struct plan plan; /* only `branches` and `data_addresses` */
 	const struct loop *loop;
 	void *state;
 	uint64_t iterations; /* in each burst */
 	uint64_t least_time; /* of this thread's CPU time, for which bursts go on in any case */
 	int cpu; /* negative for the one that this thread is on */
 
-	struct plan plan;
 	struct collection collection;
 	struct source *sampler;
 	void *old_affinity;

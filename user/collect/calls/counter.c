@@ -3,8 +3,6 @@
  * events are per CPU: the kernel takes a probe tied to threads out of a process when a relative
  * that shared its events exits, and calls would go missing unnoticed.
  */
-#include "collect/calls/counter.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -32,18 +30,10 @@ struct uprobes {
 	int tracefs; /* a mount of our own, which nobody else sees */
 	int definitions;
 	uint32_t count;
+	char name[64]; /* of the event: after the collector's pid namespace and pid */
 };
 
-/* The event is named after the collector's pid namespace and pid. */
 #define GROUP "sepctl"
-
-static char *event_name(void)
-{
-	struct stat namespace = { 0 };
-
-	stat("/proc/self/ns/pid", &namespace);
-	return g_strdup_printf("calls_%ju_%d", (uintmax_t) namespace.st_ino, getpid());
-}
 
 static void remove_event(const struct uprobes *probes, const char *name)
 {
@@ -54,7 +44,7 @@ static void remove_event(const struct uprobes *probes, const char *name)
 static void remove_orphans(const struct uprobes *probes)
 {
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/events/" GROUP, probes->tracefs);
-	g_autofree char *ours = event_name();
+	const char *ours = probes->name;
 	g_autoptr(GDir) events = g_dir_open(path, 0, NULL);
 	size_t prefix = strrchr(ours, '_') + 1 - ours;
 	const char *name;
@@ -68,7 +58,12 @@ static void remove_orphans(const struct uprobes *probes)
 static bool open_tracefs(struct uprobes *probes, GError **error)
 {
 	AS_ROOT;
+	struct stat namespace = { 0 };
 
+	stat("/proc/self/ns/pid", &namespace);
+	snprintf(probes->name, sizeof(probes->name), "calls_%ju_%d", (uintmax_t) namespace.st_ino,
+		 getpid());
+	probes->definitions = -1;
 	probes->tracefs = tracefs_mount();
 	if (probes->tracefs < 0 && errno == EPERM)
 		return fail(error,
@@ -87,30 +82,17 @@ static bool open_tracefs(struct uprobes *probes, GError **error)
 /* Removes the probes, after a failure too. Close their perf_events first. */
 static void uprobes_close(struct uprobes *probes)
 {
-	g_autofree char *name = event_name();
-
 	if (probes->definitions >= 0)
-		remove_event(probes, name);
+		remove_event(probes, probes->name);
 	file_close(&probes->definitions);
 	file_close(&probes->tracefs);
-}
-
-/* A probe on the instruction at an offset in an open file. False with errno set. */
-static bool uprobes_add(struct uprobes *probes, int file, uint64_t offset)
-{
-	g_autofree char *name = event_name();
-	AS_ROOT;
-
-	return dprintf(probes->definitions, "p:" GROUP "/%s /proc/self/fd/%d:0x%" PRIx64 "\n", name,
-		       file, offset) > 0;
 }
 
 /* The config of the PERF_TYPE_TRACEPOINT event that they all fire, or 0. */
 static uint64_t uprobes_tracepoint(const struct uprobes *probes)
 {
-	g_autofree char *name = event_name();
-	g_autofree char *path =
-		g_strdup_printf("/proc/self/fd/%d/events/" GROUP "/%s/id", probes->tracefs, name);
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/events/" GROUP "/%s/id",
+						probes->tracefs, probes->name);
 	AS_ROOT;
 
 	return file_number(path, 0);
@@ -187,7 +169,12 @@ static bool probe(struct finder *finder, struct elf_file *file, const struct sym
 			error,
 			"--count-calls names more than %d functions. Narrow it, or use --estimate-calls",
 			MOST_FUNCTIONS);
-	return uprobes_add(finder->probes, file->fd, entry.offset) ||
+
+	AS_ROOT;
+
+	return dprintf(finder->probes->definitions,
+		       "p:" GROUP "/%s /proc/self/fd/%d:0x%" PRIx64 "\n", finder->probes->name,
+		       file->fd, entry.offset) > 0 ||
 	       fail_errno(error, "cannot set a probe on %s in %s", symbol->name, file->path);
 }
 
@@ -282,13 +269,10 @@ static bool uprobes_open(struct uprobes *probes, const struct collection *collec
 {
 	g_autoptr(GPtrArray) programs = candidates_new(), libraries = candidates_new();
 	struct finder finder = { collection, probes, programs, libraries };
-
-	*probes = (struct uprobes){ .tracefs = -1, .definitions = -1 };
-	if (!open_tracefs(probes, error))
-		return false;
-
 	bool fine = true;
 
+	if (!open_tracefs(probes, error))
+		return false;
 	list_files(&finder);
 	for (char **pattern = collection->plan->counted_functions; fine && *pattern; pattern++)
 		fine = probe_pattern(&finder, *pattern, error);
@@ -311,7 +295,6 @@ struct call_sum {
 
 struct call_counter {
 	struct source source;
-	struct collection *collection;
 	struct uprobes probes;
 	struct perf_set set;
 	TABLE(struct call_sum) sums;
@@ -330,7 +313,7 @@ static void hand_over(struct call_counter *counter)
 			.user_depth = sum->chain[1] ? 2 : 1,
 			.chain = sum->chain,
 		};
-		reducer_add(counter->collection->reducer, &record);
+		reducer_add(counter->set.collection->reducer, &record);
 	}
 	table_free(&counter->sums);
 }
@@ -361,7 +344,7 @@ static void counter_drain(struct source *source, struct collection *collection)
 {
 	struct call_counter *counter = (void *)source;
 
-	perf_set_drain(&counter->set, collection, take, counter);
+	perf_set_drain(&counter->set, take, counter);
 	hand_over(counter);
 }
 
@@ -405,9 +388,9 @@ static void counter_close(struct source *source)
 	g_free(counter);
 }
 
-static bool open_events(struct call_counter *counter, GError **error)
+static bool open_events(struct call_counter *counter, struct collection *collection, GError **error)
 {
-	struct recording *recording = counter->collection->recording;
+	struct recording *recording = collection->recording;
 	struct event_type event_type = { recording_string(recording, EXACT_CALLS), UNIT_EVENTS,
 					 KIND_CALLS, CAUSE_EXACT };
 	struct perf_stream stream = { perf_attributes(PERF_TYPE_TRACEPOINT,
@@ -418,8 +401,8 @@ static bool open_events(struct call_counter *counter, GError **error)
 	stream.attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_STACK_USER;
 	stream.attr.sample_stack_user = sizeof(uint64_t);
 	array_push(&counter->set.streams, stream);
-	counter->set.ring_size = counter->collection->plan->buffer_size ?: RING_BYTES;
-	return perf_set_open(&counter->set, counter->collection) ||
+	counter->set.ring_size = collection->plan->buffer_size ?: RING_BYTES;
+	return perf_set_open(&counter->set, collection) ||
 	       fail_errno(error, "cannot switch on the probes that count calls");
 }
 
@@ -435,8 +418,9 @@ struct source *call_counter_open(struct collection *collection, GError **error)
 
 	struct call_counter *counter = g_new(struct call_counter, 1);
 
-	*counter = (struct call_counter){ .source.ops = &ops, .collection = collection };
-	if (uprobes_open(&counter->probes, collection, error) && open_events(counter, error))
+	*counter = (struct call_counter){ .source.ops = &ops };
+	if (uprobes_open(&counter->probes, collection, error) &&
+	    open_events(counter, collection, error))
 		return &counter->source;
 	counter_close(&counter->source);
 	return NULL;

@@ -12,8 +12,7 @@ struct driver_stream {
 	enum design design;
 	const struct sep_assignment *assignment;
 	struct sample_record blank; /* the event type and flags that all its samples have */
-	/* The periods that a sample stands for: more than one if it is multiplexed, or is scaled.
-	 */
+	/* The periods that a sample stands for: more than one if it is multiplexed or scaled. */
 	uint32_t scale;
 };
 

@@ -240,12 +240,14 @@ void driver_close(struct driver *driver)
 	g_free(driver);
 }
 
-struct sep_config driver_default_config(void)
+struct sep_config driver_default_config(const struct plan *plan)
 {
 	struct sep_config config = { .ring_bytes = SEP_MIN_RING_BYTES,
 				     .multiplex_us = MULTIPLEX_MICROSECONDS };
 
 	memset(config.cpus, 0xff, sizeof(config.cpus));
+	if (plan->some_cpus)
+		memcpy(config.cpus, plan->cpus.bits, sizeof(config.cpus));
 	return config;
 }
 

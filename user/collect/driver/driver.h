@@ -40,8 +40,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(driver_t, driver_close)
 /* Fails if others could use the counters unseen: KVM's guests, or perf unless the plan insists. */
 bool driver_check_sole_use(const struct driver *driver, const struct plan *plan, GError **error);
 
-/* A configuration for counting on every CPU; sampling needs larger rings. */
-struct sep_config driver_default_config(void);
+/* A configuration for counting on the plan's CPUs; sampling needs larger rings. */
+struct sep_config driver_default_config(const struct plan *plan);
 
 /* Turns the watchdog off and claims the PMU, paused. Once for each handle. */
 bool driver_claim(struct driver *driver, const struct sep_config *config,

@@ -1,11 +1,9 @@
-#include "collect/driver/sampler.h"
-
+/* Sampling through the module, and the account of its gaps, multiplexing and trouble. */
 #include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "collect/driver/account.h"
 #include "collect/driver/assign.h"
 #include "collect/driver/decode.h"
 #include "collect/totals/totals.h"
@@ -21,7 +19,11 @@ enum {
 	SMALLEST_RING_WITH_STACKS = 16 << 10,
 	/* Of the machine's memory, for all rings together. */
 	MEMORY_SHARE = 32,
+	/* The totals go on; only the list stops growing. */
+	MOST_GAPS_LISTED = 256,
 };
+
+#define LEAST_PERCENT_NOTED 0.1
 
 /* One CPU's ring, as its reader sees it. sep/ring.h letters the barriers. */
 struct ring {
@@ -57,6 +59,18 @@ static struct driver_sampler *sampler_of(struct feeder *feeder)
 	return (void *)((char *)feeder - offsetof(struct driver_sampler, feeder));
 }
 
+/* Counts a time in which the throttle stopped a CPU's counters, and lists the first few. */
+static void account_for_gap(struct recording *recording, uint32_t cpu, const struct sep_gap *gap)
+{
+	struct run_info *info = &recording->info;
+
+	info->throttled++;
+	if (info->gaps.count < MOST_GAPS_LISTED)
+		array_push(&info->gaps, (struct throttle_gap){ .cpu = cpu,
+							       .start = gap->start - info->origin,
+							       .end = gap->end - info->origin });
+}
+
 /* Gives `take` the samples from before a time. Returns the time of the next, or UINT64_MAX. */
 static uint64_t read_ring(struct driver_sampler *sampler, uint32_t cpu, uint64_t before,
 			  void (*take)(struct reducer *, const struct record *))
@@ -68,8 +82,7 @@ static uint64_t read_ring(struct driver_sampler *sampler, uint32_t cpu, uint64_t
 		const struct sep_sample *sample = (const void *)ring->at;
 
 		if (sample->header.type == SEP_RECORD_GAP) {
-			driver_account_gap(sampler->collection->recording, cpu,
-					   (const void *)sample);
+			account_for_gap(sampler->collection->recording, cpu, (const void *)sample);
 		} else if (sample->time >= before) {
 			return sample->time;
 		} else {
@@ -173,6 +186,83 @@ static bool sampler_enable(struct source *source, bool on, GError **error)
 	return driver_command(sampler->driver, on ? SEP_CMD_RESUME : SEP_CMD_PAUSE, error);
 }
 
+static void account_for_shortfall(const struct driver *driver, bool precise,
+				  struct recording *recording)
+{
+	struct run_info *info = &recording->info;
+	uint64_t taken = 0;
+	double worst = 0;
+
+	for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++) {
+		const struct sep_ring_control *control = driver_control(driver, cpu);
+
+		taken += control->taken;
+		info->filtered += control->filtered;
+		info->throttled_time += control->throttled_ns;
+		if (control->throttled_ns)
+			worst = MAX(worst, (double)control->throttled_ns / control->enabled_ns);
+	}
+	if (info->throttled_time)
+		note_add(
+			recording, "throttled",
+			"The driver throttled sampling for up to %.1f%% of a CPU's time, so totals are short. Lower the rate, or lengthen the period.",
+			100 * worst);
+
+	double percent = 100.0 * info->filtered / MAX(info->filtered + taken, 1);
+
+	/* Precise samples are dropped for being of the other mode, which was not asked for. */
+	if (!precise && percent >= LEAST_PERCENT_NOTED)
+		note_add(
+			recording, "driver",
+			"%.1f%% of samples came just as the program entered the kernel, and have no address, so totals are short. Leave out :u, or add :p.",
+			percent);
+}
+
+static void account_for_trouble(const struct driver *driver, struct recording *recording)
+{
+	static const struct {
+		uint64_t trouble;
+		const char *text;
+	} notes[] = {
+		{ SEP_TROUBLE_DISTURBED,
+		  "another program changed the counters, so samples are missing or of the wrong event. Stop perf and other profilers, and record again" },
+		{ SEP_TROUBLE_ABSENT,
+		  "sampling could not begin after it came online or woke, so samples are missing. Record again" },
+		{ SEP_TROUBLE_KVM,
+		  "sampling ended early because KVM was loaded, beside which PEBS is unsafe. Record again without :p" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++) {
+		uint32_t first = 0, count = 0;
+
+		for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++)
+			if (driver_control(driver, cpu)->trouble & notes[i].trouble && !count++)
+				first = cpu;
+		if (count)
+			note_add(recording, "driver", "On CPU %u%s, %s.", first,
+				 count > 1 ? " and others" : "", notes[i].text);
+	}
+}
+
+/* Returns the share of the time for which the event had a counter. */
+static double account_for_event(const struct driver *driver, uint32_t event, const char *name,
+				struct recording *recording)
+{
+	struct counted_event total = { .event = run_info_text(&recording->info, name) };
+
+	for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++) {
+		const struct sep_ring_control *control = driver_control(driver, cpu);
+
+		if (!control->events[event].running_ns)
+			continue;
+		total.count += control->events[event].count;
+		total.running += control->events[event].running_ns;
+		total.enabled += control->enabled_ns - control->throttled_ns;
+	}
+	array_push(&recording->info.counted, total);
+	return total.enabled ? (double)total.running / total.enabled : 0;
+}
+
 static void check_event(const struct driver_sampler *sampler, const struct event *event,
 			struct collection *collection)
 {
@@ -198,6 +288,9 @@ static void check_event(const struct driver_sampler *sampler, const struct event
 static void sampler_finish(struct source *source, struct collection *collection)
 {
 	struct driver_sampler *sampler = (void *)source;
+	const event_list *events = &collection->plan->events;
+	double least_share = 1;
+	bool precise = false;
 	bool whole = true; /* otherwise a note already says why totals are short */
 
 	reducer_defer(collection->reducer);
@@ -209,8 +302,22 @@ static void sampler_finish(struct source *source, struct collection *collection)
 			collection_tally(collection, cpu, control->taken, sampler->rings[cpu].kept,
 					 control->lost);
 	}
-	driver_account(sampler->driver, &sampler->assignments, collection);
-	for_each(event, &collection->plan->events)
+	for_each(event, events) {
+		double share = account_for_event(sampler->driver, event - events->items,
+						 collection_event_name(collection, event),
+						 collection->recording);
+
+		least_share = MIN(least_share, share);
+	}
+	for_each(assignment, &sampler->assignments) {
+		collection->multiplexed |= assignment->group > 1;
+		precise |= assignment->flags & SEP_EVENT_PRECISE;
+	}
+	if (collection->multiplexed)
+		note_multiplexing(collection->recording, least_share);
+	account_for_shortfall(sampler->driver, precise, collection->recording);
+	account_for_trouble(sampler->driver, collection->recording);
+	for_each(event, events)
 		if (whole)
 			check_event(sampler, event, collection);
 }
@@ -285,14 +392,12 @@ static bool choose_config(const struct driver *driver, const struct plan *plan,
 			error,
 			"the driver's buffers hold at most %uM; give a smaller --buffer-size, or --source perf",
 			SEP_MAX_RING_BYTES >> 20);
-	*config = driver_default_config();
+	*config = driver_default_config(plan);
 	config->ring_bytes = ring_bytes(plan);
 	config->wanted = SEP_WANT_REGISTERS | (plan->stacks ? SEP_WANT_KERNEL_FRAMES : 0);
 	/* Both limits grow with the ring, of which one sample may take a quarter. */
 	config->max_frames = MIN(config->ring_bytes / 256, SEP_MAX_FRAMES);
 	config->max_stack_bytes = config->ring_bytes / 8;
-	if (plan->some_cpus)
-		memcpy(config->cpus, plan->cpus.bits, sizeof(config->cpus));
 	if (plan->stacks == STACKS_LBR) {
 		config->wanted |= SEP_WANT_CALL_STACK;
 		config->max_branches = SEP_MAX_BRANCHES;

@@ -1,6 +1,4 @@
 /* The reading side of formats/heap_protocol.h. It answers questions; ledgers take the rest. */
-#include "collect/heap/heap.h"
-
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/sort.h"
 #include "collect/heap/live_blocks.h"
 #include "elf/allocator.h"
 #include "reduce/state.h"
@@ -59,7 +60,7 @@ struct ledger {
 	TABLE(struct heap_stack) stacks;
 	TABLE(struct row_of) threads;
 	TABLE(struct heap_site) sites;
-	ARRAY(uint32_t) changed;
+	ARRAY(uint64_t) changed;
 	struct live_blocks blocks;
 	uint64_t live, most_live;
 	uint64_t peak, timed_peak, peak_time; /* peaks are numbered as they are reached */
@@ -351,16 +352,11 @@ static void write_amount(struct ledger *ledger, const struct heap_site *site,
 	*amount = (struct amount){ 0 };
 }
 
-static int compare_rows(const void *left, const void *right)
-{
-	return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
-}
-
 static void write_changes(struct ledger *ledger, uint64_t now)
 {
 	struct reducer *reducer = ledger->all->reducer;
 
-	array_sort(&ledger->changed, compare_rows); /* in order, they compress well */
+	array_sort_by_first(&ledger->changed); /* in order, they compress well */
 	for_each(row, &ledger->changed) {
 		struct heap_site *site = &ledger->sites.items[*row];
 

@@ -44,8 +44,7 @@ static GQueue *waiting_on(struct deep_stacks *deep, uint32_t cpu)
 	return &deep->waiting.items[cpu];
 }
 
-/* Ends the reading, by failing, at a sample taken since it began: deep ones may never stop coming.
- */
+/* Fails, to end the reading, at a sample taken since it began: deep ones may never cease. */
 static int take_part(void *context, void *bytes, size_t size)
 {
 	struct deep_stacks *deep = context;
@@ -115,7 +114,7 @@ static bool load(struct deep_stacks *deep)
 	return deep->reader;
 }
 
-struct deep_stacks *deep_stacks_open(const struct perf_set *set, struct collection *collection)
+struct deep_stacks *deep_stacks_open(const struct perf_set *set)
 {
 	bool wanted = false;
 
@@ -132,8 +131,8 @@ struct deep_stacks *deep_stacks_open(const struct perf_set *set, struct collecti
 		return NULL;
 	}
 	attach(deep);
-	collection_watch(collection, deep->ring);
-	collection->recording->info.deepest_stack = DEEPEST_STACK;
+	collection_watch(set->collection, deep->ring);
+	set->collection->recording->info.deepest_stack = DEEPEST_STACK;
 	return deep;
 }
 
@@ -159,9 +158,9 @@ void deep_stacks_free(struct deep_stacks *deep)
 	g_free(deep);
 }
 
-void deep_stacks_follow_cpus(const struct deep_stacks *deep, const struct collection *collection)
+void deep_stacks_follow_cpus(const struct deep_stacks *deep)
 {
-	if (deep && cpus_count(&collection->returned_cpus))
+	if (deep && cpus_count(&deep->set->collection->returned_cpus))
 		attach(deep);
 }
 

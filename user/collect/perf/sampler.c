@@ -1,5 +1,4 @@
-#include "collect/perf/sampler.h"
-
+/* Sampling without the driver. */
 #include "base/clock.h"
 #include "base/text.h"
 #include "collect/perf/deep_stacks.h"
@@ -174,8 +173,8 @@ static void sampler_drain(struct source *source, struct collection *collection)
 	uint64_t throttled = sampler->throttled;
 
 	multiplexing_update(&sampler->multiplexing, &sampler->set);
-	perf_set_drain(&sampler->set, collection, take, sampler);
-	deep_stacks_follow_cpus(sampler->deep_stacks, collection);
+	perf_set_drain(&sampler->set, take, sampler);
+	deep_stacks_follow_cpus(sampler->deep_stacks);
 	/* At once, so that a recording that is cut short still owns up to its losses. */
 	if (perf_set_lost(&sampler->set) != sampler->lost)
 		tally(sampler, collection);
@@ -416,7 +415,7 @@ static struct source *open_events(struct collection *collection, const event_lis
 	array_resize(&sampler->sums, collection->recording->event_types.count);
 	if (sampler->timers.count)
 		describe_timing(sampler, sampler->timers.items);
-	sampler->deep_stacks = deep_stacks_open(&sampler->set, collection);
+	sampler->deep_stacks = deep_stacks_open(&sampler->set);
 	collection->recording->info.source =
 		sampler->timers.count == events->count ? RUN_TIMER : RUN_PERF;
 	describe_limits(&sampler->set, collection);

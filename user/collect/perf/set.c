@@ -47,8 +47,7 @@ static int open_event(struct perf_set *set, uint32_t stream, pid_t tid,
 	return perf_open_in_group(&attr, tid, ring->cpu, leader);
 }
 
-static bool add_event(struct perf_set *set, struct collection *collection, struct perf_ring *ring,
-		      uint32_t stream, pid_t tid)
+static bool add_event(struct perf_set *set, struct perf_ring *ring, uint32_t stream, pid_t tid)
 {
 	const struct cpus *cpus = set->streams.items[stream].cpus;
 
@@ -70,22 +69,22 @@ static bool add_event(struct perf_set *set, struct collection *collection, struc
 		errno = ENOMEM;
 		return false;
 	}
-	collection_watch_with(collection, fd, set->wake_at_once ? WATCH_CAN_WAIT : 0);
+	collection_watch_with(set->collection, fd, set->wake_at_once ? WATCH_CAN_WAIT : 0);
 	return true;
 }
 
-static bool open_ring(struct perf_set *set, struct collection *collection, struct perf_ring *ring)
+static bool open_ring(struct perf_set *set, struct perf_ring *ring)
 {
 	pid_list threads = { 0 };
 	bool opened = true;
 
-	if (collection->rights.per_cpu && !set->per_thread)
+	if (set->collection->rights.per_cpu && !set->per_thread)
 		array_push(&threads, (uint32_t)-1);
 	else
-		collection_list_threads(collection, &threads);
+		collection_list_threads(set->collection, &threads);
 	for_each(tid, &threads)
 		for (uint32_t stream = 0; opened && stream < set->streams.count; stream++)
-			opened = add_event(set, collection, ring, stream, *tid);
+			opened = add_event(set, ring, stream, *tid);
 	array_free(&threads);
 	return opened;
 }
@@ -146,9 +145,9 @@ static void close_rings(struct perf_set *set)
 	array_free(&set->rings);
 }
 
-static bool open_cpus(struct perf_set *set, struct collection *collection, const struct cpus *cpus)
+static bool open_cpus(struct perf_set *set, const struct cpus *cpus)
 {
-	const struct plan *plan = collection->plan;
+	const struct plan *plan = set->collection->plan;
 
 	for_each_cpu(cpu, cpus) {
 		struct perf_ring *ring = NULL;
@@ -164,7 +163,7 @@ static bool open_cpus(struct perf_set *set, struct collection *collection, const
 		read_ring_events(set, ring, 0);
 		ring->lost_before = ring->lost;
 		close_ring(set, ring);
-		if (!open_ring(set, collection, ring))
+		if (!open_ring(set, ring))
 			return false;
 	}
 	return true;
@@ -188,11 +187,12 @@ bool perf_set_open(struct perf_set *set, struct collection *collection)
 	struct cpus online;
 
 	cpus_online(&online);
+	set->collection = collection;
 	set->streams_by_id = g_hash_table_new(NULL, NULL);
 	set->wrapped = g_malloc(LARGEST_RECORD);
 	set->ring_size = UINT64_C(1) << g_bit_storage(MAX(set->ring_size, PAGE) - 1);
 	fit_stack_copies(set);
-	while (!open_cpus(set, collection, &online)) {
+	while (!open_cpus(set, &online)) {
 		if (errno != ENOMEM || set->ring_size == PAGE)
 			return false;
 		close_rings(set);
@@ -304,20 +304,19 @@ static void drain_ring(struct perf_set *set, struct perf_ring *ring, perf_visito
 	}
 }
 
-void perf_set_drain(struct perf_set *set, struct collection *collection, perf_visitor *visit,
-		    void *context)
+void perf_set_drain(struct perf_set *set, perf_visitor *visit, void *context)
 {
 	for_each(ring, &set->rings)
 		if (ring->header)
 			drain_ring(set, ring, visit, context);
 	/* A CPU that has gone offline again by now will be announced again. */
-	for_each_cpu(cpu, &collection->returned_cpus) {
+	for_each_cpu(cpu, &set->collection->returned_cpus) {
 		struct cpus one = { 0 };
 
 		cpus_add(&one, cpu);
-		if (!open_cpus(set, collection, &one) && errno != ENODEV)
+		if (!open_cpus(set, &one) && errno != ENODEV)
 			note_add(
-				collection->recording, "lost",
+				set->collection->recording, "lost",
 				"CPU %u came online, and its samples or their names are missing: %s.",
 				cpu, perf_shortage(errno) ?: g_strerror(errno));
 	}

@@ -34,6 +34,7 @@ struct perf_set {
 	bool per_thread; /* whatever the rights */
 	bool has_switch_stream; /* beside its samples: lost switches are not counted in `lost` */
 
+	struct collection *collection;
 	ARRAY(struct perf_ring) rings;
 	GHashTable *streams_by_id;
 	bool enabled;
@@ -58,8 +59,7 @@ void perf_set_mute(struct perf_set *set, uint32_t stream, bool muted);
 typedef void perf_visitor(void *context, struct perf_decoded *decoded);
 
 /* Empties the rings, and reopens the events of CPUs that have come back online. */
-void perf_set_drain(struct perf_set *set, struct collection *collection, perf_visitor *visit,
-		    void *context);
+void perf_set_drain(struct perf_set *set, perf_visitor *visit, void *context);
 
 /* Brings each ring's `lost` up to date, and returns the sum of one stream's counts. */
 uint64_t perf_set_read(struct perf_set *set, uint32_t stream);

@@ -1,13 +1,16 @@
-#include "collect/perf/side_band.h"
-
+/*
+ * The news that gives samples their meaning, for either sampler: mappings, forks, execs and names,
+ * kernel modules, and CPUs that come online. It runs through pauses too.
+ */
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <linux/netlink.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "collect/perf/bpf_programs.h"
 #include "collect/perf/set.h"
 #include "collect/procfs.h"
+#include "elf/file.h"
 #include "system/file.h"
 
 #define CPU_ONLINE "online@/devices/system/cpu/cpu"
@@ -18,17 +21,14 @@ struct side_band {
 	int uevents; /* a socket, or -1 */
 	bool follows_modules, modules_changed;
 	kernel_module_list modules; /* as the reducer knows them */
-	struct reducer *reducer;
 	uint64_t drained_at; /* no sampler has joined a returning CPU before that */
 };
 
-static void take(void *context, struct perf_decoded *decoded)
+static void take(void *reducer, struct perf_decoded *decoded)
 {
-	const struct side_band *side_band = context;
-
 	/* Every process outside our pid namespace has pid 0. */
 	if (decoded->known && decoded->record.pid)
-		reducer_add(side_band->reducer, &decoded->record);
+		reducer_add(reducer, &decoded->record);
 }
 
 static void describe_processes(struct collection *collection, bool all, uint64_t time)
@@ -80,12 +80,12 @@ static void read_uevents(struct side_band *side_band, struct cpus *returned)
 	}
 }
 
-static void describe_modules(struct side_band *side_band, uint64_t time)
+static void describe_modules(struct side_band *side_band, struct reducer *reducer, uint64_t time)
 {
-	kernel_map_modules(side_band->reducer, &side_band->modules, RECORD_UNMAP, time);
+	kernel_map_modules(reducer, &side_band->modules, RECORD_UNMAP, time);
 	array_free(&side_band->modules);
 	side_band->modules = running_kernel_modules();
-	kernel_map_modules(side_band->reducer, &side_band->modules, RECORD_MAP, time);
+	kernel_map_modules(reducer, &side_band->modules, RECORD_MAP, time);
 	side_band->modules_changed = false;
 }
 
@@ -94,7 +94,7 @@ static void side_band_drain(struct source *source, struct collection *collection
 	struct side_band *side_band = (void *)source;
 
 	read_uevents(side_band, &collection->returned_cpus);
-	perf_set_drain(&side_band->set, collection, take, side_band);
+	perf_set_drain(&side_band->set, take, collection->reducer);
 	side_band->drained_at = clock_now();
 }
 
@@ -117,7 +117,7 @@ static void side_band_catch_up(struct source *source, struct collection *collect
 	if (lost_at != UINT64_MAX)
 		start_afresh(collection, lost_at, side_band->drained_at);
 	if (side_band->follows_modules && side_band->modules_changed)
-		describe_modules(side_band, clock_now());
+		describe_modules(side_band, collection->reducer, clock_now());
 }
 
 static void side_band_close(struct source *source)
@@ -133,6 +133,40 @@ static void side_band_close(struct source *source)
 static const struct source_ops side_band_ops = { .drain = side_band_drain,
 						 .catch_up = side_band_catch_up,
 						 .close = side_band_close };
+
+enum { MOST_FUNCTIONS = 256 /* the verifier's limit */ };
+
+/* /proc/kallsyms has them too, but at its very end, which takes too long to reach. */
+static void describe_bpf_program(struct reducer *reducer, uint32_t id)
+{
+	uint64_t addresses[MOST_FUNCTIONS] = { 0 };
+	uint32_t sizes[MOST_FUNCTIONS] = { 0 };
+	uint8_t tags[MOST_FUNCTIONS][BPF_TAG_SIZE] = { 0 };
+	struct bpf_prog_info info = {
+		.nr_jited_ksyms = MOST_FUNCTIONS,
+		.jited_ksyms = (uintptr_t)addresses,
+		.nr_jited_func_lens = MOST_FUNCTIONS,
+		.jited_func_lens = (uintptr_t)sizes,
+		.nr_prog_tags = MOST_FUNCTIONS,
+		.prog_tags = (uintptr_t)tags,
+	};
+	uint32_t size = sizeof(info);
+	AUTO_CLOSE int fd = bpf_prog_get_fd_by_id(id);
+
+	if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
+		return;
+	for (unsigned i = 0; i < MIN(info.nr_jited_ksyms, MOST_FUNCTIONS) && addresses[i]; i++) {
+		g_autofree char *tag = build_id_text(tags[i], BPF_TAG_SIZE);
+		const char *own = i ? "" : info.name;
+		g_autofree char *name = g_strdup_printf("bpf_prog_%s%s%.*s", tag, *own ? "_" : "",
+							(int)sizeof(info.name), own);
+		struct record record = { .type = RECORD_MAP, .pid = KERNEL_PID, .name = name };
+
+		record.map = (struct map_record){ addresses[i], sizes[i],
+						  .kind = MODULE_KERNEL_CODE, .executable = true };
+		reducer_add(reducer, &record);
+	}
+}
 
 static void describe_present(struct side_band *side_band, struct collection *collection)
 {
@@ -153,8 +187,10 @@ static void describe_present(struct side_band *side_band, struct collection *col
 	}
 	reducer_add(collection->reducer, &text);
 	side_band->follows_modules = true;
-	describe_modules(side_band, 0);
-	bpf_programs_describe(collection->reducer);
+	describe_modules(side_band, collection->reducer, 0);
+	/* The kernel announces only later ones. Without CAP_SYS_ADMIN there is nothing to tell. */
+	for (uint32_t id = 0; !bpf_prog_get_next_id(id, &id);)
+		describe_bpf_program(collection->reducer, id);
 }
 
 struct source *side_band_open(struct collection *collection, GError **error)
@@ -174,7 +210,6 @@ struct source *side_band_open(struct collection *collection, GError **error)
 		.source.ops = &side_band_ops,
 		.uevents = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
 				  NETLINK_KOBJECT_UEVENT),
-		.reducer = collection->reducer,
 		.set = { .ring_size = collection->rights.per_cpu ? 1 << 20 : 1 << 18,
 			 .wake_at_once = true,
 			 .every_cpu = true,
@@ -185,8 +220,11 @@ struct source *side_band_open(struct collection *collection, GError **error)
 		collection_watch(collection, side_band->uevents);
 	array_push(&side_band->set.streams, stream);
 	if (!perf_set_open(&side_band->set, collection)) {
-		g_set_error(error, SEP_ERROR, ERROR_FAILED, "cannot follow processes through perf_event: %s",
- errno == EACCES || errno == EPERM ? "another user's, and those that have changed user, need sudo" : perf_shortage(errno) ?: g_strerror(errno));
+		const char *cause = perf_shortage(errno) ?: g_strerror(errno);
+
+		if (errno == EACCES || errno == EPERM)
+			cause = "another user's, and those that have changed user, need sudo";
+		(void)fail(error, "cannot follow processes through perf_event: %s", cause);
 		side_band_close(&side_band->source);
 		return NULL;
 	}

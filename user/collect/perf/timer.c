@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/sort.h"
 #include "base/text.h"
 
 #define SHORTEST_TIMER (10 * MICROSECOND) /* the kernel's own floor */
@@ -85,12 +86,6 @@ static void take_gap(void *context, struct perf_decoded *decoded)
 	gaps->last = decoded->record.time;
 }
 
-static int compare_lengths(const void *a, const void *b)
-{
-	return (*(const uint64_t *)a > *(const uint64_t *)b) -
-	       (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
 /* Samples this thread for a moment. Returns the time within which nearly every sample came. */
 static uint64_t try_period(struct perf_event_attr attr, uint64_t period)
 {
@@ -104,9 +99,9 @@ static uint64_t try_period(struct perf_event_attr attr, uint64_t period)
 	array_push(&set.streams, (struct perf_stream){ .attr = attr });
 	if (perf_set_open(&set, &trial))
 		while (gaps.count < TRIAL_GAPS && clock_now() < end)
-			perf_set_drain(&set, &trial, take_gap, &gaps);
+			perf_set_drain(&set, take_gap, &gaps);
 	perf_set_close(&set);
-	qsort(gaps.lengths, gaps.count, sizeof(*gaps.lengths), compare_lengths);
+	sort_by_first(gaps.lengths, gaps.count, sizeof(*gaps.lengths));
 	return gaps.lengths[gaps.count * 95 / 100];
 }
 

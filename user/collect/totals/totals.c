@@ -31,12 +31,15 @@ struct thread_counter {
  * the samples from after that are added to it. The clocks are taken unless they fall short of it.
  */
 struct cpu_account {
+	struct source source;
 	const struct collection *collection;
 	cpu_times cpus; /* with -C */
 	struct cpu_time machine; /* without */
 	struct family_time family;
 	ARRAY(struct thread_counter) counters;
 	uint64_t roundings; /* how many figures were read in hundredths of a second */
+	int64_t sign; /* of the reading in hand: -1 as sampling begins, 1 as it ends */
+	bool cpu_returned;
 };
 
 struct cpu_usage {
@@ -75,13 +78,11 @@ static void count_thread(struct cpu_account *account, enum counter_kind kind, ui
 		array_push(&account->counters, (struct thread_counter){ .fd = fd, .kind = kind });
 }
 
-static void cpu_account_open(struct cpu_account *account, const struct collection *collection)
+static void count_threads(struct cpu_account *account)
 {
+	const struct collection *collection = account->collection;
 	pid_list threads = { 0 };
 
-	account->collection = collection;
-	if (collection->system_wide)
-		return;
 	collection_list_threads(collection, &threads);
 	for_each(tid, &threads) {
 		count_thread(account, TIME_ANYWHERE, *tid, -1);
@@ -94,23 +95,16 @@ static void cpu_account_open(struct cpu_account *account, const struct collectio
 	array_free(&threads);
 }
 
-struct reading {
-	struct cpu_account *account;
-	int64_t sign;
-};
-
-static void add_time(const struct reading *reading, int64_t all, int64_t user, int64_t system)
+static void add_time(struct cpu_account *account, int64_t all, int64_t user, int64_t system)
 {
-	struct family_time *family = &reading->account->family;
-
-	family->all += reading->sign * all;
-	family->user += reading->sign * user;
-	family->system += reading->sign * system;
+	account->family.all += account->sign * all;
+	account->family.user += account->sign * user;
+	account->family.system += account->sign * system;
 }
 
 static void add_process(void *context, uint32_t pid, bool has_exited)
 {
-	const struct reading *reading = context;
+	struct cpu_account *account = context;
 	struct task_status status;
 	clockid_t clock;
 
@@ -121,32 +115,33 @@ static void add_process(void *context, uint32_t pid, bool has_exited)
 
 	uint64_t children = status.children_user + status.children_system;
 
-	add_time(reading, clock_read(clock) + children * HUNDREDTH,
+	add_time(account, clock_read(clock) + children * HUNDREDTH,
 		 (status.user + status.children_user) * HUNDREDTH,
 		 (status.system + status.children_system) * HUNDREDTH);
-	reading->account->roundings += children ? 2 : 0;
+	account->roundings += children ? 2 : 0;
 }
 
-/* Call at the beginning and at the end of each period of sampling. */
-static void cpu_account_switch(struct cpu_account *account, bool on)
+static bool totals_enable(struct source *source, bool on, GError **error)
 {
 	AS_ROOT;
+	struct cpu_account *account = (void *)source;
 	const struct collection *collection = account->collection;
-	struct reading reading = { .account = account, .sign = on ? -1 : 1 };
 	struct cpu_time awaited = load_of_children();
 
+	account->sign = on ? -1 : 1;
 	for_each(counter, &account->counters)
 		ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 	if (collection->system_wide)
 		account->roundings += 2;
 	else
-		reducer_list_followed(collection->reducer, add_process, &reading);
+		reducer_list_followed(collection->reducer, add_process, account);
 	if (collection->child)
-		add_time(&reading, awaited.busy, awaited.user, awaited.busy - awaited.user);
+		add_time(account, awaited.busy, awaited.user, awaited.busy - awaited.user);
 	if (collection->plan->some_cpus)
-		(on ? load_begin : load_end)(&account->cpus);
+		load_add(&account->cpus, account->sign);
 	else
-		load_add_whole(&account->machine, reading.sign);
+		load_add_whole(&account->machine, account->sign);
+	return true;
 }
 
 static struct cpu_time sum_cpus(const struct cpu_account *account, unsigned *count)
@@ -229,21 +224,9 @@ enum { DEVIATIONS = 3 };
 
 #define NO_KNOWN_CAUSE "The cause is not known, so trust shares more than totals."
 
-struct totals {
-	struct source source;
-	struct cpu_account account;
-	bool cpu_returned;
-};
-
-static bool totals_enable(struct source *source, bool on, GError **error)
-{
-	cpu_account_switch(&((struct totals *)source)->account, on);
-	return true;
-}
-
 static void totals_drain(struct source *source, struct collection *collection)
 {
-	((struct totals *)source)->cpu_returned |= cpus_count(&collection->returned_cpus) > 0;
+	((struct cpu_account *)source)->cpu_returned |= cpus_count(&collection->returned_cpus) > 0;
 }
 
 static char *missed_by_threads(const struct collection *collection)
@@ -256,8 +239,9 @@ static char *missed_by_threads(const struct collection *collection)
 		perf_rights_remedy());
 }
 
-static char *explain_shortfall(const struct totals *totals, const struct collection *collection,
-			       const struct cpu_usage *usage, double gap)
+static char *explain_shortfall(const struct cpu_account *account,
+			       const struct collection *collection, const struct cpu_usage *usage,
+			       double gap)
 {
 	const struct recording *recording = collection->recording;
 	const struct timing *timing = &collection->timing;
@@ -285,7 +269,7 @@ static char *explain_shortfall(const struct totals *totals, const struct collect
 		return g_strdup_printf(
 			"With these rights, set-user-ID programs are not sampled, nor the time that waking a thread takes. %s.",
 			perf_rights_remedy());
-	if (totals->cpu_returned)
+	if (account->cpu_returned)
 		return g_strdup(
 			"A CPU that comes online cannot be sampled until the kernel has announced it. Bring CPUs online before recording.");
 	if (collection->system_wide && usage->interrupts > gap / 2)
@@ -321,7 +305,7 @@ static void keep_modes(struct cpu_usage *usage, const struct timing *timing)
 	usage->time *= timing->kernel ? share : 1 - share;
 }
 
-static void compare(const struct totals *totals, struct collection *collection,
+static void compare(const struct cpu_account *account, struct collection *collection,
 		    const struct cpu_usage *usage, struct timed timed)
 {
 	double sampled = timed.kept;
@@ -341,7 +325,7 @@ static void compare(const struct totals *totals, struct collection *collection,
 	}
 
 	bool is_short = sampled + timed.before_exec < usage->time;
-	g_autofree char *cause = is_short ? explain_shortfall(totals, collection, usage, gap)
+	g_autofree char *cause = is_short ? explain_shortfall(account, collection, usage, gap)
 					  : g_strdup(explain_excess(usage, gap));
 
 	/* Of all CPUs and of one mode, the kernel has no exact figure. */
@@ -363,8 +347,8 @@ static void compare(const struct totals *totals, struct collection *collection,
 
 static void totals_conclude(struct source *source, struct collection *collection)
 {
-	const struct totals *totals = (void *)source;
-	struct cpu_usage usage = cpu_account_read(&totals->account);
+	const struct cpu_account *account = (void *)source;
+	struct cpu_usage usage = cpu_account_read(account);
 	struct timed timed = reducer_timed(collection->reducer);
 
 	keep_modes(&usage, &collection->timing);
@@ -372,12 +356,12 @@ static void totals_conclude(struct source *source, struct collection *collection
 	if (!collection->timing.period)
 		return;
 	collection->recording->info.sampled_time = timed.kept;
-	compare(totals, collection, &usage, timed);
+	compare(account, collection, &usage, timed);
 }
 
 static void totals_close(struct source *source)
 {
-	struct cpu_account *account = &((struct totals *)source)->account;
+	struct cpu_account *account = (void *)source;
 
 	for_each(counter, &account->counters)
 		file_close(&counter->fd);
@@ -392,11 +376,12 @@ struct source *totals_open(struct collection *collection, GError **error)
 					       .drain = totals_drain,
 					       .conclude = totals_conclude,
 					       .close = totals_close };
-	struct totals *totals = g_new(struct totals, 1);
+	struct cpu_account *account = g_new(struct cpu_account, 1);
 
-	*totals = (struct totals){ .source.ops = &ops };
-	cpu_account_open(&totals->account, collection);
-	return &totals->source;
+	*account = (struct cpu_account){ .source.ops = &ops, .collection = collection };
+	if (!collection->system_wide)
+		count_threads(account);
+	return &account->source;
 }
 
 void totals_check_event(struct collection *collection, const char *name, struct event_total total,

@@ -1,5 +1,3 @@
-#include "collect/waits/off_cpu.h"
-
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -17,7 +15,6 @@ enum wake_trace { TRACE_WAKING, TRACE_RAISE, TRACE_SOFTIRQ, TRACE_POLLED, WAKE_T
 /* Each wake-up, and whether a thread or an interrupt made it. A zeroed one does nothing. */
 struct wakes {
 	struct perf_set set;
-	struct reducer *reducer;
 	uint64_t ids[WAKE_TRACES];
 	uint32_t offsets[WAKE_TRACES]; /* of the field that matters in each one's records */
 	ARRAY(struct delivery) by_cpu;
@@ -91,7 +88,7 @@ static void take_wake(void *context, struct perf_decoded *decoded)
 	record->wake.woken_tid = field;
 	record->wake.by_interrupt =
 		flags & IN_HARD_INTERRUPT || (flags & IN_SOFTIRQ && delivery->state != POLLING);
-	reducer_add(wakes->reducer, record);
+	reducer_add(wakes->set.collection->reducer, record);
 }
 
 /* Any thread or interrupt may be the waker, so all CPUs are watched. Returns why not, or NULL. */
@@ -110,7 +107,6 @@ static const char *wakes_request(struct wakes *wakes, const struct collection *c
 		return "that needs root or CAP_PERFMON. Run under sudo";
 	if (procfs_in_pid_namespace())
 		return "the kernel gives them by their ids outside this container. Record from the host";
-	wakes->reducer = collection->reducer;
 	for (enum wake_trace trace = 0; trace < WAKE_TRACES; trace++)
 		if (!tracepoint_find(traces[trace].name, traces[trace].field, &wakes->ids[trace],
 				     &wakes->offsets[trace]))
@@ -142,13 +138,11 @@ struct off_cpu {
 	struct perf_set switches;
 	struct wait_stacks stacks;
 	struct wakes wakes;
-	bool enabled;
 	uint64_t next_look;
 };
 
-static void take_switch(void *context, struct perf_decoded *decoded)
+static void take_switch(void *reducer, struct perf_decoded *decoded)
 {
-	const struct off_cpu *off_cpu = context;
 	struct record *record = &decoded->record;
 
 	if (!perf_is_switch(decoded->header) || !record->tid)
@@ -157,7 +151,7 @@ static void take_switch(void *context, struct perf_decoded *decoded)
 									  : RECORD_SWITCH_IN;
 	if (decoded->header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT)
 		record->sample.flags = SAMPLE_PREEMPTED;
-	reducer_add(off_cpu->reducer, record);
+	reducer_add(reducer, record);
 }
 
 enum { MOST_STACK_BYTES = 64 << 10 };
@@ -165,20 +159,6 @@ enum { MOST_STACK_BYTES = 64 << 10 };
 static const char *const system_calls[] = {
 #include "system_calls.inc"
 };
-
-static bool read_state(struct record *record)
-{
-	struct task_status status;
-
-	if (!procfs_read_status(record->pid, record->tid, &status))
-		return false;
-	record->cpu = status.cpu;
-	if (status.state == 'R')
-		record->sample.flags = SAMPLE_PREEMPTED;
-	else if (status.state == 'Z' || status.state == 'X')
-		record->sample.flags = SAMPLE_ZOMBIE;
-	return true;
-}
 
 /* "NUMBER [SIX ARGUMENTS] SP IP", with -1 outside a system call; or "running". */
 static bool read_call(struct record *record, uint64_t *registers)
@@ -217,11 +197,17 @@ static void thread_look(struct reducer *reducer, uint32_t pid, uint32_t tid)
 	struct sample_record *sample = &record.sample;
 	uint64_t registers[X86_REGISTERS] = { 0 };
 	uint8_t stack[MOST_STACK_BYTES];
+	struct task_status status;
 
 	sample->weight = clock_now();
-	if (!read_state(&record))
+	if (!procfs_read_status(pid, tid, &status))
 		return;
-	if (!sample->flags && read_call(&record, registers)) {
+	record.cpu = status.cpu;
+	if (status.state == 'R') {
+		sample->flags = SAMPLE_PREEMPTED;
+	} else if (status.state == 'Z' || status.state == 'X') {
+		sample->flags = SAMPLE_ZOMBIE;
+	} else if (read_call(&record, registers)) {
 		sample->ip = registers[X86_IP];
 		sample->user_registers = registers;
 		sample->stack = stack;
@@ -243,12 +229,12 @@ static void off_cpu_drain(struct source *source, struct collection *collection)
 {
 	struct off_cpu *off_cpu = (void *)source;
 
-	if (off_cpu->enabled && clock_now() >= off_cpu->next_look)
+	if (off_cpu->switches.enabled && clock_now() >= off_cpu->next_look)
 		look_at_threads(off_cpu);
-	wait_stacks_drain(&off_cpu->stacks, collection);
-	perf_set_drain(&off_cpu->switches, collection, take_switch, off_cpu);
+	wait_stacks_drain(&off_cpu->stacks);
+	perf_set_drain(&off_cpu->switches, take_switch, off_cpu->reducer);
 	if (off_cpu->wakes.set.streams.count)
-		perf_set_drain(&off_cpu->wakes.set, collection, take_wake, &off_cpu->wakes);
+		perf_set_drain(&off_cpu->wakes.set, take_wake, &off_cpu->wakes);
 }
 
 /* The time observed lies within the time for which the events are on. */
@@ -256,7 +242,6 @@ static bool off_cpu_enable(struct source *source, bool on, GError **error)
 {
 	struct off_cpu *off_cpu = (void *)source;
 
-	off_cpu->enabled = on;
 	if (!on)
 		reducer_add(off_cpu->reducer, &(struct record){ clock_now(), RECORD_WAITS_END });
 	perf_set_enable(&off_cpu->switches, on);
@@ -348,7 +333,7 @@ static bool open_switches(struct off_cpu *off_cpu, struct collection *collection
 	if (!open_set(&off_cpu->stacks.set, collection,
 		      collection->plan->stacks == STACKS_FP ? 8 << 20 : 64 << 20))
 		return false;
-	off_cpu->stacks.deep = deep_stacks_open(&off_cpu->stacks.set, collection);
+	off_cpu->stacks.deep = deep_stacks_open(&off_cpu->stacks.set);
 	return true;
 }
 

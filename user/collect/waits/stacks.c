@@ -23,7 +23,6 @@ void wait_stacks_request(struct wait_stacks *stacks, const struct collection *co
 		perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES);
 	enum stack_mode mode = collection->plan->stacks;
 
-	stacks->reducer = collection->reducer;
 	attr.sample_period = 1;
 	attr.sample_type |= PERF_SAMPLE_IP;
 	/* A software event has no branch records. */
@@ -58,7 +57,7 @@ static void take(void *context, struct perf_decoded *decoded)
 	} else {
 		deep_stacks_extend(stacks->deep, record);
 	}
-	reducer_add(stacks->reducer, record);
+	reducer_add(stacks->set.collection->reducer, record);
 }
 
 /* The kernel walks frame pointers however deep they go, so then no copy is too short. */
@@ -80,7 +79,7 @@ static uint32_t leanest_for(const struct wait_stacks *stacks, uint64_t bytes)
 static uint32_t choose(struct wait_stacks *stacks, uint64_t now)
 {
 	uint64_t busiest = 0;
-	uint32_t needed = reducer_take_wait_depth(stacks->reducer);
+	uint32_t needed = reducer_take_wait_depth(stacks->set.collection->reducer);
 
 	for_each(ring, &stacks->set.rings) {
 		busiest = MAX(busiest, ring->samples);
@@ -103,12 +102,12 @@ static uint32_t choose(struct wait_stacks *stacks, uint64_t now)
 				       : stacks->chosen;
 }
 
-void wait_stacks_drain(struct wait_stacks *stacks, struct collection *collection)
+void wait_stacks_drain(struct wait_stacks *stacks)
 {
 	if (!stacks->set.streams.count)
 		return;
-	perf_set_drain(&stacks->set, collection, take, stacks);
-	deep_stacks_follow_cpus(stacks->deep, collection);
+	perf_set_drain(&stacks->set, take, stacks);
+	deep_stacks_follow_cpus(stacks->deep);
 
 	uint64_t now = clock_now();
 

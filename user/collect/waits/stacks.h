@@ -16,11 +16,10 @@ struct wait_stacks {
 	uint32_t chosen; /* the stream in use */
 	uint64_t weighed_at, next_full, next_lean;
 	uint64_t lean_samples;
-	struct reducer *reducer;
 };
 
 /* Fills in the streams of the set, which the caller then opens. */
 void wait_stacks_request(struct wait_stacks *stacks, const struct collection *collection);
 
 /* Gives the reducer a RECORD_WAIT_STACK for each, and chooses how to sample from now on. */
-void wait_stacks_drain(struct wait_stacks *stacks, struct collection *collection);
+void wait_stacks_drain(struct wait_stacks *stacks);
