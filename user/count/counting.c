@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "collect/driver/assign.h"
+#include "collect/driver/driver.h"
 #include "collect/launch.h"
 #include "collect/procfs.h"
 #include "collect/source.h"

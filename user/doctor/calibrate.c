@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "doctor/checkup.h"
 #include "selftest/self_test.h"
 #include "selftest/trial.h"
 #include "store/writer.h"

@@ -25,6 +25,3 @@ struct proven self_test_recall(const struct recording *recording, enum source_ch
 /* Opens SOURCE_DRIVER or SOURCE_PERF after the quick check, with what the self-test has passed. */
 struct source *proven_open(struct collection *collection, enum source_choice choice,
 			   GError **error);
-
-/* Measures the skid of each common event, and remembers it. */
-bool calibrate(finding_list *findings, GError **error);

@@ -1,5 +1,5 @@
-#include "collect/driver/assign.h"
-
+/* Putting events on counters. */
+#include "collect/driver/driver.h"
 #include "events/assign.h"
 #include "events/constraints.h"
 

@@ -43,6 +43,14 @@ bool driver_check_sole_use(const struct driver *driver, const struct plan *plan,
 /* A configuration for counting on the plan's CPUs; sampling needs larger rings. */
 struct sep_config driver_default_config(const struct plan *plan);
 
+/*
+ * Gives each hardware event a counter on every core type that has it. An assignment's `event` is
+ * the position in `events`, or lies beyond them for a companion that only has to count. Those with
+ * no period get `frequency`; if that is 0, all only count.
+ */
+bool driver_assign(const struct driver *driver, const event_list *events, uint32_t frequency,
+		   assignment_list *assignments, GError **error);
+
 /* Turns the watchdog off and claims the PMU, paused. Once for each handle. */
 bool driver_claim(struct driver *driver, const struct sep_config *config,
 		  const assignment_list *assignments, GError **error);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "collect/driver/assign.h"
+#include "collect/driver/driver.h"
 #include "collect/driver/decode.h"
 #include "collect/totals/totals.h"
 #include "store/writer.h"
