@@ -16,7 +16,6 @@ enum { ARGUMENT = 1, LONG_FORM = 256 /* plus the index of its row */ };
 struct option_row {
 	struct option_entry entry;
 	const char *title;
-	void *data;
 };
 
 struct options {
@@ -32,7 +31,7 @@ struct options *command_options(const struct command *command, const struct opti
 
 	*options = (struct options){ .command = command, .remote_words = g_strv_builder_new() };
 	g_strv_builder_add(options->remote_words, command->name);
-	command_add_options(options, NULL, entries, NULL);
+	command_add_options(options, NULL, entries);
 	return options;
 }
 
@@ -44,13 +43,10 @@ void command_free_options(struct options *options)
 }
 
 void command_add_options(struct options *options, const char *title,
-			 const struct option_entry *entries, void *data)
+			 const struct option_entry *entries)
 {
-	for (const struct option_entry *entry = entries; entry && entry->name; entry++) {
-		struct option_row row = { .entry = *entry, .title = title, .data = data };
-
-		array_push(&options->rows, row);
-	}
+	for (const struct option_entry *entry = entries; entry && entry->name; entry++)
+		array_push(&options->rows, (struct option_row){ .entry = *entry, .title = title });
 }
 
 static char *synopsis(const struct option_entry *entry)
@@ -100,7 +96,7 @@ static bool take_option(struct options *options, const struct option_row *row, b
 	if (!entry->local)
 		g_strv_builder_add(options->remote_words, word);
 	if (entry->take)
-		return entry->take(by_letter ? letter : name, value, row->data, error);
+		return entry->take(by_letter ? letter : name, value, entry->data, error);
 	if (entry->number)
 		return text_to_number(value, name, entry->least, entry->most, entry->number, error);
 	if (entry->flag) {
@@ -179,11 +175,11 @@ bool command_parse(struct options *options, int *argc, char ***argv, GError **er
 {
 	g_autoptr(GError) problem = NULL;
 	const struct option_entry entries[] = {
-		{ .name = "help", .letter = 'h', .flag = &options->help, .help = "Show this help" },
+		OPTION_FLAG("help", &options->help, "Show this help", .letter = 'h'),
 		{ 0 },
 	};
 
-	command_add_options(options, NULL, entries, NULL);
+	command_add_options(options, NULL, entries);
 	if (!parse_words(options, argc, *argv, &problem))
 		return fail_usage(error, "%s\nSee '%s --help'.", problem->message, g_get_prgname());
 	if (options->help) {
@@ -215,19 +211,14 @@ bool command_parse_with_hosts(struct options *options, struct hosts *hosts, int 
 			      GError **error)
 {
 	const struct option_entry entries[] = {
-		{ .name = "host",
-		  .value = "[USER@]HOST",
-		  .list = &hosts->names,
-		  .local = true,
-		  .help = "Do this on another machine, through ssh; may be repeated" },
-		{ .name = "sudo",
-		  .flag = &hosts->sudo,
-		  .local = true,
-		  .help = "With --host: use sudo there" },
+		OPTION_LIST("host", "[USER@]HOST", &hosts->names,
+			    "Do this on another machine, through ssh; may be repeated",
+			    .local = true),
+		OPTION_FLAG("sudo", &hosts->sudo, "With --host: use sudo there", .local = true),
 		{ 0 },
 	};
 
-	command_add_options(options, NULL, entries, NULL);
+	command_add_options(options, NULL, entries);
 	if (!command_parse(options, argc, argv, error))
 		return false;
 	hosts->words = g_strv_builder_end(options->remote_words);

@@ -11,11 +11,11 @@ struct command {
 	const char *summary;
 	const char *example;
 	/* argv[0] is the command's name. Returns the exit status, unless it sets *error. */
-	int (*run)(int argc, char **argv, GError **error);
+	int (*run)(const struct command *command, int argc, char **argv, GError **error);
 	bool runs_program; /* its options end at the first argument; the rest is the program's */
 };
 
-/* A row of a table of options. An empty row ends the table. */
+/* A row of a table of options, made by one of the macros below. An empty row ends the table. */
 struct option_entry {
 	const char *name;
 	char letter; /* of its short form, or 0 */
@@ -28,11 +28,27 @@ struct option_entry {
 	uint64_t *number;
 	bool (*take)(const char *option, const char *value, void *data, GError **error);
 
+	void *data; /* for `take` */
 	uint64_t least, most; /* of a number */
 	bool greedy; /* the words up to the next option are further values */
 	bool local; /* it is not passed on to a --host */
 	const char *help; /* NULL hides it */
 };
+
+/* Any further fields follow the help, by name: `.letter = 'o'`. */
+#define OPTION(name_, value_, help_, ...)                                  \
+	{                                                                  \
+		.name = name_, .value = value_, .help = help_, __VA_ARGS__ \
+	}
+#define OPTION_FLAG(name, to, help, ...) OPTION(name, NULL, help, .flag = to, __VA_ARGS__)
+#define OPTION_TEXT(name, value, to, help, ...) OPTION(name, value, help, .text = to, __VA_ARGS__)
+#define OPTION_LIST(name, value, to, help, ...) OPTION(name, value, help, .list = to, __VA_ARGS__)
+#define OPTION_NUMBER(name, to, low, high, help, ...) \
+	OPTION(name, "N", help, .number = to, .least = low, .most = high, __VA_ARGS__)
+#define OPTION_CALL(name, value, function, to, help, ...) \
+	OPTION(name, value, help, .take = function, .data = to, __VA_ARGS__)
+/* For format_parse. */
+#define OPTION_FORMAT(to) OPTION_TEXT("format", "FORMAT", to, "text, csv or json")
 
 /* The options of one command. */
 typedef struct options options_t;
@@ -42,12 +58,9 @@ struct options *command_options(const struct command *command, const struct opti
 void command_free_options(struct options *options);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(options_t, command_free_options)
 
-/*
- * Adds a copy of a table, whose `take` functions are given `data`. --help lists it under the title,
- * or with the command's own options if that is NULL.
- */
+/* Adds a copy of a table. --help lists it under the title, or if NULL with the command's own. */
 void command_add_options(struct options *options, const char *title,
-			 const struct option_entry *entries, void *data);
+			 const struct option_entry *entries);
 
 /* Parses, and leaves the arguments in argv from 1 on. For --help, prints it and exits. */
 bool command_parse(struct options *options, int *argc, char ***argv, GError **error);

@@ -6,16 +6,13 @@
 void destination_add_options(struct destination *destination, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "output",
-		  .letter = 'o',
-		  .value = "FILE",
-		  .text = &destination->path,
-		  .help = "The file to write; - is standard output" },
-		{ .name = "force", .flag = &destination->force, .help = "Replace it if it exists" },
+		OPTION_TEXT("output", "FILE", &destination->path,
+			    "The file to write; - is standard output", .letter = 'o'),
+		OPTION_FLAG("force", &destination->force, "Replace it if it exists"),
 		{ 0 },
 	};
 
-	command_add_options(options, NULL, entries, NULL);
+	command_add_options(options, NULL, entries);
 }
 
 static bool is_stream(const char *path)

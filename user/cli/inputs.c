@@ -21,13 +21,13 @@ void inputs_add_options(struct inputs *inputs, struct options *options)
 void inputs_add_sharing_options(struct inputs *inputs, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "arguments",
-		  .flag = &inputs->arguments,
-		  .help = "Include the command's arguments, which may be private" },
+		OPTION_FLAG("arguments", &inputs->arguments,
+			    "Include the command's arguments, which may be private"),
 		{ 0 },
 	};
 
-	command_add_options(options, NULL, entries, NULL);
+	inputs_add_options(inputs, options);
+	command_add_options(options, NULL, entries);
 }
 
 static bool name_import(void *context, struct recording *recording, const int *module_files,

@@ -18,7 +18,7 @@ struct inputs {
 
 /* Adds the filters, --raw and the search paths to a parser, which then fills `inputs`. */
 void inputs_add_options(struct inputs *inputs, struct options *options);
-/* Adds --arguments, for a command whose output is INPUTS_SHARED. */
+/* The same and --arguments, for a command whose output is INPUTS_SHARED. */
 void inputs_add_sharing_options(struct inputs *inputs, struct options *options);
 /* What can be checked of the options before there is a recording. inputs_open does so too. */
 bool inputs_complete(struct inputs *inputs, GError **error);

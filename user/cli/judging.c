@@ -9,34 +9,24 @@ enum { USUAL_LIMIT = 20 };
 void judging_add_options(struct judging *judging, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "by",
-		  .value = "WHAT",
-		  .text = &judging->typed.by,
-		  .help = "Compare each function (the default), line, stack or module; or 'inclusive' of callees" },
-		{ .name = "format",
-		  .value = "FORMAT",
-		  .text = &judging->typed.format,
-		  .help = "text, markdown, csv or json" },
-		{ .name = "limit",
-		  .value = "N",
-		  .text = &judging->typed.limit,
-		  .help = "Show this many rows; 0 for all (20, or all in CSV and JSON)" },
-		{ .name = "fail-if-slower",
-		  .value = "PERCENT",
-		  .text = &judging->typed.fail_if_slower,
-		  .help = "Exit with 1 if the total, or a function that matters, is slower by more than this" },
-		{ .name = "confidence",
-		  .value = "PERCENT",
-		  .text = &judging->typed.confidence,
-		  .help = "That no verdict at all is false (95)" },
-		{ .name = "margin",
-		  .value = "PERCENT",
-		  .text = &judging->typed.margin,
-		  .help = "The largest change that 'no change' may hide (5)" },
+		OPTION_TEXT(
+			"by", "WHAT", &judging->typed.by,
+			"Compare each function (the default), line, stack or module; or 'inclusive' of callees"),
+		OPTION_TEXT("format", "FORMAT", &judging->typed.format,
+			    "text, markdown, csv or json"),
+		OPTION_TEXT("limit", "N", &judging->typed.limit,
+			    "Show this many rows; 0 for all (20, or all in CSV and JSON)"),
+		OPTION_TEXT(
+			"fail-if-slower", "PERCENT", &judging->typed.fail_if_slower,
+			"Exit with 1 if the total, or a function that matters, is slower by more than this"),
+		OPTION_TEXT("confidence", "PERCENT", &judging->typed.confidence,
+			    "That no verdict at all is false (95)"),
+		OPTION_TEXT("margin", "PERCENT", &judging->typed.margin,
+			    "The largest change that 'no change' may hide (5)"),
 		{ 0 },
 	};
 
-	command_add_options(options, NULL, entries, NULL);
+	command_add_options(options, NULL, entries);
 }
 
 /* Leaves *percent as it is if nothing was typed. */

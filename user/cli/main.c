@@ -73,8 +73,8 @@ static int dispatch(int argc, char **argv, GError **error)
 		g_autofree char *name = g_strconcat("sepctl ", commands[i]->name, NULL);
 
 		g_set_prgname(name);
-		return help ? commands[i]->run(2, help_on, error)
-			    : commands[i]->run(argc - 1, argv + 1, error);
+		return help ? commands[i]->run(commands[i], 2, help_on, error)
+			    : commands[i]->run(commands[i], argc - 1, argv + 1, error);
 	}
 	return fail_usage(error, "there is no command '%s'; `sepctl --help` lists them",
 			  argv[1 + help]);

@@ -7,26 +7,17 @@ void view_add_options(struct view *view, struct options *options)
 	static char by_help[256];
 	g_autofree char *keys = g_strjoinv(" ", (char **)key_names());
 	const struct option_entry entries[] = {
-		{ .name = "by", .value = "KEY,...", .text = &view->by, .help = by_help },
-		{ .name = "limit",
-		  .value = "N",
-		  .text = &view->limit_text,
-		  .help = "Show this many rows; 0 for all" },
-		{ .name = "flat",
-		  .flag = &view->flat,
-		  .help = "Show several keys side by side, not nested" },
-		{ .name = "by-count",
-		  .flag = &view->by_count,
-		  .help = "Rank by the number of calls or waits, not their bytes or time" },
-		{ .name = "format",
-		  .value = "FORMAT",
-		  .text = &view->format_name,
-		  .help = "text, csv or json" },
+		OPTION_TEXT("by", "KEY,...", &view->by, by_help),
+		OPTION_TEXT("limit", "N", &view->limit_text, "Show this many rows; 0 for all"),
+		OPTION_FLAG("flat", &view->flat, "Show several keys side by side, not nested"),
+		OPTION_FLAG("by-count", &view->by_count,
+			    "Rank by the number of calls or waits, not their bytes or time"),
+		OPTION_FORMAT(&view->format_name),
 		{ 0 },
 	};
 
 	snprintf(by_help, sizeof(by_help), "Group by: %s", keys);
-	command_add_options(options, NULL, entries, NULL);
+	command_add_options(options, NULL, entries);
 }
 
 bool view_complete(struct view *view, unsigned text_limit, GError **error)

@@ -7,7 +7,7 @@
 struct search_paths {
 	char **binaries, **sources;
 	char **mappings; /* "OLD=NEW" prefixes */
-	gboolean debuginfod; /* its servers may be asked about any file */
+	bool debuginfod; /* its servers may be asked about any file */
 	bool resolving; /* the user asked for missing names, which lets them be asked about some */
 };
 

@@ -131,27 +131,14 @@ static bool parse(struct request *request, int *argc, char ***argv, GError **err
 			*limit = NULL;
 	bool full = false;
 	const struct option_entry entries[] = {
-		{ .name = "view",
-		  .value = "VIEW,...",
-		  .text = &view,
-		  .help = "Any of source, assembly and interleaved (source,interleaved)" },
-		{ .name = "syntax",
-		  .value = "SYNTAX",
-		  .text = &syntax,
-		  .help = "att or intel (att)" },
-		{ .name = "context",
-		  .value = "N",
-		  .text = &context,
-		  .help = "In a long function, the lines around each that has samples (3)" },
-		{ .name = "full", .flag = &full, .help = "Leave nothing out of a long function" },
-		{ .name = "limit",
-		  .value = "N",
-		  .text = &limit,
-		  .help = "Only the N heaviest functions (0 for all)" },
-		{ .name = "format",
-		  .value = "FORMAT",
-		  .text = &format,
-		  .help = "text, csv or json" },
+		OPTION_TEXT("view", "VIEW,...", &view,
+			    "Any of source, assembly and interleaved (source,interleaved)"),
+		OPTION_TEXT("syntax", "SYNTAX", &syntax, "att or intel (att)"),
+		OPTION_TEXT("context", "N", &context,
+			    "In a long function, the lines around each that has samples (3)"),
+		OPTION_FLAG("full", &full, "Leave nothing out of a long function"),
+		OPTION_TEXT("limit", "N", &limit, "Only the N heaviest functions (0 for all)"),
+		OPTION_FORMAT(&format),
 		{ 0 },
 	};
 	g_autoptr(options_t) options = command_options(&annotate_command, entries);
@@ -190,7 +177,7 @@ static bool annotate(struct request *request, char **paths, GError **error)
 	return true;
 }
 
-static int run(int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	struct request request = { 0 };
 	bool done = parse(&request, &argc, &argv, error) && annotate(&request, argv + 1, error);

@@ -20,47 +20,6 @@ static bool take_pin(const char *option, const char *text, void *data, GError **
 	return cpus_parse(&rounds->pin, text, error);
 }
 
-static void add_own_options(struct options *options, struct rounds *rounds, bool *no_verdict)
-{
-	const struct option_entry entries[] = {
-		{ .name = "runs",
-		  .letter = 'r',
-		  .value = "N",
-		  .number = &rounds->runs,
-		  .least = 1,
-		  .most = MOST_RUNS,
-		  .help = "Runs of each command (10)" },
-		{ .name = "warmup",
-		  .value = "N",
-		  .number = &rounds->warmups,
-		  .most = MOST_RUNS,
-		  .help = "Runs of each that come first and do not count (1)" },
-		{ .name = "prepare",
-		  .value = "COMMAND",
-		  .list = &rounds->preparations,
-		  .help = "Run this before every run; give it once, or once for each command" },
-		{ .name = "pin",
-		  .value = "0-3,8",
-		  .take = take_pin,
-		  .help = "Run the commands on these CPUs" },
-		{ .name = "show-output",
-		  .flag = &rounds->show_output,
-		  .help = "Show the commands' output, on standard error" },
-		{ .name = "no-verdict",
-		  .flag = no_verdict,
-		  .help = "Only make the recordings, for `sepctl compare`" },
-		{ .name = "output",
-		  .letter = 'o',
-		  .value = "DIRECTORY",
-		  .text = &rounds->directory,
-		  .local = true,
-		  .help = "A new directory for the recordings (the next benchNNN)" },
-		{ 0 },
-	};
-
-	command_add_options(options, NULL, entries, rounds);
-}
-
 static bool check_commands(const struct rounds *rounds, GError **error)
 {
 	unsigned count = g_strv_length(rounds->commands);
@@ -122,7 +81,7 @@ static GPtrArray *run_there(const struct hosts *hosts, const struct rounds *roun
 	return NULL;
 }
 
-static int run(int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(plan_t) plan = { 0 };
 	g_auto(inputs_t) inputs = { 0 };
@@ -133,13 +92,28 @@ static int run(int argc, char **argv, GError **error)
 				    .warmups = 1,
 				    .name = name_collected,
 				    .search = &inputs.search };
-	g_autoptr(options_t) options = command_options(&bench_command, NULL);
 	bool no_verdict = false;
+	const struct option_entry entries[] = {
+		OPTION_NUMBER("runs", &rounds.runs, 1, MOST_RUNS, "Runs of each command (10)",
+			      .letter = 'r'),
+		OPTION_NUMBER("warmup", &rounds.warmups, 0, MOST_RUNS,
+			      "Runs of each that come first and do not count (1)"),
+		OPTION_LIST("prepare", "COMMAND", &rounds.preparations,
+			    "Run this before every run; give it once, or once for each command"),
+		OPTION_CALL("pin", "0-3,8", take_pin, &rounds, "Run the commands on these CPUs"),
+		OPTION_FLAG("show-output", &rounds.show_output,
+			    "Show the commands' output, on standard error"),
+		OPTION_FLAG("no-verdict", &no_verdict,
+			    "Only make the recordings, for `sepctl compare`"),
+		OPTION_TEXT("output", "DIRECTORY", &rounds.directory,
+			    "A new directory for the recordings (the next benchNNN)", .letter = 'o',
+			    .local = true),
+		{ 0 },
+	};
+	g_autoptr(options_t) options = command_options(command, entries);
 
-	add_own_options(options, &rounds, &no_verdict);
 	judging_add_options(&judging, options);
 	plan_add_sampling_options(&plan, options);
-	inputs_add_options(&inputs, options);
 	inputs_add_sharing_options(&inputs, options);
 	if (!command_parse_with_hosts(options, &hosts, &argc, &argv, error) ||
 	    !judging_check(&judging, &inputs.demands, error) || !inputs_complete(&inputs, error))

@@ -1,28 +1,20 @@
 #include "cli/command.h"
 #include "cli/judging.h"
 
-static int run(int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(judging_t) judging = { 0 };
 	g_auto(GStrv) base = NULL, new = NULL;
 	const struct option_entry entries[] = {
-		{ .name = "base",
-		  .value = "FILE...",
-		  .list = &base,
-		  .greedy = true,
-		  .help = "The recordings of the old version" },
-		{ .name = "new",
-		  .value = "FILE...",
-		  .list = &new,
-		  .greedy = true,
-		  .help = "Those of the new version" },
+		OPTION_LIST("base", "FILE...", &base, "The recordings of the old version",
+			    .greedy = true),
+		OPTION_LIST("new", "FILE...", &new, "Those of the new version", .greedy = true),
 		{ 0 },
 	};
-	g_autoptr(options_t) options = command_options(&compare_command, entries);
+	g_autoptr(options_t) options = command_options(command, entries);
 
 	judging_add_options(&judging, options);
-	inputs_add_options(&inputs, options);
 	inputs_add_sharing_options(&inputs, options);
 
 	if (!command_parse(options, &argc, &argv, error) ||

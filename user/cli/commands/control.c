@@ -13,9 +13,12 @@ static bool fail_none_running(GError **error)
 		    geteuid() ? " as this user (one begun with sudo needs sudo here too)" : "");
 }
 
-static int send_verb(const struct command *command, enum control_verb verb, int argc, char **argv,
-		     GError **error)
+static int send_verb(const struct command *command, int argc, char **argv, GError **error)
 {
+	enum control_verb verb = command == &pause_command    ? CONTROL_PAUSE
+				 : command == &resume_command ? CONTROL_RESUME
+				 : command == &mark_command   ? CONTROL_MARK
+							      : CONTROL_STATUS;
 	g_autoptr(options_t) options = command_options(command, NULL);
 	g_auto(hosts_t) hosts = { 0 };
 	bool absent;
@@ -44,26 +47,6 @@ static int send_verb(const struct command *command, enum control_verb verb, int 
 	return 0;
 }
 
-static int run_pause(int argc, char **argv, GError **error)
-{
-	return send_verb(&pause_command, CONTROL_PAUSE, argc, argv, error);
-}
-
-static int run_resume(int argc, char **argv, GError **error)
-{
-	return send_verb(&resume_command, CONTROL_RESUME, argc, argv, error);
-}
-
-static int run_mark(int argc, char **argv, GError **error)
-{
-	return send_verb(&mark_command, CONTROL_MARK, argc, argv, error);
-}
-
-static int run_status(int argc, char **argv, GError **error)
-{
-	return send_verb(&status_command, CONTROL_STATUS, argc, argv, error);
-}
-
 static int stop_hosts(const struct hosts *hosts, const struct view *view, struct inputs *inputs,
 		      GError **error)
 {
@@ -75,11 +58,11 @@ static int stop_hosts(const struct hosts *hosts, const struct view *view, struct
 	return status;
 }
 
-static int run_stop(int argc, char **argv, GError **error)
+static int run_stop(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(view_t) view = { 0 };
-	g_autoptr(options_t) options = command_options(&stop_command, NULL);
+	g_autoptr(options_t) options = command_options(command, NULL);
 	g_auto(hosts_t) hosts = { 0 };
 	bool absent;
 
@@ -115,11 +98,11 @@ static int run_stop(int argc, char **argv, GError **error)
 			      paths[0]);
 }
 
-static int run_fetch(int argc, char **argv, GError **error)
+static int run_fetch(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(hosts_t) hosts = { 0 };
 	g_auto(inputs_t) inputs = { 0 };
-	g_autoptr(options_t) options = command_options(&fetch_command, NULL);
+	g_autoptr(options_t) options = command_options(command, NULL);
 	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
 
 	search_paths_add_options(&inputs.search, options);
@@ -156,26 +139,26 @@ const struct command pause_command = {
 	.arguments = "",
 	.summary = "Stop sampling for a while",
 	.example = "sudo sepctl pause; ./prepare; sudo sepctl resume",
-	.run = run_pause,
+	.run = send_verb,
 };
 const struct command resume_command = {
 	.name = "resume",
 	.arguments = "",
 	.summary = "Go on sampling",
 	.example = "sudo sepctl start --paused; ./prepare; sudo sepctl resume",
-	.run = run_resume,
+	.run = send_verb,
 };
 const struct command mark_command = {
 	.name = "mark",
 	.arguments = "TEXT",
 	.summary = "Name the samples that follow, for `report --by mark`",
 	.example = "sudo sepctl mark warm-up",
-	.run = run_mark,
+	.run = send_verb,
 };
 const struct command status_command = {
 	.name = "status",
 	.arguments = "",
 	.summary = "Say whether a collection is running, and how far it has got",
 	.example = "sudo sepctl status",
-	.run = run_status,
+	.run = send_verb,
 };

@@ -34,24 +34,20 @@ static int test_pmu(bool testing, bool calibrating, enum format format, GError *
 	return passed ? 0 : ERROR_FAILED;
 }
 
-static int run(int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_autofree char *format_name = NULL;
 	bool testing = false, calibrating = false;
 	const struct option_entry entries[] = {
-		{ .name = "self-test",
-		  .flag = &testing,
-		  .help = "Test the PMU with known loops; a pass makes precise sampling the default" },
-		{ .name = "calibrate",
-		  .flag = &calibrating,
-		  .help = "Measure each event's skid, for its correction" },
-		{ .name = "format",
-		  .value = "FORMAT",
-		  .text = &format_name,
-		  .help = "text, csv or json" },
+		OPTION_FLAG(
+			"self-test", &testing,
+			"Test the PMU with known loops; a pass makes precise sampling the default"),
+		OPTION_FLAG("calibrate", &calibrating,
+			    "Measure each event's skid, for its correction"),
+		OPTION_FORMAT(&format_name),
 		{ 0 },
 	};
-	g_autoptr(options_t) options = command_options(&doctor_command, entries);
+	g_autoptr(options_t) options = command_options(command, entries);
 	g_auto(hosts_t) hosts = { 0 };
 	enum format format;
 

@@ -180,21 +180,16 @@ static bool select_rows(struct event_catalogue *catalogue, char **patterns, json
 	return true;
 }
 
-static int run(int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_autofree char *directory = NULL, *format_name = NULL;
 	const struct option_entry entries[] = {
-		{ .name = "event-files",
-		  .value = "DIRECTORY",
-		  .text = &directory,
-		  .help = "Take more names from Intel's or the kernel's JSON files" },
-		{ .name = "format",
-		  .value = "FORMAT",
-		  .text = &format_name,
-		  .help = "text, csv or json" },
+		OPTION_TEXT("event-files", "DIRECTORY", &directory,
+			    "Take more names from Intel's or the kernel's JSON files"),
+		OPTION_FORMAT(&format_name),
 		{ 0 },
 	};
-	g_autoptr(options_t) options = command_options(&events_command, entries);
+	g_autoptr(options_t) options = command_options(command, entries);
 	g_autoptr(json_t) rows = json_array();
 	enum format format;
 

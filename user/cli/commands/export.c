@@ -15,27 +15,23 @@ static const char *const names[] = {
 static exporter *const exporters[] = { export_pprof, export_folded, export_firefox,
 				       export_perf_script, export_callgrind };
 
-static int run(int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(destination_t) destination = { 0 };
 	g_autofree char *name = NULL;
 	bool weights = false;
 	const struct option_entry entries[] = {
-		{ .name = "format",
-		  .value = "FORMAT",
-		  .text = &name,
-		  .help = "pprof, folded, firefox, perf-script or callgrind" },
-		{ .name = "weights",
-		  .flag = &weights,
-		  .help = "Folded stacks: give events, microseconds or bytes, not samples" },
+		OPTION_TEXT("format", "FORMAT", &name,
+			    "pprof, folded, firefox, perf-script or callgrind"),
+		OPTION_FLAG("weights", &weights,
+			    "Folded stacks: give events, microseconds or bytes, not samples"),
 		{ 0 },
 	};
-	g_autoptr(options_t) options = command_options(&export_command, entries);
+	g_autoptr(options_t) options = command_options(command, entries);
 	int format;
 
 	destination_add_options(&destination, options);
-	inputs_add_options(&inputs, options);
 	inputs_add_sharing_options(&inputs, options);
 	if (!command_parse(options, &argc, &argv, error))
 		return ERROR_USAGE;

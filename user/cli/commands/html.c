@@ -64,21 +64,20 @@ static GPtrArray *open_files(char **paths, struct inputs *inputs, GArray *owners
 	return g_ptr_array_new();
 }
 
-static int run(int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(destination_t) destination = { 0 };
 	bool no_source = false;
 	const struct option_entry entries[] = {
-		{ .name = "no-source", .flag = &no_source, .help = "Leave the source text out" },
+		OPTION_FLAG("no-source", &no_source, "Leave the source text out"),
 		{ 0 },
 	};
-	g_autoptr(options_t) options = command_options(&html_command, entries);
+	g_autoptr(options_t) options = command_options(command, entries);
 	g_autoptr(GArray) owners = g_array_new(FALSE, FALSE, sizeof(unsigned));
 	unsigned source_files;
 
 	destination_add_options(&destination, options);
-	inputs_add_options(&inputs, options);
 	inputs_add_sharing_options(&inputs, options);
 	if (!command_parse(options, &argc, &argv, error))
 		return ERROR_USAGE;

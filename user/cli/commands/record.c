@@ -45,7 +45,7 @@ static int record_there(const struct hosts *hosts, const struct plan *plan, stru
 	return status;
 }
 
-static int record(const struct command *command, int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(plan_t) plan = { .heap = command == &heap_command };
 	g_auto(view_t) view = { 0 };
@@ -53,10 +53,9 @@ static int record(const struct command *command, int argc, char **argv, GError *
 	g_auto(hosts_t) hosts = { 0 };
 	bool quiet = false, arguments = false;
 	const struct option_entry entries[] = {
-		{ .name = "quiet", .letter = 'q', .flag = &quiet, .help = "Print no hotspots" },
-		{ .name = "arguments",
-		  .flag = &arguments,
-		  .help = "Keep the command's arguments in the recording" },
+		OPTION_FLAG("quiet", &quiet, "Print no hotspots", .letter = 'q'),
+		OPTION_FLAG("arguments", &arguments,
+			    "Keep the command's arguments in the recording"),
 		{ 0 },
 	};
 	g_autoptr(options_t) options = command_options(command, entries);
@@ -96,23 +95,13 @@ static int record(const struct command *command, int argc, char **argv, GError *
 	return status;
 }
 
-static int run_record(int argc, char **argv, GError **error)
-{
-	return record(&record_command, argc, argv, error);
-}
-
-static int run_heap(int argc, char **argv, GError **error)
-{
-	return record(&heap_command, argc, argv, error);
-}
-
 const struct command record_command = {
 	.name = "record",
 	.arguments = "[--] COMMAND...",
 	.summary = "Sample a command and its descendants, and print the hotspots",
 	.example = "sepctl record -g -- ./benchmark --size 100",
 	.runs_program = true,
-	.run = run_record,
+	.run = run,
 };
 
 const struct command heap_command = {
@@ -121,5 +110,5 @@ const struct command heap_command = {
 	.summary = "Record where a command and its descendants allocate memory",
 	.example = "sepctl heap -- ./benchmark --size 100 && sepctl report --event peak --by stack",
 	.runs_program = true,
-	.run = run_heap,
+	.run = run,
 };

@@ -24,19 +24,18 @@ static bool print_live_bytes(const struct view *view, const struct inputs *input
 	return found;
 }
 
-static int run(int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(view_t) view = { 0 };
 	g_auto(call_options_t) calls = { 0 };
 	bool live_bytes = false;
 	const struct option_entry entries[] = {
-		{ .name = "live-bytes",
-		  .flag = &live_bytes,
-		  .help = "Of a heap recording: show the bytes live over time" },
+		OPTION_FLAG("live-bytes", &live_bytes,
+			    "Of a heap recording: show the bytes live over time"),
 		{ 0 },
 	};
-	g_autoptr(options_t) options = command_options(&report_command, entries);
+	g_autoptr(options_t) options = command_options(command, entries);
 
 	view_add_options(&view, options);
 	call_options_add(&calls, options);

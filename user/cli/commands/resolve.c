@@ -66,9 +66,9 @@ static bool resolve_file(const char *path, const struct resolve_options *options
 	return true;
 }
 
-static int run(int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
-	g_autoptr(options_t) parser = command_options(&resolve_command, NULL);
+	g_autoptr(options_t) parser = command_options(command, NULL);
 	struct resolve_options options = { .parts = RESOLVE_ALL, .search.resolving = true };
 	g_auto(GStrv) paths = NULL;
 

@@ -69,10 +69,10 @@ static int fork_collector(const struct plan *plan, struct start *start, GError *
 				 : fail(error, "the collector died as it started");
 }
 
-static int run(int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(plan_t) plan = { .in_background = true };
-	g_autoptr(options_t) options = command_options(&start_command, NULL);
+	g_autoptr(options_t) options = command_options(command, NULL);
 	g_auto(hosts_t) hosts = { 0 };
 	struct start start = { 0 };
 	int status = ERROR_FAILED;

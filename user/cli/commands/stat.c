@@ -107,7 +107,7 @@ static char *describe(const struct plan *plan)
 			   command ? " during " : NULL, command, NULL);
 }
 
-static int run(int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(plan_t) plan = { .counting = true };
 	g_autofree char *by = NULL, *interval = NULL, *format = NULL;
@@ -115,29 +115,16 @@ static int run(int argc, char **argv, GError **error)
 			       .runs = 1,
 			       .table = { &plan.events } };
 	const struct option_entry entries[] = {
-		{ .name = "by",
-		  .value = "cpu|core|none",
-		  .text = &by,
-		  .help = "Split by cpu, by core type, or not at all" },
-		{ .name = "interval",
-		  .letter = 'I',
-		  .value = "SECONDS",
-		  .text = &interval,
-		  .help = "Print the counts this often, such as 1 or 100ms" },
-		{ .name = "runs",
-		  .letter = 'r',
-		  .value = "N",
-		  .number = &tally.runs,
-		  .least = 1,
-		  .most = MOST_RUNS,
-		  .help = "Repeat, and give means with their 95% intervals" },
-		{ .name = "format",
-		  .value = "FORMAT",
-		  .text = &format,
-		  .help = "text, csv or json" },
+		OPTION_TEXT("by", "cpu|core|none", &by,
+			    "Split by cpu, by core type, or not at all"),
+		OPTION_TEXT("interval", "SECONDS", &interval,
+			    "Print the counts this often, such as 1 or 100ms", .letter = 'I'),
+		OPTION_NUMBER("runs", &tally.runs, 1, MOST_RUNS,
+			      "Repeat, and give means with their 95% intervals", .letter = 'r'),
+		OPTION_FORMAT(&format),
 		{ 0 },
 	};
-	g_autoptr(options_t) options = command_options(&stat_command, entries);
+	g_autoptr(options_t) options = command_options(command, entries);
 
 	plan_add_counting_options(&plan, options);
 	if (!command_parse(options, &argc, &argv, error))

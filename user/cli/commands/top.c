@@ -120,25 +120,18 @@ static int show_live(struct plan *plan, struct top_view *view, uint64_t windows,
 	return status;
 }
 
-static int run(int argc, char **argv, GError **error)
+static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	static const char *const groupings[] = { "function", "process", NULL };
 	g_auto(plan_t) plan = { 0 };
 	g_auto(top_view_t) view = { 0 };
 	g_autofree char *by = NULL, *count = NULL;
 	const struct option_entry entries[] = {
-		{ .name = "by",
-		  .value = "KEY",
-		  .text = &by,
-		  .help = "Begin by function or by process" },
-		{ .name = "count",
-		  .letter = 'n',
-		  .value = "N",
-		  .text = &count,
-		  .help = "End after this many updates" },
+		OPTION_TEXT("by", "KEY", &by, "Begin by function or by process"),
+		OPTION_TEXT("count", "N", &count, "End after this many updates", .letter = 'n'),
 		{ 0 },
 	};
-	g_autoptr(options_t) options = command_options(&top_command, entries);
+	g_autoptr(options_t) options = command_options(command, entries);
 	uint64_t windows = UINT64_MAX;
 	int by_process = 0;
 

@@ -4,10 +4,11 @@
 #include "cli/command.h"
 
 /* Names may hold commas, so a list is tried both whole and split. */
-static void add_patterns(char ***list, const char *text, bool split)
+static bool take_patterns(const char *option, const char *text, void *data, GError **error)
 {
+	char ***list = data;
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-	g_auto(GStrv) items = text_split_list(split ? text : "");
+	g_auto(GStrv) items = text_split_list(strpbrk(text, "(<") ? "" : text);
 
 	if (*list)
 		g_strv_builder_addv(builder, (const char **)*list);
@@ -15,25 +16,6 @@ static void add_patterns(char ***list, const char *text, bool split)
 	g_strv_builder_addv(builder, (const char **)items);
 	g_strfreev(*list);
 	*list = g_strv_builder_end(builder);
-}
-
-static bool take_patterns(const char *option, const char *text, void *data, GError **error)
-{
-	struct filter *filter = data;
-	const struct {
-		const char *option;
-		char ***list;
-	} lists[] = {
-		{ "--process", &filter->processes },	{ "--pid", &filter->processes },
-		{ "--thread", &filter->threads },	{ "--module", &filter->modules },
-		{ "--function", &filter->functions },	{ "--mark", &filter->marks },
-		{ "--event", &filter->events },		{ "--own", &filter->charge.own },
-		{ "--system", &filter->charge.system },
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-		if (g_str_has_suffix(option, lists[i].option + 1))
-			add_patterns(lists[i].list, text, !strpbrk(text, "(<"));
 	return true;
 }
 
@@ -72,56 +54,36 @@ static bool take_charge(const char *option, const char *text, void *data, GError
 void filter_add_options(struct filter *filter, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "process",
-		  .value = "PATTERN,...",
-		  .take = take_patterns,
-		  .help = "Only these processes, by name or pid" },
-		{ .name = "pid", .value = "VALUE", .take = take_patterns },
-		{ .name = "thread",
-		  .value = "PATTERN,...",
-		  .take = take_patterns,
-		  .help = "Only these threads, by name or tid" },
-		{ .name = "module",
-		  .value = "PATTERN,...",
-		  .take = take_patterns,
-		  .help = "Only these modules, by path or base name" },
-		{ .name = "function",
-		  .value = "PATTERN,...",
-		  .take = take_patterns,
-		  .help = "Only these functions" },
-		{ .name = "mark",
-		  .value = "PATTERN,...",
-		  .take = take_patterns,
-		  .help = "Only what these marks name" },
-		{ .name = "event",
-		  .value = "PATTERN,...",
-		  .take = take_patterns,
-		  .help = "Only these events" },
-		{ .name = "cpu", .value = "0-3,8", .take = take_cpus, .help = "Only these CPUs" },
-		{ .name = "time",
-		  .value = "FROM-TO",
-		  .take = take_time,
-		  .help = "Only this range, in seconds from the start" },
-		{ .name = "charge-to",
-		  .value = "CODE",
-		  .take = take_charge,
-		  .help = "Charge time in libraries and the kernel to the nearest caller in own or managed code" },
-		{ .name = "own",
-		  .value = "PATTERN,...",
-		  .take = take_patterns,
-		  .help = "With --charge-to: these modules are yours" },
-		{ .name = "system",
-		  .value = "PATTERN,...",
-		  .take = take_patterns,
-		  .help = "With --charge-to: these are not" },
-		{ .name = "raw", .flag = &filter->raw, .help = "Turn skid correction off" },
-		{ .name = "kernel-waits",
-		  .flag = &filter->kernel_waits,
-		  .help = "Follow the stacks of waits into the kernel" },
+		OPTION_CALL("process", "PATTERN,...", take_patterns, &filter->processes,
+			    "Only these processes, by name or pid"),
+		OPTION_CALL("pid", "VALUE", take_patterns, &filter->processes, NULL),
+		OPTION_CALL("thread", "PATTERN,...", take_patterns, &filter->threads,
+			    "Only these threads, by name or tid"),
+		OPTION_CALL("module", "PATTERN,...", take_patterns, &filter->modules,
+			    "Only these modules, by path or base name"),
+		OPTION_CALL("function", "PATTERN,...", take_patterns, &filter->functions,
+			    "Only these functions"),
+		OPTION_CALL("mark", "PATTERN,...", take_patterns, &filter->marks,
+			    "Only what these marks name"),
+		OPTION_CALL("event", "PATTERN,...", take_patterns, &filter->events,
+			    "Only these events"),
+		OPTION_CALL("cpu", "0-3,8", take_cpus, filter, "Only these CPUs"),
+		OPTION_CALL("time", "FROM-TO", take_time, filter,
+			    "Only this range, in seconds from the start"),
+		OPTION_CALL(
+			"charge-to", "CODE", take_charge, filter,
+			"Charge time in libraries and the kernel to the nearest caller in own or managed code"),
+		OPTION_CALL("own", "PATTERN,...", take_patterns, &filter->charge.own,
+			    "With --charge-to: these modules are yours"),
+		OPTION_CALL("system", "PATTERN,...", take_patterns, &filter->charge.system,
+			    "With --charge-to: these are not"),
+		OPTION_FLAG("raw", &filter->raw, "Turn skid correction off"),
+		OPTION_FLAG("kernel-waits", &filter->kernel_waits,
+			    "Follow the stacks of waits into the kernel"),
 		{ 0 },
 	};
 
-	command_add_options(options, "Filters:", entries, filter);
+	command_add_options(options, "Filters:", entries);
 }
 
 void filter_free_options(struct filter *filter)

@@ -16,9 +16,9 @@ static bool take_frequency(const char *option, const char *text, void *plan, GEr
 	return true;
 }
 
-static bool take_stacks(const char *option, const char *text, void *plan, GError **error)
+static bool take_stacks(const char *option, const char *text, void *data, GError **error)
 {
-	enum stack_mode *stacks = &((struct plan *)plan)->stacks;
+	enum stack_mode *stacks = data;
 	int choice = *stacks ?: STACKS_AUTO;
 
 	if (text && !text_to_choice(text, option, stack_mode_names, &choice, error))
@@ -49,18 +49,18 @@ static bool take_source(const char *option, const char *text, void *plan, GError
 	return true;
 }
 
-static bool take_buffer_size(const char *option, const char *text, void *plan, GError **error)
+static bool take_buffer_size(const char *option, const char *text, void *data, GError **error)
 {
-	uint64_t *size = &((struct plan *)plan)->buffer_size;
+	uint64_t *size = data;
 
 	return text_to_size(text, option, size, error) &&
 	       ((*size >= 4096 && *size <= LARGEST_BUFFER) ||
 		fail_usage(error, "%s must be from 4k to 1G", option));
 }
 
-static bool take_sample_bytes(const char *option, const char *text, void *plan, GError **error)
+static bool take_sample_bytes(const char *option, const char *text, void *data, GError **error)
 {
-	uint64_t *bytes = &((struct plan *)plan)->heap_sample_bytes;
+	uint64_t *bytes = data;
 
 	return text_to_size(text, option, bytes, error) &&
 	       ((*bytes && *bytes <= 1 << 30) ||
@@ -93,22 +93,22 @@ static bool take_pids(const char *option, const char *text, void *data, GError *
 	return plan->pids.count || fail_usage(error, "%s needs a pid", option);
 }
 
-static bool take_duration(const char *option, const char *text, void *plan, GError **error)
+static bool take_duration(const char *option, const char *text, void *data, GError **error)
 {
-	uint64_t *duration = &((struct plan *)plan)->duration;
+	uint64_t *duration = data;
 
 	return text_to_duration(text, option, duration, error) &&
 	       (*duration || fail_usage(error, "%s must be more than 0", option));
 }
 
-static bool take_delay(const char *option, const char *text, void *plan, GError **error)
+static bool take_delay(const char *option, const char *text, void *delay, GError **error)
 {
-	return text_to_duration(text, option, &((struct plan *)plan)->delay, error);
+	return text_to_duration(text, option, delay, error);
 }
 
-static bool take_max_size(const char *option, const char *text, void *plan, GError **error)
+static bool take_max_size(const char *option, const char *text, void *data, GError **error)
 {
-	uint64_t *size = &((struct plan *)plan)->max_size;
+	uint64_t *size = data;
 
 	return text_to_size(text, option, size, error) &&
 	       (*size >= 4096 || fail_usage(error, "%s must be 4k or more", option));
@@ -126,170 +126,122 @@ static bool take_events(const char *option, const char *text, void *data, GError
 static void add_event_options(struct plan *plan, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "events",
-		  .letter = 'e',
-		  .value = "EVENT,...",
-		  .take = take_events,
-		  .help = "Each is NAME[:u][:k][:p][:sa=PERIOD]; `sepctl events` lists the names" },
-		{ .name = "preset",
-		  .value = "NAME[:u]",
-		  .text = &plan->preset,
-		  .help = "An analysis: hotspots, topdown, branches, cache or memory" },
-		{ .name = "event-files",
-		  .value = "DIRECTORY",
-		  .text = &plan->event_files,
-		  .help = "Take more names from Intel's or the kernel's JSON files" },
+		OPTION_CALL("events", "EVENT,...", take_events, plan,
+			    "Each is NAME[:u][:k][:p][:sa=PERIOD]; `sepctl events` lists the names",
+			    .letter = 'e'),
+		OPTION_TEXT("preset", "NAME[:u]", &plan->preset,
+			    "An analysis: hotspots, topdown, branches, cache or memory"),
+		OPTION_TEXT("event-files", "DIRECTORY", &plan->event_files,
+			    "Take more names from Intel's or the kernel's JSON files"),
 		{ 0 },
 	};
 
-	command_add_options(options, "Which events:", entries, plan);
+	command_add_options(options, "Which events:", entries);
 }
 
 static void add_rights_option(struct plan *plan, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "as-root",
-		  .flag = &plan->as_root,
-		  .help = "Under sudo, run the command as root too" },
+		OPTION_FLAG("as-root", &plan->as_root, "Under sudo, run the command as root too"),
 		{ 0 },
 	};
 
-	command_add_options(options, NULL, entries, plan);
+	command_add_options(options, NULL, entries);
 }
 
-static const struct option_entry target_entries[] = {
-	{ .name = "pid",
-	  .letter = 'p',
-	  .value = "PID,...",
-	  .take = take_pids,
-	  .help = "Only these processes and their descendants" },
-	{ .name = "cpus",
-	  .letter = 'C',
-	  .value = "0-3,8",
-	  .take = take_cpus,
-	  .help = "Only these CPUs" },
-	{ 0 },
-};
+static void add_target_options(struct plan *plan, struct options *options, const char *title)
+{
+	const struct option_entry entries[] = {
+		OPTION_CALL("pid", "PID,...", take_pids, plan,
+			    "Only these processes and their descendants", .letter = 'p'),
+		OPTION_CALL("cpus", "0-3,8", take_cpus, plan, "Only these CPUs", .letter = 'C'),
+		{ 0 },
+	};
+
+	command_add_options(options, title, entries);
+}
 
 void plan_add_sampling_options(struct plan *plan, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "frequency",
-		  .letter = 'F',
-		  .value = "HZ",
-		  .take = take_frequency,
-		  .help = "Samples a second on each CPU (1000)" },
-		{ .name = "call-stacks",
-		  .letter = 'g',
-		  .take = take_stacks,
-		  .help = "Record call stacks" },
-		{ .name = "stacks",
-		  .value = "METHOD",
-		  .take = take_stacks,
-		  .help = "The same, by a chosen method: auto, fp, dwarf or lbr" },
-		{ .name = "count-calls",
-		  .value = "NAME[@FILE],...",
-		  .take = take_counted,
-		  .help = "Count every call of these functions, at about 10 microseconds each" },
-		{ .name = "estimate-calls",
-		  .flag = &plan->estimate_calls,
-		  .help = "Estimate the calls of all functions from branch records" },
-		{ .name = "off-cpu",
-		  .flag = &plan->off_cpu,
-		  .help = "Record waits too, with stacks" },
-		{ .name = "source",
-		  .value = "SOURCE",
-		  .take = take_source,
-		  .help = "auto, driver, perf or timer" },
-		{ .name = "no-precise",
-		  .flag = &plan->imprecise,
-		  .help = "Use PEBS or IBS only for events with :p, and no branch records" },
-		{ .name = "buffer-size",
-		  .value = "BYTES",
-		  .take = take_buffer_size,
-		  .help = "The size of each CPU's buffer" },
-		{ .name = "no-jit",
-		  .flag = &plan->no_jit,
-		  .help = "Leave .NET, Java, Node and Python alone, and their code unnamed" },
-		{ .name = "jit-env",
-		  .flag = &plan->jit_env,
-		  .help = "Put settings for Node, .NET and Python in the command's environment, which it can see" },
-		{ .name = "java-agent",
-		  .flag = &plan->java_agent,
-		  .help = "Give lines to Java that a script starts; not for Java in a sandbox" },
-		{ .name = "itt",
-		  .flag = &plan->itt,
-		  .help = "Follow the command's ITT tasks and pauses, at two calls to sepctl a task" },
-		{ .name = "quiet-machine",
-		  .flag = &plan->quiet_machine,
-		  .help = "Fix the clock speed and idle states meanwhile; see `sepctl doctor`" },
+		OPTION_CALL("frequency", "HZ", take_frequency, plan,
+			    "Samples a second on each CPU (1000)", .letter = 'F'),
+		OPTION_CALL("call-stacks", NULL, take_stacks, &plan->stacks, "Record call stacks",
+			    .letter = 'g'),
+		OPTION_CALL("stacks", "METHOD", take_stacks, &plan->stacks,
+			    "The same, by a chosen method: auto, fp, dwarf or lbr"),
+		OPTION_CALL("count-calls", "NAME[@FILE],...", take_counted, plan,
+			    "Count every call of these functions, at about 10 microseconds each"),
+		OPTION_FLAG("estimate-calls", &plan->estimate_calls,
+			    "Estimate the calls of all functions from branch records"),
+		OPTION_FLAG("off-cpu", &plan->off_cpu, "Record waits too, with stacks"),
+		OPTION_CALL("source", "SOURCE", take_source, plan, "auto, driver, perf or timer"),
+		OPTION_FLAG("no-precise", &plan->imprecise,
+			    "Use PEBS or IBS only for events with :p, and no branch records"),
+		OPTION_CALL("buffer-size", "BYTES", take_buffer_size, &plan->buffer_size,
+			    "The size of each CPU's buffer"),
+		OPTION_FLAG("no-jit", &plan->no_jit,
+			    "Leave .NET, Java, Node and Python alone, and their code unnamed"),
+		OPTION_FLAG(
+			"jit-env", &plan->jit_env,
+			"Put settings for Node, .NET and Python in the command's environment, which it can see"),
+		OPTION_FLAG("java-agent", &plan->java_agent,
+			    "Give lines to Java that a script starts; not for Java in a sandbox"),
+		OPTION_FLAG(
+			"itt", &plan->itt,
+			"Follow the command's ITT tasks and pauses, at two calls to sepctl a task"),
+		OPTION_FLAG("quiet-machine", &plan->quiet_machine,
+			    "Fix the clock speed and idle states meanwhile; see `sepctl doctor`"),
 		{ 0 },
 	};
 
 	add_event_options(plan, options);
-	command_add_options(options, "What to sample:", entries, plan);
+	command_add_options(options, "What to sample:", entries);
 	add_rights_option(plan, options);
 }
 
 static void add_output_options(struct plan *plan, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "output",
-		  .letter = 'o',
-		  .value = "FILE",
-		  .text = &plan->output,
-		  .local = true,
-		  .help = "The recording (the next rNNN.sep)" },
-		{ .name = "force", .flag = &plan->force, .help = "Replace that file if it exists" },
-		{ .name = "duration",
-		  .letter = 'd',
-		  .value = "SECONDS",
-		  .take = take_duration,
-		  .help = "Stop sampling after this long" },
-		{ .name = "paused", .flag = &plan->paused, .help = "Wait for `sepctl resume`" },
+		OPTION_TEXT("output", "FILE", &plan->output, "The recording (the next rNNN.sep)",
+			    .letter = 'o', .local = true),
+		OPTION_FLAG("force", &plan->force, "Replace that file if it exists"),
+		OPTION_CALL("duration", "SECONDS", take_duration, &plan->duration,
+			    "Stop sampling after this long", .letter = 'd'),
+		OPTION_FLAG("paused", &plan->paused, "Wait for `sepctl resume`"),
 		{ 0 },
 	};
 
-	command_add_options(options, "The recording:", entries, plan);
+	command_add_options(options, "The recording:", entries);
 }
 
 void plan_add_scope_options(struct plan *plan, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "delay",
-		  .value = "SECONDS",
-		  .take = take_delay,
-		  .help = "Begin sampling after this long" },
-		{ .name = "max-size",
-		  .value = "BYTES",
-		  .take = take_max_size,
-		  .help = "Stop sampling when the recording is this large" },
-		{ .name = "rolling",
-		  .flag = &plan->rolling,
-		  .help = "At that size, drop the oldest samples and go on" },
-		{ .name = "all",
-		  .letter = 'a',
-		  .flag = &plan->system_wide,
-		  .help = "Sample the whole system" },
+		OPTION_CALL("delay", "SECONDS", take_delay, &plan->delay,
+			    "Begin sampling after this long"),
+		OPTION_CALL("max-size", "BYTES", take_max_size, &plan->max_size,
+			    "Stop sampling when the recording is this large"),
+		OPTION_FLAG("rolling", &plan->rolling,
+			    "At that size, drop the oldest samples and go on"),
+		OPTION_FLAG("all", &plan->system_wide, "Sample the whole system", .letter = 'a'),
 		{ 0 },
 	};
 
-	command_add_options(options, "Where:", target_entries, plan);
-	command_add_options(options, "Where:", entries, plan);
+	add_target_options(plan, options, "Where:");
+	command_add_options(options, "Where:", entries);
 	add_output_options(plan, options);
 }
 
 void plan_add_heap_options(struct plan *plan, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "sample",
-		  .value = "BYTES",
-		  .take = take_sample_bytes,
-		  .help = "Estimate, from one sample in about this many bytes allocated" },
+		OPTION_CALL("sample", "BYTES", take_sample_bytes, &plan->heap_sample_bytes,
+			    "Estimate, from one sample in about this many bytes allocated"),
 		{ 0 },
 	};
 
-	command_add_options(options, "What to record:", entries, plan);
+	command_add_options(options, "What to record:", entries);
 	add_rights_option(plan, options);
 	add_output_options(plan, options);
 }
@@ -297,40 +249,28 @@ void plan_add_heap_options(struct plan *plan, struct options *options)
 void plan_add_live_options(struct plan *plan, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "interval",
-		  .letter = 'd',
-		  .value = "SECONDS",
-		  .take = take_duration,
-		  .help = "Sample this long for each update (2)" },
+		OPTION_CALL("interval", "SECONDS", take_duration, &plan->duration,
+			    "Sample this long for each update (2)", .letter = 'd'),
 		{ 0 },
 	};
 
-	command_add_options(options, "Where:", target_entries, plan);
-	command_add_options(options, "Where:", entries, plan);
+	add_target_options(plan, options, "Where:");
+	command_add_options(options, "Where:", entries);
 }
 
 void plan_add_counting_options(struct plan *plan, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "all",
-		  .letter = 'a',
-		  .flag = &plan->system_wide,
-		  .help = "Count the whole system" },
-		{ .name = "duration",
-		  .letter = 'd',
-		  .value = "SECONDS",
-		  .take = take_duration,
-		  .help = "Stop counting after this long" },
-		{ .name = "source",
-		  .value = "SOURCE",
-		  .take = take_source,
-		  .help = "auto, driver or perf" },
+		OPTION_FLAG("all", &plan->system_wide, "Count the whole system", .letter = 'a'),
+		OPTION_CALL("duration", "SECONDS", take_duration, &plan->duration,
+			    "Stop counting after this long", .letter = 'd'),
+		OPTION_CALL("source", "SOURCE", take_source, plan, "auto, driver or perf"),
 		{ 0 },
 	};
 
 	add_event_options(plan, options);
-	command_add_options(options, "Where and how:", target_entries, plan);
-	command_add_options(options, "Where and how:", entries, plan);
+	add_target_options(plan, options, "Where and how:");
+	command_add_options(options, "Where and how:", entries);
 	add_rights_option(plan, options);
 }
 

@@ -1,36 +1,20 @@
 #include "cli/options/search.h"
 
-static bool take_debuginfod(const char *option, const char *text, void *search, GError **error)
-{
-	((struct search_paths *)search)->debuginfod = true;
-	return true;
-}
-
 void search_paths_add_options(struct search_paths *search, struct options *options)
 {
 	const struct option_entry entries[] = {
-		{ .name = "search-binaries",
-		  .value = "DIR",
-		  .list = &search->binaries,
-		  .local = true,
-		  .help = "Also look here for binaries and debug files" },
-		{ .name = "search-sources",
-		  .value = "DIR",
-		  .list = &search->sources,
-		  .local = true,
-		  .help = "Also look here for source files" },
-		{ .name = "map-path",
-		  .value = "OLD=NEW",
-		  .list = &search->mappings,
-		  .local = true,
-		  .help = "Look under NEW for what was under OLD" },
-		{ .name = "debuginfod",
-		  .take = take_debuginfod,
-		  .help = "Ask the servers in DEBUGINFOD_URLS for whatever is missing" },
+		OPTION_LIST("search-binaries", "DIR", &search->binaries,
+			    "Also look here for binaries and debug files", .local = true),
+		OPTION_LIST("search-sources", "DIR", &search->sources,
+			    "Also look here for source files", .local = true),
+		OPTION_LIST("map-path", "OLD=NEW", &search->mappings,
+			    "Look under NEW for what was under OLD", .local = true),
+		OPTION_FLAG("debuginfod", &search->debuginfod,
+			    "Ask the servers in DEBUGINFOD_URLS for whatever is missing"),
 		{ 0 },
 	};
 
-	command_add_options(options, NULL, entries, search);
+	command_add_options(options, NULL, entries);
 }
 
 void search_paths_free(struct search_paths *search)
