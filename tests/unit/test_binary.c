@@ -85,7 +85,6 @@ static void a_cold_part_goes_to_the_function_of_its_own_file(void **state)
 	for (size_t i = 0; i < G_N_ELEMENTS(symbols); i++)
 		symbol_table_add(&table, symbols[i]);
 	symbol_table_sort(&table);
-	symbol_table_index(&table);
 	for (unsigned i = 0; i < 3; i++) {
 		uint64_t cold = symbols[i].address, hot = (uint64_t[]){ 0x200, 0x100, 0x300 }[i];
 

@@ -7,26 +7,10 @@
 
 enum { MOST_LINKS = 16, MOST_ANCESTORS = 32 };
 
-struct child {
-	uint64_t offset;
-};
-
 /* DWARF has no links to parents, so the way to an entry is found from above, and remembered. */
-struct family {
-	ARRAY(struct child) children;
-};
-
-static void free_family(void *data)
-{
-	struct family *family = data;
-
-	array_free(&family->children);
-	g_free(family);
-}
-
 GHashTable *die_families_new(void)
 {
-	return g_hash_table_new_full(NULL, NULL, NULL, free_family);
+	return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
 }
 
 bool die_follow(Dwarf_Die *die, unsigned name, Dwarf_Die *target)
@@ -69,20 +53,20 @@ static const char *inherited_text(const Dwarf_Die *die, unsigned name)
 /* Moves `die` to its child that is, or holds, the entry at an offset. */
 static bool step_towards(GHashTable *families, Dwarf_Die *die, uint64_t offset)
 {
-	struct family *family = g_hash_table_lookup(families, die->addr);
+	GArray *children = g_hash_table_lookup(families, die->addr); /* their offsets */
 	Dwarf_Die child;
 
-	if (!family) {
-		family = g_new0(struct family, 1);
+	if (!children) {
+		children = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 		for_each_child(&child, die)
-			array_push(&family->children, (struct child){ dwarf_dieoffset(&child) });
-		g_hash_table_insert(families, die->addr, family);
+			g_array_append_vals(children, &(uint64_t){ dwarf_dieoffset(&child) }, 1);
+		g_hash_table_insert(families, die->addr, children);
 	}
 
-	uint32_t before = array_count_up_to(&family->children, offset);
+	uint32_t before = count_up_to(children->data, children->len, sizeof(uint64_t), offset);
 
 	return before && dwarf_offdie(dwarf_cu_getdwarf(die->cu),
-				      family->children.items[before - 1].offset, die);
+				      g_array_index(children, uint64_t, before - 1), die);
 }
 
 static const char *scope_name(Dwarf_Die *scope)

@@ -14,9 +14,7 @@ struct entry {
 	struct source_name whole; /* made when first asked for */
 };
 
-struct entries {
-	ARRAY(struct entry) list;
-};
+typedef ARRAY(struct entry) entry_list;
 
 enum { BYTES_A_ROW = 8 /* seldom fewer */, MOST_ROWS_EXPECTED = 1 << 20 };
 
@@ -29,7 +27,7 @@ struct line_table {
 	const struct debug_view *view;
 	uint64_t lowest_code;
 	unsigned offset_size;
-	struct entries directories, files;
+	entry_list directories, files;
 
 	struct cursor program; /* empty once it has been run */
 	const uint8_t *operand_counts;
@@ -81,7 +79,7 @@ static void read_field(struct line_table *table, struct cursor *header, uint64_t
 }
 
 static void read_described_entries(struct line_table *table, struct cursor *header,
-				   struct entries *entries)
+				   entry_list *entries)
 {
 	uint8_t field_count = cursor_u8(header);
 	struct cursor formats = *header;
@@ -98,7 +96,7 @@ static void read_described_entries(struct line_table *table, struct cursor *head
 
 			read_field(table, header, content, cursor_varint(&format), &entry);
 		}
-		array_push(&entries->list, entry);
+		array_push(entries, entry);
 	}
 }
 
@@ -106,12 +104,12 @@ static void read_described_entries(struct line_table *table, struct cursor *head
 static void read_plain_entries(struct line_table *table, struct cursor *header,
 			       const char *directory)
 {
-	array_push(&table->directories.list, (struct entry){ directory });
+	array_push(&table->directories, (struct entry){ directory });
 	for (const char *name; *(name = cursor_string(header));)
-		array_push(&table->directories.list, (struct entry){ name });
-	array_push(&table->files.list, (struct entry){ NULL });
+		array_push(&table->directories, (struct entry){ name });
+	array_push(&table->files, (struct entry){ NULL });
 	for (const char *name; *(name = cursor_string(header));) {
-		array_push(&table->files.list, (struct entry){ name, cursor_varint(header) });
+		array_push(&table->files, (struct entry){ name, cursor_varint(header) });
 		cursor_varint(header);
 		cursor_varint(header);
 	}
@@ -146,7 +144,7 @@ struct line_table *line_table_open(const struct debug_view *view, uint64_t offse
 		read_plain_entries(table, &header, directory);
 	}
 	if (header.overrun || version < 2 || version > 5 || !table->line_range)
-		table->files.list.count = 0;
+		table->files.count = 0;
 	else
 		table->program = unit;
 	return table;
@@ -154,12 +152,12 @@ struct line_table *line_table_open(const struct debug_view *view, uint64_t offse
 
 void line_table_close(struct line_table *table)
 {
-	for_each(file, &table->files.list) {
+	for_each(file, &table->files) {
 		g_free(file->whole.path);
 		g_free(file->whole.md5);
 	}
-	array_free(&table->files.list);
-	array_free(&table->directories.list);
+	array_free(&table->files);
+	array_free(&table->directories);
 	array_free(&table->rows);
 	ranges_free(&table->sequences);
 	g_free(table);
@@ -167,18 +165,17 @@ void line_table_close(struct line_table *table)
 
 static const char *directory_name(const struct line_table *table, uint64_t number)
 {
-	return number < table->directories.list.count ? table->directories.list.items[number].name
-						      : NULL;
+	return number < table->directories.count ? table->directories.items[number].name : NULL;
 }
 
 struct source_name line_table_file(struct line_table *table, uint64_t number)
 {
 	static const uint8_t no_md5[MD5_BYTES];
 
-	if (number >= table->files.list.count)
+	if (number >= table->files.count)
 		return (struct source_name){ 0 };
 
-	struct entry *file = &table->files.list.items[number];
+	struct entry *file = &table->files.items[number];
 
 	if (!file->whole.path && file->name && *file->name) {
 		g_autofree char *directory =
@@ -301,7 +298,7 @@ static void run_program(struct line_table *table)
 	ranges_sort(&table->sequences);
 }
 
-bool line_table_find(struct line_table *table, uint64_t address, struct source_name *file,
+void line_table_find(struct line_table *table, uint64_t address, struct source_name *file,
 		     uint32_t *line, uint64_t *end)
 {
 	run_program(table);
@@ -310,7 +307,7 @@ bool line_table_find(struct line_table *table, uint64_t address, struct source_n
 
 	if (!sequence) {
 		*end = ranges_next_start(&table->sequences, address);
-		return false;
+		return;
 	}
 
 	const struct row *rows = table->rows.items + (uint32_t)sequence->value;
@@ -320,5 +317,4 @@ bool line_table_find(struct line_table *table, uint64_t address, struct source_n
 	*end = next < count ? MIN(rows[next].address, sequence->end) : sequence->end;
 	*file = line_table_file(table, rows[next - 1].file);
 	*line = rows[next - 1].line;
-	return file->path;
 }

@@ -29,6 +29,6 @@ void line_table_close(struct line_table *table);
 /* The file with a number, as in DW_AT_call_file. Its path is NULL if there is none. */
 struct source_name line_table_file(struct line_table *table, uint64_t number);
 
-/* The file and line of an address. Found or not, the answer holds up to *end. */
-bool line_table_find(struct line_table *table, uint64_t address, struct source_name *file,
+/* Sets the file and line of an address, if it has any. Either answer holds up to *end. */
+void line_table_find(struct line_table *table, uint64_t address, struct source_name *file,
 		     uint32_t *line, uint64_t *end);

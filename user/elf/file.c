@@ -164,13 +164,6 @@ bool elf_file_changed(const struct elf_file *file)
 	       at_path.st_ino == now.inode;
 }
 
-bool elf_file_has_build_id(const struct elf_file *file, const uint8_t *id, size_t size)
-{
-	g_autofree char *text = build_id_text(id, size);
-
-	return !strcmp(text, file->build_id);
-}
-
 /*
  * Each segment has its own distance between offset and address. lld and mold let segments share a
  * page of the file, so only the exact range counts, never the page-aligned mapping.

@@ -58,7 +58,6 @@ bool file_stamp_read(int fd, struct file_stamp *stamp);
 /* Whether it has been written to since it was opened, so that what was read cannot be trusted. */
 bool elf_file_changed(const struct elf_file *file);
 
-bool elf_file_has_build_id(const struct elf_file *file, const uint8_t *id, size_t size);
 /* A build id in hex. The caller frees it. */
 char *build_id_text(const uint8_t *id, size_t size);
 

@@ -156,12 +156,10 @@ void plt_read(struct elf_file *file, const struct symbol_table *ifuncs, GStringC
 		    header.sh_flags & SHF_ALLOC)
 			read_slots(&reader, section, &header);
 	symbol_table_sort(slots);
-	symbol_table_index(slots);
 	for_each_section(section, &header, file)
 		if (header.sh_type == SHT_PROGBITS &&
 		    plt_is_stub_section(elf_file_section_name(file, &header)))
 			read_stubs(&reader, &header);
 	symbol_table_sort(stubs);
-	symbol_table_index(stubs);
 	array_free(&reader.lazy_slots);
 }

@@ -113,10 +113,7 @@ void symbol_table_sort(struct symbol_table *table)
 		}
 	}
 	table->symbols.count = kept ? kept + 1 - table->symbols.items : 0;
-}
 
-void symbol_table_index(struct symbol_table *table)
-{
 	table->ranges.list.count = 0;
 	array_reserve(&table->ranges.list, table->symbols.count);
 	for_each(symbol, &table->symbols)

@@ -34,10 +34,8 @@ static inline void symbol_table_add(struct symbol_table *table, struct symbol sy
 	array_push(&table->symbols, symbol);
 }
 
-/* Sorts by address, ties cold parts to their functions, and keeps the best of any aliases. */
+/* Makes them searchable: sorts, ties cold parts to their functions, and keeps the best aliases. */
 void symbol_table_sort(struct symbol_table *table);
-/* Makes the sorted symbols searchable, with the sizes that they have by now. */
-void symbol_table_index(struct symbol_table *table);
 void symbol_table_free(struct symbol_table *table);
 
 /* The innermost symbol whose size covers the address, or NULL. */

@@ -161,7 +161,6 @@ struct elf_symbols *elf_symbols_read(struct elf_file *file, struct elf_file *deb
 		read_tables(symbols, symbols->mini, SHT_SYMTAB);
 	read_tables(symbols, file, SHT_DYNSYM);
 	symbol_table_sort(&symbols->functions);
-	symbol_table_index(&symbols->functions);
 	/* They will be needed, and files are opened in parallel. */
 	if (!symbols->complete)
 		frames_of(symbols);
@@ -206,7 +205,6 @@ void elf_symbols_follow_jumps(struct elf_symbols *symbols)
 		}
 	}
 	symbol_table_sort(table);
-	symbol_table_index(table);
 }
 
 static void read_stubs_and_data(struct elf_symbols *symbols)
@@ -215,9 +213,7 @@ static void read_stubs_and_data(struct elf_symbols *symbols)
 		return;
 	symbols->stubs_read = true;
 	symbol_table_sort(&symbols->ifuncs);
-	symbol_table_index(&symbols->ifuncs);
 	symbol_table_sort(&symbols->variables);
-	symbol_table_index(&symbols->variables);
 	plt_read(symbols->file, &symbols->ifuncs, symbols->texts, &symbols->stubs, &symbols->slots);
 }
 

@@ -85,8 +85,3 @@ void perf_import_sample(struct perf_import *import, const struct imported_event 
 
 /* maps.c: puts a RECORD_MAP into our terms and hands it on. */
 void perf_import_map(struct perf_import *import, struct record record);
-
-/* losses.c: takes any record that is not for the reducer; then writes the facts and notes. */
-void perf_losses_add(struct perf_losses *losses, struct perf_event_header header,
-		     struct cursor *body, uint64_t time);
-void perf_losses_account(const struct perf_losses *losses, struct recording *recording);

@@ -194,7 +194,6 @@ static bool import_file(struct perf_import *import, GError **error)
 	if (has_more && !add_other_parts(import, error))
 		return false;
 	perf_import_records(import);
-	perf_losses_account(&import->losses, recording);
 	recording->info.origin = import->first_time;
 	recording->info.duration = import->last_time - import->first_time;
 	return check_architecture(import, error) && account_for_trace(import, error);

@@ -3,10 +3,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
+#include "collect/source.h"
 #include "import/import.h"
 #include "system/progress.h"
 
 enum { WINDOW = 4 << 20, EXPANSION_STEP = 256 << 10, TURN = 256 << 10, ZSTD_BLOCK_HEADER = 3 };
+
+enum { MISC_FILTERED = 1 << 15 };
 
 /* The records that perf adds to the kernel's. */
 enum {
@@ -22,6 +26,48 @@ enum {
 	TOOL_COMPRESSED_ALIGNED = 83,
 	NO_SUCH_TYPE = 256,
 };
+
+/* Facts are signed numbers, and a file may claim anything. */
+static void add(uint64_t *sum, uint64_t more)
+{
+	const uint64_t most = INT64_MAX / 2;
+
+	*sum = MIN(*sum + MIN(more, most), most);
+}
+
+/* Takes any record that is not for the reducer. */
+static void count_losses(struct perf_losses *losses, struct perf_event_header header,
+			 struct cursor *body, uint64_t time)
+{
+	if (header.type == PERF_RECORD_THROTTLE) {
+		losses->throttlings++;
+	} else if (header.type == PERF_RECORD_LOST) {
+		cursor_u64(body); /* the event */
+		add(&losses->announced, cursor_u64(body));
+	} else if (header.type == PERF_RECORD_LOST_SAMPLES) {
+		/* The kernel's own have a time; those that perf makes up have none. */
+		add(header.misc & MISC_FILTERED ? &losses->filtered
+		    : time			? &losses->discarded
+						: &losses->summed,
+		    cursor_u64(body));
+	}
+}
+
+static void account_for_losses(const struct perf_losses *losses, struct recording *recording)
+{
+	recording->info.lost = MAX(losses->announced, losses->summed) + losses->discarded;
+	recording->info.lost_remedy = "Record with a larger `perf record -m`, or at a lower rate.";
+	recording->info.throttled = losses->throttlings;
+	note_discarded(recording, losses->discarded);
+	if (losses->filtered)
+		note_add(recording, "filtered",
+			 "perf's --filter left out %s samples, so totals cover only the rest.",
+			 text_count(losses->filtered).text);
+	if (losses->throttlings)
+		note_add(
+			recording, "throttled",
+			"The kernel throttled sampling, so totals are short. Record at a lower rate.");
+}
 
 /* perf writes one CPU's records after another's, so the first need not be the earliest. */
 static void note_time(struct perf_import *import, uint64_t time)
@@ -54,7 +100,7 @@ static bool import_kernel_record(struct perf_import *import, struct perf_event_h
 	if (header.type == PERF_RECORD_SAMPLE && !event->begun)
 		perf_import_begin_event(import, event);
 	if (!perf_decode(&event->stream, header, &body, &import->decoded)) {
-		perf_losses_add(&import->losses, header, &body, record->time);
+		count_losses(&import->losses, header, &body, record->time);
 		return !body.overrun;
 	}
 	note_time(import, record->time);
@@ -239,4 +285,5 @@ void perf_import_records(struct perf_import *import)
 			"%s is damaged or cut short at offset %zu; only the records before that are shown.",
 			part->path, cursor_offset(&part->records));
 	}
+	account_for_losses(&import->losses, import->recording);
 }

@@ -266,7 +266,6 @@ void running_kernel_functions(struct running_kernel *kernel, const char *module,
 			cache_store(key, functions);
 	}
 	symbol_table_sort(functions);
-	symbol_table_index(functions);
 }
 
 uint64_t running_kernel_program(struct running_kernel *kernel, const char *name)

@@ -20,16 +20,14 @@ struct checked_page {
 };
 
 struct changed_code {
-	struct recording *recording;
 	struct module_set *modules;
 	struct checked_page checked_pages[CHECKED_PAGES];
 };
 
-struct changed_code *changed_code_new(struct recording *recording, struct module_set *modules)
+struct changed_code *changed_code_new(struct module_set *modules)
 {
 	struct changed_code *checker = g_new0(struct changed_code, 1);
 
-	checker->recording = recording;
 	checker->modules = modules;
 	return checker;
 }
@@ -193,8 +191,7 @@ void changed_code_map(struct changed_code *checker, struct space *space,
 		      const struct record *record, struct mapping mapping)
 {
 	const struct mapping *old = space_find(space, mapping.start);
-	bool is_live =
-		record->pid != KERNEL_PID && !mapping.area && module_set_is_live(checker->modules);
+	bool is_live = record->pid != KERNEL_PID && !mapping.area && checker->modules->live;
 
 	/* Code to move must be made somewhere, and a patch takes an mprotect: both are announced.
 	 */
@@ -244,8 +241,9 @@ static void check_page(struct changed_code *checker, struct program *program, st
 	    !memcmp(both.memory, both.file, size))
 		return;
 
-	enum backing backing = backing_now(
-		program->pid, &file, checker->recording->modules.items[file.module].inode, start);
+	enum backing backing =
+		backing_now(program->pid, &file,
+			    checker->modules->recording->modules.items[file.module].inode, start);
 
 	if (backing == BACKED_BY_NOTHING)
 		disown(&program->space, &file, start, start + size);
@@ -291,7 +289,7 @@ void changed_code_check(struct changed_code *checker, struct program *program,
 	mapping = space_find(&program->space, sample->sample.ip);
 	if (mapping && mapping->beneath)
 		(void)table_intern(
-			&checker->recording->replaced_code,
+			&checker->modules->recording->replaced_code,
 			(struct replaced_code){ .start = mapping->start + mapping->beneath_shift,
 						.end = mapping->end + mapping->beneath_shift,
 						.module = mapping->beneath });

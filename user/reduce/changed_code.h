@@ -9,7 +9,7 @@
 #include "reduce/tasks.h"
 
 /* Free it with g_free. */
-struct changed_code *changed_code_new(struct recording *recording, struct module_set *modules);
+struct changed_code *changed_code_new(struct module_set *modules);
 
 /* space_map, but a file keeps what anonymous memory over it still has of its code. */
 void changed_code_map(struct changed_code *checker, struct space *space,

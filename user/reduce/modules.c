@@ -9,7 +9,6 @@
 #include "machine/fingerprint.h"
 #include "reduce/mapped_file.h"
 #include "reduce/maps_text.h"
-#include "reduce/moved_file.h"
 #include "store/roll.h"
 #include "store/writer.h"
 #include "system/file.h"
@@ -17,7 +16,6 @@
 enum { SPARE_DESCRIPTORS = 256 };
 
 struct unopened {
-	struct unopened *next;
 	uint64_t time;
 	struct map_record map;
 	char name[];
@@ -33,18 +31,6 @@ struct sighting {
 	uint64_t changed; /* the time of its inode when it was last found to be that module */
 };
 
-struct module_set {
-	struct recording *recording;
-	bool live;
-	uint64_t origin, wall_clock_ahead;
-	const struct search_paths *search; /* NULL if live */
-	TABLE(struct sighting) sightings;
-	ARRAY(int) files_plus_one;
-	struct unopened *unopened;
-	uint32_t vdso_build_id;
-	GThread *closer; /* of the files that the last roll dropped */
-};
-
 struct module_set *module_set_new(struct recording *recording, uint64_t origin, bool live)
 {
 	struct module_set *set = g_new(struct module_set, 1);
@@ -56,29 +42,13 @@ struct module_set *module_set_new(struct recording *recording, uint64_t origin, 
 	return set;
 }
 
-void module_set_use_clock(struct module_set *set, uint64_t origin, uint64_t wall_clock)
-{
-	set->origin = origin;
-	set->wall_clock_ahead = wall_clock - origin;
-}
-
-void module_set_use_search(struct module_set *set, const struct search_paths *search)
-{
-	set->search = search;
-}
-
 void module_set_free(struct module_set *set)
 {
 	g_clear_pointer(&set->closer, g_thread_join);
 	for_each(file, &set->files_plus_one)
 		if (*file)
 			close(*file - 1);
-	while (set->unopened) {
-		struct unopened *first = set->unopened;
-
-		set->unopened = first->next;
-		g_free(first);
-	}
+	g_slist_free_full(set->unopened, g_free);
 	table_free(&set->sightings);
 	array_free(&set->files_plus_one);
 	g_free(set);
@@ -109,11 +79,6 @@ struct elf_file *module_set_open_vdso(const struct module_set *set, const char *
 	for (unsigned i = 0; !file && copies && i < copies->len; i++)
 		file = keep_if_same(elf_file_open(copies->pdata[i], NULL), build_id);
 	return file;
-}
-
-bool module_set_is_live(const struct module_set *set)
-{
-	return set->live;
 }
 
 static bool is_unchanged(const struct module_set *set, struct sighting *sighting)
@@ -244,9 +209,10 @@ struct mapping module_set_map(struct module_set *set, const struct record *recor
 	} else if (wait) {
 		struct unopened *unopened = g_malloc(sizeof(*unopened) + strlen(name) + 1);
 
-		*unopened = (struct unopened){ set->unopened, record->time, *map };
+		*unopened = (struct unopened){ .time = record->time, .map = *map };
 		memcpy(unopened->name, name, strlen(name) + 1);
-		mapping.unopened = set->unopened = unopened;
+		mapping.unopened = unopened;
+		set->unopened = g_slist_prepend(set->unopened, unopened);
 	} else if (!(mapping.module = module_of(set, record->pid, name, map, record->time))) {
 		become_jit(&mapping);
 	}

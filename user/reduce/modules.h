@@ -5,22 +5,25 @@
 #include "reduce/space.h"
 #include "store/recording.h"
 
-struct module_set;
-struct search_paths;
+struct module_set {
+	struct recording *recording;
+	bool live; /* the processes are running now, on this machine */
+	uint64_t origin, wall_clock_ahead; /* by how much it leads the records' clock */
+	const struct search_paths *search; /* NULL if live */
+	TABLE(struct sighting) sightings;
+	ARRAY(int) files_plus_one;
+	GSList *unopened;
+	uint32_t vdso_build_id;
+	GThread *closer; /* of the files that the last roll dropped */
+};
 
 struct module_set *module_set_new(struct recording *recording, uint64_t origin, bool live);
-/* Says what the wall clock read at `origin`, for records from another time. */
-void module_set_use_clock(struct module_set *set, uint64_t origin, uint64_t wall_clock);
-void module_set_use_search(struct module_set *set, const struct search_paths *search);
 void module_set_free(struct module_set *set);
 
 /* The mapping of a RECORD_MAP. If it may `wait`, that is left `unopened`, at almost no cost. */
 struct mapping module_set_map(struct module_set *set, const struct record *record, bool wait);
 /* Finishes a mapping if it is `unopened`, as seen from the process `pid`. */
 void module_set_open(struct module_set *set, struct mapping *mapping, uint32_t pid);
-
-/* Whether the processes are running now, on this machine. */
-bool module_set_is_live(const struct module_set *set);
 
 /* The module's descriptor, or -1. */
 int module_set_file(const struct module_set *set, uint32_t module);

@@ -65,9 +65,12 @@ static const void *keep(uint8_t **at, const void *part, size_t size)
 	return memcpy(*at - size, part, size);
 }
 
-static struct held_record *hold_sample(struct queue *queue, const struct record *record)
+void queue_add(struct queue *queue, const struct record *record)
 {
-	const struct sample_record *given = &record->sample;
+	static const struct sample_record no_parts;
+	bool is_sample = record->type == RECORD_SAMPLE || record->type == RECORD_WAIT_STACK ||
+			 record->type == RECORD_WAIT_SEEN;
+	const struct sample_record *given = is_sample ? &record->sample : &no_parts;
 	size_t registers = X86_REGISTERS * sizeof(uint64_t);
 	size_t chain = ((size_t)given->kernel_depth + given->user_depth) * sizeof(*given->chain);
 	size_t branches = given->branch_count * sizeof(*given->branches);
@@ -80,35 +83,16 @@ static struct held_record *hold_sample(struct queue *queue, const struct record 
 	uint8_t *at = held->parts;
 
 	held->record = *record;
-	sample->registers = keep(&at, given->registers, registers);
-	sample->user_registers =
-		one_set ? sample->registers : keep(&at, given->user_registers, registers);
-	sample->chain = keep(&at, given->chain, chain);
-	sample->branches = keep(&at, given->branches, branches);
-	sample->stack = keep(&at, given->stack, given->stack_size);
+	if (is_sample) {
+		sample->registers = keep(&at, given->registers, registers);
+		sample->user_registers =
+			one_set ? sample->registers : keep(&at, given->user_registers, registers);
+		sample->chain = keep(&at, given->chain, chain);
+		sample->branches = keep(&at, given->branches, branches);
+		sample->stack = keep(&at, given->stack, given->stack_size);
+	}
 	held->record.name = keep(&at, record->name, name);
-	return held;
-}
-
-static struct held_record *hold_other(struct queue *queue, const struct record *record)
-{
-	size_t name = record->name ? strlen(record->name) + 1 : 0;
-	struct held_record *held = hold(queue, name);
-	uint8_t *at = held->parts;
-
-	held->record = *record;
-	held->record.name = keep(&at, record->name, name);
-	return held;
-}
-
-void queue_add(struct queue *queue, const struct record *record)
-{
-	bool is_sample = record->type == RECORD_SAMPLE || record->type == RECORD_WAIT_STACK ||
-			 record->type == RECORD_WAIT_SEEN;
-	struct queued entry = { record->time, is_sample ? hold_sample(queue, record)
-							: hold_other(queue, record) };
-
-	array_push(&queue->entries, entry);
+	array_push(&queue->entries, (struct queued){ .time = record->time, .held = held });
 }
 
 static size_t run_end(const struct queued *entries, size_t at, size_t count)

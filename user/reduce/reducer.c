@@ -18,7 +18,7 @@ struct reducer *reducer_new(struct recording *recording, uint64_t origin, bool l
 					     .tasks = &reducer->tasks,
 					     .modules = reducer->modules };
 	reducer->stacks = stack_store_new(&reducer->locator, live);
-	reducer->changed_code = changed_code_new(recording, reducer->modules);
+	reducer->changed_code = changed_code_new(reducer->modules);
 	return reducer;
 }
 
@@ -37,13 +37,13 @@ void reducer_free(struct reducer *reducer)
 
 void reducer_begin_at(struct reducer *reducer, uint64_t origin, uint64_t wall_clock)
 {
-	module_set_use_clock(reducer->modules, origin, wall_clock);
-	reducer->origin = origin;
+	reducer->origin = reducer->modules->origin = origin;
+	reducer->modules->wall_clock_ahead = wall_clock - origin;
 }
 
 void reducer_search(struct reducer *reducer, const struct search_paths *search)
 {
-	module_set_use_search(reducer->modules, search);
+	reducer->modules->search = search;
 }
 
 void reducer_follow(struct reducer *reducer, uint32_t pid, bool from_exec)

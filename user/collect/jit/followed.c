@@ -102,14 +102,6 @@ uint64_t followed_size(const struct followed *file)
 	return MIN(size, MOST_SIDE_FILE_BYTES);
 }
 
-/* A build may run thousands of runtimes, so ours are left to the page cache. */
-static GBytes *map_contents(int fd)
-{
-	g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(fd, FALSE, NULL);
-
-	return mapped ? g_mapped_file_get_bytes(mapped) : NULL;
-}
-
 /* A file that is being truncated is empty a moment before its time changes. */
 static bool is_of_time(struct file_copy copy, uint64_t time)
 {
@@ -118,8 +110,15 @@ static bool is_of_time(struct file_copy copy, uint64_t time)
 
 struct file_copy followed_contents(struct followed *file, uint64_t time)
 {
-	if (!file->name || file->is_ours)
-		return (struct file_copy){ file->name ? map_contents(file->fd) : NULL };
+	if (!file->name)
+		return (struct file_copy){ 0 };
+	/* A build may run thousands of runtimes, so ours are left to the page cache. */
+	if (file->is_ours) {
+		g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(file->fd, FALSE, NULL);
+
+		return (struct file_copy){ .contents = mapped ? g_mapped_file_get_bytes(mapped)
+							      : NULL };
+	}
 
 	struct file_copy latest = take_copy(file->fd);
 

@@ -129,20 +129,17 @@ static bool passes_trial(const struct first_program *java, const char *agent)
 	       JVM_TRIAL_PASSED;
 }
 
-/* Its name is the one that JDK_ALTERNATE_VM needs. The caller frees the path. */
-static char *write_agent(struct jit_settings *settings)
-{
-	return jit_settings_make_directory(settings)
-		       ? jit_settings_write(settings, "libjvm.so", &embedded_jvm_library)
-		       : NULL;
-}
+/* The name that JDK_ALTERNATE_VM needs. */
+#define AGENT_NAME "libjvm.so"
 
 static void tell_command(struct jit_settings *settings, struct collection *collection,
 			 const struct first_program *first)
 {
 	g_autofree char *path = realpath(first->path, NULL);
 	g_autofree char *library =
-		path && is_launcher(path) && !minds_agent(first) ? write_agent(settings) : NULL;
+		path && is_launcher(path) && !minds_agent(first)
+			? jit_settings_write(settings, AGENT_NAME, &embedded_jvm_library)
+			: NULL;
 
 	if (!library)
 		return;
@@ -165,7 +162,7 @@ static void tell_command(struct jit_settings *settings, struct collection *colle
  */
 static void tell_descendants(struct jit_settings *settings, struct collection *collection)
 {
-	g_autofree char *library = write_agent(settings);
+	g_autofree char *library = jit_settings_write(settings, AGENT_NAME, &embedded_jvm_library);
 
 	if (!library)
 		return;

@@ -153,21 +153,11 @@ static char *find_interpreter(const struct plan *plan, const struct first_progra
 	return g_strv_length(*words) == at + 1 ? launch_find_program(plan, (*words)[at]) : NULL;
 }
 
-/* Before it had this option, V8 wrote its jitdump in the working directory, for all to see. */
-static int try_dump_option(const char *node, char **environment)
-{
-	return command_try((const char *[]){ node, "--perf-prof-path=/", "--version", NULL },
-			   environment);
-}
-
 /* The script comes last: it takes itself and all before it out of process.execArgv. */
 static bool add_options(GStrvBuilder *words, struct jit_settings *settings,
 			const struct collection *collection, bool with_dump)
 {
-	g_autofree char *script =
-		jit_settings_make_directory(settings)
-			? jit_settings_write(settings, "start.cjs", &embedded_node_start)
-			: NULL;
+	g_autofree char *script = jit_settings_write(settings, "start.cjs", &embedded_node_start);
 
 	if (!script)
 		return false;
@@ -200,7 +190,10 @@ static void tell_command(struct jit_settings *settings, struct collection *colle
 	    (!first->keeps_pid && !may_write_map(collection, 0)))
 		return;
 
-	int status = try_dump_option(node, first->environment);
+	/* Before it had this option, V8 wrote its jitdump in the working directory, for all to see.
+	 */
+	const char *trial[] = { node, "--perf-prof-path=/", "--version", NULL };
+	int status = command_try(trial, first->environment);
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 
 	if (line)

@@ -177,31 +177,25 @@ static uint64_t key_of(const struct jit_process *process, uint32_t file)
 	return (uint64_t)process->serial << 32 | file;
 }
 
-static void save_copy(const struct jit_process *process, enum side_kind kind, struct file_copy copy,
-		      const struct side_store *store)
-{
-	g_autoptr(GBytes) contents = own_part(process, kind, copy);
-	size_t size = 0;
-	const void *bytes = contents ? g_bytes_get_data(contents, &size) : NULL;
-
-	side_store_bytes(store, key_of(process, kind), bytes, size);
-}
-
 static void save_file(struct jit_process *process, enum side_kind kind,
 		      const struct side_store *store)
 {
 	struct followed *file = &process->files[kind];
 
-	if (process->is_settled) {
-		save_copy(process, kind, process->contents[kind], store);
-	} else if (kind == SIDE_PERF_MAP && process->earlier_map.contents) {
-		struct file_copy copy = followed_contents(file, UINT64_MAX);
-
-		save_copy(process, kind, copy, store);
-		g_bytes_unref(copy.contents);
-	} else if (file->name) {
+	if (!process->is_settled && (kind != SIDE_PERF_MAP || !process->earlier_map.contents)) {
 		side_store_file(store, key_of(process, kind), file->fd, followed_size(file));
+		return;
 	}
+
+	struct file_copy copy =
+		process->is_settled ? process->contents[kind] : followed_contents(file, UINT64_MAX);
+	g_autoptr(GBytes) contents = own_part(process, kind, copy);
+	size_t size = 0;
+	const void *bytes = contents ? g_bytes_get_data(contents, &size) : NULL;
+
+	side_store_bytes(store, key_of(process, kind), bytes, size);
+	if (!process->is_settled)
+		g_bytes_unref(copy.contents);
 }
 
 /* If room runs out, names matter more than lines and lines more than code. */

@@ -60,9 +60,12 @@ void jit_settings_set(struct collection *collection, const char *name, const cha
 	collection->environment = g_environ_setenv(collection->environment, name, value, FALSE);
 }
 
-char *jit_settings_write(const struct jit_settings *settings, const char *name,
+char *jit_settings_write(struct jit_settings *settings, const char *name,
 			 const struct embedded *contents)
 {
+	if (!jit_settings_make_directory(settings))
+		return NULL;
+
 	g_autofree char *path = g_build_filename(settings->directory, name, NULL);
 	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
 

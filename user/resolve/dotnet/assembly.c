@@ -46,18 +46,14 @@ bool assembly_address(const struct assembly *assembly, uint64_t offset, uint64_t
 	return false;
 }
 
-/* What the address and size at the cursor lead to. */
-static struct cursor assembly_follow(const struct assembly *assembly, struct cursor *directory)
-{
-	struct cursor target = assembly_at(assembly, cursor_u32(directory));
-
-	return cursor_split(&target, cursor_u32(directory));
-}
-
+/* What the address and size at an offset into a header lead to. */
 static struct cursor follow_at(const struct assembly *assembly, struct cursor header, size_t offset)
 {
 	cursor_seek(&header, offset);
-	return assembly_follow(assembly, &header);
+
+	struct cursor target = assembly_at(assembly, cursor_u32(&header));
+
+	return cursor_split(&target, cursor_u32(&header));
 }
 
 bool assembly_parse(struct assembly *assembly, const void *bytes, size_t size)
@@ -95,8 +91,28 @@ bool assembly_parse(struct assembly *assembly, const void *bytes, size_t size)
 	return cursor_left(&assembly->metadata);
 }
 
-static GBytes *inflate_pdb(struct cursor packed)
+/*
+ * What the debug directory has of a type; empty if nothing. Precompiled code may have a second
+ * DEBUG_CODE_VIEW, for a PDB of its native code.
+ */
+static struct cursor debug_data(const struct assembly *assembly, uint32_t type)
 {
+	struct cursor directory = assembly->debug_directory, file = assembly->file;
+	struct debug_entry entry;
+
+	while (cursor_copy(&directory, &entry, sizeof(entry))) {
+		if (entry.type != type ||
+		    (type == DEBUG_CODE_VIEW && entry.version >> 16 != PORTABLE_PDB_VERSION))
+			continue;
+		cursor_seek(&file, entry.offset);
+		return cursor_split(&file, entry.size);
+	}
+	return cursor_over(NULL, 0);
+}
+
+GBytes *assembly_embedded_pdb(const struct assembly *assembly)
+{
+	struct cursor packed = debug_data(assembly, DEBUG_EMBEDDED_PDB);
 	bool is_pdb = cursor_u32(&packed) == EMBEDDED_PDB_MAGIC;
 	uint32_t size = cursor_u32(&packed);
 
@@ -113,38 +129,13 @@ static GBytes *inflate_pdb(struct cursor packed)
 	return is_whole ? g_bytes_new_take(g_steal_pointer(&pdb), size) : NULL;
 }
 
-GBytes *assembly_embedded_pdb(const struct assembly *assembly)
-{
-	struct cursor directory = assembly->debug_directory, file = assembly->file;
-	struct debug_entry entry;
-
-	while (cursor_copy(&directory, &entry, sizeof(entry))) {
-		if (entry.type != DEBUG_EMBEDDED_PDB)
-			continue;
-		cursor_seek(&file, entry.offset);
-		return inflate_pdb(cursor_split(&file, entry.size));
-	}
-	return NULL;
-}
-
-/* Precompiled code may have a second such entry, for a PDB of its native code. */
 bool assembly_pdb_identity(const struct assembly *assembly, const uint8_t **guid, const char **path)
 {
-	struct cursor directory = assembly->debug_directory, file = assembly->file;
-	struct debug_entry entry;
+	struct cursor identity = debug_data(assembly, DEBUG_CODE_VIEW);
+	uint32_t magic = cursor_u32(&identity);
 
-	while (cursor_copy(&directory, &entry, sizeof(entry))) {
-		if (entry.type != DEBUG_CODE_VIEW || entry.version >> 16 != PORTABLE_PDB_VERSION)
-			continue;
-		cursor_seek(&file, entry.offset);
-
-		struct cursor identity = cursor_split(&file, entry.size);
-		uint32_t magic = cursor_u32(&identity);
-
-		*guid = cursor_take(&identity, GUID_BYTES);
-		cursor_u32(&identity); /* the age */
-		*path = cursor_string(&identity);
-		return magic == CODE_VIEW_MAGIC && !identity.overrun;
-	}
-	return false;
+	*guid = cursor_take(&identity, GUID_BYTES);
+	cursor_u32(&identity); /* the age */
+	*path = cursor_string(&identity);
+	return magic == CODE_VIEW_MAGIC && !identity.overrun;
 }

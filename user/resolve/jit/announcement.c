@@ -137,26 +137,22 @@ static void read_move(struct reader *reader, struct cursor *record, uint64_t tim
 	announce(all, code, code.size);
 }
 
-static void read_function(struct reader *reader, struct cursor *record)
-{
-	const char *name = cursor_string(record);
-	const char *file = cursor_string(record);
-
-	array_push(&reader->all->functions, (struct announced_function){ name, file });
-}
-
 static void read_record(struct reader *reader, uint32_t type, struct cursor *record, uint64_t time)
 {
-	if (type == JITDUMP_LOAD)
+	if (type == JITDUMP_LOAD) {
 		read_load(reader, record, time);
-	else if (type == JITDUMP_MOVE)
+	} else if (type == JITDUMP_MOVE) {
 		read_move(reader, record, time);
-	else if (type == JITDUMP_LINES)
+	} else if (type == JITDUMP_LINES) {
 		reader->next.lines = span_of(record);
-	else if (type == JITDUMP_FRAMES)
+	} else if (type == JITDUMP_FRAMES) {
 		reader->next.frames = span_of(record);
-	else if (type == JITDUMP_FUNCTION)
-		read_function(reader, record);
+	} else if (type == JITDUMP_FUNCTION) {
+		struct announced_function function = { .name = cursor_string(record) };
+
+		function.file = cursor_string(record);
+		array_push(&reader->all->functions, function);
+	}
 }
 
 enum jitdump_state jitdump_parse(struct announcements *all, const void *bytes, size_t size)

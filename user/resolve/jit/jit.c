@@ -209,10 +209,10 @@ static bool assign_modules(struct recording *recording, struct jit_image *const 
 			continue;
 
 		uint32_t row = versions.rows[versions.count - 1 - location->version];
-		const char *assembly = jit_image_module_path(jit, row);
+		struct jit_body *body = jit_image_body(jit, row);
 
-		if (assembly)
-			jit_image_set_module(jit, row, assembly_module(recording, known, assembly));
+		if (body->name.module)
+			body->module = assembly_module(recording, known, body->name.module);
 	}
 	return guessed;
 }

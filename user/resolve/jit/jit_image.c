@@ -2,22 +2,12 @@
 
 enum { TAG_SHIFT = 48, MOST_TAGS = 0x7fff };
 
-struct jit_body {
-	const struct announcement *code;
-	struct jit_name name;
-	const char *symbol;
-	uint32_t module;
-	bool has_tag, has_lines;
-	uint64_t tag; /* in place; 0 if its addresses are its own */
-	struct code_lines lines;
-};
-
 static uint64_t untagged(uint64_t address)
 {
 	return address % JIT_ADDRESS_LIMIT;
 }
 
-static struct jit_body *body_of(struct jit_image *jit, uint32_t row)
+struct jit_body *jit_image_body(struct jit_image *jit, uint32_t row)
 {
 	struct pool *strings = &jit->lines.strings;
 
@@ -39,7 +29,7 @@ static struct jit_body *body_of(struct jit_image *jit, uint32_t row)
 /* NULL once the tags have run out. */
 static struct jit_body *tagged_body(struct jit_image *jit, uint32_t row)
 {
-	struct jit_body *body = body_of(jit, row);
+	struct jit_body *body = jit_image_body(jit, row);
 
 	if (!body->has_tag && catalogue_is_reused(&jit->catalogue, row)) {
 		if (jit->tagged.count == MOST_TAGS)
@@ -79,7 +69,7 @@ static struct jit_body *body_at(struct image *image, uint64_t address)
 	uint32_t row;
 
 	return row_at((struct jit_image *)image, address, &row)
-		       ? body_of((struct jit_image *)image, row)
+		       ? jit_image_body((struct jit_image *)image, row)
 		       : NULL;
 }
 
@@ -235,14 +225,4 @@ void jit_image_seal(struct jit_image *jit)
 {
 	catalogue_seal(&jit->catalogue);
 	jit->bodies = g_new0(struct jit_body *, jit->catalogue.all.code.count);
-}
-
-const char *jit_image_module_path(struct jit_image *jit, uint32_t row)
-{
-	return body_of(jit, row)->name.module;
-}
-
-void jit_image_set_module(struct jit_image *jit, uint32_t row, uint32_t module)
-{
-	body_of(jit, row)->module = module;
 }

@@ -8,6 +8,16 @@
 #include "resolve/jit/catalogue.h"
 #include "resolve/jit/runtime.h"
 
+struct jit_body {
+	const struct announcement *code;
+	struct jit_name name;
+	const char *symbol;
+	uint32_t module; /* that it counts as, to add up with precompiled code; or 0 */
+	bool has_tag, has_lines;
+	uint64_t tag; /* in place; 0 if its addresses are its own */
+	struct code_lines lines;
+};
+
 struct jit_image {
 	struct image image;
 	struct catalogue catalogue;
@@ -20,7 +30,5 @@ struct jit_image {
 struct jit_image *jit_image_new(void);
 void jit_image_seal(struct jit_image *jit);
 
-/* As jit_name has it, for a row of the catalogue. */
-const char *jit_image_module_path(struct jit_image *jit, uint32_t row);
-/* Makes that code count as a module's, so that it adds up with what was compiled ahead of time. */
-void jit_image_set_module(struct jit_image *jit, uint32_t row, uint32_t module);
+/* The body of a row of the catalogue, whose name is parsed when it is first asked for. */
+struct jit_body *jit_image_body(struct jit_image *jit, uint32_t row);

@@ -101,14 +101,14 @@ static bool parse(struct pool *strings, const char *text, struct jit_name *name)
 	const char *column = before_number(text, end), *line = before_number(text, column);
 
 	if (!space || line <= space || column == end) {
-		name->function = keep_between(strings, text, end);
+		name->function = keep_text(strings, text, end - text);
 		return name->function;
 	}
-	name->file = script_path(strings, keep_between(strings, space + 1, line));
+	name->file = script_path(strings, keep_text(strings, space + 1, line - space - 1));
 	name->column = line < column ? strtoul(column + 1, NULL, 10) : 0;
 	name->line = strtoul(line + 1, NULL, 10);
 	if (space > text) {
-		name->function = keep_between(strings, text, space);
+		name->function = keep_text(strings, text, space - text);
 		return true;
 	}
 

@@ -8,7 +8,7 @@ static bool parse(struct pool *strings, const char *text, struct jit_name *name)
 
 	if (!colon)
 		return false;
-	name->function = keep_between(strings, text, colon);
+	name->function = keep_text(strings, text, colon - text);
 	name->file = keep_text(strings, colon + 1, strlen(colon + 1));
 	return true;
 }

@@ -3,11 +3,6 @@
 
 #include "base/sort.h"
 
-const char *keep_between(struct pool *strings, const char *start, const char *end)
-{
-	return keep_text(strings, start, end - start);
-}
-
 const char *keep_and_free(struct pool *strings, char *text)
 {
 	const char *kept = keep_text(strings, text, strlen(text));

@@ -56,6 +56,5 @@ void lines_from_jitdump(struct code_lines *table, struct line_context *context,
 void dotnet_name_method(struct line_context *context, const struct announcement *code,
 			struct jit_name *name);
 
-/* As keep_text, for the text up to `end`, and for text that is then freed. */
-const char *keep_between(struct pool *strings, const char *start, const char *end);
+/* As keep_text, for text that is then freed. */
 const char *keep_and_free(struct pool *strings, char *text);
