@@ -89,14 +89,6 @@ static bool locate(struct elf_file *file, const GElf_Shdr *header, bool old_styl
 	       stored->size / MOST_RATIO <= stored->packed_size;
 }
 
-static uint8_t *reserve(size_t size)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	return memory == MAP_FAILED ? NULL : memory;
-}
-
 static size_t whole_pages(size_t size)
 {
 	return (size + FILE_MAP_PAGE - 1) & -(size_t)FILE_MAP_PAGE;
@@ -126,7 +118,7 @@ static bool inflate(const uint8_t *packed, const struct stored_section *stored, 
 static bool unpack(const struct loading *loading, const struct stored_section *stored)
 {
 	size_t room = room_for(stored->packed_size);
-	uint8_t *memory = reserve(room);
+	uint8_t *memory = file_map_reserve(room);
 
 	if (!memory)
 		return false;
@@ -198,7 +190,7 @@ struct debug_sections *debug_sections_read(struct elf_file *file, uint32_t most_
 	sections->size = headers_size;
 	for (int i = 0; i < DEBUG_SECTIONS; i++)
 		sections->size += room_for(loading.stored[i].size);
-	sections->memory = reserve(sections->size);
+	sections->memory = file_map_reserve(sections->size);
 	if (sections->memory) {
 		sections->most_views = most_views;
 		load_all(sections, &loading, headers_size);

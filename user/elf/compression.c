@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <zstd.h>
 
+#include "system/file_map.h"
+
 enum { MOST_UNPACKED = 1 << 30 };
 
 /* libdeflate is about three times as fast as zlib, and inflating is most of the cost of DWARF. */
@@ -48,10 +50,9 @@ static size_t unpack_any(const void *packed, size_t packed_size, void *bytes, si
 
 struct elf_file *elf_file_unpack(const void *packed, size_t size, const char *name)
 {
-	void *room = mmap(NULL, MOST_UNPACKED, PROT_READ | PROT_WRITE,
-			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	void *room = file_map_reserve(MOST_UNPACKED);
 
-	if (room == MAP_FAILED)
+	if (!room)
 		return NULL;
 
 	size_t unpacked = packed ? unpack_any(packed, size, room, MOST_UNPACKED) : 0;

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "system/file.h"
+#include "system/file_map.h"
 
 enum { BLOCK = 16 << 10 };
 
@@ -198,23 +199,12 @@ bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t 
 	return true;
 }
 
-static bool make_room_for_copy(struct elf_file *file)
-{
-	void *room = mmap(NULL, file->stamp.size, PROT_READ | PROT_WRITE,
-			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	if (room == MAP_FAILED)
-		return false;
-	file->copy = room;
-	file->copied = g_malloc0(file->stamp.size / BLOCK + 1);
-	return true;
-}
-
 const uint8_t *elf_file_read(struct elf_file *file, uint64_t offset, uint64_t size)
 {
 	if (offset > file->stamp.size || size > file->stamp.size - offset ||
-	    (!file->copy && !make_room_for_copy(file)))
+	    (!file->copy && !(file->copy = file_map_reserve(file->stamp.size))))
 		return NULL;
+	file->copied = file->copied ?: g_malloc0(file->stamp.size / BLOCK + 1);
 	for (uint64_t block = offset / BLOCK; block * BLOCK < offset + size; block++) {
 		uint64_t start = block * BLOCK;
 

@@ -17,7 +17,7 @@ struct reducer *reducer_new(struct recording *recording, uint64_t origin, bool l
 	reducer->locator = (struct locator){ .recording = recording,
 					     .tasks = &reducer->tasks,
 					     .modules = reducer->modules };
-	reducer->stacks = stack_store_new(&reducer->locator, live);
+	reducer->stacks = stack_store_new(&reducer->locator);
 	reducer->changed_code = changed_code_new(reducer->modules);
 	return reducer;
 }

@@ -28,6 +28,14 @@ static void install_guard(void)
 		  NULL);
 }
 
+uint8_t *file_map_reserve(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
 uint8_t *file_map_over(void *memory, int fd, uint64_t offset, size_t size)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;

@@ -52,44 +52,42 @@ static uint32_t count_branches(struct sites *sites, uint32_t start, uint32_t siz
 	return branches;
 }
 
-static uint32_t untaken_between(struct estimator *estimator, struct unwinder *unwinder,
-				uint64_t start, uint64_t end)
+static uint32_t untaken_between(struct estimator *estimator, struct sites *sites, uint64_t start,
+				uint64_t end)
 {
 	if (end - start - 1 >= LONGEST_RUN)
 		return 0;
 
-	struct straight_run run = { unwinder->locate(unwinder->context, start, 0), end - start };
+	struct straight_run run = { sites_locate(sites, start, 0), end - start };
 	uint32_t known = estimator->runs.count;
 	uint32_t row =
 		table_intern_key(&estimator->runs, &run, offsetof(struct straight_run, branches));
 
 	if (row == known && run.start)
-		estimator->runs.items[row].branches =
-			count_branches(&unwinder->sites, run.start, run.size);
+		estimator->runs.items[row].branches = count_branches(sites, run.start, run.size);
 	return estimator->runs.items[row].branches;
 }
 
 /* `next` is the branch that was taken after it, or NULL. */
-static void add_if_call(struct estimator *estimator, struct unwinder *unwinder,
+static void add_if_call(struct estimator *estimator, struct sites *sites,
 			const struct branch *branch, const struct branch *next)
 {
-
-	uint32_t from = unwinder->locate(unwinder->context, branch->from, 0);
-	unsigned length = from ? sites_at(&unwinder->sites, from).call_length : 0;
+	uint32_t from = sites_locate(sites, branch->from, 0);
+	unsigned length = from ? sites_at(sites, from).call_length : 0;
 
 	if (!length)
 		return;
 
-	struct estimated_call call = { unwinder->locate(unwinder->context, branch->to, 0),
-				       unwinder->locate(unwinder->context, branch->from + length,
-							LOCATION_RETURN) };
+	struct estimated_call call = { sites_locate(sites, branch->to, 0),
+				       sites_locate(sites, branch->from + length,
+						    LOCATION_RETURN) };
 
 	if (next && next->from - branch->to < LONGEST_STUB) {
-		uint32_t jump = unwinder->locate(unwinder->context, next->from, 0);
-		uint32_t beyond = unwinder->locate(unwinder->context, next->to, 0);
-		struct site site = jump ? sites_at(&unwinder->sites, jump) : (struct site){ 0 };
+		uint32_t jump = sites_locate(sites, next->from, 0);
+		uint32_t beyond = sites_locate(sites, next->to, 0);
+		struct site site = jump ? sites_at(sites, jump) : (struct site){ 0 };
 
-		const struct location *locations = unwinder->sites.recording->locations.items;
+		const struct location *locations = sites->recording->locations.items;
 		if (jump && beyond && !site.call_length && !(site.flags & SITE_RETURNS) &&
 		    locations[beyond].module != locations[jump].module)
 			call.function = beyond;
@@ -98,26 +96,25 @@ static void add_if_call(struct estimator *estimator, struct unwinder *unwinder,
 		array_push(&estimator->calls, call);
 }
 
-void estimate_calls(struct estimator *estimator, struct unwinder *unwinder,
-		    const struct record *record)
+void estimate_calls(struct estimator *estimator, struct sites *sites, const struct record *record)
 {
 	const struct sample_record *sample = &record->sample;
 	const struct branch *next = NULL;
 	uint32_t passed = 0;
 
-	unwinder->sites.pid = record->pid;
-	unwinder->sites.time = record->time;
+	sites->pid = record->pid;
+	sites->time = record->time;
 	estimator->calls.count = 0;
 	for (const struct branch *branch = sample->branches;
 	     branch < sample->branches + sample->branch_count; branch++) {
 		if (is_kernel_address(branch->from) || is_kernel_address(branch->to))
 			continue;
-		passed += untaken_between(estimator, unwinder, branch->to,
+		passed += untaken_between(estimator, sites, branch->to,
 					  next ? next->from : sample->ip);
 		if (passed >= WINDOW_START + WINDOW)
 			break;
 		if (passed++ >= WINDOW_START)
-			add_if_call(estimator, unwinder, branch, next);
+			add_if_call(estimator, sites, branch, next);
 		next = branch;
 	}
 	/* The kernel's branches may have pushed some of the window out of the records. */

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "reduce/stacks/unwind.h"
+#include "reduce/stacks/site.h"
 
 struct estimated_call {
 	uint32_t function, returns_to; /* locations */
@@ -22,5 +22,4 @@ void estimator_free(struct estimator *estimator);
 
 bool estimator_accepts(struct estimator *estimator, const struct recording *recording,
 		       const struct sample_record *sample);
-void estimate_calls(struct estimator *estimator, struct unwinder *unwinder,
-		    const struct record *record);
+void estimate_calls(struct estimator *estimator, struct sites *sites, const struct record *record);

@@ -44,13 +44,11 @@ static const struct cfi_rule just_called = {
 	.saves = { { .offset = -8, .target = CFI_IP, .base = CFI_CFA, .in_memory = true } },
 };
 
-void sites_init(struct sites *sites, const struct recording *recording, bool live,
-		module_opener *open, void *context)
+void sites_init(struct sites *sites, struct locator *locator)
 {
-	*sites = (struct sites){ .recording = recording,
-				 .open = open,
-				 .context = context,
-				 .peek = live ? peek_new() : NULL,
+	*sites = (struct sites){ .recording = locator->recording,
+				 .locator = locator,
+				 .peek = locator->modules->live ? peek_new() : NULL,
 				 .scanned_rules = g_ptr_array_new_with_free_func(g_free) };
 	array_resize(&sites->jit_sites, 1);
 }
@@ -69,33 +67,66 @@ void sites_free(struct sites *sites)
 	peek_free(sites->peek);
 }
 
+uint32_t sites_locate(struct sites *sites, uint64_t address, uint16_t flags)
+{
+	const struct mapping *mapping =
+		space_find(&sites->program->space, address - !!(flags & LOCATION_RETURN));
+
+	if (!mapping || !mapping->executable || is_kernel_address(address))
+		return 0;
+	return locate_code(sites->locator, sites->program, address, flags);
+}
+
+/* That of a 32-bit process, through which all its system calls go. */
+static struct elf_file *peek_at_vdso(const struct sites *sites, uint32_t row)
+{
+	uint8_t bytes[32 << 10];
+
+	for_each(mapping, &sites->program->space.mappings) {
+		if (mapping->module != row || !sites->peek)
+			continue;
+
+		size_t size = peek_code(sites->peek, sites->pid, sites->time, mapping->start, bytes,
+					MIN(mapping->end - mapping->start, sizeof(bytes)));
+
+		return size ? elf_file_from_memory(bytes, size, "[vdso]", NULL) : NULL;
+	}
+	return NULL;
+}
+
 static const struct module_code *module_code(struct sites *sites, uint32_t row)
 {
 	if (row >= sites->modules.count)
 		array_resize(&sites->modules, row + 1);
 
 	struct module_code *module = &sites->modules.items[row];
+	const struct module *recorded = &sites->recording->modules.items[row];
+	const char *path = recording_text(sites->recording, recorded->path);
 	GElf_Ehdr header;
 	GElf_Shdr section;
 
 	if (module->tried)
 		return module;
 	module->tried = true;
-	module->file = sites->open(sites->context, row);
+	module->fd = module_set_file(sites->locator->modules, row);
+	if (recorded->kind == MODULE_VDSO)
+		module->file =
+			module_set_open_vdso(sites->locator->modules, path,
+					     recording_text(sites->recording, recorded->build_id));
+	else if (!strcmp(path, "[vdso]"))
+		module->file = peek_at_vdso(sites, row);
+	else if (recorded->kind == MODULE_FILE && module->fd >= 0)
+		module->file = elf_file_from_fd(module->fd, path, NULL);
 	if (module->file) {
 		module->cfi = cfi_open(module->file);
 		module->is_go = elf_file_section(module->file, ".go.buildinfo", &section);
 		module->entry = gelf_getehdr(module->file->elf, &header) ? header.e_entry : 0;
 		module->is_32_bit = gelf_getclass(module->file->elf) == ELFCLASS32;
-	} else if (sites->descriptor &&
-		   g_str_has_suffix(recording_text(sites->recording,
-						   sites->recording->modules.items[row].path),
-				    ".dll")) {
-		module->fd = sites->descriptor(sites->context, row);
+	} else if (g_str_has_suffix(path, ".dll")) {
 		module->is_assembly = module->fd >= 0;
 	} else {
 		/* What has no file is read from a process, and the next may still be there. */
-		module->tried = sites->recording->modules.items[row].kind != MODULE_UNKNOWN;
+		module->tried = recorded->kind != MODULE_UNKNOWN;
 	}
 	return module;
 }
@@ -311,8 +342,8 @@ static void describe_jit(struct sites *sites, const struct spot *spot, bool is_r
 	struct jit_site *known = &sites->jit_sites.items[row];
 	bool is_new = !site->rule;
 
-	if (sites->jit_frames)
-		is_new |= jit_frames_cover(sites->jit_frames, spot->address - is_return,
+	if (sites->program->jit_frames)
+		is_new |= jit_frames_cover(sites->program->jit_frames, spot->address - is_return,
 					   sites->time, &known->cover);
 	if (!is_new && sites->time < known->checked + JIT_RECHECK)
 		return;

@@ -1,6 +1,7 @@
 /* What the unwinder knows about each location in code: worked out once, found by its row. */
 #pragma once
 
+#include "reduce/locate.h"
 #include "reduce/stacks/peek.h"
 #include "store/recording.h"
 #include "unwind/cfi.h"
@@ -29,16 +30,9 @@ struct site {
 	uint32_t jit; /* its row in `jit_sites`, if it is in JIT code */
 };
 
-/* Opens a module's file, verified to be the one that was mapped, or gives NULL. */
-typedef struct elf_file *module_opener(void *context, uint32_t module);
-/* A descriptor of the same file, which stays its owner's, or -1. */
-typedef int module_descriptor(void *context, uint32_t module);
-
 struct sites {
 	const struct recording *recording;
-	module_opener *open;
-	module_descriptor *descriptor; /* for code that is not ELF; may be NULL */
-	void *context;
+	struct locator *locator;
 	struct peek *peek; /* NULL unless the processes are running here and now */
 	ARRAY(struct site) by_location;
 	ARRAY(struct module_code) modules;
@@ -48,12 +42,14 @@ struct sites {
 	uint32_t pid;
 	bool is_32_bit;
 	uint64_t time;
-	struct jit_frames *jit_frames; /* may be NULL */
+	struct program *program;
 };
 
-void sites_init(struct sites *sites, const struct recording *recording, bool live,
-		module_opener *open, void *context);
+void sites_init(struct sites *sites, struct locator *locator);
 void sites_free(struct sites *sites);
+
+/* The location of an address in the sample's process, or 0 unless it is in code. */
+uint32_t sites_locate(struct sites *sites, uint64_t address, uint16_t flags);
 
 struct site sites_work_out(struct sites *sites, uint32_t row);
 

@@ -1,8 +1,8 @@
 #include "reduce/stacks/stack.h"
 
-#include "elf/file.h"
 #include "events/event.h"
 #include "reduce/stacks/estimate.h"
+#include "reduce/stacks/unwind.h"
 #include "store/call_counts.h"
 #include "store/writer.h"
 
@@ -18,7 +18,6 @@ struct recent_stack {
 
 struct stack_store {
 	struct locator *locator;
-	struct program *program; /* of the sample in hand */
 	struct unwinder unwinder;
 	struct estimator estimator;
 	ARRAY(uint32_t) locations; /* its callers, outermost first */
@@ -28,71 +27,12 @@ struct stack_store {
 	struct cuts cuts;
 };
 
-static uint32_t locate_frame(void *context, uint64_t address, uint16_t flags)
-{
-	struct stack_store *store = context;
-	const struct mapping *mapping =
-		space_find(&store->program->space, address - !!(flags & LOCATION_RETURN));
-
-	if (!mapping || !mapping->executable || is_kernel_address(address))
-		return 0;
-	return locate_code(store->locator, store->program, address, flags);
-}
-
-/* That of a 32-bit process, through which all its system calls go. */
-static struct elf_file *peek_at_vdso(struct stack_store *store, uint32_t row)
-{
-	const struct sites *sites = &store->unwinder.sites;
-	uint8_t bytes[32 << 10];
-
-	for_each(mapping, &store->program->space.mappings) {
-		if (mapping->module != row || !sites->peek)
-			continue;
-
-		size_t size = peek_code(sites->peek, sites->pid, sites->time, mapping->start, bytes,
-					MIN(mapping->end - mapping->start, sizeof(bytes)));
-
-		return size ? elf_file_from_memory(bytes, size, "[vdso]", NULL) : NULL;
-	}
-	return NULL;
-}
-
-static struct elf_file *open_module(void *context, uint32_t row)
-{
-	struct stack_store *store = context;
-	const struct recording *recording = store->locator->recording;
-	const struct module *module = &recording->modules.items[row];
-	const char *path = recording_text(recording, module->path);
-	const char *build_id = recording_text(recording, module->build_id);
-	int fd = module_set_file(store->locator->modules, row);
-
-	if (module->kind == MODULE_VDSO)
-		return module_set_open_vdso(store->locator->modules, path, build_id);
-	if (!strcmp(path, "[vdso]"))
-		return peek_at_vdso(store, row);
-	if (module->kind != MODULE_FILE)
-		return NULL;
-	return fd >= 0 ? elf_file_from_fd(fd, path, NULL) : NULL;
-}
-
-static int descriptor_of_module(void *context, uint32_t row)
-{
-	return module_set_file(((struct stack_store *)context)->locator->modules, row);
-}
-
-static void begin_sites(struct stack_store *store, bool live)
-{
-	sites_init(&store->unwinder.sites, store->locator->recording, live, open_module, store);
-	store->unwinder.sites.descriptor = descriptor_of_module;
-}
-
-struct stack_store *stack_store_new(struct locator *locator, bool live)
+struct stack_store *stack_store_new(struct locator *locator)
 {
 	struct stack_store *store = g_new0(struct stack_store, 1);
 
 	store->locator = locator;
-	store->unwinder = (struct unwinder){ .locate = locate_frame, .context = store };
-	begin_sites(store, live);
+	sites_init(&store->unwinder.sites, locator);
 	return store;
 }
 
@@ -114,10 +54,8 @@ void stack_store_free(struct stack_store *store)
 
 void stack_store_forget_rows(struct stack_store *store)
 {
-	bool live = store->unwinder.sites.peek;
-
 	free_what_has_rows(store);
-	begin_sites(store, live);
+	sites_init(&store->unwinder.sites, store->locator);
 	store->cut_marker = store->gap_marker = store->unwinder.last_location = 0;
 }
 
@@ -159,8 +97,9 @@ static void push_chain(struct stack_store *store, const uint64_t *chain, uint32_
 		       bool has_callee)
 {
 	for (uint32_t i = depth; chain && i-- > !has_callee;)
-		array_push(&store->locations, locate_code(store->locator, store->program, chain[i],
-							  i ? LOCATION_RETURN : 0));
+		array_push(&store->locations,
+			   locate_code(store->locator, store->unwinder.sites.program, chain[i],
+				       i ? LOCATION_RETURN : 0));
 }
 
 static enum cut push_user_part(struct stack_store *store, const struct record *record)
@@ -227,8 +166,7 @@ uint32_t stack_store_add(struct stack_store *store, struct program *program,
 
 	if (!sample->chain && !(sample->flags & (SAMPLE_STACK_WANTED | SAMPLE_BRANCHES_ARE_CALLS)))
 		return 0;
-	store->program = program;
-	store->unwinder.sites.jit_frames = program->jit_frames;
+	store->unwinder.sites.program = program;
 	store->locations.count = 0;
 
 	enum cut cut = push_user_part(store, record);
@@ -261,8 +199,8 @@ void stack_store_estimate_calls(struct stack_store *store, struct program *progr
 			       .flags = POINT_EXACT };
 	struct call root = { 0, stack_store_cut_marker(store) };
 
-	store->program = program;
-	estimate_calls(&store->estimator, &store->unwinder, record);
+	store->unwinder.sites.program = program;
+	estimate_calls(&store->estimator, &store->unwinder.sites, record);
 	for_each(estimate, &store->estimator.calls) {
 		struct call call = { table_intern(&recording->calls, root), estimate->returns_to };
 

@@ -5,7 +5,7 @@
 
 struct stack_store;
 
-struct stack_store *stack_store_new(struct locator *locator, bool live);
+struct stack_store *stack_store_new(struct locator *locator);
 void stack_store_free(struct stack_store *store);
 /* For when the recording's rows have been renumbered. */
 void stack_store_forget_rows(struct stack_store *store);

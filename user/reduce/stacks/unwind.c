@@ -27,7 +27,7 @@ struct walk {
 static bool arrive(struct walk *walk, uint64_t address, uint16_t flags, bool strict)
 {
 	struct unwinder *unwinder = walk->unwinder;
-	uint32_t location = unwinder->locate(unwinder->context, address, flags);
+	uint32_t location = sites_locate(&unwinder->sites, address, flags);
 
 	if (!location || unwinder->frames.count >= MOST_FRAMES)
 		return false;
@@ -43,7 +43,7 @@ static bool arrive(struct walk *walk, uint64_t address, uint16_t flags, bool str
 	walk->site = site;
 	/* A handler returns to the very beginning of the code that ends it. */
 	if (site.rule->kind == CFI_SIGNAL && flags)
-		location = unwinder->locate(unwinder->context, address, 0);
+		location = sites_locate(&unwinder->sites, address, 0);
 	array_push(&unwinder->frames, location);
 	return true;
 }
@@ -221,7 +221,7 @@ static bool may_hide_caller(struct walk *walk)
 		if (i == MOST_WORDS || !cfi_stack_read(&walk->stack, at, &word))
 			return true;
 
-		uint32_t location = unwinder->locate(unwinder->context, word, LOCATION_RETURN);
+		uint32_t location = sites_locate(&unwinder->sites, word, LOCATION_RETURN);
 
 		if (location && !(sites_at(&unwinder->sites, location).flags & SITE_NO_CALL))
 			return true;
@@ -379,9 +379,9 @@ static enum cut follow_branches(struct walk *walk)
 		if (is_kernel_address(call))
 			continue;
 
-		uint32_t location = unwinder->locate(unwinder->context, call, 0);
+		uint32_t location = sites_locate(&unwinder->sites, call, 0);
 		struct site site = location ? sites_at(&unwinder->sites, location) : walk->site;
-		uint32_t callee = unwinder->locate(unwinder->context, sample->branches[i].to, 0);
+		uint32_t callee = sites_locate(&unwinder->sites, sample->branches[i].to, 0);
 
 		if (location && callee &&
 		    sites_left_function(&unwinder->sites, callee, unwinder->last_location)) {
@@ -414,14 +414,13 @@ static void drop_own_frame(struct walk *walk, uint64_t start)
 {
 	struct unwinder *unwinder = walk->unwinder;
 	uint64_t ip = walk->sample->ip;
-	uint32_t location = ip == start ? 0 : unwinder->locate(unwinder->context, ip, 0), drop = 1;
+	uint32_t location = ip == start ? 0 : sites_locate(&unwinder->sites, ip, 0), drop = 1;
 
 	if (location) {
 		struct site site = sites_at(&unwinder->sites, location);
-		uint32_t caller =
-			site.flags & SITE_RETURNS
-				? unwinder->locate(unwinder->context, start, LOCATION_RETURN)
-				: 0;
+		uint32_t caller = site.flags & SITE_RETURNS
+					  ? sites_locate(&unwinder->sites, start, LOCATION_RETURN)
+					  : 0;
 
 		if (caller) {
 			unwinder->frames.items[0] = caller;

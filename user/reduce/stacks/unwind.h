@@ -14,9 +14,6 @@ enum { FRAME_GAP = 0 };
 
 struct unwinder {
 	struct sites sites;
-	/* The location of an address in the sample's process, or 0 unless it is in code. */
-	uint32_t (*locate)(void *context, uint64_t address, uint16_t flags);
-	void *context;
 
 	/* The result: locations, innermost first. They include the sample's own only in a kernel.
 	 */
