@@ -162,8 +162,10 @@ static size_t read_jit_code(void *context, uint64_t address, uint8_t *bytes, siz
 			   : 0;
 }
 
-static bool find_spot(struct sites *sites, const struct location *location, struct spot *spot)
+static bool find_spot(struct sites *sites, uint32_t row, struct spot *spot)
 {
+	const struct location *location = &sites->recording->locations.items[row];
+
 	if (sites->recording->modules.items[location->module].kind == MODULE_JIT) {
 		*spot = (struct spot){ { read_jit_code, sites }, location->offset };
 		return true;
@@ -373,7 +375,7 @@ struct site sites_work_out(struct sites *sites, uint32_t row)
 
 	struct site *site = &sites->by_location.items[row];
 
-	if (!find_spot(sites, location, &spot)) {
+	if (!find_spot(sites, row, &spot)) {
 		if (!spot.module->tried)
 			return no_file;
 		*site = no_file;
@@ -391,8 +393,7 @@ bool sites_ends_thread(struct sites *sites, uint32_t location)
 	struct spot spot;
 
 	if (!(site.flags & SITE_END_KNOWN)) {
-		if (find_spot(sites, &sites->recording->locations.items[location], &spot) &&
-		    spot.module && can_scan(sites, &spot) &&
+		if (find_spot(sites, location, &spot) && spot.module && can_scan(sites, &spot) &&
 		    frame_scan_ends_thread(&spot.code, spot.address))
 			site.flags |= SITE_ENDS_THREAD;
 		sites->by_location.items[location].flags = site.flags | SITE_END_KNOWN;
@@ -406,7 +407,7 @@ static const struct range *function_at(struct sites *sites, uint32_t row)
 	const struct location *location = &sites->recording->locations.items[row];
 	struct spot spot;
 
-	if (!find_spot(sites, location, &spot) || !spot.module)
+	if (!find_spot(sites, row, &spot) || !spot.module)
 		return NULL;
 
 	struct module_code *module = &sites->modules.items[location->module];
@@ -424,8 +425,7 @@ bool sites_left_function(struct sites *sites, uint32_t entry, uint32_t location)
 			   *now = function_at(sites, location);
 	struct spot spot;
 
-	return entered && now && entered != now &&
-	       find_spot(sites, &sites->recording->locations.items[entry], &spot) &&
+	return entered && now && entered != now && find_spot(sites, entry, &spot) &&
 	       !is_stub(&spot);
 }
 
@@ -433,7 +433,7 @@ size_t sites_read_code(struct sites *sites, uint32_t location, uint8_t *bytes, s
 {
 	struct spot spot;
 
-	if (!find_spot(sites, &sites->recording->locations.items[location], &spot))
+	if (!find_spot(sites, location, &spot))
 		return 0;
 	return spot.code.read(spot.code.context, spot.address, bytes, size);
 }

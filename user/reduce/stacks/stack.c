@@ -12,9 +12,7 @@ struct step {
 	uint32_t location, row;
 };
 
-struct recent_stack {
-	ARRAY(struct step) steps;
-};
+typedef ARRAY(struct step) step_list;
 
 struct stack_store {
 	struct locator *locator;
@@ -22,7 +20,7 @@ struct stack_store {
 	struct estimator estimator;
 	ARRAY(uint32_t) locations; /* its callers, outermost first */
 	/* By thread: the rows of its last stack, whose outer part the next one usually shares. */
-	struct recent_stack recent[RECENT_STACKS];
+	step_list recent[RECENT_STACKS];
 	uint32_t cut_marker, gap_marker;
 	struct cuts cuts;
 };
@@ -39,7 +37,7 @@ struct stack_store *stack_store_new(struct locator *locator)
 static void free_what_has_rows(struct stack_store *store)
 {
 	for (unsigned i = 0; i < RECENT_STACKS; i++)
-		array_free(&store->recent[i].steps);
+		array_free(&store->recent[i]);
 	estimator_free(&store->estimator);
 	sites_free(&store->unwinder.sites);
 }
@@ -130,23 +128,23 @@ static enum cut push_user_part(struct stack_store *store, const struct record *r
 	return cut;
 }
 
-static uint32_t intern_stack(struct stack_store *store, struct recent_stack *recent)
+static uint32_t intern_stack(struct stack_store *store, step_list *recent)
 {
 	const uint32_t *locations = store->locations.items;
 	uint32_t depth = store->locations.count, shared = 0;
 
-	while (shared < MIN(depth, recent->steps.count) &&
-	       recent->steps.items[shared].location == locations[shared])
+	while (shared < MIN(depth, recent->count) &&
+	       recent->items[shared].location == locations[shared])
 		shared++;
-	recent->steps.count = shared;
+	recent->count = shared;
 
-	uint32_t row = shared ? array_last(&recent->steps)->row : 0;
+	uint32_t row = shared ? array_last(recent)->row : 0;
 
 	for (uint32_t i = shared; i < depth; i++) {
 		struct call call = { row, locations[i] };
 
 		row = table_intern(&store->locator->recording->calls, call);
-		array_push(&recent->steps, (struct step){ locations[i], row });
+		array_push(recent, (struct step){ locations[i], row });
 	}
 	return row;
 }

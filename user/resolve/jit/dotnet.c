@@ -63,16 +63,6 @@ void dotnet_name_method(struct line_context *context, const struct announcement 
 	name->tier = nettrace_tier(code->method);
 }
 
-static struct pdb_lines *open_pdb(struct line_context *context, const struct managed_module *module)
-{
-	g_autofree char *path = nettrace_text(module->path);
-	g_autofree char *recorded = nettrace_text(module->pdb_path);
-	struct pdb_request request = { context->root, path, recorded, module->pdb_guid,
-				       .search = context->search };
-
-	return pdb_lines_open(&request, &context->strings);
-}
-
 static struct pdb_lines *pdb_of(struct line_context *context, const struct managed_method *method)
 {
 	const struct managed_module *module = nettrace_module(context->trace, method);
@@ -85,8 +75,15 @@ static struct pdb_lines *pdb_of(struct line_context *context, const struct manag
 	if (!pdbs)
 		pdbs = context->states[RUNTIME_dotnet] =
 			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)pdb_lines_close);
-	if (!g_hash_table_contains(pdbs, module))
-		g_hash_table_insert(pdbs, (void *)module, open_pdb(context, module));
+	if (!g_hash_table_contains(pdbs, module)) {
+		g_autofree char *path = nettrace_text(module->path);
+		g_autofree char *recorded = nettrace_text(module->pdb_path);
+		struct pdb_request request = { context->root, path, recorded, module->pdb_guid,
+					       .search = context->search };
+
+		g_hash_table_insert(pdbs, (void *)module,
+				    pdb_lines_open(&request, &context->strings));
+	}
 
 	struct pdb_lines *pdb = g_hash_table_lookup(pdbs, module);
 

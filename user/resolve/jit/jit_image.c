@@ -41,36 +41,23 @@ static struct jit_body *tagged_body(struct jit_image *jit, uint32_t row)
 	return body;
 }
 
-/* The tag's body if that reaches so far; else the newest at the address. */
-static bool row_at(struct jit_image *jit, uint64_t address, uint32_t *row)
+/* The tag's body if that reaches so far; else the newest at the address, if any. */
+static struct jit_body *body_at(struct image *image, uint64_t address)
 {
+	struct jit_image *jit = (struct jit_image *)image;
 	uint64_t tag = address >> TAG_SHIFT;
 
 	if (tag > jit->tagged.count)
-		return false;
-	if (tag) {
-		*row = jit->tagged.items[tag - 1];
+		return NULL;
 
-		const struct announcement *code = &jit->catalogue.all.code.items[*row];
+	struct jit_body *body = tag ? jit->bodies[jit->tagged.items[tag - 1]] : NULL;
 
-		if (untagged(address) - code->address < code->size)
-			return true;
-	}
+	if (body && untagged(address) - body->code->address < body->code->size)
+		return body;
 
 	struct versions versions = catalogue_versions(&jit->catalogue, untagged(address));
 
-	if (versions.count)
-		*row = versions.rows[versions.count - 1];
-	return versions.count;
-}
-
-static struct jit_body *body_at(struct image *image, uint64_t address)
-{
-	uint32_t row;
-
-	return row_at((struct jit_image *)image, address, &row)
-		       ? jit_image_body((struct jit_image *)image, row)
-		       : NULL;
+	return versions.count ? jit_image_body(jit, versions.rows[versions.count - 1]) : NULL;
 }
 
 static bool address_of(struct image *image, const struct location *location, uint64_t *address)
@@ -90,16 +77,16 @@ static bool address_of(struct image *image, const struct location *location, uin
 static bool location_of(struct image *image, uint64_t address, struct location *location)
 {
 	struct jit_image *jit = (struct jit_image *)image;
-	uint32_t row;
+	const struct jit_body *body = body_at(image, address);
 
-	if (!row_at(jit, address, &row))
+	if (!body)
 		return false;
 
 	struct versions versions = catalogue_versions(&jit->catalogue, untagged(address));
 
 	location->offset = untagged(address);
 	for (location->version = 0; location->version < versions.count; location->version++)
-		if (versions.rows[versions.count - 1 - location->version] == row)
+		if (jit->bodies[versions.rows[versions.count - 1 - location->version]] == body)
 			return true;
 	return false;
 }
