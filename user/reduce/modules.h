@@ -8,7 +8,7 @@
 struct module_set {
 	struct recording *recording;
 	bool live; /* the processes are running now, on this machine */
-	uint64_t origin, wall_clock_ahead; /* by how much it leads the records' clock */
+	uint64_t origin, wall_clock_ahead; /* the second is added to a record's time */
 	const struct search_paths *search; /* NULL if live */
 	TABLE(struct sighting) sightings;
 	ARRAY(int) files_plus_one;

@@ -30,6 +30,6 @@ bool jit_settings_make_directory(struct jit_settings *settings);
 bool jit_settings_has(const struct collection *collection, const char *prefix);
 /* Sets a variable of the command's, unless the user has. */
 void jit_settings_set(struct collection *collection, const char *name, const char *value);
-/* Makes the directory, and a file in it that all may read. Its path, to be freed; or NULL. */
+/* Makes the directory, and a file there that all may read. Returns a path to free, or NULL. */
 char *jit_settings_write(struct jit_settings *settings, const char *name,
 			 const struct embedded *contents);
