@@ -248,6 +248,6 @@ bool call_view_build(const struct call_view *view, const struct stacks *stacks,
 void call_sections_free(call_sections *sections)
 {
 	for_each(section, sections)
-		tree_free(&section->tree);
+		array_free(&section->tree.rows);
 	array_free(sections);
 }

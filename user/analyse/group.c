@@ -49,11 +49,9 @@ static uint32_t column_for(struct groups *groups, const char *name,
 	struct pool *strings = &groups->dictionary.strings;
 	uint32_t text = pool_intern(strings, name);
 
-	return columns_find(&groups->columns, (struct column){
-						      pool_text(strings, text),
-						      event_type->unit,
-						      event_type->kind,
-					      });
+	return columns_find(
+		&groups->columns,
+		(struct column){ pool_text(strings, text), event_type->unit, event_type->kind });
 }
 
 static void end_run(struct groups *groups, const uint32_t *columns, uint32_t event_type_count)

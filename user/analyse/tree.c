@@ -193,8 +193,3 @@ void tree_build(struct tree *tree, const struct weighed_stacks *weighed,
 	array_free(&growth.members);
 	array_free(&growth.waiting);
 }
-
-void tree_free(struct tree *tree)
-{
-	array_free(&tree->rows);
-}

@@ -35,6 +35,6 @@ struct tree {
 	ARRAY(struct tree_row) rows;
 };
 
+/* The caller frees the rows. */
 void tree_build(struct tree *tree, const struct weighed_stacks *weighed,
 		const struct tree_options *options);
-void tree_free(struct tree *tree);

@@ -254,12 +254,6 @@ static bool run_all(struct runner *runner, GError **error)
 	return true;
 }
 
-void rounds_free(struct rounds *rounds)
-{
-	g_strfreev(rounds->preparations);
-	g_free(rounds->directory);
-}
-
 GPtrArray *rounds_files(const struct rounds *rounds)
 {
 	GPtrArray *versions = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);

@@ -15,14 +15,9 @@ struct rounds {
 	bool (*name)(void *search, struct recording *recording, const int *files, GError **error);
 	struct search_paths *search;
 	bool show_output;
-	char *directory;
+	const char *directory;
 	int interrupted_by; /* a result: the signal that ended the runs, or 0 */
 };
-
-/* Frees `preparations` and `directory`. */
-void rounds_free(struct rounds *rounds);
-typedef struct rounds rounds_t;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(rounds_t, rounds_free)
 
 /* Returns a NULL-ended list of recordings for each command. Stops at the first that fails. */
 GPtrArray *rounds_run(struct rounds *rounds, GError **error);

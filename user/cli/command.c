@@ -42,11 +42,16 @@ void command_free_options(struct options *options)
 	g_free(options);
 }
 
+void command_add_option(struct options *options, const char *title, struct option_entry entry)
+{
+	array_push(&options->rows, (struct option_row){ .entry = entry, .title = title });
+}
+
 void command_add_options(struct options *options, const char *title,
 			 const struct option_entry *entries)
 {
 	for (const struct option_entry *entry = entries; entry && entry->name; entry++)
-		array_push(&options->rows, (struct option_row){ .entry = *entry, .title = title });
+		command_add_option(options, title, *entry);
 }
 
 static char *synopsis(const struct option_entry *entry)
@@ -80,8 +85,8 @@ static void print_help(const struct options *options)
 					       text, row->entry.help);
 	}
 	printf("Usage:\n  sepctl %s [OPTION…]%s%s\n\n%s\n%s\nOptions:\n%s\nExample:\n  %s\n",
-	       command->name, *command->arguments ? " " : "", command->arguments, command->summary,
-	       titled->str, own->str, command->example);
+	       command->name, command->arguments ? " " : "", command->arguments ?: "",
+	       command->summary, titled->str, own->str, command->example);
 }
 
 /* `value` is NULL for an option that takes none. */
@@ -102,8 +107,7 @@ static bool take_option(struct options *options, const struct option_row *row, b
 	if (entry->flag) {
 		*entry->flag = true;
 	} else if (entry->text) {
-		g_free(*entry->text);
-		*entry->text = g_strdup(value);
+		*entry->text = value;
 	} else {
 		unsigned count = *entry->list ? g_strv_length(*entry->list) : 0;
 
@@ -174,12 +178,9 @@ static bool parse_words(struct options *options, int *argc, char **argv, GError 
 bool command_parse(struct options *options, int *argc, char ***argv, GError **error)
 {
 	g_autoptr(GError) problem = NULL;
-	const struct option_entry entries[] = {
-		OPTION_FLAG("help", &options->help, "Show this help", .letter = 'h'),
-		{ 0 },
-	};
 
-	command_add_options(options, NULL, entries);
+	command_add_option(options, NULL,
+			   OPTION_FLAG("help", &options->help, "Show this help", .letter = 'h'));
 	if (!parse_words(options, argc, *argv, &problem))
 		return fail_usage(error, "%s\nSee '%s --help'.", problem->message, g_get_prgname());
 	if (options->help) {

@@ -7,7 +7,7 @@
 
 struct command {
 	const char *name;
-	const char *arguments; /* what follows the options in its usage line */
+	const char *arguments; /* what follows the options in its usage line, or NULL */
 	const char *summary;
 	const char *example;
 	/* argv[0] is the command's name. Returns the exit status, unless it sets *error. */
@@ -21,9 +21,9 @@ struct option_entry {
 	char letter; /* of its short form, or 0 */
 	const char *value; /* what --help calls its value; NULL if it takes none */
 
-	/* One of these five receives it. Whoever owns a text or a list frees it. */
+	/* One of these five receives it. Whoever owns a list frees it. */
 	bool *flag;
-	char **text; /* the last value given */
+	const char **text; /* the last value given, within argv */
 	char ***list; /* every value given, NULL-ended */
 	uint64_t *number;
 	bool (*take)(const char *option, const char *value, void *data, GError **error);
@@ -36,10 +36,8 @@ struct option_entry {
 };
 
 /* Any further fields follow the help, by name: `.letter = 'o'`. */
-#define OPTION(name_, value_, help_, ...)                                  \
-	{                                                                  \
-		.name = name_, .value = value_, .help = help_, __VA_ARGS__ \
-	}
+#define OPTION(name_, value_, help_, ...) \
+	((struct option_entry){ .name = name_, .value = value_, .help = help_, __VA_ARGS__ })
 #define OPTION_FLAG(name, to, help, ...) OPTION(name, NULL, help, .flag = to, __VA_ARGS__)
 #define OPTION_TEXT(name, value, to, help, ...) OPTION(name, value, help, .text = to, __VA_ARGS__)
 #define OPTION_LIST(name, value, to, help, ...) OPTION(name, value, help, .list = to, __VA_ARGS__)
@@ -61,6 +59,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(options_t, command_free_options)
 /* Adds a copy of a table. --help lists it under the title, or if NULL with the command's own. */
 void command_add_options(struct options *options, const char *title,
 			 const struct option_entry *entries);
+/* The same for one row. */
+void command_add_option(struct options *options, const char *title, struct option_entry entry);
 
 /* Parses, and leaves the arguments in argv from 1 on. For --help, prints it and exits. */
 bool command_parse(struct options *options, int *argc, char ***argv, GError **error);

@@ -67,5 +67,4 @@ void destination_free(struct destination *destination)
 	if (destination->stream && destination->stream != stdout)
 		fclose(destination->stream);
 	draft_free(&destination->draft);
-	g_free(destination->path);
 }

@@ -9,7 +9,7 @@
 #include "system/draft.h"
 
 struct destination {
-	char *path; /* as typed; NULL or "-" for standard output */
+	const char *path; /* as typed; NULL or "-" for standard output */
 	bool force;
 	FILE *stream;
 	bool is_file; /* not a pipe, a device or an inherited descriptor */

@@ -20,14 +20,10 @@ void inputs_add_options(struct inputs *inputs, struct options *options)
 
 void inputs_add_sharing_options(struct inputs *inputs, struct options *options)
 {
-	const struct option_entry entries[] = {
-		OPTION_FLAG("arguments", &inputs->arguments,
-			    "Include the command's arguments, which may be private"),
-		{ 0 },
-	};
-
 	inputs_add_options(inputs, options);
-	command_add_options(options, NULL, entries);
+	command_add_option(options, NULL,
+			   OPTION_FLAG("arguments", &inputs->arguments,
+				       "Include the command's arguments, which may be private"));
 }
 
 static bool name_import(void *context, struct recording *recording, const int *module_files,

@@ -159,13 +159,3 @@ bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *ve
 			return false;
 	return true;
 }
-
-void judging_free(struct judging *judging)
-{
-	g_free(judging->typed.by);
-	g_free(judging->typed.format);
-	g_free(judging->typed.limit);
-	g_free(judging->typed.confidence);
-	g_free(judging->typed.margin);
-	g_free(judging->typed.fail_if_slower);
-}

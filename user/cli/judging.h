@@ -7,7 +7,7 @@
 
 struct judging {
 	struct {
-		char *by, *format, *limit, *confidence, *margin, *fail_if_slower;
+		const char *by, *format, *limit, *confidence, *margin, *fail_if_slower;
 	} typed;
 	char **commands; /* as typed, for each version, if the caller ran them; else NULL */
 	struct comparing how;
@@ -30,7 +30,3 @@ bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *ve
 /* The comparisons alone. They refer to `inputs`, and `needs` is as for inputs_open. */
 GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
 			   const GStrv *versions, unsigned count, unsigned needs, GError **error);
-
-void judging_free(struct judging *judging);
-typedef struct judging judging_t;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(judging_t, judging_free)

@@ -21,15 +21,6 @@ void top_view_show(struct top_view *view, struct recording *recording, bool has_
 	recording->path = g_strdup("Live");
 }
 
-/* For the windows that were taken before a function was entered. */
-static bool add_code(struct top_view *view, GError **error)
-{
-	view->has_code =
-		resolve_recording(view->recording, &(struct resolve_options){ RESOLVE_ALL }, error);
-
-	return view->has_code;
-}
-
 static void go_to(struct top_view *view, char **level, const char *name)
 {
 	g_free(*level);
@@ -149,8 +140,11 @@ bool top_view_draw(struct top_view *view, bool on_screen, GError **error)
 
 	if (!view->recording)
 		return true;
-	if (view->function && !view->has_code && !add_code(view, error))
+	/* For the windows that were taken before a function was entered. */
+	if (view->function && !view->has_code &&
+	    !resolve_recording(view->recording, &(struct resolve_options){ RESOLVE_ALL }, error))
 		return false;
+	view->has_code |= view->function != NULL;
 	profile_add(&profile, view->recording);
 	if (on_screen)
 		return draw_screen(view, &profile, error);

@@ -10,7 +10,7 @@ void view_add_options(struct view *view, struct options *options)
 		OPTION_TEXT("by", "KEY,...", &view->by, by_help),
 		OPTION_TEXT("limit", "N", &view->limit_text, "Show this many rows; 0 for all"),
 		OPTION_FLAG("flat", &view->flat, "Show several keys side by side, not nested"),
-		OPTION_FLAG("by-count", &view->by_count,
+		OPTION_FLAG("by-count", &view->grouping.by_count,
 			    "Rank by the number of calls or waits, not their bytes or time"),
 		OPTION_FORMAT(&view->format_name),
 		{ 0 },
@@ -28,7 +28,6 @@ bool view_complete(struct view *view, unsigned text_limit, GError **error)
 		return false;
 	for (unsigned n = 0; n < view->grouping.key_count; n++)
 		demands_add_key(&view->demands, view->grouping.keys[n]);
-	view->grouping.by_count = view->by_count;
 	view->grouping.offsets_as_names = view->format == FORMAT_TEXT;
 	view->limit = view->format == FORMAT_TEXT ? text_limit : 0;
 	return !view->limit_text ||
@@ -41,11 +40,6 @@ unsigned view_needs(const struct view *view)
 		if (key_table[view->grouping.keys[n]].shows_lines)
 			return INPUTS_LINES;
 	return 0;
-}
-
-bool view_check_plan(const struct view *view, const struct plan *plan, GError **error)
-{
-	return demands_check_plan(&view->demands, plan, error);
 }
 
 bool view_print(const struct view *view, struct inputs *inputs, FILE *out, GError **error)
@@ -77,11 +71,4 @@ bool view_print(const struct view *view, struct inputs *inputs, FILE *out, GErro
 	else
 		report_print_text(&report, out);
 	return true;
-}
-
-void view_free(struct view *view)
-{
-	g_free(view->by);
-	g_free(view->limit_text);
-	g_free(view->format_name);
 }

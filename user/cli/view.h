@@ -8,10 +8,10 @@
 
 struct view {
 	/* As typed. */
-	char *by, *limit_text, *format_name;
-	bool flat, by_count;
+	const char *by, *limit_text, *format_name;
+	bool flat;
 
-	/* Set by view_complete. */
+	/* Set by view_complete, but for --by-count. */
 	struct grouping grouping;
 	struct demands demands;
 	enum format format;
@@ -24,16 +24,10 @@ void view_add_options(struct view *view, struct options *options);
 bool view_complete(struct view *view, unsigned text_limit, GError **error);
 /* Its INPUTS_ bits. */
 unsigned view_needs(const struct view *view);
-/* Before a run on this machine: fails if its recording could not be shown by these keys. */
-bool view_check_plan(const struct view *view, const struct plan *plan, GError **error);
 
 /* A key that the recordings cannot serve gets a note, since after a run it is too late to refuse.
  */
 bool view_print(const struct view *view, struct inputs *inputs, FILE *out, GError **error);
-
-void view_free(struct view *view);
-typedef struct view view_t;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(view_t, view_free)
 
 /* How many hotspots `record` and `stop` print. */
 enum { SUMMARY_ROWS = 15 };

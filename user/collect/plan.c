@@ -15,10 +15,7 @@ void plan_free(struct plan *plan)
 	event_list_free(&plan->events);
 	array_free(&plan->pids);
 	g_strfreev(plan->counted_functions);
-	g_free(plan->output);
 	g_free(plan->event_names);
-	g_free(plan->preset);
-	g_free(plan->event_files);
 }
 
 void machine_set_date(struct recording *recording, uint64_t wall_clock)

@@ -13,11 +13,12 @@ enum source_choice { SOURCE_AUTO, SOURCE_DRIVER, SOURCE_PERF, SOURCE_TIMER };
 
 typedef ARRAY(uint32_t) pid_list;
 
-/* plan_free frees every member but the two that are marked as borrowed. */
+/* plan_free frees every member but those that are const or marked as borrowed. */
 struct plan {
 	/* What is sampled or counted, and how. */
 	enum source_choice source;
-	char *event_names, *preset, *event_files; /* as typed, or NULL */
+	char *event_names; /* as typed, or NULL */
+	const char *preset, *event_files; /* the same */
 	event_list events; /* never empty: cycles by default */
 	bool default_events; /* no -e: the timer may stand in for cycles */
 	bool counting; /* nothing is sampled: see count/counting.h */
@@ -58,7 +59,7 @@ struct plan {
 	bool in_background; /* `sepctl stop` ends it */
 
 	/* The recording. */
-	char *output; /* NULL for the next rNNN.sep */
+	const char *output; /* NULL for the next rNNN.sep */
 	bool force;
 	bool keep_arguments; /* it holds the whole command line, not just the program */
 	uint64_t max_size; /* before its names; 0 for no limit */

@@ -113,7 +113,6 @@ static json_t *side_json(const struct comparison *comparison, enum side side)
 
 json_t *comparison_json(const struct comparison *comparison, unsigned limit)
 {
-
 	json_t *object = account_json(&comparison->profile);
 	json_t *totals = json_array(), *rows = json_array(), *warnings = json_array();
 
@@ -149,21 +148,9 @@ static void print_json(FILE *out, struct comparison *const *comparisons, unsigne
 	fputc('\n', out);
 }
 
-static void csv_text(GString *line, const char *text)
+static void csv_number(struct row_writer *writer, bool known, double value)
 {
-	format_csv_cell(line, text ?: "");
-	g_string_append_c(line, ',');
-}
-
-/* Zero is left blank where it means "none". */
-static void csv_number(GString *line, double value, bool blank_zero)
-{
-	char digits[G_ASCII_DTOSTR_BUF_SIZE];
-
-	if (isfinite(value) && (value || !blank_zero))
-		g_string_append(line, g_ascii_formatd(digits, sizeof(digits), "%.15g",
-						      round(value * 1000) / 1000));
-	g_string_append_c(line, ',');
+	row_figure(writer, NULL, known, "%.15g", round(value * 1000) / 1000);
 }
 
 static void print_csv_row(FILE *out, const struct comparison *comparison, const char *kind,
@@ -171,6 +158,7 @@ static void print_csv_row(FILE *out, const struct comparison *comparison, const 
 {
 	const struct change *change = &row->change;
 	g_autoptr(GString) line = g_string_new(NULL);
+	struct row_writer writer = { .out = line, .form = ROW_CSV };
 	g_autofree char *stack = comparison_stack_text(row, ";");
 	const char *texts[] = { comparison_label(comparison, NEW),
 				kind,
@@ -183,14 +171,14 @@ static void print_csv_row(FILE *out, const struct comparison *comparison, const 
 			     change->high };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
-		csv_text(line, texts[i]);
+		row_text(&writer, NULL, texts[i]);
 	for (enum side side = BASE; side < SIDES; side++)
-		csv_number(line, row->lines[side].line, true);
+		csv_number(&writer, row->lines[side].line, row->lines[side].line);
 	for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
-		csv_number(line, figures[i], false);
-	csv_text(line, verdict_names[change->verdict]);
-	csv_number(line, change->runs_needed, true);
-	format_csv_cell(line, change->remark ?: "");
+		csv_number(&writer, isfinite(figures[i]), figures[i]);
+	row_text(&writer, NULL, verdict_names[change->verdict]);
+	csv_number(&writer, change->runs_needed, change->runs_needed);
+	row_text(&writer, NULL, change->remark);
 	fprintf(out, "%s\n", line->str);
 }
 

@@ -251,11 +251,9 @@ static void print_account_as_items(FILE *out, const struct comparison *compariso
 	const json_t *note;
 	size_t i;
 
-	print_item(out, "Source: ", json_string_value(json_object_get(account, "source")) ?: "",
-		   true, false);
+	print_item(out, "Source: ", json_member_text(account, "source"), true, false);
 	json_array_foreach(json_object_get(account, "notes"), i, note)
-		print_item(out, "", json_string_value(json_object_get(note, "text")) ?: "", true,
-			   false);
+		print_item(out, "", json_member_text(note, "text"), true, false);
 }
 
 void comparison_print_text(FILE *out, const struct comparison *comparison, bool markdown,

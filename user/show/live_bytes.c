@@ -47,8 +47,9 @@ static void print_csv(const live_intervals *intervals, FILE *out)
 			interval->calls, interval->bytes, interval->live);
 }
 
-static void print_json(const live_intervals *intervals, json_t *account, FILE *out)
+static void print_json(const live_intervals *intervals, const struct profile *profile, FILE *out)
 {
+	g_autoptr(json_t) account = account_json(profile);
 	g_autoptr(GString) text = g_string_new(NULL);
 	json_t *rows = json_array();
 
@@ -66,9 +67,7 @@ void live_bytes_print(const live_intervals *intervals, const struct profile *pro
 		      enum format format, FILE *out)
 {
 	if (format == FORMAT_JSON) {
-		g_autoptr(json_t) account = account_json(profile);
-
-		print_json(intervals, account, out);
+		print_json(intervals, profile, out);
 	} else if (format == FORMAT_CSV) {
 		account_say_notes(profile);
 		print_csv(intervals, out);

@@ -127,16 +127,14 @@ static bool parse_views(const char *list, unsigned *views, GError **error)
 static bool parse(struct request *request, int *argc, char ***argv, GError **error)
 {
 	static const char *const syntaxes[] = { "att", "intel", NULL };
-	g_autofree char *format = NULL, *view = NULL, *syntax = NULL, *context = NULL,
-			*limit = NULL;
-	bool full = false;
+	const char *format = NULL, *view = NULL, *syntax = NULL, *context = NULL, *limit = NULL;
 	const struct option_entry entries[] = {
 		OPTION_TEXT("view", "VIEW,...", &view,
 			    "Any of source, assembly and interleaved (source,interleaved)"),
 		OPTION_TEXT("syntax", "SYNTAX", &syntax, "att or intel (att)"),
 		OPTION_TEXT("context", "N", &context,
 			    "In a long function, the lines around each that has samples (3)"),
-		OPTION_FLAG("full", &full, "Leave nothing out of a long function"),
+		OPTION_FLAG("full", &request->listing.full, "Leave nothing out of a long function"),
 		OPTION_TEXT("limit", "N", &limit, "Only the N heaviest functions (0 for all)"),
 		OPTION_FORMAT(&format),
 		{ 0 },
@@ -155,7 +153,6 @@ static bool parse(struct request *request, int *argc, char ***argv, GError **err
 		return false;
 	request->listing.syntax = chosen_syntax;
 	request->listing.context = lines;
-	request->listing.full = full;
 	return true;
 }
 

@@ -52,18 +52,16 @@ static bool plan_rounds(struct rounds *rounds, const struct judging *judging, GE
 	return true;
 }
 
-static bool make_directory(char **path, GError **error)
+static bool make_directory(const char **path, GError **error)
 {
-	bool numbered = !*path;
+	static char numbered[32];
 
+	*path = *path ?: numbered;
 	for (unsigned number = 0;; number++) {
-		if (numbered) {
-			g_free(*path);
-			*path = g_strdup_printf("bench%03u", number);
-		}
+		snprintf(numbered, sizeof(numbered), "bench%03u", number);
 		if (!mkdir(*path, 0777))
 			return true;
-		if (!numbered || errno != EEXIST)
+		if (*path != numbered || errno != EEXIST)
 			return fail_errno(error, "name another directory with -o; cannot create %s",
 					  *path);
 	}
@@ -85,20 +83,21 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 {
 	g_auto(plan_t) plan = { 0 };
 	g_auto(inputs_t) inputs = { 0 };
-	g_auto(judging_t) judging = { 0 };
+	struct judging judging = { 0 };
 	g_auto(hosts_t) hosts = { 0 };
-	g_auto(rounds_t) rounds = { .plan = &plan,
-				    .runs = USUAL_RUNS,
-				    .warmups = 1,
-				    .name = name_collected,
-				    .search = &inputs.search };
+	g_auto(GStrv) preparations = NULL;
+	struct rounds rounds = { .plan = &plan,
+				 .runs = USUAL_RUNS,
+				 .warmups = 1,
+				 .name = name_collected,
+				 .search = &inputs.search };
 	bool no_verdict = false;
 	const struct option_entry entries[] = {
 		OPTION_NUMBER("runs", &rounds.runs, 1, MOST_RUNS, "Runs of each command (10)",
 			      .letter = 'r'),
 		OPTION_NUMBER("warmup", &rounds.warmups, 0, MOST_RUNS,
 			      "Runs of each that come first and do not count (1)"),
-		OPTION_LIST("prepare", "COMMAND", &rounds.preparations,
+		OPTION_LIST("prepare", "COMMAND", &preparations,
 			    "Run this before every run; give it once, or once for each command"),
 		OPTION_CALL("pin", "0-3,8", take_pin, &rounds, "Run the commands on these CPUs"),
 		OPTION_FLAG("show-output", &rounds.show_output,
@@ -119,6 +118,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	    !judging_check(&judging, &inputs.demands, error) || !inputs_complete(&inputs, error))
 		return ERROR_FAILED;
 	plan.keep_arguments = inputs.arguments;
+	rounds.preparations = preparations;
 	judging.commands = rounds.commands = argv + 1;
 	if (!plan_rounds(&rounds, &judging, error) ||
 	    !demands_check_plan(&inputs.demands, &plan, error) ||

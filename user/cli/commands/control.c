@@ -61,7 +61,7 @@ static int stop_hosts(const struct hosts *hosts, const struct view *view, struct
 static int run_stop(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(inputs_t) inputs = { 0 };
-	g_auto(view_t) view = { 0 };
+	struct view view = { 0 };
 	g_autoptr(options_t) options = command_options(command, NULL);
 	g_auto(hosts_t) hosts = { 0 };
 	bool absent;
@@ -122,28 +122,24 @@ static int run_fetch(const struct command *command, int argc, char **argv, GErro
 
 const struct command fetch_command = {
 	.name = "fetch",
-	.arguments = "",
 	.summary = "Get the recordings that a lost connection left on a host",
 	.example = "sepctl fetch --host bench7",
 	.run = run_fetch,
 };
 const struct command stop_command = {
 	.name = "stop",
-	.arguments = "",
 	.summary = "Finish the recording and print its hotspots",
 	.example = "sudo sepctl stop --by process,function",
 	.run = run_stop,
 };
 const struct command pause_command = {
 	.name = "pause",
-	.arguments = "",
 	.summary = "Stop sampling for a while",
 	.example = "sudo sepctl pause; ./prepare; sudo sepctl resume",
 	.run = send_verb,
 };
 const struct command resume_command = {
 	.name = "resume",
-	.arguments = "",
 	.summary = "Go on sampling",
 	.example = "sudo sepctl start --paused; ./prepare; sudo sepctl resume",
 	.run = send_verb,
@@ -157,7 +153,6 @@ const struct command mark_command = {
 };
 const struct command status_command = {
 	.name = "status",
-	.arguments = "",
 	.summary = "Say whether a collection is running, and how far it has got",
 	.example = "sudo sepctl status",
 	.run = send_verb,

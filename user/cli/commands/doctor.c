@@ -36,7 +36,7 @@ static int test_pmu(bool testing, bool calibrating, enum format format, GError *
 
 static int run(const struct command *command, int argc, char **argv, GError **error)
 {
-	g_autofree char *format_name = NULL;
+	const char *format_name = NULL;
 	bool testing = false, calibrating = false;
 	const struct option_entry entries[] = {
 		OPTION_FLAG(
@@ -63,7 +63,6 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 
 const struct command doctor_command = {
 	.name = "doctor",
-	.arguments = "",
 	.summary = "Check that this machine can be profiled, and is quiet enough to measure on",
 	.example = "sudo sepctl doctor",
 	.run = run,

@@ -182,7 +182,7 @@ static bool select_rows(struct event_catalogue *catalogue, char **patterns, json
 
 static int run(const struct command *command, int argc, char **argv, GError **error)
 {
-	g_autofree char *directory = NULL, *format_name = NULL;
+	const char *directory = NULL, *format_name = NULL;
 	const struct option_entry entries[] = {
 		OPTION_TEXT("event-files", "DIRECTORY", &directory,
 			    "Take more names from Intel's or the kernel's JSON files"),

@@ -19,7 +19,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 {
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(destination_t) destination = { 0 };
-	g_autofree char *name = NULL;
+	const char *name = NULL;
 	bool weights = false;
 	const struct option_entry entries[] = {
 		OPTION_TEXT("format", "FORMAT", &name,

@@ -32,7 +32,7 @@ static GPtrArray *open_bench(const char *directory, struct inputs *inputs, GArra
 			     GError **error)
 {
 	g_autoptr(GPtrArray) versions = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
-	g_auto(judging_t) judging = { 0 };
+	struct judging judging = { 0 };
 	char name[16] = "new1";
 
 	add_version(versions, directory, "base");
@@ -69,14 +69,12 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(destination_t) destination = { 0 };
 	bool no_source = false;
-	const struct option_entry entries[] = {
-		OPTION_FLAG("no-source", &no_source, "Leave the source text out"),
-		{ 0 },
-	};
-	g_autoptr(options_t) options = command_options(command, entries);
+	g_autoptr(options_t) options = command_options(command, NULL);
 	g_autoptr(GArray) owners = g_array_new(FALSE, FALSE, sizeof(unsigned));
 	unsigned source_files;
 
+	command_add_option(options, NULL,
+			   OPTION_FLAG("no-source", &no_source, "Leave the source text out"));
 	destination_add_options(&destination, options);
 	inputs_add_sharing_options(&inputs, options);
 	if (!command_parse(options, &argc, &argv, error))

@@ -48,13 +48,13 @@ static int record_there(const struct hosts *hosts, const struct plan *plan, stru
 static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(plan_t) plan = { .heap = command == &heap_command };
-	g_auto(view_t) view = { 0 };
+	struct view view = { 0 };
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(hosts_t) hosts = { 0 };
-	bool quiet = false, arguments = false;
+	bool quiet = false;
 	const struct option_entry entries[] = {
 		OPTION_FLAG("quiet", &quiet, "Print no hotspots", .letter = 'q'),
-		OPTION_FLAG("arguments", &arguments,
+		OPTION_FLAG("arguments", &plan.keep_arguments,
 			    "Keep the command's arguments in the recording"),
 		{ 0 },
 	};
@@ -71,14 +71,13 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	if (!command_parse_with_hosts(options, &hosts, &argc, &argv, error) ||
 	    !(hosts.names ? plan_complete_for_hosts : plan_complete)(&plan, error) ||
 	    !view_complete(&view, SUMMARY_ROWS, error) ||
-	    (!hosts.names && !view_check_plan(&view, &plan, error)) ||
+	    (!hosts.names && !demands_check_plan(&view.demands, &plan, error)) ||
 	    !search_paths_check(&inputs.search, error))
 		return ERROR_FAILED;
 	if (argc == 1 && !plan.system_wide && !plan.pids.count)
 		return fail_usage(error, "nothing to record; give a command after --%s",
 				  plan.heap ? "" : ", or -a, or -p PID");
 	plan.command = argc > 1 ? argv + 1 : NULL;
-	plan.keep_arguments = arguments;
 	plan.command_output_to_stderr = view.format_name;
 
 	int status = hosts.names ? record_there(&hosts, &plan, &inputs, view_needs(&view), error)

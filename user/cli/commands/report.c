@@ -27,16 +27,14 @@ static bool print_live_bytes(const struct view *view, const struct inputs *input
 static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(inputs_t) inputs = { 0 };
-	g_auto(view_t) view = { 0 };
-	g_auto(call_options_t) calls = { 0 };
+	struct view view = { 0 };
+	struct call_options calls = { 0 };
 	bool live_bytes = false;
-	const struct option_entry entries[] = {
-		OPTION_FLAG("live-bytes", &live_bytes,
-			    "Of a heap recording: show the bytes live over time"),
-		{ 0 },
-	};
-	g_autoptr(options_t) options = command_options(command, entries);
+	g_autoptr(options_t) options = command_options(command, NULL);
 
+	command_add_option(options, NULL,
+			   OPTION_FLAG("live-bytes", &live_bytes,
+				       "Of a heap recording: show the bytes live over time"));
 	view_add_options(&view, options);
 	call_options_add(&calls, options);
 	inputs_add_options(&inputs, options);
@@ -44,7 +42,8 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	    !view_complete(&view, DEFAULT_ROWS, error) ||
 	    !call_options_complete(&calls, &view, error))
 		return ERROR_USAGE;
-	if (live_bytes && (calls.wanted || view.by || view.by_count || inputs.filter.events))
+	if (live_bytes &&
+	    (calls.wanted || view.by || view.grouping.by_count || inputs.filter.events))
 		return fail_usage(
 			error,
 			"--live-bytes is a view of its own, by time; narrow it with a filter such as --function");

@@ -96,7 +96,6 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 
 const struct command start_command = {
 	.name = "start",
-	.arguments = "",
 	.summary = "Sample the whole system in the background, until `sepctl stop`",
 	.example = "sudo sepctl start; ./benchmark; sudo sepctl stop",
 	.run = run,

@@ -110,7 +110,7 @@ static char *describe(const struct plan *plan)
 static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(plan_t) plan = { .counting = true };
-	g_autofree char *by = NULL, *interval = NULL, *format = NULL;
+	const char *by = NULL, *interval = NULL, *format = NULL;
 	struct tally tally = { .run = { .plan = &plan, .take = take, .context = &tally },
 			       .runs = 1,
 			       .table = { &plan.events } };

@@ -101,7 +101,7 @@ static int show_live(struct plan *plan, struct top_view *view, uint64_t windows,
 	pid_t collector = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? -1 : fork();
 	int status = collector < 0 ? fail_errno(error, "cannot start the collector") : 0;
 
-	plan->output = g_strdup(path);
+	plan->output = path;
 	if (collector >= 0)
 		close(ends[!!collector]);
 	if (collector == 0) {
@@ -125,7 +125,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	static const char *const groupings[] = { "function", "process", NULL };
 	g_auto(plan_t) plan = { 0 };
 	g_auto(top_view_t) view = { 0 };
-	g_autofree char *by = NULL, *count = NULL;
+	const char *by = NULL, *count = NULL;
 	const struct option_entry entries[] = {
 		OPTION_TEXT("by", "KEY", &by, "Begin by function or by process"),
 		OPTION_TEXT("count", "N", &count, "End after this many updates", .letter = 'n'),
@@ -150,7 +150,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 
 const struct command top_command = {
 	"top",
-	"",
+	NULL,
 	"Show hotspots live, down to the annotated function",
 	"sudo sepctl top --by process",
 	run,

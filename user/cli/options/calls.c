@@ -39,7 +39,7 @@ static bool choose_kind(struct call_options *options, GError **error)
 {
 	static const char *const directions[] = { "top-down", "bottom-up", NULL };
 	struct call_view *view = &options->view;
-	char *function = options->callers ?: options->callees ?: options->root;
+	g_autofree char *function = g_strdup(options->callers ?: options->callees ?: options->root);
 	int views = !!options->total + !!options->counts + !!options->tree + !!options->callers +
 		    !!options->callees;
 	int direction = 0;
@@ -60,7 +60,7 @@ static bool choose_kind(struct call_options *options, GError **error)
 	    !text_to_choice(options->tree, "--tree", directions, &direction, error))
 		return false;
 	options->wanted = views;
-	view->function = function ? g_strstrip(function) : NULL;
+	view->function = function ? g_intern_string(g_strstrip(function)) : NULL;
 	view->kind = options->tree	? VIEW_TOP_DOWN + direction
 		     : options->callers ? VIEW_CALLERS
 		     : options->callees ? VIEW_CALLEES
@@ -76,7 +76,7 @@ bool call_options_complete(struct call_options *options, const struct view *tabl
 
 	if (!choose_kind(options, error))
 		return false;
-	if (options->wanted && table->by_count)
+	if (options->wanted && table->grouping.by_count)
 		return fail_usage(error, "--by-count ranks a table, not a view of stacks");
 	for (unsigned n = 0; options->wanted && n < table->grouping.key_count; n++) {
 		enum key key = table->grouping.keys[n];
@@ -136,13 +136,4 @@ bool call_options_print(const struct call_options *options, const struct inputs 
 	calls_print(stdout, &report, format);
 	call_sections_free(&report.sections);
 	return true;
-}
-
-void call_options_free(struct call_options *options)
-{
-	char *texts[] = { options->tree,    options->root,	    options->callers,
-			  options->callees, options->least_percent, options->depth };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
-		g_free(texts[i]);
 }

@@ -8,7 +8,7 @@
 struct call_options {
 	/* As typed. */
 	bool total, counts, no_inline, fold_recursion;
-	char *tree, *root, *callers, *callees, *least_percent, *depth;
+	const char *tree, *root, *callers, *callees, *least_percent, *depth;
 
 	/* Set by call_options_complete. */
 	bool wanted;
@@ -24,7 +24,3 @@ unsigned call_options_needs(const struct call_options *options);
 
 bool call_options_print(const struct call_options *options, const struct inputs *inputs,
 			enum format format, GError **error);
-
-void call_options_free(struct call_options *options);
-typedef struct call_options call_options_t;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(call_options_t, call_options_free)

@@ -141,12 +141,9 @@ static void add_event_options(struct plan *plan, struct options *options)
 
 static void add_rights_option(struct plan *plan, struct options *options)
 {
-	const struct option_entry entries[] = {
-		OPTION_FLAG("as-root", &plan->as_root, "Under sudo, run the command as root too"),
-		{ 0 },
-	};
-
-	command_add_options(options, NULL, entries);
+	command_add_option(
+		options, NULL,
+		OPTION_FLAG("as-root", &plan->as_root, "Under sudo, run the command as root too"));
 }
 
 static void add_target_options(struct plan *plan, struct options *options, const char *title)
@@ -235,27 +232,20 @@ void plan_add_scope_options(struct plan *plan, struct options *options)
 
 void plan_add_heap_options(struct plan *plan, struct options *options)
 {
-	const struct option_entry entries[] = {
+	command_add_option(
+		options, "What to record:",
 		OPTION_CALL("sample", "BYTES", take_sample_bytes, &plan->heap_sample_bytes,
-			    "Estimate, from one sample in about this many bytes allocated"),
-		{ 0 },
-	};
-
-	command_add_options(options, "What to record:", entries);
+			    "Estimate, from one sample in about this many bytes allocated"));
 	add_rights_option(plan, options);
 	add_output_options(plan, options);
 }
 
 void plan_add_live_options(struct plan *plan, struct options *options)
 {
-	const struct option_entry entries[] = {
-		OPTION_CALL("interval", "SECONDS", take_duration, &plan->duration,
-			    "Sample this long for each update (2)", .letter = 'd'),
-		{ 0 },
-	};
-
 	add_target_options(plan, options, "Where:");
-	command_add_options(options, "Where:", entries);
+	command_add_option(options, "Where:",
+			   OPTION_CALL("interval", "SECONDS", take_duration, &plan->duration,
+				       "Sample this long for each update (2)", .letter = 'd'));
 }
 
 void plan_add_counting_options(struct plan *plan, struct options *options)
@@ -339,8 +329,7 @@ static bool choose_events(struct plan *plan, GError **error)
 bool plan_complete_for_hosts(struct plan *plan, GError **error)
 {
 	g_clear_pointer(&plan->event_names, g_free);
-	g_clear_pointer(&plan->preset, g_free);
-	g_clear_pointer(&plan->event_files, g_free);
+	plan->preset = plan->event_files = NULL;
 	return plan_complete(plan, error);
 }
 

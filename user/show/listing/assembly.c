@@ -188,7 +188,7 @@ static void print_aside(struct excerpt *excerpt, uint32_t position, enum style s
 {
 	struct listing_page *page = excerpt->page;
 
-	page_no_figures(page);
+	page_figures(page, 0);
 	g_string_append_printf(page->out, "%*s ", excerpt->address_width, "");
 	if (position != HIDDEN) {
 		margin_draw(&excerpt->margin, position, true, page->out);

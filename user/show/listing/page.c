@@ -140,14 +140,9 @@ static void column_figures(struct listing_page *page, uint32_t tallies, uint32_t
 void page_figures(struct listing_page *page, uint32_t tallies)
 {
 	if (!tallies)
-		page_no_figures(page);
+		pad(page->out, page->width);
 	for (uint32_t column = 0; tallies && column < page->count_widths.count; column++)
 		column_figures(page, tallies, column);
-}
-
-void page_no_figures(struct listing_page *page)
-{
-	pad(page->out, page->width);
 }
 
 static char *without_tabs(const char *text)

@@ -19,8 +19,8 @@ void page_free(struct listing_page *page);
 
 /* A row begins with one of these three. */
 void page_headings(struct listing_page *page);
+/* Blanks of the same width if `tallies` is 0. */
 void page_figures(struct listing_page *page, uint32_t tallies);
-void page_no_figures(struct listing_page *page);
 
 /* Ends a row, `used` characters after its figures, with text that is made safe and cut to fit. */
 void page_end_row(struct listing_page *page, unsigned used, enum style style, const char *text);

@@ -23,7 +23,7 @@ void listing_text_legend(const struct listing *listing, GString *out)
 
 static void fold(struct listing_page *page)
 {
-	page_no_figures(page);
+	page_figures(page, 0);
 	page_end_row(page, 0, STYLE_DIM, "    ...");
 }
 
