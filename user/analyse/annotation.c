@@ -75,7 +75,7 @@ static void add_lines(struct builder *builder)
 	for (uint32_t row = totals->function_lines.first[builder->function]; row;
 	     row = totals->function_lines.next[row]) {
 		const struct function_line *found = &totals->lines.items[row];
-		struct annotated_line line = { 0, found->line };
+		struct annotated_line line = { .line = found->line };
 
 		if (!found->file || !found->line)
 			continue;
@@ -116,8 +116,9 @@ static void add_instruction(struct builder *builder, uint64_t address,
 			    const struct instruction *instruction, uint32_t scope_row)
 {
 	const struct scope *scope = &builder->names->scopes.items[scope_row];
-	struct annotated_instruction row = { address, *instruction,
-					     builder->annotation->parts.count };
+	struct annotated_instruction row = { .address = address,
+					     .instruction = *instruction,
+					     .part = builder->annotation->parts.count };
 
 	if (scope->file && scope->line) {
 		row.file = file_for(builder, scope->file);
@@ -196,10 +197,11 @@ static uint32_t part_for(struct builder *builder, uint32_t row)
 {
 	struct annotation *annotation = builder->annotation;
 	const struct body *body = &builder->names->bodies.items[row];
-	struct annotated_part part = { body, builder->n,
-				       recording_text(builder->recording, body->symbol),
-				       recording_text(builder->recording, body->tier),
-				       annotation->instructions.count };
+	struct annotated_part part = { .body = body,
+				       .recording = builder->n,
+				       .symbol = recording_text(builder->recording, body->symbol),
+				       .tier = recording_text(builder->recording, body->tier),
+				       .first = annotation->instructions.count };
 
 	for_each(other, &annotation->parts)
 		if (other->recording != builder->n && body->code_size &&
@@ -249,12 +251,12 @@ static void add_body(struct builder *builder, uint32_t body)
 static void add_recording(struct annotation *annotation, uint32_t n)
 {
 	const struct code_totals *totals = &annotation->annotator->totals.items[n];
-	struct builder builder = { annotation,
-				   n,
-				   annotation->listed->rows[n],
-				   totals,
-				   totals->recording,
-				   &totals->recording->names };
+	struct builder builder = { .annotation = annotation,
+				   .n = n,
+				   .function = annotation->listed->rows[n],
+				   .totals = totals,
+				   .recording = totals->recording,
+				   .names = &totals->recording->names };
 	const struct function *function = &builder.names->functions.items[builder.function];
 
 	if (function->file) {
@@ -271,7 +273,7 @@ static void add_recording(struct annotation *annotation, uint32_t n)
 void annotation_init(struct annotation *annotation, struct annotator *annotator,
 		     const struct listed_function *listed)
 {
-	*annotation = (struct annotation){ annotator, listed };
+	*annotation = (struct annotation){ .annotator = annotator, .listed = listed };
 	array_resize(&annotation->tallies, MAX(annotator->columns.count, 1));
 	for (uint32_t n = 0; n < annotator->totals.count; n++)
 		if (listed->rows[n])

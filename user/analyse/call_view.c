@@ -35,8 +35,10 @@ static uint32_t share_of(struct share_walk *walk, uint32_t node)
 	if ((upwards ? callee : caller)->function != walk->function || !caller->function)
 		return 0;
 
-	struct share share = { (upwards ? caller : callee)->function, caller->file, caller->line,
-			       callee->inlined };
+	struct share share = { .function = (upwards ? caller : callee)->function,
+			       .file = caller->file,
+			       .line = caller->line,
+			       .inlined = callee->inlined };
 
 	return table_intern_key(&walk->shares, &share, offsetof(struct share, self));
 }
@@ -83,7 +85,7 @@ static int compare_shares(const void *left, const void *right)
 static share_list sum_shares(const struct weighed_stacks *weighed, enum call_view_kind kind,
 			     uint32_t function)
 {
-	struct share_walk walk = { weighed, kind, function };
+	struct share_walk walk = { .weighed = weighed, .kind = kind, .function = function };
 	share_list list = { 0 };
 
 	array_resize(&walk.shares, kind == VIEW_TOTALS ? weighed->stacks->functions.count : 1);
@@ -235,7 +237,7 @@ bool call_view_build(const struct call_view *view, const struct stacks *stacks,
 			"no stack holds a function called %s. sepctl report --total lists them; * and ? match any text",
 			view->function);
 	for (uint32_t n = 0; n < stacks->columns.count; n++) {
-		struct call_section section = { &stacks->columns.items[n] };
+		struct call_section section = { .column = &stacks->columns.items[n] };
 		g_auto(weighed_stacks_t) weighed = { 0 };
 
 		stacks_weigh(stacks, n, &weighed);

@@ -77,7 +77,9 @@ static void include_path(struct counter *counter, const struct path *path)
 
 static void add_path(struct counter *counter, const struct hit *hit)
 {
-	struct path path = { hit->sample.stack, hit->location, hit->event_type };
+	struct path path = { .stack = hit->sample.stack,
+			     .location = hit->location,
+			     .event_type = hit->event_type };
 	uint32_t row = table_intern_key(&counter->paths, &path, offsetof(struct path, total));
 
 	total_add(&counter->paths.items[row].total, hit_total(hit));
@@ -118,7 +120,8 @@ static void sum_locations(struct counter *counter)
 			if (total_is_empty(own.self) && total_is_empty(own.raw))
 				continue;
 			if (!run_has_stacks(counter->run))
-				include_path(counter, &(struct path){ 0, location, event_type,
+				include_path(counter, &(struct path){ .location = location,
+								      .event_type = event_type,
 								      .total = own.self });
 			tally_add(&totals->whole[event_type], &own);
 			tally_add(&totals->of_line[line * width + event_type], &own);
@@ -135,8 +138,10 @@ static void number_lines(struct code_totals *totals)
 	array_resize(&totals->lines, 1);
 	for (uint32_t row = 1; row < names->scopes.count; row++) {
 		const struct scope *scope = &names->scopes.items[row];
-		struct function_line line = { scope_real_function(totals->recording, row),
-					      scope->file, scope->line };
+		struct function_line line = { .function =
+						      scope_real_function(totals->recording, row),
+					      .file = scope->file,
+					      .line = scope->line };
 
 		totals->line_of_scope[row] = table_intern(&totals->lines, line);
 	}
@@ -144,8 +149,8 @@ static void number_lines(struct code_totals *totals)
 
 static struct by_function lists_new(const struct names *names, uint32_t rows)
 {
-	return (struct by_function){ g_new0(uint32_t, names->functions.count),
-				     g_new0(uint32_t, rows) };
+	return (struct by_function){ .first = g_new0(uint32_t, names->functions.count),
+				     .next = g_new0(uint32_t, rows) };
 }
 
 static void lists_add(struct by_function *lists, uint32_t function, uint32_t row)
@@ -199,7 +204,7 @@ bool code_totals_init(struct code_totals *totals, struct run *run, const struct 
 	const struct recording *recording = run->recording;
 	size_t width = recording->event_types.count;
 
-	*totals = (struct code_totals){ recording };
+	*totals = (struct code_totals){ .recording = recording };
 	number_lines(totals);
 	list_by_function(totals);
 	totals->whole = g_new0(struct tally, width);

@@ -21,12 +21,12 @@ static void add_hit(void *context, const struct hit *hit)
 		return;
 
 	struct line_use key = {
-		key_reader_value(search->reader, KEY_CACHELINE, hit),
-		search->recording->locations.items[access->data].offset % CACHE_LINE,
-		key_reader_value(search->reader, KEY_THREAD, hit),
-		key_reader_value(search->reader, KEY_VARIABLE, hit),
-		key_reader_value(search->reader, KEY_FUNCTION, hit),
-		key_reader_value(search->reader, KEY_LINE, hit),
+		.cache_line = key_reader_value(search->reader, KEY_CACHELINE, hit),
+		.offset = search->recording->locations.items[access->data].offset % CACHE_LINE,
+		.thread = key_reader_value(search->reader, KEY_THREAD, hit),
+		.variable = key_reader_value(search->reader, KEY_VARIABLE, hit),
+		.function = key_reader_value(search->reader, KEY_FUNCTION, hit),
+		.line = key_reader_value(search->reader, KEY_LINE, hit),
 	};
 	uint32_t row =
 		table_intern_key(&search->contention->uses, &key, offsetof(struct line_use, loads));
@@ -103,8 +103,9 @@ bool contention_find(struct contention *contention, struct dictionary *dictionar
 		if (!read || !has_memory_accesses(run->recording))
 			continue;
 
-		struct search search = { contention, run->recording,
-					 key_reader_new(run, dictionary) };
+		struct search search = { .contention = contention,
+					 .recording = run->recording,
+					 .reader = key_reader_new(run, dictionary) };
 
 		read = run_visit(run, profile->filter, GRAIN_UNTIMED, add_hit, &search, error);
 		key_reader_free(search.reader);

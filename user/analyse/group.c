@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "analyse/statistics.h"
-#include "events/event.h"
 #include "profile/filter.h"
 #include "store/heap.h"
 
@@ -28,15 +27,15 @@ static void add_hit(void *context, const struct hit *hit)
 	const struct adding *adding = context;
 	struct groups *groups = adding->groups;
 	struct group group = { 0 };
-	struct total total = { hit->sample.count, hit->sample.weight };
+	struct total total = { .count = hit->sample.count, .weight = hit->sample.weight };
 
 	if (!hit->event_type || adding->columns[hit->event_type] == UINT32_MAX)
 		return;
 	for (unsigned n = 0; n < groups->grouping.key_count; n++)
 		group.values[n] = key_reader_value(adding->reader, groups->grouping.keys[n], hit);
 
-	struct group_cell cell = { table_intern(&groups->rows, group),
-				   adding->columns[hit->event_type] };
+	struct group_cell cell = { .row = table_intern(&groups->rows, group),
+				   .column = adding->columns[hit->event_type] };
 	uint32_t at = table_intern_key(&groups->cells, &cell, offsetof(struct group_cell, total));
 
 	total_add(&groups->cells.items[at].total, total);
@@ -49,9 +48,9 @@ static uint32_t column_for(struct groups *groups, const char *name,
 	struct pool *strings = &groups->dictionary.strings;
 	uint32_t text = pool_intern(strings, name);
 
-	return columns_find(
-		&groups->columns,
-		(struct column){ pool_text(strings, text), event_type->unit, event_type->kind });
+	return columns_find(&groups->columns, (struct column){ .name = pool_text(strings, text),
+							       .unit = event_type->unit,
+							       .kind = event_type->kind });
 }
 
 static void end_run(struct groups *groups, const uint32_t *columns, uint32_t event_type_count)
@@ -96,7 +95,9 @@ static bool add_run(struct groups *groups, struct run *run, const struct filter 
 	const struct recording *recording = run->recording;
 	enum grain grain = GRAIN_POINTS;
 	g_autofree uint32_t *columns = g_new0(uint32_t, recording->event_types.count);
-	struct adding adding = { groups, key_reader_new(run, &groups->dictionary), columns };
+	struct adding adding = { .groups = groups,
+				 .reader = key_reader_new(run, &groups->dictionary),
+				 .columns = columns };
 
 	for (uint32_t row = 1; row < recording->event_types.count; row++) {
 		const struct event_type *event_type = &recording->event_types.items[row];
@@ -213,7 +214,7 @@ struct run_mean groups_run_mean(const struct groups *groups, uint32_t row, uint3
 		total->weight, groups->squares.items[total - groups->totals.items],
 		groups->columns.items[column].runs);
 
-	return (struct run_mean){ mean.value, estimate_reach(mean, 0.05) };
+	return (struct run_mean){ .mean = mean.value, .reach = estimate_reach(mean, 0.05) };
 }
 
 double column_error(const struct column *column, double percent)

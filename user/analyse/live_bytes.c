@@ -18,8 +18,9 @@ static void gather(void *context, const struct hit *hit)
 {
 	struct gathering *gathering = context;
 	const struct sample *sample = &hit->sample;
-	struct moment key = { sample->time,
-			      gathering->recording->threads.items[sample->thread].process };
+	struct moment key = { .time = sample->time,
+			      .process =
+				      gathering->recording->threads.items[sample->thread].process };
 	uint32_t row = table_intern_key(&gathering->moments, &key, offsetof(struct moment, calls));
 	struct moment *moment = &gathering->moments.items[row];
 	uint32_t event_type = hit->event_type - heap_type_row(0);
@@ -65,7 +66,7 @@ static void fill(const struct gathering *gathering, uint64_t from, uint64_t to, 
 		 live_intervals *intervals)
 {
 	g_autofree uint64_t *of_process = g_new0(uint64_t, gathering->recording->processes.count);
-	struct levels levels = { 0, of_process };
+	struct levels levels = { .of_process = of_process };
 	const struct moment *moments = gathering->moments.items;
 	uint32_t next = 0, count = gathering->moments.count;
 	uint64_t length = round_length(to - from, most);
@@ -73,7 +74,7 @@ static void fill(const struct gathering *gathering, uint64_t from, uint64_t to, 
 	while (next < count && moments[next].time < from)
 		pass_moment(&levels, &moments[next++]);
 	for (uint64_t start = from; start <= to && intervals->count < most; start += length) {
-		struct live_interval interval = { start, levels.all };
+		struct live_interval interval = { .start = start, .live = levels.all };
 
 		for (; next < count && moments[next].time <= MIN(start + length - 1, to); next++) {
 			uint64_t live = pass_moment(&levels, &moments[next]);

@@ -32,7 +32,8 @@ static void add_access(struct total *totals, const struct detail *access, struct
 	if (access->latency) {
 		total_add(&totals[TIMED_LOADS], loads);
 		total_add(&totals[LOAD_CYCLES],
-			  (struct total){ loads.count, loads.weight * access->latency });
+			  (struct total){ .count = loads.count,
+					  .weight = loads.weight * access->latency });
 	}
 }
 
@@ -41,7 +42,7 @@ static void add_hit(void *context, const struct hit *hit)
 	struct summing *summing = context;
 	struct metric_table *table = summing->table;
 	const struct groups *groups = table->groups;
-	struct total total = { hit->sample.count, hit->sample.weight };
+	struct total total = { .count = hit->sample.count, .weight = hit->sample.weight };
 	struct subtotal key = { 0 };
 
 	if (summing->terms[hit->event_type] == UINT32_MAX)
@@ -72,8 +73,10 @@ static bool add_recording(struct metric_table *table, struct groups *groups, str
 {
 	const struct recording *recording = run->recording;
 	g_autofree uint32_t *terms = g_new(uint32_t, recording->event_types.count);
-	struct summing summing = { table, recording, key_reader_new(run, &groups->dictionary),
-				   terms };
+	struct summing summing = { .table = table,
+				   .recording = recording,
+				   .reader = key_reader_new(run, &groups->dictionary),
+				   .terms = terms };
 
 	for (uint32_t row = 0; row < recording->event_types.count; row++) {
 		terms[row] = UINT32_MAX;
@@ -98,7 +101,7 @@ static void list_terms(struct metric_table *table, const struct profile *profile
 	bool accesses = false;
 
 	for_each(column, &table->groups->columns) {
-		struct metric_term term = { term_name_of(column->name) };
+		struct metric_term term = { .name = term_name_of(column->name) };
 
 		/* An event that only some of the recordings have cannot be set against the others.
 		 */
@@ -161,7 +164,7 @@ bool metric_table_build(struct metric_table *table, struct groups *groups,
 {
 	bool lacking = false;
 
-	*table = (struct metric_table){ groups };
+	*table = (struct metric_table){ .groups = groups };
 	list_terms(table, profile);
 	if (table->terms.count > 1 && grouping_find(&groups->grouping, KEY_EVENT) < 0)
 		choose_columns(table);

@@ -23,8 +23,10 @@ static struct path add_row(struct building *building, struct outline *outline, u
 	struct path path = { 0 };
 
 	for (uint32_t depth = 0; depth < groups->grouping.key_count; depth++) {
-		struct heading heading = { parent, groups->rows.items[row].values[depth], row,
-					   depth };
+		struct heading heading = { .parent = parent,
+					   .value = groups->rows.items[row].values[depth],
+					   .row = row,
+					   .depth = depth };
 
 		parent = path.headings[depth] = table_intern_key(&building->headings, &heading,
 								 offsetof(struct heading, row));
@@ -58,7 +60,7 @@ static int in_reading_order(const void *left, const void *right, void *context)
 
 void outline_build(struct outline *outline, const struct groups *groups, uint32_t rows)
 {
-	struct building building = { groups, outline };
+	struct building building = { .groups = groups, .outline = outline };
 	g_autofree struct path *paths = g_new(struct path, rows + 1);
 
 	*outline = (struct outline){ 0 };

@@ -15,18 +15,20 @@ struct estimate estimate_mean(const double *values, unsigned count)
 	double mean = gsl_stats_mean(values, 1, count);
 
 	if (count < 2)
-		return (struct estimate){ mean };
-	return (struct estimate){ mean, gsl_stats_sd_m(values, 1, count, mean) / sqrt(count),
-				  count - 1 };
+		return (struct estimate){ .value = mean };
+	return (struct estimate){ .value = mean,
+				  .error = gsl_stats_sd_m(values, 1, count, mean) / sqrt(count),
+				  .freedom = count - 1 };
 }
 
 struct estimate estimate_from_sums(double sum, double squares, unsigned count)
 {
 	if (count < 2)
-		return (struct estimate){ sum };
-	return (struct estimate){ sum / count,
-				  sqrt(MAX(squares - sum * sum / count, 0) / (count - 1) / count),
-				  count - 1 };
+		return (struct estimate){ .value = sum };
+	return (struct estimate){ .value = sum / count,
+				  .error = sqrt(MAX(squares - sum * sum / count, 0) / (count - 1) /
+						count),
+				  .freedom = count - 1 };
 }
 
 struct estimate estimate_paired(const double *before, const double *after, unsigned count)
@@ -43,7 +45,7 @@ struct estimate estimate_unpaired(const double *before, unsigned before_count, c
 {
 	struct estimate a = estimate_mean(before, before_count);
 	struct estimate b = estimate_mean(after, after_count);
-	struct estimate difference = { b.value - a.value };
+	struct estimate difference = { .value = b.value - a.value };
 
 	if (!a.freedom || !b.freedom)
 		return difference;
@@ -104,8 +106,8 @@ unsigned estimate_runs_needed(struct estimate estimate, unsigned runs, double ri
 	unsigned needed = runs + 1;
 
 	for (; needed < MOST_RUNS_ADVISED; needed += 1 + needed / 8) {
-		struct estimate then = { 0, estimate.error * sqrt((double)runs / needed),
-					 estimate.freedom * (needed - 1) / (runs - 1) };
+		struct estimate then = { .error = estimate.error * sqrt((double)runs / needed),
+					 .freedom = estimate.freedom * (needed - 1) / (runs - 1) };
 
 		if (estimate_reach(then, risk) + estimate_reach(then, 2 * (1 - POWER)) <= distance)
 			break;

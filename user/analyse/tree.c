@@ -154,7 +154,9 @@ static void divide(struct growth *growth, uint32_t parent, uint32_t first)
 		return;
 	qsort(growth->members.items + first, end - first, sizeof(struct member), compare_members);
 	while (first < end) {
-		struct branch_to_grow branch = { { parent, depth }, first, .level_end = end };
+		struct branch_to_grow branch = { .row = { .parent = parent, .depth = depth },
+						 .first = first,
+						 .level_end = end };
 
 		gather(growth, &branch);
 		first = branch.end;
@@ -174,7 +176,7 @@ static void divide(struct growth *growth, uint32_t parent, uint32_t first)
 void tree_build(struct tree *tree, const struct weighed_stacks *weighed,
 		const struct tree_options *options)
 {
-	struct growth growth = { weighed, options, tree };
+	struct growth growth = { .weighed = weighed, .options = options, .tree = tree };
 
 	*tree = (struct tree){ 0 };
 	array_push(&tree->rows, (struct tree_row){ .total = weighed->total[0] });

@@ -18,7 +18,9 @@ static inline struct cursor cursor_over(const void *bytes, size_t size)
 {
 	const uint8_t *start = bytes ? bytes : (const void *)"";
 
-	return (struct cursor){ start, start, start + size, false };
+	return (struct cursor){
+		.start = start, .at = start, .end = start + size, .overrun = false
+	};
 }
 
 static inline size_t cursor_left(const struct cursor *cursor)

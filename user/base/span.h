@@ -12,7 +12,7 @@ struct span {
 
 static inline struct span span_of(const struct cursor *cursor)
 {
-	return (struct span){ cursor->at, MIN(cursor_left(cursor), UINT32_MAX) };
+	return (struct span){ .bytes = cursor->at, .size = MIN(cursor_left(cursor), UINT32_MAX) };
 }
 
 static inline struct cursor span_cursor(struct span span)

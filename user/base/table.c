@@ -32,7 +32,7 @@ void table_index_rows(struct table_index *index, const void *rows, uint32_t coun
 	for (uint32_t row = index->rows; row < count; row++) {
 		uint32_t hash = table_hash((const char *)rows + row * row_size, key_size);
 
-		place(index, (struct table_slot){ hash, row + 1 });
+		place(index, (struct table_slot){ .hash = hash, .row_plus_one = row + 1 });
 	}
 	index->rows = count;
 }

@@ -5,7 +5,7 @@
 bool name_collected(void *search, struct recording *recording, const int *module_files,
 		    GError **error)
 {
-	struct resolve_options options = { RESOLVE_ALL, .module_files = module_files };
+	struct resolve_options options = { .parts = RESOLVE_ALL, .module_files = module_files };
 
 	/* Instructions say little about allocation, and would be a third of what sampling costs. */
 	if (recording->info.heap_sample_bytes)

@@ -134,7 +134,8 @@ GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
 		memcpy(mempcpy(both, all, base_count * sizeof(*all)), all + first,
 		       new_count * sizeof(*all));
 		g_ptr_array_add(made, compare(&inputs->profile,
-					      &(struct runs){ both, { base_count, new_count } },
+					      &(struct runs){ .recordings = both,
+							      .counts = { base_count, new_count } },
 					      &how, error));
 		if (!made->pdata[i - 1])
 			return NULL;

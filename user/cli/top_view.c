@@ -54,9 +54,9 @@ bool top_view_press(struct top_view *view, int key)
 static bool print_table(struct top_view *view, const struct profile *profile, unsigned *rows,
 			FILE *out, GError **error)
 {
-	struct grouping grouping = { { view->by_process && !view->process ? KEY_PROCESS
-									  : KEY_FUNCTION },
-				     1,
+	struct grouping grouping = { .keys = { view->by_process && !view->process ? KEY_PROCESS
+										  : KEY_FUNCTION },
+				     .key_count = 1,
 				     .offsets_as_names = true };
 	g_auto(groups_t) groups;
 	/* None: their remarks would follow the rows. */
@@ -70,8 +70,11 @@ static bool print_table(struct top_view *view, const struct profile *profile, un
 	if (groups.rows.count && groups_value(&groups, view->cursor, 0)->text)
 		view->chosen = g_strdup(pool_text(&groups.dictionary.strings,
 						  groups_value(&groups, view->cursor, 0)->text));
-	report_print_text(
-		&(struct report){ &groups, profile, groups.rows.count, .metrics = &metrics }, out);
+	report_print_text(&(struct report){ .groups = &groups,
+					    .profile = profile,
+					    .rows = groups.rows.count,
+					    .metrics = &metrics },
+			  out);
 	return true;
 }
 
@@ -79,7 +82,8 @@ static bool print_annotation(const struct top_view *view, const struct profile *
 			     GError **error)
 {
 	g_autoptr(annotator_t) annotator = annotator_new(profile, error);
-	struct listing listing = { annotator, .views = VIEW_SOURCE | VIEW_INTERLEAVED,
+	struct listing listing = { .annotator = annotator,
+				   .views = VIEW_SOURCE | VIEW_INTERLEAVED,
 				   .context = CONTEXT };
 	g_autoptr(GString) text = g_string_new(NULL);
 
@@ -142,7 +146,8 @@ bool top_view_draw(struct top_view *view, bool on_screen, GError **error)
 		return true;
 	/* For the windows that were taken before a function was entered. */
 	if (view->function && !view->has_code &&
-	    !resolve_recording(view->recording, &(struct resolve_options){ RESOLVE_ALL }, error))
+	    !resolve_recording(view->recording, &(struct resolve_options){ .parts = RESOLVE_ALL },
+			       error))
 		return false;
 	view->has_code |= view->function != NULL;
 	profile_add(&profile, view->recording);

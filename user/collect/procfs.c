@@ -108,8 +108,9 @@ void procfs_describe(struct reducer *reducer, uint32_t pid, uint64_t time, bool 
 	procfs_list_threads(pid, &threads);
 	for_each(tid, &threads) {
 		g_autofree char *name = file_text("/proc/%u/task/%u/comm", pid, *tid);
-		struct record record = { time, RECORD_RENAME, .pid = pid, .tid = *tid,
-					 .name = name };
+		struct record record = {
+			.time = time, .type = RECORD_RENAME, .pid = pid, .tid = *tid, .name = name
+		};
 
 		if (name)
 			reducer_add(reducer, &record);

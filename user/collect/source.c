@@ -40,9 +40,11 @@ uint32_t collection_event_type(struct collection *collection, const struct event
 
 	g_autofree char *name = earlier ? g_strdup_printf("%s#%u", event->name, earlier + 1)
 					: g_strdup(event->name);
-	struct event_type event_type = { recording_string(recording, name),
-					 event_is_timer(event) ? UNIT_NANOSECONDS : UNIT_EVENTS,
-					 KIND_SAMPLED, event->cause };
+	struct event_type event_type = { .name = recording_string(recording, name),
+					 .unit = event_is_timer(event) ? UNIT_NANOSECONDS
+								       : UNIT_EVENTS,
+					 .kind = KIND_SAMPLED,
+					 .cause = event->cause };
 
 	return table_intern(&recording->event_types, event_type);
 }

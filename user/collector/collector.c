@@ -84,7 +84,7 @@ static void serve(struct collector *collector, struct control_request *request)
 {
 	g_autoptr(GError) error = NULL;
 	g_autofree char *status = NULL;
-	struct record mark = { clock_now(), RECORD_MARK, .name = request->text };
+	struct record mark = { .time = clock_now(), .type = RECORD_MARK, .name = request->text };
 
 	switch (request->verb) {
 	case CONTROL_STOP:

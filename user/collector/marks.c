@@ -34,8 +34,10 @@ struct marks {
 static void add_mark(struct collection *collection, const struct sep_marks_message *message,
 		     const char *name)
 {
-	struct record record = { message->seconds * SECOND + message->nanoseconds,
-				 .pid = message->pid, .tid = message->tid, .name = name };
+	struct record record = { .time = message->seconds * SECOND + message->nanoseconds,
+				 .pid = message->pid,
+				 .tid = message->tid,
+				 .name = name };
 
 	record.type = message->verb == SEP_MARKS_BEGIN ? RECORD_MARK_PUSH
 		      : message->verb == SEP_MARKS_END ? RECORD_MARK_POP

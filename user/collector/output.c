@@ -54,7 +54,7 @@ static int create_numbered(struct output *output)
 
 int output_create(struct output *output, const char *path, bool force, GError **error)
 {
-	*output = (struct output){ g_strdup(path) };
+	*output = (struct output){ .path = g_strdup(path) };
 
 	int fd = path ? create_new(path) : create_numbered(output);
 	bool exists = fd < 0 && errno == EEXIST;

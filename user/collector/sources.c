@@ -142,7 +142,11 @@ bool sources_roll(struct sources *sources, uint64_t bytes, GError **error)
 {
 	sources->written_at = clock_now();
 	return recording_roll(sources->collection->recording,
-			      &(struct roller){ bytes, visit_rows, keep_up, sources }, error);
+			      &(struct roller){ .bytes = bytes,
+						.visit_rows = visit_rows,
+						.keep_up = keep_up,
+						.context = sources },
+			      error);
 }
 
 void sources_save(struct sources *sources)

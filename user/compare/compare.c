@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "analyse/statistics.h"
 #include "compare/verdict.h"
 
 /* The totals' part of the risk; the rows have the rest. */
@@ -131,7 +130,9 @@ static struct change measure_change(const struct comparison *comparison,
 {
 	unsigned count = runs_count(&comparison->runs);
 	struct total sum = sum_runs(totals, count);
-	struct change change = { column->name, column->unit, g_new(double, count) };
+	struct change change = { .event = column->name,
+				 .unit = column->unit,
+				 .runs = g_new(double, count) };
 	bool sampled = is_sampled(column) && sum.count;
 
 	for (unsigned i = 0; i < count; i++)
@@ -275,7 +276,9 @@ struct comparison *compare(const struct profile *all, const struct runs *runs,
 
 	bool ok = check_distinct(runs, error) &&
 		  matches_init(&comparison->matches, runs,
-			       &(struct matching){ how->by, &comparison->profile, how->search },
+			       &(struct matching){ .by = how->by,
+						   .profile = &comparison->profile,
+						   .search = how->search },
 			       error);
 
 	for (unsigned i = 0; ok && i < count; i++)

@@ -18,7 +18,7 @@ typedef ARRAY(int) frontier;
 static struct text number_lines(struct pool *pool, char *const *lines)
 {
 	int count = g_strv_length((char **)lines);
-	struct text text = { g_new0(uint32_t, count), count };
+	struct text text = { .lines = g_new0(uint32_t, count), .count = count };
 	g_autoptr(GString) bare = g_string_new(NULL);
 
 	for (int i = 0; i < count; i++) {

@@ -62,8 +62,8 @@ static uint32_t find_version(struct line_matcher *matcher, const struct recordin
 			     uint32_t module, uint32_t file)
 {
 	struct file_version wanted = {
-		pool_intern(&matcher->strings, recording_text(recording, file)),
-		pool_intern(&matcher->strings, source_hash(recording, module, file))
+		.path = pool_intern(&matcher->strings, recording_text(recording, file)),
+		.hash = pool_intern(&matcher->strings, source_hash(recording, module, file))
 	};
 	uint32_t known = matcher->files.count;
 	uint32_t row =
@@ -79,7 +79,7 @@ static uint32_t find_version(struct line_matcher *matcher, const struct recordin
 
 static const uint32_t *find_origins(struct line_matcher *matcher, const struct passage *passage)
 {
-	struct edit wanted = { { passage->versions[BASE], passage->versions[NEW] } };
+	struct edit wanted = { .versions = { passage->versions[BASE], passage->versions[NEW] } };
 	GStrv before = matcher->files.items[wanted.versions[BASE]].lines;
 	GStrv after = matcher->files.items[wanted.versions[NEW]].lines;
 	uint32_t known = matcher->edits.count;
@@ -133,7 +133,8 @@ struct line_key line_matcher_key(struct line_matcher *matcher, enum side side,
 	bool own_file = scope->file == owner->file;
 	g_autofree char *name =
 		own_file ? NULL : g_path_get_basename(recording_text(recording, scope->file));
-	struct passage wanted = { identity, pool_intern(&matcher->strings, name) };
+	struct passage wanted = { .identity = identity,
+				  .file = pool_intern(&matcher->strings, name) };
 	uint32_t row =
 		table_intern_key(&matcher->passages, &wanted, offsetof(struct passage, versions));
 	struct passage *passage = &matcher->passages.items[row];
@@ -146,9 +147,10 @@ struct line_key line_matcher_key(struct line_matcher *matcher, enum side side,
 			passage->origins = find_origins(matcher, passage);
 	}
 	if (side == BASE)
-		return (struct line_key){ row, scope->line };
-	return (struct line_key){ row, base_line(matcher, passage, scope->line)
-					       ?: scope->line | NEW_ONLY };
+		return (struct line_key){ .passage = row, .line = scope->line };
+	return (struct line_key){ .passage = row,
+				  .line = base_line(matcher, passage, scope->line)
+						  ?: scope->line | NEW_ONLY };
 }
 
 struct source_line line_matcher_line(const struct line_matcher *matcher, struct line_key key,
@@ -164,7 +166,8 @@ struct source_line line_matcher_line(const struct line_matcher *matcher, struct 
 		line = new_line(matcher, passage, line);
 	if (!line)
 		return (struct source_line){ 0 };
-	return (struct source_line){ pool_text(&matcher->strings, version->path), line,
-				     line <= version->line_count ? version->lines[line - 1]
-								 : NULL };
+	return (struct source_line){ .file = pool_text(&matcher->strings, version->path),
+				     .line = line,
+				     .text = line <= version->line_count ? version->lines[line - 1]
+									 : NULL };
 }

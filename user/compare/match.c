@@ -36,8 +36,9 @@ struct run_sums {
 static void add_hit(void *context, const struct hit *hit)
 {
 	struct run_sums *run = context;
-	struct hit_sum wanted = { hit->event_type, hit->location,
-				  run->wants_stacks ? hit->sample.stack : 0 };
+	struct hit_sum wanted = { .event_type = hit->event_type,
+				  .location = hit->location,
+				  .stack = run->wants_stacks ? hit->sample.stack : 0 };
 	uint32_t row = table_intern_key(&run->sums, &wanted, offsetof(struct hit_sum, total));
 
 	total_add(&run->sums.items[row].total, hit_total(hit));
@@ -210,7 +211,10 @@ static void add_to_callers(const struct run_sums *run, struct matched_row row, s
 		uint32_t identity = run->matches->frames.items[at].identity;
 
 		if (g_hash_table_add(seen, GUINT_TO_POINTER(identity)))
-			add_to_row(run, (struct matched_row){ row.column, identity }, total);
+			add_to_row(
+				run,
+				(struct matched_row){ .column = row.column, .identity = identity },
+				total);
 	}
 }
 

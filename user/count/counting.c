@@ -187,11 +187,15 @@ static bool counting_perf_open(struct counting *counting, GError **error)
 		for (uint32_t position = 0; opened && position < counting->cpus.count; position++) {
 			uint32_t cpu = counting->cpus.items[position];
 
-			opened = open_target(counting,
-					     (struct counter_target){
-						     (pid_t)*tid, position, cpu,
-						     processor_type_of(processor_here(), cpu), -1 },
-					     error);
+			opened =
+				open_target(counting,
+					    (struct counter_target){ .tid = (pid_t)*tid,
+								     .position = position,
+								     .cpu = cpu,
+								     .core_type = processor_type_of(
+									     processor_here(), cpu),
+								     .slots = -1 },
+					    error);
 		}
 	}
 	array_free(&threads);
@@ -254,7 +258,7 @@ static bool open_driver(struct counting *counting, GError **error)
 	/* The driver is told of software events, which it skips, to keep the numbers. */
 	g_autofree struct event *items =
 		g_memdup2(plan->events.items, plan->events.count * sizeof(*items));
-	event_list events = { items, plan->events.count };
+	event_list events = { .items = items, .count = plan->events.count };
 
 	for_each(event, &events)
 		event->perf_type = is_core_event(event) ? event->perf_type : PERF_TYPE_SOFTWARE;
@@ -333,11 +337,12 @@ static void read_driver(struct counting *counting, uint32_t position)
 		const struct sep_event_total *total = &control->events[i];
 
 		if (is_core_event(event) && !event_is_lacking(event, core_type))
-			*counting_at(counting, position, i) =
-				(struct count){ total->count * event_scale(event, core_type),
-						sep_extent(total->running_ns, total->pace),
-						sep_extent(control->enabled_ns, control->pace),
-						true };
+			*counting_at(counting, position, i) = (struct count){
+				.value = total->count * event_scale(event, core_type),
+				.running = sep_extent(total->running_ns, total->pace),
+				.enabled = sep_extent(control->enabled_ns, control->pace),
+				.present = true
+			};
 	}
 }
 
@@ -439,7 +444,7 @@ bool counted_run(struct counted_run *run, GError **error)
 	const struct plan *plan = run->plan;
 	g_auto(GStrv) environment = launch_environment(plan);
 	struct inheritance inheritance;
-	struct runner runner = { run, .signals = launch_take_over_process(&inheritance) };
+	struct runner runner = { .run = run, .signals = launch_take_over_process(&inheritance) };
 	bool counted = (runner.signals >= 0 || fail_errno(error, "cannot wait for signals")) &&
 		       targets_watch(plan, &runner.targets, error) &&
 		       (!plan->command ||

@@ -285,16 +285,22 @@ unsigned debug_info_positions(struct debug_info *info, uint64_t address,
 		if (!callee->name)
 			continue;
 		if (count < MOST_INLINE_DEPTH - 1)
-			positions[count++] =
-				(struct position){ callee->name, file.path,    line,	    0,
-						   file.md5,	 callee->file, callee->line };
+			positions[count++] = (struct position){ .function = callee->name,
+								.file = file.path,
+								.line = line,
+								.md5 = file.md5,
+								.declared_file = callee->file,
+								.declared_line = callee->line };
 		file = line_table_file(unit->lines, inlining->call_file);
 		line = inlining->call_line;
 	}
 	if (inlining)
 		outermost = describe(info, unit, inlining);
-	positions[count] = (struct position){ NULL,	file.path,	 line,		 0,
-					      file.md5, outermost->file, outermost->line };
+	positions[count] = (struct position){ .file = file.path,
+					      .line = line,
+					      .md5 = file.md5,
+					      .declared_file = outermost->file,
+					      .declared_line = outermost->line };
 	return count + 1;
 }
 

@@ -121,7 +121,9 @@ struct line_table *line_table_open(const struct debug_view *view, uint64_t offse
 	struct line_table *table = g_new(struct line_table, 1);
 	struct cursor section = debug_view_at(view, DEBUG_LINE, offset);
 
-	*table = (struct line_table){ view, lowest_code, .program = cursor_over(NULL, 0) };
+	*table = (struct line_table){ .view = view,
+				      .lowest_code = lowest_code,
+				      .program = cursor_over(NULL, 0) };
 
 	struct cursor unit = dwarf_take_unit(&section, &table->offset_size);
 	uint16_t version = cursor_u16(&unit);
@@ -222,7 +224,8 @@ static void end_sequence(struct line_table *table, struct machine *machine)
 			   machine->state.address, first | count << 32);
 	else
 		table->rows.count = first;
-	*machine = (struct machine){ { .file = 1, .line = 1 }, table->rows.count };
+	*machine = (struct machine){ .state = { .file = 1, .line = 1 },
+				     .first_row = table->rows.count };
 }
 
 static void run_extended(struct line_table *table, struct cursor *program, struct machine *machine)
@@ -273,7 +276,7 @@ static inline void run_standard(struct line_table *table, struct cursor *program
 /* Decodes the rows, the first time. */
 static void run_program(struct line_table *table)
 {
-	struct machine machine = { { .file = 1, .line = 1 } };
+	struct machine machine = { .state = { .file = 1, .line = 1 } };
 	struct cursor program = table->program;
 
 	if (!cursor_left(&program))

@@ -155,7 +155,7 @@ static void locate_all(struct elf_file *file, struct loading *loading, bool *dam
 
 	for_each_section(section, &header, file) {
 		const char *name = elf_file_section_name(file, &header);
-		struct stored_section stored = { elf_ndxscn(section) };
+		struct stored_section stored = { .number = elf_ndxscn(section) };
 		int which = section_by_name(name);
 
 		if (which < 0 || header.sh_type == SHT_NOBITS || !header.sh_size)
@@ -183,7 +183,7 @@ static void load_all(struct debug_sections *sections, struct loading *loading, s
 struct debug_sections *debug_sections_read(struct elf_file *file, uint32_t most_views)
 {
 	struct debug_sections *sections = g_new0(struct debug_sections, 1);
-	struct loading loading = { file->fd, !file->section_addresses.count };
+	struct loading loading = { .fd = file->fd, .may_map = !file->section_addresses.count };
 	size_t headers_size = whole_pages(most_views * sizeof(struct headers));
 
 	locate_all(file, &loading, &sections->damaged);

@@ -21,7 +21,10 @@ struct split_files *split_files_new(const struct debug_view *skeletons, uint32_t
 {
 	struct split_files *files = g_new(struct split_files, 1);
 
-	*files = (struct split_files){ skeletons, search, g_strdupv((char **)beside), unit_count };
+	*files = (struct split_files){ .skeletons = skeletons,
+				       .search = search,
+				       .beside = g_strdupv((char **)beside),
+				       .unit_count = unit_count };
 	files->objects = g_ptr_array_new_with_free_func((GDestroyNotify)debug_sections_free);
 	return files;
 }

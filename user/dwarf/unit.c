@@ -106,7 +106,7 @@ struct debug_unit *debug_unit_open(const Dwarf_Die *die, const struct split_unit
 {
 	struct debug_unit *unit = g_new(struct debug_unit, 1);
 
-	*unit = (struct debug_unit){ *die, .is_split = split, .lowest_code = lowest_code };
+	*unit = (struct debug_unit){ .die = *die, .is_split = split, .lowest_code = lowest_code };
 	if (split)
 		unit->split = *split;
 	search(unit);
@@ -187,7 +187,9 @@ static void flatten(struct unit_function *function, const struct ranges *code)
 
 static void read_function(const struct debug_unit *unit, struct unit_function *function)
 {
-	struct tree_reader reader = { unit, function, function->die.addr };
+	struct tree_reader reader = { .unit = unit,
+				      .function = function,
+				      .last_met = function->die.addr };
 
 	array_push(&function->inlinings, (struct unit_inlining){ function->die });
 	array_push(&reader.callers, 0);

@@ -171,9 +171,10 @@ void allocator_functions_find(struct elf_file *file, allocator_functions *functi
 		    symbol.st_shndx == SHN_UNDEF)
 			continue;
 
-		struct allocator_function function = { elf_strptr(file->elf, header.sh_link,
-								  symbol.st_name),
-						       symbol.st_value, symbol.st_size };
+		struct allocator_function function = { .name = elf_strptr(file->elf, header.sh_link,
+									  symbol.st_name),
+						       .address = symbol.st_value,
+						       .size = symbol.st_size };
 
 		if (function.name && recognise(function.name, &function))
 			array_push(functions, function);

@@ -80,7 +80,7 @@ struct elf_file *debug_file_find(struct elf_file *file, const char *path, const 
 	g_autoptr(GPtrArray) candidates = candidates_new();
 	g_autofree char *usual = g_strconcat(path, ".debug", NULL);
 	g_autofree char *directory = g_path_get_dirname(path);
-	struct wanted wanted = { build_id };
+	struct wanted wanted = { .build_id = build_id };
 	struct elf_file *found = NULL;
 
 	wanted.link = file ? dwelf_elf_gnu_debuglink(file->elf, &wanted.checksum) : NULL;

@@ -121,7 +121,7 @@ static bool is_padding(const ZydisDecodedInstruction *decoded)
 bool detour_plan(struct elf_file *file, uint64_t address, uint64_t size, struct detour *detour,
 		 GError **error)
 {
-	struct mover mover = { detour, file, address };
+	struct mover mover = { .detour = detour, .file = file, .start = address };
 	ZydisDecodedInstruction decoded;
 	uint64_t moved = 0;
 

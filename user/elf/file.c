@@ -29,7 +29,9 @@ bool file_stamp_read(int fd, struct file_stamp *stamp)
 		errno = S_ISDIR(status.st_mode) ? EISDIR : ENOEXEC;
 		return false;
 	}
-	*stamp = (struct file_stamp){ status.st_size, timespec_ns(status.st_mtim), status.st_ino };
+	*stamp = (struct file_stamp){ .size = status.st_size,
+				      .modified = timespec_ns(status.st_mtim),
+				      .inode = status.st_ino };
 	return true;
 }
 

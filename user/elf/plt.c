@@ -80,10 +80,11 @@ static void read_slots(struct reader *reader, Elf_Scn *section, const GElf_Shdr 
 		if (lazy)
 			array_push(&reader->lazy_slots, relocation.r_offset);
 		if (name && *name)
-			symbol_table_add(reader->slots,
-					 (struct symbol){ relocation.r_offset,
-							  reader->is_64_bit ? 8 : 4,
-							  with_suffix(reader, name, "@got") });
+			symbol_table_add(
+				reader->slots,
+				(struct symbol){ .address = relocation.r_offset,
+						 .size = reader->is_64_bit ? 8 : 4,
+						 .name = with_suffix(reader, name, "@got") });
 	}
 }
 
@@ -135,18 +136,23 @@ static void read_stubs(struct reader *reader, const GElf_Shdr *header)
 			continue;
 		end = at;
 		if (target)
-			symbol_table_add(
-				reader->stubs,
-				(struct symbol){ header->sh_addr + at, size,
-						 with_suffix(reader, target->name, "@plt") });
+			symbol_table_add(reader->stubs,
+					 (struct symbol){ .address = header->sh_addr + at,
+							  .size = size,
+							  .name = with_suffix(reader, target->name,
+									      "@plt") });
 	}
 }
 
 void plt_read(struct elf_file *file, const struct symbol_table *ifuncs, GStringChunk *texts,
 	      struct symbol_table *stubs, struct symbol_table *slots)
 {
-	struct reader reader = { file,	ifuncs, texts,
-				 stubs, slots,	.is_64_bit = elf_file_is_64_bit(file) };
+	struct reader reader = { .file = file,
+				 .ifuncs = ifuncs,
+				 .texts = texts,
+				 .stubs = stubs,
+				 .slots = slots,
+				 .is_64_bit = elf_file_is_64_bit(file) };
 	GElf_Shdr header;
 
 	if (elf_file_section(file, ".got.plt", &header) || elf_file_section(file, ".got", &header))

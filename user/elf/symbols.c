@@ -91,11 +91,14 @@ static void read_table(struct elf_symbols *symbols, struct elf_file *file, Elf_S
 		symbols->complete |= header->sh_type == SHT_SYMTAB && local && *name;
 		if (*name && entry.st_shndx != SHN_UNDEF && entry.st_shndx != SHN_ABS)
 			file_symbol(symbols,
-				    (struct symbol){ elf_file_symbol_address(file, &entry),
-						     entry.st_size, name, local ? source : 0,
-						     traits_of(&entry,
-							       is_old_version(name, versions, i),
-							       file_header.e_entry) },
+				    (struct symbol){
+					    .address = elf_file_symbol_address(file, &entry),
+					    .size = entry.st_size,
+					    .name = name,
+					    .source = local ? source : 0,
+					    .traits = traits_of(&entry,
+								is_old_version(name, versions, i),
+								file_header.e_entry) },
 				    type);
 	}
 }
@@ -151,7 +154,9 @@ struct elf_symbols *elf_symbols_read(struct elf_file *file, struct elf_file *deb
 {
 	struct elf_symbols *symbols = g_new(struct elf_symbols, 1);
 
-	*symbols = (struct elf_symbols){ file, debug, .texts = g_string_chunk_new(4096) };
+	*symbols = (struct elf_symbols){ .file = file,
+					 .debug = debug,
+					 .texts = g_string_chunk_new(4096) };
 	list_code_sections(symbols);
 	if (debug && debug != file)
 		read_tables(symbols, debug, SHT_SYMTAB);
@@ -274,8 +279,9 @@ static struct symbol function_from_frame(const struct elf_symbols *symbols,
 	uint32_t before = array_count_up_to(&table->symbols, start);
 	const struct symbol *label = before ? &table->symbols.items[before - 1] : NULL;
 
-	return (struct symbol){ start, end - start,
-				label && label->address == start ? label->name : NULL };
+	return (struct symbol){ .address = start,
+				.size = end - start,
+				.name = label && label->address == start ? label->name : NULL };
 }
 
 static struct symbol stub_at(struct elf_symbols *symbols, const struct range *section,

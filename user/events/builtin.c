@@ -184,7 +184,8 @@ static struct encoding encoding_for(const struct builtin *builtin, enum design d
 		const struct variant *variant = &builtin->variants[i];
 
 		if (variant->designs & design)
-			return (struct encoding){ variant->code, builtin->extra,
+			return (struct encoding){ .code = variant->code,
+						  .extra = builtin->extra,
 						  .slots = variant->slots };
 	}
 	return (struct encoding){ 0 };
@@ -221,7 +222,7 @@ static bool encode(const struct event_catalogue *catalogue, const struct builtin
 		bool by_metric =
 			catalogue->counting && builtin->metric && has_metric(builtin, type);
 
-		event->on[i] = by_metric ? (struct encoding){ builtin->metric }
+		event->on[i] = by_metric ? (struct encoding){ .code = builtin->metric }
 					 : encoding_for(builtin, type->design);
 		if (type->lacks_l3)
 			event->on[i].code = without_l3(builtin, event->on[i].code);
@@ -269,4 +270,4 @@ void builtin_find_cause(struct event *event)
 	}
 }
 
-const struct event_table builtin_events = { "built in", find, list };
+const struct event_table builtin_events = { .origin = "built in", .find = find, .list = list };

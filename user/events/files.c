@@ -5,7 +5,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "events/catalogue.h"
-#include "events/fields.h"
 #include "system/file.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -211,9 +210,9 @@ static struct encoding encode(const json_t *entry)
 	if (!cpus_parse(&counters, json_member_text(entry, "Counter"), NULL))
 		counters.bits[0] = 0;
 	return (struct encoding){
-		code_of(entry),
-		extra ? number(entry, "MSRValue") : 0,
-		counters.bits[0],
+		.code = code_of(entry),
+		.extra = extra ? number(entry, "MSRValue") : 0,
+		.counters = counters.bits[0],
 		.filed = true,
 		.first_register_only =
 			extra == EXTRA_OFFCORE && !strchr(json_member_text(entry, "MSRIndex"), ','),
@@ -245,4 +244,4 @@ static void list(const struct event_catalogue *catalogue, entry_list *entries)
 					       json_member_text(entry, "BriefDescription"));
 }
 
-const struct event_table filed_events = { "event file", find, list };
+const struct event_table filed_events = { .origin = "event file", .find = find, .list = list };

@@ -131,7 +131,7 @@ static struct reading read_metric(const struct metric *metric, const term_list *
 	double value = 0;
 
 	for (size_t i = 0; !metric->hidden && i < G_N_ELEMENTS(modes); i++) {
-		struct evaluator evaluator = { terms, modes[i] };
+		struct evaluator evaluator = { .terms = terms, .modes = modes[i] };
 
 		if (!evaluate(metric, evaluator, &value))
 			continue;
@@ -142,10 +142,11 @@ static struct reading read_metric(const struct metric *metric, const term_list *
 
 		/* Estimates of a part and its whole can cross. */
 		value = CLAMP(value, 0, strcmp(metric->unit, "%") ? INFINITY : 100);
-		return (struct reading){ true, shown,
-					 shown && metric->meaning &&
-						 value - 2 * error > metric->bad_above,
-					 value };
+		return (struct reading){ .possible = true,
+					 .shown = shown,
+					 .bad = shown && metric->meaning &&
+						value - 2 * error > metric->bad_above,
+					 .value = value };
 	}
 	return (struct reading){ 0 };
 }

@@ -84,7 +84,8 @@ static void correct(const char *full_name, struct encoding *encoding)
 		encoding->code |= 0xa4;
 	for (size_t i = 0; i < G_N_ELEMENTS(corrections); i++)
 		if (g_pattern_match_simple(corrections[i].name, name))
-			*encoding = (struct encoding){ corrections[i].code, corrections[i].extra };
+			*encoding = (struct encoding){ .code = corrections[i].code,
+						       .extra = corrections[i].extra };
 }
 
 static bool ask(const char *model, const char *name, struct encoding *encoding)
@@ -98,7 +99,7 @@ static bool ask(const char *model, const char *name, struct encoding *encoding)
 	if (!g_str_has_prefix(full, model) ||
 	    CALL(pfm_get_os_event_encoding)(full, PFM_PLM0 | PFM_PLM3, PFM_OS_NONE, &answer))
 		return false;
-	*encoding = (struct encoding){ codes[0] & ~SELECT_CONTROL_BITS, codes[1] };
+	*encoding = (struct encoding){ .code = codes[0] & ~SELECT_CONTROL_BITS, .extra = codes[1] };
 	correct(full, encoding);
 	return true;
 }
@@ -163,4 +164,4 @@ static void list(const struct event_catalogue *catalogue, entry_list *entries)
 			list_unit_masks(model->name, number, entries);
 }
 
-const struct event_table libpfm_events = { "libpfm4", find, list };
+const struct event_table libpfm_events = { .origin = "libpfm4", .find = find, .list = list };

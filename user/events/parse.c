@@ -230,9 +230,10 @@ static bool parse_event(struct event_catalogue *catalogue, event_list *events, c
 			GError **error)
 {
 	g_autoptr(GString) name = g_string_new(NULL);
-	struct parser parser = { catalogue,
-				 { .cause = CAUSE_INSTRUCTION, .perf_type = PERF_TYPE_RAW },
-				 name };
+	struct parser parser = { .catalogue = catalogue,
+				 .event = { .cause = CAUSE_INSTRUCTION,
+					    .perf_type = PERF_TYPE_RAW },
+				 .name = name };
 
 	if (events->count == MOST_EVENTS)
 		return fail_usage(error, "at most %d events can be given", MOST_EVENTS);

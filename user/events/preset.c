@@ -31,9 +31,12 @@ bool preset_at(unsigned position, struct preset *preset)
 	json_object_foreach(section("presets"), name, data) {
 		if (position--)
 			continue;
-		*preset = (struct preset){ name, text_in(data, "summary"),
-					   json_is_true(json_object_get(data, "data_addresses")),
-					   json_is_true(json_object_get(data, "timer_will_do")) };
+		*preset = (struct preset){
+			.name = name,
+			.summary = text_in(data, "summary"),
+			.data_addresses = json_is_true(json_object_get(data, "data_addresses")),
+			.timer_will_do = json_is_true(json_object_get(data, "timer_will_do"))
+		};
 		return true;
 	}
 	return false;

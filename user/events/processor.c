@@ -183,7 +183,7 @@ static void identify(struct processor *processor)
 	processor->stepping = eax & 0xf;
 	processor->family = (eax >> 8 & 0xf) + (eax >> 20 & 0xff);
 	processor->model = (eax >> 4 & 0xf) | (eax >> 12 & 0xf0);
-	processor->types[0] = (struct core_type){ NULL, "cpu", PERF_TYPE_RAW };
+	processor->types[0] = (struct core_type){ .pmu = "cpu", .perf_type = PERF_TYPE_RAW };
 	if (!strcmp(processor->vendor, "GenuineIntel")) {
 		find_intel_types(processor);
 	} else {

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "events/event.h"
 #include "system/rights.h"
 
 static char *file_name(const struct recording *recording, const char *topic)

@@ -72,10 +72,15 @@ static void conceal_instruction(const struct kernel_layout *layout, uint64_t off
 		       raw->modrm.rm == 5;
 
 	conceal_field(layout, next,
-		      (struct field){ code + raw->disp.offset, raw->disp.size, from_ip, true });
+		      (struct field){ .bytes = code + raw->disp.offset,
+				      .bits = raw->disp.size,
+				      .relative = from_ip,
+				      .wide = true });
 	conceal_field(layout, next,
-		      (struct field){ code + raw->imm[0].offset, raw->imm[0].size,
-				      raw->imm[0].is_relative, instruction->operand_width == 64 });
+		      (struct field){ .bytes = code + raw->imm[0].offset,
+				      .bits = raw->imm[0].size,
+				      .relative = raw->imm[0].is_relative,
+				      .wide = instruction->operand_width == 64 });
 }
 
 void kernel_conceal(const struct kernel_layout *layout, uint64_t offset, uint8_t *code, size_t size)

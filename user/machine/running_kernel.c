@@ -200,9 +200,10 @@ static void *cache_load(const char *key, struct symbol_table *table)
 	if (checksum != XXH3_64bits_withSeed(file.at, cursor_left(&file), VERSION))
 		return NULL;
 	while (cursor_copy(&file, &entry, sizeof(entry)))
-		symbol_table_add(table,
-				 (struct symbol){ entry.address, entry.size, cursor_string(&file),
-						  .traits = entry.traits });
+		symbol_table_add(table, (struct symbol){ .address = entry.address,
+							 .size = entry.size,
+							 .name = cursor_string(&file),
+							 .traits = entry.traits });
 	return g_steal_pointer(&bytes);
 }
 
@@ -214,7 +215,9 @@ static void cache_store(const char *key, const struct symbol_table *table)
 	g_autoptr(GString) file = g_string_new_len((const char *)&checksum, sizeof(checksum));
 
 	for_each(symbol, &table->symbols) {
-		struct entry entry = { symbol->address, symbol->size, symbol->traits };
+		struct entry entry = { .address = symbol->address,
+				       .size = symbol->size,
+				       .traits = symbol->traits };
 
 		g_string_append_len(file, (const char *)&entry, sizeof(entry));
 		g_string_append_len(file, symbol->name, (gssize)strlen(symbol->name) + 1);
@@ -246,8 +249,10 @@ static void list_functions(struct running_kernel *kernel, const char *module, ui
 	for_each(symbol, &all_symbols(kernel)->symbols)
 		if (symbol->source == source && symbol->address - base < LARGEST_KERNEL_IMAGE)
 			symbol_table_add(functions,
-					 (struct symbol){ symbol->address - base, symbol->size,
-							  symbol->name, .traits = symbol->traits });
+					 (struct symbol){ .address = symbol->address - base,
+							  .size = symbol->size,
+							  .name = symbol->name,
+							  .traits = symbol->traits });
 }
 
 void running_kernel_functions(struct running_kernel *kernel, const char *module, uint64_t base,

@@ -74,7 +74,10 @@ static void read_recording(struct identities *identities, family_table *families
 	for (uint32_t i = 0; i < recording->modules.count; i++) {
 		const struct module *module = &recording->modules.items[i];
 		uint32_t name = pool_intern(&identities->strings, module_name(recording, module));
-		struct family fresh = { name, name, families->count, module->kind == MODULE_FILE };
+		struct family fresh = { .name = name,
+					.shown = name,
+					.head = families->count,
+					.is_file = module->kind == MODULE_FILE };
 
 		map->modules[i] = table_intern_key(families, &fresh, sizeof(name));
 
@@ -158,8 +161,9 @@ static struct identity full_identity(struct identities *identities,
 	const struct function *function = &recording->names.functions.items[i];
 	const char *file = basename(recording_text(recording, function->file));
 
-	return (struct identity){ map->modules[function->module], map->functions[i],
-				  pool_intern(&identities->strings, file) };
+	return (struct identity){ .module = map->modules[function->module],
+				  .name = map->functions[i],
+				  .file = pool_intern(&identities->strings, file) };
 }
 
 typedef TABLE(struct identity) identity_table;

@@ -219,7 +219,9 @@ static void visit_samples(void *context, const struct sample *samples, size_t co
 	for (const struct sample *sample = samples; count; sample++, count--) {
 
 		const struct point *point = &visit->recording->points.items[sample->point];
-		struct hit hit = { *sample, point->event_type, point->location };
+		struct hit hit = { .sample = *sample,
+				   .event_type = point->event_type,
+				   .location = point->location };
 
 		if (visit->points[sample->point].blame_count)
 			split(visit, hit, &visit->points[sample->point]);
@@ -242,7 +244,8 @@ static bool scan_points(const struct recording *recording, sample_visitor *visit
 	for (uint32_t point = 0; point < recording->points.count; point++)
 		if (sums[point].count || sums[point].weight)
 			visit(context,
-			      &(struct sample){ point, .count = sums[point].count,
+			      &(struct sample){ .point = point,
+						.count = sums[point].count,
 						.weight = sums[point].weight },
 			      1);
 	return true;

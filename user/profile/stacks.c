@@ -110,10 +110,11 @@ static uint32_t column_of(struct translation *in, uint32_t row)
 	if (in->columns_plus_one[row])
 		return in->columns_plus_one[row] - 1;
 
-	struct column column = { pool_text(&stacks->strings,
-					   string_map_get(&in->strings, event_type->name)),
-				 event_type->unit, event_type->kind,
-				 stacks->options.by_recording ? in->run->number : 0 };
+	struct column column = { .name = pool_text(&stacks->strings,
+						   string_map_get(&in->strings, event_type->name)),
+				 .unit = event_type->unit,
+				 .kind = event_type->kind,
+				 .recording = stacks->options.by_recording ? in->run->number : 0 };
 	uint32_t n = columns_find(&stacks->columns, column);
 
 	in->columns_plus_one[row] = n + 1;
@@ -201,9 +202,11 @@ void stacks_weigh(const struct stacks *stacks, uint32_t column, struct weighed_s
 {
 	uint32_t count = stacks->nodes.count;
 
-	*weighed = (struct weighed_stacks){ stacks, g_new0(struct total, count),
-					    g_new0(struct total, count), g_new0(uint32_t, count),
-					    g_new0(uint32_t, count) };
+	*weighed = (struct weighed_stacks){ .stacks = stacks,
+					    .self = g_new0(struct total, count),
+					    .total = g_new0(struct total, count),
+					    .first_callee = g_new0(uint32_t, count),
+					    .next_sibling = g_new0(uint32_t, count) };
 	for_each(leaf, &stacks->leaves)
 		if (leaf->column == column)
 			total_add(&weighed->self[leaf->node], leaf->total);

@@ -26,7 +26,8 @@ static uint32_t jit_module(struct locator *locator, struct program *program)
 	struct recording *recording = locator->recording;
 
 	if (!program->jit_module) {
-		struct module module = { MODULE_JIT, recording_string(recording, "[jit]"),
+		struct module module = { .kind = MODULE_JIT,
+					 .path = recording_string(recording, "[jit]"),
 					 .process = program_row(locator->tasks, program) };
 
 		program->jit_module = table_intern(&recording->modules, module);
@@ -57,14 +58,15 @@ uint32_t locate_code(struct locator *locator, struct program *program, uint64_t 
 	struct recording *recording = locator->recording;
 	const struct mapping *mapping =
 		locate_mapping(locator, program, address - !!(flags & LOCATION_RETURN));
-	struct location location = { address, 0, flags };
+	struct location location = { .offset = address, .flags = flags };
 
 	if (mapping) {
 		location.offset = address - mapping->start + mapping->offset;
 		location.module = mapping->module;
 	} else if (is_kernel_address(address)) {
 		/* With no base to subtract, the address would give the kernel's away. */
-		struct module hidden = { MODULE_UNKNOWN, recording_string(recording, "[kernel]") };
+		struct module hidden = { .kind = MODULE_UNKNOWN,
+					 .path = recording_string(recording, "[kernel]") };
 
 		location = (struct location){ .module = table_intern(&recording->modules, hidden) };
 	}
@@ -168,7 +170,7 @@ static uint32_t intern_point(struct locator *locator, struct point point, bool i
 uint32_t locate_point(struct locator *locator, struct program *program,
 		      const struct sample_record *sample)
 {
-	struct point point = { sample->event_type };
+	struct point point = { .event_type = sample->event_type };
 
 	if (G_UNLIKELY(sample->flags & SAMPLE_IN_GUEST))
 		return guest_point(locator->recording, sample->event_type);
@@ -225,8 +227,10 @@ static bool find_in_image(struct locator *locator, struct program *program, stru
 		struct image_span span = span_of(locator, module);
 
 		if (!piece->offset && address - piece->start < span.size)
-			*location = (struct location){ address - piece->start + span.start, module,
-						       LOCATION_DATA };
+			*location =
+				(struct location){ .offset = address - piece->start + span.start,
+						   .module = module,
+						   .flags = LOCATION_DATA };
 	}
 	return location->module;
 }
@@ -235,8 +239,8 @@ uint32_t locate_data(struct locator *locator, struct program *program, uint64_t 
 {
 	struct recording *recording = locator->recording;
 	struct mapping *mapping = space_find(&program->space, address);
-	struct location location = { address, 0, LOCATION_DATA };
-	struct module area = { MODULE_UNKNOWN };
+	struct location location = { .offset = address, .flags = LOCATION_DATA };
+	struct module area = { .kind = MODULE_UNKNOWN };
 
 	if (is_kernel_address(address))
 		return 0;

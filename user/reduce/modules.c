@@ -36,8 +36,10 @@ struct module_set *module_set_new(struct recording *recording, uint64_t origin, 
 	struct module_set *set = g_new(struct module_set, 1);
 	g_autoptr(elf_file_t) vdso = live ? elf_file_vdso() : NULL;
 
-	*set = (struct module_set){ recording, live, origin,
-				    clock_read(CLOCK_REALTIME) - clock_now() };
+	*set = (struct module_set){ .recording = recording,
+				    .live = live,
+				    .origin = origin,
+				    .wall_clock_ahead = clock_read(CLOCK_REALTIME) - clock_now() };
 	set->vdso_build_id = vdso ? recording_string(recording, vdso->build_id) : 0;
 	return set;
 }
@@ -146,7 +148,10 @@ static uint32_t add_file(struct module_set *set, struct module module, int fd)
 static uint32_t file_module(struct module_set *set, struct module module, uint32_t pid,
 			    const struct map_record *map, uint64_t time)
 {
-	struct sighting key = { { map->device, map->inode, module.path, module.build_id } };
+	struct sighting key = { .key = { .device = map->device,
+					 .inode = map->inode,
+					 .path = module.path,
+					 .build_id = module.build_id } };
 	uint32_t row = table_intern_key(&set->sightings, &key, sizeof(key.key));
 	struct sighting *sighting = &set->sightings.items[row];
 
@@ -169,8 +174,9 @@ static uint32_t module_of(struct module_set *set, uint32_t pid, const char *name
 	size_t suffix = g_str_has_suffix(name, " (deleted)") ? strlen(" (deleted)") : 0;
 	g_autofree char *path = g_strndup(name, strlen(name) - suffix);
 	g_autofree char *build_id = build_id_text(map->build_id, map->build_id_size);
-	struct module module = { map->kind, recording_string(recording, path),
-				 recording_string(recording, build_id) };
+	struct module module = { .kind = map->kind,
+				 .path = recording_string(recording, path),
+				 .build_id = recording_string(recording, build_id) };
 
 	if (!module.kind && *path == '/') {
 		module.kind = MODULE_FILE;
@@ -196,8 +202,10 @@ struct mapping module_set_map(struct module_set *set, const struct record *recor
 {
 	const struct map_record *map = &record->map;
 	const char *name = record->name ?: "";
-	struct mapping mapping = { map->start, map->start + MIN(map->size, ~map->start),
-				   map->offset, .executable = map->executable };
+	struct mapping mapping = { .start = map->start,
+				   .end = map->start + MIN(map->size, ~map->start),
+				   .offset = map->offset,
+				   .executable = map->executable };
 
 	if (record->pid != KERNEL_PID && *name == '[')
 		mapping.offset = 0;

@@ -11,7 +11,8 @@ struct reducer *reducer_new(struct recording *recording, uint64_t origin, bool l
 {
 	struct reducer *reducer = g_new(struct reducer, 1);
 
-	*reducer = (struct reducer){ recording, origin,
+	*reducer = (struct reducer){ .recording = recording,
+				     .origin = origin,
 				     .modules = module_set_new(recording, origin, live) };
 	tasks_init(&reducer->tasks, recording);
 	reducer->locator = (struct locator){ .recording = recording,

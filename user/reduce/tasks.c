@@ -11,8 +11,10 @@
 
 void tasks_init(struct tasks *tasks, struct recording *recording)
 {
-	*tasks = (struct tasks){ recording, g_hash_table_new(NULL, NULL),
-				 g_hash_table_new(NULL, NULL), .follow_all = true };
+	*tasks = (struct tasks){ .recording = recording,
+				 .by_tid = g_hash_table_new(NULL, NULL),
+				 .programs_by_pid = g_hash_table_new(NULL, NULL),
+				 .follow_all = true };
 }
 
 static void leave_program(struct tasks *tasks, struct task *task)
@@ -79,7 +81,7 @@ struct task *tasks_find(struct tasks *tasks, uint32_t tid)
 static struct task *begin_task(struct tasks *tasks, struct program *program, uint32_t tid,
 			       const char *name)
 {
-	struct task *task = tasks_find(tasks, tid), begun = { program, tid };
+	struct task *task = tasks_find(tasks, tid), begun = { .program = program, .tid = tid };
 
 	g_strlcpy(begun.name, name, sizeof(begun.name));
 	program->task_count++;
@@ -176,9 +178,12 @@ void tasks_forget_mappings(struct tasks *tasks)
 uint32_t program_row(struct tasks *tasks, struct program *program)
 {
 	if (!program->row) {
-		struct process process = { program->start, program->pid,
-					   recording_string(tasks->recording, program->name),
-					   program->parent_row, ++tasks->serial };
+		struct process process = { .start = program->start,
+					   .pid = program->pid,
+					   .name = recording_string(tasks->recording,
+								    program->name),
+					   .parent = program->parent_row,
+					   .serial = ++tasks->serial };
 
 		program->row = tasks->recording->processes.count;
 		array_push(&tasks->recording->processes, process);
@@ -189,8 +194,9 @@ uint32_t program_row(struct tasks *tasks, struct program *program)
 uint32_t task_row(struct tasks *tasks, struct task *task)
 {
 	if (!task->row) {
-		struct thread thread = { program_row(tasks, task->program), task->tid,
-					 recording_string(tasks->recording, task->name) };
+		struct thread thread = { .process = program_row(tasks, task->program),
+					 .tid = task->tid,
+					 .name = recording_string(tasks->recording, task->name) };
 
 		task->row = table_intern(&tasks->recording->threads, thread);
 	}

@@ -1,7 +1,6 @@
 #include "reduce/waits.h"
 
 #include "base/clock.h"
-#include "events/event.h"
 #include "reduce/state.h"
 #include "store/roll.h"
 #include "store/writer.h"
@@ -25,10 +24,12 @@ void reducer_expect_waits(struct reducer *reducer, bool with_wakes)
 	reducer->waits.with_wakes = with_wakes;
 	reducer->waits.wall_clock = recording->event_types.count;
 	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
-		struct event_type event_type = { recording_string(recording, kinds[i].name),
-						 UNIT_NANOSECONDS, kinds[i].kind,
-						 kinds[i].kind == KIND_RUNNING ? CAUSE_TIME
-									       : CAUSE_EXACT };
+		struct event_type event_type = { .name = recording_string(recording, kinds[i].name),
+						 .unit = UNIT_NANOSECONDS,
+						 .kind = kinds[i].kind,
+						 .cause = kinds[i].kind == KIND_RUNNING
+								  ? CAUSE_TIME
+								  : CAUSE_EXACT };
 
 		array_push(&recording->event_types, event_type);
 	}
@@ -124,7 +125,7 @@ void waits_sampled(struct reducer *reducer, struct task *task, const struct reco
 	presume(task, STATE_RUNNING);
 	if (task->clock.state != STATE_RUNNING)
 		return; /* in the middle of a switch */
-	task->clock.last_sample = (struct sample){ sample->point, sample->stack };
+	task->clock.last_sample = (struct sample){ .point = sample->point, .stack = sample->stack };
 	task->clock.cpu = sample->cpu;
 	settle(reducer, task, record->time, 0);
 	write_running(reducer, task, record->time);
@@ -308,9 +309,10 @@ void waits_update_tasks(struct reducer *reducer, const struct record *record)
 	if (reducer->waits.observing &&
 	    (record->type == RECORD_FORK || record->type == RECORD_EXEC))
 		tasks_find(&reducer->tasks, record->tid)->clock =
-			(struct thread_clock){ record->type == RECORD_FORK ? STATE_RUNNABLE
-									   : STATE_RUNNING,
-					       record->time, .cpu = record->cpu };
+			(struct thread_clock){ .state = record->type == RECORD_FORK ? STATE_RUNNABLE
+										    : STATE_RUNNING,
+					       .since = record->time,
+					       .cpu = record->cpu };
 }
 
 void reducer_list_unseen_waits(struct reducer *reducer,

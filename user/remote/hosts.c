@@ -93,7 +93,7 @@ static void *do_job(void *data)
 static bool add_local_names(const char *path, const struct search_paths *search, GError **error)
 {
 	g_autoptr(recording_t) recording = recording_open(path, error);
-	struct resolve_options options = { RESOLVE_ALL, *search };
+	struct resolve_options options = { .parts = RESOLVE_ALL, .search = *search };
 
 	return recording &&
 	       (recording->info.incomplete ||

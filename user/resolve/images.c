@@ -42,8 +42,9 @@ static struct image *open_assembly(const struct image_context *context, uint32_t
 				   enum reason *reason)
 {
 	const struct module *module = &context->recording->modules.items[row];
-	struct pdb_request request = { jit_root_of(context->recording, module),
-				       recording_text(context->recording, module->path),
+	struct pdb_request request = { .root = jit_root_of(context->recording, module),
+				       .assembly_path =
+					       recording_text(context->recording, module->path),
 				       .search = context->search };
 	uid_t author = 0;
 	g_autoptr(GBytes) file = module_file_read(context, row, &author, reason);

@@ -59,7 +59,7 @@ static unsigned related_ranges(struct image *image, const struct code_range *ran
 			       struct code_range *related, unsigned most)
 {
 	struct kernel_image *self = self_of(image);
-	struct code_range moved = { self->file_base + range->address };
+	struct code_range moved = { .address = self->file_base + range->address };
 
 	if (!self->file)
 		return ranges_related_in(&self->functions, range, related, most);
@@ -216,14 +216,15 @@ struct image *kernel_image_open(const struct image_context *context, const struc
 {
 	struct kernel_image *self = g_new(struct kernel_image, 1);
 
-	*self = (struct kernel_image){ { &kernel_ops },
-				       context->kernel,
+	*self = (struct kernel_image){ .image = { .ops = &kernel_ops },
+				       .kernel = context->kernel,
 				       .texts = g_ptr_array_new_with_free_func(g_free) };
 	self->layout.size = LARGEST_KERNEL_IMAGE;
 	if (module->kind == MODULE_KERNEL_CODE) {
 		self->layout.size = MIN(module->size ?: MOST_BYTES, MOST_BYTES);
-		self->whole = (struct code_range){ 0, self->layout.size,
-						   recording_text(context->recording, module->path),
+		self->whole = (struct code_range){ .size = self->layout.size,
+						   .symbol = recording_text(context->recording,
+									    module->path),
 						   .is_entry = true };
 	} else {
 		open_file(self, context, module);

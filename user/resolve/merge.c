@@ -177,8 +177,9 @@ struct body_key {
 
 static struct body_key key_of(const struct names *names, const struct body *body)
 {
-	return (struct body_key){ body->address, names->functions.items[body->function].module,
-				  body - names->bodies.items };
+	return (struct body_key){ .address = body->address,
+				  .module = names->functions.items[body->function].module,
+				  .row = body - names->bodies.items };
 }
 
 /* A debug file knows a kernel function's size; the running kernel counted its padding too. */
@@ -230,7 +231,7 @@ static void restore_sources(struct earlier *earlier)
 		array_push(&present, (struct source_file){ file->path, .module = file->module });
 	g_assert(present.items); /* row 0 at least */
 	for_each(file, &earlier->names.source_files) {
-		struct source_file key = { file->path, .module = file->module };
+		struct source_file key = { .path = file->path, .module = file->module };
 		uint32_t found = table_find_key(&present, &key, sizeof(key));
 
 		if (found == TABLE_ABSENT)
@@ -248,7 +249,7 @@ struct blame_run {
 /* Takes the blames of one point from the front of a list. */
 static struct blame_run take_run(struct blame_run *list, uint32_t point)
 {
-	struct blame_run run = { list->first, list->first };
+	struct blame_run run = { .first = list->first, .end = list->first };
 
 	while (run.end < list->end && run.end->point == point)
 		run.end++;
@@ -269,9 +270,9 @@ static void restore_blames(struct earlier *earlier, const bool *readable)
 	const struct names *names = &earlier->names;
 	__auto_type fresh = recording->names.blames;
 	__auto_type blames = &recording->names.blames;
-	struct blame_run before = { names->blames.items + 1,
-				    names->blames.items + names->blames.count };
-	struct blame_run now = { fresh.items + 1, fresh.items + fresh.count };
+	struct blame_run before = { .first = names->blames.items + 1,
+				    .end = names->blames.items + names->blames.count };
+	struct blame_run now = { .first = fresh.items + 1, .end = fresh.items + fresh.count };
 
 	memset(blames, 0, sizeof(*blames));
 	array_resize(blames, 1);

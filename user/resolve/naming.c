@@ -45,7 +45,7 @@ void naming_end(struct naming *naming)
 
 static struct known_text *know_text(struct naming *naming, const char *text)
 {
-	struct known_text key = { text };
+	struct known_text key = { .text = text };
 	uint32_t row = table_intern_key(&naming->texts, &key, sizeof(key.text));
 	struct known_text *known = &naming->texts.items[row];
 
@@ -78,8 +78,10 @@ static struct function declared_at(struct naming *naming, const char *name,
 {
 	uint32_t file = string_of(naming, position->declared_file);
 
-	return (struct function){ string_of(naming, name), naming->module, file,
-				  file ? position->declared_line : 0 };
+	return (struct function){ .name = string_of(naming, name),
+				  .module = naming->module,
+				  .file = file,
+				  .line = file ? position->declared_line : 0 };
 }
 
 /*
@@ -140,7 +142,9 @@ static uint32_t function_of(struct naming *naming, const struct code_range *rang
 static uint32_t body_of(struct naming *naming, const struct code_range *range)
 {
 	struct names *names = naming->names;
-	struct known_body key = { range->address, range->size, names->bodies.count };
+	struct known_body key = { .address = range->address,
+				  .size = range->size,
+				  .row = names->bodies.count };
 	uint32_t row = table_intern_key(&naming->bodies, &key, offsetof(struct known_body, row));
 
 	if (naming->bodies.items[row].row == names->bodies.count) {
@@ -175,8 +179,11 @@ static uint32_t scope_at(struct naming *naming, uint32_t function, uint64_t addr
 		return table_intern(&names->scopes, (struct scope){ function });
 	while (depth--) {
 		const struct position *position = &positions[depth];
-		struct scope inner = { function, source_of(naming, position), position->line, scope,
-				       position->flags };
+		struct scope inner = { .function = function,
+				       .file = source_of(naming, position),
+				       .line = position->line,
+				       .inlined_at = scope,
+				       .flags = position->flags };
 
 		if (position->function) {
 			struct function inlined = declared_at(naming, position->function, position);
@@ -206,7 +213,9 @@ uint32_t naming_add_place(struct naming *naming, uint64_t address, unsigned back
 
 	naming->module = covered && range.module ? range.module : naming->own_module;
 
-	struct place place = { address, naming->module, covered ? body_of(naming, &range) : 0 };
+	struct place place = { .address = address,
+			       .module = naming->module,
+			       .body = covered ? body_of(naming, &range) : 0 };
 
 	place.scope = scope_at(naming, naming->names->bodies.items[place.body].function,
 			       address - back, &end);
@@ -220,13 +229,14 @@ uint32_t naming_add_variable(struct naming *naming, uint64_t address)
 	bool known = image->ops->referent_at && image->ops->referent_at(image, address, &variable);
 
 	naming->module = naming->own_module;
-	return add_place(naming, (struct place){ address, naming->module,
-						 known ? body_of(naming, &variable) : 0 });
+	return add_place(naming, (struct place){ .address = address,
+						 .module = naming->module,
+						 .body = known ? body_of(naming, &variable) : 0 });
 }
 
 uint32_t naming_add_bare_place(struct naming *naming, uint64_t offset)
 {
-	return add_place(naming, (struct place){ offset, naming->own_module });
+	return add_place(naming, (struct place){ .address = offset, .module = naming->own_module });
 }
 
 struct target {
@@ -319,7 +329,8 @@ static void keep_function(struct keeper *keeper, uint32_t row)
 {
 	struct image *image = keeper->naming->image;
 	const struct body *first = &keeper->naming->names->bodies.items[row];
-	struct code_range parts[MOST_PARTS_OF_FUNCTION], range = { first->address, first->size };
+	struct code_range parts[MOST_PARTS_OF_FUNCTION],
+		range = { .address = first->address, .size = first->size };
 	unsigned count = image_parts(image, &range, parts);
 
 	keeper->naming->module = keeper->naming->names->functions.items[first->function].module;

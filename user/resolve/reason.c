@@ -146,7 +146,7 @@ struct losses {
 
 static void add_loss(struct losses *losses, uint32_t module, enum reason reason, uint64_t samples)
 {
-	struct loss key = { module, reason };
+	struct loss key = { .module = module, .reason = reason };
 
 	if (!reason)
 		return;

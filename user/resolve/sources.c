@@ -90,7 +90,7 @@ static void copy_to_cache(GBytes *text, const char *hash)
 	g_autofree char *path = cache_path(hash);
 
 	/* No fsync: a damaged copy fails its hash, and is written again. */
-	struct source_search copy = { hash };
+	struct source_search copy = { .hash = hash };
 	g_autoptr(GBytes) cached = read_if_profiled(file_open_regular(path), &copy);
 
 	if (cached)
@@ -152,7 +152,7 @@ static GBytes *download(const char *build_id, const char *path, const char *hash
 	g_autofree char *copy = debuginfod_fetch(DEBUGINFOD_SOURCE, build_id, path);
 
 	return copy ? read_if_profiled(file_open_regular(copy),
-				       &(struct source_search){ hash, UINT64_MAX })
+				       &(struct source_search){ .hash = hash, .built = UINT64_MAX })
 		    : NULL;
 }
 

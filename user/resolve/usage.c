@@ -16,8 +16,9 @@ bool usage_measure(struct usage *usage, const struct recording *recording,
 {
 	g_autofree uint64_t *by_call = g_new0(uint64_t, recording->calls.count);
 
-	*usage = (struct usage){ g_new0(struct location_usage, recording->locations.count),
-				 recording->locations.count };
+	*usage = (struct usage){ .locations =
+					 g_new0(struct location_usage, recording->locations.count),
+				 .count = recording->locations.count };
 	if (recording->calls.count > 1 &&
 	    !recording_scan_totals(recording, count_by_call, by_call, error))
 		return false;

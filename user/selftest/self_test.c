@@ -284,8 +284,9 @@ struct proven self_test_recall(const struct recording *recording, enum source_ch
 	g_autoptr(json_t) results = earlier_results(recording);
 	const json_t *own = json_object_get(results, source_choice_names[source]);
 
-	return (struct proven){ own, json_is_true(json_object_get(own, "precise")),
-				json_is_true(json_object_get(own, "branches")) };
+	return (struct proven){ .tested = own,
+				.precise = json_is_true(json_object_get(own, "precise")),
+				.branches = json_is_true(json_object_get(own, "branches")) };
 }
 
 /*

@@ -28,7 +28,9 @@ bool trial_begin(struct trial *trial, GError **error)
 	trial->plan.source = trial->source;
 	trial->plan.frequency = 1000;
 	trial->plan.buffer_size = 256 << 10;
-	*collection = (struct collection){ &trial->plan, recording_new(), .epoll = -1 };
+	*collection = (struct collection){ .plan = &trial->plan,
+					   .recording = recording_new(),
+					   .epoll = -1 };
 	/* With no mappings known, the reducer leaves addresses as they are. */
 	collection->reducer = reducer_new(collection->recording, clock_now(), false);
 	reducer_follow(collection->reducer, getpid(), false);

@@ -134,8 +134,13 @@ static void print_section(FILE *out, const struct call_report *report,
 			    *indents = g_new0(uint32_t, count);
 	g_autofree bool *has_siblings = g_new0(bool, count);
 	g_autoptr(GString) name = g_string_new("");
-	struct printer printer = { report,     section, grid_new(),  name,
-				   last_child, indents, has_siblings };
+	struct printer printer = { .report = report,
+				   .section = section,
+				   .grid = grid_new(),
+				   .name = name,
+				   .last_child = last_child,
+				   .indents = indents,
+				   .has_siblings = has_siblings };
 
 	for (uint32_t n = 1; n < count; n++)
 		last_child[rows[n].parent] = n;
@@ -254,9 +259,9 @@ static void write_rows(FILE *out, struct row_writer *writer, const struct call_r
 static void print_csv(FILE *out, const struct call_report *report)
 {
 	g_autoptr(GString) line = g_string_new("");
-	struct row_writer writer = { line, ROW_HEADINGS };
+	struct row_writer writer = { .out = line, .form = ROW_HEADINGS };
 
-	write_row(&writer, report, &(struct column){ "" }, &(struct tree_row){ 0 }, 0);
+	write_row(&writer, report, &(struct column){ .name = "" }, &(struct tree_row){ 0 }, 0);
 	fprintf(out, "%s\n", line->str);
 	writer.form = ROW_CSV;
 	write_rows(out, &writer, report);
@@ -266,7 +271,7 @@ static void print_json(FILE *out, const struct call_report *report)
 {
 	g_autoptr(json_t) account = account_json(report->profile);
 	g_autoptr(GString) line = g_string_new("");
-	struct row_writer writer = { line, ROW_JSON };
+	struct row_writer writer = { .out = line, .form = ROW_JSON };
 	uint64_t samples = 0;
 
 	for_each(section, &report->sections)

@@ -188,7 +188,7 @@ static void print_csv(FILE *out, const struct comparison *comparison, unsigned l
 	for_each(note, &comparison->notes)
 		say("%s", note->text);
 	for_each(total, &comparison->totals)
-		print_csv_row(out, comparison, "total", &(struct changed_row){ *total });
+		print_csv_row(out, comparison, "total", &(struct changed_row){ .change = *total });
 	for_each(row, &comparison->rows)
 		if (comparison_within_limit(comparison, row, limit))
 			print_csv_row(out, comparison, compared_by_names[comparison->how.by], row);

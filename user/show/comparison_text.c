@@ -261,12 +261,12 @@ void comparison_print_text(FILE *out, const struct comparison *comparison, bool 
 {
 	unsigned width = markdown ? 0 : terminal_width();
 	unsigned needed = comparison->how.by == COMPARE_BY_LINE ? ROOMY_FOR_LINES : ROOMY;
-	struct page page = { out,
-			     comparison,
-			     limit,
-			     markdown,
-			     !comparison_obstacle(comparison),
-			     width && width < needed };
+	struct page page = { .out = out,
+			     .comparison = comparison,
+			     .limit = limit,
+			     .markdown = markdown,
+			     .judged = !comparison_obstacle(comparison),
+			     .brief = width && width < needed };
 
 	print_heading(out, comparison, markdown);
 	if (page.brief && page.judged)

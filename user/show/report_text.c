@@ -250,7 +250,8 @@ static void print_meanings(const struct report *report, const struct report_fiel
 
 		g_string_truncate(where, 0);
 		for (uint32_t key = 0; key < groups->grouping.key_count; key++) {
-			append_entry(part, groups, fields, &(struct outline_entry){ row, key });
+			append_entry(part, groups, fields,
+				     &(struct outline_entry){ .row = row, .depth = key });
 			g_string_append_printf(where, "%s%s", key ? ", " : "",
 					       part->str + 2 * (size_t)key);
 		}

@@ -108,7 +108,8 @@ struct chunk chunk_write(struct chunk_file *file, enum chunk_kind kind, uint32_t
 void chunk_write_bytes(struct chunk_file *file, enum chunk_kind kind, const void *bytes,
 		       size_t size)
 {
-	chunk_write(file, kind, 0, &(struct planes){ .bytes = { (uint8_t *)bytes, size } });
+	chunk_write(file, kind, 0,
+		    &(struct planes){ .bytes = { .items = (uint8_t *)bytes, .count = size } });
 }
 
 struct chunk chunk_copy(struct chunk_file *file, struct chunk_file *from, struct chunk chunk)

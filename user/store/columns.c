@@ -46,7 +46,7 @@ static INLINED struct gathered gather(const char *at, unsigned size, size_t stri
 	uint64_t base = field_load(at, size), previous = base, used_bits = 0;
 
 	if (is_constant(at, size, stride, count))
-		return (struct gathered){ base };
+		return (struct gathered){ .base = base };
 	if (differences) {
 #pragma GCC unroll 4
 		for (size_t i = 0; i < count; i++) {
@@ -55,7 +55,7 @@ static INLINED struct gathered gather(const char *at, unsigned size, size_t stri
 			used_bits |= values[i] = fold_sign(value - previous);
 			previous = value;
 		}
-		return (struct gathered){ base, used_bits };
+		return (struct gathered){ .base = base, .used_bits = used_bits };
 	}
 #pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++) {
@@ -64,7 +64,7 @@ static INLINED struct gathered gather(const char *at, unsigned size, size_t stri
 	}
 	for (size_t i = 0; i < count; i++)
 		used_bits |= values[i] -= base;
-	return (struct gathered){ base, used_bits };
+	return (struct gathered){ .base = base, .used_bits = used_bits };
 }
 
 static void put_plane(uint8_t *restrict plane, const uint64_t *restrict values, unsigned byte,

@@ -333,12 +333,16 @@ static void exchange_tables(struct recording *recording, struct recording *kept)
 static bool roll_into(struct roll *roll, struct recording *kept, GError **error)
 {
 	if (!copy_round(roll, kept, roll->roller->bytes, error) ||
-	    !wait_for_disk(roll, &(struct disk_work){ storage_sync_draft, kept->storage, error }) ||
+	    !wait_for_disk(roll, &(struct disk_work){ .work = storage_sync_draft,
+						      .draft = kept->storage,
+						      .error = error }) ||
 	    !copy_round(roll, kept, INFINITY, error))
 		return false;
 	roll->holding = true;
 	if (!copy_round(roll, kept, INFINITY, error) ||
-	    !wait_for_disk(roll, &(struct disk_work){ storage_rename_draft, kept->storage, error }))
+	    !wait_for_disk(roll, &(struct disk_work){ .work = storage_rename_draft,
+						      .draft = kept->storage,
+						      .error = error }))
 		return false;
 	roll->done = true;
 	exchange_tables(roll->recording, kept);

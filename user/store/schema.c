@@ -219,7 +219,7 @@ void schema_resize(struct recording *recording, enum chunk_kind kind, size_t cou
 	void *items =
 		array_set_count(array->items, &used, &capacity, count, schemas[kind].row_size);
 
-	*array = (struct any_array){ items, used, capacity };
+	*array = (struct any_array){ .items = items, .count = used, .capacity = capacity };
 }
 
 void schema_init_tables(struct recording *recording, enum chunk_time time)

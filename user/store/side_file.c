@@ -91,8 +91,12 @@ static void give_files(struct side_reader *reader, struct recording *recording, 
 		g_autoptr(GBytes) lines = use->kind == SIDE_PERF_MAP ? whole_lines(contents) : NULL;
 
 		side_files_add(&recording->side_files,
-			       &(struct side_file){ use->module, use->kind, lines ?: contents,
-						    use->time, use->until, .root = -1,
+			       &(struct side_file){ .module = use->module,
+						    .kind = use->kind,
+						    .contents = lines ?: contents,
+						    .time = use->time,
+						    .until = use->until,
+						    .root = -1,
 						    .author = (uid_t)-1 });
 		recording->has_side_files = true;
 	}

@@ -41,7 +41,7 @@ static uint64_t room_left(const struct side_store *store)
 		return store->most_bytes - used;
 	if (!storage->side.is_full)
 		chunk_write_bytes(&storage->file, CHUNK_SIDE_BYTES,
-				  &(struct side_piece){ 0, SIDE_STORE_FULL },
+				  &(struct side_piece){ .offset = SIDE_STORE_FULL },
 				  sizeof(struct side_piece));
 	storage->side.is_full = true;
 	return 0;
@@ -54,7 +54,7 @@ static bool write_piece(const struct side_store *store, struct side_stream *stre
 	size_t size = MIN(MIN(contents->size - stream->size, PIECE_BYTES), room);
 	g_autofree struct side_piece *piece = g_malloc(sizeof(*piece) + size);
 
-	*piece = (struct side_piece){ stream->key, stream->size };
+	*piece = (struct side_piece){ .key = stream->key, .offset = stream->size };
 	if (!room || !read_contents(contents, stream->size, piece + 1, size))
 		return false;
 	chunk_write_bytes(&store->recording->storage->file, CHUNK_SIDE_BYTES, piece,
@@ -84,18 +84,23 @@ static void store_contents(const struct side_store *store, uint64_t key,
 
 void side_store_file(const struct side_store *store, uint64_t key, int fd, uint64_t size)
 {
-	store_contents(store, key, &(struct contents){ NULL, fd, size });
+	store_contents(store, key, &(struct contents){ .fd = fd, .size = size });
 }
 
 void side_store_bytes(const struct side_store *store, uint64_t key, const void *bytes, size_t size)
 {
-	store_contents(store, key, &(struct contents){ bytes ?: "", -1, size });
+	store_contents(store, key,
+		       &(struct contents){ .bytes = bytes ?: "", .fd = -1, .size = size });
 }
 
 void side_store_use(const struct side_store *store, uint64_t key, const struct side_file *file)
 {
 	struct storage *storage = store->recording->storage;
-	struct side_use use = { key, file->time, file->until, file->module, file->kind };
+	struct side_use use = { .key = key,
+				.time = file->time,
+				.until = file->until,
+				.module = file->module,
+				.kind = file->kind };
 	uint32_t known = storage->side.uses.count;
 
 	if (!storage->side.is_full && table_intern(&storage->side.uses, use) == known &&

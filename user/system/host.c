@@ -69,7 +69,7 @@ void host_open(struct host *host, pid_t pid)
 	AS_ROOT;
 	g_autofree char *path = g_strdup_printf("/proc/%d", pid);
 
-	*host = (struct host){ pid, .proc = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) };
+	*host = (struct host){ .pid = pid, .proc = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) };
 
 	g_autofree char *status = host_text(host, "status");
 

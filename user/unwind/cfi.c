@@ -290,7 +290,7 @@ static const struct cfi_rule *work_out_rule(struct cfi *cfi, uint64_t address)
 
 const struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address)
 {
-	struct known_address wanted = { address };
+	struct known_address wanted = { .address = address };
 	uint32_t row = table_intern_key(&cfi->addresses, &wanted, sizeof(address));
 	struct known_address *known = &cfi->addresses.items[row];
 
@@ -369,18 +369,18 @@ struct wrapping {
 static struct wrapping wrapping_for(size_t size, uint64_t address)
 {
 	return (struct wrapping){
-		elf_header_for_sections(ET_DYN, offsetof(struct wrapping, sections), 3),
-		{ [1] = { .sh_name = 1,
-			  .sh_type = SHT_STRTAB,
-			  .sh_offset = offsetof(struct wrapping, names),
-			  .sh_size = sizeof(SECTION_NAMES) },
-		  [2] = { .sh_name = 1 + sizeof(".shstrtab"),
-			  .sh_type = SHT_PROGBITS,
-			  .sh_flags = SHF_ALLOC,
-			  .sh_addr = address,
-			  .sh_offset = sizeof(struct wrapping),
-			  .sh_size = size } },
-		SECTION_NAMES,
+		.header = elf_header_for_sections(ET_DYN, offsetof(struct wrapping, sections), 3),
+		.sections = { [1] = { .sh_name = 1,
+				      .sh_type = SHT_STRTAB,
+				      .sh_offset = offsetof(struct wrapping, names),
+				      .sh_size = sizeof(SECTION_NAMES) },
+			      [2] = { .sh_name = 1 + sizeof(".shstrtab"),
+				      .sh_type = SHT_PROGBITS,
+				      .sh_flags = SHF_ALLOC,
+				      .sh_addr = address,
+				      .sh_offset = sizeof(struct wrapping),
+				      .sh_size = size } },
+		.names = SECTION_NAMES,
 	};
 }
 
@@ -451,12 +451,13 @@ struct cfi_rule cfi_rule_from_table(const void *table, size_t size, uint64_t tab
 				 &(Elf_Data){ image + 1, ELF_T_BYTE, EV_CURRENT, size },
 				 table_address, check_program, &modest) ||
 	    !modest)
-		return (struct cfi_rule){ CFI_NONE };
+		return (struct cfi_rule){ .kind = CFI_NONE };
 
 	g_autoptr(elf_file_t) file =
 		elf_file_from_memory(image, sizeof(*image) + size, "[jit]", NULL);
 	struct cfi *cfi = file ? cfi_open(file) : NULL;
-	struct cfi_rule rule = cfi ? *cfi_rule_at(cfi, address) : (struct cfi_rule){ CFI_NONE };
+	struct cfi_rule rule =
+		cfi ? *cfi_rule_at(cfi, address) : (struct cfi_rule){ .kind = CFI_NONE };
 
 	cfi_close(cfi);
 	return rule;

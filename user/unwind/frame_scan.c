@@ -203,7 +203,8 @@ static struct step step_at(const struct code_source *code, uint64_t address)
 	struct remembered *known = &memory->steps[table_hash(key, sizeof(key)) % REMEMBERED_STEPS];
 
 	if (!known->step.length || memcmp(known->bytes, key, sizeof(key)))
-		*known = (struct remembered){ { key[0], key[1] }, decode(bytes, size) };
+		*known = (struct remembered){ .bytes = { key[0], key[1] },
+					      .step = decode(bytes, size) };
 	return known->step;
 }
 
@@ -252,8 +253,8 @@ struct scan {
 static struct value plus(struct value value, int64_t more)
 {
 	if (value.kind != SUM)
-		return (struct value){ UNKNOWN };
-	return (struct value){ SUM, value.base, value.offset + more };
+		return (struct value){ .kind = UNKNOWN };
+	return (struct value){ .kind = SUM, .base = value.base, .offset = value.offset + more };
 }
 
 static bool same_sum(struct value a, struct value b)
@@ -268,8 +269,8 @@ static struct value load(const struct path *path, struct value address)
 			return path->stores[i].value;
 	if (address.kind != SUM || address.base == MOVED_SP ||
 	    (address.base == CFI_SP && address.offset < 0))
-		return (struct value){ UNKNOWN };
-	return (struct value){ WORD_AT, address.base, address.offset };
+		return (struct value){ .kind = UNKNOWN };
+	return (struct value){ .kind = WORD_AT, .base = address.base, .offset = address.offset };
 }
 
 /* When the list is full its last entry is reused: the earliest stores are the saved registers. */
@@ -282,21 +283,21 @@ static void store(struct path *path, struct value address, struct value value)
 	while (i < path->store_count && !same_sum(path->stores[i].address, address))
 		i++;
 	i = MIN(i, MOST_STORES - 1);
-	path->stores[i] = (struct store){ address, value };
+	path->stores[i] = (struct store){ .address = address, .value = value };
 	path->store_count = MAX(path->store_count, i + 1);
 }
 
 static struct value address_of(const struct path *path, struct step_operand operand)
 {
 	if (operand.number == NO_REGISTER)
-		return (struct value){ UNKNOWN };
+		return (struct value){ .kind = UNKNOWN };
 	return plus(path->registers[operand.number], operand.displacement);
 }
 
 static struct value get(const struct path *path, struct step_operand operand)
 {
 	if (!operand.is_64_bit || operand.number == NO_REGISTER)
-		return (struct value){ UNKNOWN };
+		return (struct value){ .kind = UNKNOWN };
 	return operand.is_memory ? load(path, address_of(path, operand))
 				 : path->registers[operand.number];
 }
@@ -312,8 +313,9 @@ static void set(struct path *path, struct step_operand operand, struct value val
 	}
 	/* The address keeps one unknown stack pointer apart from the next. */
 	if (operand.number == CFI_SP && value.kind != SUM)
-		value = (struct value){ SUM, MOVED_SP,
-					(int64_t)(path->address & UINT32_MAX) << 24 };
+		value = (struct value){ .kind = SUM,
+					.base = MOVED_SP,
+					.offset = (int64_t)(path->address & UINT32_MAX) << 24 };
 	if (operand.number != NO_REGISTER)
 		path->registers[operand.number] = value;
 }
@@ -358,7 +360,7 @@ static void execute(struct path *path, const struct step *step)
 	default:
 		for (unsigned left = step->written; left; left &= left - 1)
 			set(path, (struct step_operand){ .number = (int8_t)__builtin_ctz(left) },
-			    (struct value){ UNKNOWN });
+			    (struct value){ .kind = UNKNOWN });
 	}
 }
 
@@ -392,11 +394,14 @@ static bool conclude(struct scan *scan, const struct path *path, struct value re
 	for (unsigned n = 0; n < GENERAL_REGISTERS; n++) {
 		struct value value = path->registers[n];
 
-		if (!(CFI_PRESERVED >> n & 1) || same_sum(value, (struct value){ SUM, n, 0 }))
+		if (!(CFI_PRESERVED >> n & 1) ||
+		    same_sum(value, (struct value){ .kind = SUM, .base = n, .offset = 0 }))
 			continue;
 		if (value.kind == WORD_AT && value.offset == (int32_t)value.offset)
-			rule->saves[rule->save_count++] =
-				(struct cfi_save){ value.offset, n, value.base, 1 };
+			rule->saves[rule->save_count++] = (struct cfi_save){ .offset = value.offset,
+									     .target = n,
+									     .base = value.base,
+									     .in_memory = 1 };
 		else
 			rule->lost |= 1u << n;
 	}
@@ -481,7 +486,7 @@ static void explore(struct scan *scan, uint64_t address, bool is_return)
 	struct path start = { .address = address };
 
 	for (unsigned n = 0; n < GENERAL_REGISTERS; n++)
-		start.registers[n] = (struct value){ SUM, n, 0 };
+		start.registers[n] = (struct value){ .kind = SUM, .base = n, .offset = 0 };
 	if (is_return)
 		pass_call(&start);
 	array_push(&scan->pending, start);

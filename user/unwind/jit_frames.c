@@ -43,7 +43,9 @@ static struct jit_frames *frames_new(int fd, struct jit_frames *parent, uint64_t
 {
 	struct jit_frames *frames = g_rc_box_new(struct jit_frames);
 
-	*frames = (struct jit_frames){ parent, forked, fd,
+	*frames = (struct jit_frames){ .parent = parent,
+				       .forked = forked,
+				       .fd = fd,
 				       .tables = g_ptr_array_new_with_free_func(g_free) };
 	return frames;
 }
@@ -157,7 +159,10 @@ static void read_load(struct jit_frames *frames, struct cursor *record, uint64_t
 		table->code_address = load.address;
 		table->code_size = load.size;
 	}
-	add_load(frames, (struct load){ load.address, load.size, time, table });
+	add_load(frames, (struct load){ .address = load.address,
+					.size = load.size,
+					.time = time,
+					.table = table });
 }
 
 static void read_move(struct jit_frames *frames, struct cursor *record, uint64_t time)
@@ -170,8 +175,11 @@ static void read_move(struct jit_frames *frames, struct cursor *record, uint64_t
 	const struct load *old = find_load(frames, move.old_address, UINT64_MAX, &until);
 
 	add_load(frames,
-		 (struct load){ move.new_address, move.size, time,
-				old && old->address == move.old_address ? old->table : NULL });
+		 (struct load){ .address = move.new_address,
+				.size = move.size,
+				.time = time,
+				.table = old && old->address == move.old_address ? old->table
+										 : NULL });
 }
 
 static void read_records(struct jit_frames *frames, struct cursor *window)
@@ -279,5 +287,5 @@ struct cfi_rule jit_cover_rule(const struct jit_cover *cover)
 	return table ? cfi_rule_from_table(table->bytes, table->size,
 					   table->code_address + ((table->code_size + 7) & ~7ull),
 					   table->code_address + cover->offset)
-		     : (struct cfi_rule){ CFI_NONE };
+		     : (struct cfi_rule){ .kind = CFI_NONE };
 }

@@ -359,7 +359,7 @@ void decoder_sweep(struct decoder *decoder, const uint8_t *bytes, uint32_t size,
 			const struct instruction *found =
 				encoding_at(decoder, bytes + at, size - at, &length);
 
-			*next = (struct landmark){ *found, at };
+			*next = (struct landmark){ .instruction = *found, .offset = at };
 			next += (found->flow | found->target_size) != 0;
 			if (starts)
 				starts[at] = mark;

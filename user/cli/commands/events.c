@@ -175,8 +175,10 @@ static bool select_rows(struct event_catalogue *catalogue, char **patterns, json
 		return true;
 	if (!event_list_parse_from(catalogue, &events, *patterns, error))
 		return false;
-	json_array_append_new(rows, describe(catalogue, &(struct catalogue_entry){
-								*patterns, "As typed", "typed" }));
+	json_array_append_new(rows,
+			      describe(catalogue, &(struct catalogue_entry){ .name = *patterns,
+									     .summary = "As typed",
+									     .origin = "typed" }));
 	return true;
 }
 
@@ -197,7 +199,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	    !format_parse(format_name, &format, error))
 		return ERROR_USAGE;
 
-	g_auto(event_catalogue_t) catalogue = { true, directory };
+	g_auto(event_catalogue_t) catalogue = { .counting = true, .directory = directory };
 	g_auto(GStrv) patterns = g_new0(char *, argc);
 
 	for (int i = 1; i < argc; i++)

@@ -71,9 +71,9 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 }
 
 const struct command export_command = {
-	"export",
-	"[FILE...]",
-	"Write a recording in another tool's format",
-	"sepctl export --format pprof -o profile.pb.gz",
-	run,
+	.name = "export",
+	.arguments = "[FILE...]",
+	.summary = "Write a recording in another tool's format",
+	.example = "sepctl export --format pprof -o profile.pb.gz",
+	.run = run,
 };

@@ -116,9 +116,9 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 }
 
 const struct command html_command = {
-	"html",
-	"[FILE... | BENCH-DIRECTORY]",
-	"Write a viewer for recordings or a bench, as one page that works offline",
-	"sepctl html -o profile.html",
-	run,
+	.name = "html",
+	.arguments = "[FILE... | BENCH-DIRECTORY]",
+	.summary = "Write a viewer for recordings or a bench, as one page that works offline",
+	.example = "sepctl html -o profile.html",
+	.run = run,
 };

@@ -21,8 +21,9 @@ static void announce(void *unused, struct recording *recording)
 static int record_here(const struct plan *plan, struct inputs *inputs, unsigned needs,
 		       GError **error)
 {
-	struct collector_hooks hooks = { plan->command ? NULL : announce, name_collected,
-					 &inputs->search };
+	struct collector_hooks hooks = { .started = plan->command ? NULL : announce,
+					 .name = name_collected,
+					 .context = &inputs->search };
 	struct outcome outcome;
 
 	if (collector_run(plan, &hooks, &outcome, error))

@@ -65,9 +65,9 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 }
 
 const struct command report_command = {
-	"report",
-	"[FILE...]",
-	"Show where the samples fell, in recordings or a perf.data",
-	"sepctl report --by function,line --module myapp",
-	run,
+	.name = "report",
+	.arguments = "[FILE...]",
+	.summary = "Show where the samples fell, in recordings or a perf.data",
+	.example = "sepctl report --by function,line --module myapp",
+	.run = run,
 };

@@ -113,7 +113,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	const char *by = NULL, *interval = NULL, *format = NULL;
 	struct tally tally = { .run = { .plan = &plan, .take = take, .context = &tally },
 			       .runs = 1,
-			       .table = { &plan.events } };
+			       .table = { .events = &plan.events } };
 	const struct option_entry entries[] = {
 		OPTION_TEXT("by", "cpu|core|none", &by,
 			    "Split by cpu, by core type, or not at all"),

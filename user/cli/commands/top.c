@@ -149,9 +149,8 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 }
 
 const struct command top_command = {
-	"top",
-	NULL,
-	"Show hotspots live, down to the annotated function",
-	"sudo sepctl top --by process",
-	run,
+	.name = "top",
+	.summary = "Show hotspots live, down to the annotated function",
+	.example = "sudo sepctl top --by process",
+	.run = run,
 };

@@ -305,7 +305,8 @@ static const char *default_names(const struct plan *plan)
 /* After parsing, since the names depend on other options. With none, takes the default ones. */
 static bool choose_events(struct plan *plan, GError **error)
 {
-	g_auto(event_catalogue_t) catalogue = { plan->counting, plan->event_files };
+	g_auto(event_catalogue_t) catalogue = { .counting = plan->counting,
+						.directory = plan->event_files };
 
 	if ((plan->event_files && !event_files_read(&catalogue, error)) ||
 	    (plan->event_names &&

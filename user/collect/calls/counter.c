@@ -156,7 +156,7 @@ static void list_files(struct finder *finder)
 static bool probe(struct finder *finder, struct elf_file *file, const struct symbol *symbol,
 		  GError **error)
 {
-	struct entry_point entry = { file->stamp.inode };
+	struct entry_point entry = { .inode = file->stamp.inode };
 	uint32_t before = finder->probed.count;
 
 	if (!elf_file_offset_of(file, symbol->address, &entry.offset))
@@ -268,7 +268,10 @@ static bool uprobes_open(struct uprobes *probes, const struct collection *collec
 			 GError **error)
 {
 	g_autoptr(GPtrArray) programs = candidates_new(), libraries = candidates_new();
-	struct finder finder = { collection, probes, programs, libraries };
+	struct finder finder = { .collection = collection,
+				 .probes = probes,
+				 .programs = programs,
+				 .libraries = libraries };
 	bool fine = true;
 
 	if (!open_tracefs(probes, error))
@@ -303,7 +306,11 @@ struct call_counter {
 static void hand_over(struct call_counter *counter)
 {
 	for_each(sum, &counter->sums) {
-		struct record record = { sum->time, RECORD_SAMPLE, sum->cpu, sum->pid, sum->tid };
+		struct record record = { .time = sum->time,
+					 .type = RECORD_SAMPLE,
+					 .cpu = sum->cpu,
+					 .pid = sum->pid,
+					 .tid = sum->tid };
 
 		record.sample = (struct sample_record){
 			.ip = sum->chain[0],
@@ -330,10 +337,10 @@ static void take(void *context, struct perf_decoded *decoded)
 		hand_over(counter);
 
 	struct cursor top = cursor_over(record->sample.stack, record->sample.stack_size);
-	struct call_sum call = { { record->sample.ip, cursor_u64(&top) },
-				 record->pid,
-				 record->tid,
-				 record->time,
+	struct call_sum call = { .chain = { record->sample.ip, cursor_u64(&top) },
+				 .pid = record->pid,
+				 .tid = record->tid,
+				 .time = record->time,
 				 .cpu = record->cpu };
 	uint32_t row = table_intern_key(&counter->sums, &call, offsetof(struct call_sum, time));
 
@@ -391,11 +398,14 @@ static void counter_close(struct source *source)
 static bool open_events(struct call_counter *counter, struct collection *collection, GError **error)
 {
 	struct recording *recording = collection->recording;
-	struct event_type event_type = { recording_string(recording, EXACT_CALLS), UNIT_EVENTS,
-					 KIND_CALLS, CAUSE_EXACT };
-	struct perf_stream stream = { perf_attributes(PERF_TYPE_TRACEPOINT,
-						      uprobes_tracepoint(&counter->probes)),
-				      table_intern(&recording->event_types, event_type) };
+	struct event_type event_type = { .name = recording_string(recording, EXACT_CALLS),
+					 .unit = UNIT_EVENTS,
+					 .kind = KIND_CALLS,
+					 .cause = CAUSE_EXACT };
+	struct perf_stream stream = {
+		.attr = perf_attributes(PERF_TYPE_TRACEPOINT, uprobes_tracepoint(&counter->probes)),
+		.event_type = table_intern(&recording->event_types, event_type)
+	};
 
 	stream.attr.sample_period = 1;
 	stream.attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_STACK_USER;

@@ -110,7 +110,7 @@ static void add_companion(struct layout *layout, uint64_t code, uint32_t event)
 		.event = event,
 		.flags = array_last(&layout->assignments)->flags & MODES,
 	};
-	uint64_t counters = counters_for(layout->design, &(struct encoding){ code });
+	uint64_t counters = counters_for(layout->design, &(struct encoding){ .code = code });
 
 	array_push(&layout->assignments, assignment);
 	array_push(&layout->demands,
@@ -123,8 +123,8 @@ static bool add_event(struct layout *layout, const struct event *event,
 	const struct encoding *encoding = &event->on[layout->core_type];
 	bool precise = event->precise && (assignment.period || assignment.frequency);
 	struct demand demand = {
-		counters_for(layout->design, encoding) & layout->pmu->counters,
-		needs_counter_pair(layout->design, encoding->code),
+		.counters = counters_for(layout->design, encoding) & layout->pmu->counters,
+		.pair = needs_counter_pair(layout->design, encoding->code),
 		.extra = extra_register_of(layout->design, encoding),
 		.extra_value = encoding->extra,
 		.first_register_only = encoding->first_register_only,
@@ -178,7 +178,7 @@ static bool add_events(struct layout *layout, const event_list *events, uint32_t
 /* The driver multiplexes by cycles, which must then count throughout. */
 static void add_pacer(struct layout *layout)
 {
-	struct encoding cycles = { layout->design & ANY_AMD ? AMD_CYCLES : INTEL_CYCLES };
+	struct encoding cycles = { .code = layout->design & ANY_AMD ? AMD_CYCLES : INTEL_CYCLES };
 	uint64_t counters = counters_for(layout->design, &cycles);
 	uint32_t modes = 0;
 
@@ -237,7 +237,8 @@ bool driver_assign(const struct driver *driver, const event_list *events, uint32
 
 	for (unsigned i = 0; fits && i < driver->core_types.count; i++) {
 		const struct sep_core_type *type = &driver->core_types.items[i];
-		struct layout layout = { &type->pmu, driver_type_position(type),
+		struct layout layout = { .pmu = &type->pmu,
+					 .core_type = driver_type_position(type),
 					 .event_count = events->count };
 
 		layout.design = processor_here()->types[layout.core_type].design;

@@ -445,12 +445,13 @@ static void add_streams(struct driver_sampler *sampler, const struct sep_core_ty
 		const struct event *event = &plan->events.items[assignment->event];
 
 		streams[assignment->event] = (struct driver_stream){
-			pmu,
-			processor_here()->types[position].design,
-			assignment,
-			{ .event_type = collection_event_type(sampler->collection, event),
-			  .flags = flags },
-			groups_of(&sampler->assignments, assignment) * event_scale(event, position)
+			.pmu = pmu,
+			.design = processor_here()->types[position].design,
+			.assignment = assignment,
+			.blank = { .event_type = collection_event_type(sampler->collection, event),
+				   .flags = flags },
+			.scale = groups_of(&sampler->assignments, assignment) *
+				 event_scale(event, position)
 		};
 		sampler->batches |= assignment->flags & SEP_EVENT_PRECISE && pmu->pebs_format;
 	}

@@ -69,7 +69,9 @@ static void count_launch(struct heap *heap, const char name[16], int change)
 
 static void take_text(struct reader *reader, const struct heap_event *event, bool last)
 {
-	struct record record = { clock_now(), RECORD_MAP, .pid = reader->pid, .tid = reader->pid };
+	struct record record = {
+		.time = clock_now(), .type = RECORD_MAP, .pid = reader->pid, .tid = reader->pid
+	};
 
 	if (reader->line->len < 2 * PATH_MAX)
 		g_string_append_len(reader->line, event->text, sizeof(event->text));
@@ -133,7 +135,9 @@ static uint32_t choose_hooks(struct reader *reader, uint64_t address, bool is_pr
 static void find_mapping(struct reader *reader, uint64_t address)
 {
 	struct heap_answer *answer = &reader->ring->answer;
-	struct record record = { clock_now(), RECORD_MAP, .pid = reader->pid, .tid = reader->pid };
+	struct record record = {
+		.time = clock_now(), .type = RECORD_MAP, .pid = reader->pid, .tid = reader->pid
+	};
 	FILE *maps = lseek(reader->maps, 0, SEEK_SET)
 			     ? NULL
 			     : fdopen(fcntl(reader->maps, F_DUPFD_CLOEXEC, 0), "r");
@@ -453,7 +457,9 @@ static void heap_close(struct source *source)
 	g_free(heap);
 }
 
-static const struct source_ops heap_ops = { heap_enable, heap_drain, heap_finish, heap_close };
+static const struct source_ops heap_ops = {
+	.enable = heap_enable, .drain = heap_drain, .finish = heap_finish, .close = heap_close
+};
 
 /* The file is sparse: only rings in use take memory. Sealed, it cannot be cut short under us. */
 static bool create_memory(struct heap *heap, GError **error)

@@ -50,7 +50,8 @@ static void add_hooks(struct hook_plan *plan, struct elf_file *file,
 		      const allocator_functions *functions, bool is_program)
 {
 	for_each(function, functions) {
-		struct heap_hook hook = { function->address, function->signature };
+		struct heap_hook hook = { .function = function->address,
+					  .signature = function->signature };
 		g_autoptr(GError) error = NULL;
 
 		if (!is_wanted(function, is_program) || is_covered(file, functions, function))

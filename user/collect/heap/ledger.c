@@ -74,10 +74,13 @@ struct ledgers *ledgers_new(struct reducer *reducer, uint64_t sample_bytes)
 	struct recording *recording = reducer->recording;
 	struct ledgers *ledgers = g_new(struct ledgers, 1);
 
-	*ledgers = (struct ledgers){ reducer, sample_bytes, .random = g_rand_new() };
+	*ledgers = (struct ledgers){ .reducer = reducer,
+				     .sample_bytes = sample_bytes,
+				     .random = g_rand_new() };
 	for (enum heap_type i = 0; i < HEAP_TYPES; i++) {
-		struct event_type event_type = { recording_string(recording, names[i]), UNIT_BYTES,
-						 KIND_HEAP };
+		struct event_type event_type = { .name = recording_string(recording, names[i]),
+						 .unit = UNIT_BYTES,
+						 .kind = KIND_HEAP };
 
 		g_assert(recording->event_types.count == heap_type_row(i));
 		array_push(&recording->event_types, event_type);
@@ -106,7 +109,9 @@ struct ledger *ledger_open(struct ledgers *ledgers, uint32_t pid, uint32_t paren
 {
 	struct ledger *ledger = g_new(struct ledger, 1);
 
-	*ledger = (struct ledger){ ledgers, { .pid = pid, .start = now }, .written_at = now };
+	*ledger = (struct ledger){ .all = ledgers,
+				   .program = { .pid = pid, .start = now },
+				   .written_at = now };
 	g_strlcpy(ledger->program.name, name, sizeof(ledger->program.name));
 	ledger->program.parent_row = *row_of(&ledgers->processes, parent_pid);
 	*row_of(&ledgers->processes, pid) = program_row(&ledgers->reducer->tasks, &ledger->program);
@@ -127,7 +132,8 @@ struct location ledger_locate(struct ledger *ledger, uint64_t address)
 
 	if (!mapping)
 		return (struct location){ 0 };
-	return (struct location){ address - mapping->start + mapping->offset, mapping->module };
+	return (struct location){ .offset = address - mapping->start + mapping->offset,
+				  .module = mapping->module };
 }
 
 static void name_thread(struct ledger *ledger, const struct heap_event *event)
@@ -139,8 +145,10 @@ static void name_thread(struct ledger *ledger, const struct heap_event *event)
 	if (!*name && *row_of(&ledger->threads, event->tid))
 		return;
 
-	struct thread thread = { ledger->program.row, event->tid,
-				 recording_string(recording, *name ? name : ledger->program.name) };
+	struct thread thread = { .process = ledger->program.row,
+				 .tid = event->tid,
+				 .name = recording_string(recording,
+							  *name ? name : ledger->program.name) };
 
 	*row_of(&ledger->threads, event->tid) = table_intern(&recording->threads, thread);
 }
@@ -167,10 +175,11 @@ static void define_stack(struct ledger *ledger, const struct heap_event *event)
 	struct reducer *reducer = ledger->all->reducer;
 	uint64_t address = event->frame.address;
 	struct heap_stack stack = find_stack(ledger, event->frame.callers);
-	struct call call = { stack.call,
-			     locate_code(&reducer->locator, &ledger->program,
-					 address & ~HEAP_INTERRUPTED,
-					 address & HEAP_INTERRUPTED ? 0 : LOCATION_RETURN) };
+	struct call call = { .caller = stack.call,
+			     .location = locate_code(
+				     &reducer->locator, &ledger->program,
+				     address & ~HEAP_INTERRUPTED,
+				     address & HEAP_INTERRUPTED ? 0 : LOCATION_RETURN) };
 
 	stack.hash = event->frame.stack;
 	stack.call = table_intern(&reducer->recording->calls, call);
@@ -217,8 +226,9 @@ static __attribute__((noinline)) uint32_t add_site(struct ledger *ledger, struct
 	       returns_into_allocator(ledger->all, recording->locations.items[call.location]))
 		call = recording->calls.items[call.caller];
 
-	struct heap_site site = { key, .location = call.location, .callers = call.caller,
-				  .cut = stack.cut };
+	struct heap_site site = {
+		.key = key, .location = call.location, .callers = call.caller, .cut = stack.cut
+	};
 
 	return table_intern_key(&ledger->sites, &site, sizeof(key));
 }
@@ -274,10 +284,13 @@ static void scale_up(struct ledgers *ledgers, struct live_block *block)
 
 static inline void allocate(struct ledger *ledger, const struct heap_event *event)
 {
-	struct live_block block = { event->block.address, event->block.size, 1 };
-	struct site_key key = { event->block.stack, *row_of(&ledger->threads, event->tid),
-				block.bytes ? 65 - __builtin_clzll(block.bytes) : 1,
-				ledger->all->reducer->mark };
+	struct live_block block = { .address = event->block.address,
+				    .bytes = event->block.size,
+				    .count = 1 };
+	struct site_key key = { .stack = event->block.stack,
+				.thread = *row_of(&ledger->threads, event->tid),
+				.size_class = block.bytes ? 65 - __builtin_clzll(block.bytes) : 1,
+				.mark = ledger->all->reducer->mark };
 
 	block.site = table_find_key(&ledger->sites, &key, sizeof(key));
 	if (G_UNLIKELY(block.site == TABLE_ABSENT))
@@ -337,7 +350,9 @@ static void write_amount(struct ledger *ledger, const struct heap_site *site,
 
 	struct reducer *reducer = ledger->all->reducer;
 	struct recording *recording = reducer->recording;
-	struct point point = { heap_type_row(event_type), site->location, .flags = POINT_EXACT };
+	struct point point = { .event_type = heap_type_row(event_type),
+			       .location = site->location,
+			       .flags = POINT_EXACT };
 	struct detail detail = { .size_class = site->key.size_class };
 	struct sample sample = { .point = table_intern(&recording->points, point),
 				 .stack = site->callers,

@@ -24,7 +24,8 @@ struct attachment *attachment_begin(attach_function *run, const struct host *hos
 {
 	struct attachment *attachment = g_new(struct attachment, 1);
 
-	*attachment = (struct attachment){ host, eventfd(0, EFD_CLOEXEC), .run = run };
+	*attachment =
+		(struct attachment){ .host = host, .ending = eventfd(0, EFD_CLOEXEC), .run = run };
 	g_mutex_init(&attachment->lock);
 	if (attachment->ending >= 0)
 		attachment->thread = g_thread_try_new("sep-attach", converse, attachment, NULL);

@@ -59,7 +59,9 @@ struct trace {
 static int send_command(const struct client *client, enum command command, const void *payload,
 			size_t size)
 {
-	struct message_head head = { "DOTNET_IPC_V1", sizeof(head) + size, command };
+	struct message_head head = { .magic = "DOTNET_IPC_V1",
+				     .size = sizeof(head) + size,
+				     .command = command };
 	struct iovec parts[] = { { &head, sizeof(head) }, { (void *)payload, size } };
 	int fd = guarded_connect(client->directory, client->socket, client->attachment->host);
 
@@ -81,14 +83,15 @@ static bool receive_reply(int fd, uint64_t *id)
 /* With `rundown` it hears nothing until it stops, and then of all the code that there is. */
 static bool trace_start(const struct client *client, struct trace *trace, bool rundown)
 {
-	struct trace_request request = { BUFFER_MEGABYTES,
-					 FORMAT_NETTRACE,
-					 rundown,
-					 1,
-					 rundown ? DOTNET_LOADER_EVENTS : DOTNET_CODE_EVENTS,
-					 DOTNET_EVENT_LEVEL,
-					 sizeof(DOTNET_PROVIDER),
-					 u"" DOTNET_PROVIDER };
+	struct trace_request request = { .buffer_megabytes = BUFFER_MEGABYTES,
+					 .format = FORMAT_NETTRACE,
+					 .rundown = rundown,
+					 .provider_count = 1,
+					 .keywords = rundown ? DOTNET_LOADER_EVENTS
+							     : DOTNET_CODE_EVENTS,
+					 .level = DOTNET_EVENT_LEVEL,
+					 .name_length = sizeof(DOTNET_PROVIDER),
+					 .name = u"" DOTNET_PROVIDER };
 
 	trace->stream = send_command(client, COLLECT_TRACING, &request, sizeof(request));
 	if (!receive_reply(trace->stream, &trace->id)) {
@@ -211,7 +214,7 @@ static const char *attach(struct attachment *attachment)
 {
 	g_autofree char *tmp = host_variable(attachment->host, "TMPDIR");
 	AUTO_CLOSE int directory = guarded_find(attachment->host->root, tmp && *tmp ? tmp : "/tmp");
-	struct client client = { attachment, directory };
+	struct client client = { .attachment = attachment, .directory = directory };
 	struct trace live, past;
 
 	if (has_diagnostics_off(attachment->host))

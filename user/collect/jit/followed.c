@@ -24,7 +24,8 @@ static struct file_copy examine(int fd, uint64_t *size)
 	uint64_t modified = timespec_ns(status.st_mtim), now = clock_now();
 	int64_t age = clock_read(CLOCK_REALTIME) - modified - FILE_TIME_LAG;
 
-	return (struct file_copy){ NULL, modified, now - CLAMP(age, 0, (int64_t)now) };
+	return (struct file_copy){ .modified = modified,
+				   .written_by = now - CLAMP(age, 0, (int64_t)now) };
 }
 
 bool followed_find(struct followed *file, int directory, const char *name, uid_t owner,
@@ -40,8 +41,9 @@ bool followed_find(struct followed *file, int directory, const char *name, uid_t
 	if (fd >= 0 && examine(fd, &size).written_by < since)
 		file_close(&fd);
 	if (fd >= 0)
-		*file = (struct followed){ g_strdup(name), fcntl(directory, F_DUPFD_CLOEXEC, 0),
-					   fd };
+		*file = (struct followed){ .name = g_strdup(name),
+					   .directory = fcntl(directory, F_DUPFD_CLOEXEC, 0),
+					   .fd = fd };
 	return fd >= 0;
 }
 

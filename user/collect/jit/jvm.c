@@ -369,7 +369,7 @@ static const char *attach(struct attachment *attachment)
 	if (is_for_us)
 		start_listener(host, socket);
 
-	struct snapshots snapshots = { attachment, socket };
+	struct snapshots snapshots = { .attachment = attachment, .socket = socket };
 	bool answers = take_snapshot(&snapshots);
 
 	if (answers)

@@ -209,8 +209,9 @@ static void save_files(struct jit_process *process, uint32_t module, uint64_t un
 	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
 		if (!process->files[kinds[i]].name && !process->contents[kinds[i]].contents)
 			continue;
-		side_store_use(store, key_of(process, kinds[i]),
-			       &(struct side_file){ module, kinds[i], .until = until });
+		side_store_use(
+			store, key_of(process, kinds[i]),
+			&(struct side_file){ .module = module, .kind = kinds[i], .until = until });
 		save_file(process, kinds[i], store);
 	}
 }
@@ -266,10 +267,12 @@ static void deliver_files(const struct jit_process *process, uint32_t module, ui
 		if (kind == SIDE_PERF_MAP && contents && process->map_lengths.count)
 			deliver_timed_map(process, module, list);
 		else
-			side_files_add(list,
-				       &(struct side_file){ module, kind, contents, .until = until,
-							    .root = process->host.root,
-							    .author = process->host.user });
+			side_files_add(list, &(struct side_file){ .module = module,
+								  .kind = kind,
+								  .contents = contents,
+								  .until = until,
+								  .root = process->host.root,
+								  .author = process->host.user });
 	}
 }
 

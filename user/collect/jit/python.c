@@ -25,7 +25,8 @@ static void prepare(struct jit_settings *settings, struct collection *collection
 	if (strchr(directory, ':') || mkdir(directory, 0700) || chmod(directory, 0755))
 		return;
 	/* A file in its way keeps a Python that runs as root from making what we cannot remove. */
-	g_free(jit_settings_write(settings, "python/__pycache__", &(struct embedded){ "" }));
+	g_free(jit_settings_write(settings, "python/__pycache__",
+				  &(struct embedded){ .bytes = "" }));
 	g_free(jit_settings_write(settings, "python/sitecustomize.py", &embedded_python_start));
 	collection->environment =
 		g_environ_setenv(collection->environment, "PYTHONPATH", path, TRUE);

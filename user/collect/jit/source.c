@@ -260,8 +260,8 @@ static void jit_save(struct source *source, struct collection *collection)
 {
 	struct jit_source *jit = (void *)source;
 	uint64_t share = collection->plan->max_size / SAVED_PART_OF_SIZE;
-	struct side_store store = { collection->recording,
-				    MIN(share ?: UINT64_MAX, MOST_SIDE_STORE_BYTES) };
+	struct side_store store = { .recording = collection->recording,
+				    .most_bytes = MIN(share ?: UINT64_MAX, MOST_SIDE_STORE_BYTES) };
 
 	g_hash_table_foreach(jit->by_pid, save_process, &store);
 	for (guint i = 0; i < jit->superseded->len; i++)

@@ -34,7 +34,8 @@ static void multiplexing_scale(const struct multiplexing *state, struct record *
 static void multiplexing_prepare(struct multiplexing *state, struct perf_set *set,
 				 const struct collection *collection)
 {
-	struct perf_stream reference = { perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY) };
+	struct perf_stream reference = { .attr = perf_attributes(PERF_TYPE_SOFTWARE,
+								 PERF_COUNT_SW_DUMMY) };
 
 	state->began = clock_now();
 	state->least_share = 1;
@@ -283,7 +284,7 @@ static const struct source_ops sampler_ops = { .enable = sampler_enable,
 /* Some events give wrong data sources unless another counts beside them. */
 static void add_companion(struct perf_sampler *sampler, struct perf_stream *stream, uint64_t code)
 {
-	struct perf_stream companion = { perf_attributes(stream->attr.type, code),
+	struct perf_stream companion = { .attr = perf_attributes(stream->attr.type, code),
 					 .cpus = stream->cpus };
 
 	companion.attr.exclude_user = stream->attr.exclude_user;
@@ -299,8 +300,9 @@ static void add_stream(struct perf_sampler *sampler, const struct event *event, 
 	const struct collection *collection = sampler->collection;
 	const struct core_type *type = &processor_here()->types[core_type];
 	uint64_t companion = companion_of(type->design, event->on[core_type].code);
-	struct perf_stream stream = { perf_request(collection, event, core_type), 1 + position,
-				      event_scale(event, core_type),
+	struct perf_stream stream = { .attr = perf_request(collection, event, core_type),
+				      .event_type = 1 + position,
+				      .scale = event_scale(event, core_type),
 				      .cpus = type->name && is_core_event(event) ? &type->cpus
 										 : NULL };
 
@@ -396,7 +398,7 @@ static struct source *open_events(struct collection *collection, const event_lis
 	struct perf_sampler *sampler = g_new(struct perf_sampler, 1);
 
 	*sampler =
-		(struct perf_sampler){ { &sampler_ops },
+		(struct perf_sampler){ .source = { .ops = &sampler_ops },
 				       .collection = collection,
 				       .set.ring_size = perf_request_ring_size(collection->plan) };
 	/* The kernel keeps branch records across a switch only for a thread's own events. */

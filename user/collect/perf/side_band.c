@@ -47,7 +47,8 @@ static void start_afresh(struct collection *collection, uint64_t lost_at, uint64
 {
 	pid_list family = { 0 };
 
-	reducer_add(collection->reducer, &(struct record){ lost_at, RECORD_MAPS_LOST });
+	reducer_add(collection->reducer,
+		    &(struct record){ .time = lost_at, .type = RECORD_MAPS_LOST });
 	describe_processes(collection, true, found_at);
 	if (collection->system_wide)
 		return;
@@ -162,8 +163,10 @@ static void describe_bpf_program(struct reducer *reducer, uint32_t id)
 							(int)sizeof(info.name), own);
 		struct record record = { .type = RECORD_MAP, .pid = KERNEL_PID, .name = name };
 
-		record.map = (struct map_record){ addresses[i], sizes[i],
-						  .kind = MODULE_KERNEL_CODE, .executable = true };
+		record.map = (struct map_record){ .start = addresses[i],
+						  .size = sizes[i],
+						  .kind = MODULE_KERNEL_CODE,
+						  .executable = true };
 		reducer_add(reducer, &record);
 	}
 }
@@ -174,7 +177,7 @@ static void describe_present(struct side_band *side_band, struct collection *col
 
 	if (procfs_in_pid_namespace())
 		reducer_add(collection->reducer,
-			    &(struct record){ 0, RECORD_RENAME,
+			    &(struct record){ .type = RECORD_RENAME,
 					      .name = "[idle, or outside this container]" });
 	describe_processes(collection, collection->system_wide, 0);
 	if (!collection->rights.kernel)
@@ -196,7 +199,8 @@ static void describe_present(struct side_band *side_band, struct collection *col
 struct source *side_band_open(struct collection *collection, GError **error)
 {
 	struct side_band *side_band = g_new(struct side_band, 1);
-	struct perf_stream stream = { perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY) };
+	struct perf_stream stream = { .attr = perf_attributes(PERF_TYPE_SOFTWARE,
+							      PERF_COUNT_SW_DUMMY) };
 	struct perf_event_attr *attr = &stream.attr;
 	struct sockaddr_nl kernel = { .nl_family = AF_NETLINK, .nl_groups = 1 };
 

@@ -243,12 +243,14 @@ static bool off_cpu_enable(struct source *source, bool on, GError **error)
 	struct off_cpu *off_cpu = (void *)source;
 
 	if (!on)
-		reducer_add(off_cpu->reducer, &(struct record){ clock_now(), RECORD_WAITS_END });
+		reducer_add(off_cpu->reducer,
+			    &(struct record){ .time = clock_now(), .type = RECORD_WAITS_END });
 	perf_set_enable(&off_cpu->switches, on);
 	perf_set_enable(&off_cpu->stacks.set, on);
 	perf_set_enable(&off_cpu->wakes.set, on);
 	if (on) {
-		reducer_add(off_cpu->reducer, &(struct record){ clock_now(), RECORD_WAITS_BEGIN });
+		reducer_add(off_cpu->reducer,
+			    &(struct record){ .time = clock_now(), .type = RECORD_WAITS_BEGIN });
 		reducer_flush(off_cpu->reducer, 0); /* the threads that were there before */
 		look_at_threads(off_cpu);
 	}
@@ -355,8 +357,8 @@ struct source *off_cpu_open(struct collection *collection, GError **error)
 
 	struct off_cpu *off_cpu = g_new(struct off_cpu, 1);
 
-	*off_cpu = (struct off_cpu){ { &off_cpu_ops, .interval = LOOK_INTERVAL },
-				     collection->reducer };
+	*off_cpu = (struct off_cpu){ .source = { .ops = &off_cpu_ops, .interval = LOOK_INTERVAL },
+				     .reducer = collection->reducer };
 	if (!open_switches(off_cpu, collection)) {
 		error_set_from_errno(error, "cannot follow context switches through perf_event");
 		off_cpu_close(&off_cpu->source);

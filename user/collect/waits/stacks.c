@@ -11,7 +11,7 @@ enum { STORM_RATE = 20000 /* a second, on the busiest CPU */, SPARE_BYTES = 256,
 
 static void add_stream(struct wait_stacks *stacks, struct perf_event_attr attr)
 {
-	struct perf_stream stream = { attr, .muted = stacks->set.streams.count != FULL };
+	struct perf_stream stream = { .attr = attr, .muted = stacks->set.streams.count != FULL };
 
 	array_push(&stacks->set.streams, stream);
 }

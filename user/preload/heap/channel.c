@@ -199,7 +199,8 @@ bool channel_ask(enum heap_event_kind question, uintptr_t address)
 	uint32_t *given = &process->ring->answer.given;
 
 	*given = false;
-	channel_put(channel_tickets(1), question, (struct heap_event){ .block = { address } });
+	channel_put(channel_tickets(1), question,
+		    (struct heap_event){ .block = { .address = address } });
 	while (!process->given_up && !__atomic_load_n(given, __ATOMIC_ACQUIRE))
 		await_collector(given, false);
 	return !process->given_up;

@@ -98,7 +98,7 @@ static inline uintptr_t disguise(const void *block)
 
 enum { RULE_BUCKETS = 1 << 15, KNOWN_STACKS = 1 << 18, MOST_MAPPINGS = 1 << 13 };
 
-struct mapping {
+struct code_mapping {
 	struct heap_range range;
 	uint64_t identity;
 };
@@ -118,7 +118,7 @@ struct process_state {
 	uint32_t connect_lock, mappings_lock, environment_lock;
 	uint32_t file_searches, unloads; /* that are under way */
 	uint32_t mapping_count;
-	struct mapping mappings[MOST_MAPPINGS];
+	struct code_mapping mappings[MOST_MAPPINGS];
 	char maps_text[2 * PATH_MAX];
 	/* Caches. Each entry is one word, so threads share them without locks. */
 	_Alignas(4096) uint64_t rules[RULE_BUCKETS][2];

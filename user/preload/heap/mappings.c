@@ -23,7 +23,7 @@ static void remember(struct heap_range range, uint64_t identity)
 {
 	uint32_t row = process->mapping_count % MOST_MAPPINGS;
 
-	process->mappings[row] = (struct mapping){ .range = range, .identity = identity };
+	process->mappings[row] = (struct code_mapping){ .range = range, .identity = identity };
 	__atomic_store_n(&process->mapping_count, row + 1, __ATOMIC_RELEASE);
 }
 
@@ -119,7 +119,7 @@ uintptr_t mappings_start_of(uintptr_t address)
 }
 
 /* Call without the lock: an old glibc takes one of its own here, and allocates under that. */
-static bool has_gone(const struct mapping *mapping)
+static bool has_gone(const struct code_mapping *mapping)
 {
 	return mapping->range.end &&
 	       mapping->identity != identity_of(loaded_file_at(mapping->range.start));

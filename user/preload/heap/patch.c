@@ -269,8 +269,11 @@ static int fill_stub(struct stub *stub, const struct heap_hook *wanted)
 			return ERANGE;
 		memcpy(field, &distance, sizeof(distance));
 	}
-	stub->way_in = (__typeof__(stub->way_in)){ 0x68, hook_count, { 0xff, 0x25 }, hook_entry };
-	hooks[hook_count++] = (struct hook){ (void *)stub->original, wanted->signature };
+	stub->way_in = (__typeof__(stub->way_in)){
+		.push = 0x68, .number = hook_count, .jump = { 0xff, 0x25 }, .entry = hook_entry
+	};
+	hooks[hook_count++] =
+		(struct hook){ .original = (void *)stub->original, .signature = wanted->signature };
 	return 0;
 }
 

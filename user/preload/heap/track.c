@@ -122,13 +122,16 @@ void track_allocation(void *block, size_t size)
 		watch(block);
 	self.last_block = disguise(block);
 	self.countdown_then = self.countdown;
-	channel_put(channel_tickets(1), HEAP_ALLOCATE,
-		    (struct heap_event){ .block = { (uintptr_t)block, size, stack } });
+	channel_put(
+		channel_tickets(1), HEAP_ALLOCATE,
+		(struct heap_event){
+			.block = { .address = (uintptr_t)block, .size = size, .stack = stack } });
 }
 
 static inline void put_block(enum heap_event_kind kind, uintptr_t address, uintptr_t other)
 {
-	channel_put(channel_tickets(1), kind, (struct heap_event){ .block = { address, other } });
+	channel_put(channel_tickets(1), kind,
+		    (struct heap_event){ .block = { .address = address, .size = other } });
 }
 
 /* Whether a free is to be recorded, and as what. */

@@ -184,8 +184,9 @@ static __attribute__((noinline)) uint64_t define_stack(void)
 		stack = i ? hash_step(stack, buffer->frames[i]) : walk.hash + walk.whole;
 		if (__atomic_load_n(known_slot(stack), __ATOMIC_ACQUIRE) != stack) {
 			channel_put(channel_tickets(1), HEAP_FRAME,
-				    (struct heap_event){
-					    .frame = { buffer->frames[i], callers, stack } });
+				    (struct heap_event){ .frame = { .address = buffer->frames[i],
+								    .callers = callers,
+								    .stack = stack } });
 			__atomic_store_n(known_slot(stack), stack, __ATOMIC_RELEASE);
 		}
 	}

@@ -41,8 +41,12 @@ static int dump = -1;
 
 static bool dump_open(const char *directory)
 {
-	struct jitdump_header header = { JITDUMP_MAGIC, JITDUMP_VERSION, sizeof(header),
-					 EM_X86_64,	.pid = getpid(), .time = clock_now() };
+	struct jitdump_header header = { .magic = JITDUMP_MAGIC,
+					 .version = JITDUMP_VERSION,
+					 .size = sizeof(header),
+					 .machine = EM_X86_64,
+					 .pid = getpid(),
+					 .time = clock_now() };
 	char path[PATH_MAX];
 
 	/* Containers repeat pids, so the name has a random part too. */
@@ -101,8 +105,12 @@ static void dump_end(struct dump_record *record)
 static void dump_code(const char *name, const void *code, size_t size)
 {
 	static uint64_t count;
-	struct jitdump_load load = { getpid(),	      gettid(), (uintptr_t)code,
-				     (uintptr_t)code, size,	count++ };
+	struct jitdump_load load = { .pid = getpid(),
+				     .tid = gettid(),
+				     .mapped_address = (uintptr_t)code,
+				     .address = (uintptr_t)code,
+				     .size = size,
+				     .index = count++ };
 	struct dump_record record;
 
 	dump_begin(&record, JITDUMP_LOAD);
@@ -252,7 +260,7 @@ static int by_id(const void *a, const void *b)
 static const struct method *method_find(jvmtiEnv *jvmti, jmethodID id)
 {
 	static void *known;
-	struct method **found = tfind(&(struct method){ id }, &known, by_id);
+	struct method **found = tfind(&(struct method){ .id = id }, &known, by_id);
 	struct method *method = found ? *found : calloc(1, sizeof(*method));
 
 	if (found || !method)

@@ -58,7 +58,7 @@ static uint32_t untaken_between(struct estimator *estimator, struct sites *sites
 	if (end - start - 1 >= LONGEST_RUN)
 		return 0;
 
-	struct straight_run run = { sites_locate(sites, start, 0), end - start };
+	struct straight_run run = { .start = sites_locate(sites, start, 0), .size = end - start };
 	uint32_t known = estimator->runs.count;
 	uint32_t row =
 		table_intern_key(&estimator->runs, &run, offsetof(struct straight_run, branches));
@@ -78,9 +78,9 @@ static void add_if_call(struct estimator *estimator, struct sites *sites,
 	if (!length)
 		return;
 
-	struct estimated_call call = { sites_locate(sites, branch->to, 0),
-				       sites_locate(sites, branch->from + length,
-						    LOCATION_RETURN) };
+	struct estimated_call call = { .function = sites_locate(sites, branch->to, 0),
+				       .returns_to = sites_locate(sites, branch->from + length,
+								  LOCATION_RETURN) };
 
 	if (next && next->from - branch->to < LONGEST_STUB) {
 		uint32_t jump = sites_locate(sites, next->from, 0);

@@ -63,7 +63,7 @@ size_t peek_memory(uint32_t pid, uint64_t address, void *bytes, size_t size)
 
 static const uint8_t *page_at(struct peek *peek, uint32_t pid, uint64_t time, uint64_t address)
 {
-	struct page wanted = { address, pid };
+	struct page wanted = { .address = address, .pid = pid };
 	uint8_t bytes[PAGE];
 
 	if (peek->pages.count == MOST_PAGES)
@@ -137,7 +137,8 @@ bool peek_interrupted_stack(struct peek *peek, uint32_t tid, uint64_t context, u
 		peek->tid = tid;
 		memcpy(peek->context, sampled, CONTEXT_SIZE);
 	}
-	*stack = (struct cfi_stack){ sp, peek->stack_size, peek->stack };
+	*stack =
+		(struct cfi_stack){ .address = sp, .size = peek->stack_size, .bytes = peek->stack };
 	return true;
 }
 
@@ -147,7 +148,7 @@ void peek_fill_hole(struct peek *peek, uint32_t tid, uint64_t address, size_t si
 
 	if (peek->latest_hole.address == address && peek->latest_hole.pid == tid)
 		return;
-	peek->latest_hole = (struct page){ address, tid };
+	peek->latest_hole = (struct page){ .address = address, .pid = tid };
 	for (size_t at = 0; at < size && peek_memory(tid, address + at, &byte, 1);)
 		at += PAGE;
 }

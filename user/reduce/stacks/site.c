@@ -33,8 +33,9 @@ struct spot {
 	const struct module_code *module; /* NULL in JIT code and in assemblies */
 };
 
-static const struct cfi_rule no_rule = { CFI_NONE }, outermost = { CFI_OUTERMOST },
-			     signal_return = { CFI_SIGNAL }, unusable = { CFI_UNUSABLE };
+static const struct cfi_rule no_rule = { .kind = CFI_NONE }, outermost = { .kind = CFI_OUTERMOST },
+			     signal_return = { .kind = CFI_SIGNAL },
+			     unusable = { .kind = CFI_UNUSABLE };
 
 static const struct cfi_rule just_called = {
 	.kind = CFI_CALLED,
@@ -167,18 +168,21 @@ static bool find_spot(struct sites *sites, uint32_t row, struct spot *spot)
 	const struct location *location = &sites->recording->locations.items[row];
 
 	if (sites->recording->modules.items[location->module].kind == MODULE_JIT) {
-		*spot = (struct spot){ { read_jit_code, sites }, location->offset };
+		*spot = (struct spot){ .code = { .read = read_jit_code, .context = sites },
+				       .address = location->offset };
 		return true;
 	}
 
 	const struct module_code *module = module_code(sites, location->module);
 
 	if (module->is_assembly) {
-		*spot = (struct spot){ { read_assembly_code, GINT_TO_POINTER(module->fd) },
-				       location->offset };
+		*spot = (struct spot){ .code = { .read = read_assembly_code,
+						 .context = GINT_TO_POINTER(module->fd) },
+				       .address = location->offset };
 		return true;
 	}
-	*spot = (struct spot){ { read_file_code, module->file }, .module = module };
+	*spot = (struct spot){ .code = { .read = read_file_code, .context = module->file },
+			       .module = module };
 	return module->file && elf_file_address_of(module->file, location->offset, &spot->address);
 }
 
@@ -243,7 +247,7 @@ static struct site scan_site(struct sites *sites, const struct spot *spot, bool 
 	struct scanned_frame scanned = can_scan(sites, spot)
 					       ? frame_scan(&spot->code, spot->address, is_return)
 					       : (struct scanned_frame){ 0 };
-	struct site site = { &no_rule, SITE_SCANNED };
+	struct site site = { .rule = &no_rule, .flags = SITE_SCANNED };
 
 	if (scanned.rule.kind != CFI_NONE) {
 		site.rule = keep_rule(sites, &scanned.rule);
@@ -296,7 +300,7 @@ static void correct_go_rule(struct sites *sites, const struct spot *spot, bool i
 static struct site describe(struct sites *sites, const struct spot *spot, bool is_return)
 {
 	bool no_call = is_return && !code_follows_call(&spot->code, spot->address);
-	struct site site = { no_call ? planted_rule(spot) : NULL };
+	struct site site = { .rule = no_call ? planted_rule(spot) : NULL };
 
 	if (site.rule)
 		return site;
@@ -350,13 +354,14 @@ static void describe_jit(struct sites *sites, const struct spot *spot, bool is_r
 	if (!is_new && sites->time < known->checked + JIT_RECHECK)
 		return;
 
-	struct jit_site now = { sites->time, .cover = known->cover };
+	struct jit_site now = { .checked = sites->time, .cover = known->cover };
 	bool readable = read_jit_code(sites, spot->address, now.code, sizeof(now.code));
 
 	if (is_new || (readable && memcmp(now.code, known->code, sizeof(now.code)))) {
 		*site = readable ? describe(sites, spot, is_return)
-				 : (struct site){ &no_rule,
-						  SITE_SCANNED | SITE_NO_CODE | SITE_GENERATED };
+				 : (struct site){ .rule = &no_rule,
+						  .flags = SITE_SCANNED | SITE_NO_CODE |
+							   SITE_GENERATED };
 		apply_table(sites, &now.cover, site);
 	}
 	site->jit = row;

@@ -1,6 +1,5 @@
 #include "reduce/stacks/stack.h"
 
-#include "events/event.h"
 #include "reduce/stacks/estimate.h"
 #include "reduce/stacks/unwind.h"
 #include "store/call_counts.h"
@@ -62,7 +61,8 @@ static uint32_t marker(struct stack_store *store, uint32_t *location, const char
 	struct recording *recording = store->locator->recording;
 
 	if (!*location) {
-		struct module module = { MODULE_CUT, recording_string(recording, name) };
+		struct module module = { .kind = MODULE_CUT,
+					 .path = recording_string(recording, name) };
 		struct location row = { .module = table_intern(&recording->modules, module) };
 
 		*location = table_intern(&recording->locations, row);
@@ -141,7 +141,7 @@ static uint32_t intern_stack(struct stack_store *store, step_list *recent)
 	uint32_t row = shared ? array_last(recent)->row : 0;
 
 	for (uint32_t i = shared; i < depth; i++) {
-		struct call call = { row, locations[i] };
+		struct call call = { .caller = row, .location = locations[i] };
 
 		row = table_intern(&store->locator->recording->calls, call);
 		array_push(recent, (struct step){ locations[i], row });
@@ -191,16 +191,19 @@ void stack_store_estimate_calls(struct stack_store *store, struct program *progr
 	if (!estimator_accepts(&store->estimator, recording, &record->sample))
 		return;
 
-	struct event_type event_type = { recording_string(recording, ESTIMATED_CALLS), UNIT_EVENTS,
-					 KIND_CALLS, CAUSE_EXACT };
-	struct point point = { table_intern(&recording->event_types, event_type),
+	struct event_type event_type = { .name = recording_string(recording, ESTIMATED_CALLS),
+					 .unit = UNIT_EVENTS,
+					 .kind = KIND_CALLS,
+					 .cause = CAUSE_EXACT };
+	struct point point = { .event_type = table_intern(&recording->event_types, event_type),
 			       .flags = POINT_EXACT };
-	struct call root = { 0, stack_store_cut_marker(store) };
+	struct call root = { .location = stack_store_cut_marker(store) };
 
 	store->unwinder.sites.program = program;
 	estimate_calls(&store->estimator, &store->unwinder.sites, record);
 	for_each(estimate, &store->estimator.calls) {
-		struct call call = { table_intern(&recording->calls, root), estimate->returns_to };
+		struct call call = { .caller = table_intern(&recording->calls, root),
+				     .location = estimate->returns_to };
 
 		point.location = estimate->function;
 		sample.point = table_intern(&recording->points, point);

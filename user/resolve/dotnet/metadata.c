@@ -140,7 +140,7 @@ bool metadata_parse(struct metadata *metadata, struct cursor bytes)
 {
 	struct cursor none = cursor_over(NULL, 0), tables = none;
 
-	*metadata = (struct metadata){ none, none, none };
+	*metadata = (struct metadata){ .strings = none, .blobs = none, .pdb = none };
 	bytes = cursor_split(&bytes, cursor_left(&bytes));
 	if (cursor_u32(&bytes) != METADATA_MAGIC)
 		return false;

@@ -207,7 +207,7 @@ static void put_parameters(struct printer *printer)
 		metadata_unsigned(printer->signature);
 
 	uint32_t count = metadata_unsigned(printer->signature);
-	struct printer result = { printer->signature, .depth = printer->depth };
+	struct printer result = { .signature = printer->signature, .depth = printer->depth };
 
 	put_type(&result);
 	put_types(printer, count, "(", ")");
@@ -285,7 +285,7 @@ static void put_type(struct printer *printer)
 
 void signature_skip_type(struct cursor *signature)
 {
-	put_type(&(struct printer){ signature });
+	put_type(&(struct printer){ .signature = signature });
 }
 
 uint32_t signature_owner(const struct metadata *metadata, uint32_t method)
@@ -321,8 +321,9 @@ char *signature_method_name(const struct metadata *metadata, uint32_t method)
 	g_autoptr(GString) type = g_string_new(NULL);
 	g_autoptr(GString) parameters = g_string_new(NULL);
 
-	put_full_type_name(&(struct printer){ NULL, metadata, type },
+	put_full_type_name(&(struct printer){ .metadata = metadata, .text = type },
 			   signature_owner(metadata, method), 0);
-	put_parameters(&(struct printer){ &signature, metadata, parameters });
+	put_parameters(&(struct printer){
+		.signature = &signature, .metadata = metadata, .text = parameters });
 	return managed_name(type->str, name, parameters->str);
 }

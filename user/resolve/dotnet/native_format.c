@@ -159,7 +159,7 @@ void ready_to_run_map(struct cursor section, unsigned version, uint32_t body, il
 	if (version > NEWEST_VERSION)
 		return;
 
-	struct bits bits = { find_map(section, version, body) };
+	struct bits bits = { .bytes = find_map(section, version, body) };
 	uint32_t count = take_number(&bits);
 
 	if (version < PACKED_VERSION)

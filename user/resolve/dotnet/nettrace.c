@@ -53,7 +53,7 @@ struct reader {
 
 static struct span read_text(struct cursor *payload)
 {
-	struct span text = { payload->at };
+	struct span text = { .bytes = payload->at };
 
 	while (cursor_u16(payload))
 		text.size += 2;
@@ -87,7 +87,7 @@ const char *nettrace_tier(const struct managed_method *method)
 
 static void read_description(struct reader *reader, struct cursor *payload)
 {
-	struct description description = { cursor_u32(payload) };
+	struct description description = { .id = cursor_u32(payload) };
 	g_autofree char *provider = nettrace_text(read_text(payload));
 	uint32_t id = cursor_u32(payload);
 
@@ -103,7 +103,7 @@ static void read_description(struct reader *reader, struct cursor *payload)
 
 static struct pairing *pairing_of(struct reader *reader, uint64_t method, uint64_t version)
 {
-	struct pairing key = { method, version };
+	struct pairing key = { .method = method, .version = version };
 	uint32_t row = table_intern_key(&reader->pairings, &key, 2 * sizeof(uint64_t));
 
 	return &reader->pairings.items[row];
@@ -159,7 +159,7 @@ static void read_il_map(struct reader *reader, struct cursor *payload)
 
 static void read_module(struct reader *reader, struct cursor *payload)
 {
-	struct managed_module module = { cursor_u64(payload) };
+	struct managed_module module = { .id = cursor_u64(payload) };
 
 	cursor_take(payload, 16); /* assembly, flags, spare */
 	module.path = read_text(payload);
@@ -176,7 +176,7 @@ static void read_module(struct reader *reader, struct cursor *payload)
 
 	/* Two modules had this id in turn: no lines are better than the other's. */
 	if (memcmp(known->pdb_guid, module.pdb_guid, GUID_BYTES))
-		*known = (struct managed_module){ module.id };
+		*known = (struct managed_module){ .id = module.id };
 }
 
 static void read_event(struct reader *reader, const struct event *event, struct cursor *payload)
@@ -268,7 +268,7 @@ bool nettrace_parse(struct nettrace *trace, const void *bytes, size_t size)
 	static const char signature[] = "Nettrace\x14\0\0\0!FastSerialization.1";
 	struct cursor stream = cursor_over(bytes, size);
 	const void *start = cursor_take(&stream, sizeof(signature) - 1);
-	struct reader reader = { trace };
+	struct reader reader = { .trace = trace };
 	bool known = !start || !memcmp(start, signature, sizeof(signature) - 1);
 
 	while (known && cursor_u8(&stream) == TAG_BEGIN) {

@@ -136,7 +136,7 @@ static bool find_pdb(struct pdb_lines *pdb, const struct pdb_request *request)
 
 struct pdb_lines *pdb_lines_open(const struct pdb_request *request, struct pool *strings)
 {
-	struct pdb_lines pdb = { request->root, strings };
+	struct pdb_lines pdb = { .root = request->root, .strings = strings };
 
 	if (!find_pdb(&pdb, request))
 		return NULL;

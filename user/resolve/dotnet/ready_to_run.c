@@ -59,7 +59,8 @@ static void read_entry_point(struct ready_to_run *code, struct cursor *entry, ui
 	uint32_t body = value >> (value & 1 ? 2 : 1);
 
 	if (!entry->overrun && body < code->owners.count)
-		code->owners.items[body] = (struct owner){ method, true, body };
+		code->owners.items[body] =
+			(struct owner){ .method = method, .is_entry = true, .entry = body };
 }
 
 static void read_methods(struct ready_to_run *code, struct cursor section)
@@ -172,7 +173,7 @@ static void read_sections(struct ready_to_run *code)
 	for (uint32_t i = 1; i < code->owners.count && i < cold; i++)
 		if (!code->owners.items[i].is_entry)
 			code->owners.items[i] =
-				(struct owner){ code->owners.items[i - 1].method,
+				(struct owner){ .method = code->owners.items[i - 1].method,
 						.entry = code->owners.items[i - 1].entry };
 }
 
@@ -215,7 +216,9 @@ static bool range_at(struct image *image, uint64_t address, struct code_range *r
 	struct method_body body = body_at(code, index);
 	struct owner owner = code->owners.items[index];
 
-	*range = (struct code_range){ body.start, body.end - body.start, .tier = "PreJIT",
+	*range = (struct code_range){ .address = body.start,
+				      .size = body.end - body.start,
+				      .tier = "PreJIT",
 				      .is_entry = owner.is_entry };
 	if (owner.method) {
 		g_autofree char *name = signature_method_name(&code->metadata, owner.method);
@@ -321,6 +324,7 @@ struct image *ready_to_run_open(GBytes *file, struct pdb_request request)
 	request.assembly = &code->assembly;
 	if (assembly_pdb_identity(&code->assembly, &request.guid, &request.recorded_path))
 		code->pdb = pdb_lines_open(&request, &code->names);
-	code->image = (struct image){ &ops, .reasons = code->pdb ? 0 : reason_bit(REASON_NO_PDB) };
+	code->image =
+		(struct image){ .ops = &ops, .reasons = code->pdb ? 0 : reason_bit(REASON_NO_PDB) };
 	return &g_steal_pointer(&code)->image;
 }

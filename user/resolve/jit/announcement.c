@@ -119,7 +119,7 @@ static void read_move(struct reader *reader, struct cursor *record, uint64_t tim
 	if (!cursor_copy(record, &move, sizeof(move)))
 		return;
 	for (; reader->indexed < all->code.count; reader->indexed++) {
-		struct occupant key = { all->code.items[reader->indexed].address };
+		struct occupant key = { .address = all->code.items[reader->indexed].address };
 		uint32_t at = table_intern_key(&reader->occupants, &key, sizeof(key.address));
 
 		reader->occupants.items[at].row = reader->indexed;
@@ -158,7 +158,8 @@ static void read_record(struct reader *reader, uint32_t type, struct cursor *rec
 enum jitdump_state jitdump_parse(struct announcements *all, const void *bytes, size_t size)
 {
 	struct cursor file = cursor_over(bytes, size);
-	struct reader reader = { all, .first_function = all->functions.count,
+	struct reader reader = { .all = all,
+				 .first_function = all->functions.count,
 				 .indexed = all->code.count };
 	struct jitdump_header header;
 	struct jitdump_record head;

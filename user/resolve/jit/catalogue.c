@@ -42,7 +42,7 @@ void catalogue_add(struct catalogue *catalogue, const struct side_file *file, bo
 	} else if (file->kind == SIDE_NETTRACE) {
 		catalogue->has_unreadable_file |= !nettrace_parse(&catalogue->trace, bytes, size);
 	} else if (file->kind == SIDE_MEMORY) {
-		catalogue->memory = (struct span){ bytes, size };
+		catalogue->memory = (struct span){ .bytes = bytes, .size = size };
 		catalogue->memory_time = file->time;
 	} else if (file->time) {
 		uint32_t first = catalogue->all.code.count;
@@ -74,8 +74,11 @@ void catalogue_seal(struct catalogue *catalogue)
 {
 	for_each(method, &catalogue->trace.methods)
 		announce(&catalogue->all,
-			 (struct announcement){ method->address, method->time, .name = method->name,
-						.method = method, .name_is_utf16 = true },
+			 (struct announcement){ .address = method->address,
+						.time = method->time,
+						.name = method->name,
+						.method = method,
+						.name_is_utf16 = true },
 			 method->size);
 	array_sort_by_first(&catalogue->all.code);
 	catalogue->reach = g_new(uint64_t, catalogue->all.code.count);
@@ -182,7 +185,7 @@ static struct history work_out_history(struct catalogue *catalogue, uint64_t add
 {
 	struct announcement *bodies = catalogue->all.code.items;
 	uint32_t *rows = catalogue->scratch.items, count = catalogue->scratch.count, untimed = 0;
-	struct history history = { address, catalogue->versions.count };
+	struct history history = { .address = address, .first = catalogue->versions.count };
 
 	qsort_r(rows, count, sizeof(*rows), oldest_first, bodies);
 	while (untimed < count && !bodies[rows[untimed]].time)
@@ -211,11 +214,14 @@ struct versions catalogue_versions(struct catalogue *catalogue, uint64_t address
 	uint32_t known = table_find_key(&catalogue->histories, &address, sizeof(address));
 
 	if (known == TABLE_ABSENT) {
-		if (!find_overlaps(catalogue, (struct search){ address, address + 1 }))
-			find_overlaps(catalogue, (struct search){ address, address + 1, true });
+		if (!find_overlaps(catalogue,
+				   (struct search){ .start = address, .end = address + 1 }))
+			find_overlaps(catalogue, (struct search){ .start = address,
+								  .end = address + 1,
+								  .reserves = true });
 		if (catalogue->scratch.count <= 1)
-			return (struct versions){ catalogue->scratch.items,
-						  catalogue->scratch.count };
+			return (struct versions){ .rows = catalogue->scratch.items,
+						  .count = catalogue->scratch.count };
 
 		struct history settled = work_out_history(catalogue, address);
 
@@ -224,8 +230,9 @@ struct versions catalogue_versions(struct catalogue *catalogue, uint64_t address
 
 	const struct history *history = &catalogue->histories.items[known];
 
-	return (struct versions){ catalogue->versions.items + history->first, history->count,
-				  history->is_guess };
+	return (struct versions){ .rows = catalogue->versions.items + history->first,
+				  .count = history->count,
+				  .is_guess = history->is_guess };
 }
 
 uint32_t catalogue_version_at(const struct catalogue *catalogue, struct versions versions,
@@ -253,7 +260,8 @@ bool catalogue_is_reused(struct catalogue *catalogue, uint32_t row)
 
 	if (catalogue_versions(catalogue, body->address).count > 1)
 		return true;
-	find_overlaps(catalogue, (struct search){ body->address, body->address + body->size });
+	find_overlaps(catalogue,
+		      (struct search){ .start = body->address, .end = body->address + body->size });
 	for_each(other, &catalogue->scratch)
 		if (bodies[*other].address != body->address || bodies[*other].size != body->size)
 			return true;

@@ -78,7 +78,10 @@ static struct pdb_lines *pdb_of(struct line_context *context, const struct manag
 	if (!g_hash_table_contains(pdbs, module)) {
 		g_autofree char *path = nettrace_text(module->path);
 		g_autofree char *recorded = nettrace_text(module->pdb_path);
-		struct pdb_request request = { context->root, path, recorded, module->pdb_guid,
+		struct pdb_request request = { .root = context->root,
+					       .assembly_path = path,
+					       .recorded_path = recorded,
+					       .guid = module->pdb_guid,
 					       .search = context->search };
 
 		g_hash_table_insert(pdbs, (void *)module,

@@ -36,7 +36,7 @@ static void find_leftovers(struct recording *recording, const struct search_path
 	const struct process *process =
 		&recording->processes.items[recording->modules.items[row].process];
 	g_autofree char *map = g_strdup_printf("/tmp/perf-%u.map", process->pid);
-	struct side_file file = { row, SIDE_PERF_MAP, .until = UINT64_MAX };
+	struct side_file file = { .module = row, .kind = SIDE_PERF_MAP, .until = UINT64_MAX };
 	uint32_t pid;
 
 	if (!was_last_with_its_pid(recording, process))
@@ -120,7 +120,8 @@ static uint32_t stack_then(struct splitter *splitter, uint32_t stack, uint64_t t
 		array_push(&splitter->frames, calls->items[stack].location);
 	while (splitter->frames.count) {
 		uint32_t location = splitter->frames.items[--splitter->frames.count];
-		struct call call = { stack, location_then(splitter, location, time) };
+		struct call call = { .caller = stack,
+				     .location = location_then(splitter, location, time) };
 
 		stack = table_intern(calls, call);
 	}
@@ -151,7 +152,11 @@ static bool split_versions(struct recording *recording, struct jit_image *const 
 {
 	g_autofree bool *locations = g_new0(bool, recording->locations.count);
 	g_autofree bool *calls = g_new0(bool, recording->calls.count);
-	struct splitter splitter = { recording, images, recording->info.origin, locations, calls };
+	struct splitter splitter = { .recording = recording,
+				     .images = images,
+				     .origin = recording->info.origin,
+				     .unsettled_locations = locations,
+				     .unsettled_calls = calls };
 	bool needed = false;
 
 	for (uint32_t i = 1; i < recording->locations.count; i++) {
@@ -239,7 +244,7 @@ static void note_damage(struct recording *recording, const jit_images *images)
 bool jit_images_read(jit_images *images, struct recording *recording,
 		     const struct search_paths *search, GError **error)
 {
-	struct opening opening = { recording, .timed = !recording->info.other_clock };
+	struct opening opening = { .recording = recording, .timed = !recording->info.other_clock };
 
 	if (recording->named)
 		return true;

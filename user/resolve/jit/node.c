@@ -120,7 +120,7 @@ static bool parse(struct pool *strings, const char *text, struct jit_name *name)
 
 static struct entries entries_of(const struct announcement *code)
 {
-	struct entries entries = { span_cursor(code->lines), .code_size = code->size };
+	struct entries entries = { .cursor = span_cursor(code->lines), .code_size = code->size };
 
 	entries.base = cursor_u64(&entries.cursor) + LINE_BIAS;
 	entries.left = cursor_u64(&entries.cursor);
@@ -151,7 +151,10 @@ static bool next_entry(struct entries *entries, uint64_t *offset, struct line_co
 
 static struct function_position owned_by(const struct jit_name *name, struct line_column where)
 {
-	return (struct function_position){ name->file, { name->line, name->column }, where };
+	return (struct function_position){ .file = name->file,
+					   .declared = { .line = name->line,
+							 .column = name->column },
+					   .where = where };
 }
 
 static bool is_builtin(const struct jit_name *name)
@@ -162,10 +165,13 @@ static bool is_builtin(const struct jit_name *name)
 /* Node's own functions are many and seldom inlined into a program's, so they give way. */
 static void add_owner(struct v8_index *index, const struct jit_name *name, struct line_column where)
 {
-	struct owner owner = { where,
-			       { name->function, name->file, where.line,
-				 .declared_file = name->file, .declared_line = name->line },
-			       is_builtin(name) };
+	struct owner owner = { .where = where,
+			       .position = { .function = name->function,
+					     .file = name->file,
+					     .line = where.line,
+					     .declared_file = name->file,
+					     .declared_line = name->line },
+			       .is_builtin = is_builtin(name) };
 	struct function_position owned = owned_by(name, where);
 	uint32_t row = table_intern_key(&index->owners, &owner, sizeof(where));
 	struct owner *known = &index->owners.items[row];
@@ -194,7 +200,7 @@ static struct v8_index *index_of(struct line_context *context)
 		g_autofree char *text = g_strndup(code->name.bytes, code->name.size);
 		struct jit_name name = jit_name_parse(&context->strings, text);
 		struct entries entries = entries_of(code);
-		struct line_column where = { name.line, name.column };
+		struct line_column where = { .line = name.line, .column = name.column };
 		uint64_t offset;
 
 		if (!name.file || g_strcmp0(name.tier, "baseline"))
@@ -286,9 +292,11 @@ static uint32_t find_positions(struct v8_index *index, const struct jit_name *na
 	uint32_t row = table_find_key(&index->owners, &where, sizeof(where));
 	const struct owner *owner = row == TABLE_ABSENT ? NULL : &index->owners.items[row];
 	const char *owners_file = owner ? owner->position.file : NULL;
-	bool might_be_own = !hint && where.line >= name->line &&
-			    !owns(index, name, (struct line_column){ name->line, name->column }) &&
-			    fits_script(index, name->file, where);
+	bool might_be_own =
+		!hint && where.line >= name->line &&
+		!owns(index, name,
+		      (struct line_column){ .line = name->line, .column = name->column }) &&
+		fits_script(index, name->file, where);
 
 	positions[0] = (struct position){ .file = hint ?: name->file, .line = where.line };
 	if (owns(index, name, where) || (hint && hint != owners_file) ||

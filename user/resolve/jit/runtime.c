@@ -75,8 +75,9 @@ static bool read_frame(struct line_context *context, const struct announcement *
 
 	const struct announced_function *function = &context->all->functions.items[number];
 
-	*position = (struct position){ function->name, *function->file ? function->file : NULL,
-				       *function->file ? line : 0 };
+	*position = (struct position){ .function = function->name,
+				       .file = *function->file ? function->file : NULL,
+				       .line = *function->file ? line : 0 };
 	return true;
 }
 

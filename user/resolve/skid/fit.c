@@ -75,22 +75,23 @@ static struct prior prior_of_waits(const struct instruction *instruction, const 
 
 	switch (instruction->effort) {
 	case EFFORT_LOAD:
-		return (struct prior){ 20, 0.15F };
+		return (struct prior){ .usual = 20, .firmness = 0.15F };
 	case EFFORT_STORE:
-		return (struct prior){ 6, 0.15F };
+		return (struct prior){ .usual = 6, .firmness = 0.15F };
 	case EFFORT_NEAR_MEMORY:
-		return (struct prior){ 0.1F, 0.3F };
+		return (struct prior){ .usual = 0.1F, .firmness = 0.3F };
 	case EFFORT_BRANCH:
 		if (instruction->flow == FLOW_RETURN)
-			return (struct prior){ 0.1F, 0.5F };
-		return (struct prior){ instruction->flow == FLOW_CONDITIONAL ||
-					       !(instruction->traits & TRAIT_DIRECT),
-				       0.5F };
+			return (struct prior){ .usual = 0.1F, .firmness = 0.5F };
+		return (struct prior){ .usual = instruction->flow == FLOW_CONDITIONAL ||
+						!(instruction->traits & TRAIT_DIRECT),
+				       .firmness = 0.5F };
 	case EFFORT_SERIAL:
-		return (struct prior){ measured + 0.1F, 0.5F };
+		return (struct prior){ .usual = measured + 0.1F, .firmness = 0.5F };
 	default:
-		return instruction->traits & TRAIT_MEMORY ? (struct prior){ measured + 10, 0.3F }
-							  : (struct prior){ measured, 20 };
+		return instruction->traits & TRAIT_MEMORY
+			       ? (struct prior){ .usual = measured + 10, .firmness = 0.3F }
+			       : (struct prior){ .usual = measured, .firmness = 20 };
 	}
 }
 
@@ -101,10 +102,11 @@ static struct prior prior_of(const struct instruction *instruction, const struct
 	if (chain->cause == CAUSE_TIME)
 		return prior_of_waits(instruction, chain->skid);
 	if (chain->cause == CAUSE_BRANCH)
-		return (struct prior){ branches, 1 };
+		return (struct prior){ .usual = branches, .firmness = 1 };
 	if (!(instruction->traits & TRAIT_MEMORY))
-		return (struct prior){ 0, 1 };
-	return (struct prior){ instruction->effort >= EFFORT_STORE ? 1 : 0.02F, 1 };
+		return (struct prior){ .firmness = 1 };
+	return (struct prior){ .usual = instruction->effort >= EFFORT_STORE ? 1 : 0.02F,
+			       .firmness = 1 };
 }
 
 static void list_falls(struct fit *fit)

@@ -34,7 +34,7 @@ struct spreader {
 
 static uint32_t site_for(struct spreader *spreader, uint32_t node, uint32_t distance)
 {
-	struct site fresh = { node, distance, .parent = spreader->sites.count };
+	struct site fresh = { .node = node, .distance = distance, .parent = spreader->sites.count };
 
 	return table_intern_key(&spreader->sites, &fresh, sizeof(node));
 }
@@ -186,7 +186,9 @@ static void blame_state(struct spreader *spreader, const struct chain *chain, ui
 
 static void correct_component(struct spreader *spreader, const uint64_t *members, uint32_t count)
 {
-	struct chain chain = { spreader->graph, spreader->skid, spreader->cause };
+	struct chain chain = { .graph = spreader->graph,
+			       .skid = spreader->skid,
+			       .cause = spreader->cause };
 
 	build_chain(spreader, members, count, &chain);
 	chain_fit(&chain, rounds_for(spreader, &chain));
@@ -216,7 +218,9 @@ static void correct_components(struct spreader *spreader)
 void skid_spread_back(struct graph *graph, const skidded_list *skidded_points,
 		      enum event_cause cause, const struct skid *skid)
 {
-	struct spreader spreader = { graph, skidded_points, skid, cause };
+	struct spreader spreader = {
+		.graph = graph, .skidded_points = skidded_points, .skid = skid, .cause = cause
+	};
 
 	add_sampled_sites(&spreader);
 	spreader.sampled_sites = spreader.sites.count;

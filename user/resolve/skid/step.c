@@ -218,10 +218,10 @@ static void correct(struct stepper *stepper, const struct skidded_point *skidded
 
 void skid_step_back(struct graph *graph, const skidded_list *skidded_points, bool by_cost)
 {
-	struct stepper stepper = { graph, by_cost };
+	struct stepper stepper = { .graph = graph, .by_cost = by_cost };
 
 	for_each(skidded, skidded_points) {
-		struct heat fresh = { skidded->node };
+		struct heat fresh = { .node = skidded->node };
 		uint32_t row = table_intern_key(&stepper.heat, &fresh, sizeof(fresh.node));
 
 		stepper.heat.items[row].samples += skidded->count;

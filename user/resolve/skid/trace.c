@@ -51,8 +51,10 @@ static void conclude_here(const struct tracer *tracer, const struct trail *trail
 	uint32_t flags = (trail->left ? BLAME_LEAVES_CALL : 0) |
 			 (trail->left > 1 || trail->entered > 1 ? BLAME_DOUBTFUL : 0);
 
-	conclude(tracer, (struct cause){ tracer->chain->states.items[trail->state].node, flags,
-					 trail->entered ? trail->returns_to : 0, samples });
+	conclude(tracer, (struct cause){ .node = tracer->chain->states.items[trail->state].node,
+					 .flags = flags,
+					 .returns_to = trail->entered ? trail->returns_to : 0,
+					 .weight = samples });
 }
 
 /* Whether what is known of this sample agrees with an arc. */
@@ -169,17 +171,20 @@ static void follow(const struct tracer *tracer, struct trail *trail)
 	}
 	/* Where the cause is out of sight, the samples stay where they fell. */
 	if (samples_on(at, trail->to))
-		conclude(tracer, (struct cause){ tracer->skidded->node, BLAME_DOUBTFUL, 0,
-						 samples_on(at, trail->to) });
+		conclude(tracer, (struct cause){ .node = tracer->skidded->node,
+						 .flags = BLAME_DOUBTFUL,
+						 .weight = samples_on(at, trail->to) });
 }
 
 void chain_trace(const struct chain *chain, const struct skidded_point *skidded, uint32_t state,
 		 const way_list *last_ways, cause_list *causes)
 {
-	const struct tracer tracer = { chain, skidded, last_ways, causes };
+	const struct tracer tracer = {
+		.chain = chain, .skidded = skidded, .last_ways = last_ways, .causes = causes
+	};
 	double start = skidded_offset(skidded);
 	/* Being evenly spaced, a few stand well for many. */
 	unsigned traced = MIN(MIN(skidded->count, 4 + skidded->count / 4), MOST_TRACED);
 
-	follow(&tracer, &(struct trail){ state, 0, start, start + traced });
+	follow(&tracer, &(struct trail){ .state = state, .from = start, .to = start + traced });
 }

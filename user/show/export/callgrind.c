@@ -23,8 +23,10 @@ struct printer {
 static void add_cost(cost_table *costs, const struct stacks *stacks, uint32_t node, uint32_t callee,
 		     uint32_t column, uint64_t weight)
 {
-	struct cost key = { stacks_frame(stacks, node)->function, stacks->nodes.items[node].frame,
-			    callee, column };
+	struct cost key = { .function = stacks_frame(stacks, node)->function,
+			    .frame = stacks->nodes.items[node].frame,
+			    .callee = callee,
+			    .column = column };
 
 	if (node) {
 		uint32_t row = table_intern_key(costs, &key, offsetof(struct cost, weight));
@@ -143,8 +145,12 @@ bool export_callgrind(const struct export_request *request, FILE *out, GError **
 	g_autoptr(GPtrArray) functions = export_function_names(&stacks);
 	size_t strings = stacks.strings.texts.count;
 	g_autofree bool *given = g_new0(bool, 2 * strings + functions->len);
-	struct printer printer = { &stacks,	    functions,		 given,
-				   given + strings, given + 2 * strings, out };
+	struct printer printer = { .stacks = &stacks,
+				   .functions = functions,
+				   .files_given = given,
+				   .modules_given = given + strings,
+				   .functions_given = given + 2 * strings,
+				   .out = out };
 
 	print_heading(&stacks, out);
 	print_costs(&printer, &costs);

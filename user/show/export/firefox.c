@@ -1,7 +1,6 @@
 /* The Firefox Profiler's processed format, which unlike its raw one has weights and inlining. */
 #include "base/clock.h"
 #include "base/sort.h"
-#include "profile/filter.h"
 #include "show/export/export.h"
 #include "show/text/format.h"
 
@@ -48,7 +47,10 @@ static void add_hit(void *context, const struct run *run, const struct hit *hit,
 	struct tracks *tracks = context;
 	const struct stack_leaf *leaf = &tracks->stacks.leaves.items[leaf_row];
 	const struct thread *thread = &recording->threads.items[hit->sample.thread];
-	struct track key = { recording, thread->process, thread->tid, leaf->column };
+	struct track key = { .recording = recording,
+			     .process = thread->process,
+			     .tid = thread->tid,
+			     .column = leaf->column };
 
 	if (leaf->column && tracks->stacks.columns.items[0].kind != KIND_SAMPLED)
 		return;
@@ -75,13 +77,15 @@ static uint32_t own_stack_of(struct tables *tables, const struct stacks *stacks,
 
 		bool inlined = known && stacks_frame(stacks, node)->inlined;
 		struct own_frame frame = {
-			stacks->nodes.items[node].frame,
-			inlined ? tables->frames.items[tables->stacks.items[known - 1].frame]
-						  .depth +
-					  1
-				: 0
+			.frame = stacks->nodes.items[node].frame,
+			.depth = inlined ? tables->frames.items[tables->stacks.items[known - 1]
+									.frame]
+							   .depth +
+						   1
+					 : 0
 		};
-		struct own_stack stack = { known, table_intern(&tables->frames, frame) };
+		struct own_stack stack = { .prefix_plus_one = known,
+					   .frame = table_intern(&tables->frames, frame) };
 
 		known = 1 + table_intern(&tables->stacks, stack);
 		g_hash_table_insert(tables->stacks_by_node, GUINT_TO_POINTER(node),

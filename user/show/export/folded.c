@@ -55,7 +55,7 @@ static void add_hit(void *context, const struct run *run, const struct hit *hit,
 
 static uint32_t fold_on(struct folding *folding, uint32_t caller, uint32_t name)
 {
-	struct fold fold = { caller, name };
+	struct fold fold = { .caller = caller, .name = name };
 
 	return table_intern_key(&folding->folds, &fold, offsetof(struct fold, amount));
 }
@@ -103,7 +103,7 @@ static void fold_stacks(const struct export_request *request, const struct stack
 		while (path.count) {
 			node = path.items[--path.count];
 			fold = fold_on(folding, fold, names[stacks_frame(stacks, node)->function]);
-			known[node] = (struct fold){ root, fold };
+			known[node] = (struct fold){ .caller = root, .name = fold };
 		}
 		folding->folds.items[fold].amount += amount_of(request, column, origin->total);
 	}

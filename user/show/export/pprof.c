@@ -121,11 +121,12 @@ static struct placed_node *place_nodes(struct pprof *pprof)
 	for (uint32_t node = 1; node < stacks->nodes.count; node++) {
 		uint32_t caller = stacks->nodes.items[node].caller;
 		bool inlined = stacks_frame(stacks, node)->inlined;
-		struct chain chain = { stacks->nodes.items[node].frame,
-				       inlined ? placed[caller].chain : 0 };
+		struct chain chain = { .frame = stacks->nodes.items[node].frame,
+				       .inlined_into = inlined ? placed[caller].chain : 0 };
 
-		placed[node] = (struct placed_node){ table_intern(&pprof->chains, chain),
-						     inlined ? placed[caller].caller : caller };
+		placed[node] =
+			(struct placed_node){ .chain = table_intern(&pprof->chains, chain),
+					      .caller = inlined ? placed[caller].caller : caller };
 	}
 	return placed;
 }

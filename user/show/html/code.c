@@ -157,12 +157,16 @@ bool page_code_gather(struct page_code *code, const struct page_request *request
 {
 	g_autoptr(annotator_t) annotator = annotator_new(request->profile, error);
 	g_autoptr(GHashTable) files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	struct gathering gathering = {
-		code, { annotator, request->search }, request->with_source, files
-	};
+	struct gathering gathering = { .code = code,
+				       .listing = { .annotator = annotator,
+						    .search = request->search },
+				       .with_source = request->with_source,
+				       .files = files };
 
-	*code = (struct page_code){ json_array(), json_array(),
-				    g_new(uint32_t *, request->profile->runs.count), 1 };
+	*code = (struct page_code){ .functions = json_array(),
+				    .files = json_array(),
+				    .spots = g_new(uint32_t *, request->profile->runs.count),
+				    .spot_count = 1 };
 	for (unsigned n = 0; n < request->profile->runs.count; n++)
 		code->spots[n] =
 			g_new0(uint32_t, profile_recording(request->profile, n)->locations.count);

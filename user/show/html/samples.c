@@ -1,6 +1,5 @@
 #include <libdeflate.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "profile/keys.h"
 #include "profile/stacks.h"
@@ -135,8 +134,9 @@ static void add_nodes(json_t *data, json_t *packed, struct gathering *gathering)
 	array_resize(&nodes, 1);
 	for (uint32_t row = 1; row < stacks->nodes.count; row++) {
 		const struct stack_frame *frame = stacks_frame(stacks, row);
-		struct node node = { merged[stacks->nodes.items[row].caller], frame->function,
-				     frame->inlined };
+		struct node node = { .caller = merged[stacks->nodes.items[row].caller],
+				     .function = frame->function,
+				     .inlined = frame->inlined };
 
 		merged[row] = table_intern(&nodes, node);
 	}
@@ -306,7 +306,7 @@ static void divide_time(struct gathering *gathering)
 bool page_samples_gather(json_t *data, const struct page_request *request,
 			 const struct page_code *code, GError **error)
 {
-	struct gathering gathering = { request, code };
+	struct gathering gathering = { .request = request, .code = code };
 	struct identities identities = { 0 };
 	bool has_builds = request->versions[request->profile->runs.count - 1];
 	struct stack_options options = { .by_recording = true,

@@ -24,7 +24,10 @@ static unsigned column_width(const struct listing_page *page, uint32_t column)
 void page_init(struct listing_page *page, struct listing *listing,
 	       const struct annotation *annotation, GString *out)
 {
-	*page = (struct listing_page){ listing, annotation, out, includes_more(annotation) };
+	*page = (struct listing_page){ .listing = listing,
+				       .annotation = annotation,
+				       .out = out,
+				       .inclusive = includes_more(annotation) };
 	for (uint32_t column = 0; column < listing->annotator->columns.count; column++) {
 		const struct tally *all = &annotation->listed->tallies[column];
 		size_t digits = strlen(text_count(MAX(all->self.count, all->raw.count)).text);

@@ -42,7 +42,9 @@ void grid_text(struct grid *grid, enum style style, const char *text)
 {
 	g_autofree char *safe = text_printable(text);
 	struct grid_column *column = &grid->columns.items[grid->cells.count % grid->columns.count];
-	struct cell cell = { g_string_chunk_insert(grid->texts, safe), text_width(safe), style };
+	struct cell cell = { .text = g_string_chunk_insert(grid->texts, safe),
+			     .width = text_width(safe),
+			     .style = style };
 
 	column->width = MAX(column->width, cell.width);
 	array_push(&grid->cells, cell);

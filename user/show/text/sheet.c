@@ -46,8 +46,10 @@ struct sheet *sheet_new(bool markdown)
 {
 	struct sheet *sheet = g_new(struct sheet, 1);
 
-	*sheet = (struct sheet){ markdown ? NULL : grid_new(), g_string_new("|"), g_string_new("|"),
-				 g_string_new(NULL) };
+	*sheet = (struct sheet){ .grid = markdown ? NULL : grid_new(),
+				 .heading = g_string_new("|"),
+				 .rule = g_string_new("|"),
+				 .body = g_string_new(NULL) };
 	return sheet;
 }
 
