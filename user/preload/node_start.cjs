@@ -9,7 +9,7 @@ const options =
 delete require.cache[__filename];
 try {
   // Later workers need this file, and it is kept for as long as it is open.
-  fs.openSync(__filename);
+  fs.openSync(__filename, "r");
   // The recording has ended, so nobody else will remove the map.
   if (!fs.existsSync(`${__dirname}/side`)) fs.unlinkSync(`/tmp/perf-${process.pid}.map`);
 } catch {
@@ -20,9 +20,10 @@ try {
 // change no bytecode, so caches are stamped as in a plain run. The flags cannot just be put back:
 // workers would have no names, and code would move, which aborts V8 if it writes a jitdump.
 const STAMP = 12, STAMP_END = 16;
+/** @typedef {{cache: number[], tag: number}} Stamps */
 
 // Each call needs a source of its own: V8 aborts if it saves what it compiled under other flags.
-function currentStamps(source) {
+function currentStamps(/** @type {string} */ source) {
   const cache = new vm.Script(source).createCachedData();
   return { cache: [...cache.subarray(STAMP, STAMP_END)], tag: v8.cachedDataVersionTag() };
 }
@@ -45,6 +46,7 @@ function learnStamps() {
 }
 
 // Returns a copy of a cache that has the first stamp, with the second; or else the value itself.
+/** @param {unknown} value @param {Stamps} from @param {Stamps} to */
 function restamp(value, from, to) {
   const bytes =
     ArrayBuffer.isView(value) && new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
@@ -55,13 +57,15 @@ function restamp(value, from, to) {
   return copy;
 }
 
+/** @param {any} owner @param {string} name @param {ProxyHandler<any>["apply"]} apply */
 function wrap(owner, name, apply) {
   owner[name] = new Proxy(owner[name], { apply });
 }
 
-function translateCaches({ ours, plain }) {
-  const loaded = cache => restamp(cache, plain, ours), saved = cache => restamp(cache, ours, plain);
-  const withSavedCache = compiled => {
+function translateCaches(/** @type {{ours: Stamps, plain: Stamps}} */ { ours, plain }) {
+  const loaded = (/** @type {unknown} */ cache) => restamp(cache, plain, ours);
+  const saved = (/** @type {unknown} */ cache) => restamp(cache, ours, plain);
+  const withSavedCache = (/** @type {any} */ compiled) => {
     if (compiled.cachedDataProduced) compiled.cachedData = saved(compiled.cachedData);
     return compiled;
   };
@@ -87,5 +91,6 @@ if (parseInt(process.versions.node) >= 18) {
 
   if (isMainThread) setEnvironmentData(__filename, learnStamps());
   // A worker that an earlier preloaded script began has none.
-  if (getEnvironmentData(__filename)) translateCaches(getEnvironmentData(__filename));
+  const stamps = /** @type {any} */ (getEnvironmentData(__filename));
+  if (stamps) translateCaches(stamps);
 }
