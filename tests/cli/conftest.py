@@ -22,7 +22,7 @@ def sanitizer_reports():
     """A directory for them, so that none is missed in the background, or behind a shell."""
     with tempfile.TemporaryDirectory() as directory:
         os.chmod(directory, 0o1777)
-        os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = (
+        os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = os.environ["TSAN_OPTIONS"] = (
             f"log_path={directory}/report:handle_abort=1:handle_sigill=1:handle_sigtrap=1")
         yield Path(directory)
 
