@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "profile/frames.h"
+#include "base/sort.h"
 #include "resolve/sources.h"
 
 /* One recording's contribution to an annotation. */
@@ -124,7 +124,7 @@ static void add_instruction(struct builder *builder, uint64_t address,
 		row.file = file_for(builder, scope->file);
 		row.line = scope->line;
 	}
-	if (scope_is_inlined(builder->recording, scope_row))
+	if (scope->inlined_at)
 		row.inlined = recording_text(builder->recording,
 					     builder->names->functions.items[scope->function].name);
 	array_push(&builder->annotation->instructions, row);
@@ -147,12 +147,6 @@ static void decode_body(struct builder *builder, const struct body *body)
 			     &instruction);
 		add_instruction(builder, body->address + at, &instruction, scope);
 	}
-}
-
-static int by_address(const void *a, const void *b)
-{
-	return COMPARE(((const struct annotated_instruction *)a)->address,
-		       ((const struct annotated_instruction *)b)->address);
 }
 
 /* A return address stands for the call before it. */
@@ -178,7 +172,7 @@ static void list_addresses(struct builder *builder, uint32_t body)
 
 	struct annotated_instruction *rows = annotation->instructions.items;
 
-	qsort(rows + first, annotation->instructions.count - first, sizeof(*rows), by_address);
+	sort_by_first(rows + first, annotation->instructions.count - first, sizeof(*rows));
 	for (uint32_t row = first; row < annotation->instructions.count; row++)
 		if (kept == first || rows[kept - 1].address != rows[row].address)
 			rows[kept++] = rows[row];
@@ -224,11 +218,9 @@ static struct annotated_instruction *row_covering(const struct annotation *annot
 						  uint64_t address)
 {
 	struct annotated_instruction *row = &annotation->instructions.items[part->first];
+	uint32_t passed = count_up_to(row, part->end - part->first, sizeof(*row), address);
 
-	for (uint32_t count = part->end - part->first; count > 1; count -= count / 2)
-		if (row[count / 2].address <= address)
-			row += count / 2;
-	return row;
+	return row + MAX(passed, 1) - 1;
 }
 
 static void add_body(struct builder *builder, uint32_t body)

@@ -27,7 +27,6 @@ static void add_hit(void *context, const struct hit *hit)
 	const struct adding *adding = context;
 	struct groups *groups = adding->groups;
 	struct group group = { 0 };
-	struct total total = { .count = hit->sample.count, .weight = hit->sample.weight };
 
 	if (!hit->event_type || adding->columns[hit->event_type] == UINT32_MAX)
 		return;
@@ -38,8 +37,8 @@ static void add_hit(void *context, const struct hit *hit)
 				   .column = adding->columns[hit->event_type] };
 	uint32_t at = table_intern_key(&groups->cells, &cell, offsetof(struct group_cell, total));
 
-	total_add(&groups->cells.items[at].total, total);
-	total_add(&groups->columns.items[cell.column].total, total);
+	total_add(&groups->cells.items[at].total, hit_total(hit));
+	total_add(&groups->columns.items[cell.column].total, hit_total(hit));
 }
 
 static uint32_t column_for(struct groups *groups, const char *name,

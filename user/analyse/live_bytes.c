@@ -1,6 +1,7 @@
 #include "analyse/live_bytes.h"
 
 #include "base/clock.h"
+#include "base/sort.h"
 #include "store/heap.h"
 
 /* What one process wrote at one time. */
@@ -29,11 +30,6 @@ static void gather(void *context, const struct hit *hit)
 		moment->bytes[event_type] += sample->weight;
 	if (event_type == HEAP_TYPE_ALLOCATED)
 		moment->calls += sample->count;
-}
-
-static int by_time(const void *left, const void *right)
-{
-	return COMPARE(((const struct moment *)left)->time, ((const struct moment *)right)->time);
 }
 
 /* 1, 2 or 5 times a power of ten milliseconds. */
@@ -98,7 +94,7 @@ bool live_bytes_find(struct run *run, const struct filter *filter, uint32_t most
 
 	bool read = run_visit(run, &from_the_start, GRAIN_TIMED, gather, &gathering, error);
 
-	array_sort(&gathering.moments, by_time);
+	array_sort_by_first(&gathering.moments);
 	if (read && gathering.moments.count && array_last(&gathering.moments)->time >= filter->from)
 		fill(&gathering, filter->from, array_last(&gathering.moments)->time, most,
 		     intervals);

@@ -42,7 +42,7 @@ static void add_hit(void *context, const struct hit *hit)
 	struct summing *summing = context;
 	struct metric_table *table = summing->table;
 	const struct groups *groups = table->groups;
-	struct total total = { .count = hit->sample.count, .weight = hit->sample.weight };
+	struct total total = hit_total(hit);
 	struct subtotal key = { 0 };
 
 	if (summing->terms[hit->event_type] == UINT32_MAX)

@@ -7,14 +7,6 @@
 #include "profile/kernel_entries.h"
 #include "store/command_line.h"
 
-static bool has_event_type(const struct recording *recording, enum event_kind kind)
-{
-	for_each(event_type, &recording->event_types)
-		if (event_type->kind == kind)
-			return true;
-	return false;
-}
-
 static bool has_data_addresses(const struct recording *recording)
 {
 	for_each(detail, &recording->details)
@@ -56,15 +48,16 @@ static bool run_has(const struct run *run, enum content content, const struct fi
 	case CONTENT_STACKS:
 		/* Call counts bring callers of their own. */
 		return recording->info.stacks ||
-		       (run_has_stacks(run) && !has_event_type(recording, KIND_CALLS));
+		       (run_has_stacks(run) && !event_type_of_kind(recording, KIND_CALLS));
 	case CONTENT_WAITS:
-		return has_event_type(recording, KIND_WALL_CLOCK);
+		return event_type_of_kind(recording, KIND_WALL_CLOCK);
 	case CONTENT_SYSTEM_CALLS:
-		return has_system_calls(recording);
+		return event_type_of_kind(recording, KIND_WALL_CLOCK) ||
+		       has_kernel_names(recording);
 	case CONTENT_ALLOCATIONS:
 		return recording->info.source == RUN_HEAP;
 	case CONTENT_CALL_COUNTS:
-		return has_event_type(recording, KIND_CALLS);
+		return event_type_of_kind(recording, KIND_CALLS);
 	case CONTENT_CPUS:
 		return hits_have_cpus(recording);
 	case CONTENT_THREADS:

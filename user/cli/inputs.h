@@ -3,8 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/demands.h"
-#include "cli/options/search.h"
-#include "profile/profile.h"
+#include "resolve/resolve.h"
 
 struct inputs {
 	struct filter filter;
@@ -15,6 +14,10 @@ struct inputs {
 	ARRAY(struct recording *) recordings;
 	struct profile profile; /* of those */
 };
+
+/* Adds the options that say where else to look for binaries and sources. */
+void search_paths_add_options(struct search_paths *search, struct options *options);
+void search_paths_free(struct search_paths *search);
 
 /* Adds the filters, --raw and the search paths to a parser, which then fills `inputs`. */
 void inputs_add_options(struct inputs *inputs, struct options *options);

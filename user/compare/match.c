@@ -246,12 +246,9 @@ static void add_sum(struct run_sums *run, const struct hit_sum *sum, enum compar
 		add_to_row(run, row, sum->total);
 }
 
-static void match_runs(struct matches *matches, struct run_sums *all, const struct runs *runs,
-		       const struct matching *how)
+static void match_runs(struct matches *matches, struct run_sums *all, unsigned count,
+		       enum compared_by by)
 {
-	enum compared_by by = how->by;
-	unsigned count = runs_count(runs);
-
 	array_resize(&matches->frames, 1);
 	matches->frames.items[0].identity = UINT32_MAX;
 	array_resize(&matches->column_totals, matches->columns.count * count);
@@ -264,19 +261,18 @@ static void match_runs(struct matches *matches, struct run_sums *all, const stru
 			add_sum(run, sum, by);
 }
 
-bool matches_init(struct matches *matches, const struct runs *runs, const struct matching *how,
-		  GError **error)
+bool matches_init(struct matches *matches, const struct profile *profile, unsigned base_count,
+		  enum compared_by by, const struct search_paths *search, GError **error)
 {
-	enum compared_by by = how->by;
-	unsigned count = runs_count(runs);
+	unsigned count = profile->runs.count;
 	g_autofree struct run_sums *all = g_new0(struct run_sums, count);
 
-	*matches = (struct matches){ .matcher = line_matcher_new(how->search) };
+	*matches = (struct matches){ .matcher = line_matcher_new(search) };
 
-	bool ok = identities_init(&matches->identities, how->profile, error);
+	bool ok = identities_init(&matches->identities, profile, error);
 
 	for (unsigned i = 0; ok && i < count; i++) {
-		struct run *run = &how->profile->runs.items[i];
+		struct run *run = &profile->runs.items[i];
 
 		all[i] = (struct run_sums){
 			.matches = matches,
@@ -284,14 +280,14 @@ bool matches_init(struct matches *matches, const struct runs *runs, const struct
 			.recording = run->recording,
 			.number = i,
 			.of = count,
-			.side = i < runs->counts[BASE] ? BASE : NEW,
+			.side = i < base_count ? BASE : NEW,
 			.wants_stacks = by == COMPARE_BY_STACK || by == COMPARE_BY_INCLUSIVE,
 			.stacks = { .run = run, .push = push_frame, .context = &all[i] },
 		};
-		ok = read_run(&all[i], runs->recordings[0], how->profile->filter, error);
+		ok = read_run(&all[i], profile_recording(profile, 0), profile->filter, error);
 	}
 	if (ok)
-		match_runs(matches, all, runs, how);
+		match_runs(matches, all, count, by);
 	for (struct run_sums *run = all; run < all + count; run++) {
 		table_free(&run->sums);
 		g_free(run->columns);

@@ -32,12 +32,6 @@ static inline unsigned runs_first(const struct runs *runs, enum side side)
 	return side == NEW ? runs->counts[BASE] : 0;
 }
 
-struct matching {
-	enum compared_by by;
-	const struct profile *profile; /* of the runs, in their order */
-	const struct search_paths *search; /* for sources; may be NULL */
-};
-
 struct matched_frame {
 	uint32_t caller, identity;
 };
@@ -68,7 +62,7 @@ struct matches {
 	ARRAY(struct inlining_change) inlinings; /* by identity; there may be fewer */
 };
 
-/* Refuses recordings whose sources or events differ. Free the matches even then. */
-bool matches_init(struct matches *matches, const struct runs *runs, const struct matching *how,
-		  GError **error);
+/* The base's runs come first. Fails if sources or events differ; free the matches even then. */
+bool matches_init(struct matches *matches, const struct profile *profile, unsigned base_count,
+		  enum compared_by by, const struct search_paths *search, GError **error);
 void matches_free(struct matches *matches);

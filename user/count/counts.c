@@ -22,8 +22,6 @@ double series_mean(const struct series *series)
 
 double series_reach(const struct series *series)
 {
-	if (series->runs < 2)
-		return NAN;
 	return estimate_reach(estimate_from_sums(series->sum, series->squares, series->runs), 0.05);
 }
 

@@ -92,14 +92,20 @@ static bool mark_passes(const struct selection *selection, uint32_t mark)
 	return patterns_match(selection->filter->marks, recording_text(selection->recording, mark));
 }
 
+uint32_t event_type_of_kind(const struct recording *recording, enum event_kind kind)
+{
+	for (uint32_t row = 1; row < recording->event_types.count; row++)
+		if (recording->event_types.items[row].kind == kind)
+			return row;
+	return 0;
+}
+
 uint32_t filter_main_event_type(const struct filter *filter, const struct recording *recording)
 {
-	for_each(event_type, &recording->event_types)
-		if (event_type->kind == KIND_HEAP || event_type->kind == KIND_WALL_CLOCK)
-			return filter->events || filter->call_counts
-				       ? 0
-				       : event_type - recording->event_types.items;
-	return 0;
+	if (filter->events || filter->call_counts)
+		return 0;
+	return event_type_of_kind(recording, KIND_HEAP)
+		       ?: event_type_of_kind(recording, KIND_WALL_CLOCK);
 }
 
 bool filter_wants_event_type(const struct filter *filter, const struct recording *recording,
@@ -154,7 +160,6 @@ void selection_init(struct selection *selection, const struct run *run, const st
 
 void selection_free(struct selection *selection)
 {
-
 	g_free(selection->functions);
 	g_free(selection->threads);
 	g_free(selection->locations);

@@ -34,6 +34,8 @@ void functions_choose(const struct recording *recording, const char *typed, bool
  */
 bool location_is_chosen(const struct recording *recording, uint32_t location, const bool *chosen);
 
+/* The row of the recording's first event type of a kind, or 0. */
+uint32_t event_type_of_kind(const struct recording *recording, enum event_kind kind);
 /* Call counts are wanted only on request. */
 bool filter_wants_event_type(const struct filter *filter, const struct recording *recording,
 			     uint32_t event_type);

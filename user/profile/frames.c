@@ -20,11 +20,6 @@ unsigned frames_at(const struct recording *recording, uint32_t location,
 	return count;
 }
 
-bool scope_is_inlined(const struct recording *recording, uint32_t scope)
-{
-	return recording->names.scopes.items[scope].inlined_at;
-}
-
 uint32_t scope_real_function(const struct recording *recording, uint32_t scope)
 {
 	const struct scope *scopes = recording->names.scopes.items;

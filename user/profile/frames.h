@@ -19,8 +19,6 @@ struct frame {
 unsigned frames_at(const struct recording *recording, uint32_t location,
 		   struct frame frames[MOST_INLINE_DEPTH]);
 
-/* Whether the scope is of a function that was inlined. */
-bool scope_is_inlined(const struct recording *recording, uint32_t scope);
 /* The function whose code holds the scope. */
 uint32_t scope_real_function(const struct recording *recording, uint32_t scope);
 

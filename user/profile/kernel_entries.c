@@ -8,11 +8,6 @@ struct kernel_entry {
 	uint32_t usual_call; /* of a user stack: the only system call that it was seen to make */
 };
 
-void kernel_entries_free(struct kernel_entries *entries)
-{
-	array_free(&entries->by_stack);
-}
-
 bool location_is_in_kernel(const struct recording *recording, uint32_t location)
 {
 	const struct module *module =
@@ -156,11 +151,8 @@ uint32_t kernel_entries_system_call(struct kernel_entries *entries, const struct
 	return system_call;
 }
 
-bool has_system_calls(const struct recording *recording)
+bool has_kernel_names(const struct recording *recording)
 {
-	for_each(event_type, &recording->event_types)
-		if (event_type->kind == KIND_WALL_CLOCK)
-			return true;
 	for_each(call, &recording->calls)
 		if (location_is_in_kernel(recording, call->location) &&
 		    *function_at(recording, call->location))

@@ -3,13 +3,11 @@
 
 #include "profile/profile.h"
 
-/* Set `run` alone. Each stack is worked out when it is first asked about. */
+/* Set `run`, and free `by_stack`. Each stack is worked out when it is first asked about. */
 struct kernel_entries {
 	struct run *run;
 	ARRAY(struct kernel_entry) by_stack;
 };
-
-void kernel_entries_free(struct kernel_entries *entries);
 
 bool location_is_in_kernel(const struct recording *recording, uint32_t location);
 
@@ -19,5 +17,5 @@ uint32_t kernel_entries_user_part(struct kernel_entries *entries, uint32_t stack
 /* One of the run's `system_calls`: a name, "[page fault]" or "[unknown]". 0 outside any. */
 uint32_t kernel_entries_system_call(struct kernel_entries *entries, const struct hit *hit);
 
-/* Whether the recording has waits, or kernel frames with names. */
-bool has_system_calls(const struct recording *recording);
+/* Whether any stack has a kernel frame with a name. */
+bool has_kernel_names(const struct recording *recording);

@@ -217,7 +217,6 @@ static void visit_samples(void *context, const struct sample *samples, size_t co
 	struct visit *visit = context;
 
 	for (const struct sample *sample = samples; count; sample++, count--) {
-
 		const struct point *point = &visit->recording->points.items[sample->point];
 		struct hit hit = { .sample = *sample,
 				   .event_type = point->event_type,
@@ -269,6 +268,7 @@ bool run_visit(struct run *run, const struct filter *filter, enum grain grain, h
 			       .recording = recording,
 			       .filter = filter,
 			       .entries.run = run,
+			       .wall_clock = event_type_of_kind(recording, KIND_WALL_CLOCK),
 			       .charger = charger,
 			       .points = points,
 			       .visit = visitor,
@@ -280,9 +280,6 @@ bool run_visit(struct run *run, const struct filter *filter, enum grain grain, h
 		point->first_blame = row;
 		point->blame_count++;
 	}
-	for_each(event_type, &recording->event_types)
-		if (event_type->kind == KIND_WALL_CLOCK)
-			visit.wall_clock = event_type - recording->event_types.items;
 	selection_init(&visit.selection, run, filter);
 
 	__auto_type scan = recording_scan_totals;
@@ -296,7 +293,7 @@ bool run_visit(struct run *run, const struct filter *filter, enum grain grain, h
 	bool read = scan(recording, visit_samples, &visit, error);
 
 	selection_free(&visit.selection);
-	kernel_entries_free(&visit.entries);
+	array_free(&visit.entries.by_stack);
 	return read;
 }
 

@@ -1,5 +1,6 @@
 #include "profile/stacks.h"
 
+#include "base/text.h"
 #include "profile/filter.h"
 #include "profile/frames.h"
 
@@ -228,4 +229,20 @@ void weighed_stacks_free(struct weighed_stacks *weighed)
 	g_free(weighed->total);
 	g_free(weighed->first_callee);
 	g_free(weighed->next_sibling);
+}
+
+GPtrArray *stacks_function_names(const struct stacks *stacks)
+{
+	GPtrArray *names = g_ptr_array_new_full(stacks->functions.count, g_free);
+
+	for_each(function, &stacks->functions) {
+		const char *module = basename(stacks_text(stacks, function->module) ?: "[unknown]");
+		g_autofree char *nameless =
+			function->name ? NULL
+				       : g_strdup_printf(*module == '[' ? "%s" : "[%s]", module);
+
+		g_ptr_array_add(names,
+				text_printable(nameless ?: stacks_text(stacks, function->name)));
+	}
+	return names;
 }

@@ -70,6 +70,9 @@ static inline const char *stacks_text(const struct stacks *stacks, uint32_t stri
 	return string ? pool_text(&stacks->strings, string) : NULL;
 }
 
+/* Each function's name on one printable line; a nameless one goes by its module. */
+GPtrArray *stacks_function_names(const struct stacks *stacks);
+
 /* One column's weights on the nodes, and the way down from each. Each array has a row a node. */
 struct weighed_stacks {
 	const struct stacks *stacks;

@@ -79,38 +79,6 @@ static void add_data(struct count_printer *printer, const struct count_table *ta
 	}
 }
 
-static void print_csv_line(json_t *row, bool headings, FILE *out)
-{
-	g_autoptr(GString) line = g_string_new(NULL);
-	const char *key;
-	json_t *value;
-
-	json_object_foreach(row, key, value) {
-		if (headings || json_is_string(value))
-			format_csv_cell(line, headings ? key : json_string_value(value));
-		else if (json_is_integer(value))
-			g_string_append_printf(line, "%" JSON_INTEGER_FORMAT,
-					       json_integer_value(value));
-		else if (json_is_real(value))
-			g_string_append_printf(line, "%.10g", json_real_value(value));
-		g_string_append_c(line, ',');
-	}
-	fprintf(out, "%s\n", g_string_truncate(line, line->len - 1)->str);
-}
-
-static void print_csv(struct count_printer *printer)
-{
-	json_t *row;
-	size_t i;
-
-	if (!printer->begun)
-		print_csv_line(json_array_get(printer->rows, 0), true, printer->out);
-	json_array_foreach(printer->rows, i, row)
-		print_csv_line(row, false, printer->out);
-	json_array_clear(printer->rows);
-	json_array_clear(printer->metrics);
-}
-
 static void add_interval(struct grid *grid, const struct series *series)
 {
 	double percent = 100 * series_reach(series) / series_mean(series);
@@ -204,8 +172,11 @@ void counts_print(struct count_printer *printer, const struct count_table *table
 		else
 			add_data(printer, table, part, time);
 	}
-	if (printer->format == FORMAT_CSV)
-		print_csv(printer);
+	if (printer->format == FORMAT_CSV) {
+		format_csv_rows(printer->rows, !printer->begun, printer->out);
+		json_array_clear(printer->rows);
+		json_array_clear(printer->metrics);
+	}
 	fflush(printer->out);
 	printer->seconds += series_mean(&table->seconds);
 	printer->runs = table->seconds.runs;
@@ -231,8 +202,6 @@ void counts_finish(struct count_printer *printer, const GPtrArray *notes)
 		else if (printer->format == FORMAT_CSV)
 			say("%s", (const char *)notes->pdata[i]);
 	}
-	if (printer->format == FORMAT_JSON) {
-		format_json(g_string_truncate(text, 0), all);
-		fprintf(printer->out, "%s\n", text->str);
-	}
+	if (printer->format == FORMAT_JSON)
+		format_json_line(all, printer->out);
 }

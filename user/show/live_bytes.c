@@ -50,7 +50,6 @@ static void print_csv(const live_intervals *intervals, FILE *out)
 static void print_json(const live_intervals *intervals, const struct profile *profile, FILE *out)
 {
 	g_autoptr(json_t) account = account_json(profile);
-	g_autoptr(GString) text = g_string_new(NULL);
 	json_t *rows = json_array();
 
 	for_each(interval, intervals)
@@ -59,8 +58,7 @@ static void print_json(const live_intervals *intervals, const struct profile *pr
 						      (json_int_t)interval->bytes, "live_bytes",
 						      (json_int_t)interval->live));
 	json_object_set_new(account, "rows", rows);
-	format_json(text, account);
-	fprintf(out, "%s\n", text->str);
+	format_json_line(account, out);
 }
 
 void live_bytes_print(const live_intervals *intervals, const struct profile *profile,

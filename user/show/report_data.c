@@ -125,7 +125,7 @@ static void write_rows(struct row_writer *writer, const struct report *report, F
 
 	for (uint32_t row = 0; row < report->rows; row++) {
 		write_row(writer, report, &fields, row);
-		row_flush(writer, out);
+		format_flush(writer->out, out);
 	}
 }
 
@@ -152,7 +152,7 @@ void report_print_csv(const struct report *report, FILE *out)
 	for_each(at, &report->metrics->columns)
 		g_string_append_printf(line, ",%s", all_metrics()->items[*at].name);
 	row_end(&writer);
-	row_flush(&writer, out);
+	format_flush(line, out);
 	write_rows(&writer, report, out);
 }
 

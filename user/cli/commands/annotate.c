@@ -103,8 +103,7 @@ static void print(struct request *request)
 		if (i && request->format == FORMAT_JSON)
 			g_string_append_c(out, ',');
 		printers[request->format](&request->listing, &annotation, out);
-		fwrite(out->str, 1, out->len, stdout);
-		g_string_truncate(out, 0);
+		format_flush(out, stdout);
 	}
 	if (request->format == FORMAT_JSON)
 		puts("]}");

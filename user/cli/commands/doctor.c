@@ -2,7 +2,52 @@
 #include "doctor/checkup.h"
 #include "remote/hosts.h"
 #include "selftest/self_test.h"
-#include "show/findings.h"
+#include "show/text/format.h"
+#include "show/text/terminal.h"
+
+static const struct {
+	const char *name;
+	enum style style;
+} healths[HEALTH_COUNT] = {
+	[HEALTH_GOOD] = { "ok", STYLE_GOOD },
+	[HEALTH_NOTE] = { "note", STYLE_DIM },
+	[HEALTH_WARNING] = { "warning", STYLE_WARM },
+	[HEALTH_PROBLEM] = { "problem", STYLE_HOT },
+};
+
+static void print_text(FILE *out, const finding_list *findings)
+{
+	for_each(finding, findings) {
+		g_autofree char *text = text_printable(finding->text);
+
+		fprintf(out, "%s%-8s%s %-15s %s\n", terminal_style(healths[finding->health].style),
+			healths[finding->health].name, terminal_style(STYLE_PLAIN), finding->topic,
+			text);
+		if (finding->fix)
+			fprintf(out, "%25s%s$ %s%s\n", "", terminal_style(STYLE_BOLD), finding->fix,
+				terminal_style(STYLE_PLAIN));
+	}
+}
+
+static void findings_print(FILE *out, const finding_list *findings, enum format format)
+{
+	json_t *checks = json_array();
+	g_autoptr(json_t) all = json_pack("{so}", "checks", checks);
+
+	for_each(finding, findings)
+		json_array_append_new(checks,
+				      json_pack("{ss ss so ss?}", "check", finding->topic, "status",
+						healths[finding->health].name, "finding",
+						json_text(finding->text), "fix", finding->fix));
+	if (format == FORMAT_TEXT) {
+		print_text(out, findings);
+	} else if (format == FORMAT_CSV) {
+		format_csv_rows(checks, true, out);
+	} else {
+		json_dumpf(all, out, JSON_ENSURE_ASCII | JSON_INDENT(1));
+		fputc('\n', out);
+	}
+}
 
 static int check_machine(enum format format)
 {

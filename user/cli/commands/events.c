@@ -139,18 +139,15 @@ static void print_presets(void)
 
 static void print_data(json_t *rows, enum format format)
 {
-	static const char *const keys[] = { "name", "origin", "summary" };
 	g_autoptr(json_t) all = json_pack("{sO}", "rows", rows);
-	g_autoptr(GString) text = g_string_new(format == FORMAT_CSV ? "name,origin,summary" : "");
 
-	for (size_t i = 0; format == FORMAT_CSV && i < G_N_ELEMENTS(keys) * json_array_size(rows);
-	     i++)
-		format_csv_cell(g_string_append_c(text, i % G_N_ELEMENTS(keys) ? ',' : '\n'),
-				json_member_text(json_array_get(rows, i / G_N_ELEMENTS(keys)),
-						 keys[i % G_N_ELEMENTS(keys)]));
-	if (format == FORMAT_JSON)
-		format_json(text, all);
-	puts(text->str);
+	if (format == FORMAT_JSON) {
+		format_json_line(all, stdout);
+		return;
+	}
+	for (size_t i = 0; i < json_array_size(rows); i++)
+		json_object_del(json_array_get(rows, i), "encodings");
+	format_csv_rows(rows, true, stdout);
 }
 
 /* An event's own name stands for it alone. So does anything else that -e would take. */

@@ -1,9 +1,156 @@
 #include "cli/command.h"
-#include "cli/options/calls.h"
+#include "cli/view.h"
+#include "show/calls.h"
 #include "show/live_bytes.h"
 #include "show/text/terminal.h"
 
 enum { DEFAULT_ROWS = 40 };
+#define USUAL_LEAST_PERCENT 0.5
+
+/* The options that show stacks: totals, trees, callers and call counts. */
+struct call_options {
+	/* As typed. */
+	bool total, counts, no_inline, fold_recursion;
+	const char *tree, *root, *callers, *callees, *least_percent, *depth;
+
+	/* Set by call_options_complete. */
+	bool wanted;
+	struct call_view view;
+};
+
+static void call_options_add(struct call_options *options, struct options *parser)
+{
+	const struct option_entry entries[] = {
+		OPTION_FLAG("total", &options->total,
+			    "Each function's own time, and its time with all that it calls"),
+		OPTION_FLAG("children", &options->total, NULL),
+		OPTION_TEXT(
+			"tree", "DIRECTION", &options->tree,
+			"A call tree: top-down or bottom-up; with --by line, a row for each calling line"),
+		OPTION_TEXT("callers", "FUNCTION", &options->callers,
+			    "The lines that call a function"),
+		OPTION_TEXT("callees", "FUNCTION", &options->callees,
+			    "What a function calls, line by line"),
+		OPTION_FLAG("calls", &options->counts,
+			    "The counts from record --count-calls or --estimate-calls"),
+		OPTION_TEXT("root", "FUNCTION", &options->root, "Start the tree at a function"),
+		OPTION_TEXT("min-percent", "PERCENT", &options->least_percent,
+			    "Leave lighter rows out of the tree (0.5)"),
+		OPTION_TEXT("depth", "N", &options->depth, "Show this many levels of it"),
+		OPTION_FLAG("fold-recursion", &options->fold_recursion,
+			    "Merge each recursive call in the tree with the first"),
+		OPTION_FLAG("no-inline", &options->no_inline,
+			    "Count inlined functions as part of their callers"),
+		{ 0 },
+	};
+
+	command_add_options(parser, "Call stacks (record with -g):", entries);
+}
+
+static bool choose_kind(struct call_options *options, GError **error)
+{
+	static const char *const directions[] = { "top-down", "bottom-up", NULL };
+	struct call_view *view = &options->view;
+	g_autofree char *function = g_strdup(options->callers ?: options->callees ?: options->root);
+	int views = !!options->total + !!options->counts + !!options->tree + !!options->callers +
+		    !!options->callees;
+	int direction = 0;
+
+	if (views > 1)
+		return fail_usage(error,
+				  "give one of --total, --tree, --callers, --callees and --calls");
+	if (!options->tree &&
+	    (options->root || options->least_percent || options->depth || options->fold_recursion))
+		return fail_usage(
+			error,
+			"--root, --min-percent, --depth and --fold-recursion shape a tree; add --tree top-down or --tree bottom-up");
+	if (!views && options->no_inline)
+		return fail_usage(
+			error,
+			"--no-inline goes with --total, --tree, --callers, --callees or --calls");
+	if (options->tree &&
+	    !text_to_choice(options->tree, "--tree", directions, &direction, error))
+		return false;
+	options->wanted = views;
+	view->function = function ? g_intern_string(g_strstrip(function)) : NULL;
+	view->kind = options->tree	? VIEW_TOP_DOWN + direction
+		     : options->callers ? VIEW_CALLERS
+		     : options->callees ? VIEW_CALLEES
+		     : options->counts	? VIEW_CALL_COUNTS
+					: VIEW_TOTALS;
+	return true;
+}
+
+/* After view_complete. */
+static bool call_options_complete(struct call_options *options, const struct view *table,
+				  GError **error)
+{
+	struct call_view *view = &options->view;
+	uint64_t depth = 0;
+
+	if (!choose_kind(options, error))
+		return false;
+	if (options->wanted && table->grouping.by_count)
+		return fail_usage(error, "--by-count ranks a table, not a view of stacks");
+	for (unsigned n = 0; options->wanted && n < table->grouping.key_count; n++) {
+		enum key key = table->grouping.keys[n];
+
+		view->by_line |= key == KEY_LINE;
+		if (key != KEY_FUNCTION && key != KEY_MODULE && (key != KEY_LINE || options->total))
+			return fail_usage(
+				error,
+				"this view of stacks cannot be grouped by %s; choose samples with a filter such as --thread",
+				key_table[key].name);
+	}
+	if (options->depth &&
+	    !text_to_number(options->depth, "--depth", 0, UINT32_MAX, &depth, error))
+		return false;
+	view->most_depth = depth;
+	view->most_rows = options->tree && !table->limit_text ? 0 : table->limit;
+	/* --limit 0 means every row here too. */
+	view->least_percent = table->limit_text && !table->limit ? 0 : USUAL_LEAST_PERCENT;
+	return !options->least_percent || text_to_percent(options->least_percent, "--min-percent",
+							  0, 100, &view->least_percent, error);
+}
+
+static unsigned call_options_needs(const struct call_options *options)
+{
+	bool names_suffice =
+		options->no_inline && !options->view.by_line && (options->total || options->tree);
+
+	return names_suffice ? 0 : INPUTS_LINES;
+}
+
+static void call_options_demand(const struct call_options *options, struct demands *demands)
+{
+	if (options->counts)
+		demands->needed[CONTENT_CALL_COUNTS] = "--calls";
+	else if (options->wanted)
+		demands->needed[CONTENT_STACKS] = options->tree	     ? "--tree"
+						  : options->callers ? "--callers"
+						  : options->callees ? "--callees"
+								     : "--total";
+}
+
+static bool call_options_print(const struct call_options *options, const struct inputs *inputs,
+			       enum format format, GError **error)
+{
+	g_auto(stacks_t) stacks;
+	struct call_report report = { .profile = &inputs->profile,
+				      .view = &options->view,
+				      .stacks = &stacks };
+
+	if (!stacks_init(&stacks, &inputs->profile,
+			 &(struct stack_options){ .no_inlined = options->no_inline,
+						  .fold_recursion = options->fold_recursion },
+			 error))
+		return false;
+	if (!call_view_build(&options->view, &stacks, &report.sections, error))
+		return false;
+	calls_print(stdout, &report, format);
+	call_sections_free(&report.sections);
+	return true;
+}
 
 static bool print_live_bytes(const struct view *view, const struct inputs *inputs, GError **error)
 {

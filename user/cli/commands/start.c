@@ -4,8 +4,8 @@
 
 #include "cli/command.h"
 #include "cli/hooks.h"
+#include "cli/inputs.h"
 #include "cli/options/plan.h"
-#include "cli/options/search.h"
 #include "collector/background.h"
 #include "remote/hosts.h"
 #include "system/file.h"

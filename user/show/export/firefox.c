@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/sort.h"
 #include "show/export/export.h"
-#include "show/text/format.h"
 
 enum { FORMAT_VERSION = 46, CATEGORY_USER = 0, CATEGORY_KERNEL = 1 };
 
@@ -275,15 +274,15 @@ bool export_firefox(const struct export_request *request, FILE *out, GError **er
 		&(struct stack_options){ .timed = true, .visit = add_hit, .context = &tracks },
 		error);
 
-	tracks.names = export_function_names(&tracks.stacks);
+	tracks.names = stacks_function_names(&tracks.stacks);
 	put_heading(text, profile_recording(request->profile, 0));
 	for_each(track, &tracks.rows) {
 		if (read)
 			put_track(text, &tracks, track);
-		drain_text(text, out, false);
+		format_flush(text, out);
 		array_free(&track->ticks);
 	}
-	drain_text(g_string_append(text, "]}\n"), out, true);
+	format_flush(g_string_append(text, "]}\n"), out);
 	g_ptr_array_unref(tracks.names);
 	table_free(&tracks.rows);
 	stacks_free(&tracks.stacks);

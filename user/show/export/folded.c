@@ -74,7 +74,7 @@ static uint64_t amount_of(const struct export_request *request, const struct col
 static void fold_stacks(const struct export_request *request, const struct stacks *stacks,
 			struct folding *folding)
 {
-	g_autoptr(GPtrArray) functions = export_function_names(stacks);
+	g_autoptr(GPtrArray) functions = stacks_function_names(stacks);
 	g_autofree uint32_t *names = g_new(uint32_t, functions->len);
 	/* For each node: the root that it was last folded under, and the fold that came of it. */
 	g_autofree struct fold *known = g_new0(struct fold, stacks->nodes.count);
@@ -126,9 +126,8 @@ static void print_folds(const struct folding *folding, FILE *out)
 			g_string_append_c(text, names.count ? ';' : ' ');
 		}
 		put_number(text, fold->amount, 1);
-		drain_text(g_string_append_c(text, '\n'), out, false);
+		format_flush(g_string_append_c(text, '\n'), out);
 	}
-	drain_text(text, out, true);
 	array_free(&names);
 }
 

@@ -98,7 +98,6 @@ static void append(struct script *script, char **known, uint32_t row,
 
 static void print_entry(struct script *script, const struct entry *entry)
 {
-
 	uint64_t time = script->origin + entry->time;
 	GString *text = script->text;
 
@@ -115,7 +114,7 @@ static void print_entry(struct script *script, const struct entry *entry)
 	for (uint32_t stack = entry->stack; stack; stack = run_call(script->run, stack)->caller)
 		append(script, script->locations, run_call(script->run, stack)->location,
 		       describe_location);
-	drain_text(g_string_append_c(text, '\n'), script->out, false);
+	format_flush(g_string_append_c(text, '\n'), script->out);
 }
 
 static void print_oldest(struct script *script, uint32_t count)
@@ -163,7 +162,6 @@ static bool print_run(struct run *run, const struct filter *filter, FILE *out, G
 	bool read = run_visit(run, filter, GRAIN_TIMED, add_hit, &script, error);
 
 	print_oldest(&script, script.waiting.count);
-	drain_text(text, out, true);
 	array_free(&script.waiting);
 	while (count)
 		g_free(known[--count]);

@@ -124,7 +124,8 @@ static void place_locations(struct page_code *code, const struct annotation *ann
 			     : 0;
 
 		if (row)
-			code->spots[n][location] = code->spot_count + part->first + row - 1;
+			code->instructions[n][location] =
+				code->instruction_count + part->first + row - 1;
 	}
 }
 
@@ -147,10 +148,10 @@ static void add_function(struct gathering *gathering, const struct listed_functi
 	json_array_append_new(code->functions,
 			      json_pack("{so so si si so so}", "name", json_text(listed->name),
 					"module", json_text(listed->module ?: ""), "firstSpot",
-					code->spot_count, "file", files[0], "parts", parts,
+					code->instruction_count, "file", files[0], "parts", parts,
 					"instructions", instructions_of(&annotation, files)));
 
-	code->spot_count += annotation.instructions.count;
+	code->instruction_count += annotation.instructions.count;
 }
 
 bool page_code_gather(struct page_code *code, const struct page_request *request, GError **error)
@@ -165,15 +166,16 @@ bool page_code_gather(struct page_code *code, const struct page_request *request
 
 	*code = (struct page_code){ .functions = json_array(),
 				    .files = json_array(),
-				    .spots = g_new(uint32_t *, request->profile->runs.count),
-				    .spot_count = 1 };
+				    .instructions = g_new(uint32_t *, request->profile->runs.count),
+				    .instruction_count = 1 };
 	for (unsigned n = 0; n < request->profile->runs.count; n++)
-		code->spots[n] =
+		code->instructions[n] =
 			g_new0(uint32_t, profile_recording(request->profile, n)->locations.count);
 	if (!annotator)
 		return false;
 	for_each(listed, &annotator->functions)
-		if (code->spot_count < MOST_INSTRUCTIONS && annotator_is_sampled(annotator, listed))
+		if (code->instruction_count < MOST_INSTRUCTIONS &&
+		    annotator_is_sampled(annotator, listed))
 			add_function(&gathering, listed);
 	listing_free(&gathering.listing);
 	return true;
@@ -184,6 +186,6 @@ void page_code_free(struct page_code *code, unsigned recording_count)
 	json_decref(code->functions);
 	json_decref(code->files);
 	while (recording_count)
-		g_free(code->spots[--recording_count]);
-	g_free(code->spots);
+		g_free(code->instructions[--recording_count]);
+	g_free(code->instructions);
 }

@@ -143,7 +143,7 @@ bool page_write(const struct page_request *request, FILE *out, unsigned *source_
 			data, json_pack("{so so so sO sO si si}", "account", account_of(request),
 					"versions", versions_of(request), "comparisons",
 					comparisons_of(request), "listings", code.functions,
-					"files", code.files, "spots", code.spot_count,
+					"files", code.files, "spots", code.instruction_count,
 					"sourceFiles", code.source_files));
 		write_page(data, out);
 	}

@@ -7,8 +7,9 @@
 /* Functions with their source and instructions. */
 struct page_code {
 	json_t *functions, *files;
-	uint32_t **spots; /* for each recording and location: the number of its instruction, or 0 */
-	uint32_t spot_count;
+	uint32_t **instructions; /* for each recording and location: the number of its instruction,
+				    or 0 */
+	uint32_t instruction_count;
 	unsigned source_files;
 };
 

@@ -11,7 +11,7 @@ enum { SLICES = 2000, MOST_TICKS = 30000000 };
 /* Samples that differ only in when and on which thread they fell. */
 struct site {
 	uint32_t leaf, raw_location; /* the key */
-	uint32_t spot, raw_spot, node, frame, column;
+	uint32_t instruction, raw_instruction, node, frame, column;
 };
 
 struct track {
@@ -61,12 +61,6 @@ static json_t *page_pack(const void *first, size_t count, size_t stride)
 	page_pack((array)->count ? &(array)->items->field : NULL, (array)->count, \
 		  sizeof(*(array)->items))
 
-static void add_tick(struct gathering *gathering, struct tick tick)
-{
-	if (gathering->ticks.count <= MOST_TICKS)
-		array_push(&gathering->ticks, tick);
-}
-
 /* A wait is spread over the slices that it spans, so that any range gets its own part of it. */
 static void add_ticks(struct gathering *gathering, struct tick tick, const struct hit *hit,
 		      enum event_kind kind)
@@ -83,7 +77,8 @@ static void add_ticks(struct gathering *gathering, struct tick tick, const struc
 					: left;
 
 		tick.weight = part;
-		add_tick(gathering, tick);
+		if (gathering->ticks.count <= MOST_TICKS)
+			array_push(&gathering->ticks, tick);
 		tick.count = 0;
 		time += part;
 		left -= part;
@@ -93,19 +88,19 @@ static void add_ticks(struct gathering *gathering, struct tick tick, const struc
 static void add_hit(void *context, const struct run *run, const struct hit *hit, uint32_t leaf)
 {
 	struct gathering *gathering = context;
-	const uint32_t *spots = gathering->code->spots[run->number];
+	const uint32_t *instructions = gathering->code->instructions[run->number];
 	uint32_t raw = run->recording->points.items[hit->sample.point].location;
 	struct site site = { .leaf = leaf,
 			     .raw_location = raw,
-			     .spot = spots[hit->location],
-			     .raw_spot = spots[raw],
+			     .instruction = instructions[hit->location],
+			     .raw_instruction = instructions[raw],
 			     .column = gathering->stacks.leaves.items[leaf].column };
 	struct track track = { .recording = run->number,
 			       .thread = hit->sample.thread,
 			       .cpu = hit->sample.cpu,
 			       .mark = hit->sample.mark };
 	struct tick tick = { .site = table_intern_key(&gathering->sites, &site,
-						      offsetof(struct site, spot)),
+						      offsetof(struct site, instruction)),
 			     .track = table_intern(&gathering->tracks, track),
 			     .count = MIN(hit->sample.count, UINT32_MAX) };
 
@@ -262,8 +257,8 @@ static void add_tables(json_t *data, struct gathering *gathering)
 	json_object_set_new(packed, "siteNode", PACK(&gathering->sites, node));
 	json_object_set_new(packed, "siteLine", PACK(&gathering->sites, frame));
 	json_object_set_new(packed, "siteColumn", PACK(&gathering->sites, column));
-	json_object_set_new(packed, "siteSpot", PACK(&gathering->sites, spot));
-	json_object_set_new(packed, "siteRawSpot", PACK(&gathering->sites, raw_spot));
+	json_object_set_new(packed, "siteSpot", PACK(&gathering->sites, instruction));
+	json_object_set_new(packed, "siteRawSpot", PACK(&gathering->sites, raw_instruction));
 	json_object_set_new(packed, "tickSlice", PACK(&gathering->ticks, slice));
 	json_object_set_new(packed, "tickSite", PACK(&gathering->ticks, site));
 	json_object_set_new(packed, "tickTrack", PACK(&gathering->ticks, track));
@@ -276,10 +271,9 @@ static void add_tables(json_t *data, struct gathering *gathering)
 					       (json_int_t)gathering->start));
 }
 
-static void find_end(void *end, const struct sample *samples, size_t count)
+static void find_end(void *end, const struct hit *hit)
 {
-	for (size_t i = 0; i < count; i++)
-		*(uint64_t *)end = MAX(*(uint64_t *)end, samples[i].time);
+	*(uint64_t *)end = MAX(*(uint64_t *)end, hit->sample.time);
 }
 
 /* The timeline leaves out what has rolled off, and what --time has. */
@@ -288,14 +282,14 @@ static void divide_time(struct gathering *gathering)
 	const struct page_request *request = gathering->request;
 	uint64_t start = UINT64_MAX, end = 0;
 
-	for (unsigned n = 0; n < request->profile->runs.count; n++) {
-		uint64_t duration = profile_recording(request->profile, n)->info.duration;
+	for_each(run, &request->profile->runs) {
+		uint64_t duration = run->recording->info.duration;
 
 		/* A killed collector never wrote it. */
 		if (!duration)
-			recording_scan(profile_recording(request->profile, n), find_end, &duration,
-				       NULL);
-		start = MIN(start, profile_recording(request->profile, n)->info.rolled_off);
+			run_visit(run, &(struct filter){ .raw = true }, GRAIN_TIMED, find_end,
+				  &duration, NULL);
+		start = MIN(start, run->recording->info.rolled_off);
 		end = MAX(end, duration);
 	}
 	end = MIN(end, request->profile->filter->to ?: end);

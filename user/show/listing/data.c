@@ -3,9 +3,25 @@
 
 #include "show/listing/listing.h"
 
-static const char *file_path(const struct annotation *annotation, uint32_t file, uint32_t line)
+static void write_position(const struct annotation *annotation, uint32_t file, uint32_t line,
+			   struct row_writer *out)
 {
-	return line ? annotation->files.items[file].path : NULL;
+	row_text(out, "file", line ? annotation->files.items[file].path : NULL);
+	row_figure(out, "line", line, "%u", line);
+}
+
+static void write_tally(const struct annotation_column *column, const struct tally *tally,
+			struct row_writer *out)
+{
+	row_number(out, "samples", tally->self.count);
+	row_figure(out, "percent", true, "%.4f", total_percent(tally->self, column->total));
+	row_number(out, "raw_samples", tally->raw.count);
+	if (out->form != ROW_CSV)
+		row_number(out, "inclusive_samples", tally->inclusive.count);
+	row_figure(out, "inclusive_percent", true, "%.4f",
+		   total_percent(tally->inclusive, column->total));
+	row_number(out, "shared", tally->shared);
+	row_number(out, "doubtful", tally->doubtful);
 }
 
 static GString *disassembled(const struct listing *listing, const struct annotation *annotation,
@@ -37,57 +53,41 @@ void listing_csv_heading(const struct listing *listing, GString *out)
 	g_string_append_c(out, '\n');
 }
 
-static void csv_place(const struct annotation *annotation, const char *kind, uint32_t file,
-		      uint32_t line, GString *out)
+/* `row` is the instruction, or NULL for a source line. */
+static void csv_row(const struct annotation *annotation, struct annotated_line place,
+		    const struct annotated_instruction *row, const char *text, GString *out)
 {
-	const char *cells[] = { kind, annotation->listed->module, annotation->listed->name,
-				file_path(annotation, file, line) ?: "" };
+	struct row_writer csv = { .out = out, .form = ROW_CSV };
+	const struct tally *tally = annotation_tallies(annotation, place.tallies);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(cells); i++) {
-		format_csv_cell(out, cells[i]);
-		g_string_append_c(out, ',');
-	}
-	if (line)
-		g_string_append_printf(out, "%u", line);
-}
-
-static void csv_figures(const struct annotation *annotation, uint32_t tallies, GString *out)
-{
-	const struct tally *tally = annotation_tallies(annotation, tallies);
-
-	for_each(column, &annotation->annotator->columns) {
-		g_string_append_printf(
-			out, ",%" PRIu64 ",%.4f,%" PRIu64 ",%.4f,%" PRIu64 ",%" PRIu64,
-			tally->self.count, total_percent(tally->self, column->total),
-			tally->raw.count, total_percent(tally->inclusive, column->total),
-			tally->shared, tally->doubtful);
-		tally++;
-	}
-	g_string_append_c(out, '\n');
+	row_text(&csv, "kind", row ? "instruction" : "line");
+	row_text(&csv, "module", annotation->listed->module);
+	row_text(&csv, "function", annotation->listed->name);
+	write_position(annotation, place.file, place.line, &csv);
+	row_figure(&csv, "address", row, "0x%" PRIx64, row ? row->address : 0);
+	row_text(&csv, "text", text);
+	for_each(column, &annotation->annotator->columns)
+		write_tally(column, tally++, &csv);
+	row_end(&csv);
 }
 
 void listing_csv(struct listing *listing, const struct annotation *annotation, GString *out)
 {
-	for_each(line, &annotation->lines) {
-		if (!(listing->views & VIEW_SOURCE))
-			break;
-		csv_place(annotation, "line", line->file, line->line, out);
-		g_string_append(out, ",,");
-		format_csv_cell(out,
-				listing_source_line(listing, annotation, line->file, line->line)
-					?: "");
-		csv_figures(annotation, line->tallies, out);
-	}
+	for_each(line, &annotation->lines)
+		if (listing->views & VIEW_SOURCE)
+			csv_row(annotation, *line, NULL,
+				listing_source_line(listing, annotation, line->file, line->line),
+				out);
 	for_each(row, &annotation->instructions) {
 		if (listing->views == VIEW_SOURCE)
 			break;
 
 		g_autoptr(GString) text = disassembled(listing, annotation, row);
+		struct annotated_line place = { .file = row->file,
+						.line = row->line,
+						.tallies = row->tallies };
 
-		csv_place(annotation, "instruction", row->file, row->line, out);
-		g_string_append_printf(out, ",0x%" PRIx64 ",", row->address);
-		format_csv_cell(out, text->str);
-		csv_figures(annotation, row->tallies, out);
+		csv_row(annotation, place, row, text->str, out);
 	}
 }
 
@@ -116,40 +116,20 @@ void listing_json_opening(const struct listing *listing, json_t *account, GStrin
 	g_string_append(out, "],\"functions\":[");
 }
 
-static void json_tally(const struct annotation_column *column, const struct tally *tally,
-		       struct row_writer *out)
-{
-	row_number(out, "samples", tally->self.count);
-	row_figure(out, "percent", true, "%.4f", total_percent(tally->self, column->total));
-	row_number(out, "raw_samples", tally->raw.count);
-	row_number(out, "inclusive_samples", tally->inclusive.count);
-	row_figure(out, "inclusive_percent", true, "%.4f",
-		   total_percent(tally->inclusive, column->total));
-	row_number(out, "shared", tally->shared);
-	row_number(out, "doubtful", tally->doubtful);
-}
-
 /* The first column's figures are the row's own; with several, all are in "columns" as well. */
 static void json_figures(const struct annotator *annotator, const struct tally *tallies,
 			 struct row_writer *out)
 {
-	json_tally(annotator->columns.items, tallies, out);
+	write_tally(annotator->columns.items, tallies, out);
 	if (annotator->columns.count == 1)
 		return;
 	row_open(out, "columns", '[');
 	for_each(column, &annotator->columns) {
 		row_open(out, NULL, '{');
-		json_tally(column, tallies++, out);
+		write_tally(column, tallies++, out);
 		row_close(out, '}');
 	}
 	row_close(out, ']');
-}
-
-static void json_position(const struct annotation *annotation, uint32_t file, uint32_t line,
-			  struct row_writer *out)
-{
-	json_member(out, "file", file_path(annotation, file, line));
-	row_figure(out, "line", line, "%u", line);
 }
 
 static void json_lines(struct listing *listing, const struct annotation *annotation,
@@ -166,7 +146,7 @@ static void json_lines(struct listing *listing, const struct annotation *annotat
 	row_open(out, "lines", '[');
 	for_each(line, &annotation->lines) {
 		row_begin(out);
-		json_position(annotation, line->file, line->line, out);
+		write_position(annotation, line->file, line->line, out);
 		json_member(out, "text",
 			    listing_source_line(listing, annotation, line->file, line->line));
 		json_figures(annotation->annotator, annotation_tallies(annotation, line->tallies),
@@ -189,7 +169,7 @@ static void json_instructions(const struct listing *listing, const struct annota
 		row_number(out, "part", row->part);
 		json_member(out, "symbol", part->symbol);
 		json_member(out, "text", text->str);
-		json_position(annotation, row->file, row->line, out);
+		write_position(annotation, row->file, row->line, out);
 		if (row->inlined)
 			json_member(out, "inlined", row->inlined);
 		if (annotation_target(annotation, row))

@@ -33,12 +33,6 @@ const char *listing_source_line(struct listing *listing, const struct annotation
 char *listing_column_name(const struct annotator *annotator, uint32_t column);
 void listing_free(struct listing *listing);
 
-/* Whether enough of a tally's samples are shared or doubtful to say so. */
-static inline bool listing_is_notable(const struct tally *tally, uint64_t some)
-{
-	return some && some * 4 >= tally->self.count;
-}
-
 /* Each of these appends one function. */
 void listing_text(struct listing *listing, const struct annotation *annotation, GString *out);
 void listing_csv(struct listing *listing, const struct annotation *annotation, GString *out);

@@ -42,15 +42,9 @@ void page_free(struct listing_page *page)
 	array_free(&page->count_widths);
 }
 
-static void pad(GString *out, int count)
-{
-	while (count-- > 0)
-		g_string_append_c(out, ' ');
-}
-
 static void right_aligned(GString *out, unsigned width, const char *text)
 {
-	pad(out, (int)width - (int)text_width(text));
+	format_pad(out, (int)width - (int)text_width(text));
 	g_string_append(out, text);
 }
 
@@ -107,12 +101,18 @@ static void percent(GString *out, const struct annotation_column *column, struct
 		g_string_append_printf(out, "%*.2f%%", PERCENT_WIDTH - 1,
 				       total_percent(part, column->total));
 	else
-		pad(out, PERCENT_WIDTH);
+		format_pad(out, PERCENT_WIDTH);
 }
 
 static void count(GString *out, unsigned width, uint64_t samples)
 {
 	right_aligned(out, width, samples ? text_count(samples).text : "");
+}
+
+/* Whether enough of a tally's samples are shared or doubtful to say so. */
+static bool is_notable(const struct tally *tally, uint64_t some)
+{
+	return some && some * 4 >= tally->self.count;
 }
 
 static void column_figures(struct listing_page *page, uint32_t tallies, uint32_t number)
@@ -129,9 +129,9 @@ static void column_figures(struct listing_page *page, uint32_t tallies, uint32_t
 			terminal_style(terminal_heat(part_of_function(page, tallies, number))));
 	percent(out, column, tally->self);
 	count(out, width, tally->self.count);
-	g_string_append_c(out, listing_is_notable(tally, tally->doubtful) ? '?'
-			       : listing_is_notable(tally, tally->shared) ? '~'
-									  : ' ');
+	g_string_append_c(out, is_notable(tally, tally->doubtful) ? '?'
+			       : is_notable(tally, tally->shared) ? '~'
+								  : ' ');
 	g_string_append(out, terminal_style(STYLE_PLAIN));
 	if (!column->corrected)
 		return;
@@ -143,7 +143,7 @@ static void column_figures(struct listing_page *page, uint32_t tallies, uint32_t
 void page_figures(struct listing_page *page, uint32_t tallies)
 {
 	if (!tallies)
-		pad(page->out, page->width);
+		format_pad(page->out, page->width);
 	for (uint32_t column = 0; tallies && column < page->count_widths.count; column++)
 		column_figures(page, tallies, column);
 }
@@ -154,7 +154,7 @@ static char *without_tabs(const char *text)
 
 	for (; *text; text++) {
 		if (*text == '\t')
-			pad(spaced, TAB_STOP - spaced->len % TAB_STOP);
+			format_pad(spaced, TAB_STOP - spaced->len % TAB_STOP);
 		else
 			g_string_append_c(spaced, *text);
 	}

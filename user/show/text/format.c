@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#define JSON_FORM (JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9))
+
 const char *const unit_names[] = {
 	[UNIT_EVENTS] = "events", [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_BYTES] = "bytes"
 };
@@ -50,10 +52,15 @@ static int append_piece(const char *piece, size_t size, void *out)
 	return 0;
 }
 
+void format_json_line(const json_t *value, FILE *out)
+{
+	json_dumpf(value, out, JSON_FORM);
+	fputc('\n', out);
+}
+
 void format_json(GString *out, const json_t *value)
 {
-	json_dump_callback(value, append_piece, out,
-			   JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+	json_dump_callback(value, append_piece, out, JSON_FORM);
 }
 
 static bool needs_no_escape(const char *text)
@@ -162,8 +169,65 @@ void row_end(struct row_writer *writer)
 	row_close(writer, writer->form >= ROW_JSON ? '}' : '\n');
 }
 
-void row_flush(struct row_writer *writer, FILE *out)
+void format_flush(GString *text, FILE *out)
 {
-	fwrite(writer->out->str, 1, writer->out->len, out);
-	g_string_truncate(writer->out, 0);
+	fwrite(text->str, 1, text->len, out);
+	g_string_truncate(text, 0);
+}
+
+void format_pad(GString *out, int spaces)
+{
+	while (spaces-- > 0)
+		g_string_append_c(out, ' ');
+}
+
+char *markdown_text(const char *text, bool as_code)
+{
+	g_autofree char *printable = text_printable(text);
+	/* Forges make links, mentions and emoji of these, whatever is escaped. */
+	bool is_live = g_regex_match_simple("@|#\\w|://|www\\.|:[\\w+-]+:(?!:)", printable,
+					    G_REGEX_CASELESS, 0);
+
+	/* Nothing escapes a backtick within code. */
+	if (*text && (as_code || is_live))
+		return g_strconcat("`", g_strdelimit(printable, "`", '\''), "`", NULL);
+
+	GString *out = g_string_new(NULL);
+
+	for (const char *at = printable; *at; at++) {
+		if (strchr("\\`*_[]<>&~$#", *at))
+			g_string_append_c(out, '\\');
+		g_string_append_c(out, *at);
+	}
+	return g_string_free(out, FALSE);
+}
+
+static void print_csv_line(json_t *row, bool headings, FILE *out)
+{
+	g_autoptr(GString) line = g_string_new(NULL);
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(row, key, value) {
+		if (headings || json_is_string(value))
+			format_csv_cell(line, headings ? key : json_string_value(value));
+		else if (json_is_integer(value))
+			g_string_append_printf(line, "%" JSON_INTEGER_FORMAT,
+					       json_integer_value(value));
+		else if (json_is_real(value))
+			g_string_append_printf(line, "%.10g", json_real_value(value));
+		g_string_append_c(line, ',');
+	}
+	fprintf(out, "%s\n", g_string_truncate(line, line->len - 1)->str);
+}
+
+void format_csv_rows(const json_t *rows, bool headings, FILE *out)
+{
+	json_t *row;
+	size_t i;
+
+	if (headings)
+		print_csv_line(json_array_get(rows, 0), true, out);
+	json_array_foreach(rows, i, row)
+		print_csv_line(row, false, out);
 }

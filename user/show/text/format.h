@@ -11,12 +11,22 @@ enum format { FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON };
 /* NULL means text. */
 bool format_parse(const char *name, enum format *format, GError **error);
 
+/* Writes out the text so far, and empties it. */
+void format_flush(GString *text, FILE *out);
+void format_pad(GString *out, int spaces);
+
 /* A CSV cell that a spreadsheet shows as text and never runs as a formula. */
 void format_csv_cell(GString *out, const char *text);
+/* A line for each of a list of flat objects. The headings are the keys of the first. */
+void format_csv_rows(const json_t *rows, bool headings, FILE *out);
 /* JSON is written in ASCII, so that no character in a name can steer a terminal. */
 void format_json(GString *out, const json_t *value);
+void format_json_line(const json_t *value, FILE *out);
 /* A JSON string, or null for NULL. */
 void format_json_string(GString *out, const char *text);
+
+/* Text that Markdown shows as it is, in a table too; as code if asked. The caller frees it. */
+char *markdown_text(const char *text, bool as_code);
 
 /* By enum event_unit, as JSON spells them. */
 extern const char *const unit_names[];
@@ -43,5 +53,3 @@ void row_close(struct row_writer *writer, char bracket);
 /* A row has a line of its own. In JSON it is an object in a list. */
 void row_begin(struct row_writer *writer);
 void row_end(struct row_writer *writer);
-/* Writes out the text so far, and empties it. */
-void row_flush(struct row_writer *writer, FILE *out);

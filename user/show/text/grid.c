@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/text.h"
+#include "show/text/format.h"
 
 enum { GAP = 2, NARROWEST = 12, WIDEST_PADDING = 100 };
 #define ELLIPSIS "..."
@@ -30,6 +30,14 @@ struct grid *grid_new(void)
 
 	grid->texts = g_string_chunk_new(1 << 16);
 	return grid;
+}
+
+static void grid_free(struct grid *grid)
+{
+	array_free(&grid->columns);
+	array_free(&grid->cells);
+	g_string_chunk_free(grid->texts);
+	g_free(grid);
 }
 
 void grid_column(struct grid *grid, const char *heading, enum grid_fit fit)
@@ -105,18 +113,12 @@ static unsigned append_shortened(GString *line, const char *text, struct grid_co
 	return width;
 }
 
-static void pad(GString *line, unsigned spaces)
-{
-	g_string_set_size(line, line->len + spaces);
-	memset(line->str + line->len - spaces, ' ', spaces);
-}
-
 static void append_cell(GString *line, struct cell cell, struct grid_column column, bool last)
 {
 	bool styled = cell.style != STYLE_PLAIN && cell.width;
 
 	if (column.fit == GRID_NUMBER)
-		pad(line, column.width - MIN(cell.width, column.width));
+		format_pad(line, column.width - MIN(cell.width, column.width));
 	if (styled)
 		g_string_append(line, terminal_style(cell.style));
 	if (cell.width > column.width && column.fit != GRID_NUMBER)
@@ -133,7 +135,7 @@ static void append_cell(GString *line, struct cell cell, struct grid_column colu
 			: terminal_width()	  ? column.width
 						  : MIN(column.width, WIDEST_PADDING);
 
-	pad(line, GAP + room - MIN(cell.width, room));
+	format_pad(line, GAP + room - MIN(cell.width, room));
 }
 
 void grid_print(struct grid *grid, FILE *out)
@@ -151,12 +153,30 @@ void grid_print(struct grid *grid, FILE *out)
 			continue;
 		while (line->len && line->str[line->len - 1] == ' ')
 			line->len--;
-		g_string_append_c(line, '\n');
-		fwrite(line->str, 1, line->len, out);
-		g_string_truncate(line, 0);
+		format_flush(g_string_append_c(line, '\n'), out);
 	}
-	array_free(&grid->columns);
-	array_free(&grid->cells);
-	g_string_chunk_free(grid->texts);
-	g_free(grid);
+	grid_free(grid);
+}
+
+void grid_print_markdown(struct grid *grid, FILE *out)
+{
+	for_each(cell, &grid->cells) {
+		uint32_t printed = cell - grid->cells.items + 1;
+		const char *stress = cell->style == STYLE_HOT && *cell->text ? "**" : "";
+		g_autofree char *text = markdown_text(cell->text, cell->style == STYLE_NAME);
+		g_autoptr(GString) safe = g_string_new(text);
+
+		/* A bar ends a cell even within code; readers disagree on one after two
+		 * backslashes. */
+		g_string_replace(safe, "\\|", "\\ |", 0);
+		g_string_replace(safe, "|", "\\|", 0);
+		fprintf(out, "| %s%s%s %s", stress, safe->str, stress,
+			printed % grid->columns.count ? "" : "|\n");
+		if (printed != grid->columns.count)
+			continue;
+		for_each(column, &grid->columns)
+			fputs(column->fit == GRID_NUMBER ? "|--:" : "|---", out);
+		fputs("|\n", out);
+	}
+	grid_free(grid);
 }

@@ -21,3 +21,5 @@ void grid_text(struct grid *grid, enum style style, const char *text);
 void grid_format(struct grid *grid, enum style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
 /* Prints the grid, and frees it. */
 void grid_print(struct grid *grid, FILE *out);
+/* The same as a Markdown table, in which STYLE_NAME is code and STYLE_HOT is bold. */
+void grid_print_markdown(struct grid *grid, FILE *out);

@@ -20,8 +20,8 @@ function listingFor(func) {
     if (tree.real[node] === func || packed.nodeFunction[node] === func) weights[packed.siteSpot[site]] += sums.siteWeights[site];
   });
   weights[0] = 0;
-  const spot = weights.reduce((best, weight, i) => weight > weights[best] ? i : best, 0);
-  return data.listings.filter((listing) => listing.firstSpot <= spot).pop();
+  const heaviest = weights.reduce((best, weight, i) => weight > weights[best] ? i : best, 0);
+  return data.listings.filter((listing) => listing.firstSpot <= heaviest).pop();
 }
 
 /** @param {Listing} listing */
@@ -32,7 +32,7 @@ function instructionsOf(listing) {
     return { address, file: Number(file), line: Number(line), target: Number(target), text, tally: emptyTally() };
   });
   forEachSite((site, version) => {
-    const [corrected, raw] = [packed.siteSpot, packed.siteRawSpot].map((spots) => rows[spots[site] - listing.firstSpot]?.tally);
+    const [corrected, raw] = [packed.siteSpot, packed.siteRawSpot].map((ofSites) => rows[ofSites[site] - listing.firstSpot]?.tally);
     if (raw) raw.raw += sums.siteCounts[site];
     if (!corrected) return;
     corrected.weights[version] += sums.siteWeights[site];
