@@ -80,8 +80,7 @@ static void add_functions(struct annotator *annotator, struct identities *identi
 		if (!has_samples(&annotator->totals.items[n], row))
 			continue;
 
-		uint32_t number = identities ? pair_off(annotator, identities, known, n, row)
-					     : annotator->functions.count;
+		uint32_t number = pair_off(annotator, identities, known, n, row);
 
 		if (number == annotator->functions.count) {
 			array_push(&annotator->functions,
@@ -129,15 +128,13 @@ static int heaviest_first(const void *a, const void *b)
 static bool list_functions(struct annotator *annotator, const struct profile *profile,
 			   GError **error)
 {
-	bool several = profile->runs.count > 1;
 	struct identities identities;
 	pairing_table known = { 0 };
-	bool read = !several || identities_init(&identities, profile, error);
+	bool read = identities_init(&identities, profile, error);
 
 	for (uint32_t n = 0; n < annotator->totals.count; n++)
-		add_functions(annotator, several ? &identities : NULL, &known, n);
-	if (several)
-		identities_free(&identities);
+		add_functions(annotator, &identities, &known, n);
+	identities_free(&identities);
 	table_free(&known);
 	for_each(listed, &annotator->functions)
 		weigh_function(annotator, listed);

@@ -146,13 +146,13 @@ static struct tree_row row_of(const struct share *share, uint32_t parent)
 static void list_neighbours(const struct call_view *view, const struct weighed_stacks *weighed,
 			    struct call_section *section)
 {
-	uint32_t parent = section->tree.rows.count - 1;
-	uint32_t function = section->tree.rows.items[parent].function;
+	uint32_t parent = section->rows.count - 1;
+	uint32_t function = section->rows.items[parent].function;
 	share_list shares = sum_shares(weighed, view->kind, function);
 	uint32_t shown = MIN(shares.count, view->most_rows ?: UINT32_MAX);
 
 	for (uint32_t i = 0; i < shown; i++)
-		array_push(&section->tree.rows, row_of(&shares.items[i], parent));
+		array_push(&section->rows, row_of(&shares.items[i], parent));
 	section->rows_left_out += shares.count - shown;
 	array_free(&shares);
 }
@@ -163,7 +163,7 @@ static void list_functions(const struct call_view *view, const struct weighed_st
 	share_list shares = sum_shares(weighed, VIEW_TOTALS, 0);
 	uint32_t shown = 0;
 
-	array_push(&section->tree.rows, (struct tree_row){ .total = weighed->total[0] });
+	array_push(&section->rows, (struct tree_row){ .total = weighed->total[0] });
 	for_each(share, &shares) {
 		if (chosen && !chosen[share->function])
 			continue;
@@ -171,7 +171,7 @@ static void list_functions(const struct call_view *view, const struct weighed_st
 			section->rows_left_out++;
 			continue;
 		}
-		array_push(&section->tree.rows, row_of(share, 0));
+		array_push(&section->rows, row_of(share, 0));
 		if (view->kind != VIEW_TOTALS)
 			list_neighbours(view, weighed, section);
 	}
@@ -181,10 +181,10 @@ static void list_functions(const struct call_view *view, const struct weighed_st
 /* Keeps the first `most` rows under each parent, in a tree of two levels. */
 static void keep_first_rows(struct call_section *section, uint32_t most)
 {
-	struct tree_row *rows = section->tree.rows.items;
+	struct tree_row *rows = section->rows.items;
 	uint32_t kept = 1, functions = 0, callers = 0, parent = 0;
 
-	for (uint32_t i = 1; i < section->tree.rows.count; i++) {
+	for (uint32_t i = 1; i < section->rows.count; i++) {
 		callers = rows[i].depth ? callers + 1 : 0;
 		functions += !rows[i].depth;
 		if (most && (functions > most || callers > most)) {
@@ -195,7 +195,7 @@ static void keep_first_rows(struct call_section *section, uint32_t most)
 		rows[kept] = rows[i];
 		rows[kept++].parent = rows[i].depth ? parent : 0;
 	}
-	section->tree.rows.count = kept;
+	section->rows.count = kept;
 }
 
 static void fill_section(const struct call_view *view, const struct weighed_stacks *weighed,
@@ -213,13 +213,13 @@ static void fill_section(const struct call_view *view, const struct weighed_stac
 		options = (struct tree_options){ .bottom_up = true,
 						 .by_line = true,
 						 .most_depth = 2 };
-		tree_build(&section->tree, weighed, &options);
+		tree_build(&section->rows, weighed, &options);
 		keep_first_rows(section, view->most_rows);
 	} else if (view->kind == VIEW_TOP_DOWN || view->kind == VIEW_BOTTOM_UP) {
-		tree_build(&section->tree, weighed, &options);
-		if (view->most_rows && section->tree.rows.count - 1 > view->most_rows) {
-			section->rows_left_out = section->tree.rows.count - 1 - view->most_rows;
-			section->tree.rows.count -= section->rows_left_out;
+		tree_build(&section->rows, weighed, &options);
+		if (view->most_rows && section->rows.count - 1 > view->most_rows) {
+			section->rows_left_out = section->rows.count - 1 - view->most_rows;
+			section->rows.count -= section->rows_left_out;
 		}
 	} else {
 		list_functions(view, weighed, chosen, section);
@@ -250,6 +250,6 @@ bool call_view_build(const struct call_view *view, const struct stacks *stacks,
 void call_sections_free(call_sections *sections)
 {
 	for_each(section, sections)
-		array_free(&section->tree.rows);
+		array_free(&section->rows);
 	array_free(sections);
 }

@@ -24,7 +24,7 @@ struct call_view {
 /* One event's rows. A list of callers or callees is a tree of two levels. */
 struct call_section {
 	const struct column *column;
-	struct tree tree;
+	tree_rows rows;
 	uint32_t rows_left_out;
 };
 

@@ -75,25 +75,18 @@ static void include_path(struct counter *counter, const struct path *path)
 		include_frame(counter, run_call(counter->run, stack)->location, path);
 }
 
-static void add_path(struct counter *counter, const struct hit *hit)
-{
-	struct path path = { .stack = hit->sample.stack,
-			     .location = hit->location,
-			     .event_type = hit->event_type };
-	uint32_t row = table_intern_key(&counter->paths, &path, offsetof(struct path, total));
-
-	total_add(&counter->paths.items[row].total, hit_total(hit));
-}
-
 static void count_corrected(void *context, const struct hit *hit)
 {
 	struct counter *counter = context;
 	struct tally *tally =
 		&counter->totals
 			 ->of_location[(size_t)hit->location * counter->width + hit->event_type];
+	struct path path = { .stack = hit->sample.stack,
+			     .location = hit->location,
+			     .event_type = hit->event_type };
+	uint32_t row = table_intern_key(&counter->paths, &path, offsetof(struct path, total));
 
-	if (run_has_stacks(counter->run))
-		add_path(counter, hit);
+	total_add(&counter->paths.items[row].total, hit_total(hit));
 	total_add(&tally->self, hit_total(hit));
 	if (hit->shared && counter->main_blame[hit->sample.point] != hit->location)
 		tally->shared += hit->sample.count;
@@ -101,7 +94,6 @@ static void count_corrected(void *context, const struct hit *hit)
 		tally->doubtful += hit->sample.count;
 }
 
-/* Without stacks, each location is its own path. */
 static void sum_locations(struct counter *counter)
 {
 	struct code_totals *totals = counter->totals;
@@ -119,10 +111,6 @@ static void sum_locations(struct counter *counter)
 
 			if (total_is_empty(own.self) && total_is_empty(own.raw))
 				continue;
-			if (!run_has_stacks(counter->run))
-				include_path(counter, &(struct path){ .location = location,
-								      .event_type = event_type,
-								      .total = own.self });
 			tally_add(&totals->whole[event_type], &own);
 			tally_add(&totals->of_line[line * width + event_type], &own);
 			tally_add(&totals->of_function[function * width + event_type], &own);

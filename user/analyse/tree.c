@@ -22,7 +22,7 @@ struct branch_to_grow {
 struct growth {
 	const struct weighed_stacks *weighed;
 	const struct tree_options *options;
-	struct tree *tree;
+	tree_rows *rows;
 	ARRAY(struct member) members;
 	ARRAY(struct branch_to_grow) waiting;
 };
@@ -146,7 +146,7 @@ static void divide(struct growth *growth, uint32_t parent, uint32_t first)
 {
 	const struct stacks *stacks = growth->weighed->stacks;
 	const struct tree_options *options = growth->options;
-	struct tree_row *above = &growth->tree->rows.items[parent];
+	struct tree_row *above = &growth->rows->items[parent];
 	uint32_t end = growth->members.count, waited = growth->waiting.count;
 	uint32_t depth = parent ? above->depth + 1 : 0;
 
@@ -173,24 +173,23 @@ static void divide(struct growth *growth, uint32_t parent, uint32_t first)
 		      sizeof(struct branch_to_grow), compare_branches);
 }
 
-void tree_build(struct tree *tree, const struct weighed_stacks *weighed,
+void tree_build(tree_rows *rows, const struct weighed_stacks *weighed,
 		const struct tree_options *options)
 {
-	struct growth growth = { .weighed = weighed, .options = options, .tree = tree };
+	struct growth growth = { .weighed = weighed, .options = options, .rows = rows };
 
-	*tree = (struct tree){ 0 };
-	array_push(&tree->rows, (struct tree_row){ .total = weighed->total[0] });
+	array_push(rows, (struct tree_row){ .total = weighed->total[0] });
 	add_roots(&growth);
 	divide(&growth, 0, 0);
 	while (growth.waiting.count) {
 		struct branch_to_grow branch = growth.waiting.items[--growth.waiting.count];
 
-		array_push(&tree->rows, branch.row);
+		array_push(rows, branch.row);
 		growth.members.count = branch.level_end;
 		for (uint32_t i = branch.first; i < branch.end; i++)
 			if (!total_is_empty(growth.members.items[i].total))
 				add_next_frames(&growth, growth.members.items[i]);
-		divide(&growth, tree->rows.count - 1, branch.level_end);
+		divide(&growth, rows->count - 1, branch.level_end);
 	}
 	array_free(&growth.members);
 	array_free(&growth.waiting);

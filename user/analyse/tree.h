@@ -31,10 +31,8 @@ struct tree_row {
 };
 
 /* Each row is followed by its descendants, heaviest first. Row 0 stands for the whole. */
-struct tree {
-	ARRAY(struct tree_row) rows;
-};
+typedef ARRAY(struct tree_row) tree_rows;
 
-/* The caller frees the rows. */
-void tree_build(struct tree *tree, const struct weighed_stacks *weighed,
+/* Fills an empty list, which the caller frees. */
+void tree_build(tree_rows *rows, const struct weighed_stacks *weighed,
 		const struct tree_options *options);

@@ -12,8 +12,7 @@ struct charger {
 	const struct run *run;
 	const struct recording *recording;
 	uint8_t *module_ranks;
-	bool *is_stub; /* for each function: a PLT stub lies in the caller's module, but is the call
-			*/
+	bool *is_stub; /* by function: a PLT stub is in the caller's module, but is the call */
 	ARRAY(uint32_t) payers; /* for each call, the one in its stack that ranks highest */
 };
 

@@ -62,7 +62,7 @@ static void add_percent(struct printer *printer, struct total total)
  */
 static void draw_branches(struct printer *printer, uint32_t n)
 {
-	const struct tree_row *rows = printer->section->tree.rows.items;
+	const struct tree_row *rows = printer->section->rows.items;
 	GString *name = printer->name;
 
 	g_string_truncate(name, 0);
@@ -97,7 +97,7 @@ static void add_line(struct printer *printer, const struct tree_row *row)
 static void add_row(struct printer *printer, uint32_t n)
 {
 	const struct stacks *stacks = printer->report->stacks;
-	const struct tree_row *row = &printer->section->tree.rows.items[n];
+	const struct tree_row *row = &printer->section->rows.items[n];
 	const struct function_id *function = &stacks->functions.items[row->function];
 	const char *module = basename(stacks_text(stacks, function->module) ?: "");
 	g_autofree char *stand_in =
@@ -128,8 +128,8 @@ static void add_row(struct printer *printer, uint32_t n)
 static void print_section(FILE *out, const struct call_report *report,
 			  const struct call_section *section)
 {
-	const struct tree_row *rows = section->tree.rows.items;
-	uint32_t count = section->tree.rows.count;
+	const struct tree_row *rows = section->rows.items;
+	uint32_t count = section->rows.count;
 	g_autofree uint32_t *last_child = g_new0(uint32_t, count),
 			    *indents = g_new0(uint32_t, count);
 	g_autofree bool *has_siblings = g_new0(bool, count);
@@ -161,7 +161,7 @@ static void print_limits(FILE *out, const struct call_view *view,
 {
 	bool pruned = false;
 
-	for_each(row, &section->tree.rows)
+	for_each(row, &section->rows)
 		pruned |= !total_is_empty(row->left_out);
 	if (section->rows_left_out)
 		fprintf(out, "%s more rows; --limit 0 shows them all.\n",
@@ -244,10 +244,9 @@ static void write_rows(FILE *out, struct row_writer *writer, const struct call_r
 	for_each(section, &report->sections) {
 		uint64_t first = written;
 
-		for (uint32_t n = 1; n < section->tree.rows.count; n++, written++) {
+		for (uint32_t n = 1; n < section->rows.count; n++, written++) {
 			g_string_truncate(writer->out, 0);
-			write_row(writer, report, section->column, &section->tree.rows.items[n],
-				  first);
+			write_row(writer, report, section->column, &section->rows.items[n], first);
 			if (writer->form == ROW_JSON)
 				fprintf(out, "%s\n {%s}", written ? "," : "", writer->out->str);
 			else

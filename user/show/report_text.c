@@ -1,7 +1,6 @@
 /* Reports for people. */
 #include <math.h>
 
-#include "analyse/outline.h"
 #include "show/account.h"
 #include "show/contention.h"
 #include "profile/keys.h"

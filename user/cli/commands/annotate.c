@@ -34,27 +34,21 @@ static char *suggestions(const struct annotator *annotator, const char *pattern)
 	return g_string_free(list, FALSE);
 }
 
-static bool mark_matches(const struct annotator *annotator, const char *pattern, bool *marks,
-			 GError **error)
-{
-	if (annotator_mark(annotator, pattern, marks))
-		return true;
-
-	g_autofree char *others = suggestions(annotator, pattern);
-
-	return fail(error, "no function named '%s' has samples. See `sepctl report`%s%s", pattern,
-		    *others ? ", or try one of:" : ".", others);
-}
-
 static bool choose(struct request *request, GError **error)
 {
 	const struct annotator *annotator = request->listing.annotator;
 	g_autofree bool *marks = g_new0(bool, annotator->functions.count);
 	char **patterns = request->inputs.filter.functions;
 
-	for (char **pattern = patterns; pattern && *pattern; pattern++)
-		if (!mark_matches(annotator, *pattern, marks, error))
-			return false;
+	for (char **pattern = patterns; pattern && *pattern; pattern++) {
+		if (annotator_mark(annotator, *pattern, marks))
+			continue;
+
+		g_autofree char *others = suggestions(annotator, *pattern);
+
+		return fail(error, "no function named '%s' has samples. See `sepctl report`%s%s",
+			    *pattern, *others ? ", or try one of:" : ".", others);
+	}
 	for (uint32_t i = 0; i < annotator->functions.count; i++) {
 		const struct listed_function *listed = &annotator->functions.items[i];
 

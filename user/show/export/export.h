@@ -13,7 +13,7 @@ typedef bool exporter(const struct export_request *request, FILE *out, GError **
 
 exporter export_folded, export_callgrind, export_pprof, export_firefox, export_perf_script;
 
-/* Quicker than printf, which matters once for every sample. */
+/* With printf, the Firefox export of gcc and Python takes 90% more instructions. */
 static inline void put_number(GString *out, uint64_t number, unsigned least_digits)
 {
 	char digits[20], *at = digits + sizeof(digits);

@@ -18,8 +18,6 @@ struct folding {
 	struct pool names;
 	TABLE(struct origin) origins;
 	TABLE(struct fold) folds;
-	const struct recording *recording;
-	uint32_t thread, process; /* the last ones seen */
 	bool many_processes;
 };
 
@@ -34,22 +32,14 @@ static void add_hit(void *context, const struct run *run, const struct hit *hit,
 {
 	const struct recording *recording = run->recording;
 	struct folding *folding = context;
+	const struct process *process =
+		&recording->processes.items[recording->threads.items[hit->sample.thread].process];
+	struct origin origin = {
+		.leaf = leaf, .process = name_of(folding, recording_text(recording, process->name))
+	};
+	uint32_t row = table_intern_key(&folding->origins, &origin, offsetof(struct origin, total));
 
-	if (recording != folding->recording || hit->sample.thread != folding->thread) {
-		uint32_t row = recording->threads.items[hit->sample.thread].process;
-		uint32_t process = name_of(
-			folding, recording_text(recording, recording->processes.items[row].name));
-
-		folding->many_processes |= folding->process && process != folding->process;
-		folding->recording = recording;
-		folding->thread = hit->sample.thread;
-		folding->process = process;
-	}
-
-	uint32_t row =
-		table_intern_key(&folding->origins, (&(struct origin){ leaf, folding->process }),
-				 offsetof(struct origin, total));
-
+	folding->many_processes |= origin.process != folding->origins.items[0].process;
 	total_add(&folding->origins.items[row].total, hit_total(hit));
 }
 

@@ -31,7 +31,8 @@ struct pprof {
 	TABLE(struct function_in_file) functions;
 	ARRAY(uint8_t) packed;
 
-	const struct recording *recording; /* the last hit's, like the next three */
+	/* The last hit's. Without them, an export of gcc and Python takes 11% more instructions. */
+	const struct recording *recording;
 	uint32_t thread, mark;
 	struct labelled last;
 };

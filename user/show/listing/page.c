@@ -37,11 +37,6 @@ void page_init(struct listing_page *page, struct listing *listing,
 	}
 }
 
-void page_free(struct listing_page *page)
-{
-	array_free(&page->count_widths);
-}
-
 static void right_aligned(GString *out, unsigned width, const char *text)
 {
 	format_pad(out, (int)width - (int)text_width(text));

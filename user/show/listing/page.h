@@ -13,11 +13,11 @@ struct listing_page {
 	unsigned width; /* of all the figures */
 };
 
+/* The caller frees `count_widths`. */
 void page_init(struct listing_page *page, struct listing *listing,
 	       const struct annotation *annotation, GString *out);
-void page_free(struct listing_page *page);
 
-/* A row begins with one of these three. */
+/* A row begins with one of these two. */
 void page_headings(struct listing_page *page);
 /* Blanks of the same width if `tallies` is 0. */
 void page_figures(struct listing_page *page, uint32_t tallies);

@@ -168,5 +168,5 @@ void listing_text(struct listing *listing, const struct annotation *annotation, 
 		page_assembly(&page, false);
 	if (listing->views & VIEW_INTERLEAVED)
 		page_assembly(&page, true);
-	page_free(&page);
+	array_free(&page.count_widths);
 }
