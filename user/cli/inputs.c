@@ -161,8 +161,7 @@ static struct recording *open_one(const struct inputs *inputs, const char *path,
 	if (filter->raw)
 		options.parts &= ~RESOLVE_SKID;
 	if (perf_data_detect(path))
-		return perf_data_read(path, timed ? IMPORT_TIMED : 0, &inputs->search, name_import,
-				      &options, error);
+		return perf_data_read(path, timed, &inputs->search, name_import, &options, error);
 
 	bool look_again =
 		inputs->search.binaries || inputs->search.mappings || inputs->search.debuginfod;

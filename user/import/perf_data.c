@@ -267,7 +267,7 @@ static void find_jitdump(void *context, const struct record *record, struct prog
 		program->jit_frames = jit_frames_open(fd, !run->other_clock, program->jit_frames);
 }
 
-struct recording *perf_data_read(const char *path, unsigned how, const struct search_paths *search,
+struct recording *perf_data_read(const char *path, bool timed, const struct search_paths *search,
 				 perf_data_namer *name, void *context, GError **error)
 {
 	MANY_FILES;
@@ -290,8 +290,7 @@ struct recording *perf_data_read(const char *path, unsigned how, const struct se
 	read_times(&import, fd);
 	recording->info.source = RUN_PERF;
 	read = read &&
-	       writer_begin_in_memory(recording, path,
-				      how & IMPORT_TIMED ? KEEP_SAMPLES : KEEP_TOTALS, error) &&
+	       writer_begin_in_memory(recording, path, timed ? KEEP_SAMPLES : KEEP_TOTALS, error) &&
 	       import_file(&import, error);
 
 	g_autofree int *files = reducer_module_files(import.reducer);

@@ -11,9 +11,6 @@ bool perf_data_detect(const char *path);
 typedef bool perf_data_namer(void *context, struct recording *recording, const int *module_files,
 			     GError **error);
 
-/* Keep each sample with its time, which costs memory. */
-enum { IMPORT_TIMED = 1 << 0 };
-
-/* `how` has IMPORT_ bits. A damaged file gives its whole records, with a note. */
-struct recording *perf_data_read(const char *path, unsigned how, const struct search_paths *search,
+/* Keeping times costs memory. A damaged file gives its whole records, with a note. */
+struct recording *perf_data_read(const char *path, bool timed, const struct search_paths *search,
 				 perf_data_namer *name, void *context, GError **error);

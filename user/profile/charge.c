@@ -72,8 +72,6 @@ struct charger *charger_new(const struct run *run, const struct charge_rule *rul
 
 void charger_free(struct charger *charger)
 {
-	if (!charger)
-		return;
 	g_free(charger->module_ranks);
 	g_free(charger->is_stub);
 	array_free(&charger->payers);

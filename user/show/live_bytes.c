@@ -39,14 +39,6 @@ static void print_text(const live_intervals *intervals, FILE *out)
 	grid_print(grid, out);
 }
 
-static void print_csv(const live_intervals *intervals, FILE *out)
-{
-	fputs("seconds,calls,bytes,live_bytes\n", out);
-	for_each(interval, intervals)
-		fprintf(out, "%.3f,%" PRIu64 ",%" PRIu64 ",%" PRIu64 "\n", seconds_of(interval),
-			interval->calls, interval->bytes, interval->live);
-}
-
 static void print_json(const live_intervals *intervals, const struct profile *profile, FILE *out)
 {
 	g_autoptr(json_t) account = account_json(profile);
@@ -68,7 +60,11 @@ void live_bytes_print(const live_intervals *intervals, const struct profile *pro
 		print_json(intervals, profile, out);
 	} else if (format == FORMAT_CSV) {
 		account_say_notes(profile);
-		print_csv(intervals, out);
+		fputs("seconds,calls,bytes,live_bytes\n", out);
+		for_each(interval, intervals)
+			fprintf(out, "%.3f,%" PRIu64 ",%" PRIu64 ",%" PRIu64 "\n",
+				seconds_of(interval), interval->calls, interval->bytes,
+				interval->live);
 	} else {
 		account_print(out, profile);
 		print_text(intervals, out);

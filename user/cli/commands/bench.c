@@ -5,7 +5,6 @@
 #include "bench/rounds.h"
 #include "cli/command.h"
 #include "cli/ending.h"
-#include "cli/hooks.h"
 #include "cli/judging.h"
 #include "cli/options/plan.h"
 #include "remote/hosts.h"

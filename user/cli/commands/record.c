@@ -3,7 +3,6 @@
 
 #include "cli/command.h"
 #include "cli/ending.h"
-#include "cli/hooks.h"
 #include "cli/options/plan.h"
 #include "cli/view.h"
 #include "remote/hosts.h"

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "cli/hooks.h"
 #include "cli/inputs.h"
 #include "cli/options/plan.h"
 #include "collector/background.h"

@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/hooks.h"
 #include "cli/options/plan.h"
 #include "resolve/resolve.h"
 #include "show/listing/listing.h"

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "events/preset.h"
+#include "resolve/resolve.h"
 #include "store/call_counts.h"
 
 enum { DEFAULT_FREQUENCY = 1000, HIGHEST_FREQUENCY = 100000, LARGEST_BUFFER = 1 << 30 };
@@ -366,4 +367,24 @@ bool plan_complete(struct plan *plan, GError **error)
 		if (counts_all_branches(event->name))
 			return true;
 	return event_list_parse(&plan->events, "branches:u", error);
+}
+
+bool name_collected(void *search, struct recording *recording, const int *module_files,
+		    GError **error)
+{
+	struct resolve_options options = { .parts = RESOLVE_ALL, .module_files = module_files };
+
+	/* Instructions say little about allocation, and would be a third of what sampling costs. */
+	if (recording->info.heap_sample_bytes)
+		options.parts &= ~RESOLVE_CODE;
+	if (search)
+		options.search = *(const struct search_paths *)search;
+	return resolve_recording(recording, &options, error);
+}
+
+void announce_source(void *unused, struct recording *recording)
+{
+	for_each(note, &recording->info.notes)
+		if (!strcmp(note->topic, "source") || !strcmp(note->topic, "rights"))
+			say("%s", note->text);
 }

@@ -1,4 +1,4 @@
-/* The options of the commands that collect. */
+/* What the commands that collect share: the options that make a plan, and the collector's hooks. */
 #pragma once
 
 #include "cli/command.h"
@@ -18,3 +18,9 @@ void plan_add_counting_options(struct plan *plan, struct options *options);
 bool plan_complete(struct plan *plan, GError **error);
 /* The same for a plan that other machines carry out, whose events only they can judge. */
 bool plan_complete_for_hosts(struct plan *plan, GError **error);
+
+/* The `name` hook of a collector. `search` is a struct search_paths, or NULL. */
+bool name_collected(void *search, struct recording *recording, const int *module_files,
+		    GError **error);
+/* The `started` hook: says why the best source is not in use, if it is not. */
+void announce_source(void *unused, struct recording *recording);
