@@ -1,22 +1,21 @@
 /* AMD's counters: the legacy four, the extension's six, and PerfMonV2's global registers. */
+#include <string.h>
+
 #include "pmu.h"
 
 enum { EAX, EBX, ECX, EDX };
-enum { LEGACY_COUNTERS = 4 };
+enum { LEGACY_COUNTERS = 4, CAN_FREEZE_LBR = 4 };
 
 #define SELECT_WRITABLE ((BITS(35, 0) & ~BIT(19) & ~BIT(21)) | BITS(41, 40))
 
 void amd_cpuid(const struct pmu *pmu, uint32_t number, uint32_t leaf[4])
 {
-	if (number == 0x80000001) {
-		leaf[ECX] |= (model->version >= 1) << 23 | model->ibs << 10 | model->ibs << 3;
-	} else if (number == 0x8000001b && model->ibs) {
-		/* Op sampling and its refinements, but no fetch sampling. */
-		leaf[EAX] = BIT(0) | BITS(7, 2) | (model->version >= 2) << 11;
-	} else if (number == 0x80000022 && model->version >= 2) {
-		leaf[EAX] = BITS(2, 0);
-		leaf[EBX] = __builtin_popcount(pmu->core->general) | model->lbr_depth << 4;
-	}
+	if (number == 0x80000001)
+		leaf[ECX] |= (model->version >= 1) << 23 | !!model->ibs << 10 | !!model->ibs << 3;
+	else if (number == 0x8000001b)
+		leaf[EAX] = model->ibs;
+	else if (number == 0x80000022 && number <= model->last_leaf)
+		memcpy(leaf, model->leaf, sizeof(model->leaf));
 }
 
 static void write_count(struct pmu *pmu, const struct msr *msr, uint64_t value)
@@ -54,7 +53,7 @@ void amd_define_msrs(struct pmu *pmu)
 	if (model->version >= 2)
 		define_global(pmu);
 	msr_define_control(pmu, 0x1d9, "debugctl", &pmu->r.debugctl,
-			   BITS(1, 0) | (model->lbr == LBR_AMD) << 11);
+			   BITS(1, 0) | !!(model->leaf[EAX] & CAN_FREEZE_LBR) << 11);
 	ibs_define_msrs(pmu);
 	lbr_define_msrs(pmu);
 }

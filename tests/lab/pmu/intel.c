@@ -1,16 +1,14 @@
 /* Intel's architectural PMU, versions 2 to 6: its CPUID leaves and its registers. */
-#include "pmu.h"
+#include <string.h>
+
+#include "pebs.h"
 
 enum { EAX, EBX, ECX, EDX };
-enum { COUNTER_WIDTH = 48, ARCHITECTURAL_EVENTS = 7 };
+enum { SMALL_CORE = 0x20 };
 
-/* What every core of the processor has; a hybrid reports this in leaf 0xA. */
-static struct core common_counters(void)
+static bool has_adaptive_pebs(void)
 {
-	const struct core *first = model->cores[0];
-	const struct core *second = model->cores[1] ?: first;
-
-	return (struct core){ first->general & second->general, first->fixed & second->fixed };
+	return model->pebs_format >= 4 && model->pebs_format != PEBS_ARCHITECTURAL;
 }
 
 /* A hypervisor's PMU is the bare minimum: no capabilities register, so no full-width writes. */
@@ -19,58 +17,41 @@ static bool has_capabilities(void)
 	return !model->hypervisor;
 }
 
-static void describe_counters(uint32_t leaf[4])
-{
-	struct core common = common_counters();
-
-	leaf[EAX] = model->version | __builtin_popcount(common.general) << 8 | COUNTER_WIDTH << 16 |
-		    ARCHITECTURAL_EVENTS << 24;
-	leaf[EBX] = 0;
-	leaf[ECX] = model->version >= 5 ? common.fixed : 0;
-	leaf[EDX] =
-		__builtin_popcount(common.fixed) | COUNTER_WIDTH << 5 | (model->version >= 5) << 15;
-}
-
-static void describe_this_core(const struct core *core, uint32_t subleaf, uint32_t leaf[4])
-{
-	leaf[EAX] = subleaf == 0 ? 3 : subleaf == 1 ? core->general : 0;
-	leaf[EBX] = subleaf == 0 ? 3 : subleaf == 1 ? core->fixed : 0;
-}
-
 void intel_cpuid(const struct pmu *pmu, uint32_t number, uint32_t subleaf, uint32_t leaf[4])
 {
-	bool hybrid = model->cores[1];
+	const struct core *core = pmu->core;
+	bool hybrid = model->cores[1], extended = core->leaf_23[0][EAX];
 
 	if (number == 1) {
 		leaf[ECX] |= has_capabilities() << 15 | !!model->pebs_format << 2;
 		leaf[EDX] |= !!model->pebs_format << 21;
 	} else if (number == 7 && subleaf == 0) {
-		leaf[EAX] |= model->version >= 6;
+		leaf[EAX] |= extended;
 		leaf[EDX] |= hybrid << 15 | (model->lbr == LBR_ARCH) << 19 |
 			     model->meltdown_immune << 29;
 	} else if (number == 7 && subleaf == 1) {
-		leaf[EAX] |= (model->version >= 6) << 8;
+		leaf[EAX] |= extended << 8;
 	} else if (number == 0xa) {
-		describe_counters(leaf);
-	} else if (number == 0x1a && hybrid) {
-		leaf[EAX] = pmu->core->hybrid_id;
+		memcpy(leaf, model->leaf, sizeof(model->leaf));
+	} else if (number == 0x1a && core->hybrid_id) {
+		leaf[EAX] = core->hybrid_id;
 	} else if (number == 0x1c && model->lbr == LBR_ARCH) {
-		leaf[EAX] = BITS(model->lbr_depth / 8 - 1, 0) | BIT(31);
-		leaf[EBX] = leaf[ECX] = 7;
-	} else if (number == 0x23 && model->version >= 6) {
-		describe_this_core(pmu->core, subleaf, leaf);
+		leaf[EAX] = core->hybrid_id >> 24 == SMALL_CORE ? 0xc000000b : 0x4000000b;
+		leaf[EBX] = 7;
+		leaf[ECX] = model->version >= 6 ? 0xf0007 : 7;
+	} else if (number == 0x23 && extended && subleaf < G_N_ELEMENTS(core->leaf_23)) {
+		memcpy(leaf, core->leaf_23[subleaf], sizeof(core->leaf_23[0]));
 	}
 }
 
 static uint64_t capabilities(const struct core *core)
 {
-	/* Alder Lake's P-cores have the metrics and do not say so. */
-	bool admits_metrics = core->topdown_levels && !(model->cores[1] && model->version == 5);
+	bool admits_metrics = core->topdown_levels && !model->hides_metrics;
 	uint64_t value = (model->lbr == LBR_ARCH ? 0x3f : model->lbr_format) | BIT(13) |
 			 model->pebs_format << 8 | admits_metrics << 15;
 
 	if (model->pebs_format)
-		value |= BIT(6) | BIT(7) | (model->pebs_format >= 4) << 14;
+		value |= BIT(6) | BIT(7) | has_adaptive_pebs() << 14;
 	return value;
 }
 
@@ -87,14 +68,15 @@ static void define_general(struct pmu *pmu, int i)
 
 	if (model->version < 3 || model->version >= 5)
 		writable &= ~BIT(21);
-	if (model->pebs_format >= 4)
+	if (has_adaptive_pebs())
 		writable |= BIT(34);
-	if (model->version >= 6) {
+	if (pmu->core->leaf_23[0][EBX])
 		writable |= BIT(36) | BITS(47, 40);
+	if (model->version >= 6) {
 		msr_define_data(pmu, 0x1900 + 4 * i, count, COUNTER_MASK);
 		msr_define_control(pmu, 0x1901 + 4 * i, name, &pmu->r.select[i], writable);
 	}
-	if (i >= 8)
+	if (i >= 8 && model->version >= 6)
 		return;
 	msr_define_control(pmu, 0x186 + i, name, &pmu->r.select[i], writable);
 	msr_define(pmu, (struct msr){ 0xc1 + i, .slot = count, .writable = ~0ULL,
@@ -108,11 +90,11 @@ static void define_fixed(struct pmu *pmu)
 	uint64_t control = model->version == 3 || model->version == 4 ? 0xf : 0xb;
 	uint64_t writable = 0;
 
-	if (model->pebs_format >= 4)
+	if (has_adaptive_pebs())
 		control |= BIT(32);
 	for_each_set_bit(i, pmu->core->fixed) {
 		writable |= control << 4 * i;
-		if (i < 4)
+		if (i < 4 || model->version < 6)
 			msr_define_data(pmu, 0x309 + i, &pmu->r.count[FIXED + i], COUNTER_MASK);
 		if (model->version >= 6)
 			msr_define_data(pmu, 0x1980 + 4 * i, &pmu->r.count[FIXED + i],
@@ -143,6 +125,8 @@ static void define_global(struct pmu *pmu)
 	uint64_t status =
 		counters | BITS(63, model->version >= 4 ? STATUS_LBR_FROZEN : STATUS_PEBS);
 
+	if (model->pebs_format == PEBS_ARCHITECTURAL)
+		status |= BIT(STATUS_ARCH_PEBS);
 	msr_define_control(pmu, 0x38e, "status", &pmu->r.status, 0);
 	msr_define_control(pmu, 0x38f, "global_ctrl", &pmu->r.global_ctrl, counters);
 	msr_define(pmu, (struct msr){ 0x390, .writable = status, .write = msr_clear_status });
@@ -164,8 +148,9 @@ static void define_extra(struct pmu *pmu)
 
 void intel_define_msrs(struct pmu *pmu)
 {
-	/* Fast strings, a PMU, no BTS, and PEBS or not. */
-	uint64_t misc_enable = BIT(0) | BIT(7) | BIT(11) | !model->pebs_format << 12;
+	bool stores_pebs = model->pebs_format && model->pebs_format != PEBS_ARCHITECTURAL;
+	/* Fast strings, a PMU, no BTS, and PEBS in the debug store or not. */
+	uint64_t misc_enable = BIT(0) | BIT(7) | BIT(11) | !stores_pebs << 12;
 	/* Branch stepping, bus-lock traps, freezing the LBR, freezing in SMM; not the counters. */
 	uint64_t debugctl = BITS(2, 1) | BIT(11) | BIT(14) | (model->lbr == LBR_LEGACY);
 

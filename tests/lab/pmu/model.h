@@ -5,6 +5,7 @@
 
 enum vendor { VENDOR_NONE, VENDOR_INTEL, VENDOR_AMD };
 enum lbr_kind { LBR_NONE, LBR_LEGACY, LBR_ARCH, LBR_AMD };
+enum { PEBS_ARCHITECTURAL = 15 };
 enum level { LEVEL_L1, LEVEL_L2, LEVEL_L3, LEVEL_CONTENDED, LEVEL_MEMORY, LEVELS };
 
 /* What differs between the core types of a hybrid processor. */
@@ -14,22 +15,29 @@ struct core {
 	int topdown_levels;
 	bool frontend_register;
 	uint8_t data_source[LEVELS]; /* how PEBS or IBS names each level */
+	uint32_t leaf_23[6][4];
 };
 
 struct model {
-	const char *name;
+	const char *name, *summary;
+	const char *dump; /* begins with the signature */
+	uint32_t last_leaf;
+	const char *kernel; /* the lab's oldest whose perf knows it */
 	enum vendor vendor;
 	/* Intel's perfmon version. AMD: 0 is the legacy four, 1 the extension, 2 PerfMonV2. */
 	int version;
-	const struct core *cores[2]; /* of even and, if different, odd CPUs */
+	uint32_t leaf[4]; /* 0xA, or 0x80000022 */
+	const struct core *cores[3]; /* which the CPUs take in turn */
 	bool hypervisor; /* hides registers that the model number promises */
 	bool meltdown_immune;
 	bool offcore_registers;
 	bool low_counters_only; /* memory events count on counters 0 to 3 alone */
 	bool round_periods; /* Broadwell's errata on the periods of event 0x01c0 */
+	bool hides_metrics; /* its big cores have topdown's register, and do not say so */
 	int pebs_format;
+	bool one_pebs_counter;
 	bool split_latency;
-	bool ibs;
+	uint32_t ibs; /* leaf 0x8000001B */
 	enum lbr_kind lbr;
 	int lbr_format, lbr_depth;
 };
@@ -56,3 +64,4 @@ extern const struct model *model;
 extern struct settings settings;
 
 const struct model *model_find(const char *name);
+const struct core *model_core(int cpu);

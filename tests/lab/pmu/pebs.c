@@ -1,19 +1,14 @@
-/* Intel's precise sampling, formats 2 to 5: records written to the guest's debug store. */
+/* Intel's precise sampling, formats 2 to 6: records written to the guest's debug store. */
 #include <string.h>
 
-#include "pmu.h"
+#include "pebs.h"
 
 enum { DS_BUFFER = 0x20, DS_INDEX = 0x28, DS_RELOAD = 0x40 };
 enum { GROUP_MEMORY = 1, GROUP_REGISTERS = 2, GROUP_XMM = 4, GROUP_BRANCHES = 8 };
-enum { SELECT_ADAPTIVE = 34, XMM_REGISTERS = 16 };
+enum { SELECT_ADAPTIVE = 34 };
 
 struct buffer {
 	uint64_t base, index, maximum, threshold;
-};
-
-struct record {
-	uint64_t words[4 + 4 + 18 + 2 * XMM_REGISTERS + 3 * MAX_LBR];
-	size_t length;
 };
 
 void pebs_define_msrs(struct pmu *pmu)
@@ -24,21 +19,22 @@ void pebs_define_msrs(struct pmu *pmu)
 	if (!model->pebs_format)
 		return;
 	msr_define_control(pmu, 0x600, "ds_area", &pmu->r.ds_area, ~0ULL);
+	if (pmu->core->data_source[LEVEL_L1])
+		msr_define_control(pmu, 0x3f6, "latency_threshold", &pmu->r.latency_threshold,
+				   0xffff);
+	if (model->pebs_format == PEBS_ARCHITECTURAL) {
+		arch_pebs_define_msrs(pmu);
+		return;
+	}
 	msr_define_control(pmu, 0x3f1, "pebs_enable", &pmu->r.pebs_enable,
-			   pmu->core->general | high << 32);
-	msr_define_control(pmu, 0x3f6, "latency_threshold", &pmu->r.latency_threshold, 0xffff);
+			   model->one_pebs_counter ? 1 : pmu->core->general | high << 32);
 	if (adaptive)
 		msr_define_control(pmu, 0x3f2, "pebs_config", &pmu->r.pebs_config,
 				   BITS(3, 0) | BITS(31, 24));
 }
 
-static void put(struct record *record, uint64_t word)
-{
-	record->words[record->length++] = word;
-}
-
 /* The registers are those after the instruction. */
-static void put_registers(struct record *record, const struct pmu *pmu, const struct resume *next)
+void put_registers(struct record *record, const struct pmu *pmu, const struct resume *next)
 {
 	static const int old_order[] = { RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP };
 
@@ -51,8 +47,8 @@ static void put_registers(struct record *record, const struct pmu *pmu, const st
 	}
 }
 
-static void put_memory(struct record *record, const struct pmu *pmu, const struct retired *last,
-		       bool store)
+void put_memory(struct record *record, const struct pmu *pmu, const struct retired *last,
+		bool store)
 {
 	const struct access *access = store || !last->load.valid ? &last->store : &last->load;
 	uint64_t source = pmu->core->data_source[access->level];
@@ -68,6 +64,19 @@ static void put_memory(struct record *record, const struct pmu *pmu, const struc
 	put(record, access->valid ? reported_address(access->address) : 0);
 	put(record, access->valid ? source | last->instruction->locked << 5 : 0);
 	put(record, access->valid ? latency : 0);
+}
+
+void put_xmm(struct record *record, const struct pmu *pmu)
+{
+	for (int i = 0; i < XMM_REGISTERS; i++, record->length += 2)
+		vcpu_xmm(&pmu->vcpu, i, &record->words[record->length]);
+}
+
+void put_branches(struct record *record, const struct pmu *pmu, unsigned int count)
+{
+	for (unsigned int age = 0; age < count; age++, record->length += 3)
+		memcpy(&record->words[record->length], lbr_by_age(pmu, age),
+		       sizeof(struct lbr_entry));
 }
 
 static void compose_fixed(struct record *record, const struct pmu *pmu, uint64_t counters,
@@ -107,11 +116,9 @@ static void compose_adaptive(struct record *record, const struct pmu *pmu, uint6
 	}
 	if (groups & GROUP_REGISTERS)
 		put_registers(record, pmu, &last->next);
-	for (int i = 0; groups & GROUP_XMM && i < XMM_REGISTERS; i++, record->length += 2)
-		vcpu_xmm(&pmu->vcpu, i, &record->words[record->length]);
-	for (unsigned int age = 0; age < branches; age++, record->length += 3)
-		memcpy(&record->words[record->length], lbr_by_age(pmu, age),
-		       sizeof(struct lbr_entry));
+	if (groups & GROUP_XMM)
+		put_xmm(record, pmu);
+	put_branches(record, pmu, branches);
 	record->words[0] |= record->length * sizeof(uint64_t) << 48;
 }
 
@@ -158,6 +165,10 @@ void pebs_record(struct pmu *pmu, uint64_t counters, const struct retired *last,
 {
 	struct record record;
 
+	if (model->pebs_format == PEBS_ARCHITECTURAL) {
+		arch_pebs_record(pmu, counters, last, store);
+		return;
+	}
 	record.length = 0;
 	(model->pebs_format >= 4 ? compose_adaptive : compose_fixed)(&record, pmu, counters, last,
 								     store);

@@ -172,7 +172,7 @@ static void on_flush(uint64_t id)
 static void create_pmu(struct pmu *pmu, int index)
 {
 	pmu->index = index;
-	pmu->core = model->cores[model->cores[1] ? index % 2 : 0];
+	pmu->core = model_core(index);
 	pmu->msrs = g_hash_table_new(NULL, NULL);
 	pmu->predictor = predictor_new();
 	pmu->caches = caches_new();

@@ -13,6 +13,7 @@ uint64_t cpu_get_tsc(void *env);
 void cpu_x86_cpuid(void *env, uint32_t leaf, uint32_t subleaf, uint32_t *eax, uint32_t *ebx,
 		   uint32_t *ecx, uint32_t *edx);
 int cpu_memory_rw_debug(void *cpu, uint64_t address, void *data, size_t size, bool write);
+void cpu_physical_memory_rw(uint64_t address, void *data, uint64_t size, bool write);
 uint64_t cpu_get_phys_page_debug(void *cpu, uint64_t address);
 uint32_t curr_cflags(void *cpu);
 void cpu_interrupt(void *cpu, int mask);
@@ -191,6 +192,11 @@ void vcpu_fault(const struct vcpu *vcpu)
 void machine_on_reset(void (*callback)(void *unused))
 {
 	qemu_register_reset(callback, NULL);
+}
+
+void machine_write(uint64_t physical_address, const void *data, size_t size)
+{
+	cpu_physical_memory_rw(physical_address, (void *)data, size, true);
 }
 
 /*

@@ -76,6 +76,7 @@ _Noreturn void vcpu_restart(const struct vcpu *vcpu);
 _Noreturn void vcpu_fault(const struct vcpu *vcpu);
 
 void machine_on_reset(void (*callback)(void *unused));
+void machine_write(uint64_t physical_address, const void *data, size_t size);
 void machine_retranslate(const struct vcpu *any);
 /* Puts a device over whatever is at this physical address; its data is the address. */
 void machine_overlay(uint64_t address, uint64_t size, struct device_ops ops);

@@ -16,6 +16,7 @@ struct registers {
 	uint64_t offcore[2], latency_threshold, frontend;
 	uint64_t metric_slots[METRICS];
 	uint64_t ds_area, pebs_enable, pebs_config;
+	uint64_t pebs_base, pebs_index, pebs_setting[SOURCES];
 	uint64_t ibs_ctl, ibs_ip, ibs_data[3], ibs_linear, ibs_physical, ibs_target, ibs_fetch[3];
 	uint64_t lbr_ctl, lbr_select, lbr_top, lbr_depth;
 	struct lbr_entry lbr[MAX_LBR];

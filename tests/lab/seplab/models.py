@@ -1,45 +1,35 @@
-"""The processors on offer. pmu/model.c holds their PMUs; this holds what QEMU must know."""
+"""What QEMU and the tests must know of each processor, from the table in pmu/model.c."""
+import re
 from dataclasses import dataclass
+
+from .cache import LAB
+
+ROW = re.compile(r'\{ "([\w-]+)", "([^"]+)", "([0-9A-F]{7})\w*", (0x\w+), "([^"]+)"')
 
 
 @dataclass(frozen=True)
 class Model:
-    vendor: str
-    family: int
-    number: int
+    intel: bool
     summary: str
+    signature: int  # EAX of CPUID leaf 1
+    last_leaf: int  # basic on Intel, extended on AMD
+    kernel: str  # the lab's oldest whose perf knows it
 
     @property
     def qemu_cpu(self) -> str:
-        levels = "level=0x23" if self.vendor == "GenuineIntel" else "level=13,xlevel=0x80000022"
-        return (f"qemu64,vendor={self.vendor},family={self.family},model={self.number},stepping=7,"
-                f"{levels},-svm,+smap,+smep,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdtscp,+arat")
+        family = (self.signature >> 8 & 0xf) + (self.signature >> 20)
+        number = self.signature >> 4 & 0xf | self.signature >> 12 & 0xf0
+        vendor = "GenuineIntel,level" if self.intel else "AuthenticAMD,level=13,xlevel"
+        return (f"qemu64,vendor={vendor}={self.last_leaf},family={family},model={number},"
+                f"stepping={self.signature & 0xf},"
+                "-svm,+smap,+smep,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdtscp,+arat")
 
 
-def intel(number: int, summary: str) -> Model:
-    return Model("GenuineIntel", 6, number, summary)
-
-
-def amd(family: int, number: int, summary: str) -> Model:
-    return Model("AuthenticAMD", family, number, summary)
-
-
-MODELS = {
-    "intel-v2": intel(0x55, "Skylake as KVM shows it: version 2, and nothing precise"),
-    "intel-v3": intel(0x3f, "Haswell: PEBS format 2, 16 legacy branch records"),
-    "intel-bdw": intel(0x4f, "Broadwell: as Haswell, with errata on the periods of instructions"),
-    "intel-v4": intel(0x55, "Cascade Lake: PEBS format 3, 32 legacy branch records"),
-    "intel-v5": intel(0x6a, "Ice Lake: adaptive PEBS, legacy branch records, topdown level 1"),
-    "intel-spr": intel(0x8f, "Sapphire Rapids: adaptive PEBS, architectural LBR, topdown level 2"),
-    "intel-adl": intel(0x97, "Alder Lake: version 5, P-cores on even CPUs and E-cores on odd"),
-    "intel-atom": intel(0xbe, "Alder Lake-N: version 5, E-cores alone"),
-    "intel-hybrid": intel(0xbd, "Lunar Lake: version 6, PEBS format 5, P- and E-cores likewise"),
-    "intel-unknown": intel(0xfa, "version 3 with a model number that nobody knows"),
-    "amd-4": amd(0x17, 0x31, "Zen 2 with the four legacy counters only"),
-    "amd-6": amd(0x17, 0x31, "Zen 2: six counters, IBS"),
-    "amd-v2": amd(0x19, 0x11, "Zen 4: PerfMonV2, IBS, LbrV2"),
-    "none": amd(0x17, 0x31, "a virtual machine without a PMU"),
-}
-# They differ little from others, so their tests run only with --slow.
-VARIANTS = ("intel-bdw", "intel-atom")
+MODELS = {name: Model(name.startswith("intel"), summary, int(signature, 16), int(leaf, 16), kernel)
+          for name, summary, signature, leaf, kernel
+          in ROW.findall((LAB / "pmu/model.c").read_text())}
+EVERYDAY = ("intel-v2", "intel-v3", "intel-v4", "intel-v5", "intel-spr", "intel-adl",
+            "intel-hybrid", "intel-unknown", "amd-4", "amd-6", "amd-v2", "none")
+# A boot is costly, so the tests of these run only with --slow.
+VARIANTS = tuple(name for name in MODELS if name not in EVERYDAY)
 DEFAULT_MODEL = "intel-v5"
