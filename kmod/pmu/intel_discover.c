@@ -151,7 +151,7 @@ static void find_pebs(struct sep_pmu *pmu, u64 capabilities)
 	if (!(basic.edx & BIT(21)) || !(basic.ecx & BIT(2)) ||
 	    !sep_try_read_msr(MISC_ENABLE, &misc) || misc & MISC_ENABLE_NO_PEBS)
 		return;
-	if (format < 2 || format > 5) {
+	if (format < 2 || format > 6) {
 		info->precision = SEP_PRECISION_UNKNOWN_FORMAT;
 		return;
 	}

@@ -78,7 +78,7 @@ def test_each_core_type_has_its_own_counters_and_events(boot, cpu, big, small):
 @pytest.mark.slow
 def test_broadwell_is_given_only_round_periods(boot):
     """The model complains of any other: after multiplexing, and after an interrupt that skidded."""
-    with bare_module(boot("intel-bdw")) as guest:
+    with bare_module(boot("intel-bdw", append="pti=off")) as guest:
         guest.pmu.configure(skid=7)
         for careful, flags in ((0, USER), (1, USER), (0, USER | PRECISE)):
             guest.run(f"echo {careful} > /sys/module/sep/parameters/careful")
