@@ -200,6 +200,9 @@ static const struct cfi_rule *planted_rule(const struct spot *spot)
 	/* mov $SYS_rt_sigreturn,%rax; syscall */
 	if (has_bytes(spot, spot->address, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9))
 		return &signal_return;
+	/* A trampoline's table may begin at its first byte, as in Linux 7's 32-bit vdso. */
+	if (spot->module && cfi_rule_at(spot->module->cfi, spot->address)->kind == CFI_SIGNAL)
+		return &signal_return;
 	/* makecontext's functions return to mov %rbx,%rsp; goroutines to a call after int3, nop. */
 	if (has_bytes(spot, spot->address, "\x48\x89\xdc", 3) ||
 	    has_bytes(spot, spot->address, "\xf3\x0f\x1e\xfa\x48\x89\xdc", 7) ||
