@@ -1,3 +1,4 @@
+import itertools
 import os
 import tempfile
 from pathlib import Path
@@ -5,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import sep
+
+SESSIONS = itertools.count()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -41,6 +44,12 @@ def no_sanitizer_speaks(sanitizer_reports):
 @pytest.fixture(autouse=True)
 def own_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def own_session(monkeypatch):
+    """`stop` tells of a collector that was killed, so one test's must not reach the next."""
+    monkeypatch.setenv("SEP_SESSION", f"test-{os.getpid()}-{next(SESSIONS)}")
 
 
 @pytest.fixture(scope="session")

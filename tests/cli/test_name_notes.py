@@ -13,24 +13,29 @@ def notes_on(recording, module):
 
 
 @pytest.mark.statistical
-def test_stubs_need_neither_lines_nor_sizes(monkeypatch):
+def test_stubs_need_neither_lines_nor_sizes():
+    """With nothing ever bound, each call goes on to the table's first entry."""
     build("libtiny.so", "-shared", "-fPIC", source="void tiny(void) {}")
-    program = build("app", "./libtiny.so", "-Wl,-z,lazy", source="""
+    program = build("app", "./libtiny.so", "-Wl,-z,lazy,-z,norelro", source=r"""
         #include "spin.h"
+        extern void *volatile _GLOBAL_OFFSET_TABLE_[];
         void tiny(void);
+        __attribute__((naked)) static void bind_nothing(void)
+        {
+            __asm__("add $16, %rsp; ret");
+        }
         int main(void)
         {
-            for (double end = thread_seconds() + 0.3; thread_seconds() < end;)
+            double end = thread_seconds() + 0.3;
+            _GLOBAL_OFFSET_TABLE_[2] = bind_nothing;
+            while (thread_seconds() < end)
                 for (int i = 0; i < 10000; i++)
                     tiny();
         }""")
-    recording = profile(program, frequency=20000)
-    assert samples(report(recording), function="tiny@plt") and not notes_on(recording, "app")
-
-    # With nothing ever bound, each call goes through the table's first entry.
-    monkeypatch.setenv("LD_BIND_NOT", "1")
-    recording = profile(program, frequency=20000)
-    assert samples(report(recording), function=".plt") and not notes_on(recording, "app")
+    recording = profile(program, frequency=10000)
+    found = report(recording)
+    assert samples(found, function="tiny@plt") and samples(found, function=".plt")
+    assert not notes_on(recording, "app")
 
 
 def test_a_program_with_g_is_not_told_to_build_with_it():

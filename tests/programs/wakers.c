@@ -88,13 +88,13 @@ __attribute__((noipa)) static void await_peer(int side, int epoll)
 }
 
 /* A socket's time-out comes by the timer softirq, and a sleep's by a hard interrupt. */
-__attribute__((noipa)) static void await_timers(int side)
+__attribute__((noipa)) static void await_timers(int unused_socket)
 {
 	struct timeval moment = { .tv_usec = 1000 };
 	char byte;
 
-	if (!setsockopt(in[side], SOL_SOCKET, SO_RCVTIMEO, &moment, sizeof(moment)))
-		check(read(in[side], &byte, 1) < 0);
+	check(!setsockopt(unused_socket, SOL_SOCKET, SO_RCVTIMEO, &moment, sizeof(moment)));
+	check(read(unused_socket, &byte, 1) < 0);
 	check(!usleep(1000));
 }
 
@@ -114,7 +114,8 @@ int main(int argc, char **argv)
 		usleep(100); /* so that the other is asleep */
 		check(semaphores ? !sem_post(&semaphores[!side]) : write(out[side], "", 1) == 1);
 	}
-	await_timers(side);
+	/* Not on the channel: a peer that reads from a Unix socket wakes its writer. */
+	await_timers(bound_socket(SOCK_DGRAM, &(struct sockaddr_in){ 0 }));
 	wait(NULL);
 	return 0;
 }

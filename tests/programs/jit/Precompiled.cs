@@ -11,7 +11,11 @@ static class Precompiled
             .GetMethod("GenericEqualityIntrinsic").MakeGenericMethod(typeof(object))
             .CreateDelegate<Func<object, object, bool>>();
         int[] left = new int[100000], right = new int[100000];
-        for (int round = 0; round < 2000; round++)
+        long[] wideLeft = new long[100000], wideRight = new long[100000];
+        for (int round = 0; round < 1000; round++)
+        {
             equal(left, right);
+            equal(wideLeft, wideRight);
+        }
     }
 }
