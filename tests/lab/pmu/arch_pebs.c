@@ -116,7 +116,7 @@ static void append(struct pmu *pmu, const struct record *record)
 	if (r->pebs_index & INDEX_INTERRUPT &&
 	    (r->pebs_index & INDEX_OFFSET) >= (r->pebs_index & INDEX_THRESHOLD) >> 32) {
 		r->status |= BIT(STATUS_ARCH_PEBS);
-		interrupt_request(pmu, LINE_COUNTERS);
+		interrupt_request(pmu, LINE_COUNTERS, 0);
 	}
 }
 

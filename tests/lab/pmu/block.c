@@ -66,6 +66,8 @@ static bool decode(struct instruction *instruction, const void *insn)
 	instruction->locked = decoded.attributes & ZYDIS_ATTRIB_HAS_LOCK;
 	instruction->repeats = decoded.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE |
 						     ZYDIS_ATTRIB_HAS_REPNE);
+	instruction->compares =
+		decoded.mnemonic == ZYDIS_MNEMONIC_CMP || decoded.mnemonic == ZYDIS_MNEMONIC_TEST;
 	count_accesses(instruction, &decoded, operands);
 	return true;
 }

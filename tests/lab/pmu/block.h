@@ -55,7 +55,7 @@ struct instruction {
 	uint16_t offset;
 	uint8_t size;
 	uint8_t branch;
-	bool repeats, locked;
+	bool repeats, locked, compares;
 	uint8_t signals[CODE_SIGNALS];
 };
 

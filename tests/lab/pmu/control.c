@@ -8,6 +8,8 @@
 
 #include "pmu.h"
 
+struct pipeline pipeline;
+
 /* clang-format off */
 static const char *const signal_names[SIGNALS] = {
 	"instructions", "cycles", "branches", "loads", "stores", "taken_branches", "mispredicts",
@@ -140,16 +142,17 @@ static void seat_firmware(struct pmu *pmu, bool present)
 		*select = 0;
 }
 
-/* The argument is every member of struct settings, in order. */
+/* The argument is every member of struct pipeline and then of struct settings, in order. */
 static void configure(FILE *out, struct pmu *pmu, const char *argument)
 {
 	char *rest = (char *)argument;
-	int values[sizeof(settings) / sizeof(int)];
+	int values[(sizeof(pipeline) + sizeof(settings)) / sizeof(int)];
 	struct settings wanted;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(values); i++)
 		values[i] = (int)strtol(rest, &rest, 10);
-	memcpy(&wanted, values, sizeof(wanted));
+	memcpy(&pipeline, values, sizeof(pipeline));
+	memcpy(&wanted, (char *)values + sizeof(pipeline), sizeof(wanted));
 	counters_set_detail(wanted.detail);
 	settings = wanted;
 	seat_firmware(pmu, settings.fault == FAULT_FIRMWARE);

@@ -76,6 +76,7 @@ void counters_update(struct pmu *pmu)
 		detail |= needs_detail(counter);
 		pmu->live_count++;
 	}
+	pmu->armed &= pmu->r.pebs_enable;
 	if (detail && !settings.detail)
 		counters_set_detail(true);
 	pmu->active = true;
@@ -114,6 +115,34 @@ int counters_headroom(const struct pmu *pmu, int limit)
 	return (int)headroom;
 }
 
+/* Once the shadow has passed, the next event is the one that PEBS records. */
+static bool leaves_shadow(struct pmu *pmu, const struct counter *counter, unsigned int events)
+{
+	int *left = &pmu->shadow_left[counter->number];
+
+	*left = MAX(*left - (int)pmu->signals[CYCLES], 0);
+	return !*left && events;
+}
+
+/* True if PEBS records this very instruction. */
+static bool overflow(struct pmu *pmu, const struct counter *counter, const struct retired *last)
+{
+	int number = counter->number;
+	bool precise = counter->precise && pebs_can_sample(pmu, number);
+	int ago = counter->event.signal == CYCLES ? (int)pmu->r.count[number] : 0;
+
+	log_overflow(pmu, number, last, precise);
+	if (counter->interrupts)
+		interrupt_request(pmu, LINE_COUNTERS, ago);
+	if (!precise) {
+		pmu->r.status |= BIT(number);
+		return false;
+	}
+	pmu->armed |= BIT(number);
+	pmu->shadow_left[number] = pebs_shadow(pmu, number) - ago;
+	return pmu->shadow_left[number] <= 0;
+}
+
 void counters_advance(struct pmu *pmu, const struct retired *last)
 {
 	uint64_t precise = 0;
@@ -127,20 +156,20 @@ void counters_advance(struct pmu *pmu, const struct retired *last)
 
 		*fraction += pmu->signals[c->event.signal] * c->event.rate;
 		*count += *fraction / 256;
+
+		bool due = pmu->armed & BIT(c->number) && leaves_shadow(pmu, c, *fraction / 256);
+
 		*fraction %= 256;
-		if (*count <= COUNTER_MASK)
-			continue;
-		*count &= COUNTER_MASK;
-		log_overflow(pmu, c->number, last, c->precise);
-		if (c->precise) {
+		if (*count > COUNTER_MASK) {
+			*count &= COUNTER_MASK;
+			due = overflow(pmu, c, last);
+		}
+		if (due) {
 			precise |= BIT(c->number);
 			store |= c->event.signal == STORES;
-		} else {
-			pmu->r.status |= BIT(c->number);
 		}
-		if (c->interrupts)
-			interrupt_request(pmu, LINE_COUNTERS);
 	}
+	pmu->armed &= ~precise;
 	if (precise)
 		pebs_record(pmu, precise, last, store);
 }

@@ -10,10 +10,10 @@
 
 /* Linux keeps its interrupt table here whatever else it randomises. */
 #define IDT_ADDRESS 0xfffffe0000000000ULL
-enum { VECTORS = 256, VECTOR_NMI = 2, HANDLER_SLOTS = 4096, MAX_BATCH = 10000 };
+enum { VECTORS = 256, VECTOR_DEBUG = 1, VECTOR_NMI = 2, HANDLER_SLOTS = 4096, MAX_BATCH = 10000 };
 
 static uint64_t handlers[HANDLER_SLOTS];
-static uint64_t nmi_handler;
+static uint64_t debug_handler, nmi_handler;
 
 /* The slot that holds this handler, or the free one where it belongs. */
 static uint64_t *handler_slot(uint64_t ip)
@@ -38,6 +38,7 @@ static void find_handlers(const struct vcpu *vcpu)
 		ips[i] = (gates[i][0] & 0xffff) | gates[i][0] >> 48 << 16 | gates[i][1] << 32;
 		*handler_slot(ips[i]) = ips[i];
 	}
+	debug_handler = ips[VECTOR_DEBUG];
 	nmi_handler = ips[VECTOR_NMI];
 	g_mutex_unlock(&lock);
 }
@@ -90,7 +91,6 @@ static void follow_branch(struct pmu *pmu, struct retired *last)
 {
 	enum branch kind = last->instruction->branch;
 
-	pmu->cycles_since_branch += pmu->signals[CYCLES];
 	if (kind == BRANCH_NONE)
 		return;
 	last->taken =
@@ -98,8 +98,33 @@ static void follow_branch(struct pmu *pmu, struct retired *last)
 	last->mispredicted = predictor_missed(pmu->predictor, last);
 	pmu->signals[TAKEN_BRANCHES] = last->taken;
 	pmu->signals[MISPREDICTS] = last->mispredicted;
+}
+
+/* A mispredict's penalty delays what comes after the branch, so the next record has it. */
+static void record_branch(struct pmu *pmu, const struct retired *last)
+{
+	enum branch kind = last->instruction->branch;
+	unsigned int penalty = settings.stalls && last->mispredicted ? MISPREDICT_CYCLES : 0;
+	bool fused = pipeline.fuses && model->vendor == VENDOR_AMD && last->fused_ip &&
+		     kind == BRANCH_CONDITIONAL;
+
+	pmu->cycles_since_branch += pmu->signals[CYCLES] - penalty;
 	if (last->taken && pmu->lbr_on)
-		lbr_record(pmu, kind, last->ip, last->next.ip, last->mispredicted);
+		lbr_record(pmu, kind, fused ? last->fused_ip : last->ip, last->next.ip,
+			   last->mispredicted);
+	pmu->cycles_since_branch += penalty;
+}
+
+/* The comparison may have been the end of the block before. */
+static void find_fused(struct pmu *pmu, struct retired *last)
+{
+	const struct instruction *instruction = last->instruction;
+
+	if (instruction == pmu->running->code)
+		last->fused_ip = pmu->comparison_ip;
+	else if (instruction[-1].compares)
+		last->fused_ip = last->ip - instruction[-1].size;
+	pmu->comparison_ip = instruction->compares && !last->next.interrupted ? last->ip : 0;
 }
 
 static void count(struct pmu *pmu, const struct retired *last, int signals)
@@ -108,7 +133,7 @@ static void count(struct pmu *pmu, const struct retired *last, int signals)
 
 	for (int signal = 0; signal < signals; signal++)
 		totals[signal] += pmu->signals[signal];
-	interrupt_advance(pmu, (int)pmu->signals[INSTRUCTIONS]);
+	interrupt_advance(pmu, (int)pmu->signals[INSTRUCTIONS], (int)pmu->signals[CYCLES]);
 	if (settings.fault == FAULT_NO_COUNT)
 		return;
 	counters_advance(pmu, last);
@@ -129,7 +154,7 @@ static void retire(struct pmu *pmu, unsigned int length, const struct resume *ne
 	const struct block *block = pmu->running;
 	const struct instruction *instruction = &block->code[length - 1];
 	struct retired last = { instruction, pmu->running_ip + instruction->offset, *next,
-				block->kernel };
+				.kernel = block->kernel };
 	bool detailed = settings.detail || pmu->lbr_on;
 
 	collect_code_signals(pmu, length);
@@ -140,8 +165,10 @@ static void retire(struct pmu *pmu, unsigned int length, const struct resume *ne
 			last.load = pmu->load;
 			last.store = pmu->store;
 		}
+		find_fused(pmu, &last);
 		follow_branch(pmu, &last);
 		topdown_advance(pmu, &last);
+		record_branch(pmu, &last);
 	}
 	count(pmu, &last, detailed ? SIGNALS : CODE_SIGNALS);
 }
@@ -182,6 +209,8 @@ static void arrive(struct pmu *pmu, struct block *block, uint64_t ip)
 			retire(pmu, length, &next);
 		pmu->running = NULL;
 	}
+	if (ip == debug_handler && pmu->lbr_on)
+		lbr_debug_exception(pmu);
 	if (next.interrupted && pmu->lbr_on)
 		lbr_record(pmu, BRANCH_FAR, next.ip, ip, false);
 	if (pmu->nmi.raised || pmu->nmi.handling)
@@ -203,8 +232,8 @@ static _Noreturn void restart_block(struct pmu *pmu, unsigned int steps)
 
 static bool needs_stepping(const struct pmu *pmu, const struct block *block)
 {
-	return (pmu->nmi.pending && pmu->nmi.skid_left < (int)block->length) ||
-	       counters_may_overflow(pmu, block) || (pmu->ibs_on && ibs_may_tag(pmu, block));
+	return interrupt_is_near(pmu, block) || pmu->armed || counters_may_overflow(pmu, block) ||
+	       (pmu->ibs_on && ibs_may_tag(pmu, block));
 }
 
 static void begin(struct pmu *pmu, const struct block *block, uint64_t ip)
@@ -215,7 +244,7 @@ static void begin(struct pmu *pmu, const struct block *block, uint64_t ip)
 	vcpu_drop_access_callbacks(&pmu->vcpu);
 	pmu->stall_cycles = 0;
 	pmu->load.valid = pmu->store.valid = false;
-	if (!(settings.detail || pmu->ibs_on || pmu->lbr_on || pmu->steps_left ||
+	if (!(settings.detail || pmu->ibs_on || pmu->lbr_on || pmu->steps_left || pmu->armed ||
 	      interrupt_busy(pmu)))
 		pmu->headroom = counters_headroom(pmu, MAX_BATCH) - block->weight;
 }
@@ -269,7 +298,7 @@ void execute_block(unsigned int cpu, void *data)
 void execute_reset(struct pmu *pmu)
 {
 	pmu->running = NULL;
-	pmu->headroom = 0;
+	pmu->headroom = pmu->tag_left = 0;
 	memset(pmu->batch, 0, sizeof(pmu->batch));
 	pmu->nmi = (struct interrupts){ 0 };
 	step(pmu, 0);

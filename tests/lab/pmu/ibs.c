@@ -17,6 +17,7 @@ static void write_control(struct pmu *pmu, const struct msr *msr, uint64_t value
 {
 	pmu->r.ibs_ctl = (uint32_t)value;
 	pmu->r.count[IBS_SOURCE] = value >> CTL_COUNT;
+	pmu->tag_left = 0;
 }
 
 void ibs_define_msrs(struct pmu *pmu)
@@ -56,6 +57,8 @@ static enum signal counted(const struct pmu *pmu)
 
 bool ibs_may_tag(const struct pmu *pmu, const struct block *block)
 {
+	if (pmu->tag_left)
+		return pmu->tag_left < (int)block->length;
 	return pmu->r.count[IBS_SOURCE] + signal_reach(counted(pmu), block) >= period(pmu);
 }
 
@@ -89,6 +92,32 @@ static void describe_access(struct pmu *pmu, const struct retired *op, const str
 	r->ibs_physical = vcpu_physical(&pmu->vcpu, access->address);
 }
 
+/*
+ * When the count expires, the tag goes to the next op to be dispatched, which is a window ahead of
+ * the one that is retiring. If a branch between them was mispredicted, that op never retires.
+ */
+static bool tagged_op_retires(struct pmu *pmu, const struct retired *last)
+{
+	uint64_t *count = &pmu->r.count[IBS_SOURCE];
+
+	if (pmu->tag_left) {
+		pmu->tag_left = MAX(pmu->tag_left - (int)pmu->signals[INSTRUCTIONS], 0);
+	} else {
+		*count = MIN(*count + pmu->signals[counted(pmu)], period(pmu));
+		if (*count < period(pmu))
+			return false;
+		pmu->tag_left = pipeline.window;
+	}
+	if (pmu->tag_left && !last->mispredicted)
+		return false;
+	*count = 0;
+
+	bool dropped = pmu->tag_left;
+
+	pmu->tag_left = 0;
+	return !dropped;
+}
+
 void ibs_advance(struct pmu *pmu, const struct retired *last)
 {
 	const struct access *access = last->load.valid ? &last->load : &last->store;
@@ -96,10 +125,8 @@ void ibs_advance(struct pmu *pmu, const struct retired *last)
 		last->instruction->signals[CYCLES] + (access->valid ? access->latency : 0);
 	struct registers *r = &pmu->r;
 
-	r->count[IBS_SOURCE] += pmu->signals[counted(pmu)];
-	if (r->count[IBS_SOURCE] < period(pmu))
+	if (!tagged_op_retires(pmu, last))
 		return;
-	r->count[IBS_SOURCE] = 0;
 	if (r->ibs_ctl & BIT(CTL_MISSES_ONLY) && !(access->valid && access->level == LEVEL_MEMORY))
 		return;
 	r->ibs_ctl |= BIT(CTL_VALID);
@@ -112,5 +139,5 @@ void ibs_advance(struct pmu *pmu, const struct retired *last)
 	pmu->ibs_on = false;
 	pmu->log.statistics.ibs_samples++;
 	log_overflow(pmu, IBS_SOURCE, last, false);
-	interrupt_request(pmu, LINE_IBS);
+	interrupt_request(pmu, LINE_IBS, 0);
 }

@@ -56,19 +56,46 @@ void interrupt_install(void)
 				ops);
 }
 
-void interrupt_request(struct pmu *pmu, enum interrupt_line line)
+/* The core raises the interrupt, which freezes the records, some time before it takes it. */
+static void freeze_if_raised(struct pmu *pmu)
 {
-	if (settings.fault == FAULT_NO_INTERRUPT)
-		return;
-	if (!pmu->nmi.pending) {
-		double deviation = g_rand_double_range(pmu->random, -1, 1) * settings.spread / 100;
+	struct interrupts *nmi = &pmu->nmi;
 
-		pmu->nmi.skid_left = (int)(settings.skid * (1 + deviation) + 0.5);
-	}
-	pmu->nmi.pending |= line;
+	if (nmi->froze || !(nmi->pending & LINE_COUNTERS) ||
+	    nmi->delay_left + nmi->skid_left > nmi->freeze_at)
+		return;
+	nmi->froze = true;
+	lbr_freeze(pmu);
 }
 
-void interrupt_advance(struct pmu *pmu, int instructions)
+void interrupt_request(struct pmu *pmu, enum interrupt_line line, int ago)
+{
+	struct interrupts *nmi = &pmu->nmi;
+
+	if (settings.fault == FAULT_NO_INTERRUPT)
+		return;
+	if (!nmi->pending) {
+		double scale = 1 + g_rand_double_range(pmu->random, -1, 1) * settings.spread / 100;
+		int delay = (int)(pipeline.delay * scale + 0.5);
+
+		nmi->skid_left = (int)(settings.skid * scale + 0.5);
+		nmi->delay_left = MAX(delay - ago, 0);
+		nmi->freeze_at = (delay + nmi->skid_left) * (100 - pipeline.freeze) / 100;
+		nmi->froze = false;
+	}
+	nmi->pending |= line;
+	freeze_if_raised(pmu);
+}
+
+bool interrupt_is_near(const struct pmu *pmu, const struct block *block)
+{
+	const struct interrupts *nmi = &pmu->nmi;
+
+	return nmi->pending && (nmi->delay_left || nmi->skid_left - (int)block->length <
+							   (nmi->froze ? 0 : nmi->freeze_at));
+}
+
+void interrupt_advance(struct pmu *pmu, int instructions, int cycles)
 {
 	struct interrupts *nmi = &pmu->nmi;
 
@@ -76,10 +103,13 @@ void interrupt_advance(struct pmu *pmu, int instructions)
 		nmi->cost.instructions += instructions;
 	if (nmi->handling && settings.profile)
 		log_handling(pmu, pmu->running_ip, instructions);
-	if (nmi->pending)
+	if (nmi->pending && nmi->delay_left)
+		nmi->delay_left = MAX(nmi->delay_left - cycles, 0);
+	else if (nmi->pending)
 		nmi->skid_left -= instructions;
 	else if (nmi->late_left)
 		nmi->late_left = MAX(nmi->late_left - instructions, 1);
+	freeze_if_raised(pmu);
 }
 
 static bool sends_nmi(struct pmu *pmu, uint64_t lvt)
@@ -98,8 +128,6 @@ static bool deliver_pending(struct pmu *pmu)
 	bool counters = nmi->pending & LINE_COUNTERS && sends_nmi(pmu, pmu->r.lvtpc);
 	bool ibs = nmi->pending & LINE_IBS && sends_nmi(pmu, pmu->r.extended_lvt[0]);
 
-	if (nmi->pending & LINE_COUNTERS)
-		lbr_freeze(pmu);
 	nmi->pending = 0;
 	log_delivery(pmu, counters || ibs ? pmu->vcpu.registers->ip : 0);
 	if (!counters && !ibs) {
@@ -131,7 +159,7 @@ bool interrupt_deliver(struct pmu *pmu)
 {
 	struct interrupts *nmi = &pmu->nmi;
 
-	if (nmi->pending ? nmi->skid_left > 0 || !deliver_pending(pmu)
+	if (nmi->pending ? nmi->delay_left || nmi->skid_left > 0 || !deliver_pending(pmu)
 			 : nmi->late_left > 1 || !deliver_late(pmu))
 		return false;
 	nmi->raised = true;

@@ -72,6 +72,16 @@ void lbr_freeze(struct pmu *pmu)
 	}
 }
 
+/* Intel switches the records off, so that a debugger can read them. */
+void lbr_debug_exception(struct pmu *pmu)
+{
+	if (model->vendor != VENDOR_INTEL)
+		return;
+	pmu->r.debugctl &= ~BIT(DEBUGCTL_LBR);
+	pmu->r.lbr_ctl &= ~BIT(0);
+	pmu->lbr_on = false;
+}
+
 const struct lbr_entry *lbr_by_age(const struct pmu *pmu, unsigned int age)
 {
 	return &pmu->r.lbr[model->lbr == LBR_LEGACY ? (pmu->r.lbr_top - age) % pmu->r.lbr_depth
@@ -94,9 +104,10 @@ static struct lbr_entry encode(enum branch kind, uint64_t from, uint64_t to, boo
 	uint64_t flag = (uint64_t)mispredicted << 63;
 	uint64_t info = flag | MIN(cycles, 0xffff);
 
+	/* Linux trusts no more bits of AMD's addresses than the processor translates. */
 	if (model->lbr == LBR_AMD)
-		return (struct lbr_entry){ (from & BITS(58, 0)) | flag,
-					   (to & BITS(58, 0)) | BIT(63) };
+		return (struct lbr_entry){ (from & BITS(47, 0)) | flag,
+					   (to & BITS(47, 0)) | BIT(63) };
 	if (model->lbr == LBR_ARCH)
 		return (struct lbr_entry){ from, to,
 					   info | BIT(60) | (uint64_t)arch_type[kind] << 56 };

@@ -33,6 +33,28 @@ void pebs_define_msrs(struct pmu *pmu)
 				   BITS(3, 0) | BITS(31, 24));
 }
 
+/* Before Ice Lake, Intel's lists give PEBS to retirement events, and to branches by kind only. */
+bool pebs_can_sample(const struct pmu *pmu, int number)
+{
+	if (model->pebs_format >= 4)
+		return true;
+
+	uint8_t event = pmu->r.select[number], mask = pmu->r.select[number] >> 8;
+
+	return number < 4 && event >= 0xc0 && event <= 0xd4 &&
+	       (mask || (event != 0xc4 && event != 0xc5));
+}
+
+/* Precise distribution foresees the overflow. Golden Cove gave it to general counter 0 too. */
+int pebs_shadow(const struct pmu *pmu, int number)
+{
+	bool distributed = model->pebs_format < 4
+				   ? (pmu->r.select[number] & 0xffff) == 0x01c0
+				   : number == FIXED || (!number && model->split_latency);
+
+	return distributed ? 0 : pipeline.shadow;
+}
+
 /* The registers are those after the instruction. */
 void put_registers(struct record *record, const struct pmu *pmu, const struct resume *next)
 {
@@ -156,7 +178,7 @@ static bool append(struct pmu *pmu, const struct record *record)
 	}
 	if (buffer.index >= buffer.threshold) {
 		pmu->r.status |= BIT(STATUS_PEBS);
-		interrupt_request(pmu, LINE_COUNTERS);
+		interrupt_request(pmu, LINE_COUNTERS, 0);
 	}
 	return true;
 }

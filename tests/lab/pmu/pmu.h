@@ -25,6 +25,13 @@ enum { SLOTS_PER_CYCLE = 4, MISPREDICT_CYCLES = 15, MEMORY_CYCLES = 200 };
 
 struct pmu;
 
+/* What sets a pipelined processor apart from an ideal one. docs/lab.md describes each. */
+struct pipeline {
+	int delay, freeze, shadow, window, fuses;
+};
+
+extern struct pipeline pipeline;
+
 struct msr {
 	uint32_t address;
 	/* Set for the controls, which whoever borrows the PMU must put back. */
@@ -69,6 +76,7 @@ struct retired {
 	const struct instruction *instruction;
 	uint64_t ip;
 	struct resume next;
+	uint64_t fused_ip; /* of the comparison just before it, or 0 */
 	bool kernel, taken, mispredicted;
 	struct access load, store;
 };
@@ -110,7 +118,9 @@ enum interrupt_line { LINE_COUNTERS = 1, LINE_IBS = 2 };
 
 struct interrupts {
 	unsigned int pending; /* lines */
-	int skid_left, late_left;
+	int delay_left, skid_left, late_left;
+	int freeze_at; /* branch records freeze with this much of the delay and skid left */
+	bool froze;
 	unsigned int since_late;
 	bool raised, handling, late;
 	uint64_t return_ip, return_sp;
@@ -131,13 +141,16 @@ struct pmu {
 	unsigned int fraction[SOURCES];
 	uint64_t unchecked_periods; /* general counters that have not run since they were written */
 	bool ibs_on, lbr_on;
+	uint64_t armed; /* PEBS counters that have overflowed, and wait for their record */
+	int shadow_left[SOURCES];
+	int tag_left; /* instructions until the one that IBS has tagged retires; 0 for no tag */
 
 	/* While there is headroom, blocks are only added to the batch of their ring. */
 	int headroom;
 	uint32_t batch[2][CODE_SIGNALS];
 
 	const struct block *running;
-	uint64_t running_ip, restarted_ip;
+	uint64_t running_ip, restarted_ip, comparison_ip;
 	unsigned int steps_left;
 	uint32_t signals[SIGNALS];
 	struct access load, store;
@@ -178,8 +191,11 @@ void event_check_periods(struct pmu *pmu);
 
 /* interrupt.c */
 void interrupt_install(void);
-void interrupt_request(struct pmu *pmu, enum interrupt_line line);
-void interrupt_advance(struct pmu *pmu, int instructions);
+/* `ago` is the cycles that the instruction which has just retired ran on after the cause. */
+void interrupt_request(struct pmu *pmu, enum interrupt_line line, int ago);
+void interrupt_advance(struct pmu *pmu, int instructions, int cycles);
+/* Whether the branch records may freeze, or the NMI be due, within this block. */
+bool interrupt_is_near(const struct pmu *pmu, const struct block *block);
 /* True if an NMI is now waiting for the block to be abandoned. */
 bool interrupt_deliver(struct pmu *pmu);
 void interrupt_follow(struct pmu *pmu, const struct resume *resume, bool entering_nmi);
@@ -206,6 +222,9 @@ void amd_cpuid(const struct pmu *pmu, uint32_t number, uint32_t leaf[4]);
 
 /* pebs.c */
 void pebs_define_msrs(struct pmu *pmu);
+/* Whether an overflow of this counter arms PEBS, and for how many cycles it then sees nothing. */
+bool pebs_can_sample(const struct pmu *pmu, int number);
+int pebs_shadow(const struct pmu *pmu, int number);
 void pebs_record(struct pmu *pmu, uint64_t counters, const struct retired *last, bool store);
 
 /* ibs.c */
@@ -219,6 +238,7 @@ void lbr_define_msrs(struct pmu *pmu);
 bool lbr_enabled(const struct pmu *pmu);
 void lbr_record(struct pmu *pmu, enum branch kind, uint64_t from, uint64_t to, bool mispredicted);
 void lbr_freeze(struct pmu *pmu);
+void lbr_debug_exception(struct pmu *pmu);
 const struct lbr_entry *lbr_by_age(const struct pmu *pmu, unsigned int age);
 
 /* topdown.c */

@@ -91,6 +91,69 @@ def test_skid_is_drawn_for_each_interrupt(perf: Perf) -> None:
 
 
 @pytest.mark.statistical
+@on("intel-v5")
+def test_a_delay_in_cycles_ends_within_the_slow_instruction(perf: Perf) -> None:
+    """A round later, 40 of its 47 cycles are the division's again; 47 instructions would not be."""
+    perf.guest.pmu.configure(delay=47)
+    samples = perf.addresses(f"-e cycles:u -c {PERIOD}", DIVIDE)
+    assert samples.count(perf.known.at["divide_plus0"]) == approx(len(samples) * 40 / 47, rel=0.05)
+    perf.guest.pmu.configure(delay=20, skid=3)
+    samples = perf.addresses("-e branches:u -c 1009", DIVIDE)
+    assert samples.count(perf.known.at["divide_plus3"]) > 0.95 * len(samples)
+
+
+@pytest.mark.statistical
+@on("intel-v3", "intel-v5", "amd-v2")
+def test_branch_records_freeze_before_the_interrupt_is_taken(perf: Perf) -> None:
+    """An NMI at a function's first instruction follows its call, which early freezing misses."""
+    at = perf.known.at
+    for freeze, behind in ((100, False), (0, True)):
+        perf.guest.pmu.configure(skid=3, freeze=freeze)
+        samples = perf.record("-e branches:u -c 1009 -j any,u", "calls 20000", "ip,brstack")
+        gaps = [int(words[0], 16) - int(words[1].split("/")[1], 16) for words in samples
+                if int(words[0], 16) == at["inner"]]
+        assert len(gaps) > 5 and all(bool(gap) == behind for gap in gaps)
+
+
+@pytest.mark.statistical
+@on("intel-v5", "intel-spr")
+def test_branch_records_time_stalls_and_flag_mispredicts(perf: Perf) -> None:
+    def records(loop: str) -> list[list[str]]:
+        samples = perf.record(f"-e cycles:u -c {PERIOD} -j any,u", loop, "brstack")
+        return [word.split("/") for words in samples for word in words]
+
+    perf.guest.pmu.configure(stalls=True)
+    cycles = Counter(int(record[5]) for record in records("stride 10000"))
+    assert 200 < cycles.most_common(1)[0][0] < 220
+    flags = [record[2] for record in records("guess 40000")
+             if int(record[0], 16) == perf.known.at["guess_branch"]]
+    assert flags.count("M") == approx(len(flags) / 2, rel=0.3)
+
+
+@pytest.mark.statistical
+@on("intel-v4")
+def test_pebs_has_a_shadow_and_only_some_events(perf: Perf) -> None:
+    assert not perf.addresses("-e r00c4:upp -c 1009", "calls 20000")
+    perf.guest.pmu.configure(shadow=10)
+    # Six of the seven branches come within ten cycles, and the other waits for the division.
+    samples = perf.addresses("-e r04c4:upp -c 1009", "calls 20000")
+    assert samples.count(perf.known.at["inner_return"]) > 0.8 * len(samples) > 50
+
+
+@pytest.mark.statistical
+@on("amd-v2")
+def test_ibs_tags_ahead_of_a_stall_and_drops_wrong_paths(perf: Perf) -> None:
+    perf.guest.pmu.configure(window=19)
+    samples = Counter(perf.addresses("-C 0 -e ibs_op// -c 50000", DIVIDE))
+    assert samples.most_common(1)[0][0] == perf.known.at["divide_plus3"] - 4
+    tagged = []
+    for window in (0, 19):
+        perf.guest.pmu.configure(window=window)
+        tagged.append(len(perf.addresses("-C 0 -e ibs_op// -c 10000", "guess 200000")))
+    assert tagged[1] < 0.6 * tagged[0]
+
+
+@pytest.mark.statistical
 @on(*WITH_PEBS)
 def test_pebs_is_exact(perf: Perf, cpu: str) -> None:
     perf.guest.pmu.configure(skid=5)

@@ -15,8 +15,13 @@ FIXED, IBS = 32, 39
 
 @dataclass(frozen=True)
 class Settings:
-    skid: int = 0  # instructions between an overflow and its NMI
-    spread: int = 0  # percent by which each skid may differ from that
+    delay: int = 0  # cycles from an overflow towards its NMI
+    freeze: int = 100  # percent of the delay and skid after which branch records freeze
+    shadow: int = 0  # cycles after an overflow in which PEBS sees no event
+    window: int = 0  # instructions from the one that is retiring to the one that IBS tags
+    fuses: bool = False  # AMD records a comparison as the source of the jump that follows it
+    skid: int = 0  # instructions between the end of the delay and the NMI
+    spread: int = 0  # percent by which each delay and skid may differ from those
     late: int = 64  # AMD sends one late NMI for this many real ones; 0 for none
     stalls: bool = False  # cache misses and mispredicts cost cycles
     detail: bool = False  # caches and the predictor run even before an event needs them
@@ -24,6 +29,11 @@ class Settings:
     profile: bool = False  # the instructions of NMIs are counted by address
     masks: bool = False  # AMD too masks the interrupt on delivery, as under an old KVM
     fault: str = "none"
+
+
+# No kinder than silicon is thought to be.
+HARSH: dict[str, Any] = dict(delay=60, skid=3, spread=25, freeze=50, shadow=10, window=200,
+                             fuses=True, stalls=True)
 
 
 class Overflow(NamedTuple):
