@@ -4,21 +4,21 @@
 #include <unistd.h>
 
 #include "analyse/group.h"
-#include "system/file.h"
 #include "dwarf/debug_info.h"
+#include "elf/file.h"
 #include "elf/symbols.h"
-#include "unwind/frame_scan.h"
-#include "unwind/jit_frames.h"
-#include "elf/relocatable.h"
-#include "import/perf_data.h"
 #include "events/event.h"
-#include "resolve/jit/runtime.h"
+#include "import/perf_data.h"
 #include "resolve/dotnet/method_name.h"
 #include "resolve/dotnet/pdb.h"
 #include "resolve/dotnet/ready_to_run.h"
+#include "resolve/jit/runtime.h"
 #include "show/export/export.h"
 #include "show/report.h"
 #include "store/chunk.h"
+#include "system/file.h"
+#include "unwind/frame_scan.h"
+#include "unwind/jit_frames.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

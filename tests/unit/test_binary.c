@@ -9,10 +9,10 @@
 
 #undef fail /* base/error.h has its own */
 #include "elf/file.h"
-#include "system/file_map.h"
-#include "machine/kernel_conceal.h"
 #include "elf/search.h"
 #include "elf/symbol_table.h"
+#include "machine/running_kernel.h"
+#include "system/file.h"
 
 static void ranges_agree_with_a_plain_search(void **state)
 {

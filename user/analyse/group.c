@@ -4,7 +4,7 @@
 
 #include "analyse/statistics.h"
 #include "profile/filter.h"
-#include "store/heap.h"
+#include "store/tables.h"
 
 struct adding {
 	struct groups *groups;

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/sort.h"
-#include "store/heap.h"
+#include "store/tables.h"
 
 /* What one process wrote at one time. */
 struct moment {

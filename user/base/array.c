@@ -1,7 +1,5 @@
 #include "base/array.h"
 
-#include <string.h>
-
 #include "base/error.h"
 
 void *array_grow(void *items, uint32_t *capacity, size_t needed, size_t item_size)

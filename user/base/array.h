@@ -4,12 +4,19 @@
 #include <glib.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define ARRAY(type)                       \
 	struct {                          \
 		type *items;              \
 		uint32_t count, capacity; \
 	}
+
+/* Any ARRAY or TABLE, seen without its type. */
+struct __attribute__((may_alias)) any_array {
+	char *items;
+	uint32_t count, capacity;
+};
 
 /* Makes room for `more` items beyond the count. */
 #define array_reserve(array, more)                                                        \
@@ -22,6 +29,12 @@
 /* Appends a value, which must not refer to the array itself. */
 #define array_push(array, ...) \
 	(array_reserve(array, 1), (void)((array)->items[(array)->count++] = (__VA_ARGS__)))
+
+/* Appends `more` items from elsewhere. */
+#define array_append(array, from, more)                                                   \
+	(array_reserve(array, more),                                                      \
+	 memcpy((array)->items + (array)->count, from, (more) * sizeof(*(array)->items)), \
+	 (void)((array)->count += (more)))
 
 /* Sets the count; new items are zeroed. */
 #define array_resize(array, wanted)                                                            \

@@ -117,3 +117,26 @@ static inline uint64_t cursor_varint(struct cursor *cursor)
 	cursor->overrun = true;
 	return 0;
 }
+
+/* Some bytes of a buffer that is kept elsewhere; smaller to store than a cursor. */
+struct span {
+	const void *bytes;
+	uint32_t size;
+};
+
+static inline struct span span_of(const struct cursor *cursor)
+{
+	size_t left = cursor_left(cursor);
+
+	return (struct span){ .bytes = cursor->at, .size = left < UINT32_MAX ? left : UINT32_MAX };
+}
+
+static inline struct cursor span_cursor(struct span span)
+{
+	return cursor_over(span.bytes, span.size);
+}
+
+static inline bool span_begins(struct span span, const char *prefix)
+{
+	return span.size >= strlen(prefix) && !memcmp(span.bytes, prefix, strlen(prefix));
+}

@@ -8,23 +8,15 @@
 void error_set_from_errno(GError **error, const char *format, ...)
 {
 	int cause = errno;
-	va_list arguments;
+	g_autofree char *what = FORMATTED(format);
 
-	va_start(arguments, format);
-	g_autofree char *what = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
 	g_set_error(error, SEP_ERROR, ERROR_FAILED, "%s: %s", what, g_strerror(cause));
 	errno = cause;
 }
 
 void say(const char *format, ...)
 {
-	va_list arguments;
-
-	va_start(arguments, format);
-	g_autofree char *message = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
-
+	g_autofree char *message = FORMATTED(format);
 	g_auto(GStrv) lines = g_strsplit(message, "\n", -1);
 	for (char **line = lines; *line; line++) {
 		g_autofree char *safe = text_printable(*line);

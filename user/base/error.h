@@ -15,6 +15,16 @@ enum { ERROR_FAILED = 1, ERROR_USAGE = 2 };
 /* Appends ": " and the text for errno, which it preserves. */
 #define fail_errno(error, ...) (error_set_from_errno(error, __VA_ARGS__), false)
 
+/* In a function whose last parameters are `format, ...`: their text, which the caller frees. */
+#define FORMATTED(format)                                           \
+	({                                                          \
+		va_list arguments_;                                 \
+		va_start(arguments_, format);                       \
+		char *text_ = g_strdup_vprintf(format, arguments_); \
+		va_end(arguments_);                                 \
+		text_;                                              \
+	})
+
 void error_set_from_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* One line on standard error, made safe for a terminal. */

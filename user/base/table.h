@@ -6,7 +6,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <string.h>
 
 #include "base/array.h"
 

@@ -14,6 +14,9 @@ unsigned text_width(const char *text);
 /* Splits at commas and line ends, trims spaces, and drops empty items. */
 GStrv text_split_list(const char *text);
 
+/* What follows `key` on the line that begins with it, or NULL. The caller frees it. */
+char *text_line_value(const char *text, const char *key);
+
 /* Collects names to be shown as "a, b, c and 2 more". A zeroed list is empty. */
 typedef struct {
 	GString *text;

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "collect/procfs.h"
-#include "system/environment.h"
 #include "system/file.h"
 #include "system/rights.h"
 

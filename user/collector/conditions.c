@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "collect/procfs.h"
 #include "collector/sources.h"
 #include "machine/load.h"
@@ -147,20 +148,12 @@ static int count_migrations(pid_t child)
 	return perf_open(&attr, child, -1);
 }
 
-static char *allowed_cpus(pid_t child)
-{
-	static const char label[] = "\nCpus_allowed_list:\t";
-	g_autofree char *status = file_text("/proc/%d/status", child);
-	const char *list = status ? strstr(status, label) : NULL;
-
-	return list ? g_strndup(list + strlen(label), strcspn(list + strlen(label), "\n")) : NULL;
-}
-
 struct source *conditions_open(struct collection *collection, GError **error)
 {
 	static const struct source_ops ops = {
 		.enable = enable, .drain = drain, .finish = finish, .close = close_watcher
 	};
+	g_autofree char *status = file_text("/proc/%d/status", collection->child);
 	struct watcher *watcher = g_new(struct watcher, 1);
 
 	*watcher = (struct watcher){
@@ -168,7 +161,7 @@ struct source *conditions_open(struct collection *collection, GError **error)
 		.child = collection->child,
 		.children_time = load_of_children().busy,
 		.migrations = collection->child ? count_migrations(collection->child) : -1,
-		.pinning = collection->child ? allowed_cpus(collection->child) : NULL,
+		.pinning = text_line_value(status, "Cpus_allowed_list:\t"),
 		.next_reading = clock_now() + SECOND / 10,
 	};
 	return &watcher->source;

@@ -1,13 +1,98 @@
 #include "collector/control.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/random.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "collect/procfs.h"
 #include "system/file.h"
+#include "system/rights.h"
+
+static int bind_as(const char *name, int type)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	size_t length = MIN(strlen(name), sizeof(address.sun_path) - 1);
+	int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	memcpy(address.sun_path + 1, name, length);
+	if (fd >= 0 && bind(fd, (struct sockaddr *)&address,
+			    offsetof(struct sockaddr_un, sun_path) + 1 + length))
+		file_close(&fd);
+	return fd;
+}
+
+/* Another's sign serves as well as our own, for as long as it lasts. */
+static void put_up_sign(struct listener *listener)
+{
+	if (listener->spare && listener->sign < 0)
+		listener->sign = bind_as(listener->name, SOCK_DGRAM);
+}
+
+bool listener_open(struct listener *listener, const char *name)
+{
+	uint64_t secret;
+
+	*listener = (struct listener){ .fd = bind_as(name, SOCK_SEQPACKET), .sign = -1 };
+	g_strlcpy(listener->name, name, sizeof(listener->name));
+	listener->spare = listener->fd < 0 && errno == EADDRINUSE;
+	if (listener->spare && getrandom(&secret, sizeof(secret), 0) == sizeof(secret)) {
+		g_autofree char *spare = g_strdup_printf("%.*s/%0*" PRIx64, SEP_MARKS_STEM, name,
+							 SEP_MARKS_SECRET, secret);
+
+		listener->fd = bind_as(spare, SOCK_SEQPACKET);
+	}
+	if (listener->fd < 0 || listen(listener->fd, SOMAXCONN))
+		return false;
+	put_up_sign(listener);
+	return true;
+}
+
+bool listener_open_for_descendants(struct listener *listener, const char *prefix,
+				   char **environment)
+{
+	char name[SEP_MARKS_NAME_ROOM];
+
+	sep_marks_name_ancestor(name, prefix, getpid(),
+				g_environ_getenv(environment, "SEP_SESSION"));
+	return listener_open(listener, name);
+}
+
+void listener_close(struct listener *listener)
+{
+	file_close(&listener->fd);
+	file_close(&listener->sign);
+	listener->spare = false;
+}
+
+/* Who is at the other end; no user if that cannot be told. */
+static struct ucred peer_of(int connection)
+{
+	struct ucred peer = { .uid = -1 };
+
+	getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	return peer;
+}
+
+int listener_accept(struct listener *listener, struct ucred *peer)
+{
+	put_up_sign(listener);
+
+	int connection = listener->fd < 0 ? -1 : accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+
+	if (connection >= 0)
+		*peer = peer_of(connection);
+	return connection;
+}
+
+bool peer_is_trusted(const struct ucred *peer, uid_t guest)
+{
+	return peer->uid == 0 || peer->uid == geteuid() || peer->uid == guest;
+}
 
 #define DESCENDANTS_SOCKET "sepctl/control/"
 
@@ -203,4 +288,31 @@ char *control_call(enum control_verb verb, const char *text, bool *absent, GErro
 		return g_strdup(reply + 1);
 	g_set_error_literal(error, SEP_ERROR, ERROR_FAILED, reply + 1);
 	return NULL;
+}
+
+static char *link_path(const char *host)
+{
+	g_autofree char *session =
+		g_strjoin("@", control_session(), host ?: g_get_host_name(), NULL);
+	g_autofree char *name = g_uri_escape_string(session, "@", FALSE);
+
+	return rights_cache_path("sessions", name);
+}
+
+void background_remember(const char *host, const char *path)
+{
+	g_autofree char *link = link_path(host);
+
+	unlink(link);
+	if (symlink(path, link))
+		return;
+}
+
+char *background_take(const char *host)
+{
+	g_autofree char *link = link_path(host);
+	char *path = g_file_read_link(link, NULL);
+
+	unlink(link);
+	return path;
 }

@@ -5,10 +5,38 @@
  */
 #pragma once
 
-#include <sys/types.h>
+#include <sep/marks.h>
+#include <sys/socket.h>
 
 #include "base/error.h"
-#include "collector/listener.h"
+
+/*
+ * A collector's socket. It is abstract, so it leaves nothing behind, but anybody can take its name
+ * first. It then takes a spare name that nobody can guess; sep/marks.h has the search for those.
+ */
+struct listener {
+	int fd, sign;
+	bool spare;
+	char name[SEP_MARKS_NAME_ROOM];
+};
+
+#define NO_LISTENER                  \
+	{                            \
+		.fd = -1, .sign = -1 \
+	}
+
+/* Fails with errno set. */
+bool listener_open(struct listener *listener, const char *name);
+/* Under the name that this process's descendants look for, if they have this environment. */
+bool listener_open_for_descendants(struct listener *listener, const char *prefix,
+				   char **environment);
+void listener_close(struct listener *listener);
+
+/* The next connection, or -1. Callers take at most SOMAXCONN at a time, or a flood holds them. */
+int listener_accept(struct listener *listener, struct ucred *peer);
+
+/* Root, ourselves or `guest`. */
+bool peer_is_trusted(const struct ucred *peer, uid_t guest);
 
 enum control_verb { CONTROL_STATUS, CONTROL_PAUSE, CONTROL_RESUME, CONTROL_MARK, CONTROL_STOP };
 
@@ -36,3 +64,10 @@ void control_reply(struct control_request *request, const char *text, const GErr
 
 /* The collector's answer, or NULL. Sets *absent, and no error, if none is running. */
 char *control_call(enum control_verb verb, const char *text, bool *absent, GError **error);
+
+/* These remember the recording that `start` began, for a `stop` that finds its collector gone. */
+
+/* `host` is NULL for this machine. */
+void background_remember(const char *host, const char *path);
+/* The path, or NULL; it is then forgotten. The caller frees it. */
+char *background_take(const char *host);

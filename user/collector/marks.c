@@ -157,8 +157,7 @@ static bool offer_itt_collector(struct collection *collection, GError **error)
 {
 	const struct plan *plan = collection->plan;
 	const struct embedded *library = &embedded_itt_library;
-	g_autofree char *directory = rights_cache_directory("itt");
-	g_autofree char *path = g_build_filename(directory, "libsep-itt.so", NULL);
+	g_autofree char *path = rights_cache_path("itt", "libsep-itt.so");
 	g_autofree char *present = NULL;
 	size_t size = 0;
 

@@ -163,8 +163,7 @@ bool output_rescue(struct recording *recording, GError **error)
 	const char *fate = g_file_test(old, G_FILE_TEST_EXISTS) ? "replaced" : "deleted";
 
 	if (!move_near(recording, old)) {
-		g_autofree char *cache = rights_cache_directory("rescued");
-		g_autofree char *path = g_build_filename(cache, basename(old), NULL);
+		g_autofree char *path = rights_cache_path("rescued", basename(old));
 
 		if (!move_near(recording, path))
 			return fail_errno(error,

@@ -8,8 +8,6 @@
 
 /* What programs say through sep/marks.h, or through ITT, whose collector it offers the command. */
 source_opener marks_open;
-/* The best sampler that the plan allows: the driver, perf_event, or the timer. */
-source_opener sampler_open;
 /* What else went on in the machine: see struct run_conditions. */
 source_opener conditions_open;
 

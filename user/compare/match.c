@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "profile/frames.h"
 #include "profile/filter.h"
-#include "store/heap.h"
+#include "profile/frames.h"
+#include "store/tables.h"
 
 /* A smaller change in the part of a function's samples that is inlined is left alone. */
 #define INLINING_CHANGE 0.02

@@ -134,7 +134,7 @@ struct debug_info *debug_info_open(struct elf_file *file, const char *const *bes
 		.line_tables =
 			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)line_table_close),
 		.descriptions = g_hash_table_new_full(NULL, NULL, NULL, free_description),
-		.families = die_families_new(),
+		.families = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
 	};
 	if (!info->sections->damaged && !elf_file_changed(file))
 		info->dwarf = debug_sections_open(info->sections, &info->sections->whole);

@@ -7,12 +7,6 @@
 
 enum { MOST_LINKS = 16, MOST_ANCESTORS = 32 };
 
-/* DWARF has no links to parents, so the way to an entry is found from above, and remembered. */
-GHashTable *die_families_new(void)
-{
-	return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-}
-
 bool die_follow(Dwarf_Die *die, unsigned name, Dwarf_Die *target)
 {
 	Dwarf_Attribute attribute;

@@ -31,8 +31,8 @@ bool die_follow(Dwarf_Die *die, unsigned name, Dwarf_Die *target);
 /* An attribute of the entry, or of the abstract function or declaration behind it; or NULL. */
 Dwarf_Attribute *die_inherited(Dwarf_Die die, unsigned name, Dwarf_Attribute *attribute);
 
-/* What die_function_name remembers between calls. */
-GHashTable *die_families_new(void);
-
-/* A function's name as symbol_display_name would give it, or NULL. The caller frees it. */
+/*
+ * A function's name as symbol_display_name would give it, or NULL. The caller frees it. DWARF has
+ * no links to parents, so `families` remembers a GArray of children for each entry that was passed.
+ */
 char *die_function_name(GHashTable *families, Dwarf_Die *function);

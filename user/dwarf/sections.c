@@ -4,13 +4,10 @@
 
 #include "base/parallel.h"
 #include "elf/compression.h"
-#include "elf/relocatable.h"
-#include "elf/section_cache.h"
+#include "elf/file.h"
 #include "system/file.h"
-#include "system/file_map.h"
 
 enum {
-	WORTH_THREADS = 1 << 20,
 	WORTH_MAPPING = 1 << 20,
 	/* Beyond what deflate can reach, and what zstd does on real DWARF. */
 	MOST_RATIO = 2000,
@@ -41,12 +38,14 @@ struct stored_section {
 	size_t number; /* in the file; 0 if it is absent */
 	uint64_t offset, packed_size, size;
 	unsigned method; /* 0 if it is not compressed */
+	size_t start; /* of its room in the memory */
 	uint8_t *bytes;
 	bool loaded;
 };
 
 struct loading {
 	int fd;
+	uint8_t *memory;
 	bool may_map; /* not if relocations must be written in */
 	struct stored_section stored[DEBUG_SECTIONS];
 };
@@ -100,21 +99,6 @@ static size_t room_for(size_t size)
 	return size ? whole_pages(size) + 2 * FILE_MAP_PAGE : 0;
 }
 
-static bool inflate(const uint8_t *packed, const struct stored_section *stored, bool may_map)
-{
-	struct section_key key = { 0 };
-
-	if (may_map)
-		key = section_cache_key(packed, stored->packed_size, stored->size);
-	if (section_cache_load(&key, stored->bytes))
-		return true;
-	if (!section_unpack(stored->method, packed, stored->packed_size, stored->bytes,
-			    stored->size))
-		return false;
-	section_cache_store(&key, stored->bytes);
-	return true;
-}
-
 static bool unpack(const struct loading *loading, const struct stored_section *stored)
 {
 	size_t room = room_for(stored->packed_size);
@@ -125,7 +109,8 @@ static bool unpack(const struct loading *loading, const struct stored_section *s
 
 	const uint8_t *packed =
 		file_map_over(memory, loading->fd, stored->offset, stored->packed_size);
-	bool whole = packed && inflate(packed, stored, loading->may_map);
+	bool whole = packed && section_unpack(stored->method, packed, stored->packed_size,
+					      stored->bytes, stored->size, loading->may_map);
 
 	munmap(memory, room);
 	return whole;
@@ -136,6 +121,7 @@ static void load(void *context, uint32_t i)
 	struct loading *loading = context;
 	struct stored_section *stored = &loading->stored[i];
 
+	stored->bytes = loading->memory + stored->start;
 	if (stored->method) {
 		stored->loaded = unpack(loading, stored);
 	} else if (loading->may_map && stored->size >= WORTH_MAPPING) {
@@ -167,33 +153,21 @@ static void locate_all(struct elf_file *file, struct loading *loading, bool *dam
 	}
 }
 
-static void load_all(struct debug_sections *sections, struct loading *loading, size_t start)
-{
-	for (int i = 0; i < DEBUG_SECTIONS; i++) {
-		loading->stored[i].bytes = sections->memory + start;
-		start += room_for(loading->stored[i].size);
-	}
-	if (sections->size >= WORTH_THREADS)
-		parallel_for(DEBUG_SECTIONS, load, loading);
-	else
-		for (int i = 0; i < DEBUG_SECTIONS; i++)
-			load(loading, i);
-}
-
 struct debug_sections *debug_sections_read(struct elf_file *file, uint32_t most_views)
 {
 	struct debug_sections *sections = g_new0(struct debug_sections, 1);
 	struct loading loading = { .fd = file->fd, .may_map = !file->section_addresses.count };
-	size_t headers_size = whole_pages(most_views * sizeof(struct headers));
 
+	sections->size = whole_pages(most_views * sizeof(struct headers));
 	locate_all(file, &loading, &sections->damaged);
-	sections->size = headers_size;
-	for (int i = 0; i < DEBUG_SECTIONS; i++)
+	for (int i = 0; i < DEBUG_SECTIONS; i++) {
+		loading.stored[i].start = sections->size;
 		sections->size += room_for(loading.stored[i].size);
-	sections->memory = file_map_reserve(sections->size);
+	}
+	loading.memory = sections->memory = file_map_reserve(sections->size);
 	if (sections->memory) {
 		sections->most_views = most_views;
-		load_all(sections, &loading, headers_size);
+		parallel_for(DEBUG_SECTIONS, load, &loading);
 	}
 	for (int i = 0; i < DEBUG_SECTIONS; i++) {
 		const struct stored_section *stored = &loading.stored[i];

@@ -3,6 +3,7 @@
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -10,7 +11,6 @@
 
 #include "base/clock.h"
 #include "system/file.h"
-#include "system/file_map.h"
 
 enum { BLOCK = 16 << 10 };
 
@@ -31,7 +31,8 @@ bool file_stamp_read(int fd, struct file_stamp *stamp)
 	}
 	*stamp = (struct file_stamp){ .size = status.st_size,
 				      .modified = timespec_ns(status.st_mtim),
-				      .inode = status.st_ino };
+				      .inode = status.st_ino,
+				      .changed = timespec_ns(status.st_ctim) };
 	return true;
 }
 
@@ -60,20 +61,12 @@ static void read_segments(struct elf_file *file)
 						    });
 }
 
-static uint64_t time_of_change(int fd)
-{
-	struct stat status;
-
-	return fstat(fd, &status) ? 0 : timespec_ns(status.st_ctim);
-}
-
 static bool read_headers(struct elf_file *file, GError **error)
 {
 	const void *id = NULL;
 
 	if (!file_stamp_read(file->fd, &file->stamp))
 		return fail_errno(error, "cannot read %s", file->path);
-	file->changed = time_of_change(file->fd);
 	file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
 	if (!file->elf || elf_kind(file->elf) != ELF_K_ELF)
 		return fail(error, "%s is not an ELF file", file->path);
@@ -85,7 +78,7 @@ static bool read_headers(struct elf_file *file, GError **error)
 	return true;
 }
 
-static struct elf_file *begin(int fd, bool owns_fd, const char *path, GError **error)
+struct elf_file *elf_file_begin(int fd, bool owns_fd, const char *path, GError **error)
 {
 	g_autoptr(elf_file_t) file = g_new(struct elf_file, 1);
 
@@ -112,12 +105,7 @@ void elf_file_close(struct elf_file *file)
 
 struct elf_file *elf_file_from_fd(int fd, const char *path, GError **error)
 {
-	return begin(fd, false, path, error);
-}
-
-struct elf_file *elf_file_take_fd(int fd, const char *path, GError **error)
-{
-	return begin(fd, true, path, error);
+	return elf_file_begin(fd, false, path, error);
 }
 
 struct elf_file *elf_file_open(const char *path, GError **error)
@@ -128,7 +116,7 @@ struct elf_file *elf_file_open(const char *path, GError **error)
 		error_set_from_errno(error, "cannot open %s", path);
 		return NULL;
 	}
-	return begin(fd, true, path, error);
+	return elf_file_begin(fd, true, path, error);
 }
 
 struct elf_file *elf_file_from_memory(const void *bytes, size_t size, const char *name,
@@ -141,7 +129,7 @@ struct elf_file *elf_file_from_memory(const void *bytes, size_t size, const char
 		file_close(&fd);
 		return NULL;
 	}
-	return begin(fd, true, name, error);
+	return elf_file_begin(fd, true, name, error);
 }
 
 struct elf_file *elf_file_vdso(void)
@@ -160,10 +148,11 @@ bool elf_file_changed(const struct elf_file *file)
 	struct file_stamp now;
 	struct stat at_path;
 
-	if (!file_stamp_read(file->fd, &now) || memcmp(&now, &file->stamp, sizeof(now)))
+	if (!file_stamp_read(file->fd, &now) ||
+	    memcmp(&now, &file->stamp, offsetof(struct file_stamp, changed)))
 		return true;
 	/* `cp -p` restores the rest. A rename or unlink changes the inode too, harmlessly. */
-	return time_of_change(file->fd) != file->changed && !stat(file->path, &at_path) &&
+	return now.changed != file->stamp.changed && !stat(file->path, &at_path) &&
 	       at_path.st_ino == now.inode;
 }
 
@@ -295,4 +284,62 @@ uint64_t elf_file_lowest_code(struct elf_file *file)
 		if (header.sh_flags & SHF_EXECINSTR)
 			lowest = MIN(lowest, elf_file_section_address(file, section, &header));
 	return lowest;
+}
+
+/* Data and start-up code lie elsewhere in the kernel, so they go out of the way. */
+enum { ELSEWHERE = 1 << 29 };
+
+void relocatable_lay_out(struct elf_file *file)
+{
+	uint64_t ends[2] = { 0, ELSEWHERE };
+	GElf_Ehdr file_header;
+	GElf_Shdr header;
+
+	if (!gelf_getehdr(file->elf, &file_header) || file_header.e_type != ET_REL)
+		return;
+	for_each_section(section, &header, file) {
+		bool stays = header.sh_flags & SHF_EXECINSTR &&
+			     !g_str_has_prefix(elf_file_section_name(file, &header), ".init");
+		uint64_t *end = &ends[!stays], alignment = header.sh_addralign ?: 1;
+
+		array_resize(&file->section_addresses, elf_ndxscn(section) + 1);
+		if (!(header.sh_flags & SHF_ALLOC))
+			continue;
+		*end = (*end + alignment - 1) & ~(alignment - 1);
+		*array_last(&file->section_addresses) = *end;
+		*end += header.sh_size;
+	}
+}
+
+static void apply_section(struct elf_file *file, Elf_Scn *section, const GElf_Shdr *header,
+			  uint8_t *bytes, size_t size)
+{
+	Elf_Data *data = elf_getdata(section, NULL);
+	Elf_Data *symbols = elf_getdata(elf_getscn(file->elf, header->sh_link), NULL);
+	GElf_Rela relocation;
+	GElf_Sym symbol;
+
+	for (int i = 0; gelf_getrela(data, i, &relocation); i++) {
+		unsigned type = GELF_R_TYPE(relocation.r_info);
+		size_t width = type == R_X86_64_64 ? 8 : type == R_X86_64_32 ? 4 : 0;
+
+		if (width > size || relocation.r_offset > size - width ||
+		    !gelf_getsym(symbols, GELF_R_SYM(relocation.r_info), &symbol))
+			continue;
+
+		uint64_t value = elf_file_symbol_address(file, &symbol) + relocation.r_addend;
+
+		memcpy(bytes + relocation.r_offset, &value, width);
+	}
+}
+
+void relocatable_apply(struct elf_file *file, size_t section_number, uint8_t *bytes, size_t size)
+{
+	GElf_Shdr header;
+
+	if (!file->section_addresses.count)
+		return;
+	for_each_section(section, &header, file)
+		if (header.sh_type == SHT_RELA && header.sh_info == section_number)
+			apply_section(file, section, &header, bytes, size);
 }

@@ -13,6 +13,7 @@
 /* What tells a file from its successor when there is no build id. As in struct module. */
 struct file_stamp {
 	uint64_t size, modified /* nanoseconds */, inode;
+	uint64_t changed; /* the time of its inode, which cannot be set back */
 };
 
 /* A loadable segment. */
@@ -26,9 +27,8 @@ struct elf_file {
 	char *path; /* for messages, and for finding the files beside it */
 	char *build_id; /* in hex; "" if it has none */
 	struct file_stamp stamp; /* when it was opened */
-	uint64_t changed; /* the time of its inode then, which cannot be set back */
 	ARRAY(struct segment) segments;
-	ARRAY(uint64_t) section_addresses; /* of a kernel module: see elf/relocatable.h */
+	ARRAY(uint64_t) section_addresses; /* of a kernel module: see relocatable_lay_out */
 
 	bool was_served; /* by debuginfod */
 
@@ -38,10 +38,10 @@ struct elf_file {
 	uint8_t *copied; /* a flag for each block of `copy` */
 };
 
-/* `fd` stays the caller's, and must stay open. Only a regular file is accepted. */
+/* Accepts only a regular file. If it `owns_fd`, that is closed with the file, or on failure. */
+struct elf_file *elf_file_begin(int fd, bool owns_fd, const char *path, GError **error);
+/* `fd` stays the caller's, and must stay open. */
 struct elf_file *elf_file_from_fd(int fd, const char *path, GError **error);
-/* The same, but `fd` is closed with the file, or at once if this fails. */
-struct elf_file *elf_file_take_fd(int fd, const char *path, GError **error);
 struct elf_file *elf_file_open(const char *path, GError **error);
 /* From a copy of the bytes. */
 struct elf_file *elf_file_from_memory(const void *bytes, size_t size, const char *name,
@@ -91,3 +91,11 @@ Elf64_Ehdr elf_header_for_sections(unsigned type, size_t table_offset, unsigned 
 uint64_t elf_file_lowest_code(struct elf_file *file);
 
 bool elf_file_is_64_bit(const struct elf_file *file);
+
+/* Kernel modules are object files, whose sections get addresses only as they are loaded. */
+
+/* Places the code as the kernel does, from address 0. Other kinds of file are left as they are. */
+void relocatable_lay_out(struct elf_file *file);
+
+/* Fills in the addresses and offsets in a debug section of a file that was laid out. */
+void relocatable_apply(struct elf_file *file, size_t section_number, uint8_t *bytes, size_t size);

@@ -1,7 +1,7 @@
 /* Where files that have moved may be. */
 #pragma once
 
-#include "base/error.h"
+#include "elf/file.h"
 
 /* Each is a NULL-ended list, or NULL. */
 struct search_paths {
@@ -39,3 +39,15 @@ bool is_hex_id(const char *text);
 
 /* A new string: `name` within `directory`, unless it is absolute, without "." and "dir/..". */
 char *path_resolve(const char *directory, const char *name);
+
+/* The next two list the paths at which a copy of a file may be, best first. */
+
+/* For a binary that a build id can prove. An id of "" gives only the places that were named. */
+GPtrArray *copies_by_id(const struct search_paths *search, const char *path, const char *build_id,
+			bool is_vdso);
+
+/* For a file that nothing can prove: only what the user mapped to it, or gave under its name. */
+GPtrArray *copies_by_name(const struct search_paths *search, const char *path);
+
+/* Whether a file is the binary with a recorded build id, and not just its debug file. */
+bool copy_is_of_build(struct elf_file *file, const char *build_id);

@@ -9,7 +9,7 @@
 enum { VERSION_HIDDEN = 0x8000 };
 
 struct elf_symbols {
-	struct elf_file *file, *debug, *mini;
+	struct elf_file *file, *mini;
 	struct ranges code, stub_code; /* executable sections */
 	struct symbol_table functions, ifuncs, variables, stubs, slots;
 	struct ranges frames;
@@ -155,7 +155,7 @@ struct elf_symbols *elf_symbols_read(struct elf_file *file, struct elf_file *deb
 	struct elf_symbols *symbols = g_new(struct elf_symbols, 1);
 
 	*symbols = (struct elf_symbols){ .file = file,
-					 .debug = debug,
+
 					 .texts = g_string_chunk_new(4096) };
 	list_code_sections(symbols);
 	if (debug && debug != file)

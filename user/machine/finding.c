@@ -1,14 +1,14 @@
 #include "machine/finding.h"
 
+#include "base/error.h"
+
 void finding_add(finding_list *findings, const char *topic, enum health health, const char *fix,
 		 const char *format, ...)
 {
-	va_list arguments;
-
-	va_start(arguments, format);
-	array_push(findings, (struct finding){ topic, health, g_strdup_vprintf(format, arguments),
-					       g_strdup(fix) });
-	va_end(arguments);
+	array_push(findings, (struct finding){ .topic = topic,
+					       .health = health,
+					       .text = FORMATTED(format),
+					       .fix = g_strdup(fix) });
 }
 
 void finding_list_free(finding_list *findings)

@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 
-#include "elf/copies.h"
+#include "elf/search.h"
 #include "system/file.h"
+#include "system/host.h"
 #include "system/rights.h"
-#include "system/safe_open.h"
 
 bool is_jitdump_path(const char *path, uint32_t *pid)
 {

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "elf/copies.h"
 #include "elf/file.h"
+#include "elf/search.h"
 #include "store/writer.h"
 #include "system/file.h"
 #include "system/rights.h"

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "elf/copies.h"
 #include "elf/file.h"
+#include "elf/search.h"
 #include "machine/fingerprint.h"
 #include "reduce/mapped_file.h"
 #include "reduce/maps_text.h"

@@ -72,12 +72,3 @@ int ssh_run(const char *host, const char *script, int input, int output, GError 
 {
 	return ssh_wait(ssh_start(host, script, input, output, error));
 }
-
-void ssh_append_words(GString *script, char *const *words)
-{
-	for (; *words; words++) {
-		g_autofree char *quoted = g_shell_quote(*words);
-
-		g_string_append_printf(script, " %s", quoted);
-	}
-}

@@ -16,6 +16,3 @@ GPid ssh_start_talking(const char *host, const char *script, int *line, GError *
 int ssh_wait(GPid ssh);
 /* Starts and waits. */
 int ssh_run(const char *host, const char *script, int input, int output, GError **error);
-
-/* Appends the words, each quoted so that a shell passes it on unchanged. */
-void ssh_append_words(GString *script, char *const *words);

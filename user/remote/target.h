@@ -1,12 +1,18 @@
 /* Running sepctl on a target. */
 #pragma once
 
-#include "remote/kit.h"
+#include "base/error.h"
+
+/* Where things are kept on a target, in the shell's terms. */
+#define TARGET_HOME "\"${XDG_CACHE_HOME:-$HOME/.cache}\"/sep"
+
+/* Puts this sepctl on the host, unless this very build is there already. */
+bool kit_install(const char *host, GError **error);
 
 /*
  * Each host has its own, since the machines of a cluster often share one home. A run is a directory
  * in it that holds `out`: a recording, or a bench's directory of them; `pid`, unless it is in the
- * background; and `status`, once it is known to have ended.
+ * background; and `status`, once it is known to have ended. It stays until it has been fetched.
  */
 #define RUNS TARGET_HOME "/runs/\"$(uname -n)\""
 
@@ -15,9 +21,7 @@ struct target {
 	bool sudo;
 };
 
-/* A recording stays on the target, under a name of this kind, until it has been fetched. */
-char *target_new_run(void);
-/* That of `start`. Root's collection and the user's are two, and each `stop` takes its own. */
+/* The run of `start`. Root's collection and the user's are two, and each `stop` takes its own. */
 const char *target_background_run(const struct target *target);
 
 /* Each runs `sepctl WORDS`, and returns its exit status. */

@@ -1,10 +1,10 @@
-#include "resolve/elf_image.h"
+#include "resolve/images.h"
 
 #include "dwarf/debug_info.h"
 #include "elf/debug_file.h"
-#include "elf/relocatable.h"
+#include "elf/file.h"
 #include "elf/symbols.h"
-#include "resolve/source_rights.h"
+#include "resolve/sources.h"
 
 struct elf_image {
 	struct image image;

@@ -33,7 +33,7 @@ struct image {
 	bool was_served; /* its debug file came from debuginfod */
 	uint64_t reasons; /* a bit for each enum reason that explains its missing names or lines */
 	enum toolchain toolchain;
-	uid_t author; /* who chose the paths of its sources: see resolve/source_rights.h */
+	uid_t author; /* who chose the paths of its sources: see resolve/sources.h */
 	uint64_t built; /* in nanoseconds since 1970: no later source is its own; 0 if unknown */
 	uint64_t tag_bits; /* of its addresses: they only keep code apart, and are not stored */
 };
@@ -80,3 +80,29 @@ unsigned image_parts(struct image *image, const struct code_range *range,
 bool range_of_symbol(const struct symbol *symbol, struct code_range *range);
 unsigned ranges_related_in(const struct symbol_table *table, const struct code_range *range,
 			   struct code_range *related, unsigned most);
+
+/* The source positions of one body of code that has no DWARF. */
+
+/* From `offset` up to the next range; a depth of 0 is code that has no line. */
+struct line_range {
+	uint64_t offset;
+	uint32_t first, depth; /* in `positions`, innermost first */
+};
+
+struct code_lines {
+	ARRAY(struct line_range) ranges;
+	ARRAY(struct position) positions;
+};
+
+/* Ranges must be added in order. One that begins where the last one does replaces it. */
+void code_lines_add(struct code_lines *table, uint32_t offset, const struct position *positions,
+		    uint32_t depth);
+/*
+ * As an image's `positions`, for code that begins at `start`. It lowers *end to the next range.
+ */
+unsigned code_lines_find(const struct code_lines *table, uint64_t start, uint64_t address,
+			 struct position found[MOST_INLINE_DEPTH], uint64_t *end);
+void code_lines_free(struct code_lines *table);
+
+/* The pool's copy of some text; NULL if it is empty. */
+const char *keep_text(struct pool *strings, const char *text, size_t size);

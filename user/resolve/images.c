@@ -1,8 +1,6 @@
 #include "resolve/images.h"
 
 #include "resolve/dotnet/ready_to_run.h"
-#include "resolve/elf_image.h"
-#include "resolve/kernel_image.h"
 
 static struct image *open_file(const struct image_context *context, uint32_t row,
 			       enum reason *reason)

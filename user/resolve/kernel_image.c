@@ -1,8 +1,6 @@
-#include "resolve/kernel_image.h"
 
-#include "machine/kernel_conceal.h"
 #include "machine/running_kernel.h"
-#include "resolve/elf_image.h"
+#include "resolve/images.h"
 
 enum { MOST_BYTES = 1 << 20 };
 

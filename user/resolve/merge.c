@@ -74,12 +74,9 @@ static void merge_code(struct merge *merge, const struct body *from, struct body
 
 	if (!from->code_size)
 		return;
-	array_reserve(&names->code, from->code_size);
-	memcpy(names->code.items + names->code.count, merge->from->code.items + from->code,
-	       from->code_size);
 	to->code = names->code.count;
 	to->code_size = from->code_size;
-	names->code.count += from->code_size;
+	array_append(&names->code, merge->from->code.items + from->code, from->code_size);
 }
 
 static uint32_t merge_body(struct merge *merge, uint32_t row)
@@ -121,13 +118,6 @@ static void merge_label(struct merge *merge, const struct label *label)
 							     merge_string(merge, label->name) });
 }
 
-static void merge_source_file(struct merge *merge, const struct source_file *file)
-{
-	array_push(&merge->to->names.source_files,
-		   (struct source_file){ merge_string(merge, file->path),
-					 merge_string(merge, file->hash), file->module });
-}
-
 void merge_tables(struct merge *merge, bool sources_only)
 {
 	const struct names *from = merge->from;
@@ -136,8 +126,13 @@ void merge_tables(struct merge *merge, bool sources_only)
 		merge_body(merge, i);
 	for (uint32_t i = 1; !sources_only && i < from->labels.count; i++)
 		merge_label(merge, &from->labels.items[i]);
-	for (uint32_t i = 1; i < from->source_files.count; i++)
-		merge_source_file(merge, &from->source_files.items[i]);
+	for (uint32_t i = 1; i < from->source_files.count; i++) {
+		struct source_file file = from->source_files.items[i];
+
+		file.path = merge_string(merge, file.path);
+		file.hash = merge_string(merge, file.hash);
+		array_push(&merge->to->names.source_files, file);
+	}
 }
 
 void earlier_take(struct earlier *earlier, struct recording *recording)

@@ -7,16 +7,15 @@
 
 #include "base/clock.h"
 #include "elf/compression.h"
-#include "elf/copies.h"
 #include "elf/debug_file.h"
-#include "elf/debuginfod.h"
-#include "elf/relocatable.h"
+#include "elf/file.h"
+#include "elf/search.h"
 #include "machine/fingerprint.h"
 #include "machine/installed_module.h"
 #include "machine/running_kernel.h"
-#include "resolve/source_rights.h"
+#include "resolve/sources.h"
 #include "system/file.h"
-#include "system/safe_open.h"
+#include "system/host.h"
 
 static const char *text_of(const struct image_context *context, uint32_t string)
 {
@@ -94,11 +93,10 @@ static struct elf_file *find_in_place(const struct image_context *context, uint3
 
 	int fd = file_open_regular(path);
 
-	if (fd >= 0)
-		return if_same(context, module, elf_file_take_fd(fd, path, NULL), reason);
-	if (held < 0)
+	if (fd < 0 && held < 0)
 		*reason = reason_of_errno();
-	return NULL;
+	return fd < 0 ? NULL
+		      : if_same(context, module, elf_file_begin(fd, true, path, NULL), reason);
 }
 
 static struct elf_file *find_vdso(const struct image_context *context, const struct module *module,

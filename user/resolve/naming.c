@@ -316,9 +316,7 @@ static void keep_bytes(struct keeper *keeper, struct body *body)
 		return;
 	body->code = names->code.count;
 	body->code_size = body->size;
-	array_reserve(&names->code, body->size);
-	memcpy(names->code.items + body->code, bytes, body->size);
-	names->code.count += body->size;
+	array_append(&names->code, bytes, body->size);
 	if (image->ops->conceal)
 		image->ops->conceal(image, body->address, names->code.items + body->code,
 				    body->size);

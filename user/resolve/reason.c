@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "elf/plt.h"
-#include "resolve/usage.h"
 #include "store/writer.h"
 
 /* A perf.data is named by the command that reads it, so its remedies leave these two out. */
@@ -183,10 +182,8 @@ static void weigh_place(const struct recording *recording, const struct place *p
 		add_loss(losses, place->module,
 			 reason_of_text(recording_text(recording, place->reason)), samples);
 		/* Advice on a stripped file is no use while the wrong debug file is there. */
-		add_loss(
-			losses, place->module,
-			first_reason(reasons, REASON_OTHER_DEBUG_FILE, REASON_OTHER_DEBUG_FILE + 1),
-			samples);
+		if (reasons & reason_bit(REASON_OTHER_DEBUG_FILE))
+			add_loss(losses, place->module, REASON_OTHER_DEBUG_FILE, samples);
 		return;
 	}
 	if (!names->scopes.items[place->scope].file && !is_stub(recording, place))

@@ -75,7 +75,18 @@ struct module_reasons {
 	enum toolchain toolchain;
 };
 
-struct usage;
+/* How much each location matters: what to keep code for, and what is worth a note. */
+struct location_usage {
+	uint64_t samples; /* that fell on it */
+	uint64_t beneath; /* whose stacks pass through it */
+	bool blamed;
+};
+
+struct usage {
+	struct location_usage *locations;
+	uint32_t count;
+	uint64_t samples;
+};
 
 /* Replaces the notes on missing names, lines and code. `reasons` has one for each module. */
 void reasons_write_notes(struct recording *recording, const struct usage *usage,

@@ -27,13 +27,8 @@ static enum verdict G_GNUC_PRINTF(4, 5) found(const struct test *test, const cha
 					      enum verdict verdict, const char *format, ...)
 {
 	static const enum health healths[] = { HEALTH_GOOD, HEALTH_NOTE, HEALTH_PROBLEM };
-	va_list arguments;
+	g_autofree char *text = FORMATTED(format);
 
-	va_start(arguments, format);
-
-	g_autofree char *text = g_strdup_vprintf(format, arguments);
-
-	va_end(arguments);
 	finding_add(test->findings, topic, healths[verdict], NULL, "%s, CPU %d: %s",
 		    source_choice_names[test->source], test->cpu, text);
 	return verdict;

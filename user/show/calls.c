@@ -5,7 +5,7 @@
 #include "base/name.h"
 #include "show/account.h"
 #include "show/text/grid.h"
-#include "store/call_counts.h"
+#include "store/recording.h"
 
 /* Past this many levels, rows give their depth as a number instead of moving further right. */
 enum { MOST_INDENTS = 24 };

@@ -3,7 +3,8 @@
 
 #include <zstd.h>
 
-#include "store/columns.h"
+#include "base/cursor.h"
+#include "store/schema.h"
 
 #define FORMAT_MAGIC "\x89SEP\r\n\x1a\n"
 enum { FORMAT_VERSION = 1, MOST_CHUNK_ROWS = 1 << 20, MOST_CHUNK_BYTES = 1 << 27 };
@@ -24,6 +25,23 @@ struct chunk {
 	uint64_t offset;
 	struct chunk_header header;
 };
+
+/*
+ * Rows to and from the bytes of a chunk. Each field becomes a column, and each column a plane of
+ * bytes for every byte in which its values differ, so that like bytes are compressed together.
+ */
+
+struct planes {
+	ARRAY(uint8_t) bytes;
+	ARRAY(uint32_t) ends; /* where each plane ends */
+};
+
+/* Replaces what `planes` held. */
+void columns_encode(const struct schema *schema, const void *rows, size_t count,
+		    struct planes *planes);
+
+/* Fields that the bytes lack are zeroed, and columns that the schema lacks are skipped. */
+bool columns_decode(const struct schema *schema, struct cursor bytes, void *rows, size_t count);
 
 struct chunk_file {
 	int fd;

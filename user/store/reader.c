@@ -53,17 +53,14 @@ static bool load_rows(struct reader *reader, enum chunk_kind kind, uint32_t coun
 	const struct schema *schema = schema_of(kind);
 	struct any_array *array = kind == CHUNK_TOTALS ? (void *)&reader->storage->totals
 						       : schema_array(reader->recording, kind);
-	uint32_t capacity = array->capacity;
 	size_t needed = (size_t)array->count + count;
 
 	if (!count || !spend(reader, count * schema->row_size))
 		return false;
-	if (needed > capacity) {
-		array->items = array_grow(array->items, &capacity, needed, schema->row_size);
-		array->capacity = capacity;
-	}
+	if (needed > array->capacity)
+		array->items = array_grow(array->items, &array->capacity, needed, schema->row_size);
 
-	void *rows = (char *)array->items + array->count * schema->row_size;
+	void *rows = array->items + array->count * schema->row_size;
 
 	if (!columns_decode(schema, payload, rows, count) ||
 	    !schema_check_rows(reader->recording, kind, rows, count))

@@ -1,5 +1,7 @@
 #include "store/recording.h"
 
+#include <string.h>
+
 #include "store/storage.h"
 
 void names_init(struct names *names)
@@ -73,6 +75,18 @@ bool recording_is_replaced(const struct recording *recording, const struct locat
 	for_each(code, &recording->replaced_code)
 		if (code->module == location->module && location->offset >= code->start &&
 		    location->offset < code->end)
+			return true;
+	return false;
+}
+
+bool counts_all_branches(const char *event)
+{
+	static const char *const names[] = { "branches", "branch-instructions",
+					     "br_inst_retired.all_branches", "ex_ret_brn" };
+	size_t length = strcspn(event, ":");
+
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+		if (strlen(names[i]) == length && !g_ascii_strncasecmp(event, names[i], length))
 			return true;
 	return false;
 }

@@ -32,7 +32,7 @@ struct roll {
 
 static void *row_at(struct recording *recording, enum chunk_kind kind, uint32_t row)
 {
-	return (char *)schema_array(recording, kind)->items + row * schema_of(kind)->row_size;
+	return schema_array(recording, kind)->items + row * schema_of(kind)->row_size;
 }
 
 #define for_each_reference(field, schema)    \

@@ -15,12 +15,6 @@ struct member {
 	bool (*is_stated)(const struct run_info *info);
 };
 
-/* Any ARRAY. */
-struct __attribute__((may_alias)) list {
-	char *items;
-	uint32_t count, capacity;
-};
-
 static bool always(const struct run_info *info)
 {
 	return true;
@@ -161,7 +155,7 @@ const char *run_info_text(struct run_info *info, const char *text)
 static void load(struct run_info *info, const struct member *member, void *at, json_t *json)
 {
 	const char *text = json_string_value(json);
-	struct list *list = at;
+	struct any_array *list = at;
 
 	switch (member->type) {
 	case NUMBER:
@@ -196,7 +190,7 @@ static void load(struct run_info *info, const struct member *member, void *at, j
 
 static void release(const struct member *member, void *at)
 {
-	struct list *list = at;
+	struct any_array *list = at;
 
 	if (member->type == DOCUMENT) {
 		json_decref(*(json_t **)at);
@@ -217,7 +211,7 @@ static bool is_empty(const struct member *member, const void *at)
 	if (member->type == TEXT)
 		return !**(const char *const *)at;
 	if (member->type == LIST)
-		return !((const struct list *)at)->count;
+		return !((const struct any_array *)at)->count;
 	if (member->type != OBJECT)
 		return !memcmp(at, &zero, member->size);
 	for_each_member(inner, member->inner)
@@ -230,7 +224,7 @@ static bool is_empty(const struct member *member, const void *at)
 static json_t *save(const struct run_info *info, const struct member *member, const void *at,
 		    json_t *stored)
 {
-	const struct list *list = at;
+	const struct any_array *list = at;
 	json_t *json = NULL;
 
 	switch (member->type) {

@@ -215,11 +215,9 @@ uint32_t schema_count(const struct recording *recording, enum chunk_kind kind)
 void schema_resize(struct recording *recording, enum chunk_kind kind, size_t count)
 {
 	struct any_array *array = schema_array(recording, kind);
-	uint32_t used = array->count, capacity = array->capacity;
-	void *items =
-		array_set_count(array->items, &used, &capacity, count, schemas[kind].row_size);
 
-	*array = (struct any_array){ .items = items, .count = used, .capacity = capacity };
+	array->items = array_set_count(array->items, &array->count, &array->capacity, count,
+				       schemas[kind].row_size);
 }
 
 void schema_init_tables(struct recording *recording, enum chunk_time time)

@@ -84,12 +84,6 @@ const struct schema *schema_of(enum chunk_kind kind);
 	for (const struct field *each = (schema)->fields, *end_ = each + (schema)->field_count; \
 	     each < end_; each++)
 
-/* Any ARRAY or TABLE, seen without its type. */
-struct __attribute__((may_alias)) any_array {
-	void *items;
-	uint32_t count, capacity;
-};
-
 /* The rows in one of the recording's tables, or its strings. */
 uint32_t schema_count(const struct recording *recording, enum chunk_kind kind);
 /* These take any table but the strings. */

@@ -1,4 +1,4 @@
-/* The chunks that side_store.h writes, and how they are read. Private to store/. */
+/* The chunks that a side_store writes, and how they are read. Private to store/. */
 #pragma once
 
 #include "base/cursor.h"

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/sort.h"
+
 enum {
 	TIME_STEP = 10000, /* times are stored in these units */
 	/* Past this many, totals would cost more memory than they save time. */
@@ -126,26 +128,21 @@ void storage_write_rows(struct storage *storage, enum chunk_kind kind, const voi
 		write_chunk(storage, kind, (const char *)rows + at * size, MIN(most, count - at));
 }
 
+struct sample_order {
+	uint64_t cpu, row;
+};
+
 /* Side by side, one CPU's samples share a thread and a period, and their times step evenly. */
 static void sort_by_cpu(struct sample *samples, uint32_t count)
 {
-	ARRAY(uint32_t) starts = { 0 };
 	g_autofree struct sample *unsorted = g_memdup2(samples, count * sizeof(*samples));
-	uint32_t position = 0;
+	g_autofree struct sample_order *order = g_new(struct sample_order, count);
 
-	array_resize(&starts, 1);
-	for (const struct sample *sample = unsorted; sample < unsorted + count; sample++) {
-		if (sample->cpu >= starts.count)
-			array_resize(&starts, sample->cpu + 1);
-		starts.items[sample->cpu]++;
-	}
-	for_each(start, &starts) {
-		position += *start;
-		*start = position - *start;
-	}
-	for (const struct sample *sample = unsorted; sample < unsorted + count; sample++)
-		samples[starts.items[sample->cpu]++] = *sample;
-	array_free(&starts);
+	for (uint32_t i = 0; i < count; i++)
+		order[i] = (struct sample_order){ .cpu = samples[i].cpu, .row = i };
+	sort_by_first(order, count, sizeof(*order));
+	for (uint32_t i = 0; i < count; i++)
+		samples[i] = unsorted[order[i].row];
 }
 
 /* It changes the samples into their stored form. */

@@ -41,12 +41,7 @@ void recording_set_command(struct recording *recording, const char *command)
 void note_add(struct recording *recording, const char *topic, const char *format, ...)
 {
 	struct run_info *info = &recording->info;
-	va_list arguments;
-
-	va_start(arguments, format);
-	g_autofree char *text = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
-
+	g_autofree char *text = FORMATTED(format);
 	g_autofree char *valid = g_utf8_make_valid(text, -1);
 	struct run_note note = { .topic = run_info_text(info, topic),
 				 .text = run_info_text(info, valid) };
@@ -111,9 +106,7 @@ static void write_strings(struct recording *recording, uint32_t next, uint32_t c
 			const char *text = recording_text(recording, next++);
 			size_t size = strlen(text) + 1;
 
-			array_reserve(&planes->bytes, size);
-			memcpy(planes->bytes.items + planes->bytes.count, text, size);
-			planes->bytes.count += size;
+			array_append(&planes->bytes, text, size);
 		}
 		chunk_write(&recording->storage->file, CHUNK_STRINGS, next - first, planes);
 	}
@@ -131,7 +124,7 @@ static void write_tables(struct recording *recording, enum chunk_time time)
 			write_strings(recording, next, count);
 		else
 			storage_write_rows(recording->storage, kind,
-					   (char *)schema_array(recording, kind)->items +
+					   schema_array(recording, kind)->items +
 						   next * schema_of(kind)->row_size,
 					   count - next);
 	}

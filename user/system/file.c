@@ -2,8 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <ucontext.h>
 #include <unistd.h>
+
+#include "base/error.h"
 
 void file_close(int *fd)
 {
@@ -30,12 +35,9 @@ bool file_write(int fd, const void *bytes, size_t size)
 
 char *file_text(const char *path_format, ...)
 {
-	va_list arguments;
 	char *text;
+	g_autofree char *path = FORMATTED(path_format);
 
-	va_start(arguments, path_format);
-	g_autofree char *path = g_strdup_vprintf(path_format, arguments);
-	va_end(arguments);
 	return g_file_get_contents(path, &text, NULL, NULL) ? g_strchomp(text) : NULL;
 }
 
@@ -95,4 +97,40 @@ struct rlimit file_limit_raise(void)
 void file_limit_restore(const struct rlimit *before)
 {
 	setrlimit(RLIMIT_NOFILE, before);
+}
+
+enum { FAULT_WAS_WRITE = 1 << 1 };
+
+static void supply_zeros(int number, siginfo_t *fault, void *context)
+{
+	const ucontext_t *state = context;
+	void *page = (void *)((uintptr_t)fault->si_addr & -(uintptr_t)FILE_MAP_PAGE);
+
+	if (fault->si_code == BUS_ADRERR &&
+	    !(state->uc_mcontext.gregs[REG_ERR] & FAULT_WAS_WRITE) &&
+	    mmap(page, FILE_MAP_PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+		    page)
+		return;
+	signal(SIGBUS, SIG_DFL);
+	raise(SIGBUS);
+}
+
+uint8_t *file_map_reserve(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+uint8_t *file_map_over(void *memory, int fd, uint64_t offset, size_t size)
+{
+	const struct sigaction guard = { .sa_sigaction = supply_zeros, .sa_flags = SA_SIGINFO };
+	size_t within = offset % FILE_MAP_PAGE;
+
+	sigaction(SIGBUS, &guard, NULL);
+	if (mmap(memory, within + size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd,
+		 (off_t)(offset - within)) == MAP_FAILED)
+		return NULL;
+	return (uint8_t *)memory + within;
 }

@@ -23,10 +23,15 @@ void rights_lower(const bool *was_root);
 void rights_drop(void *unused);
 
 /*
- * Consumes a copy of our environment, and gives the user's own (see system/environment.h); failing
+ * Consumes a copy of our environment, and gives the user's own (as before sudo); failing
  * that, ours with the user's HOME, USER and LOGNAME. Only for a child that calls rights_drop.
  */
 char **rights_user_environment(char **environment);
 
 /* A directory in the invoking user's cache, made if need be. The caller frees the path. */
 char *rights_cache_directory(const char *name);
+/* The same for a file in such a directory. */
+char *rights_cache_path(const char *directory, const char *name);
+
+/* Whether this runs under sudo, and yet the environment was not found. */
+bool environment_is_lost(void);

@@ -3,7 +3,6 @@
 
 #include "cli/command.h"
 #include "cli/view.h"
-#include "collector/background.h"
 #include "collector/control.h"
 #include "remote/hosts.h"
 

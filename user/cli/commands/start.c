@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "cli/inputs.h"
 #include "cli/options/plan.h"
-#include "collector/background.h"
+#include "collector/control.h"
 #include "remote/hosts.h"
 #include "system/file.h"
 

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "events/preset.h"
 #include "resolve/resolve.h"
-#include "store/call_counts.h"
+#include "store/recording.h"
 
 enum { DEFAULT_FREQUENCY = 1000, HIGHEST_FREQUENCY = 100000, LARGEST_BUFFER = 1 << 30 };
 

@@ -18,7 +18,7 @@
 #include "elf/debug_file.h"
 #include "elf/demangle.h"
 #include "elf/symbols.h"
-#include "store/call_counts.h"
+#include "store/recording.h"
 #include "system/file.h"
 #include "system/rights.h"
 

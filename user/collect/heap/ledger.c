@@ -7,7 +7,7 @@
 #include "collect/heap/live_blocks.h"
 #include "elf/allocator.h"
 #include "reduce/state.h"
-#include "store/heap.h"
+#include "store/tables.h"
 #include "store/writer.h"
 
 struct amount {

@@ -7,7 +7,7 @@
 #include "formats/heap_protocol.h"
 #include "reduce/reducer.h"
 
-/* What the ledgers of one recording share. Adds the event types of store/heap.h. */
+/* What the ledgers of one recording share. Adds the event types of store/tables.h. */
 struct ledgers;
 struct ledgers *ledgers_new(struct reducer *reducer, uint64_t sample_bytes);
 void ledgers_free(struct ledgers *ledgers);

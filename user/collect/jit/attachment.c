@@ -3,8 +3,8 @@
 #include <sys/eventfd.h>
 
 #include "system/file.h"
+#include "system/host.h"
 #include "system/rights.h"
-#include "system/safe_open.h"
 
 struct attached_file {
 	enum side_kind kind;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "store/side_store.h"
+#include "store/side_file.h"
 #include "system/host.h"
 
 struct attachment;

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "collect/jit/runtime.h"
 #include "system/file.h"
-#include "system/safe_open.h"
+#include "system/host.h"
 
 #define DOTNET_PROVIDER "Microsoft-Windows-DotNETRuntime"
 enum {

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "system/file.h"
-#include "system/safe_open.h"
+#include "system/host.h"
 
 /* A file's time may lag the clock by a scheduler tick. */
 #define FILE_TIME_LAG (10 * MILLISECOND)

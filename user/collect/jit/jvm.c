@@ -19,7 +19,7 @@
 #include "collect/jit/runtime.h"
 #include "formats/jvm_contract.h"
 #include "system/file.h"
-#include "system/safe_open.h"
+#include "system/host.h"
 
 /* Empty if sepctl was built without a JDK. */
 extern const struct embedded embedded_jvm_library;

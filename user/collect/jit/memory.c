@@ -11,8 +11,8 @@
 #include "base/clock.h"
 #include "store/side_file.h"
 #include "system/file.h"
+#include "system/host.h"
 #include "system/rights.h"
-#include "system/safe_open.h"
 
 enum { MOST_COPIED_BYTES = 256 << 20, MOST_VIEWS = 4096 };
 

@@ -9,8 +9,8 @@
 #include "collect/jit/runtime.h"
 #include "collect/launch.h"
 #include "system/file.h"
+#include "system/host.h"
 #include "system/rights.h"
-#include "system/safe_open.h"
 
 extern const struct embedded embedded_node_start;
 

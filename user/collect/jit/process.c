@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "collect/jit/runtime.h"
 #include "system/file.h"
+#include "system/host.h"
 #include "system/rights.h"
-#include "system/safe_open.h"
 
 /* Whatever else writes a perf map or a jitdump needs nothing from us. */
 const struct runtime_collector other_collector = { 0 };

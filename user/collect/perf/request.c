@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sched.h>
 
-#include "store/call_counts.h"
+#include "store/recording.h"
 #include "system/file.h"
 
 /*

@@ -1,7 +1,7 @@
 #include "reduce/stacks/estimate.h"
 
 #include "reduce/space.h"
-#include "store/call_counts.h"
+#include "store/recording.h"
 #include "x86/instruction.h"
 
 /*

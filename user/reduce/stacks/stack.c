@@ -2,7 +2,7 @@
 
 #include "reduce/stacks/estimate.h"
 #include "reduce/stacks/unwind.h"
-#include "store/call_counts.h"
+#include "store/recording.h"
 #include "store/writer.h"
 
 enum { RECENT_STACKS = 64 };

@@ -6,7 +6,7 @@
 
 #include <glib.h>
 
-#include "resolve/dotnet/metadata.h"
+#include "resolve/dotnet/assembly.h"
 
 enum { ELEMENT_VALUE_TYPE = 0x11, ELEMENT_CLASS = 0x12, ELEMENT_GENERIC = 0x15 };
 

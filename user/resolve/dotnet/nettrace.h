@@ -1,7 +1,7 @@
 /* The .NET runtime's account of its compiled methods, from an EventPipe stream. */
 #pragma once
 
-#include "base/span.h"
+#include "base/cursor.h"
 #include "base/table.h"
 #include "resolve/dotnet/assembly.h"
 

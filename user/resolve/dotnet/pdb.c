@@ -5,7 +5,7 @@
 #include "base/sort.h"
 #include "elf/file.h"
 #include "system/file.h"
-#include "system/safe_open.h"
+#include "system/host.h"
 
 bool pdb_parse(struct metadata *pdb, const void *bytes, size_t size, const uint8_t *guid)
 {

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "elf/search.h"
-#include "resolve/code_lines.h"
 #include "resolve/dotnet/assembly.h"
-#include "resolve/dotnet/metadata.h"
+#include "resolve/image.h"
 
 struct sequence_point {
 	uint64_t il_offset;

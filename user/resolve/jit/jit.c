@@ -4,10 +4,10 @@
 #include "base/parallel.h"
 #include "machine/jit_files.h"
 #include "resolve/jit/jit_image.h"
-#include "resolve/source_rights.h"
+#include "resolve/sources.h"
 #include "store/writer.h"
 #include "system/file.h"
-#include "system/safe_open.h"
+#include "system/host.h"
 
 static void add_file(struct recording *recording, const struct search_paths *search,
 		     struct side_file file, const char *path)

@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include "resolve/image.h"
-#include "resolve/jit/catalogue.h"
 #include "resolve/jit/runtime.h"
 
 struct jit_body {

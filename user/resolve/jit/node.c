@@ -7,7 +7,7 @@
  */
 #include "resolve/jit/runtime.h"
 #include "system/file.h"
-#include "system/safe_open.h"
+#include "system/host.h"
 
 /* V8 allows for the ELF header that `perf inject` would put before the code. */
 enum { LINE_BIAS = 0x40 };

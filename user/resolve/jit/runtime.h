@@ -2,9 +2,8 @@
 #pragma once
 
 #include "elf/search.h"
-#include "resolve/code_lines.h"
-#include "resolve/dotnet/nettrace.h"
-#include "resolve/jit/announcement.h"
+#include "resolve/image.h"
+#include "resolve/jit/catalogue.h"
 #include "resolve/reason.h"
 #include "store/runtimes.h"
 
