@@ -259,17 +259,20 @@ static void name_module(void *context, uint32_t i)
 }
 
 /* What earlier names lacked is not known any more, beyond what they show. */
-static uint64_t reason_for_lines(const struct resolver *resolver, const struct job *job)
+static uint64_t earlier_reasons(const struct resolver *resolver, const struct job *job)
 {
 	const struct module *module = &resolver->recording->modules.items[job->module];
 	const struct names *names = &resolver->recording->names;
+	bool is_kernel = module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE;
+	bool reads_code = resolver->options->parts & (RESOLVE_SKID | RESOLVE_CODE);
+	uint64_t for_code = is_kernel && reads_code ? reason_bit(REASON_NO_KERNEL_TEXT) : 0;
 
 	for_each(work_item, &job->work_items)
 		if (module->kind != MODULE_JIT &&
 		    names->scopes.items[names->places.items[work_item->location].scope].file)
-			return reason_bit(REASON_PARTIAL_DWARF);
-	if (module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE)
-		return reason_bit(REASON_NO_KERNEL_DWARF);
+			return for_code | reason_bit(REASON_PARTIAL_DWARF);
+	if (is_kernel)
+		return for_code | reason_bit(REASON_NO_KERNEL_DWARF);
 	return module->build_id ? reason_bit(REASON_NO_DWARF) : 0;
 }
 
@@ -297,7 +300,7 @@ static void merge_module(struct resolver *resolver, const struct job *job)
 		sources_allow_download(resolver->recording,
 				       &resolver->recording->modules.items[job->module]);
 	if (kept)
-		resolver->reasons[job->module].set = reason_for_lines(resolver, job);
+		resolver->reasons[job->module].set = earlier_reasons(resolver, job);
 }
 
 static void name_everything(struct resolver *resolver)
