@@ -1,9 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Newer kernel interfaces for kernels that lack them. features.sh finds out which. */
+/*
+ * Newer kernel interfaces for kernels that lack them, as features.sh or a missing macro shows.
+ * Kbuild puts this before every file.
+ */
 #ifndef SEP_COMPAT_H
 #define SEP_COMPAT_H
 
 #include <linux/hrtimer.h>
+#include <linux/irq_work.h>
+#include <linux/lockdep.h>
 #include <linux/mm.h>
 
 #include "features.h"
@@ -28,6 +33,22 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 {
 	vma->vm_flags &= ~flags;
 }
+#endif
+
+#ifndef lockdep_assert_once /* 5.15 */
+#define lockdep_assert_once(condition) WARN_ON_ONCE(IS_ENABLED(CONFIG_LOCKDEP) && !(condition))
+#endif
+
+#ifndef IRQ_WORK_INIT_HARD /* 5.11 */
+#define IRQ_WORK_INIT_HARD(function) \
+	((struct irq_work){ .flags = ATOMIC_INIT(IRQ_WORK_HARD_IRQ), .func = (function) })
+#endif
+
+/* For pages that user space maps. Before 5.11, one that is charged to a cgroup cannot be. */
+#ifdef SEP_HAVE_PageKmemcg
+#define SEP_GFP_MAPPED GFP_KERNEL
+#else
+#define SEP_GFP_MAPPED GFP_KERNEL_ACCOUNT
 #endif
 
 #endif

@@ -3,11 +3,10 @@
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
-#include "compat.h"
 #include "ring.h"
 
 /* A ring too large for the machine is an error for the caller, not work for the OOM killer. */
-#define RING_GFP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL)
+#define RING_GFP (SEP_GFP_MAPPED | __GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL)
 
 static u64 capacity(const struct sep_ring *ring)
 {

@@ -7,6 +7,7 @@ from pytest import approx
 
 from driver_lab import WATCHDOG, notes, record, report, samples
 from seplab import CHECKOUT
+from seplab.build import gcc
 from seplab.cache import cached, digest, tool
 
 SOURCE = CHECKOUT / "tests/programs/ailments.c"
@@ -16,8 +17,8 @@ STEADY_INSTRUCTIONS = 5  # in a round of steady()
 
 def with_ailments(guest):
     if not getattr(guest, "has_ailments", False):
-        built = cached("ailments-" + digest(SOURCE), lambda directory: tool(
-            "gcc", "-O1", "-g", "-pthread", SOURCE, "-o", directory / "ailments"))
+        built = cached("ailments-" + digest(SOURCE), lambda directory: gcc(
+            "-O1", "-g", "-pthread", SOURCE, "-o", directory / "ailments"))
         tool("cp", built / "ailments", guest.cwd)
         guest.run("cp ailments /usr/local/bin/")
         guest.has_ailments = True

@@ -6,7 +6,6 @@ from pytest import approx
 
 from driver_lab import (WATCHDOG, assert_accounted, notes, prepare, record, report, samples)
 from seplab import KERNELS, build
-from seplab.cache import tool
 
 START = "sepctl start --force -o /var/tmp/r.sep"
 SPIN_INSTRUCTIONS = 6  # in a round of stacks.c's loop
@@ -191,8 +190,7 @@ def test_a_module_of_another_version_is_explained(boot, tmp_path):
     changed = re.sub(r"SEP_ABI_VERSION \d+", "SEP_ABI_VERSION 200", contract.read_text())
     contract.unlink()
     contract.write_text(changed)
-    tool("env", "-u", "MAKEFLAGS", "make", "-j2", "-C", guest.kernel.headers,
-         f"M={tmp_path / 'kmod'}", "CONFIG_DEBUG_INFO_BTF_MODULES=")
+    guest.kernel.make(f"M={tmp_path / 'kmod'}")
     guest.run("rmmod sep; insmod kmod/sep.ko")
     assert "speaks version 200" in refusal(guest)
     guest.run("rmmod sep")

@@ -9,6 +9,7 @@ from typing import Callable
 import pytest
 
 from seplab import CHECKOUT, KERNELS, Guest
+from seplab.build import gcc, lab_tool
 from seplab.cache import make, tool
 from seplab.root import find_kernel
 
@@ -28,7 +29,7 @@ def files_under(directory: Path) -> set[str]:
 
 
 def build_benchmark(guest: Guest) -> None:
-    tool("gcc", "-O1", "-g", "-xc", "-", "-o", guest.cwd / "benchmark", input=BENCHMARK)
+    gcc("-O1", "-g", "-xc", "-", "-o", guest.cwd / "benchmark", input=BENCHMARK)
 
 
 def assert_finds_hot_loop(guest: Guest, command: str) -> None:
@@ -61,11 +62,11 @@ def test_dkms_installs_the_module_and_start_stop_prints_hotspots(boot: Boot) -> 
     sources = next(guest.cwd.glob("usr/src/sep-*"))
     version = sources.name.removeprefix("sep-")
     shutil.copytree(sources, guest.cwd / "sep" / version / "build")
-    module = tool("bash", "-ec", 'source "$0"; ${MAKE[0]} -sj2 CONFIG_DEBUG_INFO_BTF_MODULES= >&2;'
-                  'echo "${BUILT_MODULE_LOCATION[0]}/${BUILT_MODULE_NAME[0]}.ko"',
-                  sources / "dkms.conf",
-                  env={"PATH": os.environ["PATH"], "dkms_tree": guest.cwd,
-                       "kernel_source_dir": guest.kernel.headers}).split()[-1]
+    module = lab_tool("env", f"dkms_tree={guest.cwd}", f"kernel_source_dir={guest.kernel.headers}",
+                      "bash", "-ec",
+                      'source "$0"; ${MAKE[0]} -sj2 CONFIG_DEBUG_INFO_BTF_MODULES= >&2;'
+                      'echo "${BUILT_MODULE_LOCATION[0]}/${BUILT_MODULE_NAME[0]}.ko"',
+                      sources / "dkms.conf").split()[-1]
     built = f"/var/lib/dkms/sep/{version}/{guest.kernel.release}/x86_64/module"
     guest.run(f"cp -r {sources} /usr/src && dkms add sep/{version} &&"
               f"install -Dt {built} sep/{version}/build/{module} && dkms install sep/{version}")

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from seplab import CHECKOUT, KERNELS
-from seplab.cache import BUILD, tool
+from seplab.build import gcc
+from seplab.cache import BUILD
 from seplab.root import find_kernel
 
 SOURCES = CHECKOUT / "tests/lab/names"
@@ -36,8 +37,7 @@ def builds(series, tmp_path_factory):
     shutil.copy(SOURCES / "burn.c", directory)
     (directory / "Kbuild").write_text("obj-m := burn.o\nccflags-y := -DSPINNER=$(NAME)\n")
     for name in "ab":
-        tool("env", "-u", "MAKEFLAGS", "make", "-s", "-C", find_kernel(series).headers,
-             f"M={directory}", f"NAME=burn_{name}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
+        find_kernel(series).make(f"M={directory}", f"NAME=burn_{name}", "modules")
         (directory / name).mkdir()
         shutil.move(directory / "burn.ko", directory / name)
     return directory
@@ -115,7 +115,7 @@ def test_modules_that_come_and_go(guest, builds):
 @pytest.mark.statistical
 @NEWEST
 def test_installed_module_that_was_unloaded(guest):
-    tool("gcc", "-O2", "-o", guest.cwd / "hash", SOURCES / "hash.c")
+    gcc("-O2", "-o", guest.cwd / "hash", SOURCES / "hash.c")
     guest.run(f"modprobe -a algif_hash wp512; {RECORD} -- sh -c './hash wp512; rmmod wp512'")
     assert shares(guest, "[wp512]")["wp512_process_buffer"] > 2
 
@@ -123,7 +123,7 @@ def test_installed_module_that_was_unloaded(guest):
 @pytest.mark.statistical
 @NEWEST
 def test_bpf_programs(guest):
-    tool("gcc", "-O2", "-o", guest.cwd / "bpf", SOURCES / "bpf.c")
+    gcc("-O2", "-o", guest.cwd / "bpf", SOURCES / "bpf.c")
     guest.run("rm -f /run/go; mkfifo /run/go; ./bpf older /run/go & exec 3> /run/go; "
               f"{RECORD} -a -- sh -c 'echo >&3; ./bpf newer; "
               "while grep -qs . /proc/'$!'/cmdline; do sleep 0.2; done'; wait")

@@ -3,7 +3,7 @@ from .cache import CHECKOUT, LabError
 from .guest import Guest, GuestFault
 from .models import DEFAULT_MODEL, MODELS
 from .pmu import FAULTS
-from .root import CHECKED, KERNELS
+from .root import ALL_KERNELS, CHECKED, KERNELS, OTHER_KERNELS
 
-__all__ = ["CHECKED", "CHECKOUT", "DEFAULT_MODEL", "FAULTS", "Guest", "GuestFault", "KERNELS",
-           "LabError", "MODELS"]
+__all__ = ["ALL_KERNELS", "CHECKED", "CHECKOUT", "DEFAULT_MODEL", "FAULTS", "Guest", "GuestFault",
+           "KERNELS", "LabError", "MODELS", "OTHER_KERNELS"]

@@ -5,27 +5,39 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
-from .cache import BUILD, CHECKOUT, LAB, cached, digest, locked, make, tool
+from . import debian
+from .cache import BUILD, CHECKOUT, LAB, cached, digest, locked, tool
 from .root import CHECKED, Kernel
 
 WORK = BUILD / "lab-work"
-COMPILE = ("gcc -std=gnu11 -D_GNU_SOURCE -O2 -g -Wall -Wextra -Werror -Wshadow "
+COMPILE = ("-std=gnu11 -D_GNU_SOURCE -O2 -g -Wall -Wextra -Werror -Wshadow "
            "-Wno-unused-parameter -Wno-missing-field-initializers").split()
-BOOT_MODULES = ("virtio_pci", "virtio_blk", "virtio_console", "crc32c_generic", "ext4",
-                "9pnet_virtio", "9p")
+BOOT_MODULES = ("virtio_pci", "virtio_blk", "virtio_console", "ext4", "9pnet_virtio", "9p")
 # A snapshot is only valid for a disk of the size that it was taken with.
 TOOL_DISK_SIZE = 512 << 20
+TOOL_LIBRARIES = "/opt/sep/lib"
+LOADER = "ld-linux-x86-64.so.2"
+
+
+def lab_tool(*command: object, **options: Any) -> str:
+    return tool(*debian.inside(debian.lab_tools()), *command, **options)
+
+
+def gcc(*arguments: object, **options: Any) -> None:
+    """Compiles for the guest, whose C library may be older than the host's."""
+    lab_tool("gcc", *arguments, **options)
 
 
 def plugin() -> Path:
     sources = sorted((LAB / "pmu").glob("*.[ch]"))
 
     def fill(directory: Path) -> None:
-        tool(*COMPILE, "-shared", "-fPIC", "-flto", "-fvisibility=hidden",
-             *tool("pkg-config", "--cflags", "glib-2.0").split(),
-             *(path for path in sources if path.suffix == ".c"), "-lZydis",
-             "-o", directory / "pmu.so")
+        gcc(*COMPILE, "-shared", "-fPIC", "-flto", "-fvisibility=hidden",
+            *lab_tool("pkgconf", "--cflags", "glib-2.0").split(),
+            *(path for path in sources if path.suffix == ".c"), "-lZydis",
+            "-o", directory / "pmu.so")
 
     return cached("pmu-" + digest(*sources), fill) / "pmu.so"
 
@@ -43,7 +55,7 @@ def initramfs(kernel: Kernel) -> Path:
     source = LAB / "agent/agent.c"
 
     def fill(directory: Path) -> None:
-        tool(*COMPILE, "-static", source, "-o", directory / "init")
+        gcc(*COMPILE, "-static", source, "-o", directory / "init")
         for order, module in enumerate(boot_modules(kernel)):
             data = module.read_bytes()
             copy = directory / f"{order:02}-{module.name.removesuffix('.xz')}"
@@ -80,21 +92,20 @@ def module(kernel: Kernel, variant: str = "plain", *options: str) -> tuple[Path,
         if options or not stamp.exists() or stamp.read_text() != wanted:
             stamp.unlink(missing_ok=True)
             mirror(sources, directory)
-            # Type information would need the kernel's own image, which the headers lack.
-            said = make(f"M={directory / 'kmod'}", "CONFIG_DEBUG_INFO_BTF_MODULES=", *options,
-                        "modules", directory=kernel.headers)
+            said = kernel.make(f"M={directory / 'kmod'}", *options, "modules")
             stamp.write_text(wanted)
     return directory / "kmod/sep.ko", said
 
 
 def tool_files() -> dict[str, Path]:
-    """sepctl and its shared libraries, by their place on the tool's disk."""
+    """sepctl with the host's loader and libraries, by their place on the tool's disk."""
     sepctl = BUILD / "sepctl"
     if not sepctl.exists():
         return {}
     libraries = re.findall(r"(\S+) => (/\S+)", tool("ldd", sepctl))
     # Loaded only when needed, so ldd does not list it.
     libraries.append(("libpfm.so.4", tool("gcc", "-print-file-name=libpfm.so.4").strip()))
+    libraries.append((LOADER, f"/lib64/{LOADER}"))
     return {"bin/sepctl": sepctl, **{f"lib/{name}": Path(path) for name, path in libraries}}
 
 
@@ -107,6 +118,9 @@ def tool_disk(kernel: Kernel, with_module: bool, disk: Path) -> None:
         for name, source in files.items():
             Path(stage, name).parent.mkdir(exist_ok=True)
             shutil.copy(source, Path(stage, name))
+        if "bin/sepctl" in files:
+            lab_tool("patchelf", "--set-interpreter", f"{TOOL_LIBRARIES}/{LOADER}", "--force-rpath",
+                     "--set-rpath", TOOL_LIBRARIES, Path(stage, "bin/sepctl"))
         tool("chmod", "-R", "a+rX", stage)
         tool("mke2fs", "-q", "-t", "ext4", "-O", "^has_journal,^metadata_csum", "-N", "1024",
              "-b", "4096", "-d", stage, disk, f"{TOOL_DISK_SIZE >> 20}M")

@@ -12,7 +12,7 @@ from . import build, machine
 from .agent import Sink
 from .cache import CHECKOUT, LabError
 from .models import DEFAULT_MODEL, MODELS
-from .root import CHECKED, KERNELS, find_kernel
+from .root import KERNELS, find_kernel
 
 Command = str | Sequence[object]
 Result = subprocess.CompletedProcess[str]
@@ -22,9 +22,9 @@ KERNEL_COMPLAINT = re.compile(
     r"|Dazed and confused|UBSAN|KASAN|irq loop stuck|blocked for more than|[Hh]ard LOCKUP"
     r"|sepctl\[\d+\]: segfault|traps: sepctl")
 
-# Libraries go where the loader looks last, so the guest's own come first. An emulated handler is
-# slow enough for perf to throttle itself, unless told not to measure it. The guest's clock runs on
-# while the host keeps it waiting, which after 20 seconds would read as a soft lock-up.
+# An emulated handler is slow enough for perf to throttle itself, unless told not to measure it. The
+# guest's clock runs on while the host keeps it waiting, which after 20 seconds would read as a soft
+# lock-up.
 PREPARE = """
 mount -o remount,rw /
 mount -o ro,X-mount.mkdir /dev/vdb /opt/sep
@@ -34,10 +34,7 @@ mkdir -p /lib/modules/{release}/extra
 echo 0 > /proc/sys/kernel/perf_cpu_time_max_percent
 echo 60 > /proc/sys/kernel/watchdog_thresh
 """
-INSTALL_TOOL = """
-ln -sf /opt/sep/bin/sepctl /usr/local/bin/
-ln -sf /opt/sep/lib/* /usr/lib/
-"""
+INSTALL_TOOL = "ln -sf /opt/sep/bin/sepctl /usr/local/bin/\n"
 START_WATCHDOG = "echo 1 2> /dev/null > /proc/sys/kernel/nmi_watchdog || true\n"
 MOUNT_SHARE = "mount -t 9p -o trans=virtio,cache=mmap,msize=262144,X-mount.mkdir share{} {}\n"
 SUSPEND = """
@@ -80,7 +77,7 @@ class Guest:
         self.pmu = self._machine.pmu
         self.pmu.reset()
         script = PREPARE.format(now=int(time.time()) + 1, release=self.kernel.release)
-        script += "depmod 2> /dev/null\n" if kernel == CHECKED else ""
+        script += "" if kernel in KERNELS else "depmod 2> /dev/null\n"
         script += INSTALL_TOOL if tool and build.tool_files() else ""
         script += "" if "nmi_watchdog=0" in append else START_WATCHDOG
         self.run(["sh", "-ec", script + self._mount_shares()], cwd="/")

@@ -12,9 +12,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Iterator
 
-from . import build
+from . import build, debian
 from .agent import Agent
-from .cache import LAB, LabError, cached, digest, tool
+from .cache import LAB, LabError, cached, digest
 from .models import MODELS
 from .pmu import Pmu
 from .root import Kernel
@@ -55,14 +55,6 @@ def host_tsc_khz() -> int:
     return round(float(found[1]) * 500) if found else 2_000_000
 
 
-@cache
-def qemu_version() -> str:
-    version = tool("qemu-system-x86_64", "--version").splitlines()[0]
-    if " 7.2." not in version:
-        raise LabError(f"the emulated PMU needs Debian 12's QEMU 7.2, not {version}")
-    return version
-
-
 def escaped(path: Path) -> str:
     return str(path).replace(",", ",,")
 
@@ -101,14 +93,13 @@ class Machine:
     """A stopped QEMU with the three channels to it: monitor, agent and PMU."""
 
     def __init__(self, hardware: Hardware, attached: Attachments, memory: str, *more: str) -> None:
-        qemu_version()
         self._console = attached.console
         self._errors = attached.console.with_suffix(".qemu")
         self._sockets, theirs = zip(*(socket.socketpair() for _ in range(3)))
         monitor, agent, control = (end.fileno() for end in theirs)
         command = [
-            "qemu-system-x86_64", "-S", *hardware_arguments(hardware),
-            *attachment_arguments(hardware, attached), *more,
+            *debian.inside(debian.lab_tools()), "qemu-system-x86_64", "-S",
+            *hardware_arguments(hardware), *attachment_arguments(hardware, attached), *more,
             "-object", f"{memory},id=ram,size={hardware.megabytes}M",
             "-chardev", f"socket,id=monitor,fd={monitor}", "-mon", "monitor,mode=control",
             "-chardev", f"socket,id=agent,fd={agent}",
@@ -207,7 +198,8 @@ def take_snapshot(hardware: Hardware, directory: Path) -> None:
 def snapshot_name(hardware: Hardware) -> str:
     """Of the plugin, only what describes the processor to a booting kernel is in a snapshot."""
     described = [LAB / "pmu" / name for name in ("model.c", "intel.c", "amd.c", "registers.h")]
-    key = digest(hardware_arguments(hardware), boot_arguments(hardware), qemu_version(), *described)
+    key = digest(hardware_arguments(hardware), boot_arguments(hardware),
+                 debian.lab_tools().name, *described)
     return f"snapshot-{hardware.cpu}-{key}"
 
 

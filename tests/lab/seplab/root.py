@@ -1,15 +1,21 @@
 """The guest's Debian 12 root: a disk image, with kernels and headers unpacked beside it."""
 import lzma
+import os
 import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import checked
+from . import checked, debian
 from .cache import LabError, cached, digest, tool
 
 KERNELS = ("6.1", "6.12")
 CHECKED = checked.RELEASE
+# The oldest and the newest, which come apart from the root and on first use: their suites, and
+# what picks their packages.
+OTHER_KERNELS = {"5.10": (("bullseye", "bullseye-security"), "amd64"),
+                 "7.x": (("trixie", "trixie-backports"), "amd64/trixie-backports")}
+ALL_KERNELS = (*KERNELS, *OTHER_KERNELS, CHECKED)
 PACKAGES = ("linux-image-amd64 linux-headers-amd64 linux-image-6.12-amd64 linux-headers-6.12-amd64 "
             "tiny-initramfs dkms pahole linux-perf sudo gcc libc6-dev make kmod mount procps "
             "libcap2-bin udev").split()
@@ -67,10 +73,23 @@ class Kernel:
     def unpacked(self) -> Path:
         return self.root / "boot" / f"vmlinux-{self.release}"
 
+    @property
+    def toolchain(self) -> Path:
+        return debian.lab_tools()
+
+    def make(self, *arguments: object) -> str:
+        """Runs the kernel's makefile for a module, with the compiler that built the kernel."""
+        headers = self.headers
+        if headers.is_relative_to(self.toolchain):  # under another name, they get the objects
+            headers = "/" / headers.relative_to(self.toolchain)
+        # Type information would need the kernel's own image, which the headers lack.
+        return tool(*debian.inside(self.toolchain), "make", "-s", f"-j{os.cpu_count()}", "-C",
+                    headers, "CONFIG_DEBUG_INFO_BTF_MODULES=", *arguments)
+
 
 @dataclass(frozen=True)
-class CheckedKernel(Kernel):
-    """Built apart from the root that it boots."""
+class OtherKernel(Kernel):
+    """Kept apart from the root that it boots, which has none of its modules."""
     stock_root: Path
 
     @property
@@ -78,25 +97,20 @@ class CheckedKernel(Kernel):
         return self.stock_root / "root.img"
 
     @property
+    def toolchain(self) -> Path:
+        return self.root
+
+
+class CheckedKernel(OtherKernel):
+    @property
     def unpacked(self) -> Path:
         """The direct entry runs instrumented code before KASAN is ready for it."""
         return self.compressed
 
-
-def apt_sources() -> list[str]:
-    """The Debian 12 archives that the host's own apt uses."""
-    listed = tool("apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) main",
-                  "Origin: Debian", "Component: main", "Created-By: Packages")
-    sources = sorted({line for line in listed.splitlines() if " bookworm" in line})
-    if not sources:
-        raise LabError("apt knows no Debian 12 archive; on Debian 12, run 'apt-get update'")
-    return sources
-
-
-def apt_options() -> list[str]:
-    """How the host's apt reaches those archives."""
-    wanted = ("Acquire::http", "Acquire::Check-")
-    return [line for line in tool("apt-config", "dump").splitlines() if line.startswith(wanted)]
+    @property
+    def toolchain(self) -> Path:
+        """The host's own, which built it."""
+        return Path("/")
 
 
 def unpack_kernel(kernel: Kernel) -> None:
@@ -129,11 +143,10 @@ def keep_for_host(tree: Path, root: Path) -> None:
 
 def build_root(root: Path) -> None:
     print("lab: building the guest's root, once; this takes a few minutes", file=sys.stderr)
-    tool("env", "INITRD=No", "mmdebstrap", "--variant=apt", "--include=" + ",".join(PACKAGES),
-         *(f"--aptopt={option}" for option in apt_options()),
-         *(f"--dpkgopt={option}" for option in [*DPKG_FILTERS, "force-unsafe-io"]),
+    tool("env", "INITRD=No", "mmdebstrap", "--variant=apt",
          f"--customize-hook=chroot \"$1\" sh -e <<'END'{CUSTOMISE}END",
-         "bookworm", root / "root.tar", *apt_sources())
+         *debian.bootstrap_arguments(debian.BOOKWORM, PACKAGES, [*DPKG_FILTERS, "force-unsafe-io"],
+                                     root / "root.tar"))
     tool("fakeroot", "sh", "-ec", MAKE_IMAGE, cwd=root)
     keep_for_host(root / "tree", root)
     shutil.rmtree(root / "tree")
@@ -142,11 +155,40 @@ def build_root(root: Path) -> None:
         unpack_kernel(Kernel(root, modules.name))
 
 
+def other_kernel(series: str) -> Path:
+    """A directory laid out like the root's, with this kernel, its headers and its compiler."""
+    suites, flavour = OTHER_KERNELS[series]
+    packages = [f"linux-image-{flavour}", f"linux-headers-{flavour}", "binutils", "tiny-initramfs"]
+
+    def fill(tree: Path) -> None:
+        debian.unpack(tree, suites, packages, DPKG_FILTERS)
+        (modules,) = tree.glob("lib/modules/*")
+        tool("depmod", "--basedir", tree, modules.name)
+        kernel = Kernel(tree, modules.name)
+        if not kernel.compressed.exists():  # newer packages leave that to their scripts
+            (modules / "vmlinuz").rename(kernel.compressed)
+        unpack_kernel(kernel)
+
+    return cached(f"kernel-{series}-" + digest(suites, packages, DPKG_FILTERS), fill)
+
+
+def flavours() -> list[Kernel]:
+    """Debian 13's real-time and cloud kernels, to compile for: only their headers are here."""
+    packages = ["linux-headers-rt-amd64", "linux-headers-cloud-amd64", "binutils"]
+    tree = cached("flavours-" + digest(packages),
+                  lambda new: debian.unpack(new, ["trixie"], packages))
+    return [OtherKernel(tree, path.name.removeprefix("linux-headers-"), tree)
+            for path in sorted(tree.glob("usr/src/linux-headers-*-amd64"))]
+
+
 def find_kernel(series: str) -> Kernel:
-    """The root's kernel of this series; builds the root when there is none."""
-    if series not in (*KERNELS, CHECKED):
-        raise LabError(f"no kernel {series}; choose from {', '.join(KERNELS)} and {CHECKED}")
+    """The kernel of this series; fetches it, and builds the root, if that has not been done."""
+    if series not in ALL_KERNELS:
+        raise LabError(f"no kernel {series}; choose from {', '.join(ALL_KERNELS)}")
     root = cached("root-" + digest(PACKAGES, DPKG_FILTERS, CUSTOMISE, MAKE_IMAGE), build_root)
     if series == CHECKED:
         return CheckedKernel(checked.checked_kernel(), CHECKED, root)
+    if series in OTHER_KERNELS:
+        tree = other_kernel(series)
+        return OtherKernel(tree, next(tree.glob("lib/modules/*")).name, root)
     return Kernel(root, next(root.glob(f"lib/modules/{series}.*")).name)
