@@ -162,7 +162,8 @@ static int fill_in(struct sep_collection *collection, const struct sep_config *c
 	collection->request.assignments = kmemdup(assignments, count * sizeof(*assignments), gfp);
 	collection->owner = get_pid(task_tgid(current));
 	collection->request.pid_namespace = get_pid_ns(task_active_pid_ns(current));
-	collection->controls = __vmalloc((size_t)nr_cpu_ids * SEP_CONTROL_BYTES, gfp | __GFP_ZERO);
+	collection->controls = __vmalloc((size_t)nr_cpu_ids * SEP_CONTROL_BYTES,
+					 SEP_GFP_MAPPED | __GFP_NOWARN | __GFP_ZERO);
 	collection->cpus = kvcalloc(nr_cpu_ids, sizeof(*collection->cpus), gfp);
 	return collection->request.assignments && collection->controls && collection->cpus
 		       ? 0
