@@ -21,6 +21,8 @@
 #define CAN_ADAPTIVE_PEBS BIT_ULL(14)
 #define CAN_METRICS BIT_ULL(15)
 
+#define CAN_MEMORY_GROUP BIT(30) /* of architectural PEBS */
+
 #define CORE_TYPE_ATOM 0x20
 #define CORE_TYPE_CORE 0x40
 
@@ -38,6 +40,15 @@ enum generation {
 	GOLDEN_COVE,
 };
 
+/* Some of these are sold with their big cores alone, and then do not call themselves hybrid. */
+static bool is_hybrid_model(const struct sep_pmu_info *info)
+{
+	static const u8 models[] = { 0x97, 0x9a, 0xb7, 0xba, 0xbf, 0xd7, 0xaa, 0xac,
+				     0xb5, 0xbd, 0xc5, 0xc6, 0xcc, 0xd5, 0xe5 };
+
+	return info->family == 6 && memchr(models, info->model, sizeof(models));
+}
+
 static enum generation generation_of(const struct sep_pmu_info *info)
 {
 	static const u8 models[][12] = {
@@ -51,17 +62,14 @@ static enum generation generation_of(const struct sep_pmu_info *info)
 		[ICE_LAKE] = { 0x6a, 0x6c, 0x7d, 0x7e, 0x8c, 0x8d, 0xa7 },
 		[GOLDEN_COVE] = { 0x8f, 0xcf, 0xad, 0xae },
 	};
-	static const u8 hybrids[] = { 0x97, 0x9a, 0xb7, 0xba, 0xbf, 0xaa, 0xac,
-				      0xb5, 0xbd, 0xc5, 0xc6, 0xcc, 0xd5, 0xe5 };
 
 	if (info->family != 6 || !info->model)
 		return UNKNOWN;
 	for (size_t i = 0; i < ARRAY_SIZE(models); i++)
 		if (memchr(models[i], info->model, sizeof(models[i])))
 			return i;
-	if (!memchr(hybrids, info->model, sizeof(hybrids)))
+	if (!is_hybrid_model(info))
 		return UNKNOWN;
-	/* With its small cores switched off, such a part does not call itself hybrid. */
 	return info->core_type >> 24 == CORE_TYPE_ATOM ? GRACEMONT : GOLDEN_COVE;
 }
 
@@ -70,24 +78,31 @@ static u64 lowest_bits(unsigned int count)
 	return BIT_ULL(min(count, 63U)) - 1;
 }
 
+/* Leaf 0x23 describes this core alone. Its first subleaf says which others there are. */
+static struct sep_cpuid extended_leaf(unsigned int subleaf)
+{
+	if (sep_cpuid(7, 0).eax < 1 || !(sep_cpuid(7, 1).eax & BIT(8)) ||
+	    (subleaf && !(sep_cpuid(0x23, 0).eax & BIT(subleaf))))
+		return (struct sep_cpuid){};
+	return sep_cpuid(0x23, subleaf);
+}
+
 static void find_counters(struct sep_pmu *pmu, struct sep_cpuid leaf)
 {
 	struct sep_pmu_info *info = &pmu->info;
 	u64 general = lowest_bits(FIELD_GET(GENMASK(15, 8), leaf.eax));
 	u64 fixed = lowest_bits(FIELD_GET(GENMASK(4, 0), leaf.edx));
-	struct sep_cpuid extended = {};
+	struct sep_cpuid extended = extended_leaf(0), own = extended_leaf(1);
 
 	if (info->version >= 5)
 		fixed |= leaf.ecx;
-	if (sep_cpuid(7, 0).eax >= 1 && sep_cpuid(7, 1).eax & BIT(8))
-		extended = sep_cpuid(0x23, 0);
 	if (extended.ebx & BIT(0))
 		pmu->code_bits |= GENMASK_ULL(47, 40); /* the second unit mask */
 	if (extended.ebx & BIT(1))
 		pmu->code_bits |= BIT_ULL(36); /* the counter mask compares for equality */
-	if (extended.eax & BIT(1)) {
-		general = sep_cpuid(0x23, 1).eax;
-		fixed = sep_cpuid(0x23, 1).ebx;
+	if (own.eax) {
+		general = own.eax;
+		fixed = own.ebx;
 	} else if (info->core_type >> 24 == CORE_TYPE_CORE && general == 0x3f && fixed == 0x7) {
 		/* Alder and Raptor Lake list only what both kinds of core have. */
 		general = 0xff;
@@ -129,7 +144,7 @@ static void find_registers(struct sep_pmu *pmu, u64 capabilities)
 static void find_metrics(struct sep_pmu_info *info, u64 capabilities)
 {
 	enum generation generation = generation_of(info);
-	bool hybrid_big = info->core_type >> 24 == CORE_TYPE_CORE && generation == GOLDEN_COVE;
+	bool hybrid_big = is_hybrid_model(info) && generation == GOLDEN_COVE;
 	u64 metrics;
 
 	if (!(info->counters & BIT_ULL(SEP_COUNTER_SLOTS)))
@@ -140,6 +155,20 @@ static void find_metrics(struct sep_pmu_info *info, u64 capabilities)
 				  << SEP_COUNTER_METRIC(0);
 }
 
+static void find_architectural_pebs(struct sep_pmu *pmu)
+{
+	struct sep_pmu_info *info = &pmu->info;
+	struct sep_cpuid counters = extended_leaf(5);
+
+	info->precision = SEP_PRECISION_UNKNOWN_FORMAT;
+	if (info->version < 6 || !counters.eax || !(extended_leaf(4).ebx & CAN_MEMORY_GROUP))
+		return;
+	info->precision = SEP_PRECISION_READY;
+	info->pebs_format = PEBS_ARCHITECTURAL;
+	info->precise_counters = info->counters & ~SEP_METRIC_COUNTERS &
+				 (counters.eax | (u64)counters.ecx << SEP_COUNTER_FIXED(0));
+}
+
 static void find_pebs(struct sep_pmu *pmu, u64 capabilities)
 {
 	struct sep_pmu_info *info = &pmu->info;
@@ -147,6 +176,10 @@ static void find_pebs(struct sep_pmu *pmu, u64 capabilities)
 	struct sep_cpuid basic = sep_cpuid(1, 0);
 	u64 misc;
 
+	if (format == PEBS_ARCHITECTURAL) {
+		find_architectural_pebs(pmu);
+		return;
+	}
 	/* It needs the debug store, in its 64-bit layout. */
 	if (!(basic.edx & BIT(21)) || !(basic.ecx & BIT(2)) ||
 	    !sep_try_read_msr(MISC_ENABLE, &misc) || misc & MISC_ENABLE_NO_PEBS)
@@ -158,7 +191,8 @@ static void find_pebs(struct sep_pmu *pmu, u64 capabilities)
 	info->precision = SEP_PRECISION_READY;
 	info->pebs_format = format;
 	pmu->adaptive_pebs = format >= 4 && capabilities & CAN_ADAPTIVE_PEBS;
-	info->precise_counters = info->counters & lowest_bits(4);
+	/* Silvermont and Goldmont have it on one counter. */
+	info->precise_counters = info->counters & (generation_of(info) >= HASWELL ? 0xf : 0x1);
 	/* Format 4 has reload values for eight general and four fixed counters. */
 	if (pmu->adaptive_pebs)
 		info->precise_counters =
@@ -239,8 +273,13 @@ void sep_intel_limit_period(const struct sep_pmu *pmu, struct sep_counter *count
 		counter->min_period = 128;
 	if (instructions && generation == BROADWELL)
 		counter->period_step = 64;
+	if (!(assignment->flags & SEP_EVENT_PRECISE))
+		return;
 	/* The counters with precise distribution need time to get ready. */
-	if (assignment->flags & SEP_EVENT_PRECISE && pmu->adaptive_pebs &&
-	    (assignment->counter == 0 || assignment->counter == SEP_COUNTER_FIXED(0)))
+	if (pmu->info.pebs_format >= 4 &&
+	    (assignment->counter <= 1 || assignment->counter == SEP_COUNTER_FIXED(0)))
 		counter->min_period = 128;
+	/* The reload value has 32 bits. */
+	if (pmu->info.pebs_format == PEBS_ARCHITECTURAL)
+		counter->max_period = S32_MAX;
 }

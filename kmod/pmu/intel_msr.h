@@ -13,8 +13,11 @@
 #define INTEL_GLOBAL_ACK 0x390
 
 #define INTEL_GLOBAL_METRICS BIT_ULL(48)
-#define INTEL_STATUS_PEBS BIT_ULL(62)
+#define INTEL_STATUS_PEBS (BIT_ULL(62) | BIT_ULL(54)) /* the debug store's, or architectural */
 #define INTEL_SELECT_ADAPTIVE BIT_ULL(34)
+
+/* The format that a processor reports in place of one for the debug store. */
+#define PEBS_ARCHITECTURAL 15
 
 #define EVENT_CYCLES 0x3c
 #define EVENT_INSTRUCTIONS 0xc0

@@ -5,6 +5,7 @@
 #include <linux/ktime.h>
 #include <asm/tsc.h>
 
+#include "pmu/arch_pebs.h"
 #include "pmu/claim.h"
 #include "pmu/intel_msr.h"
 #include "pmu/pebs.h"
@@ -33,13 +34,6 @@ struct fixed_record {
 	u64 ip, transaction, tsc;
 };
 
-/* Formats 4 and 5. The rest after the time stamp is there only if we ask for it. */
-struct adaptive_record {
-	u64 layout, ip, counters, tsc;
-	struct sep_memory memory;
-	u64 transaction;
-};
-
 struct clock_pair {
 	u64 tsc, ns;
 };
@@ -50,8 +44,13 @@ struct sep_pebs {
 	u32 record_bytes;
 	bool batched;
 	bool memory;
-	u8 records[] __aligned(64);
+	void *records;
 };
+
+static bool is_architectural(const struct sep_cpu *cpu)
+{
+	return cpu->pmu.info.pebs_format == PEBS_ARCHITECTURAL;
+}
 
 /* A stack is gone by a later interrupt, and so is an exiting task's id in an inner namespace. */
 bool sep_pebs_can_batch(const struct sep_config *config, bool initial_namespace)
@@ -67,15 +66,24 @@ int sep_pebs_alloc(struct sep_cpu *cpu, int node)
 
 	if (!cpu->has_precise || !format)
 		return 0;
-	pebs = kzalloc_node(PEBS_BYTES, GFP_KERNEL | __GFP_NOWARN, node);
+	pebs = kzalloc_node(sizeof(*pebs), GFP_KERNEL | __GFP_NOWARN, node);
 	if (!pebs)
 		return -ENOMEM;
+	/* A power of two comes aligned to its size. */
+	pebs->records = kzalloc_node(PEBS_BYTES, GFP_KERNEL | __GFP_NOWARN, node);
+	if (!pebs->records) {
+		kfree(pebs);
+		return -ENOMEM;
+	}
 	sep_for_each_counter(counter, cpu)
 		if (counter->assignment.flags & SEP_EVENT_MEMORY)
-			pebs->memory = format < 4 || cpu->pmu.adaptive_pebs;
-	if (format >= 4)
-		pebs->record_bytes = pebs->memory ? sizeof(struct adaptive_record)
-						  : offsetof(struct adaptive_record, memory);
+			pebs->memory =
+				format < 4 || cpu->pmu.adaptive_pebs || is_architectural(cpu);
+	if (is_architectural(cpu))
+		pebs->record_bytes = sep_arch_pebs_record_bytes(pebs->memory);
+	else if (format >= 4)
+		pebs->record_bytes = pebs->memory ? sizeof(struct sep_adaptive_record)
+						  : offsetof(struct sep_adaptive_record, memory);
 	else
 		pebs->record_bytes = format == 3 ? sizeof(struct fixed_record)
 						 : offsetof(struct fixed_record, tsc);
@@ -83,32 +91,43 @@ int sep_pebs_alloc(struct sep_cpu *cpu, int node)
 	pebs->batched = format >= 3 && sep_pebs_can_batch(cpu->config, !cpu->pid_namespace);
 	pebs->store.base = (unsigned long)pebs->records;
 	pebs->store.index = pebs->store.base;
-	pebs->store.maximum =
-		pebs->store.base + rounddown(PEBS_BYTES - sizeof(*pebs), pebs->record_bytes);
+	pebs->store.maximum = pebs->store.base + rounddown(PEBS_BYTES, pebs->record_bytes);
 	cpu->hardware.pebs = pebs;
 	return 0;
 }
 
 void sep_pebs_free(struct sep_cpu *cpu)
 {
+	if (cpu->hardware.pebs)
+		kfree(cpu->hardware.pebs->records);
 	kfree(cpu->hardware.pebs);
+}
+
+static bool claim_debug_store(struct sep_cpu *cpu)
+{
+	struct sep_pebs *pebs = cpu->hardware.pebs;
+	bool adaptive = cpu->pmu.adaptive_pebs;
+
+	if (!sep_pmu_save(cpu, DEBUG_STORE_AREA) || !sep_pmu_save(cpu, PEBS_ENABLE) ||
+	    (adaptive && !sep_pmu_save(cpu, PEBS_DATA_CONFIG)) ||
+	    !sep_try_write_msr(DEBUG_STORE_AREA, (unsigned long)&pebs->store))
+		return false;
+	if (adaptive)
+		sep_write_msr(PEBS_DATA_CONFIG, pebs->memory ? PEBS_DATA_MEMORY : 0);
+	return true;
 }
 
 int sep_pebs_claim(struct sep_cpu *cpu)
 {
 	struct sep_pebs *pebs = cpu->hardware.pebs;
-	bool adaptive = cpu->pmu.adaptive_pebs;
 
 	if (!pebs)
 		return 0;
 	if (native_read_cr4() & X86_CR4_VMXE)
 		return sep_pmu_refuse(cpu, -EOPNOTSUPP, "PEBS is unsafe beside a hypervisor");
-	if (!sep_pmu_save(cpu, DEBUG_STORE_AREA) || !sep_pmu_save(cpu, PEBS_ENABLE) ||
-	    (adaptive && !sep_pmu_save(cpu, PEBS_DATA_CONFIG)) ||
-	    !sep_try_write_msr(DEBUG_STORE_AREA, (unsigned long)&pebs->store))
+	if (is_architectural(cpu) ? !sep_arch_pebs_claim(cpu, pebs->records, PEBS_BYTES)
+				  : !claim_debug_store(cpu))
 		return sep_pmu_refuse(cpu, -EOPNOTSUPP, "the advertised PEBS does not exist");
-	if (adaptive)
-		sep_write_msr(PEBS_DATA_CONFIG, pebs->memory ? PEBS_DATA_MEMORY : 0);
 	return 0;
 }
 
@@ -136,6 +155,10 @@ static void start_batch(struct sep_cpu *cpu, struct clock_pair now)
 	pebs->store.threshold = pebs->store.base + records * pebs->record_bytes;
 	WRITE_ONCE(pebs->store.index, pebs->store.base);
 	pebs->emptied = now;
+	if (is_architectural(cpu)) {
+		WRITE_ONCE(*(u64 *)pebs->records, 0);
+		sep_arch_pebs_start(cpu, pebs->memory, records * pebs->record_bytes);
+	}
 }
 
 void sep_pebs_load(struct sep_cpu *cpu)
@@ -149,13 +172,17 @@ void sep_pebs_load(struct sep_cpu *cpu)
 		    cpu->pmu.info.version < 5 && !cpu->pmu.adaptive_pebs)
 			enable |= BIT_ULL(32 + counter->assignment.counter);
 	start_batch(cpu, read_clocks());
-	sep_write_msr(PEBS_ENABLE, enable);
+	if (!is_architectural(cpu))
+		sep_write_msr(PEBS_ENABLE, enable);
 }
 
 void sep_pebs_unload(struct sep_cpu *cpu)
 {
-	sep_write_msr(PEBS_ENABLE, 0);
+	if (!is_architectural(cpu))
+		sep_write_msr(PEBS_ENABLE, 0);
 	sep_pebs_drain(cpu, NULL);
+	if (is_architectural(cpu))
+		sep_arch_pebs_stop(cpu);
 }
 
 /* Between two known readings, so that no adjustment of the clock can put a sample out of order. */
@@ -171,7 +198,7 @@ static u64 parse(const struct sep_cpu *cpu, const void *record, struct clock_pai
 		 struct sep_exact *exact)
 {
 	const struct sep_pebs *pebs = cpu->hardware.pebs;
-	const struct adaptive_record *adaptive = record;
+	const struct sep_adaptive_record *adaptive = record;
 	const struct fixed_record *fixed = record;
 
 	if (cpu->pmu.info.pebs_format >= 4) {
@@ -193,19 +220,37 @@ static u64 parse(const struct sep_cpu *cpu, const void *record, struct clock_pai
 	return hweight64(fixed->counters & cpu->precise) == 1 ? fixed->counters & cpu->precise : 0;
 }
 
+static u32 bytes_written(const struct sep_cpu *cpu)
+{
+	const struct debug_store *store = &cpu->hardware.pebs->store;
+	u64 bytes = is_architectural(cpu) ? sep_arch_pebs_written()
+					  : READ_ONCE(store->index) - store->base;
+
+	return min_t(u64, bytes, PEBS_BYTES);
+}
+
 void sep_pebs_drain(struct sep_cpu *cpu, struct pt_regs *regs)
 {
 	struct sep_pebs *pebs = cpu->hardware.pebs;
-	u64 bytes = min(READ_ONCE(pebs->store.index), pebs->store.maximum) - pebs->store.base;
+	u32 bytes = bytes_written(cpu), size = pebs->record_bytes;
 	struct clock_pair now = read_clocks();
 	struct sep_counter *counter;
 	u64 set;
 
-	for (u64 at = 0; at + pebs->record_bytes <= min_t(u64, bytes, PEBS_BYTES - sizeof(*pebs));
-	     at += pebs->record_bytes) {
+	for (u32 at = 0; at + pebs->record_bytes <= bytes; at += size) {
+		const void *record = pebs->records + at;
+		struct sep_adaptive_record translated;
 		struct sep_exact exact;
 
-		set = parse(cpu, pebs->records + at, now, &exact);
+		if (is_architectural(cpu)) {
+			size = sep_arch_pebs_read(record, bytes - at, &translated);
+			record = &translated;
+		}
+		if (!size) {
+			sep_sample_lost(cpu);
+			break;
+		}
+		set = parse(cpu, record, now, &exact);
 		if (!set)
 			sep_sample_lost(cpu);
 		sep_for_each_in(counter, cpu, set) {
@@ -227,7 +272,11 @@ bool sep_pebs_has_records(const struct sep_cpu *cpu)
 {
 	const struct sep_pebs *pebs = cpu->hardware.pebs;
 
-	return pebs && READ_ONCE(pebs->store.index) != pebs->store.base;
+	if (!pebs)
+		return false;
+	/* The architectural index is a register, which no other CPU can read. No header is 0. */
+	return is_architectural(cpu) ? READ_ONCE(*(u64 *)pebs->records)
+				     : READ_ONCE(pebs->store.index) != pebs->store.base;
 }
 
 void sep_pebs_flush(struct sep_cpu *cpu)

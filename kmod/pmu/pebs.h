@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Intel's precise sampling, record formats 2 to 5. Counters are frozen for all but the flush. */
+/* Intel's precise sampling, of every format. Counters are frozen for all but the flush. */
 #ifndef SEP_PMU_PEBS_H
 #define SEP_PMU_PEBS_H
 

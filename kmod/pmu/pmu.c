@@ -5,7 +5,7 @@
 #include <linux/module.h>
 #include <asm/nmi.h>
 
-#include "pmu/msr.h"
+#include "pmu/intel_msr.h"
 #include "pmu/pmu.h"
 
 const struct sep_pmu_ops *sep_pmu_ops __read_mostly;
@@ -28,13 +28,14 @@ void sep_pmu_discover(void)
 
 /*
  * The processor writes PEBS records through the page tables of the moment. Isolated user tables
- * lack the buffer, and a guest's would send the records into the guest's own memory.
+ * lack the buffer, and a guest's would send the records into the guest's own memory. Architectural
+ * PEBS takes a physical address, to which only the second applies.
  */
-static enum sep_precision pebs_safety(void)
+static enum sep_precision pebs_safety(unsigned int format)
 {
 	struct kobject *kvm;
 
-	if (boot_cpu_has(X86_FEATURE_PTI))
+	if (boot_cpu_has(X86_FEATURE_PTI) && format != PEBS_ARCHITECTURAL)
 		return SEP_PRECISION_BARRED_BY_PTI;
 	kvm = kset_find_obj(THIS_MODULE->mkobj.kobj.kset, SEP_KVM_MODULE);
 	kobject_put(kvm);
@@ -47,7 +48,7 @@ struct sep_pmu_info sep_pmu_describe(const struct sep_pmu *pmu)
 
 	might_sleep();
 	if (info.pebs_format && info.precision == SEP_PRECISION_READY)
-		info.precision = pebs_safety();
+		info.precision = pebs_safety(info.pebs_format);
 	return info;
 }
 
