@@ -143,6 +143,19 @@ static bool overflow(struct pmu *pmu, const struct counter *counter, const struc
 	return pmu->shadow_left[number] <= 0;
 }
 
+/* Haswell adds its memory events to the sibling thread's counter of the same number too. */
+static unsigned int exchange_leaks(struct pmu *pmu, int number, unsigned int own)
+{
+	if (number >= 4)
+		return 0;
+
+	uint8_t event = pmu->r.select[number];
+
+	if (event >= 0xd0 && event <= 0xd3 && pmu->sibling->r.select[number] & BIT(SELECT_ENABLE))
+		__atomic_add_fetch(&pmu->sibling->leaked[number], own, __ATOMIC_RELAXED);
+	return __atomic_exchange_n(&pmu->leaked[number], 0, __ATOMIC_RELAXED);
+}
+
 void counters_advance(struct pmu *pmu, const struct retired *last)
 {
 	uint64_t precise = 0;
@@ -156,6 +169,8 @@ void counters_advance(struct pmu *pmu, const struct retired *last)
 
 		*fraction += pmu->signals[c->event.signal] * c->event.rate;
 		*count += *fraction / 256;
+		if (pmu->sibling)
+			*count += exchange_leaks(pmu, c->number, *fraction / 256);
 
 		bool due = pmu->armed & BIT(c->number) && leaves_shadow(pmu, c, *fraction / 256);
 

@@ -33,6 +33,7 @@ static void emulate_cpuid(const struct pmu *pmu)
 		intel_cpuid(pmu, general[RAX], general[RCX], leaf);
 	else
 		amd_cpuid(pmu, general[RAX], leaf);
+	extensions_cpuid(general[RAX], general[RCX], leaf);
 	general[RAX] = leaf[0];
 	general[RBX] = leaf[1];
 	general[RCX] = leaf[2];
@@ -145,6 +146,7 @@ static void on_translate(uint64_t id, void *tb)
 	struct block *block = block_decode(tb);
 
 	qemu_plugin_register_vcpu_tb_exec_cb(tb, execute_block, 0, block);
+	privileged_watch(tb);
 	for (unsigned int i = 0; i < block->length; i++) {
 		const uint8_t *signals = block->code[i].signals;
 		void *insn = qemu_plugin_tb_get_insn(tb, i);
@@ -169,10 +171,20 @@ static void on_flush(uint64_t id)
 		vcpu_drop_access_callbacks(&pmus[i].vcpu);
 }
 
+static bool leaks_to_sibling(const struct pmu *pmu)
+{
+	uint32_t topology[4];
+
+	vcpu_cpuid(&pmu->vcpu, 0xb, 0, topology);
+	return model->pebs_format == 2 && !model->round_periods && !model->one_pebs_counter &&
+	       topology[1] == 2;
+}
+
 static void create_pmu(struct pmu *pmu, int index)
 {
 	pmu->index = index;
 	pmu->core = model_core(index);
+	pmu->sibling = leaks_to_sibling(pmu) ? &pmus[index ^ 1] : NULL;
 	pmu->msrs = g_hash_table_new(NULL, NULL);
 	pmu->predictor = predictor_new();
 	pmu->caches = caches_new();
@@ -182,6 +194,7 @@ static void create_pmu(struct pmu *pmu, int index)
 		intel_define_msrs(pmu);
 	else
 		amd_define_msrs(pmu);
+	extensions_define_msrs(pmu);
 }
 
 /* At power-on, and on waking from suspend to RAM. */

@@ -141,6 +141,8 @@ struct pmu {
 	unsigned int fraction[SOURCES];
 	uint64_t unchecked_periods; /* general counters that have not run since they were written */
 	bool ibs_on, lbr_on;
+	struct pmu *sibling; /* the core's other thread, if events leak to it */
+	unsigned int leaked[4]; /* by the sibling, and not yet counted */
 	uint64_t armed; /* PEBS counters that have overflowed, and wait for their record */
 	int shadow_left[SOURCES];
 	int tag_left; /* instructions until the one that IBS has tagged retires; 0 for no tag */
@@ -219,6 +221,11 @@ void intel_define_msrs(struct pmu *pmu);
 void intel_cpuid(const struct pmu *pmu, uint32_t number, uint32_t subleaf, uint32_t leaf[4]);
 void amd_define_msrs(struct pmu *pmu);
 void amd_cpuid(const struct pmu *pmu, uint32_t number, uint32_t leaf[4]);
+
+/* extensions.c and privileged.c */
+void extensions_define_msrs(struct pmu *pmu);
+void extensions_cpuid(uint32_t number, uint32_t subleaf, uint32_t leaf[4]);
+void privileged_watch(void *tb);
 
 /* pebs.c */
 void pebs_define_msrs(struct pmu *pmu);

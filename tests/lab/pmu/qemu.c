@@ -10,6 +10,9 @@ int x86_cpu_gdb_read_register(void *cpu, GByteArray *out, int n);
 int x86_cpu_gdb_write_register(void *cpu, uint8_t *in, int n);
 uint32_t cpu_cc_compute_all(void *env, int op);
 uint64_t cpu_get_tsc(void *env);
+void cpu_load_eflags(void *env, int flags, int mask);
+void cpu_x86_update_cr3(void *env, uint64_t value);
+void cpu_x86_update_cr4(void *env, uint32_t value);
 void cpu_x86_cpuid(void *env, uint32_t leaf, uint32_t subleaf, uint32_t *eax, uint32_t *ebx,
 		   uint32_t *ecx, uint32_t *edx);
 int cpu_memory_rw_debug(void *cpu, uint64_t address, void *data, size_t size, bool write);
@@ -136,6 +139,22 @@ void vcpu_xmm(const struct vcpu *vcpu, int index, uint64_t value[2])
 void vcpu_cpuid(const struct vcpu *vcpu, uint32_t leaf, uint32_t subleaf, uint32_t out[4])
 {
 	cpu_x86_cpuid(vcpu->registers, leaf, subleaf, &out[0], &out[1], &out[2], &out[3]);
+}
+
+void vcpu_set_cr3(const struct vcpu *vcpu, uint64_t value)
+{
+	cpu_x86_update_cr3(vcpu->registers, value);
+}
+
+void vcpu_set_cr4(const struct vcpu *vcpu, uint64_t value)
+{
+	cpu_x86_update_cr4(vcpu->registers, value);
+}
+
+/* The kernel runs with the direction flag clear, which this also makes it. */
+void vcpu_set_arithmetic_flags(const struct vcpu *vcpu, uint64_t flags)
+{
+	cpu_load_eflags(vcpu->registers, (int)flags, 0);
 }
 
 bool vcpu_read(const struct vcpu *vcpu, uint64_t address, void *data, size_t size)

@@ -57,6 +57,11 @@ uint64_t vcpu_tsc(const struct vcpu *vcpu);
 void vcpu_xmm(const struct vcpu *vcpu, int index, uint64_t value[2]);
 void vcpu_cpuid(const struct vcpu *vcpu, uint32_t leaf, uint32_t subleaf, uint32_t out[4]);
 
+/* These pass over QEMU's checks. */
+void vcpu_set_cr3(const struct vcpu *vcpu, uint64_t value);
+void vcpu_set_cr4(const struct vcpu *vcpu, uint64_t value);
+void vcpu_set_arithmetic_flags(const struct vcpu *vcpu, uint64_t flags);
+
 /* Through the page tables now in force; false if the range is not mapped. */
 bool vcpu_read(const struct vcpu *vcpu, uint64_t address, void *data, size_t size);
 bool vcpu_write(const struct vcpu *vcpu, uint64_t address, const void *data, size_t size);

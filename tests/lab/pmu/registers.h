@@ -20,5 +20,6 @@ struct registers {
 	uint64_t ibs_ctl, ibs_ip, ibs_data[3], ibs_linear, ibs_physical, ibs_target, ibs_fetch[3];
 	uint64_t lbr_ctl, lbr_select, lbr_top, lbr_depth;
 	struct lbr_entry lbr[MAX_LBR];
+	uint64_t trace[4]; /* Intel PT's */
 	uint64_t lvtpc, extended_lvt[EXTENDED_LVTS];
 };

@@ -59,7 +59,7 @@ class Guest:
 
     def __init__(self, cpu: str = DEFAULT_MODEL, kernel: str = KERNELS[0], cpus: int = 2,
                  append: str = "", *, directory: Path | None = None, tool: bool = True,
-                 module: bool = True, disk: Path | None = None) -> None:
+                 module: bool = True, disk: Path | None = None, threads: int = 1) -> None:
         if cpu not in MODELS:
             raise LabError(f"no model {cpu}; choose from {', '.join(MODELS)}")
         self.cpu, self.cpus, self.kernel = cpu, cpus, find_kernel(kernel)
@@ -71,7 +71,7 @@ class Guest:
         scratch = Path(self._scratch.name)
         build.tool_disk(self.kernel, module, scratch / "tool.img")
         self._machine, self._boot_violations = machine.start(
-            machine.Hardware(cpu, self.kernel, cpus, append),
+            machine.Hardware(cpu, self.kernel, cpus, append, threads),
             machine.Attachments(scratch / "tool.img", self._shares, scratch / "console", disk))
         self.alive = True
         self.pmu = self._machine.pmu
@@ -150,6 +150,10 @@ class Guest:
                    for name, value in new.items() if value != old[name]]
         if changed:
             raise GuestFault("registers were not restored:\n" + "\n".join(changed))
+
+    def inject_nmi(self) -> None:
+        """As a crash button or a management controller does."""
+        self._machine.command("inject-nmi")
 
     def suspend(self) -> None:
         """

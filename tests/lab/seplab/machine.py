@@ -33,6 +33,7 @@ class Hardware:
     kernel: Kernel
     cpus: int
     append: str
+    threads: int = 1  # of each core
 
     @property
     def megabytes(self) -> int:
@@ -68,9 +69,10 @@ def boot_arguments(hardware: Hardware) -> list[str]:
 
 
 def hardware_arguments(hardware: Hardware) -> list[str]:
+    threads = f",threads={hardware.threads}" if hardware.threads > 1 else ""
     return ["-nodefaults", "-display", "none", "-no-reboot", "-accel", "tcg,thread=multi",
             "-machine", "pc,memory-backend=ram,smm=off,i8042=off",
-            "-cpu", MODELS[hardware.cpu].qemu_cpu, "-smp", str(hardware.cpus),
+            "-cpu", MODELS[hardware.cpu].qemu_cpu, "-smp", f"{hardware.cpus}{threads}",
             "-device", "virtio-blk-pci,drive=root,num-queues=1",
             "-device", "virtio-blk-pci,drive=tool,num-queues=1",
             "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent",
@@ -197,7 +199,8 @@ def take_snapshot(hardware: Hardware, directory: Path) -> None:
 
 def snapshot_name(hardware: Hardware) -> str:
     """Of the plugin, only what describes the processor to a booting kernel is in a snapshot."""
-    described = [LAB / "pmu" / name for name in ("model.c", "intel.c", "amd.c", "registers.h")]
+    described = [LAB / "pmu" / name
+                 for name in ("model.c", "intel.c", "amd.c", "extensions.c", "registers.h")]
     key = digest(hardware_arguments(hardware), boot_arguments(hardware),
                  debian.lab_tools().name, *described)
     return f"snapshot-{hardware.cpu}-{key}"
