@@ -33,10 +33,10 @@ void pebs_define_msrs(struct pmu *pmu)
 				   BITS(3, 0) | BITS(31, 24));
 }
 
-/* Before Ice Lake, Intel's lists give PEBS to retirement events, and to branches by kind only. */
+/* On big cores before Ice Lake, PEBS is for retirement events, and for branches by kind only. */
 bool pebs_can_sample(const struct pmu *pmu, int number)
 {
-	if (model->pebs_format >= 4)
+	if (model->pebs_format >= 4 || model->one_pebs_counter)
 		return true;
 
 	uint8_t event = pmu->r.select[number], mask = pmu->r.select[number] >> 8;

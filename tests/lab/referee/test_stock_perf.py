@@ -20,15 +20,14 @@ START_UP = 25_000  # instructions before and after the loop, at most
 
 
 def on(*cpus: str) -> pytest.MarkDecorator:
-    """Only 6.12 knows Lunar Lake."""
     return pytest.mark.parametrize("cpu, kernel", [
-        pytest.param(cpu, "6.12" if cpu == "intel-hybrid" else "6.1",
+        pytest.param(cpu, MODELS[cpu].kernel,
                      marks=[pytest.mark.slow] * (cpu in VARIANTS)) for cpu in cpus])
 
 
 def core(cpu: str, event: str, modifiers: str = "u") -> str:
     """The event on CPU 0, which a hybrid must be told is a P-core."""
-    hybrid = cpu in ("intel-adl", "intel-hybrid")
+    hybrid = cpu in ("intel-adl", "intel-hybrid", "intel-ptl")
     return f"{'cpu_core' if hybrid else 'cpu'}/{event}/{modifiers}"
 
 
@@ -47,8 +46,10 @@ def perf(boot: Boot, known: Known, cpu: str, kernel: str) -> Iterator[Perf]:
         guest.run("sysctl kernel.kptr_restrict=0 kernel.nmi_watchdog=1", check=False)
 
 
-WITH_PMU = [name for name in MODELS if name != "none"]
-WITH_PEBS = ["intel-v3", "intel-v4", "intel-v5", "intel-spr", "intel-hybrid", *VARIANTS]
+# Of the other models, these have behaviour of their own.
+UNUSUAL = ["intel-bdw", "intel-atom", "intel-glm", "intel-ptl"]
+WITH_PMU = [name for name in MODELS if name not in ("none", *VARIANTS)] + UNUSUAL
+WITH_PEBS = ["intel-v3", "intel-v4", "intel-v5", "intel-spr", "intel-hybrid", *UNUSUAL]
 
 
 @on(*WITH_PMU)
