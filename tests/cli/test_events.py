@@ -51,7 +51,6 @@ def stat(*arguments, **options):
 @pytest.mark.parametrize("typed, code, extra", [
     ("INST_RETIRED.ANY:SA=2000003", 0xc0, 0),
     (' "Mem_Load_Retired.L1_Miss":USR=YES:OS=NO ', 0x08d1, 0),
-    ("icx::MEM_LOAD_RETIRED:L1_MISS:u", 0x08d1, 0),
     ("UOPS_ISSUED:ANY:c=1:i", 0x180010e, 0),
     ("uops_issued.any:CMASK=2:edge=yes", 0x204010e, 0),
     ("MEM_TRANS_RETIRED.LOAD_LATENCY_GT_32", 0x01cd, 32),
@@ -63,7 +62,14 @@ def stat(*arguments, **options):
     ("r5301C2", 0x01c2, 0),
 ])
 def test_spellings(typed, code, extra):
-    assert encoding(typed, env=ICE_LAKE) == (code, extra)
+    assert encoding("--processor", "GenuineIntel-6-6A", typed) == (code, extra)
+
+
+@pytest.mark.parametrize("typed, code", [("icx::MEM_LOAD_RETIRED:L1_MISS:u", 0x08d1),
+                                         ("UNHALTED_CORE_CYCLES", 0x3c),
+                                         ("MEM_LOAD_MISC_RETIRED", 0x04d4)])
+def test_libpfms_spellings(typed, code):
+    assert encoding(typed, env=ICE_LAKE) == (code, 0)
 
 
 @pytest.mark.parametrize("typed, said", [
@@ -106,7 +112,7 @@ def test_libpfm_is_loaded_only_for_its_own_names():
     def loads(event):
         return "libpfm" in sepctl("stat", "-e", event, "true", status=None,
                                   env={**os.environ, "LD_DEBUG": "files"}).stderr
-    assert not loads("cycles,INST_RETIRED.ANY,cs") and loads("l1d.replacement")
+    assert not loads("cycles,INST_RETIRED.ANY,cs") and loads("unhalted_core_cycles")
 
 
 def test_event_files():

@@ -5,8 +5,8 @@
 
 enum { LONGEST_COMPARED = 96, MOST_SUGGESTIONS = 3 };
 
-static const struct event_table *const tables[] = { &builtin_events, &filed_events, &libpfm_events,
-						    &sysfs_events };
+static const struct event_table *const tables[] = { &builtin_events, &filed_events, &shipped_events,
+						    &libpfm_events, &sysfs_events };
 
 void event_catalogue_free(struct event_catalogue *catalogue)
 {
@@ -38,7 +38,8 @@ bool event_catalogue_list(struct event_catalogue *catalogue, entry_list *entries
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
 		g_auto(entry_list) found = { 0 };
 
-		tables[i]->list(catalogue, &found);
+		if (!tables[i]->local || !catalogue->elsewhere)
+			tables[i]->list(catalogue, &found);
 		for_each(entry, &found) {
 			if (g_hash_table_contains(seen, entry->name))
 				continue;
@@ -93,6 +94,13 @@ static void suggest(const entry_list *entries, const char *typed, GString *text)
 	g_string_append_c(text, suggested ? '?' : '.');
 }
 
+const char *event_catalogue_gap(const struct event_catalogue *catalogue)
+{
+	return catalogue->filed[0] || shipped_knows_processor() || libpfm_knows_processor()
+		       ? NULL
+		       : "sep has no list of this processor's own names. Give one with --event-files or, for an old processor, install libpfm4.";
+}
+
 static bool refuse(struct event_catalogue *catalogue, const char *name, GError **error)
 {
 	g_auto(entry_list) entries = { 0 };
@@ -106,8 +114,8 @@ static bool refuse(struct event_catalogue *catalogue, const char *name, GError *
 	event_catalogue_list(catalogue, &entries, NULL);
 	suggest(&entries, name, text);
 	g_string_append(text, "\n`sepctl events` lists them all.");
-	if (libpfm_unusable_reason() && !catalogue->filed[0])
-		g_string_append_printf(text, " %s", libpfm_unusable_reason());
+	if (event_catalogue_gap(catalogue))
+		g_string_append_printf(text, " %s", event_catalogue_gap(catalogue));
 	return fail_usage(error, "there is no event '%s'%s", name, text->str);
 }
 
@@ -119,7 +127,8 @@ bool event_catalogue_find(struct event_catalogue *catalogue, const char *name, s
 					 .perf_type = PERF_TYPE_RAW };
 		if (tables[i] == &filed_events && !event_files_read(catalogue, error))
 			return false;
-		if (!tables[i]->find(catalogue, name, event))
+		if ((tables[i]->local && catalogue->elsewhere) ||
+		    !tables[i]->find(catalogue, name, event))
 			continue;
 		for (unsigned type = 0; type < processor_here()->type_count; type++)
 			if (event->perf_type == PERF_TYPE_RAW && !event->on[type].code)

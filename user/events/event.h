@@ -22,17 +22,20 @@ enum extra_register {
 	EXTRA_KINDS
 };
 
+/* Whether PEBS gives an event's exact address, by the word of its vendor's list. */
+enum pebs_support { PEBS_UNSAID, PEBS_ABSENT, PEBS_PRESENT };
+
 /* An event on one type of core. */
 struct encoding {
 	uint64_t code; /* the event select, without the bits that enable it; 0 if it is unknown */
 	uint64_t extra; /* the value of the extra register that the code implies */
-	uint32_t counters; /* the general counters that an event file allows; 0 if none says */
+	uint32_t counters; /* the general counters that its list allows; 0 if none says */
 	uint8_t slots; /* that each count stands for, where slots are counted by the cycle; or 0 */
-	/* An event file says which extra register it takes; otherwise that follows from the code.
-	 */
+	/* A list says which extra register it takes; otherwise that follows from the code. */
 	bool filed;
 	bool first_register_only; /* of the two offcore ones */
 	enum extra_register extra_register;
+	enum pebs_support pebs;
 };
 
 struct event {

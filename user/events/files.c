@@ -1,4 +1,5 @@
-/* Intel's and the kernel's JSON event files, for processors that are newer than libpfm4. */
+/* Intel's and the kernel's JSON event files, for processors that are newer than the shipped tables.
+ */
 #include <stdio.h>
 #include <string.h>
 
@@ -27,8 +28,7 @@ char *event_name_without_keys(const char *name)
 	return g_string_free(plain, FALSE);
 }
 
-/* The name that a hybrid model's files have for it, even where it is the only type of core. */
-static const char *unit_of(const struct core_type *type)
+const char *core_unit(const struct core_type *type)
 {
 	return type->name ? type->pmu : type->design & SMALL_CORES ? "cpu_atom" : "cpu_core";
 }
@@ -44,7 +44,7 @@ static void keep_events(json_t *file, const struct core_type *type, json_t *even
 		g_autofree char *lower = g_ascii_strdown(json_member_text(entry, "EventName"), -1);
 		g_autofree char *name = event_name_without_keys(lower);
 
-		if (*name && (!*unit || !strcmp(unit, "cpu") || !strcmp(unit, unit_of(type))))
+		if (*name && (!*unit || !strcmp(unit, "cpu") || !strcmp(unit, core_unit(type))))
 			json_object_set(events, name, entry);
 	}
 }
@@ -84,7 +84,7 @@ static bool is_for_another_type(const char *file_name, const struct core_type *t
 
 	if ((!type->name && !(type->design & (COVES | SMALL_CORES))) || (!big && !small))
 		return false;
-	return big == !!strcmp(unit_of(type), "cpu_core") ||
+	return big == !!strcmp(core_unit(type), "cpu_core") ||
 	       (small && crestmont != (type->design == CRESTMONT));
 }
 
@@ -106,26 +106,28 @@ static bool read_path(const char *path, const struct core_type *type, json_t *ev
 	return true;
 }
 
-/* A row is: a pattern for the processor, a version, a path, a kind, a core type and its model. */
+/* By its number, or by its role where CPUID could not be asked on it. */
+static bool row_is_for_type(char **row, const struct core_type *type)
+{
+	uint32_t kind = g_ascii_strtoull(row[4], NULL, 16);
+	bool low_power = g_str_has_prefix(row[6] ?: "", "LowPower");
+
+	if (type->id)
+		return (kind << 24 | g_ascii_strtoull(row[5], NULL, 16)) == type->id;
+	return !strcmp(core_unit(type), kind == BIG_CORE ? "cpu_core"
+					: low_power	 ? "cpu_lowpower"
+							 : "cpu_atom");
+}
+
+/* A row is: a pattern for the processor, a version, a path, a kind; a core's type, model and role.
+ */
 static bool row_fits(char **row, const struct core_type *type)
 {
-	const struct processor *processor = processor_here();
 	unsigned cells = g_strv_length(row);
-	bool for_one_type = cells >= 6 && !strcmp(row[3], "hybridcore");
 
-	if (cells < 4 || (!for_one_type && strcmp(row[3], "core") != 0))
-		return false;
-	if (for_one_type &&
-	    (g_ascii_strtoull(row[4], NULL, 16) << 24 | g_ascii_strtoull(row[5], NULL, 16)) !=
-		    type->id &&
-	    (type->id || g_ascii_strtoull(row[4], NULL, 16) != 0x40))
-		return false;
-
-	g_autofree char *pattern = g_strdup_printf("^(%s)(-[0-9A-F]+)?$", row[0]);
-	g_autofree char *id = g_strdup_printf("%s-%u-%X-%X", processor->vendor, processor->family,
-					      processor->model, processor->stepping);
-
-	return g_regex_match_simple(pattern, id, G_REGEX_CASELESS, 0);
+	if (cells >= 6 && !strcmp(row[3], "hybridcore"))
+		return row_is_for_type(row, type) && processor_matches(row[0]);
+	return cells >= 4 && !strcmp(row[3], "core") && processor_matches(row[0]);
 }
 
 static bool read_mapped(const char *directory, const char *map, const struct core_type *type,
@@ -201,23 +203,36 @@ static enum extra_register register_at(uint64_t address)
 	}
 }
 
-static struct encoding encode(const json_t *entry)
+struct encoding encoding_as_listed(uint64_t code, const char *counters, const char *registers,
+				   uint64_t value)
 {
-	enum extra_register extra = register_at(number(entry, "MSRIndex"));
-	struct cpus counters = { 0 };
+	enum extra_register extra = register_at(g_ascii_strtoull(registers, NULL, 16));
+	struct cpus general = { 0 };
 
 	/* "Fixed counter 2" is no list; the code says as much. */
-	if (!cpus_parse(&counters, json_member_text(entry, "Counter"), NULL))
-		counters.bits[0] = 0;
+	if (!cpus_parse(&general, counters, NULL))
+		general.bits[0] = 0;
 	return (struct encoding){
-		.code = code_of(entry),
-		.extra = extra ? number(entry, "MSRValue") : 0,
-		.counters = counters.bits[0],
+		.code = code,
+		.extra = extra ? value : 0,
+		.counters = general.bits[0],
 		.filed = true,
-		.first_register_only =
-			extra == EXTRA_OFFCORE && !strchr(json_member_text(entry, "MSRIndex"), ','),
+		.first_register_only = extra == EXTRA_OFFCORE && !strchr(registers, ','),
 		.extra_register = extra,
 	};
+}
+
+static struct encoding encode(const json_t *entry)
+{
+	/* From Ice Lake on, Intel's files have the first of these. */
+	const char *key = json_object_get(entry, "Precise") ? "Precise" : "PEBS";
+	struct encoding encoding =
+		encoding_as_listed(code_of(entry), json_member_text(entry, "Counter"),
+				   json_member_text(entry, "MSRIndex"), number(entry, "MSRValue"));
+
+	if (json_object_get(entry, key))
+		encoding.pebs = number(entry, key) ? PEBS_PRESENT : PEBS_ABSENT;
+	return encoding;
 }
 
 static bool find(const struct event_catalogue *catalogue, const char *name, struct event *event)

@@ -1,4 +1,4 @@
-/* The processor's own names, from libpfm4. */
+/* libpfm4's spellings, and the names of processors that are older than the shipped tables. */
 #include <dlfcn.h>
 #include <perfmon/pfmlib.h>
 #include <string.h>
@@ -7,8 +7,8 @@
 #include "events/fields.h"
 
 /*
- * Loaded only when a name is not built in. Linked, its tables would be relocated at every start:
- * 4.1 ms for a small report, and not 3.0.
+ * Loaded only for a name that no other table has. Linked, its tables would be relocated at every
+ * start: 4.1 ms for a small report, and not 3.0.
  */
 #define LIBRARY "libpfm.so.4"
 #define CALL(name) ((__typeof__(name) *)dlsym(library, #name))
@@ -47,34 +47,13 @@ static void load(void)
 	}
 }
 
-const char *libpfm_unusable_reason(void)
+bool libpfm_knows_processor(void)
 {
 	load();
-	if (!library)
-		return "For this processor's own names, install libpfm4, or give --event-files.";
-	return models[0].name
-		       ? NULL
-		       : "libpfm4 does not know this processor; give its names with --event-files.";
+	return models[0].name;
 }
 
-/* Where version 4.13 disagrees with Intel's event files. */
-static const struct {
-	const char *name; /* a pattern, after the model's */
-	uint64_t code, extra;
-} corrections[] = {
-	{ "hsw*::l2_rqsts?demand_data_rd_hit", 0xc124 },
-	{ "hsw*::l2_rqsts?rfo_hit", 0xc224 },
-	{ "hsw*::l2_rqsts?code_rd_hit", 0xc424 },
-	{ "hsw*::l2_rqsts?l2_pf_miss", 0x3024 },
-	{ "hsw*::l2_rqsts?l2_pf_hit", 0xd024 },
-	{ "ic?::mem_load_misc_retired*", 0x04d4 },
-	{ "spr::mem_trans_retired?store_sample", 0x02cd },
-	{ "spr::uops_retired?ms", 0x04c2, 8 },
-	{ "spr::int_misc?unknown_branch_cycles", 0x40ad, 7 },
-	{ "spr::arith?int_divider_active", 0x010008b0 },
-	{ "spr::exe?amx_busy", 0x02b7 },
-};
-
+/* Version 4.13's mistakes, in names that the vendor's list lacks. */
 static void correct(const char *full_name, struct encoding *encoding)
 {
 	g_autofree char *name = g_ascii_strdown(full_name, -1);
@@ -82,10 +61,8 @@ static void correct(const char *full_name, struct encoding *encoding)
 	/* These have event 0, which would count cycles or all slots instead. */
 	if (!(encoding->code & 0xff) && g_pattern_match_simple("*::topdown?*_slots", name))
 		encoding->code |= 0xa4;
-	for (size_t i = 0; i < G_N_ELEMENTS(corrections); i++)
-		if (g_pattern_match_simple(corrections[i].name, name))
-			*encoding = (struct encoding){ .code = corrections[i].code,
-						       .extra = corrections[i].extra };
+	if (g_pattern_match_simple("ic?::mem_load_misc_retired*", name))
+		encoding->code = 0x04d4;
 }
 
 static bool ask(const char *model, const char *name, struct encoding *encoding)
@@ -129,6 +106,12 @@ static bool find(const struct event_catalogue *catalogue, const char *name, stru
 	for (unsigned i = 0; i < MOST_CORE_TYPES; i++)
 		found |= models[i].name && (ask(models[i].name, name, &event->on[i]) ||
 					    ask(models[i].name, respelt, &event->on[i]));
+
+	const char *model_end = strstr(name, "::");
+
+	/* With its model in front, a name is still the vendor's, where the vendor has it. */
+	if (found && model_end)
+		shipped_events.find(catalogue, model_end + strlen("::"), event);
 	return found;
 }
 
@@ -164,4 +147,6 @@ static void list(const struct event_catalogue *catalogue, entry_list *entries)
 			list_unit_masks(model->name, number, entries);
 }
 
-const struct event_table libpfm_events = { .origin = "libpfm4", .find = find, .list = list };
+const struct event_table libpfm_events = {
+	.origin = "libpfm4", .local = true, .find = find, .list = list
+};

@@ -132,6 +132,15 @@ static bool has_slots_counter(const struct processor *processor)
 		(fixed_mask >> SLOTS_COUNTER & 1 || processor->type_count > 1));
 }
 
+static enum design design_of(const struct processor *processor, const struct core_type *type)
+{
+	bool small = type->name && type->name != hybrid_types[0].name;
+	enum design design = intel_design(processor->family, processor->model, small);
+
+	/* Arrow Lake's low-power cores are a generation behind its other small ones. */
+	return design == SKYMONT && type->name == hybrid_types[2].name ? CRESTMONT : design;
+}
+
 static void find_intel_types(struct processor *processor)
 {
 	unsigned eax, ebx, ecx, edx = 0;
@@ -144,12 +153,8 @@ static void find_intel_types(struct processor *processor)
 	processor->type_count = MAX(processor->type_count, 1);
 	for (unsigned i = 0; i < processor->type_count; i++) {
 		struct core_type *type = &processor->types[i];
-		bool small = type->name && type->name != hybrid_types[0].name;
 
-		type->design = intel_design(processor->family, processor->model, small);
-		/* Arrow Lake's low-power cores are a generation behind its other small ones. */
-		if (type->design == SKYMONT && type->name == hybrid_types[2].name)
-			type->design = CRESTMONT;
+		type->design = design_of(processor, type);
 		type->lacks_l3 = lacks_l3(type);
 	}
 	processor->has_slots_counter = has_slots_counter(processor);
@@ -193,13 +198,46 @@ static void identify(struct processor *processor)
 	find_lone_pmu(processor->types);
 }
 
+static struct processor here;
+
 const struct processor *processor_here(void)
 {
-	static struct processor processor;
+	if (!here.type_count)
+		identify(&here);
+	return &here;
+}
 
-	if (!processor.type_count)
-		identify(&processor);
-	return &processor;
+bool processor_matches(const char *pattern)
+{
+	const struct processor *processor = processor_here();
+	g_autofree char *whole = g_strdup_printf("^(%s)(-[0-9A-F]+)?$", pattern);
+	g_autofree char *id = g_strdup_printf("%s-%u-%X-%X", processor->vendor, processor->family,
+					      processor->model, processor->stepping);
+
+	return g_regex_match_simple(whole, id, G_REGEX_CASELESS, 0);
+}
+
+bool processor_assume(const char *id, unsigned type_count)
+{
+	if (!g_regex_match_simple("^[a-z]{12}-\\d\\d?(-[[:xdigit:]]{1,2}){1,2}$", id,
+				  G_REGEX_CASELESS, 0))
+		return false;
+
+	g_auto(GStrv) parts = g_strsplit(id, "-", -1);
+
+	here = (struct processor){ .family = g_ascii_strtoull(parts[1], NULL, 10),
+				   .model = g_ascii_strtoull(parts[2], NULL, 16),
+				   .stepping = g_ascii_strtoull(parts[3] ?: "", NULL, 16),
+				   .type_count = type_count,
+				   .types = { { .pmu = "cpu", .perf_type = PERF_TYPE_RAW } } };
+	g_strlcpy(here.vendor, parts[0], sizeof(here.vendor));
+	if (type_count > 1)
+		memcpy(here.types, hybrid_types, type_count * sizeof(*hybrid_types));
+	for (unsigned i = 0; i < type_count; i++)
+		here.types[i].design = g_ascii_strcasecmp(here.vendor, "GenuineIntel")
+					       ? amd_design(here.family, here.model)
+					       : design_of(&here, &here.types[i]);
+	return true;
 }
 
 unsigned processor_type_of(const struct processor *processor, uint32_t cpu)

@@ -63,5 +63,11 @@ struct processor {
 
 const struct processor *processor_here(void);
 
+/* Whether it fits a pattern of a mapfile.csv, such as "GenuineIntel-6-55-[0-4]". */
+bool processor_matches(const char *pattern);
+
+/* Makes processor_here() another, for listing events. False if `id` is not VENDOR-FAMILY-MODEL. */
+bool processor_assume(const char *id, unsigned type_count);
+
 /* The position in `types` of a CPU's. */
 unsigned processor_type_of(const struct processor *processor, uint32_t cpu);

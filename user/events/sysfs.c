@@ -68,4 +68,6 @@ static void list(const struct event_catalogue *catalogue, entry_list *entries)
 	globfree(&paths);
 }
 
-const struct event_table sysfs_events = { .origin = "sysfs", .find = find, .list = list };
+const struct event_table sysfs_events = {
+	.origin = "sysfs", .local = true, .find = find, .list = list
+};

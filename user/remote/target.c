@@ -46,7 +46,7 @@ static void *list_kit(void *unused)
 	kit.files = g_ptr_array_new();
 	g_ptr_array_add(kit.files, g_file_read_link("/proc/self/exe", NULL));
 	/* The two libraries that are loaded on demand may be needed there too. */
-	libpfm_unusable_reason();
+	libpfm_knows_processor();
 	installed_module_prepare();
 	dl_iterate_phdr(add_loaded, &loader);
 	for (unsigned i = 0; i < kit.files->len; i++) {

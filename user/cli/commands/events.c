@@ -181,10 +181,12 @@ static bool select_rows(struct event_catalogue *catalogue, char **patterns, json
 
 static int run(const struct command *command, int argc, char **argv, GError **error)
 {
-	const char *directory = NULL, *format_name = NULL;
+	const char *directory = NULL, *processor = NULL, *format_name = NULL;
 	const struct option_entry entries[] = {
 		OPTION_TEXT("event-files", "DIRECTORY", &directory,
 			    "Take more names from Intel's or the kernel's JSON files"),
+		OPTION_TEXT("processor", "ID", &processor,
+			    "List those of another processor, such as GenuineIntel-6-8F"),
 		OPTION_FORMAT(&format_name),
 		{ 0 },
 	};
@@ -201,7 +203,8 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 
 	for (int i = 1; i < argc; i++)
 		patterns[i - 1] = g_strstrip(g_ascii_strdown(argv[i], -1));
-	if (!select_rows(&catalogue, patterns, rows, error))
+	if ((processor && !event_catalogue_assume(&catalogue, processor, error)) ||
+	    !select_rows(&catalogue, patterns, rows, error))
 		return ERROR_FAILED;
 	if (format != FORMAT_TEXT) {
 		print_data(rows, format);
@@ -211,8 +214,8 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	if (!*patterns)
 		print_presets();
 	print_text(rows);
-	if (!*patterns && !catalogue.filed[0] && libpfm_unusable_reason())
-		terminal_print_wrapped(stdout, STYLE_WARM, libpfm_unusable_reason());
+	if (!*patterns && event_catalogue_gap(&catalogue))
+		terminal_print_wrapped(stdout, STYLE_WARM, event_catalogue_gap(&catalogue));
 	return 0;
 }
 
