@@ -28,6 +28,7 @@ install: $(BUILD)/sepctl $(BUILD)/sepctl.1
 	install -Dm644 dkms/completion.bash "$(INSTALLED)/share/bash-completion/completions/sepctl"
 	install -Dm644 dkms/completion.zsh "$(INSTALLED)/$(ZSH_COMPLETIONS)/_sepctl"
 	install -Dm644 -t "$(INSTALLED)/share/doc/sepctl" docs/*.md
+	install -m644 user/events/tables/NOTICE "$(INSTALLED)/share/doc/sepctl/NOTICE"
 	set -e; for file in $(PUBLIC_HEADERS); do install -Dm644 $$file "$(INSTALLED)/$$file"; done
 
 uninstall:
@@ -44,13 +45,9 @@ ifeq ($(DESTDIR),)
 	dkms install sep/$(VERSION)
 endif
 
-# Every version goes, the loaded one first, so that the next collection loads what is installed.
 uninstall-driver:
 ifeq ($(DESTDIR),)
-	[ ! -d /sys/module/sep ] || rmmod sep
-	set -e; for built in /var/lib/dkms/sep/[0-9]*; do \
-		[ ! -d $$built ] || dkms remove --all sep/$${built##*/}; \
-	done
+	dkms/uninstall-driver
 endif
 	rm -rf "$(DRIVER_SOURCES)" "$(UDEV_RULE)"
 
@@ -68,4 +65,4 @@ deb:
 check-lab: $(BUILD)/sepctl.1
 
 check-packages: $(BUILD)/sepctl
-	$(PYTHON) -m pytest -q --slow tests/lab/test_install.py
+	$(PYTHON) -m pytest -q --slow tests/lab/test_install.py tests/lab/test_archive.py

@@ -9,7 +9,7 @@ PRELOAD_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iuser -Iinclude -I$(BUILD)/generated $
 OLD_GLIBC := $(BUILD)/preload/glibc
 
 $(OLD_GLIBC)/libc.so: user/preload/old-glibc
-	$< $(@D) $(CC)
+	$< $(@D) 17 $(CC)
 
 define preload_library
 $(BUILD)/preload/$1.so: $(wildcard user/preload/$1/* user/preload/*.mk user/preload/*.h) \
