@@ -3,6 +3,7 @@
 #include <linux/sched/task_stack.h>
 
 #include "pmu/lbr.h"
+#include "pmu/msr.h"
 #include "sample.h"
 
 #define LIST_BYTES(items, size) (sizeof(u64) + (u64)(items) * (size))
@@ -68,10 +69,22 @@ static bool read_kernel_stack_top(const struct pt_regs *regs, u64 *word)
 	return true;
 }
 
+/* Every handler takes its sample before it reloads the counter. */
+static u32 read_overrun(const struct sep_counter *counter)
+{
+	u64 value;
+
+	if (!counter->dense || counter->assignment.flags & (SEP_EVENT_KERNEL | SEP_EVENT_PRECISE))
+		return 0;
+	value = sep_read_msr(counter->msr);
+	return value < U16_MAX ? value + 1 : 0;
+}
+
 static struct sep_parts add_branches(struct sep_parts parts, struct sep_cpu *cpu,
 				     const struct sep_counter *counter)
 {
-	struct sep_branch *branches = (struct sep_branch *)(parts.end + 1);
+	struct sep_branches *list = (struct sep_branches *)parts.end;
+	struct sep_branch *branches = list->newest_first;
 	unsigned int most = cpu->leaving == current ? 0 : cpu->config->max_branches;
 	unsigned int count = sep_lbr_read(&cpu->pmu, branches, most);
 
@@ -83,7 +96,8 @@ static struct sep_parts add_branches(struct sep_parts parts, struct sep_cpu *cpu
 		if (sep_is_kernel_address(branches[i].to))
 			branches[i].to = 0;
 	}
-	*parts.end = count;
+	list->count = count;
+	list->overrun = cpu->wanted & SEP_WANT_BRANCHES ? read_overrun(counter) : 0;
 	return (struct sep_parts){ .end = (u64 *)(branches + count),
 				   .flags = parts.flags | SEP_SAMPLE_BRANCHES };
 }

@@ -13,7 +13,7 @@
 #include <linux/types.h>
 
 /* Raised when a layout or meaning here or in sep/ring.h changes. It is commands' genl version. */
-#define SEP_ABI_VERSION 2
+#define SEP_ABI_VERSION 3
 
 #define SEP_DEVICE_PATH "/dev/sep"
 #define SEP_FAMILY_NAME "sep"

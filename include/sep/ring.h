@@ -75,7 +75,7 @@ struct sep_gap {
 /* Parts that follow struct sep_sample, in this order. A list is a __u64 count and its items. */
 #define SEP_SAMPLE_REGISTERS (1U << 0) /* struct sep_registers, at the sample's address */
 #define SEP_SAMPLE_MEMORY (1U << 1) /* struct sep_memory */
-#define SEP_SAMPLE_BRANCHES (1U << 2) /* list of struct sep_branch, newest first */
+#define SEP_SAMPLE_BRANCHES (1U << 2) /* struct sep_branches */
 /* Where the user stack starts, unless the sample is in user mode and has REGISTERS. */
 #define SEP_SAMPLE_USER_REGISTERS (1U << 3) /* struct sep_registers */
 #define SEP_SAMPLE_CHAIN (1U << 4) /* struct sep_chain */
@@ -125,9 +125,24 @@ struct sep_chain {
 	__u64 addresses[];
 };
 
+/* A branch has neither where the processor does not say. */
+#define SEP_BRANCH_MISPREDICTED (1U << 0)
+#define SEP_BRANCH_PREDICTED (1U << 1)
+
 struct sep_branch {
 	__u64 from;
 	__u64 to;
+	__u32 flags; /* SEP_BRANCH_* */
+	__u32 cycles; /* since the branch before, up to 65,535; 0 if unknown */
+};
+
+/* Most processors stop recording when they raise the interrupt, some way before it is taken. */
+struct sep_branches {
+	__u32 count;
+	/* One more than the events since the overflow; 0 if the handler's own would be among them.
+	 */
+	__u32 overrun;
+	struct sep_branch newest_first[];
 };
 
 #endif

@@ -9,6 +9,9 @@
 #define LEGACY_NEWEST 0x1c9
 #define LEGACY_FROM 0x680
 #define LEGACY_TO 0x6c0
+#define LEGACY_INFO 0xdc0
+#define LEGACY_FORMAT_MSR 0x345
+#define LEGACY_FORMAT GENMASK_ULL(5, 0)
 /* A set bit drops that kind of branch, in AMD's filter too. */
 #define DROP_KERNEL BIT_ULL(0)
 #define DROP_ALL_BUT_CALLS_AND_RETURNS (BIT_ULL(2) | GENMASK_ULL(8, 6))
@@ -16,14 +19,20 @@
 
 #define ARCH_CONTROL 0x14ce
 #define ARCH_DEPTH 0x14cf
+#define ARCH_INFO 0x1200
 #define ARCH_FROM 0x1500
 #define ARCH_TO 0x1600
+#define ARCH_INFO_TIMED BIT_ULL(60)
 #define ARCH_ENABLE BIT_ULL(0)
 #define ARCH_KERNEL BIT_ULL(1)
 #define ARCH_USER BIT_ULL(2)
 #define ARCH_CALL_STACK BIT_ULL(3)
 #define ARCH_ALL_KINDS GENMASK_ULL(22, 16)
 #define ARCH_CALLS_AND_RETURNS GENMASK_ULL(21, 19)
+
+/* Wherever it is kept, on AMD too. */
+#define MISPREDICTED BIT_ULL(63)
+#define INFO_CYCLES GENMASK_ULL(15, 0)
 
 #define AMD_FILTER 0xc000010e
 #define AMD_CONTROL 0xc000010f
@@ -92,6 +101,33 @@ static bool claim_registers(struct sep_cpu *cpu)
 	}
 }
 
+/* A hypervisor may leave out the third register of each record. */
+static enum sep_lbr_detail find_detail(const struct sep_pmu *pmu)
+{
+	u64 format, info;
+
+	if (pmu->lbr == SEP_LBR_AMD)
+		return SEP_LBR_FLAG_IN_FROM;
+	if (pmu->lbr == SEP_LBR_ARCHITECTURAL)
+		return sep_cpuid(0x1c, 0).ecx & BIT(0) ? SEP_LBR_INFO : SEP_LBR_BARE;
+	if (!sep_try_read_msr(LEGACY_FORMAT_MSR, &format))
+		return SEP_LBR_BARE;
+	switch (format & LEGACY_FORMAT) {
+	case 3:
+	case 4:
+		return SEP_LBR_FLAG_IN_FROM;
+	case 6:
+		return SEP_LBR_CYCLES_IN_TO;
+	case 5:
+	case 7:
+		return sep_try_read_msr(LEGACY_INFO + pmu->info.branch_depth - 1, &info)
+			       ? SEP_LBR_INFO
+			       : SEP_LBR_BARE;
+	default:
+		return SEP_LBR_BARE;
+	}
+}
+
 int sep_lbr_claim(struct sep_cpu *cpu)
 {
 	u64 bits = debug_control_bits(cpu);
@@ -100,6 +136,10 @@ int sep_lbr_claim(struct sep_cpu *cpu)
 		return 0;
 	if (!claim_registers(cpu) || (bits && !sep_pmu_save_bits(cpu, DEBUG_CONTROL, bits)))
 		return sep_pmu_refuse(cpu, -EOPNOTSUPP, "the branch records do not work here");
+	/* Calls are read at every switch of task, and need no more than their addresses. */
+	cpu->pmu.lbr_detail = find_detail(&cpu->pmu);
+	if (cpu->wanted & SEP_WANT_CALL_STACK && cpu->pmu.lbr_detail == SEP_LBR_INFO)
+		cpu->pmu.lbr_detail = SEP_LBR_BARE;
 	return 0;
 }
 
@@ -133,6 +173,32 @@ static u64 address_in(u64 value)
 	return sign_extend64(value, 57);
 }
 
+static u32 prediction_in(u64 value)
+{
+	return value & MISPREDICTED ? SEP_BRANCH_MISPREDICTED : SEP_BRANCH_PREDICTED;
+}
+
+static struct sep_branch read_intel_slot(const struct sep_pmu *pmu, unsigned int slot, u64 from)
+{
+	bool legacy = pmu->lbr == SEP_LBR_LEGACY;
+	struct sep_branch branch = { .from = address_in(from),
+				     .to = sep_read_msr((legacy ? LEGACY_TO : ARCH_TO) + slot) };
+
+	if (pmu->lbr_detail == SEP_LBR_INFO) {
+		u64 info = sep_read_msr((legacy ? LEGACY_INFO : ARCH_INFO) + slot);
+
+		branch.flags = prediction_in(info);
+		branch.cycles = legacy || info & ARCH_INFO_TIMED ? info & INFO_CYCLES : 0;
+	} else if (pmu->lbr_detail != SEP_LBR_BARE) {
+		branch.flags = prediction_in(from);
+	}
+	if (pmu->lbr_detail == SEP_LBR_CYCLES_IN_TO) {
+		branch.cycles = branch.to >> 48;
+		branch.to = sign_extend64(branch.to, 47);
+	}
+	return branch;
+}
+
 static unsigned int read_intel(const struct sep_pmu *pmu, struct sep_branch *branches,
 			       unsigned int most)
 {
@@ -145,8 +211,7 @@ static unsigned int read_intel(const struct sep_pmu *pmu, struct sep_branch *bra
 
 		if (!from)
 			break;
-		branches[count].from = address_in(from);
-		branches[count].to = sep_read_msr((legacy ? LEGACY_TO : ARCH_TO) + slot);
+		branches[count] = read_intel_slot(pmu, slot, from);
 	}
 	return count;
 }
@@ -154,17 +219,20 @@ static unsigned int read_intel(const struct sep_pmu *pmu, struct sep_branch *bra
 static unsigned int read_amd(const struct sep_pmu *pmu, struct sep_branch *branches,
 			     unsigned int most)
 {
-	unsigned int count = 0;
+	unsigned int count = 0, top = boot_cpu_data.x86_virt_bits - 1;
 
 	for (unsigned int slot = 0; slot < pmu->info.branch_depth && count < most; slot++) {
-		u64 to = sep_read_msr(AMD_TO(slot));
+		u64 to = sep_read_msr(AMD_TO(slot)), from;
 
+		if (!to)
+			break;
 		/* Without the valid bit the branch was on a path that the processor abandoned. */
-		if (to & AMD_TO_VALID && !(to & AMD_TO_WRONG))
-			branches[count++] = (struct sep_branch){
-				.from = address_in(sep_read_msr(AMD_FROM(slot))),
-				.to = address_in(to),
-			};
+		if (!(to & AMD_TO_VALID) || to & AMD_TO_WRONG)
+			continue;
+		from = sep_read_msr(AMD_FROM(slot));
+		branches[count++] = (struct sep_branch){ .from = sign_extend64(from, top),
+							 .to = sign_extend64(to, top),
+							 .flags = prediction_in(from) };
 	}
 	return count;
 }

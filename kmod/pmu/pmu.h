@@ -19,6 +19,8 @@ struct sep_cpu;
 
 /* When in its handler an Intel core wants its interrupt unmasked. */
 enum sep_unmask { SEP_UNMASK_EARLY, SEP_UNMASK_MIDDLE, SEP_UNMASK_LATE };
+/* Where Intel's branch records say whether a branch was mispredicted, and how long it took. */
+enum sep_lbr_detail { SEP_LBR_BARE, SEP_LBR_FLAG_IN_FROM, SEP_LBR_CYCLES_IN_TO, SEP_LBR_INFO };
 enum sep_lbr_kind { SEP_LBR_NONE, SEP_LBR_LEGACY, SEP_LBR_ARCHITECTURAL, SEP_LBR_AMD };
 
 /* One CPU's PMU, as found when the CPU came online. It has no counters if there is none. */
@@ -35,6 +37,7 @@ struct sep_pmu {
 	u32 ibs_caps;
 	enum sep_unmask unmask;
 	enum sep_lbr_kind lbr;
+	enum sep_lbr_detail lbr_detail; /* set when they are claimed, if they are wanted */
 	bool lbr_freezes;
 	bool short_handler; /* counters may keep running through the NMI handler */
 	bool adaptive_pebs;

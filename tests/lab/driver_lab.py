@@ -17,13 +17,16 @@ WATCHDOG = "/proc/sys/kernel/nmi_watchdog"
 USER, KERNEL, PRECISE, MEMORY = 1, 2, 4, 8
 FIXED, SLOTS, METRIC, IBS = 32, 35, 48, 63
 WANT_REGISTERS, WANT_BRANCHES, WANT_CALL_STACK = 1, 16, 32
+PREDICTED = 2
 IN_KERNEL, EXACT = 1 << 8, 1 << 9
 
 INSTRUCTIONS = 0xc0
 # One round of probe.c's loop.
 LOOP_INSTRUCTIONS, LOOP_BRANCHES, LOOP_CYCLES = 9, 3, 48
 
-Sample = namedtuple("Sample", "event flags pid time ip period cx stack_top address branches")
+Sample = namedtuple("Sample",
+                    "event flags pid time ip period cx stack_top address overrun branches")
+Branch = namedtuple("Branch", "source target flags cycles")
 
 
 @cache
@@ -83,7 +86,8 @@ def probe(guest, *events, **options):
     words = ["probe", *events, *(f"{name}={value}" for name, value in options.items())]
     found = json.loads(guest.run(words).stdout, object_hook=lambda keys: SimpleNamespace(**keys))
     for cpu in getattr(found, "cpus", []):
-        cpu.samples = [Sample(*row[:9], list(zip(row[9::2], row[10::2]))) for row in cpu.samples]
+        cpu.samples = [Sample(*row[:10], [Branch(*branch) for branch in row[10:]])
+                       for row in cpu.samples]
         cpu.counts = [count for count, _ in cpu.totals]
         assert cpu.kept + cpu.lost == cpu.taken
         assert not cpu.trouble

@@ -1,13 +1,15 @@
 """PEBS, IBS and branch records, against the model's log of what really happened."""
 import errno
 from collections import Counter
+from statistics import mode
 
 import pytest
 from pytest import approx
 
 from driver_lab import (EXACT, FIXED, IBS, IN_KERNEL, INSTRUCTIONS, KERNEL, LOOP_INSTRUCTIONS,
-                        MEMORY, PRECISE, USER, WANT_BRANCHES, WANT_REGISTERS, bare_module, event,
-                        in_loop, notes, on_every_type, prepare, probe, record, samples, symbols)
+                        MEMORY, PRECISE, PREDICTED, USER, WANT_BRANCHES, WANT_REGISTERS,
+                        bare_module, event, in_loop, notes, on_every_type, prepare, probe, record,
+                        samples, symbols)
 from seplab.cache import tool
 
 # Formats 2, 3, 4 and 5: the code and counter with precise distribution, and whether it batches.
@@ -109,11 +111,15 @@ def test_branch_records_name_the_predecessor(boot, cpu):
             got = probe(guest, event(INSTRUCTIONS, 0, 10_000, flags=flags), rounds=300_000,
                         wanted=WANT_REGISTERS | WANT_BRANCHES, branches=2).cpus[0]
             ours = [s for s in got.samples if in_loop(s.ip)]
-            right = [s for s in ours if s.branches == (
+            right = [s for s in ours if [branch[:2] for branch in s.branches] == (
                 [call, jump] if s.ip >= labels.leaf else
                 [back, call] if s.ip >= labels.returned else [jump, back])]
             # A sample just after an interrupt has the return from it among its branches.
             assert len(right) > 0.97 * len(ours) > 200
+            calls = [branch for s in right for branch in s.branches if branch[:2] == call]
+            assert mode((branch.flags, branch.cycles) for branch in calls) == (
+                PREDICTED, 0 if cpu in ("intel-v3", "amd-v2") else 44)
+            assert mode(s.overrun for s in right) == (flags == USER)
 
 
 @pytest.mark.statistical

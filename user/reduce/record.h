@@ -70,8 +70,12 @@ enum {
 /* The stack to copy beside a frame-pointer chain, which skips the caller of a leaf or prologue. */
 enum { CHAIN_HELP_BYTES = 256 };
 
+enum { STEP_MISPREDICTED = 1 << 0, STEP_PREDICTED = 1 << 1 };
+
 struct branch {
 	uint64_t from, to;
+	uint32_t flags; /* STEP_MISPREDICTED or STEP_PREDICTED, if the processor says */
+	uint32_t cycles; /* since the branch before; 0 if unknown */
 };
 
 struct sample_record {
@@ -89,7 +93,8 @@ struct sample_record {
 	 * addresses.
 	 */
 	uint32_t kernel_depth, user_depth;
-	uint32_t branch_count;
+	uint16_t branch_count;
+	uint16_t overrun; /* one more than the events since the overflow; 0 if unknown */
 	const uint64_t *chain;
 	const struct branch *branches; /* newest first */
 	uint64_t data_address;

@@ -121,8 +121,13 @@ static void print_sample(const struct sep_sample *sample)
 	}
 	printf(",%llu", flags & SEP_SAMPLE_MEMORY ? *part : 0);
 	part += flags & SEP_SAMPLE_MEMORY ? 3 : 0;
-	for (unsigned i = 0; flags & SEP_SAMPLE_BRANCHES && i < 2 * *part; i++)
-		printf(",%llu", part[1 + i]);
+
+	const struct sep_branches *list = (const void *)part;
+
+	printf(",%u", flags & SEP_SAMPLE_BRANCHES ? list->overrun : 0);
+	for (unsigned i = 0; flags & SEP_SAMPLE_BRANCHES && i < list->count; i++)
+		printf(",[%llu,%llu,%u,%u]", list->newest_first[i].from, list->newest_first[i].to,
+		       list->newest_first[i].flags, list->newest_first[i].cycles);
 	printf("]");
 }
 

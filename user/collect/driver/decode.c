@@ -6,6 +6,8 @@
 G_STATIC_ASSERT(offsetof(struct sep_registers, sp) == X86_SP * sizeof(uint64_t));
 G_STATIC_ASSERT(offsetof(struct sep_registers, flags) == X86_FLAGS * sizeof(uint64_t));
 G_STATIC_ASSERT(sizeof(struct sep_branch) == sizeof(struct branch));
+G_STATIC_ASSERT(SEP_BRANCH_MISPREDICTED == STEP_MISPREDICTED &&
+		SEP_BRANCH_PREDICTED == STEP_PREDICTED);
 
 enum {
 	REGISTER_WORDS = sizeof(struct sep_registers) / sizeof(uint64_t),
@@ -152,9 +154,12 @@ void driver_decode(const struct sep_sample *sample, const struct driver_stream *
 		part += sizeof(struct sep_memory) / sizeof(*part);
 	}
 	if (flags & SEP_SAMPLE_BRANCHES) {
-		out->branch_count = *part++;
-		out->branches = (const void *)part;
-		part += 2 * out->branch_count;
+		const struct sep_branches *list = (const void *)part;
+
+		out->branch_count = list->count;
+		out->overrun = list->overrun;
+		out->branches = (const void *)list->newest_first;
+		part = (const void *)(list->newest_first + list->count);
 	}
 	if (flags & SEP_SAMPLE_USER_REGISTERS) {
 		out->user_registers = part;

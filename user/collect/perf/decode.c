@@ -64,7 +64,13 @@ static void read_branches(const struct perf_event_attr *attr, struct cursor *bod
 		struct perf_branch_entry entry;
 
 		cursor_copy(body, &entry, sizeof(entry));
-		array_push(&decoded->branches, (struct branch){ entry.from, entry.to });
+		array_push(&decoded->branches,
+			   (struct branch){ .from = entry.from,
+					    .to = entry.to,
+					    .flags = entry.mispred     ? STEP_MISPREDICTED
+						     : entry.predicted ? STEP_PREDICTED
+								       : 0,
+					    .cycles = entry.cycles });
 	}
 	if (attr->branch_sample_type & BRANCH_COUNTERS)
 		cursor_take_items(body, count, 8);
