@@ -1,5 +1,6 @@
 """Recordings that are cut, damaged or out of room."""
 import json
+import os
 import re
 from pathlib import Path
 
@@ -166,3 +167,17 @@ def test_a_recording_of_format_1_opens_whole():
         found = [{key: row[key] for key in expected[0]} for row in result["rows"]]
         assert sorted(map(json.dumps, found)) == sorted(map(json.dumps, expected))
     assert "div" in sepctl("annotate", path, "--function", "is_prime").stdout
+
+
+def test_short_reads_are_not_damage(phases_recording):
+    """9p and FUSE give a large read in parts."""
+    library = build("short.so", "-shared", "-fPIC", source="""
+        #include <sys/uio.h>
+        ssize_t pread(int fd, void *bytes, size_t size, off_t offset)
+        {
+            return preadv(fd, &(struct iovec){ bytes, size < 64 ? size : 64 }, 1, offset);
+        }""").resolve()
+    in_parts = {**os.environ, "LD_PRELOAD": str(library),
+                "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    assert (sepctl("report", phases_recording, env=in_parts).stdout
+            == sepctl("report", phases_recording).stdout)

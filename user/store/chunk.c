@@ -2,7 +2,6 @@
 #include "store/chunk.h"
 
 #include <errno.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "system/file.h"
@@ -125,7 +124,7 @@ bool chunk_read_header(struct chunk_file *file, uint64_t offset, struct chunk *c
 	struct chunk_header *header = &chunk->header;
 
 	chunk->offset = offset;
-	return pread(file->fd, header, sizeof(*header), offset) == sizeof(*header) &&
+	return file_read_at(file->fd, header, sizeof(*header), offset) &&
 	       header->header_check == header_check(header) && header->rows <= MOST_CHUNK_ROWS &&
 	       header->plain_size <= MOST_CHUNK_BYTES && chunk_end(chunk) <= file->size;
 }
@@ -138,7 +137,7 @@ bool chunk_verify(struct chunk_file *file, const struct chunk *chunk)
 
 	uint8_t *payload = file->stored.items + sizeof(chunk->header);
 
-	return pread(file->fd, payload, size, chunk->offset + sizeof(chunk->header)) == size &&
+	return file_read_at(file->fd, payload, size, chunk->offset + sizeof(chunk->header)) &&
 	       (uint32_t)XXH3_64bits(payload, size) == chunk->header.payload_check;
 }
 

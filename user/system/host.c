@@ -139,9 +139,10 @@ GBytes *guarded_read(int fd, uint64_t most)
 	struct stat status;
 	size_t size = fd < 0 || fstat(fd, &status) ? 0 : MIN((uint64_t)status.st_size, most);
 	g_autofree void *bytes = g_try_malloc(size);
-	ssize_t got = bytes ? TEMP_FAILURE_RETRY(pread(fd, bytes, size, 0)) : 0;
 
-	return got > 0 ? g_bytes_new_take(g_steal_pointer(&bytes), got) : NULL;
+	if (!bytes || !file_read_at(fd, bytes, size, 0))
+		return NULL;
+	return g_bytes_new_take(g_steal_pointer(&bytes), size);
 }
 
 int guarded_connect(int directory, const char *name, const struct host *host)
