@@ -202,18 +202,13 @@ static int take_pmu(struct sep_collection *collection, struct netlink_ext_ack *e
 static int follow_tasks(struct sep_collection *collection)
 {
 	const struct sep_request *request = &collection->request;
-	bool call_stacks = request->config.wanted & SEP_WANT_CALL_STACK;
 
 	lockdep_assert_held(&lock);
 	collection->uses_pebs = false;
 	for (unsigned int i = 0; i < request->assignment_count; i++)
 		if (request->assignments[i].flags & SEP_EVENT_PRECISE)
 			collection->uses_pebs = sep_pmu_ops == &sep_intel_ops;
-	if (call_stacks ||
-	    (collection->uses_pebs &&
-	     sep_pebs_can_batch(&request->config, request->pid_namespace == &init_pid_ns)))
-		return sep_tasks_follow(call_stacks);
-	return 0;
+	return sep_tasks_follow(request->config.wanted, collection->uses_pebs);
 }
 
 static int start(struct sep_collection *collection, struct netlink_ext_ack *extack)
@@ -222,6 +217,9 @@ static int start(struct sep_collection *collection, struct netlink_ext_ack *exta
 
 	if (error) {
 		error = sep_refuse(extack, error, "task switches cannot be followed");
+	} else if (collection->uses_pebs && sep_hypervisor_is_unfollowed()) {
+		error = sep_refuse(extack, -EOPNOTSUPP,
+				   "PEBS is unsafe beside VirtualBox, VMware or this kernel's KVM");
 	} else {
 		cpus_read_lock();
 		error = take_pmu(collection, extack);
@@ -327,13 +325,13 @@ void sep_collection_set_asleep(bool now_asleep)
 	mutex_unlock(&lock);
 }
 
-void sep_collection_kvm_arrives(void)
+void sep_collection_hypervisor_arrives(const char *name)
 {
 	struct sep_collection *collection;
 
 	mutex_lock(&lock);
 	collection = active;
-	if (collection && collection->uses_pebs) {
+	if (collection && collection->uses_pebs && !sep_hypervisor_is_followed(name)) {
 		stop();
 		for (unsigned int number = 0; number < nr_cpu_ids; number++)
 			if (collection->cpus[number])

@@ -48,7 +48,7 @@ int sep_collection_cpu_online(unsigned int number);
 int sep_collection_cpu_offline(unsigned int number);
 /* Hands the PMU back while the machine sleeps or shuts down, and takes it again. */
 void sep_collection_set_asleep(bool asleep);
-/* Ends a collection that uses PEBS, which is unsafe beside KVM. */
-void sep_collection_kvm_arrives(void);
+/* Ends a collection that uses PEBS, unless the hypervisor's entries into guests are followed. */
+void sep_collection_hypervisor_arrives(const char *name);
 
 #endif

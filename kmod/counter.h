@@ -36,6 +36,8 @@ struct sep_counter {
 	struct sep_assignment assignment;
 	u64 left; /* until the next overflow, while the hardware does not hold it */
 	u64 period_in_flight; /* PEBS reloads by itself, so a new period applies one sample late */
+	u64 unsampled; /* events past an overflow, which are in the total but in no period */
+	u64 overrun; /* 0, or one more than how far past its overflow it was when unloaded */
 	u64 running_ns;
 	u64 pace;
 	u64 unloaded_at;

@@ -20,8 +20,16 @@ void sep_cpu_release(void)
 	barrier();
 	this_cpu_write(sep_nmi.state, SEP_RUNNING);
 	/* The overflow behind a missed NMI is still unserved, and will not interrupt again. */
-	if (this_cpu_xchg(sep_nmi.missed, false))
+	if (this_cpu_xchg(sep_nmi.missed, false)) {
+		sep_nmi_expect_late();
 		apic->send_IPI_mask(cpumask_of(smp_processor_id()), NMI_VECTOR);
+	}
+}
+
+void sep_nmi_expect_late(void)
+{
+	this_cpu_write(sep_nmi.late_since, ktime_get_mono_fast_ns());
+	this_cpu_write(sep_nmi.late_served, this_cpu_read(sep_nmi.served));
 }
 
 int sep_nmi_unexplained(void)
@@ -32,8 +40,8 @@ int sep_nmi_unexplained(void)
 		nmi->missed = true;
 		return 1;
 	}
-	return nmi->last_active &&
-	       ktime_get_mono_fast_ns() - nmi->last_active < SEP_LATE_NMI_MS * NSEC_PER_MSEC;
+	return nmi->late_since && nmi->served - nmi->late_served <= SEP_LATE_NMI_SERVED &&
+	       ktime_get_mono_fast_ns() - nmi->late_since < SEP_LATE_NMI_MS * NSEC_PER_MSEC;
 }
 
 void sep_cpu_report_trouble(struct sep_cpu *cpu, u64 trouble)

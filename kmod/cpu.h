@@ -26,7 +26,10 @@ enum sep_state {
 struct sep_nmi {
 	enum sep_state state;
 	bool missed; /* an NMI came while the state was SEP_HELD */
-	u64 last_active;
+	u32 served; /* counts interrupts, but only where they are seldom late */
+	/* The time, and that count, from which a late NMI is expected. */
+	u64 late_since;
+	u32 late_served;
 	struct sep_cpu *cpu;
 };
 
@@ -59,6 +62,7 @@ enum sep_sequence { SEP_SEQUENCE_RUNNING, SEP_SEQUENCE_STOPPED, SEP_SEQUENCE_REC
 struct sep_hardware {
 	enum sep_sequence sequence;
 	bool frozen;
+	bool in_guest; /* the PEBS counters are stopped for the sake of the current task's guest */
 	u8 mask_checks_left;
 	/* After those checks, the only counter that interrupts; or NULL. */
 	struct sep_counter *lone;
@@ -129,9 +133,14 @@ void sep_cpu_release(void);
 
 /*
  * An NMI can arrive after its overflow was served by an earlier one, or its counter was stopped.
- * The kernel takes an NMI that nobody claims for a hardware fault, so for this long we claim any.
+ * The kernel takes an NMI that nobody claims for a hardware fault, so we then claim any for this
+ * long. On Intel that ends once this many more have been served, as NMIs do not overtake each
+ * other.
  */
 #define SEP_LATE_NMI_MS 100
+#define SEP_LATE_NMI_SERVED 2
+
+void sep_nmi_expect_late(void);
 
 /* The NMI handler's result when it has found nothing to serve. */
 int sep_nmi_unexplained(void);

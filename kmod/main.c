@@ -14,12 +14,17 @@
 #include "netlink.h"
 #include "pmu/amd.h"
 #include "pmu/intel.h"
+#include "tasks.h"
 
 static int hotplug_state;
 
-/* Registered for the module's whole life, since an NMI can outlast its collection. */
+/*
+ * Registered for the module's whole life, since an NMI can outlast its collection. It goes first
+ * because Intel PT turns on perf's handler, which acknowledges every overflow that it finds.
+ */
 static struct nmiaction nmi_action = {
 	.list = LIST_HEAD_INIT(nmi_action.list),
+	.flags = NMI_FLAG_FIRST,
 	.name = "sep",
 };
 
@@ -42,8 +47,8 @@ static int on_module_change(struct notifier_block *block, unsigned long state, v
 	const struct module *module = data;
 
 	/* It shows in sysfs, where a new collection looks, a moment after it is announced. */
-	if (state != MODULE_STATE_GOING && !strcmp(module->name, SEP_KVM_MODULE))
-		sep_collection_kvm_arrives();
+	if (state != MODULE_STATE_GOING && sep_is_hypervisor(module->name))
+		sep_collection_hypervisor_arrives(module->name);
 	return NOTIFY_DONE;
 }
 
@@ -86,7 +91,7 @@ static void wait_for_late_nmis(void)
 	unsigned int number;
 
 	for_each_possible_cpu(number)
-		latest = max(latest, per_cpu(sep_nmi.last_active, number));
+		latest = max(latest, per_cpu(sep_nmi.late_since, number));
 	quiet_ms = (ktime_get_mono_fast_ns() - latest) / NSEC_PER_MSEC;
 	if (quiet_ms < SEP_LATE_NMI_MS)
 		msleep(SEP_LATE_NMI_MS - quiet_ms);

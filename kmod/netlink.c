@@ -37,7 +37,7 @@ static unsigned int list_core_types(struct sep_core_type *types)
 		if (!pmu->info.counters || i == SEP_MAX_CORE_TYPES)
 			continue;
 		if (i == count)
-			types[count++].pmu = sep_pmu_describe(pmu);
+			types[count++].pmu = pmu->info;
 		types[i].cpus[number / 64] |= BIT_ULL(number % 64);
 	}
 	cpus_read_unlock();

@@ -19,12 +19,23 @@ static __always_inline bool sep_nmi_is_simple(const struct sep_cpu *cpu, u64 sta
 	return status & cpu->interrupting && !(status & (status - 1));
 }
 
-/* Gives the handler's result, having @served so many overflows since the time @entered. */
-static __always_inline int sep_nmi_leave(struct sep_cpu *cpu, u64 entered, int served)
+/*
+ * Gives the handler's result, having @served so many overflows since the time @entered. On AMD any
+ * NMI can be followed by a late one, so there they are @often_late; on Intel only a second overflow
+ * leaves one behind. perf makes the same allowances.
+ */
+static __always_inline int sep_nmi_leave(struct sep_cpu *cpu, u64 entered, int served,
+					 bool often_late)
 {
 	if (unlikely(!served))
 		return sep_nmi_unexplained();
-	this_cpu_write(sep_nmi.last_active, entered);
+	if (often_late) {
+		this_cpu_write(sep_nmi.late_since, entered);
+	} else {
+		this_cpu_inc(sep_nmi.served);
+		if (unlikely(served > 1))
+			sep_nmi_expect_late();
+	}
 	if (unlikely(--cpu->throttle.until_review < 0))
 		sep_throttle_review(cpu, entered);
 	return served;

@@ -56,15 +56,13 @@ static const char *check_form(const struct sep_assignment *assignment)
 static const char *check_precision(const struct sep_pmu *pmu,
 				   const struct sep_assignment *assignment)
 {
-	switch (sep_pmu_describe(pmu).precision) {
+	switch (pmu->info.precision) {
 	case SEP_PRECISION_READY:
 		return pmu->info.precise_counters & BIT_ULL(assignment->counter)
 			       ? NULL
 			       : "a precise event is on a counter that cannot be precise";
 	case SEP_PRECISION_BARRED_BY_PTI:
 		return "PEBS is unsafe under page-table isolation";
-	case SEP_PRECISION_BARRED_BY_KVM:
-		return "PEBS is unsafe beside KVM";
 	default:
 		return "this processor has no precise sampling that the driver knows";
 	}

@@ -10,6 +10,9 @@
 #define REFRESH_NS NSEC_PER_SEC
 #define SHORTEST_INTERVAL_NS NSEC_PER_MSEC
 #define MOST_ROUNDS_MISSED 8
+/* No interrupt takes this many cycles to arrive, nor this many more of rarer events. */
+#define FAR_OVERRUN 50000
+#define FAR_OVERRUN_RARE 1000
 #define INTERVALS_SO_FAR 256 /* a multiplexing interval is this part of the time so far */
 
 static void load(struct sep_cpu *cpu, u64 now)
@@ -44,7 +47,14 @@ static u64 total_of(const struct sep_counter *counter)
 	u64 period = counter->assignment.flags & SEP_EVENT_PRECISE ? counter->period_in_flight
 								   : counter->period;
 
-	return counter->count + period - min(counter->left, period);
+	return counter->count + counter->unsampled + period - min(counter->left, period);
+}
+
+/* Its interrupt was lost, or another handler took it, or PEBS cannot sample its event. */
+static bool went_unserved(const struct sep_counter *counter)
+{
+	return counter->overrun > FAR_OVERRUN ||
+	       (!counter->dense && counter->overrun > counter->period + FAR_OVERRUN_RARE);
 }
 
 /* Returns the time at which the counters stopped, or would have but for the throttle. */
@@ -68,9 +78,12 @@ static u64 unload(struct sep_cpu *cpu)
 		counter->running_ns += stopped - cpu->updated_at;
 		counter->pace += cpu->pace - earlier_pace;
 		counter->unloaded_at = stopped;
+		if (counter->overrun)
+			sep_nmi_expect_late();
+		if (!cpu->throttle.since && went_unserved(counter))
+			sep_cpu_report_trouble(cpu, SEP_TROUBLE_UNSERVED);
+		counter->overrun = 0;
 	}
-	if (cpu->interrupting | cpu->precise)
-		this_cpu_write(sep_nmi.last_active, now);
 	cpu->interrupting = 0;
 	cpu->precise = 0;
 	barrier();

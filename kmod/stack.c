@@ -39,21 +39,32 @@ static struct pt_regs *merge_regs(const struct pt_regs *regs, const struct pt_re
 	return scratch;
 }
 
+/* Under page-table isolation, SYSCALL's entry borrows the stack pointer to switch tables. */
+static bool holds_page_tables(unsigned long sp)
+{
+	return boot_cpu_has(X86_FEATURE_PTI) &&
+	       !((sp ^ __native_read_cr3()) & GENMASK_ULL(62, PAGE_SHIFT + 1));
+}
+
 struct pt_regs *sep_user_regs(struct pt_regs *regs, struct pt_regs *scratch)
 {
 	struct pt_regs *saved = task_pt_regs(current);
+	bool borrowed;
 
 	if (user_mode(regs))
 		return regs;
 	if (!sep_has_user_mode(current))
 		return NULL;
 	/* Just after SYSCALL or before SYSRET: all is the user's, and the address is in RCX. */
-	if (regs->sp < TASK_SIZE_MAX) {
-		if (regs->cx >= TASK_SIZE_MAX)
+	borrowed = holds_page_tables(regs->sp);
+	if (borrowed || regs->sp < TASK_SIZE_MAX) {
+		if (regs->cx >= TASK_SIZE_MAX || (borrowed && test_thread_flag(TIF_ADDR32)))
 			return NULL;
 		*scratch = *regs;
 		scratch->ip = regs->cx;
 		scratch->cs = __USER_CS;
+		if (borrowed)
+			scratch->sp = get_cpu_entry_area(smp_processor_id())->tss.x86_tss.sp2;
 		return scratch;
 	}
 	/* On the way in, the task's frame still holds its previous entry. */

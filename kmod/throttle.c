@@ -30,6 +30,7 @@ void sep_throttle_begin(struct sep_cpu *cpu, u64 gap_ns)
 	if (cpu->throttle.since)
 		return;
 	sep_pmu_ops->freeze(cpu);
+	sep_nmi_expect_late();
 	this_cpu_write(sep_nmi.state, SEP_IDLE);
 	cpu->throttle.since = ktime_get_mono_fast_ns();
 	cpu->throttle.until = cpu->throttle.since + gap_ns;

@@ -25,7 +25,9 @@
 /* Why a CPU's results cannot be taken at face value. */
 #define SEP_TROUBLE_DISTURBED (1U << 0) /* something else reprogrammed a counter */
 #define SEP_TROUBLE_ABSENT (1U << 1) /* it came online, or woke, and could not join */
-#define SEP_TROUBLE_KVM (1U << 2) /* it was stopped because KVM arrived during PEBS */
+#define SEP_TROUBLE_KVM (1U << 2) /* it was stopped because a hypervisor arrived during PEBS */
+#define SEP_TROUBLE_UNSERVED (1U << 3) /* an overflow got no interrupt, or no PEBS record */
+#define SEP_TROUBLE_GUEST (1U << 4) /* PEBS stood still while a thread ran a KVM guest */
 
 struct sep_event_total {
 	__u64 count; /* as counted, not scaled */

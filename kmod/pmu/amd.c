@@ -305,7 +305,7 @@ static int amd_handle_nmi(unsigned int type, struct pt_regs *regs)
 							 : serve_by_sign(cpu, regs, now);
 	if (unlikely(cpu->precise))
 		served += sep_ibs_serve(cpu, regs, now);
-	return sep_nmi_leave(cpu, now, served);
+	return sep_nmi_leave(cpu, now, served, true);
 }
 
 static u32 amd_reserved_select(const struct sep_pmu *pmu, unsigned int counter)

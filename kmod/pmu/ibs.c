@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/bitfield.h>
+#include <linux/delay.h>
 #include <linux/perf_event.h>
 
 #include "pmu/claim.h"
@@ -34,6 +35,7 @@
 
 #define PERIOD_STEP 16
 #define LEAST_PERIOD 0x90
+#define LATEST_NMI_US 50
 
 void sep_ibs_discover(struct sep_pmu *pmu)
 {
@@ -97,12 +99,24 @@ void sep_ibs_load(struct sep_cpu *cpu)
 	sep_write_msr(OP_CONTROL, control_for(counter) | FIELD_PREP(CONTROL_COUNT, done));
 }
 
+/* IBS stands still once it has a sample, so only the interrupt's absence shows that it was lost. */
+static bool interrupt_comes(void)
+{
+	for (int waited = 0; waited < LATEST_NMI_US && !this_cpu_read(sep_nmi.missed); waited++)
+		udelay(1);
+	return this_cpu_read(sep_nmi.missed);
+}
+
 void sep_ibs_freeze(struct sep_cpu *cpu)
 {
 	struct sep_counter *counter = cpu->on[SEP_COUNTER_IBS];
 	u64 control = sep_read_msr(OP_CONTROL);
 	u64 done = control & CONTROL_VALID ? U64_MAX : FIELD_GET(CONTROL_COUNT, control);
 
+	if (control & CONTROL_VALID && !in_nmi() && !interrupt_comes())
+		sep_cpu_report_trouble(cpu, SEP_TROUBLE_UNSERVED);
+	/* An op that is already tagged may still raise its interrupt. */
+	sep_nmi_expect_late();
 	/* Family 0x10 raises a stray interrupt unless the period goes before the enable bit. */
 	if (cpu->pmu.info.family == 0x10)
 		sep_write_msr(OP_CONTROL, control & ~CONTROL_PERIOD_LOW);

@@ -20,6 +20,8 @@ static bool careful;
 module_param(careful, bool, 0644);
 MODULE_PARM_DESC(careful, "Stop Intel's counters during every interrupt, as perf does");
 
+bool sep_intel_follows_kvm;
+
 static const u32 extra_msrs[SEP_EXTRA_COUNT] = {
 	[SEP_EXTRA_OFFCORE_0] = 0x1a6,
 	[SEP_EXTRA_OFFCORE_1] = 0x1a7,
@@ -107,6 +109,9 @@ static int intel_claim(struct sep_cpu *cpu)
 	bool has_fixed = cpu->pmu.info.counters & SEP_FIXED_COUNTERS;
 	int error;
 
+	if (cpu->has_precise && native_read_cr4() & X86_CR4_VMXE &&
+	    !READ_ONCE(sep_intel_follows_kvm))
+		return sep_pmu_refuse(cpu, -EOPNOTSUPP, "PEBS is unsafe beside this hypervisor");
 	/* Saved first, to be restored last: nothing counts until the rest is as it was. */
 	if (!sep_pmu_save(cpu, INTEL_GLOBAL_CONTROL) ||
 	    (has_fixed && !sep_pmu_save(cpu, INTEL_FIXED_CONTROL)))
@@ -122,12 +127,25 @@ static int intel_claim(struct sep_cpu *cpu)
 	return claim_other_registers(cpu) ?: sep_pebs_claim(cpu) ?: sep_lbr_claim(cpu);
 }
 
+/* The interrupt for any of them may still be on its way. */
 static void acknowledge_all(void)
 {
-	u64 status = sep_read_msr(INTEL_GLOBAL_STATUS);
+	u64 status = sep_intel_own_status(sep_read_msr(INTEL_GLOBAL_STATUS));
 
-	if (status)
-		sep_write_msr(INTEL_GLOBAL_ACK, status);
+	if (!status)
+		return;
+	sep_write_msr(INTEL_GLOBAL_ACK, status);
+	sep_nmi_expect_late();
+}
+
+/* KVM may have left perf's buffer, which is none, in the place of ours. */
+static void load_pebs(struct sep_cpu *cpu)
+{
+	if (cpu->hardware.in_guest)
+		sep_pebs_claim(cpu);
+	cpu->hardware.in_guest = false;
+	if (cpu->precise)
+		sep_pebs_load(cpu);
 }
 
 static void intel_load(struct sep_cpu *cpu)
@@ -157,8 +175,7 @@ static void intel_load(struct sep_cpu *cpu)
 	}
 	if (hardware->fixed_control)
 		sep_write_msr(INTEL_FIXED_CONTROL, hardware->fixed_control);
-	if (cpu->precise)
-		sep_pebs_load(cpu);
+	load_pebs(cpu);
 	acknowledge_all();
 	sep_lbr_start(cpu);
 	sep_unmask_interrupt();
@@ -167,7 +184,11 @@ static void intel_load(struct sep_cpu *cpu)
 
 static void intel_freeze(struct sep_cpu *cpu)
 {
+	u64 stopped = cpu->hardware.global_control & ~sep_read_msr(INTEL_GLOBAL_CONTROL);
+
 	sep_write_msr(INTEL_GLOBAL_CONTROL, 0);
+	if (stopped && !in_nmi() && !cpu->throttle.since)
+		sep_cpu_report_trouble(cpu, SEP_TROUBLE_DISTURBED);
 }
 
 static void unload_metrics(struct sep_cpu *cpu)
@@ -209,6 +230,45 @@ static void intel_unload(struct sep_cpu *cpu)
 	acknowledge_all();
 	if (!intact)
 		sep_cpu_report_trouble(cpu, SEP_TROUBLE_DISTURBED);
+}
+
+void sep_intel_enter_guest(struct sep_cpu *cpu)
+{
+	struct sep_hardware *hardware = &cpu->hardware;
+	struct sep_counter *counter;
+	u64 set = cpu->precise;
+	bool running;
+
+	if (!set || hardware->in_guest)
+		return;
+	running = sep_cpu_hold();
+	sep_write_msr(INTEL_GLOBAL_CONTROL, 0);
+	sep_pebs_unload(cpu);
+	/* One that has overflowed, and not yet had its record, must overflow again. */
+	sep_for_each_in(counter, cpu, set) {
+		sep_counter_unload(counter);
+		sep_counter_load(counter);
+	}
+	hardware->in_guest = true;
+	hardware->global_control &= ~cpu->precise;
+	sep_cpu_report_trouble(cpu, SEP_TROUBLE_GUEST);
+	if (running) {
+		sep_write_msr(INTEL_GLOBAL_CONTROL, hardware->global_control);
+		sep_cpu_release();
+	}
+}
+
+void sep_intel_leave_guest(struct sep_cpu *cpu)
+{
+	struct sep_hardware *hardware = &cpu->hardware;
+
+	if (!hardware->in_guest || !sep_cpu_hold())
+		return;
+	sep_write_msr(INTEL_GLOBAL_CONTROL, 0);
+	hardware->global_control |= cpu->precise;
+	load_pebs(cpu);
+	sep_write_msr(INTEL_GLOBAL_CONTROL, hardware->global_control);
+	sep_cpu_release();
 }
 
 static u32 intel_reserved_select(const struct sep_pmu *pmu, unsigned int counter)

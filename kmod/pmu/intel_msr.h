@@ -13,6 +13,7 @@
 #define INTEL_GLOBAL_ACK 0x390
 
 #define INTEL_GLOBAL_METRICS BIT_ULL(48)
+#define INTEL_STATUS_TRACE BIT_ULL(55)
 #define INTEL_STATUS_PEBS (BIT_ULL(62) | BIT_ULL(54)) /* the debug store's, or architectural */
 #define INTEL_SELECT_ADAPTIVE BIT_ULL(34)
 
@@ -22,5 +23,11 @@
 #define EVENT_CYCLES 0x3c
 #define EVENT_INSTRUCTIONS 0xc0
 #define EVENT_BRANCHES 0xc4
+
+/* Intel PT's bit is for perf's handler, which comes after ours. */
+static __always_inline u64 sep_intel_own_status(u64 status)
+{
+	return status & ~INTEL_STATUS_TRACE;
+}
 
 #endif

@@ -30,7 +30,7 @@ static noinline int keep_serving_running(struct sep_cpu *cpu, u64 status, struct
 	for (int rounds = 0; rounds < MOST_ROUNDS; rounds++) {
 		u64 due = status & cpu->interrupting;
 
-		sep_write_msr(INTEL_GLOBAL_ACK, status);
+		sep_write_msr(INTEL_GLOBAL_ACK, sep_intel_own_status(status));
 		served += hweight64(due);
 		sep_for_each_in(counter, cpu, due)
 			serve_while_running(cpu, counter, regs, now);
@@ -64,11 +64,14 @@ static __always_inline int serve_running(struct sep_cpu *cpu, struct pt_regs *re
 }
 
 /* Starts the next period, less what was counted since the overflow. */
-static __always_inline void reload_exactly(const struct sep_counter *counter)
+static __always_inline void reload_exactly(struct sep_counter *counter)
 {
-	u64 value = sep_read_msr(counter->msr);
-	u64 excess = value <= counter->period - counter->min_period ? value : 0;
+	u64 excess = sep_read_msr(counter->msr);
 
+	if (unlikely(excess > counter->period - counter->min_period)) {
+		counter->unsampled += excess <= counter->mask / 2 ? excess : 0;
+		excess = 0;
+	}
 	sep_write_msr(counter->msr,
 		      (round_down(excess, counter->period_step) - counter->period) & counter->mask);
 }
@@ -87,7 +90,8 @@ static noinline int keep_serving_stopped(struct sep_cpu *cpu, u64 status, struct
 	struct sep_counter *counter;
 	int served = 0;
 
-	for (int rounds = 0; status; rounds++) {
+	sep_lbr_revive(cpu);
+	for (int rounds = 0; (status = sep_intel_own_status(status)); rounds++) {
 		u64 due = status & cpu->interrupting;
 
 		if (rounds == MOST_ROUNDS) {
@@ -152,6 +156,6 @@ int sep_intel_handle_nmi(unsigned int type, struct pt_regs *regs)
 		return sep_nmi_unexplained();
 	now = ktime_get_mono_fast_ns();
 	if (cpu->hardware.sequence == SEP_SEQUENCE_RUNNING)
-		return sep_nmi_leave(cpu, now, serve_running(cpu, regs, now));
-	return sep_nmi_leave(cpu, now, serve_stopped(cpu, regs, now));
+		return sep_nmi_leave(cpu, now, serve_running(cpu, regs, now), false);
+	return sep_nmi_leave(cpu, now, serve_stopped(cpu, regs, now), false);
 }

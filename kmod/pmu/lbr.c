@@ -68,11 +68,11 @@ static u64 arch_control(const struct sep_cpu *cpu)
 	return ARCH_ENABLE | ARCH_USER | ARCH_ALL_KINDS | (records_kernel(cpu) ? ARCH_KERNEL : 0);
 }
 
-/* The kernel owns the rest of that register. */
+/* The kernel owns the rest of that register. perf leaves the freeze bit set when it has done. */
 static u64 debug_control_bits(const struct sep_cpu *cpu)
 {
 	return (cpu->pmu.lbr == SEP_LBR_LEGACY ? DEBUG_CONTROL_LBR : 0) |
-	       (freezes(cpu) ? DEBUG_CONTROL_FREEZE_LBR : 0);
+	       (cpu->pmu.lbr_freezes ? DEBUG_CONTROL_FREEZE_LBR : 0);
 }
 
 static bool save_and_write(struct sep_cpu *cpu, u32 msr, u64 value)
@@ -146,11 +146,12 @@ int sep_lbr_claim(struct sep_cpu *cpu)
 static void set_running(const struct sep_cpu *cpu, bool on)
 {
 	u64 bits = debug_control_bits(cpu);
+	u64 set = freezes(cpu) ? bits : bits & ~DEBUG_CONTROL_FREEZE_LBR;
 
 	if (!(cpu->wanted & SEP_WANT_LBR))
 		return;
 	if (bits)
-		sep_change_msr(DEBUG_CONTROL, bits, on ? bits : 0);
+		sep_change_msr(DEBUG_CONTROL, bits, on ? set : 0);
 	if (cpu->pmu.lbr == SEP_LBR_ARCHITECTURAL)
 		sep_write_msr(ARCH_CONTROL, on ? arch_control(cpu) : 0);
 	else if (cpu->pmu.lbr == SEP_LBR_AMD)
@@ -162,15 +163,41 @@ void sep_lbr_start(const struct sep_cpu *cpu)
 	set_running(cpu, true);
 }
 
+void sep_lbr_revive(const struct sep_cpu *cpu)
+{
+	bool legacy = cpu->pmu.lbr == SEP_LBR_LEGACY;
+
+	/* Before version 4, freezing switches them off too, and every sample starts them again. */
+	if (!(cpu->wanted & SEP_WANT_LBR) || cpu->pmu.lbr == SEP_LBR_AMD ||
+	    (freezes(cpu) && cpu->pmu.info.version < 4))
+		return;
+	if (legacy ? sep_read_msr(DEBUG_CONTROL) & DEBUG_CONTROL_LBR
+		   : sep_read_msr(ARCH_CONTROL) & ARCH_ENABLE)
+		return;
+	sep_lbr_write(&cpu->pmu, NULL, 0);
+	sep_lbr_start(cpu);
+}
+
+/* Reading ends at an empty record, so emptying the newest hides them all. */
+void sep_lbr_cut(const struct sep_pmu *pmu)
+{
+	if (pmu->lbr == SEP_LBR_LEGACY)
+		sep_write_msr(LEGACY_FROM + sep_read_msr(LEGACY_NEWEST) % pmu->info.branch_depth,
+			      0);
+	else
+		sep_write_msr(pmu->lbr == SEP_LBR_AMD ? AMD_TO(0) : ARCH_FROM, 0);
+}
+
 void sep_lbr_stop(const struct sep_cpu *cpu)
 {
+	sep_lbr_revive(cpu);
 	set_running(cpu, false);
 }
 
-/* Some formats keep flags in the top three bits of an address. */
+/* Some formats keep flags in an address's top bits, and AMD may leave those below them clear. */
 static u64 address_in(u64 value)
 {
-	return sign_extend64(value, 57);
+	return sign_extend64(value, boot_cpu_data.x86_virt_bits - 1);
 }
 
 static u32 prediction_in(u64 value)

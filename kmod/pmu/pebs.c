@@ -53,9 +53,9 @@ static bool is_architectural(const struct sep_cpu *cpu)
 }
 
 /* A stack is gone by a later interrupt, and so is an exiting task's id in an inner namespace. */
-bool sep_pebs_can_batch(const struct sep_config *config, bool initial_namespace)
+static bool can_batch(const struct sep_cpu *cpu)
 {
-	return !(config->wanted & SEP_WANT_ANY_STACK) && initial_namespace;
+	return !(cpu->wanted & SEP_WANT_ANY_STACK) && !cpu->pid_namespace;
 }
 
 int sep_pebs_alloc(struct sep_cpu *cpu, int node)
@@ -88,7 +88,7 @@ int sep_pebs_alloc(struct sep_cpu *cpu, int node)
 		pebs->record_bytes = format == 3 ? sizeof(struct fixed_record)
 						 : offsetof(struct fixed_record, tsc);
 	/* Format 2 has no time stamp. */
-	pebs->batched = format >= 3 && sep_pebs_can_batch(cpu->config, !cpu->pid_namespace);
+	pebs->batched = format >= 3 && can_batch(cpu);
 	pebs->store.base = (unsigned long)pebs->records;
 	pebs->store.index = pebs->store.base;
 	pebs->store.maximum = pebs->store.base + rounddown(PEBS_BYTES, pebs->record_bytes);
@@ -123,8 +123,6 @@ int sep_pebs_claim(struct sep_cpu *cpu)
 
 	if (!pebs)
 		return 0;
-	if (native_read_cr4() & X86_CR4_VMXE)
-		return sep_pmu_refuse(cpu, -EOPNOTSUPP, "PEBS is unsafe beside a hypervisor");
 	if (is_architectural(cpu) ? !sep_arch_pebs_claim(cpu, pebs->records, PEBS_BYTES)
 				  : !claim_debug_store(cpu))
 		return sep_pmu_refuse(cpu, -EOPNOTSUPP, "the advertised PEBS does not exist");
@@ -237,6 +235,9 @@ void sep_pebs_drain(struct sep_cpu *cpu, struct pt_regs *regs)
 	struct sep_counter *counter;
 	u64 set;
 
+	/* The interrupt was due long before the buffer filled. */
+	if (bytes + size > PEBS_BYTES)
+		sep_cpu_report_trouble(cpu, SEP_TROUBLE_UNSERVED);
 	for (u32 at = 0; at + pebs->record_bytes <= bytes; at += size) {
 		const void *record = pebs->records + at;
 		struct sep_adaptive_record translated;

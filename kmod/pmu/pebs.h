@@ -5,9 +5,6 @@
 
 #include "cpu.h"
 
-/* Whether records may wait in the buffer, in which case every task switch must flush it. */
-bool sep_pebs_can_batch(const struct sep_config *config, bool initial_namespace);
-
 /* These three do nothing unless one of the CPU's counters uses PEBS. */
 int sep_pebs_alloc(struct sep_cpu *cpu, int node);
 void sep_pebs_free(struct sep_cpu *cpu);

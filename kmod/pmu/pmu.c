@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What Intel's and AMD's counters have in common. */
 #include <linux/cpumask.h>
-#include <linux/kobject.h>
-#include <linux/module.h>
 #include <asm/nmi.h>
 
 #include "pmu/intel_msr.h"
@@ -24,32 +22,10 @@ void sep_pmu_discover(void)
 	};
 	if (sep_pmu_ops)
 		sep_pmu_ops->discover(pmu);
-}
-
-/*
- * The processor writes PEBS records through the page tables of the moment. Isolated user tables
- * lack the buffer, and a guest's would send the records into the guest's own memory. Architectural
- * PEBS takes a physical address, to which only the second applies.
- */
-static enum sep_precision pebs_safety(unsigned int format)
-{
-	struct kobject *kvm;
-
-	if (boot_cpu_has(X86_FEATURE_PTI) && format != PEBS_ARCHITECTURAL)
-		return SEP_PRECISION_BARRED_BY_PTI;
-	kvm = kset_find_obj(THIS_MODULE->mkobj.kobj.kset, SEP_KVM_MODULE);
-	kobject_put(kvm);
-	return kvm ? SEP_PRECISION_BARRED_BY_KVM : SEP_PRECISION_READY;
-}
-
-struct sep_pmu_info sep_pmu_describe(const struct sep_pmu *pmu)
-{
-	struct sep_pmu_info info = pmu->info;
-
-	might_sleep();
-	if (info.pebs_format && info.precision == SEP_PRECISION_READY)
-		info.precision = pebs_safety(info.pebs_format);
-	return info;
+	/* Isolated page tables lack the buffer. Architectural PEBS takes a physical address. */
+	if (pmu->info.pebs_format && pmu->info.pebs_format != PEBS_ARCHITECTURAL &&
+	    boot_cpu_has(X86_FEATURE_PTI))
+		pmu->info.precision = SEP_PRECISION_BARRED_BY_PTI;
 }
 
 /* perf takes all the selects or none, so holding those of any one CPU keeps it out of all. */
@@ -107,11 +83,15 @@ void sep_counter_unload(struct sep_counter *counter)
 {
 	u64 value = sep_read_msr(counter->msr) & counter->mask;
 
-	if (!sep_assignment_samples(&counter->assignment))
+	if (!sep_assignment_samples(&counter->assignment)) {
 		counter->count += value;
-	else if (value > counter->mask / 2)
+	} else if (value > counter->mask / 2) {
 		counter->left = max(round_down(counter->mask - value + 1, counter->period_step),
 				    counter->min_period);
-	else /* It overflowed as we stopped it: take that sample as soon as it runs again. */
+	} else {
+		/* Its overflow has not been served: take that sample as soon as it runs again. */
 		counter->left = counter->min_period;
+		counter->unsampled += value + counter->min_period;
+		counter->overrun = value + 1;
+	}
 }

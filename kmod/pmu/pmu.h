@@ -13,7 +13,6 @@
 #define SEP_FIXED_COUNTERS GENMASK_ULL(47, 32)
 #define SEP_METRIC_COUNTERS GENMASK_ULL(55, 48)
 #define SEP_MAX_PERIOD BIT_ULL(40)
-#define SEP_KVM_MODULE "kvm_intel"
 
 struct sep_cpu;
 
@@ -74,8 +73,6 @@ DECLARE_PER_CPU(struct sep_pmu, sep_pmu);
 
 /* Fills in this CPU's sep_pmu. Interrupts are off. */
 void sep_pmu_discover(void);
-/* @pmu's description for user space, with what has changed since its discovery. May sleep. */
-struct sep_pmu_info sep_pmu_describe(const struct sep_pmu *pmu);
 
 /* Locks perf out of the counters; false if it is using them. The caller holds the CPUs' lock. */
 bool sep_pmu_reserve(void);

@@ -18,6 +18,7 @@ USER, KERNEL, PRECISE, MEMORY = 1, 2, 4, 8
 FIXED, SLOTS, METRIC, IBS = 32, 35, 48, 63
 WANT_REGISTERS, WANT_BRANCHES, WANT_CALL_STACK = 1, 16, 32
 PREDICTED = 2
+DISTURBED, UNSERVED, GUEST = 1, 8, 16
 IN_KERNEL, EXACT = 1 << 8, 1 << 9
 
 INSTRUCTIONS = 0xc0
@@ -44,9 +45,9 @@ def programs():
 
 
 @cache
-def symbols():
-    """The addresses of the labels in probe.c."""
-    listed = subprocess.check_output(["nm", programs() / "probe"], text=True).splitlines()
+def symbols(program="probe"):
+    """The addresses of the labels in one of them."""
+    listed = subprocess.check_output(["nm", programs() / program], text=True).splitlines()
     return SimpleNamespace(**{words[2].removeprefix("known_"): int(words[0], 16)
                               for words in map(str.split, listed)
                               if words[-1].startswith("known_") or words[-1] == "divisor"})
@@ -75,13 +76,18 @@ def bare_module(guest):
     guest.run(f"echo 1 > {WATCHDOG}")
 
 
+def forgive_kvm(guest):
+    """As it loads, KVM tries the registers of every processor that it knows."""
+    assert all("does not exist" in text for text in guest.pmu.violations())
+
+
 def event(code, counter=0, period=0, frequency=0, flags=USER, group=0, core_type=0, extra=0,
           value=0):
     return ",".join(map(str, (code, counter, period, frequency, flags, group, core_type, extra,
                               value)))
 
 
-def probe(guest, *events, **options):
+def probe(guest, *events, trouble=0, **options):
     """What probe.c prints, with attributes for keys and Samples for samples."""
     words = ["probe", *events, *(f"{name}={value}" for name, value in options.items())]
     found = json.loads(guest.run(words).stdout, object_hook=lambda keys: SimpleNamespace(**keys))
@@ -90,7 +96,7 @@ def probe(guest, *events, **options):
                        for row in cpu.samples]
         cpu.counts = [count for count, _ in cpu.totals]
         assert cpu.kept + cpu.lost == cpu.taken
-        assert not cpu.trouble
+        assert not cpu.trouble & ~trouble
     return found
 
 

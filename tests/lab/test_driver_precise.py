@@ -146,15 +146,16 @@ def test_pebs_is_refused_under_page_table_isolation(boot):
     assert refusal.error == errno.EINVAL and "page-table isolation" in refusal.reason
 
 
-def test_pebs_gives_way_to_kvm(boot, tmp_path):
-    """The guest cannot run KVM, so a small module stands in under its name."""
+def test_pebs_gives_way_to_other_hypervisors(boot, tmp_path):
+    """A small module stands in for VirtualBox's, under its name."""
     guest = prepare(boot())
     small = next(guest.kernel.root.glob(f"lib/modules/{guest.kernel.release}/**/crc-itu-t.ko"))
-    (tmp_path / "stand-in.ko").write_bytes(small.read_bytes().replace(b"crc_itu_t", b"kvm_intel"))
+    renamed = small.read_bytes().replace(b"crc_itu_t\0", b"vboxdrv\0\0\0")
+    (tmp_path / "stand-in.ko").write_bytes(renamed)
     tool("strip", "--strip-debug", tmp_path / "stand-in.ko")  # and with that its signature
     result = record(guest, "-e cycles:p", "insmod stand-in.ko")
-    assert "KVM was loaded" in notes(result)
+    assert "a hypervisor was loaded" in notes(result)
     said = guest.run("sepctl record --source driver -e cycles:p -o /var/tmp/no.sep -- true",
                      check=False)
-    assert said.returncode == 1 and "rmmod kvm_intel" in said.stderr
-    guest.run("rmmod kvm_intel")
+    assert said.returncode == 1 and "VirtualBox" in said.stderr
+    guest.run("rmmod vboxdrv")

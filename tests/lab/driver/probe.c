@@ -12,12 +12,17 @@
 static int argument_count;
 static char **arguments;
 
-static uint64_t option(const char *name, uint64_t otherwise)
+static const char *text_option(const char *name)
 {
 	for (int i = 1; i < argument_count; i++)
 		if (!strncmp(arguments[i], name, strlen(name)) && arguments[i][strlen(name)] == '=')
-			return strtoull(arguments[i] + strlen(name) + 1, NULL, 0);
-	return otherwise;
+			return arguments[i] + strlen(name) + 1;
+	return NULL;
+}
+
+static uint64_t option(const char *name, uint64_t otherwise)
+{
+	return text_option(name) ? strtoull(text_option(name), NULL, 0) : otherwise;
 }
 
 static size_t parse_assignments(struct sep_assignment *assignments)
@@ -81,11 +86,12 @@ static void pin(unsigned cpu)
 	must(!sched_setaffinity(0, sizeof(set), &set));
 }
 
-/* Each burst is the loop, on every CPU asked for, and then a rest. */
+/* A shell command, if any; then bursts, each the loop on every CPU asked for, and a rest. */
 static void work(struct client *client)
 {
 	uint64_t rounds = option("rounds", 0), cpus = option("cpus", 1);
 
+	must(!text_option("first") || !system(text_option("first")));
 	for (uint64_t burst = option("bursts", 1); burst--;) {
 		for (unsigned cpu = 0; cpu < 64 && rounds; cpu++) {
 			if (cpus >> cpu & 1) {
