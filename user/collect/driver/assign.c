@@ -11,6 +11,7 @@ enum {
 	INTEL_RETIRED_OPERATIONS = 0x01c2,
 	/* Cycles in which fewer than sixteen retire, which is all of them. */
 	INTEL_EVERY_CYCLE = 16 << 24 | 1 << 23,
+	LION_COVE_OFFCORE = 0x012a, /* and the next */
 	AMD_RETIRED_OPERATIONS = 0xc1,
 };
 
@@ -46,7 +47,12 @@ static void use_fixed_format(struct layout *layout, struct sep_assignment *assig
 
 	if (!cycles && assignment->code != INTEL_INSTRUCTIONS)
 		return;
-	if (!layout->best_taken) {
+	if (layout->pmu->precise_counters == COUNTER(0)) {
+		/* Goldmont samples any event as it is, and Silvermont needs the stand-in. */
+		if (layout->pmu->pebs_format == 3)
+			return;
+		assignment->code = INTEL_INSTRUCTIONS;
+	} else if (!layout->best_taken) {
 		assignment->code = INTEL_INSTRUCTIONS_DISTRIBUTED;
 		*counters = COUNTER(1);
 		layout->best_taken = true;
@@ -63,6 +69,8 @@ static void use_adaptive_format(struct layout *layout, const struct sep_assignme
 {
 	uint64_t best = COUNTER(SEP_COUNTER_FIXED(0));
 
+	if (layout->design == LION_COVE && (assignment->code & 0xfffe) == LION_COVE_OFFCORE)
+		*counters &= COUNTER(0);
 	if (assignment->code != INTEL_INSTRUCTIONS)
 		return;
 	/* Golden Cove's counter 0 cannot sample this event precisely. */

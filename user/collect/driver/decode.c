@@ -47,7 +47,9 @@ static enum memory_level pebs_level(const struct driver_stream *stream, uint64_t
 	bool small = is_small_core(stream), gracemont = stream->design == GRACEMONT;
 	unsigned code = source & 0xf;
 
-	if (!small && pmu->version >= 6)
+	if (stream->design == OTHER_INTEL)
+		return LEVEL_UNKNOWN;
+	if (stream->design == LION_COVE)
 		return lion_cove[source & 0xff];
 	if (small && code >= 6 && code <= 8)
 		return (gracemont ? code != 8 : code == 8) ? LEVEL_OTHER_CORE : LEVEL_L3;
