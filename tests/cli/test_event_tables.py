@@ -123,3 +123,22 @@ def test_an_event_file_outranks_the_table_on_its_own_type_of_core(tmp_path):
 @pytest.mark.parametrize("processor", ["", "skylake", INTEL + "01", INTEL + "8F-", INTEL])
 def test_an_unknown_processor_is_refused(processor):
     assert "no table for" in sepctl("events", "--processor", processor, status=2).stderr
+
+
+# What Intel calls some of the presets' events, on one core or another.
+INTELS_NAMES = {
+    "l2-misses": r"mem_load_(uops_)?retired\.l2_miss|l2_request\.miss",
+    "topdown-retiring": r"uops_retired\.(retire_)?slots|topdown_retiring\.all(_p)?",
+    "topdown-fe-bound": r"idq_(uops_not_delivered|bubbles)\.core|topdown_fe_bound\.all(_p)?"}
+
+
+@pytest.mark.parametrize("model", "3F 55-7 6A 8F AD AF DD 97 AA BD C5 CC".split())
+def test_the_presets_codes_are_intels(model):
+    listed = events_of(INTEL + model)
+    for name, pattern in INTELS_NAMES.items():
+        (row,) = [row for row in json.loads(sepctl(
+            "events", "--processor", INTEL + model, "--format", "json", name).stdout)["rows"]
+            if row["name"] == name]
+        for core, ours in enumerate(row["encodings"]):
+            assert pair(ours) in [pair(theirs[core]) for known, theirs in listed.items()
+                                  if re.fullmatch(pattern, known) and not theirs[core]["lacking"]]

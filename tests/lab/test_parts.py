@@ -1,4 +1,4 @@
-"""Every processor in the lab, on a kernel that knows it: discovery, the main job and the presets."""
+"""Every model, on a kernel that knows it: discovery, the main job and the presets."""
 import json
 from collections import namedtuple
 

@@ -64,9 +64,9 @@ static const struct {
 static const struct {
 	enum design designs;
 	uint16_t code;
-} twins[] = { { ANY_INTEL, 0x00c0 },	  { ANY_INTEL, 0x003c }, { 0 },
-	      { SINCE_ICE_LAKE, 0x01a4 }, { SKYMONT, 0x0073 },	 { SKYMONT, 0x019c },
-	      { SKYMONT, 0x02c2 } };
+} twins[] = { { ANY_INTEL, 0x00c0 },	  { ANY_INTEL, 0x003c },     { 0 },
+	      { SINCE_ICE_LAKE, 0x01a4 }, { SINCE_SKYMONT, 0x0073 }, { SINCE_SKYMONT, 0x019c },
+	      { SINCE_SKYMONT, 0x02c2 } };
 
 static bool is_fixed_code(enum design design, uint64_t code)
 {

@@ -7,7 +7,7 @@
 
 #include "system/file.h"
 
-enum { HYBRID_FLAG = 1 << 15 };
+enum { HYBRID_FLAG = 1 << 15, CRESTMONT_ID = 0x20000002 };
 
 static enum design amd_design(unsigned family, unsigned model)
 {
@@ -31,13 +31,14 @@ static enum design intel_design(unsigned family, unsigned model, bool small)
 		{ HASWELL, 0, { 0x3c, 0x3f, 0x45, 0x46, 0x3d, 0x47, 0x4f, 0x56 } },
 		{ SKYLAKE, 0, { 0x4e, 0x55, 0x5e, 0x8e, 0x9e, 0xa5, 0xa6 } },
 		{ ICE_LAKE, 0, { 0x6a, 0x6c, 0x7d, 0x7e, 0x8c, 0x8d, 0xa7 } },
-		{ GOLDEN_COVE, GRACEMONT, { 0x8f, 0xcf, 0x97, 0x9a, 0xb7, 0xba, 0xbf } },
+		{ GOLDEN_COVE, GRACEMONT, { 0x8f, 0xcf, 0x97, 0x9a, 0xb7, 0xba, 0xbf, 0xd7 } },
 		{ GOLDEN_COVE, CRESTMONT, { 0xad, 0xae, 0xaa, 0xac, 0xb5 } },
-		{ LION_COVE, SKYMONT, { 0xbd, 0xc5, 0xc6, 0xcc, 0xd5, 0xe5 } },
+		{ LION_COVE, SKYMONT, { 0xbd, 0xc5, 0xc6 } },
+		{ LION_COVE, DARKMONT, { 0xcc, 0xd5, 0xe5 } },
 		{ TREMONT, 0, { 0x86, 0x96, 0x9c } },
 		{ GRACEMONT, 0, { 0xbe } },
 		{ CRESTMONT, 0, { 0xaf, 0xb6 } },
-		{ SKYMONT, 0, { 0xdd } },
+		{ DARKMONT, 0, { 0xdd } },
 	};
 
 	for (size_t i = 0; family == 6 && model && i < G_N_ELEMENTS(designs); i++)
@@ -135,10 +136,11 @@ static bool has_slots_counter(const struct processor *processor)
 static enum design design_of(const struct processor *processor, const struct core_type *type)
 {
 	bool small = type->name && type->name != hybrid_types[0].name;
+	bool low_power = type->id ? type->id == CRESTMONT_ID : type->name == hybrid_types[2].name;
 	enum design design = intel_design(processor->family, processor->model, small);
 
 	/* Arrow Lake's low-power cores are a generation behind its other small ones. */
-	return design == SKYMONT && type->name == hybrid_types[2].name ? CRESTMONT : design;
+	return design == SKYMONT && low_power ? CRESTMONT : design;
 }
 
 static void find_intel_types(struct processor *processor)
