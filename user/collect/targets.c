@@ -2,15 +2,15 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/pidfd.h>
 #include <unistd.h>
 
 #include "collect/procfs.h"
+#include "system/older_linux.h"
 
 bool targets_watch(const struct plan *plan, target_watches *watches, GError **error)
 {
 	for_each(pid, &plan->pids) {
-		int fd = pidfd_open((pid_t)*pid, 0);
+		int fd = process_watch((pid_t)*pid);
 
 		if (fd < 0 && errno == ESRCH)
 			return fail(error, "there is no process %u", *pid);

@@ -1,6 +1,7 @@
 #include "machine/perf.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -103,10 +104,24 @@ uint64_t perf_highest_rate(void)
 	return MAX(file_number("/proc/sys/kernel/perf_event_max_sample_rate", SECOND), 1);
 }
 
+/* Before Linux 5.2 no mount can be our own. debugfs mounts this one on the way to its files. */
+static int open_shared_tracefs(void)
+{
+	const char *path = access("/sys/kernel/tracing/events", F_OK)
+				   ? "/sys/kernel/debug/tracing/."
+				   : "/sys/kernel/tracing";
+	int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	errno = errno == EACCES ? EPERM : errno;
+	return root;
+}
+
 int tracefs_mount(void)
 {
 	AUTO_CLOSE int context = fsopen("tracefs", FSOPEN_CLOEXEC);
 
+	if (context < 0 && errno == ENOSYS)
+		return open_shared_tracefs();
 	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
 		return -1;
 	return fsmount(context, FSMOUNT_CLOEXEC, 0);

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -14,6 +13,7 @@
 #include <unistd.h>
 
 #include "system/file.h"
+#include "system/older_linux.h"
 #include "system/rights.h"
 
 /*
@@ -117,10 +117,10 @@ void settings_recover(void)
 	}
 }
 
-static G_NORETURN void guard(const struct saved_settings *saved, int channel, int owner)
+static G_NORETURN void guard(const struct saved_settings *saved, int channel, pid_t owner)
 {
-	enum { CHANNEL, OWNER, JOURNAL, KEPT };
-	int kept[KEPT] = { channel, owner, saved->journal };
+	enum { CHANNEL, JOURNAL, KEPT };
+	int kept[KEPT] = { channel, saved->journal };
 	sigset_t all;
 	char dismissed;
 
@@ -134,10 +134,12 @@ static G_NORETURN void guard(const struct saved_settings *saved, int channel, in
 		dup2(kept[i], i);
 	closefrom(KEPT);
 
+	struct pollfd ended = { .fd = process_watch(owner), .events = POLLIN };
+
 	if (write(CHANNEL, "", 1) == 1 && read(CHANNEL, &dismissed, 1) == 1)
 		_exit(0);
 	/* The channel may close before the owner's other files do, the driver's among them. */
-	poll(&(struct pollfd){ .fd = OWNER, .events = POLLIN }, 1, 10000);
+	poll(&ended, 1, ended.fd < 0 ? 0 : 10000);
 	restore(&saved->old, JOURNAL);
 	_exit(0);
 }
@@ -145,11 +147,11 @@ static G_NORETURN void guard(const struct saved_settings *saved, int channel, in
 /* It is a grandchild in a session of its own: no wait sees it, and no group signal reaches it. */
 static bool start_guardian(struct saved_settings *saved, GError **error)
 {
-	AUTO_CLOSE int owner = pidfd_open(getpid(), 0);
+	pid_t owner = getpid();
 	int ends[2];
 	char ready;
 
-	if (owner < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return fail_errno(error, "cannot start the process that guards kernel settings");
 
 	pid_t child = fork();

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -12,6 +12,7 @@
 
 #include "base/text.h"
 #include "system/file.h"
+#include "system/older_linux.h"
 #include "system/rights.h"
 
 enum { STAT_FIELDS_BEFORE_START = 20 /* counting from the end of the name */ };
@@ -83,6 +84,12 @@ bool host_is_gone(const struct host *host)
 	return faccessat(host->proc, "stat", F_OK, 0) != 0;
 }
 
+bool host_signal(const struct host *host, int number)
+{
+	return !syscall(SYS_pidfd_send_signal, host->proc, number, NULL, 0) ||
+	       (errno == ENOSYS && !host_is_gone(host) && !kill(host->pid, number));
+}
+
 bool host_runs(const struct host *host, const char *prefix)
 {
 	char path[PATH_MAX] = "";
@@ -103,10 +110,7 @@ enum { PATIENCE_SECONDS = 3 };
 
 int guarded_find(int root, const char *path)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-
-	return syscall(SYS_openat2, root, path, &how, sizeof(how));
+	return open_in_root(root, path);
 }
 
 int guarded_open(int directory, const char *name, uid_t owner)

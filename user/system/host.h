@@ -21,6 +21,7 @@ struct host {
 void host_open(struct host *host, pid_t pid);
 void host_close(struct host *host);
 bool host_is_gone(const struct host *host);
+bool host_signal(const struct host *host, int number);
 /* Whether the name of its executable begins so. */
 bool host_runs(const struct host *host, const char *prefix);
 

@@ -41,8 +41,9 @@ static int collect_in_background(const struct plan *plan, struct start *start, G
 	struct outcome outcome;
 
 	setsid();
-	close_range(STDERR_FILENO + 1, start->ready - 1, 0);
-	close_range(start->ready + 1, ~0U, 0);
+	dup3(start->ready, STDERR_FILENO + 1, O_CLOEXEC);
+	start->ready = STDERR_FILENO + 1;
+	closefrom(start->ready + 1);
 	collector_run(plan, &hooks, &outcome, error);
 	recording_free(outcome.recording);
 	return 0;

@@ -98,6 +98,15 @@ static uint64_t uprobes_tracepoint(const struct uprobes *probes)
 	return file_number(path, 0);
 }
 
+/* Whether a second probe joins the event. An older kernel silently puts it in the first's place. */
+static bool uprobes_can_share(const struct uprobes *probes)
+{
+	AS_ROOT;
+	g_autofree char *help = file_text("/proc/self/fd/%d/README", probes->tracefs);
+
+	return help && strstr(help, "Create/append/");
+}
+
 /* The kernel takes some milliseconds to set and remove each probe. */
 enum { MOST_FUNCTIONS = 500 };
 
@@ -169,6 +178,10 @@ static bool probe(struct finder *finder, struct elf_file *file, const struct sym
 			error,
 			"--count-calls names more than %d functions. Narrow it, or use --estimate-calls",
 			MOST_FUNCTIONS);
+	if (before == 1 && !uprobes_can_share(finder->probes))
+		return fail(
+			error,
+			"before Linux 5.4, --count-calls can count only one function. Narrow it, or use --estimate-calls");
 
 	AS_ROOT;
 

@@ -12,7 +12,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -284,8 +283,7 @@ static void start_listener(const struct host *host, const char *socket)
 	int waited = 0;
 
 	/* The JVM heeds only its own user's file, and in a container root is not ours. */
-	if (fd >= 0 && !fchown(fd, host->user, -1) &&
-	    !syscall(SYS_pidfd_send_signal, host->proc, SIGQUIT, NULL, 0))
+	if (fd >= 0 && !fchown(fd, host->user, -1) && host_signal(host, SIGQUIT))
 		for (; waited < LISTENER_WAIT_MS && !exists(host->tmp, socket) && is_alive(host);
 		     waited += LISTENER_POLL_MS)
 			poll(NULL, 0, LISTENER_POLL_MS);

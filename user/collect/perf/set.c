@@ -44,6 +44,11 @@ static int open_event(struct perf_set *set, uint32_t stream, pid_t tid,
 		return fd;
 	/* Linux 6.0 began to count losses. */
 	attr.read_format &= ~PERF_FORMAT_LOST;
+	fd = perf_open_in_group(&attr, tid, ring->cpu, leader);
+	if (fd >= 0 || errno != EINVAL || !attr.ksymbol)
+		return fd;
+	/* And 5.1 to announce BPF programs. */
+	attr.ksymbol = false;
 	return perf_open_in_group(&attr, tid, ring->cpu, leader);
 }
 
