@@ -106,6 +106,14 @@ static const char *without_rust_path(const char *name)
 	return name + (*name == '_');
 }
 
+/* In newer sanitizers, malloc is only a jump to __interceptor_malloc, or ___interceptor_malloc. */
+static const char *without_interceptor(const char *name)
+{
+	const char *stem = name + strspn(name, "_"), *prefix = "interceptor_";
+
+	return stem > name && g_str_has_prefix(stem, prefix) ? stem + strlen(prefix) : name;
+}
+
 /* Link-time optimisation renames a function without changing it. */
 static bool is_piece(const char *suffix)
 {
@@ -134,7 +142,7 @@ static bool recognise(const char *name, struct allocator_function *function)
 	}
 	if (name[0] == '_' && name[1] == 'Z' && name[2] != 'n' && name[2] != 'd')
 		return false; /* nearly all of a large program's symbols */
-	name = without_rust_path(name);
+	name = without_interceptor(without_rust_path(name));
 	for (size_t i = 0; i < G_N_ELEMENTS(interfaces); i++) {
 		const char *rest = name, *prefix = interfaces[i].prefix;
 
