@@ -62,8 +62,7 @@ def inside(tree: Path) -> list[str]:
         if needed.is_relative_to("/usr"):
             raise LabError(f"the lab hides /usr from its tools, so it cannot work in {needed}")
     return ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []), "sh", "-c",
-            'mount --bind "$0/usr" /usr && PATH=/usr/bin exec env -u MAKEFLAGS LC_ALL=C "$@"',
-            str(tree)]
+            'mount --bind "$0/usr" /usr && exec env -i PATH=/usr/bin "$@"', str(tree)]
 
 
 def lab_tools() -> Path:
