@@ -71,7 +71,8 @@ check-sanitized:
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
 
 check-threads:
-	$(MAKE) check BUILD=$(BUILD)/threads CFLAGS='-O1 -g' SANITIZE=-fsanitize=thread
+	$(MAKE) check BUILD=$(BUILD)/threads CFLAGS='-O1 -g' SANITIZE=-fsanitize=thread \
+		LDFLAGS=tests/thread_sanitizer.c
 
 check-lab: $(BUILD)/sepctl
 	$(PYTHON) tests/run.py tests/lab

@@ -26,7 +26,7 @@ struct attachment *attachment_begin(attach_function *run, const struct host *hos
 
 	*attachment =
 		(struct attachment){ .host = host, .ending = eventfd(0, EFD_CLOEXEC), .run = run };
-	g_mutex_init(&attachment->lock);
+	pthread_mutex_init(&attachment->lock, NULL);
 	if (attachment->ending >= 0)
 		attachment->thread = g_thread_try_new("sep-attach", converse, attachment, NULL);
 	return attachment;
@@ -66,7 +66,7 @@ const char *attachment_end(struct attachment *attachment, uint32_t module, side_
 		g_bytes_unref(whole.contents);
 	}
 	array_free(&attachment->files);
-	g_mutex_clear(&attachment->lock);
+	pthread_mutex_destroy(&attachment->lock);
 	file_close(&attachment->ending);
 	g_free(attachment);
 	return problem;
@@ -75,7 +75,7 @@ const char *attachment_end(struct attachment *attachment, uint32_t module, side_
 void attachment_save(struct attachment *attachment, uint32_t module, uint64_t first_key,
 		     const struct side_store *store)
 {
-	g_mutex_lock(&attachment->lock);
+	pthread_mutex_lock(&attachment->lock);
 	for (uint32_t i = 0; i < attachment->files.count; i++) {
 		const struct attached_file *file = &attachment->files.items[i];
 		struct side_file use = describe(attachment, file, module);
@@ -85,14 +85,14 @@ void attachment_save(struct attachment *attachment, uint32_t module, uint64_t fi
 		side_store_use(store, first_key + i, &use);
 		side_store_bytes(store, first_key + i, file->bytes->data, file->bytes->len);
 	}
-	g_mutex_unlock(&attachment->lock);
+	pthread_mutex_unlock(&attachment->lock);
 }
 
 uint32_t attachment_add_file(struct attachment *attachment, enum side_kind kind, uint64_t time)
 {
-	g_mutex_lock(&attachment->lock);
+	pthread_mutex_lock(&attachment->lock);
 	array_push(&attachment->files, (struct attached_file){ kind, time, g_byte_array_new() });
-	g_mutex_unlock(&attachment->lock);
+	pthread_mutex_unlock(&attachment->lock);
 	return attachment->files.count - 1;
 }
 
@@ -100,8 +100,8 @@ bool attachment_append(struct attachment *attachment, uint32_t file, const void 
 {
 	GByteArray *all = attachment->files.items[file].bytes;
 
-	g_mutex_lock(&attachment->lock);
+	pthread_mutex_lock(&attachment->lock);
 	g_byte_array_append(all, bytes, size);
-	g_mutex_unlock(&attachment->lock);
+	pthread_mutex_unlock(&attachment->lock);
 	return all->len < MOST_SIDE_FILE_BYTES;
 }

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <pthread.h>
+
 #include "store/side_file.h"
 #include "system/host.h"
 
@@ -15,7 +17,7 @@ typedef const char *attach_function(struct attachment *attachment);
 struct attachment {
 	const struct host *host;
 	int ending; /* becomes readable when it is time to take a last look and leave */
-	GMutex lock; /* of `files` */
+	pthread_mutex_t lock; /* of `files` */
 	ARRAY(struct attached_file) files;
 	attach_function *run;
 	GThread *thread;
