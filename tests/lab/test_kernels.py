@@ -1,4 +1,4 @@
-"""The main job on the oldest and the newest kernel. Other tests keep to those in the root."""
+"""The main job on every kernel. Other tests keep to those in the root."""
 import re
 
 import pytest
@@ -15,14 +15,10 @@ echo $$ > job/cgroup.procs; cd /var/tmp; rm -f r.sep
 """
 
 
-def machines(source):
-    for kernel in (*OTHER_KERNELS, *KERNELS):
-        for cpu in ("intel-v5", "amd-v2"):
-            quick = kernel in OTHER_KERNELS and (cpu, source) == ("intel-v5", "driver")
-            yield pytest.param(cpu, kernel, source, marks=() if quick else pytest.mark.slow)
-
-
-@pytest.mark.parametrize("cpu, kernel, source", [*machines("driver"), *machines("perf")])
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["driver", "perf"])
+@pytest.mark.parametrize("kernel", [*OTHER_KERNELS, *KERNELS])
+@pytest.mark.parametrize("cpu", ["intel-v5", "amd-v2"])
 def test_start_and_stop_give_the_hotspot_and_its_callers(boot, cpu, kernel, source):
     guest = prepare(boot(cpu, kernel))
     printed = guest.run(f"set -e; {IN_CGROUP}"

@@ -7,7 +7,6 @@
 #include <sys/auxv.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,6 +15,7 @@
 #include "machine/installed_module.h"
 #include "remote/ssh.h"
 #include "system/file.h"
+#include "system/older_linux.h"
 
 enum { ABSENT = 3, WRONG_MACHINE = 4 };
 
@@ -229,7 +229,7 @@ int target_stop(const struct target *target, char *const *words, GError **error)
 /* Whether ssh ends within the time (-1 for no limit), and before `news` is readable. */
 static bool ends_first(GPid ssh, int news, int milliseconds)
 {
-	AUTO_CLOSE int ended = syscall(SYS_pidfd_open, ssh, 0);
+	AUTO_CLOSE int ended = process_watch(ssh);
 	struct pollfd both[] = { { .fd = news, .events = POLLIN },
 				 { .fd = ended, .events = POLLIN } };
 
