@@ -58,7 +58,7 @@ def guardian():
     for name in Path("/proc").glob("[0-9]*/comm"):
         try:
             if name.read_text() == "sep-guardian\n" and os.path.samestat(
-                    os.stat(name.parent / "fd/2"), journal):
+                    os.stat(name.parent / "fd/1"), journal):
                 return int(name.parent.name)
         except OSError:
             pass
