@@ -8,6 +8,3 @@
 void checkup_sampling(finding_list *findings);
 /* Load, SMT and the settings in machine/noise.h. Watches the machine for a quarter of a second. */
 void checkup_noise(finding_list *findings);
-
-/* Measures the skid of each common event, and remembers it. */
-bool calibrate(finding_list *findings, GError **error);

@@ -57,8 +57,8 @@ static json_t *list_of(const float *numbers, unsigned count)
 
 json_t *skid_to_json(const struct skid *skid)
 {
-	return json_pack("{soso}", "chances", list_of(skid->chances, skid->longest + 1), "waits",
-			 list_of(skid->waits, EFFORT_COUNT));
+	return json_pack("{sososf}", "chances", list_of(skid->chances, skid->longest + 1), "waits",
+			 list_of(skid->waits, EFFORT_COUNT), "in_time", skid->in_time);
 }
 
 static void read_list(const json_t *list, float *numbers, unsigned count)
@@ -67,25 +67,33 @@ static void read_list(const json_t *list, float *numbers, unsigned count)
 		numbers[i] = CLAMP(json_number_value(json_array_get(list, i)), 0, 1000);
 }
 
-static bool skid_from_json(const json_t *object, struct skid *skid)
+bool skid_from_json(const json_t *object, struct skid *skid)
 {
-	*skid = (struct skid){ .measured = true };
+	*skid = (struct skid){
+		.in_time = CLAMP(json_number_value(json_object_get(object, "in_time")), 0, 1)
+	};
 	read_list(json_object_get(object, "chances"), skid->chances, MOST_SKID + 1);
 	read_list(json_object_get(object, "waits"), skid->waits, EFFORT_COUNT);
-	return skid_normalise(skid);
+	skid->measured = skid_normalise(skid);
+	return skid->measured;
 }
 
-/* An event that was not itself calibrated borrows from the one most like it. */
-static const json_t *nearest(const json_t *calibrated, const char *name, enum event_cause cause)
+const char *calibration_kind(const char *name, enum event_cause cause)
 {
-	g_autofree char *plain = g_strndup(name, strcspn(name, ":#"));
-	const char *like = cause == CAUSE_MEMORY ? "cache-misses" : "branches";
-
-	if (json_object_get(calibrated, plain))
-		return json_object_get(calibrated, plain);
 	if (cause == CAUSE_TIME)
-		return json_object_get(calibrated, "cycles");
-	return json_object_get(calibrated, like) ?: json_object_get(calibrated, "branches");
+		return "cycles";
+	if (cause == CAUSE_MEMORY)
+		return "cache-misses";
+	return g_str_has_prefix(name, "branch-misses") ? "branch-misses" : "branches";
+}
+
+bool calibration_recall(const struct recording *recording, const char *name, enum event_cause cause,
+			struct skid *skid)
+{
+	g_autoptr(json_t) measured = calibration_load(recording, "skid");
+
+	return skid_from_json(json_object_get(measured, calibration_kind(name, cause)), skid) ||
+	       (cause != CAUSE_TIME && skid_from_json(json_object_get(measured, "branches"), skid));
 }
 
 bool calibration_skid(struct recording *recording, uint32_t row, struct skid *skid)
@@ -97,10 +105,9 @@ bool calibration_skid(struct recording *recording, uint32_t row, struct skid *sk
 	if (event_type->unit == UNIT_NANOSECONDS)
 		return false;
 
-	g_autoptr(json_t) calibrated = calibration_load(recording, "skid");
 	json_t *used = recording->info.skid;
 
-	if (!skid_from_json(nearest(calibrated, name, event_type->cause), skid))
+	if (!calibration_recall(recording, name, event_type->cause, skid))
 		return skid_from_json(json_object_get(used, name), skid);
 	recording->info.skid = used ?: json_object();
 	json_object_set_new(recording->info.skid, name, skid_to_json(skid));

@@ -2,8 +2,8 @@
 
 #include <glib.h>
 
-#define FILLERS ".rept 94\n add %rcx, %rax\n .endr\n"
-G_STATIC_ASSERT(LOOP_FILLERS == 94);
+#define FILLERS ".rept 126\n add %rcx, %rax\n .endr\n"
+G_STATIC_ASSERT(LOOP_FILLERS == 126);
 
 /* Iterations are counted in rdi, and the state is at rsi. */
 #define LOOP(name, before, iteration, after)                                                   \
@@ -19,7 +19,11 @@ G_STATIC_ASSERT(LOOP_FILLERS == 94);
 
 LOOP(loop_divide, DIVISOR, "div %rcx\n" FILLERS COUNT_DOWN, "");
 
-LOOP(loop_chase, "xor %ecx, %ecx\n mov (%rsi), %rax\n", "mov (%rax), %rax\n" FILLERS COUNT_DOWN,
+LOOP(loop_plain, "", "add %rcx, %rax\n" FILLERS COUNT_DOWN, "");
+
+LOOP(loop_chase, "xor %ecx, %ecx\n mov (%rsi), %rax\n mov %rax, %rdx\n",
+     "mov (%rax), %rax\n .rept 124\n add %rcx, %rax\n .endr\n"
+     "clflush (%rdx)\n mov %rax, %rdx\n" COUNT_DOWN,
      "mov %rax, (%rsi)\n");
 
 LOOP(loop_load, "", "mov (%rsi), %rcx\n .rept 5\n add %rcx, %rax\n .endr\n" COUNT_DOWN, "");

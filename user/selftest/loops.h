@@ -5,8 +5,8 @@
 
 enum {
 	/* Enough plain instructions after a cause for the longest skid, and some more. */
-	LOOP_FILLERS = 94,
-	/* The instructions in an iteration of loop_divide and of loop_chase. */
+	LOOP_FILLERS = 126,
+	/* The instructions in an iteration of loop_divide, loop_plain and loop_chase. */
 	LOOP_LENGTH = LOOP_FILLERS + 3,
 	LOOP_HOP_BYTES = 4,
 };
@@ -19,7 +19,12 @@ struct loop {
 
 /* A division, then additions that each wait for the last, then the only branch. */
 extern const struct loop loop_divide;
-/* The same with a load for the division. `state` holds a pointer into a ring of pointers. */
+/* The same with one more addition for the division. */
+extern const struct loop loop_plain;
+/*
+ * The same with a load for the division. `state` holds a pointer into a ring of pointers. The last
+ * two additions give way to flushing the line, so that the load misses a cache of any size.
+ */
 extern const struct loop loop_chase;
 /* One load of `state`, among a few additions. The load comes first. */
 extern const struct loop loop_load;

@@ -1,6 +1,7 @@
 /* Opens a hardware sampler with no more and no less than this machine has shown to work. */
 #include <linux/perf_event.h>
 
+#include "selftest/calibrate.h"
 #include "selftest/self_test.h"
 #include "store/writer.h"
 
@@ -57,6 +58,7 @@ struct source *proven_open(struct collection *collection, enum source_choice cho
 {
 	source_opener *open = choice == SOURCE_PERF ? perf_sampler_open : driver_sampler_open;
 	const struct plan *plan = collection->plan;
+	enum source_choice tried = choice == SOURCE_PERF ? choice : plan->source;
 	struct proven proven = self_test_recall(collection->recording, choice);
 	struct source *source = NULL;
 	g_autoptr(GError) refusal = NULL;
@@ -67,8 +69,10 @@ struct source *proven_open(struct collection *collection, enum source_choice cho
 		hardware |= event_is_hardware(event);
 		inexact |= event_is_hardware(event) && !event->precise && !plan->imprecise;
 	}
-	if (hardware && !self_test_quickly(choice == SOURCE_PERF ? choice : plan->source, error))
+	if (hardware && !self_test_quickly(tried, error))
 		return NULL;
+	if (hardware)
+		calibrate_on_first_use(collection, tried);
 	for (enum extra extra = ALL_PRECISE; inexact && !source && extra < NOTHING; extra++)
 		if (extra == BRANCH_RECORDS ? proven.branches : proven.precise)
 			source = open_with(collection, open, extra, refusal ? NULL : &refusal);

@@ -1,4 +1,5 @@
 """A Debian 12 guest with the emulated PMU, this build, and a directory of the host's."""
+import hashlib
 import re
 import shlex
 import subprocess
@@ -35,6 +36,17 @@ echo 0 > /proc/sys/kernel/perf_cpu_time_max_percent
 echo 60 > /proc/sys/kernel/watchdog_thresh
 """
 INSTALL_TOOL = "ln -sf /opt/sep/bin/sepctl /usr/local/bin/\n"
+# A first recording measures skid, which would add to what a test sees of the PMU. So it looks as
+# if that had been tried in vain. A test of it sets XDG_CACHE_HOME.
+MACHINE = hashlib.sha256(b"lab\nQEMU Virtual CPU version 2.5+").hexdigest()[:16]
+SKIP_CALIBRATION = f"""
+mkdir -p /root/.cache/sep/machines /home/user/.cache/sep/machines
+for home in /root /home/user; do
+    echo '{{"cycles": {{}}, "branches": {{}}, "branch-misses": {{}}, "cache-misses": {{}}}}' \
+        > $home/.cache/sep/machines/{MACHINE}-skid.json
+done
+chown -R user: /home/user/.cache
+"""
 START_WATCHDOG = "echo 1 2> /dev/null > /proc/sys/kernel/nmi_watchdog || true\n"
 MOUNT_SHARE = "mount -t 9p -o trans=virtio,cache=mmap,msize=262144,X-mount.mkdir share{} {}\n"
 SUSPEND = """
@@ -78,7 +90,7 @@ class Guest:
         self.pmu.reset()
         script = PREPARE.format(now=int(time.time()) + 1, release=self.kernel.release)
         script += "" if kernel in KERNELS else "depmod 2> /dev/null\n"
-        script += INSTALL_TOOL if tool and build.tool_files() else ""
+        script += INSTALL_TOOL + SKIP_CALIBRATION if tool and build.tool_files() else ""
         script += "" if "nmi_watchdog=0" in append else START_WATCHDOG
         self.run(["sh", "-ec", script + self._mount_shares()], cwd="/")
 
@@ -126,6 +138,10 @@ class Guest:
             raise GuestFault(f"{shlex.join(words)} exited with {status}:\n"
                              f"{result.stdout[-4000:]}{result.stderr[-4000:]}")
         return result
+
+    def forget_machine(self) -> None:
+        """Drops what the self-test and calibration have found."""
+        self.run("rm -rf /root/.cache/sep/machines" + SKIP_CALIBRATION)
 
     def kernel_log(self) -> str:
         """What the kernel has logged since this or `problems` was last called."""

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "doctor/checkup.h"
 #include "remote/hosts.h"
+#include "selftest/calibrate.h"
 #include "selftest/self_test.h"
 #include "show/text/format.h"
 #include "show/text/terminal.h"
@@ -88,7 +89,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 			"self-test", &testing,
 			"Test the PMU with known loops; a pass makes precise sampling the default"),
 		OPTION_FLAG("calibrate", &calibrating,
-			    "Measure each event's skid, for its correction"),
+			    "Measure each event's skid anew, and show it"),
 		OPTION_FORMAT(&format_name),
 		{ 0 },
 	};
