@@ -76,6 +76,9 @@ class Key:
 KINDS = {
     "divide": r"^v?i?div|^v?sqrt|^fdiv|^fsqrt",
     "memory": r"^(?!lea|nop|cs |data16).*\((?!%r[si]p\))",
+    "load": r"^mov.*\(",
+    "branch": r"^(notrack )?j",
+    "any": "",
     "locked": r"^lock|^xchg.*\(|^mfence",
     "string": r"^rep",
     "system": r"^rdtsc|^cpuid|^pause|^lfence|^syscall",

@@ -86,12 +86,15 @@ void locate_soon(struct locator *locator, struct program *program, uint64_t addr
 	table_prefetch(&locator->recording->locations, &location);
 }
 
+enum { SHORT_STRING = 64 };
+
 static void add_registers(struct point *point, const struct sample_record *sample)
 {
 	const uint64_t *registers = sample->registers;
 	uint64_t flags = registers[X86_FLAGS];
 
 	point->flags |= POINT_HAS_REGISTERS | (registers[X86_CX] ? 0 : POINT_RCX_ZERO) |
+			(registers[X86_CX] <= SHORT_STRING ? POINT_RCX_SMALL : 0) |
 			(flags & X86_EFLAGS_CF ? POINT_CARRY : 0) |
 			(flags & X86_EFLAGS_PF ? POINT_PARITY : 0) |
 			(flags & X86_EFLAGS_ZF ? POINT_ZERO : 0) |

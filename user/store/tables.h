@@ -124,6 +124,7 @@ enum {
 	POINT_SIGN = 1 << 9,
 	POINT_OVERFLOW = 1 << 10,
 	POINT_RESTARTED = 1 << 11, /* the resume flag: the instruction faulted, and runs again */
+	POINT_RCX_SMALL = 1 << 12, /* too small for a string instruction to be stopped part-way */
 };
 
 /* Where a sample fell, uncorrected, with what its registers said about how it got there. */

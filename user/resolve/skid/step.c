@@ -5,6 +5,11 @@
 #include "resolve/skid/causes.h"
 
 enum { NEIGHBOURS = 8, LOOP_FACTOR = 4, WITNESS_FACTOR = 200, FUSED_RATIO = 16, SLOW_RATIO = 8 };
+enum { RECOVERY_RATIO = 4, RECOVERY_REACH = 3 };
+
+#define FLAG_HINTS                                                                    \
+	(POINT_HAS_REGISTERS | POINT_CARRY | POINT_PARITY | POINT_ZERO | POINT_SIGN | \
+	 POINT_OVERFLOW)
 
 struct heat {
 	uint32_t node;
@@ -171,6 +176,88 @@ static void hand_back_excess(struct stepper *stepper, uint32_t sampled)
 	array_push(&stepper->causes, (struct cause){ slow, .weight = own - theirs / SLOW_RATIO });
 }
 
+static bool is_quick(const struct instruction *instruction)
+{
+	return instruction->effort <= EFFORT_BRANCH && !(instruction->traits & TRAIT_MEMORY);
+}
+
+/* The samples of the quick instructions that follow this one: what a plain cycle gets here. */
+static float plain_heat(struct stepper *stepper, uint32_t node)
+{
+	float most = 0;
+
+	for (unsigned i = 0; i < RECOVERY_REACH; i++) {
+		struct instruction instruction = graph_instruction(stepper->graph, node);
+
+		node = graph_neighbour(stepper->graph, node, 1);
+		if (!graph_is_straight(stepper->graph, node))
+			break;
+		if (is_quick(&instruction))
+			most = MAX(most, heat_at(stepper, node));
+	}
+	return most;
+}
+
+/* Keeps the ways in that are guessed by the processor. None at a loop's head, which is often first
+ * to retire. */
+static void keep_guessed_branches(struct stepper *stepper, uint32_t node)
+{
+	uint32_t kept = 0;
+	bool loops = false;
+
+	for_each(way, &stepper->ways) {
+		struct instruction branch = graph_instruction(stepper->graph, way->node);
+
+		loops |= way->kind == WAY_JUMP && way->node > node &&
+			 branch.flow == FLOW_CONDITIONAL &&
+			 graph_flags(stepper->graph, node) & NODE_FALLEN_TO;
+		if (branch.flow == FLOW_CONDITIONAL || way->kind == WAY_INDIRECT)
+			stepper->ways.items[kept++] = *way;
+	}
+	stepper->ways.count = loops ? 0 : kept;
+}
+
+/*
+ * Once a branch has retired, a quick instruction after it has nothing to wait for but to be
+ * fetched. So what it has beyond its neighbours is the cost of the branch: mostly of a wrong guess.
+ */
+static void hand_back_recovery(struct stepper *stepper, const struct point *point, uint32_t sampled)
+{
+	struct graph *graph = stepper->graph;
+	struct cause first = stepper->causes.items[0];
+	uint32_t above = graph_straight_above(graph, first.node);
+	float own = heat_at(stepper, sampled), weights = 0;
+
+	if (own < RECOVERY_RATIO || first.flags || first.returns_to ||
+	    graph_flags(graph, first.node) & NODE_ENTRY ||
+	    (above && graph_instruction(graph, above).flow != FLOW_CONDITIONAL))
+		return;
+
+	struct instruction instruction = graph_instruction(graph, first.node);
+	float plain = plain_heat(stepper, sampled);
+	struct point before = { .flags = instruction.traits & TRAIT_SETS_FLAGS
+						 ? 0
+						 : point->flags & FLAG_HINTS,
+				.registers_at_ip = UINT16_MAX };
+
+	if (!is_quick(&instruction) || own < RECOVERY_RATIO * (plain + 1))
+		return;
+	ways_of_point(graph, &before, first.node, &stepper->ways);
+	keep_guessed_branches(stepper, first.node);
+	if (!stepper->ways.count)
+		return;
+	stepper->causes.count = 0;
+	for_each(way, &stepper->ways) {
+		way->witnessed = false;
+		array_push(&stepper->causes, (struct cause){ .node = way->node, .weight = 1 });
+	}
+	weigh_causes(stepper, first.node);
+	for_each(cause, &stepper->causes)
+		weights += cause->weight;
+	first.weight = weights * plain / (own - plain);
+	array_push(&stepper->causes, first);
+}
+
 /* With no word from the stack, a caller with no samples near the call may never have run. */
 static void drop_unseen_callers(struct stepper *stepper)
 {
@@ -187,11 +274,22 @@ static void drop_unseen_callers(struct stepper *stepper)
 	stepper->ways.count = kept;
 }
 
-/* A string instruction is interrupted part-way, and one that faulted is about to run again. */
-static bool is_under_way(const struct point *point, unsigned traits)
+/*
+ * An instruction that faulted is about to run again. A string instruction is interrupted part-way,
+ * unless it is short and follows something that can have been waited for.
+ */
+static bool is_under_way(const struct graph *graph, const struct point *point, uint32_t node)
 {
-	return point->flags & POINT_RESTARTED ||
-	       (traits & TRAIT_REPEATS && !(point->flags & POINT_RCX_ZERO));
+	if (point->flags & POINT_RESTARTED)
+		return true;
+	if (!(graph_instruction(graph, node).traits & TRAIT_REPEATS) ||
+	    point->flags & POINT_RCX_ZERO)
+		return false;
+
+	uint32_t above = graph_straight_above(graph, node);
+
+	return !(point->flags & POINT_RCX_SMALL) || !above ||
+	       graph_instruction(graph, above).effort < EFFORT_LOAD;
 }
 
 static void correct(struct stepper *stepper, const struct skidded_point *skidded)
@@ -199,7 +297,7 @@ static void correct(struct stepper *stepper, const struct skidded_point *skidded
 	struct graph *graph = stepper->graph;
 	const struct point *point = &graph->recording->points.items[skidded->point];
 
-	if (is_under_way(point, graph_instruction(graph, skidded->node).traits))
+	if (is_under_way(graph, point, skidded->node))
 		return;
 	ways_of_point(graph, point, skidded->node, &stepper->ways);
 	if (graph_flags(graph, skidded->node) & NODE_ENTRY && !(point->flags & POINT_FROM_STACK))
@@ -211,7 +309,9 @@ static void correct(struct stepper *stepper, const struct skidded_point *skidded
 	else if (stepper->by_cost && graph_is_straight(graph, skidded->node) &&
 		 stepper->ways.count && stepper->ways.items[0].kind == WAY_FALL)
 		hand_back_excess(stepper, skidded->node);
-	if (!stepper->ways.count)
+	if (stepper->by_cost && stepper->causes.count == 1)
+		hand_back_recovery(stepper, point, skidded->node);
+	if (!stepper->causes.count)
 		array_push(&stepper->causes, (struct cause){ skidded->node, BLAME_DOUBTFUL, 0, 1 });
 	causes_commit(graph, skidded, &stepper->causes);
 }
