@@ -15,7 +15,7 @@
 #include <cmocka.h>
 
 /* It never runs. Each function begins on a multiple of FUNCTION_BYTES. */
-enum { FUNCTION_BYTES = 64, FUNCTIONS = 10 };
+enum { FUNCTION_BYTES = 64, FUNCTIONS = 11 };
 #define FUNCTION(name) ".p2align 6, 0xcc\n" #name ":\n"
 __asm__(".pushsection .rodata\n" FUNCTION(code) /* clang-format off */
 	"		test %rdi, %rdi\n"
@@ -23,7 +23,7 @@ __asm__(".pushsection .rodata\n" FUNCTION(code) /* clang-format off */
 	"		sqrtsd %xmm0, %xmm0\n"
 	"jump_a:	jmp join\n"
 	"		nopl (%rax)\n"
-	"arm_b:		mov %rsi, %rax\n"
+	"arm_b:		movq -8(%rsp), %rax\n"
 	"join:		lea 1(%rax), %rcx\n"
 	"copy:		rep movsb\n"
 	"enter:		syscall\n"
@@ -67,6 +67,17 @@ __asm__(".pushsection .rodata\n" FUNCTION(code) /* clang-format off */
 	"load:		mov (%rdi), %rax\n"
 	"cheap:		.rept 20\n nop\n .endr\n"
 	"		jmp runway\n"
+	FUNCTION(tosser)
+	"toss:		js tails\n"
+	"heads:		inc %rax\n"
+	"after_heads:	inc %rbx\n"
+	"never:		jo tails_end\n"
+	"heads_run:	.rept 12\n nop\n .endr\n"
+	"		ret\n"
+	"tails:		.rept 14\n nop\n .endr\n"
+	"tails_end:	mov (%rax), %rax\n"
+	"short_copy:	rep movsb\n"
+	"		ret\n"
 	FUNCTION(table)	".long case_0 - table, case_1 - table\n"
 	".p2align 6\n.popsection"); /* clang-format on */
 
@@ -74,7 +85,8 @@ extern const uint8_t code[], branch[], jump_a[], arm_b[], join[], copy[], enter[
 	call_leaf[], call_tail[], call_stub[], call_any[], after_any[], leaf[], leaf_ret[], tail[],
 	stub[], dispatch[], case_0[], case_1[], preheader[], head[], second[], third[], back_edge[],
 	compare[], fused_jump[], fused_target[], divide[], after_divide[], after_test[], load[],
-	cheap[];
+	cheap[], toss[], heads[], after_heads[], never[], heads_run[], tails[], tails_end[],
+	short_copy[];
 
 struct fake {
 	struct image image;
@@ -179,6 +191,10 @@ static void each_rule_finds_its_cause(void **state)
 		{ join, POINT_EXACT, NULL, 0, NULL },
 		{ copy, KNOWN, NULL, 0, NULL },
 		{ copy, KNOWN | POINT_RCX_ZERO, NULL, 0, join },
+		{ copy, KNOWN | POINT_RCX_SMALL, NULL, 0, NULL },
+		{ short_copy, KNOWN, NULL, 0, NULL },
+		{ short_copy, KNOWN | POINT_RCX_SMALL, NULL, 0, tails_end },
+		{ after_heads, KNOWN, NULL, 0, toss },
 		{ store, KNOWN, NULL, 0, enter },
 		{ store, KNOWN | POINT_RESTARTED, NULL, 0, NULL },
 		{ leaf, STACK, call_tail, 0, call_leaf, BLAME_LEAVES_CALL },
@@ -259,7 +275,9 @@ static void set_skid(struct fake *fake, unsigned low, unsigned high)
 		skid.chances[distance] = 1;
 	skid_normalise(&skid);
 	json_decref(fake->recording->info.skid);
-	fake->recording->info.skid = json_pack("{so}", "event", skid_to_json(&skid));
+	fake->recording->info.skid = json_pack(
+		"{so}", recording_text(fake->recording, fake->recording->event_types.items[1].name),
+		skid_to_json(&skid));
 }
 
 static void a_long_skid_is_walked_back(void **state)
@@ -275,6 +293,51 @@ static void a_long_skid_is_walked_back(void **state)
 			assert_true(blame_on(&fake, point, load).share);
 		recording_free(fake.recording);
 	}
+}
+
+static void plain_cycles_after_a_branch_are_not_its_cost(void **state)
+{
+	struct fake fake = fake_new(code, CAUSE_TIME);
+	uint32_t point = add(&fake, after_heads, 1000, 0, NULL, 0);
+
+	add(&fake, never, 900, 0, NULL, 0);
+	correct(&fake);
+	assert_true(blame_on(&fake, point, heads).share);
+	recording_free(fake.recording);
+}
+
+static void name_event(struct fake *fake, const char *name)
+{
+	fake->recording->event_types.items[1].name = recording_string(fake->recording, name);
+}
+
+static void mispredictions_go_to_the_branch_that_goes_both_ways(void **state)
+{
+	struct fake fake = fake_new(code, CAUSE_BRANCH);
+
+	name_event(&fake, "branch-misses:u");
+	set_skid(&fake, 5, 12);
+	for (unsigned distance = 5; distance <= 12; distance++) {
+		add(&fake, heads_run + distance - 4, 100, 0, NULL, 0);
+		add(&fake, tails + distance - 1, 100, 0, NULL, 0);
+	}
+	correct(&fake);
+	for (uint32_t point = 1; point < fake.recording->points.count; point++)
+		assert_true(blame_on(&fake, point, toss).share);
+	recording_free(fake.recording);
+}
+
+static void cycles_that_land_evenly_stay_where_they_are(void **state)
+{
+	struct fake fake = fake_new(code, CAUSE_TIME);
+
+	set_skid(&fake, 10, 16);
+	for (const uint8_t *at = load - 1; at <= cheap + 20; at = at == load ? cheap : at + 1)
+		add(&fake, at, 1000, 0, NULL, 0);
+	correct(&fake);
+	for (int i = 0; i < 20; i++)
+		assert_true(blame_on(&fake, 3 + i, cheap + i).share);
+	recording_free(fake.recording);
 }
 
 static void fill_at_random(GRand *random, uint8_t *bytes, size_t size)
@@ -298,8 +361,10 @@ static void any_code_keeps_every_total(void **state)
 		const struct recording *recording = fake.recording;
 
 		fill_at_random(random, bytes, sizeof(bytes));
+		name_event(&fake, (const char *[]){ "event", "branches",
+						    "branch-misses" }[round / 12 % 3]);
 		if (round % 3 == 0)
-			set_skid(&fake, round % 7, round % 7 + round % 50);
+			set_skid(&fake, round % 7, round % 7 + round % 90);
 		for (int i = 0; i < 200; i++)
 			add(&fake, bytes + g_rand_int(random) % sizeof(bytes),
 			    1 << g_rand_int(random) % 20, g_rand_int(random) & ~g_rand_int(random),
@@ -407,6 +472,9 @@ int main(void)
 			a_processor_that_stops_between_compare_and_jump_does_not_fuse_them),
 		cmocka_unit_test(a_wait_for_a_remainder_goes_back_to_the_division),
 		cmocka_unit_test(a_long_skid_is_walked_back),
+		cmocka_unit_test(plain_cycles_after_a_branch_are_not_its_cost),
+		cmocka_unit_test(mispredictions_go_to_the_branch_that_goes_both_ways),
+		cmocka_unit_test(cycles_that_land_evenly_stay_where_they_are),
 		cmocka_unit_test(any_code_keeps_every_total),
 		cmocka_unit_test(remembered_encodings_decode_as_fresh_ones),
 		cmocka_unit_test(a_sweep_finds_what_reading_one_at_a_time_does),

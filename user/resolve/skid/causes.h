@@ -41,4 +41,4 @@ float likely_cost(const struct instruction *instruction);
 void skid_step_back(struct graph *graph, const skidded_list *skidded_points, bool by_cost);
 /* Corrects those of an event whose interrupt comes some way after it. */
 void skid_spread_back(struct graph *graph, const skidded_list *skidded_points,
-		      enum event_cause cause, const struct skid *skid);
+		      const struct event_type *event_type, const struct skid *skid);

@@ -1,78 +1,130 @@
 /*
- * Code as a Markov chain, for samples that land a varying distance after their cause. Each
- * instruction causes events at some rate, and each sample then wanders on through the chain. The
- * rates and the odds of each branch are fitted so that the chain explains where samples landed.
+ * Code as a Markov chain of basic blocks, for samples that land a varying distance after their
+ * cause. Some instructions are the origins of events, and each sample then wanders on through the
+ * chain. The origins' rates and the odds of each branch are fitted so that the chain explains where
+ * samples landed.
  *
- * A state is an instruction, and an arc a = i->j is a way from one to the next, taken with the
- * chance odds[a]. A sample skids n instructions with the chance chances[n], and more than n with
- * the chance beyond[n]. The samples that pass state j with n instructions still to go are
+ * A sample skids n instructions with the chance chances[n], and more than n with the chance
+ * beyond[n]. Those that arrive at block j and land n instructions after its first, and those that
+ * leave it and land n instructions after the next block's first, are
  *
- *	P[n][j] = beyond[n] * inflows[j]
- *		  + sum over arcs a = i->j of (chances[n+1] * sources[a] + odds[a] * P[n+1][i])
+ *	arriving[j][n] = beyond[n] * inflow[j]
+ *		+ sum over arcs a = i->j of (odds[a] * leaving[i][n] + misses[a] * chances[n+1])
+ *	leaving[j][n] = arriving[j][length + n]
+ *		+ sum over j's origins of rate * chances[length + n - index]
  *
- * and P[0][j] predicts the samples that land on j. For time, P[0][j] also gets odds[a] * bases[i],
- * the samples of the one cycle that every instruction takes. Those are in proportion to how often
- * each instruction runs, both before skid and after, so they need no walk, and they tell how often
- * each block runs.
+ * For time, each instruction also gets `runs` samples, for the one cycle that it takes in any case.
+ * Those are in proportion to how often it runs, both before skid and after, so they are not moved.
  */
 #pragma once
 
 #include "resolve/skid/causes.h"
 
-struct state {
+/* What an event counts, as far as that says where to look for its causes. */
+enum counted { COUNTS_TIME, COUNTS_ACCESSES, COUNTS_BRANCHES, COUNTS_SOME_BRANCHES, COUNTS_MISSES };
+
+/* A fitted number, with what the last round made of it before momentum was added. */
+struct estimate {
+	float value, last;
+};
+
+struct span {
+	uint32_t first, end;
+};
+
+static inline bool span_is_empty(struct span span)
+{
+	return span.first == span.end;
+}
+
+#define for_span(item, array, span)                                                 \
+	for (__typeof__(*(array)->items) *item = (array)->items + (span).first,     \
+					 *end_##item = (array)->items + (span).end; \
+	     item < end_##item; item++)
+
+/* An instruction that can cause the event. */
+struct origin {
 	uint32_t node;
-	uint32_t first_arc; /* its arcs in end at the next state's */
-	float samples;
-	bool begins_block;
-	bool open; /* it is reached from code that is not known */
+	uint8_t index; /* in its block */
+	uint8_t effort; /* enum effort */
+	bool uses_memory;
+	struct estimate rate;
+	float events; /* the samples that it is expected to account for */
+};
+
+/* An instruction with samples. */
+struct sampled {
+	uint32_t index;
+	float samples, ratio; /* to the number predicted */
 };
 
 struct arc {
-	uint32_t from, to; /* states */
+	uint32_t from, to; /* blocks */
 	uint32_t kind; /* enum way_kind */
+	struct estimate odds;
+	struct estimate misses; /* mispredictions, which favour the rarer arcs */
+	float crossed,
+		started; /* the samples that are expected to pass along it, and to begin on it */
+};
+
+enum { LONGEST_BLOCK = 256 };
+
+struct block {
+	uint32_t last, first; /* nodes; the last is the key */
+	uint16_t length;
+	uint8_t flow; /* of the last instruction */
+	bool is_guessed; /* it can be mispredicted, and that counts */
+	bool open; /* it may be reached from code that is not in the chain */
+	uint8_t distance; /* from its first instruction to the nearest sample ahead */
+	struct span origins, sampled, arcs_in, arcs_out;
+	struct estimate runs, inflow;
+	float samples;
+	float growth; /* the runs that its samples show, over those that flow into it */
+	float density; /* the usual events of an instruction, over it and those just before */
+	float traffic; /* the samples that are expected to begin in it, pass it or land in it */
+	float entered, plain; /* those expected to be inflow, and plain cycles */
 };
 
 struct chain {
 	struct graph *graph;
 	const struct skid *skid;
-	enum event_cause cause;
-	ARRAY(struct state) states; /* and one more, which ends the arcs */
-	ARRAY(struct arc) arcs;
+	enum counted counted;
+	TABLE(struct block) blocks; /* in address order, once the chain is built */
+	ARRAY(struct origin) origins;
+	ARRAY(struct sampled) sampled;
+	ARRAY(struct arc) arcs; /* those into a block are together */
+	node_list arcs_out; /* their numbers, with those out of a block together */
 
-	/* What chain_fit finds. These four are one array. */
-	float *bases; /* for each state: the samples of its plain cycle */
-	float *inflows; /* for each state: the samples that arrive from unknown code */
-	float *odds; /* for each arc */
-	/* For each arc: the samples that begin on it. Mispredictions favour the rarer arc. */
-	float *sources;
-	/* P, with a row for each n. */
-	float *passing;
-	float beyond[MOST_SKID + 1]; /* the chance of a skid greater than n */
+	/* These have zeros on both sides, as far as a block can reach. */
+	const float *chances, *beyond;
+	unsigned width; /* of a row: the longest skid, rounded up */
+	float *leaving; /* a row for each block */
+	float *worth; /* see flow.c: a row of ones, and one for each block that was fitted */
+	uint32_t *rows; /* of that, for each block; 0 if it is not being fitted */
+	node_list active; /* the blocks that are still being fitted, in address order */
+	float traced; /* the share of a point's samples that stand for them all */
+	bool *stale; /* for each block */
 };
 
-static inline uint32_t chain_size(const struct chain *chain)
+static inline float *chain_row(const struct chain *chain, float *rows, uint32_t block)
 {
-	return chain->states.count - 1;
+	return rows + (size_t)block * chain->width;
 }
 
-/* A row of states is followed by at least four zeros. */
-static inline size_t chain_stride(const struct chain *chain)
-{
-	return (chain_size(chain) + 7) & ~(size_t)3;
-}
+/* flow.c: works out `leaving` and each ratio from the estimates. */
+void chain_predict(struct chain *chain);
+/* Then shares the samples out among the origins, arcs, inflows and plain cycles. */
+void chain_expect(struct chain *chain);
+/* Stops fitting the blocks with less traffic. */
+void chain_retire(struct chain *chain, float least_traffic);
 
-static inline float *chain_passing(const struct chain *chain, unsigned left)
-{
-	return chain->passing + left * chain_stride(chain);
-}
-
-/* Fills in what follows `arcs`, in so many rounds. See fit.c. */
-void chain_fit(struct chain *chain, unsigned rounds);
-void chain_free(struct chain *chain);
+/* fit.c: `work` is the number of turns that blocks may have in all; one with many arcs takes more.
+ */
+void chain_fit(struct chain *chain, double work);
 
 /*
- * Follows a point's samples back from their state, and adds where they began to `causes`.
- * `last_ways` are those that the point's hints leave open for the first step back, or NULL for all.
+ * trace.c: follows a point's samples back from an instruction of a block, and adds where they began
+ * to `causes`. `last_ways` are those into the block that the point's hints leave open, or NULL.
  */
-void chain_trace(const struct chain *chain, const struct skidded_point *skidded, uint32_t state,
-		 const way_list *last_ways, cause_list *causes);
+void chain_trace(const struct chain *chain, const struct skidded_point *skidded, uint32_t block,
+		 unsigned index, const way_list *last_ways, cause_list *causes);

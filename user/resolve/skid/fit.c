@@ -1,414 +1,326 @@
 /*
  * Fits the model of chain.h by expectation-maximisation (Dempster, Laird and Rubin, J. R. Stat.
- * Soc. B 39, 1977). For Poisson counts that is Richardson-Lucy deconvolution (Richardson, J. Opt.
- * Soc. Am. 62, 1972; Lucy, Astron. J. 79, 1974). Here the blur is a walk along the chain, whose
- * odds are fitted too, by a forward and a backward pass as in Baum-Welch.
+ * Soc. B 39, 1977), which for Poisson counts is Richardson-Lucy deconvolution. flow.c shares the
+ * samples out; this turns those shares into new estimates.
  *
- * Forward (`predict`): P[n][j] as in chain.h.
- * Backward (`expect`): the ratio of observed to predicted samples is carried against the arcs,
+ * Many sets of rates explain the same samples, and the likeliest is mostly noise. So rates are not
+ * free. Each is drawn towards how often its block runs, times what such an instruction usually
+ * causes, as the mean of a gamma posterior:
  *
- *	R[0][j] = samples[j] / P[0][j]
- *	R[n+1][i] = sum over arcs a = i->j of odds[a] * R[n][j]
+ *	rate = trust * usual + (1 - trust) * events,    trust = firmness / (firmness + usual)
  *
- * and each parameter is multiplied by the log-likelihood's slope in it, which gives the number of
- * samples that it is expected to account for. With a = i->j, and sums over n:
- *
- *	bases[i]   *= R[1][i]
- *	inflows[j] *= sum of beyond[n] * R[n][j]                               (`entries`)
- *	odds[a]    *= bases[i] * R[0][j] + sum of P[n+1][i] * R[n][j]          (`crossings`)
- *	sources[a] *= sum of chances[n+1] * R[n][j]                            (`starts`)
- *
- * `maximise` turns those numbers into rates and odds. Left free, they would follow the noise, so
- * the instructions of a block share one rate of running, and each one's events are the mean of a
- * gamma posterior around what its kind usually causes:
- *
- *	usual = runs * prior.usual
- *	events = usual * (prior.firmness + expected events) / (prior.firmness + usual)
- *
- * `step` then adds Nesterov's momentum, (round - 1) / (round + 2) of the last change.
+ * How often a block runs is in turn drawn towards what flows into it. A branch is expected to be
+ * mispredicted only as far as it goes both ways.
  */
-#include <math.h>
-
 #include "resolve/skid/chain.h"
 
-#define TINY 1e-9F
-#define LEAST_ODDS 1e-5F
-/* Samples that begin at a branch go its usual ways, until more than this many say otherwise. */
-#define ODDS_AS_SAMPLES 2
+#define TINY 1e-6F
+#define MOMENTUM 0.5F
+/* A branch has even odds until more samples than this have passed it. */
+#define DOUBT 0.6F
+/* A block is left as it is after as many rounds as its traffic has of these. */
+#define TRAFFIC_A_ROUND 0.1F
+/* How far a block's runs follow what flows into it, and not its own samples. */
+#define CONSERVATION 0.7F
+/* What its traffic says of them, and they say of the odds, is worth so many plain instructions. */
+enum { TRAFFIC_WEIGHT = 2, PLAIN_VOTES = 5 };
+enum { ROUNDS = 30 };
 
-/* An instruction's usual part in the event, and how many samples it takes to say otherwise. */
+/* The events of one run, and how firmly an instruction keeps to that. */
 struct prior {
 	float usual, firmness;
-};
-
-/* Four states at a time, for which chain_stride leaves room. */
-typedef float lanes __attribute__((vector_size(16), aligned(4), may_alias));
-enum { LANES = sizeof(lanes) / sizeof(float) };
-#define AT(row, state) (*(lanes *)((row) + (state)))
-#define NO_ARC UINT32_MAX
-
-/* An arc other than from a state to the next, with what the inner loops need of it. */
-struct jump {
-	uint32_t from, to, arc;
-	float odds, source;
-	float crossings, starts;
+	float least_trust; /* however many samples there are, since the chain is only a model */
 };
 
 struct fit {
 	struct chain *chain;
-	uint32_t size, arc_count, parameter_count; /* `size` counts the states */
-	/* Each is laid out as chain->bases is: this round's estimate, and the last round's. */
-	float *estimate, *last_estimate;
-	struct prior *priors;
-	/* For each state. `runs` is how often it runs, in samples that a plain cycle would get. */
-	float *ratios, *earlier_ratios, *sums, *events, *runs;
-	/* Most arcs fall from the state before, and are worked on as rows, by where they lead. */
-	uint32_t *falls;
-	float *fall_odds, *fall_sources, *fall_crossings, *fall_starts, *inflows, *entries;
-	ARRAY(struct jump) jumps;
+	float mean_skid;
+	float density; /* the events that an instruction usually causes */
+	struct prior miss;
+	bool has_expected;
 };
 
 /* A cache miss can take any time, so memory is judged by the samples; arithmetic cannot. */
-static struct prior prior_of_waits(const struct instruction *instruction, const struct skid *skid)
+static inline struct prior prior_of(const struct chain *chain, const struct origin *origin)
 {
-	float measured = skid->waits[instruction->effort];
+	float share = origin->effort == EFFORT_STORE ? 0.5F : 1;
+	float wait = chain->skid->waits[origin->effort];
 
-	switch (instruction->effort) {
-	case EFFORT_LOAD:
-		return (struct prior){ .usual = 20, .firmness = 0.15F };
-	case EFFORT_STORE:
-		return (struct prior){ .usual = 6, .firmness = 0.15F };
-	case EFFORT_NEAR_MEMORY:
-		return (struct prior){ .usual = 0.1F, .firmness = 0.3F };
-	case EFFORT_BRANCH:
-		if (instruction->flow == FLOW_RETURN)
-			return (struct prior){ .usual = 0.1F, .firmness = 0.5F };
-		return (struct prior){ .usual = instruction->flow == FLOW_CONDITIONAL ||
-						!(instruction->traits & TRAIT_DIRECT),
-				       .firmness = 0.5F };
-	case EFFORT_SERIAL:
-		return (struct prior){ .usual = measured + 0.1F, .firmness = 0.5F };
+	switch (chain->counted) {
+	case COUNTS_BRANCHES:
+		return (struct prior){ .usual = 1, .firmness = 1, .least_trust = 1 };
+	case COUNTS_SOME_BRANCHES:
+		return (struct prior){ .usual = 1, .firmness = 1, .least_trust = 0.05F };
+	case COUNTS_ACCESSES:
+		return (struct prior){ .usual = origin->effort < EFFORT_STORE ? 0.03F : 3 * share,
+				       .firmness = 0.15F,
+				       .least_trust = 0.005F };
 	default:
-		return instruction->traits & TRAIT_MEMORY
-			       ? (struct prior){ .usual = measured + 10, .firmness = 0.3F }
-			       : (struct prior){ .usual = measured, .firmness = 20 };
+		if (origin->uses_memory || origin->effort == EFFORT_SERIAL)
+			return (struct prior){ .usual = wait + 0.5F * share,
+					       .firmness = wait ? 1 : 0.15F,
+					       .least_trust = 0.005F };
+		return (struct prior){ .usual = wait + 0.1F, .firmness = 20, .least_trust = 0.05F };
 	}
 }
 
-static struct prior prior_of(const struct instruction *instruction, const struct chain *chain)
+/* For each time that a block goes a way that has these odds. */
+static inline float misses_on(const struct fit *fit, const struct block *block, float odds)
 {
-	bool branches = instruction->flow != FLOW_NEXT && instruction->flow != FLOW_STOP;
-
-	if (chain->cause == CAUSE_TIME)
-		return prior_of_waits(instruction, chain->skid);
-	if (chain->cause == CAUSE_BRANCH)
-		return (struct prior){ .usual = branches, .firmness = 1 };
-	if (!(instruction->traits & TRAIT_MEMORY))
-		return (struct prior){ .firmness = 1 };
-	return (struct prior){ .usual = instruction->effort >= EFFORT_STORE ? 1 : 0.02F,
-			       .firmness = 1 };
+	return block->is_guessed ? fit->miss.usual * ((1 - odds) * (1 - odds) + 0.01F) : 0;
 }
 
-static void list_falls(struct fit *fit)
+static inline void revise(const struct fit *fit, struct estimate *estimate, float now)
 {
-	memset(fit->falls, 0xff, fit->size * sizeof(*fit->falls));
-	for (uint32_t i = 0; i < fit->arc_count; i++) {
-		const struct arc *arc = &fit->chain->arcs.items[i];
+	float moved = fit->has_expected ? now + MOMENTUM * (now - estimate->last) : now;
 
-		if (arc->from + 1 == arc->to && fit->falls[arc->to] == NO_ARC)
-			fit->falls[arc->to] = i;
-		else
-			array_push(&fit->jumps,
-				   (struct jump){ .from = arc->from, .to = arc->to, .arc = i });
-	}
+	*estimate = (struct estimate){ .value = MAX(moved, now / 2) + TINY, .last = now };
 }
 
-static void lay_out_arcs(struct fit *fit)
+static inline float trust_in(struct prior prior, float usual)
 {
-	const struct chain *chain = fit->chain;
-
-	memcpy(fit->inflows, chain->inflows, fit->size * sizeof(float));
-	for (uint32_t state = 0; state < fit->size; state++) {
-		if (fit->falls[state] != NO_ARC) {
-			fit->fall_odds[state] = chain->odds[fit->falls[state]];
-			fit->fall_sources[state] = chain->sources[fit->falls[state]];
-		}
-	}
-	for_each(jump, &fit->jumps)
-		*jump = (struct jump){ .from = jump->from,
-				       .to = jump->to,
-				       .arc = jump->arc,
-				       .odds = chain->odds[jump->arc],
-				       .source = chain->sources[jump->arc] };
+	return (prior.firmness + prior.least_trust * usual) / (prior.firmness + usual);
 }
 
-static void predict(struct fit *fit)
+static inline float shrink(const struct fit *fit, struct prior prior, float usual, float events)
 {
-	struct chain *chain = fit->chain;
-	const float *inflows = fit->inflows, *sources = fit->fall_sources, *odds = fit->fall_odds;
-	const uint32_t size = fit->size;
+	float trust = trust_in(prior, usual);
 
-	lay_out_arcs(fit);
-	for (int left = chain->skid->longest - 1; left >= 0; left--) {
-		float *row = chain_passing(chain, left), *earlier = chain_passing(chain, left + 1);
-		float chance = chain->skid->chances[left + 1], beyond = chain->beyond[left];
-
-		for (uint32_t state = 0; state < size; state += LANES)
-			AT(row, state) = beyond * AT(inflows, state) + chance * AT(sources, state) +
-					 AT(odds, state) * AT(earlier - 1, state);
-		for_each(jump, &fit->jumps)
-			row[jump->to] += chance * jump->source + jump->odds * earlier[jump->from];
-	}
-	for (uint32_t i = 0; i < fit->arc_count; i++)
-		chain->passing[chain->arcs.items[i].to] +=
-			chain->odds[i] * chain->bases[chain->arcs.items[i].from];
+	return fit->has_expected ? trust * usual + (1 - trust) * events : usual;
 }
 
-/* Adds the terms of R[left] to the sums, and turns it into R[left + 1]. */
-static void pass_back(struct fit *fit, unsigned left)
+/* What comes into a block. */
+struct arrivals {
+	float samples, runs;
+	float density; /* the usual events of an instruction, over those just before */
+};
+
+static struct arrivals arrivals_at(const struct fit *fit, const struct block *block, float decay)
 {
 	const struct chain *chain = fit->chain;
-	const float *earlier = chain_passing(chain, left + 1), *odds = fit->fall_odds;
-	float chance = chain->skid->chances[left + 1], beyond = chain->beyond[left];
-	float *ratios = fit->ratios, *next = fit->earlier_ratios;
-	float *entries = fit->entries, *starts = fit->fall_starts, *crossings = fit->fall_crossings;
+	struct arrivals sum = { .samples = block->entered + TINY, .runs = TINY };
 
-	for (uint32_t state = 0, size = fit->size; state < size; state += LANES) {
-		lanes ratio = AT(ratios, state);
+	for_span(arc, &chain->arcs, block->arcs_in)
+	{
+		const struct block *from = &chain->blocks.items[arc->from];
+		float runs = from->runs.last * arc->odds.last;
 
-		AT(entries, state) += beyond * ratio;
-		AT(starts, state) += chance * ratio;
-		AT(crossings, state) += ratio * AT(earlier - 1, state);
-		AT(next, state) = AT(ratios + 1, state) * AT(odds + 1, state);
+		sum.samples += arc->crossed + arc->started;
+		sum.runs += runs;
+		sum.density +=
+			runs * (from->density + decay * misses_on(fit, from, arc->odds.last));
 	}
-	for_each(jump, &fit->jumps) {
-		float ratio = ratios[jump->to];
+	sum.density /= sum.runs;
+	if (block->open || span_is_empty(block->arcs_in)) {
+		float unknown = (block->entered + TINY) / sum.samples;
 
-		jump->starts += ratio * chance;
-		jump->crossings += ratio * earlier[jump->from];
-		next[jump->from] += ratio * jump->odds;
+		sum.density += unknown * (fit->density - sum.density);
+		sum.runs =
+			MAX(sum.runs, MIN(sum.runs + unknown * block->runs.last, block->runs.last));
 	}
-	fit->ratios = next;
-	fit->earlier_ratios = ratios;
-}
-
-static void collect_arcs(struct fit *fit, float *entries, float *crossings, float *starts)
-{
-	for (uint32_t state = 0; state < fit->size; state++) {
-		entries[state] = fit->entries[state];
-		if (fit->falls[state] != NO_ARC) {
-			crossings[fit->falls[state]] += fit->fall_crossings[state];
-			starts[fit->falls[state]] = fit->fall_starts[state];
-		}
-		fit->entries[state] = fit->fall_crossings[state] = fit->fall_starts[state] = 0;
-	}
-	for_each(jump, &fit->jumps) {
-		crossings[jump->arc] += jump->crossings;
-		starts[jump->arc] = jump->starts;
-	}
-}
-
-/* Shares the samples out among the bases, inflows, arcs and sources, as the chain now has it. */
-static void expect(struct fit *fit)
-{
-	const struct chain *chain = fit->chain;
-	const struct arc *arcs = chain->arcs.items;
-	float *entries = fit->estimate + fit->size, *crossings = entries + fit->size,
-	      *ratios = fit->ratios;
-
-	memset(fit->estimate, 0, fit->size * sizeof(float));
-	for (uint32_t state = 0; state < fit->size; state++)
-		ratios[state] = chain->passing[state] > TINY
-					? chain->states.items[state].samples / chain->passing[state]
-					: 0;
-	for (uint32_t i = 0; i < fit->arc_count; i++) {
-		fit->estimate[arcs[i].from] += ratios[arcs[i].to] * chain->odds[i];
-		crossings[i] = ratios[arcs[i].to] * chain->bases[arcs[i].from];
-	}
-	for (unsigned left = 0; left < chain->skid->longest; left++)
-		pass_back(fit, left);
-	collect_arcs(fit, entries, crossings, crossings + fit->arc_count);
-	for (uint32_t i = 0; i < fit->parameter_count; i++)
-		fit->estimate[i] *= chain->bases[i];
-}
-
-static void for_each_block(struct fit *fit, void (*work)(struct fit *, uint32_t, uint32_t))
-{
-	for (uint32_t first = 0, end = 1; first < fit->size; end++) {
-		if (end == fit->size || fit->chain->states.items[end].begins_block) {
-			work(fit, first, end);
-			first = end;
-		}
-	}
+	return sum;
 }
 
 /*
- * A block runs no more often than those that lead to it. Without this, samples that skid on to a
- * short block would pass for its own. The slack allows for noise, and for code that runs faster.
+ * The samples that arrive are the block's runs times the events of the code before it. Cache misses
+ * are too uneven for that to hold, and there the traffic itself has to do.
  */
-static float most_runs(const struct chain *chain, uint32_t first)
-{
-	const struct state *state = &chain->states.items[first];
-	float arriving = 0;
-
-	if (state->open || graph_flags(chain->graph, state->node) & NODE_ENTRY)
-		return INFINITY;
-	for (uint32_t arc = state->first_arc; arc < state[1].first_arc; arc++)
-		arriving += chain->bases[chain->arcs.items[arc].from];
-	return 2 * arriving + 1;
-}
-
-static void tie_block(struct fit *fit, uint32_t first, uint32_t end)
-{
-	float *bases = fit->estimate, runs = fit->runs[first];
-	float samples = 0, cost = TINY;
-	bool timed = fit->chain->cause == CAUSE_TIME;
-
-	/* What varies much from one instruction to another says little of how often it runs. */
-	for (uint32_t state = first; state < end; state++) {
-		const struct prior *prior = &fit->priors[state];
-		float trust = prior->firmness / (prior->firmness + runs * prior->usual);
-
-		samples += bases[state] + trust * fit->events[state];
-		cost += timed + trust * prior->usual;
-	}
-	if (timed)
-		fit->runs[first] = runs = MIN(samples / cost, most_runs(fit->chain, first));
-	for (uint32_t state = first; state < end; state++) {
-		const struct prior *prior = &fit->priors[state];
-		float usual = runs * prior->usual;
-
-		bases[state] = timed ? runs : 0;
-		fit->events[state] =
-			usual * (prior->firmness + fit->events[state]) / (prior->firmness + usual);
-	}
-}
-
-/* Scales the arcs out of each state so that they add up to its item in `totals`, or to 1. */
-static void normalise(struct fit *fit, float *values, const float *totals)
-{
-	const struct arc *arcs = fit->chain->arcs.items;
-
-	memset(fit->sums, 0, fit->size * sizeof(float));
-	for (uint32_t i = 0; i < fit->arc_count; i++)
-		fit->sums[arcs[i].from] += values[i] += TINY;
-	for (uint32_t i = 0; i < fit->arc_count; i++)
-		values[i] = MAX(values[i] / fit->sums[arcs[i].from], LEAST_ODDS) *
-			    (totals ? totals[arcs[i].from] : 1);
-}
-
-static void maximise(struct fit *fit)
+static float runs_of(const struct fit *fit, const struct block *block, struct arrivals arrivals,
+		     float leaving)
 {
 	const struct chain *chain = fit->chain;
-	float *inflows = fit->estimate + fit->size, *odds = inflows + fit->size;
-	float *sources = odds + fit->arc_count, mean_skid = TINY;
+	float samples = TRAFFIC_WEIGHT * arrivals.samples / fit->mean_skid + 0.01F;
+	float exposure = TRAFFIC_WEIGHT * (arrivals.density + fit->density / 10);
 
-	for (unsigned left = 0; left < chain->skid->longest; left++)
-		mean_skid += chain->beyond[left];
-	for (uint32_t state = 0; state < fit->size; state++) {
-		inflows[state] /= mean_skid;
-		fit->events[state] = 0;
+	if (chain->counted == COUNTS_ACCESSES)
+		return (arrivals.samples + 0.6F * (leaving - arrivals.samples)) / fit->mean_skid +
+		       0.01F;
+	if (chain->counted == COUNTS_TIME) {
+		samples += block->plain;
+		exposure += block->length;
 	}
-	normalise(fit, odds, NULL);
-	for (uint32_t i = 0; i < fit->arc_count; i++) {
-		fit->events[chain->arcs.items[i].from] += sources[i];
-		sources[i] += ODDS_AS_SAMPLES * odds[i];
+	/* Its own events tell too, as far as they keep to what is usual. */
+	for_span(origin, &chain->origins, block->origins)
+	{
+		struct prior prior = prior_of(chain, origin);
+		float trust = trust_in(prior, block->runs.last * prior.usual);
+
+		samples += trust * origin->events;
+		exposure += trust * prior.usual;
 	}
-	for_each_block(fit, tie_block);
-	normalise(fit, sources, fit->events);
+	for_span(out, &chain->arcs_out, block->arcs_out)
+	{
+		const struct arc *arc = &chain->arcs.items[*out];
+		float usual = arc->odds.last * misses_on(fit, block, arc->odds.last);
+		float trust = trust_in(fit->miss, block->runs.last * usual);
+
+		samples += trust * arc->started;
+		exposure += trust * usual;
+	}
+	return samples / exposure;
 }
 
-/* Plain steps would take thousands of rounds to undo a wide blur, so each carries on the last. */
-static void step(struct fit *fit, float momentum)
+/*
+ * A misprediction favours the rarer way, and so says less of the odds than a sample that passes.
+ * Plain cycles pass along no arc, so it gets its part of those that it leads to.
+ */
+static inline float votes_for(const struct chain *chain, const struct arc *arc)
+{
+	const struct block *from = &chain->blocks.items[arc->from],
+			   *to = &chain->blocks.items[arc->to];
+
+	if (chain->counted != COUNTS_TIME)
+		return arc->crossed + arc->started / 5;
+	return arc->crossed + PLAIN_VOTES * from->runs.last * arc->odds.last * to->growth;
+}
+
+static void revise_arcs(const struct fit *fit, const struct block *block)
 {
 	struct chain *chain = fit->chain;
+	/* A way that is not in the chain has its odds too. */
+	unsigned ways = MAX(block->arcs_out.end - block->arcs_out.first,
+			    block->flow == FLOW_CONDITIONAL ? 2 : 1);
+	float doubt = 2 * DOUBT / ways, votes = 0, sum = 0;
 
-	for (uint32_t i = 0; i < fit->parameter_count; i++) {
-		float now = fit->estimate[i],
-		      moved = now + momentum * (now - fit->last_estimate[i]);
+	for_span(out, &chain->arcs_out, block->arcs_out) votes +=
+		votes_for(chain, &chain->arcs.items[*out]);
+	for_span(out, &chain->arcs_out, block->arcs_out)
+	{
+		struct arc *arc = &chain->arcs.items[*out];
+		float odds = (votes_for(chain, arc) + doubt) / (votes + 2 * DOUBT);
+		float usual = block->runs.last * odds * misses_on(fit, block, odds);
 
-		fit->last_estimate[i] = now;
-		chain->bases[i] = now < TINY ? 0 : MAX(moved, now / 2);
+		revise(fit, &arc->odds, odds);
+		sum += arc->odds.value;
+		if (usual)
+			revise(fit, &arc->misses, shrink(fit, fit->miss, usual, arc->started));
 	}
-	normalise(fit, chain->odds, NULL);
+	if (sum > 1)
+		for_span(out, &chain->arcs_out, block->arcs_out) chain->arcs.items[*out]
+			.odds.value /= sum;
+}
+
+static void revise_block(const struct fit *fit, struct block *block)
+{
+	struct chain *chain = fit->chain;
+	float decay = 1 / (fit->mean_skid + 1), leaving = 0, usual = 0;
+	struct arrivals arrivals = arrivals_at(fit, block, decay);
+
+	for_span(out, &chain->arcs_out, block->arcs_out)
+	{
+		const struct arc *arc = &chain->arcs.items[*out];
+
+		leaving += arc->crossed + arc->started;
+	}
+	if (fit->has_expected) {
+		float runs = runs_of(fit, block, arrivals, leaving);
+
+		block->growth = runs / arrivals.runs;
+		if (chain->counted != COUNTS_ACCESSES)
+			runs += CONSERVATION * (arrivals.runs - runs);
+		revise(fit, &block->runs, runs);
+		block->traffic = MAX(arrivals.samples + block->plain, leaving);
+		/* Unknown code could explain anything, so known ways are preferred. */
+		revise(fit, &block->inflow,
+		       block->entered / fit->mean_skid *
+			       (span_is_empty(block->arcs_in) ? 1 : 0.5F));
+	}
+	for_span(origin, &chain->origins, block->origins)
+	{
+		struct prior prior = prior_of(chain, origin);
+
+		usual += prior.usual;
+		revise(fit, &origin->rate,
+		       shrink(fit, prior, block->runs.last * prior.usual, origin->events));
+	}
+	block->density = (arrivals.density + decay * usual) / (1 + decay * block->length);
+	revise_arcs(fit, block);
+}
+
+static void maximise(const struct fit *fit)
+{
+	for_each(number, &fit->chain->active)
+		revise_block(fit, &fit->chain->blocks.items[*number]);
 }
 
 /* Code in which samples land is code that runs, wherever they began. */
-static void guess_block(struct fit *fit, uint32_t first, uint32_t end)
-{
-	float samples = 0;
-
-	for (uint32_t state = first; state < end; state++)
-		samples += fit->chain->states.items[state].samples;
-	fit->runs[first] = samples / (end - first) + 1;
-	for (uint32_t state = first; state < end; state++) {
-		fit->chain->bases[state] = fit->chain->cause == CAUSE_TIME ? fit->runs[first] : 0;
-		fit->events[state] = fit->runs[first] * fit->priors[state].usual;
-	}
-}
-
-static void begin(struct fit *fit)
+static void guess(struct fit *fit)
 {
 	struct chain *chain = fit->chain;
 
-	for (unsigned left = chain->skid->longest; left-- > 0;)
-		chain->beyond[left] = chain->beyond[left + 1] + chain->skid->chances[left + 1];
-	for (uint32_t state = 0; state < fit->size; state++) {
-		struct instruction instruction =
-			graph_instruction(chain->graph, chain->states.items[state].node);
+	for_each(block, &chain->blocks) {
+		float landing = (block->samples + block->traffic / 5 + 0.3F) / (block->length + 2);
+		float runs = landing / (fit->density + (chain->counted == COUNTS_TIME));
+		float inflow = !block->open		       ? 0
+			       : span_is_empty(block->arcs_in) ? landing
+							       : landing / 10;
 
-		fit->priors[state] = prior_of(&instruction, chain);
-		chain->inflows[state] = chain->states.items[state].open;
+		block->runs = (struct estimate){ .value = runs, .last = runs };
+		block->inflow = (struct estimate){ .value = inflow, .last = inflow };
+		block->density = fit->density;
+		block->growth = 1;
+		for_span(arc, &chain->arcs, block->arcs_in) arc->crossed = 2 * runs;
+		array_push(&chain->active, block - chain->blocks.items);
 	}
-	list_falls(fit);
-	for_each_block(fit, guess_block);
-	normalise(fit, chain->odds, NULL);
-	normalise(fit, chain->sources, fit->events);
-	predict(fit);
+	maximise(fit);
 }
 
-void chain_fit(struct chain *chain, unsigned rounds)
+static uint32_t work_of(const struct block *block)
 {
-	size_t size = chain_size(chain), parameter_count = 2 * (size + chain->arcs.count);
-	size_t stride = chain_stride(chain);
-	g_autofree float *estimates = g_new0(float, 2 * parameter_count);
-	g_autofree struct prior *priors = g_new(struct prior, size);
-	g_autofree uint32_t *falls = g_new(uint32_t, size);
+	return 1 + (block->arcs_in.end - block->arcs_in.first + block->arcs_out.end -
+		    block->arcs_out.first) /
+			   4;
+}
+
+/* The least traffic of the busiest active blocks that take no more than this work. */
+static float traffic_of_busiest(const struct chain *chain, double most)
+{
+	/* The top bits of a positive float rise with it, in steps of up to a quarter. */
+	enum { SHIFT = 21, STEPS = 1 << (31 - SHIFT) };
+	uint32_t counts[STEPS] = { 0 }, step = STEPS - 1;
+	union {
+		float traffic;
+		uint32_t bits;
+	} level;
+
+	for_each(number, &chain->active) {
+		const struct block *block = &chain->blocks.items[*number];
+
+		level.traffic = block->traffic;
+		counts[(level.bits >> SHIFT) % STEPS] += work_of(block);
+	}
+	for (uint32_t busier = 0; step && (busier += counts[step - 1]) <= most;)
+		step--;
+	level.bits = step << SHIFT;
+	return level.traffic;
+}
+
+void chain_fit(struct chain *chain, double work)
+{
+	static const float densities[] = { [COUNTS_TIME] = 0.6F,
+					   [COUNTS_ACCESSES] = 0.4F,
+					   [COUNTS_BRANCHES] = 0.2F,
+					   [COUNTS_SOME_BRANCHES] = 0.2F,
+					   [COUNTS_MISSES] = 0.4F };
 	struct fit fit = { .chain = chain,
-			   .size = size,
-			   .arc_count = chain->arcs.count,
-			   .parameter_count = parameter_count,
-			   .estimate = estimates,
-			   .last_estimate = estimates + parameter_count,
-			   .priors = priors,
-			   .falls = falls };
-	float **row_names[] = { &fit.ratios,	   &fit.earlier_ratios, &fit.sums,
-				&fit.events,	   &fit.runs,		&fit.fall_odds,
-				&fit.fall_sources, &fit.fall_crossings, &fit.fall_starts,
-				&fit.inflows,	   &fit.entries };
-	g_autofree float *rows = g_new0(float, G_N_ELEMENTS(row_names) * stride);
+			   .density = densities[chain->counted],
+			   .miss = { .usual = chain->counted == COUNTS_TIME ? 10 : 20,
+				     .firmness = 0.4F,
+				     .least_trust =
+					     chain->counted == COUNTS_TIME ? 0.05F : 0.1F } };
 
-	for (size_t i = 0; i < G_N_ELEMENTS(row_names); i++)
-		*row_names[i] = rows + i * stride;
-	chain->bases = g_new0(float, parameter_count);
-	chain->inflows = chain->bases + size;
-	chain->odds = chain->inflows + size;
-	chain->sources = chain->odds + chain->arcs.count;
-	chain->passing = g_new0(float, (chain->skid->longest + 1) * stride);
-	begin(&fit);
-	for (unsigned round = 0; round < rounds; round++) {
-		expect(&fit);
+	for (unsigned n = 0; n < chain->width; n++)
+		fit.mean_skid += chain->beyond[n];
+	guess(&fit);
+	chain_predict(chain);
+	fit.has_expected = true;
+	for (unsigned round = 0; round < ROUNDS && chain->active.count; round++) {
+		chain_retire(chain,
+			     MAX(traffic_of_busiest(chain, work / 8), round * TRAFFIC_A_ROUND));
+		for_each(number, &chain->active)
+			work -= work_of(&chain->blocks.items[*number]);
+		chain_expect(chain);
 		maximise(&fit);
-		step(&fit, round < 2 || round + 2 >= rounds ? 0 : (round - 1.0F) / (round + 2));
-		predict(&fit);
+		chain_predict(chain);
 	}
-	array_free(&fit.jumps);
-}
-
-void chain_free(struct chain *chain)
-{
-	array_free(&chain->states);
-	array_free(&chain->arcs);
-	g_free(chain->bases);
-	g_free(chain->passing);
 }

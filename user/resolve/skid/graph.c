@@ -163,7 +163,7 @@ void graph_link(struct graph *graph, uint32_t from, uint32_t entry)
 	multimap_add(arrivals_of(graph, entry), graph_address(graph, entry), from);
 }
 
-const node_list *graph_sources(struct graph *graph, uint32_t node)
+const node_list *graph_sources(struct graph *graph, uint32_t node, uint32_t most)
 {
 	node_list *sources = &graph->sources;
 	struct multimap *arrivals = arrivals_of(graph, node);
@@ -175,13 +175,13 @@ const node_list *graph_sources(struct graph *graph, uint32_t node)
 
 		for (uint32_t i = count_up_to(jumps, function.end_jump - function.first_jump,
 					      sizeof(*jumps), (uint64_t)node << 32 | UINT32_MAX);
-		     i-- && jumps[i] >> 32 == node && sources->count < MOST_BRANCHES;)
+		     i-- && jumps[i] >> 32 == node && sources->count < most;)
 			array_push(sources, (uint32_t)jumps[i]);
 	}
 	if (graph_flags(graph, node) & NODE_FALLEN_TO)
 		return sources;
 	for_each_link(link, arrivals, graph_address(graph, node)) {
-		if (sources->count == MOST_BRANCHES)
+		if (sources->count == most)
 			break;
 		array_push(sources, multimap_number(arrivals, link));
 	}

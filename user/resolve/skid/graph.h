@@ -99,8 +99,8 @@ void graph_link(struct graph *graph, uint32_t from, uint32_t entry);
 bool graph_locate(const struct graph *graph, uint32_t node, uint16_t flags,
 		  struct location *location);
 
-/* Up to MOST_BRANCHES of the branches known to lead to a node, valid until the next call. */
-const node_list *graph_sources(struct graph *graph, uint32_t node);
+/* Up to `most` of the branches known to lead to a node, valid until the next call. */
+const node_list *graph_sources(struct graph *graph, uint32_t node, uint32_t most);
 /* Whether its function's indirect jumps may arrive at a node; and if so by which table, or 0. */
 bool graph_is_landing(struct graph *graph, uint32_t node, uint32_t *table);
 

@@ -133,9 +133,9 @@ static bool add_indirect_ways(struct graph *graph, uint32_t node, way_list *ways
 }
 
 /* With `local`, only what is in the same function and is no call. False if there are too many. */
-static bool add_edges(struct graph *graph, uint32_t node, bool local, way_list *ways)
+static bool add_edges(struct graph *graph, uint32_t node, bool local, uint32_t most, way_list *ways)
 {
-	const node_list *sources = graph_sources(graph, node);
+	const node_list *sources = graph_sources(graph, node, most);
 
 	for_each(from, sources) {
 		bool calls = graph_flags(graph, *from) & NODE_CALLS;
@@ -145,10 +145,10 @@ static bool add_edges(struct graph *graph, uint32_t node, bool local, way_list *
 		if (!local || !enters)
 			add(ways, *from, calls ? WAY_CALL : WAY_JUMP, enters);
 	}
-	return sources->count < MOST_BRANCHES;
+	return sources->count < most;
 }
 
-void ways_into(struct graph *graph, uint32_t node, way_list *ways)
+void ways_into(struct graph *graph, uint32_t node, uint32_t most_branches, way_list *ways)
 {
 	ways->count = 0;
 	add_return_ways(graph, node, ways);
@@ -157,7 +157,8 @@ void ways_into(struct graph *graph, uint32_t node, way_list *ways)
 	if (graph_is_straight(graph, node))
 		return;
 	/* To keep only some of them would favour those. */
-	if (!add_edges(graph, node, false, ways) || !add_indirect_ways(graph, node, ways))
+	if (!add_edges(graph, node, false, most_branches, ways) ||
+	    !add_indirect_ways(graph, node, ways))
 		ways->count = 0;
 }
 
@@ -218,7 +219,7 @@ static void add_ways_from_call(struct graph *graph, const struct point *point, u
 		add_tail_calls(graph, callee, entry, ways);
 		prefer_direct(ways);
 	} else {
-		add_edges(graph, entry, false, ways);
+		add_edges(graph, entry, false, MOST_BRANCHES, ways);
 		prefer_direct(ways);
 		if (ways->count && ways->items[0].kind != WAY_JUMP)
 			ways->count = 0;
@@ -294,7 +295,7 @@ static uint32_t only_way(struct graph *graph, uint32_t node, bool *jumped)
 	    graph_call_above(graph, node))
 		return 0;
 
-	const node_list *sources = graph_sources(graph, node);
+	const node_list *sources = graph_sources(graph, node, 2);
 
 	return sources->count == 1 ? sources->items[0] : 0;
 }
@@ -363,9 +364,9 @@ void ways_of_point(struct graph *graph, const struct point *point, uint32_t node
 	if (point->flags & POINT_FROM_STACK && graph_flags(graph, node) & NODE_ENTRY &&
 	    (from = graph_call_before(graph, point->from))) {
 		add_ways_from_call(graph, point, from, node, ways);
-		add_edges(graph, node, true, ways);
+		add_edges(graph, node, true, MOST_BRANCHES, ways);
 	} else {
-		ways_into(graph, node, ways);
+		ways_into(graph, node, MOST_BRANCHES, ways);
 	}
 	if (point->flags & (POINT_HAS_REGISTERS | POINT_FELL_THROUGH))
 		drop_denied(graph, point, ways);

@@ -25,6 +25,6 @@ typedef ARRAY(struct way) way_list;
 /* Adds to the graph the indirect call or tail call that a sample's evidence shows. */
 void ways_learn(struct graph *graph, const struct point *point, uint32_t node);
 
-/* Each of these replaces what the list holds. */
-void ways_into(struct graph *graph, uint32_t node, way_list *ways);
+/* Each of these replaces what the list holds. With too many branches to weigh, it is empty. */
+void ways_into(struct graph *graph, uint32_t node, uint32_t most_branches, way_list *ways);
 void ways_of_point(struct graph *graph, const struct point *point, uint32_t node, way_list *ways);

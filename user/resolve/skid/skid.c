@@ -78,12 +78,24 @@ static void correct_event_type(struct graph *graph, uint32_t event_type,
 	    (cause == CAUSE_TIME && (!skid.measured || skid.chances[1] > 0.9)))
 		skid_step_back(graph, skidded_points, cause == CAUSE_TIME);
 	else
-		skid_spread_back(graph, skidded_points, cause, &skid);
+		skid_spread_back(graph, skidded_points,
+				 &graph->recording->event_types.items[event_type], &skid);
 }
 
-static int by_point(const void *left, const void *right, void *unused)
+/* A counting sort, in which each point's blames keep their order. */
+static void sort_blames(struct recording *recording)
 {
-	return COMPARE(((const struct blame *)left)->point, ((const struct blame *)right)->point);
+	__auto_type blames = &recording->names.blames;
+	g_autofree uint32_t *next = g_new0(uint32_t, recording->points.count + 1);
+	g_autofree struct blame *unsorted =
+		g_memdup2(blames->items, blames->count * sizeof(*unsorted));
+
+	for_each(blame, blames)
+		next[blame->point + 1]++;
+	for (uint32_t point = 1; point < recording->points.count; point++)
+		next[point] += next[point - 1];
+	for (uint32_t i = 0; i < blames->count; i++)
+		blames->items[next[unsorted[i].point]++] = unsorted[i];
 }
 
 void skid_correct(struct recording *recording, struct image *const *images,
@@ -102,8 +114,6 @@ void skid_correct(struct recording *recording, struct image *const *images,
 		array_free(&skidded_points[event_type]);
 	}
 	causes_settle(&graph);
-	/* Stable, so each point's blames keep their order. */
-	g_qsort_with_data(recording->names.blames.items, (int)recording->names.blames.count,
-			  sizeof(struct blame), by_point, NULL);
 	graph_free(&graph);
+	sort_blames(recording);
 }

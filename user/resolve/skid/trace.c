@@ -1,14 +1,12 @@
 /*
- * Draws causes from the fitted chain, backwards. A sample that is at state j, n steps before where
- * it landed, has by the terms of P[n][j] in chain.h these chances, for each arc a = i->j:
- *
- *	it began at i:         chances[n+1] * sources[a] / P[n][j]    (and the plain cycle if n is
- *0) it began before i:     odds[a] * P[n+1][i] / P[n][j]
- *
- * What remains came from unknown code. The draw is systematic sampling (Madow, Ann. Math. Stat. 20,
- * 1949): the samples lie at even steps along a line, each step back divides the line by those
+ * Draws causes from the fitted chain, backwards. A sample that landed n instructions after a
+ * block's first began at one of its origins, on an arc into it, or before such an arc, with chances
+ * in proportion to the terms in chain.h. The draw is systematic sampling (Madow, Ann. Math. Stat.
+ * 20, 1949): the samples lie at even steps along a line, each block divides the line by those
  * chances, and only pieces that hold a sample are followed.
  */
+#include <math.h>
+
 #include "resolve/skid/chain.h"
 
 enum { MOST_TRACED = 256 };
@@ -21,16 +19,20 @@ struct tracer {
 };
 
 struct trail {
-	uint32_t state;
-	unsigned steps;
+	uint32_t block;
+	unsigned ahead; /* from the block's first instruction to where the samples landed */
 	double from, to; /* its piece of the line, on which samples are the whole numbers */
 	uint32_t returns_to; /* after the outermost call that it has gone back into */
 	uint8_t entered, left; /* calls */
 };
 
-static int samples_on(double from, double to)
+/* Cuts the next piece off the trail's line, and returns the number of samples on it. */
+static inline int cut(struct trail *trail, double length)
 {
-	return (int)to - (int)from;
+	int before = (int)trail->from;
+
+	trail->from = MIN(trail->from + length, trail->to);
+	return (int)trail->from - before;
 }
 
 static void conclude(const struct tracer *tracer, struct cause cause)
@@ -45,146 +47,141 @@ static void conclude(const struct tracer *tracer, struct cause cause)
 	array_push(tracer->causes, cause);
 }
 
-static void conclude_here(const struct tracer *tracer, const struct trail *trail, int samples)
+static inline void conclude_at(const struct tracer *tracer, const struct trail *trail,
+			       uint32_t node, int samples)
 {
 	/* A blame can leave one call and enter one; beyond that its stack is approximate. */
 	uint32_t flags = (trail->left ? BLAME_LEAVES_CALL : 0) |
 			 (trail->left > 1 || trail->entered > 1 ? BLAME_DOUBTFUL : 0);
 
-	conclude(tracer, (struct cause){ .node = tracer->chain->states.items[trail->state].node,
+	if (samples)
+		conclude(tracer,
+			 (struct cause){ .node = node,
 					 .flags = flags,
 					 .returns_to = trail->entered ? trail->returns_to : 0,
 					 .weight = samples });
 }
 
 /* Whether what is known of this sample agrees with an arc. */
-static bool agrees(const struct tracer *tracer, const struct trail *trail, const struct arc *arc)
+static inline bool agrees(const struct tracer *tracer, const struct trail *trail,
+			  const struct arc *arc)
 {
-	uint32_t node = tracer->chain->states.items[arc->from].node;
+	const struct block *from = &tracer->chain->blocks.items[arc->from];
 
 	if (arc->kind == WAY_CALL && trail->entered == 1)
-		return node == graph_call_above(tracer->chain->graph, trail->returns_to);
-	if (trail->steps || !tracer->last_ways || arc->from == arc->to)
+		return from->last == graph_call_above(tracer->chain->graph, trail->returns_to);
+	if (trail->ahead || !tracer->last_ways)
 		return true;
 	for_each(way, tracer->last_ways)
-		if (way->node == node)
+		if (way->node == from->last)
 			return true;
 	return false;
 }
 
-/* The samples that began with the instruction at the arc's start. */
-static inline double began_on(const struct chain *chain, const struct trail *trail, uint32_t arc)
+static inline float began_at(const struct chain *chain, const struct trail *trail,
+			     const struct origin *origin)
 {
-	return chain->skid->chances[trail->steps + 1] * chain->sources[arc] +
-	       (trail->steps ? 0 : chain->odds[arc] * chain->bases[chain->arcs.items[arc].from]);
+	return origin->index < trail->ahead
+		       ? origin->rate.value * chain->chances[trail->ahead - origin->index]
+		       : 0;
 }
 
-/* Those that began before it. */
-static double came_along(const struct chain *chain, const struct trail *trail, uint32_t arc)
+static inline float began_on(const struct chain *chain, const struct trail *trail,
+			     const struct arc *arc)
 {
-	return chain->odds[arc] *
-	       chain_passing(chain, trail->steps + 1)[chain->arcs.items[arc].from];
+	return arc->misses.value * chain->chances[trail->ahead + 1];
 }
 
-static inline void take_arc(const struct chain *chain, struct trail *trail, const struct arc *arc)
+static inline float came_along(const struct chain *chain, const struct trail *trail,
+			       const struct arc *arc)
 {
-	if (arc->kind == WAY_RETURN && !trail->entered++)
-		trail->returns_to = chain->states.items[trail->state].node;
-	else if (arc->kind == WAY_CALL && trail->entered)
-		trail->entered--;
+	return arc->odds.value * chain_row(chain, chain->leaving, arc->from)[trail->ahead];
+}
+
+static struct trail take_arc(const struct chain *chain, struct trail trail, const struct arc *arc)
+{
+	if (arc->kind == WAY_RETURN && !trail.entered++)
+		trail.returns_to = chain->blocks.items[trail.block].first;
+	else if (arc->kind == WAY_CALL && trail.entered)
+		trail.entered--;
 	else if (arc->kind == WAY_CALL)
-		trail->left++;
-	trail->state = arc->from;
-	trail->steps++;
+		trail.left++;
+	trail.block = arc->from;
+	trail.ahead += chain->blocks.items[arc->from].length;
+	return trail;
 }
 
-/* Goes back along a single way, for as long as no skid is short enough to have begun there. */
-static void skip_back(const struct chain *chain, struct trail *trail)
+/* `plain` is the weight of the samples that need no explaining. */
+static void follow(const struct tracer *tracer, struct trail trail, float plain)
 {
-	while (trail->steps && trail->steps + 1 < chain->skid->longest &&
-	       !chain->skid->chances[trail->steps + 1]) {
-		const struct state *state = &chain->states.items[trail->state];
+	const struct chain *chain = tracer->chain;
+	const struct block *block = &chain->blocks.items[trail.block];
+	struct span arcs = trail.ahead < chain->width ? block->arcs_in : (struct span){ 0 };
+	float all = 0, agreed = 0, own = plain;
 
-		if (state->open || state[1].first_arc - state->first_arc != 1)
-			return;
-		take_arc(chain, trail, &chain->arcs.items[state->first_arc]);
+	if (block->open && trail.ahead < chain->width)
+		own += block->inflow.value * chain->beyond[trail.ahead];
+	for_span(origin, &chain->origins, block->origins) own += began_at(chain, &trail, origin);
+	for_span(arc, &chain->arcs, arcs)
+	{
+		float weight = began_on(chain, &trail, arc) + came_along(chain, &trail, arc);
+
+		all += weight;
+		agreed += agrees(tracer, &trail, arc) ? weight : 0;
 	}
-}
 
-/* Whether anything known of this sample could disagree with an arc. */
-static bool is_constrained(const struct tracer *tracer, const struct trail *trail)
-{
-	const struct state *state = &tracer->chain->states.items[trail->state];
-
-	return state[1].first_arc - state->first_arc > 1 &&
-	       (trail->entered == 1 || (!trail->steps && tracer->last_ways));
-}
-
-static double weight_agreed(const struct tracer *tracer, const struct trail *trail)
-{
-	const struct chain *chain = tracer->chain;
-	const struct state *state = &chain->states.items[trail->state];
-	double agreed = 0;
-
-	for (uint32_t arc = state->first_arc; arc < state[1].first_arc; arc++)
-		if (agrees(tracer, trail, &chain->arcs.items[arc]))
-			agreed += began_on(chain, trail, arc) + came_along(chain, trail, arc);
-	return agreed;
-}
-
-static void follow(const struct tracer *tracer, struct trail *trail)
-{
-	const struct chain *chain = tracer->chain;
-
-	skip_back(chain, trail);
-
-	const struct state *state = &chain->states.items[trail->state];
-	double passing = chain_passing(chain, trail->steps)[trail->state], at = trail->from;
-	double agreed = is_constrained(tracer, trail) ? weight_agreed(tracer, trail) : 0;
 	/* A shade more than the whole, so that rounding leaves no sample behind. */
-	double scale = passing > 0 ? (trail->to - trail->from) * 1.00001 / passing : 0;
+	double scale = own + all > 0 ? (trail.to - trail.from) * 1.0001 / (own + all) : 0;
+	double arc_scale = agreed > 0 ? scale * all / agreed : scale;
 
-	if (agreed > 0)
-		scale *= MAX(passing - chain->beyond[trail->steps] * chain->inflows[trail->state],
-			     0) /
-			 agreed;
-	for (uint32_t arc = state->first_arc; arc < state[1].first_arc && samples_on(at, trail->to);
-	     arc++) {
-		if (agreed > 0 && !agrees(tracer, trail, &chain->arcs.items[arc]))
+	conclude_at(tracer, &trail, tracer->skidded->node, cut(&trail, plain * scale));
+	for_span(origin, &chain->origins, block->origins) conclude_at(
+		tracer, &trail, origin->node, cut(&trail, began_at(chain, &trail, origin) * scale));
+	for_span(arc, &chain->arcs, arcs)
+	{
+		if ((int)trail.from == (int)trail.to)
+			return;
+		if (agreed > 0 && agreed < all && !agrees(tracer, &trail, arc))
 			continue;
 
-		double middle = MIN(at + began_on(chain, trail, arc) * scale, trail->to);
-		double end = MIN(middle + came_along(chain, trail, arc) * scale, trail->to);
+		int began = cut(&trail, began_on(chain, &trail, arc) * arc_scale);
+		double middle = trail.from;
+		int came = cut(&trail, came_along(chain, &trail, arc) * arc_scale);
 
-		if (samples_on(at, end)) {
-			struct trail next = *trail;
+		if (!began && !came)
+			continue;
 
-			take_arc(chain, &next, &chain->arcs.items[arc]);
-			next.from = middle;
-			next.to = end;
-			if (samples_on(at, middle))
-				conclude_here(tracer, &next, samples_on(at, middle));
-			if (samples_on(middle, end))
-				follow(tracer, &next);
-		}
-		at = end;
+		struct trail next = take_arc(chain, trail, arc);
+
+		conclude_at(tracer, &next, chain->blocks.items[arc->from].last, began);
+		next.to = trail.from;
+		next.from = middle;
+		if (came)
+			follow(tracer, next, 0);
 	}
+
+	int unexplained = cut(&trail, trail.to);
+
 	/* Where the cause is out of sight, the samples stay where they fell. */
-	if (samples_on(at, trail->to))
+	if (unexplained)
 		conclude(tracer, (struct cause){ .node = tracer->skidded->node,
 						 .flags = BLAME_DOUBTFUL,
-						 .weight = samples_on(at, trail->to) });
+						 .weight = unexplained });
 }
 
-void chain_trace(const struct chain *chain, const struct skidded_point *skidded, uint32_t state,
-		 const way_list *last_ways, cause_list *causes)
+void chain_trace(const struct chain *chain, const struct skidded_point *skidded, uint32_t block,
+		 unsigned index, const way_list *last_ways, cause_list *causes)
 {
 	const struct tracer tracer = {
 		.chain = chain, .skidded = skidded, .last_ways = last_ways, .causes = causes
 	};
 	double start = skidded_offset(skidded);
-	/* Being evenly spaced, a few stand well for many. */
-	unsigned traced = MIN(MIN(skidded->count, 4 + skidded->count / 4), MOST_TRACED);
 
-	follow(&tracer, &(struct trail){ .state = state, .from = start, .to = start + traced });
+	follow(&tracer,
+	       (struct trail){ .block = block,
+			       .ahead = index,
+			       .from = start,
+			       .to = start +
+				     MIN(ceil(skidded->count * chain->traced), MOST_TRACED) },
+	       chain->counted == COUNTS_TIME ? chain->blocks.items[block].runs.value : 0);
 }
