@@ -1,4 +1,4 @@
-"""Misplaced samples on real timer interrupts, beside perf; and what the correction costs."""
+"""Misplaced samples on real timer interrupts; and what the correction costs."""
 import statistics
 import sys
 from collections import Counter
@@ -16,72 +16,100 @@ BUILDS = [("gcc", "-O1"), ("gcc", "-O2"), ("gcc", "-O3"), ("clang", "-O1"), ("cl
 VERBOSE = "-v" in sys.argv
 
 
-def perf_addresses(program, seconds):
-    data = WORK / "perf.data"
-    sep.run(measure.perf(), "record", "-q", "-B", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F",
-            FREQUENCY, "-o", data, program, seconds)
-    listed = sep.run(measure.perf(), "script", "-i", data, "-F", "ip").stdout
-    return Counter(int(address, 16) for address in listed.split())
+def previous(key, raw):
+    """Blames the instruction above each sample."""
+    addresses = sorted(key.code)
+    return Counter({above: raw[address] for above, address in zip(addresses, addresses[1:])})
 
 
-def errors(source, compiler, level, seconds, commented, with_perf=True):
-    """Ours by instruction and by line, then perf's. Addresses are fixed, for perf's sake."""
+def errors(source, compiler, level, seconds):
+    """By instruction and by line: raw, which is what perf shows; the previous one; and ours."""
     program = sep.build(WORK / source.stem, source, level, "-no-pie", "-fno-math-errno", "-lm",
                         compiler=compiler)
-    key = skid.Key(program, source if commented else None)
+    key = skid.Key(program, None if "COSTLY(" in source.read_text() else source)
     recording = sep.record(WORK / "run.sep", program, seconds, frequency=FREQUENCY,
                            options=["--force", "-e", "cpu-clock:u"])
-    ours = key.errors(skid.addresses(recording, program, "--raw"),
-                      skid.addresses(recording, program))
-    theirs = perf_addresses(program, seconds) if with_perf else None
-    figures = ours + (key.errors(theirs, theirs) if theirs else ())
+    raw = skid.addresses(recording, program, "--raw")
+    figures = [key.errors(raw, blamed)
+               for blamed in (raw, previous(key, raw), skid.addresses(recording, program))]
     if VERBOSE:
-        print(f"  {source.stem:<22}{compiler:<6}{level}", *(f"{x:6.1f}" for x in figures),
-              flush=True)
+        print(f"  {source.stem:<22}{compiler:<6}{level}",
+              *(f"{x:6.1f}" for pair in figures for x in pair), flush=True)
     return figures
+
+
+def describe(runs, column):
+    raw, above, ours = (statistics.mean(pair[column] for pair in pairs) for pairs in zip(*runs))
+    return f"raw {raw:.1f}%, previous {above:.1f}%, ours {ours:.1f}%", ours
 
 
 def summarise(what, runs, target):
     for column, unit in enumerate(("instruction", "line")):
-        ours = statistics.mean(run[column] for run in runs)
-        theirs = statistics.mean(run[column + 2] for run in runs if len(run) > 2)
-        measure.result(f"{what}: on the wrong {unit}", f"{ours:.1f}%; perf {theirs:.1f}%",
-                       f"{target}%", ours <= target)
+        figures, ours = describe(runs, column)
+        measure.result(f"{what}: on the wrong {unit}", figures, f"{target}%", ours <= target)
 
 
 def twelve():
-    summarise("the twelve workloads", [errors(source, "gcc", "-O2", 0.5, False)
+    summarise("the twelve workloads", [errors(source, "gcc", "-O2", 0.5)
                                        for source in skid.TWELVE], 3)
 
 
 def limits():
     for source in sorted(skid.WORKLOADS.glob("limits/*.c")):
-        ours, _, theirs, _ = errors(source, "gcc", "-O2", 0.3, False)
-        print(f"{'beyond repair: ' + source.stem:<52} {ours:.1f}%; perf {theirs:.1f}%")
+        print(f"{'beyond full repair: ' + source.stem:<52}",
+              describe([errors(source, "gcc", "-O2", 0.3)], 0)[0])
+
+
+def in_all_builds(folder):
+    sources = sorted(skid.WORKLOADS.glob(f"{folder}/*.c"))
+    summarise(f"{len(sources)} in {folder}/, {len(BUILDS)} builds",
+              [errors(source, compiler, level, 0.1)
+               for source in sources for compiler, level in BUILDS], 5)
 
 
 def shapes():
-    """perf, whose figure hardly varies, is run on one build of each compiler."""
-    sources = sorted(skid.WORKLOADS.glob("shapes/*.c"))
-    summarise(f"{len(sources)} shapes in plain C, {len(BUILDS)} builds",
-              [errors(source, compiler, level, 0.1, True, level == "-O2")
-               for source in sources for compiler, level in BUILDS], 8)
+    in_all_builds("shapes")
+
+
+def unseen():
+    in_all_builds("unseen")
+
+
+def compiler_recording(name, events, times):
+    """Kept, since it takes many seconds."""
+    recording = WORK / f"{name}.sep"
+    compile_once = f"g++ -O2 -S -o /dev/null {Path(__file__).parent / 'documents.cpp'}"
+    if not recording.exists():
+        sep.sepctl("record", "-o", recording, "--buffer-size", "64M", "-e", ",".join(events), "--",
+                   "sh", "-c", "; ".join([compile_once] * times), timeout=1800)
+    return recording
+
+
+def naming_cost(recording, *events):
+    """CPU seconds and peak megabytes: the least of three runs."""
+    program = Path(sep.SEPCTL).parent / "tests/bench/skid_cost"
+    runs = [sep.run("time", "-f", "%M", program, recording, *events) for _ in range(3)]
+    return min(float(run.stdout) for run in runs), min(int(run.stderr) for run in runs) / 1024
 
 
 def cost():
-    """An interpreter is the hard case: one huge function, and hundreds of indirect jumps."""
-    recording = sep.record(WORK / "python.sep", "/usr/bin/python3",
-                           Path(__file__).parent / "mix.py", 20, frequency=50000,
-                           options=["--force", "--source", "timer"])
-    millions = sep.report(recording, by="event")["samples"] / 1e6
-    plain, *corrected = map(float, sep.run(Path(sep.SEPCTL).parent / "tests/bench/skid_cost",
-                                           recording).stdout.split())
-    for what, seconds in zip(("timer", "skid of 20"), corrected):
-        measure.result(f"correcting {millions:.2f} million samples of python: {what}",
-                       f"adds {1000 * (seconds - plain):.0f} ms of CPU", "100 ms",
-                       seconds - plain < 0.1)
+    """A compiler is the hard case: its samples are spread over megabytes of code."""
+    one = compiler_recording("one-event", ["cpu-clock:u:sa=10007"], 3)
+    eight = compiler_recording("eight-events",
+                               [f"cpu-clock:u:sa={160001 + 1002 * i}" for i in range(8)], 1)
+    counted = ["cycles", "branches", "branch-misses", "cache-misses"]
+    for recording, cases in (one, [[name] for name in ("timer", *counted)]), (eight, [counted]):
+        samples = sep.report(recording, by="event")["samples"]
+        plain = naming_cost(recording, "raw")
+        for events in cases:
+            seconds, megabytes = (cost - base for cost, base
+                                  in zip(naming_cost(recording, *events), plain))
+            measure.result(f"correcting {samples:,} samples of g++: "
+                           + (events[0] if recording == one else "eight events"),
+                           f"adds {seconds:.2f} s of CPU and {megabytes:.0f} MB", "0.3 s, 100 MB",
+                           seconds < 0.3 and megabytes < 100)
 
 
-PARTS = {part.__name__: part for part in (twelve, limits, shapes, cost)}
+PARTS = {part.__name__: part for part in (twelve, limits, shapes, unseen, cost)}
 for name in [word for word in sys.argv[1:] if word in PARTS] or PARTS:
     PARTS[name]()
