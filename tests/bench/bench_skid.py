@@ -94,7 +94,7 @@ def naming_cost(recording, *events):
 
 def cost():
     """A compiler is the hard case: its samples are spread over megabytes of code."""
-    one = compiler_recording("one-event", ["cpu-clock:u:sa=10007"], 3)
+    one = compiler_recording("one-event", ["cpu-clock:u:sa=10007"], 5)
     eight = compiler_recording("eight-events",
                                [f"cpu-clock:u:sa={160001 + 1002 * i}" for i in range(8)], 1)
     counted = ["cycles", "branches", "branch-misses", "cache-misses"]

@@ -21,6 +21,7 @@ def mean(skid):
     return sum(distance * chance for distance, chance in enumerate(skid["chances"]))
 
 
+@pytest.mark.slow
 @pytest.mark.statistical
 @pytest.mark.parametrize("delay, skid", [(0, 12), (60, 3)])
 def test_the_first_recording_measures_skid_and_its_kind(boot, delay, skid):

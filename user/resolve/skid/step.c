@@ -240,7 +240,8 @@ static void hand_back_recovery(struct stepper *stepper, const struct point *poin
 						 : point->flags & FLAG_HINTS,
 				.registers_at_ip = UINT16_MAX };
 
-	if (!is_quick(&instruction) || own < RECOVERY_RATIO * (plain + 1))
+	/* A jump has a cost of its own. */
+	if (instruction.effort != EFFORT_TRIVIAL || own < RECOVERY_RATIO * (plain + 1))
 		return;
 	ways_of_point(graph, &before, first.node, &stepper->ways);
 	keep_guessed_branches(stepper, first.node);
