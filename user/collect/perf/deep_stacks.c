@@ -13,6 +13,8 @@
 
 /* Some kernels read the clock for a sample before the program runs, and others after. */
 #define SAME_MOMENT (100 * MICROSECOND)
+/* By this long after a sample, its pages are in the ring, whatever other CPUs put among them. */
+#define LONGEST_COPY (50 * MILLISECOND)
 
 enum { PAGE = STACK_PAGE };
 
@@ -31,7 +33,7 @@ struct deep_stacks {
 	struct bpf_object *object; /* it owns both descriptors */
 	int program, ring;
 	struct ring_buffer *reader;
-	uint64_t reading_since;
+	uint64_t read_until, wanted_until; /* times of samples */
 	ARRAY(GQueue) waiting; /* for each CPU, its struct rest in order */
 	struct rest *in_use;
 };
@@ -44,7 +46,7 @@ static GQueue *waiting_on(struct deep_stacks *deep, uint32_t cpu)
 	return &deep->waiting.items[cpu];
 }
 
-/* Fails, to end the reading, at a sample taken since it began: deep ones may never cease. */
+/* Fails, to end the reading, at a sample past those wanted: deep ones may never cease. */
 static int take_part(void *context, void *bytes, size_t size)
 {
 	struct deep_stacks *deep = context;
@@ -59,6 +61,7 @@ static int take_part(void *context, void *bytes, size_t size)
 				       .last_time = part->time,
 				       .reached = part->address };
 		g_queue_push_tail(queue, rest);
+		deep->read_until = part->time;
 	} else if (rest && rest->reached < rest->first.end) {
 		uint64_t base = rest->first.sp & -PAGE;
 
@@ -67,16 +70,20 @@ static int take_part(void *context, void *bytes, size_t size)
 		rest->reached += PAGE;
 		rest->last_time = part->time;
 	}
-	return !has_page && part->time > deep->reading_since ? -1 : 0;
+	return deep->read_until > deep->wanted_until ? -1 : 0;
 }
 
-/* libbpf stops at a record that another CPU is still writing, which is ready in microseconds. */
-static void take_parts(struct deep_stacks *deep)
+/*
+ * Reads as far as a sample needs. A collector that was behind and read on to the present would
+ * never catch up. libbpf stops at a record that is still being written, which takes microseconds.
+ */
+static void take_parts(struct deep_stacks *deep, uint64_t sample_time)
 {
 	struct pollfd unread = { .fd = deep->ring, .events = POLLIN };
 
-	deep->reading_since = clock_now();
-	while (poll(&unread, 1, 0) > 0 && ring_buffer__consume(deep->reader) >= 0)
+	deep->wanted_until = MIN(sample_time + LONGEST_COPY, clock_now());
+	while (deep->read_until <= deep->wanted_until && poll(&unread, 1, 0) > 0 &&
+	       ring_buffer__consume(deep->reader) >= 0)
 		continue;
 }
 
@@ -204,7 +211,7 @@ void deep_stacks_extend(struct deep_stacks *deep, struct record *record)
 
 	if (!deep || !sample->user_registers)
 		return;
-	take_parts(deep);
+	take_parts(deep, record->time);
 	rest_free(deep->in_use);
 
 	const struct rest *rest = deep->in_use = find_rest(deep, record);
