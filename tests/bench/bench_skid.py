@@ -110,6 +110,19 @@ def cost():
                            seconds < 0.3 and megabytes < 100)
 
 
-PARTS = {part.__name__: part for part in (twelve, limits, shapes, unseen, cost)}
+def paths():
+    """The same samples, with branch records that add_paths makes up."""
+    one, made = compiler_recording("one-event", ["cpu-clock:u:sa=10007"], 5), WORK / "paths.sep"
+    sep.run(Path(sep.SEPCTL).parent / "tests/bench/add_paths", one, made, "branch-misses", 50,
+            timeout=600)
+    seconds, megabytes = (cost - base for cost, base
+                          in zip(naming_cost(made, "timer"), naming_cost(made, "raw")))
+    measure.result("correcting a million samples of g++ along paths",
+                   f"adds {seconds:.2f} s of CPU and {megabytes:.0f} MB; "
+                   f"{made.stat().st_size / 1e6:.1f} bytes a sample", "0.3 s, 100 MB",
+                   seconds < 0.3 and megabytes < 100)
+
+
+PARTS = {part.__name__: part for part in (twelve, limits, shapes, unseen, cost, paths)}
 for name in [word for word in sys.argv[1:] if word in PARTS] or PARTS:
     PARTS[name]()

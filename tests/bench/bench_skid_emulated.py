@@ -18,8 +18,8 @@ from skid_programs import DEVELOPMENT, HELD_OUT, PERIODS, SETTINGS
 
 FEWEST_SAMPLES = 1000
 # The percentage of the error to be removed, in the order of PERIODS.
-TARGETS = {"skid-6": (55, 75, 75, 70), "skid-20": (10, 55, 55, 50),
-           "records-20": (70, 90, 90, 80), "records-60": (70, 90, 90, 80)}
+TARGETS = {"skid-6": (55, 75, 75, 70), "skid-20": (10, 55, 55, 50)} | {
+    setting: (70, 90, 90, 80) for setting in SETTINGS if "records" in setting}
 
 
 def chosen(names, default):

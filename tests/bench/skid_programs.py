@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -52,13 +53,15 @@ HELD_OUT = {
 # in a hundred serves two events, and so comes early for the second. Runs this short
 # seldom miss the last cache, so L2 stands for it, as it does on AMD.
 PERIODS = {"cycles": 7001, "branches": 1009, "branch-misses": 53, "l2-misses": 29}
-EVENT_OF_SELECT = {0x3c: "cycles", 0xc4: "branches", 0xc5: "branch-misses", 0xd1: "l2-misses"}
+EVENT_OF_SELECT = {0x3c: "cycles", 0xc4: "branches", 0xc5: "branch-misses", 0xd1: "l2-misses",
+                   0x76: "cycles", 0xc2: "branches", 0xc3: "branch-misses", 0x64: "l2-misses"}
 
 
 @dataclass(frozen=True)
 class Setting:
     delay: dict[str, Any]  # as Pmu.configure takes it
     options: list[str] = field(default_factory=lambda: ["--no-precise"])
+    cpu: str = "intel-v5"
 
 
 SETTINGS = {
@@ -66,7 +69,9 @@ SETTINGS = {
     "skid-20": Setting({"skid": 20}),
     "cycles-20": Setting({"delay": 20}),
     "records-20": Setting({"skid": 20}, []),
-    "records-60": Setting({"skid": 60}, []),
+    "records-cycles-60": Setting({"delay": 60, "skid": 3, "freeze": 50}, []),
+    "zen-records-60": Setting({"skid": 60, "freeze": 50, "fuses": True}, [], "amd-v2"),
+    "zen-records-cycles-20": Setting({"delay": 20, "fuses": True}, [], "amd-v2"),
 }
 
 # The collector keeps off the CPU that is sampled, where it would be slow. The program waits for
@@ -74,7 +79,7 @@ SETTINGS = {
 START = """
 rm -f /var/tmp/{{ready,running}}; mkfifo /var/tmp/{{ready,running}}
 XDG_CACHE_HOME={cache} taskset 1 sepctl record -q --force -o /var/tmp/run.sep -C 1 \
-    --buffer-size 8M -e {events} {options} -- \
+    --buffer-size 32M -e {events} {options} -- \
     sh -c ': > /var/tmp/ready; exec 3> /var/tmp/running; exec "$@"' - \
     env -i PERL_HASH_SEED=1 PYTHONHASHSEED=1 PYTHONHOME=$PWD /usr/bin/taskset 2 \
     ./ld-linux-x86-64.so.2 --library-path . ./{command} > /dev/null 2> /var/tmp/said &
@@ -155,8 +160,9 @@ def capture(settings: list[str], programs: list[str]) -> None:
     if not missing:
         return
     gather_files()
-    with Guest(directory=WORK) as guest:
-        guest.run("sysctl kernel.nmi_watchdog=0 kernel.kptr_restrict=2")
-        for setting, program in missing:
-            cache(setting).mkdir(parents=True, exist_ok=True)
-            capture_one(guest, setting, program)
+    for cpu, runs in groupby(missing, lambda run: SETTINGS[run[0]].cpu):
+        with Guest(cpu, directory=WORK) as guest:
+            guest.run("sysctl kernel.nmi_watchdog=0 kernel.kptr_restrict=2")
+            for setting, program in runs:
+                cache(setting).mkdir(parents=True, exist_ok=True)
+                capture_one(guest, setting, program)

@@ -16,11 +16,11 @@ def record(kind, body, misc=0):
     return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
 
 
-def event(fields=IP | TID | TIME | PERIOD, frequency=0):
+def event(fields=IP | TID | TIME | PERIOD, frequency=0, branches=0):
     """The header and one event: cycles, at a period of 1,000 or at a frequency."""
-    attributes = struct.pack("<IIQQQQQ", 0, 64, 0, frequency or 1000, fields, 0,
-                             bool(frequency) << 10)
-    return b"PERFILE2" + struct.pack("<Q", 16) + record(64, attributes.ljust(72, b"\0"))
+    attributes = struct.pack("<IIQQQQQ24xQ", 0, 80, 0, frequency or 1000, fields, 0,
+                             bool(frequency) << 10, branches)
+    return b"PERFILE2" + struct.pack("<Q", 16) + record(64, attributes.ljust(88, b"\0"))
 
 
 def architecture(name):

@@ -7,6 +7,7 @@
 #include "x86/instruction.h"
 #include "events/event.h"
 #include "reduce/record.h"
+#include "resolve/branch_counts.h"
 #include "resolve/skid/skid.h"
 #include "machine/calibration.h"
 #include "store/writer.h"
@@ -351,6 +352,40 @@ static void fill_at_random(GRand *random, uint8_t *bytes, size_t size)
 						  : common[g_rand_int(random) % sizeof(common)];
 }
 
+/* Most records are of branches that the code does not have. */
+static void add_random_paths(struct recording *recording, GRand *random, uint64_t size)
+{
+	for (uint32_t location = 1; location < recording->locations.count; location++) {
+		struct branch_path path = { .event_type = 1,
+					    .location = location,
+					    .samples = g_rand_int(random),
+					    .overrun = g_rand_int(random) % 40 };
+
+		for (unsigned age = g_rand_int(random) % (2 * LONGEST_PATH); age--;) {
+			struct taken_branch taken = {
+				.from = g_rand_int(random) % size,
+				.from_module = 1,
+				.to_module = 1,
+				.to = (age ? g_rand_int(random) % size
+					   : recording->locations.items[location].offset) &
+				      ~15
+			};
+
+			array_push(&recording->steps,
+				   (struct branch_step){
+					   .older = path.step,
+					   .branch = table_intern(&recording->branches, taken),
+					   .cycles = g_rand_int(random) >> g_rand_int(random) % 32,
+					   .flags = g_rand_int(random) });
+			path.step = recording->steps.count - 1;
+		}
+		array_push(&recording->paths, path);
+	}
+	recording->info.record_gap = (struct record_gap){ .measured = g_rand_boolean(random),
+							  .jumps = g_rand_int(random) % 3 * 5 };
+	branches_count(recording);
+}
+
 static void any_code_keeps_every_total(void **state)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -369,6 +404,8 @@ static void any_code_keeps_every_total(void **state)
 			add(&fake, bytes + g_rand_int(random) % sizeof(bytes),
 			    1 << g_rand_int(random) % 20, g_rand_int(random) & ~g_rand_int(random),
 			    bytes + g_rand_int(random) % sizeof(bytes), g_rand_int(random));
+		if (round % 5 < 3)
+			add_random_paths(fake.recording, random, sizeof(bytes));
 		correct(&fake);
 
 		g_autofree uint32_t *shares = g_new0(uint32_t, recording->points.count);

@@ -25,7 +25,7 @@ struct plan {
 	uint32_t frequency; /* samples a second, for events with no period */
 	enum stack_mode stacks;
 	uint64_t buffer_size; /* of each CPU's ring; 0 lets the source choose */
-	bool branches; /* inexact samples carry the newest branch record */
+	unsigned branches; /* inexact samples keep this many branch records */
 	bool imprecise; /* neither precision nor branch records are added unasked */
 	bool data_addresses; /* samples carry them, so data mappings are followed too */
 	char **counted_functions; /* NULL, or the patterns of --count-calls */

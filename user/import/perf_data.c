@@ -282,6 +282,9 @@ struct recording *perf_data_read(const char *path, bool timed, const struct sear
 		.search = search,
 	};
 	AUTO_CLOSE int fd = open_seekable(header);
+
+	reducer_keep_paths(import.reducer, LONGEST_PATH);
+
 	bool read = add_part(&import, header, fd, error);
 
 	recording->info.imported = true;

@@ -52,8 +52,8 @@ const struct mapping *locate_mapping(struct locator *locator, struct program *pr
 	return mapping;
 }
 
-uint32_t locate_code(struct locator *locator, struct program *program, uint64_t address,
-		     uint16_t flags)
+inline struct location locate_address(struct locator *locator, struct program *program,
+				      uint64_t address, uint16_t flags)
 {
 	struct recording *recording = locator->recording;
 	const struct mapping *mapping =
@@ -70,7 +70,15 @@ uint32_t locate_code(struct locator *locator, struct program *program, uint64_t 
 
 		location = (struct location){ .module = table_intern(&recording->modules, hidden) };
 	}
-	return table_intern(&recording->locations, location);
+	return location;
+}
+
+uint32_t locate_code(struct locator *locator, struct program *program, uint64_t address,
+		     uint16_t flags)
+{
+	struct location location = locate_address(locator, program, address, flags);
+
+	return table_intern(&locator->recording->locations, location);
 }
 
 void locate_soon(struct locator *locator, struct program *program, uint64_t address)
@@ -105,39 +113,21 @@ static void add_registers(struct point *point, const struct sample_record *sampl
 		point->registers_at_ip |= (registers[n] == sample->ip) << n;
 }
 
-/* A return from an interrupt, or a record that leads past the sample, tells no origin. */
-static const struct branch *newest_branch(const struct sample_record *sample)
-{
-	const struct branch *branch = sample->branches;
-
-	if (!sample->branch_count || sample->flags & SAMPLE_BRANCHES_ARE_CALLS || !branch->from ||
-	    branch->to > sample->ip ||
-	    is_kernel_address(branch->from) != is_kernel_address(sample->ip))
-		return NULL;
-	return branch;
-}
-
 static void add_origin(struct locator *locator, struct program *program, struct point *point,
 		       const struct sample_record *sample)
 {
-	const struct branch *newest = newest_branch(sample);
 	size_t word_size = sample->flags & SAMPLE_32_BIT ? 4 : 8;
 	uint64_t top = 0;
 
-	if (newest && newest->to == sample->ip) {
-		point->flags |= POINT_FROM_BRANCH;
-		point->from = locate_code(locator, program, newest->from, 0);
-	} else if (newest) {
-		point->flags |= POINT_FELL_THROUGH;
-	} else if (sample->stack_size >= word_size && !is_kernel_address(sample->ip)) {
-		memcpy(&top, sample->stack, word_size);
+	if (sample->stack_size < word_size || is_kernel_address(sample->ip))
+		return;
+	memcpy(&top, sample->stack, word_size);
 
-		const struct mapping *mapping = space_find(&program->space, top - 1);
+	const struct mapping *mapping = space_find(&program->space, top - 1);
 
-		if (mapping && mapping->executable) {
-			point->flags |= POINT_FROM_STACK;
-			point->from = locate_code(locator, program, top, LOCATION_RETURN);
-		}
+	if (mapping && mapping->executable) {
+		point->flags |= POINT_FROM_STACK;
+		point->from = locate_code(locator, program, top, LOCATION_RETURN);
 	}
 }
 

@@ -27,7 +27,9 @@ void locator_free(struct locator *locator);
 /* The mapping that holds a user or kernel address, with its module settled; or NULL. */
 const struct mapping *locate_mapping(struct locator *locator, struct program *program,
 				     uint64_t address);
-/* The location of an address of code, with LOCATION_ flags. */
+/* The location of an address of code, with LOCATION_ flags; and its row. */
+struct location locate_address(struct locator *locator, struct program *program, uint64_t address,
+			       uint16_t flags);
 uint32_t locate_code(struct locator *locator, struct program *program, uint64_t address,
 		     uint16_t flags);
 /*

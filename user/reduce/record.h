@@ -61,6 +61,7 @@ enum {
 	SAMPLE_STORE = 1 << 5,
 	SAMPLE_32_BIT = 1 << 6,
 	SAMPLE_BRANCHES_ARE_CALLS = 1 << 7, /* LBR call-stack mode */
+	SAMPLE_SOME_BRANCHES = 1 << 8, /* the records are of some kinds only, or not of user code */
 	SAMPLE_IN_GUEST = 1 << 12, /* a virtual machine or its hypervisor ran: it has no address */
 	SAMPLE_LEAN = 1 << 13, /* of RECORD_WAIT_STACK: it has no kernel frames, and little stack */
 	SAMPLE_ZOMBIE = 1 << 14, /* of RECORD_WAIT_SEEN: the thread has ended */
@@ -69,8 +70,6 @@ enum {
 
 /* The stack to copy beside a frame-pointer chain, which skips the caller of a leaf or prologue. */
 enum { CHAIN_HELP_BYTES = 256 };
-
-enum { STEP_MISPREDICTED = 1 << 0, STEP_PREDICTED = 1 << 1 };
 
 struct branch {
 	uint64_t from, to;

@@ -33,6 +33,7 @@ void reducer_free(struct reducer *reducer)
 	module_set_free(reducer->modules);
 	g_free(reducer->changed_code);
 	locator_free(&reducer->locator);
+	path_keeper_free(&reducer->paths);
 	g_free(reducer);
 }
 
@@ -58,6 +59,11 @@ void reducer_observe(struct reducer *reducer, reducer_observer *observe, void *c
 {
 	reducer->observe = observe;
 	reducer->observer = context;
+}
+
+void reducer_keep_paths(struct reducer *reducer, unsigned depth)
+{
+	reducer->paths.depth = depth;
 }
 
 static void tell_observer(struct reducer *reducer, const struct record *record)
@@ -158,8 +164,11 @@ void reducer_take(struct reducer *reducer, const struct record *record)
 	reducer->timed.kept += time;
 	reducer->timed.after_exit += task->exited ? time : 0;
 	waits_sampled(reducer, task, record, &sample);
-	if (record->sample.branch_count > 1)
-		stack_store_estimate_calls(reducer->stacks, task->program, record, sample);
+	if (!record->sample.branch_count)
+		return;
+	path_keeper_add(&reducer->paths, &reducer->locator, task->program, &record->sample,
+			&sample);
+	stack_store_estimate_calls(reducer->stacks, task->program, record, sample);
 }
 
 static void on_mapping(struct reducer *reducer, const struct record *record)
@@ -328,6 +337,7 @@ void reducer_visit_rows(struct reducer *reducer, const struct roll *roll)
 	roll_follow(roll, CHUNK_THREADS, &reducer->waits.interrupt);
 	if (roll_is_done(roll)) {
 		locator_forget_rows(&reducer->locator);
+		path_keeper_free(&reducer->paths);
 		stack_store_forget_rows(reducer->stacks);
 	}
 	module_set_visit_rows(reducer->modules, roll);

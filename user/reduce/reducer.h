@@ -33,6 +33,9 @@ struct program;
 typedef void reducer_observer(void *context, const struct record *record, struct program *program);
 void reducer_observe(struct reducer *reducer, reducer_observer *observe, void *context);
 
+/* Samples keep up to this many branch records, as paths. At first they keep none. */
+void reducer_keep_paths(struct reducer *reducer, unsigned depth);
+
 /* Takes a copy. Records may come in any order. */
 void reducer_add(struct reducer *reducer, const struct record *record);
 

@@ -3,6 +3,7 @@
 
 #include "reduce/changed_code.h"
 #include "reduce/locate.h"
+#include "reduce/paths.h"
 #include "reduce/queue.h"
 #include "reduce/reducer.h"
 #include "reduce/stacks/stack.h"
@@ -17,6 +18,7 @@ struct reducer {
 	uint32_t mark; /* of threads that have none of their own */
 	struct stack_store *stacks;
 	struct changed_code *changed_code;
+	struct path_keeper paths;
 	struct feeder *feeder;
 	uint64_t kept;
 	uint32_t timed_event_type;

@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "base/sort.h"
 #include "machine/running_kernel.h"
+#include "resolve/branch_counts.h"
 #include "resolve/images.h"
 #include "resolve/merge.h"
 #include "resolve/naming.h"
@@ -375,6 +376,8 @@ bool resolve_recording(struct recording *recording, const struct resolve_options
 	earlier_take(&resolver.earlier, recording);
 	queue_locations(&resolver, 1);
 	parallel_for(resolver.queue.count, open_image, &resolver);
+	if (options->parts & RESOLVE_SKID)
+		branches_count(recording);
 	if (options->parts & RESOLVE_SKID && resolver.can_decode)
 		skid_correct(recording, resolver.images, sums);
 	queue_locations(&resolver, recorded);

@@ -28,7 +28,8 @@ LOOP(loop_chase, "xor %ecx, %ecx\n mov (%rsi), %rax\n mov %rax, %rdx\n",
 
 LOOP(loop_load, "", "mov (%rsi), %rcx\n .rept 5\n add %rcx, %rax\n .endr\n" COUNT_DOWN, "");
 
-LOOP(loop_hop, "", ".rept 24\n jmp 2f\n ud2\n 2:\n .endr\n" COUNT_DOWN, "");
+G_STATIC_ASSERT(LOOP_HOPS == 400);
+LOOP(loop_hop, "", ".rept 400\n jmp 2f\n ud2\n 2:\n .endr\n" COUNT_DOWN, "");
 
 /* The top bit of a linear congruential sequence decides. */
 LOOP(loop_guess,

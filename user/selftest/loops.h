@@ -8,6 +8,7 @@ enum {
 	LOOP_FILLERS = 126,
 	/* The instructions in an iteration of loop_divide, loop_plain and loop_chase. */
 	LOOP_LENGTH = LOOP_FILLERS + 3,
+	LOOP_HOPS = 400,
 	LOOP_HOP_BYTES = 4,
 };
 
@@ -28,7 +29,7 @@ extern const struct loop loop_plain;
 extern const struct loop loop_chase;
 /* One load of `state`, among a few additions. The load comes first. */
 extern const struct loop loop_load;
-/* Jumps, each over bytes that never run. All but the first are reached from LOOP_HOP_BYTES back. */
+/* LOOP_HOPS jumps, each over bytes that never run to LOOP_HOP_BYTES on; then two instructions. */
 extern const struct loop loop_hop;
 /*
  * The first instruction is a branch that goes either way at random. It falls into LOOP_FILLERS

@@ -2,6 +2,7 @@
 #include <linux/perf_event.h>
 
 #include "selftest/calibrate.h"
+#include "selftest/records.h"
 #include "selftest/self_test.h"
 #include "store/writer.h"
 
@@ -26,16 +27,16 @@ static bool should_be_precise(const struct event *event, enum extra extra)
  * refuses, or if this extra would change nothing that the next does not.
  */
 static struct source *open_with(struct collection *collection, source_opener *open,
-				enum extra extra, GError **error)
+				enum source_choice tried, bool with_records, enum extra extra,
+				GError **error)
 {
 	const struct plan *asked = collection->plan;
 	struct plan *plan = &collection->amended_plan;
-	bool differs = extra == BRANCH_RECORDS && asked->stacks != STACKS_LBR;
+	bool differs = false;
 
 	g_assert(asked != plan);
 	*plan = *asked;
 	plan->events = (event_list){ 0 };
-	plan->branches |= differs;
 	for_each(event, &asked->events) {
 		array_push(&plan->events, *event);
 		if (should_be_precise(event, extra)) {
@@ -44,6 +45,8 @@ static struct source *open_with(struct collection *collection, source_opener *op
 		}
 	}
 	collection->plan = plan;
+	plan->branches = with_records ? records_wanted(collection, tried) : 0;
+	differs |= extra == BRANCH_RECORDS && plan->branches;
 
 	struct source *source = differs ? open(collection, error) : NULL;
 
@@ -51,6 +54,7 @@ static struct source *open_with(struct collection *collection, source_opener *op
 		array_free(&plan->events);
 		collection->plan = asked;
 	}
+	reducer_keep_paths(collection->reducer, collection->plan->branches);
 	return source;
 }
 
@@ -74,8 +78,10 @@ struct source *proven_open(struct collection *collection, enum source_choice cho
 	if (hardware)
 		calibrate_on_first_use(collection, tried);
 	for (enum extra extra = ALL_PRECISE; inexact && !source && extra < NOTHING; extra++)
-		if (extra == BRANCH_RECORDS ? proven.branches : proven.precise)
-			source = open_with(collection, open, extra, refusal ? NULL : &refusal);
+		if (extra == BRANCH_RECORDS || proven.precise)
+			source = open_with(collection, open, tried,
+					   proven.branches || !proven.tested, extra,
+					   refusal ? NULL : &refusal);
 	source = source ?: open(collection, error);
 	if (source && refusal)
 		note_add(collection->recording, "source",

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "events/processor.h"
-#include "selftest/trial.h"
+#include "selftest/records.h"
 #include "store/writer.h"
 #include "system/file.h"
 
@@ -152,20 +152,15 @@ static enum verdict check_ibs(const struct test *test)
 
 static enum verdict check_branch_records(const struct test *test)
 {
-	g_autofree char *events = g_strdup_printf("cycles:u:sa=%d", PERIOD);
-	g_auto(trial_t) trial = { .events = events, .loop = &loop_hop, .plan.branches = true };
-	uint64_t right = 0, all = 0;
+	g_autoptr(GError) refusal = NULL;
+	struct records_seen seen;
 
-	if (attempt(test, "branch records", &trial, SAMPLES / 2, PERIOD / 24))
-		return UNAVAILABLE;
-	for_each(hit, &trial.hits) {
-		/* The loop's own branch is not a hop, and neither is what follows the last hop. */
-		if (!hit->instruction || hit->address + LOOP_HOP_BYTES > (uintptr_t)loop_hop.end)
-			continue;
-		all += hit->count;
-		right += hit->from == hit->address - LOOP_HOP_BYTES ? hit->count : 0;
-	}
-	return judge_share(test, "branch records", right, all, "named the jump that had just run");
+	if (!records_try(test->source, test->cpu, &seen, &refusal))
+		return found(test, "branch records", UNAVAILABLE, "%s", refusal->message);
+	return found(test, "branch records", seen.gap.measured ? PASSED : FAILED,
+		     "%s of %s named one of the loop's jumps, typically %s before the interrupt",
+		     text_count(seen.sound).text, text_count(seen.samples).text,
+		     text_count(seen.gap.jumps).text);
 }
 
 /* A hybrid processor's two kinds of core are its first and its last. */

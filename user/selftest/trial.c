@@ -34,6 +34,7 @@ bool trial_begin(struct trial *trial, GError **error)
 	/* With no mappings known, the reducer leaves addresses as they are. */
 	collection->reducer = reducer_new(collection->recording, clock_now(), false);
 	reducer_follow(collection->reducer, getpid(), false);
+	reducer_keep_paths(collection->reducer, trial->plan.branches);
 	if (!event_list_parse(&trial->plan.events, trial->events, error) ||
 	    !perf_rights_find(&collection->rights, error) ||
 	    !writer_begin_in_memory(collection->recording, "trial", KEEP_TOTALS, error) ||
@@ -71,18 +72,14 @@ static void add_hits(void *context, const struct sample *samples, size_t count)
 		if (address < (uintptr_t)trial->loop->first ||
 		    address >= (uintptr_t)trial->loop->end)
 			continue;
-		array_push(&trial->hits,
-			   (struct loop_hit){ .event = point->event_type - 1,
-					      .instruction =
-						      instruction_at(decoder, trial->loop, address),
-					      .address = address,
-					      .from = point->flags & POINT_FROM_BRANCH
-							      ? locations[point->from].offset
-							      : 0,
-					      .data_address = locations[data].offset,
-					      .exact = point->flags & POINT_EXACT,
-					      .count = sample->count,
-					      .weight = sample->weight });
+		array_push(&trial->hits, (struct loop_hit){ .event = point->event_type - 1,
+							    .instruction = instruction_at(
+								    decoder, trial->loop, address),
+							    .address = address,
+							    .data_address = locations[data].offset,
+							    .exact = point->flags & POINT_EXACT,
+							    .count = sample->count,
+							    .weight = sample->weight });
 	}
 	decoder_free(decoder);
 }

@@ -4,12 +4,11 @@
 #include "collect/source.h"
 #include "selftest/loops.h"
 
-/* The samples that fell at one address of the loop, and came from one place. */
+/* The samples that fell at one address of the loop. */
 struct loop_hit {
 	uint32_t event; /* its position in the list */
 	uint32_t instruction; /* counted from the loop's first; NO_INSTRUCTION within one */
 	uint64_t address;
-	uint64_t from; /* the newest branch record, if it led here */
 	uint64_t data_address;
 	bool exact;
 	uint64_t count, weight;

@@ -83,7 +83,8 @@ static bool load_chunk(struct reader *reader, const struct chunk *chunk)
 			reader->first_damage = chunk->offset;
 		return true;
 	}
-	if (reader->without_code && (kind == CHUNK_CODE || kind == CHUNK_LINES))
+	if (reader->without_code && (kind == CHUNK_CODE || kind == CHUNK_LINES ||
+				     (kind >= CHUNK_BRANCHES && kind <= CHUNK_RANGE_COUNTS)))
 		return chunk_verify(&reader->storage->file, chunk);
 	if (!chunk_read(&reader->storage->file, chunk, &payload))
 		return false;
@@ -208,5 +209,11 @@ struct recording *recording_open(const char *path, GError **error)
 
 struct recording *recording_open_without_code(const char *path, GError **error)
 {
-	return open_file(path, true, error);
+	struct recording *recording = open_file(path, true, error);
+
+	if (!recording || recording->named)
+		return recording;
+	/* It will have to be named, and that takes its paths. */
+	recording_free(recording);
+	return open_file(path, false, error);
 }

@@ -27,6 +27,8 @@ struct names {
 	ARRAY(SEALED struct line) lines;
 	ARRAY(SEALED struct label) labels;
 	ARRAY(SEALED uint8_t) code;
+	ARRAY(SEALED struct branch_count) branch_counts;
+	ARRAY(SEALED struct range_count) range_counts;
 };
 
 /* Empty names: each table has only its row 0. Their texts are numbers in their holder's pool. */
@@ -48,6 +50,9 @@ struct recording {
 	ARRAY(SEALED struct timed_value) values;
 	TABLE(SEALED struct interpreted_frame) interpreted_frames;
 	TABLE(SEALED struct replaced_code) replaced_code;
+	TABLE(SEALED struct taken_branch) branches;
+	ARRAY(SEALED struct branch_step) steps;
+	ARRAY(SEALED struct branch_path) paths;
 	struct names names;
 
 	struct run_info info;
@@ -65,7 +70,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(recording_t, recording_free)
 
 /* Opens a file. A damaged one gives its whole chunks, with a note, and info.incomplete. */
 struct recording *recording_open(const char *path, GError **error);
-/* The same but quicker, as if no function's bytes and line table had been kept. */
+/* The same but quicker, as if a named one had no paths, and no function's bytes or lines. */
 struct recording *recording_open_without_code(const char *path, GError **error);
 
 typedef void sample_visitor(void *context, const struct sample *samples, size_t count);

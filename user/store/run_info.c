@@ -137,6 +137,10 @@ static const struct member facts[] = {
 			       MEMBER(run_bench, command, TEXT))),
 	FACT(conditions, OBJECT, .inner = conditions),
 	FACT(skid, DOCUMENT),
+	FACT(record_gap, OBJECT,
+	     .inner =
+		     TABLE_OF(MEMBER(record_gap, measured, FLAG), MEMBER(record_gap, jumps, NUMBER),
+			      MEMBER(record_gap, cycles, NUMBER))),
 	FACT(debuginfod, TEXT),
 	FACT(notes, ROWS(run_note, MEMBER(run_note, topic, TEXT), MEMBER(run_note, text, TEXT))),
 	{ 0 }

@@ -99,6 +99,11 @@ struct run_info {
 		const char *command; /* as it was typed */
 	} bench;
 	struct run_conditions conditions;
+	/* From where branch records freeze to the interrupt, in a loop of jumps. */
+	struct record_gap {
+		bool measured;
+		uint64_t jumps, cycles;
+	} record_gap;
 	json_t *skid; /* the calibration that was used, by event type; may be NULL */
 	const char *debuginfod; /* the build ids whose files came from a server, between spaces */
 	ARRAY(struct run_note) notes;

@@ -155,6 +155,39 @@ static const struct field replaced_code_fields[] = {
 	FIELD(replaced_code, start),
 	FIELD(replaced_code, end),
 };
+static const struct field branch_fields[] = {
+	FIELD(taken_branch, from),
+	FIELD(taken_branch, to),
+	FIELD(taken_branch, from_module, ROW(MODULES)),
+	FIELD(taken_branch, to_module, ROW(MODULES)),
+};
+static const struct field step_fields[] = {
+	FIELD(branch_step, older, ROW(STEPS), STEPS),
+	FIELD(branch_step, branch, ROW(BRANCHES)),
+	FIELD(branch_step, cycles),
+	FIELD(branch_step, flags),
+};
+static const struct field path_fields[] = {
+	FIELD(branch_path, time, STEPS),
+	FIELD(branch_path, event_type, ROW(EVENT_TYPES)),
+	FIELD(branch_path, location, ROW(LOCATIONS)),
+	FIELD(branch_path, step, ROW(STEPS), STEPS),
+	FIELD(branch_path, samples),
+	FIELD(branch_path, overrun),
+};
+static const struct field branch_count_fields[] = {
+	FIELD(branch_count, event_type, ROW(EVENT_TYPES)),
+	FIELD(branch_count, branch, ROW(BRANCHES), STEPS),
+	FIELD(branch_count, count),
+	FIELD(branch_count, mispredicts),
+};
+static const struct field range_count_fields[] = {
+	FIELD(range_count, event_type, ROW(EVENT_TYPES)),
+	FIELD(range_count, entry, ROW(BRANCHES), STEPS),
+	FIELD(range_count, exit, ROW(BRANCHES), STEPS),
+	FIELD(range_count, count),
+	FIELD(range_count, cycles),
+};
 
 #define COLUMNS(list) .fields = (list), .field_count = G_N_ELEMENTS(list)
 #define STORED(time, member, list, rule)                                                     \
@@ -193,6 +226,11 @@ static const struct schema schemas[CHUNK_KINDS] = {
 	[CHUNK_INTERPRETED_FRAMES] =
 		SAMPLED(interpreted_frames, interpreted_frame_fields, WITH_OWNER),
 	[CHUNK_REPLACED_CODE] = SAMPLED(replaced_code, replaced_code_fields, WITH_OWNER),
+	[CHUNK_BRANCHES] = SAMPLED(branches, branch_fields, IF_USED),
+	[CHUNK_STEPS] = SAMPLED(steps, step_fields, IF_USED),
+	[CHUNK_PATHS] = SAMPLED(paths, path_fields, IF_RECENT),
+	[CHUNK_BRANCH_COUNTS] = NAMED(branch_counts, branch_count_fields),
+	[CHUNK_RANGE_COUNTS] = NAMED(range_counts, range_count_fields),
 };
 
 const struct schema *schema_of(enum chunk_kind kind)

@@ -113,6 +113,7 @@ struct call {
 
 enum {
 	POINT_EXACT = 1 << 0, /* the hardware named the instruction itself */
+	/* Only older recordings have this and POINT_FELL_THROUGH: see struct branch_path. */
 	POINT_FROM_BRANCH = 1 << 1, /* `from` is the newest branch record, which led here */
 	POINT_FROM_STACK = 1 << 2, /* `from` is the code address on top of the stack */
 	POINT_FELL_THROUGH = 1 << 3, /* the newest branch record did not lead here */
@@ -192,6 +193,34 @@ struct replaced_code {
 	uint32_t module, unused;
 };
 
+/* A taken branch. Its ends are as in struct location, but get no names. */
+struct taken_branch {
+	uint64_t from, to;
+	uint32_t from_module, to_module; /* `from` and its module are 0 if it is out of sight */
+};
+
+/* A step has neither where the processor does not say. */
+enum { STEP_MISPREDICTED = 1 << 0, STEP_PREDICTED = 1 << 1 };
+
+/* One branch record. */
+struct branch_step {
+	uint32_t older; /* an earlier row: the record before */
+	uint32_t branch;
+	uint16_t cycles; /* since the record before; 0 if unknown */
+	uint16_t flags;
+};
+
+enum { LONGEST_PATH = 32 };
+
+/* How a sample's location was reached. Only some samples keep theirs. Rows are in time order. */
+struct branch_path {
+	uint64_t time; /* roughly */
+	uint32_t event_type, location;
+	uint32_t step; /* the newest */
+	uint16_t samples; /* that it stands for */
+	uint16_t overrun; /* one more than the events since the overflow; 0 if unknown */
+};
+
 /* ---- Names: worked out afterwards, and replaced as a whole by `sepctl resolve`. ---- */
 
 /* A function as the programmer knows it, with its cold part, or all its JIT tiers. */
@@ -248,6 +277,20 @@ struct label {
 struct source_file {
 	uint32_t path, hash;
 	uint32_t module; /* two builds in one recording may come from two versions of a file */
+};
+
+/* How often one event type's paths have a branch, each weighed by the samples that it stands for.
+ */
+struct branch_count {
+	uint32_t event_type, branch;
+	uint64_t count, mispredicts;
+};
+
+/* The same for the code that ran straight from one branch's target to the next one's source. */
+struct range_count {
+	uint32_t event_type, entry, exit; /* the last two are branches */
+	uint32_t unused;
+	uint64_t count, cycles; /* 0 if unknown */
 };
 
 enum { BLAME_WHOLE = 1 << 16 };

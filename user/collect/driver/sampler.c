@@ -356,6 +356,7 @@ static uint64_t usual_ring_bytes(const struct plan *plan)
 	uint64_t share = sysconf(_SC_PHYS_PAGES) * getpagesize() / MEMORY_SHARE / MAX(cpus, 1);
 	uint64_t sample = copies_stacks(plan) ? 8192 : plan->stacks ? 512 : 256, rate = 0;
 
+	sample += plan->branches * sizeof(struct sep_branch);
 	for_each(event, &plan->events)
 		rate += event->period ? ASSUMED_RATE : plan->frequency;
 	return MAX(MIN(MIN(4 * rate * sample, copies_stacks(plan) ? 32 << 20 : 4 << 20), share),
@@ -409,7 +410,7 @@ static bool choose_config(const struct driver *driver, const struct plan *plan,
 		config->wanted |= SEP_WANT_USER_FRAMES;
 	if (plan->branches || plan->estimate_calls) {
 		config->wanted |= SEP_WANT_BRANCHES;
-		config->max_branches = plan->estimate_calls ? SEP_MAX_BRANCHES : 1;
+		config->max_branches = plan->estimate_calls ? SEP_MAX_BRANCHES : plan->branches;
 		return check_branch_records(driver, false, error);
 	}
 	return true;

@@ -78,6 +78,10 @@ static void read_branches(const struct perf_event_attr *attr, struct cursor *bod
 	sample->branch_count = decoded->branches.count;
 	if (attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)
 		sample->flags |= SAMPLE_BRANCHES_ARE_CALLS;
+	if (!(attr->branch_sample_type & PERF_SAMPLE_BRANCH_ANY) ||
+	    (attr->branch_sample_type & PERF_SAMPLE_BRANCH_PLM_ALL &&
+	     !(attr->branch_sample_type & PERF_SAMPLE_BRANCH_USER) && !attr->exclude_user))
+		sample->flags |= SAMPLE_SOME_BRANCHES;
 }
 
 /* NULL unless every register that we use is there, or just those of a frame. */

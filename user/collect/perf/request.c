@@ -88,7 +88,7 @@ static bool may_distribute(const struct plan *plan, const struct event *event)
 	return rivals <= 1 || event->precise == PRECISE_DISTRIBUTED;
 }
 
-/* Adds exact addresses, by PEBS or IBS, or a branch record, to an otherwise finished request. */
+/* Adds exact addresses, by PEBS or IBS, or branch records, to an otherwise finished request. */
 static void request_precision(struct perf_event_attr *attr, const struct collection *collection,
 			      const struct event *event)
 {
@@ -152,6 +152,7 @@ uint64_t perf_request_ring_size(const struct plan *plan)
 	uint64_t sample = copies_stacks ? LARGEST_STACK_COPY : plan->stacks ? 1024 : 256;
 	uint64_t rate = 0;
 
+	sample += plan->branches ? LONGEST_PATH * sizeof(struct perf_branch_entry) : 0;
 	/* A period says nothing of the rate, so expect a high one. */
 	for_each(event, &plan->events)
 		rate += event->period ? 20000 : plan->frequency;

@@ -104,10 +104,9 @@ static uint32_t position_of(struct graph *graph, uint32_t module, uint64_t addre
 	return graph_position_in(&graph->bodies.items[graph->last_body], address);
 }
 
-static uint32_t position_before(struct graph *graph, uint32_t row, unsigned back)
+static uint32_t position_before(struct graph *graph, const struct location *location, unsigned back)
 {
-	const struct location *location = &graph->recording->locations.items[row];
-	struct image *image = row ? graph->images[location->module] : NULL;
+	struct image *image = graph->images[location->module];
 	uint64_t address;
 
 	if (!image || !image->ops->address_of(image, location, &address))
@@ -115,14 +114,20 @@ static uint32_t position_before(struct graph *graph, uint32_t row, unsigned back
 	return position_of(graph, location->module, address - back);
 }
 
-uint32_t graph_node_at(struct graph *graph, uint32_t location)
+uint32_t graph_node_of(struct graph *graph, const struct location *location)
 {
 	return graph_existing(graph, position_before(graph, location, 0));
 }
 
+uint32_t graph_node_at(struct graph *graph, uint32_t location)
+{
+	return graph_node_of(graph, &graph->recording->locations.items[location]);
+}
+
 uint32_t graph_call_before(struct graph *graph, uint32_t location)
 {
-	uint32_t last_byte = position_before(graph, location, 1);
+	uint32_t last_byte =
+		position_before(graph, &graph->recording->locations.items[location], 1);
 	uint32_t node = last_byte ? graph_neighbour(graph, last_byte + 1, -1) : 0;
 
 	return graph_flags(graph, node) & NODE_CALLS &&

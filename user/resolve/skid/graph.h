@@ -88,6 +88,7 @@ void graph_free(struct graph *graph);
 void graph_sweep(struct graph *graph, struct graph_function *function);
 
 /* The instruction that begins at a location. */
+uint32_t graph_node_of(struct graph *graph, const struct location *location);
 uint32_t graph_node_at(struct graph *graph, uint32_t location);
 /* The call that returns to a location. */
 uint32_t graph_call_before(struct graph *graph, uint32_t location);

@@ -1,7 +1,7 @@
 #include "resolve/skid/skid.h"
 
 #include "base/sort.h"
-#include "resolve/skid/causes.h"
+#include "resolve/skid/paths.h"
 
 enum { LONGEST_ASSUMED_SKID = 24 };
 
@@ -66,13 +66,16 @@ static void assume_skid(struct skid *skid)
 }
 
 static void correct_event_type(struct graph *graph, uint32_t event_type,
-			       const skidded_list *skidded_points)
+			       skidded_list *skidded_points)
 {
 	enum event_cause cause = graph->recording->event_types.items[event_type].cause;
 	struct skid skid;
 
 	if (!calibration_skid(graph->recording, event_type, &skid))
 		assume_skid(&skid);
+	skid_follow_paths(graph, event_type, skidded_points, &skid);
+	if (!skidded_points->count)
+		return;
 	/* Instructions that all count alike are spread as execution is, which no skid changes. */
 	if (cause == CAUSE_INSTRUCTION ||
 	    (cause == CAUSE_TIME && (!skid.measured || skid.chances[1] > 0.9)))
