@@ -5,7 +5,7 @@ from collections import namedtuple
 import pytest
 from pytest import approx
 
-from driver_lab import assert_accounted, bare_module, prepare, probe, record
+from driver_lab import assert_accounted, bare_module, notes, prepare, probe, record
 from seplab import MODELS
 
 # Each type of core has general counters, fixed ones and topdown metrics, as bitmaps.
@@ -73,7 +73,7 @@ def test_discovery_and_the_main_job(guest, cpu):
         types = probe(guest).types
         guest.pmu.configure(skid=5)
         result = record(guest, "-g -e " + ",".join(events),
-                        on_each_cpu(guest, "stacks chain 600000"), by="cpu,function")
+                        on_each_cpu(guest, "stacks chain 600000"), by="cpu,event,function")
         precise = {setting.cpu for setting in guest.pmu.programmed() if setting.precise}
     assert [(kind.counters & 0xffffffff, kind.counters >> 32 & 0xffff, kind.counters >> 48 & 0xff)
             for kind in types] == part.cores
@@ -83,9 +83,8 @@ def test_discovery_and_the_main_job(guest, cpu):
     assert result["rows"][0]["function"] == "spin"
     assert_accounted(result)
     assert len(precise) == (guest.cpus if part.pebs_format else 0)
-    assert [event["weight"] for row in result["rows"] if row["function"] == "spin"
-            for event in row["events"].values()] == approx(
-                [600_000 * SPIN_INSTRUCTIONS] * guest.cpus * len(events), rel=0.1)
+    assert [row["samples"] for row in result["rows"] if row["function"] == "spin"] == approx(
+        [600_000 * SPIN_INSTRUCTIONS / 30_000] * guest.cpus * len(events), rel=0.1), notes(result)
 
 
 @pytest.mark.statistical
