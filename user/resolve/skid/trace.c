@@ -182,6 +182,6 @@ void chain_trace(const struct chain *chain, const struct skidded_point *skidded,
 			       .ahead = index,
 			       .from = start,
 			       .to = start +
-				     MIN(ceil(skidded->count * chain->traced), MOST_TRACED) },
+				     MIN(ceilf(skidded->count * chain->traced), MOST_TRACED) },
 	       chain->counted == COUNTS_TIME ? chain->blocks.items[block].runs.value : 0);
 }
