@@ -8,7 +8,7 @@ HOT void hot(long n)
 	for (; n; n--) {
 		struct node *turn = n & 1 ? a : b;
 
-		last = *(struct node **)((char *)turn + (last == NULL)); /* costly: memory */
+		last = (&turn->next)[(uintptr_t)last & 1]; /* costly: memory */
 		if (n & 1)
 			a = last;
 		else
