@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <link.h>
+#include <pthread.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/auxv.h>
@@ -38,7 +39,7 @@ static int add_loaded(struct dl_phdr_info *object, size_t size, void *loader)
 	return 0;
 }
 
-static void *list_kit(void *unused)
+static void list_kit(void)
 {
 	g_autoptr(GChecksum) identity = g_checksum_new(G_CHECKSUM_SHA1);
 	const char *loader = "";
@@ -64,15 +65,14 @@ static void *list_kit(void *unused)
 	kit.directory = g_strdup_printf(TARGET_HOME "/kit-%.12s", g_checksum_get_string(identity));
 	kit.command = g_strdup_printf("%s/%s --library-path %s %s/%s", kit.directory, loader,
 				      kit.directory, kit.directory, program);
-	return NULL;
 }
 
 /* The shell words that run it there. */
 static const char *kit_command(void)
 {
-	static GOnce listed = G_ONCE_INIT;
+	static pthread_once_t listed = PTHREAD_ONCE_INIT;
 
-	g_once(&listed, list_kit, NULL);
+	pthread_once(&listed, list_kit);
 	return kit.command;
 }
 
