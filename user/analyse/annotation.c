@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/sort.h"
+#include "profile/identity.h"
 #include "resolve/sources.h"
 
 /* One recording's contribution to an annotation. */
@@ -186,7 +187,23 @@ static const uint8_t *code_of(const struct annotation *annotation,
 	       part->body->code;
 }
 
-/* Recordings share a part only if its bytes are the same in both. */
+const struct annotated_part *annotation_part(const struct annotation *annotation, uint32_t n,
+					     const struct body *body)
+{
+	const struct names *names = &annotator_recording(annotation->annotator, n)->names;
+
+	for_each(part, &annotation->parts) {
+		const struct recording *owner =
+			annotator_recording(annotation->annotator, part->recording);
+
+		if (part->recording == n
+			    ? part->body == body
+			    : identity_same_code(names, body, &owner->names, part->body))
+			return part;
+	}
+	return NULL;
+}
+
 static uint32_t part_for(struct builder *builder, uint32_t row)
 {
 	struct annotation *annotation = builder->annotation;
@@ -196,13 +213,10 @@ static uint32_t part_for(struct builder *builder, uint32_t row)
 				       .symbol = recording_text(builder->recording, body->symbol),
 				       .tier = recording_text(builder->recording, body->tier),
 				       .first = annotation->instructions.count };
+	const struct annotated_part *shared = annotation_part(annotation, builder->n, body);
 
-	for_each(other, &annotation->parts)
-		if (other->recording != builder->n && body->code_size &&
-		    other->body->code_size == body->code_size &&
-		    !memcmp(code_of(annotation, other), code_of(annotation, &part),
-			    body->code_size))
-			return other - annotation->parts.items;
+	if (shared)
+		return shared - annotation->parts.items;
 	if (body->code_size)
 		decode_body(builder, body);
 	else

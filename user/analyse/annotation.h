@@ -109,6 +109,10 @@ static inline const struct recording *annotator_recording(const struct annotator
 	return annotator->totals.items[n].recording;
 }
 
+/* The part that shows a body of recording `n`, perhaps another recording's copy; or NULL. */
+const struct annotated_part *annotation_part(const struct annotation *annotation, uint32_t n,
+					     const struct body *body);
+
 /* The row that a direct jump goes to within the annotation, or NULL. */
 const struct annotated_instruction *annotation_target(const struct annotation *annotation,
 						      const struct annotated_instruction *row);

@@ -40,36 +40,7 @@ static bool has_samples(const struct code_totals *totals, uint32_t function)
 	return false;
 }
 
-/* One function may be several in a build: overloads, or clones. Those pair off in order. */
-struct pairing {
-	uint32_t identity, address; /* the address of one without a name */
-	uint32_t name; /* in full; a string of the identities */
-	uint32_t ordinal;
-};
-
-typedef TABLE(struct pairing) pairing_table;
-
-/* The position in `known` of a function of recording `n`, which is added if it is new. */
-static uint32_t pair_off(const struct annotator *annotator, struct identities *identities,
-			 pairing_table *known, uint32_t n, uint32_t row)
-{
-	const struct recording *recording = annotator_recording(annotator, n);
-	const struct function *function = &recording->names.functions.items[row];
-	struct pairing key = { .identity = identity_across_builds(identities, n, row, 0),
-			       .address = function->name ? 0 : function->line,
-			       .name = pool_intern(&identities->strings,
-						   recording_text(recording, function->name)) };
-
-	for (;; key.ordinal++) {
-		uint32_t at = table_intern(known, key);
-
-		if (at == annotator->functions.count || !annotator->functions.items[at].rows[n])
-			return at;
-	}
-}
-
-static void add_functions(struct annotator *annotator, struct identities *identities,
-			  pairing_table *known, uint32_t n)
+static void add_functions(struct annotator *annotator, struct identities *identities, uint32_t n)
 {
 	const struct recording *recording = annotator_recording(annotator, n);
 
@@ -80,7 +51,7 @@ static void add_functions(struct annotator *annotator, struct identities *identi
 		if (!has_samples(&annotator->totals.items[n], row))
 			continue;
 
-		uint32_t number = pair_off(annotator, identities, known, n, row);
+		uint32_t number = identity_pair_off(identities, recording, n, row);
 
 		if (number == annotator->functions.count) {
 			array_push(&annotator->functions,
@@ -129,13 +100,11 @@ static bool list_functions(struct annotator *annotator, const struct profile *pr
 			   GError **error)
 {
 	struct identities identities;
-	pairing_table known = { 0 };
 	bool read = identities_init(&identities, profile, error);
 
 	for (uint32_t n = 0; n < annotator->totals.count; n++)
-		add_functions(annotator, &identities, &known, n);
+		add_functions(annotator, &identities, n);
 	identities_free(&identities);
-	table_free(&known);
 	for_each(listed, &annotator->functions)
 		weigh_function(annotator, listed);
 	array_sort(&annotator->functions, heaviest_first);

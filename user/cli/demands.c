@@ -26,20 +26,6 @@ static bool has_jit_code(const struct recording *recording)
 	return false;
 }
 
-static void find_mark(void *found, const struct sample *samples, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		*(bool *)found |= samples[i].mark != 0;
-}
-
-/* If the samples cannot be read, the view itself will say so. */
-static bool has_marks(const struct recording *recording)
-{
-	bool found = false;
-
-	return !recording_scan_totals(recording, find_mark, &found, NULL) || found;
-}
-
 static bool run_has(const struct run *run, enum content content, const struct filter *filter)
 {
 	const struct recording *recording = run->recording;
@@ -73,7 +59,7 @@ static bool run_has(const struct run *run, enum content content, const struct fi
 	case CONTENT_MEMORY_LEVELS:
 		return has_data_addresses(recording) || has_memory_accesses(recording);
 	case CONTENT_MARKS:
-		return has_marks(recording);
+		return hits_have_marks(recording);
 	case CONTENT_JIT_CODE:
 		return has_jit_code(recording);
 	case CONTENT_MANAGED_FRAMES:

@@ -17,6 +17,7 @@ uint64_t general_code_of(enum design design, uint64_t code);
 /* Whether it takes an even counter and the next. */
 bool needs_counter_pair(enum design design, uint64_t code);
 
+/* The register beside the select that holds the rest of its encoding, or EXTRA_NONE. */
 enum extra_register extra_register_of(enum design design, const struct encoding *encoding);
 /* The code of an offcore event when it uses register 0 or 1. */
 uint64_t offcore_code(enum design design, uint64_t code, unsigned which);

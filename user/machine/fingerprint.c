@@ -47,20 +47,20 @@ static uint64_t digest_of_layout(const struct elf_file *file)
 
 void fingerprint_take(struct module *module, int fd, struct elf_file *file)
 {
-	struct stat status;
+	struct file_stamp stamp;
 
-	if (fstat(fd, &status))
+	if (!file_stamp_read(fd, &stamp))
 		return;
-	module->size = status.st_size;
-	module->modified = timespec_ns(status.st_mtim);
-	module->inode = status.st_ino;
+	module->size = stamp.size;
+	module->modified = stamp.modified;
+	module->inode = stamp.inode;
 	if (file && *file->build_id) {
 		module->digest = digest_of_layout(file);
 		return;
 	}
 	module->digest = digest_of_contents(fd, module->size);
 	if (module->size > LARGEST_READ_WHOLE)
-		module->changed = timespec_ns(status.st_ctim);
+		module->changed = stamp.changed;
 }
 
 bool fingerprint_has_layout(const struct module *module, const struct elf_file *file)

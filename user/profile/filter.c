@@ -135,6 +135,19 @@ bool hits_have_cpus(const struct recording *recording)
 	return recording->info.source != RUN_HEAP && !recording->info.no_cpu;
 }
 
+static void find_mark(void *found, const struct sample *samples, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		*(bool *)found |= samples[i].mark != 0;
+}
+
+bool hits_have_marks(const struct recording *recording)
+{
+	bool found = false;
+
+	return !recording_scan_totals(recording, find_mark, &found, NULL) || found;
+}
+
 void selection_init(struct selection *selection, const struct run *run, const struct filter *filter)
 {
 	const struct recording *recording = run->recording;

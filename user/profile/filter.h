@@ -24,6 +24,8 @@ bool filter_narrows(const struct filter *filter);
 
 /* Whether a recording's samples say which CPU they fell on. */
 bool hits_have_cpus(const struct recording *recording);
+/* True also if the samples cannot be read, which the view itself will then say. */
+bool hits_have_marks(const struct recording *recording);
 
 /* Whether any pattern matches. NULL matches all. */
 bool patterns_match(char *const *patterns, const char *name);

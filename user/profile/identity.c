@@ -263,6 +263,7 @@ void identities_free(struct identities *identities)
 	}
 	array_free(&identities->maps);
 	table_free(&identities->functions);
+	table_free(&identities->pairings);
 	pool_free(&identities->strings);
 }
 
@@ -275,4 +276,32 @@ uint32_t identity_across_builds(struct identities *identities, unsigned run, uin
 		return map->functions[function];
 	return table_intern(&identities->functions,
 			    (struct identity){ .module = map->modules[module] });
+}
+
+uint32_t identity_pair_off(struct identities *identities, const struct recording *recording,
+			   unsigned run, uint32_t function)
+{
+	const struct function *row = &recording->names.functions.items[function];
+	struct pairing key = { .identity = identity_across_builds(identities, run, function, 0),
+			       .address = row->name ? 0 : row->line,
+			       .name = pool_intern(&identities->strings,
+						   recording_text(recording, row->name)) };
+
+	for (;; key.ordinal++) {
+		uint32_t at = table_intern_key(&identities->pairings, &key,
+					       offsetof(struct pairing, taken_by));
+
+		if (identities->pairings.items[at].taken_by != run + 1) {
+			identities->pairings.items[at].taken_by = run + 1;
+			return at;
+		}
+	}
+}
+
+bool identity_same_code(const struct names *names, const struct body *body,
+			const struct names *other_names, const struct body *other)
+{
+	return body->code_size && body->code_size == other->code_size &&
+	       !memcmp(names->code.items + body->code, other_names->code.items + other->code,
+		       body->code_size);
 }

@@ -3,6 +3,7 @@
  * - Within a build, they must agree in name, module path, and the file and line of declaration.
  * - Across builds, in the module's base name (or the one that it was renamed from) and in their
  *   stable names. The file's base name counts only where a module has namesakes.
+ * Their machine code is the same only if its bytes are.
  */
 #pragma once
 
@@ -36,9 +37,17 @@ struct identity {
 	uint32_t file; /* only where the module has namesakes */
 };
 
+struct pairing {
+	uint32_t identity, address; /* the address of one without a name */
+	uint32_t name; /* in full */
+	uint32_t ordinal;
+	uint32_t taken_by; /* not part of the key: 1 + the last run that had it */
+};
+
 struct identities {
 	struct pool strings;
 	TABLE(struct identity) functions;
+	TABLE(struct pairing) pairings;
 	/* For each recording: its modules as strings, and its functions as rows of `functions`. */
 	ARRAY(struct identity_map) maps;
 };
@@ -54,6 +63,17 @@ void identities_free(struct identities *identities);
 /* A row of `functions`, from rows of a run's recording. `module` counts only if `function` is 0. */
 uint32_t identity_across_builds(struct identities *identities, unsigned run, uint32_t function,
 				uint32_t module);
+
+/*
+ * For views of code, which keep apart the overloads or clones that share an identity: those pair
+ * off in order. Ask once for each function, run after run. New ones are numbered from 0.
+ */
+uint32_t identity_pair_off(struct identities *identities, const struct recording *recording,
+			   unsigned run, uint32_t function);
+
+/* False if the code was not kept. */
+bool identity_same_code(const struct names *names, const struct body *body,
+			const struct names *other_names, const struct body *other);
 
 /* A name without what a compiler or runtime makes up afresh for each build. The caller frees it. */
 char *identity_stable_name(const char *name);

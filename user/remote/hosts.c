@@ -145,7 +145,7 @@ static bool fetch_run(struct fetch *fetch, const struct target *target, const ch
 }
 
 /* One host's part. */
-struct job {
+struct remote {
 	struct target target;
 	const struct task *task;
 	char *run;
@@ -157,72 +157,74 @@ struct job {
 
 /* What every host is to do. */
 struct task {
-	void (*work)(struct job *job);
+	void (*work)(struct remote *remote);
 	const char *extra; /* an option to add to the command line, or NULL */
 	char **words; /* that line */
 	const char *output, *directory;
 	bool force, alone;
 };
 
-static void fetch(struct job *job)
+static void fetch(struct remote *remote)
 {
-	if (!job->error)
-		fetch_run(&job->fetch, &job->target, job->run, &job->error);
+	if (!remote->error)
+		fetch_run(&remote->fetch, &remote->target, remote->run, &remote->error);
 }
 
-static void pass_on(struct job *job)
+static void pass_on(struct remote *remote)
 {
-	job->status = target_run(&job->target, job->task->words, &job->error);
+	remote->status = target_run(&remote->target, remote->task->words, &remote->error);
 }
 
-static void run_and_fetch(struct job *job)
+static void run_and_fetch(struct remote *remote)
 {
-	job->run = g_uuid_string_random();
-	job->status = target_run_guarded(&job->target, job->task->words, job->run,
-					 job->task->alone ? STREAM_OURS : STREAM_NONE, &job->error);
-	fetch(job);
+	remote->run = g_uuid_string_random();
+	remote->status =
+		target_run_guarded(&remote->target, remote->task->words, remote->run,
+				   remote->task->alone ? STREAM_OURS : STREAM_NONE, &remote->error);
+	fetch(remote);
 }
 
-static void start(struct job *job)
+static void start(struct remote *remote)
 {
 	/* No file name is empty or holds a slash alone, so "/" can stand for "the next number". */
-	g_autofree char *path =
-		job->fetch.path ? g_canonicalize_filename(job->fetch.path, NULL) : g_strdup("/");
+	g_autofree char *path = remote->fetch.path
+					? g_canonicalize_filename(remote->fetch.path, NULL)
+					: g_strdup("/");
 
-	job->status = target_start(&job->target, job->task->words, &job->error);
-	if (!job->status && job->fetch.path && job->task->force)
+	remote->status = target_start(&remote->target, remote->task->words, &remote->error);
+	if (!remote->status && remote->fetch.path && remote->task->force)
 		unlink(path);
-	if (!job->status)
-		background_remember(job->target.host, path);
+	if (!remote->status)
+		background_remember(remote->target.host, path);
 }
 
-static void stop_and_fetch(struct job *job)
+static void stop_and_fetch(struct remote *remote)
 {
-	g_autofree char *remembered = background_take(job->target.host);
+	g_autofree char *remembered = background_take(remote->target.host);
 
 	/* The name must outlast a `stop` that fails or is interrupted. */
 	if (remembered)
-		background_remember(job->target.host, remembered);
-	job->run = g_strdup(target_background_run(&job->target));
+		background_remember(remote->target.host, remembered);
+	remote->run = g_strdup(target_background_run(&remote->target));
 	if (remembered && strcmp(remembered, "/") && !g_file_test(remembered, G_FILE_TEST_EXISTS))
-		job->fetch.path = g_strdup(remembered);
-	job->status = target_stop(&job->target, job->task->words, &job->error);
-	if (job->status == SSH_LOST && !job->error)
-		g_set_error(&job->error, SEP_ERROR, ERROR_FAILED,
+		remote->fetch.path = g_strdup(remembered);
+	remote->status = target_stop(&remote->target, remote->task->words, &remote->error);
+	if (remote->status == SSH_LOST && !remote->error)
+		g_set_error(&remote->error, SEP_ERROR, ERROR_FAILED,
 			    "the connection to %s was lost; repeat the `sepctl stop`",
-			    job->target.host);
-	fetch(job);
-	if (!job->error && job->fetch.files.count)
-		g_free(background_take(job->target.host));
+			    remote->target.host);
+	fetch(remote);
+	if (!remote->error && remote->fetch.files.count)
+		g_free(background_take(remote->target.host));
 }
 
-static void *do_job(void *data)
+static void *work_on_host(void *data)
 {
-	struct job *job = data;
+	struct remote *remote = data;
 
 	/* Fetching takes only a shell. */
-	if (job->task->work == fetch || kit_install(job->target.host, &job->error))
-		job->task->work(job);
+	if (remote->task->work == fetch || kit_install(remote->target.host, &remote->error))
+		remote->task->work(remote);
 	return NULL;
 }
 
@@ -239,32 +241,32 @@ static bool add_local_names(const char *path, const struct search_paths *search,
 }
 
 /* One host's failure does not cost the others' recordings. */
-static int conclude(struct job *job, const struct search_paths *search, GPtrArray *paths)
+static int conclude(struct remote *remote, const struct search_paths *search, GPtrArray *paths)
 {
-	g_thread_join(g_steal_pointer(&job->thread));
-	for_each(file, &job->fetch.files) {
+	g_thread_join(g_steal_pointer(&remote->thread));
+	for_each(file, &remote->fetch.files) {
 		g_autoptr(GError) problem = NULL;
 
-		if (!job->error && !add_local_names(file->path, search, &problem))
+		if (!remote->error && !add_local_names(file->path, search, &problem))
 			say("%s has only the names that %s gave it: %s", file->path,
-			    job->target.host, problem->message);
-		if (!job->error)
+			    remote->target.host, problem->message);
+		if (!remote->error)
 			g_ptr_array_add(paths, g_strdup(file->path));
 		output_free(file);
 	}
-	array_free(&job->fetch.files);
-	g_free(job->run);
-	if (!job->error)
-		return job->status;
-	say("%s", job->error->message);
-	g_error_free(job->error);
+	array_free(&remote->fetch.files);
+	g_free(remote->run);
+	if (!remote->error)
+		return remote->status;
+	say("%s", remote->error->message);
+	g_error_free(remote->error);
 	return ERROR_FAILED;
 }
 
-static bool choose_path(struct job *job, GError **error)
+static bool choose_path(struct remote *remote, GError **error)
 {
-	const struct task *task = job->task;
-	const char *user_end = strrchr(job->target.host, '@');
+	const struct task *task = remote->task;
+	const char *user_end = strrchr(remote->target.host, '@');
 
 	if (!task->output)
 		return true;
@@ -272,24 +274,27 @@ static bool choose_path(struct job *job, GError **error)
 		return fail_usage(
 			error,
 			"with several hosts, -o needs %%h, which stands for each one's name");
-	job->fetch.path =
-		output_expand(task->output, user_end ? user_end + 1 : job->target.host, error);
+	remote->fetch.path =
+		output_expand(task->output, user_end ? user_end + 1 : remote->target.host, error);
 
 	/* Find out now, not after the run, whether it can be written. */
 	struct output trial = { 0 };
-	int fd = job->fetch.path ? output_create(&trial, job->fetch.path, task->force, error) : -1;
+	int fd = remote->fetch.path ? output_create(&trial, remote->fetch.path, task->force, error)
+				    : -1;
 
 	output_free(&trial);
 	return fd >= 0 && !close(fd);
 }
 
 /* Two users of one host have the same %h, and the second recording would replace the first. */
-static bool check_own_path(const struct job *jobs, const struct job *job, GError **error)
+static bool check_own_path(const struct remote *remotes, const struct remote *remote,
+			   GError **error)
 {
-	for (; job->fetch.path && jobs < job; jobs++)
-		if (!strcmp(jobs->fetch.path, job->fetch.path))
+	for (; remote->fetch.path && remotes < remote; remotes++)
+		if (!strcmp(remotes->fetch.path, remote->fetch.path))
 			return fail_usage(error, "%s and %s would both write %s; leave out -o",
-					  jobs->target.host, job->target.host, job->fetch.path);
+					  remotes->target.host, remote->target.host,
+					  remote->fetch.path);
 	return true;
 }
 
@@ -297,7 +302,7 @@ static int run_everywhere(const struct hosts *hosts, struct task task,
 			  const struct search_paths *search, GPtrArray *paths, GError **error)
 {
 	unsigned count = g_strv_length(hosts->names);
-	g_autofree struct job *jobs = g_new0(struct job, count);
+	g_autofree struct remote *remotes = g_new0(struct remote, count);
 	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
 	bool ready = true;
 	int status = 0;
@@ -307,11 +312,13 @@ static int run_everywhere(const struct hosts *hosts, struct task task,
 	task.words = g_strv_builder_end(words);
 	task.alone = count == 1;
 	for (unsigned i = 0; ready && i < count; i++) {
-		jobs[i] = (struct job){ .target = { .host = hosts->names[i], .sudo = hosts->sudo },
-					.task = &task,
-					.fetch = { .directory = task.directory,
-						   .force = task.force } };
-		ready = choose_path(&jobs[i], error) && check_own_path(jobs, &jobs[i], error);
+		remotes[i] =
+			(struct remote){ .target = { .host = hosts->names[i], .sudo = hosts->sudo },
+					 .task = &task,
+					 .fetch = { .directory = task.directory,
+						    .force = task.force } };
+		ready = choose_path(&remotes[i], error) &&
+			check_own_path(remotes, &remotes[i], error);
 	}
 	if (task.work == run_and_fetch)
 		target_catch_interrupts();
@@ -320,16 +327,16 @@ static int run_everywhere(const struct hosts *hosts, struct task task,
 		bool in_turn = task.work == pass_on && count > 1;
 
 		if (in_turn)
-			say("%s:", jobs[i].target.host);
-		jobs[i].thread = g_thread_new("host", do_job, &jobs[i]);
+			say("%s:", remotes[i].target.host);
+		remotes[i].thread = g_thread_new("host", work_on_host, &remotes[i]);
 		if (in_turn)
-			status = conclude(&jobs[i], search, paths) ?: status;
+			status = conclude(&remotes[i], search, paths) ?: status;
 	}
 	for (unsigned i = 0; i < count; i++) {
-		int own = jobs[i].thread ? conclude(&jobs[i], search, paths) : 0;
+		int own = remotes[i].thread ? conclude(&remotes[i], search, paths) : 0;
 
 		status = status ?: own;
-		g_free(jobs[i].fetch.path);
+		g_free(remotes[i].fetch.path);
 	}
 	g_strfreev(task.words);
 	return status;

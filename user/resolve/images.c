@@ -25,6 +25,7 @@ static enum reason kernel_reason(const struct recording *recording)
 	return REASON_KERNEL_HIDDEN;
 }
 
+/* Format 1 has one kind for all of these, and only the names in brackets tell them apart. */
 static enum reason reason_of_unknown(const struct recording *recording, const char *path)
 {
 	if (g_str_has_prefix(path, "[kernel"))

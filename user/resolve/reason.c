@@ -133,6 +133,15 @@ const char *reason_text(enum reason reason)
 	return explanations[reason].text;
 }
 
+/* Format 1 stores the words, not the number. Only this reads them back: do not reword them. */
+static enum reason reason_of_text(const char *text)
+{
+	for (enum reason reason = REASON_NONE + 1; reason < FIRST_LINE_REASON; reason++)
+		if (!strcmp(text, reason_text(reason)))
+			return reason;
+	return REASON_NONE;
+}
+
 struct loss {
 	uint32_t module, reason;
 	uint64_t samples;
@@ -153,14 +162,6 @@ static void add_loss(struct losses *losses, uint32_t module, enum reason reason,
 	uint32_t row = table_intern_key(&losses->rows, &key, offsetof(struct loss, samples));
 
 	losses->rows.items[row].samples += samples;
-}
-
-static enum reason reason_of_text(const char *text)
-{
-	for (enum reason reason = REASON_NONE + 1; reason < FIRST_LINE_REASON; reason++)
-		if (!strcmp(text, reason_text(reason)))
-			return reason;
-	return REASON_NONE;
 }
 
 /* The linker makes these, so they have no source. */

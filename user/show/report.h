@@ -15,6 +15,7 @@ struct report {
 	const struct contention *contention;
 };
 
+/* Each prints the first `rows` groups: as a table for people, or as data. */
 void report_print_text(const struct report *report, FILE *out);
 void report_print_csv(const struct report *report, FILE *out);
 void report_print_json(const struct report *report, FILE *out);

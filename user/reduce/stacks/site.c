@@ -27,7 +27,7 @@ struct jit_site {
 };
 
 /* A location as an address in something that code can be read from. */
-struct spot {
+struct code_address {
 	struct code_source code;
 	uint64_t address;
 	const struct module_code *module; /* NULL in JIT code and in assemblies */
@@ -163,50 +163,51 @@ static size_t read_jit_code(void *context, uint64_t address, uint8_t *bytes, siz
 			   : 0;
 }
 
-static bool find_spot(struct sites *sites, uint32_t row, struct spot *spot)
+static bool find_code(struct sites *sites, uint32_t row, struct code_address *where)
 {
 	const struct location *location = &sites->recording->locations.items[row];
 
 	if (sites->recording->modules.items[location->module].kind == MODULE_JIT) {
-		*spot = (struct spot){ .code = { .read = read_jit_code, .context = sites },
-				       .address = location->offset };
+		*where = (struct code_address){ .code = { .read = read_jit_code, .context = sites },
+						.address = location->offset };
 		return true;
 	}
 
 	const struct module_code *module = module_code(sites, location->module);
 
 	if (module->is_assembly) {
-		*spot = (struct spot){ .code = { .read = read_assembly_code,
-						 .context = GINT_TO_POINTER(module->fd) },
-				       .address = location->offset };
+		*where = (struct code_address){ .code = { .read = read_assembly_code,
+							  .context = GINT_TO_POINTER(module->fd) },
+						.address = location->offset };
 		return true;
 	}
-	*spot = (struct spot){ .code = { .read = read_file_code, .context = module->file },
-			       .module = module };
-	return module->file && elf_file_address_of(module->file, location->offset, &spot->address);
+	*where = (struct code_address){ .code = { .read = read_file_code, .context = module->file },
+					.module = module };
+	return module->file && elf_file_address_of(module->file, location->offset, &where->address);
 }
 
-static bool has_bytes(const struct spot *spot, uint64_t address, const char *wanted, size_t size)
+static bool has_bytes(const struct code_address *where, uint64_t address, const char *wanted,
+		      size_t size)
 {
 	uint8_t bytes[16];
 
-	return spot->code.read(spot->code.context, address, bytes, size) == size &&
+	return where->code.read(where->code.context, address, bytes, size) == size &&
 	       !memcmp(bytes, wanted, size);
 }
 
 /* The rule for a return address that was planted on a stack rather than pushed by a call. */
-static const struct cfi_rule *planted_rule(const struct spot *spot)
+static const struct cfi_rule *planted_rule(const struct code_address *where)
 {
 	/* mov $SYS_rt_sigreturn,%rax; syscall */
-	if (has_bytes(spot, spot->address, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9))
+	if (has_bytes(where, where->address, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9))
 		return &signal_return;
 	/* A trampoline's table may begin at its first byte, as in Linux 7's 32-bit vdso. */
-	if (spot->module && cfi_rule_at(spot->module->cfi, spot->address)->kind == CFI_SIGNAL)
+	if (where->module && cfi_rule_at(where->module->cfi, where->address)->kind == CFI_SIGNAL)
 		return &signal_return;
 	/* makecontext's functions return to mov %rbx,%rsp; goroutines to a call after int3, nop. */
-	if (has_bytes(spot, spot->address, "\x48\x89\xdc", 3) ||
-	    has_bytes(spot, spot->address, "\xf3\x0f\x1e\xfa\x48\x89\xdc", 7) ||
-	    has_bytes(spot, spot->address - 2, "\xcc\x90\xe8", 3))
+	if (has_bytes(where, where->address, "\x48\x89\xdc", 3) ||
+	    has_bytes(where, where->address, "\xf3\x0f\x1e\xfa\x48\x89\xdc", 7) ||
+	    has_bytes(where, where->address - 2, "\xcc\x90\xe8", 3))
 		return &outermost;
 	return NULL;
 }
@@ -220,44 +221,44 @@ static const struct cfi_rule *keep_rule(struct sites *sites, const struct cfi_ru
 }
 
 /* The scan knows only 64-bit code. */
-static bool can_scan(const struct sites *sites, const struct spot *spot)
+static bool can_scan(const struct sites *sites, const struct code_address *where)
 {
-	return !(spot->module ? spot->module->is_32_bit : sites->is_32_bit);
+	return !(where->module ? where->module->is_32_bit : sites->is_32_bit);
 }
 
 /* The dynamic loader's entry point has no table. It calls _dl_start, and then _dl_init. */
-static bool is_entry_code(const struct spot *spot, bool is_return)
+static bool is_entry_code(const struct code_address *where, bool is_return)
 {
 	enum { LOADERS_ENTRY_BYTES = 96 };
-	const struct module_code *module = spot->module;
+	const struct module_code *module = where->module;
 
-	if (!module || !module->entry || spot->address - module->entry >= LOADERS_ENTRY_BYTES)
+	if (!module || !module->entry || where->address - module->entry >= LOADERS_ENTRY_BYTES)
 		return false;
 	return g_str_has_prefix(basename(module->file->path), "ld-") ||
-	       code_runs_into(&spot->code, module->entry, spot->address - is_return);
+	       code_runs_into(&where->code, module->entry, where->address - is_return);
 }
 
 /* A PLT entry, which lld leaves without a table: jmp *slot(%rip), perhaps after endbr64 or bnd. */
-static bool is_stub(const struct spot *spot)
+static bool is_stub(const struct code_address *where)
 {
-	uint64_t at = spot->address + 4 * has_bytes(spot, spot->address, "\xf3\x0f\x1e\xfa", 4);
+	uint64_t at = where->address + 4 * has_bytes(where, where->address, "\xf3\x0f\x1e\xfa", 4);
 
-	return has_bytes(spot, at + has_bytes(spot, at, "\xf2", 1), "\xff\x25", 2);
+	return has_bytes(where, at + has_bytes(where, at, "\xf2", 1), "\xff\x25", 2);
 }
 
-static struct site scan_site(struct sites *sites, const struct spot *spot, bool is_return)
+static struct site scan_site(struct sites *sites, const struct code_address *where, bool is_return)
 {
-	struct scanned_frame scanned = can_scan(sites, spot)
-					       ? frame_scan(&spot->code, spot->address, is_return)
+	struct scanned_frame scanned = can_scan(sites, where)
+					       ? frame_scan(&where->code, where->address, is_return)
 					       : (struct scanned_frame){ 0 };
 	struct site site = { .rule = &no_rule, .flags = SITE_SCANNED };
 
 	if (scanned.rule.kind != CFI_NONE) {
 		site.rule = keep_rule(sites, &scanned.rule);
 		site.flags |= scanned.pops_arguments ? SITE_POPS_ARGUMENTS : 0;
-	} else if (is_entry_code(spot, is_return)) {
+	} else if (is_entry_code(where, is_return)) {
 		site.rule = &outermost;
-	} else if (spot->module && !is_return && can_scan(sites, spot) && is_stub(spot)) {
+	} else if (where->module && !is_return && can_scan(sites, where) && is_stub(where)) {
 		site.rule = &just_called;
 	} else if (scanned.unlinks_frame) {
 		site.flags |= SITE_KEEPS_FRAME_POINTER;
@@ -270,10 +271,10 @@ static struct site scan_site(struct sites *sites, const struct spot *spot, bool 
  * runtime's switches of stack. Those callers go on to load the stack pointer, or have no frame and
  * never return, or are found out by their frame pointer when the stack is unwound.
  */
-static void correct_go_rule(struct sites *sites, const struct spot *spot, bool is_return,
+static void correct_go_rule(struct sites *sites, const struct code_address *where, bool is_return,
 			    struct site *site)
 {
-	struct scanned_frame ahead = frame_scan(&spot->code, spot->address, false);
+	struct scanned_frame ahead = frame_scan(&where->code, where->address, false);
 	struct cfi_rule rule = *site->rule;
 	bool is_frameless = rule.kind == CFI_CALLED && rule.base == CFI_SP && rule.offset == 8;
 	bool has_frame = is_return;
@@ -287,7 +288,7 @@ static void correct_go_rule(struct sites *sites, const struct spot *spot, bool i
 	if (is_frameless || rule.kind != CFI_CALLED)
 		return;
 	/* The instruction that sets it follows the one that saves it. */
-	if (is_return || (has_frame && !code_writes_frame_pointer(&spot->code, spot->address)))
+	if (is_return || (has_frame && !code_writes_frame_pointer(&where->code, where->address)))
 		site->flags |= SITE_KEEPS_FRAME_POINTER;
 	if (site->flags & SITE_SCANNED || rule.save_count != 1)
 		return;
@@ -300,32 +301,32 @@ static void correct_go_rule(struct sites *sites, const struct spot *spot, bool i
 	site->rule = keep_rule(sites, &rule);
 }
 
-static struct site describe(struct sites *sites, const struct spot *spot, bool is_return)
+static struct site describe(struct sites *sites, const struct code_address *where, bool is_return)
 {
-	bool no_call = is_return && !code_follows_call(&spot->code, spot->address);
-	struct site site = { .rule = no_call ? planted_rule(spot) : NULL };
+	bool no_call = is_return && !code_follows_call(&where->code, where->address);
+	struct site site = { .rule = no_call ? planted_rule(where) : NULL };
 
 	if (site.rule)
 		return site;
-	site.rule =
-		spot->module ? cfi_rule_at(spot->module->cfi, spot->address - is_return) : &no_rule;
+	site.rule = where->module ? cfi_rule_at(where->module->cfi, where->address - is_return)
+				  : &no_rule;
 	if (site.rule->kind == CFI_NONE)
-		site = scan_site(sites, spot, is_return);
-	else if (!is_return && cfi_in_prologue(spot->module->cfi, spot->address))
+		site = scan_site(sites, where, is_return);
+	else if (!is_return && cfi_in_prologue(where->module->cfi, where->address))
 		site.flags |= SITE_IN_PROLOGUE;
 	if (no_call && site.rule->kind != CFI_SIGNAL)
 		site.flags |= SITE_NO_CALL;
-	site.flags |= !spot->module ? SITE_GENERATED : spot->module->is_go ? SITE_GO : 0;
-	if (site.flags & SITE_GO && can_scan(sites, spot))
-		correct_go_rule(sites, spot, is_return, &site);
+	site.flags |= !where->module ? SITE_GENERATED : where->module->is_go ? SITE_GO : 0;
+	if (site.flags & SITE_GO && can_scan(sites, where))
+		correct_go_rule(sites, where, is_return, &site);
 	if (is_return)
 		return site;
-	if (has_bytes(spot, spot->address, "\xc3", 1) ||
-	    has_bytes(spot, spot->address, "\xf3\xc3", 2))
+	if (has_bytes(where, where->address, "\xc3", 1) ||
+	    has_bytes(where, where->address, "\xf3\xc3", 2))
 		site.flags |= SITE_RETURNS;
-	if (has_bytes(spot, spot->address - 2, "\x0f\x05", 2))
+	if (has_bytes(where, where->address - 2, "\x0f\x05", 2))
 		site.flags |= SITE_AFTER_SYSTEM_CALL;
-	site.call_length = code_call_length(&spot->code, spot->address);
+	site.call_length = code_call_length(&where->code, where->address);
 	return site;
 }
 
@@ -340,7 +341,7 @@ static void apply_table(struct sites *sites, const struct jit_cover *cover, stru
 	site->flags &= ~SITE_NO_CODE;
 }
 
-static void describe_jit(struct sites *sites, const struct spot *spot, bool is_return,
+static void describe_jit(struct sites *sites, const struct code_address *where, bool is_return,
 			 struct site *site)
 {
 	uint32_t row = site->jit ?: sites->jit_sites.count;
@@ -352,16 +353,16 @@ static void describe_jit(struct sites *sites, const struct spot *spot, bool is_r
 	bool is_new = !site->rule;
 
 	if (sites->program->jit_frames)
-		is_new |= jit_frames_cover(sites->program->jit_frames, spot->address - is_return,
+		is_new |= jit_frames_cover(sites->program->jit_frames, where->address - is_return,
 					   sites->time, &known->cover);
 	if (!is_new && sites->time < known->checked + JIT_RECHECK)
 		return;
 
 	struct jit_site now = { .checked = sites->time, .cover = known->cover };
-	bool readable = read_jit_code(sites, spot->address, now.code, sizeof(now.code));
+	bool readable = read_jit_code(sites, where->address, now.code, sizeof(now.code));
 
 	if (is_new || (readable && memcmp(now.code, known->code, sizeof(now.code)))) {
-		*site = readable ? describe(sites, spot, is_return)
+		*site = readable ? describe(sites, where, is_return)
 				 : (struct site){ .rule = &no_rule,
 						  .flags = SITE_SCANNED | SITE_NO_CODE |
 							   SITE_GENERATED };
@@ -376,21 +377,21 @@ struct site sites_work_out(struct sites *sites, uint32_t row)
 	const struct location *location = &sites->recording->locations.items[row];
 	const struct site no_file = { .rule = &no_rule, .flags = SITE_NO_FILE };
 	bool is_return = location->flags & LOCATION_RETURN;
-	struct spot spot;
+	struct code_address where;
 
 	if (row >= sites->by_location.count)
 		array_resize(&sites->by_location, sites->recording->locations.count);
 
 	struct site *site = &sites->by_location.items[row];
 
-	if (!find_spot(sites, row, &spot)) {
-		if (!spot.module->tried)
+	if (!find_code(sites, row, &where)) {
+		if (!where.module->tried)
 			return no_file;
 		*site = no_file;
-	} else if (spot.code.read != read_jit_code) {
-		*site = describe(sites, &spot, is_return);
+	} else if (where.code.read != read_jit_code) {
+		*site = describe(sites, &where, is_return);
 	} else {
-		describe_jit(sites, &spot, is_return, site);
+		describe_jit(sites, &where, is_return, site);
 	}
 	return *site;
 }
@@ -398,11 +399,11 @@ struct site sites_work_out(struct sites *sites, uint32_t row)
 bool sites_ends_thread(struct sites *sites, uint32_t location)
 {
 	struct site site = sites_at(sites, location);
-	struct spot spot;
+	struct code_address where;
 
 	if (!(site.flags & SITE_END_KNOWN)) {
-		if (find_spot(sites, location, &spot) && spot.module && can_scan(sites, &spot) &&
-		    frame_scan_ends_thread(&spot.code, spot.address))
+		if (find_code(sites, location, &where) && where.module && can_scan(sites, &where) &&
+		    frame_scan_ends_thread(&where.code, where.address))
 			site.flags |= SITE_ENDS_THREAD;
 		sites->by_location.items[location].flags = site.flags | SITE_END_KNOWN;
 	}
@@ -413,9 +414,9 @@ bool sites_ends_thread(struct sites *sites, uint32_t location)
 static const struct range *function_at(struct sites *sites, uint32_t row)
 {
 	const struct location *location = &sites->recording->locations.items[row];
-	struct spot spot;
+	struct code_address where;
 
-	if (!find_spot(sites, row, &spot) || !spot.module)
+	if (!find_code(sites, row, &where) || !where.module)
 		return NULL;
 
 	struct module_code *module = &sites->modules.items[location->module];
@@ -424,24 +425,24 @@ static const struct range *function_at(struct sites *sites, uint32_t row)
 		frame_bounds_read(module->file, &module->functions);
 	module->has_read_functions = true;
 	return ranges_find(&module->functions,
-			   spot.address - !!(location->flags & LOCATION_RETURN));
+			   where.address - !!(location->flags & LOCATION_RETURN));
 }
 
 bool sites_left_function(struct sites *sites, uint32_t entry, uint32_t location)
 {
 	const struct range *entered = function_at(sites, entry),
 			   *now = function_at(sites, location);
-	struct spot spot;
+	struct code_address where;
 
-	return entered && now && entered != now && find_spot(sites, entry, &spot) &&
-	       !is_stub(&spot);
+	return entered && now && entered != now && find_code(sites, entry, &where) &&
+	       !is_stub(&where);
 }
 
 size_t sites_read_code(struct sites *sites, uint32_t location, uint8_t *bytes, size_t size)
 {
-	struct spot spot;
+	struct code_address where;
 
-	if (!find_spot(sites, location, &spot))
+	if (!find_code(sites, location, &where))
 		return 0;
-	return spot.code.read(spot.code.context, spot.address, bytes, size);
+	return where.code.read(where.code.context, where.address, bytes, size);
 }

@@ -85,26 +85,6 @@ static json_t *instructions_of(const struct annotation *annotation, const uint32
 	return json_text(table->str);
 }
 
-/* Another recording's copy of the same code has no part of its own, and goes by its symbol. */
-static const struct annotated_part *part_for(const struct annotation *annotation,
-					     const struct recording *recording,
-					     const struct body *body)
-{
-	const struct annotated_part *alike = NULL;
-
-	for_each(part, &annotation->parts) {
-		if (part->body == body)
-			return part;
-		if (part->body->size == body->size && part->body->code_size == body->code_size &&
-		    !g_strcmp0(part->symbol, recording_text(recording, body->symbol)) &&
-		    !memcmp(&annotator_recording(annotation->annotator, part->recording)
-				     ->names.code.items[part->body->code],
-			    &recording->names.code.items[body->code], body->code_size))
-			alike = part;
-	}
-	return alike;
-}
-
 static void place_locations(struct page_code *code, const struct annotation *annotation, uint32_t n)
 {
 	const struct code_totals *totals = &annotation->annotator->totals.items[n];
@@ -115,7 +95,7 @@ static void place_locations(struct page_code *code, const struct annotation *ann
 	     location = totals->locations.next[location]) {
 		const struct place *place = &names->places.items[location];
 		const struct body *body = &names->bodies.items[place->body];
-		const struct annotated_part *part = part_for(annotation, totals->recording, body);
+		const struct annotated_part *part = annotation_part(annotation, n, body);
 		uint32_t row =
 			part ? count_up_to(annotation->instructions.items + part->first,
 					   part->end - part->first,
@@ -147,9 +127,10 @@ static void add_function(struct gathering *gathering, const struct listed_functi
 		place_locations(code, &annotation, n);
 	json_array_append_new(code->functions,
 			      json_pack("{so so si si so so}", "name", json_text(listed->name),
-					"module", json_text(listed->module ?: ""), "firstSpot",
-					code->instruction_count, "file", files[0], "parts", parts,
-					"instructions", instructions_of(&annotation, files)));
+					"module", json_text(listed->module ?: ""),
+					"firstInstruction", code->instruction_count, "file",
+					files[0], "parts", parts, "instructions",
+					instructions_of(&annotation, files)));
 
 	code->instruction_count += annotation.instructions.count;
 }

@@ -144,8 +144,8 @@ bool page_write(const struct page_request *request, FILE *out, unsigned *source_
 			data, json_pack("{so so so sO sO si si}", "account", account_of(request),
 					"versions", versions_of(request), "comparisons",
 					comparisons_of(request), "listings", code.functions,
-					"files", code.files, "spots", code.instruction_count,
-					"sourceFiles", code.source_files));
+					"files", code.files, "instructionCount",
+					code.instruction_count, "sourceFiles", code.source_files));
 		write_page(data, out);
 	}
 	*source_files = code.source_files;

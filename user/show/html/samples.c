@@ -257,8 +257,8 @@ static void add_tables(json_t *data, struct gathering *gathering)
 	json_object_set_new(packed, "siteNode", PACK(&gathering->sites, node));
 	json_object_set_new(packed, "siteLine", PACK(&gathering->sites, frame));
 	json_object_set_new(packed, "siteColumn", PACK(&gathering->sites, column));
-	json_object_set_new(packed, "siteSpot", PACK(&gathering->sites, instruction));
-	json_object_set_new(packed, "siteRawSpot", PACK(&gathering->sites, raw_instruction));
+	json_object_set_new(packed, "siteInstruction", PACK(&gathering->sites, instruction));
+	json_object_set_new(packed, "siteRawInstruction", PACK(&gathering->sites, raw_instruction));
 	json_object_set_new(packed, "tickSlice", PACK(&gathering->ticks, slice));
 	json_object_set_new(packed, "tickSite", PACK(&gathering->ticks, site));
 	json_object_set_new(packed, "tickTrack", PACK(&gathering->ticks, track));

@@ -184,12 +184,7 @@ void page_end_row(struct listing_page *page, unsigned used, enum style style, co
 
 void page_line(struct listing_page *page, enum style style, const char *format, ...)
 {
-	va_list arguments;
+	g_autofree char *text = FORMATTED(format);
 
-	va_start(arguments, format);
-
-	g_autofree char *text = g_strdup_vprintf(format, arguments);
-
-	va_end(arguments);
 	append_styled(page->out, style, text, 0);
 }

@@ -60,11 +60,8 @@ void grid_text(struct grid *grid, enum style style, const char *text)
 
 void grid_format(struct grid *grid, enum style style, const char *format, ...)
 {
-	va_list arguments;
+	g_autofree char *text = FORMATTED(format);
 
-	va_start(arguments, format);
-	g_autofree char *text = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
 	grid_text(grid, style, text);
 }
 

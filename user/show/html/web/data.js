@@ -2,13 +2,13 @@
 
 /**
  * A tick is one sample, in one of `slices` slices of time, on a track (a thread, CPU and mark),
- * at a site. A site is a node of the call tree, a line, a column (an event in a recording), and a
- * spot (an instruction) before and after skid correction. Node 0 is the root, and spot 0 is none.
+ * at a site. A site is a node of the call tree, a line, a column (an event in a recording), and an
+ * instruction before and after skid correction. Node 0 is the root, and instruction 0 is none.
  * @typedef {"nodeCaller" | "nodeFunction" | "nodeInlined" | "lineFile" | "lineNumber" | "siteNode"
- *   | "siteLine" | "siteColumn" | "siteSpot" | "siteRawSpot" | "tickSlice" | "tickSite"
+ *   | "siteLine" | "siteColumn" | "siteInstruction" | "siteRawInstruction" | "tickSlice" | "tickSite"
  *   | "tickTrack" | "tickCount" | "tickWeight"} PackedName
  * @typedef {{process: string, thread: string, tid: number, cpu: number | null, mark: string}} Track
- * @typedef {{name: string, module: string, firstSpot: number, file: number,
+ * @typedef {{name: string, module: string, firstInstruction: number, file: number,
  *   parts: {first: number, name: string}[], instructions: string}} Listing
  * @typedef {{function?: string | null, event: string, unit: string, base: number, new: number,
  *   change_percent: number | null, low: number | null, high: number | null,
@@ -34,7 +34,7 @@
  * @property {number} slices
  * @property {number} sliceTime
  * @property {number} start the time at which the first slice begins
- * @property {number} spots
+ * @property {number} instructionCount
  * @property {number} sourceFiles
  */
 

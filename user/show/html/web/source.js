@@ -14,14 +14,14 @@ function emptyTally() {
 
 /** The listing with most of the function's samples; an inlined function has its host's. @param {number} func */
 function listingFor(func) {
-  const weights = new Float64Array(data.spots);
+  const weights = new Float64Array(data.instructionCount);
   forEachSite((site) => {
     const node = packed.siteNode[site];
-    if (tree.real[node] === func || packed.nodeFunction[node] === func) weights[packed.siteSpot[site]] += sums.siteWeights[site];
+    if (tree.real[node] === func || packed.nodeFunction[node] === func) weights[packed.siteInstruction[site]] += sums.siteWeights[site];
   });
   weights[0] = 0;
   const heaviest = weights.reduce((best, weight, i) => weight > weights[best] ? i : best, 0);
-  return data.listings.filter((listing) => listing.firstSpot <= heaviest).pop();
+  return data.listings.filter((listing) => listing.firstInstruction <= heaviest).pop();
 }
 
 /** @param {Listing} listing */
@@ -32,7 +32,7 @@ function instructionsOf(listing) {
     return { address, file: Number(file), line: Number(line), target: Number(target), text, tally: emptyTally() };
   });
   forEachSite((site, version) => {
-    const [corrected, raw] = [packed.siteSpot, packed.siteRawSpot].map((ofSites) => rows[ofSites[site] - listing.firstSpot]?.tally);
+    const [corrected, raw] = [packed.siteInstruction, packed.siteRawInstruction].map((ofSites) => rows[ofSites[site] - listing.firstInstruction]?.tally);
     if (raw) raw.raw += sums.siteCounts[site];
     if (!corrected) return;
     corrected.weights[version] += sums.siteWeights[site];
