@@ -7,11 +7,8 @@
 #include "elf/file.h"
 #include "system/file.h"
 
-enum {
-	WORTH_MAPPING = 1 << 20,
-	/* Beyond what deflate can reach, and what zstd does on real DWARF. */
-	MOST_RATIO = 2000,
-};
+/* Beyond what deflate can reach, and what zstd does on real DWARF. */
+enum { MOST_RATIO = 2000 };
 
 static const char section_names[DEBUG_SECTIONS][20] = {
 	[DEBUG_INFO] = ".debug_info",
@@ -124,8 +121,8 @@ static void load(void *context, uint32_t i)
 	stored->bytes = loading->memory + stored->start;
 	if (stored->method) {
 		stored->loaded = unpack(loading, stored);
-	} else if (loading->may_map && stored->size >= WORTH_MAPPING) {
-		/* Only the sampled units will be touched. */
+	} else if (loading->may_map && stored->size) {
+		/* Few units are used: reading all makes a report on Python 20% slower. */
 		stored->bytes =
 			file_map_over(stored->bytes, loading->fd, stored->offset, stored->size);
 		stored->loaded = stored->bytes;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/sort.h"
+
 enum { BLOCK_BYTES = 256 << 10, AHEAD = 6 };
 
 /* Records leave in nearly the order in which they came, so memory is handed out in blocks. */
@@ -95,54 +97,12 @@ void queue_add(struct queue *queue, const struct record *record)
 	array_push(&queue->entries, (struct queued){ .time = record->time, .held = held });
 }
 
-static size_t run_end(const struct queued *entries, size_t at, size_t count)
-{
-	while (at + 1 < count && entries[at].time <= entries[at + 1].time)
-		at++;
-	return MIN(at + 1, count);
-}
-
-static void merge(const struct queued *in, size_t start, size_t middle, size_t end,
-		  struct queued *out)
-{
-	size_t left = start, right = middle;
-
-	for (size_t at = start; at < end; at++) {
-		bool take_left = right == end || (left < middle && in[left].time <= in[right].time);
-
-		out[at] = in[take_left ? left++ : right++];
-	}
-}
-
-/* Each ring's records are in order already, so merging those runs beats a general sort. */
-static void sort(struct queue *queue)
-{
-	size_t count = queue->entries.count;
-
-	array_reserve(&queue->scratch, count);
-	while (run_end(queue->entries.items, 0, count) < count) {
-		struct queued *in = queue->entries.items, *out = queue->scratch.items;
-		uint32_t capacity = queue->entries.capacity;
-
-		for (size_t start = 0, end; start < count; start = end) {
-			size_t middle = run_end(in, start, count);
-
-			end = run_end(in, middle, count);
-			merge(in, start, middle, end, out);
-		}
-		queue->entries.items = out;
-		queue->entries.capacity = queue->scratch.capacity;
-		queue->scratch.items = in;
-		queue->scratch.capacity = capacity;
-	}
-}
-
 void queue_take(struct queue *queue, uint64_t horizon,
 		void (*take)(void *context, const struct record *record), void *context)
 {
 	size_t taken = 0;
 
-	sort(queue);
+	array_sort_by_first(&queue->entries);
 	for (; taken < queue->entries.count && queue->entries.items[taken].time <= horizon;
 	     taken++) {
 		struct held_record *held = queue->entries.items[taken].held;
@@ -174,6 +134,5 @@ void queue_free(struct queue *queue)
 		g_free(block);
 	}
 	array_free(&queue->entries);
-	array_free(&queue->scratch);
 	queue->block = NULL;
 }

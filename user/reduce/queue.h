@@ -10,7 +10,7 @@ struct queued {
 };
 
 struct queue {
-	ARRAY(struct queued) entries, scratch;
+	ARRAY(struct queued) entries;
 	struct block *block; /* the one being filled */
 	struct block *spare; /* a list of emptied ones */
 	const struct record *coming; /* while taking: one a few places on, or NULL */

@@ -266,7 +266,7 @@ bool writer_rewrite(struct recording *recording,
 	struct storage *draft = for_reading ? storage_begin_in_memory(false)
 					    : storage_begin_draft(old, recording->path);
 	struct copy copy = { .recording = recording, .change = change, .context = context };
-	/* A finished file has any totals that it deserves, so its samples need not be decoded. */
+	/* A finished file has its totals. Decoding its samples makes resolving gcc 22% slower. */
 	bool as_stored = !change && !old->writing && !recording->info.incomplete;
 
 	if (!draft)

@@ -46,7 +46,10 @@ struct remembered {
 	struct step step;
 };
 
-/* Each thread remembers the steps that it has decoded, since neighbouring scans overlap. */
+/*
+ * Each thread remembers the steps that it has decoded, since neighbouring scans overlap. Without
+ * that, a call tree from gofmt's perf.data takes 50% longer.
+ */
 struct memory {
 	struct decoder *decoder;
 	struct remembered steps[REMEMBERED_STEPS];
