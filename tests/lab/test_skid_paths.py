@@ -10,9 +10,10 @@ from skid_truth import skid
 SKID = 20
 
 
+@pytest.mark.slow
 @pytest.mark.statistical
-@pytest.mark.parametrize("cpu, source, freeze", [
-    ("intel-v5", "driver", 50), pytest.param("amd-v2", "perf", 100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("cpu, source, freeze", [("intel-v5", "driver", 50),
+                                                 ("amd-v2", "perf", 100)])
 def test_mispredicts_are_found_along_their_paths(boot, tmp_path, cpu, source, freeze):
     guest = boot(cpu)
     program = skid_truth.build(tmp_path, skid.WORKLOADS / "kernels.c")
