@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/ktime.h>
+#include <linux/sched.h>
 #include <asm/apic.h>
 #include <asm/irq_vectors.h>
 
@@ -35,13 +36,20 @@ void sep_nmi_expect_late(void)
 int sep_nmi_unexplained(void)
 {
 	struct sep_nmi *nmi = this_cpu_ptr(&sep_nmi);
+	u64 now = ktime_get_mono_fast_ns();
 
 	if (nmi->state == SEP_HELD) {
 		nmi->missed = true;
 		return 1;
 	}
+	/*
+	 * The clock runs on while a hypervisor or firmware has the CPU, which may be just before
+	 * the late NMI. So a busy CPU goes by the last time that it is known to have run our timer.
+	 */
+	if (nmi->state == SEP_RUNNING && !is_idle_task(current))
+		now = max(nmi->cpu->updated_at, nmi->late_since);
 	return nmi->late_since && nmi->served - nmi->late_served <= SEP_LATE_NMI_SERVED &&
-	       ktime_get_mono_fast_ns() - nmi->late_since < SEP_LATE_NMI_MS * NSEC_PER_MSEC;
+	       now - nmi->late_since < SEP_LATE_NMI_MS * NSEC_PER_MSEC;
 }
 
 void sep_cpu_report_trouble(struct sep_cpu *cpu, u64 trouble)

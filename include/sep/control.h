@@ -71,7 +71,6 @@ enum sep_precision {
 	SEP_PRECISION_READY,
 	SEP_PRECISION_UNKNOWN_FORMAT,
 	SEP_PRECISION_BARRED_BY_PTI,
-	SEP_PRECISION_BARRED_BY_KVM,
 };
 
 #define SEP_PMU_CALL_STACK (1U << 0) /* branch records have a call-stack mode */

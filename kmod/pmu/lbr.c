@@ -246,7 +246,7 @@ static unsigned int read_intel(const struct sep_pmu *pmu, struct sep_branch *bra
 static unsigned int read_amd(const struct sep_pmu *pmu, struct sep_branch *branches,
 			     unsigned int most)
 {
-	unsigned int count = 0, top = boot_cpu_data.x86_virt_bits - 1;
+	unsigned int count = 0;
 
 	for (unsigned int slot = 0; slot < pmu->info.branch_depth && count < most; slot++) {
 		u64 to = sep_read_msr(AMD_TO(slot)), from;
@@ -257,8 +257,8 @@ static unsigned int read_amd(const struct sep_pmu *pmu, struct sep_branch *branc
 		if (!(to & AMD_TO_VALID) || to & AMD_TO_WRONG)
 			continue;
 		from = sep_read_msr(AMD_FROM(slot));
-		branches[count++] = (struct sep_branch){ .from = sign_extend64(from, top),
-							 .to = sign_extend64(to, top),
+		branches[count++] = (struct sep_branch){ .from = address_in(from),
+							 .to = address_in(to),
 							 .flags = prediction_in(from) };
 	}
 	return count;

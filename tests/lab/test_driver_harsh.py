@@ -18,11 +18,17 @@ PEBS = event(0, FIXED, PERIOD, flags=USER | PRECISE)
 BRANCHES = dict(wanted=WANT_REGISTERS | WANT_BRANCHES, branches=16)
 
 
+def on(*others):
+    """The default model, and with --slow these too."""
+    return pytest.mark.parametrize("cpu", ["intel-v5", *(pytest.param(cpu, marks=pytest.mark.slow)
+                                                         for cpu in others)])
+
+
 def loop_weight(got):
     return sum(s.period for s in got.samples if in_loop(s.ip))
 
 
-@pytest.mark.parametrize("cpu", ["intel-v5", "amd-v2"])
+@on("amd-v2")
 def test_lost_interrupts_are_noticed_and_totals_stay_right(boot, cpu):
     precise = event(0, IBS, PERIOD, flags=USER | PRECISE) if cpu == "amd-v2" else PEBS
     with bare_module(boot(cpu)) as guest:
@@ -33,6 +39,7 @@ def test_lost_interrupts_are_noticed_and_totals_stay_right(boot, cpu):
         assert probe(guest, precise, rounds=20 * ROUNDS, trouble=UNSERVED).cpus[0].trouble
 
 
+@pytest.mark.slow
 def test_an_event_that_pebs_cannot_sample_is_noticed(boot):
     with bare_module(boot("intel-v4")) as guest:
         got = probe(guest, event(0xc4, 0, PERIOD, flags=USER | PRECISE), rounds=ROUNDS,
@@ -48,6 +55,7 @@ def test_counters_that_another_stops_are_noticed(boot):
 
 
 @pytest.mark.statistical
+@pytest.mark.slow
 def test_intel_pt_takes_no_samples_away(boot):
     """Its event turns on perf's NMI handler."""
     with bare_module(boot()) as guest:
@@ -62,6 +70,7 @@ def test_intel_pt_takes_no_samples_away(boot):
 @pytest.mark.parametrize("cpu, sampler", [
     ("intel-v2", "perf record -q -o /dev/null -e instructions:u -c 200000 -C 0 -- {}"),
     ("intel-v5", f"probe {event(INSTRUCTIONS, 0, 200_000)} 'first={{}}'")], ids=["perf", "driver"])
+@pytest.mark.slow
 def test_a_foreign_nmi_is_passed_on(boot, cpu, sampler):
     """
     One that comes together with an overflow's is lost to either. perf is the referee, on a model
@@ -81,8 +90,25 @@ def test_a_foreign_nmi_is_passed_on(boot, cpu, sampler):
     assert unknown >= 6
 
 
+@pytest.mark.slow
+def test_a_late_nmi_is_claimed_after_the_host_has_stalled(boot):
+    guest = prepare(boot("amd-v2"))
+    guest.run(f"modprobe sep; echo 0 > {WATCHDOG}")
+    guest.pmu.configure(late=1)
+    with guest:
+        guest.run(f"probe {event(INSTRUCTIONS, 0, 5000)} wanted=17 branches=16 "
+                  "'first=host trap 100000000000' &> /dev/null &")
+        while guest.pmu.statistics(0).late_interrupts < 20:
+            time.sleep(0.1)
+        for _ in range(20):
+            guest.stall(0.15)
+            time.sleep(0.2)
+        assert not guest.problems()
+
+
 @pytest.mark.statistical
 @pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.slow
 def test_pebs_stands_still_for_a_kvm_guest(boot, kernel):
     """The model complains of an entry with PEBS on. 6.12 turns VMX on as soon as KVM loads."""
     entries, spin = 5, symbols("host").spin
@@ -99,6 +125,7 @@ def test_pebs_stands_still_for_a_kvm_guest(boot, kernel):
 
 
 @pytest.mark.statistical
+@pytest.mark.slow
 def test_call_stacks_run_on_through_perfs_leftover_freeze_bit(boot):
     guest = boot("intel-spr")
     guest.run("perf record -q -b -o /dev/null true")
@@ -114,7 +141,7 @@ def test_call_stacks_run_on_through_perfs_leftover_freeze_bit(boot):
 
 
 @pytest.mark.statistical
-@pytest.mark.parametrize("cpu", ["intel-v5", "intel-spr", "amd-v2"])
+@on("intel-spr", "amd-v2")
 def test_a_sample_has_no_other_tasks_branches(boot, cpu):
     labels = symbols("host")
     with bare_module(boot(cpu)) as guest:
@@ -128,7 +155,7 @@ def test_a_sample_has_no_other_tasks_branches(boot, cpu):
 
 
 @pytest.mark.statistical
-@pytest.mark.parametrize("cpu", ["intel-v5", "intel-spr"])
+@on("intel-spr")
 def test_branch_records_survive_a_debug_exception(boot, cpu):
     spin = symbols("host").spin
     with bare_module(boot(cpu)) as guest:
@@ -139,6 +166,7 @@ def test_branch_records_survive_a_debug_exception(boot, cpu):
 
 
 @pytest.mark.statistical
+@pytest.mark.slow
 def test_a_sample_in_the_entry_of_an_isolated_system_call_is_that_calls(boot):
     labels = symbols("host")
     with bare_module(boot("intel-v3")) as guest:
@@ -161,6 +189,7 @@ def test_events_that_leak_to_a_sibling_are_not_multiplexed(boot):
 
 
 @pytest.mark.statistical
+@pytest.mark.slow
 def test_the_report_tells_of_guests_and_lost_interrupts(boot):
     guest = prepare(boot())
     result = record(guest, "-e cycles:u:p:sa=20000", "sh -c 'modprobe kvm_intel; host guest 5'")

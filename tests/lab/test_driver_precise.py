@@ -128,7 +128,7 @@ def test_branch_records_name_the_predecessor(boot, cpu):
 def test_precise_cycles_through_the_tool(boot, cpu, programmed):
     guest = boot(cpu)
     result = record(guest, "-e cycles:u:p:sa=50000", "stacks chain 3000000")
-    assert result["attribution"] == "exact"
+    assert result["attribution"] == ("exact" if programmed else "tagged")
     assert samples(result, function="spin") > 0.9 * result["samples"] > 200
     if programmed:
         used = {(p.counter, p.select & 0xff80ffff if programmed[1] else None)

@@ -4,6 +4,7 @@
 #include "collect/driver/driver.h"
 #include "collect/jit/source.h"
 #include "collect/totals/totals.h"
+#include "events/precise.h"
 #include "selftest/self_test.h"
 #include "store/writer.h"
 
@@ -15,11 +16,33 @@ static const struct event *first_event(const struct plan *plan, bool hardware)
 	return NULL;
 }
 
+/* As under page-table isolation, where only the kernel can map PEBS's buffer. */
+static struct source *open_more_exact(struct collection *collection)
+{
+	const struct plan *plan = collection->plan;
+	bool gains = false;
+
+	for_each(event, &plan->events)
+		gains |= proven_makes_precise(event) && !plan->imprecise;
+	if (!gains || !self_test_recall(collection->recording, SOURCE_PERF).precise ||
+	    self_test_recall(collection->recording, SOURCE_DRIVER).precise)
+		return NULL;
+
+	struct source *source = proven_open(collection, SOURCE_PERF, NULL);
+
+	if (source)
+		note_add(
+			collection->recording, "source",
+			"Sampling through perf_event, not by the driver: only perf_event has passed the self-test of exact samples here");
+	return source;
+}
+
 static struct source *open_best(struct collection *collection, GError **error)
 {
 	g_autoptr(GError) no_driver = NULL;
 	g_autoptr(GError) no_perf = NULL;
-	struct source *source = proven_open(collection, SOURCE_DRIVER, &no_driver);
+	struct source *source =
+		open_more_exact(collection) ?: proven_open(collection, SOURCE_DRIVER, &no_driver);
 
 	if (source)
 		return source;
@@ -49,6 +72,12 @@ static bool check_choice(const struct plan *plan, GError **error)
 	const struct event *hardware = first_event(plan, true),
 			   *software = first_event(plan, false);
 
+	for_each(event, &plan->events)
+		if (event->precise && precision_of(event) == PRECISION_NONE)
+			return fail(
+				error,
+				"%s cannot be precise: this processor's PEBS samples only some of the events that retire; leave out :p",
+				event->name);
 	if (plan->source == SOURCE_TIMER && hardware && !plan->default_events)
 		return fail_usage(error, "the timer cannot count %s; leave out -e or --source",
 				  hardware->name);
@@ -106,6 +135,23 @@ static void describe_cores(struct collection *collection, unsigned type)
 }
 
 /* The best sampler that the plan allows: the driver, perf_event, or the timer. */
+static void describe_precision(struct recording *recording, const struct event *event)
+{
+	enum precision precision = event->precise ? precision_of(event) : PRECISION_EXACT;
+
+	recording->info.ibs |= precision == PRECISION_TAGGED;
+	if (precision == PRECISION_TAGGED)
+		note_add(
+			recording, "precision",
+			"%s was sampled by IBS, which tags instructions as they enter the pipeline: a stall is charged to later ones, and wrong paths to none. For time, leave out :p.",
+			event->name);
+	else if (precision == PRECISION_UNPROMISED)
+		note_add(
+			recording, "precision",
+			"%s is not counted at retirement, so PEBS names an instruction near its cause.",
+			event->name);
+}
+
 static struct source *sampler_open(struct collection *collection, GError **error)
 {
 	struct source *source = open_chosen(collection, error);
@@ -113,6 +159,9 @@ static struct source *sampler_open(struct collection *collection, GError **error
 
 	for (unsigned type = 0; source && types > 1 && type < types; type++)
 		describe_cores(collection, type);
+	for_each(event, &collection->plan->events)
+		if (source)
+			describe_precision(collection->recording, event);
 	return source;
 }
 

@@ -30,6 +30,8 @@ static const struct {
 	{ SANDY_BRIDGE | HASWELL, EVENTS(0xa3, 0xa3), LOW },
 	{ SANDY_BRIDGE | HASWELL, EVENTS(0xcd, 0xcd), 0x8 },
 	{ SKYLAKE, EVENTS(0xc6, 0xc6), LOW }, { SKYLAKE, EVENTS(0xcd, 0xcd), LOW },
+	{ SKYLAKE, EVENTS(0xb7, 0xb7), LOW }, { SKYLAKE, EVENTS(0xbb, 0xbb), LOW },
+	{ SKYLAKE, EXACTLY(0x14a3), LOW },
 	{ SANDY_BRIDGE | SINCE_HASWELL, EVENTS(0xd0, 0xdf), LOW },
 
 	{ ICE_LAKE, EVENTS(0x03, 0x0a), LOW }, { ICE_LAKE, EVENTS(0x1f, 0x28), LOW },

@@ -7,6 +7,7 @@ enum {
 	FEATURE_RELEASE = 4,
 	FEATURE_ARCHITECTURE = 6,
 	FEATURE_CPU = 8,
+	FEATURE_CPUID = 9,
 	FEATURE_COMMAND = 11,
 	FEATURE_EVENTS = 12,
 	FEATURE_DIRECTORY = 24,
@@ -126,6 +127,15 @@ static void read_architecture(struct perf_import *import, const char *name)
 		import->other_architecture = g_intern_string(name);
 }
 
+static bool uses_ibs(const struct perf_import *import, const char *cpuid)
+{
+	bool precise = false;
+
+	for_each(event, &import->events)
+		precise |= event->stream.attr.precise_ip;
+	return precise && g_str_has_prefix(cpuid, "AuthenticAMD");
+}
+
 void perf_import_feature(struct perf_import *import, uint64_t feature, struct cursor bytes)
 {
 	struct run_info *info = &import->recording->info;
@@ -142,6 +152,8 @@ void perf_import_feature(struct perf_import *import, uint64_t feature, struct cu
 		import->is_directory = true;
 	else if (feature == FEATURE_CPU)
 		info->cpu = run_info_text(info, counted_string(&bytes));
+	else if (feature == FEATURE_CPUID)
+		info->ibs = uses_ibs(import, counted_string(&bytes));
 	else if (feature == FEATURE_COMMAND)
 		read_command(import, bytes);
 	else if (feature == FEATURE_EVENTS)

@@ -310,8 +310,24 @@ static bool is_exact(const struct recording *recording)
 	return exact;
 }
 
+static bool has_tagged_time(const struct recording *recording)
+{
+	for (uint32_t row = 1; recording->info.ibs && row < recording->points.count; row++) {
+		const struct point *point = &recording->points.items[row];
+		const struct event_type *type = &recording->event_types.items[point->event_type];
+
+		if (point->flags & POINT_EXACT && type->cause == CAUSE_TIME &&
+		    type->unit == UNIT_EVENTS)
+			return true;
+	}
+	return false;
+}
+
 const char *profile_attribution(const struct profile *profile)
 {
+	for_each(run, &profile->runs)
+		if (has_tagged_time(run->recording))
+			return "tagged";
 	for_each(run, &profile->runs)
 		if (!is_exact(run->recording))
 			return profile->filter->raw ? "raw" : "corrected";

@@ -79,7 +79,7 @@ static inline const struct recording *profile_recording(const struct profile *pr
 	return profile->runs.items[n].recording;
 }
 
-/* "exact", "corrected" or "raw". */
+/* "exact", "tagged", "corrected" or "raw". */
 const char *profile_attribution(const struct profile *profile);
 
 struct total {

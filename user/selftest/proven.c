@@ -22,6 +22,11 @@ static bool should_be_precise(const struct event *event, enum extra extra)
 					 config == PERF_COUNT_HW_BRANCH_MISSES));
 }
 
+bool proven_makes_precise(const struct event *event)
+{
+	return should_be_precise(event, ALL_PRECISE);
+}
+
 /*
  * Opens the sampler with an amended plan, which the collection then keeps. NULL if the sampler
  * refuses, or if this extra would change nothing that the next does not.
@@ -87,7 +92,8 @@ struct source *proven_open(struct collection *collection, enum source_choice cho
 		note_add(collection->recording, "source",
 			 "Some samples are less exact than this processor allows: %s",
 			 refusal->message);
-	if (source && inexact && !offered && !proven.tested && perf_offers_precision()) {
+	if (source && inexact && !offered && !proven.tested && perf_offers_precision() &&
+	    !perf_has_ibs()) {
 		say("this processor can name the exact instruction; to use that, run `sudo sepctl doctor --self-test` once");
 		offered = true;
 	}

@@ -129,6 +129,26 @@ static enum verdict check_pebs(const struct test *test)
 			   "PEBS samples of branches named the loop's only branch");
 }
 
+/* Intel does not promise this, so a miss is no fault; but cycles are then left to correction. */
+static enum verdict check_pebs_cycles(const struct test *test)
+{
+	g_autofree char *events = g_strdup_printf("cycles:upp:sa=%d", PERIOD);
+	g_auto(trial_t) trial = { .events = events, .loop = &loop_short_divide };
+	uint64_t right = 0;
+
+	if (attempt(test, "precise", &trial, SAMPLES / 2, PERIOD / 24))
+		return UNAVAILABLE;
+	for_each(hit, &trial.hits)
+		right += hit->exact && !hit->instruction ? hit->count : 0;
+
+	uint64_t all = trial_samples(&trial, 0, NULL);
+
+	return found(test, "precise",
+		     all >= FEWEST_SAMPLES && right > all / 2 ? PASSED : UNAVAILABLE,
+		     "%s of %s PEBS samples of cycles named the division, which takes most of them",
+		     text_count(right).text, text_count(all).text);
+}
+
 /* IBS picks any operation, but one that reports the load's data must be the load. */
 static enum verdict check_ibs(const struct test *test)
 {
@@ -189,7 +209,7 @@ static enum verdict test_source(finding_list *findings, enum source_choice sourc
 		if (counting)
 			break;
 
-		enum verdict exact = amd ? check_ibs(&test) : check_pebs(&test);
+		enum verdict exact = amd ? check_ibs(&test) : check_pebs(&test) ?: check_pebs_cycles(&test);
 		enum verdict recorded = check_branch_records(&test);
 
 		precise = MAX(precise, exact);
@@ -197,7 +217,7 @@ static enum verdict test_source(finding_list *findings, enum source_choice sourc
 	}
 	if (counting != UNAVAILABLE)
 		json_object_set_new(results, source_choice_names[source],
-				    json_pack("{sbsb}", "precise", !counting && !precise,
+				    json_pack("{sbsb}", "exact", !counting && !precise && !amd,
 					      "branches", !counting && !branches));
 	return counting ?: MAX(precise, branches) == FAILED ? FAILED : PASSED;
 }
@@ -214,10 +234,21 @@ static void describe_machine(finding_list *findings, const struct recording *mac
 		    machine->info.kernel, SEPCTL_VERSION);
 }
 
-static bool any_proven(const json_t *results, const char *what)
+/* What a recording will now get if no source is named. */
+static const char *describe_default(const struct recording *machine)
 {
-	return json_is_true(json_object_get(json_object_get(results, "driver"), what)) ||
-	       json_is_true(json_object_get(json_object_get(results, "perf"), what));
+	struct proven driver = self_test_recall(machine, SOURCE_DRIVER);
+	struct proven perf = self_test_recall(machine, SOURCE_PERF);
+	g_auto(trial_t) trial = { .source = SOURCE_AUTO, .events = "cycles:u", .cpu = -1 };
+
+	if (trial_begin(&trial, NULL) && driver.precise >= perf.precise)
+		return driver.precise ? "passed; samples are now exact by default, by the driver"
+		       : driver.branches
+			       ? "passed; the driver's branch records help to correct skid"
+			       : "passed; the driver's samples are corrected for skid";
+	return perf.precise    ? "passed; samples are now exact by default, through perf_event"
+	       : perf.branches ? "passed; perf_event's branch records help to correct skid"
+			       : "passed; perf_event's samples are corrected for skid";
 }
 
 /* NULL unless the last test was on this very kernel. */
@@ -261,11 +292,8 @@ bool self_test(finding_list *findings)
 		none ? "there is no PMU to test; sampling is by timer"
 		: failed
 			? "FAILED; what failed is not used by default. Please report all of the above"
-		: unsaved			 ? "passed"
-		: any_proven(results, "precise") ? "passed; precise sampling is now the default"
-		: any_proven(results, "branches")
-			? "passed; branch records now help to correct skid"
-			: "passed");
+		: unsaved ? "passed"
+			  : describe_default(machine));
 	return !failed && !none;
 }
 
@@ -275,7 +303,7 @@ struct proven self_test_recall(const struct recording *recording, enum source_ch
 	const json_t *own = json_object_get(results, source_choice_names[source]);
 
 	return (struct proven){ .tested = own,
-				.precise = json_is_true(json_object_get(own, "precise")),
+				.precise = json_is_true(json_object_get(own, "exact")),
 				.branches = json_is_true(json_object_get(own, "branches")) };
 }
 

@@ -17,10 +17,14 @@ bool self_test(finding_list *findings);
 
 /* What the self-test has shown to work with a source, on this machine and kernel. */
 struct proven {
-	bool tested, precise, branches;
+	bool tested, branches;
+	bool precise; /* of cycles too, so never by IBS */
 };
 
 struct proven self_test_recall(const struct recording *recording, enum source_choice source);
+
+/* Whether the event gains :p where precise sampling is proven. */
+bool proven_makes_precise(const struct event *event);
 
 /* Opens SOURCE_DRIVER or SOURCE_PERF after the quick check, with what the self-test has passed. */
 struct source *proven_open(struct collection *collection, enum source_choice choice,

@@ -91,6 +91,7 @@ static const struct member facts[] = {
 	FACT(source, CHOICE, .choices = sources),
 	FACT(architecture, CHOICE, .choices = architectures, .is_stated = always),
 	FACT(other_clock, FLAG),
+	FACT(ibs, FLAG),
 	FACT(version, TEXT),
 	FACT(host, TEXT),
 	FACT(kernel, TEXT),

@@ -90,6 +90,7 @@ struct run_info {
 	ARRAY(struct counted_event) counted;
 
 	bool imported, has_waits; /* not stored: it is a perf.data; waits are being recorded */
+	bool ibs; /* if cycles have exact addresses, they are of the instructions that IBS tagged */
 	bool other_clock; /* its times are not CLOCK_MONOTONIC's */
 	bool no_cpu, no_time, no_tid; /* its samples lack these */
 

@@ -13,7 +13,8 @@ void known_spin(long rounds), known_parent(long rounds), known_child(long rounds
 #define YIELDING(name)                                     \
 	name ":	mov $24, %eax\n syscall\n mov $10, %ecx\n" \
 	     "1:	loop 1b\n dec %rdi\n jnz " name "\n ret\n"
-__asm__("known_spin:	dec %rdi\n jnz known_spin\n ret\n" YIELDING("known_parent")
+__asm__("known_spin:	dec %rdi\n jnz known_spin\n ret\n"
+	".type known_spin, @function\n .size known_spin, . - known_spin\n" YIELDING("known_parent")
 		YIELDING("known_child") "known_end:\n");
 
 /* Two system calls a round, each with its own word on top of the stack. */

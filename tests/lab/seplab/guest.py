@@ -167,6 +167,9 @@ class Guest:
         if changed:
             raise GuestFault("registers were not restored:\n" + "\n".join(changed))
 
+    def stall(self, seconds: float) -> None:
+        self._machine.stall(seconds)
+
     def inject_nmi(self) -> None:
         """As a crash button or a management controller does."""
         self._machine.command("inject-nmi")

@@ -2,6 +2,7 @@
 import json
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import threading
@@ -171,6 +172,12 @@ class Machine:
         finally:
             done.set()
             watcher.join()
+
+    def stall(self, seconds: float) -> None:
+        """As a busy host does: the guest stands still, and its clock runs on."""
+        self._process.send_signal(signal.SIGSTOP)
+        time.sleep(seconds)
+        self._process.send_signal(signal.SIGCONT)
 
     def close(self) -> None:
         self._process.kill()

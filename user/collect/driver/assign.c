@@ -2,6 +2,8 @@
 #include "collect/driver/driver.h"
 #include "events/assign.h"
 #include "events/constraints.h"
+#include "events/precise.h"
+#include "system/file.h"
 
 #define MODES (SEP_EVENT_USER | SEP_EVENT_KERNEL)
 
@@ -90,14 +92,13 @@ static bool make_precise(struct layout *layout, const char *name, struct sep_ass
 			"the driver does not know this processor's PEBS format; use --source perf",
 		[SEP_PRECISION_BARRED_BY_PTI] =
 			"PEBS is unsafe under page-table isolation; boot with pti=off, or use --source perf",
-		[SEP_PRECISION_BARRED_BY_KVM] =
-			"PEBS could corrupt a KVM guest; run `sudo rmmod kvm_intel`, or use --source perf",
 	};
 	const struct sep_pmu_info *pmu = layout->pmu;
 
 	if (pmu->precision != SEP_PRECISION_READY)
 		return fail(error, "%s cannot be precise: %s", name, reasons[pmu->precision]);
 	assignment->flags |= SEP_EVENT_PRECISE;
+	assignment->code = precise_code_of(layout->design, assignment->code);
 	if (pmu->vendor == SEP_VENDOR_AMD)
 		return use_ibs(name, assignment, counters, error);
 	if (pmu->pebs_format < 4)
@@ -209,10 +210,31 @@ static void add_pacer(struct layout *layout)
 		   (struct demand){ counters & layout->pmu->counters, .pinned = true });
 }
 
+/* An erratum of Sandy Bridge to Haswell. It does harm only if the sibling has another event there.
+ */
+static bool leaks_to_sibling(const struct layout *layout)
+{
+	enum { FIRST_LEAKING = 0xd0, LAST_LEAKING = 0xd3 };
+	static const uint8_t broadwells[] = { 0x3d, 0x47, 0x4f, 0x56 };
+	bool leaks = false;
+
+	for_each(assignment, &layout->assignments)
+		leaks |= (uint8_t)assignment->code >= FIRST_LEAKING &&
+			 (uint8_t)assignment->code <= LAST_LEAKING;
+	return leaks && layout->design & (SANDY_BRIDGE | HASWELL) &&
+	       !memchr(broadwells, layout->pmu->model, sizeof(broadwells)) &&
+	       file_number("/sys/devices/system/cpu/smt/active", 0);
+}
+
 static bool assign(struct layout *layout, GError **error)
 {
-	if (!assign_together(layout->demands.items, layout->demands.count))
+	if (!assign_together(layout->demands.items, layout->demands.count)) {
+		if (leaks_to_sibling(layout))
+			return fail(
+				error,
+				"multiplexed memory events would leak into the sibling thread's counters; give fewer events, or --source perf");
 		add_pacer(layout);
+	}
 	return assign_in_groups(layout->demands.items, layout->demands.count) ||
 	       fail(error, "this processor has too few counters for these events; give others");
 }

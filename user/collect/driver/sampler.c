@@ -229,7 +229,11 @@ static void account_for_trouble(const struct driver *driver, struct recording *r
 		{ SEP_TROUBLE_ABSENT,
 		  "sampling could not begin after it came online or woke, so samples are missing. Record again" },
 		{ SEP_TROUBLE_KVM,
-		  "sampling ended early because KVM was loaded, beside which PEBS is unsafe. Record again without :p" },
+		  "sampling ended early because a hypervisor was loaded, beside which PEBS is unsafe. Record again with --source perf" },
+		{ SEP_TROUBLE_UNSERVED,
+		  "counters overflowed and their interrupts did not arrive, so samples are missing. Stop other profilers, and run `sudo sepctl doctor --self-test`" },
+		{ SEP_TROUBLE_GUEST,
+		  "a thread ran a KVM guest, and had no exact samples from then until it left the CPU. To see its time, give --no-precise and no :p" },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++) {
@@ -297,7 +301,8 @@ static void sampler_finish(struct source *source, struct collection *collection)
 	for (uint32_t cpu = 0; cpu < sampler->driver->cpu_count; cpu++) {
 		const struct sep_ring_control *control = driver_control(sampler->driver, cpu);
 
-		whole &= !control->trouble && control->head == control->tail;
+		whole &= !(control->trouble & ~SEP_TROUBLE_UNSERVED) &&
+			 control->head == control->tail;
 		if (control->enabled_ns)
 			collection_tally(collection, cpu, control->taken, sampler->rings[cpu].kept,
 					 control->lost);

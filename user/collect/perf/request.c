@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sched.h>
 
+#include "events/precise.h"
 #include "store/recording.h"
 #include "system/file.h"
 
@@ -110,6 +111,13 @@ static void request_precision(struct perf_event_attr *attr, const struct collect
 	if (!plan->stacks) {
 		attr->sample_type &= ~(PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_STACK_USER);
 		attr->sample_regs_intr = attr->sample_stack_user = 0;
+	}
+
+	uint64_t code = precise_code_of(processor_here()->types[0].design, event->on[0].code);
+
+	if (code != event->on[0].code) {
+		attr->type = PERF_TYPE_RAW;
+		attr->config = code;
 	}
 	attr->precise_ip = PRECISE_DISTRIBUTED;
 	if (perf_has_ibs() || !may_distribute(plan, event) || !accepted(*attr))
