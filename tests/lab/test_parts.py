@@ -89,8 +89,7 @@ def test_discovery_and_the_main_job(guest, cpu):
 
 @pytest.mark.statistical
 def test_presets(guest, cpu):
-    """In the model, a loop without stalls retires in three slots of four; see pmu/topdown.c.
-    The cold misses of starting the programs take some of that."""
+    """In the model, a loop without stalls retires in three slots of four; see pmu/topdown.c."""
     part = PARTS[cpu]
     rows = stat(guest, "--preset cache:u", "levels")["rows"]
     misses = [row["count"] for row in rows if row["event"] == "l2-misses:u"]
@@ -103,7 +102,7 @@ def test_presets(guest, cpu):
     found = stat(guest, "--preset topdown:u", on_each_cpu(guest, "stacks chain 3000000"))["metrics"]
     for name, share in (("retiring", 75), ("frontend-bound", 25)):
         assert [metric["value"] for metric in found if metric["metric"] == name] == approx(
-            [share] * len(part.cores), rel=0.2)
+            [share] * len(part.cores), abs=5)
     assert sum(metric["metric"] == "fetch-latency" for metric in found) == (
         len(part.cores) if part.topdown == 2 else 0)
 
