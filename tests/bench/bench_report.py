@@ -35,7 +35,7 @@ def samples_in(path):
 def compare_reports(name, ours, theirs):
     for key, sort in (("function", "dso,sym"), ("line", "srcline")):
         peer = cost(perf(), "report", "--stdio", "-i", theirs, "--sort", sort, runs=3)
-        for what, path, times in (("our file", ours, 10), ("perf.data", theirs, 3)):
+        for what, path, times in (("our file", ours, 10), ("perf.data", theirs, 2)):
             own = without_cache(sep.SEPCTL, "report", path, "--by", key, "--limit", 0, runs=5)
             versus(f"{name}: report by {key}, from {what} ({own.megabytes:.0f} MB; "
                    f"{peer.megabytes:.0f})", own.wall, peer.wall, times)
