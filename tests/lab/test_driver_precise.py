@@ -46,12 +46,12 @@ def test_pebs_is_exact_and_batched(boot, cpu):
 
 
 @pytest.mark.statistical
-@pytest.mark.parametrize("cpu", ["intel-v4", "intel-v5"])
-def test_pebs_runs_beside_other_counters(boot, cpu):
+@pytest.mark.parametrize("cpu, branches", [("intel-v4", 0x04c4), ("intel-v5", 0x00c4)])
+def test_pebs_runs_beside_other_counters(boot, cpu, branches):
     with bare_module(boot(cpu)) as guest:
         got = probe(guest, event(INSTRUCTIONS, 1, 20_000, flags=USER | PRECISE),
-                    event(0xc4, 2, 7_000, flags=USER | PRECISE), event(INSTRUCTIONS, 3, 30_000),
-                    rounds=700_000).cpus[0]
+                    event(branches, 2, 7_000, flags=USER | PRECISE),
+                    event(INSTRUCTIONS, 3, 30_000), rounds=700_000).cpus[0]
     for number, events in enumerate((9, 3, 9)):
         ours = [s for s in got.samples if s.event == number]
         assert sum(s.period for s in ours) == approx(700_000 * events, rel=0.01)
