@@ -26,8 +26,9 @@ static unsigned draw(struct path_keeper *keeper, const struct point *point)
 		array_resize(&tally->by_location, point->location + 1);
 
 	uint16_t *here = &tally->by_location.items[point->location];
-	unsigned stride = 1 + MIN(tally->samples++ / SAMPLES_A_STRIDE, *here * STRIDE_A_SAMPLE);
+	unsigned stride = 1 + MIN(tally->samples / SAMPLES_A_STRIDE, *here * STRIDE_A_SAMPLE);
 
+	tally->samples++;
 	*here += *here < UINT16_MAX / STRIDE_A_SAMPLE;
 	return table_hash(&tally->samples, sizeof(tally->samples)) % stride ? 0 : stride;
 }
