@@ -55,16 +55,19 @@ $(BUILD)/primes: docs/example/primes.c
 module:
 	$(MAKE) -C $(KDIR) M=$(CURDIR)/kmod modules
 
+# These take long, mostly in other programs, so `make test` runs them only once.
+UNSANITIZED := jit_runtimes jit_unchanged changed_code refusals remote signals
+
 test:
 	$(MAKE) -j$(JOBS) check
-	$(MAKE) -j$(JOBS) check-sanitized
+	$(MAKE) -j$(JOBS) check-sanitized TESTS='$(UNSANITIZED:%=--ignore=tests/cli/test_%.py)'
 	$(MAKE) check-field FIELD=--quick
 	$(MAKE) -j$(JOBS) fuzz SECONDS=4
 	$(MAKE) check-lab
 
 check: $(BUILD)/sepctl $(UNIT_TESTS)
 	set -e; for test in $(UNIT_TESTS); do $$test; done
-	SEPCTL=$(abspath $(BUILD)/sepctl) $(PYTHON) tests/run.py tests/cli
+	SEPCTL=$(abspath $(BUILD)/sepctl) $(PYTHON) tests/run.py tests/cli $(TESTS)
 
 check-sanitized:
 	$(MAKE) check BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
