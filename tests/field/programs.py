@@ -19,6 +19,7 @@ class Program:
     varying: tuple[str, ...] = ()
     status: int = 0
     quick: bool = False
+    sleeps_often: bool = False
 
     @property
     def words(self):
@@ -81,7 +82,7 @@ INTERPRETERS = [
 SERVERS = [
     Program("sqlite", "sqlite3 words.db '.read words.sql'"),
     Program("postgres", "./postgres.sh", setup="./postgres.sh init", varying=("work/data/*",)),
-    Program("redis", "./redis.sh", quick=True),
+    Program("redis", "./redis.sh", quick=True, sleeps_often=True),
     Program("nginx", "./nginx.sh"),
     Program("memcached", "./memcached.sh"),
 ]
