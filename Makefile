@@ -75,7 +75,7 @@ check-sanitized:
 
 check-threads:
 	$(MAKE) check BUILD=$(BUILD)/threads CFLAGS='-O1 -g' SANITIZE=-fsanitize=thread \
-		LDFLAGS=tests/thread_sanitizer.c
+		LDFLAGS=tests/thread_sanitizer.c TESTS='-m "not high_rate"'
 
 check-lab: $(BUILD)/sepctl
 	$(PYTHON) tests/run.py tests/lab

@@ -3,3 +3,9 @@ const char *__tsan_default_suppressions(void)
 {
 	return "called_from_lib:libglib-2.0.so\n";
 }
+
+/* Shadowing each copy of a stack makes the collector lose the samples that the tests count. */
+const char *__tsan_default_options(void)
+{
+	return "intercept_intrin=0";
+}

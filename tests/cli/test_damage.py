@@ -88,6 +88,7 @@ def test_a_bounded_recording_keeps_its_start_or_its_end(rolling):
 
 @pytest.mark.parametrize("options", [["-g"], ["--off-cpu"]])
 @pytest.mark.statistical
+@pytest.mark.high_rate
 def test_rolling_drops_old_programs_and_keeps_the_rest_right(options):
     """Each program is a new file that is deleted at once, so only a held descriptor names it."""
     build("job", source="""

@@ -167,6 +167,7 @@ def test_walk_through_building_a_string(dotnet, assembly):
 
 
 @pytest.mark.statistical
+@pytest.mark.high_rate
 def test_precompiled_and_recompiled_framework_methods_have_the_same_names(dotnet, assembly):
     """One name comes from an assembly's metadata and the other from the runtime's own words."""
     def names(**settings):

@@ -45,6 +45,7 @@ def assert_agreed(result, within=0.1):
 
 @pytest.mark.statistical
 @pytest.mark.parametrize("options", [[], ["-g"]])
+@pytest.mark.high_rate
 def test_the_highest_rate_gives_the_whole_time(loads, options):
     result = by_timer(loads, "spin", 0.3, options=options, frequency=100000)
     assert seconds(result) == approx(0.3, rel=0.04)
