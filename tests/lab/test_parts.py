@@ -60,9 +60,9 @@ def on_each_cpu(guest, command):
     return f"sh -c 'for n in $(seq 0 {guest.cpus - 1}); do taskset -c $n {command}; done'"
 
 
-def stat(guest, options, command):
-    return json.loads(
-        guest.run(f"sepctl stat --source driver --format json {options} -- {command}").stdout)
+def stat(guest, options, command, launcher=""):
+    return json.loads(guest.run(
+        f"{launcher} sepctl stat --source driver --format json {options} -- {command}").stdout)
 
 
 @pytest.mark.statistical
@@ -99,12 +99,13 @@ def test_presets(guest, cpu):
         said = guest.run("sepctl stat --source driver --preset topdown true", check=False)
         assert "no events for --preset topdown" in said.stderr
         return
-    found = stat(guest, "--preset topdown:u", on_each_cpu(guest, "stacks chain 3000000"))["metrics"]
-    for name, share in (("retiring", 75), ("frontend-bound", 25)):
-        assert [metric["value"] for metric in found if metric["metric"] == name] == approx(
-            [share] * len(part.cores), abs=5)
-    assert sum(metric["metric"] == "fetch-latency" for metric in found) == (
-        len(part.cores) if part.topdown == 2 else 0)
+    # No shell: a program's start stalls, and would take several points from the loop.
+    for number in range(guest.cpus):
+        found = stat(guest, "--preset topdown:u", "stacks chain 3000000", f"taskset -c {number}")
+        shares = {metric["metric"]: metric["value"] for metric in found["metrics"]
+                  if metric["value"] is not None}
+        assert (shares["retiring"], shares["frontend-bound"]) == approx((75, 25), abs=2)
+        assert ("fetch-latency" in shares) == (part.topdown == 2)
 
 
 @pytest.mark.statistical
