@@ -11,17 +11,16 @@ from pathlib import Path
 
 import pytest
 
-from sep import PROGRAMS, ROOT, SEPCTL, run, sepctl, wait_until
+from sep import PROGRAMS, RUNTIMES, SEPCTL, run, sepctl, wait_until
 
 SOURCES = PROGRAMS / "jit"
-INSTALLED = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes"))
 PLACES = {"dotnet10": "dotnet10/lib/dotnet/dotnet", "dotnet8": "dotnet8/lib/dotnet/dotnet",
           "python": "python/bin/python3", "new node": "node/bin/node"}
 
 
 def find(name):
     """A runtime's program, or None."""
-    return shutil.which(INSTALLED / PLACES[name] if name in PLACES else name)
+    return shutil.which(RUNTIMES / PLACES[name] if name in PLACES else name)
 
 
 def need(name):

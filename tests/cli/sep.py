@@ -12,6 +12,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests/programs"
+RUNTIMES = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes"))
 SEPCTL = os.environ.get("SEPCTL", str(ROOT / "build/sepctl"))
 SANITIZER = re.compile("Sanitizer|runtime error")
 

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from sep import ROOT, SEPCTL, build, record, report, run, samples, sepctl, share, wait_until
+from sep import RUNTIMES, SEPCTL, build, record, report, run, samples, sepctl, share, wait_until
 
-RUNTIMES = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes"))
 FLAME_TOOLS = Path("/usr/share/perl5/Devel/NYTProf")
 FORMATS = ["pprof", "folded", "firefox", "perf-script", "callgrind"]
 

@@ -190,6 +190,7 @@ def test_a_program_that_scribbles_on_its_ring_spoils_only_its_figures(options):
         #include <stdio.h>
         #include <stdlib.h>
         #include <string.h>
+        #include <unistd.h>
         #include "formats/heap_protocol.h"
         int main(void) {
             struct heap_ring *ring = NULL;

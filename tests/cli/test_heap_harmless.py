@@ -9,15 +9,16 @@ from pathlib import Path
 import pytest
 
 from heap import figures, heap, notes, rows
-from sep import PROGRAMS, ROOT, SEPCTL, build, needs_root, report, run, wait_until
+from sep import PROGRAMS, RUNTIMES, SEPCTL, build, needs_root, report, run, wait_until
 
-RUNTIMES = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes"))
 OLD_ROOT = RUNTIMES / "glibc/x86_64-conda-linux-gnu/sysroot"
 OLD_LOADER = OLD_ROOT / "lib64/ld-linux-x86-64.so.2"
 OLD_FLAGS = [f"--sysroot={OLD_ROOT}", f"-B{OLD_ROOT}/usr/lib64", f"-L{OLD_LOADER.parent}",
              "-idirafter", "/usr/include", "-DSYS_seccomp=317", "-DSECCOMP_SET_MODE_FILTER=1",
              "-DSECCOMP_RET_KILL_PROCESS=0x80000000",
              f"-Wl,--dynamic-linker={OLD_LOADER},--disable-new-dtags,-rpath={OLD_LOADER.parent}"]
+needs_old = pytest.mark.skipif(not OLD_ROOT.exists(),
+                               reason="needs glibc 2.17: tests/runtimes/install")
 PLAIN = {"PATH": "/usr/bin:/bin", "LAST": "1"}
 PLUGIN = """
     #include <stdlib.h>
@@ -46,7 +47,7 @@ def old(tmp_path_factory):
     return build_hazards(tmp_path_factory.mktemp("old"), *OLD_FLAGS)
 
 
-@pytest.fixture(params=["new", "old"])
+@pytest.fixture(params=["new", pytest.param("old", marks=needs_old)])
 def hazards(request):
     """The program, on this machine's glibc or on 2.17."""
     return request.getfixturevalue(request.param)
@@ -59,6 +60,7 @@ def same_as_plain(*command, **options):
     return plain.stdout
 
 
+@needs_old
 @pytest.mark.parametrize("name", ["heap", "jvm", "itt"])
 def test_the_libraries_need_only_glibc_2_17(name):
     library = Path(SEPCTL).parent / f"preload/{name}.so"
@@ -103,6 +105,7 @@ def test_a_thread_that_is_cancelled_in_system_leaves_no_variables(new):
     same_as_plain(new, "cancelled_shell", env=PLAIN)
 
 
+@needs_old
 def test_itt_tasks_under_glibc_2_17():
     itt = RUNTIMES / "itt"
     program = build("tasks", "-I", itt / "include", *itt.glob("lib*/libittnotify.a"), "-pthread",
@@ -218,7 +221,8 @@ def test_every_way_to_start_a_program_hides_the_variables_and_is_followed(hazard
     assert "missing" not in notes(max(hazards.parent.glob("r*.sep")))
 
 
-@pytest.mark.parametrize("root", [Path("/"), OLD_ROOT], ids=["new", "old"])
+@pytest.mark.parametrize("root", [Path("/"), pytest.param(OLD_ROOT, marks=needs_old)],
+                         ids=["new", "old"])
 def test_a_program_that_is_started_by_naming_its_loader(root):
     same_as_plain("env", root / "lib64/ld-linux-x86-64.so.2", "--library-path", root / "lib64",
                   root / "usr/bin/getconf", "PAGESIZE")

@@ -4,13 +4,13 @@ import hashlib
 import os
 import socket
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from sep import ROOT, SEPCTL, build, needs_root, record, report, run, samples, sepctl, wait_until
+from sep import (ROOT, RUNTIMES, SEPCTL, build, needs_root, record, report, run, samples, sepctl,
+                 wait_until)
 
-ITT = Path(os.environ.get("SEP_RUNTIMES", ROOT / "build/runtimes")) / "itt"
+ITT = RUNTIMES / "itt"
 WORK = """
     #include <pthread.h>
     #include "spin.h"

@@ -57,6 +57,7 @@ def test_a_page_fault_stays_on_the_instruction_that_faulted():
         {
             for (double end = thread_seconds() + 0.4; thread_seconds() < end;) {
                 char *pages = mmap(0, 1 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                #pragma GCC unroll 1
                 for (long at = 0; at < 1 << 20; at += 4096)
                     __asm__ volatile("nop; .globl costly_1; costly_1: movb $1, (%0); nop"
                                      : : "r"(pages + at));

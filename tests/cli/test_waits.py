@@ -57,7 +57,8 @@ def test_waits_have_their_stack_call_and_waker(relay):
     assert nap["stack"][0] == "_start" and "nap" in nap["stack"]
     assert nap["weight"] >= 0.15e9 and nap["samples"] == 1
     assert listen["thread"] == "listener" and "await_byte" in listen["stack"]
-    assert "read" in listen["stack"][-1]
+    # From glibc 2.41, a call that can be cancelled is made in a function that they all share.
+    assert "read" in [name for name in listen["stack"] if "syscall_cancel" not in name][-1]
     if sees_wakes(result):
         assert (nap["waker"], nap["waker_tid"]) == ("[interrupt]", None)
         assert (listen["waker"], listen["waker_tid"]) == ("waits", nap["tid"])

@@ -2,8 +2,7 @@
 import shlex
 from dataclasses import dataclass
 
-from runtimes import INSTALLED
-from sep import PROGRAMS, ROOT
+from sep import PROGRAMS, ROOT, RUNTIMES
 
 
 @dataclass(frozen=True)
@@ -27,11 +26,11 @@ class Program:
 
 
 C_SOURCE = f"-I{PROGRAMS} {PROGRAMS}/stacks.c"
-DOTNET = f"{INSTALLED}/dotnet10/lib/dotnet/dotnet"
+DOTNET = f"{RUNTIMES}/dotnet10/lib/dotnet/dotnet"
 CSC = (f"{DOTNET} csc.dll -nologo -optimize -deterministic -debug:portable -out:Words.dll "
        "@references Words.cs")
-FIND_CSC = (f"ln -s {INSTALLED}/dotnet10/lib/dotnet/sdk/*/Roslyn/bincore/csc.dll; "
-            f"ls {INSTALLED}/dotnet10/lib/dotnet/packs/Microsoft.NETCore.App.Ref/*/ref/*/"
+FIND_CSC = (f"ln -s {RUNTIMES}/dotnet10/lib/dotnet/sdk/*/Roslyn/bincore/csc.dll; "
+            f"ls {RUNTIMES}/dotnet10/lib/dotnet/packs/Microsoft.NETCore.App.Ref/*/ref/*/"
             "System.{Runtime,Console,Collections,Linq}.dll | sed s/^/-r:/ > references")
 CHROMIUM = ("chromium --headless --no-sandbox --disable-gpu --disable-quic --no-first-run "
             "--disable-background-networking --disable-component-update --disable-sync "
@@ -56,12 +55,12 @@ COMPILERS = [
 
 INTERPRETERS = [
     Program("python", "/usr/bin/python3 words.py", quick=True),
-    Program("python-conda", f"{INSTALLED}/python/bin/python3 words.py"),
+    Program("python-conda", f"{RUNTIMES}/python/bin/python3 words.py"),
     Program("numpy", "/usr/bin/python3 -c 'import numpy as n; "
                      "print(n.sort(n.random.default_rng(1).random(2_000_000)).sum())'"),
     Program("pypy", "pypy3 words.py"),
     Program("node", "node words.js", quick=True),
-    Program("node-conda", f"{INSTALLED}/node/bin/node words.js"),
+    Program("node-conda", f"{RUNTIMES}/node/bin/node words.js"),
     Program("java", "java Words", setup="javac Words.java", quick=True),
     Program("dotnet", f"{DOTNET} Words.dll", setup=f"{FIND_CSC}; {CSC}", quick=True),
     Program("perl", r"""perl -lane '$n{$_}++ for @F; END { print scalar keys %n }' words.txt"""),

@@ -14,8 +14,7 @@ from collections import namedtuple
 from functools import cache
 from pathlib import Path
 
-from runtimes import INSTALLED
-from sep import ROOT, SEPCTL, run, wait_until
+from sep import ROOT, RUNTIMES, SEPCTL, run, wait_until
 
 HANG_SECONDS = 120
 
@@ -81,7 +80,7 @@ class Stage:
 
     def _entrance(self, group):
         """A shell line that runs its arguments in the group, and with now/tmp as their /tmp."""
-        kept = [shlex.quote(str(path)) for path in (ROOT, INSTALLED, Path(SEPCTL).parent)
+        kept = [shlex.quote(str(path)) for path in (ROOT, RUNTIMES, Path(SEPCTL).parent)
                 if path.is_relative_to("/tmp")]
         mounts = [f"mount --bind -o X-mount.mkdir {path} {self.now}{path}" for path in kept]
         return "; ".join([*mounts, f"mount --rbind {self.now}/tmp /tmp",

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from programs import ALL
-from runtimes import INSTALLED
-from sep import SEPCTL, Fault, needs_root, sepctl
+from sep import RUNTIMES, SEPCTL, Fault, needs_root, sepctl
 from stage import Stage
 
 MODES = {"flat": ["record", "-q"], "stacks": ["record", "-q", "-g"],
@@ -25,7 +24,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def stage(program):
-    if str(INSTALLED) in program.command and not INSTALLED.exists():
+    if str(RUNTIMES) in program.command and not RUNTIMES.exists():
         pytest.skip("needs tests/runtimes/install")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
         Path(directory).chmod(0o755)

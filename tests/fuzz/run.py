@@ -10,8 +10,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1] / "cli"))
 import sep  # noqa: E402
 
-RUNTIMES = Path(os.environ.get("SEP_RUNTIMES", sep.ROOT / "build/runtimes"))
-DOTNET = RUNTIMES / "dotnet10/lib/dotnet"
+DOTNET = sep.RUNTIMES / "dotnet10/lib/dotnet"
 LONGEST = 1 << 16
 
 
