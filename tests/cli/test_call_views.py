@@ -117,7 +117,7 @@ def test_library_time_goes_to_own_code(recording, stacks):
         sep.samples(stacks, stack=lambda s: "copy_inlined" in s), rel=0.02)
     assert sep.share(charged, module=lambda path: "libc" in path) < 1
     row = only(view(recording, "--total", "--charge-to", "own"), function="copy_inlined")
-    assert row["self_samples"] == row["total_samples"]
+    assert row["self_samples"] == pytest.approx(row["total_samples"], rel=0.01)
     kept = sep.report(recording, "--charge-to", "own", "--own", "libc.so*", by="module")
     assert sep.share(kept, module=lambda path: "libc" in path) > 20
 

@@ -84,7 +84,9 @@ def written():
 
 def transcript(command):
     """Text is shown as far as LINES_SHOWN, and a digest covers all of the output."""
-    result = sepctl(*shlex.split(command), "--search-sources", "sources", "--search-binaries", ".",
+    # A search for binaries would name a recording again, from this machine's libraries.
+    search = ["--search-binaries", "."] if "perf.data" in command else []
+    result = sepctl(*shlex.split(command), "--search-sources", "sources", *search,
                     status=None, env={**os.environ, "TZ": "UTC", "LC_ALL": "C.UTF-8"})
     output = (result.stdout + written() + result.stderr).replace(os.getcwd(), ".")
     shown = output.splitlines()[:LINES_SHOWN] if result.returncode or command.startswith("html") \

@@ -97,11 +97,17 @@ REAL void generated(void)
 	((void (*)(void))memcpy(code, "\x31\xed\xeb\xfe", 4))();
 }
 
+/* An interrupt seldom finds a lone jump, unless that has first to be fetched from memory. */
 REAL void through_plt(const char *text)
 {
-	for (double end = thread_seconds() + 0.15; thread_seconds() < end;)
-		for (int i = 0; i < 100000; i++)
+	for (double end = thread_seconds() + 0.15; thread_seconds() < end;) {
+		for (int i = 0; i < 10000; i++) {
+#ifdef __x86_64__
+			__asm__ volatile("clflush strlen@PLT(%rip); mfence");
+#endif
 			__asm__ volatile("" : : "r"(strlen(text)) : "memory");
+		}
+	}
 }
 
 int main(int argc, char **argv)
