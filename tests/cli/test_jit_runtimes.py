@@ -319,8 +319,8 @@ def test_javascript_modules_workers_and_code_inlined_from_another_file(tmp_path_
 
 @pytest.mark.statistical
 def test_javascript_does_not_get_the_name_of_later_code_at_its_address():
-    record("r.sep", need("node"), "--expose-gc", "--no-compilation-cache", SOURCES / "churn.js", 8,
-           frequency=1000)
+    record("r.sep", need("node"), "--expose-gc", "--no-compilation-cache", "--no-turbo-inlining",
+           SOURCES / "churn.js", 8, frequency=1000)
     result = report("r.sep")
     turns = [samples(result, function=f"turn_{n}") for n in range(8)]
     assert max(turns) < 260 and sum(turns) > 400

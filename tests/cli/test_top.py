@@ -64,7 +64,7 @@ def test_from_a_process_down_to_the_annotated_function(busy, tmp_path):
         tmux("send-keys", key)
         wait_until(lambda: re.search(pattern, tmux("capture-pane", "-p")))
 
-    tmux("new-session", "-d", "-x", 110, "-y", 40,
+    tmux("new-session", "-d", "-x", 110, "-y", 50,
          f"TMPDIR={tmp_path} '{SEPCTL}' top -p {busy} -d 0.15 --by process; echo ended $?; read x")
     try:
         press_and_see("", r"100\.0%.* phases\n")
