@@ -5,6 +5,8 @@
  *   sep_pause(), sep_resume()     stop and restart sampling; they return once that has happened
  *   sep_begin("name"), sep_end()  name a region on this thread; regions nest
  *   sep_mark("name")              name what follows on all threads; "" ends it
+ *   sep_work(count)               say that this many more units of work are done, for `sepctl
+ * bench`
  *
  * They work under `sepctl record` and `sepctl start`, from any thread, and leave errno alone. With
  * no profiler they do nothing, and look for one at most once a second. They compile to nothing
@@ -31,7 +33,8 @@ enum sep_marks_verb {
 	SEP_MARKS_RESUME,
 	SEP_MARKS_BEGIN,
 	SEP_MARKS_END,
-	SEP_MARKS_ALL
+	SEP_MARKS_ALL,
+	SEP_MARKS_WORK /* the name is a number */
 };
 
 struct sep_marks_message {
@@ -342,11 +345,20 @@ static __inline__ void sep_marks_ask(enum sep_marks_verb verb)
 	sep_marks_close(fd);
 }
 
+static __inline__ void sep_marks_work(long count)
+{
+	char digits[SEP_MARKS_NAME_ROOM];
+
+	sep_marks_add_number(digits, 0, count > 0 ? count : 0);
+	sep_marks_send(SEP_MARKS_WORK, digits);
+}
+
 #define sep_pause() sep_marks_ask(SEP_MARKS_PAUSE)
 #define sep_resume() sep_marks_ask(SEP_MARKS_RESUME)
 #define sep_begin(name) sep_marks_send(SEP_MARKS_BEGIN, name)
 #define sep_end() sep_marks_send(SEP_MARKS_END, 0)
 #define sep_mark(name) sep_marks_send(SEP_MARKS_ALL, name)
+#define sep_work(count) sep_marks_work((long)(count))
 
 #else
 
@@ -355,6 +367,7 @@ static __inline__ void sep_marks_ask(enum sep_marks_verb verb)
 #define sep_begin(name) ((void)(name))
 #define sep_end() ((void)0)
 #define sep_mark(name) ((void)(name))
+#define sep_work(count) ((void)(count))
 
 #endif
 #endif

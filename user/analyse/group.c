@@ -85,6 +85,7 @@ struct filter grouping_filter(const struct grouping *grouping, const struct filt
 	struct filter full = *filter;
 
 	full.system_calls = grouping_find(grouping, KEY_SYSCALL) >= 0;
+	full.find_benchmarks = grouping_find(grouping, KEY_BENCHMARK) >= 0;
 	return full;
 }
 

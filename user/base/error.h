@@ -7,7 +7,13 @@
 #define SEP_ERROR g_quark_from_static_string("sep")
 
 /* The codes are the exit statuses. */
-enum { ERROR_FAILED = 1, ERROR_USAGE = 2 };
+enum {
+	ERROR_FAILED = 1,
+	ERROR_USAGE,
+	/* Only a gate tells these two from the first: see cli/judging.h. */
+	ERROR_COMMAND,
+	ERROR_UNDECIDED,
+};
 
 /* Each sets *error and is false, so that `return fail(...)` reads well. Say what to do next. */
 #define fail(error, ...) (g_set_error(error, SEP_ERROR, ERROR_FAILED, __VA_ARGS__), false)

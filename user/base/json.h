@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <jansson.h>
+#include <math.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
@@ -12,6 +13,24 @@ static inline json_t *json_text(const char *bytes)
 	g_autofree char *valid = g_utf8_make_valid(bytes, -1);
 
 	return json_string_nocheck(valid);
+}
+
+static inline json_t *json_text_or_null(const char *text)
+{
+	return text ? json_text(text) : json_null();
+}
+
+/* To three decimals, or to four digits if that is finer. */
+static inline double json_rounded(double value)
+{
+	double scale = value && fabs(value) < 1 ? pow(10, 3 - floor(log10(fabs(value)))) : 1000;
+
+	return round(value * scale) / scale;
+}
+
+static inline json_t *json_real_or_null(double value)
+{
+	return json_real(json_rounded(value)) ?: json_null();
 }
 
 /* An object's string, or "". */

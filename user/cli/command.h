@@ -75,5 +75,6 @@ bool command_no_arguments(char **argv, GError **error);
 
 extern const struct command start_command, stop_command, pause_command, resume_command,
 	mark_command, status_command, record_command, heap_command, stat_command, report_command,
-	annotate_command, bench_command, compare_command, top_command, html_command, export_command,
-	resolve_command, fetch_command, events_command, doctor_command;
+	annotate_command, bench_command, compare_command, history_command, top_command,
+	html_command, export_command, resolve_command, fetch_command, events_command,
+	doctor_command;

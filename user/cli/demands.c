@@ -1,6 +1,7 @@
 #include "cli/demands.h"
 
 #include "profile/keys.h"
+#include "profile/benchmarks.h"
 #include "profile/charge.h"
 #include "profile/filter.h"
 #include "profile/frames.h"
@@ -60,6 +61,8 @@ static bool run_has(const struct run *run, enum content content, const struct fi
 		return has_data_addresses(recording) || has_memory_accesses(recording);
 	case CONTENT_MARKS:
 		return hits_have_marks(recording);
+	case CONTENT_BENCHMARKS:
+		return has_benchmarks(recording);
 	case CONTENT_JIT_CODE:
 		return has_jit_code(recording);
 	case CONTENT_MANAGED_FRAMES:
@@ -85,6 +88,7 @@ static bool plan_may_give(const struct plan *plan, enum content content)
 	case CONTENT_ALLOCATIONS:
 		return plan->heap;
 	case CONTENT_CPUS:
+	case CONTENT_BENCHMARKS:
 		return !plan->heap;
 	case CONTENT_DATA_ADDRESSES:
 	case CONTENT_MEMORY_LEVELS:
@@ -133,6 +137,9 @@ static const struct {
 			    .remedy =
 				    "while recording, run `sepctl mark TEXT`, or call sep_begin() of <sep/marks.h>",
 			    .incidental = true },
+	[CONTENT_BENCHMARKS] = { .name = "the results of a benchmark harness",
+				 .remedy = "record one with --benchmarks",
+				 .incidental = true },
 	[CONTENT_JIT_CODE] = { .name = "JIT code",
 			       .remedy =
 				       "record a program that a JIT compiles, such as Java, .NET or Node, without --no-jit",
@@ -164,6 +171,7 @@ void demands_add_filter(struct demands *demands, const struct filter *filter)
 		{ filter->processes, CONTENT_THREADS, "--process" },
 		{ filter->threads, CONTENT_THREADS, "--thread" },
 		{ filter->marks, CONTENT_MARKS, "--mark" },
+		{ filter->benchmarks, CONTENT_BENCHMARKS, "--benchmark" },
 		{ filter->some_cpus, CONTENT_CPUS, "--cpu" },
 		{ filter->from || filter->to, CONTENT_TIMES, "--time" },
 		{ filter->kernel_waits, CONTENT_WAITS, "--kernel-waits" },
@@ -281,6 +289,7 @@ bool filter_check(const struct filter *filter, struct profile *profile, GError *
 		{ "--module", { .modules = filter->modules } },
 		{ "--function", { .functions = filter->functions } },
 		{ "--mark", { .marks = filter->marks } },
+		{ "--benchmark", { .benchmarks = filter->benchmarks } },
 		{ "--event", { .events = filter->events } },
 		{ "--cpu", { .some_cpus = filter->some_cpus, .cpus = filter->cpus } },
 		{ "--time", { .from = filter->from, .to = filter->to } },

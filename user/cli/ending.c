@@ -35,8 +35,7 @@ int ending_finish(int status, GError *error)
 {
 	progress_end();
 	if (error)
-		status =
-			g_error_matches(error, SEP_ERROR, ERROR_USAGE) ? ERROR_USAGE : ERROR_FAILED;
+		status = error->domain == SEP_ERROR ? error->code : ERROR_FAILED;
 	if (!terminal_finish() && !error &&
 	    !(command.followed && ending_reader_has_gone(STDOUT_FILENO))) {
 		error_set_from_errno(&error, "cannot write the output");

@@ -12,7 +12,7 @@
 #include "system/progress.h"
 
 /* Names may hold commas, so a list is tried both whole and split. */
-static bool take_patterns(const char *option, const char *text, void *data, GError **error)
+bool take_patterns(const char *option, const char *text, void *data, GError **error)
 {
 	char ***list = data;
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
@@ -74,6 +74,8 @@ void inputs_add_options(struct inputs *inputs, struct options *options)
 			    "Only these functions"),
 		OPTION_CALL("mark", "PATTERN,...", take_patterns, &filter->marks,
 			    "Only what these marks name"),
+		OPTION_CALL("benchmark", "PATTERN,...", take_patterns, &filter->benchmarks,
+			    "Only the timed parts of these benchmarks"),
 		OPTION_CALL("event", "PATTERN,...", take_patterns, &filter->events,
 			    "Only these events"),
 		OPTION_CALL("cpu", "0-3,8", take_cpus, filter, "Only these CPUs"),
@@ -98,9 +100,9 @@ void inputs_add_options(struct inputs *inputs, struct options *options)
 
 static void filter_free_options(struct filter *filter)
 {
-	char **lists[] = { filter->processes,  filter->threads,	     filter->modules,
-			   filter->functions,  filter->marks,	     filter->events,
-			   filter->charge.own, filter->charge.system };
+	char **lists[] = { filter->processes,  filter->threads,	      filter->modules,
+			   filter->functions,  filter->marks,	      filter->events,
+			   filter->charge.own, filter->charge.system, filter->benchmarks };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
 		g_strfreev(lists[i]);

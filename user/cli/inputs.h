@@ -19,6 +19,9 @@ struct inputs {
 void search_paths_add_options(struct search_paths *search, struct options *options);
 void search_paths_free(struct search_paths *search);
 
+/* An option's `take`, for a list of patterns that it adds to. */
+bool take_patterns(const char *option, const char *text, void *data, GError **error);
+
 /* Adds the filters, --raw and the search paths to a parser, which then fills `inputs`. */
 void inputs_add_options(struct inputs *inputs, struct options *options);
 /* The same and --arguments, for a command whose output is INPUTS_SHARED. */

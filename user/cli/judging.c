@@ -19,6 +19,10 @@ void judging_add_options(struct judging *judging, struct options *options)
 		OPTION_TEXT(
 			"fail-if-slower", "PERCENT", &judging->typed.fail_if_slower,
 			"Exit with 1 if the total, or a function that matters, is slower by more than this"),
+		OPTION_CALL("gate", "TOTAL,...", take_patterns, &judging->gate.guarded,
+			    "What that guards: elapsed, cpu-time or an event (all)"),
+		OPTION_FLAG("same-work", &judging->how.same_work,
+			    "Compare whole runs, even if they seem to differ in their work"),
 		OPTION_TEXT("confidence", "PERCENT", &judging->typed.confidence,
 			    "That no verdict at all is false (95)"),
 		OPTION_TEXT("margin", "PERCENT", &judging->typed.margin,
@@ -42,7 +46,7 @@ bool judging_check(struct judging *judging, struct demands *demands, GError **er
 	double confidence = 95;
 
 	judging->how.margin = 5;
-	judging->fail_if_slower = -1;
+	judging->gate.percent = -1;
 	if ((judging->typed.by &&
 	     !text_to_choice(judging->typed.by, "--by", compared_by_names, &by, error)) ||
 	    (judging->typed.format && !text_to_choice(judging->typed.format, "--format",
@@ -59,7 +63,7 @@ bool judging_check(struct judging *judging, struct demands *demands, GError **er
 	    !parse_percent(judging->typed.margin, "--margin", 0.1, 100, &judging->how.margin,
 			   error) ||
 	    !parse_percent(judging->typed.fail_if_slower, "--fail-if-slower", 0, 100000,
-			   &judging->fail_if_slower, error))
+			   &judging->gate.percent, error))
 		return false;
 	if (by == COMPARE_BY_STACK || by == COMPARE_BY_INCLUSIVE)
 		demands->needed[CONTENT_STACKS] =
@@ -71,18 +75,44 @@ bool judging_check(struct judging *judging, struct demands *demands, GError **er
 	return true;
 }
 
-static bool check_regression(const struct comparison *comparison, double percent, GError **error)
+void judging_free(struct judging *judging)
 {
-	const char *obstacle = comparison_obstacle(comparison);
-	g_autofree char *regression = comparison_regression(comparison, percent);
+	g_strfreev(judging->gate.guarded);
+}
 
+/* A regression in one version is worth more than doubt about another. */
+static bool check_gate(struct judging *judging, const GPtrArray *comparisons, GError **error)
+{
+	const char *obstacle = NULL;
+
+	for (unsigned i = 0; judging->gate.percent >= 0 && i < comparisons->len; i++) {
+		const struct comparison *comparison = comparisons->pdata[i];
+		g_autofree char *regression = gate_regression(&judging->gate, comparison);
+
+		judging->too_slow = regression;
+		if (regression)
+			return fail(error, "'%s' is slower by more than %g%%: %s",
+				    comparison_label(comparison, NEW), judging->gate.percent,
+				    regression);
+		obstacle = obstacle ?: gate_obstacle(&judging->gate, comparison);
+	}
 	/* A gate that cannot close must not look as if it let the change through. */
-	if (obstacle)
-		return fail(error, "--fail-if-slower cannot judge: %s", obstacle);
-	if (regression)
-		return fail(error, "'%s' is slower by more than %g%%: %s",
-			    comparison_label(comparison, NEW), percent, regression);
-	return true;
+	return !obstacle || fail(error, "--fail-if-slower cannot judge: %s", obstacle);
+}
+
+int judging_status(const struct judging *judging, GError **error)
+{
+	if (!*error)
+		return 0;
+
+	int code = (*error)->domain == SEP_ERROR ? (*error)->code : ERROR_FAILED;
+
+	if (code != ERROR_USAGE && (!judging->typed.fail_if_slower || judging->too_slow))
+		code = ERROR_FAILED;
+	else if (code == ERROR_FAILED)
+		code = ERROR_UNDECIDED;
+	(*error)->domain = SEP_ERROR;
+	return (*error)->code = code;
 }
 
 /* Versions that differ only in arguments that were left out are told apart by their numbers. */
@@ -106,34 +136,33 @@ static void label_versions(const struct judging *judging, const struct inputs *i
 	}
 }
 
-GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
-			   const GStrv *versions, unsigned count, unsigned needs, GError **error)
+static GStrv all_files(const GStrv *versions, unsigned count)
 {
-	g_autoptr(GPtrArray) made = g_ptr_array_new_with_free_func((GDestroyNotify)comparison_free);
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-	struct comparing how = judging->how;
 
-	how.search = &inputs->search;
-	how.risk /= count - 1;
 	for (unsigned i = 0; i < count; i++)
 		g_strv_builder_addv(builder, (const char **)versions[i]);
+	return g_strv_builder_end(builder);
+}
 
-	g_auto(GStrv) files = g_strv_builder_end(builder);
+/* `all` has the versions' recordings, in order. */
+static GPtrArray *compare_with_base(struct comparing how, const struct profile *profile,
+				    struct recording *const *all, const GStrv *versions,
+				    unsigned count, GError **error)
+{
+	g_autoptr(GPtrArray) made = g_ptr_array_new_with_free_func((GDestroyNotify)comparison_free);
 	unsigned base_count = g_strv_length(versions[0]);
 
-	if (!inputs_open(inputs, files, needs, error))
-		return NULL;
-	label_versions(judging, inputs, versions, count, needs & INPUTS_SHARED);
+	how.risk /= count - 1;
 	for (unsigned i = 1, first = base_count, new_count; i < count; i++, first += new_count) {
 		new_count = g_strv_length(versions[i]);
 
-		struct recording **all = inputs->recordings.items;
 		g_autofree const struct recording **both =
 			g_new(const struct recording *, base_count + new_count);
 
 		memcpy(mempcpy(both, all, base_count * sizeof(*all)), all + first,
 		       new_count * sizeof(*all));
-		g_ptr_array_add(made, compare(&inputs->profile,
+		g_ptr_array_add(made, compare(profile,
 					      &(struct runs){ .recordings = both,
 							      .counts = { base_count, new_count } },
 					      &how, error));
@@ -141,6 +170,42 @@ GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
 			return NULL;
 	}
 	return g_steal_pointer(&made);
+}
+
+GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
+			   const GStrv *versions, unsigned count, unsigned needs, GError **error)
+{
+	g_auto(GStrv) files = all_files(versions, count);
+	struct comparing how = judging->how;
+
+	if (!inputs_open(inputs, files, needs, error))
+		return NULL;
+	label_versions(judging, inputs, versions, count, needs & INPUTS_SHARED);
+	how.search = &inputs->search;
+	return compare_with_base(how, &inputs->profile, inputs->recordings.items, versions, count,
+				 error);
+}
+
+bool judging_look(const struct judging *judging, const struct inputs *inputs, const GStrv *versions,
+		  unsigned count, bool *settled, GError **error)
+{
+	g_auto(GStrv) files = all_files(versions, count);
+	g_autoptr(GPtrArray) recordings =
+		g_ptr_array_new_with_free_func((GDestroyNotify)recording_free);
+
+	for (char **file = files; *file && !*error; file++)
+		g_ptr_array_add(recordings, recording_open_without_code(*file, error));
+
+	g_autoptr(GPtrArray) made =
+		*error ? NULL
+		       : compare_with_base(
+				 judging->how, &(struct profile){ .filter = &inputs->filter },
+				 (struct recording **)recordings->pdata, versions, count, error);
+
+	*settled = true;
+	for (unsigned i = 0; made && i < made->len; i++)
+		*settled &= gate_is_settled(&judging->gate, made->pdata[i]);
+	return made;
 }
 
 bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *versions,
@@ -155,8 +220,5 @@ bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *ve
 	comparisons_print(stdout, (struct comparison **)made->pdata, made->len, judging->format,
 			  judging->limit);
 	fflush(stdout);
-	for (unsigned i = 0; judging->fail_if_slower >= 0 && i < made->len; i++)
-		if (!check_regression(made->pdata[i], judging->fail_if_slower, error))
-			return false;
-	return true;
+	return check_gate(judging, made, error);
 }

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/inputs.h"
+#include "compare/gate.h"
 #include "show/comparison.h"
 
 struct judging {
@@ -13,8 +14,13 @@ struct judging {
 	struct comparing how;
 	enum comparison_format format;
 	unsigned limit;
-	double fail_if_slower; /* negative if not asked for */
+	struct gate gate;
+	bool too_slow; /* the error is the gate's finding */
 };
+
+void judging_free(struct judging *judging);
+typedef struct judging judging_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(judging_t, judging_free)
 
 void judging_add_options(struct judging *judging, struct options *options);
 /* Call once the options are parsed. Adds what they need to `demands`. */
@@ -30,3 +36,13 @@ bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *ve
 /* The comparisons alone. They refer to `inputs`, and `needs` is as for inputs_open. */
 GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
 			   const GStrv *versions, unsigned count, unsigned needs, GError **error);
+
+/* Looks at the runs so far, printing nothing. Sets *settled if no more are needed. */
+bool judging_look(const struct judging *judging, const struct inputs *inputs, const GStrv *versions,
+		  unsigned count, bool *settled, GError **error);
+
+/*
+ * Returns the exit status for *error, and gives it that code. Behind a gate, ERROR_FAILED means a
+ * regression and nothing else. Without one, it is any failure.
+ */
+int judging_status(const struct judging *judging, GError **error);

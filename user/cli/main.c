@@ -27,6 +27,7 @@ static const struct command *const commands[] = {
 	&annotate_command,
 	&bench_command,
 	&compare_command,
+	&history_command,
 	&top_command,
 	&html_command,
 	&export_command,

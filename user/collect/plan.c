@@ -10,8 +10,19 @@
 const char *const source_choice_names[] = { "auto", "driver", "perf", "timer", NULL };
 const char *const stack_mode_names[] = { "none", "auto", "fp", "dwarf", "lbr", NULL };
 
+void plan_expect_harness(struct plan *plan, enum harness harness)
+{
+	plan->reads_output = true;
+	plan->harness = harness;
+	plan->stacks = plan->stacks ?: STACKS_AUTO;
+	plan->jit_env |= harness == HARNESS_PYTEST && !plan->no_jit;
+	/* JMH measures in a JVM that it starts. */
+	plan->java_agent |= harness == HARNESS_JMH && !plan->no_jit;
+}
+
 void plan_free(struct plan *plan)
 {
+	g_clear_pointer(&plan->work_pattern, g_regex_unref);
 	event_list_free(&plan->events);
 	array_free(&plan->pids);
 	g_strfreev(plan->counted_functions);

@@ -45,6 +45,10 @@ struct plan {
 	char **command; /* borrowed; NULL if there is none */
 	const int *command_streams; /* borrowed: its input, output and errors; NULL for ours */
 	bool command_output_to_stderr; /* standard output is kept for a report */
+	bool command_is_load; /* on the processes in `pids`, which alone are sampled */
+	bool reads_output; /* for the results of benchmarks, and for counts of work */
+	enum harness harness; /* that it is known to run */
+	GRegex *work_pattern; /* its group, in the output, is the work done; or NULL */
 	bool as_root;
 	bool no_jit; /* runtimes are neither given settings nor attached to */
 	bool jit_env; /* runtimes get their settings through the command's environment */
@@ -72,6 +76,10 @@ extern const char *const source_choice_names[], *const stack_mode_names[];
 void plan_free(struct plan *plan);
 typedef struct plan plan_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(plan_t, plan_free)
+
+/* Adds what it takes to find the timed part of each of a harness's benchmarks, and name its code.
+ */
+void plan_expect_harness(struct plan *plan, enum harness harness);
 
 /* Tells a recording where, when and by what plan it is made. */
 void machine_describe(struct recording *recording, const struct plan *plan);

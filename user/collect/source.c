@@ -20,7 +20,7 @@ void collection_watch(struct collection *collection, int fd)
 
 void collection_list_threads(const struct collection *collection, pid_list *tids)
 {
-	if (collection->child)
+	if (collection->child && !collection->plan->command_is_load)
 		array_push(tids, collection->child);
 	for_each(pid, &collection->processes)
 		procfs_list_threads(*pid, tids);

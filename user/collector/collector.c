@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "collect/harness/watch.h"
 #include "collect/launch.h"
 #include "collect/targets.h"
 #include "collector/control.h"
@@ -26,6 +27,8 @@ struct collector {
 	struct launch launch;
 	struct inheritance inheritance;
 	struct output output;
+	int streams[3]; /* the command's */
+	struct work_watch *work; /* NULL unless its output is read */
 	struct saved_settings *quiet; /* for --quiet-machine */
 	target_watches targets;
 	int signals;
@@ -227,6 +230,8 @@ static bool run_loop(struct collector *collector, GError **error)
 		sources_drain(&collector->sources);
 		if (now < next_write && !is_full(collector))
 			continue;
+		if (collector->work)
+			work_watch_save(collector->work, collection->recording, false);
 		if (!writer_flush(collection->recording, error))
 			return false;
 		if (!make_room(collector, error))
@@ -362,6 +367,20 @@ static bool create_recording(struct collector *collector, GError **error)
 	return true;
 }
 
+static bool choose_streams(struct collector *collector, GError **error)
+{
+	const struct plan *plan = collector->collection.plan;
+
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		collector->streams[fd] = plan->command_streams ? plan->command_streams[fd] : fd;
+	if (plan->command_output_to_stderr)
+		collector->streams[STDOUT_FILENO] = collector->streams[STDERR_FILENO];
+	if (!plan->command || !plan->reads_output)
+		return true;
+	collector->work = work_watch_open(&collector->collection, collector->streams, error);
+	return collector->work;
+}
+
 static bool hold_command(struct collector *collector, GError **error)
 {
 	struct collection *collection = &collector->collection;
@@ -370,6 +389,8 @@ static bool hold_command(struct collector *collector, GError **error)
 	if (!plan.command)
 		return true;
 	plan.command = collection->command ?: plan.command;
+	plan.command_streams = collector->streams;
+	plan.command_output_to_stderr = false;
 	if (!launch_hold(&collector->launch, &plan, collection->environment,
 			 &collector->inheritance, error))
 		return false;
@@ -380,7 +401,7 @@ static bool hold_command(struct collector *collector, GError **error)
 		return hold_command(collector, error);
 	}
 	collection->child = collector->launch.pid;
-	if (!collection->system_wide)
+	if (!collection->system_wide && !plan.command_is_load)
 		reducer_follow(collection->reducer, collection->child, true);
 	return true;
 }
@@ -401,8 +422,8 @@ static bool begin(struct collector *collector, GError **error)
 	    !targets_choose(collection, &collector->targets, error) ||
 	    !create_recording(collector, error) ||
 	    (plan->quiet_machine && !noise_quieten(&collector->quiet, error)) ||
-	    !sources_open(&collector->sources, true, error) || !hold_command(collector, error) ||
-	    !sources_open(&collector->sources, false, error) ||
+	    !sources_open(&collector->sources, true, error) || !choose_streams(collector, error) ||
+	    !hold_command(collector, error) || !sources_open(&collector->sources, false, error) ||
 	    !output_displace(&collector->output, error))
 		return false;
 
@@ -440,6 +461,9 @@ static void end_sampling(struct collector *collector)
 	recording->info.duration = duration;
 	recording->info.paused = duration - MIN(duration, sampled);
 	sources_finish(&collector->sources);
+	recording->info.work.served = collector->collection.plan->command_is_load;
+	if (collector->work)
+		work_watch_save(collector->work, recording, true);
 	sources_close(&collector->sources);
 	g_clear_pointer(&collector->quiet, settings_restore);
 }
@@ -536,6 +560,7 @@ static void hand_back(struct collector *collector)
 	sources_close(&collector->sources);
 	g_clear_pointer(&collector->quiet, settings_restore);
 	launch_reap(&collector->launch, true);
+	g_clear_pointer(&collector->work, work_watch_close);
 	stop_listening(collector);
 	take_signals(collector);
 	file_close(&collector->signals);

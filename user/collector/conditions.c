@@ -120,7 +120,7 @@ static void finish(struct source *source, struct collection *collection)
 	conditions->collector_time = watcher->collector_time;
 	if (watcher->outlived_child && !collection->plan->paused && watcher->periods == 1) {
 		conditions->elapsed = watcher->watched;
-		if (!collection->system_wide)
+		if (!collection->system_wide && !collection->plan->command_is_load)
 			conditions->command_time = load_of_children().busy - watcher->children_time;
 	}
 	conditions->has_migrations =

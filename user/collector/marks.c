@@ -71,7 +71,12 @@ static bool read_messages(struct collection *collection, const struct connection
 
 		g_autofree char *name = g_strndup(message.name, size - fixed);
 
-		if (connection->standing == HEEDED)
+		if (connection->standing != HEEDED)
+			continue;
+		if (message.verb == SEP_MARKS_WORK)
+			collection->recording->info.work.thousandths +=
+				1000 * g_ascii_strtoull(name, NULL, 10);
+		else
 			add_mark(collection, &message, name);
 	}
 	return true;

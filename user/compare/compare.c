@@ -3,14 +3,14 @@
 #include <math.h>
 
 #include "analyse/statistics.h"
+#include "base/text.h"
+#include "compare/work.h"
 
 /* The totals' part of the risk; the rows have the rest. */
 #define TOTALS_RISK 0.2
 /* A row is tested if it has this many samples in an average run; of waits or bytes, this share. */
 #define FEWEST_SAMPLES 3
 #define LEAST_SHARE 0.001
-/* A row that grew by less of the total than this does not fail a build. */
-#define LEAST_REGRESSION 0.01
 /* A run may lose this part of its samples, and a few more. */
 #define MOST_LOST 0.01
 #define FEW_LOST 20
@@ -18,6 +18,10 @@
 #define LEAST_ERROR 1e-4
 /* A row that gains up to this many times what another loses may just have taken it over. */
 #define TAKEOVER 1.25
+/* A harness may print no more than three digits. */
+#define PRINTED_GRAIN 0.005
+
+enum { FIRST_LOOK = 4 };
 
 const char *const verdict_names[] = { "inconclusive", "no change", "faster", "slower" };
 
@@ -34,7 +38,7 @@ static struct estimate estimate_ratio(const struct change *change,
 	g_autofree double *weights = g_new(double, counts[BASE] + counts[NEW]);
 	/* Half a sample in all its runs stands for what a side with none may have had. */
 	double least = grain ? grain / 2 / MAX(counts[BASE], counts[NEW])
-			     : MAX(1e-4 * MAX(change->means[BASE], change->means[NEW]), 1e-3);
+			     : 1e-4 * (MAX(change->means[BASE], change->means[NEW]) ?: 1);
 	double rounding = 0;
 
 	for (unsigned i = 0; i < counts[BASE] + counts[NEW]; i++)
@@ -258,12 +262,31 @@ static bool lost_what_is_compared(const struct comparison *comparison,
 	return false;
 }
 
-const char *comparison_obstacle(const struct comparison *comparison)
+static bool is_in_every_run(const struct comparison *comparison,
+			    const struct matched_benchmark *benchmark, bool with_samples)
+{
+	for (unsigned i = 0; i < runs_count(&comparison->runs); i++)
+		if (!(with_samples ? benchmark->works[i].amount : benchmark->works[i].elapsed))
+			return false;
+	return true;
+}
+
+static bool shares_benchmark(const struct comparison *comparison)
+{
+	for_each(benchmark, &comparison->matches.benchmarks)
+		if (!benchmark->name || is_in_every_run(comparison, benchmark, false))
+			return true;
+	return false;
+}
+
+static const char *flaw_in_runs(const struct comparison *comparison)
 {
 	const struct runs *runs = &comparison->runs;
 
 	if (MIN(runs->counts[BASE], runs->counts[NEW]) < FEWEST_RUNS)
 		return "too few runs to tell a change from noise; record at least 5 of each, or use sepctl bench";
+	if (!shares_benchmark(comparison))
+		return "no benchmark is in every run; give both sides the same ones, under the same names";
 	if (comparison->profile.matches_nothing)
 		return "no sample matches the filters";
 	for (unsigned i = 0; i < runs_count(runs); i++) {
@@ -287,44 +310,64 @@ static struct total sum_runs(const struct total *totals, unsigned count)
 }
 
 /* A risk of 0 gives the difference alone. */
-static struct change measure_change(const struct comparison *comparison,
-				    const struct column *column, const struct total *totals,
-				    double risk)
+static struct change measure_change(const struct comparison *comparison, uint32_t number,
+				    const struct total *totals, double risk)
 {
+	const struct matches *matches = &comparison->matches;
+	const struct column *column = &matches->columns.items[number];
+	const struct matched_benchmark *benchmark = matches_benchmark(matches, number);
 	unsigned count = runs_count(&comparison->runs);
 	struct total sum = sum_runs(totals, count);
 	struct change change = { .event = column->name,
+				 .benchmark = benchmark->name,
 				 .unit = column->unit,
-				 .runs = g_new(double, count) };
-	bool sampled = is_sampled(column) && sum.count;
+				 .is_cpu_time = number % matches->event_count == matches->cpu_time,
+				 .is_measured = is_in_every_run(comparison, benchmark, true),
+				 .runs = g_new0(double, count) };
+	double grain = 0;
+
+	for (unsigned i = 0; change.is_measured && i < count; i++) {
+		change.runs[i] = totals[i].weight / benchmark->works[i].amount;
+		if (is_sampled(column) && sum.count)
+			grain +=
+				(double)sum.weight / sum.count / benchmark->works[i].amount / count;
+	}
+	verdict_reach(&change, comparison, grain, change.is_measured ? risk : 0);
+	return change;
+}
+
+static struct change measure_elapsed(const struct comparison *comparison,
+				     const struct matched_benchmark *benchmark, double risk)
+{
+	unsigned count = runs_count(&comparison->runs);
+	struct change change = { .event = "elapsed",
+				 .benchmark = benchmark->name,
+				 .unit = UNIT_NANOSECONDS,
+				 .is_measured = is_in_every_run(comparison, benchmark, false),
+				 .runs = g_new0(double, count) };
 
 	for (unsigned i = 0; i < count; i++)
-		change.runs[i] = totals[i].weight;
-	verdict_reach(&change, comparison, sampled ? (double)sum.weight / sum.count : 0, risk);
+		change.runs[i] = benchmark->works[i].elapsed;
+	verdict_reach(&change, comparison, benchmark->name ? PRINTED_GRAIN * change.runs[0] : 0,
+		      change.is_measured ? risk : 0);
 	return change;
 }
 
 static void add_totals(struct comparison *comparison, double risk)
 {
 	const struct matches *matches = &comparison->matches;
-	unsigned count = runs_count(&comparison->runs);
-	g_autofree struct total *elapsed = g_new0(struct total, count);
-	bool timed = true;
+	unsigned count = runs_count(&comparison->runs), tests = 0;
 
-	for (unsigned i = 0; i < count; i++) {
-		elapsed[i].weight = comparison->conditions[i].elapsed;
-		timed &= elapsed[i].weight > 0;
-	}
-	risk /= matches->columns.count + timed;
+	for_each(benchmark, &matches->benchmarks)
+		tests += is_in_every_run(comparison, benchmark, true) * matches->event_count +
+			 is_in_every_run(comparison, benchmark, false);
+	risk /= MAX(tests, 1);
 	for (uint32_t i = 0; i < matches->columns.count; i++)
 		array_push(&comparison->totals,
-			   measure_change(comparison, &matches->columns.items[i],
-					  &matches->column_totals.items[i * count], risk));
-	if (timed)
-		array_push(&comparison->totals,
-			   measure_change(comparison,
-					  &(struct column){ "elapsed", UNIT_NANOSECONDS }, elapsed,
+			   measure_change(comparison, i, &matches->column_totals.items[i * count],
 					  risk));
+	for_each(benchmark, &matches->benchmarks)
+		array_push(&comparison->totals, measure_elapsed(comparison, benchmark, risk));
 }
 
 /*
@@ -342,27 +385,22 @@ static double row_claim(const struct matches *matches, uint32_t row, unsigned ru
 	return enough ? sqrt(share) : 0;
 }
 
-static const char *text_or_null(const struct matches *matches, uint32_t string)
-{
-	return string ? pool_text(&matches->identities.strings, string) : NULL;
-}
-
 static void name_row(struct changed_row *row, const struct matches *matches,
 		     const struct matched_row *matched)
 {
 	const struct identity *identities = matches->identities.functions.items;
 	const struct matched_frame *frames = matches->frames.items;
 
-	row->function = text_or_null(matches, identities[matched->identity].name);
-	row->module = text_or_null(matches, identities[matched->identity].module);
-	row->file = text_or_null(matches, identities[matched->identity].file);
+	row->function = matches_text(matches, identities[matched->identity].name);
+	row->module = matches_text(matches, identities[matched->identity].module);
+	row->file = matches_text(matches, identities[matched->identity].file);
 	for (enum side side = BASE; side < SIDES; side++)
 		row->lines[side] = line_matcher_line(matches->matcher, matched->line, side);
 	for (uint32_t at = matched->stack; at; at = frames[at].caller)
 		row->depth++;
 	row->stack = g_new(const char *, row->depth);
 	for (uint32_t at = matched->stack, i = row->depth; at; at = frames[at].caller)
-		row->stack[--i] = text_or_null(matches, identities[frames[at].identity].name);
+		row->stack[--i] = matches_text(matches, identities[frames[at].identity].name);
 }
 
 static void add_rows(struct comparison *comparison, double risk)
@@ -378,13 +416,13 @@ static void add_rows(struct comparison *comparison, double risk)
 		const double *whole = comparison->totals.items[row.column].means;
 		double claim = row_claim(matches, i, count);
 
-		row.change = measure_change(comparison, &matches->columns.items[row.column],
+		row.change = measure_change(comparison, row.column,
 					    &matches->totals.items[(size_t)i * count],
 					    claim ? risk * claim / claims : 0);
 		if (risk && !claim)
 			row.change.remark = g_strdup("too few samples to test");
 		row.share = MAX(row.change.means[BASE], row.change.means[NEW]) /
-			    MAX(MAX(whole[BASE], whole[NEW]), 1);
+			    (MAX(whole[BASE], whole[NEW]) ?: 1);
 		name_row(&row, matches, &matches->rows.items[i]);
 		array_push(&comparison->rows, row);
 	}
@@ -399,6 +437,36 @@ static int by_interest(const void *left, const void *right)
 				  a->change.verdict >= VERDICT_FASTER)
 		       ?: COMPARE(b->share, a->share)
 				  ?: g_strcmp0(a->function, b->function);
+}
+
+static void note_some(struct comparison *comparison, brief_list *names, const char *what)
+{
+	g_autofree char *list = brief_list_finish(names);
+
+	if (list)
+		note_list_add(&comparison->notes, "benchmarks", "%s: %s.", list, what);
+}
+
+static void note_benchmarks(struct comparison *comparison)
+{
+	brief_list missing = { 0 }, unplaced = { 0 }, rough = { 0 };
+
+	for_each(benchmark, &comparison->matches.benchmarks) {
+		brief_list *list = !is_in_every_run(comparison, benchmark, false)  ? &missing
+				   : !is_in_every_run(comparison, benchmark, true) ? &unplaced
+				   : benchmark->by_time_alone			   ? &rough
+										   : NULL;
+
+		if (benchmark->name && list)
+			brief_list_add(list, benchmark->name);
+	}
+	note_some(comparison, &missing, "not in every run, so not compared");
+	note_some(
+		comparison, &unplaced,
+		"only the harness's own time is compared, since its output does not show when each ran. Let it print each result as it comes, in its usual order");
+	note_some(
+		comparison, &rough,
+		"no stack shows the harness's timer, so samples are chosen by their time alone, and may include set-up. Keep the program's symbols, and record with -g");
 }
 
 static void note_design(struct comparison *comparison, const char *obstacle)
@@ -417,6 +485,29 @@ static void note_design(struct comparison *comparison, const char *obstacle)
 			"These runs were not interleaved, so any drift of the machine between them counts as a change. sepctl bench avoids that.");
 }
 
+unsigned comparison_next_look(unsigned rounds)
+{
+	unsigned look = FIRST_LOOK;
+
+	/* 4, 6, 8, 12, 16, 24... Even rounds complete a mirrored pair. */
+	while (look <= rounds)
+		look += look & (look - 1) ? look / 3 : look / 2;
+	return look;
+}
+
+/* Each look at the verdicts may find a false one, so they share the risk: 1/3, 1/6, 1/10, 1/15...
+ */
+static double share_of_look(const struct comparison *comparison)
+{
+	unsigned rounds = MAX(comparison->runs.counts[BASE], comparison->runs.counts[NEW]), k = 2;
+
+	if (!comparison->runs.recordings[0]->info.bench.sequential)
+		return 1;
+	for (unsigned look = FIRST_LOOK; look < rounds; look = comparison_next_look(look))
+		k++;
+	return 2.0 / k / (k + 1);
+}
+
 struct comparison *compare(const struct profile *all, const struct runs *runs,
 			   const struct comparing *how, GError **error)
 {
@@ -429,6 +520,7 @@ struct comparison *compare(const struct profile *all, const struct runs *runs,
 	comparison->conditions = g_new0(struct conditions, count);
 	runs = &comparison->runs;
 	find_design(comparison);
+	comparison->per = work_unit(runs);
 	comparison->profile = (struct profile){ .filter = all->filter,
 						.matches_nothing = all->matches_nothing,
 						.hidden_topics = all->hidden_topics };
@@ -439,7 +531,7 @@ struct comparison *compare(const struct profile *all, const struct runs *runs,
 
 	bool ok = check_distinct(runs, error) &&
 		  matches_init(&comparison->matches, &comparison->profile, runs->counts[BASE],
-			       how->by, how->search, error);
+			       how->by, comparison->per, how->search, error);
 
 	for (unsigned i = 0; ok && i < count; i++)
 		ok = conditions_read(&comparison->conditions[i], &comparison->profile.runs.items[i],
@@ -449,17 +541,24 @@ struct comparison *compare(const struct profile *all, const struct runs *runs,
 		return NULL;
 	}
 
-	const char *obstacle = comparison_obstacle(comparison);
-	double risk = obstacle ? 0 : how->risk;
+	comparison->obstacle =
+		g_strdup(flaw_in_runs(comparison)) ?: work_obstacle(runs, how->same_work);
+
+	double risk = comparison->obstacle ? 0 : how->risk * share_of_look(comparison);
 
 	add_totals(comparison, risk * TOTALS_RISK);
 	add_rows(comparison, risk * (1 - TOTALS_RISK));
 	verdict_doubt_moves(comparison);
 	array_sort(&comparison->rows, by_interest);
-	note_design(comparison, obstacle);
+	note_design(comparison, comparison->obstacle);
+	note_benchmarks(comparison);
 	conditions_contrast(&comparison->notes, runs, comparison->conditions);
-	for (enum side side = BASE; side < SIDES; side++) {
-		const struct change *overall = array_last(&comparison->totals);
+
+	const struct change *overall = NULL;
+
+	for_each(total, &comparison->totals)
+		overall = total->is_measured && !total->benchmark ? total : overall;
+	for (enum side side = BASE; overall && side < SIDES; side++) {
 		unsigned first = runs_first(runs, side);
 
 		conditions_find_outliers(&comparison->notes, runs->recordings + first,
@@ -490,31 +589,8 @@ void comparison_free(struct comparison *comparison)
 	note_list_free(&comparison->notes);
 	matches_free(&comparison->matches);
 	profile_free(&comparison->profile);
+	g_free(comparison->obstacle);
 	g_free(comparison->conditions);
 	g_free(comparison->runs.recordings);
 	g_free(comparison);
-}
-
-static bool exceeds(const struct change *change, double percent)
-{
-	return change->verdict == VERDICT_SLOWER && change->percent > percent;
-}
-
-char *comparison_regression(const struct comparison *comparison, double percent)
-{
-	for_each(total, &comparison->totals)
-		if (exceeds(total, percent))
-			return g_strdup_printf("the total (%s) grew by %.1f%%", total->event,
-					       total->percent);
-	for_each(row, &comparison->rows) {
-		const struct change *total = &comparison->totals.items[row->column];
-		double growth = row->change.means[NEW] - row->change.means[BASE];
-
-		if (exceeds(&row->change, percent) && total->verdict != VERDICT_FASTER &&
-		    growth >= LEAST_REGRESSION * total->means[BASE])
-			return g_strdup_printf("%s (%s) grew by %.1f%%",
-					       row->function ?: row->module ?: "unnamed code",
-					       total->event, row->change.percent);
-	}
-	return NULL;
 }

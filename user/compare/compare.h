@@ -11,8 +11,12 @@ extern const char *const verdict_names[];
 
 struct change {
 	const char *event; /* "elapsed" for the wall clock */
+	const char *benchmark; /* or NULL */
 	enum event_unit unit;
-	double *runs; /* each run's weight, in the order of the comparison's runs */
+	bool is_cpu_time;
+	bool is_measured; /* in every run; otherwise it is not shown */
+	double *runs; /* each run's weight for a unit of work, in the order of the comparison's runs
+		       */
 	double means[SIDES];
 	double percent;
 	double low, high; /* NAN where there is too little to tell */
@@ -40,6 +44,7 @@ struct comparing {
 	double risk; /* of any false verdict, or any interval that misses, in the whole comparison
 		      */
 	double margin; /* the largest change, in percent, that "no change" may hide */
+	bool same_work; /* the user vouches that every run did */
 };
 
 /* It refers to the recordings, which must outlive it. */
@@ -49,8 +54,10 @@ struct comparison {
 	struct profile profile; /* of those */
 	bool interleaved; /* one bench made them all */
 	bool paired; /* and both sides have the same rounds */
-	ARRAY(struct change) totals; /* each event's, by column; then the elapsed time, if known */
-	ARRAY(struct changed_row) rows; /* by event; verdicts first, then the heaviest */
+	const char *per; /* see work_unit */
+	char *obstacle; /* why it gives no verdicts at all, or NULL if it does */
+	ARRAY(struct change) totals; /* each column's; then each benchmark's elapsed time */
+	ARRAY(struct changed_row) rows; /* by column; verdicts first, then the heaviest */
 	struct conditions *conditions; /* of each run */
 	note_list notes;
 	struct matches matches;
@@ -61,11 +68,5 @@ struct comparison *compare(const struct profile *all, const struct runs *runs,
 			   const struct comparing *how, GError **error);
 void comparison_free(struct comparison *comparison);
 
-/* Why it gives no verdicts at all, or NULL if it does. */
-const char *comparison_obstacle(const struct comparison *comparison);
-
-/*
- * What is slower by more than `percent`, in words that the caller frees; or NULL. That is a total,
- * or a row whose growth is at least 1% of a total that has not become faster.
- */
-char *comparison_regression(const struct comparison *comparison, double percent);
+/* After how many rounds a bench that runs until it is settled next looks at its verdicts. */
+unsigned comparison_next_look(unsigned rounds);

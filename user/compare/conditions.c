@@ -89,7 +89,6 @@ bool conditions_read(struct conditions *conditions, struct run *run, const struc
 	struct filter program = { .processes = filter->processes, .raw = true };
 	double *values = conditions->values, watched = noted->watched;
 
-	*conditions = (struct conditions){ .elapsed = noted->elapsed };
 	values[CONDITION_OTHER_LOAD] = values[CONDITION_SIBLING_LOAD] = values[CONDITION_STEAL] =
 		NAN;
 	values[CONDITION_MIGRATIONS] = noted->has_migrations ? (double)noted->migrations : NAN;

@@ -21,7 +21,6 @@ struct condition_kind {
 
 struct conditions {
 	double values[CONDITION_COUNT]; /* NAN where unknown */
-	uint64_t elapsed; /* of the command, if one was run and timed; else 0 */
 };
 
 /* The program is whatever was recorded, or the filter's processes. */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "profile/benchmarks.h"
 #include "profile/filter.h"
 #include "profile/frames.h"
 #include "store/tables.h"
@@ -16,7 +17,7 @@ const char *const compared_by_names[] = {
 
 /* Hits that are alike. */
 struct hit_sum {
-	uint32_t event_type, location, stack, unused; /* the key */
+	uint32_t event_type, location, stack, benchmark; /* the key */
 	struct total total;
 };
 
@@ -26,10 +27,12 @@ struct run_sums {
 	const struct recording *recording;
 	unsigned number, of;
 	enum side side;
-	bool wants_stacks;
+	bool wants_stacks, per_unit;
 
 	TABLE(struct hit_sum) sums;
-	uint32_t *columns; /* of each event type */
+	uint32_t *columns; /* of each event type, in the first benchmark */
+	uint32_t *benchmarks; /* for each string, 1 + the one that it names, or 0; NULL without a
+				 harness */
 	struct stack_builder stacks;
 };
 
@@ -38,7 +41,13 @@ static void add_hit(void *context, const struct hit *hit)
 	struct run_sums *run = context;
 	struct hit_sum wanted = { .event_type = hit->event_type,
 				  .location = hit->location,
-				  .stack = run->wants_stacks ? hit->sample.stack : 0 };
+				  .stack = run->wants_stacks ? hit->sample.stack : 0,
+				  .benchmark = run->benchmarks ? run->benchmarks[hit->benchmark] - 1
+							       : 0 };
+
+	if (wanted.benchmark == UINT32_MAX)
+		return;
+
 	uint32_t row = table_intern_key(&run->sums, &wanted, offsetof(struct hit_sum, total));
 
 	total_add(&run->sums.items[row].total, hit_total(hit));
@@ -51,7 +60,8 @@ static bool is_wanted(const struct recording *recording, uint32_t row, const str
 
 	if (filter->events)
 		return patterns_match(filter->events, recording_text(recording, event_type->name));
-	return event_type->kind != KIND_HEAP || row <= heap_type_row(HEAP_TYPE_LEAKED);
+	return event_type->kind == KIND_HEAP ? row <= heap_type_row(HEAP_TYPE_LEAKED)
+					     : event_type->kind != KIND_CALLS;
 }
 
 static bool refuse_event(const struct recording *with, const char *event,
@@ -84,6 +94,8 @@ static bool find_columns(struct run_sums *run, const struct recording *first,
 			at++;
 		if (at == columns->count && run->number)
 			return refuse_event(recording, name, first, error);
+		if (event_type->kind == KIND_SAMPLED && event_type->cause == CAUSE_TIME)
+			run->matches->cpu_time = MIN(run->matches->cpu_time, at);
 		if (at == columns->count)
 			array_push(columns,
 				   (struct column){ name, event_type->unit, event_type->kind });
@@ -97,6 +109,49 @@ static bool find_columns(struct run_sums *run, const struct recording *first,
 	return columns->count || fail(error, "%s has no such event", recording->path);
 }
 
+static struct matched_benchmark *benchmark_named(const struct run_sums *run, const char *name)
+{
+	__auto_type benchmarks = &run->matches->benchmarks;
+
+	name = g_intern_string(name);
+	for_each(benchmark, benchmarks)
+		if (benchmark->name == name)
+			return benchmark;
+	array_push(benchmarks, (struct matched_benchmark){ name, g_new0(struct work, run->of) });
+	return array_last(benchmarks);
+}
+
+static bool find_work(struct run_sums *run, const struct filter *filter, GError **error)
+{
+	const struct recording *recording = run->recording;
+
+	if (!filter->find_benchmarks) {
+		double amount = run->per_unit ? recording->info.work.thousandths / 1000.0 : 1;
+
+		benchmark_named(run, NULL)->works[run->number] =
+			(struct work){ amount, recording->info.conditions.elapsed / amount };
+		return true;
+	}
+
+	const struct benchmarks *all = run_benchmarks(run->run, error);
+	const struct benchmark *own;
+
+	run->benchmarks = g_new0(uint32_t, recording->strings.texts.count);
+	for (uint32_t i = 0; (own = benchmarks_get(all, i)); i++) {
+		const char *name = recording_text(recording, own->name);
+
+		if (!own->name || !patterns_match(filter->benchmarks, name))
+			continue;
+
+		struct matched_benchmark *benchmark = benchmark_named(run, name);
+
+		benchmark->works[run->number] = (struct work){ own->iterations, own->elapsed };
+		benchmark->by_time_alone |= own->by_time_alone;
+		run->benchmarks[own->name] = 1 + benchmark - run->matches->benchmarks.items;
+	}
+	return all;
+}
+
 static bool read_run(struct run_sums *run, const struct recording *first,
 		     const struct filter *filter, GError **error)
 {
@@ -107,7 +162,7 @@ static bool read_run(struct run_sums *run, const struct recording *first,
 			error,
 			"%s comes from the source '%s' and %s from '%s', which are not comparable\nRecord both in the same way.",
 			first->path, run_source_name(&first->info), run->recording->path, source);
-	return find_columns(run, first, filter, error) &&
+	return find_columns(run, first, filter, error) && find_work(run, filter, error) &&
 	       run_visit(run->run, filter, run->wants_stacks ? GRAIN_STACKS : GRAIN_POINTS, add_hit,
 			 run, error);
 }
@@ -230,6 +285,7 @@ static void add_sum(struct run_sums *run, const struct hit_sum *sum, enum compar
 
 	if (row.column == NO_COLUMN)
 		return;
+	row.column += sum->benchmark * matches->event_count;
 	total_add(&matches->columns.items[row.column].total, sum->total);
 	total_add(&matches->column_totals.items[row.column * run->of + run->number], sum->total);
 	if (by == COMPARE_BY_LINE)
@@ -249,6 +305,10 @@ static void add_sum(struct run_sums *run, const struct hit_sum *sum, enum compar
 static void match_runs(struct matches *matches, struct run_sums *all, unsigned count,
 		       enum compared_by by)
 {
+	matches->event_count = matches->columns.count;
+	array_resize(&matches->columns, matches->event_count * matches->benchmarks.count);
+	for (uint32_t i = matches->event_count; i < matches->columns.count; i++)
+		matches->columns.items[i] = matches->columns.items[i % matches->event_count];
 	array_resize(&matches->frames, 1);
 	matches->frames.items[0].identity = UINT32_MAX;
 	array_resize(&matches->column_totals, matches->columns.count * count);
@@ -262,12 +322,15 @@ static void match_runs(struct matches *matches, struct run_sums *all, unsigned c
 }
 
 bool matches_init(struct matches *matches, const struct profile *profile, unsigned base_count,
-		  enum compared_by by, const struct search_paths *search, GError **error)
+		  enum compared_by by, bool per_unit, const struct search_paths *search,
+		  GError **error)
 {
 	unsigned count = profile->runs.count;
 	g_autofree struct run_sums *all = g_new0(struct run_sums, count);
+	struct filter filter = *profile->filter;
 
-	*matches = (struct matches){ .matcher = line_matcher_new(search) };
+	filter.find_benchmarks = per_unit && has_benchmarks(profile_recording(profile, 0));
+	*matches = (struct matches){ .matcher = line_matcher_new(search), .cpu_time = NO_COLUMN };
 
 	bool ok = identities_init(&matches->identities, profile, error);
 
@@ -280,17 +343,19 @@ bool matches_init(struct matches *matches, const struct profile *profile, unsign
 			.recording = run->recording,
 			.number = i,
 			.of = count,
+			.per_unit = per_unit,
 			.side = i < base_count ? BASE : NEW,
 			.wants_stacks = by == COMPARE_BY_STACK || by == COMPARE_BY_INCLUSIVE,
 			.stacks = { .run = run, .push = push_frame, .context = &all[i] },
 		};
-		ok = read_run(&all[i], profile_recording(profile, 0), profile->filter, error);
+		ok = read_run(&all[i], profile_recording(profile, 0), &filter, error);
 	}
 	if (ok)
 		match_runs(matches, all, count, by);
 	for (struct run_sums *run = all; run < all + count; run++) {
 		table_free(&run->sums);
 		g_free(run->columns);
+		g_free(run->benchmarks);
 		stack_builder_free(&run->stacks);
 	}
 	return ok;
@@ -302,6 +367,9 @@ void matches_free(struct matches *matches)
 		line_matcher_free(matches->matcher);
 		identities_free(&matches->identities);
 	}
+	for_each(benchmark, &matches->benchmarks)
+		g_free(benchmark->works);
+	array_free(&matches->benchmarks);
 	array_free(&matches->columns);
 	array_free(&matches->column_totals);
 	table_free(&matches->frames);

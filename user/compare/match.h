@@ -51,10 +51,26 @@ struct inlining_change {
 	enum side more;
 };
 
+/* What one run did of one benchmark. */
+struct work {
+	double amount; /* by which its samples are divided; 0 if they are not known */
+	double elapsed; /* of one unit; 0 if that is not known */
+};
+
+/* Without a harness there is one, whose name is NULL: the whole run. */
+struct matched_benchmark {
+	const char *name;
+	struct work *works; /* for each run */
+	bool by_time_alone; /* as in struct benchmark */
+};
+
 struct matches {
 	struct identities identities;
 	struct line_matcher *matcher;
-	ARRAY(struct column) columns; /* one for each event; `total` is over all runs */
+	ARRAY(struct matched_benchmark) benchmarks;
+	unsigned event_count;
+	uint32_t cpu_time; /* the event that samples that; or UINT32_MAX */
+	ARRAY(struct column) columns; /* benchmarks by events; `total` is over all runs */
 	ARRAY(struct total) column_totals; /* columns by runs */
 	TABLE(struct matched_frame) frames;
 	TABLE(struct matched_row) rows;
@@ -62,7 +78,23 @@ struct matches {
 	ARRAY(struct inlining_change) inlinings; /* by identity; there may be fewer */
 };
 
-/* The base's runs come first. Fails if sources or events differ; free the matches even then. */
+/* One of the identities' strings; NULL for none. */
+static inline const char *matches_text(const struct matches *matches, uint32_t string)
+{
+	return string ? pool_text(&matches->identities.strings, string) : NULL;
+}
+
+static inline const struct matched_benchmark *matches_benchmark(const struct matches *matches,
+								uint32_t column)
+{
+	return &matches->benchmarks.items[column / matches->event_count];
+}
+
+/*
+ * The base's runs come first. With `per_unit`, every run has benchmarks, or every run states its
+ * work. Fails if sources or events differ; free the matches even then.
+ */
 bool matches_init(struct matches *matches, const struct profile *profile, unsigned base_count,
-		  enum compared_by by, const struct search_paths *search, GError **error);
+		  enum compared_by by, bool per_unit, const struct search_paths *search,
+		  GError **error);
 void matches_free(struct matches *matches);

@@ -7,7 +7,8 @@ enum { SHORT_STUB = 8, LONG_STUB = 16 };
 
 struct reader {
 	struct elf_file *file;
-	const struct symbol_table *ifuncs;
+	const struct symbol_table *ifuncs, *functions;
+	GElf_Shdr table; /* .got */
 	GStringChunk *texts;
 	struct symbol_table *stubs, *slots;
 	ARRAY(uint64_t) lazy_slots; /* by the number that a lazy stub pushes */
@@ -36,6 +37,13 @@ static const char *target_name(struct reader *reader, const GElf_Shdr *header,
 		const struct symbol *ifunc = symbol_table_at(reader->ifuncs, relocation->r_addend);
 
 		return ifunc ? ifunc->name : NULL;
+	}
+	/* Rust calls the functions of its own file through the table too. */
+	if (type == R_X86_64_RELATIVE &&
+	    relocation->r_offset - reader->table.sh_addr < reader->table.sh_size) {
+		const struct symbol *own = symbol_table_at(reader->functions, relocation->r_addend);
+
+		return own && own->address == (uint64_t)relocation->r_addend ? own->name : NULL;
 	}
 	/* Both processors use these two numbers. */
 	if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT)
@@ -144,17 +152,21 @@ static void read_stubs(struct reader *reader, const GElf_Shdr *header)
 	}
 }
 
-void plt_read(struct elf_file *file, const struct symbol_table *ifuncs, GStringChunk *texts,
-	      struct symbol_table *stubs, struct symbol_table *slots)
+void plt_read(struct elf_file *file, const struct symbol_table *functions,
+	      const struct symbol_table *ifuncs, GStringChunk *texts, struct symbol_table *stubs,
+	      struct symbol_table *slots)
 {
 	struct reader reader = { .file = file,
 				 .ifuncs = ifuncs,
+				 .functions = functions,
 				 .texts = texts,
 				 .stubs = stubs,
 				 .slots = slots,
 				 .is_64_bit = elf_file_is_64_bit(file) };
 	GElf_Shdr header;
 
+	if (elf_file_section(file, ".got", &header))
+		reader.table = header;
 	if (elf_file_section(file, ".got.plt", &header) || elf_file_section(file, ".got", &header))
 		reader.table_base = header.sh_addr;
 	for_each_section(section, &header, file)

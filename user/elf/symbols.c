@@ -4,6 +4,7 @@
 #include "elf/compression.h"
 #include "elf/detour.h"
 #include "elf/frame_bounds.h"
+#include "elf/go_table.h"
 #include "elf/plt.h"
 
 enum { VERSION_HIDDEN = 0x8000 };
@@ -164,6 +165,11 @@ struct elf_symbols *elf_symbols_read(struct elf_file *file, struct elf_file *deb
 		read_tables(symbols, file, SHT_SYMTAB);
 	if (!symbols->complete && (symbols->mini = open_mini_debug_info(file)))
 		read_tables(symbols, symbols->mini, SHT_SYMTAB);
+	if (!symbols->complete) {
+		struct go_table go = go_table_read(file);
+
+		go_table_add_functions(&go, &symbols->functions);
+	}
 	read_tables(symbols, file, SHT_DYNSYM);
 	symbol_table_sort(&symbols->functions);
 	/* They will be needed, and files are opened in parallel. */
@@ -219,7 +225,8 @@ static void read_stubs_and_data(struct elf_symbols *symbols)
 	symbols->stubs_read = true;
 	symbol_table_sort(&symbols->ifuncs);
 	symbol_table_sort(&symbols->variables);
-	plt_read(symbols->file, &symbols->ifuncs, symbols->texts, &symbols->stubs, &symbols->slots);
+	plt_read(symbols->file, &symbols->functions, &symbols->ifuncs, symbols->texts,
+		 &symbols->stubs, &symbols->slots);
 }
 
 /* A local label with no type is a place to jump to; anything else may be called. */

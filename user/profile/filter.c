@@ -92,6 +92,13 @@ static bool mark_passes(const struct selection *selection, uint32_t mark)
 	return patterns_match(selection->filter->marks, recording_text(selection->recording, mark));
 }
 
+static bool benchmark_passes(const struct selection *selection, uint32_t name)
+{
+	return !selection->filter->benchmarks ||
+	       (name && patterns_match(selection->filter->benchmarks,
+				       recording_text(selection->recording, name)));
+}
+
 uint32_t event_type_of_kind(const struct recording *recording, enum event_kind kind)
 {
 	for (uint32_t row = 1; row < recording->event_types.count; row++)
@@ -127,7 +134,8 @@ static bool event_type_passes(const struct selection *selection, uint32_t row)
 bool filter_narrows(const struct filter *filter)
 {
 	return filter->processes || filter->threads || filter->modules || filter->functions ||
-	       filter->marks || filter->events || filter->some_cpus || filter->from || filter->to;
+	       filter->marks || filter->benchmarks || filter->events || filter->some_cpus ||
+	       filter->from || filter->to;
 }
 
 bool hits_have_cpus(const struct recording *recording)
@@ -161,6 +169,7 @@ void selection_init(struct selection *selection, const struct run *run, const st
 		.threads = g_malloc0(recording->threads.count),
 		.locations = g_malloc0(recording->locations.count),
 		.marks = g_malloc0(recording->strings.texts.count),
+		.benchmarks = g_malloc0(recording->strings.texts.count),
 		.event_types = g_malloc0(recording->event_types.count),
 	};
 	if (filter->functions)
@@ -177,6 +186,7 @@ void selection_free(struct selection *selection)
 	g_free(selection->threads);
 	g_free(selection->locations);
 	g_free(selection->marks);
+	g_free(selection->benchmarks);
 	g_free(selection->event_types);
 }
 
@@ -198,5 +208,6 @@ bool selection_passes(struct selection *selection, const struct hit *hit)
 	       decide(selection, selection->threads, sample->thread, thread_passes) &&
 	       decide(selection, selection->locations, hit->location, location_passes) &&
 	       decide(selection, selection->marks, sample->mark, mark_passes) &&
+	       decide(selection, selection->benchmarks, hit->benchmark, benchmark_passes) &&
 	       decide(selection, selection->event_types, hit->event_type, event_type_passes);
 }

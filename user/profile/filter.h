@@ -10,7 +10,7 @@ struct selection {
 	bool passes_all;
 
 	bool *functions; /* see functions_choose; NULL if all pass */
-	uint8_t *threads, *locations, *marks, *event_types;
+	uint8_t *threads, *locations, *marks, *benchmarks, *event_types;
 };
 
 void selection_init(struct selection *selection, const struct run *run,

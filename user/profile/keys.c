@@ -110,6 +110,7 @@ ROW_OF(no_row, 0)
 ROW_OF(thread_row, hit->sample.thread)
 ROW_OF(cpu_row, hit->sample.cpu)
 ROW_OF(mark_row, hit->sample.mark)
+ROW_OF(benchmark_row, hit->benchmark)
 ROW_OF(detail_row, hit->sample.detail)
 ROW_OF(event_row, hit->event_type)
 ROW_OF(state_row, hit->state)
@@ -371,6 +372,8 @@ const struct key_kind key_table[KEY_COUNT] = {
 	[KEY_CACHELINE] = { KEY("cacheline", detail_row, cache_line_value),
 			    .needs = { CONTENT_DATA_ADDRESSES } },
 	[KEY_LEVEL] = { KEY("level", detail_row, level_value), .needs = { CONTENT_MEMORY_LEVELS } },
+	[KEY_BENCHMARK] = { KEY("benchmark", benchmark_row, named), .needs = { CONTENT_BENCHMARKS },
+			    .may_be_none = true },
 };
 
 struct key_reader *key_reader_new(const struct run *run, struct dictionary *dictionary)

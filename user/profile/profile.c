@@ -1,5 +1,6 @@
 #include "profile/profile.h"
 
+#include "profile/benchmarks.h"
 #include "profile/charge.h"
 #include "profile/filter.h"
 #include "profile/kernel_entries.h"
@@ -62,9 +63,15 @@ void profile_free(struct profile *profile)
 		table_free(&run->calls);
 		pool_free(&run->system_calls);
 		g_free(run->thread_names);
+		benchmarks_free(run->benchmarks);
 	}
 	array_free(&profile->runs);
 	note_list_free(&profile->notes);
+}
+
+const struct benchmarks *run_benchmarks(struct run *run, GError **error)
+{
+	return run->benchmarks = run->benchmarks ?: benchmarks_find(run->recording, error);
 }
 
 struct point_state {
@@ -80,6 +87,7 @@ struct visit {
 	struct kernel_entries entries;
 	uint32_t wall_clock; /* its event type; 0 if the recording has no waits */
 	struct charger *charger;
+	const struct benchmarks *benchmarks; /* NULL unless hits need theirs */
 	struct point_state *points;
 	hit_visitor *visit;
 	void *context;
@@ -222,6 +230,8 @@ static void visit_samples(void *context, const struct sample *samples, size_t co
 				   .event_type = point->event_type,
 				   .location = point->location };
 
+		if (visit->benchmarks)
+			hit.benchmark = benchmarks_name_at(visit->benchmarks, sample);
 		if (visit->points[sample->point].blame_count)
 			split(visit, hit, &visit->points[sample->point]);
 		else
@@ -274,6 +284,9 @@ bool run_visit(struct run *run, const struct filter *filter, enum grain grain, h
 			       .visit = visitor,
 			       .context = context };
 
+	if ((filter->benchmarks || filter->find_benchmarks) && has_benchmarks(recording) &&
+	    !(visit.benchmarks = run_benchmarks(run, error)))
+		return false;
 	for (uint32_t row = recording->names.blames.count; !filter->raw && --row > 0;) {
 		struct point_state *point = &points[recording->names.blames.items[row].point];
 
@@ -284,7 +297,7 @@ bool run_visit(struct run *run, const struct filter *filter, enum grain grain, h
 
 	__auto_type scan = recording_scan_totals;
 
-	if (grain == GRAIN_TIMED || filter->from || filter->to)
+	if (grain == GRAIN_TIMED || filter->from || filter->to || visit.benchmarks)
 		scan = recording_scan;
 	else if (grain <= (run->calls.count > 1 ? GRAIN_POINTS : GRAIN_STACKS) &&
 		 !needs_whole_samples(&visit, filter))

@@ -27,7 +27,7 @@ struct charge_rule {
 struct filter {
 	char **processes, **threads; /* names or ids */
 	char **modules; /* paths or base names */
-	char **functions, **marks, **events;
+	char **functions, **marks, **benchmarks, **events;
 	bool some_cpus;
 	struct cpus cpus;
 	uint64_t from, to; /* since the recording began; `to` is 0 for no limit */
@@ -36,6 +36,7 @@ struct filter {
 			      code */
 	bool call_counts; /* those alone; otherwise they are left out, unless `events` names them */
 	bool system_calls; /* every hit is given its own, and not only those with a state */
+	bool find_benchmarks; /* every hit is given its own, even if `benchmarks` is NULL */
 	struct charge_rule charge; /* applied before the patterns */
 };
 
@@ -46,6 +47,7 @@ struct run {
 	TABLE(struct call) calls; /* the recording's, and then those that skid correction makes */
 	struct pool system_calls;
 	uint32_t *thread_names; /* each thread's last, so that naming one does not split it */
+	struct benchmarks *benchmarks; /* see run_benchmarks */
 };
 
 struct note {
@@ -78,6 +80,9 @@ static inline const struct recording *profile_recording(const struct profile *pr
 {
 	return profile->runs.items[n].recording;
 }
+
+/* Found when first asked for; NULL if the samples are damaged. */
+const struct benchmarks *run_benchmarks(struct run *run, GError **error);
 
 /* "exact", "tagged", "corrected" or "raw". */
 const char *profile_attribution(const struct profile *profile);
@@ -126,6 +131,7 @@ struct hit {
 	uint32_t blame_flags;
 	uint32_t state; /* of a thread's time: the event type running, blocked or runnable */
 	uint32_t system_call; /* in the run's `system_calls`; see the filter's */
+	uint32_t benchmark; /* a string: whose timed part it is in; see the filter's */
 	bool shared; /* its point's samples were split between several instructions */
 };
 

@@ -3,6 +3,7 @@
 #include "dwarf/debug_info.h"
 #include "elf/debug_file.h"
 #include "elf/file.h"
+#include "elf/go_table.h"
 #include "elf/symbols.h"
 #include "resolve/sources.h"
 
@@ -14,6 +15,7 @@ struct elf_image {
 	struct elf_symbols *symbols;
 	struct elf_file *dwarf; /* whichever of the two has DWARF, if lines are wanted */
 	struct debug_info *info; /* read from it on first use */
+	struct go_table go; /* where there is no DWARF */
 };
 
 static struct elf_image *self_of(struct image *image)
@@ -72,8 +74,11 @@ static unsigned positions(struct image *image, uint64_t address,
 	struct elf_image *self = self_of(image);
 
 	*end = UINT64_MAX;
-	if (!self->dwarf)
-		return 0;
+	if (!self->dwarf) {
+		*found = (struct position){ 0 };
+		found->file = go_table_line(&self->go, address, &found->line, end);
+		return !!found->file;
+	}
 	if (!self->info) {
 		const char *beside[] = { self->path, self->dwarf->path,
 					 self->file ? self->file->path : NULL, NULL };
@@ -136,6 +141,10 @@ static void choose_dwarf(struct elf_image *self, bool refused)
 		self->debug && elf_file_has_dwarf(self->debug) ? self->debug : self->file;
 
 	if (!file || !elf_file_has_dwarf(file)) {
+		if (self->file)
+			self->go = go_table_read(self->file);
+		if (self->go.count)
+			self->image.author = author_of_file(self->file->fd);
 		self->image.reasons |=
 			reason_bit(refused ? REASON_OTHER_DEBUG_FILE : REASON_NO_DWARF);
 		return;

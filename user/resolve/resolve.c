@@ -11,6 +11,7 @@
 #include "resolve/naming.h"
 #include "resolve/skid/skid.h"
 #include "resolve/sources.h"
+#include "resolve/timer_states.h"
 #include "system/file.h"
 #include "system/progress.h"
 
@@ -184,9 +185,11 @@ static void add_code(const struct resolver *resolver, const struct job *job, str
 {
 	const struct names *names = naming->names;
 	g_autofree bool *wanted = g_new0(bool, names->bodies.count);
+	/* Any caller may be one that starts or stops a harness's timer. */
+	bool all = resolver->recording->measurements.count > 1;
 
 	for_each(work_item, &job->work_items)
-		if (usage_wants_code(&resolver->usage, work_item->location))
+		if (all || usage_wants_code(&resolver->usage, work_item->location))
 			wanted[names->places.items[work_item->place].body] = true;
 	naming_keep_code(naming, wanted);
 }
@@ -313,6 +316,7 @@ static void name_everything(struct resolver *resolver)
 	for_each(job, &resolver->queue)
 		merge_module(resolver, *job);
 	earlier_restore(&resolver->earlier, resolver->readable);
+	timer_states_find(recording, resolver->can_decode);
 	reasons_write_notes(recording, &resolver->usage, resolver->reasons);
 	recording->named = true;
 }

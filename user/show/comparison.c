@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "profile/benchmarks.h"
 #include "show/account.h"
 #include "show/text/format.h"
 #include "show/text/grid.h"
@@ -36,8 +37,8 @@ const char *comparison_label(const struct comparison *comparison, enum side side
 static bool within_limit(const struct comparison *comparison, const struct changed_row *row,
 			 unsigned limit)
 {
-	return !limit || row - comparison->rows.items < limit ||
-	       (row - limit)->column != row->column;
+	return row->change.is_measured && (!limit || row - comparison->rows.items < limit ||
+					   (row - limit)->column != row->column);
 }
 
 static char *stack_text(const struct changed_row *row, const char *separator)
@@ -49,16 +50,6 @@ static char *stack_text(const struct changed_row *row, const char *separator)
 	return g_string_free(text, FALSE);
 }
 
-static json_t *text_or_null(const char *text)
-{
-	return text ? json_text(text) : json_null();
-}
-
-static json_t *real_or_null(double value)
-{
-	return isfinite(value) ? json_real(round(value * 1000) / 1000) : json_null();
-}
-
 static json_t *count_or_null(uint32_t count)
 {
 	return count ? json_integer(count) : json_null();
@@ -66,13 +57,16 @@ static json_t *count_or_null(uint32_t count)
 
 static json_t *change_json(const struct change *change)
 {
-	return json_pack(
-		"{so ss so so so so so ss so so}", "event", json_text(change->event), "unit",
-		unit_names[change->unit], "base", real_or_null(change->means[BASE]), "new",
-		real_or_null(change->means[NEW]), "change_percent", real_or_null(change->percent),
-		"low", real_or_null(change->low), "high", real_or_null(change->high), "verdict",
-		verdict_names[change->verdict], "runs_needed", count_or_null(change->runs_needed),
-		"remark", text_or_null(change->remark));
+	return json_pack("{so* so ss so so so so so ss so so}", "benchmark",
+			 change->benchmark ? json_text(change->benchmark) : NULL, "event",
+			 json_text(change->event), "unit", unit_names[change->unit], "base",
+			 json_real_or_null(change->means[BASE]), "new",
+			 json_real_or_null(change->means[NEW]), "change_percent",
+			 json_real_or_null(change->percent), "low", json_real_or_null(change->low),
+			 "high", json_real_or_null(change->high), "verdict",
+			 verdict_names[change->verdict], "runs_needed",
+			 count_or_null(change->runs_needed), "remark",
+			 json_text_or_null(change->remark));
 }
 
 static json_t *line_json(const struct source_line *line)
@@ -80,15 +74,15 @@ static json_t *line_json(const struct source_line *line)
 	if (!line->line)
 		return json_null();
 	return json_pack("{so si so}", "file", json_text(line->file), "line", line->line, "text",
-			 text_or_null(line->text));
+			 json_text_or_null(line->text));
 }
 
 static json_t *row_json(const struct changed_row *row, enum compared_by by)
 {
 	const struct source_line *latest = &row->lines[row->lines[NEW].line ? NEW : BASE];
-	json_t *object = json_pack("{so so so}", "function", text_or_null(row->function), "module",
-				   text_or_null(row->module), "file",
-				   text_or_null(latest->file ?: row->file));
+	json_t *object = json_pack("{so so so}", "function", json_text_or_null(row->function),
+				   "module", json_text_or_null(row->module), "file",
+				   json_text_or_null(latest->file ?: row->file));
 
 	if (by == COMPARE_BY_LINE)
 		json_object_update_new(object,
@@ -99,7 +93,7 @@ static json_t *row_json(const struct changed_row *row, enum compared_by by)
 		json_t *stack = json_array();
 
 		for (unsigned i = 0; i < row->depth; i++)
-			json_array_append_new(stack, text_or_null(row->stack[i]));
+			json_array_append_new(stack, json_text_or_null(row->stack[i]));
 		json_object_set_new(object, "stack", stack);
 	}
 	json_object_update_new(object, change_json(&row->change));
@@ -116,7 +110,8 @@ static json_t *side_json(const struct comparison *comparison, enum side side)
 		json_t *totals = json_array();
 
 		for_each(total, &comparison->totals)
-			json_array_append_new(totals, real_or_null(total->runs[i]));
+			if (total->is_measured)
+				json_array_append_new(totals, json_real_or_null(total->runs[i]));
 		json_array_append_new(
 			runs, json_pack("{so so so}", "file", json_text(recording->path), "totals",
 					totals, "conditions",
@@ -132,7 +127,8 @@ json_t *comparison_json(const struct comparison *comparison, unsigned limit)
 	json_t *totals = json_array(), *rows = json_array(), *warnings = json_array();
 
 	for_each(total, &comparison->totals)
-		json_array_append_new(totals, change_json(total));
+		if (total->is_measured)
+			json_array_append_new(totals, change_json(total));
 	for_each(row, &comparison->rows)
 		if (within_limit(comparison, row, limit))
 			json_array_append_new(rows, row_json(row, comparison->how.by));
@@ -147,6 +143,8 @@ json_t *comparison_json(const struct comparison *comparison, unsigned limit)
 				  "confidence_percent", 100 * (1 - comparison->how.risk),
 				  "margin_percent", comparison->how.margin, "warnings", warnings,
 				  "totals", totals, "rows", rows));
+	if (comparison->per)
+		json_object_set_new(object, "per", json_string(comparison->per));
 	return object;
 }
 
@@ -165,11 +163,11 @@ static void print_json(FILE *out, struct comparison *const *comparisons, unsigne
 
 static void csv_number(struct row_writer *writer, bool known, double value)
 {
-	row_figure(writer, NULL, known, "%.15g", round(value * 1000) / 1000);
+	row_figure(writer, NULL, known, "%.15g", json_rounded(value));
 }
 
 static void print_csv_row(FILE *out, const struct comparison *comparison, const char *kind,
-			  const struct changed_row *row)
+			  const struct changed_row *row, bool with_benchmark)
 {
 	const struct change *change = &row->change;
 	g_autoptr(GString) line = g_string_new(NULL);
@@ -194,19 +192,25 @@ static void print_csv_row(FILE *out, const struct comparison *comparison, const 
 	row_text(&writer, NULL, verdict_names[change->verdict]);
 	csv_number(&writer, change->runs_needed, change->runs_needed);
 	row_text(&writer, NULL, change->remark);
+	if (with_benchmark)
+		row_text(&writer, NULL, change->benchmark);
 	fprintf(out, "%s\n", line->str);
 }
 
-static void print_csv(FILE *out, const struct comparison *comparison, unsigned limit)
+static void print_csv(FILE *out, const struct comparison *comparison, unsigned limit,
+		      bool with_benchmark)
 {
 	account_say_notes(&comparison->profile);
 	for_each(note, &comparison->notes)
 		say("%s", note->text);
 	for_each(total, &comparison->totals)
-		print_csv_row(out, comparison, "total", &(struct changed_row){ .change = *total });
+		if (total->is_measured)
+			print_csv_row(out, comparison, "total",
+				      &(struct changed_row){ .change = *total }, with_benchmark);
 	for_each(row, &comparison->rows)
 		if (within_limit(comparison, row, limit))
-			print_csv_row(out, comparison, compared_by_names[comparison->how.by], row);
+			print_csv_row(out, comparison, compared_by_names[comparison->how.by], row,
+				      with_benchmark);
 }
 
 static struct short_text percent_text(double percent)
@@ -313,16 +317,29 @@ static void print_grid(const struct page *page, struct grid *grid)
 	(page->markdown ? grid_print_markdown : grid_print)(grid, page->out);
 }
 
-static void print_totals(const struct page *page)
+static void add_totals(struct grid *grid, const struct page *page, const char *benchmark)
 {
-	struct grid *grid = grid_new();
-
-	grid_column(grid, "total", GRID_NAME);
-	add_change_columns(grid, page->judged);
 	for_each(total, &page->comparison->totals) {
+		if (!total->is_measured || total->benchmark != benchmark)
+			continue;
+		if (benchmark)
+			grid_text(grid, STYLE_NAME, benchmark);
 		grid_text(grid, STYLE_BOLD, total->event);
 		add_change(grid, total, page);
 	}
+}
+
+static void print_totals(const struct page *page)
+{
+	const struct matches *matches = &page->comparison->matches;
+	struct grid *grid = grid_new();
+
+	if (matches->benchmarks.count && matches->benchmarks.items[0].name)
+		grid_column(grid, "benchmark", GRID_NAME);
+	grid_column(grid, "total", GRID_NAME);
+	add_change_columns(grid, page->judged);
+	for_each(benchmark, &matches->benchmarks)
+		add_totals(grid, page, benchmark->name);
 	print_grid(page, grid);
 }
 
@@ -377,7 +394,7 @@ static void print_rows(const struct page *page, uint32_t column)
 	bool has_module = !page->brief && (by == COMPARE_BY_FUNCTION || by == COMPARE_BY_INCLUSIVE);
 	bool has_sources = !page->brief && by == COMPARE_BY_LINE;
 	g_autofree char *heading =
-		comparison->matches.columns.count == 1
+		comparison->matches.event_count == 1
 			? g_strdup(compared_by_names[by])
 			: g_strdup_printf("%s (%s)", compared_by_names[by],
 					  comparison->totals.items[column].event);
@@ -429,7 +446,9 @@ static void print_heading(FILE *out, const struct comparison *comparison, bool m
 	print_item(out, "New:  ", comparison_label(comparison, NEW), markdown, true);
 	fprintf(out, "%sRuns: %u and %u%s", markdown ? "- " : "", runs->counts[BASE],
 		runs->counts[NEW], comparison->interleaved ? ", interleaved" : "");
-	if (!comparison_obstacle(comparison))
+	if (comparison->per)
+		fprintf(out, "; figures are for one %s", comparison->per);
+	if (!comparison->obstacle)
 		fprintf(out, "; the intervals hold all together with %.4g%% confidence",
 			100 * (1 - comparison->how.risk));
 	fputc('\n', out);
@@ -456,7 +475,7 @@ static void print_text(FILE *out, const struct comparison *comparison, bool mark
 			     .comparison = comparison,
 			     .limit = limit,
 			     .markdown = markdown,
-			     .judged = !comparison_obstacle(comparison),
+			     .judged = !comparison->obstacle,
 			     .brief = width && width < needed };
 
 	print_heading(out, comparison, markdown);
@@ -464,9 +483,17 @@ static void print_text(FILE *out, const struct comparison *comparison, bool mark
 		fputs("(<N%): a change this large could be missed. (~N): runs that would settle it.\n",
 		      out);
 	print_totals(&page);
-	for (uint32_t column = 0; column < comparison->matches.columns.count; column++)
-		if (comparison->matches.columns.items[column].total.weight)
-			print_rows(&page, column);
+	for (uint32_t column = 0; column < comparison->matches.columns.count; column++) {
+		const struct change *total = &comparison->totals.items[column];
+
+		if (!total->is_measured || !comparison->matches.columns.items[column].total.weight)
+			continue;
+		if (total->benchmark) {
+			fputc('\n', out);
+			print_item(out, "Benchmark: ", total->benchmark, markdown, true);
+		}
+		print_rows(&page, column);
+	}
 	if (comparison->notes.count || markdown)
 		fputc('\n', out);
 	for_each(note, &comparison->notes)
@@ -482,13 +509,17 @@ void comparisons_print(FILE *out, struct comparison *const *comparisons, unsigne
 		print_json(out, comparisons, count, limit);
 		return;
 	}
+
+	bool with_benchmark = has_benchmarks(comparisons[0]->runs.recordings[0]);
+
 	if (format == COMPARISON_CSV)
-		fputs("command,kind,event,module,function,stack,file,base_line,new_line,base,new,"
-		      "change_percent,low,high,verdict,runs_needed,remark\n",
-		      out);
+		fprintf(out,
+			"command,kind,event,module,function,stack,file,base_line,new_line,base,new,"
+			"change_percent,low,high,verdict,runs_needed,remark%s\n",
+			with_benchmark ? ",benchmark" : "");
 	for (unsigned i = 0; i < count; i++) {
 		if (format == COMPARISON_CSV) {
-			print_csv(out, comparisons[i], limit);
+			print_csv(out, comparisons[i], limit, with_benchmark);
 			continue;
 		}
 		if (i)

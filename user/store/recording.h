@@ -29,6 +29,7 @@ struct names {
 	ARRAY(SEALED uint8_t) code;
 	ARRAY(SEALED struct branch_count) branch_counts;
 	ARRAY(SEALED struct range_count) range_counts;
+	ARRAY(SEALED struct timer_state) timer_states;
 };
 
 /* Empty names: each table has only its row 0. Their texts are numbers in their holder's pool. */
@@ -53,6 +54,7 @@ struct recording {
 	TABLE(SEALED struct taken_branch) branches;
 	ARRAY(SEALED struct branch_step) steps;
 	ARRAY(SEALED struct branch_path) paths;
+	ARRAY(SEALED struct measurement) measurements;
 	struct names names;
 
 	struct run_info info;

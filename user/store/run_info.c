@@ -68,6 +68,9 @@ static bool if_migrations(const struct run_info *info)
 static const char *const sources[] = { "", "driver", "perf", "timer", "heap", NULL };
 static const char *const architectures[] = { "x86-64", NULL };
 static const char *const stack_modes[] = { "", "auto", "fp", "dwarf", "lbr", NULL };
+static const char *const harnesses[] = { "",	      "Google Benchmark", "Go",
+					 "Criterion", "pytest-benchmark", "JMH",
+					 NULL };
 
 static const struct member conditions[] = {
 	MEMBER(run_conditions, cpus,
@@ -135,7 +138,14 @@ static const struct member facts[] = {
 	FACT(incomplete, FLAG),
 	FACT(bench, OBJECT,
 	     .inner = TABLE_OF(MEMBER(run_bench, id, TEXT), STATED(run_bench, round),
-			       MEMBER(run_bench, command, TEXT))),
+			       MEMBER(run_bench, command, TEXT),
+			       MEMBER(run_bench, sequential, FLAG))),
+	FACT(work, OBJECT,
+	     .inner = TABLE_OF(MEMBER(run_work, thousandths, NUMBER),
+			       MEMBER(run_work, harness, CHOICE, .choices = harnesses),
+			       MEMBER(run_work, mentioned, NUMBER),
+			       MEMBER(run_work, mentioned_as, TEXT),
+			       MEMBER(run_work, served, FLAG))),
 	FACT(conditions, OBJECT, .inner = conditions),
 	FACT(skid, DOCUMENT),
 	FACT(record_gap, OBJECT,

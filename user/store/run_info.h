@@ -16,6 +16,15 @@
 enum run_source { RUN_UNKNOWN, RUN_DRIVER, RUN_PERF, RUN_TIMER, RUN_HEAP };
 enum stack_mode { STACKS_NONE, STACKS_AUTO, STACKS_FP, STACKS_DWARF, STACKS_LBR };
 enum architecture { ARCHITECTURE_X86_64 };
+enum harness {
+	HARNESS_NONE,
+	HARNESS_GOOGLE,
+	HARNESS_GO,
+	HARNESS_CRITERION,
+	HARNESS_PYTEST,
+	HARNESS_JMH,
+	HARNESSES
+};
 
 /* Something that the user must know, with its reason and remedy. Notes never steer code. */
 struct run_note {
@@ -61,6 +70,17 @@ struct run_conditions {
 	bool has_migrations;
 };
 
+#define MOST_WORK 9e15
+
+/* How much a run got done. A harness's results are in the table of measurements. */
+struct run_work {
+	uint64_t thousandths; /* of the units that were stated; 0 if none were */
+	enum harness harness; /* that its output showed */
+	uint64_t mentioned; /* a count in its output, which may or may not be its work */
+	const char *mentioned_as; /* the word beside that count */
+	bool served; /* a server was sampled, under the command's load */
+};
+
 struct run_info {
 	enum run_source source;
 	enum architecture architecture;
@@ -98,7 +118,9 @@ struct run_info {
 		const char *id; /* the same in all runs of one `sepctl bench`; "" outside one */
 		uint64_t round;
 		const char *command; /* as it was typed */
+		bool sequential; /* the bench ended once its verdicts were settled */
 	} bench;
+	struct run_work work;
 	struct run_conditions conditions;
 	/* From where branch records freeze to the interrupt, in a loop of jumps. */
 	struct record_gap {

@@ -188,6 +188,18 @@ static const struct field range_count_fields[] = {
 	FIELD(range_count, count),
 	FIELD(range_count, cycles),
 };
+static const struct field measurement_fields[] = {
+	FIELD(measurement, to, STEPS),
+	FIELD(measurement, from, STEPS),
+	FIELD(measurement, length),
+	FIELD(measurement, picoseconds),
+	FIELD(measurement, benchmark, TEXT),
+	FIELD(measurement, harness, ENUM(HARNESSES - 1, HARNESS_NONE)),
+};
+static const struct field timer_state_fields[] = {
+	FIELD(timer_state, location, ROW(LOCATIONS), STEPS),
+	FIELD(timer_state, runs, .limit = 2),
+};
 
 #define COLUMNS(list) .fields = (list), .field_count = G_N_ELEMENTS(list)
 #define STORED(time, member, list, rule)                                                     \
@@ -231,6 +243,8 @@ static const struct schema schemas[CHUNK_KINDS] = {
 	[CHUNK_PATHS] = SAMPLED(paths, path_fields, IF_RECENT),
 	[CHUNK_BRANCH_COUNTS] = NAMED(branch_counts, branch_count_fields),
 	[CHUNK_RANGE_COUNTS] = NAMED(range_counts, range_count_fields),
+	[CHUNK_MEASUREMENTS] = SAMPLED(measurements, measurement_fields, IF_RECENT),
+	[CHUNK_TIMER_STATES] = NAMED(timer_states, timer_state_fields),
 };
 
 const struct schema *schema_of(enum chunk_kind kind)

@@ -221,6 +221,15 @@ struct branch_path {
 	uint16_t overrun; /* one more than the events since the overflow; 0 if unknown */
 };
 
+/* A time that a benchmark harness has reported. Rows are in time order. */
+struct measurement {
+	uint64_t to, from; /* it was made within these; equal if that is not known */
+	uint64_t length; /* of the iterations that count, which were the last; 0 if all count */
+	uint64_t picoseconds; /* of one iteration */
+	uint32_t benchmark; /* a string */
+	uint32_t harness; /* enum harness */
+};
+
 /* ---- Names: worked out afterwards, and replaced as a whole by `sepctl resolve`. ---- */
 
 /* A function as the programmer knows it, with its cold part, or all its JIT tiers. */
@@ -291,6 +300,12 @@ struct range_count {
 	uint32_t event_type, entry, exit; /* the last two are branches */
 	uint32_t unused;
 	uint64_t count, cycles; /* 0 if unknown */
+};
+
+/* Whether a harness's timer runs at a location, and so in what it calls, unless that says too. */
+struct timer_state {
+	uint32_t location;
+	uint32_t runs;
 };
 
 enum { BLAME_WHOLE = 1 << 16 };

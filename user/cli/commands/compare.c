@@ -4,7 +4,7 @@
 static int run(const struct command *command, int argc, char **argv, GError **error)
 {
 	g_auto(inputs_t) inputs = { 0 };
-	struct judging judging = { 0 };
+	g_auto(judging_t) judging = { 0 };
 	g_auto(GStrv) base = NULL, new = NULL;
 	const struct option_entry entries[] = {
 		OPTION_LIST("base", "FILE...", &base, "The recordings of the old version",
@@ -23,7 +23,8 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 
 	if (argc > 1 || !base || !new)
 		return fail_usage(error, "give the recordings as --base FILE... --new FILE...");
-	return !judging_run(&judging, &inputs, (GStrv[]){ base, new }, SIDES, error);
+	judging_run(&judging, &inputs, (GStrv[]){ base, new }, SIDES, error);
+	return judging_status(&judging, error);
 }
 
 const struct command compare_command = {

@@ -5,6 +5,7 @@
 #include "cli/ending.h"
 #include "cli/options/plan.h"
 #include "cli/view.h"
+#include "collect/harness/results.h"
 #include "remote/hosts.h"
 #include "remote/target.h"
 #include "show/text/terminal.h"
@@ -32,6 +33,14 @@ static int record_here(const struct plan *plan, struct inputs *inputs, unsigned 
 	return outcome.status;
 }
 
+static void expect_benchmarks(struct plan *plan, bool asked)
+{
+	enum harness harness = harness_of_command(plan, asked);
+
+	if ((harness || asked) && !plan->work_pattern)
+		plan_expect_harness(plan, harness);
+}
+
 static int record_there(const struct hosts *hosts, const struct plan *plan, struct inputs *inputs,
 			unsigned needs, GError **error)
 {
@@ -51,7 +60,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	struct view view = { 0 };
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(hosts_t) hosts = { 0 };
-	bool quiet = false;
+	bool quiet = false, benchmarks = false;
 	const struct option_entry entries[] = {
 		OPTION_FLAG("quiet", &quiet, "Print no hotspots", .letter = 'q'),
 		OPTION_FLAG("arguments", &plan.keep_arguments,
@@ -65,6 +74,12 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	} else {
 		plan_add_sampling_options(&plan, options);
 		plan_add_scope_options(&plan, options);
+		plan_add_work_option(&plan, options);
+		command_add_option(
+			options, NULL,
+			OPTION_FLAG(
+				"benchmarks", &benchmarks,
+				"The command runs a benchmark harness, though it does not look so"));
 	}
 	view_add_options(&view, options);
 	search_paths_add_options(&inputs.search, options);
@@ -79,6 +94,8 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 				  plan.heap ? "" : ", or -a, or -p PID");
 	plan.command = argc > 1 ? argv + 1 : NULL;
 	plan.command_output_to_stderr = view.format_name;
+	if (plan.command && !plan.heap && !hosts.names)
+		expect_benchmarks(&plan, benchmarks || view.demands.needed[CONTENT_BENCHMARKS]);
 
 	int status = hosts.names ? record_there(&hosts, &plan, &inputs, view_needs(&view), error)
 				 : record_here(&plan, &inputs, view_needs(&view), error);

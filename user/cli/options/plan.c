@@ -124,6 +124,29 @@ static bool take_events(const char *option, const char *text, void *data, GError
 	return true;
 }
 
+static bool take_work(const char *option, const char *text, void *data, GError **error)
+{
+	struct plan *plan = data;
+	g_autoptr(GError) problem = NULL;
+
+	g_clear_pointer(&plan->work_pattern, g_regex_unref);
+	plan->work_pattern = g_regex_new(text, G_REGEX_RAW, 0, &problem);
+	plan->reads_output = true;
+	if (problem)
+		return fail_usage(error, "%s: %s", option, problem->message);
+	return g_regex_get_capture_count(plan->work_pattern) == 1 ||
+	       fail_usage(error, "%s needs one group around the number, as in '([0-9]+) items'",
+			  option);
+}
+
+void plan_add_work_option(struct plan *plan, struct options *options)
+{
+	command_add_option(
+		options, NULL,
+		OPTION_CALL("work", "REGEX", take_work, plan,
+			    "Its group, in the command's output, is the work that a run did"));
+}
+
 static void add_event_options(struct plan *plan, struct options *options)
 {
 	const struct option_entry entries[] = {

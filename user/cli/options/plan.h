@@ -6,6 +6,8 @@
 
 /* Adds the options that say what to sample. Parsing fills the plan, which starts zeroed. */
 void plan_add_sampling_options(struct plan *plan, struct options *options);
+/* --work. */
+void plan_add_work_option(struct plan *plan, struct options *options);
 /* Adds those that say where, whom and for how long: -o, -a, -p, -d and the like. */
 void plan_add_scope_options(struct plan *plan, struct options *options);
 /* For `heap`, in place of both. */

@@ -135,7 +135,7 @@ static bool totals_enable(struct source *source, bool on, GError **error)
 		account->roundings += 2;
 	else
 		reducer_list_followed(collection->reducer, add_process, account);
-	if (collection->child)
+	if (collection->child && !collection->plan->command_is_load)
 		add_time(account, awaited.busy, awaited.user, awaited.busy - awaited.user);
 	if (collection->plan->some_cpus)
 		load_add(&account->cpus, account->sign);

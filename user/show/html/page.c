@@ -75,7 +75,7 @@ static json_t *comparisons_of(const struct page_request *request)
 {
 	static const char *const shown[] = { "base",	 "new",	   "confidence_percent",
 					     "warnings", "totals", "rows",
-					     NULL };
+					     "per",	 NULL };
 	json_t *comparisons = json_array();
 
 	for (unsigned i = 0; i < request->comparison_count; i++) {

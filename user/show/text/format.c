@@ -97,9 +97,9 @@ struct short_text format_weight(double weight, enum event_unit unit)
 	for (; ABS(weight) >= 999.5 && scale < 5 && suffixes[unit][scale + 1]; scale++)
 		weight /= step;
 	snprintf(result.text, sizeof(result.text), "%.*f%s",
-		 !scale || ABS(weight) >= 99.95 ? 0
-		 : ABS(weight) >= 9.995		? 1
-						: 2,
+		 (!scale && weight == (int)weight) || ABS(weight) >= 99.95 ? 0
+		 : ABS(weight) >= 9.995					   ? 1
+									   : 2,
 		 weight, weight ? suffixes[unit][scale] : "");
 	return result;
 }

@@ -10,10 +10,10 @@
  * @typedef {{process: string, thread: string, tid: number, cpu: number | null, mark: string}} Track
  * @typedef {{name: string, module: string, firstInstruction: number, file: number,
  *   parts: {first: number, name: string}[], instructions: string}} Listing
- * @typedef {{function?: string | null, event: string, unit: string, base: number, new: number,
+ * @typedef {{function?: string | null, benchmark?: string, event: string, unit: string, base: number, new: number,
  *   change_percent: number | null, low: number | null, high: number | null,
  *   verdict: string, remark: string | null}} Change
- * @typedef {{base: {command: string}, new: {command: string}, confidence_percent: number,
+ * @typedef {{base: {command: string}, new: {command: string}, confidence_percent: number, per?: string,
  *   warnings: {text: string}[], totals: Change[], rows: Change[]}} Comparison
  * @typedef {object} Data
  * @property {Record<PackedName, string>} packed

@@ -52,10 +52,10 @@ function verdictText(change) {
   return change.remark ? `${word} (${change.remark})` : word;
 }
 
-/** @param {Comparison} comparison */
-function comparisonTable(comparison) {
+/** @param {Comparison} comparison @param {string | undefined} benchmark */
+function comparisonTable(comparison, benchmark) {
   const changes = [...comparison.totals, ...comparison.rows.filter((row) => row.event === currentEvent().event &&
-    (row.low !== null || comparison.totals[0].low === null))];
+    (row.low !== null || comparison.totals[0].low === null))].filter((change) => change.benchmark === benchmark);
   const decided = changes.filter((change) => change.verdict !== "inconclusive");
   const reach = Math.min(200, Math.ceil(Math.max(5, ...(decided.length ? decided : changes)
     .flatMap((change) => [change.low, change.high, change.change_percent]).map((percent) => Math.abs(percent ?? 0)))));
@@ -74,7 +74,12 @@ function comparisonTable(comparison) {
 /** @param {HTMLElement} view */
 function showComparison(view) {
   for (const comparison of data.comparisons) {
-    view.append(make("h2", {}, `${comparison.new.command} against ${comparison.base.command}`), comparisonTable(comparison), ...noteList(comparison.warnings));
+    view.append(make("h2", {}, `${comparison.new.command} against ${comparison.base.command}`));
+    for (const benchmark of new Set(comparison.totals.map((total) => total.benchmark))) {
+      if (comparison.per) view.append(make("h3", {}, benchmark ? `${benchmark}, for one ${comparison.per}` : `For one ${comparison.per}`));
+      view.append(comparisonTable(comparison, benchmark));
+    }
+    view.append(...noteList(comparison.warnings));
   }
   view.append(make("p", { className: "faint" }, "Verdicts are of whole runs, whatever range is chosen above. Functions with too few samples for an interval are left out."));
 }
