@@ -42,7 +42,9 @@ def pytest_addoption(parser):
 def pytest_runtest_protocol(item):
     children.clear()
     signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(0 if item.get_closest_marker("slow") else LIMIT_SECONDS)
+    # The first test on the checked kernel builds it.
+    takes_long = item.get_closest_marker("slow") or item.config.getoption("--checked", False)
+    signal.alarm(0 if takes_long else LIMIT_SECONDS)
     yield
     signal.alarm(0)
 

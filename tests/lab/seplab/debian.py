@@ -27,6 +27,9 @@ def archive(label: str) -> str:
     """Where the host's own apt finds Debian's main or security archive."""
     found = tool("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {label}",
                  "Created-By: Packages").split()
+    # A root made by debootstrap names only the main one, and mirrors keep the two side by side.
+    if not found and label == "Debian-Security":
+        return archive("Debian").rstrip("/") + "-security"
     if not found:
         raise LabError(f"apt knows no archive labelled {label}; add one, and run 'apt-get update'")
     return found[0]
