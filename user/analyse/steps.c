@@ -14,6 +14,8 @@
 #define OUTLIER 3.5
 /* The drift is the most that fits nearly as well as the best does, in log likelihood. */
 #define NEARLY 1.0
+/* A drift that is fitted with a step in it is too small, which makes false steps likelier. */
+#define REFITTING 4
 #define UNKNOWN 1e12
 
 enum { DRIFTS = 24, MOST_CHANGES = 200 };
@@ -190,7 +192,7 @@ void steps_find(const double *values, uint32_t count, double risk, double least_
 	for (unsigned changes = 0;
 	     changes < MIN(count / 4, MOST_CHANGES) && allow_for_one(&series);)
 		changes++;
-	while (drop_one(&series, risk / count))
+	while (drop_one(&series, risk / count / REFITTING))
 		;
 	for (uint32_t i = 0; i < count; i++) {
 		if (!points[i].steps)

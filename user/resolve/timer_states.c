@@ -10,6 +10,8 @@ enum role {
 	ROLE_BEGINS, /* it starts the timer, which does not run on entry to its caller */
 	ROLE_RESUMES,
 	ROLE_STOPS,
+	ROLE_FINISHES, /* it stops the timer, and all timed code leads to it */
+	ROLE_RESETS, /* what came before does not count */
 	ROLE_LOOPS, /* the timer runs for as long as the loop that calls it does */
 	/* Of a frame. */
 	ROLE_HARNESS,
@@ -25,13 +27,14 @@ static const struct {
 	{ HARNESS_GOOGLE, ROLE_BEGINS, "benchmark::State::end" },
 	{ HARNESS_GOOGLE, ROLE_RESUMES, "benchmark::State::ResumeTiming" },
 	{ HARNESS_GOOGLE, ROLE_STOPS, "benchmark::State::PauseTiming" },
-	{ HARNESS_GOOGLE, ROLE_STOPS, "benchmark::State::FinishKeepRunning" },
+	{ HARNESS_GOOGLE, ROLE_FINISHES, "benchmark::State::FinishKeepRunning" },
 	{ HARNESS_GOOGLE, ROLE_LOOPS, "benchmark::State::KeepRunning*" },
 	{ HARNESS_GOOGLE, ROLE_LOOPS, "benchmark::State::StateIterator::operator!=" },
 	{ HARNESS_GOOGLE, ROLE_HARNESS, "benchmark::internal::BenchmarkInstance::Run" },
 	{ HARNESS_GOOGLE, ROLE_HARNESS, "benchmark::RunSpecifiedBenchmarks" },
 	{ HARNESS_GO, ROLE_RESUMES, "testing.(?B).StartTimer" },
 	{ HARNESS_GO, ROLE_STOPS, "testing.(?B).StopTimer" },
+	{ HARNESS_GO, ROLE_RESETS, "testing.(?B).ResetTimer" },
 	{ HARNESS_GO, ROLE_LOOPS, "testing.(?B).loopSlowPath" },
 	{ HARNESS_GO, ROLE_HARNESS, "testing.(?B).launch" },
 	{ HARNESS_GO, ROLE_TIMED, "testing.(?B).RunParallel.func*" },
@@ -51,7 +54,7 @@ struct step {
 	struct instruction instruction;
 	uint8_t role, states;
 	bool is_target;
-	bool in_loop; /* it leads to a call with ROLE_LOOPS */
+	bool leads_on; /* it leads to a call that finishes, loops or resets */
 };
 
 typedef ARRAY(struct step) step_list;
@@ -156,19 +159,24 @@ static struct step *next_of(const step_list *steps, struct step *step)
 		       : NULL;
 }
 
+static unsigned states_after(const struct step *step)
+{
+	if (!step->states || !step->role || (step->role == ROLE_RESETS && step->states == STOPPED))
+		return step->states;
+	return step->role == ROLE_STOPS || step->role == ROLE_FINISHES ? STOPPED : RUNNING;
+}
+
 /* Returns whether that was news. */
 static bool flow_to(struct step *from, struct step *to)
 {
 	if (!to)
 		return false;
 
-	unsigned states = !from->states || !from->role ? from->states
-			  : from->role == ROLE_STOPS   ? STOPPED
-						       : RUNNING;
-	bool changed = states & ~to->states || (to->in_loop && !from->in_loop);
+	unsigned states = states_after(from);
+	bool changed = states & ~to->states || (to->leads_on && !from->leads_on);
 
 	to->states |= states;
-	from->in_loop |= to->in_loop;
+	from->leads_on |= to->leads_on;
 	return changed;
 }
 
@@ -185,7 +193,7 @@ static bool flow_through_table(step_list *steps, struct step *jump)
 
 static void spread_states(step_list *steps, uint64_t base)
 {
-	bool loops = false;
+	bool has_end = false;
 
 	steps->items[0].states = AS_ON_ENTRY;
 	for_each(step, steps) {
@@ -193,7 +201,11 @@ static void spread_states(step_list *steps, uint64_t base)
 			target_of(steps, step, base)->is_target = true;
 		if (step->role == ROLE_BEGINS || step->role == ROLE_LOOPS)
 			steps->items[0].states = STOPPED;
-		loops |= step->in_loop = step->role == ROLE_LOOPS;
+		
+		bool ends_timed_code = step->role == ROLE_LOOPS || step->role == ROLE_FINISHES;
+
+		has_end |= ends_timed_code;
+		step->leads_on = ends_timed_code || step->role == ROLE_RESETS;
 	}
 	for (bool changed = true; changed;) {
 		changed = false;
@@ -205,7 +217,7 @@ static void spread_states(step_list *steps, uint64_t base)
 		}
 	}
 	for_each(step, steps)
-		if (step->role || (loops && !step->in_loop))
+		if (step->role || (step->leads_on ? step->states == AS_ON_ENTRY : has_end))
 			step->states = STOPPED;
 }
 

@@ -171,10 +171,12 @@ static void leave_to_cat(const struct stream *stream)
 
 	if (stream->ours < 0 || (poll(&hangup, 1, 0) == 1 && hangup.revents == POLLHUP))
 		return;
+
+	AUTO_CLOSE int onward = fcntl(stream->onward, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
 	fcntl(stream->ours, F_SETFL, 0);
 	g_spawn_async_with_fds("/", (char *[]){ "/bin/cat", NULL }, NULL,
-			       G_SPAWN_STDERR_TO_DEV_NULL, rights_drop, NULL, NULL, stream->ours,
-			       stream->onward, -1, NULL);
+			       G_SPAWN_STDERR_TO_DEV_NULL, rights_drop, NULL, NULL, stream->ours, onward, -1, NULL);
 }
 
 void relay_close(struct relay *relay)
