@@ -40,7 +40,7 @@ def sepctl(*arguments, **options):
 def build(output, *arguments, source=None, compiler="gcc"):
     """Compiles files named in `arguments`, or the text `source`, with -O2 -g unless overridden."""
     if source is not None:
-        path = Path(str(output) + (".cpp" if "++" in compiler else ".c"))
+        path = Path(str(output) + (".cpp" if "++" in str(compiler) else ".c"))
         path.write_text(source)
         arguments = (path, *arguments)
     run(compiler, "-O2", "-g", "-I", PROGRAMS, "-o", output, *arguments)

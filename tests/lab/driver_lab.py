@@ -7,6 +7,7 @@ from functools import cache
 from types import SimpleNamespace
 
 from seplab import CHECKOUT, MODELS
+from seplab.build import gcc
 from seplab.cache import cached, digest, tool
 from seplab.models import VARIANTS
 
@@ -37,9 +38,9 @@ def programs():
 
     def make(directory):
         for source in (path for path in sources if path.suffix == ".c"):
-            tool("gcc", "-O2", "-g", "-Wall", "-Werror", "-D_GNU_SOURCE", "-static",
-                 "-fno-omit-frame-pointer", "-I", CHECKOUT / "include", source,
-                 "-o", directory / source.stem)
+            gcc("-O2", "-g", "-Wall", "-Werror", "-D_GNU_SOURCE", "-static",
+                "-fno-omit-frame-pointer", "-I", CHECKOUT / "include", source,
+                "-o", directory / source.stem)
 
     return cached("driver-" + digest(*sources, *sorted(CHECKOUT.glob("include/sep/*.h"))), make)
 

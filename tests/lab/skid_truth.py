@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from seplab.build import guest_compiler
+
 sys.path.append(str(Path(__file__).resolve().parents[1] / "cli"))
 import sep  # noqa: E402
 import skid  # noqa: E402
@@ -14,7 +16,8 @@ PERIODS = {"cycles": 5003, "branches": 307, "branch-misses": 53, "cache-misses":
 def build(directory, source, compiler="gcc"):
     """At a fixed address, which the log's addresses then match."""
     return sep.build(Path(directory) / source.stem, source, "-no-pie", "-fno-math-errno",
-                     "-DLINES=65536", "-lm", compiler=compiler)
+                     "-DLINES=65536", "-lm",
+                     compiler=guest_compiler() if compiler == "gcc" else compiler)
 
 
 @dataclass

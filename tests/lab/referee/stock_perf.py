@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seplab import Guest
+from seplab.build import gcc
 
 
 @dataclass
@@ -15,8 +16,8 @@ class Known:
 def build_known(directory: Path) -> Known:
     program = directory / "known"
     directory.chmod(0o755)
-    subprocess.run(["gcc", "-O1", "-static", "-pthread", "-D_GNU_SOURCE",
-                    Path(__file__).with_name("known.c"), "-o", program], check=True)
+    gcc("-O1", "-static", "-pthread", "-D_GNU_SOURCE", Path(__file__).with_name("known.c"),
+        "-o", program)
     symbols = subprocess.check_output(["nm", "--defined-only", program], text=True)
     return Known(program, {name: int(address, 16)
                            for address, _, name in map(str.split, symbols.splitlines())})

@@ -2,6 +2,7 @@
 import lzma
 import os
 import re
+import shlex
 import shutil
 import tempfile
 from pathlib import Path
@@ -28,6 +29,17 @@ def lab_tool(*command: object, **options: Any) -> str:
 def gcc(*arguments: object, **options: Any) -> None:
     """Compiles for the guest, whose C library may be older than the host's."""
     lab_tool("gcc", *arguments, **options)
+
+
+def guest_compiler() -> Path:
+    """The same as a command."""
+    words = shlex.join([*debian.inside(debian.lab_tools()), "gcc"])
+
+    def fill(directory: Path) -> None:
+        (directory / "gcc").write_text(f'#!/bin/sh\nexec {words} "$@"\n')
+        (directory / "gcc").chmod(0o755)
+
+    return cached("compiler-" + digest(words), fill) / "gcc"
 
 
 def plugin() -> Path:

@@ -348,10 +348,14 @@ JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *machine, char *options, void *reserv
 	jvmtiEventCallbacks callbacks = { .CompiledMethodLoad = on_method,
 					  .DynamicCodeGenerated = on_stub,
 					  .VMInit = on_start };
+	static int loads;
 	jvmtiEnv *jvmti;
 
 	if (options && !strcmp(options, JVM_TRIAL_OPTION))
 		_exit(JVM_TRIAL_PASSED);
+	/* A JVM may hand its own options on to one that is told of us anyway, as JMH does. */
+	if (loads++)
+		return JNI_OK;
 	if (!options || (*machine)->GetEnv(machine, (void **)&jvmti, JVMTI_VERSION_1_0) ||
 	    (*jvmti)->AddCapabilities(jvmti, &capabilities) || !dump_open(options))
 		return JNI_OK;
