@@ -22,7 +22,8 @@ static void make_series(GRand *random, double *values)
 
 	for (unsigned i = 0; i < POINTS; i++) {
 		level += trend + 0.002 * normal(random);
-		values[i] = level + 0.01 * normal(random) + (g_rand_double(random) < 0.01 ? 0.1 : 0);
+		values[i] =
+			level + 0.01 * normal(random) + (g_rand_double(random) < 0.01 ? 0.1 : 0);
 	}
 }
 

@@ -30,7 +30,7 @@ struct benchmarks {
 	ARRAY(struct witness) witnesses;
 	ARRAY(struct window) windows;
 	TABLE(struct tally) tallies;
-	bool sees_timer; /* running, anywhere in the recording */
+	bool *measures; /* for each thread, whether JMH does on it; or NULL */
 };
 
 /* The innermost frame decides whether the timer runs, and the outermost whose it is. */
@@ -66,11 +66,22 @@ static struct witness witness_of(const struct benchmarks *benchmarks, const stru
 {
 	const struct recording *recording = benchmarks->recording;
 	uint32_t location = recording->points.items[sample->point].location;
+	uint32_t timer =
+		combine(benchmarks->by_call[sample->stack], benchmarks->by_location[location]);
 
-	return (struct witness){ .time = sample->time,
-				 .timer = combine(benchmarks->by_call[sample->stack],
-						  benchmarks->by_location[location]),
-				 .process = recording->threads.items[sample->thread].process };
+	if (!timer && benchmarks->measures && benchmarks->measures[sample->thread])
+		timer = STOPPED;
+	return (struct witness){ sample->time, timer,
+				 recording->threads.items[sample->thread].process };
+}
+
+/* JMH's own frames are often interpreted, and so have no names. Its threads run nothing else. */
+static void find_measuring(void *context, const struct sample *samples, size_t count)
+{
+	struct benchmarks *benchmarks = context;
+
+	for (const struct sample *sample = samples; sample < samples + count; sample++)
+		benchmarks->measures[sample->thread] |= witness_of(benchmarks, sample).timer != 0;
 }
 
 static void gather(void *context, const struct sample *samples, size_t count)
@@ -82,10 +93,8 @@ static void gather(void *context, const struct sample *samples, size_t count)
 		uint32_t event_type = recording->points.items[sample->point].event_type;
 		struct witness witness = witness_of(benchmarks, sample);
 
-		if (!witness.timer || recording->event_types.items[event_type].kind != KIND_SAMPLED)
-			continue;
-		array_push(&benchmarks->witnesses, witness);
-		benchmarks->sees_timer |= witness.timer != STOPPED;
+		if (witness.timer && recording->event_types.items[event_type].kind == KIND_SAMPLED)
+			array_push(&benchmarks->witnesses, witness);
 	}
 }
 
@@ -136,7 +145,7 @@ static double share_timed(const struct witness *first, const struct witness *end
 
 	for (const struct witness *witness = first; witness < end; witness++)
 		timed += witness->timer != STOPPED;
-	return first < end ? timed / (end - first) : 1;
+	return timed ? timed / (end - first) : 1;
 }
 
 /* Returns the time for which the harness's timer ran within the window. */
@@ -157,11 +166,7 @@ static double place(const struct benchmarks *benchmarks, const struct measuremen
 		return (window->to - window->from) * share_timed(first, end);
 	if (typical)
 		return narrow(window, first, end, measurement->length);
-	/* It slept, or was too short to be sampled; or else the timer cannot be seen. */
-	if (benchmarks->sees_timer) {
-		window->name = 0;
-		return measurement->length ?: window->to - window->from;
-	}
+	/* It slept, or its timer cannot be seen. */
 	if (measurement->length)
 		window->from = window->to - MIN(measurement->length, window->to - window->from);
 	return window->to - window->from;
@@ -184,10 +189,8 @@ static void add_measurement(struct benchmarks *benchmarks, const struct measurem
 	if (!placed)
 		return;
 	tally->benchmark.iterations += place(benchmarks, measurement, &window) / iteration;
-	tally->benchmark.by_time_alone =
-		!benchmarks->sees_timer && measurement->harness != HARNESS_PYTEST;
-	if (window.name)
-		array_push(&benchmarks->windows, window);
+	tally->benchmark.by_time_alone |= !window.timer && measurement->harness != HARNESS_PYTEST;
+	array_push(&benchmarks->windows, window);
 }
 
 struct benchmarks *benchmarks_find(const struct recording *recording, GError **error)
@@ -197,7 +200,10 @@ struct benchmarks *benchmarks_find(const struct recording *recording, GError **e
 	benchmarks->recording = recording;
 	array_reserve(&benchmarks->witnesses, 1);
 	read_stacks(benchmarks);
-	if (recording->names.timer_states.count > 1 &&
+	if (array_last(&recording->measurements)->harness == HARNESS_JMH)
+		benchmarks->measures = g_new0(bool, recording->threads.count);
+	if ((benchmarks->measures &&
+	     !recording_scan_totals(recording, find_measuring, benchmarks, error)) ||
 	    !recording_scan(recording, gather, benchmarks, error)) {
 		benchmarks_free(benchmarks);
 		return NULL;
@@ -215,6 +221,7 @@ void benchmarks_free(struct benchmarks *benchmarks)
 		return;
 	g_free(benchmarks->by_location);
 	g_free(benchmarks->by_call);
+	g_free(benchmarks->measures);
 	array_free(&benchmarks->witnesses);
 	array_free(&benchmarks->windows);
 	table_free(&benchmarks->tallies);
@@ -245,8 +252,8 @@ uint32_t benchmarks_name_at(const struct benchmarks *benchmarks, const struct sa
 
 	struct witness witness = witness_of(benchmarks, sample);
 
-	if (!benchmarks->sees_timer || !window->timer)
-		return benchmarks->sees_timer && witness.timer == STOPPED ? 0 : window->name;
+	if (!window->timer)
+		return window->name;
 	if (witness.timer)
 		return witness.timer == window->timer ? window->name : 0;
 

@@ -76,8 +76,9 @@ static enum role role_of(const struct finder *finder, uint32_t string)
 {
 	const char *whole = recording_text(finder->recording, string);
 	g_autofree char *name = g_strndup(whole, strcspn(whole, "@"));
+	g_autofree char *method = g_strndup(whole, strcspn(whole, "("));
 
-	if (g_hash_table_contains(finder->methods, name))
+	if (g_hash_table_contains(finder->methods, method))
 		return ROLE_TIMED;
 	for (size_t i = 0; i < G_N_ELEMENTS(roles); i++)
 		if (finder->harnesses >> roles[i].harness & 1 &&
@@ -201,7 +202,7 @@ static void spread_states(step_list *steps, uint64_t base)
 			target_of(steps, step, base)->is_target = true;
 		if (step->role == ROLE_BEGINS || step->role == ROLE_LOOPS)
 			steps->items[0].states = STOPPED;
-		
+
 		bool ends_timed_code = step->role == ROLE_LOOPS || step->role == ROLE_FINISHES;
 
 		has_end |= ends_timed_code;

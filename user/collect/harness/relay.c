@@ -176,7 +176,8 @@ static void leave_to_cat(const struct stream *stream)
 
 	fcntl(stream->ours, F_SETFL, 0);
 	g_spawn_async_with_fds("/", (char *[]){ "/bin/cat", NULL }, NULL,
-			       G_SPAWN_STDERR_TO_DEV_NULL, rights_drop, NULL, NULL, stream->ours, onward, -1, NULL);
+			       G_SPAWN_STDERR_TO_DEV_NULL, rights_drop, NULL, NULL, stream->ours,
+			       onward, -1, NULL);
 }
 
 void relay_close(struct relay *relay)
