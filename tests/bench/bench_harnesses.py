@@ -38,12 +38,14 @@ def under_harness(name, command, work):
                                   for factor in (1, 2, 1.1)))
     for comparison, size in (both, "2x"), (both["others"][0], "10%"):
         row, = (row for row in comparison["rows"]
-                if re.search(r"\bchanged\b", row["function"] or "") and "Changed" in row["benchmark"])
+                if re.search(r"\bchanged\b", row["function"] or "")
+                and "Changed" in row["benchmark"])
         own, = (total["change_percent"] for total in comparison["totals"]
                 if total["benchmark"] == row["benchmark"] and total["event"] == "elapsed")
         others = len({found for found, _ in verdicts(comparison)} - {row["benchmark"]})
         result(f"{name}: a function {size} slower",
-               f"{row['change_percent']:+.1f}% {row['verdict']}; its own {own:+.1f}%; {others} else",
+               f"{row['change_percent']:+.1f}% {row['verdict']}; "
+               f"its own {own:+.1f}%; {others} others",
                "within 5 points",
                row["verdict"] == "slower" and abs(row["change_percent"] - own) <= 5)
     profile = sep.report(*(work / "runs").iterdir(), "--benchmark", "*", by="benchmark,function")

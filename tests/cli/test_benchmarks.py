@@ -113,11 +113,54 @@ def test_output_that_is_held_back_gives_no_rows(google):
     assert any("does not show when" in warning["text"] for warning in result["warnings"])
 
 
+NAMES = """#include <benchmark/benchmark.h>
+#include <stdlib.h>
+#define NAMED(name) static void name(benchmark::State &state) { \\
+    if (!strcmp(#name, getenv("BROKEN") ?: "")) state.SkipWithError("no"); \\
+    for (auto _ : state) benchmark::DoNotOptimize(rand()); } BENCHMARK(name);
+NAMED(BM) NAMED(BM_mean) NAMED(BM_median) NAMED(BM_cv)
+BENCHMARK_MAIN();"""
+
+
+@pytest.fixture(scope="module")
+def names(tmp_path_factory):
+    program = sep.build(tmp_path_factory.mktemp("names") / "names", "-lbenchmark",
+                        source="#include <string.h>\n" + NAMES, compiler="g++")
+    return f"{program} --benchmark_min_time=0.002"
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize("more", [
+    "", "--benchmark_repetitions=2",
+    "--benchmark_repetitions=2 --benchmark_report_aggregates_only=true"])
+def test_a_benchmark_may_be_named_like_a_statistic(names, more):
+    result = bench("--runs", 1, "--warmup", 0, *[f"{names} {more}"] * 2)
+    assert {total["benchmark"] for total in result["totals"]} == {
+        "BM", "BM_mean", "BM_median", "BM_cv"}
+
+
+def test_a_benchmark_that_breaks_does_not_pass_the_gate(names):
+    result = bench("--runs", 3, "--fail-if-slower", 10000, names, f"env BROKEN=BM_cv {names}",
+                   status=UNDECIDED)
+    assert "has no result" in result["said"]
+
+
+def test_go_on_several_numbers_of_cpus(tmp_path):
+    command = f"{harnesses.go(tmp_path, 0.001)} -test.bench Paused -test.cpu {os.cpu_count()},1"
+    result = bench("--runs", 1, "--warmup", 0, command, command)
+    assert len({total["benchmark"] for total in result["totals"]}) == min(os.cpu_count(), 2)
+
+
+def test_results_that_are_only_quoted_are_no_harness():
+    command = r"printf 'BenchmarkOld\t 100\t 25 ns/op\n'"
+    assert "per" not in bench("--runs", 3, command, command)
+
+
 def test_what_the_gate_names_is_checked_first(google):
     other = f"{google} --benchmark_filter=Other"
     assert "no such total" in sepctl("bench", *GATE, "--gate", "misses", "touch ran", "true",
                                      status=2).stderr
-    assert "no such benchmark" in sepctl("bench", "--benchmark", "Typo", other, other,
+    assert "no such benchmark" in sepctl("bench", "--benchmark", "Fix*,Typo", other, other,
                                          status=2).stderr
     assert "one group" in sepctl("bench", "--work", "[0-9]+", "touch ran", "true", status=2).stderr
     assert not os.listdir()

@@ -134,7 +134,11 @@ static bool check_server(const struct runner *runner, pid_t server, GError **err
 
 static bool wait_until_ready(const struct runner *runner, pid_t server, GError **error)
 {
-	const char *ready = runner->rounds->ready;
+	g_autofree char *quoted =
+		runner->rounds->ready ? g_shell_quote(runner->rounds->ready) : NULL;
+	g_autofree char *ready = quoted ? g_strdup_printf("timeout %d sh -c %s",
+							  (int)(TIME_TO_BE_READY / SECOND), quoted)
+					: NULL;
 
 	for (uint64_t end = clock_now() + TIME_TO_BE_READY; clock_now() < end; g_usleep(10000)) {
 		int status = 0;
@@ -249,7 +253,7 @@ static bool learn_from(struct runner *runner, const struct recording *recording,
 			    work->thousandths
 				    ? "calls were lost; choose a function that is called less often"
 				    : "the function was never called");
-	return runner->rounds_run || rounds->check(rounds->context, recording, error);
+	return rounds->check(rounds->context, recording, error);
 }
 
 /* `server` is the one that was started for this run, or 0. */

@@ -16,7 +16,7 @@ struct rounds {
 	bool counts_calls; /* those of the plan's counted function are the work done */
 	uint64_t runs, warmups; /* `runs` is lowered if the bench ends sooner */
 	uint64_t budget; /* if not 0, no round begins after this long, or once `look` says so */
-	/* Sees each command's first recording, and may end the bench by failing. */
+	/* Sees each recording, and may end the bench by failing. */
 	bool (*check)(void *context, const struct recording *recording, GError **error);
 	/* Follows each round. `versions` are as for rounds_run. */
 	bool (*look)(void *context, const GPtrArray *versions, bool *settled, GError **error);

@@ -520,7 +520,7 @@ struct comparison *compare(const struct profile *all, const struct runs *runs,
 	comparison->conditions = g_new0(struct conditions, count);
 	runs = &comparison->runs;
 	find_design(comparison);
-	comparison->per = work_unit(runs);
+	comparison->per = work_unit(runs, how->same_work);
 	comparison->profile = (struct profile){ .filter = all->filter,
 						.matches_nothing = all->matches_nothing,
 						.hidden_topics = all->hidden_topics };

@@ -11,8 +11,20 @@ static bool guards(char *const *patterns, const struct change *total)
 	       (total->is_cpu_time && patterns_match(patterns, GATE_CPU_TIME));
 }
 
+/* One that fails prints no result. */
+static bool has_gone(const struct matched_benchmark *benchmark, const struct runs *runs)
+{
+	for (unsigned i = 0; benchmark->name && i < runs_count(runs); i++)
+		if (!benchmark->works[i].elapsed)
+			return i >= runs->counts[BASE];
+	return false;
+}
+
 const char *gate_obstacle(const struct gate *gate, const struct comparison *comparison)
 {
+	for_each(benchmark, &comparison->matches.benchmarks)
+		if (!comparison->obstacle && has_gone(benchmark, &comparison->runs))
+			return "a benchmark of the base has no result in the new version; if it was removed, choose the others with --benchmark";
 	for (char **name = gate->guarded; !comparison->obstacle && name && *name; name++) {
 		bool found = false;
 
@@ -64,9 +76,13 @@ static bool is_open(const struct gate *gate, const struct comparison *comparison
 		if (total->benchmark != benchmark || !total->is_measured ||
 		    !guards(gate->guarded, total))
 			continue;
-		if (total->verdict >= VERDICT_FASTER)
+		/* It is slower, but perhaps by more than the limit and perhaps not. */
+		bool straddles = gate->percent >= 0 && total->verdict == VERDICT_SLOWER &&
+				 total->high > gate->percent;
+
+		if (total->verdict >= VERDICT_FASTER && !straddles)
 			return false;
-		open |= total->runs_needed > 0;
+		open |= total->runs_needed || straddles;
 	}
 	return open;
 }

@@ -141,7 +141,7 @@ bool history_find_shifts(struct history *history, bool same_work, GError **error
 
 	if (obstacle)
 		return fail(error, "%s", obstacle);
-	history->per = work_unit(&runs);
+	history->per = work_unit(&runs, same_work);
 	if (!matches_init(matches, history->profile, count, COMPARE_BY_FUNCTION, history->per, NULL,
 			  error))
 		return false;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "compare/compare.h"
 #include "profile/benchmarks.h"
 
 #define REMEDY \
@@ -11,10 +12,12 @@
 
 /* A shorter run is mostly start-up, and too often near a round time by chance. */
 #define SHORTEST_FIXED_TIME (100 * MILLISECOND)
-/* What starting and ending add to a fixed time. A program that is seen to watch the clock gets
- * more. */
-#define NARROW_SLACK(time) (4.0 * MILLISECOND + 0.003 * (time))
-#define WIDE_SLACK(time) (MIN(60.0 * MILLISECOND, 0.15 * (time)) + 0.02 * (time))
+/* What starting and ending add to a fixed time. */
+#define SLACK(time) (4.0 * MILLISECOND + 0.003 * (time))
+/* Fewer samples of the clock do not show for how long it was watched. */
+#define FEWEST_READINGS 20
+/* So few iterations are a solver's way to its answer, and not the size of its task. */
+#define FEW_ITERATIONS 100
 
 static bool states_work(const struct recording *recording)
 {
@@ -30,8 +33,36 @@ static unsigned count_runs(const struct runs *runs, bool (*holds)(const struct r
 	return count;
 }
 
-const char *work_unit(const struct runs *runs)
+static bool shows_timer(const struct recording *recording)
 {
+	return recording->names.timer_states.count > 1;
+}
+
+/* A program may print the results of another, and then they never vary. */
+static bool quotes_results(const struct runs *runs)
+{
+	const struct recording *first = runs->recordings[0];
+
+	if (runs_count(runs) < 2 * FEWEST_RUNS || !has_benchmarks(first) ||
+	    count_runs(runs, shows_timer))
+		return false;
+	for (unsigned i = 1; i < runs_count(runs); i++) {
+		const struct recording *other = runs->recordings[i];
+
+		if (other->measurements.count != first->measurements.count)
+			return false;
+		for (uint32_t row = 1; row < first->measurements.count; row++)
+			if (other->measurements.items[row].picoseconds !=
+			    first->measurements.items[row].picoseconds)
+				return false;
+	}
+	return true;
+}
+
+const char *work_unit(const struct runs *runs, bool same_work)
+{
+	if (same_work || quotes_results(runs))
+		return NULL;
 	if (count_runs(runs, has_benchmarks) == runs_count(runs))
 		return "iteration";
 	if (count_runs(runs, has_benchmarks) || count_runs(runs, states_work) < runs_count(runs))
@@ -39,12 +70,41 @@ const char *work_unit(const struct runs *runs)
 	return runs->recordings[0]->info.work.served ? "request" : "unit of work";
 }
 
-static bool reads_clock(const struct recording *recording)
+struct readings {
+	const struct recording *recording;
+	double first, last, count;
+};
+
+static void find_readings(void *context, const struct sample *samples, size_t count)
 {
-	for_each(location, &recording->locations)
-		if (recording->modules.items[location->module].kind == MODULE_VDSO)
-			return true;
-	return false;
+	struct readings *readings = context;
+	const struct recording *recording = readings->recording;
+
+	for (const struct sample *sample = samples; sample < samples + count; sample++) {
+		uint32_t location = recording->points.items[sample->point].location;
+
+		if (recording->modules.items[recording->locations.items[location].module].kind !=
+		    MODULE_VDSO)
+			continue;
+		readings->first = MIN(readings->first, sample->time);
+		readings->last = MAX(readings->last, sample->time);
+		readings->count++;
+	}
+}
+
+/* Whether it took this time; or, after a slow start, kept reading the clock for this long. */
+static bool lasts(const struct recording *recording, double time)
+{
+	struct readings readings = { recording, INFINITY };
+
+	if (recording->info.conditions.elapsed <= time + SLACK(time))
+		return true;
+	recording_scan(recording, find_readings, &readings, NULL);
+
+	double span = readings.last - readings.first;
+
+	return readings.count >= FEWEST_READINGS && span <= time + SLACK(time) &&
+	       span >= time * (1 - 6 / readings.count) - SLACK(time);
 }
 
 static bool is_busy(const struct recording *recording)
@@ -72,16 +132,14 @@ static double fixed_time(const struct runs *runs)
 		return 0;
 
 	double time = round_time_below(shortest);
-	bool watches = count_runs(runs, reads_clock) > count / 2;
-	double limit = MIN(time + (watches ? WIDE_SLACK(time) : NARROW_SLACK(time)),
-			   shortest + 3 * NARROW_SLACK(time));
 
 	for (enum side side = BASE; side < SIDES; side++) {
 		const struct recording **each = runs->recordings + runs_first(runs, side);
 		unsigned within = 0;
 
 		for (unsigned i = 0; i < runs->counts[side]; i++)
-			within += each[i]->info.conditions.elapsed <= limit;
+			within += each[i]->info.conditions.elapsed <= shortest + 3 * SLACK(time) &&
+				  lasts(each[i], time);
 		if (3 * within < 2 * runs->counts[side])
 			return 0;
 	}
@@ -95,7 +153,10 @@ static char *differing_counts(const struct runs *runs)
 	for (unsigned i = runs_count(runs); first->mentioned && i--;) {
 		const struct run_work *other = &runs->recordings[i]->info.work;
 
-		if (other->mentioned && other->mentioned != first->mentioned)
+		bool converged = MAX(first->mentioned, other->mentioned) < FEW_ITERATIONS &&
+				 !g_ascii_strncasecmp(first->mentioned_as, "iter", 4);
+
+		if (other->mentioned && other->mentioned != first->mentioned && !converged)
 			return g_strdup_printf(
 				"the runs did different amounts of work (one printed %s %s, and another %s); " REMEDY,
 				text_count(first->mentioned).text, first->mentioned_as,
@@ -111,7 +172,7 @@ static bool shows_harness(const struct recording *recording)
 
 char *work_obstacle(const struct runs *runs, bool same_work)
 {
-	if (work_unit(runs) || same_work)
+	if (same_work || work_unit(runs, false) || quotes_results(runs))
 		return NULL;
 	if (count_runs(runs, states_work))
 		return g_strdup(

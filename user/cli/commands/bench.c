@@ -74,6 +74,8 @@ static bool list_versions(struct rounds *rounds, char **typed, GError **error)
 				  bench_command.example);
 	if (servers && rounds->pids.count)
 		return fail_usage(error, "give either --server or -p");
+	if (rounds->pinned && rounds->pids.count)
+		return fail_usage(error, "--pin does not move a running server; use taskset");
 	if (rounds->ready && !servers)
 		return fail_usage(error, "--ready goes with --server");
 	if (targets > 1 && targets != count)
@@ -152,18 +154,34 @@ static bool has_total(const struct recording *recording, char *pattern)
 	return patterns_match(alone, GATE_ELAPSED);
 }
 
-/* What only a run can show is refused after the first. pytest's names take a second. */
-static bool check_first_run(void *context, const struct recording *recording, GError **error)
+/* The first pattern that names none, or NULL. A list is there both whole and split. */
+static const char *unknown_benchmark(const struct recording *recording, char **patterns)
+{
+	const char *unknown = NULL;
+
+	for (; patterns && *patterns; patterns++) {
+		bool is_list = strchr(*patterns, ',') && !strpbrk(*patterns, "(<");
+		bool found = has_benchmark(recording, (char *[]){ *patterns, NULL });
+
+		if (is_list && found)
+			return NULL;
+		unknown = unknown ?: found || is_list ? NULL : *patterns;
+	}
+	return unknown;
+}
+
+/* What only a run can show is refused at the first that shows it. */
+static bool check_run(void *context, const struct recording *recording, GError **error)
 {
 	const bench_t *bench = context;
-	char **benchmarks = bench->inputs.filter.benchmarks;
+	const char *unknown = unknown_benchmark(recording, bench->inputs.filter.benchmarks);
+	bool awaits_plugin = recording->info.work.harness == HARNESS_PYTEST && !bench->plan.harness;
 
 	for (char **name = bench->judging.gate.guarded; name && *name; name++)
 		if (!has_total(recording, *name))
 			return fail_usage(error, "--gate %s: the runs have no such total", *name);
-	return !benchmarks || recording->info.work.harness == HARNESS_PYTEST ||
-	       has_benchmark(recording, benchmarks) ||
-	       fail_usage(error, "--benchmark %s: '%s' ran no such benchmark", *benchmarks,
+	return !unknown || awaits_plugin ||
+	       fail_usage(error, "--benchmark %s: '%s' ran no such benchmark", unknown,
 			  recording->info.bench.command);
 }
 
@@ -269,7 +287,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 					      .warmups = 1,
 					      .name = name_collected,
 					      .search = &bench.inputs.search,
-					      .check = check_first_run,
+					      .check = check_run,
 					      .look = look,
 					      .context = &bench } };
 	struct rounds *rounds = &bench.rounds;

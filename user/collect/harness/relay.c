@@ -24,7 +24,7 @@ struct stream {
 
 struct relay {
 	struct stream streams[STREAMS];
-	line_reader *read; /* NULL once it wants no more */
+	line_reader *read;
 	void *context;
 	GMutex passing;
 	GThread *thread;
@@ -34,9 +34,9 @@ struct relay {
 static void end_line(struct relay *relay, struct stream *stream, uint64_t now)
 {
 	stream->line[stream->length] = '\0';
-	if (stream->length && relay->read &&
-	    !relay->read(relay->context, &(struct output_line){ stream->line, stream->began, now }))
-		relay->read = NULL;
+	if (stream->length)
+		relay->read(relay->context,
+			    &(struct output_line){ stream->line, stream->began, now });
 	stream->length = 0;
 }
 
@@ -75,11 +75,14 @@ static bool pass_on(struct relay *relay, struct stream *stream)
 	ssize_t size = read(stream->ours, bytes, sizeof(bytes));
 	uint64_t now = clock_now();
 
-	for (ssize_t i = 0; relay->read && i < size; i++)
+	for (ssize_t i = 0; i < size; i++)
 		take_byte(relay, stream, bytes[i], now);
-	/* If nobody reads on, the command finds that out as it would have. */
-	if (size > 0 && !write_all(stream->onward, bytes, size) && errno == EPIPE)
+	/* The command finds out at its next write. */
+	if (size > 0 && !write_all(stream->onward, bytes, size)) {
+		if (errno != EPIPE)
+			say("cannot pass on the command's output: %s", g_strerror(errno));
 		file_close(&stream->ours);
+	}
 	return size > 0;
 }
 

@@ -5,8 +5,8 @@
 
 struct relay;
 
-/* It is called on a thread of the relay's. Returns false if it wants no more. */
-typedef bool line_reader(void *context, const struct output_line *line);
+/* It is called on a thread of the relay's. */
+typedef void line_reader(void *context, const struct output_line *line);
 
 /*
  * `streams` has the command's input, output and errors. The last two are replaced by what it is to

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "base/clock.h"
 #include "collect/launch.h"
 #include "elf/file.h"
 
@@ -30,6 +31,7 @@ static void name_pending(struct results *results, char *name)
 {
 	g_free(results->pending.benchmark);
 	results->pending.benchmark = name;
+	results->pending.iteration = 0;
 }
 
 static void add_result(struct results *results, struct result result)
@@ -74,21 +76,52 @@ static bool shuffles_benchmarks(const struct plan *plan)
 	       g_getenv("BENCHMARK_ENABLE_RANDOM_INTERLEAVING");
 }
 
+static bool is_statistic_of(const char *name, const char *benchmark)
+{
+	return g_str_has_prefix(name, benchmark) && name[strlen(benchmark)] == '_';
+}
+
+/*
+ * A benchmark may be called "x_mean" too. But statistics have the number of repetitions in place of
+ * iterations, and follow those, or one another, at once.
+ */
+static bool take_statistic(struct results *results, const char *name, double iterations,
+			   uint64_t now)
+{
+	struct result *last = results->found.count ? array_last(&results->found) : NULL;
+
+	if (!last || iterations < 2)
+		return false;
+	if (iterations == results->repetitions && is_statistic_of(name, last->benchmark))
+		return true;
+
+	size_t stem = strlen(name) - strlen("_median");
+
+	if (!g_str_has_suffix(name, "_median") || strncmp(name, last->benchmark, stem) ||
+	    strcmp(last->benchmark + stem, "_mean") || iterations != results->last_iterations ||
+	    now - results->last_result > MAX(last->length / 2, 10.0 * MILLISECOND))
+		return false;
+	/* Only statistics are printed, and they do not say when it ran. */
+	last->benchmark[stem] = '\0';
+	last->from = last->to;
+	results->repetitions = iterations;
+	return true;
+}
+
 static void add_google(struct results *results, char *name, double iteration, double iterations,
 		       uint64_t now)
 {
 	const char *threads = strstr(name, "/threads:");
-	bool is_mean = g_str_has_suffix(name, "_mean");
 
-	if (g_regex_match_simple("_(median|stddev|cv|BigO|RMS)$", name, G_REGEX_RAW, 0))
+	if (!iteration || take_statistic(results, name, iterations, now))
 		return;
-	if (is_mean)
-		name[strlen(name) - strlen("_mean")] = '\0';
-	if (is_mean && results->found.count &&
-	    !strcmp(array_last(&results->found)->benchmark, name))
-		return;
-	/* A mean alone does not say how long it took, nor does a time that the program sets. */
-	if (is_mean || strstr(name, "/manual_time") || shuffles_benchmarks(results->plan)) {
+
+	bool repeats =
+		results->found.count && !strcmp(array_last(&results->found)->benchmark, name);
+
+	results->repetitions = repeats ? results->repetitions + 1 : 1;
+	results->last_iterations = iterations;
+	if (strstr(name, "/manual_time") || shuffles_benchmarks(results->plan)) {
 		results->last_result = now;
 		add_result(results,
 			   (struct result){ name, HARNESS_GOOGLE, now, now, 0, iteration });
@@ -150,9 +183,19 @@ static void go_name(struct results *results, char **groups, const struct output_
 	g_autofree char *usual =
 		g_strdup_printf("-%d", CPU_COUNT_S(sizeof(allowed), (cpu_set_t *)&allowed));
 
-	if (g_str_has_suffix(groups[1], usual))
-		groups[1][strlen(groups[1]) - strlen(usual)] = '\0';
-	name_pending(results, g_strconcat(results->package ?: "", groups[1], NULL));
+	g_autofree char *printed = g_strconcat(results->package ?: "", groups[1], NULL);
+	g_autofree char *bare = g_strndup(
+		printed, strlen(printed) - (g_str_has_suffix(printed, usual) ? strlen(usual) : 0));
+
+	/* Under -cpu, one name comes with several numbers, and 1 is left unsaid. */
+	g_datalist_set_data_full(
+		&results->first_printed, bare,
+		g_strdup(g_datalist_get_data(&results->first_printed, bare) ?: printed), g_free);
+	if (!strcmp(printed, g_datalist_get_data(&results->first_printed, bare)))
+		name_pending(results, g_steal_pointer(&bare));
+	else
+		name_pending(results,
+			     g_strconcat(printed, strcmp(printed, bare) ? NULL : "-1", NULL));
 }
 
 static void go_result(struct results *results, char **groups, const struct output_line *line)
@@ -296,7 +339,8 @@ void results_read(struct results *results, const struct output_line *line)
 	if (!results->patterns) {
 		results->patterns = g_new(GRegex *, G_N_ELEMENTS(forms));
 		for (size_t i = 0; i < G_N_ELEMENTS(forms); i++)
-			results->patterns[i] = g_regex_new(forms[i].pattern, G_REGEX_RAW, 0, NULL);
+			results->patterns[i] = g_regex_new(forms[i].pattern,
+							   G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL);
 	}
 	for (size_t i = 0; !work && i < G_N_ELEMENTS(forms); i++) {
 		g_auto(GStrv) groups = !forms[i].after || forms[i].after == results->harness
@@ -318,6 +362,7 @@ void results_free(struct results *results)
 	g_free(results->patterns);
 	g_free(results->pending.benchmark);
 	g_free(results->package);
+	g_datalist_clear(&results->first_printed);
 }
 
 static bool links_google_benchmark(const char *path)

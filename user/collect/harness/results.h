@@ -30,7 +30,8 @@ struct results {
 	struct result pending;
 	char *package;
 	unsigned packages;
-	double iterations;
+	GData *first_printed; /* by the name that it gave */
+	double iterations, last_iterations, repetitions;
 	uint64_t last_result;
 };
 

@@ -9,28 +9,41 @@
 #include "collect/harness/relay.h"
 #include "collect/jit/settings.h"
 
-/* Output that has come this far with nothing of a harness in it is data. */
-enum { MOST_LINES_SEARCHED = 100000 };
+/* Lines wait to be read, so that the command does not wait for them. */
+enum { MOST_LINES_WAITING = 100000 };
 
 extern const struct embedded embedded_pytest_plugin;
 
 struct work_watch {
 	struct relay *relay;
 	GMutex lock; /* of the next two */
+	GQueue waiting; /* of struct output_line, each with its text */
 	struct results results;
-	uint64_t lines;
 	uint32_t saved; /* results */
 	struct jit_settings plugin;
 };
 
-static bool read_line(void *context, const struct output_line *line)
+static void read_oldest(struct work_watch *watch, bool wanted)
+{
+	g_autofree struct output_line *line = g_queue_pop_head(&watch->waiting);
+
+	if (wanted)
+		results_read(&watch->results, line);
+}
+
+static void take_line(void *context, const struct output_line *line)
 {
 	struct work_watch *watch = context;
+	const struct plan *plan = watch->results.plan;
+	struct output_line *copy = g_malloc(sizeof(*copy) + strlen(line->text) + 1);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&watch->lock);
 
-	results_read(&watch->results, line);
-	return watch->results.harness || watch->results.plan->work_pattern ||
-	       ++watch->lines < MOST_LINES_SEARCHED;
+	*copy = (struct output_line){ strcpy((char *)(copy + 1), line->text), line->began,
+				      line->ended };
+	g_queue_push_tail(&watch->waiting, copy);
+	/* So much output from something that is not known to state its work is data. */
+	if (watch->waiting.length > MOST_LINES_WAITING)
+		read_oldest(watch, plan->harness || plan->work_pattern);
 }
 
 static void write_text(struct jit_settings *settings, const char *name, const char *text)
@@ -95,7 +108,7 @@ struct work_watch *work_watch_open(struct collection *collection, int streams[3]
 	watch->plugin.side = watch->plugin.keeper = -1;
 	if (collection->plan->harness == HARNESS_PYTEST)
 		offer_plugin(&watch->plugin, collection);
-	watch->relay = relay_open(streams, read_line, watch, error);
+	watch->relay = relay_open(streams, take_line, watch, error);
 	if (!watch->relay)
 		g_clear_pointer(&watch, work_watch_close);
 	return watch;
@@ -128,6 +141,8 @@ void work_watch_save(struct work_watch *watch, struct recording *recording, bool
 
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&watch->lock);
 
+	while (watch->waiting.length && (last || results->plan->harness))
+		read_oldest(watch, true);
 	if (last && watch->plugin.side_path)
 		read_rounds(watch);
 	while (watch->saved + !last < results->found.count)
@@ -148,6 +163,7 @@ void work_watch_close(struct work_watch *watch)
 	if (watch->plugin.directory)
 		jit_settings_withdraw(&watch->plugin, false);
 	results_free(&watch->results);
+	g_queue_clear_full(&watch->waiting, g_free);
 	g_mutex_clear(&watch->lock);
 	g_free(watch);
 }
