@@ -68,6 +68,8 @@ struct sep_hardware {
 	struct sep_counter *lone;
 	u64 global_control; /* while counting */
 	u64 fixed_control;
+	u64 put_off; /* status that was acknowledged while the CPU was held, and is yet to be served
+		      */
 	struct sep_pebs *pebs;
 	u32 saved_interrupt;
 	unsigned int saved_count;

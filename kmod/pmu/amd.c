@@ -227,8 +227,10 @@ static noinline int serve_any_status(struct sep_cpu *cpu, u64 status, struct pt_
 	if (due || status & STATUS_LBR_FROZEN)
 		sep_write_msr(GLOBAL_CLEAR, due | (status & STATUS_LBR_FROZEN));
 	set = due;
-	sep_for_each_in(counter, cpu, set)
+	sep_for_each_in(counter, cpu, set) {
+		sep_counter_keep_overrun(counter);
 		reload(counter);
+	}
 	return hweight64(due);
 }
 
@@ -278,8 +280,10 @@ static noinline int serve_any_signs(struct sep_cpu *cpu, struct pt_regs *regs, u
 		check_mask(&cpu->hardware);
 	else if (hweight64(set) == 1)
 		cpu->hardware.lone = cpu->on[__ffs64(set)];
-	sep_for_each_in(counter, cpu, set)
+	sep_for_each_in(counter, cpu, set) {
+		sep_counter_keep_overrun(counter);
 		served += serve_if_positive(cpu, counter, regs, now);
+	}
 	return served;
 }
 

@@ -138,10 +138,10 @@ static void acknowledge_all(void)
 	sep_nmi_expect_late();
 }
 
-/* KVM may have left perf's buffer, which is none, in the place of ours. */
+/* KVM may have left perf's buffer, which is none, in the place of ours, even during a pause. */
 static void load_pebs(struct sep_cpu *cpu)
 {
-	if (cpu->hardware.in_guest)
+	if (cpu->hardware.in_guest || READ_ONCE(sep_intel_follows_kvm))
 		sep_pebs_claim(cpu);
 	cpu->hardware.in_guest = false;
 	if (cpu->precise)

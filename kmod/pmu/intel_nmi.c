@@ -32,8 +32,10 @@ static noinline int keep_serving_running(struct sep_cpu *cpu, u64 status, struct
 
 		sep_write_msr(INTEL_GLOBAL_ACK, sep_intel_own_status(status));
 		served += hweight64(due);
-		sep_for_each_in(counter, cpu, due)
+		sep_for_each_in(counter, cpu, due) {
+			sep_counter_keep_overrun(counter);
 			serve_while_running(cpu, counter, regs, now);
+		}
 		sep_unmask_interrupt();
 		status = sep_read_msr(INTEL_GLOBAL_STATUS);
 		if (!(status & cpu->interrupting))
@@ -91,6 +93,8 @@ static noinline int keep_serving_stopped(struct sep_cpu *cpu, u64 status, struct
 	int served = 0;
 
 	sep_lbr_revive(cpu);
+	status |= cpu->hardware.put_off;
+	cpu->hardware.put_off = 0;
 	for (int rounds = 0; (status = sep_intel_own_status(status)); rounds++) {
 		u64 due = status & cpu->interrupting;
 
@@ -147,13 +151,30 @@ static __always_inline int serve_stopped(struct sep_cpu *cpu, struct pt_regs *re
 	return served;
 }
 
+/*
+ * Intel PT turns on perf's handler, which runs next, and which would look for its own buffer if it
+ * found that PEBS had filled one. It has none.
+ */
+static noinline int put_off(struct sep_cpu *cpu)
+{
+	u64 filled = this_cpu_read(sep_nmi.state) == SEP_HELD && cpu->has_precise
+			     ? sep_read_msr(INTEL_GLOBAL_STATUS) & INTEL_STATUS_PEBS
+			     : 0;
+
+	if (filled) {
+		sep_write_msr(INTEL_GLOBAL_ACK, filled);
+		cpu->hardware.put_off = filled;
+	}
+	return sep_nmi_unexplained();
+}
+
 int sep_intel_handle_nmi(unsigned int type, struct pt_regs *regs)
 {
 	struct sep_cpu *cpu = this_cpu_read(sep_nmi.cpu);
 	u64 now;
 
 	if (!sep_nmi_enter())
-		return sep_nmi_unexplained();
+		return put_off(cpu);
 	now = ktime_get_mono_fast_ns();
 	if (cpu->hardware.sequence == SEP_SEQUENCE_RUNNING)
 		return sep_nmi_leave(cpu, now, serve_running(cpu, regs, now), false);

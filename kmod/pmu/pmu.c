@@ -79,6 +79,14 @@ void sep_counter_load(const struct sep_counter *counter)
 	sep_write_msr(counter->msr, -counter->left & counter->mask);
 }
 
+void sep_counter_keep_overrun(struct sep_counter *counter)
+{
+	u64 value = sep_read_msr(counter->msr) & counter->mask;
+
+	if (value > counter->period && value <= counter->mask / 2)
+		counter->unsampled += value;
+}
+
 void sep_counter_unload(struct sep_counter *counter)
 {
 	u64 value = sep_read_msr(counter->msr) & counter->mask;

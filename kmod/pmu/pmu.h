@@ -90,5 +90,7 @@ void sep_pmu_prepare(const struct sep_pmu *pmu, struct sep_counter *counter);
 void sep_counter_load(const struct sep_counter *counter);
 /* Reads them back, or adds to the total of a counter that does not sample. */
 void sep_counter_unload(struct sep_counter *counter);
+/* Before a reload in another counter's NMI: its own may have been lost long ago. */
+void sep_counter_keep_overrun(struct sep_counter *counter);
 
 #endif

@@ -56,12 +56,13 @@ def test_counters_that_another_stops_are_noticed(boot):
 
 @pytest.mark.statistical
 @pytest.mark.slow
-def test_intel_pt_takes_no_samples_away(boot):
+@pytest.mark.parametrize("sampled", [PLAIN, PEBS], ids=["plain", "precise"])
+def test_intel_pt_takes_no_samples_away(boot, sampled):
     """Its event turns on perf's NMI handler."""
     with bare_module(boot()) as guest:
         guest.run("mkfifo /tmp/began /tmp/done; perf stat -e intel_pt//u -- "
                   "sh -c 'echo > /tmp/began; cat /tmp/done' &> /dev/null & cat /tmp/began")
-        got = probe(guest, PLAIN, rounds=ROUNDS).cpus[0]
+        got = probe(guest, sampled, rounds=ROUNDS).cpus[0]
         guest.run("echo > /tmp/done; rm /tmp/began /tmp/done; while pgrep -x perf; do :; done")
     assert loop_weight(got) == approx(ROUNDS * LOOP_INSTRUCTIONS, rel=0.02)
 

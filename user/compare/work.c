@@ -75,6 +75,11 @@ struct readings {
 	double first, last, count;
 };
 
+static bool is_in_vdso(const struct recording *recording, const struct location *location)
+{
+	return recording->modules.items[location->module].kind == MODULE_VDSO;
+}
+
 static void find_readings(void *context, const struct sample *samples, size_t count)
 {
 	struct readings *readings = context;
@@ -83,8 +88,7 @@ static void find_readings(void *context, const struct sample *samples, size_t co
 	for (const struct sample *sample = samples; sample < samples + count; sample++) {
 		uint32_t location = recording->points.items[sample->point].location;
 
-		if (recording->modules.items[recording->locations.items[location].module].kind !=
-		    MODULE_VDSO)
+		if (!is_in_vdso(recording, &recording->locations.items[location]))
 			continue;
 		readings->first = MIN(readings->first, sample->time);
 		readings->last = MAX(readings->last, sample->time);
@@ -99,7 +103,12 @@ static bool lasts(const struct recording *recording, double time)
 
 	if (recording->info.conditions.elapsed <= time + SLACK(time))
 		return true;
-	recording_scan(recording, find_readings, &readings, NULL);
+	for_each(location, &recording->locations) {
+		if (is_in_vdso(recording, location)) {
+			recording_scan(recording, find_readings, &readings, NULL);
+			break;
+		}
+	}
 
 	double span = readings.last - readings.first;
 
@@ -109,7 +118,7 @@ static bool lasts(const struct recording *recording, double time)
 
 static bool is_busy(const struct recording *recording)
 {
-	return recording->info.conditions.command_time > recording->info.conditions.elapsed / 4;
+	return recording->info.conditions.command_time > recording->info.conditions.elapsed / 10;
 }
 
 /* The greatest time that a person would choose, such as 0.25 s or 3 s, up to this one. */
@@ -138,9 +147,8 @@ static double fixed_time(const struct runs *runs)
 		unsigned within = 0;
 
 		for (unsigned i = 0; i < runs->counts[side]; i++)
-			within += each[i]->info.conditions.elapsed <= shortest + 3 * SLACK(time) &&
-				  lasts(each[i], time);
-		if (3 * within < 2 * runs->counts[side])
+			within += lasts(each[i], time);
+		if (2 * within < runs->counts[side])
 			return 0;
 	}
 	return time;

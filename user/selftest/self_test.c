@@ -183,16 +183,22 @@ static enum verdict check_branch_records(const struct test *test)
 		     text_count(seen.gap.jumps).text);
 }
 
-/* A hybrid processor's two kinds of core are its first and its last. */
-static unsigned choose_cpus(int cpus[2])
+/* One of each type of core, as far as this process may run there. */
+static unsigned choose_cpus(int cpus[MOST_CORE_TYPES])
 {
+	const struct processor *processor = processor_here();
 	struct cpus allowed = { 0 };
+	unsigned count = 0;
 
 	sched_getaffinity(0, sizeof(allowed.bits), (cpu_set_t *)allowed.bits);
 	cpus[0] = cpus_next(&allowed, 0);
-	for_each_cpu(cpu, &allowed)
-		cpus[1] = cpu;
-	return MIN(processor_here()->type_count, 2);
+	for (unsigned type = 0; type < processor->type_count; type++)
+		for_each_cpu(cpu, &processor->types[type].cpus)
+			if (cpus_has(&allowed, cpu)) {
+				cpus[count++] = cpu;
+				break;
+			}
+	return MAX(count, 1);
 }
 
 /* Adds what was proven to `results`. */
@@ -200,7 +206,7 @@ static enum verdict test_source(finding_list *findings, enum source_choice sourc
 {
 	enum verdict counting = PASSED, precise = PASSED, branches = PASSED;
 	bool amd = strcmp(processor_here()->vendor, "GenuineIntel") != 0;
-	int cpus[2];
+	int cpus[MOST_CORE_TYPES];
 
 	for (unsigned i = 0, count = choose_cpus(cpus); i < count && !counting; i++) {
 		const struct test test = { .findings = findings, .source = source, .cpu = cpus[i] };

@@ -92,8 +92,10 @@ static bool take_statistic(struct results *results, const char *name, double ite
 
 	if (!last || iterations < 2)
 		return false;
-	if (iterations == results->repetitions && is_statistic_of(name, last->benchmark))
-		return true;
+	/* A second mean is the next benchmark's. */
+	if (iterations == results->repetitions && is_statistic_of(name, last->benchmark) &&
+	    !(results->has_statistics && g_str_has_suffix(name, "_mean")))
+		return results->has_statistics = true;
 
 	size_t stem = strlen(name) - strlen("_median");
 
@@ -105,7 +107,7 @@ static bool take_statistic(struct results *results, const char *name, double ite
 	last->benchmark[stem] = '\0';
 	last->from = last->to;
 	results->repetitions = iterations;
-	return true;
+	return results->has_statistics = true;
 }
 
 static void add_google(struct results *results, char *name, double iteration, double iterations,
@@ -121,6 +123,7 @@ static void add_google(struct results *results, char *name, double iteration, do
 
 	results->repetitions = repeats ? results->repetitions + 1 : 1;
 	results->last_iterations = iterations;
+	results->has_statistics = false;
 	if (strstr(name, "/manual_time") || shuffles_benchmarks(results->plan)) {
 		results->last_result = now;
 		add_result(results,

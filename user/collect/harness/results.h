@@ -32,6 +32,7 @@ struct results {
 	unsigned packages;
 	GData *first_printed; /* by the name that it gave */
 	double iterations, last_iterations, repetitions;
+	bool has_statistics; /* the last benchmark does */
 	uint64_t last_result;
 };
 
