@@ -63,6 +63,9 @@ def test_the_driver_programs_what_perf_programs(boot, cpu):
     shipped = [event["encodings"] for event in events]
     events += [event for event in rows
                if event["origin"] == "libpfm4" and event["encodings"] not in shipped]
+    # A newer libpfm4 lists topdown's metrics, which perf counts only in a group with the slots.
+    events = [event for event in events
+              if not re.fullmatch("0x8[0-7]00", event["encodings"][0]["code"])]
     known = {name.replace(".", "_"): name
              for name in guest.run("perf list --raw-dump pmu").stdout.split()}
     assert len(events) > 100
