@@ -330,3 +330,28 @@ def test_many_short_processes():
     assert result["samples"] > 0.7 * int(output.split()[0])
     assert samples(result, process="short", function="brief") > 100
     assert samples(result, module=None) <= result["samples"] / 100
+
+
+FORKS = """#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main(int argc, char **argv)
+{
+    for (int i = 0; i < 600; i++)
+        mmap(0, 4096, PROT_EXEC | i % 2 * PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int left = atoi(argv[1]); left--; wait(0))
+        if (!fork())
+            _exit(0);
+}"""
+
+
+def test_dead_processes_give_up_their_mappings(tmp_path):
+    program = build(tmp_path / "forks", source=FORKS)
+
+    def megabytes(forks):
+        child = subprocess.Popen([SEPCTL, "record", "-q", program, str(forks)], env={
+            **os.environ, "ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":quarantine_size_mb=1"})
+        return os.wait4(child.pid, 0)[2].ru_maxrss / 1024
+
+    assert megabytes(2000) - megabytes(300) < 30

@@ -7,6 +7,9 @@
 /* A thread is still sampled after its exit record, for as long as freeing its memory takes. */
 #define AFTERLIFE (30 * SECOND)
 
+/* Only so many keep their mappings for that, or a server that forks would fill the memory. */
+enum { MOST_DEAD_SPACES = 256 };
+
 #define KEY(id) GUINT_TO_POINTER(id)
 
 void tasks_init(struct tasks *tasks, struct recording *recording)
@@ -17,12 +20,22 @@ void tasks_init(struct tasks *tasks, struct recording *recording)
 				 .follow_all = true };
 }
 
+static void remove_from_dead(struct tasks *tasks, struct program *program)
+{
+	if (g_steal_pointer(&program->among_dead.data))
+		g_queue_unlink(&tasks->dead, &program->among_dead);
+}
+
 static void leave_program(struct tasks *tasks, struct task *task)
 {
 	struct program *program = g_steal_pointer(&task->program);
 
-	if (!program || --program->task_count)
+	if (!program)
 		return;
+	program->living -= !task->exited;
+	if (--program->task_count)
+		return;
+	remove_from_dead(tasks, program);
 	if (g_hash_table_lookup(tasks->programs_by_pid, KEY(program->pid)) == program)
 		g_hash_table_remove(tasks->programs_by_pid, KEY(program->pid));
 	array_free(&program->space.mappings);
@@ -85,6 +98,8 @@ static struct task *begin_task(struct tasks *tasks, struct program *program, uin
 
 	g_strlcpy(begun.name, name, sizeof(begun.name));
 	program->task_count++;
+	program->living++;
+	remove_from_dead(tasks, program);
 	if (task) {
 		leave_program(tasks, task);
 		array_free(&task->marks);
@@ -150,6 +165,28 @@ static void on_rename(struct tasks *tasks, const struct record *record)
 		g_strlcpy(program->name, record->name, sizeof(program->name));
 }
 
+static void on_exit_of(struct tasks *tasks, struct task *task, uint64_t time)
+{
+	struct program *program = task->program;
+	bool was_last = !task->exited && !--program->living;
+
+	task->exited = time ?: 1;
+
+	/* Without its first thread's exit, there may be others that have not been seen. */
+	const struct task *first = was_last ? tasks_find(tasks, program->pid) : NULL;
+
+	if (!first || first->program != program)
+		return;
+	program->among_dead.data = program;
+	g_queue_push_tail_link(&tasks->dead, &program->among_dead);
+	if (tasks->dead.length > MOST_DEAD_SPACES) {
+		struct program *oldest = g_queue_peek_head(&tasks->dead);
+
+		array_free(&oldest->space.mappings);
+		remove_from_dead(tasks, oldest);
+	}
+}
+
 void tasks_update(struct tasks *tasks, const struct record *record)
 {
 	if (record->type == RECORD_FORK) {
@@ -159,7 +196,7 @@ void tasks_update(struct tasks *tasks, const struct record *record)
 	} else if (record->type == RECORD_RENAME) {
 		on_rename(tasks, record);
 	} else if (tasks_find(tasks, record->tid)) {
-		tasks->last_found->exited = record->time;
+		on_exit_of(tasks, tasks->last_found, record->time);
 		if (record->time > tasks->next_sweep)
 			sweep(tasks, record->time);
 	}

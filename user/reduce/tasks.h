@@ -21,7 +21,8 @@ struct program {
 	uint32_t row, parent_row; /* rows are made only when needed, so bystanders leave no trace */
 	uint32_t jit_module;
 	struct jit_frames *jit_frames; /* its own; set by whoever finds its jitdump */
-	uint32_t task_count;
+	uint32_t task_count, living; /* of those, the ones that have not exited */
+	GList among_dead; /* its data is NULL unless it is in that queue */
 };
 
 struct task {
@@ -41,6 +42,7 @@ struct tasks {
 	bool follow_all;
 	uint32_t serial;
 	uint64_t next_sweep;
+	GQueue dead; /* the programs that have ended and still have mappings, oldest first */
 };
 
 void tasks_init(struct tasks *tasks, struct recording *recording);
