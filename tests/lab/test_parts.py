@@ -124,5 +124,6 @@ def test_memory_levels(guest, cpu):
         for number in range(guest.cpus):
             usual = {name: max((row for row in rows if row["level"]
                                 and (row["cpu"], row["function"]) == (number, name)),
-                               key=lambda row: row["samples"])["level"] for name in LEVELS}
-            assert usual == expected, (source, number)
+                               key=lambda row: row["samples"], default={}).get("level")
+                     for name in LEVELS}
+            assert usual == expected, (source, number, rows)

@@ -19,6 +19,13 @@ LOADER(from_l3, memory, 1 << 13, LOADS)
 LOADER(from_ram, memory, LOADS, LOADS)
 LOADER(from_other_core, shared, SHARED_LINES, SHARED_LINES)
 
+/* The first pass misses, and where samples go by time, that can outweigh all the others. */
+static __attribute__((noipa)) void warm(unsigned lines)
+{
+	for (unsigned i = 0; i < lines; i++)
+		(void)memory[i][0];
+}
+
 static void pin(long cpu)
 {
 	cpu_set_t set;
@@ -35,7 +42,9 @@ int main(void)
 	for (long cpu = 0; cpu < cpus; cpu++) {
 		pin(cpu);
 		from_l1();
+		warm(1 << 11);
 		from_l2();
+		warm(1 << 13);
 		from_l3();
 		from_ram();
 		for (int round = 0; round < LOADS / SHARED_LINES; round++) {
