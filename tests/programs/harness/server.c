@@ -19,7 +19,8 @@ int main(int argc, char **argv)
 	if (bind(listener, (struct sockaddr *)&address, sizeof(address)) || listen(listener, 1))
 		return 1;
 	for (int client; (client = accept(listener, NULL, NULL)) >= 0; close(client))
-		while (read(client, &byte, 1) == 1 && (answer(atol(argv[1])), write(client, &byte, 1)))
+		while (read(client, &byte, 1) == 1 &&
+		       (answer(atol(argv[1])), write(client, &byte, 1)))
 			;
 	return 1;
 }
