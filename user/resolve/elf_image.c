@@ -141,10 +141,11 @@ static void choose_dwarf(struct elf_image *self, bool refused)
 		self->debug && elf_file_has_dwarf(self->debug) ? self->debug : self->file;
 
 	if (!file || !elf_file_has_dwarf(file)) {
-		if (self->file)
+		if (self->file) {
 			self->go = go_table_read(self->file);
-		if (self->go.count)
-			self->image.author = author_of_file(self->file->fd);
+			if (self->go.count)
+				self->image.author = author_of_file(self->file->fd);
+		}
 		self->image.reasons |=
 			reason_bit(refused ? REASON_OTHER_DEBUG_FILE : REASON_NO_DWARF);
 		return;
