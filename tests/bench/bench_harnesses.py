@@ -68,7 +68,7 @@ def each_harness(work):
     builders = [harnesses.google, harnesses.go, harnesses.pytest_benchmark, harnesses.criterion,
                 *([harnesses.jmh] if "SEP_JMH" in os.environ else [])]
     for build in builders:
-        if build.__name__ in os.environ.get("HARNESSES", build.__name__):
+        if build.__name__ in os.environ.get("HARNESSES", build.__name__).split():
             (work / build.__name__).mkdir()
             under_harness(build.__name__, build(work / build.__name__, 0.2), work)
 
