@@ -162,7 +162,7 @@ def test_too_few_runs_give_differences_and_no_verdict(bench):
     assert row(result, "shrinks")["change_percent"] < -40 and row(result, "shrinks")["low"] is None
     assert "runs" in topics(result)
     assert "cannot judge" in sepctl("compare", "--base", bench.base[0], "--new", bench.later[0],
-                                    "--fail-if-slower", 5, status=1).stderr
+                                    "--fail-if-slower", 5, status=4).stderr
 
 
 def test_a_damaged_run_is_not_a_fast_run(bench):
@@ -292,7 +292,7 @@ def test_every_row_agrees_with_itself(bench):
 
 def test_a_gate_whose_filter_matches_nothing_does_not_pass(bench):
     assert "no sample matches" in bench.compare("--function", "misspelt", "--fail-if-slower", 5,
-                                                status=1).stderr
+                                                status=4).stderr
 
 
 @needs_root
@@ -347,7 +347,7 @@ def test_a_failure_stops_the_bench(arguments, cause):
 
 @pytest.mark.parametrize("arguments", [
     ["bench", "true"], ["bench", "true", " "], ["bench", "--runs", "0", "true", "true"],
-    ["bench", "--fail-if-slower", "much", "true", "true"], ["bench", "-p", "1", "true", "true"],
+    ["bench", "--fail-if-slower", "much", "true", "true"], ["bench", "-a", "true", "true"],
     ["bench", "--runs", "2", "--fail-if-slower", "5", "true", "true"],
     ["bench", *["--prepare", "true"] * 3, "true", "true"],
     ["compare", "--base", "a.sep"], ["compare", "a.sep", "b.sep"],

@@ -65,7 +65,10 @@ def test_rust_is_told_of_its_own_options(flag, remedy):
 
 
 @pytest.mark.parametrize("flag", ["-s", "-w"])
-def test_go_is_told_of_its_own_options(flag):
+def test_stripped_go_has_names_and_lines(flag):
     Path("app.go").write_text("package main\nfunc main() { for i := 0; i < 3e8; i++ {} }\n")
     run("go", "build", f"-ldflags={flag}", "app.go")
-    assert "-ldflags" in notes_on(profile("./app"), "app")
+    recording = profile("./app")
+    top = report(recording, by="function,line")["rows"][0]
+    assert (top["function"], top["file"], top["line"]) == ("main.main", f"{Path.cwd()}/app.go", 2)
+    assert not notes_on(recording, "app")

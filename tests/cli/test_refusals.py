@@ -43,6 +43,7 @@ TIMES = KINDS - {"untimed"}
 
 # An option, the kinds of recording that it works on, and what the others are told to do.
 KEYS = [
+    ("benchmark", set(), "--benchmarks"),
     *((key, KINDS, None) for key in "host process pid thread event module function inlined file "
                                     "line address stack mark".split()),
     ("cpu", CPUS, "--sample-cpu"),
@@ -65,6 +66,7 @@ FILTERS = [
     ("--kernel-waits", {"waits"}, "--off-cpu"),
     ("--charge-to own", STACKS, "-g"),
     ("--charge-to managed", {"jit"}, "-g"),
+    ("--benchmark any", set(), "--benchmarks"),
 ]
 READERS = ["report FILE", "annotate FILE", "html FILE", "export FILE --format folded",
            "compare --base FILE --new FILE"]

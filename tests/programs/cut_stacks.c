@@ -97,9 +97,13 @@ REAL void generated(void)
 	((void (*)(void))memcpy(code, "\x31\xed\xeb\xfe", 4))();
 }
 
-/* An interrupt seldom finds a lone jump, unless that has first to be fetched from memory. */
+/* Whether interrupts find a lone jump depends on the code around it, so there are two ways to it.
+ */
 REAL void through_plt(const char *text)
 {
+	for (double end = thread_seconds() + 0.15; thread_seconds() < end;)
+		for (int i = 0; i < 100000; i++)
+			__asm__ volatile("" : : "r"(strlen(text)) : "memory");
 	for (double end = thread_seconds() + 0.15; thread_seconds() < end;) {
 		for (int i = 0; i < 10000; i++) {
 #ifdef __x86_64__
