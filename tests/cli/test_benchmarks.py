@@ -236,7 +236,7 @@ def test_a_bench_ends_once_it_is_settled_or_out_of_time(worker):
     result = bench("--until-settled", 60, f"{worker} 100000 once", f"{worker} 400000 once")
     assert len(result["new"]["runs"]) < 10 and result["totals"][0]["verdict"] == "slower"
     result = bench("--until-settled", "1ms", "--margin", 0.1, *[f"{worker} 100000 once"] * 2)
-    assert len(result["new"]["runs"]) == 4
+    assert len(result["new"]["runs"]) == 4 and result["test"] == "welch"
 
 
 @pytest.mark.statistical

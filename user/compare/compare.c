@@ -21,7 +21,7 @@
 /* A harness may print no more than three digits. */
 #define PRINTED_GRAIN 0.005
 
-enum { FIRST_LOOK = 4 };
+enum { FIRST_LOOK = 4, FIRST_PAIRED_LOOK = 8 };
 
 const char *const verdict_names[] = { "inconclusive", "no change", "faster", "slower" };
 
@@ -204,6 +204,12 @@ static void find_design(struct comparison *comparison)
 	comparison->paired = runs->counts[BASE] == runs->counts[NEW];
 	for (unsigned i = 0; comparison->paired && i < runs->counts[BASE]; i++)
 		comparison->paired = !by_round(&base[i], &new[i]);
+	/*
+	 * Pairing halves the degrees of freedom, which doubles an interval from four rounds. Drift
+	 * only widens an unpaired one, and is left to the later looks.
+	 */
+	if (base[0]->info.bench.sequential && runs->counts[BASE] < FIRST_PAIRED_LOOK)
+		comparison->paired = false;
 }
 
 static bool is_same_run(const struct recording *a, const struct recording *b)
@@ -495,17 +501,16 @@ unsigned comparison_next_look(unsigned rounds)
 	return look;
 }
 
-/* Each look at the verdicts may find a false one, so they share the risk: 1/3, 1/6, 1/10, 1/15...
- */
+/* Each look at the verdicts may find a false one, so they share the risk: 1/2, 1/6, 1/12... */
 static double share_of_look(const struct comparison *comparison)
 {
-	unsigned rounds = MAX(comparison->runs.counts[BASE], comparison->runs.counts[NEW]), k = 2;
+	unsigned rounds = MAX(comparison->runs.counts[BASE], comparison->runs.counts[NEW]), k = 1;
 
 	if (!comparison->runs.recordings[0]->info.bench.sequential)
 		return 1;
 	for (unsigned look = FIRST_LOOK; look < rounds; look = comparison_next_look(look))
 		k++;
-	return 2.0 / k / (k + 1);
+	return 1.0 / k / (k + 1);
 }
 
 struct comparison *compare(const struct profile *all, const struct runs *runs,
