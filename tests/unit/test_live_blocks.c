@@ -10,25 +10,27 @@
 
 static void agrees_with_an_array(void **state)
 {
-	enum { ADDRESSES = 3000, STEPS = 300000 };
+	enum { ADDRESSES = 250000, PHASE = 3 * ADDRESSES };
 	g_autoptr(GRand) random = g_rand_new_with_seed(7);
-	uint64_t bytes[ADDRESSES] = { 0 }, live = 0;
+	g_autofree struct live_block *expected = g_new0(struct live_block, ADDRESSES);
 	struct live_blocks blocks = { 0 };
+	uint64_t live = 0;
 
-	for (uint64_t step = 1; step <= STEPS; step++) {
+	for (uint64_t step = 1; step <= 3 * PHASE; step++) {
 		uint32_t n = g_rand_int_range(random, 0, ADDRESSES);
-		uint64_t address = 16 * (n + 1);
+		struct live_block block = { .address = 16 * (n + 1) * (uint64_t)(n + 1),
+					    .bytes =
+						    step % 50 ? step : UINT32_MAX - 1ull + step % 3,
+					    .count = 1 + !(step % 37),
+					    .site = step };
 		/* The set fills and empties in turn. */
-		bool put = g_rand_double(random) < (step / 20000 % 2 ? 0.05 : 0.9);
-		struct live_block old =
-			put ? live_blocks_put(&blocks, (struct live_block){ address, step })
-			    : live_blocks_take(&blocks, address);
+		bool put = g_rand_double(random) < (step / PHASE % 2 ? 0.05 : 0.9);
+		struct live_block old = put ? live_blocks_put(&blocks, block)
+					    : live_blocks_take(&blocks, block.address);
 
-		assert_int_equal(old.address, bytes[n] ? address : 0);
-		if (old.address)
-			assert_int_equal(old.bytes, bytes[n]);
-		live += put - (bytes[n] != 0);
-		bytes[n] = put ? step : 0;
+		assert_memory_equal(&old, &expected[n], sizeof(old));
+		live += put - (old.address != 0);
+		expected[n] = put ? block : (struct live_block){ 0 };
 		assert_int_equal(blocks.used, live);
 	}
 	live_blocks_free(&blocks);

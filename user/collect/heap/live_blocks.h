@@ -1,6 +1,7 @@
 /* The blocks that one program has allocated and not freed, by address. A zeroed set is empty. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -11,14 +12,20 @@ struct live_block {
 	uint32_t site;
 };
 
+struct block_slot {
+	uint64_t address;
+	uint32_t bytes, site;
+};
+
 struct live_blocks {
-	struct live_block *slots;
-	uint64_t mask, used;
+	struct block_slot *slots;
+	uint64_t size, used, most;
+	GHashTable *uncommon; /* those that a slot cannot describe: sampled, or of 4 GB */
 };
 
 static inline uint64_t live_blocks_home(const struct live_blocks *blocks, uint64_t address)
 {
-	return (address * 0x9e3779b97f4a7c15 >> 28) & blocks->mask;
+	return (unsigned __int128)(address * 0x9e3779b97f4a7c15) * blocks->size >> 64;
 }
 
 /* A large heap's table is far larger than any cache. */
