@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sep import SEPCTL, build, report, run, samples, sepctl, share
+from sep import PROGRAMS, SEPCTL, build, report, run, samples, sepctl, share
 from symbols import assert_spins_in, functions_in, notes, profile, spinner, symbol_ranges
 
 IDENTITIES = pytest.mark.parametrize("identity", ["-Wl,--build-id", "-Wl,--build-id=none"])
@@ -332,25 +332,13 @@ def test_many_short_processes():
     assert samples(result, module=None) <= result["samples"] / 100
 
 
-FORKS = """#include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
-int main(int argc, char **argv)
-{
-    for (int i = 0; i < 600; i++)
-        mmap(0, 4096, PROT_EXEC | i % 2 * PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    for (int left = atoi(argv[1]); left--; wait(0))
-        if (!fork())
-            _exit(0);
-}"""
-
-
-def test_dead_processes_give_up_their_mappings(tmp_path):
-    program = build(tmp_path / "forks", source=FORKS)
+@pytest.mark.parametrize("children", ["one by one", "together"])
+def test_forks_cost_no_copy_of_their_mappings(tmp_path, children):
+    program = build(tmp_path / "forks", PROGRAMS / "forks.c")
 
     def megabytes(forks):
-        child = subprocess.Popen([SEPCTL, "record", "-q", program, str(forks)], env={
+        command = [SEPCTL, "record", "-q", program, str(forks), "600", children]
+        child = subprocess.Popen(command, env={
             **os.environ, "ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":quarantine_size_mb=1"})
         return os.wait4(child.pid, 0)[2].ru_maxrss / 1024
 

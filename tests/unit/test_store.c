@@ -408,35 +408,45 @@ static void a_title_names_the_program_and_no_argument(void **state)
 	}
 }
 
-static void a_space_agrees_with_a_table_of_every_address(void **state)
+static void forked_spaces_agree_with_tables_of_every_address(void **state)
 {
-	enum { SIZE = 200 };
+	enum { SIZE = 200, SPACES = 4 };
 	g_autoptr(GRand) random = g_rand_new_with_seed(SEED);
-	struct space space = { 0 };
-	struct location expected[SIZE] = { 0 };
+	struct space spaces[SPACES] = { 0 };
+	struct location tables[SPACES][SIZE] = { 0 };
 
 	for (uint32_t step = 1; step < 3000; step++) {
+		uint32_t which = g_rand_int_range(random, 0, SPACES),
+			 parent = g_rand_int_range(random, 0, 4 * SPACES);
 		uint64_t start = g_rand_int_range(random, 0, SIZE - 40),
 			 end = start + g_rand_int_range(random, 0, 40);
 		struct mapping mapping = { start, end, g_rand_int(random), step % 4 ? step : 0 };
 
 		if (mapping.module)
-			space_map(&space, &mapping);
+			space_map(&spaces[which], &mapping);
 		else
-			space_unmap(&space, start, end);
+			space_unmap(&spaces[which], start, end);
 		for (uint64_t at = start; at < end; at++)
-			expected[at] =
+			tables[which][at] =
 				(struct location){ mapping.offset + at - start, mapping.module };
-		for (uint64_t at = 0; at < SIZE; at++) {
-			const struct mapping *found = space_find(&space, at);
+		if (parent < SPACES && parent != which) {
+			space_clear(&spaces[which]);
+			space_fork(&spaces[which], &spaces[parent]);
+			memcpy(tables[which], tables[parent], sizeof(*tables));
+		}
+		for (uint64_t each = 0; each < SPACES * SIZE; each++) {
+			uint64_t at = each % SIZE;
+			const struct mapping *found = space_find(&spaces[each / SIZE], at);
+			struct location expected = tables[each / SIZE][at];
 
-			assert_int_equal(found ? found->module : 0, expected[at].module);
+			assert_int_equal(found ? found->module : 0, expected.module);
 			if (found)
 				assert_int_equal(found->offset + at - found->start,
-						 expected[at].offset);
+						 expected.offset);
 		}
 	}
-	array_free(&space.mappings);
+	for (int i = 0; i < SPACES; i++)
+		space_clear(&spaces[i]);
 }
 
 static void check_order(void *context, const struct record *record)
@@ -481,7 +491,7 @@ int main(void)
 		cmocka_unit_test(what_a_later_version_adds_is_no_damage_and_survives),
 		cmocka_unit_test(a_cut_file_stays_incomplete_when_rewritten),
 		cmocka_unit_test(a_title_names_the_program_and_no_argument),
-		cmocka_unit_test(a_space_agrees_with_a_table_of_every_address),
+		cmocka_unit_test(forked_spaces_agree_with_tables_of_every_address),
 		cmocka_unit_test(the_queue_gives_everything_back_in_stable_order),
 	};
 

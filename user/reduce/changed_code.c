@@ -279,6 +279,8 @@ void changed_code_check(struct changed_code *checker, struct program *program,
 	/* A loader may not have copied the code yet when its mapping was announced. */
 	if (mapping->beneath && mapping->tries < MOST_TRIES &&
 	    is_due(checker, sample, mapping, page)) {
+		space_unshare(&program->space);
+		mapping = space_find(&program->space, sample->sample.ip);
 		mapping->tries++;
 		try_adopting(checker, &program->space, program->pid, *mapping);
 	} else if (!mapping->jit && is_due(checker, sample, mapping, page)) {

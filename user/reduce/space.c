@@ -42,6 +42,7 @@ static void replace_range(struct space *space, uint64_t start, uint64_t end,
 {
 	if (start >= end)
 		return;
+	space_unshare(space);
 	array_reserve(&space->mappings, 2);
 
 	struct mapping *items = space->mappings.items, pieces[3];
@@ -76,14 +77,39 @@ void space_unmap(struct space *space, uint64_t start, uint64_t end)
 	replace_range(space, start, end, NULL);
 }
 
-void space_copy(struct space *space, const struct space *from)
+void space_fork(struct space *space, struct space *parent)
 {
-	uint32_t count = from->mappings.count;
+	if (!parent->sharers)
+		*(parent->sharers = g_new(uint32_t, 1)) = 1;
+	++*parent->sharers;
+	*space = *parent;
+}
 
+/* Returns whether others still have the mappings. */
+static bool stop_sharing(struct space *space)
+{
+	uint32_t *sharers = g_steal_pointer(&space->sharers);
+
+	if (sharers && --*sharers)
+		return true;
+	g_free(sharers);
+	return false;
+}
+
+void space_unshare(struct space *space)
+{
+	if (!stop_sharing(space))
+		return;
+	space->mappings.capacity = space->mappings.count;
+	space->mappings.items =
+		g_memdup2(space->mappings.items, space->mappings.count * sizeof(struct mapping));
+}
+
+void space_clear(struct space *space)
+{
+	if (stop_sharing(space))
+		space->mappings.items = NULL;
 	array_free(&space->mappings);
-	space->mappings.items = g_memdup2(from->mappings.items, count * sizeof(struct mapping));
-	space->mappings.count = space->mappings.capacity = count;
-	space->watched = from->watched;
 }
 
 void space_visit_rows(struct space *space, const struct roll *roll)

@@ -13,7 +13,7 @@ struct mapping {
 	struct unopened *unopened; /* set until it is matched with a file; the module set's */
 	const char *area; /* "[heap]" or "[stack]", where anonymous memory is one of those */
 	bool executable;
-	bool jit; /* its module is that of whichever process it is in */
+	bool jit; /* its module is that of whichever process last looked it up */
 
 	/* For reduce/changed_code.c. */
 	uint8_t tries;
@@ -24,6 +24,7 @@ struct mapping {
 
 struct space {
 	ARRAY(struct mapping) mappings; /* sorted, and none overlaps another */
+	uint32_t *sharers; /* how many spaces have these very mappings; NULL for this one alone */
 	uint32_t last_found;
 	bool watched; /* its code may change with no record to say so */
 };
@@ -31,9 +32,13 @@ struct space {
 /* Replaces whatever lay in its range. */
 void space_map(struct space *space, const struct mapping *mapping);
 void space_unmap(struct space *space, uint64_t start, uint64_t end);
-void space_copy(struct space *space, const struct space *from);
+/* The two share their mappings until either changes. `space` must be empty. */
+void space_fork(struct space *space, struct space *parent);
+/* Must precede a change to a mapping that holds for this space alone. Mappings may move. */
+void space_unshare(struct space *space);
+void space_clear(struct space *space);
 
-/* Its part of a roll: see store/roll.h. */
+/* Its part of a roll (see store/roll.h), for only one of the spaces that share mappings. */
 struct roll;
 void space_visit_rows(struct space *space, const struct roll *roll);
 

@@ -38,7 +38,7 @@ static void leave_program(struct tasks *tasks, struct task *task)
 	remove_from_dead(tasks, program);
 	if (g_hash_table_lookup(tasks->programs_by_pid, KEY(program->pid)) == program)
 		g_hash_table_remove(tasks->programs_by_pid, KEY(program->pid));
-	array_free(&program->space.mappings);
+	space_clear(&program->space);
 	jit_frames_free(program->jit_frames);
 	g_free(program);
 }
@@ -136,7 +136,11 @@ static void on_fork(struct tasks *tasks, const struct record *record)
 		program->following = parent->following;
 		program->parent_row = parent->row;
 		program->jit_frames = jit_frames_fork(parent->jit_frames, record->time);
-		space_copy(&program->space, &parent->space);
+		space_fork(&program->space, &parent->space);
+		/* Its files may be unopened, and a child that is soon gone must not decide for
+		 * both. */
+		if (!parent->row)
+			space_unshare(&program->space);
 	}
 	begin_task(tasks, program, record->tid, creator->name);
 }
@@ -182,7 +186,7 @@ static void on_exit_of(struct tasks *tasks, struct task *task, uint64_t time)
 	if (tasks->dead.length > MOST_DEAD_SPACES) {
 		struct program *oldest = g_queue_peek_head(&tasks->dead);
 
-		array_free(&oldest->space.mappings);
+		space_clear(&oldest->space);
 		remove_from_dead(tasks, oldest);
 	}
 }
@@ -204,7 +208,7 @@ void tasks_update(struct tasks *tasks, const struct record *record)
 
 static void forget_mappings(void *pid, void *program, void *unused)
 {
-	((struct program *)program)->space.mappings.count = 0;
+	space_clear(&((struct program *)program)->space);
 }
 
 void tasks_forget_mappings(struct tasks *tasks)
@@ -246,7 +250,6 @@ static void visit_program(struct program *program, const struct roll *roll)
 	roll_follow(roll, CHUNK_PROCESSES, &program->row);
 	roll_follow(roll, CHUNK_PROCESSES, &program->parent_row);
 	roll_follow(roll, CHUNK_MODULES, &program->jit_module);
-	space_visit_rows(&program->space, roll);
 }
 
 static void visit_task(struct task *task, const struct roll *roll)
@@ -273,5 +276,7 @@ void tasks_visit_rows(struct tasks *tasks, const struct roll *roll)
 		visit_task(task, roll);
 		if (g_hash_table_add(visited, task->program))
 			visit_program(task->program, roll);
+		if (g_hash_table_add(visited, task->program->space.mappings.items))
+			space_visit_rows(&task->program->space, roll);
 	}
 }

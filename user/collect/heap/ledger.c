@@ -410,7 +410,7 @@ void ledger_close(struct ledger *ledger)
 		write_amount(ledger, site, HEAP_TYPE_PEAK, &at_peak, ledger->peak_time);
 		write_amount(ledger, site, HEAP_TYPE_LEAKED, &site->live, ledger->now);
 	}
-	array_free(&ledger->program.space.mappings);
+	space_clear(&ledger->program.space);
 	table_free(&ledger->stacks);
 	table_free(&ledger->threads);
 	table_free(&ledger->sites);
