@@ -81,8 +81,11 @@ static struct ucred peer_of(int connection)
 int listener_accept(struct listener *listener, struct ucred *peer)
 {
 	put_up_sign(listener);
+	/* accept makes a socket before it looks for a caller, which costs far more than asking. */
+	if (poll(&(struct pollfd){ listener->fd, POLLIN }, 1, 0) <= 0)
+		return -1;
 
-	int connection = listener->fd < 0 ? -1 : accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+	int connection = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
 
 	if (connection >= 0)
 		*peer = peer_of(connection);

@@ -168,6 +168,14 @@ static void tally(struct perf_sampler *sampler, struct collection *collection)
 				 ring->lost);
 }
 
+static void wake_for_redraws(struct perf_sampler *sampler)
+{
+	sampler->source.interval = UINT64_MAX;
+	for_each(timer, &sampler->timers)
+		if (timer->redrawn)
+			sampler->source.interval = MIN(sampler->source.interval, timer->hold);
+}
+
 static void sampler_drain(struct source *source, struct collection *collection)
 {
 	struct perf_sampler *sampler = (void *)source;
@@ -185,6 +193,7 @@ static void sampler_drain(struct source *source, struct collection *collection)
 		if (sampler->set.enabled)
 			timer_redraw_if_due(timer, &sampler->set);
 	}
+	wake_for_redraws(sampler);
 }
 
 static bool sampler_enable(struct source *source, bool on, GError **error)
@@ -318,9 +327,7 @@ static void add_stream(struct perf_sampler *sampler, const struct event *event, 
 		timer_init(&timer, &stream.attr, collection);
 		array_push(&sampler->timers, timer);
 		sampler->set.has_switch_stream |= timer.owed != NULL;
-		if (timer.redrawn)
-			sampler->source.interval = MIN(sampler->source.interval ?: SECOND,
-						       timer_redraw_interval(&timer));
+		wake_for_redraws(sampler);
 	} else if (stream.attr.freq && stream.attr.sample_freq > perf_highest_rate()) {
 		stream.attr.sample_freq = perf_highest_rate();
 		sampler->slowed = true;

@@ -12,12 +12,13 @@
 #include "base/text.h"
 
 #define SHORTEST_TIMER (10 * MICROSECOND) /* the kernel's own floor */
-#define REDRAW_INTERVAL (40 * MILLISECOND)
+#define FIRST_HOLD (40 * MILLISECOND)
 /* Interrupts in a virtual machine have been seen to take 30 microseconds, and 60 with a stack. */
 #define SAFE_PERIOD (100 * MICROSECOND)
 /* Anything longer is the hypervisor's doing, and no part of the thread's CPU time. */
 #define LONGEST_OVERRUN MILLISECOND
-enum { FEWEST_SAMPLES_A_DRAW = 40, OWED_SLOTS = 1024, TRIAL_GAPS = 200 };
+enum { FEWEST_SAMPLES_A_DRAW = 40, ENOUGH_SAMPLES_A_DRAW = 1000 };
+enum { OWED_SLOTS = 1024, TRIAL_GAPS = 200 };
 
 void note_highest_rate(struct recording *recording)
 {
@@ -34,21 +35,18 @@ void timer_heed_limit(struct timer *timer)
 	timer->mean = MAX(timer->mean, timer->shortest);
 }
 
-uint64_t timer_redraw_interval(const struct timer *timer)
-{
-	return MAX(REDRAW_INTERVAL, FEWEST_SAMPLES_A_DRAW * timer->mean);
-}
-
 /*
  * Rates come in pairs about the mean, so that counts come out right, and keep clear of the mean
- * itself, which is the round number that programs like too. Threads inherit a period for good, so
- * theirs must stay close.
+ * itself, which is the round number that programs like too. A redraw wakes the collector and
+ * interrupts every CPU, so each pair is held twice as long as the last: never for much of the run.
  */
 static void draw(struct timer *timer)
 {
-	double size = timer->redrawn ? g_random_double_range(0.03, 0.15)
-				     : g_random_double_range(0.012, 0.04);
+	double size = g_random_double_range(0.012, 0.04);
 
+	if (timer->deviation <= 0 && timer->hold < ENOUGH_SAMPLES_A_DRAW * timer->mean)
+		timer->hold =
+			2 * timer->hold ?: MAX(FIRST_HOLD, FEWEST_SAMPLES_A_DRAW * timer->mean);
 	timer->deviation = timer->deviation > 0 ? -timer->deviation : size;
 	timer->earlier_period = timer->period;
 	timer->period = timer->mean / (1 + timer->deviation);
@@ -59,8 +57,7 @@ static void draw(struct timer *timer)
 
 void timer_redraw_if_due(struct timer *timer, struct perf_set *set)
 {
-	if (!timer->redrawn ||
-	    clock_now() - timer->drawn_at < timer_redraw_interval(timer) - MILLISECOND)
+	if (!timer->redrawn || clock_now() - timer->drawn_at < timer->hold - MILLISECOND)
 		return;
 	draw(timer);
 	set->streams.items[timer->stream].attr.sample_period = timer->period;
@@ -177,7 +174,7 @@ uint64_t timer_weigh(struct timer *timer, const struct record *sample)
 	}
 	/* Each redraw discards the part of a period that had passed: half of one, on average. */
 	if (timer->redrawn)
-		period += (double)period * period / (2.0 * timer_redraw_interval(timer));
+		period += (double)period * period / (2.0 * timer->hold);
 	return period;
 }
 

@@ -11,6 +11,7 @@ struct timer {
 	bool fast; /* enough to miss periods */
 	double deviation;
 	uint64_t period, earlier_period, drawn_at;
+	uint64_t hold; /* how long until the next redraw */
 
 	/* Only of a fast timer that samples both modes. */
 	uint64_t resumed_at;
@@ -23,7 +24,6 @@ void timer_init(struct timer *timer, struct perf_event_attr *attr,
 		const struct collection *collection);
 void timer_free(struct timer *timer);
 
-uint64_t timer_redraw_interval(const struct timer *timer);
 void timer_redraw_if_due(struct timer *timer, struct perf_set *set);
 /* The kernel lowers its limit on the rate by itself, when interrupts take long. */
 void timer_heed_limit(struct timer *timer);
