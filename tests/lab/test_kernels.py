@@ -2,7 +2,6 @@
 import re
 
 import pytest
-from pytest import approx
 
 from driver_lab import WATCHDOG, assert_accounted, prepare, report, samples
 from seplab import CHECKOUT, KERNELS, OTHER_KERNELS
@@ -31,7 +30,9 @@ def test_start_and_stop_give_the_hotspot_and_its_callers(boot, cpu, kernel, sour
         assert_accounted(result)
     under_main = [row["samples"] for row in result["rows"]
                   if row["function"] == "spin" and "main" in row["stack"]]
-    assert sum(under_main) == approx(3_000_000 * SPIN_INSTRUCTIONS / 100_000, rel=0.05)
+    # Before PerfMonV2, which 5.10 does not know, perf's handler on AMD counts its own instructions.
+    most = 1.15 if (cpu, kernel, source) == ("amd-v2", "5.10", "perf") else 1.05
+    assert 0.95 <= sum(under_main) / (3_000_000 * SPIN_INSTRUCTIONS / 100_000) <= most
     assert samples(result, module="[kernel]") > samples(result, module="[kernel]", function=None)
     assert guest.run(["cat", WATCHDOG]).stdout == "1\n"
 
