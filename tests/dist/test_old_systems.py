@@ -159,7 +159,7 @@ def test_the_rpms_ask_only_for_glibc_2_28_and_dkms():
         (path,) = BUILD.glob(f"rpm/{package}-*.rpm")
         return [line for line in run("rpm", "-qpR", path).splitlines() if "rpmlib(" not in line]
 
-    glibc = r"(rtld|ld-linux-x86-64\.so\.2|lib(c|m|dl|pthread)\.so\.\d)\(.*"
+    glibc = r"(rtld|ld-linux-x86-64\.so\.2|lib(c|m|dl|pthread|util)\.so\.\d)\(.*"
     assert all(re.fullmatch(glibc, need) for need in needs("sepctl"))
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", str(needs("sepctl"))))) <= 28
     assert set(needs("sep-dkms")) == {"/bin/sh", "dkms"}
