@@ -36,9 +36,14 @@ static __always_inline int sep_nmi_leave(struct sep_cpu *cpu, u64 entered, int s
 		if (unlikely(served > 1))
 			sep_nmi_expect_late();
 	}
-	if (unlikely(--cpu->throttle.until_review < 0))
-		sep_throttle_review(cpu, entered);
-	return served;
+	if (likely(--cpu->throttle.until_review >= 0))
+		return served;
+	sep_throttle_review(cpu, entered);
+	/*
+	 * A throttled counter may have overflowed again. Told of two events, Linux forgives an NMI
+	 * that follows at once, however long a hypervisor keeps the CPU in between.
+	 */
+	return served + !!cpu->throttle.since;
 }
 
 #endif
