@@ -8,7 +8,7 @@ import statistics
 import sys
 from collections import namedtuple
 
-from measure import WORK, once, perf, result, sep
+from measure import PERF_FLAGS, WORK, once, perf, result, sep
 
 RUNS = int(os.environ.get("RUNS", 5))
 HOME = WORK / "collector"
@@ -27,7 +27,7 @@ BUSY = f"for n in $(seq {os.cpu_count()}); do head -c 400M /dev/zero | sha1sum &
 def recorders(stacks):
     return ([sep.SEPCTL, "record", "--source", "timer", "--force", "-o", "ours.sep",
              *["-g"] * stacks],
-            [perf(), "record", "-q", "-B", "-N", "--no-bpf-event", "-e", "cpu-clock", "-F", 1000,
+            [perf(), "record", *PERF_FLAGS, "-e", "cpu-clock", "-F", 1000,
              "-o", "theirs.data", *["--call-graph", "dwarf"] * stacks])
 
 
@@ -47,7 +47,8 @@ def mean_use(recorder, script):
 
 
 def cost():
-    for job, script, stacks, most in (("a build", BUILD, False, 0.3), ("a build, -g", BUILD, True, 1),
+    for job, script, stacks, most in (("a build", BUILD, False, 0.3),
+                                      ("a build, -g", BUILD, True, 1),
                                       ("a steady job", STEADY, False, 0.05)):
         ours, theirs = (mean_use(recorder, script) for recorder in recorders(stacks))
         result(f"{job}: the collector's share of its CPU time",
@@ -73,7 +74,7 @@ def forks():
     program = sep.build(HOME / "forks", sep.PROGRAMS / "forks.c")
     ours, theirs = (once(*recorder, "--", program, 30000, 300, "one by one").megabytes
                     for recorder in recorders(False))
-    print(f"{'30,000 forks with 300 mappings: peak memory':<52} {ours:.0f} MB; perf {theirs:.0f} MB")
+    print(f"{'30,000 forks with 300 mappings':<52} {ours:.0f} MB; perf {theirs:.0f} MB")
 
 
 LEAKER = r"""#include <stdlib.h>

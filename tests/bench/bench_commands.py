@@ -5,7 +5,6 @@ very large ones. Run by hand, it takes the parts to run (tiny, build, go, remote
 """
 import os
 import pty
-import re
 import shlex
 import shutil
 import signal
@@ -17,7 +16,7 @@ from collections import namedtuple
 from functools import cache
 from pathlib import Path
 
-from measure import WORK, cost, once, perf, result, sep, versus
+from measure import PERF_FLAGS, WORK, annotated_by_perf, cost, mean, once, perf, result, sep, versus
 from sshd import serving
 
 HOME = WORK / "commands"
@@ -27,7 +26,7 @@ os.environ.update(CCACHE_DISABLE="1", GOCACHE=str(HOME / "go-cache"),
                   PERF_BUILDID_DIR=str(HOME / "build-ids"), SEP_SESSION=f"bench-{os.getpid()}")
 CLOCK = "cpu" if "--cpu" in sys.argv else "wall"
 FORMATS = ("text", "csv", "json")
-PERF_RECORD = ["record", "-q", "-e", "cpu-clock"]
+PERF_RECORD = ["record", *PERF_FLAGS, "-e", "cpu-clock"]
 ARCHIVE = "/usr/lib/perf-core/perf-archive"
 TIMER = ["--source", "timer", "--force"]
 
@@ -37,10 +36,11 @@ SOURCES = [path for folder in ("profile", "analyse", "compare")
 
 
 def timed(*command):
-    """The median of several runs after the first, the fewer the longer one takes."""
-    first = once(*command)
+    """The mean of several runs, the fewer the longer the first takes."""
+    first = cost(*command, runs=1)
     seconds = getattr(first, CLOCK)
-    return first if seconds > 2 else cost(*command, runs=3 if seconds > 0.05 else 9)
+    more = 0 if seconds > 2 else 2 if seconds > 0.05 else 8
+    return mean([first, *(cost(*command, runs=1) for _ in range(more))])
 
 
 @cache
@@ -139,22 +139,15 @@ def call_views(given, function):
 
 
 def annotations(given, function):
-    """
-    For all the functions perf is given a few seconds, since it could need an hour. If it
-    finishes none, it is credited with one.
-    """
     theirs = ["annotate", "--stdio", "-i", given.theirs]
-    began = time.perf_counter()
-    text = sep.run("timeout", "-s", "KILL", 4, perf(), *theirs, status=None).stdout
-    each = (time.perf_counter() - began) / max(len(re.findall("Percent.*Disassembly", text)), 1)
-    most = min(len(sep.report(given.ours)["rows"]), 2000)
+    most, seconds = annotated_by_perf(given.theirs, 4)
     for form in FORMATS:
         ours = ["annotate", given.ours, "--format", form]
         race(f"{given.name}: annotate one function, {form}", [*ours, "--function", function],
              [*theirs, function])
-        versus(f"{given.name}: annotate {most:,}, for each, {form}",
-               1000 * getattr(timed(sep.SEPCTL, *ours, "--limit", most), CLOCK) / most, 1000 * each,
-               2, "ms", "perf annotate")
+        versus(f"{given.name}: annotate the hottest {most}, {form}",
+               getattr(timed(sep.SEPCTL, *ours, "--limit", most), CLOCK), seconds, 2,
+               peer="perf annotate")
 
 
 def comparisons(given):
@@ -184,9 +177,7 @@ def every_way(name, script, frequency, stacks):
     annotations(given, function)
     comparisons(given)
     exports(given)
-    # With stacks, resolve finds the line of every caller too.
-    race(f"{name}: resolve", ["resolve", given.ours],
-         flat_report(given.theirs, "srcline", "caller,srcline" if stacks else "none"))
+    race(f"{name}: resolve", ["resolve", given.ours], flat_report(given.theirs, "srcline"))
 
 
 def phases():
@@ -226,12 +217,12 @@ def remote():
         ours = [sep.SEPCTL, "record", "--host", "north", *TIMER, "-o", "far.sep", "true"]
         seconds(*ours)  # the first puts the collector there
         versus("record --host -- true", seconds(*ours),
-               seconds("sh", "-c", f"ssh north perf {shlex.join(PERF_RECORD)} "
+               seconds("sh", "-c", "ssh north perf record -q --no-bpf-event -e cpu-clock "
                        f"-o {there}/run.data true && {bring}"), 2, peer="ssh, perf, scp")
         for given in ("tiny", "build"):
             (run := there / "north/sep/runs/north/left-behind").mkdir(parents=True)
             shutil.copy(f"{given}.sep", run / "out")
-            shutil.copy(f"{given}.data", there / "run.data")
+            sep.run(perf(), "inject", "-b", "-i", f"{given}.data", "-o", there / "run.data")
             binaries = [row["module"] for row in sep.report(f"{given}.sep", by="module")["rows"]
                         if os.path.isfile(row["module"])]
             sep.run(perf(), "--buildid-dir", there / ".debug", "buildid-cache", "-a",

@@ -4,7 +4,7 @@ includes skid correction and stored code; perf pays for its lines again in each 
 """
 from pathlib import Path
 
-from measure import WORK, cost, once, perf, result, sep, versus, without_cache
+from measure import PERF_FLAGS, WORK, cost, once, perf, result, sep, versus
 
 PROGRAMS = {
     "ls": ["ls", "-lR", "/usr/include"],
@@ -17,11 +17,11 @@ for name, program in PROGRAMS.items():
     ours, theirs = WORK / "names.sep", WORK / "names.data"
     once(sep.SEPCTL, "record", "--source", "timer", "-F", 1000, "--force", "-o", ours, "--",
          *program)
-    once(perf(), "record", "-q", "-e", "cpu-clock", "-F", 1000, "-o", theirs, "--", *program)
+    once(perf(), "record", *PERF_FLAGS, "-e", "cpu-clock", "-F", 1000, "-o", theirs, "--", *program)
     own = cost(sep.SEPCTL, "resolve", ours, runs=3)
-    first = without_cache(sep.SEPCTL, "resolve", ours)
+    cached = once(sep.SEPCTL, "resolve", ours)
     peer = cost(perf(), "report", "--stdio", "--sort", "srcline", "-i", theirs, runs=3)
-    versus(f"{name}: naming, CPU ({first.cpu:.3f} s with nothing cached; {own.megabytes:.0f} MB)",
+    versus(f"{name}: naming, CPU ({cached.cpu:.3f} s with the cache; {own.megabytes:.0f} MB)",
            own.cpu, peer.cpu, 2)
     rows = sep.report(ours, by="function")
     named = sep.share(rows, function=lambda function: function is not None)

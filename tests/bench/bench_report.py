@@ -1,11 +1,10 @@
 """Reports, annotation and file size beside perf, on a million samples and on a hundred million."""
-import re
 import signal
 import subprocess
 import time
 from pathlib import Path
 
-from measure import WORK, cost, once, perf, result, sep, versus, without_cache
+from measure import PERF_FLAGS, WORK, annotated_by_perf, cost, once, perf, result, sep, versus
 
 HERE = Path(__file__).parent
 PROGRAMS = {
@@ -13,7 +12,7 @@ PROGRAMS = {
     "javac": ["java", "-XX:+UseSerialGC", "-Xcomp", "-XX:-TieredCompilation", "-m",
               "jdk.compiler/com.sun.tools.javac.Main", "-d", WORK, WORK / "H.java"],
 }
-PERF_RECORD = [perf(), "record", "-q", "-e", "cpu-clock", "-F", 50000, "-m", 1024]
+PERF_RECORD = [perf(), "record", *PERF_FLAGS, "-e", "cpu-clock", "-F", 50000, "-m", 1024]
 NAME_CHUNKS = {2, *range(12, 21)}  # strings, code and the tables of names
 
 
@@ -36,7 +35,7 @@ def compare_reports(name, ours, theirs):
     for key, sort in (("function", "dso,sym"), ("line", "srcline")):
         peer = cost(perf(), "report", "--stdio", "-i", theirs, "--sort", sort, runs=3)
         for what, path, times in (("our file", ours, 10), ("perf.data", theirs, 2)):
-            own = without_cache(sep.SEPCTL, "report", path, "--by", key, "--limit", 0, runs=5)
+            own = cost(sep.SEPCTL, "report", path, "--by", key, "--limit", 0, runs=5)
             versus(f"{name}: report by {key}, from {what} ({own.megabytes:.0f} MB; "
                    f"{peer.megabytes:.0f})", own.wall, peer.wall, times)
 
@@ -49,12 +48,9 @@ def compare_sizes(name, ours, packed):
 
 
 def compare_annotation(name, ours, theirs):
-    """perf is given ten seconds, since it would need minutes."""
-    functions = sum(row["function"] is not None for row in sep.report(ours)["rows"])
-    own = cost(sep.SEPCTL, "annotate", ours, runs=3).wall / functions
-    text = sep.run("timeout", 10, perf(), "annotate", "--stdio", "-i", theirs, status=None).stdout
-    done = len(re.findall("Percent.*Source code & Disassembly", text))
-    versus(f"{name}: annotate, for each function", 1000 * own, 10000 / max(done, 1), 50, "ms")
+    most, seconds = annotated_by_perf(theirs, 10)
+    versus(f"{name}: annotate the hottest {most}",
+           cost(sep.SEPCTL, "annotate", ours, "--limit", most, runs=3).wall, seconds, 50)
 
 
 def compare_stop(name):

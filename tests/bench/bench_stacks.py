@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from measure import WORK, Cost, cost, once, perf, result, sep, versus
+from measure import PERF_FLAGS, WORK, Cost, cost, once, perf, result, sep, versus
 
 HERE = Path(__file__).parent
 NAME_CHUNKS = {2, *range(12, 21)}  # strings, code and the tables of names
@@ -15,8 +15,8 @@ JAVAC = ["java", "-XX:+PreserveFramePointer", "-XX:+UseSerialGC", "-Xcomp",
 PYTHON = ["/usr/bin/python3", HERE / "mix.py"]
 STACKS = 233_000
 OUR_RECORD = [sep.SEPCTL, "record", "-q", "--source", "timer", "--force"]
-PERF_RECORD = [perf(), "record", "-q", "-N", "--no-bpf-event", "-e", "cpu-clock"]
-PERF_CALLERS = [perf(), "report", "--stdio", "-g", "caller"]
+PERF_RECORD = [perf(), "record", *PERF_FLAGS, "-e", "cpu-clock"]
+PERF_CALLERS = [perf(), "report", "--stdio", "--no-children", "-g", "callee"]
 
 
 def samples_in(path):

@@ -17,4 +17,4 @@ def milliseconds(*command):
 for what, options in (("its default events", ()), ("two events", ("-e", "task-clock,faults"))):
     pairs = [[milliseconds(tool, "stat", *options, "true") for tool in (sep.SEPCTL, perf())]
              for _ in range(ROUNDS)]
-    versus(f"stat of `true`, with {what}", *map(statistics.median, zip(*pairs)), 2, unit="ms")
+    versus(f"stat of `true`, with {what}", *map(statistics.mean, zip(*pairs)), 2, unit="ms")

@@ -1,5 +1,6 @@
 """What the benchmarks share: timing a command, finding the peer, and printing a result."""
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -15,6 +16,9 @@ import sep  # noqa: E402
 # Inputs that are slow to make are kept here between runs.
 WORK = Path(os.environ.get("SEP_BENCH_CACHE", sep.ROOT / "build/bench"))
 WORK.mkdir(parents=True, exist_ok=True)
+
+# perf at its best: no thread that it must wait for, and no last pass over its samples.
+PERF_FLAGS = ["-q", "--no-bpf-event", "-B", "-N"]
 
 Cost = namedtuple("Cost", "wall cpu megabytes")
 
@@ -35,28 +39,35 @@ def once(*command, **options):
         return Cost(wall, usage.ru_utime + usage.ru_stime, int(peak.read()) / 1024)
 
 
-def median(costs):
-    return Cost(*map(statistics.median, zip(*costs)))
-
-
-def cost(*command, runs=5, **options):
-    """The median of several runs."""
-    return median(once(*command, **options) for _ in range(runs))
-
-
-def without_cache(*command, runs=1):
-    """The same, with a cache that is empty each time."""
+def cost(*command, runs=5):
+    """The mean of several runs, the first among them. Each begins with nothing in sep's cache."""
     def run():
         with tempfile.TemporaryDirectory() as cache:
             return once(*command, env={**os.environ, "XDG_CACHE_HOME": cache})
 
-    return median(run() for _ in range(runs))
+    return mean(run() for _ in range(runs))
+
+
+def mean(costs):
+    return Cost(*map(statistics.mean, zip(*costs)))
 
 
 def perf():
     """The newest perf at hand: $PERF, the one that tests/bench/newest-perf unpacked, or PATH's."""
     unpacked = WORK / "perf/perf"
     return os.environ.get("PERF") or (str(unpacked) if unpacked.exists() else shutil.which("perf"))
+
+
+def annotated_by_perf(path, seconds):
+    """
+    How many of the hottest functions perf takes on, and in what time. It is stopped after
+    `seconds`, since it could need an hour, and is then credited with the one that it had begun.
+    """
+    began = time.perf_counter()
+    perf_run = sep.run("timeout", "-s", "KILL", seconds, perf(), "annotate", "--stdio", "-i", path,
+                       status=None)
+    done = len(re.findall("Percent.*Disassembly", perf_run.stdout))
+    return max(done + bool(perf_run.returncode), 1), time.perf_counter() - began
 
 
 def result(what, figure, target, met):
