@@ -137,8 +137,7 @@ static void on_fork(struct tasks *tasks, const struct record *record)
 		program->parent_row = parent->row;
 		program->jit_frames = jit_frames_fork(parent->jit_frames, record->time);
 		space_fork(&program->space, &parent->space);
-		/* Its files may be unopened, and a child that is soon gone must not decide for
-		 * both. */
+		/* A short-lived child must not be the one to open its parent's files. */
 		if (!parent->row)
 			space_unshare(&program->space);
 	}
