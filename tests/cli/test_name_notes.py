@@ -14,7 +14,8 @@ def notes_on(recording, module):
 
 @pytest.mark.statistical
 def test_stubs_need_neither_lines_nor_sizes():
-    """With nothing ever bound, each call goes on to the table's first entry."""
+    """With nothing ever bound, each call goes on to the table's first entry. Some processors take
+    no interrupt there unless it waits, so its read of the offset table misses the cache."""
     build("libtiny.so", "-shared", "-fPIC", source="void tiny(void) {}")
     program = build("app", "./libtiny.so", "-Wl,-z,lazy,-z,norelro", source=r"""
         #include "spin.h"
@@ -29,8 +30,11 @@ def test_stubs_need_neither_lines_nor_sizes():
             double end = thread_seconds() + 0.3;
             _GLOBAL_OFFSET_TABLE_[2] = bind_nothing;
             while (thread_seconds() < end)
-                for (int i = 0; i < 10000; i++)
+                for (int i = 0; i < 1000; i++) {
+                    __asm__("clflush %0; mfence; call tiny@PLT + 6" /* past its first jump */
+                            : : "m"(_GLOBAL_OFFSET_TABLE_[1]));
                     tiny();
+                }
         }""")
     recording = profile(program, frequency=10000)
     found = report(recording)

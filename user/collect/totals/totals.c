@@ -218,7 +218,7 @@ static struct cpu_usage cpu_account_read(const struct cpu_account *account)
 #define LEAST_SHARE_NOTED 0.02
 /* The sampler and the account are switched one after the other. */
 #define LEAST_TIME_NOTED (5 * MILLISECOND)
-/* At most: the kernel moves the end of a sleep by this much, to share the timer's interrupt. */
+/* The kernel moves the end of a sleep by up to this much, to share the timer's interrupt. */
 #define MISSED_AT_A_SLEEP (50 * MICROSECOND)
 enum { DEVIATIONS = 3 };
 
@@ -275,7 +275,7 @@ static char *explain_shortfall(const struct cpu_account *account,
 	if (collection->system_wide && usage->interrupts > gap / 2)
 		return g_strdup(
 			"The timer does not sample interrupts that arrive on an idle CPU. Sampling cycles, on a machine with a PMU, does.");
-	if (usage->switches * MISSED_AT_A_SLEEP > gap)
+	if (usage->switches * MISSED_AT_A_SLEEP > gap / 2)
 		return g_strdup(
 			"Its threads sleep often, and the timer misses the time around each sleep: the CPU's going idle and waking, which the kernel charges to the thread. To see what sleeps, record with --off-cpu.");
 	if (timing->may_skip)
