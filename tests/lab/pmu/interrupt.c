@@ -174,6 +174,8 @@ static void finish_handling(struct pmu *pmu)
 	nmi->handling = false;
 	if (!nmi->late)
 		log_cost(pmu, nmi->cost);
+	if (settings.away && nmi->raised && !pmu->live_count)
+		g_usleep(settings.away * G_TIME_SPAN_MILLISECOND);
 	if (settings.late && nmi->since_late >= (unsigned int)settings.late && !nmi->raised) {
 		nmi->since_late = 0;
 		nmi->late_left = LATE_INSTRUCTIONS;

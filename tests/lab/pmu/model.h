@@ -57,7 +57,7 @@ enum fault {
 
 /* docs/lab.md describes each. */
 struct settings {
-	int skid, spread, late, stalls, detail, tally, profile, masks, fault;
+	int skid, spread, late, stalls, detail, tally, profile, masks, away, fault;
 };
 
 extern const struct model *model;

@@ -28,6 +28,7 @@ class Settings:
     tally: bool = False  # the totals run even while no counter does
     profile: bool = False  # the instructions of NMIs are counted by address
     masks: bool = False  # AMD too masks the interrupt on delivery, as under an old KVM
+    away: int = 0  # milliseconds that the host takes between a handler's stop and a waiting NMI
     fault: str = "none"
 
 

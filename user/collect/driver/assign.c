@@ -239,6 +239,38 @@ static bool assign(struct layout *layout, GError **error)
 	       fail(error, "this processor has too few counters for these events; give others");
 }
 
+/* Last, so that they take only counters that nothing else wants. */
+static void add_twins(struct layout *layout, const event_list *events)
+{
+	uint64_t spare = layout->pmu->counters & GENERAL_COUNTERS;
+
+	for_each(demand, &layout->demands)
+		spare &= ~((demand->pair ? 3ULL : 1ULL) << demand->counter);
+	for (unsigned n = 0, count = layout->demands.count; n < count; n++) {
+		struct sep_assignment precise = layout->assignments.items[n];
+		uint32_t twin = driver_twin_of(events, precise.event);
+
+		/* Events that have an extra register may count only under PEBS. */
+		if (!(precise.flags & SEP_EVENT_PRECISE) || twin == precise.event ||
+		    layout->demands.items[n].extra ||
+		    layout->demands.items[n].group != SEP_GROUP_ALWAYS)
+			continue;
+
+		const struct encoding *own = &events->items[precise.event].on[layout->core_type];
+		uint64_t counters = counters_for(layout->design, own) & spare;
+
+		if (!counters)
+			continue;
+		array_push(&layout->assignments,
+			   (struct sep_assignment){ general_code_of(layout->design, own->code),
+						    .core_type = precise.core_type, .event = twin,
+						    .flags = precise.flags & MODES });
+		array_push(&layout->demands,
+			   (struct demand){ .counter = __builtin_ctzll(counters) });
+		spare &= ~COUNTER(array_last(&layout->demands)->counter);
+	}
+}
+
 static struct sep_assignment finished(struct sep_assignment assignment, const struct demand *demand,
 				      enum design design)
 {
@@ -273,6 +305,8 @@ bool driver_assign(const struct driver *driver, const event_list *events, uint32
 
 		layout.design = processor_here()->types[layout.core_type].design;
 		fits = add_events(&layout, events, frequency, error) && assign(&layout, error);
+		if (fits)
+			add_twins(&layout, events);
 		for (unsigned n = 0; fits && n < layout.demands.count; n++)
 			array_push(assignments, finished(layout.assignments.items[n],
 							 &layout.demands.items[n], layout.design));

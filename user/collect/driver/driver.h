@@ -51,6 +51,18 @@ struct sep_config driver_default_config(const struct plan *plan);
 bool driver_assign(const struct driver *driver, const event_list *events, uint32_t frequency,
 		   assignment_list *assignments, GError **error);
 
+/*
+ * A full PEBS buffer drops records unseen, and IBS stands still until it is served. So a precise
+ * event gets a twin, which only counts, if a counter is spare. This is its number; or the event's
+ * own, in a list too long for twins.
+ */
+static inline uint32_t driver_twin_of(const event_list *events, uint32_t position)
+{
+	enum { MOST_TWINS = SEP_MAX_EVENTS / 4 };
+
+	return events->count <= MOST_TWINS ? SEP_MAX_EVENTS - MOST_TWINS + position : position;
+}
+
 /* Turns the watchdog off and claims the PMU, paused. Once for each handle. */
 bool driver_claim(struct driver *driver, const struct sep_config *config,
 		  const assignment_list *assignments, GError **error);

@@ -248,9 +248,20 @@ static void account_for_trouble(const struct driver *driver, struct recording *r
 	}
 }
 
+/* An event's count on one CPU. Where interrupts were lost, its twin knows better. */
+static uint64_t count_of(const struct sep_ring_control *control, const event_list *events,
+			 uint32_t event)
+{
+	const struct sep_event_total *twin = &control->events[driver_twin_of(events, event)];
+
+	return control->trouble & SEP_TROUBLE_UNSERVED && twin->running_ns
+		       ? twin->count
+		       : control->events[event].count;
+}
+
 /* Returns the share of the time for which the event had a counter. */
-static double account_for_event(const struct driver *driver, uint32_t event, const char *name,
-				struct recording *recording)
+static double account_for_event(const struct driver *driver, const event_list *events,
+				uint32_t event, const char *name, struct recording *recording)
 {
 	struct counted_event total = { .event = run_info_text(&recording->info, name) };
 
@@ -259,7 +270,7 @@ static double account_for_event(const struct driver *driver, uint32_t event, con
 
 		if (!control->events[event].running_ns)
 			continue;
-		total.count += control->events[event].count;
+		total.count += count_of(control, events, event);
 		total.running += control->events[event].running_ns;
 		total.enabled += control->enabled_ns - control->throttled_ns;
 	}
@@ -276,15 +287,20 @@ static void check_event(const struct driver_sampler *sampler, const struct event
 	struct event_total total = { 0 };
 
 	for (uint32_t cpu = 0; cpu < sampler->driver->cpu_count; cpu++) {
+		const struct sep_ring_control *control = driver_control(sampler->driver, cpu);
 		const struct ring *ring = &sampler->rings[cpu];
+		uint64_t samples = ring->samples[position], periods = ring->periods[position];
 
-		if (!event->period && ring->samples[position] < FEWEST_SAMPLES)
+		/* Filtered samples have a note of their own. */
+		if (!(control->trouble & SEP_TROUBLE_UNSERVED) &&
+		    (control->filtered || (!event->period && samples < FEWEST_SAMPLES)))
 			continue;
-		total.counted += driver_control(sampler->driver, cpu)->events[position].count;
-		total.sampled += ring->periods[position];
-		total.pending += event->period
-					 ? 2 * event->period
-					 : 10 * ring->periods[position] / ring->samples[position];
+		total.counted += count_of(control, &collection->plan->events, position);
+		total.sampled += periods;
+		if (event->period)
+			total.pending += 2 * event->period;
+		else if (samples >= FEWEST_SAMPLES)
+			total.pending += 10 * periods / samples;
 	}
 	totals_check_event(collection, event->name, total, false);
 }
@@ -308,7 +324,7 @@ static void sampler_finish(struct source *source, struct collection *collection)
 					 control->lost);
 	}
 	for_each(event, events) {
-		double share = account_for_event(sampler->driver, event - events->items,
+		double share = account_for_event(sampler->driver, events, event - events->items,
 						 collection_event_name(collection, event),
 						 collection->recording);
 

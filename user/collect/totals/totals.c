@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "collect/procfs.h"
 #include "collect/source.h"
 #include "machine/load.h"
@@ -391,7 +392,7 @@ void totals_check_event(struct collection *collection, const char *name, struct 
 	double gap = (double)total.counted - total.sampled;
 
 	/* Each of these has its own note, which says that totals are short. */
-	if (recording->info.lost || recording->info.throttled || recording->info.filtered)
+	if (recording->info.lost || recording->info.throttled)
 		return;
 	if (!total.counted || fabs(gap) <= total.pending + LEAST_SHARE_NOTED * total.counted)
 		return;
@@ -399,7 +400,8 @@ void totals_check_event(struct collection *collection, const char *name, struct 
 	g_autofree char *cause = gap > 0 && per_thread ? missed_by_threads(collection) : NULL;
 
 	note_add(
-		recording, "totals", "The samples of %s add up to %.0f%% of what was counted. %s",
-		name, 100.0 * total.sampled / total.counted,
+		recording, "totals",
+		"The samples of %s add up to %.0f%% of the %s that were counted. %s", name,
+		100.0 * total.sampled / total.counted, text_count(total.counted).text,
 		cause ?: "To see whether the PMU is at fault, run `sudo sepctl doctor --self-test`.");
 }
