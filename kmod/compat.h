@@ -23,6 +23,11 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 }
 #endif
 
+#ifndef SEP_HAVE_timer_delete /* 6.2 */
+#define timer_delete del_timer
+#define timer_delete_sync del_timer_sync
+#endif
+
 #ifndef SEP_HAVE_vm_flags_set /* 6.3 */
 static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 {

@@ -111,6 +111,9 @@ struct sep_cpu {
 	u64 trouble;
 	struct hrtimer timer;
 	u64 timer_due;
+	struct timer_list gentle_timer; /* runs only at a tick that would have come anyway */
+	u64 idle_since;
+	unsigned long idle_switches;
 	struct irq_work throttle_work;
 	/* Still the current task for a moment, while the branch records are already the next's. */
 	const struct task_struct *leaving;

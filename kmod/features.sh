@@ -15,7 +15,7 @@ compiles() {
 # This one must pass, or a broken compiler would read as a kernel with no features.
 compiles hrtimer_cancel "$@"
 
-for name in hrtimer_setup vm_flags_set PageKmemcg; do
+for name in hrtimer_setup timer_delete vm_flags_set PageKmemcg; do
 	if compiles "$name" "$@" 2>/dev/null; then
 		echo "#define SEP_HAVE_$name"
 	fi

@@ -33,7 +33,7 @@ enum sep_shape sep_shape_of(const struct sep_cpu *cpu)
 		return SEP_SHAPE_OTHER;
 	if (wanted == SEP_WANT_REGISTERS)
 		return SEP_SHAPE_FLAT;
-	if (wanted == (SEP_WANT_REGISTERS | SEP_WANT_USER_FRAMES))
+	if ((wanted & ~SEP_WANT_USER_STACK) == (SEP_WANT_REGISTERS | SEP_WANT_USER_FRAMES))
 		return SEP_SHAPE_FRAMES;
 	return SEP_SHAPE_OTHER;
 }

@@ -24,22 +24,6 @@ static inline struct sep_record sep_flat_header(u8 event)
 	};
 }
 
-/* While it is open, unsafe_get_user() may read user memory, and fails where a page is absent. */
-static __always_inline bool sep_user_window_open(const u64 __user *start, unsigned int words)
-{
-	pagefault_disable();
-	if (likely(user_access_begin(start, words * sizeof(*start))))
-		return true;
-	pagefault_enable();
-	return false;
-}
-
-static __always_inline void sep_user_window_close(void)
-{
-	user_access_end();
-	pagefault_enable();
-}
-
 /* All of a flat sample but the top of the stack. The caller knows that the ring has room. */
 static __always_inline struct sep_sample *sep_quick_begin(struct sep_cpu *cpu,
 							  const struct sep_counter *counter,

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/hash.h>
+#include <linux/tick.h>
 
 #include "compat.h"
 #include "pmu/lbr.h"
 #include "schedule.h"
 #include "throttle.h"
 
-/* Reloading this often reads counters before they wrap and repairs one that has stalled. */
-#define REFRESH_NS NSEC_PER_SEC
+/* Reloading this often repairs a counter that has stalled. */
+#define REFRESH_JIFFIES HZ
+#define MOST_EVENTS_PER_NS 64
 #define SHORTEST_INTERVAL_NS NSEC_PER_MSEC
 #define MOST_ROUNDS_MISSED 8
 /* No interrupt takes this many cycles to arrive, nor this many more of rarer events. */
@@ -129,6 +131,37 @@ static void rotate(struct sep_cpu *cpu, u64 now)
 		now + interval - interval / 4 + (interval / 2 * hash_64(now, 16) >> 16);
 }
 
+/* For how long no task has run here. */
+static u64 idle_time(struct sep_cpu *cpu, u64 now)
+{
+	if (!is_idle_task(current) || cpu->idle_switches != current->nivcsw)
+		cpu->idle_since = now;
+	cpu->idle_switches = is_idle_task(current) ? current->nivcsw : ULONG_MAX;
+	return now - cpu->idle_since;
+}
+
+/*
+ * Leaves an idle or tickless CPU in peace, but for reading its counters before they wrap. When
+ * multiplexing, it looks ever more seldom at an idle one, and at the first tick once that works.
+ */
+static u64 next_update(struct sep_cpu *cpu, u64 now)
+{
+	u64 before_wrap = cpu->pmu.general_mask / MOST_EVENTS_PER_NS, idle;
+
+	if (cpu->throttle.since)
+		return cpu->throttle.until;
+	if (cpu->last_group <= 1) {
+		mod_timer(&cpu->gentle_timer, jiffies + REFRESH_JIFFIES);
+		return now + before_wrap;
+	}
+	idle = idle_time(cpu, now);
+	if (tick_nohz_full_enabled() ||
+	    idle < NSEC_PER_USEC * cpu->last_group * cpu->config->multiplex_us)
+		return cpu->interval_ends;
+	mod_timer(&cpu->gentle_timer, jiffies);
+	return now + min(idle, before_wrap);
+}
+
 /* Stops the counters, settles the accounts, and starts whichever should count from now on. */
 static void update(struct sep_cpu *cpu, bool enabled)
 {
@@ -145,14 +178,12 @@ static void update(struct sep_cpu *cpu, bool enabled)
 		sep_throttle_end(cpu, now);
 	if (!enabled) {
 		hrtimer_try_to_cancel(&cpu->timer);
+		timer_delete(&cpu->gentle_timer);
 		return;
 	}
 	if (cpu->last_group && now >= cpu->interval_ends)
 		rotate(cpu, now);
-	if (cpu->throttle.since)
-		cpu->timer_due = cpu->throttle.until;
-	else
-		cpu->timer_due = cpu->last_group > 1 ? cpu->interval_ends : now + REFRESH_NS;
+	cpu->timer_due = next_update(cpu, now);
 	hrtimer_start(&cpu->timer, cpu->timer_due, HRTIMER_MODE_ABS_PINNED_HARD);
 }
 
@@ -172,6 +203,15 @@ static enum hrtimer_restart on_timer(struct hrtimer *timer)
 		restart(cpu);
 	}
 	return HRTIMER_NORESTART;
+}
+
+static void on_gentle_timer(struct timer_list *timer)
+{
+	unsigned long flags;
+
+	local_irq_save(flags);
+	on_timer(&container_of(timer, struct sep_cpu, gentle_timer)->timer);
+	local_irq_restore(flags);
 }
 
 /* The NMI handler cannot start the timer that ends a gap. */
@@ -211,6 +251,7 @@ void sep_schedule_update(struct sep_cpu *cpu, bool enabled)
 void sep_schedule_init(struct sep_cpu *cpu)
 {
 	hrtimer_setup(&cpu->timer, on_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_PINNED_HARD);
+	timer_setup(&cpu->gentle_timer, on_gentle_timer, TIMER_DEFERRABLE | TIMER_PINNED);
 	cpu->throttle_work = IRQ_WORK_INIT_HARD(on_throttle);
 }
 
@@ -218,4 +259,5 @@ void sep_schedule_cancel(struct sep_cpu *cpu)
 {
 	irq_work_sync(&cpu->throttle_work);
 	hrtimer_cancel(&cpu->timer);
+	timer_delete_sync(&cpu->gentle_timer);
 }

@@ -9,8 +9,6 @@
 
 #include "stack.h"
 
-/* A chain may step down to another stack, out of a signal handler or a coroutine, this often. */
-#define MOST_STACK_SWITCHES 2
 /* An end further away than this belongs to some other stack. */
 #define LARGEST_STACK SZ_1G
 /* How much to copy of a stack whose end is unknown. */
@@ -95,39 +93,17 @@ struct sep_parts sep_add_kernel_frames(struct sep_parts parts, struct pt_regs *r
 	return parts;
 }
 
-static u64 *walk_frames(const struct pt_regs *user, u64 *out, const u64 *full, bool narrow)
-{
-	unsigned long fp = narrow ? (u32)user->bp : user->bp;
-	unsigned long floor = narrow ? (u32)user->sp : user->sp;
-	int switches = 0;
-
-	/* Code built without frame pointers has anything in that register. */
-	if (fp < floor)
-		return out;
-	while (out != full && !(fp & 3)) {
-		union {
-			u64 wide[2];
-			u32 narrow[2];
-		} frame;
-
-		if (fp < floor && (fp < SEP_LOWEST_STACK || switches++ == MOST_STACK_SWITCHES))
-			break;
-		if (copy_from_user_nmi(&frame, (void __user *)fp,
-				       narrow ? sizeof(frame.narrow) : sizeof(frame.wide)))
-			break;
-		floor = fp + 1;
-		fp = narrow ? frame.narrow[0] : frame.wide[0];
-		*out++ = narrow ? frame.narrow[1] : frame.wide[1];
-	}
-	return out;
-}
-
 struct sep_parts sep_add_user_frames(struct sep_parts parts, const struct pt_regs *user, u32 most)
 {
 	const u64 *full = parts.end + most;
 
-	*parts.end = user->ip;
-	parts.end = walk_frames(user, parts.end + 1, full, parts.flags & SEP_SAMPLE_32_BIT);
+	*parts.end++ = user->ip;
+	if (sep_user_memory_is_current() && sep_user_window_open((u64 __user *)user->sp, 1)) {
+		parts.end = parts.flags & SEP_SAMPLE_32_BIT
+				    ? sep_walk_frames(user, parts.end, full, true)
+				    : sep_walk_frames(user, parts.end, full, false);
+		sep_user_window_close();
+	}
 	if (parts.end == full)
 		parts.flags |= SEP_SAMPLE_FRAMES_CUT;
 	return parts;
@@ -158,23 +134,22 @@ static unsigned long stack_end(unsigned long sp)
  */
 static size_t copy_stack(u8 *to, unsigned long from, size_t bytes, bool skip_holes)
 {
-	/* A guard region, or a wrong guess at the end, must not cost a fault for every page. */
+	/* A guard region, or a wrong guess at the end, must not cost a whole ring. */
 	int holes_left = skip_holes ? 64 : 0;
 	size_t done = 0, good = 0;
 
 	while (done < bytes) {
-		size_t missing =
-			copy_from_user_nmi(to + done, (void __user *)(from + done), bytes - done);
-		size_t hole;
+		size_t run = sep_present_bytes(from + done, bytes - done);
 
-		if (missing < bytes - done)
-			good = bytes - missing;
-		done = bytes - missing;
-		if (!holes_left--)
+		if (run && !copy_from_user_nmi(to + done, (void __user *)(from + done), run)) {
+			good = done + run;
+		} else if (!run && holes_left--) {
+			run = min_t(size_t, bytes - done, PAGE_SIZE - offset_in_page(from + done));
+			memset(to + done, 0, run);
+		} else {
 			break;
-		hole = min_t(size_t, missing, PAGE_SIZE - offset_in_page(from + done));
-		memset(to + done, 0, hole);
-		done += hole;
+		}
+		done += run;
 	}
 	return good;
 }

@@ -23,6 +23,8 @@
 #define HOPELESS_CHARGE_NS (2 * NSEC_PER_MSEC)
 /* The last resort, should the charges be too low: our timer is this much overdue. */
 #define STARVED_NS NSEC_PER_SEC
+/* Interrupts that are further apart than this starve nothing. */
+#define FLOOD_NS (200 * NSEC_PER_USEC)
 
 void sep_throttle_begin(struct sep_cpu *cpu, u64 gap_ns)
 {
@@ -73,6 +75,16 @@ static u64 charge_per_interrupt(const struct sep_cpu *cpu)
 	return max(cpu->throttle.cost * factor, least);
 }
 
+/* A timer that is far off cannot be overdue, so a flood of interrupts brings it forward. */
+static void test_for_starving(struct sep_cpu *cpu, u64 now)
+{
+	if (now - cpu->throttle.reviewed_at > REVIEW_EVERY * FLOOD_NS ||
+	    now < cpu->updated_at + STARVED_NS || cpu->timer_due <= now)
+		return;
+	cpu->timer_due = now;
+	irq_work_queue(&cpu->throttle_work);
+}
+
 void sep_throttle_review(struct sep_cpu *cpu, u64 entered)
 {
 	struct sep_throttle *throttle = &cpu->throttle;
@@ -85,6 +97,7 @@ void sep_throttle_review(struct sep_cpu *cpu, u64 entered)
 	throttle->last_cost = cost;
 	owed = throttle->debt + REVIEW_EVERY * charge_per_interrupt(cpu);
 	throttle->debt = owed - min(owed, now - throttle->reviewed_at);
+	test_for_starving(cpu, now);
 	throttle->reviewed_at = now;
 	throttle->until_review = REVIEW_EVERY - 1;
 

@@ -5,10 +5,10 @@ from collections import Counter
 import pytest
 from pytest import approx
 
-from driver_lab import (DISTURBED, FIXED, GUEST, IBS, INSTRUCTIONS, LOOP_INSTRUCTIONS, PRECISE,
-                        UNSERVED, USER, WANT_BRANCHES, WANT_CALL_STACK, WANT_REGISTERS, WATCHDOG,
-                        bare_module, event, forgive_kvm, in_loop, notes, prepare, probe, record,
-                        samples, symbols)
+from driver_lab import (DISTURBED, FIXED, GUEST, IBS, INSTRUCTIONS, KERNEL, LOOP_INSTRUCTIONS,
+                        PRECISE, UNSERVED, USER, WANT_BRANCHES, WANT_CALL_STACK, WANT_REGISTERS,
+                        WATCHDOG, bare_module, cycles_of, event, forgive_kvm, in_loop, notes,
+                        prepare, probe, record, report, samples, symbols)
 from seplab import KERNELS
 from seplab.pmu import HARSH
 
@@ -39,12 +39,43 @@ def test_lost_interrupts_are_noticed_and_totals_stay_right(boot, cpu):
         assert probe(guest, precise, rounds=20 * ROUNDS, trouble=UNSERVED).cpus[0].trouble
 
 
+@on("intel-v4", "intel-ptl", "amd-v2")
+def test_the_count_outlasts_a_full_pebs_buffer_and_a_stalled_ibs(boot, cpu):
+    guest = prepare(boot(cpu))
+    name, code = ("cycles", 0x76) if cpu == "amd-v2" else ("instructions", INSTRUCTIONS)
+    guest.run(f"sepctl start --paused --force -o /var/tmp/r.sep -e {name}:u:p:sa={PERIOD}")
+    guest.pmu.configure(fault="no-interrupt")
+    guest.pmu.clear()
+    guest.run("sepctl resume; host trap 50000000; sepctl pause")
+    truth = guest.pmu.true_count(code)
+    guest.run("sepctl stop")
+    result = report(guest)
+    (counted,) = result["recordings"][0]["counted"]
+    assert counted["count"] == approx(truth, rel=0.05)
+    assert result["events"][0]["weight"] < counted["count"] / 2
+    assert f"of the {counted['count']:,} that were counted" in notes(result)
+
+
 @pytest.mark.slow
 def test_an_event_that_pebs_cannot_sample_is_noticed(boot):
     with bare_module(boot("intel-v4")) as guest:
         got = probe(guest, event(0xc4, 0, PERIOD, flags=USER | PRECISE), rounds=ROUNDS,
                     trouble=UNSERVED).cpus[0]
     assert got.trouble and got.counts == approx([3 * ROUNDS], rel=0.01)
+
+
+@pytest.mark.statistical
+def test_an_idle_cpu_is_left_in_peace(boot):
+    """Three groups would take a thousand interrupts a second."""
+    def interrupts(*events):
+        count = "grep LOC: /proc/interrupts >> counts"
+        probe(guest, *events, cpus=3, first=f"rm -f counts; {count}; sleep 1; {count}")
+        before, after = map(int, guest.run("awk '{ print $3 }' counts").stdout.split())
+        return after - before
+
+    with bare_module(boot()) as guest:
+        assert interrupts(*(event(INSTRUCTIONS, group=group) for group in (1, 2, 3))) < \
+            interrupts(event(INSTRUCTIONS)) + 300
 
 
 def test_counters_that_another_stops_are_noticed(boot):
@@ -105,6 +136,19 @@ def test_a_late_nmi_is_claimed_after_the_host_has_stalled(boot):
             guest.stall(0.15)
             time.sleep(0.2)
         assert not guest.problems()
+
+
+def test_the_nmi_behind_a_throttle_is_claimed_after_the_host_has_stalled(boot):
+    """Such a stall also uses up the gap, so the guest stands still for as long as they last."""
+    with bare_module(boot("amd-v2")) as guest:
+        guest.run(f"mkfifo /tmp/done; probe {event(cycles_of(guest), 0, 1, flags=USER | KERNEL)} "
+                  "'first=cat /tmp/done' &> /dev/null &")
+        while not guest.pmu.statistics(0).interrupts:
+            time.sleep(0.05)
+        guest.pmu.configure(away=150)
+        time.sleep(1.5)
+        guest.pmu.configure(away=0)
+        guest.run("echo > /tmp/done; rm /tmp/done; while pgrep -x probe; do :; done")
 
 
 @pytest.mark.statistical
@@ -200,4 +244,4 @@ def test_the_report_tells_of_guests_and_lost_interrupts(boot):
     guest.run("rmmod kvm_intel kvm; sepctl start --force -o /var/tmp/r.sep -e cycles:u:sa=20000")
     guest.pmu.configure(fault="no-interrupt")
     said = guest.run("host trap 1000000; sepctl stop 2>&1").stdout
-    assert "interrupts did not arrive" in said and "of what was counted" in said
+    assert "interrupts did not arrive" in said and "that were counted" in said

@@ -32,6 +32,17 @@ def test_a_copy_has_no_64_kb_limit(boot, shape, root):
         assert stack[-6:] == [root, "wide", *CHAIN] and stack[0] != "[cut]"
 
 
+@pytest.mark.parametrize("method, shape", [("fp", "wild"), ("auto", "wide")])
+def test_a_wild_pointer_or_an_untouched_page_costs_no_fault(boot, method, shape):
+    guest = boot()
+    fault = int(guest.run("grep ' exc_page_fault$' /proc/kallsyms").stdout.split()[0], 16)
+    guest.pmu.configure(profile=True)
+    for stack in stacks_of(guest, method, shape, options="-e cycles:u:sa=100000 --no-precise"):
+        assert stack[-5:] == [shape, *CHAIN]
+    ran = guest.pmu.profile(0) | guest.pmu.profile(1)
+    assert fault and ran and fault not in ran
+
+
 def test_a_signal_stack_leads_back_to_main(boot):
     for stack in stacks_of(boot(), "auto", "signal"):
         assert stack[-5:] == ["in_handler", *CHAIN] and ("main" in stack or stack[0] == "[cut]")

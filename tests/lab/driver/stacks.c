@@ -1,4 +1,4 @@
-/* stacks chain|deep|wide|thread|signal|kernel ROUNDS: spins with a stack of a known shape. */
+/* stacks chain|deep|wide|wild|thread|signal|kernel ROUNDS: spins with a stack of a known shape. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -46,6 +46,16 @@ FRAME static void wide(void)
 	first();
 }
 
+/* Code without frame pointers leaves anything in the register; here, where nothing is mapped. */
+FRAME static void wild(void)
+{
+	unsigned long *saved = __builtin_frame_address(0), proper = *saved;
+
+	*(volatile unsigned long *)saved = 1UL << 40;
+	first();
+	*(volatile unsigned long *)saved = proper;
+}
+
 FRAME static void *in_thread(void *unused)
 {
 	wide();
@@ -75,6 +85,8 @@ int main(int argc, char **argv)
 		recurse(DEPTH - 1);
 	} else if (!strcmp(argv[1], "wide")) {
 		wide();
+	} else if (!strcmp(argv[1], "wild")) {
+		wild();
 	} else if (!strcmp(argv[1], "thread")) {
 		pthread_create(&thread, NULL, in_thread, NULL);
 		pthread_join(thread, NULL);
