@@ -1,11 +1,13 @@
 """
 What the collector takes while the job runs, by timer, beside `perf record -B -N`. It needs root and
-an idle machine. Run by hand, it takes the parts to run: cost, slowing, forks, blocks.
+an idle machine. Run by hand, it takes the parts to run: cost, slowing, rings, forks, blocks.
 """
 import os
 import shlex
 import statistics
+import subprocess
 import sys
+import time
 from collections import namedtuple
 
 from measure import PERF_FLAGS, WORK, once, perf, result, sep
@@ -70,6 +72,41 @@ def slowing():
                f"{mean:+.1f}% ± {margin:.1f}", "no longer", mean <= margin)
 
 
+MANY_RINGS = sep.ROOT / "build/tests/bench/many_rings"
+SUBJECTS = {
+    "Python": ["/usr/bin/python3", "-c", "import glob, ast\nwhile True:\n for name in "
+               "glob.glob('/usr/lib/python3*/*.py'): compile(ast.parse(open(name).read()), '', 'exec')"],
+    "Perl": ["perl", "-MPod::Text", "-e", "while (1) { Pod::Text->new->parse_from_file($_, "
+             "'/dev/null') for glob '/usr/share/perl/*/*.p*' }"],
+}
+
+
+def cpu_seconds(pid):
+    with open(f"/proc/{pid}/stat") as status:
+        return sum(map(int, status.read().rsplit(")", 1)[1].split()[11:13])) / 100
+
+
+def rings(count=512, seconds=6):
+    """See many_rings.c. The collector's time is read while the rings are being fed."""
+    for name, words in SUBJECTS.items():
+        with subprocess.Popen(words) as subject:
+            time.sleep(0.3)
+            with subprocess.Popen(
+                    [MANY_RINGS, "record", "-q", "--force", "-o", "ours.sep", "--source", "driver",
+                     "-g", "-p", str(subject.pid), "-d", str(seconds + 0.5)],
+                    env={**os.environ, "RINGS": str(count), "RECORDED": "30000"}, stdout=subprocess.PIPE) as collector:
+                ring_bytes = int(collector.stdout.readline())
+                before = cpu_seconds(collector.pid)
+                time.sleep(seconds)
+                used = (cpu_seconds(collector.pid) - before) / seconds
+            subject.kill()
+        found = sep.report("ours.sep")
+        result(f"{count} rings of {ring_bytes >> 10} KB, {name} with -g: lost",
+               f"{found['lost']:,} of {found['samples'] + found['lost']:,}", "none", not found["lost"])
+        result(f"{count} rings, {name}: the collector's share of the machine",
+               f"{used / count:.3%}; {1000 * used / count:.2f} us a sample", "1%", used < count / 100)
+
+
 def forks():
     program = sep.build(HOME / "forks", sep.PROGRAMS / "forks.c")
     ours, theirs = (once(*recorder, "--", program, 30000, 300, "one by one").megabytes
@@ -99,6 +136,6 @@ def blocks():
     result("a live heap block, at the collector's peak", f"{most:.0f} bytes", "32", most <= 32)
 
 
-PARTS = {part.__name__: part for part in (cost, slowing, forks, blocks)}
+PARTS = {part.__name__: part for part in (cost, slowing, rings, forks, blocks)}
 for part in sys.argv[1:] or PARTS:
     PARTS[part]()

@@ -1,10 +1,12 @@
-"""What a sample costs through the driver and through perf, in instructions on the emulated PMU."""
+"""
+What a sample costs through the driver and through perf, in instructions on the emulated PMU.
+Run by hand, it takes the parts to run (interrupts, collector), the models and the programs.
+"""
 import re
 import sys
 import tempfile
-import time
 from bisect import bisect
-from collections import Counter, namedtuple
+from collections import Counter
 from pathlib import Path
 
 from measure import result, sep
@@ -12,26 +14,21 @@ from measure import result, sep
 sys.path.append(str(sep.ROOT / "tests/lab"))
 from seplab import Guest  # noqa: E402
 
-# A model, the CPU to sample, and the accesses that it may make (None where it keeps perf's
-# sequence). The first also gives the collector's figures.
-CORES = {"intel-v5": ("intel-v5", 0, 5), "intel-v2": ("intel-v2", 0, 5),
-         "intel-v4": ("intel-v4", 0, 5), "intel-spr": ("intel-spr", 0, 5),
-         "p-core": ("intel-adl", 0, 5), "e-core": ("intel-adl", 1, None),
-         "intel-unknown": ("intel-unknown", 0, None), "amd-4": ("amd-4", 0, 3),
-         "amd-6": ("amd-6", 0, 3), "amd-v2": ("amd-v2", 0, 3)}
-PERIOD, RARELY = 6_007, 600_011
-# These give 100,000 samples, which drown the noise of starting and stopping, and 1,000.
-LONG, SHORT = 100_000_000, 1_000_000
-PERF = ("perf record -q -C {cpu} --no-bpf-event -e cycles:u -c {period} -o /var/tmp/perf.data "
-        "{stacks}")
-TOOLS = {
-    "perf": PERF,
-    # Without the pass over its samples that perf makes at the end. Ours still names them.
-    "perf -B": PERF + " -B -N",
-    "ours": "sepctl record -q -a -C {cpu} --source driver -e cycles:u:sa={period} --force "
-            "-o /var/tmp/r.sep {stacks}",
+MODELS = ("intel-v5", "intel-spr", "amd-v2")
+# The driver was tuned on the first alone. Each reads /var/tmp/text and makes system calls.
+PROGRAMS = {"sort": "sort text", "sed": "sed -E s/[0-9]+/x/ text", "gzip": "gzip -c text"}
+HELD_OUT = ("sed", "gzip")
+# Our options, and perf's nearest. The default is branch records; on Intel, after a self-test, precise.
+WAYS = {
+    "flat": ("--no-precise", "-e cycles"),
+    "fp": ("--no-precise --stacks fp", "-e cycles -g"),
+    "-g": ("--no-precise -g", "-e cycles --call-graph dwarf"),
+    "branch records": ("", "-e cycles -b"),
+    "precise": ("-e cycles:p", "-e cycles:P"),
+    "precise, -g": ("-e cycles:p -g", "-e cycles:P --call-graph dwarf"),
 }
-STACKS = {"flat": ("", ""), "fp stacks": ("-g", "--stacks fp")}
+OURS = "sepctl record -q -a -C 0 --source driver --force -o r.sep"
+PERF = "perf record -q -C 0 --no-bpf-event -B -N -o perf.data"
 # The model cannot tell a wake-up from a timer tick, so each is charged more than it takes.
 WAKE_UP = 10_000
 # Whose an interrupt's instructions are, by the first pattern that fits the function's name.
@@ -39,24 +36,25 @@ PARTS = {"the driver": r"\[sep\]|ktime_get|read_tsc|native_apic", "perf's idle I
          r"perf_ibs|perf_sample_event_took", "timing each handler": r"sched_clock",
          "mitigations": r"thunk|srso|retbleed|untrain|bhb", "the rest of the kernel": r""}
 
-Core = namedtuple("Core", "guest name cpu most_accesses")
+
+def during(guest, recorder, job):
+    """The statistics of the sampled CPU and of the collector's, and its wake-ups, for the job."""
+    def wake_ups():
+        return int(guest.run("awk '/IWI/ { print $2 }' /proc/interrupts").stdout)
+
+    guest.run(f"({recorder} -- taskset -c 0 sh -c 'echo > step; read x < go; {job} > /dev/null; "
+              "echo > step; read x < go'; echo $? > step) &> said &")
+    guest.run("cat step")
+    before = wake_ups()
+    guest.pmu.clear()
+    guest.run("echo > go; cat step")
+    found = guest.pmu.statistics(0), guest.pmu.statistics(1), wake_ups() - before
+    guest.run("echo > go; cat said; [ $(cat step) = 0 ]")
+    return found
 
 
-def instructions(statistics):
-    return statistics.user["instructions"] + statistics.kernel["instructions"]
-
-
-def wake_ups(guest):
-    return int(guest.run("awk '/IWI/ { print $2 }' /proc/interrupts").stdout)
-
-
-def sample(core, tool, stacks, period=PERIOD, rounds=SHORT):
-    """Six frames: spin, three callers, main and the C library's. The collector is elsewhere."""
-    options = TOOLS[tool].format(cpu=core.cpu, period=period, stacks=STACKS[stacks][tool == "ours"])
-    core.guest.pmu.clear()
-    core.guest.run(f"taskset -c {1 - core.cpu} {options} -- "
-                   f"taskset -c {core.cpu} /var/tmp/stacks chain {rounds}")
-    return core.guest.pmu.statistics(core.cpu)
+def in_interrupts(sampled):
+    return sum(cost for cost, _ in sampled.costs)
 
 
 def beside_perf(what, ours, theirs, most):
@@ -64,102 +62,75 @@ def beside_perf(what, ours, theirs, most):
            ours <= most * theirs)
 
 
-def explain_interrupt(core):
-    guest = core.guest
-    listed = guest.run("sysctl -q kernel.kptr_restrict=0; grep -i ' t ' /proc/kallsyms; "
-                       "sysctl -q kernel.kptr_restrict=2").stdout.splitlines()
+def explain_interrupt(guest, job):
+    listed = guest.run("grep -i ' t ' /proc/kallsyms").stdout.splitlines()
     starts, names = zip(*sorted((int(line[:16], 16), line[19:]) for line in listed))
     guest.pmu.configure(profile=True)
-    count = len(sample(core, "ours", "flat").costs)
+    during(guest, f"{OURS} {WAYS['flat'][0]}", job)
     guest.pmu.configure(profile=False)
-    parts = Counter()
-    for address, run in guest.pmu.profile(core.cpu).items():
+    count, parts = len(guest.pmu.statistics(0).costs), Counter()
+    for address, run in guest.pmu.profile(0).items():
         name = names[bisect(starts, address) - 1]
         parts[next(part for part in PARTS if re.search(PARTS[part], name))] += run / count
-    print(f"{core.name}, flat, on average: " +
+    print(f"{guest.cpu}, flat: " +
           "; ".join(f"{part} {parts[part]:.0f}" for part in PARTS if parts[part]))
 
 
-def compare_interrupts(core):
-    # perf goes first, since a loaded module would add its idle handler to perf's interrupts.
-    taken = {(tool, stacks): sample(core, tool, stacks)
-             for tool in ("perf", "ours") for stacks in STACKS}
-    for stacks in STACKS:
-        name, ours, perf = f"{core.name}, {stacks}:", taken["ours", stacks], taken["perf", stacks]
-        most = core.most_accesses or perf.nmi_accesses
-        beside_perf(f"{name} interrupt to return", ours.nmi_instructions, perf.nmi_instructions,
-                    0.37)
-        result(f"{name} PMU accesses", f"{ours.nmi_accesses:.0f}; perf {perf.nmi_accesses:.0f}",
-               f"{most:.0f}", ours.nmi_accesses <= most)
-    if core.name in ("intel-v5", "amd-v2"):
-        explain_interrupt(core)
-    core.guest.run("rmmod sep")
+def interrupts(guest, programs):
+    """Means at the default rate. perf goes first, or our idle handler would be in its NMIs."""
+    def mean(recorder, program):
+        sampled = during(guest, recorder, PROGRAMS[program])[0]
+        return in_interrupts(sampled) / (sampled.pebs_records or len(sampled.costs))
+
+    amd = guest.cpu.startswith("amd")
+    guest.run("rmmod sep")
+    theirs = {(program, way): mean(f"{PERF} -F 1000 {options}", program)
+              for program in programs for way, (_, options) in WAYS.items()}
+    for (program, way), perfs in theirs.items():
+        beside_perf(f"{guest.cpu}, {program}, {way}", mean(f"{OURS} {WAYS[way][0]}", program),
+                    perfs, 0.45 if amd else 0.1 if way == "precise" else 1 / 3)
+    explain_interrupt(guest, PROGRAMS[programs[0]])
 
 
-def all_told(core, tool, stacks):
-    """All that one more sample adds, but for the sampled CPU's timer ticks."""
-    def run(period):
-        before = wake_ups(core.guest)
-        sampled = sample(core, tool, stacks, period, LONG)
-        collector = core.guest.pmu.statistics(1 - core.cpu)
-        return sampled.overflows, (sum(cost for cost, _ in sampled.costs) +
-                                   instructions(collector) +
-                                   WAKE_UP * (wake_ups(core.guest) - before))
+def all_told(guest, recorder, job):
+    """All that one more sample adds while the job runs, but for the sampled CPU's timer ticks."""
+    def run(rate):
+        sampled, collector, wake_ups = during(guest, f"{recorder} -F {rate}", job)
+        return sampled.overflows, (in_interrupts(sampled) + collector.user["instructions"] +
+                                   collector.kernel["instructions"] + WAKE_UP * wake_ups)
 
-    (few, base), (many, total) = run(RARELY), run(PERIOD)
+    (few, base), (many, total) = run(100), run(4000)
     return (total - base) / (many - few)
 
 
-def compare_all_told(core):
-    costs = {(tool, stacks): all_told(core, tool, stacks) for tool in TOOLS for stacks in STACKS}
-    for stacks in STACKS:
-        for peer in ("perf", "perf -B"):
-            beside_perf(f"{core.name}, {stacks}: all told, beside {peer}", costs["ours", stacks],
-                        costs[peer, stacks], 0.5)
+def collector(guest, programs):
+    guest.pmu.configure(tally=True)
+    for program in programs:
+        job = f"for n in 1 2 3 4; do {PROGRAMS[program]}; done"
+        for way in ("flat", "fp", "-g", "precise") if guest.cpu == MODELS[0] else ():
+            guest.run("rmmod sep")
+            theirs = all_told(guest, f"{PERF} {WAYS[way][1]}", job)
+            beside_perf(f"{guest.cpu}, {program}, {way}, with the collector",
+                        all_told(guest, f"{OURS} {WAYS[way][0]}", job), theirs, 0.4)
+    guest.pmu.configure(tally=False)
 
 
-def on_second_cpu(guest, seconds):
-    """Instructions a second there."""
-    guest.pmu.clear()
-    began = time.monotonic()
-    time.sleep(seconds)
-    return instructions(guest.pmu.statistics(1)) / (time.monotonic() - began)
+def main(words):
+    def chosen(names, usual):
+        return [name for name in names if name in words] or list(usual)
 
-
-def collector_share(guest):
-    """The collector has one CPU to itself, and the other is sampled at the default rate."""
-    guest.run("taskset -c 0 /var/tmp/stacks chain 99999999999 > /dev/null 2>&1 &")
-    idle = on_second_cpu(guest, 5)
-    guest.run("taskset -c 1 sepctl start --source driver -C 0 --force -o /var/tmp/r.sep; sleep 2")
-    busy = on_second_cpu(guest, 10) - idle
-    guest.run("sepctl stop")
-    result("collector at 1 kHz, of a 1 G instruction/s CPU",
-           f"{busy:,.0f} instructions/s; {busy / 1e9:.3%}", "0.1%", busy < 1e6)
-
-
-def measure(name, directory):
-    model, cpu, most_accesses = CORES[name]
-    with Guest(model, directory=directory) as guest:
-        core = Core(guest, name, cpu, most_accesses)
-        # Hiding kernel addresses spares both tools a slow reading of the kernel's symbols.
-        guest.run("taskset -p 1 1; cp stacks /var/tmp; "
-                  "sysctl kernel.nmi_watchdog=0 kernel.kptr_restrict=2")
-        guest.pmu.configure(late=0)
-        compare_interrupts(core)
-        if name == next(iter(CORES)):
-            guest.pmu.configure(tally=True)
-            compare_all_told(core)
-            collector_share(guest)
-
-
-def main(names):
     print("Emulated figures: instructions, not time.")
-    with tempfile.TemporaryDirectory() as directory:
-        sep.build(Path(directory, "stacks"), sep.ROOT / "tests/lab/driver/stacks.c",
-                  "-fno-omit-frame-pointer")
-        for name in names:
-            measure(name, Path(directory))
+    for model in chosen(MODELS, MODELS):
+        with tempfile.TemporaryDirectory() as directory, \
+                Guest(model, directory=Path(directory)) as guest:
+            guest.cwd = Path("/var/tmp")
+            guest.pmu.configure(late=0, skid=20)
+            guest.run("taskset -p 2 1; mkfifo step go; seq 1 7 400000 | tr 0-9 7391840562 > text; "
+                      "sysctl kernel.nmi_watchdog=0 kernel.perf_cpu_time_max_percent=0; "
+                      f"{OURS} true")
+            for part in chosen(("interrupts", "collector"), ("interrupts", "collector")):
+                globals()[part](guest, chosen(PROGRAMS, HELD_OUT))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(CORES))
+    main(sys.argv[1:])

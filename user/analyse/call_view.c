@@ -50,7 +50,7 @@ static void enter(struct share_walk *walk, uint32_t node)
 
 	if (row >= walk->open.count)
 		array_resize(&walk->open, row + 1);
-	total_add(&share->self, walk->weighed->self[node]);
+	total_add(&share->self, weighed_self(walk->weighed, node));
 	if (!walk->open.items[row]++)
 		total_add(&share->total, walk->weighed->total[node]);
 	array_push(&walk->way, row);

@@ -43,7 +43,7 @@ static void add_callees(struct growth *growth, uint32_t node)
 	const struct weighed_stacks *weighed = growth->weighed;
 
 	for (uint32_t next = weighed->first_callee[node]; next; next = weighed->next_sibling[next])
-		add_member(growth, next, node, weighed->total[next], weighed->self[next]);
+		add_member(growth, next, node, weighed->total[next], weighed_self(weighed, next));
 }
 
 static void add_next_frames(struct growth *growth, struct member member)
@@ -69,12 +69,12 @@ static void add_chosen_roots(struct growth *growth)
 		if (!total_is_empty(weighed->total[node]) && (bottom_up || !owners[node]) &&
 		    growth->options->roots[stacks_frame(stacks, node)->function]) {
 			add_member(growth, node, bottom_up ? node : 0, (struct total){ 0 },
-				   weighed->self[node]);
+				   weighed_self(weighed, node));
 			owners[node] = growth->members.count;
 		}
 		if (owners[node] && growth->members.items)
 			total_add(&growth->members.items[owners[node] - 1].total,
-				  weighed->self[node]);
+				  weighed_self(weighed, node));
 	}
 }
 
@@ -88,9 +88,9 @@ static void add_roots(struct growth *growth)
 		add_callees(growth, 0);
 	else
 		for (uint32_t node = 1; node < weighed->stacks->nodes.count; node++)
-			if (!total_is_empty(weighed->self[node]))
-				add_member(growth, node, node, weighed->self[node],
-					   weighed->self[node]);
+			if (!total_is_empty(weighed_self(weighed, node)))
+				add_member(growth, node, node, weighed_self(weighed, node),
+					   weighed_self(weighed, node));
 	/* One function is one top row, whether it was inlined or not. */
 	for_each(member, &growth->members)
 		member->function &= ~UINT64_C(1);

@@ -39,7 +39,7 @@ static void start_pool(void)
 	pthread_atfork(NULL, NULL, reset_pool);
 }
 
-static unsigned usable_cpus(void)
+unsigned parallel_width(void)
 {
 	cpu_set_t mask[8]; /* for 8,192 CPUs, the kernel's limit */
 
@@ -92,7 +92,7 @@ static void *run_worker(void *generation)
 /* With the lock. If no thread can be started, the caller does everything. */
 static void open_loop(struct loop *loop)
 {
-	unsigned wanted = MIN(pool.workers.count + (uint64_t)loop->count, usable_cpus()) - 1;
+	unsigned wanted = MIN(pool.workers.count + (uint64_t)loop->count, parallel_width()) - 1;
 	pthread_t worker;
 
 	loop->older = pool.newest;

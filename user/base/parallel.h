@@ -14,3 +14,6 @@
  * So may a forked child, but an item that forks must exec or exit in the child.
  */
 void parallel_for(uint32_t count, void (*work)(void *context, uint32_t i), void *context);
+
+/* The most threads that would work at once. */
+unsigned parallel_width(void);

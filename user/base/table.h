@@ -34,7 +34,15 @@ struct table_index {
 		 ->row_plus_one -                                                                 \
 	 1)
 
-/* The same, but appends *row if its key is new. What follows the key is the caller's to update. */
+/* For threads that share a table, which has not changed since the last table_find_key. */
+#define table_find_shared(table, ...)                                                              \
+	(table_probe(&(table)->index, (table)->items, sizeof(*(table)->items), &(__VA_ARGS__),     \
+		     sizeof(*(table)->items), table_hash(&(__VA_ARGS__), sizeof(*(table)->items))) \
+		 ->row_plus_one -                                                                  \
+	 1)
+
+/* As table_find_key, but appends *row if its key is new. What follows the key is the caller's to
+ * update. */
 #define table_intern_key(table, row, key_size)                                          \
 	({                                                                              \
 		const __typeof__(*(table)->items) *wanted_ = (row);                     \
@@ -86,6 +94,21 @@ static inline uint32_t table_hash(const void *key, size_t size)
 
 /* Inline, so that a constant key size unrolls the hash and the comparison. */
 static inline __attribute__((always_inline)) struct table_slot *
+table_probe(const struct table_index *index, const void *rows, size_t row_size, const void *key,
+	    size_t key_size, uint32_t hash)
+{
+	for (uint32_t at = hash;; at++) {
+		struct table_slot *slot = &index->slots[at & index->mask];
+
+		if (!slot->row_plus_one ||
+		    (slot->hash == hash &&
+		     !memcmp((const char *)rows + (slot->row_plus_one - 1) * row_size, key,
+			     key_size)))
+			return slot;
+	}
+}
+
+static inline __attribute__((always_inline)) struct table_slot *
 table_slot_for(struct table_index *index, const void *rows, uint32_t count, size_t row_size,
 	       const void *key, size_t key_size)
 {
@@ -93,17 +116,9 @@ table_slot_for(struct table_index *index, const void *rows, uint32_t count, size
 		table_index_rows(index, rows, count, row_size, key_size);
 
 	uint32_t hash = table_hash(key, key_size);
+	struct table_slot *slot = table_probe(index, rows, row_size, key, key_size, hash);
 
-	for (uint32_t at = hash;; at++) {
-		struct table_slot *slot = &index->slots[at & index->mask];
-
-		if (!slot->row_plus_one) {
-			slot->hash = hash;
-			return slot;
-		}
-		if (slot->hash == hash &&
-		    !memcmp((const char *)rows + (slot->row_plus_one - 1) * row_size, key,
-			    key_size))
-			return slot;
-	}
+	if (!slot->row_plus_one)
+		slot->hash = hash;
+	return slot;
 }

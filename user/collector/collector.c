@@ -1,9 +1,7 @@
 #include "collector/collector.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,6 +11,8 @@
 #include "collect/targets.h"
 #include "collector/control.h"
 #include "collector/output.h"
+#include "collector/placement.h"
+#include "collector/signals.h"
 #include "collector/sources.h"
 #include "machine/noise.h"
 #include "store/writer.h"
@@ -31,37 +31,17 @@ struct collector {
 	struct work_watch *work; /* NULL unless its output is read */
 	struct saved_settings *quiet; /* for --quiet-machine */
 	target_watches targets;
-	int signals;
+	struct signals signals;
+	struct placement placement;
 	struct listener listeners[2]; /* for its descendants, and for other terminals */
-	uint64_t origin, command_began, command_ended;
+	uint64_t origin, command_began;
 	uint64_t full_at; /* the size at which the recording ends or rolls; 0 for none */
 	bool delayed; /* --delay has yet to switch sampling on */
-	int interrupted; /* by this signal */
-	uint64_t interrupted_at;
 	struct control_request stop; /* answered once the recording is finished */
-	/* For the thread that looks for signals while the collection ends. */
-	GThread *watcher;
-	int watch_done;
-	_Atomic bool saved; /* every sample is in the file */
-	const char *_Atomic path;
 };
 
 /* A storm of new processes wakes the collector no more often than this. */
 #define SHORTEST_SLEEP (2 * MILLISECOND)
-
-/* Passes signals on, and notes the command's end. Returns a signal that says to end, or 0. */
-static int take_signals(struct collector *collector)
-{
-	int ending = launch_take_signals(&collector->launch, collector->signals);
-
-	if (ending) {
-		collector->interrupted = ending;
-		collector->interrupted_at = clock_now();
-	}
-	if (collector->launch.pid && launch_reap(&collector->launch, false))
-		collector->command_ended = clock_now();
-	return ending;
-}
 
 /* Pauses or resumes, which overrules a --delay that is still running. */
 static bool switch_sampling(struct collector *collector, bool on, GError **error)
@@ -128,7 +108,7 @@ static bool is_over(const struct collector *collector)
 		return true;
 	if (collector->collection.plan->command)
 		return !collector->launch.pid;
-	return collector->interrupted || targets_have_ended(&collector->targets);
+	return collector->signals.interrupted || targets_have_ended(&collector->targets);
 }
 
 static void wait_for_news(struct collector *collector, uint64_t until)
@@ -145,8 +125,8 @@ static void wait_for_news(struct collector *collector, uint64_t until)
 		int fd = ready[i].data.fd;
 
 		can_wait &= !!(ready[i].data.u64 & WATCH_CAN_WAIT);
-		if (fd == collector->signals)
-			take_signals(collector);
+		if (fd == collector->signals.fd)
+			signals_take(&collector->signals);
 		else if (fd == collector->listeners[0].fd || fd == collector->listeners[1].fd)
 			serve_requests(collector);
 		else
@@ -172,7 +152,7 @@ static bool rescue(struct collector *collector, GError **error)
 		return true;
 	if (!output_rescue(recording, error))
 		return false;
-	collector->path = g_intern_string(recording->path);
+	collector->signals.path = g_intern_string(recording->path);
 	if (hooks->moved && strcmp(before, recording->path))
 		hooks->moved(hooks->context, recording);
 	return true;
@@ -228,6 +208,7 @@ static bool run_loop(struct collector *collector, GError **error)
 		if (collector->delayed && now >= begin && !switch_sampling(collector, true, error))
 			return false;
 		sources_drain(&collector->sources);
+		placement_review(&collector->placement, collection->reducer, now);
 		if (now < next_write && !is_full(collector))
 			continue;
 		if (collector->work)
@@ -244,77 +225,14 @@ static bool run_loop(struct collector *collector, GError **error)
 	return true;
 }
 
-/* `timeout`, and a terminal that closes, send their signal twice. */
-#define ECHO_TIME (50 * MILLISECOND)
-/* Names that are this near to done are waited for; the last samples, for longer. */
-#define WAIT_FOR_NAMES (300 * MILLISECOND)
-#define WAIT_FOR_SAMPLES (3 * SECOND)
-
-static _Noreturn void abandon(const struct collector *collector, int signal)
-{
-	progress_end();
-	say("interrupted before the names were found; `sepctl resolve %s` adds them",
-	    collector->path);
-	launch_die_by(collector->launch.signal ?: signal);
-}
-
-static void *watch_signals(void *context)
-{
-	struct collector *collector = context;
-	bool in_background = collector->collection.plan->in_background;
-	uint64_t echoes_until = collector->interrupted_at + ECHO_TIME, since = 0;
-	/* Ctrl-C does not reach a collector in the background, but ends the `stop` that waits. */
-	struct pollfd news[] = { { .fd = collector->watch_done, .events = POLLIN },
-				 { .fd = collector->signals, .events = POLLIN },
-				 { .fd = in_background ? collector->stop.connection : -1 } };
-	int signal = 0;
-
-	while (poll(news, G_N_ELEMENTS(news), signal ? 10 : -1) <= 0 || !news[0].revents) {
-		int arrived = take_signals(collector) ?: news[2].revents ? SIGHUP : 0;
-		uint64_t now = clock_now();
-
-		if (news[2].revents)
-			news[2].fd = -1;
-		if (arrived && !signal && now >= echoes_until) {
-			signal = arrived;
-			since = now;
-		}
-		/* A command that outlives the sampling is never left behind. */
-		if (signal && !collector->launch.pid &&
-		    now - since >= (collector->saved ? WAIT_FOR_NAMES : WAIT_FOR_SAMPLES))
-			abandon(collector, signal);
-	}
-	return NULL;
-}
-
-/*
- * The end of a collection can take long, and has no loop that could look for signals. So a thread
- * looks for them meanwhile, and ends the process, leaving a recording that has no names yet.
- */
-static void allow_interruption(struct collector *collector)
-{
-	collector->path = g_intern_string(collector->collection.recording->path);
-	collector->watch_done = eventfd(0, EFD_CLOEXEC);
-	if (collector->watch_done >= 0)
-		collector->watcher =
-			g_thread_try_new("sep-signals", watch_signals, collector, NULL);
-}
-
-static void end_interruption(struct collector *collector)
-{
-	eventfd_write(collector->watch_done, 1);
-	g_clear_pointer(&collector->watcher, g_thread_join);
-	file_close(&collector->watch_done);
-}
-
 /* Signals arrive as news in the loop, and every sampled file is held open. */
 static bool take_over_process(struct collector *collector, GError **error)
 {
-	collector->signals = launch_take_over_process(&collector->inheritance);
+	collector->signals.fd = launch_take_over_process(&collector->inheritance);
 	collector->collection.epoll = epoll_create1(EPOLL_CLOEXEC);
-	if (collector->signals < 0 || collector->collection.epoll < 0)
+	if (collector->signals.fd < 0 || collector->collection.epoll < 0)
 		return fail_errno(error, "cannot set up the collector");
-	collection_watch(&collector->collection, collector->signals);
+	collection_watch(&collector->collection, collector->signals.fd);
 	return true;
 }
 
@@ -437,8 +355,8 @@ static bool begin(struct collector *collector, GError **error)
 	collector->sources.enabled_at = collector->origin;
 	collector->command_began = clock_now();
 	if (plan->command)
-		collector->interrupted =
-			launch_take_signals(&collector->launch, collector->signals);
+		collector->signals.interrupted =
+			launch_take_signals(&collector->launch, collector->signals.fd);
 	if (plan->command && !launch_release(&collector->launch, plan, error))
 		return false;
 	if (!output_keep(&collector->output, error))
@@ -476,7 +394,7 @@ static bool finish(struct collector *collector, GError **error)
 
 	if (!writer_flush(recording, error) || !rescue(collector, error))
 		return false;
-	collector->saved = true;
+	collector->signals.saved = true;
 
 	bool finished = hooks->name(hooks->context, recording, files, error) &&
 			rescue(collector, error) && writer_finish(recording, error);
@@ -485,47 +403,32 @@ static bool finish(struct collector *collector, GError **error)
 	return finished;
 }
 
-static void wait_for_command(struct collector *collector)
-{
-	for (take_signals(collector); collector->launch.pid; take_signals(collector))
-		poll(&(struct pollfd){ collector->signals, POLLIN }, 1, -1);
-}
-
 static void stop_listening(struct collector *collector)
 {
 	listener_close(&collector->listeners[0]);
 	listener_close(&collector->listeners[1]);
 }
 
-/* Stacks and calls fill a ring in a fraction of a second, so root's collector goes first. */
-static bool keep_up(struct collector *collector, GError **error)
-{
-	const struct plan *plan = collector->collection.plan;
-	int usual = getpriority(PRIO_PROCESS, 0);
-
-	if (plan->stacks || plan->counted_functions)
-		setpriority(PRIO_PROCESS, 0, PRIO_MIN);
-
-	bool written = run_loop(collector, error);
-
-	setpriority(PRIO_PROCESS, 0, usual);
-	return written;
-}
-
 static bool collect(struct collector *collector, GError **error)
 {
 	GError *problem = NULL;
-	bool written = keep_up(collector, &problem);
 
+	placement_begin(&collector->placement);
+
+	bool written = run_loop(collector, &problem);
+
+	placement_end(&collector->placement);
 	/* Progress belongs on the terminal that asked. */
 	if (collector->collection.plan->in_background && collector->stop.terminal >= 0)
 		dup2(collector->stop.terminal, STDERR_FILENO);
 	if (!collector->hooks->disposable)
-		allow_interruption(collector);
+		signals_watch(&collector->signals, collector->collection.recording->path,
+			      collector->collection.plan->in_background ? collector->stop.connection
+									: -1);
 	end_sampling(collector);
 	written = written && finish(collector, &problem);
 	if (!collector->hooks->disposable)
-		end_interruption(collector);
+		signals_end_watch(&collector->signals);
 	if (!written) {
 		g_autofree char *cause = problem->message;
 
@@ -544,7 +447,7 @@ static bool collect(struct collector *collector, GError **error)
 	else if (collector->launch.pid)
 		say("sampling has ended%s%s; waiting for the command", problem ? ": " : "",
 		    problem ? "the recording cannot be written" : "");
-	wait_for_command(collector);
+	signals_wait_for_command(&collector->signals);
 	/* A command that outlived the sampling may have cleaned up since. */
 	if (collector->collection.plan->command)
 		rescue(collector, problem ? NULL : &problem);
@@ -562,8 +465,8 @@ static void hand_back(struct collector *collector)
 	launch_reap(&collector->launch, true);
 	g_clear_pointer(&collector->work, work_watch_close);
 	stop_listening(collector);
-	take_signals(collector);
-	file_close(&collector->signals);
+	signals_take(&collector->signals);
+	file_close(&collector->signals.fd);
 	file_close(&collection->epoll);
 	targets_free(&collector->targets);
 	output_free(&collector->output);
@@ -585,6 +488,7 @@ bool collector_run(const struct plan *plan, const struct collector_hooks *hooks,
 				.reducer = reducer_new(recording, clock_now(), true),
 				.environment = launch_environment(plan) },
 		.hooks = hooks,
+		.signals.launch = &collector.launch,
 		.sources.collection = &collector.collection,
 		.listeners = { NO_LISTENER, NO_LISTENER },
 		.stop = { .connection = -1, .terminal = -1 },
@@ -595,10 +499,11 @@ bool collector_run(const struct plan *plan, const struct collector_hooks *hooks,
 	*outcome = (struct outcome){
 		.recording = done ? recording : NULL,
 		.status = collector.launch.status,
-		.command_time =
-			plan->command ? collector.command_ended - collector.command_began : 0,
+		.command_time = plan->command
+					? collector.signals.command_ended - collector.command_began
+					: 0,
 		.signal = collector.launch.signal,
-		.interrupted = collector.interrupted,
+		.interrupted = collector.signals.interrupted,
 	};
 	if (!done)
 		recording_free(recording);

@@ -61,6 +61,7 @@ void profile_free(struct profile *profile)
 {
 	for_each(run, &profile->runs) {
 		table_free(&run->calls);
+		table_free(&run->made_calls);
 		pool_free(&run->system_calls);
 		g_free(run->thread_names);
 		benchmarks_free(run->benchmarks);
@@ -157,6 +158,15 @@ static void offer(struct visit *visit, struct hit *hit)
 	sift(visit, hit);
 }
 
+static uint32_t make_call(struct run *run, struct call call)
+{
+	uint32_t row = run->recording->calls.count + table_intern(&run->made_calls, call);
+
+	if (row == run->calls.count)
+		array_push(&run->calls, call);
+	return row;
+}
+
 static void offer_blamed(struct visit *visit, struct hit hit, const struct blame *blame,
 			 bool has_stacks)
 {
@@ -172,8 +182,8 @@ static void offer_blamed(struct visit *visit, struct hit hit, const struct blame
 			hit.sample.stack = call->caller;
 	}
 	if (blame->enters_call && has_stacks)
-		hit.sample.stack = table_intern(
-			&visit->run->calls, (struct call){ hit.sample.stack, blame->enters_call });
+		hit.sample.stack = make_call(visit->run,
+					     (struct call){ hit.sample.stack, blame->enters_call });
 	offer(visit, &hit);
 }
 

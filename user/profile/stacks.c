@@ -204,17 +204,15 @@ void stacks_weigh(const struct stacks *stacks, uint32_t column, struct weighed_s
 	uint32_t count = stacks->nodes.count;
 
 	*weighed = (struct weighed_stacks){ .stacks = stacks,
-					    .self = g_new0(struct total, count),
 					    .total = g_new0(struct total, count),
 					    .first_callee = g_new0(uint32_t, count),
 					    .next_sibling = g_new0(uint32_t, count) };
 	for_each(leaf, &stacks->leaves)
 		if (leaf->column == column)
-			total_add(&weighed->self[leaf->node], leaf->total);
+			total_add(&weighed->total[leaf->node], leaf->total);
 	for (uint32_t node = count - 1; node; node--) {
 		uint32_t caller = stacks->nodes.items[node].caller;
 
-		total_add(&weighed->total[node], weighed->self[node]);
 		if (total_is_empty(weighed->total[node]))
 			continue;
 		total_add(&weighed->total[caller], weighed->total[node]);
@@ -223,9 +221,20 @@ void stacks_weigh(const struct stacks *stacks, uint32_t column, struct weighed_s
 	}
 }
 
+struct total weighed_self(const struct weighed_stacks *weighed, uint32_t node)
+{
+	struct total self = weighed->total[node];
+
+	for (uint32_t next = weighed->first_callee[node]; next;
+	     next = weighed->next_sibling[next]) {
+		self.count -= weighed->total[next].count;
+		self.weight -= weighed->total[next].weight;
+	}
+	return self;
+}
+
 void weighed_stacks_free(struct weighed_stacks *weighed)
 {
-	g_free(weighed->self);
 	g_free(weighed->total);
 	g_free(weighed->first_callee);
 	g_free(weighed->next_sibling);

@@ -76,11 +76,13 @@ GPtrArray *stacks_function_names(const struct stacks *stacks);
 /* One column's weights on the nodes, and the way down from each. Each array has a row a node. */
 struct weighed_stacks {
 	const struct stacks *stacks;
-	struct total *self, *total;
+	struct total *total;
 	uint32_t *first_callee, *next_sibling; /* 0 for none; nodes with no samples are left out */
 };
 
 void stacks_weigh(const struct stacks *stacks, uint32_t column, struct weighed_stacks *weighed);
+/* What fell in a node itself. */
+struct total weighed_self(const struct weighed_stacks *weighed, uint32_t node);
 void weighed_stacks_free(struct weighed_stacks *weighed);
 typedef struct weighed_stacks weighed_stacks_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(weighed_stacks_t, weighed_stacks_free)

@@ -61,8 +61,7 @@ inline struct location locate_address(struct locator *locator, struct program *p
 	struct location location = { .offset = address, .flags = flags };
 
 	if (mapping) {
-		location.offset = address - mapping->start + mapping->offset;
-		location.module = mapping->module;
+		location = mapping_location(mapping, address, flags);
 	} else if (is_kernel_address(address)) {
 		/* With no base to subtract, the address would give the kernel's away. */
 		struct module hidden = { .kind = MODULE_UNKNOWN,
@@ -88,8 +87,7 @@ void locate_soon(struct locator *locator, struct program *program, uint64_t addr
 	if (!mapping)
 		return;
 
-	struct location location = { .offset = address - mapping->start + mapping->offset,
-				     .module = mapping->module };
+	struct location location = mapping_location(mapping, address, 0);
 
 	table_prefetch(&locator->recording->locations, &location);
 }

@@ -4,7 +4,7 @@
 
 #include "base/sort.h"
 
-enum { BLOCK_BYTES = 256 << 10, AHEAD = 6 };
+enum { BLOCK_BYTES = 256 << 10 };
 
 /* Records leave in nearly the order in which they came, so memory is handed out in blocks. */
 struct block {
@@ -97,6 +97,21 @@ void queue_add(struct queue *queue, const struct record *record)
 	array_push(&queue->entries, (struct queued){ .time = record->time, .held = held });
 }
 
+void queue_lend(struct queue *queue, const struct record *record)
+{
+	struct held_record *held = hold(queue, 0);
+
+	held->record = *record;
+	array_push(&queue->entries, (struct queued){ .time = record->time, .held = held });
+}
+
+const struct record *queue_coming(const struct queue *queue, size_t places)
+{
+	size_t at = queue->taken + places;
+
+	return at < queue->entries.count ? &queue->entries.items[at].held->record : NULL;
+}
+
 void queue_take(struct queue *queue, uint64_t horizon,
 		void (*take)(void *context, const struct record *record), void *context)
 {
@@ -107,15 +122,13 @@ void queue_take(struct queue *queue, uint64_t horizon,
 	     taken++) {
 		struct held_record *held = queue->entries.items[taken].held;
 
-		queue->coming = taken + AHEAD < queue->entries.count
-					? &queue->entries.items[taken + AHEAD].held->record
-					: NULL;
+		queue->taken = taken;
 		if (take)
 			take(context, &held->record);
 		if (!--held->block->records && held->block != queue->block)
 			retire(queue, held->block);
 	}
-	queue->coming = NULL;
+	queue->taken = 0;
 	if (!taken)
 		return;
 	queue->entries.count -= taken;

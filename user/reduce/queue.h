@@ -13,10 +13,15 @@ struct queue {
 	ARRAY(struct queued) entries;
 	struct block *block; /* the one being filled */
 	struct block *spare; /* a list of emptied ones */
-	const struct record *coming; /* while taking: one a few places on, or NULL */
+	size_t taken; /* while taking: how many came before the one in hand */
 };
 
 void queue_add(struct queue *queue, const struct record *record);
+/* Without a copy of what the record points to, which must last until it is taken. */
+void queue_lend(struct queue *queue, const struct record *record);
+
+/* While taking: the record that many places after the one in hand, or NULL. */
+const struct record *queue_coming(const struct queue *queue, size_t places);
 
 /* Takes out the records up to `horizon`; those of equal time in the order in which they came. */
 void queue_take(struct queue *queue, uint64_t horizon,

@@ -100,6 +100,17 @@ struct sample_record {
 	uint32_t latency, level; /* enum memory_level */
 };
 
+static inline bool sample_has_stack(const struct sample_record *sample)
+{
+	return sample->chain || sample->flags & (SAMPLE_STACK_WANTED | SAMPLE_BRANCHES_ARE_CALLS);
+}
+
+static inline bool sample_lacks_kernel_chain(const struct sample_record *sample)
+{
+	return (int64_t)sample->ip < 0 &&
+	       (sample->flags & SAMPLE_KERNEL_CHAIN_CUT || !sample->kernel_depth);
+}
+
 enum { MOST_BUILD_ID_BYTES = 32 };
 
 struct map_record {

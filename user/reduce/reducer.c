@@ -1,11 +1,13 @@
 #include "reduce/reducer.h"
 
+#include <unistd.h>
+
+#include "base/parallel.h"
 #include "reduce/state.h"
 #include "store/roll.h"
 #include "store/writer.h"
-#include "system/cpus.h"
 
-enum { MOST_NESTED_MARKS = 1024 };
+enum { MOST_NESTED_MARKS = 1024, PREFETCH_PLACES = 6, THREADS_FOR_A_FILE = 4 };
 
 struct reducer *reducer_new(struct recording *recording, uint64_t origin, bool live)
 {
@@ -13,12 +15,21 @@ struct reducer *reducer_new(struct recording *recording, uint64_t origin, bool l
 
 	*reducer = (struct reducer){ .recording = recording,
 				     .origin = origin,
+				     .own_pid = getpid(),
 				     .modules = module_set_new(recording, origin, live) };
 	tasks_init(&reducer->tasks, recording);
 	reducer->locator = (struct locator){ .recording = recording,
 					     .tasks = &reducer->tasks,
 					     .modules = reducer->modules };
 	reducer->stacks = stack_store_new(&reducer->locator);
+	reducer->ahead = (struct ahead){
+		.queue = &reducer->queue,
+		.tasks = &reducer->tasks,
+		.store = reducer->stacks,
+		.live = live,
+		.threads = live ? 0 : MIN(THREADS_FOR_A_FILE, parallel_width()),
+		.since = origin,
+	};
 	reducer->changed_code = changed_code_new(reducer->modules);
 	return reducer;
 }
@@ -28,6 +39,7 @@ void reducer_free(struct reducer *reducer)
 	if (!reducer)
 		return;
 	queue_free(&reducer->queue);
+	ahead_free(&reducer->ahead);
 	tasks_free(&reducer->tasks);
 	stack_store_free(reducer->stacks);
 	module_set_free(reducer->modules);
@@ -118,7 +130,7 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 			     const struct record *record)
 {
 	struct program *program = task->program;
-	const struct record *coming = reducer->queue.coming;
+	const struct record *coming = queue_coming(&reducer->queue, PREFETCH_PLACES);
 
 	/* A process that was there before us is looked at only once it turns out to run. */
 	if (!program->row)
@@ -139,7 +151,7 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 	if (coming && coming->type == RECORD_SAMPLE)
 		locate_soon(&reducer->locator, program, coming->sample.ip);
 	sample.point = locate_point(&reducer->locator, program, &record->sample);
-	sample.stack = stack_store_add(reducer->stacks, program, record);
+	sample.stack = stack_store_add(reducer->stacks, program, record, reducer->scouted);
 	sample.detail = detail_of(reducer, program, &record->sample);
 	if (program->jit_module && reducer->observe)
 		reducer->observe(reducer->observer, record, program);
@@ -148,6 +160,11 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 
 void reducer_take(struct reducer *reducer, const struct record *record)
 {
+	if (reducer->borrowing) {
+		queue_lend(&reducer->queue, record);
+		return;
+	}
+
 	struct task *task = tasks_get(&reducer->tasks, record->pid, record->tid);
 	uint64_t time =
 		record->sample.event_type == reducer->timed_event_type ? record->sample.weight : 0;
@@ -161,6 +178,8 @@ void reducer_take(struct reducer *reducer, const struct record *record)
 
 	writer_add(reducer->recording, &sample);
 	reducer->kept++;
+	if (record->pid && record->pid != reducer->own_pid)
+		cpus_add(&reducer->busy_cpus, sample.cpu);
 	reducer->timed.kept += time;
 	reducer->timed.after_exit += task->exited ? time : 0;
 	waits_sampled(reducer, task, record, &sample);
@@ -219,7 +238,10 @@ static void process(void *context, const struct record *record)
 		reducer->feeder->feed(reducer->feeder, record->time);
 	switch (record->type) {
 	case RECORD_SAMPLE:
+		if (reducer->ahead.threads && sample_has_stack(&record->sample))
+			reducer->scouted = ahead_stack(&reducer->ahead);
 		reducer_take(reducer, record);
+		reducer->scouted = NULL;
 		break;
 	case RECORD_MAP:
 	case RECORD_UNMAP:
@@ -271,10 +293,18 @@ void reducer_defer(struct reducer *reducer)
 
 void reducer_flush(struct reducer *reducer, uint64_t horizon)
 {
+	uint64_t kept = reducer->kept;
+
+	if (reducer->feeder && reducer->ahead.threads) {
+		reducer->borrowing = true;
+		reducer->feeder->feed(reducer->feeder, horizon);
+		reducer->borrowing = false;
+	}
 	queue_take(&reducer->queue, horizon, process, reducer);
 	if (reducer->feeder)
 		reducer->feeder->feed(reducer->feeder, horizon);
 	reducer_defer(reducer);
+	ahead_end_round(&reducer->ahead, reducer->kept - kept, horizon);
 	stack_store_account(reducer->stacks);
 	/* Naming comes next, and can use the memory. */
 	if (horizon == UINT64_MAX && !reducer->queue.entries.count)
@@ -284,6 +314,12 @@ void reducer_flush(struct reducer *reducer, uint64_t horizon)
 uint64_t reducer_kept(const struct reducer *reducer)
 {
 	return reducer->kept;
+}
+
+void reducer_take_busy_cpus(struct reducer *reducer, struct cpus *busy)
+{
+	*busy = reducer->busy_cpus;
+	reducer->busy_cpus = (struct cpus){ 0 };
 }
 
 void reducer_time(struct reducer *reducer, uint32_t event_type)

@@ -3,6 +3,7 @@
 
 #include "reduce/record.h"
 #include "store/recording.h"
+#include "system/cpus.h"
 
 struct reducer;
 
@@ -70,6 +71,9 @@ void reducer_visit_rows(struct reducer *reducer, const struct roll *roll);
 
 /* The samples that were kept so far. */
 uint64_t reducer_kept(const struct reducer *reducer);
+
+/* Gives the CPUs on which samples of programs were kept since the last call. */
+void reducer_take_busy_cpus(struct reducer *reducer, struct cpus *busy);
 
 struct timed {
 	uint64_t kept, before_exec; /* sums of weights; before its exec, a command is sepctl */

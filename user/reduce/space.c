@@ -98,6 +98,9 @@ static bool stop_sharing(struct space *space)
 
 void space_unshare(struct space *space)
 {
+	static _Atomic uint64_t versions;
+
+	space->version = ++versions;
 	if (!stop_sharing(space))
 		return;
 	space->mappings.capacity = space->mappings.count;
@@ -110,6 +113,7 @@ void space_clear(struct space *space)
 	if (stop_sharing(space))
 		space->mappings.items = NULL;
 	array_free(&space->mappings);
+	space->version = 0;
 }
 
 void space_visit_rows(struct space *space, const struct roll *roll)

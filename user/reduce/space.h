@@ -25,6 +25,7 @@ struct mapping {
 struct space {
 	ARRAY(struct mapping) mappings; /* sorted, and none overlaps another */
 	uint32_t *sharers; /* how many spaces have these very mappings; NULL for this one alone */
+	uint64_t version; /* spaces with the same one have the same mappings */
 	uint32_t last_found;
 	bool watched; /* its code may change with no record to say so */
 };
@@ -56,6 +57,14 @@ static inline struct mapping *space_find(struct space *space, uint64_t address)
 			return last;
 	}
 	return space_search(space, address);
+}
+
+static inline struct location mapping_location(const struct mapping *mapping, uint64_t address,
+					       uint16_t flags)
+{
+	return (struct location){ .offset = address - mapping->start + mapping->offset,
+				  .module = mapping->module,
+				  .flags = flags };
 }
 
 static inline bool is_kernel_address(uint64_t address)

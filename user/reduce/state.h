@@ -1,6 +1,7 @@
 /* The reducer itself, for reducer.c and waits.c, and for the heap source, which has no records. */
 #pragma once
 
+#include "reduce/ahead.h"
 #include "reduce/changed_code.h"
 #include "reduce/locate.h"
 #include "reduce/paths.h"
@@ -17,10 +18,15 @@ struct reducer {
 	struct locator locator;
 	uint32_t mark; /* of threads that have none of their own */
 	struct stack_store *stacks;
+	struct ahead ahead;
+	const struct scouted_stack *scouted; /* of the sample in hand, or NULL */
 	struct changed_code *changed_code;
 	struct path_keeper paths;
 	struct feeder *feeder;
+	bool borrowing; /* the feeder's samples go through the queue, for `ahead` to see */
 	uint64_t kept;
+	uint32_t own_pid;
+	struct cpus busy_cpus;
 	uint32_t timed_event_type;
 	struct timed timed;
 	reducer_observer *observe;

@@ -83,10 +83,15 @@ static struct program *begin_program(struct tasks *tasks, uint32_t pid, uint64_t
 	return program;
 }
 
+struct task *tasks_find_shared(const struct tasks *tasks, uint32_t tid)
+{
+	return g_hash_table_lookup(tasks->by_tid, KEY(tid));
+}
+
 struct task *tasks_find(struct tasks *tasks, uint32_t tid)
 {
 	if (!tasks->last_found || tasks->last_found->tid != tid)
-		tasks->last_found = g_hash_table_lookup(tasks->by_tid, KEY(tid));
+		tasks->last_found = tasks_find_shared(tasks, tid);
 	return tasks->last_found;
 }
 

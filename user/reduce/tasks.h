@@ -53,6 +53,8 @@ void tasks_update(struct tasks *tasks, const struct record *record);
 
 /* NULL if the thread is not known. */
 struct task *tasks_find(struct tasks *tasks, uint32_t tid);
+/* The same, from any thread, while nothing changes. */
+struct task *tasks_find_shared(const struct tasks *tasks, uint32_t tid);
 /* Makes the thread, and its process, if they are not known. */
 struct task *tasks_get(struct tasks *tasks, uint32_t pid, uint32_t tid);
 

@@ -424,7 +424,8 @@ static bool open_events(struct call_counter *counter, struct collection *collect
 	stream.attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_STACK_USER;
 	stream.attr.sample_stack_user = sizeof(uint64_t);
 	array_push(&counter->set.streams, stream);
-	counter->set.ring_size = collection->plan->buffer_size ?: RING_BYTES;
+	counter->set.use = RING_CALLS;
+	counter->set.ring_size = RING_BYTES;
 	return perf_set_open(&counter->set, collection) ||
 	       fail_errno(error, "cannot switch on the probes that count calls");
 }

@@ -1,11 +1,11 @@
 /* Sampling through the module, and the account of its gaps, multiplexing and trouble. */
 #include <errno.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "collect/driver/driver.h"
 #include "collect/driver/decode.h"
+#include "collect/ring_budget.h"
 #include "collect/totals/totals.h"
 #include "store/writer.h"
 
@@ -17,8 +17,6 @@ enum {
 	ASSUMED_RATE = 10000,
 	SMALLEST_USEFUL_RING = 1 << 20,
 	SMALLEST_RING_WITH_STACKS = 16 << 10,
-	/* Of the machine's memory, for all rings together. */
-	MEMORY_SHARE = 32,
 	/* The totals go on; only the list stops growing. */
 	MOST_GAPS_LISTED = 256,
 };
@@ -373,15 +371,14 @@ static bool copies_stacks(const struct plan *plan)
 /* Four seconds' worth, where that is modest: the collector then wakes just once a second. */
 static uint64_t usual_ring_bytes(const struct plan *plan)
 {
-	uint64_t cpus = plan->some_cpus ? cpus_count(&plan->cpus) : sysconf(_SC_NPROCESSORS_ONLN);
-	uint64_t share = sysconf(_SC_PHYS_PAGES) * getpagesize() / MEMORY_SHARE / MAX(cpus, 1);
 	uint64_t sample = copies_stacks(plan) ? 8192 : plan->stacks ? 512 : 256, rate = 0;
 
 	sample += plan->branches * sizeof(struct sep_branch);
 	for_each(event, &plan->events)
 		rate += event->period ? ASSUMED_RATE : plan->frequency;
-	return MAX(MIN(MIN(4 * rate * sample, copies_stacks(plan) ? 32 << 20 : 4 << 20), share),
-		   SMALLEST_USEFUL_RING);
+	return MIN(CLAMP(4 * rate * sample, SMALLEST_USEFUL_RING,
+			 copies_stacks(plan) ? 32 << 20 : 4 << 20),
+		   ring_budget(plan, RING_SAMPLES, machine_size_here()));
 }
 
 static uint32_t ring_bytes(const struct plan *plan)

@@ -110,7 +110,12 @@ static bool load(struct deep_stacks *deep)
 	/* Before Linux 5.11 libbpf raises this limit, which the command must not inherit. */
 	getrlimit(RLIMIT_MEMLOCK, &locked);
 
-	bool loaded = deep->object && !bpf_object__load(deep->object);
+	uint64_t bytes = MIN(STACK_RING_BYTES, ring_budget(deep->set->collection->plan,
+							   RING_DEEP_STACKS, machine_size_here()));
+	bool loaded = deep->object &&
+		      !bpf_map__set_max_entries(bpf_object__find_map_by_name(deep->object, "parts"),
+						MAX(bytes, 2 * DEEPEST_STACK)) &&
+		      !bpf_object__load(deep->object);
 
 	setrlimit(RLIMIT_MEMLOCK, &locked);
 	if (!loaded)

@@ -164,8 +164,7 @@ uint64_t perf_request_ring_size(const struct plan *plan)
 	/* A period says nothing of the rate, so expect a high one. */
 	for_each(event, &plan->events)
 		rate += event->period ? 20000 : plan->frequency;
-	return plan->buffer_size
-		       ?: CLAMP(rate * sample, 512 << 10, copies_stacks ? 64 << 20 : 16 << 20);
+	return CLAMP(rate * sample, 512 << 10, copies_stacks ? 64 << 20 : 16 << 20);
 }
 
 void perf_request_explain(const struct event *event, GError **error)

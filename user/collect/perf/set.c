@@ -175,13 +175,10 @@ static bool open_cpus(struct perf_set *set, const struct cpus *cpus)
 }
 
 /* A sample takes room for the longest copy, however little stack there is. */
-static void fit_stack_copies(struct perf_set *set)
+static void fit_stack_copies(struct perf_set *set, uint32_t fewest_samples)
 {
-	enum { FEWEST_SAMPLES_A_RING = 16 };
-	uint32_t limit = set->ring_size / FEWEST_SAMPLES_A_RING;
+	uint32_t limit = set->ring_size / fewest_samples;
 
-	if (!set->halved && set->ring_size > LARGEST_RECORD)
-		return;
 	for_each(stream, &set->streams)
 		if (stream->attr.sample_stack_user > limit)
 			stream->attr.sample_stack_user = set->stack_limit = limit;
@@ -189,21 +186,33 @@ static void fit_stack_copies(struct perf_set *set)
 
 bool perf_set_open(struct perf_set *set, struct collection *collection)
 {
+	enum { FEWEST_SAMPLES = 16, ENOUGH_SAMPLES = 64 }; /* that a ring must hold, and should */
+	const struct plan *plan = collection->plan;
+	uint64_t budget = ring_budget(plan, set->use, machine_size_here());
 	struct cpus online;
 
 	cpus_online(&online);
 	set->collection = collection;
 	set->streams_by_id = g_hash_table_new(NULL, NULL);
 	set->wrapped = g_malloc(LARGEST_RECORD);
+	if (plan->buffer_size && set->use != RING_SIDE_BAND)
+		set->ring_size = budget = plan->buffer_size;
+
+	bool rationed = set->ring_size > budget;
+
+	set->ring_size = MIN(set->ring_size, budget);
 	set->ring_size = UINT64_C(1) << g_bit_storage(MAX(set->ring_size, PAGE) - 1);
-	fit_stack_copies(set);
+	if (set->ring_size <= LARGEST_RECORD)
+		fit_stack_copies(set, FEWEST_SAMPLES);
+	else if (rationed)
+		fit_stack_copies(set, ENOUGH_SAMPLES);
 	while (!open_cpus(set, &online)) {
 		if (errno != ENOMEM || set->ring_size == PAGE)
 			return false;
 		close_rings(set);
 		set->ring_size /= 2;
 		set->halved = true;
-		fit_stack_copies(set);
+		fit_stack_copies(set, FEWEST_SAMPLES);
 	}
 	return true;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "collect/perf/decode.h"
+#include "collect/ring_budget.h"
 #include "collect/source.h"
 
 struct perf_handle {
@@ -28,7 +29,9 @@ struct perf_ring {
 struct perf_set {
 	/* Fill these in, then call perf_set_open. */
 	ARRAY(struct perf_stream) streams;
-	uint64_t ring_size; /* halved as often as the limit on locked memory demands */
+	enum ring_use use;
+	uint64_t
+		ring_size; /* halved as often as the budget and the limit on locked memory demand */
 	bool wake_at_once; /* rather than when a ring is half full */
 	bool every_cpu; /* whatever -C says */
 	bool per_thread; /* whatever the rights */

@@ -306,14 +306,12 @@ static const struct source_ops off_cpu_ops = { .enable = off_cpu_enable,
 					       .finish = off_cpu_finish,
 					       .close = off_cpu_close };
 
-/* `ring_size` is for a small machine with root's right to lock memory. */
-static bool open_set(struct perf_set *set, struct collection *collection, uint64_t ring_size)
+/* `ring_size` is for root, who may lock more memory. */
+static bool open_set(struct perf_set *set, struct collection *collection, enum ring_use use,
+		     uint64_t ring_size)
 {
-	struct cpus online;
-
-	cpus_online(&online);
-	ring_size /= collection->rights.per_cpu ? CLAMP(cpus_count(&online) / 8, 1, 8) : 32;
-	set->ring_size = collection->plan->buffer_size ?: ring_size;
+	set->use = use;
+	set->ring_size = ring_size / (collection->rights.per_cpu ? 1 : 32);
 	set->every_cpu = true;
 	return perf_set_open(set, collection);
 }
@@ -327,12 +325,12 @@ static bool open_switches(struct off_cpu *off_cpu, struct collection *collection
 	attr.exclude_kernel = !collection->rights.kernel;
 	array_push(&off_cpu->switches.streams, (struct perf_stream){ attr });
 	off_cpu->switches.per_thread = off_cpu->stacks.set.per_thread = !collection->system_wide;
-	if (!open_set(&off_cpu->switches, collection, 4 << 20))
+	if (!open_set(&off_cpu->switches, collection, RING_SWITCHES, 4 << 20))
 		return false;
 	if (!collection->rights.kernel)
 		return true;
 	wait_stacks_request(&off_cpu->stacks, collection);
-	if (!open_set(&off_cpu->stacks.set, collection,
+	if (!open_set(&off_cpu->stacks.set, collection, RING_WAIT_STACKS,
 		      collection->plan->stacks == STACKS_FP ? 8 << 20 : 64 << 20))
 		return false;
 	off_cpu->stacks.deep = deep_stacks_open(&off_cpu->stacks.set);
@@ -344,7 +342,7 @@ static const char *open_wakes(struct wakes *wakes, struct collection *collection
 {
 	const char *why_not = wakes_request(wakes, collection);
 
-	if (why_not || open_set(&wakes->set, collection, 8 << 20))
+	if (why_not || open_set(&wakes->set, collection, RING_WAKES, 8 << 20))
 		return why_not;
 	wakes_close(wakes);
 	return "the kernel refuses the tracepoints that show them";

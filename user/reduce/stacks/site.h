@@ -38,6 +38,8 @@ struct sites {
 	ARRAY(struct module_code) modules;
 	ARRAY(struct jit_site) jit_sites;
 	GPtrArray *scanned_rules;
+	/* A copy on another thread uses only what is known, and says when that was not enough. */
+	bool is_copy, fell_short;
 	/* Those of the sample in hand. */
 	uint32_t pid;
 	bool is_32_bit;

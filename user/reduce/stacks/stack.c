@@ -1,25 +1,19 @@
 #include "reduce/stacks/stack.h"
 
 #include "reduce/stacks/estimate.h"
+#include "reduce/stacks/steps.h"
 #include "reduce/stacks/unwind.h"
 #include "store/recording.h"
 #include "store/writer.h"
 
-enum { RECENT_STACKS = 64 };
-
-struct step {
-	uint32_t location, row;
-};
-
-typedef ARRAY(struct step) step_list;
+enum { RECENT_STACKS = 1024 };
 
 struct stack_store {
 	struct locator *locator;
 	struct unwinder unwinder;
 	struct estimator estimator;
 	ARRAY(uint32_t) locations; /* its callers, outermost first */
-	/* By thread: the rows of its last stack, whose outer part the next one usually shares. */
-	step_list recent[RECENT_STACKS];
+	step_list recent[RECENT_STACKS]; /* by thread */
 	uint32_t cut_marker, gap_marker;
 	struct cuts cuts;
 };
@@ -68,6 +62,11 @@ static uint32_t marker(struct stack_store *store, uint32_t *location, const char
 		*location = table_intern(&recording->locations, row);
 	}
 	return *location;
+}
+
+const struct sites *stack_store_sites(const struct stack_store *store)
+{
+	return &store->unwinder.sites;
 }
 
 uint32_t stack_store_bytes_needed(const struct stack_store *store)
@@ -131,13 +130,7 @@ static enum cut push_user_part(struct stack_store *store, const struct record *r
 static uint32_t intern_stack(struct stack_store *store, step_list *recent)
 {
 	const uint32_t *locations = store->locations.items;
-	uint32_t depth = store->locations.count, shared = 0;
-
-	while (shared < MIN(depth, recent->count) &&
-	       recent->items[shared].location == locations[shared])
-		shared++;
-	recent->count = shared;
-
+	uint32_t depth = store->locations.count, shared = steps_share(recent, locations, depth);
 	uint32_t row = shared ? array_last(recent)->row : 0;
 
 	for (uint32_t i = shared; i < depth; i++) {
@@ -157,20 +150,35 @@ static const char *last_module(const struct stack_store *store)
 	return recording_text(recording, recording->modules.items[module].path);
 }
 
+static uint32_t add_scouted(struct stack_store *store, const struct sample_record *sample,
+			    const struct scouted_stack *scouted)
+{
+	uint32_t row = scouted->caller;
+
+	for (uint32_t i = 0; i < scouted->count; i++)
+		array_push(&store->locations, scouted->new_frames[i]);
+	push_chain(store, sample->chain, sample->kernel_depth, false);
+	for_each(location, &store->locations)
+		row = table_intern(&store->locator->recording->calls,
+				   (struct call){ .caller = row, .location = *location });
+	return row;
+}
+
 uint32_t stack_store_add(struct stack_store *store, struct program *program,
-			 const struct record *record)
+			 const struct record *record, const struct scouted_stack *scouted)
 {
 	const struct sample_record *sample = &record->sample;
 
-	if (!sample->chain && !(sample->flags & (SAMPLE_STACK_WANTED | SAMPLE_BRANCHES_ARE_CALLS)))
+	if (!sample_has_stack(sample))
 		return 0;
 	store->unwinder.sites.program = program;
 	store->locations.count = 0;
+	if (scouted && scouted->space_version && scouted->space_version == program->space.version)
+		return add_scouted(store, sample, scouted);
 
 	enum cut cut = push_user_part(store, record);
 
-	if (is_kernel_address(sample->ip) &&
-	    (sample->flags & SAMPLE_KERNEL_CHAIN_CUT || !sample->kernel_depth)) {
+	if (sample_lacks_kernel_chain(sample)) {
 		if (store->locations.count)
 			push_gap(store);
 		else

@@ -1,7 +1,7 @@
 /* Stores the callers of samples, each stack once, and accounts for those that are cut. */
 #pragma once
 
-#include "reduce/locate.h"
+#include "reduce/stacks/scout.h"
 
 struct stack_store;
 
@@ -10,9 +10,10 @@ void stack_store_free(struct stack_store *store);
 /* For when the recording's rows have been renumbered. */
 void stack_store_forget_rows(struct stack_store *store);
 
-/* The row of `calls` for a sample's callers. */
+/* The row of `calls` for a sample's callers. `scouted` may be NULL, or out of date. */
 uint32_t stack_store_add(struct stack_store *store, struct program *program,
-			 const struct record *record);
+			 const struct record *record, const struct scouted_stack *scouted);
+const struct sites *stack_store_sites(const struct stack_store *store);
 
 /* How much of its copy the stack that was added last needed; UINT32_MAX for more than it had. */
 uint32_t stack_store_bytes_needed(const struct stack_store *store);
