@@ -124,6 +124,7 @@ def main(words):
         with tempfile.TemporaryDirectory() as directory, \
                 Guest(model, directory=Path(directory)) as guest:
             guest.cwd = Path("/var/tmp")
+            guest.forget_machine()
             guest.pmu.configure(late=0, skid=20)
             guest.run("taskset -p 2 1; mkfifo step go; seq 1 7 400000 | tr 0-9 7391840562 > text; "
                       "sysctl kernel.nmi_watchdog=0 kernel.perf_cpu_time_max_percent=0; "

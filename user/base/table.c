@@ -27,8 +27,8 @@ static void widen(struct table_index *index, uint32_t count)
 void table_index_rows(struct table_index *index, const void *rows, uint32_t count, size_t row_size,
 		      size_t key_size)
 {
-	if (count >= index->mask / 2)
-		widen(index, count);
+	if (count - index->skipped >= index->mask / 2)
+		widen(index, count - index->skipped);
 	for (uint32_t row = index->rows; row < count; row++) {
 		uint32_t hash = table_hash((const char *)rows + row * row_size, key_size);
 

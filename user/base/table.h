@@ -16,6 +16,7 @@ struct table_slot {
 struct table_index {
 	struct table_slot *slots;
 	uint32_t mask, rows;
+	uint32_t skipped; /* of those rows, the ones that have no slot */
 };
 
 #define TABLE(type)                       \
@@ -58,6 +59,24 @@ struct table_index {
 
 /* table_intern(&table, (struct row){ ... }): the whole row is the key. */
 #define table_intern(table, ...) table_intern_key(table, &(__VA_ARGS__), sizeof(*(table)->items))
+
+/*
+ * table_intern_key for a tree, whose key includes the position `parent`. A row that directly
+ * follows its parent needs no slot, and in a tree of stacks most do. Nothing else would find such a
+ * row.
+ */
+#define table_intern_child(table, row, key_size, parent)                        \
+	({                                                                      \
+		uint32_t next_ = (parent) + 1;                                  \
+		if (next_ == (table)->count) {                                  \
+			(table)->index.skipped += (table)->index.rows == next_; \
+			(table)->index.rows += (table)->index.rows == next_;    \
+			array_push(table, *(row));                              \
+		}                                                               \
+		memcmp(&(table)->items[next_], row, key_size)                   \
+			? table_intern_key(table, row, key_size)                \
+			: next_;                                                \
+	})
 
 /* Makes a table_intern of *row that is soon to come quicker. */
 #define table_prefetch(table, row)                                                             \
@@ -112,7 +131,7 @@ static inline __attribute__((always_inline)) struct table_slot *
 table_slot_for(struct table_index *index, const void *rows, uint32_t count, size_t row_size,
 	       const void *key, size_t key_size)
 {
-	if (G_UNLIKELY(index->rows != count || count >= index->mask / 2))
+	if (G_UNLIKELY(index->rows != count || count - index->skipped >= index->mask / 2))
 		table_index_rows(index, rows, count, row_size, key_size);
 
 	uint32_t hash = table_hash(key, key_size);

@@ -87,7 +87,10 @@ static uint32_t value_at(struct key_reader *reader, enum key key, uint32_t row)
 
 uint32_t key_reader_value(struct key_reader *reader, enum key key, const struct hit *hit)
 {
-	return value_at(reader, key, key_table[key].row_of(reader, hit));
+	uint32_t row = key_table[key].row_of(reader, hit);
+
+	/* A stack is built of values already. */
+	return key_table[key].value_of ? value_at(reader, key, row) : row;
 }
 
 /* Defines a `row_of`. Its expression may use `hit`, `names`, and the `place` of the hit. */
@@ -245,12 +248,8 @@ static uint32_t push_frame(void *context, uint32_t caller, const struct frame *f
 	else if (module->kind != MODULE_CUT)
 		value.known = 0;
 	value.owner = caller;
-	return intern(reader, numbered(value, reader->dictionary->values.items[caller].number + 1));
-}
-
-static struct value stack_value(struct key_reader *reader, uint32_t value)
-{
-	return reader->dictionary->values.items[value];
+	value = numbered(value, reader->dictionary->values.items[caller].number + 1);
+	return table_intern_child(&reader->dictionary->values, &value, sizeof(value), caller);
 }
 
 static struct value waker_value(struct key_reader *reader, uint32_t detail)
@@ -351,7 +350,7 @@ const struct key_kind key_table[KEY_COUNT] = {
 		       .shows_lines = true, .in_viewer = true, .owner = KEY_FILE },
 	[KEY_ADDRESS] = { KEY("address", location_row, address_value), .form = FORM_ADDRESS,
 			  .from_point = true, .owner = KEY_MODULE },
-	[KEY_STACK] = { KEY("stack", stack_row, stack_value), .form = FORM_STACK,
+	[KEY_STACK] = { KEY("stack", stack_row, NULL), .form = FORM_STACK,
 			.needs = { CONTENT_STACKS }, .works_without = true, .shows_lines = true },
 	[KEY_MARK] = { KEY("mark", mark_row, named), .needs = { CONTENT_MARKS },
 		       .works_without = true, .may_be_none = true, .in_viewer = true },

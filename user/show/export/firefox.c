@@ -86,7 +86,7 @@ static uint32_t own_stack_of(struct tables *tables, const struct stacks *stacks,
 		struct own_stack stack = { .prefix_plus_one = known,
 					   .frame = table_intern(&tables->frames, frame) };
 
-		known = 1 + table_intern(&tables->stacks, stack);
+		known = 1 + table_intern_child(&tables->stacks, &stack, sizeof(stack), known - 1);
 		g_hash_table_insert(tables->stacks_by_node, GUINT_TO_POINTER(node),
 				    GUINT_TO_POINTER(known));
 	}

@@ -47,7 +47,7 @@ static uint32_t fold_on(struct folding *folding, uint32_t caller, uint32_t name)
 {
 	struct fold fold = { .caller = caller, .name = name };
 
-	return table_intern_key(&folding->folds, &fold, offsetof(struct fold, amount));
+	return table_intern_child(&folding->folds, &fold, offsetof(struct fold, amount), caller);
 }
 
 /* Waits differ in length, so counting them would mislead; they are given in microseconds. */
@@ -67,7 +67,9 @@ static void fold_stacks(const struct export_request *request, const struct stack
 	g_autoptr(GPtrArray) functions = stacks_function_names(stacks);
 	g_autofree uint32_t *names = g_new(uint32_t, functions->len);
 	/* For each node: the root that it was last folded under, and the fold that came of it. */
-	g_autofree struct fold *known = g_new0(struct fold, stacks->nodes.count);
+	g_autofree struct folded {
+		uint32_t root, fold;
+	} *known = g_new0(struct folded, stacks->nodes.count);
 	bool side_by_side =
 		stacks->columns.count > 1 && stacks->columns.items[0].kind == KIND_SAMPLED;
 	ARRAY(uint32_t) path = { 0 };
@@ -84,16 +86,16 @@ static void fold_stacks(const struct export_request *request, const struct stack
 		if (leaf->column && !side_by_side)
 			continue;
 		root = folding->many_processes ? fold_on(folding, root, origin->process) : root;
-		for (node = leaf->node; node && !(known[node].name && known[node].caller == root);
+		for (node = leaf->node; node && !(known[node].fold && known[node].root == root);
 		     node = stacks->nodes.items[node].caller)
 			array_push(&path, node);
 
-		uint32_t fold = node ? known[node].name : root;
+		uint32_t fold = node ? known[node].fold : root;
 
 		while (path.count) {
 			node = path.items[--path.count];
 			fold = fold_on(folding, fold, names[stacks_frame(stacks, node)->function]);
-			known[node] = (struct fold){ .caller = root, .name = fold };
+			known[node] = (struct folded){ root, fold };
 		}
 		folding->folds.items[fold].amount += amount_of(request, column, origin->total);
 	}

@@ -133,7 +133,7 @@ static void add_nodes(json_t *data, json_t *packed, struct gathering *gathering)
 				     .function = frame->function,
 				     .inlined = frame->inlined };
 
-		merged[row] = table_intern(&nodes, node);
+		merged[row] = table_intern_child(&nodes, &node, sizeof(node), node.caller);
 	}
 	for_each(site, &gathering->sites)
 		site->node = merged[stacks->leaves.items[site->leaf].node];
