@@ -157,10 +157,12 @@ static size_t copy_stack(u8 *to, unsigned long from, size_t bytes, bool skip_hol
 struct sep_parts sep_add_user_stack(struct sep_parts parts, const struct pt_regs *user,
 				    u32 most_bytes)
 {
-	unsigned long end = current->mm ? stack_end(user->sp) : 0;
+	bool readable = sep_user_memory_is_current();
+	unsigned long end = readable ? stack_end(user->sp) : 0;
 	size_t used = end ? round_up(end - user->sp, sizeof(u64)) : BLIND_COPY_BYTES;
 	u64 *words = parts.end + 1;
-	size_t copied = copy_stack((u8 *)words, user->sp, min_t(size_t, used, most_bytes), end);
+	size_t wanted = readable ? min_t(size_t, used, most_bytes) : 0;
+	size_t copied = copy_stack((u8 *)words, user->sp, wanted, end);
 
 	*parts.end = copied / sizeof(u64);
 	parts.end = words + copied / sizeof(u64);

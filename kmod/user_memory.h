@@ -9,15 +9,19 @@
 
 #define SEP_TABLE_BITS 9
 
-/* Whether it is the one that is mapped, which in the kernel, amid a switch, it need not be. */
+/* Amid a switch of tasks it may not be, or this CPU may no longer hear of changes to it. */
 static __always_inline bool sep_user_memory_is_current(void)
 {
-	return read_cr3_pa() == __pa(current->mm->pgd);
+	struct mm_struct *mm = current->mm;
+
+	return mm && read_cr3_pa() == __pa(mm->pgd) &&
+	       cpumask_test_cpu(smp_processor_id(), mm_cpumask(mm));
 }
 
 /*
  * How many of the @most bytes at @address can be read without a fault; at least to the end of the
- * page, unless that is absent. No page table is freed while a CPU that uses it has interrupts off.
+ * page, unless that is absent. The memory must be current: no page table is freed while a CPU that
+ * uses it has interrupts off.
  */
 static __always_inline size_t sep_present_bytes(unsigned long address, size_t most)
 {

@@ -8,6 +8,7 @@ import pytest
 from sep import PROGRAMS, SEPCTL, build, needs_root, report, run, sepctl
 
 pytestmark = needs_root
+MANY_RINGS = Path(SEPCTL).parent / "tests/bench/many_rings"
 DIRECTIONS = {"north", "east", "south", "west"}
 
 
@@ -38,7 +39,7 @@ def test_threads_unwind_a_perf_data_as_one_does():
 def test_the_samples_of_hundreds_of_rings_are_whole_and_accounted_for(wander):
     with subprocess.Popen([wander, "100"]) as subject:
         try:
-            run(Path(SEPCTL).parent / "tests/bench/many_rings", "record", "-q", "-o", "r.sep", "-g",
+            run(MANY_RINGS, "record", "-q", "-o", "r.sep", "-g",
                 "--source", "driver", "-p", subject.pid, "-d", 0.5,
                 env={**os.environ, "RINGS": "256", "RECORDED": "3000"})
         finally:
@@ -50,3 +51,21 @@ def test_the_samples_of_hundreds_of_rings_are_whole_and_accounted_for(wander):
     depths = [sum(name in DIRECTIONS for name in row["stack"])
               for row in result["rows"] for _ in range(row["samples"])]
     assert max(depths) <= 17 and depths.count(17) > len(depths) / 2
+
+
+def test_a_deep_stack_is_whole_with_the_small_rings_of_a_large_machine():
+    program = build("deep", source=r"""#include "spin.h"
+        SPINNER(spin)
+        __attribute__((noipa)) void descend(int depth)
+        {
+            volatile char frame[1000] = { 0 };
+            depth ? descend(depth - 1) : spin(0.1);
+            frame[0]++;
+        }
+        int main(void) { descend(39); }""")
+    run(MANY_RINGS, "record", "-q", "-o", "r.sep", "-g", "--source", "timer", "--",
+        program.resolve(), env={**os.environ, "RINGS": "512"})
+    result = report("r.sep", by="stack")
+    stacks = [row["stack"] for row in result["rows"] if row["stack"][-1] == "spin"]
+    assert stacks and all(stack.count("descend") == 40 and "main" in stack for stack in stacks)
+    assert "buffers" not in {note["topic"] for note in result["notes"]}

@@ -1,7 +1,5 @@
 #include "collect/harness/results.h"
 
-#include <sched.h>
-
 #include "base/clock.h"
 #include "collect/launch.h"
 #include "elf/file.h"
@@ -179,13 +177,7 @@ static void go_package(struct results *results, char **groups, const struct outp
 /* Go adds the number of CPUs to a name. The usual number is no part of what is compared. */
 static void go_name(struct results *results, char **groups, const struct output_line *line)
 {
-	struct cpus allowed = { 0 };
-
-	sched_getaffinity(0, sizeof(allowed), (cpu_set_t *)&allowed);
-
-	g_autofree char *usual =
-		g_strdup_printf("-%d", CPU_COUNT_S(sizeof(allowed), (cpu_set_t *)&allowed));
-
+	g_autofree char *usual = g_strdup_printf("-%u", results->usual_cpus);
 	g_autofree char *printed = g_strconcat(results->package ?: "", groups[1], NULL);
 	g_autofree char *bare = g_strndup(
 		printed, strlen(printed) - (g_str_has_suffix(printed, usual) ? strlen(usual) : 0));

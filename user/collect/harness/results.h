@@ -20,6 +20,7 @@ struct result {
 /* Set `plan`, and zero the rest. */
 struct results {
 	const struct plan *plan;
+	unsigned usual_cpus; /* that the command was given; the collector keeps to fewer */
 	ARRAY(struct result) found; /* the last may still change */
 	double work; /* 0 if none was stated */
 	double mentioned; /* a count of iterations or the like, which nothing says is the work */

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/parallel.h"
 #include "collect/harness/relay.h"
 #include "collect/jit/settings.h"
 
@@ -104,7 +105,9 @@ struct work_watch *work_watch_open(struct collection *collection, int streams[3]
 {
 	struct work_watch *watch = g_new0(struct work_watch, 1);
 
-	watch->results = (struct results){ .plan = collection->plan, .last_result = clock_now() };
+	watch->results = (struct results){ .plan = collection->plan,
+					   .usual_cpus = parallel_width(),
+					   .last_result = clock_now() };
 	watch->plugin.side = watch->plugin.keeper = -1;
 	if (collection->plan->harness == HARNESS_PYTEST)
 		offer_plugin(&watch->plugin, collection);

@@ -38,6 +38,7 @@ struct {
 	__uint(max_entries, STACK_RING_BYTES);
 } parts SEC(".maps");
 
+const volatile int kernels_pages = KERNELS_PAGES; /* fewer where the rings are small */
 uint64_t budget_spent_until;
 char program_license[] SEC("license") = "GPL";
 
@@ -69,7 +70,7 @@ static uint64_t skip_kernels_pages(uint64_t sp, uint64_t end)
 {
 	uint64_t page = sp & -STACK_PAGE, word;
 
-	for (int i = 0; i < KERNELS_PAGES && page < end; i++, page += STACK_PAGE)
+	for (int i = 0; i < kernels_pages && page < end; i++, page += STACK_PAGE)
 		if (bpf_probe_read_user(&word, sizeof(word), (void *)page))
 			break;
 	return page;
@@ -77,7 +78,8 @@ static uint64_t skip_kernels_pages(uint64_t sp, uint64_t end)
 
 static bool announce(struct stack_part *part)
 {
-	bool filling = bpf_ringbuf_query(&parts, BPF_RB_AVAIL_DATA) >= STACK_RING_BYTES / 8;
+	bool filling = bpf_ringbuf_query(&parts, BPF_RB_AVAIL_DATA) >=
+		       bpf_ringbuf_query(&parts, BPF_RB_RING_SIZE) / 8;
 
 	part->time = bpf_ktime_get_ns();
 	part->cpu = bpf_get_smp_processor_id();

@@ -87,16 +87,23 @@ static void take_parts(struct deep_stacks *deep, uint64_t sample_time)
 		continue;
 }
 
-static bool copies_whole_stacks(const struct perf_stream *stream)
+static int kernels_pages(const struct perf_set *set)
 {
-	return stream->attr.sample_stack_user >= KERNELS_PAGES * PAGE;
+	return set->stack_limit ? MAX(set->stack_limit, SHORTEST_RATIONED_COPY) / PAGE
+				: KERNELS_PAGES;
+}
+
+static bool copies_whole_stacks(const struct perf_set *set, const struct perf_stream *stream)
+{
+	return (int)stream->attr.sample_stack_user / PAGE >= kernels_pages(set);
 }
 
 static void attach(const struct deep_stacks *deep)
 {
 	for_each(ring, &deep->set->rings)
 		for_each(handle, &ring->handles)
-			if (copies_whole_stacks(&deep->set->streams.items[handle->stream]))
+			if (copies_whole_stacks(deep->set,
+						&deep->set->streams.items[handle->stream]))
 				ioctl(handle->fd, PERF_EVENT_IOC_SET_BPF, deep->program);
 }
 
@@ -112,10 +119,14 @@ static bool load(struct deep_stacks *deep)
 
 	uint64_t bytes = MIN(STACK_RING_BYTES, ring_budget(deep->set->collection->plan,
 							   RING_DEEP_STACKS, machine_size_here()));
-	bool loaded = deep->object &&
-		      !bpf_map__set_max_entries(bpf_object__find_map_by_name(deep->object, "parts"),
-						MAX(bytes, 2 * DEEPEST_STACK)) &&
-		      !bpf_object__load(deep->object);
+	int pages = kernels_pages(deep->set);
+	bool loaded =
+		deep->object &&
+		!bpf_map__set_max_entries(bpf_object__find_map_by_name(deep->object, "parts"),
+					  MAX(bytes, 2 * DEEPEST_STACK)) &&
+		!bpf_map__set_initial_value(bpf_object__find_map_by_name(deep->object, ".rodata"),
+					    &pages, sizeof(pages)) &&
+		!bpf_object__load(deep->object);
 
 	setrlimit(RLIMIT_MEMLOCK, &locked);
 	if (!loaded)
@@ -131,7 +142,7 @@ struct deep_stacks *deep_stacks_open(const struct perf_set *set)
 	bool wanted = false;
 
 	for_each(stream, &set->streams)
-		wanted |= copies_whole_stacks(stream);
+		wanted |= copies_whole_stacks(set, stream);
 	if (!wanted)
 		return NULL;
 

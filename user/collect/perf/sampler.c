@@ -387,7 +387,7 @@ static void describe_limits(const struct perf_set *set, const struct collection 
 	if (set->halved)
 		collection->recording->info.lost_remedy =
 			"The limit on locked memory kept them small: raise `ulimit -l`, or use a lower rate.";
-	if (set->stack_limit)
+	if (set->stack_limit && !collection->recording->info.deepest_stack)
 		note_add(
 			collection->recording, "buffers",
 			"Only %s bytes of each stack were copied, to fit the buffers, so deeper stacks may be cut. %s.",

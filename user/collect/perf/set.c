@@ -175,10 +175,8 @@ static bool open_cpus(struct perf_set *set, const struct cpus *cpus)
 }
 
 /* A sample takes room for the longest copy, however little stack there is. */
-static void fit_stack_copies(struct perf_set *set, uint32_t fewest_samples)
+static void fit_stack_copies(struct perf_set *set, uint32_t limit)
 {
-	uint32_t limit = set->ring_size / fewest_samples;
-
 	for_each(stream, &set->streams)
 		if (stream->attr.sample_stack_user > limit)
 			stream->attr.sample_stack_user = set->stack_limit = limit;
@@ -186,7 +184,7 @@ static void fit_stack_copies(struct perf_set *set, uint32_t fewest_samples)
 
 bool perf_set_open(struct perf_set *set, struct collection *collection)
 {
-	enum { FEWEST_SAMPLES = 16, ENOUGH_SAMPLES = 64 }; /* that a ring must hold, and should */
+	enum { FEWEST_SAMPLES = 16, ENOUGH_SAMPLES = 256 }; /* that a ring must hold, and should */
 	const struct plan *plan = collection->plan;
 	uint64_t budget = ring_budget(plan, set->use, machine_size_here());
 	struct cpus online;
@@ -203,16 +201,16 @@ bool perf_set_open(struct perf_set *set, struct collection *collection)
 	set->ring_size = MIN(set->ring_size, budget);
 	set->ring_size = UINT64_C(1) << g_bit_storage(MAX(set->ring_size, PAGE) - 1);
 	if (set->ring_size <= LARGEST_RECORD)
-		fit_stack_copies(set, FEWEST_SAMPLES);
+		fit_stack_copies(set, set->ring_size / FEWEST_SAMPLES);
 	else if (rationed)
-		fit_stack_copies(set, ENOUGH_SAMPLES);
+		fit_stack_copies(set, MAX(set->ring_size / ENOUGH_SAMPLES, SHORTEST_RATIONED_COPY));
 	while (!open_cpus(set, &online)) {
 		if (errno != ENOMEM || set->ring_size == PAGE)
 			return false;
 		close_rings(set);
 		set->ring_size /= 2;
 		set->halved = true;
-		fit_stack_copies(set, FEWEST_SAMPLES);
+		fit_stack_copies(set, set->ring_size / FEWEST_SAMPLES);
 	}
 	return true;
 }

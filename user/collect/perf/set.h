@@ -26,6 +26,9 @@ struct perf_ring {
 	bool has_filled; /* ever, so far that some record might not fit */
 };
 
+/* Rings that the budget has made small get shorter copies of stacks, down to this. */
+enum { SHORTEST_RATIONED_COPY = 16 << 10 };
+
 struct perf_set {
 	/* Fill these in, then call perf_set_open. */
 	ARRAY(struct perf_stream) streams;

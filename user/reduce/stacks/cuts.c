@@ -85,7 +85,7 @@ static const char *copy_remedy(struct recording *recording, enum cut cut, bool l
 		return cut == CUT_HOLE ? ""
 				       : " The driver copies up to an eighth of --buffer-size.";
 	if (recording->info.deepest_stack)
-		return " Of a thread's own stack, perf_event and BPF copy up to 2 MB, and 1 GB a second in all, so a lower -F may help; of any other, such as a goroutine's, 61 KB.";
+		return " Of a thread's own stack, perf_event and BPF copy up to 2 MB, and 1 GB a second in all, so a lower -F may help; of any other, such as a goroutine's, at most 61 KB.";
 	return " perf_event copies at most 61 KB, up to the first untouched page; under sudo, on a kernel with BTF, up to 2 MB are copied.";
 }
 
