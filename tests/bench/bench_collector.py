@@ -1,6 +1,6 @@
 """
 What the collector takes while the job runs, by timer, beside `perf record -B -N`. It needs root and
-an idle machine. Run by hand, it takes the parts to run: cost, slowing, rings, forks, blocks.
+an idle machine. Run by hand, it takes the parts to run: cost, slowing, rings, forks, blocks, views.
 """
 import os
 import shlex
@@ -136,6 +136,24 @@ def blocks():
     result("a live heap block, at the collector's peak", f"{most:.0f} bytes", "32", most <= 32)
 
 
-PARTS = {part.__name__: part for part in (cost, slowing, rings, forks, blocks)}
+VIEWS = ["report --total", "report --tree top-down", "report --tree bottom-up",
+         "report --callers north", "report --by stack", "html --force -o view.out",
+         *(f"export --force -o view.out --format {name}"
+           for name in ("folded", "pprof", "firefox", "callgrind", "perf-script"))]
+
+
+def views():
+    if not (HOME / "wander.sep").exists():
+        program = sep.build(HOME / "wander", sep.PROGRAMS / "wander.c", "-fno-omit-frame-pointer")
+        once(sep.SEPCTL, "record", "--source", "timer", "--stacks", "fp", "-F", 25000,
+             "-o", "wander.sep", "--", program, 45)
+    stacks = sep.report("wander.sep")["samples"]
+    for view in VIEWS:
+        megabytes = once(sep.SEPCTL, *view.split(), "wander.sep").megabytes * 1e6 / stacks
+        result(view.replace(" --force -o view.out", ""),
+               f"{megabytes:.0f} MB a million, of {stacks:,} stacks", "200", megabytes <= 200)
+
+
+PARTS = {part.__name__: part for part in (cost, slowing, rings, forks, blocks, views)}
 for part in sys.argv[1:] or PARTS:
     PARTS[part]()

@@ -1,6 +1,7 @@
 #include "profile/charge.h"
 
 #include "profile/filter.h"
+#include "profile/frames.h"
 #include "store/runtimes.h"
 
 const char *const charge_names[] = { "none", "own", "managed", NULL };
@@ -102,17 +103,17 @@ bool charge_finds_own_code(const struct run *run, const struct charge_rule *rule
 
 void charger_move(struct charger *charger, uint32_t *location, uint32_t *stack)
 {
-	const struct call *calls = charger->run->calls.items;
+	const struct run *run = charger->run;
 
 	for (uint32_t row = charger->payers.count; row <= *stack; row++) {
-		uint32_t outer = charger->payers.items[calls[row].caller];
-		bool outranked = location_rank(charger, calls[outer].location) >
-				 location_rank(charger, calls[row].location);
+		uint32_t outer = charger->payers.items[run_call(run, row)->caller];
+		bool outranked = location_rank(charger, run_call(run, outer)->location) >
+				 location_rank(charger, run_call(run, row)->location);
 
 		array_push(&charger->payers, outranked ? outer : row);
 	}
 
-	const struct call *payer = &calls[charger->payers.items[*stack]];
+	const struct call *payer = run_call(run, charger->payers.items[*stack]);
 
 	if (location_rank(charger, payer->location) > location_rank(charger, *location)) {
 		*location = payer->location;

@@ -44,19 +44,19 @@ static uint32_t push_location(const struct stack_builder *builder, uint32_t call
 uint32_t stack_build(struct stack_builder *builder, uint32_t stack, uint32_t location,
 		     bool leaf_without_inlined)
 {
-	const struct call *calls = builder->run->calls.items;
+	const struct run *run = builder->run;
 
 	if (stack >= builder->known.count)
-		array_resize(&builder->known, builder->run->calls.count);
-	for (; stack && !builder->known.items[stack]; stack = calls[stack].caller)
+		array_resize(&builder->known, run_call_count(run));
+	for (; stack && !builder->known.items[stack]; stack = run_call(run, stack)->caller)
 		array_push(&builder->waiting, stack);
 
 	uint32_t built = builder->known.items[stack];
 
 	while (builder->waiting.count) {
 		stack = builder->waiting.items[--builder->waiting.count];
-		built = builder->known.items[stack] =
-			push_location(builder, built, calls[stack].location, builder->no_inlined);
+		built = builder->known.items[stack] = push_location(
+			builder, built, run_call(run, stack)->location, builder->no_inlined);
 	}
 	return push_location(builder, built, location, builder->no_inlined || leaf_without_inlined);
 }

@@ -24,13 +24,21 @@ uint32_t scope_real_function(const struct recording *recording, uint32_t scope);
 
 static inline bool run_has_stacks(const struct run *run)
 {
-	return run->calls.count > 1;
+	return run->recording->calls.count > 1;
+}
+
+static inline uint32_t run_call_count(const struct run *run)
+{
+	return run->recording->calls.count + run->made_calls.count;
 }
 
 /* The innermost call of a hit's stack: its return location, and the rest of the stack. */
 static inline const struct call *run_call(const struct run *run, uint32_t stack)
 {
-	return &run->calls.items[stack];
+	uint32_t recorded = run->recording->calls.count;
+
+	return stack < recorded ? &run->recording->calls.items[stack]
+				: &run->made_calls.items[stack - recorded];
 }
 
 /* Takes the number of a stack, or 0 for the empty one. Returns that of it and the frame, not 0. */

@@ -103,9 +103,9 @@ static struct kernel_entry entry_of(struct kernel_entries *entries, uint32_t sta
 
 	if (stack < entries->by_stack.count)
 		return entries->by_stack.items[stack];
-	array_resize(&entries->by_stack, MAX(run->calls.count, 1));
-	for (; row < run->calls.count; row++) {
-		const struct call *call = &run->calls.items[row];
+	array_resize(&entries->by_stack, MAX(run_call_count(run), 1));
+	for (; row < run_call_count(run); row++) {
+		const struct call *call = run_call(run, row);
 		struct kernel_entry *entry = &entries->by_stack.items[row];
 		const struct kernel_entry *caller = &entries->by_stack.items[call->caller];
 
@@ -137,9 +137,13 @@ uint32_t kernel_entries_system_call(struct kernel_entries *entries, const struct
 		if (kind != KIND_BLOCKED && kind != KIND_RUNNABLE)
 			return 0;
 
-		uint32_t row = table_find_key(&run->calls, &call, sizeof(call));
+		const struct recording *recording = run->recording;
+		uint32_t found =
+			table_slot_for(&entries->calls, recording->calls.items,
+				       recording->calls.count, sizeof(call), &call, sizeof(call))
+				->row_plus_one;
 
-		return row < run->calls.count ? entry_of(entries, row).usual_call : 0;
+		return found ? entry_of(entries, found - 1).usual_call : 0;
 	}
 
 	struct kernel_entry entry = entry_of(entries, hit->sample.stack);
@@ -158,4 +162,10 @@ bool has_kernel_names(const struct recording *recording)
 		    *function_at(recording, call->location))
 			return true;
 	return false;
+}
+
+void kernel_entries_free(struct kernel_entries *entries)
+{
+	array_free(&entries->by_stack);
+	g_free(entries->calls.slots);
 }

@@ -1,12 +1,13 @@
 /* Where each stack went into the kernel, and by which system call, as its kernel frames show. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/frames.h"
 
-/* Set `run`, and free `by_stack`. Each stack is worked out when it is first asked about. */
+/* Set `run`. Each stack is worked out when it is first asked about. */
 struct kernel_entries {
 	struct run *run;
 	ARRAY(struct kernel_entry) by_stack;
+	struct table_index calls; /* of the recording's */
 };
 
 bool location_is_in_kernel(const struct recording *recording, uint32_t location);
@@ -19,3 +20,5 @@ uint32_t kernel_entries_system_call(struct kernel_entries *entries, const struct
 
 /* Whether any stack has a kernel frame with a name. */
 bool has_kernel_names(const struct recording *recording);
+
+void kernel_entries_free(struct kernel_entries *entries);

@@ -3,6 +3,7 @@
 #include "profile/benchmarks.h"
 #include "profile/charge.h"
 #include "profile/filter.h"
+#include "profile/frames.h"
 #include "profile/kernel_entries.h"
 
 void note_list_add(note_list *notes, const char *topic, const char *format, ...)
@@ -51,8 +52,6 @@ void profile_add(struct profile *profile, const struct recording *recording)
 			   .number = profile->runs.count,
 			   .thread_names = thread_names(recording) };
 
-	array_resize(&run.calls, recording->calls.count);
-	memcpy(run.calls.items, recording->calls.items, run.calls.count * sizeof(struct call));
 	pool_init(&run.system_calls);
 	array_push(&profile->runs, run);
 }
@@ -60,7 +59,6 @@ void profile_add(struct profile *profile, const struct recording *recording)
 void profile_free(struct profile *profile)
 {
 	for_each(run, &profile->runs) {
-		table_free(&run->calls);
 		table_free(&run->made_calls);
 		pool_free(&run->system_calls);
 		g_free(run->thread_names);
@@ -131,8 +129,8 @@ static bool add_state(struct visit *visit, struct hit *hit)
 	uint32_t user_part = kernel_entries_user_part(&visit->entries, hit->sample.stack);
 
 	if (user_part) {
-		hit->location = visit->run->calls.items[user_part].location;
-		hit->sample.stack = visit->run->calls.items[user_part].caller;
+		hit->location = run_call(visit->run, user_part)->location;
+		hit->sample.stack = run_call(visit->run, user_part)->caller;
 	}
 	return true;
 }
@@ -158,15 +156,6 @@ static void offer(struct visit *visit, struct hit *hit)
 	sift(visit, hit);
 }
 
-static uint32_t make_call(struct run *run, struct call call)
-{
-	uint32_t row = run->recording->calls.count + table_intern(&run->made_calls, call);
-
-	if (row == run->calls.count)
-		array_push(&run->calls, call);
-	return row;
-}
-
 static void offer_blamed(struct visit *visit, struct hit hit, const struct blame *blame,
 			 bool has_stacks)
 {
@@ -175,15 +164,17 @@ static void offer_blamed(struct visit *visit, struct hit hit, const struct blame
 	hit.location = blame->location;
 	hit.blame_flags = blame->flags;
 	if (blame->flags & BLAME_LEAVES_CALL) {
-		const struct call *call = &visit->run->calls.items[hit.sample.stack];
+		const struct call *call = run_call(visit->run, hit.sample.stack);
 		uint32_t module = recording->locations.items[call->location].module;
 
 		if (recording->modules.items[module].kind != MODULE_CUT)
 			hit.sample.stack = call->caller;
 	}
 	if (blame->enters_call && has_stacks)
-		hit.sample.stack = make_call(visit->run,
-					     (struct call){ hit.sample.stack, blame->enters_call });
+		hit.sample.stack =
+			recording->calls.count +
+			table_intern(&visit->run->made_calls,
+				     (struct call){ hit.sample.stack, blame->enters_call });
 	offer(visit, &hit);
 }
 
@@ -309,14 +300,14 @@ bool run_visit(struct run *run, const struct filter *filter, enum grain grain, h
 
 	if (grain == GRAIN_TIMED || filter->from || filter->to || visit.benchmarks)
 		scan = recording_scan;
-	else if (grain <= (run->calls.count > 1 ? GRAIN_POINTS : GRAIN_STACKS) &&
+	else if (grain <= (run_has_stacks(run) ? GRAIN_POINTS : GRAIN_STACKS) &&
 		 !needs_whole_samples(&visit, filter))
 		scan = scan_points;
 
 	bool read = scan(recording, visit_samples, &visit, error);
 
 	selection_free(&visit.selection);
-	array_free(&visit.entries.by_stack);
+	kernel_entries_free(&visit.entries);
 	return read;
 }
 

@@ -44,8 +44,7 @@ struct filter {
 struct run {
 	const struct recording *recording;
 	unsigned number; /* its position in the profile */
-	TABLE(struct call) calls; /* the recording's, and then those that skid correction makes */
-	TABLE(struct call) made_calls; /* the latter again, so that only they need an index */
+	TABLE(struct call) made_calls; /* by skid correction; numbered on from the recording's */
 	struct pool system_calls;
 	uint32_t *thread_names; /* each thread's last, so that naming one does not split it */
 	struct benchmarks *benchmarks; /* see run_benchmarks */
