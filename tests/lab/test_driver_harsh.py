@@ -43,7 +43,8 @@ def test_lost_interrupts_are_noticed_and_totals_stay_right(boot, cpu):
 def test_the_count_outlasts_a_full_pebs_buffer_and_a_stalled_ibs(boot, cpu):
     guest = prepare(boot(cpu))
     name, code = ("cycles", 0x76) if cpu == "amd-v2" else ("instructions", INSTRUCTIONS)
-    guest.run(f"sepctl start --paused --force -o /var/tmp/r.sep -e {name}:u:p:sa={PERIOD}")
+    guest.run("sepctl start --source driver --paused --force -o /var/tmp/r.sep "
+              f"-e {name}:u:p:sa={PERIOD}")
     guest.pmu.configure(fault="no-interrupt")
     guest.pmu.clear()
     guest.run("sepctl resume; host trap 50000000; sepctl pause")
