@@ -75,7 +75,8 @@ def slowing():
 MANY_RINGS = sep.ROOT / "build/tests/bench/many_rings"
 SUBJECTS = {
     "Python": ["/usr/bin/python3", "-c", "import glob, ast\nwhile True:\n for name in "
-               "glob.glob('/usr/lib/python3*/*.py'): compile(ast.parse(open(name).read()), '', 'exec')"],
+               "glob.glob('/usr/lib/python3*/*.py'): "
+               "compile(ast.parse(open(name).read()), '', 'exec')"],
     "Perl": ["perl", "-MPod::Text", "-e", "while (1) { Pod::Text->new->parse_from_file($_, "
              "'/dev/null') for glob '/usr/share/perl/*/*.p*' }"],
 }
@@ -94,7 +95,8 @@ def rings(count=512, seconds=6):
             with subprocess.Popen(
                     [MANY_RINGS, "record", "-q", "--force", "-o", "ours.sep", "--source", "driver",
                      "-g", "-p", str(subject.pid), "-d", str(seconds + 0.5)],
-                    env={**os.environ, "RINGS": str(count), "RECORDED": "30000"}, stdout=subprocess.PIPE) as collector:
+                    env={**os.environ, "RINGS": str(count), "RECORDED": "30000"},
+                    stdout=subprocess.PIPE) as collector:
                 ring_bytes = int(collector.stdout.readline())
                 before = cpu_seconds(collector.pid)
                 time.sleep(seconds)
@@ -102,9 +104,11 @@ def rings(count=512, seconds=6):
             subject.kill()
         found = sep.report("ours.sep")
         result(f"{count} rings of {ring_bytes >> 10} KB, {name} with -g: lost",
-               f"{found['lost']:,} of {found['samples'] + found['lost']:,}", "none", not found["lost"])
+               f"{found['lost']:,} of {found['samples'] + found['lost']:,}", "none",
+               not found["lost"])
         result(f"{count} rings, {name}: the collector's share of the machine",
-               f"{used / count:.3%}; {1000 * used / count:.2f} us a sample", "1%", used < count / 100)
+               f"{used / count:.3%}; {1000 * used / count:.2f} us a sample", "1%",
+               used < count / 100)
 
 
 def forks():

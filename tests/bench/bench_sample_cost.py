@@ -18,7 +18,7 @@ MODELS = ("intel-v5", "intel-spr", "amd-v2")
 # The driver was tuned on the first alone. Each reads /var/tmp/text and makes system calls.
 PROGRAMS = {"sort": "sort text", "sed": "sed -E s/[0-9]+/x/ text", "gzip": "gzip -c text"}
 HELD_OUT = ("sed", "gzip")
-# Our options, and perf's nearest. The default is branch records; on Intel, after a self-test, precise.
+# Our options, and perf's nearest. The default has branch records, or after a self-test PEBS.
 WAYS = {
     "flat": ("--no-precise", "-e cycles"),
     "fp": ("--no-precise --stacks fp", "-e cycles -g"),

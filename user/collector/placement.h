@@ -1,7 +1,7 @@
 /* Keeps the collector off the CPUs that the job is using, where enough others are free. */
 #pragma once
 
-#include "reduce/reducer.h"
+#include "collect/source.h"
 
 struct placement {
 	struct cpus allowed, current;
