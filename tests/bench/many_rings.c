@@ -76,6 +76,7 @@ static void fill_ring(uint32_t cpu, uint32_t *next)
 		const struct sep_sample *sample = recorded->pdata[*next % recorded->len];
 
 		if (sample->header.size > end - at) {
+			g_assert(last);
 			last->header.size += end - at;
 			return;
 		}
