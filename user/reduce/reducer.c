@@ -2,12 +2,15 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/parallel.h"
 #include "reduce/state.h"
 #include "store/roll.h"
 #include "store/writer.h"
 
 enum { MOST_NESTED_MARKS = 1024, PREFETCH_PLACES = 6, THREADS_FOR_A_FILE = 4 };
+
+#define RELIEF_INTERVAL (5 * MILLISECOND)
 
 struct reducer *reducer_new(struct recording *recording, uint64_t origin, bool live)
 {
@@ -111,6 +114,24 @@ void reducer_add(struct reducer *reducer, const struct record *record)
 	queue_add(&reducer->queue, record);
 }
 
+void reducer_on_delay(struct reducer *reducer, void (*relieve)(void *context), void *context)
+{
+	reducer->relief.call = relieve;
+	reducer->relief.context = context;
+}
+
+/* A collector that is always behind must lose samples, and not hoard them. */
+static void relieve_if_due(struct reducer *reducer)
+{
+	enum { MOST_WAITING = 20000 };
+
+	if (!reducer->relief.call || clock_now() < reducer->relief.due)
+		return;
+	if (reducer->queue.entries.count - reducer->queue.taken < MOST_WAITING)
+		reducer->relief.call(reducer->relief.context);
+	reducer->relief.due = clock_now() + RELIEF_INTERVAL;
+}
+
 static uint32_t detail_of(struct reducer *reducer, struct program *program,
 			  const struct sample_record *sample)
 {
@@ -134,8 +155,10 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 
 	/* A process that was there before us is looked at only once it turns out to run. */
 	if (!program->row)
-		for_each(mapping, &program->space.mappings)
+		for_each(mapping, &program->space.mappings) {
 			module_set_open(reducer->modules, mapping, program->pid);
+			relieve_if_due(reducer);
+		}
 	if (program->space.watched)
 		changed_code_check(reducer->changed_code, program, record);
 
@@ -276,6 +299,7 @@ static void process(void *context, const struct record *record)
 	default:
 		break;
 	}
+	relieve_if_due(reducer);
 }
 
 void reducer_offer(struct reducer *reducer, struct feeder *feeder)
@@ -295,6 +319,7 @@ void reducer_flush(struct reducer *reducer, uint64_t horizon)
 {
 	uint64_t kept = reducer->kept;
 
+	reducer->relief.due = clock_now() + RELIEF_INTERVAL;
 	if (reducer->feeder && reducer->ahead.threads) {
 		reducer->borrowing = true;
 		reducer->feeder->feed(reducer->feeder, horizon);

@@ -52,6 +52,9 @@ struct feeder {
 void reducer_offer(struct reducer *reducer, struct feeder *feeder);
 void reducer_take(struct reducer *reducer, const struct record *sample);
 
+/* New code is slow to unwind. This is called now and then in a long flush, and may add records. */
+void reducer_on_delay(struct reducer *reducer, void (*relieve)(void *context), void *context);
+
 /* In place of a flush: copies what was offered, and processes nothing. */
 void reducer_defer(struct reducer *reducer);
 /* Processes, in time order, what was added with a time up to `horizon`. */

@@ -24,6 +24,11 @@ struct reducer {
 	struct path_keeper paths;
 	struct feeder *feeder;
 	bool borrowing; /* the feeder's samples go through the queue, for `ahead` to see */
+	struct {
+		void (*call)(void *context);
+		void *context;
+		uint64_t due;
+	} relief;
 	uint64_t kept;
 	uint32_t own_pid;
 	struct cpus busy_cpus;

@@ -196,6 +196,13 @@ static void sampler_drain(struct source *source, struct collection *collection)
 	wake_for_redraws(sampler);
 }
 
+static void relieve(void *context)
+{
+	struct perf_sampler *sampler = context;
+
+	perf_set_read_rings(&sampler->set, take, sampler);
+}
+
 static bool sampler_enable(struct source *source, bool on, GError **error)
 {
 	struct perf_sampler *sampler = (void *)source;
@@ -275,6 +282,7 @@ static void sampler_close(struct source *source)
 {
 	struct perf_sampler *sampler = (void *)source;
 
+	reducer_on_delay(sampler->collection->reducer, NULL, NULL);
 	perf_set_close(&sampler->set);
 	deep_stacks_free(sampler->deep_stacks);
 	for_each(timer, &sampler->timers)
@@ -425,6 +433,8 @@ static struct source *open_events(struct collection *collection, const event_lis
 	if (sampler->timers.count)
 		describe_timing(sampler, sampler->timers.items);
 	sampler->deep_stacks = deep_stacks_open(&sampler->set);
+	if (collection->plan->stacks)
+		reducer_on_delay(collection->reducer, relieve, sampler);
 	collection->recording->info.source =
 		sampler->timers.count == events->count ? RUN_TIMER : RUN_PERF;
 	describe_limits(&sampler->set, collection);

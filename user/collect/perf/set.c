@@ -316,11 +316,16 @@ static void drain_ring(struct perf_set *set, struct perf_ring *ring, perf_visito
 	}
 }
 
-void perf_set_drain(struct perf_set *set, perf_visitor *visit, void *context)
+void perf_set_read_rings(struct perf_set *set, perf_visitor *visit, void *context)
 {
 	for_each(ring, &set->rings)
 		if (ring->header)
 			drain_ring(set, ring, visit, context);
+}
+
+void perf_set_drain(struct perf_set *set, perf_visitor *visit, void *context)
+{
+	perf_set_read_rings(set, visit, context);
 	/* A CPU that has gone offline again by now will be announced again. */
 	for_each_cpu(cpu, &set->collection->returned_cpus) {
 		struct cpus one = { 0 };

@@ -64,7 +64,8 @@ void perf_set_mute(struct perf_set *set, uint32_t stream, bool muted);
 /* Called for every record, which it may change. */
 typedef void perf_visitor(void *context, struct perf_decoded *decoded);
 
-/* Empties the rings, and reopens the events of CPUs that have come back online. */
+void perf_set_read_rings(struct perf_set *set, perf_visitor *visit, void *context);
+/* The same, and reopens the events of CPUs that have come back online. */
 void perf_set_drain(struct perf_set *set, perf_visitor *visit, void *context);
 
 /* Brings each ring's `lost` up to date, and returns the sum of one stream's counts. */
