@@ -1,6 +1,6 @@
 """
 What a sample costs through the driver and through perf, in instructions on the emulated PMU.
-Run by hand, it takes the parts to run (interrupts, collector), the models and the programs.
+Run by hand, it takes the parts to run (interrupts, collector), models, programs and ways.
 """
 import re
 import sys
@@ -27,6 +27,7 @@ WAYS = {
     "precise": ("-e cycles:p", "-e cycles:P"),
     "precise, -g": ("-e cycles:p -g", "-e cycles:P --call-graph dwarf"),
 }
+ALL_TOLD = ("flat", "fp", "-g", "precise")
 OURS = "sepctl record -q -a -C 0 --source driver --force -o r.sep"
 PERF = "perf record -q -C 0 --no-bpf-event -B -N -o perf.data"
 # The model cannot tell a wake-up from a timer tick, so each is charged more than it takes.
@@ -35,6 +36,14 @@ WAKE_UP = 10_000
 PARTS = {"the driver": r"\[sep\]|ktime_get|read_tsc|native_apic", "perf's idle IBS handler":
          r"perf_ibs|perf_sample_event_took", "timing each handler": r"sched_clock",
          "mitigations": r"thunk|srso|retbleed|untrain|bhb", "the rest of the kernel": r""}
+
+
+def options(guest, way):
+    """On AMD the model loses track of a plain NMI that interrupts the kernel, so none may."""
+    ours, theirs = WAYS[way]
+    if guest.cpu.startswith("amd") and "--no-precise" in ours:
+        return f"{OURS} {ours} -e cycles:u", f"{PERF} {theirs.replace('cycles', 'cycles:u')}"
+    return f"{OURS} {ours}", f"{PERF} {theirs}"
 
 
 def during(guest, recorder, job):
@@ -66,7 +75,7 @@ def explain_interrupt(guest, job):
     listed = guest.run("grep -i ' t ' /proc/kallsyms").stdout.splitlines()
     starts, names = zip(*sorted((int(line[:16], 16), line[19:]) for line in listed))
     guest.pmu.configure(profile=True)
-    during(guest, f"{OURS} {WAYS['flat'][0]}", job)
+    during(guest, options(guest, "flat")[0], job)
     guest.pmu.configure(profile=False)
     count, parts = len(guest.pmu.statistics(0).costs), Counter()
     for address, run in guest.pmu.profile(0).items():
@@ -76,18 +85,19 @@ def explain_interrupt(guest, job):
           "; ".join(f"{part} {parts[part]:.0f}" for part in PARTS if parts[part]))
 
 
-def interrupts(guest, programs):
+def interrupts(guest, programs, ways):
     """Means at the default rate. perf goes first, or our idle handler would be in its NMIs."""
     def mean(recorder, program):
         sampled = during(guest, recorder, PROGRAMS[program])[0]
+        assert len(sampled.costs) > 0.9 * sampled.interrupts, f"{recorder}: NMIs went untimed"
         return in_interrupts(sampled) / (sampled.pebs_records or len(sampled.costs))
 
     amd = guest.cpu.startswith("amd")
     guest.run("rmmod sep")
-    theirs = {(program, way): mean(f"{PERF} -F 1000 {options}", program)
-              for program in programs for way, (_, options) in WAYS.items()}
+    theirs = {(program, way): mean(f"{options(guest, way)[1]} -F 1000", program)
+              for program in programs for way in ways}
     for (program, way), perfs in theirs.items():
-        beside_perf(f"{guest.cpu}, {program}, {way}", mean(f"{OURS} {WAYS[way][0]}", program),
+        beside_perf(f"{guest.cpu}, {program}, {way}", mean(options(guest, way)[0], program),
                     perfs, 0.45 if amd else 0.1 if way == "precise" else 1 / 3)
     explain_interrupt(guest, PROGRAMS[programs[0]])
 
@@ -103,15 +113,15 @@ def all_told(guest, recorder, job):
     return (total - base) / (many - few)
 
 
-def collector(guest, programs):
+def collector(guest, programs, ways):
     guest.pmu.configure(tally=True)
     for program in programs:
         job = f"for n in 1 2 3 4; do {PROGRAMS[program]}; done"
-        for way in ("flat", "fp", "-g", "precise") if guest.cpu == MODELS[0] else ():
+        for way in (way for way in ways if way in ALL_TOLD and guest.cpu == MODELS[0]):
             guest.run("rmmod sep")
-            theirs = all_told(guest, f"{PERF} {WAYS[way][1]}", job)
+            theirs = all_told(guest, options(guest, way)[1], job)
             beside_perf(f"{guest.cpu}, {program}, {way}, with the collector",
-                        all_told(guest, f"{OURS} {WAYS[way][0]}", job), theirs, 0.4)
+                        all_told(guest, options(guest, way)[0], job), theirs, 0.4)
     guest.pmu.configure(tally=False)
 
 
@@ -124,13 +134,13 @@ def main(words):
         with tempfile.TemporaryDirectory() as directory, \
                 Guest(model, directory=Path(directory)) as guest:
             guest.cwd = Path("/var/tmp")
-            guest.forget_machine()
+            guest.run("rm -r ~/.cache/sep/machines")  # so that the skid is measured
             guest.pmu.configure(late=0, skid=20)
             guest.run("taskset -p 2 1; mkfifo step go; seq 1 7 400000 | tr 0-9 7391840562 > text; "
                       "sysctl kernel.nmi_watchdog=0 kernel.perf_cpu_time_max_percent=0; "
                       f"{OURS} true")
             for part in chosen(("interrupts", "collector"), ("interrupts", "collector")):
-                globals()[part](guest, chosen(PROGRAMS, HELD_OUT))
+                globals()[part](guest, chosen(PROGRAMS, HELD_OUT), chosen(WAYS, WAYS))
 
 
 if __name__ == "__main__":
