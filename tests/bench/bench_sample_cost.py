@@ -39,10 +39,7 @@ PARTS = {"the driver": r"\[sep\]|ktime_get|read_tsc|native_apic", "perf's idle I
 
 
 def options(guest, way):
-    """On AMD the model loses track of a plain NMI that interrupts the kernel, so none may."""
     ours, theirs = WAYS[way]
-    if guest.cpu.startswith("amd") and "--no-precise" in ours:
-        return f"{OURS} {ours} -e cycles:u", f"{PERF} {theirs.replace('cycles', 'cycles:u')}"
     return f"{OURS} {ours}", f"{PERF} {theirs}"
 
 

@@ -182,14 +182,22 @@ static void finish_handling(struct pmu *pmu)
 	}
 }
 
+/* Where an NMI interrupts AMD's safe return, Linux finishes that itself, which pops the stack. */
+static bool has_resumed(const struct interrupts *nmi, uint64_t ip, uint64_t sp)
+{
+	uint64_t popped = sp - nmi->return_sp;
+
+	return popped ? popped <= 2 * sizeof(uint64_t) : ip == nmi->return_ip;
+}
+
 /* An NMI lasts from its handler's first instruction until the interrupted code goes on. */
 void interrupt_follow(struct pmu *pmu, const struct resume *resume, bool entering_nmi)
 {
 	const struct vcpu_registers *now = pmu->vcpu.registers;
 	struct interrupts *nmi = &pmu->nmi;
 
-	if (nmi->handling && ((resume->ip == nmi->return_ip && resume->sp == nmi->return_sp) ||
-			      (now->ip == nmi->return_ip && now->general[RSP] == nmi->return_sp)))
+	if (nmi->handling && (has_resumed(nmi, resume->ip, resume->sp) ||
+			      has_resumed(nmi, now->ip, now->general[RSP])))
 		finish_handling(pmu);
 	if (entering_nmi && nmi->raised) {
 		nmi->raised = false;
