@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections import namedtuple
+from itertools import product
 
 from measure import PERF_FLAGS, WORK, once, perf, result, sep
 
@@ -87,9 +88,9 @@ def cpu_seconds(pid):
         return sum(map(int, status.read().rsplit(")", 1)[1].split()[11:13])) / 100
 
 
-def rings(count=512, seconds=6):
+def rings(seconds=6):
     """See many_rings.c. The collector's time is read while the rings are being fed."""
-    for name, words in SUBJECTS.items():
+    for count, (name, words) in product((512, 256, 128), SUBJECTS.items()):
         with subprocess.Popen(words) as subject:
             time.sleep(0.3)
             with subprocess.Popen(
@@ -103,6 +104,7 @@ def rings(count=512, seconds=6):
                 used = (cpu_seconds(collector.pid) - before) / seconds
             subject.kill()
         found = sep.report("ours.sep")
+        used *= 1 + found["lost"] / found["samples"]
         result(f"{count} rings of {ring_bytes >> 10} KB, {name} with -g: lost",
                f"{found['lost']:,} of {found['samples'] + found['lost']:,}", "none",
                not found["lost"])

@@ -102,7 +102,8 @@ static bool overflow(uint32_t cpu, uint64_t now)
 	}
 	sample->time = now;
 	__atomic_store_n(&control->head, control->head + sample->header.size, __ATOMIC_RELEASE);
-	return used < ring_bytes / 4 && used + sample->header.size >= ring_bytes / 4;
+	/* The module looks at the tail each time that it has written an eighth. */
+	return used >= ring_bytes / 4 && control->head % (ring_bytes / 8) < sample->header.size;
 }
 
 static _Noreturn void play_cpus(void)

@@ -307,12 +307,17 @@ void reducer_offer(struct reducer *reducer, struct feeder *feeder)
 	reducer->feeder = feeder;
 }
 
-void reducer_defer(struct reducer *reducer)
+static void finish_feeding(struct reducer *reducer, bool all)
 {
 	struct feeder *feeder = g_steal_pointer(&reducer->feeder);
 
 	if (feeder)
-		feeder->finish(feeder);
+		feeder->finish(feeder, all);
+}
+
+void reducer_defer(struct reducer *reducer)
+{
+	finish_feeding(reducer, true);
 }
 
 void reducer_flush(struct reducer *reducer, uint64_t horizon)
@@ -328,7 +333,7 @@ void reducer_flush(struct reducer *reducer, uint64_t horizon)
 	queue_take(&reducer->queue, horizon, process, reducer);
 	if (reducer->feeder)
 		reducer->feeder->feed(reducer->feeder, horizon);
-	reducer_defer(reducer);
+	finish_feeding(reducer, false);
 	ahead_end_round(&reducer->ahead, reducer->kept - kept, horizon);
 	stack_store_account(reducer->stacks);
 	/* Naming comes next, and can use the memory. */

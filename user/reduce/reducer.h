@@ -42,12 +42,13 @@ void reducer_add(struct reducer *reducer, const struct record *record);
 
 /*
  * Spares a source's samples that copy. The next flush calls `feed` ahead of each record that it
- * processes, to give reducer_take the samples from before that time, and calls `finish` at its end,
- * to give reducer_add the rest. Samples of different CPUs may be some milliseconds out of order.
+ * processes, to give reducer_take the samples from before that time, and calls `finish` at its end.
+ * Samples that are still to come may wait where they are, unless it is to give reducer_add `all`.
+ * Samples of different CPUs may be some milliseconds out of order.
  */
 struct feeder {
 	void (*feed)(struct feeder *feeder, uint64_t before);
-	void (*finish)(struct feeder *feeder);
+	void (*finish)(struct feeder *feeder, bool all);
 };
 void reducer_offer(struct reducer *reducer, struct feeder *feeder);
 void reducer_take(struct reducer *reducer, const struct record *sample);

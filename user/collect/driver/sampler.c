@@ -111,8 +111,8 @@ static void feed(struct feeder *feeder, uint64_t before)
 	}
 }
 
-/* Has the reducer copy what is still on offer, and gives the room back to the module. */
-static void empty_rings(struct feeder *feeder)
+/* Gives the room of what was taken back to the module. */
+static void release_rings(struct feeder *feeder, bool all)
 {
 	struct driver_sampler *sampler = sampler_of(feeder);
 
@@ -121,8 +121,10 @@ static void empty_rings(struct feeder *feeder)
 		struct ring *ring = &sampler->rings[*cpu];
 		uint64_t lost = control->lost;
 
-		read_ring(sampler, *cpu, UINT64_MAX, reducer_add);
-		__atomic_store_n(&control->tail, ring->head, __ATOMIC_RELEASE); /* D */
+		if (all)
+			read_ring(sampler, *cpu, UINT64_MAX, reducer_add);
+		__atomic_store_n(&control->tail, ring->head - (ring->end - ring->at),
+				 __ATOMIC_RELEASE); /* D */
 		/* At once, so that a recording that is cut short still owns up to its losses. */
 		if (lost != ring->lost)
 			collection_tally(sampler->collection, *cpu, ring->kept + lost, ring->kept,
@@ -311,6 +313,7 @@ static void sampler_finish(struct source *source, struct collection *collection)
 	bool precise = false;
 	bool whole = true; /* otherwise a note already says why totals are short */
 
+	sampler_drain(source, collection);
 	reducer_defer(collection->reducer);
 	for (uint32_t cpu = 0; cpu < sampler->driver->cpu_count; cpu++) {
 		const struct sep_ring_control *control = driver_control(sampler->driver, cpu);
@@ -495,7 +498,7 @@ struct source *driver_sampler_open(struct collection *collection, GError **error
 	struct driver_sampler *sampler = g_new0(struct driver_sampler, 1);
 
 	sampler->source.ops = &sampler_ops;
-	sampler->feeder = (struct feeder){ .feed = feed, .finish = empty_rings };
+	sampler->feeder = (struct feeder){ .feed = feed, .finish = release_rings };
 	sampler->collection = collection;
 	sampler->driver = driver_open(error);
 	if (!sampler->driver || !claim(sampler, collection->plan, error)) {
