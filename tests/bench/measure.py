@@ -64,8 +64,8 @@ def annotated_by_perf(path, seconds):
     `seconds`, since it could need an hour, and is then credited with the one that it had begun.
     """
     began = time.perf_counter()
-    perf_run = sep.run("timeout", "-s", "KILL", seconds, perf(), "annotate", "--stdio", "-i", path,
-                       status=None)
+    perf_run = subprocess.run(["timeout", "-s", "KILL", str(seconds), perf(), "annotate", "--stdio",
+                               "-i", path], capture_output=True, text=True, errors="replace")
     done = len(re.findall("Percent.*Disassembly", perf_run.stdout))
     return max(done + bool(perf_run.returncode), 1), time.perf_counter() - began
 
