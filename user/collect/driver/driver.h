@@ -40,8 +40,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(driver_t, driver_close)
 /* Fails if others could use the counters unseen: KVM's guests, or perf unless the plan insists. */
 bool driver_check_sole_use(const struct driver *driver, const struct plan *plan, GError **error);
 
-/* A configuration for counting on the plan's CPUs; sampling needs larger rings. */
+/* A configuration for counting on the plan's CPUs, and one for sampling there. */
 struct sep_config driver_default_config(const struct plan *plan);
+bool driver_sampling_config(const struct driver *driver, const struct plan *plan,
+			    struct sep_config *config, GError **error);
 
 /*
  * Gives each hardware event a counter on every core type that has it. An assignment's `event` is

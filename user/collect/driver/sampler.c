@@ -1,27 +1,18 @@
-/* Sampling through the module, and the account of its gaps, multiplexing and trouble. */
+/* Sampling through the module: its rings, as a source. */
 #include <errno.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
-#include "collect/driver/driver.h"
+#include "collect/driver/account.h"
 #include "collect/driver/decode.h"
-#include "collect/ring_budget.h"
 #include "collect/totals/totals.h"
 #include "store/writer.h"
 
 /* The rings are read for this long at a time, which keeps the CPUs' samples nearly in order. */
 #define SLICE (10 * MILLISECOND)
 
-enum {
-	/* A period says nothing of the rate, so expect a high one. */
-	ASSUMED_RATE = 10000,
-	SMALLEST_USEFUL_RING = 1 << 20,
-	SMALLEST_RING_WITH_STACKS = 16 << 10,
-	/* The totals go on; only the list stops growing. */
-	MOST_GAPS_LISTED = 256,
-};
-
-#define LEAST_PERCENT_NOTED 0.1
+/* The totals go on; only the list stops growing. */
+enum { MOST_GAPS_LISTED = 256 };
 
 /* One CPU's ring, as its reader sees it. sep/ring.h letters the barriers. */
 struct ring {
@@ -186,98 +177,6 @@ static bool sampler_enable(struct source *source, bool on, GError **error)
 	return driver_command(sampler->driver, on ? SEP_CMD_RESUME : SEP_CMD_PAUSE, error);
 }
 
-static void account_for_shortfall(const struct driver *driver, bool precise,
-				  struct recording *recording)
-{
-	struct run_info *info = &recording->info;
-	uint64_t taken = 0;
-	double worst = 0;
-
-	for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++) {
-		const struct sep_ring_control *control = driver_control(driver, cpu);
-
-		taken += control->taken;
-		info->filtered += control->filtered;
-		info->throttled_time += control->throttled_ns;
-		if (control->throttled_ns)
-			worst = MAX(worst, (double)control->throttled_ns / control->enabled_ns);
-	}
-	if (info->throttled_time)
-		note_add(
-			recording, "throttled",
-			"The driver throttled sampling for up to %.1f%% of a CPU's time, so totals are short. Lower the rate, or lengthen the period.",
-			100 * worst);
-
-	double percent = 100.0 * info->filtered / MAX(info->filtered + taken, 1);
-
-	/* Precise samples are dropped for being of the other mode, which was not asked for. */
-	if (!precise && percent >= LEAST_PERCENT_NOTED)
-		note_add(
-			recording, "driver",
-			"%.1f%% of samples came just as the program entered the kernel, and have no address, so totals are short. Leave out :u, or add :p.",
-			percent);
-}
-
-static void account_for_trouble(const struct driver *driver, struct recording *recording)
-{
-	static const struct {
-		uint64_t trouble;
-		const char *text;
-	} notes[] = {
-		{ SEP_TROUBLE_DISTURBED,
-		  "another program changed the counters, so samples are missing or of the wrong event. Stop perf and other profilers, and record again" },
-		{ SEP_TROUBLE_ABSENT,
-		  "sampling could not begin after it came online or woke, so samples are missing. Record again" },
-		{ SEP_TROUBLE_KVM,
-		  "sampling ended early because a hypervisor was loaded, beside which PEBS is unsafe. Record again with --source perf" },
-		{ SEP_TROUBLE_UNSERVED,
-		  "counters overflowed and their interrupts did not arrive, so samples are missing. Stop other profilers, and run `sudo sepctl doctor --self-test`" },
-		{ SEP_TROUBLE_GUEST,
-		  "a thread ran a KVM guest, and had no exact samples from then until it left the CPU. To see its time, give --no-precise and no :p" },
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++) {
-		uint32_t first = 0, count = 0;
-
-		for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++)
-			if (driver_control(driver, cpu)->trouble & notes[i].trouble && !count++)
-				first = cpu;
-		if (count)
-			note_add(recording, "driver", "On CPU %u%s, %s.", first,
-				 count > 1 ? " and others" : "", notes[i].text);
-	}
-}
-
-/* An event's count on one CPU. Where interrupts were lost, its twin knows better. */
-static uint64_t count_of(const struct sep_ring_control *control, const event_list *events,
-			 uint32_t event)
-{
-	const struct sep_event_total *twin = &control->events[driver_twin_of(events, event)];
-
-	return control->trouble & SEP_TROUBLE_UNSERVED && twin->running_ns
-		       ? twin->count
-		       : control->events[event].count;
-}
-
-/* Returns the share of the time for which the event had a counter. */
-static double account_for_event(const struct driver *driver, const event_list *events,
-				uint32_t event, const char *name, struct recording *recording)
-{
-	struct counted_event total = { .event = run_info_text(&recording->info, name) };
-
-	for (uint32_t cpu = 0; cpu < driver->cpu_count; cpu++) {
-		const struct sep_ring_control *control = driver_control(driver, cpu);
-
-		if (!control->events[event].running_ns)
-			continue;
-		total.count += count_of(control, events, event);
-		total.running += control->events[event].running_ns;
-		total.enabled += control->enabled_ns - control->throttled_ns;
-	}
-	array_push(&recording->info.counted, total);
-	return total.enabled ? (double)total.running / total.enabled : 0;
-}
-
 static void check_event(const struct driver_sampler *sampler, const struct event *event,
 			struct collection *collection)
 {
@@ -295,7 +194,7 @@ static void check_event(const struct driver_sampler *sampler, const struct event
 		if (!(control->trouble & SEP_TROUBLE_UNSERVED) &&
 		    (control->filtered || (!event->period && samples < FEWEST_SAMPLES)))
 			continue;
-		total.counted += count_of(control, &collection->plan->events, position);
+		total.counted += driver_count_of(control, &collection->plan->events, position);
 		total.sampled += periods;
 		if (event->period)
 			total.pending += 2 * event->period;
@@ -325,9 +224,9 @@ static void sampler_finish(struct source *source, struct collection *collection)
 					 control->lost);
 	}
 	for_each(event, events) {
-		double share = account_for_event(sampler->driver, events, event - events->items,
-						 collection_event_name(collection, event),
-						 collection->recording);
+		double share = driver_account_for_event(
+			sampler->driver, events, event - events->items,
+			collection_event_name(collection, event), collection->recording);
 
 		least_share = MIN(least_share, share);
 	}
@@ -337,8 +236,8 @@ static void sampler_finish(struct source *source, struct collection *collection)
 	}
 	if (collection->multiplexed)
 		note_multiplexing(collection->recording, least_share);
-	account_for_shortfall(sampler->driver, precise, collection->recording);
-	account_for_trouble(sampler->driver, collection->recording);
+	driver_account_for_shortfall(sampler->driver, precise, collection->recording);
+	driver_account_for_trouble(sampler->driver, collection->recording);
 	for_each(event, events)
 		if (whole)
 			check_event(sampler, event, collection);
@@ -365,77 +264,6 @@ static const struct source_ops sampler_ops = { .enable = sampler_enable,
 					       .drain = sampler_drain,
 					       .finish = sampler_finish,
 					       .close = sampler_close };
-
-static bool copies_stacks(const struct plan *plan)
-{
-	return plan->stacks == STACKS_AUTO || plan->stacks == STACKS_DWARF;
-}
-
-/* Four seconds' worth, where that is modest: the collector then wakes just once a second. */
-static uint64_t usual_ring_bytes(const struct plan *plan)
-{
-	uint64_t sample = copies_stacks(plan) ? 8192 : plan->stacks ? 512 : 256, rate = 0;
-
-	sample += plan->branches * sizeof(struct sep_branch);
-	for_each(event, &plan->events)
-		rate += event->period ? ASSUMED_RATE : plan->frequency;
-	return MIN(CLAMP(4 * rate * sample, SMALLEST_USEFUL_RING,
-			 copies_stacks(plan) ? 32 << 20 : 4 << 20),
-		   ring_budget(plan, RING_SAMPLES, machine_size_here()));
-}
-
-static uint32_t ring_bytes(const struct plan *plan)
-{
-	uint64_t least = plan->stacks ? SMALLEST_RING_WITH_STACKS : SEP_MIN_RING_BYTES;
-	uint64_t bytes = plan->buffer_size ?: usual_ring_bytes(plan);
-
-	return 1u << g_bit_storage(CLAMP(bytes, least, SEP_MAX_RING_BYTES) - 1);
-}
-
-static bool check_branch_records(const struct driver *driver, bool as_stack, GError **error)
-{
-	for_each(type, &driver->core_types) {
-		if (!type->pmu.branch_depth)
-			return fail(error, "this processor has no branch records; use %s",
-				    as_stack ? "--stacks auto" : "--count-calls to count calls");
-		if (as_stack && !(type->pmu.features & SEP_PMU_CALL_STACK))
-			return fail(
-				error,
-				"this processor's branch records cannot hold a stack; use --stacks auto");
-	}
-	return true;
-}
-
-static bool choose_config(const struct driver *driver, const struct plan *plan,
-			  struct sep_config *config, GError **error)
-{
-	if (plan->buffer_size > SEP_MAX_RING_BYTES)
-		return fail(
-			error,
-			"the driver's buffers hold at most %uM; give a smaller --buffer-size, or --source perf",
-			SEP_MAX_RING_BYTES >> 20);
-	*config = driver_default_config(plan);
-	config->ring_bytes = ring_bytes(plan);
-	config->wanted = SEP_WANT_REGISTERS | (plan->stacks ? SEP_WANT_KERNEL_FRAMES : 0);
-	/* Both limits grow with the ring, of which one sample may take a quarter. */
-	config->max_frames = MIN(config->ring_bytes / 256, SEP_MAX_FRAMES);
-	config->max_stack_bytes = config->ring_bytes / 8;
-	if (plan->stacks == STACKS_LBR) {
-		config->wanted |= SEP_WANT_CALL_STACK;
-		config->max_branches = SEP_MAX_BRANCHES;
-		return check_branch_records(driver, true, error);
-	}
-	if (copies_stacks(plan))
-		config->wanted |= SEP_WANT_USER_STACK;
-	if (plan->stacks == STACKS_FP || plan->stacks == STACKS_AUTO)
-		config->wanted |= SEP_WANT_USER_FRAMES;
-	if (plan->branches || plan->estimate_calls) {
-		config->wanted |= SEP_WANT_BRANCHES;
-		config->max_branches = plan->estimate_calls ? SEP_MAX_BRANCHES : plan->branches;
-		return check_branch_records(driver, false, error);
-	}
-	return true;
-}
 
 /* How many groups share the counters with this assignment's, itself included. */
 static uint32_t groups_of(const assignment_list *assignments,
@@ -484,7 +312,7 @@ static bool claim(struct driver_sampler *sampler, const struct plan *plan, GErro
 	struct driver *driver = sampler->driver;
 
 	if (!driver_check_sole_use(driver, plan, error) ||
-	    !choose_config(driver, plan, &sampler->config, error) ||
+	    !driver_sampling_config(driver, plan, &sampler->config, error) ||
 	    !driver_assign(driver, &plan->events, plan->frequency, &sampler->assignments, error))
 		return false;
 	for_each(assignment, &sampler->assignments)
