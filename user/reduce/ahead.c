@@ -18,7 +18,7 @@ void ahead_end_round(struct ahead *ahead, uint64_t samples, uint64_t horizon)
 {
 	ahead->first = ahead->stacks.count = 0;
 	ahead->samples += samples;
-	if (!ahead->live || horizon < ahead->since + LOAD_WINDOW)
+	if (!ahead->live || horizon <= ahead->since || horizon - ahead->since < LOAD_WINDOW)
 		return;
 
 	uint64_t rate = ahead->samples * SECOND / (horizon - ahead->since);
