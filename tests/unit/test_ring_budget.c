@@ -32,7 +32,7 @@ static void test_the_rings_keep_to_the_budget(void **state)
 		all = each * machine.cpus;
 		if (plan.stacks)
 			all += (1 + plan.off_cpu) * ring_budget(&plan, RING_DEEP_STACKS, machine);
-		assert_in_range(all, 1, MIN(machine.memory / 100, 1 << 30));
+		assert_in_range(all, 1, CLAMP(machine.memory / 100, 48 << 20, 1 << 30));
 	}
 }
 

@@ -4,6 +4,8 @@
 
 /* This breaks the budget only past 768 CPUs, or with less than 256 MB for each. */
 enum { SMALLEST_RING = 64 << 10 };
+/* A small machine is often a slow one, and with less it loses samples while new code is read. */
+enum { SMALLEST_BUDGET = 48 << 20 };
 
 struct machine_size machine_size_here(void)
 {
@@ -22,7 +24,7 @@ uint64_t ring_budget(const struct plan *plan, enum ring_use use, struct machine_
 		[RING_DEEP_STACKS] = plan->stacks ? 2 : 0,
 		[RING_CALLS] = plan->counted_functions ? 8 : 0,
 	};
-	uint64_t bytes = MIN(machine.memory / 100, 1 << 30), all_shares = 0;
+	uint64_t bytes = CLAMP(machine.memory / 100, SMALLEST_BUDGET, 1 << 30), all_shares = 0;
 	uint32_t cpus =
 		use == RING_SAMPLES && plan->some_cpus ? cpus_count(&plan->cpus) : machine.cpus;
 

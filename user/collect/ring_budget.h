@@ -1,4 +1,4 @@
-/* Rings are pinned, so together they get 1% of the machine's memory, and at most 1 GB. */
+/* Rings are pinned, so together they get 1% of the machine's memory, from 48 MB to 1 GB. */
 #pragma once
 
 #include "collect/plan.h"
