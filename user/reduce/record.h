@@ -52,6 +52,11 @@ enum record_type {
 
 #define KERNEL_PID UINT32_MAX
 
+static inline bool is_kernel_address(uint64_t address)
+{
+	return (int64_t)address < 0;
+}
+
 enum {
 	SAMPLE_EXACT = 1 << 0,
 	SAMPLE_STACK_WANTED = 1 << 1, /* a stack was asked for, so an empty one is a cut one */
@@ -107,7 +112,7 @@ static inline bool sample_has_stack(const struct sample_record *sample)
 
 static inline bool sample_lacks_kernel_chain(const struct sample_record *sample)
 {
-	return (int64_t)sample->ip < 0 &&
+	return is_kernel_address(sample->ip) &&
 	       (sample->flags & SAMPLE_KERNEL_CHAIN_CUT || !sample->kernel_depth);
 }
 

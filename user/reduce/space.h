@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/array.h"
-#include "store/tables.h"
+#include "reduce/record.h"
 
 struct mapping {
 	uint64_t start, end;
@@ -65,9 +65,4 @@ static inline struct location mapping_location(const struct mapping *mapping, ui
 	return (struct location){ .offset = address - mapping->start + mapping->offset,
 				  .module = mapping->module,
 				  .flags = flags };
-}
-
-static inline bool is_kernel_address(uint64_t address)
-{
-	return (int64_t)address < 0;
 }

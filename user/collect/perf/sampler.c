@@ -150,7 +150,7 @@ static void take(void *context, struct perf_decoded *decoded)
 
 	sum->weight += record->sample.weight;
 	sum->heaviest = MAX(sum->heaviest, record->sample.weight);
-	if ((int64_t)record->sample.ip < 0 ? stream->drops_kernel : stream->drops_user)
+	if (is_kernel_address(record->sample.ip) ? stream->drops_kernel : stream->drops_user)
 		return;
 	for_each(timer, &sampler->timers)
 		if (timer->stream == sampler->set.current_stream)

@@ -33,8 +33,7 @@ struct perf_set {
 	/* Fill these in, then call perf_set_open. */
 	ARRAY(struct perf_stream) streams;
 	enum ring_use use;
-	uint64_t
-		ring_size; /* halved as often as the budget and the limit on locked memory demand */
+	uint64_t ring_size; /* lowered to fit the budget, and the limit on locked memory */
 	bool wake_at_once; /* rather than when a ring is half full */
 	bool every_cpu; /* whatever -C says */
 	bool per_thread; /* whatever the rights */

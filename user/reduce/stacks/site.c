@@ -75,14 +75,10 @@ uint32_t sites_locate(struct sites *sites, uint64_t address, uint16_t flags)
 
 	if (!mapping || !mapping->executable || is_kernel_address(address))
 		return 0;
-	if (!sites->is_copy && (mapping->jit || mapping->unopened))
+	if (!sites->is_copy)
 		return locate_code(sites->locator, sites->program, address, flags);
 
 	struct location location = mapping_location(mapping, address, flags);
-
-	if (!sites->is_copy)
-		return table_intern(&sites->locator->recording->locations, location);
-
 	uint32_t row = mapping->jit || mapping->unopened
 			       ? TABLE_ABSENT
 			       : table_find_shared(&sites->recording->locations, location);
@@ -392,8 +388,10 @@ struct site sites_work_out(struct sites *sites, uint32_t row)
 	bool is_return = location->flags & LOCATION_RETURN;
 	struct code_address where;
 
-	if ((sites->fell_short = sites->is_copy))
+	if (sites->is_copy) {
+		sites->fell_short = true;
 		return no_file;
+	}
 	if (row >= sites->by_location.count)
 		array_resize(&sites->by_location, sites->recording->locations.count);
 
@@ -416,7 +414,9 @@ bool sites_ends_thread(struct sites *sites, uint32_t location)
 	struct site site = sites_at(sites, location);
 	struct code_address where;
 
-	if (!(site.flags & SITE_END_KNOWN) && !(sites->fell_short = sites->is_copy)) {
+	if (!(site.flags & SITE_END_KNOWN) && sites->is_copy) {
+		sites->fell_short = true;
+	} else if (!(site.flags & SITE_END_KNOWN)) {
 		if (find_code(sites, location, &where) && where.module && can_scan(sites, &where) &&
 		    frame_scan_ends_thread(&where.code, where.address))
 			site.flags |= SITE_ENDS_THREAD;
