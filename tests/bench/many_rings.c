@@ -26,6 +26,7 @@
 enum { MOST_STACK = 64 << 10, FIRST_TID = 1 << 23 };
 
 static struct driver driver;
+static struct source *sampler;
 static GPtrArray *recorded;
 static uint32_t ring_bytes;
 static int memory;
@@ -33,6 +34,7 @@ static uint8_t *rings;
 static _Atomic bool *running;
 
 void *__real_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset);
+source_opener __real_side_band_open;
 
 static uint32_t setting(const char *name)
 {
@@ -127,8 +129,7 @@ static void *shared(size_t size, int fd)
 			   MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
 }
 
-struct source *__wrap_proven_open(struct collection *collection, enum source_choice choice,
-				  GError **error)
+static struct source *open_sampler(struct collection *collection, GError **error)
 {
 	pid_t pid = *collection->plan->pids.items;
 
@@ -143,6 +144,21 @@ struct source *__wrap_proven_open(struct collection *collection, enum source_cho
 	printf("%u\n", ring_bytes);
 	fflush(stdout);
 	return source;
+}
+
+/* Preparing takes seconds, in which a busy machine would fill the side-band. So it comes first. */
+struct source *__wrap_side_band_open(struct collection *collection, GError **error)
+{
+	if (collection->plan->source == SOURCE_DRIVER &&
+	    !(sampler = open_sampler(collection, error)))
+		return NULL;
+	return __real_side_band_open(collection, error);
+}
+
+struct source *__wrap_proven_open(struct collection *collection, enum source_choice choice,
+				  GError **error)
+{
+	return sampler;
 }
 
 struct driver *__wrap_driver_open(GError **error)
