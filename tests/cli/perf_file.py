@@ -1,4 +1,5 @@
 """Writes a perf.data, in pipe form, for what the perf at hand cannot record."""
+import os
 import struct
 from pathlib import Path
 
@@ -9,7 +10,7 @@ PID = 77
 
 
 def padded(text):
-    return text.encode().ljust(len(text) // 8 * 8 + 8, b"\0")
+    return os.fsencode(text).ljust(len(text) // 8 * 8 + 8, b"\0")
 
 
 def record(kind, body, misc=0):

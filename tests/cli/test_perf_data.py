@@ -246,6 +246,12 @@ def test_a_compressed_stream_that_stops_short_is_not_complete():
         assert not report(made.write(start, rest))["complete"]
 
 
+@pytest.mark.parametrize("name", [b"\xff\xff\xff\xff86", b"x\xf086", b"\xfd"])
+def test_a_damaged_architecture_is_passed_over(name):
+    path = made.write(made.event(), made.architecture(os.fsdecode(name)), made.sample(1))
+    sepctl("report", path)
+
+
 def test_another_architecture_is_refused():
     path = made.write(made.event(), made.architecture("aarch64"), made.sample(1))
     assert "recorded on aarch64" in sepctl("report", path, status=1).stderr

@@ -3,6 +3,8 @@
 #include <glib.h>
 #include <string.h>
 
+#include "base/text.h"
+
 /* Whether `part` stands in `name` after a scope and before any arguments, and not within them. */
 static bool is_last_part(const char *part, const char *name)
 {
@@ -28,8 +30,7 @@ bool name_matches(const char *pattern, const char *name)
 	g_autofree char *bare =
 		parameters && parameters > name ? g_strndup(name, parameters - name) : NULL;
 
-	return g_pattern_match_simple(pattern, name) ||
-	       (bare && g_pattern_match_simple(pattern, bare));
+	return text_matches(pattern, name) || (bare && text_matches(pattern, bare));
 }
 
 static bool is_variant(const char *plain, const char *name)

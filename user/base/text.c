@@ -52,6 +52,15 @@ unsigned text_width(const char *text)
 	return width;
 }
 
+bool text_matches(const char *pattern, const char *text)
+{
+	/* GLib aborts on what is not UTF-8. */
+	g_autofree char *valid_pattern = g_utf8_make_valid(pattern, -1);
+	g_autofree char *valid_text = g_utf8_make_valid(text, -1);
+
+	return g_pattern_match_simple(valid_pattern, valid_text);
+}
+
 enum { MOST_LISTED = 4 };
 
 void brief_list_add(brief_list *list, const char *name)

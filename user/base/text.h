@@ -11,6 +11,9 @@ char *text_printable(const char *text);
 /* The terminal columns that printable text takes. */
 unsigned text_width(const char *text);
 
+/* Whether any bytes fit a pattern with `*` and `?`. */
+bool text_matches(const char *pattern, const char *text);
+
 /* Splits at commas and line ends, trims spaces, and drops empty items. */
 GStrv text_split_list(const char *text);
 

@@ -3,6 +3,7 @@
 #include <perfmon/pfmlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "events/catalogue.h"
 #include "events/fields.h"
 
@@ -59,9 +60,9 @@ static void correct(const char *full_name, struct encoding *encoding)
 	g_autofree char *name = g_ascii_strdown(full_name, -1);
 
 	/* These have event 0, which would count cycles or all slots instead. */
-	if (!(encoding->code & 0xff) && g_pattern_match_simple("*::topdown?*_slots", name))
+	if (!(encoding->code & 0xff) && text_matches("*::topdown?*_slots", name))
 		encoding->code |= 0xa4;
-	if (g_pattern_match_simple("ic?::mem_load_misc_retired*", name))
+	if (text_matches("ic?::mem_load_misc_retired*", name))
 		encoding->code = 0x04d4;
 }
 

@@ -221,8 +221,8 @@ static bool is_tracepoint(const char *text)
 
 	return g_regex_match_simple(
 		       "^(sched|(raw_)?syscalls|irq|block|net|kmem|timer|power|exceptions|signal|tcp|ext4|xfs|kvm|probe\\w*|sdt_\\w+):[\\w*]*[_*]",
-		       text, 0, 0) ||
-	       (g_regex_match_simple("^\\w+:\\w+$", text, 0, 0) &&
+		       text, G_REGEX_RAW, 0) ||
+	       (g_regex_match_simple("^\\w+:\\w+$", text, G_REGEX_RAW, 0) &&
 		g_file_test(path, G_FILE_TEST_IS_DIR));
 }
 

@@ -216,13 +216,13 @@ bool processor_matches(const char *pattern)
 	g_autofree char *id = g_strdup_printf("%s-%u-%X-%X", processor->vendor, processor->family,
 					      processor->model, processor->stepping);
 
-	return g_regex_match_simple(whole, id, G_REGEX_CASELESS, 0);
+	return g_regex_match_simple(whole, id, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 
 bool processor_assume(const char *id, unsigned type_count)
 {
 	if (!g_regex_match_simple("^[a-z]{12}-\\d\\d?(-[[:xdigit:]]{1,2}){1,2}$", id,
-				  G_REGEX_CASELESS, 0))
+				  G_REGEX_CASELESS | G_REGEX_RAW, 0))
 		return false;
 
 	g_auto(GStrv) parts = g_strsplit(id, "-", -1);

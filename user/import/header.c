@@ -1,4 +1,5 @@
 /* The parts of a perf.data that describe its events, its files and its machine. */
+#include "base/text.h"
 #include "import/import.h"
 
 enum {
@@ -121,7 +122,7 @@ static void read_command(struct perf_import *import, struct cursor bytes)
 
 static void read_architecture(struct perf_import *import, const char *name)
 {
-	if (g_pattern_match_simple("i?86", name))
+	if (text_matches("i?86", name))
 		import->kernel_is_32_bit = true;
 	else if (*name && g_str_is_ascii(name) && strcmp(name, "x86_64") != 0)
 		import->other_architecture = g_intern_string(name);

@@ -1,5 +1,6 @@
 #include "resolve/timer_states.h"
 
+#include "base/text.h"
 #include "base/sort.h"
 #include "x86/instruction.h"
 
@@ -82,7 +83,7 @@ static enum role role_of(const struct finder *finder, uint32_t string)
 		return ROLE_TIMED;
 	for (size_t i = 0; i < G_N_ELEMENTS(roles); i++)
 		if (finder->harnesses >> roles[i].harness & 1 &&
-		    g_pattern_match_simple(roles[i].pattern, name))
+		    text_matches(roles[i].pattern, name))
 			return roles[i].role;
 	return ROLE_NONE;
 }

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/json.h"
 #include "cli/command.h"
 #include "events/constraints.h"
@@ -18,7 +19,7 @@ static bool matches(const struct catalogue_entry *entry, char **patterns)
 
 	for (char **pattern = patterns; *pattern; pattern++)
 		if (strpbrk(*pattern, "*?")
-			    ? g_pattern_match_simple(*pattern, entry->name)
+			    ? text_matches(*pattern, entry->name)
 			    : strstr(entry->name, *pattern) || strstr(summary, *pattern))
 			return true;
 	return !*patterns;

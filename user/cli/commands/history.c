@@ -26,7 +26,7 @@ static void list_matching(const char *directory, const char *pattern, GPtrArray 
 	g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
 
 	for (const char *name; entries && (name = g_dir_read_name(entries));)
-		if (*name != '.' && g_pattern_match_simple(pattern, name))
+		if (*name != '.' && text_matches(pattern, name))
 			g_ptr_array_add(paths, g_build_filename(directory, name, NULL));
 }
 

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/destination.h"
 #include "cli/judging.h"
@@ -18,7 +19,7 @@ static bool add_version(GPtrArray *versions, const char *directory, const char *
 	for (const char *entry; entries && (entry = g_dir_read_name(entries));) {
 		g_autofree char *path = g_build_filename(directory, entry, NULL);
 
-		if (g_pattern_match_simple(pattern, entry)) {
+		if (text_matches(pattern, entry)) {
 			g_strv_builder_add(files, path);
 			found = true;
 		}
