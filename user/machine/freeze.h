@@ -18,6 +18,12 @@ static inline bool skid_is_in_time(const struct skid *skid)
 	return skid->in_time > 0.5F;
 }
 
+/* The instructions that run after a delay in time. */
+static inline unsigned skid_lag(const struct skid *skid)
+{
+	return skid_is_in_time(skid) ? (1 - skid->in_time) * skid_mean_delay(skid) + 0.5F : 0;
+}
+
 /* The share of a skid that the records see, up to 1. Negative if they end before it begins. */
 static inline float freeze_share(const struct skid *skid, const struct record_gap *gap)
 {

@@ -136,7 +136,8 @@ static enum effort effort_of(const ZydisDecodedInstruction *decoded,
 		return EFFORT_DIVIDE;
 	if (strstr(name, "div") || (strstr(name, "sqrt") && !strstr(name, "rsqrt")))
 		return EFFORT_ROOT;
-	if (memory && !is_near(memory))
+	/* Nothing waits for a prefetch. */
+	if (memory && !is_near(memory) && !g_str_has_prefix(name, "prefetch"))
 		return memory->actions & ZYDIS_OPERAND_ACTION_MASK_READ ? EFFORT_LOAD
 									: EFFORT_STORE;
 	if (instruction->flow != FLOW_NEXT)

@@ -129,6 +129,7 @@ struct walk {
 	struct exits exits; /* none if the records lead up to the sample */
 	float distance, last; /* x and `last` of candidates.h, for the next instruction */
 	float cut_short; /* the weight of shorter distances */
+	float last_stalled; /* the chance that the sample's last instruction did, unseen */
 	unsigned lag;
 	float cycles, stalled_tail, fit; /* see fit_of_overrun */
 };
@@ -141,8 +142,15 @@ static inline float likelihood(const struct walk *walk, float distance, uint32_t
 	float before = up_to(exits->count ? model->stopped : model->taken, distance - walk->last),
 	      sum = 0;
 
-	if (!exits->count)
-		return up_to(model->taken, distance) - before + walk->cut_short * (1.001F - before);
+	if (!exits->count) {
+		float taken = up_to(model->taken, distance);
+
+		/* Its stall uses up the delay of any earlier cause, but comes before its own. */
+		if (walk->last_stalled && distance)
+			taken += walk->last_stalled *
+				 (up_to(model->taken, distance + LONG_STALL) - taken);
+		return taken - before + walk->cut_short * (1.001F - before);
+	}
 	for (unsigned i = 0; i < exits->count; i++) {
 		float whole = distance + exits->distances[i],
 		      stopped = up_to(model->stopped, whole);
@@ -162,15 +170,13 @@ static inline float likelihood(const struct walk *walk, float distance, uint32_t
 	return sum;
 }
 
-/* The sample's last instruction may have stalled unseen, and then any earlier cause ends up there.
- */
 static void note_last(struct walk *walk, uint32_t slot, float length, bool timed)
 {
 	const struct path_model *model = walk->model;
 
 	walk->last = length;
 	if (model->in_time && !timed && walk->evidence->sampled)
-		walk->cut_short += MIN(model->stalls[slot], USUAL_STALL) / (1 + model->mean_delay);
+		walk->last_stalled = model->stalls[slot] / (model->stalls[slot] + LONG_STALL);
 }
 
 /* Returns false once no earlier instruction can be the cause. */

@@ -11,17 +11,18 @@
  *	taken(x) - taken(x - last)
  *
  * Records that stop say only that this happened in the *tail*, the code that runs on from the
- *newest record's target until a branch is taken. Let x be the distance to that target, which is
- *negative for a candidate in the tail, and let the tail be left by exit e with the chance p[e], at
- *distance d[e] from the target. With `last` for the newest branch, the likelihood is
+ * newest record's target until a branch is taken. Let x be the distance to that target, which is
+ * negative for a candidate in the tail, and let the tail be left by exit e with the chance p[e], at
+ * distance d[e] from the target. With `last` for the newest branch, the likelihood is
  *
  *	sum over e of p[e] * stopped(x + d[e]) - stopped(x - last)
  *
  * Cycles come from timed records, and are otherwise each instruction's plain ones. A stall that is
- *not seen uses up the delay, so a little is added for any shorter distance.
+ *not seen uses up the delay, so a little is added for any shorter distance, and more if the
+ *sample's last instruction is known to stall.
  *
  * If the records lead up to the sample, the counter's value past zero is the very distance in
- *branches or in instructions. In cycles, it tells which timed record holds the cause.
+ * branches or in instructions. In cycles, it tells which timed record holds the cause.
  */
 #pragma once
 

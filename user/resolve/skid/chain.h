@@ -48,6 +48,7 @@ struct origin {
 	uint8_t index; /* in its block */
 	uint8_t effort; /* enum effort */
 	bool uses_memory;
+	float stall_factor; /* see heat.h */
 	struct estimate rate;
 	float events; /* the samples that it is expected to account for */
 };

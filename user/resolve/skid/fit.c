@@ -52,7 +52,8 @@ static inline struct prior prior_of(const struct chain *chain, const struct orig
 	case COUNTS_SOME_BRANCHES:
 		return (struct prior){ .usual = 1, .firmness = 1, .least_trust = 0.05F };
 	case COUNTS_ACCESSES:
-		return (struct prior){ .usual = origin->effort < EFFORT_STORE ? 0.03F : 3 * share,
+		return (struct prior){ .usual = origin->stall_factor *
+						(origin->effort < EFFORT_STORE ? 0.03F : 3 * share),
 				       .firmness = 0.15F,
 				       .least_trust = 0.005F };
 	default:
@@ -315,8 +316,10 @@ void chain_fit(struct chain *chain, double work)
 	chain_predict(chain);
 	fit.has_expected = true;
 	for (unsigned round = 0; round < ROUNDS && chain->active.count; round++) {
-		chain_retire(chain,
-			     MAX(traffic_of_busiest(chain, work / 8), round * TRAFFIC_A_ROUND));
+		/* Only a round over all blocks shows which of those with no samples are busy. */
+		if (round)
+			chain_retire(chain, MAX(traffic_of_busiest(chain, work / 8),
+						round * TRAFFIC_A_ROUND));
 		for_each(number, &chain->active)
 			work -= work_of(&chain->blocks.items[*number]);
 		chain_expect(chain);

@@ -3,8 +3,7 @@
 #define FIRMNESS 0.5F
 /* Candidates and unknowns, in all rounds: about 30 ms of work. */
 #define BUDGET 12e6
-/* Where the distance to the cause is only roughly known, more rounds would fit its errors. */
-enum { FEWEST_ROUNDS = 4, ROUNDS_IF_ROUGH = 10, MOST_ROUNDS = 30, ROUNDS_OF_FACTORS = 3 };
+enum { FEWEST_ROUNDS = 4, MOST_ROUNDS = 30, ROUNDS_OF_FACTORS = 3 };
 
 /* A slot that has a rate and lies in some span. Spans and candidates are renumbered to these. */
 struct unknown {
@@ -152,7 +151,9 @@ void path_fit_finish(struct path_fit *fit)
 	list_unknowns(fit, &unknowns);
 
 	double rounds = BUDGET / (fit->candidates.count + unknowns.count) - ROUNDS_OF_FACTORS;
-	double most = model->freezes || model->in_time ? ROUNDS_IF_ROUGH : MOST_ROUNDS;
+	/* Where the distance to the cause is only roughly known, more rounds would fit its errors.
+	 */
+	double most = model->freezes || model->in_time ? FEWEST_ROUNDS : MOST_ROUNDS;
 
 	for (unsigned round = 0; round < ROUNDS_OF_FACTORS; round++)
 		fit_factors(fit, &unknowns);

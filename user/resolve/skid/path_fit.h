@@ -1,6 +1,6 @@
 /*
  * Fits the rates of a path model by expectation-maximisation (Dempster, Laird and Rubin, J. R.
- *Stat. Soc. B 39, 1977). With r[i] = rates[i] * factors[slowness], a path has
+ * Stat. Soc. B 39, 1977). With r[i] = rates[i] * factors[slowness], a path has
  *
  *	W = sum over its candidates of certain + possible * r[i]
  *	T = its certain events + sum over its spans, and their slots, of presence * r[i]
@@ -15,7 +15,7 @@
  *	rates[i] = (FIRMNESS + events[i]) / (FIRMNESS / usual[i] + exposure[i])
  *
  * which is the mean of a gamma posterior around the usual rate. The factors are events over
- *exposure too, and come first.
+ * exposure too, and come first.
  */
 #pragma once
 

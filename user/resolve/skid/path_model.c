@@ -29,13 +29,6 @@ static float usual_mispredicts(const struct slot *slot, struct slot_tally tally)
 		       : 0;
 }
 
-static float usual_misses(const struct slot *slot)
-{
-	if (!slot->uses_memory)
-		return 0;
-	return slot->effort >= EFFORT_LOAD ? 1 : slot->effort == EFFORT_STORE ? 0.5F : 0.02F;
-}
-
 /* A pointer that was just loaded is likely to miss, and one that was just followed is not. */
 static float novelty(const struct graph *graph, const struct slot *slot, struct pointers *pointers)
 {
@@ -57,7 +50,8 @@ static float novelty(const struct graph *graph, const struct slot *slot, struct 
 }
 
 /* In a large program, only the code that runs often is looked at closely. */
-static void guess_misses(const struct path_model *model, struct slot_tally *tallies)
+static void guess_misses(const struct path_model *model, const skidded_list *skidded_points,
+			 struct slot_tally *tallies)
 {
 	const struct track *track = &model->track;
 	struct pointers pointers = { 0 };
@@ -71,16 +65,22 @@ static void guess_misses(const struct path_model *model, struct slot_tally *tall
 	float least = !matter				    ? INFINITY
 		      : track->slots.count > MOST_LOOKED_AT ? passes / MOST_LOOKED_AT / 2
 							    : 0;
+	struct heat heat = matter && model->in_time ? heat_of(track->graph, skidded_points)
+						    : (struct heat){ 0 };
 
 	for (uint32_t i = 1; i < track->slots.count; i++) {
 		const struct slot *slot = &track->slots.items[i];
 
-		tallies[i].misses = usual_misses(slot);
+		tallies[i].misses = slot->uses_memory ? usual_misses(slot->effort) : 0;
 		if (tallies[i].passes >= least)
 			tallies[i].misses *= novelty(track->graph, slot, &pointers);
+		if (tallies[i].passes >= least && slot->uses_memory && heat.graph)
+			tallies[i].misses *= heat_stall_factor(&heat, model->lag, slot->node,
+							       STALL_OF_LOAD * tallies[i].misses);
 		if (tallies[i].passes < least || slot->flow > FLOW_CONDITIONAL)
 			pointers = (struct pointers){ 0 };
 	}
+	heat_free(&heat);
 }
 
 static float usual_stall(const struct slot *slot, struct slot_tally tally)
@@ -89,7 +89,8 @@ static float usual_stall(const struct slot *slot, struct slot_tally tally)
 		    : slot->effort == EFFORT_ARITHMETIC ? 0.1F
 							: 0;
 
-	return own + 0.7F * tally.misses + MISPREDICT_CYCLES * usual_mispredicts(slot, tally);
+	return own + STALL_OF_LOAD * tally.misses +
+	       MISPREDICT_CYCLES * usual_mispredicts(slot, tally);
 }
 
 static float usual_rate(const struct path_model *model, uint32_t number, struct slot_tally tally)
@@ -220,12 +221,12 @@ static void measure_stalls(struct path_model *model)
 	}
 }
 
-static void describe_slots(struct path_model *model)
+static void describe_slots(struct path_model *model, const skidded_list *skidded_points)
 {
 	g_autofree struct slot_tally *tallies = tally_slots(&model->track);
 	uint32_t count = model->track.slots.count;
 
-	guess_misses(model, tallies);
+	guess_misses(model, skidded_points, tallies);
 	model->odds = g_new0(float, count);
 	model->stalls = g_new0(float, count);
 	model->rates = g_new0(float, count);
@@ -255,7 +256,7 @@ static void add_chance(float *up_to, float distance, float chance)
 }
 
 void path_model_init(struct path_model *model, enum trigger trigger, const struct skid *skid,
-		     float share)
+		     float share, const skidded_list *skidded_points)
 {
 	share = MAX(share, 0);
 	model->trigger = trigger;
@@ -263,7 +264,7 @@ void path_model_init(struct path_model *model, enum trigger trigger, const struc
 	model->in_time = skid_is_in_time(skid);
 	model->freezes = share < 1;
 	model->mean_delay = skid_mean_delay(skid);
-	model->lag = model->in_time ? lroundf((1 - skid->in_time) * model->mean_delay) : 0;
+	model->lag = skid_lag(skid);
 	model->reach = MIN(skid->longest * share + SPARE_REACH, MOST_SKID);
 	for (unsigned delay = 0; delay < skid->longest; delay++) {
 		add_chance(model->taken, delay - MIN(delay, model->lag), skid->chances[delay + 1]);
@@ -271,7 +272,7 @@ void path_model_init(struct path_model *model, enum trigger trigger, const struc
 	}
 	for (unsigned i = 0; i < SLOWNESSES; i++)
 		model->factors[i] = 1;
-	describe_slots(model);
+	describe_slots(model, skidded_points);
 }
 
 void path_model_free(struct path_model *model)

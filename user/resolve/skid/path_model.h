@@ -1,7 +1,7 @@
 /* What is known of an event, and of each instruction that its paths pass through. */
 #pragma once
 
-#include "machine/calibration.h"
+#include "resolve/skid/heat.h"
 #include "resolve/skid/track.h"
 
 /* What makes the counter count. */
@@ -45,7 +45,7 @@ struct path_model {
  * the records say. `share` is as freeze_share gives it. The model borrows the skid.
  */
 void path_model_init(struct path_model *model, enum trigger trigger, const struct skid *skid,
-		     float share);
+		     float share, const skidded_list *skidded_points);
 void path_model_free(struct path_model *model);
 
 /* What an instruction takes when nothing goes wrong. */

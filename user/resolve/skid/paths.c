@@ -359,7 +359,7 @@ void skid_follow_paths(struct graph *graph, uint32_t event_type, skidded_list *s
 	if (!skid.measured || (share < 1 && follower.is_guessed))
 		assume_skid(&skid, trigger);
 	if (follower.leads.count && (share == 1 || skid.longest > 1)) {
-		path_model_init(&follower.model, trigger, &skid, share);
+		path_model_init(&follower.model, trigger, &skid, share, skidded_points);
 		if (trigger != TRIGGER_BRANCH && trigger != TRIGGER_INSTRUCTION && skid.longest > 1)
 			fit_rates(&follower);
 		learn_calls(&follower);

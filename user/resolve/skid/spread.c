@@ -1,6 +1,8 @@
 /* Makes a chain of the code within skid of a sample, fits it, and follows each sample back. */
 #include "base/sort.h"
+#include "machine/freeze.h"
 #include "resolve/skid/chain.h"
+#include "resolve/skid/heat.h"
 
 #define UNREACHED UINT8_MAX
 /* For all events together: blocks in the chains, turns at fitting one, and samples traced. */
@@ -9,6 +11,11 @@
 #define TRACING_BUDGET 2e5
 /* For which a block is worth adding, while there is room. */
 #define LEAST_TRAFFIC 0.05F
+/*
+ * For each instruction of skid. With less, the choice of a caller or a callee is a guess, and makes
+ * the totals of functions worse.
+ */
+#define LEAST_TRAFFIC_TO_LEAVE 0.12F
 #define STALL_CHANCE 0.025F
 #define STRAY_SHARE 0.01F
 /* The branches that are looked at, for each that a block's traffic could pay for. */
@@ -83,6 +90,7 @@ static void read_block(struct chain *chain, struct block *block)
 			array_push(&chain->origins,
 				   (struct origin){ .node = block->first,
 						    .index = block->length,
+						    .stall_factor = 1,
 						    .effort = instruction.effort,
 						    .uses_memory =
 							    instruction.traits & TRAIT_MEMORY });
@@ -308,6 +316,13 @@ static void build_chain(struct spreader *spreader)
 	list_arcs_out(chain);
 }
 
+static void keep_in_function(const struct graph *graph, uint32_t sampled, cause_list *causes)
+{
+	for_each(cause, causes)
+		if (!graph_same_function(graph, cause->node, sampled))
+			*cause = (struct cause){ sampled, BLAME_DOUBTFUL, 0, cause->weight };
+}
+
 static void blame_points(struct spreader *spreader)
 {
 	const struct chain *chain = &spreader->chain;
@@ -326,6 +341,9 @@ static void blame_points(struct spreader *spreader)
 				      skidded->node, &spreader->ways);
 		chain_trace(chain, skidded, spot.block, spot.index,
 			    has_choice ? &spreader->ways : NULL, &spreader->causes);
+		if (chain->blocks.items[spot.block].traffic <
+		    LEAST_TRAFFIC_TO_LEAVE * chain->skid->longest)
+			keep_in_function(chain->graph, skidded->node, &spreader->causes);
 		causes_commit(chain->graph, skidded, &spreader->causes);
 	}
 }
@@ -367,6 +385,17 @@ static void spread_out(struct spreader *spreader)
 	spreader->chain.width = (skid->longest + 3) & ~3;
 }
 
+static void weigh_origins(struct chain *chain, const skidded_list *skidded_points)
+{
+	struct heat heat = heat_of(chain->graph, skidded_points);
+	unsigned lag = skid_lag(chain->skid);
+
+	for_each(origin, &chain->origins)
+		origin->stall_factor = heat_stall_factor(
+			&heat, lag, origin->node, STALL_OF_LOAD * usual_misses(origin->effort));
+	heat_free(&heat);
+}
+
 void skid_spread_back(struct graph *graph, const skidded_list *skidded_points,
 		      const struct event_type *event_type, const struct skid *skid)
 {
@@ -382,6 +411,8 @@ void skid_spread_back(struct graph *graph, const skidded_list *skidded_points,
 
 	spread_out(&spreader);
 	build_chain(&spreader);
+	if (chain->counted == COUNTS_ACCESSES && skid_is_in_time(skid))
+		weigh_origins(chain, skidded_points);
 	chain->leaving = g_new0(float, (size_t)chain->blocks.count * chain->width);
 	chain->rows = g_new0(uint32_t, chain->blocks.count);
 	chain->stale = g_new0(bool, chain->blocks.count);

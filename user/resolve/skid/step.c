@@ -2,7 +2,7 @@
  * A timer's interrupt is taken when the instruction that the processor was waiting for is done,
  * so the cause is whichever instruction ran last. docs/skid.md explains the rules.
  */
-#include "resolve/skid/causes.h"
+#include "resolve/skid/heat.h"
 
 enum { NEIGHBOURS = 8, LOOP_FACTOR = 4, WITNESS_FACTOR = 200, FUSED_RATIO = 16, SLOW_RATIO = 8 };
 enum { RECOVERY_RATIO = 4, RECOVERY_REACH = 3 };
@@ -11,28 +11,14 @@ enum { RECOVERY_RATIO = 4, RECOVERY_REACH = 3 };
 	(POINT_HAS_REGISTERS | POINT_CARRY | POINT_PARITY | POINT_ZERO | POINT_SIGN | \
 	 POINT_OVERFLOW)
 
-struct heat {
-	uint32_t node;
-	float samples; /* uncorrected */
-};
-
 struct stepper {
 	struct graph *graph;
 	bool by_cost;
-	TABLE(struct heat) heat;
+	struct heat heat;
 	way_list ways;
 	cause_list causes;
 	ARRAY(float) activities;
 };
-
-static float heat_at(struct stepper *stepper, uint32_t node)
-{
-	uint32_t row = graph_flags(stepper->graph, node) & NODE_SAMPLED
-			       ? table_find_key(&stepper->heat, &node, sizeof(node))
-			       : TABLE_ABSENT;
-
-	return row == TABLE_ABSENT ? 0 : stepper->heat.items[row].samples;
-}
 
 /* An instruction and those that lead straight to it, nearest first, with their samples. */
 struct approach {
@@ -47,7 +33,8 @@ static void survey(struct stepper *stepper, uint32_t node, struct approach *appr
 	approach->activity = 0.1F;
 	for (approach->count = 0; node && approach->count <= NEIGHBOURS; approach->count++) {
 		approach->nodes[approach->count] = node;
-		approach->activity += approach->heat[approach->count] = heat_at(stepper, node);
+		approach->activity += approach->heat[approach->count] =
+			heat_at(&stepper->heat, node);
 		node = graph_straight_above(stepper->graph, node);
 	}
 }
@@ -84,7 +71,7 @@ static uint32_t unfuse(struct stepper *stepper, uint32_t jump, uint32_t sampled)
 
 	if (stepper->by_cost && above && graph_instruction(graph, jump).flow == FLOW_CONDITIONAL &&
 	    (graph_instruction(graph, above).traits & wanted) == wanted &&
-	    heat_at(stepper, jump) * FUSED_RATIO < heat_at(stepper, sampled))
+	    heat_at(&stepper->heat, jump) * FUSED_RATIO < heat_at(&stepper->heat, sampled))
 		return above;
 	return jump;
 }
@@ -143,17 +130,32 @@ static void weigh_causes(struct stepper *stepper, uint32_t sampled)
 							   most_active[stepper->ways.items[i].kind];
 }
 
-/* The slow instruction that this one follows closely, with only trivial ones between; or 0. */
-static uint32_t slow_one_before(const struct graph *graph, uint32_t node)
+/*
+ * Adds the slow instructions that this one is or follows closely, with only trivial ones and plain
+ * jumps between, each with its own samples as its weight.
+ */
+static void add_slow_ones(struct stepper *stepper, uint32_t node, unsigned reach)
 {
-	for (unsigned i = 0; i < NEIGHBOURS && graph_is_straight(graph, node); i++) {
-		if (graph_instruction(graph, node).effort != EFFORT_TRIVIAL)
-			break;
-		node = graph_above(graph, node);
-		if (graph_instruction(graph, node).effort >= EFFORT_DIVIDE)
-			return node;
+	struct graph *graph = stepper->graph;
+	struct instruction instruction = graph_instruction(graph, node);
+
+	if (instruction.effort >= EFFORT_DIVIDE && reach < NEIGHBOURS)
+		array_push(
+			&stepper->causes,
+			(struct cause){ node, .weight = heat_at(&stepper->heat,
+								graph_neighbour(graph, node, 1)) });
+	if (!reach || (instruction.effort != EFFORT_TRIVIAL &&
+		       !(instruction.flow == FLOW_JUMP && instruction.traits & TRAIT_DIRECT &&
+			 reach < NEIGHBOURS)))
+		return;
+	if (graph_flags(graph, node) & NODE_JUMPED_TO) {
+		const node_list *sources = graph_sources(graph, node, 2);
+
+		if (sources->count == 1)
+			add_slow_ones(stepper, sources->items[0], reach - 1);
 	}
-	return 0;
+	if (graph_above(graph, node))
+		add_slow_ones(stepper, graph_above(graph, node), reach - 1);
 }
 
 /*
@@ -162,18 +164,16 @@ static uint32_t slow_one_before(const struct graph *graph, uint32_t node)
  */
 static void hand_back_excess(struct stepper *stepper, uint32_t sampled)
 {
-	uint32_t slow = slow_one_before(stepper->graph, graph_above(stepper->graph, sampled));
+	cause_list *causes = &stepper->causes;
+	float own = heat_at(&stepper->heat, sampled), theirs = 0;
 
-	if (!slow)
-		return;
-
-	float own = heat_at(stepper, sampled);
-	float theirs = heat_at(stepper, graph_neighbour(stepper->graph, slow, 1));
-
+	add_slow_ones(stepper, graph_above(stepper->graph, sampled), NEIGHBOURS);
+	for (uint32_t i = 1; i < causes->count; i++)
+		theirs += causes->items[i].weight;
 	if (own <= theirs / SLOW_RATIO || own > theirs * SLOW_RATIO)
-		return;
-	stepper->causes.items[0].weight = theirs / SLOW_RATIO;
-	array_push(&stepper->causes, (struct cause){ slow, .weight = own - theirs / SLOW_RATIO });
+		causes->count = 1;
+	else
+		causes->items[0].weight = theirs * theirs / (own * SLOW_RATIO - theirs);
 }
 
 static bool is_quick(const struct instruction *instruction)
@@ -193,7 +193,7 @@ static float plain_heat(struct stepper *stepper, uint32_t node)
 		if (!graph_is_straight(stepper->graph, node))
 			break;
 		if (is_quick(&instruction))
-			most = MAX(most, heat_at(stepper, node));
+			most = MAX(most, heat_at(&stepper->heat, node));
 	}
 	return most;
 }
@@ -226,7 +226,7 @@ static void hand_back_recovery(struct stepper *stepper, const struct point *poin
 	struct graph *graph = stepper->graph;
 	struct cause first = stepper->causes.items[0];
 	uint32_t above = graph_straight_above(graph, first.node);
-	float own = heat_at(stepper, sampled), weights = 0;
+	float own = heat_at(&stepper->heat, sampled), weights = 0;
 
 	if (own < RECOVERY_RATIO || first.flags || first.returns_to ||
 	    graph_flags(graph, first.node) & NODE_ENTRY ||
@@ -319,17 +319,13 @@ static void correct(struct stepper *stepper, const struct skidded_point *skidded
 
 void skid_step_back(struct graph *graph, const skidded_list *skidded_points, bool by_cost)
 {
-	struct stepper stepper = { .graph = graph, .by_cost = by_cost };
+	struct stepper stepper = { .graph = graph,
+				   .by_cost = by_cost,
+				   .heat = heat_of(graph, skidded_points) };
 
-	for_each(skidded, skidded_points) {
-		struct heat fresh = { .node = skidded->node };
-		uint32_t row = table_intern_key(&stepper.heat, &fresh, sizeof(fresh.node));
-
-		stepper.heat.items[row].samples += skidded->count;
-	}
 	for_each(skidded, skidded_points)
 		correct(&stepper, skidded);
-	table_free(&stepper.heat);
+	heat_free(&stepper.heat);
 	array_free(&stepper.ways);
 	array_free(&stepper.causes);
 	array_free(&stepper.activities);

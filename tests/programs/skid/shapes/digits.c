@@ -1,5 +1,5 @@
 /* A number is taken apart in a base that is known only at run time. */
-#include "../shapes/shape.h"
+#include "shape.h"
 
 HOT unsigned hot_digits(uint64_t number, uint64_t base)
 {
