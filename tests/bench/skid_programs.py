@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Any
+from xml.sax.saxutils import escape
 
 import measure
 import sep
@@ -19,7 +20,7 @@ from seplab.pmu import Settings, counter_name  # noqa: E402
 WORK = measure.WORK / "skid-emulated"
 FILES = WORK / "files"
 
-# Each runs 20 to 120 million instructions, the same ones every time.
+# Each runs 20 to 250 million instructions, the same ones every time.
 DEVELOPMENT = {
     "xz": "xz -6 -T1 -c small.txt",
     "gzip": "gzip -6 -c large.txt",
@@ -30,9 +31,6 @@ DEVELOPMENT = {
     "perl": r"""perl -ne '$n{lc $_}++ for /\w+/g; s/\s+/ /g;"""
             r""" END { print for sort { $n{$a} <=> $n{$b} || $a cmp $b } keys %n }' medium.txt""",
     "cc1": "cc1 -quiet -O2 -fpreprocessed code.i -o -",
-}
-# These judge a method that is settled. Whoever tunes on them must replace them.
-HELD_OUT = {
     "bzip2": "bzip2 -c medium.txt",
     "zstd": "zstd -9 --single-thread --no-asyncio -c medium.txt",
     "python": "python3.11 -S -c 'text = open(\"small.txt\").read(); counts = {}\n"
@@ -47,6 +45,19 @@ HELD_OUT = {
     "objdump": "objdump -d --stop-address=0x6000 gzip",
     "bash": "bash -c 'declare -A n; while read -ra words; do for w in \"${words[@]}\"; do "
             "n[x${w//[^a-z]}]+=.; done; ((++i < 250)) || break; done < small.txt'",
+}
+# These judge a method that is settled. Whoever tunes on them must replace them.
+HELD_OUT = {
+    "as": "as -o /var/tmp/code.o code.s",
+    "bc": "bc -lq pi.bc",
+    "brotli": "brotli -q 7 -c large.txt",
+    "diff": "diff small.txt reversed.txt",
+    "jq": "jq -Rs '.[:15000] | split(\" \") | group_by(.) | map(length)' small.txt",
+    "lua": "lua5.4 -e 'n, keys = {}, {} for line in io.lines(\"large.txt\") do "
+           "for word in line:gmatch(\"%w+\") do n[word] = (n[word] or 0) + 1 end end "
+           "for word in pairs(n) do keys[#keys + 1] = word end table.sort(keys)'",
+    "readelf": "readelf -W --debug-dump=frames-interp libz.so.1 libzstd.so.1 ld-linux-x86-64.so.2",
+    "xmllint": "xmllint --format --xpath '//w[contains(., \"e\")]' words.xml",
 }
 
 # The driver throttles a period of under 1,000 branches. At these periods, about one interrupt
@@ -112,6 +123,13 @@ def gather_files() -> None:
     text = b"".join(map(Path.read_bytes, largest_first)).decode("ascii", "ignore")
     for name, size in ("small", 55_000), ("medium", 140_000), ("large", 450_000):
         (FILES / f"{name}.txt").write_text(text[:size])
+    lines = text[:140_000].splitlines(keepends=True)
+    (FILES / "reversed.txt").write_text("".join(lines[1400::-1]))
+    (FILES / "pi.bc").write_text("scale = 300\n4 * a(1)\nquit\n")
+    (FILES / "words.xml").write_text("<t>" + "".join(
+        "<l>" + "".join(f"<w>{escape(word)}</w>" for word in line.split()) + "</l>"
+        for line in lines) + "</t>")
+    sep.run("gcc", "-O2", "-g3", "-S", "-o", FILES / "code.s", sep.PROGRAMS / "skid/kernels.c")
     sep.run("gcc", "-E", "-P", sep.PROGRAMS / "skid/shapes/tree_descent.c", "-o", FILES / "code.i")
 
 
