@@ -51,7 +51,8 @@ static uint32_t distance_of(const struct gauge *gauge, uint32_t instruction)
 
 /*
  * What lies beyond the longest skid is the level that the plain instructions cause. The skid is
- * what stands clear of it: by four standard deviations, or by two next to such a place.
+ * what stands clear of it: by eight standard deviations, or by four and two in places side by side.
+ * One place alone passes four by chance too often, and far out it would shift the mean.
  */
 static double subtract_level(const double *landed, struct skid *skid)
 {
@@ -64,7 +65,8 @@ static double subtract_level(const double *landed, struct skid *skid)
 		double noise = sqrt(level + 0.25), excess = landed[distance] - level;
 		double beside = MAX(landed[distance - 1], landed[distance + 1]) - level;
 
-		if (excess > 4 * noise || (excess > 2 * noise && beside > 4 * noise))
+		if (excess > 8 * noise ||
+		    (MAX(excess, beside) > 4 * noise && MIN(excess, beside) > 2 * noise))
 			clear += skid->chances[distance] = excess;
 	}
 	return clear;
