@@ -16,7 +16,7 @@
 #include <cmocka.h>
 
 /* It never runs. Each function begins on a multiple of FUNCTION_BYTES. */
-enum { FUNCTION_BYTES = 64, FUNCTIONS = 11 };
+enum { FUNCTION_BYTES = 64, FUNCTIONS = 15 };
 #define FUNCTION(name) ".p2align 6, 0xcc\n" #name ":\n"
 __asm__(".pushsection .rodata\n" FUNCTION(code) /* clang-format off */
 	"		test %rdi, %rdi\n"
@@ -79,6 +79,24 @@ __asm__(".pushsection .rodata\n" FUNCTION(code) /* clang-format off */
 	"tails_end:	mov (%rax), %rax\n"
 	"short_copy:	rep movsb\n"
 	"		ret\n"
+	FUNCTION(guarded)
+	"		jne narrow\n"
+	"wide:		div %rcx\n"
+	"after_wide:	mov %rcx, %rax\n"
+	"		test %rdx, %rdx\n"
+	"after_wait:	ret\n"
+	"narrow:	div %ecx\n"
+	"after_narrow:	jmp after_wide\n"
+	FUNCTION(gatherer)
+	"		.rept 4\n nop\n .endr\n"
+	"		prefetcht0 (%rbx)\n"
+	"hitting:	mov (%rdi), %rax\n"
+	"missing:	mov (%rsi), %rdx\n"
+	"after_miss:	.rept 12\n nop\n .endr\n"
+	"		jmp gatherer\n"
+	FUNCTION(fetcher) "mov (%rdi), %rax\n .rept 11\n nop\n .endr\n ret\n"
+	FUNCTION(user)	"call fetcher\n"
+	"after_fetch:	ud2\n"
 	FUNCTION(table)	".long case_0 - table, case_1 - table\n"
 	".p2align 6\n.popsection"); /* clang-format on */
 
@@ -87,7 +105,8 @@ extern const uint8_t code[], branch[], jump_a[], arm_b[], join[], copy[], enter[
 	stub[], dispatch[], case_0[], case_1[], preheader[], head[], second[], third[], back_edge[],
 	compare[], fused_jump[], fused_target[], divide[], after_divide[], after_test[], load[],
 	cheap[], toss[], heads[], after_heads[], never[], heads_run[], tails[], tails_end[],
-	short_copy[];
+	short_copy[], wide[], after_wide[], after_wait[], narrow[], after_narrow[], gatherer[],
+	hitting[], missing[], after_miss[], fetcher[], after_fetch[];
 
 struct fake {
 	struct image image;
@@ -161,6 +180,16 @@ static void correct(struct fake *fake)
 	g_autofree struct point_sum *sums = recording_point_sums(fake->recording, NULL);
 
 	skid_correct(fake->recording, images, sums);
+}
+
+static double share_of(struct fake *fake, uint32_t point, const uint8_t *cause)
+{
+	double share = 0;
+
+	for_each(blame, &fake->recording->names.blames)
+		if (blame->point == point && blame->location == locate(fake, cause, 0))
+			share += blame->share;
+	return share / BLAME_WHOLE;
 }
 
 /* The blame that gives most of a point to `cause`; one with no share if there is none. */
@@ -268,9 +297,22 @@ static void a_wait_for_a_remainder_goes_back_to_the_division(void **state)
 	recording_free(fake.recording);
 }
 
-static void set_skid(struct fake *fake, unsigned low, unsigned high)
+static void divisions_that_join_share_the_wait(void **state)
 {
-	struct skid skid = { 0 };
+	struct fake fake = fake_new(code, CAUSE_TIME);
+	uint32_t point = add(&fake, after_wait, 1000, 0, NULL, 0);
+
+	add(&fake, after_wide, 600, 0, NULL, 0);
+	add(&fake, after_narrow, 200, 0, NULL, 0);
+	correct(&fake);
+	assert_float_equal(share_of(&fake, point, wide), 0.675, 0.01);
+	assert_float_equal(share_of(&fake, point, narrow), 0.225, 0.01);
+	recording_free(fake.recording);
+}
+
+static void set_delay(struct fake *fake, unsigned low, unsigned high, float in_time)
+{
+	struct skid skid = { .in_time = in_time };
 
 	for (unsigned distance = low; distance <= high; distance++)
 		skid.chances[distance] = 1;
@@ -279,6 +321,42 @@ static void set_skid(struct fake *fake, unsigned low, unsigned high)
 	fake->recording->info.skid = json_pack(
 		"{so}", recording_text(fake->recording, fake->recording->event_types.items[1].name),
 		skid_to_json(&skid));
+}
+
+static void set_skid(struct fake *fake, unsigned low, unsigned high)
+{
+	set_delay(fake, low, high, 0);
+}
+
+/* The skid spans the loop, so only the heap of samples tells its three accesses apart. */
+static void a_delay_in_time_shows_the_load_that_stalls(void **state)
+{
+	struct fake fake = fake_new(code, CAUSE_MEMORY);
+	uint32_t point = add(&fake, after_miss, 2000, 0, NULL, 0);
+
+	set_delay(&fake, 10, 50, 1);
+	for (unsigned i = 1; i <= 12; i++)
+		add(&fake, after_miss + i, 50, 0, NULL, 0);
+	for (unsigned i = 0; i <= 4; i++)
+		add(&fake, gatherer + i, 50, 0, NULL, 0);
+	add(&fake, hitting, 50, 0, NULL, 0);
+	add(&fake, missing, 50, 0, NULL, 0);
+	correct(&fake);
+	assert_true(blame_on(&fake, point, missing).share > 0.9 * BLAME_WHOLE);
+	recording_free(fake.recording);
+}
+
+static void a_lone_sample_stays_in_its_function(void **state)
+{
+	for (uint64_t samples = 1; samples <= 100; samples *= 100) {
+		struct fake fake = fake_new(code, CAUSE_MEMORY);
+		uint32_t point = add(&fake, after_fetch, samples, 0, NULL, 0);
+
+		set_skid(&fake, 13, 14);
+		correct(&fake);
+		assert_true(blame_on(&fake, point, samples == 1 ? after_fetch : fetcher).share);
+		recording_free(fake.recording);
+	}
 }
 
 static void a_long_skid_is_walked_back(void **state)
@@ -508,6 +586,9 @@ int main(void)
 		cmocka_unit_test(
 			a_processor_that_stops_between_compare_and_jump_does_not_fuse_them),
 		cmocka_unit_test(a_wait_for_a_remainder_goes_back_to_the_division),
+		cmocka_unit_test(divisions_that_join_share_the_wait),
+		cmocka_unit_test(a_delay_in_time_shows_the_load_that_stalls),
+		cmocka_unit_test(a_lone_sample_stays_in_its_function),
 		cmocka_unit_test(a_long_skid_is_walked_back),
 		cmocka_unit_test(plain_cycles_after_a_branch_are_not_its_cost),
 		cmocka_unit_test(mispredictions_go_to_the_branch_that_goes_both_ways),
