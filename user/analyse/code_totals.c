@@ -15,7 +15,6 @@ struct counter {
 	struct run *run;
 	uint32_t width;
 	TABLE(struct path) paths;
-	uint32_t *main_blame; /* for each point, the location that has nearly all of it, or 0 */
 	/* The last path that each was counted in, so that recursion counts once. */
 	uint32_t *location_stamps, *line_stamps, *function_stamps;
 	uint32_t stamp;
@@ -88,7 +87,7 @@ static void count_corrected(void *context, const struct hit *hit)
 
 	total_add(&counter->paths.items[row].total, hit_total(hit));
 	total_add(&tally->self, hit_total(hit));
-	if (hit->shared && counter->main_blame[hit->sample.point] != hit->location)
+	if (hit->shared)
 		tally->shared += hit->sample.count;
 	if (hit->blame_flags & BLAME_DOUBTFUL)
 		tally->doubtful += hit->sample.count;
@@ -171,14 +170,8 @@ static void list_by_function(struct code_totals *totals)
 
 static bool count_hits(struct counter *counter, const struct filter *filter, GError **error)
 {
-	const struct recording *recording = counter->totals->recording;
-	g_autofree uint32_t *main_blame = g_new0(uint32_t, recording->points.count);
 	struct filter wide = *filter;
 
-	for_each(blame, &recording->names.blames)
-		if (blame->share >= BLAME_WHOLE / 10 * 9)
-			main_blame[blame->point] = blame->location;
-	counter->main_blame = main_blame;
 	wide.functions = NULL;
 	if (!run_visit(counter->run, &wide, GRAIN_STACKS, count_corrected, counter, error))
 		return false;

@@ -6,12 +6,15 @@
 
 /* What one process wrote at one time. */
 struct moment {
-	uint64_t time, process;
+	uint64_t time;
+	uint32_t part, process;
 	uint64_t calls, bytes[HEAP_TYPES];
 };
 
 struct gathering {
-	const struct recording *recording;
+	const struct run *run;
+	live_part_of *part_of;
+	void *context;
 	TABLE(struct moment) moments;
 };
 
@@ -19,9 +22,11 @@ static void gather(void *context, const struct hit *hit)
 {
 	struct gathering *gathering = context;
 	const struct sample *sample = &hit->sample;
-	struct moment key = { .time = sample->time,
-			      .process =
-				      gathering->recording->threads.items[sample->thread].process };
+	struct moment key = {
+		.time = sample->time,
+		.part = gathering->part_of ? gathering->part_of(gathering->context, hit) : 0,
+		.process = gathering->run->recording->threads.items[sample->thread].process
+	};
 	uint32_t row = table_intern_key(&gathering->moments, &key, offsetof(struct moment, calls));
 	struct moment *moment = &gathering->moments.items[row];
 	uint32_t event_type = hit->event_type - heap_type_row(0);
@@ -42,42 +47,76 @@ static uint64_t round_length(uint64_t span, uint32_t most)
 	return length;
 }
 
-struct levels {
-	uint64_t all, *of_process;
+/* The bytes that are live in one process of a part, or in all of them. */
+struct level {
+	uint32_t part, process;
+	uint64_t live;
 };
 
-/* Returns the most that was live. A process's peak may lie between its moments. */
-static uint64_t pass_moment(struct levels *levels, const struct moment *moment)
+typedef TABLE(struct level) level_table;
+
+static uint32_t level_of(level_table *levels, uint32_t part, uint32_t process)
 {
-	uint64_t *own = &levels->of_process[moment->process], others = levels->all - *own;
+	struct level key = { .part = part, .process = process };
+
+	return table_intern_key(levels, &key, offsetof(struct level, live));
+}
+
+/* A process's peak may lie between its moments. */
+static struct live_step pass_moment(level_table *levels, const struct moment *moment)
+{
+	uint32_t of_all = level_of(levels, moment->part, UINT32_MAX);
+	uint32_t of_own = level_of(levels, moment->part, moment->process);
+	uint64_t *all = &levels->items[of_all].live, *own = &levels->items[of_own].live;
 	const uint64_t *bytes = moment->bytes;
+	uint64_t others = *all - *own;
 	uint64_t reached = *own + bytes[HEAP_TYPE_ALLOCATED] - bytes[HEAP_TYPE_FREED];
 
 	*own = reached - MIN(reached, bytes[HEAP_TYPE_LEAKED]);
-	levels->all = others + *own;
-	return others + MAX(reached, bytes[HEAP_TYPE_PEAK]);
+	*all = others + *own;
+	return (struct live_step){ .time = moment->time,
+				   .part = moment->part,
+				   .most = others + MAX(reached, bytes[HEAP_TYPE_PEAK]),
+				   .after = *all,
+				   .calls = moment->calls,
+				   .bytes = bytes[HEAP_TYPE_ALLOCATED] };
 }
 
-static void fill(const struct gathering *gathering, uint64_t from, uint64_t to, uint32_t most,
-		 live_intervals *intervals)
+bool live_steps_find(struct run *run, const struct filter *filter, live_part_of *part_of,
+		     void *context, live_steps *steps, GError **error)
 {
-	g_autofree uint64_t *of_process = g_new0(uint64_t, gathering->recording->processes.count);
-	struct levels levels = { .of_process = of_process };
-	const struct moment *moments = gathering->moments.items;
-	uint32_t next = 0, count = gathering->moments.count;
-	uint64_t length = round_length(to - from, most);
+	struct gathering gathering = { .run = run, .part_of = part_of, .context = context };
+	struct filter from_the_start = *filter;
+	level_table levels = { 0 };
 
-	while (next < count && moments[next].time < from)
-		pass_moment(&levels, &moments[next++]);
-	for (uint64_t start = from; start <= to && intervals->count < most; start += length) {
-		struct live_interval interval = { .start = start, .live = levels.all };
+	from_the_start.from = 0;
+	from_the_start.events = NULL;
 
-		for (; next < count && moments[next].time <= MIN(start + length - 1, to); next++) {
-			uint64_t live = pass_moment(&levels, &moments[next]);
+	bool read = run_visit(run, &from_the_start, GRAIN_TIMED, gather, &gathering, error);
 
-			interval.live = MAX(interval.live, live);
-			interval.calls += moments[next].calls;
-			interval.bytes += moments[next].bytes[HEAP_TYPE_ALLOCATED];
+	array_sort_by_first(&gathering.moments);
+	for_each(moment, &gathering.moments)
+		array_push(steps, pass_moment(&levels, moment));
+	table_free(&gathering.moments);
+	table_free(&levels);
+	return read;
+}
+
+static void fill(const live_steps *steps, uint64_t from, uint32_t most, live_intervals *intervals)
+{
+	const struct live_step *step = steps->items, *last = array_last(steps);
+	uint64_t length = round_length(last->time - from, most), live = 0;
+
+	while (step->time < from)
+		live = step++->after;
+	for (uint64_t start = from; start <= last->time && intervals->count < most;
+	     start += length) {
+		struct live_interval interval = { .start = start, .live = live };
+
+		for (; step <= last && step->time - start < length; live = step++->after) {
+			interval.live = MAX(interval.live, step->most);
+			interval.calls += step->calls;
+			interval.bytes += step->bytes;
 		}
 		array_push(intervals, interval);
 	}
@@ -86,18 +125,11 @@ static void fill(const struct gathering *gathering, uint64_t from, uint64_t to, 
 bool live_bytes_find(struct run *run, const struct filter *filter, uint32_t most,
 		     live_intervals *intervals, GError **error)
 {
-	struct gathering gathering = { .recording = run->recording };
-	struct filter from_the_start = *filter;
+	live_steps steps = { 0 };
+	bool read = live_steps_find(run, filter, NULL, NULL, &steps, error);
 
-	from_the_start.from = 0;
-	from_the_start.events = NULL;
-
-	bool read = run_visit(run, &from_the_start, GRAIN_TIMED, gather, &gathering, error);
-
-	array_sort_by_first(&gathering.moments);
-	if (read && gathering.moments.count && array_last(&gathering.moments)->time >= filter->from)
-		fill(&gathering, filter->from, array_last(&gathering.moments)->time, most,
-		     intervals);
-	table_free(&gathering.moments);
+	if (read && steps.count && array_last(&steps)->time >= filter->from)
+		fill(&steps, filter->from, most, intervals);
+	array_free(&steps);
 	return read;
 }

@@ -178,6 +178,9 @@ static void on_start(void *context, struct recording *recording)
 		.id = run_info_text(info, runner->id),
 		.round = runner->round,
 		.sequential = runner->rounds->budget,
+		.margin = run_info_text(info, runner->rounds->margin),
+		.confidence = run_info_text(info, runner->rounds->confidence),
+		.same_work = runner->rounds->same_work,
 		.command =
 			run_info_text(info, runner->rounds->plan->keep_arguments ? typed : program)
 	};

@@ -16,6 +16,9 @@ struct rounds {
 	bool counts_calls; /* those of the plan's counted function are the work done */
 	uint64_t runs, warmups; /* `runs` is lowered if the bench ends sooner */
 	uint64_t budget; /* if not 0, no round begins after this long, or once `look` says so */
+	/* How the runs are to be judged, which they keep for later readers. A text may be NULL. */
+	const char *margin, *confidence;
+	bool same_work;
 	/* Sees each recording, and may end the bench by failing. */
 	bool (*check)(void *context, const struct recording *recording, GError **error);
 	/* Follows each round. `versions` are as for rounds_run. */

@@ -21,12 +21,22 @@ void judging_add_options(struct judging *judging, struct options *options)
 			"Exit with 1 if the total, or a function that matters, is slower by more than this"),
 		OPTION_CALL("gate", "TOTAL,...", take_patterns, &judging->gate.guarded,
 			    "What that guards: elapsed, cpu-time or an event (all)"),
+		{ 0 },
+	};
+
+	command_add_options(options, NULL, entries);
+	judging_add_standards(judging, options);
+}
+
+void judging_add_standards(struct judging *judging, struct options *options)
+{
+	const struct option_entry entries[] = {
 		OPTION_FLAG("same-work", &judging->how.same_work,
 			    "Compare whole runs, even if they seem to differ in their work"),
 		OPTION_TEXT("confidence", "PERCENT", &judging->typed.confidence,
-			    "That no verdict at all is false (95)"),
+			    "That no verdict at all is false (the bench's, or 95)"),
 		OPTION_TEXT("margin", "PERCENT", &judging->typed.margin,
-			    "The largest change that 'no change' may hide (5)"),
+			    "The largest change that 'no change' may hide (the bench's, or 5)"),
 		{ 0 },
 	};
 
@@ -40,12 +50,22 @@ static bool parse_percent(const char *text, const char *option, double low, doub
 	return !text || text_to_percent(text, option, low, high, percent, error);
 }
 
+static bool parse_standards(struct comparing *how, const char *confidence, const char *margin,
+			    GError **error)
+{
+	double sure = 95;
+
+	how->margin = 5;
+	if (!parse_percent(confidence, "--confidence", 50, 99.999, &sure, error))
+		return false;
+	how->risk = 1 - sure / 100;
+	return parse_percent(margin, "--margin", 0.1, 100, &how->margin, error);
+}
+
 bool judging_check(struct judging *judging, struct demands *demands, GError **error)
 {
 	int by = COMPARE_BY_FUNCTION, format = COMPARISON_TEXT;
-	double confidence = 95;
 
-	judging->how.margin = 5;
 	judging->gate.percent = -1;
 	if ((judging->typed.by &&
 	     !text_to_choice(judging->typed.by, "--by", compared_by_names, &by, error)) ||
@@ -58,10 +78,8 @@ bool judging_check(struct judging *judging, struct demands *demands, GError **er
 
 	if ((judging->typed.limit &&
 	     !text_to_number(judging->typed.limit, "--limit", 0, UINT32_MAX, &limit, error)) ||
-	    !parse_percent(judging->typed.confidence, "--confidence", 50, 99.999, &confidence,
-			   error) ||
-	    !parse_percent(judging->typed.margin, "--margin", 0.1, 100, &judging->how.margin,
-			   error) ||
+	    !parse_standards(&judging->how, judging->typed.confidence, judging->typed.margin,
+			     error) ||
 	    !parse_percent(judging->typed.fail_if_slower, "--fail-if-slower", 0, 100000,
 			   &judging->gate.percent, error))
 		return false;
@@ -69,7 +87,6 @@ bool judging_check(struct judging *judging, struct demands *demands, GError **er
 		demands->needed[CONTENT_STACKS] =
 			by == COMPARE_BY_STACK ? "--by stack" : "--by inclusive";
 	judging->how.by = by;
-	judging->how.risk = 1 - confidence / 100;
 	judging->format = format;
 	judging->limit = limit;
 	return true;
@@ -172,18 +189,36 @@ static GPtrArray *compare_with_base(struct comparing how, const struct profile *
 	return g_steal_pointer(&made);
 }
 
+GPtrArray *judging_compare_open(const struct judging *judging, const struct inputs *inputs,
+				const GStrv *versions, unsigned count, GError **error)
+{
+	const struct run_bench *bench = &inputs->recordings.items[0]->info.bench;
+	struct comparing how = judging->how;
+
+	how.search = &inputs->search;
+	how.same_work |= bench->same_work;
+	if (!parse_standards(&how,
+			     judging->typed.confidence
+				     ?: *bench->confidence ? bench->confidence
+							   : NULL,
+			     judging->typed.margin
+				     ?: *bench->margin ? bench->margin
+						       : NULL,
+			     error))
+		return NULL;
+	return compare_with_base(how, &inputs->profile, inputs->recordings.items, versions, count,
+				 error);
+}
+
 GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
 			   const GStrv *versions, unsigned count, unsigned needs, GError **error)
 {
 	g_auto(GStrv) files = all_files(versions, count);
-	struct comparing how = judging->how;
 
 	if (!inputs_open(inputs, files, needs, error))
 		return NULL;
 	label_versions(judging, inputs, versions, count, needs & INPUTS_SHARED);
-	how.search = &inputs->search;
-	return compare_with_base(how, &inputs->profile, inputs->recordings.items, versions, count,
-				 error);
+	return judging_compare_open(judging, inputs, versions, count, error);
 }
 
 bool judging_look(const struct judging *judging, const struct inputs *inputs, const GStrv *versions,

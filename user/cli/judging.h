@@ -23,6 +23,8 @@ typedef struct judging judging_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(judging_t, judging_free)
 
 void judging_add_options(struct judging *judging, struct options *options);
+/* Only those that decide verdicts. The runs of a bench remember the ones that it was given. */
+void judging_add_standards(struct judging *judging, struct options *options);
 /* Call once the options are parsed. Adds what they need to `demands`. */
 bool judging_check(struct judging *judging, struct demands *demands, GError **error);
 
@@ -36,6 +38,9 @@ bool judging_run(struct judging *judging, struct inputs *inputs, const GStrv *ve
 /* The comparisons alone. They refer to `inputs`, and `needs` is as for inputs_open. */
 GPtrArray *judging_compare(const struct judging *judging, struct inputs *inputs,
 			   const GStrv *versions, unsigned count, unsigned needs, GError **error);
+/* The same, of files that `inputs` has open. */
+GPtrArray *judging_compare_open(const struct judging *judging, const struct inputs *inputs,
+				const GStrv *versions, unsigned count, GError **error);
 
 /* Looks at the runs so far, printing nothing. Sets *settled if no more are needed. */
 bool judging_look(const struct judging *judging, const struct inputs *inputs, const GStrv *versions,

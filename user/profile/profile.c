@@ -197,7 +197,6 @@ static void split(struct visit *visit, struct hit hit, struct point_state *point
 	uint64_t before = point->samples_so_far, after = point->samples_so_far += count;
 	uint32_t remaining = BLAME_WHOLE;
 
-	hit.shared = point->blame_count > 1;
 	for (uint32_t row = point->first_blame; count; row++) {
 		uint32_t share = row + 1 < point->first_blame + point->blame_count
 					 ? blames[row].share
@@ -207,6 +206,7 @@ static void split(struct visit *visit, struct hit hit, struct point_state *point
 		uint64_t had = portion(before, share, remaining, blame),
 			 has = portion(after, share, remaining, blame);
 
+		hit.shared = point->blame_count > 1 && blames[row].share < BLAME_WHOLE / 10 * 9;
 		hit.sample.count = share >= remaining ? count : MIN(has - had, count);
 		hit.sample.weight = hit.sample.count == count
 					    ? weight

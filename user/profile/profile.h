@@ -132,7 +132,7 @@ struct hit {
 	uint32_t state; /* of a thread's time: the event type running, blocked or runnable */
 	uint32_t system_call; /* in the run's `system_calls`; see the filter's */
 	uint32_t benchmark; /* a string: whose timed part it is in; see the filter's */
-	bool shared; /* its point's samples were split between several instructions */
+	bool shared; /* other instructions have a fair part of its point's samples */
 };
 
 static inline struct total hit_total(const struct hit *hit)

@@ -249,6 +249,23 @@ static char *verdict_text(const struct change *change, bool brief)
 	return g_string_free(text, FALSE);
 }
 
+json_t *comparison_change_json(const struct change *change)
+{
+	json_t *object = change_json(change);
+	g_autofree char *verdict = verdict_text(change, false);
+	g_autofree char *interval =
+		!change_word(change) && isfinite(change->low)
+			? g_strdup_printf("%s to %s", percent_text(change->low).text,
+					  percent_text(change->high).text)
+			: NULL;
+
+	json_object_set_new(object, "words",
+			    json_pack("[sso]",
+				      change_word(change) ?: percent_text(change->percent).text,
+				      interval ?: "", json_text(verdict)));
+	return object;
+}
+
 static void add_change_columns(struct grid *grid, bool judged)
 {
 	grid_column(grid, "base", GRID_NUMBER);

@@ -19,3 +19,6 @@ json_t *comparison_json(const struct comparison *comparison, unsigned limit);
 
 /* What a side is called: its command, or else its first file. */
 const char *comparison_label(const struct comparison *comparison, enum side side);
+
+/* One change, with `words` for its size, its interval and its verdict as the text has them. */
+json_t *comparison_change_json(const struct change *change);

@@ -119,6 +119,8 @@ struct run_info {
 		uint64_t round;
 		const char *command; /* as it was typed */
 		bool sequential; /* the bench ended once its verdicts were settled */
+		const char *margin, *confidence; /* its options, as they were typed */
+		bool same_work;
 	} bench;
 	struct run_work work;
 	struct run_conditions conditions;

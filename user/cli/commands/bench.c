@@ -205,6 +205,9 @@ static bool plan_rounds(bench_t *bench, char **commands, GError **error)
 	rounds->choose_frequency = !plan->frequency;
 	rounds->runs = rounds->runs ?: bench->budget ? MOST_RUNS : USUAL_RUNS;
 	rounds->counts_calls = bench->work_calls;
+	rounds->margin = bench->judging.typed.margin;
+	rounds->confidence = bench->judging.typed.confidence;
+	rounds->same_work = bench->judging.how.same_work;
 	if (bench->work_calls &&
 	    (plan->work_pattern || plan->counted_functions || plan->estimate_calls))
 		return fail_usage(
