@@ -164,7 +164,8 @@ static bool is_chosen(const struct code_totals *totals, uint32_t function, const
 			return true;
 	for (uint32_t row = totals->locations.first[function]; inlined && row;
 	     row = totals->locations.next[row])
-		if (location_is_chosen(totals->recording, row, chosen))
+		if (location_is_chosen(totals->recording, row, names->places.items[row].scope,
+				       chosen))
 			return true;
 	return chosen[names->functions.items[function].name];
 }

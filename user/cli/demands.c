@@ -6,6 +6,7 @@
 #include "profile/filter.h"
 #include "profile/frames.h"
 #include "profile/kernel_entries.h"
+#include "profile/own.h"
 #include "store/command_line.h"
 
 static bool has_data_addresses(const struct recording *recording)
@@ -273,8 +274,25 @@ static bool matches_any(const struct filter *filter, const struct profile *profi
 	return found;
 }
 
+static void note_unused(const char *option, char *const *patterns, struct profile *profile)
+{
+	for (; patterns && *patterns; patterns++) {
+		/* A list is there both whole and split. */
+		bool used = strchr(*patterns, ',') && !strpbrk(*patterns, "(<");
+
+		for (unsigned i = 0; !used && i < profile->runs.count; i++)
+			used = own_pattern_is_used(profile_recording(profile, i), *patterns);
+		if (!used)
+			note_list_add(&profile->notes, "options",
+				      "%s %s matches no module, source file or function.", option,
+				      *patterns);
+	}
+}
+
 bool filter_check(const struct filter *filter, struct profile *profile, GError **error)
 {
+	note_unused("--own", filter->charge.own, profile);
+	note_unused("--system", filter->charge.system, profile);
 	if (filter->events && !check_events(filter, profile, error))
 		return false;
 	if (!filter_narrows(filter) || matches_any(filter, profile))

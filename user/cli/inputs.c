@@ -85,9 +85,9 @@ void inputs_add_options(struct inputs *inputs, struct options *options)
 			"charge-to", "CODE", take_charge, filter,
 			"Charge time in libraries and the kernel to the nearest caller in own or managed code"),
 		OPTION_CALL("own", "PATTERN,...", take_patterns, &filter->charge.own,
-			    "With --charge-to: these modules are yours"),
+			    "These modules, source files or functions are your own code"),
 		OPTION_CALL("system", "PATTERN,...", take_patterns, &filter->charge.system,
-			    "With --charge-to: these are not"),
+			    "These are library code"),
 		OPTION_FLAG("raw", &filter->raw, "Turn skid correction off"),
 		OPTION_FLAG("kernel-waits", &filter->kernel_waits,
 			    "Follow the stacks of waits into the kernel"),
@@ -154,7 +154,7 @@ static struct recording *open_one(const struct inputs *inputs, const char *path,
 {
 	const struct filter *filter = &inputs->filter;
 	/* Reading DWARF for nothing makes a report on javac's perf.data five times as slow. */
-	bool lines = needs & INPUTS_LINES || filter->functions;
+	bool lines = needs & INPUTS_LINES || filter->functions || filter->charge.to;
 	bool timed = needs & INPUTS_TIMED || filter->from || filter->to;
 	struct resolve_options options = { .parts = (lines ? RESOLVE_LINES : 0) | RESOLVE_SKID |
 						    (needs & INPUTS_CODE ? RESOLVE_CODE : 0),
@@ -203,9 +203,10 @@ void inputs_add(struct inputs *inputs, struct recording *recording, unsigned nee
 	array_push(&inputs->recordings, recording);
 }
 
-bool inputs_complete(struct inputs *inputs, GError **error)
+bool inputs_complete(struct inputs *inputs, unsigned needs, GError **error)
 {
-	if (!inputs->filter.charge.to &&
+	/* Listings fold library code away, and so tell it apart without charging. */
+	if (!(needs & INPUTS_CODE) && !inputs->filter.charge.to &&
 	    (inputs->filter.charge.own || inputs->filter.charge.system))
 		return fail_usage(error, "--own and --system go with --charge-to own");
 	demands_add_filter(&inputs->demands, &inputs->filter);
@@ -250,7 +251,7 @@ static bool check_output(const char *path, const struct recording *recording, GE
 bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GError **error)
 {
 	g_auto(GStrv) files =
-		inputs_complete(inputs, error) ? inputs_or_newest(paths, error) : NULL;
+		inputs_complete(inputs, needs, error) ? inputs_or_newest(paths, error) : NULL;
 
 	if (!files)
 		return false;

@@ -27,7 +27,7 @@ void inputs_add_options(struct inputs *inputs, struct options *options);
 /* The same and --arguments, for a command whose output is INPUTS_SHARED. */
 void inputs_add_sharing_options(struct inputs *inputs, struct options *options);
 /* What can be checked of the options before there is a recording. inputs_open does so too. */
-bool inputs_complete(struct inputs *inputs, GError **error);
+bool inputs_complete(struct inputs *inputs, unsigned needs, GError **error);
 
 /* What a command does with its recordings. */
 enum {

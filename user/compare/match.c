@@ -19,6 +19,7 @@ const char *const compared_by_names[] = {
 struct hit_sum {
 	uint32_t event_type, location, stack, benchmark; /* the key */
 	struct total total;
+	uint32_t scope, function;
 };
 
 struct run_sums {
@@ -41,6 +42,8 @@ static void add_hit(void *context, const struct hit *hit)
 	struct run_sums *run = context;
 	struct hit_sum wanted = { .event_type = hit->event_type,
 				  .location = hit->location,
+				  .scope = hit->scope,
+				  .function = hit->function,
 				  .stack = run->wants_stacks ? hit->sample.stack : 0,
 				  .benchmark = run->benchmarks ? run->benchmarks[hit->benchmark] - 1
 							       : 0 };
@@ -184,7 +187,8 @@ static void count_inlining(const struct run_sums *run)
 {
 	for_each(sum, &run->sums) {
 		struct frame frames[MOST_INLINE_DEPTH];
-		unsigned inlined = frames_at(run->recording, sum->location, frames) - 1;
+		unsigned inlined =
+			frames_from(run->recording, sum->location, sum->scope, frames) - 1;
 		uint32_t real = identify(run, &frames[inlined]);
 
 		inlining_of(run->matches, real)->own[run->side] += sum->total.count;
@@ -214,13 +218,14 @@ static void find_changed_inlining(struct matches *matches)
 	}
 }
 
-/* The frame that a location counts towards: the real function's, unless inlining has changed. */
-static struct frame owner_of(const struct run_sums *run, uint32_t location)
+/* The frame that hits count towards: their function's, unless inlining has changed. */
+static struct frame owner_of(const struct run_sums *run, const struct hit_sum *sum)
 {
 	struct frame frames[MOST_INLINE_DEPTH], *frame = frames;
 
-	frames_at(run->recording, location, frames);
-	while (frame->inlined && !inlining_of(run->matches, identify(run, frame))->changed)
+	frames_from(run->recording, sum->location, sum->scope, frames);
+	while (frame->inlined && frame->function != sum->function &&
+	       !inlining_of(run->matches, identify(run, frame))->changed)
 		frame++;
 	return *frame;
 }
@@ -279,7 +284,7 @@ static void add_sum(struct run_sums *run, const struct hit_sum *sum, enum compar
 	const struct names *names = &run->recording->names;
 	const struct place *place = &names->places.items[sum->location];
 	struct frame owner = by == COMPARE_BY_MODULE ? (struct frame){ .module = place->module }
-						     : owner_of(run, sum->location);
+						     : owner_of(run, sum);
 	struct matched_row row = { .column = run->columns[sum->event_type],
 				   .identity = identify(run, &owner) };
 
@@ -290,10 +295,10 @@ static void add_sum(struct run_sums *run, const struct hit_sum *sum, enum compar
 	total_add(&matches->column_totals.items[row.column * run->of + run->number], sum->total);
 	if (by == COMPARE_BY_LINE)
 		row.line = line_matcher_key(matches->matcher, run->side, run->recording,
-					    &names->scopes.items[place->scope],
+					    &names->scopes.items[sum->scope],
 					    &names->functions.items[owner.function], row.identity);
 	if (run->wants_stacks) {
-		row.stack = stack_build(&run->stacks, sum->stack, sum->location, false);
+		row.stack = stack_build(&run->stacks, sum->stack, sum->location, sum->scope);
 		row.identity = matches->frames.items[row.stack].identity;
 	}
 	if (by == COMPARE_BY_INCLUSIVE)

@@ -14,5 +14,5 @@ void charger_free(struct charger *charger);
 typedef struct charger charger_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(charger_t, charger_free)
 
-/* Moves a location up its stack to the call that pays for it. With no such call it stays. */
-void charger_move(struct charger *charger, uint32_t *location, uint32_t *stack);
+/* Moves a hit up its stack, inlined frames included, to the one that pays for it, if any does. */
+void charger_move(struct charger *charger, struct hit *hit);

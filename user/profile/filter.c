@@ -52,12 +52,13 @@ static bool thread_passes(const struct selection *selection, uint32_t row)
 				  recording_text(recording, process->name), process->pid);
 }
 
-bool location_is_chosen(const struct recording *recording, uint32_t location, const bool *chosen)
+bool location_is_chosen(const struct recording *recording, uint32_t location, uint32_t scope,
+			const bool *chosen)
 {
 	const struct names *names = &recording->names;
 	struct frame frames[MOST_INLINE_DEPTH];
 
-	for (unsigned n = frames_at(recording, location, frames); n--;)
+	for (unsigned n = frames_from(recording, location, scope, frames); n--;)
 		if (chosen[names->functions.items[frames[n].function].name])
 			return true;
 	return chosen[names->bodies.items[names->places.items[location].body].symbol];
@@ -75,15 +76,16 @@ static bool stand_in_passes(const struct selection *selection, const struct plac
 	return stand_in && patterns_match(selection->filter->functions, stand_in);
 }
 
-static bool location_passes(const struct selection *selection, uint32_t row)
+static bool location_passes(const struct selection *selection, const struct hit *hit)
 {
 	const struct recording *recording = selection->recording;
-	const struct place *place = &recording->names.places.items[row];
+	const struct place *place = &recording->names.places.items[hit->location];
 	const char *path = recording_text(recording, recording->modules.items[place->module].path);
 
 	return (patterns_match(selection->filter->modules, path) ||
 		patterns_match(selection->filter->modules, basename(path))) &&
-	       (!selection->functions || location_is_chosen(recording, row, selection->functions) ||
+	       (!selection->functions ||
+		location_is_chosen(recording, hit->location, hit->scope, selection->functions) ||
 		stand_in_passes(selection, place, path));
 }
 
@@ -202,11 +204,14 @@ bool selection_passes(struct selection *selection, const struct hit *hit)
 {
 	const struct filter *filter = selection->filter;
 	const struct sample *sample = &hit->sample;
+	uint8_t *location = &selection->locations[hit->location];
 
+	if (*location == UNDECIDED)
+		*location = location_passes(selection, hit) ? PASSES : FAILS;
 	return sample->time >= filter->from && (!filter->to || sample->time < filter->to) &&
 	       (!filter->some_cpus || cpus_has(&filter->cpus, sample->cpu)) &&
 	       decide(selection, selection->threads, sample->thread, thread_passes) &&
-	       decide(selection, selection->locations, hit->location, location_passes) &&
+	       *location == PASSES &&
 	       decide(selection, selection->marks, sample->mark, mark_passes) &&
 	       decide(selection, selection->benchmarks, hit->benchmark, benchmark_passes) &&
 	       decide(selection, selection->event_types, hit->event_type, event_type_passes);

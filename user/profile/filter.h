@@ -32,9 +32,9 @@ bool patterns_match(char *const *patterns, const char *name);
 
 /* Sets the flag of each string that is a function's name or symbol, and fits `typed` best. */
 void functions_choose(const struct recording *recording, const char *typed, bool *chosen);
-/* Whether the function at a location has a chosen name or symbol, or one that is inlined there has.
- */
-bool location_is_chosen(const struct recording *recording, uint32_t location, const bool *chosen);
+/* Whether a location's symbol is chosen, or the name of a frame there from `scope` outwards. */
+bool location_is_chosen(const struct recording *recording, uint32_t location, uint32_t scope,
+			const bool *chosen);
 
 /* The row of the recording's first event type of a kind, or 0. */
 uint32_t event_type_of_kind(const struct recording *recording, enum event_kind kind);

@@ -1,10 +1,9 @@
 #include "profile/frames.h"
 
-unsigned frames_at(const struct recording *recording, uint32_t location,
-		   struct frame frames[MOST_INLINE_DEPTH])
+unsigned frames_from(const struct recording *recording, uint32_t location, uint32_t row,
+		     struct frame frames[MOST_INLINE_DEPTH])
 {
 	const struct place *place = &recording->names.places.items[location];
-	uint32_t row = place->scope;
 	unsigned count = 0;
 
 	do {
@@ -20,29 +19,29 @@ unsigned frames_at(const struct recording *recording, uint32_t location,
 	return count;
 }
 
-uint32_t scope_real_function(const struct recording *recording, uint32_t scope)
+uint32_t scope_outermost(const struct recording *recording, uint32_t scope)
 {
 	const struct scope *scopes = recording->names.scopes.items;
 
 	while (scopes[scope].inlined_at)
 		scope = scopes[scope].inlined_at;
-	return scopes[scope].function;
+	return scope;
 }
 
 static uint32_t push_location(const struct stack_builder *builder, uint32_t caller,
-			      uint32_t location, bool no_inlined)
+			      uint32_t location, uint32_t scope)
 {
 	struct frame frames[MOST_INLINE_DEPTH];
 
-	for (unsigned n = frames_at(builder->run->recording, location, frames); n--;)
-		if (!no_inlined || !frames[n].inlined)
+	for (unsigned n = frames_from(builder->run->recording, location, scope, frames); n--;)
+		if (!builder->no_inlined || !frames[n].inlined)
 			caller = builder->push(builder->context, caller, &frames[n]);
 	g_assert(caller);
 	return caller;
 }
 
 uint32_t stack_build(struct stack_builder *builder, uint32_t stack, uint32_t location,
-		     bool leaf_without_inlined)
+		     uint32_t scope)
 {
 	const struct run *run = builder->run;
 
@@ -55,10 +54,13 @@ uint32_t stack_build(struct stack_builder *builder, uint32_t stack, uint32_t loc
 
 	while (builder->waiting.count) {
 		stack = builder->waiting.items[--builder->waiting.count];
+
+		uint32_t call = run_call(run, stack)->location;
+
 		built = builder->known.items[stack] = push_location(
-			builder, built, run_call(run, stack)->location, builder->no_inlined);
+			builder, built, call, run->recording->names.places.items[call].scope);
 	}
-	return push_location(builder, built, location, builder->no_inlined || leaf_without_inlined);
+	return push_location(builder, built, location, scope);
 }
 
 void stack_builder_free(struct stack_builder *builder)

@@ -15,12 +15,29 @@ struct frame {
 	bool inlined; /* into the next frame out */
 };
 
-/* Fills `frames`, innermost first, and returns how many. The last is always the real function. */
-unsigned frames_at(const struct recording *recording, uint32_t location,
-		   struct frame frames[MOST_INLINE_DEPTH]);
+/*
+ * Fills `frames` from a scope of a location outwards, such as a hit's, and returns how many.
+ * The last is always the real function.
+ */
+unsigned frames_from(const struct recording *recording, uint32_t location, uint32_t scope,
+		     struct frame frames[MOST_INLINE_DEPTH]);
+
+/* All of a location's. */
+static inline unsigned frames_at(const struct recording *recording, uint32_t location,
+				 struct frame frames[MOST_INLINE_DEPTH])
+{
+	return frames_from(recording, location, recording->names.places.items[location].scope,
+			   frames);
+}
+
+/* The line of the real function that a scope is inlined at, or the scope itself. */
+uint32_t scope_outermost(const struct recording *recording, uint32_t scope);
 
 /* The function whose code holds the scope. */
-uint32_t scope_real_function(const struct recording *recording, uint32_t scope);
+static inline uint32_t scope_real_function(const struct recording *recording, uint32_t scope)
+{
+	return recording->names.scopes.items[scope_outermost(recording, scope)].function;
+}
 
 static inline bool run_has_stacks(const struct run *run)
 {
@@ -53,7 +70,7 @@ struct stack_builder {
 	ARRAY(uint32_t) known, waiting;
 };
 
-/* Returns what `push` makes of a hit's stack and location, from the outermost frame in. */
+/* Returns what `push` makes of a hit's stack, location and scope, from the outermost frame in. */
 uint32_t stack_build(struct stack_builder *builder, uint32_t stack, uint32_t location,
-		     bool leaf_without_inlined);
+		     uint32_t scope);
 void stack_builder_free(struct stack_builder *builder);

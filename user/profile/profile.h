@@ -10,7 +10,7 @@
 
 enum charge_to {
 	CHARGE_NOWHERE,
-	CHARGE_OWN, /* the nearest caller outside the system's libraries and language runtimes */
+	CHARGE_OWN, /* the nearest frame of the user's: see profile/own.h */
 	CHARGE_MANAGED, /* the nearest caller that a runtime compiled or loaded */
 };
 
@@ -19,7 +19,7 @@ extern const char *const charge_names[];
 
 struct charge_rule {
 	enum charge_to to;
-	/* NULL, or NULL-ended patterns of modules that are the user's or not, wherever they lie. */
+	/* NULL, or NULL-ended patterns of modules, sources and functions: the user's, or not. */
 	char **own, **system;
 };
 
@@ -128,6 +128,8 @@ struct hit {
 	struct sample sample; /* its stack, count and weight are the corrected ones */
 	uint32_t event_type;
 	uint32_t location; /* corrected; the point still has the raw one */
+	/* The location's innermost scope and real function or, once charged, those that pay. */
+	uint32_t scope, function;
 	uint32_t blame_flags;
 	uint32_t state; /* of a thread's time: the event type running, blocked or runnable */
 	uint32_t system_call; /* in the run's `system_calls`; see the filter's */

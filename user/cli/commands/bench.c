@@ -263,7 +263,7 @@ static bool run_bench(bench_t *bench, char **commands, GError **error)
 	struct rounds *rounds = &bench->rounds;
 
 	if (!judging_check(&bench->judging, &bench->inputs.demands, error) ||
-	    !inputs_complete(&bench->inputs, error) || !plan_rounds(bench, commands, error) ||
+	    !inputs_complete(&bench->inputs, 0, error) || !plan_rounds(bench, commands, error) ||
 	    !make_directory(&rounds->directory, error))
 		return false;
 

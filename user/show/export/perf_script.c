@@ -13,7 +13,7 @@ enum { WINDOW = 1 << 17 };
 
 struct entry {
 	uint64_t time, weight;
-	uint32_t thread, cpu, event_type, stack, location;
+	uint32_t thread, cpu, event_type, stack, location, scope;
 };
 
 struct script {
@@ -35,7 +35,7 @@ static void append_printable(GString *out, const char *text)
 	g_string_append(out, safe);
 }
 
-static char *describe_location(const struct recording *recording, uint32_t location)
+static char *describe_frames(const struct recording *recording, uint32_t location, uint32_t scope)
 {
 	const struct names *names = &recording->names;
 	const struct place *place = &names->places.items[location];
@@ -43,7 +43,7 @@ static char *describe_location(const struct recording *recording, uint32_t locat
 	const struct body *body = &names->bodies.items[place->body];
 	GString *text = g_string_new(NULL);
 	struct frame frames[MOST_INLINE_DEPTH];
-	unsigned count = frames_at(recording, location, frames);
+	unsigned count = frames_from(recording, location, scope, frames);
 
 	for (const struct frame *frame = frames; frame < frames + count; frame++) {
 		uint32_t name = module->kind == MODULE_CUT
@@ -63,6 +63,11 @@ static char *describe_location(const struct recording *recording, uint32_t locat
 		g_string_append(text, ")\n");
 	}
 	return g_string_free(text, FALSE);
+}
+
+static char *describe_location(const struct recording *recording, uint32_t location)
+{
+	return describe_frames(recording, location, recording->names.places.items[location].scope);
 }
 
 static char *describe_thread(const struct recording *recording, uint32_t row)
@@ -110,7 +115,14 @@ static void print_entry(struct script *script, const struct entry *entry)
 	put_number(g_string_append_c(text, '.'), time % SECOND / MICROSECOND, 6);
 	put_number(g_string_append(text, ": "), entry->weight, 1);
 	append(script, script->event_types, entry->event_type, describe_event_type);
-	append(script, script->locations, entry->location, describe_location);
+	if (entry->scope == script->recording->names.places.items[entry->location].scope) {
+		append(script, script->locations, entry->location, describe_location);
+	} else {
+		g_autofree char *charged =
+			describe_frames(script->recording, entry->location, entry->scope);
+
+		g_string_append(text, charged);
+	}
 	for (uint32_t stack = entry->stack; stack; stack = run_call(script->run, stack)->caller)
 		append(script, script->locations, run_call(script->run, stack)->location,
 		       describe_location);
@@ -137,7 +149,7 @@ static void add_hit(void *context, const struct hit *hit)
 		return;
 	array_push(&script->waiting,
 		   (struct entry){ sample->time, sample->weight, sample->thread, sample->cpu,
-				   hit->event_type, sample->stack, hit->location });
+				   hit->event_type, sample->stack, hit->location, hit->scope });
 	if (script->waiting.count == WINDOW)
 		print_oldest(script, WINDOW / 2);
 }
