@@ -350,7 +350,7 @@ def test_a_failure_stops_the_bench(arguments, cause):
     ["bench", "--fail-if-slower", "much", "true", "true"], ["bench", "-a", "true", "true"],
     ["bench", "--runs", "2", "--fail-if-slower", "5", "true", "true"],
     ["bench", *["--prepare", "true"] * 3, "true", "true"],
-    ["compare", "--base", "a.sep"], ["compare", "a.sep", "b.sep"],
+    ["compare", "--base", "a.sep"], ["compare", "a.sep", "b.sep", "c.sep"],
 ])
 def test_usage_errors(arguments):
     assert sepctl(*arguments, status=2).stderr

@@ -35,7 +35,7 @@ def test_options_may_follow_arguments():
 @pytest.mark.parametrize("words, message", [
     ("-Z", "Unknown option -Z"),
     ("-qZa", "Unknown option -qZa"),
-    ("--freq 5", "Unknown option --freq"),
+    ("--freque 5", "Unknown option --freque"),
     ("--no", "Unknown option --no"),
     ("-F", "Missing argument for -F"),
     ("--frequency", "Missing argument for --frequency"),

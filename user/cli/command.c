@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "cli/ending.h"
+#include "cli/habits.h"
 #include "remote/hosts.h"
 
 /* What getopt_long returns, beside letters. */
@@ -16,12 +17,15 @@ enum { ARGUMENT = 1, LONG_FORM = 256 /* plus the index of its row */ };
 struct option_row {
 	struct option_entry entry;
 	const char *title;
+	const struct option_habit *habit; /* if the row is one of perf's options */
+	bool given;
 };
 
 struct options {
 	const struct command *command;
 	ARRAY(struct option_row) rows;
 	GStrvBuilder *remote_words;
+	ARRAY(char *) arguments;
 	bool help;
 };
 
@@ -38,6 +42,7 @@ struct options *command_options(const struct command *command, const struct opti
 void command_free_options(struct options *options)
 {
 	array_free(&options->rows);
+	array_free(&options->arguments);
 	g_strv_builder_unref(options->remote_words);
 	g_free(options);
 }
@@ -90,7 +95,7 @@ static void print_help(const struct options *options)
 }
 
 /* `value` is NULL for an option that takes none. */
-static bool take_option(struct options *options, const struct option_row *row, bool by_letter,
+static bool take_option(struct options *options, struct option_row *row, bool by_letter,
 			const char *value, GError **error)
 {
 	const struct option_entry *entry = &row->entry;
@@ -98,6 +103,7 @@ static bool take_option(struct options *options, const struct option_row *row, b
 	g_autofree char *word = g_strjoin("=", name, value, NULL);
 	char letter[] = { '-', entry->letter, '\0' };
 
+	row->given = true;
 	if (!entry->local)
 		g_strv_builder_add(options->remote_words, word);
 	if (entry->take)
@@ -118,8 +124,94 @@ static bool take_option(struct options *options, const struct option_row *row, b
 	return true;
 }
 
+/* The command's own option that begins `word`, as in "--by=%"; or NULL. */
+static struct option_row *own_row(const struct options *options, const char *word)
+{
+	g_autofree char *name = g_strndup(word + 2, strcspn(word + 2, "= "));
+
+	for_each(row, &options->rows)
+		if (!row->habit && !strcmp(row->entry.name, name))
+			return row;
+	return NULL;
+}
+
+static void add_habits(struct options *options)
+{
+	for (const struct option_habit *habit = option_habits; habit->name; habit++) {
+		g_auto(GStrv) commands = g_strsplit(habit->commands ?: "", " ", -1);
+		struct option_entry entry = { .name = habit->name,
+					      .letter = habit->letter,
+					      .value = habit->ours ? strchr(habit->ours, '%')
+								   : NULL };
+
+		if (habit->commands
+			    ? g_strv_contains((const char **)commands, options->command->name)
+			    : own_row(options, habit->ours) != NULL)
+			array_push(&options->rows,
+				   (struct option_row){ .entry = entry, .habit = habit });
+	}
+}
+
+static bool take_habit(struct options *options, const struct option_habit *habit, char *value,
+		       GError **error)
+{
+	g_auto(GStrv) words = g_strsplit(habit->ours, " ", -1);
+	g_autofree char *item =
+		value ? g_strndup(value, strcspn(value, habit->first_item ? "," : "")) : NULL;
+
+	for (char **word = words; *word; word++) {
+		if (**word == '%') {
+			array_push(&options->arguments, value);
+			continue;
+		}
+
+		const char *form = strchr(*word, '=');
+		g_autoptr(GString) text = g_string_new(form ? form + 1 : NULL);
+
+		g_string_replace(text, "%", item ?: "", 1);
+		if (!take_option(options, own_row(options, *word), false,
+				 form ? g_intern_string(text->str) : NULL, error))
+			return false;
+	}
+	return true;
+}
+
+/* Where perf means something else by a letter, that is the likely cause of a mistake with it. */
+static bool advise_on_letter(const struct options *options, char letter, GError **error)
+{
+	for_each(row, &options->rows) {
+		if (!letter || row->entry.letter != letter || !row->habit || !row->habit->advice)
+			continue;
+
+		g_autoptr(GError) mistake = g_steal_pointer(error);
+
+		return fail_usage(error, "%s\nperf's -%c means something else: %s.",
+				  mistake->message, letter, row->habit->advice);
+	}
+	return false;
+}
+
+/* `code` is getopt's, and `word` is what was typed. */
+static bool take_row(struct options *options, struct option_row *row, int code, const char *word,
+		     GError **error)
+{
+	const struct option_habit *habit = row->habit;
+	char letter[] = { row->entry.letter, '\0' };
+	bool by_letter = g_str_has_prefix(word, "-") && !g_str_has_prefix(word, "--");
+
+	if (habit && habit->advice)
+		return fail_usage(error, "perf's -%s%s is not taken: %s.", by_letter ? "" : "-",
+				  by_letter ? letter : habit->name, habit->advice);
+	if (code == '?')
+		return fail_usage(error, "--%s takes no value", row->entry.name);
+	return (code == ':' ? fail_usage(error, "Missing argument for %s", word)
+		: habit	    ? take_habit(options, habit, optarg, error)
+			    : take_option(options, row, by_letter, optarg, error)) ||
+	       (by_letter && advise_on_letter(options, *letter, error));
+}
+
 /* NULL for an unknown option, and for an abbreviation, whose meaning a new option could change. */
-static const struct option_row *find_row(const struct options *options, int code, const char *word)
+static struct option_row *find_row(const struct options *options, int code, const char *word)
 {
 	for_each(row, &options->rows)
 		if (code == LONG_FORM + (row - options->rows.items))
@@ -134,8 +226,8 @@ static bool parse_words(struct options *options, int *argc, char **argv, GError 
 	g_autofree struct option *names = g_new0(struct option, options->rows.count + 1);
 	/* Arguments come in their order, and getopt prints nothing. */
 	g_autoptr(GString) letters = g_string_new("-:");
-	const struct option_row *row = NULL;
-	int kept = 1, code;
+	struct option_row *row = NULL;
+	int code;
 
 	for (unsigned i = 0; i < options->rows.count; i++) {
 		const struct option_entry *entry = &options->rows.items[i].entry;
@@ -152,7 +244,7 @@ static bool parse_words(struct options *options, int *argc, char **argv, GError 
 	     (code = getopt_long(*argc, argv, letters->str, names, NULL)) >= 0;
 	     word = argv[optind]) {
 		if (code == ARGUMENT && !(row && row->entry.greedy)) {
-			argv[kept++] = word;
+			array_push(&options->arguments, word);
 			if (options->command->runs_program)
 				break;
 			continue;
@@ -161,17 +253,15 @@ static bool parse_words(struct options *options, int *argc, char **argv, GError 
 			row = find_row(options, code == ':' || code == '?' ? optopt : code, word);
 		if (!row)
 			return fail_usage(error, "Unknown option %s", word);
-		if (code == ':')
-			return fail_usage(error, "Missing argument for %s", word);
-		if (code == '?')
-			return fail_usage(error, "--%s takes no value", row->entry.name);
-		if (!take_option(options, row, code == row->entry.letter, optarg, error))
+		if (!take_row(options, row, code, word, error))
 			return false;
 	}
 	while (optind < *argc)
-		argv[kept++] = argv[optind++];
-	argv[kept] = NULL;
-	*argc = kept;
+		array_push(&options->arguments, argv[optind++]);
+	*argc = 1;
+	for_each(argument, &options->arguments)
+		argv[(*argc)++] = *argument;
+	argv[*argc] = NULL;
 	return true;
 }
 
@@ -181,6 +271,7 @@ bool command_parse(struct options *options, int *argc, char ***argv, GError **er
 
 	command_add_option(options, NULL,
 			   OPTION_FLAG("help", &options->help, "Show this help", .letter = 'h'));
+	add_habits(options);
 	if (!parse_words(options, argc, *argv, &problem))
 		return fail_usage(error, "%s\nSee '%s --help'.", problem->message, g_get_prgname());
 	if (options->help) {
@@ -224,6 +315,14 @@ bool command_parse_with_hosts(struct options *options, struct hosts *hosts, int 
 		return false;
 	hosts->words = g_strv_builder_end(options->remote_words);
 	return check_hosts(hosts, error);
+}
+
+const char *command_titled_option_given(const struct options *options)
+{
+	for_each(row, &options->rows)
+		if (row->given && row->title)
+			return row->entry.name;
+	return NULL;
 }
 
 bool command_no_arguments(char **argv, GError **error)

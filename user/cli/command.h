@@ -70,6 +70,9 @@ struct hosts;
 bool command_parse_with_hosts(struct options *options, struct hosts *hosts, int *argc, char ***argv,
 			      GError **error);
 
+/* After parsing: the name of an option that was given, of those under a title; or NULL. */
+const char *command_titled_option_given(const struct options *options);
+
 /* After parsing: fails if anything but options was given. */
 bool command_no_arguments(char **argv, GError **error);
 

@@ -186,6 +186,8 @@ GStrv inputs_or_newest(char *const *paths, GError **error)
 
 	if (newest)
 		return g_strdupv((char *[]){ newest, NULL });
+	if (perf_data_detect("perf.data"))
+		return g_strdupv((char *[]){ "perf.data", NULL });
 	(void)fail(
 		error,
 		"there is no recording (rNNN.sep) in this directory; name a file, or make one with `sepctl record -- COMMAND`");

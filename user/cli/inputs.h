@@ -46,7 +46,7 @@ enum {
  */
 bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GError **error);
 
-/* A copy of the paths, or the newest rNNN.sep if there are none. */
+/* A copy of the paths, or if there are none the newest rNNN.sep, or else perf.data. */
 GStrv inputs_or_newest(char *const *paths, GError **error);
 
 /* The text of the note that inputs_open added on a topic, "filter" or "options"; or NULL. */

@@ -1,6 +1,7 @@
 #include "cli/judging.h"
 
 #include "base/text.h"
+#include "profile/keys.h"
 #include "store/command_line.h"
 #include "store/writer.h"
 
@@ -67,8 +68,8 @@ bool judging_check(struct judging *judging, struct demands *demands, GError **er
 	int by = COMPARE_BY_FUNCTION, format = COMPARISON_TEXT;
 
 	judging->gate.percent = -1;
-	if ((judging->typed.by &&
-	     !text_to_choice(judging->typed.by, "--by", compared_by_names, &by, error)) ||
+	if ((judging->typed.by && !text_to_choice(key_name_from_perf(judging->typed.by), "--by",
+						  compared_by_names, &by, error)) ||
 	    (judging->typed.format && !text_to_choice(judging->typed.format, "--format",
 						      comparison_format_names, &format, error)))
 		return false;

@@ -6,6 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/ending.h"
+#include "cli/habits.h"
 #include "cli/options/sep_syntax.h"
 #include "collect/launch.h"
 #include "machine/settings.h"
@@ -47,15 +48,51 @@ static void print_help(FILE *out)
 		start_command.example);
 }
 
+static const struct command *find_command(const char *name)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+		if (!g_ascii_strcasecmp(name, commands[i]->name))
+			return commands[i];
+	return NULL;
+}
+
+/* argv[0] is the name as it was typed, and argv[-1] may be overwritten. */
+static int run_command(int argc, char **argv, GError **error)
+{
+	const struct command_habit *habit = command_habits;
+
+	while (habit->name && g_ascii_strcasecmp(*argv, habit->name))
+		habit++;
+	if (habit->advice)
+		return fail_usage(error, "perf's %s is not a command here: %s", habit->name,
+				  habit->advice);
+
+	const struct command *command = find_command(habit->ours ?: *argv);
+
+	if (!command)
+		return fail_usage(error, "there is no command '%s'; `sepctl --help` lists them",
+				  *argv);
+
+	g_autofree char *name = g_strconcat("sepctl ", command->name, NULL);
+
+	g_set_prgname(name);
+	if (habit->option) {
+		argv[-1] = *argv;
+		*argv-- = (char *)habit->option;
+		argc++;
+	}
+	return command->run(command, argc, argv, error);
+}
+
 static int dispatch(int argc, char **argv, GError **error)
 {
-	char *help_on[] = { argc > 2 ? argv[2] : NULL, "--help", NULL };
+	char *help_on[] = { *argv, argc > 2 ? argv[2] : NULL, "--help", NULL };
 
 	if (argc < 2) {
 		print_help(stderr);
 		return ERROR_USAGE;
 	}
-	if (!strcmp(argv[1], "--version")) {
+	if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "version")) {
 		puts("sepctl " SEPCTL_VERSION);
 		return 0;
 	}
@@ -67,18 +104,7 @@ static int dispatch(int argc, char **argv, GError **error)
 		print_help(stdout);
 		return 0;
 	}
-	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-		if (g_ascii_strcasecmp(argv[1 + help], commands[i]->name))
-			continue;
-
-		g_autofree char *name = g_strconcat("sepctl ", commands[i]->name, NULL);
-
-		g_set_prgname(name);
-		return help ? commands[i]->run(commands[i], 2, help_on, error)
-			    : commands[i]->run(commands[i], argc - 1, argv + 1, error);
-	}
-	return fail_usage(error, "there is no command '%s'; `sepctl --help` lists them",
-			  argv[1 + help]);
+	return help ? run_command(2, help_on + 1, error) : run_command(argc - 1, argv + 1, error);
 }
 
 static int dispatch_translated(char **argv, GError **error)

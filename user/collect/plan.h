@@ -21,8 +21,10 @@ struct plan {
 	const char *preset, *event_files; /* the same */
 	event_list events; /* never empty: cycles by default */
 	bool default_events; /* no -e: the timer may stand in for cycles */
+	bool detailed; /* the caches' events are counted too */
 	bool counting; /* nothing is sampled: see count/counting.h */
 	uint32_t frequency; /* samples a second, for events with no period */
+	uint64_t period; /* of -c, which the events have been given; or 0 */
 	enum stack_mode stacks;
 	uint64_t buffer_size; /* of each CPU's ring; 0 lets the source choose */
 	unsigned branches; /* inexact samples keep this many branch records */

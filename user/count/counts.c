@@ -20,6 +20,11 @@ double series_mean(const struct series *series)
 	return series->runs ? series->sum / series->runs : NAN;
 }
 
+double series_error(const struct series *series)
+{
+	return estimate_from_sums(series->sum, series->squares, series->runs).error;
+}
+
 double series_reach(const struct series *series)
 {
 	return estimate_reach(estimate_from_sums(series->sum, series->squares, series->runs), 0.05);

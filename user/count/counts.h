@@ -13,6 +13,8 @@ struct series {
 };
 
 double series_mean(const struct series *series);
+/* The mean's standard error. */
+double series_error(const struct series *series);
 /* Half the width of the mean's 95% interval; NAN from one run. */
 double series_reach(const struct series *series);
 

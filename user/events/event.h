@@ -10,6 +10,8 @@
 #define METRIC_CODE(n) (0x8000 + ((n) << 8))
 #define SLOTS_CODE FIXED_CODE(3)
 
+#define LONGEST_PERIOD (UINT64_C(1) << 46)
+
 enum { INTEL_CYCLES = 0x3c, AMD_CYCLES = 0x76 };
 
 /* These complete some of Intel's events. There are two offcore registers, and one of each other. */

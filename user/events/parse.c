@@ -51,8 +51,7 @@ static bool apply_setting(struct parser *parser, const char *key, const char *te
 	uint64_t on;
 
 	if (!strcmp(key, "sa") || !strcmp(key, "period"))
-		return text_to_number(text ?: "", "sa=", 1, UINT64_C(1) << 46, &event->period,
-				      error);
+		return text_to_number(text ?: "", "sa=", 1, LONGEST_PERIOD, &event->period, error);
 	if (!strcmp(key, "name")) {
 		g_free(parser->given_name);
 		parser->given_name = g_strdup(text);

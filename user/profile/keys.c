@@ -409,6 +409,33 @@ const char *const *key_names(void)
 	return names;
 }
 
+const char *key_name_from_perf(const char *name)
+{
+	static const struct {
+		const char *perfs;
+		enum key key;
+	} keys[] = {
+		{ "comm", KEY_PROCESS },
+		{ "tid", KEY_THREAD },
+		{ "dso", KEY_MODULE },
+		{ "sym", KEY_FUNCTION },
+		{ "symbol", KEY_FUNCTION },
+		{ "srcfile", KEY_FILE },
+		{ "srcline", KEY_LINE },
+		{ "addr", KEY_ADDRESS },
+		{ "symoff", KEY_ADDRESS },
+		{ "mem", KEY_LEVEL },
+		{ "symbol_daddr", KEY_VARIABLE },
+		{ "dso_daddr", KEY_MAPPING },
+		{ "dcacheline", KEY_CACHELINE },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
+		if (!g_ascii_strcasecmp(name, keys[i].perfs))
+			return key_table[keys[i].key].name;
+	return name;
+}
+
 bool keys_parse(const char *list, enum key keys[MOST_KEYS], unsigned *count, GError **error)
 {
 	g_auto(GStrv) names = text_split_list(list);
@@ -418,7 +445,11 @@ bool keys_parse(const char *list, enum key keys[MOST_KEYS], unsigned *count, GEr
 	for (char **name = names; *name; name++) {
 		int key;
 
-		if (!text_to_choice(*name, "a key of --by", key_names(), &key, error))
+		/* To perf this key means the heaviest first, as rows always are. */
+		if (!strcmp(*name, "overhead"))
+			continue;
+		if (!text_to_choice(key_name_from_perf(*name), "a key of --by", key_names(), &key,
+				    error))
 			return false;
 		if (seen >> key & 1)
 			continue;

@@ -110,6 +110,8 @@ extern const struct key_kind key_table[KEY_COUNT];
 
 /* The keys' names, NULL-ended. */
 const char *const *key_names(void);
+/* Our name for one of perf's sort keys, such as "dso". Any other is returned as it is. */
+const char *key_name_from_perf(const char *name);
 /* Parses a list such as "module,function". */
 bool keys_parse(const char *list, enum key keys[MOST_KEYS], unsigned *count, GError **error);
 

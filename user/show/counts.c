@@ -143,6 +143,42 @@ static void print_part(const struct count_printer *printer, const struct count_t
 	readings_print_meanings(readings, NULL, printer->out);
 }
 
+/* The count, unit, event, error of the mean, time counted, its share, and two for a metric. */
+static void print_fields(const struct count_printer *printer, const struct count_table *table,
+			 const struct count_part *part, double time)
+{
+	const char *gap = printer->separator;
+	FILE *out = printer->out;
+
+	for_each(event, table->events) {
+		const struct count_row *row = &part->rows[event - table->events->items];
+		double mean = series_mean(&row->count), error = series_error(&row->count) / mean;
+		bool timer = event_is_timer(event);
+
+		if (printer->by_interval)
+			fprintf(out, "%16.9f%s", time, gap);
+		if (table->split == SPLIT_BY_CPU)
+			fprintf(out, "CPU%u%s", part->number, gap);
+		if (row->count.runs)
+			fprintf(out, "%.*f", timer || event->scale ? 2 : 0,
+				timer ? mean / 1e6 : mean);
+		else
+			fputs(row->present ? "<not counted>" : "<not supported>", out);
+		fprintf(out, "%s%s%s", gap, timer ? "msec" : event->unit ?: "", gap);
+		if (table->split == SPLIT_BY_CORE && is_core_event(event))
+			fprintf(out, "%s/%s/%s", processor_here()->types[part->number].pmu,
+				event->name, gap);
+		else
+			fprintf(out, "%s%s", event->name, gap);
+		if (printer->repeated)
+			fprintf(out, "%.2f%%%s", isfinite(error) ? 100 * error : 0, gap);
+		/* The driver's times are good only for their ratio. */
+		if (strcmp(printer->source, "driver") || !is_core_event(event))
+			fprintf(out, "%.0f", (double)row->running / table->seconds.runs);
+		fprintf(out, "%s%.2f%s%s\n", gap, 100 * count_row_share(row), gap, gap);
+	}
+}
+
 static void print_title(const struct count_printer *printer, const struct count_table *table)
 {
 	g_autoptr(GString) title = g_string_new(printer->subject);
@@ -164,10 +200,12 @@ void counts_print(struct count_printer *printer, const struct count_table *table
 		printer->rows = json_array();
 		printer->metrics = json_array();
 	}
-	if (!printer->begun && printer->format == FORMAT_TEXT)
+	if (!printer->begun && printer->format == FORMAT_TEXT && !printer->separator)
 		print_title(printer, table);
 	for_each(part, &table->parts) {
-		if (printer->format == FORMAT_TEXT)
+		if (printer->separator)
+			print_fields(printer, table, part, time);
+		else if (printer->format == FORMAT_TEXT)
 			print_part(printer, table, part, time);
 		else
 			add_data(printer, table, part, time);
@@ -197,7 +235,9 @@ void counts_finish(struct count_printer *printer, const GPtrArray *notes)
 	for (unsigned i = 0; i < notes->len; i++) {
 		g_string_printf(text, "Note: %s", (const char *)notes->pdata[i]);
 		json_array_append_new(listed, json_text(notes->pdata[i]));
-		if (printer->format == FORMAT_TEXT)
+		if (printer->separator)
+			fprintf(printer->out, "# %s\n", (const char *)notes->pdata[i]);
+		else if (printer->format == FORMAT_TEXT)
 			terminal_print_wrapped(printer->out, STYLE_WARM, text->str);
 		else if (printer->format == FORMAT_CSV)
 			say("%s", (const char *)notes->pdata[i]);

@@ -8,6 +8,7 @@ struct count_printer {
 	enum format format;
 	FILE *out;
 	const char *subject, *source;
+	const char *separator; /* if not NULL, text is the fields of `perf stat -x` */
 	bool by_interval, repeated;
 
 	bool begun;

@@ -1,10 +1,13 @@
+#include <elf.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/inputs.h"
 #include "show/account.h"
 #include "show/listing/listing.h"
 #include "show/text/terminal.h"
+#include "system/file.h"
 
 enum { DEFAULT_CONTEXT = 3, MOST_SUGGESTIONS = 5 };
 
@@ -149,10 +152,36 @@ static bool parse(struct request *request, int *argc, char ***argv, GError **err
 	return true;
 }
 
+/* As in `annotate main`, which may also be the name of a program in this directory. */
+static bool names_function(const char *argument)
+{
+	AUTO_CLOSE int fd = file_open_regular(argument);
+	char magic[SELFMAG];
+
+	if (fd >= 0)
+		return file_read_at(fd, magic, SELFMAG, 0) && !memcmp(magic, ELFMAG, SELFMAG);
+	return !g_file_test(argument, G_FILE_TEST_EXISTS) && !text_matches("*.sep", argument) &&
+	       !text_matches("*perf.data*", argument) && !strchr("-./", *argument);
+}
+
+/* Leaves the recordings. */
+static void take_functions(struct filter *filter, char **arguments)
+{
+	char **kept = arguments;
+
+	for (; *arguments; arguments++)
+		if (names_function(*arguments))
+			take_patterns(NULL, *arguments, &filter->functions, NULL);
+		else
+			*kept++ = *arguments;
+	*kept = NULL;
+}
+
 static bool annotate(struct request *request, char **paths, GError **error)
 {
 	struct inputs *inputs = &request->inputs;
 
+	take_functions(&inputs->filter, paths);
 	if (!inputs_open(inputs, paths, INPUTS_LINES | INPUTS_CODE | INPUTS_FUNCTIONS_CHOOSE,
 			 error))
 		return false;
@@ -180,7 +209,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 
 const struct command annotate_command = {
 	.name = "annotate",
-	.arguments = "[FILE...]",
+	.arguments = "[FILE...] [FUNCTION...]",
 	.summary = "Show the samples on each source line and instruction of a function, or of all",
 	.example = "sepctl annotate --function parse",
 	.run = run,

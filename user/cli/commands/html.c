@@ -1,52 +1,21 @@
 #include <unistd.h>
 
-#include "base/text.h"
 #include "cli/command.h"
 #include "cli/destination.h"
 #include "cli/judging.h"
+#include "cli/versions.h"
 #include "show/html/page.h"
 
 enum { NEEDS = INPUTS_LINES | INPUTS_CODE | INPUTS_TIMED | INPUTS_SHARED };
 
-/* Adds the runs of one version of a bench, if there are any. */
-static bool add_version(GPtrArray *versions, const char *directory, const char *name)
-{
-	g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
-	g_autoptr(GStrvBuilder) files = g_strv_builder_new();
-	g_autofree char *pattern = g_strconcat(name, "-*.sep", NULL);
-	bool found = false;
-
-	for (const char *entry; entries && (entry = g_dir_read_name(entries));) {
-		g_autofree char *path = g_build_filename(directory, entry, NULL);
-
-		if (text_matches(pattern, entry)) {
-			g_strv_builder_add(files, path);
-			found = true;
-		}
-	}
-	if (found)
-		g_ptr_array_add(versions, g_strv_builder_end(files));
-	return found;
-}
-
 static GPtrArray *open_bench(const char *directory, struct inputs *inputs, GArray *owners,
 			     GError **error)
 {
-	g_autoptr(GPtrArray) versions = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+	g_autoptr(GPtrArray) versions = versions_of_bench(directory, error);
 	struct judging judging = { 0 };
-	char name[16] = "new1";
 
-	add_version(versions, directory, "base");
-	add_version(versions, directory, "new");
-	while (versions->len && add_version(versions, directory, name))
-		snprintf(name, sizeof(name), "new%u", versions->len);
-	if (versions->len < 2) {
-		g_set_error(
-			error, SEP_ERROR, ERROR_FAILED,
-			"%s is a directory, but not one that `sepctl bench` made; name the recordings",
-			directory);
+	if (!versions)
 		return NULL;
-	}
 	for (unsigned version = 0; version < versions->len; version++)
 		for (char **file = versions->pdata[version]; *file; file++)
 			g_array_append_val(owners, version);

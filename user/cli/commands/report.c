@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/view.h"
 #include "show/calls.h"
+#include "show/header.h"
 #include "show/live_bytes.h"
 #include "show/text/terminal.h"
 
@@ -176,12 +177,17 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	g_auto(inputs_t) inputs = { 0 };
 	struct view view = { 0 };
 	struct call_options calls = { 0 };
-	bool live_bytes = false;
+	bool live_bytes = false, header = false, header_only = false;
 	g_autoptr(options_t) options = command_options(command, NULL);
 
 	command_add_option(options, NULL,
 			   OPTION_FLAG("live-bytes", &live_bytes,
 				       "Of a heap recording: show the bytes live over time"));
+	command_add_option(
+		options, NULL,
+		OPTION_FLAG("header", &header, "First say where and how it was recorded"));
+	command_add_option(options, NULL,
+			   OPTION_FLAG("header-only", &header_only, "Say only that"));
 	view_add_options(&view, options);
 	call_options_add(&calls, options);
 	inputs_add_options(&inputs, options);
@@ -194,6 +200,9 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 		return fail_usage(
 			error,
 			"--live-bytes is a view of its own, by time; narrow it with a filter such as --function");
+	if ((header || header_only) && view.format != FORMAT_TEXT)
+		return fail_usage(error,
+				  "a header is text; --format json has it under `recordings`");
 	inputs.demands = view.demands;
 	inputs.filter.call_counts = calls.counts;
 	call_options_demand(&calls, &inputs.demands);
@@ -204,6 +213,10 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 		return ERROR_FAILED;
 	if (view.format == FORMAT_TEXT)
 		terminal_page();
+	if (header || header_only)
+		header_print(stdout, &inputs.profile);
+	if (header_only)
+		return 0;
 	if (calls.wanted)
 		return call_options_print(&calls, &inputs, view.format, error) ? 0 : ERROR_FAILED;
 	if (live_bytes)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/command.h"
+#include "cli/destination.h"
 #include "cli/ending.h"
 #include "cli/options/plan.h"
 #include "count/counts.h"
@@ -84,6 +85,8 @@ static bool choose_times(struct tally *tally, const char *interval, GError **err
 
 	if (interval && !text_to_duration(interval, "--interval", &tally->run.interval, error))
 		return false;
+	if (interval)
+		plan_warn_of_seconds("-I", interval);
 	if (interval && tally->run.interval < MILLISECOND)
 		return fail_usage(error, "--interval must be 1ms or more");
 	if (interval && tally->runs > 1)
@@ -122,15 +125,23 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 		OPTION_NUMBER("runs", &tally.runs, 1, MOST_RUNS,
 			      "Repeat, and give means with their 95% intervals", .letter = 'r'),
 		OPTION_FORMAT(&format),
+		OPTION_TEXT("field-separator", "TEXT", &tally.printer.separator,
+			    "Print the fields of `perf stat -x`, with this between them",
+			    .letter = 'x'),
 		{ 0 },
 	};
 	g_autoptr(options_t) options = command_options(command, entries);
+	g_auto(destination_t) destination = { 0 };
 
+	destination_add_options(&destination, options);
 	plan_add_counting_options(&plan, options);
 	if (!command_parse(options, &argc, &argv, error))
 		return ERROR_USAGE;
 	plan.command = argc > 1 ? argv + 1 : NULL;
-	plan.command_output_to_stderr = format;
+	plan.command_output_to_stderr =
+		format && (!destination.path || !strcmp(destination.path, "-"));
+	if (format && tally.printer.separator)
+		return fail_usage(error, "-x is a format of its own; leave out --format");
 	if (!plan.command && !plan.system_wide && !plan.pids.count)
 		return fail_usage(error,
 				  "nothing to count; give a command after --, or -a, or -p PID");
@@ -138,13 +149,24 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	    !choose_split(&tally, by, error) || !choose_times(&tally, interval, error))
 		return ERROR_USAGE;
 
+	if (!destination_open(&destination, error))
+		return ERROR_FAILED;
+
 	g_autofree char *subject = describe(&plan);
 
 	tally.printer.subject = subject;
 	/* Standard output is the command's, as with `record`. */
-	tally.printer.out = plan.command && !format ? stderr : stdout;
+	tally.printer.out =
+		!destination.path && (tally.printer.separator || (plan.command && !format))
+			? stderr
+			: destination.stream;
 	terminal_use(fileno(tally.printer.out));
-	return count(&tally, error);
+
+	int status = count(&tally, error);
+
+	if (!*error && destination.stream != stdout)
+		destination_finish(&destination, error);
+	return status;
 }
 
 const struct command stat_command = {

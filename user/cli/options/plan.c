@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "events/preset.h"
+#include "machine/perf.h"
 #include "resolve/resolve.h"
 #include "store/recording.h"
 
@@ -9,9 +10,10 @@ enum { DEFAULT_FREQUENCY = 1000, HIGHEST_FREQUENCY = 100000, LARGEST_BUFFER = 1 
 
 static bool take_frequency(const char *option, const char *text, void *plan, GError **error)
 {
-	uint64_t frequency;
+	uint64_t frequency = MIN(perf_highest_rate(), HIGHEST_FREQUENCY);
 
-	if (!text_to_number(text, option, 1, HIGHEST_FREQUENCY, &frequency, error))
+	if (strcmp(text, "max") &&
+	    !text_to_number(text, option, 1, HIGHEST_FREQUENCY, &frequency, error))
 		return false;
 	((struct plan *)plan)->frequency = frequency;
 	return true;
@@ -102,8 +104,16 @@ static bool take_duration(const char *option, const char *text, void *data, GErr
 	       (*duration || fail_usage(error, "%s must be more than 0", option));
 }
 
+void plan_warn_of_seconds(const char *option, const char *text)
+{
+	if (g_ascii_string_to_unsigned(text, 10, 100, UINT64_MAX, NULL, NULL))
+		say("%s %s is in seconds; for milliseconds, as in perf, write %sms", option, text,
+		    text);
+}
+
 static bool take_delay(const char *option, const char *text, void *delay, GError **error)
 {
+	plan_warn_of_seconds(option, text);
 	return text_to_duration(text, option, delay, error);
 }
 
@@ -186,7 +196,11 @@ void plan_add_sampling_options(struct plan *plan, struct options *options)
 {
 	const struct option_entry entries[] = {
 		OPTION_CALL("frequency", "HZ", take_frequency, plan,
-			    "Samples a second on each CPU (1000)", .letter = 'F'),
+			    "Samples a second on each CPU, or max (1000)", .letter = 'F'),
+		OPTION_NUMBER(
+			"period", &plan->period, 1, LONGEST_PERIOD,
+			"Instead, one sample in this many events, or nanoseconds of the timer",
+			.letter = 'c'),
 		OPTION_CALL("call-stacks", NULL, take_stacks, &plan->stacks, "Record call stacks",
 			    .letter = 'g'),
 		OPTION_CALL("stacks", "METHOD", take_stacks, &plan->stacks,
@@ -283,6 +297,9 @@ void plan_add_counting_options(struct plan *plan, struct options *options)
 	};
 
 	add_event_options(plan, options);
+	command_add_option(options, "Which events:",
+			   OPTION_FLAG("detailed", &plan->detailed,
+				       "Add loads and their misses, in L1 and the last cache"));
 	add_target_options(plan, options, "Where and how:");
 	command_add_options(options, "Where and how:", entries);
 	add_rights_option(plan, options);
@@ -339,9 +356,16 @@ static bool choose_events(struct plan *plan, GError **error)
 		return false;
 	if (!plan->events.count) {
 		plan->default_events = true;
-		return event_list_parse_from(&catalogue, &plan->events, default_names(plan), error);
+		if (!event_list_parse_from(&catalogue, &plan->events, default_names(plan), error))
+			return false;
 	}
+	if (plan->detailed &&
+	    !event_list_parse_from(
+		    &catalogue, &plan->events,
+		    "l1-dcache-loads,l1-dcache-load-misses,llc-loads,llc-load-misses", error))
+		return false;
 	for_each(event, &plan->events) {
+		event->period = event->period ?: plan->period;
 		plan->data_addresses |= event->precise && g_str_has_prefix(event->name, "mem-");
 		if (!plan->counting && !event->pmu && code_is_metric(event->on[0].code))
 			return fail_usage(error,
@@ -374,6 +398,8 @@ bool plan_complete(struct plan *plan, GError **error)
 		plan->stacks = STACKS_AUTO;
 	if (plan->rolling && !plan->max_size)
 		return fail_usage(error, "--rolling needs a --max-size to keep within");
+	if (plan->frequency && plan->period)
+		return fail_usage(error, "-F gives a rate and -c a period; give one of them");
 	plan->frequency = plan->frequency ?: DEFAULT_FREQUENCY;
 	if (plan->counting && plan->source == SOURCE_TIMER)
 		return fail_usage(error, "the timer only samples; leave out --source");

@@ -26,3 +26,6 @@ bool name_collected(void *search, struct recording *recording, const int *module
 		    GError **error);
 /* The `started` hook: says why the best source is not in use, if it is not. */
 void announce_source(void *unused, struct recording *recording);
+
+/* For an option that perf takes in milliseconds: says so if its value looks meant that way. */
+void plan_warn_of_seconds(const char *option, const char *text);

@@ -453,8 +453,10 @@ struct source *timer_sampler_open(struct collection *collection, GError **error)
 
 	if (!collection->plan->default_events)
 		return perf_sampler_open(collection, error);
-	if (event_list_parse(&events, "cpu-clock", error))
+	if (event_list_parse(&events, "cpu-clock", error)) {
+		events.items->period = collection->plan->period;
 		source = open_events(collection, &events, error);
+	}
 	event_list_free(&events);
 	return source;
 }
