@@ -1,4 +1,5 @@
 """--off-cpu: each thread's time adds up, and lands in the right state, call, stack and waker."""
+import re
 import signal
 import subprocess
 import time
@@ -178,3 +179,69 @@ def test_the_waker_is_the_sender_and_a_timer_is_an_interrupt(wakers, channel):
                        stack=lambda stack: "await_peer" in stack) > 0.9 * waits > 20
     assert {row["waker"] for row in result["rows"]
             if "await_timers" in row["stack"]} == {"[interrupt]"}
+
+
+@pytest.fixture(scope="module")
+def idlers(tmp_path_factory):
+    program = build(tmp_path_factory.mktemp("idlers") / "idlers", PROGRAMS / "idlers.c")
+    for scene in "alone", "awaits":
+        sepctl("record", "-q", "--off-cpu", "-o", program.parent / f"{scene}.sep", program, scene)
+    return program.parent
+
+
+def threads(path, *options):
+    return {row["thread"] for row in report(path, "--event", "blocked", *options,
+                                            by="thread")["rows"]}
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize("scene", ["alone", "awaits"])
+def test_only_threads_with_nothing_to_do_are_idle(idlers, scene):
+    path = idlers / f"{scene}.sep"
+    # Only wake-ups show that the worker waits for it.
+    unknown = set() if sees_wakes(report(path)) else {"held-backend"}
+    assert threads(path, "--idle", "only") - unknown == {"idle-parked", "idle-timer"}
+    assert {"held-mutex", "held-file", "held-reply"} <= threads(path, "--idle", "hide")
+
+
+def test_idle_time_and_the_rest_add_up(idlers):
+    def by_state(*options):
+        result = report(idlers / "awaits.sep", *options, by="state")
+        return [round(seconds(result, state=state) * 1e9) for state in STATES]
+
+    hidden, only = by_state("--idle", "hide"), by_state("--idle", "only")
+    assert [a + b for a, b in zip(hidden, only)] == by_state() == by_state("--idle", "show")
+    assert only[1] and not only[0] and not only[2]
+
+
+@pytest.mark.parametrize("view", ["--by stack", "--tree top-down", "--total"])
+def test_text_sets_idle_threads_apart_and_says_so(idlers, view):
+    def text(*options):
+        return sepctl("report", idlers / "alone.sep", "--event", "blocked", "--limit", 0,
+                      *view.split(), *options).stdout
+
+    def shows_parked(output):
+        return re.search(r"\bpark\b", output)
+
+    assert not shows_parked(text()) and "idle-parked" in text() and "--idle" in text()
+    for options in ("--idle", "show"), ("--idle", "only"), ("--thread", "idle-parked"):
+        assert shows_parked(text(*options)) and "Set apart" not in text(*options)
+
+
+def test_a_program_that_only_sleeps_is_not_idle():
+    sepctl("record", "-q", "--off-cpu", "-o", "run.sep", "sh", "-c", "sleep 0.3; true")
+    assert "sleep" in threads("run.sep", "--idle", "hide")
+
+
+@pytest.mark.statistical
+def test_the_sleeping_helpers_of_redis_do_not_lead():
+    Path("serve").write_text("""redis-server --port 0 --unixsocket socket --save '' > /dev/null &
+        until redis-cli -s socket ping 2> /dev/null; do sleep 0.01; done
+        redis-benchmark -s socket -n 20000 -c 4 -t incr -q > /dev/null
+        redis-cli -s socket shutdown
+        wait $!""")
+    sepctl("record", "-q", "--off-cpu", "-o", "run.sep", "sh", "serve")
+    idle = threads("run.sep", "--idle", "only")
+    assert sum(name.startswith("bio_") for name in idle) == 3
+    assert not idle & {"redis-server", "redis-benchmark"}
+    assert threads("run.sep", "--idle", "hide", "--process", "redis-server") == {"redis-server"}

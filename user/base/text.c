@@ -61,6 +61,13 @@ bool text_matches(const char *pattern, const char *text)
 	return g_pattern_match_simple(valid_pattern, valid_text);
 }
 
+bool text_has_any_prefix(const char *text, const char *const *prefixes)
+{
+	while (*prefixes && !g_str_has_prefix(text, *prefixes))
+		prefixes++;
+	return *prefixes;
+}
+
 enum { MOST_LISTED = 4 };
 
 void brief_list_add(brief_list *list, const char *name)

@@ -176,6 +176,7 @@ void demands_add_filter(struct demands *demands, const struct filter *filter)
 		{ filter->some_cpus, CONTENT_CPUS, "--cpu" },
 		{ filter->from || filter->to, CONTENT_TIMES, "--time" },
 		{ filter->kernel_waits, CONTENT_WAITS, "--kernel-waits" },
+		{ filter->idle, CONTENT_WAITS, "--idle" },
 		{ filter->charge.to, CONTENT_STACKS, "--charge-to" },
 		{ filter->charge.to == CHARGE_MANAGED, CONTENT_MANAGED_FRAMES,
 		  "--charge-to managed" },
@@ -310,6 +311,7 @@ bool filter_check(const struct filter *filter, struct profile *profile, GError *
 		{ "--benchmark", { .benchmarks = filter->benchmarks } },
 		{ "--event", { .events = filter->events } },
 		{ "--cpu", { .some_cpus = filter->some_cpus, .cpus = filter->cpus } },
+		{ "--idle only", { .idle = filter->idle } },
 		{ "--time", { .from = filter->from, .to = filter->to } },
 	};
 	const char *culprit = NULL;

@@ -59,6 +59,17 @@ static bool take_charge(const char *option, const char *text, void *data, GError
 	return true;
 }
 
+static bool take_idle(const char *option, const char *text, void *data, GError **error)
+{
+	static const char *const names[] = { "show", "hide", "only", NULL };
+	int choice;
+
+	if (!text_to_choice(text, option, names, &choice, error))
+		return false;
+	((struct filter *)data)->idle = IDLE_SHOW + choice;
+	return true;
+}
+
 void inputs_add_options(struct inputs *inputs, struct options *options)
 {
 	struct filter *filter = &inputs->filter;
@@ -89,6 +100,8 @@ void inputs_add_options(struct inputs *inputs, struct options *options)
 		OPTION_CALL("system", "PATTERN,...", take_patterns, &filter->charge.system,
 			    "These are library code"),
 		OPTION_FLAG("raw", &filter->raw, "Turn skid correction off"),
+		OPTION_CALL("idle", "CHOICE", take_idle, filter,
+			    "The waits of idle threads: hide (the default in text), show or only"),
 		OPTION_FLAG("kernel-waits", &filter->kernel_waits,
 			    "Follow the stacks of waits into the kernel"),
 		{ 0 },

@@ -1,5 +1,6 @@
 #include "cli/view.h"
 
+#include "profile/idle.h"
 #include "show/report.h"
 
 void view_add_options(struct view *view, struct options *options)
@@ -42,6 +43,17 @@ unsigned view_needs(const struct view *view)
 	return 0;
 }
 
+void view_set_idle_apart(const struct view *view, struct inputs *inputs)
+{
+	struct filter *filter = &inputs->filter;
+
+	/* Scripts add up threads' times, and whoever names a thread wants to see it. */
+	if (!filter->idle && view->format == FORMAT_TEXT && !filter->threads)
+		filter->idle = IDLE_HIDE;
+	if (filter->idle == IDLE_HIDE)
+		idle_note(&inputs->profile);
+}
+
 bool view_print(const struct view *view, struct inputs *inputs, FILE *out, GError **error)
 {
 	struct profile *profile = &inputs->profile;
@@ -49,6 +61,7 @@ bool view_print(const struct view *view, struct inputs *inputs, FILE *out, GErro
 	g_auto(metric_table_t) metrics = { 0 };
 	g_auto(contention_t) contention = { 0 };
 
+	view_set_idle_apart(view, inputs);
 	demands_note(&view->demands, profile);
 	if (!groups_init(&groups, profile, &view->grouping, error) ||
 	    !metric_table_build(&metrics, &groups, profile, error) ||

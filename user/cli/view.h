@@ -25,6 +25,9 @@ bool view_complete(struct view *view, unsigned text_limit, GError **error);
 /* Its INPUTS_ bits. */
 unsigned view_needs(const struct view *view);
 
+/* Leaves the waits of idle threads out of text, unless --idle says otherwise, and notes that. */
+void view_set_idle_apart(const struct view *view, struct inputs *inputs);
+
 /* A key that the recordings cannot serve gets a note, since after a run it is too late to refuse.
  */
 bool view_print(const struct view *view, struct inputs *inputs, FILE *out, GError **error);

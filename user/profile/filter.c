@@ -137,7 +137,7 @@ bool filter_narrows(const struct filter *filter)
 {
 	return filter->processes || filter->threads || filter->modules || filter->functions ||
 	       filter->marks || filter->benchmarks || filter->events || filter->some_cpus ||
-	       filter->from || filter->to;
+	       filter->from || filter->to || filter->idle == IDLE_ONLY;
 }
 
 bool hits_have_cpus(const struct recording *recording)

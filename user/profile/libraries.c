@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "profile/filter.h"
 #include "store/runtimes.h"
 
@@ -64,13 +65,6 @@ static const char *const managed_dependencies[] = {
 };
 /* clang-format on */
 
-static bool has_any_prefix(const char *text, const char *const *prefixes)
-{
-	while (*prefixes && !g_str_has_prefix(text, *prefixes))
-		prefixes++;
-	return *prefixes;
-}
-
 static bool has_any_part(const char *text, const char *const *parts)
 {
 	while (*parts && !strstr(text, *parts))
@@ -115,7 +109,7 @@ void landmarks_add(struct landmarks *landmarks, const char *function, const char
 			landmarks->go_runtime = file;
 	} else if (*file && (!strcmp(function, "main") || g_str_has_prefix(function, "main.") ||
 			     g_str_has_suffix(function, "::main"))) {
-		if (!has_any_prefix(file, runtime_prefixes))
+		if (!text_has_any_prefix(file, runtime_prefixes))
 			landmarks->main = file;
 	}
 }
@@ -168,7 +162,7 @@ enum rank rank_of_source(const struct landmarks *landmarks, const char *file)
 	if (!strcmp(file, "<string>") || !strcmp(file, "<stdin>"))
 		return RANK_OWN;
 	if ((landmarks->go_runtime && is_in_go_library(landmarks->go_runtime, file)) ||
-	    has_any_prefix(file, runtime_prefixes) ||
+	    text_has_any_prefix(file, runtime_prefixes) ||
 	    (!is_python_package && has_any_part(file, runtime_parts)))
 		return RANK_RUNTIME;
 	/* What `cargo install` and `go install` build lies among its dependencies. */
@@ -182,7 +176,7 @@ enum rank rank_of_source(const struct landmarks *landmarks, const char *file)
 static bool is_native_library(const char *name)
 {
 	if (*name != '<')
-		return has_any_prefix(name, native_namespaces);
+		return text_has_any_prefix(name, native_namespaces);
 
 	const char *type = name + strspn(name, "<&*[("), *trait = g_strrstr(name, " as ");
 
@@ -190,8 +184,8 @@ static bool is_native_library(const char *name)
 
 	bool has_crate = type[strcspn(type, ":<> ")] == ':';
 
-	return (!has_crate || has_any_prefix(type, native_namespaces)) &&
-	       (!trait || has_any_prefix(trait + strlen(" as "), native_namespaces));
+	return (!has_crate || text_has_any_prefix(type, native_namespaces)) &&
+	       (!trait || text_has_any_prefix(trait + strlen(" as "), native_namespaces));
 }
 
 enum rank rank_of_name(const struct landmarks *landmarks, const char *function, bool has_source)
@@ -213,8 +207,8 @@ enum rank rank_of_name(const struct landmarks *landmarks, const char *function, 
 			       : RANK_OWN;
 	}
 	/* The JVM makes a class for each lambda, which only passes the call on. */
-	if (has_any_prefix(function, managed_runtime_packages) || strstr(function, "$$Lambda") ||
-	    (!has_source && is_native_library(function)))
+	if (text_has_any_prefix(function, managed_runtime_packages) ||
+	    strstr(function, "$$Lambda") || (!has_source && is_native_library(function)))
 		return RANK_RUNTIME;
-	return has_any_prefix(function, managed_dependencies) ? RANK_DEPENDENCY : RANK_OWN;
+	return text_has_any_prefix(function, managed_dependencies) ? RANK_DEPENDENCY : RANK_OWN;
 }

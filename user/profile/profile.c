@@ -4,6 +4,7 @@
 #include "profile/charge.h"
 #include "profile/filter.h"
 #include "profile/frames.h"
+#include "profile/idle.h"
 #include "profile/kernel_entries.h"
 
 void note_list_add(note_list *notes, const char *topic, const char *format, ...)
@@ -31,27 +32,31 @@ uint32_t columns_find(column_list *columns, struct column wanted)
 	return columns->count - 1;
 }
 
-static uint32_t *thread_names(const struct recording *recording)
+static void join_renamed_threads(struct run *run)
 {
-	uint32_t *names = g_new(uint32_t, recording->threads.count);
+	const struct recording *recording = run->recording;
 	TABLE(struct thread) latest = { 0 };
 
+	run->last_rows = g_new(uint32_t, recording->threads.count);
+	run->thread_names = g_new(uint32_t, recording->threads.count);
 	for (uint32_t row = recording->threads.count; row-- > 0;) {
-		uint32_t found = table_intern_key(&latest, &recording->threads.items[row],
-						  offsetof(struct thread, name));
+		struct thread thread = recording->threads.items[row];
 
-		names[row] = latest.items[found].name;
+		thread.name = row;
+
+		uint32_t found = table_intern_key(&latest, &thread, offsetof(struct thread, name));
+
+		run->last_rows[row] = latest.items[found].name;
+		run->thread_names[row] = recording->threads.items[run->last_rows[row]].name;
 	}
 	table_free(&latest);
-	return names;
 }
 
 void profile_add(struct profile *profile, const struct recording *recording)
 {
-	struct run run = { .recording = recording,
-			   .number = profile->runs.count,
-			   .thread_names = thread_names(recording) };
+	struct run run = { .recording = recording, .number = profile->runs.count };
 
+	join_renamed_threads(&run);
 	pool_init(&run.system_calls);
 	array_push(&profile->runs, run);
 }
@@ -61,7 +66,9 @@ void profile_free(struct profile *profile)
 	for_each(run, &profile->runs) {
 		table_free(&run->made_calls);
 		pool_free(&run->system_calls);
+		g_free(run->last_rows);
 		g_free(run->thread_names);
+		g_free(run->idle_threads);
 		benchmarks_free(run->benchmarks);
 	}
 	array_free(&profile->runs);
@@ -86,6 +93,7 @@ struct visit {
 	struct kernel_entries entries;
 	uint32_t wall_clock; /* its event type; 0 if the recording has no waits */
 	struct charger *charger;
+	const bool *idle_threads; /* NULL unless the filter chooses by them */
 	const struct benchmarks *benchmarks; /* NULL unless hits need theirs */
 	struct point_state *points;
 	hit_visitor *visit;
@@ -145,6 +153,10 @@ static void offer(struct visit *visit, struct hit *hit)
 {
 	bool has_state = visit->wall_clock && add_state(visit, hit);
 
+	if (visit->filter->idle >= IDLE_HIDE &&
+	    hit_is_idle(visit->recording, visit->idle_threads, hit) !=
+		    (visit->filter->idle == IDLE_ONLY))
+		return;
 	if (!has_state && visit->filter->system_calls)
 		hit->system_call = kernel_entries_system_call(&visit->entries, hit);
 	if (visit->charger) {
@@ -288,6 +300,8 @@ bool run_visit(struct run *run, const struct filter *filter, enum grain grain, h
 			       .entries.run = run,
 			       .wall_clock = event_type_of_kind(recording, KIND_WALL_CLOCK),
 			       .charger = charger,
+			       .idle_threads =
+				       filter->idle >= IDLE_HIDE ? run_idle_threads(run) : NULL,
 			       .points = points,
 			       .visit = visitor,
 			       .context = context };

@@ -23,6 +23,9 @@ struct charge_rule {
 	char **own, **system;
 };
 
+/* What becomes of the blocked time of idle threads: see profile/idle.h. */
+enum idle_choice { IDLE_UNSAID /* as IDLE_SHOW */, IDLE_SHOW, IDLE_HIDE, IDLE_ONLY };
+
 /* Each list is NULL or NULL-ended, and holds shell patterns; a sample must match every list. */
 struct filter {
 	char **processes, **threads; /* names or ids */
@@ -37,6 +40,7 @@ struct filter {
 	bool call_counts; /* those alone; otherwise they are left out, unless `events` names them */
 	bool system_calls; /* every hit is given its own, and not only those with a state */
 	bool find_benchmarks; /* every hit is given its own, even if `benchmarks` is NULL */
+	enum idle_choice idle;
 	struct charge_rule charge; /* applied before the patterns */
 };
 
@@ -46,7 +50,9 @@ struct run {
 	unsigned number; /* its position in the profile */
 	TABLE(struct call) made_calls; /* by skid correction; numbered on from the recording's */
 	struct pool system_calls;
-	uint32_t *thread_names; /* each thread's last, so that naming one does not split it */
+	/* Each thread's last row and name, so that naming one does not split it. */
+	uint32_t *last_rows, *thread_names;
+	bool *idle_threads; /* see run_idle_threads */
 	struct benchmarks *benchmarks; /* see run_benchmarks */
 };
 

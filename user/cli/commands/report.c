@@ -217,8 +217,10 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 		header_print(stdout, &inputs.profile);
 	if (header_only)
 		return 0;
-	if (calls.wanted)
+	if (calls.wanted) {
+		view_set_idle_apart(&view, &inputs);
 		return call_options_print(&calls, &inputs, view.format, error) ? 0 : ERROR_FAILED;
+	}
 	if (live_bytes)
 		return print_live_bytes(&view, &inputs, error) ? 0 : ERROR_FAILED;
 	return view_print(&view, &inputs, stdout, error) ? 0 : ERROR_FAILED;
