@@ -6,6 +6,7 @@
 #include "profile/filter.h"
 #include "profile/frames.h"
 #include "profile/kernel_entries.h"
+#include "profile/own.h"
 #include "store/command_line.h"
 
 static bool has_data_addresses(const struct recording *recording)
@@ -175,6 +176,7 @@ void demands_add_filter(struct demands *demands, const struct filter *filter)
 		{ filter->some_cpus, CONTENT_CPUS, "--cpu" },
 		{ filter->from || filter->to, CONTENT_TIMES, "--time" },
 		{ filter->kernel_waits, CONTENT_WAITS, "--kernel-waits" },
+		{ filter->idle, CONTENT_WAITS, "--idle" },
 		{ filter->charge.to, CONTENT_STACKS, "--charge-to" },
 		{ filter->charge.to == CHARGE_MANAGED, CONTENT_MANAGED_FRAMES,
 		  "--charge-to managed" },
@@ -273,8 +275,25 @@ static bool matches_any(const struct filter *filter, const struct profile *profi
 	return found;
 }
 
+static void note_unused(const char *option, char *const *patterns, struct profile *profile)
+{
+	for (; patterns && *patterns; patterns++) {
+		/* A list is there both whole and split. */
+		bool used = strchr(*patterns, ',') && !strpbrk(*patterns, "(<");
+
+		for (unsigned i = 0; !used && i < profile->runs.count; i++)
+			used = own_pattern_is_used(profile_recording(profile, i), *patterns);
+		if (!used)
+			note_list_add(&profile->notes, "options",
+				      "%s %s matches no module, source file or function.", option,
+				      *patterns);
+	}
+}
+
 bool filter_check(const struct filter *filter, struct profile *profile, GError **error)
 {
+	note_unused("--own", filter->charge.own, profile);
+	note_unused("--system", filter->charge.system, profile);
 	if (filter->events && !check_events(filter, profile, error))
 		return false;
 	if (!filter_narrows(filter) || matches_any(filter, profile))
@@ -292,6 +311,7 @@ bool filter_check(const struct filter *filter, struct profile *profile, GError *
 		{ "--benchmark", { .benchmarks = filter->benchmarks } },
 		{ "--event", { .events = filter->events } },
 		{ "--cpu", { .some_cpus = filter->some_cpus, .cpus = filter->cpus } },
+		{ "--idle only", { .idle = filter->idle } },
 		{ "--time", { .from = filter->from, .to = filter->to } },
 	};
 	const char *culprit = NULL;

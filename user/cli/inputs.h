@@ -27,7 +27,7 @@ void inputs_add_options(struct inputs *inputs, struct options *options);
 /* The same and --arguments, for a command whose output is INPUTS_SHARED. */
 void inputs_add_sharing_options(struct inputs *inputs, struct options *options);
 /* What can be checked of the options before there is a recording. inputs_open does so too. */
-bool inputs_complete(struct inputs *inputs, GError **error);
+bool inputs_complete(struct inputs *inputs, unsigned needs, GError **error);
 
 /* What a command does with its recordings. */
 enum {
@@ -46,7 +46,7 @@ enum {
  */
 bool inputs_open(struct inputs *inputs, char *const *paths, unsigned needs, GError **error);
 
-/* A copy of the paths, or the newest rNNN.sep if there are none. */
+/* A copy of the paths, or if there are none the newest rNNN.sep, or else perf.data. */
 GStrv inputs_or_newest(char *const *paths, GError **error);
 
 /* The text of the note that inputs_open added on a topic, "filter" or "options"; or NULL. */

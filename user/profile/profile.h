@@ -10,7 +10,7 @@
 
 enum charge_to {
 	CHARGE_NOWHERE,
-	CHARGE_OWN, /* the nearest caller outside the system's libraries and language runtimes */
+	CHARGE_OWN, /* the nearest frame of the user's: see profile/own.h */
 	CHARGE_MANAGED, /* the nearest caller that a runtime compiled or loaded */
 };
 
@@ -19,9 +19,12 @@ extern const char *const charge_names[];
 
 struct charge_rule {
 	enum charge_to to;
-	/* NULL, or NULL-ended patterns of modules that are the user's or not, wherever they lie. */
+	/* NULL, or NULL-ended patterns of modules, sources and functions: the user's, or not. */
 	char **own, **system;
 };
+
+/* What becomes of the blocked time of idle threads: see profile/idle.h. */
+enum idle_choice { IDLE_UNSAID /* as IDLE_SHOW */, IDLE_SHOW, IDLE_HIDE, IDLE_ONLY };
 
 /* Each list is NULL or NULL-ended, and holds shell patterns; a sample must match every list. */
 struct filter {
@@ -37,6 +40,7 @@ struct filter {
 	bool call_counts; /* those alone; otherwise they are left out, unless `events` names them */
 	bool system_calls; /* every hit is given its own, and not only those with a state */
 	bool find_benchmarks; /* every hit is given its own, even if `benchmarks` is NULL */
+	enum idle_choice idle;
 	struct charge_rule charge; /* applied before the patterns */
 };
 
@@ -46,7 +50,9 @@ struct run {
 	unsigned number; /* its position in the profile */
 	TABLE(struct call) made_calls; /* by skid correction; numbered on from the recording's */
 	struct pool system_calls;
-	uint32_t *thread_names; /* each thread's last, so that naming one does not split it */
+	/* Each thread's last row and name, so that naming one does not split it. */
+	uint32_t *last_rows, *thread_names;
+	bool *idle_threads; /* see run_idle_threads */
 	struct benchmarks *benchmarks; /* see run_benchmarks */
 };
 
@@ -128,11 +134,13 @@ struct hit {
 	struct sample sample; /* its stack, count and weight are the corrected ones */
 	uint32_t event_type;
 	uint32_t location; /* corrected; the point still has the raw one */
+	/* The location's innermost scope and real function or, once charged, those that pay. */
+	uint32_t scope, function;
 	uint32_t blame_flags;
 	uint32_t state; /* of a thread's time: the event type running, blocked or runnable */
 	uint32_t system_call; /* in the run's `system_calls`; see the filter's */
 	uint32_t benchmark; /* a string: whose timed part it is in; see the filter's */
-	bool shared; /* its point's samples were split between several instructions */
+	bool shared; /* other instructions have a fair part of its point's samples */
 };
 
 static inline struct total hit_total(const struct hit *hit)
