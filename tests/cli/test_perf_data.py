@@ -359,3 +359,12 @@ def test_a_copy_of_a_perf_map_names_jit_code():
     Path(f"perf-{made.PID}.map").write_text("7000 100 compiled\n")
     path = made.write(made.event(), made.mapping("//anon", 0x7000, 0x1000), made.sample(0x7010))
     assert samples(report(path, "--search-binaries", "."), function="compiled") == 1
+
+
+def test_a_flat_report_is_the_same_without_unwinding():
+    perf_record(*PYTHON, options=["--call-graph", "dwarf"])
+    flat, stacked = Counter(), Counter()
+    for by, counts in ("address", flat), ("address,stack", stacked):
+        for row in report("perf.data", "--flat", by=by)["rows"]:
+            counts[row["module"], row["address"]] += row["samples"]
+    assert flat == stacked and flat.total() > 20

@@ -94,7 +94,7 @@ static void fuzz_perf_data(const uint8_t *bytes, size_t size)
 	AUTO_CLOSE int fd = memfd_create("fuzz", 0);
 
 	file_write(fd, bytes, size);
-	recording_free(perf_data_read(path_of(fd).text, size % 8, &(struct search_paths){ 0 },
+	recording_free(perf_data_read(path_of(fd).text, ~size % 4, &(struct search_paths){ 0 },
 				      leave_nameless, NULL, NULL));
 }
 

@@ -162,6 +162,14 @@ static bool name_import(void *context, struct recording *recording, const int *m
 	return resolve_recording(recording, &options, error);
 }
 
+/* Unwinding for nothing makes a report on the perf.data of `go build` 15 times as slow. */
+static bool needs_stacks(const struct inputs *inputs, unsigned needs)
+{
+	return !(needs & INPUTS_FLAT) || inputs->filter.charge.to ||
+	       inputs->demands.wanted[CONTENT_STACKS] || inputs->demands.needed[CONTENT_STACKS] ||
+	       inputs->demands.needed[CONTENT_SYSTEM_CALLS];
+}
+
 static struct recording *open_one(const struct inputs *inputs, const char *path, unsigned needs,
 				  GError **error)
 {
@@ -176,7 +184,10 @@ static struct recording *open_one(const struct inputs *inputs, const char *path,
 	if (filter->raw)
 		options.parts &= ~RESOLVE_SKID;
 	if (perf_data_detect(path))
-		return perf_data_read(path, timed, &inputs->search, name_import, &options, error);
+		return perf_data_read(path,
+				      (timed ? PERF_DATA_TIMES : 0) |
+					      (needs_stacks(inputs, needs) ? PERF_DATA_STACKS : 0),
+				      &inputs->search, name_import, &options, error);
 
 	bool look_again =
 		inputs->search.binaries || inputs->search.mappings || inputs->search.debuginfod;

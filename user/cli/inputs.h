@@ -37,6 +37,7 @@ enum {
 	INPUTS_CODE = 1 << 2, /* it shows instructions */
 	INPUTS_FUNCTIONS_CHOOSE = 1 << 3, /* --function chooses what is shown, not samples */
 	INPUTS_SHARED = 1 << 4, /* commands lose their arguments, unless --arguments is given */
+	INPUTS_FLAT = 1 << 5, /* it needs no stacks, unless a key or a filter does */
 };
 
 /*

@@ -50,6 +50,7 @@ struct perf_import {
 	GHashTable *events_by_id; /* 1 + the position */
 	GHashTable *build_ids; /* GBytes, by path */
 	uint64_t began, ended; /* the file's wall-clock times of creation and last write */
+	bool keeps_stacks;
 	bool same_boot, is_directory, kernel_is_32_bit;
 	bool has_tracer, has_trace; /* an event such as Intel PT, and what it wrote */
 	const char *other_architecture; /* NULL for x86 */

@@ -267,7 +267,7 @@ static void find_jitdump(void *context, const struct record *record, struct prog
 		program->jit_frames = jit_frames_open(fd, !run->other_clock, program->jit_frames);
 }
 
-struct recording *perf_data_read(const char *path, bool timed, const struct search_paths *search,
+struct recording *perf_data_read(const char *path, unsigned keep, const struct search_paths *search,
 				 perf_data_namer *name, void *context, GError **error)
 {
 	MANY_FILES;
@@ -280,6 +280,7 @@ struct recording *perf_data_read(const char *path, bool timed, const struct sear
 		.build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
 						   (GDestroyNotify)g_bytes_unref),
 		.search = search,
+		.keeps_stacks = keep & PERF_DATA_STACKS,
 	};
 	AUTO_CLOSE int fd = open_seekable(header);
 
@@ -293,7 +294,8 @@ struct recording *perf_data_read(const char *path, bool timed, const struct sear
 	read_times(&import, fd);
 	recording->info.source = RUN_PERF;
 	read = read &&
-	       writer_begin_in_memory(recording, path, timed ? KEEP_SAMPLES : KEEP_TOTALS, error) &&
+	       writer_begin_in_memory(recording, path,
+				      keep & PERF_DATA_TIMES ? KEEP_SAMPLES : KEEP_TOTALS, error) &&
 	       import_file(&import, error);
 
 	g_autofree int *files = reducer_module_files(import.reducer);

@@ -11,6 +11,9 @@ bool perf_data_detect(const char *path);
 typedef bool perf_data_namer(void *context, struct recording *recording, const int *module_files,
 			     GError **error);
 
-/* Keeping times costs memory. A damaged file gives its whole records, with a note. */
-struct recording *perf_data_read(const char *path, bool timed, const struct search_paths *search,
+/* What to keep, beyond the totals at each location. Each costs time or memory. */
+enum { PERF_DATA_TIMES = 1 << 0, PERF_DATA_STACKS = 1 << 1 };
+
+/* A damaged file gives its whole records, with a note. */
+struct recording *perf_data_read(const char *path, unsigned keep, const struct search_paths *search,
 				 perf_data_namer *name, void *context, GError **error);

@@ -193,11 +193,22 @@ static void add_counts(struct perf_import *import, uint64_t format, struct curso
 	}
 }
 
+/* The top word still tells skid correction who called. */
+static void drop_stack(struct sample_record *sample)
+{
+	sample->chain = NULL;
+	sample->kernel_depth = sample->user_depth = 0;
+	sample->stack_size = MIN(sample->stack_size, sizeof(uint64_t));
+	sample->flags &= ~SAMPLE_STACK_WANTED;
+}
+
 void perf_import_sample(struct perf_import *import, const struct imported_event *event,
 			uint16_t misc)
 {
 	const struct perf_event_attr *attr = &event->stream.attr;
 
+	if (!import->keeps_stacks)
+		drop_stack(&import->decoded.record.sample);
 	if (import->kernel_is_32_bit &&
 	    (misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL)
 		widen_kernel_addresses(&import->decoded);

@@ -249,6 +249,7 @@ struct scan {
 	uint64_t visited[MOST_INSTRUCTIONS];
 	uint16_t visited_slots[VISITED_SLOTS]; /* by address: 1 + a position in `visited` */
 	unsigned visited_count;
+	bool is_straight; /* it ends at the first call or branch */
 	bool makes_system_call, names_exit;
 	struct scanned_frame result;
 };
@@ -452,7 +453,8 @@ static void observe(struct scan *scan, const struct path *path, const struct ste
 /* Follows a path until it ends, leaving its branches for later. True if it gave the rule. */
 static bool follow(struct scan *scan, struct path path)
 {
-	while (first_visit(scan, path.address)) {
+	while ((!scan->is_straight || scan->pending.count == 1) &&
+	       first_visit(scan, path.address)) {
 		struct step step = step_at(scan->code, path.address);
 
 		path.address += step.length;
@@ -504,6 +506,14 @@ struct scanned_frame frame_scan(const struct code_source *code, uint64_t address
 	struct scan scan = { .code = code };
 
 	explore(&scan, address, is_return);
+	return scan.result;
+}
+
+struct scanned_frame frame_scan_straight(const struct code_source *code, uint64_t address)
+{
+	struct scan scan = { .code = code, .is_straight = true };
+
+	explore(&scan, address, false);
 	return scan.result;
 }
 

@@ -23,6 +23,8 @@ struct scanned_frame {
 
 /* `is_return` says that the function is waiting at `address` for a call, which may never return. */
 struct scanned_frame frame_scan(const struct code_source *code, uint64_t address, bool is_return);
+/* Far quicker: only up to the first call or branch. */
+struct scanned_frame frame_scan_straight(const struct code_source *code, uint64_t address);
 
 /*
  * Whether the function that goes on at `address` ends its thread with the exit call and never

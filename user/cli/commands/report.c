@@ -209,7 +209,9 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	if (live_bytes)
 		inputs.demands.needed[CONTENT_ALLOCATIONS] = "--live-bytes";
 	if (!inputs_open(&inputs, argv + 1,
-			 calls.wanted ? call_options_needs(&calls) : view_needs(&view), error))
+			 calls.wanted ? call_options_needs(&calls)
+				      : view_needs(&view) | INPUTS_FLAT,
+			 error))
 		return ERROR_FAILED;
 	if (view.format == FORMAT_TEXT)
 		terminal_page();

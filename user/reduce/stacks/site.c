@@ -283,10 +283,16 @@ static struct site scan_site(struct sites *sites, const struct code_address *whe
 static void correct_go_rule(struct sites *sites, const struct code_address *where, bool is_return,
 			    struct site *site)
 {
-	struct scanned_frame ahead = frame_scan(&where->code, where->address, false);
 	struct cfi_rule rule = *site->rule;
 	bool is_frameless = rule.kind == CFI_CALLED && rule.base == CFI_SP && rule.offset == 8;
 	bool has_frame = is_return;
+	bool needs_return = is_return ? is_frameless : !is_frameless && rule.kind == CFI_CALLED;
+	struct scanned_frame ahead = needs_return && (is_return || !(site->flags & SITE_SCANNED))
+					     ? frame_scan(&where->code, where->address, false)
+					     : frame_scan_straight(&where->code, where->address);
+
+	if (!is_return && site->flags & SITE_SCANNED)
+		ahead.rule = rule;
 
 	if (ahead.loads_stack_pointer || (is_return && is_frameless && !ahead.rule.kind)) {
 		site->rule = &unusable;
