@@ -163,7 +163,7 @@ def test_formats_agree(recording, options):
         (row["function"], row["total_samples"]) for row in rows]
     text = sep.sepctl("report", recording, *options.split()).stdout
     assert "stacks are cut" in text and f"{rows[0]['total_percent']:.1f}%"[:2] in text
-    assert max(map(len, text.split("Total")[-1].splitlines())) < 200
+    assert max(map(len, text.split("Total")[-1].split("\n\n")[0].splitlines())) < 200
 
 
 @pytest.mark.parametrize("options, status, words", [

@@ -134,7 +134,7 @@ def test_lines_are_shown_old_beside_new(bench):
                      bench.compare("--by", "line").stdout)
     narrow = bench.compare("--by", "line", env={**os.environ, "COLUMNS": "80"}).stdout
     assert re.search(r"\d% +old.c:9 +SPIN\(0.008\).*renamed.c:11 +SPIN\(0.028\)", narrow)
-    assert "folded: now inlined into host" in narrow
+    assert re.search(r"folded, .*:\d+: now inlined into host", narrow)
 
 
 @pytest.mark.statistical

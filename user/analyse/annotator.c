@@ -160,14 +160,14 @@ static bool is_chosen(const struct code_totals *totals, uint32_t function, const
 	const struct names *names = &totals->recording->names;
 
 	for (uint32_t row = totals->bodies.first[function]; row; row = totals->bodies.next[row])
-		if (chosen[names->bodies.items[row].symbol])
+		if (body_is_chosen(names, row, chosen))
 			return true;
 	for (uint32_t row = totals->locations.first[function]; inlined && row;
 	     row = totals->locations.next[row])
 		if (location_is_chosen(totals->recording, row, names->places.items[row].scope,
 				       chosen))
 			return true;
-	return chosen[names->functions.items[function].name];
+	return chosen[function];
 }
 
 static bool mark_chosen(const struct annotator *annotator, const char *typed, bool inlined,
@@ -177,7 +177,7 @@ static bool mark_chosen(const struct annotator *annotator, const char *typed, bo
 
 	for (uint32_t n = 0; n < annotator->totals.count; n++) {
 		const struct code_totals *totals = &annotator->totals.items[n];
-		g_autofree bool *chosen = g_new0(bool, totals->recording->strings.texts.count);
+		g_autofree bool *chosen = choice_new(totals->recording);
 
 		functions_choose(totals->recording, typed, chosen);
 		for_each(listed, &annotator->functions)

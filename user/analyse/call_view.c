@@ -109,15 +109,14 @@ static bool *choose_functions(const struct stacks *stacks, const char *wanted)
 	enum name_fit best = NAME_DIFFERS;
 
 	for (uint32_t row = 1; row < stacks->functions.count; row++) {
-		const struct function_id *function = &stacks->functions.items[row];
+		struct full_name function = stacks_full_name(stacks, row);
 		g_autofree char *stand_in =
-			!function->name && function->line
-				? name_stand_in(pool_text(&stacks->strings, function->module),
-						function->line)
+			!function.name && function.line
+				? name_stand_in(function.module ?: "", function.line)
 				: NULL;
 
-		fits[row] =
-			name_fit(wanted, stand_in ?: pool_text(&stacks->strings, function->name));
+		function.name = stand_in ?: function.name ?: "";
+		fits[row] = function_fit(wanted, &function);
 		best = MAX(best, fits[row]);
 	}
 	if (best == NAME_DIFFERS)

@@ -1,6 +1,6 @@
 #include "base/short_names.h"
 
-#include "base/name_tree.h"
+#include "base/forks.h"
 
 /* In a list that is open anyway, arguments this short say more than an ellipsis. */
 enum { SHORT_ARGUMENTS = 12 };
@@ -123,98 +123,49 @@ static char *spell(const struct name_node *root)
 	return g_string_free(out, FALSE);
 }
 
-/* Something that may tell a name from another, and the node that would show it. */
-struct trait {
-	struct excerpt lead, text;
-	struct name_node *node;
-};
-
 /* One of the different full names. */
 struct candidate {
 	const char *full;
 	char *shown;
-	struct name_node tree;
-	ARRAY(struct trait) traits; /* the most telling first */
 };
 
-static void list_traits(struct candidate *name, struct name_node *item)
+/* The most telling first: scopes from the innermost, then what is in brackets. */
+static void list_traits(trait_list *traits, struct name_node *item)
 {
 	struct name_node *parts = item->children.items;
 
 	for (uint32_t n = item->children.count; n--;)
-		array_push(&name->traits, (struct trait){ parts[n].in_scope ? (struct excerpt){ 0 }
-									    : parts[n].lead,
-							  parts[n].text, &parts[n] });
-	array_push(&name->traits, (struct trait){ .lead = { ",", 1 }, .node = item });
+		array_push(traits, (struct trait){ parts[n].in_scope ? (struct excerpt){ 0 }
+								     : parts[n].lead,
+						   parts[n].text, &parts[n].needed });
+	array_push(traits, (struct trait){ .lead = { ",", 1 }, .needed = &item->needed });
 	for (uint32_t n = item->children.count; n--;) {
 		for_each(list, &parts[n].children) {
-			array_push(&name->traits,
-				   (struct trait){ .lead = list->lead, .node = list });
+			array_push(traits,
+				   (struct trait){ .lead = list->lead, .needed = &list->needed });
 			for_each(argument, &list->children)
-				list_traits(name, argument);
-			array_push(&name->traits,
-				   (struct trait){ .lead = list->text, .node = list });
+				list_traits(traits, argument);
+			array_push(traits,
+				   (struct trait){ .lead = list->text, .needed = &list->needed });
 		}
 	}
 }
 
-static int compare_trait(const struct candidate *a, const struct candidate *b, uint32_t n)
-{
-	if (n >= a->traits.count || n >= b->traits.count)
-		return COMPARE(n < a->traits.count, n < b->traits.count);
-	return excerpt_compare(a->traits.items[n].text, b->traits.items[n].text)
-		       ?: excerpt_compare(a->traits.items[n].lead, b->traits.items[n].lead);
-}
-
-static uint32_t common_traits(const struct candidate *a, const struct candidate *b)
-{
-	uint32_t n = 0;
-
-	while (n < a->traits.count && !compare_trait(a, b, n))
-		n++;
-	return n;
-}
-
-static int by_traits(const void *left, const void *right)
-{
-	const struct candidate *a = *(void *const *)left, *b = *(void *const *)right;
-
-	return compare_trait(a, b, common_traits(a, b));
-}
-
-/* Goes through sorted names, and marks in each the traits at which earlier ones part from it. */
-static void mark_forks(struct candidate **names, size_t count, bool backwards)
-{
-	ARRAY(uint32_t) forks = { 0 };
-
-	for (size_t n = 1; n < count; n++) {
-		size_t at = backwards ? count - 1 - n : n;
-		uint32_t common = common_traits(names[at], names[backwards ? at + 1 : at - 1]);
-
-		while (forks.count && *array_last(&forks) >= common)
-			forks.count--;
-		array_push(&forks, common);
-		for_each(fork, &forks)
-			if (*fork < names[at]->traits.count)
-				names[at]->traits.items[*fork].node->needed = true;
-	}
-	array_free(&forks);
-}
-
 static void show_differences(struct candidate **names, size_t count)
 {
+	g_autofree struct name_node *trees = g_new(struct name_node, count);
+	g_autofree trait_list *traits = g_new0(trait_list, count);
+
 	for (size_t n = 0; n < count; n++) {
-		names[n]->tree = name_tree_parse(names[n]->full);
-		list_traits(names[n], &names[n]->tree);
+		trees[n] = name_tree_parse(names[n]->full);
+		list_traits(&traits[n], &trees[n]);
 	}
-	qsort(names, count, sizeof(*names), by_traits);
-	mark_forks(names, count, false);
-	mark_forks(names, count, true);
+	forks_mark(traits, count);
 	for (size_t n = 0; n < count; n++) {
 		g_free(names[n]->shown);
-		names[n]->shown = spell(&names[n]->tree);
-		name_tree_free(&names[n]->tree);
-		array_free(&names[n]->traits);
+		names[n]->shown = spell(&trees[n]);
+		name_tree_free(&trees[n]);
+		array_free(&traits[n]);
 	}
 }
 
@@ -371,7 +322,15 @@ static void name_namesakes(GStrv names, const struct entry *first, const struct 
 	}
 }
 
-GStrv short_names(const struct full_name *functions, size_t count, bool modules_are_shown)
+static char *spell_alone(const char *full)
+{
+	g_auto(name_tree) tree = name_tree_parse(full);
+
+	return spell(&tree);
+}
+
+static GStrv distinct_names(const struct full_name *functions, size_t count, bool modules_are_shown,
+			    char *(*spell_one)(const char *))
 {
 	g_autofree struct entry *entries = g_new(struct entry, count + 1);
 	g_autofree struct candidate *candidates = g_new0(struct candidate, count + 1);
@@ -388,11 +347,10 @@ GStrv short_names(const struct full_name *functions, size_t count, bool modules_
 	qsort(entries, count, sizeof(*entries), by_identity);
 	for (size_t n = 0; n < count; n++) {
 		if (!n || strcmp(entries[n].is.name, entries[n - 1].is.name)) {
-			g_auto(name_tree) tree = name_tree_parse(entries[n].is.name);
-
 			order[different] = &candidates[different];
 			candidates[different++] =
-				(struct candidate){ entries[n].is.name, spell(&tree) };
+				(struct candidate){ entries[n].is.name,
+						    spell_one(entries[n].is.name) };
 		}
 		entries[n].name = &candidates[different - 1];
 	}
@@ -405,4 +363,14 @@ GStrv short_names(const struct full_name *functions, size_t count, bool modules_
 		g_free(entry->name->shown);
 	}
 	return names;
+}
+
+GStrv short_names(const struct full_name *functions, size_t count, bool modules_are_shown)
+{
+	return distinct_names(functions, count, modules_are_shown, spell_alone);
+}
+
+GStrv long_names(const struct full_name *functions, size_t count, bool modules_are_shown)
+{
+	return distinct_names(functions, count, modules_are_shown, g_strdup);
 }

@@ -15,6 +15,8 @@
  * "#number". function_fit accepts all of these. Names are not made printable.
  */
 GStrv short_names(const struct full_name *functions, size_t count, bool modules_are_shown);
+/* The same with nothing left out. */
+GStrv long_names(const struct full_name *functions, size_t count, bool modules_are_shown);
 
 /* For each path, where its shortest ending that no other has begins. The caller frees the array. */
 const char **short_paths(const char *const *paths, size_t count);

@@ -227,6 +227,7 @@ bool demands_check(const struct demands *demands, const struct profile *profile,
 
 void demands_note(const struct demands *demands, struct profile *profile)
 {
+	profile->shows_stacks |= demands->needed[CONTENT_STACKS] || demands->wanted[CONTENT_STACKS];
 	for (enum content content = 0; content < CONTENT_COUNT; content++) {
 		g_autofree char *text = complaint(
 			demands->needed[content] ?: demands->wanted[content], content, profile);

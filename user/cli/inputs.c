@@ -108,6 +108,13 @@ void inputs_add_options(struct inputs *inputs, struct options *options)
 	};
 
 	command_add_options(options, "Filters:", entries);
+	command_add_option(
+		options, NULL,
+		OPTION_FLAG("full-names", &inputs->profile.full_names,
+			    "Show functions with all their scopes and template arguments"));
+	command_add_option(options, NULL,
+			   OPTION_FLAG("all-notes", &inputs->profile.all_notes,
+				       "Also show the minor notes, which concern few samples"));
 	search_paths_add_options(&inputs->search, options);
 }
 
@@ -213,6 +220,7 @@ void inputs_add(struct inputs *inputs, struct recording *recording, unsigned nee
 	static const char *const on_lines[] = { "lines", "code", NULL };
 
 	inputs->profile.hidden_topics = needs & INPUTS_LINES ? NULL : on_lines;
+	inputs->profile.shows_stacks |= needs & INPUTS_SHARED;
 	inputs->profile.filter = &inputs->filter;
 	profile_add(&inputs->profile, recording);
 	array_push(&inputs->recordings, recording);

@@ -242,9 +242,14 @@ static void name_row(struct changed_row *row, const struct matches *matches,
 		row->lines[side] = line_matcher_line(matches->matcher, matched->line, side);
 	for (uint32_t at = matched->stack; at; at = frames[at].caller)
 		row->depth++;
-	row->stack = g_new(const char *, row->depth);
-	for (uint32_t at = matched->stack, i = row->depth; at; at = frames[at].caller)
-		row->stack[--i] = matches_text(matches, identities[frames[at].identity].name);
+	row->stack = g_new(struct full_name, row->depth);
+	for (uint32_t at = matched->stack, i = row->depth; at; at = frames[at].caller) {
+		const struct identity *frame = &identities[frames[at].identity];
+
+		row->stack[--i] = (struct full_name){ matches_text(matches, frame->name),
+						      matches_text(matches, frame->module),
+						      matches_text(matches, frame->file) };
+	}
 }
 
 static void add_rows(struct comparison *comparison, double risk)
@@ -366,6 +371,9 @@ struct comparison *compare(const struct profile *all, const struct runs *runs,
 	comparison->per = work_unit(runs, how->same_work);
 	comparison->profile = (struct profile){ .filter = all->filter,
 						.matches_nothing = all->matches_nothing,
+						.shows_stacks = all->shows_stacks,
+						.full_names = all->full_names,
+						.all_notes = all->all_notes,
 						.hidden_topics = all->hidden_topics };
 	for_each(note, &all->notes)
 		note_list_add(&comparison->profile.notes, note->topic, "%s", note->text);

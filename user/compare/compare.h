@@ -1,6 +1,7 @@
 /* Did the change help? Two sets of runs in, changes with intervals and verdicts out. */
 #pragma once
 
+#include "base/name.h"
 #include "compare/conditions.h"
 #include "compare/match.h"
 
@@ -31,7 +32,7 @@ struct changed_row {
 	const char *function, *module;
 	const char *file; /* that tells the function from a namesake */
 	struct source_line lines[SIDES];
-	const char **stack; /* from the outermost caller; a frame with no name is NULL */
+	struct full_name *stack; /* from the outermost caller */
 	unsigned depth;
 	double share; /* of its event's total on the side where that is larger, from 0 to 1 */
 	uint32_t column;

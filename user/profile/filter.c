@@ -15,20 +15,35 @@ bool patterns_match(char *const *patterns, const char *name)
 	return !patterns;
 }
 
+bool *choice_new(const struct recording *recording)
+{
+	return g_new0(bool,
+		      (size_t)recording->names.functions.count + recording->strings.texts.count);
+}
+
 void functions_choose(const struct recording *recording, const char *typed, bool *chosen)
 {
-	g_autofree uint8_t *fits = g_malloc0(recording->strings.texts.count);
+	uint32_t functions = recording->names.functions.count;
+	size_t count = (size_t)functions + recording->strings.texts.count;
+	g_autofree uint8_t *fits = g_malloc0(count);
 	enum name_fit best = NAME_FITS_AS_VARIANT;
 
-	for_each(function, &recording->names.functions) {
-		fits[function->name] = name_fit(typed, recording_text(recording, function->name));
-		best = MAX(best, fits[function->name]);
+	for (uint32_t row = 0; row < functions; row++) {
+		const struct function *function = &recording->names.functions.items[row];
+		struct full_name full = {
+			recording_text(recording, function->name),
+			recording_text(recording, recording->modules.items[function->module].path),
+			recording_text(recording, function->file), function->line
+		};
+
+		fits[row] = function_fit(typed, &full);
+		best = MAX(best, fits[row]);
 	}
 	for_each(body, &recording->names.bodies)
 		if (body->symbol && name_matches(typed, recording_text(recording, body->symbol)))
-			best = fits[body->symbol] = NAME_FITS;
-	for (uint32_t string = 0; string < recording->strings.texts.count; string++)
-		chosen[string] |= name_fits_best(fits[string], best);
+			best = fits[functions + body->symbol] = NAME_FITS;
+	for (size_t n = 0; n < count; n++)
+		chosen[n] |= name_fits_best(fits[n], best);
 }
 
 static bool name_or_id_matches(char *const *patterns, const char *name, uint32_t id)
@@ -59,9 +74,9 @@ bool location_is_chosen(const struct recording *recording, uint32_t location, ui
 	struct frame frames[MOST_INLINE_DEPTH];
 
 	for (unsigned n = frames_from(recording, location, scope, frames); n--;)
-		if (chosen[names->functions.items[frames[n].function].name])
+		if (chosen[frames[n].function])
 			return true;
-	return chosen[names->bodies.items[names->places.items[location].body].symbol];
+	return body_is_chosen(names, names->places.items[location].body, chosen);
 }
 
 static bool stand_in_passes(const struct selection *selection, const struct place *place,
@@ -175,7 +190,7 @@ void selection_init(struct selection *selection, const struct run *run, const st
 		.event_types = g_malloc0(recording->event_types.count),
 	};
 	if (filter->functions)
-		selection->functions = g_new0(bool, recording->strings.texts.count);
+		selection->functions = choice_new(recording);
 	for (char **typed = filter->functions; typed && *typed; typed++)
 		functions_choose(recording, *typed, selection->functions);
 	for (uint32_t row = 1; row < recording->event_types.count; row++)

@@ -30,8 +30,16 @@ bool hits_have_marks(const struct recording *recording);
 /* Whether any pattern matches. NULL matches all. */
 bool patterns_match(char *const *patterns, const char *name);
 
-/* Sets the flag of each string that is a function's name or symbol, and fits `typed` best. */
+/* A flag for each function, and then one for each string, as a symbol. The caller frees them. */
+bool *choice_new(const struct recording *recording);
+/* Sets the flags of the functions and symbols that fit `typed` best. */
 void functions_choose(const struct recording *recording, const char *typed, bool *chosen);
+
+static inline bool body_is_chosen(const struct names *names, uint32_t body, const bool *chosen)
+{
+	return chosen[names->functions.count + names->bodies.items[body].symbol];
+}
+
 /* Whether a location's symbol is chosen, or the name of a frame there from `scope` outwards. */
 bool location_is_chosen(const struct recording *recording, uint32_t location, uint32_t scope,
 			const bool *chosen);

@@ -500,9 +500,7 @@ const struct value **stack_frames(const struct dictionary *dictionary, const str
 	return frames;
 }
 
-/* A frame's name; for one without, its module in brackets. */
-static void frame_append(GString *out, const struct dictionary *dictionary,
-			 const struct value *frame)
+void frame_append(GString *out, const struct dictionary *dictionary, const struct value *frame)
 {
 	const char *text = pool_text(&dictionary->strings, frame->text);
 

@@ -134,6 +134,8 @@ struct report_fields keys_fields(const enum key *keys, unsigned count);
  */
 void field_append(GString *out, const struct dictionary *dictionary, const struct value *value,
 		  enum field_form form);
+/* A frame's name; for one without, its module in brackets. */
+void frame_append(GString *out, const struct dictionary *dictionary, const struct value *frame);
 /* A stack's frames, outermost first and NULL-ended. The caller frees the array. */
 const struct value **stack_frames(const struct dictionary *dictionary, const struct value *stack);
 

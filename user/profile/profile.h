@@ -72,6 +72,8 @@ struct profile {
 	const struct filter *filter;
 	ARRAY(struct run) runs;
 	bool matches_nothing; /* set by whoever has checked that no sample passes the filter */
+	bool shows_stacks; /* or charges by them, so that notes on stacks matter */
+	bool full_names, all_notes; /* in text for people */
 	note_list notes; /* about this reading; they are printed with the recordings' own */
 	const char *const
 		*hidden_topics; /* of notes that are not to be printed; NULL-ended, or NULL */

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/name.h"
 #include "profile/identity.h"
 
 /* A function at one of its lines. */
@@ -68,6 +69,14 @@ static inline const struct stack_frame *stacks_frame(const struct stacks *stacks
 static inline const char *stacks_text(const struct stacks *stacks, uint32_t string)
 {
 	return string ? pool_text(&stacks->strings, string) : NULL;
+}
+
+static inline struct full_name stacks_full_name(const struct stacks *stacks, uint32_t function)
+{
+	const struct function_id *id = &stacks->functions.items[function];
+
+	return (struct full_name){ stacks_text(stacks, id->name), stacks_text(stacks, id->module),
+				   stacks_text(stacks, id->file), id->line };
 }
 
 /* Each function's name on one printable line; a nameless one goes by its module. */

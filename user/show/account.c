@@ -2,14 +2,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "show/text/terminal.h"
+#include "show/text/fit.h"
+#include "show/text/format.h"
 
-static void add_note(json_t *notes, const char *topic, const char *text)
-{
-	g_autoptr(json_t) note = json_pack("{ssso}", "topic", topic, "text", json_text(text));
-
-	json_array_add_once(notes, note);
-}
+/* With no terminal, facts share a line up to this width. */
+enum { LINES_ABOVE = 4, USUAL_WIDTH = 120, LONGEST_COMMAND = 60 };
 
 /* The sum of a number of struct run_info over the recordings, and how many have it. */
 static uint64_t sum_at(const struct profile *profile, size_t offset, unsigned *having)
@@ -27,50 +24,6 @@ static uint64_t sum_at(const struct profile *profile, size_t offset, unsigned *h
 
 #define SUM_OF(profile, member) sum_at(profile, offsetof(struct run_info, member), &(unsigned){ 0 })
 
-/* Runs of one program have the same notes with other figures. Returns the text without those. */
-static char *wording_of(const char *text)
-{
-	char *wording = g_strdup(text), *end = wording;
-	bool in_name = false;
-
-	for (const char *at = wording; *at; at++) {
-		in_name = g_ascii_isalpha(*at) || (in_name && *at != ' ');
-		if (in_name)
-			*end++ = *at;
-	}
-	*end = '\0';
-	return wording;
-}
-
-static json_t *notes_of(const struct profile *profile)
-{
-	const char *const *hidden = profile->hidden_topics, *remedy = NULL;
-	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	json_t *notes = json_array();
-
-	for_each(run, &profile->runs) {
-		const struct run_info *info = &run->recording->info;
-
-		for_each(note, &info->notes)
-			if (!(hidden && g_strv_contains(hidden, note->topic)) &&
-			    (g_hash_table_add(seen, wording_of(note->text)) || !run->number))
-				add_note(notes, note->topic, note->text);
-		for_each(note, &profile->notes)
-			add_note(notes, note->topic, note->text);
-		if (!remedy && info->lost && *info->lost_remedy)
-			remedy = info->lost_remedy;
-	}
-	if (SUM_OF(profile, lost)) {
-		g_autofree char *text = g_strdup_printf(
-			"%s samples were lost to full buffers, so totals may be short. %s",
-			text_count(SUM_OF(profile, lost)).text,
-			remedy ?: "Use a larger --buffer-size or a lower rate.");
-
-		add_note(notes, "lost", text);
-	}
-	return notes;
-}
-
 static const char *common_source(const struct profile *profile)
 {
 	const char *first = run_source_name(&profile_recording(profile, 0)->info);
@@ -81,57 +34,251 @@ static const char *common_source(const struct profile *profile)
 	return first;
 }
 
-static void print_title(FILE *out, const struct profile *profile)
-{
-	enum { LONGEST_COMMAND = 60 };
-	const struct recording *first = profile_recording(profile, 0);
-	unsigned count = profile->runs.count;
-	const char *command = first->info.command;
-	uint64_t duration = SUM_OF(profile, duration), paused = SUM_OF(profile, paused);
-	g_autoptr(GString) title = g_string_new(first->path);
-
-	if (count > 1)
-		g_string_append_printf(title, " and %u more", count - 1);
-	if (*command)
-		g_string_append_printf(title, ": %.*s%s", LONGEST_COMMAND, command,
-				       strlen(command) > LONGEST_COMMAND ? "..." : "");
-	if (duration)
-		g_string_append_printf(title, ", %.2f s", (double)duration / SECOND);
-	if (paused > 5 * MILLISECOND)
-		g_string_append_printf(title, " (%.2f s paused)", (double)paused / SECOND);
-	if (*first->info.host)
-		g_string_append_printf(title, " on %s", first->info.host);
-	terminal_print_wrapped(out, STYLE_BOLD, title->str);
-}
-
-void account_print(FILE *out, const struct profile *profile)
+char *account_source(const struct profile *profile)
 {
 	const char *attribution = profile_attribution(profile);
-	g_autoptr(json_t) notes = notes_of(profile);
-	g_autofree char *method = g_strdup_printf(
-		"Source: %s. Attribution: %s. Lost: %s.", common_source(profile),
-		strcmp(attribution, "corrected") ? attribution : "corrected for skid",
-		text_count(SUM_OF(profile, lost)).text);
-	json_t *note;
-	size_t n;
 
-	print_title(out, profile);
-	terminal_print_wrapped(out, STYLE_PLAIN, method);
-	json_array_foreach(notes, n, note) {
-		g_autofree char *text = g_strconcat("Note: ", json_member_text(note, "text"), NULL);
+	return g_strdup_printf("Source: %s, %s", common_source(profile),
+			       strcmp(attribution, "corrected") ? attribution
+								: "corrected for skid");
+}
 
-		terminal_print_wrapped(out, STYLE_WARM, text);
+struct account account_begin(const struct profile *profile, FILE *out)
+{
+	return (struct account){ .profile = profile,
+				 .out = out,
+				 .lines_left = LINES_ABOVE,
+				 .notes = notes_of(profile),
+				 .facts = g_ptr_array_new_with_free_func(g_free) };
+}
+
+void account_free(struct account *account)
+{
+	ranked_notes_free(&account->notes);
+	g_ptr_array_unref(account->facts);
+}
+
+void account_add_fact(struct account *account, const char *format, ...)
+{
+	g_autofree char *fact = FORMATTED(format);
+
+	g_ptr_array_add(account->facts, text_printable(fact));
+}
+
+static unsigned width_of(const struct account *account)
+{
+	return account->markdown ? UINT_MAX : terminal_width() ?: UINT_MAX;
+}
+
+static void print_item(const struct account *account, enum style style, const char *text,
+		       const char *code)
+{
+	g_autofree char *words = markdown_text(text, false), *coded = markdown_text(code, true);
+
+	if (account->markdown)
+		fprintf(account->out, "- %s%s\n", words, coded);
+	else
+		terminal_printf(account->out, style, "%s%s", text, code);
+}
+
+static void print_cut(struct account *account, enum style style, const char *text)
+{
+	g_autofree char *safe = text_printable(text),
+			*line = fit_beginning(safe, width_of(account));
+
+	print_item(account, style, line, "");
+	account->lines_left -= !!account->lines_left;
+}
+
+void account_print_line(struct account *account, const char *text, const char *code)
+{
+	g_autofree char *line = g_strconcat(text, code, NULL);
+
+	if (!account->markdown) {
+		print_cut(account, STYLE_PLAIN, line);
+		return;
+	}
+	print_item(account, STYLE_PLAIN, text, code);
+	account->lines_left -= !!account->lines_left;
+}
+
+/* The command gives way first, and then the file's directories. */
+static void print_title(struct account *account)
+{
+	enum { SHORTEST_COMMAND = 16 };
+	const struct profile *profile = account->profile;
+	const struct recording *first = profile_recording(profile, 0);
+	uint64_t duration = SUM_OF(profile, duration), paused = SUM_OF(profile, paused);
+	g_autoptr(GString) others = g_string_new(NULL), after = g_string_new(NULL);
+	g_autofree char *path = text_printable(first->path),
+			*command = text_printable(first->info.command);
+
+	if (profile->runs.count > 1)
+		g_string_printf(others, " and %u more", profile->runs.count - 1);
+	g_string_append(others, *command ? ": " : "");
+	if (duration)
+		g_string_append_printf(after, ", %.2f s", (double)duration / SECOND);
+	if (paused > 5 * MILLISECOND)
+		g_string_append_printf(after, " (%.2f s paused)", (double)paused / SECOND);
+	if (*first->info.host)
+		g_string_append_printf(after, " on %s", first->info.host);
+
+	int room = (int)MIN(width_of(account), INT_MAX) - (int)(others->len + after->len);
+	g_autofree char *brief = fit_beginning(
+		command, CLAMP(room - (int)text_width(path), SHORTEST_COMMAND, LONGEST_COMMAND));
+	g_autofree char *file =
+		fit_ending(path, MAX(room - (int)text_width(brief), SHORTEST_COMMAND));
+	g_autofree char *title = g_strconcat(file, others->str, brief, after->str, NULL);
+
+	print_cut(account, STYLE_BOLD, title);
+}
+
+static unsigned lines_for(const struct account *account, const char *text)
+{
+	g_autofree char *safe = text_printable(text),
+			*wrapped = fit_wrapped(safe, width_of(account));
+	unsigned lines = 1;
+
+	for (const char *at = wrapped; (at = strchr(at, '\n')); at++)
+		lines++;
+	return lines;
+}
+
+/* Prints as many of the first facts as share a line, unless that takes over `most` lines. */
+static bool print_facts(struct account *account, unsigned most)
+{
+	GPtrArray *facts = account->facts;
+	unsigned width = MIN(width_of(account), USUAL_WIDTH), count = 1;
+
+	if (!facts->len || lines_for(account, facts->pdata[0]) > most)
+		return false;
+
+	g_autoptr(GString) line = g_string_new(facts->pdata[0]);
+
+	while (count < facts->len &&
+	       text_width(line->str) + 2 + text_width(facts->pdata[count]) <= width)
+		g_string_append_printf(line, "; %s", (char *)facts->pdata[count++]);
+	g_ptr_array_remove_range(facts, 0, count);
+	print_item(account, STYLE_PLAIN, line->str, "");
+	account->lines_left -= MIN(account->lines_left, lines_for(account, line->str));
+	return true;
+}
+
+static unsigned count_of(const struct account *account, enum note_rank rank)
+{
+	unsigned count = 0;
+
+	for_each(note, &account->notes)
+		count += note->text && note->rank == rank;
+	return count;
+}
+
+/* One that has no room here gives its beginning, and is whole beneath the table. */
+static void print_warnings(struct account *account)
+{
+	unsigned others = count_of(account, NOTE_WARNING);
+
+	for_each(note, &account->notes) {
+		if (note->rank != NOTE_WARNING || !account->lines_left)
+			continue;
+
+		bool is_last_line = account->lines_left == 1;
+		g_autofree char *text =
+			--others && is_last_line
+				? g_strdup_printf("Warning (1 of %u): %s", others + 1, note->text)
+				: g_strconcat("Warning: ", note->text, NULL);
+		unsigned lines = lines_for(account, text);
+
+		if (lines > 1 && lines + others > account->lines_left) {
+			print_cut(account, STYLE_HOT, text);
+			continue;
+		}
+		print_item(account, STYLE_HOT, text, "");
+		account->lines_left -= lines;
+		g_clear_pointer(&note->text, g_free);
+	}
+}
+
+void account_finish_head(struct account *account)
+{
+	print_warnings(account);
+	while (print_facts(account, account->lines_left))
+		;
+	if (account->lines_left || account->markdown)
+		fputc('\n', account->out);
+}
+
+void account_print_head(struct account *account)
+{
+	print_title(account);
+	g_ptr_array_insert(account->facts, 0, account_source(account->profile));
+	print_facts(account, UINT_MAX);
+	account_finish_head(account);
+}
+
+static char *minor_hint(unsigned count)
+{
+	return g_strdup_printf("%u minor note%s; --all-notes shows %s.", count,
+			       count == 1 ? "" : "s", count == 1 ? "it" : "them");
+}
+
+void account_print_foot(struct account *account)
+{
+	unsigned minor = count_of(account, NOTE_MINOR);
+	enum note_rank least = account->profile->all_notes ? NOTE_MINOR : NOTE_USUAL;
+
+	if (account->facts->len || minor || count_of(account, NOTE_USUAL) ||
+	    count_of(account, NOTE_WARNING))
+		fputc('\n', account->out);
+	while (print_facts(account, UINT_MAX))
+		;
+	for (int rank = NOTE_WARNING; rank >= (int)least; rank--) {
+		for_each(note, &account->notes) {
+			if (!note->text || (int)note->rank != rank)
+				continue;
+
+			g_autofree char *text = g_strconcat(
+				rank == NOTE_WARNING ? "Warning: " : "Note: ", note->text, NULL);
+
+			print_item(account, rank == NOTE_WARNING ? STYLE_WARM : STYLE_PLAIN, text,
+				   "");
+		}
+	}
+	if (minor && least > NOTE_MINOR) {
+		g_autofree char *hint = minor_hint(minor);
+
+		print_item(account, STYLE_DIM, hint, "");
 	}
 }
 
 void account_say_notes(const struct profile *profile)
 {
-	g_autoptr(json_t) notes = notes_of(profile);
-	json_t *note;
-	size_t n;
+	g_auto(ranked_notes) notes = notes_of(profile);
+	unsigned minor = 0;
 
-	json_array_foreach(notes, n, note)
-		say("%s", json_member_text(note, "text"));
+	for_each(note, &notes) {
+		if (note->rank == NOTE_MINOR && !profile->all_notes)
+			minor++;
+		else
+			say("%s", note->text);
+	}
+
+	g_autofree char *hint = minor_hint(minor);
+
+	if (minor)
+		say("%s", hint);
+}
+
+static json_t *notes_json(const struct profile *profile)
+{
+	g_auto(ranked_notes) notes = notes_of(profile);
+	json_t *list = json_array();
+
+	for_each(note, &notes)
+		json_array_append_new(list, json_pack("{ss so ss}", "topic", note->topic, "text",
+						      json_text(note->text), "rank",
+						      note_rank_names[note->rank]));
+	return list;
 }
 
 /* Null unless every recording has it. */
@@ -159,5 +306,5 @@ json_t *account_json(const struct profile *profile)
 			 (json_int_t)SUM_OF(profile, cut_stacks), "cpu_time",
 			 whole_sum_of(profile, offsetof(struct run_info, cpu_time)), "sampled_time",
 			 whole_sum_of(profile, offsetof(struct run_info, sampled_time)), "notes",
-			 notes_of(profile), "recordings", files);
+			 notes_json(profile), "recordings", files);
 }

@@ -2,18 +2,25 @@
 
 #include <inttypes.h>
 
-#include "base/name.h"
 #include "show/account.h"
+#include "show/labels.h"
 #include "show/text/grid.h"
 #include "store/recording.h"
 
 /* Past this many levels, rows give their depth as a number instead of moving further right. */
-enum { MOST_INDENTS = 24 };
+static unsigned most_indents(void)
+{
+	enum { MOST = 24, OTHER_COLUMNS = 56 };
+
+	return terminal_width() ? CLAMP(((int)terminal_width() - OTHER_COLUMNS) / 3, 2, MOST)
+				: MOST;
+}
 
 struct printer {
 	const struct call_report *report;
 	const struct call_section *section;
 	struct grid *grid;
+	struct labels *labels;
 	GString *name;
 	uint32_t *last_child, *indents; /* for each row */
 	bool *has_siblings;
@@ -35,6 +42,8 @@ static void add_columns(struct printer *printer)
 	} else {
 		grid_column(printer->grid, "Total", GRID_NUMBER);
 		grid_column(printer->grid, units[printer->section->column->unit], GRID_NUMBER);
+		if (kind != VIEW_TOTALS)
+			grid_spare_column(printer->grid);
 	}
 	if (shows_self(kind))
 		grid_column(printer->grid, "Self", GRID_NUMBER);
@@ -44,6 +53,8 @@ static void add_columns(struct printer *printer)
 			    kind == VIEW_TOP_DOWN || kind == VIEW_CALLEES ? "Called at" : "Line",
 			    GRID_PATH);
 	grid_column(printer->grid, "Module", GRID_PATH);
+	if (kind != VIEW_TOTALS)
+		grid_spare_column(printer->grid);
 }
 
 static void add_percent(struct printer *printer, struct total total)
@@ -68,9 +79,9 @@ static void draw_branches(struct printer *printer, uint32_t n)
 	g_string_truncate(name, 0);
 	if (!rows[n].parent)
 		return;
-	if (printer->indents[n] > MOST_INDENTS)
-		g_string_printf(name, "%*s%u> ", 2 * MOST_INDENTS, "", rows[n].depth);
-	for (uint32_t at = n; printer->indents[n] <= MOST_INDENTS && rows[at].parent;
+	if (printer->indents[n] > most_indents())
+		g_string_printf(name, "%*s%u> ", 2 * (int)most_indents(), "", rows[n].depth);
+	for (uint32_t at = n; printer->indents[n] <= most_indents() && rows[at].parent;
 	     at = rows[at].parent) {
 		bool is_last = printer->last_child[rows[at].parent] == at;
 
@@ -99,9 +110,6 @@ static void add_row(struct printer *printer, uint32_t n)
 	const struct stacks *stacks = printer->report->stacks;
 	const struct tree_row *row = &printer->section->rows.items[n];
 	const struct function_id *function = &stacks->functions.items[row->function];
-	const char *module = basename(stacks_text(stacks, function->module) ?: "");
-	g_autofree char *stand_in =
-		!function->name && function->line ? name_stand_in(module, function->line) : NULL;
 	enum call_view_kind kind = printer->report->view->kind;
 
 	if (kind == VIEW_CALL_COUNTS) {
@@ -114,7 +122,7 @@ static void add_row(struct printer *printer, uint32_t n)
 	if (shows_self(kind))
 		add_percent(printer, row->self);
 	draw_branches(printer, n);
-	g_string_append(printer->name, stand_in ?: stacks_text(stacks, function->name) ?: "[unknown]");
+	g_string_append(printer->name, label_of(printer->labels, function));
 	if (row->inlined)
 		g_string_append(printer->name,
 				kind == VIEW_CALLERS ? " (inlines it)" : " (inlined)");
@@ -122,7 +130,21 @@ static void add_row(struct printer *printer, uint32_t n)
 		  printer->name->str);
 	if (kind != VIEW_TOTALS)
 		add_line(printer, row);
-	grid_text(printer->grid, STYLE_DIM, module);
+	grid_text(printer->grid, STYLE_DIM,
+		  label_of(printer->labels, stacks_text(stacks, function->module)) ?: "");
+}
+
+static void add_labels(struct labels *labels, const struct stacks *stacks,
+		       const struct tree_row *row)
+{
+	const struct function_id *function = &stacks->functions.items[row->function];
+	struct full_name full = stacks_full_name(stacks, row->function);
+	g_autofree char *stand_in =
+		!full.name && full.line ? name_stand_in(full.module ?: "", full.line) : NULL;
+
+	full.name = stand_in ?: full.name ?: "[unknown]";
+	labels_add(labels, function, full);
+	labels_add_module(labels, full.module);
 }
 
 static void print_section(FILE *out, const struct call_report *report,
@@ -134,16 +156,21 @@ static void print_section(FILE *out, const struct call_report *report,
 			    *indents = g_new0(uint32_t, count);
 	g_autofree bool *has_siblings = g_new0(bool, count);
 	g_autoptr(GString) name = g_string_new("");
+	g_autoptr(labels_t) labels =
+		labels_new(report->profile->full_names, report->view->kind == VIEW_TOTALS);
 	struct printer printer = { .report = report,
 				   .section = section,
 				   .grid = grid_new(),
+				   .labels = labels,
 				   .name = name,
 				   .last_child = last_child,
 				   .indents = indents,
 				   .has_siblings = has_siblings };
 
-	for (uint32_t n = 1; n < count; n++)
+	for (uint32_t n = 1; n < count; n++) {
 		last_child[rows[n].parent] = n;
+		add_labels(labels, report->stacks, &rows[n]);
+	}
 	add_columns(&printer);
 	for (uint32_t n = 1; n < count; n++) {
 		uint32_t parent = rows[n].parent;
@@ -164,15 +191,16 @@ static void print_limits(FILE *out, const struct call_view *view,
 	for_each(row, &section->rows)
 		pruned |= !total_is_empty(row->left_out);
 	if (section->rows_left_out)
-		fprintf(out, "%s more rows; --limit 0 shows them all.\n",
-			text_count(section->rows_left_out).text);
+		terminal_printf(out, STYLE_PLAIN, "%s more rows; --limit 0 shows them all.",
+				text_count(section->rows_left_out).text);
 	else if (pruned && view->most_depth && view->kind != VIEW_CALL_COUNTS)
-		fprintf(out,
-			"Rows under %g%% or deeper than %u are left out (--min-percent, --depth).\n",
+		terminal_printf(
+			out, STYLE_PLAIN,
+			"Rows under %g%% or deeper than %u are left out (--min-percent, --depth).",
 			view->least_percent, view->most_depth);
 	else if (pruned && view->kind != VIEW_CALL_COUNTS)
-		fprintf(out, "Rows under %g%% are left out (--min-percent).\n",
-			view->least_percent);
+		terminal_printf(out, STYLE_PLAIN, "Rows under %g%% are left out (--min-percent).",
+				view->least_percent);
 }
 
 static void print_text(FILE *out, const struct call_report *report)
@@ -185,17 +213,21 @@ static void print_text(FILE *out, const struct call_report *report)
 		[VIEW_CALLEES] = "Callees",
 		[VIEW_CALL_COUNTS] = "Each function above its callers",
 	};
+	g_auto(account_t) account = account_begin(report->profile, out);
 
+	account.lines_left--;
+	account_print_head(&account);
 	if (!report->sections.count)
-		fputs("\nNo samples.\n", out);
+		fputs("No samples.\n", out);
 	for_each(section, &report->sections) {
-		g_autofree char *event = text_printable(section->column->name);
-
-		fprintf(out, "\n%s%s (%s)%s\n", terminal_style(STYLE_BOLD),
-			titles[report->view->kind], event, terminal_style(STYLE_PLAIN));
+		if (section != report->sections.items)
+			fputc('\n', out);
+		terminal_printf(out, STYLE_BOLD, "%s (%s)", titles[report->view->kind],
+				section->column->name);
 		print_section(out, report, section);
 		print_limits(out, report->view, section);
 	}
+	account_print_foot(&account);
 }
 
 /*
@@ -292,7 +324,6 @@ void calls_print(FILE *out, const struct call_report *report, enum format format
 		account_say_notes(report->profile);
 		print_csv(out, report);
 	} else {
-		account_print(out, report->profile);
 		print_text(out, report);
 	}
 }

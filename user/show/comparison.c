@@ -4,6 +4,7 @@
 
 #include "profile/benchmarks.h"
 #include "show/account.h"
+#include "show/labels.h"
 #include "show/text/format.h"
 #include "show/text/grid.h"
 #include "store/command_line.h"
@@ -19,6 +20,7 @@ struct page {
 	const struct comparison *comparison;
 	unsigned limit;
 	bool markdown, judged, brief;
+	struct labels *labels; /* of the table that is being printed */
 };
 
 const char *const comparison_format_names[] = { "text", "markdown", "csv", "json", NULL };
@@ -41,12 +43,15 @@ static bool within_limit(const struct comparison *comparison, const struct chang
 					   (row - limit)->column != row->column);
 }
 
-static char *stack_text(const struct changed_row *row, const char *separator)
+/* In full, if `labels` is NULL. */
+static char *stack_text(const struct changed_row *row, struct labels *labels)
 {
 	GString *text = g_string_new(NULL);
 
 	for (unsigned i = 0; i < row->depth; i++)
-		g_string_append_printf(text, "%s%s", i ? separator : "", row->stack[i] ?: "?");
+		g_string_append_printf(
+			text, "%s%s", i ? ";" : "",
+			(labels ? label_of(labels, &row->stack[i]) : row->stack[i].name) ?: "?");
 	return g_string_free(text, FALSE);
 }
 
@@ -93,7 +98,7 @@ static json_t *row_json(const struct changed_row *row, enum compared_by by)
 		json_t *stack = json_array();
 
 		for (unsigned i = 0; i < row->depth; i++)
-			json_array_append_new(stack, json_text_or_null(row->stack[i]));
+			json_array_append_new(stack, json_text_or_null(row->stack[i].name));
 		json_object_set_new(object, "stack", stack);
 	}
 	json_object_update_new(object, change_json(&row->change));
@@ -172,7 +177,7 @@ static void print_csv_row(FILE *out, const struct comparison *comparison, const 
 	const struct change *change = &row->change;
 	g_autoptr(GString) line = g_string_new(NULL);
 	struct row_writer writer = { .out = line, .form = ROW_CSV };
-	g_autofree char *stack = stack_text(row, ";");
+	g_autofree char *stack = stack_text(row, NULL);
 	const char *texts[] = { comparison_label(comparison, NEW),
 				kind,
 				change->event,
@@ -266,14 +271,14 @@ json_t *comparison_change_json(const struct change *change)
 	return object;
 }
 
-static void add_change_columns(struct grid *grid, bool judged)
+static void add_change_columns(struct grid *grid, const struct page *page)
 {
 	grid_column(grid, "base", GRID_NUMBER);
 	grid_column(grid, "new", GRID_NUMBER);
 	grid_column(grid, "change", GRID_NUMBER);
-	if (judged) {
+	if (page->judged) {
 		grid_column(grid, "interval", GRID_NUMBER);
-		grid_column(grid, "verdict", GRID_NAME);
+		grid_column(grid, "verdict", page->brief ? GRID_LABEL : GRID_NAME);
 	}
 }
 
@@ -311,26 +316,34 @@ static void add_line(struct grid *grid, const struct source_line *line)
 		grid_text(grid, STYLE_PLAIN, "-");
 }
 
-static void add_name(struct grid *grid, const struct changed_row *row, enum compared_by by)
+/* Where a row's sources are not beside it, its line goes with its function. */
+static bool has_line_in_name(const struct page *page, const struct changed_row *row)
 {
-	const char *module = row->module ?: "[unknown]";
-	g_autofree char *stack = stack_text(row, " > ");
+	return page->brief && (row->lines[BASE].line || row->lines[NEW].line);
+}
+
+static char *row_name(const struct page *page, const struct changed_row *row)
+{
+	enum compared_by by = page->comparison->how.by;
+	const struct source_line *line = &row->lines[row->lines[NEW].line ? NEW : BASE];
 
 	if (by == COMPARE_BY_STACK)
-		grid_text(grid, STYLE_NAME, stack);
-	else if (by == COMPARE_BY_MODULE)
-		grid_text(grid, STYLE_NAME, module);
-	else if (!row->function)
-		grid_format(grid, STYLE_DIM, "unnamed in %s", module);
-	else if (row->file)
-		grid_format(grid, STYLE_NAME, "%s (%s)", row->function, row->file);
-	else
-		grid_text(grid, STYLE_NAME, row->function);
+		return stack_text(row, page->labels);
+	if (by == COMPARE_BY_MODULE)
+		return g_strdup(row->module ?: "[unknown]");
+
+	GString *name = g_string_new(label_of(page->labels, row));
+
+	if (!name->len)
+		g_string_printf(name, "unnamed in %s", row->module ?: "[unknown]");
+	if (has_line_in_name(page, row))
+		g_string_append_printf(name, ", %s%s:%u", row->lines[NEW].line ? "" : "was ",
+				       basename(line->file), line->line);
+	return g_string_free(name, FALSE);
 }
 
 static void print_grid(const struct page *page, struct grid *grid)
 {
-	fputc('\n', page->out);
 	(page->markdown ? grid_print_markdown : grid_print)(grid, page->out);
 }
 
@@ -354,7 +367,7 @@ static void print_totals(const struct page *page)
 	if (matches->benchmarks.count && matches->benchmarks.items[0].name)
 		grid_column(grid, "benchmark", GRID_NAME);
 	grid_column(grid, "total", GRID_NAME);
-	add_change_columns(grid, page->judged);
+	add_change_columns(grid, page);
 	for_each(benchmark, &matches->benchmarks)
 		add_totals(grid, page, benchmark->name);
 	print_grid(page, grid);
@@ -368,8 +381,8 @@ static bool is_shown(const struct page *page, const struct changed_row *row, uin
 
 static void add_source_columns(struct grid *grid)
 {
-	grid_column(grid, "base source", GRID_NAME);
-	grid_column(grid, "new source", GRID_NAME);
+	grid_column(grid, "base source", GRID_SOURCE);
+	grid_column(grid, "new source", GRID_SOURCE);
 }
 
 static void print_sources(const struct page *page, uint32_t column)
@@ -387,6 +400,7 @@ static void print_sources(const struct page *page, uint32_t column)
 		for (enum side side = BASE; side < SIDES; side++)
 			add_line(grid, &row->lines[side]);
 	}
+	fputc('\n', page->out);
 	print_grid(page, grid);
 }
 
@@ -396,30 +410,55 @@ static void print_remarks(const struct page *page, uint32_t column)
 		if (!is_shown(page, row, column) || !row->change.remark || isnan(row->change.low))
 			continue;
 
-		g_autofree char *text =
-			g_strconcat(row->function ?: row->module ?: "?", ": ", row->change.remark, NULL);
-		g_autofree char *safe = text_printable(text);
+		g_autofree char *name = row_name(page, row);
 
-		fprintf(page->out, "%s\n", safe);
+		terminal_printf(page->out, STYLE_PLAIN, "%s: %s", name, row->change.remark);
 	}
 }
 
-static void print_rows(const struct page *page, uint32_t column)
+static char *rows_heading(const struct page *page, uint32_t column)
+{
+	const struct comparison *comparison = page->comparison;
+	const char *what = comparison->how.by != COMPARE_BY_LINE
+				   ? compared_by_names[comparison->how.by]
+			   : page->brief ? "function, line"
+					 : "function";
+
+	if (comparison->matches.event_count == 1)
+		return g_strdup(what);
+	return g_strdup_printf("%s (%s)", what, comparison->totals.items[column].event);
+}
+
+static void add_labels(const struct page *page, uint32_t column)
+{
+	for_each(row, &page->comparison->rows) {
+		if (!is_shown(page, row, column))
+			continue;
+		if (!row->depth)
+			labels_add(page->labels, row,
+				   (struct full_name){ row->function, row->module,
+						       has_line_in_name(page, row) ? NULL
+										   : row->file });
+		for (unsigned i = 0; i < row->depth; i++)
+			labels_add(page->labels, &row->stack[i], row->stack[i]);
+	}
+}
+
+static void print_rows(struct page *page, uint32_t column)
 {
 	const struct comparison *comparison = page->comparison;
 	enum compared_by by = comparison->how.by;
 	bool has_module = !page->brief && (by == COMPARE_BY_FUNCTION || by == COMPARE_BY_INCLUSIVE);
 	bool has_sources = !page->brief && by == COMPARE_BY_LINE;
-	g_autofree char *heading =
-		comparison->matches.event_count == 1
-			? g_strdup(compared_by_names[by])
-			: g_strdup_printf("%s (%s)", compared_by_names[by],
-					  comparison->totals.items[column].event);
+	g_autofree char *heading = rows_heading(page, column);
+	g_autoptr(labels_t) labels = labels_new(comparison->profile.full_names, has_module);
 	struct grid *grid = grid_new();
 	unsigned hidden = 0;
 
-	grid_column(grid, heading, by == COMPARE_BY_STACK ? GRID_PATH : GRID_NAME);
-	add_change_columns(grid, page->judged);
+	page->labels = labels;
+	add_labels(page, column);
+	grid_column(grid, heading, by == COMPARE_BY_STACK ? GRID_STACK : GRID_NAME);
+	add_change_columns(grid, page);
 	if (has_module)
 		grid_column(grid, "module", GRID_PATH);
 	if (has_sources)
@@ -429,13 +468,20 @@ static void print_rows(const struct page *page, uint32_t column)
 			hidden += row->column == column;
 			continue;
 		}
-		add_name(grid, row, by);
+
+		g_autofree char *name = row_name(page, row);
+
+		grid_text(grid,
+			  row->function || row->depth || by == COMPARE_BY_MODULE ? STYLE_NAME
+										 : STYLE_DIM,
+			  name);
 		add_change(grid, &row->change, page);
 		if (has_module)
 			grid_text(grid, STYLE_DIM, row->module ?: "");
 		for (enum side side = BASE; has_sources && side < SIDES; side++)
 			add_line(grid, &row->lines[side]);
 	}
+	fputc('\n', page->out);
 	print_grid(page, grid);
 	if (hidden)
 		fprintf(page->out, "%s%s more; --limit 0 shows all.\n", page->markdown ? "\n" : "",
@@ -444,43 +490,43 @@ static void print_rows(const struct page *page, uint32_t column)
 		print_remarks(page, column);
 	if (page->brief && by == COMPARE_BY_LINE)
 		print_sources(page, column);
+	page->labels = NULL;
 }
 
-static void print_item(FILE *out, const char *label, const char *text, bool markdown, bool as_code)
+/* Those of the comparison itself go first. */
+static void add_notes(struct account *account, const struct comparison *comparison)
 {
-	g_autofree char *safe = markdown ? markdown_text(text, as_code) : text_printable(text);
+	ranked_notes notes = { 0 };
 
-	fprintf(out, "%s%s%s\n", markdown ? "- " : "", label, safe);
+	for_each(note, &comparison->notes) {
+		bool undermines = !strcmp(note->topic, "drift") ||
+				  !strcmp(note->topic, "conditions") ||
+				  (!strcmp(note->topic, "runs") && comparison->obstacle);
+
+		array_push(&notes, (struct ranked_note){ note->topic, g_strdup(note->text),
+							 undermines ? NOTE_WARNING : NOTE_USUAL });
+	}
+	for_each(note, &account->notes)
+		array_push(&notes, *note);
+	array_free(&account->notes);
+	account->notes = notes;
 }
 
-static void print_heading(FILE *out, const struct comparison *comparison, bool markdown)
+static void print_head(struct account *account, const struct comparison *comparison)
 {
 	const struct runs *runs = &comparison->runs;
+	g_autofree char *source = account_source(&comparison->profile);
+	g_autoptr(GString) line = g_string_new(NULL);
 
-	if (!markdown)
-		account_print(out, &comparison->profile);
-	print_item(out, "Base: ", comparison_label(comparison, BASE), markdown, true);
-	print_item(out, "New:  ", comparison_label(comparison, NEW), markdown, true);
-	fprintf(out, "%sRuns: %u and %u%s", markdown ? "- " : "", runs->counts[BASE],
-		runs->counts[NEW], comparison->interleaved ? ", interleaved" : "");
+	account_print_line(account, "Base: ", comparison_label(comparison, BASE));
+	account_print_line(account, "New:  ", comparison_label(comparison, NEW));
+	g_string_printf(line, "Runs: %u and %u%s", runs->counts[BASE], runs->counts[NEW],
+			comparison->interleaved ? ", interleaved" : "");
 	if (comparison->per)
-		fprintf(out, "; figures are for one %s", comparison->per);
-	if (!comparison->obstacle)
-		fprintf(out, "; the intervals hold all together with %.4g%% confidence",
-			100 * (1 - comparison->how.risk));
-	fputc('\n', out);
-}
-
-/* In a terminal the recordings' own notes come first, as in every report. */
-static void print_account_as_items(FILE *out, const struct comparison *comparison)
-{
-	g_autoptr(json_t) account = account_json(&comparison->profile);
-	const json_t *note;
-	size_t i;
-
-	print_item(out, "Source: ", json_member_text(account, "source"), true, false);
-	json_array_foreach(json_object_get(account, "notes"), i, note)
-		print_item(out, "", json_member_text(note, "text"), true, false);
+		g_string_append_printf(line, "; figures are for one %s", comparison->per);
+	g_string_append_printf(line, ". %s", source);
+	account_print_line(account, line->str, "");
+	account_finish_head(account);
 }
 
 static void print_text(FILE *out, const struct comparison *comparison, bool markdown,
@@ -494,11 +540,11 @@ static void print_text(FILE *out, const struct comparison *comparison, bool mark
 			     .markdown = markdown,
 			     .judged = !comparison->obstacle,
 			     .brief = width && width < needed };
+	g_auto(account_t) account = account_begin(&comparison->profile, out);
 
-	print_heading(out, comparison, markdown);
-	if (page.brief && page.judged)
-		fputs("(<N%): a change this large could be missed. (~N): runs that would settle it.\n",
-		      out);
+	account.markdown = markdown;
+	add_notes(&account, comparison);
+	print_head(&account, comparison);
 	print_totals(&page);
 	for (uint32_t column = 0; column < comparison->matches.columns.count; column++) {
 		const struct change *total = &comparison->totals.items[column];
@@ -507,16 +553,18 @@ static void print_text(FILE *out, const struct comparison *comparison, bool mark
 			continue;
 		if (total->benchmark) {
 			fputc('\n', out);
-			print_item(out, "Benchmark: ", total->benchmark, markdown, true);
+			account_print_line(&account, "Benchmark: ", total->benchmark);
 		}
 		print_rows(&page, column);
 	}
-	if (comparison->notes.count || markdown)
-		fputc('\n', out);
-	for_each(note, &comparison->notes)
-		print_item(out, "", note->text, markdown, false);
-	if (markdown)
-		print_account_as_items(out, comparison);
+	if (page.judged)
+		account_add_fact(
+			&account, "The intervals hold all together with %.4g%% confidence.%s",
+			100 * (1 - comparison->how.risk),
+			page.brief
+				? " (<N%): a change this large could be missed. (~N): runs that would settle it."
+				: "");
+	account_print_foot(&account);
 }
 
 void comparisons_print(FILE *out, struct comparison *const *comparisons, unsigned count,

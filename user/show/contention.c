@@ -1,5 +1,6 @@
 #include "show/contention.h"
 
+#include "show/labels.h"
 #include "show/text/format.h"
 #include "show/text/grid.h"
 #include "show/text/terminal.h"
@@ -22,10 +23,10 @@ static const char *text_of(const struct dictionary *dictionary, uint32_t value)
 	return pool_text(&dictionary->strings, dictionary->values.items[value].text);
 }
 
-static void add_use(struct grid *grid, const struct dictionary *dictionary,
+static void add_use(struct grid *grid, const struct dictionary *dictionary, struct labels *labels,
 		    const struct line_use *use)
 {
-	const struct value *line = &dictionary->values.items[use->line];
+	const struct value *values = dictionary->values.items, *line = &values[use->line];
 
 	grid_format(grid, STYLE_PLAIN, "%u", use->offset);
 	grid_text(grid, STYLE_PLAIN, text_count(use->contended).text);
@@ -33,22 +34,30 @@ static void add_use(struct grid *grid, const struct dictionary *dictionary,
 	grid_text(grid, STYLE_PLAIN, text_count(use->stores).text);
 	grid_format(grid, STYLE_PLAIN, "%u",
 		    (unsigned)dictionary->values.items[use->thread].number);
-	grid_text(grid, STYLE_NAME, text_of(dictionary, use->variable));
-	grid_text(grid, STYLE_PLAIN, text_of(dictionary, use->function));
+	grid_text(grid, STYLE_NAME, label_of(labels, &values[use->variable]) ?: "");
+	grid_text(grid, STYLE_PLAIN, label_of(labels, &values[use->function]) ?: "");
 	grid_format(grid, STYLE_PLAIN, line->number ? "%s:%u" : "?",
 		    text_of(dictionary, line->owner), (unsigned)line->number);
 }
 
 static void print_line(const struct contended_line *line, uint64_t loads,
-		       const struct dictionary *dictionary, FILE *out)
+		       const struct dictionary *dictionary, bool full_names, FILE *out)
 {
 	static const char *const figures[] = { "byte", "contended", "loads", "stores", "tid" };
 	g_autofree char *title = g_strdup_printf(
 		"The cache line at %s is contended: %.1f%% of all sampled loads took it from another core. %s",
 		text_of(dictionary, line->uses->cache_line),
 		100.0 * line->contended / MAX(loads, 1), sharings[line->sharing].meaning);
+	g_autoptr(labels_t) labels = labels_new(full_names, false);
+	const struct line_use *end = line->uses + MIN(line->use_count, MOST_USES_PRINTED);
+	const struct value *values = dictionary->values.items;
 	struct grid *grid = grid_new();
 
+	for (const struct line_use *use = line->uses; use < end; use++) {
+		labels_add(labels, &values[use->variable],
+			   (struct full_name){ text_of(dictionary, use->variable) });
+		labels_add_value(labels, dictionary, &values[use->function]);
+	}
 	fputc('\n', out);
 	terminal_print_wrapped(out, STYLE_WARM, title);
 	for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
@@ -56,23 +65,25 @@ static void print_line(const struct contended_line *line, uint64_t loads,
 	grid_column(grid, "variable", GRID_NAME);
 	grid_column(grid, "function", GRID_NAME);
 	grid_column(grid, "line", GRID_PATH);
-	for (uint32_t i = 0; i < MIN(line->use_count, MOST_USES_PRINTED); i++)
-		add_use(grid, dictionary, &line->uses[i]);
+	for (const struct line_use *use = line->uses; use < end; use++)
+		add_use(grid, dictionary, labels, use);
 	grid_print(grid, out);
 	if (line->use_count > MOST_USES_PRINTED)
-		fprintf(out, "%u more uses; --format json lists all.\n",
-			line->use_count - MOST_USES_PRINTED);
+		terminal_printf(out, STYLE_PLAIN, "%u more uses; --format json lists all.",
+				line->use_count - MOST_USES_PRINTED);
 }
 
 void contention_print(const struct contention *contention, const struct dictionary *dictionary,
-		      FILE *out)
+		      bool full_names, FILE *out)
 {
 	for (uint32_t i = 0; contention && i < MIN(contention->lines.count, MOST_LINES_PRINTED);
 	     i++)
-		print_line(&contention->lines.items[i], contention->loads, dictionary, out);
+		print_line(&contention->lines.items[i], contention->loads, dictionary, full_names,
+			   out);
 	if (contention && contention->lines.count > MOST_LINES_PRINTED)
-		fprintf(out, "%u more lines are contended; see `--by level,cacheline`.\n",
-			contention->lines.count - MOST_LINES_PRINTED);
+		terminal_printf(out, STYLE_PLAIN,
+				"%u more lines are contended; see `--by level,cacheline`.",
+				contention->lines.count - MOST_LINES_PRINTED);
 }
 
 static json_t *json_name(const struct dictionary *dictionary, uint32_t value)

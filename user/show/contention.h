@@ -6,7 +6,7 @@
 #include "analyse/contention.h"
 
 void contention_print(const struct contention *contention, const struct dictionary *dictionary,
-		      FILE *out);
+		      bool full_names, FILE *out);
 /* The member "contended", with a comma before it, if any memory access was sampled. */
 void contention_append_json(GString *out, const struct contention *contention,
 			    const struct dictionary *dictionary);

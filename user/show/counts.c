@@ -139,7 +139,11 @@ static void print_part(const struct count_printer *printer, const struct count_t
 	fputc('\n', printer->out);
 	grid_print(grid, printer->out);
 	count_part_evaluate(table, part, readings);
-	readings_print(readings, printer->out);
+
+	g_autofree char *metrics = readings_text(readings);
+
+	if (metrics)
+		terminal_print_wrapped(printer->out, STYLE_PLAIN, metrics);
 	readings_print_meanings(readings, NULL, printer->out);
 }
 

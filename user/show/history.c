@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "show/labels.h"
 #include "show/text/format.h"
 #include "show/text/grid.h"
 
@@ -18,17 +19,27 @@ static char *summary(const struct history *history)
 			       100 * (1 - history->risk));
 }
 
-static const char *culprit(const struct shift *shift)
+static struct labels *label_shifts(const struct history *history)
 {
-	return shift->function ?: shift->module ?: "-";
+	struct labels *labels = labels_new(history->profile->full_names, false);
+
+	for_each(shift, &history->shifts)
+		labels_add(labels, shift, (struct full_name){ shift->function, shift->module });
+	return labels;
+}
+
+static const char *culprit(struct labels *labels, const struct shift *shift)
+{
+	return label_of(labels, shift) ?: shift->module ?: "-";
 }
 
 void history_print_text(const struct history *history, FILE *out)
 {
-	g_autofree char *heading = summary(history), *safe = text_printable(heading);
+	g_autofree char *heading = summary(history);
+	g_autoptr(labels_t) labels = label_shifts(history);
 	bool has_benchmarks = history->series.count && history->series.items[0].benchmark;
 
-	fprintf(out, "%s\n", safe);
+	terminal_print_wrapped(out, STYLE_PLAIN, heading);
 	if (!history->shifts.count)
 		return;
 
@@ -52,7 +63,7 @@ void history_print_text(const struct history *history, FILE *out)
 		grid_format(grid, shift->percent > 0 ? STYLE_HOT : STYLE_GOOD, "%+.1f%%",
 			    shift->percent);
 		grid_format(grid, STYLE_PLAIN, "%+.1f%% to %+.1f%%", shift->low, shift->high);
-		grid_text(grid, STYLE_NAME, culprit(shift));
+		grid_text(grid, STYLE_NAME, culprit(labels, shift));
 		if (shift->explained)
 			grid_format(grid, STYLE_PLAIN, "%.0f%%", 100 * shift->explained);
 		else
@@ -122,7 +133,8 @@ static double x_of(const struct history *history, double commit)
 	return LEFT + commit * (CHART_WIDTH - LEFT - MARGIN) / (history->commit_count - 1);
 }
 
-static void draw_chart(const struct history *history, const struct series *series, FILE *out)
+static void draw_chart(const struct history *history, const struct series *series,
+		       struct labels *labels, FILE *out)
 {
 	double low = INFINITY, high = 0;
 	unsigned last = history->commit_count - 1;
@@ -162,12 +174,13 @@ static void draw_chart(const struct history *history, const struct series *serie
 			put(out, "<p class='%s'>%+.1f%% at <b>%s</b>%s<code>%s</code></p>\n",
 			    shift->percent > 0 ? "slower" : "faster", shift->percent,
 			    history->commits[shift->commit].name, shift->explained ? ", in " : "",
-			    shift->explained ? culprit(shift) : "");
+			    shift->explained ? culprit(labels, shift) : "");
 }
 
 void history_print_page(const struct history *history, FILE *out)
 {
 	g_autofree char *heading = summary(history);
+	g_autoptr(labels_t) labels = label_shifts(history);
 	g_autofree bool *shifted = g_new0(bool, history->series.count);
 
 	put(out,
@@ -182,5 +195,5 @@ void history_print_page(const struct history *history, FILE *out)
 	for (int wanted = 1; wanted >= 0; wanted--)
 		for (uint32_t i = 0; i < history->series.count; i++)
 			if (shifted[i] == wanted)
-				draw_chart(history, &history->series.items[i], out);
+				draw_chart(history, &history->series.items[i], labels, out);
 }

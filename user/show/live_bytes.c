@@ -7,7 +7,7 @@
 #include "show/account.h"
 #include "show/text/grid.h"
 
-enum { LONGEST_BAR = 40 };
+enum { LONGEST_BAR = 40, FIGURES = 48 };
 
 static double seconds_of(const struct live_interval *interval)
 {
@@ -19,6 +19,8 @@ static void print_text(const live_intervals *intervals, FILE *out)
 	static const char *const headings[] = { "from", "calls", "allocated", "live" };
 	struct grid *grid = grid_new();
 	uint64_t highest = 1;
+	int longest = terminal_width() ? CLAMP((int)terminal_width() - FIGURES, 4, LONGEST_BAR)
+				       : LONGEST_BAR;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(headings); i++)
 		grid_column(grid, headings[i], GRID_NUMBER);
@@ -26,8 +28,8 @@ static void print_text(const live_intervals *intervals, FILE *out)
 	for_each(interval, intervals)
 		highest = MAX(highest, interval->live);
 	for_each(interval, intervals) {
-		g_autofree char *bar = g_strnfill(
-			lround((double)interval->live / MAX(highest, 1) * LONGEST_BAR), '#');
+		g_autofree char *bar =
+			g_strnfill(lround((double)interval->live / MAX(highest, 1) * longest), '#');
 
 		grid_format(grid, STYLE_PLAIN, "%.2f s", seconds_of(interval));
 		grid_text(grid, STYLE_PLAIN, text_count(interval->calls).text);
@@ -35,7 +37,6 @@ static void print_text(const live_intervals *intervals, FILE *out)
 		grid_text(grid, STYLE_PLAIN, format_weight(interval->live, UNIT_BYTES).text);
 		grid_text(grid, interval->live == highest ? STYLE_HOT : STYLE_DIM, bar);
 	}
-	fputc('\n', out);
 	grid_print(grid, out);
 }
 
@@ -66,7 +67,10 @@ void live_bytes_print(const live_intervals *intervals, const struct profile *pro
 				seconds_of(interval), interval->calls, interval->bytes,
 				interval->live);
 	} else {
-		account_print(out, profile);
+		g_auto(account_t) account = account_begin(profile, out);
+
+		account_print_head(&account);
 		print_text(intervals, out);
+		account_print_foot(&account);
 	}
 }

@@ -12,9 +12,9 @@ static struct short_text figure_of(const struct metric *metric, double value)
 	return figure;
 }
 
-void readings_print(const struct reading *readings, FILE *out)
+char *readings_text(const struct reading *readings)
 {
-	g_autoptr(GString) line = g_string_new(NULL);
+	GString *line = g_string_new(NULL);
 
 	for_each(metric, all_metrics()) {
 		if (readings->shown)
@@ -22,8 +22,7 @@ void readings_print(const struct reading *readings, FILE *out)
 					       figure_of(metric, readings->value).text);
 		readings++;
 	}
-	if (line->len)
-		terminal_print_wrapped(out, STYLE_PLAIN, line->str);
+	return g_string_free(line, !line->len);
 }
 
 unsigned readings_print_meanings(const struct reading *readings, const char *where, FILE *out)

@@ -5,8 +5,8 @@
 #include "show/text/format.h"
 #include "show/text/grid.h"
 
-/* One line with every metric that is shown; nothing if none is. */
-void readings_print(const struct reading *readings, FILE *out);
+/* Every metric that is shown, or NULL if none is. The caller frees it. */
+char *readings_text(const struct reading *readings);
 /* A sentence for each bad value. `where` may be NULL. Returns how many. */
 unsigned readings_print_meanings(const struct reading *readings, const char *where, FILE *out);
 

@@ -11,6 +11,7 @@ struct report {
 	const struct profile *profile;
 	uint32_t rows; /* how many to show; at most all */
 	bool nested; /* text: each key under the one before, with subtotals */
+	bool on_screen; /* text: a row is one line, and no notes follow the last */
 	struct metric_table *metrics;
 	const struct contention *contention;
 };

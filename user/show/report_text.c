@@ -3,7 +3,7 @@
 
 #include "show/account.h"
 #include "show/contention.h"
-#include "profile/keys.h"
+#include "show/labels.h"
 #include "show/metrics.h"
 #include "show/report.h"
 #include "show/text/grid.h"
@@ -54,6 +54,9 @@ static void add_figure_headings(struct grid *grid, const struct report *report)
 		grid_column(grid, is_cpu_time ? "CPU time" : column->name, GRID_NUMBER);
 		if (has_count_column(groups, column))
 			grid_column(grid, counted_things(column), GRID_NUMBER);
+		if (has_count_column(groups, column) && column->kind == KIND_SAMPLED &&
+		    !groups->grouping.by_count)
+			grid_spare_column(grid);
 	}
 	metrics_add_headings(grid, report->metrics);
 }
@@ -96,17 +99,78 @@ static void add_figures(struct grid *grid, const struct report *report, const st
 	metrics_add_cells(grid, report->metrics, row, keys);
 }
 
-static void append_field(GString *text, const struct groups *groups, uint32_t row,
+/* The keys' fields, as text. */
+struct wording {
+	const struct groups *groups;
+	struct report_fields fields;
+	struct labels *labels;
+};
+
+static bool is_module_beside(const struct report_field *field)
+{
+	return field->of_owner && !strcmp(field->name, "module");
+}
+
+/* The function of a stack's frame. */
+static const struct value *function_of(const struct groups *groups, const struct value *frame)
+{
+	return &groups->dictionary.values.items[frame->distinction];
+}
+
+static void add_labels(const struct wording *wording, uint32_t row,
+		       const struct report_field *field)
+{
+	const struct groups *groups = wording->groups;
+	const struct dictionary *dictionary = &groups->dictionary;
+	const struct value *value = field_value(groups, row, field);
+	const char *text = pool_text(&dictionary->strings, value->text);
+	enum key key = groups->grouping.keys[field->key];
+
+	if (is_module_beside(field))
+		labels_add_module(wording->labels, text);
+	else if (key == KEY_FUNCTION || key == KEY_INLINED)
+		labels_add_value(wording->labels, dictionary, value);
+	else if (key == KEY_VARIABLE)
+		labels_add(wording->labels, value,
+			   (struct full_name){ .name = text, .line = value->distinction });
+	for (; key == KEY_STACK && value->number; value = &dictionary->values.items[value->owner])
+		labels_add_value(wording->labels, dictionary, function_of(groups, value));
+}
+
+static void append_stack(GString *text, const struct wording *wording, const struct value *stack)
+{
+	const struct dictionary *dictionary = &wording->groups->dictionary;
+	g_autofree const struct value **frames = stack_frames(dictionary, stack);
+
+	for (const struct value **frame = frames; *frame; frame++) {
+		const char *label = label_of(wording->labels, function_of(wording->groups, *frame));
+
+		if (frame != frames)
+			g_string_append_c(text, ';');
+		if (label)
+			g_string_append(text, label);
+		else
+			frame_append(text, dictionary, *frame);
+	}
+}
+
+static void append_field(GString *text, const struct wording *wording, uint32_t row,
 			 const struct report_field *field)
 {
+	const struct groups *groups = wording->groups;
 	bool may_be_none = key_table[groups->grouping.keys[field->key]].may_be_none;
 	const struct value *value = field_value(groups, row, field);
+	const char *label =
+		label_of(wording->labels,
+			 is_module_beside(field)
+				 ? (const void *)pool_text(&groups->dictionary.strings, value->text)
+				 : value);
 	size_t before = text->len;
 
-	/* A module that only accompanies another key goes by its base name. */
-	if (field->of_owner && !strcmp(field->name, "module"))
-		g_string_append(text,
-				basename(pool_text(&groups->dictionary.strings, value->text)));
+	if (label)
+		g_string_append(text, label);
+	else if (field->form == FORM_STACK)
+		append_stack(text, wording, value);
 	else
 		field_append(text, &groups->dictionary, value, field->form);
 	if (text->len == before)
@@ -117,9 +181,11 @@ static void append_field(GString *text, const struct groups *groups, uint32_t ro
 
 static enum grid_fit fit_of(enum field_form form)
 {
-	return form == FORM_TEXT			 ? GRID_NAME
-	       : form == FORM_PATH || form == FORM_STACK ? GRID_PATH
-							 : GRID_NUMBER;
+	static const enum grid_fit fits[] = {
+		[FORM_TEXT] = GRID_NAME, [FORM_PATH] = GRID_PATH, [FORM_STACK] = GRID_STACK
+	};
+
+	return fits[form];
 }
 
 static void add_run_mean(struct grid *grid, const struct groups *groups, uint32_t row)
@@ -133,9 +199,9 @@ static void add_run_mean(struct grid *grid, const struct groups *groups, uint32_
 	grid_format(grid, STYLE_DIM, isfinite(percent) ? "+/-%.1f%%" : "-", percent);
 }
 
-static void add_table(struct grid *grid, const struct report *report,
-		      const struct report_fields *fields)
+static void add_table(struct grid *grid, const struct report *report, const struct wording *wording)
 {
+	const struct report_fields *fields = &wording->fields;
 	const struct groups *groups = report->groups;
 	g_autoptr(GString) text = g_string_new(NULL);
 
@@ -151,7 +217,7 @@ static void add_table(struct grid *grid, const struct report *report,
 		if (groups->recording_count > 1)
 			add_run_mean(grid, groups, row);
 		for_each(field, fields) {
-			append_field(g_string_truncate(text, 0), groups, row, field);
+			append_field(g_string_truncate(text, 0), wording, row, field);
 			grid_text(grid, field == fields->items ? STYLE_NAME : STYLE_PLAIN,
 				  text->str);
 		}
@@ -177,27 +243,33 @@ static bool adds_nothing(const struct groups *groups, const struct outline *outl
 }
 
 /* "file:line", "function (module)", "thread (tid)". */
-static void append_entry(GString *text, const struct groups *groups,
-			 const struct report_fields *fields, const struct outline_entry *entry)
+static void append_entry(GString *text, const struct wording *wording,
+			 const struct outline_entry *entry)
 {
+	const struct groups *groups = wording->groups;
 	bool is_line = groups->grouping.keys[entry->depth] == KEY_LINE, first = true;
 
 	g_string_printf(text, "%*s", 2 * entry->depth, "");
-	for_each(field, fields) {
+	for_each(field, &wording->fields) {
 		if (field->key != entry->depth ||
 		    (!first && !is_line && is_unknown_number(groups, entry->row, field)))
 			continue;
 		if (first && field->form == FORM_NUMBER)
 			g_string_append_printf(text, "%s ", field->name);
 		g_string_append(text, first ? "" : is_line ? ":" : " (");
-		append_field(text, groups, entry->row, field);
+		append_field(text, wording, entry->row, field);
 		g_string_append(text, first || is_line ? "" : ")");
 		first = false;
 	}
 }
 
+static enum grid_fit fit_of_entry(enum key key)
+{
+	return key == KEY_LINE ? GRID_PATH : fit_of(key_table[key].form) ?: GRID_NAME;
+}
+
 static void add_outline(struct grid *grid, const struct report *report,
-			const struct report_fields *fields)
+			const struct wording *wording)
 {
 	const struct groups *groups = report->groups;
 	g_autoptr(GString) text = g_string_new(NULL);
@@ -213,28 +285,32 @@ static void add_outline(struct grid *grid, const struct report *report,
 			continue;
 		add_figures(grid, report, &outline.totals.items[entry->first_total], entry->row,
 			    entry->depth + 1);
-		append_entry(text, groups, fields, entry);
-		grid_text(grid, entry->depth ? STYLE_PLAIN : STYLE_NAME, text->str);
+		append_entry(text, wording, entry);
+		grid_cell(grid, entry->depth ? STYLE_PLAIN : STYLE_NAME,
+			  fit_of_entry(groups->grouping.keys[entry->depth]), text->str);
 	}
 	outline_free(&outline);
 }
 
-static void print_totals(const struct groups *groups, FILE *out)
+static void add_totals(struct account *account, const struct report *report)
 {
-	for_each(column, &groups->columns) {
-		g_autofree char *name = text_printable(column->name);
+	g_autofree struct reading *overall = metric_table_read(report->metrics, 0, 0);
+	g_autofree char *metrics = readings_text(overall);
+
+	for_each(column, &report->groups->columns) {
 		const char *things = counted_things(column);
 
-		fprintf(out, "%s: %s in %s %.*s\n", name,
-			format_weight(column->total.weight, column->unit).text,
-			text_count(column->total.count).text,
-			(int)strlen(things) - (column->total.count == 1), things);
+		account_add_fact(account, "%s: %s in %s %.*s", column->name,
+				 format_weight(column->total.weight, column->unit).text,
+				 text_count(column->total.count).text,
+				 (int)strlen(things) - (column->total.count == 1), things);
+		if (metrics && column == report->groups->columns.items)
+			account_add_fact(account, "%s", metrics);
 	}
 }
 
 /* Only for the first rows that matter: a long list would bury them. */
-static void print_meanings(const struct report *report, const struct report_fields *fields,
-			   FILE *out)
+static void print_meanings(const struct report *report, const struct wording *wording, FILE *out)
 {
 	enum { ENOUGH_SENTENCES = 4, LEAST_PERCENT = 3 };
 	const struct groups *groups = report->groups;
@@ -249,7 +325,7 @@ static void print_meanings(const struct report *report, const struct report_fiel
 
 		g_string_truncate(where, 0);
 		for (uint32_t key = 0; key < groups->grouping.key_count; key++) {
-			append_entry(part, groups, fields,
+			append_entry(part, wording,
 				     &(struct outline_entry){ .row = row, .depth = key });
 			g_string_append_printf(where, "%s%s", key ? ", " : "",
 					       part->str + 2 * (size_t)key);
@@ -258,39 +334,49 @@ static void print_meanings(const struct report *report, const struct report_fiel
 	}
 }
 
+static void print_table(const struct report *report, FILE *out)
+{
+	const struct groups *groups = report->groups;
+	const struct grouping *grouping = &groups->grouping;
+	g_autoptr(labels_t) labels =
+		labels_new(report->profile->full_names, grouping_find(grouping, KEY_STACK) < 0);
+	struct wording wording = { groups, keys_fields(grouping->keys, grouping->key_count),
+				   labels };
+	struct grid *grid = grid_new();
+
+	for (uint32_t row = 0; row < report->rows; row++)
+		for_each(field, &wording.fields)
+			add_labels(&wording, row, field);
+	if (report->on_screen)
+		grid_keep_to_one_line(grid);
+	add_figure_headings(grid, report);
+	if (report->nested)
+		add_outline(grid, report, &wording);
+	else
+		add_table(grid, report, &wording);
+	grid_print(grid, out);
+	if (report->rows < groups->rows.count)
+		terminal_printf(out, STYLE_DIM,
+				"%s more rows; `sepctl report --limit 0` shows all.",
+				text_count(groups->rows.count - report->rows).text);
+	print_meanings(report, &wording, out);
+	contention_print(report->contention, &groups->dictionary, report->profile->full_names, out);
+}
+
 void report_print_text(const struct report *report, FILE *out)
 {
 	const struct groups *groups = report->groups;
-	const struct report_fields fields =
-		keys_fields(groups->grouping.keys, groups->grouping.key_count);
+	bool of_heap = groups->columns.count && groups->columns.items->kind == KIND_HEAP;
+	g_auto(account_t) account = account_begin(report->profile, out);
 
-	account_print(out, report->profile);
-	print_totals(groups, out);
-	g_autofree struct reading *overall = metric_table_read(report->metrics, 0, 0);
-
-	readings_print(overall, out);
-	fputc('\n', out);
-	if (!groups->rows.count) {
-		bool of_heap = groups->columns.count && groups->columns.items->kind == KIND_HEAP;
-
-		fprintf(out, "No samples: nothing %s, or the filters match nothing.\n",
-			of_heap ? "was allocated" : "ran for long enough");
-		return;
-	}
-
-	struct grid *grid = grid_new();
-
-	add_figure_headings(grid, report);
-	if (report->nested)
-		add_outline(grid, report, &fields);
+	add_totals(&account, report);
+	account_print_head(&account);
+	if (groups->rows.count)
+		print_table(report, out);
 	else
-		add_table(grid, report, &fields);
-	grid_print(grid, out);
-	if (report->rows < groups->rows.count)
-		fprintf(out, "%s%s more rows; `sepctl report --limit 0` shows all.%s\n",
-			terminal_style(STYLE_DIM),
-			text_count(groups->rows.count - report->rows).text,
-			terminal_style(STYLE_PLAIN));
-	print_meanings(report, &fields, out);
-	contention_print(report->contention, &groups->dictionary, out);
+		terminal_printf(out, STYLE_PLAIN,
+				"No samples: nothing %s, or the filters match nothing.",
+				of_heap ? "was allocated" : "ran for long enough");
+	if (!report->on_screen)
+		account_print_foot(&account);
 }

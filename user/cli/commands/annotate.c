@@ -66,14 +66,14 @@ static bool choose(struct request *request, GError **error)
 			    ?: "no samples fell in a known function; `sepctl report` says why");
 }
 
-static void print_opening(struct request *request, GString *out)
+static void print_opening(struct request *request, struct account *text, GString *out)
 {
 	const struct profile *profile = &request->inputs.profile;
 
 	if (request->format == FORMAT_TEXT) {
 		terminal_page();
-		account_print(stdout, profile);
-		listing_text_legend(&request->listing, out);
+		text->lines_left--;
+		account_print_head(text);
 	} else if (request->format == FORMAT_CSV) {
 		account_say_notes(profile);
 		listing_csv_heading(&request->listing, out);
@@ -91,8 +91,9 @@ static void print(struct request *request)
 						       [FORMAT_CSV] = listing_csv,
 						       [FORMAT_JSON] = listing_json };
 	g_autoptr(GString) out = g_string_new("");
+	g_auto(account_t) account = account_begin(&request->inputs.profile, stdout);
 
-	print_opening(request, out);
+	print_opening(request, &account, out);
 	for (uint32_t i = 0; i < request->chosen.count && !ferror(stdout); i++) {
 		g_auto(annotation_t) annotation;
 
@@ -104,6 +105,11 @@ static void print(struct request *request)
 	}
 	if (request->format == FORMAT_JSON)
 		puts("]}");
+	if (request->format == FORMAT_TEXT) {
+		listing_text_legend(&request->listing, g_string_append_c(out, '\n'));
+		format_flush(out, stdout);
+		account_print_foot(&account);
+	}
 }
 
 static bool parse_views(const char *list, unsigned *views, GError **error)

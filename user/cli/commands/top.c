@@ -93,6 +93,7 @@ static bool print_table(struct top_view *view, const struct profile *profile, un
 	report_print_text(&(struct report){ .groups = &groups,
 					    .profile = profile,
 					    .rows = groups.rows.count,
+					    .on_screen = out != stdout,
 					    .metrics = &metrics },
 			  out);
 	return true;
@@ -124,7 +125,7 @@ static bool print_annotation(const struct top_view *view, const struct profile *
 
 static bool draw_screen(struct top_view *view, const struct profile *profile, GError **error)
 {
-	enum { HEADING_LINES = 9 };
+	enum { HEADING_LINES = 6 };
 	unsigned height = screen_height();
 	unsigned rows = view->function ? 0 : MAX(height, HEADING_LINES + 1) - HEADING_LINES;
 	g_autofree char *text = NULL;

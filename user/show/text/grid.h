@@ -6,18 +6,31 @@
 #include "base/array.h"
 #include "show/text/terminal.h"
 
+/*
+ * No line is wider than the terminal. Text that is too long for its column takes room from those
+ * after it, or goes on in the next line; figures that are too many go into further tables.
+ */
 enum grid_fit {
-	GRID_NUMBER, /* right-aligned, never shortened */
-	GRID_NAME, /* loses its end if the line is too wide */
-	GRID_PATH, /* loses its beginning */
+	GRID_NUMBER, /* right-aligned */
+	GRID_LABEL, /* a few words, for which there is always room */
+	GRID_NAME, /* never cut */
+	GRID_PATH, /* may lose the directories that tell it from no other; may end in ":line" */
+	GRID_STACK, /* frames between ";", of which it may lose those that tell it from no other */
+	GRID_SOURCE, /* "file:line  text", whose text may lose its end */
 };
 
 struct grid;
 
 struct grid *grid_new(void);
 void grid_column(struct grid *grid, const char *heading, enum grid_fit fit);
+/* The column that was just added goes, if names would otherwise be cramped. */
+void grid_spare_column(struct grid *grid);
+/* For a screen: each row takes one line, and a name that is too long loses its beginning. */
+void grid_keep_to_one_line(struct grid *grid);
 /* Adds the next cell, row by row. */
 void grid_text(struct grid *grid, enum style style, const char *text);
+/* The same for a cell that is of another kind than its column of text. */
+void grid_cell(struct grid *grid, enum style style, enum grid_fit fit, const char *text);
 void grid_format(struct grid *grid, enum style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
 /* Prints the grid, and frees it. */
 void grid_print(struct grid *grid, FILE *out);

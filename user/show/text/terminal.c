@@ -8,7 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/text.h"
+#include "show/text/fit.h"
 #include "system/rights.h"
 
 /* Settled before the pager takes standard output. */
@@ -63,19 +65,17 @@ enum style terminal_heat(double percent)
 void terminal_print_wrapped(FILE *out, enum style style, const char *text)
 {
 	g_autofree char *safe = text_printable(text);
-	g_auto(GStrv) words = g_strsplit(safe, " ", -1);
-	unsigned used = 0, width = terminal_width();
+	g_autofree char *wrapped = fit_wrapped(safe, terminal_width());
 
-	fputs(terminal_style(style), out);
-	for (char **word = words; *word; word++) {
-		unsigned needed = text_width(*word);
+	fprintf(out, "%s%s%s\n", style ? terminal_style(style) : "", wrapped,
+		style ? terminal_style(STYLE_PLAIN) : "");
+}
 
-		if (width && used && used + 1 + needed > width)
-			used = fprintf(out, "\n ") - 1;
-		fprintf(out, "%s%s", used ? " " : "", *word);
-		used += needed + !!used;
-	}
-	fprintf(out, "%s\n", terminal_style(STYLE_PLAIN));
+void terminal_printf(FILE *out, enum style style, const char *format, ...)
+{
+	g_autofree char *text = FORMATTED(format);
+
+	terminal_print_wrapped(out, style, text);
 }
 
 void terminal_page(void)

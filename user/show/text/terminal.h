@@ -1,6 +1,7 @@
 /* Standard output as a terminal: its width, colour (NO_COLOR, CLICOLOR_FORCE) and the pager. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdio.h>
 
@@ -19,6 +20,7 @@ enum style terminal_heat(double percent);
 
 /* Breaks at spaces to fit the terminal, and indents what follows the first line. */
 void terminal_print_wrapped(FILE *out, enum style style, const char *text);
+void terminal_printf(FILE *out, enum style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 /* Sends standard output through the user's pager, if it is a terminal. */
 void terminal_page(void);
