@@ -10,6 +10,23 @@
 const char *const source_choice_names[] = { "auto", "driver", "perf", "timer", NULL };
 const char *const stack_mode_names[] = { "none", "auto", "fp", "dwarf", "lbr", NULL };
 
+bool plan_has_targets(const struct plan *plan)
+{
+	return plan->system_wide || plan->pids.count || plan->tids.count;
+}
+
+char *plan_subject(const struct plan *plan)
+{
+	if (plan->user)
+		return g_strconcat("The user ", plan->user, plan->cgroup ? " in the cgroup " : NULL,
+				   plan->cgroup, NULL);
+	if (plan->cgroup)
+		return g_strconcat("The cgroup ", plan->cgroup, NULL);
+	return g_strdup(plan->system_wide  ? "The whole system"
+			: plan->tids.count ? "The threads given"
+					   : "The processes given");
+}
+
 void plan_expect_harness(struct plan *plan, enum harness harness)
 {
 	plan->reads_output = true;
@@ -25,6 +42,7 @@ void plan_free(struct plan *plan)
 	g_clear_pointer(&plan->work_pattern, g_regex_unref);
 	event_list_free(&plan->events);
 	array_free(&plan->pids);
+	array_free(&plan->tids);
 	g_strfreev(plan->counted_functions);
 	g_free(plan->event_names);
 }

@@ -39,6 +39,8 @@ struct plan {
 	/* Which processes and CPUs. */
 	bool system_wide;
 	pid_list pids;
+	pid_list tids; /* these threads alone, without their descendants */
+	const char *user, *cgroup; /* as typed, or NULL; each narrows `system_wide` */
 	uint32_t shell; /* if not 0, it is followed where the whole system is not permitted */
 	bool some_cpus; /* -C was given; otherwise every CPU, those that come online included */
 	struct cpus cpus;
@@ -78,6 +80,11 @@ extern const char *const source_choice_names[], *const stack_mode_names[];
 void plan_free(struct plan *plan);
 typedef struct plan plan_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(plan_t, plan_free)
+
+/* Whether it names anything to watch but its command. */
+bool plan_has_targets(const struct plan *plan);
+/* Those, in words, such as "The whole system". The caller frees it. */
+char *plan_subject(const struct plan *plan);
 
 /* Adds what it takes to find the timed part of each of a harness's benchmarks, and name its code.
  */

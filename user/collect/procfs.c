@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "system/file.h"
 #include "system/rights.h"
 
@@ -29,6 +30,15 @@ void procfs_list_threads(uint32_t pid, pid_list *tids)
 	g_autofree char *directory = g_strdup_printf("/proc/%u/task", pid);
 
 	list_numbers(directory, tids);
+}
+
+uint32_t procfs_process_of(uint32_t tid)
+{
+	AS_ROOT;
+	g_autofree char *status = file_text("/proc/%u/status", tid);
+	g_autofree char *pid = text_line_value(status, "Tgid:");
+
+	return pid ? strtoul(pid, NULL, 10) : 0;
 }
 
 bool procfs_in_pid_namespace(void)

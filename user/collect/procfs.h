@@ -11,6 +11,9 @@ void procfs_list_threads(uint32_t pid, pid_list *tids);
 /* Adds all descendants of the listed processes, but for this one. */
 void procfs_add_descendants(pid_list *pids);
 
+/* The pid of a thread, or 0 if there is no such thread. */
+uint32_t procfs_process_of(uint32_t tid);
+
 /* Gives the reducer a process's threads and mappings, as of `time`; 0 is before the recording. */
 void procfs_describe(struct reducer *reducer, uint32_t pid, uint64_t time, bool data_too);
 

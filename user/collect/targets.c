@@ -6,6 +6,7 @@
 
 #include "collect/procfs.h"
 #include "system/older_linux.h"
+#include "system/rights.h"
 
 bool targets_watch(const struct plan *plan, target_watches *watches, GError **error)
 {
@@ -15,8 +16,17 @@ bool targets_watch(const struct plan *plan, target_watches *watches, GError **er
 		if (fd < 0 && errno == ESRCH)
 			return fail(error, "there is no process %u", *pid);
 		if (fd < 0)
-			return fail_errno(
-				error, "cannot follow %u (-p takes a process, not a thread)", *pid);
+			return fail_errno(error,
+					  "cannot follow %u (-p takes a process, and -t a thread)",
+					  *pid);
+		array_push(watches, fd);
+	}
+	for_each(tid, &plan->tids) {
+		uint32_t pid = procfs_process_of(*tid);
+		int fd = pid ? process_watch((pid_t)pid) : -1;
+
+		if (fd < 0)
+			return fail(error, "there is no thread %u; `ps -eL` lists them", *tid);
 		array_push(watches, fd);
 	}
 	return true;
@@ -48,7 +58,9 @@ bool targets_choose(struct collection *collection, target_watches *watches, GErr
 		if (!plan->shell)
 			return fail(
 				error,
-				"only root may sample the whole system; run under sudo, or name your own processes with -p");
+				"only root may sample %s; run under sudo, or name your own processes with -p",
+				plan->user || plan->cgroup ? "by user or cgroup"
+							   : "the whole system");
 		array_push(&collection->processes, plan->shell);
 		note_add(
 			collection->recording, "rights",
@@ -62,6 +74,14 @@ bool targets_choose(struct collection *collection, target_watches *watches, GErr
 		array_push(&collection->processes, *pid);
 	if (collection->processes.count)
 		procfs_add_descendants(&collection->processes);
+	for_each(tid, &plan->tids) {
+		uint32_t pid = procfs_process_of(*tid);
+
+		for_each(known, &collection->processes)
+			pid = *known == pid ? 0 : pid;
+		if (pid)
+			array_push(&collection->processes, pid);
+	}
 	for_each(pid, &collection->processes)
 		if (!collection->system_wide)
 			reducer_follow(collection->reducer, *pid, false);
@@ -76,8 +96,21 @@ int targets_living(const target_watches *watches)
 	return -1;
 }
 
-bool targets_have_ended(const target_watches *watches)
+static bool any_lives(const pid_list *tids)
 {
+	AS_ROOT;
+	struct task_status status;
+
+	for_each(tid, tids)
+		if (procfs_read_status(*tid, *tid, &status) && status.state != 'Z')
+			return true;
+	return false;
+}
+
+bool targets_have_ended(const struct plan *plan, const target_watches *watches)
+{
+	if (plan->tids.count)
+		return !any_lives(&plan->tids);
 	return watches->count && targets_living(watches) < 0;
 }
 

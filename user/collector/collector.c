@@ -108,7 +108,8 @@ static bool is_over(const struct collector *collector)
 		return true;
 	if (collector->collection.plan->command)
 		return !collector->launch.pid;
-	return collector->signals.interrupted || targets_have_ended(&collector->targets);
+	return collector->signals.interrupted ||
+	       targets_have_ended(collector->collection.plan, &collector->targets);
 }
 
 static void wait_for_news(struct collector *collector, uint64_t until)

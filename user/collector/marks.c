@@ -82,14 +82,9 @@ static bool read_messages(struct collection *collection, const struct connection
 	return true;
 }
 
-static bool samples_others(const struct plan *plan)
-{
-	return plan->system_wide || plan->pids.count;
-}
-
 static void accept_all(struct marks *marks, struct collection *collection, int kind)
 {
-	bool known = kind != FOR_SESSION || samples_others(collection->plan);
+	bool known = kind != FOR_SESSION || plan_has_targets(collection->plan);
 	unsigned others = 0;
 	struct ucred peer;
 
@@ -206,7 +201,7 @@ struct source *marks_open(struct collection *collection, GError **error)
 	if (plan->command)
 		listener_open_for_descendants(&marks->listeners[FOR_DESCENDANTS], SEP_MARKS_SOCKET,
 					      collection->environment);
-	if (samples_others(plan))
+	if (plan_has_targets(plan))
 		listen_as(&marks->listeners[FOR_ALL], SEP_MARKS_SOCKET_FOR_ALL, NULL);
 	listen_as(&marks->listeners[FOR_SESSION], SEP_MARKS_SOCKET,
 		  plan->command ? g_environ_getenv(collection->environment, "SEP_SESSION") : NULL);

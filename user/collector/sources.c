@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "collect/driver/driver.h"
 #include "collect/jit/source.h"
+#include "collect/scope.h"
 #include "collect/totals/totals.h"
 #include "events/precise.h"
 #include "selftest/self_test.h"
@@ -174,6 +175,7 @@ static const struct {
 	{ heap_open, true, true },
 	{ jit_source_open, true },
 	{ marks_open, true },
+	{ scope_open },
 	{ side_band_open },
 	/* Before the sampler, so that wall-clock time is the first event type. */
 	{ off_cpu_open },

@@ -1,7 +1,9 @@
 #include "count/counting.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -12,7 +14,9 @@
 #include "collect/procfs.h"
 #include "collect/source.h"
 #include "collect/targets.h"
+#include "system/cgroup.h"
 #include "system/file.h"
+#include "system/rights.h"
 
 /* In place of an event: the time for which a thread ran on a CPU. It precedes their other files. */
 #define REFERENCE UINT32_MAX
@@ -40,7 +44,7 @@ static void counting_note(struct counting *counting, const char *text)
 
 static bool starts_at_exec(const struct counting *counting)
 {
-	return !counting->plan->system_wide && !counting->plan->pids.count;
+	return !plan_has_targets(counting->plan);
 }
 
 static int open_file(struct counting *counting, const struct counter_target *target, uint32_t event,
@@ -49,10 +53,12 @@ static int open_file(struct counting *counting, const struct counter_target *tar
 	attr.size = sizeof(attr);
 	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 	attr.disabled = leader < 0;
-	attr.inherit = target->tid != -1;
+	attr.inherit = target->tid != -1 && !counting->plan->tids.count;
 	attr.enable_on_exec = leader < 0 && starts_at_exec(counting);
 
-	int fd = perf_open_in_group(&attr, target->tid, (int)target->cpu, leader);
+	int fd = counting->plan->cgroup
+			 ? perf_open_for_cgroup(&attr, counting->cgroup, (int)target->cpu, leader)
+			 : perf_open_in_group(&attr, target->tid, (int)target->cpu, leader);
 
 	if (fd >= 0)
 		array_push(&counting->files,
@@ -110,7 +116,8 @@ static bool open_event(struct counting *counting, struct counter_target *target,
 	uint64_t code = event->on[target->core_type].code;
 	struct perf_event_attr attr = {
 		.exclude_user = !event->user,
-		.exclude_kernel = !event->kernel || (event->user && counting->user_only),
+		.exclude_kernel = !event->kernel || (event->user && counting->user_only &&
+						     !event_is_tracepoint(event)),
 	};
 
 	if ((counting->driver && is_core_event(event)) ||
@@ -150,7 +157,9 @@ static bool list_threads(const struct counting *counting, pid_list *threads, GEr
 	const struct plan *plan = counting->plan;
 	pid_list processes = { 0 };
 
-	if (!plan->pids.count)
+	for_each(tid, &plan->tids)
+		array_push(threads, *tid);
+	if (!plan->pids.count && !plan->tids.count)
 		array_push(threads, plan->system_wide ? (uint32_t)-1 : (uint32_t)counting->child);
 	for_each(pid, &plan->pids)
 		array_push(&processes, *pid);
@@ -174,14 +183,35 @@ static bool check_rights(struct counting *counting, GError **error)
 			counting,
 			"Only user code was counted, so switches and migrations are lacking. Run under sudo to count the kernel too.");
 	return rights.per_cpu || !counting->plan->system_wide ||
-	       fail(error, "this user may not count the whole system; run under sudo");
+	       fail(error, "this user may not count the whole system, or a cgroup; run under sudo");
+}
+
+static bool open_cgroup(struct counting *counting, GError **error)
+{
+	AS_ROOT;
+	g_auto(cgroup_t) cgroup = { 0 };
+	struct perf_event_attr attr = perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+
+	if (!cgroup_find(&cgroup, counting->plan->cgroup, error))
+		return false;
+	counting->cgroup = open(cgroup.directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	AUTO_CLOSE int trial = perf_open_for_cgroup(&attr, counting->cgroup, sched_getcpu(), -1);
+
+	return trial >= 0 ||
+	       fail_errno(
+		       error,
+		       "counting needs a cgroup in perf_event's hierarchy; the kernel refuses %s",
+		       cgroup.directory);
 }
 
 /* perf_event's part: every event that the driver does not count. */
 static bool counting_perf_open(struct counting *counting, GError **error)
 {
 	pid_list threads = { 0 };
-	bool opened = check_rights(counting, error) && list_threads(counting, &threads, error);
+	bool opened = check_rights(counting, error) &&
+		      (!counting->plan->cgroup || open_cgroup(counting, error)) &&
+		      list_threads(counting, &threads, error);
 
 	for_each(tid, &threads) {
 		for (uint32_t position = 0; opened && position < counting->cpus.count; position++) {
@@ -298,9 +328,9 @@ static bool counting_open(struct counting *counting, GError **error)
 	/* The driver counts by CPU, and cannot tell one process from another. */
 	if (needs_cores && plan->source == SOURCE_DRIVER && !open_driver(counting, error))
 		return false;
-	if (needs_cores && plan->source == SOURCE_AUTO && plan->system_wide)
+	if (needs_cores && plan->source == SOURCE_AUTO && plan->system_wide && !plan->cgroup)
 		prefer_driver(counting);
-	if (counting->driver && !plan->system_wide)
+	if (counting->driver && (!plan->system_wide || plan->cgroup))
 		counting_note(
 			counting,
 			"The driver counts all that runs on the CPUs, not one program alone; --source perf follows a program.");
@@ -363,6 +393,7 @@ static void counting_close(struct counting *counting)
 	for_each(file, &counting->files)
 		file_close(&file->fd);
 	array_free(&counting->files);
+	file_close(&counting->cgroup);
 	driver_close(counting->driver);
 	array_free(&counting->cpus);
 	g_free(counting->counts);
@@ -382,7 +413,7 @@ static bool is_over(const struct runner *runner)
 {
 	if (runner->run->plan->command)
 		return !runner->launch.pid;
-	return runner->run->interrupted || targets_have_ended(&runner->targets);
+	return runner->run->interrupted || targets_have_ended(runner->run->plan, &runner->targets);
 }
 
 static void take_signals(struct runner *runner)
@@ -392,6 +423,10 @@ static void take_signals(struct runner *runner)
 
 static void wait_until(struct runner *runner, uint64_t time)
 {
+	/* Nothing announces the end of a thread. */
+	if (runner->run->plan->tids.count)
+		time = MIN(time, clock_now() + 50 * MILLISECOND);
+
 	uint64_t left = time - MIN(time, clock_now());
 	struct timespec timeout = { (time_t)(left / SECOND), (long)(left % SECOND) };
 	struct pollfd news[] = { { runner->signals, POLLIN },
@@ -410,6 +445,7 @@ static bool count(struct runner *runner, GError **error)
 	g_auto(counting_t) counting = { .plan = plan,
 					.child = runner->launch.pid,
 					.by_cpu = run->by_cpu,
+					.cgroup = -1,
 					.notes = run->notes };
 
 	if (!counting_open(&counting, error) || !counting_enable(&counting, true, error))

@@ -26,6 +26,7 @@ struct counting {
 	struct count *counts; /* CPUs by events, since the start */
 	bool user_only; /* this user may not count in the kernel */
 
+	int cgroup; /* the directory of the plan's, or -1 */
 	struct driver *driver;
 	ARRAY(struct counter_file) files;
 };

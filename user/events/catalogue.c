@@ -5,13 +5,15 @@
 
 enum { LONGEST_COMPARED = 96, MOST_SUGGESTIONS = 3 };
 
-static const struct event_table *const tables[] = { &builtin_events, &filed_events, &shipped_events,
-						    &libpfm_events, &sysfs_events };
+static const struct event_table *const tables[] = { &builtin_events, &filed_events,
+						    &shipped_events, &tracepoint_events,
+						    &libpfm_events,  &sysfs_events };
 
 void event_catalogue_free(struct event_catalogue *catalogue)
 {
 	for (unsigned i = 0; i < MOST_CORE_TYPES; i++)
 		json_decref(catalogue->filed[i]);
+	g_strfreev(catalogue->tracepoints);
 }
 
 void entry_list_add(entry_list *entries, const char *name, const char *summary)
@@ -114,6 +116,12 @@ static bool refuse(struct event_catalogue *catalogue, const char *name, GError *
 	event_catalogue_list(catalogue, &entries, NULL);
 	suggest(&entries, name, text);
 	g_string_append(text, "\n`sepctl events` lists them all.");
+	if (strchr(name, ':'))
+		g_string_append(
+			text,
+			catalogue->tracepoints
+				? " `sepctl events tracepoint` lists the tracepoints."
+				: " If it is a tracepoint, run under sudo: tracefs cannot be read.");
 	if (event_catalogue_gap(catalogue))
 		g_string_append_printf(text, " %s", event_catalogue_gap(catalogue));
 	return fail_usage(error, "there is no event '%s'%s", name, text->str);
@@ -122,6 +130,8 @@ static bool refuse(struct event_catalogue *catalogue, const char *name, GError *
 bool event_catalogue_find(struct event_catalogue *catalogue, const char *name, struct event *event,
 			  GError **error)
 {
+	if (strchr(name, ':'))
+		event_catalogue_tracepoints(catalogue);
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
 		*event = (struct event){ .cause = event_cause_by_name(name),
 					 .perf_type = PERF_TYPE_RAW };

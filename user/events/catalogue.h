@@ -1,4 +1,4 @@
-/* Every name that an event can have on this machine, from five tables. Names are in lower case. */
+/* Every name that an event can have on this machine, from six tables. Names are in lower case. */
 #pragma once
 
 #include <jansson.h>
@@ -13,6 +13,7 @@ struct event_catalogue {
 
 	bool elsewhere; /* it answers for another processor than this machine's */
 	json_t *filed[MOST_CORE_TYPES]; /* the files' events by name, once they have been read */
+	GStrv tracepoints; /* the same */
 };
 
 void event_catalogue_free(struct event_catalogue *catalogue);
@@ -28,6 +29,9 @@ const char *event_catalogue_gap(const struct event_catalogue *catalogue);
 /* Fills in an event but for its name and modes. A wrong name fails with the nearest right ones. */
 bool event_catalogue_find(struct event_catalogue *catalogue, const char *name, struct event *event,
 			  GError **error);
+
+/* Reads the tracepoints' names, which are listed only from then on. NULL if they cannot be read. */
+char **event_catalogue_tracepoints(struct event_catalogue *catalogue);
 
 struct catalogue_entry {
 	char *name, *summary;
@@ -55,7 +59,7 @@ struct event_table {
 };
 
 extern const struct event_table builtin_events, filed_events, shipped_events, libpfm_events,
-	sysfs_events;
+	sysfs_events, tracepoint_events;
 
 /* The first of a built-in event's names, given any of them; or NULL. */
 const char *builtin_first_name(const char *name);

@@ -14,7 +14,12 @@ void event_list_free(event_list *events)
 
 bool event_is_hardware(const struct event *event)
 {
-	return event->perf_type != PERF_TYPE_SOFTWARE && event->perf_type != PERF_TYPE_TRACEPOINT;
+	return event->perf_type != PERF_TYPE_SOFTWARE && !event_is_tracepoint(event);
+}
+
+bool event_is_tracepoint(const struct event *event)
+{
+	return event->perf_type == PERF_TYPE_TRACEPOINT;
 }
 
 bool event_is_timer(const struct event *event)

@@ -73,6 +73,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(event_list, event_list_free)
 
 /* Whether the event needs a PMU. */
 bool event_is_hardware(const struct event *event);
+bool event_is_tracepoint(const struct event *event);
 /* Whether it is the kernel's timer, whose periods are nanoseconds. */
 bool event_is_timer(const struct event *event);
 

@@ -212,19 +212,6 @@ static bool finish(struct parser *parser, GError **error)
 	return true;
 }
 
-/* Most users may not look in tracefs, so the best-known groups are listed too. */
-static bool is_tracepoint(const char *text)
-{
-	g_autofree char *path =
-		g_strdelimit(g_strconcat("/sys/kernel/tracing/events/", text, NULL), ":", '/');
-
-	return g_regex_match_simple(
-		       "^(sched|(raw_)?syscalls|irq|block|net|kmem|timer|power|exceptions|signal|tcp|ext4|xfs|kvm|probe\\w*|sdt_\\w+):[\\w*]*[_*]",
-		       text, G_REGEX_RAW, 0) ||
-	       (g_regex_match_simple("^\\w+:\\w+$", text, G_REGEX_RAW, 0) &&
-		g_file_test(path, G_FILE_TEST_IS_DIR));
-}
-
 static bool parse_event(struct event_catalogue *catalogue, event_list *events, const char *text,
 			GError **error)
 {
@@ -240,11 +227,6 @@ static bool parse_event(struct event_catalogue *catalogue, event_list *events, c
 		return fail_usage(error, "an event takes at most %d characters", LONGEST_EVENT);
 	if (strpbrk(text, "{}"))
 		return fail_usage(error, "events are grouped for you; leave out the braces");
-	if (is_tracepoint(text))
-		return fail_usage(
-			error,
-			"%s is a tracepoint, which sepctl does not take. Count it with `perf stat -e`, or record it with `perf record -e` and read that with `sepctl report perf.data`. For where threads wait, use --off-cpu.",
-			text);
 
 	bool parsed = (strchr(text, '/') ? parse_of_pmu : parse_named)(&parser, text, error) &&
 		      finish(&parser, error);
@@ -253,6 +235,26 @@ static bool parse_event(struct event_catalogue *catalogue, event_list *events, c
 		array_push(events, parser.event);
 	g_free(parser.given_name);
 	return parsed;
+}
+
+/* A pattern such as "sched:sched_wak*", perhaps with modifiers, stands for tracepoints. */
+static bool parse_item(struct event_catalogue *catalogue, event_list *events, const char *text,
+		       GError **error)
+{
+	const char *colon = strchr(text, ':'),
+		   *modifiers = colon ? strchrnul(colon + 1, ':') : text;
+	g_autofree char *pattern = g_strndup(text, modifiers - text);
+	uint32_t before = events->count;
+
+	for (char **known = strpbrk(pattern, "*?") ? event_catalogue_tracepoints(catalogue) : NULL;
+	     known && *known; known++) {
+		g_autofree char *name = g_ascii_strdown(*known, -1);
+		g_autofree char *whole = g_strconcat(name, modifiers, NULL);
+
+		if (text_matches(pattern, name) && !parse_event(catalogue, events, whole, error))
+			return false;
+	}
+	return events->count > before || parse_event(catalogue, events, text, error);
 }
 
 bool event_list_parse_from(struct event_catalogue *catalogue, event_list *events, const char *list,
@@ -269,7 +271,7 @@ bool event_list_parse_from(struct event_catalogue *catalogue, event_list *events
 				g_string_append_c(item, g_ascii_tolower(*list));
 			continue;
 		}
-		if (*g_strstrip(item->str) && !parse_event(catalogue, events, item->str, error))
+		if (*g_strstrip(item->str) && !parse_item(catalogue, events, item->str, error))
 			return false;
 		g_string_truncate(item, 0);
 	} while (*list++);

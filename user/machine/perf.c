@@ -1,16 +1,14 @@
 #include "machine/perf.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sched.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "system/file.h"
-#include "system/rights.h"
+#include "system/tracefs.h"
 
 #define DEVICES "/sys/bus/event_source/devices/"
 
@@ -31,6 +29,12 @@ struct perf_event_attr perf_attributes(uint32_t type, uint64_t config)
 int perf_open_in_group(struct perf_event_attr *attr, pid_t tid, int cpu, int leader)
 {
 	return syscall(SYS_perf_event_open, attr, tid, cpu, leader, PERF_FLAG_FD_CLOEXEC);
+}
+
+int perf_open_for_cgroup(struct perf_event_attr *attr, int directory, int cpu, int leader)
+{
+	return syscall(SYS_perf_event_open, attr, directory, cpu, leader,
+		       PERF_FLAG_FD_CLOEXEC | PERF_FLAG_PID_CGROUP);
 }
 
 int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu)
@@ -104,42 +108,6 @@ uint64_t perf_highest_rate(void)
 	return MAX(file_number("/proc/sys/kernel/perf_event_max_sample_rate", SECOND), 1);
 }
 
-/* Before Linux 5.2 no mount can be our own. debugfs mounts this one on the way to its files. */
-static int open_shared_tracefs(void)
-{
-	const char *path = access("/sys/kernel/tracing/events", F_OK)
-				   ? "/sys/kernel/debug/tracing/."
-				   : "/sys/kernel/tracing";
-	int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	errno = errno == EACCES ? EPERM : errno;
-	return root;
-}
-
-int tracefs_mount(void)
-{
-	AUTO_CLOSE int context = fsopen("tracefs", FSOPEN_CLOEXEC);
-
-	if (context < 0 && errno == ENOSYS)
-		return open_shared_tracefs();
-	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
-		return -1;
-	return fsmount(context, FSMOUNT_CLOEXEC, 0);
-}
-
-static char *read_format(const char *name)
-{
-	AS_ROOT;
-	char *format = file_text("/sys/kernel/tracing/events/%s/format", name);
-
-	if (format)
-		return format;
-
-	AUTO_CLOSE int root = tracefs_mount();
-
-	return root < 0 ? NULL : file_text("/proc/self/fd/%d/events/%s/format", root, name);
-}
-
 static bool number_after(const char *text, const char *label, uint64_t *number)
 {
 	const char *at = text ? strstr(text, label) : NULL;
@@ -151,7 +119,7 @@ static bool number_after(const char *text, const char *label, uint64_t *number)
 
 bool tracepoint_find(const char *name, const char *field, uint64_t *id, uint32_t *offset)
 {
-	g_autofree char *format = read_format(name);
+	g_autofree char *format = tracefs_text("events/%s/format", name);
 	g_autofree char *label = g_strdup_printf(" %s;\toffset:", field);
 	uint64_t position;
 

@@ -21,6 +21,7 @@ struct perf_event_attr perf_attributes(uint32_t type, uint64_t config);
 /* Each returns a descriptor, or -1 with errno set. */
 int perf_open(struct perf_event_attr *attr, pid_t tid, int cpu);
 int perf_open_in_group(struct perf_event_attr *attr, pid_t tid, int cpu, int leader);
+int perf_open_for_cgroup(struct perf_event_attr *attr, int directory, int cpu, int leader);
 
 /* Finds out what this user may do. */
 bool perf_rights_find(struct perf_rights *rights, GError **error);
@@ -35,11 +36,5 @@ bool perf_offers_precision(void);
 /* kernel.perf_event_max_sample_rate */
 uint64_t perf_highest_rate(void);
 
-/*
- * Finds a tracepoint such as "sched/sched_waking", and where one field lies in its records. If
- * tracefs is not mounted, root reads it through a mount that is attached nowhere.
- */
+/* Finds a tracepoint such as "sched/sched_waking", and where one field lies in its records. */
 bool tracepoint_find(const char *name, const char *field, uint64_t *id, uint32_t *offset);
-
-/* The root of such a mount, or -1 with errno set. */
-int tracefs_mount(void);

@@ -49,9 +49,13 @@ void functions_choose(const struct recording *recording, const char *typed, bool
 static bool name_or_id_matches(char *const *patterns, const char *name, uint32_t id)
 {
 	char digits[16];
+	/* "postgres" also chooses "postgres: checkpointer". */
+	g_autofree char *program = g_strndup(name, strcspn(name, ":"));
 
 	snprintf(digits, sizeof(digits), "%u", id);
-	return patterns_match(patterns, name) || patterns_match(patterns, digits);
+	return patterns_match(patterns, name) || patterns_match(patterns, digits) ||
+	       (g_str_has_prefix(name + strlen(program), ": ") &&
+		patterns_match(patterns, program));
 }
 
 static bool thread_passes(const struct selection *selection, uint32_t row)
@@ -63,8 +67,10 @@ static bool thread_passes(const struct selection *selection, uint32_t row)
 	return name_or_id_matches(selection->filter->threads,
 				  recording_text(recording, selection->run->thread_names[row]),
 				  thread->tid) &&
-	       name_or_id_matches(selection->filter->processes,
-				  recording_text(recording, process->name), process->pid);
+	       name_or_id_matches(
+		       selection->filter->processes,
+		       recording_text(recording, selection->run->process_titles[thread->process]),
+		       process->pid);
 }
 
 bool location_is_chosen(const struct recording *recording, uint32_t location, uint32_t scope,

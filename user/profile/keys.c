@@ -138,7 +138,8 @@ static const struct process *process_of(const struct recording *recording, uint3
 
 static struct value process_value(struct key_reader *reader, uint32_t thread)
 {
-	return named(reader, process_of(reader->recording, thread)->name);
+	return named(reader,
+		     reader->run->process_titles[reader->recording->threads.items[thread].process]);
 }
 
 static struct value pid_value(struct key_reader *reader, uint32_t thread)

@@ -52,9 +52,30 @@ static void join_renamed_threads(struct run *run)
 	table_free(&latest);
 }
 
+/* The collector gives a process's title to its first thread, whose name may change. */
+static uint32_t *process_titles(const struct recording *recording)
+{
+	uint32_t *titles = g_new(uint32_t, recording->processes.count);
+
+	for_each(process, &recording->processes)
+		titles[process - recording->processes.items] = process->name;
+	for_each(thread, &recording->threads) {
+		const struct process *process = &recording->processes.items[thread->process];
+		const char *name = recording_text(recording, process->name),
+			   *title = recording_text(recording, thread->name);
+
+		if (thread->tid == process->pid && g_str_has_prefix(title, name) &&
+		    g_str_has_prefix(title + strlen(name), ": "))
+			titles[thread->process] = thread->name;
+	}
+	return titles;
+}
+
 void profile_add(struct profile *profile, const struct recording *recording)
 {
-	struct run run = { .recording = recording, .number = profile->runs.count };
+	struct run run = { .recording = recording,
+			   .number = profile->runs.count,
+			   .process_titles = process_titles(recording) };
 
 	join_renamed_threads(&run);
 	pool_init(&run.system_calls);
@@ -69,6 +90,7 @@ void profile_free(struct profile *profile)
 		g_free(run->last_rows);
 		g_free(run->thread_names);
 		g_free(run->idle_threads);
+		g_free(run->process_titles);
 		benchmarks_free(run->benchmarks);
 	}
 	array_free(&profile->runs);

@@ -53,6 +53,7 @@ struct run {
 	/* Each thread's last row and name, so that naming one does not split it. */
 	uint32_t *last_rows, *thread_names;
 	bool *idle_threads; /* see run_idle_threads */
+	uint32_t *process_titles; /* such as "postgres: checkpointer"; else each one's name */
 	struct benchmarks *benchmarks; /* see run_benchmarks */
 };
 

@@ -41,7 +41,7 @@ static void scout_part(void *context, uint32_t part)
 						  : NULL;
 
 		ahead->stacks.items[at].space_version = 0;
-		if (task && tasks_follow(ahead->tasks, task->program))
+		if (task && tasks_keep(ahead->tasks, task))
 			stack_scout_look(ahead->scouts.items[part], task->program, record,
 					 &ahead->stacks.items[at]);
 	}

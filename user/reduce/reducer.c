@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "reduce/state.h"
+#include "reduce/title.h"
 #include "store/roll.h"
 #include "store/writer.h"
 
@@ -68,6 +69,12 @@ void reducer_follow(struct reducer *reducer, uint32_t pid, bool from_exec)
 	reducer->tasks.follow_all = false;
 	tasks_get(&reducer->tasks, pid, pid)->program->following =
 		from_exec ? FOLLOWED_FROM_EXEC : FOLLOWED;
+}
+
+void reducer_choose_threads(struct reducer *reducer, thread_chooser *choose, void *context)
+{
+	reducer->tasks.choose = choose;
+	reducer->tasks.chooser = context;
 }
 
 void reducer_observe(struct reducer *reducer, reducer_observer *observe, void *context)
@@ -159,6 +166,8 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 			module_set_open(reducer->modules, mapping, program->pid);
 			relieve_if_due(reducer);
 		}
+	if (record->time > task->title_due && reducer->ahead.live)
+		title_look(task);
 	if (program->space.watched)
 		changed_code_check(reducer->changed_code, program, record);
 
@@ -192,7 +201,9 @@ void reducer_take(struct reducer *reducer, const struct record *record)
 	uint64_t time =
 		record->sample.event_type == reducer->timed_event_type ? record->sample.weight : 0;
 
-	if (!tasks_follow(&reducer->tasks, task->program)) {
+	if (reducer->tasks.choose)
+		tasks_ask_chooser(&reducer->tasks, task, record->time);
+	if (!tasks_keep(&reducer->tasks, task)) {
 		reducer->timed.before_exec += task->program->following ? time : 0;
 		return;
 	}

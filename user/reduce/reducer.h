@@ -27,6 +27,13 @@ void reducer_search(struct reducer *reducer, const struct search_paths *search);
 void reducer_follow(struct reducer *reducer, uint32_t pid, bool from_exec);
 
 /*
+ * Of those, keeps only the threads that this chooses. It is asked about the present, again for any
+ * record that is newer than its last answer. It leaves *chosen as it is for a thread that has gone.
+ */
+typedef void thread_chooser(void *context, uint32_t pid, uint32_t tid, bool *chosen);
+void reducer_choose_threads(struct reducer *reducer, thread_chooser *choose, void *context);
+
+/*
  * Gives one observer, in time order and once they have been applied, the forks, execs, exits and
  * mappings of followed programs, and the samples of those that have run JIT code. NULL ends it.
  */

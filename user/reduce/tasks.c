@@ -99,7 +99,10 @@ struct task *tasks_find(struct tasks *tasks, uint32_t tid)
 static struct task *begin_task(struct tasks *tasks, struct program *program, uint32_t tid,
 			       const char *name)
 {
-	struct task *task = tasks_find(tasks, tid), begun = { .program = program, .tid = tid };
+	struct task *task = tasks_find(tasks, tid),
+		    begun = { .program = program,
+			      .tid = tid,
+			      .title_due = tid && tid == program->pid ? 0 : UINT64_MAX };
 
 	g_strlcpy(begun.name, name, sizeof(begun.name));
 	program->task_count++;
@@ -130,10 +133,30 @@ struct task *tasks_get(struct tasks *tasks, uint32_t pid, uint32_t tid)
 	return begin_task(tasks, program, tid, program->name);
 }
 
+void tasks_ask_chooser(struct tasks *tasks, struct task *task, uint64_t time)
+{
+	if (!tasks->choose || (task->asked_at && time <= task->asked_at))
+		return;
+
+	bool was_left_out = task->asked_at && !task->chosen;
+
+	task->asked_at = clock_now();
+	tasks->choose(tasks->chooser, task->program->pid, task->tid, &task->chosen);
+	/* What it did until now was not watched. */
+	if (was_left_out)
+		task->clock = (struct thread_clock){ 0 };
+}
+
+/* A thread that has gone before anyone could look at it is taken to be like its origin. */
+static void inherit_choice(struct tasks *tasks, struct task *task, bool chosen, uint64_t time)
+{
+	task->chosen = chosen;
+	tasks_ask_chooser(tasks, task, time);
+}
+
 static void on_fork(struct tasks *tasks, const struct record *record)
 {
-	const struct task *creator =
-		tasks_get(tasks, record->fork.parent_pid, record->fork.parent_tid);
+	struct task *creator = tasks_get(tasks, record->fork.parent_pid, record->fork.parent_tid);
 	struct program *parent = creator->program, *program = parent;
 
 	if (record->pid != parent->pid) {
@@ -146,7 +169,12 @@ static void on_fork(struct tasks *tasks, const struct record *record)
 		if (!parent->row)
 			space_unshare(&program->space);
 	}
-	begin_task(tasks, program, record->tid, creator->name);
+	tasks_ask_chooser(tasks, creator, record->time);
+
+	bool chosen = creator->chosen;
+
+	inherit_choice(tasks, begin_task(tasks, program, record->tid, creator->name), chosen,
+		       record->time);
 }
 
 static void on_exec(struct tasks *tasks, const struct record *record)
@@ -159,7 +187,14 @@ static void on_exec(struct tasks *tasks, const struct record *record)
 		program->following = old->following ? FOLLOWED : NOT_FOLLOWED;
 		program->parent_row = old->parent_row;
 	}
-	begin_task(tasks, program, record->tid, program->name);
+
+	const struct task *before = tasks_find(tasks, record->tid);
+	bool chosen = before && before->chosen;
+	struct task *task = begin_task(tasks, program, record->tid, program->name);
+
+	/* Roles are for a server's children; a program that was started has its own name. */
+	task->title_due = UINT64_MAX;
+	inherit_choice(tasks, task, chosen, record->time);
 }
 
 static void on_rename(struct tasks *tasks, const struct record *record)
@@ -169,6 +204,7 @@ static void on_rename(struct tasks *tasks, const struct record *record)
 
 	g_strlcpy(task->name, record->name, sizeof(task->name));
 	task->row = 0;
+	tasks_ask_chooser(tasks, task, record->time);
 	if (record->pid == record->tid && !program->row)
 		g_strlcpy(program->name, record->name, sizeof(program->name));
 }
@@ -239,9 +275,12 @@ uint32_t program_row(struct tasks *tasks, struct program *program)
 uint32_t task_row(struct tasks *tasks, struct task *task)
 {
 	if (!task->row) {
+		const struct program *program = task->program;
+		const char *name =
+			task->tid == program->pid && *program->title ? program->title : task->name;
 		struct thread thread = { .process = program_row(tasks, task->program),
 					 .tid = task->tid,
-					 .name = recording_string(tasks->recording, task->name) };
+					 .name = recording_string(tasks->recording, name) };
 
 		task->row = table_intern(&tasks->recording->threads, thread);
 	}

@@ -1,7 +1,7 @@
 /* The processes and threads that exist at the moment that the reducer has reached. */
 #pragma once
 
-#include "reduce/record.h"
+#include "reduce/reducer.h"
 #include "reduce/space.h"
 #include "reduce/waits.h"
 #include "store/recording.h"
@@ -18,6 +18,7 @@ struct program {
 	enum following following;
 	uint64_t start;
 	char name[TASK_NAME_BYTES];
+	char title[TASK_NAME_BYTES]; /* stands for its first thread's name, unless empty */
 	uint32_t row, parent_row; /* rows are made only when needed, so bystanders leave no trace */
 	uint32_t jit_module;
 	struct jit_frames *jit_frames; /* its own; set by whoever finds its jitdump */
@@ -30,6 +31,9 @@ struct task {
 	uint32_t tid;
 	uint32_t row;
 	uint64_t exited; /* when; 0 while it lives */
+	uint64_t title_due; /* when to look for a title; see title.h */
+	uint64_t asked_at; /* when the chooser last gave `chosen` */
+	bool chosen;
 	char name[TASK_NAME_BYTES];
 	ARRAY(uint32_t) marks; /* its open regions, innermost last */
 	struct thread_clock clock;
@@ -40,6 +44,8 @@ struct tasks {
 	GHashTable *by_tid, *programs_by_pid;
 	struct task *last_found;
 	bool follow_all;
+	thread_chooser *choose; /* NULL if all threads are kept */
+	void *chooser;
 	uint32_t serial;
 	uint64_t next_sweep;
 	GQueue dead; /* the programs that have ended and still have mappings, oldest first */
@@ -64,6 +70,15 @@ void tasks_forget_mappings(struct tasks *tasks);
 static inline bool tasks_follow(const struct tasks *tasks, const struct program *program)
 {
 	return tasks->follow_all || program->following == FOLLOWED;
+}
+
+/* Brings `chosen` up to date for a record from this time. */
+void tasks_ask_chooser(struct tasks *tasks, struct task *task, uint64_t time);
+
+/* Whether a thread's samples are kept, as far as is known. */
+static inline bool tasks_keep(const struct tasks *tasks, const struct task *task)
+{
+	return tasks_follow(tasks, task->program) && (!tasks->choose || task->chosen);
 }
 
 /* Their rows in the recording. */

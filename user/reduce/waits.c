@@ -44,7 +44,7 @@ static uint32_t event_type_of(const struct reducer *reducer, enum thread_state s
 static bool is_observed(const struct reducer *reducer, const struct task *task)
 {
 	return task && task->tid && task->clock.state != STATE_GONE && !task->exited &&
-	       tasks_follow(&reducer->tasks, task->program);
+	       tasks_keep(&reducer->tasks, task);
 }
 
 /* `place` gives the point, stack and detail. */
@@ -282,6 +282,8 @@ void waits_take(struct reducer *reducer, const struct record *record)
 		tasks_find(&reducer->tasks,
 			   record->type == RECORD_WAKE ? record->wake.woken_tid : record->tid);
 
+	if (task)
+		tasks_ask_chooser(&reducer->tasks, task, record->time);
 	if (!reducer->waits.observing || !is_observed(reducer, task))
 		return;
 	if (record->type == RECORD_SWITCH_OUT)

@@ -158,6 +158,10 @@ static bool select_rows(struct event_catalogue *catalogue, char **patterns, json
 	g_auto(entry_list) entries = { 0 };
 	g_auto(event_list) events = { 0 };
 
+	/* There are thousands, so they are listed only on request, or if nothing else fits. */
+	for (char **pattern = patterns; *pattern; pattern++)
+		if (strchr(*pattern, ':') || !strcmp(*pattern, "tracepoint"))
+			event_catalogue_tracepoints(catalogue);
 	if (!event_catalogue_list(catalogue, &entries, error))
 		return false;
 	for_each(entry, &entries) {
@@ -171,6 +175,11 @@ static bool select_rows(struct event_catalogue *catalogue, char **patterns, json
 	}
 	if (json_array_size(rows))
 		return true;
+	if (!catalogue->tracepoints && event_catalogue_tracepoints(catalogue))
+		return select_rows(catalogue, patterns, rows, error);
+	if (!strcmp(*patterns, "tracepoint"))
+		return fail(error,
+			    "tracefs, which lists the tracepoints, cannot be read; run under sudo");
 	if (!event_list_parse_from(catalogue, &events, *patterns, error))
 		return false;
 	json_array_append_new(rows,

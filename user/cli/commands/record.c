@@ -89,7 +89,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	    (!hosts.names && !demands_check_plan(&view.demands, &plan, error)) ||
 	    !search_paths_check(&inputs.search, error))
 		return ERROR_FAILED;
-	if (argc == 1 && !plan.system_wide && !plan.pids.count)
+	if (argc == 1 && !plan_has_targets(&plan))
 		return fail_usage(error, "nothing to record; give a command after --%s",
 				  plan.heap ? "" : ", or -a, or -p PID");
 	plan.command = argc > 1 ? argv + 1 : NULL;

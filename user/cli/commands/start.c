@@ -83,7 +83,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	if (command_parse_with_hosts(options, &hosts, &argc, &argv, error) &&
 	    command_no_arguments(argv, error) && search_paths_check(&start.search, error) &&
 	    (hosts.names ? plan_complete_for_hosts : plan_complete)(&plan, error)) {
-		if (!plan.system_wide && !plan.pids.count) {
+		if (!plan_has_targets(&plan)) {
 			plan.system_wide = true;
 			plan.shell = getppid();
 		}

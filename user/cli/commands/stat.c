@@ -103,11 +103,11 @@ static bool choose_times(struct tally *tally, const char *interval, GError **err
 static char *describe(const struct plan *plan)
 {
 	g_autofree char *command = plan->command ? g_strjoinv(" ", plan->command) : NULL;
+	g_autofree char *subject = plan_subject(plan);
 
-	if (!plan->system_wide && !plan->pids.count)
+	if (!plan_has_targets(plan))
 		return g_steal_pointer(&command);
-	return g_strconcat(plan->system_wide ? "The whole system" : "The processes given",
-			   command ? " during " : NULL, command, NULL);
+	return g_strconcat(subject, command ? " during " : NULL, command, NULL);
 }
 
 static int run(const struct command *command, int argc, char **argv, GError **error)
@@ -142,13 +142,12 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 		format && (!destination.path || !strcmp(destination.path, "-"));
 	if (format && tally.printer.separator)
 		return fail_usage(error, "-x is a format of its own; leave out --format");
-	if (!plan.command && !plan.system_wide && !plan.pids.count)
-		return fail_usage(error,
-				  "nothing to count; give a command after --, or -a, or -p PID");
 	if (!plan_complete(&plan, error) || !format_parse(format, &tally.printer.format, error) ||
 	    !choose_split(&tally, by, error) || !choose_times(&tally, interval, error))
 		return ERROR_USAGE;
-
+	if (!plan.command && !plan_has_targets(&plan))
+		return fail_usage(error,
+				  "nothing to count; give a command after --, or -a, or -p PID");
 	if (!destination_open(&destination, error))
 		return ERROR_FAILED;
 

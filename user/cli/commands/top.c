@@ -312,7 +312,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	    (by && !text_to_choice(by, "--by", groupings, &by_process, error)) ||
 	    (count && !text_to_number(count, "--count", 1, UINT32_MAX, &windows, error)))
 		return ERROR_USAGE;
-	plan.system_wide = !plan.pids.count;
+	plan.system_wide |= !plan_has_targets(&plan);
 	plan.duration = plan.duration ?: 2 * SECOND;
 	return show_live(&plan, by_process, windows, error);
 }

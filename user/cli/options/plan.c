@@ -80,7 +80,7 @@ static bool take_cpus(const char *option, const char *text, void *data, GError *
 
 static bool take_pids(const char *option, const char *text, void *data, GError **error)
 {
-	struct plan *plan = data;
+	pid_list *pids = data;
 	g_auto(GStrv) words = g_strsplit_set(text, ", \t\r\n", -1);
 
 	for (char **word = words; *word; word++) {
@@ -88,12 +88,12 @@ static bool take_pids(const char *option, const char *text, void *data, GError *
 
 		if (**word && !text_to_number(*word, "a pid", 1, INT32_MAX, &pid, error))
 			return false;
-		for_each(known, &plan->pids)
+		for_each(known, pids)
 			pid = *known == pid ? 0 : pid;
 		if (pid)
-			array_push(&plan->pids, pid);
+			array_push(pids, pid);
 	}
-	return plan->pids.count || fail_usage(error, "%s needs a pid", option);
+	return pids->count || fail_usage(error, "%s needs a pid", option);
 }
 
 static bool take_duration(const char *option, const char *text, void *data, GError **error)
@@ -183,8 +183,15 @@ static void add_rights_option(struct plan *plan, struct options *options)
 static void add_target_options(struct plan *plan, struct options *options, const char *title)
 {
 	const struct option_entry entries[] = {
-		OPTION_CALL("pid", "PID,...", take_pids, plan,
+		OPTION_CALL("pid", "PID,...", take_pids, &plan->pids,
 			    "Only these processes and their descendants", .letter = 'p'),
+		OPTION_CALL("tid", "TID,...", take_pids, &plan->tids, "Only these threads",
+			    .letter = 't'),
+		OPTION_TEXT("user", "NAME", &plan->user,
+			    plan->counting ? NULL : "Only this user's processes", .letter = 'u'),
+		OPTION_TEXT("cgroup", "PATH", &plan->cgroup,
+			    "Only this cgroup, such as a container's, and those below it",
+			    .letter = 'G'),
 		OPTION_CALL("cpus", "0-3,8", take_cpus, plan, "Only these CPUs", .letter = 'C'),
 		{ 0 },
 	};
@@ -366,6 +373,8 @@ static bool choose_events(struct plan *plan, GError **error)
 		return false;
 	for_each(event, &plan->events) {
 		event->period = event->period ?: plan->period;
+		if (!event->period && !plan->frequency && event_is_tracepoint(event))
+			event->period = 1;
 		plan->data_addresses |= event->precise && g_str_has_prefix(event->name, "mem-");
 		if (!plan->counting && !event->pmu && code_is_metric(event->on[0].code))
 			return fail_usage(error,
@@ -382,11 +391,28 @@ bool plan_complete_for_hosts(struct plan *plan, GError **error)
 	return plan_complete(plan, error);
 }
 
-bool plan_complete(struct plan *plan, GError **error)
+static bool check_targets(struct plan *plan, GError **error)
 {
 	if (plan->system_wide && plan->pids.count)
 		return fail_usage(error,
 				  "-a samples every process and -p only some; give one of them");
+	if ((plan->user && !*plan->user) || (plan->cgroup && !*plan->cgroup))
+		return fail_usage(error, "-u and -G need a name");
+	if (plan->user && plan->counting)
+		return fail_usage(
+			error,
+			"counts cannot be told apart by user; use -G or -p, or `sepctl record -u`");
+	plan->system_wide |= plan->user || plan->cgroup;
+	return plan->system_wide + !!plan->pids.count + !!plan->tids.count <= 1 ||
+	       fail_usage(
+		       error,
+		       "-p and -t each say alone what is watched; leave out the others of -a, -p, -t, -u and -G");
+}
+
+bool plan_complete(struct plan *plan, GError **error)
+{
+	if (!check_targets(plan, error))
+		return false;
 	if (!g_strcmp0(plan->output, "-"))
 		return fail_usage(error,
 				  "a recording cannot go to standard output; give -o a file");
@@ -400,11 +426,11 @@ bool plan_complete(struct plan *plan, GError **error)
 		return fail_usage(error, "--rolling needs a --max-size to keep within");
 	if (plan->frequency && plan->period)
 		return fail_usage(error, "-F gives a rate and -c a period; give one of them");
-	plan->frequency = plan->frequency ?: DEFAULT_FREQUENCY;
 	if (plan->counting && plan->source == SOURCE_TIMER)
 		return fail_usage(error, "the timer only samples; leave out --source");
 	if (!choose_events(plan, error))
 		return false;
+	plan->frequency = plan->frequency ?: DEFAULT_FREQUENCY;
 	if (!plan->estimate_calls)
 		return true;
 	if (plan->stacks == STACKS_LBR)

@@ -21,6 +21,7 @@
 #include "store/recording.h"
 #include "system/file.h"
 #include "system/rights.h"
+#include "system/tracefs.h"
 
 /*
  * Uprobes on the functions that --count-calls names. They make one tracepoint, so that each CPU

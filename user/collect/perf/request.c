@@ -133,13 +133,19 @@ struct perf_event_attr perf_request(const struct collection *collection, const s
 
 	event_configure(event, core_type, &attr);
 	attr.exclude_user = !event->user;
-	attr.exclude_kernel = !event->kernel || (event->user && !collection->rights.kernel);
+	attr.exclude_kernel = !event->kernel || (event->user && !collection->rights.kernel &&
+						 !event_is_tracepoint(event));
 	attr.exclude_idle = !event_is_hardware(event);
 	attr.freq = !event->period;
 	attr.sample_period =
 		event->period ? prime_near(event->period) : collection->plan->frequency;
-	/* With a fixed period, asking for it would make a software event sample every time. */
-	attr.sample_type |= PERF_SAMPLE_IP | (attr.freq ? PERF_SAMPLE_PERIOD : 0);
+	/*
+	 * With a fixed period, asking for it would make a software event sample every time.
+	 * That suits a period of 1, since some tracepoints count by nanoseconds at each hit.
+	 */
+	attr.sample_type |= PERF_SAMPLE_IP;
+	if (attr.freq || (event_is_tracepoint(event) && event->period == 1))
+		attr.sample_type |= PERF_SAMPLE_PERIOD;
 
 	/* For skid correction: the registers, and the word on top of the stack. */
 	attr.sample_type |= PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_STACK_USER;

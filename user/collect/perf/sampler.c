@@ -231,6 +231,7 @@ static void check_event_type(struct perf_sampler *sampler, uint32_t event_type)
 		if (stream->event_type != event_type)
 			continue;
 		if (stream->attr.freq && (stream->attr.type == PERF_TYPE_SOFTWARE ||
+					  stream->attr.type == PERF_TYPE_TRACEPOINT ||
 					  sum->weight < 100 * sum->heaviest || !sum->weight))
 			return;
 		total.counted +=
@@ -392,6 +393,10 @@ static void describe_timing(const struct perf_sampler *sampler, const struct tim
 
 static void describe_limits(const struct perf_set *set, const struct collection *collection)
 {
+	for_each(event, &collection->plan->events)
+		if (event_is_tracepoint(event) && event->period)
+			collection->recording->info.lost_remedy =
+				"Sample one hit in N with -c N, or use a larger --buffer-size, or --stacks fp for -g.";
 	if (set->halved)
 		collection->recording->info.lost_remedy =
 			"The limit on locked memory kept them small: raise `ulimit -l`, or use a lower rate.";
@@ -407,6 +412,19 @@ static void describe_limits(const struct perf_set *set, const struct collection 
 			 perf_rights_remedy());
 }
 
+/*
+ * By CPU, every other program would fill the rings with these, and by thread none is missed. But
+ * the scheduler reports to both the threads that an event concerns, which would count it twice.
+ */
+static bool are_best_by_thread(const event_list *events)
+{
+	for_each(event, events)
+		if (!event_is_tracepoint(event) || event->period != 1 ||
+		    g_str_has_prefix(event->name, "sched:"))
+			return false;
+	return true;
+}
+
 static struct source *open_events(struct collection *collection, const event_list *events,
 				  GError **error)
 {
@@ -418,7 +436,8 @@ static struct source *open_events(struct collection *collection, const event_lis
 				       .set.ring_size = perf_request_ring_size(collection->plan) };
 	/* The kernel keeps branch records across a switch only for a thread's own events. */
 	sampler->set.per_thread =
-		collection->plan->stacks == STACKS_LBR && !collection->system_wide;
+		(collection->plan->stacks == STACKS_LBR || are_best_by_thread(events)) &&
+		!collection->system_wide;
 	add_streams(sampler, events);
 	if (!perf_set_open(&sampler->set, collection)) {
 		perf_request_explain(failed_event(&sampler->set, events), error);

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "collect/procfs.h"
-#include "collect/source.h"
+#include "collect/scope.h"
 #include "machine/load.h"
 #include "system/file.h"
 #include "system/rights.h"
@@ -377,6 +377,11 @@ struct source *totals_open(struct collection *collection, GError **error)
 					       .drain = totals_drain,
 					       .conclude = totals_conclude,
 					       .close = totals_close };
+
+	/* The kernel keeps no account that covers just what is kept then. */
+	if (scope_is_narrowed(collection->plan))
+		return NULL;
+
 	struct cpu_account *account = g_new(struct cpu_account, 1);
 
 	*account = (struct cpu_account){ .source.ops = &ops, .collection = collection };
