@@ -93,6 +93,7 @@ struct source *scope_open(struct collection *collection, GError **error)
 
 	g_autofree char *subject = plan_subject(plan);
 
-	note_add(collection->recording, "scope", "%s: nothing else was sampled.", subject);
+	note_add(collection->recording, "scope", "Sampling was limited to %c%s.",
+		 g_ascii_tolower(*subject), subject + 1);
 	return &chooser->source;
 }

@@ -12,7 +12,7 @@ typedef ARRAY(struct cgroup) mount_list;
 
 static char *with_slash(const char *path)
 {
-	return g_build_filename("/", path, "/", NULL);
+	return g_strconcat(path, g_str_has_suffix(path, "/") ? "" : "/", NULL);
 }
 
 /* "ID PARENT DEVICE ROOT POINT ... - TYPE SOURCE OPTIONS", with spaces in paths escaped. */

@@ -177,7 +177,7 @@ static bool select_rows(struct event_catalogue *catalogue, char **patterns, json
 		return true;
 	if (!catalogue->tracepoints && event_catalogue_tracepoints(catalogue))
 		return select_rows(catalogue, patterns, rows, error);
-	if (!strcmp(*patterns, "tracepoint"))
+	if (!g_strcmp0(*patterns, "tracepoint"))
 		return fail(error,
 			    "tracefs, which lists the tracepoints, cannot be read; run under sudo");
 	if (!event_list_parse_from(catalogue, &events, *patterns, error))
