@@ -138,7 +138,8 @@ static const struct process *process_of(const struct recording *recording, uint3
 
 static struct value process_value(struct key_reader *reader, uint32_t thread)
 {
-	return named(reader, process_of(reader->recording, thread)->name);
+	return named(reader,
+		     reader->run->process_titles[reader->recording->threads.items[thread].process]);
 }
 
 static struct value pid_value(struct key_reader *reader, uint32_t thread)
@@ -500,9 +501,7 @@ const struct value **stack_frames(const struct dictionary *dictionary, const str
 	return frames;
 }
 
-/* A frame's name; for one without, its module in brackets. */
-static void frame_append(GString *out, const struct dictionary *dictionary,
-			 const struct value *frame)
+void frame_append(GString *out, const struct dictionary *dictionary, const struct value *frame)
 {
 	const char *text = pool_text(&dictionary->strings, frame->text);
 

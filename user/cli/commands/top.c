@@ -93,6 +93,7 @@ static bool print_table(struct top_view *view, const struct profile *profile, un
 	report_print_text(&(struct report){ .groups = &groups,
 					    .profile = profile,
 					    .rows = groups.rows.count,
+					    .on_screen = out != stdout,
 					    .metrics = &metrics },
 			  out);
 	return true;
@@ -124,7 +125,7 @@ static bool print_annotation(const struct top_view *view, const struct profile *
 
 static bool draw_screen(struct top_view *view, const struct profile *profile, GError **error)
 {
-	enum { HEADING_LINES = 9 };
+	enum { HEADING_LINES = 6 };
 	unsigned height = screen_height();
 	unsigned rows = view->function ? 0 : MAX(height, HEADING_LINES + 1) - HEADING_LINES;
 	g_autofree char *text = NULL;
@@ -311,7 +312,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	    (by && !text_to_choice(by, "--by", groupings, &by_process, error)) ||
 	    (count && !text_to_number(count, "--count", 1, UINT32_MAX, &windows, error)))
 		return ERROR_USAGE;
-	plan.system_wide = !plan.pids.count;
+	plan.system_wide |= !plan_has_targets(&plan);
 	plan.duration = plan.duration ?: 2 * SECOND;
 	return show_live(&plan, by_process, windows, error);
 }
