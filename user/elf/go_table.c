@@ -82,29 +82,33 @@ void go_table_add_functions(const struct go_table *table, struct symbol_table *s
 }
 
 /* A series of steps in the value, each with the bytes of code for which it then holds. Or -1. */
-static int32_t value_at(const struct go_table *table, uint32_t function, unsigned word,
-			uint64_t address, uint64_t *end)
+static int32_t value_at(const struct go_table *table, struct go_series *series, uint32_t function,
+			unsigned word, uint64_t address, uint64_t *end)
 {
-	uint32_t offset = word_at(record_of(table, function), word), value = -1;
-	struct cursor steps = from(table->values, offset);
+	uint32_t offset = word_at(record_of(table, function), word);
+	uint64_t first = start_of(table, function);
 
-	for (uint64_t first = start_of(table, function), at = first; offset;) {
-		uint64_t step = cursor_varint(&steps);
+	if (!offset)
+		return -1;
+	if (!series->to || series->function != function || address < series->from)
+		*series = (struct go_series){ from(table->values, offset), first, first, function,
+					      -1 };
+	while (series->to <= address) {
+		uint64_t step = cursor_varint(&series->steps);
 
-		if (steps.overrun || (!step && at != first))
-			break;
-		value += (step >> 1) ^ -(step & 1);
-		at += cursor_varint(&steps);
-		if (at > address) {
-			*end = MIN(*end, at);
-			return (int32_t)value;
+		if (series->steps.overrun || (!step && series->to != first)) {
+			series->to = 0;
+			return -1;
 		}
+		series->value += (step >> 1) ^ -(step & 1);
+		series->from = series->to;
+		series->to += cursor_varint(&series->steps);
 	}
-	return -1;
+	*end = MIN(*end, series->to);
+	return (int32_t)series->value;
 }
 
-const char *go_table_line(const struct go_table *table, uint64_t address, uint32_t *line,
-			  uint64_t *end)
+const char *go_table_line(struct go_table *table, uint64_t address, uint32_t *line, uint64_t *end)
 {
 	uint32_t low = 0, high = table->count;
 
@@ -116,8 +120,8 @@ const char *go_table_line(const struct go_table *table, uint64_t address, uint32
 		*(start_of(table, middle) <= address ? &low : &high) = middle;
 	}
 
-	int32_t file = value_at(table, low, WORD_FILES, address, end);
-	int32_t number = value_at(table, low, WORD_LINES, address, end);
+	int32_t file = value_at(table, &table->file, low, WORD_FILES, address, end);
+	int32_t number = value_at(table, &table->line, low, WORD_LINES, address, end);
 	uint64_t unit = word_at(record_of(table, low), WORD_UNIT);
 
 	if (file < 0 || number < 0)
