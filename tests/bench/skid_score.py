@@ -98,6 +98,8 @@ def corrected(setting: str, program: str, scratch: Path, measured: bool = True) 
 def function_starts(name: str) -> list[int]:
     """From the sorted table in .eh_frame_hdr, which a stripped file still has."""
     row = re.search(r"GNU_EH_FRAME +(\w+) (\w+)", sep.run("readelf", "-lW", FILES / name).stdout)
+    if not row:
+        return []
     with open(FILES / name, "rb") as file:
         file.seek(int(row[1], 16) + 8)
         count, = struct.unpack("<I", file.read(4))
