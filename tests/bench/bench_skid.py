@@ -94,7 +94,7 @@ def naming_cost(recording, *events):
 
 def cost():
     """A compiler is the hard case: its samples are spread over megabytes of code."""
-    one = compiler_recording("one-event", ["cpu-clock:u:sa=10007"], 5)
+    one = compiler_recording("one-event", ["cpu-clock:u:sa=10007"], 70)
     eight = compiler_recording("eight-events",
                                [f"cpu-clock:u:sa={160001 + 1002 * i}" for i in range(8)], 1)
     counted = ["cycles", "branches", "branch-misses", "cache-misses"]
@@ -112,7 +112,7 @@ def cost():
 
 def paths():
     """The same samples, with branch records that add_paths makes up."""
-    one, made = compiler_recording("one-event", ["cpu-clock:u:sa=10007"], 5), WORK / "paths.sep"
+    one, made = compiler_recording("one-event", ["cpu-clock:u:sa=10007"], 70), WORK / "paths.sep"
     sep.run(Path(sep.SEPCTL).parent / "tests/bench/add_paths", one, made, "branch-misses", 50,
             timeout=600)
     seconds, megabytes = (cost - base for cost, base
