@@ -217,6 +217,21 @@ static void keep_guessed_branches(struct stepper *stepper, uint32_t node)
 	stepper->ways.count = loops ? 0 : kept;
 }
 
+/* Whether so many samples, just after these branches, can be a wait for a division before them. */
+static bool may_wait_for_result(struct stepper *stepper, float samples)
+{
+	uint32_t first = stepper->causes.count;
+	float theirs = 0;
+
+	for_each(way, &stepper->ways)
+		if (graph_above(stepper->graph, way->node))
+			add_slow_ones(stepper, graph_above(stepper->graph, way->node),
+				      NEIGHBOURS - 1);
+	for (; stepper->causes.count > first; stepper->causes.count--)
+		theirs += array_last(&stepper->causes)->weight;
+	return theirs > samples;
+}
+
 /*
  * Once a branch has retired, a quick instruction after it has nothing to wait for but to be
  * fetched. So what it has beyond its neighbours is the cost of the branch: mostly of a wrong guess.
@@ -245,7 +260,7 @@ static void hand_back_recovery(struct stepper *stepper, const struct point *poin
 		return;
 	ways_of_point(graph, &before, first.node, &stepper->ways);
 	keep_guessed_branches(stepper, first.node);
-	if (!stepper->ways.count)
+	if (!stepper->ways.count || may_wait_for_result(stepper, own))
 		return;
 	stepper->causes.count = 0;
 	for_each(way, &stepper->ways) {
