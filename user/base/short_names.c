@@ -27,7 +27,8 @@ static bool stands_alone(const struct name_node *item, uint32_t n)
 	if (word.length)
 		return !begins(word, "$_") && !excerpt_is(word, "cold") &&
 		       !(begins(word, "func") && g_ascii_isdigit(word.text[4]));
-	return *word.text != '{' && (n + 1 == item->children.count || !part[1].in_scope);
+	return *word.text != '{' && (n + 1 == item->children.count || !part[1].in_scope ||
+				     g_str_has_prefix(word.text, "<impl "));
 }
 
 /* Of the parts from `first` to before `end`, which are one qualified name. */
@@ -79,6 +80,8 @@ static void append_arguments(GString *out, const struct name_node *list, bool al
 
 static void append_list(GString *out, const struct name_node *list, bool is_the_word)
 {
+	is_the_word |= *list->lead.text == '{';
+
 	bool is_open = is_the_word || has_needed(list);
 
 	if (!is_open && (*list->lead.text == '(' || g_str_has_prefix(list->lead.text, "[abi:")))

@@ -1,5 +1,6 @@
 #include "profile/stacks.h"
 
+#include "base/short_names.h"
 #include "base/text.h"
 #include "profile/filter.h"
 #include "profile/frames.h"
@@ -242,18 +243,30 @@ void weighed_stacks_free(struct weighed_stacks *weighed)
 	g_free(weighed->next_sibling);
 }
 
-GPtrArray *stacks_function_names(const struct stacks *stacks)
+static GStrv shorten_all(const struct stacks *stacks)
+{
+	g_autofree struct full_name *functions =
+		g_new(struct full_name, stacks->functions.count + 1);
+
+	for (uint32_t n = 0; n < stacks->functions.count; n++)
+		functions[n] = stacks_full_name(stacks, n);
+	return short_names(functions, stacks->functions.count, false);
+}
+
+GPtrArray *stacks_function_names(const struct stacks *stacks, bool shortened)
 {
 	GPtrArray *names = g_ptr_array_new_full(stacks->functions.count, g_free);
+	g_auto(GStrv) shorter = shortened ? shorten_all(stacks) : NULL;
 
 	for_each(function, &stacks->functions) {
 		const char *module = basename(stacks_text(stacks, function->module) ?: "[unknown]");
 		g_autofree char *nameless =
 			function->name ? NULL
 				       : g_strdup_printf(*module == '[' ? "%s" : "[%s]", module);
+		const char *name =
+			shorter ? shorter[names->len] : stacks_text(stacks, function->name);
 
-		g_ptr_array_add(names,
-				text_printable(nameless ?: stacks_text(stacks, function->name)));
+		g_ptr_array_add(names, text_printable(nameless ?: name));
 	}
 	return names;
 }

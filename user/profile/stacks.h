@@ -80,7 +80,7 @@ static inline struct full_name stacks_full_name(const struct stacks *stacks, uin
 }
 
 /* Each function's name on one printable line; a nameless one goes by its module. */
-GPtrArray *stacks_function_names(const struct stacks *stacks);
+GPtrArray *stacks_function_names(const struct stacks *stacks, bool shortened);
 
 /* One column's weights on the nodes, and the way down from each. Each array has a row a node. */
 struct weighed_stacks {

@@ -20,12 +20,15 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	g_auto(inputs_t) inputs = { 0 };
 	g_auto(destination_t) destination = { 0 };
 	const char *name = NULL;
-	bool weights = false;
+	bool weights = false, short_names = false;
 	const struct option_entry entries[] = {
 		OPTION_TEXT("format", "FORMAT", &name,
 			    "pprof, folded, firefox, perf-script or callgrind"),
 		OPTION_FLAG("weights", &weights,
 			    "Folded stacks: give events, microseconds or bytes, not samples"),
+		OPTION_FLAG(
+			"short-names", &short_names,
+			"Folded stacks and Firefox: name functions as reports do, for a flame graph"),
 		{ 0 },
 	};
 	g_autoptr(options_t) options = command_options(command, entries);
@@ -47,6 +50,8 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 		return fail_usage(
 			error,
 			"--weights goes with --format folded; the others always have weights");
+	if (short_names && format != FOLDED && format != FIREFOX)
+		return fail_usage(error, "--short-names goes with --format folded or firefox");
 	if (inputs.arguments && format != FIREFOX)
 		return fail_usage(
 			error,
@@ -63,7 +68,9 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	if (!destination_open(&destination, error) || !inputs_open(&inputs, argv + 1, needs, error))
 		return ERROR_FAILED;
 
-	struct export_request request = { .profile = &inputs.profile, .weights = weights };
+	struct export_request request = { .profile = &inputs.profile,
+					  .weights = weights,
+					  .short_names = short_names };
 
 	account_say_notes(&inputs.profile);
 	return !exporters[format](&request, destination.stream, error) ||

@@ -142,7 +142,7 @@ bool export_callgrind(const struct export_request *request, FILE *out, GError **
 		add_column(&costs, &stacks, column);
 	array_sort(&costs, by_function);
 
-	g_autoptr(GPtrArray) functions = stacks_function_names(&stacks);
+	g_autoptr(GPtrArray) functions = stacks_function_names(&stacks, false);
 	size_t strings = stacks.strings.texts.count;
 	g_autofree bool *given = g_new0(bool, 2 * strings + functions->len);
 	struct printer printer = { .stacks = &stacks,

@@ -7,6 +7,7 @@
 struct export_request {
 	const struct profile *profile;
 	bool weights; /* folded stacks: the first event's weight, rather than samples */
+	bool short_names; /* folded stacks and Firefox */
 };
 
 typedef bool exporter(const struct export_request *request, FILE *out, GError **error);

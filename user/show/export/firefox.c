@@ -274,7 +274,7 @@ bool export_firefox(const struct export_request *request, FILE *out, GError **er
 		&(struct stack_options){ .timed = true, .visit = add_hit, .context = &tracks },
 		error);
 
-	tracks.names = stacks_function_names(&tracks.stacks);
+	tracks.names = stacks_function_names(&tracks.stacks, request->short_names);
 	put_heading(text, profile_recording(request->profile, 0));
 	for_each(track, &tracks.rows) {
 		if (read)

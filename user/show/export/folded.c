@@ -64,7 +64,7 @@ static uint64_t amount_of(const struct export_request *request, const struct col
 static void fold_stacks(const struct export_request *request, const struct stacks *stacks,
 			struct folding *folding)
 {
-	g_autoptr(GPtrArray) functions = stacks_function_names(stacks);
+	g_autoptr(GPtrArray) functions = stacks_function_names(stacks, request->short_names);
 	g_autofree uint32_t *names = g_new(uint32_t, functions->len);
 	/* For each node: the root that it was last folded under, and the fold that came of it. */
 	g_autofree struct folded {

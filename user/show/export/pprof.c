@@ -218,7 +218,7 @@ static void emit_locations(struct pprof *pprof)
 static void emit_names(struct pprof *pprof)
 {
 	const struct stacks *stacks = &pprof->stacks;
-	g_autoptr(GPtrArray) names = stacks_function_names(stacks);
+	g_autoptr(GPtrArray) names = stacks_function_names(stacks, false);
 
 	for_each(known, &pprof->functions) {
 		Pprof__Function function = PPROF__FUNCTION__INIT;
