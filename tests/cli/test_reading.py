@@ -49,6 +49,7 @@ def rows_of(lines):
         elif line.startswith(" "):
             rows[-1] += "\n" + line.strip()
         else:
+            assert re.match(r"$|[\d,]+ more |Rows under|\S+ is \S+ in ", line), line
             break
     return rows
 
@@ -181,6 +182,15 @@ def test_stacks_keep_their_leaves_and_paths_their_lines():
             shown(columns, "report", KEPT / "stacks.sep", "--by", by))]
     assert ends(60, "stack", ";") == ends(0, "stack", ";")
     assert ends(50, "function,line", "/") == ends(0, "function,line", "/")
+
+
+def test_a_module_loses_its_version_only_if_that_tells_it_from_no_other():
+    libraries = ["libalone.so.1.0-" + "x" * 40, *(f"libtwin.so.{n}" for n in (1, 2))]
+    data = perf_file.write(perf_file.event(), *(
+        part for n, name in enumerate(libraries, 1)
+        for part in (perf_file.mapping(f"/gone/{name}", n << 16, 4096), perf_file.sample(n << 16))))
+    assert {row.split()[-1] for row in rows_of(shown(70, "report", data))} == {
+        "libalone…", *libraries[1:]}
 
 
 def test_any_name_is_whole_at_any_width():

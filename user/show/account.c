@@ -187,15 +187,19 @@ static void print_warnings(struct account *account)
 			--others && is_last_line
 				? g_strdup_printf("Warning (1 of %u): %s", others + 1, note->text)
 				: g_strconcat("Warning: ", note->text, NULL);
-		unsigned lines = lines_for(account, text);
+		unsigned room = MAX(account->lines_left, others + 1) - others;
+		char *stop = lines_for(account, text) > room ? strstr(text, ". ") : NULL;
 
-		if (lines > 1 && lines + others > account->lines_left) {
+		if (stop)
+			stop[1] = '\0';
+		if (lines_for(account, text) > room) {
 			print_cut(account, STYLE_HOT, text);
 			continue;
 		}
 		print_item(account, STYLE_HOT, text, "");
-		account->lines_left -= lines;
-		g_clear_pointer(&note->text, g_free);
+		account->lines_left -= lines_for(account, text);
+		if (!stop)
+			g_clear_pointer(&note->text, g_free);
 	}
 }
 

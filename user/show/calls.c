@@ -52,7 +52,7 @@ static void add_columns(struct printer *printer)
 		grid_column(printer->grid,
 			    kind == VIEW_TOP_DOWN || kind == VIEW_CALLEES ? "Called at" : "Line",
 			    GRID_PATH);
-	grid_column(printer->grid, "Module", GRID_PATH);
+	grid_column(printer->grid, "Module", GRID_MODULE);
 	if (kind != VIEW_TOTALS)
 		grid_spare_column(printer->grid);
 }

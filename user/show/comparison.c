@@ -460,7 +460,7 @@ static void print_rows(struct page *page, uint32_t column)
 	grid_column(grid, heading, by == COMPARE_BY_STACK ? GRID_STACK : GRID_NAME);
 	add_change_columns(grid, page);
 	if (has_module)
-		grid_column(grid, "module", GRID_PATH);
+		grid_column(grid, "module", GRID_MODULE);
 	if (has_sources)
 		add_source_columns(grid);
 	for_each(row, &comparison->rows) {

@@ -225,10 +225,11 @@ static enum note_rank rank_of(const struct profile *profile, const struct merged
 	if (note->form == BY_SHARE && !percent)
 		return profile->shows_stacks ? NOTE_USUAL : NOTE_MINOR;
 	if (!strcmp(topic, "code"))
-		return percent < GRAVE ? NOTE_MINOR : NOTE_USUAL;
+		return percent < GRAVE || profile->shows_stacks ? NOTE_MINOR : NOTE_USUAL;
 	/* Kernels and libraries usually have no lines, and the other rows are still right. */
 	if (!strcmp(topic, "lines"))
-		return rank_between(percent, NOTABLE, MOST);
+		return profile->shows_stacks ? rank_between(percent, GRAVE, INFINITY)
+					     : rank_between(percent, NOTABLE, MOST);
 	return rank_between(percent, MINOR, note->form == BY_PERCENT ? NOTABLE : GRAVE);
 }
 

@@ -210,7 +210,8 @@ static void add_table(struct grid *grid, const struct report *report, const stru
 		grid_column(grid, "95%", GRID_NUMBER);
 	}
 	for_each(field, fields)
-		grid_column(grid, field->name, fit_of(field->form));
+		grid_column(grid, field->name,
+			    is_module_beside(field) ? GRID_MODULE : fit_of(field->form));
 	for (uint32_t row = 0; row < report->rows; row++) {
 		add_figures(grid, report, groups_total(groups, row, 0), row,
 			    groups->grouping.key_count);

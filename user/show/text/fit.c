@@ -126,6 +126,37 @@ char *fit_path(const char *path, const char *ending, unsigned room)
 	return g_strdup_printf("%.*s%s", (int)indent, path, ending);
 }
 
+/* Cargo's hash counts too. */
+static const char *version_of(const char *module)
+{
+	const char *end = strstr(module, ".so") ?: strchr(module, '\0');
+	const char *dash = memrchr(module, '-', end - module);
+
+	return dash && strspn(dash + 1, "0123456789abcdef") == 16 ? dash : end;
+}
+
+const char **fit_module_versions(const char *const *modules, size_t count)
+{
+	const char **versions = g_new(const char *, count + 1);
+	/* For each stem, its module; NULL once it has several. */
+	g_autoptr(GHashTable) owners = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	for (size_t n = 0; n < count; n++) {
+		char *stem = g_strndup(modules[n], version_of(modules[n]) - modules[n]);
+		bool shared = g_hash_table_contains(owners, stem) &&
+			      g_strcmp0(g_hash_table_lookup(owners, stem), modules[n]);
+
+		g_hash_table_insert(owners, stem, shared ? NULL : (void *)modules[n]);
+	}
+	for (size_t n = 0; n < count; n++) {
+		g_autofree char *stem = g_strndup(modules[n], version_of(modules[n]) - modules[n]);
+
+		versions[n] =
+			modules[n] + strlen(g_hash_table_lookup(owners, stem) ? stem : modules[n]);
+	}
+	return versions;
+}
+
 /* From the leaf. Rust's "[u8; 4]" is no two frames. */
 static trait_list frames_of(const char *stack)
 {

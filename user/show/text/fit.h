@@ -21,6 +21,9 @@ const char **fit_path_endings(const char *const *paths, size_t count);
 /* Without as many directories before `ending` as it takes. */
 char *fit_path(const char *path, const char *ending, unsigned room);
 
+/* For each module, where its version begins, as in ".so.6"; or its end. Only the array is new. */
+const char **fit_module_versions(const char *const *modules, size_t count);
+
 /* For each stack, a flag for each frame from the leaf, in `storage`: it tells it from another. */
 const char **fit_stack_frames(const char *const *stacks, size_t count, GStringChunk *storage);
 /* The leaf, the flagged frames, and as many others as fit, from the leaf. "[+3]" counts the rest.

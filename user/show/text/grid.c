@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/name_tree.h"
 #include "show/text/fit.h"
 #include "show/text/format.h"
 
@@ -20,7 +21,7 @@ struct cell {
 	unsigned width, least; /* whole, and without all that it may lose */
 	enum style style;
 	enum grid_fit fit;
-	const char *kept; /* of a path, the ending that must stay; of a stack, see fit_stack */
+	const char *kept; /* what tells it from the others; see fit.h */
 };
 
 struct grid {
@@ -109,10 +110,19 @@ static char *shortened(const struct cell *cell, unsigned room)
 {
 	if (cell->width <= room)
 		return g_strdup(cell->text);
-	return cell->fit == GRID_PATH	  ? fit_path(cell->text, cell->kept, room)
-	       : cell->fit == GRID_STACK  ? fit_stack(cell->text, cell->kept, room)
-	       : cell->fit == GRID_SOURCE ? fit_source(cell->text, room)
-					  : g_strdup(cell->text);
+	switch (cell->fit) {
+	case GRID_PATH:
+		return fit_path(cell->text, cell->kept, room);
+	case GRID_MODULE:
+		return g_strdup_printf("%.*s%s", (int)(cell->kept - cell->text), cell->text,
+				       *cell->kept ? ELLIPSIS : "");
+	case GRID_STACK:
+		return fit_stack(cell->text, cell->kept, room);
+	case GRID_SOURCE:
+		return fit_source(cell->text, room);
+	default:
+		return g_strdup(cell->text);
+	}
 }
 
 static void find_what_is_kept(struct grid *grid, const struct grid_column *column,
@@ -126,8 +136,9 @@ static void find_what_is_kept(struct grid *grid, const struct grid_column *colum
 			array_push(&texts, cell->text);
 
 	g_autofree const char **kept =
-		fit == GRID_PATH ? fit_path_endings(texts.items, texts.count)
-				 : fit_stack_frames(texts.items, texts.count, grid->texts);
+		fit == GRID_PATH     ? fit_path_endings(texts.items, texts.count)
+		: fit == GRID_MODULE ? fit_module_versions(texts.items, texts.count)
+				     : fit_stack_frames(texts.items, texts.count, grid->texts);
 
 	for_each_cell_in(cell, grid, column)
 		if (cell->fit == fit)
@@ -137,8 +148,8 @@ static void find_what_is_kept(struct grid *grid, const struct grid_column *colum
 
 static void measure_cells(struct grid *grid, const struct grid_column *column)
 {
-	find_what_is_kept(grid, column, GRID_PATH);
-	find_what_is_kept(grid, column, GRID_STACK);
+	for (enum grid_fit fit = GRID_PATH; fit <= GRID_STACK; fit++)
+		find_what_is_kept(grid, column, fit);
 	for_each_cell_in(cell, grid, column) {
 		g_autofree char *least = cell->fit > GRID_NAME ? shortened(cell, 0) : NULL;
 
@@ -261,9 +272,11 @@ static void write_cell(struct pen *pen, const struct cell *cell, const struct gr
 	unsigned next = pen->used ? pen->used + GAP : 0;
 	bool unlimited = pen->width == UINT_MAX;
 
-	if (column->fit == GRID_NUMBER) {
+	if (column->fit == GRID_NUMBER)
 		start += column->width - MIN(cell->width, column->width);
-		write_wrapped(pen, unlimited ? MAX(start, next) : start, cell->style, cell->text);
+	if (column->fit == GRID_NUMBER && start + cell->width <= pen->width) {
+		write_at(pen, unlimited ? MAX(start, next) : start, cell->style, cell->text,
+			 strlen(cell->text));
 		return;
 	}
 
@@ -276,8 +289,8 @@ static void write_cell(struct pen *pen, const struct cell *cell, const struct gr
 		write_at(pen, start, cell->style, ending, strlen(ending));
 	} else if (next <= latest && (start <= latest || is_last) && width <= pen->width) {
 		write_at(pen, CLAMP(start, next, latest), cell->style, text, strlen(text));
-	} else if (is_last && g_str_has_prefix(cell[-1].text, text) &&
-		   cell[-1].text[strlen(text)] == '+') {
+	} else if (is_last && cell->fit == GRID_MODULE &&
+		   g_str_has_prefix(cell[-1].text, cell->text)) {
 		return; /* the module of "libz.so.1+0x2f10" is not worth a line */
 	} else if (is_last && width <= pen->width / 2) {
 		write_at(pen, MIN(start, latest), cell->style, text, strlen(text));

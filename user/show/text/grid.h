@@ -15,6 +15,7 @@ enum grid_fit {
 	GRID_LABEL, /* a few words, for which there is always room */
 	GRID_NAME, /* never cut */
 	GRID_PATH, /* may lose the directories that tell it from no other; may end in ":line" */
+	GRID_MODULE, /* a base name, which may lose its version if that tells it from no other */
 	GRID_STACK, /* frames between ";", of which it may lose those that tell it from no other */
 	GRID_SOURCE, /* "file:line  text", whose text may lose its end */
 };
