@@ -58,19 +58,25 @@ static bool name_or_id_matches(char *const *patterns, const char *name, uint32_t
 		patterns_match(patterns, program));
 }
 
+static bool is_in_zoom(const char *zoomed, const char *name)
+{
+	return !zoomed || !strcmp(zoomed, name);
+}
+
 static bool thread_passes(const struct selection *selection, uint32_t row)
 {
 	const struct recording *recording = selection->recording;
 	const struct thread *thread = &recording->threads.items[row];
 	const struct process *process = &recording->processes.items[thread->process];
+	const struct filter *filter = selection->filter;
+	const char *name = recording_text(recording, selection->run->thread_names[row]);
+	const char *title =
+		recording_text(recording, selection->run->process_titles[thread->process]);
 
-	return name_or_id_matches(selection->filter->threads,
-				  recording_text(recording, selection->run->thread_names[row]),
-				  thread->tid) &&
-	       name_or_id_matches(
-		       selection->filter->processes,
-		       recording_text(recording, selection->run->process_titles[thread->process]),
-		       process->pid);
+	return name_or_id_matches(filter->threads, name, thread->tid) &&
+	       name_or_id_matches(filter->processes, title, process->pid) &&
+	       is_in_zoom(filter->zoom.process, title) && is_in_zoom(filter->zoom.thread, name) &&
+	       (!filter->zoom.thread || thread->tid == filter->zoom.tid);
 }
 
 bool location_is_chosen(const struct recording *recording, uint32_t location, uint32_t scope,
@@ -105,6 +111,7 @@ static bool location_passes(const struct selection *selection, const struct hit 
 
 	return (patterns_match(selection->filter->modules, path) ||
 		patterns_match(selection->filter->modules, basename(path))) &&
+	       is_in_zoom(selection->filter->zoom.module, path) &&
 	       (!selection->functions ||
 		location_is_chosen(recording, hit->location, hit->scope, selection->functions) ||
 		stand_in_passes(selection, place, path));
@@ -158,7 +165,8 @@ bool filter_narrows(const struct filter *filter)
 {
 	return filter->processes || filter->threads || filter->modules || filter->functions ||
 	       filter->marks || filter->benchmarks || filter->events || filter->some_cpus ||
-	       filter->from || filter->to || filter->idle == IDLE_ONLY;
+	       filter->from || filter->to || filter->zoom.process || filter->zoom.thread ||
+	       filter->zoom.module || filter->idle == IDLE_ONLY;
 }
 
 bool hits_have_cpus(const struct recording *recording)

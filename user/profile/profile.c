@@ -306,7 +306,7 @@ static bool scan_points(const struct recording *recording, sample_visitor *visit
 static bool needs_whole_samples(const struct visit *visit, const struct filter *filter)
 {
 	return filter->processes || filter->threads || filter->marks || filter->some_cpus ||
-	       visit->charger || visit->wall_clock;
+	       filter->zoom.process || filter->zoom.thread || visit->charger || visit->wall_clock;
 }
 
 bool run_visit(struct run *run, const struct filter *filter, enum grain grain, hit_visitor *visitor,

@@ -41,6 +41,11 @@ struct filter {
 	bool system_calls; /* every hit is given its own, and not only those with a state */
 	bool find_benchmarks; /* every hit is given its own, even if `benchmarks` is NULL */
 	enum idle_choice idle;
+	/* One row of a table, which a pattern could not always name alone. NULL is any. */
+	struct zoom {
+		const char *process, *thread, *module;
+		uint32_t tid; /* goes with `thread` */
+	} zoom;
 	struct charge_rule charge; /* applied before the patterns */
 };
 

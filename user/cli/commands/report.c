@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/tui.h"
 #include "cli/view.h"
 #include "show/calls.h"
 #include "show/header.h"
@@ -177,7 +178,8 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	g_auto(inputs_t) inputs = { 0 };
 	struct view view = { 0 };
 	struct call_options calls = { 0 };
-	bool live_bytes = false, header = false, header_only = false;
+	bool live_bytes = false, header = false, header_only = false, browse = false;
+	enum key first_key;
 	g_autoptr(options_t) options = command_options(command, NULL);
 
 	command_add_option(options, NULL,
@@ -188,6 +190,8 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 		OPTION_FLAG("header", &header, "First say where and how it was recorded"));
 	command_add_option(options, NULL,
 			   OPTION_FLAG("header-only", &header_only, "Say only that"));
+	command_add_option(options, NULL,
+			   OPTION_FLAG("tui", &browse, "Browse it on the screen of `sepctl top`"));
 	view_add_options(&view, options);
 	call_options_add(&calls, options);
 	inputs_add_options(&inputs, options);
@@ -203,6 +207,13 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	if ((header || header_only) && view.format != FORMAT_TEXT)
 		return fail_usage(error,
 				  "a header is text; --format json has it under `recordings`");
+	if (browse && (calls.wanted || live_bytes || header || header_only || view.format_name ||
+		       view.limit_text || view.grouping.by_count))
+		return fail_usage(error,
+				  "--tui has views of its own; give it only filters and --by");
+	if (browse)
+		return !tui_parse_key(view.by, &first_key, error) ||
+		       !tui_browse(&inputs, argv + 1, first_key, false, error);
 	inputs.demands = view.demands;
 	inputs.filter.call_counts = calls.counts;
 	call_options_demand(&calls, &inputs.demands);

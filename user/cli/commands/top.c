@@ -5,31 +5,39 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "cli/command.h"
 #include "cli/options/plan.h"
-#include "resolve/resolve.h"
-#include "show/listing/listing.h"
-#include "show/report.h"
+#include "cli/tui.h"
 #include "show/text/screen.h"
-#include "show/text/terminal.h"
 
-enum { PLAIN_ROWS = 20, CONTEXT = 3 };
-
-/* What is shown: processes, then one's functions, then one of those annotated. */
-struct top_view {
-	struct recording *recording; /* the latest window */
-	bool has_code; /* and lines */
-	bool by_process, frozen;
-	char *process, *function; /* what has been entered, or NULL */
-	unsigned cursor; /* the chosen row, or the annotation's first line */
-	char *chosen; /* that row's name, as last drawn */
+struct request {
+	enum key key;
+	uint64_t windows;
+	bool plain;
 };
 
-/* Takes the recording. */
-static void top_view_show(struct top_view *view, struct recording *recording, bool has_code)
+struct live_view {
+	struct tui tui;
+	struct recording *recording; /* the latest window */
+	struct profile profile; /* of that */
+	bool has_code; /* and lines */
+};
+
+static void read_window(struct live_view *view)
 {
-	if (view->frozen) {
+	static const char *const hidden[] = { "lines", "code", "names", NULL };
+	static const struct filter everything;
+
+	profile_free(&view->profile);
+	view->profile = (struct profile){ .filter = &everything, .hidden_topics = hidden };
+	profile_add(&view->profile, view->recording);
+	tui_forget(&view->tui);
+}
+
+/* Takes the recording. */
+static void show_window(struct live_view *view, struct recording *recording, bool has_code)
+{
+	if (view->tui.frozen) {
 		recording_free(recording);
 		return;
 	}
@@ -38,146 +46,21 @@ static void top_view_show(struct top_view *view, struct recording *recording, bo
 	view->has_code = has_code;
 	g_free(recording->path);
 	recording->path = g_strdup("Live");
+	read_window(view);
 }
 
-static void go_to(struct top_view *view, char **level, const char *name)
+static bool draw(struct live_view *view, GError **error)
 {
-	g_free(*level);
-	*level = g_strdup(name);
-	view->cursor = 0;
-}
-
-/* False if the key means "quit". */
-static bool top_view_press(struct top_view *view, int key)
-{
-	char **next = view->by_process && !view->process ? &view->process : &view->function;
-
-	if (key == KEY_UP || key == KEY_PAGE_UP) {
-		view->cursor -= MIN(view->cursor, key == KEY_UP ? 1 : screen_height() / 2);
-	} else if (key == KEY_DOWN || key == KEY_PAGE_DOWN) {
-		view->cursor += key == KEY_DOWN ? 1 : screen_height() / 2;
-	} else if (key == KEY_ENTER && !view->function && view->chosen) {
-		go_to(view, next, view->chosen);
-	} else if (key == KEY_BACK) {
-		go_to(view, view->function ? &view->function : &view->process, NULL);
-	} else if (key == 'p' || key == 'f') {
-		view->by_process = key == 'p';
-		go_to(view, &view->process, NULL);
-		go_to(view, &view->function, NULL);
-	} else if (key == ' ') {
-		view->frozen = !view->frozen;
-	}
-	return key != KEY_QUIT;
-}
-
-/* *rows is the most to print, and becomes the number that the text ends with. */
-static bool print_table(struct top_view *view, const struct profile *profile, unsigned *rows,
-			FILE *out, GError **error)
-{
-	struct grouping grouping = { .keys = { view->by_process && !view->process ? KEY_PROCESS
-										  : KEY_FUNCTION },
-				     .key_count = 1,
-				     .offsets_as_names = true };
-	g_auto(groups_t) groups;
-	/* None: their remarks would follow the rows. */
-	struct metric_table metrics = { 0 };
-
-	if (!groups_init(&groups, profile, &grouping, error))
-		return false;
-	*rows = groups.rows.count = MIN(groups.rows.count, *rows);
-	view->cursor = MIN(view->cursor, MAX(groups.rows.count, 1) - 1);
-	g_clear_pointer(&view->chosen, g_free);
-	if (groups.rows.count && groups_value(&groups, view->cursor, 0)->text)
-		view->chosen = g_strdup(pool_text(&groups.dictionary.strings,
-						  groups_value(&groups, view->cursor, 0)->text));
-	report_print_text(&(struct report){ .groups = &groups,
-					    .profile = profile,
-					    .rows = groups.rows.count,
-					    .on_screen = out != stdout,
-					    .metrics = &metrics },
-			  out);
-	return true;
-}
-
-static bool print_annotation(const struct top_view *view, const struct profile *profile, FILE *out,
-			     GError **error)
-{
-	g_autoptr(annotator_t) annotator = annotator_new(profile, error);
-	struct listing listing = { .annotator = annotator,
-				   .views = VIEW_SOURCE | VIEW_INTERLEAVED,
-				   .context = CONTEXT };
-	g_autoptr(GString) text = g_string_new(NULL);
-
-	if (!annotator)
-		return false;
-	for (uint32_t i = 0; !text->len && i < annotator->functions.count; i++) {
-		g_auto(annotation_t) annotation = { 0 };
-
-		if (strcmp(annotator->functions.items[i].label, view->function))
-			continue;
-		annotation_init(&annotation, annotator, &annotator->functions.items[i]);
-		listing_text(&listing, &annotation, text);
-	}
-	fputs(text->len ? text->str : "This function had no samples in the last interval.\n", out);
-	listing_free(&listing);
-	return true;
-}
-
-static bool draw_screen(struct top_view *view, const struct profile *profile, GError **error)
-{
-	enum { HEADING_LINES = 6 };
-	unsigned height = screen_height();
-	unsigned rows = view->function ? 0 : MAX(height, HEADING_LINES + 1) - HEADING_LINES;
-	g_autofree char *text = NULL;
-	size_t size;
-	FILE *out = open_memstream(&text, &size);
-
-	terminal_use(fileno(stdout));
-
-	bool printed = view->function ? print_annotation(view, profile, out, error)
-				      : print_table(view, profile, &rows, out, error);
-
-	fclose(out);
-	if (!printed)
-		return false;
-
-	g_auto(GStrv) lines = g_strsplit(g_strchomp(text), "\n", -1);
-	unsigned count = g_strv_length(lines);
-	g_autofree char *status = g_strdup_printf(
-		"%s%s%s%s   Enter: open  Left: back  p/f: processes, functions  Space: %s  q: quit",
-		view->process ?: "all", view->function ? " > " : "", view->function ?: "",
-		view->frozen ? " (frozen)" : "", view->frozen ? "go on" : "freeze");
-
-	if (view->function)
-		view->cursor = MIN(view->cursor, count - MIN(count, height - 1));
-	screen_draw(lines + (view->function ? view->cursor : 0),
-		    rows ? count - rows + view->cursor : UINT_MAX, status);
-	return true;
-}
-
-static bool top_view_draw(struct top_view *view, bool on_screen, GError **error)
-{
-	static const char *const hidden[] = { "lines", "code", "names", NULL };
-	char *process[] = { view->process, NULL };
-	struct filter filter = { .processes = view->process ? process : NULL };
-	g_auto(profile_t) profile = { .filter = &filter, .hidden_topics = hidden };
-	unsigned rows = PLAIN_ROWS;
-
-	if (!view->recording)
-		return true;
 	/* For the windows that were taken before a function was entered. */
-	if (view->function && !view->has_code &&
-	    !resolve_recording(view->recording, &(struct resolve_options){ .parts = RESOLVE_ALL },
-			       error))
-		return false;
-	view->has_code |= view->function != NULL;
-	profile_add(&profile, view->recording);
-	if (on_screen)
-		return draw_screen(view, &profile, error);
-	if (!print_table(view, &profile, &rows, stdout, error))
-		return false;
-	putchar('\n');
-	return !fflush(stdout) || fail_errno(error, "cannot write the output");
+	if (tui_shows_code(&view->tui) && !view->has_code) {
+		if (!resolve_recording(view->recording,
+				       &(struct resolve_options){ .parts = RESOLVE_ALL }, error))
+			return false;
+		view->has_code = true;
+		read_window(view);
+	}
+	tui_draw(&view->tui);
+	return true;
 }
 
 /* Lines and code are most of the cost of naming, and only an annotation shows them. */
@@ -215,7 +98,7 @@ static int collect_windows(struct plan *plan, int channel, GError **error)
 	return 0;
 }
 
-static bool take_window(struct top_view *view, const char *path, int channel, GError **error)
+static bool take_window(struct live_view *view, const char *path, int channel, GError **error)
 {
 	char byte;
 
@@ -226,41 +109,43 @@ static bool take_window(struct top_view *view, const char *path, int channel, GE
 
 	if (!recording)
 		return false;
-	top_view_show(view, recording, byte);
+	show_window(view, recording, byte);
 	unlink(path);
-	byte = !!view->function;
+	byte = tui_shows_code(&view->tui);
 	return send(channel, &byte, 1, MSG_NOSIGNAL) == 1;
 }
 
 /* False with no error if the collector ended, which has then said why. */
-static bool watch(bool by_process, const char *path, int channel, uint64_t windows, GError **error)
+static bool watch(const struct request *request, const char *path, int channel, GError **error)
 {
-	struct top_view view = { .by_process = by_process };
+	struct live_view view = {
+		.tui = { .profile = &view.profile, .key = request->key, .live = true }
+	};
 	struct pollfd news[] = { { channel, POLLIN }, { -1, POLLIN } };
-	bool interactive = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO), alive = true;
+	bool interactive = !request->plain && tui_is_possible(), alive = true;
 
-	for (uint64_t seen = 0; alive && seen < windows;) {
-		poll(news, G_N_ELEMENTS(news), -1);
+	for (uint64_t seen = 0; alive && seen < request->windows;) {
+		if (poll(news, G_N_ELEMENTS(news), -1) < 0 && news[1].fd < 0)
+			continue;
 		if (news[0].revents) {
 			alive = take_window(&view, path, channel, error);
 			seen++;
 		}
-		if (news[1].revents && !top_view_press(&view, screen_read_key()))
+		if (news[1].revents && !tui_press(&view.tui, screen_read_key()))
 			break;
 		/* Not before the first window, so that a refusal to start stays on the screen. */
 		if (alive && interactive && news[1].fd < 0 && screen_begin())
 			news[1].fd = STDIN_FILENO;
-		alive = alive && top_view_draw(&view, interactive, error);
+		alive = alive && (interactive ? draw(&view, error) : tui_print(&view.tui, error));
 	}
 	screen_end();
+	tui_free(&view.tui);
+	profile_free(&view.profile);
 	recording_free(view.recording);
-	g_free(view.process);
-	g_free(view.function);
-	g_free(view.chosen);
 	return alive;
 }
 
-static int show_live(struct plan *plan, bool by_process, uint64_t windows, GError **error)
+static int show_live(struct plan *plan, const struct request *request, GError **error)
 {
 	g_autofree char *directory = g_dir_make_tmp("sepctl-top-XXXXXX", error);
 	int ends[2];
@@ -281,7 +166,7 @@ static int show_live(struct plan *plan, bool by_process, uint64_t windows, GErro
 	} else if (collector > 0) {
 		if (isatty(STDERR_FILENO))
 			say("sampling...");
-		status = !watch(by_process, path, ends[0], windows, error);
+		status = !watch(request, path, ends[0], error);
 		close(ends[0]);
 		kill(collector, SIGTERM);
 		waitpid(collector, NULL, 0);
@@ -293,33 +178,41 @@ static int show_live(struct plan *plan, bool by_process, uint64_t windows, GErro
 
 static int run(const struct command *command, int argc, char **argv, GError **error)
 {
-	static const char *const groupings[] = { "function", "process", NULL };
 	g_auto(plan_t) plan = { 0 };
-	const char *by = NULL, *count = NULL;
+	g_auto(inputs_t) inputs = { 0 };
+	struct request request = { .windows = UINT64_MAX };
+	const char *by = NULL;
 	const struct option_entry entries[] = {
-		OPTION_TEXT("by", "KEY", &by, "Begin by function or by process"),
-		OPTION_TEXT("count", "N", &count, "End after this many updates", .letter = 'n'),
+		OPTION_TEXT("by", "KEY", &by, "Begin by: function, process, thread or module"),
+		OPTION_NUMBER("count", &request.windows, 1, UINT32_MAX,
+			      "End after this many updates", .letter = 'n'),
+		OPTION_FLAG("stdio", &request.plain, "Print plain text, as in a pipe"),
 		{ 0 },
 	};
 	g_autoptr(options_t) options = command_options(command, entries);
-	uint64_t windows = UINT64_MAX;
-	int by_process = 0;
 
 	plan_add_sampling_options(&plan, options);
 	plan_add_live_options(&plan, options);
-	if (!command_parse(options, &argc, &argv, error) || !command_no_arguments(argv, error) ||
-	    !plan_complete(&plan, error) ||
-	    (by && !text_to_choice(by, "--by", groupings, &by_process, error)) ||
-	    (count && !text_to_number(count, "--count", 1, UINT32_MAX, &windows, error)))
+	if (!command_parse(options, &argc, &argv, error) || !tui_parse_key(by, &request.key, error))
+		return ERROR_USAGE;
+	if (argc > 1 && command_titled_option_given(options))
+		return fail_usage(
+			error,
+			"--%s is for sampling live; to browse a recording with filters, use `sepctl report --tui`",
+			command_titled_option_given(options));
+	if (argc > 1)
+		return !tui_browse(&inputs, argv + 1, request.key, request.plain, error);
+	if (!plan_complete(&plan, error))
 		return ERROR_USAGE;
 	plan.system_wide |= !plan_has_targets(&plan);
 	plan.duration = plan.duration ?: 2 * SECOND;
-	return show_live(&plan, by_process, windows, error);
+	return show_live(&plan, &request, error);
 }
 
 const struct command top_command = {
 	.name = "top",
-	.summary = "Show hotspots live, down to the annotated function",
+	.arguments = "[FILE...]",
+	.summary = "Browse hotspots down to the annotated function, live or in a recording",
 	.example = "sudo sepctl top --by process",
 	.run = run,
 };

@@ -1,4 +1,4 @@
-/* The whole terminal, for a live view. */
+/* The whole terminal, for an interactive view. */
 #pragma once
 
 #include <stdbool.h>
