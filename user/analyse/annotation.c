@@ -81,6 +81,10 @@ static void add_lines(struct builder *builder)
 		if (!found->file || !found->line)
 			continue;
 		line.file = file_for(builder, found->file);
+
+		struct annotated_file *file = &builder->annotation->files.items[line.file];
+
+		file->rank = MAX(file->rank, found->rank);
 		add_tallies(builder, &line.tallies, totals->of_line, row);
 		array_push(&builder->annotation->lines, line);
 	}
@@ -116,10 +120,12 @@ static void merge_lines(struct annotation *annotation)
 static void add_instruction(struct builder *builder, uint64_t address,
 			    const struct instruction *instruction, uint32_t scope_row)
 {
-	const struct scope *scope = &builder->names->scopes.items[scope_row];
+	uint32_t shown = builder->totals->shown_scopes[scope_row];
+	const struct scope *scope = &builder->names->scopes.items[shown];
 	struct annotated_instruction row = { .address = address,
 					     .instruction = *instruction,
-					     .part = builder->annotation->parts.count };
+					     .part = builder->annotation->parts.count,
+					     .folded = shown != scope_row };
 
 	if (scope->file && scope->line) {
 		row.file = file_for(builder, scope->file);

@@ -23,6 +23,7 @@ struct listed_function {
 	uint32_t *rows; /* its row in each recording, or 0 */
 	struct tally *tallies; /* for each column */
 	double rank; /* its greatest share of any column */
+	double own_share; /* see annotator_put_own_first */
 	char *label; /* for people: the name, or a stand-in if that is empty */
 };
 
@@ -43,6 +44,13 @@ void annotator_free(struct annotator *annotator);
 typedef struct annotator annotator_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(annotator_t, annotator_free)
 
+/*
+ * Gives each function its greatest share of a column that falls on the user's lines in it, with the
+ * library code that they call, and sorts by that first. Fails if the samples are damaged.
+ */
+bool annotator_put_own_first(struct annotator *annotator, const struct profile *profile,
+			     GError **error);
+
 /* Whether samples fell in the function itself, before or after correction. */
 bool annotator_is_sampled(const struct annotator *annotator, const struct listed_function *listed);
 
@@ -54,6 +62,7 @@ struct annotated_file {
 	const char *path;
 	uint32_t recording, module, string; /* where to ask for its text */
 	const char *hash;
+	enum rank rank; /* the highest of its lines */
 	uint32_t declared_at; /* the function's first line, if it is declared here */
 };
 
@@ -69,6 +78,7 @@ struct annotated_instruction {
 	uint32_t part;
 	uint32_t file, line; /* line 0 is unknown */
 	const char *inlined; /* the innermost inlined function, or NULL */
+	bool folded; /* it is library code, and those are of the line that uses it */
 	uint32_t tallies;
 };
 

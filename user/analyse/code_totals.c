@@ -117,20 +117,50 @@ static void sum_locations(struct counter *counter)
 	}
 }
 
-static void number_lines(struct code_totals *totals)
+/* A library's function may have the user's inlined in it. The rest goes under its own lines. */
+static void fold_scopes(struct code_totals *totals, struct own_code *own)
+{
+	const struct recording *recording = totals->recording;
+	g_autofree uint8_t *highest = g_malloc0(recording->names.functions.count);
+
+	for (uint32_t row = 1; row < recording->names.scopes.count; row++) {
+		uint8_t *rank = &highest[scope_real_function(recording, row)];
+
+		*rank = MAX(*rank, own_rank(own, row, 0));
+	}
+	for (uint32_t row = 1; row < recording->names.scopes.count; row++) {
+		struct own_part part = own_part_of(own, row, 0);
+
+		totals->shown_scopes[row] = part.rank < highest[scope_real_function(recording, row)]
+						    ? scope_outermost(recording, row)
+						    : part.scope;
+	}
+}
+
+static void number_lines(struct code_totals *totals, const struct filter *filter)
 {
 	const struct names *names = &totals->recording->names;
+	g_autoptr(own_code_t) own = own_code_new(totals->recording, &filter->charge);
 
+	totals->shown_scopes = g_new(uint32_t, names->scopes.count);
 	totals->line_of_scope = g_new0(uint32_t, names->scopes.count);
+	for (uint32_t row = 0; row < names->scopes.count; row++)
+		totals->shown_scopes[row] = row;
+	if (filter->fold_libraries)
+		fold_scopes(totals, own);
 	array_resize(&totals->lines, 1);
 	for (uint32_t row = 1; row < names->scopes.count; row++) {
-		const struct scope *scope = &names->scopes.items[row];
+		uint32_t shown = totals->shown_scopes[row];
 		struct function_line line = { .function =
 						      scope_real_function(totals->recording, row),
-					      .file = scope->file,
-					      .line = scope->line };
+					      .file = names->scopes.items[shown].file,
+					      .line = names->scopes.items[shown].line };
+		uint32_t found = table_intern_key(&totals->lines, &line,
+						  offsetof(struct function_line, rank));
+		enum rank rank = own_rank(own, shown, 0);
 
-		totals->line_of_scope[row] = table_intern(&totals->lines, line);
+		totals->line_of_scope[row] = found;
+		totals->lines.items[found].rank = MAX(totals->lines.items[found].rank, rank);
 	}
 }
 
@@ -186,7 +216,7 @@ bool code_totals_init(struct code_totals *totals, struct run *run, const struct 
 	size_t width = recording->event_types.count;
 
 	*totals = (struct code_totals){ .recording = recording };
-	number_lines(totals);
+	number_lines(totals, filter);
 	list_by_function(totals);
 	totals->whole = g_new0(struct tally, width);
 	totals->of_location = g_new0(struct tally, recording->locations.count * width);
@@ -216,6 +246,7 @@ bool code_totals_init(struct code_totals *totals, struct run *run, const struct 
 void code_totals_free(struct code_totals *totals)
 {
 	table_free(&totals->lines);
+	g_free(totals->shown_scopes);
 	g_free(totals->line_of_scope);
 	g_free(totals->whole);
 	g_free(totals->of_location);

@@ -1,7 +1,7 @@
 /* One recording's samples at each location and source line, corrected and raw, for annotation. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/own.h"
 
 struct tally {
 	struct total self, raw;
@@ -15,7 +15,8 @@ void tally_add(struct tally *sum, const struct tally *more);
 
 /* A source line as part of one real function, into which it may be inlined. */
 struct function_line {
-	uint32_t function, file, line;
+	uint32_t function, file, line; /* the key */
+	enum rank rank;
 };
 
 /* Rows of other tables, listed by the function that they belong to. */
@@ -28,7 +29,9 @@ struct by_function {
 struct code_totals {
 	const struct recording *recording;
 	TABLE(struct function_line) lines;
-	uint32_t *line_of_scope;
+	/* For each scope: the one that it is shown as, which folding makes an outer one; its line.
+	 */
+	uint32_t *shown_scopes, *line_of_scope;
 	struct tally *whole, *of_location, *of_line, *of_function;
 	struct by_function bodies, locations, function_lines;
 };

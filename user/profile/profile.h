@@ -37,6 +37,7 @@ struct filter {
 	bool raw; /* no skid correction */
 	bool kernel_waits; /* a wait keeps its kernel frames, rather than ending where it left user
 			      code */
+	bool fold_libraries; /* listings count inlined library code on the line that uses it */
 	bool call_counts; /* those alone; otherwise they are left out, unless `events` names them */
 	bool system_calls; /* every hit is given its own, and not only those with a state */
 	bool find_benchmarks; /* every hit is given its own, even if `benchmarks` is NULL */

@@ -55,7 +55,8 @@ static bool choose(struct request *request, GError **error)
 	for (uint32_t i = 0; i < annotator->functions.count; i++) {
 		const struct listed_function *listed = &annotator->functions.items[i];
 
-		if (patterns ? marks[i] : annotator_is_sampled(annotator, listed))
+		if (patterns ? marks[i]
+			     : listed->own_share || annotator_is_sampled(annotator, listed))
 			array_push(&request->chosen, listed);
 	}
 	if (request->limit)
@@ -129,6 +130,8 @@ static bool parse_views(const char *list, unsigned *views, GError **error)
 static bool parse(struct request *request, int *argc, char ***argv, GError **error)
 {
 	static const char *const syntaxes[] = { "att", "intel", NULL };
+	static const char *const foldings[] = { "show", "fold", NULL };
+	const char *libraries = NULL;
 	const char *format = NULL, *view = NULL, *syntax = NULL, *context = NULL, *limit = NULL;
 	const struct option_entry entries[] = {
 		OPTION_TEXT("view", "VIEW,...", &view,
@@ -137,22 +140,29 @@ static bool parse(struct request *request, int *argc, char ***argv, GError **err
 		OPTION_TEXT("context", "N", &context,
 			    "In a long function, the lines around each that has samples (3)"),
 		OPTION_FLAG("full", &request->listing.full, "Leave nothing out of a long function"),
+		OPTION_TEXT(
+			"libraries", "CHOICE", &libraries,
+			"fold library code under the line that uses it (the default in text), or show it"),
 		OPTION_TEXT("limit", "N", &limit, "Only the N heaviest functions (0 for all)"),
 		OPTION_FORMAT(&format),
 		{ 0 },
 	};
 	g_autoptr(options_t) options = command_options(&annotate_command, entries);
 	uint64_t lines = DEFAULT_CONTEXT;
-	int chosen_syntax = SYNTAX_ATT;
+	int chosen_syntax = SYNTAX_ATT, folds = 0;
+	struct filter *filter = &request->inputs.filter;
 
 	inputs_add_options(&request->inputs, options);
 	if (!command_parse(options, argc, argv, error) ||
 	    !format_parse(format, &request->format, error) ||
 	    !parse_views(view, &request->listing.views, error) ||
 	    (syntax && !text_to_choice(syntax, "--syntax", syntaxes, &chosen_syntax, error)) ||
+	    (libraries && !text_to_choice(libraries, "--libraries", foldings, &folds, error)) ||
 	    (context && !text_to_number(context, "--context", 0, 100000, &lines, error)) ||
 	    (limit && !text_to_number(limit, "--limit", 0, UINT32_MAX, &request->limit, error)))
 		return false;
+	filter->fold_libraries =
+		libraries ? folds : request->format == FORMAT_TEXT || filter->charge.to;
 	request->listing.syntax = chosen_syntax;
 	request->listing.context = lines;
 	return true;
@@ -196,7 +206,10 @@ static bool annotate(struct request *request, char **paths, GError **error)
 
 	request->listing.annotator = annotator;
 	request->listing.search = &inputs->search;
-	if (!annotator || !choose(request, error))
+	if (!annotator ||
+	    (inputs->filter.fold_libraries &&
+	     !annotator_put_own_first(annotator, &inputs->profile, error)) ||
+	    !choose(request, error))
 		return false;
 	print(request);
 	return true;

@@ -6,6 +6,8 @@
 
 /* A part with this few instructions is shown whole. */
 enum { SHORT_PART = 100 };
+/* In a longer one, folded library code is shown where an instruction has this much of it all. */
+enum { NOTABLE_PERCENT = 2 };
 
 #define HIDDEN UINT32_MAX
 
@@ -128,6 +130,18 @@ struct excerpt {
 	GString *text;
 };
 
+static bool is_notable(const struct annotation *annotation, const struct annotated_instruction *row)
+{
+	const struct tally *tallies = annotation_tallies(annotation, row->tallies);
+
+	for (uint32_t column = 0; row->folded && column < annotation->annotator->columns.count;
+	     column++)
+		if (tallies[column].inclusive.weight >
+		    annotation->listed->tallies[column].inclusive.weight / 100.0 * NOTABLE_PERCENT)
+			return true;
+	return row->tallies && !row->folded;
+}
+
 /* Returns how many rows are printed. */
 static uint32_t choose_rows(struct excerpt *excerpt)
 {
@@ -136,7 +150,7 @@ static uint32_t choose_rows(struct excerpt *excerpt)
 	bool whole = listing->full || excerpt->count <= SHORT_PART;
 
 	for (uint32_t row = 0; row < excerpt->count; row++) {
-		if (!whole && !excerpt->rows[row].tallies)
+		if (!whole && !is_notable(excerpt->page->annotation, &excerpt->rows[row]))
 			continue;
 
 		uint32_t from = row - MIN(row, reach), end = MIN(excerpt->count, row + reach + 1);
@@ -183,12 +197,11 @@ static unsigned text_start(const struct excerpt *excerpt)
 	return excerpt->address_width + excerpt->margin.lanes + 3;
 }
 
-/* Prints excerpt->text above a row, with the arrows passing beside it. */
+/* Follows figures with excerpt->text, above a row, with the arrows passing beside it. */
 static void print_aside(struct excerpt *excerpt, uint32_t position, enum style style)
 {
 	struct listing_page *page = excerpt->page;
 
-	page_figures(page, 0);
 	g_string_append_printf(page->out, "%*s ", excerpt->address_width, "");
 	if (position != HIDDEN) {
 		margin_draw(&excerpt->margin, position, true, page->out);
@@ -199,11 +212,29 @@ static void print_aside(struct excerpt *excerpt, uint32_t position, enum style s
 	page_end_row(page, text_start(excerpt), style, excerpt->text->str);
 }
 
-static void print_fold(struct excerpt *excerpt, uint32_t position, uint32_t left_out)
+/* Stands for the `left_out` rows before row `end`. */
+static void print_fold(struct excerpt *excerpt, uint32_t end, uint32_t left_out)
 {
-	g_string_printf(excerpt->text, "... %s instructions with no samples",
-			text_count(left_out).text);
-	print_aside(excerpt, position, STYLE_DIM);
+	struct listing_page *page = excerpt->page;
+	uint32_t columns = page->count_widths.count;
+	g_autofree struct tally *sums = g_new0(struct tally, columns);
+	bool sampled = false;
+
+	for (const struct annotated_instruction *row = excerpt->rows + end - left_out;
+	     row < excerpt->rows + end; row++) {
+		sampled |= row->tallies != 0;
+		for (uint32_t column = 0; column < columns; column++) {
+			tally_add(&sums[column],
+				  &annotation_tallies(page->annotation, row->tallies)[column]);
+			/* In recursion, one sample is in the totals of several rows. */
+			sums[column].inclusive = (struct total){ 0 };
+		}
+	}
+	page_tallies(page, sums);
+	g_string_printf(excerpt->text, "... %s instruction%s%s", text_count(left_out).text,
+			left_out == 1 ? "" : "s",
+			sampled ? " with few samples" : " with no samples");
+	print_aside(excerpt, end < excerpt->count ? excerpt->positions[end] : HIDDEN, STYLE_DIM);
 }
 
 static void print_source(struct excerpt *excerpt, uint32_t number)
@@ -219,6 +250,7 @@ static void print_source(struct excerpt *excerpt, uint32_t number)
 		g_string_append_printf(excerpt->text, " (inlined %s)", row->inlined);
 	if (text)
 		g_string_append_printf(excerpt->text, "  %s", text + strspn(text, " \t"));
+	page_figures(excerpt->page, 0);
 	print_aside(excerpt, excerpt->positions[number], STYLE_NAME);
 }
 
@@ -249,7 +281,7 @@ static void print_rows(struct excerpt *excerpt, bool with_source)
 			continue;
 		}
 		if (left_out)
-			print_fold(excerpt, excerpt->positions[number], left_out);
+			print_fold(excerpt, number, left_out);
 		if (with_source && row->line &&
 		    (!last || left_out || last->line != row->line || last->file != row->file))
 			print_source(excerpt, number);
@@ -258,7 +290,7 @@ static void print_rows(struct excerpt *excerpt, bool with_source)
 		left_out = 0;
 	}
 	if (left_out)
-		print_fold(excerpt, HIDDEN, left_out);
+		print_fold(excerpt, excerpt->count, left_out);
 }
 
 static void print_heading(struct excerpt *excerpt)

@@ -73,12 +73,12 @@ void page_headings(struct listing_page *page)
 	}
 }
 
-static double part_of_function(const struct listing_page *page, uint32_t tallies, uint32_t column)
+static double part_of_function(const struct listing_page *page, const struct tally *tallies,
+			       uint32_t column)
 {
 	const struct tally *all = &page->annotation->listed->tallies[column];
 
-	return 100.0 * annotation_tallies(page->annotation, tallies)[column].self.weight /
-	       MAX(all->self.weight, 1);
+	return 100.0 * tallies[column].self.weight / MAX(all->self.weight, 1);
 }
 
 enum style page_heat(const struct listing_page *page, uint32_t tallies)
@@ -86,7 +86,9 @@ enum style page_heat(const struct listing_page *page, uint32_t tallies)
 	double most = 0;
 
 	for (uint32_t column = 0; tallies && column < page->count_widths.count; column++)
-		most = MAX(most, part_of_function(page, tallies, column));
+		most = MAX(most,
+			   part_of_function(page, annotation_tallies(page->annotation, tallies),
+					    column));
 	return most ? terminal_heat(most) : STYLE_PLAIN;
 }
 
@@ -110,11 +112,11 @@ static bool is_notable(const struct tally *tally, uint64_t some)
 	return some && some * 4 >= tally->self.count;
 }
 
-static void column_figures(struct listing_page *page, uint32_t tallies, uint32_t number)
+static void column_figures(struct listing_page *page, const struct tally *tallies, uint32_t number)
 {
 	const struct annotation_column *column =
 		&page->annotation->annotator->columns.items[number];
-	const struct tally *tally = &annotation_tallies(page->annotation, tallies)[number];
+	const struct tally *tally = &tallies[number];
 	unsigned width = page->count_widths.items[number];
 	GString *out = page->out;
 
@@ -135,12 +137,18 @@ static void column_figures(struct listing_page *page, uint32_t tallies, uint32_t
 	g_string_append(out, terminal_style(STYLE_PLAIN));
 }
 
+void page_tallies(struct listing_page *page, const struct tally *tallies)
+{
+	for (uint32_t column = 0; column < page->count_widths.count; column++)
+		column_figures(page, tallies, column);
+}
+
 void page_figures(struct listing_page *page, uint32_t tallies)
 {
-	if (!tallies)
+	if (tallies)
+		page_tallies(page, annotation_tallies(page->annotation, tallies));
+	else
 		format_pad(page->out, page->width);
-	for (uint32_t column = 0; tallies && column < page->count_widths.count; column++)
-		column_figures(page, tallies, column);
 }
 
 static char *without_tabs(const char *text)

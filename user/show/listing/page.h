@@ -21,6 +21,8 @@ void page_init(struct listing_page *page, struct listing *listing,
 void page_headings(struct listing_page *page);
 /* Blanks of the same width if `tallies` is 0. */
 void page_figures(struct listing_page *page, uint32_t tallies);
+/* The same, from a tally for each column. */
+void page_tallies(struct listing_page *page, const struct tally *tallies);
 
 /* Ends a row, `used` characters after its figures, with text that is made safe and cut to fit. */
 void page_end_row(struct listing_page *page, unsigned used, enum style style, const char *text);

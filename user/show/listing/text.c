@@ -119,7 +119,7 @@ static void print_file(struct listing_page *page, struct passage *passage)
 	print_passage(page, passage, file->declared_at);
 }
 
-static void page_source(struct listing_page *page)
+static void print_files(struct listing_page *page, enum rank rank)
 {
 	const struct annotated_line *line = page->annotation->lines.items;
 
@@ -129,7 +129,8 @@ static void page_source(struct listing_page *page)
 		for (; left && line->file == passage.first->file; left--)
 			line++;
 		passage.end = line;
-		print_file(page, &passage);
+		if (page->annotation->files.items[passage.first->file].rank == rank)
+			print_file(page, &passage);
 	}
 }
 
@@ -143,13 +144,25 @@ static void print_title(struct listing_page *page)
 	for (uint32_t i = 0; i < annotator->columns.count; i++) {
 		const struct annotation_column *column = &annotator->columns.items[i];
 		g_autofree char *name = listing_column_name(annotator, i);
-		struct total own = listed->tallies[i].self;
+		struct total own = listed->tallies[i].self, all = listed->tallies[i].inclusive;
+		g_autofree char *with_calls =
+			all.count == own.count ? NULL
+					       : g_strdup_printf("; %.2f%% with what it calls",
+								 total_percent(all, column->total));
 
-		page_line(page, STYLE_PLAIN, "%.2f%% of %s: %s, %s sample%s",
+		page_line(page, STYLE_PLAIN, "%.2f%% of %s: %s, %s sample%s%s",
 			  total_percent(own, column->total), name,
 			  format_weight(own.weight, column->unit).text, text_count(own.count).text,
-			  own.count == 1 ? "" : "s");
+			  own.count == 1 ? "" : "s", with_calls ?: "");
 	}
+}
+
+static bool has_folded_samples(const struct annotation *annotation)
+{
+	for_each(row, &annotation->instructions)
+		if (row->folded && row->tallies)
+			return true;
+	return false;
 }
 
 void listing_text(struct listing *listing, const struct annotation *annotation, GString *out)
@@ -162,8 +175,12 @@ void listing_text(struct listing *listing, const struct annotation *annotation, 
 		page_line(
 			&page, STYLE_DIM,
 			"It has no source lines. Build with -g, or install its debug information and run `sepctl resolve`.");
-	if (listing->views & VIEW_SOURCE)
-		page_source(&page);
+	for (int rank = RANK_OWN; listing->views & VIEW_SOURCE && rank >= RANK_SYSTEM; rank--)
+		print_files(&page, rank);
+	if (has_folded_samples(annotation))
+		page_line(
+			&page, STYLE_DIM,
+			"Inlined library code counts on the line that uses it; --libraries show unfolds it.");
 	if (listing->views & VIEW_ASSEMBLY)
 		page_assembly(&page, false);
 	if (listing->views & VIEW_INTERLEAVED)
