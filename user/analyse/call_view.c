@@ -5,66 +5,125 @@
 #include "base/name.h"
 
 struct share {
+	uint32_t parent; /* the share one level nearer to the chosen function, or 0 */
 	uint32_t function;
 	uint32_t file, line; /* of the call */
-	uint32_t inlined; /* the call was */
+	uint16_t inlined; /* the call was */
+	uint16_t indirect; /* see struct tree_row */
+	uint32_t depth; /* the key ends with this */
 	struct total self, total;
+	uint32_t number;
+	uint32_t open; /* how many nodes on the way down belong to it */
 };
 
 typedef ARRAY(struct share) share_list;
 
 struct share_walk {
 	const struct weighed_stacks *weighed;
-	enum call_view_kind kind;
+	const struct call_view *view;
 	uint32_t function;
 	TABLE(struct share) shares;
-	ARRAY(uint32_t) open; /* for each share, how many nodes on the way down belong to it */
-	ARRAY(uint32_t) way; /* the share of each node on the way down */
+	ARRAY(uint32_t) way; /* the shares of the nodes on the way down */
+	ARRAY(struct way_step) steps;
 };
 
-/* The row that a node's samples count towards, or 0. */
-static uint32_t share_of(struct share_walk *walk, uint32_t node)
+/* A node on the way down. */
+struct way_step {
+	uint32_t first; /* its shares begin here in `way` */
+	uint32_t own_call; /* the nearest node, up to itself, whose caller is the user's; or 0 */
+};
+
+static void count_in(struct share_walk *walk, uint32_t row, uint32_t node)
+{
+	struct share *share = &walk->shares.items[row];
+
+	total_add(&share->self, weighed_self(walk->weighed, node));
+	if (!share->open++)
+		total_add(&share->total, walk->weighed->total[node]);
+	array_push(&walk->way, row);
+}
+
+/* Counts `node` in the share under `parent` for the call that leads to the node `called`. */
+static uint32_t count_call(struct share_walk *walk, uint32_t parent, uint32_t called, bool indirect,
+			   uint32_t node)
 {
 	const struct stacks *stacks = walk->weighed->stacks;
-	const struct stack_frame *callee = stacks_frame(stacks, node);
-	const struct stack_frame *caller = stacks_frame(stacks, stacks->nodes.items[node].caller);
-	bool upwards = walk->kind == VIEW_CALLERS;
+	const struct stack_frame *callee = stacks_frame(stacks, called);
+	const struct stack_frame *caller = stacks_frame(stacks, stacks->nodes.items[called].caller);
+	struct share share = {
+		.parent = parent,
+		.function = (walk->view->kind == VIEW_CALLERS ? caller : callee)->function,
+		.file = caller->file,
+		.line = caller->line,
+		.inlined = callee->inlined && !indirect,
+		.indirect = indirect,
+		.depth = walk->shares.items[parent].depth + 1,
+		.number = walk->shares.count
+	};
+	uint32_t row = table_intern_key(&walk->shares, &share, offsetof(struct share, self));
 
-	if (walk->kind == VIEW_TOTALS)
-		return callee->function;
-	if ((upwards ? callee : caller)->function != walk->function || !caller->function)
-		return 0;
+	count_in(walk, row, node);
+	return row;
+}
 
-	struct share share = { .function = (upwards ? caller : callee)->function,
-			       .file = caller->file,
-			       .line = caller->line,
-			       .inlined = callee->inlined };
+static void count_callers(struct share_walk *walk, uint32_t node, uint32_t own_call)
+{
+	const struct stack_node *nodes = walk->weighed->stacks->nodes.items;
+	uint32_t row = 0, called = node;
 
-	return table_intern_key(&walk->shares, &share, offsetof(struct share, self));
+	for (uint32_t left = walk->view->most_depth ?: 1; left && nodes[called].caller; left--) {
+		row = count_call(walk, row, called, false, node);
+		called = nodes[called].caller;
+	}
+	if (!walk->view->most_depth && own_call && own_call != node)
+		count_call(walk, row, own_call, own_call != called, node);
+}
+
+static void count_callees(struct share_walk *walk, uint32_t node, uint32_t callers_first)
+{
+	const struct stacks *stacks = walk->weighed->stacks;
+
+	for (uint32_t at = callers_first, end = walk->way.count; at < end; at++)
+		if (walk->shares.items[walk->way.items[at]].depth < walk->view->most_depth)
+			count_call(walk, walk->way.items[at], node, false, node);
+	if (stacks_frame(stacks, stacks->nodes.items[node].caller)->function == walk->function)
+		count_call(walk, 0, node, false, node);
 }
 
 static void enter(struct share_walk *walk, uint32_t node)
 {
-	uint32_t row = share_of(walk, node);
-	struct share *share = &walk->shares.items[row];
+	const struct stacks *stacks = walk->weighed->stacks;
+	uint32_t function = stacks_frame(stacks, node)->function;
+	struct way_step above = *array_last(&walk->steps);
+	bool caller_is_own = stacks_is_own(stacks, stacks->nodes.items[node].caller);
+	struct way_step step = { walk->way.count, caller_is_own ? node : above.own_call };
 
-	if (row >= walk->open.count)
-		array_resize(&walk->open, row + 1);
-	total_add(&share->self, weighed_self(walk->weighed, node));
-	if (!walk->open.items[row]++)
-		total_add(&share->total, walk->weighed->total[node]);
-	array_push(&walk->way, row);
+	array_push(&walk->steps, step);
+	if (!walk->function)
+		count_in(walk, function, node);
+	else if (walk->view->kind == VIEW_CALLEES)
+		count_callees(walk, node, above.first);
+	else if (function == walk->function)
+		count_callers(walk, node, step.own_call);
+}
+
+static void leave(struct share_walk *walk)
+{
+	for (uint32_t first = walk->steps.items[--walk->steps.count].first;
+	     walk->way.count > first;)
+		walk->shares.items[walk->way.items[--walk->way.count]].open--;
 }
 
 static void visit_nodes(struct share_walk *walk)
 {
 	const struct weighed_stacks *weighed = walk->weighed;
 
+	array_resize(&walk->steps, 1);
 	for (uint32_t node = weighed->first_callee[0], next; node; node = next) {
 		enter(walk, node);
 		for (next = weighed->first_callee[node]; node && !next;
 		     node = weighed->stacks->nodes.items[node].caller) {
-			walk->open.items[walk->way.items[--walk->way.count]]--;
+			leave(walk);
 			next = weighed->next_sibling[node];
 		}
 	}
@@ -74,21 +133,21 @@ static int compare_shares(const void *left, const void *right)
 {
 	const struct share *a = left, *b = right;
 
-	return COMPARE(b->total.weight, a->total.weight) ?:
+	return COMPARE(a->parent, b->parent) ?: COMPARE(b->total.weight, a->total.weight) ?:
 	       COMPARE(b->self.weight, a->self.weight) ?: COMPARE(a->function, b->function) ?: COMPARE(a->line, b->line);
 }
 
 /*
- * Every function's self and total, or one function's callers or callees; heaviest first. A sample
+ * One function's callers or callees or, for 0, every function; by parent, heaviest first. A sample
  * counts once in a row however often recursion brings it there, so none exceeds the whole.
  */
-static share_list sum_shares(const struct weighed_stacks *weighed, enum call_view_kind kind,
+static share_list sum_shares(const struct weighed_stacks *weighed, const struct call_view *view,
 			     uint32_t function)
 {
-	struct share_walk walk = { .weighed = weighed, .kind = kind, .function = function };
+	struct share_walk walk = { .weighed = weighed, .view = view, .function = function };
 	share_list list = { 0 };
 
-	array_resize(&walk.shares, kind == VIEW_TOTALS ? weighed->stacks->functions.count : 1);
+	array_resize(&walk.shares, function ? 1 : weighed->stacks->functions.count);
 	for (uint32_t row = 0; row < walk.shares.count; row++)
 		walk.shares.items[row].function = row;
 	visit_nodes(&walk);
@@ -97,7 +156,7 @@ static share_list sum_shares(const struct weighed_stacks *weighed, enum call_vie
 			array_push(&list, *share);
 	array_sort(&list, compare_shares);
 	table_free(&walk.shares);
-	array_free(&walk.open);
+	array_free(&walk.steps);
 	array_free(&walk.way);
 	return list;
 }
@@ -132,9 +191,10 @@ static bool *choose_functions(const struct stacks *stacks, const char *wanted)
 static struct tree_row row_of(const struct share *share, uint32_t parent)
 {
 	return (struct tree_row){ .parent = parent,
-				  .depth = !!parent,
+				  .depth = share->depth,
 				  .function = share->function,
 				  .inlined = share->inlined,
+				  .indirect = share->indirect,
 				  .file = share->file,
 				  .line = share->line,
 				  .line_count = !!parent,
@@ -142,24 +202,43 @@ static struct tree_row row_of(const struct share *share, uint32_t parent)
 				  .self = share->self };
 }
 
+/* Lists the shares under share `number` below the section's last row, and theirs below each. */
+static void list_under(const struct call_view *view, const share_list *shares, uint32_t number,
+		       struct call_section *section)
+{
+	uint32_t parent = section->rows.count - 1, low = 0, high = shares->count;
+
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (shares->items[middle].parent < number)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (uint32_t i = low; i < shares->count && shares->items[i].parent == number; i++) {
+		if (view->most_rows && i - low >= view->most_rows) {
+			section->rows_left_out++;
+			continue;
+		}
+		array_push(&section->rows, row_of(&shares->items[i], parent));
+		list_under(view, shares, shares->items[i].number, section);
+	}
+}
+
 static void list_neighbours(const struct call_view *view, const struct weighed_stacks *weighed,
 			    struct call_section *section)
 {
-	uint32_t parent = section->rows.count - 1;
-	uint32_t function = section->rows.items[parent].function;
-	share_list shares = sum_shares(weighed, view->kind, function);
-	uint32_t shown = MIN(shares.count, view->most_rows ?: UINT32_MAX);
+	share_list shares = sum_shares(weighed, view, array_last(&section->rows)->function);
 
-	for (uint32_t i = 0; i < shown; i++)
-		array_push(&section->rows, row_of(&shares.items[i], parent));
-	section->rows_left_out += shares.count - shown;
+	list_under(view, &shares, 0, section);
 	array_free(&shares);
 }
 
 static void list_functions(const struct call_view *view, const struct weighed_stacks *weighed,
 			   const bool *chosen, struct call_section *section)
 {
-	share_list shares = sum_shares(weighed, VIEW_TOTALS, 0);
+	share_list shares = sum_shares(weighed, view, 0);
 	uint32_t shown = 0;
 
 	array_push(&section->rows, (struct tree_row){ .total = weighed->total[0] });

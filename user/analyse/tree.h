@@ -20,6 +20,7 @@ struct tree_row {
 	uint32_t depth; /* from 0 */
 	uint32_t function;
 	bool inlined;
+	bool indirect; /* library frames between it and its parent are left out */
 	/*
 	 * The line of the call between this row and its parent; bottom-up, a top row has the line
 	 * that was sampled. Where there are several, this is the heaviest.

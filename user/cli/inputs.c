@@ -239,10 +239,12 @@ void inputs_add(struct inputs *inputs, struct recording *recording, unsigned nee
 
 bool inputs_complete(struct inputs *inputs, unsigned needs, GError **error)
 {
-	/* Listings fold library code away, and so tell it apart without charging. */
-	if (!(needs & INPUTS_CODE) && !inputs->filter.charge.to &&
+	/* Whatever shows code folds libraries away. */
+	if (!(needs & (INPUTS_OWN_CODE | INPUTS_CODE)) && !inputs->filter.charge.to &&
 	    (inputs->filter.charge.own || inputs->filter.charge.system))
-		return fail_usage(error, "--own and --system go with --charge-to own");
+		return fail_usage(
+			error,
+			"--own and --system go with --charge-to own, --callers, annotate or html");
 	demands_add_filter(&inputs->demands, &inputs->filter);
 	if (inputs->arguments)
 		inputs->demands.wanted[CONTENT_ARGUMENTS] = "--arguments";

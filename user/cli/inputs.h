@@ -38,6 +38,7 @@ enum {
 	INPUTS_FUNCTIONS_CHOOSE = 1 << 3, /* --function chooses what is shown, not samples */
 	INPUTS_SHARED = 1 << 4, /* commands lose their arguments, unless --arguments is given */
 	INPUTS_FLAT = 1 << 5, /* it needs no stacks, unless a key or a filter does */
+	INPUTS_OWN_CODE = 1 << 6, /* it tells own code apart, even without --charge-to */
 };
 
 /*

@@ -3,7 +3,7 @@
 #include "base/short_names.h"
 #include "base/text.h"
 #include "profile/filter.h"
-#include "profile/frames.h"
+#include "profile/own.h"
 
 struct leaf_key {
 	uint32_t stack, location, column;
@@ -14,6 +14,7 @@ struct leaf_key {
 struct translation {
 	struct stacks *stacks;
 	const struct run *run;
+	struct own_code *own; /* NULL unless it is wanted */
 	struct string_map strings;
 	struct stack_builder builder;
 	uint32_t *frames; /* of each scope */
@@ -29,6 +30,7 @@ void stacks_free(struct stacks *stacks)
 	array_free(&stacks->nodes);
 	array_free(&stacks->leaves);
 	array_free(&stacks->columns);
+	array_free(&stacks->own);
 	array_free(&stacks->of_identity);
 }
 
@@ -100,6 +102,10 @@ static uint32_t push_frame(void *context, uint32_t caller, const struct frame *f
 
 		own.file = string_map_get(&in->strings, scope->file);
 		in->frames[row] = table_intern(&in->stacks->frames, own);
+		if (in->own) {
+			array_resize(&in->stacks->own, in->stacks->functions.count);
+			in->stacks->own.items[own.function] |= frame_is_own(in->own, frame);
+		}
 	}
 	return add_node(in->stacks, caller, in->frames[row]);
 }
@@ -160,7 +166,10 @@ static bool add_run(struct stacks *stacks, struct run *run, const struct filter 
 	const struct stack_options *options = &stacks->options;
 	g_autofree uint32_t *frames = g_new0(uint32_t, run->recording->names.scopes.count);
 	g_autofree uint32_t *columns = g_new0(uint32_t, run->recording->event_types.count);
+	g_autoptr(own_code_t) own =
+		options->find_own ? own_code_new(run->recording, &filter->charge) : NULL;
 	struct translation in = {
+		.own = own,
 		.stacks = stacks,
 		.run = run,
 		.strings = { .recording = run->recording, .strings = &stacks->strings },

@@ -35,6 +35,7 @@ struct stack_options {
 	bool no_inlined; /* real functions only */
 	/* A call of a function that is already on the stack goes on from that earlier frame. */
 	bool fold_recursion;
+	bool find_own; /* see stacks_is_own */
 	bool by_recording; /* a column for each recording and event, rather than for each event */
 	struct identities *across_builds; /* NULL if functions are matched as within a build */
 	stack_visitor *visit; /* may be NULL */
@@ -50,6 +51,7 @@ struct stacks {
 	ARRAY(struct stack_node) nodes;
 	ARRAY(struct stack_leaf) leaves;
 	column_list columns;
+	ARRAY(bool) own; /* with `find_own`: for each of `functions` */
 	ARRAY(uint32_t) of_identity; /* with `across_builds`: the row of `functions` for each */
 };
 
@@ -63,6 +65,12 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(stacks_t, stacks_free)
 static inline const struct stack_frame *stacks_frame(const struct stacks *stacks, uint32_t node)
 {
 	return &stacks->frames.items[stacks->nodes.items[node].frame];
+}
+
+/* Whether a node's frame is the user's. False without `find_own`. */
+static inline bool stacks_is_own(const struct stacks *stacks, uint32_t node)
+{
+	return stacks->own.count && stacks->own.items[stacks_frame(stacks, node)->function];
 }
 
 /* NULL for what is unknown. */

@@ -122,6 +122,8 @@ static void add_row(struct printer *printer, uint32_t n)
 	if (shows_self(kind))
 		add_percent(printer, row->self);
 	draw_branches(printer, n);
+	if (row->indirect)
+		g_string_append(printer->name, "… ");
 	g_string_append(printer->name, label_of(printer->labels, function));
 	if (row->inlined)
 		g_string_append(printer->name,

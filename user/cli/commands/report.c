@@ -30,7 +30,7 @@ static void call_options_add(struct call_options *options, struct options *parse
 			"tree", "DIRECTION", &options->tree,
 			"A call tree: top-down or bottom-up; with --by line, a row for each calling line"),
 		OPTION_TEXT("callers", "FUNCTION", &options->callers,
-			    "The lines that call a function"),
+			    "The lines that call a function and, past libraries, your own"),
 		OPTION_TEXT("callees", "FUNCTION", &options->callees,
 			    "What a function calls, line by line"),
 		OPTION_FLAG("calls", &options->counts,
@@ -38,7 +38,8 @@ static void call_options_add(struct call_options *options, struct options *parse
 		OPTION_TEXT("root", "FUNCTION", &options->root, "Start the tree at a function"),
 		OPTION_TEXT("min-percent", "PERCENT", &options->least_percent,
 			    "Leave lighter rows out of the tree (0.5)"),
-		OPTION_TEXT("depth", "N", &options->depth, "Show this many levels of it"),
+		OPTION_TEXT("depth", "N", &options->depth,
+			    "Show this many levels of it, or of callers or callees"),
 		OPTION_FLAG("fold-recursion", &options->fold_recursion,
 			    "Merge each recursive call in the tree with the first"),
 		OPTION_FLAG("no-inline", &options->no_inline,
@@ -61,11 +62,12 @@ static bool choose_kind(struct call_options *options, GError **error)
 	if (views > 1)
 		return fail_usage(error,
 				  "give one of --total, --tree, --callers, --callees and --calls");
-	if (!options->tree &&
-	    (options->root || options->least_percent || options->depth || options->fold_recursion))
+	if (!options->tree && (options->root || options->least_percent || options->fold_recursion))
 		return fail_usage(
 			error,
-			"--root, --min-percent, --depth and --fold-recursion shape a tree; add --tree top-down or --tree bottom-up");
+			"--root, --min-percent and --fold-recursion shape a tree; add --tree top-down or --tree bottom-up");
+	if (options->depth && !options->tree && !options->callers && !options->callees)
+		return fail_usage(error, "--depth goes with --tree, --callers or --callees");
 	if (!views && options->no_inline)
 		return fail_usage(
 			error,
@@ -105,7 +107,8 @@ static bool call_options_complete(struct call_options *options, const struct vie
 				key_table[key].name);
 	}
 	if (options->depth &&
-	    !text_to_number(options->depth, "--depth", 0, UINT32_MAX, &depth, error))
+	    !text_to_number(options->depth, "--depth", !options->tree,
+			    options->tree ? UINT32_MAX : MOST_NEIGHBOUR_DEPTH, &depth, error))
 		return false;
 	view->most_depth = depth;
 	view->most_rows = options->tree && !table->limit_text ? 0 : table->limit;
@@ -120,7 +123,7 @@ static unsigned call_options_needs(const struct call_options *options)
 	bool names_suffice =
 		options->no_inline && !options->view.by_line && (options->total || options->tree);
 
-	return names_suffice ? 0 : INPUTS_LINES;
+	return names_suffice ? 0 : INPUTS_LINES | (options->callers ? INPUTS_OWN_CODE : 0);
 }
 
 static void call_options_demand(const struct call_options *options, struct demands *demands)
@@ -144,6 +147,7 @@ static bool call_options_print(const struct call_options *options, const struct 
 
 	if (!stacks_init(&stacks, &inputs->profile,
 			 &(struct stack_options){ .no_inlined = options->no_inline,
+						  .find_own = options->callers,
 						  .fold_recursion = options->fold_recursion },
 			 error))
 		return false;
