@@ -229,6 +229,14 @@ def test_annotate_folds_library_code_under_the_line_that_uses_it(cpp):
     assert "/usr/include" in sep.sepctl("annotate", cpp[1], "rank", "--libraries", "show").stdout
 
 
+@pytest.mark.parametrize("columns", [80, 100])
+@pytest.mark.parametrize("libraries", ["fold", "show"])
+def test_annotate_fits_the_terminal(cpp, columns, libraries):
+    text = sep.sepctl("annotate", cpp[1], "--libraries", libraries,
+                      env={**os.environ, "COLUMNS": str(columns)}).stdout
+    assert max(map(len, text.splitlines())) <= columns
+
+
 def test_annotate_and_report_charge_the_same_lines(cpp):
     def own(lines):
         return {key: count for key, count in lines.items() if key[0].endswith("words.cpp")}

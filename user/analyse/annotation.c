@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/short_names.h"
 #include "base/sort.h"
 #include "profile/identity.h"
 #include "resolve/sources.h"
@@ -339,6 +340,16 @@ static const char *label_at(const struct annotation *annotation, uint32_t n, uin
 	return found == TABLE_ABSENT ? "" : recording_text(recording, labels->items[found].name);
 }
 
+void annotator_append_name(const struct annotator *annotator, const char *name, GString *out)
+{
+	g_auto(GStrv) shortened =
+		annotator->shortens_names && strchr(name, '<')
+			? short_names(&(struct full_name){ .name = name }, 1, true)
+			: NULL;
+
+	g_string_append(out, shortened ? *shortened : name);
+}
+
 void annotation_disassemble(const struct annotation *annotation,
 			    const struct annotated_instruction *row, enum syntax syntax,
 			    GString *out)
@@ -362,6 +373,8 @@ void annotation_disassemble(const struct annotation *annotation,
 	else if (!target && row->instruction.traits & (TRAIT_DIRECT | TRAIT_REFERS))
 		name = label_at(annotation, part->recording, body->function,
 				row->instruction.target);
-	if (*name)
-		g_string_append_printf(out, " <%s>", name);
+	if (!*name)
+		return;
+	annotator_append_name(annotation->annotator, name, g_string_append(out, " <"));
+	g_string_append_c(out, '>');
 }

@@ -20,6 +20,8 @@ struct annotation_column {
 /* A function, matched by its names across the recordings. */
 struct listed_function {
 	const char *name, *module;
+	const char *file; /* as in struct full_name */
+	unsigned line;
 	uint32_t *rows; /* its row in each recording, or 0 */
 	struct tally *tallies; /* for each column */
 	double rank; /* its greatest share of any column */
@@ -36,6 +38,7 @@ struct annotator {
 	functions; /* all that are in stacks; heaviest first */
 	ARRAY(label_table) labels; /* a copy of each recording's, made when first needed */
 	struct decoder *decoders[2];
+	bool shortens_names; /* of what instructions refer to, and of inlined functions */
 };
 
 /* NULL if the samples are damaged. */
@@ -126,6 +129,9 @@ const struct annotated_part *annotation_part(const struct annotation *annotation
 /* The row that a direct jump goes to within the annotation, or NULL. */
 const struct annotated_instruction *annotation_target(const struct annotation *annotation,
 						      const struct annotated_instruction *row);
+
+/* Appends the name of a function or variable, short if the annotator says so. */
+void annotator_append_name(const struct annotator *annotator, const char *name, GString *out);
 
 /* Appends an instruction's text, and the name of what it refers to. */
 void annotation_disassemble(const struct annotation *annotation,

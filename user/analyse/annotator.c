@@ -58,6 +58,8 @@ static void add_functions(struct annotator *annotator, struct identities *identi
 				   (struct listed_function){
 					   recording_text(recording, function->name),
 					   recording_text(recording, module->path),
+					   recording_text(recording, function->file),
+					   function->line,
 					   g_new0(uint32_t, annotator->totals.count),
 					   g_new0(struct tally, annotator->columns.count) });
 

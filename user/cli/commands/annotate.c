@@ -92,8 +92,16 @@ static void print(struct request *request)
 						       [FORMAT_CSV] = listing_csv,
 						       [FORMAT_JSON] = listing_json };
 	g_autoptr(GString) out = g_string_new("");
+	bool full_names = request->inputs.profile.full_names;
+	g_autoptr(labels_t) titles = labels_new(full_names, true);
 	g_auto(account_t) account = account_begin(&request->inputs.profile, stdout);
 
+	request->listing.titles = titles;
+	request->listing.annotator->shortens_names = request->format == FORMAT_TEXT && !full_names;
+	for_each(chosen, &request->chosen)
+		labels_add(titles, *chosen,
+			   (struct full_name){ (*chosen)->label, (*chosen)->module, (*chosen)->file,
+					       (*chosen)->line });
 	print_opening(request, &account, out);
 	for (uint32_t i = 0; i < request->chosen.count && !ferror(stdout); i++) {
 		g_auto(annotation_t) annotation;

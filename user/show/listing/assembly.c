@@ -246,8 +246,11 @@ static void print_source(struct excerpt *excerpt, uint32_t number)
 	g_autofree char *name = g_path_get_basename(annotation->files.items[row->file].path);
 
 	g_string_printf(excerpt->text, "%s:%u", name, row->line);
-	if (row->inlined)
-		g_string_append_printf(excerpt->text, " (inlined %s)", row->inlined);
+	if (row->inlined) {
+		annotator_append_name(annotation->annotator, row->inlined,
+				      g_string_append(excerpt->text, " (inlined "));
+		g_string_append_c(excerpt->text, ')');
+	}
 	if (text)
 		g_string_append_printf(excerpt->text, "  %s", text + strspn(text, " \t"));
 	page_figures(excerpt->page, 0);
@@ -299,8 +302,13 @@ static void print_heading(struct excerpt *excerpt)
 	struct listing_page *page = excerpt->page;
 	const struct annotator *annotator = page->annotation->annotator;
 
-	g_string_assign(excerpt->text,
-			*part->symbol ? part->symbol : page->annotation->listed->label);
+	if (*part->symbol &&
+	    !text_has_any_prefix(part->symbol, (const char *[]){ "_Z", "_R", NULL }))
+		g_string_assign(excerpt->text, part->symbol);
+	else
+		g_string_printf(excerpt->text, "%s%s",
+				label_of(page->listing->titles, page->annotation->listed),
+				strstr(part->symbol, ".cold") ?: "");
 	if (*part->tier)
 		g_string_append_printf(excerpt->text, " (%s)", part->tier);
 	if (annotator->totals.count > 1)

@@ -3,6 +3,7 @@
 
 #include "analyse/annotation.h"
 #include "resolve/resolve.h"
+#include "show/labels.h"
 #include "show/text/format.h"
 
 enum { VIEW_SOURCE = 1, VIEW_ASSEMBLY = 2, VIEW_INTERLEAVED = 4 };
@@ -14,6 +15,7 @@ struct listing {
 	enum syntax syntax;
 	bool full; /* long ranges with no samples are not folded */
 	unsigned context; /* the rows kept on each side of one that has samples */
+	struct labels *titles; /* for text: of the functions that are listed */
 	GHashTable *sources; /* the files read so far */
 };
 

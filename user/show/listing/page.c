@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-enum { PERCENT_WIDTH = 8, TAB_STOP = 8, NARROWEST_TEXT = 40 };
+#include "show/text/fit.h"
+
+enum { PERCENT_WIDTH = 8, TAB_STOP = 8, NARROWEST_TEXT = 16 };
 
 static bool includes_more(const struct annotation *annotation)
 {
@@ -183,16 +185,39 @@ static void append_styled(GString *out, enum style style, const char *text, unsi
 	g_string_append_c(out, '\n');
 }
 
-void page_end_row(struct listing_page *page, unsigned used, enum style style, const char *text)
+/* 0 for no limit. */
+static unsigned room_after(const struct listing_page *page, unsigned used)
 {
 	int room = (int)terminal_width() - (int)(page->width + used);
 
-	append_styled(page->out, style, text, terminal_width() ? MAX(room, NARROWEST_TEXT) : 0);
+	return terminal_width() ? MAX(room, NARROWEST_TEXT) : 0;
+}
+
+void page_end_row(struct listing_page *page, unsigned used, enum style style, const char *text)
+{
+	append_styled(page->out, style, text, room_after(page, used));
+}
+
+void listing_append_wrapped(GString *out, enum style style, const char *text)
+{
+	g_autofree char *safe = text_printable(text);
+	g_autofree char *wrapped = fit_wrapped(safe, terminal_width());
+
+	g_string_append_printf(out, "%s%s%s\n", terminal_style(style), wrapped,
+			       terminal_style(STYLE_PLAIN));
+}
+
+void page_path(struct listing_page *page, unsigned used, const char *path)
+{
+	g_autofree char *safe = text_printable(path);
+	g_autofree char *fitted = fit_ending(safe, room_after(page, used) ?: UINT_MAX);
+
+	append_styled(page->out, STYLE_BOLD, fitted, 0);
 }
 
 void page_line(struct listing_page *page, enum style style, const char *format, ...)
 {
 	g_autofree char *text = FORMATTED(format);
 
-	append_styled(page->out, style, text, 0);
+	listing_append_wrapped(page->out, style, text);
 }

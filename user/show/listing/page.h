@@ -26,7 +26,10 @@ void page_tallies(struct listing_page *page, const struct tally *tallies);
 
 /* Ends a row, `used` characters after its figures, with text that is made safe and cut to fit. */
 void page_end_row(struct listing_page *page, unsigned used, enum style style, const char *text);
-/* A line of its own. */
+/* The same for a path, which loses its beginning. */
+void page_path(struct listing_page *page, unsigned used, const char *path);
+/* Lines of their own. */
+void listing_append_wrapped(GString *out, enum style style, const char *text);
 void page_line(struct listing_page *page, enum style style, const char *format, ...)
 	G_GNUC_PRINTF(3, 4);
 

@@ -10,15 +10,13 @@ void listing_text_legend(const struct listing *listing, GString *out)
 
 	for_each(column, &listing->annotator->columns)
 		corrected |= column->corrected;
-	g_string_append(out, terminal_style(STYLE_DIM));
-	g_string_append(
-		out,
+	listing_append_wrapped(
+		out, STYLE_DIM,
 		"Percentages are of all samples. Total adds what is called or inlined from a row.");
 	if (corrected)
-		g_string_append(
-			out,
-			"\nRaw is before skid correction; ~ marks blame that is shared, and ? blame that is doubtful.");
-	g_string_append_printf(out, "%s\n", terminal_style(STYLE_PLAIN));
+		listing_append_wrapped(
+			out, STYLE_DIM,
+			"Raw is before skid correction; ~ marks blame that is shared, and ? blame that is doubtful.");
 }
 
 static void fold(struct listing_page *page)
@@ -114,7 +112,7 @@ static void print_file(struct listing_page *page, struct passage *passage)
 		page_line(page, STYLE_DIM, "No source text: %s", source->problem);
 	page_headings(page);
 	g_string_append_printf(page->out, "%*s  ", NUMBER_WIDTH - 2, "Line");
-	page_line(page, STYLE_BOLD, "%s", file->path);
+	page_path(page, NUMBER_WIDTH, file->path);
 	passage->last = source->count;
 	print_passage(page, passage, file->declared_at);
 }
@@ -140,7 +138,8 @@ static void print_title(struct listing_page *page)
 	const struct annotator *annotator = page->annotation->annotator;
 
 	g_string_append_c(page->out, '\n');
-	page_line(page, STYLE_NAME, "%s  in %s", listed->label, listed->module);
+	page_line(page, STYLE_NAME, "%s  in %s", label_of(page->listing->titles, listed),
+		  listed->module);
 	for (uint32_t i = 0; i < annotator->columns.count; i++) {
 		const struct annotation_column *column = &annotator->columns.items[i];
 		g_autofree char *name = listing_column_name(annotator, i);
@@ -180,7 +179,7 @@ void listing_text(struct listing *listing, const struct annotation *annotation, 
 	if (has_folded_samples(annotation))
 		page_line(
 			&page, STYLE_DIM,
-			"Inlined library code counts on the line that uses it; --libraries show unfolds it.");
+			"Library code counts on the line that inlines it; --libraries show unfolds it.");
 	if (listing->views & VIEW_ASSEMBLY)
 		page_assembly(&page, false);
 	if (listing->views & VIEW_INTERLEAVED)
