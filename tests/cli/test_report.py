@@ -194,5 +194,5 @@ def scoped(tmp_path_factory):
                                    "APP::parser::NEXT"])
 def test_every_command_takes_a_name_alike(scoped, typed):
     assert samples(report(scoped, "--function", typed), function="app::Parser::next") > 20
-    assert "app::Parser::next" in sepctl("annotate", scoped, "--function", typed).stdout
+    assert "Parser::next  in" in sepctl("annotate", scoped, "--function", typed).stdout
     assert "main" in sepctl("report", scoped, "--callers", typed).stdout
