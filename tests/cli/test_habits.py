@@ -68,6 +68,7 @@ def test_the_same_meaning_gives_the_same_output(kept, perfs, ours):
     ("c2c record true", "--preset memory"),
     ("lock contention", "--off-cpu"),
     ("diff", "OLD NEW"),
+    ("bench --event page-faults true true", "use -e"),
 ])
 def test_another_meaning_names_ours(line, pointer):
     assert pointer in sepctl(*line.split(), status=2).stderr

@@ -112,6 +112,20 @@ static bool plan_has_total(const struct plan *plan, char *pattern)
 	return false;
 }
 
+/* Only here do --event and --events differ, and a slip would show after all the runs. */
+static bool check_event_filter(const bench_t *bench, GError **error)
+{
+	char **chosen = bench->inputs.filter.events;
+
+	if (!chosen || !bench->plan.default_events || bench->plan.counted_functions)
+		return true;
+	for (char **name = chosen; *name; name++)
+		if (plan_has_total(&bench->plan, *name))
+			return true;
+	return fail_usage(error, "--event chooses among the recorded events; to record %s, use -e",
+			  *chosen);
+}
+
 static bool check_gate(const bench_t *bench, GError **error)
 {
 	const struct gate *gate = &bench->judging.gate;
@@ -219,8 +233,8 @@ static bool plan_rounds(bench_t *bench, char **commands, GError **error)
 		return fail_usage(error, "--until-settled cannot go with --host; run it there");
 	if ((bench->budget &&
 	     !text_to_duration(bench->budget, "--until-settled", &rounds->budget, error)) ||
-	    !plan_complete(plan, error) || !list_versions(rounds, commands, error) ||
-	    !check_gate(bench, error))
+	    !plan_complete(plan, error) || !check_event_filter(bench, error) ||
+	    !list_versions(rounds, commands, error) || !check_gate(bench, error))
 		return false;
 	if (bench->budget && !rounds->budget)
 		return fail_usage(error, "--until-settled must be more than 0");
