@@ -1,6 +1,7 @@
 """
 Says where --charge-to own must put samples, without sepctl's names or rules: llvm-symbolizer gives
-the frames at each address, and the user's code is whatever lies in the project's directory.
+the frames at each address, and the user's code is whatever lies in the project's directory,
+but for its vendor/.
 """
 import json
 import os
@@ -10,6 +11,10 @@ from collections import Counter
 import sep
 
 FRAME = re.compile(r"^\s+([0-9a-f]+) .*\((.*)\)$", re.M)
+
+
+def is_in(project, path):
+    return path.startswith(f"{project}/") and not path.startswith(f"{project}/vendor/")
 
 
 def stacks_in(program, recording):
@@ -31,7 +36,7 @@ def own_lines(program, project, stacks):
                        for frame in json.loads(answer)["Symbol"]]
              for address, answer in zip(addresses, answers.splitlines(), strict=True)}
     nearest = (next((line for address in stack for line in lines[address]
-                     if line[0].startswith(f"{project}/")), None) for stack in stacks)
+                     if is_in(project, line[0])), None) for stack in stacks)
     return Counter(line for line in nearest if line)
 
 
@@ -40,7 +45,7 @@ def score(expected, project, recording):
     charged = Counter()
     for row in sep.report(recording, "--raw", "--charge-to", "own", by="line")["rows"]:
         path = os.path.normpath(row["file"] or "")
-        if path.startswith(f"{project}/"):
+        if is_in(project, path):
             charged[path, row["line"] or 0] += row["samples"]
     return (100 * charged.total() / expected.total(),
             100 * (charged & expected).total() / expected.total())

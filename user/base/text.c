@@ -61,6 +61,13 @@ bool text_matches(const char *pattern, const char *text)
 	return g_pattern_match_simple(valid_pattern, valid_text);
 }
 
+bool text_has_any_part(const char *text, const char *const *parts)
+{
+	while (*parts && !strstr(text, *parts))
+		parts++;
+	return *parts;
+}
+
 bool text_has_any_prefix(const char *text, const char *const *prefixes)
 {
 	while (*prefixes && !g_str_has_prefix(text, *prefixes))

@@ -14,7 +14,8 @@ unsigned text_width(const char *text);
 /* Whether any bytes fit a pattern with `*` and `?`. */
 bool text_matches(const char *pattern, const char *text);
 
-/* `prefixes` ends with NULL. */
+/* The lists end with NULL. */
+bool text_has_any_part(const char *text, const char *const *parts);
 bool text_has_any_prefix(const char *text, const char *const *prefixes);
 
 /* Splits at commas and line ends, trims spaces, and drops empty items. */

@@ -9,13 +9,13 @@
 enum { QUIET = 50, MINOR = 10 };
 /* Starting and stopping take a few waits. A timer or a log hands over work a few times a second. */
 enum { FEW_WAITS = 3, FEW_A_SECOND = 5 };
-enum { LOCK_DEPTH = 10 };
+enum { WAIT_DEPTH = 10 };
 
-enum wait_kind { WAIT_PARKED, WAIT_INPUT, WAIT_CHILD, WAIT_STALLED };
+enum wait_kind { WAIT_PARKED, WAIT_INPUT, WAIT_CHILD, WAIT_JOIN, WAIT_STALLED };
 
 /* Of a thread, in the last of its rows. */
 struct activity {
-	uint64_t observed, running, stalled, for_input, for_children;
+	uint64_t observed, running, stalled, for_input, for_children, for_threads;
 	uint64_t in_one_place; /* the most that it was blocked under one stack */
 	uint64_t waits, inputs, handovers;
 	uint32_t first_edge;
@@ -50,24 +50,20 @@ struct survey {
 	TABLE(struct program) programs;
 };
 
-static bool is_in_lock(const struct run *run, const struct hit *hit)
+/* Whether the name of one of a wait's innermost callers holds any of the NULL-ended marks. */
+static bool waits_in(const struct run *run, const struct hit *hit, const char *const *marks)
 {
-	static const char *const marks[] = { "lll_lock_wait", "mutex_lock",	"mutex_timedlock",
-					     "rwlock",	      "lock_contended", "lock_slow",
-					     "LockSlow",      "Monitor::enter", "AwareLock::Enter",
-					     "Lock.lock(",    "take_gil" };
 	const struct names *names = &run->recording->names;
 	struct call call = { hit->sample.stack, hit->location };
 
-	for (unsigned depth = 0; depth < LOCK_DEPTH && call.location; depth++) {
+	for (unsigned depth = 0; depth < WAIT_DEPTH && call.location; depth++) {
 		uint32_t function =
 			names->bodies.items[names->places.items[call.location].body].function;
 		const char *name =
 			recording_text(run->recording, names->functions.items[function].name);
 
-		for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
-			if (strstr(name, marks[i]))
-				return true;
+		if (text_has_any_part(name, marks))
+			return true;
 		call = *run_call(run, call.caller);
 	}
 	return false;
@@ -82,13 +78,20 @@ static enum wait_kind wait_kind(const struct run *run, const struct hit *hit)
 		"msgrcv",	   "semop",    "semtimedop", "io_getevents",
 		"io_uring_ent",	   "[unknown", NULL
 	};
+	static const char *const locks[] = { "lll_lock_wait", "mutex_lock",	"mutex_timedlock",
+					     "rwlock",	      "lock_contended", "lock_slow",
+					     "LockSlow",      "Monitor::enter", "AwareLock::Enter",
+					     "Lock.lock(",    "take_gil",	NULL };
+	static const char *const joins[] = { "pthread_join", "pthread_clockjoin", NULL };
 	const char *call = pool_text(&run->system_calls, hit->system_call);
 
 	if (g_str_has_prefix(call, "wait"))
 		return WAIT_CHILD;
 	if (!strcmp(call, "read") || g_str_has_prefix(call, "recv"))
 		return WAIT_INPUT;
-	return (!*call || text_has_any_prefix(call, parking)) && !is_in_lock(run, hit)
+	if (waits_in(run, hit, joins))
+		return WAIT_JOIN;
+	return (!*call || text_has_any_prefix(call, parking)) && !waits_in(run, hit, locks)
 		       ? WAIT_PARKED
 		       : WAIT_STALLED;
 }
@@ -120,6 +123,7 @@ static void add_wait(struct survey *survey, uint32_t row, const struct hit *hit)
 	thread->inputs += kind == WAIT_INPUT ? hit->sample.count : 0;
 	thread->stalled += kind == WAIT_STALLED ? hit->sample.weight : 0;
 	thread->for_children += kind == WAIT_CHILD ? hit->sample.weight : 0;
+	thread->for_threads += kind == WAIT_JOIN ? hit->sample.weight : 0;
 	/* A parent is woken by whichever of its child's threads happens to end last. */
 	if (!recording->threads.items[waker].tid || kind == WAIT_CHILD)
 		return;
@@ -194,7 +198,7 @@ static void find_candidates(struct survey *survey, bool *idle)
 {
 	const struct recording *recording = survey->recording;
 	g_autofree bool *has_children = g_new0(bool, recording->processes.count);
-	bool any_ran = false;
+	uint32_t ran = 0;
 
 	for_each(process, &recording->processes)
 		has_children[process->parent] = true;
@@ -206,15 +210,19 @@ static void find_candidates(struct survey *survey, bool *idle)
 			program->busiest = row;
 		if (is_quiet(thread) && thread->waits > FEW_WAITS)
 			program->pool_running += thread->running;
-		any_ran |= thread->running > 0;
+		ran += thread->running > 0;
 	}
 	for (uint32_t row = 1; row < recording->threads.count; row++) {
 		const struct activity *thread = &survey->threads[row];
-		bool is_parent = has_children[recording->threads.items[row].process] &&
-				 thread->for_children > thread->observed - thread->observed / MINOR;
+		uint64_t for_others =
+			thread->for_threads + (has_children[recording->threads.items[row].process]
+						       ? thread->for_children
+						       : 0);
 
-		idle[row] = is_quiet(thread) &&
-			    (is_helper(survey, row) || is_parent || (any_ran && !thread->running));
+		/* The time of those whose end it awaits is there already. */
+		idle[row] = is_quiet(thread) && ran > !!thread->running &&
+			    (is_helper(survey, row) || !thread->running ||
+			     for_others > thread->observed - thread->observed / MINOR);
 	}
 }
 

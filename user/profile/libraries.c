@@ -65,13 +65,6 @@ static const char *const managed_dependencies[] = {
 };
 /* clang-format on */
 
-static bool has_any_part(const char *text, const char *const *parts)
-{
-	while (*parts && !strstr(text, *parts))
-		parts++;
-	return *parts;
-}
-
 static bool path_matches(char *const *patterns, const char *path)
 {
 	return patterns_match(patterns, path) || patterns_match(patterns, basename(path));
@@ -163,7 +156,7 @@ enum rank rank_of_source(const struct landmarks *landmarks, const char *file)
 		return RANK_OWN;
 	if ((landmarks->go_runtime && is_in_go_library(landmarks->go_runtime, file)) ||
 	    text_has_any_prefix(file, runtime_prefixes) ||
-	    (!is_python_package && has_any_part(file, runtime_parts)))
+	    (!is_python_package && text_has_any_part(file, runtime_parts)))
 		return RANK_RUNTIME;
 	/* What `cargo install` and `go install` build lies among its dependencies. */
 	if (!package || (landmarks->main && package_length(landmarks->main) == package &&

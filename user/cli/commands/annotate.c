@@ -107,8 +107,8 @@ static void print(struct request *request)
 		g_auto(annotation_t) annotation;
 
 		annotation_init(&annotation, request->listing.annotator, request->chosen.items[i]);
-		if (i && request->format == FORMAT_JSON)
-			g_string_append_c(out, ',');
+		if (i && request->format != FORMAT_CSV)
+			g_string_append_c(out, request->format == FORMAT_JSON ? ',' : '\n');
 		printers[request->format](&request->listing, &annotation, out);
 		format_flush(out, stdout);
 	}

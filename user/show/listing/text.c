@@ -137,7 +137,6 @@ static void print_title(struct listing_page *page)
 	const struct listed_function *listed = page->annotation->listed;
 	const struct annotator *annotator = page->annotation->annotator;
 
-	g_string_append_c(page->out, '\n');
 	page_line(page, STYLE_NAME, "%s  in %s", label_of(page->listing->titles, listed),
 		  listed->module);
 	for (uint32_t i = 0; i < annotator->columns.count; i++) {
