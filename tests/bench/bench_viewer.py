@@ -3,12 +3,12 @@ import time
 from pathlib import Path
 
 from measure import WORK, cost, once, perf, result, sep, versus
-from browser import Browser
+from browser import Chromium
 
 OURS, THEIRS = WORK / "flat-python.sep", WORK / "flat-python.data"
 FILTER = """(() => {
     const start = performance.now();
-    go({view: '%s', from: state.from + 100, to: 1900});
+    go({view: '%s', from: state.from + 100, to: data.slices - 100});
     document.body.getBoundingClientRect();
     return performance.now() - start;
 })()"""
@@ -22,12 +22,12 @@ for form in ("perf-script", "folded", "pprof", "firefox", "callgrind"):
            cost(sep.SEPCTL, "export", OURS, "--format", form, runs=3).wall, peer, 2,
            peer="perf script")
 
-browser = Browser()
+browser = Chromium()
 for millions in (1, 10):
     recording, page = WORK / "long.sep", WORK / "long.html"
     once(Path(sep.SEPCTL).parent / "tests/bench/lengthen", OURS, recording, millions)
     writing = once(sep.SEPCTL, "html", recording, "--force", "-o", page).wall
-    browser.driver.get("about:blank")
+    browser.send("Navigate", url="about:blank")
     start = time.perf_counter()
     browser.open(page)
     opening = time.perf_counter() - start
@@ -40,4 +40,4 @@ for millions in (1, 10):
            millions > 1 or (opening <= 1 and filtering <= 100))
     recording.unlink()
     page.unlink()
-browser.driver.quit()
+browser.close()

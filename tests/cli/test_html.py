@@ -1,166 +1,273 @@
-"""sepctl html, in a real browser. With SEP_SCREENSHOTS=DIRECTORY, each view is saved there."""
+"""sepctl html, in real browsers.
+
+SEP_WALK_STEPS lengthens the random walks through the pages, and SEP_WALK_SEED makes others.
+"""
+import json
 import os
+import random
 import re
 import shutil
 from pathlib import Path
 
 import pytest
 
-from sep import PROGRAMS, SEPCTL, build, needs_root, record, report, sepctl
+from browser import (DOWN, END, ENTER, ESCAPE, HOME, LEFT, RIGHT, SHIFT, TAB, UP, Chromium,
+                     Firefox)
+from figures import KEPT, Screen, answer, check, files_of
+from sep import build, needs_root, record, sepctl
 
 pytest.importorskip("selenium")
-pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium")
-ENTER, ESCAPE, LEFT, RIGHT, DOWN = "\ue007", "\ue00c", "\ue012", "\ue014", "\ue015"
 HOSTILE = "</script><img src=x onerror=alert(1)>"
+STEPS = int(os.environ.get("SEP_WALK_STEPS", 12))
+SEED = os.environ.get("SEP_WALK_SEED", "")
+# The versions of each page, and its options.
+PAGES = {
+    **{name: ([name], []) for name in ("flat.sep", "stacks.sep", "waits.sep", "heap.sep", "jit.sep",
+                                       "memory.sep", "topdown.sep", "perf.data")},
+    "charged": (["stacks.sep"], ["--charge-to", "own"]),
+    "raw": (["topdown.sep"], ["--raw"]),
+    "two": (["stacks.sep", "bench/new-01.sep"], []),
+    "bench": (["bench/base-*", "bench/new-*"], []),
+}
+# Allocations are exact, so this program gives the same figures on any machine.
+LEDGER = f"""#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <vector>
+#define APART __attribute__((noipa))
+void *volatile kept;
+void odd(int n), left(), right();
+APART void even(int n) {{
+    if (n) odd(n - 1);
+    else free(kept = malloc(9000));
+    kept = 0;
+}}
+APART void odd(int n) {{ even(n - 1); kept = 0; }}
+APART void leak() {{
+    kept = malloc(LEAK); /* {HOSTILE} */
+    kept = 0;
+}}
+APART void grow() {{
+    std::vector<long> numbers;
+    for (int i = 0; i < 100; i++)
+        numbers.push_back(i);
+}}
+APART void deep(int n) {{ if (n) deep(n - 1); else free(kept = malloc(40000)); kept = 0; }}
+APART void *clerk(void *) {{
+    pthread_setname_np(pthread_self(), "clerk");
+    void *volatile block = malloc(1 << 20);
+    usleep(40000);
+    free(block);
+    return 0;
+}}
+int main() {{
+    pthread_t thread;
+    even(6);
+    leak();
+    grow();
+    left(), right();
+    pthread_create(&thread, 0, clerk, 0);
+    pthread_join(thread, 0);
+    usleep(40000);
+    deep(100);
+    return 0;
+}}
+"""
+NAMESAKE = """#include <stdlib.h>
+__attribute__((noipa)) static void *take() { void *volatile block = malloc(%d); return block; }
+void %s() { free(take()); }
+"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from browser import Browser
-    browser = Browser()
+@pytest.fixture(scope="module", params=[Chromium, Firefox])
+def browser(request):
+    if not shutil.which(request.param.PROGRAM):
+        pytest.skip(f"needs {request.param.PROGRAM}")
+    browser = request.param()
     yield browser
-    browser.driver.quit()
+    browser.close()
 
 
-@pytest.fixture(scope="module")
-def recording(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("html")
-    program = build(directory / "app", "-I", PROGRAMS / "../../include", source=f"""
-        #include <sep/marks.h>
-        #include "spin.h"
-        __attribute__((noinline)) void leaf(void) {{
-            SPIN(0.05); /* {HOSTILE} */
-        }}
-        __attribute__((noinline)) void once(void) {{ leaf(); __asm__ volatile(""); }}
-        __attribute__((noinline)) void thrice(int n) {{
-            leaf();
-            if (n > 1) thrice(n - 1);
-            __asm__ volatile("");
-        }}
-        int main(void) {{ once(); sep_begin("{HOSTILE}"); thrice(3); return 0; }}""")
-    return record(directory / "run.sep", program, options=["-g"])
+@pytest.fixture(scope="session")
+def ledger(tmp_path_factory):
+    """A bench of two builds with other names. In the second, a line is edited and has moved."""
+    directory = tmp_path_factory.mktemp("ledger")
+    for name, size in ("left", 300), ("right", 700):
+        (directory / f"{name}.cpp").write_text(NAMESAKE % (size, name))
+    (directory / "runs").mkdir()
+    for side, source in (("base", LEDGER.replace("LEAK", "100000")),
+                         ("new", "\n\n" + LEDGER.replace("LEAK", "300000"))):
+        (directory / "ledger.cpp").write_text(source)
+        program = build(directory / f"{side}-ledger", *directory.glob("*.cpp"), "-pthread",
+                        compiler="g++")
+        for number in range(3):
+            sepctl("heap", "-o", directory / f"runs/{side}-{number}.sep", program)
+    for name, inputs in (("one", ["runs/base-0.sep"]), ("runs", ["runs"]),
+                         ("two", ["runs/base-0.sep", "runs/new-0.sep"])):
+        said = sepctl("html", *inputs, "-o", f"{name}.html", cwd=directory).stderr
+        assert "embeds source" in said
+    return directory
 
 
-@pytest.fixture(scope="module")
-def page(recording):
-    path = recording.with_suffix(".html")
-    assert "embeds source" in sepctl("html", recording, "-o", path).stderr
-    return path
+def open_kept(browser, name, state="", *options):
+    sepctl("html", KEPT / name, *options, "--search-sources", KEPT / "sources", "--force", "-o",
+           "page.html")
+    browser.open("page.html", state)
 
 
 def row_of(rows, name):
-    return next(row for row in rows if any(re.search(rf"(^|\s){name}$", cell) for cell in row))
+    [row] = [row for row in rows if name in row]
+    return row
 
 
-def percent(cell):
-    return float(cell.rstrip("%") or 0)
+def find(browser, view, function):
+    browser.press(view, "/", function, ENTER, ENTER)
 
 
-def photograph(browser, name):
-    if "SEP_SCREENSHOTS" in os.environ:
-        browser.driver.save_screenshot(f"{os.environ['SEP_SCREENSHOTS']}/{name}.png")
+def take_step(browser, screen, chance, view):
+    def rows(*last):
+        return [chance.choice([DOWN, DOWN, UP, RIGHT, LEFT, END, HOME]) for _ in range(3)] + [*last]
+
+    def choose(menu):
+        names = [name for name in screen.menus.get(menu, []) if menu != "Lanes" or name != "core"]
+        if names:
+            browser.choose(menu, chance.choice(names))
+
+    def pick_lane():
+        names = [name for name, in browser.rows("#lane-names tr")]
+        wanted = [n for n, name in enumerate(names) if name[0] not in "[⋯"]
+        if wanted:
+            browser.press("l", HOME, DOWN * chance.choice(wanted), ENTER, "l")
+
+    chance.choice([
+        lambda: browser.drag("#axis", *sorted([chance.random() / 2, chance.uniform(0.3, 0.99)])),
+        lambda: browser.press("r", f"{chance.uniform(0, 0.05):.4f}-", ENTER, "r", ESCAPE),
+        lambda: (browser.press("l"), browser.press(LEFT * 5, holding=SHIFT),
+                 browser.press(RIGHT, "l")),
+        pick_lane, lambda: (choose("Lanes"), pick_lane()), lambda: browser.press(ESCAPE),
+        lambda: browser.press("v", "e"), lambda: (choose("Event"), choose("Idle waits")),
+    ])()
+    browser.press(view)
+    if view == "2":
+        screen = Screen(browser, screen.versions, screen.options)
+        choose("Group by")
+        if chance.random() < 0.4:
+            choose("then")
+    elif view in "57":
+        browser.press(chance.choice("134"), *rows("c" if view == "5" else "s"), view)
+    else:
+        browser.press(*rows(*[ENTER] * (view in "346")))
 
 
-def test_every_view_opens_by_key_and_by_address(browser, page):
-    browser.open(page)
-    assert "embeds source" in browser.find("#view").text
-    for key, view in enumerate(["summary", "table", "top-down", "bottom-up", "callers", "flames",
-                                "source"], 1):
-        browser.press(str(key))
-        assert browser.errors(browser.evaluate("document.body.dataset.shown")) == view
-        photograph(browser, view)
-    browser.press("t")
-    text, address = browser.find("#view").text, browser.driver.current_url
-    browser.open(page, address.split("#")[1])
-    assert browser.find("#view").text == text
-    assert browser.evaluate("document.documentElement.dataset.theme") == "dark"
+@pytest.mark.parametrize("name", PAGES)
+def test_every_figure_is_the_command_lines(browser, name):
+    versions, options = [KEPT / version for version in PAGES[name][0]], PAGES[name][1]
+    chance = random.Random(f"{name} {type(browser).__name__} {SEED}")
+    inputs = [KEPT / "bench"] if name == "bench" else versions
+    if name == "perf.data":
+        options = ["--search-binaries", KEPT]
+    sepctl("html", *inputs, *options, "--search-sources", KEPT / "sources", "-o", "page.html")
+    has_stacks = bool(answer("report", "--total", *options, *files_of(versions[0]))["rows"])
+    browser.open("page.html")
+    screen, views, checks = Screen(browser, versions, options), [], 0
+    for _ in range(STEPS):
+        tabs = "1222234567" + "8" * (len(versions) > 1 or name == "heap.sep")
+        views = views or chance.sample(tabs, len(tabs))
+        take_step(browser, screen, chance, views.pop())
+        screen = Screen(browser, versions, options)
+        print(browser.evaluate("location.hash"))
+        checks += check(screen, has_stacks)
+    assert checks > STEPS
 
 
-@pytest.mark.parametrize("key", ["function", "module", "mark"])
-def test_the_table_agrees_with_the_report(browser, page, recording, key):
-    browser.open(page, f"view=table&by={key}")
-    top, wanted = browser.rows()[0], report(recording, by=key)["rows"][0]
-    assert top[-2] == wanted[key] and top[-3] == f"{wanted['samples']:,}"
-    assert percent(top[0]) == pytest.approx(wanted["percent"], abs=0.06)
-    browser.find("th:nth-last-child(2)").click()
-    names = [row[-2] for row in browser.rows()]
-    assert names == sorted(names)
+def test_callers_count_every_call_of_a_recursion(browser, ledger):
+    browser.open(ledger / "one.html")
+    find(browser, "5", "even")
+    assert row_of(browser.rows(), "ledger.cpp:13")[1] == "8.79 KiB"
+    assert row_of(browser.rows(), "main")[1] == "8.79 KiB"
+    assert check(Screen(browser, [ledger / "runs/base-0.sep"])) == 3
+    browser.press(RIGHT)
+    assert browser.focused()[-2:] == ["odd", "ledger.cpp:9"]
+    browser.press(ENTER)
+    assert browser.text(".subject") == "odd"
 
 
-@pytest.mark.statistical
-def test_trees_count_recursion_once(browser, page):
-    browser.open(page, "view=top-down")
-    assert percent(row_of(browser.rows(), "thrice")[0]) == pytest.approx(75, abs=5)
-    browser.open(page, "view=bottom-up")
-    assert percent(row_of(browser.rows(), "once")[0]) == pytest.approx(25, abs=5)
-    browser.press(LEFT)
-    assert not [row for row in browser.rows() if row[2].endswith("once")]
-    browser.press(RIGHT, DOWN, "c")
-    assert re.search(r"\b7\d\.\d% with its callees", browser.find("#view").text)
-    assert percent(row_of(browser.rows(), "main")[0]) == pytest.approx(75, abs=5)
+def test_callers_in_a_library_lead_on_to_the_users_lines(browser, ledger):
+    browser.open(ledger / "one.html")
+    find(browser, "5", "::allocate")
+    assert row_of(browser.rows(), "… grow")[-1] == "ledger.cpp:21"
+    assert check(Screen(browser, [ledger / "runs/base-0.sep"])) > 1
 
 
-@pytest.mark.statistical
-def test_dragging_a_range_filters_every_view(browser, page, recording):
-    browser.open(page, "view=table")
-    browser.drag("#timeline canvas", 0.7, 0.95)
-    start, end = browser.evaluate("[state.from, state.to].map(at => at * data.sliceTime / 1e9)")
-    wanted = report(recording, "--time", f"{start:.9f}-{end:.9f}", by="function")["rows"][0]
-    assert browser.rows()[0][-3] == f"{wanted['samples']:,}"
-    browser.press("4")
-    assert not [row for row in browser.rows() if row[2].endswith("once")]
-    browser.press(ESCAPE)
-    assert row_of(browser.rows(), "once")
-    browser.driver.back()
-    assert browser.evaluate("state.from") > 0
-
-
-@pytest.mark.statistical
-def test_the_timeline_spans_only_the_time_that_was_asked_for(browser, recording):
-    whole = report(recording)["recordings"][0]["duration"] / 1e9
-    first, last = round(whole * 0.1, 4), round(whole * 0.9, 4)
-    sepctl("html", recording, "--time", f"{first}-{last}", "-o", "part.html")
-    browser.open(Path("part.html"), "view=table&from=500")
-    start, end = browser.evaluate("[500, data.slices].map(at => timeAt(at) / 1e9)")
-    assert (start, end) == pytest.approx((first + (last - first) / 4, last), abs=1e-5)
-    wanted = report(recording, "--time", f"{start:.9f}-{last}", by="function")["rows"][0]
-    assert browser.rows()[0][-3] == f"{wanted['samples']:,}"
-
-
-@pytest.mark.statistical
-def test_the_flame_graph_searches_and_zooms(browser, page):
-    browser.open(page, "view=flames")
-    browser.press("/", "THRICE")
-    assert re.fullmatch(r"Matched: 7\d\.\d%", browser.find("#flame-status").text)
-    browser.open(page, "view=flames")
-    browser.press(*[DOWN] * 5, RIGHT, ENTER)
-    assert "zoom=" in browser.driver.current_url
-    assert browser.errors(browser.find("#flame-status").text).startswith("once")
-
-
-@pytest.mark.statistical
-def test_source_and_assembly_light_each_other(browser, page, recording):
-    browser.open(page, "view=source")
-    [line] = browser.rows(".pane:first-child .chosen")
-    assert HOSTILE in line[-1] and line[-2] == "5"
+def test_a_leak_opens_on_its_call_and_stays_text(browser, ledger):
+    browser.open(ledger / "one.html")
+    assert re.search(r"peak1\.\d\d MiB in .*leaked\S+ KiB in \d+ blocks", browser.text("dl"))
+    browser.choose("Event", "leaked")
+    browser.press("8")
+    assert browser.focused()[-3:-1] == ["ledger.cpp:15", "leak"]
+    browser.press(ENTER)
+    assert browser.focused()[-2] == "15" and HOSTILE in browser.focused()[-1]
     assert not browser.evaluate("document.images.length")
-    instructions = browser.rows(".pane:last-child .chosen")
-    for column, options in ((1, []), (2, ["--raw"])):
-        wanted = report(recording, "--function", "leaf", *options, by="address")["rows"][0]
-        assert [row[column] for row in instructions if "0x" + row[3] == wanted["address"]] == [
-            f"{wanted['samples']:,}"]
-    browser.evaluate("document.querySelector('.pane:last-child tbody tr').focus()")
-    assert [row[-2] for row in browser.rows(".pane:first-child .chosen")] == ["4"]
+    assert "Blocks" in browser.text() and "skid" not in browser.text()
+    browser.press(RIGHT)
+    assert re.match("call .*malloc", browser.focused()[-1])
+    assert check(Screen(browser, [ledger / "runs/base-0.sep"]))
+    browser.press(HOME)
+    assert [row[-2] for row in browser.rows(".pane:first-child .chosen")] in (["14"], ["15"])
 
 
-def test_source_can_be_left_out(browser, recording):
-    assert not sepctl("html", recording, "--no-source", "-o", "bare.html").stderr
-    assert "SPIN" not in Path("bare.html").read_text()
-    browser.open(Path("bare.html"), "view=source")
-    assert "left out" in browser.find("#view").text
+def test_source_opens_on_own_lines_with_the_library_folded_under_them(browser, ledger):
+    browser.open(ledger / "one.html")
+    find(browser, "7", "main")
+    browser.press("/", "grow", ENTER, ENTER)
+    assert browser.focused()[-2:] == ["21", "numbers.push_back(i);"]
+    assert not re.search(r"\.h|\.tcc", browser.text(".pane"))
+    browser.press(ENTER, DOWN)
+    assert re.search(r"allocator\.h:\d+|_M_realloc_insert", browser.focused()[-1])
 
 
-def test_a_comparison_reads_as_it_does_in_text(browser):
+def test_a_function_that_only_calls_leads_on(browser, ledger):
+    browser.open(ledger / "one.html")
+    browser.press("7", "/", "main", ENTER)
+    browser.press(DOWN * [row[-2] for row in browser.rows()].index("main"), ENTER)
+    assert browser.focused()[-1] == "leak();" and not browser.focused()[1]
+    browser.press(ENTER, DOWN, ENTER)
+    assert browser.text(".subject") == "leak"
+
+
+def test_two_builds_share_lanes_modules_and_listings(browser, ledger):
+    browser.open(ledger / "two.html", "view=table")
+    assert browser.rows("#view thead tr")[0][:3] == ["base-0.sep", "new-0.sep", "Change"]
+    assert row_of(browser.rows(), "leak")[:3] == ["97.7 KiB", "293 KiB", "+200%"]
+    assert [row_of(browser.rows(), f"take@{file}.cpp")[1] for file in ("left", "right")] == [
+        "300 B", "700 B"]
+    browser.choose("Group by", "module")
+    assert all(row_of(browser.rows(), "base-ledger -> new-ledger")[:2])
+    for lane, function in (1, "leak"), (0, "clerk"):
+        browser.press("l", HOME, DOWN * lane, ENTER, "1")
+        assert all(row_of(browser.rows(), function)[:2])
+    browser.press(ESCAPE)
+    assert "new-ledger" in browser.text(".facts") and "base-ledger" not in browser.text(".facts")
+    find(browser, "7", "leak")
+    assert [row[1:3] + row[-2:-1] for row in browser.rows(".pane:first-child tbody tr")
+            if any(row[1:3])] == [["97.7 KiB", "", "15"], ["", "293 KiB", "17"]]
+
+
+def test_a_comparison_leads_from_its_verdict_to_the_changed_line(browser, ledger):
+    browser.open(ledger / "runs.html")
+    assert [browser.focused()[n] for n in (0, 3, -1)] == ["leak", "+200%", "more"]
+    browser.press(END, ENTER, END, ENTER, HOME, DOWN * len(browser.text().split("Total:")[1:]))
+    assert row_of(browser.rows(), "take@left.cpp") and row_of(browser.rows(), "take@right.cpp")
+    browser.press(DOWN)
+    assert re.match(r"- ledger.cpp:15 .*\(100000\).*\n\+ ledger.cpp:17 .*\(300000\)",
+                    browser.focused()[0])
+    browser.press(ENTER)
+    assert browser.focused()[-2] == "17" and "300000" in browser.focused()[-1]
+    browser.back()
+    assert browser.focused()[0].startswith("- ledger.cpp:15")
+
+
+def test_what_is_new_or_gone_has_no_percentage(browser):
     build("grab", source="""#include <stdlib.h>
         __attribute__((noipa)) void added(void) { void *volatile block = malloc(500); }
         int main(int count) { void *volatile block = malloc(1000 * count); if (count > 1) added(); }
@@ -170,47 +277,154 @@ def test_a_comparison_reads_as_it_does_in_text(browser):
         sepctl("heap", "-o", f"runs/base-{number}.sep", "./grab")
         sepctl("heap", "-o", f"runs/new-{number}.sep", "./grab", "more")
     sepctl("html", "runs", "-o", "runs.html")
-    browser.open(Path("runs.html"), "view=comparison")
-    main, added = (row_of(browser.rows(), name) for name in ("main", "added"))
-    assert (main[3], main[-1]) == ("+100.0%", "more")
+    browser.open("runs.html")
+    added = row_of(browser.rows(), "added")
     assert (added[3], added[-2]) == ("new", "") and "new: added" in added[-1]
-
-
-@pytest.mark.statistical
-def test_a_bench_shows_columns_intervals_and_differences(browser, phases):
-    sepctl("bench", "--runs", 5, "--warmup", 0, "-g", "-F", 5000, "-o", "runs", f"{phases} 0.004",
-           f"{phases} 0.012")
-    sepctl("html", "runs", "-o", "bench.html")
-    browser.open(Path("bench.html"), "view=comparison")
-    assert row_of(browser.rows(), "second")[-1] == "slower"
-    assert browser.find(".slower .interval span").size["width"] > 0
-    photograph(browser, "comparison")
     browser.press("2")
-    base, new = (float(cell.split()[0]) for cell in row_of(browser.rows(), "second")[1:4:2])
-    assert new / base == pytest.approx(3, rel=0.3)
-    browser.press("6")
-    assert "Red grew" in browser.errors(browser.find("#view").text)
-    photograph(browser, "difference")
+    assert row_of(browser.rows(), "added")[2] == "new"
 
 
-def test_heap_use_over_time(browser):
-    program = build("grow", "-O0", source="""
-        #include <stdlib.h>
+def test_a_bench_remembers_how_it_was_judged(phases):
+    sepctl("bench", "--runs", 3, "--warmup", 0, "--margin", 12, "--confidence", 80, "-o", "runs",
+           f"{phases} 0.001", f"{phases} 0.002")
+    for options, wanted in ([], (12, 80)), (["--margin", 3], (3, 80)):
+        page = re.search(r'id="data">(.*?)</script>', sepctl("html", "runs", *options).stdout)
+        [shown] = json.loads(page[1])["comparisons"]
+        told = json.loads(sepctl("compare", "runs", *options, "--format", "json").stdout)
+        assert (shown["margin"], shown["confidence"]) == wanted
+        assert (told["margin_percent"], told["confidence_percent"]) == wanted
+
+
+def test_recordings_that_cannot_be_compared_are_still_shown(browser):
+    open_kept(browser, "heap.sep", "view=comparison", KEPT / "flat.sep")
+    assert "not comparable" in browser.text()
+    for event, empty in ("allocated", "flat.sep"), ("cpu-clock", "heap.sep"):
+        browser.choose("Event", event)
+        browser.choose("Version", empty)
+        browser.press("6")
+        assert browser.text() == f"{empty} has nothing of {event}."
+
+
+def test_live_bytes_follow_the_version_the_lane_and_the_range(browser, ledger):
+    versions = [ledger / "runs/base-0.sep", ledger / "runs/new-0.sep"]
+
+    def most():
+        rows = Screen(browser, versions).ask("report", "--live-bytes", event=False)["rows"]
+        shown = browser.text("#view h2").split("at most ")[1]
+        assert float(shown[:-4]) * 1024**" KM".index(shown[-3]) == pytest.approx(
+            max(row["live_bytes"] for row in rows), rel=0.005)
+        return shown
+
+    browser.open(ledger / "two.html", "view=heap")
+    of_new = most()
+    browser.press("v")
+    assert most() != of_new
+    browser.press("l", HOME, ENTER)
+    assert browser.focused() == ["clerk"] and most() == "1.00 MiB"
+    first = next(row["seconds"] for row in answer("report", "--live-bytes", "--thread", "clerk",
+                                                  versions[0])["rows"] if row["calls"])
+    browser.press("r", f"{first + 0.011:.3f}-{first + 0.012:.3f}", ENTER)
+    assert browser.text("#view h2").endswith("at most 1.00 MiB")
+
+
+def test_opened_rows_and_the_focus_outlast_resizing_themes_and_back(browser):
+    open_kept(browser, "stacks.sep", "view=bottom-up")
+    browser.press(END, UP, RIGHT, DOWN, RIGHT)
+    before = browser.rows(), browser.focused()
+    browser.after("resize", lambda: browser.resize(1200))
+    browser.after("resize", browser.resize)
+    browser.press("t", "c")
+    browser.back()
+    assert (browser.rows(), browser.focused()) == before
+    address = browser.evaluate("location.hash")[1:]
+    browser.open("page.html", address)
+    assert browser.evaluate("document.documentElement.dataset.theme") == "dark"
+
+
+def test_menus_searches_and_sorting_work_by_keyboard(browser):
+    open_kept(browser, "waits.sep", "view=table")
+    everything = browser.rows()
+    browser.press("/", "ADD_UP")
+    assert {row[-2] for row in browser.rows()} == {"add_up@shop.c", "add_up@stock.c"}
+    browser.press(ESCAPE)
+    assert browser.rows() == everything and browser.focused() == everything[0]
+    browser.press(TAB * 2, holding=SHIFT)
+    browser.press(ENTER)
+    names = [row[-2] for row in browser.rows() if len(row) > 1]
+    assert names == sorted(names)
+    browser.press("g", DOWN, DOWN)
+    assert "by=file" in browser.evaluate("location.hash")
+    assert {"state", "syscall", "waker"} < set(Screen(browser, []).menus["Group by"])
+    browser.press(ESCAPE, "r", "9-8", ENTER)
+    assert "FROM-TO" in browser.evaluate("document.activeElement.validationMessage")
+
+
+def test_the_flame_graph_searches_and_zooms(browser):
+    open_kept(browser, "stacks.sep", "view=flames")
+    browser.press("/", "HAGGLE")
+    total = next(row for row in answer("report", "--total", KEPT / "stacks.sep")["rows"]
+                 if row["function"] == "haggle")
+    assert browser.text("#flame-status") == f"Matched: {total['total_percent']:.1f}%"
+    browser.press(ESCAPE, DOWN, DOWN, ENTER)
+    assert "zoom=" in browser.evaluate("location.hash")
+
+
+def test_deep_rows_keep_their_names(browser, ledger):
+    browser.open(ledger / "one.html", "view=table")
+    browser.press("/", "deep", ENTER, "4", END)
+    browser.press(HOME, DOWN * [row[-2] for row in browser.rows()].index("deep"), ENTER, END)
+    assert len([row for row in browser.rows() if row[-2] == "deep"]) > 100
+    assert browser.evaluate("""[...document.querySelectorAll('.twig')].every(cell =>
+        cell.scrollWidth <= cell.clientWidth && cell.offsetHeight < 25)""")
+    assert check(Screen(browser, [ledger / "runs/base-0.sep"])) > 100
+
+
+def test_the_timeline_spans_only_the_time_that_was_asked_for(browser):
+    open_kept(browser, "waits.sep", "view=table&from=500", "--time", "0.02-0.1")
+    assert Screen(browser, []).controls["Time"] == "0.04-"
+    browser.press("r", "0.04-0.07", ENTER)
+    assert check(Screen(browser, [KEPT / "waits.sep"]))
+
+
+def test_empty_views_say_why_and_any_address_opens(browser):
+    open_kept(browser, "stacks.sep", "view=source&func=9999&by=no&lanes=no&event=7&to=-3&lane=1e9")
+    assert browser.text(".subject") == "add_up@shop.c"
+    open_kept(browser, "stacks.sep", "", "--thread", "nobody")
+    for key in "1234567":
+        browser.press(key)
+        assert "No sample matches --thread." in browser.text()
+
+
+def test_source_can_be_left_out(browser, ledger):
+    assert not sepctl("html", ledger / "runs", "--no-source", "-o", "bare.html").stderr
+    assert "kept =" not in Path("bare.html").read_text()
+    browser.open("bare.html", "view=source")
+    assert "left out" in browser.text()
+
+
+@pytest.fixture(scope="session")
+def sleepers(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("sleepers")
+    program = build(directory / "sleepers", "-pthread", source="""#include <pthread.h>
         #include <unistd.h>
-        int main(void) { for (int i = 0; i < 32; i++) { malloc(1 << 20); usleep(3000); } }""")
-    sepctl("heap", "-o", "heap.sep", program.resolve())
-    sepctl("html", "heap.sep", "-o", "heap.html")
-    browser.open(Path("heap.html"), "view=heap")
-    assert "at most 32 MiB" in browser.errors(browser.find("#view").text)
-    photograph(browser, "heap")
+        void *nap(void *unused) { pause(); return 0; }
+        int main(void) {
+            pthread_attr_t small;
+            pthread_t thread;
+            pthread_attr_init(&small);
+            pthread_attr_setstacksize(&small, 65536);
+            for (int i = 0; i < 10000; i++)
+                if (pthread_create(&thread, &small, nap, 0)) return 1;
+            usleep(300000);
+        }""")
+    return record(directory / "run.sep", program, options=["--off-cpu", "--stacks", "fp"],
+                  frequency=500)
 
 
 @needs_root
-@pytest.mark.statistical
-def test_a_range_gets_its_own_part_of_a_wait(browser, phases):
-    record("waits.sep", "sh", "-c", f"{phases} 0.01; '{SEPCTL}' mark asleep; exec sleep 0.5",
-           options=["--off-cpu"], frequency=1000)
-    sepctl("html", "waits.sep", "--process", "sleep", "-o", "waits.html")
-    browser.open(Path("waits.html"), "view=table&by=process&from=1800&to=1900")
-    assert browser.evaluate("sums.versions[0].whole / data.sliceTime") == pytest.approx(100, abs=1)
-    photograph(browser, "waits")
+def test_a_page_holds_ten_thousand_sleeping_threads(browser, sleepers):
+    sepctl("html", sleepers, "--idle", "show", "-o", "page.html")
+    assert Path("page.html").stat().st_size < 5e6
+    browser.open("page.html", "view=table&by=thread&from=700")
+    assert re.fullmatch(r"⋯ \d,\d\d\d more", browser.rows("#lane-names tr")[-1][0])
+    assert check(Screen(browser, [sleepers])) >= 60

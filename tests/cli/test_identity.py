@@ -15,7 +15,7 @@ def rows(*arguments):
 def page_functions(*recordings):
     sepctl("html", "-o", "page.html", *recordings)
     data = json.loads(re.search('id="data">(.*?)</script>', Path("page.html").read_text())[1])
-    return [name for name, _ in data["functions"]]
+    return [function[3] if len(function) > 3 else function[0] for function in data["functions"]]
 
 
 def test_stacks_keep_namesakes_apart_as_functions_do():

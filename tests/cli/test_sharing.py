@@ -167,4 +167,4 @@ def test_markdown_has_no_markup_of_the_program(hostile, command):
 def test_a_name_cannot_end_the_pages_script(hostile):
     page = output("html FILE --arguments", hostile)
     assert page.count("</script>") == 2 and "<img" not in page
-    assert json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["tracks"]
+    assert json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["texts"]

@@ -101,7 +101,6 @@ struct key_kind {
 	bool from_point; /* GRAIN_POINTS tells enough */
 	bool shows_lines; /* or inlined frames */
 	bool may_be_none; /* no value means that there is none, not that it is unknown */
-	bool in_viewer; /* if it is not `from_point`, the thread, CPU and mark must decide it */
 	enum key owner; /* KEY_MODULE or KEY_FILE, to show the value's owner beside it; else 0 */
 	const char *number_field; /* the name under which to show its number beside its text */
 };

@@ -14,13 +14,6 @@ static bool is_shown_by_count(const struct column *column)
 	return column->kind == KIND_HEAP && !strcmp(column->name, "temporary");
 }
 
-static const char *counted_things(const struct column *column)
-{
-	if (column->kind == KIND_HEAP)
-		return strcmp(column->name, "allocated") ? "blocks" : "calls";
-	return column->kind == KIND_BLOCKED || column->kind == KIND_RUNNABLE ? "waits" : "samples";
-}
-
 static bool has_count_column(const struct groups *groups, const struct column *column)
 {
 	return groups->columns.count == 1 || column->kind == KIND_HEAP;
@@ -53,7 +46,7 @@ static void add_figure_headings(struct grid *grid, const struct report *report)
 			grid_column(grid, "+/-", GRID_NUMBER);
 		grid_column(grid, is_cpu_time ? "CPU time" : column->name, GRID_NUMBER);
 		if (has_count_column(groups, column))
-			grid_column(grid, counted_things(column), GRID_NUMBER);
+			grid_column(grid, format_counted_things(column), GRID_NUMBER);
 		if (has_count_column(groups, column) && column->kind == KIND_SAMPLED &&
 		    !groups->grouping.by_count)
 			grid_spare_column(grid);
@@ -299,7 +292,7 @@ static void add_totals(struct account *account, const struct report *report)
 	g_autofree char *metrics = readings_text(overall);
 
 	for_each(column, &report->groups->columns) {
-		const char *things = counted_things(column);
+		const char *things = format_counted_things(column);
 
 		account_add_fact(account, "%s: %s in %s %.*s", column->name,
 				 format_weight(column->total.weight, column->unit).text,

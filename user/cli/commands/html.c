@@ -8,30 +8,61 @@
 
 enum { NEEDS = INPUTS_LINES | INPUTS_CODE | INPUTS_TIMED | INPUTS_SHARED };
 
-static GPtrArray *open_bench(const char *directory, struct inputs *inputs, GArray *owners,
-			     GError **error)
+/* Returns the files of each version. Each recording is one, unless they are a bench's. */
+static GPtrArray *open_versions(struct page_request *request, struct judging *judging,
+				struct inputs *inputs, char **paths, GError **error)
 {
-	g_autoptr(GPtrArray) versions = versions_of_bench(directory, error);
-	struct judging judging = { 0 };
+	g_autoptr(GPtrArray) versions = NULL;
 
-	if (!versions)
+	if (!judging_check(judging, &inputs->demands, error))
 		return NULL;
+	if (request->is_bench) {
+		if ((versions = versions_of_bench(*paths, error)))
+			request->by_function =
+				judging_compare(judging, inputs, (GStrv *)versions->pdata,
+						versions->len, NEEDS, error);
+		return request->by_function ? g_steal_pointer(&versions) : NULL;
+	}
+	if (!inputs_open(inputs, paths, NEEDS, error))
+		return NULL;
+	versions = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+	for_each(recording, &inputs->recordings)
+		g_ptr_array_add(versions, g_strdupv((char *[]){ (*recording)->path, NULL }));
+	return g_steal_pointer(&versions);
+}
+
+/* Recordings that cannot be compared can still be shown side by side. */
+static void compare_versions(struct page_request *request, const GPtrArray *versions,
+			     struct judging *judging, const struct inputs *inputs, GError **why_not)
+{
+	const GStrv *files = (GStrv *)versions->pdata;
+
+	if (versions->len > 1 && !request->by_function)
+		request->by_function =
+			judging_compare_open(judging, inputs, files, versions->len, why_not);
+	judging->how.by = COMPARE_BY_LINE;
+	if (request->by_function)
+		request->by_line =
+			judging_compare_open(judging, inputs, files, versions->len, why_not);
+	request->not_compared = *why_not ? (*why_not)->message : NULL;
+}
+
+static bool write_versions(struct page_request *request, const GPtrArray *versions, FILE *out,
+			   unsigned *source_files, GError **error)
+{
+	g_autoptr(GArray) owners = g_array_new(FALSE, FALSE, sizeof(unsigned));
+
 	for (unsigned version = 0; version < versions->len; version++)
 		for (char **file = versions->pdata[version]; *file; file++)
 			g_array_append_val(owners, version);
-	return judging_check(&judging, &inputs->demands, error)
-		       ? judging_compare(&judging, inputs, (GStrv *)versions->pdata, versions->len,
-					 NEEDS, error)
-		       : NULL;
-}
+	for (enum key key = 0; key < KEY_COUNT; key++) {
+		struct demands demands = { 0 };
 
-static GPtrArray *open_files(char **paths, struct inputs *inputs, GArray *owners, GError **error)
-{
-	if (!inputs_open(inputs, paths, NEEDS, error))
-		return NULL;
-	for (unsigned version = 0; version < inputs->recordings.count; version++)
-		g_array_append_val(owners, version);
-	return g_ptr_array_new();
+		demands_add_key(&demands, key);
+		request->keys[key] = demands_check(&demands, request->profile, NULL);
+	}
+	request->versions = (unsigned *)owners->data;
+	return page_write(request, out, source_files, error);
 }
 
 static int run(const struct command *command, int argc, char **argv, GError **error)
@@ -40,12 +71,14 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	g_auto(destination_t) destination = { 0 };
 	bool no_source = false;
 	g_autoptr(options_t) options = command_options(command, NULL);
-	g_autoptr(GArray) owners = g_array_new(FALSE, FALSE, sizeof(unsigned));
+	g_auto(judging_t) judging = { 0 };
+	g_autoptr(GError) why_not = NULL;
 	unsigned source_files;
 
 	command_add_option(options, NULL,
 			   OPTION_FLAG("no-source", &no_source, "Leave the source text out"));
 	destination_add_options(&destination, options);
+	judging_add_standards(&judging, options);
 	inputs_add_sharing_options(&inputs, options);
 	if (!command_parse(options, &argc, &argv, error))
 		return ERROR_USAGE;
@@ -56,23 +89,22 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	if (!destination_open(&destination, error))
 		return ERROR_FAILED;
 
-	g_autoptr(GPtrArray) comparisons = argc == 2 && g_file_test(argv[1], G_FILE_TEST_IS_DIR)
-						   ? open_bench(argv[1], &inputs, owners, error)
-						   : open_files(argv + 1, &inputs, owners, error);
-
-	if (!comparisons)
-		return ERROR_FAILED;
-
 	struct page_request request = {
 		.profile = &inputs.profile,
-		.versions = (unsigned *)owners->data,
-		.comparisons = (struct comparison **)comparisons->pdata,
-		.comparison_count = comparisons->len,
+		.is_bench = argc == 2 && g_file_test(argv[1], G_FILE_TEST_IS_DIR),
 		.search = &inputs.search,
 		.with_source = !no_source,
 	};
+	g_autoptr(GPtrArray) versions = open_versions(&request, &judging, &inputs, argv + 1, error);
 
-	if (!page_write(&request, destination.stream, &source_files, error) ||
+	if (!versions)
+		return ERROR_FAILED;
+	compare_versions(&request, versions, &judging, &inputs, &why_not);
+
+	G_GNUC_UNUSED g_autoptr(GPtrArray) by_function = request.by_function,
+					   by_line = request.by_line;
+
+	if (!write_versions(&request, versions, destination.stream, &source_files, error) ||
 	    !destination_finish(&destination, error))
 		return ERROR_FAILED;
 	if (inputs_note(&inputs, "filter"))

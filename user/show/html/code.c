@@ -1,66 +1,98 @@
 #include <inttypes.h>
 
 #include "base/sort.h"
+#include "resolve/sources.h"
 #include "show/html/parts.h"
 #include "show/listing/listing.h"
 
-enum { MOST_INSTRUCTIONS = 150000, LINES_AROUND = 2, LONGEST_GAP = 25 };
+enum { MOST_INSTRUCTIONS = 150000, MOST_OF_CALLERS = 30000, LINES_AROUND = 2, LONGEST_GAP = 25 };
 
 struct gathering {
 	struct page_code *code;
+	const struct page_request *request;
 	struct listing listing;
-	bool with_source;
-	GHashTable *files; /* 1 + the position in code->files, by path and hash */
 };
 
-static json_t *file_entry(struct gathering *gathering, const struct annotated_file *file,
-			  uint32_t *number)
+/* Equal texts are one file, wherever each build had it. */
+uint32_t page_code_file(struct page_code *code, const char *path, const char *hash)
 {
-	char *key = g_strconcat(file->hash ?: "", ":", file->path, NULL);
-	json_t *files = gathering->code->files;
+	char *key = g_strconcat(hash, ":", *hash ? basename(path) : path, NULL);
+	uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(code->file_numbers, key));
 
-	*number = GPOINTER_TO_UINT(g_hash_table_lookup(gathering->files, key));
-	if (!*number) {
-		const char *problem = gathering->with_source
-					      ? listing_source(&gathering->listing, file)->problem
-					      : "Source was left out of this page.";
-
-		json_array_append_new(files,
-				      json_pack("{so so s{}}", "path", json_text(file->path),
-						"problem", json_text(problem ?: ""), "lines"));
-		gathering->code->source_files += !problem;
-		*number = json_array_size(files);
+	if (!number) {
+		json_array_append_new(code->files, json_pack("{so}", "path", json_text(path)));
+		number = json_array_size(code->files);
 	}
-	g_hash_table_replace(gathering->files, key, GUINT_TO_POINTER(*number));
-	return json_array_get(files, *number - 1);
+	g_hash_table_replace(code->file_numbers, key, GUINT_TO_POINTER(number));
+	return number;
 }
 
 /* Only the lines of sampled functions are embedded, not whole files. */
+static void add_lines(struct gathering *gathering, const struct annotated_file *file,
+		      uint32_t number, uint32_t from, uint32_t to)
+{
+	static const struct listed_source left_out = {
+		.problem = "Source was left out of this page."
+	};
+	const struct listed_source *source = gathering->request->with_source
+						     ? listing_source(&gathering->listing, file)
+						     : &left_out;
+	json_t *entry = json_array_get(gathering->code->files, number - 1);
+
+	if (!json_object_get(entry, "lines")) {
+		json_object_update_new(entry, json_pack("{so s{}}", "problem",
+							json_text(source->problem ?: ""), "lines"));
+		gathering->code->source_files += !source->problem;
+	}
+
+	json_t *lines = json_object_get(entry, "lines");
+
+	for (uint32_t at = MAX(from, 1); at <= MIN(to, source->count); at++) {
+		char key[16];
+
+		snprintf(key, sizeof(key), "%u", at);
+		if (!json_object_get(lines, key))
+			json_object_set_new_nocheck(lines, key, json_text(source->lines[at - 1]));
+	}
+}
+
 static void add_source(struct gathering *gathering, const struct annotation *annotation,
-		       uint32_t *numbers)
+		       const uint32_t *numbers)
 {
 	const struct annotated_line *previous = NULL;
 
 	for_each(line, &annotation->lines) {
-		const struct annotated_file *file = &annotation->files.items[line->file];
-		json_t *lines =
-			json_object_get(file_entry(gathering, file, &numbers[line->file]), "lines");
 		uint32_t after = previous && previous->file == line->file ? previous->line : 0;
 		uint32_t from = after && line->line - after <= LONGEST_GAP
 					? after
 					: line->line - MIN(line->line, LINES_AROUND);
 
-		for (uint32_t at = from; gathering->with_source && at <= line->line + LINES_AROUND;
-		     at++) {
-			const char *text = listing_source_line(&gathering->listing, annotation,
-							       line->file, at);
-			char key[16];
-
-			snprintf(key, sizeof(key), "%u", at);
-			if (text && !json_object_get(lines, key))
-				json_object_set_new_nocheck(lines, key, json_text(text));
-		}
+		add_lines(gathering, &annotation->files.items[line->file], numbers[line->file],
+			  from, line->line + LINES_AROUND);
 		previous = line;
+	}
+}
+
+/* Of library code, only the lines that stacks have. */
+static void add_folded_source(struct gathering *gathering, const struct code_totals *totals,
+			      uint32_t n, uint32_t function)
+{
+	const struct recording *recording = totals->recording;
+
+	for (uint32_t location = totals->locations.first[function]; location;
+	     location = totals->locations.next[location]) {
+		const struct place *place = &recording->names.places.items[location];
+		const struct scope *scope = &recording->names.scopes.items[place->scope];
+
+		if (totals->shown_scopes[place->scope] == place->scope || !scope->file)
+			continue;
+
+		struct annotated_file file = { recording_text(recording, scope->file), n,
+					       place->module, scope->file,
+					       source_hash(recording, place->module, scope->file) };
+
+		add_lines(gathering, &file, page_code_file(gathering->code, file.path, file.hash),
+			  scope->line, scope->line);
 	}
 }
 
@@ -77,10 +109,10 @@ static json_t *instructions_of(const struct annotation *annotation, const uint32
 
 		g_autofree char *safe = text_printable(text->str);
 
-		g_string_append_printf(table, "%s%" PRIx64 "\t%u\t%u\t%td\t%s",
+		g_string_append_printf(table, "%s%" PRIx64 "\t%td\t%s\t%u:%u",
 				       table->len ? "\n" : "", row->address,
-				       row->line ? files[row->file] : 0, row->line,
-				       target ? target - annotation->instructions.items : -1, safe);
+				       target ? target - annotation->instructions.items : -1, safe,
+				       row->line ? files[row->file] : 0, row->line);
 	}
 	return json_text(table->str);
 }
@@ -91,17 +123,20 @@ static void place_locations(struct page_code *code, const struct annotation *ann
 	const struct names *names = &totals->recording->names;
 	uint32_t function = annotation->listed->rows[n];
 
-	for (uint32_t location = function ? totals->locations.first[function] : 0; location;
+	for (uint32_t location = totals->locations.first[function]; location;
 	     location = totals->locations.next[location]) {
 		const struct place *place = &names->places.items[location];
 		const struct body *body = &names->bodies.items[place->body];
 		const struct annotated_part *part = annotation_part(annotation, n, body);
-		uint32_t row =
-			part ? count_up_to(annotation->instructions.items + part->first,
-					   part->end - part->first,
-					   sizeof(*annotation->instructions.items),
-					   place->address - body->address + part->body->address)
-			     : 0;
+		/* A return address stands for the call before it. */
+		uint64_t address =
+			place->address -
+			!!(totals->recording->locations.items[location].flags & LOCATION_RETURN);
+		uint32_t row = part ? count_up_to(annotation->instructions.items + part->first,
+						  part->end - part->first,
+						  sizeof(*annotation->instructions.items),
+						  address - body->address + part->body->address)
+				    : 0;
 
 		if (row)
 			code->instructions[n][location] =
@@ -120,53 +155,108 @@ static void add_function(struct gathering *gathering, const struct listed_functi
 
 	g_autofree uint32_t *files = g_new0(uint32_t, annotation.files.count + 1);
 
+	for (uint32_t n = 0; n < annotation.files.count; n++)
+		files[n] = page_code_file(code, annotation.files.items[n].path,
+					  annotation.files.items[n].hash);
 	add_source(gathering, &annotation, files);
 	for_each(part, &annotation.parts)
-		json_array_append_new(parts, json_pack("{si so}", "first", part->first, "name", json_text(part->tier && *part->tier ? part->tier : part->symbol ?: "")));
-	for (uint32_t n = 0; n < annotator->totals.count; n++)
+		json_array_append_new(parts, json_pack("{si si so}", "first", part->first, "version", gathering->request->versions[part->recording], "name", json_text(part->tier && *part->tier ? part->tier : part->symbol ?: "")));
+	for (uint32_t n = 0; n < annotator->totals.count; n++) {
+		if (!listed->rows[n])
+			continue;
 		place_locations(code, &annotation, n);
+		add_folded_source(gathering, &annotator->totals.items[n], n, listed->rows[n]);
+	}
 	json_array_append_new(code->functions,
-			      json_pack("{so so si si so so}", "name", json_text(listed->name),
-					"module", json_text(listed->module ?: ""),
-					"firstInstruction", code->instruction_count, "file",
-					files[0], "parts", parts, "instructions",
+			      json_pack("{si so so}", "firstInstruction", code->instruction_count,
+					"parts", parts, "instructions",
 					instructions_of(&annotation, files)));
-
 	code->instruction_count += annotation.instructions.count;
+}
+
+struct caller {
+	double share; /* the greatest of any column, with its callees */
+	const struct listed_function *listed;
+};
+
+static int heaviest_first(const void *left, const void *right)
+{
+	const struct caller *a = left, *b = right;
+
+	return COMPARE(b->share, a->share) ?: COMPARE(a->listed, b->listed);
+}
+
+/* First those with samples of their own, and then those that call the most. */
+static void add_functions(struct gathering *gathering)
+{
+	const struct annotator *annotator = gathering->listing.annotator;
+	const struct page_code *code = gathering->code;
+	ARRAY(struct caller) callers = { 0 };
+
+	for_each(listed, &annotator->functions) {
+		struct caller caller = { .listed = listed };
+
+		for (uint32_t n = 0; n < annotator->columns.count; n++)
+			caller.share =
+				MAX(caller.share, total_percent(listed->tallies[n].inclusive,
+								annotator->columns.items[n].total));
+		if (code->instruction_count < MOST_INSTRUCTIONS &&
+		    annotator_is_sampled(annotator, listed))
+			add_function(gathering, listed);
+		else
+			array_push(&callers, caller);
+	}
+	array_sort(&callers, heaviest_first);
+
+	uint32_t most = MAX(code->instruction_count + MOST_OF_CALLERS, MOST_INSTRUCTIONS);
+
+	for_each(caller, &callers)
+		if (code->instruction_count < most)
+			add_function(gathering, caller->listed);
+	array_free(&callers);
 }
 
 bool page_code_gather(struct page_code *code, const struct page_request *request, GError **error)
 {
-	g_autoptr(annotator_t) annotator = annotator_new(request->profile, error);
-	g_autoptr(GHashTable) files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	const struct profile *profile = request->profile;
+	g_autoptr(annotator_t) annotator = annotator_new(profile, error);
 	struct gathering gathering = { .code = code,
+				       .request = request,
 				       .listing = { .annotator = annotator,
-						    .search = request->search },
-				       .with_source = request->with_source,
-				       .files = files };
+						    .search = request->search } };
 
-	*code = (struct page_code){ .functions = json_array(),
-				    .files = json_array(),
-				    .instructions = g_new(uint32_t *, request->profile->runs.count),
-				    .instruction_count = 1 };
-	for (unsigned n = 0; n < request->profile->runs.count; n++)
-		code->instructions[n] =
-			g_new0(uint32_t, profile_recording(request->profile, n)->locations.count);
 	if (!annotator)
 		return false;
-	for_each(listed, &annotator->functions)
-		if (code->instruction_count < MOST_INSTRUCTIONS &&
-		    annotator_is_sampled(annotator, listed))
-			add_function(&gathering, listed);
+	*code = (struct page_code){ .functions = json_array(),
+				    .files = json_array(),
+				    .file_numbers = g_hash_table_new_full(g_str_hash, g_str_equal,
+									  g_free, NULL),
+				    .instructions = g_new(uint32_t *, profile->runs.count),
+				    .shown_scopes = g_new(uint32_t *, profile->runs.count),
+				    .instruction_count = 1 };
+	for_each(run, &profile->runs) {
+		code->instructions[run->number] = g_new0(uint32_t, run->recording->locations.count);
+		code->shown_scopes[run->number] =
+			g_memdup2(annotator->totals.items[run->number].shown_scopes,
+				  run->recording->names.scopes.count * sizeof(uint32_t));
+	}
+	annotator->shortens_names = true;
+	add_functions(&gathering);
 	listing_free(&gathering.listing);
 	return true;
 }
 
 void page_code_free(struct page_code *code, unsigned recording_count)
 {
+	if (!code->instructions)
+		return;
 	json_decref(code->functions);
 	json_decref(code->files);
-	while (recording_count)
-		g_free(code->instructions[--recording_count]);
+	g_hash_table_unref(code->file_numbers);
+	for (unsigned n = 0; n < recording_count; n++) {
+		g_free(code->instructions[n]);
+		g_free(code->shown_scopes[n]);
+	}
+	g_free(code->shown_scopes);
 	g_free(code->instructions);
 }

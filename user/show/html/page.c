@@ -1,50 +1,11 @@
-#include "analyse/live_bytes.h"
 #include "base/embed.h"
-
+#include "base/short_names.h"
 #include "base/text.h"
 #include "show/account.h"
-#include "show/comparison.h"
 #include "show/html/parts.h"
-
-enum { HEAP_INTERVALS = 400, COMPARED_ROWS = 200 };
+#include "store/command_line.h"
 
 extern const struct embedded embedded_page_opening, embedded_page_style, embedded_page_script;
-
-static json_t *versions_of(const struct page_request *request)
-{
-	json_t *versions = json_array();
-
-	for (unsigned n = 0, runs; n < request->profile->runs.count; n += runs) {
-		const struct recording *first = profile_recording(request->profile, n);
-
-		for (runs = 1; n + runs < request->profile->runs.count &&
-			       request->versions[n + runs] == request->versions[n];)
-			runs++;
-		json_array_append_new(versions, json_pack("{so si}", "name",
-							  json_text(request->comparison_count
-									    ? first->info.command
-									    : first->path),
-							  "runs", runs));
-	}
-	return versions;
-}
-
-static bool add_heap(json_t *data, const struct page_request *request, GError **error)
-{
-	struct run *first = request->profile->runs.items;
-	json_t *series = json_array();
-	live_intervals intervals = { 0 };
-	bool read =
-		first->recording->info.source != RUN_HEAP ||
-		live_bytes_find(first, request->profile->filter, HEAP_INTERVALS, &intervals, error);
-
-	for_each(interval, &intervals)
-		json_array_append_new(series, json_pack("[II]", (json_int_t)interval->start,
-							(json_int_t)interval->live));
-	array_free(&intervals);
-	json_object_set_new(data, "heap", series);
-	return read;
-}
 
 /* A page holds no fact that it does not show, so its author sees all that is shared. */
 static json_t *only(json_t *object, const char *const *shown)
@@ -58,34 +19,66 @@ static json_t *only(json_t *object, const char *const *shown)
 	return object;
 }
 
-static json_t *account_of(const struct page_request *request)
+static json_t *account_of(const struct profile *runs)
 {
-	static const char *const shown[] = { "command", "date",	  "duration", "host",
-					     "cpu",	"kernel", "stacks",   NULL };
-	json_t *account = account_json(request->profile);
+	static const char *const shown[] = { "date",   "duration", "host", "cpu",
+					     "kernel", "stacks",   NULL };
+	json_t *account = account_json(runs);
 	json_t *facts;
 	size_t n;
 
 	json_array_foreach(json_object_get(account, "recordings"), n, facts)
-		only(facts, n ? (const char *[]){ NULL } : shown);
+		only(facts, n ? (const char *[]){ "duration", NULL } : shown);
 	return account;
 }
 
-static json_t *comparisons_of(const struct page_request *request)
+/* A bench's versions go by the names of their files, and recordings by the ends of their paths. */
+static char *version_name(const struct page_request *request, const char *const *endings,
+			  unsigned run)
 {
-	static const char *const shown[] = { "base",	 "new",	   "confidence_percent",
-					     "warnings", "totals", "rows",
-					     "per",	 NULL };
-	json_t *comparisons = json_array();
+	const char *name = endings[run];
 
-	for (unsigned i = 0; i < request->comparison_count; i++) {
-		json_t *comparison = comparison_json(request->comparisons[i], COMPARED_ROWS);
+	if (request->is_bench)
+		return g_strndup(basename(name), strcspn(basename(name), "-"));
+	for (unsigned n = 0; n < run; n++)
+		if (!strcmp(endings[n], name))
+			return g_strdup_printf("%s (%u)", name, run + 1);
+	return g_strdup(name);
+}
 
-		json_object_del(json_object_get(comparison, "base"), "runs");
-		json_object_del(json_object_get(comparison, "new"), "runs");
-		json_array_append_new(comparisons, only(comparison, shown));
+static json_t *versions_of(const struct page_request *request)
+{
+	unsigned count = request->profile->runs.count;
+	g_autofree const char **paths = g_new(const char *, count);
+	json_t *versions = json_array();
+
+	for (unsigned n = 0; n < count; n++)
+		paths[n] = profile_recording(request->profile, n)->path;
+
+	g_autofree const char **endings = short_paths(paths, count);
+
+	for (unsigned first = 0, end = 1; first < count; first = end++) {
+		struct profile runs = *request->profile;
+		g_autofree char *name = version_name(request, endings, first);
+
+		while (end < count && request->versions[end] == request->versions[first])
+			end++;
+
+		g_autofree struct run *own =
+			g_memdup2(runs.runs.items + first, (end - first) * sizeof(*own));
+
+		runs.runs.items = own;
+		runs.runs.count = end - first;
+		for_each(run, &runs.runs)
+			run->number -= first;
+		json_array_append_new(
+			versions,
+			json_pack("{so so si si so}", "name", json_text(name), "command",
+				  json_text(recording_command(profile_recording(&runs, 0))),
+				  "firstRun", first, "runs", end - first, "account",
+				  account_of(&runs)));
 	}
-	return comparisons;
+	return versions;
 }
 
 /* "<" occurs only inside strings, where its escape keeps any name from ending the element. */
@@ -130,25 +123,57 @@ static void write_page(const json_t *data, FILE *out)
 		embedded_page_script.bytes);
 }
 
-bool page_write(const struct page_request *request, FILE *out, unsigned *source_files,
-		GError **error)
+static bool gather(struct page *page, GError **error)
 {
-	g_autoptr(json_t) data = json_object();
-	struct page_code code;
-	bool gathered = page_code_gather(&code, request, error) &&
-			page_samples_gather(data, request, &code, error) &&
-			add_heap(data, request, error);
+	const struct page_request *request = page->request;
 
-	if (gathered) {
-		json_object_update_new(
-			data, json_pack("{so so so sO sO si si}", "account", account_of(request),
-					"versions", versions_of(request), "comparisons",
-					comparisons_of(request), "listings", code.functions,
-					"files", code.files, "instructionCount",
-					code.instruction_count, "sourceFiles", code.source_files));
+	if ((page->identities && !identities_init(page->identities, request->profile, error)) ||
+	    !page_code_gather(&page->code, request, error) || !page_samples_gather(page, error) ||
+	    !page_heap_gather(page, error))
+		return false;
+	page_values_finish(page->values);
+	json_object_update_new(
+		page->data,
+		json_pack("{sO so so so sO sO si si}", "packed", page->packed, "versions",
+			  versions_of(request), "comparisons", page_verdicts(request),
+			  "notCompared", json_text(request->not_compared ?: ""), "listings",
+			  page->code.functions, "files", page->code.files, "instructionCount",
+			  page->code.instruction_count, "sourceFiles", page->code.source_files));
+	return true;
+}
+
+bool page_write(const struct page_request *given, FILE *out, unsigned *source_files, GError **error)
+{
+	g_autoptr(json_t) data = json_object(), packed = json_object();
+	struct filter filter = *given->profile->filter;
+	struct profile profile = *given->profile;
+	struct page_request request = *given;
+	struct identities identities = { 0 };
+	struct page page = { .request = &request,
+			     .data = data,
+			     .packed = packed,
+			     .identities =
+				     given->versions[profile.runs.count - 1] ? &identities : NULL };
+
+	filter.fold_libraries = true;
+	filter.system_calls = request.keys[KEY_SYSCALL];
+	filter.find_benchmarks = request.keys[KEY_BENCHMARK];
+	profile.filter = &filter;
+	request.profile = &profile;
+	page.calls = page_calls_new(&page);
+	page.values = page_values_new(&page);
+
+	bool gathered = gather(&page, error);
+
+	if (gathered)
 		write_page(data, out);
-	}
-	*source_files = code.source_files;
-	page_code_free(&code, request->profile->runs.count);
+	*source_files = page.code.source_files;
+	page_values_free(page.values);
+	page_calls_free(page.calls);
+	if (page.stacks.nodes.count)
+		stacks_free(&page.stacks);
+	page_code_free(&page.code, profile.runs.count);
+	if (page.identities)
+		identities_free(&identities);
 	return gathered;
 }

@@ -10,8 +10,11 @@ struct page_request {
 	const struct profile *profile;
 	/* For each recording, the version that it is a run of; the base is 0. */
 	const unsigned *versions;
-	struct comparison *const *comparisons;
-	unsigned comparison_count;
+	bool is_bench;
+	bool keys[KEY_COUNT]; /* those that the recordings can serve */
+	/* A comparison with the base for each later version; or none, and the reason. */
+	GPtrArray *by_function, *by_line;
+	const char *not_compared;
 
 	const struct search_paths *search;
 	bool with_source;

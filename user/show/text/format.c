@@ -83,6 +83,13 @@ void format_json_string(GString *out, const char *text)
 	format_json(out, value);
 }
 
+const char *format_counted_things(const struct column *column)
+{
+	if (column->kind == KIND_HEAP)
+		return strcmp(column->name, "allocated") ? "blocks" : "calls";
+	return column->kind == KIND_BLOCKED || column->kind == KIND_RUNNABLE ? "waits" : "samples";
+}
+
 struct short_text format_weight(double weight, enum event_unit unit)
 {
 	static const char *const suffixes[][6] = {

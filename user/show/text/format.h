@@ -31,6 +31,9 @@ char *markdown_text(const char *text, bool as_code);
 /* By enum event_unit, as JSON spells them. */
 extern const char *const unit_names[];
 
+/* What a column counts: "samples", "waits", "calls" or "blocks". */
+const char *format_counted_things(const struct column *column);
+
 /* A weight in its unit: "1.25 s", "3.4 MiB", "12.0 G". */
 struct short_text format_weight(double weight, enum event_unit unit);
 

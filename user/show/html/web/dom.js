@@ -18,6 +18,17 @@ function make(tag, properties = {}, ...children) {
   return element;
 }
 
+/** Names what can have the focus, so that its successor gets it. @template {HTMLElement} E @param {string} key @param {E} element */
+function keyed(key, element) {
+  element.dataset.key = key;
+  return element;
+}
+
+/** @param {Element} within @param {string | undefined} key */
+function findKeyed(within, key) {
+  return /** @type {HTMLElement | null} */ (key ? within.querySelector(`[data-key="${CSS.escape(key)}"]`) : null);
+}
+
 /**
  * @param {string} label
  * @param {string[]} names
@@ -28,17 +39,37 @@ function chooser(label, names, chosen, choose) {
   /** @type {HTMLSelectElement} */
   const select = make("select", { name: label, onchange: () => choose(select.selectedIndex) },
     ...names.map((name, i) => make("option", { selected: i === chosen }, name)));
-  return make("label", {}, `${label} `, select);
+  return make("label", {}, `${label} `, keyed(label, select));
 }
 
 /** @param {string} text */
-function numberCell(text) {
-  return make("td", { className: "number" }, text);
+function note(text) {
+  return make("p", { className: "note" }, text);
+}
+
+/** @param {string} text */
+function hint(text) {
+  return make("span", { className: "faint" }, text);
+}
+
+/** @param {(Node | string)[]} children */
+function bar(...children) {
+  return make("div", { className: "bar" }, ...children);
 }
 
 /** @param {string} text @param {string} [className] */
-function textCell(text, className = "name") {
-  return make("td", { className, title: text }, text);
+function numberCell(text, className = "") {
+  return make("td", { className: `number ${className}` }, text);
+}
+
+/** @param {string} text @param {string} [title] what it is short for @param {string} [className] */
+function textCell(text, title = text, className = "name") {
+  return make("td", { className, title }, text);
+}
+
+/** @param {number} count */
+function countText(count) {
+  return count ? count.toLocaleString("en") : "";
 }
 
 /** @param {number} part @param {number} whole */
@@ -46,9 +77,9 @@ function percentText(part, whole) {
   return part ? `${(100 * part / whole).toFixed(1)}%` : "";
 }
 
-/** @param {number} part @param {number} whole */
-function shareCell(part, whole) {
-  const cell = make("td", { className: "number share" }, percentText(part, whole));
+/** A figure on a bar. @param {number} part @param {number} whole @param {string} [text] */
+function shareCell(part, whole, text = percentText(part, whole)) {
+  const cell = numberCell(text, "share");
   cell.style.setProperty("--part", `${whole ? 100 * part / whole : 0}%`);
   return cell;
 }
@@ -56,14 +87,13 @@ function shareCell(part, whole) {
 /** @param {number} weight @param {string} unit */
 function weightText(weight, unit) {
   const suffixes = {
-    nanoseconds: ["ns", "µs", "ms", "s"],
-    bytes: ["B", "KiB", "MiB", "GiB", "TiB"],
-  }[unit] ?? ["", "k", "M", "G", "T"];
+    nanoseconds: [" ns", " µs", " ms", " s"],
+    bytes: [" B", " KiB", " MiB", " GiB", " TiB", " PiB"],
+  }[unit] ?? ["", " k", " M", " G", " T", " P"];
   let scale = 0;
-  for (; Math.abs(weight) >= 999.5 && scale + 1 < suffixes.length; scale++) {
-    weight /= unit === "bytes" ? 1024 : 1000;
-  }
-  return weight ? `${Number(weight.toPrecision(3))} ${suffixes[scale]}` : "";
+  for (; weight >= 999.5 && scale + 1 < suffixes.length; scale++) weight /= unit === "bytes" ? 1024 : 1000;
+  const digits = (!scale && Number.isInteger(weight)) || weight >= 99.95 ? 0 : weight >= 9.995 ? 1 : 2;
+  return weight ? weight.toFixed(digits) + suffixes[scale] : "";
 }
 
 /** Headings that begin with "#" are over numbers. @param {string[]} headings */
@@ -74,28 +104,52 @@ function makeTable(headings) {
   return { table: make("table", {}, make("thead", {}, make("tr", {}, ...cells)), body), body, cells };
 }
 
+/** @typedef {Record<string, (() => void) | undefined>} Keys */
+
+/** @param {KeyboardEvent} event */
+function isPlainKey(event) {
+  return !event.ctrlKey && !event.metaKey && !event.altKey;
+}
+
+/** @param {HTMLElement} row @param {number} steps */
+function moveFocus(row, steps) {
+  const rows = /** @type {HTMLElement[]} */ ([...row.parentElement?.querySelectorAll("[tabindex]") ?? []]);
+  rows[Math.max(0, Math.min(rows.indexOf(row) + steps, rows.length - 1))].focus();
+}
+
+/** Tab stops at one row of each table. @param {HTMLElement} row */
+function makeTabStop(row) {
+  row.parentElement?.querySelector('[tabindex="0"]')?.setAttribute("tabindex", "-1");
+  row.tabIndex = 0;
+}
+
+/** Focuses the row where Tab would stop. @param {Element} within */
+function focusRows(within) {
+  /** @type {HTMLElement | null} */ (within.querySelector('tr[tabindex="0"], canvas[tabindex]') ?? within.querySelector("tr[tabindex]"))?.focus();
+}
+
 /**
  * A row that the arrow keys reach. `keys` says what other keys do; a click does what Enter does.
+ * @param {string} key see keyed
  * @param {HTMLElement[]} cells
- * @param {Record<string, () => void>} keys
+ * @param {Keys} keys
  */
-function activeRow(cells, keys) {
-  const row = make("tr", { tabIndex: -1, onclick: () => keys.Enter?.() }, ...cells);
+function activeRow(key, cells, keys) {
+  const row = keyed(key, make("tr", { tabIndex: -1, onclick: () => keys.Enter?.() }, ...cells));
   row.onkeydown = (event) => {
-    const step = event.key === "ArrowDown" ? "nextElementSibling" : "previousElementSibling";
-    if (event.key === "ArrowDown" || event.key === "ArrowUp") {
-      let next = row[step];
-      while (next && !next.hasAttribute("tabindex")) next = next[step];
-      if (next instanceof HTMLElement) next.focus();
-    } else if (keys[event.key] && !event.ctrlKey && !event.metaKey && !event.altKey) {
-      keys[event.key]();
-    } else {
-      return;
-    }
+    const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: 15, PageUp: -15, End: Infinity, Home: -Infinity }[event.key];
+    if (!isPlainKey(event) || !(steps || keys[event.key])) return;
     event.preventDefault();
     event.stopPropagation();
+    if (steps) moveFocus(row, steps);
+    else keys[event.key]?.();
   };
   return row;
+}
+
+/** A row of words across a table. @param {string} key @param {string} text @param {Keys} keys */
+function wideRow(key, text, keys) {
+  return activeRow(key, [make("td", { className: "faint", colSpan: 99 }, text)], keys);
 }
 
 /** @param {string} name */
@@ -116,18 +170,20 @@ function beginDrawing(canvas, height) {
 }
 
 /**
+ * Where a name does not fit, its scopes go first.
  * @param {CanvasRenderingContext2D} pen
  * @param {string} text
  * @param {number} x
  * @param {number} y
  * @param {number} width
  */
-function drawClipped(pen, text, x, y, width) {
+function drawName(pen, text, x, y, width) {
+  const fits = pen.measureText(text).width <= width;
   pen.save();
   pen.beginPath();
   pen.rect(x, y - 10, width, 20);
   pen.clip();
-  pen.fillText(text.slice(0, width / 4), x, y);
+  pen.fillText(fits ? text : text.replace(/^.+(::|\.)(?=[\w~]{2,}(<…>)?$)/, "…"), x, y);
   pen.restore();
 }
 

@@ -1,78 +1,43 @@
 // A function's source beside its assembly. Choosing a row in one lights its rows in the other.
 
-/**
- * @typedef {{weights: number[], count: number, raw: number}} Tally
- * @typedef {{address: string, file: number, line: number, target: number, text: string, tally: Tally}} Instruction
- */
-
-const LISTING = { long: 300, heaviestKept: 50 };
-
-/** @returns {Tally} */
-function emptyTally() {
-  return { weights: data.versions.map(() => 0), count: 0, raw: 0 };
-}
-
-/** The listing with most of the function's samples; an inlined function has its host's. @param {number} func */
-function listingFor(func) {
-  const weights = new Float64Array(data.instructionCount);
-  forEachSite((site) => {
-    const node = packed.siteNode[site];
-    if (tree.real[node] === func || packed.nodeFunction[node] === func) weights[packed.siteInstruction[site]] += sums.siteWeights[site];
-  });
-  weights[0] = 0;
-  const heaviest = weights.reduce((best, weight, i) => weight > weights[best] ? i : best, 0);
-  return data.listings.filter((listing) => listing.firstInstruction <= heaviest).pop();
-}
-
-/** @param {Listing} listing */
-function instructionsOf(listing) {
-  /** @type {Instruction[]} */
-  const rows = listing.instructions.split("\n").map((row) => {
-    const [address, file, line, target, text] = row.split("\t");
-    return { address, file: Number(file), line: Number(line), target: Number(target), text, tally: emptyTally() };
-  });
-  forEachSite((site, version) => {
-    const [corrected, raw] = [packed.siteInstruction, packed.siteRawInstruction].map((ofSites) => rows[ofSites[site] - listing.firstInstruction]?.tally);
-    if (raw) raw.raw += sums.siteCounts[site];
-    if (!corrected) return;
-    corrected.weights[version] += sums.siteWeights[site];
-    corrected.count += sums.siteCounts[site];
-  });
-  return rows;
-}
-
-/** @param {Tally | undefined} tally */
-function tallyCells(tally) {
-  const count = (/** @type {number | undefined} */ n) => numberCell(n ? n.toLocaleString("en") : "");
-  const raw = count(tally?.raw);
-  raw.classList.add("faint");
-  return [...sums.versions.map((version, v) => shareCell(tally?.weights[v] ?? 0, version.whole)), count(tally?.count), raw];
-}
-
-/** @param {string} label @param {string} text */
-function codeTable(label, text) {
-  const made = makeTable([...data.versions.map((version) => `#${data.versions.length > 1 ? baseName(version.name).slice(0, 12) : "Share"}`),
-    "#Samples", "#Raw", `#${label}`, text]);
-  made.table.className = "code";
-  return made;
-}
-
-/** @param {string} text */
-function headingRow(text) {
-  return make("tr", { className: "heading" }, make("td", { colSpan: data.versions.length + 4 }, text));
-}
+const LISTING = { long: 300, heaviestKept: 50, linesAround: 12 };
 
 /**
- * A row of either pane, made only if it is shown. Rows with the same `key` light each other.
- * @typedef {{key: string, tally: Tally, heading?: string, cells: () => HTMLElement[], target?: number}} Entry
- * @typedef {{element: HTMLElement, reveal: (key: string) => void}} Pane
+ * A row of either pane, made only if it is shown. Rows with the same `line` light each other.
+ * @typedef {{key: string, line: string, tally: Tally, label: string, text: string, place?: string, heading?: string,
+ *   inner?: Entry[], keys?: Keys}} Entry
+ * @typedef {{element: HTMLElement, reveal: (is: (entry: Entry) => boolean) => Entry | undefined}} Pane
  */
+
+/** Whether the counts before skid correction can differ. */
+function hasRawCounts() {
+  return data.columns.some((column) => column.corrected && column.version === state.version && column.name === currentEvent().name);
+}
+
+/** @returns {[string, (tally: Tally) => HTMLElement][]} */
+function tallyColumns() {
+  const { unit, counted } = currentEvent();
+  const most = Math.max(...data.versions.map((_, v) => wholeWeight(v)));
+  const doubt = (/** @type {Tally} */ { count, shared, doubtful }) => doubtful && 4 * doubtful >= count ? "?" : shared && 4 * shared >= count ? "~" : "\u00a0";
+  /** @type {ReturnType<typeof tallyColumns>} */
+  const columns = [["#Total", (tally) => numberCell(percentText(tally.total[state.version], wholeWeight()))]];
+  data.versions.forEach(({ name }, v) => columns.push(severalVersions
+    ? [`#${name}`, (tally) => shareCell(tally.self[v], most, weightText(tally.self[v], unit))] : ["#Self", (tally) => shareCell(tally.self[v], most)]));
+  columns.push([`#${counted[0].toUpperCase()}${counted.slice(1)}`, (tally) => numberCell(countText(tally.count) + doubt(tally))]);
+  if (hasRawCounts()) columns.push(["#Raw", (tally) => numberCell(countText(tally.raw), "faint")]);
+  return columns;
+}
+
+/** @param {Entry} entry */
+function entryWeight({ tally }) {
+  return Math.max(...tally.total) || tally.raw * Number.MIN_VALUE;
+}
 
 /** In a long listing, all but the surroundings of the heaviest rows are folded. @param {Entry[]} entries */
 function unfoldedEntries(entries) {
   const shown = new Uint8Array(entries.length).fill(Number(entries.length <= LISTING.long));
-  const weight = (/** @type {number} */ i) => entries[i].tally.count + entries[i].tally.raw;
-  for (const i of [...entries.keys()].filter(weight).sort((a, b) => weight(b) - weight(a)).slice(0, LISTING.heaviestKept)) {
+  const weights = entries.map(entryWeight);
+  for (const i of [...weights.keys()].filter((each) => weights[each]).sort((a, b) => weights[b] - weights[a]).slice(0, LISTING.heaviestKept)) {
     shown.fill(1, Math.max(i - 1, 0), i + 2);
   }
   return shown;
@@ -80,113 +45,177 @@ function unfoldedEntries(entries) {
 
 /**
  * @param {Entry[]} entries
- * @param {[string, string]} labels
- * @param {(key: string, pane: HTMLElement) => void} light
+ * @param {string[]} headings
+ * @param {Keys} keys for every row
+ * @param {(line: string, pane: HTMLElement) => void} light
  * @returns {Pane}
  */
-function makePane(entries, labels, light) {
-  const { table, body } = codeTable(...labels);
-  const element = make("div", { className: "pane" }, table);
-  const shown = unfoldedEntries(entries);
-  /** @type {HTMLElement[]} each entry's row, or the fold that hides it */
-  const rows = [];
-  const rowAt = (/** @type {number} */ i) => {
-    const { key, tally, cells, target = -1 } = entries[i];
-    const row = rows[i] = activeRow([...tallyCells(tally), ...cells()], { ArrowRight: () => unfold(target)?.focus() });
-    row.dataset.line = key;
-    row.onfocus = () => light(key, element);
+function makePane(entries, headings, keys, light) {
+  const columns = tallyColumns();
+  const { table, body } = makeTable([...columns.map(([heading]) => heading), ...headings]);
+  const element = make("div", { className: "pane code" }, table);
+  const { open } = memory();
+  const shown = unfoldedEntries(entries).map((is, i) => is || Number(open.has(`shown ${entries[i].key}`)));
+  const redraw = (/** @type {string} */ focus) => {
+    draw();
+    findKeyed(body, focus)?.focus();
+  };
+  const rowOf = (/** @type {Entry} */ entry, isInner = false) => {
+    const { key, line, tally, label, text, inner } = entry;
+    const toggle = () => {
+      if (!open.delete(key)) open.add(key);
+      redraw(key);
+    };
+    const row = activeRow(key, [...columns.map(([, cell]) => cell(tally)), numberCell(label, "faint"), make("td", { className: "twig" }, text)],
+      { ...keys, ...entry.keys, ...inner?.length ? { Enter: toggle } : {} });
+    if (inner?.length) row.setAttribute("aria-expanded", String(open.has(key)));
+    if (isInner) row.className = "inner";
+    row.dataset.line = line;
+    row.onfocus = () => light(line, element);
     return row;
   };
-  const unfold = (/** @type {number} */ i) => {
-    if (shown[i] === 0) rows[i].click();
-    return rows[i];
-  };
   const foldOf = (/** @type {number} */ first, /** @type {number} */ end) => {
-    const samples = entries.slice(first, end).reduce((sum, entry) => sum + entry.tally.count, 0);
-    const text = `⋯ ${end - first} more, with ${samples.toLocaleString("en")} samples`;
-    const fold = activeRow([make("td", { className: "faint", colSpan: data.versions.length + 4 }, text)], {
+    const count = entries.slice(first, end).reduce((sum, entry) => sum + entry.tally.count, 0);
+    return wideRow(`fold ${entries[first].key}`, `⋯ ${end - first} more, with ${countText(count) || "no"} ${currentEvent().counted}`, {
+      ...keys,
       Enter: () => {
-        shown.fill(1, first, end);
-        fold.replaceWith(...Array.from({ length: end - first }, (_, n) => rowAt(first + n)));
+        show(first, end);
+        redraw(entries[first].key);
       },
     });
-    for (let i = first; i < end; i++) rows[i] = fold;
-    return fold;
   };
-  for (let first = 0, end = 1; first < entries.length; first = end++) {
-    while (!shown[first] && shown[end] === 0 && !entries[end].heading) end++;
-    if (entries[first].heading) body.append(headingRow(entries[first].heading ?? ""));
-    body.append(shown[first] ? rowAt(first) : foldOf(first, end));
-  }
-  const reveal = (/** @type {string} */ key) => {
-    if (!entries.some((entry, i) => entry.key === key && shown[i])) unfold(entries.findIndex((entry) => entry.key === key));
+  const show = (/** @type {number} */ first, /** @type {number} */ end) => {
+    shown.fill(1, first, end);
+    for (const entry of entries.slice(first, end)) open.add(`shown ${entry.key}`);
   };
+  const draw = () => {
+    body.replaceChildren();
+    for (let first = 0, end = 1; first < entries.length; first = end++) {
+      const entry = entries[first];
+      while (!shown[first] && shown[end] === 0 && !entries[end].heading) end++;
+      if (entry.heading) body.append(make("tr", { className: "heading" }, make("td", { colSpan: 99 }, entry.heading)));
+      body.append(shown[first] ? rowOf(entry) : foldOf(first, end));
+      if (shown[first] && open.has(entry.key)) body.append(...(entry.inner ?? []).map((each) => rowOf(each, true)));
+    }
+  };
+  /** Unfolds the heaviest of some entries. @type {Pane["reveal"]} */
+  const reveal = (is) => {
+    const [best] = [...entries.keys()].filter((i) => is(entries[i])).sort((a, b) => entryWeight(entries[b]) - entryWeight(entries[a]));
+    if (shown[best] === 0) {
+      show(Math.max(best - 2, 0), best + 3);
+      draw();
+    }
+    return entries[best];
+  };
+  draw();
   return { element, reveal };
 }
 
-/** @param {Listing} listing @param {Instruction[]} instructions @returns {Entry[]} */
-function sourceEntries(listing, instructions) {
-  /** @type {Map<number, Map<number, Tally>>} */
-  const files = new Map(listing.file ? [[listing.file, new Map()]] : []);
-  for (const { file, line, tally } of instructions.filter((row) => row.file)) {
-    const lines = files.get(file) ?? new Map();
-    const sum = lines.get(line) ?? emptyTally();
-    files.set(file, lines.set(line, sum));
-    tally.weights.forEach((weight, v) => { sum.weights[v] += weight; });
-    sum.count += tally.count;
-    sum.raw += tally.raw;
+/** What is folded under each line, heaviest first. @param {Map<string, Tally>} tallies */
+function innerEntries(tallies) {
+  /** @type {Map<string, Entry[]>} */
+  const inner = new Map();
+  for (const [key, tally] of tallies) {
+    const [line, what] = key.split(">");
+    if (!what || !tally.total.some(Boolean)) continue;
+    const [number, at] = what.split(":").map(Number);
+    const file = data.files[number - 1];
+    const place = at === undefined ? "" : file ? `${baseName(file.path)}:${at}` : "[no line]";
+    const keys = place ? {} : functionKeys(number, "total");
+    inner.set(line, inner.get(line) ?? []).get(line)?.push({ key, line, tally, label: "", place, keys: { ...keys, Enter: keys.s },
+      text: place ? `${place}  ${file?.lines?.[at]?.trim() ?? ""}` : `→ ${functionName(number)}` });
   }
-  return [...files].flatMap(([file, tallies]) => {
-    const { path, problem, lines } = data.files[file - 1];
-    const numbers = new Set(tallies.keys());
+  for (const entries of inner.values()) entries.sort((a, b) => entryWeight(b) - entryWeight(a));
+  return inner;
+}
+
+/** @param {Instruction[]} instructions @param {Map<string, Tally>} tallies @returns {Entry[]} */
+function sourceEntries(instructions, tallies) {
+  const inner = innerEntries(tallies);
+  /** @type {Map<number, Set<number>>} */
+  const files = new Map();
+  for (const key of new Set([...instructions.map((row) => row.line), ...tallies.keys()])) {
+    const [file, line] = key.split(":").map(Number);
+    if (file && line && !key.includes(">")) files.set(file, (files.get(file) ?? new Set()).add(line));
+  }
+  return [...files].flatMap(([file, numbers]) => {
+    const { path, problem, lines = {} } = data.files[file - 1];
+    const users = data.versions.filter((_, v) => [...numbers].some((line) => tallies.get(`${file}:${line}`)?.total[v]));
+    const heading = [path, editedFiles()[file] && users.length ? `, as in ${users.map((version) => version.name).join(" and ")}` : "", problem ? `: ${problem}` : ""].join("");
     // The page has the lines round those with code; take each such stretch.
-    for (const line of tallies.keys()) {
+    for (const line of [...numbers]) {
       for (const step of [-1, 1]) {
-        for (let at = line + step; at in lines && !numbers.has(at) && Math.abs(at - line) < 13; at += step) numbers.add(at);
+        for (let at = line + step; at in lines && !numbers.has(at) && Math.abs(at - line) <= LISTING.linesAround; at += step) numbers.add(at);
       }
     }
-    return [...numbers].sort((a, b) => a - b).map((line, i) => ({
-      key: `${file}:${line}`, tally: tallies.get(line) ?? emptyTally(), heading: i ? "" : problem ? `${path}: ${problem}` : path,
-      cells: () => [make("td", { className: "number faint" }, String(line)), make("td", {}, lines[line] ?? "")],
-    }));
+    return [...numbers].sort((a, b) => a - b).map((line, i) => {
+      const key = `${file}:${line}`;
+      return { key, line: key, tally: tallies.get(key) ?? emptyTally(), label: String(line), text: lines[line] ?? "",
+        place: `${baseName(path)}:${line}`, heading: i ? "" : heading, inner: inner.get(key) };
+    });
   });
 }
 
-/** @param {Listing} listing @param {Instruction[]} instructions @returns {Entry[]} */
-function assemblyEntries(listing, instructions) {
-  const headings = new Map(listing.parts.length > 1 ? listing.parts.map((part) => [part.first, part.name]) : []);
-  return instructions.map(({ address, file, line, target, text, tally }, i) => ({
-    key: file ? `${file}:${line}` : `at:${i}`, tally, target, heading: headings.get(i),
-    cells: () => [make("td", { className: "number faint" }, address), make("td", {}, (target < 0 ? "  " : target <= i ? "↑ " : "↓ ") + text)],
+/** @param {Instruction[]} instructions @param {Map<string, Tally>} tallies @param {(key: string) => void} jump @returns {Entry[]} */
+function assemblyEntries(instructions, tallies, jump) {
+  const none = emptyTally();
+  return instructions.map(({ number, address, target, text, line, heading }) => ({
+    key: String(number), line: line.startsWith("0:") ? String(number) : line, tally: tallies.get(String(number)) ?? none, label: address, heading,
+    text: (!target ? "  " : target <= number ? "↑ " : "↓ ") + (text || "(its code was not kept)"), keys: target ? { Enter: () => jump(String(target)) } : {},
   }));
+}
+
+/**
+ * The row that `state.line` names as "FILE:LINE", or else the hottest: by its total if that is
+ * "total", or if the function has no samples of its own.
+ * @param {Entry[]} entries
+ */
+function openingEntry(entries) {
+  const weighed = (/** @type {Entry} */ { tally }) => [...state.line === "total" ? [] : [tally.self[state.version]], tally.total[state.version], ...tally.total];
+  const named = entries.flatMap((entry) => [entry, ...entry.inner ?? []]).filter((entry) => entry.place && entry.place === state.line);
+  return (named.length ? named : entries).reduce((best, entry) => {
+    const [own, other] = [weighed(entry), weighed(best)];
+    return (own.map((weight, i) => weight - other[i]).find(Boolean) ?? 0) > 0 ? entry : best;
+  });
+}
+
+/** @param {HTMLElement} view @param {number} func */
+function showCode(view, func) {
+  const { instructions, tallies, own } = tallyCode(func);
+  if (!instructions.length) {
+    view.append(note(!functionTotals().some((totals) => totals[func]) ? "This function has no samples here. Esc shows everything."
+      : fullName(func) ? "This function's code is not in the page, which has room for the heaviest only. See sepctl annotate."
+        : "This code has neither a name nor bounds, so it cannot be listed."));
+    return;
+  }
+  /** @param {string} line @param {HTMLElement | null} from the pane that is left where it is */
+  const light = (line, from) => {
+    for (const row of view.querySelectorAll(".chosen")) row.classList.remove("chosen");
+    for (const { element, reveal } of panes) {
+      const heaviest = element === from ? null : findKeyed(element, reveal((entry) => entry.line === line)?.key);
+      for (const row of element.querySelectorAll(`[data-line="${line}"]:not(.inner)`)) row.classList.add("chosen");
+      if (!heaviest) continue;
+      makeTabStop(heaviest);
+      element.scrollTop = heaviest.offsetTop - element.clientHeight / 2;
+    }
+  };
+  const jump = (/** @type {string} */ key) => findKeyed(view, panes[1].reveal((entry) => entry.key === key)?.key)?.focus();
+  const [source, assembly] = [sourceEntries(instructions, tallies), assemblyEntries(instructions, tallies, jump)];
+  const ownLines = source.filter((entry) => own.has(entry.key));
+  const opening = openingEntry(ownLines.length ? ownLines : assembly);
+  if (opening.key.includes(">") && !memory().focus) memory().open.add(opening.line);
+  const { c } = functionKeys(func);
+  /** @type {Pane[]} */
+  const panes = [makePane(source, ["#Line", "Source"], { c, ArrowRight: () => focusRows(panes[1].element) }, light),
+    makePane(assembly, ["#Address", "Assembly"], { c, ArrowLeft: () => focusRows(panes[0].element) }, light)];
+  if (!source.length) panes[0].element.replaceChildren(note("It has no source lines. Build with -g, or install its debug information and run sepctl resolve."));
+  view.append(make("div", { className: "panes" }, ...panes.map((pane) => pane.element)),
+    hint(`Total adds what is called or inlined from a row.${hasRawCounts() ? " Raw is before skid correction; ~ marks blame that is shared, and ? blame that is doubtful." : ""}`));
+  light(opening.line, null);
+  if (opening.key.includes(">")) memory().focus ||= opening.key;
 }
 
 /** @param {HTMLElement} view */
 function showSource(view) {
-  const func = currentFunction();
-  const listing = listingFor(func);
-  const listed = new Set(data.listings.map((each) => each.name));
-  view.append(make("div", { className: "bar" }, functionChooser(func, (i) => listed.has(data.functions[i][0])),
-    make("button", { onclick: functionKeys(func).c }, "Callers and callees"),
-    make("span", { className: "faint" }, "Samples are corrected for skid; Raw is where the interrupts landed.")));
-  if (!listing) {
-    view.append(make("p", { className: "note" }, "This function has no samples of its own here, has no name, or is too light to have its code in the page. See sepctl annotate."));
-    return;
-  }
-  /** @param {string} key @param {HTMLElement | null} from the pane that is not scrolled */
-  const light = (key, from) => {
-    for (const row of view.querySelectorAll(".chosen")) row.classList.remove("chosen");
-    for (const { element, reveal } of panes) {
-      reveal(key);
-      const rows = [...element.querySelectorAll(`[data-line="${key}"]`)];
-      for (const row of rows) row.classList.add("chosen");
-      if (element !== from) (rows.find((row) => row.firstChild?.textContent) ?? rows[0])?.scrollIntoView({ block: "center" });
-    }
-  };
-  const instructions = instructionsOf(listing);
-  const [source, assembly] = [sourceEntries, assemblyEntries].map((entriesOf) => entriesOf(listing, instructions));
-  const panes = [makePane(source, ["Line", source.length ? "Source" : "This function has no source lines"], light),
-    makePane(assembly, ["Address", "Assembly"], light)];
-  view.append(make("div", { className: "panes" }, ...panes.map((pane) => pane.element)));
-  light(assembly.reduce((best, entry) => entry.tally.count > best.tally.count ? entry : best).key, null);
+  showFunction(view, (func) => showCode(view, func));
 }

@@ -1,136 +1,119 @@
-// Top-down and bottom-up trees, and one function's callers and callees. Rows are summed as they open.
+// Top-down and bottom-up trees. Rows are summed as they open.
 
 /**
  * A row stands for some nodes of one function. Each has the weight of its `origins` node: the node
- * itself going down, and the node where the climb began going up.
- * @typedef {{func: number, nodes: number[], origins: number[], weights: number[]}} Branch
- * @typedef {{up: boolean, weights: Float64Array[]}} Direction
+ * itself going down, and the node where the climb began going up. `key` is the way to the row.
+ * @typedef {{key: string, func: number, inlined: boolean, nodes: number[], origins: number[], weights: number[],
+ *   depth: number, indent: number, parent?: Branch}} Branch
+ * @typedef {{up: boolean, weights: Float64Array[], columns: TableColumn<Branch>[]}} Direction
  */
 
-const MOST_BRANCHES = 200;
+const TREE = { rowsAPage: 200, longestHotPath: 200, fork: 14, onlyChild: 3, deepestIndent: 240 };
 
-/** @param {[number, number][]} pairs of node and origin @param {Direction} direction */
-function toBranches(pairs, direction) {
+/** @param {number[]} nodes @param {number[]} origins @param {Direction} direction @param {Branch} [parent] */
+function toBranches(nodes, origins, { weights }, parent) {
   /** @type {Map<number, Branch>} */
   const branches = new Map();
-  for (const [node, origin] of pairs) {
-    if (!node || !direction.weights.some((weights) => weights[origin])) continue;
-    const func = packed.nodeFunction[node];
-    const branch = branches.get(func) ?? { func, nodes: [], origins: [], weights: direction.weights.map(() => 0) };
-    branches.set(func, branch);
+  nodes.forEach((node, i) => {
+    if (!node || !weights.some((own) => own[origins[i]])) return;
+    // One function is one top row, whether it was inlined or not.
+    const [func, inlined] = [packed.nodeFunction[node], parent ? packed.nodeInlined[node] : 0];
+    let branch = branches.get(2 * func + inlined);
+    if (!branch) {
+      branches.set(2 * func + inlined, branch = { key: `${parent?.key ?? ""}/${2 * func + inlined}`, func, inlined: Boolean(inlined),
+        nodes: [], origins: [], weights: weights.map(() => 0), depth: parent ? parent.depth + 1 : 0, indent: 0, parent });
+    }
     branch.nodes.push(node);
-    branch.origins.push(origin);
-    direction.weights.forEach((weights, v) => { branch.weights[v] += weights[origin]; });
-  }
-  return [...branches.values()].sort((a, b) => b.weights[currentVersion()] - a.weights[currentVersion()]);
-}
-
-/** @param {Pick<Branch, "nodes" | "origins">} branch @param {Direction} direction */
-function branchesBelow(branch, direction) {
-  return toBranches(direction.up ? branch.nodes.map((node, i) => [packed.nodeCaller[node], branch.origins[i]])
-    : branch.nodes.flatMap(calleesOf).map((node) => [node, node]), direction);
+    branch.origins.push(origins[i]);
+    for (let v = 0; v < weights.length; v++) branch.weights[v] += weights[v][origins[i]];
+  });
+  // A chain of calls stays on the screen, since rows move right chiefly where the tree forks.
+  for (const branch of branches.values()) branch.indent = parent ? parent.indent + (branches.size > 1 ? TREE.fork : TREE.onlyChild) : 0;
+  return [...branches.values()].sort(heaviestFirst);
 }
 
 /** @param {Branch} branch @param {Direction} direction */
-function branchFigures(branch, direction) {
-  const cells = sums.versions.flatMap((version, v) =>
-    [shareCell(branch.weights[v], version.whole), numberCell(weightText(branch.weights[v], currentEvent().unit))]);
-  const { self, whole } = sums.versions[currentVersion()];
-  return direction.up ? cells : [...cells, numberCell(percentText(branch.nodes.reduce((sum, node) => sum + self[node], 0), whole))];
+function branchesBelow(branch, direction) {
+  const nodes = direction.up ? branch.nodes.map((node) => packed.nodeCaller[node]) : branch.nodes.flatMap(calleesOf);
+  return toBranches(nodes, direction.up ? branch.origins : nodes, direction, branch);
 }
 
-/**
- * @param {Branch} branch
- * @param {Direction} direction
- * @param {number} depth
- * @returns {{row: HTMLElement, open: (follow: boolean) => void}}
- */
-function branchRow(branch, direction, depth) {
-  const leaf = branch.nodes.every((node) => !(direction.up ? packed.nodeCaller : tree.firstCallee)[node]);
-  const inlined = branch.nodes.every((node) => packed.nodeInlined[node]);
-  const name = textCell("");
-  const label = () => {
-    name.textContent = `${leaf ? "\u2003" : row.ariaExpanded === "true" ? "▾" : "▸"} ${functionName(branch.func)}${inlined ? " (inlined)" : ""}`;
+/** Opens a row, and on down while one child has most of the weight. @param {Branch} branch @param {Direction} direction @param {number} most */
+function openHotPath(branch, direction, most) {
+  for (; most > 0; most--) {
+    const [heaviest] = branchesBelow(branch, direction);
+    memory().open.add(branch.key);
+    if (!heaviest || Math.max(...heaviest.weights) <= Math.max(...branch.weights) / 2) return;
+    branch = heaviest;
+  }
+}
+
+/** @param {Branch} branch @param {Direction} direction */
+function branchRow(branch, direction) {
+  const { open } = memory();
+  const { func, key, depth, indent } = branch;
+  const isLeaf = branch.nodes.every((node) => direction.up ? !packed.nodeCaller[node]
+    : !calleesOf(node).some((callee) => direction.weights.some((own) => own[callee])));
+  const isOpen = !isLeaf && open.has(key);
+  const [name, module] = functionCells(func, branch.inlined ? " (inlined)" : "");
+  const change = (/** @type {number} */ levels) => {
+    if (levels) openHotPath(branch, direction, levels);
+    else open.delete(key);
+    memory().touched = true;
+    for (let next; (next = row.nextElementSibling) && Number(next.getAttribute("aria-level")) > depth + 1;) next.remove();
+    const rows = branchRows([branch], direction);
+    row.replaceWith(rows);
+    findKeyed(byId("view"), key)?.focus();
   };
-  const close = () => {
-    for (let next; (next = row.nextElementSibling) && Number(next.ariaLevel) > depth + 1;) next.remove();
-    row.ariaExpanded = "false";
-    label();
-  };
-  /** @param {boolean} follow on down while one child has most of the weight */
-  const open = (follow) => {
-    if (leaf || row.ariaExpanded === "true") return;
-    const below = branchesBelow(branch, direction).slice(0, MOST_BRANCHES);
-    const rows = below.map((child) => branchRow(child, direction, depth + 1));
-    row.after(...rows.map((child) => child.row));
-    row.ariaExpanded = "true";
-    label();
-    if (follow && depth < 200 && below[0]?.weights[currentVersion()] > branch.weights[currentVersion()] / 2) rows[0].open(true);
-  };
-  const row = activeRow([...branchFigures(branch, direction), name, textCell(functionModule(branch.func), "aside")], {
-    ...functionKeys(branch.func), ArrowRight: () => open(false), ArrowLeft: close,
-    Enter: () => row.ariaExpanded === "true" ? close() : open(true),
+  const row = activeRow(key, [...direction.columns.map((column) => column.cell(branch)), name, module], {
+    ...functionKeys(func, direction.up && !depth ? "" : "total"),
+    ArrowRight: () => isOpen ? moveFocus(row, 1) : change(1),
+    ArrowLeft: () => isOpen ? change(0) : findKeyed(byId("view"), branch.parent?.key)?.focus(),
+    Enter: () => change(isOpen ? 0 : TREE.longestHotPath),
   });
-  row.ariaLevel = String(depth + 1);
-  name.style.paddingLeft = `${8 + 12 * Math.min(depth, 50)}px`;
-  name.title = functionName(branch.func);
-  label();
-  return { row, open };
+  row.setAttribute("aria-level", String(depth + 1));
+  if (!isLeaf) row.setAttribute("aria-expanded", String(isOpen));
+  name.classList.add("twig");
+  name.style.paddingLeft = `${22 + Math.min(indent, TREE.deepestIndent)}px`;
+  if (indent > TREE.deepestIndent) name.dataset.depth = String(depth);
+  return row;
 }
 
-/** @param {Branch[]} roots @param {Direction} direction @param {boolean} openFirst */
-function treeTable(roots, direction, openFirst) {
-  const { table, body } = makeTable([
-    ...data.versions.flatMap((version) => [`#${data.versions.length > 1 ? baseName(version.name).slice(0, 30) : "Share"}`, `#${currentEvent().event}`]),
-    ...direction.up ? [] : ["#Self"], "Function", ""]);
-  const rows = roots.slice(0, MOST_BRANCHES).map((branch) => branchRow(branch, direction, 0));
-  body.append(...rows.map((root) => root.row));
-  if (openFirst) rows[0]?.open(!direction.up);
-  return table;
+/** The rows of some siblings, and of all that is open beneath them. @param {Branch[]} siblings @param {Direction} direction */
+function branchRows(siblings, direction) {
+  const rows = document.createDocumentFragment();
+  const { open } = memory();
+  /** @type {(Branch | HTMLElement)[]} */
+  const waiting = [];
+  const add = (/** @type {Branch[]} */ branches) => {
+    const [shown, more] = paged(branches[0]?.parent?.key ?? "top", branches, TREE.rowsAPage);
+    more[0]?.setAttribute("aria-level", String(branches[0].depth + 1));
+    for (const next of [...more, ...shown.reverse()]) waiting.push(next);
+  };
+  add(siblings);
+  for (let next; (next = waiting.pop());) {
+    rows.append(next instanceof HTMLElement ? next : branchRow(next, direction));
+    if (!(next instanceof HTMLElement) && open.has(next.key)) add(branchesBelow(next, direction));
+  }
+  return rows;
 }
 
-/** @param {boolean} up */
-function byTotals(up) {
-  return { up, weights: sums.versions.map((version) => version.total) };
-}
-
-function treeHelp() {
-  return make("div", { className: "bar faint" }, "Arrows: move, open and close. Enter: follow the hot path. s: source. c: callers and callees.");
-}
-
-/** @param {HTMLElement} view */
-function showTopDown(view) {
-  view.append(treeHelp(), treeTable(branchesBelow({ nodes: [0], origins: [0] }, byTotals(false)), byTotals(false), true));
-}
-
-/** @param {HTMLElement} view */
-function showBottomUp(view) {
-  const direction = { up: true, weights: sums.versions.map((version) => version.self) };
-  /** @type {Set<number>} */
-  const sampled = new Set();
-  forEachSite((site) => sampled.add(packed.siteNode[site]));
-  view.append(treeHelp(), treeTable(toBranches(Array.from(sampled, (node) => [node, node]), direction), direction, true));
-}
-
-/** A choice among the heaviest functions. @param {number} func @param {(func: number) => boolean} offered */
-function functionChooser(func, offered) {
-  const totals = functionTotals(sums.versions[currentVersion()]);
-  const heaviest = [...totals.keys()].filter((i) => totals[i] && offered(i)).sort((a, b) => totals[b] - totals[a]).slice(0, 300);
-  if (!heaviest.includes(func)) heaviest.push(func);
-  return chooser("Function", heaviest.map((i) => functionName(i).slice(0, 200)), heaviest.indexOf(func), (i) => go({ func: heaviest[i] }));
-}
-
-/** @param {HTMLElement} view */
-function showCallers(view) {
-  const func = currentFunction();
-  /** @type {number[]} */
-  const nodes = [];
-  packed.nodeFunction.forEach((own, node) => { if (own === func && tree.outermost[node]) nodes.push(node); });
-  const { total, whole } = sums.versions[currentVersion()];
-  const side = (/** @type {string} */ title, /** @type {boolean} */ up) => make("div", {}, make("h2", {}, title),
-    treeTable(branchesBelow({ nodes, origins: nodes }, byTotals(up)), byTotals(up), false));
-  view.append(make("div", { className: "bar" }, functionChooser(func, () => true),
-    `${percentText(nodes.reduce((sum, node) => sum + total[node], 0), whole) || "0%"} with its callees`,
-    make("button", { onclick: functionKeys(func).s }, "Source")),
-  make("div", { className: "halves" }, side("Callers", true), side("Callees", false)));
+/** @param {HTMLElement} view @param {boolean} up */
+function showTree(view, up) {
+  const { self, total } = nodeSums();
+  /** @type {Direction} */
+  const direction = { up, weights: up ? self : total, columns: rowWeightColumns(up ? "Share" : "Total") };
+  const selfOf = (/** @type {Branch} */ branch) => sumRows([self[state.version]], branch.nodes)[0];
+  if (!up) direction.columns.push({ id: "self", heading: "#Self", value: selfOf, cell: (branch) => numberCell(percentText(selfOf(branch), wholeWeight())) });
+  const nodes = up ? [] : calleesOf(0);
+  for (let node = 1; up && node < self[0].length; node++) {
+    if (self.some((own) => own[node])) nodes.push(node);
+  }
+  const roots = toBranches(nodes, nodes, direction);
+  const { table, body } = makeTable([...direction.columns.map((column) => column.heading), "Function", "Module"]);
+  if (!memory().touched) memory().open.clear();
+  if (!memory().touched && roots.length) openHotPath(roots[0], direction, up ? 1 : TREE.longestHotPath);
+  table.setAttribute("role", "treegrid");
+  body.append(branchRows(roots, direction));
+  view.append(stacksNote(), severalVersions ? bar(hint(versionsHint())) : "", table);
 }
