@@ -7,6 +7,7 @@
 #include "cli/view.h"
 #include "show/account.h"
 #include "show/calls.h"
+#include "show/labels.h"
 #include "show/listing/listing.h"
 #include "show/report.h"
 #include "show/text/screen.h"
@@ -127,7 +128,9 @@ static bool print_code(const struct tui *tui, const struct tui_row *function, FI
 		       GError **error)
 {
 	g_autoptr(annotator_t) annotator = annotator_new(tui->profile, error);
+	g_autoptr(labels_t) titles = labels_new(tui->profile->full_names, true);
 	struct listing listing = { .annotator = annotator,
+				   .titles = titles,
 				   .search = tui->search,
 				   .views = VIEW_SOURCE | VIEW_INTERLEAVED,
 				   .context = CONTEXT };
@@ -138,7 +141,13 @@ static bool print_code(const struct tui *tui, const struct tui_row *function, FI
 
 	g_autofree bool *marks = g_new0(bool, annotator->functions.count);
 
+	annotator->shortens_names = !tui->profile->full_names;
 	annotator_mark(annotator, function->name, marks);
+	for_each(listed, &annotator->functions)
+		if (marks[listed - annotator->functions.items])
+			labels_add(titles, listed,
+				   (struct full_name){ listed->label, listed->module, listed->file,
+						       listed->line });
 	for_each(listed, &annotator->functions) {
 		g_auto(annotation_t) annotation = { 0 };
 
@@ -223,6 +232,7 @@ static void make_lines(struct tui *tui)
 				       .thread = tui->key == KEY_THREAD ? group->name : NULL,
 				       .module = tui->key == KEY_MODULE ? group->name : NULL,
 				       .tid = group->tid };
+	filter.fold_libraries = true;
 	tui->profile->filter = &filter;
 	if (!print_page(tui, out, &error))
 		terminal_print_wrapped(out, STYLE_WARM, error->message);
