@@ -143,6 +143,9 @@ def test_a_short_name_chooses_its_function_alone(namesakes, name):
     listing = json.loads(sepctl("annotate", namesakes, "--function", name, "--format",
                                 "json").stdout)
     assert len(listing["functions"]) == 1
+    own = report(namesakes, "--charge-to", "own", "--system", name, by="function")["rows"]
+    assert sum(row["function"].endswith(("scan", "parse", "put", "step")) for row in own
+               if row["function"]) == len(SHORT) - 1
 
 
 def test_full_names_are_in_data_and_behind_an_option(namesakes):

@@ -4,8 +4,7 @@
 #include <stdbool.h>
 
 #include "base/array.h"
-
-#define ELLIPSIS "…"
+#include "base/text.h"
 
 struct excerpt {
 	const char *text;

@@ -8,16 +8,19 @@
 
 /* Spares the walk by character, without which a perf-script export of Python takes 13% more work.
  */
-static bool is_plain_ascii(const char *text)
+static bool is_plain(const char *text)
 {
-	while (*text >= ' ' && *text < 0x7f)
-		text++;
-	return !*text;
+	for (;; text += strlen(ELLIPSIS)) {
+		while (*text >= ' ' && *text < 0x7f)
+			text++;
+		if (!g_str_has_prefix(text, ELLIPSIS))
+			return !*text;
+	}
 }
 
 char *text_printable(const char *text)
 {
-	if (is_plain_ascii(text))
+	if (is_plain(text))
 		return g_strdup(text);
 
 	g_autofree char *valid = g_utf8_make_valid(text, -1);
@@ -42,12 +45,16 @@ unsigned text_width(const char *text)
 {
 	unsigned width = 0;
 
-	for (const char *at = text; *at; at = g_utf8_next_char(at)) {
-		gunichar character = *at & 0x80 ? g_utf8_get_char(at) : 0;
+	for (const char *at = text; *at; width++) {
+		if (!(*at & 0x80)) {
+			at++;
+			continue;
+		}
 
-		width += !character			    ? 1
-			 : g_unichar_iszerowidth(character) ? 0
-							    : 1 + g_unichar_iswide(character);
+		gunichar character = g_utf8_get_char(at);
+
+		width += g_unichar_iszerowidth(character) ? -1 : g_unichar_iswide(character);
+		at = g_utf8_next_char(at);
 	}
 	return width;
 }

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define ELLIPSIS "…"
+
 /* Valid UTF-8 in which control and direction characters are spelled out. The caller frees it. */
 char *text_printable(const char *text);
 

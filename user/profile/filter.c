@@ -4,6 +4,7 @@
 
 #include "base/name.h"
 #include "profile/frames.h"
+#include "profile/identity.h"
 
 enum { UNDECIDED, FAILS, PASSES };
 
@@ -29,12 +30,7 @@ void functions_choose(const struct recording *recording, const char *typed, bool
 	enum name_fit best = NAME_FITS_AS_VARIANT;
 
 	for (uint32_t row = 0; row < functions; row++) {
-		const struct function *function = &recording->names.functions.items[row];
-		struct full_name full = {
-			recording_text(recording, function->name),
-			recording_text(recording, recording->modules.items[function->module].path),
-			recording_text(recording, function->file), function->line
-		};
+		struct full_name full = function_full_name(recording, row);
 
 		fits[row] = function_fit(typed, &full);
 		best = MAX(best, fits[row]);

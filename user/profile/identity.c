@@ -26,6 +26,17 @@ struct function_id identity_within_build(struct string_map *map, uint32_t functi
 		       : id;
 }
 
+struct full_name function_full_name(const struct recording *recording, uint32_t function)
+{
+	const struct function *row = &recording->names.functions.items[function];
+
+	return (struct full_name){ .name = recording_text(recording, row->name),
+				   .module = recording_text(
+					   recording, recording->modules.items[row->module].path),
+				   .file = recording_text(recording, row->file),
+				   .line = row->line };
+}
+
 /* The modules of one name in all the recordings, and then those that it was renamed to. */
 struct family {
 	uint32_t name; /* the key */

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/name.h"
 #include "profile/profile.h"
 
 /* Copies a recording's strings to a pool, each once. Set the first two, and free `known`. */
@@ -29,6 +30,9 @@ struct function_id {
 /* Takes rows of the recording. `module` counts only if `function` is 0. */
 struct function_id identity_within_build(struct string_map *map, uint32_t function,
 					 uint32_t module);
+
+/* The same in words, for showing or matching its name. */
+struct full_name function_full_name(const struct recording *recording, uint32_t function);
 
 /* A function across builds. Texts are in `identities`. Unnamed code has one for each module. */
 struct identity {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/name.h"
+#include "profile/identity.h"
 #include "profile/libraries.h"
 
 /* What --own and --system say. */
@@ -44,21 +45,32 @@ static bool names_path(const char *pattern, const char *path)
 		name_matches(below, path));
 }
 
-static size_t longest_match(char *const *patterns, const char *path, const char *function)
+/* A bare word is more likely a module or a directory than the last part of some function's name. */
+static bool names_function(const char *pattern, const struct recording *recording, uint32_t row)
+{
+	struct full_name function = function_full_name(recording, row);
+
+	return row && function_fit(pattern, &function) >=
+			      (strpbrk(pattern, ":.<(@#") ? NAME_FITS_UNQUALIFIED : NAME_FITS);
+}
+
+static size_t longest_match(const struct own_code *own, char *const *patterns, const char *path,
+			    uint32_t function)
 {
 	size_t longest = 0;
 
 	for (; patterns && *patterns; patterns++)
-		if (names_path(*patterns, path) || (*function && name_matches(*patterns, function)))
+		if (names_path(*patterns, path) ||
+		    names_function(*patterns, own->recording, function))
 			longest = MAX(longest, strlen(*patterns));
 	return longest;
 }
 
 /* The longer pattern is the exception to the shorter. */
-static enum choice choice_of(const struct charge_rule *rule, const char *path, const char *function)
+static enum choice choice_of(const struct own_code *code, const char *path, uint32_t function)
 {
-	size_t own = longest_match(rule->own, path, function);
-	size_t system = longest_match(rule->system, path, function);
+	size_t own = longest_match(code, code->rule->own, path, function);
+	size_t system = longest_match(code, code->rule->system, path, function);
 
 	return own > system ? CHOSEN_OWN : system ? CHOSEN_SYSTEM : UNCHOSEN;
 }
@@ -74,7 +86,7 @@ static const struct own_module *module_at(struct own_code *own, uint32_t row)
 	const char *path = recording_text(own->recording, own->recording->modules.items[row].path);
 
 	module->is_known = true;
-	module->choice = kind == MODULE_CUT ? CHOSEN_SYSTEM : choice_of(own->rule, path, "");
+	module->choice = kind == MODULE_CUT ? CHOSEN_SYSTEM : choice_of(own, path, 0);
 	module->is_uniform = own->rule->to == CHARGE_MANAGED ||
 			     (module->choice == CHOSEN_OWN && module_is_language_library(path));
 	if (module->choice)
@@ -180,7 +192,7 @@ static enum rank decide(struct own_code *own, uint32_t row)
 	const struct own_module *module = module_at(own, function->module);
 	const char *name = recording_text(own->recording, function->name);
 	uint32_t file = own->files[row];
-	enum choice choice = choice_of(own->rule, recording_text(own->recording, file), name);
+	enum choice choice = choice_of(own, recording_text(own->recording, file), row);
 
 	if (choice)
 		return choice == CHOSEN_OWN ? RANK_OWN : RANK_SYSTEM;
@@ -230,8 +242,7 @@ bool own_pattern_is_used(const struct recording *recording, const char *pattern)
 			return true;
 	for_each(function, &recording->names.functions)
 		if (names_path(pattern, recording_text(recording, function->file)) ||
-		    (function->name &&
-		     name_matches(pattern, recording_text(recording, function->name))))
+		    names_function(pattern, recording, function - recording->names.functions.items))
 			return true;
 	for_each(source, &recording->names.source_files)
 		if (names_path(pattern, recording_text(recording, source->path)))

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "base/name.h"
 #include "profile/identity.h"
 
 /* A function at one of its lines. */

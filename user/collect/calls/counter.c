@@ -201,8 +201,12 @@ static enum name_fit symbol_fit(const char *pattern, const struct symbol *symbol
 		return NAME_DIFFERS;
 
 	g_autofree char *name = symbol_display_name(symbol->name);
+	/* Symbols have no files, so a report's "step@a.c" counts each `step`, in a row of its own.
+	 */
+	g_autofree char *untagged = g_strndup(pattern, strcspn(pattern, "@#"));
 
-	return strcmp(pattern, symbol->name) ? name_fit(pattern, name) : NAME_FITS;
+	return strcmp(pattern, symbol->name) ? name_fit(pattern, name) ?: name_fit(untagged, name)
+					     : NAME_FITS;
 }
 
 static bool probe_file(struct finder *finder, const char *pattern, struct elf_file *file,

@@ -22,9 +22,9 @@ static const char *end_within(const char *text, unsigned room)
 /* How good a place it is for a new line to begin; 0 within a word or a number. */
 static int break_quality(const char *at)
 {
-	if (at[-1] == ';' || (*at == ' ' && at[-1] != ' '))
+	if (at[-1] == ';' || *at == '@' || (*at == ' ' && at[-1] != ' '))
 		return 2;
-	return (at[-1] == ':' && at[-2] == ':') || strchr("/<(", at[-1]) || strchr("@+", *at) ||
+	return (at[-1] == ':' && at[-2] == ':') || strchr("/<(", at[-1]) || *at == '+' ||
 	       (at[-1] == '.' && !g_ascii_isdigit(*at));
 }
 

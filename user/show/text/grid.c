@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/name_tree.h"
 #include "show/text/fit.h"
 #include "show/text/format.h"
 
