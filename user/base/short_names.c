@@ -325,7 +325,7 @@ static void name_namesakes(GStrv names, const struct entry *first, const struct 
 	}
 }
 
-static char *spell_alone(const char *full)
+char *short_name(const char *full)
 {
 	g_auto(name_tree) tree = name_tree_parse(full);
 
@@ -370,7 +370,7 @@ static GStrv distinct_names(const struct full_name *functions, size_t count, boo
 
 GStrv short_names(const struct full_name *functions, size_t count, bool modules_are_shown)
 {
-	return distinct_names(functions, count, modules_are_shown, spell_alone);
+	return distinct_names(functions, count, modules_are_shown, short_name);
 }
 
 GStrv long_names(const struct full_name *functions, size_t count, bool modules_are_shown)

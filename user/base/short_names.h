@@ -17,6 +17,8 @@
 GStrv short_names(const struct full_name *functions, size_t count, bool modules_are_shown);
 /* The same with nothing left out. */
 GStrv long_names(const struct full_name *functions, size_t count, bool modules_are_shown);
+/* For a name that is mentioned by itself. The caller frees it. */
+char *short_name(const char *full);
 
 /* For each path, where its shortest ending that no other has begins. The caller frees the array. */
 const char **short_paths(const char *const *paths, size_t count);

@@ -1,5 +1,6 @@
 #include "compare/gate.h"
 
+#include "base/short_names.h"
 #include "profile/filter.h"
 
 /* A row that grew by less of the total than this does not fail a build. */
@@ -61,8 +62,11 @@ char *gate_regression(const struct gate *gate, const struct comparison *comparis
 
 		if (guards(gate->guarded, total) && exceeds(&row->change, gate->percent) &&
 		    total->verdict != VERDICT_FASTER &&
-		    growth >= LEAST_REGRESSION * total->means[BASE])
-			return describe(row->function ?: row->module ?: "unnamed code", &row->change);
+		    growth >= LEAST_REGRESSION * total->means[BASE]) {
+			g_autofree char *name = row->function ? short_name(row->function) : NULL;
+
+			return describe(name ?: row->module ?: "unnamed code", &row->change);
+		}
 	}
 	return NULL;
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyse/statistics.h"
+#include "base/short_names.h"
 #include "base/text.h"
 
 /* Runs that agree exactly, as byte counts do, still leave this much doubt about a ratio. */
@@ -96,8 +97,9 @@ static void doubt_inlined(struct change *change, const struct matches *matches, 
 		return;
 
 	const struct inlining_change *inlining = &matches->inlinings.items[identity];
-	const char *host = pool_text(&matches->identities.strings,
-				     matches->identities.functions.items[inlining->host].name);
+	g_autofree char *host =
+		short_name(pool_text(&matches->identities.strings,
+				     matches->identities.functions.items[inlining->host].name));
 
 	/* Inlined code has no call, and the compiler blends it with its caller's. */
 	remark(change, change->verdict == (inlining->more == NEW ? VERDICT_FASTER : VERDICT_SLOWER),

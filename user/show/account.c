@@ -70,6 +70,17 @@ static unsigned width_of(const struct account *account)
 	return account->markdown ? UINT_MAX : terminal_width() ?: UINT_MAX;
 }
 
+static unsigned lines_for(const struct account *account, const char *text)
+{
+	g_autofree char *safe = text_printable(text),
+			*wrapped = fit_wrapped(safe, width_of(account));
+	unsigned lines = 1;
+
+	for (const char *at = wrapped; (at = strchr(at, '\n')); at++)
+		lines++;
+	return lines;
+}
+
 static void print_item(const struct account *account, enum style style, const char *text,
 		       const char *code)
 {
@@ -92,14 +103,13 @@ static void print_cut(struct account *account, enum style style, const char *tex
 
 void account_print_line(struct account *account, const char *text, const char *code)
 {
-	g_autofree char *line = g_strconcat(text, code, NULL);
+	g_autofree char *safe = text_printable(code);
+	unsigned width = width_of(account);
+	/* Two commands may differ at either end. */
+	g_autofree char *brief = fit_both_ends(safe, width - MIN(width, text_width(text)));
 
-	if (!account->markdown) {
-		print_cut(account, STYLE_PLAIN, line);
-		return;
-	}
-	print_item(account, STYLE_PLAIN, text, code);
-	account->lines_left -= !!account->lines_left;
+	account->lines_left -= MIN(account->lines_left, lines_for(account, text));
+	print_item(account, STYLE_PLAIN, text, brief);
 }
 
 /* The command gives way first, and then the file's directories. */
@@ -131,17 +141,6 @@ static void print_title(struct account *account)
 	g_autofree char *title = g_strconcat(file, others->str, brief, after->str, NULL);
 
 	print_cut(account, STYLE_BOLD, title);
-}
-
-static unsigned lines_for(const struct account *account, const char *text)
-{
-	g_autofree char *safe = text_printable(text),
-			*wrapped = fit_wrapped(safe, width_of(account));
-	unsigned lines = 1;
-
-	for (const char *at = wrapped; (at = strchr(at, '\n')); at++)
-		lines++;
-	return lines;
 }
 
 /* Prints as many of the first facts as share a line, unless that takes over `most` lines. */

@@ -25,7 +25,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(account_t, account_free)
 void account_add_fact(struct account *account, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* A title and the source, and then the next. */
 void account_print_head(struct account *account);
-/* For another head: a line of it, which is cut to fit; in Markdown, `code` follows it as such. */
+/* For another head: a line of it, followed by `code`, which loses its middle to fit. */
 void account_print_line(struct account *account, const char *text, const char *code);
 /* Facts and warnings, and a blank line if there is room. */
 void account_finish_head(struct account *account);

@@ -90,6 +90,16 @@ char *fit_ending(const char *text, unsigned room)
 	return with_ending(text, ending);
 }
 
+char *fit_both_ends(const char *text, unsigned room)
+{
+	const char *middle = end_within(text, room / 2);
+	g_autofree char *ending = fit_ending(middle, room - room / 2);
+
+	return text_width(text) <= room
+		       ? g_strdup(text)
+		       : g_strdup_printf("%.*s%s", (int)(middle - text), text, ending);
+}
+
 char *fit_source(const char *text, unsigned room)
 {
 	g_autofree char *place = g_strndup(text, (strstr(text, "  ") ?: strchr(text, '\0')) - text);

@@ -13,6 +13,7 @@ size_t fit_indent_length(const char *text);
 /* As much of one end as fits beside an ellipsis. An indent stays. */
 char *fit_beginning(const char *text, unsigned room);
 char *fit_ending(const char *text, unsigned room);
+char *fit_both_ends(const char *text, unsigned room);
 /* "file:line  text" keeps at least its place. */
 char *fit_source(const char *text, unsigned room);
 
