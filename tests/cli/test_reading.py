@@ -65,6 +65,7 @@ def check_legible(recording):
                 rows = ["".join(row.split()) for row in rows_of(lines)]
                 assert len(set(rows)) == len(rows), "\n".join(lines)
                 count += len(rows)
+        shown(columns, "annotate", recording, "--limit", 3)
     return count
 
 

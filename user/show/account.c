@@ -207,7 +207,7 @@ void account_finish_head(struct account *account)
 	print_warnings(account);
 	while (print_facts(account, account->lines_left))
 		;
-	if (account->lines_left || account->markdown)
+	if ((account->lines_left && !account->no_gap) || account->markdown)
 		fputc('\n', account->out);
 }
 

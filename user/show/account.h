@@ -11,6 +11,7 @@ struct account {
 	const struct profile *profile;
 	FILE *out;
 	bool markdown;
+	bool no_gap; /* what follows the head begins with a blank line of its own */
 	unsigned lines_left; /* above the table; take one off for a heading of your own */
 	ranked_notes notes; /* those that are still to be printed */
 	GPtrArray *facts; /* likewise */

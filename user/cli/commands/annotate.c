@@ -74,6 +74,7 @@ static void print_opening(struct request *request, struct account *text, GString
 	if (request->format == FORMAT_TEXT) {
 		terminal_page();
 		text->lines_left--;
+		text->no_gap = true;
 		account_print_head(text);
 	} else if (request->format == FORMAT_CSV) {
 		account_say_notes(profile);
