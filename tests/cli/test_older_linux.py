@@ -30,7 +30,7 @@ def test_what_is_no_process_is_refused(old):
     done = threading.Event()
     thread = threading.Thread(target=done.wait, daemon=True)
     thread.start()
-    assert "not a thread" in run(*old, "record", "-p", thread.native_id, status=1).stderr
+    assert "-t a thread" in run(*old, "record", "-p", thread.native_id, status=1).stderr
     done.set()
     assert "no process" in run(*old, "record", "-p", 4194303, status=1).stderr
 

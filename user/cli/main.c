@@ -44,7 +44,9 @@ static void print_help(FILE *out)
 	fputs("Usage: sepctl COMMAND [OPTION...]\n\nA sampling profiler. The commands:\n", out);
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
 		fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
-	fprintf(out, "\nExample:\n  %s\n\n`sepctl COMMAND --help` lists a command's options.\n",
+	fprintf(out,
+		"\nExample:\n  %s\n\n`sepctl COMMAND --help` lists a command's options.\n"
+		"perf's commands and options work too, or name ours.\n",
 		start_command.example);
 }
 
