@@ -20,9 +20,12 @@ struct annotation_column {
 /* A function, matched by its names across the recordings. */
 struct listed_function {
 	const char *name, *module;
+	const char *file; /* as in struct full_name */
+	unsigned line;
 	uint32_t *rows; /* its row in each recording, or 0 */
 	struct tally *tallies; /* for each column */
 	double rank; /* its greatest share of any column */
+	double own_share; /* see annotator_put_own_first */
 	char *label; /* for people: the name, or a stand-in if that is empty */
 };
 
@@ -35,6 +38,7 @@ struct annotator {
 	functions; /* all that are in stacks; heaviest first */
 	ARRAY(label_table) labels; /* a copy of each recording's, made when first needed */
 	struct decoder *decoders[2];
+	bool shortens_names; /* of what instructions refer to, and of inlined functions */
 };
 
 /* NULL if the samples are damaged. */
@@ -42,6 +46,13 @@ struct annotator *annotator_new(const struct profile *profile, GError **error);
 void annotator_free(struct annotator *annotator);
 typedef struct annotator annotator_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(annotator_t, annotator_free)
+
+/*
+ * Gives each function its greatest share of a column that falls on the user's lines in it, with the
+ * library code that they call, and sorts by that first. Fails if the samples are damaged.
+ */
+bool annotator_put_own_first(struct annotator *annotator, const struct profile *profile,
+			     GError **error);
 
 /* Whether samples fell in the function itself, before or after correction. */
 bool annotator_is_sampled(const struct annotator *annotator, const struct listed_function *listed);
@@ -54,6 +65,7 @@ struct annotated_file {
 	const char *path;
 	uint32_t recording, module, string; /* where to ask for its text */
 	const char *hash;
+	enum rank rank; /* the highest of its lines */
 	uint32_t declared_at; /* the function's first line, if it is declared here */
 };
 
@@ -69,6 +81,7 @@ struct annotated_instruction {
 	uint32_t part;
 	uint32_t file, line; /* line 0 is unknown */
 	const char *inlined; /* the innermost inlined function, or NULL */
+	bool folded; /* it is library code, and those are of the line that uses it */
 	uint32_t tallies;
 };
 
@@ -116,6 +129,9 @@ const struct annotated_part *annotation_part(const struct annotation *annotation
 /* The row that a direct jump goes to within the annotation, or NULL. */
 const struct annotated_instruction *annotation_target(const struct annotation *annotation,
 						      const struct annotated_instruction *row);
+
+/* Appends the name of a function or variable, short if the annotator says so. */
+void annotator_append_name(const struct annotator *annotator, const char *name, GString *out);
 
 /* Appends an instruction's text, and the name of what it refers to. */
 void annotation_disassemble(const struct annotation *annotation,

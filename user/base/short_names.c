@@ -27,7 +27,8 @@ static bool stands_alone(const struct name_node *item, uint32_t n)
 	if (word.length)
 		return !begins(word, "$_") && !excerpt_is(word, "cold") &&
 		       !(begins(word, "func") && g_ascii_isdigit(word.text[4]));
-	return *word.text != '{' && (n + 1 == item->children.count || !part[1].in_scope);
+	return *word.text != '{' && (n + 1 == item->children.count || !part[1].in_scope ||
+				     g_str_has_prefix(word.text, "<impl "));
 }
 
 /* Of the parts from `first` to before `end`, which are one qualified name. */
@@ -79,6 +80,8 @@ static void append_arguments(GString *out, const struct name_node *list, bool al
 
 static void append_list(GString *out, const struct name_node *list, bool is_the_word)
 {
+	is_the_word |= *list->lead.text == '{';
+
 	bool is_open = is_the_word || has_needed(list);
 
 	if (!is_open && (*list->lead.text == '(' || g_str_has_prefix(list->lead.text, "[abi:")))
@@ -322,7 +325,7 @@ static void name_namesakes(GStrv names, const struct entry *first, const struct 
 	}
 }
 
-static char *spell_alone(const char *full)
+char *short_name(const char *full)
 {
 	g_auto(name_tree) tree = name_tree_parse(full);
 
@@ -367,7 +370,7 @@ static GStrv distinct_names(const struct full_name *functions, size_t count, boo
 
 GStrv short_names(const struct full_name *functions, size_t count, bool modules_are_shown)
 {
-	return distinct_names(functions, count, modules_are_shown, spell_alone);
+	return distinct_names(functions, count, modules_are_shown, short_name);
 }
 
 GStrv long_names(const struct full_name *functions, size_t count, bool modules_are_shown)

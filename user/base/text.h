@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define ELLIPSIS "…"
+
 /* Valid UTF-8 in which control and direction characters are spelled out. The caller frees it. */
 char *text_printable(const char *text);
 
@@ -14,7 +16,8 @@ unsigned text_width(const char *text);
 /* Whether any bytes fit a pattern with `*` and `?`. */
 bool text_matches(const char *pattern, const char *text);
 
-/* `prefixes` ends with NULL. */
+/* The lists end with NULL. */
+bool text_has_any_part(const char *text, const char *const *parts);
 bool text_has_any_prefix(const char *text, const char *const *prefixes);
 
 /* Splits at commas and line ends, trims spaces, and drops empty items. */

@@ -14,13 +14,6 @@ static bool is_shown_by_count(const struct column *column)
 	return column->kind == KIND_HEAP && !strcmp(column->name, "temporary");
 }
 
-static const char *counted_things(const struct column *column)
-{
-	if (column->kind == KIND_HEAP)
-		return strcmp(column->name, "allocated") ? "blocks" : "calls";
-	return column->kind == KIND_BLOCKED || column->kind == KIND_RUNNABLE ? "waits" : "samples";
-}
-
 static bool has_count_column(const struct groups *groups, const struct column *column)
 {
 	return groups->columns.count == 1 || column->kind == KIND_HEAP;
@@ -53,7 +46,7 @@ static void add_figure_headings(struct grid *grid, const struct report *report)
 			grid_column(grid, "+/-", GRID_NUMBER);
 		grid_column(grid, is_cpu_time ? "CPU time" : column->name, GRID_NUMBER);
 		if (has_count_column(groups, column))
-			grid_column(grid, counted_things(column), GRID_NUMBER);
+			grid_column(grid, format_counted_things(column), GRID_NUMBER);
 		if (has_count_column(groups, column) && column->kind == KIND_SAMPLED &&
 		    !groups->grouping.by_count)
 			grid_spare_column(grid);
@@ -210,7 +203,8 @@ static void add_table(struct grid *grid, const struct report *report, const stru
 		grid_column(grid, "95%", GRID_NUMBER);
 	}
 	for_each(field, fields)
-		grid_column(grid, field->name, fit_of(field->form));
+		grid_column(grid, field->name,
+			    is_module_beside(field) ? GRID_MODULE : fit_of(field->form));
 	for (uint32_t row = 0; row < report->rows; row++) {
 		add_figures(grid, report, groups_total(groups, row, 0), row,
 			    groups->grouping.key_count);
@@ -298,7 +292,7 @@ static void add_totals(struct account *account, const struct report *report)
 	g_autofree char *metrics = readings_text(overall);
 
 	for_each(column, &report->groups->columns) {
-		const char *things = counted_things(column);
+		const char *things = format_counted_things(column);
 
 		account_add_fact(account, "%s: %s in %s %.*s", column->name,
 				 format_weight(column->total.weight, column->unit).text,

@@ -55,7 +55,8 @@ static bool choose(struct request *request, GError **error)
 	for (uint32_t i = 0; i < annotator->functions.count; i++) {
 		const struct listed_function *listed = &annotator->functions.items[i];
 
-		if (patterns ? marks[i] : annotator_is_sampled(annotator, listed))
+		if (patterns ? marks[i]
+			     : listed->own_share || annotator_is_sampled(annotator, listed))
 			array_push(&request->chosen, listed);
 	}
 	if (request->limit)
@@ -73,6 +74,7 @@ static void print_opening(struct request *request, struct account *text, GString
 	if (request->format == FORMAT_TEXT) {
 		terminal_page();
 		text->lines_left--;
+		text->no_gap = true;
 		account_print_head(text);
 	} else if (request->format == FORMAT_CSV) {
 		account_say_notes(profile);
@@ -91,15 +93,23 @@ static void print(struct request *request)
 						       [FORMAT_CSV] = listing_csv,
 						       [FORMAT_JSON] = listing_json };
 	g_autoptr(GString) out = g_string_new("");
+	bool full_names = request->inputs.profile.full_names;
+	g_autoptr(labels_t) titles = labels_new(full_names, true);
 	g_auto(account_t) account = account_begin(&request->inputs.profile, stdout);
 
+	request->listing.titles = titles;
+	request->listing.annotator->shortens_names = request->format == FORMAT_TEXT && !full_names;
+	for_each(chosen, &request->chosen)
+		labels_add(titles, *chosen,
+			   (struct full_name){ (*chosen)->label, (*chosen)->module, (*chosen)->file,
+					       (*chosen)->line });
 	print_opening(request, &account, out);
 	for (uint32_t i = 0; i < request->chosen.count && !ferror(stdout); i++) {
 		g_auto(annotation_t) annotation;
 
 		annotation_init(&annotation, request->listing.annotator, request->chosen.items[i]);
-		if (i && request->format == FORMAT_JSON)
-			g_string_append_c(out, ',');
+		if (i && request->format != FORMAT_CSV)
+			g_string_append_c(out, request->format == FORMAT_JSON ? ',' : '\n');
 		printers[request->format](&request->listing, &annotation, out);
 		format_flush(out, stdout);
 	}
@@ -129,6 +139,8 @@ static bool parse_views(const char *list, unsigned *views, GError **error)
 static bool parse(struct request *request, int *argc, char ***argv, GError **error)
 {
 	static const char *const syntaxes[] = { "att", "intel", NULL };
+	static const char *const foldings[] = { "show", "fold", NULL };
+	const char *libraries = NULL;
 	const char *format = NULL, *view = NULL, *syntax = NULL, *context = NULL, *limit = NULL;
 	const struct option_entry entries[] = {
 		OPTION_TEXT("view", "VIEW,...", &view,
@@ -137,22 +149,29 @@ static bool parse(struct request *request, int *argc, char ***argv, GError **err
 		OPTION_TEXT("context", "N", &context,
 			    "In a long function, the lines around each that has samples (3)"),
 		OPTION_FLAG("full", &request->listing.full, "Leave nothing out of a long function"),
+		OPTION_TEXT(
+			"libraries", "CHOICE", &libraries,
+			"fold library code under the line that uses it (the default in text), or show it"),
 		OPTION_TEXT("limit", "N", &limit, "Only the N heaviest functions (0 for all)"),
 		OPTION_FORMAT(&format),
 		{ 0 },
 	};
 	g_autoptr(options_t) options = command_options(&annotate_command, entries);
 	uint64_t lines = DEFAULT_CONTEXT;
-	int chosen_syntax = SYNTAX_ATT;
+	int chosen_syntax = SYNTAX_ATT, folds = 0;
+	struct filter *filter = &request->inputs.filter;
 
 	inputs_add_options(&request->inputs, options);
 	if (!command_parse(options, argc, argv, error) ||
 	    !format_parse(format, &request->format, error) ||
 	    !parse_views(view, &request->listing.views, error) ||
 	    (syntax && !text_to_choice(syntax, "--syntax", syntaxes, &chosen_syntax, error)) ||
+	    (libraries && !text_to_choice(libraries, "--libraries", foldings, &folds, error)) ||
 	    (context && !text_to_number(context, "--context", 0, 100000, &lines, error)) ||
 	    (limit && !text_to_number(limit, "--limit", 0, UINT32_MAX, &request->limit, error)))
 		return false;
+	filter->fold_libraries =
+		libraries ? folds : request->format == FORMAT_TEXT || filter->charge.to;
 	request->listing.syntax = chosen_syntax;
 	request->listing.context = lines;
 	return true;
@@ -196,7 +215,10 @@ static bool annotate(struct request *request, char **paths, GError **error)
 
 	request->listing.annotator = annotator;
 	request->listing.search = &inputs->search;
-	if (!annotator || !choose(request, error))
+	if (!annotator ||
+	    (inputs->filter.fold_libraries &&
+	     !annotator_put_own_first(annotator, &inputs->profile, error)) ||
+	    !choose(request, error))
 		return false;
 	print(request);
 	return true;

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-enum { PERCENT_WIDTH = 8, TAB_STOP = 8, NARROWEST_TEXT = 40 };
+#include "show/text/fit.h"
+
+enum { PERCENT_WIDTH = 8, TAB_STOP = 8, NARROWEST_TEXT = 16 };
 
 static bool includes_more(const struct annotation *annotation)
 {
@@ -73,12 +75,12 @@ void page_headings(struct listing_page *page)
 	}
 }
 
-static double part_of_function(const struct listing_page *page, uint32_t tallies, uint32_t column)
+static double part_of_function(const struct listing_page *page, const struct tally *tallies,
+			       uint32_t column)
 {
 	const struct tally *all = &page->annotation->listed->tallies[column];
 
-	return 100.0 * annotation_tallies(page->annotation, tallies)[column].self.weight /
-	       MAX(all->self.weight, 1);
+	return 100.0 * tallies[column].self.weight / MAX(all->self.weight, 1);
 }
 
 enum style page_heat(const struct listing_page *page, uint32_t tallies)
@@ -86,7 +88,9 @@ enum style page_heat(const struct listing_page *page, uint32_t tallies)
 	double most = 0;
 
 	for (uint32_t column = 0; tallies && column < page->count_widths.count; column++)
-		most = MAX(most, part_of_function(page, tallies, column));
+		most = MAX(most,
+			   part_of_function(page, annotation_tallies(page->annotation, tallies),
+					    column));
 	return most ? terminal_heat(most) : STYLE_PLAIN;
 }
 
@@ -110,11 +114,11 @@ static bool is_notable(const struct tally *tally, uint64_t some)
 	return some && some * 4 >= tally->self.count;
 }
 
-static void column_figures(struct listing_page *page, uint32_t tallies, uint32_t number)
+static void column_figures(struct listing_page *page, const struct tally *tallies, uint32_t number)
 {
 	const struct annotation_column *column =
 		&page->annotation->annotator->columns.items[number];
-	const struct tally *tally = &annotation_tallies(page->annotation, tallies)[number];
+	const struct tally *tally = &tallies[number];
 	unsigned width = page->count_widths.items[number];
 	GString *out = page->out;
 
@@ -135,12 +139,18 @@ static void column_figures(struct listing_page *page, uint32_t tallies, uint32_t
 	g_string_append(out, terminal_style(STYLE_PLAIN));
 }
 
+void page_tallies(struct listing_page *page, const struct tally *tallies)
+{
+	for (uint32_t column = 0; column < page->count_widths.count; column++)
+		column_figures(page, tallies, column);
+}
+
 void page_figures(struct listing_page *page, uint32_t tallies)
 {
-	if (!tallies)
+	if (tallies)
+		page_tallies(page, annotation_tallies(page->annotation, tallies));
+	else
 		format_pad(page->out, page->width);
-	for (uint32_t column = 0; tallies && column < page->count_widths.count; column++)
-		column_figures(page, tallies, column);
 }
 
 static char *without_tabs(const char *text)
@@ -175,16 +185,39 @@ static void append_styled(GString *out, enum style style, const char *text, unsi
 	g_string_append_c(out, '\n');
 }
 
-void page_end_row(struct listing_page *page, unsigned used, enum style style, const char *text)
+/* 0 for no limit. */
+static unsigned room_after(const struct listing_page *page, unsigned used)
 {
 	int room = (int)terminal_width() - (int)(page->width + used);
 
-	append_styled(page->out, style, text, terminal_width() ? MAX(room, NARROWEST_TEXT) : 0);
+	return terminal_width() ? MAX(room, NARROWEST_TEXT) : 0;
+}
+
+void page_end_row(struct listing_page *page, unsigned used, enum style style, const char *text)
+{
+	append_styled(page->out, style, text, room_after(page, used));
+}
+
+void listing_append_wrapped(GString *out, enum style style, const char *text)
+{
+	g_autofree char *safe = text_printable(text);
+	g_autofree char *wrapped = fit_wrapped(safe, terminal_width());
+
+	g_string_append_printf(out, "%s%s%s\n", terminal_style(style), wrapped,
+			       terminal_style(STYLE_PLAIN));
+}
+
+void page_path(struct listing_page *page, unsigned used, const char *path)
+{
+	g_autofree char *safe = text_printable(path);
+	g_autofree char *fitted = fit_ending(safe, room_after(page, used) ?: UINT_MAX);
+
+	append_styled(page->out, STYLE_BOLD, fitted, 0);
 }
 
 void page_line(struct listing_page *page, enum style style, const char *format, ...)
 {
 	g_autofree char *text = FORMATTED(format);
 
-	append_styled(page->out, style, text, 0);
+	listing_append_wrapped(page->out, style, text);
 }

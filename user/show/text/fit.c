@@ -22,9 +22,9 @@ static const char *end_within(const char *text, unsigned room)
 /* How good a place it is for a new line to begin; 0 within a word or a number. */
 static int break_quality(const char *at)
 {
-	if (at[-1] == ';' || (*at == ' ' && at[-1] != ' '))
+	if (at[-1] == ';' || *at == '@' || (*at == ' ' && at[-1] != ' '))
 		return 2;
-	return (at[-1] == ':' && at[-2] == ':') || strchr("/<(", at[-1]) || strchr("@+", *at) ||
+	return (at[-1] == ':' && at[-2] == ':') || strchr("/<(", at[-1]) || *at == '+' ||
 	       (at[-1] == '.' && !g_ascii_isdigit(*at));
 }
 
@@ -90,6 +90,16 @@ char *fit_ending(const char *text, unsigned room)
 	return with_ending(text, ending);
 }
 
+char *fit_both_ends(const char *text, unsigned room)
+{
+	const char *middle = end_within(text, room / 2);
+	g_autofree char *ending = fit_ending(middle, room - room / 2);
+
+	return text_width(text) <= room
+		       ? g_strdup(text)
+		       : g_strdup_printf("%.*s%s", (int)(middle - text), text, ending);
+}
+
 char *fit_source(const char *text, unsigned room)
 {
 	g_autofree char *place = g_strndup(text, (strstr(text, "  ") ?: strchr(text, '\0')) - text);
@@ -124,6 +134,37 @@ char *fit_path(const char *path, const char *ending, unsigned room)
 		if (*at == '/' && indent + 1 + text_width(at) <= room)
 			return with_ending(path, at);
 	return g_strdup_printf("%.*s%s", (int)indent, path, ending);
+}
+
+/* Cargo's hash counts too. */
+static const char *version_of(const char *module)
+{
+	const char *end = strstr(module, ".so") ?: strchr(module, '\0');
+	const char *dash = memrchr(module, '-', end - module);
+
+	return dash && strspn(dash + 1, "0123456789abcdef") == 16 ? dash : end;
+}
+
+const char **fit_module_versions(const char *const *modules, size_t count)
+{
+	const char **versions = g_new(const char *, count + 1);
+	/* For each stem, its module; NULL once it has several. */
+	g_autoptr(GHashTable) owners = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	for (size_t n = 0; n < count; n++) {
+		char *stem = g_strndup(modules[n], version_of(modules[n]) - modules[n]);
+		bool shared = g_hash_table_contains(owners, stem) &&
+			      g_strcmp0(g_hash_table_lookup(owners, stem), modules[n]);
+
+		g_hash_table_insert(owners, stem, shared ? NULL : (void *)modules[n]);
+	}
+	for (size_t n = 0; n < count; n++) {
+		g_autofree char *stem = g_strndup(modules[n], version_of(modules[n]) - modules[n]);
+
+		versions[n] =
+			modules[n] + strlen(g_hash_table_lookup(owners, stem) ? stem : modules[n]);
+	}
+	return versions;
 }
 
 /* From the leaf. Rust's "[u8; 4]" is no two frames. */

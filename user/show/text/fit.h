@@ -13,6 +13,7 @@ size_t fit_indent_length(const char *text);
 /* As much of one end as fits beside an ellipsis. An indent stays. */
 char *fit_beginning(const char *text, unsigned room);
 char *fit_ending(const char *text, unsigned room);
+char *fit_both_ends(const char *text, unsigned room);
 /* "file:line  text" keeps at least its place. */
 char *fit_source(const char *text, unsigned room);
 
@@ -20,6 +21,9 @@ char *fit_source(const char *text, unsigned room);
 const char **fit_path_endings(const char *const *paths, size_t count);
 /* Without as many directories before `ending` as it takes. */
 char *fit_path(const char *path, const char *ending, unsigned room);
+
+/* For each module, where its version begins, as in ".so.6"; or its end. Only the array is new. */
+const char **fit_module_versions(const char *const *modules, size_t count);
 
 /* For each stack, a flag for each frame from the leaf, in `storage`: it tells it from another. */
 const char **fit_stack_frames(const char *const *stacks, size_t count, GStringChunk *storage);
