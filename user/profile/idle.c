@@ -3,13 +3,13 @@
 #include "base/text.h"
 #include "base/clock.h"
 #include "profile/filter.h"
-#include "profile/frames.h"
+#include "profile/kernel_entries.h"
 
 /* A thread is quiet if it runs for under 1/50 of its time. Under 1/10 of something is minor. */
 enum { QUIET = 50, MINOR = 10 };
 /* Starting and stopping take a few waits. A timer or a log hands over work a few times a second. */
 enum { FEW_WAITS = 3, FEW_A_SECOND = 5 };
-enum { WAIT_DEPTH = 10 };
+enum { WRAPPER_DEPTH = 3, WAIT_DEPTH = 10 };
 
 enum wait_kind { WAIT_PARKED, WAIT_INPUT, WAIT_CHILD, WAIT_JOIN, WAIT_STALLED };
 
@@ -51,12 +51,13 @@ struct survey {
 };
 
 /* Whether the name of one of a wait's innermost callers holds any of the NULL-ended marks. */
-static bool waits_in(const struct run *run, const struct hit *hit, const char *const *marks)
+static bool waits_in(const struct run *run, const struct hit *hit, unsigned most_depth,
+		     const char *const *marks)
 {
 	const struct names *names = &run->recording->names;
 	struct call call = { hit->sample.stack, hit->location };
 
-	for (unsigned depth = 0; depth < WAIT_DEPTH && call.location; depth++) {
+	for (unsigned depth = 0; depth < most_depth && call.location; depth++) {
 		uint32_t function =
 			names->bodies.items[names->places.items[call.location].body].function;
 		const char *name =
@@ -69,30 +70,47 @@ static bool waits_in(const struct run *run, const struct hit *hit, const char *c
 	return false;
 }
 
-static enum wait_kind wait_kind(const struct run *run, const struct hit *hit)
+/* Without the right to kernel names, the C library's function stands in for its system call. */
+static bool calls(const struct run *run, const struct hit *hit, const char *const *marks)
 {
-	static const char *const parking[] = {
-		"futex",	   "epoll_",   "poll",	     "ppoll",
-		"select",	   "pselect",  "nanosleep",  "pause",
-		"clock_nanosleep", "rt_sig",   "accept",     "restart_sys",
-		"msgrcv",	   "semop",    "semtimedop", "io_getevents",
-		"io_uring_ent",	   "[unknown", NULL
-	};
-	static const char *const locks[] = { "lll_lock_wait", "mutex_lock",	"mutex_timedlock",
-					     "rwlock",	      "lock_contended", "lock_slow",
-					     "LockSlow",      "Monitor::enter", "AwareLock::Enter",
-					     "Lock.lock(",    "take_gil",	NULL };
-	static const char *const joins[] = { "pthread_join", "pthread_clockjoin", NULL };
 	const char *call = pool_text(&run->system_calls, hit->system_call);
 
-	if (g_str_has_prefix(call, "wait"))
-		return WAIT_CHILD;
-	if (!strcmp(call, "read") || g_str_has_prefix(call, "recv"))
-		return WAIT_INPUT;
-	if (waits_in(run, hit, joins))
+	return *call && strcmp(call, "[unknown]") != 0 ? text_has_any_part(call, marks)
+						       : waits_in(run, hit, WRAPPER_DEPTH, marks);
+}
+
+static enum wait_kind wait_kind(const struct run *run, const struct hit *hit)
+{
+	/* clang-format off */
+	static const char *const parking[] = {
+		"futex", "poll", "select", "sleep", "pause", "sigsuspend", "sigtimedwait", "accept",
+		"restart_syscall", "msgrcv", "semop", "semtimedop", "io_getevents", "io_uring_enter",
+		"cond_wait", "cond_timedwait", "cond_clockwait", "sem_wait", NULL
+	};
+	static const char *const locks[] = {
+		"lll_lock_wait", "mutex_lock", "mutex_timedlock", "rwlock", "lock_contended",
+		"lock_slow", "LockSlow", "Monitor::enter", "AwareLock::Enter", "Lock.lock(", "take_gil",
+		NULL
+	};
+	/* clang-format on */
+
+	if (waits_in(run, hit, WAIT_DEPTH, locks))
+		return WAIT_STALLED;
+	if (waits_in(run, hit, WRAPPER_DEPTH,
+		     (const char *[]){ "pthread_join", "pthread_clockjoin", NULL }))
 		return WAIT_JOIN;
-	return (!*call || text_has_any_prefix(call, parking)) && !waits_in(run, hit, locks)
-		       ? WAIT_PARKED
+	if (calls(run, hit, (const char *[]){ "wait4", "waitid", "waitpid", NULL }))
+		return WAIT_CHILD;
+	/* The kernel's own threads make no system calls. */
+	if (calls(run, hit, parking) ||
+	    (!hit->system_call && location_is_in_kernel(run->recording, hit->location)))
+		return WAIT_PARKED;
+
+	const char *call = pool_text(&run->system_calls, hit->system_call);
+
+	/* Waits that have no stack are likewise harmless only if they are few. */
+	return !strcmp(call, "read") || g_str_has_prefix(call, "recv") || !hit->sample.stack
+		       ? WAIT_INPUT
 		       : WAIT_STALLED;
 }
 
