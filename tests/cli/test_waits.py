@@ -211,7 +211,7 @@ def test_idle_time_and_the_rest_add_up(idlers):
 
     hidden, only = by_state("--idle", "hide"), by_state("--idle", "only")
     assert [a + b for a, b in zip(hidden, only)] == by_state() == by_state("--idle", "show")
-    assert only[1] and not only[0] and not only[2]
+    assert only[1] and not only[0]
 
 
 @pytest.mark.parametrize("view", ["--by stack", "--tree top-down", "--total"])

@@ -25,7 +25,7 @@ struct listed_function {
 	uint32_t *rows; /* its row in each recording, or 0 */
 	struct tally *tallies; /* for each column */
 	double rank; /* its greatest share of any column */
-	double own_share; /* see annotator_put_own_first */
+	double own_share; /* the same of code_totals' `own_weights` */
 	char *label; /* for people: the name, or a stand-in if that is empty */
 };
 
@@ -35,7 +35,7 @@ struct annotator {
 	ARRAY(struct code_totals) totals; /* one for each recording */
 	ARRAY(struct annotation_column) columns;
 	ARRAY(struct listed_function)
-	functions; /* all that are in stacks; heaviest first */
+	functions; /* all that are in stacks; by `own_share`, then by `rank` */
 	ARRAY(label_table) labels; /* a copy of each recording's, made when first needed */
 	struct decoder *decoders[2];
 	bool shortens_names; /* of what instructions refer to, and of inlined functions */
@@ -46,13 +46,6 @@ struct annotator *annotator_new(const struct profile *profile, GError **error);
 void annotator_free(struct annotator *annotator);
 typedef struct annotator annotator_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(annotator_t, annotator_free)
-
-/*
- * Gives each function its greatest share of a column that falls on the user's lines in it, with the
- * library code that they call, and sorts by that first. Fails if the samples are damaged.
- */
-bool annotator_put_own_first(struct annotator *annotator, const struct profile *profile,
-			     GError **error);
 
 /* Whether samples fell in the function itself, before or after correction. */
 bool annotator_is_sampled(const struct annotator *annotator, const struct listed_function *listed);

@@ -83,9 +83,12 @@ static void weigh_function(const struct annotator *annotator, struct listed_func
 
 		if (!function)
 			continue;
-		listed->tallies[i] =
-			totals->of_function[function * totals->recording->event_types.count +
-					    column->event_type];
+
+		size_t cell = function * totals->recording->event_types.count + column->event_type;
+
+		listed->tallies[i] = totals->of_function[cell];
+		listed->own_share = MAX(listed->own_share, (double)totals->own_weights[cell] /
+								   MAX(column->total.weight, 1));
 		listed->rank = MAX(listed->rank, (double)listed->tallies[i].self.weight /
 							 MAX(column->total.weight, 1));
 	}
@@ -126,59 +129,6 @@ struct annotator *annotator_new(const struct profile *profile, GError **error)
 		add_columns(annotator, n, profile->filter);
 	}
 	return list_functions(annotator, profile, error) ? g_steal_pointer(&annotator) : NULL;
-}
-
-struct own_weights {
-	const struct code_totals *totals;
-	uint64_t *weights; /* functions by event types */
-};
-
-static void add_own_hit(void *context, const struct hit *hit)
-{
-	struct own_weights *own = context;
-	const struct code_totals *totals = own->totals;
-	const struct function_line *line = &totals->lines.items[totals->line_of_scope[hit->scope]];
-
-	if (line->rank == RANK_OWN)
-		own->weights[(size_t)line->function * totals->recording->event_types.count +
-			     hit->event_type] += hit->sample.weight;
-}
-
-static void add_own_shares(struct annotator *annotator, uint32_t n, const uint64_t *weights)
-{
-	size_t width = annotator_recording(annotator, n)->event_types.count;
-
-	for_each(listed, &annotator->functions)
-		for_each(column, &annotator->columns)
-			if (column->recording == n && listed->rows[n])
-				listed->own_share = MAX(listed->own_share,
-							(double)weights[listed->rows[n] * width +
-									column->event_type] /
-								MAX(column->total.weight, 1));
-}
-
-bool annotator_put_own_first(struct annotator *annotator, const struct profile *profile,
-			     GError **error)
-{
-	struct filter charged = *profile->filter;
-
-	charged.functions = NULL;
-	/* Charging comes before this filter, and would move samples out of the chosen modules. */
-	if (!charged.charge.to && !charged.modules)
-		charged.charge.to = CHARGE_OWN;
-	for_each(run, &profile->runs) {
-		const struct recording *recording = run->recording;
-		g_autofree uint64_t *weights =
-			g_new0(uint64_t, (size_t)recording->names.functions.count *
-						 recording->event_types.count);
-		struct own_weights own = { &annotator->totals.items[run->number], weights };
-
-		if (!run_visit(run, &charged, GRAIN_POINTS, add_own_hit, &own, error))
-			return false;
-		add_own_shares(annotator, run->number, weights);
-	}
-	array_sort(&annotator->functions, heaviest_first);
-	return true;
 }
 
 void annotator_free(struct annotator *annotator)

@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-#include "profile/frames.h"
+#include "profile/charge.h"
 
 /* The samples that share a stack and an instruction, which are walked once for all of them. */
 struct path {
@@ -72,6 +72,28 @@ static void include_path(struct counter *counter, const struct path *path)
 	include_frame(counter, path->location, path);
 	for (uint32_t stack = path->stack; stack; stack = run_call(counter->run, stack)->caller)
 		include_frame(counter, run_call(counter->run, stack)->location, path);
+}
+
+static void weigh_own_lines(const struct counter *counter, struct charge_rule rule)
+{
+	struct code_totals *totals = counter->totals;
+
+	rule.to = rule.to ?: CHARGE_OWN;
+
+	g_autoptr(charger_t) charger = charger_new(counter->run, &rule);
+
+	for_each(path, &counter->paths) {
+		struct hit hit = { .sample.stack = path->stack, .location = path->location };
+
+		charger_move(charger, &hit);
+
+		const struct function_line *line =
+			&totals->lines.items[totals->line_of_scope[hit.scope]];
+
+		if (line->rank == RANK_OWN)
+			totals->own_weights[(size_t)line->function * counter->width +
+					    path->event_type] += path->total.weight;
+	}
 }
 
 static void count_corrected(void *context, const struct hit *hit)
@@ -222,6 +244,7 @@ bool code_totals_init(struct code_totals *totals, struct run *run, const struct 
 	totals->of_location = g_new0(struct tally, recording->locations.count * width);
 	totals->of_line = g_new0(struct tally, totals->lines.count * width);
 	totals->of_function = g_new0(struct tally, recording->names.functions.count * width);
+	totals->own_weights = g_new0(uint64_t, recording->names.functions.count * width);
 
 	g_autofree uint32_t *locations = g_new0(uint32_t, recording->locations.count);
 	g_autofree uint32_t *lines = g_new0(uint32_t, totals->lines.count);
@@ -238,6 +261,8 @@ bool code_totals_init(struct code_totals *totals, struct run *run, const struct 
 		sum_locations(&counter);
 		for_each(path, &counter.paths)
 			include_path(&counter, path);
+		if (filter->fold_libraries && !filter->modules && !filter->functions)
+			weigh_own_lines(&counter, filter->charge);
 	}
 	table_free(&counter.paths);
 	return counted;
@@ -252,6 +277,7 @@ void code_totals_free(struct code_totals *totals)
 	g_free(totals->of_location);
 	g_free(totals->of_line);
 	g_free(totals->of_function);
+	g_free(totals->own_weights);
 	lists_free(&totals->bodies);
 	lists_free(&totals->locations);
 	lists_free(&totals->function_lines);

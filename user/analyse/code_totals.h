@@ -33,6 +33,9 @@ struct code_totals {
 	 */
 	uint32_t *shown_scopes, *line_of_scope;
 	struct tally *whole, *of_location, *of_line, *of_function;
+	/* Like `of_function`: what falls on the user's lines in it, with the libraries that they
+	 * call. Zeros, unless the filter folds libraries and names no module or function. */
+	uint64_t *own_weights;
 	struct by_function bodies, locations, function_lines;
 };
 

@@ -7,6 +7,8 @@
 
 /* A thread is quiet if it runs for under 1/50 of its time. Under 1/10 of something is minor. */
 enum { QUIET = 50, MINOR = 10 };
+/* One that waits for a CPU for 1/4 of its time wants to work. */
+enum { STARVED = 4 };
 /* Starting and stopping take a few waits. A timer or a log hands over work a few times a second. */
 enum { FEW_WAITS = 3, FEW_A_SECOND = 5 };
 enum { WRAPPER_DEPTH = 3, WAIT_DEPTH = 10 };
@@ -15,7 +17,7 @@ enum wait_kind { WAIT_PARKED, WAIT_INPUT, WAIT_CHILD, WAIT_JOIN, WAIT_STALLED };
 
 /* Of a thread, in the last of its rows. */
 struct activity {
-	uint64_t observed, running, stalled, for_input, for_children, for_threads;
+	uint64_t observed, running, runnable, stalled, for_input, for_children, for_threads;
 	uint64_t in_one_place; /* the most that it was blocked under one stack */
 	uint64_t waits, inputs, handovers;
 	uint32_t first_edge;
@@ -169,6 +171,8 @@ static void add_hit(void *context, const struct hit *hit)
 		survey->threads[row].observed += hit->sample.weight;
 	else if (kind == KIND_RUNNING)
 		survey->threads[row].running += hit->sample.weight;
+	else if (kind == KIND_RUNNABLE)
+		survey->threads[row].runnable += hit->sample.weight;
 	else if (kind == KIND_BLOCKED)
 		add_wait(survey, row, hit);
 }
@@ -193,7 +197,8 @@ static bool is_quiet(const struct activity *thread)
 {
 	uint64_t minor = thread->observed / MINOR;
 
-	return thread->running < thread->observed / QUIET && thread->stalled < minor &&
+	return thread->running < thread->observed / QUIET &&
+	       thread->runnable < thread->observed / STARVED && thread->stalled < minor &&
 	       (thread->inputs <= FEW_WAITS || thread->for_input < minor) &&
 	       (thread->handovers <= FEW_WAITS + thread->observed / (SECOND / FEW_A_SECOND) ||
 		thread->in_one_place > thread->observed - minor);
@@ -304,6 +309,7 @@ const bool *run_idle_threads(struct run *run)
 struct left_out {
 	const struct run *run;
 	bool *seen; /* of each thread */
+	uint32_t wall_clock; /* its event type, if the filter wants it */
 	uint64_t time;
 	uint32_t threads;
 	GHashTable *names;
@@ -317,7 +323,8 @@ static void add_left_out(void *context, const struct hit *hit)
 	uint32_t row = run->last_rows[hit->sample.thread];
 	const char *name = recording_text(run->recording, run->thread_names[row]);
 
-	if (hit->event_type != hit->state)
+	/* A wait comes twice where wall-clock time is wanted too. */
+	if (left_out->wall_clock && hit->event_type != left_out->wall_clock)
 		return;
 	left_out->time += hit->sample.weight;
 	if (left_out->seen[row])
@@ -335,17 +342,16 @@ void idle_note(struct profile *profile)
 	struct filter only = *profile->filter;
 
 	only.idle = IDLE_ONLY;
-	only.events = NULL;
 	for_each(run, &profile->runs) {
 		const struct recording *recording = run->recording;
-		uint32_t blocked = event_type_of_kind(recording, KIND_BLOCKED);
-		uint32_t wall_clock = event_type_of_kind(recording, KIND_WALL_CLOCK);
 		g_autofree bool *seen = g_new0(bool, recording->threads.count);
 
 		left_out.run = run;
 		left_out.seen = seen;
-		if (wall_clock && (filter_wants_event_type(profile->filter, recording, blocked) ||
-				   filter_wants_event_type(profile->filter, recording, wall_clock)))
+		left_out.wall_clock = event_type_of_kind(recording, KIND_WALL_CLOCK);
+		if (!filter_wants_event_type(&only, recording, left_out.wall_clock))
+			left_out.wall_clock = 0;
+		if (run_idle_threads(run))
 			run_visit(run, &only, GRAIN_UNTIMED, add_left_out, &left_out, NULL);
 	}
 

@@ -23,7 +23,7 @@ struct charge_rule {
 	char **own, **system;
 };
 
-/* What becomes of the blocked time of idle threads: see profile/idle.h. */
+/* What becomes of the waits of idle threads: see profile/idle.h. */
 enum idle_choice { IDLE_UNSAID /* as IDLE_SHOW */, IDLE_SHOW, IDLE_HIDE, IDLE_ONLY };
 
 /* Each list is NULL or NULL-ended, and holds shell patterns; a sample must match every list. */

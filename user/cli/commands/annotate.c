@@ -215,10 +215,7 @@ static bool annotate(struct request *request, char **paths, GError **error)
 
 	request->listing.annotator = annotator;
 	request->listing.search = &inputs->search;
-	if (!annotator ||
-	    (inputs->filter.fold_libraries &&
-	     !annotator_put_own_first(annotator, &inputs->profile, error)) ||
-	    !choose(request, error))
+	if (!annotator || !choose(request, error))
 		return false;
 	print(request);
 	return true;
