@@ -85,10 +85,13 @@ static void weigh_own_lines(const struct counter *counter, struct charge_rule ru
 	for_each(path, &counter->paths) {
 		struct hit hit = { .sample.stack = path->stack, .location = path->location };
 
-		charger_move(charger, &hit);
+		/* Without callers, folding has done all that charging would. */
+		if (path->stack)
+			charger_move(charger, &hit);
 
 		const struct function_line *line =
-			&totals->lines.items[totals->line_of_scope[hit.scope]];
+			&totals->lines
+				 .items[totals->line_of_scope[hit_scope(totals->recording, &hit)]];
 
 		if (line->rank == RANK_OWN)
 			totals->own_weights[(size_t)line->function * counter->width +

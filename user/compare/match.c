@@ -42,8 +42,8 @@ static void add_hit(void *context, const struct hit *hit)
 	struct run_sums *run = context;
 	struct hit_sum wanted = { .event_type = hit->event_type,
 				  .location = hit->location,
-				  .scope = hit->scope,
-				  .function = hit->function,
+				  .scope = hit_scope(run->recording, hit),
+				  .function = hit_function(run->recording, hit),
 				  .stack = run->wants_stacks ? hit->sample.stack : 0,
 				  .benchmark = run->benchmarks ? run->benchmarks[hit->benchmark] - 1
 							       : 0 };

@@ -81,6 +81,6 @@ void charger_move(struct charger *charger, struct hit *hit)
 
 	struct own_part part = part_at(charger, hit->location);
 
-	hit->scope = part.scope;
-	hit->function = part.function;
+	hit->charged_scope = part.scope;
+	hit->charged_function = part.function;
 }

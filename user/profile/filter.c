@@ -109,7 +109,8 @@ static bool location_passes(const struct selection *selection, const struct hit 
 		patterns_match(selection->filter->modules, basename(path))) &&
 	       is_in_zoom(selection->filter->zoom.module, path) &&
 	       (!selection->functions ||
-		location_is_chosen(recording, hit->location, hit->scope, selection->functions) ||
+		location_is_chosen(recording, hit->location, hit_scope(recording, hit),
+				   selection->functions) ||
 		stand_in_passes(selection, place, path));
 }
 

@@ -120,11 +120,13 @@ ROW_OF(state_row, hit->state)
 ROW_OF(system_call_row, hit->system_call)
 ROW_OF(location_row, hit->location)
 ROW_OF(module_row, place->module)
-ROW_OF(scope_row, hit->scope)
-ROW_OF(function_row, function_or_module(names, hit->function, place->module))
+ROW_OF(scope_row, hit_scope(reader->recording, hit))
+ROW_OF(function_row, function_or_module(names, hit_function(reader->recording, hit), place->module))
 ROW_OF(inlined_row,
-       function_or_module(names, names->scopes.items[hit->scope].function, place->module))
-ROW_OF(stack_row, stack_build(&reader->stacks, hit->sample.stack, hit->location, hit->scope))
+       function_or_module(names, names->scopes.items[hit_scope(reader->recording, hit)].function,
+			  place->module))
+ROW_OF(stack_row, stack_build(&reader->stacks, hit->sample.stack, hit->location,
+			      hit_scope(reader->recording, hit)))
 
 static struct value host_value(struct key_reader *reader, uint32_t unused)
 {

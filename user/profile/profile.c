@@ -181,15 +181,8 @@ static void offer(struct visit *visit, struct hit *hit)
 		return;
 	if (!has_state && visit->filter->system_calls)
 		hit->system_call = kernel_entries_system_call(&visit->entries, hit);
-	if (visit->charger) {
+	if (visit->charger)
 		charger_move(visit->charger, hit);
-	} else {
-		const struct names *names = &visit->recording->names;
-		const struct place *place = &names->places.items[hit->location];
-
-		hit->scope = place->scope;
-		hit->function = names->bodies.items[place->body].function;
-	}
 	if (has_state) {
 		sift(visit, hit);
 		hit->event_type = visit->wall_clock;

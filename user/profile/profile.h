@@ -143,14 +143,28 @@ struct hit {
 	struct sample sample; /* its stack, count and weight are the corrected ones */
 	uint32_t event_type;
 	uint32_t location; /* corrected; the point still has the raw one */
-	/* The location's innermost scope and real function or, once charged, those that pay. */
-	uint32_t scope, function;
+	uint32_t charged_scope, charged_function; /* read them with hit_scope and hit_function */
 	uint32_t blame_flags;
 	uint32_t state; /* of a thread's time: the event type running, blocked or runnable */
 	uint32_t system_call; /* in the run's `system_calls`; see the filter's */
 	uint32_t benchmark; /* a string: whose timed part it is in; see the filter's */
 	bool shared; /* other instructions have a fair part of its point's samples */
 };
+
+/* The innermost scope of its location or, once it is charged, the one that pays. */
+static inline uint32_t hit_scope(const struct recording *recording, const struct hit *hit)
+{
+	return hit->charged_scope ?: recording->names.places.items[hit->location].scope;
+}
+
+/* Likewise the real function, or the one that pays, which may be inlined into that. */
+static inline uint32_t hit_function(const struct recording *recording, const struct hit *hit)
+{
+	const struct names *names = &recording->names;
+
+	return hit->charged_function
+		       ?: names->bodies.items[names->places.items[hit->location].body].function;
+}
 
 static inline struct total hit_total(const struct hit *hit)
 {

@@ -147,9 +147,11 @@ static void add_hit(void *context, const struct hit *hit)
 	if (leaf == stacks->leaves.count) {
 		/* What is called is the function, whatever was inlined at its first instruction. */
 		bool is_call = stacks->columns.items[key.column].kind == KIND_CALLS;
-		uint32_t node = stack_build(
-			&in->builder, key.stack, key.location,
-			is_call ? scope_outermost(in->run->recording, hit->scope) : hit->scope);
+		uint32_t node =
+			stack_build(&in->builder, key.stack, key.location,
+				    is_call ? scope_outermost(in->run->recording,
+							      hit_scope(in->run->recording, hit))
+					    : hit_scope(in->run->recording, hit));
 
 		array_push(&stacks->leaves,
 			   (struct stack_leaf){ .node = node, .column = key.column });

@@ -149,7 +149,8 @@ static void add_hit(void *context, const struct hit *hit)
 		return;
 	array_push(&script->waiting,
 		   (struct entry){ sample->time, sample->weight, sample->thread, sample->cpu,
-				   hit->event_type, sample->stack, hit->location, hit->scope });
+				   hit->event_type, sample->stack, hit->location,
+				   hit_scope(script->recording, hit) });
 	if (script->waiting.count == WINDOW)
 		print_oldest(script, WINDOW / 2);
 }

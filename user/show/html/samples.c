@@ -40,15 +40,17 @@ struct gathering {
 };
 
 /* The hit's real function, or the inlined one that it is charged to. */
-static uint32_t function_of(const struct stacks *stacks, const struct names *names,
+static uint32_t function_of(const struct stacks *stacks, const struct recording *recording,
 			    const struct hit *hit, uint32_t node)
 {
+	const struct names *names = &recording->names;
 	uint32_t found = 0;
 
-	for (uint32_t scope = hit->scope;; scope = names->scopes.items[scope].inlined_at) {
+	for (uint32_t scope = hit_scope(recording, hit);;
+	     scope = names->scopes.items[scope].inlined_at) {
 		const struct stack_frame *frame = stacks_frame(stacks, node);
 
-		if (names->scopes.items[scope].function == hit->function)
+		if (names->scopes.items[scope].function == hit_function(recording, hit))
 			found = frame->function;
 		if (!frame->inlined)
 			return found ?: frame->function;
@@ -72,7 +74,7 @@ static uint32_t site_of(struct gathering *gathering, const struct run *run, cons
 		return row;
 	site->node = page->stacks.leaves.items[leaf].node;
 	site->column = page->stacks.leaves.items[leaf].column;
-	site->function = function_of(&page->stacks, &run->recording->names, hit, site->node);
+	site->function = function_of(&page->stacks, run->recording, hit, site->node);
 	site->call = page_calls_add(page->calls, run, hit, site->node);
 	site->place = page_values_of_place(page->values, run, hit);
 	site->raw_instruction = page->code.instructions[run->number][key.raw_location];

@@ -103,8 +103,9 @@ static struct value across_builds(struct page_values *values, enum key key, cons
 	const char *text = pool_text(strings, value.text);
 
 	if (key == KEY_LINE)
-		value.distinction = g_str_hash(source_hash(
-			recording, place->module, recording->names.scopes.items[hit->scope].file));
+		value.distinction = g_str_hash(
+			source_hash(recording, place->module,
+				    recording->names.scopes.items[hit_scope(recording, hit)].file));
 	if (key == KEY_MODULE)
 		value.text = pool_intern(strings, module_across_builds(values, place->module));
 	if (key != KEY_PROCESS && key != KEY_THREAD && key != KEY_WAKER)
