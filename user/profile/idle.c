@@ -3,19 +3,21 @@
 #include "base/text.h"
 #include "base/clock.h"
 #include "profile/filter.h"
-#include "profile/frames.h"
+#include "profile/kernel_entries.h"
 
 /* A thread is quiet if it runs for under 1/50 of its time. Under 1/10 of something is minor. */
 enum { QUIET = 50, MINOR = 10 };
+/* One that waits for a CPU for 1/4 of its time wants to work. */
+enum { STARVED = 4 };
 /* Starting and stopping take a few waits. A timer or a log hands over work a few times a second. */
 enum { FEW_WAITS = 3, FEW_A_SECOND = 5 };
-enum { WAIT_DEPTH = 10 };
+enum { WRAPPER_DEPTH = 3, WAIT_DEPTH = 10 };
 
 enum wait_kind { WAIT_PARKED, WAIT_INPUT, WAIT_CHILD, WAIT_JOIN, WAIT_STALLED };
 
 /* Of a thread, in the last of its rows. */
 struct activity {
-	uint64_t observed, running, stalled, for_input, for_children, for_threads;
+	uint64_t observed, running, runnable, stalled, for_input, for_children, for_threads;
 	uint64_t in_one_place; /* the most that it was blocked under one stack */
 	uint64_t waits, inputs, handovers;
 	uint32_t first_edge;
@@ -51,12 +53,13 @@ struct survey {
 };
 
 /* Whether the name of one of a wait's innermost callers holds any of the NULL-ended marks. */
-static bool waits_in(const struct run *run, const struct hit *hit, const char *const *marks)
+static bool waits_in(const struct run *run, const struct hit *hit, unsigned most_depth,
+		     const char *const *marks)
 {
 	const struct names *names = &run->recording->names;
 	struct call call = { hit->sample.stack, hit->location };
 
-	for (unsigned depth = 0; depth < WAIT_DEPTH && call.location; depth++) {
+	for (unsigned depth = 0; depth < most_depth && call.location; depth++) {
 		uint32_t function =
 			names->bodies.items[names->places.items[call.location].body].function;
 		const char *name =
@@ -69,30 +72,47 @@ static bool waits_in(const struct run *run, const struct hit *hit, const char *c
 	return false;
 }
 
-static enum wait_kind wait_kind(const struct run *run, const struct hit *hit)
+/* Without the right to kernel names, the C library's function stands in for its system call. */
+static bool calls(const struct run *run, const struct hit *hit, const char *const *marks)
 {
-	static const char *const parking[] = {
-		"futex",	   "epoll_",   "poll",	     "ppoll",
-		"select",	   "pselect",  "nanosleep",  "pause",
-		"clock_nanosleep", "rt_sig",   "accept",     "restart_sys",
-		"msgrcv",	   "semop",    "semtimedop", "io_getevents",
-		"io_uring_ent",	   "[unknown", NULL
-	};
-	static const char *const locks[] = { "lll_lock_wait", "mutex_lock",	"mutex_timedlock",
-					     "rwlock",	      "lock_contended", "lock_slow",
-					     "LockSlow",      "Monitor::enter", "AwareLock::Enter",
-					     "Lock.lock(",    "take_gil",	NULL };
-	static const char *const joins[] = { "pthread_join", "pthread_clockjoin", NULL };
 	const char *call = pool_text(&run->system_calls, hit->system_call);
 
-	if (g_str_has_prefix(call, "wait"))
-		return WAIT_CHILD;
-	if (!strcmp(call, "read") || g_str_has_prefix(call, "recv"))
-		return WAIT_INPUT;
-	if (waits_in(run, hit, joins))
+	return *call && strcmp(call, "[unknown]") != 0 ? text_has_any_part(call, marks)
+						       : waits_in(run, hit, WRAPPER_DEPTH, marks);
+}
+
+static enum wait_kind wait_kind(const struct run *run, const struct hit *hit)
+{
+	/* clang-format off */
+	static const char *const parking[] = {
+		"futex", "poll", "select", "sleep", "pause", "sigsuspend", "sigtimedwait", "accept",
+		"restart_syscall", "msgrcv", "semop", "semtimedop", "io_getevents", "io_uring_enter",
+		"cond_wait", "cond_timedwait", "cond_clockwait", "sem_wait", NULL
+	};
+	static const char *const locks[] = {
+		"lll_lock_wait", "mutex_lock", "mutex_timedlock", "rwlock", "lock_contended",
+		"lock_slow", "LockSlow", "Monitor::enter", "AwareLock::Enter", "Lock.lock(", "take_gil",
+		NULL
+	};
+	/* clang-format on */
+
+	if (waits_in(run, hit, WAIT_DEPTH, locks))
+		return WAIT_STALLED;
+	if (waits_in(run, hit, WRAPPER_DEPTH,
+		     (const char *[]){ "pthread_join", "pthread_clockjoin", NULL }))
 		return WAIT_JOIN;
-	return (!*call || text_has_any_prefix(call, parking)) && !waits_in(run, hit, locks)
-		       ? WAIT_PARKED
+	if (calls(run, hit, (const char *[]){ "wait4", "waitid", "waitpid", NULL }))
+		return WAIT_CHILD;
+	/* The kernel's own threads make no system calls. */
+	if (calls(run, hit, parking) ||
+	    (!hit->system_call && location_is_in_kernel(run->recording, hit->location)))
+		return WAIT_PARKED;
+
+	const char *call = pool_text(&run->system_calls, hit->system_call);
+
+	/* Waits that have no stack are likewise harmless only if they are few. */
+	return !strcmp(call, "read") || g_str_has_prefix(call, "recv") || !hit->sample.stack
+		       ? WAIT_INPUT
 		       : WAIT_STALLED;
 }
 
@@ -151,6 +171,8 @@ static void add_hit(void *context, const struct hit *hit)
 		survey->threads[row].observed += hit->sample.weight;
 	else if (kind == KIND_RUNNING)
 		survey->threads[row].running += hit->sample.weight;
+	else if (kind == KIND_RUNNABLE)
+		survey->threads[row].runnable += hit->sample.weight;
 	else if (kind == KIND_BLOCKED)
 		add_wait(survey, row, hit);
 }
@@ -175,7 +197,8 @@ static bool is_quiet(const struct activity *thread)
 {
 	uint64_t minor = thread->observed / MINOR;
 
-	return thread->running < thread->observed / QUIET && thread->stalled < minor &&
+	return thread->running < thread->observed / QUIET &&
+	       thread->runnable < thread->observed / STARVED && thread->stalled < minor &&
 	       (thread->inputs <= FEW_WAITS || thread->for_input < minor) &&
 	       (thread->handovers <= FEW_WAITS + thread->observed / (SECOND / FEW_A_SECOND) ||
 		thread->in_one_place > thread->observed - minor);
@@ -286,6 +309,7 @@ const bool *run_idle_threads(struct run *run)
 struct left_out {
 	const struct run *run;
 	bool *seen; /* of each thread */
+	uint32_t wall_clock; /* its event type, if the filter wants it */
 	uint64_t time;
 	uint32_t threads;
 	GHashTable *names;
@@ -299,7 +323,8 @@ static void add_left_out(void *context, const struct hit *hit)
 	uint32_t row = run->last_rows[hit->sample.thread];
 	const char *name = recording_text(run->recording, run->thread_names[row]);
 
-	if (hit->event_type != hit->state)
+	/* A wait comes twice where wall-clock time is wanted too. */
+	if (left_out->wall_clock && hit->event_type != left_out->wall_clock)
 		return;
 	left_out->time += hit->sample.weight;
 	if (left_out->seen[row])
@@ -317,17 +342,16 @@ void idle_note(struct profile *profile)
 	struct filter only = *profile->filter;
 
 	only.idle = IDLE_ONLY;
-	only.events = NULL;
 	for_each(run, &profile->runs) {
 		const struct recording *recording = run->recording;
-		uint32_t blocked = event_type_of_kind(recording, KIND_BLOCKED);
-		uint32_t wall_clock = event_type_of_kind(recording, KIND_WALL_CLOCK);
 		g_autofree bool *seen = g_new0(bool, recording->threads.count);
 
 		left_out.run = run;
 		left_out.seen = seen;
-		if (wall_clock && (filter_wants_event_type(profile->filter, recording, blocked) ||
-				   filter_wants_event_type(profile->filter, recording, wall_clock)))
+		left_out.wall_clock = event_type_of_kind(recording, KIND_WALL_CLOCK);
+		if (!filter_wants_event_type(&only, recording, left_out.wall_clock))
+			left_out.wall_clock = 0;
+		if (run_idle_threads(run))
 			run_visit(run, &only, GRAIN_UNTIMED, add_left_out, &left_out, NULL);
 	}
 
