@@ -61,6 +61,9 @@ unsigned text_width(const char *text)
 
 bool text_matches(const char *pattern, const char *text)
 {
+	if (!strpbrk(pattern, "*?"))
+		return !strcmp(pattern, text);
+
 	/* GLib aborts on what is not UTF-8. */
 	g_autofree char *valid_pattern = g_utf8_make_valid(pattern, -1);
 	g_autofree char *valid_text = g_utf8_make_valid(text, -1);
