@@ -56,7 +56,7 @@ module:
 	$(MAKE) -C $(KDIR) M=$(CURDIR)/kmod modules
 
 # These take long, mostly in other programs, so `make test` runs them only once.
-UNSANITIZED := jit_runtimes jit_unchanged changed_code refusals remote signals
+UNSANITIZED := jit_runtimes jit_unchanged changed_code refusals remote signals legible
 
 test:
 	$(MAKE) -j$(JOBS) check

@@ -1,104 +1,18 @@
 """Text that people read: names that differ and can be typed, lines that fit, the answer first."""
 import json
-import os
 import random
 import re
-import shlex
 import shutil
-import unicodedata
 
 import pytest
 
 import perf_file
-from sep import PROGRAMS, ROOT, build, record, report, run, sepctl
+from sep import ROOT, build, record, report, run, sepctl
+from tables import lines_above_table, rows_of, shown
 
 KEPT = ROOT / "tests/recordings"
-INPUTS = ROOT / "tests/field/inputs"
 SIDES = [word for side in ("base", "new")
          for word in (f"--{side}", *sorted(KEPT.glob(f"bench/{side}-*.sep")))]
-TABLES = ("", "--by inlined", "--by line", "--by stack", "--total")
-VIEWS = (*TABLES, "--by function,line", "--by address", "--by thread,module,function --flat",
-         "--tree top-down", "--tree bottom-up", "--full-names --all-notes")
-FIGURES = re.compile(r"^(?: *(?:[\d.,]+(?:%| [mun]?s| [kMG])?|-)(?=  ))+")
-HEADING = re.compile(r" *(share|Total|total|from)  ")
-
-
-def width_of(line):
-    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in line
-               if not unicodedata.combining(each))
-
-
-def shown(columns, *arguments, **options):
-    """A command's lines, none of which may be too wide."""
-    lines = sepctl(*arguments, env={**os.environ, "COLUMNS": str(columns)},
-                   **options).stdout.splitlines()
-    assert not [line for line in lines if columns and width_of(line) > columns], arguments
-    return lines
-
-
-def lines_above_table(lines):
-    return next(n for n, line in enumerate(lines) if HEADING.match(line))
-
-
-def rows_of(lines):
-    """What follows each row's figures, with the lines on which it goes on."""
-    rows = []
-    for line in lines[lines_above_table(lines) + 1:]:
-        if re.match(r" *[\d.]+%  ", line):
-            rows.append(FIGURES.sub("", line).strip())
-        elif line.startswith(" "):
-            rows[-1] += "\n" + line.strip()
-        else:
-            assert re.match(r"$|[\d,]+ more |Rows under|\S+ is \S+ in ", line), line
-            break
-    return rows
-
-
-def check_legible(recording):
-    """Returns how many rows were told apart."""
-    count = 0
-    for columns in (80, 100):
-        for view in VIEWS:
-            lines = shown(columns, "report", recording, "--limit", 30, *view.split())
-            assert lines_above_table(lines) <= 4, view
-            if view in TABLES:
-                rows = ["".join(row.split()) for row in rows_of(lines)]
-                assert len(set(rows)) == len(rows), "\n".join(lines)
-                count += len(rows)
-        shown(columns, "annotate", recording, "--limit", 3)
-    return count
-
-
-def check_names_can_be_typed(recording, count):
-    """Each of the first names chooses its function, with all its samples."""
-    lines = shown(0, "report", recording, "--limit", 30)
-    for line in lines[lines_above_table(lines) + 1:][:count]:
-        samples, name = re.split("  +", line.strip())[3:5]
-        if name != "[unknown]":
-            assert report(recording, "--function", name)["samples"] >= int(samples.replace(",", ""))
-            assert rows_of(shown(100, "report", recording, "--callers", name))
-
-
-REAL = {
-    "clang": f"clang++ -O1 -c {INPUTS}/words.cc",
-    "node": f"node {INPUTS}/words.js",
-    "rustc": f"rustc -O --emit=obj {PROGRAMS}/words.rs",
-    "words.rs": "./words 0.5",
-    "gofmt": "gofmt -l /src/net/http",
-}
-
-
-@pytest.mark.parametrize("program", REAL)
-def test_real_programs_are_legible(program):
-    command = shlex.split(REAL[program])
-    if program == "words.rs":
-        run("rustc", "-O", "-g", "-o", "words", PROGRAMS / "words.rs")
-    if program == "gofmt":
-        command[-1] = run("go", "env", "GOROOT").stdout.strip() + command[-1]
-    shutil.copy(ROOT / "docs/comparing.md", "words.txt")
-    recording = record("r.sep", *command, options=["-g"], frequency=1000)
-    assert check_legible(recording) > 100
-    check_names_can_be_typed(recording, 4)
 
 
 @pytest.fixture(scope="module")

@@ -483,9 +483,11 @@ static void print_rows(struct page *page, uint32_t column)
 	}
 	fputc('\n', page->out);
 	print_grid(page, grid);
-	if (hidden)
-		fprintf(page->out, "%s%s more; --limit 0 shows all.\n", page->markdown ? "\n" : "",
-			text_count(hidden).text);
+	if (hidden && page->markdown)
+		fprintf(page->out, "\n%s more; --limit 0 shows all.\n", text_count(hidden).text);
+	else if (hidden)
+		terminal_printf(page->out, STYLE_PLAIN, "%s more; --limit 0 shows all.",
+				text_count(hidden).text);
 	if (page->brief)
 		print_remarks(page, column);
 	if (page->brief && by == COMPARE_BY_LINE)

@@ -282,12 +282,14 @@ static void write_cell(struct pen *pen, const struct cell *cell, const struct gr
 	g_autofree char *text = shortened(cell, unlimited ? UINT_MAX : column->width);
 	unsigned width = text_width(text), latest = pen->width - MIN(width, pen->width);
 
-	if (pen->one_line) {
-		g_autofree char *ending = fit_ending(text, column->width);
-
-		write_at(pen, start, cell->style, ending, strlen(ending));
-	} else if (next <= latest && (start <= latest || is_last) && width <= pen->width) {
+	if (next <= latest && (start <= latest || is_last) && width <= pen->width) {
 		write_at(pen, CLAMP(start, next, latest), cell->style, text, strlen(text));
+	} else if (pen->one_line) {
+		g_autofree char *ending = fit_ending(text, pen->width - MIN(start, pen->width));
+
+		/* A name goes before its module. */
+		if (!is_last)
+			write_at(pen, start, cell->style, ending, strlen(ending));
 	} else if (is_last && cell->fit == GRID_MODULE &&
 		   g_str_has_prefix(cell[-1].text, cell->text)) {
 		return; /* the module of "libz.so.1+0x2f10" is not worth a line */
