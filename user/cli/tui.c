@@ -115,8 +115,14 @@ static bool print_table(struct tui *tui, unsigned most_rows, FILE *out, GError *
 	groups.rows.count = MIN(groups.rows.count, most_rows);
 	for (uint32_t row = 0; row < groups.rows.count; row++)
 		array_push(&tui->rows, row_of(&groups, row, tui->live));
+
+	/* Missing lines matter only to the pages of code. */
+	struct profile profile = *tui->profile;
+
+	profile.hidden_topics =
+		profile.hidden_topics ?: (const char *const[]){ "lines", "code", NULL };
 	report_print_text(&(struct report){ .groups = &groups,
-					    .profile = tui->profile,
+					    .profile = &profile,
 					    .rows = groups.rows.count,
 					    .on_screen = out != stdout,
 					    .metrics = &metrics },
