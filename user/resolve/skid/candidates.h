@@ -18,8 +18,8 @@
  *	sum over e of p[e] * stopped(x + d[e]) - stopped(x - last)
  *
  * Cycles come from timed records, and are otherwise each instruction's plain ones. A stall that is
- *not seen uses up the delay, so a little is added for any shorter distance, and more if the
- *sample's last instruction is known to stall.
+ * not seen uses up the delay, so a little is added for any shorter distance, and more if the
+ * sample's last instruction is known to stall.
  *
  * If the records lead up to the sample, the counter's value past zero is the very distance in
  * branches or in instructions. In cycles, it tells which timed record holds the cause.

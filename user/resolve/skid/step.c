@@ -217,7 +217,7 @@ static void keep_guessed_branches(struct stepper *stepper, uint32_t node)
 	stepper->ways.count = loops ? 0 : kept;
 }
 
-/* Whether so many samples, just after these branches, can be a wait for a division before them. */
+/* Whether so many samples, just after these branches, can be a wait for a slow one before them. */
 static bool may_wait_for_result(struct stepper *stepper, float samples)
 {
 	uint32_t first = stepper->causes.count;
