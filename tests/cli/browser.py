@@ -23,7 +23,7 @@ class Browser:
     def open(self, path, state=""):
         self.send("Navigate", url="about:blank")
         self.send("Navigate", url=f"{Path(path).resolve().as_uri()}#{state}")
-        wait_until(lambda: self.text() != "Opening...")
+        wait_until(lambda: self.evaluate("!document.body.hasAttribute('aria-busy')"))
         assert self.evaluate("document.body.dataset.shown"), self.text()
         self.evaluate("addEventListener('error', ({message}) => document.body.dataset.fault = "
                       "message)")

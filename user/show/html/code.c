@@ -96,10 +96,9 @@ static void add_folded_source(struct gathering *gathering, const struct code_tot
 	}
 }
 
-/* One line of text for each, which is far smaller and quicker than a JSON value for each. */
-static json_t *instructions_of(const struct annotation *annotation, const uint32_t *files)
+static void add_instructions(GString *table, const struct annotation *annotation,
+			     const uint32_t *files)
 {
-	g_autoptr(GString) table = g_string_new(NULL);
 	g_autoptr(GString) text = g_string_new(NULL);
 
 	for_each(row, &annotation->instructions) {
@@ -109,12 +108,10 @@ static json_t *instructions_of(const struct annotation *annotation, const uint32
 
 		g_autofree char *safe = text_printable(text->str);
 
-		g_string_append_printf(table, "%s%" PRIx64 "\t%td\t%s\t%u:%u",
-				       table->len ? "\n" : "", row->address,
+		g_string_append_printf(table, "%" PRIx64 "\t%td\t%s\t%u:%u\n", row->address,
 				       target ? target - annotation->instructions.items : -1, safe,
 				       row->line ? files[row->file] : 0, row->line);
 	}
-	return json_text(table->str);
 }
 
 static void place_locations(struct page_code *code, const struct annotation *annotation, uint32_t n)
@@ -168,9 +165,10 @@ static void add_function(struct gathering *gathering, const struct listed_functi
 		add_folded_source(gathering, &annotator->totals.items[n], n, listed->rows[n]);
 	}
 	json_array_append_new(code->functions,
-			      json_pack("{si so so}", "firstInstruction", code->instruction_count,
-					"parts", parts, "instructions",
-					instructions_of(&annotation, files)));
+			      json_pack("{si sI so}", "firstInstruction", code->instruction_count,
+					"firstByte", (json_int_t)code->assembly->len, "parts",
+					parts));
+	add_instructions(code->assembly, &annotation, files);
 	code->instruction_count += annotation.instructions.count;
 }
 
@@ -197,13 +195,15 @@ static void add_functions(struct gathering *gathering)
 		struct caller caller = { .listed = listed };
 
 		for (uint32_t n = 0; n < annotator->columns.count; n++)
-			caller.share =
-				MAX(caller.share, total_percent(listed->tallies[n].inclusive,
-								annotator->columns.items[n].total));
+			if (listed->tallies[n].inclusive.count > listed->tallies[n].self.count)
+				caller.share =
+					MAX(caller.share,
+					    total_percent(listed->tallies[n].inclusive,
+							  annotator->columns.items[n].total));
 		if (code->instruction_count < MOST_INSTRUCTIONS &&
 		    annotator_is_sampled(annotator, listed))
 			add_function(gathering, listed);
-		else
+		else if (caller.share)
 			array_push(&callers, caller);
 	}
 	array_sort(&callers, heaviest_first);
@@ -229,6 +229,7 @@ bool page_code_gather(struct page_code *code, const struct page_request *request
 		return false;
 	*code = (struct page_code){ .functions = json_array(),
 				    .files = json_array(),
+				    .assembly = g_string_new(NULL),
 				    .file_numbers = g_hash_table_new_full(g_str_hash, g_str_equal,
 									  g_free, NULL),
 				    .instructions = g_new(uint32_t *, profile->runs.count),
@@ -252,6 +253,7 @@ void page_code_free(struct page_code *code, unsigned recording_count)
 		return;
 	json_decref(code->functions);
 	json_decref(code->files);
+	g_string_free(code->assembly, TRUE);
 	g_hash_table_unref(code->file_numbers);
 	for (unsigned n = 0; n < recording_count; n++) {
 		g_free(code->instructions[n]);

@@ -132,6 +132,8 @@ static bool gather(struct page *page, GError **error)
 	    !page_heap_gather(page, error))
 		return false;
 	page_values_finish(page->values);
+	json_object_set_new(page->data, "assembly",
+			    page_deflate(page->code.assembly->str, page->code.assembly->len));
 	json_object_update_new(
 		page->data,
 		json_pack("{sO so so so sO sO si si}", "packed", page->packed, "versions",

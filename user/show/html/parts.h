@@ -8,6 +8,7 @@
 /* Functions with their source and instructions. */
 struct page_code {
 	json_t *functions, *files;
+	GString *assembly; /* a line for each instruction */
 	GHashTable *file_numbers;
 	uint32_t **instructions; /* for each recording and location: the number of its instruction,
 				    or 0 */
@@ -34,7 +35,9 @@ static inline uint32_t page_slice_at(const struct page *page, uint64_t time)
 	return MIN((time - MIN(time, page->start)) / page->slice, page->slices - 1);
 }
 
-/* pack.c: adds one field of some rows to the page, as a column of 32 bits or two. */
+/* pack.c: deflated and in base64, or "" for nothing. */
+json_t *page_deflate(const void *bytes, size_t size);
+/* Adds one field of some rows to the page, as a column of 32 bits or two. */
 void page_pack(struct page *page, const char *name, const void *first, size_t count, size_t stride,
 	       size_t size);
 

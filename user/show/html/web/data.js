@@ -13,8 +13,8 @@
  *   mayBeNone: boolean, lanes: boolean}} Key
  * @typedef {{name: string, unit: string, kind: string, counted: string, order: number,
  *   corrected: boolean, version: number}} Column
- * @typedef {{firstInstruction: number, parts: {first: number, version: number, name: string}[],
- *   instructions: string}} Listing
+ * @typedef {{firstInstruction: number, firstByte: number,
+ *   parts: {first: number, version: number, name: string}[]}} Listing
  * @typedef {{file: string, line: number, text: string}} ChangedLine
  * @typedef {{benchmark?: string, event: string, unit: string, base: number, new: number,
  *   change_percent: number | null, low: number | null, high: number | null, verdict: string,
@@ -34,6 +34,7 @@
  * @property {Column[]} columns
  * @property {{name: string, command: string, firstRun: number, runs: number, account: Account}[]} versions
  * @property {Listing[]} listings
+ * @property {string} assembly their instructions, a line for each, deflated
  * @property {{path: string, problem?: string, lines?: Record<number, string>}[]} files from number 1
  * @property {Comparison[]} comparisons of each later version with the first
  * @property {string} notCompared why there are none
@@ -52,6 +53,8 @@ const data = JSON.parse(byId("data").textContent ?? "");
 const packed = {};
 /** @type {Record<string, Uint32Array | Float64Array>} the columns that may need more than 32 bits */
 const wide = {};
+/** @type {Uint8Array | undefined} the bulk of a page, which is unpacked after the first view is shown */
+let assemblyBytes;
 const severalVersions = data.versions.length > 1;
 
 /** @typedef {{caller: Uint32Array, firstCallee: Uint32Array, nextSibling: Uint32Array}} Tree */
@@ -63,13 +66,27 @@ function lazily(make) {
   return () => made ??= make();
 }
 
+/** @param {string} text */
+function decodeBase64(text) {
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+  return bytes;
+}
+
+/** @param {string} text in base64 */
+async function inflate(text) {
+  if (!text) return new Uint8Array(0);
+  // Fetching is quicker for each byte, but slow to start.
+  const response = text.length > 200000 ? await fetch(`data:;base64,${text}`) : new Response(decodeBase64(text));
+  const stream = response.body?.pipeThrough(new DecompressionStream("deflate"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
 /** @param {[number, string]} column */
 async function unpack([count, text]) {
   const values = new Uint32Array(count);
-  if (!text) return values;
-  const response = await fetch(`data:;base64,${text}`);
-  const stream = response.body?.pipeThrough(new DecompressionStream("deflate"));
-  const planes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const planes = await inflate(text);
   values.set(planes.subarray(0, count));
   for (let shift = 8, at = count; at < planes.length; shift += 8) {
     for (let i = 0; i < count; i++) values[i] |= planes[at++] << shift;

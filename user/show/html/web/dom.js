@@ -69,7 +69,7 @@ function textCell(text, title = text, className = "name") {
 
 /** @param {number} count */
 function countText(count) {
-  return count ? count.toLocaleString("en") : "";
+  return count ? String(count).replace(/\B(?=(\d{3})+$)/g, ",") : "";
 }
 
 /** @param {number} part @param {number} whole */

@@ -122,14 +122,16 @@ function followAddress() {
   render();
 }
 
-loadData().then(() => {
+loadData().then(async () => {
   makeTimeline();
   addEventListener("popstate", followAddress);
   addEventListener("resize", render);
   addEventListener("keydown", onKey);
   addEventListener("focusin", onFocus);
   followAddress();
+  assemblyBytes = await inflate(data.assembly);
+  if (state.view === "source") render();
 }).catch((error) => {
   byId("view").textContent = `This page cannot be shown (${error}). It needs a browser from 2023 or later.`;
   throw error;
-});
+}).finally(() => document.body.removeAttribute("aria-busy"));

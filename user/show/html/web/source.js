@@ -1,6 +1,6 @@
 // A function's source beside its assembly. Choosing a row in one lights its rows in the other.
 
-const LISTING = { long: 300, heaviestKept: 50, linesAround: 12 };
+const LISTING = { long: 150, heaviestKept: 20, linesAround: 12 };
 
 /**
  * A row of either pane, made only if it is shown. Rows with the same `line` light each other.
@@ -217,5 +217,6 @@ function showCode(view, func) {
 
 /** @param {HTMLElement} view */
 function showSource(view) {
-  showFunction(view, (func) => showCode(view, func));
+  if (assemblyBytes) showFunction(view, (func) => showCode(view, func));
+  else view.append("Opening...");
 }

@@ -41,8 +41,10 @@ function listingsFor(func) {
   return [...chosen].filter(Boolean).map((listing) => ({ listing: listing - 1, host: /** @type {number} */ (hosts.get(listing)) }));
 }
 
-/** @param {Listing} listing @param {string} title @returns {Instruction[]} */
-function instructionsOf({ firstInstruction, parts, instructions }, title) {
+/** @param {number} listing @param {string} title @returns {Instruction[]} */
+function instructionsOf(listing, title) {
+  const { firstInstruction, firstByte, parts } = data.listings[listing];
+  const instructions = new TextDecoder().decode(assemblyBytes?.subarray(firstByte, data.listings[listing + 1]?.firstByte));
   const headings = new Map(parts.map(({ first, version, name }) => [first,
     [title, parts.length > 1 ? name : "", parts.some((part) => part.version) ? `as in ${data.versions[version].name}` : ""].filter(Boolean).join(", ")]));
   return instructions.split("\n").filter(Boolean).map((row, i) => {
@@ -72,7 +74,7 @@ function rowsOfSpot(spot) {
 /** What does not depend on the range: some listings' instructions, and the calls behind each row. @param {{listing: number, host: number}[]} listings @param {number} func */
 function layOutCode(listings, func) {
   const { callCaller, callSpot, spotInstruction, spotFrame, frameFunction } = packed;
-  const instructions = listings.flatMap(({ listing, host }) => instructionsOf(data.listings[listing], host === func ? "" : `Inlined into ${functionName(host)}`));
+  const instructions = listings.flatMap(({ listing, host }) => instructionsOf(listing, host === func ? "" : `Inlined into ${functionName(host)}`));
   const listingOf = listingOfInstruction();
   const wanted = new Set(listings.map(({ listing }) => listing + 1));
   const spots = Array.from(spotInstruction, (instruction, spot) => wanted.has(listingOf[instruction]) ? rowsOfSpot(spot) : null);

@@ -8,7 +8,7 @@
  * @typedef {{up: boolean, weights: Float64Array[], columns: TableColumn<Branch>[]}} Direction
  */
 
-const TREE = { rowsAPage: 200, longestHotPath: 200, fork: 14, onlyChild: 3, deepestIndent: 240 };
+const TREE = { longestHotPath: 200, fork: 14, onlyChild: 3, deepestIndent: 240 };
 
 /** @param {number[]} nodes @param {number[]} origins @param {Direction} direction @param {Branch} [parent] */
 function toBranches(nodes, origins, { weights }, parent) {
@@ -86,7 +86,7 @@ function branchRows(siblings, direction) {
   /** @type {(Branch | HTMLElement)[]} */
   const waiting = [];
   const add = (/** @type {Branch[]} */ branches) => {
-    const [shown, more] = paged(branches[0]?.parent?.key ?? "top", branches, TREE.rowsAPage);
+    const [shown, more] = paged(branches[0]?.parent?.key ?? "top", branches, ROWS_A_PAGE);
     more[0]?.setAttribute("aria-level", String(branches[0].depth + 1));
     for (const next of [...more, ...shown.reverse()]) waiting.push(next);
   };
