@@ -3,7 +3,7 @@ import json
 import re
 from pathlib import Path
 
-from sep import ROOT, sepctl
+from sep import ROOT, build, sepctl
 
 KEPT = ROOT / "tests/recordings"
 
@@ -39,3 +39,23 @@ def test_annotation_pairs_the_functions_of_a_renamed_binary():
                                KEPT / "stacks.sep", KEPT / "bench/new-01.sep").stdout)["functions"]
     assert [[column["samples"] > 0 for column in function["columns"]]
             for function in listed] == [[True, True]] * 2
+
+
+def test_builds_keep_apart_inlined_namesakes_and_those_in_files_of_one_name():
+    sizes = {"a/util.c": 100, "b/util.c": 200, "c.c": 300, "d.c": 400}
+    for path, size in sizes.items():
+        Path(path).parent.mkdir(exist_ok=True)
+        Path(path).write_text(f"""#include <stdlib.h>
+            static {"__attribute__((noipa)) void take" if "/" in path else "inline void grab"}() {{
+                void *volatile block = malloc({size});
+            }}
+            void {path[0]}(void) {{ {"take" if "/" in path else "grab"}(); }}""")
+    build("app", *sizes, source="void a(), b(), c(), d(); int main() { a(); b(); c(); d(); }")
+    for name in "old.sep", "new.sep":
+        sepctl("heap", "-o", name, "./app")
+    names = page_functions("old.sep", "new.sep")
+    assert names.count("take") == names.count("grab") == 2
+    compared = json.loads(sepctl("compare", "old.sep", "new.sep", "--event", "allocated",
+                                 "--format", "json").stdout)["rows"]
+    assert {row["file"]: row["new"] for row in compared if row["function"] == "take"} == {
+        "a/util.c": 100, "b/util.c": 200}

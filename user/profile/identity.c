@@ -165,40 +165,74 @@ static void join_renamed(struct identities *identities, family_table *families)
 	}
 }
 
+static const char *last_parts(const char *path, unsigned count)
+{
+	const char *at = path + strlen(path);
+
+	while (at > path && (at[-1] != '/' || --count))
+		at--;
+	return at;
+}
+
+/* With the last `parts` of its file's path. */
 static struct identity full_identity(struct identities *identities,
-				     const struct recording *recording, unsigned run, uint32_t i)
+				     const struct recording *recording, unsigned run, uint32_t i,
+				     unsigned parts)
 {
 	const struct identity_map *map = &identities->maps.items[run];
 	const struct function *function = &recording->names.functions.items[i];
-	const char *file = basename(recording_text(recording, function->file));
+	const char *file =
+		parts ? last_parts(recording_text(recording, function->file), parts) : NULL;
 
 	return (struct identity){ .module = map->modules[function->module],
 				  .name = map->functions[i],
 				  .file = pool_intern(&identities->strings, file) };
 }
 
-typedef TABLE(struct identity) identity_table;
-#define MODULE_AND_NAME offsetof(struct identity, file)
+/* Beyond these, two paths are taken for spellings of one. */
+enum { MOST_PATH_PARTS = 3 };
 
-/* A file's name tells functions apart only where it must, since functions move between files. */
-static void find_namesakes(struct identities *identities, const struct recording *recording,
-			   unsigned run, identity_table *namesakes)
+struct namesake {
+	uint32_t module, name; /* the key */
+	unsigned parts; /* of their files' paths, that tell those of this name apart */
+};
+
+typedef TABLE(struct namesake) namesake_table;
+#define MODULE_AND_NAME offsetof(struct namesake, parts)
+
+/*
+ * A file's name tells functions apart only where it must, since functions move between files; and
+ * its directories likewise. Returns whether some are alike in fewer `parts` but differ in all.
+ */
+static bool find_namesakes(struct identities *identities, const struct recording *recording,
+			   unsigned run, unsigned parts, namesake_table *namesakes)
 {
-	identity_table seen = { 0 };
+	TABLE(struct sighting {
+		struct identity identity;
+		uint32_t file;
+	}) seen = { 0 };
+	bool found = false;
 
-	for_each(body, &recording->names.bodies) {
-		struct identity identity =
-			full_identity(identities, recording, run, body->function);
+	for (uint32_t i = 0; i < recording->names.functions.count; i++) {
+		struct sighting own = { full_identity(identities, recording, run, i, parts - 1),
+					recording->names.functions.items[i].file };
 
-		if (!identity.file)
+		if (!own.file)
 			continue;
 
-		uint32_t first = table_intern_key(&seen, &identity, MODULE_AND_NAME);
+		uint32_t first = table_intern_key(&seen, &own, sizeof(own.identity));
 
-		if (seen.items[first].file != identity.file)
-			table_intern_key(namesakes, &identity, MODULE_AND_NAME);
+		if (seen.items[first].file == own.file)
+			continue;
+
+		struct namesake key = { own.identity.module, own.identity.name };
+		uint32_t row = table_intern_key(namesakes, &key, MODULE_AND_NAME);
+
+		namesakes->items[row].parts = MAX(namesakes->items[row].parts, parts);
+		found = true;
 	}
 	table_free(&seen);
+	return found;
 }
 
 struct module_counts {
@@ -223,7 +257,7 @@ bool identities_init(struct identities *identities, const struct profile *profil
 	unsigned count = profile->runs.count;
 	bool read = true;
 	family_table families = { 0 };
-	identity_table namesakes = { 0 };
+	namesake_table namesakes = { 0 };
 
 	*identities = (struct identities){ 0 };
 	pool_init(&identities->strings);
@@ -243,16 +277,22 @@ bool identities_init(struct identities *identities, const struct profile *profil
 
 		for (uint32_t i = 0; i < profile_recording(profile, run)->modules.count; i++)
 			modules[i] = families.items[families.items[modules[i]].head].shown;
-		find_namesakes(identities, profile_recording(profile, run), run, &namesakes);
+		for (unsigned parts = 1; parts <= MOST_PATH_PARTS &&
+					 find_namesakes(identities, profile_recording(profile, run),
+							run, parts, &namesakes);)
+			parts++;
 	}
 	for (unsigned run = 0; run < count; run++) {
 		for (uint32_t i = 0; i < profile_recording(profile, run)->names.functions.count;
 		     i++) {
-			struct identity identity =
-				full_identity(identities, profile_recording(profile, run), run, i);
+			const struct recording *recording = profile_recording(profile, run);
+			struct identity identity = full_identity(identities, recording, run, i, 0);
+			struct namesake key = { identity.module, identity.name };
+			uint32_t row = table_find_key(&namesakes, &key, MODULE_AND_NAME);
 
-			if (table_find_key(&namesakes, &identity, MODULE_AND_NAME) == TABLE_ABSENT)
-				identity.file = 0;
+			if (row != TABLE_ABSENT)
+				identity = full_identity(identities, recording, run, i,
+							 namesakes.items[row].parts);
 			identities->maps.items[run].functions[i] =
 				table_intern(&identities->functions, identity);
 		}

@@ -2,7 +2,7 @@
  * Whether two functions are the same. There are two rules, and no others:
  * - Within a build, they must agree in name, module path, and the file and line of declaration.
  * - Across builds, in the module's base name (or the one that it was renamed from) and in their
- *   stable names. The file's base name counts only where a module has namesakes.
+ *   stable names. The end of the file's path counts only where a module has namesakes.
  * Their machine code is the same only if its bytes are.
  */
 #pragma once

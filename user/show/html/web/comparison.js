@@ -11,7 +11,7 @@ const functionsByName = lazily(() => {
 function functionOfRow(row) {
   return (row.function ? functionsByName().get(row.function) : [])?.find((func) => {
     const [, module, file] = data.functions[func];
-    return (!row.file || baseName(file) === row.file) && module.split(" -> ").includes(row.module.split(" -> ")[0]);
+    return (!row.file || `/${file}`.endsWith(`/${row.file}`)) && module.split(" -> ").includes(row.module.split(" -> ")[0]);
   }) ?? 0;
 }
 
