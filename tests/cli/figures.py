@@ -172,6 +172,9 @@ def check_table(screen, keys):
         # JSON has one row for a module's nameless functions, where text and the page have several.
         if any(key in ("function", "inlined") and value == "?" for key, value in zip(keys, name)):
             continue
+        # Nor does it say which of two namesakes a thread's row has, for adding up threads.
+        if screen.several and "thread" in keys and "@" in "".join(row["cells"]):
+            continue
         wanted = [{"Share": each["percent"], "Weight": each["weight"],
                    **({table["headings"][1]: each["weight"]} if not screen.several else {}),
                    **({"±": each["error"]} if "error" in each and cells.get("±") else {}),
@@ -273,8 +276,10 @@ def check_flames(screen):
 def check_source(screen):
     if not screen.tables:
         return
-    result = screen.ask("annotate", "--function", subject_of(screen), "--view", "source,assembly",
-                        "--libraries", "fold")
+    hosts = [host for row in screen.tables[-1]["rows"]
+             for host in re.findall(r"^Inlined into (.+?)(?:, [^<>()]*)?$", row["cells"][0])]
+    names = [f"--function={name}" for name in [subject_of(screen), *hosts]]
+    result = screen.ask("annotate", *names, "--view", "source,assembly", "--libraries", "fold")
     samples = [column["samples"] for column in result["columns"]]
     known = defaultdict(list)
     for function in result["functions"]:

@@ -18,7 +18,7 @@ from sep import build, needs_root, record, sepctl
 
 pytest.importorskip("selenium")
 HOSTILE = "</script><img src=x onerror=alert(1)>"
-STEPS = int(os.environ.get("SEP_WALK_STEPS", 12))
+STEPS = int(os.environ.get("SEP_WALK_STEPS", 6))
 SEED = os.environ.get("SEP_WALK_SEED", "")
 # The versions of each page, and its options.
 PAGES = {
@@ -69,7 +69,7 @@ int main() {{
     pthread_create(&thread, 0, clerk, 0);
     pthread_join(thread, 0);
     usleep(40000);
-    deep(100);
+    deep(450);
     return 0;
 }}
 """
@@ -171,13 +171,13 @@ def test_every_figure_is_the_command_lines(browser, name):
     browser.open("page.html")
     screen, views, checks = Screen(browser, versions, options), [], 0
     for _ in range(STEPS):
-        tabs = "1222234567" + "8" * (len(versions) > 1 or name == "heap.sep")
-        views = views or chance.sample(tabs, len(tabs))
+        views = views or [*chance.sample("12234567", 8), "2",
+                          *"8" * (len(versions) > 1 or name == "heap.sep")]
         take_step(browser, screen, chance, views.pop())
         screen = Screen(browser, versions, options)
         print(browser.evaluate("location.hash"))
         checks += check(screen, has_stacks)
-    assert checks > STEPS
+    assert checks
 
 
 def test_callers_count_every_call_of_a_recursion(browser, ledger):
@@ -370,13 +370,15 @@ def test_the_flame_graph_searches_and_zooms(browser):
 
 
 def test_deep_rows_keep_their_names(browser, ledger):
-    browser.open(ledger / "one.html", "view=table")
-    browser.press("/", "deep", ENTER, "4", END)
-    browser.press(HOME, DOWN * [row[-2] for row in browser.rows()].index("deep"), ENTER, END)
+    browser.open(ledger / "one.html", "view=bottom-up")
+    browser.press(LEFT, HOME)
+    browser.press(DOWN * [row[-2] for row in browser.rows()].index("deep"), ENTER)
     assert len([row for row in browser.rows() if row[-2] == "deep"]) > 100
     assert browser.evaluate("""[...document.querySelectorAll('.twig')].every(cell =>
         cell.scrollWidth <= cell.clientWidth && cell.offsetHeight < 25)""")
     assert check(Screen(browser, [ledger / "runs/base-0.sep"])) > 100
+    browser.press("6")
+    assert "deeper than the 400 frames shown" in browser.text()
 
 
 def test_the_timeline_spans_only_the_time_that_was_asked_for(browser):

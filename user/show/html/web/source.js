@@ -40,6 +40,8 @@ function unfoldedEntries(entries) {
   for (const i of [...weights.keys()].filter((each) => weights[each]).sort((a, b) => weights[b] - weights[a]).slice(0, LISTING.heaviestKept)) {
     shown.fill(1, Math.max(i - 1, 0), i + 2);
   }
+  // A fold of one row would hide nothing.
+  for (let i = 1; i < shown.length - 1; i++) shown[i] |= shown[i - 1] & shown[i + 1];
   return shown;
 }
 
