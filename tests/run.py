@@ -16,6 +16,7 @@ PERMITTED_SKIPS = {
     "this machine has a PMU",
     "on this processor no interrupt waits for a fault's return",
     "this kernel runs no 32-bit programs",
+    "this machine lets no cgroup be made for perf_event",
 }
 
 

@@ -4,6 +4,7 @@ import random
 import re
 import shlex
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ def output(line, **options):
     ("report -i stacks.sep --stdio --no-children -n -f", "report stacks.sep"),
     ("report", "report perf.data"),
     ("report --input=stacks.sep --sort comm,dso,sym",
-     "report stacks.sep --by process,module,function --flat"),
+     "report stacks.sep --by comm,module,function --flat"),
     ("report -istacks.sep -s overhead,tid,srcfile,srcline",
      "report stacks.sep --by thread,file,line --flat"),
     ("report memory.sep --by mem,symbol_daddr,dcacheline",
@@ -72,6 +73,15 @@ def test_the_same_meaning_gives_the_same_output(kept, perfs, ours):
 ])
 def test_another_meaning_names_ours(line, pointer):
     assert pointer in sepctl(*line.split(), status=2).stderr
+
+
+def test_comm_is_a_threads_name_whatever_its_tid(kept):
+    by_name = Counter()
+    for row in report("stacks.sep", by="thread")["rows"]:
+        by_name[row["thread"]] += row["samples"]
+    rows = report("stacks.sep", by="comm")["rows"]
+    assert "clerk" in by_name
+    assert sorted((row["comm"], row["samples"]) for row in rows) == sorted(by_name.items())
 
 
 def test_a_function_may_have_the_name_of_a_program_here(kept):

@@ -44,8 +44,8 @@ TIMES = KINDS - {"untimed"}
 # An option, the kinds of recording that it works on, and what the others are told to do.
 KEYS = [
     ("benchmark", set(), "--benchmarks"),
-    *((key, KINDS, None) for key in "host process pid thread event module function inlined file "
-                                    "line address stack mark".split()),
+    *((key, KINDS, None) for key in "host process pid thread comm event module function inlined "
+                                    "file line address stack mark".split()),
     ("cpu", CPUS, "--sample-cpu"),
     ("state", {"waits"}, "--off-cpu"),
     ("waker", {"waits"}, "--off-cpu"),

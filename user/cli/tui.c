@@ -24,6 +24,8 @@ bool tui_parse_key(const char *by, enum key *key, GError **error)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(first_keys); i++)
 		names[i] = key_table[first_keys[i]].name;
+	/* The screen has no table of threads by name alone. */
+	by = g_strcmp0(by, "comm") ? by : "thread";
 	if (by &&
 	    !text_to_choice(key_name_from_perf(by), "the screen's --by", names, &choice, error))
 		return false;

@@ -33,6 +33,7 @@ struct collection {
 	struct perf_rights rights;
 	bool system_wide; /* as planned, if rights allow */
 	pid_list processes; /* those to follow that are already running, descendants included */
+	struct cgroup *cgroup; /* that of -G, if perf_event can give each sample's; or NULL */
 	struct cpus returned_cpus; /* came online since the last round of drains */
 	bool side_band_lost; /* so some processes may have gone unseen */
 	bool multiplexed; /* some event lacked a counter for part of the time */

@@ -337,6 +337,8 @@ static bool begin(struct collector *collector, GError **error)
 	const struct plan *plan = collection->plan;
 
 	collection->set_sampling = set_sampling;
+	if (plan->keep_arguments)
+		reducer_keep_arguments(collection->reducer);
 	if (!take_over_process(collector, error) || !listen_for_control(collector, error) ||
 	    !targets_choose(collection, &collector->targets, error) ||
 	    !create_recording(collector, error) ||

@@ -149,10 +149,14 @@ static struct value pid_value(struct key_reader *reader, uint32_t thread)
 	return numbered((struct value){ 0 }, process_of(reader->recording, thread)->pid);
 }
 
+static struct value comm_value(struct key_reader *reader, uint32_t thread)
+{
+	return named(reader, reader->run->thread_names[thread]);
+}
+
 static struct value thread_value(struct key_reader *reader, uint32_t thread)
 {
-	return numbered(named(reader, reader->run->thread_names[thread]),
-			reader->recording->threads.items[thread].tid);
+	return numbered(comm_value(reader, thread), reader->recording->threads.items[thread].tid);
 }
 
 static struct value cpu_value(struct key_reader *reader, uint32_t cpu)
@@ -336,6 +340,7 @@ const struct key_kind key_table[KEY_COUNT] = {
 		      .needs = { CONTENT_THREADS } },
 	[KEY_THREAD] = { KEY("thread", thread_row, thread_value), .needs = { CONTENT_THREADS },
 			 .number_field = "tid" },
+	[KEY_COMM] = { KEY("comm", thread_row, comm_value), .needs = { CONTENT_THREADS } },
 	[KEY_CPU] = { KEY("cpu", cpu_row, cpu_value), .form = FORM_NUMBER,
 		      .needs = { CONTENT_CPUS } },
 	[KEY_EVENT] = { KEY("event", event_row, event_value), .from_point = true },
@@ -417,19 +422,12 @@ const char *key_name_from_perf(const char *name)
 		const char *perfs;
 		enum key key;
 	} keys[] = {
-		{ "comm", KEY_PROCESS },
-		{ "tid", KEY_THREAD },
-		{ "dso", KEY_MODULE },
-		{ "sym", KEY_FUNCTION },
-		{ "symbol", KEY_FUNCTION },
-		{ "srcfile", KEY_FILE },
-		{ "srcline", KEY_LINE },
-		{ "addr", KEY_ADDRESS },
-		{ "symoff", KEY_ADDRESS },
-		{ "mem", KEY_LEVEL },
-		{ "symbol_daddr", KEY_VARIABLE },
-		{ "dso_daddr", KEY_MAPPING },
-		{ "dcacheline", KEY_CACHELINE },
+		{ "tid", KEY_THREAD },	      { "dso", KEY_MODULE },
+		{ "sym", KEY_FUNCTION },      { "symbol", KEY_FUNCTION },
+		{ "srcfile", KEY_FILE },      { "srcline", KEY_LINE },
+		{ "addr", KEY_ADDRESS },      { "symoff", KEY_ADDRESS },
+		{ "mem", KEY_LEVEL },	      { "symbol_daddr", KEY_VARIABLE },
+		{ "dso_daddr", KEY_MAPPING }, { "dcacheline", KEY_CACHELINE },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)

@@ -71,6 +71,7 @@ enum {
 	SAMPLE_LEAN = 1 << 13, /* of RECORD_WAIT_STACK: it has no kernel frames, and little stack */
 	SAMPLE_ZOMBIE = 1 << 14, /* of RECORD_WAIT_SEEN: the thread has ended */
 	SAMPLE_UNWOUND = 1 << 15, /* the user chain is the true one, not a walk of frame pointers */
+	SAMPLE_CHOSEN = 1 << 16, /* its source knows what the thread_chooser would have said then */
 };
 
 /* The stack to copy beside a frame-pointer chain, which skips the caller of a leaf or prologue. */

@@ -77,6 +77,16 @@ void reducer_choose_threads(struct reducer *reducer, thread_chooser *choose, voi
 	reducer->tasks.chooser = context;
 }
 
+uint64_t reducer_doubted(const struct reducer *reducer)
+{
+	return reducer->tasks.doubted_samples;
+}
+
+void reducer_keep_arguments(struct reducer *reducer)
+{
+	reducer->tasks.keeps_arguments = true;
+}
+
 void reducer_observe(struct reducer *reducer, reducer_observer *observe, void *context)
 {
 	reducer->observe = observe;
@@ -167,7 +177,7 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 			relieve_if_due(reducer);
 		}
 	if (record->time > task->title_due && reducer->ahead.live)
-		title_look(task);
+		title_look(task, reducer->tasks.keeps_arguments);
 	if (program->space.watched)
 		changed_code_check(reducer->changed_code, program, record);
 
@@ -190,6 +200,18 @@ struct sample reducer_sample(struct reducer *reducer, struct task *task,
 	return sample;
 }
 
+static bool is_wanted(struct tasks *tasks, struct task *task, const struct record *record)
+{
+	if (!tasks->choose || record->sample.flags & SAMPLE_CHOSEN)
+		return tasks_follow(tasks, task->program);
+	tasks_ask_chooser(tasks, task, record->time);
+
+	bool doubted = record->time < task->doubted_until;
+
+	tasks->doubted_samples += doubted;
+	return !doubted && tasks_keep(tasks, task);
+}
+
 void reducer_take(struct reducer *reducer, const struct record *record)
 {
 	if (reducer->borrowing) {
@@ -201,9 +223,7 @@ void reducer_take(struct reducer *reducer, const struct record *record)
 	uint64_t time =
 		record->sample.event_type == reducer->timed_event_type ? record->sample.weight : 0;
 
-	if (reducer->tasks.choose)
-		tasks_ask_chooser(&reducer->tasks, task, record->time);
-	if (!tasks_keep(&reducer->tasks, task)) {
+	if (!is_wanted(&reducer->tasks, task, record)) {
 		reducer->timed.before_exec += task->program->following ? time : 0;
 		return;
 	}

@@ -28,10 +28,16 @@ void reducer_follow(struct reducer *reducer, uint32_t pid, bool from_exec);
 
 /*
  * Of those, keeps only the threads that this chooses. It is asked about the present, again for any
- * record that is newer than its last answer. It leaves *chosen as it is for a thread that has gone.
+ * record that is newer than its last answer, and the time between two that differ is left out. For
+ * a thread that has gone it leaves *chosen as it is, and returns whether that can be relied on.
  */
-typedef void thread_chooser(void *context, uint32_t pid, uint32_t tid, bool *chosen);
+typedef bool thread_chooser(void *context, uint32_t pid, uint32_t tid, bool *chosen);
 void reducer_choose_threads(struct reducer *reducer, thread_chooser *choose, void *context);
+/* The samples that were left out for such doubts. */
+uint64_t reducer_doubted(const struct reducer *reducer);
+
+/* Lets processes' titles have any words, and not just those of known roles. */
+void reducer_keep_arguments(struct reducer *reducer);
 
 /*
  * Gives one observer, in time order and once they have been applied, the forks, execs, exits and

@@ -138,19 +138,28 @@ void tasks_ask_chooser(struct tasks *tasks, struct task *task, uint64_t time)
 	if (!tasks->choose || (task->asked_at && time <= task->asked_at))
 		return;
 
-	bool was_left_out = task->asked_at && !task->chosen;
+	bool was_asked = task->asked_at, was_chosen = task->chosen;
 
 	task->asked_at = clock_now();
-	tasks->choose(tasks->chooser, task->program->pid, task->tid, &task->chosen);
-	/* What it did until now was not watched. */
-	if (was_left_out)
+	if (!tasks->choose(tasks->chooser, task->program->pid, task->tid, &task->chosen) &&
+	    was_chosen) {
+		task->doubted_until = UINT64_MAX;
+	} else if (was_asked && task->chosen != was_chosen) {
+		task->doubted_until = clock_now();
 		task->clock = (struct thread_clock){ 0 };
+	}
 }
 
 /* A thread that has gone before anyone could look at it is taken to be like its origin. */
-static void inherit_choice(struct tasks *tasks, struct task *task, bool chosen, uint64_t time)
+static void inherit_choice(struct tasks *tasks, struct task *task, const struct task *origin,
+			   uint64_t time)
 {
-	task->chosen = chosen;
+	if (!tasks->choose)
+		return;
+	task->chosen = origin->chosen;
+	/* That its origin has gone casts no doubt on this one. */
+	task->doubted_until = origin->doubted_until == UINT64_MAX ? 0 : origin->doubted_until;
+	task->asked_at = 1; /* long ago */
 	tasks_ask_chooser(tasks, task, time);
 }
 
@@ -171,9 +180,9 @@ static void on_fork(struct tasks *tasks, const struct record *record)
 	}
 	tasks_ask_chooser(tasks, creator, record->time);
 
-	bool chosen = creator->chosen;
+	struct task origin = *creator;
 
-	inherit_choice(tasks, begin_task(tasks, program, record->tid, creator->name), chosen,
+	inherit_choice(tasks, begin_task(tasks, program, record->tid, creator->name), &origin,
 		       record->time);
 }
 
@@ -189,12 +198,12 @@ static void on_exec(struct tasks *tasks, const struct record *record)
 	}
 
 	const struct task *before = tasks_find(tasks, record->tid);
-	bool chosen = before && before->chosen;
+	struct task origin = before ? *before : (struct task){ 0 };
 	struct task *task = begin_task(tasks, program, record->tid, program->name);
 
 	/* Roles are for a server's children; a program that was started has its own name. */
 	task->title_due = UINT64_MAX;
-	inherit_choice(tasks, task, chosen, record->time);
+	inherit_choice(tasks, task, &origin, record->time);
 }
 
 static void on_rename(struct tasks *tasks, const struct record *record)

@@ -33,6 +33,7 @@ struct task {
 	uint64_t exited; /* when; 0 while it lives */
 	uint64_t title_due; /* when to look for a title; see title.h */
 	uint64_t asked_at; /* when the chooser last gave `chosen` */
+	uint64_t doubted_until; /* its records before then may have been made on either side */
 	bool chosen;
 	char name[TASK_NAME_BYTES];
 	ARRAY(uint32_t) marks; /* its open regions, innermost last */
@@ -44,8 +45,10 @@ struct tasks {
 	GHashTable *by_tid, *programs_by_pid;
 	struct task *last_found;
 	bool follow_all;
+	bool keeps_arguments; /* in titles */
 	thread_chooser *choose; /* NULL if all threads are kept */
 	void *chooser;
+	uint64_t doubted_samples;
 	uint32_t serial;
 	uint64_t next_sweep;
 	GQueue dead; /* the programs that have ended and still have mappings, oldest first */

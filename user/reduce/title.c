@@ -7,13 +7,48 @@
 
 enum { MOST_WORDS = 3 };
 
-static bool is_plain(const char *word)
+/* Any other word may be private. These are PostgreSQL's, nginx's and PHP-FPM's. */
+static bool is_of_role(const char *word)
 {
-	return g_ascii_isalpha(*word) && g_regex_match_simple("^[\\w-]+$", word, G_REGEX_RAW, 0);
+	static const char *const words[] = { "apply",
+					     "archiver",
+					     "autovacuum",
+					     "background",
+					     "cache",
+					     "checkpointer",
+					     "collector",
+					     "io",
+					     "launcher",
+					     "loader",
+					     "logger",
+					     "logical",
+					     "manager",
+					     "master",
+					     "parallel",
+					     "pool",
+					     "process",
+					     "replication",
+					     "startup",
+					     "stats",
+					     "walreceiver",
+					     "walsender",
+					     "walsummarizer",
+					     "walwriter",
+					     "worker",
+					     "writer",
+					     NULL };
+
+	return g_strv_contains(words, word);
 }
 
-/* Only the first plain words: arguments may be private, and what a process is doing changes. */
-static char *title_of(const char *name, const char *arguments)
+static bool is_plain(const char *word)
+{
+	return g_ascii_isalpha(*word) &&
+	       !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-")];
+}
+
+/* Only the first words, since what a process is doing changes. */
+static char *title_of(const char *name, const char *arguments, bool (*is_kept)(const char *word))
 {
 	g_auto(GStrv) words = g_strsplit(arguments, " ", 2 * MOST_WORDS + 1);
 
@@ -28,16 +63,18 @@ static char *title_of(const char *name, const char *arguments)
 	/* PostgreSQL puts the cluster's name first. */
 	if (*word && g_str_has_suffix(*word, ":"))
 		word++;
-	for (; *word && count < MOST_WORDS && is_plain(*word); word++)
+	for (; *word && count < MOST_WORDS && is_kept(*word); word++)
 		g_string_append_printf(title, "%s %s", count++ ? "" : ":", *word);
 	return count ? g_strdup(title->str) : NULL;
 }
 
-void title_look(struct task *task)
+void title_look(struct task *task, bool any_words)
 {
 	struct program *program = task->program;
 	g_autofree char *arguments = file_text("/proc/%u/cmdline", program->pid);
-	g_autofree char *title = arguments ? title_of(task->name, arguments) : NULL;
+	g_autofree char *title =
+		arguments ? title_of(task->name, arguments, any_words ? is_plain : is_of_role)
+			  : NULL;
 	uint64_t now = clock_now();
 
 	/* A child takes its role soon after the fork, so it is looked at ever more rarely. */

@@ -111,6 +111,8 @@ static void write_running(struct reducer *reducer, struct task *task, uint64_t n
 
 static void stop_clock(struct reducer *reducer, struct task *task, uint64_t now)
 {
+	if (now < task->doubted_until)
+		return;
 	presume(task, task->clock.looked_busy ? STATE_RUNNING : STATE_BLOCKED);
 	settle(reducer, task, now, 0);
 	write_running(reducer, task, now);
@@ -120,6 +122,7 @@ void waits_sampled(struct reducer *reducer, struct task *task, const struct reco
 		   const struct sample *sample)
 {
 	if (!reducer->waits.observing || !is_observed(reducer, task) ||
+	    record->time < task->doubted_until ||
 	    reducer->recording->event_types.items[record->sample.event_type].cause != CAUSE_TIME)
 		return;
 	presume(task, STATE_RUNNING);
@@ -282,9 +285,11 @@ void waits_take(struct reducer *reducer, const struct record *record)
 		tasks_find(&reducer->tasks,
 			   record->type == RECORD_WAKE ? record->wake.woken_tid : record->tid);
 
-	if (task)
-		tasks_ask_chooser(&reducer->tasks, task, record->time);
-	if (!reducer->waits.observing || !is_observed(reducer, task))
+	if (!task)
+		return;
+	tasks_ask_chooser(&reducer->tasks, task, record->time);
+	if (!reducer->waits.observing || !is_observed(reducer, task) ||
+	    record->time < task->doubted_until)
 		return;
 	if (record->type == RECORD_SWITCH_OUT)
 		on_switch_out(reducer, task, record);
@@ -296,6 +301,17 @@ void waits_take(struct reducer *reducer, const struct record *record)
 		on_stack(reducer, task, record);
 	else
 		on_look(reducer, task, record);
+}
+
+/* At a fork or an exec. */
+static void start_clock(struct task *task, const struct record *record)
+{
+	if (record->time >= task->doubted_until)
+		task->clock =
+			(struct thread_clock){ .state = record->type == RECORD_FORK ? STATE_RUNNABLE
+										    : STATE_RUNNING,
+					       .since = record->time,
+					       .cpu = record->cpu };
 }
 
 void waits_update_tasks(struct reducer *reducer, const struct record *record)
@@ -310,11 +326,7 @@ void waits_update_tasks(struct reducer *reducer, const struct record *record)
 	tasks_update(&reducer->tasks, record);
 	if (reducer->waits.observing &&
 	    (record->type == RECORD_FORK || record->type == RECORD_EXEC))
-		tasks_find(&reducer->tasks, record->tid)->clock =
-			(struct thread_clock){ .state = record->type == RECORD_FORK ? STATE_RUNNABLE
-										    : STATE_RUNNING,
-					       .since = record->time,
-					       .cpu = record->cpu };
+		start_clock(tasks_find(&reducer->tasks, record->tid), record);
 }
 
 void reducer_list_unseen_waits(struct reducer *reducer,

@@ -1,5 +1,6 @@
 #include "system/cgroup.h"
 
+#include <fts.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,6 +96,7 @@ void cgroup_free(struct cgroup *cgroup)
 	g_free(cgroup->directory);
 	g_free(cgroup->path);
 	g_strfreev(cgroup->controllers);
+	g_clear_pointer(&cgroup->ids, g_hash_table_unref);
 }
 
 /* Each line is "ID:CONTROLLER,...:PATH", with no controllers for the unified hierarchy. */
@@ -122,4 +124,30 @@ void cgroup_holds(const struct cgroup *cgroup, const char *task, bool *holds)
 		    g_file_test(program, G_FILE_TEST_EXISTS))
 			*holds = g_str_has_prefix(path, cgroup->path);
 	}
+}
+
+/* An id is the number of a directory's inode, and is never used again. */
+static void list_ids(struct cgroup *cgroup)
+{
+	AS_ROOT;
+	FTS *walk = fts_open((char *[]){ cgroup->directory, NULL },
+			     FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+
+	for (const FTSENT *entry; walk && (entry = fts_read(walk));)
+		if (entry->fts_info == FTS_D)
+			g_hash_table_insert(cgroup->ids, GSIZE_TO_POINTER(entry->fts_ino), cgroup);
+	if (walk)
+		fts_close(walk);
+}
+
+bool cgroup_holds_id(struct cgroup *cgroup, uint64_t id)
+{
+	void *key = GSIZE_TO_POINTER(id);
+
+	cgroup->ids = cgroup->ids ?: g_hash_table_new(NULL, NULL);
+	if (!g_hash_table_contains(cgroup->ids, key)) {
+		g_hash_table_insert(cgroup->ids, key, NULL);
+		list_ids(cgroup);
+	}
+	return g_hash_table_lookup(cgroup->ids, key);
 }

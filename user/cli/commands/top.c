@@ -205,6 +205,7 @@ static int run(const struct command *command, int argc, char **argv, GError **er
 	if (!plan_complete(&plan, error))
 		return ERROR_USAGE;
 	plan.system_wide |= !plan_has_targets(&plan);
+	plan.keep_arguments = true; /* nothing outlasts the screen */
 	plan.duration = plan.duration ?: 2 * SECOND;
 	return show_live(&plan, &request, error);
 }

@@ -190,6 +190,8 @@ static void read_optional_parts(const struct perf_event_attr *attr, struct curso
 	else if (sample->user_registers && attr->sample_regs_user != PERF_FRAME_REGISTER_MASK &&
 		 sample->user_registers[X86_IP] == sample->ip)
 		sample->registers = sample->user_registers;
+	optional(body, type & PERF_SAMPLE_PHYS_ADDR);
+	decoded->cgroup = optional(body, type & PERF_SAMPLE_CGROUP);
 }
 
 /* The fields of a PERF_RECORD_SAMPLE come in the order in which they are read here. */

@@ -31,6 +31,7 @@ struct perf_decoded {
 	bool known; /* `record` is whole; otherwise it has only its time, thread and CPU */
 	struct cursor raw; /* a tracepoint's fields */
 	struct cursor counts; /* what PERF_SAMPLE_READ adds */
+	uint64_t cgroup; /* a sample's; 0 if not known */
 	uint64_t registers[2][X86_REGISTERS];
 	ARRAY(uint64_t) chain;
 	ARRAY(struct branch) branches;

@@ -143,7 +143,7 @@ struct perf_event_attr perf_request(const struct collection *collection, const s
 	 * With a fixed period, asking for it would make a software event sample every time.
 	 * That suits a period of 1, since some tracepoints count by nanoseconds at each hit.
 	 */
-	attr.sample_type |= PERF_SAMPLE_IP;
+	attr.sample_type |= PERF_SAMPLE_IP | (collection->cgroup ? PERF_SAMPLE_CGROUP : 0);
 	if (attr.freq || (event_is_tracepoint(event) && event->period == 1))
 		attr.sample_type |= PERF_SAMPLE_PERIOD;
 

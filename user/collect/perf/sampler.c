@@ -7,6 +7,7 @@
 #include "collect/perf/timer.h"
 #include "collect/totals/totals.h"
 #include "events/constraints.h"
+#include "system/cgroup.h"
 
 /* A multiplexed event's samples are scaled by time enabled / time running. */
 struct multiplexing {
@@ -157,6 +158,10 @@ static void take(void *context, struct perf_decoded *decoded)
 			record->sample.weight = timer_weigh(timer, record);
 	multiplexing_scale(&sampler->multiplexing, record);
 	deep_stacks_extend(sampler->deep_stacks, record);
+	if (decoded->cgroup && !cgroup_holds_id(sampler->collection->cgroup, decoded->cgroup))
+		return;
+	if (decoded->cgroup && !sampler->collection->plan->user)
+		record->sample.flags |= SAMPLE_CHOSEN;
 	reducer_add(sampler->collection->reducer, record);
 }
 

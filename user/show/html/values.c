@@ -108,7 +108,7 @@ static struct value across_builds(struct page_values *values, enum key key, cons
 				    recording->names.scopes.items[hit_scope(recording, hit)].file));
 	if (key == KEY_MODULE)
 		value.text = pool_intern(strings, module_across_builds(values, place->module));
-	if (key != KEY_PROCESS && key != KEY_THREAD && key != KEY_WAKER)
+	if (key != KEY_PROCESS && key != KEY_THREAD && key != KEY_COMM && key != KEY_WAKER)
 		return value;
 	return (struct value){ .text = pool_intern(
 				       strings, g_hash_table_lookup(values->renamed, text) ?: text),
