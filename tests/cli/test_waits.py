@@ -201,7 +201,23 @@ def test_only_threads_with_nothing_to_do_are_idle(idlers, scene):
     # Only wake-ups show that the worker waits for it.
     unknown = set() if sees_wakes(report(path)) else {"held-backend"}
     assert threads(path, "--idle", "only") - unknown == {"idle-parked", "idle-timer"}
-    assert {"held-mutex", "held-file", "held-reply"} <= threads(path, "--idle", "hide")
+    assert {"held-mutex", "held-file", "held-reply", "held-sleep",
+            "held-poll"} <= threads(path, "--idle", "hide")
+
+
+@pytest.mark.statistical
+def test_a_main_threads_one_slow_reply_is_not_idle_beside_a_busy_thread():
+    program = build("client", source="""\
+        #include <pthread.h>
+        #include <stdio.h>
+        static void *spin(void *unused) { for (;;); }
+        int main(void) {
+            pthread_t thread;
+            pthread_create(&thread, NULL, spin, NULL);
+            return getc(popen("sleep 0.4; echo", "r")) == EOF;
+        }""")
+    sepctl("record", "-q", "--off-cpu", "-o", "run.sep", program.resolve())
+    assert "client" not in threads("run.sep", "--idle", "only")
 
 
 def test_idle_time_and_the_rest_add_up(idlers):

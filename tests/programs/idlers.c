@@ -4,11 +4,13 @@
  */
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -20,7 +22,7 @@ enum { STEPS = 20, NAP_US = 20000 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static sem_t never, done;
-static int replies[2];
+static int replies[2], polled[2];
 
 static void be(const char *name)
 {
@@ -37,8 +39,26 @@ static void *park(void *unused)
 static void *tick(void *unused)
 {
 	be("idle-timer");
-	for (;;)
+	for (int events = epoll_create1(0);;)
+		epoll_wait(events, &(struct epoll_event){ 0 }, 1, 5 * NAP_US / 1000);
+}
+
+static void *retry(void *unused)
+{
+	be("held-sleep");
+	while (sem_trywait(&never))
 		usleep(5 * NAP_US);
+	return NULL;
+}
+
+static void *query(void *unused)
+{
+	struct pollfd reply = { polled[0], POLLIN };
+
+	be("held-poll");
+	for (char byte; poll(&reply, 1, -1) == 1 && read(reply.fd, &byte, 1) == 1;)
+		;
+	return NULL;
 }
 
 static void *contend(void *unused)
@@ -66,8 +86,8 @@ static void *receive(void *unused)
 static void *serve(void *unused)
 {
 	be("held-backend");
-	for (;;) {
-		usleep(NAP_US);
+	for (int events = epoll_create1(0);;) {
+		epoll_wait(events, &(struct epoll_event){ 0 }, 1, NAP_US / 1000);
 		sem_post(&done);
 	}
 }
@@ -85,7 +105,7 @@ int main(int argc, char **argv)
 	bool awaits = !strcmp(argv[1], "awaits");
 
 	be("worker");
-	if (pipe(replies) || flock(open(argv[0], O_RDONLY), LOCK_EX))
+	if (pipe(replies) || pipe(polled) || flock(open(argv[0], O_RDONLY), LOCK_EX))
 		return 1;
 	sem_init(&never, 0, 0);
 	sem_init(&done, 0, 0);
@@ -95,11 +115,13 @@ int main(int argc, char **argv)
 	start(contend, NULL);
 	start(lock_file, argv[0]);
 	start(receive, NULL);
+	start(retry, NULL);
+	start(query, NULL);
 	if (awaits)
 		start(serve, NULL);
 	for (int step = 0; step < STEPS; step++) {
 		work(0.01);
-		if (write(replies[1], "", 1) != 1)
+		if (write(replies[1], "", 1) != 1 || write(polled[1], "", 1) != 1)
 			return 1;
 		/* Only a reply that is still to come counts, however slowly this thread ran. */
 		while (awaits && !sem_trywait(&done))

@@ -13,11 +13,11 @@ enum { STARVED = 4 };
 enum { FEW_WAITS = 3, FEW_A_SECOND = 5 };
 enum { WRAPPER_DEPTH = 3, WAIT_DEPTH = 10 };
 
-enum wait_kind { WAIT_PARKED, WAIT_INPUT, WAIT_CHILD, WAIT_JOIN, WAIT_STALLED };
+enum wait_kind { WAIT_PARKED, WAIT_SLEEP, WAIT_INPUT, WAIT_CHILD, WAIT_JOIN, WAIT_STALLED };
 
 /* Of a thread, in the last of its rows. */
 struct activity {
-	uint64_t observed, running, runnable, stalled, for_input, for_children, for_threads;
+	uint64_t observed, running, runnable, stalled, asleep, for_input, for_children, for_threads;
 	uint64_t in_one_place; /* the most that it was blocked under one stack */
 	uint64_t waits, inputs, handovers;
 	uint32_t first_edge;
@@ -85,9 +85,16 @@ static enum wait_kind wait_kind(const struct run *run, const struct hit *hit)
 {
 	/* clang-format off */
 	static const char *const parking[] = {
-		"futex", "poll", "select", "sleep", "pause", "sigsuspend", "sigtimedwait", "accept",
-		"restart_syscall", "msgrcv", "semop", "semtimedop", "io_getevents", "io_uring_enter",
+		"futex", "epoll", "pause", "sigsuspend", "sigtimedwait", "accept", "restart_syscall",
 		"cond_wait", "cond_timedwait", "cond_clockwait", "sem_wait", NULL
+	};
+	/* These may await the next job, or a reply in the middle of one. */
+	static const char *const input[] = {
+		"poll", "select", "recv", "msgrcv", "semop", "semtimedop", "io_getevents",
+		"io_uring_enter", NULL
+	};
+	static const char *const sleeps[] = {
+		"nanosleep", "usleep", "JVM_Sleep", "Thread.sleep", "Thread.Sleep", "time_sleep", NULL
 	};
 	static const char *const locks[] = {
 		"lll_lock_wait", "mutex_lock", "mutex_timedlock", "rwlock", "lock_contended",
@@ -98,6 +105,10 @@ static enum wait_kind wait_kind(const struct run *run, const struct hit *hit)
 
 	if (waits_in(run, hit, WAIT_DEPTH, locks))
 		return WAIT_STALLED;
+	if (waits_in(run, hit, WRAPPER_DEPTH, (const char *[]){ "runtime.sysmon", NULL }))
+		return WAIT_PARKED;
+	if (calls(run, hit, sleeps) || waits_in(run, hit, WAIT_DEPTH, sleeps))
+		return WAIT_SLEEP;
 	if (waits_in(run, hit, WRAPPER_DEPTH,
 		     (const char *[]){ "pthread_join", "pthread_clockjoin", NULL }))
 		return WAIT_JOIN;
@@ -111,9 +122,8 @@ static enum wait_kind wait_kind(const struct run *run, const struct hit *hit)
 	const char *call = pool_text(&run->system_calls, hit->system_call);
 
 	/* Waits that have no stack are likewise harmless only if they are few. */
-	return !strcmp(call, "read") || g_str_has_prefix(call, "recv") || !hit->sample.stack
-		       ? WAIT_INPUT
-		       : WAIT_STALLED;
+	return !strcmp(call, "read") || calls(run, hit, input) || !hit->sample.stack ? WAIT_INPUT
+										     : WAIT_STALLED;
 }
 
 static struct waiting_place *place_of(struct survey *survey, uint32_t thread, const struct hit *hit)
@@ -142,6 +152,7 @@ static void add_wait(struct survey *survey, uint32_t row, const struct hit *hit)
 	thread->waits += hit->sample.count;
 	thread->inputs += kind == WAIT_INPUT ? hit->sample.count : 0;
 	thread->stalled += kind == WAIT_STALLED ? hit->sample.weight : 0;
+	thread->asleep += kind == WAIT_SLEEP ? hit->sample.weight : 0;
 	thread->for_children += kind == WAIT_CHILD ? hit->sample.weight : 0;
 	thread->for_threads += kind == WAIT_JOIN ? hit->sample.weight : 0;
 	/* A parent is woken by whichever of its child's threads happens to end last. */
@@ -190,8 +201,9 @@ static struct program *program_of(struct survey *survey, uint32_t thread)
 }
 
 /*
- * It hardly ran, and was not held up by a lock, a disk or a stream of input. One that is often
- * handed work must wait in one place, for the next job: its other waits would be part of a job.
+ * It hardly ran, and was not held up by a lock, a disk or a stream of input. Nor by a sleep, which
+ * no job can end, and which may be a poll or a back-off. One that is often handed work must wait
+ * in one place, for the next job: its other waits would be part of a job.
  */
 static bool is_quiet(const struct activity *thread)
 {
@@ -199,9 +211,17 @@ static bool is_quiet(const struct activity *thread)
 
 	return thread->running < thread->observed / QUIET &&
 	       thread->runnable < thread->observed / STARVED && thread->stalled < minor &&
+	       (thread->asleep < minor || !thread->running) &&
 	       (thread->inputs <= FEW_WAITS || thread->for_input < minor) &&
 	       (thread->handovers <= FEW_WAITS + thread->observed / (SECOND / FEW_A_SECOND) ||
 		thread->in_one_place > thread->observed - minor);
+}
+
+static bool is_main(const struct recording *recording, uint32_t row)
+{
+	const struct thread *thread = &recording->threads.items[row];
+
+	return thread->tid == recording->processes.items[thread->process].pid;
 }
 
 /* Whether the work went on in another thread of its program, for about as long as it lived. */
@@ -210,6 +230,12 @@ static bool is_helper(struct survey *survey, uint32_t row)
 	const struct program *program = program_of(survey, row);
 	const struct activity *thread = &survey->threads[row];
 	const struct activity *busiest = &survey->threads[program->busiest];
+	uint64_t minor = thread->observed / MINOR;
+
+	/* The program may be waiting for this input, if nothing else was left for it to do. */
+	if (thread->for_input >= minor &&
+	    (is_main(survey->recording, row) || busiest->observed < thread->observed - minor))
+		return false;
 
 	/* A pool's workers may each do little, but together they do the work. */
 	uint64_t running = thread->waits > FEW_WAITS ? program->pool_running : thread->running;
@@ -255,12 +281,9 @@ static void keep_awaited(struct survey *survey, bool *idle)
 	const struct recording *recording = survey->recording;
 	ARRAY(uint32_t) waiters = { 0 };
 
-	for (uint32_t row = 1; row < recording->threads.count; row++) {
-		const struct thread *thread = &recording->threads.items[row];
-
-		if (!idle[row] || thread->tid == recording->processes.items[thread->process].pid)
+	for (uint32_t row = 1; row < recording->threads.count; row++)
+		if (!idle[row] || is_main(recording, row))
 			array_push(&waiters, row);
-	}
 	while (waiters.count) {
 		uint32_t waiter = waiters.items[--waiters.count];
 
