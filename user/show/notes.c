@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "profile/libraries.h"
 
 /* Percentages of the samples. */
 enum { MINOR = 1, NOTABLE = 5, GRAVE = 20, MOST = 50 };
@@ -31,6 +32,8 @@ struct merged {
 	char *what, *rest;
 	GPtrArray *modules;
 	bool more_modules;
+	bool figures_differ; /* between the runs */
+	unsigned run; /* the first that has it */
 	double samples; /* that it concerns */
 };
 
@@ -147,6 +150,7 @@ static void merge(struct merger *merger, unsigned run, const char *topic, const 
 		array_push(&merger->notes,
 			   (struct merged){ .topic = topic,
 					    .first = text,
+					    .run = run,
 					    .form = form,
 					    .what = g_steal_pointer(&what),
 					    .rest = g_steal_pointer(&rest),
@@ -156,6 +160,7 @@ static void merge(struct merger *merger, unsigned run, const char *topic, const 
 	g_hash_table_insert(merger->positions, wording,
 			    GUINT_TO_POINTER(note - merger->notes.items + 1));
 	add_modules(note, match);
+	note->figures_differ |= strcmp(note->first, text) != 0;
 	if (form != PLAIN)
 		note->samples +=
 			number_in(figure) * (form == BY_COUNT ? 1 : samples_of(merger, run) / 100);
@@ -175,11 +180,14 @@ static char *modules_text(const struct merged *note)
 }
 
 /* With the figure for all the runs together. */
-static char *merged_text(const struct merged *note, double percent, unsigned runs)
+static char *merged_text(const struct merged *note, double percent, const struct profile *profile)
 {
 	g_autofree char *modules = modules_text(note);
 
-	if (runs == 1 || note->form == PLAIN)
+	if (note->form == PLAIN && note->figures_differ)
+		return g_strdup_printf("%s (These figures are of %s.)", note->first,
+				       profile_recording(profile, note->run)->path);
+	if (profile->runs.count == 1 || note->form == PLAIN)
 		return g_strdup(note->first);
 	if (note->form == BY_COUNT)
 		return g_strdup_printf("%s %s%s%s%s", text_count(note->samples).text,
@@ -203,12 +211,32 @@ static enum note_rank rank_between(double percent, double usual, double warning)
 	return percent < usual ? NOTE_MINOR : percent < warning ? NOTE_USUAL : NOTE_WARNING;
 }
 
+/* Whether time is charged away from all the modules of a note, so that its share no longer holds.
+ */
+static bool is_passed_over(const struct profile *profile, const struct merged *note)
+{
+	if (profile->filter->charge.own || note->more_modules)
+		return false;
+	for_each(run, &profile->runs) {
+		for_each(module, &run->recording->modules) {
+			const char *path = recording_text(run->recording, module->path);
+
+			if (g_ptr_array_find_with_equal_func(note->modules, basename(path),
+							     g_str_equal, NULL) &&
+			    rank_of_module(module->kind, path) == RANK_OWN)
+				return false;
+		}
+	}
+	return true;
+}
+
 static enum note_rank rank_of(const struct profile *profile, const struct merged *note,
 			      double percent)
 {
 	static const char *const grave[] = { "incomplete", "filter", "options", "throttled",
 					     "totals",	   "driver", "size",	NULL };
-	/* By their words, where one topic has notes of both kinds. */
+	/* By their words, where one topic has notes of both kinds. test_notes.py holds them to
+	 * these. */
 	static const char *const missing =
 		"^Allocations are missing|^The command never|processes are missing|"
 		"never had a counter|were lost, so|are too low|fell behind the news";
@@ -221,6 +249,9 @@ static enum note_rank rank_of(const struct profile *profile, const struct merged
 			       : NOTE_USUAL;
 	if (!strcmp(topic, "stacks") && !profile->shows_stacks)
 		return NOTE_MINOR;
+	/* The user's code is charged with more than its own samples. */
+	if (!strcmp(topic, "lines") && profile->filter && profile->filter->charge.to)
+		return is_passed_over(profile, note) ? NOTE_MINOR : NOTE_USUAL;
 	/* Nothing says how many stacks pass through code that is only a caller. */
 	if (note->form == BY_SHARE && !percent)
 		return profile->shows_stacks ? NOTE_USUAL : NOTE_MINOR;
@@ -277,10 +308,10 @@ ranked_notes notes_of(const struct profile *profile)
 		double percent =
 			note->samples ? round(1e8 * note->samples / all_samples(&merger)) / 1e6 : 0;
 
-		array_push(&notes, (struct ranked_note){
-					   .topic = note->topic,
-					   .text = merged_text(note, percent, profile->runs.count),
-					   .rank = rank_of(profile, note, percent) });
+		array_push(&notes,
+			   (struct ranked_note){ .topic = note->topic,
+						 .text = merged_text(note, percent, profile),
+						 .rank = rank_of(profile, note, percent) });
 		g_free(note->what);
 		g_free(note->rest);
 		g_ptr_array_unref(note->modules);
