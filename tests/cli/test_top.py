@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+import perf_file
 from sep import ROOT, SEPCTL, report, run, sepctl, wait_until
 
 STACKS = ROOT / "tests/recordings/stacks.sep"
@@ -93,6 +94,19 @@ def test_from_a_process_down_to_the_annotated_function(busy, tmp_path, terminal)
     screen.press_and_see("c", "A call graph.*-g")
     screen.press_and_see("q", "ended 0")
     assert not list(tmp_path.glob("sepctl-top*"))
+
+
+def test_a_row_too_long_keeps_its_method(terminal):
+    names = [f"Scope{'s' * 60}::first", f"Scope::second<{'A' * 60}>", f"Scope::second<{'A' * 59}B>",
+             f"third{'_' * 60}end"]
+    with open(f"perf-{perf_file.PID}.map", "w") as table:
+        table.writelines(f"{0x10000 + 16 * n:x} 10 {name}\n" for n, name in enumerate(names))
+    data = perf_file.write(perf_file.event(), perf_file.mapping("//anon", 0x10000, 0x1000),
+                           *(perf_file.sample(0x10000 + 16 * n) for n in range(len(names))))
+    screen = terminal(f"report --tui {data} --search-binaries .", width=80)
+    rows = screen.press_and_see("", "quit")
+    for kept in "…s+::first", "…second…A+>", "…second…A+B>", "third_+…_+end":
+        assert re.search(f"  {kept}$", rows, re.M)
 
 
 def figures(text):

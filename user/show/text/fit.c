@@ -1,6 +1,7 @@
 #include "show/text/fit.h"
 
 #include "base/forks.h"
+#include "base/name_tree.h"
 #include "base/short_names.h"
 #include "base/text.h"
 
@@ -23,7 +24,7 @@ static const char *end_within(const char *text, unsigned room)
 static int break_quality(const char *at)
 {
 	if (at[-1] == ';' || *at == '@' || (*at == ' ' && at[-1] != ' '))
-		return 2;
+		return 2 + g_str_has_prefix(at, "  ");
 	return (at[-1] == ':' && at[-2] == ':') || strchr("/<(", at[-1]) || *at == '+' ||
 	       (at[-1] == '.' && !g_ascii_isdigit(*at));
 }
@@ -98,6 +99,30 @@ char *fit_both_ends(const char *text, unsigned room)
 	return text_width(text) <= room
 		       ? g_strdup(text)
 		       : g_strdup_printf("%.*s%s", (int)(middle - text), text, ending);
+}
+
+char *fit_name(const char *name, unsigned room)
+{
+	g_autofree char *plain = g_strndup(name, strcspn(name, "@"));
+	g_auto(name_tree) tree = name_tree_parse(plain);
+	struct excerpt word = { plain, 0 };
+
+	for_each(part, &tree.children)
+		if (part->text.length && (part->in_scope || !word.length))
+			word = part->text;
+
+	const char *method = name + (word.text - plain);
+	g_autofree char *kept =
+		g_strdup_printf("%s%.*s", method > name ? ELLIPSIS : "", (int)word.length, method);
+
+	if (text_width(method) + (method > name) <= room)
+		return fit_ending(name, room);
+	if (text_width(kept) >= room)
+		return fit_both_ends(method, room);
+
+	g_autofree char *ending = fit_ending(method + word.length, room - text_width(kept));
+
+	return g_strconcat(kept, ending, NULL);
 }
 
 char *fit_source(const char *text, unsigned room)

@@ -14,6 +14,8 @@ size_t fit_indent_length(const char *text);
 char *fit_beginning(const char *text, unsigned room);
 char *fit_ending(const char *text, unsigned room);
 char *fit_both_ends(const char *text, unsigned room);
+/* A function's name loses its scopes first, then what follows its method. */
+char *fit_name(const char *name, unsigned room);
 /* "file:line  text" keeps at least its place. */
 char *fit_source(const char *text, unsigned room);
 

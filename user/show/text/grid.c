@@ -285,7 +285,7 @@ static void write_cell(struct pen *pen, const struct cell *cell, const struct gr
 	if (next <= latest && (start <= latest || is_last) && width <= pen->width) {
 		write_at(pen, CLAMP(start, next, latest), cell->style, text, strlen(text));
 	} else if (pen->one_line) {
-		g_autofree char *ending = fit_ending(text, pen->width - MIN(start, pen->width));
+		g_autofree char *ending = fit_name(text, pen->width - MIN(start, pen->width));
 
 		/* A name goes before its module. */
 		if (!is_last)

@@ -27,7 +27,7 @@ void grid_column(struct grid *grid, const char *heading, enum grid_fit fit);
 /* The column that was just added goes, if names would otherwise be cramped. */
 void grid_spare_column(struct grid *grid);
 /* For a screen: each row takes one line, and a long name takes its module's room, and then loses
- * its beginning. */
+ * its scopes. */
 void grid_keep_to_one_line(struct grid *grid);
 /* Adds the next cell, row by row. */
 void grid_text(struct grid *grid, enum style style, const char *text);
