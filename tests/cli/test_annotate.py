@@ -8,6 +8,7 @@ import shutil
 
 import pytest
 
+import perf_file
 import sep
 import skid
 
@@ -155,6 +156,16 @@ def test_a_column_for_each_recording_and_event(made):
                   for row in found["instructions"] if row["text"].startswith("sqrtsd")) == \
         [[False, False, False, True], [True, True, True, False]]
     assert "same.sep cpu-clock:u#2" in text(recording, same, "--function", "outer")
+
+
+def test_a_function_of_very_many_parts_takes_no_time():
+    count = 100000
+    with open(f"perf-{perf_file.PID}.map", "w") as table:
+        table.writelines(f"{0x10000 + 16 * n:x} 10 stub\n" for n in range(count))
+    path = perf_file.write(perf_file.event(), perf_file.mapping("//anon", 0x10000, 16 * count),
+                           *(perf_file.sample(0x10000 + 16 * n) for n in range(count)))
+    listing = text(path, "--search-binaries", ".", "--format", "csv", timeout=20)
+    assert listing.count("instruction,") == count
 
 
 def test_csv_has_the_same_figures(made):

@@ -86,6 +86,22 @@ def test_every_kind_of_recording_fits(columns):
         assert lines_above_table(shown(columns, "compare", *SIDES, "--by", by)) <= 4
 
 
+@pytest.mark.parametrize("files", ["topdown.sep", "memory.sep", "jit.sep", "bench/*.sep"])
+def test_a_listing_of_many_columns_fits_and_loses_no_share(files):
+    def shares(columns):
+        lines = shown(columns, "annotate", *sorted(KEPT.glob(files)), "--limit", 3)
+        return sorted(share for line in lines if not re.match(r" *[\d.]+% (of|with)", line)
+                      for share in re.findall(r"[\d.]+%", re.match(r"[ \d.,%~?]*", line)[0]))
+    assert shares(66) == shares(80) == shares(100) == shares(0) != []
+
+
+def test_a_narrow_listing_cuts_no_instruction_or_name(namesakes):
+    def code(columns):
+        text = "".join(shown(columns, "annotate", namesakes, "main", "--view", "assembly"))
+        return re.findall(r"call0x(.*?(?:scan|parse))", re.sub(r"[\s│]", "", text))
+    assert code(66) == code(0) != []
+
+
 def test_a_table_too_wide_loses_no_figure():
     def figures(columns):
         lines = shown(columns, "report", KEPT / "topdown.sep")

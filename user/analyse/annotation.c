@@ -166,15 +166,14 @@ static uint64_t address_of(const struct builder *builder, uint32_t location)
 
 static void list_addresses(struct builder *builder, uint32_t body)
 {
-	const struct by_function *locations = &builder->totals->locations;
+	const struct by_function *locations = &builder->totals->body_locations;
 	struct annotation *annotation = builder->annotation;
 	const struct instruction unknown = { .traits = TRAIT_INVALID };
 	uint32_t first = annotation->instructions.count, kept = first;
 
-	for (uint32_t row = locations->first[builder->function]; row; row = locations->next[row])
-		if (builder->names->places.items[row].body == body)
-			add_instruction(builder, address_of(builder, row), &unknown,
-					builder->names->places.items[row].scope);
+	for (uint32_t row = locations->first[body]; row; row = locations->next[row])
+		add_instruction(builder, address_of(builder, row), &unknown,
+				builder->names->places.items[row].scope);
 	if (annotation->instructions.count == first)
 		return;
 
@@ -194,18 +193,27 @@ static const uint8_t *code_of(const struct annotation *annotation,
 	       part->body->code;
 }
 
-const struct annotated_part *annotation_part(const struct annotation *annotation, uint32_t n,
+const struct annotated_part *annotation_part(const struct annotation *annotation,
 					     const struct body *body)
 {
-	const struct names *names = &annotator_recording(annotation->annotator, n)->names;
+	uint32_t found = GPOINTER_TO_UINT(g_hash_table_lookup(annotation->parts_by_body, body));
+
+	return found ? &annotation->parts.items[found - 1] : NULL;
+}
+
+/* Parts are in the order of their recordings. */
+static const struct annotated_part *same_code_elsewhere(const struct builder *builder,
+							const struct body *body)
+{
+	const struct annotation *annotation = builder->annotation;
 
 	for_each(part, &annotation->parts) {
 		const struct recording *owner =
 			annotator_recording(annotation->annotator, part->recording);
 
-		if (part->recording == n
-			    ? part->body == body
-			    : identity_same_code(names, body, &owner->names, part->body))
+		if (part->recording == builder->n || !body->code_size)
+			break;
+		if (identity_same_code(builder->names, body, &owner->names, part->body))
 			return part;
 	}
 	return NULL;
@@ -220,7 +228,7 @@ static uint32_t part_for(struct builder *builder, uint32_t row)
 				       .symbol = recording_text(builder->recording, body->symbol),
 				       .tier = recording_text(builder->recording, body->tier),
 				       .first = annotation->instructions.count };
-	const struct annotated_part *shared = annotation_part(annotation, builder->n, body);
+	const struct annotated_part *shared = same_code_elsewhere(builder, body);
 
 	if (shared)
 		return shared - annotation->parts.items;
@@ -251,14 +259,16 @@ static void add_body(struct builder *builder, uint32_t body)
 	const struct annotated_part *part = &builder->annotation->parts.items[number];
 	uint64_t shift = part->body->address - builder->names->bodies.items[body].address;
 
-	for (uint32_t row = totals->locations.first[builder->function]; row;
-	     row = totals->locations.next[row])
-		if (builder->names->places.items[row].body == body)
-			add_tallies(builder,
-				    &row_covering(builder->annotation, part,
-						  address_of(builder, row) + shift)
-					     ->tallies,
-				    totals->of_location, row);
+	g_hash_table_insert(builder->annotation->parts_by_body,
+			    (void *)&builder->names->bodies.items[body],
+			    GUINT_TO_POINTER(number + 1));
+	for (uint32_t row = totals->body_locations.first[body]; row;
+	     row = totals->body_locations.next[row])
+		add_tallies(
+			builder,
+			&row_covering(builder->annotation, part, address_of(builder, row) + shift)
+				 ->tallies,
+			totals->of_location, row);
 }
 
 static void add_recording(struct annotation *annotation, uint32_t n)
@@ -286,7 +296,9 @@ static void add_recording(struct annotation *annotation, uint32_t n)
 void annotation_init(struct annotation *annotation, struct annotator *annotator,
 		     const struct listed_function *listed)
 {
-	*annotation = (struct annotation){ .annotator = annotator, .listed = listed };
+	*annotation = (struct annotation){ .annotator = annotator,
+					   .listed = listed,
+					   .parts_by_body = g_hash_table_new(NULL, NULL) };
 	array_resize(&annotation->tallies, MAX(annotator->columns.count, 1));
 	for (uint32_t n = 0; n < annotator->totals.count; n++)
 		if (listed->rows[n])
@@ -299,6 +311,7 @@ void annotation_free(struct annotation *annotation)
 	array_free(&annotation->files);
 	array_free(&annotation->lines);
 	array_free(&annotation->parts);
+	g_clear_pointer(&annotation->parts_by_body, g_hash_table_unref);
 	array_free(&annotation->instructions);
 	array_free(&annotation->tallies);
 }
@@ -342,12 +355,10 @@ static const char *label_at(const struct annotation *annotation, uint32_t n, uin
 
 void annotator_append_name(const struct annotator *annotator, const char *name, GString *out)
 {
-	g_auto(GStrv) shortened =
-		annotator->shortens_names && strchr(name, '<')
-			? short_names(&(struct full_name){ .name = name }, 1, true)
-			: NULL;
+	g_autofree char *shortened =
+		annotator->shortens_names && strchr(name, '<') ? short_name(name) : NULL;
 
-	g_string_append(out, shortened ? *shortened : name);
+	g_string_append(out, shortened ?: name);
 }
 
 void annotation_disassemble(const struct annotation *annotation,

@@ -92,6 +92,7 @@ struct annotation {
 	ARRAY(struct annotated_file) files; /* the function's own comes first */
 	ARRAY(struct annotated_line) lines; /* by file and line */
 	ARRAY(struct annotated_part) parts;
+	GHashTable *parts_by_body; /* 1 + the position */
 	ARRAY(struct annotated_instruction) instructions;
 	ARRAY(struct tally) tallies;
 };
@@ -115,8 +116,8 @@ static inline const struct recording *annotator_recording(const struct annotator
 	return annotator->totals.items[n].recording;
 }
 
-/* The part that shows a body of recording `n`, perhaps another recording's copy; or NULL. */
-const struct annotated_part *annotation_part(const struct annotation *annotation, uint32_t n,
+/* The part that shows a body, perhaps another recording's copy; or NULL. */
+const struct annotated_part *annotation_part(const struct annotation *annotation,
 					     const struct body *body);
 
 /* The row that a direct jump goes to within the annotation, or NULL. */

@@ -189,9 +189,9 @@ static void number_lines(struct code_totals *totals, const struct filter *filter
 	}
 }
 
-static struct by_function lists_new(const struct names *names, uint32_t rows)
+static struct by_function lists_new(uint32_t owners, uint32_t rows)
 {
-	return (struct by_function){ .first = g_new0(uint32_t, names->functions.count),
+	return (struct by_function){ .first = g_new0(uint32_t, owners),
 				     .next = g_new0(uint32_t, rows) };
 }
 
@@ -211,14 +211,18 @@ static void list_by_function(struct code_totals *totals)
 {
 	const struct names *names = &totals->recording->names;
 
-	totals->bodies = lists_new(names, names->bodies.count);
-	totals->locations = lists_new(names, names->places.count);
-	totals->function_lines = lists_new(names, totals->lines.count);
+	totals->bodies = lists_new(names->functions.count, names->bodies.count);
+	totals->locations = lists_new(names->functions.count, names->places.count);
+	totals->body_locations = lists_new(names->bodies.count, names->places.count);
+	totals->function_lines = lists_new(names->functions.count, totals->lines.count);
 	for (uint32_t row = names->bodies.count - 1; row; row--)
 		lists_add(&totals->bodies, names->bodies.items[row].function, row);
-	for (uint32_t row = 1; row < names->places.count; row++)
-		lists_add(&totals->locations, function_of_place(names, &names->places.items[row]),
-			  row);
+	for (uint32_t row = 1; row < names->places.count; row++) {
+		const struct place *place = &names->places.items[row];
+
+		lists_add(&totals->locations, function_of_place(names, place), row);
+		lists_add(&totals->body_locations, place->body, row);
+	}
 	for (uint32_t row = 1; row < totals->lines.count; row++)
 		lists_add(&totals->function_lines, totals->lines.items[row].function, row);
 }
@@ -283,5 +287,6 @@ void code_totals_free(struct code_totals *totals)
 	g_free(totals->own_weights);
 	lists_free(&totals->bodies);
 	lists_free(&totals->locations);
+	lists_free(&totals->body_locations);
 	lists_free(&totals->function_lines);
 }

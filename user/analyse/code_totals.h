@@ -37,6 +37,8 @@ struct code_totals {
 	 * call. Zeros, unless the filter folds libraries and names no module or function. */
 	uint64_t *own_weights;
 	struct by_function bodies, locations, function_lines;
+	struct by_function
+		body_locations; /* by body, of which a JIT's function may have thousands */
 };
 
 /* The filter's functions are ignored: they choose what is shown, not what is counted. */

@@ -267,8 +267,10 @@ bool identities_init(struct identities *identities, const struct profile *profil
 		g_autofree uint64_t *samples = g_new0(uint64_t, run->recording->modules.count);
 		struct module_counts counts = { .recording = run->recording, .samples = samples };
 
-		read = read &&
-		       run_visit(run, profile->filter, GRAIN_POINTS, count_module, &counts, error);
+		/* Only a module that another recording lacks can have been renamed. */
+		if (read && count > 1)
+			read = run_visit(run, profile->filter, GRAIN_POINTS, count_module, &counts,
+					 error);
 		read_recording(identities, &families, run->recording, run->number, counts.heaviest);
 	}
 	join_renamed(identities, &families);

@@ -124,7 +124,7 @@ static void place_locations(struct page_code *code, const struct annotation *ann
 	     location = totals->locations.next[location]) {
 		const struct place *place = &names->places.items[location];
 		const struct body *body = &names->bodies.items[place->body];
-		const struct annotated_part *part = annotation_part(annotation, n, body);
+		const struct annotated_part *part = annotation_part(annotation, body);
 		/* A return address stands for the call before it. */
 		uint64_t address =
 			place->address -

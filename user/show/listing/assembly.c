@@ -3,11 +3,14 @@
 #include <string.h>
 
 #include "show/listing/page.h"
+#include "show/text/fit.h"
 
 /* A part with this few instructions is shown whole. */
 enum { SHORT_PART = 100 };
 /* In a longer one, folded library code is shown where an instruction has this much of it all. */
 enum { NOTABLE_PERCENT = 2 };
+/* Less of a source line than this is not worth showing. */
+enum { LEAST_SOURCE = 8 };
 
 #define HIDDEN UINT32_MAX
 
@@ -197,19 +200,44 @@ static unsigned text_start(const struct excerpt *excerpt)
 	return excerpt->address_width + excerpt->margin.lanes + 3;
 }
 
-/* Follows figures with excerpt->text, above a row, with the arrows passing beside it. */
-static void print_aside(struct excerpt *excerpt, uint32_t position, enum style style)
+/* Follows figures, above the row of that number, with the arrows passing beside it. */
+static void begin_aside(struct excerpt *excerpt, uint32_t number)
+{
+	GString *out = excerpt->page->out;
+
+	format_pad(out, excerpt->address_width + 1);
+	if (number < excerpt->count && excerpt->positions[number] != HIDDEN)
+		margin_draw(&excerpt->margin, excerpt->positions[number], true, out);
+	else
+		format_pad(out, excerpt->margin.lanes + 1);
+	g_string_append_c(out, ' ');
+}
+
+/*
+ * Ends a row with excerpt->text, which goes on in further lines, above the row `next`, rather than
+ * lose a name or a number. Only `source`, which may be NULL, is cut.
+ */
+static void end_row(struct excerpt *excerpt, uint32_t next, enum style style, const char *source)
 {
 	struct listing_page *page = excerpt->page;
+	unsigned start = text_start(excerpt), room = page_room(page, start);
+	g_autofree char *safe = text_printable(excerpt->text->str);
+	int indent = 0;
 
-	g_string_append_printf(page->out, "%*s ", excerpt->address_width, "");
-	if (position != HIDDEN) {
-		margin_draw(&excerpt->margin, position, true, page->out);
-		g_string_append_c(page->out, ' ');
-	} else {
-		g_string_append_printf(page->out, "%*s", excerpt->margin.lanes + 2, "");
+	for (const char *text = safe;;) {
+		size_t length = fit_line_length(text, room - indent);
+
+		g_string_printf(excerpt->text, "%*s%.*s", indent, "", (int)length, text);
+		text += length + strspn(text + length, " ");
+		if (!*text && source && text_width(excerpt->text->str) + LEAST_SOURCE <= room)
+			g_string_append_printf(excerpt->text, "  %s", source);
+		page_end_row(page, start, style, excerpt->text->str);
+		if (!*text)
+			break;
+		page_figures(page, 0);
+		begin_aside(excerpt, next);
+		indent = strspn(safe, " ") + 2;
 	}
-	page_end_row(page, text_start(excerpt), style, excerpt->text->str);
 }
 
 /* Stands for the `left_out` rows before row `end`. */
@@ -234,7 +262,8 @@ static void print_fold(struct excerpt *excerpt, uint32_t end, uint32_t left_out)
 	g_string_printf(excerpt->text, "... %s instruction%s%s", text_count(left_out).text,
 			left_out == 1 ? "" : "s",
 			sampled ? " with few samples" : " with no samples");
-	print_aside(excerpt, end < excerpt->count ? excerpt->positions[end] : HIDDEN, STYLE_DIM);
+	begin_aside(excerpt, end);
+	end_row(excerpt, end, STYLE_DIM, NULL);
 }
 
 static void print_source(struct excerpt *excerpt, uint32_t number)
@@ -251,10 +280,9 @@ static void print_source(struct excerpt *excerpt, uint32_t number)
 				      g_string_append(excerpt->text, " (inlined "));
 		g_string_append_c(excerpt->text, ')');
 	}
-	if (text)
-		g_string_append_printf(excerpt->text, "  %s", text + strspn(text, " \t"));
 	page_figures(excerpt->page, 0);
-	print_aside(excerpt, excerpt->positions[number], STYLE_NAME);
+	begin_aside(excerpt, number);
+	end_row(excerpt, number, STYLE_NAME, text ? text + strspn(text, " \t") : NULL);
 }
 
 static void print_instruction(struct excerpt *excerpt, uint32_t number, bool indented)
@@ -268,7 +296,7 @@ static void print_instruction(struct excerpt *excerpt, uint32_t number, bool ind
 	g_string_append_c(page->out, ' ');
 	g_string_assign(excerpt->text, indented ? "    " : "");
 	annotation_disassemble(page->annotation, row, page->listing->syntax, excerpt->text);
-	page_end_row(page, text_start(excerpt), page_heat(page, row->tallies), excerpt->text->str);
+	end_row(excerpt, number + 1, page_heat(page, row->tallies), NULL);
 }
 
 static void print_rows(struct excerpt *excerpt, bool with_source)
@@ -318,7 +346,7 @@ static void print_heading(struct excerpt *excerpt)
 	page_headings(page);
 	g_string_append_printf(page->out, "%*s%*s", excerpt->address_width, "Address",
 			       excerpt->margin.lanes + 3, "");
-	page_end_row(page, text_start(excerpt), STYLE_BOLD, excerpt->text->str);
+	end_row(excerpt, 0, STYLE_BOLD, NULL);
 }
 
 static void print_part(struct listing_page *page, const struct annotated_part *part,

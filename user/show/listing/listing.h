@@ -16,6 +16,7 @@ struct listing {
 	bool full; /* long ranges with no samples are not folded */
 	unsigned context; /* the rows kept on each side of one that has samples */
 	struct labels *titles; /* for text: of the functions that are listed */
+	bool lacks_counts; /* some text had no room for them */
 	GHashTable *sources; /* the files read so far */
 };
 

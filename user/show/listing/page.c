@@ -5,6 +5,8 @@
 #include "show/text/fit.h"
 
 enum { PERCENT_WIDTH = 8, TAB_STOP = 8, NARROWEST_TEXT = 16 };
+/* Figures leave this much for an address, arrows and an instruction. */
+enum { ROOM_FOR_TEXT = 42 };
 
 static bool includes_more(const struct annotation *annotation)
 {
@@ -14,29 +16,64 @@ static bool includes_more(const struct annotation *annotation)
 	return false;
 }
 
+static bool shows_raw(const struct listing_page *page, uint32_t column)
+{
+	return !page->brief && page->annotation->annotator->columns.items[column].corrected;
+}
+
 static unsigned column_width(const struct listing_page *page, uint32_t column)
 {
-	unsigned count_width = page->count_widths.items[column];
+	unsigned counts = !page->brief + shows_raw(page, column);
 
-	return PERCENT_WIDTH + count_width + 1 +
-	       (page->annotation->annotator->columns.items[column].corrected ? count_width : 0) +
-	       (page->inclusive ? PERCENT_WIDTH : 0);
+	return PERCENT_WIDTH * (1 + page->inclusive) + counts * page->count_widths.items[column] +
+	       1;
+}
+
+static bool leaves_room(unsigned width)
+{
+	return !terminal_width() || width + ROOM_FOR_TEXT <= terminal_width();
+}
+
+static char *column_name(const struct listing_page *page, uint32_t column)
+{
+	g_autofree char *name = listing_column_name(page->annotation->annotator, column);
+
+	return page->numbered ? g_strdup_printf("[%u]", column + 1) : text_printable(name);
 }
 
 void page_init(struct listing_page *page, struct listing *listing,
 	       const struct annotation *annotation, GString *out)
 {
+	uint32_t columns = listing->annotator->columns.count;
+	unsigned width = 0;
+
 	*page = (struct listing_page){ .listing = listing,
 				       .annotation = annotation,
 				       .out = out,
 				       .inclusive = includes_more(annotation) };
-	for (uint32_t column = 0; column < listing->annotator->columns.count; column++) {
+	for (uint32_t column = 0; column < columns; column++) {
 		const struct tally *all = &annotation->listed->tallies[column];
 		size_t digits = strlen(text_count(MAX(all->self.count, all->raw.count)).text);
 
 		array_push(&page->count_widths, MAX(digits, strlen("Samples")) + 1);
-		page->width += column_width(page, column);
+		width += column_width(page, column);
 	}
+	page->brief = !leaves_room(width);
+	for (uint32_t column = 0; columns > 1 && column < columns; column++) {
+		g_autofree char *name = column_name(page, column);
+
+		page->numbered |= text_width(name) >= column_width(page, column);
+	}
+}
+
+bool page_next_columns(struct listing_page *page)
+{
+	page->first = page->end;
+	page->width = 0;
+	while (page->end < page->count_widths.count &&
+	       (!page->width || leaves_room(page->width + column_width(page, page->end))))
+		page->width += column_width(page, page->end++);
+	return page->width;
 }
 
 static void right_aligned(GString *out, unsigned width, const char *text)
@@ -47,14 +84,10 @@ static void right_aligned(GString *out, unsigned width, const char *text)
 
 static void column_names(struct listing_page *page)
 {
-	for (uint32_t column = 0; column < page->count_widths.count; column++) {
-		g_autofree char *name = listing_column_name(page->annotation->annotator, column);
-		g_autofree char *safe = text_printable(name);
-		const char *shown = safe;
+	for (uint32_t column = page->first; column < page->end; column++) {
+		g_autofree char *name = column_name(page, column);
 
-		while (text_width(shown) + 1 > column_width(page, column))
-			shown = g_utf8_next_char(shown);
-		right_aligned(page->out, column_width(page, column), shown);
+		right_aligned(page->out, column_width(page, column), name);
 	}
 	g_string_append_c(page->out, '\n');
 }
@@ -64,13 +97,14 @@ void page_headings(struct listing_page *page)
 	g_string_append(page->out, terminal_style(STYLE_BOLD));
 	if (page->count_widths.count > 1)
 		column_names(page);
-	for (uint32_t column = 0; column < page->count_widths.count; column++) {
+	for (uint32_t column = page->first; column < page->end; column++) {
 		if (page->inclusive)
 			right_aligned(page->out, PERCENT_WIDTH, "Total");
 		right_aligned(page->out, PERCENT_WIDTH, page->inclusive ? "Self" : "Share");
-		right_aligned(page->out, page->count_widths.items[column], "Samples");
+		if (!page->brief)
+			right_aligned(page->out, page->count_widths.items[column], "Samples");
 		g_string_append_c(page->out, ' ');
-		if (page->annotation->annotator->columns.items[column].corrected)
+		if (shows_raw(page, column))
 			right_aligned(page->out, page->count_widths.items[column], "Raw");
 	}
 }
@@ -87,7 +121,7 @@ enum style page_heat(const struct listing_page *page, uint32_t tallies)
 {
 	double most = 0;
 
-	for (uint32_t column = 0; tallies && column < page->count_widths.count; column++)
+	for (uint32_t column = page->first; tallies && column < page->end; column++)
 		most = MAX(most,
 			   part_of_function(page, annotation_tallies(page->annotation, tallies),
 					    column));
@@ -127,12 +161,13 @@ static void column_figures(struct listing_page *page, const struct tally *tallie
 	g_string_append(out,
 			terminal_style(terminal_heat(part_of_function(page, tallies, number))));
 	percent(out, column, tally->self);
-	count(out, width, tally->self.count);
+	if (!page->brief)
+		count(out, width, tally->self.count);
 	g_string_append_c(out, is_notable(tally, tally->doubtful) ? '?'
 			       : is_notable(tally, tally->shared) ? '~'
 								  : ' ');
 	g_string_append(out, terminal_style(STYLE_PLAIN));
-	if (!column->corrected)
+	if (!shows_raw(page, number))
 		return;
 	g_string_append(out, terminal_style(STYLE_DIM));
 	count(out, width, tally->raw.count);
@@ -141,7 +176,7 @@ static void column_figures(struct listing_page *page, const struct tally *tallie
 
 void page_tallies(struct listing_page *page, const struct tally *tallies)
 {
-	for (uint32_t column = 0; column < page->count_widths.count; column++)
+	for (uint32_t column = page->first; column < page->end; column++)
 		column_figures(page, tallies, column);
 }
 
@@ -166,36 +201,26 @@ static char *without_tabs(const char *text)
 	return g_string_free(spaced, FALSE);
 }
 
-static void append_styled(GString *out, enum style style, const char *text, unsigned room)
+unsigned page_room(const struct listing_page *page, unsigned used)
 {
-	g_autofree char *spaced = without_tabs(text);
-	g_autofree char *safe = text_printable(spaced);
-	bool cut = room && text_width(safe) > room;
+	unsigned taken = page->width + used;
 
-	if (cut && g_utf8_strlen(safe, -1) > room)
-		*g_utf8_offset_to_pointer(safe, room) = 0;
-	while (cut && text_width(safe) > room - strlen("..."))
-		*g_utf8_prev_char(safe + strlen(safe)) = 0;
-	g_string_append(out, terminal_style(style));
-	g_string_append(out, safe);
-	g_string_append(out, cut ? "..." : "");
-	g_string_append(out, terminal_style(STYLE_PLAIN));
-	while (out->len && out->str[out->len - 1] == ' ')
-		g_string_truncate(out, out->len - 1);
-	g_string_append_c(out, '\n');
-}
-
-/* 0 for no limit. */
-static unsigned room_after(const struct listing_page *page, unsigned used)
-{
-	int room = (int)terminal_width() - (int)(page->width + used);
-
-	return terminal_width() ? MAX(room, NARROWEST_TEXT) : 0;
+	return terminal_width() ? MAX(terminal_width(), taken + NARROWEST_TEXT) - taken : UINT_MAX;
 }
 
 void page_end_row(struct listing_page *page, unsigned used, enum style style, const char *text)
 {
-	append_styled(page->out, style, text, room_after(page, used));
+	g_autofree char *spaced = without_tabs(text);
+	g_autofree char *safe = text_printable(spaced);
+	g_autofree char *fitted = fit_beginning(safe, page_room(page, used));
+	GString *out = page->out;
+
+	g_string_append(out, terminal_style(style));
+	g_string_append(out, fitted);
+	g_string_append(out, terminal_style(STYLE_PLAIN));
+	while (out->len && out->str[out->len - 1] == ' ')
+		g_string_truncate(out, out->len - 1);
+	g_string_append_c(out, '\n');
 }
 
 void listing_append_wrapped(GString *out, enum style style, const char *text)
@@ -210,9 +235,9 @@ void listing_append_wrapped(GString *out, enum style style, const char *text)
 void page_path(struct listing_page *page, unsigned used, const char *path)
 {
 	g_autofree char *safe = text_printable(path);
-	g_autofree char *fitted = fit_ending(safe, room_after(page, used) ?: UINT_MAX);
+	g_autofree char *fitted = fit_ending(safe, page_room(page, used));
 
-	append_styled(page->out, STYLE_BOLD, fitted, 0);
+	page_end_row(page, used, STYLE_BOLD, fitted);
 }
 
 void page_line(struct listing_page *page, enum style style, const char *format, ...)

@@ -9,13 +9,18 @@ struct listing_page {
 	const struct annotation *annotation;
 	GString *out;
 	bool inclusive; /* some row includes more than its own samples */
+	bool brief; /* there is no room for counts of samples */
+	bool numbered; /* there is no room for the columns' names */
 	ARRAY(unsigned) count_widths; /* for each column */
-	unsigned width; /* of all the figures */
+	uint32_t first, end; /* the columns that are being shown */
+	unsigned width; /* of their figures */
 };
 
 /* The caller frees `count_widths`. */
 void page_init(struct listing_page *page, struct listing *listing,
 	       const struct annotation *annotation, GString *out);
+/* Goes on to as many further columns as fit, the first ones at first. False if none is left. */
+bool page_next_columns(struct listing_page *page);
 
 /* A row begins with one of these two. */
 void page_headings(struct listing_page *page);
@@ -24,6 +29,8 @@ void page_figures(struct listing_page *page, uint32_t tallies);
 /* The same, from a tally for each column. */
 void page_tallies(struct listing_page *page, const struct tally *tallies);
 
+/* What is left of a row, `used` characters after its figures. */
+unsigned page_room(const struct listing_page *page, unsigned used);
 /* Ends a row, `used` characters after its figures, with text that is made safe and cut to fit. */
 void page_end_row(struct listing_page *page, unsigned used, enum style style, const char *text);
 /* The same for a path, which loses its beginning. */

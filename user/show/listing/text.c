@@ -13,6 +13,10 @@ void listing_text_legend(const struct listing *listing, GString *out)
 	listing_append_wrapped(
 		out, STYLE_DIM,
 		"Percentages are of all samples. Total adds what is called or inlined from a row.");
+	if (listing->lacks_counts)
+		listing_append_wrapped(
+			out, STYLE_DIM,
+			"Samples and Raw need a wider terminal, or fewer events or recordings.");
 	if (corrected)
 		listing_append_wrapped(
 			out, STYLE_DIM,
@@ -108,7 +112,7 @@ static void print_file(struct listing_page *page, struct passage *passage)
 	const struct listed_source *source = listing_source(page->listing, file);
 
 	g_string_append_c(page->out, '\n');
-	if (source->problem)
+	if (source->problem && !page->first)
 		page_line(page, STYLE_DIM, "No source text: %s", source->problem);
 	page_headings(page);
 	g_string_append_printf(page->out, "%*s  ", NUMBER_WIDTH - 2, "Line");
@@ -143,12 +147,13 @@ static void print_title(struct listing_page *page)
 		const struct annotation_column *column = &annotator->columns.items[i];
 		g_autofree char *name = listing_column_name(annotator, i);
 		struct total own = listed->tallies[i].self, all = listed->tallies[i].inclusive;
+		g_autofree char *number = page->numbered ? g_strdup_printf("[%u] ", i + 1) : NULL;
 		g_autofree char *with_calls =
 			all.count == own.count ? NULL
 					       : g_strdup_printf("; %.2f%% with what it calls",
 								 total_percent(all, column->total));
 
-		page_line(page, STYLE_PLAIN, "%.2f%% of %s: %s, %s sample%s%s",
+		page_line(page, STYLE_PLAIN, "%s%.2f%% of %s: %s, %s sample%s%s", number ?: "",
 			  total_percent(own, column->total), name,
 			  format_weight(own.weight, column->unit).text, text_count(own.count).text,
 			  own.count == 1 ? "" : "s", with_calls ?: "");
@@ -168,20 +173,25 @@ void listing_text(struct listing *listing, const struct annotation *annotation, 
 	struct listing_page page;
 
 	page_init(&page, listing, annotation, out);
+	listing->lacks_counts |= page.brief;
 	print_title(&page);
 	if (!annotation->lines.count && listing->views != VIEW_ASSEMBLY)
 		page_line(
 			&page, STYLE_DIM,
 			"It has no source lines. Build with -g, or install its debug information and run `sepctl resolve`.");
-	for (int rank = RANK_OWN; listing->views & VIEW_SOURCE && rank >= RANK_SYSTEM; rank--)
-		print_files(&page, rank);
+	while (page_next_columns(&page))
+		for (int rank = RANK_OWN; listing->views & VIEW_SOURCE && rank >= RANK_SYSTEM;
+		     rank--)
+			print_files(&page, rank);
 	if (has_folded_samples(annotation))
 		page_line(
 			&page, STYLE_DIM,
 			"Library code counts on the line that inlines it; --libraries show unfolds it.");
-	if (listing->views & VIEW_ASSEMBLY)
-		page_assembly(&page, false);
-	if (listing->views & VIEW_INTERLEAVED)
-		page_assembly(&page, true);
+	for (page.end = 0; page_next_columns(&page);) {
+		if (listing->views & VIEW_ASSEMBLY)
+			page_assembly(&page, false);
+		if (listing->views & VIEW_INTERLEAVED)
+			page_assembly(&page, true);
+	}
 	array_free(&page.count_widths);
 }
