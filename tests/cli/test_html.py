@@ -430,3 +430,7 @@ def test_a_page_holds_ten_thousand_sleeping_threads(browser, sleepers):
     browser.open("page.html", "view=table&by=thread&from=700")
     assert re.fullmatch(r"⋯ \d,\d\d\d more", browser.rows("#lane-names tr")[-1][0])
     assert check(Screen(browser, [sleepers])) >= 60
+    axis = "document.querySelector('#axis').getBoundingClientRect().top"
+    top = browser.evaluate(axis)
+    browser.press("l", END)
+    assert browser.evaluate(axis) == top

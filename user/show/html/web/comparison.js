@@ -44,8 +44,9 @@ function comparisonTable(comparison, version, benchmark) {
   const all = comparison.rows.filter(isWanted);
   // Those with too few samples for an interval come last, and wait to be asked for.
   const [rows, more] = paged(list, all, Math.min(Math.max(all.filter((row) => !judged || row.low !== null).length, 3), 20));
-  const decided = [...totals, ...rows].filter((change) => change.verdict !== "inconclusive" && change.words[1]);
-  const reach = Math.min(200, Math.ceil(Math.max(5, ...decided.flatMap((change) => [change.low, change.high]).map((percent) => Math.abs(percent ?? 0)))));
+  const tested = [...totals, ...rows].filter((change) => change.words[1]);
+  const decided = tested.filter((change) => change.verdict !== "inconclusive");
+  const reach = Math.min(200, Math.ceil(Math.max(5, ...(decided.length ? decided : tested).flatMap((change) => [change.low, change.high]).map((percent) => Math.abs(percent ?? 0)))));
   const { table, body } = makeTable(["Function", `#${data.versions[0].name}`, `#${data.versions[version].name}`, "#Change",
     ...judged ? [`#-${reach}% to +${reach}%`, "#Interval", "Verdict"] : []]);
   const addRow = (/** @type {string} */ key, /** @type {HTMLElement} */ name, /** @type {Change} */ change, /** @type {Keys} */ keys) => {

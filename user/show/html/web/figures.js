@@ -61,7 +61,8 @@ function heaviestFirst(a, b) {
 function versionsHint() {
   if (!severalVersions) return "";
   const { name, runs } = data.versions[state.version];
-  return `${runs > 1 ? "Weights are means of whole runs. " : ""}Change is from ${data.versions[0].name} to ${
+  const per = data.comparisons[0]?.per;
+  return `${runs > 1 ? "Weights are means of whole runs. " : ""}${per ? `Runs may differ in their work: Comparison is for one ${per}. ` : ""}Change is from ${data.versions[0].name} to ${
     data.versions[changedVersion()].name}; shares and counts are of ${runs > 1 ? `the ${runs} runs of ` : ""}${name}. `;
 }
 
