@@ -55,12 +55,14 @@ $(BUILD)/primes: docs/example/primes.c
 module:
 	$(MAKE) -C $(KDIR) M=$(CURDIR)/kmod modules
 
-# These take long, mostly in other programs, so `make test` runs them only once.
+# These take long, mostly in other programs, so `make test` runs them only once. So does the
+# viewer's second browser.
 UNSANITIZED := jit_runtimes jit_unchanged changed_code refusals remote signals legible
 
 test:
 	$(MAKE) -j$(JOBS) check
-	$(MAKE) -j$(JOBS) check-sanitized TESTS='$(UNSANITIZED:%=--ignore=tests/cli/test_%.py)'
+	$(MAKE) -j$(JOBS) check-sanitized \
+		TESTS='$(UNSANITIZED:%=--ignore=tests/cli/test_%.py) -k "not (test_html and Firefox)"'
 	$(MAKE) check-field FIELD=--quick
 	$(MAKE) -j$(JOBS) fuzz SECONDS=4
 	$(MAKE) check-lab
