@@ -1,6 +1,6 @@
 // A function's source beside its assembly. Choosing a row in one lights its rows in the other.
 
-const LISTING = { long: 300, heaviestKept: 50, linesAround: 12 };
+const LISTING = { long: 150, heaviestKept: 20, linesAround: 12 };
 
 /**
  * A row of either pane, made only if it is shown. Rows with the same `line` light each other.
@@ -40,6 +40,8 @@ function unfoldedEntries(entries) {
   for (const i of [...weights.keys()].filter((each) => weights[each]).sort((a, b) => weights[b] - weights[a]).slice(0, LISTING.heaviestKept)) {
     shown.fill(1, Math.max(i - 1, 0), i + 2);
   }
+  // A fold of one row would hide nothing.
+  for (let i = 1; i < shown.length - 1; i++) shown[i] |= shown[i - 1] & shown[i + 1];
   return shown;
 }
 
@@ -217,5 +219,6 @@ function showCode(view, func) {
 
 /** @param {HTMLElement} view */
 function showSource(view) {
-  showFunction(view, (func) => showCode(view, func));
+  if (assemblyBytes) showFunction(view, (func) => showCode(view, func));
+  else view.append("Opening...");
 }
