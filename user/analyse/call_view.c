@@ -39,7 +39,7 @@ static void count_in(struct share_walk *walk, uint32_t row, uint32_t node)
 
 	total_add(&share->self, weighed_self(walk->weighed, node));
 	if (!share->open++)
-		total_add(&share->total, walk->weighed->total[node]);
+		total_add(&share->total, weighed_total(walk->weighed, node));
 	array_push(&walk->way, row);
 }
 
@@ -119,12 +119,12 @@ static void visit_nodes(struct share_walk *walk)
 	const struct weighed_stacks *weighed = walk->weighed;
 
 	array_resize(&walk->steps, 1);
-	for (uint32_t node = weighed->first_callee[0], next; node; node = next) {
+	for (uint32_t node = weighed_first_callee(weighed, 0), next; node; node = next) {
 		enter(walk, node);
-		for (next = weighed->first_callee[node]; node && !next;
+		for (next = weighed_first_callee(weighed, node); node && !next;
 		     node = weighed->stacks->nodes.items[node].caller) {
 			leave(walk);
-			next = weighed->next_sibling[node];
+			next = weighed_next_sibling(weighed, node);
 		}
 	}
 }
@@ -235,13 +235,17 @@ static void list_neighbours(const struct call_view *view, const struct weighed_s
 	array_free(&shares);
 }
 
-static void list_functions(const struct call_view *view, const struct weighed_stacks *weighed,
-			   const bool *chosen, struct call_section *section)
+static void list_functions(const struct call_view *view, const struct stacks *stacks,
+			   uint32_t column, const bool *chosen, struct call_section *section)
 {
-	share_list shares = sum_shares(weighed, view, 0);
+	g_auto(weighed_stacks_t) weighed;
+
+	stacks_weigh(stacks, column, &weighed);
+
+	share_list shares = sum_shares(&weighed, view, 0);
 	uint32_t shown = 0;
 
-	array_push(&section->rows, (struct tree_row){ .total = weighed->total[0] });
+	array_push(&section->rows, (struct tree_row){ .total = section->column->total });
 	for_each(share, &shares) {
 		if (chosen && !chosen[share->function])
 			continue;
@@ -251,7 +255,7 @@ static void list_functions(const struct call_view *view, const struct weighed_st
 		}
 		array_push(&section->rows, row_of(share, 0));
 		if (view->kind != VIEW_TOTALS)
-			list_neighbours(view, weighed, section);
+			list_neighbours(view, &weighed, section);
 	}
 	array_free(&shares);
 }
@@ -276,7 +280,7 @@ static void keep_first_rows(struct call_section *section, uint32_t most)
 	section->rows.count = kept;
 }
 
-static void fill_section(const struct call_view *view, const struct weighed_stacks *weighed,
+static void fill_section(const struct call_view *view, const struct stacks *stacks, uint32_t column,
 			 const bool *chosen, struct call_section *section)
 {
 	struct tree_options options = {
@@ -291,16 +295,16 @@ static void fill_section(const struct call_view *view, const struct weighed_stac
 		options = (struct tree_options){ .bottom_up = true,
 						 .by_line = true,
 						 .most_depth = 2 };
-		tree_build(&section->rows, weighed, &options);
+		tree_build(&section->rows, stacks, column, &options);
 		keep_first_rows(section, view->most_rows);
 	} else if (view->kind == VIEW_TOP_DOWN || view->kind == VIEW_BOTTOM_UP) {
-		tree_build(&section->rows, weighed, &options);
+		tree_build(&section->rows, stacks, column, &options);
 		if (view->most_rows && section->rows.count - 1 > view->most_rows) {
 			section->rows_left_out = section->rows.count - 1 - view->most_rows;
 			section->rows.count -= section->rows_left_out;
 		}
 	} else {
-		list_functions(view, weighed, chosen, section);
+		list_functions(view, stacks, column, chosen, section);
 	}
 }
 
@@ -316,10 +320,8 @@ bool call_view_build(const struct call_view *view, const struct stacks *stacks,
 			view->function);
 	for (uint32_t n = 0; n < stacks->columns.count; n++) {
 		struct call_section section = { .column = &stacks->columns.items[n] };
-		g_auto(weighed_stacks_t) weighed = { 0 };
 
-		stacks_weigh(stacks, n, &weighed);
-		fill_section(view, &weighed, chosen, &section);
+		fill_section(view, stacks, n, chosen, &section);
 		array_push(sections, section);
 	}
 	return true;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyse/statistics.h"
+#include "base/memory.h"
 #include "profile/filter.h"
 #include "store/tables.h"
 
@@ -19,7 +20,6 @@ void groups_free(struct groups *groups)
 	table_free(&groups->rows);
 	array_free(&groups->totals);
 	array_free(&groups->squares);
-	table_free(&groups->cells);
 }
 
 static void add_hit(void *context, const struct hit *hit)
@@ -33,12 +33,13 @@ static void add_hit(void *context, const struct hit *hit)
 	for (unsigned n = 0; n < groups->grouping.key_count; n++)
 		group.values[n] = key_reader_value(adding->reader, groups->grouping.keys[n], hit);
 
-	struct group_cell cell = { .row = table_intern(&groups->rows, group),
-				   .column = adding->columns[hit->event_type] };
-	uint32_t at = table_intern_key(&groups->cells, &cell, offsetof(struct group_cell, total));
+	size_t row = table_intern(&groups->rows, group), width = groups->columns.count;
+	uint32_t column = adding->columns[hit->event_type];
 
-	total_add(&groups->cells.items[at].total, hit_total(hit));
-	total_add(&groups->columns.items[cell.column].total, hit_total(hit));
+	if (row * width == groups->totals.count)
+		array_resize(&groups->totals, (row + 1) * width);
+	total_add(&groups->totals.items[row * width + column], hit_total(hit));
+	total_add(&groups->columns.items[column].total, hit_total(hit));
 }
 
 static uint32_t column_for(struct groups *groups, const char *name,
@@ -60,11 +61,18 @@ static void end_run(struct groups *groups, const uint32_t *columns, uint32_t eve
 		present[MIN(columns[row], groups->columns.count)] = true;
 	for_each(column, &groups->columns)
 		column->runs += present[column - groups->columns.items];
-	for_each(cell, &groups->cells) {
-		cell->squares += pow(cell->total.weight - cell->earlier, 2);
-		cell->earlier = cell->total.weight;
-	}
 	groups->recording_count++;
+}
+
+static void add_squares(struct groups *groups)
+{
+	array_resize(&groups->squares, groups->totals.count);
+	for_each(sums, &groups->squares) {
+		uint64_t weight = groups->totals.items[sums - groups->squares.items].weight;
+
+		sums->sum += pow(weight - sums->earlier, 2);
+		sums->earlier = weight;
+	}
 }
 
 /* What was freed follows from what was allocated and leaked, and `running` repeats the cycles. */
@@ -89,15 +97,11 @@ struct filter grouping_filter(const struct grouping *grouping, const struct filt
 	return full;
 }
 
-static bool add_run(struct groups *groups, struct run *run, const struct filter *filter,
-		    GError **error)
+/* The column of each of a recording's event types, or UINT32_MAX. New ones are added. */
+static uint32_t *find_columns(struct groups *groups, const struct recording *recording,
+			      const struct filter *filter)
 {
-	const struct recording *recording = run->recording;
-	enum grain grain = GRAIN_POINTS;
-	g_autofree uint32_t *columns = g_new0(uint32_t, recording->event_types.count);
-	struct adding adding = { .groups = groups,
-				 .reader = key_reader_new(run, &groups->dictionary),
-				 .columns = columns };
+	uint32_t *columns = g_new0(uint32_t, recording->event_types.count);
 
 	for (uint32_t row = 1; row < recording->event_types.count; row++) {
 		const struct event_type *event_type = &recording->event_types.items[row];
@@ -108,6 +112,18 @@ static bool add_run(struct groups *groups, struct run *run, const struct filter 
 				       ? column_for(groups, name, event_type)
 				       : UINT32_MAX;
 	}
+	return columns;
+}
+
+static bool add_run(struct groups *groups, struct run *run, const struct filter *filter,
+		    GError **error)
+{
+	const struct recording *recording = run->recording;
+	enum grain grain = GRAIN_POINTS;
+	g_autofree uint32_t *columns = find_columns(groups, recording, filter);
+	struct adding adding = { .groups = groups,
+				 .reader = key_reader_new(run, &groups->dictionary),
+				 .columns = columns };
 
 	for (unsigned n = 0; n < groups->grouping.key_count; n++)
 		if (!key_table[groups->grouping.keys[n]].from_point)
@@ -133,42 +149,49 @@ static int heaviest_first(const void *left, const void *right)
 	return COMPARE(b->lead, a->lead) ?: COMPARE(b->overall, a->overall) ?: COMPARE(a->row, b->row);
 }
 
+static struct rank rank_of(const struct groups *groups, uint32_t row)
+{
+	bool by_event = grouping_find(&groups->grouping, KEY_EVENT) >= 0;
+	const struct total *total = groups_total(groups, row, 0);
+	struct rank rank = { .row = row };
+
+	for_each(column, &groups->columns) {
+		double percent = total_percent(*total, column->total);
+
+		rank.overall += percent;
+		if (by_event || column->name == groups->columns.items[0].name)
+			rank.lead += groups->grouping.by_count ? total->count : percent;
+		total++;
+	}
+	return rank;
+}
+
+/* Puts rows of `size` bytes in the order of their ranks. */
+static void reorder(void *rows, size_t size, const struct rank *ranks, uint32_t count)
+{
+	g_autofree char *unsorted = g_memdup2(rows, count * size);
+
+	for (uint32_t i = 0; i < count; i++)
+		memcpy((char *)rows + i * size, unsorted + ranks[i].row * size, size);
+}
+
 static void sort_rows(struct groups *groups)
 {
 	uint32_t count = groups->rows.count, width = groups->columns.count;
-	g_autofree struct rank *ranks = g_new0(struct rank, count + 1);
-	g_autofree uint32_t *positions = g_new(uint32_t, count + 1);
-	g_autofree struct group *unsorted =
-		g_memdup2(groups->rows.items, count * sizeof(*unsorted));
-	bool by_event = grouping_find(&groups->grouping, KEY_EVENT) >= 0;
 
-	for_each(cell, &groups->cells) {
-		const struct column *column = &groups->columns.items[cell->column];
-		double percent = total_percent(cell->total, column->total);
-
-		ranks[cell->row].row = cell->row;
-		ranks[cell->row].overall += percent;
-		if (by_event || column->name == groups->columns.items[0].name)
-			ranks[cell->row].lead +=
-				groups->grouping.by_count ? cell->total.count : percent;
-	}
-	qsort(ranks, count, sizeof(*ranks), heaviest_first);
-	for (uint32_t i = 0; i < count; i++) {
-		positions[ranks[i].row] = i;
-		groups->rows.items[i] = unsorted[ranks[i].row];
-	}
 	table_forget_index(&groups->rows);
-	array_resize(&groups->totals, (size_t)count * width);
-	if (groups->recording_count > 1)
-		array_resize(&groups->squares, groups->totals.count);
-	for_each(cell, &groups->cells) {
-		size_t at = (size_t)positions[cell->row] * width + cell->column;
+	memory_freed(count * sizeof(struct table_slot));
 
-		groups->totals.items[at] = cell->total;
-		if (groups->squares.count)
-			groups->squares.items[at] = cell->squares;
-	}
-	table_free(&groups->cells);
+	g_autofree struct rank *ranks = g_new(struct rank, count + 1);
+
+	for (uint32_t row = 0; row < count; row++)
+		ranks[row] = rank_of(groups, row);
+	qsort(ranks, count, sizeof(*ranks), heaviest_first);
+	memory_freed(count * sizeof(*ranks));
+	reorder(groups->rows.items, sizeof(struct group), ranks, count);
+	reorder(groups->totals.items, width * sizeof(struct total), ranks, count);
+	if (groups->squares.count)
+		reorder(groups->squares.items, width * sizeof(struct run_squares), ranks, count);
 }
 
 bool groups_init(struct groups *groups, const struct profile *profile,
@@ -177,9 +200,15 @@ bool groups_init(struct groups *groups, const struct profile *profile,
 	*groups = (struct groups){ .grouping = *grouping };
 	dictionary_init(&groups->dictionary);
 	groups->dictionary.offsets_as_names = grouping->offsets_as_names;
+	/* The width of a row of totals must be known before the first. */
 	for_each(run, &profile->runs)
+		g_free(find_columns(groups, run->recording, profile->filter));
+	for_each(run, &profile->runs) {
 		if (!add_run(groups, run, profile->filter, error))
 			return false;
+		if (profile->runs.count > 1)
+			add_squares(groups);
+	}
 	sort_rows(groups);
 	return true;
 }
@@ -211,7 +240,7 @@ struct run_mean groups_run_mean(const struct groups *groups, uint32_t row, uint3
 {
 	const struct total *total = groups_total(groups, row, column);
 	struct estimate mean = estimate_from_sums(
-		total->weight, groups->squares.items[total - groups->totals.items],
+		total->weight, groups->squares.items[total - groups->totals.items].sum,
 		groups->columns.items[column].runs);
 
 	return (struct run_mean){ .mean = mean.value, .reach = estimate_reach(mean, 0.05) };

@@ -15,11 +15,9 @@ struct group {
 	uint32_t values[MOST_KEYS]; /* one for each key; see groups_value */
 };
 
-struct group_cell {
-	uint32_t row, column;
-	struct total total;
-	uint64_t earlier; /* its weight before the present recording */
-	double squares; /* of each recording's weight */
+struct run_squares {
+	uint64_t earlier; /* the weight before the present recording */
+	double sum; /* of the squares of each recording's weight */
 };
 
 /* It refers to no recording. */
@@ -29,8 +27,7 @@ struct groups {
 	column_list columns;
 	TABLE(struct group) rows;
 	ARRAY(struct total) totals; /* rows by columns; see groups_total */
-	ARRAY(double) squares; /* likewise, if there are several recordings */
-	TABLE(struct group_cell) cells;
+	ARRAY(struct run_squares) squares; /* likewise, if there are several recordings */
 	uint32_t recording_count;
 };
 
@@ -47,11 +44,18 @@ static inline const struct total *groups_total(const struct groups *groups, uint
 	return &groups->totals.items[(size_t)row * groups->columns.count + column];
 }
 
-/* What a row holds for its nth key. */
+/* What a row holds for its nth key, unless that is the stack. */
 static inline const struct value *groups_value(const struct groups *groups, uint32_t row,
 					       unsigned n)
 {
 	return &groups->dictionary.values.items[groups->rows.items[row].values[n]];
+}
+
+/* The frames of a row whose nth key is the stack: see stack_frames. */
+static inline const struct value **groups_frames(const struct groups *groups, uint32_t row,
+						 unsigned n)
+{
+	return stack_frames(&groups->dictionary, groups->rows.items[row].values[n]);
 }
 
 /* The position of a key in the grouping, or -1. */

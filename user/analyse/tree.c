@@ -4,11 +4,20 @@
  */
 #include "analyse/tree.h"
 
+#include "base/sort.h"
+
 struct member {
-	uint64_t function; /* the function, and whether it is inlined */
-	uint64_t position; /* the file and line */
+	uint64_t
+		key; /* the function, whether it is inlined, and in the low half a row of `lines` */
 	uint32_t node;
-	struct total total, self;
+	uint32_t leaf; /* bottom-up, where it came from */
+};
+
+static const uint64_t INLINED_BIT = UINT64_C(1) << 32;
+
+struct frame_line {
+	uint64_t position; /* the file and line */
+	uint64_t frame;
 };
 
 /* A row that is yet to be added, with its range of `members`. */
@@ -20,87 +29,103 @@ struct branch_to_grow {
 };
 
 struct growth {
-	const struct weighed_stacks *weighed;
+	const struct stacks *stacks;
+	struct weighed_stacks weighed; /* top-down only */
 	const struct tree_options *options;
 	tree_rows *rows;
+	ARRAY(struct frame_line) lines; /* sorted */
+	uint32_t *line_of; /* each frame: the first of `lines` with its position */
 	ARRAY(struct member) members;
 	ARRAY(struct branch_to_grow) waiting;
 };
 
-static void add_member(struct growth *growth, uint32_t node, uint32_t line_node, struct total total,
-		       struct total self)
+static void number_lines(struct growth *growth)
 {
-	const struct stack_frame *frame = stacks_frame(growth->weighed->stacks, node);
-	const struct stack_frame *at = stacks_frame(growth->weighed->stacks, line_node);
+	for_each(frame, &growth->stacks->frames)
+		array_push(&growth->lines,
+			   (struct frame_line){ (uint64_t)frame->file << 32 | frame->line,
+						frame - growth->stacks->frames.items });
+	array_sort_by_first(&growth->lines);
+	growth->line_of = g_new(uint32_t, growth->lines.count);
+	for (uint32_t n = 0, first = 0; n < growth->lines.count; n++) {
+		if (growth->lines.items[n].position != growth->lines.items[first].position)
+			first = n;
+		growth->line_of[growth->lines.items[n].frame] = first;
+	}
+}
 
-	array_push(&growth->members,
-		   (struct member){ (uint64_t)frame->function << 1 | frame->inlined,
-				    (uint64_t)at->file << 32 | at->line, node, total, self });
+static struct member member_at(const struct growth *growth, uint32_t node, uint32_t line_node,
+			       uint32_t leaf)
+{
+	const struct stack_frame *frame = stacks_frame(growth->stacks, node);
+	uint32_t line = growth->line_of[growth->stacks->nodes.items[line_node].frame];
+
+	return (struct member){ ((uint64_t)frame->function << 1 | frame->inlined) << 32 | line,
+				node, leaf };
 }
 
 static void add_callees(struct growth *growth, uint32_t node)
 {
-	const struct weighed_stacks *weighed = growth->weighed;
-
-	for (uint32_t next = weighed->first_callee[node]; next; next = weighed->next_sibling[next])
-		add_member(growth, next, node, weighed->total[next], weighed_self(weighed, next));
+	for (uint32_t next = weighed_first_callee(&growth->weighed, node); next;
+	     next = weighed_next_sibling(&growth->weighed, next))
+		array_push(&growth->members, member_at(growth, next, node, 0));
 }
 
-static void add_next_frames(struct growth *growth, struct member member)
+/* Each has at most one caller, so they move in place. Returns where they then end. */
+static uint32_t move_to_callers(struct growth *growth, uint32_t first, uint32_t end)
 {
-	uint32_t caller = growth->weighed->stacks->nodes.items[member.node].caller;
+	struct member *members = growth->members.items;
 
-	if (!growth->options->bottom_up)
-		add_callees(growth, member.node);
-	else if (caller)
-		add_member(growth, caller, caller, member.total, (struct total){ 0 });
+	for (uint32_t i = first; i < end; i++) {
+		uint32_t caller = growth->stacks->nodes.items[members[i].node].caller;
+
+		if (caller)
+			members[first++] = member_at(growth, caller, caller, members[i].leaf);
+	}
+	return first;
 }
 
-static void add_chosen_roots(struct growth *growth)
+/* For each node, the call of a chosen function that its samples belong to, or 0. */
+static uint32_t *find_owners(const struct stacks *stacks, const struct tree_options *options)
 {
-	const struct weighed_stacks *weighed = growth->weighed;
-	const struct stacks *stacks = weighed->stacks;
-	bool bottom_up = growth->options->bottom_up;
-	/* For each node, 1 + the member that its samples belong to. */
-	g_autofree uint32_t *owners = g_new0(uint32_t, stacks->nodes.count);
+	uint32_t *owners = g_new0(uint32_t, stacks->nodes.count);
 
 	for (uint32_t node = 1; node < stacks->nodes.count; node++) {
 		owners[node] = owners[stacks->nodes.items[node].caller];
-		if (!total_is_empty(weighed->total[node]) && (bottom_up || !owners[node]) &&
-		    growth->options->roots[stacks_frame(stacks, node)->function]) {
-			add_member(growth, node, bottom_up ? node : 0, (struct total){ 0 },
-				   weighed_self(weighed, node));
-			owners[node] = growth->members.count;
-		}
-		if (owners[node] && growth->members.items)
-			total_add(&growth->members.items[owners[node] - 1].total,
-				  weighed_self(weighed, node));
+		if ((options->bottom_up || !owners[node]) &&
+		    options->roots[stacks_frame(stacks, node)->function])
+			owners[node] = node;
 	}
+	return owners;
 }
 
-static void add_roots(struct growth *growth)
+static void add_roots(struct growth *growth, uint32_t column)
 {
-	const struct weighed_stacks *weighed = growth->weighed;
+	const struct stacks *stacks = growth->stacks;
+	g_autofree uint32_t *owners =
+		growth->options->roots ? find_owners(stacks, growth->options) : NULL;
 
-	if (growth->options->roots)
-		add_chosen_roots(growth);
-	else if (!growth->options->bottom_up)
+	if (growth->options->bottom_up) {
+		array_reserve(&growth->members, stacks->leaves.count);
+		for_each(leaf, &stacks->leaves) {
+			uint32_t node = owners ? owners[leaf->node] : leaf->node;
+
+			if (node && leaf->column == column && !total_is_empty(leaf->total))
+				array_push(
+					&growth->members,
+					member_at(growth, node, node, leaf - stacks->leaves.items));
+		}
+	} else if (owners) {
+		for (uint32_t node = 1; node < stacks->nodes.count; node++)
+			if (owners[node] == node &&
+			    !total_is_empty(weighed_total(&growth->weighed, node)))
+				array_push(&growth->members, member_at(growth, node, 0, 0));
+	} else {
 		add_callees(growth, 0);
-	else
-		for (uint32_t node = 1; node < weighed->stacks->nodes.count; node++)
-			if (!total_is_empty(weighed_self(weighed, node)))
-				add_member(growth, node, node, weighed_self(weighed, node),
-					   weighed_self(weighed, node));
+	}
 	/* One function is one top row, whether it was inlined or not. */
 	for_each(member, &growth->members)
-		member->function &= ~UINT64_C(1);
-}
-
-static int compare_members(const void *left, const void *right)
-{
-	const struct member *a = left, *b = right;
-
-	return COMPARE(a->function, b->function) ?: COMPARE(a->position, b->position);
+		member->key &= ~INLINED_BIT;
 }
 
 /* Lightest first, since they are taken from the end. */
@@ -113,46 +138,58 @@ static int compare_branches(const void *left, const void *right)
 								   COMPARE(b->first, a->first);
 }
 
+static void add_to_row(const struct growth *growth, const struct member *member,
+		       struct tree_row *row)
+{
+	const struct stack_leaf *leaf = &growth->stacks->leaves.items[member->leaf];
+
+	if (growth->options->bottom_up) {
+		total_add(&row->total, leaf->total);
+		if (leaf->node == member->node)
+			total_add(&row->self, leaf->total);
+	} else {
+		total_add(&row->total, weighed_total(&growth->weighed, member->node));
+		total_add(&row->self, weighed_self(&growth->weighed, member->node));
+	}
+}
+
 /* Sums the sorted members from branch->first on that make one row. */
 static void gather(const struct growth *growth, struct branch_to_grow *branch)
 {
 	const struct member *first = &growth->members.items[branch->first], *member = first;
-	const struct member *end = growth->members.items + growth->members.count;
+	const struct member *end = growth->members.items + branch->level_end;
 	struct tree_row *row = &branch->row;
 	uint64_t heaviest = 0;
 
-	row->function = first->function >> 1;
-	row->inlined = first->function & 1;
+	row->function = first->key >> 33;
+	row->inlined = first->key & INLINED_BIT;
 	do {
-		const struct member *line = member;
-		uint64_t weight = 0;
+		uint64_t key = member->key, before = row->total.weight;
+		uint64_t position = growth->lines.items[(uint32_t)key].position;
 
-		for (; member < end && !compare_members(member, line); member++) {
-			weight += member->total.weight;
-			total_add(&row->total, member->total);
-			total_add(&row->self, member->self);
+		for (; member < end && member->key == key; member++)
+			add_to_row(growth, member, row);
+		if (!row->line_count++ || row->total.weight - before > heaviest) {
+			heaviest = row->total.weight - before;
+			row->file = position >> 32;
+			row->line = (uint32_t)position;
 		}
-		if (!row->line_count++ || weight > heaviest) {
-			heaviest = weight;
-			row->file = line->position >> 32;
-			row->line = (uint32_t)line->position;
-		}
-	} while (!growth->options->by_line && member < end && member->function == first->function);
+	} while (!growth->options->by_line && member < end &&
+		 member->key >> 32 == first->key >> 32);
 	branch->end = member - growth->members.items;
 }
 
-/* Makes the members from `first` on into the children of a row. */
-static void divide(struct growth *growth, uint32_t parent, uint32_t first)
+/* Makes a range of members into the children of a row. */
+static void divide(struct growth *growth, uint32_t parent, uint32_t first, uint32_t end)
 {
-	const struct stacks *stacks = growth->weighed->stacks;
+	const struct stacks *stacks = growth->stacks;
 	const struct tree_options *options = growth->options;
 	struct tree_row *above = &growth->rows->items[parent];
-	uint32_t end = growth->members.count, waited = growth->waiting.count;
-	uint32_t depth = parent ? above->depth + 1 : 0;
+	uint32_t waited = growth->waiting.count, depth = parent ? above->depth + 1 : 0;
 
 	if (first == end)
 		return;
-	qsort(growth->members.items + first, end - first, sizeof(struct member), compare_members);
+	sort_by_first(growth->members.items + first, end - first, sizeof(struct member));
 	while (first < end) {
 		struct branch_to_grow branch = { .row = { .parent = parent, .depth = depth },
 						 .first = first,
@@ -165,7 +202,7 @@ static void divide(struct growth *growth, uint32_t parent, uint32_t first)
 		if (branch.row.total.weight < options->least_weight ||
 		    (options->most_depth && depth >= options->most_depth))
 			total_add(&above->left_out, branch.row.total);
-		else if (!total_is_empty(branch.row.total))
+		else
 			array_push(&growth->waiting, branch);
 	}
 	if (growth->waiting.count > waited)
@@ -173,24 +210,38 @@ static void divide(struct growth *growth, uint32_t parent, uint32_t first)
 		      sizeof(struct branch_to_grow), compare_branches);
 }
 
-void tree_build(tree_rows *rows, const struct weighed_stacks *weighed,
+static void grow(struct growth *growth, struct branch_to_grow branch)
+{
+	uint32_t row = growth->rows->count;
+
+	array_push(growth->rows, branch.row);
+	if (growth->options->bottom_up) {
+		divide(growth, row, branch.first,
+		       move_to_callers(growth, branch.first, branch.end));
+		return;
+	}
+	growth->members.count = branch.level_end;
+	for (uint32_t i = branch.first; i < branch.end; i++)
+		add_callees(growth, growth->members.items[i].node);
+	divide(growth, row, branch.level_end, growth->members.count);
+}
+
+void tree_build(tree_rows *rows, const struct stacks *stacks, uint32_t column,
 		const struct tree_options *options)
 {
-	struct growth growth = { .weighed = weighed, .options = options, .rows = rows };
+	struct growth growth = { .stacks = stacks, .options = options, .rows = rows };
 
-	array_push(rows, (struct tree_row){ .total = weighed->total[0] });
-	add_roots(&growth);
-	divide(&growth, 0, 0);
-	while (growth.waiting.count) {
-		struct branch_to_grow branch = growth.waiting.items[--growth.waiting.count];
-
-		array_push(rows, branch.row);
-		growth.members.count = branch.level_end;
-		for (uint32_t i = branch.first; i < branch.end; i++)
-			if (!total_is_empty(growth.members.items[i].total))
-				add_next_frames(&growth, growth.members.items[i]);
-		divide(&growth, rows->count - 1, branch.level_end);
-	}
+	if (!options->bottom_up)
+		stacks_weigh(stacks, column, &growth.weighed);
+	number_lines(&growth);
+	array_push(rows, (struct tree_row){ .total = stacks->columns.items[column].total });
+	add_roots(&growth, column);
+	divide(&growth, 0, 0, growth.members.count);
+	while (growth.waiting.count)
+		grow(&growth, growth.waiting.items[--growth.waiting.count]);
+	weighed_stacks_free(&growth.weighed);
+	array_free(&growth.lines);
+	g_free(growth.line_of);
 	array_free(&growth.members);
 	array_free(&growth.waiting);
 }

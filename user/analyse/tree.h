@@ -35,5 +35,5 @@ struct tree_row {
 typedef ARRAY(struct tree_row) tree_rows;
 
 /* Fills an empty list, which the caller frees. */
-void tree_build(tree_rows *rows, const struct weighed_stacks *weighed,
+void tree_build(tree_rows *rows, const struct stacks *stacks, uint32_t column,
 		const struct tree_options *options);

@@ -1,6 +1,7 @@
 #include "base/array.h"
 
 #include "base/error.h"
+#include "base/memory.h"
 
 void *array_grow(void *items, uint32_t *capacity, size_t needed, size_t item_size)
 {
@@ -8,8 +9,13 @@ void *array_grow(void *items, uint32_t *capacity, size_t needed, size_t item_siz
 		say("a table has outgrown its limit of %u rows", UINT32_MAX);
 		exit(ERROR_FAILED);
 	}
+
+	size_t outgrown = *capacity * item_size;
+
 	*capacity = CLAMP((size_t)*capacity * 2, MAX(needed, 8), UINT32_MAX);
-	return g_realloc_n(items, *capacity, item_size);
+	items = g_realloc_n(items, *capacity, item_size);
+	memory_freed(outgrown);
+	return items;
 }
 
 void *array_set_count(void *items, uint32_t *count, uint32_t *capacity, size_t wanted,

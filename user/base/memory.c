@@ -13,7 +13,10 @@ enum {
 	LARGEST_IN_HEAP = 32 << 20, /* the most that glibc allows */
 	MOST_ROOM = 3 << 29,
 	USUAL_PADDING = 128 << 10,
+	LARGEST_KEPT = 4 << 20,
 };
+
+static bool keeps_freed;
 
 static bool is_limited(int resource)
 {
@@ -32,6 +35,7 @@ void memory_expect_much(void)
 		return;
 	mallopt(M_MMAP_THRESHOLD, LARGEST_IN_HEAP);
 	mallopt(M_TRIM_THRESHOLD, INT_MAX);
+	keeps_freed = true;
 
 	/* The padding is for this one request, so that a refusal fails no other. */
 	mallopt(M_TOP_PAD, room < MOST_ROOM ? (int)room : MOST_ROOM);
@@ -43,4 +47,11 @@ void memory_expect_much(void)
 
 	if (after > start)
 		madvise(start, after - start, MADV_HUGEPAGE);
+}
+
+/* An array that doubles never fits the holes that it leaves, which add up to its own size. */
+void memory_freed(size_t size)
+{
+	if (keeps_freed && size > LARGEST_KEPT)
+		malloc_trim(MOST_ROOM);
 }

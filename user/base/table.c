@@ -1,5 +1,7 @@
 #include "base/table.h"
 
+#include "base/memory.h"
+
 static void place(struct table_index *index, struct table_slot slot)
 {
 	uint32_t at = slot.hash;
@@ -22,6 +24,7 @@ static void widen(struct table_index *index, uint32_t count)
 		if (old.slots[i].row_plus_one)
 			place(index, old.slots[i]);
 	g_free(old.slots);
+	memory_freed(old.mask * sizeof(*old.slots));
 }
 
 void table_index_rows(struct table_index *index, const void *rows, uint32_t count, size_t row_size,

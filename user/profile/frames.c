@@ -1,5 +1,7 @@
 #include "profile/frames.h"
 
+#include "base/memory.h"
+
 unsigned frames_from(const struct recording *recording, uint32_t location, uint32_t row,
 		     struct frame frames[MOST_INLINE_DEPTH])
 {
@@ -65,6 +67,9 @@ uint32_t stack_build(struct stack_builder *builder, uint32_t stack, uint32_t loc
 
 void stack_builder_free(struct stack_builder *builder)
 {
+	size_t size = builder->known.count * sizeof(*builder->known.items);
+
 	array_free(&builder->known);
 	array_free(&builder->waiting);
+	memory_freed(size);
 }

@@ -23,12 +23,14 @@ void dictionary_init(struct dictionary *dictionary)
 	*dictionary = (struct dictionary){ 0 };
 	pool_init(&dictionary->strings);
 	array_resize(&dictionary->values, 1);
+	array_resize(&dictionary->stacks, 1);
 }
 
 void dictionary_free(struct dictionary *dictionary)
 {
 	pool_free(&dictionary->strings);
 	table_free(&dictionary->values);
+	table_free(&dictionary->stacks);
 }
 
 const char *memory_level_name(unsigned level)
@@ -89,7 +91,6 @@ uint32_t key_reader_value(struct key_reader *reader, enum key key, const struct 
 {
 	uint32_t row = key_table[key].row_of(reader, hit);
 
-	/* A stack is built of values already. */
 	return key_table[key].value_of ? value_at(reader, key, row) : row;
 }
 
@@ -242,20 +243,25 @@ static struct value tier_value(struct key_reader *reader, uint32_t location)
 }
 
 /* A frame without a name keeps its module's as text, though the name counts as unknown. */
-static uint32_t push_frame(void *context, uint32_t caller, const struct frame *frame)
+static struct value frame_value(struct key_reader *reader, const struct frame *frame)
 {
-	struct key_reader *reader = context;
 	const struct module *module = &reader->recording->modules.items[frame->module];
 	uint32_t name = reader->names->functions.items[frame->function].name;
 	struct value value = named(reader, name ?: module->path);
 
 	if (name)
-		value.distinction = value_at(reader, KEY_INLINED, frame->function);
+		value.owner = value_at(reader, KEY_INLINED, frame->function);
 	else if (module->kind != MODULE_CUT)
 		value.known = 0;
-	value.owner = caller;
-	value = numbered(value, reader->dictionary->values.items[caller].number + 1);
-	return table_intern_child(&reader->dictionary->values, &value, sizeof(value), caller);
+	return value;
+}
+
+static uint32_t push_frame(void *context, uint32_t caller, const struct frame *frame)
+{
+	struct key_reader *reader = context;
+	struct named_stack stack = { caller, intern(reader, frame_value(reader, frame)) };
+
+	return table_intern_child(&reader->dictionary->stacks, &stack, sizeof(stack), caller);
 }
 
 static struct value waker_value(struct key_reader *reader, uint32_t detail)
@@ -491,12 +497,18 @@ struct report_fields keys_fields(const enum key *keys, unsigned count)
 	return fields;
 }
 
-const struct value **stack_frames(const struct dictionary *dictionary, const struct value *stack)
+const struct value **stack_frames(const struct dictionary *dictionary, uint32_t stack)
 {
-	const struct value **frames = g_new0(const struct value *, stack->number + 1);
+	const struct named_stack *stacks = dictionary->stacks.items;
+	uint32_t depth = 0;
 
-	for (; stack->number; stack = &dictionary->values.items[stack->owner])
-		frames[stack->number - 1] = stack;
+	for (uint32_t at = stack; at; at = stacks[at].caller)
+		depth++;
+
+	const struct value **frames = g_new0(const struct value *, depth + 1);
+
+	for (; stack; stack = stacks[stack].caller)
+		frames[--depth] = &dictionary->values.items[stacks[stack].frame];
 	return frames;
 }
 
@@ -513,15 +525,7 @@ void frame_append(GString *out, const struct dictionary *dictionary, const struc
 void field_append(GString *out, const struct dictionary *dictionary, const struct value *value,
 		  enum field_form form)
 {
-	if (form == FORM_STACK) {
-		g_autofree const struct value **frames = stack_frames(dictionary, value);
-
-		for (const struct value **frame = frames; *frame; frame++) {
-			if (frame != frames)
-				g_string_append_c(out, ';');
-			frame_append(out, dictionary, *frame);
-		}
-	} else if (form == FORM_TEXT || form == FORM_PATH) {
+	if (form == FORM_TEXT || form == FORM_PATH) {
 		g_string_append(out, pool_text(&dictionary->strings, value->text));
 	} else if (value->known & VALUE_HAS_NUMBER) {
 		g_string_append_printf(out, form == FORM_ADDRESS ? "0x%" PRIx64 : "%" PRIu64,

@@ -62,9 +62,9 @@ enum { MOST_KEYS = 8, CACHE_LINE = 64 };
 
 /* Value 0 is "unknown". */
 struct value {
-	uint64_t number; /* a pid, tid, CPU, line or address; a stack's depth */
+	uint64_t number; /* a pid, tid, CPU, line or address */
 	uint32_t text; /* a name or a path, in the dictionary's strings */
-	/* A value: a function's or an address's module, a line's file, or a frame's caller. */
+	/* A value: a function's or an address's module, a line's file, or a frame's function. */
 	uint32_t owner;
 	uint32_t distinction; /* keeps namesakes apart, where the owner is not enough */
 	uint32_t known; /* VALUE_ bits */
@@ -72,9 +72,16 @@ struct value {
 
 enum { VALUE_HAS_TEXT = 1, VALUE_HAS_NUMBER = 2 };
 
+/* A stack is its innermost frame. Row 0 is the empty one. */
+struct named_stack {
+	uint32_t caller;
+	uint32_t frame; /* a value */
+};
+
 struct dictionary {
 	struct pool strings;
 	TABLE(struct value) values;
+	TABLE(struct named_stack) stacks;
 	bool offsets_as_names; /* functions without names stay apart, as "libz.so+0x2f10" */
 };
 
@@ -85,7 +92,7 @@ void dictionary_free(struct dictionary *dictionary);
 struct key_reader;
 struct key_reader *key_reader_new(const struct run *run, struct dictionary *dictionary);
 void key_reader_free(struct key_reader *reader);
-/* Returns a row of the dictionary's values. */
+/* Returns a row of the dictionary's values or, for KEY_STACK, of its stacks. */
 uint32_t key_reader_value(struct key_reader *reader, enum key key, const struct hit *hit);
 
 enum field_form { FORM_TEXT, FORM_PATH, FORM_NUMBER, FORM_ADDRESS, FORM_STACK };
@@ -130,14 +137,13 @@ struct report_fields {
 
 struct report_fields keys_fields(const enum key *keys, unsigned count);
 
-/* Appends a value as plain text, or nothing if it is unknown. A stack's frames are joined by ";".
- */
+/* Appends a value as plain text, or nothing if it is unknown. Not for FORM_STACK. */
 void field_append(GString *out, const struct dictionary *dictionary, const struct value *value,
 		  enum field_form form);
 /* A frame's name; for one without, its module in brackets. */
 void frame_append(GString *out, const struct dictionary *dictionary, const struct value *frame);
 /* A stack's frames, outermost first and NULL-ended. The caller frees the array. */
-const struct value **stack_frames(const struct dictionary *dictionary, const struct value *stack);
+const struct value **stack_frames(const struct dictionary *dictionary, uint32_t stack);
 
 /* By enum memory_level; NULL for an unknown one. */
 const char *memory_level_name(unsigned level);

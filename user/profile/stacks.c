@@ -1,13 +1,13 @@
 #include "profile/stacks.h"
 
+#include "base/memory.h"
 #include "base/short_names.h"
 #include "base/text.h"
 #include "profile/filter.h"
 #include "profile/own.h"
 
 struct leaf_key {
-	uint32_t stack, location, column;
-	uint32_t leaf;
+	uint32_t stack, location, column, label;
 };
 
 /* What one recording's rows have become. In the arrays, 0 means "not yet". */
@@ -19,7 +19,7 @@ struct translation {
 	struct stack_builder builder;
 	uint32_t *frames; /* of each scope */
 	uint32_t *columns_plus_one;
-	TABLE(struct leaf_key) leaves;
+	TABLE(struct leaf_key) leaves; /* the last rows of the stacks' */
 };
 
 void stacks_free(struct stacks *stacks)
@@ -29,6 +29,7 @@ void stacks_free(struct stacks *stacks)
 	table_free(&stacks->frames);
 	array_free(&stacks->nodes);
 	array_free(&stacks->leaves);
+	array_free(&stacks->labels);
 	array_free(&stacks->columns);
 	array_free(&stacks->own);
 	array_free(&stacks->of_identity);
@@ -140,10 +141,13 @@ static void add_hit(void *context, const struct hit *hit)
 	struct leaf_key key = { .stack = hit->sample.stack,
 				.location = hit->location,
 				.column = column_of(in, hit->event_type),
-				.leaf = stacks->leaves.count };
-	uint32_t row = table_intern_key(&in->leaves, &key, offsetof(struct leaf_key, leaf));
-	uint32_t leaf = in->leaves.items[row].leaf;
+				.label = stacks->options.label
+						 ? stacks->options.label(stacks->options.context,
+									 in->run, hit)
+						 : 0 };
+	uint32_t leaf = stacks->leaves.count - in->leaves.count;
 
+	leaf += table_intern(&in->leaves, key);
 	if (leaf == stacks->leaves.count) {
 		/* What is called is the function, whatever was inlined at its first instruction. */
 		bool is_call = stacks->columns.items[key.column].kind == KIND_CALLS;
@@ -155,6 +159,8 @@ static void add_hit(void *context, const struct hit *hit)
 
 		array_push(&stacks->leaves,
 			   (struct stack_leaf){ .node = node, .column = key.column });
+		if (stacks->options.label)
+			array_push(&stacks->labels, key.label);
 	}
 	total_add(&stacks->leaves.items[leaf].total, hit_total(hit));
 	total_add(&stacks->columns.items[key.column].total, hit_total(hit));
@@ -188,14 +194,14 @@ static bool add_run(struct stacks *stacks, struct run *run, const struct filter 
 	if (main_event_type)
 		column_of(&in, main_event_type);
 
-	enum grain grain = options->timed   ? GRAIN_TIMED
-			   : options->visit ? GRAIN_UNTIMED
-					    : GRAIN_STACKS;
+	enum grain grain = options->timed		      ? GRAIN_TIMED
+			   : options->visit || options->label ? GRAIN_UNTIMED
+							      : GRAIN_STACKS;
 	bool visited = run_visit(run, filter, grain, add_hit, &in, error);
 
 	array_free(&in.strings.known);
-	stack_builder_free(&in.builder);
 	table_free(&in.leaves);
+	stack_builder_free(&in.builder);
 	return visited;
 }
 
@@ -213,45 +219,99 @@ bool stacks_init(struct stacks *stacks, const struct profile *profile,
 	return true;
 }
 
+/* For each frame, the first whose function has the same name; without names, itself. */
+static uint32_t *first_namesakes(const struct stacks *stacks, const uint32_t *function_names)
+{
+	uint32_t *namesakes = g_new0(uint32_t, stacks->frames.count);
+	ARRAY(uint32_t) first = { 0 };
+
+	for (uint32_t frame = 1; frame < stacks->frames.count; frame++) {
+		uint32_t name = function_names
+					? function_names[stacks->frames.items[frame].function]
+					: frame;
+
+		array_resize(&first, MAX(first.count, name + 1));
+		namesakes[frame] = first.items[name] = first.items[name] ?: frame;
+	}
+	array_free(&first);
+	return namesakes;
+}
+
+void stacks_merge(struct stacks *stacks, const uint32_t *function_names)
+{
+	g_autofree uint32_t *frames = first_namesakes(stacks, function_names);
+	uint32_t count = stacks->nodes.count, *merged = g_new0(uint32_t, count);
+	/* It overwrites the nodes that have been read. */
+	TABLE(struct stack_node) distinct = { .items = stacks->nodes.items,
+					      .count = 1,
+					      .capacity = count };
+
+	for (uint32_t row = 1; row < count; row++) {
+		struct stack_node node = { merged[distinct.items[row].caller],
+					   frames[distinct.items[row].frame] };
+
+		merged[row] = table_intern_child(&distinct, &node, sizeof(node), node.caller);
+	}
+	stacks->nodes.count = distinct.count;
+	for_each(leaf, &stacks->leaves)
+		leaf->node = merged[leaf->node];
+	table_forget_index(&distinct);
+	g_free(merged);
+	memory_freed(count * sizeof(*merged));
+}
+
+static struct stack_chain *chain_at(struct weighed_stacks *weighed, uint32_t node)
+{
+	if (!weighed->chain_of[node]) {
+		weighed->chain_of[node] = weighed->chains.count;
+		array_push(&weighed->chains, (struct stack_chain){ 0 });
+	}
+	return &weighed->chains.items[weighed->chain_of[node]];
+}
+
 void stacks_weigh(const struct stacks *stacks, uint32_t column, struct weighed_stacks *weighed)
 {
-	uint32_t count = stacks->nodes.count;
+	uint32_t *chain_of = g_new0(uint32_t, (size_t)stacks->nodes.count + 1);
 
-	*weighed = (struct weighed_stacks){ .stacks = stacks,
-					    .total = g_new0(struct total, count),
-					    .first_callee = g_new0(uint32_t, count),
-					    .next_sibling = g_new0(uint32_t, count) };
+	*weighed = (struct weighed_stacks){ .stacks = stacks, .chain_of = chain_of };
+	/* Enough for a leaf and a fork each, so that it is seldom copied. */
+	array_reserve(&weighed->chains, 2 * (size_t)stacks->leaves.count);
+	array_resize(&weighed->chains, 1);
 	for_each(leaf, &stacks->leaves)
-		if (leaf->column == column)
-			total_add(&weighed->total[leaf->node], leaf->total);
-	for (uint32_t node = count - 1; node; node--) {
+		if (leaf->column == column && !total_is_empty(leaf->total))
+			total_add(&chain_at(weighed, leaf->node)->total, leaf->total);
+	for (uint32_t node = stacks->nodes.count - 1; node; node--) {
 		uint32_t caller = stacks->nodes.items[node].caller;
 
-		if (total_is_empty(weighed->total[node]))
-			continue;
-		total_add(&weighed->total[caller], weighed->total[node]);
-		weighed->next_sibling[node] = weighed->first_callee[caller];
-		weighed->first_callee[caller] = node;
+		if (caller == node - 1 && !chain_of[caller]) {
+			chain_of[caller] = chain_of[node];
+		} else if (chain_of[node]) {
+			struct stack_chain *above = chain_at(weighed, caller);
+			struct stack_chain *chain = chain_at(weighed, node);
+
+			total_add(&above->total, chain->total);
+			chain->next_sibling = above->first_callee;
+			above->first_callee = node;
+		}
 	}
 }
 
 struct total weighed_self(const struct weighed_stacks *weighed, uint32_t node)
 {
-	struct total self = weighed->total[node];
+	struct total self = weighed_total(weighed, node);
 
-	for (uint32_t next = weighed->first_callee[node]; next;
-	     next = weighed->next_sibling[next]) {
-		self.count -= weighed->total[next].count;
-		self.weight -= weighed->total[next].weight;
+	for (uint32_t next = weighed_first_callee(weighed, node); next;
+	     next = weighed_next_sibling(weighed, next)) {
+		self.count -= weighed_total(weighed, next).count;
+		self.weight -= weighed_total(weighed, next).weight;
 	}
 	return self;
 }
 
 void weighed_stacks_free(struct weighed_stacks *weighed)
 {
-	g_free(weighed->total);
-	g_free(weighed->first_callee);
-	g_free(weighed->next_sibling);
+	g_free(weighed->chain_of);
+	array_free(&weighed->chains);
 }
 
 static GStrv shorten_all(const struct stacks *stacks)

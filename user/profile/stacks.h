@@ -30,6 +30,9 @@ struct stack_leaf {
 typedef void stack_visitor(void *context, const struct run *run, const struct hit *hit,
 			   uint32_t leaf);
 
+/* Returns any number. Hits with different ones get different leaves. */
+typedef uint32_t stack_labeller(void *context, const struct run *run, const struct hit *hit);
+
 struct stack_options {
 	bool no_inlined; /* real functions only */
 	/* A call of a function that is already on the stack goes on from that earlier frame. */
@@ -38,6 +41,7 @@ struct stack_options {
 	bool by_recording; /* a column for each recording and event, rather than for each event */
 	struct identities *across_builds; /* NULL if functions are matched as within a build */
 	stack_visitor *visit; /* may be NULL */
+	stack_labeller *label; /* may be NULL */
 	void *context;
 	bool timed; /* it needs each hit's time */
 };
@@ -49,6 +53,7 @@ struct stacks {
 	TABLE(struct stack_frame) frames;
 	ARRAY(struct stack_node) nodes;
 	ARRAY(struct stack_leaf) leaves;
+	ARRAY(uint32_t) labels; /* with `label`: for each of `leaves` */
 	column_list columns;
 	ARRAY(bool) own; /* with `find_own`: for each of `functions` */
 	ARRAY(uint32_t) of_identity; /* with `across_builds`: the row of `functions` for each */
@@ -60,6 +65,12 @@ bool stacks_init(struct stacks *stacks, const struct profile *profile,
 void stacks_free(struct stacks *stacks);
 typedef struct stacks stacks_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(stacks_t, stacks_free)
+
+/*
+ * Leaves one node for each distinct stack. Given a number for each function, stacks are compared
+ * by those alone.
+ */
+void stacks_merge(struct stacks *stacks, const uint32_t *function_names);
 
 static inline const struct stack_frame *stacks_frame(const struct stacks *stacks, uint32_t node)
 {
@@ -89,14 +100,45 @@ static inline struct full_name stacks_full_name(const struct stacks *stacks, uin
 /* Each function's name on one printable line; a nameless one goes by its module. */
 GPtrArray *stacks_function_names(const struct stacks *stacks, bool shortened);
 
-/* One column's weights on the nodes, and the way down from each. Each array has a row a node. */
+/* Consecutive nodes, each of which but the last has no samples of its own and calls only the next.
+ */
+struct stack_chain {
+	struct total total;
+	uint32_t first_callee; /* of its last node */
+	uint32_t next_sibling; /* of its first node */
+};
+
+/* One column's weights on the nodes, and the way down from each. */
 struct weighed_stacks {
 	const struct stacks *stacks;
-	struct total *total;
-	uint32_t *first_callee, *next_sibling; /* 0 for none; nodes with no samples are left out */
+	uint32_t *chain_of; /* each node; 0 for one with no samples */
+	ARRAY(struct stack_chain) chains;
 };
 
 void stacks_weigh(const struct stacks *stacks, uint32_t column, struct weighed_stacks *weighed);
+
+static inline struct total weighed_total(const struct weighed_stacks *weighed, uint32_t node)
+{
+	return weighed->chains.items[weighed->chain_of[node]].total;
+}
+
+/* This and the next return 0 for none, and leave out nodes with no samples. */
+static inline uint32_t weighed_first_callee(const struct weighed_stacks *weighed, uint32_t node)
+{
+	uint32_t chain = weighed->chain_of[node];
+
+	return chain && chain == weighed->chain_of[node + 1]
+		       ? node + 1
+		       : weighed->chains.items[chain].first_callee;
+}
+
+static inline uint32_t weighed_next_sibling(const struct weighed_stacks *weighed, uint32_t node)
+{
+	uint32_t chain = weighed->chain_of[node];
+
+	return chain == weighed->chain_of[node - 1] ? 0 : weighed->chains.items[chain].next_sibling;
+}
+
 /* What fell in a node itself. */
 struct total weighed_self(const struct weighed_stacks *weighed, uint32_t node);
 void weighed_stacks_free(struct weighed_stacks *weighed);

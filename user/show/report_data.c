@@ -13,6 +13,27 @@ static const char *known_text(const struct dictionary *dictionary, const struct 
 	return value->known & VALUE_HAS_TEXT ? pool_text(&dictionary->strings, value->text) : NULL;
 }
 
+static void write_stack(struct row_writer *writer, const struct groups *groups, uint32_t row,
+			const struct report_field *field)
+{
+	g_autofree const struct value **frames = groups_frames(groups, row, field->key);
+
+	if (writer->form == ROW_JSON) {
+		row_open(writer, field->name, '[');
+		for (const struct value **frame = frames; *frame; frame++)
+			row_text(writer, NULL, known_text(&groups->dictionary, *frame));
+		row_close(writer, ']');
+		return;
+	}
+
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	for (const struct value **frame = frames; *frame; frame++)
+		frame_append(frame == frames ? text : g_string_append_c(text, ';'),
+			     &groups->dictionary, *frame);
+	row_text(writer, field->name, text->str);
+}
+
 static void write_field(struct row_writer *writer, const struct groups *groups, uint32_t row,
 			const struct report_field *field)
 {
@@ -24,13 +45,6 @@ static void write_field(struct row_writer *writer, const struct groups *groups, 
 	} else if (field->form == FORM_NUMBER) {
 		row_figure(writer, field->name, value->known & VALUE_HAS_NUMBER, "%" PRIu64,
 			   value->number);
-	} else if (field->form == FORM_STACK && writer->form == ROW_JSON) {
-		g_autofree const struct value **frames = stack_frames(dictionary, value);
-
-		row_open(writer, field->name, '[');
-		for (const struct value **frame = frames; *frame; frame++)
-			row_text(writer, NULL, known_text(dictionary, *frame));
-		row_close(writer, ']');
 	} else {
 		g_autoptr(GString) text = g_string_new(NULL);
 
@@ -96,7 +110,7 @@ static void write_row(struct row_writer *writer, const struct report *report,
 
 	row_begin(writer);
 	for_each(field, fields)
-		write_field(writer, groups, row, field);
+		(field->form == FORM_STACK ? write_stack : write_field)(writer, groups, row, field);
 	row_number(writer, "samples", groups_row_samples(groups, row));
 	row_figure(writer, "percent", true, "%.4f", percent);
 	row_figure(writer, "error", true, "%.4f",

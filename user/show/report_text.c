@@ -107,7 +107,21 @@ static bool is_module_beside(const struct report_field *field)
 /* The function of a stack's frame. */
 static const struct value *function_of(const struct groups *groups, const struct value *frame)
 {
-	return &groups->dictionary.values.items[frame->distinction];
+	return &groups->dictionary.values.items[frame->owner];
+}
+
+static void add_stack_labels(const struct wording *wording, uint32_t row,
+			     const struct report_field *field)
+{
+	const struct dictionary *dictionary = &wording->groups->dictionary;
+
+	for (uint32_t stack = wording->groups->rows.items[row].values[field->key]; stack;
+	     stack = dictionary->stacks.items[stack].caller)
+		labels_add_value(
+			wording->labels, dictionary,
+			function_of(
+				wording->groups,
+				&dictionary->values.items[dictionary->stacks.items[stack].frame]));
 }
 
 static void add_labels(const struct wording *wording, uint32_t row,
@@ -126,14 +140,13 @@ static void add_labels(const struct wording *wording, uint32_t row,
 	else if (key == KEY_VARIABLE)
 		labels_add(wording->labels, value,
 			   (struct full_name){ .name = text, .line = value->distinction });
-	for (; key == KEY_STACK && value->number; value = &dictionary->values.items[value->owner])
-		labels_add_value(wording->labels, dictionary, function_of(groups, value));
 }
 
-static void append_stack(GString *text, const struct wording *wording, const struct value *stack)
+static void append_stack(GString *text, const struct wording *wording, uint32_t row,
+			 const struct report_field *field)
 {
 	const struct dictionary *dictionary = &wording->groups->dictionary;
-	g_autofree const struct value **frames = stack_frames(dictionary, stack);
+	g_autofree const struct value **frames = groups_frames(wording->groups, row, field->key);
 
 	for (const struct value **frame = frames; *frame; frame++) {
 		const char *label = label_of(wording->labels, function_of(wording->groups, *frame));
@@ -147,7 +160,7 @@ static void append_stack(GString *text, const struct wording *wording, const str
 	}
 }
 
-static void append_field(GString *text, const struct wording *wording, uint32_t row,
+static void append_value(GString *text, const struct wording *wording, uint32_t row,
 			 const struct report_field *field)
 {
 	const struct groups *groups = wording->groups;
@@ -162,14 +175,18 @@ static void append_field(GString *text, const struct wording *wording, uint32_t 
 
 	if (label)
 		g_string_append(text, label);
-	else if (field->form == FORM_STACK)
-		append_stack(text, wording, value);
 	else
 		field_append(text, &groups->dictionary, value, field->form);
 	if (text->len == before)
 		g_string_append(text, field->form == FORM_NUMBER ? "?"
 				      : may_be_none		 ? "[none]"
 								 : "[unknown]");
+}
+
+static void append_field(GString *text, const struct wording *wording, uint32_t row,
+			 const struct report_field *field)
+{
+	(field->form == FORM_STACK ? append_stack : append_value)(text, wording, row, field);
 }
 
 static enum grid_fit fit_of(enum field_form form)
@@ -340,7 +357,8 @@ static void print_table(const struct report *report, FILE *out)
 
 	for (uint32_t row = 0; row < report->rows; row++)
 		for_each(field, &wording.fields)
-			add_labels(&wording, row, field);
+			(field->form == FORM_STACK ? add_stack_labels : add_labels)(&wording, row,
+										    field);
 	if (report->on_screen)
 		grid_keep_to_one_line(grid);
 	add_figure_headings(grid, report);

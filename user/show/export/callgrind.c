@@ -41,12 +41,13 @@ static void add_column(cost_table *costs, const struct stacks *stacks, uint32_t 
 
 	stacks_weigh(stacks, column, &weighed);
 	for (uint32_t node = 1; node < stacks->nodes.count; node++) {
-		if (!weighed.total[node].weight)
+		if (!weighed_total(&weighed, node).weight)
 			continue;
 		/* Readers expect a line that makes calls to have a cost of its own, even of 0. */
 		add_cost(costs, stacks, node, 0, column, weighed_self(&weighed, node).weight);
 		add_cost(costs, stacks, stacks->nodes.items[node].caller,
-			 stacks_frame(stacks, node)->function, column, weighed.total[node].weight);
+			 stacks_frame(stacks, node)->function, column,
+			 weighed_total(&weighed, node).weight);
 	}
 }
 

@@ -3,11 +3,11 @@
 #include "base/sort.h"
 #include "show/export/export.h"
 
-enum { FORMAT_VERSION = 46, CATEGORY_USER = 0, CATEGORY_KERNEL = 1 };
+enum { FORMAT_VERSION = 46, CATEGORY_USER = 0, CATEGORY_KERNEL = 1, MOST_UNWRITTEN = 1 << 16 };
 
 struct tick {
 	uint64_t time, weight;
-	uint32_t node;
+	uint32_t leaf;
 };
 
 /* One thread's samples of one event. */
@@ -21,22 +21,19 @@ struct tracks {
 	struct stacks stacks;
 	TABLE(struct track) rows;
 	GPtrArray *names;
+	uint32_t *stack_plus_one; /* for each node, its row in the present track, or 0 */
+	FILE *file;
 };
 
 /* Each track has tables of its own. The ids are those of `stacks`. */
-struct own_stack {
-	uint32_t prefix_plus_one, frame;
-};
-
 struct own_frame {
 	uint32_t frame, depth;
 };
 
 struct tables {
-	TABLE(struct own_stack) stacks;
+	ARRAY(uint32_t) nodes;
 	TABLE(struct own_frame) frames;
 	TABLE(uint32_t) functions;
-	GHashTable *stacks_by_node;
 	struct pool strings;
 };
 
@@ -58,52 +55,48 @@ static void add_hit(void *context, const struct run *run, const struct hit *hit,
 	struct track *track = &tracks->rows.items[row];
 
 	track->thread = MAX(track->thread, hit->sample.thread);
-	array_push(&track->ticks,
-		   (struct tick){ hit->sample.time, hit->sample.weight, leaf->node });
+	array_push(&track->ticks, (struct tick){ hit->sample.time, hit->sample.weight, leaf_row });
 }
 
-static uint32_t own_stack_of(struct tables *tables, const struct stacks *stacks, uint32_t node)
+static uint32_t own_stack_of(struct tables *tables, const struct tracks *tracks, uint32_t leaf)
 {
-	ARRAY(uint32_t) path = { 0 };
-	uint32_t known = 0;
+	const struct stack_node *nodes = tracks->stacks.nodes.items;
+	uint32_t innermost = tracks->stacks.leaves.items[leaf].node, added = 0;
 
-	for (; node && !(known = GPOINTER_TO_UINT(g_hash_table_lookup(tables->stacks_by_node,
-								      GUINT_TO_POINTER(node))));
-	     node = stacks->nodes.items[node].caller)
-		array_push(&path, node);
-	while (path.count) {
-		node = path.items[--path.count];
-
-		bool inlined = known && stacks_frame(stacks, node)->inlined;
-		struct own_frame frame = {
-			.frame = stacks->nodes.items[node].frame,
-			.depth = inlined ? tables->frames.items[tables->stacks.items[known - 1]
-									.frame]
-							   .depth +
-						   1
-					 : 0
-		};
-		struct own_stack stack = { .prefix_plus_one = known,
-					   .frame = table_intern(&tables->frames, frame) };
-
-		known = 1 + table_intern_child(&tables->stacks, &stack, sizeof(stack), known - 1);
-		g_hash_table_insert(tables->stacks_by_node, GUINT_TO_POINTER(node),
-				    GUINT_TO_POINTER(known));
+	for (uint32_t node = innermost; node && !tracks->stack_plus_one[node];
+	     node = nodes[node].caller)
+		added++;
+	array_resize(&tables->nodes, tables->nodes.count + added);
+	for (uint32_t node = innermost, row = tables->nodes.count; added--;
+	     node = nodes[node].caller) {
+		tracks->stack_plus_one[node] = row;
+		tables->nodes.items[--row] = node;
 	}
-	array_free(&path);
-	return known - 1;
+	return tracks->stack_plus_one[innermost] - 1;
 }
 
-/* Appends `,"name":[...]`, with `write` run for each i. */
-#define COLUMN(out, name, count, write)                      \
-	do {                                                 \
-		g_string_append(out, ",\"" name "\":[");     \
-		for (uint32_t i = 0; i < (count); i++) {     \
-			if (i)                               \
-				g_string_append_c(out, ','); \
-			write;                               \
-		}                                            \
-		g_string_append_c(out, ']');                 \
+static uint32_t own_frame_of(struct tables *tables, const struct stacks *stacks, uint32_t node)
+{
+	struct own_frame frame = { .frame = stacks->nodes.items[node].frame };
+
+	while (stacks_frame(stacks, node)->inlined && (node = stacks->nodes.items[node].caller))
+		frame.depth++;
+	return table_intern(&tables->frames, frame);
+}
+
+/* Appends `,"name":[...]`, with `write` run for each i. A long one goes out to `tracks` in parts.
+ */
+#define COLUMN(out, name, count, write)                          \
+	do {                                                     \
+		g_string_append(out, ",\"" name "\":[");         \
+		for (uint32_t i = 0; i < (count); i++) {         \
+			if (i)                                   \
+				g_string_append_c(out, ',');     \
+			write;                                   \
+			if ((out)->len > MOST_UNWRITTEN)         \
+				format_flush(out, tracks->file); \
+		}                                                \
+		g_string_append_c(out, ']');                     \
 	} while (0)
 
 static void put_optional(GString *out, bool present, uint64_t number)
@@ -120,10 +113,10 @@ static void put_milliseconds(GString *out, uint64_t ns)
 	put_number(g_string_append_c(out, '.'), ns % MILLISECOND / MICROSECOND, 3);
 }
 
-static void put_samples(GString *out, struct tables *tables, const struct stacks *stacks,
+static void put_samples(GString *out, struct tables *tables, const struct tracks *tracks,
 			const struct track *track)
 {
-	enum event_unit unit = stacks->columns.items[track->column].unit;
+	enum event_unit unit = tracks->stacks.columns.items[track->column].unit;
 	const struct tick *ticks = track->ticks.items;
 	uint32_t count = track->ticks.count;
 
@@ -132,44 +125,53 @@ static void put_samples(GString *out, struct tables *tables, const struct stacks
 			       : unit == UNIT_BYTES	? "bytes"
 							: "samples");
 	COLUMN(out, "stack", count,
-	       put_number(out, own_stack_of(tables, stacks, ticks[i].node), 1));
+	       put_number(out, own_stack_of(tables, tracks, ticks[i].leaf), 1));
 	COLUMN(out, "time", count, put_milliseconds(out, ticks[i].time));
 	COLUMN(out, "weight", count,
 	       unit == UNIT_NANOSECONDS ? put_milliseconds(out, ticks[i].weight)
 					: put_number(out, ticks[i].weight, 1));
 }
 
-static unsigned category_of(const struct stacks *stacks, const struct own_frame *frame)
+static unsigned category_of(const struct stacks *stacks, uint32_t frame)
 {
 	const struct function_id *function =
-		&stacks->functions.items[stacks->frames.items[frame->frame].function];
+		&stacks->functions.items[stacks->frames.items[frame].function];
 
 	return g_strcmp0(stacks_text(stacks, function->module), "[kernel]") ? CATEGORY_USER
 									    : CATEGORY_KERNEL;
 }
 
-static void put_stacks(GString *out, struct tables *tables, const struct stacks *stacks)
+static void put_stacks(GString *out, struct tables *tables, const struct tracks *tracks)
 {
-	const struct own_stack *rows = tables->stacks.items;
-	const struct own_frame *frames = tables->frames.items;
-	const struct stack_frame *all = stacks->frames.items;
-	uint32_t count = tables->stacks.count;
+	const struct stacks *stacks = &tracks->stacks;
+	const struct stack_node *nodes = stacks->nodes.items;
+	const uint32_t *rows = tables->nodes.items;
+	uint32_t count = tables->nodes.count;
 
 	g_string_append_printf(out, "},\"stackTable\":{\"length\":%u", count);
 	COLUMN(out, "prefix", count,
-	       put_optional(out, rows[i].prefix_plus_one, rows[i].prefix_plus_one - 1));
-	COLUMN(out, "frame", count, put_number(out, rows[i].frame, 1));
+	       put_optional(out, nodes[rows[i]].caller,
+			    tracks->stack_plus_one[nodes[rows[i]].caller] - 1));
+	COLUMN(out, "frame", count, put_number(out, own_frame_of(tables, stacks, rows[i]), 1));
 	COLUMN(out, "category", count,
-	       put_number(out, category_of(stacks, &frames[rows[i].frame]), 1));
+	       put_number(out, category_of(stacks, nodes[rows[i]].frame), 1));
 	COLUMN(out, "subcategory", count, g_string_append_c(out, '0'));
-	count = tables->frames.count;
+}
+
+static void put_frames(GString *out, struct tables *tables, const struct tracks *tracks)
+{
+	const struct stacks *stacks = &tracks->stacks;
+	const struct own_frame *frames = tables->frames.items;
+	const struct stack_frame *all = stacks->frames.items;
+	uint32_t count = tables->frames.count;
+
 	g_string_append_printf(out, "},\"frameTable\":{\"length\":%u", count);
 	COLUMN(out, "func", count,
 	       put_number(out, table_intern(&tables->functions, all[frames[i].frame].function), 1));
 	COLUMN(out, "line", count,
 	       put_optional(out, all[frames[i].frame].line, all[frames[i].frame].line));
 	COLUMN(out, "inlineDepth", count, put_number(out, frames[i].depth, 1));
-	COLUMN(out, "category", count, put_number(out, category_of(stacks, &frames[i]), 1));
+	COLUMN(out, "category", count, put_number(out, category_of(stacks, frames[i].frame), 1));
 	COLUMN(out, "subcategory", count, g_string_append_c(out, '0'));
 	COLUMN(out, "address", count, g_string_append(out, "-1"));
 	COLUMN(out, "nativeSymbol", count, g_string_append(out, "null"));
@@ -230,19 +232,20 @@ static void put_identity(GString *out, const struct tracks *tracks, const struct
 
 static void put_track(GString *out, const struct tracks *tracks, struct track *track)
 {
-	struct tables tables = { .stacks_by_node = g_hash_table_new(NULL, NULL) };
+	struct tables tables = { 0 };
 
 	pool_init(&tables.strings);
-	array_sort_by_first(&track->ticks);
 	put_samples(g_string_append(out, track == tracks->rows.items ? "\n{" : ",\n{"), &tables,
-		    &tracks->stacks, track);
-	put_stacks(out, &tables, &tracks->stacks);
+		    tracks, track);
+	put_stacks(out, &tables, tracks);
+	put_frames(out, &tables, tracks);
 	put_functions(out, &tables, tracks);
 	put_identity(out, tracks, track);
-	table_free(&tables.stacks);
+	for_each(node, &tables.nodes)
+		tracks->stack_plus_one[*node] = 0;
+	array_free(&tables.nodes);
 	table_free(&tables.frames);
 	table_free(&tables.functions);
-	g_hash_table_unref(tables.stacks_by_node);
 	pool_free(&tables.strings);
 }
 
@@ -268,12 +271,16 @@ static void put_heading(GString *out, const struct recording *first)
 bool export_firefox(const struct export_request *request, FILE *out, GError **error)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
-	struct tracks tracks = { 0 };
+	struct tracks tracks = { .file = out };
 	bool read = stacks_init(
 		&tracks.stacks, request->profile,
 		&(struct stack_options){ .timed = true, .visit = add_hit, .context = &tracks },
 		error);
 
+	for_each(track, &tracks.rows)
+		array_sort_by_first(&track->ticks);
+	stacks_merge(&tracks.stacks, NULL);
+	tracks.stack_plus_one = g_new0(uint32_t, tracks.stacks.nodes.count);
 	tracks.names = stacks_function_names(&tracks.stacks, request->short_names);
 	put_heading(text, profile_recording(request->profile, 0));
 	for_each(track, &tracks.rows) {
@@ -284,6 +291,7 @@ bool export_firefox(const struct export_request *request, FILE *out, GError **er
 	}
 	format_flush(g_string_append(text, "]}\n"), out);
 	g_ptr_array_unref(tracks.names);
+	g_free(tracks.stack_plus_one);
 	table_free(&tracks.rows);
 	stacks_free(&tracks.stacks);
 	return read;

@@ -1,24 +1,24 @@
 /* One line for each stack: its frames joined by semicolons, then a number. */
 #include "base/clock.h"
+#include "base/sort.h"
 #include "base/text.h"
 #include "show/export/export.h"
 
-/* A stack by its names alone. Row 0 is the empty one. */
+/* Part of a line's number. */
 struct fold {
-	uint32_t caller, name;
+	uint64_t order; /* two numbers; see list_folds and order_folds */
 	uint64_t amount;
 };
 
-struct origin {
-	uint32_t leaf, process;
-	struct total total;
-};
-
 struct folding {
+	struct stacks stacks; /* a leaf's label is the name of its process */
 	struct pool names;
-	TABLE(struct origin) origins;
-	TABLE(struct fold) folds;
-	bool many_processes;
+	uint32_t *function_names;
+	ARRAY(struct fold) folds;
+	bool many_processes, side_by_side;
+
+	const struct process *last_process;
+	uint32_t last_name;
 };
 
 static uint32_t name_of(struct folding *folding, const char *text)
@@ -28,26 +28,21 @@ static uint32_t name_of(struct folding *folding, const char *text)
 	return pool_intern(&folding->names, safe);
 }
 
-static void add_hit(void *context, const struct run *run, const struct hit *hit, uint32_t leaf)
+static uint32_t process_name(void *context, const struct run *run, const struct hit *hit)
 {
 	const struct recording *recording = run->recording;
 	struct folding *folding = context;
 	const struct process *process =
 		&recording->processes.items[recording->threads.items[hit->sample.thread].process];
-	struct origin origin = {
-		.leaf = leaf, .process = name_of(folding, recording_text(recording, process->name))
-	};
-	uint32_t row = table_intern_key(&folding->origins, &origin, offsetof(struct origin, total));
 
-	folding->many_processes |= origin.process != folding->origins.items[0].process;
-	total_add(&folding->origins.items[row].total, hit_total(hit));
-}
+	if (process != folding->last_process) {
+		uint32_t name = name_of(folding, recording_text(recording, process->name));
 
-static uint32_t fold_on(struct folding *folding, uint32_t caller, uint32_t name)
-{
-	struct fold fold = { .caller = caller, .name = name };
-
-	return table_intern_child(&folding->folds, &fold, offsetof(struct fold, amount), caller);
+		folding->many_processes |= folding->last_process && name != folding->last_name;
+		folding->last_process = process;
+		folding->last_name = name;
+	}
+	return folding->last_name;
 }
 
 /* Waits differ in length, so counting them would mislead; they are given in microseconds. */
@@ -61,57 +56,81 @@ static uint64_t amount_of(const struct export_request *request, const struct col
 						  : total.weight;
 }
 
-static void fold_stacks(const struct export_request *request, const struct stacks *stacks,
-			struct folding *folding)
+/* A fold for each leaf, ordered by its root (the event and process) and then by the leaf. */
+static void list_folds(const struct export_request *request, struct folding *folding)
 {
-	g_autoptr(GPtrArray) functions = stacks_function_names(stacks, request->short_names);
-	g_autofree uint32_t *names = g_new(uint32_t, functions->len);
-	/* For each node: the root that it was last folded under, and the fold that came of it. */
-	g_autofree struct folded {
-		uint32_t root, fold;
-	} *known = g_new0(struct folded, stacks->nodes.count);
-	bool side_by_side =
-		stacks->columns.count > 1 && stacks->columns.items[0].kind == KIND_SAMPLED;
-	ARRAY(uint32_t) path = { 0 };
+	const struct stacks *stacks = &folding->stacks;
+	TABLE(uint64_t) roots = { 0 };
 
-	for (uint32_t i = 0; i < functions->len; i++)
-		names[i] = name_of(folding, functions->pdata[i]);
-	for_each(origin, &folding->origins) {
-		const struct stack_leaf *leaf = &stacks->leaves.items[origin->leaf];
-		const struct column *column = &stacks->columns.items[leaf->column];
-		uint32_t root = side_by_side ? fold_on(folding, 0, name_of(folding, column->name))
-					     : 0,
-			 node;
+	array_reserve(&folding->folds, stacks->leaves.count);
+	for (uint32_t n = 0; n < stacks->leaves.count; n++) {
+		const struct stack_leaf *leaf = &stacks->leaves.items[n];
+		uint64_t root = (uint64_t)leaf->column << 32 | stacks->labels.items[n];
+		uint64_t number = table_intern(&roots, root);
 
-		if (leaf->column && !side_by_side)
-			continue;
-		root = folding->many_processes ? fold_on(folding, root, origin->process) : root;
-		for (node = leaf->node; node && !(known[node].fold && known[node].root == root);
-		     node = stacks->nodes.items[node].caller)
-			array_push(&path, node);
-
-		uint32_t fold = node ? known[node].fold : root;
-
-		while (path.count) {
-			node = path.items[--path.count];
-			fold = fold_on(folding, fold, names[stacks_frame(stacks, node)->function]);
-			known[node] = (struct folded){ root, fold };
-		}
-		folding->folds.items[fold].amount += amount_of(request, column, origin->total);
+		if (!leaf->column || folding->side_by_side)
+			array_push(&folding->folds,
+				   (struct fold){ number << 32 | n,
+						  amount_of(request,
+							    &stacks->columns.items[leaf->column],
+							    leaf->total) });
 	}
-	array_free(&path);
+	table_free(&roots);
+	array_sort_by_first(&folding->folds);
 }
 
-static void print_folds(const struct folding *folding, FILE *out)
+static bool have_same_root(const struct stacks *stacks, uint32_t a, uint32_t b)
 {
+	return stacks->leaves.items[a].column == stacks->leaves.items[b].column &&
+	       stacks->labels.items[a] == stacks->labels.items[b];
+}
+
+/* Orders them by the root's first leaf that passes through their node, and then by the node. */
+static void order_folds(struct folding *folding)
+{
+	const struct stacks *stacks = &folding->stacks;
+	uint32_t *first_plus_one = g_new0(uint32_t, stacks->nodes.count);
+
+	for_each(fold, &folding->folds) {
+		uint32_t leaf = (uint32_t)fold->order, end = stacks->leaves.items[leaf].node;
+
+		for (uint32_t node = end;
+		     node && !(first_plus_one[node] &&
+			       have_same_root(stacks, first_plus_one[node] - 1, leaf));
+		     node = stacks->nodes.items[node].caller)
+			first_plus_one[node] = leaf + 1;
+		fold->order = (uint64_t)(first_plus_one[end] - 1) << 32 | end;
+	}
+	g_free(first_plus_one);
+	array_sort_by_first(&folding->folds);
+}
+
+static void print_folds(struct folding *folding, FILE *out)
+{
+	const struct stacks *stacks = &folding->stacks;
 	g_autoptr(GString) text = g_string_new(NULL);
 	ARRAY(uint32_t) names = { 0 };
 
 	for_each(fold, &folding->folds) {
+		uint32_t leaf = fold->order >> 32;
+
+		if (fold != array_last(&folding->folds) && fold[1].order == fold->order) {
+			fold[1].amount += fold->amount;
+			continue;
+		}
 		if (!fold->amount)
 			continue;
-		for (const struct fold *at = fold; at->name; at = &folding->folds.items[at->caller])
-			array_push(&names, at->name);
+		for (uint32_t node = (uint32_t)fold->order; node;
+		     node = stacks->nodes.items[node].caller)
+			array_push(&names,
+				   folding->function_names[stacks_frame(stacks, node)->function]);
+		if (folding->many_processes)
+			array_push(&names, stacks->labels.items[leaf]);
+		if (folding->side_by_side)
+			array_push(&names,
+				   name_of(folding,
+					   stacks->columns.items[stacks->leaves.items[leaf].column]
+						   .name));
 		while (names.count) {
 			g_string_append(text,
 					pool_text(&folding->names, names.items[--names.count]));
@@ -123,24 +142,38 @@ static void print_folds(const struct folding *folding, FILE *out)
 	array_free(&names);
 }
 
+static void fold_stacks(const struct export_request *request, struct folding *folding)
+{
+	struct stacks *stacks = &folding->stacks;
+	g_autoptr(GPtrArray) functions = stacks_function_names(stacks, request->short_names);
+
+	folding->side_by_side =
+		stacks->columns.count > 1 && stacks->columns.items[0].kind == KIND_SAMPLED;
+	folding->function_names = g_new(uint32_t, functions->len);
+	for (uint32_t i = 0; i < functions->len; i++)
+		folding->function_names[i] = name_of(folding, functions->pdata[i]);
+	stacks_merge(stacks, folding->function_names);
+	list_folds(request, folding);
+	order_folds(folding);
+}
+
 bool export_folded(const struct export_request *request, FILE *out, GError **error)
 {
-	g_auto(stacks_t) stacks = { 0 };
 	struct folding folding = { 0 };
 
 	pool_init(&folding.names);
-	array_resize(&folding.folds, 1);
 
-	bool read = stacks_init(&stacks, request->profile,
-				&(struct stack_options){ .visit = add_hit, .context = &folding },
-				error);
+	bool read = stacks_init(
+		&folding.stacks, request->profile,
+		&(struct stack_options){ .label = process_name, .context = &folding }, error);
 
 	if (read) {
-		fold_stacks(request, &stacks, &folding);
+		fold_stacks(request, &folding);
 		print_folds(&folding, out);
 	}
+	stacks_free(&folding.stacks);
 	pool_free(&folding.names);
-	table_free(&folding.origins);
-	table_free(&folding.folds);
+	g_free(folding.function_names);
+	array_free(&folding.folds);
 	return read;
 }

@@ -9,9 +9,8 @@
 
 enum { LABEL_HOST, LABEL_PROCESS, LABEL_THREAD, LABEL_MARK, LABELS };
 
-struct labelled {
-	uint32_t leaf, labels[LABELS], unused;
-	struct total total;
+struct label_set {
+	uint32_t texts[LABELS];
 };
 
 /* A frame with those that it is inlined into. */
@@ -26,15 +25,14 @@ struct function_in_file {
 struct pprof {
 	struct stacks stacks;
 	struct pool strings;
-	TABLE(struct labelled) samples;
+	TABLE(struct label_set) label_sets; /* a leaf's label is a row of these */
 	TABLE(struct chain) chains;
 	TABLE(struct function_in_file) functions;
 	ARRAY(uint8_t) packed;
 
 	/* The last hit's. Without them, an export of gcc and Python takes 11% more instructions. */
 	const struct recording *recording;
-	uint32_t thread, mark;
-	struct labelled last;
+	uint32_t thread, mark, label_set;
 };
 
 static uint32_t text_of(struct pprof *pprof, const char *text)
@@ -52,32 +50,28 @@ static void emit(struct pprof *pprof, Pprof__Profile part)
 		pprof__profile__pack(&part, pprof->packed.items + pprof->packed.count);
 }
 
-static void add_hit(void *context, const struct run *run, const struct hit *hit, uint32_t leaf)
+static uint32_t label_set_of(void *context, const struct run *run, const struct hit *hit)
 {
 	const struct recording *recording = run->recording;
 	struct pprof *pprof = context;
-	uint32_t *labels = pprof->last.labels;
 
 	if (recording != pprof->recording || hit->sample.thread != pprof->thread ||
 	    hit->sample.mark != pprof->mark) {
 		const struct thread *thread = &recording->threads.items[hit->sample.thread];
+		struct label_set set;
 
-		labels[LABEL_HOST] = text_of(pprof, recording->info.host);
-		labels[LABEL_PROCESS] = text_of(
+		set.texts[LABEL_HOST] = text_of(pprof, recording->info.host);
+		set.texts[LABEL_PROCESS] = text_of(
 			pprof, recording_text(recording,
 					      recording->processes.items[thread->process].name));
-		labels[LABEL_THREAD] = text_of(pprof, recording_text(recording, thread->name));
-		labels[LABEL_MARK] = text_of(pprof, recording_text(recording, hit->sample.mark));
+		set.texts[LABEL_THREAD] = text_of(pprof, recording_text(recording, thread->name));
+		set.texts[LABEL_MARK] = text_of(pprof, recording_text(recording, hit->sample.mark));
+		pprof->label_set = table_intern(&pprof->label_sets, set);
 		pprof->recording = recording;
 		pprof->thread = hit->sample.thread;
 		pprof->mark = hit->sample.mark;
 	}
-	pprof->last.leaf = leaf;
-
-	uint32_t row =
-		table_intern_key(&pprof->samples, &pprof->last, offsetof(struct labelled, total));
-
-	total_add(&pprof->samples.items[row].total, hit_total(hit));
+	return pprof->label_set;
 }
 
 static void emit_event_type(struct pprof *pprof, const char *name, const char *unit)
@@ -109,34 +103,26 @@ static void emit_heading(struct pprof *pprof, const struct recording *first)
 								     : NULL) });
 }
 
-/* A chain for each node, and the node below which its real function was called. */
-struct placed_node {
-	uint32_t chain, caller;
-};
-
-static struct placed_node *place_nodes(struct pprof *pprof)
+/* From here on a node's frame is a chain, and its caller that of the real function. */
+static void chain_nodes(struct pprof *pprof)
 {
-	const struct stacks *stacks = &pprof->stacks;
-	struct placed_node *placed = g_new0(struct placed_node, stacks->nodes.count);
+	struct stack_node *nodes = pprof->stacks.nodes.items;
 
-	for (uint32_t node = 1; node < stacks->nodes.count; node++) {
-		uint32_t caller = stacks->nodes.items[node].caller;
-		bool inlined = stacks_frame(stacks, node)->inlined;
-		struct chain chain = { .frame = stacks->nodes.items[node].frame,
-				       .inlined_into = inlined ? placed[caller].chain : 0 };
+	for (uint32_t node = 1; node < pprof->stacks.nodes.count; node++) {
+		struct chain chain = { .frame = nodes[node].frame };
 
-		placed[node] =
-			(struct placed_node){ .chain = table_intern(&pprof->chains, chain),
-					      .caller = inlined ? placed[caller].caller : caller };
+		if (stacks_frame(&pprof->stacks, node)->inlined) {
+			chain.inlined_into = nodes[nodes[node].caller].frame;
+			nodes[node].caller = nodes[nodes[node].caller].caller;
+		}
+		nodes[node].frame = table_intern(&pprof->chains, chain);
 	}
-	return placed;
 }
 
 static void emit_samples(struct pprof *pprof)
 {
 	static const char *const keys[LABELS] = { "host", "process", "thread", "mark" };
 	const struct stacks *stacks = &pprof->stacks;
-	g_autofree struct placed_node *placed = place_nodes(pprof);
 	g_autofree int64_t *values = g_new0(int64_t, 1 + stacks->columns.count);
 	Pprof__Label labels[LABELS], *present[LABELS];
 	ARRAY(uint64_t) locations = { 0 };
@@ -145,20 +131,21 @@ static void emit_samples(struct pprof *pprof)
 		pprof__label__init(&labels[i]);
 		labels[i].key = text_of(pprof, keys[i]);
 	}
-	for_each(labelled, &pprof->samples) {
-		const struct stack_leaf *leaf = &stacks->leaves.items[labelled->leaf];
+	for_each(leaf, &stacks->leaves) {
+		const struct label_set *set =
+			&pprof->label_sets.items[stacks->labels.items[leaf - stacks->leaves.items]];
 		Pprof__Sample sample = PPROF__SAMPLE__INIT;
 
 		locations.count = 0;
-		for (uint32_t node = leaf->node; node; node = placed[node].caller)
-			array_push(&locations, placed[node].chain);
+		for (uint32_t node = leaf->node; node; node = stacks->nodes.items[node].caller)
+			array_push(&locations, stacks->nodes.items[node].frame);
 		for (int i = 0; i < LABELS; i++)
-			if ((labels[i].text = labelled->labels[i]))
+			if ((labels[i].text = set->texts[i]))
 				present[sample.n_labels++] = &labels[i];
 		values[0] = !leaf->column || stacks->columns.items[0].kind == KIND_SAMPLED
-				    ? labelled->total.count
+				    ? leaf->total.count
 				    : 0;
-		values[1 + leaf->column] = labelled->total.weight;
+		values[1 + leaf->column] = leaf->total.weight;
 		sample.labels = present;
 		sample.n_locations = locations.count;
 		sample.locations = locations.items;
@@ -243,6 +230,7 @@ static bool write_profile(struct pprof *pprof, const struct recording *first, FI
 	enum { QUICKEST = 1 };
 
 	emit_heading(pprof, first);
+	chain_nodes(pprof);
 	emit_samples(pprof);
 	emit_locations(pprof);
 	emit_names(pprof);
@@ -265,14 +253,15 @@ bool export_pprof(const struct export_request *request, FILE *out, GError **erro
 	pool_init(&pprof.strings);
 	array_resize(&pprof.chains, 1);
 
-	bool written = stacks_init(&pprof.stacks, request->profile,
-				   &(struct stack_options){ .visit = add_hit, .context = &pprof },
-				   error) &&
-		       write_profile(&pprof, profile_recording(request->profile, 0), out, error);
+	bool written =
+		stacks_init(&pprof.stacks, request->profile,
+			    &(struct stack_options){ .label = label_set_of, .context = &pprof },
+			    error) &&
+		write_profile(&pprof, profile_recording(request->profile, 0), out, error);
 
 	stacks_free(&pprof.stacks);
 	pool_free(&pprof.strings);
-	table_free(&pprof.samples);
+	table_free(&pprof.label_sets);
 	table_free(&pprof.chains);
 	table_free(&pprof.functions);
 	array_free(&pprof.packed);
