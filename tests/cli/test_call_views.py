@@ -3,10 +3,13 @@ import csv
 import io
 import json
 import os
+import random
 import subprocess
+from collections import Counter
 
 import pytest
 
+import perf_file
 import sep
 
 SOURCE = sep.PROGRAMS / "stacks.c"
@@ -232,3 +235,41 @@ def test_a_library_function_is_found_under_its_variants_name():
     sep.record("variant.sep", program.resolve(), options=["-g"])
     callers = sep.sepctl("report", "variant.sep", "--callers", "memcpy").stdout
     assert "__memmove_avx_unaligned" in callers and "__memcpy_chk_fail" not in callers
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_view_agrees_on_random_stacks(seed):
+    """Long chains, forks, recursion, and stacks that end inside others."""
+    chance, places = random.Random(seed), {"[a]": 0x10000, "[b]": 0x20000, "[c]": 0x30000}
+    stacks = [tuple(chance.choices(list(places), k=chance.randint(1, 12))) for _ in range(400)]
+    chains = [[places[name] + chance.choice([16, 32]) for name in stack[::-1]] for stack in stacks]
+    path = perf_file.write(
+        perf_file.event(perf_file.IP | perf_file.TID | perf_file.TIME | perf_file.PERIOD
+                        | perf_file.CALLCHAIN),
+        *(perf_file.mapping(f"/missing/{name[1]}", start, 4096) for name, start in places.items()),
+        *(perf_file.sample(chain[0], len(chain) + 1, perf_file.CONTEXT_USER, *chain)
+          for chain in chains))
+
+    def uncut(names):
+        return tuple(name for name in names if name != "[cut]")
+
+    folded = sep.sepctl("export", path, "--format", "folded").stdout.splitlines()
+    grouped = csv.reader(io.StringIO(
+        sep.sepctl("report", path, "--by", "stack", "--limit", 0, "--format", "csv").stdout))
+    for rows in [line.split() for line in folded], list(grouped)[1:]:
+        assert (sorted((uncut(row[0].split(";")), int(row[1])) for row in rows)
+                == sorted(Counter(stacks).items()))
+    for direction, step in ("top-down", 1), ("bottom-up", -1):
+        rows = view(path, "--tree", direction, "--min-percent", 0, "--limit", 0)
+        for row in rows:
+            above = () if row["parent"] is None else rows[row["parent"]]["path"]
+            row["path"] = (*above, f"[{row['module'].strip('[]').split('/')[-1]}]")
+        assert ({uncut(row["path"]): row["total_samples"] for row in rows
+                 if row["path"][-1] != "[cut]"}
+                == Counter(stack[::step][:depth + 1]
+                           for stack in stacks for depth in range(len(stack))))
+    rows = view(path, "--total")
+    for name in places:
+        row = only(rows, module=f"/missing/{name[1]}")
+        assert row["total_samples"] == sum(name in stack for stack in stacks)
+        assert row["self_samples"] == sum(name == stack[-1] for stack in stacks)

@@ -166,18 +166,22 @@ static struct rank rank_of(const struct groups *groups, uint32_t row)
 	return rank;
 }
 
-/* Puts rows of `size` bytes in the order of their ranks. */
-static void reorder(void *rows, size_t size, const struct rank *ranks, uint32_t count)
+/* Puts rows of `size` bytes, of which the first `used` matter, in the order of their ranks. */
+static void reorder(void *rows, size_t size, size_t used, const struct rank *ranks, uint32_t count)
 {
-	g_autofree char *unsorted = g_memdup2(rows, count * size);
+	g_autofree char *sorted = g_malloc_n(count, used);
 
-	for (uint32_t i = 0; i < count; i++)
-		memcpy((char *)rows + i * size, unsorted + ranks[i].row * size, size);
+	for (uint32_t i = 0; used && i < count; i++)
+		memcpy(sorted + i * used, (char *)rows + ranks[i].row * size, used);
+	for (uint32_t i = 0; used && i < count; i++)
+		memcpy((char *)rows + i * size, sorted + i * used, used);
 }
 
 static void sort_rows(struct groups *groups)
 {
-	uint32_t count = groups->rows.count, width = groups->columns.count;
+	uint32_t count = groups->rows.count;
+	size_t totals_size = groups->columns.count * sizeof(struct total);
+	size_t squares_size = groups->columns.count * sizeof(struct run_squares);
 
 	table_forget_index(&groups->rows);
 	memory_freed(count * sizeof(struct table_slot));
@@ -188,10 +192,11 @@ static void sort_rows(struct groups *groups)
 		ranks[row] = rank_of(groups, row);
 	qsort(ranks, count, sizeof(*ranks), heaviest_first);
 	memory_freed(count * sizeof(*ranks));
-	reorder(groups->rows.items, sizeof(struct group), ranks, count);
-	reorder(groups->totals.items, width * sizeof(struct total), ranks, count);
+	reorder(groups->rows.items, sizeof(struct group),
+		groups->grouping.key_count * sizeof(uint32_t), ranks, count);
+	reorder(groups->totals.items, totals_size, totals_size, ranks, count);
 	if (groups->squares.count)
-		reorder(groups->squares.items, width * sizeof(struct run_squares), ranks, count);
+		reorder(groups->squares.items, squares_size, squares_size, ranks, count);
 }
 
 bool groups_init(struct groups *groups, const struct profile *profile,

@@ -10,9 +10,10 @@ struct member {
 	uint64_t
 		key; /* the function, whether it is inlined, and in the low half a row of `lines` */
 	uint32_t node;
-	uint32_t leaf; /* bottom-up, where it came from */
+	uint32_t leaf; /* bottom-up, where it came from; or NO_LEAF */
 };
 
+static const uint32_t NO_LEAF = UINT32_MAX;
 static const uint64_t INLINED_BIT = UINT64_C(1) << 32;
 
 struct frame_line {
@@ -79,7 +80,7 @@ static uint32_t move_to_callers(struct growth *growth, uint32_t first, uint32_t 
 	for (uint32_t i = first; i < end; i++) {
 		uint32_t caller = growth->stacks->nodes.items[members[i].node].caller;
 
-		if (caller)
+		if (caller && members[i].leaf != NO_LEAF)
 			members[first++] = member_at(growth, caller, caller, members[i].leaf);
 	}
 	return first;
@@ -99,6 +100,27 @@ static uint32_t *find_owners(const struct stacks *stacks, const struct tree_opti
 	return owners;
 }
 
+static void add_leaves(struct growth *growth, uint32_t column, const uint32_t *owners)
+{
+	const struct stacks *stacks = growth->stacks;
+	g_autofree bool *added = owners ? g_new0(bool, stacks->nodes.count) : NULL;
+
+	for_each(leaf, &stacks->leaves) {
+		uint32_t node = owners ? owners[leaf->node] : leaf->node;
+
+		if (!node || leaf->column != column || total_is_empty(leaf->total))
+			continue;
+		array_push(&growth->members,
+			   member_at(growth, node, node, leaf - stacks->leaves.items));
+		/* Chosen calls further out get no samples, but their lines count. */
+		while (owners && (node = owners[stacks->nodes.items[node].caller]) &&
+		       !added[node]) {
+			added[node] = true;
+			array_push(&growth->members, member_at(growth, node, node, NO_LEAF));
+		}
+	}
+}
+
 static void add_roots(struct growth *growth, uint32_t column)
 {
 	const struct stacks *stacks = growth->stacks;
@@ -106,15 +128,7 @@ static void add_roots(struct growth *growth, uint32_t column)
 		growth->options->roots ? find_owners(stacks, growth->options) : NULL;
 
 	if (growth->options->bottom_up) {
-		array_reserve(&growth->members, stacks->leaves.count);
-		for_each(leaf, &stacks->leaves) {
-			uint32_t node = owners ? owners[leaf->node] : leaf->node;
-
-			if (node && leaf->column == column && !total_is_empty(leaf->total))
-				array_push(
-					&growth->members,
-					member_at(growth, node, node, leaf - stacks->leaves.items));
-		}
+		add_leaves(growth, column, owners);
 	} else if (owners) {
 		for (uint32_t node = 1; node < stacks->nodes.count; node++)
 			if (owners[node] == node &&
@@ -141,15 +155,15 @@ static int compare_branches(const void *left, const void *right)
 static void add_to_row(const struct growth *growth, const struct member *member,
 		       struct tree_row *row)
 {
-	const struct stack_leaf *leaf = &growth->stacks->leaves.items[member->leaf];
+	if (!growth->options->bottom_up) {
+		total_add(&row->total, weighed_total(&growth->weighed, member->node));
+		total_add(&row->self, weighed_self(&growth->weighed, member->node));
+	} else if (member->leaf != NO_LEAF) {
+		const struct stack_leaf *leaf = &growth->stacks->leaves.items[member->leaf];
 
-	if (growth->options->bottom_up) {
 		total_add(&row->total, leaf->total);
 		if (leaf->node == member->node)
 			total_add(&row->self, leaf->total);
-	} else {
-		total_add(&row->total, weighed_total(&growth->weighed, member->node));
-		total_add(&row->self, weighed_self(&growth->weighed, member->node));
 	}
 }
 
@@ -202,7 +216,7 @@ static void divide(struct growth *growth, uint32_t parent, uint32_t first, uint3
 		if (branch.row.total.weight < options->least_weight ||
 		    (options->most_depth && depth >= options->most_depth))
 			total_add(&above->left_out, branch.row.total);
-		else
+		else if (!total_is_empty(branch.row.total))
 			array_push(&growth->waiting, branch);
 	}
 	if (growth->waiting.count > waited)

@@ -13,9 +13,7 @@ void *array_grow(void *items, uint32_t *capacity, size_t needed, size_t item_siz
 	size_t outgrown = *capacity * item_size;
 
 	*capacity = CLAMP((size_t)*capacity * 2, MAX(needed, 8), UINT32_MAX);
-	items = g_realloc_n(items, *capacity, item_size);
-	memory_freed(outgrown);
-	return items;
+	return memory_grow(items, outgrown, *capacity, item_size);
 }
 
 void *array_set_count(void *items, uint32_t *count, uint32_t *capacity, size_t wanted,

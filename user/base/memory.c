@@ -1,9 +1,11 @@
 #include "base/memory.h"
 
+#include <glib.h>
 #include <limits.h>
 #include <malloc.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -13,6 +15,7 @@ enum {
 	LARGEST_IN_HEAP = 32 << 20, /* the most that glibc allows */
 	MOST_ROOM = 3 << 29,
 	USUAL_PADDING = 128 << 10,
+	HUGE_PAGE = 2 << 20,
 	LARGEST_KEPT = 4 << 20,
 };
 
@@ -49,7 +52,30 @@ void memory_expect_much(void)
 		madvise(start, after - start, MADV_HUGEPAGE);
 }
 
-/* An array that doubles never fits the holes that it leaves, which add up to its own size. */
+/* Large holes seldom fit what is asked for next. */
+void *memory_grow(void *block, size_t size, size_t count, size_t item_size)
+{
+	if (!keeps_freed || size <= LARGEST_KEPT)
+		return g_realloc_n(block, count, item_size);
+
+	char *grown = g_malloc_n(count, item_size), *old = block;
+
+	/* What follows the block is free, so it need not move. */
+	if ((uintptr_t)grown - (uintptr_t)old < size + getpagesize()) {
+		g_free(grown);
+		return g_realloc_n(block, count, item_size);
+	}
+	for (size_t at = 0, part; at < size; at += part) {
+		part = MIN(HUGE_PAGE - (uintptr_t)(old + at) % HUGE_PAGE, size - at);
+		memcpy(grown + at, old + at, part);
+		if (part == HUGE_PAGE)
+			madvise(old + at, part, MADV_DONTNEED);
+	}
+	g_free(block);
+	memory_freed(size);
+	return grown;
+}
+
 void memory_freed(size_t size)
 {
 	if (keeps_freed && size > LARGEST_KEPT)

@@ -10,5 +10,8 @@
  */
 void memory_expect_much(void);
 
+/* g_realloc_n for a block of `size` bytes that grows. A large one is never held twice. */
+void *memory_grow(void *block, size_t size, size_t count, size_t item_size);
+
 /* Call after freeing this many bytes. If it is very many, what is free is not kept after all. */
 void memory_freed(size_t size);

@@ -68,6 +68,13 @@ static bool item_fits(const struct name_node *typed, const struct name_node *ite
 	return !n || !whole;
 }
 
+bool name_is_short_for_tree(const char *typed, const struct name_node *tree)
+{
+	g_auto(name_tree) wanted = name_tree_parse(typed);
+
+	return item_fits(&wanted, tree, false);
+}
+
 bool name_is_short_for(const char *typed, const char *name)
 {
 	size_t word = strspn(typed, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_");
@@ -75,10 +82,9 @@ bool name_is_short_for(const char *typed, const char *name)
 	if (!memmem(name, strlen(name), typed, word))
 		return false;
 
-	g_auto(name_tree) wanted = name_tree_parse(typed);
 	g_auto(name_tree) full = name_tree_parse(name);
 
-	return item_fits(&wanted, &full, false);
+	return name_is_short_for_tree(typed, &full);
 }
 
 bool name_matches(const char *pattern, const char *name)

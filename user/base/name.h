@@ -3,11 +3,15 @@
 
 #include <stdbool.h>
 
+struct name_node;
+
 /* Whether a name, with its parameters or without, matches a pattern that may have * and ?. */
 bool name_matches(const char *pattern, const char *name);
 
 /* Whether `typed` is the name less some outer scopes, lists of arguments, or arguments as "…". */
 bool name_is_short_for(const char *typed, const char *name);
+/* The same for a name that is parsed already. */
+bool name_is_short_for_tree(const char *typed, const struct name_node *tree);
 
 /* Worst first. Take the names that fit best. */
 enum name_fit {

@@ -15,7 +15,7 @@ static struct excerpt take(const char **at, size_t length)
 	return (struct excerpt){ *at - length, length };
 }
 
-static bool is_word_character(const char *at)
+static inline bool is_word_character(const char *at)
 {
 	/* Go's "init.0" and Java's "Main$$Lambda/0x1f" are one word. */
 	if (*at == '.' || *at == '/')
@@ -43,7 +43,7 @@ static size_t word_length(const char *word)
 {
 	const char *at = word;
 
-	if (g_str_has_prefix(at, "(anonymous") && strchr(at, ')'))
+	if (*at == '(' && g_str_has_prefix(at, "(anonymous") && strchr(at, ')'))
 		return strchr(at, ')') + 1 - word;
 	while (is_word_character(at))
 		if (++at - word == 8 && !memcmp(word, "operator", 8))
@@ -80,8 +80,11 @@ static size_t opening_length(const char *at, const struct name_node *part)
 static struct name_node *add_child(struct name_node *node, struct excerpt lead)
 {
 	/* Most have one or two. */
-	node->children.items = g_renew(struct name_node, node->children.items,
-				       1u << g_bit_storage(node->children.count));
+	if (node->children.count == node->children.capacity) {
+		node->children.capacity = 2 * MAX(node->children.count, 1);
+		node->children.items =
+			g_renew(struct name_node, node->children.items, node->children.capacity);
+	}
 	node->children.items[node->children.count++] = (struct name_node){ .lead = lead };
 	return array_last(&node->children);
 }

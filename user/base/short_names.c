@@ -121,7 +121,7 @@ static char *spell(const struct name_node *root)
 
 	append_item(out, root, 1);
 	/* In a name of no known language, what is left may read as something else. */
-	if (strcmp(out->str, full) && !name_is_short_for(out->str, full))
+	if (strcmp(out->str, full) && !name_is_short_for_tree(out->str, root))
 		g_string_assign(out, full);
 	return g_string_free(out, FALSE);
 }

@@ -23,7 +23,8 @@ void dictionary_init(struct dictionary *dictionary)
 	*dictionary = (struct dictionary){ 0 };
 	pool_init(&dictionary->strings);
 	array_resize(&dictionary->values, 1);
-	array_resize(&dictionary->stacks, 1);
+	/* Unlike a stack of one unknown frame. */
+	array_push(&dictionary->stacks, (struct named_stack){ .frame = TABLE_ABSENT });
 }
 
 void dictionary_free(struct dictionary *dictionary)

@@ -296,18 +296,6 @@ void stacks_weigh(const struct stacks *stacks, uint32_t column, struct weighed_s
 	}
 }
 
-struct total weighed_self(const struct weighed_stacks *weighed, uint32_t node)
-{
-	struct total self = weighed_total(weighed, node);
-
-	for (uint32_t next = weighed_first_callee(weighed, node); next;
-	     next = weighed_next_sibling(weighed, next)) {
-		self.count -= weighed_total(weighed, next).count;
-		self.weight -= weighed_total(weighed, next).weight;
-	}
-	return self;
-}
-
 void weighed_stacks_free(struct weighed_stacks *weighed)
 {
 	g_free(weighed->chain_of);

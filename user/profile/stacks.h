@@ -140,7 +140,22 @@ static inline uint32_t weighed_next_sibling(const struct weighed_stacks *weighed
 }
 
 /* What fell in a node itself. */
-struct total weighed_self(const struct weighed_stacks *weighed, uint32_t node);
+static inline struct total weighed_self(const struct weighed_stacks *weighed, uint32_t node)
+{
+	if (weighed->chain_of[node] == weighed->chain_of[node + 1])
+		return (struct total){ 0 };
+
+	const struct stack_chain *chain = &weighed->chains.items[weighed->chain_of[node]];
+	struct total self = chain->total;
+
+	for (uint32_t next = chain->first_callee; next; next = chain->next_sibling) {
+		chain = &weighed->chains.items[weighed->chain_of[next]];
+		self.count -= chain->total.count;
+		self.weight -= chain->total.weight;
+	}
+	return self;
+}
+
 void weighed_stacks_free(struct weighed_stacks *weighed);
 typedef struct weighed_stacks weighed_stacks_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(weighed_stacks_t, weighed_stacks_free)
