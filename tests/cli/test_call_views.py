@@ -242,11 +242,11 @@ def test_every_view_agrees_on_random_stacks(seed):
     """Long chains, forks, recursion, and stacks that end inside others."""
     chance, places = random.Random(seed), {"[a]": 0x10000, "[b]": 0x20000, "[c]": 0x30000}
     stacks = [tuple(chance.choices(list(places), k=chance.randint(1, 12))) for _ in range(400)]
-    chains = [[places[name] + chance.choice([16, 32]) for name in stack[::-1]] for stack in stacks]
+    chains = [[places[name] + chance.choice([16, 32]) for name in s[::-1]] for s in stacks]
     path = perf_file.write(
         perf_file.event(perf_file.IP | perf_file.TID | perf_file.TIME | perf_file.PERIOD
                         | perf_file.CALLCHAIN),
-        *(perf_file.mapping(f"/missing/{name[1]}", start, 4096) for name, start in places.items()),
+        *(perf_file.mapping(f"/missing/{name[1]}", at, 4096) for name, at in places.items()),
         *(perf_file.sample(chain[0], len(chain) + 1, perf_file.CONTEXT_USER, *chain)
           for chain in chains))
 
@@ -263,7 +263,7 @@ def test_every_view_agrees_on_random_stacks(seed):
         rows = view(path, "--tree", direction, "--min-percent", 0, "--limit", 0)
         for row in rows:
             above = () if row["parent"] is None else rows[row["parent"]]["path"]
-            row["path"] = (*above, f"[{row['module'].strip('[]').split('/')[-1]}]")
+            row["path"] = (*above, f"[{(row['module'] or 'cut').split('/')[-1]}]")
         assert ({uncut(row["path"]): row["total_samples"] for row in rows
                  if row["path"][-1] != "[cut]"}
                 == Counter(stack[::step][:depth + 1]
