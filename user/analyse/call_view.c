@@ -120,6 +120,11 @@ static void visit_nodes(struct share_walk *walk)
 
 	array_resize(&walk->steps, 1);
 	for (uint32_t node = weighed_first_callee(weighed, 0), next; node; node = next) {
+		uint32_t sibling = weighed_next_sibling(weighed, node);
+
+		/* Siblings lie far apart. */
+		__builtin_prefetch(&weighed->stacks->nodes.items[sibling]);
+		__builtin_prefetch(&weighed->chain_of[sibling]);
 		enter(walk, node);
 		for (next = weighed_first_callee(weighed, node); node && !next;
 		     node = weighed->stacks->nodes.items[node].caller) {

@@ -40,14 +40,19 @@ static void add_column(cost_table *costs, const struct stacks *stacks, uint32_t 
 	g_auto(weighed_stacks_t) weighed;
 
 	stacks_weigh(stacks, column, &weighed);
+	for_each(leaf, &stacks->leaves)
+		if (leaf->column == column && leaf->total.weight)
+			add_cost(costs, stacks, leaf->node, 0, column, leaf->total.weight);
 	for (uint32_t node = 1; node < stacks->nodes.count; node++) {
-		if (!weighed_total(&weighed, node).weight)
-			continue;
+		uint64_t weight = weighed_total(&weighed, node).weight;
+		uint32_t caller = stacks->nodes.items[node].caller, known = costs->count;
+
+		if (weight)
+			add_cost(costs, stacks, caller, stacks_frame(stacks, node)->function,
+				 column, weight);
 		/* Readers expect a line that makes calls to have a cost of its own, even of 0. */
-		add_cost(costs, stacks, node, 0, column, weighed_self(&weighed, node).weight);
-		add_cost(costs, stacks, stacks->nodes.items[node].caller,
-			 stacks_frame(stacks, node)->function, column,
-			 weighed_total(&weighed, node).weight);
+		if (costs->count > known)
+			add_cost(costs, stacks, caller, 0, column, 0);
 	}
 }
 
