@@ -89,6 +89,7 @@ class Chromium(Browser):
     PROGRAM = "chromedriver"
     QUIET = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
              "--disable-background-networking", "--disable-component-update",
+             "--disable-ipc-flooding-protection", "--disable-dev-shm-usage",
              "--host-resolver-rules=MAP * ~NOTFOUND"]
     COMMANDS = {"Navigate": "get", "ExecuteScript": "w3cExecuteScript", "PerformActions": "actions",
                 "SetWindowRect": "setWindowRect", "TakeScreenshot": "screenshot"}

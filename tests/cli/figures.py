@@ -64,10 +64,13 @@ class Screen:
         self.version = self.names.index(self.controls.get("Version", ""))
         self.several = len(versions) > 1
         self.event = self.controls.get("Event")
+        self.is_dealt = "--raw" not in options and "allocated" not in self.menus.get("Event", [])
 
     def filters(self):
+        found = [*self.options]
         # Skid correction deals out an instruction's samples in turn, so ask for them in order.
-        found = [*self.options, "--time", self.controls["Time"] or "0-1000000"]
+        if self.controls["Time"] or self.is_dealt:
+            found += ["--time", self.controls["Time"] or "0-1000000"]
         if "Idle waits" in self.controls:
             found += ["--idle", self.controls["Idle waits"]]
         if self.lane:
@@ -123,9 +126,12 @@ class Screen:
                        if heading in cells) for candidate in candidates), (row, cells, candidates)
 
     def expect_weights(self, row, cells, candidates_of):
-        """Each version's column, and the change between them. Any may lack the row."""
-        means = [[weight / len(files_of(self.versions[v])) for weight in [*candidates_of(v), 0]]
-                 for v in range(len(self.versions))]
+        """Each version's column, and the change between them. One may have only a namesake."""
+        weights = [candidates_of(v) for v in range(len(self.versions))]
+        is_alone = not re.search(r"@|\[|:\d|0x", "".join(row["cells"]))
+        means = [[weight / len(files_of(version))
+                  for weight in own + [0] * (not own or not is_alone)]
+                 for version, own in zip(self.versions, weights)]
         for name, weights in zip(self.names, means):
             self.expect(row, cells, [{name: weight} for weight in weights])
         before, after = ([w for w in means[v] if shows(cells[self.names[v]], w)] for v in (0, -1))

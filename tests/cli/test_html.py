@@ -13,8 +13,8 @@ import pytest
 
 from browser import (DOWN, END, ENTER, ESCAPE, HOME, LEFT, RIGHT, SHIFT, TAB, UP, Chromium,
                      Firefox)
-from figures import KEPT, Screen, answer, check, files_of
-from sep import build, needs_root, record, sepctl
+from figures import KEPT, Screen, answer, check, figured, files_of
+from sep import build, needs_root, record, run, sepctl
 
 pytest.importorskip("selenium")
 HOSTILE = "</script><img src=x onerror=alert(1)>"
@@ -26,6 +26,7 @@ PAGES = {
                                        "memory.sep", "topdown.sep", "perf.data")},
     "charged": (["stacks.sep"], ["--charge-to", "own"]),
     "raw": (["topdown.sep"], ["--raw"]),
+    "raw waits": (["waits.sep"], ["--raw"]),
     "two": (["stacks.sep", "bench/new-01.sep"], []),
     "bench": (["bench/base-*", "bench/new-*"], []),
 }
@@ -93,13 +94,14 @@ def ledger(tmp_path_factory):
     """A bench of two builds with other names. In the second, a line is edited and has moved."""
     directory = tmp_path_factory.mktemp("ledger")
     for name, size in ("left", 300), ("right", 700):
-        (directory / f"{name}.cpp").write_text(NAMESAKE % (size, name))
+        (directory / name).mkdir()
+        (directory / name / "part.cpp").write_text(NAMESAKE % (size, name))
     (directory / "runs").mkdir()
     for side, source in (("base", LEDGER.replace("LEAK", "100000")),
                          ("new", "\n\n" + LEDGER.replace("LEAK", "300000"))):
         (directory / "ledger.cpp").write_text(source)
-        program = build(directory / f"{side}-ledger", *directory.glob("*.cpp"), "-pthread",
-                        compiler="g++")
+        program = build(directory / f"{side}-ledger", *directory.glob("**/*.cpp"),
+                        "-pthread", compiler="g++")
         for number in range(3):
             sepctl("heap", "-o", directory / f"runs/{side}-{number}.sep", program)
     for name, inputs in (("one", ["runs/base-0.sep"]), ("runs", ["runs"]),
@@ -239,8 +241,8 @@ def test_two_builds_share_lanes_modules_and_listings(browser, ledger):
     browser.open(ledger / "two.html", "view=table")
     assert browser.rows("#view thead tr")[0][:3] == ["base-0.sep", "new-0.sep", "Change"]
     assert row_of(browser.rows(), "leak")[:3] == ["97.7 KiB", "293 KiB", "+200%"]
-    assert [row_of(browser.rows(), f"take@{file}.cpp")[1] for file in ("left", "right")] == [
-        "300 B", "700 B"]
+    assert [row_of(browser.rows(), f"take@{side}/part.cpp")[:2]
+            for side in ("left", "right")] == [["300 B"] * 2, ["700 B"] * 2]
     browser.choose("Group by", "module")
     assert all(row_of(browser.rows(), "base-ledger -> new-ledger")[:2])
     for lane, function in (1, "leak"), (0, "clerk"):
@@ -253,11 +255,65 @@ def test_two_builds_share_lanes_modules_and_listings(browser, ledger):
             if any(row[1:3])] == [["97.7 KiB", "", "15"], ["", "293 KiB", "17"]]
 
 
+def test_only_an_edited_file_loses_the_lines_of_its_calls(browser, ledger):
+    browser.open(ledger / "two.html")
+    find(browser, "5", "take@left")
+    [row] = browser.rows()
+    assert row[:2] + row[-2:] == ["300 B", "300 B", "left", "part.cpp:3"]
+    browser.press("7")
+    assert "as in" not in browser.text(".pane")
+    find(browser, "5", "leak")
+    assert [row[:2] + row[-1:] for row in browser.rows() if "main" in row] == [
+        ["97.7 KiB", "293 KiB", ""]]
+
+
+def test_folded_lines_are_those_of_an_unfolded_listing(browser):
+    build("sort", compiler="g++", source="""#include <vector>
+        int main() { for (int i = 1; i < 9; i++) { std::vector<int> a(i), b = a; b.resize(99);
+            asm volatile("" : : "r"(a.data()), "r"(b.data()) : "memory"); } }""")
+    sepctl("heap", "-o", "run.sep", "./sort")
+    sepctl("html", "run.sep", "-o", "page.html")
+    browser.open("page.html", "view=source")
+    browser.press(ENTER)
+    [main] = answer("annotate", Path("run.sep").resolve(), "--function=main", "--event",
+                    "allocated", "--libraries", "show")["functions"]
+    wanted = {f"{Path(line['file']).name}:{line['line']}": str(line["samples"])
+              for line in main["lines"] if line["samples"]}
+    assert wanted and wanted == {row[-1].split()[0]: row[2] for row in browser.rows("#view .inner")
+                                 if row[2]}
+
+
+def test_nameless_functions_have_the_reports_rows(browser, ledger):
+    run("strip", ledger / "base-ledger", "-R", ".note.gnu.build-id", "-o", "bare")
+    sepctl("heap", "-o", "run.sep", "./bare")
+    sepctl("html", "run.sep", "-o", "page.html")
+    browser.open("page.html", "view=table")
+    wanted = re.findall(r"^ *([\d.]+%) +(\S+ \w*B) .* (bare\+0x\w+) ", sepctl(
+        "report", "run.sep", "--by", "function", "--event", "allocated").stdout, re.M)
+    assert len(wanted) > 5
+    assert sorted(wanted) == sorted((*row[:2], row[-2]) for row in browser.rows()
+                                    if row[-1] == "bare")
+    # A stack's row adds up all that have no name, so it must not name one of them.
+    browser.choose("Group by", "stack")
+    assert "[bare] › [bare]" in browser.text() and "+0x" not in browser.text()
+
+
+@pytest.mark.parametrize("name", ["stacks.sep", "topdown.sep"])
+def test_an_address_has_the_samples_of_a_report_with_no_range(browser, name):
+    open_kept(browser, name, "view=table&by=address")
+    screen = Screen(browser, [KEPT / name])
+    rows = answer("report", "--by", "address", *["--event", screen.event] * bool(screen.event),
+                  KEPT / name)["rows"]
+    shown = {(row["names"][0], int(cells["Samples"].replace(",", "")))
+             for row, cells in figured(screen.tables[0])}
+    assert shown and shown <= {(screen.value("address", row), row["samples"]) for row in rows}
+
+
 def test_a_comparison_leads_from_its_verdict_to_the_changed_line(browser, ledger):
     browser.open(ledger / "runs.html")
     assert [browser.focused()[n] for n in (0, 3, -1)] == ["leak", "+200%", "more"]
     browser.press(END, ENTER, END, ENTER, HOME, DOWN * len(browser.text().split("Total:")[1:]))
-    assert row_of(browser.rows(), "take@left.cpp") and row_of(browser.rows(), "take@right.cpp")
+    assert all(row_of(browser.rows(), f"take@{side}/part.cpp") for side in ("left", "right"))
     browser.press(DOWN)
     assert re.match(r"- ledger.cpp:15 .*\(100000\).*\n\+ ledger.cpp:17 .*\(300000\)",
                     browser.focused()[0])
@@ -321,9 +377,12 @@ def test_live_bytes_follow_the_version_the_lane_and_the_range(browser, ledger):
     assert most() != of_new
     browser.press("l", HOME, ENTER)
     assert browser.focused() == ["clerk"] and most() == "1.00 MiB"
-    first = next(row["seconds"] for row in answer("report", "--live-bytes", "--thread", "clerk",
-                                                  versions[0])["rows"] if row["calls"])
-    browser.press("r", f"{first + 0.011:.3f}-{first + 0.012:.3f}", ENTER)
+    # A range within its sleep, which has no call; however slowly the machine ran it.
+    rows = answer("report", "--live-bytes", "--thread", "clerk", "--limit", 5000,
+                  versions[0])["rows"]
+    first = next(row["seconds"] for row in rows if row["live_bytes"] >= 1 << 20)
+    browser.press("r", f"{first + 0.015:.3f}-{first + 0.03:.3f}", ENTER)
+    assert Screen(browser, []).controls["Time"] and "nothing of allocated" in browser.text()
     assert browser.text("#view h2").endswith("at most 1.00 MiB")
 
 
@@ -383,8 +442,10 @@ def test_deep_rows_keep_their_names(browser, ledger):
 
 def test_the_timeline_spans_only_the_time_that_was_asked_for(browser):
     open_kept(browser, "waits.sep", "view=table&from=500", "--time", "0.02-0.1")
-    assert Screen(browser, []).controls["Time"] == "0.04-"
-    browser.press("r", "0.04-0.07", ENTER)
+    assert Screen(browser, []).controls["Time"] == "0.04-0.1"
+    assert check(Screen(browser, [KEPT / "waits.sep"]))
+    browser.press("r", "-0.07", ENTER)
+    assert Screen(browser, []).controls["Time"] == "0.02-0.07"
     assert check(Screen(browser, [KEPT / "waits.sep"]))
 
 
@@ -395,6 +456,19 @@ def test_empty_views_say_why_and_any_address_opens(browser):
     for key in "1234567":
         browser.press(key)
         assert "No sample matches --thread." in browser.text()
+
+
+def test_a_recording_that_is_empty_or_cut_short_opens_in_every_view(browser):
+    record("empty.sep", "true", frequency=1)
+    whole = (KEPT / "waits.sep").read_bytes()
+    Path("cut.sep").write_bytes(whole[:len(whole) // 2])
+    for inputs in ["empty.sep"], ["empty.sep", "cut.sep"]:
+        sepctl("html", *inputs, "--force", "-o", "page.html")
+        browser.open("page.html")
+        assert ("cut short" in browser.text()) == ("cut.sep" in inputs)
+        for key in "2345678v":
+            browser.press(key)
+            assert browser.text() and not re.search("NaN|undefined|Infinity", browser.text())
 
 
 def test_source_can_be_left_out(browser, ledger):

@@ -14,7 +14,7 @@ from sep import PROGRAMS, build, record, report, sepctl
 
 SECRET = "--password=hunter2"
 EXPORTS = ["pprof", "folded", "firefox", "perf-script", "callgrind"]
-SHARED = ["html FILE", "export FILE --format firefox",
+SHARED = ["html FILE", "html FILE FILE", "export FILE --format firefox",
           "compare --base FILE --new FILE --format markdown"]
 
 

@@ -199,6 +199,7 @@ static void add_tables(struct gathering *gathering)
 	PACK(page, "tickWeight", &gathering->ticks, weight);
 	PACK(page, "spanStart", &gathering->spans, start);
 	json_object_set_new(page->data, "showsIdle", json_boolean(filter->idle || filter->threads));
+	json_object_set_new(page->data, "until", json_integer(MIN(filter->to, INT64_MAX)));
 	json_object_update_new(page->data, json_pack("{so si sI sI}", "columns",
 						     columns_of(gathering), "slices", page->slices,
 						     "sliceTime", (json_int_t)page->slice, "start",

@@ -6,11 +6,20 @@
  * @typedef {{key: string, func: number, frame: number, prefix: string, inlined: boolean, parent?: Edge, calls: number[], selves: number[]}} Edge
  */
 
-/** For each file, whether another version has other text under its name. */
+/** For each file, whether another version has other text for it. A mere namesake, like mod.rs, shares no function. */
 const editedFiles = lazily(() => {
-  const counts = new Map();
-  for (const { path } of data.files) counts.set(baseName(path), (counts.get(baseName(path)) ?? 0) + 1);
-  return [false, ...data.files.map(({ path }) => severalVersions && counts.get(baseName(path)) > 1)];
+  const { frameFunction, frameFile } = packed;
+  const edited = new Uint8Array(data.files.length + 1);
+  const known = new Map();
+  for (let frame = 1; severalVersions && frame < frameFile.length; frame++) {
+    const file = frameFile[frame];
+    if (!file) continue;
+    const key = `${frameFunction[frame]} ${baseName(data.files[file - 1].path)}`;
+    const other = known.get(key) ?? file;
+    if (other !== file) edited[file] = edited[other] = 1;
+    known.set(key, file);
+  }
+  return edited;
 });
 
 /** @param {number} frame */

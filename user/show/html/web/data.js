@@ -43,6 +43,7 @@
  * @property {number} slices
  * @property {number} sliceTime
  * @property {number} start the time at which the first slice begins
+ * @property {number} until the end of the `--time` that the page was made with, or 0
  * @property {number} instructionCount
  * @property {number} sourceFiles
  */

@@ -72,16 +72,19 @@ function groupingBy(by) {
   return grouping;
 }
 
-/** @param {number} node @param {(func: number) => string} nameOf */
+/** A frame with no name stands for any such in its module. @param {number} node @param {(func: number) => string} nameOf */
 function stackNames(node, nameOf) {
   const names = [];
-  for (; node; node = packed.nodeCaller[node]) names.push(nameOf(packed.nodeFunction[node]));
+  for (; node; node = packed.nodeCaller[node]) {
+    const func = packed.nodeFunction[node];
+    names.push(fullName(func) ? nameOf(func) : `[${functionModule(func).replace(/^\[|\]$/g, "")}]`);
+  }
   return names.reverse();
 }
 
 /** In full. @param {Key} key @param {number} value */
 function describeValue(key, value) {
-  if (key.name === "stack") return stackNames(value, (func) => fullName(func) || `[${functionModule(func).replace(/^\[|\]$/g, "")}]`).join(";");
+  if (key.name === "stack") return stackNames(value, fullName).join(";");
   return key.of === "node" ? describeFunction(value) : key.of === "column" ? events[value].name : valueText(key, value, true);
 }
 

@@ -176,8 +176,9 @@ function offerDragging(plot) {
 
 /** The range as `--time` takes it, which can be typed over. */
 function rangeBox() {
-  const ends = [state.from ? secondsText(timeAt(state.from)) : "", state.to < data.slices ? secondsText(timeAt(state.to)) : ""];
-  const box = make("input", { name: "Time", size: 15, placeholder: "FROM-TO ( r )", title: "Seconds, as for --time", value: ends.some(Boolean) ? `${ends[0] || 0}-${ends[1]}` : "" });
+  const end = state.to < data.slices ? timeAt(state.to) : data.until;
+  const value = state.from || state.to < data.slices ? `${secondsText(timeAt(state.from))}-${end ? secondsText(end) : ""}` : "";
+  const box = make("input", { name: "Time", size: 15, placeholder: "FROM-TO ( r )", title: "Seconds, as for --time", value });
   box.oninput = () => box.setCustomValidity("");
   box.onkeydown = (event) => {
     if (event.key !== "Enter") return;
