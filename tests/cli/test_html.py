@@ -228,6 +228,17 @@ def test_source_opens_on_own_lines_with_the_library_folded_under_them(browser, l
     assert re.search(r"allocator\.h:\d+|_M_realloc_insert", browser.focused()[-1])
 
 
+def test_enter_follows_a_jump(browser):
+    open_kept(browser, "stacks.sep", "view=source")
+    rows = browser.rows(".pane:last-child tbody tr[tabindex]")
+    jumps = [n for n, row in enumerate(rows) if row[-1][0] in "↑↓"]
+    assert jumps
+    browser.press(RIGHT)
+    for n in jumps:
+        browser.press(HOME, DOWN * n, ENTER)
+        assert f"0x{browser.focused()[-2]}" == rows[n][-1].split()[-1]
+
+
 def test_a_function_that_only_calls_leads_on(browser, ledger):
     browser.open(ledger / "one.html")
     browser.press("7", "/", "main", ENTER)

@@ -86,7 +86,7 @@ static void respell(const ZydisDecodedInstruction *decoded, const ZydisDecodedOp
 	bool starred = syntax == SYNTAX_ATT && *end && !decoded->raw.imm[0].size &&
 		       (category == ZYDIS_CATEGORY_CALL || category == ZYDIS_CATEGORY_UNCOND_BR);
 
-	g_snprintf(spelled, sizeof(spelled), "%.*s", (int)(end - start), start);
+	g_strlcpy(spelled, start, MIN(sizeof(spelled), (size_t)(end - start) + 1));
 	if (decoded->mnemonic == ZYDIS_MNEMONIC_NOP)
 		end = "";
 	if (name[0] == 'j' || category == ZYDIS_CATEGORY_SETCC || category == ZYDIS_CATEGORY_CMOV)
@@ -94,6 +94,9 @@ static void respell(const ZydisDecodedInstruction *decoded, const ZydisDecodedOp
 	else if (syntax == SYNTAX_ATT)
 		spell_att(decoded, operands, name, spelled, sizeof(spelled));
 	starred &= !strchr(end, '*');
+	/* Most are right already, and printing is slow. */
+	if (!starred && g_str_has_prefix(start, spelled) && start + strlen(spelled) == end)
+		return;
 	g_snprintf(result->text, sizeof(result->text), "%.*s%s%s%s", (int)(start - original.text),
 		   original.text, spelled, starred ? " *" : "", end + starred);
 }

@@ -1,5 +1,3 @@
-#include <inttypes.h>
-
 #include "base/sort.h"
 #include "resolve/sources.h"
 #include "show/html/parts.h"
@@ -96,6 +94,19 @@ static void add_folded_source(struct gathering *gathering, const struct code_tot
 	}
 }
 
+/* In place of printf, which took a tenth of the time for a page of gcc. */
+static void append_number(GString *table, uint64_t number, unsigned base, char separator)
+{
+	char digits[24], *end = digits + sizeof(digits), *at = end;
+
+	*--at = separator;
+	do
+		*--at = "0123456789abcdef"[number % base];
+	while (number /= base);
+	g_string_append_len(table, at, end - at);
+}
+
+/* Each has its address, 1 + the position of a jump's target or 0, its text, and FILE:LINE. */
 static void add_instructions(GString *table, const struct annotation *annotation,
 			     const uint32_t *files)
 {
@@ -108,9 +119,12 @@ static void add_instructions(GString *table, const struct annotation *annotation
 
 		g_autofree char *safe = text_printable(text->str);
 
-		g_string_append_printf(table, "%" PRIx64 "\t%td\t%s\t%u:%u\n", row->address,
-				       target ? target - annotation->instructions.items : -1, safe,
-				       row->line ? files[row->file] : 0, row->line);
+		append_number(table, row->address, 16, '\t');
+		append_number(table, target ? target - annotation->instructions.items + 1 : 0, 10,
+			      '\t');
+		g_string_append_c(g_string_append(table, safe), '\t');
+		append_number(table, row->line ? files[row->file] : 0, 10, ':');
+		append_number(table, row->line, 10, '\n');
 	}
 }
 

@@ -36,10 +36,9 @@ const ownFrames = lazily(() => {
   return own;
 });
 
-/** @param {number} func @param {boolean} up */
-function findEdges(func, up) {
+/** @param {number} func @param {boolean} up @param {ReturnType<typeof callsAround>} around */
+function findEdges(func, up, around) {
   const { callCaller, callSpot, spotFrame, frameFunction, frameFile, frameLine, frameOuter } = packed;
-  const involved = spotsWith(func);
   /** @type {Map<string, Edge>} */
   const edges = new Map();
   /** @param {number} frame @param {number} callee @param {Edge} [parent] @param {string} [prefix] */
@@ -52,7 +51,6 @@ function findEdges(func, up) {
   /** A frame's caller, and the call that this is a frame of. @param {number} frame @param {number} call */
   const callerOf = (frame, call) => frameOuter[frame] ? [frameOuter[frame], call] : [spotFrame[callSpot[callCaller[call]]], callCaller[call]];
   const edgesOf = (/** @type {number} */ call) => {
-    if (!involved[callSpot[call]] && (up || frameFunction[spotFrame[callSpot[callCaller[call]]]] !== func)) return null;
     /** @type {Edge[]} */
     const found = [];
     for (let callee = spotFrame[callSpot[call]]; callee; callee = frameOuter[callee]) {
@@ -66,11 +64,14 @@ function findEdges(func, up) {
     }
     return found;
   };
-  for (const [edge, calls] of outermostCalls(edgesOf)) edge.calls = calls;
+  for (const [edge, calls] of outermostCalls(around, edgesOf)) edge.calls = calls;
   return [...edges.values()];
 }
 
-const currentEdges = cached(() => [currentFunction()], () => [true, false].map((up) => findEdges(currentFunction(), up)));
+const currentEdges = cached(() => [currentFunction()], () => {
+  const around = callsAround(spotsWith(currentFunction()));
+  return [true, false].map((up) => findEdges(currentFunction(), up, around));
+});
 
 /** @param {Edge[]} edges @param {boolean} up @param {() => void} cross to the other list */
 function edgeList(edges, up, cross) {

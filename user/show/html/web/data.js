@@ -114,7 +114,6 @@ function linkTree(caller) {
 }
 
 const nodeTree = lazily(() => linkTree(packed.nodeCaller));
-const callTree = lazily(() => linkTree(packed.callCaller));
 
 /** Depth first. @param {Tree} tree @param {(row: number) => void} enter @param {(row: number) => void} leave */
 function walkTree({ caller, firstCallee, nextSibling }, enter, leave) {

@@ -141,25 +141,40 @@ const functionTotals = cached(eventInputs, () => nodeSums().total.map((total) =>
   return totals;
 }));
 
+/** The tree of the calls that are at some spots, or made from them: a small part of the whole. @param {Uint32Array} involved a flag for each spot */
+function callsAround(involved) {
+  const { callCaller, callSpot } = packed;
+  const nearest = new Uint32Array(callCaller.length);
+  const [kept, callers] = [[0], [0]];
+  for (let call = 1; call < nearest.length; call++) {
+    const caller = callCaller[call];
+    nearest[call] = nearest[caller];
+    if (!involved[callSpot[call]] && !involved[callSpot[caller]]) continue;
+    callers.push(nearest[caller]);
+    nearest[call] = kept.push(call) - 1;
+  }
+  return { kept, tree: linkTree(Uint32Array.from(callers)) };
+}
+
 /**
  * Pairs each call with the rows that its total counts towards. A row that recursion brings onto a
  * stack again counts only the first time, so none exceeds the whole.
- * @template Row @param {(call: number) => Row[] | null} rowsOf
+ * @template Row @param {ReturnType<typeof callsAround>} around @param {(call: number) => Row[]} rowsOf
  */
-function outermostCalls(rowsOf) {
+function outermostCalls({ kept, tree }, rowsOf) {
   /** @type {Map<Row, number[]>} */
   const calls = new Map();
   /** @type {Set<Row>} */
   const open = new Set();
   /** @type {[number, Row][]} */
   const opened = [];
-  walkTree(callTree(), (call) => rowsOf(call)?.forEach((row) => {
+  walkTree(tree, (at) => rowsOf(kept[at]).forEach((row) => {
     if (open.has(row)) return;
     open.add(row);
-    opened.push([call, row]);
-    calls.set(row, calls.get(row) ?? []).get(row)?.push(call);
-  }), (call) => {
-    while (opened.length && opened[opened.length - 1][0] === call) open.delete(opened.splice(-1)[0][1]);
+    opened.push([at, row]);
+    calls.set(row, calls.get(row) ?? []).get(row)?.push(kept[at]);
+  }), (at) => {
+    while (opened.length && opened[opened.length - 1][0] === at) open.delete(opened.splice(-1)[0][1]);
   });
   return calls;
 }

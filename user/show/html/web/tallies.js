@@ -49,7 +49,7 @@ function instructionsOf(listing, title) {
     [title, parts.length > 1 ? name : "", parts.some((part) => part.version) ? `as in ${data.versions[version].name}` : ""].filter(Boolean).join(", ")]));
   return instructions.split("\n").filter(Boolean).map((row, i) => {
     const [address, target, text, line] = row.split("\t");
-    return { number: firstInstruction + i, address, target: target === "-1" ? 0 : firstInstruction + Number(target), text, line, heading: headings.get(i) };
+    return { number: firstInstruction + i, address, target: Number(target) && firstInstruction + Number(target) - 1, text, line, heading: headings.get(i) };
   });
 }
 
@@ -77,10 +77,11 @@ function layOutCode(listings, func) {
   const instructions = listings.flatMap(({ listing, host }) => instructionsOf(listing, host === func ? "" : `Inlined into ${functionName(host)}`));
   const listingOf = listingOfInstruction();
   const wanted = new Set(listings.map(({ listing }) => listing + 1));
-  const spots = Array.from(spotInstruction, (instruction, spot) => wanted.has(listingOf[instruction]) ? rowsOfSpot(spot) : null);
-  const calls = outermostCalls((call) => {
+  const listed = spotInstruction.map((instruction) => Number(wanted.has(listingOf[instruction])));
+  const spots = Array.from(listed, (is, spot) => is ? rowsOfSpot(spot) : null);
+  const calls = outermostCalls(callsAround(listed), (call) => {
     const [here, above] = [spots[callSpot[call]], spots[callSpot[callCaller[call]]]];
-    if (!above) return here?.all ?? null;
+    if (!above) return here?.all ?? [];
     return [...here?.all ?? [], `${above.self[0]}>${frameFunction[framesFrom(spotFrame[callSpot[call]]).pop() ?? 0]}`];
   });
   return { instructions, lines: new Map(instructions.map(({ number, line }) => [number, line])), spots, calls };
