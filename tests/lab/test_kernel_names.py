@@ -61,7 +61,7 @@ def shares(guest, module, *options):
 
 def assembly(guest, *options):
     text = on_host(guest, "annotate", "run.sep", "--view", "assembly", "--full", *options)
-    return text.split("\n\n", 1)[1]
+    return re.split(r"\n(?:Note|Warning): |\n\d+ minor note", text.split("\n\n", 1)[1])[0]
 
 
 @pytest.mark.statistical
