@@ -8,6 +8,7 @@ import random
 import re
 import shutil
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 
@@ -15,6 +16,7 @@ from browser import (DOWN, END, ENTER, ESCAPE, HOME, LEFT, RIGHT, SHIFT, TAB, UP
                      Firefox)
 from figures import KEPT, Screen, answer, check, figured, files_of
 from sep import build, needs_root, record, run, sepctl
+from test_sharing import hostile  # noqa: F401
 
 pytest.importorskip("selenium")
 HOSTILE = "</script><img src=x onerror=alert(1)>"
@@ -480,6 +482,24 @@ def test_a_recording_that_is_empty_or_cut_short_opens_in_every_view(browser):
         for key in "2345678v":
             browser.press(key)
             assert browser.text() and not re.search("NaN|undefined|Infinity", browser.text())
+
+
+def test_names_and_the_address_stay_text_in_every_view(browser, hostile):  # noqa: F811
+    sepctl("html", hostile, hostile, "--arguments", "-o", "page.html")
+    browser.open("page.html", urlencode(dict.fromkeys(
+        ("view", "lanes", "idle", "by", "sort", "search", "func", "line", "theme"), HOSTILE)))
+
+    def is_text():
+        return "<img src=x>" in browser.text("#view") and not browser.evaluate(
+            "document.images.length")
+
+    for key in "1234578":
+        browser.press(key)
+        assert is_text(), key
+    browser.press("6", DOWN * 5, "2")
+    for key in "mark", "module", "line", "stack":
+        browser.choose("Group by", key)
+        assert is_text(), key
 
 
 def test_source_can_be_left_out(browser, ledger):
