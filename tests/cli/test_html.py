@@ -336,6 +336,13 @@ def test_a_comparison_leads_from_its_verdict_to_the_changed_line(browser, ledger
     assert browser.focused()[0].startswith("- ledger.cpp:15")
 
 
+def test_what_undermines_a_comparison_stands_above_it(browser):
+    Path("cut.sep").write_bytes((KEPT / "stacks.sep").read_bytes()[:-9])
+    open_kept(browser, "stacks.sep", "view=comparison", "cut.sep")
+    above = browser.text().split("Total: ")[0]
+    assert "No verdicts: " in above and "cut short" in above
+
+
 def test_what_is_new_or_gone_has_no_percentage(browser):
     build("grab", source="""#include <stdlib.h>
         __attribute__((noipa)) void added(void) { void *volatile block = malloc(500); }

@@ -496,14 +496,18 @@ static void print_rows(struct page *page, uint32_t column)
 }
 
 /* Those of the comparison itself go first. */
+bool comparison_is_undermined(const struct comparison *comparison, const struct note *by)
+{
+	return !strcmp(by->topic, "drift") || !strcmp(by->topic, "conditions") ||
+	       (!strcmp(by->topic, "runs") && comparison->obstacle);
+}
+
 static void add_notes(struct account *account, const struct comparison *comparison)
 {
 	ranked_notes notes = { 0 };
 
 	for_each(note, &comparison->notes) {
-		bool undermines = !strcmp(note->topic, "drift") ||
-				  !strcmp(note->topic, "conditions") ||
-				  (!strcmp(note->topic, "runs") && comparison->obstacle);
+		bool undermines = comparison_is_undermined(comparison, note);
 
 		array_push(&notes, (struct ranked_note){ note->topic, g_strdup(note->text),
 							 undermines ? NOTE_WARNING : NOTE_USUAL });

@@ -22,3 +22,5 @@ const char *comparison_label(const struct comparison *comparison, enum side side
 
 /* One change, with `words` for its size, its interval and its verdict as the text has them. */
 json_t *comparison_change_json(const struct change *change);
+/* Whether one of its notes is a warning, which stands above the figures. */
+bool comparison_is_undermined(const struct comparison *comparison, const struct note *by);

@@ -44,23 +44,25 @@ json_t *page_verdicts(const struct page_request *request)
 
 	for (unsigned i = 0; request->by_line && i < request->by_line->len; i++) {
 		const struct comparison *comparison = request->by_function->pdata[i];
-		json_t *totals = json_array(), *warnings = json_array();
+		json_t *totals = json_array(), *warnings = json_array(), *notes = json_array();
 
 		for_each(total, &comparison->totals)
 			if (total->is_measured)
 				json_array_append_new(totals, comparison_change_json(total));
 		for_each(note, &comparison->notes)
-			json_array_append_new(warnings, json_text(note->text));
+			json_array_append_new(comparison_is_undermined(comparison, note) ? warnings
+											 : notes,
+					      json_text(note->text));
 		json_array_append_new(
-			all,
-			json_pack("{sf sf sb ss so so so so si si}", "confidence",
-				  100 * (1 - comparison->how.risk), "margin",
-				  comparison->how.margin, "judged", !comparison->obstacle, "per",
-				  comparison->per ?: "", "warnings", warnings, "totals", totals,
-				  "rows", rows_of(comparison, MOST_FUNCTIONS, false), "lines",
-				  rows_of(request->by_line->pdata[i], MOST_LINES,
-					  request->with_source),
-				  "mostRows", MOST_FUNCTIONS, "mostLines", MOST_LINES));
+			all, json_pack("{sf sf sb ss so so so so so si si}", "confidence",
+				       100 * (1 - comparison->how.risk), "margin",
+				       comparison->how.margin, "judged", !comparison->obstacle,
+				       "per", comparison->per ?: "", "warnings", warnings, "notes",
+				       notes, "totals", totals, "rows",
+				       rows_of(comparison, MOST_FUNCTIONS, false), "lines",
+				       rows_of(request->by_line->pdata[i], MOST_LINES,
+					       request->with_source),
+				       "mostRows", MOST_FUNCTIONS, "mostLines", MOST_LINES));
 	}
 	return all;
 }

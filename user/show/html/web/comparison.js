@@ -92,13 +92,15 @@ function showComparison(view) {
   if (data.notCompared) view.append(note(data.notCompared));
   data.comparisons.forEach((comparison, i) => {
     const [base, later] = [0, i + 1].map((v) => [data.versions[v].name, data.versions[v].command].filter(Boolean).join(": "));
-    const { judged, confidence, margin, per, totals, warnings } = comparison;
+    const { judged, confidence, margin, per, totals, warnings, notes } = comparison;
+    const ofRuns = [0, i + 1].flatMap((v) => data.versions[v].account.notes).filter(({ rank }) => rank === "warning").map(({ text }) => text);
     view.append(bar(make("h2", {}, `${later} against ${base}`),
-      hint(`Whole runs, whatever range or lane is chosen.${judged ? ` The intervals hold all together with ${Number(confidence.toPrecision(4))}% confidence; the margin is ${margin}%.` : ""}`)));
+      hint(`Whole runs, whatever range or lane is chosen.${judged ? ` The intervals hold all together with ${Number(confidence.toPrecision(4))}% confidence; the margin is ${margin}%.` : ""}`)),
+    ...[...new Set([...warnings, ...ofRuns])].map(note));
     for (const benchmark of new Set(totals.map((total) => total.benchmark))) {
       if (per) view.append(make("h2", {}, benchmark ? `${benchmark}, for one ${per}` : `For one ${per}`));
       view.append(comparisonTable(comparison, i + 1, benchmark));
     }
-    view.append(...warnings.map(note));
+    view.append(...notes.map(note));
   });
 }

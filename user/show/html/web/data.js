@@ -21,7 +21,7 @@
  *   words: string[]}} Change
  * @typedef {Change & {function: string | null, module: string, file: string,
  *   lines?: (ChangedLine | null)[]}} ChangedRow
- * @typedef {{confidence: number, margin: number, judged: boolean, per: string, warnings: string[],
+ * @typedef {{confidence: number, margin: number, judged: boolean, per: string, warnings: string[], notes: string[],
  *   totals: Change[], rows: ChangedRow[], lines: ChangedRow[], mostRows: number, mostLines: number}} Comparison
  * @typedef {{source: string, attribution: string, complete: boolean, lost: number,
  *   cut_stacks: number, notes: {topic: string, text: string, rank: string}[],
