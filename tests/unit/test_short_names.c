@@ -18,7 +18,7 @@ struct example {
 
 static void check_together(const struct example *examples, size_t count)
 {
-	struct full_name functions[MOST];
+	struct full_name functions[MOST] = { 0 };
 
 	for (size_t n = 0; n < count; n++)
 		functions[n] = examples[n].function;
@@ -139,7 +139,7 @@ static void any_names_are_told_apart_and_can_be_typed(void **state)
 	for (int round = 0; round < 300; round++) {
 		g_autoptr(GStringChunk) texts = g_string_chunk_new(4096);
 		g_autoptr(GString) name = g_string_new(NULL);
-		struct full_name functions[MOST];
+		struct full_name functions[MOST] = { 0 };
 
 		append_random_name(name, random, 0);
 		for (int n = 0; n < MOST; n++) {
