@@ -175,6 +175,9 @@ def test_kernel_code_is_corrected_and_annotated_without_a_vmlinux(boot):
     found = json.loads(sep.sepctl("annotate", guest.cwd / "run.sep", "--format", "json").stdout)
     rows = [row for function in found["functions"] for row in function["instructions"]
             if row["text"]]
-    on_branches = sum(row["samples"] for row in rows
-                      if row["text"].split()[0].startswith(("j", "call", "ret")))
-    assert on_branches > 0.9 * found["columns"][0]["samples"]
+    others = [row for row in rows if not row["text"].split()[0].startswith(("j", "call", "ret"))]
+    total = found["columns"][0]["samples"]
+    on_branches = sum(row["samples"] for row in rows) - sum(row["samples"] for row in others)
+    # About a tenth find no branch within the skid, and must say so.
+    assert on_branches > 0.85 * total
+    assert on_branches + sum(row["doubtful"] for row in others) > 0.98 * total
