@@ -16,7 +16,7 @@
 #include <cmocka.h>
 
 /* It never runs. Each function begins on a multiple of FUNCTION_BYTES. */
-enum { FUNCTION_BYTES = 64, FUNCTIONS = 15 };
+enum { FUNCTION_BYTES = 64, FUNCTIONS = 16 };
 #define FUNCTION(name) ".p2align 6, 0xcc\n" #name ":\n"
 __asm__(".pushsection .rodata\n" FUNCTION(code) /* clang-format off */
 	"		test %rdi, %rdi\n"
@@ -97,6 +97,12 @@ __asm__(".pushsection .rodata\n" FUNCTION(code) /* clang-format off */
 	FUNCTION(fetcher) "mov (%rdi), %rax\n .rept 11\n nop\n .endr\n ret\n"
 	FUNCTION(user)	"call fetcher\n"
 	"after_fetch:	ud2\n"
+	FUNCTION(digits) "div %rcx\n"
+	"after_digit:	cmp %rcx, %rax\n"
+	"		jb last_digit\n"
+	"next_digit:	mov %rax, %rdi\n"
+	"after_next:	nop\n"
+	"last_digit:	ret\n"
 	FUNCTION(table)	".long case_0 - table, case_1 - table\n"
 	".p2align 6\n.popsection"); /* clang-format on */
 
@@ -106,7 +112,8 @@ extern const uint8_t code[], branch[], jump_a[], arm_b[], join[], copy[], enter[
 	compare[], fused_jump[], fused_target[], divide[], after_divide[], after_test[], load[],
 	cheap[], toss[], heads[], after_heads[], never[], heads_run[], tails[], tails_end[],
 	short_copy[], wide[], after_wide[], after_wait[], narrow[], after_narrow[], gatherer[],
-	hitting[], missing[], after_miss[], fetcher[], after_fetch[];
+	hitting[], missing[], after_miss[], fetcher[], after_fetch[], after_digit[], next_digit[],
+	after_next[];
 
 struct fake {
 	struct image image;
@@ -310,6 +317,19 @@ static void divisions_that_join_share_the_wait(void **state)
 	recording_free(fake.recording);
 }
 
+static void a_wait_after_a_busy_division_is_not_its_branchs_cost(void **state)
+{
+	for (uint64_t dividing = 10; dividing <= 1000; dividing *= 100) {
+		struct fake fake = fake_new(code, CAUSE_TIME);
+		uint32_t point = add(&fake, after_next, 300, 0, NULL, 0);
+
+		add(&fake, after_digit, dividing, 0, NULL, 0);
+		correct(&fake);
+		assert_float_equal(share_of(&fake, point, next_digit), (dividing > 300), 0.01);
+		recording_free(fake.recording);
+	}
+}
+
 static void set_delay(struct fake *fake, unsigned low, unsigned high, float in_time)
 {
 	struct skid skid = { .in_time = in_time };
@@ -501,6 +521,7 @@ int main(void)
 		cmocka_unit_test(divisions_that_join_share_the_wait),
 		cmocka_unit_test(a_delay_in_time_shows_the_load_that_stalls),
 		cmocka_unit_test(a_lone_sample_stays_in_its_function),
+		cmocka_unit_test(a_wait_after_a_busy_division_is_not_its_branchs_cost),
 		cmocka_unit_test(a_long_skid_is_walked_back),
 		cmocka_unit_test(plain_cycles_after_a_branch_are_not_its_cost),
 		cmocka_unit_test(mispredictions_go_to_the_branch_that_goes_both_ways),
