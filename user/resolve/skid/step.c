@@ -132,30 +132,31 @@ static void weigh_causes(struct stepper *stepper, uint32_t sampled)
 
 /*
  * Adds the slow instructions that this one is or follows closely, with only trivial ones and plain
- * jumps between, each with its own samples as its weight.
+ * jumps between, each with its own samples as its weight. Returns the sum of those.
  */
-static void add_slow_ones(struct stepper *stepper, uint32_t node, unsigned reach)
+static float add_slow_ones(struct stepper *stepper, uint32_t node, unsigned reach)
 {
 	struct graph *graph = stepper->graph;
 	struct instruction instruction = graph_instruction(graph, node);
+	bool is_first = reach == NEIGHBOURS;
+	bool jumps = instruction.flow == FLOW_JUMP && instruction.traits & TRAIT_DIRECT;
+	float samples = 0;
 
-	if (instruction.effort >= EFFORT_DIVIDE && reach < NEIGHBOURS)
-		array_push(
-			&stepper->causes,
-			(struct cause){ node, .weight = heat_at(&stepper->heat,
-								graph_neighbour(graph, node, 1)) });
-	if (!reach || (instruction.effort != EFFORT_TRIVIAL &&
-		       !(instruction.flow == FLOW_JUMP && instruction.traits & TRAIT_DIRECT &&
-			 reach < NEIGHBOURS)))
-		return;
+	if (instruction.effort >= EFFORT_DIVIDE && !is_first) {
+		samples = heat_at(&stepper->heat, graph_neighbour(graph, node, 1));
+		array_push(&stepper->causes, (struct cause){ node, .weight = samples });
+	}
+	if (!reach || (instruction.effort != EFFORT_TRIVIAL && (!jumps || is_first)))
+		return samples;
 	if (graph_flags(graph, node) & NODE_JUMPED_TO) {
 		const node_list *sources = graph_sources(graph, node, 2);
 
 		if (sources->count == 1)
-			add_slow_ones(stepper, sources->items[0], reach - 1);
+			samples += add_slow_ones(stepper, sources->items[0], reach - 1);
 	}
 	if (graph_above(graph, node))
-		add_slow_ones(stepper, graph_above(graph, node), reach - 1);
+		samples += add_slow_ones(stepper, graph_above(graph, node), reach - 1);
+	return samples;
 }
 
 /*
@@ -165,11 +166,9 @@ static void add_slow_ones(struct stepper *stepper, uint32_t node, unsigned reach
 static void hand_back_excess(struct stepper *stepper, uint32_t sampled)
 {
 	cause_list *causes = &stepper->causes;
-	float own = heat_at(&stepper->heat, sampled), theirs = 0;
+	float own = heat_at(&stepper->heat, sampled);
+	float theirs = add_slow_ones(stepper, graph_above(stepper->graph, sampled), NEIGHBOURS);
 
-	add_slow_ones(stepper, graph_above(stepper->graph, sampled), NEIGHBOURS);
-	for (uint32_t i = 1; i < causes->count; i++)
-		theirs += causes->items[i].weight;
 	if (own <= theirs / SLOW_RATIO || own > theirs * SLOW_RATIO)
 		causes->count = 1;
 	else
@@ -225,10 +224,9 @@ static bool may_wait_for_result(struct stepper *stepper, float samples)
 
 	for_each(way, &stepper->ways)
 		if (graph_above(stepper->graph, way->node))
-			add_slow_ones(stepper, graph_above(stepper->graph, way->node),
-				      NEIGHBOURS - 1);
-	for (; stepper->causes.count > first; stepper->causes.count--)
-		theirs += array_last(&stepper->causes)->weight;
+			theirs += add_slow_ones(stepper, graph_above(stepper->graph, way->node),
+						NEIGHBOURS - 1);
+	stepper->causes.count = first;
 	return theirs > samples;
 }
 
